@@ -1,0 +1,264 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Failure;
+
+/// One thing that happened in a conversation, in any runtime.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// When it happened. Timestamps can be missing, and can run backwards.
+    pub at: Option<Timestamp>,
+    /// Whether it happened in a subagent and not in the main thread.
+    pub in_subagent: bool,
+    /// What happened.
+    pub kind: EventKind,
+}
+
+impl Event {
+    /// An event of the main thread.
+    pub fn new(at: Option<Timestamp>, kind: EventKind) -> Self {
+        Self { at, in_subagent: false, kind }
+    }
+}
+
+/// What happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A message to the agent.
+    Prompt(Prompt),
+    /// Text from the agent.
+    Reply(Reply),
+    /// The agent called a tool.
+    ToolCall(ToolCall),
+    /// A tool returned.
+    ToolResult(ToolResult),
+    /// The background work that the call with this id started has ended.
+    BackgroundEnded(String),
+    /// What a model call used.
+    Usage(Usage),
+    /// The context was compacted.
+    Compaction(Compaction),
+    /// The summary that a compaction left in place of the history.
+    CompactionSummary(String),
+    /// A model call failed, and will be tried again.
+    Retry(Failure),
+    /// A model call failed for good.
+    ApiError(Failure),
+    /// A person stopped the turn.
+    Interrupted,
+}
+
+/// Who sent a prompt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Speaker {
+    /// A person, or a program in a person's place.
+    Person,
+    /// The runtime: a heartbeat, a notice, a finished background task.
+    System,
+    /// session-warden, in the wake that has this tag.
+    Warden(String),
+}
+
+/// A message to the agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// Its words.
+    pub text: String,
+    /// Its sender.
+    pub speaker: Speaker,
+}
+
+impl Prompt {
+    /// A person's message, unless its last line is the tag of one of our wakes.
+    pub fn new(text: impl Into<String>) -> Self {
+        let text = text.into();
+        let last_line = text.trim_end().rsplit('\n').next().unwrap_or_default();
+        let tag = last_line.strip_prefix(Self::TAG_OPENING).and_then(|tag| tag.strip_suffix(']'));
+        let speaker = tag.map_or(Speaker::Person, |tag| Speaker::Warden(tag.to_owned()));
+        Self { text, speaker }
+    }
+
+    /// A message from the runtime itself, unless it is one of our wakes.
+    pub fn system(text: impl Into<String>) -> Self {
+        let mut prompt = Self::new(text);
+        if prompt.speaker == Speaker::Person {
+            prompt.speaker = Speaker::System;
+        }
+        prompt
+    }
+
+    /// `text` with the last line by which [`Prompt::new`] knows the wake `tag`.
+    pub fn tagged(text: &str, tag: &str) -> String {
+        format!("{}\n\n{}{tag}]", text.trim_end(), Self::TAG_OPENING)
+    }
+
+    const TAG_OPENING: &str = "[session-warden ";
+}
+
+/// Text from the agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Its words.
+    pub text: String,
+    /// Whether it ends the turn, and is not a remark between tool calls.
+    pub ends_turn: bool,
+}
+
+impl Reply {
+    /// The reply `text`.
+    pub fn new(text: impl Into<String>, ends_turn: bool) -> Self {
+        Self { text: text.into(), ends_turn }
+    }
+}
+
+/// A call to a tool.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The id that its result will name.
+    pub id: String,
+    /// The tool's name in the runtime.
+    pub name: String,
+    /// What the call is for.
+    pub intent: Intent,
+    /// Equal for calls with the same tool and input.
+    pub fingerprint: u64,
+}
+
+impl ToolCall {
+    /// A call whose whole `input`, in any fixed encoding, is used only to tell calls apart.
+    pub fn new(id: &str, name: &str, intent: Intent, input: &str) -> Self {
+        let hash = |text: &str| crate::text::stable_hash(text.as_bytes());
+        let fingerprint = hash(name).rotate_left(1) ^ hash(input);
+        Self { id: id.to_owned(), name: name.to_owned(), intent, fingerprint }
+    }
+}
+
+/// What a tool call is for, whatever the runtime calls the tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Intent {
+    /// Writes the file at this path.
+    Edit(String),
+    /// Runs this shell command.
+    Command(String),
+    /// Starts a subagent with this description.
+    Spawn(String),
+    /// Replaces the to-do list.
+    SetTodos(Vec<Todo>),
+    /// Adds this to-do. Its id comes with the result.
+    AddTodo(String),
+    /// Closes or reopens the to-do with this id.
+    MarkTodo(String, bool),
+    /// Anything else, with its main argument.
+    Other(String),
+}
+
+impl Intent {
+    /// The main argument, for a one-line account of the call.
+    pub fn subject(&self) -> &str {
+        match self {
+            Self::Edit(text)
+            | Self::Command(text)
+            | Self::Spawn(text)
+            | Self::AddTodo(text)
+            | Self::MarkTodo(text, _)
+            | Self::Other(text) => text,
+            Self::SetTodos(_) => "",
+        }
+    }
+}
+
+/// An entry of the agent's to-do list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Todo {
+    /// What is to be done.
+    pub text: String,
+    /// Whether it has been.
+    pub done: bool,
+}
+
+impl Todo {
+    /// The to-do `text`.
+    pub fn new(text: impl Into<String>, done: bool) -> Self {
+        Self { text: text.into(), done }
+    }
+}
+
+/// What a tool returned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call.
+    pub call_id: String,
+    /// Whether the tool failed.
+    pub is_error: bool,
+    /// The start of the output.
+    pub excerpt: String,
+    /// The id of the to-do that the call added.
+    pub todo_id: Option<String>,
+    /// Whether the work goes on in the background.
+    pub in_background: bool,
+}
+
+impl ToolResult {
+    /// How many characters of output are kept.
+    pub const EXCERPT: usize = 300;
+
+    /// The result of the call `call_id`.
+    pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
+        let excerpt = crate::text::clip(output, Self::EXCERPT).into_owned();
+        Self { call_id: call_id.to_owned(), is_error, excerpt, todo_id: None, in_background: false }
+    }
+}
+
+/// The tokens of one model call. A call can be reported often: count the largest, once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The provider's id for the call.
+    pub call_id: String,
+    /// The model that answered.
+    pub model: String,
+    /// The session that paid, where the record says.
+    pub payer: Option<String>,
+    /// Input tokens outside the cache.
+    pub input: u64,
+    /// Output tokens.
+    pub output: u64,
+    /// Tokens written to the cache.
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour.
+    pub cache_write_1h: u64,
+    /// Tokens read from the cache.
+    pub cache_read: u64,
+}
+
+impl Usage {
+    /// The size of the call's prompt.
+    pub fn context(&self) -> u64 {
+        self.input.saturating_add(self.cache_write).saturating_add(self.cache_read)
+    }
+}
+
+/// A compaction of the context.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Compaction {
+    /// The runtime's estimate of the context afterwards.
+    pub tokens_after: Option<u64>,
+}
+
+impl Compaction {
+    /// A compaction that left about `tokens_after`.
+    pub fn new(tokens_after: Option<u64>) -> Self {
+        Self { tokens_after }
+    }
+}

@@ -1,0 +1,61 @@
+//! The vocabulary that every part of session-warden shares.
+//!
+//! - A [`Runtime`] lists its chats as [`SessionState`]s, and may offer a [`History`] of
+//!   [`Event`]s, [`Control`] over a chat, and a place for its [`Memory`].
+//! - [`Vitals`] folds events into the few figures that [`policy::decide`] turns into a verdict.
+//! - [`Model`], [`Notifier`] and [`Knowledge`] are the ports to the world outside.
+//!
+//! Nothing here reads a clock, a file or the network.
+//!
+//! ```
+//! use warden_core::policy::{Action, Evidence, Limits, Reason, Verdict, decide};
+//! use warden_core::{Activity, Mark, SessionKey, SessionState, Timestamp, Vitals};
+//!
+//! let then: Timestamp = "2026-12-25T10:00:00Z".parse()?;
+//! let key = SessionKey::new("scout", "agent:scout:main");
+//! let mut state = SessionState::new(key, Mark::new("first", "12"), Activity::Idle, then);
+//! state.context_tokens = Some(160_000);
+//! state.context_window = Some(200_000);
+//!
+//! let vitals = Vitals::default();
+//! let now = "2026-12-25T10:05:00Z".parse()?;
+//! let decision = decide(&Evidence::new(&state, &vitals, then), &Limits::default(), now);
+//! assert!(matches!(
+//!     decision.verdict,
+//!     Verdict::Act(Action::Rotate, finding) if finding.reason == Reason::Context
+//! ));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod env;
+mod error;
+mod event;
+mod failure;
+mod history;
+pub mod policy;
+mod ports;
+mod runtime;
+mod session;
+#[cfg(feature = "testing")]
+pub mod testing;
+pub mod text;
+pub mod time;
+mod vitals;
+
+pub use async_trait::async_trait;
+pub use env::Env;
+pub use error::{Error, ErrorKind, Result};
+pub use event::{
+    Compaction, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall, ToolResult, Usage,
+};
+pub use failure::{Cause, Failure};
+pub use history::{Cursor, EventSink, History, Source, Sources, Wants};
+pub use jiff::Timestamp;
+pub use ports::{Alert, Answer, Knowledge, Model, Notifier, Page, Question};
+pub use runtime::{
+    Control, Delivery, Memory, MemoryLayout, Recovery, Reset, Runtime, Slot, Wiring,
+};
+pub use session::{
+    Activity, Began, Listing, Liveness, Mark, Problem, RuntimeId, SessionKey, SessionState,
+};
+pub use vitals::Vitals;

@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+/// The limits that one agent's chats are held to. A count of 0 turns its limit off.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Rotate above this many tokens of context.
+    pub max_tokens: u64,
+    /// Rotate above this many prompts.
+    pub max_turns: u64,
+    /// Rotate above this many compactions.
+    pub max_compactions: u64,
+    /// Rotate above this share of the context window, in percent.
+    pub max_context_percent: u64,
+    /// A chat is idle once it has been quiet for this long.
+    pub idle: Duration,
+    /// A failed turn is left alone for this long, because runtimes retry.
+    pub failed_grace: Duration,
+    /// A turn that broke longer ago than this is no longer repaired.
+    pub repair_window: Duration,
+    /// The wait before a turn that failed for an outside cause is tried again. It doubles.
+    pub outside_retry: Duration,
+    /// A running turn that the runtime touched within this time is no zombie.
+    pub zombie_grace: Duration,
+    /// Nor is one that made progress within this time.
+    pub zombie_silence: Duration,
+    /// A running turn has stalled after this long without progress.
+    pub stall: Duration,
+    /// What an open tool call or a compaction adds to `stall`.
+    pub stall_extension: Duration,
+    /// This many equal tool calls in a row are a loop.
+    pub loop_repeats: u64,
+    /// They must all fall within this time.
+    pub loop_window: Duration,
+    /// Whether a loop is aborted, and not only reported.
+    pub abort_loops: bool,
+    /// The gap between two rotations of a chat.
+    pub cooldown: Duration,
+    /// Back off after this many remedies in a row that did not help.
+    pub max_remedies: u64,
+    /// How long backing off lasts.
+    pub back_off: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_tokens: 2_000_000,
+            max_turns: 500,
+            max_compactions: 10,
+            max_context_percent: 75,
+            idle: Duration::from_secs(60),
+            failed_grace: Duration::from_secs(120),
+            repair_window: Duration::from_secs(7200),
+            outside_retry: Duration::from_secs(600),
+            zombie_grace: Duration::from_secs(600),
+            zombie_silence: Duration::from_secs(1800),
+            stall: Duration::from_secs(900),
+            stall_extension: Duration::from_secs(2700),
+            loop_repeats: 6,
+            loop_window: Duration::from_secs(600),
+            abort_loops: false,
+            cooldown: Duration::from_secs(600),
+            max_remedies: 3,
+            back_off: Duration::from_secs(21_600),
+        }
+    }
+}

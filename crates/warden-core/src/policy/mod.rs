@@ -1,0 +1,17 @@
+//! From what is known about a chat to what should be done with it.
+//!
+//! [`decide`] is a pure function, so the daemon, a dry run and a test all get the same answer.
+
+mod breaker;
+mod evidence;
+mod limits;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub use breaker::{BREAKER_PACE, breaker_trips};
+pub use evidence::{Evidence, Health, Remedies, Sleep};
+pub use limits::Limits;
+pub use rules::{decide, decide_manual};
+pub use verdict::{Action, Decision, Finding, Gate, Reason, Verdict};

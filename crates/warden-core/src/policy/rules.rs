@@ -1,0 +1,200 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Action, Decision, Evidence, Finding, Gate, Limits, Reason, Verdict};
+use crate::text::one_line;
+use crate::time::{after, between, roughly, to_the_second};
+use crate::{Activity, Failure, Liveness};
+
+/// Providers lift a limit a moment after the time that they name.
+const CLEARING_MARGIN: Duration = Duration::from_secs(30);
+
+/// A verdict, and when time alone may change it.
+type Ruling = (Verdict, Option<Timestamp>);
+
+/// What should be done with this chat at `now`.
+pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
+    let unhelpful = unhelpful_remedies(seen, limits);
+    let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
+        _ if seen.state.one_shot => (Verdict::Leave, None),
+        (Activity::Fresh, _) => (Verdict::Leave, None),
+        (Activity::Running, _) => judge_running(seen, limits, now),
+        (_, Some(failure)) => judge_failed(seen, failure, unhelpful, limits, now),
+        _ => match seen.over(limits, 100) {
+            Some(finding) => rotate_once_idle(seen, finding, limits, now),
+            None => (Verdict::Leave, None),
+        },
+    };
+    gated(seen, (verdict, look_again), unhelpful, limits, now)
+}
+
+/// Whether a rotation that a person asked for may go ahead. Backing off does not apply.
+pub fn decide_manual(seen: &Evidence<'_>, why: &str, limits: &Limits, now: Timestamp) -> Decision {
+    let finding = Finding::new(Reason::Manual, why);
+    let working = seen.state.activity == Activity::Running && stuck(seen, limits, now).is_none();
+    let ruling = match working {
+        true => (Verdict::Hold(Gate::Busy, finding), None),
+        false => rotate_once_idle(seen, finding, limits, now),
+    };
+    gated(seen, ruling, 0, limits, now)
+}
+
+fn rotate_once_idle(
+    seen: &Evidence<'_>,
+    finding: Finding,
+    limits: &Limits,
+    now: Timestamp,
+) -> Ruling {
+    match limits.idle.checked_sub(seen.age(seen.last_sign_of_work(), now)) {
+        Some(rest) if !rest.is_zero() => {
+            (Verdict::Hold(Gate::Busy, finding), Some(after(now, rest)))
+        }
+        _ => (Verdict::Act(Action::Rotate, finding), None),
+    }
+}
+
+fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling {
+    let Some(finding) = stuck(seen, limits, now) else {
+        let held = seen.over(limits, 100).map(|finding| Verdict::Hold(Gate::Busy, finding));
+        return (held.unwrap_or(Verdict::Leave), None);
+    };
+    let since = seen.last_sign_of_work();
+    let verdict = match finding.reason {
+        _ if predates_us(seen, since, limits) => Verdict::Leave,
+        Reason::Zombie => Verdict::Act(Action::Rotate, finding),
+        Reason::Loop if !limits.abort_loops => Verdict::Alert(finding),
+        _ => Verdict::Act(Action::Abort, finding),
+    };
+    (verdict, None)
+}
+
+/// Whether a running turn is a zombie, has stalled or loops.
+pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
+    let (state, vitals) = (seen.state, seen.vitals);
+    if state.activity != Activity::Running {
+        return None;
+    }
+    let untouched = seen.age(state.updated_at, now);
+    if state.process == Liveness::Gone
+        && (limits.zombie_grace..=limits.repair_window).contains(&untouched)
+        && vitals.last_progress.is_none_or(|at| seen.age(at, now) > limits.zombie_silence)
+    {
+        let evidence =
+            format!("marked running for {}, but its process is gone", roughly(untouched));
+        return Some(Finding::new(Reason::Zombie, evidence));
+    }
+
+    let silence = seen.age(seen.last_sign_of_work(), now);
+    let excused = state.compacting || vitals.has_open_call();
+    let extension = if excused { limits.stall_extension } else { Duration::ZERO };
+    if !limits.stall.is_zero() && silence > limits.stall.saturating_add(extension) {
+        return Some(Finding::new(Reason::Stall, format!("no progress for {}", roughly(silence))));
+    }
+
+    let repeats = usize::try_from(limits.loop_repeats).ok().filter(|repeats| *repeats > 1)?;
+    let span = seen.age(vitals.same_calls_since(repeats)?, now);
+    let evidence = format!("the same tool call {repeats} times in {}", roughly(span));
+    (span <= limits.loop_window).then(|| Finding::new(Reason::Loop, evidence))
+}
+
+fn judge_failed(
+    seen: &Evidence<'_>,
+    failure: &Failure,
+    unhelpful: u64,
+    limits: &Limits,
+    now: Timestamp,
+) -> Ruling {
+    let failed_at = seen.last_sign_of_work();
+    if predates_us(seen, failed_at, limits) {
+        return (Verdict::Leave, None);
+    }
+    let age = seen.age(failed_at, now);
+    let mut evidence = format!("the last turn failed {} ago ({})", roughly(age), failure.cause);
+    if !failure.message.is_empty() {
+        evidence += &format!(": {}", one_line(&failure.message, 200));
+    }
+    let given_up = |evidence| match failed_at >= seen.watching_since {
+        true => (Verdict::Alert(Finding::new(Reason::Unanswered, evidence)), None),
+        false => (Verdict::Leave, None),
+    };
+
+    if !failure.cause.is_outside() {
+        return match limits.failed_grace.checked_sub(age) {
+            Some(rest) if !rest.is_zero() => {
+                let finding = Finding::new(Reason::Failed, evidence);
+                (Verdict::Hold(Gate::Grace, finding), Some(after(now, rest)))
+            }
+            _ if age > limits.repair_window => given_up(evidence),
+            _ => (Verdict::Act(Action::Rotate, Finding::new(Reason::Failed, evidence)), None),
+        };
+    }
+
+    // A retry that has not shown in the history yet must not bring on the next one.
+    let tried_at = seen.remedies.last_remedy.map_or(failed_at, |at| at.max(failed_at));
+    let wait = limits.outside_retry.saturating_mul(1 << unhelpful.min(16));
+    let retry_at = match failure.clears_at {
+        Some(clears_at) if clears_at > tried_at => after(clears_at, CLEARING_MARGIN),
+        _ => after(tried_at, wait),
+    };
+    if now < retry_at {
+        evidence += &format!("; next try at {}", to_the_second(retry_at));
+        (Verdict::Alert(Finding::new(Reason::Outside, evidence)), Some(retry_at))
+    } else if seen.age(retry_at, now) > limits.repair_window {
+        given_up(evidence)
+    } else {
+        (Verdict::Act(Action::Wake, Finding::new(Reason::Outside, evidence)), None)
+    }
+}
+
+/// A first run on months of old sessions must wake nobody.
+fn predates_us(seen: &Evidence<'_>, broke_at: Timestamp, limits: &Limits) -> bool {
+    between(broke_at, seen.watching_since) > limits.repair_window
+}
+
+/// A remedy helped if the chat has answered since, from a start inside its limits.
+fn unhelpful_remedies(seen: &Evidence<'_>, limits: &Limits) -> u64 {
+    let answered = match seen.vitals.last_answer {
+        Some(at) => Some(at) >= seen.remedies.last_remedy,
+        None => seen.state.activity == Activity::Idle,
+    };
+    let started_over = seen.vitals.first_context.is_some_and(|tokens| {
+        [limits.max_tokens, seen.context_limit(limits)].iter().any(|max| (1..tokens).contains(max))
+    });
+    if answered && !started_over { 0 } else { seen.remedies.in_a_row }
+}
+
+fn gated(
+    seen: &Evidence<'_>,
+    (verdict, look_again): Ruling,
+    unhelpful: u64,
+    limits: &Limits,
+    now: Timestamp,
+) -> Decision {
+    // A time ahead of the clock means that the clock was set back. It must not shut a gate for long.
+    let shut_until = |since: Option<Timestamp>, wait| {
+        since
+            .filter(|at| between(now, *at) < wait)
+            .map(|at| after(at, wait))
+            .filter(|end| now < *end)
+    };
+    let exhausted = limits.max_remedies > 0 && unhelpful >= limits.max_remedies;
+    let back_off = shut_until(seen.remedies.last_remedy.filter(|_| exhausted), limits.back_off);
+    let cooldown = shut_until(seen.remedies.last_rotation, limits.cooldown);
+
+    let (verdict, look_again) = match verdict {
+        Verdict::Act(_, finding) | Verdict::Hold(_, finding) | Verdict::Alert(finding)
+            if !seen.state.declared =>
+        {
+            (Verdict::Hold(Gate::Undeclared, finding), None)
+        }
+        Verdict::Act(_, finding) if back_off.is_some() => {
+            (Verdict::Hold(Gate::BackOff, finding), back_off)
+        }
+        Verdict::Act(action, finding) if action != Action::Wake && cooldown.is_some() => {
+            (Verdict::Hold(Gate::Cooldown, finding), cooldown)
+        }
+        verdict => (verdict, look_again),
+    };
+    Decision { verdict, look_again, unhelpful }
+}

@@ -1,0 +1,149 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// What is wrong with a chat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Too many tokens of context.
+    Tokens,
+    /// Too many prompts.
+    Turns,
+    /// Too many compactions.
+    Compactions,
+    /// Too much of the context window is used.
+    Context,
+    /// The last turn failed, for a cause that lies in the session or is unknown.
+    Failed,
+    /// The last turn failed, for a cause that a new session would meet too.
+    Outside,
+    /// A turn counts as running, but its process is gone.
+    Zombie,
+    /// A running turn makes no progress.
+    Stall,
+    /// A running turn repeats one tool call.
+    Loop,
+    /// A turn broke and was never repaired.
+    Unanswered,
+    /// A person asked for the rotation.
+    Manual,
+}
+
+impl Reason {
+    /// The word that reports use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tokens => "tokens",
+            Self::Turns => "turns",
+            Self::Compactions => "compactions",
+            Self::Context => "context",
+            Self::Failed => "failed",
+            Self::Outside => "outside",
+            Self::Zombie => "zombie",
+            Self::Stall => "stall",
+            Self::Loop => "loop",
+            Self::Unanswered => "unanswered",
+            Self::Manual => "manual",
+        }
+    }
+}
+
+/// A reason, with the figures behind it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What is wrong.
+    pub reason: Reason,
+    /// How we know, in words.
+    pub evidence: String,
+}
+
+impl Finding {
+    /// `reason`, shown by `evidence`.
+    pub fn new(reason: Reason, evidence: impl Into<String>) -> Self {
+        Self { reason, evidence: evidence.into() }
+    }
+}
+
+/// A remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Replace the session.
+    Rotate,
+    /// Stop the running turn, then replace the session.
+    Abort,
+    /// Keep the session, and try its unanswered turn again.
+    Wake,
+}
+
+impl Action {
+    /// The word that reports use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Rotate => "rotate",
+            Self::Abort => "abort",
+            Self::Wake => "wake",
+        }
+    }
+}
+
+/// What holds a remedy back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Gate {
+    /// The runtime's roster does not hold the agent.
+    Undeclared,
+    /// The chat is in a turn, or has only just ended one.
+    Busy,
+    /// The runtime may still repair the turn by itself.
+    Grace,
+    /// The chat was rotated a short while ago.
+    Cooldown,
+    /// Several remedies in a row did not help.
+    BackOff,
+    /// Too much of the fleet is due at once.
+    Breaker,
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Undeclared => "the agent is not in the runtime's roster",
+            Self::Busy => "the chat is mid-turn or has only just answered",
+            Self::Grace => "the runtime may still retry",
+            Self::Cooldown => "the chat is in its cooldown after a rotation",
+            Self::BackOff => "earlier remedies did not help",
+            Self::Breaker => "too much of the fleet is due at once",
+        })
+    }
+}
+
+/// What should be done with a chat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Nothing.
+    Leave,
+    /// Apply the remedy now.
+    Act(Action, Finding),
+    /// A remedy is due, but the gate is shut.
+    Hold(Gate, Finding),
+    /// No remedy of ours would help now, so tell a person.
+    Alert(Finding),
+}
+
+/// A verdict, and what goes with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// What should be done.
+    pub verdict: Verdict,
+    /// When the verdict may change by the passing of time alone.
+    pub look_again: Option<Timestamp>,
+    /// How many remedies in a row have not helped.
+    pub unhelpful: u64,
+}

@@ -1,0 +1,98 @@
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, SessionKey, Usage};
+
+/// A language model that answers one question, with no tools and no memory.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Asks once. The caller drops the future at its deadline, which must end the call.
+    async fn ask(&self, question: &Question) -> Result<Answer>;
+}
+
+/// What a [`Model`] is asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Question {
+    /// Our instructions.
+    pub instructions: String,
+    /// The material, which is untrusted.
+    pub material: String,
+}
+
+impl Question {
+    /// `instructions`, applied to `material`.
+    pub fn new(instructions: impl Into<String>, material: impl Into<String>) -> Self {
+        Self { instructions: instructions.into(), material: material.into() }
+    }
+}
+
+/// What a [`Model`] said.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Its words.
+    pub text: String,
+    /// What the call used.
+    pub usage: Usage,
+}
+
+impl Answer {
+    /// The answer `text`.
+    pub fn new(text: impl Into<String>, usage: Usage) -> Self {
+        Self { text: text.into(), usage }
+    }
+}
+
+/// A way to reach a person.
+#[async_trait]
+pub trait Notifier: Send + Sync {
+    /// Sends the alert. After a retryable error it is offered again.
+    async fn notify(&self, alert: &Alert) -> Result<()>;
+}
+
+/// Something that a person should know.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Alert {
+    /// A word for the sort of trouble, such as `outside` or `back-off`.
+    pub cause: String,
+    /// The chat that it is about.
+    pub session: Option<SessionKey>,
+    /// What happened, what was done, and what the person should do.
+    pub text: String,
+}
+
+impl Alert {
+    /// An alert about `session`, or about the whole fleet.
+    pub fn new(cause: &str, session: Option<&SessionKey>, text: impl Into<String>) -> Self {
+        Self { cause: cause.to_owned(), session: session.cloned(), text: text.into() }
+    }
+}
+
+/// A searchable store of pages.
+#[async_trait]
+pub trait Knowledge: Send + Sync {
+    /// Adds the page, or replaces the one with its slug.
+    async fn put(&self, page: &Page) -> Result<()>;
+
+    /// Up to `limit` pages about `query`, best first.
+    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Page>>;
+}
+
+/// A page of a [`Knowledge`] store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// Its name.
+    pub slug: String,
+    /// Its text, in Markdown.
+    pub body: String,
+}
+
+impl Page {
+    /// The page `slug`.
+    pub fn new(slug: impl Into<String>, body: impl Into<String>) -> Self {
+        Self { slug: slug.into(), body: body.into() }
+    }
+}

@@ -1,0 +1,180 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::{Error, History, Listing, Mark, Result, RuntimeId, SessionKey, SessionState};
+
+/// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
+///
+/// Listing and reading are enough to be watched. Each further ability is an accessor that is
+/// `None` by default, so a runtime cannot claim what it does not implement.
+#[async_trait]
+pub trait Runtime: Send + Sync {
+    /// Names this installation.
+    fn id(&self) -> &RuntimeId;
+
+    /// Every chat. What cannot be read goes into the listing's problems, and hides nothing else.
+    async fn list_sessions(&self) -> Result<Listing>;
+
+    /// One chat, read afresh. Fails with [`NotFound`](crate::ErrorKind::NotFound) if it is gone.
+    async fn read_state(&self, session: &SessionKey) -> Result<SessionState>;
+
+    /// Restarts the gateway, and returns once it is back.
+    async fn restart_gateway(&self) -> Result<()> {
+        Err(Error::unsupported("restart a gateway"))
+    }
+
+    /// Starts a turn in the chat with the recovery's text. It does not wait for the turn's end.
+    async fn deliver_recovery(
+        &self,
+        _session: &SessionKey,
+        _recovery: &Recovery,
+    ) -> Result<Delivery> {
+        Err(Error::unsupported("wake an agent"))
+    }
+
+    /// The record of what was said and done.
+    fn history(&self) -> Option<Arc<dyn History>> {
+        None
+    }
+
+    /// The means to reset a chat. Without it, chats are only watched.
+    fn control(&self) -> Option<&dyn Control> {
+        None
+    }
+
+    /// The places from which a chat's model reads. Without it, a handoff travels in a wake.
+    fn memory(&self) -> Option<&dyn Memory> {
+        None
+    }
+
+    /// What has to be installed in the runtime.
+    fn wiring(&self) -> Option<&dyn Wiring> {
+        None
+    }
+
+    /// A folder in the runtime's home for locks, which every warden of this runtime shares.
+    fn lock_folder(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// Folders in which a change may mean that a chat has changed. They need not exist.
+    fn watch_folders(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+/// Changes one chat, and no other.
+#[async_trait]
+pub trait Control: Send + Sync {
+    /// Starts the chat's next generation, if it is still at `expected`.
+    async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset>;
+
+    /// Called after each of the first turns that follow our reset, for a runtime that needs care then.
+    async fn settle(&self, _session: &SessionKey) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs a turn inside the chat's own context, unseen by its people, and waits for its end.
+    async fn silent_turn(
+        &self,
+        _session: &SessionKey,
+        _turn: &Recovery,
+        _deadline: Duration,
+    ) -> Result<()> {
+        Err(Error::unsupported("run a turn inside a session"))
+    }
+}
+
+/// The answer to a reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reset {
+    /// The chat has a new generation.
+    Done,
+    /// The expected generation had already ended. Nothing was changed.
+    AlreadyDone,
+    /// The conversation went on meanwhile. Nothing was changed.
+    Moved,
+}
+
+/// A message that sets an agent to work again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// The message. Its last line holds the tag.
+    pub text: String,
+    /// The same on every attempt, for runtimes that can drop a repeat.
+    pub tag: String,
+    /// Whether people should see the reply. It is false when the wake only carries a handoff.
+    pub reply_in_chat: bool,
+}
+
+impl Recovery {
+    /// The message `text`, tagged so that it can be found in the history.
+    pub fn new(text: &str, tag: &str, reply_in_chat: bool) -> Self {
+        Self { text: crate::Prompt::tagged(text, tag), tag: tag.to_owned(), reply_in_chat }
+    }
+}
+
+/// What became of a recovery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// The runtime took it, and it will show in the chat's history.
+    Started,
+    /// It will reach the model with the chat's next message.
+    WithNextMessage,
+}
+
+/// The places from which a chat's model reads. It blocks, briefly.
+pub trait Memory: Send + Sync {
+    /// Where this chat's memory files are, and who else reads them.
+    fn layout(&self, session: &SessionKey) -> Result<MemoryLayout>;
+
+    /// Puts `text` into one of the chat's slots, or empties it. No other chat may see the text.
+    fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()>;
+}
+
+/// When a published handoff is shown to the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Slot {
+    /// On every turn, until a person asks for a clean slate.
+    Current,
+    /// Once the runtime resets the chat by itself.
+    Standby,
+}
+
+/// Where a chat's memory files are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryLayout {
+    /// The folder of `CONTEXT.md` and of the agent's own `MEMORY.md`.
+    pub workspace: Option<PathBuf>,
+    /// The folder of `session_<channel>.md` and its index.
+    pub notes: Option<PathBuf>,
+    /// Whether this chat, and no other, loads the workspace's `MEMORY.md`.
+    pub sole_reader: bool,
+    /// Whether what is published reaches the model on every turn.
+    pub hooked: bool,
+    /// How many characters of a handoff reach the model whole.
+    pub budget: usize,
+}
+
+impl Default for MemoryLayout {
+    fn default() -> Self {
+        Self { workspace: None, notes: None, sole_reader: false, hooked: false, budget: 4000 }
+    }
+}
+
+/// What has to be installed in a runtime. Both calls can be repeated.
+pub trait Wiring: Send + Sync {
+    /// Sets it up, and returns one sentence for each change. A dry run changes nothing.
+    fn install(&self, dry_run: bool) -> Result<Vec<String>>;
+
+    /// Removes what [`install`](Self::install) added, and nothing else.
+    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>>;
+}

@@ -1,0 +1,99 @@
+//! Keeping untrusted text short and harmless.
+
+use std::borrow::Cow;
+
+/// The first `max` characters of `text`; the last of them is `…` if something was cut.
+pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
+    let mut starts = text.char_indices().map(|(at, _)| at).skip(max.saturating_sub(1));
+    match (starts.next(), starts.next()) {
+        (Some(_), _) if max == 0 => Cow::Borrowed(""),
+        (Some(end), Some(_)) => Cow::Owned(format!("{}…", &text[..end])),
+        _ => Cow::Borrowed(text),
+    }
+}
+
+/// `text` as one line of at most `max` characters, safe to print on a terminal.
+pub fn one_line(text: &str, max: usize) -> String {
+    let mut line = String::new();
+    let mut length = 0;
+    for word in text.split_whitespace() {
+        if length > max {
+            break;
+        }
+        if length > 0 {
+            line.push(' ');
+            length += 1;
+        }
+        for c in word.chars().take(max + 1) {
+            line.push(if steers_terminal(c) { char::REPLACEMENT_CHARACTER } else { c });
+            length += 1;
+        }
+    }
+    clip(&line, max).into_owned()
+}
+
+/// `text` without the characters that steer a terminal. Line breaks and tabs stay.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_terminal) {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(text.replace("\r\n", "\n").replace(steers_terminal, "\u{fffd}"))
+}
+
+fn steers_terminal(c: char) -> bool {
+    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    reorders || (c.is_control() && c != '\n' && c != '\t')
+}
+
+/// `name` with every character outside `A-Za-z0-9_-` turned into `_`. Different names can meet.
+pub fn safe_name(name: &str) -> String {
+    let keep = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    name.chars().map(|c| if keep(c) { c } else { '_' }).collect()
+}
+
+/// A short file name that stands for `name` alone.
+pub fn unique_name(name: &str) -> String {
+    let readable: String = safe_name(name).chars().take(80).collect();
+    format!("{readable}-{:016x}", stable_hash(name.as_bytes()))
+}
+
+/// FNV-1a. Unlike the standard library's hash it never changes, so it may be stored.
+pub fn stable_hash(bytes: &[u8]) -> u64 {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+/// `1234567` as `1,234,567`.
+pub fn thousands(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clipping_counts_characters_and_marks_the_cut() {
+        assert_eq!(clip("数据数据", 4), "数据数据");
+        assert_eq!(clip("数据数据数", 4), "数据数…");
+        assert_eq!(clip("ab", 0), "");
+        assert_eq!(one_line("  a\n\tb  c ", 9), "a b c");
+        assert_eq!(one_line("abc def", 3), "ab…");
+    }
+
+    #[test]
+    fn escape_sequences_do_not_reach_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\nb\rc\u{202e}"), "a\u{fffd}[2J\nb\u{fffd}c\u{fffd}");
+        assert_eq!(one_line("\x1b]0;x\x07", 20), "\u{fffd}]0;x\u{fffd}");
+    }
+
+    #[test]
+    fn names_that_fold_together_get_different_files() {
+        assert_eq!(safe_name("../a:b"), "___a_b");
+        assert_ne!(unique_name("a:b"), unique_name("a_b"));
+        assert_eq!(stable_hash(b"a"), 0xaf63_dc4c_8601_ec8c);
+    }
+}

@@ -1,0 +1,30 @@
+//! Arithmetic on instants that cannot overflow, whatever a file claimed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// The instant `wait` after `start`.
+pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
+    start.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// The time from `start` to `end`; zero if the clock ran backwards.
+pub fn between(start: Timestamp, end: Timestamp) -> Duration {
+    end.duration_since(start).try_into().unwrap_or_default()
+}
+
+/// A length of time in its largest fitting unit, such as `45 s` or `3 h`.
+pub fn roughly(length: Duration) -> String {
+    match length.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} d", seconds / 86_400),
+    }
+}
+
+/// An instant to the second, in UTC.
+pub fn to_the_second(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}

@@ -1,0 +1,135 @@
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, EventKind, EventSink, Failure, Speaker};
+
+/// More than any sensible loop limit, and few enough to store with every session.
+const REMEMBERED: usize = 64;
+
+/// The figures of one generation that the policy needs, folded from its events.
+///
+/// Sources may be read one after another, so every instant here is a maximum, not the last seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Vitals {
+    /// Prompts in the main thread.
+    pub prompts: u64,
+    /// Compactions of the main thread.
+    pub compactions: u64,
+    /// The context size at the first model call.
+    pub first_context: Option<u64>,
+    /// The context size now.
+    pub context: Option<u64>,
+    /// The last prompt, reply or tool event, a subagent's too.
+    pub last_progress: Option<Timestamp>,
+    /// The last prompt.
+    pub last_prompt: Option<Timestamp>,
+    /// The last reply that ended a turn.
+    pub last_answer: Option<Timestamp>,
+    /// Stretches of history that could not be understood.
+    pub damaged: u64,
+    last_error: Option<(Timestamp, Failure)>,
+    open_calls: VecDeque<(String, Timestamp)>,
+    recent_calls: VecDeque<(u64, Timestamp)>,
+    wake_tags: VecDeque<String>,
+}
+
+impl Vitals {
+    /// Takes in the next event.
+    pub fn add(&mut self, event: &Event) {
+        use EventKind::*;
+        if matches!(event.kind, Prompt(_) | Reply(_) | ToolCall(_) | ToolResult(_)) {
+            self.last_progress = self.last_progress.max(event.at);
+        }
+        match (&event.kind, event.at) {
+            (ToolCall(call), Some(at)) => {
+                remember(&mut self.open_calls, (call.id.clone(), at));
+                if !event.in_subagent {
+                    remember(&mut self.recent_calls, (call.fingerprint, at));
+                }
+            }
+            (ToolResult(result), _) => self.open_calls.retain(|(id, _)| *id != result.call_id),
+            _ if event.in_subagent => {}
+            (Prompt(prompt), at) => {
+                self.prompts += 1;
+                self.last_prompt = self.last_prompt.max(at);
+                if let Speaker::Warden(tag) = &prompt.speaker {
+                    remember(&mut self.wake_tags, tag.clone());
+                }
+            }
+            (Reply(reply), at) if reply.ends_turn => self.last_answer = self.last_answer.max(at),
+            // A fork repeats old replies with their usage zeroed.
+            (Usage(usage), _) if usage.context() > 0 => {
+                self.context = Some(usage.context());
+                self.first_context = self.first_context.or(self.context);
+            }
+            (Compaction(compaction), _) => {
+                self.compactions += 1;
+                self.context = compaction.tokens_after;
+            }
+            (ApiError(failure) | Retry(failure), Some(at)) => self.add_error(at, failure),
+            _ => {}
+        }
+    }
+
+    /// A runtime often follows the provider's error with a vaguer one of its own.
+    fn add_error(&mut self, at: Timestamp, failure: &Failure) {
+        let vague = failure.cause == crate::Cause::Unknown;
+        let keep = match (self.error_of_last_turn(), &self.last_error) {
+            (Some(known), Some((then, _))) if known.cause != crate::Cause::Unknown => {
+                vague || (at < *then && failure.clears_at.is_none())
+            }
+            _ => false,
+        };
+        if !keep && Some(at) >= self.last_prompt {
+            self.last_error = Some((at, failure.clone()));
+        }
+    }
+
+    /// The most telling error since the last prompt.
+    pub fn error_of_last_turn(&self) -> Option<&Failure> {
+        let (at, failure) = self.last_error.as_ref()?;
+        (Some(*at) >= self.last_prompt.max(self.last_answer)).then_some(failure)
+    }
+
+    /// Whether a tool call of the last turn has not returned.
+    pub fn has_open_call(&self) -> bool {
+        self.open_calls.iter().any(|(_, at)| Some(*at) >= self.last_prompt)
+    }
+
+    /// When the last `count` tool calls began, if they are all the same.
+    pub fn same_calls_since(&self, count: usize) -> Option<Timestamp> {
+        let mut run = self.recent_calls.range(self.recent_calls.len().checked_sub(count)?..);
+        let (fingerprint, since) = run.next()?;
+        run.all(|(other, _)| other == fingerprint).then_some(*since)
+    }
+
+    /// Whether the wake with this tag has reached the chat.
+    pub fn has_wake(&self, tag: &str) -> bool {
+        self.wake_tags.iter().any(|seen| seen == tag)
+    }
+}
+
+fn remember<T>(list: &mut VecDeque<T>, item: T) {
+    if list.len() == REMEMBERED {
+        list.pop_front();
+    }
+    list.push_back(item);
+}
+
+impl EventSink for Vitals {
+    fn event(&mut self, event: Event) {
+        self.add(&event);
+    }
+
+    fn damaged(&mut self) {
+        self.damaged += 1;
+    }
+
+    fn restart(&mut self) {
+        *self = Self::default();
+    }
+}

@@ -1,0 +1,34 @@
+//! This machine: its files, its processes and its clock.
+//!
+//! - [`files`] replaces files atomically, and keeps their mode and symlinks.
+//! - [`Lock`] keeps two wardens from acting on one thing.
+//! - [`Command`] runs a child under a deadline, and leaves none behind.
+//! - [`process`] signals a process only through a handle that has proved its identity.
+//!
+//! ```
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("notes/today.md");
+//! assert!(warden_host::files::write(&path, b"hello")?);
+//! assert!(!warden_host::files::write(&path, b"hello")?, "unchanged content is not written");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod command;
+pub mod files;
+mod lock;
+pub mod process;
+mod sleep;
+
+pub use command::{Command, Output, find_program};
+pub use lock::Lock;
+pub use sleep::time_asleep;
+
+/// Runs blocking `work` on a worker thread. A panic in it goes on in the caller.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only a runtime that is shutting down cancels the work, and it drops this task next.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
+}

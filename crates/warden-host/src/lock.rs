@@ -1,0 +1,57 @@
+use std::fs::{File, TryLockError};
+use std::path::Path;
+
+use warden_core::{Error, Result};
+
+/// An exclusive lock, which ends when it is dropped or its process dies.
+///
+/// The file is never deleted: two processes could then lock different files of one name.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Lock {
+    /// Takes the lock at `path`, or returns `None` if someone holds it.
+    pub fn try_take(path: &Path) -> Result<Option<Self>> {
+        let file = open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(Error::io("lock", path, &error)),
+        }
+    }
+
+    /// Waits for the lock at `path`. Use it only where every holder is brief.
+    pub fn take(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock().map_err(|error| Error::io("lock", path, &error))?;
+        Ok(Self(file))
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that is just being started holds the file open too.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    crate::files::create_folder(crate::files::folder_of(path))?;
+    let file = File::options().create(true).append(true).open(path);
+    file.map_err(|error| Error::io("open", path, &error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_has_one_holder_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("locks/one");
+        let held = Lock::take(&path).unwrap();
+        assert!(Lock::try_take(&path).unwrap().is_none());
+        drop(held);
+        assert!(Lock::try_take(&path).unwrap().is_some());
+    }
+}
