@@ -1,0 +1,219 @@
+use serde::Deserialize;
+use warden_core::{
+    Cause, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Timestamp, Usage, Wants,
+};
+
+use crate::content::{Raw, blocks, flag, parse, string, words};
+use crate::jsonl::Format;
+use crate::tool_call;
+
+/// The lines of a Claude Code transcript, a subagent's file or a record of compaction calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Transcript;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Line<'a> {
+    #[serde(rename = "type", borrow)]
+    kind: Raw<'a>,
+    subtype: Raw<'a>,
+    timestamp: Raw<'a>,
+    uuid: Raw<'a>,
+    is_sidechain: Raw<'a>,
+    session_id: Raw<'a>,
+    request_session_id: Raw<'a>,
+    is_api_error_message: Raw<'a>,
+    api_error_status: Raw<'a>,
+    error: Raw<'a>,
+    quota_limits: Raw<'a>,
+    compact_metadata: Raw<'a>,
+    attachment: Raw<'a>,
+    pub message: Option<Message<'a>>,
+    pub is_meta: Raw<'a>,
+    pub is_compact_summary: Raw<'a>,
+    pub prompt_source: Raw<'a>,
+    pub tool_use_result: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Message<'a> {
+    #[serde(borrow)]
+    pub content: Raw<'a>,
+    id: Raw<'a>,
+    model: Raw<'a>,
+    stop_reason: Raw<'a>,
+    usage: Raw<'a>,
+}
+
+/// The few fields that matter in the small objects that hang off a line.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Detail<'a> {
+    #[serde(rename = "type", borrow)]
+    kind: Raw<'a>,
+    status: Raw<'a>,
+    message: Raw<'a>,
+    resets_at: Raw<'a>,
+    post_tokens: Raw<'a>,
+    sent: Raw<'a>,
+    came: Raw<'a>,
+    model: Raw<'a>,
+    usage: Raw<'a>,
+    prompt: Raw<'a>,
+    command_mode: Raw<'a>,
+}
+
+fn detail(field: Raw<'_>) -> Detail<'_> {
+    parse(field).unwrap_or_default()
+}
+
+impl Format for Transcript {
+    fn parse(&self, record: &str, last_model: &mut String, sink: &mut dyn EventSink) -> bool {
+        let Ok(line) = serde_json::from_str::<Line<'_>>(record) else {
+            return is_of_another_type(record);
+        };
+        let Some(kind) = string(line.kind) else { return false };
+        let wants = sink.wants();
+        let at = string(line.timestamp).and_then(|text| text.parse().ok());
+        let mut emit = |kind| {
+            if wants.includes(&kind) {
+                let mut event = Event::new(at, kind);
+                event.in_subagent = flag(line.is_sidechain);
+                sink.event(event);
+            }
+        };
+        // Other types repeat messages and usage, so lines are chosen by type alone.
+        match (kind.as_ref(), &line.message) {
+            ("user", Some(message)) if wants.without(Wants::USAGE).any_of(Wants::ALL) => {
+                super::user::events(&line, message, &mut emit);
+            }
+            ("assistant", Some(message)) => assistant(&line, message, wants, &mut emit),
+            ("system", _) => system(&line).into_iter().for_each(emit),
+            ("attachment", _) => attachment(&line, last_model).into_iter().for_each(emit),
+            _ => {}
+        }
+        true
+    }
+
+    fn record_keys(&self) -> &[&str] {
+        &["type", "sessionId"]
+    }
+}
+
+/// A type that we do not read may use our field names for other things.
+fn is_of_another_type(record: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Typed {
+        r#type: String,
+    }
+    serde_json::from_str::<Typed>(record)
+        .is_ok_and(|line| !matches!(line.r#type.as_str(), "user" | "assistant"))
+}
+
+fn assistant(
+    line: &Line<'_>,
+    message: &Message<'_>,
+    wants: Wants,
+    emit: &mut dyn FnMut(EventKind),
+) {
+    let model = string(message.model).unwrap_or_default();
+    if flag(line.is_api_error_message) {
+        return emit(EventKind::ApiError(final_error(line, message)));
+    } else if model == "<synthetic>" {
+        return;
+    }
+    if wants.any_of(Wants::MESSAGES | Wants::TOOLS) {
+        let blocks = blocks(message.content);
+        let calls = || blocks.iter().filter(|block| block.kind == "tool_use");
+        let text = words(&blocks);
+        if !text.trim().is_empty() {
+            // Some versions write no stop reason at all.
+            let goes_on =
+                matches!(string(message.stop_reason).as_deref(), Some("tool_use" | "pause_turn"));
+            emit(EventKind::Reply(Reply::new(text, !goes_on && calls().next().is_none())));
+        }
+        calls().for_each(|block| emit(EventKind::ToolCall(tool_call(block))));
+    }
+    if let Some(call) = paid_call(line, message.usage, message.id, &model) {
+        emit(call);
+    }
+}
+
+fn paid_call(line: &Line<'_>, counts: Raw<'_>, id: Raw<'_>, model: &str) -> Option<EventKind> {
+    let mut usage = usage(counts)?;
+    usage.call_id = string(id).or_else(|| string(line.uuid)).unwrap_or_default().into_owned();
+    usage.model = model.to_owned();
+    usage.payer = string(line.request_session_id.or(line.session_id)).map(Into::into);
+    Some(EventKind::Usage(usage))
+}
+
+/// The counts in a `usage` object of the Anthropic API.
+pub fn usage(counts: Raw<'_>) -> Option<Usage> {
+    #[derive(Deserialize)]
+    struct Counts {
+        input_tokens: Option<u64>,
+        output_tokens: Option<u64>,
+        cache_creation_input_tokens: Option<u64>,
+        cache_read_input_tokens: Option<u64>,
+        cache_creation: Option<Split>,
+    }
+    #[derive(Deserialize)]
+    struct Split {
+        ephemeral_1h_input_tokens: Option<u64>,
+    }
+    let counts: Counts = parse(counts)?;
+    let mut usage = Usage::default();
+    usage.input = counts.input_tokens.unwrap_or(0);
+    usage.output = counts.output_tokens.unwrap_or(0);
+    usage.cache_write = counts.cache_creation_input_tokens.unwrap_or(0);
+    usage.cache_read = counts.cache_read_input_tokens.unwrap_or(0);
+    usage.cache_write_1h =
+        counts.cache_creation.and_then(|split| split.ephemeral_1h_input_tokens).unwrap_or(0);
+    Some(usage)
+}
+
+fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
+    let mut failure = Failure::new(parse(line.api_error_status), words(&blocks(message.content)));
+    failure.cause = match string(line.error).as_deref() {
+        Some("rate_limit") => Cause::RateLimit,
+        Some("server_error") => Cause::Provider,
+        Some("authentication_failed") => Cause::Login,
+        Some("billing_error") => Cause::Credit,
+        _ => failure.cause,
+    };
+    let resets_at = parse(detail(line.quota_limits).resets_at);
+    failure.clears_at = resets_at.and_then(|second| Timestamp::from_second(second).ok());
+    failure
+}
+
+fn system(line: &Line<'_>) -> Option<EventKind> {
+    match string(line.subtype)?.as_ref() {
+        "compact_boundary" => Some(EventKind::Compaction(Compaction::new(parse(
+            detail(line.compact_metadata).post_tokens,
+        )))),
+        "api_error" => {
+            let error = detail(line.error);
+            let message = string(error.message).unwrap_or_default();
+            Some(EventKind::Retry(Failure::new(parse(error.status), message)))
+        }
+        _ => None,
+    }
+}
+
+fn attachment(line: &Line<'_>, last_model: &mut String) -> Option<EventKind> {
+    let attachment = detail(line.attachment);
+    match string(attachment.kind)?.as_ref() {
+        // A compaction's request names the model, and a later line has its usage.
+        "model_call" => {
+            if let Some(model) = string(detail(attachment.sent).model) {
+                *last_model = model.into_owned();
+            }
+            paid_call(line, detail(attachment.came).usage, None, last_model)
+        }
+        "queued_command" if string(attachment.command_mode).is_none_or(|mode| mode == "prompt") => {
+            Some(EventKind::Prompt(Prompt::new(words(&blocks(attachment.prompt)))))
+        }
+        _ => None,
+    }
+}

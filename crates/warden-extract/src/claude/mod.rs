@@ -1,0 +1,46 @@
+//! Claude Code's formats: transcript lines, folder names and the registry of live sessions.
+
+mod lines;
+mod user;
+
+pub use lines::{Transcript, usage};
+use serde::Deserialize;
+
+/// The name of the folder under `projects/` for sessions started in `cwd`, a real path.
+pub fn project_folder(cwd: &str) -> String {
+    const MAX: usize = 200;
+    let kept = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map(char::from);
+    let name: String = cwd.encode_utf16().map(|unit| kept(unit).unwrap_or('-')).collect();
+    if name.len() <= MAX {
+        return name;
+    }
+    let step = |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(i32::from(unit));
+    let hash = cwd.encode_utf16().fold(0, step).unsigned_abs();
+    let places = std::iter::successors(Some(hash), |rest| (*rest >= 36).then_some(rest / 36));
+    let digits: Vec<_> = places.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+    format!("{}-{}", &name[..MAX], digits.iter().rev().collect::<String>())
+}
+
+/// A file `sessions/<pid>.json`. It outlives a killed process, so check the start time too.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Registered {
+    /// The process.
+    pub pid: u32,
+    /// The session that it is in now.
+    pub session_id: String,
+    proc_start: Option<String>,
+}
+
+impl Registered {
+    /// The entry in `bytes`, if it is one.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
+    }
+
+    /// When the process started, in clock ticks since boot.
+    pub fn start_ticks(&self) -> Option<u64> {
+        self.proc_start.as_ref()?.parse().ok()
+    }
+}

@@ -1,0 +1,73 @@
+use serde::Deserialize;
+use warden_core::text::clip;
+use warden_core::{Intent, Todo, ToolCall};
+
+use crate::content::{Block, Raw, parse, string};
+
+/// Enough of an argument to tell what the call did. A command can hold a whole file.
+const MAX_ARGUMENT: usize = 1000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input<'a> {
+    #[serde(borrow)]
+    file_path: Raw<'a>,
+    notebook_path: Raw<'a>,
+    path: Raw<'a>,
+    command: Raw<'a>,
+    description: Raw<'a>,
+    task: Raw<'a>,
+    subject: Raw<'a>,
+    #[serde(rename = "taskId")]
+    task_id: Raw<'a>,
+    status: Raw<'a>,
+    pattern: Raw<'a>,
+    url: Raw<'a>,
+    query: Raw<'a>,
+    #[serde(alias = "plan")]
+    todos: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+struct ListedTodo<'a> {
+    #[serde(borrow, alias = "step")]
+    content: Raw<'a>,
+    status: Raw<'a>,
+}
+
+/// The call in a tool block. It knows the tools of Claude Code and their lower-case namesakes.
+pub fn tool_call(block: &Block<'_>) -> ToolCall {
+    let name = string(block.name).unwrap_or_default();
+    let input: Input<'_> = parse(block.input).unwrap_or_default();
+    let first = |fields: &[Raw<'_>]| {
+        let text = fields.iter().find_map(|field| string(*field));
+        text.map(|text| clip(&text, MAX_ARGUMENT).into_owned())
+    };
+    let closed =
+        |status: Raw<'_>| matches!(string(status).as_deref(), Some("completed" | "deleted"));
+    let file = [input.file_path, input.notebook_path, input.path];
+
+    let intent = match name.to_ascii_lowercase().as_str() {
+        "write" | "edit" | "multiedit" | "notebookedit" => first(&file).map(Intent::Edit),
+        "bash" | "exec" | "mcp__openclaw__exec" => first(&[input.command]).map(Intent::Command),
+        "agent" | "task" | "sessions_spawn" => {
+            first(&[input.description, input.task]).map(Intent::Spawn)
+        }
+        "taskcreate" => first(&[input.subject]).map(Intent::AddTodo),
+        "taskupdate" if input.status.is_some() => {
+            let id = first(&[input.task_id]).or_else(|| Some(input.task_id?.get().to_owned()));
+            id.map(|id| Intent::MarkTodo(id, closed(input.status)))
+        }
+        "todowrite" | "update_plan" => parse::<Vec<ListedTodo<'_>>>(input.todos).map(|list| {
+            let todo = |t: &ListedTodo<'_>| Some(Todo::new(first(&[t.content])?, closed(t.status)));
+            Intent::SetTodos(list.iter().filter_map(|listed| todo(listed)).collect())
+        }),
+        _ => None,
+    };
+    let intent = intent.unwrap_or_else(|| {
+        let others = [input.pattern, input.url, input.query, input.command, input.description];
+        Intent::Other(first(&file).or_else(|| first(&others)).unwrap_or_default())
+    });
+    let id = string(block.id).unwrap_or_default();
+    ToolCall::new(&id, &name, intent, block.input.map_or("", |raw| raw.get()))
+}

@@ -1,0 +1,65 @@
+//! The new content of each memory file, given the old.
+//!
+//! The layouts are those of the bash session-warden, so either tool reads what the other wrote.
+//! Files that an agent also writes are handled as bytes: whatever is not ours stays as it is.
+
+mod block;
+mod context;
+mod note;
+
+pub use block::{BLOCK_BUDGET, has_block, pointer, with_block};
+pub use context::with_context;
+pub use note::{index_with, note, note_name, note_owner, pending_in_note};
+use warden_core::Timestamp;
+use warden_core::text::one_line;
+
+/// Which session a memory file is about.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Caption {
+    channel: String,
+    session: String,
+    time: String,
+}
+
+impl Caption {
+    /// `at` should be the session's last activity, so that an idle session's files do not change.
+    pub fn new(channel: &str, session: &str, at: Timestamp) -> Self {
+        Self {
+            channel: without_markers(&one_line(channel, 1000)),
+            session: one_line(session, 100),
+            time: warden_core::time::to_the_second(at),
+        }
+    }
+
+    /// The chat's key, as the files spell it.
+    pub fn channel(&self) -> &str {
+        &self.channel
+    }
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// `text`, with the line ends that `file` uses.
+fn in_style_of(file: &[u8], text: &str) -> Vec<u8> {
+    match lines(file).next() {
+        Some(first) if first.ends_with(b"\r\n") => text.replace('\n', "\r\n").into_bytes(),
+        _ => text.as_bytes().to_vec(),
+    }
+}
+
+/// Adds the line breaks after which a new paragraph can start.
+fn end_paragraph(text: &mut Vec<u8>) {
+    let line_break = in_style_of(text, "\n");
+    while lines(text).last().is_some_and(|last| last != b"\n" && last != b"\r\n") {
+        text.extend(&line_break);
+    }
+}
+
+/// Defuses a marker that a conversation quoted.
+fn without_markers(text: &str) -> String {
+    text.replace("<!-- SESSION-WARDEN", "&lt;!-- SESSION-WARDEN")
+        .replace("<!-- CRASH-BUFFER", "&lt;!-- CRASH-BUFFER")
+}

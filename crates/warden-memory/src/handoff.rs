@@ -1,0 +1,188 @@
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use warden_core::Timestamp;
+use warden_core::text::one_line;
+
+use crate::observed::Call;
+use crate::{Item, ItemKind, Observed, Summary};
+
+/// How a session's last turn ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It was over, whether or not it had a reply.
+    Finished,
+    /// It was cut off, in the way that the text describes.
+    CutOff(String),
+}
+
+/// What a new session is told. It is useful with no model at all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Handoff {
+    /// The last thing that happened in the session.
+    pub last_at: Option<Timestamp>,
+    /// How the last turn was cut off, if it was.
+    pub cut_off: Option<String>,
+    /// Whether work was cut off that a wake should take up.
+    pub interrupted_work: bool,
+    /// Messages that got no answer, word for word.
+    pub unanswered: Vec<String>,
+    /// Messages that failed again when they were replayed. Only the full text shows them.
+    pub withheld: Vec<String>,
+    /// Open work and standing instructions, this session's first.
+    pub items: Vec<Item>,
+    /// The model's account.
+    pub summary: Option<Summary>,
+    /// Whether a model was asked and gave no usable account.
+    pub summary_failed: bool,
+    /// The file that holds the full text.
+    pub full_text_at: Option<PathBuf>,
+    /// The folder that holds the archived conversation.
+    pub archive: Option<PathBuf>,
+    pub(crate) story: Story,
+    /// How many of the items this session added.
+    fresh_items: usize,
+}
+
+/// The observed part that is only ever shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Story {
+    pub objective: Option<String>,
+    pub requests: Vec<String>,
+    pub last_reply: Option<String>,
+    pub files: Vec<String>,
+    pub commands: Vec<String>,
+    pub open_calls: Vec<String>,
+    pub background: Vec<String>,
+    pub compaction: Option<String>,
+    /// The gist of the session before.
+    pub earlier: Option<String>,
+}
+
+impl Handoff {
+    /// The handoff of a session that began with `previous` in front of it.
+    pub fn build(observed: &Observed, previous: Option<&Self>, ending: Ending) -> Self {
+        let mut handoff =
+            Self { last_at: observed.last_at, story: story_of(observed), ..Self::default() };
+        if let Ending::CutOff(how) = ending {
+            handoff.cut_off = Some(one_line(&how, 300));
+            handoff.unanswered.clone_from(&observed.unanswered);
+            // Waking the agent because our own wake failed would go on for ever.
+            handoff.interrupted_work = !observed.in_wake && !observed.open_calls.is_empty();
+        }
+        let open = observed.todos.iter().filter(|todo| !todo.done).map(|todo| &todo.item);
+        handoff.items = open.chain(&observed.instructions).cloned().collect();
+        handoff.fresh_items = handoff.items.len();
+        if let Some(previous) = previous {
+            handoff.carry_over(observed, previous);
+        }
+        handoff
+    }
+
+    /// A handoff of nothing but open work, such as another tool left.
+    pub fn of_open_items<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let items = texts.into_iter().map(|text| Item::new(ItemKind::Open, text)).collect();
+        Self { items, ..Self::default() }
+    }
+
+    fn carry_over(&mut self, observed: &Observed, previous: &Self) {
+        let seen = observed.todos.iter().map(|todo| &todo.item).chain(&observed.instructions);
+        let seen: HashSet<_> = seen.map(|item| &item.id).collect();
+        // The oldest come first, so that the budget does not hide an item just for lasting.
+        let (newer, older) =
+            previous.items.split_at(previous.fresh_items.min(previous.items.len()));
+        self.items
+            .extend(older.iter().chain(newer).filter(|item| !seen.contains(&item.id)).cloned());
+
+        if observed.answered {
+            self.story.earlier = previous.gist();
+            return;
+        }
+        // A session that never got to answer has learnt nothing, so the last story still holds.
+        self.story.inherit(&previous.story);
+        self.summary.clone_from(&previous.summary);
+        self.last_at = self.last_at.max(previous.last_at);
+        self.withheld.clone_from(&previous.withheld);
+        if observed.woken {
+            self.withheld.extend(previous.unanswered.iter().cloned());
+        } else {
+            let waiting = previous.unanswered.iter().filter(|old| !self.unanswered.contains(old));
+            self.unanswered = waiting.chain(&self.unanswered).cloned().collect();
+            self.interrupted_work |= previous.interrupted_work;
+            self.cut_off = self.cut_off.take().or_else(|| previous.cut_off.clone());
+        }
+        self.forget_withheld();
+    }
+
+    /// A message that breaks the model must not come back by way of the other sections.
+    fn forget_withheld(&mut self) {
+        let withheld: Vec<_> = self.withheld.iter().map(|text| one_line(text, 600)).collect();
+        self.story.requests.retain(|request| !withheld.contains(request));
+        self.story.objective.take_if(|objective| withheld.contains(objective));
+    }
+
+    fn gist(&self) -> Option<String> {
+        let summarised = self.summary.as_ref().map(|summary| summary.happening.clone());
+        summarised.or_else(|| self.story.objective.clone()).or_else(|| self.story.earlier.clone())
+    }
+
+    /// Adds a model's account. It can add items, and close only those whose id it names.
+    pub fn compose(&mut self, summary: &Summary) {
+        let open = summary.pending.iter().map(|text| Item::new(ItemKind::Open, text));
+        let rules = summary.instructions.iter().map(|text| Item::new(ItemKind::Instruction, text));
+        let mut older = self.items.split_off(self.fresh_items.min(self.items.len()));
+        for item in open.chain(rules) {
+            if !self.items.iter().chain(&older).any(|known| known.id == item.id) {
+                self.items.push(item);
+            }
+        }
+        for list in [&mut self.items, &mut older] {
+            list.retain(|item| !summary.closed.contains(&item.id));
+        }
+        self.fresh_items = self.items.len();
+        self.items.append(&mut older);
+        (self.summary, self.summary_failed) = (Some(summary.clone()), false);
+    }
+
+    /// Whether someone is waiting for the agent, so that waking it is worth the tokens.
+    pub fn needs_wake(&self) -> bool {
+        !self.unanswered.is_empty() || self.interrupted_work
+    }
+}
+
+fn story_of(observed: &Observed) -> Story {
+    let newest_first = |list: &[String]| list.iter().rev().cloned().collect::<Vec<_>>();
+    Story {
+        objective: observed.objective.clone(),
+        requests: newest_first(&observed.requests),
+        last_reply: observed.last_reply.clone(),
+        files: newest_first(&observed.files),
+        commands: [newest_first(&observed.milestones), newest_first(&observed.commands)].concat(),
+        open_calls: observed.open_calls.iter().rev().map(Call::line).collect(),
+        background: observed.background.iter().rev().map(Call::line).collect(),
+        compaction: observed.compaction.clone(),
+        earlier: None,
+    }
+}
+
+impl Story {
+    fn inherit(&mut self, older: &Self) {
+        let append = |own: &mut Vec<String>, older: &[String], max| {
+            let unseen: Vec<_> = older.iter().filter(|line| !own.contains(line)).cloned().collect();
+            own.extend(unseen.into_iter().take(usize::saturating_sub(max, own.len())));
+        };
+        append(&mut self.requests, &older.requests, 5);
+        append(&mut self.files, &older.files, 60);
+        append(&mut self.commands, &older.commands, 24);
+        append(&mut self.open_calls, &older.open_calls, 50);
+        self.objective = older.objective.clone().or(self.objective.take());
+        self.last_reply = self.last_reply.take().or_else(|| older.last_reply.clone());
+        self.compaction = self.compaction.take().or_else(|| older.compaction.clone());
+        self.earlier.clone_from(&older.earlier);
+    }
+}

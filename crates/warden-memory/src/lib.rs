@@ -1,0 +1,31 @@
+//! What a new session needs to know about the one that it replaces.
+//!
+//! [`Observed`] folds a session's events. [`Handoff::build`] joins that with the open [`Item`]s of
+//! the handoff before, [`Handoff::compose`] adds a model's [`Summary`] if there is one, and
+//! [`Handoff::render`] fits the result to a budget. [`files`] gives the new text of each memory file.
+//!
+//! ```
+//! use warden_core::{Event, EventKind, Prompt};
+//! use warden_memory::{Ending, Handoff, Observed};
+//!
+//! let mut first = Observed::default();
+//! first.add(&Event::new(None, EventKind::Prompt(Prompt::new("Never deploy on Fridays."))));
+//! let handoff = Handoff::build(&first, None, Ending::Finished);
+//!
+//! // The next session never mentions the rule, and it is handed on all the same.
+//! let handoff = Handoff::build(&Observed::default(), Some(&handoff), Ending::Finished);
+//! assert!(handoff.render(4000).contains("Never deploy on Fridays."));
+//! ```
+
+pub mod files;
+mod fit;
+mod handoff;
+mod items;
+mod observed;
+mod render;
+mod summary;
+
+pub use handoff::{Ending, Handoff};
+pub use items::{Item, ItemKind};
+pub use observed::Observed;
+pub use summary::Summary;

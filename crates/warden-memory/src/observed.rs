@@ -1,0 +1,226 @@
+use serde::{Deserialize, Serialize};
+use warden_core::text::{clip, one_line};
+use warden_core::{
+    Event, EventKind, EventSink, Intent, Prompt, Speaker, Timestamp, ToolCall, ToolResult, Wants,
+};
+
+use crate::items::{Item, ItemKind, instructions_in};
+
+// Every list is bounded, so a session of any size folds into a few hundred kilobytes at most.
+const MAX_MESSAGE: usize = 32_000;
+const MAX_UNANSWERED: usize = 20;
+const MAX_REQUESTS: usize = 5;
+const MAX_FILES: usize = 60;
+const MAX_COMMANDS: usize = 12;
+const MAX_CALLS: usize = 50;
+const MAX_ITEMS: usize = 1000;
+
+/// What the events of one generation show, with no model's help.
+///
+/// It keeps the text that it is given, so put secrets out of the way first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    pub(crate) last_at: Option<Timestamp>,
+    pub(crate) objective: Option<String>,
+    pub(crate) requests: Vec<String>,
+    pub(crate) unanswered: Vec<String>,
+    pub(crate) last_reply: Option<String>,
+    pub(crate) instructions: Vec<Item>,
+    pub(crate) todos: Vec<TodoRecord>,
+    pub(crate) files: Vec<String>,
+    pub(crate) commands: Vec<String>,
+    /// Test runs and commits, which later commands must not crowd out.
+    pub(crate) milestones: Vec<String>,
+    pub(crate) open_calls: Vec<Call>,
+    pub(crate) background: Vec<Call>,
+    pub(crate) compaction: Option<String>,
+    /// Whether any turn of the generation was answered.
+    pub(crate) answered: bool,
+    /// Whether one of our wakes reached the generation.
+    pub(crate) woken: bool,
+    /// Whether the last turn is one of our wakes.
+    pub(crate) in_wake: bool,
+    turn_open: bool,
+    error: Option<String>,
+    /// The last reply and what it answered, in case a tool call shows that the turn went on.
+    last_answer: Option<(Option<Timestamp>, Vec<String>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TodoRecord {
+    runtime_id: Option<String>,
+    pub item: Item,
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Call {
+    id: String,
+    name: String,
+    intent: Intent,
+}
+
+impl Call {
+    pub fn line(&self) -> String {
+        one_line(&format!("{} {}", self.name, self.intent.subject()), 200)
+    }
+}
+
+impl Observed {
+    /// Takes in the next event.
+    pub fn add(&mut self, event: &Event) {
+        if event.in_subagent {
+            return self.add_subagent_work(event);
+        }
+        match &event.kind {
+            EventKind::Prompt(prompt) => self.add_prompt(prompt),
+            EventKind::Reply(reply) => {
+                // Remarks between tool calls can come from another source, after the final reply.
+                if reply.ends_turn || event.at >= self.last_at {
+                    self.last_reply = Some(clip(reply.text.trim(), 2000).into_owned());
+                }
+                if reply.ends_turn && self.turn_open {
+                    (self.answered, self.turn_open, self.error) = (true, false, None);
+                    self.last_answer = Some((event.at, std::mem::take(&mut self.unanswered)));
+                }
+            }
+            EventKind::ToolCall(call) => {
+                if let Some((_, messages)) = self.last_answer.take_if(|(at, _)| *at < event.at) {
+                    (self.unanswered, self.turn_open) = (messages, true);
+                }
+                self.add_call(call);
+            }
+            EventKind::ToolResult(result) => self.add_result(result),
+            EventKind::BackgroundEnded(id) => self.background.retain(|call| call.id != *id),
+            EventKind::CompactionSummary(summary) => {
+                self.compaction = Some(clip(summary, 12_000).into_owned());
+            }
+            EventKind::ApiError(failure) => self.error = Some(one_line(&failure.message, 200)),
+            // Whoever stops a turn does not want it taken up again.
+            EventKind::Interrupted => (self.unanswered, self.turn_open) = (Vec::new(), false),
+            _ => return,
+        }
+        self.last_at = self.last_at.max(event.at);
+    }
+
+    /// Why the last turn seems unfinished, going by the events alone.
+    pub fn unfinished(&self) -> Option<String> {
+        self.turn_open.then(|| match (&self.error, self.open_calls.is_empty()) {
+            (Some(error), _) => format!("the last turn failed: {error}"),
+            (None, false) => "a tool call never returned".to_owned(),
+            (None, true) => "the last turn has no answer".to_owned(),
+        })
+    }
+
+    fn add_prompt(&mut self, prompt: &Prompt) {
+        (self.turn_open, self.error, self.last_answer) = (true, None, None);
+        self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
+        self.woken |= self.in_wake;
+        let text = prompt.text.trim();
+        if prompt.speaker != Speaker::Person || text.is_empty() {
+            return;
+        }
+        let message = clip(text, MAX_MESSAGE);
+        self.objective.get_or_insert_with(|| one_line(text, 600));
+        // A runtime may record a message again with each retry.
+        push_latest(&mut self.requests, one_line(text, 600), MAX_REQUESTS);
+        for item in instructions_in(&message) {
+            if self.instructions.len() < MAX_ITEMS && !self.instructions.contains(&item) {
+                self.instructions.push(item);
+            }
+        }
+        push_latest(&mut self.unanswered, message.into_owned(), MAX_UNANSWERED);
+    }
+
+    /// A subagent's edits are the session's too. The rest of its story is its own.
+    fn add_subagent_work(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::ToolCall(call) if matches!(call.intent, Intent::Edit(_)) => {
+                self.add_call(call)
+            }
+            EventKind::ToolResult(result) => self.add_result(result),
+            _ => {}
+        }
+    }
+
+    fn add_call(&mut self, call: &ToolCall) {
+        let call =
+            Call { id: call.id.clone(), name: call.name.clone(), intent: call.intent.clone() };
+        push_latest(&mut self.open_calls, call, MAX_CALLS);
+    }
+
+    fn add_result(&mut self, result: &ToolResult) {
+        let Some(at) = self.open_calls.iter().position(|call| call.id == result.call_id) else {
+            return;
+        };
+        let call = self.open_calls.remove(at);
+        if result.in_background {
+            return push_latest(&mut self.background, call, MAX_CALLS);
+        }
+        match call.intent {
+            Intent::Command(command) => self.add_command(&command, result),
+            _ if result.is_error => {}
+            Intent::Edit(path) => push_latest(&mut self.files, one_line(&path, 300), MAX_FILES),
+            Intent::AddTodo(text) => self.add_todo(result.todo_id.clone(), &text, false),
+            Intent::MarkTodo(id, done) => {
+                let named = |todo: &&mut TodoRecord| todo.runtime_id.as_ref() == Some(&id);
+                // A new backend session numbers its to-dos from 1 again.
+                self.todos.iter_mut().rfind(named).into_iter().for_each(|todo| todo.done = done);
+            }
+            Intent::SetTodos(list) => {
+                // Finished ones stay, because they close items that were carried in.
+                self.todos.retain(|todo| todo.done);
+                list.iter().for_each(|todo| self.add_todo(None, &todo.text, todo.done));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_todo(&mut self, runtime_id: Option<String>, text: &str, done: bool) {
+        let item = Item::new(ItemKind::Open, text);
+        self.todos.retain(|todo| todo.item.id != item.id);
+        if self.todos.len() >= MAX_ITEMS {
+            self.todos.remove(self.todos.iter().position(|todo| todo.done).unwrap_or(0));
+        }
+        self.todos.push(TodoRecord { runtime_id, item, done });
+    }
+
+    fn add_command(&mut self, command: &str, result: &ToolResult) {
+        let commits = command.contains("git commit");
+        let runs_tests = |word: &str| {
+            matches!(word, "test" | "tests" | "pytest" | "jest" | "vitest" | "nextest")
+        };
+        let outcome = match (result.is_error, commits) {
+            (true, _) => format!("failed: {}", one_line(&result.excerpt, 120)),
+            (false, true) => format!("ok: {}", one_line(&result.excerpt, 80)),
+            (false, false) => "ok".to_owned(),
+        };
+        let milestone = commits || command.split_whitespace().take(6).any(runs_tests);
+        let list = if milestone { &mut self.milestones } else { &mut self.commands };
+        push_latest(list, format!("`{}` {outcome}", one_line(command, 160)), MAX_COMMANDS);
+    }
+}
+
+/// Puts `entry` last, once, and forgets the oldest beyond `max`.
+fn push_latest<T: PartialEq>(list: &mut Vec<T>, entry: T, max: usize) {
+    list.retain(|known| *known != entry);
+    if list.len() >= max {
+        list.remove(0);
+    }
+    list.push(entry);
+}
+
+impl EventSink for Observed {
+    fn wants(&self) -> Wants {
+        Wants::ALL.without(Wants::USAGE)
+    }
+
+    fn event(&mut self, event: Event) {
+        self.add(&event);
+    }
+
+    fn restart(&mut self) {
+        *self = Self::default();
+    }
+}

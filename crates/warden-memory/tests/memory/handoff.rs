@@ -1,0 +1,155 @@
+use proptest::prelude::*;
+use warden_core::*;
+use warden_memory::*;
+
+#[derive(Default)]
+struct Session(Observed, i64);
+
+impl Session {
+    fn add(mut self, kind: EventKind) -> Self {
+        self.1 += 1;
+        self.0.add(&Event::new(Timestamp::from_second(self.1).ok(), kind));
+        // It is stored between passes, so it has to survive that.
+        Self(serde_json::from_str(&serde_json::to_string(&self.0).unwrap()).unwrap(), self.1)
+    }
+
+    fn ask(self, text: &str) -> Self {
+        self.add(EventKind::Prompt(Prompt::new(text)))
+    }
+
+    fn reply(self, text: &str) -> Self {
+        self.add(EventKind::Reply(Reply::new(text, true)))
+    }
+
+    fn call(self, intent: Intent) -> Self {
+        let id = self.1.to_string();
+        self.add(EventKind::ToolCall(ToolCall::new(&id, "Tool", intent, "")))
+    }
+
+    fn run(self, intent: Intent, error: Option<&str>) -> Self {
+        let result = ToolResult::new(&self.1.to_string(), error.is_some(), error.unwrap_or("fine"));
+        self.call(intent).add(EventKind::ToolResult(result))
+    }
+
+    fn handoff(&self, previous: Option<&Handoff>) -> Handoff {
+        Handoff::build(
+            &self.0,
+            previous,
+            self.0.unfinished().map_or(Ending::Finished, Ending::CutOff),
+        )
+    }
+}
+
+fn texts(handoff: &Handoff) -> Vec<&str> {
+    handoff.items.iter().map(|item| item.text.as_str()).collect()
+}
+
+#[test]
+fn outcomes_are_observed_and_a_failed_edit_changed_nothing() {
+    let text = Session::default()
+        .ask("Fix it")
+        .run(Intent::Edit("good.rs".into()), None)
+        .run(Intent::Edit("bad.rs".into()), Some("no match"))
+        .run(Intent::Command("cargo test".into()), Some("2 failed"))
+        .run(Intent::Command("git commit -m x".into()), None)
+        .reply("So far, so good")
+        .call(Intent::Command("deploy".into()))
+        .handoff(None)
+        .render(4000);
+    assert!(text.starts_with("INCOMPLETE: a tool call never returned."), "{text}");
+    for expected in [
+        "> Fix it",
+        "- good.rs",
+        "`cargo test` failed: 2 failed",
+        "`git commit -m x` ok: fine",
+        "- Tool deploy",
+    ] {
+        assert!(text.contains(expected), "{expected} in {text}");
+    }
+    assert!(!text.contains("bad.rs"));
+}
+
+#[test]
+fn only_sentences_that_set_a_rule_become_instructions() {
+    let message = "Never mind. Please always use v1.2 here. Should we always test?\n\
+        - From now on, reply in French\n> never quote me\n```\nalways_on = 1\nalways ok\n```";
+    let handoff = Session::default().ask(message).reply("Oui").handoff(None);
+    assert_eq!(texts(&handoff), ["Please always use v1.2 here.", "From now on, reply in French"]);
+}
+
+#[test]
+fn an_item_is_closed_by_an_event_or_by_its_id_and_by_nothing_else() {
+    let todos = ["Write docs", "Tag the release", "Tell Ops"].map(|text| Todo::new(text, false));
+    let first = Session::default()
+        .ask("Go")
+        .run(Intent::SetTodos(todos.into()), None)
+        .reply("Ok")
+        .handoff(None);
+
+    let done = Intent::SetTodos(vec![Todo::new("write docs.", true)]);
+    let mut second = Session::default().ask("On").run(done, None).reply("Ok").handoff(Some(&first));
+    assert_eq!(texts(&second), ["Tag the release", "Tell Ops"]);
+
+    let (tag, tell) = (&first.items[1].id, &first.items[2].id);
+    let answer = format!(
+        "## What was happening\nAll is done.\n## Pending / unfinished\n- [{tell}] reworded\n- Rest\n\
+         ## Closed\n- [{tag}] finished, unlike {tell}\n- Tell Ops"
+    );
+    second.compose(&Summary::parse(&answer).unwrap());
+    assert_eq!(texts(&second), ["Rest", "Tell Ops"]);
+}
+
+#[test]
+fn a_refusal_is_no_summary() {
+    let long_refusal = format!("I’m sorry, but {}", "I really cannot do this. ".repeat(9));
+    for answer in ["", "OK", "## What was happening\n", "## Closed\n- o-12345678", &long_refusal] {
+        assert_eq!(Summary::parse(answer), None, "{answer}");
+    }
+    assert!(Summary::parse(&"You were busy. ".repeat(7)).is_some());
+}
+
+#[test]
+fn a_message_is_replayed_once_and_then_withheld() {
+    let first = Session::default()
+        .ask("Plan it")
+        .reply("Planned")
+        .ask("poison")
+        .ask("poison")
+        .handoff(None);
+    assert_eq!(first.unanswered, ["poison"]);
+    let wake = first.wake_text(None);
+    assert!(wake.starts_with("INCOMPLETE:") && wake.contains("\n> poison\n"));
+
+    let never_woken = Session::default().ask("hello?").handoff(Some(&first));
+    assert_eq!(never_woken.unanswered, ["poison", "hello?"]);
+
+    let second = Session::default().ask(&Prompt::tagged(&wake, "wake 1")).handoff(Some(&first));
+    assert!(!second.needs_wake());
+    assert!(!second.render(4000).contains("poison") && second.render(4000).contains("Plan it"));
+    assert!(second.render_full().contains("> poison"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
+
+    #[test]
+    fn a_handoff_fits_its_budget_and_keeps_its_pointer(
+        budget in 600..9000usize, todos in 0..120usize, size in 1..3000usize,
+    ) {
+        let list = (0..todos).map(|n| Todo::new(format!("Step {n} 数据"), false)).collect();
+        let mut handoff = Session::default()
+            .ask(&"Always be 数. ".repeat(size))
+            .run(Intent::SetTodos(list), None)
+            .add(EventKind::CompactionSummary("line\n".repeat(size)))
+            .reply(&"é".repeat(size))
+            .ask(&format!("Urgent {}", "x\n".repeat(size)))
+            .handoff(None);
+        handoff.full_text_at = Some("/state/handoff.md".into());
+
+        let text = handoff.render(budget);
+        prop_assert!(text.chars().count() <= budget);
+        prop_assert!(text.contains("## Next action") && text.contains("> Urgent"), "{}", text);
+        prop_assert!(text.ends_with("Full text: /state/handoff.md\n"), "{}", text);
+        prop_assert_eq!(handoff.render_full().matches("] Step ").count(), todos);
+    }
+}

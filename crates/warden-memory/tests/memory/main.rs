@@ -1,0 +1,16 @@
+//! Handoffs and memory files.
+#![allow(clippy::unwrap_used)]
+
+mod files;
+mod handoff;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config {
+        cases: 512,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
