@@ -43,8 +43,10 @@ pub struct Source {
     pub stamp: String,
     /// Its file name in an archive.
     pub name: String,
-    /// The file that an archived copy is restored to, if it is a file.
+    /// The file that holds it.
     pub path: Option<PathBuf>,
+    /// Whether an archived copy, put back at `path`, lets a person resume the conversation.
+    pub restorable: bool,
 }
 
 impl Source {
@@ -57,6 +59,7 @@ impl Source {
             stamp,
             name: crate::text::safe_name(id),
             path: None,
+            restorable: false,
         }
     }
 }

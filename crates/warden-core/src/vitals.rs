@@ -17,6 +17,8 @@ const REMEMBERED: usize = 64;
 pub struct Vitals {
     /// Prompts in the main thread.
     pub prompts: u64,
+    /// Those of them that a person sent.
+    pub requests: u64,
     /// Compactions of the main thread.
     pub compactions: u64,
     /// The context size at the first model call.
@@ -55,6 +57,7 @@ impl Vitals {
             _ if event.in_subagent => {}
             (Prompt(prompt), at) => {
                 self.prompts += 1;
+                self.requests += u64::from(prompt.speaker == Speaker::Person);
                 self.last_prompt = self.last_prompt.max(at);
                 if let Speaker::Warden(tag) = &prompt.speaker {
                     remember(&mut self.wake_tags, tag.clone());
@@ -105,6 +108,11 @@ impl Vitals {
         let mut run = self.recent_calls.range(self.recent_calls.len().checked_sub(count)?..);
         let (fingerprint, since) = run.next()?;
         run.all(|(other, _)| other == fingerprint).then_some(*since)
+    }
+
+    /// The tag of the last turn that we started.
+    pub fn last_tag(&self) -> Option<&str> {
+        self.wake_tags.back().map(String::as_str)
     }
 
     /// Whether the wake with this tag has reached the chat.

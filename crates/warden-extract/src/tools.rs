@@ -60,7 +60,7 @@ pub fn tool_call(block: &Block<'_>) -> ToolCall {
         }
         "todowrite" | "update_plan" => parse::<Vec<ListedTodo<'_>>>(input.todos).map(|list| {
             let todo = |t: &ListedTodo<'_>| Some(Todo::new(first(&[t.content])?, closed(t.status)));
-            Intent::SetTodos(list.iter().filter_map(|listed| todo(listed)).collect())
+            Intent::SetTodos(list.iter().filter_map(todo).collect())
         }),
         _ => None,
     };

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -84,6 +84,13 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     created.map_err(|error| Error::io("create", folder, &error))
 }
 
+/// Creates `folder` if need be, and closes it to other users.
+pub fn make_private(folder: &Path) -> Result<()> {
+    create_folder(folder)?;
+    let closed = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    closed.map_err(|error| Error::io("protect", folder, &error))
+}
+
 /// A file that takes the place of another, whole, when it is committed.
 ///
 /// It gets the old file's mode and owner; a new file is private. A symlink is written through.
@@ -151,7 +158,7 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
 

@@ -9,13 +9,16 @@ use crate::observed::Call;
 use crate::{Item, ItemKind, Observed, Summary};
 
 /// How a session's last turn ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
     /// It was over, whether or not it had a reply.
     Finished,
     /// It was cut off, in the way that the text describes.
     CutOff(String),
+    /// It was cut off by something outside the session, so no message of it is to blame.
+    Blocked(String),
 }
 
 /// What a new session is told. It is useful with no model at all.
@@ -69,7 +72,8 @@ impl Handoff {
     pub fn build(observed: &Observed, previous: Option<&Self>, ending: Ending) -> Self {
         let mut handoff =
             Self { last_at: observed.last_at, story: story_of(observed), ..Self::default() };
-        if let Ending::CutOff(how) = ending {
+        let blameless = matches!(ending, Ending::Blocked(_));
+        if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
             handoff.cut_off = Some(one_line(&how, 300));
             handoff.unanswered.clone_from(&observed.unanswered);
             // Waking the agent because our own wake failed would go on for ever.
@@ -79,7 +83,7 @@ impl Handoff {
         handoff.items = open.chain(&observed.instructions).cloned().collect();
         handoff.fresh_items = handoff.items.len();
         if let Some(previous) = previous {
-            handoff.carry_over(observed, previous);
+            handoff.carry_over(observed, previous, observed.woken && !blameless);
         }
         handoff
     }
@@ -90,7 +94,7 @@ impl Handoff {
         Self { items, ..Self::default() }
     }
 
-    fn carry_over(&mut self, observed: &Observed, previous: &Self) {
+    fn carry_over(&mut self, observed: &Observed, previous: &Self, replay_failed: bool) {
         let seen = observed.todos.iter().map(|todo| &todo.item).chain(&observed.instructions);
         let seen: HashSet<_> = seen.map(|item| &item.id).collect();
         // The oldest come first, so that the budget does not hide an item just for lasting.
@@ -108,7 +112,7 @@ impl Handoff {
         self.summary.clone_from(&previous.summary);
         self.last_at = self.last_at.max(previous.last_at);
         self.withheld.clone_from(&previous.withheld);
-        if observed.woken {
+        if replay_failed {
             self.withheld.extend(previous.unanswered.iter().cloned());
         } else {
             let waiting = previous.unanswered.iter().filter(|old| !self.unanswered.contains(old));

@@ -32,35 +32,52 @@ pub fn read(
     from: &Cursor,
     sink: &mut dyn EventSink,
 ) -> io::Result<Cursor> {
-    let Position { mut offset, mut memo, .. } = match Position::resume(from, &mut input)? {
-        Some(position) => position,
-        None => {
-            sink.restart();
-            Position::default()
-        }
-    };
+    let Position { offset, mut memo } = Position::resume(from, &mut input)?.unwrap_or_else(|| {
+        sink.restart();
+        Position::default()
+    });
     input.seek(SeekFrom::Start(offset))?;
-    let mut lines = BufReader::with_capacity(256 << 10, &mut input);
-    let mut line = Vec::new();
+    let (mut length, rest) = read_whole_lines(&mut input, format, &mut memo, sink)?;
+    // An object that closes cannot grow, so it need not wait for its line break.
+    if str::from_utf8(&rest).is_ok_and(|text| parse_object(text, format, &mut memo, sink)) {
+        length += rest.len() as u64;
+    }
+    Position::cursor(offset + length, memo, &mut input)
+}
+
+/// Gives `sink` the events of a file or pipe that will not be read again. An unfinished last line
+/// counts as damage.
+pub fn read_all(input: impl Read, format: &dyn Format, sink: &mut dyn EventSink) -> io::Result<()> {
+    let mut memo = String::new();
+    let (_, rest) = read_whole_lines(input, format, &mut memo, sink)?;
+    read_record(&rest, format, &mut memo, sink);
+    Ok(())
+}
+
+/// Returns the length of the whole lines, and the start of an unfinished one after them.
+fn read_whole_lines(
+    input: impl Read,
+    format: &dyn Format,
+    memo: &mut String,
+    sink: &mut dyn EventSink,
+) -> io::Result<(u64, Vec<u8>)> {
+    let mut input = BufReader::with_capacity(256 << 10, input);
+    let (mut length, mut line) = (0, Vec::new());
     loop {
         line.clear();
-        let mut length = lines.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line)? as u64;
+        input.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line)?;
         if line.ends_with(b"\n") {
-            read_record(&line, format, &mut memo, sink);
-        } else if line.len() == MAX_LINE {
-            let Some(rest) = skip_line(&mut lines)? else { break };
+            read_record(&line, format, memo, sink);
+        } else if line.len() == MAX_LINE
+            && let Some(rest) = skip_line(&mut input)?
+        {
             length += rest;
             sink.damaged();
         } else {
-            // An object that closes cannot grow, so it need not wait for its line break.
-            if str::from_utf8(&line).is_ok_and(|text| parse_object(text, format, &mut memo, sink)) {
-                offset += length;
-            }
-            break;
+            return Ok((length, line));
         }
-        offset += length;
+        length += line.len() as u64;
     }
-    Position::cursor(offset, memo, &mut input)
 }
 
 /// Gives `sink` the events of one line, or all that can be recovered from it.

@@ -1,0 +1,7 @@
+//! Claude Code behind a CLI-backed agent: its processes and its transcripts.
+
+mod children;
+mod transcripts;
+
+pub use children::Children;
+pub use transcripts::{Transcripts, Unbound, memory_folder};

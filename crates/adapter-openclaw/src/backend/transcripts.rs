@@ -1,0 +1,178 @@
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use warden_core::time::{after, between};
+use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Wants};
+use warden_extract::claude::{self, project_folder};
+use warden_extract::jsonl;
+use warden_host::files;
+
+use crate::Home;
+use crate::entry::{Number, Status};
+use crate::fleet::Agent;
+use crate::store::Row;
+
+/// How long Claude Code may take to record its first prompt, on a busy machine.
+const START_UP: Duration = Duration::from_secs(120);
+/// That prompt is within this many bytes of the start of the file.
+const FIRST_PROMPT_WITHIN: u64 = 1 << 20;
+const MAX_CANDIDATES: usize = 64;
+
+/// The folder of Claude Code's own memory for sessions that run in `folder`.
+pub fn memory_folder(folder: &Path, home: &Home) -> PathBuf {
+    let repository = folder.ancestors().find(|above| above.join(".git").is_dir());
+    project_of(repository.unwrap_or(folder), home).join("memory")
+}
+
+fn project_of(folder: &Path, home: &Home) -> PathBuf {
+    home.claude_projects.join(project_folder(&folder.to_string_lossy()))
+}
+
+/// The transcripts that a chat's last turn may have begun, which no binding names.
+#[derive(Clone)]
+pub enum Unbound {
+    Certain(PathBuf),
+    /// Other chats sent the same words at the same time. Only the errors in these may be used.
+    OneOf(Vec<PathBuf>),
+}
+
+/// Finds the Claude Code transcripts of a chat.
+#[derive(Default)]
+pub struct Transcripts {
+    /// The folder in which each agent's were last found.
+    folders: Mutex<HashMap<String, PathBuf>>,
+    /// The result for each chat's last turn, once that turn has ended.
+    unbound: Mutex<HashMap<String, (Timestamp, Unbound)>>,
+}
+
+impl Transcripts {
+    /// The transcript of the bound session. The folder's name is only a hint, since workspaces move.
+    pub fn bound(&self, agent: &Agent, row: &Row, home: &Home) -> Option<PathBuf> {
+        let name = format!("{}.jsonl", row.entry.claude_session()?);
+        let holds_it = |folder: &PathBuf| folder.join(&name).exists();
+        let search = || files::list(&home.claude_projects).ok()?.into_iter().find(holds_it);
+        let folder = self.likely_folders(agent, home).into_iter().find(holds_it).or_else(search)?;
+        self.folders
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(agent.id.clone(), folder.clone());
+        Some(folder.join(name))
+    }
+
+    fn likely_folders(&self, agent: &Agent, home: &Home) -> Vec<PathBuf> {
+        let last =
+            self.folders.lock().unwrap_or_else(PoisonError::into_inner).get(&agent.id).cloned();
+        let mut folders = vec![project_of(&agent.config.run_folder(&agent.id, home), home)];
+        folders.extend(last.filter(|last| *last != folders[0]));
+        folders
+    }
+
+    /// A binding is written only on success, so a hung or failed turn must be found by its time and
+    /// words. For the older gateway this is the only place where the cause of a failure is kept.
+    pub fn unbound(&self, agent: &Agent, row: &Row, home: &Home) -> Option<Unbound> {
+        let status = row.entry.status.filter(|status| *status != Status::Done)?;
+        let started = row.entry.turn_started().filter(|_| agent.runs_on_claude(row))?;
+        let known = || self.unbound.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, found)) = known().get(&row.key).filter(|(turn, _)| *turn == started) {
+            return Some(found.clone());
+        }
+        let ended = row.entry.ended_at.and_then(Number::instant).filter(|ended| *ended >= started);
+        let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
+        let mut candidates = self.unbound_since(started, agent, home);
+        candidates.retain(|(_, (at, _))| between(*at, started).is_zero() && *at <= latest);
+        if !candidates.is_empty() {
+            let message = last_message(row).unwrap_or_default();
+            candidates.retain(|(_, (_, prompt))| quotes(prompt, &message));
+        }
+        let mut paths: Vec<_> = candidates.into_iter().map(|(path, _)| path).collect();
+        let found = if paths.len() == 1 {
+            Unbound::Certain(paths.remove(0))
+        } else {
+            Unbound::OneOf(paths)
+        };
+        if status != Status::Running {
+            known().insert(row.key.clone(), (started, found.clone()));
+        }
+        Some(found)
+    }
+
+    /// The unbound transcripts that were written to after `started`, each with its first prompt.
+    fn unbound_since(
+        &self,
+        started: Timestamp,
+        agent: &Agent,
+        home: &Home,
+    ) -> Vec<(PathBuf, (Timestamp, String))> {
+        let folders = self.likely_folders(agent, home);
+        let is_bound = |path: &Path| {
+            agent.rows.iter().any(|row| {
+                row.entry.claude_session() == path.file_stem().and_then(|id| id.to_str())
+            })
+        };
+        let mut written: Vec<_> =
+            (folders.iter().flat_map(|folder| files::list(folder).unwrap_or_default()))
+                .filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
+                .filter_map(|path| {
+                    Some((Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok()?, path))
+                })
+                .filter(|(modified, path)| *modified >= started && !is_bound(path))
+                .collect();
+        written.sort();
+        let with_prompt = |(_, path): (_, PathBuf)| Some((path.clone(), first_prompt(&path)?));
+        written.into_iter().take(MAX_CANDIDATES).filter_map(with_prompt).collect()
+    }
+}
+
+/// Whether `message` stands on lines of its own in `prompt`, as OpenClaw passes it on.
+fn quotes(prompt: &str, message: &str) -> bool {
+    let message = message.trim();
+    let follows = |before: &str| {
+        before.is_empty()
+            || before.ends_with('\n')
+            || before.ends_with("] ")
+            || before.ends_with(": ")
+    };
+    !message.is_empty()
+        && prompt.match_indices(message).any(|(at, _)| {
+            follows(&prompt[..at])
+                && prompt[at + message.len()..].chars().next().is_none_or(|c| c == '\n')
+        })
+}
+
+/// Keeps the first and the last prompt.
+#[derive(Default)]
+struct Prompts {
+    first: Option<(Timestamp, String)>,
+    last: Option<String>,
+}
+
+impl EventSink for Prompts {
+    fn wants(&self) -> Wants {
+        Wants::MESSAGES
+    }
+
+    fn event(&mut self, event: Event) {
+        if let EventKind::Prompt(prompt) = event.kind {
+            self.first = self.first.take().or_else(|| Some((event.at?, prompt.text.clone())));
+            self.last = Some(prompt.text);
+        }
+    }
+}
+
+fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
+    let (start, mut prompts) =
+        (File::open(path).ok()?.take(FIRST_PROMPT_WITHIN), Prompts::default());
+    jsonl::read_all(start, &claude::Transcript, &mut prompts).ok()?;
+    prompts.first
+}
+
+fn last_message(row: &Row) -> Option<String> {
+    let mut prompts = Prompts::default();
+    crate::history::read_own(&row.transcript.as_ref()?.place, &Cursor::default(), &mut prompts)
+        .ok()?;
+    prompts.last
+}

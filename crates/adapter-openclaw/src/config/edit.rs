@@ -1,0 +1,106 @@
+//! Edits that keep the comments, order and layout of the config.
+
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde_json::Value;
+use warden_core::{Error, Result};
+use warden_host::files;
+
+use super::load::{self, INCLUDE, MAX_INCLUDE_DEPTH};
+
+/// One change, to the key at the end of a path.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// Sets it to true, creating the objects above it.
+    Enable,
+    /// Removes it, and the objects above it that this leaves empty.
+    Remove,
+    /// Adds a name to the list.
+    Add(&'a str),
+    /// Takes a name out of the list.
+    Drop(&'a str),
+}
+
+/// Makes the changes, each in the file that holds its key, with one write for each file.
+pub fn apply(config: &Path, changes: &[(&[&str], Change<'_>)]) -> Result<()> {
+    let mut by_file: Vec<(PathBuf, Vec<_>)> = Vec::new();
+    for (keys, change) in changes {
+        let (file, keys) = owner(config, keys, 0)?;
+        match by_file.iter_mut().find(|(known, _)| *known == file) {
+            Some((_, list)) => list.push((keys, *change)),
+            None => by_file.push((file, vec![(keys, *change)])),
+        }
+    }
+    for (file, changes) in by_file {
+        files::update(&file, |old| {
+            let text = files::as_text(&file, old.unwrap_or(b"{}\n"))?;
+            let json = text.trim_start_matches('\u{feff}');
+            let root = parse(json, &file)?;
+            for (keys, change) in &changes {
+                let done = root.object_value().and_then(|object| change_in(&object, keys, *change));
+                let cause = || format!("{} has an unexpected form", keys.join("."));
+                done.ok_or_else(|| Error::invalid(&file, cause()).remedy(load::REMEDY))?;
+            }
+            Ok(Some(format!("{}{root}", &text[..text.len() - json.len()]).into_bytes()))
+        })?;
+    }
+    Ok(())
+}
+
+fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
+    CstRootNode::parse(text, &load::json5()).map_err(|error| load::syntax_error(path, error))
+}
+
+/// The file in which `keys` is or should be defined, and the rest of the path within that file.
+fn owner<'k>(file: &Path, keys: &'k [&'k str], depth: usize) -> Result<(PathBuf, &'k [&'k str])> {
+    let text = files::read_text(file)?.unwrap_or_default();
+    let mut value = &parse(&text, file)?.to_serde_value().unwrap_or_default();
+    for (at, key) in keys.iter().enumerate() {
+        match (value.get(key), value.get(INCLUDE)) {
+            (Some(inner), _) => value = inner,
+            (None, Some(include)) if depth < MAX_INCLUDE_DEPTH => {
+                let paths = load::included_paths(include, file)?;
+                let defines = |path: &&PathBuf| {
+                    load::file(path, 0)
+                        .is_ok_and(|value| value.is_some_and(|v| v.get(key).is_some()))
+                };
+                // A new key goes into an include only if that include is the whole object.
+                let whole = value.as_object().is_some_and(|object| object.len() == 1) && at > 0;
+                match paths.iter().rfind(defines).or(paths.last().filter(|_| whole)) {
+                    Some(path) => return owner(path, &keys[at..], depth + 1),
+                    None => break,
+                }
+            }
+            _ => break,
+        }
+    }
+    Ok((file.to_owned(), keys))
+}
+
+/// `None` if something of another type is in the way.
+fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()> {
+    let (key, rest) = keys.split_first()?;
+    let found = object.get(key);
+    match (change, found) {
+        (Change::Remove | Change::Drop(_), None) => {}
+        (change, _) if !rest.is_empty() => {
+            let inner = object.object_value_or_create(key)?;
+            change_in(&inner, rest, change)?;
+            if inner.to_string().trim_matches(['{', '}']).trim().is_empty() {
+                object.get(key)?.remove();
+            }
+        }
+        (Change::Enable, Some(found)) => found.set_value(CstInputValue::Bool(true)),
+        (Change::Enable, None) => drop(object.append(key, CstInputValue::Bool(true))),
+        (Change::Remove, Some(found)) => found.remove(),
+        (Change::Add(name), _) => drop(object.array_value_or_create(key)?.append(name.into())),
+        (Change::Drop(name), Some(found)) => {
+            let named = found.array_value()?.elements().into_iter();
+            named
+                .filter(|item| item.to_serde_value() == Some(Value::from(name)))
+                .for_each(|item| item.remove());
+        }
+    }
+    Some(())
+}

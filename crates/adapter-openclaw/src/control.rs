@@ -1,0 +1,128 @@
+//! Resetting a chat and starting turns in it.
+
+use std::time::Duration;
+
+use serde_json::json;
+use warden_core::{
+    Control, Error, ErrorKind, Mark, Recovery, Reset, Result, SessionKey, async_trait,
+};
+
+use crate::fleet::Agent;
+use crate::gateway::{self, CALL_DEADLINE, Connection, Gateway};
+use crate::store::{Row, Store, json};
+use crate::{OpenClaw, slots};
+
+/// Why a chat that is now at `row` must not be reset, if it must not.
+pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
+    match row.map(Row::mark) {
+        Some(mark) if mark == *expected => None,
+        Some(mark) if mark.generation == expected.generation => Some(Reset::Moved),
+        _ => Some(Reset::AlreadyDone),
+    }
+}
+
+impl OpenClaw {
+    pub(crate) async fn gateway(&self) -> Result<Gateway> {
+        self.with_fleet(Gateway::of).await
+    }
+
+    /// The gateway creates any key that it is given, and the older one runs a retired agent, so
+    /// every call is preceded by this check.
+    async fn declared_agent(&self, session: &SessionKey) -> Result<Agent> {
+        let key = session.clone();
+        let agent = self.with_fleet(move |fleet| fleet.agent(&key, false)).await?;
+        if !agent.declared {
+            let cause = format!("the agent {} is not in OpenClaw's roster", agent.id);
+            return Err(Error::new(ErrorKind::Refused, cause));
+        }
+        Ok(agent)
+    }
+
+    pub(crate) async fn start_turn(
+        &self,
+        session: &SessionKey,
+        turn: &Recovery,
+    ) -> Result<Connection> {
+        let agent = self.declared_agent(session).await?;
+        let params = json!({
+            "sessionKey": session.channel,
+            "message": turn.text,
+            "deliver": turn.reply_in_chat && agent.row(session)?.entry.has_route(),
+            "idempotencyKey": turn.tag,
+            // Without this the chat's next message would start yet another Claude session.
+            "inputProvenance": {"kind": "internal_system", "sourceTool": "session-warden"},
+        });
+        let mut connection = self.gateway().await?.connect().await?;
+        connection.call("agent", &params, CALL_DEADLINE).await?;
+        Ok(connection)
+    }
+}
+
+#[async_trait]
+impl Control for OpenClaw {
+    async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
+        // Connecting comes first, to leave the least time between the check and the reset.
+        let gateway = self.gateway().await?;
+        let connection = gateway.connect().await;
+        let agent = self.declared_agent(session).await?;
+        if let Some(obstacle) = obstacle(agent.row(session).ok(), expected) {
+            return Ok(obstacle);
+        }
+        let (home, chat) = (&self.0.home, &session.channel);
+        match (connection, agent.store) {
+            (Ok(mut connection), _) => {
+                slots::announce_reset(home, chat)?;
+                let answer =
+                    connection.call("sessions.reset", &json!({"key": chat}), CALL_DEADLINE).await;
+                if answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Refused) {
+                    slots::withdraw_announcement(home, chat)?;
+                }
+                answer.map(|_| Reset::Done)
+            }
+            (Err(down), Store::Json(store)) if down.kind() == ErrorKind::Unavailable => {
+                let (chat, expected) = (chat.clone(), expected.clone());
+                self.with_fleet(move |fleet| {
+                    if !gateway.is_stopped(fleet) {
+                        return Err(down);
+                    }
+                    slots::forget_who_began(&fleet.home, &chat)?;
+                    json::reset(&store, &chat, &expected, &gateway::new_uuid()?)
+                })
+                .await
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    /// After a reset, the older gateway's cached copy of the entry and the one on disk come to
+    /// differ in key order, and it refuses the chat's messages until the cache is dropped.
+    async fn settle(&self, session: &SessionKey) -> Result<()> {
+        match self.declared_agent(session).await?.store {
+            Store::Json(store) => json::expire_cache(&store),
+            Store::Sqlite(_) => Ok(()),
+        }
+    }
+
+    async fn silent_turn(
+        &self,
+        session: &SessionKey,
+        turn: &Recovery,
+        deadline: Duration,
+    ) -> Result<()> {
+        let agent = self.declared_agent(session).await?;
+        if matches!(agent.store, Store::Json(_)) && agent.runs_on_claude(agent.row(session)?) {
+            return Err(Error::unsupported("run a turn inside a chat's own Claude session"));
+        }
+        let params = json!({"runId": turn.tag, "timeoutMs": deadline.as_millis() as u64});
+        let mut connection = self.start_turn(session, turn).await?;
+        match connection.call("agent.wait", &params, deadline + CALL_DEADLINE).await?["status"]
+            .as_str()
+        {
+            Some("ok") => Ok(()),
+            status => Err(Error::new(
+                ErrorKind::Timeout,
+                format!("the turn ended as {}", status.unwrap_or("unknown")),
+            )),
+        }
+    }
+}

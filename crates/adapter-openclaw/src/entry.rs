@@ -1,0 +1,92 @@
+use serde::Deserialize;
+use serde_json::Value;
+use warden_core::Timestamp;
+
+/// A chat's record, which is the same JSON in both stores.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    pub session_id: Option<String>,
+    pub session_file: Option<String>,
+    pub status: Option<Status>,
+    pub last_run_error: Option<String>,
+    pub model: Option<String>,
+    pub chat_type: Option<String>,
+    pub total_tokens: Option<Number>,
+    pub context_tokens: Option<Number>,
+    pub compaction_count: Option<Number>,
+    pub num_turns: Option<Number>,
+    pub updated_at: Option<Number>,
+    pub started_at: Option<Number>,
+    pub ended_at: Option<Number>,
+    pub last_interaction_at: Option<Number>,
+    model_provider: Option<String>,
+    model_override: Option<String>,
+    provider_override: Option<String>,
+    cli_session_bindings: Value,
+    cli_session_ids: Value,
+    claude_cli_session_id: Value,
+    delivery: Value,
+    delivery_context: Value,
+}
+
+/// How the last turn stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Running,
+    #[serde(alias = "idle", alias = "active")]
+    Done,
+    Failed,
+    Killed,
+    Timeout,
+}
+
+/// JavaScript has one sort of number.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct Number(f64);
+
+impl Number {
+    pub fn count(self) -> u64 {
+        self.0 as u64
+    }
+
+    pub fn instant(self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.0 as i64).ok()
+    }
+}
+
+impl Entry {
+    /// The id of the bound Claude Code session. It is written only when a turn succeeds.
+    pub fn claude_session(&self) -> Option<&str> {
+        let binding = &self.cli_session_bindings["claude-cli"]["sessionId"];
+        let places = [binding, &self.cli_session_ids["claude-cli"], &self.claude_cli_session_id];
+        places.into_iter().filter_map(Value::as_str).find(|id| is_file_name(id))
+    }
+
+    pub fn ran_on_claude(&self) -> bool {
+        self.claude_session().is_some() || self.model_provider.as_deref() == Some("claude-cli")
+    }
+
+    /// The model that the chat chose for itself.
+    pub fn chosen_model(&self) -> Option<String> {
+        Some(format!("{}/{}", self.provider_override.as_ref()?, self.model_override.as_ref()?))
+    }
+
+    /// Whether a reply has a chat to go to.
+    pub fn has_route(&self) -> bool {
+        [&self.delivery["context"], &self.delivery_context].into_iter().any(|route| {
+            route["to"].is_string()
+                && route["channel"].as_str().is_some_and(|name| name != "webchat")
+        })
+    }
+
+    pub fn turn_started(&self) -> Option<Timestamp> {
+        self.started_at?.instant()
+    }
+}
+
+/// Whether an id from a store can be used as a file name without leaving its folder.
+pub fn is_file_name(id: &str) -> bool {
+    !id.is_empty() && !id.starts_with('.') && !id.contains(['/', '\0'])
+}

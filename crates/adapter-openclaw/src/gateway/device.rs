@@ -1,0 +1,49 @@
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ed25519_dalek::{Signer, SigningKey};
+use sha2::{Digest, Sha256};
+use warden_core::{Error, ErrorKind, Result};
+use warden_host::{Lock, files};
+
+use crate::Home;
+
+/// Our own identity at the gateway. The `openclaw` command's can be stuck with too few scopes.
+pub struct Device(SigningKey);
+
+impl Device {
+    /// The stored key, or a new one. It is kept so that the gateway pairs one device, not one a call.
+    pub fn of(home: &Home) -> Result<Self> {
+        let path = home.own_folder().join("device.key");
+        let _creating = Lock::take(&home.own_folder().join("locks/device"))?;
+        let seed = match files::read(&path)?.and_then(|bytes| bytes.try_into().ok()) {
+            Some(seed) => seed,
+            None => random().and_then(|seed| files::write(&path, &seed).map(|_| seed))?,
+        };
+        Ok(Self(SigningKey::from_bytes(&seed)))
+    }
+
+    pub fn id(&self) -> String {
+        hex::encode(Sha256::digest(self.0.verifying_key().as_bytes()))
+    }
+
+    pub fn public_key(&self) -> String {
+        URL_SAFE_NO_PAD.encode(self.0.verifying_key().as_bytes())
+    }
+
+    pub fn sign(&self, message: &str) -> String {
+        URL_SAFE_NO_PAD.encode(self.0.sign(message.as_bytes()).to_bytes())
+    }
+}
+
+fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::new(ErrorKind::Io, format!("no randomness: {error}")))?;
+    Ok(bytes)
+}
+
+/// A random id in the form that the gateway gives its sessions.
+pub fn new_uuid() -> Result<String> {
+    let hex = hex::encode(random::<15>()?);
+    Ok(format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..]))
+}

@@ -1,0 +1,150 @@
+//! Calls to the gateway: over its WebSocket, or else through the `openclaw` command.
+
+mod device;
+mod presence;
+mod socket;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use device::new_uuid;
+pub use presence::holds_lock;
+use secrecy::SecretString;
+use serde_json::Value;
+use socket::Socket;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, timeout};
+use warden_core::{Env, Error, ErrorKind, Result};
+use warden_host::{Command, find_program};
+
+use crate::Home;
+use crate::fleet::Fleet;
+
+pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
+/// What the `openclaw` command may need to start on a busy machine.
+const COMMAND_START: Duration = Duration::from_secs(60);
+/// The gateway first lets running turns finish, for up to 315 s.
+const RESTART_DEADLINE: Duration = Duration::from_secs(480);
+
+/// How to reach the gateway of one installation.
+pub struct Gateway {
+    home: Home,
+    port: u16,
+    secret: Option<(&'static str, SecretString)>,
+}
+
+/// A way to make calls.
+pub enum Connection {
+    Socket(Box<Socket>),
+    Command(PathBuf, Env),
+}
+
+impl Gateway {
+    pub fn of(fleet: &Fleet) -> Result<Self> {
+        let (config, home) = (fleet.trusted_config()?, fleet.home.clone());
+        // A port from the command line shows only in the lock. The variable is the default profile's.
+        let env = if home.is_selected() { home.env.clone() } else { Env::default() };
+        let port = presence::locked_port(&home).unwrap_or_else(|| config.port(&env));
+        Ok(Self { port, secret: config.gateway_secret(), home })
+    }
+
+    /// Fails as `Unavailable` if nothing listens. The command is never run then, because the older
+    /// one would run the turn in its own process.
+    pub async fn connect(&self) -> Result<Connection> {
+        let stream = self.dial().await?;
+        match Socket::open(stream, self).await {
+            Ok(socket) => Ok(Connection::Socket(Box::new(socket))),
+            Err(error) => {
+                self.command().map(|(program, env)| Connection::Command(program, env)).ok_or(error)
+            }
+        }
+    }
+
+    async fn dial(&self) -> Result<TcpStream> {
+        let down = || {
+            let cause = format!("the OpenClaw gateway is not answering on port {}", self.port);
+            Error::new(ErrorKind::Unavailable, cause).remedy("Start it, and this will carry on")
+        };
+        // With no config, the gateway on the default port is not known to be this installation's.
+        if self.home.offline || !self.home.config.exists() {
+            return Err(down());
+        }
+        let stream = timeout(CALL_DEADLINE, TcpStream::connect(("127.0.0.1", self.port))).await;
+        stream.ok().and_then(Result::ok).ok_or_else(down)
+    }
+
+    /// The `openclaw` command, and the environment in which it means this installation.
+    fn command(&self) -> Option<(PathBuf, Env)> {
+        let home = &self.home;
+        let program =
+            home.env.path("OPENCLAW_BIN").or_else(|| find_program("openclaw", &home.env))?;
+        if home.is_selected() {
+            return Some((program, home.env.clone()));
+        }
+        let env = home.env.clone().without("OPENCLAW_GATEWAY_PORT");
+        let env = env.with("OPENCLAW_STATE_DIR", home.state.to_string_lossy());
+        Some((
+            program,
+            home.profile.iter().fold(env, |env, name| env.with("OPENCLAW_PROFILE", name)),
+        ))
+    }
+
+    /// The exit code and the pid both mislead, so a restart is confirmed by the gateway's uptime.
+    pub async fn restart(&self) -> Result<()> {
+        let missing = || {
+            Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH")
+                .remedy("Set OPENCLAW_BIN")
+        };
+        let (program, env) = self.command().ok_or_else(missing)?;
+        self.dial().await?;
+        let asked = Instant::now();
+        let output = Command::new(&program, &env)
+            .args(["gateway", "restart", "--safe"])
+            .run(RESTART_DEADLINE)
+            .await?;
+        while output.status.success() && asked.elapsed() < RESTART_DEADLINE {
+            if let Ok(stream) = self.dial().await
+                && Socket::open(stream, self)
+                    .await
+                    .is_ok_and(|socket| socket.uptime < asked.elapsed())
+            {
+                return Ok(());
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        Err(Error::new(
+            ErrorKind::Refused,
+            format!("the gateway did not restart ({})", output.complaint()),
+        ))
+    }
+}
+
+impl Connection {
+    pub async fn call(
+        &mut self,
+        method: &str,
+        params: &Value,
+        deadline: Duration,
+    ) -> Result<Value> {
+        let (program, env) = match self {
+            Self::Socket(socket) => return socket.call(method, params, deadline).await,
+            Self::Command(program, env) => (program, env),
+        };
+        let (params, millis) = (params.to_string(), deadline.as_millis().to_string());
+        let arguments =
+            ["gateway", "call", method, "--json", "--timeout", &millis, "--params", &params];
+        let output =
+            Command::new(program, env).args(arguments).run(deadline + COMMAND_START).await?;
+        // Warnings can come before the JSON.
+        let json = output.stdout.find('{').map_or("", |start| &output.stdout[start..]);
+        let answer = serde_json::Deserializer::from_str(json).into_iter::<Value>().next();
+        match answer {
+            Some(Ok(payload)) if output.status.success() && payload["ok"] != false => Ok(payload),
+            _ => {
+                let cause =
+                    format!("`openclaw gateway call {method}` failed with {}", output.complaint());
+                Err(Error::new(ErrorKind::Unavailable, cause).remedy(socket::TOKEN_REMEDY))
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Whether a gateway is running, when its port says nothing.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use warden_host::files;
+use warden_host::process::{ProcessTable, ThisMachine};
+
+use super::Gateway;
+use crate::Home;
+use crate::fleet::Fleet;
+use crate::home::LOCATION_VARIABLES;
+
+/// The names that a gateway or an `openclaw` command can have.
+const NAMES: [&str; 2] = ["openclaw", "node"];
+
+/// The lock files that name this installation's config and a process that is still there.
+fn live_locks(home: &Home, processes: &dyn ProcessTable) -> Vec<Value> {
+    let temporary = home.env.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
+    let named = |folder: PathBuf, prefix: &'static str| {
+        let paths = files::list(&folder).unwrap_or_default().into_iter();
+        paths.filter(move |path| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+        })
+    };
+    let folders =
+        [home.state.join("tmp"), temporary].into_iter().flat_map(|tmp| named(tmp, "openclaw-"));
+    // The lock databases beside them are held locked, and must not be opened.
+    let paths = folders
+        .flat_map(|folder| named(folder, "gateway."))
+        .filter(|path| path.extension().is_some_and(|e| e == "lock"));
+    let mut locks: Vec<Value> =
+        paths.filter_map(|path| serde_json::from_slice(&files::read(&path).ok()??).ok()).collect();
+    locks.retain(|lock| {
+        lock["configPath"].as_str().is_some_and(|path| same_file(Path::new(path), &home.config))
+    });
+    if !locks.is_empty()
+        && let Some(running) = processes.find(&NAMES, &[])
+    {
+        locks.retain(|lock| {
+            running.iter().map(|process| &process.identity).any(|process| {
+                lock["pid"] == process.pid
+                    && lock["startTime"].as_u64().is_none_or(|ticks| ticks == process.start_ticks)
+            })
+        });
+    }
+    locks
+}
+
+fn same_file(one: &Path, other: &Path) -> bool {
+    one == other
+        || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
+pub fn holds_lock(home: &Home) -> bool {
+    !live_locks(home, &ThisMachine).is_empty()
+}
+
+pub(super) fn locked_port(home: &Home) -> Option<u16> {
+    live_locks(home, &ThisMachine).iter().find_map(|lock| lock["port"].as_u64()?.try_into().ok())
+}
+
+impl Gateway {
+    /// Whether nothing can be writing to the store. A gateway that is starting has no open port yet.
+    pub fn is_stopped(&self, fleet: &Fleet) -> bool {
+        let uses_our_state = |env: &warden_core::Env| {
+            Home::state_for(env).is_none_or(|state| same_file(&state, &self.home.state))
+        };
+        let running = || fleet.processes.find(&NAMES[..1], &LOCATION_VARIABLES).unwrap_or_default();
+        self.home.offline
+            || (std::net::TcpStream::connect(("127.0.0.1", self.port)).is_err()
+                || !self.home.config.exists())
+                && live_locks(&self.home, &*fleet.processes).is_empty()
+                && !running().iter().any(|process| uses_our_state(&process.env))
+    }
+}

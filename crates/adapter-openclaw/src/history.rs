@@ -1,0 +1,210 @@
+//! A chat's events, put together from OpenClaw's transcript and Claude Code's.
+//!
+//! For a CLI-backed agent OpenClaw has the messages as people wrote them, across every Claude
+//! session, and Claude Code has the tool calls, the usage and the errors.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warden_core::{
+    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionKey, Source,
+    Sources, Wants,
+};
+use warden_extract::jsonl::{self, Format};
+use warden_host::files;
+
+use crate::backend::Unbound;
+use crate::fleet::{Agent, Fleet};
+use crate::store::{Place, Row, json};
+use crate::transcript::Transcript;
+
+/// What a source's id stands for.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Locator {
+    Own(Place),
+    Claude(PathBuf, Take),
+}
+
+/// Which events of a Claude Code file belong to the chat's history.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Take {
+    /// All of them, because OpenClaw's transcript is missing or because it is a subagent's.
+    All,
+    /// All but the messages that OpenClaw has too.
+    Work,
+    Errors,
+    /// It is only archived.
+    Nothing,
+}
+
+impl Locator {
+    fn of(source: &Source) -> Result<Self> {
+        let unknown =
+            |_| Error::new(ErrorKind::Invalid, format!("{} is no OpenClaw source", source.id));
+        serde_json::from_str(&source.id).map_err(unknown)
+    }
+
+    fn source(&self, agent: &Agent, row: &Row, stamp: String, name: String) -> Option<Source> {
+        let mut source = Source::new(
+            &serde_json::to_string(self).ok()?,
+            &agent.key(row),
+            &row.generation,
+            stamp,
+        );
+        source.name = name;
+        let (path, restorable) = match self {
+            Self::Own(Place::File(path)) => (path, false),
+            Self::Own(Place::Rows(rows)) => (&rows.database, false),
+            Self::Claude(path, take) => (path, *take != Take::Errors),
+        };
+        (source.path, source.restorable) = (Some(path.clone()), restorable);
+        Some(source)
+    }
+}
+
+impl Fleet {
+    fn sources_of_row(&self, agent: &Agent, row: &Row) -> Vec<Source> {
+        let own = row.transcript.iter().filter_map(|own| {
+            Locator::Own(own.place.clone()).source(
+                agent,
+                row,
+                own.stamp.clone(),
+                "openclaw.jsonl".into(),
+            )
+        });
+        let take = if row.has_messages() { Take::Work } else { Take::All };
+        let mut sessions =
+            Vec::from_iter(self.transcripts.bound(agent, row, &self.home).map(|path| (path, take)));
+        match self.transcripts.unbound(agent, row, &self.home) {
+            Some(Unbound::Certain(path)) => sessions.push((path, take)),
+            Some(Unbound::OneOf(paths)) => {
+                sessions.extend(paths.into_iter().map(|path| (path, Take::Errors)))
+            }
+            None => {}
+        }
+        let files = sessions.into_iter().flat_map(|(path, take)| {
+            let mut found = vec![(path.clone(), take)];
+            if take != Take::Errors {
+                companions(&path.with_extension(""), 4, &mut found);
+            }
+            let project = path.parent().map(Path::to_owned).unwrap_or_default();
+            found.into_iter().filter_map(move |(path, take)| {
+                let name = format!("claude/{}", path.strip_prefix(&project).ok()?.to_str()?);
+                Locator::Claude(path.clone(), take).source(agent, row, files::stamp(&path)?, name)
+            })
+        });
+        own.chain(files).collect()
+    }
+}
+
+/// The files that Claude Code keeps beside a transcript: subagents, spilled output, records.
+fn companions(folder: &Path, depth: u8, found: &mut Vec<(PathBuf, Take)>) {
+    for path in files::list(folder).unwrap_or_default() {
+        if !path.is_dir() {
+            let has_events =
+                path.extension().is_some_and(|ending| ending == "jsonl" || ending == "record");
+            let take = if has_events && !folder.ends_with("tool-results") {
+                Take::All
+            } else {
+                Take::Nothing
+            };
+            found.push((path, take));
+        } else if depth > 0 {
+            companions(&path, depth - 1, found);
+        }
+    }
+}
+
+impl History for Fleet {
+    fn sources(&self) -> Result<Sources> {
+        // The listing of sessions reports the problems.
+        let mut sources = Sources::default();
+        for agent in self.agents().0 {
+            sources
+                .sources
+                .extend(agent.rows.iter().flat_map(|row| self.sources_of_row(&agent, row)));
+        }
+        Ok(sources)
+    }
+
+    fn sources_of(&self, session: &SessionKey) -> Result<Sources> {
+        let (agent, mut sources) = (self.agent(session, true)?, Sources::default());
+        sources.sources = self.sources_of_row(&agent, agent.row(session)?);
+        Ok(sources)
+    }
+
+    fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
+        match Locator::of(source)? {
+            Locator::Own(place) => read_own(&place, from, sink),
+            Locator::Claude(_, Take::Nothing) => Ok(Cursor::default()),
+            Locator::Claude(path, take) => {
+                read_file(&path, &warden_extract::claude::Transcript, from, &mut Taking(take, sink))
+            }
+        }
+    }
+
+    fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()> {
+        let path = match Locator::of(source)? {
+            Locator::Own(Place::File(path)) => json::locate(&path),
+            Locator::Claude(path, _) => path,
+            Locator::Own(Place::Rows(rows)) => {
+                return rows.each(0, i64::MAX, |_, event| {
+                    let written = to.write_all(event).and_then(|()| to.write_all(b"\n"));
+                    written.map_err(|error| Error::io("archive", Path::new(&source.name), &error))
+                });
+            }
+        };
+        let copied = File::open(&path)
+            .and_then(|file| io::copy(&mut io::BufReader::with_capacity(256 << 10, file), to));
+        copied.map(drop).map_err(|error| Error::io("archive", &path, &error))
+    }
+}
+
+pub fn read_own(place: &Place, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
+    match place {
+        Place::File(path) => read_file(&json::locate(path), &Transcript, from, sink),
+        Place::Rows(rows) => rows.read(from, sink),
+    }
+}
+
+fn read_file(
+    path: &Path,
+    format: &dyn Format,
+    from: &Cursor,
+    sink: &mut dyn EventSink,
+) -> Result<Cursor> {
+    let read = File::open(path).and_then(|file| jsonl::read(file, format, from, sink));
+    read.map_err(|error| Error::io("read", path, &error))
+}
+
+struct Taking<'a>(Take, &'a mut dyn EventSink);
+
+impl EventSink for Taking<'_> {
+    fn wants(&self) -> Wants {
+        self.1.wants()
+    }
+
+    fn event(&mut self, event: Event) {
+        let taken = match (self.0, &event.kind) {
+            (Take::Errors, kind) => matches!(kind, EventKind::ApiError(_) | EventKind::Retry(_)),
+            (Take::Work, EventKind::Reply(reply)) => !reply.ends_turn || event.in_subagent,
+            (Take::Work, EventKind::Prompt(_) | EventKind::Interrupted) => event.in_subagent,
+            _ => true,
+        };
+        if taken {
+            self.1.event(event);
+        }
+    }
+
+    fn damaged(&mut self) {
+        self.1.damaged();
+    }
+
+    fn restart(&mut self) {
+        self.1.restart();
+    }
+}

@@ -1,0 +1,122 @@
+//! OpenClaw as a session-warden [`Runtime`].
+//!
+//! It reads both generations of the session store (`sessions.json` and SQLite), and the Claude Code
+//! transcripts behind CLI-backed agents. It resets and wakes a chat through the gateway's
+//! WebSocket, and ships the plugin that shows one chat its handoff.
+//!
+//! ```
+//! use adapter_openclaw::{Home, OpenClaw};
+//! use warden_core::{Env, Runtime};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # std::fs::create_dir(folder.path().join(".openclaw"))?;
+//! let env = Env::from_iter([("HOME", folder.path().to_string_lossy())]);
+//! for home in Home::discover(&env) {
+//!     let listing = OpenClaw::new(home).list_sessions().await?;
+//!     println!("{} chats, {} problems", listing.sessions.len(), listing.problems.len());
+//! }
+//! # Ok(()) }
+//! ```
+
+mod backend;
+mod config;
+mod control;
+mod entry;
+mod fleet;
+mod gateway;
+mod history;
+mod home;
+mod memory;
+mod slots;
+mod store;
+mod transcript;
+mod wiring;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fleet::Fleet;
+pub use home::Home;
+use warden_core::{
+    Control, Delivery, History, Listing, Memory, Recovery, Result, Runtime, RuntimeId, SessionKey,
+    SessionState, Wiring, async_trait,
+};
+use warden_host::blocking;
+use warden_host::process::{ProcessTable, ThisMachine};
+
+/// One installation of OpenClaw.
+pub struct OpenClaw(Arc<Fleet>);
+
+impl OpenClaw {
+    /// The installation in `home`.
+    pub fn new(home: Home) -> Self {
+        Self::with_processes(home, ThisMachine)
+    }
+
+    /// The installation in `home`, on a machine whose processes are `processes`.
+    pub fn with_processes(home: Home, processes: impl ProcessTable + 'static) -> Self {
+        Self(Arc::new(Fleet::new(home, Box::new(processes))))
+    }
+
+    /// Runs `work`, which reads files, on a worker thread.
+    async fn with_fleet<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Fleet) -> T + Send + 'static,
+    ) -> T {
+        let fleet = Arc::clone(&self.0);
+        blocking(move || work(&fleet)).await
+    }
+}
+
+#[async_trait]
+impl Runtime for OpenClaw {
+    fn id(&self) -> &RuntimeId {
+        &self.0.home.id
+    }
+
+    async fn list_sessions(&self) -> Result<Listing> {
+        Ok(self.with_fleet(Fleet::listing).await)
+    }
+
+    async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
+        let session = session.clone();
+        self.with_fleet(move |fleet| fleet.state(&session)).await
+    }
+
+    async fn restart_gateway(&self) -> Result<()> {
+        self.gateway().await?.restart().await
+    }
+
+    async fn deliver_recovery(
+        &self,
+        session: &SessionKey,
+        recovery: &Recovery,
+    ) -> Result<Delivery> {
+        self.start_turn(session, recovery).await.map(|_| Delivery::Started)
+    }
+
+    fn history(&self) -> Option<Arc<dyn History>> {
+        Some(self.0.clone())
+    }
+
+    fn control(&self) -> Option<&dyn Control> {
+        Some(self)
+    }
+
+    fn memory(&self) -> Option<&dyn Memory> {
+        Some(&*self.0)
+    }
+
+    fn wiring(&self) -> Option<&dyn Wiring> {
+        Some(&self.0.home)
+    }
+
+    fn lock_folder(&self) -> Option<PathBuf> {
+        Some(self.0.home.own_folder().join("locks"))
+    }
+
+    fn watch_folders(&self) -> Vec<PathBuf> {
+        self.0.store_folders()
+    }
+}

@@ -1,0 +1,71 @@
+//! The small files through which we and the plugin talk about one chat. See `plugin/index.js`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use warden_core::{Began, Result, Slot, Timestamp};
+use warden_host::files;
+
+use crate::Home;
+
+const VERSION: u32 = 1;
+
+pub fn folder(home: &Home) -> PathBuf {
+    home.own_folder().join("chats")
+}
+
+fn path(home: &Home, chat: &str, slot: &str) -> PathBuf {
+    folder(home).join(format!("{}.{slot}.json", hex::encode(Sha256::digest(chat))))
+}
+
+fn write(home: &Home, chat: &str, slot: &str, mut content: Value) -> Result<()> {
+    (content["version"], content["sessionKey"]) = (VERSION.into(), chat.into());
+    files::write(&path(home, chat, slot), content.to_string().as_bytes()).map(drop)
+}
+
+/// The plugin turns to the standby text once the Claude Code `transcript` is gone.
+pub fn publish(
+    home: &Home,
+    chat: &str,
+    slot: Slot,
+    text: Option<&str>,
+    transcript: Option<&Path>,
+) -> Result<()> {
+    let slot = if slot == Slot::Current { "current" } else { "standby" };
+    match text {
+        Some(text) => write(
+            home,
+            chat,
+            slot,
+            json!({"text": text, "transcript": transcript.and_then(Path::to_str)}),
+        ),
+        None => files::remove(&path(home, chat, slot)).map(drop),
+    }
+}
+
+/// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.
+pub fn announce_reset(home: &Home, chat: &str) -> Result<()> {
+    forget_who_began(home, chat)?;
+    write(home, chat, "resetting", json!({"at": Timestamp::now().as_millisecond()}))
+}
+
+pub fn withdraw_announcement(home: &Home, chat: &str) -> Result<()> {
+    files::remove(&path(home, chat, "resetting")).map(drop)
+}
+
+pub fn forget_who_began(home: &Home, chat: &str) -> Result<()> {
+    files::remove(&path(home, chat, "began")).map(drop)
+}
+
+/// Who made the last reset, as the plugin saw it.
+pub fn who_began(home: &Home, chat: &str) -> Began {
+    let note = files::read(&path(home, chat, "began")).ok().flatten();
+    let note: Value =
+        note.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    match note["text"].as_str() {
+        Some("person") => Began::ByPerson,
+        Some("runtime") => Began::ByRuntime,
+        _ => Began::Unknown,
+    }
+}

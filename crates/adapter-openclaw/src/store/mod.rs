@@ -1,0 +1,125 @@
+//! An agent's sessions, in either generation of the store.
+
+pub mod json;
+pub mod sqlite;
+
+use std::path::{Path, PathBuf};
+
+use warden_core::{Error, Mark, Result};
+use warden_host::files;
+
+use crate::entry::{Entry, Number};
+
+const DRIFT: &str =
+    "If OpenClaw was updated, update session-warden too; otherwise run `openclaw doctor`";
+
+/// An agent's store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Store {
+    Json(PathBuf),
+    Sqlite(PathBuf),
+}
+
+/// One chat in a store.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub key: String,
+    pub entry: Entry,
+    pub generation: String,
+    /// Why the generation before ended, where the store says.
+    pub reset_reason: Option<String>,
+    pub transcript: Option<OwnTranscript>,
+}
+
+/// Where OpenClaw keeps the messages of a chat's current generation.
+#[derive(Clone, Debug)]
+pub struct OwnTranscript {
+    pub place: Place,
+    pub stamp: String,
+    pub has_messages: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    File(PathBuf),
+    Rows(sqlite::Rows),
+}
+
+impl Row {
+    pub fn mark(&self) -> Mark {
+        // A message shows in one of these before it shows in the others.
+        let millis = |time: Option<Number>| time.map_or(0, Number::count);
+        let (started, touched) =
+            (millis(self.entry.started_at), millis(self.entry.last_interaction_at));
+        let stamp = self.transcript.as_ref().map_or("", |transcript| &transcript.stamp);
+        Mark::new(&self.generation, format!("{started}/{touched}/{:?}/{stamp}", self.entry.status))
+    }
+
+    pub fn has_messages(&self) -> bool {
+        self.transcript.as_ref().is_some_and(|transcript| transcript.has_messages)
+    }
+}
+
+impl Store {
+    /// The store that stands for `json`, the path of a `sessions.json`; none if the agent never ran.
+    pub fn find(json: &Path, agent: &str) -> Result<Option<Self>> {
+        // Either file can be a leftover, so only the tables in the database settle it.
+        for database in databases_for(json, agent) {
+            if database.exists() && sqlite::holds_sessions(&database)? {
+                return Ok(Some(Self::Sqlite(database)));
+            }
+        }
+        if json.exists() && json.extension().is_none_or(|ending| ending != "sqlite") {
+            return Ok(Some(Self::Json(json.to_owned())));
+        }
+        let beside = json.parent().map(files::list).transpose()?.unwrap_or_default();
+        if json.ends_with(format!("{agent}/sessions/sessions.json"))
+            && beside.iter().any(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
+        {
+            return Err(Error::invalid(
+                json,
+                "it is missing, though there are transcripts beside it",
+            )
+            .remedy(DRIFT));
+        }
+        Ok(None)
+    }
+
+    /// Every chat, or the one with the key `only`. A chat that cannot be read hides no other.
+    pub fn rows(&self, only: Option<&str>, resets: &sqlite::Resets) -> Result<Vec<Result<Row>>> {
+        match self {
+            Self::Json(path) => json::rows(path, only),
+            Self::Sqlite(path) => sqlite::rows(path, only, resets),
+        }
+    }
+}
+
+/// Where OpenClaw puts the database that takes the place of `json`.
+pub fn databases_for(json: &Path, agent: &str) -> Vec<PathBuf> {
+    let agent_folder = json.ancestors().nth(2).filter(|folder| {
+        json.ends_with("sessions/sessions.json")
+            && folder.parent().is_some_and(|up| up.ends_with("agents"))
+    });
+    let database = match agent_folder {
+        Some(folder) => return vec![folder.join("agent/openclaw-agent.sqlite")],
+        None if json.ends_with("sessions.json") => json.with_file_name("openclaw-agent.sqlite"),
+        None => json.with_extension("sqlite"),
+    };
+    vec![database.with_extension(format!("{agent}.sqlite")), database]
+}
+
+fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Entry> {
+    let fault = |cause: &dyn std::fmt::Display| {
+        Error::invalid(store, format!("the entry of {key} cannot be understood: {cause}"))
+            .remedy(DRIFT)
+    };
+    if !json.trim_start().starts_with('{') {
+        return Err(fault(&"it is not an object"));
+    }
+    let entry: Entry = serde_json::from_str(json).map_err(|error| fault(&error))?;
+    match entry.updated_at.and_then(Number::instant) {
+        Some(_) => Ok(entry),
+        None => Err(fault(&"it has no usable updatedAt")),
+    }
+}

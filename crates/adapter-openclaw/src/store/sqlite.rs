@@ -1,0 +1,241 @@
+//! `openclaw-agent.sqlite`. It is only ever opened read-only, and briefly.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+use warden_core::text::stable_hash;
+use warden_core::{Cursor, Error, ErrorKind, EventSink, Result};
+use warden_extract::jsonl::{MAX_LINE, read_record};
+
+use super::{DRIFT, OwnTranscript, Place, Row, parse_entry};
+use crate::transcript::Transcript;
+
+/// The events of one generation: those after a reset event, up to the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rows {
+    pub database: PathBuf,
+    session_id: String,
+    after: i64,
+}
+
+/// How far each transcript has been searched for reset events, so that a pass searches new rows only.
+#[derive(Default)]
+pub struct Resets(Mutex<HashMap<String, Searched>>);
+
+#[derive(Clone)]
+struct Searched {
+    up_to: i64,
+    last_reset: Option<(i64, String)>,
+}
+
+struct Database<'a> {
+    path: &'a Path,
+    connection: Connection,
+}
+
+impl<'a> Database<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        Ok(Self { connection: connection.map_err(|error| fault(path, &error))?, path })
+    }
+
+    fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        query(&self.connection).map_err(|error| fault(self.path, &error))
+    }
+
+    /// The schema moves fast, so we ask for columns and not for a version.
+    fn has_column(&self, table: &str, column: &str) -> Result<bool> {
+        self.query(|db| {
+            db.prepare("SELECT 1 FROM pragma_table_info(?) WHERE name = ?")?.exists([table, column])
+        })
+    }
+}
+
+fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+    let cause = format!("cannot read the session database: {error}");
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            Error::new(ErrorKind::Unavailable, cause)
+                .at(path)
+                .remedy("It is tried again at the next pass")
+        }
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+            Error::invalid(path, cause).remedy("Restore it from a backup, or run `openclaw doctor`")
+        }
+        Some(ErrorCode::CannotOpen) => {
+            Error::invalid(path, cause).remedy("Check that this user may read it")
+        }
+        _ => Error::invalid(path, cause).remedy(DRIFT),
+    }
+}
+
+/// Whether the database is a session store. Older releases have the file, without sessions in it.
+pub fn holds_sessions(path: &Path) -> Result<bool> {
+    let database = Database::open(path)?;
+    let has_table = |name| {
+        database
+            .query(|db| db.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?")?.exists([name]))
+    };
+    if has_table("session_nodes")? {
+        return Ok(true);
+    } else if has_table("transcript_events")? || has_table("session_entries")? {
+        return Err(
+            Error::invalid(path, "it holds sessions, but has no table session_nodes").remedy(DRIFT)
+        );
+    }
+    Ok(false)
+}
+
+pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Result<Row>>> {
+    let database = Database::open(path)?;
+    // One snapshot, or a reset could fall between an entry and its events.
+    database.query(|db| db.execute_batch("BEGIN"))?;
+    let live = if database.has_column("session_nodes", "archived_at")? {
+        "archived_at IS NULL"
+    } else {
+        "1"
+    };
+    let which = if only.is_some() { "session_key = ?1" } else { "?1 IS NULL" };
+    let nodes: Vec<(String, String, String)> = database.query(|db| {
+        let sql = format!(
+            "SELECT session_key, current_session_id, entry_json FROM session_nodes \
+             WHERE {live} AND {which} ORDER BY session_key"
+        );
+        db.prepare(&sql)?.query_map([only], |row| row.try_into())?.collect()
+    })?;
+
+    let mut rows = Vec::new();
+    // A node with an empty entry only holds on to the transcript of a chat that is gone.
+    for (key, session_id, json) in nodes.into_iter().filter(|(_, _, json)| json != "{}") {
+        let Searched { up_to, last_reset } = database.query(|db| resets.search(db, &session_id))?;
+        let (after, reset_reason) = last_reset.map_or((-1, None), |(seq, why)| (seq, Some(why)));
+        let has_messages = database.query(|db| {
+            db.prepare_cached(
+                "SELECT 1 FROM transcript_events WHERE session_id = ? AND seq > ? \
+                 AND (event_json IS NULL OR instr(event_json, '\"role\"')) LIMIT 1",
+            )?
+            .exists(params![session_id, after])
+        })?;
+        rows.push(parse_entry(path, &key, &json).map(|entry| Row {
+            // The session id outlives a reset here, so it cannot name a generation alone.
+            generation: format!("{session_id}/{}", after + 1),
+            transcript: Some(OwnTranscript {
+                place: Place::Rows(Rows { database: path.to_owned(), session_id, after }),
+                stamp: up_to.to_string(),
+                has_messages,
+            }),
+            key,
+            entry,
+            reset_reason,
+        }));
+    }
+    Ok(rows)
+}
+
+impl Resets {
+    fn search(&self, db: &Connection, session_id: &str) -> rusqlite::Result<Searched> {
+        let last = "SELECT coalesce(max(seq), -1) FROM transcript_events WHERE session_id = ?";
+        let up_to = db.prepare_cached(last)?.query_row([session_id], |row| row.get(0))?;
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = known().get(session_id).filter(|before| before.up_to <= up_to).cloned();
+        let newer = db
+            .prepare_cached(
+                "SELECT seq, coalesce(event_json ->> 'reason', '') FROM transcript_events \
+                 WHERE session_id = ? AND seq > ? AND CASE WHEN instr(event_json, '\"reset\"') \
+                 AND json_valid(event_json) THEN event_json ->> 'type' = 'reset' END \
+                 ORDER BY seq DESC LIMIT 1",
+            )?
+            .query_row(params![session_id, before.as_ref().map_or(-1, |b| b.up_to)], |row| {
+                row.try_into()
+            })
+            .optional()?;
+        let searched = Searched { up_to, last_reset: newer.or(before.and_then(|b| b.last_reset)) };
+        known().insert(session_id.to_owned(), searched.clone());
+        Ok(searched)
+    }
+}
+
+impl Rows {
+    /// The cursor is the last row's number and hash, so that a rewritten transcript is noticed.
+    pub fn read(&self, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
+        let position =
+            |seq: i64, event: &[u8]| Cursor::new(format!("1:{seq}:{:x}", stable_hash(event)));
+        let mut start = self.after + 1;
+        if !from.as_str().is_empty() {
+            let seq =
+                from.as_str().split(':').nth(1).and_then(|seq| seq.parse().ok()).unwrap_or(-1);
+            let mut fits = false;
+            self.each(seq, seq, |seq, event| {
+                fits = position(seq, event) == *from;
+                Ok(())
+            })?;
+            if fits { start = seq + 1 } else { sink.restart() }
+        }
+        let mut last = (start, Vec::new());
+        self.each(start, i64::MAX, |seq, event| {
+            read_record(event, &Transcript, &mut String::new(), sink);
+            last.0 = seq;
+            event.clone_into(&mut last.1);
+            Ok(())
+        })?;
+        Ok(match last {
+            (seq, event) if !event.is_empty() => position(seq, &event),
+            _ if start > self.after + 1 => from.clone(),
+            _ => Cursor::default(),
+        })
+    }
+
+    /// Visits the generation's events whose numbers are in `first..=last`.
+    pub fn each(
+        &self,
+        first: i64,
+        last: i64,
+        mut visit: impl FnMut(i64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let database = Database::open(&self.database)?;
+        let packed = if database.has_column("transcript_events", "event_zstd")? {
+            "event_zstd"
+        } else {
+            "NULL"
+        };
+        let sql = format!(
+            "SELECT seq, event_json, {packed} FROM transcript_events \
+             WHERE session_id = ? AND seq BETWEEN ? AND ? ORDER BY seq"
+        );
+        let failed = |error| fault(&self.database, &error);
+        let mut statement = database.connection.prepare(&sql).map_err(failed)?;
+        let mut rows = statement
+            .query(params![self.session_id, first.max(self.after + 1), last])
+            .map_err(failed)?;
+        let mut unpacker = zstd::bulk::Decompressor::default();
+        while let Some(row) = rows.next().map_err(failed)? {
+            let bytes = |column| row.get_ref(column).ok().and_then(|value| value.as_bytes().ok());
+            let unpacked =
+                bytes(2).and_then(|packed| unpacker.decompress(packed, unpacked_size(packed)).ok());
+            // A frame that does not unpack goes on as it is, and is counted as damage.
+            let event = bytes(1).or(unpacked.as_deref()).or(bytes(2)).unwrap_or_default();
+            if is_reset(event) {
+                break;
+            }
+            visit(row.get(0).map_err(failed)?, event)?;
+        }
+        Ok(())
+    }
+}
+
+fn unpacked_size(frame: &[u8]) -> usize {
+    let stated = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
+    stated.and_then(|size| size.try_into().ok()).unwrap_or(MAX_LINE).min(MAX_LINE)
+}
+
+fn is_reset(event: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Typed<'a> {
+        r#type: &'a str,
+    }
+    event.len() < 1024
+        && serde_json::from_slice::<Typed<'_>>(event).is_ok_and(|event| event.r#type == "reset")
+}

@@ -1,0 +1,140 @@
+//! OpenClaw's own transcript: the same records in a file and in the database.
+
+use serde::Deserialize;
+use warden_core::{
+    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, ToolResult, Usage,
+};
+use warden_extract::content::{Raw, blocks, flag, output_start, parse, string, words};
+use warden_extract::jsonl::Format;
+use warden_extract::tool_call;
+
+/// How the messages begin that OpenClaw itself sends in the user's role.
+const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEARTBEAT.md"];
+
+pub struct Transcript;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Record<'a> {
+    #[serde(rename = "type", borrow)]
+    kind: Raw<'a>,
+    id: Raw<'a>,
+    timestamp: Raw<'a>,
+    custom_type: Raw<'a>,
+    content: Raw<'a>,
+    summary: Raw<'a>,
+    message: Option<Message<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Message<'a> {
+    #[serde(borrow)]
+    role: Raw<'a>,
+    content: Raw<'a>,
+    provenance: Raw<'a>,
+    api: Raw<'a>,
+    provider: Raw<'a>,
+    model: Raw<'a>,
+    usage: Raw<'a>,
+    response_id: Raw<'a>,
+    stop_reason: Raw<'a>,
+    error_message: Raw<'a>,
+    tool_call_id: Raw<'a>,
+    is_error: Raw<'a>,
+}
+
+impl Format for Transcript {
+    fn parse(&self, record: &str, _memo: &mut String, sink: &mut dyn EventSink) -> bool {
+        let Ok(record) = serde_json::from_str::<Record<'_>>(record) else { return false };
+        let Some(kind) = string(record.kind) else { return false };
+        let at = string(record.timestamp).and_then(|text| text.parse().ok());
+        let mut emit = |kind| sink.event(Event::new(at, kind));
+        match (kind.as_ref(), &record.message) {
+            ("message", Some(message)) => match string(message.role).as_deref() {
+                Some("user") => emit(EventKind::Prompt(prompt(message))),
+                Some("assistant") => assistant(&record, message, &mut emit),
+                Some("toolResult") => emit(EventKind::ToolResult(ToolResult::new(
+                    &string(message.tool_call_id).unwrap_or_default(),
+                    flag(message.is_error),
+                    &output_start(message.content),
+                ))),
+                _ => {}
+            },
+            ("compaction", _) => {
+                emit(EventKind::Compaction(Compaction::new(None)));
+                string(record.summary)
+                    .into_iter()
+                    .for_each(|text| emit(EventKind::CompactionSummary(text.into())));
+            }
+            ("custom_message", _) if is(record.custom_type, "run-failed-before-reply") => {
+                emit(EventKind::ApiError(Failure::new(None, words(&blocks(record.content)))));
+            }
+            _ => {}
+        }
+        true
+    }
+
+    fn record_keys(&self) -> &[&str] {
+        &["type", "id", "timestamp"]
+    }
+}
+
+fn is(field: Raw<'_>, expected: &str) -> bool {
+    string(field).is_some_and(|text| text == expected)
+}
+
+fn prompt(message: &Message<'_>) -> Prompt {
+    #[derive(Deserialize)]
+    struct Provenance {
+        kind: String,
+    }
+    let text = words(&blocks(message.content));
+    let internal =
+        parse::<Provenance>(message.provenance).is_some_and(|from| from.kind == "internal_system");
+    match internal || SYSTEM_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+        true => Prompt::system(text),
+        false => Prompt::new(text),
+    }
+}
+
+fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(EventKind)) {
+    // The gateway records what it sent to the chat, its own error notices too.
+    if is(message.provider, "openclaw") || is(message.model, "delivery-mirror") {
+        return;
+    }
+    if is(message.stop_reason, "error") {
+        let error = string(message.error_message).unwrap_or_default();
+        return emit(EventKind::ApiError(Failure::new(None, error)));
+    }
+    let blocks = blocks(message.content);
+    let calls = || blocks.iter().filter(|block| block.kind == "toolCall");
+    let text = words(&blocks);
+    if !text.trim().is_empty() {
+        let ends_turn = calls().next().is_none() && !is(message.stop_reason, "aborted");
+        emit(EventKind::Reply(Reply::new(text, ends_turn)));
+    }
+    calls().for_each(|block| emit(EventKind::ToolCall(tool_call(block))));
+    // For a CLI turn the figures here are wrong, and Claude Code's own file has the right ones.
+    if let Some(usage) = usage(record, message).filter(|_| !is(message.api, "cli")) {
+        emit(EventKind::Usage(usage));
+    }
+}
+
+fn usage(record: &Record<'_>, message: &Message<'_>) -> Option<Usage> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Counts {
+        input: u64,
+        output: u64,
+        cache_read: u64,
+        cache_write: u64,
+    }
+    let counts: Counts = parse(message.usage)?;
+    let mut usage = Usage::default();
+    usage.call_id = string(message.response_id.or(record.id)).unwrap_or_default().into();
+    usage.model = string(message.model).unwrap_or_default().into();
+    (usage.input, usage.output) = (counts.input, counts.output);
+    (usage.cache_read, usage.cache_write) = (counts.cache_read, counts.cache_write);
+    Some(usage)
+}

@@ -1,0 +1,154 @@
+//! Installing and removing the plugin.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+use warden_core::{Error, ErrorKind, Result, Wiring};
+use warden_host::files;
+
+use crate::config::Config;
+use crate::config::edit::{self, Change};
+use crate::{Home, slots};
+
+const ID: &str = "session-warden";
+const ALLOW: &[&str] = &["plugins", "allow"];
+const ENTRY: &[&str] = &["plugins", "entries", ID];
+const ENABLED: &[&str] = &["plugins", "entries", ID, "enabled"];
+/// Without this OpenClaw drops the plugin's hooks, with only a line in its log.
+const ACCESS: &[&str] = &["plugins", "entries", ID, "hooks", "allowConversationAccess"];
+
+fn plugin_folder(home: &Home) -> PathBuf {
+    home.state.join("extensions").join(ID)
+}
+
+/// The folder of published handoffs, as a JavaScript string.
+fn chats_literal(home: &Home) -> String {
+    let folder = slots::folder(home);
+    Value::from(std::path::absolute(&folder).unwrap_or(folder).to_string_lossy()).to_string()
+}
+
+fn plugin_files(home: &Home) -> [(PathBuf, String); 2] {
+    let code = include_str!("../plugin/index.js").replace("\"CHATS_FOLDER\"", &chats_literal(home));
+    let manifest = include_str!("../plugin/openclaw.plugin.json").to_owned();
+    [("index.js", code), ("openclaw.plugin.json", manifest)]
+        .map(|(name, text)| (plugin_folder(home).join(name), text))
+}
+
+fn lists_us(list: &Value) -> bool {
+    list.as_array().is_some_and(|names| names.iter().any(|name| name == ID))
+}
+
+/// What the config still lacks. An absent or empty allowlist admits every plugin.
+fn missing_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'static>)> {
+    let plugins = config.plugins();
+    let entry = &plugins["entries"][ID];
+    let shut_out = plugins["allow"].as_array().is_some_and(|names| !names.is_empty())
+        && !lists_us(&plugins["allow"]);
+    [
+        (shut_out, ALLOW, Change::Add(ID)),
+        (entry["enabled"] != true, ENABLED, Change::Enable),
+        (entry["hooks"]["allowConversationAccess"] != true, ACCESS, Change::Enable),
+    ]
+    .into_iter()
+    .filter_map(|(missing, keys, change)| missing.then_some((keys, change)))
+    .collect()
+}
+
+/// A setting by which the user has ruled the plugin out.
+fn veto(config: &Config) -> Option<&'static str> {
+    let plugins = config.plugins();
+    [
+        (plugins["enabled"] == false, "plugins.enabled is false"),
+        (lists_us(&plugins["deny"]), "plugins.deny lists session-warden"),
+        (
+            plugins["entries"][ID]["hooks"]["allowPromptInjection"] == false,
+            "its hooks.allowPromptInjection is false",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(set, why)| set.then_some(why))
+}
+
+/// Whether the gateway shows chats what we publish.
+pub fn is_active(home: &Home, config: &Config) -> bool {
+    let code = files::read_text(&plugin_folder(home).join("index.js")).ok().flatten();
+    code.is_some_and(|code| code.contains(&chats_literal(home)))
+        && missing_settings(config).is_empty()
+        && veto(config).is_none()
+}
+
+/// Edits the config, after keeping a copy of it.
+fn edit_config(
+    home: &Home,
+    changes: &[(&[&str], Change<'_>)],
+    dry_run: bool,
+) -> Result<Option<String>> {
+    if changes.is_empty() {
+        return Ok(None);
+    }
+    let backup = home.config.with_added_extension("bak-session-warden");
+    if !dry_run {
+        files::read(&home.config)?.map(|old| files::write(&backup, &old)).transpose()?;
+        edit::apply(&home.config, changes)?;
+    }
+    let keys: Vec<_> = changes.iter().map(|(keys, _)| keys.join(".")).collect();
+    Ok(Some(format!(
+        "edit {} in {} (backup: {})",
+        keys.join(", "),
+        home.config.display(),
+        backup.display()
+    )))
+}
+
+impl Wiring for Home {
+    fn install(&self, dry_run: bool) -> Result<Vec<String>> {
+        let config = Config::load(self)?;
+        if config.is_absent() {
+            let error =
+                Error::new(ErrorKind::NotFound, "there is no OpenClaw config").at(&self.config);
+            return Err(error.remedy("Run `openclaw onboard` first, or set OPENCLAW_STATE_DIR"));
+        } else if let Some(why) = veto(&config) {
+            let error = Error::new(ErrorKind::Refused, format!("the plugin would not load: {why}"));
+            return Err(error
+                .at(&self.config)
+                .remedy("Change that setting, or do without the plugin"));
+        }
+        // The files come first, because the gateway loads the plugin when the config changes.
+        let mut done = Vec::new();
+        for (path, text) in plugin_files(self) {
+            if files::read(&path)?.as_deref() != Some(text.as_bytes()) {
+                if !dry_run {
+                    files::write(&path, text.as_bytes())?;
+                }
+                done.push(format!("write {}", path.display()));
+            }
+        }
+        done.extend(edit_config(self, &missing_settings(&config), dry_run)?);
+        Ok(done)
+    }
+
+    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
+        let config = Config::load(self)?;
+        let plugins = config.plugins();
+        // Emptying the allowlist would admit every plugin.
+        let others_allowed =
+            plugins["allow"].as_array().is_some_and(|names| names.iter().any(|name| name != ID));
+        let mut changes = Vec::new();
+        changes.extend(
+            (lists_us(&plugins["allow"]) && others_allowed).then_some((ALLOW, Change::Drop(ID))),
+        );
+        changes.extend(plugins["entries"].get(ID).map(|_| (ENTRY, Change::Remove)));
+        let mut done = Vec::from_iter(edit_config(self, &changes, dry_run)?);
+
+        for folder in
+            [plugin_folder(self), slots::folder(self)].iter().filter(|folder| folder.exists())
+        {
+            if !dry_run {
+                std::fs::remove_dir_all(folder)
+                    .map_err(|error| Error::io("delete", folder, &error))?;
+            }
+            done.push(format!("delete {}", folder.display()));
+        }
+        Ok(done)
+    }
+}

@@ -1,0 +1,134 @@
+//! From the environment and the settings to a supervisor.
+
+use adapter_openclaw::{Home, OpenClaw};
+use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
+use warden_ops::Folders;
+use warden_ops::settings::{self, Loaded};
+use warden_services::{AnthropicApi, ClaudeCli};
+use warden_supervisor::{Builder, Supervisor};
+
+pub struct App {
+    pub env: Env,
+    pub folders: Folders,
+    pub settings: Loaded,
+    pub homes: Vec<Home>,
+    fixed_now: Option<Timestamp>,
+}
+
+impl App {
+    pub fn load(env: Env) -> Result<Self> {
+        let folders = Folders::of(&env)?;
+        let settings = settings::load(&folders, &env)?;
+        let config = &settings.config;
+        let mut homes = match config.openclaw_home.as_str() {
+            "" => Home::discover(&env),
+            state => vec![Home::at(env.expand(state), &env)],
+        };
+        if !config.claude_projects.is_empty() {
+            homes = homes
+                .into_iter()
+                .map(|home| home.with_claude_projects(env.expand(&config.claude_projects)))
+                .collect();
+        }
+        let fixed_now = env.get("WARDEN_NOW").map(|text| {
+            let now =
+                text.trim().parse().ok().and_then(|second| Timestamp::from_second(second).ok());
+            now.ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Invalid,
+                    format!("WARDEN_NOW is {text:?}, and must be seconds since 1970"),
+                )
+            })
+        });
+        Ok(Self { fixed_now: fixed_now.transpose()?, env, folders, settings, homes })
+    }
+
+    /// Narrows supervision to `agent`, if one is given.
+    pub fn only(mut self, agent: Option<String>) -> Self {
+        if let Some(agent) = agent {
+            self.settings.config.supervisor.agents = vec![agent];
+        }
+        self
+    }
+
+    pub fn dry(mut self, dry_run: bool) -> Self {
+        self.settings.config.dry_run |= dry_run;
+        self
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.settings.config.dry_run
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.fixed_now.unwrap_or_else(Timestamp::now)
+    }
+
+    /// Finding nothing is not health.
+    pub fn ensure_runtime(&self) -> Result<()> {
+        if !self.homes.is_empty() {
+            return Ok(());
+        }
+        let error = Error::new(ErrorKind::NotFound, "no OpenClaw was found")
+            .at(&self.env.expand("~/.openclaw"));
+        Err(error.remedy("Set OPENCLAW_STATE_DIR if it is elsewhere, or try `session-warden demo`"))
+    }
+
+    fn builder(&self) -> Builder {
+        let mut builder = Supervisor::builder(&self.folders.state)
+            .settings(self.settings.config.supervisor.clone());
+        if let Some(now) = self.fixed_now {
+            builder = builder.clock(move || now);
+        }
+        self.homes
+            .iter()
+            .fold(builder, |builder, home| builder.runtime(OpenClaw::new(home.clone())))
+    }
+
+    /// A supervisor that only looks.
+    pub fn observer(&self) -> Result<Supervisor> {
+        self.builder().read_only().build()
+    }
+
+    /// A supervisor that acts.
+    pub fn supervisor(&self) -> Result<Supervisor> {
+        let builder = self.with_model(self.builder().env(self.env.clone()))?;
+        #[cfg(feature = "crash-points")]
+        let builder = match self.env.get("WARDEN_CRASH_AT").map(str::to_owned) {
+            None => builder,
+            Some(point) => builder.on_step(move |step, moment| {
+                if format!("{moment:?}-{step:?}") == point {
+                    std::process::abort();
+                }
+            }),
+        };
+        builder.build()
+    }
+
+    fn with_model(&self, builder: Builder) -> Result<Builder> {
+        let config = &self.settings.config;
+        let setting = |own: &str, variable| {
+            Some(own).filter(|own| !own.is_empty()).or(self.env.get(variable)).map(str::to_owned)
+        };
+        match (config.summary_model.as_str(), config.summary_provider.as_str()) {
+            (model, _) if model.is_empty() || model.eq_ignore_ascii_case("none") => Ok(builder),
+            (model, "api") => {
+                let missing = || {
+                    Error::new(ErrorKind::Invalid, "summary_provider is api, and there is no key")
+                        .remedy("Put WARDEN_ANTHROPIC_API_KEY in secrets.env, beside config.toml")
+                };
+                let key =
+                    setting(&config.anthropic_api_key, "ANTHROPIC_API_KEY").ok_or_else(missing)?;
+                let url = setting(&config.anthropic_base_url, "ANTHROPIC_BASE_URL");
+                Ok(builder.model(AnthropicApi::new(
+                    url.as_deref().unwrap_or("https://api.anthropic.com"),
+                    &key,
+                    model,
+                )))
+            }
+            (model, _) => {
+                Ok(ClaudeCli::find(model, &self.env).into_iter().fold(builder, Builder::model))
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+use std::path::PathBuf;
+
+use clap::{ArgAction, Parser, Subcommand, ValueEnum};
+
+/// Keeps long-running AI agent sessions healthy: it replaces one that is bloated, dead or stuck,
+/// and the new one carries on.
+#[derive(Parser)]
+#[command(name = "session-warden", version, disable_version_flag = true)]
+#[command(after_help = "New here? `session-warden demo` shows a rotation, and needs no agent.")]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print the version
+    #[arg(short = 'v', short_alias = 'V', long, action = ArgAction::Version)]
+    version: (),
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Supervise a made-up fleet in a scratch folder, and show what happens
+    Demo {
+        /// Use this new or empty folder, and keep it afterwards
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Show how every chat is doing
+    Status {
+        /// Only this agent
+        #[arg(long)]
+        agent: Option<String>,
+        /// Also list single-job sessions, such as a subagent's, that ended over a day ago
+        #[arg(long)]
+        all: bool,
+    },
+    /// Supervise in the foreground until stopped
+    Run {
+        /// Log what would be done, and do nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Look at every chat once, and act on what is due
+    Scan {
+        /// Print what would be done, and do nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+        /// Only this agent
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// Replace one chat's session now. Exits 2 if it has to wait
+    Rotate(Rotation),
+    /// Show what was done, why, and where each archive is
+    History {
+        /// Only this agent
+        #[arg(long)]
+        agent: Option<String>,
+        /// How many entries to show
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// Put an archived transcript back where `claude --resume` finds it
+    Restore {
+        /// The number of a rotation in `history`, a session id, or an archive's folder
+        which: String,
+        /// Unpack all of the archive into this folder instead
+        #[arg(long, value_name = "FOLDER")]
+        to: Option<PathBuf>,
+    },
+    /// Print a Claude Code transcript as text, with its secrets masked
+    Extract {
+        /// The transcript, or - for standard input
+        file: PathBuf,
+        /// Print the handoff that it would leave. No model is called
+        #[arg(long)]
+        handoff: bool,
+    },
+    /// Set up the plugin that shows each chat its handoff
+    Install(Wiring),
+    /// Remove what `install` set up. Settings, history and archives stay
+    Uninstall(Wiring),
+    /// List or change settings
+    Config {
+        #[command(subcommand)]
+        action: Option<ConfigAction>,
+    },
+    /// Print the end of the log
+    #[command(alias = "log")]
+    Logs {
+        /// How many lines
+        #[arg(default_value_t = 50)]
+        lines: usize,
+        /// Go on printing lines as they are added
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Print the version
+    Version,
+}
+
+#[derive(clap::Args)]
+pub struct Rotation {
+    /// The agent
+    pub agent: String,
+    /// The chat's key, with or without its `agent:<id>:`
+    pub channel: String,
+    /// Why, for the history
+    #[arg(default_value = "MANUAL")]
+    pub reason: String,
+    /// The installation, such as `openclaw:work`, if several have this chat
+    #[arg(long)]
+    pub runtime: Option<String>,
+    /// Say whether it would be rotated, and do nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Wiring {
+    /// Only this runtime. The default is all that are found
+    pub target: Option<Target>,
+    /// Print the changes, and make none
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+    /// Ask no questions
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Target {
+    Openclaw,
+}
+
+#[derive(Subcommand)]
+pub enum ConfigAction {
+    /// List every setting, with its value and where that comes from
+    List,
+    /// Print one value
+    Get { key: String },
+    /// Check a value and write it to config.toml. For one agent's limit, use agents.<id>.<key>
+    Set {
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Take a setting out of config.toml
+    Unset { key: String },
+    /// Empty config.toml, and keep its content as config.toml.bak
+    Reset,
+}

@@ -1,0 +1,66 @@
+//! The real supervisor, on a made-up fleet in a folder of its own.
+
+mod fleet;
+
+use std::path::{Path, PathBuf};
+
+use warden_core::{Env, Error, ErrorKind, Timestamp};
+use warden_host::files;
+use warden_supervisor::Outcome;
+
+use crate::app::App;
+use crate::commands::{scan, status};
+use crate::output::{BOLD, Done, say, say_in};
+
+pub async fn run(kept_in: Option<PathBuf>) -> Done {
+    let Some(folder) = kept_in else {
+        let scratch = tempfile::TempDir::with_prefix("session-warden-demo-")
+            .map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
+        show(scratch.path()).await?;
+        return say(
+            "The scratch folder is deleted. To look around in one: session-warden demo --dir FOLDER",
+        );
+    };
+    if !files::list(&folder)?.is_empty() {
+        let error = Error::new(ErrorKind::Refused, "it is not empty").at(&folder);
+        return Err(error.remedy("Name a new or empty folder for the demo").into());
+    }
+    files::create_folder(&folder)?;
+    let folder = folder.canonicalize()?;
+    show(&folder).await?;
+    say(&format!("Look around with: HOME={} session-warden history", folder.display()))
+}
+
+async fn show(home: &Path) -> Done {
+    let heading = |text: &str| say_in(BOLD, &format!("\n{text}\n"));
+    fleet::lay_out(home, Timestamp::now())?;
+    // Nothing of the real environment gets in: no settings, no model, no gateway.
+    let mut app = App::load(Env::from_iter([("HOME", home.to_string_lossy())]))?;
+    app.homes = app.homes.into_iter().map(|home| home.offline()).collect();
+    let supervisor = app.supervisor()?;
+    say(&format!("A made-up OpenClaw fleet, in its real file formats, is in {}", home.display()))?;
+
+    heading("1. Status before")?;
+    status::print(&supervisor.survey().await?, app.now())?;
+
+    heading("2. One scan")?;
+    let scanned = supervisor.scan().await?;
+    scan::print(&scanned, false)?;
+
+    let mut taken = scanned.taken;
+    taken.sort_by(|a, b| a.session.cmp(&b.session));
+    for taken in taken {
+        if let Outcome::Rotated(archive) = taken.outcome {
+            heading(&format!(
+                "3. The handoff for {}, made without a model",
+                taken.session.channel
+            ))?;
+            let text = files::read_text(&archive.join("handoff.md"))?.unwrap_or_default();
+            text.lines().try_for_each(|line| say(format!("  | {line}").trim_end()))?;
+        }
+    }
+
+    heading("4. Status after")?;
+    status::print(&supervisor.survey().await?, app.now())?;
+    say("\nWith a gateway running, the failed chat would now be woken to answer its message.")
+}

@@ -1,0 +1,111 @@
+//! Results to stdout, and everything else to stderr.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+use warden_core::text::{one_line, printable};
+
+pub const BOLD: Style = Style::new().bold();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+
+pub type Done = Result<(), Failure>;
+
+/// Why a command did not do its job.
+pub enum Failure {
+    Error(warden_core::Error),
+    /// It may work later.
+    NotNow(String),
+    Output(io::Error),
+}
+
+impl From<warden_core::Error> for Failure {
+    fn from(error: warden_core::Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        let (message, code) = match self {
+            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
+            }
+            Self::Output(error) => (error.to_string(), 1),
+            Self::Error(error) => (error.to_string(), 1),
+            Self::NotNow(why) => (why, 2),
+        };
+        warn(&message);
+        ExitCode::from(code)
+    }
+}
+
+pub fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "session-warden: {}", printable(message));
+}
+
+/// Prints a line of text that may have come from outside.
+pub fn say(text: &str) -> Done {
+    say_in(Style::new(), text)
+}
+
+pub fn say_in(style: Style, text: &str) -> Done {
+    Ok(writeln!(anstream::stdout(), "{style}{}{style:#}", printable(text))?)
+}
+
+pub fn say_json(value: &Value) -> Done {
+    Ok(writeln!(io::stdout(), "{value:#}")?)
+}
+
+/// Columns that line up. A heading that starts with a space aligns its column to the right.
+pub struct Table(Vec<(Style, Vec<String>)>);
+
+impl Table {
+    pub fn new(headings: &[&str]) -> Self {
+        Self(vec![(BOLD, headings.iter().map(|heading| (*heading).to_owned()).collect())])
+    }
+
+    pub fn row(&mut self, style: Style, cells: &[&str]) {
+        self.0.push((style, cells.iter().map(|cell| one_line(cell, 400)).collect()));
+    }
+
+    pub fn print(&self) -> Done {
+        let width = |column: usize| {
+            self.0.iter().map(|(_, cells)| cells[column].trim().width()).max().unwrap_or(0)
+        };
+        let columns: Vec<_> = self.0[0]
+            .1
+            .iter()
+            .enumerate()
+            .map(|(at, heading)| (width(at), heading.starts_with(' ')))
+            .collect();
+        self.0.iter().try_for_each(|(style, cells)| {
+            let padded = cells.iter().map(|cell| cell.trim()).zip(&columns).map(
+                |(cell, (width, to_the_right))| {
+                    let padding = " ".repeat(width - cell.width());
+                    if *to_the_right {
+                        format!("{padding}{cell}  ")
+                    } else {
+                        format!("{cell}{padding}  ")
+                    }
+                },
+            );
+            say_in(*style, padded.collect::<String>().trim_end())
+        })
+    }
+}
+
+/// An instant in the machine's time zone, with its offset.
+pub fn local_time(at: warden_core::Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+}

@@ -1,0 +1,7 @@
+//! The operator's tools. This crate is internal to session-warden: its API may change at any time.
+
+mod folders;
+pub mod log_file;
+pub mod settings;
+
+pub use folders::Folders;

@@ -1,0 +1,81 @@
+//! The log, which is rolled over by size.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use warden_core::{Error, Result};
+use warden_host::files;
+
+/// A log that several processes may append to.
+#[derive(Clone, Debug)]
+pub struct LogFile {
+    /// Where it is.
+    pub path: PathBuf,
+    /// The size at which it becomes `<path>.1`.
+    pub max_bytes: u64,
+    /// How many rolled copies are kept.
+    pub keep: u64,
+}
+
+impl LogFile {
+    /// Adds a line. The file is opened each time, because another process may have rolled it.
+    pub fn append(&self, line: &str) -> Result<()> {
+        let failed = |error| Error::io("write", &self.path, &error);
+        files::create_folder(self.path.parent().unwrap_or(Path::new(".")))?;
+        if self.path.metadata().is_ok_and(|file| file.is_file() && file.len() >= self.max_bytes) {
+            for number in (0..self.keep).rev() {
+                let _ = fs::rename(self.copy(number), self.copy(number + 1));
+            }
+        }
+        let mut file = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(&self.path)
+            .map_err(failed)?;
+        file.write_all(format!("{line}\n").as_bytes()).map_err(failed)
+    }
+
+    fn copy(&self, number: u64) -> PathBuf {
+        if number == 0 {
+            self.path.clone()
+        } else {
+            self.path.with_added_extension(number.to_string())
+        }
+    }
+
+    /// The last `count` lines, from the rolled copies too if need be.
+    pub fn tail(&self, count: usize) -> Result<Vec<String>> {
+        let mut lines = Vec::new();
+        for number in 0..=self.keep {
+            if lines.len() < count {
+                let bytes = files::read(&self.copy(number))?.unwrap_or_default();
+                lines.extend(
+                    String::from_utf8_lossy(&bytes)
+                        .lines()
+                        .rev()
+                        .take(count - lines.len())
+                        .map(str::to_owned),
+                );
+            }
+        }
+        lines.reverse();
+        Ok(lines)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_rolls_over_and_its_tail_spans_the_copies() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = LogFile { path: folder.path().join("scan.log"), max_bytes: 4, keep: 2 };
+        (1..=9).for_each(|number| log.append(&number.to_string()).unwrap());
+        assert_eq!(log.tail(2).unwrap(), ["8", "9"]);
+        assert_eq!(log.tail(50).unwrap(), ["5", "6", "7", "8", "9"]);
+    }
+}

@@ -1,0 +1,141 @@
+//! `config.toml`. Edits keep the user's comments and layout.
+
+use std::path::{Path, PathBuf};
+
+use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
+use warden_core::{Error, ErrorKind, Result};
+use warden_host::files;
+
+use super::catalog::{Config, Key};
+use super::layers::Given;
+use super::value::text_of;
+
+fn parse<'a>(path: &Path, text: &'a str) -> Result<Document<&'a str>> {
+    Document::parse(text).map_err(|error| {
+        let line = line_at(text, error.span());
+        let cause = format!("line {line}: it is not valid TOML: {}", error.message().trim());
+        Error::invalid(path, cause)
+            .remedy("Correct that line, or start over with `session-warden config reset`")
+    })
+}
+
+fn line_at(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
+    text.bytes().take(span.map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1
+}
+
+/// The settings in the file at `path`.
+pub fn read(path: &Path) -> Result<Vec<Given>> {
+    let text = files::read_text(path)?.unwrap_or_default();
+    let document = parse(path, &text)?;
+    let mut leaves = Vec::new();
+    collect_leaves(document.as_table(), "", &mut leaves);
+    let given = |(name, item): (String, &Item)| {
+        let line = line_at(&text, item.span());
+        let fault =
+            |cause: &dyn std::fmt::Display| Error::invalid(path, format!("line {line}: {cause}"));
+        let key = Key::parse(&name).map_err(|error| fault(&error))?;
+        let text = item.as_value().and_then(text_of);
+        let text = text.ok_or_else(|| {
+            fault(&format!("{name} has no plain value")).remedy("Correct that line")
+        })?;
+        Ok(Given { key, text, place: Some((path.to_owned(), line)) })
+    };
+    leaves.into_iter().map(given).collect()
+}
+
+fn collect_leaves<'a>(
+    table: &'a dyn TableLike,
+    prefix: &str,
+    leaves: &mut Vec<(String, &'a Item)>,
+) {
+    for (name, item) in table.iter() {
+        match item.as_table_like() {
+            Some(inner) => collect_leaves(inner, &format!("{prefix}{name}."), leaves),
+            None => leaves.push((format!("{prefix}{name}"), item)),
+        }
+    }
+}
+
+/// Checks `value`, and then writes it to the file at `path`.
+pub fn set(path: &Path, key: &str, value: &str) -> Result<()> {
+    let (key, mut config) = (Key::parse(key)?, Config::default());
+    let field = &key.setting.1;
+    field.set(&mut config, value).map_err(|expected| {
+        Error::new(ErrorKind::Invalid, format!("{key} cannot be {value:?}: it must be {expected}"))
+            .remedy("Nothing was written")
+    })?;
+    edit(path, key.agent.as_deref(), |table| {
+        let mut new = field.toml(&mut config);
+        match spelling_in(table, key.setting.0)
+            .and_then(|name| table.get_mut(&name)?.as_value_mut())
+        {
+            Some(old) => {
+                *new.decor_mut() = old.decor().clone();
+                *old = new;
+            }
+            None => drop(table.insert(key.setting.0, new.into())),
+        }
+    })
+    .map(drop)
+}
+
+/// Takes `key` out of the file at `path`, even if it is no setting. Returns whether it was there.
+pub fn unset(path: &Path, key: &str) -> Result<bool> {
+    let known = Key::parse(key);
+    let (agent, name) = key.strip_prefix("agents.").and_then(|rest| rest.rsplit_once('.')).unzip();
+    let name = known.as_ref().map_or(name.unwrap_or(key), |key| key.setting.0);
+    let mut removed = false;
+    if path.exists() {
+        edit(path, agent, |table| {
+            removed = spelling_in(table, name).and_then(|name| table.remove(&name)).is_some()
+        })?;
+    }
+    if removed { Ok(true) } else { known.map(|_| false) }
+}
+
+/// Moves the file at `path` aside, and returns where to.
+pub fn reset(path: &Path) -> Result<Option<PathBuf>> {
+    let Some(old) = files::read(path)?.filter(|old| !old.is_empty()) else { return Ok(None) };
+    let backup = path.with_added_extension("bak");
+    files::write(&backup, &old)?;
+    files::write(path, b"").map(|_| Some(backup))
+}
+
+/// How `table` spells the key `name`.
+fn spelling_in(table: &dyn TableLike, name: &str) -> Option<String> {
+    let is_it =
+        |spelt: &&str| *spelt == name || Key::parse(spelt).is_ok_and(|key| key.setting.0 == name);
+    table.iter().map(|(spelt, _)| spelt).find(is_it).map(str::to_owned)
+}
+
+/// Changes the top table, or the table of `agent`.
+fn edit(
+    path: &Path,
+    agent: Option<&str>,
+    mut change: impl FnMut(&mut dyn TableLike),
+) -> Result<bool> {
+    files::update(path, |old| {
+        let text = files::as_text(path, old.unwrap_or_default())?;
+        let toml = text.trim_start_matches('\u{feff}');
+        let mut document: DocumentMut = parse(path, toml)?.into_mut();
+        let mut table: &mut dyn TableLike = document.as_table_mut();
+        for name in agent.into_iter().flat_map(|agent| ["agents", agent]) {
+            let mut implicit = Table::new();
+            implicit.set_implicit(true);
+            let in_the_way = || {
+                Error::invalid(path, format!("{name} is not a table")).remedy("Correct the file")
+            };
+            table = table
+                .entry(name)
+                .or_insert(implicit.into())
+                .as_table_like_mut()
+                .ok_or_else(in_the_way)?;
+        }
+        change(table);
+        let mut new = document.to_string();
+        if toml.contains("\r\n") {
+            new = new.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        Ok(Some(format!("{}{new}", &text[..text.len() - toml.len()]).into_bytes()))
+    })
+}

@@ -1,0 +1,116 @@
+//! The sorts of value, as people write them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::Config;
+
+const LONGEST: u64 = 366 * 86_400;
+
+/// Where a setting's value goes, and what it must be.
+pub enum Field {
+    Count(fn(&mut Config) -> &mut u64, RangeInclusive<u64>),
+    /// With its least value.
+    Seconds(fn(&mut Config) -> &mut Duration, Duration),
+    Switch(fn(&mut Config) -> &mut bool),
+    Text(fn(&mut Config) -> &mut String),
+    Secret(fn(&mut Config) -> &mut String),
+    Choice(fn(&mut Config) -> &mut String, &'static [&'static str]),
+    Words(fn(&mut Config) -> &mut Vec<String>),
+}
+
+impl Field {
+    /// Sets the field from `text`, or says what was expected.
+    pub fn set(&self, config: &mut Config, text: &str) -> Result<(), String> {
+        let (text, word) = (text.trim(), text.trim().to_lowercase());
+        match self {
+            Self::Count(field, range) => {
+                let count = number(&word, &[("k", 1000), ("m", 1_000_000)])
+                    .filter(|count| range.contains(count));
+                *field(config) = count.ok_or_else(|| match *range.end() {
+                    u64::MAX => {
+                        format!("a whole number of {} or more, such as 500 or 150k", range.start())
+                    }
+                    end => format!("a whole number from {} to {end}", range.start()),
+                })?;
+            }
+            Self::Seconds(field, least) => {
+                let units = [("s", 1), ("min", 60), ("m", 60), ("h", 3600), ("d", 86_400)];
+                let seconds = number(&word, &units)
+                    .filter(|seconds| (least.as_secs()..=LONGEST).contains(seconds));
+                let expected = || {
+                    format!(
+                        "a time from {} seconds to a year, such as 90, 10m or 2h",
+                        least.as_secs()
+                    )
+                };
+                *field(config) = Duration::from_secs(seconds.ok_or_else(expected)?);
+            }
+            Self::Switch(field) => {
+                *field(config) = match word.as_str() {
+                    "1" | "true" | "yes" | "on" => true,
+                    "0" | "false" | "no" | "off" => false,
+                    _ => return Err("true or false".into()),
+                };
+            }
+            Self::Choice(_, choices) if !choices.contains(&word.as_str()) => {
+                return Err(choices.join(" or "));
+            }
+            Self::Choice(field, _) => *field(config) = word,
+            Self::Text(field) | Self::Secret(field) => *field(config) = text.to_owned(),
+            Self::Words(field) => {
+                *field(config) = text
+                    .split([' ', ','])
+                    .filter(|word| !word.is_empty())
+                    .map(str::to_owned)
+                    .collect();
+            }
+        }
+        Ok(())
+    }
+
+    /// The field's value, as it is written to `config.toml`.
+    pub fn toml(&self, config: &mut Config) -> toml_edit::Value {
+        match self {
+            Self::Count(field, _) => i64::try_from(*field(config)).unwrap_or(i64::MAX).into(),
+            Self::Seconds(field, _) => {
+                i64::try_from(field(config).as_secs()).unwrap_or(i64::MAX).into()
+            }
+            Self::Switch(field) => (*field(config)).into(),
+            Self::Text(field) | Self::Secret(field) | Self::Choice(field, _) => {
+                field(config).as_str().into()
+            }
+            Self::Words(field) => field(config).iter().collect(),
+        }
+    }
+
+    /// The field's value, as it is shown.
+    pub fn show(&self, config: &mut Config) -> String {
+        let text = text_of(&self.toml(config)).unwrap_or_default();
+        if matches!(self, Self::Secret(_)) && !text.is_empty() { "(hidden)".into() } else { text }
+    }
+}
+
+/// A TOML value as it would be written in a variable.
+pub fn text_of(value: &toml_edit::Value) -> Option<String> {
+    use toml_edit::Value;
+    match value {
+        Value::String(text) => Some(text.value().clone()),
+        Value::Integer(number) => Some(number.value().to_string()),
+        Value::Float(number) => Some(number.value().to_string()),
+        Value::Boolean(switch) => Some(switch.value().to_string()),
+        Value::Array(list) => Some(list.iter().map(text_of).collect::<Option<Vec<_>>>()?.join(" ")),
+        Value::Datetime(_) | Value::InlineTable(_) => None,
+    }
+}
+
+/// A whole number, perhaps in groups of three digits and with one of the `units` after it.
+fn number(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let unit =
+        units.iter().find_map(|(name, size)| Some((text.strip_suffix(name)?.trim_end(), *size)));
+    let (digits, size) = unit.unwrap_or((text, 1));
+    let groups: Vec<_> = digits.split([',', '_']).collect();
+    // `1,5` is one and a half to many people.
+    let well_grouped = groups.iter().skip(1).all(|group| group.len() == 3);
+    groups.concat().parse::<u64>().ok().filter(|_| well_grouped)?.checked_mul(size)
+}

@@ -1,0 +1,56 @@
+use std::path::PathBuf;
+
+use serde_json::Value;
+use warden_core::text::one_line;
+use warden_core::{Answer, Env, Error, ErrorKind, Model, Question, Result, async_trait};
+use warden_host::{Command, find_program};
+
+/// No hooks, tools, MCP servers, `CLAUDE.md` or transcript. Unlike `--bare`, this keeps the login.
+const ISOLATION: [&str; 5] =
+    ["--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"];
+
+/// `claude -p`, isolated from the user's set-up.
+#[derive(Debug)]
+pub struct ClaudeCli {
+    program: PathBuf,
+    model: String,
+    env: Env,
+}
+
+impl ClaudeCli {
+    /// `model`, through the `claude` on the `PATH` of `env`, if there is one.
+    pub fn find(model: &str, env: &Env) -> Option<Self> {
+        // Otherwise `@path` in a transcript would send that file to the model.
+        let env = env.clone().with("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+        Some(Self { program: find_program("claude", &env)?, model: model.to_owned(), env })
+    }
+}
+
+#[async_trait]
+impl Model for ClaudeCli {
+    async fn ask(&self, question: &Question) -> Result<Answer> {
+        // In an empty folder no project's settings apply.
+        let folder =
+            tempfile::tempdir().map_err(|error| Error::io("use", &std::env::temp_dir(), &error))?;
+        let output = Command::new(&self.program, &self.env)
+            .args(["-p", "--output-format", "json", "--model", &self.model])
+            .args(ISOLATION)
+            .args(["--system-prompt", &question.instructions])
+            .in_folder(folder.path())
+            // Our own words come first, because a leading `/clear` would run as a command.
+            .input(format!("The material follows.\n\n{}", question.material))
+            .run(crate::LONGEST_CALL)
+            .await?;
+        let failed = |why| Error::new(ErrorKind::Unavailable, format!("claude -p failed: {why}"));
+        let answer: Value =
+            serde_json::from_str(&output.stdout).map_err(|_| failed(output.complaint()))?;
+        // An error's text stands where the answer would, and `subtype` still says "success".
+        match answer["result"].as_str() {
+            Some(text) if answer["is_error"] != true && output.status.success() => {
+                Ok(Answer::new(text, crate::usage_in(&answer, &self.model)))
+            }
+            Some(text) => Err(failed(one_line(text, 300))),
+            None => Err(failed(output.complaint())),
+        }
+    }
+}

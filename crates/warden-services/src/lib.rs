@@ -1,0 +1,40 @@
+//! Implementations of the ports in [`warden_core`].
+//!
+//! [`ClaudeCli`] asks through the user's own Claude Code login, and [`AnthropicApi`] with a key.
+//!
+//! ```no_run
+//! use warden_core::{Env, Model, Question};
+//! use warden_services::ClaudeCli;
+//!
+//! # #[tokio::main] async fn main() -> warden_core::Result<()> {
+//! let env: Env = std::env::vars().collect();
+//! if let Some(model) = ClaudeCli::find("haiku", &env) {
+//!     let answer = model.ask(&Question::new("Answer in one word.", "What colour is snow?")).await?;
+//!     println!("{} ({} tokens out)", answer.text, answer.usage.output);
+//! }
+//! # Ok(()) }
+//! ```
+
+mod anthropic;
+mod claude_cli;
+
+use std::time::Duration;
+
+pub use anthropic::AnthropicApi;
+pub use claude_cli::ClaudeCli;
+use serde_json::Value;
+use warden_core::Usage;
+
+/// The longest that a call may take if its caller sets no deadline of its own.
+const LONGEST_CALL: Duration = Duration::from_secs(600);
+
+/// Both the API and the CLI report usage in this form.
+fn usage_in(answer: &Value, model: &str) -> Usage {
+    let count = |name: &str| answer["usage"][name].as_u64().unwrap_or(0);
+    let mut usage = Usage::default();
+    usage.model = answer["model"].as_str().unwrap_or(model).to_owned();
+    (usage.input, usage.output) = (count("input_tokens"), count("output_tokens"));
+    usage.cache_write = count("cache_creation_input_tokens");
+    usage.cache_read = count("cache_read_input_tokens");
+    usage
+}

@@ -1,0 +1,129 @@
+//! What a person is told, and how often.
+
+use std::time::Duration;
+
+use warden_core::policy::{Gate, Reason, Verdict};
+use warden_core::text::stable_hash;
+use warden_core::{Activity, Alert, Error, Result};
+use warden_extract::redact;
+
+use crate::chat::{Chat, ChatId};
+use crate::outbox::Item;
+use crate::{ChatReport, Record, Supervisor, Survey};
+
+const LIFETIME: Duration = Duration::from_secs(86_400);
+
+impl Supervisor {
+    /// Logs, records and queues an alert, unless one with this `cause` and `occasion` has been.
+    pub(crate) fn alert(
+        &self,
+        cause: &str,
+        chat: Option<&ChatId>,
+        occasion: &str,
+        text: &str,
+    ) -> Result<()> {
+        let name = chat.map(ChatId::name).unwrap_or_default();
+        let key = format!("alert {cause} {name} {:x}", stable_hash(occasion.as_bytes()));
+        if self.store().is_queued(&key)? {
+            return Ok(());
+        }
+        let (text, now) = (redact(text), self.now());
+        let item = Item::Alert(Alert::new(cause, chat.map(|chat| &chat.key), &*text));
+        let is_new = self.store().commit(|changes| {
+            let is_new = changes.queue(&key, &item, now, LIFETIME)?;
+            is_new
+                .then(|| changes.record(&Record::new(now, chat, "alert", cause, &text)))
+                .transpose()
+        })?;
+        let about = chat.map(|chat| format!(" {}", chat.key)).unwrap_or_default();
+        match (is_new, cause) {
+            (None, _) => {}
+            (Some(()), "fault") => tracing::error!("ERROR{about}: {text}"),
+            (Some(()), _) => tracing::warn!("ALERT {cause}{about}: {text}"),
+        }
+        Ok(())
+    }
+
+    /// Tells of something that went wrong, at most once an hour while it lasts.
+    pub(crate) fn report_fault(&self, chat: Option<&ChatId>, error: &Error) -> Result<()> {
+        self.alert_hourly("fault", chat, &error.to_string(), &error.to_string())
+    }
+
+    fn alert_hourly(
+        &self,
+        cause: &str,
+        chat: Option<&ChatId>,
+        subject: &str,
+        text: &str,
+    ) -> Result<()> {
+        self.alert(cause, chat, &format!("{} {subject}", self.now().as_second() / 3600), text)
+    }
+
+    pub(crate) fn alert_about_fleet(&self, survey: &Survey) -> Result<()> {
+        for problem in &survey.problems {
+            self.alert_hourly("fault", None, &problem.message, &problem.message)?;
+        }
+        let Some(due) = survey.breaker else { return Ok(()) };
+        let text = format!(
+            "{due} of {} sessions are due at once, which can mean that a format is misread. Only one a \
+             minute is acted on. Check `session-warden status`.",
+            survey.chats.len()
+        );
+        self.alert_hourly("breaker", None, "", &text)
+    }
+}
+
+impl Chat {
+    /// Tells a person what the verdict on this chat leaves to them, once for each episode.
+    pub fn alert_about(&self, report: &ChatReport) -> Result<()> {
+        let episode = format!("{} {:?}", report.state.mark.generation, report.vitals.last_answer);
+        let alert =
+            |cause, text: String| self.supervisor.alert(cause, Some(&self.id), &episode, &text);
+        let (Verdict::Act(_, finding) | Verdict::Hold(_, finding) | Verdict::Alert(finding)) =
+            &report.decision.verdict
+        else {
+            return Ok(());
+        };
+        let (reason, evidence) = (finding.reason.as_str(), finding.evidence.trim_end_matches('.'));
+
+        let replay = report.lineage.as_ref().and_then(|lineage| lineage.replay.as_ref());
+        if finding.reason == Reason::Failed
+            && report.vitals.last_answer.is_none()
+            && replay.is_some_and(|tag| report.vitals.has_wake(tag))
+            && let Some(file) =
+                self.store().carried(&self.id)?.and_then(|handoff| handoff.full_text_at)
+        {
+            let text = "A message failed again in a new session, so it may be the cause. It is not replayed again.";
+            alert("poison", format!("{text} It is kept in {}", file.display()))?;
+        }
+
+        let advice = match (&report.decision.verdict, finding.reason) {
+            (Verdict::Hold(Gate::BackOff, _), _) => {
+                let tried = report.decision.unhelpful;
+                let text = format!(
+                    "{tried} remedies in a row did not help, so the chat is left alone for now: {evidence}."
+                );
+                return alert(
+                    "back-off",
+                    text + " Look into it, then run `session-warden rotate`.",
+                );
+            }
+            (Verdict::Alert(_), Reason::Outside) => {
+                "A new session would fail too, so this one is kept."
+            }
+            (Verdict::Alert(_), Reason::Unanswered) => {
+                "It is too old to be replayed. Send it again if it still matters."
+            }
+            (Verdict::Alert(_) | Verdict::Act(..), Reason::Stall | Reason::Loop)
+                if report.state.activity == Activity::Running =>
+            {
+                "The turn is left running. Stop it in the chat if it should not be."
+            }
+            (Verdict::Alert(_), _) => {
+                "This runtime cannot reset a session, so start a new one yourself."
+            }
+            _ => return Ok(()),
+        };
+        alert(reason, format!("{evidence}. {advice}"))
+    }
+}

@@ -1,0 +1,108 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warden_core::policy::Remedies;
+use warden_core::text::{stable_hash, unique_name};
+use warden_core::{Mark, Result, Runtime, RuntimeId, SessionKey, Timestamp};
+use warden_host::{Lock, blocking};
+use warden_memory::Handoff;
+
+use crate::Supervisor;
+use crate::store::Store;
+
+/// Names a chat among those of all runtimes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ChatId {
+    pub runtime: RuntimeId,
+    pub key: SessionKey,
+}
+
+impl ChatId {
+    /// The form in which the store and file names know it.
+    pub fn name(&self) -> String {
+        unique_name(&format!("{} {} {}", self.key.channel, self.key.agent, self.runtime))
+    }
+
+    /// A tag for a turn of ours. Any warden that acts on this chat at `mark` comes to the same one.
+    pub fn tag(&self, purpose: &str, mark: &Mark) -> String {
+        let occasion = format!("{} {} {}", self.name(), mark.generation, mark.progress);
+        format!("{purpose}-{:016x}", stable_hash(occasion.as_bytes()))
+    }
+}
+
+/// What we remember about a chat from one generation to the next.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// The generation that the rest is about.
+    pub generation: String,
+    pub remedies: Remedies,
+    /// The tag of the wake that replayed this generation's unanswered messages.
+    pub replay: Option<String>,
+    /// Whether the handoff still has to reach this generation in a wake.
+    pub owes_briefing: bool,
+    /// The progress at which the runtime was last settled, if we began this generation.
+    pub settled: Option<String>,
+    /// When the handoff was last refreshed, and at what progress.
+    pub synced: Option<(Timestamp, String)>,
+}
+
+/// One chat, and the means to work on it.
+#[derive(Clone)]
+pub struct Chat {
+    pub supervisor: Supervisor,
+    pub runtime: Arc<dyn Runtime>,
+    pub id: ChatId,
+}
+
+impl Chat {
+    pub fn new(supervisor: &Supervisor, runtime: &Arc<dyn Runtime>, key: &SessionKey) -> Self {
+        let id = ChatId { runtime: runtime.id().clone(), key: key.clone() };
+        Self { supervisor: supervisor.clone(), runtime: runtime.clone(), id }
+    }
+
+    /// The chat `id`, if `supervisor` has its runtime.
+    pub fn find(supervisor: &Supervisor, id: &ChatId) -> Option<Self> {
+        let runtime =
+            supervisor.0.parts.runtimes.iter().find(|runtime| *runtime.id() == id.runtime)?;
+        Some(Self::new(supervisor, runtime, &id.key))
+    }
+
+    pub fn key(&self) -> &SessionKey {
+        &self.id.key
+    }
+
+    pub fn store(&self) -> &Store {
+        self.supervisor.store()
+    }
+
+    /// The right to change this chat, unless another task or process has it.
+    pub fn try_lock(&self) -> Result<Option<Lock>> {
+        let name = unique_name(&format!("{} {}", self.key().channel, self.key().agent));
+        Lock::try_take(&self.supervisor.lock_path(&*self.runtime, &name))
+    }
+
+    /// The handoff with which `generation` began.
+    pub fn carried(&self, generation: &str) -> Result<Option<Handoff>> {
+        match self.store().lineage(&self.id)? {
+            Some(lineage) if lineage.generation == generation => self.store().carried(&self.id),
+            _ => Ok(None),
+        }
+    }
+
+    /// Runs `work`, which reads or writes files, on a worker thread.
+    pub async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let chat = self.clone();
+        blocking(move || work(&chat)).await
+    }
+}
+
+impl fmt::Display for Chat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.key().fmt(f)
+    }
+}

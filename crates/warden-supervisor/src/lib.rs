@@ -1,0 +1,58 @@
+//! The engine of session-warden: it watches the chats of any [`Runtime`](warden_core::Runtime),
+//! and replaces a session that is bloated or broken.
+//!
+//! [`Supervisor::survey`] only looks. [`Supervisor::scan`] looks and acts once, and
+//! [`Supervisor::run`] goes on doing so. Every step of a rotation is journalled, so after a crash
+//! the next scan carries on where it stopped.
+//!
+//! ```
+//! use warden_core::testing::FakeRuntime;
+//! use warden_core::{Activity, EventKind, Prompt, SessionKey};
+//! use warden_supervisor::Supervisor;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let state_folder = tempfile::tempdir()?;
+//! let (runtime, chat) = (FakeRuntime::default(), SessionKey::new("scout", "general"));
+//! let an_hour_ago = warden_core::Timestamp::now() - std::time::Duration::from_secs(3600);
+//! runtime.chat(&chat, |chat| {
+//!     chat.add(an_hour_ago, EventKind::Prompt(Prompt::new("Map the caves")), Activity::Idle);
+//!     chat.state.context_tokens = Some(2_500_000);
+//! });
+//!
+//! let supervisor = Supervisor::builder(state_folder.path()).runtime(runtime.clone()).build()?;
+//! supervisor.scan().await?;
+//!
+//! let handoff = runtime.chat(&chat, |chat| chat.current.clone());
+//! assert!(handoff.is_some_and(|text| text.contains("Map the caves")));
+//! # Ok(()) }
+//! ```
+
+mod alerts;
+mod archive;
+mod builder;
+mod chat;
+mod daemon;
+mod memory;
+mod outbox;
+mod pass;
+mod reading;
+mod rotation;
+mod settings;
+mod store;
+mod summary;
+mod survey;
+mod sync;
+
+use std::sync::Arc;
+
+pub use archive::{Restored, restore};
+pub use builder::Builder;
+pub use pass::{Outcome, Scan, Taken};
+pub use rotation::{Moment, Step};
+pub use settings::Settings;
+pub use store::Record;
+pub use survey::{ChatReport, Survey};
+
+/// Supervises the chats of its runtimes. Clones share one engine.
+#[derive(Clone)]
+pub struct Supervisor(Arc<builder::Engine>);

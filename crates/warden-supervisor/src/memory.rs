@@ -1,0 +1,135 @@
+//! Writing a handoff where the agent finds it. These calls block.
+
+use std::path::{Path, PathBuf};
+
+use warden_core::{Error, MemoryLayout, Result, SessionState, Slot};
+use warden_host::{Lock, files};
+use warden_memory::Handoff;
+use warden_memory::files::{self as text, Caption};
+
+use crate::chat::Chat;
+
+/// The bash tool's limit for a note. No route cuts these files, but agents do read them.
+const NOTE_BUDGET: usize = 16_000;
+const CONTEXT_BUDGET: usize = 8000;
+
+/// The id by which a person would look for the session.
+pub fn session_label(state: &SessionState) -> String {
+    let id = state.backend_session.as_ref().or(state.session_id.as_ref());
+    id.unwrap_or(&state.mark.generation).clone()
+}
+
+impl Chat {
+    pub fn layout(&self) -> Result<MemoryLayout> {
+        self.runtime
+            .memory()
+            .map_or(Ok(MemoryLayout::default()), |memory| memory.layout(self.key()))
+    }
+
+    /// Shows `handoff`, or none, to this chat's model, if the runtime has a hook for that.
+    pub fn publish(
+        &self,
+        layout: &MemoryLayout,
+        slot: Slot,
+        handoff: Option<&Handoff>,
+    ) -> Result<()> {
+        let text = handoff.filter(|_| layout.hooked).map(|handoff| handoff.render(layout.budget));
+        self.runtime
+            .memory()
+            .map_or(Ok(()), |memory| memory.publish(self.key(), slot, text.as_deref()))
+    }
+
+    /// Writes the full text, which must succeed, and then the agent's own files, which may not.
+    pub fn remember(&self, layout: &MemoryLayout, handoff: &Handoff, session: &str) -> Result<()> {
+        if let Some(path) = &handoff.full_text_at {
+            files::write(path, handoff.render_full().as_bytes())?;
+        }
+        let caption =
+            Caption::new(&self.key().channel, session, handoff.last_at.unwrap_or_default());
+        let _agents_files = self.lock_agents_files()?;
+        let mut results = Vec::new();
+        if let Some(folder) = &layout.notes {
+            let name = self.note_name(folder);
+            let note = text::note(&caption, &handoff.render(NOTE_BUDGET));
+            results.push(files::write(&folder.join(&name), note.as_bytes()));
+            results.push(edit(&folder.join("MEMORY.md"), |index| {
+                text::index_with(index, &caption, &name)
+            }));
+        }
+        if let Some(folder) = &layout.workspace {
+            let body = handoff.render(CONTEXT_BUDGET);
+            results.push(edit(&folder.join("CONTEXT.md"), |old| {
+                text::with_context(old, &caption, &body)
+            }));
+            // Where a hook shows the handoff, a copy here would only cost tokens and outlive `/new`.
+            let may_tell =
+                self.supervisor.settings().share_handoffs || (layout.sole_reader && !layout.hooked);
+            results.push(edit(&folder.join("MEMORY.md"), |old| match may_tell {
+                true => text::with_block(old, Some(&caption), &handoff.render(text::BLOCK_BUDGET)),
+                false => text::with_block(old, None, text::pointer()),
+            }));
+        }
+        results
+            .into_iter()
+            .filter_map(Result::err)
+            .try_for_each(|error| self.supervisor.report_fault(Some(&self.id), &error))
+    }
+
+    /// Takes the handoff away from the model, after a person asked for a clean slate.
+    pub fn withdraw(&self, layout: &MemoryLayout) -> Result<()> {
+        [Slot::Current, Slot::Standby]
+            .into_iter()
+            .try_for_each(|slot| self.publish(layout, slot, None))?;
+        let Some(folder) = &layout.workspace else { return Ok(()) };
+        let _agents_files = self.lock_agents_files()?;
+        files::update(&folder.join("MEMORY.md"), |old| {
+            Ok(old
+                .filter(|old| text::has_block(old))
+                .map(|old| text::with_block(old, None, text::pointer())))
+        })
+        .map(drop)
+    }
+
+    /// The unfinished work in a note that the bash tool left for this chat.
+    pub fn inherited_from_bash(&self, layout: &MemoryLayout) -> Option<Handoff> {
+        let note = files::read_text(&self.note_path(layout)?).ok()??;
+        text::note_owner(&note)
+            .is_none()
+            .then(|| Handoff::of_open_items(text::pending_in_note(&note)))
+    }
+
+    pub fn note_path(&self, layout: &MemoryLayout) -> Option<PathBuf> {
+        layout.notes.as_ref().map(|folder| folder.join(self.note_name(folder)))
+    }
+
+    /// Different keys can fold to one name. The chat that came first keeps it.
+    fn note_name(&self, folder: &Path) -> String {
+        let channel = &self.key().channel;
+        let note = files::read_text(&folder.join(text::note_name(channel, false))).ok().flatten();
+        let ours = Caption::new(channel, "", Default::default());
+        let taken =
+            note.as_deref().and_then(text::note_owner).is_some_and(|owner| owner != ours.channel());
+        text::note_name(channel, taken)
+    }
+
+    /// The chats of an agent share its files, and agents can share a workspace.
+    fn lock_agents_files(&self) -> Result<Lock> {
+        Lock::take(&self.supervisor.lock_path(&*self.runtime, "memory-files"))
+    }
+
+    /// Where the full text of this chat's live handoff is kept.
+    pub fn live_handoff_path(&self) -> PathBuf {
+        let folder = self.supervisor.0.parts.folder.join("handoffs");
+        folder.join(format!("{}.md", self.id.name()))
+    }
+}
+
+fn edit(path: &Path, change: impl Fn(&[u8]) -> Vec<u8>) -> Result<bool> {
+    files::update(path, |old| match old.unwrap_or_default() {
+        // Adding UTF-8 to a UTF-16 file would ruin it.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Err(Error::invalid(path, "it is UTF-16 text").remedy("Save it as UTF-8"))
+        }
+        old => Ok(Some(change(old))),
+    })
+}

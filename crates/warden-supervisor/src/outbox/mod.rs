@@ -1,0 +1,142 @@
+//! The durable queue of what follows from our actions, with retries, expiry and de-duplication.
+
+mod follow_up;
+mod wake;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+pub use wake::Wake;
+use warden_core::time::after;
+use warden_core::{Alert, Error, ErrorKind, Result};
+use warden_host::Lock;
+
+use crate::Supervisor;
+
+const NOTIFY_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Item {
+    Wake(Wake),
+    Alert(Alert),
+    /// The late summary and the post-summary hooks of the rotation with this id.
+    FollowUp(i64),
+}
+
+/// Each lane is drained by itself, so that a slow model or a wedged gateway holds up no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Wakes,
+    Alerts,
+    FollowUps,
+}
+
+impl Lane {
+    pub const ALL: [Self; 3] = [Self::Wakes, Self::FollowUps, Self::Alerts];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wakes => "wakes",
+            Self::Alerts => "alerts",
+            Self::FollowUps => "follow-ups",
+        }
+    }
+}
+
+impl Item {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Wake(_) => Lane::Wakes,
+            Self::Alert(_) => Lane::Alerts,
+            Self::FollowUp(_) => Lane::FollowUps,
+        }
+    }
+}
+
+/// An item that is due.
+pub struct Queued {
+    pub key: String,
+    /// Failed attempts so far.
+    pub attempts: u32,
+    pub expired: bool,
+    pub item: Item,
+}
+
+/// What became of an attempt that did not fail.
+pub enum Progress {
+    Closed,
+    /// Look again at the next pass.
+    Pending,
+}
+
+impl Supervisor {
+    /// Tries each of the lane's due items once, unless another task or process is doing so.
+    pub(crate) async fn drain(&self, lane: Lane) -> Result<()> {
+        let mut tried = HashSet::new();
+        let untried = |tried: &HashSet<String>| -> Result<Option<Queued>> {
+            Ok(self
+                .store()
+                .due(lane, self.now())?
+                .into_iter()
+                .find(|queued| !tried.contains(&queued.key)))
+        };
+        // Looking again after the lock is gone catches an item whose own drain found it taken.
+        while untried(&tried)?.is_some() {
+            let Some(_draining) =
+                Lock::try_take(&self.0.parts.folder.join("locks").join(lane.name()))?
+            else {
+                break;
+            };
+            while let Some(queued) = untried(&tried)? {
+                tried.insert(queued.key.clone());
+                self.attempt(queued).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn attempt(&self, mut queued: Queued) -> Result<()> {
+        let result = match &mut queued.item {
+            Item::Wake(wake) => wake.attempt(self, queued.expired).await,
+            _ if queued.expired => Ok(Progress::Closed),
+            Item::Alert(alert) => self.notify(alert).await,
+            Item::FollowUp(rotation) => self.follow_up(*rotation).await,
+        };
+        let now = self.now();
+        match result {
+            Ok(Progress::Closed) => {
+                self.store().commit(|changes| changes.close_item(&queued.key, now))
+            }
+            Ok(Progress::Pending) => self.store().commit(|changes| changes.put_off(&queued, now)),
+            Err(error) => {
+                // The first retries come at the next passes, and the rest up to four minutes apart.
+                queued.attempts += 1;
+                let wait = queued.attempts.checked_sub(3).map_or(0, |beyond| 15 << beyond.min(4));
+                if queued.attempts.is_power_of_two() {
+                    tracing::error!("ERROR {} (attempt {}): {error}", queued.key, queued.attempts);
+                }
+                self.store().commit(|changes| {
+                    changes.put_off(&queued, after(now, Duration::from_secs(wait)))
+                })
+            }
+        }
+    }
+
+    async fn notify(&self, alert: &Alert) -> Result<Progress> {
+        let mut outcome = Ok(Progress::Closed);
+        for notifier in &self.0.parts.notifiers {
+            let late = |_| Err(Error::new(ErrorKind::Timeout, "a notifier did not answer in time"));
+            match tokio::time::timeout(NOTIFY_DEADLINE, notifier.notify(alert))
+                .await
+                .unwrap_or_else(late)
+            {
+                Ok(()) => {}
+                Err(error) if error.is_retryable() => outcome = Err(error),
+                Err(error) => tracing::error!("ERROR an alert cannot be sent: {error}"),
+            }
+        }
+        outcome
+    }
+}

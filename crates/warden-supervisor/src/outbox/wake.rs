@@ -1,0 +1,156 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_core::time::between;
+use warden_core::{Activity, Delivery, ErrorKind, MemoryLayout, Recovery, Result, Timestamp};
+use warden_memory::Handoff;
+
+use super::{Item, Progress};
+use crate::chat::{Chat, ChatId};
+use crate::store::Changes;
+use crate::{Record, Supervisor};
+
+/// A wake that was accepted, and has not shown in the history after this long, was lost.
+const SHOWS_WITHIN: Duration = Duration::from_secs(120);
+
+/// A message that sets an agent to work again, addressed to one generation of one chat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wake {
+    chat: ChatId,
+    generation: String,
+    tag: String,
+    text: String,
+    /// Whether someone is waiting for the reply. If not, the wake only carries the handoff.
+    awaited: bool,
+    /// The wake is needless once people have sent more messages than this.
+    needless_above: Option<u64>,
+    sent_at: Option<Timestamp>,
+}
+
+impl Wake {
+    /// The wake for a generation that begins with `handoff`.
+    pub fn carrying(
+        chat: &Chat,
+        generation: &str,
+        tag: &str,
+        handoff: &Handoff,
+        layout: &MemoryLayout,
+    ) -> Self {
+        Self {
+            chat: chat.id.clone(),
+            generation: generation.to_owned(),
+            tag: tag.to_owned(),
+            text: handoff.wake_text((!layout.hooked).then_some(layout.budget)),
+            awaited: handoff.needs_wake(),
+            // With a hook, a newer turn has had the unanswered messages in front of it.
+            needless_above: layout.hooked.then_some(0),
+            sent_at: None,
+        }
+    }
+
+    /// The wake that tries a failed turn again, in a generation that has had so many `requests`.
+    pub fn retrying(
+        chat: &Chat,
+        generation: &str,
+        tag: &str,
+        handoff: &Handoff,
+        requests: u64,
+    ) -> Self {
+        let wake = Self::carrying(chat, generation, tag, handoff, &MemoryLayout::default());
+        Self { text: handoff.wake_text(None), needless_above: Some(requests), ..wake }
+    }
+
+    pub fn even_after_a_newer_turn(self) -> Self {
+        Self { needless_above: None, ..self }
+    }
+
+    pub fn queue(self, changes: &Changes<'_>, supervisor: &Supervisor) -> rusqlite::Result<bool> {
+        let key = self.tag.clone();
+        changes.queue(
+            &key,
+            &Item::Wake(self),
+            supervisor.now(),
+            supervisor.settings().wake_lifetime,
+        )
+    }
+
+    /// Sends the wake if it is still wanted. It stays queued until it shows in the chat's history.
+    pub(super) async fn attempt(
+        &mut self,
+        supervisor: &Supervisor,
+        expired: bool,
+    ) -> Result<Progress> {
+        let Some(chat) = Chat::find(supervisor, &self.chat) else {
+            return if expired { self.give_up(supervisor) } else { Ok(Progress::Pending) };
+        };
+        let dropped = |why| {
+            tracing::info!("WAKE dropped {chat}: {why}");
+            Ok(Progress::Closed)
+        };
+        let report = match chat.judge_afresh(Some(String::new())).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return dropped("the chat is gone");
+            }
+            Err(_) if expired => return self.give_up(supervisor),
+            report => report?,
+        };
+        let (state, now) = (&report.state, supervisor.now());
+        if state.mark.generation != self.generation || !state.declared {
+            return dropped("its conversation has ended");
+        } else if report.vitals.has_wake(&self.tag) {
+            return self.note_sent(&chat, now).map(|()| Progress::Closed);
+        } else if self.needless_above.is_some_and(|requests| report.vitals.requests > requests) {
+            return dropped("the chat has had a newer turn");
+        } else if expired {
+            return self.give_up(supervisor);
+        } else if state.activity == Activity::Running
+            || self.sent_at.is_some_and(|at| between(at, now) < SHOWS_WITHIN)
+        {
+            return Ok(Progress::Pending);
+        }
+
+        let recovery = Recovery::new(&self.text, &self.tag, self.awaited);
+        let delivery = match chat.runtime.deliver_recovery(chat.key(), &recovery).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                return self.give_up(supervisor);
+            }
+            delivery => delivery?,
+        };
+        self.note_sent(&chat, now)?;
+        let will_show = delivery == Delivery::Started && chat.runtime.history().is_some();
+        Ok(if will_show { Progress::Pending } else { Progress::Closed })
+    }
+
+    fn note_sent(&mut self, chat: &Chat, now: Timestamp) -> Result<()> {
+        if self.sent_at.replace(now).is_some() {
+            return Ok(());
+        }
+        let (reason, evidence) = match self.awaited {
+            true => ("unanswered", self.text.lines().next().unwrap_or_default()),
+            false => ("handoff", "no hook shows this chat its handoff, so a wake carried it"),
+        };
+        tracing::info!("WAKE sent {chat} reason={reason}");
+        chat.store().commit(|changes| {
+            changes.record(&Record::new(now, Some(&self.chat), "wake", reason, evidence))
+        })
+    }
+
+    fn give_up(&self, supervisor: &Supervisor) -> Result<Progress> {
+        let store = supervisor.store();
+        if self.awaited {
+            let text =
+                "A message is still unanswered, and the agent could not be woken. Send it again.";
+            let file = store.carried(&self.chat)?.and_then(|handoff| handoff.full_text_at);
+            let place = file
+                .map(|file| format!(" The last handoff is {}", file.display()))
+                .unwrap_or_default();
+            supervisor.alert(
+                "unanswered",
+                Some(&self.chat),
+                &self.tag,
+                &format!("{text}{place}"),
+            )?;
+        }
+        Ok(Progress::Closed)
+    }
+}

@@ -1,0 +1,296 @@
+//! One pass: survey the chats, then act on the verdicts.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use warden_core::policy::{Action, Finding, Gate, Sleep, Verdict};
+use warden_core::time::between;
+use warden_core::{Activity, Error, ErrorKind, Result, Runtime, RuntimeId, SessionKey, Timestamp};
+use warden_host::Lock;
+
+use crate::chat::{Chat, ChatId};
+use crate::outbox::{Lane, Wake};
+use crate::survey::fact;
+use crate::{ChatReport, Supervisor, Survey};
+
+/// Each holds a lock and may hold a connection. Further chats wait for the next pass.
+const MAX_TASKS: usize = 64;
+/// Shorter differences between the two clocks are noise.
+const LEAST_SLEEP: Duration = Duration::from_secs(5);
+const SLEEPS_KEPT: usize = 100;
+/// How long a person's `rotate` waits for a chat that the daemon is busy with.
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+
+/// What came of acting on a chat.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The session was replaced, and its archive is in this folder.
+    Rotated(PathBuf),
+    /// A wake was queued.
+    Woken,
+    /// The rotation has begun, and goes on once what the text describes is over.
+    Waiting(String),
+    /// A gate is shut, and nothing was done.
+    Held(Gate),
+    /// Nothing was done, for the reason in the text.
+    Skipped(String),
+    /// It went wrong. A rotation that had begun is taken up again later.
+    Failed(Error),
+}
+
+/// One chat that a scan acted on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Taken {
+    /// Its runtime.
+    pub runtime: RuntimeId,
+    /// The chat.
+    pub session: SessionKey,
+    /// What came of it.
+    pub outcome: Outcome,
+}
+
+/// What one scan found and did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Scan {
+    /// The chats and verdicts, before anything was done.
+    pub survey: Survey,
+    /// What was done.
+    pub taken: Vec<Taken>,
+    /// Runtimes that were left to another warden, which holds their lock.
+    pub left_to_others: Vec<RuntimeId>,
+}
+
+/// The work that a pass has started. Only acting on a chat has a result.
+pub type Tasks = JoinSet<Option<Taken>>;
+
+impl Supervisor {
+    /// Makes one pass, and waits for all that it starts.
+    pub async fn scan(&self) -> Result<Scan> {
+        self.ensure_may_act()?;
+        let (mut scan, mut tasks) = (Scan::default(), Tasks::new());
+        let (mut runtimes, mut locks) = (Vec::new(), Vec::new());
+        for runtime in &self.0.parts.runtimes {
+            match self.lock_home(runtime) {
+                Ok(Some(lock)) => {
+                    runtimes.push(runtime.clone());
+                    locks.push(lock);
+                }
+                Ok(None) => scan.left_to_others.push(runtime.id().clone()),
+                Err(error) => scan.survey.problems.push(warden_core::Problem::new(None, &error)),
+            }
+        }
+        if !runtimes.is_empty() {
+            let mut unlockable =
+                std::mem::replace(&mut scan.survey, self.pass(&runtimes, &mut tasks).await?);
+            scan.survey.problems.append(&mut unlockable.problems);
+            // The chats have locks of their own now, and a slow model must not hold up the next scan.
+            drop(locks);
+            scan.taken = tasks.join_all().await.into_iter().flatten().collect();
+            self.drain_all().await?;
+        }
+        Ok(scan)
+    }
+
+    /// Rotates one chat because a person asks, if its gates allow.
+    pub async fn rotate(
+        &self,
+        runtime: &RuntimeId,
+        session: &SessionKey,
+        why: &str,
+    ) -> Result<Outcome> {
+        self.ensure_may_act()?;
+        let chat = self.chat(runtime, session)?;
+        let waiting = async {
+            loop {
+                match chat.try_lock()? {
+                    Some(lock) => return Ok(lock),
+                    None => tokio::time::sleep(Duration::from_millis(100)).await,
+                }
+            }
+        };
+        let taken = |_| {
+            Error::new(ErrorKind::Unavailable, "another warden is working on this chat")
+                .remedy("Try again")
+        };
+        let lock: Result<Lock> = tokio::time::timeout(LOCK_WAIT, waiting).await.map_err(taken)?;
+        let outcome = chat.act(lock?, Some(why.to_owned())).await?;
+        self.drain_all().await.map(|()| outcome)
+    }
+
+    /// What [`rotate`](Self::rotate) would answer instead of rotating, if anything. It acts on nothing.
+    pub async fn obstacle_to_rotating(
+        &self,
+        runtime: &RuntimeId,
+        session: &SessionKey,
+    ) -> Result<Option<Outcome>> {
+        Ok(obstacle(&self.chat(runtime, session)?.judge_afresh(Some(String::new())).await?))
+    }
+
+    fn chat(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<Chat> {
+        let unknown = || Error::new(ErrorKind::NotFound, format!("there is no runtime {runtime}"));
+        Chat::find(self, &ChatId { runtime: runtime.clone(), key: session.clone() })
+            .ok_or_else(unknown)
+    }
+
+    async fn drain_all(&self) -> Result<()> {
+        for lane in Lane::ALL {
+            self.drain(lane).await?;
+        }
+        Ok(())
+    }
+
+    /// The right to make passes over `runtime`, unless another warden has it.
+    pub(crate) fn lock_home(&self, runtime: &Arc<dyn Runtime>) -> Result<Option<Lock>> {
+        Lock::try_take(&self.lock_path(&**runtime, "supervisor"))
+    }
+
+    /// Surveys `runtimes`, whose locks the caller holds, and starts what the verdicts call for.
+    pub(crate) async fn pass(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        tasks: &mut Tasks,
+    ) -> Result<Survey> {
+        self.note_the_time()?;
+        let (survey, when) = (self.survey_of(runtimes).await?, self.circumstances()?);
+        self.alert_about_fleet(&survey)?;
+        let mut to_tend = Vec::new();
+        for report in &survey.chats {
+            let id = ChatId { runtime: report.runtime.clone(), key: report.state.key.clone() };
+            let Some(chat) = Chat::find(self, &id) else { continue };
+            chat.alert_about(report)?;
+            let is_due =
+                matches!(report.decision.verdict, Verdict::Act(Action::Rotate | Action::Wake, _));
+            if !is_due && self.store().open_rotation(&id)?.is_none() {
+                to_tend.extend(chat.needs_tending(report, &when).then_some(chat));
+            } else if let Some(lock) = chat.try_lock()?.filter(|_| tasks.len() < MAX_TASKS) {
+                if is_due {
+                    self.store().note(|changes| changes.set_fact(fact::LAST_ACTION, &when.now))?;
+                }
+                tasks.spawn(async move {
+                    let outcome =
+                        chat.act(lock, None).await.unwrap_or_else(|error| chat.failed(error));
+                    if let Err(error) = chat.supervisor.drain(Lane::Wakes).await {
+                        chat.failed(error);
+                    }
+                    Some(Taken { runtime: chat.id.runtime, session: chat.id.key, outcome })
+                });
+            }
+        }
+        tasks.spawn(async move {
+            for chat in to_tend {
+                if let Err(error) = chat.tend_if_free().await {
+                    chat.failed(error);
+                }
+            }
+            None
+        });
+        Ok(survey)
+    }
+
+    /// The sleep since the last pass, which the machine's two clocks give away.
+    pub(crate) fn unrecorded_sleep(&self, now: Timestamp) -> Result<Option<Sleep>> {
+        let before: Option<Duration> = self.store().fact(fact::TIME_ASLEEP)?;
+        let slept = before.map(|before| warden_host::time_asleep().saturating_sub(before));
+        let from = slept
+            .filter(|slept| *slept >= LEAST_SLEEP)
+            .and_then(|slept| now.checked_sub(slept).ok());
+        Ok(from.map(|from| Sleep::new(from, now)))
+    }
+
+    fn note_the_time(&self) -> Result<()> {
+        let (now, store) = (self.now(), self.store());
+        let since = self.circumstances()?.watching_since;
+        let last: Option<Timestamp> = store.fact(fact::LAST_SCAN)?;
+        let (sleep, mut sleeps) = (
+            self.unrecorded_sleep(now)?,
+            store.fact::<Vec<Sleep>>(fact::SLEEPS)?.unwrap_or_default(),
+        );
+        store.note(|changes| {
+            if let Some(sleep) = sleep {
+                sleeps.push(sleep);
+                changes
+                    .set_fact(fact::SLEEPS, &&sleeps[sleeps.len().saturating_sub(SLEEPS_KEPT)..])?;
+                changes.extend_lifetimes(between(sleep.from, sleep.until))?;
+            }
+            if last.is_none_or(|last| last.as_second() / 3600 != now.as_second() / 3600) {
+                changes.forget_closed(now)?;
+            }
+            changes.set_fact(fact::WATCHING_SINCE, &since)?;
+            changes.set_fact(fact::TIME_ASLEEP, &warden_host::time_asleep())?;
+            changes.set_fact(fact::LAST_SCAN, &now)
+        })
+    }
+}
+
+fn obstacle(report: &ChatReport) -> Option<Outcome> {
+    match &report.decision.verdict {
+        Verdict::Hold(gate, _) => Some(Outcome::Held(*gate)),
+        _ if report.state.activity == Activity::Fresh => {
+            Some(Outcome::Skipped("the session is new, and has no messages".into()))
+        }
+        _ => None,
+    }
+}
+
+impl Chat {
+    /// Decides again, because the chat or another warden may have moved since the survey, and acts.
+    async fn act(&self, _lock: Lock, manual: Option<String>) -> Result<Outcome> {
+        if let Some(rotation) = self.store().open_rotation(&self.id)? {
+            match self.resume_rotation(rotation, manual.is_some()).await? {
+                Outcome::Skipped(_) if manual.is_some() => {}
+                outcome => return Ok(outcome),
+            }
+        }
+        let report = self.judge_afresh(manual).await?;
+        match (obstacle(&report), &report.decision.verdict) {
+            (Some(outcome), _) => Ok(outcome),
+            (None, Verdict::Act(Action::Rotate, finding)) => {
+                self.start_rotation(&report, finding).await
+            }
+            (None, Verdict::Act(Action::Wake, finding)) => {
+                let (report, finding) = (report.clone(), finding.clone());
+                self.off_thread(move |chat| chat.retry_turn(&report, &finding)).await
+            }
+            _ => Ok(Outcome::Skipped("no remedy applies to the chat now".into())),
+        }
+    }
+
+    /// Queues the wake that tries again a turn which failed for an outside cause.
+    fn retry_turn(&self, report: &ChatReport, finding: &Finding) -> Result<Outcome> {
+        let (state, now) = (&report.state, self.supervisor.now());
+        let (mut lineage, handoff) = (self.follow(state)?, self.live_handoff(state)?);
+        let tag = self.id.tag("wake", &state.mark);
+        let wake =
+            Wake::retrying(self, &lineage.generation, &tag, &handoff, report.vitals.requests);
+        (lineage.remedies.last_remedy, lineage.remedies.in_a_row) =
+            (Some(now), report.decision.unhelpful + 1);
+        let queued = self.store().commit(|changes| {
+            changes.set_lineage(&self.id, &lineage)?;
+            Ok(handoff.needs_wake() && wake.queue(changes, &self.supervisor)?)
+        })?;
+        if !queued {
+            return Ok(Outcome::Skipped("nothing is waiting to be retried".into()));
+        }
+        tracing::info!("RETRY {self}: {}", finding.evidence);
+        Ok(Outcome::Woken)
+    }
+
+    async fn tend_if_free(&self) -> Result<()> {
+        match self.try_lock()? {
+            Some(_lock) if self.store().open_rotation(&self.id)?.is_none() => self.tend().await,
+            _ => Ok(()),
+        }
+    }
+
+    fn failed(&self, error: Error) -> Outcome {
+        if self.supervisor.report_fault(Some(&self.id), &error).is_err() {
+            tracing::error!("ERROR {self}: {error}");
+        }
+        Outcome::Failed(error)
+    }
+}

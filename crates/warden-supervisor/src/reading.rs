@@ -1,0 +1,205 @@
+//! Keeping up with a chat's history, so that a pass reads only what is new.
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::stable_hash;
+use warden_core::{
+    Activity, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionState,
+    Source, Vitals,
+};
+use warden_extract::{Excerpt, Redacting};
+use warden_memory::Observed;
+
+use crate::chat::Chat;
+
+/// All that has been read of one generation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reading {
+    pub glance: Glance,
+    pub observed: Observed,
+    /// A source stays here once the runtime stops listing it, as when a backend session is replaced.
+    pub sources: Vec<Tracked>,
+}
+
+/// The small part of a reading, which is all that a pass needs of a chat that has not changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Glance {
+    stamp: u64,
+    pub vitals: Vitals,
+    /// A source in which there is damage, and nothing else.
+    unintelligible: Option<Source>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tracked {
+    pub source: Source,
+    pub cursor: Cursor,
+    has_events: bool,
+}
+
+impl Glance {
+    /// Fails if a verdict would rest on a history that we cannot understand.
+    pub fn ensure_intelligible(&self) -> Result<()> {
+        let Some(source) = &self.unintelligible else { return Ok(()) };
+        let path = source.path.clone().unwrap_or_else(|| source.name.clone().into());
+        let error = Error::invalid(
+            &path,
+            format!("no message can be read in this transcript of {}", source.session),
+        );
+        Err(error.remedy("Repair the file, or replace the session with `session-warden rotate`"))
+    }
+}
+
+impl Reading {
+    /// Reads what is new in the `listed` sources, or with `None` in every known one.
+    fn advance(&mut self, history: &dyn History, listed: Option<&[Source]>) -> Result<()> {
+        let mut changed = vec![listed.is_none(); self.sources.len()];
+        for source in listed.unwrap_or_default() {
+            match self.sources.iter().position(|known| known.source.id == source.id) {
+                Some(at) => {
+                    changed[at] = self.sources[at].source.stamp != source.stamp;
+                    self.sources[at].source = source.clone();
+                }
+                None => {
+                    self.sources.push(Tracked {
+                        source: source.clone(),
+                        cursor: Cursor::default(),
+                        has_events: false,
+                    });
+                    changed.push(true);
+                }
+            }
+        }
+        if self.read(history, &changed)? {
+            // What a replaced source once added cannot be taken out again, so start over.
+            (self.glance, self.observed) = Default::default();
+            self.sources
+                .iter_mut()
+                .for_each(|known| (known.cursor, known.has_events) = Default::default());
+            self.read(history, &vec![true; changed.len()])?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether a source turned out to have been replaced.
+    fn read(&mut self, history: &dyn History, which: &[bool]) -> Result<bool> {
+        for (known, _) in self.sources.iter_mut().zip(which).filter(|(_, chosen)| **chosen) {
+            let damaged_before = self.glance.vitals.damaged;
+            let mut fold = Fold {
+                glance: &mut self.glance,
+                observed: &mut self.observed,
+                saw_event: false,
+                restarted: false,
+            };
+            match history.read(&known.source, &known.cursor, &mut Redacting(&mut fold)) {
+                _ if fold.restarted => return Ok(true),
+                Ok(cursor) => known.cursor = cursor,
+                // Runtimes delete their files when they please.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+            known.has_events |= fold.saw_event;
+            if known.has_events {
+                self.glance.unintelligible.take_if(|source| source.id == known.source.id);
+            } else if self.glance.vitals.damaged > damaged_before {
+                self.glance.unintelligible = Some(known.source.clone());
+            }
+        }
+        Ok(false)
+    }
+}
+
+struct Fold<'a> {
+    glance: &'a mut Glance,
+    observed: &'a mut Observed,
+    saw_event: bool,
+    restarted: bool,
+}
+
+impl EventSink for Fold<'_> {
+    fn event(&mut self, event: Event) {
+        self.saw_event = true;
+        self.glance.vitals.add(&event);
+        self.observed.add(&event);
+    }
+
+    fn damaged(&mut self) {
+        self.glance.vitals.damaged += 1;
+    }
+
+    fn restart(&mut self) {
+        self.restarted = true;
+    }
+}
+
+fn stamp_of(state: &SessionState, sources: &[Source]) -> u64 {
+    let stamps: String =
+        sources.iter().flat_map(|source| [source.id.as_str(), &source.stamp]).collect();
+    stable_hash(stamps.as_bytes()) ^ u64::from(state.activity == Activity::Aborted)
+}
+
+/// These calls block.
+impl Chat {
+    /// The chat's vitals, given its `sources`.
+    pub fn glance(&self, state: &SessionState, sources: &[Source]) -> Result<Glance> {
+        match self.store().glance(&self.id, &state.mark.generation) {
+            Some(glance) if glance.stamp == stamp_of(state, sources) => Ok(glance),
+            _ if sources.is_empty() => Ok(Glance::default()),
+            _ => self.read_sources(state, sources).map(|reading| reading.glance),
+        }
+    }
+
+    /// Everything up to now in the generation of `state`.
+    pub fn read(&self, state: &SessionState) -> Result<Reading> {
+        let listed =
+            self.runtime.history().map(|history| history.sources_of(self.key())).transpose()?;
+        let mut sources = listed.unwrap_or_default().sources;
+        sources.retain(|source| source.generation == state.mark.generation);
+        self.read_sources(state, &sources)
+    }
+
+    fn read_sources(&self, state: &SessionState, sources: &[Source]) -> Result<Reading> {
+        let (generation, stamp) = (&state.mark.generation, stamp_of(state, sources));
+        let mut reading = self.store().reading(&self.id, generation).unwrap_or_default();
+        let Some(history) = self.runtime.history().filter(|_| reading.glance.stamp != stamp) else {
+            return Ok(reading);
+        };
+        reading.advance(&*history, Some(sources))?;
+        // A runtime need not record an abort, and what a person stopped must never be replayed.
+        if state.activity == Activity::Aborted
+            && reading.glance.vitals.last_prompt <= Some(state.updated_at)
+        {
+            reading.observed.add(&Event::new(None, EventKind::Interrupted));
+        }
+        reading.glance.stamp = stamp;
+        if !self.store().is_read_only() {
+            self.store().note(|changes| changes.set_reading(&self.id, generation, &reading))?;
+        }
+        Ok(reading)
+    }
+
+    /// A generation that has ended, up to its last event. `known` are its sources, in case the
+    /// stored reading is gone.
+    pub fn read_ended(&self, generation: &str, known: &[Tracked]) -> Result<Reading> {
+        let mut reading = self.store().reading(&self.id, generation).unwrap_or_default();
+        if let Some(history) = self.runtime.history() {
+            let known: Vec<_> = known.iter().map(|known| known.source.clone()).collect();
+            reading.advance(&*history, Some(&known))?;
+            reading.advance(&*history, None)?;
+        }
+        Ok(reading)
+    }
+
+    /// The conversation in `sources` as redacted text of at most about `bytes`.
+    pub fn transcript(&self, sources: &[Tracked], bytes: usize) -> Result<String> {
+        let mut excerpt = Excerpt::new(bytes);
+        let Some(history) = self.runtime.history() else { return Ok(String::new()) };
+        for known in sources {
+            excerpt.next_source();
+            match history.read(&known.source, &Cursor::default(), &mut Redacting(&mut excerpt)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(excerpt.into_text())
+    }
+}

@@ -1,0 +1,266 @@
+//! Replacing a chat's session, in journalled steps.
+//!
+//! The journal holds the step that is next. A crash repeats that step, so each can be repeated.
+
+mod steps;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_core::policy::{Action, Finding, Gate, Reason, Verdict};
+use warden_core::text::safe_name;
+use warden_core::time::after;
+use warden_core::{Activity, Began, Error, ErrorKind, Mark, Result, Timestamp};
+use warden_memory::{Ending, Handoff};
+
+use crate::chat::{Chat, ChatId};
+use crate::memory::session_label;
+use crate::reading::Tracked;
+use crate::summary::Summarised;
+use crate::{ChatReport, Outcome, Record};
+
+/// The steps of a rotation, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Step {
+    /// The agent's own turn to save its state, if that is turned on.
+    SaveState,
+    /// Copying the conversation.
+    Archive,
+    /// Asking a model, unless the chat is broken and cannot wait.
+    Summarise,
+    /// Writing the handoff.
+    Remember,
+    /// Starting the next generation.
+    Reset,
+    /// Adding what slipped in just before the reset.
+    Sweep,
+    /// Restarting the gateway, if that is turned on.
+    Restart,
+    /// Queuing the wake, the late summary and the hooks.
+    Recover,
+}
+
+impl Step {
+    /// Every step, in order.
+    pub const ALL: &[Self] = &[
+        Self::SaveState,
+        Self::Archive,
+        Self::Summarise,
+        Self::Remember,
+        Self::Reset,
+        Self::Sweep,
+        Self::Restart,
+        Self::Recover,
+    ];
+}
+
+/// Where a rotation is within a [`Step`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Moment {
+    /// The step is journalled and has not run.
+    Before,
+    /// It has had its effect, and the journal has not moved on.
+    After,
+}
+
+/// A rotation's entry in the journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rotation {
+    pub id: i64,
+    pub chat: ChatId,
+    pub archive: PathBuf,
+    next: Step,
+    occasion: Occasion,
+    /// Whether the runtime has been asked to reset, whatever it answered.
+    reset_asked: bool,
+    /// The sources and cursors at the time of the archive, and the prompts up to them.
+    pub sources: Vec<Tracked>,
+    prompts: u64,
+    pub summary: Option<Summarised>,
+    /// Whether the summary came after the handoff was written.
+    pub summary_is_unwritten: bool,
+    pub handoff: Handoff,
+    slipped_in: bool,
+    pub new_generation: String,
+    failures: u32,
+    retry_at: Option<Timestamp>,
+}
+
+/// The state of the chat that a rotation acts on. It is taken again if the chat moves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Occasion {
+    finding: Finding,
+    mark: Mark,
+    session: String,
+    ending: Ending,
+    unhelpful: u64,
+    dormant: bool,
+}
+
+impl Rotation {
+    pub fn session(&self) -> &str {
+        &self.occasion.session
+    }
+
+    fn is_broken(&self) -> bool {
+        self.occasion.ending != Ending::Finished
+    }
+
+    fn record(&self, now: Timestamp, action: &str, evidence: &str) -> Record {
+        let mut record = Record::new(
+            now,
+            Some(&self.chat),
+            action,
+            self.occasion.finding.reason.as_str(),
+            evidence,
+        );
+        record.session = Some(self.session().to_owned());
+        record.archive = self.archive.exists().then(|| self.archive.clone());
+        record
+    }
+}
+
+/// The caller holds the chat's lock.
+impl Chat {
+    pub async fn start_rotation(&self, report: &ChatReport, finding: &Finding) -> Result<Outcome> {
+        // If we cannot tell where the handoff goes, we find out before anything is written.
+        let state = report.state.clone();
+        self.off_thread(move |chat| chat.layout().and_then(|_| chat.follow(&state))).await?;
+        let (occasion, now) = (self.occasion(report, finding)?, self.supervisor.now());
+        let archives =
+            self.supervisor.0.parts.folder.join("archives").join(safe_name(&self.key().agent));
+        let rotation = self.store().commit(|changes| {
+            changes.start_rotation(&self.id, |id| Rotation {
+                id,
+                chat: self.id.clone(),
+                archive: archives.join(format!("{}-{id}", now.strftime("%Y%m%d-%H%M%S"))),
+                next: Step::SaveState,
+                occasion,
+                reset_asked: false,
+                sources: Vec::new(),
+                prompts: 0,
+                summary: None,
+                summary_is_unwritten: false,
+                handoff: Handoff::default(),
+                slipped_in: false,
+                new_generation: String::new(),
+                failures: 0,
+                retry_at: None,
+            })
+        })?;
+        tracing::info!(
+            "ROTATE start {self} reason={}: {}",
+            finding.reason.as_str(),
+            finding.evidence
+        );
+        self.advance(rotation).await
+    }
+
+    fn occasion(&self, report: &ChatReport, finding: &Finding) -> Result<Occasion> {
+        let state = &report.state;
+        Ok(Occasion {
+            finding: finding.clone(),
+            mark: state.mark.clone(),
+            session: session_label(state),
+            ending: match state.activity {
+                Activity::Running => {
+                    Ending::CutOff("the last turn stopped without an answer".into())
+                }
+                _ => crate::sync::ending(state, &report.vitals),
+            },
+            unhelpful: report.decision.unhelpful,
+            dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
+        })
+    }
+
+    /// Carries on with a rotation that a crash, a fault or a new message held up.
+    pub async fn resume_rotation(&self, mut rotation: Rotation, at_once: bool) -> Result<Outcome> {
+        if !at_once && rotation.retry_at.is_some_and(|at| self.supervisor.now() < at) {
+            return Ok(Outcome::Waiting("an earlier attempt failed".into()));
+        }
+        let state = match self.runtime.read_state(self.key()).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return self.cancel(&rotation, "the chat is gone").await;
+            }
+            state => state?,
+        };
+        if state.mark.generation != rotation.occasion.mark.generation {
+            if !rotation.reset_asked || state.began == Began::ByPerson {
+                return self.cancel(&rotation, "the chat was reset by someone else").await;
+            }
+            rotation.next = rotation.next.max(Step::Sweep);
+        } else if state.mark != rotation.occasion.mark {
+            let old = &rotation.occasion.finding;
+            let report = self
+                .judge_afresh((old.reason == Reason::Manual).then(|| old.evidence.clone()))
+                .await?;
+            match &report.decision.verdict {
+                Verdict::Act(Action::Rotate, finding) => {
+                    rotation.occasion = self.occasion(&report, finding)?
+                }
+                Verdict::Hold(gate @ (Gate::Busy | Gate::Grace), _) => {
+                    return Ok(Outcome::Waiting(gate.to_string()));
+                }
+                _ => return self.cancel(&rotation, "the chat no longer needs it").await,
+            }
+            (rotation.next, rotation.reset_asked) = (rotation.next.min(Step::Archive), false);
+        }
+        self.advance(rotation).await
+    }
+
+    async fn advance(&self, mut rotation: Rotation) -> Result<Outcome> {
+        let (first, observe) = (rotation.next, &self.supervisor.0.parts.on_step);
+        for &step in Step::ALL.iter().filter(|step| **step >= first) {
+            rotation.next = step;
+            rotation.reset_asked |= step == Step::Reset;
+            self.store().commit(|changes| changes.save_rotation(&rotation))?;
+            observe(step, Moment::Before);
+            match self.run_step(step, &mut rotation).await {
+                Ok(steps::Flow::Next) => observe(step, Moment::After),
+                Ok(steps::Flow::Moved) => {
+                    rotation.reset_asked = false;
+                    self.store().commit(|changes| changes.save_rotation(&rotation))?;
+                    tracing::info!(
+                        "ROTATE deferred {self}: a message arrived, so it waits until the chat is idle"
+                    );
+                    return Ok(Outcome::Waiting(Gate::Busy.to_string()));
+                }
+                Err(error) => return self.put_off(rotation, error),
+            }
+        }
+        tracing::info!("ROTATE complete {self} archive={}", rotation.archive.display());
+        Ok(Outcome::Rotated(rotation.archive))
+    }
+
+    /// Leaves the rotation open. A gateway that is down is asked at every pass; other faults back off.
+    fn put_off(&self, mut rotation: Rotation, error: Error) -> Result<Outcome> {
+        if error.kind() == ErrorKind::Unavailable {
+            self.supervisor.report_fault(Some(&self.id), &error)?;
+            return Ok(Outcome::Waiting(error.to_string()));
+        }
+        rotation.failures += 1;
+        let wait =
+            rotation.failures.checked_sub(3).map(|beyond| Duration::from_secs(60 << beyond.min(5)));
+        rotation.retry_at = wait.map(|wait| after(self.supervisor.now(), wait));
+        self.store().commit(|changes| changes.save_rotation(&rotation))?;
+        Err(error)
+    }
+
+    async fn cancel(&self, rotation: &Rotation, why: &str) -> Result<Outcome> {
+        if rotation.reset_asked {
+            // A crash may have left the handoff published for a generation that never came.
+            let _ = self.unpublish(rotation).await;
+        }
+        let now = self.supervisor.now();
+        self.store().commit(|changes| {
+            changes.record(&rotation.record(now, "cancel", why))?;
+            changes.close_rotation(rotation, now)
+        })?;
+        tracing::info!("ROTATE cancelled {self}: {why}");
+        Ok(Outcome::Skipped(why.to_owned()))
+    }
+}

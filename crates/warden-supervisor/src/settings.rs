@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::policy::Limits;
+
+/// How a [`Supervisor`](crate::Supervisor) behaves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The limits of every agent that has none of its own.
+    pub limits: Limits,
+    /// The limits of single agents.
+    pub agent_limits: BTreeMap<String, Limits>,
+    /// The agents to supervise; empty for all.
+    pub agents: Vec<String>,
+    /// The longest gap between two passes of `run`.
+    pub poll_interval: Duration,
+    /// The least gap between two refreshes of a live chat's handoff; zero for none.
+    pub sync_interval: Duration,
+    /// How long a model may take over a summary.
+    pub summary_timeout: Duration,
+    /// How many model calls may be made in any 24 hours.
+    pub summary_daily_cap: u64,
+    /// How many bytes of transcript a model is given.
+    pub summary_input_bytes: u64,
+    /// Whether a healthy agent gets a turn to save its state before it is rotated.
+    pub save_state_turn: bool,
+    /// How long that turn may take.
+    pub save_state_timeout: Duration,
+    /// How long a wake that cannot be delivered is tried for.
+    pub wake_lifetime: Duration,
+    /// Whether the gateway is restarted after a rotation.
+    pub restart_gateway: bool,
+    /// The least gap between two restarts.
+    pub restart_cooldown: Duration,
+    /// Whether a handoff may be written to a file that the agent's other chats load.
+    pub share_handoffs: bool,
+    /// The folder of post-summary hooks.
+    pub hooks_folder: Option<PathBuf>,
+    /// How long one hook may take.
+    pub hook_timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            agent_limits: BTreeMap::new(),
+            agents: Vec::new(),
+            poll_interval: Duration::from_secs(30),
+            sync_interval: Duration::from_secs(300),
+            summary_timeout: Duration::from_secs(60),
+            summary_daily_cap: 100,
+            summary_input_bytes: 120_000,
+            save_state_turn: false,
+            save_state_timeout: Duration::from_secs(20),
+            wake_lifetime: Duration::from_secs(1800),
+            restart_gateway: false,
+            restart_cooldown: Duration::from_secs(300),
+            share_handoffs: false,
+            hooks_folder: None,
+            hook_timeout: Duration::from_secs(120),
+        }
+    }
+}
+
+impl Settings {
+    /// The limits of `agent`.
+    pub fn limits_of(&self, agent: &str) -> &Limits {
+        self.agent_limits.get(agent).unwrap_or(&self.limits)
+    }
+
+    pub(crate) fn covers(&self, agent: &str) -> bool {
+        self.agents.is_empty() || self.agents.iter().any(|covered| covered == agent)
+    }
+}

@@ -1,0 +1,67 @@
+use warden_core::Result;
+use warden_memory::Handoff;
+
+use super::{Changes, Json, Sql, Store};
+use crate::chat::{ChatId, Lineage};
+use crate::reading::{Glance, Reading};
+
+impl Store {
+    pub fn lineage(&self, chat: &ChatId) -> Result<Option<Lineage>> {
+        self.json("SELECT lineage FROM chats WHERE chat = ?", [chat.name()])
+    }
+
+    /// The handoff with which the generation in the chat's lineage began.
+    pub fn carried(&self, chat: &ChatId) -> Result<Option<Handoff>> {
+        self.json("SELECT handoff FROM chats WHERE chat = ?", [chat.name()])
+    }
+
+    /// A reading is only a cache, so one that cannot be loaded counts as none.
+    pub fn glance(&self, chat: &ChatId, generation: &str) -> Option<Glance> {
+        self.json(
+            "SELECT glance FROM readings WHERE chat = ? AND generation = ?",
+            (chat.name(), generation),
+        )
+        .ok()?
+    }
+
+    pub fn reading(&self, chat: &ChatId, generation: &str) -> Option<Reading> {
+        self.json(
+            "SELECT reading FROM readings WHERE chat = ? AND generation = ?",
+            (chat.name(), generation),
+        )
+        .ok()?
+    }
+}
+
+impl Changes<'_> {
+    pub fn set_lineage(&self, chat: &ChatId, lineage: &Lineage) -> Sql {
+        let sql = "INSERT INTO chats (chat, lineage) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET lineage = ?2";
+        self.run(sql, (chat.name(), Json(lineage))).map(drop)
+    }
+
+    pub fn set_carried(&self, chat: &ChatId, handoff: Option<&Handoff>) -> Sql {
+        self.run("UPDATE chats SET handoff = ? WHERE chat = ?", (handoff.map(Json), chat.name()))
+            .map(drop)
+    }
+
+    /// Starts the chat's lineage at a new generation, and forgets the readings of the others.
+    pub fn begin_generation(
+        &self,
+        chat: &ChatId,
+        lineage: &Lineage,
+        handoff: Option<&Handoff>,
+    ) -> Sql {
+        self.set_lineage(chat, lineage)?;
+        self.set_carried(chat, handoff)?;
+        self.run(
+            "DELETE FROM readings WHERE chat = ? AND generation != ?",
+            (chat.name(), &lineage.generation),
+        )
+        .map(drop)
+    }
+
+    pub fn set_reading(&self, chat: &ChatId, generation: &str, reading: &Reading) -> Sql {
+        let values = (chat.name(), generation, Json(&reading.glance), Json(reading));
+        self.run("REPLACE INTO readings VALUES (?, ?, ?, ?)", values).map(drop)
+    }
+}

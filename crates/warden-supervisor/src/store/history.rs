@@ -1,0 +1,108 @@
+use std::path::PathBuf;
+
+use serde::Serialize;
+use warden_core::{Result, Timestamp};
+
+use super::{Changes, Sql};
+use crate::Supervisor;
+use crate::chat::ChatId;
+
+/// Something that the supervisor did, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// Rises with each record.
+    pub id: i64,
+    /// When it was done.
+    pub at: Timestamp,
+    /// The runtime that it was done in.
+    pub runtime: Option<String>,
+    /// The agent that it was done to.
+    pub agent: Option<String>,
+    /// The chat that it was done to.
+    pub channel: Option<String>,
+    /// `rotate`, `cancel`, `wake`, `restart` or `alert`.
+    pub action: String,
+    /// A word for why.
+    pub reason: String,
+    /// The figures or the account behind it.
+    pub evidence: String,
+    /// The id of the session that was replaced.
+    pub session: Option<String>,
+    /// The folder that holds that session's archive.
+    pub archive: Option<PathBuf>,
+}
+
+impl Record {
+    pub(crate) fn new(
+        at: Timestamp,
+        chat: Option<&ChatId>,
+        action: &str,
+        reason: &str,
+        evidence: &str,
+    ) -> Self {
+        Self {
+            id: 0,
+            at,
+            runtime: chat.map(|chat| chat.runtime.to_string()),
+            agent: chat.map(|chat| chat.key.agent.clone()),
+            channel: chat.map(|chat| chat.key.channel.clone()),
+            action: action.to_owned(),
+            reason: reason.to_owned(),
+            evidence: evidence.to_owned(),
+            session: None,
+            archive: None,
+        }
+    }
+}
+
+impl Supervisor {
+    /// The last `limit` things that were done, to `agent` or to any, newest first.
+    pub fn history(&self, agent: Option<&str>, limit: u32) -> Result<Vec<Record>> {
+        let record = |row: &rusqlite::Row<'_>| {
+            let (id, at, runtime, agent, channel, action, reason, evidence, session, archive) =
+                row.try_into()?;
+            let at = Timestamp::from_millisecond(at).unwrap_or_default();
+            let archive = Option::<String>::map(archive, PathBuf::from);
+            Ok(Record {
+                id,
+                at,
+                runtime,
+                agent,
+                channel,
+                action,
+                reason,
+                evidence,
+                session,
+                archive,
+            })
+        };
+        let sql = "SELECT id, at, runtime, agent, channel, action, reason, evidence, session, archive \
+            FROM history WHERE ?1 IS NULL OR agent = ?1 ORDER BY id DESC LIMIT ?2";
+        self.store().with(|db| db.prepare(sql)?.query_map((agent, limit), record)?.collect())
+    }
+}
+
+impl Changes<'_> {
+    pub fn record(&self, record: &Record) -> Sql {
+        let Record {
+            at, runtime, agent, channel, action, reason, evidence, session, archive, ..
+        } = record;
+        let archive = archive.as_ref().map(|path| path.to_string_lossy());
+        self.run(
+            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                at.as_millisecond(),
+                runtime,
+                agent,
+                channel,
+                action,
+                reason,
+                evidence,
+                session,
+                archive,
+            ),
+        )
+        .map(drop)
+    }
+}

@@ -1,0 +1,174 @@
+//! Our one SQLite file.
+
+mod chats;
+mod history;
+mod queue;
+mod rotations;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+pub use history::Record;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use warden_core::{Error, ErrorKind, Result};
+use warden_host::{Lock, files};
+
+/// Each takes the schema one version up. A released step is never changed.
+const MIGRATIONS: [&str; 1] = [include_str!("001.sql")];
+
+pub struct Store {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+    read_only: bool,
+}
+
+/// Changes that are committed together.
+pub struct Changes<'a>(&'a Connection);
+
+type Sql<T = ()> = rusqlite::Result<T>;
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self> {
+        // Switching to WAL does not wait for another process that is doing the same.
+        let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
+        if !path.exists() {
+            files::write(path, b"")?;
+        }
+        let store = Self::new(path, Connection::open(path), false)?;
+        store.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
+        store.migrate()?;
+        Ok(store)
+    }
+
+    /// The store as it is, or an empty one in memory if there is none yet.
+    pub fn open_read_only(path: &Path) -> Result<Self> {
+        if path.exists() {
+            let store = Self::new(
+                path,
+                Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
+                true,
+            )?;
+            if store.version()? > 0 {
+                return Ok(store);
+            }
+        }
+        let store = Self::new(path, Connection::open_in_memory(), true)?;
+        store.migrate()?;
+        Ok(store)
+    }
+
+    fn new(path: &Path, connection: Sql<Connection>, read_only: bool) -> Result<Self> {
+        let connection = Mutex::new(connection.map_err(|error| fault(path, &error))?);
+        Ok(Self { path: path.to_owned(), connection, read_only })
+    }
+
+    fn version(&self) -> Result<usize> {
+        let version: u32 =
+            self.with(|db| db.pragma_query_value(None, "user_version", |row| row.get(0)))?;
+        if version as usize > MIGRATIONS.len() {
+            let cause = format!("it was written by a newer session-warden (schema {version})");
+            return Err(Error::invalid(&self.path, cause).remedy("Update session-warden"));
+        }
+        Ok(version as usize)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        let steps = (1_u32..).zip(MIGRATIONS).skip(self.version()?);
+        steps.into_iter().try_for_each(|(version, step)| {
+            self.commit(|Changes(db)| {
+                db.execute_batch(step)?;
+                db.pragma_update(None, "user_version", version)
+            })
+        })
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&mut connection).map_err(|error| fault(&self.path, &error))
+    }
+
+    /// Makes changes that survive a power cut.
+    pub fn commit<T>(&self, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
+        self.transaction("FULL", work)
+    }
+
+    /// Makes changes that can be worked out again, without waiting for the disk.
+    pub fn note<T>(&self, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
+        self.transaction("NORMAL", work)
+    }
+
+    fn transaction<T>(&self, sync: &str, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
+        self.with(|db| {
+            db.pragma_update(None, "synchronous", sync)?;
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let value = work(&Changes(&transaction))?;
+            transaction.commit().map(|()| value)
+        })
+    }
+
+    /// The JSON in the first column of the row that `sql` selects, if there is a row and a value.
+    fn json<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+    ) -> Result<Option<T>> {
+        let value = |row: &rusqlite::Row<'_>| row.get::<_, Option<Json<T>>>(0);
+        let found = self.with(|db| db.prepare_cached(sql)?.query_row(params, value).optional())?;
+        Ok(found.flatten().map(|json| json.0))
+    }
+
+    pub fn fact<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.json("SELECT value FROM facts WHERE name = ?", [name])
+    }
+}
+
+impl Changes<'_> {
+    fn run(&self, sql: &str, params: impl rusqlite::Params) -> Sql<bool> {
+        self.0.prepare_cached(sql)?.execute(params).map(|rows| rows > 0)
+    }
+
+    pub fn set_fact(&self, name: &str, value: &impl Serialize) -> Sql {
+        self.run("REPLACE INTO facts VALUES (?, ?)", (name, Json(value))).map(drop)
+    }
+}
+
+fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+    let (kind, remedy) = match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            (ErrorKind::Unavailable, "Another program has it locked; try again")
+        }
+        Some(ErrorCode::DiskFull) => (ErrorKind::Io, "Free some disk space"),
+        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::SystemIoFailure) => {
+            (ErrorKind::Io, "Check that this user may write to it and to its folder")
+        }
+        _ => (
+            ErrorKind::Invalid,
+            "Move it aside to start a new one; archives and memory files are not in it",
+        ),
+    };
+    Error::new(kind, format!("cannot use session-warden's store: {error}")).at(path).remedy(remedy)
+}
+
+/// A value that is stored as JSON text.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self, parameter: Assign<'_>) -> Sql {
+        let text = serde_json::to_string(&self.0);
+        text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
+            .to_sql(parameter)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
+    }
+}

@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use warden_core::time::after;
+use warden_core::{Result, Timestamp};
+
+use super::{Changes, Json, Sql, Store};
+use crate::outbox::{Item, Lane, Queued};
+
+/// How long a closed item keeps its twin out, and a closed rotation stays in the journal.
+const KEPT_MILLIS: i64 = 30 * 86_400_000;
+/// No retry is put off for longer, so an item that is due later was queued by a clock since set back.
+const LONGEST_DELAY_MILLIS: i64 = 3_600_000;
+
+impl Store {
+    /// The lane's items that are due, oldest first.
+    pub fn due(&self, lane: Lane, now: Timestamp) -> Result<Vec<Queued>> {
+        let sql = "SELECT key, attempts, expires_at < ?2, item FROM outbox \
+            WHERE lane = ?1 AND closed_at IS NULL AND (due_at <= ?2 OR due_at > ?2 + ?3) ORDER BY rowid";
+        let queued = |row: &rusqlite::Row<'_>| {
+            let (key, attempts, expired, Json(item)) = row.try_into()?;
+            Ok(Queued { key, attempts, expired, item })
+        };
+        let values = (lane.name(), now.as_millisecond(), LONGEST_DELAY_MILLIS);
+        self.with(|db| db.prepare_cached(sql)?.query_map(values, queued)?.collect())
+    }
+
+    pub fn is_queued(&self, key: &str) -> Result<bool> {
+        self.with(|db| db.prepare_cached("SELECT 1 FROM outbox WHERE key = ?")?.exists([key]))
+    }
+}
+
+impl Changes<'_> {
+    /// Queues `item`, unless one with its `key` has been. Returns whether it did.
+    pub fn queue(&self, key: &str, item: &Item, now: Timestamp, lifetime: Duration) -> Sql<bool> {
+        let sql = "INSERT OR IGNORE INTO outbox (key, lane, due_at, expires_at, item) VALUES (?, ?, ?, ?, ?)";
+        let expires_at = after(now, lifetime).as_millisecond();
+        self.run(sql, (key, item.lane().name(), now.as_millisecond(), expires_at, Json(item)))
+    }
+
+    pub fn put_off(&self, queued: &Queued, until: Timestamp) -> Sql {
+        let sql = "UPDATE outbox SET due_at = ?, attempts = ?, item = ? WHERE key = ?";
+        self.run(sql, (until.as_millisecond(), queued.attempts, Json(&queued.item), &queued.key))
+            .map(drop)
+    }
+
+    pub fn close_item(&self, key: &str, now: Timestamp) -> Sql {
+        self.run(
+            "UPDATE outbox SET closed_at = ?, item = 'null' WHERE key = ?",
+            (now.as_millisecond(), key),
+        )
+        .map(drop)
+    }
+
+    /// Time in which the machine slept does not count toward an item's life.
+    pub fn extend_lifetimes(&self, by: Duration) -> Sql {
+        self.run(
+            "UPDATE outbox SET expires_at = expires_at + ? WHERE closed_at IS NULL",
+            [by.as_millis() as i64],
+        )
+        .map(drop)
+    }
+
+    pub fn forget_closed(&self, now: Timestamp) -> Sql {
+        let before = now.as_millisecond() - KEPT_MILLIS;
+        self.run("DELETE FROM outbox WHERE closed_at < ?", [before])?;
+        self.run("DELETE FROM rotations WHERE closed_at < ?", [before]).map(drop)
+    }
+}

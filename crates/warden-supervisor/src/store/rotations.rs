@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use warden_core::{Result, Timestamp, Usage};
+
+use super::{Changes, Json, Sql, Store};
+use crate::chat::ChatId;
+use crate::rotation::Rotation;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+impl Store {
+    pub fn rotation(&self, id: i64) -> Result<Option<Rotation>> {
+        self.json("SELECT rotation FROM rotations WHERE id = ?", [id])
+    }
+
+    pub fn open_rotation(&self, chat: &ChatId) -> Result<Option<Rotation>> {
+        self.json(
+            "SELECT rotation FROM rotations WHERE chat = ? AND closed_at IS NULL",
+            [chat.name()],
+        )
+    }
+}
+
+impl Changes<'_> {
+    /// Journals the rotation that `make` builds from its id.
+    pub fn start_rotation(
+        &self,
+        chat: &ChatId,
+        make: impl FnOnce(i64) -> Rotation,
+    ) -> Sql<Rotation> {
+        self.run("INSERT INTO rotations (chat, rotation) VALUES (?, '')", [chat.name()])?;
+        let rotation = make(self.0.last_insert_rowid());
+        self.save_rotation(&rotation).map(|()| rotation)
+    }
+
+    pub fn save_rotation(&self, rotation: &Rotation) -> Sql {
+        self.run("UPDATE rotations SET rotation = ? WHERE id = ?", (Json(rotation), rotation.id))
+            .map(drop)
+    }
+
+    pub fn close_rotation(&self, rotation: &Rotation, now: Timestamp) -> Sql {
+        self.save_rotation(rotation)?;
+        self.run(
+            "UPDATE rotations SET closed_at = ? WHERE id = ?",
+            (now.as_millisecond(), rotation.id),
+        )
+        .map(drop)
+    }
+
+    /// Counts a model call, unless `cap` of them were made in the last 24 hours.
+    pub fn start_model_call(&self, chat: &ChatId, cap: u64, now: Timestamp) -> Sql<Option<i64>> {
+        let sql = "INSERT INTO model_calls (at, chat) SELECT ?1, ?2 \
+            WHERE (SELECT count(*) FROM model_calls WHERE abs(at - ?1) < ?3) < ?4";
+        let values = (now.as_millisecond(), chat.name(), DAY.as_millis() as i64, whole(cap));
+        Ok(self.run(sql, values)?.then(|| self.0.last_insert_rowid()))
+    }
+
+    pub fn meter_model_call(&self, id: i64, usage: &Usage) -> Sql {
+        let sql = "UPDATE model_calls SET model = ?, input = ?, output = ?, cache_write = ?, cache_read = ? WHERE id = ?";
+        let [input, output, write, read] =
+            [usage.input, usage.output, usage.cache_write, usage.cache_read].map(whole);
+        self.run(sql, (&usage.model, input, output, write, read, id)).map(drop)
+    }
+}
+
+fn whole(count: u64) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,70 @@
+use serde::{Deserialize, Serialize};
+use warden_core::time::roughly;
+use warden_core::{Error, ErrorKind, Model, Result};
+use warden_extract::redact;
+use warden_memory::{Handoff, Summary};
+
+use crate::chat::Chat;
+use crate::reading::Tracked;
+
+/// What came of asking a model about a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Summarised {
+    /// There is no model, no allowance left, or nothing to tell.
+    Skipped,
+    Failed,
+    Made(Box<Summary>),
+}
+
+impl Summarised {
+    pub fn add_to(&self, handoff: &mut Handoff) {
+        match self {
+            Self::Skipped => {}
+            Self::Failed => handoff.summary_failed = true,
+            Self::Made(summary) => handoff.compose(summary),
+        }
+    }
+}
+
+impl Chat {
+    /// Asks the model about the conversation in `sources`. No failure here stops a rotation.
+    pub async fn summarise(&self, handoff: &Handoff, sources: &[Tracked]) -> Summarised {
+        let Some(model) = &self.supervisor.0.parts.model else { return Summarised::Skipped };
+        self.ask(&**model, handoff, sources).await.unwrap_or_else(|error| {
+            tracing::warn!("SUMMARY failed {self}: {}", redact(&error.to_string()));
+            Summarised::Failed
+        })
+    }
+
+    async fn ask(
+        &self,
+        model: &dyn Model,
+        handoff: &Handoff,
+        sources: &[Tracked],
+    ) -> Result<Summarised> {
+        let settings = self.supervisor.settings();
+        let (sources, bytes) =
+            (sources.to_vec(), settings.summary_input_bytes.try_into().unwrap_or(usize::MAX));
+        let transcript = self.off_thread(move |chat| chat.transcript(&sources, bytes)).await?;
+        if transcript.is_empty() {
+            return Ok(Summarised::Skipped);
+        }
+        let _turn = self.supervisor.0.model_calls.acquire().await;
+        let (cap, now) = (settings.summary_daily_cap, self.supervisor.now());
+        let Some(call) =
+            self.store().commit(|changes| changes.start_model_call(&self.id, cap, now))?
+        else {
+            tracing::warn!("SUMMARY skipped {self}: the cap of {cap} model calls a day is used up");
+            return Ok(Summarised::Skipped);
+        };
+        let (question, deadline) =
+            (Summary::question(handoff, &transcript), settings.summary_timeout);
+        let late =
+            |_| Error::new(ErrorKind::Timeout, format!("no answer within {}", roughly(deadline)));
+        let answer = tokio::time::timeout(deadline, model.ask(&question)).await.map_err(late)??;
+        self.store().note(|changes| changes.meter_model_call(call, &answer.usage))?;
+        let refused = || Error::new(ErrorKind::Refused, "the model's answer is no summary");
+        Ok(Summarised::Made(Box::new(Summary::parse(&redact(&answer.text)).ok_or_else(refused)?)))
+    }
+}

@@ -1,0 +1,166 @@
+//! Care for a chat between rotations. The caller holds the chat's lock.
+
+use warden_core::policy::Evidence;
+use warden_core::time::between;
+use warden_core::{Activity, Began, Result, SessionState, Slot, Timestamp, Vitals};
+use warden_extract::redact;
+use warden_memory::{Ending, Handoff};
+
+use crate::ChatReport;
+use crate::chat::{Chat, Lineage};
+use crate::memory::session_label;
+use crate::outbox::Wake;
+use crate::survey::Circumstances;
+
+/// A runtime is settled after each of this many turns in a generation that we began.
+const UNSETTLED_TURNS: u64 = 3;
+
+/// How the last turn stands, for a handoff that is made now.
+pub fn ending(state: &SessionState, vitals: &Vitals) -> Ending {
+    let seen = Evidence::new(state, vitals, Timestamp::MIN);
+    let Some(failure) = seen.failure() else { return Ending::Finished };
+    let said = if failure.message.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", redact(&failure.message))
+    };
+    let how = format!("the last turn failed ({}){said}", failure.cause);
+    if failure.cause.is_outside() { Ending::Blocked(how) } else { Ending::CutOff(how) }
+}
+
+impl Chat {
+    /// Whether nothing has happened in the chat since well before supervision began.
+    pub fn is_dormant(&self, state: &SessionState, when: &Circumstances) -> bool {
+        let window = self.supervisor.settings().limits_of(&self.key().agent).repair_window;
+        between(state.turn_changed_at.unwrap_or(state.updated_at), when.watching_since) > window
+    }
+
+    fn sync_is_due(
+        &self,
+        state: &SessionState,
+        lineage: Option<&Lineage>,
+        when: &Circumstances,
+    ) -> bool {
+        let interval = self.supervisor.settings().sync_interval;
+        let is_live =
+            state.activity != Activity::Fresh && !state.one_shot && !self.is_dormant(state, when);
+        let is_stale = |(at, progress): &(Timestamp, String)| {
+            // A running turn works without moving its mark.
+            let changed = *progress != state.mark.progress || state.activity == Activity::Running;
+            changed && (when.now < *at || between(*at, when.now) >= interval)
+        };
+        let synced = lineage.and_then(|lineage| lineage.synced.as_ref());
+        is_live
+            && !interval.is_zero()
+            && self.runtime.memory().is_some()
+            && synced.is_none_or(is_stale)
+    }
+
+    /// Whether [`tend`](Self::tend) has anything to do.
+    pub fn needs_tending(&self, report: &ChatReport, when: &Circumstances) -> bool {
+        let (state, lineage) = (&report.state, report.lineage.as_ref());
+        let owed = |lineage: &Lineage| {
+            lineage.generation != state.mark.generation
+                || (lineage.owes_briefing && state.activity == Activity::Idle)
+                || is_unsettled(lineage, report)
+        };
+        report.readable && (lineage.is_some_and(owed) || self.sync_is_due(state, lineage, when))
+    }
+
+    pub async fn tend(&self) -> Result<()> {
+        let report = self.judge_afresh(None).await?;
+        let state = report.state.clone();
+        let mut lineage = self.off_thread(move |chat| chat.follow(&state)).await?;
+        if let Some(control) = self.runtime.control().filter(|_| is_unsettled(&lineage, &report)) {
+            control.settle(self.key()).await?;
+            lineage.settled = Some(report.state.mark.progress.clone());
+            self.store().note(|changes| changes.set_lineage(&self.id, &lineage))?;
+        }
+        self.off_thread(move |chat| {
+            if lineage.owes_briefing && report.state.activity == Activity::Idle {
+                chat.queue_briefing(&report.state, &mut lineage)?;
+            }
+            let when = chat.supervisor.circumstances()?;
+            if chat.sync_is_due(&report.state, Some(&lineage), &when) {
+                lineage.synced = Some((when.now, report.state.mark.progress.clone()));
+                chat.sync(&report.state)?;
+                chat.store().note(|changes| changes.set_lineage(&chat.id, &lineage))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Brings the lineage up to the generation of `state`, after a reset that was not ours.
+    pub fn follow(&self, state: &SessionState) -> Result<Lineage> {
+        let old = self.store().lineage(&self.id)?;
+        if let Some(current) = old.clone().filter(|old| old.generation == state.mark.generation) {
+            return Ok(current);
+        }
+        let layout = self.layout()?;
+        let remedies = old.as_ref().map(|old| old.remedies.clone()).unwrap_or_default();
+        let mut lineage =
+            Lineage { generation: state.mark.generation.clone(), remedies, ..Lineage::default() };
+        let handoff = match (old, state.began) {
+            (None, _) => self.inherited_from_bash(&layout),
+            (Some(_), Began::ByPerson) => self.withdraw(&layout).map(|()| None)?,
+            (Some(old), began) => {
+                let observed = self.read_ended(&old.generation, &[])?.observed;
+                let mut handoff = Handoff::build(
+                    &observed,
+                    self.store().carried(&self.id)?.as_ref(),
+                    Ending::Finished,
+                );
+                handoff.full_text_at = Some(self.live_handoff_path());
+                // If it is not known who reset the chat, its open items are kept but not shown.
+                if began == Began::ByRuntime {
+                    self.remember(&layout, &handoff, &old.generation)?;
+                    self.publish(&layout, Slot::Current, Some(&handoff))?;
+                    lineage.owes_briefing = !layout.hooked;
+                    tracing::info!("HANDOFF after the runtime's own reset {self}");
+                }
+                Some(handoff)
+            }
+        };
+        self.store()
+            .commit(|changes| changes.begin_generation(&self.id, &lineage, handoff.as_ref()))?;
+        Ok(lineage)
+    }
+
+    /// The handoff that the chat would leave now, with no model's help.
+    pub fn live_handoff(&self, state: &SessionState) -> Result<Handoff> {
+        let (reading, carried) = (self.read(state)?, self.carried(&state.mark.generation)?);
+        Ok(Handoff::build(
+            &reading.observed,
+            carried.as_ref(),
+            ending(state, &reading.glance.vitals),
+        ))
+    }
+
+    fn sync(&self, state: &SessionState) -> Result<()> {
+        let (layout, mut handoff) = (self.layout()?, self.live_handoff(state)?);
+        handoff.full_text_at = Some(self.live_handoff_path());
+        handoff.last_at = handoff.last_at.or(Some(state.updated_at));
+        self.remember(&layout, &handoff, &session_label(state))?;
+        self.publish(&layout, Slot::Standby, Some(&handoff))
+    }
+
+    fn queue_briefing(&self, state: &SessionState, lineage: &mut Lineage) -> Result<()> {
+        let (layout, carried) = (self.layout()?, self.store().carried(&self.id)?);
+        let tag = self.id.tag("wake", &state.mark);
+        let wake = carried
+            .map(|handoff| Wake::carrying(self, &lineage.generation, &tag, &handoff, &layout));
+        lineage.owes_briefing = false;
+        self.store().commit(|changes| {
+            wake.filter(|_| !layout.hooked)
+                .map(|wake| wake.queue(changes, &self.supervisor))
+                .transpose()?;
+            changes.set_lineage(&self.id, lineage)
+        })
+    }
+}
+
+fn is_unsettled(lineage: &Lineage, report: &ChatReport) -> bool {
+    lineage.settled.as_ref().is_some_and(|progress| *progress != report.state.mark.progress)
+        && (1..=UNSETTLED_TURNS).contains(&report.vitals.prompts)
+}
