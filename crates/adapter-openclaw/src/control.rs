@@ -95,10 +95,10 @@ impl Control for OpenClaw {
     }
 
     /// After a reset, the older gateway's cached copy of the entry and the one on disk come to
-    /// differ in key order, and it refuses the chat's messages until the cache is dropped.
+    /// differ in key order, and it refuses the chat's messages until the file's time changes.
     async fn settle(&self, session: &SessionKey) -> Result<()> {
         match self.declared_agent(session).await?.store {
-            Store::Json(store) => json::expire_cache(&store),
+            Store::Json(store) => warden_host::files::touch(&store),
             Store::Sqlite(_) => Ok(()),
         }
     }

@@ -90,6 +90,8 @@ fn edit_config(
     if !dry_run {
         files::read(&home.config)?.map(|old| files::write(&backup, &old)).transpose()?;
         edit::apply(&home.config, changes)?;
+        // The older gateway does not watch included files.
+        files::touch(&home.config)?;
     }
     let keys: Vec<_> = changes.iter().map(|(keys, _)| keys.join(".")).collect();
     Ok(Some(format!(

@@ -57,10 +57,10 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         }
         Some(Command::Logs { lines, follow }) => logs::run(&app()?, lines, follow, json),
         Some(Command::Install(wiring)) => {
-            install::run(&app()?, &wiring, install::Direction::In, json)
+            block_on(install::run(&app()?, install::Direction::In, &wiring, json))
         }
         Some(Command::Uninstall(wiring)) => {
-            install::run(&app()?, &wiring, install::Direction::Out, json)
+            block_on(install::run(&app()?, install::Direction::Out, &wiring, json))
         }
     }
 }

@@ -72,6 +72,12 @@ pub fn update(
     Err(Error::new(ErrorKind::Unavailable, "another program keeps changing it").at(path))
 }
 
+/// Sets the time of `path` to now, for a program that watches it. The content is not touched.
+pub fn touch(path: &Path) -> Result<()> {
+    let touched = File::open(path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+    touched.map_err(|error| Error::io("touch", path, &error))
+}
+
 /// Deletes the file at `path`. Returns whether there was one.
 pub fn remove(path: &Path) -> Result<bool> {
     let removed = if_present(fs::remove_file(path));

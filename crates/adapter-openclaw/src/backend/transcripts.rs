@@ -107,7 +107,11 @@ impl Transcripts {
         agent: &Agent,
         home: &Home,
     ) -> Vec<(PathBuf, (Timestamp, String))> {
-        let folders = self.likely_folders(agent, home);
+        let mut folders = self.likely_folders(agent, home);
+        if !folders.iter().any(|folder| folder.is_dir()) {
+            let of_a_sibling = agent.rows.iter().find_map(|row| self.bound(agent, row, home));
+            folders.extend(of_a_sibling.and_then(|path| path.parent().map(Path::to_owned)));
+        }
         let is_bound = |path: &Path| {
             agent.rows.iter().any(|row| {
                 row.entry.claude_session() == path.file_stem().and_then(|id| id.to_str())

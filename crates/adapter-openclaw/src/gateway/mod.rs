@@ -12,6 +12,7 @@ pub use presence::holds_lock;
 use secrecy::SecretString;
 use serde_json::Value;
 use socket::Socket;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use warden_core::{Env, Error, ErrorKind, Result};
@@ -89,6 +90,19 @@ impl Gateway {
         ))
     }
 
+    /// How long the gateway has been up, if it is ready. The WebSocket tells only the age of the
+    /// process, which a restart in place keeps.
+    async fn uptime(&self) -> Option<Duration> {
+        let (mut stream, mut response) = (self.dial().await.ok()?, String::new());
+        stream.write_all(b"GET /readyz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.ok()?;
+        stream.take(1 << 16).read_to_string(&mut response).await.ok()?;
+        let readiness: Value = serde_json::from_str(response.split_once("\r\n\r\n")?.1).ok()?;
+        readiness["uptimeMs"]
+            .as_u64()
+            .filter(|_| readiness["ready"] == true)
+            .map(Duration::from_millis)
+    }
+
     /// The exit code and the pid both mislead, so a restart is confirmed by the gateway's uptime.
     pub async fn restart(&self) -> Result<()> {
         let missing = || {
@@ -103,11 +117,8 @@ impl Gateway {
             .run(RESTART_DEADLINE)
             .await?;
         while output.status.success() && asked.elapsed() < RESTART_DEADLINE {
-            if let Ok(stream) = self.dial().await
-                && Socket::open(stream, self)
-                    .await
-                    .is_ok_and(|socket| socket.uptime < asked.elapsed())
-            {
+            let uptime = timeout(CALL_DEADLINE, self.uptime()).await.ok().flatten();
+            if uptime.is_some_and(|uptime| uptime < asked.elapsed()) {
                 return Ok(());
             }
             sleep(Duration::from_secs(1)).await;

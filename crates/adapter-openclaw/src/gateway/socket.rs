@@ -20,8 +20,6 @@ pub const TOKEN_REMEDY: &str = "If the gateway's token is not in its config, giv
 pub struct Socket {
     stream: WebSocketStream<TcpStream>,
     last_id: u64,
-    /// How long the gateway had been up when it let us in.
-    pub uptime: Duration,
 }
 
 impl Socket {
@@ -30,20 +28,18 @@ impl Socket {
             client_async(format!("ws://127.0.0.1:{}", gateway.port), stream).await.map_err(broken)
         })
         .await?;
-        let mut socket = Self { stream, last_id: 0, uptime: Duration::MAX };
+        let mut socket = Self { stream, last_id: 0 };
         let challenge =
             within(CALL_DEADLINE, socket.next(|frame| frame["event"] == "connect.challenge"))
                 .await?;
         let greeting = greeting(&challenge["payload"], gateway)?;
-        let hello =
-            socket.call("connect", &greeting, CALL_DEADLINE).await.map_err(|error| match error
-                .kind()
-            {
+        socket.call("connect", &greeting, CALL_DEADLINE).await.map_err(|error| {
+            match error.kind() {
                 ErrorKind::Refused => error.remedy(TOKEN_REMEDY),
                 _ => error,
-            })?;
-        socket.uptime =
-            hello["snapshot"]["uptimeMs"].as_u64().map_or(Duration::MAX, Duration::from_millis);
+            }
+        })?;
+
         Ok(socket)
     }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use serde_json::value::RawValue;
@@ -122,10 +121,4 @@ pub fn reset(store: &Path, key: &str, expected: &Mark, new_id: &str) -> Result<R
         Ok(Some(root.to_string().into_bytes()))
     })?;
     Ok(outcome)
-}
-
-/// Makes the gateway drop its cached copy of the store, by changing the file's time alone.
-pub fn expire_cache(store: &Path) -> Result<()> {
-    let touched = File::open(store).and_then(|file| file.set_modified(SystemTime::now()));
-    touched.map_err(|error| Error::io("touch", store, &error))
 }

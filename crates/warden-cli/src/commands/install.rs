@@ -1,27 +1,36 @@
+use std::time::{Duration, Instant};
+
 use adapter_openclaw::OpenClaw;
 use serde_json::json;
-use warden_core::Runtime;
+use warden_core::time::between;
+use warden_core::{Activity, Result, Runtime, SessionState};
 
 use crate::app::App;
 use crate::args::Wiring;
-use crate::output::{Done, say, say_json};
+use crate::output::{Done, say, say_json, warn};
 
-#[derive(Clone, Copy, PartialEq)]
+const QUIET_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy)]
 pub enum Direction {
     In,
     Out,
 }
 
-pub fn run(app: &App, asked: &Wiring, direction: Direction, json: bool) -> Done {
+pub async fn run(app: &App, direction: Direction, asked: &Wiring, json: bool) -> Done {
     app.ensure_runtime()?;
     let (dry_run, mut changes) = (asked.dry_run || app.is_dry(), Vec::new());
     for runtime in app.homes.iter().cloned().map(OpenClaw::new) {
         let Some(wiring) = runtime.wiring() else { continue };
-        let made = if direction == Direction::In {
-            wiring.install(dry_run)
-        } else {
-            wiring.uninstall(dry_run)
-        }?;
+        let apply = |dry_run| match direction {
+            Direction::In => wiring.install(dry_run),
+            Direction::Out => wiring.uninstall(dry_run),
+        };
+        let mut made = apply(true)?;
+        if !dry_run && !made.is_empty() {
+            wait_for_quiet(&runtime, app).await?;
+            made = apply(false)?;
+        }
         for change in made {
             if !json {
                 say(&format!("{}: {change}", if dry_run { "would" } else { "done" }))?;
@@ -37,4 +46,27 @@ pub fn run(app: &App, asked: &Wiring, direction: Direction, json: bool) -> Done 
         }
         _ => Ok(()),
     }
+}
+
+/// A gateway reloads all its plugins for this, and a turn that is under way can lose its reply.
+async fn wait_for_quiet(runtime: &dyn Runtime, app: &App) -> Result<()> {
+    let stall = app.settings.config.supervisor.limits.stall;
+    let works = |chat: &SessionState| {
+        chat.activity == Activity::Running && between(chat.updated_at, app.now()) < stall
+    };
+    let mut waiting_since = None;
+    while runtime.list_sessions().await?.sessions.iter().any(works) {
+        let since = *waiting_since.get_or_insert_with(|| {
+            warn("waiting up to a minute for running turns to end");
+            Instant::now()
+        });
+        if since.elapsed() > QUIET_WAIT {
+            warn(
+                "a turn is still running, and may lose its reply when the gateway reloads its plugins",
+            );
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    Ok(())
 }

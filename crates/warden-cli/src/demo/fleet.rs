@@ -79,7 +79,8 @@ fn chats() -> Vec<Chat> {
 
 pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let state = home.join(".openclaw");
-    let config = json!({"agents": {"list": [
+    // Nothing listens on this port, so a command run in the kept folder cannot reach a real gateway.
+    let config = json!({"gateway": {"port": 1}, "agents": {"list": [
         {"id": ON_CLAUDE, "workspace": "~/builder", "model": "claude-cli/claude-sonnet-4-6"},
         {"id": "support", "workspace": "~/support", "model": "anthropic/claude-sonnet-4-6"},
     ]}});

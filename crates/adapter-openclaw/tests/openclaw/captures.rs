@@ -1,0 +1,159 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use warden_core::{Activity, Cause, Cursor, EventKind, Liveness, Runtime, Vitals};
+use warden_host::process::Process;
+use warden_tests::{JSON, SQLITE, Scratch, fixture, json_in};
+
+use crate::{events, key, open, sql, with_processes};
+
+fn processes(captured: &Value, home: &Scratch) -> Vec<Process> {
+    let process = |captured: &Value| {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let mut process = Process::default();
+        process.identity.pid = captured["pid"].as_u64().unwrap() as u32;
+        process.identity.cmdline =
+            captured["cmdline"].as_array().unwrap().iter().map(text).collect();
+        process.name = text(&captured["comm"]);
+        process.cwd = Some(home.join(text(&captured["cwd"]).trim_start_matches("/home/dev/")));
+        process.env = captured["environ"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, value)| (name, text(value)))
+            .collect();
+        process
+    };
+    captured.as_array().unwrap().iter().map(process).collect()
+}
+
+#[tokio::test]
+async fn every_capture_reads_as_expected() {
+    for (version, capture) in [(JSON, "busy"), (JSON, "later"), (SQLITE, "busy"), (SQLITE, "later")]
+    {
+        let file = |name| json_in(&fixture(&format!("openclaw/{version}/{capture}/{name}.json")));
+        let (home, expected) = (Scratch::with_openclaw(version, capture), file("expected"));
+        let runtime = with_processes(&home, processes(&file("processes"), &home));
+        let (listing, history) =
+            (runtime.list_sessions().await.unwrap(), runtime.history().unwrap());
+        assert_eq!(listing.problems, []);
+
+        let agents = |declared| {
+            let states = listing.sessions.iter().filter(|state| state.declared == declared);
+            json!(states.map(|state| &state.key.agent).collect::<BTreeSet<_>>())
+        };
+        assert_eq!(agents(true), expected["declared_agents"]);
+        assert_eq!(agents(false), expected["undeclared_agents_on_disk"]);
+        assert_eq!(listing.sessions.len(), expected["sessions"].as_array().unwrap().len());
+
+        for (state, wanted) in listing.sessions.iter().zip(expected["sessions"].as_array().unwrap())
+        {
+            assert_eq!(&runtime.read_state(&state.key).await.unwrap(), state);
+            let mut own = Vec::new();
+            for source in
+                history.sources_of(&state.key).unwrap().sources.iter().filter(|s| !s.restorable)
+            {
+                history.export(source, &mut own).unwrap();
+            }
+            let own =
+                serde_json::Deserializer::from_slice(&own).into_iter::<Value>().map(Result::unwrap);
+            let events = events(&runtime, &state.key);
+            let count =
+                |is: fn(&EventKind) -> bool| events.iter().filter(|event| is(&event.kind)).count();
+            let (status, error) = match &state.activity {
+                Activity::Fresh => (Value::Null, None),
+                // A turn that ran with the gateway down leaves no status.
+                Activity::Idle if state.key.channel.ends_with(":down") => (Value::Null, None),
+                Activity::Idle => (json!("done"), None),
+                Activity::Running => (json!("running"), None),
+                Activity::Failed(failure) => {
+                    (json!("failed"), Some(&failure.message).filter(|m| !m.is_empty()))
+                }
+                _ => (json!("killed"), None),
+            };
+            let found = json!({
+                "agent": state.key.agent,
+                "key": state.key.channel,
+                "session_id": state.session_id,
+                "status": status,
+                "updated_at_ms": state.updated_at.as_millisecond(),
+                "total_tokens": state.context_tokens,
+                "context_tokens": state.context_window,
+                "compaction_count": state.compactions,
+                "model": state.model,
+                "cli_session_id": state.backend_session,
+                "last_run_error": error,
+                "user_messages": count(|kind| matches!(kind, EventKind::Prompt(_))),
+                "assistant_messages": own.filter(|record| record["message"]["role"] == "assistant").count(),
+                "tool_results": count(|kind| matches!(kind, EventKind::ToolResult(_))),
+                "cli_pid": if let Liveness::Alive(pid) = state.process { Some(pid) } else { None },
+            });
+            assert_eq!(&found, wanted, "{version} {capture}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_process_is_gone_only_if_none_could_be_the_chats() {
+    let home = Scratch::with_openclaw(SQLITE, "busy");
+    let mut running = processes(&json_in(&fixture("openclaw/2026.9.6/busy/processes.json")), &home);
+    let liveness = async |running: &[Process], chat| {
+        with_processes(&home, running.to_vec()).read_state(&key(chat)).await.unwrap().process
+    };
+    assert_eq!(liveness(&[], "beta:hang").await, Liveness::NotExpected);
+    assert_eq!(liveness(&[], "alpha:hangfresh").await, Liveness::Unknown);
+    running.retain(|process| process.identity.pid != 1109);
+    assert_eq!(liveness(&running, "alpha:discord:channel:1001").await, Liveness::Unknown);
+    running.retain(|process| process.identity.pid == 977);
+    assert_eq!(liveness(&running, "alpha:discord:channel:1001").await, Liveness::Gone);
+}
+
+#[test]
+fn the_cause_of_an_unbound_failure_is_found_in_that_chats_claude_transcript() {
+    let home = Scratch::with_openclaw(JSON, "busy");
+    let runtime = open(&home);
+    let mut vitals = Vitals::default();
+    events(&runtime, &key("alpha:fail")).iter().for_each(|event| vitals.add(event));
+    assert_eq!(vitals.error_of_last_turn().map(|error| error.cause), Some(Cause::Session));
+
+    let sources = runtime.history().unwrap().sources().unwrap().sources;
+    assert_eq!(
+        sources.iter().map(|source| &source.path).collect::<BTreeSet<_>>().len(),
+        sources.len()
+    );
+}
+
+#[test]
+fn a_compressed_row_is_read_and_a_cursor_gives_only_new_rows() {
+    let home = Scratch::with_openclaw(SQLITE, "later");
+    let history = open(&home).history().unwrap();
+    let source = &history.sources_of(&key("beta:tools")).unwrap().sources[0];
+    let mut events = Vec::new();
+    let cursor = history.read(source, &Cursor::default(), &mut events).unwrap();
+    assert!(
+        events
+            .iter()
+            .any(|event| matches!(&event.kind, EventKind::Reply(reply) if reply.text.len() > 1024))
+    );
+
+    let (before, id) = (events.len(), "6730febc-0ad3-4f76-8304-f601beddf657");
+    let add = |seq, event| {
+        sql(
+            &home,
+            "beta",
+            &format!(
+                "REPLACE INTO transcript_events VALUES ('{id}', {seq}, '{event}', 0, NULL, NULL, NULL)"
+            ),
+        )
+    };
+    add(90, r#"{"type":"message","message":{"role":"user","content":"slipped in"}}"#);
+    add(91, r#"{"type":"reset","reason":"reset"}"#);
+    add(92, r#"{"type":"message","message":{"role":"user","content":"of the next generation"}}"#);
+    let cursor = history.read(source, &cursor, &mut events).unwrap();
+    assert_eq!(history.read(source, &cursor, &mut events).unwrap(), cursor);
+    assert_eq!(events.len(), before + 1);
+
+    add(90, r#"{"type":"custom"}"#);
+    history.read(source, &cursor, &mut events).unwrap();
+    assert_eq!(events.len(), before, "a rewritten transcript is read afresh");
+}

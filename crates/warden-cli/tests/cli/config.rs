@@ -1,0 +1,80 @@
+use crate::Warden;
+
+const FILE: &str = ".config/session-warden/config.toml";
+
+#[test]
+fn each_layer_beats_the_one_before_and_is_named() {
+    let warden = Warden::empty();
+    let check = |warden: &Warden, value: &str, source: &str| {
+        let shown = warden.json(&["config", "get", "max_turns"]);
+        assert_eq!(shown["value"], value);
+        assert!(shown["source"].as_str().unwrap().ends_with(source), "{shown}");
+    };
+    check(&warden, "500", "default");
+    warden.home.write(
+        "session-warden/config/thresholds.env",
+        "# x\nWARDEN_MAX_TURNS=${WARDEN_MAX_TURNS:-1}\nWARDEN_OTHER=$(id)",
+    );
+    check(&warden, "1", "thresholds.env:2");
+    warden.home.write(FILE, "\u{feff}MAX_TURNS = \"2,000\"\r\n");
+    check(&warden, "2000", "config.toml:1");
+    warden.home.write(
+        ".config/session-warden/secrets.env",
+        "WARDEN_MAX_TURNS='3'\nWARDEN_ANTHROPIC_API_KEY=made-up",
+    );
+    check(&warden, "3", "secrets.env:1");
+    assert!(!warden.ok(&["config"]).contains("made-up"));
+    check(&warden.with("MAX_TURNS", "4k"), "4000", "environment");
+}
+
+#[test]
+fn edits_keep_comments_and_a_bad_value_writes_nothing() {
+    let warden = Warden::empty();
+    warden.home.write(FILE, "# Mine\nmax_turns = 5 # few\n");
+    warden.ok(&["config", "set", "WARDEN_MAX_TURNS", "7"]);
+    warden.ok(&["config", "set", "agents.alpha.cooldown_seconds", "10m"]);
+    warden.ok(&["config", "set", "scan_agents", "alpha, beta"]);
+    let written = "# Mine\nmax_turns = 7 # few\nscan_agents = [\"alpha\", \"beta\"]\n\n[agents.alpha]\ncooldown_seconds = 600\n";
+    assert_eq!(warden.home.read(FILE), written);
+
+    warden.fails(&["config", "set", "max_trns", "7"], 1, &["did you mean max_turns?"]);
+    warden.fails(
+        &["config", "set", "max_turns", "-1"],
+        1,
+        &["whole number", "Nothing was written"],
+    );
+    warden.fails(&["config", "set", "max_turns", "1,5"], 1, &["whole number"]);
+    warden.fails(&["config", "set", "max_context_pct", "101"], 1, &["0 to 100"]);
+    warden.fails(&["config", "set", "agents.alpha.log_keep", "2"], 1, &["one agent"]);
+    assert_eq!(warden.home.read(FILE), written);
+
+    assert_eq!(warden.ok(&["config", "unset", "scan_agents"]), "scan_agents =  (from default)\n");
+    warden.ok(&["config", "reset"]);
+    assert_eq!(warden.ok(&["config", "get", "max_turns"]), "500\n");
+    assert!(warden.home.read(format!("{FILE}.bak")).contains("# few"));
+}
+
+#[test]
+fn a_bad_setting_names_its_place_and_can_be_mended() {
+    let warden = Warden::empty();
+    warden.home.write(FILE, "max_turns = 5\nmax_tokns = 9\n");
+    warden.fails(&["status"], 1, &["config.toml: line 2", "max_tokens"]);
+    warden.ok(&["config", "unset", "max_tokns"]);
+    warden.ok(&["status"]);
+    warden.home.write(FILE, "\n\ndry_run = maybe\n");
+    warden.fails(&["scan"], 1, &["config.toml: line 3", "config reset"]);
+    warden.fails(&["config", "set", "max_turns", "1"], 1, &["line 3"]);
+    warden.ok(&["config", "reset"]);
+    warden.with("COOLDOWN_SECONDS", "soon").fails(
+        &["scan"],
+        1,
+        &["WARDEN_COOLDOWN_SECONDS", "soon"],
+    );
+}
+
+#[test]
+fn the_settings_page_is_current() {
+    let (page, tables) =
+        (include_str!("../../../../docs/settings.md"), warden_ops::settings::reference());
+    assert!(page.ends_with(&tables), "docs/settings.md must end with:\n{tables}");
+}

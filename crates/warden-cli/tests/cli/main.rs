@@ -1,0 +1,125 @@
+//! The real binary, with a temporary home, a cleared environment and a PATH of its own.
+#![allow(clippy::unwrap_used)]
+
+mod config;
+mod extract;
+mod fleet;
+mod summaries;
+
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use warden_tests::{Scratch, files_under, fixture, json_in};
+
+struct Warden {
+    home: Scratch,
+    variables: Vec<(String, String)>,
+}
+
+struct Ran {
+    code: Option<i32>,
+    out: String,
+    err: String,
+}
+
+impl Warden {
+    fn empty() -> Self {
+        Self { home: Scratch::empty(), variables: Vec::new() }
+    }
+
+    /// With a capture of OpenClaw, `seconds` after it was taken.
+    fn at(version: &str, capture: &str, seconds: u64) -> Self {
+        let expected = json_in(&fixture(&format!("openclaw/{version}/{capture}/expected.json")));
+        let now = expected["captured_at_ms"].as_u64().unwrap() / 1000 + seconds;
+        Self { home: Scratch::with_openclaw(version, capture), variables: Vec::new() }
+            .with("NOW", &now.to_string())
+    }
+
+    fn with(mut self, setting: &str, value: &str) -> Self {
+        self.variables.push((format!("WARDEN_{setting}"), value.to_owned()));
+        self
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_session-warden"));
+        command
+            .args(arguments)
+            .env_clear()
+            .envs(self.variables.clone())
+            .current_dir(self.home.path());
+        command
+            .env("HOME", self.home.path())
+            .env("TMPDIR", self.home.path())
+            .env("PATH", self.home.join("bin"));
+        command.env("TZ", "UTC").stdin(Stdio::null());
+        command
+    }
+
+    fn run(&self, arguments: &[&str]) -> Ran {
+        let output = self.command(arguments).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    fn ok(&self, arguments: &[&str]) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(0), "{arguments:?}: {}", ran.err);
+        ran.out
+    }
+
+    fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, arguments: &[&str], code: i32, saying: &[&str]) {
+        let ran = self.run(arguments);
+        assert_eq!((ran.code, ran.out.as_str()), (Some(code), ""), "{}", ran.err);
+        assert!(saying.iter().all(|words| ran.err.contains(words)), "{saying:?} in {}", ran.err);
+    }
+}
+
+#[test]
+fn help_version_and_usage_errors_work_even_with_a_broken_config() {
+    let warden = Warden::empty();
+    warden.home.write(".config/session-warden/config.toml", "not toml");
+    assert!(warden.ok(&[]).contains("Usage:"));
+    for flag in ["version", "-v", "--version"] {
+        assert_eq!(warden.ok(&[flag]), format!("session-warden {}\n", env!("CARGO_PKG_VERSION")));
+    }
+    warden.fails(&["staus"], 1, &["status"]);
+    warden.fails(&["scan", "--wet-run"], 1, &["--wet-run"]);
+}
+
+#[test]
+fn finding_no_runtime_is_a_problem() {
+    let warden = Warden::empty();
+    assert!(
+        warden.json(&["status"])["problems"][0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("no OpenClaw")
+    );
+    warden.fails(&["run"], 1, &[".openclaw", "OPENCLAW_STATE_DIR"]);
+}
+
+#[test]
+fn the_demo_rotates_for_real_and_leaves_nothing_behind() {
+    let warden = Warden::empty().with("MAX_CONTEXT_PCT", "0");
+    let shown = warden.ok(&["demo"]);
+    assert!(files_under(warden.home.path()).is_empty());
+    for expected in [
+        "rotated builder",
+        "rotated support",
+        "kept support main",
+        "Move the refunds table",
+        "INCOMPLETE:",
+    ] {
+        assert!(shown.contains(expected), "{expected} in {shown}");
+    }
+    assert_eq!(shown.split("Status after").nth(1).unwrap().matches(" fresh ").count(), 2);
+
+    warden.ok(&["demo", "--dir", "kept"]);
+    assert!(files_under(warden.home.path()).keys().all(|path| path.starts_with("kept")));
+    warden.fails(&["demo", "--dir", "kept"], 1, &["not empty"]);
+}

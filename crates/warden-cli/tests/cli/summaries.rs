@@ -1,0 +1,72 @@
+use warden_tests::{JSON, fixture};
+
+use crate::Warden;
+
+/// Rotates a healthy chat with `claude` as the given script, and returns the handoff.
+fn handoff_with(warden: &Warden, claude: &str) -> String {
+    warden.home.script("bin/claude", claude);
+    let archive = warden.json(&["rotate", "alpha", "main"])["detail"].as_str().unwrap().to_owned();
+    warden.home.read(format!("{archive}/handoff.md"))
+}
+
+#[test]
+fn the_summary_comes_from_claude_with_the_transcript_on_stdin() {
+    let warden = Warden::at(JSON, "later", 0);
+    let claude = r###"cat >"$HOME/input"; printf %s '{"result": "## What was happening\nYou were testing."}'"###;
+    let handoff = handoff_with(&warden, claude);
+    assert!(handoff.starts_with("Handoff") && handoff.contains("> You were testing."), "{handoff}");
+    assert!(warden.home.read("input").contains("USER: first alpha\nASSISTANT: OK\n"));
+}
+
+#[test]
+fn an_error_from_claude_never_becomes_the_summary() {
+    let print = |name: &str| {
+        format!("cat {}", fixture(&format!("claude-code/print/{name}.json")).display())
+    };
+    for (claude, said) in [
+        (print("not-logged-in"), "Not logged in"),
+        (print("usage-limit"), "limit"),
+        ("sleep 600".into(), "no answer within"),
+    ] {
+        let warden = Warden::at(JSON, "later", 0)
+            .with("SUMMARY_TIMEOUT_SECONDS", if said.starts_with("no") { "1" } else { "60" });
+        let handoff = handoff_with(&warden, &claude);
+        assert!(
+            handoff.starts_with("INCOMPLETE:")
+                && handoff.contains("first alpha")
+                && !handoff.contains(said),
+            "{handoff}"
+        );
+        assert!(warden.ok(&["logs"]).contains(said));
+    }
+}
+
+#[test]
+fn none_turns_the_model_off() {
+    let warden = Warden::at(JSON, "later", 0).with("SUMMARY_MODEL", "none");
+    assert!(handoff_with(&warden, "touch \"$HOME/called\"").starts_with("Handoff"));
+    assert!(!warden.home.join("called").exists());
+}
+
+#[test]
+fn hooks_run_once_in_order_with_their_variables_and_one_failure_stops_none() {
+    let warden = Warden::at(JSON, "later", 0).with("HOOK_TIMEOUT_SECONDS", "2");
+    let hook = |name: &str, body| {
+        warden.home.script(&format!("session-warden/hooks/post-summary/{name}"), body)
+    };
+    hook("1.sh", "echo first >>\"$HOME/seen\"; echo broken >&2; exit 3");
+    hook("2.sh", "sleep 600");
+    hook(
+        "3.sh",
+        r#"{ echo "$WARDEN_AGENT $WARDEN_CHANNEL_KEY $WARDEN_SESSION_ID"; head -n 2 "$WARDEN_MEMORY_FILE"
+        head -n 1 "$WARDEN_TRANSCRIPT_FILE"; cmp "$WARDEN_ARCHIVED_JSONL" "$HOME"/.claude/projects/*/"$WARDEN_SESSION_ID.jsonl" && echo same; } >>"$HOME/seen""#,
+    );
+    hook("4.txt", "echo never >>\"$HOME/seen\"");
+    warden.ok(&["rotate", "alpha", "main"]);
+    warden.ok(&["scan", "--agent", "beta"]);
+
+    let expected = "first\nalpha agent:alpha:main a9ddb414-8e89-4a5b-95f6-ebc45268ed55\n---\n\
+        name: session-context-agent_alpha_main\nUSER: first alpha\nsame\n";
+    assert_eq!(warden.home.read("seen"), expected);
+    assert!(warden.ok(&["logs"]).contains("1.sh failed with exit status: 3: broken"));
+}

@@ -1,0 +1,143 @@
+use warden_core::*;
+use warden_tests::files_under;
+
+use crate::{SUMMARY, World};
+
+#[tokio::test]
+async fn open_items_survive_fifty_rotations_with_a_model_that_forgets_refuses_and_times_out() {
+    let forgets = "## What was happening\nNothing at all.\n## Pending / unfinished\n- None\n## Closed\n- everything";
+    let world = World::new().with_model(&[Some(forgets), Some("I cannot help with that."), None]);
+    let planted = ["Renew the certificate", "Email Finance about Q3", "Never push to main."];
+    world.ask(planted[2]);
+    let todos = Intent::SetTodos(planted[..2].iter().map(|text| Todo::new(*text, false)).collect());
+    world.add(EventKind::ToolCall(ToolCall::new("t", "TodoWrite", todos, "")), Activity::Running);
+    world.add(EventKind::ToolResult(ToolResult::new("t", false, "")), Activity::Running);
+
+    for round in 0..50 {
+        world.bloat(&format!("Small talk {round}"));
+        world.scan().await;
+        assert_eq!(world.shown().starts_with("INCOMPLETE:"), round % 3 != 0);
+    }
+    assert_eq!((world.history(), world.asked().len()), (vec!["rotate tokens".to_owned(); 50], 50));
+    for item in planted {
+        assert!(world.shown().contains(&format!("] {item}\n")), "{}", world.shown());
+    }
+}
+
+#[tokio::test]
+async fn model_calls_are_capped_per_day_and_secrets_stay_in_the_archive() {
+    let mut world = World::new().with_model(&[Some(SUMMARY)]);
+    world.settings.summary_daily_cap = 2;
+    for _ in 0..3 {
+        world.bloat("Use DB_PASSWORD=hunter2");
+        world.scan().await;
+    }
+    assert_eq!((world.history().len(), world.asked().len()), (3, 2));
+    world.wait(86_400);
+    world.bloat("A new day");
+    world.scan().await;
+    assert_eq!(world.asked().len(), 3);
+
+    let files = files_under(world.home.path())
+        .into_iter()
+        .filter(|(path, _)| path.extension().is_none_or(|e| e != "zst"));
+    let texts =
+        files.map(|(_, bytes)| String::from_utf8_lossy(&bytes).into_owned()).chain(world.asked());
+    let all: String = texts.collect();
+    assert!(all.contains("DB_PASSWORD=[REDACTED]") && !all.contains("hunter2"));
+}
+
+#[tokio::test]
+async fn files_that_several_chats_load_tell_nothing_unless_the_user_opts_in() {
+    for (sole_reader, hooked, share, tells) in [
+        (false, false, false, false),
+        (true, true, false, false),
+        (true, false, false, true),
+        (false, true, true, true),
+    ] {
+        let mut world = World::new();
+        world.settings.share_handoffs = share;
+        world.chat(|chat| (chat.layout.sole_reader, chat.layout.hooked) = (sole_reader, hooked));
+        world.bloat("Private plans");
+        world.scan().await;
+        assert_eq!(world.home.read("work/MEMORY.md").contains("Private plans"), tells);
+        assert!(!world.home.read("notes/MEMORY.md").contains("Private plans"));
+    }
+}
+
+#[tokio::test]
+async fn chats_whose_keys_fold_to_one_name_keep_separate_notes() {
+    let mut world = World::new();
+    for channel in ["chat:one", "chat_one", "chat:one"] {
+        world.key = SessionKey::new("scout", channel);
+        world.open(&world.key);
+        world.bloat(&format!("Words of {channel}"));
+        world.scan().await;
+    }
+    let notes = files_under(&world.home.join("notes"));
+    for channel in ["chat:one", "chat_one"] {
+        let words = format!("Words of {channel}");
+        assert_eq!(
+            notes.values().filter(|note| String::from_utf8_lossy(note).contains(&words)).count(),
+            1
+        );
+        assert!(world.home.read("work/CONTEXT.md").contains(&words));
+    }
+}
+
+#[tokio::test]
+async fn a_live_handoff_is_refreshed_every_five_minutes_without_a_model() {
+    let world = World::new().with_model(&[Some(SUMMARY)]);
+    world.home.write(
+        "notes/session_chat_one.md",
+        "---\ntype: project\n---\n## Pending / unfinished\n- Left by the bash tool\n",
+    );
+    let context = || world.home.read("work/CONTEXT.md");
+    world.ask("First");
+    world.answer();
+    world.scan().await;
+    world.ask("Second");
+    world.answer();
+    world.scan_after(290).await;
+    assert!(context().contains("First") && !context().contains("Second"));
+    world.scan_after(10).await;
+    assert!(context().contains("Second") && context().contains("Left by the bash tool"));
+
+    let written = || world.home.join("work/CONTEXT.md").metadata().unwrap().modified().unwrap();
+    let before = written();
+    world.scan_after(900).await;
+    assert_eq!((written(), world.asked().len(), world.seen().current), (before, 0, None));
+    assert!(world.seen().standby.unwrap().contains("Second"));
+}
+
+#[tokio::test]
+async fn a_reset_by_the_runtime_gets_the_handoff_and_one_by_a_person_does_not() {
+    for began in [Began::ByRuntime, Began::ByPerson] {
+        let world = World::new();
+        world.bloat("Always carry a lamp.");
+        world.scan().await;
+        world.scan_after(30).await;
+        world.ask("The very last words");
+        world.answer();
+        world.chat(|chat| chat.reset(began));
+        world.scan().await;
+        assert_eq!(world.shown().contains("The very last words"), began == Began::ByRuntime);
+        assert_eq!(world.shown().is_empty(), began == Began::ByPerson);
+
+        world.bloat("Something else");
+        world.scan().await;
+        assert_eq!(world.shown().contains("carry a lamp"), began == Began::ByRuntime);
+    }
+}
+
+#[tokio::test]
+async fn a_memory_file_that_cannot_be_edited_is_left_alone_and_stops_nothing() {
+    let world = World::new();
+    let utf16 = b"\xff\xfeh\0i\0";
+    world.home.write("work/MEMORY.md", "");
+    std::fs::write(world.home.join("work/MEMORY.md"), utf16).unwrap();
+    world.bloat("Hello");
+    world.scan().await;
+    assert_eq!(world.history(), ["alert fault", "rotate tokens"]);
+    assert_eq!(std::fs::read(world.home.join("work/MEMORY.md")).unwrap(), utf16);
+}

@@ -1,0 +1,146 @@
+//! The engine, on a runtime in memory and a clock that the tests move.
+#![allow(clippy::unwrap_used)]
+
+mod crashes;
+mod daemon;
+mod handoffs;
+mod recovery;
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use warden_core::testing::{FakeChat, FakeRuntime};
+use warden_core::*;
+use warden_supervisor::{Builder, Settings, Supervisor};
+use warden_tests::Scratch;
+
+const SUMMARY: &str = "## What was happening\nYou were mapping the caves.";
+
+struct World {
+    home: Scratch,
+    runtime: FakeRuntime,
+    key: SessionKey,
+    clock: Arc<AtomicI64>,
+    settings: Settings,
+    model: Option<Scripted>,
+}
+
+/// A model that gives its answers in turn, over and over. `None` is no answer, ever.
+#[derive(Clone)]
+struct Scripted {
+    answers: Vec<Option<&'static str>>,
+    asked: Arc<Mutex<Vec<String>>>,
+}
+
+#[async_trait]
+impl Model for Scripted {
+    async fn ask(&self, question: &Question) -> Result<Answer> {
+        self.asked.lock().unwrap().push(question.material.clone());
+        let turn = self.asked.lock().unwrap().len() - 1;
+        match self.answers[turn % self.answers.len()] {
+            Some(text) => Ok(Answer::new(text, Usage::default())),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl World {
+    fn new() -> Self {
+        let (runtime, key) = (FakeRuntime::default(), SessionKey::new("scout", "chat:one"));
+        let clock = Arc::new(AtomicI64::new(1_798_000_000));
+        let mut settings = Settings::default();
+        settings.summary_timeout = Duration::from_millis(20);
+        let world = Self { home: Scratch::empty(), runtime, key, clock, settings, model: None };
+        world.open(&world.key);
+        world
+    }
+
+    fn with_model(mut self, answers: &[Option<&'static str>]) -> Self {
+        self.model = Some(Scripted { answers: answers.to_vec(), asked: Arc::default() });
+        self
+    }
+
+    fn asked(&self) -> Vec<String> {
+        self.model.as_ref().unwrap().asked.lock().unwrap().clone()
+    }
+
+    fn open(&self, key: &SessionKey) {
+        self.runtime.chat(key, |chat| {
+            (chat.layout.workspace, chat.layout.notes) =
+                (Some(self.home.join("work")), Some(self.home.join("notes")));
+        });
+    }
+
+    fn chat<T>(&self, visit: impl FnOnce(&mut FakeChat) -> T) -> T {
+        self.runtime.chat(&self.key, visit)
+    }
+
+    fn seen(&self) -> FakeChat {
+        self.chat(|chat| chat.clone())
+    }
+
+    /// The handoff that the chat's model is shown.
+    fn shown(&self) -> String {
+        self.seen().current.unwrap_or_default()
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::from_second(self.clock.load(Ordering::SeqCst)).unwrap()
+    }
+
+    fn wait(&self, seconds: i64) {
+        self.clock.fetch_add(seconds, Ordering::SeqCst);
+    }
+
+    fn add(&self, kind: EventKind, activity: Activity) {
+        self.wait(1);
+        self.chat(|chat| chat.add(self.now(), kind, activity));
+    }
+
+    fn ask(&self, text: &str) {
+        self.add(EventKind::Prompt(Prompt::new(text)), Activity::Running);
+    }
+
+    fn answer(&self) {
+        self.add(EventKind::Reply(Reply::new("Done.", true)), Activity::Idle);
+    }
+
+    fn fail(&self, status: u16) {
+        let failure = Failure::new(Some(status), "no");
+        self.add(EventKind::ApiError(failure.clone()), Activity::Failed(failure));
+    }
+
+    /// A turn that leaves the chat over its limit, and then enough quiet for every gate.
+    fn bloat(&self, text: &str) {
+        self.ask(text);
+        self.answer();
+        self.chat(|chat| chat.state.context_tokens = Some(3_000_000));
+        self.wait(600);
+    }
+
+    fn builder(&self) -> Builder {
+        let clock = self.clock.clone();
+        let builder = Supervisor::builder(self.home.join("state"))
+            .runtime(self.runtime.clone())
+            .settings(self.settings.clone())
+            .clock(move || Timestamp::from_second(clock.load(Ordering::SeqCst)).unwrap());
+        self.model.clone().into_iter().fold(builder, Builder::model)
+    }
+
+    /// Each scan is a new start, as under cron.
+    async fn scan(&self) {
+        self.builder().build().unwrap().scan().await.unwrap();
+    }
+
+    async fn scan_after(&self, seconds: i64) {
+        self.wait(seconds);
+        self.scan().await;
+    }
+
+    /// What was done, oldest first, as `action reason`.
+    fn history(&self) -> Vec<String> {
+        let records = self.builder().read_only().build().unwrap().history(None, 999).unwrap();
+        records.iter().rev().map(|record| format!("{} {}", record.action, record.reason)).collect()
+    }
+}

@@ -1,0 +1,333 @@
+"""What the model server received is the proof. The tests share one gateway, and run in order."""
+
+import hashlib
+import json
+import subprocess
+import time
+import unittest
+from pathlib import Path
+
+import lab
+from lab import Chat, daemon, requests, until, warden
+
+AGENTS = ["alpha", "beta"]
+STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
+HANDOFF = "Handoff from your previous session"
+SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
+SUMMARY_REQUEST = "End of the transcript"
+
+
+def once(word, **reply):
+    return {"when": word, "needs_tools": True, **reply}
+
+
+def always(word, **reply):
+    return {"when": word, "times": -1, **reply}
+
+
+# The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
+SCRIPT = {
+    "replies": [
+        always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
+        always(SUMMARY_REQUEST, text=SUMMARY),
+        always("POISON", status=400, error="scripted failure"),
+        always("INCOMPLETE:", text="RECOVERED"),
+        always("FAILS", status=400, error="scripted failure"),
+        always("LIMITED", status=429, error="scripted limit"),
+        *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
+        *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        once("use a tool", tools=[{"name": "Bash", "input": {"command": "ls /no-such-folder"}}]),
+    ],
+    "default": {"text": "OK", "usage": {"input_tokens": 100, "cache_read_input_tokens": 3000}},
+}
+
+
+def setUpModule():
+    global gateway
+    gateway = lab.Gateway(SCRIPT)
+
+
+def wakes(text):
+    """The distinct wakes that the model received and that quote `text`."""
+    found = [request.newest for request in requests("[session-warden wake-")]
+    return {newest.rsplit("[session-warden ", 1)[1][:21] for newest in found if text in newest}
+
+
+class A_WithoutThePlugin(unittest.TestCase):
+    def test_the_handoff_travels_in_a_silent_wake_and_the_chat_does_not_jam(self):
+        with daemon():
+            for agent in AGENTS:
+                with self.subTest(agent):
+                    chat, rule = Chat(agent), f"Always sign as Plain-{agent}."
+                    chat.ask(rule)
+                    self.assertEqual(chat.rotate().returncode, 0)
+                    until("the wake ends", lambda c=chat: c.entry().get("status") == "done")
+                    self.assertEqual((len(wakes(rule)), chat.replies()), (1, ["OK"]))
+                    for _ in range(3):
+                        request = chat.ask()
+                        self.assertIn("flux capacitor", request.text)
+                        self.assertIn(rule, request.text)
+
+
+class B_WithThePlugin(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        installed = warden("install", "openclaw", "--yes")
+        assert installed.returncode == 0, installed.stderr
+        time.sleep(6)  # A turn that starts while the plugins reload can lose its reply.
+        probe = Chat("beta")
+        probe.ask()
+        probe.rotate()
+        until("the gateway loads the plugin", lambda: HANDOFF in probe.ask().system)
+
+        # These take minutes to come about, so they start now and are looked at last.
+        cls.limited = [Chat(agent) for agent in AGENTS]
+        for chat in cls.limited:
+            chat.say(f"LIMITED {chat.agent}")
+        cls.lapsing = Chat("beta", direct=True)
+        cls.lapsing.ask("Never forget the lapsing rule.")
+        cls.lapses_at = time.monotonic() + 65
+
+    def test_a_chat_over_its_limit_is_rotated_and_no_other_is_touched(self):
+        with daemon():
+            for agent in AGENTS:
+                with self.subTest(agent):
+                    chat, other, rule = Chat(agent), Chat(agent), f"Always sign as Secret-{agent}."
+                    other.ask("The other chat begins.")
+                    other.ask()
+                    before = other.entry()
+                    chat.ask(f"ancient-{agent}. {rule}")
+                    chat.ask("Now use a tool." if agent == "alpha" else "Go on.")
+                    chat.ask(f"BLOAT-{agent}")
+                    self.assertEqual(chat.until_rotated()["reason"], "tokens")
+
+                    turns = [chat.ask() for _ in range(3)]
+                    self.assertEqual(turns[0].earlier_replies, 0)
+                    for request in turns:
+                        for expected in [HANDOFF, rule, "flux capacitor", "Archived conversation"]:
+                            self.assertIn(expected, request.system)
+                        self.assertNotIn(f"OLD-HISTORY-{agent}", request.text)
+                        self.assertEqual("no-such-folder" in request.system, agent == "alpha")
+                    self.assertEqual((len(chat.history("rotate")), chat.history("wake")), (1, []))
+
+                    for request in [other.ask(), Chat(agent).ask()]:
+                        self.assertNotIn(f"Secret-{agent}", request.text)
+                        self.assertNotIn(HANDOFF, request.text)
+                    self.assertIn("The other chat begins.", other.ask().text)
+                    for field in ["sessionId", "cliSessionIds"]:
+                        self.assertEqual(other.entry().get(field), before.get(field))
+        self.assertFalse(gateway.was_restarted())
+
+    def test_a_failed_turn_gets_one_rotation_and_one_wake(self):
+        with daemon():
+            for agent in AGENTS:
+                with self.subTest(agent):
+                    chat, message = Chat(agent), f"FAILS: where is parcel {agent}-17?"
+                    chat.ask()
+                    chat.say(message)
+                    until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
+                    wake = requests("[session-warden wake-")[-1]
+                    self.assertRegex(wake.newest, r'("|\] |\\n)INCOMPLETE: the last turn failed')
+                    self.assertIn(f"> {message}", wake.newest)
+                    self.assertEqual(wake.earlier_replies, 0)
+
+                    handoff = Path(chat.until_rotated()["archive"]) / "handoff.md"
+                    until("the summary is added", lambda h=handoff: "flux" in h.read_text())
+                    time.sleep(8)
+                    self.assertEqual([r["reason"] for r in chat.history("rotate")], ["failed"])
+                    self.assertEqual((len(wakes(message)), len(chat.history("wake"))), (1, 1))
+                    self.assertEqual(chat.replies().count("RECOVERED"), 1)
+
+    def test_a_message_that_always_fails_is_replayed_once(self):
+        chats = [Chat(agent) for agent in AGENTS]
+        with daemon():
+            for chat in chats:
+                chat.say(f"POISON for {chat.agent}")
+            for chat in chats:
+                chat.until_rotated(times=2)
+            time.sleep(15)
+        for chat in chats:
+            with self.subTest(chat.agent):
+                self.assertEqual(len(chat.history("rotate")), 2)
+                self.assertEqual(len(wakes(f"POISON for {chat.agent}")), 1)
+                (alert,) = chat.history("alert")
+                kept = Path(alert["evidence"].split()[-1]).read_text()
+                self.assertIn(f"POISON for {chat.agent}", kept)
+                self.assertNotIn("POISON", chat.ask().system)
+
+    def test_a_message_that_arrives_during_a_rotation_is_answered(self):
+        with daemon():
+            for agent in AGENTS:
+                with self.subTest(agent):
+                    chat = Chat(agent)
+                    chat.ask(f"SLOW-SUMMARY SWELL-{agent}")
+                    until("the summary begins", lambda a=agent: requests(f"SWELL-{a}", False))
+                    self.assertEqual(chat.history("rotate"), [])
+                    self.assertIn(f"SWELL-{agent}", chat.ask("Are you there?").text)
+                    until("the rotation gives way", lambda c=chat: c.history("cancel"))
+                    self.assertEqual(chat.replies(), ["OK", "OK"])
+
+    def test_a_new_from_a_person_ends_the_handoff(self):
+        for agent, command in zip(AGENTS, ["/reset", "/new"], strict=True):
+            with self.subTest(agent):
+                chat = Chat(agent)
+                chat.ask()
+                chat.rotate()
+                self.assertIn(HANDOFF, chat.ask().system)
+                chat.say(command)
+                until("the reset is confirmed", lambda c=chat: c.replies()[2:])
+                self.assertNotIn(HANDOFF, chat.ask().system)
+
+    def test_a_lost_claude_transcript_gets_the_synced_handoff_or_is_restored(self):
+        chat = Chat("alpha")
+        chat.ask("Never lose the thread.")
+        warden("scan", "--agent", "alpha", max_tokens=0, failed_grace_seconds=3600)
+        session = chat.entry()["cliSessionIds"]["claude-cli"]
+        (transcript,) = (lab.HOME / ".claude/projects").glob(f"*/{session}.jsonl")
+        transcript.unlink()
+        # The newer gateway fails the first message after such a loss.
+        if lab.HAS_SQLITE:
+            chat.say("Hello?")
+            until("the turn ends", lambda: chat.replies()[1:] or chat.has_failed())
+        self.assertIn("Never lose the thread.", chat.ask().system)
+
+        chat.ask("Remember the password swordfish.")
+        session = chat.entry()["cliSessionIds"]["claude-cli"]
+        chat.rotate()
+        transcript.with_stem(session).unlink()
+        self.assertIn(f"claude --resume {session}", warden("restore", session).stdout)
+        resume = ["claude", "-p", "--resume", session, "after the restore"]
+        env = {**lab.os.environ, "OPENCLAW_CLI": "test"}
+        subprocess.run(resume, env=env, cwd=lab.LAB, check=True, capture_output=True, input="")
+        self.assertIn("swordfish", requests("after the restore")[-1].text)
+
+    def test_a_retired_agent_is_never_woken(self):
+        chat = Chat("gamma")
+        chat.say("FAILS in retirement")
+        until("the turn fails", chat.has_failed)
+        lab.write_config(AGENTS)
+        with daemon():
+            time.sleep(15)
+        self.assertEqual(chat.rotate().returncode, 1)
+        self.assertEqual(chat.history("rotate"), [])
+        self.assertEqual(wakes("in retirement"), set())
+        self.assertEqual(json.loads(warden("status", "--json").stdout)["undeclared"], ["gamma"])
+
+    def test_killed_at_each_step_a_rotation_still_ends_whole(self):
+        quick = {"summary_model": "none", "failed_grace_seconds": 0, "scan_agents": "beta"}
+        for point in [f"{moment}-{step}" for step in STEPS for moment in ["Before", "After"]]:
+            with self.subTest(point):
+                chat, message = Chat("beta"), f"FAILS at {point}."
+                chat.say(message)
+                until("the turn fails", lambda c=chat: c.replies() and c.has_failed())
+                before = chat.generations()
+                self.assertEqual(chat.rotate(crash_at=point, **quick).returncode, -6)
+                until(
+                    "the reply lands",
+                    lambda c=chat: warden("scan", **quick) and "RECOVERED" in c.replies(),
+                )
+                warden("scan", **quick)
+
+                self.assertEqual(chat.generations(), before + 1)
+                self.assertEqual(len(wakes(message)), 1)
+                self.assertEqual(chat.replies().count("RECOVERED"), 1)
+                (rotation,) = chat.history("rotate")
+                unpacked = lab.LAB / point
+                restored = warden("restore", rotation["archive"], "--to", unpacked)
+                self.assertEqual(restored.returncode, 0)
+                self.assertIn(message, (unpacked / "openclaw.jsonl").read_text())
+                context = (lab.STATE / "workspace-beta/CONTEXT.md").read_text()
+                self.assertEqual(context.count(f"Channel: {chat.key}_"), 1)
+
+    def test_the_agent_can_save_its_state_first(self):
+        for agent in AGENTS if lab.HAS_SQLITE else ["beta"]:
+            with self.subTest(agent):
+                chat = Chat(agent)
+                chat.ask(f"Only this session knows {agent}.")
+                self.assertEqual(chat.rotate(save_state_turn=1, graceful_timeout=60).returncode, 0)
+                turn = requests("[session-warden save-")[-1]
+                self.assertIn(f"Only this session knows {agent}.", turn.text)
+                self.assertEqual((turn.earlier_replies, chat.replies()), (1, ["OK"]))
+
+    def test_the_command_is_the_fallback_for_the_websocket(self):
+        chat, key = Chat("beta"), lab.STATE / "session-warden/device.key"
+        chat.ask()
+        key.rename(key.with_suffix(".aside"))
+        key.mkdir()
+        self.addCleanup(lambda: (key.rmdir(), key.with_suffix(".aside").rename(key)))
+        rotated = chat.rotate()
+        self.assertEqual(rotated.returncode, 0, rotated.stderr)
+        self.assertIn(HANDOFF, chat.ask().system)
+
+    def test_the_summary_call_is_isolated_and_can_go_to_the_api(self):
+        (lab.LAB / "private.txt").write_text("PRIVATE-FILE")
+        api = {"anthropic_api_key": "made-up", "anthropic_base_url": lab.MODEL_URL}
+        for provider in ["claude", "api"]:
+            with self.subTest(provider):
+                chat, key = Chat("beta"), "sk-ant-" + hashlib.sha256(b"made up").hexdigest()
+                chat.ask(f"Via {provider}: see @{lab.LAB}/private.txt and {key}")
+                transcripts = set((lab.HOME / ".claude/projects").glob("*/*.jsonl"))
+                self.assertEqual(chat.rotate(summary_provider=provider, **api).returncode, 0)
+
+                (call,) = requests(f"USER: Via {provider}", with_tools=False)
+                self.assertNotIn("PRIVATE-FILE", call.text)
+                self.assertNotIn(key, call.text)
+                self.assertEqual(
+                    set((lab.HOME / ".claude/projects").glob("*/*.jsonl")), transcripts
+                )
+                self.assertIn("flux capacitor", chat.ask().system)
+        starts = (lab.LAB / "claude-starts").read_text().splitlines()
+        self.assertTrue(
+            starts and all(starts), "the user's hook ran for the gateway, and not for us"
+        )
+
+    def test_when_the_runtime_resets_a_chat_it_gets_the_synced_handoff(self):
+        warden("scan", "--agent", "beta", max_tokens=0, failed_grace_seconds=3600)
+        time.sleep(max(0, self.lapses_at - time.monotonic()))
+        request = self.lapsing.ask()
+        self.assertEqual(request.earlier_replies, 0)
+        self.assertIn("Never forget the lapsing rule.", request.system)
+
+    def test_with_a_rate_limit_the_session_is_kept_and_retried_later(self):
+        for chat in self.limited:
+            until("the turn fails", chat.has_failed, 240)
+        with daemon():
+            for chat in self.limited:
+                until("the alert", lambda c=chat: c.history("alert"))
+            time.sleep(8)
+        for chat in self.limited:
+            self.assertEqual([alert["reason"] for alert in chat.history("alert")], ["outside"])
+            self.assertEqual(chat.history("rotate") + chat.history("wake"), [])
+        with daemon(outside_retry_seconds=5):
+            for chat in self.limited:
+                until("the retry is answered", lambda c=chat: "RECOVERED" in c.replies())
+                self.assertEqual(chat.history("rotate"), [])
+
+
+class C_WithTheGatewayDown(unittest.TestCase):
+    def test_json_is_edited_and_sqlite_waits(self):
+        warden("install", "openclaw")
+        chat = Chat("alpha")
+        chat.ask("Always survive an outage.")
+        gateway.stop()
+        before = chat.entry()
+        self.assertEqual(chat.rotate().returncode, 2 if lab.HAS_SQLITE else 0)
+        self.assertEqual(chat.entry() == before, lab.HAS_SQLITE)
+        gateway.start()
+        with daemon():
+            chat.until_rotated()
+            request = chat.ask()
+        self.assertIn("Always survive an outage.", request.system)
+        self.assertEqual(request.earlier_replies, 0)
+
+    def test_restart_is_confirmed_and_uninstall_leaves_no_trace(self):
+        chat = Chat("beta")
+        chat.ask()
+        rotated = chat.rotate(restart_gateway_after_rotation=1)
+        self.assertEqual((rotated.returncode, len(chat.history("restart"))), (0, 1))
+        self.assertTrue(gateway.was_restarted())
+
+        self.assertEqual(warden("uninstall").returncode, 0)
+        self.assertEqual((lab.STATE / "plugins.json5").read_text(), lab.PLUGINS)
+        self.assertNotIn(HANDOFF, chat.ask().system)

@@ -1,0 +1,49 @@
+use std::process::Command;
+
+use serde_json::Value;
+
+const PURE: [&str; 3] = ["warden-core", "warden-extract", "warden-memory"];
+/// What gives a crate a runtime, a database, the network or processes.
+const EFFECTFUL: [&str; 7] =
+    ["tokio", "rusqlite", "reqwest", "procfs", "rustix", "notify", "tempfile"];
+
+/// Which of our crates `name` may depend on.
+fn allowed(name: &str) -> Vec<&'static str> {
+    let engine = [&PURE[..], &["warden-host"]].concat();
+    match name {
+        "warden-core" | "warden-tests" => vec![],
+        "warden-extract" | "warden-memory" | "warden-host" => vec!["warden-core"],
+        "warden-services" => vec!["warden-core", "warden-host"],
+        "adapter-openclaw" => vec!["warden-core", "warden-extract", "warden-host"],
+        "warden-supervisor" => engine,
+        "warden-ops" => [engine, vec!["warden-supervisor"]].concat(),
+        "warden-cli" | "warden-examples" => {
+            [engine, vec!["warden-supervisor", "warden-ops", "warden-services", "adapter-openclaw"]]
+                .concat()
+        }
+        new => panic!("say here what {new} may depend on"),
+    }
+}
+
+#[test]
+fn dependencies_point_one_way_and_the_pure_crates_stay_pure() {
+    let output = Command::new(env!("CARGO"))
+        .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
+        .output();
+    let metadata: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let packages = metadata["packages"].as_array().unwrap();
+    assert!(packages.len() > PURE.len());
+    for package in packages {
+        let name = package["name"].as_str().unwrap();
+        for dependency in
+            package["dependencies"].as_array().unwrap().iter().filter(|d| d["kind"].is_null())
+        {
+            let on = dependency["name"].as_str().unwrap();
+            assert!(
+                dependency["path"].is_null() || allowed(name).contains(&on),
+                "{name} depends on {on}"
+            );
+            assert!(!(PURE.contains(&name) && EFFECTFUL.contains(&on)), "{name} depends on {on}");
+        }
+    }
+}

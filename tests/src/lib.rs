@@ -1,0 +1,108 @@
+//! Fixtures that the crates' tests share.
+#![allow(clippy::unwrap_used)]
+
+#[cfg(test)]
+mod layering;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+/// The version whose store is `sessions.json`.
+pub const JSON: &str = "2026.6.11";
+/// The version whose store is SQLite.
+pub const SQLITE: &str = "2026.9.6";
+
+/// A path under `tests/fixtures`.
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+}
+
+/// The JSON in a file.
+pub fn json_in(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+/// The content of every file under `folder`, by relative path.
+pub fn files_under(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().map(Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        match entry.path().is_dir() {
+            true => files.extend(
+                files_under(&entry.path())
+                    .into_iter()
+                    .map(|(path, bytes)| (name.join(path), bytes)),
+            ),
+            false => drop(files.insert(name, fs::read(entry.path()).unwrap())),
+        }
+    }
+    files
+}
+
+/// A temporary home folder.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    /// An empty one.
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// One that holds a capture of OpenClaw, with a gateway port on which nothing listens.
+    pub fn with_openclaw(version: &str, capture: &str) -> Self {
+        let home = Self::empty();
+        for (from, to) in [("state", ".openclaw"), ("claude", ".claude")] {
+            for (path, bytes) in
+                files_under(&fixture(&format!("openclaw/{version}/{capture}/{from}")))
+            {
+                let (path, text) = (Path::new(to).join(path), String::from_utf8(bytes).unwrap());
+                home.write(&path, &text.replace("\"port\": 18789", "\"port\": 1"));
+                if path.extension().is_some_and(|ending| ending == "sql") {
+                    let database =
+                        rusqlite::Connection::open(home.join(path.with_extension("sqlite")));
+                    database.unwrap().execute_batch(&text).unwrap();
+                }
+            }
+        }
+        assert!(home.read(".openclaw/openclaw.json").contains("\"port\": 1,"));
+        home
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// A path in it.
+    pub fn join(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.path().join(path)
+    }
+
+    /// The text of a file in it.
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.join(path)).unwrap()
+    }
+
+    /// Writes a file in it, and the folders above.
+    pub fn write(&self, path: impl AsRef<Path>, text: &str) {
+        fs::create_dir_all(self.join(&path).parent().unwrap()).unwrap();
+        fs::write(self.join(path), text).unwrap();
+    }
+
+    /// Writes an executable shell script in it.
+    pub fn script(&self, path: &str, body: &str) {
+        // Written by a child, because a file that any thread's fork holds open cannot be run.
+        self.write(path, "");
+        let write =
+            "printf '#!/bin/sh\\nPATH=/usr/bin:/bin\\n%s\\n' \"$1\" >\"$0\" && chmod +x \"$0\"";
+        let status = std::process::Command::new("/bin/sh")
+            .args(["-c", write])
+            .arg(self.join(path))
+            .arg(body)
+            .status();
+        assert!(status.unwrap().success());
+    }
+}
