@@ -215,12 +215,15 @@ class B_WithThePlugin(unittest.TestCase):
         self.assertEqual(json.loads(warden("status", "--json").stdout)["undeclared"], ["gamma"])
 
     def test_killed_at_each_step_a_rotation_still_ends_whole(self):
-        quick = {"summary_model": "none", "failed_grace_seconds": 0, "scan_agents": "beta"}
-        for point in [f"{moment}-{step}" for step in STEPS for moment in ["Before", "After"]]:
+        quick = {"summary_model": "none", "failed_grace_seconds": 3600, "scan_agents": "beta"}
+        chats = {f"{when}-{step}": Chat("beta") for step in STEPS for when in ["Before", "After"]}
+        for point, chat in chats.items():
+            chat.say(f"FAILS at {point}.")
+            until("the error is posted", chat.replies)
+        for point, chat in chats.items():
             with self.subTest(point):
-                chat, message = Chat("beta"), f"FAILS at {point}."
-                chat.say(message)
-                until("the turn fails", lambda c=chat: c.replies() and c.has_failed())
+                message = f"FAILS at {point}."
+                until("the turn fails", chat.has_failed)
                 before = chat.generations()
                 self.assertEqual(chat.rotate(crash_at=point, **quick).returncode, -6)
                 until(

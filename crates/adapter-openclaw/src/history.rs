@@ -76,11 +76,11 @@ impl Fleet {
                 "openclaw.jsonl".into(),
             )
         });
-        let take = if row.has_messages() { Take::Work } else { Take::All };
+        let take = if row.transcript.is_some() { Take::Work } else { Take::All };
         let mut sessions =
             Vec::from_iter(self.transcripts.bound(agent, row, &self.home).map(|path| (path, take)));
         match self.transcripts.unbound(agent, row, &self.home) {
-            Some(Unbound::Certain(path)) => sessions.push((path, take)),
+            Some(Unbound::Certain(path)) => sessions.push((path, Take::Work)),
             Some(Unbound::OneOf(paths)) => {
                 sessions.extend(paths.into_iter().map(|path| (path, Take::Errors)))
             }

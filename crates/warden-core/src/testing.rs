@@ -29,6 +29,8 @@ pub struct FakeChat {
     pub standby: Option<String>,
     /// Every wake that it was sent.
     pub wakes: Vec<Recovery>,
+    /// Whether a wake shows in its history when it starts.
+    pub records_wakes: bool,
     /// Events that arrive after the next reset has checked its mark.
     pub slipping_in: Vec<Event>,
     /// Makes resets and wakes fail.
@@ -83,6 +85,7 @@ impl FakeRuntime {
             current: None,
             standby: None,
             wakes: Vec::new(),
+            records_wakes: true,
             slipping_in: Vec::new(),
             outage: None,
         }))
@@ -134,8 +137,14 @@ impl Runtime for FakeRuntime {
         self.existing(session, |chat| {
             chat.outage.clone().map_or(Ok(()), Err)?;
             chat.wakes.push(recovery.clone());
-            let prompt = EventKind::Prompt(Prompt::new(&recovery.text));
-            chat.add(chat.state.updated_at, prompt, Activity::Running);
+            chat.state.activity = Activity::Running;
+            if chat.records_wakes {
+                chat.add(
+                    chat.state.updated_at,
+                    EventKind::Prompt(Prompt::new(&recovery.text)),
+                    Activity::Running,
+                );
+            }
             Ok(Delivery::Started)
         })
     }

@@ -134,7 +134,7 @@ impl EventSink for Fold<'_> {
 fn stamp_of(state: &SessionState, sources: &[Source]) -> u64 {
     let stamps: String =
         sources.iter().flat_map(|source| [source.id.as_str(), &source.stamp]).collect();
-    stable_hash(stamps.as_bytes()) ^ u64::from(state.activity == Activity::Aborted)
+    stable_hash(format!("{stamps} {} {:?}", state.mark.progress, state.activity).as_bytes())
 }
 
 /// These calls block.
@@ -143,7 +143,7 @@ impl Chat {
     pub fn glance(&self, state: &SessionState, sources: &[Source]) -> Result<Glance> {
         match self.store().glance(&self.id, &state.mark.generation) {
             Some(glance) if glance.stamp == stamp_of(state, sources) => Ok(glance),
-            _ if sources.is_empty() => Ok(Glance::default()),
+
             _ => self.read_sources(state, sources).map(|reading| reading.glance),
         }
     }
@@ -164,17 +164,30 @@ impl Chat {
             return Ok(reading);
         };
         reading.advance(&*history, Some(sources))?;
-        // A runtime need not record an abort, and what a person stopped must never be replayed.
-        if state.activity == Activity::Aborted
-            && reading.glance.vitals.last_prompt <= Some(state.updated_at)
-        {
-            reading.observed.add(&Event::new(None, EventKind::Interrupted));
+        if let Some(event) = self.unrecorded(state, &reading.glance.vitals)? {
+            reading.glance.vitals.add(&event);
+            reading.observed.add(&event);
         }
         reading.glance.stamp = stamp;
         if !self.store().is_read_only() {
             self.store().note(|changes| changes.set_reading(&self.id, generation, &reading))?;
         }
         Ok(reading)
+    }
+
+    /// What the state shows to have happened, and a runtime need not record.
+    fn unrecorded(&self, state: &SessionState, vitals: &Vitals) -> Result<Option<Event>> {
+        Ok(match state.activity {
+            // What a person stopped must never be replayed.
+            Activity::Aborted if vitals.last_prompt <= Some(state.updated_at) => {
+                Some(Event::new(None, EventKind::Interrupted))
+            }
+            // Nor may a wake that failed without a trace be sent over and over.
+            Activity::Failed(_) => {
+                self.last_attempt()?.and_then(|attempt| attempt.as_failed_turn(state, vitals))
+            }
+            _ => None,
+        })
     }
 
     /// A generation that has ended, up to its last event. `known` are its sources, in case the

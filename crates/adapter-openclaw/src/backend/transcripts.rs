@@ -36,7 +36,7 @@ fn project_of(folder: &Path, home: &Home) -> PathBuf {
 #[derive(Clone)]
 pub enum Unbound {
     Certain(PathBuf),
-    /// Other chats sent the same words at the same time. Only the errors in these may be used.
+    /// These began at the right time, but may be other chats'. Only the errors in them may be used.
     OneOf(Vec<PathBuf>),
 }
 
@@ -84,15 +84,15 @@ impl Transcripts {
         let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
         let mut candidates = self.unbound_since(started, agent, home);
         candidates.retain(|(_, (at, _))| between(*at, started).is_zero() && *at <= latest);
-        if !candidates.is_empty() {
-            let message = last_message(row).unwrap_or_default();
-            candidates.retain(|(_, (_, prompt))| quotes(prompt, &message));
-        }
-        let mut paths: Vec<_> = candidates.into_iter().map(|(path, _)| path).collect();
-        let found = if paths.len() == 1 {
-            Unbound::Certain(paths.remove(0))
-        } else {
-            Unbound::OneOf(paths)
+        let message = candidates.first().and_then(|_| open_message(row)).unwrap_or_default();
+        let (quoting, others): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|(_, (_, prompt))| quotes(prompt, &message));
+        let paths = |found: Vec<(PathBuf, _)>| found.into_iter().map(|(path, _)| path).collect();
+        let found = match &quoting[..] {
+            [(path, _)] => Unbound::Certain(path.clone()),
+            // The older gateway records the message of a turn that an RPC began only if it succeeds.
+            [] if status == Status::Failed && message.is_empty() => Unbound::OneOf(paths(others)),
+            _ => Unbound::OneOf(paths(quoting)),
         };
         if status != Status::Running {
             known().insert(row.key.clone(), (started, found.clone()));
@@ -147,7 +147,7 @@ fn quotes(prompt: &str, message: &str) -> bool {
         })
 }
 
-/// Keeps the first and the last prompt.
+/// Keeps the first prompt, and the last if it has no answer.
 #[derive(Default)]
 struct Prompts {
     first: Option<(Timestamp, String)>,
@@ -160,9 +160,13 @@ impl EventSink for Prompts {
     }
 
     fn event(&mut self, event: Event) {
-        if let EventKind::Prompt(prompt) = event.kind {
-            self.first = self.first.take().or_else(|| Some((event.at?, prompt.text.clone())));
-            self.last = Some(prompt.text);
+        match event.kind {
+            EventKind::Prompt(prompt) => {
+                self.first = self.first.take().or_else(|| Some((event.at?, prompt.text.clone())));
+                self.last = Some(prompt.text);
+            }
+            EventKind::Reply(_) => self.last = None,
+            _ => {}
         }
     }
 }
@@ -174,7 +178,7 @@ fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
     prompts.first
 }
 
-fn last_message(row: &Row) -> Option<String> {
+fn open_message(row: &Row) -> Option<String> {
     let mut prompts = Prompts::default();
     crate::history::read_own(&row.transcript.as_ref()?.place, &Cursor::default(), &mut prompts)
         .ok()?;

@@ -2,7 +2,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warden_core::time::between;
-use warden_core::{Activity, Delivery, ErrorKind, MemoryLayout, Recovery, Result, Timestamp};
+use warden_core::{
+    Activity, Delivery, ErrorKind, Event, EventKind, Mark, MemoryLayout, Prompt, Recovery, Result,
+    SessionState, Timestamp, Vitals,
+};
 use warden_memory::Handoff;
 
 use super::{Item, Progress};
@@ -25,6 +28,34 @@ pub struct Wake {
     /// The wake is needless once people have sent more messages than this.
     needless_above: Option<u64>,
     sent_at: Option<Timestamp>,
+}
+
+/// The last wake that was handed to a chat's runtime, and how the chat stood just before.
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    tag: String,
+    mark: Mark,
+    prompts: u64,
+    last_progress: Option<Timestamp>,
+}
+
+impl Attempt {
+    /// The wake as a prompt, if the chat has since had a turn of which its history shows no start.
+    pub fn as_failed_turn(&self, state: &SessionState, vitals: &Vitals) -> Option<Event> {
+        let has_run = self.mark.generation == state.mark.generation && self.mark != state.mark;
+        let prompt = EventKind::Prompt(Prompt::new(Prompt::tagged("", &self.tag)));
+        (has_run && vitals.prompts == self.prompts).then(|| Event::new(self.last_progress, prompt))
+    }
+}
+
+impl Chat {
+    pub fn last_attempt(&self) -> Result<Option<Attempt>> {
+        self.store().fact(&self.attempt_fact())
+    }
+
+    fn attempt_fact(&self) -> String {
+        format!("last_wake {}", self.id.name())
+    }
 }
 
 impl Wake {
@@ -109,6 +140,14 @@ impl Wake {
             return Ok(Progress::Pending);
         }
 
+        let (tag, mark) = (self.tag.clone(), state.mark.clone());
+        let attempt = Attempt {
+            tag,
+            mark,
+            prompts: report.vitals.prompts,
+            last_progress: report.vitals.last_progress,
+        };
+        chat.store().commit(|changes| changes.set_fact(&chat.attempt_fact(), &attempt))?;
         let recovery = Recovery::new(&self.text, &self.tag, self.awaited);
         let delivery = match chat.runtime.deliver_recovery(chat.key(), &recovery).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {

@@ -48,18 +48,23 @@ async fn a_broken_chat_is_woken_before_the_model_is_asked() {
 
 #[tokio::test]
 async fn a_message_that_always_fails_causes_no_loop() {
-    let world = failed(400);
-    for _ in 0..60 {
-        world.scan_after(130).await;
-        if world.seen().state.activity == Activity::Running {
-            world.fail(400);
+    for wake_is_recorded in [true, false] {
+        let world = failed(400);
+        for _ in 0..60 {
+            world.wait(130);
+
+            world.chat(|chat| chat.records_wakes = wake_is_recorded);
+            world.scan().await;
+            if world.seen().state.activity == Activity::Running {
+                world.fail(400);
+            }
         }
+        assert_eq!(
+            world.history(),
+            ["rotate failed", "wake unanswered", "alert poison", "rotate failed"]
+        );
+        assert!(!world.shown().contains("exit"));
     }
-    assert_eq!(
-        world.history(),
-        ["rotate failed", "wake unanswered", "alert poison", "rotate failed"]
-    );
-    assert!(!world.shown().contains("exit"));
 }
 
 #[tokio::test]
