@@ -288,9 +288,8 @@ class B_WithThePlugin(unittest.TestCase):
     def test_when_the_runtime_resets_a_chat_it_gets_the_synced_handoff(self):
         warden("scan", "--agent", "beta", max_tokens=0, failed_grace_seconds=3600)
         time.sleep(max(0, self.lapses_at - time.monotonic()))
-        request = self.lapsing.ask()
-        self.assertEqual(request.earlier_replies, 0)
-        self.assertIn("Never forget the lapsing rule.", request.system)
+        self.assertIn("Never forget the lapsing rule.", self.lapsing.ask().system)
+        self.assertEqual(self.lapsing.history("rotate"), [])
 
     def test_with_a_rate_limit_the_session_is_kept_and_retried_later(self):
         for chat in self.limited:

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use warden_core::{
-    Control, Error, ErrorKind, Mark, Recovery, Reset, Result, SessionKey, async_trait,
+    Activity, Control, Error, ErrorKind, Mark, Recovery, Reset, Result, Runtime, SessionKey,
+    async_trait,
 };
 
 use crate::fleet::Agent;
@@ -30,12 +31,26 @@ impl OpenClaw {
     /// every call is preceded by this check.
     async fn declared_agent(&self, session: &SessionKey) -> Result<Agent> {
         let key = session.clone();
-        let agent = self.with_fleet(move |fleet| fleet.agent(&key, false)).await?;
+        let agent = self.with_fleet(move |fleet| fleet.agent(&key)).await?;
         if !agent.declared {
             let cause = format!("the agent {} is not in OpenClaw's roster", agent.id);
             return Err(Error::new(ErrorKind::Refused, cause));
         }
         Ok(agent)
+    }
+
+    /// The gateway reports the end of a turn a moment before it has written all of it down.
+    async fn until_recorded(&self, session: &SessionKey) -> Result<()> {
+        let mut before = None;
+        for _ in 0..20 {
+            let state = self.read_state(session).await?;
+            if state.activity != Activity::Running && before.as_ref() == Some(&state.mark) {
+                break;
+            }
+            before = Some(state.mark);
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+        Ok(())
     }
 
     pub(crate) async fn start_turn(
@@ -118,7 +133,7 @@ impl Control for OpenClaw {
         match connection.call("agent.wait", &params, deadline + CALL_DEADLINE).await?["status"]
             .as_str()
         {
-            Some("ok") => Ok(()),
+            Some("ok") => self.until_recorded(session).await,
             status => Err(Error::new(
                 ErrorKind::Timeout,
                 format!("the turn ended as {}", status.unwrap_or("unknown")),

@@ -12,15 +12,15 @@ use warden_host::process::ProcessTable;
 
 use crate::backend::{Children, Transcripts};
 use crate::config::Config;
-use crate::entry::{Number, Status, is_file_name};
-use crate::store::{self, Row, Store, sqlite};
+use crate::entry::{Entry, Number, Status, is_file_name};
+use crate::store::{self, Cache, Entries, Row, Store};
 use crate::{Home, slots};
 
 pub struct Fleet {
     pub home: Home,
     pub processes: Box<dyn ProcessTable>,
     pub transcripts: Transcripts,
-    resets: sqlite::Resets,
+    cache: Cache,
     last_good: Mutex<Option<Arc<Config>>>,
 }
 
@@ -29,13 +29,21 @@ pub struct Agent {
     pub id: String,
     pub declared: bool,
     pub store: Store,
+    /// All of its chats, or the one that was asked for.
     pub rows: Vec<Row>,
+    entries: Arc<Entries>,
     pub config: Arc<Config>,
 }
 
 impl Agent {
     pub fn key(&self, row: &Row) -> SessionKey {
         SessionKey::new(&self.id, &row.key)
+    }
+
+    /// The key and entry of each of its chats.
+    pub fn chats(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        let own = self.entries.iter().filter(|(key, _)| belongs_to(key, &self.id));
+        own.filter_map(|(key, entry)| Some((key.as_str(), entry.as_ref().ok()?)))
     }
 
     pub fn runs_on_claude(&self, row: &Row) -> bool {
@@ -47,14 +55,19 @@ impl Agent {
     }
 }
 
+/// Agents can share a store.
+fn belongs_to(key: &str, agent: &str) -> bool {
+    key.strip_prefix("agent:").is_none_or(|rest| rest.split(':').next() == Some(agent))
+}
+
 fn no_such_chat(session: &SessionKey) -> Error {
     Error::new(ErrorKind::NotFound, format!("OpenClaw has no chat {session}"))
 }
 
 impl Fleet {
     pub fn new(home: Home, processes: Box<dyn ProcessTable>) -> Self {
-        let (transcripts, resets, last_good) = Default::default();
-        Self { home, processes, transcripts, resets, last_good }
+        let (transcripts, cache, last_good) = Default::default();
+        Self { home, processes, transcripts, cache, last_good }
     }
 
     /// The config to read by, and the fault in today's. The gateway also runs on with the last good one.
@@ -100,17 +113,22 @@ impl Fleet {
     ) -> Result<Option<Agent>> {
         let Some(declared) = config.declares(id, agent_count == 1) else { return Ok(None) };
         let Some(store) = Store::find(&config.store(id, &self.home), id)? else { return Ok(None) };
-        // Agents can share a store.
-        let is_own = |row: &Row| {
-            let owner = row.key.strip_prefix("agent:").and_then(|rest| rest.split(':').next());
-            owner.is_none_or(|owner| owner == id)
-        };
-        let rows = store.rows(only, &self.resets)?.into_iter();
+
+        let is_own = |row: &Row| belongs_to(&row.key, id);
+        let rows = store.rows(only, &self.cache)?.into_iter();
         let rows = rows
             .filter_map(|row| row.map_err(|fault| faults.push(fault)).ok())
             .filter(is_own)
             .collect();
-        Ok(Some(Agent { id: id.to_owned(), declared, store, rows, config: config.clone() }))
+        let entries = store.entries(&self.cache)?;
+        Ok(Some(Agent {
+            id: id.to_owned(),
+            declared,
+            store,
+            rows,
+            entries,
+            config: config.clone(),
+        }))
     }
 
     /// Every agent that can be read, and the problems with the rest.
@@ -136,12 +154,12 @@ impl Fleet {
         (agents, problems)
     }
 
-    /// The agent of `session`, with that chat's row and, if `siblings`, those of its other chats.
-    pub fn agent(&self, session: &SessionKey, siblings: bool) -> Result<Agent> {
+    /// The agent of `session`, with that chat's row.
+    pub fn agent(&self, session: &SessionKey) -> Result<Agent> {
         let config = self.config().0;
         let ids = self.agent_ids(&config)?;
         let id = ids.get(&session.agent).ok_or_else(|| no_such_chat(session))?;
-        let only = (!siblings).then_some(session.channel.as_str());
+        let only = Some(session.channel.as_str());
         let mut faults = Vec::new();
         let agent = self.read_agent(id, only, (&config, ids.len()), &mut faults)?;
         let agent = agent.ok_or_else(|| no_such_chat(session))?;
@@ -165,7 +183,7 @@ impl Fleet {
     }
 
     pub fn state(&self, session: &SessionKey) -> Result<SessionState> {
-        let agent = self.agent(session, true)?;
+        let agent = self.agent(session)?;
         Ok(self.describe(&agent, agent.row(session)?, &Children::find(self)))
     }
 

@@ -77,8 +77,9 @@ impl Fleet {
             )
         });
         let take = if row.transcript.is_some() { Take::Work } else { Take::All };
-        let mut sessions =
-            Vec::from_iter(self.transcripts.bound(agent, row, &self.home).map(|path| (path, take)));
+        let mut sessions = Vec::from_iter(
+            self.transcripts.bound(agent, &row.entry, &self.home).map(|path| (path, take)),
+        );
         match self.transcripts.unbound(agent, row, &self.home) {
             Some(Unbound::Certain(path)) => sessions.push((path, Take::Work)),
             Some(Unbound::OneOf(paths)) => {
@@ -132,7 +133,7 @@ impl History for Fleet {
     }
 
     fn sources_of(&self, session: &SessionKey) -> Result<Sources> {
-        let (agent, mut sources) = (self.agent(session, true)?, Sources::default());
+        let (agent, mut sources) = (self.agent(session)?, Sources::default());
         sources.sources = self.sources_of_row(&agent, agent.row(session)?);
         Ok(sources)
     }

@@ -1,7 +1,8 @@
 use warden_core::{Memory, MemoryLayout, Result, SessionKey, Slot};
 
+use crate::entry::Entry;
 use crate::fleet::{Agent, Fleet};
-use crate::store::{Row, Store};
+use crate::store::Store;
 use crate::{backend, slots, wiring};
 
 /// The plugin's text is not cut, but every turn pays for it.
@@ -10,15 +11,16 @@ const HOOKED_BUDGET: usize = 8000;
 impl Memory for Fleet {
     fn layout(&self, session: &SessionKey) -> Result<MemoryLayout> {
         let config = self.trusted_config()?;
-        let agent = self.agent(session, true)?;
+        let agent = self.agent(session)?;
         let workspace = config.workspace(&agent.id, &self.home);
         let shares_workspace = |(id, _): &(String, _)| {
             *id != agent.id && config.workspace(id, &self.home) == workspace
         };
-        let mut readers = agent.rows.iter().filter(|row| loads_memory_file(&agent, row));
+        let mut readers =
+            agent.chats().filter(|(key, entry)| loads_memory_file(&agent, key, entry));
 
         let mut layout = MemoryLayout::default();
-        layout.sole_reader = readers.next().is_some_and(|row| row.key == session.channel)
+        layout.sole_reader = readers.next().is_some_and(|(key, _)| key == session.channel)
             && readers.next().is_none()
             && !config.roster().iter().any(shares_workspace);
         layout.hooked = wiring::is_active(&self.home, &config);
@@ -33,8 +35,8 @@ impl Memory for Fleet {
 
     fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()> {
         let bound = || {
-            let agent = self.agent(session, false).ok()?;
-            self.transcripts.bound(&agent, agent.row(session).ok()?, &self.home)
+            let agent = self.agent(session).ok()?;
+            self.transcripts.bound(&agent, &agent.row(session).ok()?.entry, &self.home)
         };
         let transcript = (slot == Slot::Standby && text.is_some()).then(bound).flatten();
         slots::publish(&self.home, &session.channel, slot, text, transcript.as_deref())
@@ -42,8 +44,8 @@ impl Memory for Fleet {
 }
 
 /// Whether OpenClaw puts the workspace's `MEMORY.md` into this chat's prompt.
-fn loads_memory_file(agent: &Agent, row: &Row) -> bool {
-    let is_job = matches!(row.key.split(':').nth(2), Some("cron" | "subagent"));
-    let is_group = matches!(row.entry.chat_type.as_deref(), Some("group" | "channel"));
+fn loads_memory_file(agent: &Agent, key: &str, entry: &Entry) -> bool {
+    let is_job = matches!(key.split(':').nth(2), Some("cron" | "subagent"));
+    let is_group = matches!(entry.chat_type.as_deref(), Some("group" | "channel"));
     !is_job && (!is_group || matches!(agent.store, Store::Json(_)))
 }

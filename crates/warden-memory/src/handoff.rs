@@ -74,7 +74,7 @@ impl Handoff {
             Self { last_at: observed.last_at, story: story_of(observed), ..Self::default() };
         let blameless = matches!(ending, Ending::Blocked(_));
         if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
-            handoff.cut_off = Some(one_line(&how, 300));
+            handoff.cut_off = Some(one_line(how.trim_end_matches('.'), 300));
             handoff.unanswered.clone_from(&observed.unanswered);
             // Waking the agent because our own wake failed would go on for ever.
             handoff.interrupted_work = !observed.in_wake && !observed.open_calls.is_empty();

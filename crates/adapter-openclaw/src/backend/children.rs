@@ -4,6 +4,7 @@ use warden_host::files;
 use warden_host::process::Process;
 
 use crate::Home;
+use crate::entry::Entry;
 use crate::fleet::{Agent, Fleet};
 use crate::store::Row;
 
@@ -41,13 +42,15 @@ impl Children {
             return Liveness::NotExpected;
         }
         let Some(children) = &self.0 else { return Liveness::Unknown };
-        let serves =
-            |(process, session): &(Process, Option<String>), row: &Row| match process.env.get(CHAT)
-            {
-                Some(chat) => chat == row.key && process.name.starts_with("claude"),
-                None => session.is_some() && session.as_deref() == row.entry.claude_session(),
-            };
-        if let Some((process, _)) = children.iter().find(|child| serves(child, row)) {
+        let serves = |(process, session): &(Process, Option<String>), key: &str, entry: &Entry| {
+            match process.env.get(CHAT) {
+                Some(chat) => chat == key && process.name.starts_with("claude"),
+                None => session.is_some() && session.as_deref() == entry.claude_session(),
+            }
+        };
+        if let Some((process, _)) =
+            children.iter().find(|child| serves(child, &row.key, &row.entry))
+        {
             return Liveness::Alive(process.identity.pid);
         }
         // A turn that began a new Claude session has no binding yet that would name its process.
@@ -55,7 +58,7 @@ impl Children {
             child.0.env.get(OF_GATEWAY).is_some()
                 && child.0.env.get(CHAT).is_none()
                 && child.0.cwd == Some(agent.config.run_folder(&agent.id, home))
-                && !agent.rows.iter().any(|other| serves(child, other))
+                && !agent.chats().any(|(key, entry)| serves(child, key, entry))
         };
         match row.entry.claude_session().is_none() || children.iter().any(might_serve) {
             true => Liveness::Unknown,

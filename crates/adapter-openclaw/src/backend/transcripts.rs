@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use warden_extract::jsonl;
 use warden_host::files;
 
 use crate::Home;
-use crate::entry::{Number, Status};
+use crate::entry::{Entry, Number, Status};
 use crate::fleet::Agent;
 use crate::store::Row;
 
@@ -51,8 +51,8 @@ pub struct Transcripts {
 
 impl Transcripts {
     /// The transcript of the bound session. The folder's name is only a hint, since workspaces move.
-    pub fn bound(&self, agent: &Agent, row: &Row, home: &Home) -> Option<PathBuf> {
-        let name = format!("{}.jsonl", row.entry.claude_session()?);
+    pub fn bound(&self, agent: &Agent, entry: &Entry, home: &Home) -> Option<PathBuf> {
+        let name = format!("{}.jsonl", entry.claude_session()?);
         let holds_it = |folder: &PathBuf| folder.join(&name).exists();
         let search = || files::list(&home.claude_projects).ok()?.into_iter().find(holds_it);
         let folder = self.likely_folders(agent, home).into_iter().find(holds_it).or_else(search)?;
@@ -109,13 +109,13 @@ impl Transcripts {
     ) -> Vec<(PathBuf, (Timestamp, String))> {
         let mut folders = self.likely_folders(agent, home);
         if !folders.iter().any(|folder| folder.is_dir()) {
-            let of_a_sibling = agent.rows.iter().find_map(|row| self.bound(agent, row, home));
+            let of_a_sibling = agent.chats().find_map(|(_, entry)| self.bound(agent, entry, home));
             folders.extend(of_a_sibling.and_then(|path| path.parent().map(Path::to_owned)));
         }
+        let bound: HashSet<_> =
+            agent.chats().filter_map(|(_, entry)| entry.claude_session()).collect();
         let is_bound = |path: &Path| {
-            agent.rows.iter().any(|row| {
-                row.entry.claude_session() == path.file_stem().and_then(|id| id.to_str())
-            })
+            path.file_stem().and_then(|id| id.to_str()).is_some_and(|id| bound.contains(id))
         };
         let mut written: Vec<_> =
             (folders.iter().flat_map(|folder| files::list(folder).unwrap_or_default()))

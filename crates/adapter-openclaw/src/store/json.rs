@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use warden_core::{Error, Mark, Reset, Result, Timestamp};
 use warden_host::files;
 
-use super::{OwnTranscript, Place, Row, parse_entry};
+use super::{Entries, OwnTranscript, Place, Row, parse_entry};
 use crate::entry::{Entry, is_file_name};
 
 /// What the gateway's own reset drops from an entry.
@@ -33,27 +33,29 @@ const DROPPED: [&str; 15] = [
 ];
 const ZEROED: [&str; 4] = ["totalTokens", "inputTokens", "outputTokens", "compactionCount"];
 
-pub fn rows(store: &Path, only: Option<&str>) -> Result<Vec<Result<Row>>> {
-    rows_in(store, &files::read_text(store)?.unwrap_or_else(|| "{}".into()), only)
+pub fn entries(store: &Path, text: &str) -> Result<Entries> {
+    let raw: BTreeMap<String, &RawValue> =
+        serde_json::from_str(text).map_err(|error| not_a_store(store, error))?;
+    Ok(raw.iter().map(|(key, json)| (key.clone(), parse_entry(store, key, json.get()))).collect())
 }
 
-fn rows_in(store: &Path, text: &str, only: Option<&str>) -> Result<Vec<Result<Row>>> {
-    let entries: BTreeMap<String, &RawValue> =
-        serde_json::from_str(text).map_err(|error| not_a_store(store, error))?;
-    let wanted = entries.into_iter().filter(|(key, _)| only.is_none_or(|only| only == key));
-    let row = |(key, json): (String, &RawValue)| {
-        let entry = parse_entry(store, &key, json.get())?;
+pub fn rows(store: &Path, entries: &Entries, only: Option<&str>) -> Vec<Result<Row>> {
+    let row = |(key, entry): (&String, &Result<Entry>)| {
+        let entry = entry.clone()?;
         let generation =
             entry.session_id.as_deref().or(entry.claude_session()).unwrap_or_default().to_owned();
         Ok(Row {
             transcript: transcript(store, &entry),
-            key,
+            key: key.clone(),
             entry,
             generation,
             reset_reason: None,
         })
     };
-    Ok(wanted.map(row).collect())
+    match only {
+        Some(key) => entries.get_key_value(key).into_iter().map(row).collect(),
+        None => entries.iter().map(row).collect(),
+    }
 }
 
 fn not_a_store(store: &Path, error: impl std::fmt::Display) -> Error {
@@ -101,7 +103,7 @@ pub fn reset(store: &Path, key: &str, expected: &Mark, new_id: &str) -> Result<R
     let mut outcome = Reset::AlreadyDone;
     files::update(store, |old| {
         let text = files::as_text(store, old.unwrap_or(b"{}"))?.trim_start_matches('\u{feff}');
-        let row = rows_in(store, text, Some(key))?.pop().transpose()?;
+        let row = rows(store, &entries(store, text)?, Some(key)).pop().transpose()?;
         outcome = crate::control::obstacle(row.as_ref(), expected).unwrap_or(Reset::Done);
         let root = CstRootNode::parse(text, &Default::default())
             .map_err(|error| not_a_store(store, error))?;

@@ -3,7 +3,9 @@
 pub mod json;
 pub mod sqlite;
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use warden_core::{Error, Mark, Result};
 use warden_host::files;
@@ -18,6 +20,16 @@ const DRIFT: &str =
 pub enum Store {
     Json(PathBuf),
     Sqlite(PathBuf),
+}
+
+/// Every entry of a store, by key.
+pub type Entries = BTreeMap<String, Result<Entry>>;
+
+/// What has been read before, so that work on each of many chats does not parse all of them.
+#[derive(Default)]
+pub struct Cache {
+    entries: Mutex<HashMap<PathBuf, (String, Arc<Entries>)>>,
+    resets: sqlite::Resets,
 }
 
 /// One chat in a store.
@@ -87,11 +99,30 @@ impl Store {
     }
 
     /// Every chat, or the one with the key `only`. A chat that cannot be read hides no other.
-    pub fn rows(&self, only: Option<&str>, resets: &sqlite::Resets) -> Result<Vec<Result<Row>>> {
+    pub fn rows(&self, only: Option<&str>, cache: &Cache) -> Result<Vec<Result<Row>>> {
         match self {
-            Self::Json(path) => json::rows(path, only),
-            Self::Sqlite(path) => sqlite::rows(path, only, resets),
+            Self::Json(path) => Ok(json::rows(path, &*self.entries(cache)?, only)),
+            Self::Sqlite(path) => sqlite::rows(path, only, &cache.resets),
         }
+    }
+
+    /// Every entry, without looking at any transcript.
+    pub fn entries(&self, cache: &Cache) -> Result<Arc<Entries>> {
+        let (Self::Json(path) | Self::Sqlite(path)) = self;
+        let write_ahead_log = path.with_extension("sqlite-wal");
+        let stamp = format!("{:?}", [files::stamp(path), files::stamp(&write_ahead_log)]);
+        let known = || cache.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, entries)) = known().get(path).filter(|(then, _)| *then == stamp) {
+            return Ok(entries.clone());
+        }
+        let entries = Arc::new(match self {
+            Self::Json(_) => {
+                json::entries(path, &files::read_text(path)?.unwrap_or_else(|| "{}".into()))?
+            }
+            Self::Sqlite(_) => sqlite::entries(path)?,
+        });
+        known().insert(path.clone(), (stamp, entries.clone()));
+        Ok(entries)
     }
 }
 

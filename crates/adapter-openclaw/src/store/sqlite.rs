@@ -10,7 +10,7 @@ use warden_core::text::stable_hash;
 use warden_core::{Cursor, Error, ErrorKind, EventSink, Result};
 use warden_extract::jsonl::{MAX_LINE, read_record};
 
-use super::{DRIFT, OwnTranscript, Place, Row, parse_entry};
+use super::{DRIFT, Entries, OwnTranscript, Place, Row, parse_entry};
 use crate::transcript::Transcript;
 
 /// The events of one generation: those after a reset event, up to the next.
@@ -44,6 +44,22 @@ impl<'a> Database<'a> {
 
     fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         query(&self.connection).map_err(|error| fault(self.path, &error))
+    }
+
+    /// The key, session id and entry of each live chat, or of the one with the key `only`.
+    fn nodes(&self, only: Option<&str>) -> Result<Vec<(String, String, String)>> {
+        let live = if self.has_column("session_nodes", "archived_at")? {
+            "archived_at IS NULL"
+        } else {
+            "1"
+        };
+        let which = if only.is_some() { "session_key = ?1" } else { "?1 IS NULL" };
+        // A node with an empty entry only holds on to the transcript of a chat that is gone.
+        let sql = format!(
+            "SELECT session_key, current_session_id, entry_json FROM session_nodes \
+             WHERE {live} AND {which} AND entry_json != '{{}}' ORDER BY session_key"
+        );
+        self.query(|db| db.prepare(&sql)?.query_map([only], |row| row.try_into())?.collect())
     }
 
     /// The schema moves fast, so we ask for columns and not for a version.
@@ -89,27 +105,17 @@ pub fn holds_sessions(path: &Path) -> Result<bool> {
     Ok(false)
 }
 
+pub fn entries(path: &Path) -> Result<Entries> {
+    let nodes = Database::open(path)?.nodes(None)?;
+    Ok(nodes.iter().map(|(key, _, json)| (key.clone(), parse_entry(path, key, json))).collect())
+}
+
 pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Result<Row>>> {
     let database = Database::open(path)?;
     // One snapshot, or a reset could fall between an entry and its events.
     database.query(|db| db.execute_batch("BEGIN"))?;
-    let live = if database.has_column("session_nodes", "archived_at")? {
-        "archived_at IS NULL"
-    } else {
-        "1"
-    };
-    let which = if only.is_some() { "session_key = ?1" } else { "?1 IS NULL" };
-    let nodes: Vec<(String, String, String)> = database.query(|db| {
-        let sql = format!(
-            "SELECT session_key, current_session_id, entry_json FROM session_nodes \
-             WHERE {live} AND {which} ORDER BY session_key"
-        );
-        db.prepare(&sql)?.query_map([only], |row| row.try_into())?.collect()
-    })?;
-
     let mut rows = Vec::new();
-    // A node with an empty entry only holds on to the transcript of a chat that is gone.
-    for (key, session_id, json) in nodes.into_iter().filter(|(_, _, json)| json != "{}") {
+    for (key, session_id, json) in database.nodes(only)? {
         let Searched { up_to, last_reset } = database.query(|db| resets.search(db, &session_id))?;
         let (after, reset_reason) = last_reset.map_or((-1, None), |(seq, why)| (seq, Some(why)));
         let has_messages = database.query(|db| {
