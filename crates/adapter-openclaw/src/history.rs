@@ -59,7 +59,7 @@ impl Locator {
         let (path, restorable) = match self {
             Self::Own(Place::File(path)) => (path, false),
             Self::Own(Place::Rows(rows)) => (&rows.database, false),
-            Self::Claude(path, take) => (path, *take != Take::Errors),
+            Self::Claude(path, _) => (path, true),
         };
         (source.path, source.restorable) = (Some(path.clone()), restorable);
         Some(source)
@@ -151,6 +151,9 @@ impl History for Fleet {
     fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()> {
         let path = match Locator::of(source)? {
             Locator::Own(Place::File(path)) => json::locate(&path),
+            Locator::Claude(path, Take::Errors) => {
+                return Err(Error::new(ErrorKind::NotFound, "it may be another chat's").at(&path));
+            }
             Locator::Claude(path, _) => path,
             Locator::Own(Place::Rows(rows)) => {
                 return rows.each(0, i64::MAX, |_, event| {

@@ -22,6 +22,7 @@ impl Memory for Fleet {
         let mut layout = MemoryLayout::default();
         layout.sole_reader = readers.next().is_some_and(|(key, _)| key == session.channel)
             && readers.next().is_none()
+            && agent.is_fully_read()
             && !config.roster().iter().any(shares_workspace);
         layout.hooked = wiring::is_active(&self.home, &config);
         if layout.hooked {

@@ -110,11 +110,16 @@ fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(Ev
     let blocks = blocks(message.content);
     let calls = || blocks.iter().filter(|block| block.kind == "toolCall");
     let text = words(&blocks);
-    if !text.trim().is_empty() {
-        let ends_turn = calls().next().is_none() && !is(message.stop_reason, "aborted");
+    let aborted = is(message.stop_reason, "aborted");
+    // An agent that has answered through a tool ends its turn without a word.
+    let ends_turn = calls().next().is_none() && !aborted;
+    if ends_turn || !text.trim().is_empty() {
         emit(EventKind::Reply(Reply::new(text, ends_turn)));
     }
     calls().for_each(|block| emit(EventKind::ToolCall(tool_call(block))));
+    if aborted {
+        emit(EventKind::Interrupted);
+    }
     // For a CLI turn the figures here are wrong, and Claude Code's own file has the right ones.
     if let Some(usage) = usage(record, message).filter(|_| !is(message.api, "cli")) {
         emit(EventKind::Usage(usage));

@@ -46,7 +46,7 @@ pub enum EventKind {
     Retry(Failure),
     /// A model call failed for good.
     ApiError(Failure),
-    /// A person stopped the turn.
+    /// The turn was stopped from outside, as a rule by a person.
     Interrupted,
 }
 
@@ -107,12 +107,14 @@ pub struct Reply {
     pub text: String,
     /// Whether it ends the turn, and is not a remark between tool calls.
     pub ends_turn: bool,
+    /// Whether `ends_turn` is a guess, which a tool call that follows proves wrong.
+    pub tentative: bool,
 }
 
 impl Reply {
     /// The reply `text`.
     pub fn new(text: impl Into<String>, ends_turn: bool) -> Self {
-        Self { text: text.into(), ends_turn }
+        Self { text: text.into(), ends_turn, tentative: false }
     }
 }
 

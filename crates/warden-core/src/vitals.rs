@@ -34,6 +34,10 @@ pub struct Vitals {
     /// Stretches of history that could not be understood.
     pub damaged: u64,
     last_error: Option<(Timestamp, Failure)>,
+    /// Whether a person's message has had no answer in a turn of its own or of ours.
+    answer_owed: bool,
+    /// How its turn failed, if a turn of the runtime's own has come since.
+    overtaken: Option<(Timestamp, Failure)>,
     open_calls: VecDeque<(String, Timestamp)>,
     recent_calls: VecDeque<(u64, Timestamp)>,
     wake_tags: VecDeque<String>,
@@ -56,6 +60,14 @@ impl Vitals {
             (ToolResult(result), _) => self.open_calls.retain(|(id, _)| *id != result.call_id),
             _ if event.in_subagent => {}
             (Prompt(prompt), at) => {
+                self.overtaken = match prompt.speaker {
+                    Speaker::System if self.answer_owed => {
+                        let failed = self.error_of_last_turn().and(self.last_error.clone());
+                        self.overtaken.take().or(failed)
+                    }
+                    _ => None,
+                };
+                self.answer_owed |= prompt.speaker == Speaker::Person;
                 self.prompts += 1;
                 self.requests += u64::from(prompt.speaker == Speaker::Person);
                 self.last_prompt = self.last_prompt.max(at);
@@ -63,7 +75,11 @@ impl Vitals {
                     remember(&mut self.wake_tags, tag.clone());
                 }
             }
-            (Reply(reply), at) if reply.ends_turn => self.last_answer = self.last_answer.max(at),
+            (Reply(reply), at) if reply.ends_turn => {
+                self.last_answer = self.last_answer.max(at);
+                self.answer_owed = self.overtaken.is_some();
+            }
+            (Interrupted, _) => (self.answer_owed, self.overtaken) = (false, None),
             // A fork repeats old replies with their usage zeroed.
             (Usage(usage), _) if usage.context() > 0 => {
                 self.context = Some(usage.context());
@@ -96,6 +112,11 @@ impl Vitals {
     pub fn error_of_last_turn(&self) -> Option<&Failure> {
         let (at, failure) = self.last_error.as_ref()?;
         (Some(*at) >= self.last_prompt.max(self.last_answer)).then_some(failure)
+    }
+
+    /// When and how a person's message failed, if only turns such as heartbeats have come since.
+    pub fn overtaken_failure(&self) -> Option<(Timestamp, &Failure)> {
+        self.overtaken.as_ref().map(|(at, failure)| (*at, failure))
     }
 
     /// Whether a tool call of the last turn has not returned.

@@ -15,7 +15,7 @@ pub fn transcript_line(event: &Event) -> Option<String> {
             said("USER", &prompt.text)
         }
         EventKind::Prompt(prompt) => said("SYSTEM", &prompt.text),
-        EventKind::Reply(reply) => said("ASSISTANT", &reply.text),
+        EventKind::Reply(reply) if !reply.text.trim().is_empty() => said("ASSISTANT", &reply.text),
         EventKind::ToolCall(call) => {
             let line = format!(
                 "  → {} {}",

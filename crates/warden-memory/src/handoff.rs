@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use warden_core::Timestamp;
 use warden_core::text::one_line;
 
+use crate::items::instructions_in;
 use crate::observed::Call;
 use crate::{Item, ItemKind, Observed, Summary};
 
@@ -75,9 +76,10 @@ impl Handoff {
         let blameless = matches!(ending, Ending::Blocked(_));
         if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
             handoff.cut_off = Some(one_line(how.trim_end_matches('.'), 300));
-            handoff.unanswered.clone_from(&observed.unanswered);
+            // A turn that was stopped and counts as failed was stopped by a time limit, not by a person.
+            handoff.unanswered = [&observed.stopped[..], &observed.unanswered].concat();
             // Waking the agent because our own wake failed would go on for ever.
-            handoff.interrupted_work = !observed.in_wake && !observed.open_calls.is_empty();
+            handoff.interrupted_work = !observed.in_wake && observed.was_at_work();
         }
         let open = observed.todos.iter().filter(|todo| !todo.done).map(|todo| &todo.item);
         handoff.items = open.chain(&observed.instructions).cloned().collect();
@@ -126,6 +128,8 @@ impl Handoff {
     /// A message that breaks the model must not come back by way of the other sections.
     fn forget_withheld(&mut self) {
         let withheld: Vec<_> = self.withheld.iter().map(|text| one_line(text, 600)).collect();
+        let rules: Vec<_> = self.withheld.iter().flat_map(|text| instructions_in(text)).collect();
+        self.items.retain(|item| !rules.contains(item));
         self.story.requests.retain(|request| !withheld.contains(request));
         self.story.objective.take_if(|objective| withheld.contains(objective));
     }

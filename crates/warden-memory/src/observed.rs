@@ -43,8 +43,13 @@ pub struct Observed {
     pub(crate) in_wake: bool,
     turn_open: bool,
     error: Option<String>,
-    /// The last reply and what it answered, in case a tool call shows that the turn went on.
-    last_answer: Option<(Option<Timestamp>, Vec<String>)>,
+    /// What a tentative reply answered, in case a tool call shows that the turn went on.
+    last_answer: Option<Vec<String>>,
+    turn_started: Option<Timestamp>,
+    /// Whether the last turn is the runtime's own, such as a heartbeat, after one that failed.
+    in_aside: bool,
+    /// What the last turn was about when it was stopped.
+    pub(crate) stopped: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +62,7 @@ pub(crate) struct TodoRecord {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Call {
     id: String,
+    at: Option<Timestamp>,
     name: String,
     intent: Intent,
 }
@@ -74,22 +80,25 @@ impl Observed {
             return self.add_subagent_work(event);
         }
         match &event.kind {
-            EventKind::Prompt(prompt) => self.add_prompt(prompt),
+            EventKind::Prompt(prompt) => self.add_prompt(prompt, event.at),
             EventKind::Reply(reply) => {
                 // Remarks between tool calls can come from another source, after the final reply.
-                if reply.ends_turn || event.at >= self.last_at {
+                if !reply.text.trim().is_empty() && (reply.ends_turn || event.at >= self.last_at) {
                     self.last_reply = Some(clip(reply.text.trim(), 2000).into_owned());
                 }
                 if reply.ends_turn && self.turn_open {
                     (self.answered, self.turn_open, self.error) = (true, false, None);
-                    self.last_answer = Some((event.at, std::mem::take(&mut self.unanswered)));
+                    if !self.in_aside {
+                        let answered = std::mem::take(&mut self.unanswered);
+                        self.last_answer = reply.tentative.then_some(answered);
+                    }
                 }
             }
             EventKind::ToolCall(call) => {
-                if let Some((_, messages)) = self.last_answer.take_if(|(at, _)| *at < event.at) {
+                if let Some(messages) = self.last_answer.take() {
                     (self.unanswered, self.turn_open) = (messages, true);
                 }
-                self.add_call(call);
+                self.add_call(call, event.at);
             }
             EventKind::ToolResult(result) => self.add_result(result),
             EventKind::BackgroundEnded(id) => self.background.retain(|call| call.id != *id),
@@ -98,7 +107,10 @@ impl Observed {
             }
             EventKind::ApiError(failure) => self.error = Some(one_line(&failure.message, 200)),
             // Whoever stops a turn does not want it taken up again.
-            EventKind::Interrupted => (self.unanswered, self.turn_open) = (Vec::new(), false),
+            EventKind::Interrupted => {
+                self.stopped.append(&mut self.unanswered);
+                self.turn_open = false;
+            }
             _ => return,
         }
         self.last_at = self.last_at.max(event.at);
@@ -106,14 +118,22 @@ impl Observed {
 
     /// Why the last turn seems unfinished, going by the events alone.
     pub fn unfinished(&self) -> Option<String> {
-        self.turn_open.then(|| match (&self.error, self.open_calls.is_empty()) {
+        self.turn_open.then(|| match (&self.error, self.was_at_work()) {
             (Some(error), _) => format!("the last turn failed: {error}"),
-            (None, false) => "a tool call never returned".to_owned(),
-            (None, true) => "the last turn has no answer".to_owned(),
+            (None, true) => "a tool call never returned".to_owned(),
+            (None, false) => "the last turn has no answer".to_owned(),
         })
     }
 
-    fn add_prompt(&mut self, prompt: &Prompt) {
+    /// Whether a tool call of the last turn has not returned.
+    pub(crate) fn was_at_work(&self) -> bool {
+        self.open_calls.iter().any(|call| call.at >= self.turn_started)
+    }
+
+    fn add_prompt(&mut self, prompt: &Prompt, at: Option<Timestamp>) {
+        self.in_aside =
+            prompt.speaker == Speaker::System && (self.in_aside || self.error.is_some());
+        (self.turn_started, self.stopped) = (at, Vec::new());
         (self.turn_open, self.error, self.last_answer) = (true, None, None);
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
@@ -137,16 +157,16 @@ impl Observed {
     fn add_subagent_work(&mut self, event: &Event) {
         match &event.kind {
             EventKind::ToolCall(call) if matches!(call.intent, Intent::Edit(_)) => {
-                self.add_call(call)
+                self.add_call(call, event.at)
             }
             EventKind::ToolResult(result) => self.add_result(result),
             _ => {}
         }
     }
 
-    fn add_call(&mut self, call: &ToolCall) {
+    fn add_call(&mut self, call: &ToolCall, at: Option<Timestamp>) {
         let call =
-            Call { id: call.id.clone(), name: call.name.clone(), intent: call.intent.clone() };
+            Call { id: call.id.clone(), at, name: call.name.clone(), intent: call.intent.clone() };
         push_latest(&mut self.open_calls, call, MAX_CALLS);
     }
 

@@ -95,7 +95,7 @@ impl Chat {
         let note = files::read_text(&self.note_path(layout)?).ok()??;
         text::note_owner(&note)
             .is_none()
-            .then(|| Handoff::of_open_items(text::pending_in_note(&note)))
+            .then(|| Handoff::of_open_items(text::pending_in_note(&warden_extract::redact(&note))))
     }
 
     pub fn note_path(&self, layout: &MemoryLayout) -> Option<PathBuf> {

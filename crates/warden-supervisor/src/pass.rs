@@ -165,10 +165,11 @@ impl Supervisor {
             chat.alert_about(report)?;
             let is_due =
                 matches!(report.decision.verdict, Verdict::Act(Action::Rotate | Action::Wake, _));
-            if !is_due && self.store().open_rotation(&id)?.is_none() {
+            let is_open = self.store().open_rotation(&id)?.is_some();
+            if !is_due && !is_open {
                 to_tend.extend(chat.needs_tending(report, &when).then_some(chat));
             } else if let Some(lock) = chat.try_lock()?.filter(|_| tasks.len() < MAX_TASKS) {
-                if is_due {
+                if !is_open {
                     self.store().note(|changes| changes.set_fact(fact::LAST_ACTION, &when.now))?;
                 }
                 tasks.spawn(async move {

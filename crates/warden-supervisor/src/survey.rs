@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use warden_core::policy::{self, Decision, Evidence, Gate, Health, Sleep, Verdict};
+use warden_core::policy::{self, Action, Decision, Evidence, Gate, Health, Sleep, Verdict};
 use warden_core::time::between;
 use warden_core::{
     Problem, Result, Runtime, RuntimeId, SessionKey, SessionState, Source, Timestamp, Vitals,
@@ -12,7 +12,7 @@ use warden_extract::redact;
 use warden_host::blocking;
 
 use crate::Supervisor;
-use crate::chat::{Chat, Lineage};
+use crate::chat::{Chat, ChatId, Lineage};
 
 /// The names of the facts in the store.
 pub mod fact {
@@ -239,11 +239,16 @@ impl Supervisor {
         }
         survey.breaker = Some(due.len());
         let last: Option<Timestamp> = self.store().fact(fact::LAST_ACTION)?;
-        let rested =
+        let mut rested =
             last.is_none_or(|last| now < last || between(last, now) >= policy::BREAKER_PACE);
         due.sort_by_key(|chat| std::cmp::Reverse(chat.health));
-        for chat in due.into_iter().skip(usize::from(rested)) {
-            if let Verdict::Act(_, finding) = &chat.decision.verdict {
+        for chat in due {
+            // Neither a turn that is only reported nor a rotation that is stuck may keep the one place.
+            let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
+            if let Verdict::Act(Action::Rotate | Action::Wake, finding) = &chat.decision.verdict
+                && self.store().open_rotation(&id)?.is_none()
+                && !std::mem::take(&mut rested)
+            {
                 chat.decision.verdict = Verdict::Hold(Gate::Breaker, finding.clone());
             }
         }

@@ -18,7 +18,8 @@ const UNSETTLED_TURNS: u64 = 3;
 /// How the last turn stands, for a handoff that is made now.
 pub fn ending(state: &SessionState, vitals: &Vitals) -> Ending {
     let seen = Evidence::new(state, vitals, Timestamp::MIN);
-    let Some(failure) = seen.failure() else { return Ending::Finished };
+    let overtaken = vitals.overtaken_failure().map(|(_, failure)| failure);
+    let Some(failure) = seen.failure().or(overtaken) else { return Ending::Finished };
     let said = if failure.message.is_empty() {
         String::new()
     } else {
@@ -148,8 +149,11 @@ impl Chat {
     fn queue_briefing(&self, state: &SessionState, lineage: &mut Lineage) -> Result<()> {
         let (layout, carried) = (self.layout()?, self.store().carried(&self.id)?);
         let tag = self.id.tag("wake", &state.mark);
-        let wake = carried
-            .map(|handoff| Wake::carrying(self, &lineage.generation, &tag, &handoff, &layout));
+        let wake = carried.map(|mut handoff| {
+            // It is too late to replay anything.
+            (handoff.unanswered, handoff.interrupted_work) = (Vec::new(), false);
+            Wake::carrying(self, &lineage.generation, &tag, &handoff, &layout)
+        });
         lineage.owes_briefing = false;
         self.store().commit(|changes| {
             wake.filter(|_| !layout.hooked)

@@ -1,12 +1,12 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use warden_core::time::{after, between};
-use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Wants};
+use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Vitals, Wants};
 use warden_extract::claude::{self, project_folder};
 use warden_extract::jsonl;
 use warden_host::files;
@@ -18,8 +18,8 @@ use crate::store::Row;
 
 /// How long Claude Code may take to record its first prompt, on a busy machine.
 const START_UP: Duration = Duration::from_secs(120);
-/// That prompt is within this many bytes of the start of the file.
-const FIRST_PROMPT_WITHIN: u64 = 1 << 20;
+/// This much of either end of a transcript is enough to hold a message.
+const GLIMPSE: u64 = 1 << 20;
 const MAX_CANDIDATES: usize = 64;
 
 /// The folder of Claude Code's own memory for sessions that run in `folder`.
@@ -80,6 +80,12 @@ impl Transcripts {
         if let Some((_, found)) = known().get(&row.key).filter(|(turn, _)| *turn == started) {
             return Some(found.clone());
         }
+        if self
+            .bound(agent, &row.entry, home)
+            .is_some_and(|bound| last_work_in(&bound) >= Some(started))
+        {
+            return None;
+        }
         let ended = row.entry.ended_at.and_then(Number::instant).filter(|ended| *ended >= started);
         let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
         let mut candidates = self.unbound_since(started, agent, home);
@@ -88,8 +94,14 @@ impl Transcripts {
         let (quoting, others): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|(_, (_, prompt))| quotes(prompt, &message));
         let paths = |found: Vec<(PathBuf, _)>| found.into_iter().map(|(path, _)| path).collect();
+        let began_with_it = |(key, entry): (&str, &Entry)| {
+            key != row.key
+                && entry
+                    .turn_started()
+                    .is_some_and(|at| between(at.min(started), at.max(started)) <= START_UP)
+        };
         let found = match &quoting[..] {
-            [(path, _)] => Unbound::Certain(path.clone()),
+            [(path, _)] if !agent.chats().any(began_with_it) => Unbound::Certain(path.clone()),
             // The older gateway records the message of a turn that an RPC began only if it succeeds.
             [] if status == Status::Failed && message.is_empty() => Unbound::OneOf(paths(others)),
             _ => Unbound::OneOf(paths(quoting)),
@@ -135,10 +147,12 @@ impl Transcripts {
 fn quotes(prompt: &str, message: &str) -> bool {
     let message = message.trim();
     let follows = |before: &str| {
-        before.is_empty()
-            || before.ends_with('\n')
-            || before.ends_with("] ")
-            || before.ends_with(": ")
+        let replayed = before.ends_with("User: ") || before.ends_with("Assistant: ");
+        !replayed
+            && (before.is_empty()
+                || before.ends_with('\n')
+                || before.ends_with("] ")
+                || before.ends_with(": "))
     };
     !message.is_empty()
         && prompt.match_indices(message).any(|(at, _)| {
@@ -172,10 +186,17 @@ impl EventSink for Prompts {
 }
 
 fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
-    let (start, mut prompts) =
-        (File::open(path).ok()?.take(FIRST_PROMPT_WITHIN), Prompts::default());
+    let (start, mut prompts) = (File::open(path).ok()?.take(GLIMPSE), Prompts::default());
     jsonl::read_all(start, &claude::Transcript, &mut prompts).ok()?;
     prompts.first
+}
+
+/// The time of the last prompt, reply or tool event near the end of a transcript.
+fn last_work_in(path: &Path) -> Option<Timestamp> {
+    let (mut file, mut vitals) = (File::open(path).ok()?, Vitals::default());
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(GLIMPSE))).ok()?;
+    jsonl::read_all(file, &claude::Transcript, &mut vitals).ok()?;
+    vitals.last_progress
 }
 
 fn open_message(row: &Row) -> Option<String> {

@@ -157,3 +157,30 @@ fn a_compressed_row_is_read_and_a_cursor_gives_only_new_rows() {
     history.read(source, &cursor, &mut events).unwrap();
     assert_eq!(events.len(), before, "a rewritten transcript is read afresh");
 }
+
+#[test]
+fn a_transcript_that_could_be_another_chats_gives_only_its_errors() {
+    let home = Scratch::with_openclaw(JSON, "busy");
+    let (runtime, chat) = (open(&home), key("alpha:fail"));
+    let history = runtime.history().unwrap();
+    let sources = history.sources_of(&chat).unwrap().sources;
+    assert!(
+        history.export(&sources[1], &mut Vec::new()).is_err(),
+        "another chat's turn began at about that time"
+    );
+
+    let store = ".openclaw/agents/alpha/sessions/sessions.json";
+    home.write(
+        store,
+        &serde_json::json!({&chat.channel: json_in(&home.join(store))[&chat.channel]}).to_string(),
+    );
+    let project = |name: &str| home.join(".claude/projects").join(name);
+    let here = warden_extract::claude::project_folder(
+        home.join(".openclaw/workspace-alpha").to_str().unwrap(),
+    );
+    std::fs::rename(project("-home-dev--openclaw-workspace-alpha"), project(&here)).unwrap();
+    let history = open(&home).history().unwrap();
+    assert!(
+        history.export(&history.sources_of(&chat).unwrap().sources[1], &mut Vec::new()).is_ok()
+    );
+}

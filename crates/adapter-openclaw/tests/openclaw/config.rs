@@ -95,6 +95,18 @@ fn memory_md_is_for_one_chat_only_if_no_other_loads_it() {
         "UPDATE session_nodes SET entry_json = json_set(entry_json, '$.chatType', 'group') WHERE session_key != 'agent:beta:main'",
     );
     assert_eq!((sole("beta:main"), sole("beta:fail")), (true, false));
+    let set_status = |status| {
+        sql(
+            &home,
+            "beta",
+            &format!(
+                "UPDATE session_nodes SET entry_json = json_set(entry_json, '$.status', '{status}') WHERE session_key = 'agent:beta:fail'"
+            ),
+        )
+    };
+    set_status("unheard-of");
+    assert!(!sole("beta:main"));
+    set_status("done");
     home.write(CONFIG, &home.read(CONFIG).replace("workspace-alpha", "workspace-beta"));
     assert!(!sole("beta:main"));
 }

@@ -21,6 +21,9 @@ pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision 
         (Activity::Fresh, _) => (Verdict::Leave, None),
         (Activity::Running, _) => judge_running(seen, limits, now),
         (_, Some(failure)) => judge_failed(seen, failure, unhelpful, limits, now),
+        (Activity::Idle, _) if let Some(finding) = overtaken(seen, limits, now) => {
+            (Verdict::Act(Action::Wake, finding), None)
+        }
         _ => match seen.over(limits, 100) {
             Some(finding) => rotate_once_idle(seen, finding, limits, now),
             None => (Verdict::Leave, None),
@@ -145,6 +148,16 @@ fn judge_failed(
     } else {
         (Verdict::Act(Action::Wake, Finding::new(Reason::Outside, evidence)), None)
     }
+}
+
+/// A heartbeat that works shows that a failure has passed, and does not answer its message.
+fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
+    let (failed_at, failure) = seen.vitals.overtaken_failure()?;
+    let is_due = seen.remedies.last_remedy < seen.vitals.last_answer
+        && !predates_us(seen, failed_at, limits)
+        && seen.age(seen.last_sign_of_work(), now) <= limits.repair_window;
+    let evidence = format!("a message failed ({}), and the chat works again", failure.cause);
+    is_due.then(|| Finding::new(Reason::Outside, evidence))
 }
 
 /// A first run on months of old sessions must wake nobody.

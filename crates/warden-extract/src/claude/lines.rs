@@ -128,10 +128,12 @@ fn assistant(
         let calls = || blocks.iter().filter(|block| block.kind == "tool_use");
         let text = words(&blocks);
         if !text.trim().is_empty() {
+            let stop_reason = string(message.stop_reason);
+            let goes_on = matches!(stop_reason.as_deref(), Some("tool_use" | "pause_turn"));
+            let mut reply = Reply::new(text, !goes_on && calls().next().is_none());
             // Some versions write no stop reason at all.
-            let goes_on =
-                matches!(string(message.stop_reason).as_deref(), Some("tool_use" | "pause_turn"));
-            emit(EventKind::Reply(Reply::new(text, !goes_on && calls().next().is_none())));
+            reply.tentative = stop_reason.is_none();
+            emit(EventKind::Reply(reply));
         }
         calls().for_each(|block| emit(EventKind::ToolCall(tool_call(block))));
     }

@@ -7,6 +7,7 @@ use super::{Caption, end_paragraph, in_style_of, lines, without_markers};
 const START: &str = "<!-- SESSION-WARDEN-START -->";
 const END: &str = "<!-- SESSION-WARDEN-END -->";
 const HEADING: &str = "## Previous Session Context";
+const FENCES: [&str; 2] = ["```", "~~~"];
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// OpenClaw keeps the last 5,000 characters of an oversized file, and the frame needs some.
@@ -30,7 +31,8 @@ pub fn with_block(memory: &[u8], caption: Option<&Caption>, body: &str) -> Vec<u
     let caption = caption.map(|c| format!("_Updated: {} | Channel: {}_\n", c.time, c.channel));
     // Neither a heading nor a fence in the body may change how the block is found next time.
     let body = without_markers(body.trim_end()).replace(HEADING, "Previous Session Context");
-    let body = format!("\n{body}").replace("\n```", "\n ```");
+    let indent = |body: String, fence| body.replace(&format!("\n{fence}"), &format!("\n {fence}"));
+    let body = FENCES.into_iter().fold(format!("\n{body}"), indent);
     let block = format!("{START}\n{HEADING}\n{}{body}\n{END}\n", caption.unwrap_or_default());
     let block = in_style_of(if text.is_empty() { memory } else { &text }, &block);
     [bom, &text, &block].concat()
@@ -41,24 +43,25 @@ pub fn has_block(memory: &[u8]) -> bool {
     !blocks(&lines(memory.strip_prefix(BOM).unwrap_or(memory)).collect::<Vec<_>>()).is_empty()
 }
 
-/// The lines of each block: from a start marker to an end marker, with no marker between them.
+/// The lines of each block: a start marker, our heading and an end marker, with no marker between.
 fn blocks(lines: &[&[u8]]) -> Vec<Range<usize>> {
     let is = |at: usize, marker: &str| lines[at].trim_ascii_end() == marker.as_bytes();
-    let is_fence = |at: &usize| lines[*at].starts_with(b"```");
+    let fence =
+        |at: usize| FENCES.into_iter().find(|fence| lines[at].starts_with(fence.as_bytes()));
     let (mut blocks, mut start, mut at) = (Vec::new(), None, 0);
     while at < lines.len() {
         if is(at, START) {
             start = Some(at);
         } else if is(at, END) {
             // What stands between a stray start marker and our heading is the agent's.
-            blocks.extend(start.take().map(|start| {
-                let heading = (start..at).rfind(|line| is(*line, HEADING)).unwrap_or(start);
+            blocks.extend(start.take().and_then(|start| {
+                let heading = (start..at).rfind(|line| is(*line, HEADING))?;
                 let strayed = (start + 1..heading).any(|line| !is(line, ""));
-                (if strayed { heading } else { start })..at + 1
+                Some((if strayed { heading } else { start })..at + 1)
             }));
-        } else if start.is_none() && is_fence(&at) {
+        } else if start.is_none() && fence(at).is_some() {
             // Markers in a code block are the agent's notes about us.
-            at = (at + 1..lines.len()).find(is_fence).unwrap_or(at);
+            at = (at + 1..lines.len()).find(|line| fence(*line) == fence(at)).unwrap_or(at);
         }
         at += 1;
     }

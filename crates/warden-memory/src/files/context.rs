@@ -1,27 +1,33 @@
 //! `CONTEXT.md`, which holds a section for each of the agent's chats. No runtime loads it.
 
-use super::{Caption, end_paragraph, in_style_of, lines};
+use super::{Caption, end_paragraph, in_style_of, lines, without_markers};
 
 const OPENING: &str = "_Last updated: ";
+/// What follows it is the agent's. A section from the bash tool has none, and runs to the next.
+const CLOSING: &str = "<!-- SESSION-WARDEN-SECTION-END -->";
 /// Older sections are dropped. Their chats keep their own `session_<channel>.md`.
 const MAX_CHATS: usize = 20;
 
-/// `context` with the chat's section first, and every other chat's after it.
+/// `context` with the chat's section before the other chats'. The agent's own text stays.
 pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     let Caption { time, session, channel } = caption;
     let ending = format!(" | Channel: {channel}_");
-    let body = body.trim_end().replace(&format!("\n{OPENING}"), &format!("\n {OPENING}"));
+    let body =
+        without_markers(body.trim_end()).replace(&format!("\n{OPENING}"), &format!("\n {OPENING}"));
     let section = in_style_of(
         context,
-        &format!("{OPENING}{time} | Session: {session}{ending}\n\n{body}\n\n"),
+        &format!("{OPENING}{time} | Session: {session}{ending}\n\n{body}\n{CLOSING}\n"),
     );
 
-    // The first part is whatever the agent wrote above the sections.
+    // Each part is a section or the agent's text, and the first is the agent's.
     let mut parts = vec![Vec::new()];
     for line in lines(context) {
         match parts.last_mut() {
-            Some(part) if !line.starts_with(OPENING.as_bytes()) => part.extend(line),
+            Some(part) if !is_section(line) => part.extend(line),
             _ => parts.push(line.to_vec()),
+        }
+        if line.trim_ascii_end() == CLOSING.as_bytes() {
+            parts.push(Vec::new());
         }
     }
     if parts.contains(&section) {
@@ -29,10 +35,20 @@ pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     }
     let mut text = parts.remove(0);
     end_paragraph(&mut text);
-    let is_ours = |part: &Vec<u8>| {
-        lines(part).take(1).any(|line| line.trim_ascii_end().ends_with(ending.as_bytes()))
-    };
     text.extend(section);
-    text.extend(parts.into_iter().filter(|part| !is_ours(part)).take(MAX_CHATS - 1).flatten());
+    let mut chats = 1;
+    for part in parts {
+        let is_replaced =
+            lines(&part).take(1).any(|line| line.trim_ascii_end().ends_with(ending.as_bytes()));
+        chats += usize::from(is_section(&part) && !is_replaced);
+        if !is_section(&part) || !is_replaced && chats <= MAX_CHATS {
+            text.extend(part);
+        }
+    }
     text
+}
+
+fn is_section(text: &[u8]) -> bool {
+    let first = String::from_utf8_lossy(lines(text).next().unwrap_or_default());
+    first.starts_with(OPENING) && first.contains(" | Channel: ")
 }

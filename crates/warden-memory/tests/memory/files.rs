@@ -68,6 +68,8 @@ fn a_lone_marker_costs_no_text() {
     for own in [
         format!("{START}\nmine\n\n"),
         format!("mine\n{END}\n\n"),
+        format!("{START}\nmine\n{END}\n\n"),
+        format!("~~~\n{}~~~\n\n", block("an example")),
         format!("```\n{START}\nmine\n{END}\n```\n\n"),
     ] {
         assert_eq!(updated(&updated(&own, "one"), "two"), format!("{own}{}", block("two")));
@@ -96,12 +98,17 @@ fn two_chats_share_context_and_index_without_overwriting_each_other() {
         b"# Index\n- [Session: a](session_a.md) \xe2\x80\x94 secret plans\n- [Mine](x.md)".to_vec();
     for (channel, body) in [("b", "b one"), ("a", "a one"), ("b", "b two")] {
         context = with_context(&context, &caption(channel), body);
+        if body == "a one" {
+            context = with_context(&context, &caption("b"), "b moves up");
+            context.extend(b"My own note\n");
+        }
         index = index_with(&index, &caption(channel), &note_name(channel, false));
     }
+    let closing = "<!-- SESSION-WARDEN-SECTION-END -->\n";
     let header = "_Last updated: 1970-01-01T00:00:00Z | Session: s1 | Channel:";
     assert_eq!(
         String::from_utf8_lossy(&context),
-        format!("{header} b_\n\nb two\n\n{header} a_\n\na one\n\n")
+        format!("{header} b_\n\nb two\n{closing}{header} a_\n\na one\n{closing}My own note\n")
     );
     assert_eq!(with_context(&context, &caption("a"), "a one"), context);
 

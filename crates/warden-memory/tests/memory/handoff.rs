@@ -52,7 +52,6 @@ fn outcomes_are_observed_and_a_failed_edit_changed_nothing() {
         .run(Intent::Edit("bad.rs".into()), Some("no match"))
         .run(Intent::Command("cargo test".into()), Some("2 failed"))
         .run(Intent::Command("git commit -m x".into()), None)
-        .reply("So far, so good")
         .call(Intent::Command("deploy".into()))
         .handoff(None)
         .render(4000);
@@ -113,20 +112,47 @@ fn a_message_is_replayed_once_and_then_withheld() {
     let first = Session::default()
         .ask("Plan it")
         .reply("Planned")
-        .ask("poison")
-        .ask("poison")
+        .ask("Always poison")
+        .ask("Always poison")
         .handoff(None);
-    assert_eq!(first.unanswered, ["poison"]);
+    assert_eq!(first.unanswered, ["Always poison"]);
     let wake = first.wake_text(None);
-    assert!(wake.starts_with("INCOMPLETE:") && wake.contains("\n> poison\n"));
+    assert!(wake.starts_with("INCOMPLETE:") && wake.contains("\n> Always poison\n"));
 
     let never_woken = Session::default().ask("hello?").handoff(Some(&first));
-    assert_eq!(never_woken.unanswered, ["poison", "hello?"]);
+    assert_eq!(never_woken.unanswered, ["Always poison", "hello?"]);
 
     let second = Session::default().ask(&Prompt::tagged(&wake, "wake 1")).handoff(Some(&first));
     assert!(!second.needs_wake());
     assert!(!second.render(4000).contains("poison") && second.render(4000).contains("Plan it"));
-    assert!(second.render_full().contains("> poison"));
+    assert!(second.render_full().contains("> Always poison"));
+}
+
+#[test]
+fn only_what_the_failed_turn_left_open_is_taken_up_again() {
+    let failed =
+        |session: Session| Handoff::build(&session.0, None, Ending::CutOff("it failed".into()));
+    let heartbeat = || EventKind::Prompt(Prompt::system("heartbeat"));
+    let stopped = || {
+        Session::default()
+            .ask("Drop it")
+            .call(Intent::Command("drop".into()))
+            .add(EventKind::Interrupted)
+    };
+    assert!(!failed(stopped().add(heartbeat())).needs_wake());
+    assert_eq!(failed(stopped().ask("What time is it?")).unanswered, ["What time is it?"]);
+    assert_eq!(failed(stopped()).unanswered, ["Drop it"], "a time limit stopped it");
+
+    let after = |tentative| {
+        let mut reply = Reply::new("", true);
+        reply.tentative = tentative;
+        let session = Session::default().ask("Pay it").add(EventKind::Reply(reply));
+        failed(session.run(Intent::Command("ls".into()), None).ask("Thanks")).unanswered
+    };
+    assert_eq!(
+        (after(false), after(true)),
+        (vec!["Thanks".to_owned()], vec!["Pay it".to_owned(), "Thanks".to_owned()])
+    );
 }
 
 proptest! {

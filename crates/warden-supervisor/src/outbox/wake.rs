@@ -25,6 +25,8 @@ pub struct Wake {
     text: String,
     /// Whether someone is waiting for the reply. If not, the wake only carries the handoff.
     awaited: bool,
+    /// Whether the handoff has no other way to the model.
+    carries_handoff: bool,
     /// The wake is needless once people have sent more messages than this.
     needless_above: Option<u64>,
     sent_at: Option<Timestamp>,
@@ -73,6 +75,7 @@ impl Wake {
             tag: tag.to_owned(),
             text: handoff.wake_text((!layout.hooked).then_some(layout.budget)),
             awaited: handoff.needs_wake(),
+            carries_handoff: !layout.hooked,
             // With a hook, a newer turn has had the unanswered messages in front of it.
             needless_above: layout.hooked.then_some(0),
             sent_at: None,
@@ -88,7 +91,12 @@ impl Wake {
         requests: u64,
     ) -> Self {
         let wake = Self::carrying(chat, generation, tag, handoff, &MemoryLayout::default());
-        Self { text: handoff.wake_text(None), needless_above: Some(requests), ..wake }
+        Self {
+            text: handoff.wake_text(None),
+            needless_above: Some(requests),
+            carries_handoff: false,
+            ..wake
+        }
     }
 
     pub fn even_after_a_newer_turn(self) -> Self {
@@ -112,7 +120,7 @@ impl Wake {
         expired: bool,
     ) -> Result<Progress> {
         let Some(chat) = Chat::find(supervisor, &self.chat) else {
-            return if expired { self.give_up(supervisor) } else { Ok(Progress::Pending) };
+            return if expired { self.give_up(supervisor, true) } else { Ok(Progress::Pending) };
         };
         let dropped = |why| {
             tracing::info!("WAKE dropped {chat}: {why}");
@@ -122,7 +130,7 @@ impl Wake {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return dropped("the chat is gone");
             }
-            Err(_) if expired => return self.give_up(supervisor),
+            Err(_) if expired => return self.give_up(supervisor, true),
             report => report?,
         };
         let (state, now) = (&report.state, supervisor.now());
@@ -132,8 +140,10 @@ impl Wake {
             return self.note_sent(&chat, now).map(|()| Progress::Closed);
         } else if self.needless_above.is_some_and(|requests| report.vitals.requests > requests) {
             return dropped("the chat has had a newer turn");
-        } else if expired {
-            return self.give_up(supervisor);
+        } else if self.sent_at.is_some() && state.activity == Activity::Aborted {
+            return dropped("someone stopped it");
+        } else if expired && !(self.sent_at.is_some() && state.activity == Activity::Running) {
+            return self.give_up(supervisor, true);
         } else if state.activity == Activity::Running
             || self.sent_at.is_some_and(|at| between(at, now) < SHOWS_WITHIN)
         {
@@ -151,7 +161,7 @@ impl Wake {
         let recovery = Recovery::new(&self.text, &self.tag, self.awaited);
         let delivery = match chat.runtime.deliver_recovery(chat.key(), &recovery).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                return self.give_up(supervisor);
+                return self.give_up(supervisor, false);
             }
             delivery => delivery?,
         };
@@ -174,8 +184,15 @@ impl Wake {
         })
     }
 
-    fn give_up(&self, supervisor: &Supervisor) -> Result<Progress> {
+    fn give_up(&self, supervisor: &Supervisor, undeliverable_for_now: bool) -> Result<Progress> {
         let store = supervisor.store();
+        let lineage =
+            store.lineage(&self.chat)?.filter(|lineage| lineage.generation == self.generation);
+        if let Some(mut lineage) = lineage.filter(|_| self.carries_handoff && undeliverable_for_now)
+        {
+            lineage.owes_briefing = true;
+            store.commit(|changes| changes.set_lineage(&self.chat, &lineage))?;
+        }
         if self.awaited {
             let text =
                 "A message is still unanswered, and the agent could not be woken. Send it again.";

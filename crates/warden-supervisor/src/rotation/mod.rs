@@ -20,6 +20,8 @@ use crate::reading::Tracked;
 use crate::summary::Summarised;
 use crate::{ChatReport, Outcome, Record};
 
+const OVERTAKEN: &str = "the chat was reset by someone else";
+
 /// The steps of a rotation, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -84,7 +86,8 @@ pub struct Rotation {
     /// Whether the summary came after the handoff was written.
     pub summary_is_unwritten: bool,
     pub handoff: Handoff,
-    slipped_in: bool,
+    /// Whether the new generation may have begun without all that is unanswered in front of it.
+    may_have_missed: bool,
     pub new_generation: String,
     failures: u32,
     retry_at: Option<Timestamp>,
@@ -146,7 +149,7 @@ impl Chat {
                 summary: None,
                 summary_is_unwritten: false,
                 handoff: Handoff::default(),
-                slipped_in: false,
+                may_have_missed: false,
                 new_generation: String::new(),
                 failures: 0,
                 retry_at: None,
@@ -190,24 +193,28 @@ impl Chat {
         };
         if state.mark.generation != rotation.occasion.mark.generation {
             if !rotation.reset_asked || state.began == Began::ByPerson {
-                return self.cancel(&rotation, "the chat was reset by someone else").await;
+                return self.cancel(&rotation, OVERTAKEN).await;
             }
             rotation.next = rotation.next.max(Step::Sweep);
-        } else if state.mark != rotation.occasion.mark {
+        } else {
             let old = &rotation.occasion.finding;
             let report = self
                 .judge_afresh((old.reason == Reason::Manual).then(|| old.evidence.clone()))
                 .await?;
             match &report.decision.verdict {
+                Verdict::Act(Action::Rotate, _) if report.state.mark == rotation.occasion.mark => {
+                    rotation.next = rotation.next.min(Step::Reset)
+                }
                 Verdict::Act(Action::Rotate, finding) => {
-                    rotation.occasion = self.occasion(&report, finding)?
+                    rotation.occasion = self.occasion(&report, finding)?;
+                    (rotation.next, rotation.reset_asked) =
+                        (rotation.next.min(Step::Archive), false);
                 }
                 Verdict::Hold(gate @ (Gate::Busy | Gate::Grace), _) => {
                     return Ok(Outcome::Waiting(gate.to_string()));
                 }
-                _ => return self.cancel(&rotation, "the chat no longer needs it").await,
+                _ => return self.cancel(&rotation, "the reason for it no longer holds").await,
             }
-            (rotation.next, rotation.reset_asked) = (rotation.next.min(Step::Archive), false);
         }
         self.advance(rotation).await
     }
@@ -229,6 +236,7 @@ impl Chat {
                     );
                     return Ok(Outcome::Waiting(Gate::Busy.to_string()));
                 }
+                Ok(steps::Flow::Overtaken) => return self.cancel(&rotation, OVERTAKEN).await,
                 Err(error) => return self.put_off(rotation, error),
             }
         }

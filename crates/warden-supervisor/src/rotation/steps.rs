@@ -3,7 +3,9 @@ use std::time::Duration;
 
 use warden_core::policy::Remedies;
 use warden_core::time::between;
-use warden_core::{Activity, Control, Error, ErrorKind, Recovery, Reset, Result, Slot, Timestamp};
+use warden_core::{
+    Activity, Began, Control, Error, ErrorKind, Recovery, Reset, Result, Slot, Timestamp,
+};
 use warden_memory::{Ending, Handoff};
 
 use super::{Rotation, Step};
@@ -22,6 +24,8 @@ pub enum Flow {
     Next,
     /// The chat has moved on, so the reset must wait.
     Moved,
+    /// A person has asked for a clean slate meanwhile.
+    Overtaken,
 }
 
 impl Chat {
@@ -132,24 +136,42 @@ impl Chat {
         self.off_thread(move |chat| chat.publish(&chat.layout()?, slot, handoff.as_ref())).await
     }
 
-    /// Shows the old generation its own handoff again.
-    pub(super) async fn unpublish(&self, rotation: &Rotation) -> Result<()> {
-        self.show(Slot::Current, self.carried(&rotation.occasion.mark.generation)?).await
+    /// Takes the handoff back, unless the generation that it is for has come. Returns where that
+    /// leaves the rotation.
+    pub(super) async fn unpublish(&self, rotation: &Rotation) -> Result<Flow> {
+        let (state, old) =
+            (self.runtime.read_state(self.key()).await?, &rotation.occasion.mark.generation);
+        match (state.mark.generation == *old, state.began) {
+            (true, _) => self.show(Slot::Current, self.carried(old)?).await.map(|()| Flow::Moved),
+            (false, Began::ByPerson) => self
+                .off_thread(|chat| chat.withdraw(&chat.layout()?))
+                .await
+                .map(|()| Flow::Overtaken),
+            (false, _) => Ok(Flow::Next),
+        }
     }
 
     async fn reset(&self, rotation: &mut Rotation) -> Result<Flow> {
         // A message can start the new generation at once, and a CLI session keeps what it began with.
         self.show(Slot::Current, Some(rotation.handoff.clone())).await?;
-        match self.control()?.reset(self.key(), &rotation.occasion.mark).await {
-            Ok(Reset::Done | Reset::AlreadyDone) => Ok(Flow::Next),
-            not_done => self.unpublish(rotation).await.and(not_done).map(|_| Flow::Moved),
+        rotation.may_have_missed = false;
+        let answer = self.control()?.reset(self.key(), &rotation.occasion.mark).await;
+        if matches!(answer, Ok(Reset::Done)) {
+            return Ok(Flow::Next);
+        }
+        // A reset whose answer was lost may have taken effect, or may still.
+        match (self.unpublish(rotation).await?, answer) {
+            (Flow::Moved, Err(error)) => {
+                rotation.may_have_missed = true;
+                self.store().commit(|changes| changes.save_rotation(rotation)).and(Err(error))
+            }
+            (flow, _) => Ok(flow),
         }
     }
 
     async fn sweep(&self, rotation: &mut Rotation) -> Result<()> {
         rotation.new_generation = self.runtime.read_state(self.key()).await?.mark.generation;
         if rotation.new_generation == rotation.occasion.mark.generation {
-            rotation.next = Step::Reset;
             return Err(Error::new(
                 ErrorKind::Refused,
                 "the runtime accepted the reset, but did not make it",
@@ -162,7 +184,7 @@ impl Chat {
         });
         let reading = reading.await?;
         if reading.glance.vitals.prompts > rotation.prompts {
-            rotation.slipped_in = true;
+            rotation.may_have_missed = true;
             rotation.occasion.ending = match reading.observed.unfinished() {
                 Some(_) => {
                     Ending::CutOff("a message arrived just as the session was replaced".into())
@@ -202,7 +224,7 @@ impl Chat {
         let tag = self.id.tag("wake", &occasion.mark);
         let wakes = !occasion.dormant && (handoff.needs_wake() || !layout.hooked);
         let mut wake = Wake::carrying(self, &rotation.new_generation, &tag, handoff, &layout);
-        if rotation.slipped_in {
+        if rotation.may_have_missed {
             wake = wake.even_after_a_newer_turn();
         }
         let mut remedies = Remedies::default();

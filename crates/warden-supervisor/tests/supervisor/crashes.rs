@@ -144,3 +144,44 @@ async fn without_an_archive_there_is_no_reset() {
     world.scan().await;
     assert_eq!(world.seen().generations.len(), 2);
 }
+
+#[tokio::test]
+async fn a_rotation_that_was_held_up_for_days_replays_nothing() {
+    let world = due(true);
+    world.chat(|chat| chat.outage = Some(Error::new(ErrorKind::Unavailable, "down")));
+    world.scan().await;
+    world.chat(|chat| chat.outage = None);
+    world.scan_after(3 * 86_400).await;
+    assert_eq!(
+        (world.seen().wakes.len(), world.history().pop().unwrap()),
+        (0, "cancel failed".into())
+    );
+}
+
+#[tokio::test]
+async fn a_clean_slate_that_a_person_asks_for_meanwhile_is_kept_clean() {
+    let world = due(false);
+    let (runtime, key) = (world.runtime.clone(), world.key.clone());
+    let type_new = move |step, moment| {
+        if (step, moment) == (Step::Summarise, Moment::After) {
+            runtime.chat(&key, |chat| chat.reset(warden_core::Began::ByPerson));
+        }
+    };
+    world.builder().on_step(type_new).build().unwrap().scan().await.unwrap();
+    assert_eq!((world.seen().current, world.history()), (None, vec!["cancel tokens".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_reset_whose_answer_is_lost_still_ends_in_a_wake() {
+    let world = due(true);
+    world.chat(|chat| chat.outage = Some(Error::new(ErrorKind::Timeout, "no answer")));
+    world.scan().await;
+    world.chat(|chat| {
+        chat.outage = None;
+        chat.reset(warden_core::Began::Unknown);
+    });
+    world.ask("Hello?");
+    world.answer();
+    world.scan().await;
+    assert!(world.seen().wakes[0].text.contains("> Where is the exit?"));
+}

@@ -90,7 +90,7 @@ async fn a_live_handoff_is_refreshed_every_five_minutes_without_a_model() {
     let world = World::new().with_model(&[Some(SUMMARY)]);
     world.home.write(
         "notes/session_chat_one.md",
-        "---\ntype: project\n---\n## Pending / unfinished\n- Left by the bash tool\n",
+        "---\ntype: project\n---\n## Pending / unfinished\n- Left by the bash tool, KEY=abc\n",
     );
     let context = || world.home.read("work/CONTEXT.md");
     world.ask("First");
@@ -101,7 +101,9 @@ async fn a_live_handoff_is_refreshed_every_five_minutes_without_a_model() {
     world.scan_after(290).await;
     assert!(context().contains("First") && !context().contains("Second"));
     world.scan_after(10).await;
-    assert!(context().contains("Second") && context().contains("Left by the bash tool"));
+    assert!(
+        context().contains("Second") && context().contains("Left by the bash tool, KEY=[REDACTED]")
+    );
 
     let written = || world.home.join("work/CONTEXT.md").metadata().unwrap().modified().unwrap();
     let before = written();

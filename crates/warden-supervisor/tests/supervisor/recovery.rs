@@ -12,7 +12,12 @@ fn failed(status: u16) -> World {
 
 /// Rotates a failed chat while its wake cannot be delivered.
 async fn rotated_but_not_woken() -> World {
+    rotated_but_not_woken_with(true).await
+}
+
+async fn rotated_but_not_woken_with(hook: bool) -> World {
     let world = failed(400);
+    world.chat(|chat| chat.layout.hooked = hook);
     world.wait(120);
     let (runtime, key) = (world.runtime.clone(), world.key.clone());
     let go_down = move |step, moment| {
@@ -148,10 +153,14 @@ async fn a_first_run_on_old_sessions_wakes_nobody_and_still_hands_over() {
 #[tokio::test]
 async fn when_most_of_the_fleet_is_due_one_chat_a_minute_is_rotated() {
     let mut world = World::new();
+
     for number in 0..13 {
         world.key = SessionKey::new("scout", number.to_string());
         world.bloat("Hello");
     }
+    world.key = SessionKey::new("scout", "stuck");
+    world.ask("This turn stalls");
+    world.wait(1000);
     for (wait, rotations) in [(0, 1), (30, 1), (30, 2)] {
         world.scan_after(wait).await;
         assert_eq!(
@@ -159,5 +168,44 @@ async fn when_most_of_the_fleet_is_due_one_chat_a_minute_is_rotated() {
             rotations
         );
     }
-    assert_eq!(world.history()[0], "alert breaker");
+    assert_eq!(world.history()[..2], ["alert breaker", "alert stall"]);
+}
+
+#[tokio::test]
+async fn a_heartbeat_that_works_does_not_answer_a_failed_message() {
+    let world = failed(429);
+    for _ in 0..3 {
+        world.add(EventKind::Prompt(Prompt::system("heartbeat")), Activity::Running);
+        world.answer();
+        world.scan_after(30).await;
+        world.answer();
+    }
+    assert_eq!(world.history(), ["wake unanswered"]);
+    assert!(world.seen().wakes[0].text.contains("> Where is the exit?"));
+}
+
+#[tokio::test]
+async fn a_handoff_whose_wake_expired_arrives_when_the_chat_is_next_used() {
+    let world = rotated_but_not_woken_with(false).await;
+    world.scan_after(1801).await;
+    world.ask("Hello?");
+    world.answer();
+    world.scan().await;
+    let wake = &world.seen().wakes[0];
+    assert!(wake.text.contains("Where is the exit?") && !wake.reply_in_chat);
+}
+
+#[tokio::test]
+async fn an_unrecorded_wake_that_runs_long_or_is_stopped_is_left_alone() {
+    for activity in [Activity::Running, Activity::Aborted] {
+        let mut world = rotated_but_not_woken().await;
+        world.settings.limits.stall = Default::default();
+        world.chat(|chat| chat.records_wakes = false);
+        world.scan().await;
+        world.chat(|chat| chat.state.activity = activity);
+        world.scan_after(200).await;
+        world.scan_after(1800).await;
+        assert_eq!(world.history(), ["rotate failed", "wake unanswered"]);
+        assert_eq!(world.seen().wakes.len(), 1);
+    }
 }
