@@ -94,9 +94,9 @@ def write_fleet(home: Path, chats: int, status: str) -> None:
     (folder / "sessions.json").write_bytes(line(store))
 
 
-def measure(home: Path, *arguments: str) -> tuple[float, float]:
+def measure(home: Path, *arguments: str, **settings: str) -> tuple[float, float]:
     """The seconds and the peak megabytes of one run of the command."""
-    env = {"HOME": str(home), "TMPDIR": str(home), "PATH": str(home)}
+    env = {"HOME": str(home), "TMPDIR": str(home), "PATH": str(home), **settings}
     report = home / "peak"
     # A child of this process would start out with this process's peak.
     timer = ["/usr/bin/time", "--format=%M", f"--output={report}"]
@@ -122,7 +122,16 @@ def broken_session(home: Path) -> None:
         write_fleet(home, 1, "failed")
         runs.append(measure(home, "scan"))
         assert "ROTATE complete" in (home / ".local/state/session-warden/scan.log").read_text()
-    report("`scan` that rotates a broken 50 MB session", runs)
+    report("First `scan`, which reads and rotates a broken 50 MB session", runs)
+
+    runs = []
+    for _ in range(RUNS):
+        shutil.rmtree(home / ".local")
+        write_fleet(home, 1, "failed")
+        measure(home, "scan", WARDEN_FAILED_GRACE_SECONDS="1h")
+        runs.append(measure(home, "scan"))
+        assert "ROTATE complete" in (home / ".local/state/session-warden/scan.log").read_text()
+    report("The same, read by an earlier pass", runs)
 
 
 def huge_transcript(home: Path) -> None:

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use warden_core::{
     Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, ToolResult, Usage,
 };
-use warden_extract::content::{Raw, blocks, flag, output_start, parse, string, words};
+use warden_extract::content::{Content, Raw, flag, output_start, parse, string, words};
 use warden_extract::jsonl::Format;
 use warden_extract::tool_call;
 
@@ -68,7 +68,7 @@ impl Format for Transcript {
                     .for_each(|text| emit(EventKind::CompactionSummary(text.into())));
             }
             ("custom_message", _) if is(record.custom_type, "run-failed-before-reply") => {
-                emit(EventKind::ApiError(Failure::new(None, words(&blocks(record.content)))));
+                emit(EventKind::ApiError(Failure::new(None, words(record.content))));
             }
             _ => {}
         }
@@ -89,7 +89,7 @@ fn prompt(message: &Message<'_>) -> Prompt {
     struct Provenance {
         kind: String,
     }
-    let text = words(&blocks(message.content));
+    let text = words(message.content);
     let internal =
         parse::<Provenance>(message.provenance).is_some_and(|from| from.kind == "internal_system");
     match internal || SYSTEM_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
@@ -107,9 +107,9 @@ fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(Ev
         let error = string(message.error_message).unwrap_or_default();
         return emit(EventKind::ApiError(Failure::new(None, error)));
     }
-    let blocks = blocks(message.content);
-    let calls = || blocks.iter().filter(|block| block.kind == "toolCall");
-    let text = words(&blocks);
+    let content: Content<'_> = parse(message.content).unwrap_or_default();
+    let calls = || content.blocks("toolCall");
+    let text = content.words();
     let aborted = is(message.stop_reason, "aborted");
     // An agent that has answered through a tool ends its turn without a word.
     let ends_turn = calls().next().is_none() && !aborted;

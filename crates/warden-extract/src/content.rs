@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// A field that may be absent or of any type.
@@ -44,22 +46,7 @@ fn string_start(field: Raw<'_>, bytes: usize) -> Option<Cow<'_, str>> {
 }
 
 fn unquote(quoted: &str) -> Option<String> {
-    struct Lossy;
-
-    impl serde::de::Visitor<'_> for Lossy {
-        type Value = String;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
-        }
-    }
-
-    serde::Deserializer::deserialize_bytes(&mut serde_json::Deserializer::from_str(quoted), Lossy)
-        .ok()
+    serde_json::from_str::<Content<'_>>(quoted).ok().map(|content| content.plain)
 }
 
 /// One block of a message.
@@ -69,45 +56,82 @@ fn unquote(quoted: &str) -> Option<String> {
 pub struct Block<'a> {
     /// Its type, such as `text` or `tool_use`.
     #[serde(rename = "type")]
-    pub kind: &'a str,
+    kind: &'a str,
     /// The words of a text block.
-    pub text: Raw<'a>,
+    text: Raw<'a>,
     /// The id of a tool call.
-    pub id: Raw<'a>,
+    pub(crate) id: Raw<'a>,
     /// The name of its tool.
-    pub name: Raw<'a>,
+    pub(crate) name: Raw<'a>,
     /// Its input.
     #[serde(alias = "arguments")]
-    pub input: Raw<'a>,
+    pub(crate) input: Raw<'a>,
     pub(crate) tool_use_id: Raw<'a>,
     pub(crate) is_error: Raw<'a>,
     pub(crate) content: Raw<'a>,
 }
 
-/// The blocks of `content`. A plain string is one text block.
-pub fn blocks(content: Raw<'_>) -> Vec<Block<'_>> {
-    if content.is_some_and(|raw| raw.get().starts_with('"')) {
-        return vec![Block { kind: "text", text: content, ..Block::default() }];
+/// What a message holds. It is taken apart in the one pass over its line.
+#[derive(Debug, Default)]
+pub struct Content<'a> {
+    plain: String,
+    blocks: Vec<Block<'a>>,
+}
+
+impl<'a> Content<'a> {
+    /// Its blocks of one type.
+    pub fn blocks(&self, kind: &str) -> impl Iterator<Item = &Block<'a>> {
+        self.blocks.iter().filter(move |block| block.kind == kind)
     }
-    parse(content).unwrap_or_else(|| {
-        let each = parse::<Vec<&RawValue>>(content).unwrap_or_default();
-        each.into_iter().filter_map(|block| parse(Some(block))).collect()
-    })
+
+    /// What it says, without the context that a harness slips in beside a person's words.
+    pub fn words(&self) -> String {
+        let injected =
+            |text: &str| text.starts_with("<system-reminder>") || text.starts_with("<ide_");
+        let parts = self.blocks.iter().filter_map(|block| match block.kind {
+            "text" => string(block.text).filter(|text| self.blocks.len() == 1 || !injected(text)),
+            "image" | "document" => Some(format!("[{}]", block.kind).into()),
+            _ => None,
+        });
+        self.plain.clone() + &parts.collect::<Vec<_>>().join("\n")
+    }
 }
 
-/// What `blocks` say, without the context that a harness slips in beside a person's words.
-pub fn words(blocks: &[Block<'_>]) -> String {
-    let injected = |text: &str| text.starts_with("<system-reminder>") || text.starts_with("<ide_");
-    let parts = blocks.iter().filter_map(|block| match block.kind {
-        "text" => string(block.text).filter(|text| blocks.len() == 1 || !injected(text)),
-        "image" | "document" => Some(format!("[{}]", block.kind).into()),
-        _ => None,
-    });
-    parts.collect::<Vec<_>>().join("\n")
+impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    /// Asked for bytes, serde_json gives a string without checking its surrogates, or a list.
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_bytes(Self::default())
+    }
 }
 
-/// The start of a tool's output.
-pub fn output_start(content: Raw<'_>) -> Cow<'_, str> {
-    let enough = 2 * warden_core::ToolResult::EXCERPT;
-    blocks(content).iter().find_map(|block| string_start(block.text, enough)).unwrap_or_default()
+impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string or a list of blocks")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
+        Ok(Self { plain: String::from_utf8_lossy(bytes).into_owned(), ..self })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self, A::Error> {
+        Ok(Self { blocks: Vec::deserialize(SeqAccessDeserializer::new(list))?, ..self })
+    }
+}
+
+/// The start of a tool's output, which is a string or a list of blocks.
+pub fn output_start(output: Raw<'_>) -> Cow<'_, str> {
+    let start = |text| string_start(text, 2 * warden_core::ToolResult::EXCERPT);
+    match output.is_some_and(|raw| raw.get().starts_with('[')) {
+        true => parse::<Vec<Block<'_>>>(output)
+            .and_then(|blocks| blocks.iter().find_map(|block| start(block.text))),
+        false => start(output),
+    }
+    .unwrap_or_default()
+}
+
+/// What a field that is a string or a list of blocks says.
+pub fn words(field: Raw<'_>) -> String {
+    parse::<Content<'_>>(field).unwrap_or_default().words()
 }

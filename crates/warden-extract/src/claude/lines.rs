@@ -3,7 +3,7 @@ use warden_core::{
     Cause, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Timestamp, Usage, Wants,
 };
 
-use crate::content::{Raw, blocks, flag, parse, string, words};
+use crate::content::{Content, Raw, flag, parse, string, words};
 use crate::jsonl::Format;
 use crate::tool_call;
 
@@ -28,6 +28,7 @@ pub(super) struct Line<'a> {
     quota_limits: Raw<'a>,
     compact_metadata: Raw<'a>,
     attachment: Raw<'a>,
+    #[serde(borrow)]
     pub message: Option<Message<'a>>,
     pub is_meta: Raw<'a>,
     pub is_compact_summary: Raw<'a>,
@@ -39,7 +40,7 @@ pub(super) struct Line<'a> {
 #[serde(default)]
 pub(super) struct Message<'a> {
     #[serde(borrow)]
-    pub content: Raw<'a>,
+    pub content: Option<Content<'a>>,
     id: Raw<'a>,
     model: Raw<'a>,
     stop_reason: Raw<'a>,
@@ -123,10 +124,11 @@ fn assistant(
     } else if model == "<synthetic>" {
         return;
     }
-    if wants.any_of(Wants::MESSAGES | Wants::TOOLS) {
-        let blocks = blocks(message.content);
-        let calls = || blocks.iter().filter(|block| block.kind == "tool_use");
-        let text = words(&blocks);
+    if let Some(content) = &message.content
+        && wants.any_of(Wants::MESSAGES | Wants::TOOLS)
+    {
+        let calls = || content.blocks("tool_use");
+        let text = content.words();
         if !text.trim().is_empty() {
             let stop_reason = string(message.stop_reason);
             let goes_on = matches!(stop_reason.as_deref(), Some("tool_use" | "pause_turn"));
@@ -176,7 +178,8 @@ pub fn usage(counts: Raw<'_>) -> Option<Usage> {
 }
 
 fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
-    let mut failure = Failure::new(parse(line.api_error_status), words(&blocks(message.content)));
+    let text = message.content.as_ref().map(Content::words).unwrap_or_default();
+    let mut failure = Failure::new(parse(line.api_error_status), text);
     failure.cause = match string(line.error).as_deref() {
         Some("rate_limit") => Cause::RateLimit,
         Some("server_error") => Cause::Provider,
@@ -214,7 +217,7 @@ fn attachment(line: &Line<'_>, last_model: &mut String) -> Option<EventKind> {
             paid_call(line, detail(attachment.came).usage, None, last_model)
         }
         "queued_command" if string(attachment.command_mode).is_none_or(|mode| mode == "prompt") => {
-            Some(EventKind::Prompt(Prompt::new(words(&blocks(attachment.prompt)))))
+            Some(EventKind::Prompt(Prompt::new(words(attachment.prompt))))
         }
         _ => None,
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use warden_core::{EventKind, Prompt, ToolResult};
 
 use super::lines::{Line, Message};
-use crate::content::{Block, Raw, blocks, flag, output_start, parse, string, words};
+use crate::content::{Block, Raw, flag, output_start, parse, string};
 
 /// How the echoes of slash commands and shell escapes begin.
 const LOCAL_ECHOES: [&str; 4] = ["<command-", "<local-command-", "<bash-", "<system-reminder>"];
@@ -19,12 +19,12 @@ const SUMMARY_TRAILERS: [&str; 4] = [
 const MAX_OUTCOME: usize = 64 << 10;
 
 pub(super) fn events(line: &Line<'_>, message: &Message<'_>, emit: &mut dyn FnMut(EventKind)) {
-    let blocks = blocks(message.content);
-    let results = || blocks.iter().filter(|block| block.kind == "tool_result");
+    let Some(content) = &message.content else { return };
+    let results = || content.blocks("tool_result");
     results()
         .for_each(|block| emit(EventKind::ToolResult(tool_result(block, line.tool_use_result))));
 
-    let text = words(&blocks);
+    let text = content.words();
     let opening = text.trim_start();
     if opening.starts_with("[Request interrupted by user") {
         emit(EventKind::Interrupted);

@@ -83,7 +83,8 @@ fn read_whole_lines(
 /// Gives `sink` the events of one line, or all that can be recovered from it.
 pub fn read_record(line: &[u8], format: &dyn Format, memo: &mut String, sink: &mut dyn EventSink) {
     let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
-    let whole = str::from_utf8(line).is_ok_and(|text| parse_object(text, format, memo, sink));
+    let whole =
+        simdutf8::basic::from_utf8(line).is_ok_and(|text| parse_object(text, format, memo, sink));
     if !whole && !line.is_empty() {
         salvage::records(line, format, memo, sink);
     }

@@ -25,7 +25,7 @@ fn only_what_a_person_asked_is_a_prompt() {
 #[test]
 fn an_old_reply_with_several_blocks_and_no_ids_is_read() {
     let seen = Seen::of(
-        r#"{"type":"assistant","uuid":"u1","message":{"model":"m","stop_reason":null,"usage":{"input_tokens":5,"cache_read_input_tokens":null},"content":[7,{"type":"text","text":"On it"},{"type":"tool_use","id":"t","name":"Task","input":{"description":"Search"}}]}}
+        r#"{"type":"assistant","uuid":"u1","message":{"model":"m","stop_reason":null,"usage":{"input_tokens":5,"cache_read_input_tokens":null},"content":[{"type":"of-the-future","text":7},{"type":"text","text":"On it"},{"type":"tool_use","id":"t","name":"Task","input":{"description":"Search"}}]}}
 {"type":"assistant","isApiErrorMessage":true,"message":{"content":"API Error: 529 Overloaded"}}
 "#,
     );
