@@ -140,7 +140,7 @@ pub enum ConfigAction {
     List,
     /// Print one value
     Get { key: String },
-    /// Check a value and write it to config.toml. For one agent's limit, use agents.<id>.<key>
+    /// Check a value and write it to config.toml. For one agent's limit, use agents.ID.KEY
     Set {
         key: String,
         #[arg(allow_hyphen_values = true)]
