@@ -8,6 +8,8 @@ use warden_core::{
     async_trait,
 };
 
+use warden_host::{Lock, files};
+
 use crate::fleet::Agent;
 use crate::gateway::{self, CALL_DEADLINE, Connection, Gateway};
 use crate::store::{Row, Store, json};
@@ -100,6 +102,8 @@ impl Control for OpenClaw {
                     if !gateway.is_stopped(fleet) {
                         return Err(down);
                     }
+                    // Chats share the file, and several may be rotated at once.
+                    let _editing = Lock::take(&fleet.home.own_folder().join("locks/store"))?;
                     slots::forget_who_began(&fleet.home, &chat)?;
                     json::reset(&store, &chat, &expected, &gateway::new_uuid()?)
                 })
@@ -113,7 +117,7 @@ impl Control for OpenClaw {
     /// differ in key order, and it refuses the chat's messages until the file's time changes.
     async fn settle(&self, session: &SessionKey) -> Result<()> {
         match self.declared_agent(session).await?.store {
-            Store::Json(store) => warden_host::files::touch(&store),
+            Store::Json(store) => files::touch(&store),
             Store::Sqlite(_) => Ok(()),
         }
     }

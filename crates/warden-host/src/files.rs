@@ -52,6 +52,7 @@ pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
 /// Replaces the content of `path` with what `edit` makes of it; `None` leaves it alone.
 ///
 /// The file's owner takes no lock of ours, so if it writes meanwhile the edit starts over.
+/// That leaves a moment before the rename, so our own editors of one file must share a [`Lock`](crate::Lock).
 pub fn update(
     path: &Path,
     mut edit: impl FnMut(Option<&[u8]>) -> Result<Option<Vec<u8>>>,
@@ -66,7 +67,7 @@ pub fn update(
         let written = staged.write_all(&after).and_then(|()| staged.file.as_file().sync_all());
         written.map_err(|error| Error::io("write", path, &error))?;
         if read(path)? == before {
-            return staged.commit().map(|()| true);
+            return staged.put_in_place().map(|()| true);
         }
     }
     Err(Error::new(ErrorKind::Unavailable, "another program keeps changing it").at(path))
@@ -128,8 +129,12 @@ impl Staged {
 
     /// Syncs the content and puts it in place.
     pub fn commit(self) -> Result<()> {
+        self.file.as_file().sync_all().map_err(|error| Error::io("write", &self.target, &error))?;
+        self.put_in_place()
+    }
+
+    fn put_in_place(self) -> Result<()> {
         let failed = |error| Error::io("write", &self.target, &error);
-        self.file.as_file().sync_all().map_err(failed)?;
         self.file.persist(&self.target).map_err(|error| failed(error.error))?;
         File::open(folder_of(&self.target)).and_then(|folder| folder.sync_all()).map_err(failed)
     }

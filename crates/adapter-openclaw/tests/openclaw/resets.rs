@@ -94,3 +94,27 @@ async fn with_the_gateway_stopped_sqlite_waits_and_the_command_is_not_run() {
     }
     assert!(files_under(home.path()) == before);
 }
+
+#[tokio::test]
+async fn resets_of_many_chats_at_once_do_not_undo_each_other() {
+    let home = Scratch::with_openclaw(JSON, "later");
+    let chats: Vec<_> = (0..40).map(|number| format!("alpha:{number}")).collect();
+    let entry = json!({"sessionId": "old", "status": "done", "updatedAt": 1});
+    home.write(
+        STORE,
+        &chats
+            .iter()
+            .map(|chat| (key(chat).channel, entry.clone()))
+            .collect::<serde_json::Value>()
+            .to_string(),
+    );
+    let runtime = std::sync::Arc::new(open(&home));
+    let reset_one = |chat: String| {
+        let runtime = runtime.clone();
+        async move { reset(&runtime, &chat).await.unwrap() }
+    };
+    let answers =
+        chats.into_iter().map(reset_one).collect::<tokio::task::JoinSet<_>>().join_all().await;
+    assert_eq!(answers, [Reset::Done; 40]);
+    assert!(!home.read(STORE).contains("old"));
+}
