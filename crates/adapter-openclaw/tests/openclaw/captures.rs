@@ -184,3 +184,39 @@ fn a_transcript_that_could_be_another_chats_gives_only_its_errors() {
         history.export(&history.sources_of(&chat).unwrap().sources[1], &mut Vec::new()).is_ok()
     );
 }
+
+#[test]
+fn a_turn_in_the_bound_session_adopts_no_other_transcript_with_its_words() {
+    let home = Scratch::with_openclaw(JSON, "busy");
+    let (chat, store) =
+        (key("alpha:discord:channel:1001"), ".openclaw/agents/alpha/sessions/sessions.json");
+    home.write(
+        store,
+        &json!({&chat.channel: json_in(&home.join(store))[&chat.channel]}).to_string(),
+    );
+    let project = ".claude/projects/-home-dev--openclaw-workspace-alpha";
+    let same_words = json!({"type": "user", "timestamp": "2026-12-25T09:55:40Z", "message": {"content": "LAB_HANG h2"}});
+    home.write(format!("{project}/other.jsonl"), &same_words.to_string());
+    let has_other = || {
+        let sources = open(&home).history().unwrap().sources_of(&chat).unwrap().sources;
+        sources.iter().any(|source| source.name.ends_with("other.jsonl"))
+    };
+    assert!(!has_other());
+    home.write(format!("{project}/a54a0eab-0aa3-452a-bda6-38e81519eb68.jsonl"), "");
+    assert!(has_other(), "a turn that left nothing in the bound transcript began another");
+}
+
+#[test]
+fn a_stopped_turn_and_a_wordless_one_both_end() {
+    let home = Scratch::with_openclaw(JSON, "later");
+    let kinds = || {
+        events(&open(&home), &key("beta:hang"))
+            .into_iter()
+            .map(|event| event.kind)
+            .collect::<Vec<_>>()
+    };
+    assert!(kinds().contains(&EventKind::Interrupted));
+    let file = ".openclaw/agents/beta/sessions/08fcfea0-fff8-4aa3-9fda-79cba581c642.jsonl";
+    home.write(file, &home.read(file).replace("\"aborted\"", "\"stop\""));
+    assert!(kinds().contains(&EventKind::Reply(warden_core::Reply::new("", true))));
+}
