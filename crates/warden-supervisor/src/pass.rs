@@ -128,7 +128,7 @@ impl Supervisor {
         runtime: &RuntimeId,
         session: &SessionKey,
     ) -> Result<Option<Outcome>> {
-        Ok(obstacle(&self.chat(runtime, session)?.judge_afresh(Some(String::new())).await?))
+        Ok(obstacle(&self.chat(runtime, session)?.look().await?))
     }
 
     fn chat(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<Chat> {

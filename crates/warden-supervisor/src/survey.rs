@@ -132,6 +132,11 @@ impl Chat {
         .await
     }
 
+    /// The chat as it is now, even if its history is unintelligible, judged as for a person's `rotate`.
+    pub async fn look(&self) -> Result<ChatReport> {
+        self.judge_afresh(Some(String::new())).await
+    }
+
     fn report(
         &self,
         state: SessionState,

@@ -153,7 +153,7 @@ fn paid_call(line: &Line<'_>, counts: Raw<'_>, id: Raw<'_>, model: &str) -> Opti
 }
 
 /// The counts in a `usage` object of the Anthropic API.
-pub fn usage(counts: Raw<'_>) -> Option<Usage> {
+fn usage(counts: Raw<'_>) -> Option<Usage> {
     #[derive(Deserialize)]
     struct Counts {
         input_tokens: Option<u64>,

@@ -3,7 +3,7 @@
 mod lines;
 mod user;
 
-pub use lines::{Transcript, usage};
+pub use lines::Transcript;
 use serde::Deserialize;
 
 /// The name of the folder under `projects/` for sessions started in `cwd`, a real path.

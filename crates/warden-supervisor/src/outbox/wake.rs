@@ -90,12 +90,12 @@ impl Wake {
         handoff: &Handoff,
         requests: u64,
     ) -> Self {
-        let wake = Self::carrying(chat, generation, tag, handoff, &MemoryLayout::default());
+        // The session still has its context, so it needs the handoff no more than a hooked one does.
+        let mut layout = MemoryLayout::default();
+        layout.hooked = true;
         Self {
-            text: handoff.wake_text(None),
             needless_above: Some(requests),
-            carries_handoff: false,
-            ..wake
+            ..Self::carrying(chat, generation, tag, handoff, &layout)
         }
     }
 
@@ -126,7 +126,7 @@ impl Wake {
             tracing::info!("WAKE dropped {chat}: {why}");
             Ok(Progress::Closed)
         };
-        let report = match chat.judge_afresh(Some(String::new())).await {
+        let report = match chat.look().await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return dropped("the chat is gone");
             }

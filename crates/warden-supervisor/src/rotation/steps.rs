@@ -58,7 +58,7 @@ impl Chat {
         if !settings.save_state_turn || rotation.is_broken() || rotation.occasion.dormant {
             return Ok(());
         }
-        let before = self.judge_afresh(Some(String::new())).await?;
+        let before = self.look().await?;
         let turn = Recovery::new(SAVE_STATE, &self.id.tag("save", &rotation.occasion.mark), false);
         // After a crash the chat may have had this turn already, under an earlier mark.
         if before.state.mark != rotation.occasion.mark
@@ -72,7 +72,7 @@ impl Chat {
             tracing::warn!("SAVE-STATE turn skipped {self}: {error}");
         }
         // Our own turn has moved the mark. Anyone else's must still stop the reset.
-        let after = self.judge_afresh(Some(String::new())).await?;
+        let after = self.look().await?;
         if after.vitals.requests == before.vitals.requests
             && after.state.activity != Activity::Running
         {
