@@ -178,3 +178,18 @@ fn run_is_woken_by_a_file_event_and_stops_cleanly() {
         ["agent:beta:tools rotate tokens"]
     );
 }
+
+#[test]
+fn a_profile_and_a_relocated_state_are_supervised() {
+    for (folder, variable, id) in
+        [(".openclaw-work", "", "openclaw:work"), ("moved", "OPENCLAW_STATE_DIR", "openclaw")]
+    {
+        let mut warden = Warden::at(JSON, "later", 0);
+        std::fs::rename(warden.home.join(".openclaw"), warden.home.join(folder)).unwrap();
+        warden
+            .variables
+            .extend((!variable.is_empty()).then(|| (variable.into(), format!("~/{folder}"))));
+        warden.ok(&["rotate", "alpha", "main"]);
+        assert_eq!(warden.json(&["history"])["history"][0]["runtime"], id);
+    }
+}

@@ -1,4 +1,5 @@
-use warden_tests::{JSON, fixture};
+use serde_json::json;
+use warden_tests::{JSON, fixture, json_in};
 
 use crate::Warden;
 
@@ -69,4 +70,54 @@ fn hooks_run_once_in_order_with_their_variables_and_one_failure_stops_none() {
         name: session-context-agent_alpha_main\nUSER: first alpha\nsame\n";
     assert_eq!(warden.home.read("seen"), expected);
     assert!(warden.ok(&["logs"]).contains("1.sh failed with exit status: 3: broken"));
+}
+
+#[test]
+fn open_items_survive_fifty_rotations_with_a_claude_that_forgets_refuses_and_hangs() {
+    let warden = Warden::at(JSON, "later", 0)
+        .with("SUMMARY_TIMEOUT_SECONDS", "1")
+        .with("COOLDOWN_SECONDS", "0");
+    let claude = r###"echo >>"$HOME/calls"; case $(wc -l <"$HOME/calls") in
+        *0) sleep 600;;
+        *[13579]) printf %s '{"result": "## What was happening\nNothing.\n## Pending / unfinished\n- None"}';;
+        *) printf %s '{"result": "I cannot help with that."}';; esac"###;
+    warden.home.script("bin/claude", claude);
+    let planted = [
+        json!({"role": "user", "content": "Never push to main."}),
+        json!({"role": "assistant", "content": [{"type": "toolCall", "id": "t", "name": "update_plan",
+            "arguments": {"plan": [{"step": "Renew the certificate", "status": "pending"}]}}]}),
+        json!({"role": "toolResult", "toolCallId": "t"}),
+    ];
+    let small_talk = [
+        json!({"role": "user", "content": "Hello"}),
+        json!({"role": "assistant", "content": "Hi"}),
+    ];
+    let store = ".openclaw/agents/beta/sessions/sessions.json";
+    let mut handoff = String::new();
+    for round in 0..50 {
+        let mut entries = json_in(&warden.home.join(store));
+        let entry = &mut entries["agent:beta:main"];
+        (entry["status"], entry["updatedAt"]) = (json!("done"), json!(1_798_193_000_000_u64));
+        let messages = planted.iter().filter(|_| round == 0).chain(&small_talk);
+        let lines: String = messages
+            .map(|message| format!("{}\n", json!({"type": "message", "message": message})))
+            .collect();
+        warden.home.write(
+            store.replace(
+                "sessions.json",
+                &format!("{}.jsonl", entry["sessionId"].as_str().unwrap()),
+            ),
+            &lines,
+        );
+        warden.home.write(store, &entries.to_string());
+        let archive =
+            warden.json(&["rotate", "beta", "main"])["detail"].as_str().unwrap().to_owned();
+        handoff = warden.home.read(format!("{archive}/handoff.md"));
+    }
+    assert_eq!(warden.home.read("calls").len(), 50);
+    assert!(
+        handoff.contains("] Never push to main.\n")
+            && handoff.contains("] Renew the certificate\n"),
+        "{handoff}"
+    );
 }
