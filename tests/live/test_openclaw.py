@@ -7,8 +7,9 @@ import time
 import unittest
 from pathlib import Path
 
-import lab
-from lab import Chat, daemon, requests, until, warden
+import openclaw_lab as lab
+from harness import daemon, sessions, spawn, status_of, until, warden
+from openclaw_lab import Chat, requests
 
 AGENTS = ["alpha", "beta"]
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
@@ -37,6 +38,9 @@ SCRIPT = {
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
         *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
         *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        once("PONDER-alpha", text="OK", delay=10),
+        once("PONDER-beta", text="OK", delay=10),
+        once("PONDER-alone", text="OK", delay=10, usage={"cache_read_input_tokens": 120000}),
         once("use a tool", tools=[{"name": "Bash", "input": {"command": "ls /no-such-folder"}}]),
     ],
     "default": {"text": "OK", "usage": {"input_tokens": 100, "cache_read_input_tokens": 3000}},
@@ -307,7 +311,49 @@ class B_WithThePlugin(unittest.TestCase):
                 self.assertEqual(chat.history("rotate"), [])
 
 
-class C_WithTheGatewayDown(unittest.TestCase):
+class C_BesideTheGateway(unittest.TestCase):
+    def test_claude_code_on_its_own_is_observed_and_the_gateways_is_not_listed_twice(self):
+        Chat("alpha").ask()
+        command = ["claude", "-p", "--model", "claude-sonnet-4-5", "PONDER-alone"]
+        process = spawn("claude.log", "env", "-C", lab.HOME, *command, OPENCLAW_CLI="test")
+        until("the turn starts", lambda: requests("PONDER-alone"))
+        (own,) = [session for session in sessions("--all") if session["runtime"] == "standalone"]
+        self.assertEqual(
+            [own["agent"], own["status"], own["pid"]], ["home", "running", process.pid]
+        )
+        self.assertEqual(process.wait(60), 0)
+
+        warden("scan", "--agent", "home", active_threshold_secs=0)
+        own = status_of(own["channel"])
+        self.assertEqual([own["status"], own["level"], own["pid"]], ["done", "YELLOW", None])
+        self.assertEqual(
+            json.loads(warden("history", "--json", "--agent", "home").stdout)["history"], []
+        )
+
+    def test_model_switch_waits_saves_and_takes_effect_on_the_next_turn(self):
+        self.assertEqual(warden("install", "openclaw").returncode, 0)
+        for agent, model in [("alpha", "anthropic/claude-opus-4-6"), ("beta", "mock/small")]:
+            with self.subTest(agent):
+                chat, rule = Chat(agent), f"Always keep the thread of {agent}."
+                chat.ask(rule)
+                chat.say(f"PONDER-{agent}")
+                until("the turn starts", lambda a=agent: requests(f"PONDER-{a}"))
+                switched = warden("model-switch", agent, model, "--json", summary_model="none")
+                self.assertEqual(switched.returncode, 0, switched.stderr)
+                saved = {made["channel"]: made for made in json.loads(switched.stdout)["handoffs"]}
+                self.assertIn(rule, saved[chat.key]["text"])
+                self.assertNotIn("INCOMPLETE", saved[chat.key]["text"])
+                self.assertTrue((lab.STATE / "openclaw.json").read_text().startswith("// JSON5"))
+
+                time.sleep(6)  # The gateway watches its config, and is not told.
+                request = chat.ask()
+                self.assertEqual(request.body["model"], model.split("/")[1])
+                self.assertIn(f"was changed from {lab.MODELS[agent]} to {model}", request.text)
+                self.assertIn(rule, request.text)
+        self.assertFalse(gateway.was_restarted())
+
+
+class D_WithTheGatewayDown(unittest.TestCase):
     def test_json_is_edited_and_sqlite_waits(self):
         warden("install", "openclaw")
         chat = Chat("alpha")

@@ -14,13 +14,18 @@ fn allowed(name: &str) -> Vec<&'static str> {
         "warden-core" | "warden-tests" => vec![],
         "warden-extract" | "warden-memory" | "warden-host" => vec!["warden-core"],
         "warden-services" => vec!["warden-core", "warden-host"],
-        "adapter-openclaw" => vec!["warden-core", "warden-extract", "warden-host"],
+        "adapter-openclaw" | "adapter-hermes" | "adapter-standalone" => {
+            vec!["warden-core", "warden-extract", "warden-host"]
+        }
         "warden-supervisor" => engine,
         "warden-ops" => [engine, vec!["warden-supervisor"]].concat(),
-        "warden-cli" | "warden-examples" => {
-            [engine, vec!["warden-supervisor", "warden-ops", "warden-services", "adapter-openclaw"]]
-                .concat()
+        "warden-cli" => {
+            let adapters = vec!["adapter-openclaw", "adapter-hermes", "adapter-standalone"];
+            [engine, adapters, vec!["warden-supervisor", "warden-ops", "warden-services"]].concat()
         }
+        "example-adapter" => vec!["warden-core"],
+        "example-embed" => vec!["warden-core", "warden-supervisor"],
+        "example-pure" => PURE.to_vec(),
         new => panic!("say here what {new} may depend on"),
     }
 }
@@ -43,7 +48,8 @@ fn dependencies_point_one_way_and_the_pure_crates_stay_pure() {
                 dependency["path"].is_null() || allowed(name).contains(&on),
                 "{name} depends on {on}"
             );
-            assert!(!(PURE.contains(&name) && EFFECTFUL.contains(&on)), "{name} depends on {on}");
+            let is_pure = PURE.contains(&name) || name == "example-pure";
+            assert!(!(is_pure && EFFECTFUL.contains(&on)), "{name} depends on {on}");
         }
     }
 }

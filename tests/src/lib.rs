@@ -15,6 +15,11 @@ pub const JSON: &str = "2026.6.11";
 /// The version whose store is SQLite.
 pub const SQLITE: &str = "2026.9.6";
 
+/// The Hermes that resets a chat while it runs.
+pub const HERMES_NEW: &str = "0.19.0";
+/// The Hermes that must be stopped for that.
+pub const HERMES_OLD: &str = "0.13.0";
+
 /// A path under `tests/fixtures`.
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
@@ -69,6 +74,29 @@ impl Scratch {
         }
         assert!(home.read(".openclaw/openclaw.json").contains("\"port\": 1,"));
         home
+    }
+
+    /// The same with a capture of Hermes in `.hermes-ada`. Its gateway is dead.
+    #[must_use]
+    pub fn and_hermes(self, version: &str) -> Self {
+        self.copy(&format!("hermes/{version}/home"), ".hermes-ada");
+        let dump = fs::read_to_string(fixture(&format!("hermes/{version}/state.sql"))).unwrap();
+        let database = rusqlite::Connection::open(self.join(".hermes-ada/state.db")).unwrap();
+        database.execute_batch(&format!("{dump} PRAGMA journal_mode = WAL")).unwrap();
+        self
+    }
+
+    /// The same with the captured sessions of Claude Code in `.claude`.
+    #[must_use]
+    pub fn and_claude(self) -> Self {
+        self.copy("claude-code/projects", ".claude/projects");
+        self
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        for (path, bytes) in files_under(&fixture(from)) {
+            self.write(Path::new(to).join(path), &String::from_utf8(bytes).unwrap());
+        }
     }
 
     /// The folder.

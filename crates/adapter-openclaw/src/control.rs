@@ -17,11 +17,7 @@ use crate::{OpenClaw, slots};
 
 /// Why a chat that is now at `row` must not be reset, if it must not.
 pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
-    match row.map(Row::mark) {
-        Some(mark) if mark == *expected => None,
-        Some(mark) if mark.generation == expected.generation => Some(Reset::Moved),
-        _ => Some(Reset::AlreadyDone),
-    }
+    row.map_or(Some(Reset::AlreadyDone), |row| Reset::obstacle(&row.mark(), expected))
 }
 
 impl OpenClaw {

@@ -3,8 +3,7 @@
 //! For a CLI-backed agent OpenClaw has the messages as people wrote them, across every Claude
 //! session, and Claude Code has the tool calls, the usage and the errors.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ use warden_core::{
     Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionKey, Source,
     Sources, Wants,
 };
+use warden_extract::claude;
 use warden_extract::jsonl::{self, Format};
 use warden_host::files;
 
@@ -90,7 +90,11 @@ impl Fleet {
         let files = sessions.into_iter().flat_map(|(path, take)| {
             let mut found = vec![(path.clone(), take)];
             if take != Take::Errors {
-                companions(&path.with_extension(""), 4, &mut found);
+                // Claude Code keeps subagents, spilled output and records beside a transcript.
+                found.extend(files::walk(&path.with_extension(""), 4).into_iter().map(|path| {
+                    let take = if claude::holds_events(&path) { Take::All } else { Take::Nothing };
+                    (path, take)
+                }));
             }
             let project = path.parent().map(Path::to_owned).unwrap_or_default();
             found.into_iter().filter_map(move |(path, take)| {
@@ -99,24 +103,6 @@ impl Fleet {
             })
         });
         own.chain(files).collect()
-    }
-}
-
-/// The files that Claude Code keeps beside a transcript: subagents, spilled output, records.
-fn companions(folder: &Path, depth: u8, found: &mut Vec<(PathBuf, Take)>) {
-    for path in files::list(folder).unwrap_or_default() {
-        if !path.is_dir() {
-            let has_events =
-                path.extension().is_some_and(|ending| ending == "jsonl" || ending == "record");
-            let take = if has_events && !folder.ends_with("tool-results") {
-                Take::All
-            } else {
-                Take::Nothing
-            };
-            found.push((path, take));
-        } else if depth > 0 {
-            companions(&path, depth - 1, found);
-        }
     }
 }
 
@@ -143,7 +129,7 @@ impl History for Fleet {
             Locator::Own(place) => read_own(&place, from, sink),
             Locator::Claude(_, Take::Nothing) => Ok(Cursor::default()),
             Locator::Claude(path, take) => {
-                read_file(&path, &warden_extract::claude::Transcript, from, &mut Taking(take, sink))
+                read_file(&path, &claude::Transcript, from, &mut Taking(take, sink))
             }
         }
     }
@@ -162,9 +148,7 @@ impl History for Fleet {
                 });
             }
         };
-        let copied = File::open(&path)
-            .and_then(|file| io::copy(&mut io::BufReader::with_capacity(256 << 10, file), to));
-        copied.map(drop).map_err(|error| Error::io("archive", &path, &error))
+        files::export(&path, to)
     }
 }
 
@@ -181,8 +165,7 @@ fn read_file(
     from: &Cursor,
     sink: &mut dyn EventSink,
 ) -> Result<Cursor> {
-    let read = File::open(path).and_then(|file| jsonl::read(file, format, from, sink));
-    read.map_err(|error| Error::io("read", path, &error))
+    files::read_with(path, |file| jsonl::read(file, format, from, sink))
 }
 
 struct Taking<'a>(Take, &'a mut dyn EventSink);

@@ -39,13 +39,14 @@ use std::sync::Arc;
 use fleet::Fleet;
 pub use home::Home;
 use warden_core::{
-    Control, Delivery, History, Listing, Memory, Recovery, Result, Runtime, RuntimeId, SessionKey,
-    SessionState, Wiring, async_trait,
+    Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Runtime, RuntimeId,
+    SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
 
-/// One installation of OpenClaw.
+/// One installation of OpenClaw. Clones share what they have read.
+#[derive(Clone)]
 pub struct OpenClaw(Arc<Fleet>);
 
 impl OpenClaw {
@@ -57,6 +58,16 @@ impl OpenClaw {
     /// The installation in `home`, on a machine whose processes are `processes`.
     pub fn with_processes(home: Home, processes: impl ProcessTable + 'static) -> Self {
         Self(Arc::new(Fleet::new(home, Box::new(processes))))
+    }
+
+    /// The folders in which the gateway runs Claude Code, and the sessions of it that chats are
+    /// bound to. It blocks.
+    pub fn claude_footprint(&self) -> (Vec<PathBuf>, Vec<String>) {
+        let (home, agents) = (&self.0.home, self.0.agents().0);
+        let folders = agents.iter().map(|agent| agent.config.run_folder(&agent.id, home));
+        let entries = agents.iter().flat_map(|agent| agent.chats());
+        let bound = entries.filter_map(|(_, entry)| Some(entry.claude_session()?.to_owned()));
+        (folders.collect(), bound.collect())
     }
 
     /// Runs `work`, which reads files, on a worker thread.
@@ -106,6 +117,10 @@ impl Runtime for OpenClaw {
 
     fn memory(&self) -> Option<&dyn Memory> {
         Some(&*self.0)
+    }
+
+    fn models(&self) -> Option<&dyn Models> {
+        Some(&self.0.home)
     }
 
     fn wiring(&self) -> Option<&dyn Wiring> {

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use warden_core::{Memory, MemoryLayout, Result, SessionKey, Slot};
 
 use crate::entry::Entry;
@@ -24,6 +26,9 @@ impl Memory for Fleet {
             && readers.next().is_none()
             && agent.is_fully_read()
             && !config.roster().iter().any(shares_workspace);
+        layout.shares_daily_notes = agent.chats().nth(1).is_some()
+            || !agent.is_fully_read()
+            || config.roster().iter().any(shares_workspace);
         layout.hooked = wiring::is_active(&self.home, &config);
         if layout.hooked {
             layout.budget = HOOKED_BUDGET;
@@ -32,6 +37,11 @@ impl Memory for Fleet {
             Some(backend::memory_folder(&config.run_folder(&agent.id, &self.home), &self.home));
         layout.workspace = Some(workspace);
         Ok(layout)
+    }
+
+    fn daily_folder(&self, agent: &str) -> Option<PathBuf> {
+        let config = self.trusted_config().ok().filter(|config| config.names(agent))?;
+        Some(config.workspace(agent, &self.home).join("memory"))
     }
 
     fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()> {

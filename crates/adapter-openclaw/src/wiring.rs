@@ -11,6 +11,7 @@ use crate::config::edit::{self, Change};
 use crate::{Home, slots};
 
 const ID: &str = "session-warden";
+const BACKUP: &str = "bak-session-warden";
 const ALLOW: &[&str] = &["plugins", "allow"];
 const ENTRY: &[&str] = &["plugins", "entries", ID];
 const ENABLED: &[&str] = &["plugins", "entries", ID, "enabled"];
@@ -86,12 +87,10 @@ fn edit_config(
     if changes.is_empty() {
         return Ok(None);
     }
-    let backup = home.config.with_added_extension("bak-session-warden");
+    let backup = home.config.with_added_extension(BACKUP);
     if !dry_run {
-        files::read(&home.config)?.map(|old| files::write(&backup, &old)).transpose()?;
+        files::back_up(&home.config, BACKUP)?;
         edit::apply(&home.config, changes)?;
-        // The older gateway does not watch included files.
-        files::touch(&home.config)?;
     }
     let keys: Vec<_> = changes.iter().map(|(keys, _)| keys.join(".")).collect();
     Ok(Some(format!(
@@ -103,6 +102,14 @@ fn edit_config(
 }
 
 impl Wiring for Home {
+    fn advice(&self) -> Vec<String> {
+        vec!["A running OpenClaw gateway loads the plugin by itself.".into()]
+    }
+
+    /// The gateway reloads all its plugins, and a turn that is under way can lose its reply.
+    fn disturbs_turns(&self) -> bool {
+        true
+    }
     fn install(&self, dry_run: bool) -> Result<Vec<String>> {
         let config = Config::load(self)?;
         if config.is_absent() {

@@ -1,17 +1,19 @@
 //! From the environment and the settings to a supervisor.
 
-use adapter_openclaw::{Home, OpenClaw};
 use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
 use warden_ops::Folders;
 use warden_ops::settings::{self, Loaded};
 use warden_services::{AnthropicApi, ClaudeCli};
-use warden_supervisor::{Builder, Supervisor};
+use warden_supervisor::{Builder, Storage, Supervisor, TimeZone};
 
 pub struct App {
     pub env: Env,
     pub folders: Folders,
     pub settings: Loaded,
-    pub homes: Vec<Home>,
+    /// Whether a person's sessions are listed however long they have been quiet.
+    pub sees_all: bool,
+    /// Whether no gateway may be contacted.
+    pub is_offline: bool,
     fixed_now: Option<Timestamp>,
 }
 
@@ -19,17 +21,6 @@ impl App {
     pub fn load(env: Env) -> Result<Self> {
         let folders = Folders::of(&env)?;
         let settings = settings::load(&folders, &env)?;
-        let config = &settings.config;
-        let mut homes = match config.openclaw_home.as_str() {
-            "" => Home::discover(&env),
-            state => vec![Home::at(env.expand(state), &env)],
-        };
-        if !config.claude_projects.is_empty() {
-            homes = homes
-                .into_iter()
-                .map(|home| home.with_claude_projects(env.expand(&config.claude_projects)))
-                .collect();
-        }
         let fixed_now = env.get("WARDEN_NOW").map(|text| {
             let now =
                 text.trim().parse().ok().and_then(|second| Timestamp::from_second(second).ok());
@@ -40,7 +31,14 @@ impl App {
                 )
             })
         });
-        Ok(Self { fixed_now: fixed_now.transpose()?, env, folders, settings, homes })
+        Ok(Self {
+            fixed_now: fixed_now.transpose()?,
+            env,
+            folders,
+            settings,
+            sees_all: false,
+            is_offline: false,
+        })
     }
 
     /// Narrows supervision to `agent`, if one is given.
@@ -61,28 +59,32 @@ impl App {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.fixed_now.unwrap_or_else(Timestamp::now)
+        self.clock()()
+    }
+
+    pub fn clock(&self) -> impl Fn() -> Timestamp + Send + Sync + use<> {
+        let fixed_now = self.fixed_now;
+        move || fixed_now.unwrap_or_else(Timestamp::now)
     }
 
     /// Finding nothing is not health.
     pub fn ensure_runtime(&self) -> Result<()> {
-        if !self.homes.is_empty() {
+        if !self.runtimes().is_empty() {
             return Ok(());
         }
-        let error = Error::new(ErrorKind::NotFound, "no OpenClaw was found")
-            .at(&self.env.expand("~/.openclaw"));
-        Err(error.remedy("Set OPENCLAW_STATE_DIR if it is elsewhere, or try `session-warden demo`"))
+        let error = Error::new(
+            ErrorKind::NotFound,
+            "no OpenClaw, Hermes or Claude Code was found in ~/.openclaw, ~/.hermes or ~/.claude",
+        );
+        Err(error.remedy("Set OPENCLAW_STATE_DIR, HERMES_HOME or CLAUDE_CONFIG_DIR, or try `session-warden demo`"))
     }
 
     fn builder(&self) -> Builder {
-        let mut builder = Supervisor::builder(&self.folders.state)
-            .settings(self.settings.config.supervisor.clone());
-        if let Some(now) = self.fixed_now {
-            builder = builder.clock(move || now);
-        }
-        self.homes
-            .iter()
-            .fold(builder, |builder, home| builder.runtime(OpenClaw::new(home.clone())))
+        let builder = Supervisor::builder()
+            .store(Storage::Folder(self.folders.state.clone()))
+            .settings(self.settings.config.supervisor.clone())
+            .clock(self.clock());
+        self.runtimes().into_iter().fold(builder, Builder::shared_runtime)
     }
 
     /// A supervisor that only looks.
@@ -92,7 +94,8 @@ impl App {
 
     /// A supervisor that acts.
     pub fn supervisor(&self) -> Result<Supervisor> {
-        let builder = self.with_model(self.builder().env(self.env.clone()))?;
+        let builder =
+            self.with_model(self.builder().env(self.env.clone()).time_zone(TimeZone::system()))?;
         #[cfg(feature = "crash-points")]
         let builder = match self.env.get("WARDEN_CRASH_AT").map(str::to_owned) {
             None => builder,

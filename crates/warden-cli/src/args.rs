@@ -31,7 +31,7 @@ pub enum Command {
         /// Only this agent
         #[arg(long)]
         agent: Option<String>,
-        /// Also list single-job sessions, such as a subagent's, that ended over a day ago
+        /// Also list your own Claude Code sessions, and those of single jobs, after a day of quiet
         #[arg(long)]
         all: bool,
     },
@@ -52,6 +52,27 @@ pub enum Command {
     },
     /// Replace one chat's session now. Exits 2 if it has to wait
     Rotate(Rotation),
+    /// Save what an agent's chats are doing, and leave their sessions as they are
+    Handoff(Handoff),
+    /// Save what an agent's chats are doing, then change its model
+    #[command(alias = "modelswitch")]
+    ModelSwitch(ModelSwitch),
+    /// Show how full one session's context is. Exits 0, 1 or 2 for GREEN, YELLOW or RED
+    Health(Health),
+    /// Add facts to today's memory/YYYY-MM-DD.md
+    Note {
+        /// One fact each, or - for one on each line of standard input
+        #[arg(required = true)]
+        facts: Vec<String>,
+        /// Use this agent's folder
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// Look after the daily notes
+    Memory {
+        #[command(subcommand)]
+        action: MemoryAction,
+    },
     /// Show what was done, why, and where each archive is
     History {
         /// Only this agent
@@ -77,7 +98,7 @@ pub enum Command {
         #[arg(long)]
         handoff: bool,
     },
-    /// Set up the plugin that shows each chat its handoff
+    /// Set up the plugin or hook that shows each chat its handoff
     Install(Wiring),
     /// Remove what `install` set up. Settings, history and archives stay
     Uninstall(Wiring),
@@ -118,6 +139,77 @@ pub struct Rotation {
 }
 
 #[derive(clap::Args)]
+pub struct Handoff {
+    /// The agent
+    pub agent: String,
+    #[arg(hide = true)]
+    pub bare_reason: Option<String>,
+    /// Only this chat
+    #[arg(long, value_name = "KEY")]
+    pub channel: Option<String>,
+    /// Why, for the history
+    #[arg(long)]
+    pub reason: Option<String>,
+    /// Succeed even if there is nothing to save
+    #[arg(long)]
+    pub force: bool,
+    /// The installation, such as `hermes:ada`, if several have this agent
+    #[arg(long)]
+    pub runtime: Option<String>,
+    /// Print the handoff, and write nothing. No model is called
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ModelSwitch {
+    /// The agent
+    pub agent: String,
+    /// The model, as its runtime names it
+    pub model: String,
+    /// Restart the gateway afterwards. It is not needed
+    #[arg(long)]
+    pub restart: bool,
+    /// Switch even if the handoff fails or a turn will not end
+    #[arg(long)]
+    pub force: bool,
+    /// The installation, such as `hermes:ada`, if several have this agent
+    #[arg(long)]
+    pub runtime: Option<String>,
+    /// Say what would change, and do nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Health {
+    /// An agent, a chat or a session id. Without one, a status-line payload is read from standard
+    /// input, or else the session that runs the command is meant
+    pub name: Option<String>,
+    /// One of that agent's chats. The default is the one that was active last
+    pub channel: Option<String>,
+    /// Only among this agent's chats
+    #[arg(long)]
+    pub agent: Option<String>,
+    /// Print the one line that can end a chat message
+    #[arg(long)]
+    pub footer: bool,
+}
+
+#[derive(Subcommand)]
+pub enum MemoryAction {
+    /// Move the daily notes that are older than KEEP_DAYS into archive/
+    Rotate {
+        /// Use this agent's folder
+        #[arg(long)]
+        agent: Option<String>,
+        /// Print what would be moved, and do nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+}
+
+#[derive(clap::Args)]
 pub struct Wiring {
     /// Only this runtime. The default is all that are found
     pub target: Option<Target>,
@@ -132,6 +224,7 @@ pub struct Wiring {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Target {
     Openclaw,
+    Hermes,
 }
 
 #[derive(Subcommand)]

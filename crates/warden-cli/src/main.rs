@@ -6,21 +6,33 @@ mod commands;
 mod demo;
 mod logging;
 mod output;
+mod runtimes;
 
+use std::io::{Read, Write};
 use std::process::ExitCode;
 
-use args::{Args, Command};
+use args::{Args, Command, MemoryAction};
 use clap::{CommandFactory, Parser};
 use output::{Done, Failure};
 use warden_core::Env;
 
 fn main() -> ExitCode {
+    let mut words = std::env::args_os().skip(1).filter(|word| word != "--json");
+    let command = words.next().unwrap_or_default();
+    if command == "hermes-hook" {
+        return hermes_hook(words.next().unwrap_or_default().into());
+    }
     let args = match Args::try_parse() {
         Ok(args) => args,
         Err(error) => {
             let _ = error.print();
-            // Exit 2, which clap would use, means "not now" in `rotate`.
-            return ExitCode::from(u8::from(error.use_stderr()));
+            return ExitCode::from(match command.to_str() {
+                _ if !error.use_stderr() => 0,
+                Some("health") => commands::health::NO_ANSWER,
+                Some("model-switch" | "modelswitch") => 2,
+                // Exit 2, which clap would use, means "not now" in `rotate`.
+                _ => 1,
+            });
         }
     };
     let unicode = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
@@ -28,6 +40,15 @@ fn main() -> ExitCode {
     };
     let env: Env = std::env::vars_os().filter_map(unicode).collect();
     dispatch(args, env).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// It runs in every turn of Hermes, so it reads no settings, and never fails.
+fn hermes_hook(folder: std::path::PathBuf) -> ExitCode {
+    let mut payload = Vec::new();
+    let _ = std::io::stdin().read_to_end(&mut payload);
+    let hermes = adapter_hermes::Hermes::new(adapter_hermes::Home::at(folder, &Env::default()));
+    let _ = writeln!(std::io::stdout(), "{}", hermes.answer_hook(&payload));
+    ExitCode::SUCCESS
 }
 
 fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
@@ -47,6 +68,17 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         }
         Some(Command::Rotate(rotation)) => {
             block_on(rotate::run(app()?.dry(rotation.dry_run), rotation, json))
+        }
+        Some(Command::Handoff(asked)) => {
+            block_on(handoff::run(app()?.dry(asked.dry_run), asked, json))
+        }
+        Some(Command::ModelSwitch(asked)) => {
+            block_on(handoff::switch(app()?.dry(asked.dry_run), asked, json))
+        }
+        Some(Command::Health(asked)) => block_on(health::run(app(), asked, json)),
+        Some(Command::Note { facts, agent }) => notes::add(&app()?, facts, agent.as_deref(), json),
+        Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
+            notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)
         }
         Some(Command::Run { dry_run }) => block_on(run::run(app()?.dry(dry_run))),
         Some(Command::History { agent, limit }) => {

@@ -6,12 +6,21 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
+use warden_core::policy::Level;
 use warden_core::text::{one_line, printable};
 
 pub const BOLD: Style = Style::new().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const RED: Style = AnsiColor::Red.on_default();
+
+pub fn style_of(level: Level) -> Style {
+    match level {
+        Level::Green => GREEN,
+        Level::Yellow => YELLOW,
+        Level::Red => RED,
+    }
+}
 
 pub type Done = Result<(), Failure>;
 
@@ -20,6 +29,8 @@ pub enum Failure {
     Error(warden_core::Error),
     /// It may work later.
     NotNow(String),
+    /// The exit code is part of the answer. The text may be empty.
+    Exit(u8, String),
     Output(io::Error),
 }
 
@@ -44,8 +55,11 @@ impl Failure {
             Self::Output(error) => (error.to_string(), 1),
             Self::Error(error) => (error.to_string(), 1),
             Self::NotNow(why) => (why, 2),
+            Self::Exit(code, why) => (why, code),
         };
-        warn(&message);
+        if !message.is_empty() {
+            warn(&message);
+        }
         ExitCode::from(code)
     }
 }

@@ -38,6 +38,8 @@ pub enum EventKind {
     BackgroundEnded(String),
     /// What a model call used.
     Usage(Usage),
+    /// What the calls of a conversation have used so far, where single calls are not recorded.
+    Counter(Counter),
     /// The context was compacted.
     Compaction(Compaction),
     /// The summary that a compaction left in place of the history.
@@ -247,6 +249,25 @@ impl Usage {
     /// The size of the call's prompt.
     pub fn context(&self) -> u64 {
         self.input.saturating_add(self.cache_write).saturating_add(self.cache_read)
+    }
+}
+
+/// A running total of model calls. It only rises: of those with one id, count the largest, once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counter {
+    /// The sums. Their `call_id` names the counter.
+    pub usage: Usage,
+    /// How many calls they cover.
+    pub calls: u64,
+    /// What the calls were for, unless they were the agent's own turns.
+    pub side_task: Option<String>,
+}
+
+impl Counter {
+    /// The total of the agent's own `calls`.
+    pub fn new(usage: Usage, calls: u64) -> Self {
+        Self { usage, calls, side_task: None }
     }
 }
 

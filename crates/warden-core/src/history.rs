@@ -19,6 +19,12 @@ pub trait History: Send + Sync {
         Ok(all)
     }
 
+    /// Further sources, which hold usage and belong to no chat's current generation: conversations
+    /// that have ended, and runs outside any chat.
+    fn other_sources(&self) -> Result<Sources> {
+        Ok(Sources::default())
+    }
+
     /// Gives `sink` the events after `from`, and returns where to go on next time.
     ///
     /// A source stays readable after its chat is reset. If it no longer fits the cursor, call
@@ -74,6 +80,12 @@ pub struct Sources {
     pub problems: Vec<Problem>,
 }
 
+impl FromIterator<Source> for Sources {
+    fn from_iter<I: IntoIterator<Item = Source>>(sources: I) -> Self {
+        Self { sources: sources.into_iter().collect(), problems: Vec::new() }
+    }
+}
+
 /// How far a source has been read. The default is its beginning.
 ///
 /// The text is the adapter's own, and starts with a version so that a later one can tell.
@@ -126,7 +138,7 @@ impl Wants {
         self.any_of(match kind {
             Prompt(_) | Reply(_) | Interrupted => Self::MESSAGES,
             ToolCall(_) | ToolResult(_) | BackgroundEnded(_) => Self::TOOLS,
-            Usage(_) => Self::USAGE,
+            Usage(_) | Counter(_) => Self::USAGE,
             Compaction(_) | CompactionSummary(_) | Retry(_) | ApiError(_) => Self::INCIDENTS,
         })
     }

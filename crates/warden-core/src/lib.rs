@@ -1,7 +1,7 @@
 //! The vocabulary that every part of session-warden shares.
 //!
 //! - A [`Runtime`] lists its chats as [`SessionState`]s, and may offer a [`History`] of
-//!   [`Event`]s, [`Control`] over a chat, and a place for its [`Memory`].
+//!   [`Event`]s, [`Control`] over a chat, a place for its [`Memory`], and its agents' [`Models`].
 //! - [`Vitals`] folds events into the few figures that [`policy::decide`] turns into a verdict.
 //! - [`Model`], [`Notifier`] and [`Knowledge`] are the ports to the world outside.
 //!
@@ -32,11 +32,12 @@ mod error;
 mod event;
 mod failure;
 mod history;
+mod memory;
 pub mod policy;
 mod ports;
 mod runtime;
 mod session;
-#[cfg(feature = "testing")]
+#[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;
 pub mod time;
@@ -46,15 +47,15 @@ pub use async_trait::async_trait;
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
-    Compaction, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall, ToolResult, Usage,
+    Compaction, Counter, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall,
+    ToolResult, Usage,
 };
 pub use failure::{Cause, Failure};
 pub use history::{Cursor, EventSink, History, Source, Sources, Wants};
 pub use jiff::Timestamp;
+pub use memory::{Memory, MemoryLayout, Slot};
 pub use ports::{Alert, Answer, Knowledge, Model, Notifier, Page, Question};
-pub use runtime::{
-    Control, Delivery, Memory, MemoryLayout, Recovery, Reset, Runtime, Slot, Wiring,
-};
+pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
 pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, RuntimeId, SessionKey, SessionState,
 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Error, History, Listing, Mark, Result, RuntimeId, SessionKey, SessionState};
+use crate::{Error, History, Listing, Mark, Memory, Result, RuntimeId, SessionKey, SessionState};
 
 /// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
 ///
@@ -26,7 +26,8 @@ pub trait Runtime: Send + Sync {
         Err(Error::unsupported("restart a gateway"))
     }
 
-    /// Starts a turn in the chat with the recovery's text. It does not wait for the turn's end.
+    /// Starts a turn in the chat with the recovery's text, or says what was done instead. It does
+    /// not wait for the turn's end.
     async fn deliver_recovery(
         &self,
         _session: &SessionKey,
@@ -47,6 +48,11 @@ pub trait Runtime: Send + Sync {
 
     /// The places from which a chat's model reads. Without it, a handoff travels in a wake.
     fn memory(&self) -> Option<&dyn Memory> {
+        None
+    }
+
+    /// The means to change an agent's model.
+    fn models(&self) -> Option<&dyn Models> {
         None
     }
 
@@ -72,6 +78,16 @@ pub trait Control: Send + Sync {
     /// Starts the chat's next generation, if it is still at `expected`.
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset>;
 
+    /// Whether a reset would now restart the gateway. Such resets are spaced out.
+    async fn reset_restarts_gateway(&self) -> bool {
+        false
+    }
+
+    /// Called at each pass, to finish what a crash in the middle of one of these calls left undone.
+    async fn tidy_up(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called after each of the first turns that follow our reset, for a runtime that needs care then.
     async fn settle(&self, _session: &SessionKey) -> Result<()> {
         Ok(())
@@ -86,6 +102,11 @@ pub trait Control: Send + Sync {
     ) -> Result<()> {
         Err(Error::unsupported("run a turn inside a session"))
     }
+
+    /// Has `agent` answer `prompt` in a session that belongs to no chat, with its real tools.
+    async fn one_shot(&self, _agent: &str, _prompt: &str, _deadline: Duration) -> Result<String> {
+        Err(Error::unsupported("run a turn outside a chat"))
+    }
 }
 
 /// The answer to a reset.
@@ -98,6 +119,16 @@ pub enum Reset {
     AlreadyDone,
     /// The conversation went on meanwhile. Nothing was changed.
     Moved,
+}
+
+impl Reset {
+    /// The answer for a chat that is at `actual`, unless the reset may go ahead.
+    pub fn obstacle(actual: &Mark, expected: &Mark) -> Option<Self> {
+        match actual.generation == expected.generation {
+            true => (actual != expected).then_some(Self::Moved),
+            false => Some(Self::AlreadyDone),
+        }
+    }
 }
 
 /// A message that sets an agent to work again.
@@ -125,48 +156,25 @@ impl Recovery {
 pub enum Delivery {
     /// The runtime took it, and it will show in the chat's history.
     Started,
-    /// It will reach the model with the chat's next message.
+    /// No turn could be started. The handoff reaches the model with the chat's next message.
     WithNextMessage,
+    /// The same, and the people in the chat were asked for that message.
+    AskedToResend,
 }
 
-/// The places from which a chat's model reads. It blocks, briefly.
-pub trait Memory: Send + Sync {
-    /// Where this chat's memory files are, and who else reads them.
-    fn layout(&self, session: &SessionKey) -> Result<MemoryLayout>;
+/// The models that agents run on. It blocks, briefly.
+pub trait Models: Send + Sync {
+    /// The agent's model, and then its fallbacks. Fails with
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the runtime has no such agent.
+    fn chain(&self, agent: &str) -> Result<Vec<String>>;
 
-    /// Puts `text` into one of the chat's slots, or empties it. No other chat may see the text.
-    fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()>;
-}
+    /// Gives this agent, and no other, the models in `chain` from its next turn on. A runtime
+    /// without fallbacks takes the first alone. Returns the copy that was kept of the old setting.
+    fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>>;
 
-/// When a published handoff is shown to the model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Slot {
-    /// On every turn, until a person asks for a clean slate.
-    Current,
-    /// Once the runtime resets the chat by itself.
-    Standby,
-}
-
-/// Where a chat's memory files are.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MemoryLayout {
-    /// The folder of `CONTEXT.md` and of the agent's own `MEMORY.md`.
-    pub workspace: Option<PathBuf>,
-    /// The folder of `session_<channel>.md` and its index.
-    pub notes: Option<PathBuf>,
-    /// Whether this chat, and no other, loads the workspace's `MEMORY.md`.
-    pub sole_reader: bool,
-    /// Whether what is published reaches the model on every turn.
-    pub hooked: bool,
-    /// How many characters of a handoff reach the model whole.
-    pub budget: usize,
-}
-
-impl Default for MemoryLayout {
-    fn default() -> Self {
-        Self { workspace: None, notes: None, sole_reader: false, hooked: false, budget: 4000 }
+    /// Fails if the runtime could not take `model` as the name of a model.
+    fn check_name(&self, _model: &str) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -177,4 +185,14 @@ pub trait Wiring: Send + Sync {
 
     /// Removes what [`install`](Self::install) added, and nothing else.
     fn uninstall(&self, dry_run: bool) -> Result<Vec<String>>;
+
+    /// What a person should know or do after an install that changed something.
+    fn advice(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether installing or uninstalling can disturb a turn that is under way.
+    fn disturbs_turns(&self) -> bool {
+        false
+    }
 }

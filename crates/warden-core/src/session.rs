@@ -143,6 +143,12 @@ pub struct SessionState {
     pub compacting: bool,
     /// The model last used.
     pub model: Option<String>,
+    /// The model that this chat chose for itself, which beats its agent's.
+    pub model_override: Option<String>,
+    /// The folder that the session works in.
+    pub folder: Option<PathBuf>,
+    /// What a running turn is waiting for a person to do. Such a turn has not stalled.
+    pub waiting_for: Option<String>,
     /// The runtime's id for the conversation.
     pub session_id: Option<String>,
     /// The id of the Claude Code session behind the chat.
@@ -155,6 +161,8 @@ pub struct SessionState {
     pub declared: bool,
     /// True for a session that serves one job and is then dropped, such as a subagent's.
     pub one_shot: bool,
+    /// True for a session that a person runs for themselves. It is only observed.
+    pub personal: bool,
 }
 
 impl SessionState {
@@ -172,12 +180,16 @@ impl SessionState {
             compactions: None,
             compacting: false,
             model: None,
+            model_override: None,
+            folder: None,
+            waiting_for: None,
             session_id: None,
             backend_session: None,
             process: Liveness::NotExpected,
             began: Began::Unknown,
             declared: true,
             one_shot: false,
+            personal: false,
         }
     }
 }
@@ -213,4 +225,10 @@ pub struct Listing {
     pub sessions: Vec<SessionState>,
     /// What could not.
     pub problems: Vec<Problem>,
+}
+
+impl FromIterator<SessionState> for Listing {
+    fn from_iter<I: IntoIterator<Item = SessionState>>(sessions: I) -> Self {
+        Self { sessions: sessions.into_iter().collect(), problems: Vec::new() }
+    }
 }

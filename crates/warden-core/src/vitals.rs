@@ -41,6 +41,7 @@ pub struct Vitals {
     open_calls: VecDeque<(String, Timestamp)>,
     recent_calls: VecDeque<(u64, Timestamp)>,
     wake_tags: VecDeque<String>,
+    in_wake: bool,
 }
 
 impl Vitals {
@@ -68,6 +69,7 @@ impl Vitals {
                     _ => None,
                 };
                 self.answer_owed |= prompt.speaker == Speaker::Person;
+                self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
                 self.prompts += 1;
                 self.requests += u64::from(prompt.speaker == Speaker::Person);
                 self.last_prompt = self.last_prompt.max(at);
@@ -131,9 +133,9 @@ impl Vitals {
         run.all(|(other, _)| other == fingerprint).then_some(*since)
     }
 
-    /// The tag of the last turn that we started.
-    pub fn last_tag(&self) -> Option<&str> {
-        self.wake_tags.back().map(String::as_str)
+    /// Whether the last prompt is one of ours, with a tag that starts with `purpose`.
+    pub fn is_last_prompt_ours(&self, purpose: &str) -> bool {
+        self.in_wake && self.wake_tags.back().is_some_and(|tag| tag.starts_with(purpose))
     }
 
     /// Whether the wake with this tag has reached the chat.

@@ -27,5 +27,5 @@ mod tools;
 mod transcript;
 
 pub use redact::{Redacting, redact};
-pub use tools::tool_call;
+pub use tools::{function_call, tool_call};
 pub use transcript::{Excerpt, transcript_line};

@@ -32,3 +32,19 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(Err(_cancelled)) => std::future::pending().await,
     }
 }
+
+/// The first thing that `attempt` comes up with, or `None` if `patience` runs out before.
+pub async fn within<T>(
+    patience: std::time::Duration,
+    mut attempt: impl FnMut() -> warden_core::Result<Option<T>>,
+) -> warden_core::Result<Option<T>> {
+    let since = tokio::time::Instant::now();
+    loop {
+        match attempt()? {
+            None if since.elapsed() < patience => {
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            }
+            found => return Ok(found),
+        }
+    }
+}

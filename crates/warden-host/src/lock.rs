@@ -26,6 +26,13 @@ impl Lock {
         file.lock().map_err(|error| Error::io("lock", path, &error))?;
         Ok(Self(file))
     }
+
+    /// Waits for the lock on `folder` itself, which is created if need be. It leaves no file behind.
+    pub fn take_folder(folder: &Path) -> Result<Self> {
+        crate::files::create_folder(folder)?;
+        let locked = File::open(folder).and_then(|file| file.lock().map(|()| Self(file)));
+        locked.map_err(|error| Error::io("lock", folder, &error))
+    }
 }
 
 impl Drop for Lock {

@@ -47,6 +47,8 @@ pub struct Handoff {
     pub full_text_at: Option<PathBuf>,
     /// The folder that holds the archived conversation.
     pub archive: Option<PathBuf>,
+    /// News for a session that goes on, which makes this its checkpoint. It is not handed on.
+    pub notice: Option<String>,
     pub(crate) story: Story,
     /// How many of the items this session added.
     fresh_items: usize,
@@ -155,6 +157,31 @@ impl Handoff {
         self.fresh_items = self.items.len();
         self.items.append(&mut older);
         (self.summary, self.summary_failed) = (Some(summary.clone()), false);
+    }
+
+    /// One line for each thing that is worth a daily note. Without `with_words`, nothing is
+    /// included that anyone said in the chat.
+    pub fn facts(&self, with_words: bool) -> Vec<String> {
+        let story = &self.story;
+        let labelled = |label: &str, lines: &[String], max: usize| -> Vec<String> {
+            lines.iter().take(max).map(|line| format!("{label}: {}", one_line(line, 300))).collect()
+        };
+        let items = |kind| {
+            let of_kind = self.items.iter().filter(|item| item.kind == kind);
+            of_kind.map(|item| item.text.clone()).collect::<Vec<_>>()
+        };
+        let words = [
+            labelled("First request", story.objective.as_slice(), 1),
+            labelled("Request", &story.requests, 3),
+            labelled("Standing instruction", &items(ItemKind::Instruction), 10),
+            labelled("Last reply", story.last_reply.as_slice(), 1),
+        ];
+        let work = [
+            labelled("Open", &items(ItemKind::Open), 10),
+            labelled("Changed", &story.files, 15),
+            labelled("Ran", &story.commands, 5),
+        ];
+        words.into_iter().filter(|_| with_words).chain(work).flatten().collect()
     }
 
     /// Whether someone is waiting for the agent, so that waking it is worth the tokens.

@@ -74,8 +74,12 @@ impl Handoff {
         };
         let until =
             self.last_at.map(|at| format!(", up to {}", to_the_second(at))).unwrap_or_default();
+        let title = match &self.notice {
+            Some(notice) => format!("{}\nCheckpoint of this chat", one_line(notice, 500)),
+            None => "Handoff from your previous session in this chat".into(),
+        };
         format!(
-            "{warning}Handoff from your previous session in this chat{until}. \
+            "{warning}{title}{until}. \
              It is a record: what happened since takes precedence.\n"
         )
     }

@@ -40,6 +40,13 @@ impl Folders {
         self.config.join("config.toml")
     }
 
+    /// The bash tool's `agent-paths.env` if there is one, or else ours.
+    pub fn path_rules(&self) -> PathBuf {
+        let inherited =
+            Some(self.bash_home.join("config/agent-paths.env")).filter(|file| file.exists());
+        inherited.unwrap_or_else(|| self.config.join("agent-paths.env"))
+    }
+
     /// The bash tool's folder of hooks if there is one, or else ours.
     pub fn hooks(&self) -> PathBuf {
         let inherited =

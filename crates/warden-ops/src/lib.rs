@@ -3,5 +3,7 @@
 mod folders;
 pub mod log_file;
 pub mod settings;
+mod status_payload;
 
 pub use folders::Folders;
+pub use status_payload::StatusPayload;

@@ -29,9 +29,9 @@ impl ClaudeCli {
 #[async_trait]
 impl Model for ClaudeCli {
     async fn ask(&self, question: &Question) -> Result<Answer> {
-        // In an empty folder no project's settings apply.
-        let folder =
-            tempfile::tempdir().map_err(|error| Error::io("use", &std::env::temp_dir(), &error))?;
+        // In an empty folder no project's settings apply. By its name the call is known as ours.
+        let folder = tempfile::TempDir::with_prefix("session-warden-model-")
+            .map_err(|error| Error::io("use", &std::env::temp_dir(), &error))?;
         let output = Command::new(&self.program, &self.env)
             .args(["-p", "--output-format", "json", "--model", &self.model])
             .args(ISOLATION)

@@ -2,16 +2,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use warden_core::text::unique_name;
-use warden_core::{Env, Error, ErrorKind, Model, Notifier, Result, Runtime, Timestamp};
-
+use warden_core::{Env, Error, ErrorKind, Model, Notifier, Result, Runtime, RuntimeId, Timestamp};
 use warden_host::files;
 
+use crate::locks::LocalLocks;
 use crate::store::Store;
-use crate::{Moment, Settings, Step, Supervisor};
+use crate::{Moment, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
+const STORE: &str = "warden.sqlite";
+
+/// Where a supervisor keeps what it knows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Storage {
+    /// Nowhere that outlives it. No archive is made, and no post-summary hook runs.
+    #[default]
+    Memory,
+    /// In this folder: the store, the archives, and the full text of handoffs.
+    Folder(PathBuf),
+}
 
 /// Puts a [`Supervisor`] together.
 pub struct Builder {
@@ -20,7 +31,7 @@ pub struct Builder {
 }
 
 pub(crate) struct Parts {
-    pub folder: PathBuf,
+    folder: Option<PathBuf>,
     pub settings: Settings,
     pub runtimes: Vec<Arc<dyn Runtime>>,
     pub model: Option<Box<dyn Model>>,
@@ -28,19 +39,39 @@ pub(crate) struct Parts {
     pub env: Env,
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     pub on_step: Box<dyn Fn(Step, Moment) + Send + Sync>,
+    pub veto: Box<dyn Fn(&Proposal<'_>) -> bool + Send + Sync>,
+    pub zone: TimeZone,
 }
 
 pub(crate) struct Engine {
     pub parts: Parts,
     pub store: Store,
     pub model_calls: Semaphore,
+    pub locks: Arc<LocalLocks>,
 }
 
 impl Builder {
+    /// Sets where things are kept. The default is memory.
+    #[must_use]
+    pub fn store(mut self, storage: Storage) -> Self {
+        self.parts.folder = match storage {
+            Storage::Memory => None,
+            // Handoffs point to files here, for agents that run in other folders.
+            Storage::Folder(folder) => Some(std::path::absolute(&folder).unwrap_or(folder)),
+        };
+        self
+    }
+
     /// Adds a runtime to supervise.
     #[must_use]
-    pub fn runtime(mut self, runtime: impl Runtime + 'static) -> Self {
-        self.parts.runtimes.push(Arc::new(runtime));
+    pub fn runtime(self, runtime: impl Runtime + 'static) -> Self {
+        self.shared_runtime(Arc::new(runtime))
+    }
+
+    /// Adds a runtime that the caller keeps a hold on.
+    #[must_use]
+    pub fn shared_runtime(mut self, runtime: Arc<dyn Runtime>) -> Self {
+        self.parts.runtimes.push(runtime);
         self
     }
 
@@ -79,6 +110,22 @@ impl Builder {
         self
     }
 
+    /// Sets the zone whose days the daily notes follow. The default is UTC.
+    #[must_use]
+    pub fn time_zone(mut self, zone: TimeZone) -> Self {
+        self.parts.zone = zone;
+        self
+    }
+
+    /// Holds back each deed for which `forbids` returns true, for as long as it does.
+    ///
+    /// It is asked in every survey and again just before acting, so it must be quick.
+    #[must_use]
+    pub fn veto(mut self, forbids: impl Fn(&Proposal<'_>) -> bool + Send + Sync + 'static) -> Self {
+        self.parts.veto = Box::new(forbids);
+        self
+    }
+
     /// Calls `observer` around each step of a rotation.
     #[must_use]
     pub fn on_step(mut self, observer: impl Fn(Step, Moment) + Send + Sync + 'static) -> Self {
@@ -95,23 +142,37 @@ impl Builder {
 
     /// Opens the store, and creates or upgrades it if need be.
     pub fn build(self) -> Result<Supervisor> {
-        let path = self.parts.folder.join("warden.sqlite");
-        let store = match self.read_only {
-            true => Store::open_read_only(&path)?,
-            false => files::make_private(&self.parts.folder).and_then(|()| Store::open(&path))?,
+        let mut ids = std::collections::HashSet::new();
+        if let Some(twin) = self.parts.runtimes.iter().find(|runtime| !ids.insert(runtime.id())) {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("two runtimes have the id {}", twin.id()),
+            ));
+        }
+        let store = match (&self.parts.folder, self.read_only) {
+            (None, read_only) => Store::in_memory(read_only)?,
+            (Some(folder), true) => Store::open_read_only(&folder.join(STORE))?,
+            (Some(folder), false) => {
+                files::make_private(folder).and_then(|()| Store::open(&folder.join(STORE)))?
+            }
         };
         let model_calls = Semaphore::new(MODEL_CALLS_AT_ONCE);
-        Ok(Supervisor(Arc::new(Engine { parts: self.parts, store, model_calls })))
+        Ok(Supervisor(Arc::new(Engine {
+            parts: self.parts,
+            store,
+            model_calls,
+            locks: Arc::default(),
+        })))
     }
 }
 
 impl Supervisor {
-    /// Starts on a supervisor that keeps its store, archives and handoffs in `state_folder`.
-    pub fn builder(state_folder: impl Into<PathBuf>) -> Builder {
-        let folder = state_folder.into();
+    /// Starts on a supervisor with no runtime, the default settings, and a store in memory.
+    pub fn builder() -> Builder {
         let parts = Parts {
-            // Handoffs point to files here, for agents that run in other folders.
-            folder: std::path::absolute(&folder).unwrap_or(folder),
+            folder: None,
+            veto: Box::new(|_| false),
+            zone: TimeZone::UTC,
             settings: Settings::default(),
             runtimes: Vec::new(),
             model: None,
@@ -142,9 +203,13 @@ impl Supervisor {
         }
     }
 
-    /// The lock `name`, in a place that every warden of `runtime` shares if there is one.
-    pub(crate) fn lock_path(&self, runtime: &dyn Runtime, name: &str) -> PathBuf {
-        let own = || self.0.parts.folder.join("locks").join(unique_name(runtime.id().as_str()));
-        runtime.lock_folder().unwrap_or_else(own).join(name)
+    /// A path in the state folder, if there is one.
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.0.parts.folder.as_ref().map(|folder| folder.join(name))
+    }
+
+    pub(crate) fn runtime(&self, id: &RuntimeId) -> Result<&Arc<dyn Runtime>> {
+        let unknown = || Error::new(ErrorKind::NotFound, format!("there is no runtime {id}"));
+        self.0.parts.runtimes.iter().find(|runtime| runtime.id() == id).ok_or_else(unknown)
     }
 }

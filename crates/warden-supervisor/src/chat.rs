@@ -1,15 +1,20 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warden_core::policy::Remedies;
+use warden_core::policy::{Level, Remedies};
 use warden_core::text::{stable_hash, unique_name};
-use warden_core::{Mark, Result, Runtime, RuntimeId, SessionKey, Timestamp};
-use warden_host::{Lock, blocking};
+use warden_core::{Error, ErrorKind, Mark, Result, Runtime, RuntimeId, SessionKey, Timestamp};
+use warden_host::{blocking, within};
 use warden_memory::Handoff;
 
 use crate::Supervisor;
+use crate::locks::Held;
 use crate::store::Store;
+
+/// How long a person's command waits for a chat that the daemon is busy with.
+const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// Names a chat among those of all runtimes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -46,6 +51,8 @@ pub struct Lineage {
     pub settled: Option<String>,
     /// When the handoff was last refreshed, and at what progress.
     pub synced: Option<(Timestamp, String)>,
+    /// The level and the number of compactions at which facts last went to the daily notes.
+    pub facts_saved_at: (Level, u64),
 }
 
 /// One chat, and the means to work on it.
@@ -64,9 +71,7 @@ impl Chat {
 
     /// The chat `id`, if `supervisor` has its runtime.
     pub fn find(supervisor: &Supervisor, id: &ChatId) -> Option<Self> {
-        let runtime =
-            supervisor.0.parts.runtimes.iter().find(|runtime| *runtime.id() == id.runtime)?;
-        Some(Self::new(supervisor, runtime, &id.key))
+        supervisor.chat(&id.runtime, &id.key).ok()
     }
 
     pub fn key(&self) -> &SessionKey {
@@ -78,9 +83,14 @@ impl Chat {
     }
 
     /// The right to change this chat, unless another task or process has it.
-    pub fn try_lock(&self) -> Result<Option<Lock>> {
+    pub fn try_lock(&self) -> Result<Option<Held>> {
         let name = unique_name(&format!("{} {}", self.key().channel, self.key().agent));
-        Lock::try_take(&self.supervisor.lock_path(&*self.runtime, &name))
+        self.supervisor.latch(&*self.runtime, &name).try_take()
+    }
+
+    pub async fn lock_soon(&self) -> Result<Held> {
+        let taken = || Error::new(ErrorKind::Unavailable, "another warden is working on this chat");
+        within(LOCK_WAIT, || self.try_lock()).await?.ok_or_else(|| taken().remedy("Try again"))
     }
 
     /// The handoff with which `generation` began.

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use warden_core::time::between;
 use warden_core::{Result, Runtime};
-use warden_host::Lock;
 
+use crate::locks::Held;
 use crate::outbox::Lane;
 use crate::pass::Tasks;
 use crate::{Outcome, Supervisor};
@@ -48,7 +48,7 @@ impl Supervisor {
 struct Daemon<'a> {
     supervisor: &'a Supervisor,
     tasks: Tasks,
-    homes: Vec<(Arc<dyn Runtime>, Lock)>,
+    homes: Vec<(Arc<dyn Runtime>, Held)>,
     watcher: Watcher,
 }
 

@@ -3,7 +3,8 @@
 //!
 //! [`Supervisor::survey`] only looks. [`Supervisor::scan`] looks and acts once, and
 //! [`Supervisor::run`] goes on doing so. Every step of a rotation is journalled, so after a crash
-//! the next scan carries on where it stopped.
+//! the next scan carries on where it stopped. It installs no signal handler or logger, and reads no
+//! environment variable.
 //!
 //! ```
 //! use warden_core::testing::FakeRuntime;
@@ -11,7 +12,6 @@
 //! use warden_supervisor::Supervisor;
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let state_folder = tempfile::tempdir()?;
 //! let (runtime, chat) = (FakeRuntime::default(), SessionKey::new("scout", "general"));
 //! let an_hour_ago = warden_core::Timestamp::now() - std::time::Duration::from_secs(3600);
 //! runtime.chat(&chat, |chat| {
@@ -19,7 +19,7 @@
 //!     chat.state.context_tokens = Some(2_500_000);
 //! });
 //!
-//! let supervisor = Supervisor::builder(state_folder.path()).runtime(runtime.clone()).build()?;
+//! let supervisor = Supervisor::builder().runtime(runtime.clone()).build()?;
 //! supervisor.scan().await?;
 //!
 //! let handoff = runtime.chat(&chat, |chat| chat.current.clone());
@@ -31,7 +31,12 @@ mod alerts;
 mod archive;
 mod builder;
 mod chat;
+mod checkpoint;
 mod daemon;
+mod daily;
+mod facts;
+mod host;
+mod locks;
 mod memory;
 mod outbox;
 mod pass;
@@ -41,17 +46,25 @@ mod settings;
 mod store;
 mod summary;
 mod survey;
+mod switch;
 mod sync;
+mod timekeeping;
 
 use std::sync::Arc;
 
 pub use archive::{Restored, restore};
-pub use builder::Builder;
+pub use builder::{Builder, Storage};
+pub use checkpoint::Checkpoint;
+pub use daily::DailyNotes;
+pub use host::{Deed, Happenings, Proposal};
+pub use jiff::tz::TimeZone;
 pub use pass::{Outcome, Scan, Taken};
 pub use rotation::{Moment, Step};
 pub use settings::Settings;
 pub use store::Record;
 pub use survey::{ChatReport, Survey};
+pub use switch::Switch;
+pub use warden_memory::Handoff;
 
 /// Supervises the chats of its runtimes. Clones share one engine.
 #[derive(Clone)]

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use warden_core::{Error, MemoryLayout, Result, SessionState, Slot};
-use warden_host::{Lock, files};
+use warden_host::files;
 use warden_memory::Handoff;
 use warden_memory::files::{self as text, Caption};
 
 use crate::chat::Chat;
+use crate::locks::Held;
 
 /// The bash tool's limit for a note. No route cuts these files, but agents do read them.
 const NOTE_BUDGET: usize = 16_000;
@@ -39,19 +40,37 @@ impl Chat {
             .map_or(Ok(()), |memory| memory.publish(self.key(), slot, text.as_deref()))
     }
 
-    /// Writes the full text, which must succeed, and then the agent's own files, which may not.
+    /// Writes the memory files, and tells a person about those of the agent's that cannot be.
     pub fn remember(&self, layout: &MemoryLayout, handoff: &Handoff, session: &str) -> Result<()> {
+        let mut faults =
+            self.write_memory(layout, handoff, session)?.into_iter().filter_map(Result::err);
+        faults.try_for_each(|error| self.supervisor.report_fault(Some(&self.id), &error))
+    }
+
+    /// Writes the full text, which must succeed, and then the agent's own files, which may not.
+    pub fn write_memory(
+        &self,
+        layout: &MemoryLayout,
+        handoff: &Handoff,
+        session: &str,
+    ) -> Result<Vec<Result<PathBuf>>> {
+        let mut results = Vec::new();
         if let Some(path) = &handoff.full_text_at {
             files::write(path, handoff.render_full().as_bytes())?;
+            results.push(Ok(path.clone()));
         }
         let caption =
             Caption::new(&self.key().channel, session, handoff.last_at.unwrap_or_default());
         let _agents_files = self.lock_agents_files()?;
-        let mut results = Vec::new();
+        if let Some(path) = &layout.handoff_file {
+            let body = handoff.render(NOTE_BUDGET);
+            results.push(edit(path, |old| text::with_handoff(old, &caption, &body)));
+        }
         if let Some(folder) = &layout.notes {
             let name = self.note_name(folder);
             let note = text::note(&caption, &handoff.render(NOTE_BUDGET));
-            results.push(files::write(&folder.join(&name), note.as_bytes()));
+            let path = folder.join(&name);
+            results.push(files::write(&path, note.as_bytes()).map(|_| path));
             results.push(edit(&folder.join("MEMORY.md"), |index| {
                 text::index_with(index, &caption, &name)
             }));
@@ -61,6 +80,8 @@ impl Chat {
             results.push(edit(&folder.join("CONTEXT.md"), |old| {
                 text::with_context(old, &caption, &body)
             }));
+        }
+        if let Some(folder) = layout.workspace.as_ref().filter(|_| layout.takes_block) {
             // Where a hook shows the handoff, a copy here would only cost tokens and outlive `/new`.
             let may_tell =
                 self.supervisor.settings().share_handoffs || (layout.sole_reader && !layout.hooked);
@@ -69,10 +90,7 @@ impl Chat {
                 false => text::with_block(old, None, text::pointer()),
             }));
         }
-        results
-            .into_iter()
-            .filter_map(Result::err)
-            .try_for_each(|error| self.supervisor.report_fault(Some(&self.id), &error))
+        Ok(results)
     }
 
     /// Takes the handoff away from the model, after a person asked for a clean slate.
@@ -80,7 +98,9 @@ impl Chat {
         [Slot::Current, Slot::Standby]
             .into_iter()
             .try_for_each(|slot| self.publish(layout, slot, None))?;
-        let Some(folder) = &layout.workspace else { return Ok(()) };
+        let Some(folder) = layout.workspace.as_ref().filter(|_| layout.takes_block) else {
+            return Ok(());
+        };
         let _agents_files = self.lock_agents_files()?;
         files::update(&folder.join("MEMORY.md"), |old| {
             Ok(old
@@ -113,18 +133,17 @@ impl Chat {
     }
 
     /// The chats of an agent share its files, and agents can share a workspace.
-    fn lock_agents_files(&self) -> Result<Lock> {
-        Lock::take(&self.supervisor.lock_path(&*self.runtime, "memory-files"))
+    fn lock_agents_files(&self) -> Result<Held> {
+        self.supervisor.latch(&*self.runtime, "memory-files").take()
     }
 
-    /// Where the full text of this chat's live handoff is kept.
-    pub fn live_handoff_path(&self) -> PathBuf {
-        let folder = self.supervisor.0.parts.folder.join("handoffs");
-        folder.join(format!("{}.md", self.id.name()))
+    /// Where the full text of this chat's live handoff is kept, or with a `suffix` that of another.
+    pub fn handoff_path(&self, suffix: &str) -> Option<PathBuf> {
+        self.supervisor.path(&format!("handoffs/{}{suffix}.md", self.id.name()))
     }
 }
 
-fn edit(path: &Path, change: impl Fn(&[u8]) -> Vec<u8>) -> Result<bool> {
+pub fn edit(path: &Path, mut change: impl FnMut(&[u8]) -> Vec<u8>) -> Result<PathBuf> {
     files::update(path, |old| match old.unwrap_or_default() {
         // Adding UTF-8 to a UTF-16 file would ruin it.
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
@@ -132,4 +151,5 @@ fn edit(path: &Path, change: impl Fn(&[u8]) -> Vec<u8>) -> Result<bool> {
         }
         old => Ok(Some(change(old))),
     })
+    .map(|_| path.to_owned())
 }

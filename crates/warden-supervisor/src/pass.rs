@@ -2,33 +2,26 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::task::JoinSet;
-use warden_core::policy::{Action, Finding, Gate, Sleep, Verdict};
-use warden_core::time::between;
-use warden_core::{Activity, Error, ErrorKind, Result, Runtime, RuntimeId, SessionKey, Timestamp};
-use warden_host::Lock;
+use warden_core::policy::{Action, Finding, Gate, Verdict};
+use warden_core::{Activity, Error, Result, Runtime, RuntimeId, SessionKey};
 
 use crate::chat::{Chat, ChatId};
+use crate::locks::Held;
 use crate::outbox::{Lane, Wake};
 use crate::survey::fact;
 use crate::{ChatReport, Supervisor, Survey};
 
 /// Each holds a lock and may hold a connection. Further chats wait for the next pass.
 const MAX_TASKS: usize = 64;
-/// Shorter differences between the two clocks are noise.
-const LEAST_SLEEP: Duration = Duration::from_secs(5);
-const SLEEPS_KEPT: usize = 100;
-/// How long a person's `rotate` waits for a chat that the daemon is busy with.
-const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// What came of acting on a chat.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The session was replaced, and its archive is in this folder.
-    Rotated(PathBuf),
+    /// The session was replaced, and its archive is in this folder, if archives are kept.
+    Rotated(Option<PathBuf>),
     /// A wake was queued.
     Woken,
     /// The rotation has begun, and goes on once what the text describes is over.
@@ -105,20 +98,12 @@ impl Supervisor {
     ) -> Result<Outcome> {
         self.ensure_may_act()?;
         let chat = self.chat(runtime, session)?;
-        let waiting = async {
-            loop {
-                match chat.try_lock()? {
-                    Some(lock) => return Ok(lock),
-                    None => tokio::time::sleep(Duration::from_millis(100)).await,
-                }
-            }
-        };
-        let taken = |_| {
-            Error::new(ErrorKind::Unavailable, "another warden is working on this chat")
-                .remedy("Try again")
-        };
-        let lock: Result<Lock> = tokio::time::timeout(LOCK_WAIT, waiting).await.map_err(taken)?;
-        let outcome = chat.act(lock?, Some(why.to_owned())).await?;
+        let outcome = chat
+            .act(
+                chat.lock_soon().await?,
+                Some(if why.is_empty() { "manual" } else { why }.to_owned()),
+            )
+            .await?;
         self.drain_all().await.map(|()| outcome)
     }
 
@@ -131,13 +116,11 @@ impl Supervisor {
         Ok(obstacle(&self.chat(runtime, session)?.look().await?))
     }
 
-    fn chat(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<Chat> {
-        let unknown = || Error::new(ErrorKind::NotFound, format!("there is no runtime {runtime}"));
-        Chat::find(self, &ChatId { runtime: runtime.clone(), key: session.clone() })
-            .ok_or_else(unknown)
+    pub(crate) fn chat(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<Chat> {
+        Ok(Chat::new(self, self.runtime(runtime)?, session))
     }
 
-    async fn drain_all(&self) -> Result<()> {
+    pub(crate) async fn drain_all(&self) -> Result<()> {
         for lane in Lane::ALL {
             self.drain(lane).await?;
         }
@@ -145,8 +128,8 @@ impl Supervisor {
     }
 
     /// The right to make passes over `runtime`, unless another warden has it.
-    pub(crate) fn lock_home(&self, runtime: &Arc<dyn Runtime>) -> Result<Option<Lock>> {
-        Lock::try_take(&self.lock_path(&**runtime, "supervisor"))
+    pub(crate) fn lock_home(&self, runtime: &Arc<dyn Runtime>) -> Result<Option<Held>> {
+        self.latch(&**runtime, "supervisor").try_take()
     }
 
     /// Surveys `runtimes`, whose locks the caller holds, and starts what the verdicts call for.
@@ -158,6 +141,16 @@ impl Supervisor {
         self.note_the_time()?;
         let (survey, when) = (self.survey_of(runtimes).await?, self.circumstances()?);
         self.alert_about_fleet(&survey)?;
+        for runtime in runtimes {
+            let (supervisor, runtime) = (self.clone(), runtime.clone());
+            tasks.spawn(async move {
+                let fault = runtime.control()?.tidy_up().await.err()?;
+                supervisor
+                    .report_fault(None, &fault)
+                    .unwrap_or_else(|_| tracing::error!("ERROR {fault}"));
+                None
+            });
+        }
         let mut to_tend = Vec::new();
         for report in &survey.chats {
             let id = ChatId { runtime: report.runtime.clone(), key: report.state.key.clone() };
@@ -192,45 +185,14 @@ impl Supervisor {
         });
         Ok(survey)
     }
-
-    /// The sleep since the last pass, which the machine's two clocks give away.
-    pub(crate) fn unrecorded_sleep(&self, now: Timestamp) -> Result<Option<Sleep>> {
-        let before: Option<Duration> = self.store().fact(fact::TIME_ASLEEP)?;
-        let slept = before.map(|before| warden_host::time_asleep().saturating_sub(before));
-        let from = slept
-            .filter(|slept| *slept >= LEAST_SLEEP)
-            .and_then(|slept| now.checked_sub(slept).ok());
-        Ok(from.map(|from| Sleep::new(from, now)))
-    }
-
-    fn note_the_time(&self) -> Result<()> {
-        let (now, store) = (self.now(), self.store());
-        let since = self.circumstances()?.watching_since;
-        let last: Option<Timestamp> = store.fact(fact::LAST_SCAN)?;
-        let (sleep, mut sleeps) = (
-            self.unrecorded_sleep(now)?,
-            store.fact::<Vec<Sleep>>(fact::SLEEPS)?.unwrap_or_default(),
-        );
-        store.note(|changes| {
-            if let Some(sleep) = sleep {
-                sleeps.push(sleep);
-                changes
-                    .set_fact(fact::SLEEPS, &&sleeps[sleeps.len().saturating_sub(SLEEPS_KEPT)..])?;
-                changes.extend_lifetimes(between(sleep.from, sleep.until))?;
-            }
-            if last.is_none_or(|last| last.as_second() / 3600 != now.as_second() / 3600) {
-                changes.forget_closed(now)?;
-            }
-            changes.set_fact(fact::WATCHING_SINCE, &since)?;
-            changes.set_fact(fact::TIME_ASLEEP, &warden_host::time_asleep())?;
-            changes.set_fact(fact::LAST_SCAN, &now)
-        })
-    }
 }
 
 fn obstacle(report: &ChatReport) -> Option<Outcome> {
     match &report.decision.verdict {
         Verdict::Hold(gate, _) => Some(Outcome::Held(*gate)),
+        _ if report.state.personal => {
+            Some(Outcome::Skipped("the session is a person's own".into()))
+        }
         _ if report.state.activity == Activity::Fresh => {
             Some(Outcome::Skipped("the session is new, and has no messages".into()))
         }
@@ -240,7 +202,7 @@ fn obstacle(report: &ChatReport) -> Option<Outcome> {
 
 impl Chat {
     /// Decides again, because the chat or another warden may have moved since the survey, and acts.
-    async fn act(&self, _lock: Lock, manual: Option<String>) -> Result<Outcome> {
+    async fn act(&self, _lock: Held, manual: Option<String>) -> Result<Outcome> {
         if let Some(rotation) = self.store().open_rotation(&self.id)? {
             match self.resume_rotation(rotation, manual.is_some()).await? {
                 Outcome::Skipped(_) if manual.is_some() => {}

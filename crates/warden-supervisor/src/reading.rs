@@ -1,6 +1,7 @@
 //! Keeping up with a chat's history, so that a pass reads only what is new.
 
 use serde::{Deserialize, Serialize};
+use warden_core::policy::Fill;
 use warden_core::text::stable_hash;
 use warden_core::{
     Activity, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionState,
@@ -25,6 +26,8 @@ pub struct Reading {
 pub struct Glance {
     stamp: u64,
     pub vitals: Vitals,
+    /// The last fill and the falls before it, for a runtime that records no compactions.
+    inferred: Fill,
     /// A source in which there is damage, and nothing else.
     unintelligible: Option<Source>,
 }
@@ -160,19 +163,34 @@ impl Chat {
     fn read_sources(&self, state: &SessionState, sources: &[Source]) -> Result<Reading> {
         let (generation, stamp) = (&state.mark.generation, stamp_of(state, sources));
         let mut reading = self.store().reading(&self.id, generation).unwrap_or_default();
-        let Some(history) = self.runtime.history().filter(|_| reading.glance.stamp != stamp) else {
-            return Ok(reading);
-        };
-        reading.advance(&*history, Some(sources))?;
+        match self.runtime.history() {
+            _ if reading.glance.stamp == stamp => return Ok(reading),
+            Some(history) => reading.advance(&*history, Some(sources))?,
+            None => self.infer_compactions(state, &mut reading.glance),
+        }
         if let Some(event) = self.unrecorded(state, &reading.glance.vitals)? {
             reading.glance.vitals.add(&event);
             reading.observed.add(&event);
         }
         reading.glance.stamp = stamp;
         if !self.store().is_read_only() {
-            self.store().note(|changes| changes.set_reading(&self.id, generation, &reading))?;
+            // A person's sessions come and go, and no reset would ever clear their readings away.
+            let closed_at = state.personal.then(|| self.supervisor.now());
+            self.store()
+                .note(|changes| changes.set_reading(&self.id, generation, &reading, closed_at))?;
         }
         Ok(reading)
+    }
+
+    fn infer_compactions(&self, state: &SessionState, glance: &mut Glance) {
+        let tokens = state.context_tokens.filter(|_| state.compactions.is_none());
+        if let Some(percent) =
+            tokens.and_then(|tokens| Fill::of_tokens(tokens, state.context_window, 0).percent)
+        {
+            let limits = self.supervisor.settings().limits_of(&self.key().agent);
+            glance.inferred = glance.inferred.followed_by(percent, limits);
+            glance.vitals.compactions = glance.inferred.compactions;
+        }
     }
 
     /// What the state shows to have happened, and a runtime need not record.

@@ -36,6 +36,14 @@ pub struct Settings {
     pub restart_cooldown: Duration,
     /// Whether a handoff may be written to a file that the agent's other chats load.
     pub share_handoffs: bool,
+    /// How long a checkpoint waits for a running turn.
+    pub handoff_wait: Duration,
+    /// Whether a chat's facts go to the daily notes when it reaches YELLOW or RED, or is compacted.
+    pub save_facts: bool,
+    /// One folder for the daily notes of all agents, in place of each one's own.
+    pub daily_folder: Option<PathBuf>,
+    /// The folder for the facts of a person's own sessions. Without it they are not saved.
+    pub personal_daily_folder: Option<PathBuf>,
     /// The folder of post-summary hooks.
     pub hooks_folder: Option<PathBuf>,
     /// How long one hook may take.
@@ -59,6 +67,10 @@ impl Default for Settings {
             restart_gateway: false,
             restart_cooldown: Duration::from_secs(300),
             share_handoffs: false,
+            handoff_wait: Duration::from_secs(60),
+            save_facts: true,
+            daily_folder: None,
+            personal_daily_folder: None,
             hooks_folder: None,
             hook_timeout: Duration::from_secs(120),
         }

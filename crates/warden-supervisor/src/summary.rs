@@ -4,6 +4,7 @@ use warden_core::{Error, ErrorKind, Model, Result};
 use warden_extract::redact;
 use warden_memory::{Handoff, Summary};
 
+use crate::Supervisor;
 use crate::chat::Chat;
 use crate::reading::Tracked;
 
@@ -28,11 +29,30 @@ impl Summarised {
 }
 
 impl Chat {
-    /// Asks the model about the conversation in `sources`. No failure here stops a rotation.
+    /// Asks the model about the conversation in `sources`.
     pub async fn summarise(&self, handoff: &Handoff, sources: &[Tracked]) -> Summarised {
-        let Some(model) = &self.supervisor.0.parts.model else { return Summarised::Skipped };
-        self.ask(&**model, handoff, sources).await.unwrap_or_else(|error| {
-            tracing::warn!("SUMMARY failed {self}: {}", redact(&error.to_string()));
+        let (sources, bytes) = (sources.to_vec(), self.supervisor.summary_input_bytes());
+        let transcript = self.off_thread(move |chat| chat.transcript(&sources, bytes));
+        self.supervisor.summarise(&self.to_string(), handoff, transcript).await
+    }
+}
+
+impl Supervisor {
+    pub(crate) fn summary_input_bytes(&self) -> usize {
+        self.settings().summary_input_bytes.try_into().unwrap_or(usize::MAX)
+    }
+
+    /// Asks the model about the `transcript` of `subject`. No failure here stops a rotation.
+    pub(crate) async fn summarise(
+        &self,
+        subject: &str,
+        handoff: &Handoff,
+        transcript: impl Future<Output = Result<String>>,
+    ) -> Summarised {
+        let Some(model) = &self.0.parts.model else { return Summarised::Skipped };
+        let asking = async { self.ask(&**model, subject, handoff, &transcript.await?).await };
+        asking.await.unwrap_or_else(|error| {
+            tracing::warn!("SUMMARY failed {subject}: {}", redact(&error.to_string()));
             Summarised::Failed
         })
     }
@@ -40,26 +60,25 @@ impl Chat {
     async fn ask(
         &self,
         model: &dyn Model,
+        subject: &str,
         handoff: &Handoff,
-        sources: &[Tracked],
+        transcript: &str,
     ) -> Result<Summarised> {
-        let settings = self.supervisor.settings();
-        let (sources, bytes) =
-            (sources.to_vec(), settings.summary_input_bytes.try_into().unwrap_or(usize::MAX));
-        let transcript = self.off_thread(move |chat| chat.transcript(&sources, bytes)).await?;
         if transcript.is_empty() {
             return Ok(Summarised::Skipped);
         }
-        let _turn = self.supervisor.0.model_calls.acquire().await;
-        let (cap, now) = (settings.summary_daily_cap, self.supervisor.now());
+        let _turn = self.0.model_calls.acquire().await;
+        let (cap, now) = (self.settings().summary_daily_cap, self.now());
         let Some(call) =
-            self.store().commit(|changes| changes.start_model_call(&self.id, cap, now))?
+            self.store().commit(|changes| changes.start_model_call(subject, cap, now))?
         else {
-            tracing::warn!("SUMMARY skipped {self}: the cap of {cap} model calls a day is used up");
+            tracing::warn!(
+                "SUMMARY skipped {subject}: the cap of {cap} model calls a day is used up"
+            );
             return Ok(Summarised::Skipped);
         };
         let (question, deadline) =
-            (Summary::question(handoff, &transcript), settings.summary_timeout);
+            (Summary::question(handoff, transcript), self.settings().summary_timeout);
         let late =
             |_| Error::new(ErrorKind::Timeout, format!("no answer within {}", roughly(deadline)));
         let answer = tokio::time::timeout(deadline, model.ask(&question)).await.map_err(late)??;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use warden_core::policy::{self, Action, Decision, Evidence, Gate, Health, Sleep, Verdict};
+use warden_core::policy::{
+    self, Action, Decision, Evidence, Fill, Gate, Health, Level, Sleep, Verdict,
+};
 use warden_core::time::between;
 use warden_core::{
     Problem, Result, Runtime, RuntimeId, SessionKey, SessionState, Source, Timestamp, Vitals,
@@ -11,8 +13,8 @@ use warden_core::{
 use warden_extract::redact;
 use warden_host::blocking;
 
-use crate::Supervisor;
 use crate::chat::{Chat, ChatId, Lineage};
+use crate::{Deed, Supervisor};
 
 /// The names of the facts in the store.
 pub mod fact {
@@ -60,6 +62,10 @@ pub struct ChatReport {
     pub compactions: u64,
     /// How it is doing.
     pub health: Health,
+    /// How full its context is.
+    pub fill: Fill,
+    /// What that comes to.
+    pub level: Level,
     /// What should be done.
     pub decision: Decision,
     /// Whether its history could be read. If not, nothing is done to it.
@@ -76,7 +82,7 @@ pub struct Circumstances {
 }
 
 impl Chat {
-    /// The report on this chat; with `manual`, as to a rotation that a person asks for.
+    /// The report on this chat; with `manual`, as to a rotation that a person asks for, or might.
     pub fn judge(
         &self,
         state: SessionState,
@@ -103,6 +109,16 @@ impl Chat {
         if let (Verdict::Act(_, finding), None) = (&decision.verdict, self.runtime.control()) {
             decision.verdict = Verdict::Alert(finding.clone());
         }
+        if let Verdict::Act(action @ (Action::Rotate | Action::Wake), finding) = &decision.verdict
+            && manual != Some("")
+            && self.is_vetoed(
+                if *action == Action::Wake { Deed::Wake } else { Deed::Rotate },
+                &finding.evidence,
+            )
+        {
+            decision.verdict = Verdict::Hold(Gate::Vetoed, finding.clone());
+        }
+        let (fill, level) = (seen.fill(), seen.fill().level(limits));
         let (tokens, turns, compactions) = (seen.tokens(), seen.turns(), seen.compactions());
         let (health, runtime) = (seen.health(limits, when.now), self.id.runtime.clone());
         Ok(ChatReport {
@@ -113,6 +129,8 @@ impl Chat {
             turns,
             compactions,
             health,
+            fill,
+            level,
             decision,
             readable: true,
             lineage,
@@ -161,6 +179,11 @@ impl Supervisor {
     /// Reads every chat and decides what should be done with it. It acts on nothing.
     pub async fn survey(&self) -> Result<Survey> {
         self.survey_of(&self.0.parts.runtimes).await
+    }
+
+    /// The report on one chat. It acts on nothing.
+    pub async fn report(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<ChatReport> {
+        self.chat(runtime, session)?.judge_afresh(None).await
     }
 
     pub(crate) async fn survey_of(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<Survey> {
@@ -233,7 +256,7 @@ impl Supervisor {
 
     /// When too much is due at once, lets one chat through now and then, a broken one first.
     fn apply_breaker(&self, survey: &mut Survey, now: Timestamp) -> Result<()> {
-        let fleet = survey.chats.len();
+        let fleet = survey.chats.iter().filter(|chat| !chat.state.personal).count();
         let mut due: Vec<_> = survey
             .chats
             .iter_mut()

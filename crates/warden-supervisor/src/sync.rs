@@ -29,6 +29,14 @@ pub fn ending(state: &SessionState, vitals: &Vitals) -> Ending {
     if failure.cause.is_outside() { Ending::Blocked(how) } else { Ending::CutOff(how) }
 }
 
+/// The same for a chat whose running turn will not go on.
+pub fn ending_now(state: &SessionState, vitals: &Vitals) -> Ending {
+    match state.activity {
+        Activity::Running => Ending::CutOff("the last turn stopped without an answer".into()),
+        _ => ending(state, vitals),
+    }
+}
+
 impl Chat {
     /// Whether nothing has happened in the chat since well before supervision began.
     pub fn is_dormant(&self, state: &SessionState, when: &Circumstances) -> bool {
@@ -43,8 +51,10 @@ impl Chat {
         when: &Circumstances,
     ) -> bool {
         let interval = self.supervisor.settings().sync_interval;
-        let is_live =
-            state.activity != Activity::Fresh && !state.one_shot && !self.is_dormant(state, when);
+        let is_live = state.activity != Activity::Fresh
+            && !state.one_shot
+            && !state.personal
+            && !self.is_dormant(state, when);
         let is_stale = |(at, progress): &(Timestamp, String)| {
             // A running turn works without moving its mark.
             let changed = *progress != state.mark.progress || state.activity == Activity::Running;
@@ -65,7 +75,10 @@ impl Chat {
                 || (lineage.owes_briefing && state.activity == Activity::Idle)
                 || is_unsettled(lineage, report)
         };
-        report.readable && (lineage.is_some_and(owed) || self.sync_is_due(state, lineage, when))
+        report.readable
+            && (lineage.is_some_and(owed)
+                || self.sync_is_due(state, lineage, when)
+                || self.has_facts_to_save(report, lineage, when))
     }
 
     pub async fn tend(&self) -> Result<()> {
@@ -87,7 +100,10 @@ impl Chat {
                 chat.sync(&report.state)?;
                 chat.store().note(|changes| changes.set_lineage(&chat.id, &lineage))?;
             }
-            Ok(())
+            match chat.has_facts_to_save(&report, Some(&lineage), &when) {
+                true => chat.save_facts(&report, &mut lineage),
+                false => Ok(()),
+            }
         })
         .await
     }
@@ -112,7 +128,7 @@ impl Chat {
                     self.store().carried(&self.id)?.as_ref(),
                     Ending::Finished,
                 );
-                handoff.full_text_at = Some(self.live_handoff_path());
+                handoff.full_text_at = self.handoff_path("");
                 // If it is not known who reset the chat, its open items are kept but not shown.
                 if began == Began::ByRuntime {
                     self.remember(&layout, &handoff, &old.generation)?;
@@ -139,14 +155,16 @@ impl Chat {
     }
 
     fn sync(&self, state: &SessionState) -> Result<()> {
-        let (layout, mut handoff) = (self.layout()?, self.live_handoff(state)?);
-        handoff.full_text_at = Some(self.live_handoff_path());
+        let (mut layout, mut handoff) = (self.layout()?, self.live_handoff(state)?);
+        // That file keeps what a session began with, and a refresh has no summary.
+        layout.handoff_file = None;
+        handoff.full_text_at = self.handoff_path("");
         handoff.last_at = handoff.last_at.or(Some(state.updated_at));
         self.remember(&layout, &handoff, &session_label(state))?;
         self.publish(&layout, Slot::Standby, Some(&handoff))
     }
 
-    fn queue_briefing(&self, state: &SessionState, lineage: &mut Lineage) -> Result<()> {
+    pub fn queue_briefing(&self, state: &SessionState, lineage: &mut Lineage) -> Result<()> {
         let (layout, carried) = (self.layout()?, self.store().carried(&self.id)?);
         let tag = self.id.tag("wake", &state.mark);
         let wake = carried.map(|mut handoff| {

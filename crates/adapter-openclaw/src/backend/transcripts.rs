@@ -1,6 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -132,9 +132,7 @@ impl Transcripts {
         let mut written: Vec<_> =
             (folders.iter().flat_map(|folder| files::list(folder).unwrap_or_default()))
                 .filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
-                .filter_map(|path| {
-                    Some((Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok()?, path))
-                })
+                .filter_map(|path| Some((files::modified(&path)?, path)))
                 .filter(|(modified, path)| *modified >= started && !is_bound(path))
                 .collect();
         written.sort();
@@ -193,9 +191,8 @@ fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
 
 /// The time of the last prompt, reply or tool event near the end of a transcript.
 fn last_work_in(path: &Path) -> Option<Timestamp> {
-    let (mut file, mut vitals) = (File::open(path).ok()?, Vitals::default());
-    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(GLIMPSE))).ok()?;
-    jsonl::read_all(file, &claude::Transcript, &mut vitals).ok()?;
+    let (end, mut vitals) = (files::tail(path, GLIMPSE).ok()?, Vitals::default());
+    jsonl::read_all(&end[..], &claude::Transcript, &mut vitals).ok()?;
     vitals.last_progress
 }
 

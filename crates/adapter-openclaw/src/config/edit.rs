@@ -2,18 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 use warden_core::{Error, Result};
 use warden_host::files;
 
 use super::load::{self, INCLUDE, MAX_INCLUDE_DEPTH};
 
-/// One change, to the key at the end of a path.
+/// One change, to the key at the end of a path. In a list, a key stands for the item with that `id`.
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     /// Sets it to true, creating the objects above it.
     Enable,
+    /// Sets it to this text.
+    Text(&'a str),
+    /// Sets it to this list.
+    List(&'a [String]),
+    /// Creates it as an empty object, unless it is there.
+    Object,
     /// Removes it, and the objects above it that this leaves empty.
     Remove,
     /// Adds a name to the list.
@@ -45,7 +51,17 @@ pub fn apply(config: &Path, changes: &[(&[&str], Change<'_>)]) -> Result<()> {
             Ok(Some(format!("{}{root}", &text[..text.len() - json.len()]).into_bytes()))
         })?;
     }
-    Ok(())
+    // The older gateway does not watch included files.
+    files::touch(config)
+}
+
+/// The file that a change to `keys` is made in.
+pub fn file_of(config: &Path, keys: &[&str]) -> Result<PathBuf> {
+    owner(config, keys, 0).map(|(file, _)| file)
+}
+
+fn has_id(item: &Value, id: &str) -> bool {
+    item["id"].as_str().is_some_and(|own| own.trim().eq_ignore_ascii_case(id))
 }
 
 fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
@@ -57,7 +73,8 @@ fn owner<'k>(file: &Path, keys: &'k [&'k str], depth: usize) -> Result<(PathBuf,
     let text = files::read_text(file)?.unwrap_or_default();
     let mut value = &parse(&text, file)?.to_serde_value().unwrap_or_default();
     for (at, key) in keys.iter().enumerate() {
-        match (value.get(key), value.get(INCLUDE)) {
+        let listed = || value.as_array()?.iter().find(|item| has_id(item, key));
+        match (value.get(key).or_else(listed), value.get(INCLUDE)) {
             (Some(inner), _) => value = inner,
             (None, Some(include)) if depth < MAX_INCLUDE_DEPTH => {
                 let paths = load::included_paths(include, file)?;
@@ -84,6 +101,13 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
     let found = object.get(key);
     match (change, found) {
         (Change::Remove | Change::Drop(_), None) => {}
+        (change, Some(found))
+            if rest.len() > 1
+                && let Some(list) = found.array_value() =>
+        {
+            let named = |item: &CstNode| item.to_serde_value().is_some_and(|v| has_id(&v, rest[0]));
+            change_in(&list.elements().into_iter().find(named)?.as_object()?, &rest[1..], change)?;
+        }
         (change, _) if !rest.is_empty() => {
             let inner = object.object_value_or_create(key)?;
             change_in(&inner, rest, change)?;
@@ -91,8 +115,21 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
                 object.get(key)?.remove();
             }
         }
-        (Change::Enable, Some(found)) => found.set_value(CstInputValue::Bool(true)),
-        (Change::Enable, None) => drop(object.append(key, CstInputValue::Bool(true))),
+        (Change::Enable, _) => set(object, key, CstInputValue::Bool(true)),
+        (Change::Text(text), _) => set(object, key, text.into()),
+        (Change::List(names), _) => {
+            // The items that stay keep their comments.
+            let list = object.array_value_or_create(key)?;
+            for (at, name) in names.iter().enumerate() {
+                let is_it = |item: &CstNode| item.to_serde_value().is_some_and(|v| v == **name);
+                match list.elements().iter().skip(at).position(is_it) {
+                    Some(gap) => list.elements().drain(at..at + gap).for_each(CstNode::remove),
+                    None => drop(list.insert(at, name.as_str().into())),
+                }
+            }
+            list.elements().into_iter().skip(names.len()).for_each(CstNode::remove);
+        }
+        (Change::Object, _) => drop(object.object_value_or_set(key)),
         (Change::Remove, Some(found)) => found.remove(),
         (Change::Add(name), _) => drop(object.array_value_or_create(key)?.append(name.into())),
         (Change::Drop(name), Some(found)) => {
@@ -103,4 +140,11 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
         }
     }
     Some(())
+}
+
+fn set(object: &CstObject, key: &str, value: CstInputValue) {
+    match object.get(key) {
+        Some(found) => found.set_value(value),
+        None => drop(object.append(key, value)),
+    }
 }

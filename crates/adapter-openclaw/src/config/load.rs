@@ -75,15 +75,15 @@ fn merge(into: &mut Value, from: Value) {
 
 /// What the gateway would see: its environment, then the state's `.env`, then the config's `env`.
 pub(super) fn variables(env: &Env, state: &Path, config: &Value) -> Env {
-    let dotenv = files::read_text(&state.join(".env")).ok().flatten().unwrap_or_default();
-    let from_file = dotenv.lines().filter_map(|line| {
-        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
-        Some((name.trim(), value.trim().trim_matches(['"', '\''])))
-    });
+    let from_file = files::dotenv(&state.join(".env"));
     let tables = [&config["env"], &config["env"]["vars"]].into_iter().filter_map(Value::as_object);
     let from_config =
         tables.flatten().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
-    from_config.chain(from_file).chain(env.iter()).filter(|(_, value)| !value.is_empty()).collect()
+    from_config
+        .chain(from_file.iter())
+        .chain(env.iter())
+        .filter(|(_, value)| !value.is_empty())
+        .collect()
 }
 
 /// `text` with each `${NAME}` replaced, or `None` if one of them is not set.

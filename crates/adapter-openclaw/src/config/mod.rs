@@ -2,6 +2,7 @@
 
 pub mod edit;
 mod load;
+mod models;
 
 use std::path::{Path, PathBuf};
 
@@ -86,6 +87,11 @@ impl Config {
             return Some(true);
         }
         (!POOLS.contains(&id)).then_some(self.is_absent())
+    }
+
+    /// Whether the config itself declares the agent.
+    pub fn names(&self, id: &str) -> bool {
+        !self.is_absent() && self.declares(id, false) == Some(true)
     }
 
     fn is_default_agent(&self, id: &str) -> bool {

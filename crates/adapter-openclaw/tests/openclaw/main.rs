@@ -4,6 +4,7 @@
 mod captures;
 mod config;
 mod faults;
+mod models;
 mod resets;
 
 use adapter_openclaw::{Home, OpenClaw};

@@ -1,15 +1,19 @@
 pub mod config;
 pub mod extract;
+mod find;
+pub mod handoff;
+pub mod health;
 pub mod history;
 pub mod install;
 pub mod logs;
+pub mod notes;
 pub mod rotate;
 pub mod run;
 pub mod scan;
 pub mod status;
 
 use serde_json::json;
-use warden_core::Problem;
+use warden_core::{Problem, SessionState};
 
 use crate::app::App;
 use crate::output::{Done, say, say_json, warn};
@@ -29,7 +33,12 @@ fn report_problems(app: &App, problems: &mut Vec<Problem>) {
     problems.iter().for_each(|problem| warn(&problem.message));
 }
 
-/// A chat's key without the part that only repeats its agent.
-fn short_channel(key: &warden_core::SessionKey) -> &str {
-    key.channel.strip_prefix(&format!("agent:{}:", key.agent)).unwrap_or(&key.channel)
+/// A gateway's key without its `agent:<id>:`, or the start of the id of a person's session.
+fn short_channel(chat: &SessionState) -> &str {
+    let channel = &chat.key.channel;
+    let short = match chat.personal {
+        true => channel.get(..8),
+        false => channel.strip_prefix("agent:").and_then(|rest| Some(rest.split_once(':')?.1)),
+    };
+    short.unwrap_or(channel)
 }

@@ -50,7 +50,7 @@ fn find<'a>(survey: &'a Survey, asked: &Rotation) -> Result<&'a ChatReport> {
     };
     let mut found: Vec<_> = chats().filter(|chat| chat.state.key.channel == *channel).collect();
     if found.is_empty() {
-        found.extend(chats().filter(|chat| short_channel(&chat.state.key) == channel));
+        found.extend(chats().filter(|chat| short_channel(&chat.state) == channel));
     }
     let cause = match (&found[..], survey.problems.first()) {
         ([chat], _) => return Ok(chat),

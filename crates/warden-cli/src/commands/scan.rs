@@ -53,7 +53,9 @@ fn result(scan: &Scan, chat: &ChatReport, action: Action) -> (&'static str, Stri
 
 pub fn describe(outcome: &Outcome) -> (&'static str, String) {
     match outcome {
-        Outcome::Rotated(archive) => ("rotated", archive.display().to_string()),
+        Outcome::Rotated(archive) => {
+            ("rotated", archive.clone().unwrap_or_default().display().to_string())
+        }
         Outcome::Woken => ("woken", "the unanswered turn is tried again".into()),
         Outcome::Waiting(why) => ("waiting", why.clone()),
         Outcome::Held(gate) => ("held", gate.to_string()),
@@ -106,7 +108,7 @@ pub fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
         format!(
             "{} {} [{}] {}",
             key.agent,
-            short_channel(key),
+            short_channel(&chat.state),
             finding.reason.as_str(),
             finding.evidence
         )

@@ -1,21 +1,22 @@
 use serde_json::{Value, json};
-use warden_core::policy::{Health, Verdict};
+use warden_core::policy::{Health, Level, Verdict};
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
-use warden_core::{Activity, Timestamp};
+use warden_core::{Activity, Liveness, Timestamp};
 use warden_supervisor::{ChatReport, Survey};
 
 use super::{report_problems, short_channel};
 use crate::app::App;
-use crate::output::{Done, GREEN, RED, Table, YELLOW, local_time, say, say_json, warn};
+use crate::output::{Done, Table, local_time, say, say_json, style_of, warn};
+use crate::runtimes::HORIZON;
 
-const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
-
-pub async fn run(app: App, all: bool, json: bool) -> Done {
+pub async fn run(mut app: App, all: bool, json: bool) -> Done {
+    app.sees_all = all;
     let mut survey = app.observer()?.survey().await?;
     report_problems(&app, &mut survey.problems);
-    let has_lapsed =
-        |chat: &ChatReport| chat.state.one_shot && between(chat.state.updated_at, app.now()) > DAY;
+    let has_lapsed = |chat: &ChatReport| {
+        chat.state.one_shot && between(chat.state.updated_at, app.now()) > HORIZON
+    };
     survey.chats.retain(|chat| all || !has_lapsed(chat));
     let named = app.settings.config.supervisor.agents.iter();
     for agent in
@@ -37,11 +38,12 @@ fn status(chat: &ChatReport) -> &'static str {
     }
 }
 
-fn health(chat: &ChatReport) -> (&'static str, &'static str, anstyle::Style) {
+/// The word for its health, and the level whose colour that has.
+fn health(chat: &ChatReport) -> (&'static str, Level) {
     match chat.health {
-        Health::Healthy => ("HEALTHY", "GREEN", GREEN),
-        Health::Warning => ("WARNING", "YELLOW", YELLOW),
-        _ => ("CRITICAL", "RED", RED),
+        Health::Healthy => ("HEALTHY", Level::Green),
+        Health::Warning => ("WARNING", Level::Yellow),
+        _ => ("CRITICAL", Level::Red),
     }
 }
 
@@ -62,12 +64,14 @@ fn count(survey: &Survey, health: Health) -> usize {
 
 fn as_json(survey: &Survey) -> Value {
     let session = |chat: &ChatReport| {
-        let (state, (health, level, _)) = (&chat.state, health(chat));
+        let (state, (health, _)) = (&chat.state, health(chat));
+        let pid = if let Liveness::Alive(pid) = state.process { Some(pid) } else { None };
         json!({
             "channel": state.key.channel,
             "status": status(chat),
             "health": health,
-            "level": level,
+            "level": chat.level,
+            "percent": chat.fill.percent,
             "tokens": chat.tokens,
             "turns": chat.turns,
             "compactions": chat.compactions,
@@ -76,6 +80,10 @@ fn as_json(survey: &Survey) -> Value {
             "sessionId": state.session_id,
             "contextWindow": state.context_window,
             "model": state.model,
+            "modelOverride": state.model_override,
+            "cwd": state.folder.as_ref().map(|folder| folder.to_string_lossy()),
+            "pid": pid,
+            "waitingFor": state.waiting_for,
             "damagedLines": chat.vitals.damaged,
             "evidence": verdict(chat).map(|(_, evidence)| evidence),
         })
@@ -106,25 +114,31 @@ fn as_json(survey: &Survey) -> Value {
 pub fn print(survey: &Survey, now: Timestamp) -> Done {
     let ago = |at| format!("{} ago", roughly(between(at, now)));
     let mut table = Table::new(&[
-        "AGENT", "CHAT", "STATE", " TOKENS", " WINDOW", " TURNS", " UPDATED", "HEALTH", "DUE",
+        "RUNTIME", "AGENT", "CHAT", "STATE", " TOKENS", " WINDOW", "LEVEL", " TURNS", " UPDATED",
+        "HEALTH", "DUE",
     ]);
     for chat in &survey.chats {
-        let (state, (health, _, style)) = (&chat.state, health(chat));
-        let agent = match chat.runtime.as_str().split_once(':') {
-            Some((_, profile)) => format!("{} ({profile})", state.key.agent),
-            None => state.key.agent.clone(),
+        let (state, (health, colour)) = (&chat.state, health(chat));
+        // The installation is worth a mention only if it is not just the agent's name again.
+        let runtime = match chat.runtime.as_str().ends_with(&state.key.agent) {
+            true => chat.runtime.kind(),
+            false => chat.runtime.as_str(),
         };
-        let share = state
-            .context_window
-            .and_then(|window| chat.tokens.saturating_mul(100).checked_div(window));
+        let activity = match state.activity {
+            Activity::Fresh => "fresh",
+            _ if state.waiting_for.is_some() => "waiting",
+            _ => status(chat),
+        };
         table.row(
-            style,
+            style_of(colour.max(chat.level)),
             &[
-                &agent,
-                short_channel(&state.key),
-                if state.activity == Activity::Fresh { "fresh" } else { status(chat) },
+                runtime,
+                &state.key.agent,
+                short_channel(state),
+                activity,
                 &thousands(chat.tokens),
-                &share.map_or("-".into(), |share| format!("{share}%")),
+                &chat.fill.percent.map_or("-".into(), |percent| format!("{percent}%")),
+                &chat.level.to_string(),
                 &chat.turns.to_string(),
                 &ago(state.updated_at),
                 if chat.readable { health } else { "UNREADABLE" },

@@ -1,6 +1,9 @@
 //! The real supervisor, on a made-up fleet in a folder of its own.
 
-mod fleet;
+mod hermes;
+mod openclaw;
+mod standalone;
+mod story;
 
 use std::path::{Path, PathBuf};
 
@@ -33,12 +36,17 @@ pub async fn run(kept_in: Option<PathBuf>) -> Done {
 
 async fn show(home: &Path) -> Done {
     let heading = |text: &str| say_in(BOLD, &format!("\n{text}\n"));
-    fleet::lay_out(home, Timestamp::now())?;
+    [openclaw::lay_out, hermes::lay_out, standalone::lay_out]
+        .iter()
+        .try_for_each(|lay_out| lay_out(home, Timestamp::now()))?;
     // Nothing of the real environment gets in: no settings, no model, no gateway.
     let mut app = App::load(Env::from_iter([("HOME", home.to_string_lossy())]))?;
-    app.homes = app.homes.into_iter().map(|home| home.offline()).collect();
+    app.is_offline = true;
     let supervisor = app.supervisor()?;
-    say(&format!("A made-up OpenClaw fleet, in its real file formats, is in {}", home.display()))?;
+    say(&format!(
+        "A made-up fleet on OpenClaw, Hermes and Claude Code, in their real file formats, is in {}",
+        home.display()
+    ))?;
 
     heading("1. Status before")?;
     status::print(&supervisor.survey().await?, app.now())?;
@@ -50,10 +58,10 @@ async fn show(home: &Path) -> Done {
     let mut taken = scanned.taken;
     taken.sort_by(|a, b| a.session.cmp(&b.session));
     for taken in taken {
-        if let Outcome::Rotated(archive) = taken.outcome {
+        if let Outcome::Rotated(Some(archive)) = taken.outcome {
             heading(&format!(
-                "3. The handoff for {}, made without a model",
-                taken.session.channel
+                "3. The handoff for {} {}, made without a model",
+                taken.session.agent, taken.session.channel
             ))?;
             let text = files::read_text(&archive.join("handoff.md"))?.unwrap_or_default();
             text.lines().try_for_each(|line| say(format!("  | {line}").trim_end()))?;
@@ -62,5 +70,6 @@ async fn show(home: &Path) -> Done {
 
     heading("4. Status after")?;
     status::print(&supervisor.survey().await?, app.now())?;
-    say("\nWith a gateway running, the failed chat would now be woken to answer its message.")
+    say("\nWith a gateway running, the failed chat would now be woken to answer its message.")?;
+    say("The Claude Code session is a person's own, so it is only observed.")
 }

@@ -153,6 +153,7 @@ fn a_bad_store_or_transcript_is_named_and_the_rest_is_still_supervised() {
 fn run_is_woken_by_a_file_event_and_stops_cleanly() {
     let warden = Warden::at(JSON, "later", 0)
         .with("POLL_SECONDS", "1h")
+        .with("SAVE_FACTS", "no")
         .with("SCAN_AGENTS", "beta")
         .with("ACTIVE_THRESHOLD_SECS", "0");
     let mut daemon = warden.command(&["run"]).stderr(Stdio::null()).spawn().unwrap();
@@ -172,7 +173,7 @@ fn run_is_woken_by_a_file_event_and_stops_cleanly() {
     let pid = rustix::process::Pid::from_child(&daemon);
     rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
     assert_eq!(daemon.wait().unwrap().code(), Some(0));
-    assert_eq!(beside["leftToOthers"], json!(["openclaw"]));
+    assert_eq!(beside["leftToOthers"], json!(["openclaw", "standalone"]));
     assert_eq!(
         brief(&warden.json(&["history"])["history"], ["action", "reason"]),
         ["agent:beta:tools rotate tokens"]

@@ -4,6 +4,8 @@
 mod config;
 mod extract;
 mod fleet;
+mod health;
+mod runtimes;
 mod summaries;
 
 use std::process::{Command, Stdio};
@@ -111,13 +113,15 @@ fn the_demo_rotates_for_real_and_leaves_nothing_behind() {
     for expected in [
         "rotated builder",
         "rotated support",
+        "rotated ada",
+        "standalone  shop",
         "kept support main",
         "Move the refunds table",
         "INCOMPLETE:",
     ] {
         assert!(shown.contains(expected), "{expected} in {shown}");
     }
-    assert_eq!(shown.split("Status after").nth(1).unwrap().matches(" fresh ").count(), 2);
+    assert_eq!(shown.split("Status after").nth(1).unwrap().matches(" fresh ").count(), 3);
 
     warden.ok(&["demo", "--dir", "kept"]);
     assert!(files_under(warden.home.path()).keys().all(|path| path.starts_with("kept")));

@@ -3,7 +3,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Limits, Reason};
+use super::{Fill, Finding, Limits, Reason};
 use crate::text::thousands;
 use crate::time::between;
 use crate::{Activity, Cause, Failure, SessionState, Vitals};
@@ -86,6 +86,11 @@ impl<'a> Evidence<'a> {
     /// The number of compactions.
     pub fn compactions(&self) -> u64 {
         self.unless_fresh(self.vitals.compactions.max(self.state.compactions.unwrap_or(0)))
+    }
+
+    /// How full the context is.
+    pub fn fill(&self) -> Fill {
+        Fill::of_tokens(self.tokens(), self.state.context_window, self.compactions())
     }
 
     fn unless_fresh(&self, count: u64) -> u64 {

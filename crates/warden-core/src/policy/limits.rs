@@ -40,6 +40,12 @@ pub struct Limits {
     pub max_remedies: u64,
     /// How long backing off lasts.
     pub back_off: Duration,
+    /// The context is YELLOW from this share of its window on, in percent.
+    pub yellow_percent: u64,
+    /// It is RED from this share on.
+    pub red_percent: u64,
+    /// Where no history tells, a fall by this many points of the window counts as a compaction.
+    pub compaction_drop: u64,
 }
 
 impl Default for Limits {
@@ -63,6 +69,9 @@ impl Default for Limits {
             cooldown: Duration::from_secs(600),
             max_remedies: 3,
             back_off: Duration::from_secs(21_600),
+            yellow_percent: 50,
+            red_percent: 75,
+            compaction_drop: 30,
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod breaker;
 mod evidence;
+mod level;
 mod limits;
 mod rules;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod verdict;
 
 pub use breaker::{BREAKER_PACE, breaker_trips};
 pub use evidence::{Evidence, Health, Remedies, Sleep};
+pub use level::{Fill, Level};
 pub use limits::Limits;
 pub use rules::{decide, decide_manual};
 pub use verdict::{Action, Decision, Finding, Gate, Reason, Verdict};

@@ -17,7 +17,7 @@ type Ruling = (Verdict, Option<Timestamp>);
 pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
-        _ if seen.state.one_shot => (Verdict::Leave, None),
+        _ if seen.state.one_shot || seen.state.personal => (Verdict::Leave, None),
         (Activity::Fresh, _) => (Verdict::Leave, None),
         (Activity::Running, _) => judge_running(seen, limits, now),
         (_, Some(failure)) => judge_failed(seen, failure, unhelpful, limits, now),
@@ -75,7 +75,7 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
 /// Whether a running turn is a zombie, has stalled or loops.
 pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
     let (state, vitals) = (seen.state, seen.vitals);
-    if state.activity != Activity::Running {
+    if state.activity != Activity::Running || state.waiting_for.is_some() {
         return None;
     }
     let untouched = seen.age(state.updated_at, now);

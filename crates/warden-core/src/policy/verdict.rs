@@ -107,6 +107,8 @@ pub enum Gate {
     BackOff,
     /// Too much of the fleet is due at once.
     Breaker,
+    /// The program that embeds the supervisor said no.
+    Vetoed,
 }
 
 impl fmt::Display for Gate {
@@ -118,6 +120,7 @@ impl fmt::Display for Gate {
             Self::Cooldown => "the chat is in its cooldown after a rotation",
             Self::BackOff => "earlier remedies did not help",
             Self::Breaker => "too much of the fleet is due at once",
+            Self::Vetoed => "the host program vetoed it",
         })
     }
 }

@@ -70,7 +70,8 @@ fn detail(field: Raw<'_>) -> Detail<'_> {
 }
 
 impl Format for Transcript {
-    fn parse(&self, record: &str, last_model: &mut String, sink: &mut dyn EventSink) -> bool {
+    /// The memo is the model of the last compaction call, and is empty until there is a message.
+    fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool {
         let Ok(line) = serde_json::from_str::<Line<'_>>(record) else {
             return is_of_another_type(record);
         };
@@ -84,14 +85,17 @@ impl Format for Transcript {
                 sink.event(event);
             }
         };
+        if memo.is_empty() && matches!(kind.as_ref(), "user" | "assistant") {
+            memo.push_str("unknown");
+        }
         // Other types repeat messages and usage, so lines are chosen by type alone.
         match (kind.as_ref(), &line.message) {
             ("user", Some(message)) if wants.without(Wants::USAGE).any_of(Wants::ALL) => {
                 super::user::events(&line, message, &mut emit);
             }
             ("assistant", Some(message)) => assistant(&line, message, wants, &mut emit),
-            ("system", _) => system(&line).into_iter().for_each(emit),
-            ("attachment", _) => attachment(&line, last_model).into_iter().for_each(emit),
+            ("system", _) => system(&line, !memo.is_empty()).into_iter().for_each(emit),
+            ("attachment", _) => attachment(&line, memo).into_iter().for_each(emit),
             _ => {}
         }
         true
@@ -192,11 +196,12 @@ fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
     failure
 }
 
-fn system(line: &Line<'_>) -> Option<EventKind> {
+fn system(line: &Line<'_>, follows_a_message: bool) -> Option<EventKind> {
     match string(line.subtype)?.as_ref() {
-        "compact_boundary" => Some(EventKind::Compaction(Compaction::new(parse(
-            detail(line.compact_metadata).post_tokens,
-        )))),
+        // A fork begins with a copy of its parent's last boundary.
+        "compact_boundary" if follows_a_message => Some(EventKind::Compaction(Compaction::new(
+            parse(detail(line.compact_metadata).post_tokens),
+        ))),
         "api_error" => {
             let error = detail(line.error);
             let message = string(error.message).unwrap_or_default();

@@ -1,10 +1,14 @@
 //! Claude Code's formats: transcript lines, folder names and the registry of live sessions.
 
 mod lines;
+mod setting;
 mod user;
+
+use std::path::Path;
 
 pub use lines::Transcript;
 use serde::Deserialize;
+pub use setting::{Setting, window_of};
 
 /// The name of the folder under `projects/` for sessions started in `cwd`, a real path.
 pub fn project_folder(cwd: &str) -> String {
@@ -21,6 +25,12 @@ pub fn project_folder(cwd: &str) -> String {
     format!("{}-{}", &name[..MAX], digits.iter().rev().collect::<String>())
 }
 
+/// Whether a file in the folder beside a transcript holds events, and not a tool's output or the like.
+pub fn holds_events(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "jsonl" || ending == "record")
+        && !path.parent().is_some_and(|folder| folder.ends_with("tool-results"))
+}
+
 /// A file `sessions/<pid>.json`. It outlives a killed process, so check the start time too.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +40,16 @@ pub struct Registered {
     pub pid: u32,
     /// The session that it is in now.
     pub session_id: String,
+    /// `idle`, `busy`, `shell` or `waiting`.
+    pub status: Option<String>,
+    /// What it is waiting for a person to do.
+    pub waiting_for: Option<String>,
+    /// When the status last changed, in milliseconds since 1970.
+    pub status_updated_at: Option<i64>,
+    /// The folder that it was started in.
+    pub cwd: Option<String>,
+    /// How it was started. See [`Setting::entrypoint`].
+    pub entrypoint: Option<String>,
     proc_start: Option<String>,
 }
 

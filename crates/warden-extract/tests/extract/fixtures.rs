@@ -64,7 +64,7 @@ fn vitals_match_every_captured_session() {
         seen.events.iter().for_each(|event| vitals.add(event));
         assert_eq!(seen.damaged, 0, "{label}");
         assert_eq!(vitals.context, session["last_context_fill"].as_u64(), "{label}");
-        assert_eq!(vitals.compactions, session["compact_boundary_lines"], "{label}");
+        assert_eq!(vitals.compactions, session["compactions"], "{label}");
         assert_eq!(vitals.has_open_call(), label == "killed-in-tool", "{label}");
         assert_eq!(vitals.same_calls_since(8).is_some(), label == "retry-loop", "{label}");
 
@@ -89,4 +89,18 @@ fn folder_names_fold_utf16_units_and_long_ones_are_hashed() {
 fn the_registry_names_a_process_and_its_start() {
     let entry = Registered::parse(&fs::read(fixture("registry/12.json")).unwrap()).unwrap();
     assert_eq!((entry.pid, entry.start_ticks()), (12, Some(46559)));
+}
+
+#[test]
+fn a_window_is_told_from_the_model_and_what_it_has_held() {
+    for (model, tokens, window) in [
+        ("claude-opus-5-6", 0, Some(1_000_000)),
+        ("anthropic/claude-opus-4.6", 0, Some(200_000)),
+        ("claude-3-5-haiku-20241022", 0, Some(200_000)),
+        ("claude-sonnet-4-5[1m]", 0, Some(1_000_000)),
+        ("claude-sonnet-4-5", 200_001, Some(1_000_000)),
+        ("gpt-5", 0, None),
+    ] {
+        assert_eq!(warden_extract::claude::window_of(model, tokens), window, "{model}");
+    }
 }

@@ -3,7 +3,7 @@ use std::os::fd::OwnedFd;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, getuid, pidfd_open, pidfd_send_signal};
-use warden_core::{Error, ErrorKind, Result};
+use warden_core::{Error, ErrorKind, Liveness, Result};
 
 use super::{Identity, Process, ProcessTable, ThisMachine};
 
@@ -25,6 +25,9 @@ impl Identity {
 }
 
 impl ProcessTable for ThisMachine {
+    fn liveness(&self, pid: u32, start_ticks: Option<u64>) -> Liveness {
+        super::compare(Identity::of(pid).as_ref(), start_ticks)
+    }
     fn find(&self, names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
         let describe = |process: procfs::process::Process| {
             let name = process.stat().ok()?.comm;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 #[cfg(target_os = "linux")]
 pub use linux::{Signal, Verified};
-use warden_core::Env;
+use warden_core::{Env, Liveness};
 
 /// What tells a process from a later one with the same id.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +42,21 @@ pub trait ProcessTable: Send + Sync {
     /// The current user's processes whose name starts with one of `names`, each with the
     /// `variables` that it has. `None` if this system cannot tell.
     fn find(&self, names: &[&str], variables: &[&str]) -> Option<Vec<Process>>;
+
+    /// Whether the process that a file names by its id and start time is still there.
+    fn liveness(&self, pid: u32, start_ticks: Option<u64>) -> Liveness {
+        let Some(all) = self.find(&[""], &[]) else { return Liveness::Unknown };
+        let found = all.iter().map(|process| &process.identity).find(|found| found.pid == pid);
+        compare(found, start_ticks)
+    }
+}
+
+fn compare(found: Option<&Identity>, start_ticks: Option<u64>) -> Liveness {
+    match (found, start_ticks) {
+        (Some(found), Some(ticks)) if found.start_ticks == ticks => Liveness::Alive(found.pid),
+        (Some(_), None) => Liveness::Unknown,
+        _ => Liveness::Gone,
+    }
 }
 
 /// The processes of this machine.

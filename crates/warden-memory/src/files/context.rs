@@ -48,6 +48,17 @@ pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     text
 }
 
+/// `HANDOFF.md`, which is ours alone: front matter, and then sections as in `CONTEXT.md`.
+pub fn with_handoff(file: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
+    let sections: Vec<u8> =
+        lines(file).skip_while(|line| !is_section(line)).flatten().copied().collect();
+    let name = warden_core::text::safe_name(&caption.channel);
+    let opening = format!(
+        "---\nname: handoff-{name}\ndescription: What each chat was doing\ntype: project\n---\n\n"
+    );
+    [opening.into_bytes(), with_context(&sections, caption, body)].concat()
+}
+
 fn is_section(text: &[u8]) -> bool {
     let first = String::from_utf8_lossy(lines(text).next().unwrap_or_default());
     first.starts_with(OPENING) && first.contains(" | Channel: ")

@@ -3,7 +3,7 @@ use std::time::Duration;
 use warden_core::{Error, ErrorKind, Result};
 use warden_supervisor::Settings;
 
-use super::value::Field::{self, Choice, Count, Seconds, Secret, Switch, Text, Words};
+use super::value::Field::{self, Choice, Count, Paths, Seconds, Secret, Switch, Text, Words};
 
 /// The value of every setting. An empty text stands for the default that its sentence describes.
 #[derive(Clone)]
@@ -17,6 +17,15 @@ pub struct Config {
     pub anthropic_base_url: String,
     pub openclaw_home: String,
     pub claude_projects: String,
+    pub claude_config_dirs: Vec<String>,
+    pub agent_path_map: String,
+    pub hermes_homes: Vec<String>,
+    pub hermes_unit: String,
+    pub hermes_bin: String,
+    pub handoff_force: bool,
+    pub save_standalone_facts: bool,
+    pub memory_dir: String,
+    pub keep_days: u64,
     pub hooks_folder: String,
     pub log_file: String,
     pub log_max_bytes: u64,
@@ -34,6 +43,15 @@ impl Default for Config {
             anthropic_base_url: String::new(),
             openclaw_home: String::new(),
             claude_projects: String::new(),
+            claude_config_dirs: Vec::new(),
+            agent_path_map: String::new(),
+            hermes_homes: Vec::new(),
+            hermes_unit: String::new(),
+            hermes_bin: String::new(),
+            handoff_force: false,
+            save_standalone_facts: false,
+            memory_dir: String::new(),
+            keep_days: 3,
             hooks_folder: String::new(),
             log_file: String::new(),
             log_max_bytes: 10 << 20,
@@ -86,6 +104,12 @@ pub static LIMITS: &[Setting] = &[
         "Back off after this many remedies in a row that did not help. 0 turns it off."),
     Setting("back_off_seconds", Seconds(|c| &mut c.supervisor.limits.back_off, SECOND),
         "How long a chat is then left alone."),
+    Setting("health_green_max", Count(|c| &mut c.supervisor.limits.yellow_percent, 0..=100),
+        "The context is YELLOW from this percentage of its window on. 0 turns it off."),
+    Setting("health_red_min", Count(|c| &mut c.supervisor.limits.red_percent, 0..=100),
+        "It is RED from this percentage on. 0 turns it off."),
+    Setting("compaction_drop", Count(|c| &mut c.supervisor.limits.compaction_drop, 0..=100),
+        "Where there is no transcript, a fall by this many points counts as a compaction. 0 turns it off."),
 ];
 
 #[rustfmt::skip]
@@ -110,6 +134,18 @@ static GENERAL: &[Setting] = &[
         "Restart the gateway after a rotation. It is not needed, and holds up every chat."),
     Setting("gateway_restart_cooldown_seconds", Seconds(|c| &mut c.supervisor.restart_cooldown, ZERO),
         "The least gap between two restarts."),
+    Setting("handoff_midturn_wait", Seconds(|c| &mut c.supervisor.handoff_wait, ZERO),
+        "How long `handoff` and `model-switch` wait for a running turn."),
+    Setting("handoff_force", Switch(|c| &mut c.handoff_force),
+        "Give `handoff` and `model-switch` their `--force`."),
+    Setting("save_facts", Switch(|c| &mut c.supervisor.save_facts),
+        "Add a chat's observed facts to the daily notes when it turns YELLOW or RED, or is compacted."),
+    Setting("save_standalone_facts", Switch(|c| &mut c.save_standalone_facts),
+        "Do so for your own Claude Code sessions too, in `memory_dir` or else `~/.claude/memory`."),
+    Setting("memory_dir", Text(|c| &mut c.memory_dir),
+        "One folder for all daily notes. Empty means each agent's own."),
+    Setting("keep_days", Count(|c| &mut c.keep_days, 0..=36_500),
+        "`memory rotate` archives the daily notes that are more than this many days old."),
     Setting("summary_model", Text(|c| &mut c.summary_model),
         "The model that writes summaries. `none` turns them off."),
     Setting("summary_provider", Choice(|c| &mut c.summary_provider, &["claude", "api"]),
@@ -127,7 +163,17 @@ static GENERAL: &[Setting] = &[
     Setting("openclaw_home", Text(|c| &mut c.openclaw_home),
         "OpenClaw's state folder. Empty means wherever OpenClaw keeps it, and every profile."),
     Setting("claude_projects", Text(|c| &mut c.claude_projects),
-        "Claude Code's `projects` folder. Empty means the one in `CLAUDE_CONFIG_DIR` or `~/.claude`."),
+        "Claude Code's `projects` folder. Empty means those in `CLAUDE_CONFIG_DIR` and `~/.claude`."),
+    Setting("claude_config_dirs", Paths(|c| &mut c.claude_config_dirs),
+        "Further folders like `~/.claude`, whose sessions are observed too."),
+    Setting("agent_path_map", Text(|c| &mut c.agent_path_map),
+        "The rules that name a Claude Code session's agent. Empty means the bash tool's `config/agent-paths.env` if it is there, or else the one beside `config.toml`."),
+    Setting("hermes_homes", Paths(|c| &mut c.hermes_homes),
+        "The homes of Hermes. Empty means all that are found."),
+    Setting("hermes_unit", Text(|c| &mut c.hermes_unit),
+        "The systemd unit of a Hermes gateway; `{agent}` stands for the agent. Empty means the one of the usual names that runs it."),
+    Setting("hermes_bin", Text(|c| &mut c.hermes_bin),
+        "The `hermes` command. Empty means the one on `PATH`, or else the gateway's."),
     Setting("hooks_folder", Text(|c| &mut c.hooks_folder),
         "The folder of post-summary hooks. Empty means `hooks/post-summary` in the bash tool's home if it is there, or else beside `config.toml`."),
     Setting("hook_timeout_seconds", Seconds(|c| &mut c.supervisor.hook_timeout, SECOND),
@@ -147,6 +193,17 @@ pub fn all() -> impl Iterator<Item = &'static Setting> {
 impl Setting {
     pub fn variable(&self) -> String {
         format!("WARDEN_{}", self.0.to_uppercase())
+    }
+
+    /// Its variable, after the name that the session health monitor had for it.
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        const UNPREFIXED: [&str; 5] =
+            ["memory_dir", "keep_days", "health_green_max", "health_red_min", "compaction_drop"];
+        UNPREFIXED
+            .contains(&self.0)
+            .then(|| self.0.to_uppercase())
+            .into_iter()
+            .chain([self.variable()])
     }
 }
 

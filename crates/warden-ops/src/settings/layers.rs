@@ -13,8 +13,12 @@ use crate::log_file::LogFile;
 pub struct Given {
     pub key: Key,
     pub text: String,
-    /// The file and line, or `None` for the environment.
-    pub place: Option<(PathBuf, usize)>,
+    pub place: Place,
+}
+
+pub enum Place {
+    Line(PathBuf, usize),
+    Variable(String),
 }
 
 impl Given {
@@ -23,20 +27,21 @@ impl Given {
         self.key.setting.1.set(config, &self.text).map_err(|expected| {
             let cause = |name: String| format!("{name} is {:?}, and must be {expected}", self.text);
             match &self.place {
-                Some((path, line)) => {
+                Place::Line(path, line) => {
                     Error::invalid(path, format!("line {line}: {}", cause(self.key.to_string())))
                         .remedy("Correct that line")
                 }
-                None => Error::new(ErrorKind::Invalid, cause(self.key.setting.variable()))
+                Place::Variable(name) => Error::new(ErrorKind::Invalid, cause(name.clone()))
                     .remedy("Correct or unset the variable"),
             }
         })
     }
 
     fn source(&self) -> String {
-        self.place
-            .as_ref()
-            .map_or("environment".into(), |(path, line)| format!("{}:{line}", path.display()))
+        match &self.place {
+            Place::Line(path, line) => format!("{}:{line}", path.display()),
+            Place::Variable(_) => "environment".into(),
+        }
     }
 }
 
@@ -68,13 +73,12 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     let mut given = from_shell_file(&folders.bash_home.join("config/thresholds.env"), env)?;
     given.extend(toml_file::read(&folders.config_file())?);
     given.extend(from_shell_file(&folders.config.join("secrets.env"), env)?);
-    given.extend(catalog::all().filter_map(|setting| {
-        Some(Given {
-            key: Key { agent: None, setting },
-            text: env.get(&setting.variable())?.to_owned(),
-            place: None,
-        })
-    }));
+    for setting in catalog::all() {
+        given.extend(setting.variables().filter_map(|name| {
+            let text = env.get(&name)?.to_owned();
+            Some(Given { key: Key { agent: None, setting }, text, place: Place::Variable(name) })
+        }));
+    }
 
     let mut config = Config::default();
     given
@@ -92,6 +96,9 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     let path = |text: &str| (!text.is_empty()).then(|| env.expand(text));
     config.supervisor.hooks_folder =
         Some(path(&config.hooks_folder).unwrap_or_else(|| folders.hooks()));
+    config.supervisor.daily_folder = path(&config.memory_dir);
+    let personal = path(&config.memory_dir).unwrap_or_else(|| env.expand("~/.claude/memory"));
+    config.supervisor.personal_daily_folder = config.save_standalone_facts.then_some(personal);
     let log_path = path(&config.log_file).unwrap_or_else(|| folders.state.join("scan.log"));
     Ok(Loaded {
         log: LogFile { path: log_path, max_bytes: config.log_max_bytes, keep: config.log_keep },
@@ -104,9 +111,13 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
 fn from_shell_file(path: &Path, env: &Env) -> Result<Vec<Given>> {
     let mut given = Vec::new();
     // The environment is a layer of its own, and `${NAME:-default}` must not pass it off as this file.
-    let env = catalog::all().fold(env.clone(), |env, setting| env.without(&setting.variable()));
+    let env = catalog::all()
+        .flat_map(|setting| setting.variables())
+        .fold(env.clone(), |env, name| env.without(&name));
     for found in shell::assignments(&files::read_text(path)?.unwrap_or_default(), &env) {
-        let Some(setting) = catalog::all().find(|setting| setting.variable() == found.name) else {
+        let Some(setting) =
+            catalog::all().find(|setting| setting.variables().any(|name| name == found.name))
+        else {
             continue;
         };
         let cause = || {
@@ -119,7 +130,7 @@ fn from_shell_file(path: &Path, env: &Env) -> Result<Vec<Given>> {
             given.push(Given {
                 key: Key { agent: None, setting },
                 text,
-                place: Some((path.to_owned(), found.line)),
+                place: Place::Line(path.to_owned(), found.line),
             });
         }
     }

@@ -7,7 +7,7 @@ use warden_core::{Error, ErrorKind, Result};
 use warden_host::files;
 
 use super::catalog::{Config, Key};
-use super::layers::Given;
+use super::layers::{Given, Place};
 use super::value::text_of;
 
 fn parse<'a>(path: &Path, text: &'a str) -> Result<Document<&'a str>> {
@@ -38,7 +38,7 @@ pub fn read(path: &Path) -> Result<Vec<Given>> {
         let text = text.ok_or_else(|| {
             fault(&format!("{name} has no plain value")).remedy("Correct that line")
         })?;
-        Ok(Given { key, text, place: Some((path.to_owned(), line)) })
+        Ok(Given { key, text, place: Place::Line(path.to_owned(), line) })
     };
     leaves.into_iter().map(given).collect()
 }

@@ -17,6 +17,8 @@ pub enum Field {
     Secret(fn(&mut Config) -> &mut String),
     Choice(fn(&mut Config) -> &mut String, &'static [&'static str]),
     Words(fn(&mut Config) -> &mut Vec<String>),
+    /// Unlike words, they can hold spaces.
+    Paths(fn(&mut Config) -> &mut Vec<String>),
 }
 
 impl Field {
@@ -58,13 +60,8 @@ impl Field {
             }
             Self::Choice(field, _) => *field(config) = word,
             Self::Text(field) | Self::Secret(field) => *field(config) = text.to_owned(),
-            Self::Words(field) => {
-                *field(config) = text
-                    .split([' ', ','])
-                    .filter(|word| !word.is_empty())
-                    .map(str::to_owned)
-                    .collect();
-            }
+            Self::Words(field) => *field(config) = list(text, ' '),
+            Self::Paths(field) => *field(config) = list(text, ':'),
         }
         Ok(())
     }
@@ -80,7 +77,7 @@ impl Field {
             Self::Text(field) | Self::Secret(field) | Self::Choice(field, _) => {
                 field(config).as_str().into()
             }
-            Self::Words(field) => field(config).iter().collect(),
+            Self::Words(field) | Self::Paths(field) => field(config).iter().collect(),
         }
     }
 
@@ -99,9 +96,16 @@ pub fn text_of(value: &toml_edit::Value) -> Option<String> {
         Value::Integer(number) => Some(number.value().to_string()),
         Value::Float(number) => Some(number.value().to_string()),
         Value::Boolean(switch) => Some(switch.value().to_string()),
-        Value::Array(list) => Some(list.iter().map(text_of).collect::<Option<Vec<_>>>()?.join(" ")),
+        Value::Array(list) => {
+            Some(list.iter().map(text_of).collect::<Option<Vec<_>>>()?.join(", "))
+        }
         Value::Datetime(_) | Value::InlineTable(_) => None,
     }
+}
+
+fn list(text: &str, separator: char) -> Vec<String> {
+    let items = text.split([separator, ',']).map(str::trim);
+    items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 
 /// A whole number, perhaps in groups of three digits and with one of the `units` after it.

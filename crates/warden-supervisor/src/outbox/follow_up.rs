@@ -61,10 +61,9 @@ impl Chat {
         };
         let listed = settings.hooks_folder.as_deref().map(files::list).transpose()?;
         let hooks: Vec<_> = listed.into_iter().flatten().filter(is_hook).collect();
-        if hooks.is_empty() {
+        let Some(folder) = &self.supervisor.path("").filter(|_| !hooks.is_empty()) else {
             return Ok(());
-        }
-        let folder = &self.supervisor.0.parts.folder;
+        };
         let scratch = tempfile::TempDir::with_prefix_in("hook-", folder)
             .map_err(|error| Error::io("write to", folder, &error))?;
         let inputs = scratch.path().to_owned();
@@ -92,7 +91,8 @@ impl Chat {
             &transcript,
             self.transcript(&rotation.sources, HOOK_TRANSCRIPT_BYTES)?.as_bytes(),
         )?;
-        archive::unpack_main(&rotation.archive, rotation.session(), &jsonl)?;
+        let archive = rotation.archive.clone().unwrap_or_default();
+        archive::unpack_main(&archive, rotation.session(), &jsonl)?;
         let note = self
             .layout()
             .ok()
@@ -106,6 +106,6 @@ impl Chat {
             .with("WARDEN_MEMORY_FILE", memory.to_string_lossy())
             .with("WARDEN_TRANSCRIPT_FILE", transcript.to_string_lossy())
             .with("WARDEN_ARCHIVED_JSONL", jsonl.to_string_lossy())
-            .with("WARDEN_ARCHIVE", rotation.archive.to_string_lossy()))
+            .with("WARDEN_ARCHIVE", archive.to_string_lossy()))
     }
 }

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 pub use wake::Wake;
 use warden_core::time::after;
 use warden_core::{Alert, Error, ErrorKind, Result};
-use warden_host::Lock;
 
 use crate::Supervisor;
 
@@ -84,9 +83,7 @@ impl Supervisor {
         };
         // Looking again after the lock is gone catches an item whose own drain found it taken.
         while untried(&tried)?.is_some() {
-            let Some(_draining) =
-                Lock::try_take(&self.0.parts.folder.join("locks").join(lane.name()))?
-            else {
+            let Some(_draining) = self.own_latch(lane.name()).try_take()? else {
                 break;
             };
             while let Some(queued) = untried(&tried)? {

@@ -11,7 +11,7 @@ use warden_memory::Handoff;
 use super::{Item, Progress};
 use crate::chat::{Chat, ChatId};
 use crate::store::Changes;
-use crate::{Record, Supervisor};
+use crate::{Deed, Record, Supervisor};
 
 /// A wake that was accepted, and has not shown in the history after this long, was lost.
 const SHOWS_WITHIN: Duration = Duration::from_secs(120);
@@ -146,6 +146,7 @@ impl Wake {
             return self.give_up(supervisor, true);
         } else if state.activity == Activity::Running
             || self.sent_at.is_some_and(|at| between(at, now) < SHOWS_WITHIN)
+            || chat.is_vetoed(Deed::Wake, self.text.lines().next().unwrap_or_default())
         {
             return Ok(Progress::Pending);
         }
@@ -165,7 +166,22 @@ impl Wake {
             }
             delivery => delivery?,
         };
-        self.note_sent(&chat, now)?;
+        match delivery {
+            Delivery::Started => self.note_sent(&chat, now)?,
+            Delivery::AskedToResend => {
+                let evidence =
+                    "no turn can be started, so the chat was asked for its message again";
+                tracing::info!("WAKE asked to resend {chat}");
+                let record = Record::new(now, Some(&self.chat), "wake", "resend", evidence);
+                chat.store().commit(|changes| changes.record(&record))?;
+            }
+            _ if self.awaited => {
+                let text = "A message is unanswered, and the chat can be neither woken nor told so. The \
+                    agent has the message, and answers it once anyone writes there again.";
+                supervisor.alert("unanswered", Some(&self.chat), &self.tag, text)?;
+            }
+            _ => {}
+        }
         let will_show = delivery == Delivery::Started && chat.runtime.history().is_some();
         Ok(if will_show { Progress::Pending } else { Progress::Closed })
     }
@@ -193,19 +209,19 @@ impl Wake {
             lineage.owes_briefing = true;
             store.commit(|changes| changes.set_lineage(&self.chat, &lineage))?;
         }
-        if self.awaited {
-            let text =
-                "A message is still unanswered, and the agent could not be woken. Send it again.";
+        let trouble = match self.awaited {
+            true => Some(("unanswered", "A message is still unanswered, and the agent could not be woken. Send it again.")),
+            false => (!undeliverable_for_now).then_some((
+                "handoff",
+                "The chat can be neither woken nor shown its handoff. Run `session-warden install`.",
+            )),
+        };
+        if let Some((cause, text)) = trouble {
             let file = store.carried(&self.chat)?.and_then(|handoff| handoff.full_text_at);
             let place = file
                 .map(|file| format!(" The last handoff is {}", file.display()))
                 .unwrap_or_default();
-            supervisor.alert(
-                "unanswered",
-                Some(&self.chat),
-                &self.tag,
-                &format!("{text}{place}"),
-            )?;
+            supervisor.alert(cause, Some(&self.chat), &self.tag, &format!("{text}{place}"))?;
         }
         Ok(Progress::Closed)
     }

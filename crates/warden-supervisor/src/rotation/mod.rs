@@ -2,6 +2,8 @@
 //!
 //! The journal holds the step that is next. A crash repeats that step, so each can be repeated.
 
+mod restart;
+mod save_state;
 mod steps;
 
 use std::path::PathBuf;
@@ -11,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use warden_core::policy::{Action, Finding, Gate, Reason, Verdict};
 use warden_core::text::safe_name;
 use warden_core::time::after;
-use warden_core::{Activity, Began, Error, ErrorKind, Mark, Result, Timestamp};
+use warden_core::{Began, Error, ErrorKind, Mark, Result, Timestamp};
 use warden_memory::{Ending, Handoff};
 
 use crate::chat::{Chat, ChatId};
@@ -74,7 +76,7 @@ pub enum Moment {
 pub struct Rotation {
     pub id: i64,
     pub chat: ChatId,
-    pub archive: PathBuf,
+    pub archive: Option<PathBuf>,
     next: Step,
     occasion: Occasion,
     /// Whether the runtime has been asked to reset, whatever it answered.
@@ -122,7 +124,7 @@ impl Rotation {
             evidence,
         );
         record.session = Some(self.session().to_owned());
-        record.archive = self.archive.exists().then(|| self.archive.clone());
+        record.archive = self.archive.clone().filter(|archive| archive.exists());
         record
     }
 }
@@ -134,13 +136,13 @@ impl Chat {
         let state = report.state.clone();
         self.off_thread(move |chat| chat.layout().and_then(|_| chat.follow(&state))).await?;
         let (occasion, now) = (self.occasion(report, finding)?, self.supervisor.now());
-        let archives =
-            self.supervisor.0.parts.folder.join("archives").join(safe_name(&self.key().agent));
+        let archives = self.supervisor.path(&format!("archives/{}", safe_name(&self.key().agent)));
         let rotation = self.store().commit(|changes| {
             changes.start_rotation(&self.id, |id| Rotation {
                 id,
                 chat: self.id.clone(),
-                archive: archives.join(format!("{}-{id}", now.strftime("%Y%m%d-%H%M%S"))),
+                archive: archives
+                    .map(|all| all.join(format!("{}-{id}", now.strftime("%Y%m%d-%H%M%S")))),
                 next: Step::SaveState,
                 occasion,
                 reset_asked: false,
@@ -169,12 +171,7 @@ impl Chat {
             finding: finding.clone(),
             mark: state.mark.clone(),
             session: session_label(state),
-            ending: match state.activity {
-                Activity::Running => {
-                    Ending::CutOff("the last turn stopped without an answer".into())
-                }
-                _ => crate::sync::ending(state, &report.vitals),
-            },
+            ending: crate::sync::ending_now(state, &report.vitals),
             unhelpful: report.decision.unhelpful,
             dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
         })
@@ -240,7 +237,8 @@ impl Chat {
                 Err(error) => return self.put_off(rotation, error),
             }
         }
-        tracing::info!("ROTATE complete {self} archive={}", rotation.archive.display());
+        let archive = rotation.archive.clone().unwrap_or_default();
+        tracing::info!("ROTATE complete {self} archive={}", archive.display());
         Ok(Outcome::Rotated(rotation.archive))
     }
 

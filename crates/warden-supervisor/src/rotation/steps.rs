@@ -2,10 +2,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use warden_core::policy::Remedies;
-use warden_core::time::between;
-use warden_core::{
-    Activity, Began, Control, Error, ErrorKind, Recovery, Reset, Result, Slot, Timestamp,
-};
+use warden_core::{Began, Control, Error, ErrorKind, Reset, Result, Slot};
 use warden_memory::{Ending, Handoff};
 
 use super::{Rotation, Step};
@@ -15,9 +12,6 @@ use crate::outbox::{Item, Wake};
 use crate::reading::{Reading, Tracked};
 use crate::survey::fact;
 
-const SAVE_STATE: &str = "This session is about to be replaced by an empty one. Write whatever you \
-    will need to carry on, and have not written down yet, to your memory files. Then reply in one \
-    paragraph with where the work stands. Nobody in the chat sees this turn.";
 const FOLLOW_UP_LIFETIME: Duration = Duration::from_secs(86_400);
 
 pub enum Flow {
@@ -53,34 +47,6 @@ impl Chat {
         self.runtime.control().ok_or_else(|| Error::unsupported("reset a session"))
     }
 
-    async fn save_state(&self, rotation: &mut Rotation) -> Result<()> {
-        let settings = self.supervisor.settings();
-        if !settings.save_state_turn || rotation.is_broken() || rotation.occasion.dormant {
-            return Ok(());
-        }
-        let before = self.look().await?;
-        let turn = Recovery::new(SAVE_STATE, &self.id.tag("save", &rotation.occasion.mark), false);
-        // After a crash the chat may have had this turn already, under an earlier mark.
-        if before.state.mark != rotation.occasion.mark
-            || before.vitals.last_tag().is_some_and(|tag| tag.starts_with("save"))
-        {
-            return Ok(());
-        }
-        if let Err(error) =
-            self.control()?.silent_turn(self.key(), &turn, settings.save_state_timeout).await
-        {
-            tracing::warn!("SAVE-STATE turn skipped {self}: {error}");
-        }
-        // Our own turn has moved the mark. Anyone else's must still stop the reset.
-        let after = self.look().await?;
-        if after.vitals.requests == before.vitals.requests
-            && after.state.activity != Activity::Running
-        {
-            rotation.occasion.mark = after.state.mark;
-        }
-        Ok(())
-    }
-
     async fn archive(&self, rotation: &mut Rotation) -> Result<Flow> {
         let state = self.runtime.read_state(self.key()).await?;
         if state.mark != rotation.occasion.mark {
@@ -89,20 +55,27 @@ impl Chat {
         let folder = rotation.archive.clone();
         let reading = self.off_thread(move |chat| {
             let reading = chat.read(&state)?;
-            chat.save_sources(&folder, &reading, &[])?;
+            chat.save_sources(folder.as_deref(), &reading, &[])?;
             Ok::<_, Error>(reading)
         });
         self.take_in(rotation, reading.await?).map(|()| Flow::Next)
     }
 
     /// Archives the sources of `reading` that have grown since they were `archived`.
-    fn save_sources(&self, folder: &Path, reading: &Reading, archived: &[Tracked]) -> Result<()> {
+    fn save_sources(
+        &self,
+        folder: Option<&Path>,
+        reading: &Reading,
+        archived: &[Tracked],
+    ) -> Result<()> {
         let grown = reading
             .sources
             .iter()
             .filter(|known| !archived.contains(known))
             .map(|known| &known.source);
-        self.runtime.history().map_or(Ok(()), |history| archive::save(folder, &*history, grown))
+        folder
+            .zip(self.runtime.history())
+            .map_or(Ok(()), |(folder, history)| archive::save(folder, &*history, grown))
     }
 
     /// Builds the observed handoff from `reading`.
@@ -111,8 +84,8 @@ impl Chat {
         let mut handoff =
             Handoff::build(&reading.observed, carried.as_ref(), rotation.occasion.ending.clone());
         handoff.last_at = handoff.last_at.or(Some(self.supervisor.now()));
-        handoff.full_text_at = Some(rotation.archive.join("handoff.md"));
-        handoff.archive = Some(rotation.archive.clone());
+        handoff.full_text_at = rotation.archive.as_ref().map(|archive| archive.join("handoff.md"));
+        handoff.archive.clone_from(&rotation.archive);
         (rotation.handoff, rotation.prompts, rotation.sources) =
             (handoff, reading.glance.vitals.prompts, reading.sources);
         Ok(())
@@ -152,11 +125,22 @@ impl Chat {
     }
 
     async fn reset(&self, rotation: &mut Rotation) -> Result<Flow> {
+        let restarts = self.control()?.reset_restarts_gateway().await;
+        if restarts && let Some(obstacle) = self.obstacle_to_restart(rotation)? {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!("this reset restarts the gateway, and {obstacle}"),
+            ));
+        }
         // A message can start the new generation at once, and a CLI session keeps what it began with.
         self.show(Slot::Current, Some(rotation.handoff.clone())).await?;
         rotation.may_have_missed = false;
         let answer = self.control()?.reset(self.key(), &rotation.occasion.mark).await;
         if matches!(answer, Ok(Reset::Done)) {
+            if restarts {
+                self.note_restart()?;
+                self.record_restart(rotation, "the runtime cannot reset a chat without it")?;
+            }
             return Ok(Flow::Next);
         }
         // A reset whose answer was lost may have taken effect, or may still.
@@ -180,7 +164,7 @@ impl Chat {
         let old = rotation.clone();
         let reading = self.off_thread(move |chat| {
             let reading = chat.read_ended(&old.occasion.mark.generation, &old.sources)?;
-            chat.save_sources(&old.archive, &reading, &old.sources).map(|()| reading)
+            chat.save_sources(old.archive.as_deref(), &reading, &old.sources).map(|()| reading)
         });
         let reading = reading.await?;
         if reading.glance.vitals.prompts > rotation.prompts {
@@ -196,25 +180,6 @@ impl Chat {
         rotation.summary.iter().for_each(|summary| summary.add_to(&mut rotation.handoff));
         self.show(Slot::Standby, None).await?;
         self.write_handoff(rotation, true).await
-    }
-
-    async fn restart(&self, rotation: &Rotation) -> Result<()> {
-        let (settings, now) = (self.supervisor.settings(), self.supervisor.now());
-        let name = format!("last_restart {}", self.id.runtime);
-        let last: Option<Timestamp> = self.store().fact(&name)?;
-        if !settings.restart_gateway
-            || last.is_some_and(|last| between(last, now) < settings.restart_cooldown)
-        {
-            return Ok(());
-        }
-        // Noted first, so that a crash here cannot lead to a second restart.
-        self.store().commit(|changes| changes.set_fact(&name, &now))?;
-        match self.runtime.restart_gateway().await {
-            Ok(()) => self.store().commit(|changes| {
-                changes.record(&rotation.record(now, "restart", "after a rotation, as set"))
-            }),
-            Err(error) => self.supervisor.report_fault(Some(&self.id), &error),
-        }
     }
 
     /// Ends the rotation. All that follows from it is queued in the same transaction.
@@ -236,7 +201,7 @@ impl Chat {
             replay: (!handoff.unanswered.is_empty()).then_some(tag),
             owes_briefing: !wakes && !layout.hooked,
             settled: Some(String::new()),
-            synced: None,
+            ..Lineage::default()
         };
         self.store().commit(|changes| {
             changes.begin_generation(&self.id, &lineage, Some(handoff))?;

@@ -10,6 +10,8 @@ CREATE TABLE readings (
     generation TEXT NOT NULL,
     glance TEXT NOT NULL,
     reading TEXT NOT NULL,
+    -- Set where the row is to be forgotten some time after its last change.
+    closed_at INTEGER,
     PRIMARY KEY (chat, generation)
 ) STRICT;
 

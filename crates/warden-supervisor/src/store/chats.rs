@@ -1,4 +1,4 @@
-use warden_core::Result;
+use warden_core::{Result, Timestamp};
 use warden_memory::Handoff;
 
 use super::{Changes, Json, Sql, Store};
@@ -60,8 +60,20 @@ impl Changes<'_> {
         .map(drop)
     }
 
-    pub fn set_reading(&self, chat: &ChatId, generation: &str, reading: &Reading) -> Sql {
-        let values = (chat.name(), generation, Json(&reading.glance), Json(reading));
-        self.run("REPLACE INTO readings VALUES (?, ?, ?, ?)", values).map(drop)
+    pub fn set_reading(
+        &self,
+        chat: &ChatId,
+        generation: &str,
+        reading: &Reading,
+        closed_at: Option<Timestamp>,
+    ) -> Sql {
+        let values = (
+            chat.name(),
+            generation,
+            Json(&reading.glance),
+            Json(reading),
+            closed_at.map(Timestamp::as_millisecond),
+        );
+        self.run("REPLACE INTO readings VALUES (?, ?, ?, ?, ?)", values).map(drop)
     }
 }

@@ -21,7 +21,7 @@ pub struct Record {
     pub agent: Option<String>,
     /// The chat that it was done to.
     pub channel: Option<String>,
-    /// `rotate`, `cancel`, `wake`, `restart` or `alert`.
+    /// `rotate`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `note` or `alert`.
     pub action: String,
     /// A word for why.
     pub reason: String,
@@ -102,7 +102,8 @@ impl Changes<'_> {
                 session,
                 archive,
             ),
-        )
-        .map(drop)
+        )?;
+        self.1.borrow_mut().push(Record { id: self.0.last_insert_rowid(), ..record.clone() });
+        Ok(())
     }
 }

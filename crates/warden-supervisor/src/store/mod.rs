@@ -5,6 +5,7 @@ mod history;
 mod queue;
 mod rotations;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -13,20 +14,25 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::broadcast;
 use warden_core::{Error, ErrorKind, Result};
 use warden_host::{Lock, files};
 
 /// Each takes the schema one version up. A released step is never changed.
 const MIGRATIONS: [&str; 1] = [include_str!("001.sql")];
 
+/// How far a subscriber may fall behind.
+const RECORDS_BUFFERED: usize = 1024;
+
 pub struct Store {
     path: PathBuf,
     connection: Mutex<Connection>,
     read_only: bool,
+    records: broadcast::Sender<Record>,
 }
 
-/// Changes that are committed together.
-pub struct Changes<'a>(&'a Connection);
+/// Changes that are committed together, and the records among them.
+pub struct Changes<'a>(&'a Connection, RefCell<Vec<Record>>);
 
 type Sql<T = ()> = rusqlite::Result<T>;
 
@@ -55,14 +61,26 @@ impl Store {
                 return Ok(store);
             }
         }
-        let store = Self::new(path, Connection::open_in_memory(), true)?;
-        store.migrate()?;
-        Ok(store)
+        Self::in_memory(true)
+    }
+
+    pub fn in_memory(read_only: bool) -> Result<Self> {
+        let store = Self::new(Path::new(":memory:"), Connection::open_in_memory(), read_only)?;
+        store.migrate().map(|()| store)
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<Record> {
+        self.records.subscribe()
     }
 
     fn new(path: &Path, connection: Sql<Connection>, read_only: bool) -> Result<Self> {
         let connection = Mutex::new(connection.map_err(|error| fault(path, &error))?);
-        Ok(Self { path: path.to_owned(), connection, read_only })
+        Ok(Self {
+            path: path.to_owned(),
+            connection,
+            read_only,
+            records: broadcast::Sender::new(RECORDS_BUFFERED),
+        })
     }
 
     fn version(&self) -> Result<usize> {
@@ -78,7 +96,7 @@ impl Store {
     fn migrate(&self) -> Result<()> {
         let steps = (1_u32..).zip(MIGRATIONS).skip(self.version()?);
         steps.into_iter().try_for_each(|(version, step)| {
-            self.commit(|Changes(db)| {
+            self.commit(|Changes(db, _)| {
                 db.execute_batch(step)?;
                 db.pragma_update(None, "user_version", version)
             })
@@ -108,8 +126,12 @@ impl Store {
         self.with(|db| {
             db.pragma_update(None, "synchronous", sync)?;
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let value = work(&Changes(&transaction))?;
-            transaction.commit().map(|()| value)
+            let changes = Changes(&transaction, RefCell::default());
+            let (value, records) = (work(&changes)?, changes.1.into_inner());
+            transaction.commit()?;
+            // Sending fails only if nobody listens.
+            records.into_iter().for_each(|record| drop(self.records.send(record)));
+            Ok(value)
         })
     }
 

@@ -63,6 +63,7 @@ impl Changes<'_> {
     pub fn forget_closed(&self, now: Timestamp) -> Sql {
         let before = now.as_millisecond() - KEPT_MILLIS;
         self.run("DELETE FROM outbox WHERE closed_at < ?", [before])?;
+        self.run("DELETE FROM readings WHERE closed_at < ?", [before])?;
         self.run("DELETE FROM rotations WHERE closed_at < ?", [before]).map(drop)
     }
 }

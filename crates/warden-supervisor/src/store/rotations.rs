@@ -48,10 +48,10 @@ impl Changes<'_> {
     }
 
     /// Counts a model call, unless `cap` of them were made in the last 24 hours.
-    pub fn start_model_call(&self, chat: &ChatId, cap: u64, now: Timestamp) -> Sql<Option<i64>> {
+    pub fn start_model_call(&self, chat: &str, cap: u64, now: Timestamp) -> Sql<Option<i64>> {
         let sql = "INSERT INTO model_calls (at, chat) SELECT ?1, ?2 \
             WHERE (SELECT count(*) FROM model_calls WHERE abs(at - ?1) < ?3) < ?4";
-        let values = (now.as_millisecond(), chat.name(), DAY.as_millis() as i64, whole(cap));
+        let values = (now.as_millisecond(), chat, DAY.as_millis() as i64, whole(cap));
         Ok(self.run(sql, values)?.then(|| self.0.last_insert_rowid()))
     }
 

@@ -104,7 +104,7 @@ async fn a_message_that_slips_in_is_archived_and_answered() {
     );
 
     let Outcome::Rotated(archive) = &scan.taken[0].outcome else { panic!() };
-    let restored = restore(archive, Some(&world.home.join("out"))).unwrap();
+    let restored = restore(archive.as_ref().unwrap(), Some(&world.home.join("out"))).unwrap();
     assert!(world.home.read(&restored[0].path).contains("Just in time"));
 }
 

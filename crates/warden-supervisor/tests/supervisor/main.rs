@@ -1,8 +1,10 @@
 //! The engine, on a runtime in memory and a clock that the tests move.
 #![allow(clippy::unwrap_used)]
 
+mod checkpoints;
 mod crashes;
 mod daemon;
+mod embedding;
 mod handoffs;
 mod recovery;
 
@@ -12,7 +14,7 @@ use std::time::Duration;
 
 use warden_core::testing::{FakeChat, FakeRuntime};
 use warden_core::*;
-use warden_supervisor::{Builder, Settings, Supervisor};
+use warden_supervisor::{Builder, Settings, Storage, Supervisor};
 use warden_tests::Scratch;
 
 const SUMMARY: &str = "## What was happening\nYou were mapping the caves.";
@@ -121,7 +123,8 @@ impl World {
 
     fn builder(&self) -> Builder {
         let clock = self.clock.clone();
-        let builder = Supervisor::builder(self.home.join("state"))
+        let builder = Supervisor::builder()
+            .store(Storage::Folder(self.home.join("state")))
             .runtime(self.runtime.clone())
             .settings(self.settings.clone())
             .clock(move || Timestamp::from_second(clock.load(Ordering::SeqCst)).unwrap());

@@ -1,0 +1,73 @@
+//! The chats of one home, and its memory.
+
+use std::path::PathBuf;
+
+use warden_core::{Listing, Memory, MemoryLayout, Problem, Result, SessionKey, SessionState, Slot};
+use warden_host::process::ProcessTable;
+
+use crate::chat::Snapshot;
+use crate::config::Config;
+use crate::notes::{Notes, Shown};
+use crate::state::Circumstances;
+use crate::{Home, wiring};
+
+/// Hermes moves a hook's text to a file beyond 10,000 characters.
+const HOOK_BUDGET: usize = 8000;
+
+pub struct Agent {
+    pub home: Home,
+    pub processes: Box<dyn ProcessTable>,
+}
+
+impl Agent {
+    pub fn listing(&self) -> Listing {
+        let (mut listing, mut faults) = (Listing::default(), Vec::new());
+        let config = Config::load(&self.home).map_err(|fault| faults.push(fault));
+        match Circumstances::gather(self, config.unwrap_or_default()) {
+            Ok(now) => {
+                // After a change of format every route is at fault, and a few of them say it all.
+                faults.extend(now.snapshot.routes.faults.iter().take(3).cloned());
+                let states = now.snapshot.chats().map(|chat| now.describe(&chat?));
+                match states.collect() {
+                    Ok(states) => listing.sessions = states,
+                    Err(fault) => faults.push(fault),
+                }
+            }
+            Err(fault) => faults.push(fault),
+        }
+        let problem = |fault| Problem::new(Some(&self.home.agent), fault);
+        listing.problems = faults.iter().map(problem).collect();
+        listing
+    }
+
+    pub fn state(&self, session: &SessionKey) -> Result<SessionState> {
+        let now = Circumstances::gather(self, Config::load(&self.home).unwrap_or_default())?;
+        now.describe(&now.snapshot.chat(session)?)
+    }
+}
+
+impl Memory for Agent {
+    fn layout(&self, session: &SessionKey) -> Result<MemoryLayout> {
+        self.home.ensure_agent(&session.agent)?;
+        let mut layout = MemoryLayout::default();
+        layout.hooked = wiring::is_installed(&self.home, &Config::load(&self.home)?);
+        layout.budget = HOOK_BUDGET;
+        layout.workspace = Some(self.home.folder.clone());
+        layout.handoff_file = Some(self.home.folder.join("memories/HANDOFF.md"));
+        // Hermes's own memory is small, is loaded by every chat, and blocks text that it distrusts.
+        (layout.takes_block, layout.shares_daily_notes) = (false, false);
+        Ok(layout)
+    }
+
+    fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()> {
+        let shown = text.map(|text| {
+            let generation = Snapshot::take(&self.home)?.chat(session)?.generation;
+            Ok(Shown { generation, text: text.to_owned() })
+        });
+        Notes::of(&self.home, &session.channel).set_shown(slot, shown.transpose()?.as_ref())
+    }
+
+    fn daily_folder(&self, agent: &str) -> Option<PathBuf> {
+        (agent == self.home.agent).then(|| self.home.folder.join("memory"))
+    }
+}

@@ -1,0 +1,90 @@
+//! From a route to the conversation that it leads to.
+
+use warden_core::{Error, ErrorKind, Result, SessionKey};
+
+use crate::Home;
+use crate::database::{Conversation, Database, Session};
+use crate::routes::{Route, Routes};
+
+/// The database and the routes, at one moment.
+pub struct Snapshot<'a> {
+    pub home: &'a Home,
+    /// A home has none until its first turn.
+    database: Option<Database>,
+    pub routes: Routes,
+}
+
+pub struct Chat<'a> {
+    pub route: &'a Route,
+    pub database: &'a Database,
+    pub conversation: Conversation,
+    /// Hermes resets lazily: the route keeps the old conversation until the next message.
+    pub is_retired: bool,
+    /// The last session of the conversation before this generation.
+    pub predecessor: Option<Session>,
+    /// Named after the conversation before, which is known before the new one has an id.
+    pub generation: String,
+}
+
+pub fn generation_after(session: &Session) -> String {
+    format!("after {}", session.id)
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn take(home: &'a Home) -> Result<Self> {
+        home.folder.read_dir().map_err(|error| Error::io("open", &home.folder, &error))?;
+        let database = Database::open(home)?;
+        let routes = Routes::load(home, database.as_ref())?;
+        if database.is_none() && !routes.by_key.is_empty() {
+            let error = Error::invalid(&Database::path(home), "it is missing, and there are chats");
+            return Err(error.remedy("Restore it from a backup, or start Hermes to make a new one"));
+        }
+        Ok(Self { home, database, routes })
+    }
+
+    pub fn database(&self) -> Option<&Database> {
+        self.database.as_ref()
+    }
+
+    pub fn chats(&self) -> impl Iterator<Item = Result<Chat<'_>>> {
+        let routes = || self.routes.by_key.values();
+        self.database.iter().flat_map(move |db| routes().map(|route| Chat::of(route, db)))
+    }
+
+    pub fn chat(&self, session: &SessionKey) -> Result<Chat<'_>> {
+        self.home.ensure_agent(&session.agent)?;
+        let missing = || Error::new(ErrorKind::NotFound, format!("Hermes has no chat {session}"));
+        // A route that cannot be read is not a chat that is gone.
+        let absent = || self.routes.faults.first().cloned().unwrap_or_else(missing);
+        let (route, database) = (self.routes.by_key.get(&session.channel), self.database());
+        route.zip(database).ok_or_else(absent).and_then(|(route, db)| Chat::of(route, db))
+    }
+
+    /// The chat whose present conversation holds the session `id`.
+    pub fn chat_in(&self, id: &str) -> Result<Option<Chat<'_>>> {
+        let Some(database) = self.database() else { return Ok(None) };
+        let conversation = database.conversation(id)?;
+        let mut routes =
+            self.routes.by_key.values().filter(|route| conversation.holds(&route.session_id));
+        match (routes.next(), routes.next()) {
+            (Some(route), None) => {
+                Ok(Some(Chat::of(route, database)?).filter(|chat| !chat.is_retired))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+impl<'a> Chat<'a> {
+    fn of(route: &'a Route, database: &'a Database) -> Result<Self> {
+        let conversation = database.conversation(&route.session_id)?;
+        let is_retired = route.suspended || (database.is_modern && conversation.tip().is_over());
+        let predecessor = match is_retired {
+            true => Some(conversation.tip().clone()),
+            false => database.predecessor(&route.key, &conversation)?,
+        };
+        let first = || format!("from {}", conversation.root().id);
+        let generation = predecessor.as_ref().map_or_else(first, generation_after);
+        Ok(Self { route, database, conversation, is_retired, predecessor, generation })
+    }
+}

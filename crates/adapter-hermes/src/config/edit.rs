@@ -1,0 +1,150 @@
+//! Edits that keep the comments and layout of `config.yaml`, as `hermes config set` does not.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde_json::{Value, json};
+use warden_core::{Error, Result};
+use warden_host::files;
+use yaml_edit::{Document, Mapping, YamlFile};
+
+/// A hook that hangs holds up the turn for this many seconds.
+const HOOK_TIMEOUT: u64 = 10;
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Model(&'a str),
+    /// Each names an event and a command.
+    AddHook(&'a str, &'a str),
+    DropHook(&'a str, &'a str),
+}
+
+/// Makes the changes, once `back_up` has kept a copy, and returns that copy.
+pub fn apply(
+    path: &Path,
+    changes: &[Change<'_>],
+    back_up: impl Fn(&Path) -> Result<Option<PathBuf>>,
+) -> Result<Option<PathBuf>> {
+    let mut backup = None;
+    files::update(path, |old| {
+        let text = files::as_text(path, old.unwrap_or_default())?;
+        let (bom, yaml) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
+        // Each change is also made to the parsed value, and the new text has to mean just that.
+        let mut wanted =
+            Some(super::parse(path, yaml)?).filter(Value::is_object).unwrap_or(json!({}));
+        let new = changes.iter().try_fold(yaml.to_owned(), |yaml, change| {
+            change
+                .apply_to_text(&yaml, &wanted)
+                .filter(|_| change.apply_to_value(&mut wanted).is_some())
+        });
+        let is_right = |new: &String| {
+            super::parse(path, new)
+                .is_ok_and(|root| root == wanted || root.is_null() && wanted == json!({}))
+        };
+        let new = new.filter(is_right).ok_or_else(|| {
+            Error::invalid(path, "its `model` or `hooks` has a form that cannot be edited safely")
+                .remedy("Write it as a plain mapping, with no anchors and no key twice")
+        })?;
+        backup = back_up(path)?;
+        Ok(Some(format!("{bom}{new}").into_bytes()))
+    })?;
+    Ok(backup)
+}
+
+/// Strings are written as JSON, which every YAML reader takes for the same text.
+fn node(yaml: &str) -> Option<Document> {
+    Document::from_str(yaml).ok()
+}
+
+fn position(hooks: &Value, command: &str) -> Option<usize> {
+    hooks.as_array()?.iter().position(|hook| hook["command"] == command)
+}
+
+impl Change<'_> {
+    fn apply_to_text(self, yaml: &str, before: &Value) -> Option<String> {
+        if before.as_object()?.is_empty() {
+            return self.as_only_content(yaml);
+        }
+        let file = YamlFile::from_str(yaml).ok()?;
+        let root = file.document()?.as_mapping()?;
+        let mapping = |key| {
+            if before[key].is_null() {
+                root.set(key, Mapping::new());
+            }
+            root.get_mapping(key)
+        };
+        match self {
+            Self::Model(name) => {
+                let name = node(&json!(name).to_string())?.as_scalar()?;
+                match before["model"].is_string() {
+                    true => root.set("model", name),
+                    false => mapping("model")?.set("default", name),
+                }
+            }
+            Self::AddHook(event, command) => {
+                let hooks = mapping("hooks")?;
+                if before["hooks"][event].is_null() {
+                    hooks.set(event, node("[]")?.as_sequence()?);
+                }
+                hooks.get_sequence(event)?.push(node(&hook_text(command))?.as_mapping()?);
+            }
+            Self::DropHook(event, command) => {
+                let hooks = mapping("hooks")?;
+                let list = hooks.get_sequence(event)?;
+                list.remove(position(&before["hooks"][event], command)?);
+                if list.is_empty() {
+                    hooks.remove(event);
+                }
+                if hooks.is_empty() {
+                    root.remove("hooks");
+                }
+            }
+        }
+        Some(file.to_string())
+    }
+
+    /// For a file that holds nothing but comments.
+    fn as_only_content(self, yaml: &str) -> Option<String> {
+        let added = match self {
+            Self::Model(name) => format!("model:\n  default: {}\n", json!(name)),
+            Self::AddHook(event, command) => {
+                format!("hooks:\n  {event}: [{}]\n", hook_text(command))
+            }
+            Self::DropHook(..) => return None,
+        };
+        let yaml = if yaml.trim() == "{}" { "" } else { yaml };
+        let line_break = if yaml.is_empty() || yaml.ends_with('\n') { "" } else { "\n" };
+        Some(format!("{yaml}{line_break}{added}"))
+    }
+
+    fn apply_to_value(self, root: &mut Value) -> Option<()> {
+        match self {
+            Self::Model(name) if root["model"].is_string() => root["model"] = name.into(),
+            Self::Model(name) => *entry(entry(root, "model")?, "default")? = name.into(),
+            Self::AddHook(event, command) => {
+                let list = entry(entry(root, "hooks")?, event)?;
+                if list.is_null() {
+                    *list = json!([]);
+                }
+                list.as_array_mut()?.push(json!({"command": command, "timeout": HOOK_TIMEOUT}));
+            }
+            Self::DropHook(event, command) => {
+                let hooks = root.get_mut("hooks")?.as_object_mut()?;
+                let at = position(hooks.get(event)?, command)?;
+                hooks.get_mut(event)?.as_array_mut()?.remove(at);
+                hooks.retain(|name, list| name != event || *list != json!([]));
+                root.as_object_mut()?.retain(|name, hooks| name != "hooks" || *hooks != json!({}));
+            }
+        }
+        Some(())
+    }
+}
+
+fn hook_text(command: &str) -> String {
+    format!("{{command: {}, timeout: {HOOK_TIMEOUT}}}", json!(command))
+}
+
+/// The value at `key`, which is created if need be; `None` if `object` is of another type.
+fn entry<'a>(object: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    (object.is_object() || object.is_null()).then(|| &mut object[key])
+}

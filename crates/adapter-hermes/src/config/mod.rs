@@ -1,0 +1,95 @@
+//! What `config.yaml` says about the model, the API and hooks.
+
+pub mod edit;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use warden_core::{Error, Models, Result};
+use warden_extract::claude::window_of;
+use warden_host::files;
+
+use crate::Home;
+
+/// The default is a config that is absent or could not be read.
+#[derive(Default)]
+pub struct Config(Value);
+
+pub fn path(home: &Home) -> PathBuf {
+    home.folder.join("config.yaml")
+}
+
+fn parse(path: &Path, text: &str) -> Result<Value> {
+    let fault = |cause: String| Error::invalid(path, cause).remedy("Correct the file");
+    // As Python reads it. The message must not quote the file, which holds keys.
+    let options = serde_saphyr::options! {
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+    };
+    match serde_saphyr::from_str_with_options(text, options) {
+        Ok(root @ (Value::Object(_) | Value::Null)) => Ok(root),
+        Ok(_) => Err(fault("it holds no YAML mapping".into())),
+        Err(error) => Err(fault(format!("it is not valid YAML: {error}"))),
+    }
+}
+
+fn load(path: &Path) -> Result<Value> {
+    parse(path, &files::read_text(path)?.unwrap_or_default())
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        load(&path(home)).map(Self)
+    }
+
+    pub fn model(&self) -> Option<&str> {
+        let model = &self.0["model"];
+        [model, &model["default"], &model["model"]]
+            .into_iter()
+            .filter_map(Value::as_str)
+            .find(|name| !name.is_empty())
+    }
+
+    /// The window that is set, or else that Hermes found out, or else that is known for `model`.
+    pub fn window(&self, home: &Home, model: &str, tokens: u64) -> Option<u64> {
+        let found_out = || {
+            let cache = load(&home.folder.join("context_length_cache.yaml")).ok()?;
+            let mut known = cache["context_lengths"].as_object()?.iter();
+            known.find(|(key, _)| key.starts_with(&format!("{model}@")))?.1.as_u64()
+        };
+        let set = &self.0["model"]["context_length"];
+        let set = set.as_u64().or_else(|| set.as_str()?.parse().ok());
+        set.or_else(found_out).or_else(|| window_of(model, tokens))
+    }
+
+    pub fn api_setting(&self, name: &str) -> Option<String> {
+        let value = &self.0["platforms"]["api_server"]["extra"][name];
+        value.as_str().map(str::to_owned).or_else(|| Some(value.as_u64()?.to_string()))
+    }
+
+    /// The commands of the hooks on `event`.
+    pub fn hooks(&self, event: &str) -> impl Iterator<Item = &str> {
+        let hooks = self.0["hooks"][event].as_array().into_iter().flatten();
+        hooks.filter_map(|hook| hook["command"].as_str())
+    }
+
+    pub fn accepts_every_hook(&self) -> bool {
+        self.0["hooks_auto_accept"] == true
+    }
+}
+
+/// Hermes's fallbacks each have a provider and a key of their own, and are left as they are.
+impl Models for Home {
+    fn chain(&self, agent: &str) -> Result<Vec<String>> {
+        self.ensure_agent(agent)?;
+        Ok(Config::load(self)?.model().map(str::to_owned).into_iter().collect())
+    }
+
+    fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>> {
+        self.ensure_agent(agent)?;
+        let change = chain.first().map(|model| edit::Change::Model(model));
+        edit::apply(&path(self), change.as_slice(), |path| {
+            files::back_up_anew(path, "bak-model-switch")
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! `state.db`. It is opened read-only and briefly, except by [`end_sessions`].
+
+mod messages;
+mod sessions;
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use messages::{Message, Role};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
+pub use sessions::{Conversation, Session};
+use warden_core::{Error, ErrorKind, Result, Timestamp};
+
+use crate::Home;
+
+pub const DRIFT: &str = "This Hermes may be newer than session-warden knows; update session-warden";
+/// Hermes holds its locks for milliseconds, and a hook must not keep a turn waiting.
+const LOCK_WAIT: Duration = Duration::from_secs(2);
+
+const NEEDED: [(&str, &str); 2] = [
+    (
+        "sessions",
+        "id source user_id model model_config parent_session_id started_at ended_at end_reason \
+         api_call_count input_tokens output_tokens cache_read_tokens cache_write_tokens",
+    ),
+    ("messages", "id session_id role content tool_call_id tool_calls timestamp"),
+];
+const NEEDED_IF_MODERN: [(&str, &str); 3] = [
+    ("gateway_routing", "scope session_key entry_json"),
+    ("sessions", "session_key"),
+    ("messages", "active compacted"),
+];
+
+pub struct Database {
+    path: PathBuf,
+    connection: Connection,
+    /// As `table.column`. Hermes adds columns whatever its version number says, so we go by these.
+    columns: HashSet<String>,
+    /// Whether its gateway writes a turn as it goes, and drops a route whose session has ended.
+    pub is_modern: bool,
+    resets: OnceCell<Vec<Session>>,
+}
+
+impl Database {
+    pub fn path(home: &Home) -> PathBuf {
+        home.folder.join("state.db")
+    }
+
+    /// The database as it is at this moment, or `None` if the home has none.
+    pub fn open(home: &Home) -> Result<Option<Self>> {
+        let path = Self::path(home);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        connection.execute_batch("BEGIN").map_err(|error| fault(&path, &error))?;
+        let (columns, resets) = Default::default();
+        let mut database = Self { path, connection, columns, is_modern: false, resets };
+        let sql = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c \
+            WHERE t.name IN ('sessions', 'messages', 'gateway_routing', 'session_model_usage')";
+        database.columns = database.rows(sql, [], |row| row.get(0))?.into_iter().collect();
+        database.is_modern =
+            database.columns.iter().any(|name| name.starts_with("gateway_routing."));
+
+        let needed = NEEDED.iter().chain(NEEDED_IF_MODERN.iter().filter(|_| database.is_modern));
+        let mut needed = needed.flat_map(|(table, columns)| {
+            columns.split_whitespace().map(move |column| format!("{table}.{column}"))
+        });
+        match needed.find(|column| !database.has(column)) {
+            None => Ok(Some(database)),
+            Some(_) if database.columns.is_empty() => {
+                let error = Error::invalid(&database.path, "it has no table of sessions");
+                Err(error.remedy("Restore it from a backup, or start Hermes to make a new one"))
+            }
+            Some(column) => {
+                Err(Error::invalid(&database.path, format!("it lacks the column {column}"))
+                    .remedy(DRIFT))
+            }
+        }
+    }
+
+    fn has(&self, column: &str) -> bool {
+        self.columns.contains(column)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let query = || self.connection.prepare_cached(sql)?.query_map(params, read)?.collect();
+        let rows: rusqlite::Result<_> = query();
+        rows.map_err(|error| fault(&self.path, &error))
+    }
+
+    /// The scope, key and JSON of each route in the table.
+    pub fn routes(&self) -> Result<Vec<(String, String, String)>> {
+        let sql = "SELECT scope, session_key, entry_json FROM gateway_routing";
+        if self.is_modern { self.rows(sql, [], |row| row.try_into()) } else { Ok(Vec::new()) }
+    }
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    let connect = || {
+        let connection = Connection::open_with_flags(path, flags)?;
+        connection.busy_timeout(LOCK_WAIT)?;
+        // Closing would otherwise fold in and delete a write-ahead log that the gateway still uses.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        Ok(connection)
+    };
+    connect().map_err(|error| fault(path, &error))
+}
+
+/// The one write that we make: it ends the sessions `stale` and `current` as `/new` would.
+pub fn end_sessions(home: &Home, stale: &[String], current: &str) -> Result<()> {
+    let path = Database::path(home);
+    let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // The stale ones keep an old time, because the last to end names the next generation.
+    let sql = "UPDATE sessions SET end_reason = 'session_reset', \
+        ended_at = CASE id WHEN ?1 THEN ?2 ELSE coalesce(ended_at, started_at) END \
+        WHERE id = ?1 OR id IN (SELECT value FROM json_each(?3))";
+    let values = (current, seconds(Timestamp::now()), serde_json::json!(stale).to_string());
+    (connection.pragma_update(None, "wal_autocheckpoint", 0))
+        .and_then(|()| connection.execute(sql, values))
+        .map(drop)
+        .map_err(|error| fault(&path, &error))
+}
+
+fn instant(seconds: f64) -> Timestamp {
+    Timestamp::from_microsecond((seconds * 1e6) as i64).unwrap_or_default()
+}
+
+fn seconds(instant: Timestamp) -> f64 {
+    instant.as_microsecond() as f64 / 1e6
+}
+
+/// Python stores whatever it is given, so a column is read as text whatever it holds.
+fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
+    let bytes = row.get_ref(column)?.as_bytes().ok();
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+}
+
+fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+    let (kind, remedy) = match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            (ErrorKind::Unavailable, "It is tried again at the next pass")
+        }
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+            (ErrorKind::Invalid, "Restore it from a backup, or run `hermes doctor`")
+        }
+        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::SystemIoFailure) => {
+            (ErrorKind::Io, "Check that this user may read and write it")
+        }
+        Some(ErrorCode::DiskFull) => (ErrorKind::Io, "Free some disk space"),
+        _ => (ErrorKind::Invalid, DRIFT),
+    };
+    Error::new(kind, format!("cannot use Hermes's database: {error}")).at(path).remedy(remedy)
+}

@@ -1,0 +1,246 @@
+//! Sessions, and how they hang together.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use rusqlite::Params;
+use warden_core::time::after;
+use warden_core::{Counter, Result, Timestamp, Usage};
+
+use super::{Database, instant, text};
+
+/// The older gateway ends a session and starts its successor in one go, if the disk is not slow.
+const SUCCESSION: Duration = Duration::from_secs(30);
+/// The gateway takes up a session that ended in one of these ways, with its history.
+const REOPENED: [&str; 2] = ["agent_close", "ws_orphan_reap"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Session {
+    pub id: String,
+    source: String,
+    user: Option<String>,
+    pub model: Option<String>,
+    parent: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    end_reason: Option<String>,
+    /// The key of its chat, which the older schema does not keep.
+    pub chat: Option<String>,
+    is_delegate: bool,
+    is_branch: bool,
+}
+
+impl Session {
+    pub fn ended_by(&self, reason: &str) -> bool {
+        self.end_reason.as_deref() == Some(reason)
+    }
+
+    pub fn is_reopenable(&self) -> bool {
+        self.ended_at.is_none() || REOPENED.iter().any(|reason| self.ended_by(reason))
+    }
+
+    /// Whether its conversation has ended for good.
+    pub fn is_over(&self) -> bool {
+        !self.is_reopenable() && !self.ended_by("compression")
+    }
+}
+
+/// A session, and those in which it went on after each compaction.
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    root: Session,
+    continuations: Vec<Session>,
+}
+
+impl Conversation {
+    pub fn root(&self) -> &Session {
+        &self.root
+    }
+
+    pub fn tip(&self) -> &Session {
+        self.continuations.last().unwrap_or(&self.root)
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
+        std::iter::once(&self.root).chain(&self.continuations)
+    }
+
+    pub fn holds(&self, id: &str) -> bool {
+        self.sessions().any(|session| session.id == id)
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        self.root.parent.is_some() && !self.root.is_branch
+    }
+}
+
+impl Database {
+    fn sessions(&self, which: &str, params: impl Params) -> Result<Vec<Session>> {
+        let chat = if self.is_modern { "session_key" } else { "NULL" };
+        let sql = format!(
+            "SELECT id, source, user_id, model, parent_session_id, started_at, ended_at, \
+             end_reason, {chat}, model_config FROM sessions WHERE {which} ORDER BY started_at"
+        );
+        self.rows(&sql, params, |row| {
+            let (source, config) =
+                (text(row, 1)?.unwrap_or_default(), text(row, 9)?.unwrap_or_default());
+            Ok(Session {
+                id: row.get(0)?,
+                user: text(row, 2)?,
+                model: text(row, 3)?,
+                parent: text(row, 4)?,
+                started_at: instant(row.get(5)?),
+                ended_at: row.get::<_, Option<f64>>(6)?.map(instant),
+                end_reason: text(row, 7)?,
+                chat: text(row, 8)?,
+                is_delegate: source == "subagent" || config.contains("\"_delegate_from\""),
+                is_branch: config.contains("\"_branched_from\""),
+                source,
+            })
+        })
+    }
+
+    fn session(&self, id: &str) -> Result<Option<Session>> {
+        Ok(self.sessions("id = ?", [id])?.pop())
+    }
+
+    fn children(&self, parent: &Session) -> Result<Vec<Session>> {
+        self.sessions("parent_session_id = ?", [&parent.id])
+    }
+
+    /// The older schema does not mark a subagent, but only the continuation began as its parent ended.
+    fn continuation(&self, parent: &Session) -> Result<Option<Session>> {
+        let Some(ended_at) = parent.ended_at.filter(|_| parent.ended_by("compression")) else {
+            return Ok(None);
+        };
+        let children = self.children(parent)?.into_iter();
+        let distance = |child: &Session| child.started_at.duration_since(ended_at).abs();
+        Ok(children.filter(|child| !child.is_delegate && !child.is_branch).min_by_key(distance))
+    }
+
+    /// The conversation that the session `id` is part of. A route can be ahead of its row.
+    pub fn conversation(&self, id: &str) -> Result<Conversation> {
+        let unwritten = || Session { id: id.to_owned(), ..Session::default() };
+        let mut root = self.session(id)?.unwrap_or_else(unwritten);
+        let mut seen = HashSet::from([root.id.clone()]);
+        while let Some(parent) =
+            root.parent.as_deref().map(|id| self.session(id)).transpose()?.flatten()
+            && self.continuation(&parent)?.is_some_and(|next| next.id == root.id)
+            && seen.insert(parent.id.clone())
+        {
+            root = parent;
+        }
+        self.conversation_from(root)
+    }
+
+    fn conversation_from(&self, root: Session) -> Result<Conversation> {
+        let mut conversation = Conversation { root, continuations: Vec::new() };
+        while let Some(next) = self.continuation(conversation.tip())?
+            && !conversation.holds(&next.id)
+        {
+            conversation.continuations.push(next);
+        }
+        Ok(conversation)
+    }
+
+    /// The conversations of its subagents, and of theirs.
+    pub fn subagents(&self, of: &Conversation) -> Result<Vec<Conversation>> {
+        let (mut family, mut next) = (vec![of.clone()], 0);
+        while let Some(parent) = family.get(next).cloned() {
+            for session in parent.sessions() {
+                for child in self.children(session)? {
+                    if !child.is_branch && !family.iter().any(|known| known.holds(&child.id)) {
+                        family.push(self.conversation_from(child)?);
+                    }
+                }
+            }
+            next += 1;
+        }
+        Ok(family.split_off(1))
+    }
+
+    pub fn conversations(&self) -> Result<Vec<Conversation>> {
+        let (mut seen, mut all) = (HashSet::new(), Vec::new());
+        for session in self.sessions("1", [])? {
+            if !seen.contains(&session.id) {
+                let conversation = self.conversation(&session.id)?;
+                seen.extend(conversation.sessions().map(|session| session.id.clone()));
+                all.push(conversation);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The session that the chat `key` left for `conversation`.
+    pub fn predecessor(&self, key: &str, conversation: &Conversation) -> Result<Option<Session>> {
+        let root = conversation.root();
+        let mut ended =
+            if self.is_modern { self.sessions_of(key)? } else { self.resets_before(root)? };
+        let is_unwritten = root.started_at == Timestamp::UNIX_EPOCH;
+        let came_before = |session: &Session| {
+            // `/resume` goes back to a conversation that is older than the one it leaves.
+            is_unwritten
+                || session.ended_at <= Some(root.started_at)
+                || session.ended_by("session_switch")
+        };
+        ended.retain(|old| old.is_over() && !conversation.holds(&old.id) && came_before(old));
+        Ok(ended.into_iter().max_by_key(|old| old.ended_at))
+    }
+
+    pub fn sessions_of(&self, key: &str) -> Result<Vec<Session>> {
+        self.sessions("session_key = ?", [key])
+    }
+
+    /// Without keys, only the time, the platform and the user tell whose a session was.
+    fn resets_before(&self, root: &Session) -> Result<Vec<Session>> {
+        let resets = match self.resets.get() {
+            Some(resets) => resets,
+            None => {
+                let resets = self.sessions("end_reason = 'session_reset'", [])?;
+                self.resets.get_or_init(|| resets)
+            }
+        };
+        let led_to_it = |old: &&Session| {
+            let just_before = |at| at <= root.started_at && root.started_at < after(at, SUCCESSION);
+            old.source == root.source
+                && (old.user.is_none() || old.user == root.user)
+                && old.ended_at.is_some_and(just_before)
+        };
+        Ok(resets.iter().filter(led_to_it).cloned().collect())
+    }
+
+    /// What `session` has used, for each model and task that the schema tells apart.
+    pub fn counters(&self, session: &Session) -> Result<Vec<(Timestamp, Counter)>> {
+        const SUMS: &str = "total(api_call_count), total(input_tokens), total(output_tokens), \
+            total(cache_read_tokens), total(cache_write_tokens)";
+        let counter = |row: &rusqlite::Row<'_>| {
+            let count = |column| row.get::<_, f64>(column).map(|sum| sum as u64);
+            let (mut usage, task) = (Usage::default(), text(row, 6)?.unwrap_or_default());
+            (usage.input, usage.output) = (count(1)?, count(2)?);
+            (usage.cache_read, usage.cache_write) = (count(3)?, count(4)?);
+            usage.model = text(row, 5)?.unwrap_or_default();
+            usage.call_id = format!("hermes {} {} {task}", session.id, usage.model);
+            usage.payer = Some(session.id.clone());
+            let mut counter = Counter::new(usage, count(0)?);
+            counter.side_task = Some(task).filter(|task| !task.is_empty());
+            Ok((row.get::<_, Option<f64>>(7)?.map_or(session.started_at, instant), counter))
+        };
+        let mut counters = Vec::new();
+        if self.has("session_model_usage.task") {
+            let sql = format!(
+                "SELECT {SUMS}, model, task, max(last_seen) FROM session_model_usage \
+                 WHERE session_id = ? GROUP BY model, task"
+            );
+            counters = self.rows(&sql, [&session.id], counter)?;
+        }
+        if counters.iter().all(|(_, counter)| counter.side_task.is_some()) {
+            let sql = format!(
+                "SELECT {SUMS}, model, '', (SELECT max(timestamp) FROM messages WHERE session_id = ?1) \
+                 FROM sessions WHERE id = ?1"
+            );
+            counters.extend(self.rows(&sql, [&session.id], counter)?);
+        }
+        counters.retain(|(_, counter)| counter.calls > 0 || counter.usage.context() > 0);
+        Ok(counters)
+    }
+}

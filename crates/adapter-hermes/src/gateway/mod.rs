@@ -1,0 +1,59 @@
+//! The gateway: whether it runs, its HTTP API, and its service.
+
+mod api;
+mod service;
+
+use std::path::PathBuf;
+
+pub use api::Api;
+use serde_json::Value;
+pub use service::{Service, lock_soon, start_if_left_stopped};
+use warden_core::{Liveness, Timestamp};
+use warden_host::files;
+
+use crate::agent::Agent;
+
+pub struct Gateway {
+    /// Its files outlive a kill and still say `running`, so only its pid and start time count.
+    pub process: Liveness,
+    pub started_at: Option<Timestamp>,
+    /// The turns that chats have under way. The older gateway always says none.
+    pub active_turns: u64,
+    /// The command that it was started with.
+    pub program: Option<PathBuf>,
+    serves_api: bool,
+}
+
+impl Gateway {
+    pub fn look(agent: &Agent) -> Self {
+        let pid_file = agent.home.folder.join("gateway.pid");
+        let json = |bytes: Vec<u8>| serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+        let record = files::read(&pid_file).map(|bytes| bytes.map(json));
+        let process = match &record {
+            Ok(None) => Liveness::Gone,
+            Ok(Some(record))
+                if let Some(pid) = record["pid"].as_u64().and_then(|pid| pid.try_into().ok()) =>
+            {
+                agent.processes.liveness(pid, record["start_time"].as_u64())
+            }
+            _ => Liveness::Unknown,
+        };
+        let state = files::read(&agent.home.folder.join("gateway_state.json")).ok().flatten();
+        let state = state.filter(|_| process != Liveness::Gone).map(json).unwrap_or_default();
+        Self {
+            process,
+            started_at: files::modified(&pid_file),
+            active_turns: state["active_agents"].as_u64().unwrap_or(0),
+            program: record
+                .ok()
+                .flatten()
+                .and_then(|record| record["argv"][0].as_str().map(Into::into)),
+            serves_api: state["platforms"]["api_server"]["state"] == "connected",
+        }
+    }
+
+    /// Whether this very process may have been running at `then`.
+    pub fn was_there_at(&self, then: Timestamp) -> bool {
+        self.process != Liveness::Gone && self.started_at <= Some(then)
+    }
+}

@@ -1,0 +1,193 @@
+//! The gateway's systemd unit.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_core::{Error, ErrorKind, Liveness, Result};
+use warden_host::{Command, Lock, files, find_program};
+
+use super::Gateway;
+use crate::Home;
+use crate::agent::Agent;
+
+/// The older gateway lets running turns finish for up to three minutes.
+const STOP_DEADLINE: Duration = Duration::from_secs(240);
+const START_DEADLINE: Duration = Duration::from_secs(90);
+const ASK_DEADLINE: Duration = Duration::from_secs(10);
+const REMEDY: &str = "Run it as a systemd service, and name the unit in the setting hermes_unit";
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Unit {
+    /// `--user` or `--system`.
+    scope: String,
+    name: String,
+}
+
+pub struct Service {
+    agent: Arc<Agent>,
+    systemctl: PathBuf,
+    unit: Unit,
+}
+
+impl Service {
+    /// The unit whose process the gateway is, or else the one that the user named.
+    pub async fn find(agent: &Arc<Agent>) -> Result<Self> {
+        let (home, process) = (&agent.home, Gateway::look(agent).process);
+        let names = home.unit.clone().map_or_else(|| usual_names(home), |unit| vec![unit]);
+        let mut units = Vec::new();
+        for scope in ["--user", "--system"] {
+            units.extend(names.iter().map(|name| Unit { scope: scope.into(), name: name.clone() }));
+        }
+        for unit in units.iter().filter(|_| process != Liveness::Gone) {
+            let service = Self::new(agent, unit.clone())?;
+            let shown =
+                service.call(&["show", "--value", "--property=MainPID"], ASK_DEADLINE).await;
+            if shown.ok().and_then(|pid| pid.trim().parse().ok()).map(Liveness::Alive)
+                == Some(process)
+            {
+                return Ok(service);
+            }
+        }
+        // Stopping a unit that was only guessed could take down another agent's gateway.
+        match units.into_iter().next().filter(|_| home.unit.is_some() || process == Liveness::Gone)
+        {
+            Some(unit) => Self::new(agent, unit),
+            None => {
+                let cause =
+                    format!("Hermes's gateway is run by none of the units {}", names.join(", "));
+                Err(Error::new(ErrorKind::Refused, cause).remedy(REMEDY))
+            }
+        }
+    }
+
+    fn new(agent: &Arc<Agent>, unit: Unit) -> Result<Self> {
+        let missing = || {
+            Error::new(ErrorKind::Refused, "there is no systemctl to restart Hermes's gateway with")
+        };
+        let systemctl = find_program("systemctl", &agent.home.env);
+        Ok(Self {
+            agent: agent.clone(),
+            systemctl: systemctl.ok_or_else(|| missing().remedy(REMEDY))?,
+            unit,
+        })
+    }
+
+    async fn call(&self, verb: &[&str], deadline: Duration) -> Result<String> {
+        let Unit { scope, name } = &self.unit;
+        let command = Command::new(&self.systemctl, &self.agent.home.env);
+        let output = command.args([scope]).args(verb).args([name]).run(deadline).await?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let cause =
+            format!("`systemctl {scope} {} {name}` failed with {}", verb[0], output.complaint());
+        Err(Error::new(ErrorKind::Refused, cause).remedy(REMEDY))
+    }
+
+    pub async fn restart(&self) -> Result<()> {
+        let _alone = lock(&self.agent.home)?.ok_or_else(busy)?;
+        self.bring_up("restart", Gateway::look(&self.agent).process).await
+    }
+
+    /// systemd is content once it has forked, so the gateway's own pid file confirms the start.
+    async fn bring_up(&self, verb: &str, old: Liveness) -> Result<()> {
+        self.call(&[verb], STOP_DEADLINE).await?;
+        let is_up = |now| (now != old && matches!(now, Liveness::Alive(_))).then_some(());
+        let up =
+            warden_host::within(START_DEADLINE, || Ok(is_up(Gateway::look(&self.agent).process)));
+        up.await?.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Refused,
+                format!("Hermes's gateway did not come up after a {verb}"),
+            )
+            .remedy(format!("See `systemctl {} status {}`", self.unit.scope, self.unit.name))
+        })
+    }
+
+    /// Stops the gateway, does `work`, and starts the gateway again whatever came of that.
+    pub async fn while_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let home = &self.agent.home;
+        let _alone = lock(home)?.ok_or_else(busy)?;
+        files::write(&stopped_note(home), serde_json::json!(self.unit).to_string().as_bytes())?;
+        let mut on_cancel = StartOnDrop(Some(self));
+        let stopped = self.call(&["stop"], STOP_DEADLINE).await;
+        let outcome = match (stopped, Gateway::look(&self.agent).process) {
+            (_, Liveness::Gone) => work.await,
+            (Err(error), _) => Err(error),
+            (Ok(_), _) => {
+                let cause = format!("stopping {} did not stop Hermes's gateway", self.unit.name);
+                Err(Error::new(ErrorKind::Refused, cause).remedy(REMEDY))
+            }
+        };
+        let started = self.start_again().await;
+        on_cancel.0 = None;
+        outcome.and_then(|value| started.map(|()| value))
+    }
+
+    async fn start_again(&self) -> Result<()> {
+        let started = self.bring_up("start", Liveness::Gone).await;
+        if Gateway::look(&self.agent).process != Liveness::Gone {
+            files::remove(&stopped_note(&self.agent.home))?;
+        }
+        started
+    }
+}
+
+/// Hermes's own name for the unit comes first where it is this home's alone.
+fn usual_names(home: &Home) -> Vec<String> {
+    let (plain, agent) = ("hermes-gateway".to_owned(), &home.agent);
+    let (as_profile, as_sibling) = (format!("{plain}-{agent}"), format!("hermes-{agent}-gateway"));
+    match home.id.as_str() {
+        "hermes" => vec![plain],
+        _ if home.is_profile() => vec![as_profile, as_sibling],
+        _ => vec![as_sibling, as_profile, plain],
+    }
+}
+
+fn lock(home: &Home) -> Result<Option<Lock>> {
+    Lock::try_take(&home.own_folder().join("locks/gateway"))
+}
+
+/// The right to change what the gateway reads at its start, once no restart of ours is under way.
+pub async fn lock_soon(home: &Home) -> Result<Lock> {
+    warden_host::within(ASK_DEADLINE, || lock(home)).await?.ok_or_else(busy)
+}
+
+fn busy() -> Error {
+    Error::new(ErrorKind::Unavailable, "Hermes's gateway is being restarted")
+}
+
+fn stopped_note(home: &Home) -> PathBuf {
+    home.own_folder().join("stopped-unit.json")
+}
+
+/// Starts a gateway that we stopped, if we were killed before we could.
+pub async fn start_if_left_stopped(agent: &Arc<Agent>) -> Result<()> {
+    let note = stopped_note(&agent.home);
+    let Some(_alone) = note.exists().then(|| lock(&agent.home)).transpose()?.flatten() else {
+        return Ok(());
+    };
+    match files::read(&note)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        Some(unit) => Service::new(agent, unit)?.start_again().await,
+        None => files::remove(&note).map(drop),
+    }
+}
+
+/// A supervisor that is told to stop drops its tasks, and must not take the gateway with it.
+struct StartOnDrop<'a>(Option<&'a Service>);
+
+impl Drop for StartOnDrop<'_> {
+    fn drop(&mut self) {
+        let Some(Service { agent, systemctl, unit }) = self.0 else { return };
+        let mut command = std::process::Command::new(systemctl);
+        command.args([&unit.scope, "start", "--no-block", &unit.name]);
+        command.env_clear().envs(agent.home.env.iter());
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        if let Ok(mut child) = command.spawn() {
+            std::thread::spawn(move || child.wait());
+        }
+    }
+}

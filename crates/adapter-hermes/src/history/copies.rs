@@ -1,0 +1,131 @@
+//! Telling what was said from the copies that a compaction makes, and from what was taken back.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use warden_core::Timestamp;
+use warden_core::text::stable_hash;
+use warden_core::time::between;
+
+use super::text::{split_summary, without_notes, words};
+use crate::database::{Message, Role};
+
+/// The rows that one write adds lie within this time of each other.
+const ONE_WRITE: Duration = Duration::from_secs(2);
+
+pub enum Original {
+    Message(Message),
+    Summary(Timestamp, String),
+}
+
+/// The messages of a conversation's `sessions`, each once.
+pub fn originals(sessions: Vec<Vec<Message>>) -> Vec<Original> {
+    let undone = sessions.iter().flatten().filter(|row| row.is_undone && row.role == Role::User);
+    let mut sieve = Sieve { undone: undone.map(identity).collect(), ..Sieve::default() };
+    for rows in sessions {
+        let began_at = rows.first().map(|row| row.at).unwrap_or_default();
+        sieve.inherited.clone_from(&sieve.seen);
+        for row in rows.into_iter().filter(|row| !row.is_undone) {
+            let is_opening = between(began_at, row.at) < ONE_WRITE;
+            sieve.add(Message { content: words(&row.content), ..row }, is_opening);
+        }
+    }
+    sieve.originals
+}
+
+/// A copy of a person's message keeps its time, but may have been joined with the next.
+fn identity(prompt: &Message) -> (Timestamp, u64) {
+    let text = words(&prompt.content);
+    let first_line = without_notes(&text).lines().next().unwrap_or_default();
+    (prompt.at, stable_hash(first_line.trim().as_bytes()))
+}
+
+fn substance(row: &Message) -> u64 {
+    let text = match row.role {
+        // A copy of a tool's output may be shortened, and so may the arguments of a call.
+        Role::Tool => row.call_id.clone(),
+        Role::Assistant if !row.ends_turn() => {
+            super::events::calls(row).into_iter().map(|call| call.id).collect()
+        }
+        _ => without_notes(&row.content).trim().to_owned(),
+    };
+    stable_hash(format!("{:?} {text}", row.role).as_bytes())
+}
+
+#[derive(Default)]
+struct Sieve {
+    originals: Vec<Original>,
+    seen: HashSet<u64>,
+    /// What was seen in the sessions before this one.
+    inherited: HashSet<u64>,
+    prompts: HashSet<(Timestamp, u64)>,
+    undone: HashSet<(Timestamp, u64)>,
+    /// The last prompt and its time, while it has no answer.
+    open_prompt: Option<(u64, Timestamp)>,
+    turn: Turn,
+}
+
+/// What the turn is that the rows now belong to.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Turn {
+    #[default]
+    New,
+    Copied,
+    /// A copy of the turn that was under way, and which goes on after its copied rows.
+    Resumed,
+    /// The original of a turn whose copy was taken back.
+    Undone,
+}
+
+impl Sieve {
+    fn add(&mut self, mut row: Message, is_opening: bool) {
+        if let Some((summary, rest)) =
+            split_summary(&row.content).filter(|_| row.role != Role::Tool)
+        {
+            if self.seen.insert(stable_hash(format!("{summary} {}", self.prompts.len()).as_bytes()))
+            {
+                self.originals.push(Original::Summary(row.at, summary.to_owned()));
+            }
+            (self.turn, row.content) = (Turn::Copied, rest.to_owned());
+            if row.content.is_empty() && (row.ends_turn() || row.role == Role::User) {
+                return;
+            }
+        }
+        let substance = substance(&row);
+        if row.role == Role::User {
+            self.turn = self.turn_of(&row, substance, is_opening);
+        }
+        let is_original = match self.turn {
+            Turn::New => true,
+            Turn::Undone => false,
+            Turn::Resumed if row.ends_turn() => true,
+            Turn::Copied | Turn::Resumed => {
+                row.role != Role::User && !self.seen.contains(&substance)
+            }
+        };
+        self.seen.insert(substance);
+        if is_original {
+            if row.role == Role::User || row.ends_turn() {
+                self.open_prompt = (row.role == Role::User).then_some((substance, row.at));
+            }
+            self.originals.push(Original::Message(row));
+        }
+    }
+
+    fn turn_of(&mut self, prompt: &Message, substance: u64, is_opening: bool) -> Turn {
+        let identity = identity(prompt);
+        let is_copy =
+            !self.prompts.insert(identity) || (is_opening && self.inherited.contains(&substance));
+        match self.open_prompt.filter(|(open, _)| *open == substance) {
+            _ if self.undone.contains(&identity) => Turn::Undone,
+            // The older Hermes also writes the message of a failed turn twice.
+            Some((_, at))
+                if is_copy || self.turn == Turn::Copied || between(at, prompt.at) < ONE_WRITE =>
+            {
+                Turn::Resumed
+            }
+            _ if is_copy => Turn::Copied,
+            _ => Turn::New,
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The wrappings that Hermes puts around what was said.
+
+use serde_json::Value;
+
+const MULTI_PART: &str = "\0json:";
+const SUMMARY_OPENINGS: [&str; 2] = ["[CONTEXT COMPACTION", "[CONTEXT SUMMARY]"];
+const MERGED_OPENING: &str = "[PRIOR CONTEXT";
+const SUMMARY_CLOSING: &str = "--- END OF CONTEXT SUMMARY";
+/// How the notes begin that Hermes puts before a person's message.
+const NOTES: [&str; 3] =
+    ["[System note:", "[Note: model was just switched", "[IMPORTANT: MCP servers"];
+/// How the messages begin that no person wrote.
+const NOTICES: [&str; 4] =
+    ["[ASYNC DELEGATION", "[IMPORTANT:", "[System:", "[Your active task list was preserved"];
+
+/// What a row's content says. A picture stands as `[image]`.
+pub fn words(content: &str) -> String {
+    let parts = content.strip_prefix(MULTI_PART).and_then(|json| serde_json::from_str(json).ok());
+    parts.as_ref().map_or_else(|| content.to_owned(), words_in)
+}
+
+pub fn words_in(content: &Value) -> String {
+    match content {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(words_in).collect::<Vec<_>>().join("\n"),
+        part => part["text"].as_str().unwrap_or("[image]").to_owned(),
+    }
+}
+
+/// A compaction's summary in `text`, and the message that it was put in front of.
+pub fn split_summary(text: &str) -> Option<(&str, &str)> {
+    let start = SUMMARY_OPENINGS.iter().find_map(|opening| text.find(opening));
+    let start = start.filter(|start| *start == 0 || text.starts_with(MERGED_OPENING))?;
+    let after_line = |text| str::split_once(text, '\n').map_or("", |(_, rest)| rest);
+    let body = after_line(&text[start..]);
+    let (summary, rest) = body.split_once(SUMMARY_CLOSING).unwrap_or((body, ""));
+    Some((summary.trim(), after_line(rest).trim()))
+}
+
+/// `text` without the notes at its start.
+pub fn without_notes(mut text: &str) -> &str {
+    while NOTES.iter().any(|note| text.starts_with(note)) {
+        text = text.split_once("]\n").map_or("", |(_, rest)| rest.trim_start());
+    }
+    text
+}
+
+pub fn is_from_hermes(text: &str) -> bool {
+    let rest = without_notes(text);
+    rest.is_empty() || NOTICES.iter().any(|notice| rest.starts_with(notice))
+}

@@ -1,0 +1,56 @@
+//! `sessions/<id>.jsonl` of the older Hermes, whose database loses messages after an `/undo`.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+use warden_host::files;
+
+use super::text::{words, words_in};
+use crate::Home;
+use crate::database::{Message, Role, Session};
+
+pub fn path(home: &Home, session: &Session) -> PathBuf {
+    home.folder.join("sessions").join(format!("{}.jsonl", session.id.replace('/', "_")))
+}
+
+pub fn lines(home: &Home, session: &Session) -> Vec<Value> {
+    let bytes = files::read(&path(home, session)).ok().flatten().unwrap_or_default();
+    bytes
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
+}
+
+/// The file's messages if it has more than `rows`, as Hermes chooses. Only rows have usable times.
+pub fn completed(home: &Home, session: &Session, rows: Vec<Message>) -> Vec<Message> {
+    let message = |line: &Value| {
+        Some(Message {
+            role: Role::deserialize(&line["role"]).ok()?,
+            content: words_in(&line["content"]),
+            call_id: line["tool_call_id"].as_str().unwrap_or_default().to_owned(),
+            calls: line.get("tool_calls").map(Value::to_string).unwrap_or_default(),
+            at: session.started_at,
+            is_undone: false,
+        })
+    };
+    let mut messages: Vec<_> = lines(home, session).iter().filter_map(message).collect();
+    if messages.len() <= rows.len() {
+        return rows;
+    }
+    let last_at = rows.last().map_or(session.started_at, |row| row.at);
+    let written = files::modified(&path(home, session)).unwrap_or(last_at);
+    let mut rest = &rows[..];
+    for message in &mut messages {
+        let is_it = |row: &Message| {
+            (row.role, &row.call_id, row.ends_turn())
+                == (message.role, &message.call_id, message.ends_turn())
+                && words(&row.content) == message.content
+        };
+        let matched = rest.iter().take(2).position(is_it);
+        // A lost message was written along with the next one that was kept.
+        message.at = rest.get(matched.unwrap_or(0)).map_or(written, |row| row.at);
+        rest = &rest[matched.map_or(0, |at| at + 1)..];
+    }
+    messages
+}

@@ -1,0 +1,111 @@
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use warden_core::{Env, Error, ErrorKind, Result, RuntimeId};
+use warden_host::files;
+
+/// Where one Hermes agent keeps its files.
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub(crate) id: RuntimeId,
+    pub(crate) agent: String,
+    pub(crate) folder: PathBuf,
+    pub(crate) env: Env,
+    pub(crate) unit: Option<String>,
+    pub(crate) program: Option<PathBuf>,
+    pub(crate) hook_program: Option<PathBuf>,
+}
+
+impl Home {
+    /// The home in `folder`. The agent of `~/.hermes` is named `hermes`, that of `~/.hermes-ada` or
+    /// of a profile `ada` is named `ada`, and any other after its folder.
+    pub fn at(folder: impl Into<PathBuf>, env: &Env) -> Self {
+        let folder = folder.into();
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let agent =
+            name.strip_prefix(".hermes-").unwrap_or(name.trim_start_matches('.')).to_owned();
+        let id = match folder.parent() {
+            _ if folder == env.expand("~/.hermes") => "hermes".to_owned(),
+            parent if parent == env.home() && name.starts_with(".hermes-") => {
+                format!("hermes:{agent}")
+            }
+            Some(parent) if parent == env.expand("~/.hermes/profiles") => {
+                format!("hermes:profiles/{agent}")
+            }
+            _ => format!("hermes:{}", folder.display()),
+        };
+        let (id, env) = (RuntimeId::new(id), env.clone());
+        Self { id, agent, folder, env, unit: None, program: None, hook_program: None }
+    }
+
+    /// `~/.hermes`, each `~/.hermes-<name>`, `HERMES_HOME`, and the profiles of them all.
+    pub fn discover(env: &Env) -> Vec<Self> {
+        let named = |folder: PathBuf, prefix: &'static str| {
+            let is_named = move |path: &PathBuf| {
+                let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix(prefix));
+                name.is_some_and(is_profile_name)
+            };
+            files::list(&folder).unwrap_or_default().into_iter().filter(is_named)
+        };
+        let mut roots = Vec::from_iter(env.home().map(|home| home.join(".hermes")));
+        roots.extend(env.home().into_iter().flat_map(|home| named(home.to_owned(), ".hermes-")));
+        let chosen = env.path("HERMES_HOME");
+        roots.extend(chosen.clone());
+
+        let with_profiles =
+            |root: PathBuf| [root.clone()].into_iter().chain(named(root.join("profiles"), ""));
+        // A wrong HERMES_HOME is kept, so that it is reported.
+        let is_home = |folder: &PathBuf| {
+            Some(folder) == chosen.as_ref()
+                || ["config.yaml", "state.db"].iter().any(|file| folder.join(file).exists())
+        };
+        let mut seen = HashSet::new();
+        let folders = roots.into_iter().flat_map(with_profiles).filter(is_home);
+        folders
+            .filter(|folder| seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.clone())))
+            .map(|folder| Self::at(folder, env))
+            .collect()
+    }
+
+    /// Names the systemd unit of its gateway. `{agent}` in it stands for the agent's name.
+    #[must_use]
+    pub fn with_unit(mut self, unit: &str) -> Self {
+        self.unit = Some(unit.replace("{agent}", &self.agent));
+        self
+    }
+
+    /// Names the `hermes` command, if it is not on the `PATH`.
+    #[must_use]
+    pub fn with_program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.program = Some(program.into());
+        self
+    }
+
+    /// Names the program that installing sets up as the hook. Hermes runs it with the arguments
+    /// `hermes-hook` and the home's folder, and it must print [`answer_hook`](crate::Hermes::answer_hook).
+    #[must_use]
+    pub fn with_hook_program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.hook_program = Some(program.into());
+        self
+    }
+
+    pub(crate) fn ensure_agent(&self, agent: &str) -> Result<()> {
+        let unknown = || Error::new(ErrorKind::NotFound, format!("Hermes has no agent {agent}"));
+        (agent == self.agent).then_some(()).ok_or_else(unknown)
+    }
+
+    pub(crate) fn is_profile(&self) -> bool {
+        self.folder.parent().is_some_and(|parent| parent.ends_with(Path::new("profiles")))
+    }
+
+    /// What we keep inside the home: locks, and the notes that we share with the hook.
+    pub(crate) fn own_folder(&self) -> PathBuf {
+        self.folder.join("session-warden")
+    }
+}
+
+/// Hermes's own rule, which also keeps out copies such as `.hermes-ada.bak`.
+fn is_profile_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}

@@ -1,0 +1,120 @@
+//! What runs inside Hermes's turns. It follows them, and shows each chat its own handoff.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use warden_core::{Began, Result, Slot, Timestamp};
+use warden_extract::content::{Raw, parse, string, words};
+use warden_extract::redact;
+
+use crate::Home;
+use crate::chat::{Chat, Snapshot};
+use crate::notes::{Ending, Notes, Resetter, Turn};
+use crate::state::began;
+
+const TURN_STARTS: &str = "pre_llm_call";
+const TOOL_RETURNED: &str = "post_tool_call";
+const TURN_ENDS: &str = "on_session_end";
+const PERSON_RESETS: &str = "on_session_reset";
+pub const EVENTS: [&str; 4] = [TURN_STARTS, TOOL_RETURNED, TURN_ENDS, PERSON_RESETS];
+
+#[derive(Deserialize)]
+struct Payload<'a> {
+    hook_event_name: String,
+    session_id: String,
+    #[serde(borrow, default)]
+    extra: Extra<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Extra<'a> {
+    #[serde(borrow)]
+    user_message: Raw<'a>,
+    conversation_history: Raw<'a>,
+    platform: Option<String>,
+    is_first_turn: bool,
+    completed: bool,
+    interrupted: bool,
+}
+
+pub fn answer(home: &Home, payload: &[u8]) -> Value {
+    let context =
+        serde_json::from_slice(payload).ok().and_then(|payload| serve(home, &payload).ok());
+    context.flatten().map_or(json!({}), |text| json!({"context": text}))
+}
+
+fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
+    let snapshot = Snapshot::take(home)?;
+    let Some(chat) = snapshot.chat_in(&payload.session_id)? else { return Ok(None) };
+    let (notes, extra) = (Notes::of(home, &chat.route.key), &payload.extra);
+    let went_on = |ending| {
+        let turn = notes.turn(&chat.generation).filter(|turn| turn.ending.is_none());
+        turn.map_or(Ok(()), |turn| {
+            notes.set_turn(&Turn { active_at: Timestamp::now(), ending, ..turn })
+        })
+    };
+    match payload.hook_event_name.as_str() {
+        TURN_STARTS => {
+            // A full disk must not cost the chat its handoff.
+            let _ = notes.set_turn(&new_turn(&chat, extra));
+            return Ok(handoff(&chat, &notes, extra).filter(|text| !is_in_history(text, extra)));
+        }
+        TOOL_RETURNED if !chat.database.is_modern => went_on(None)?,
+        TURN_ENDS if extra.interrupted => went_on(Some(Ending::Interrupted))?,
+        TURN_ENDS if extra.completed => went_on(Some(Ending::Completed))?,
+        TURN_ENDS => went_on(Some(Ending::Unfinished))?,
+        PERSON_RESETS => {
+            notes.set_shown(Slot::Current, None)?;
+            notes.set_shown(Slot::Standby, None)?;
+            notes.set_began(Some((&chat.generation, Resetter::Person)))?;
+        }
+        _ => {}
+    }
+    Ok(None)
+}
+
+fn new_turn(chat: &Chat<'_>, extra: &Extra<'_>) -> Turn {
+    let now = Timestamp::now();
+    Turn {
+        generation: chat.generation.clone(),
+        started_at: now,
+        active_at: now,
+        ending: None,
+        message: (!chat.database.is_modern)
+            .then(|| redact(&words(extra.user_message)).into_owned()),
+        via_api: extra.platform.as_deref() == Some("api_server"),
+    }
+}
+
+fn handoff(chat: &Chat<'_>, notes: &Notes<'_>, extra: &Extra<'_>) -> Option<String> {
+    let (by_person, current) = (began(chat, notes) == Began::ByPerson, notes.shown(Slot::Current));
+    if current.as_ref().is_some_and(|current| current.generation == chat.generation) {
+        return current.map(|current| current.text);
+    }
+    // A new generation that neither we nor a person asked for is Hermes's own timed reset.
+    if let Some(standby) = notes.shown(Slot::Standby)
+        && standby.generation != chat.generation
+        && extra.is_first_turn
+        && !by_person
+        && notes.who_began(&chat.generation).is_none()
+    {
+        let _ = (notes.set_shown(Slot::Current, Some(&standby)))
+            .and_then(|()| notes.set_began(Some((&chat.generation, Resetter::Runtime))));
+        return Some(standby.text);
+    }
+    current.filter(|_| !by_person).map(|current| current.text)
+}
+
+/// The newer Hermes keeps what a hook added until it compacts, and the older for one turn.
+fn is_in_history(text: &str, extra: &Extra<'_>) -> bool {
+    #[derive(Deserialize)]
+    struct Sent<'a> {
+        #[serde(borrow, default)]
+        api_content: Raw<'a>,
+    }
+    let history: Vec<Sent<'_>> = parse(extra.conversation_history).unwrap_or_default();
+    history
+        .iter()
+        .filter_map(|sent| string(sent.api_content))
+        .any(|sent| sent.contains(text.trim()))
+}

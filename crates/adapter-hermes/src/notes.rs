@@ -1,0 +1,121 @@
+//! The small files through which we and the hook talk about one chat.
+
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use warden_core::text::unique_name;
+use warden_core::{Result, Slot, Timestamp};
+use warden_host::files;
+
+use crate::Home;
+
+const VERSION: u32 = 1;
+
+/// A handoff, and the generation that the chat was in when it was published.
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    pub generation: String,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resetter {
+    Warden,
+    Person,
+    Runtime,
+}
+
+/// The last turn that the hook saw start. Hermes calls no hook when a turn fails.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Turn {
+    pub generation: String,
+    pub started_at: Timestamp,
+    /// When it last finished a tool call, or ended.
+    pub active_at: Timestamp,
+    pub ending: Option<Ending>,
+    /// Its message, where the database gets that only at the turn's end.
+    pub message: Option<String>,
+    /// The gateway does not count such a turn among the active ones.
+    pub via_api: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Completed,
+    Interrupted,
+    Unfinished,
+}
+
+pub fn folder(home: &Home) -> PathBuf {
+    home.own_folder().join("chats")
+}
+
+pub struct Notes<'a> {
+    home: &'a Home,
+    chat: &'a str,
+}
+
+impl<'a> Notes<'a> {
+    pub fn of(home: &'a Home, chat: &'a str) -> Self {
+        Self { home, chat }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        folder(self.home).join(format!("{}.{name}.json", unique_name(self.chat)))
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let mut file: Value = serde_json::from_slice(&files::read(&self.path(name)).ok()??).ok()?;
+        let is_ours = file["version"] == VERSION && file["chat"] == self.chat;
+        serde_json::from_value(file.get_mut("note").filter(|_| is_ours)?.take()).ok()
+    }
+
+    fn write(&self, name: &str, note: Option<&impl Serialize>) -> Result<()> {
+        let Some(note) = note else { return files::remove(&self.path(name)).map(drop) };
+        let file = json!({"version": VERSION, "chat": self.chat, "note": note});
+        files::write(&self.path(name), file.to_string().as_bytes()).map(drop)
+    }
+
+    pub fn shown(&self, slot: Slot) -> Option<Shown> {
+        self.read(slot_name(slot))
+    }
+
+    pub fn set_shown(&self, slot: Slot, shown: Option<&Shown>) -> Result<()> {
+        self.write(slot_name(slot), shown)
+    }
+
+    pub fn who_began(&self, generation: &str) -> Option<Resetter> {
+        self.read::<(String, Resetter)>("began")
+            .filter(|(of, _)| of == generation)
+            .map(|(_, who)| who)
+    }
+
+    pub fn set_began(&self, began: Option<(&str, Resetter)>) -> Result<()> {
+        self.write("began", began.as_ref())
+    }
+
+    pub fn turn(&self, generation: &str) -> Option<Turn> {
+        self.read::<Turn>("turn").filter(|turn| turn.generation == generation)
+    }
+
+    pub fn set_turn(&self, turn: &Turn) -> Result<()> {
+        self.write("turn", Some(turn))
+    }
+
+    /// Whether the chat's people were asked to resend on behalf of the wake `tag`.
+    pub fn has_asked(&self, tag: &str) -> bool {
+        self.read::<String>("asked").is_some_and(|last| last == tag)
+    }
+
+    pub fn set_asked(&self, tag: &str) -> Result<()> {
+        self.write("asked", Some(&tag))
+    }
+}
+
+fn slot_name(slot: Slot) -> &'static str {
+    if slot == Slot::Current { "current" } else { "standby" }
+}

@@ -1,0 +1,150 @@
+//! Ending one chat's conversation, in the way that each generation of Hermes allows.
+
+use warden_core::{Activity, Error, ErrorKind, Liveness, Mark, Reset, Result, SessionKey};
+
+use crate::agent::Agent;
+use crate::chat::{Chat, Snapshot, generation_after};
+use crate::config::Config;
+use crate::gateway::{Api, Gateway, Service};
+use crate::notes::{Notes, Resetter};
+use crate::state::Circumstances;
+use crate::{Hermes, database, gateway, routes, wiring};
+
+enum Plan {
+    Answer(Reset),
+    /// The gateway drops a route whose session has ended, but would adopt any `stale` one instead.
+    EndSessions {
+        api: Option<Api>,
+        stale: Vec<String>,
+        current: String,
+    },
+    /// The older gateway only heeds a flag in the route, which it reads when it starts.
+    Suspend,
+    StopFirst,
+}
+
+impl Hermes {
+    pub(crate) async fn reset_chat(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
+        match self.plan(session, expected).await? {
+            Plan::StopFirst => {
+                let service = Service::find(&self.0).await?;
+                // A message may arrive until the gateway is down, so the mark is checked again then.
+                let reset =
+                    async { self.carry_out(session, self.plan(session, expected).await?).await };
+                service.while_stopped(reset).await
+            }
+            Plan::Suspend => {
+                // The gateway may be down only for another chat's reset, and about to start.
+                let _alone = gateway::lock_soon(&self.0.home).await?;
+                self.carry_out(session, self.plan(session, expected).await?).await
+            }
+            plan => self.carry_out(session, plan).await,
+        }
+    }
+
+    async fn plan(&self, session: &SessionKey, expected: &Mark) -> Result<Plan> {
+        let (session, expected) = (session.clone(), expected.clone());
+        self.with_agent(move |agent| agent.plan(&session, &expected)).await
+    }
+
+    async fn carry_out(&self, session: &SessionKey, plan: Plan) -> Result<Reset> {
+        let plan = match plan {
+            Plan::EndSessions { api: Some(api), stale, current } => {
+                match api.end_session(&current).await {
+                    Ok(()) => Plan::Answer(Reset::Done),
+                    Err(_) => Plan::EndSessions { api: None, stale, current },
+                }
+            }
+            plan => plan,
+        };
+        let key = session.channel.clone();
+        self.with_agent(move |Agent { home, .. }| {
+            let made = match plan {
+                Plan::Answer(answer) => return Ok(answer),
+                Plan::EndSessions { stale, current, .. } => {
+                    database::end_sessions(home, &stale, &current)
+                }
+                Plan::Suspend => routes::suspend(home, &key),
+                Plan::StopFirst => Err(wait("Hermes's gateway was started again meanwhile")),
+            };
+            if made.is_err() {
+                Notes::of(home, &key).set_began(None)?;
+            }
+            made.map(|()| Reset::Done)
+        })
+        .await
+    }
+}
+
+fn wait(why: &str) -> Error {
+    Error::new(ErrorKind::Unavailable, why)
+}
+
+impl Agent {
+    pub fn must_stop_to_reset(&self) -> Result<bool> {
+        let is_older = Snapshot::take(&self.home)?.database().is_some_and(|db| !db.is_modern);
+        Ok(is_older && Gateway::look(self).process != Liveness::Gone)
+    }
+
+    fn plan(&self, session: &SessionKey, expected: &Mark) -> Result<Plan> {
+        let now = Circumstances::gather(self, Config::load(&self.home)?)?;
+        let chat = now.snapshot.chat(session)?;
+        let state = now.describe(&chat)?;
+        if let Some(answer) = Reset::obstacle(&state.mark, expected) {
+            return Ok(Plan::Answer(answer));
+        } else if chat.is_retired {
+            return Ok(Plan::Answer(Reset::AlreadyDone));
+        } else if !state.declared {
+            let error = Error::new(ErrorKind::Refused, "it is a copy of another Hermes home");
+            return Err(error.at(&self.home.folder));
+        }
+        let plan = match chat.database.is_modern {
+            true => self.plan_to_end(&now, &chat)?,
+            false if now.gateway.process == Liveness::Gone => Plan::Suspend,
+            false => return self.ensure_may_stop(&now).map(|()| Plan::StopFirst),
+        };
+        // To the hook our reset would look like one that Hermes made by itself.
+        let next = generation_after(chat.conversation.tip());
+        Notes::of(&self.home, &session.channel).set_began(Some((&next, Resetter::Warden)))?;
+        Ok(plan)
+    }
+
+    fn plan_to_end(&self, now: &Circumstances<'_>, chat: &Chat<'_>) -> Result<Plan> {
+        // It takes seconds from a message's arrival to its row, and it may be this chat's.
+        if now.gateway.active_turns > 0 && now.gateway.active_turns > running_turns(now)? {
+            return Err(wait("a turn is starting in Hermes"));
+        }
+        let (tip, mut stale) =
+            (chat.conversation.tip(), chat.database.sessions_of(&chat.route.key)?);
+        stale.retain(|session| session.is_reopenable() && session.id != tip.id);
+        // The API can only end an open session, and only at the present time.
+        let api_will_do = stale.is_empty() && tip.ended_at.is_none();
+        Ok(Plan::EndSessions {
+            api: Api::of(&self.home, &now.gateway, &now.config).filter(|_| api_will_do),
+            stale: stale.into_iter().map(|session| session.id).collect(),
+            current: tip.id.clone(),
+        })
+    }
+
+    fn ensure_may_stop(&self, now: &Circumstances<'_>) -> Result<()> {
+        const WHY: &str = "this Hermes can reset a chat only while its gateway is stopped";
+        if !wiring::is_loaded(&self.home, &now.config, &now.gateway) {
+            let cause =
+                format!("{WHY}, and without the hook nothing tells whether a turn is running");
+            let remedy = "Run `session-warden install hermes`, and restart the gateway";
+            return Err(Error::new(ErrorKind::Refused, cause).remedy(remedy));
+        }
+        match now.gateway.active_turns.max(running_turns(now)?) {
+            0 => Ok(()),
+            _ => Err(wait(&format!("{WHY}, and a turn is running"))),
+        }
+    }
+}
+
+fn running_turns(now: &Circumstances<'_>) -> Result<u64> {
+    now.snapshot.chats().try_fold(0, |count, chat| {
+        let state = now.describe(&chat?)?;
+        Ok(count
+            + u64::from(state.activity == Activity::Running && state.process != Liveness::Gone))
+    })
+}

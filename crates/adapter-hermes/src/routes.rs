@@ -1,0 +1,111 @@
+//! The gateway's map from a chat's key to its session.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use warden_core::{Error, Result};
+use warden_host::files;
+
+use crate::Home;
+use crate::database::{DRIFT, Database};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Route {
+    #[serde(skip)]
+    pub key: String,
+    pub session_id: String,
+    /// In local time, so it is only ever compared. It moves as soon as a message arrives.
+    pub updated_at: Option<String>,
+    pub last_prompt_tokens: Option<u64>,
+    #[serde(default)]
+    pub suspended: bool,
+    /// Set by a person's `/new`, until their next message.
+    #[serde(default)]
+    pub is_fresh_reset: bool,
+    #[serde(default)]
+    pub origin: Value,
+    #[serde(default)]
+    model_override: Value,
+}
+
+impl Route {
+    /// The model that the chat chose with `/model`.
+    pub fn chosen_model(&self) -> Option<&str> {
+        self.model_override["model"].as_str()
+    }
+}
+
+#[derive(Default)]
+pub struct Routes {
+    pub by_key: BTreeMap<String, Route>,
+    pub faults: Vec<Error>,
+    /// Whether they are those of another home, of which this one is a copy.
+    pub are_copied: bool,
+}
+
+fn file(home: &Home) -> PathBuf {
+    home.folder.join("sessions/sessions.json")
+}
+
+fn entries_in(path: &Path, bytes: &[u8]) -> Result<Map<String, Value>> {
+    let damaged = |error| Error::invalid(path, format!("it holds no JSON object: {error}"));
+    serde_json::from_slice(bytes).map_err(|error| damaged(error).remedy("Restore it from a backup"))
+}
+
+impl Routes {
+    /// As the gateway loads them: from the table, and from the file those that the table lacks.
+    pub fn load(home: &Home, database: Option<&Database>) -> Result<Self> {
+        let (mut routes, path) = (Self::default(), file(home));
+        let rows = database.map(Database::routes).transpose()?.unwrap_or_default();
+        let own_scope = home.folder.join("sessions").canonicalize().ok();
+        let real = |scope: &str| Path::new(scope).canonicalize().ok();
+        let (own, foreign): (Vec<_>, Vec<_>) = rows
+            .into_iter()
+            .partition(|(scope, ..)| own_scope.is_some() && real(scope) == own_scope);
+        routes.are_copied =
+            own.is_empty() && foreign.iter().any(|(scope, ..)| real(scope).is_some());
+
+        let mirror = files::read(&path)?.map(|bytes| entries_in(&path, &bytes));
+        // A home that was moved keeps its old scope until its gateway starts.
+        let rows = if own.is_empty() && mirror.is_none() { foreign } else { own };
+        match mirror.transpose() {
+            Ok(entries) => {
+                let chats = entries.into_iter().flatten().filter(|(key, _)| !key.starts_with('_'));
+                chats
+                    .for_each(|(key, entry)| routes.add(&path, key, serde_json::from_value(entry)));
+            }
+            Err(fault) if rows.is_empty() => return Err(fault),
+            Err(fault) => routes.faults.push(fault),
+        }
+        for (_, key, entry) in rows {
+            routes.add(&Database::path(home), key, serde_json::from_str(&entry));
+        }
+        Ok(routes)
+    }
+
+    fn add(&mut self, from: &Path, key: String, route: serde_json::Result<Route>) {
+        match route {
+            Ok(route) => drop(self.by_key.insert(key.clone(), Route { key, ..route })),
+            Err(error) => {
+                let cause = format!("the route {key} cannot be read: {error}");
+                self.faults.push(Error::invalid(from, cause).remedy(DRIFT));
+                self.by_key.remove(&key);
+            }
+        }
+    }
+}
+
+/// Has the chat's next message start a new session. A running gateway would write over this.
+pub fn suspend(home: &Home, key: &str) -> Result<()> {
+    let path = file(home);
+    files::update(&path, |old| {
+        let mut entries = entries_in(&path, old.unwrap_or_default())?;
+        let entry = entries.get_mut(key).and_then(Value::as_object_mut);
+        let entry = entry.ok_or_else(|| Error::invalid(&path, format!("it has no route {key}")))?;
+        entry.insert("suspended".into(), true.into());
+        Ok(Some(format!("{:#}", Value::Object(entries)).into_bytes()))
+    })
+    .map(drop)
+}

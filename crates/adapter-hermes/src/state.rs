@@ -1,0 +1,138 @@
+//! How a chat stands. Hermes records no status, so it is worked out from several traces.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use warden_core::{
+    Activity, Began, Failure, Liveness, Mark, Result, SessionKey, SessionState, Timestamp,
+};
+
+use crate::agent::Agent;
+use crate::chat::{Chat, Snapshot};
+use crate::config::Config;
+use crate::database::Message;
+use crate::error_log::ErrorLog;
+use crate::gateway::Gateway;
+use crate::notes::{Ending, Notes, Resetter, Turn};
+
+/// The older Hermes logs a turn's failure first, and writes its messages within this time.
+const WRITE_DELAY: Duration = Duration::from_secs(10);
+
+/// What the states of all of a home's chats are read from.
+pub struct Circumstances<'a> {
+    pub snapshot: Snapshot<'a>,
+    pub gateway: Gateway,
+    pub config: Config,
+    errors: OnceCell<ErrorLog>,
+}
+
+/// How the last turn stands, since when, and whether anything still works on it.
+struct Standing(Activity, Option<Timestamp>, Liveness);
+
+impl<'a> Circumstances<'a> {
+    pub fn gather(agent: &'a Agent, config: Config) -> Result<Self> {
+        // A turn can start or end while the database is opened, and must count as active.
+        let before = Gateway::look(agent).active_turns;
+        let (snapshot, mut gateway) = (Snapshot::take(&agent.home)?, Gateway::look(agent));
+        gateway.active_turns = gateway.active_turns.max(before);
+        Ok(Self { snapshot, gateway, config, errors: OnceCell::new() })
+    }
+
+    pub fn describe(&self, chat: &Chat<'_>) -> Result<SessionState> {
+        let (home, route, tip) = (self.snapshot.home, chat.route, chat.conversation.tip());
+        let notes = Notes::of(home, &route.key);
+        let (last, turn) = (chat.database.last_message(tip)?, notes.turn(&chat.generation));
+        let Standing(activity, changed_at, process) =
+            self.standing(chat, last.as_ref(), turn.as_ref());
+        let progress = match chat.is_retired {
+            true => String::new(),
+            false => format!(
+                "{} {} {:?}",
+                chat.database.progress(tip)?,
+                route.updated_at.as_deref().unwrap_or_default(),
+                turn.map(|turn| turn.started_at)
+            ),
+        };
+        let touched = [changed_at, last.map(|last| last.at), tip.ended_at, Some(tip.started_at)];
+        let mut state = SessionState::new(
+            SessionKey::new(&home.agent, &route.key),
+            Mark::new(&chat.generation, progress),
+            activity,
+            touched.into_iter().flatten().max().unwrap_or_default(),
+        );
+        (state.turn_changed_at, state.process) = (changed_at, process);
+        (state.began, state.declared) = (began(chat, &notes), !self.snapshot.routes.are_copied);
+        // The older schema keeps a session's first model, and not its last.
+        let last_used =
+            tip.model.as_deref().filter(|_| chat.database.is_modern && !chat.is_retired);
+        if !chat.is_retired {
+            (state.context_tokens, state.session_id) =
+                (route.last_prompt_tokens, Some(tip.id.clone()));
+            state.model_override = route.chosen_model().map(str::to_owned);
+        }
+        let model = state.model_override.as_deref().or(last_used).or(self.config.model());
+        let tokens = state.context_tokens.unwrap_or(0);
+        state.context_window = self.config.window(home, model.unwrap_or_default(), tokens);
+        state.model = model.map(str::to_owned);
+        Ok(state)
+    }
+
+    fn standing(&self, chat: &Chat<'_>, last: Option<&Message>, turn: Option<&Turn>) -> Standing {
+        let over = |activity, at| Standing(activity, at, Liveness::NotExpected);
+        let (is_modern, last_at) = (chat.database.is_modern, last.map(|last| last.at));
+        let answered_at = last.filter(|last| last.ends_turn()).map(|last| last.at);
+        let open_turn =
+            turn.filter(|turn| turn.ending.is_none() && Some(turn.started_at) > answered_at);
+        let Some(since) = open_turn
+            .map(|turn| turn.active_at)
+            .max(last_at.filter(|_| answered_at.is_none()))
+            .filter(|_| !chat.is_retired)
+        else {
+            let is_new = last.is_none() && chat.conversation.sessions().nth(1).is_none();
+            return match chat.is_retired || is_new {
+                true => over(Activity::Fresh, None),
+                false => over(Activity::Idle, last_at),
+            };
+        };
+
+        let failures_from = match open_turn {
+            _ if is_modern => since,
+            Some(turn) => turn.started_at,
+            None => since.checked_sub(WRITE_DELAY).unwrap_or(since),
+        };
+        let errors = self.errors.get_or_init(|| ErrorLog::read(self.snapshot.home));
+        let ending = turn.filter(|turn| turn.active_at >= since).and_then(|turn| turn.ending);
+        let is_counted =
+            self.gateway.active_turns > 0 || open_turn.is_some_and(|turn| turn.via_api);
+        match (errors.failure(chat, failures_from), ending) {
+            (_, Some(Ending::Interrupted)) => over(Activity::Aborted, Some(since)),
+            (Some((at, failure)), _) => over(Activity::Failed(failure), Some(at.max(since))),
+            (_, Some(Ending::Completed)) => over(Activity::Idle, Some(since)),
+            (_, Some(Ending::Unfinished)) => {
+                over(Activity::Failed(Failure::new(None, "the turn ended unfinished")), Some(since))
+            }
+            // The older Hermes writes a turn down only when it is over.
+            _ if !is_modern && open_turn.is_none() => over(Activity::Aborted, Some(since)),
+            _ if !self.gateway.was_there_at(since) => {
+                Standing(Activity::Running, Some(since), Liveness::Gone)
+            }
+            _ if is_counted || !is_modern => {
+                Standing(Activity::Running, Some(since), self.gateway.process)
+            }
+            // With no error in the log, a person's `/stop` is the likely cause.
+            _ => over(Activity::Aborted, Some(since)),
+        }
+    }
+}
+
+pub fn began(chat: &Chat<'_>, notes: &Notes<'_>) -> Began {
+    let switched = chat.predecessor.as_ref().is_some_and(|old| old.ended_by("session_switch"));
+    match notes.who_began(&chat.generation) {
+        Some(Resetter::Person) => Began::ByPerson,
+        Some(Resetter::Runtime) => Began::ByRuntime,
+        Some(Resetter::Warden) if chat.is_retired => Began::Unknown,
+        None if chat.is_retired => Began::ByRuntime,
+        _ if chat.route.is_fresh_reset || switched => Began::ByPerson,
+        _ => Began::Unknown,
+    }
+}

@@ -1,0 +1,175 @@
+//! Installing and removing the hook.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use warden_core::{Error, ErrorKind, Result, Timestamp, Wiring};
+use warden_host::{Lock, files};
+
+use crate::config::edit::{self, Change};
+use crate::config::{self, Config};
+use crate::gateway::Gateway;
+use crate::hook::EVENTS;
+use crate::{Home, notes};
+
+/// By this our hooks are known, wherever the program was when they were installed.
+const ARGUMENT: &str = " hermes-hook ";
+const BACKUP: &str = "bak-session-warden";
+
+/// Hermes splits a command into words as a shell would.
+fn quoted(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    match path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        true => path.into_owned(),
+        false => format!("'{}'", path.replace('\'', r"'\''")),
+    }
+}
+
+fn is_ours(command: &str) -> bool {
+    command.contains(ARGUMENT)
+}
+
+fn allowlist_path(home: &Home) -> PathBuf {
+    home.folder.join("shell-hooks-allowlist.json")
+}
+
+/// Its time tells whether a gateway was started after the hooks were last changed.
+fn installed_note(home: &Home) -> PathBuf {
+    home.own_folder().join("installed")
+}
+
+fn allowlist_in(path: &Path, bytes: Option<&[u8]>) -> Result<Value> {
+    let list =
+        bytes.map_or(Some(json!({"approvals": []})), |bytes| serde_json::from_slice(bytes).ok());
+    list.filter(|list| list["approvals"].is_array()).ok_or_else(|| {
+        Error::invalid(path, "it holds no list of approvals").remedy("Correct or delete the file")
+    })
+}
+
+fn approves(list: &Value, event: &str, command: &str) -> bool {
+    let mut approvals = list["approvals"].as_array().into_iter().flatten();
+    approvals.any(|approval| approval["event"] == event && approval["command"] == command)
+}
+
+/// Whether a gateway that starts now shows chats what we publish.
+pub fn is_installed(home: &Home, config: &Config) -> bool {
+    let path = allowlist_path(home);
+    let list = files::read(&path).and_then(|bytes| allowlist_in(&path, bytes.as_deref()));
+    let list = list.unwrap_or_default();
+    let works = |event: &str, command: &str| {
+        let Some((program, folder)) = command.split_once(ARGUMENT) else { return false };
+        let unquoted = |word: &str| PathBuf::from(word.trim_matches('\'').replace(r"'\''", "'"));
+        unquoted(program).exists()
+            && unquoted(folder).canonicalize().ok() == home.folder.canonicalize().ok()
+            && (config.accepts_every_hook() || approves(&list, event, command))
+    };
+    EVENTS.iter().all(|event| config.hooks(event).any(|command| works(event, command)))
+}
+
+/// Whether `gateway` runs the hook. It reads its hooks only when it starts.
+pub fn is_loaded(home: &Home, config: &Config, gateway: &Gateway) -> bool {
+    let installed_at = files::modified(&installed_note(home));
+    is_installed(home, config) && installed_at.is_some_and(|at| Some(at) <= gateway.started_at)
+}
+
+impl Home {
+    /// Makes `wanted` our one hook on each event, or with `None` takes them all out.
+    fn set_hooks(&self, wanted: Option<&str>, dry_run: bool) -> Result<Vec<String>> {
+        let (config, path, mut changes) = (Config::load(self)?, config::path(self), Vec::new());
+        for event in EVENTS {
+            let outdated = config.hooks(event).filter(|old| is_ours(old) && Some(*old) != wanted);
+            let missing = wanted.filter(|wanted| !config.hooks(event).any(|old| old == *wanted));
+            changes.extend(missing.map(|command| Change::AddHook(event, command)));
+            changes.extend(outdated.map(|command| Change::DropHook(event, command)));
+        }
+        let approvals_change = self.set_approvals(wanted, true)?;
+        let mut done = Vec::new();
+        if !changes.is_empty() {
+            if !dry_run {
+                edit::apply(&path, &changes, |path| files::back_up(path, BACKUP))?;
+            }
+            let backup = path.with_added_extension(BACKUP);
+            done.push(format!("edit hooks in {} (backup: {})", path.display(), backup.display()));
+        }
+        if approvals_change {
+            self.set_approvals(wanted, dry_run)?;
+            done.push(format!("edit our approvals in {}", allowlist_path(self).display()));
+        }
+        Ok(done)
+    }
+
+    /// Returns whether that is a change.
+    fn set_approvals(&self, wanted: Option<&str>, dry_run: bool) -> Result<bool> {
+        let path = allowlist_path(self);
+        let revise = |old: Option<&[u8]>| {
+            let old = allowlist_in(&path, old)?;
+            let is_outdated = |command: &str| is_ours(command) && Some(command) != wanted;
+            let mut approvals = old["approvals"].as_array().cloned().unwrap_or_default();
+            approvals.retain(|approval| !approval["command"].as_str().is_some_and(is_outdated));
+            for (event, command) in EVENTS.into_iter().filter_map(|event| Some((event, wanted?))) {
+                if !approves(&old, event, command) {
+                    approvals.push(json!({"event": event, "command": command, "approved_at": Timestamp::now()}));
+                }
+            }
+            let mut new = old.clone();
+            new["approvals"] = approvals.into();
+            Ok((new != old).then(|| format!("{new:#}").into_bytes()))
+        };
+        if dry_run {
+            return revise(files::read(&path)?.as_deref()).map(|new| new.is_some());
+        }
+        let _as_hermes_does = Lock::take(&path.with_added_extension("lock"))?;
+        files::update(&path, revise)
+    }
+}
+
+impl Wiring for Home {
+    fn install(&self, dry_run: bool) -> Result<Vec<String>> {
+        if !config::path(self).exists() {
+            let error = Error::new(ErrorKind::NotFound, "there is no Hermes config")
+                .at(&config::path(self));
+            return Err(error.remedy("Run `hermes setup` first, or set HERMES_HOME"));
+        }
+        let unnamed = || Error::new(ErrorKind::Invalid, "no program was named for Hermes's hook");
+        let program = self.hook_program.as_deref().ok_or_else(unnamed)?;
+        let command = format!("{}{ARGUMENT}{}", quoted(program), quoted(&self.folder));
+        let (mut done, note) = (self.set_hooks(Some(&command), dry_run)?, installed_note(self));
+        if !done.is_empty() || !note.exists() {
+            if !dry_run {
+                files::write(&note, Timestamp::now().to_string().as_bytes())?;
+            }
+            done.push(format!("write {}", note.display()));
+        }
+        Ok(done)
+    }
+
+    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
+        let mut done = self.set_hooks(None, dry_run)?;
+        for path in [notes::folder(self), installed_note(self)].iter().filter(|path| path.exists())
+        {
+            if !dry_run {
+                let removed = if path.is_dir() {
+                    std::fs::remove_dir_all(path)
+                } else {
+                    std::fs::remove_file(path)
+                };
+                removed.map_err(|error| Error::io("delete", path, &error))?;
+            }
+            done.push(format!("delete {}", path.display()));
+        }
+        Ok(done)
+    }
+
+    fn advice(&self) -> Vec<String> {
+        vec![
+            format!(
+                "Restart the gateway of the Hermes agent {} while no turn is running. It reads its \
+                 hooks only at start, and until then its chats get no handoff.",
+                self.agent
+            ),
+            "Only session-warden's own hooks were approved. hooks_auto_accept, which approves every \
+             hook that config.yaml names now or later, is left as it was."
+                .into(),
+        ]
+    }
+}

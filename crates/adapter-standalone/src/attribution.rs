@@ -1,0 +1,57 @@
+//! From a session's working folder to the name of an agent.
+
+use std::path::Path;
+
+use glob::Pattern;
+use warden_core::{Env, Error};
+use warden_host::files;
+
+pub struct Attribution<'a> {
+    rules: Vec<(Pattern, String)>,
+    home: Option<&'a Path>,
+}
+
+impl<'a> Attribution<'a> {
+    /// The rules in `file`, and the faults of the lines that are none.
+    pub fn load(file: Option<&Path>, env: &'a Env) -> (Self, Vec<Error>) {
+        let (mut rules, mut faults) = (Vec::new(), Vec::new());
+        let text = file
+            .and_then(|file| files::read_text(file).map_err(|fault| faults.push(fault)).ok()?);
+        for (number, line) in (1..).zip(text.unwrap_or_default().lines()) {
+            let line = line.split('#').next().unwrap_or_default().trim();
+            match rule(line, env) {
+                Some(rule) => rules.push(rule),
+                None if line.is_empty() => {}
+                None => faults.extend(file.map(|file| {
+                    Error::invalid(file, format!("line {number} is not of the form `glob = name`"))
+                        .remedy("Correct that line")
+                })),
+            }
+        }
+        (Self { rules, home: env.home() }, faults)
+    }
+
+    pub fn agent(&self, folder: Option<&str>) -> String {
+        let Some(folder) = folder else { return "unknown".into() };
+        let of_gateway =
+            folder.split_once("/.openclaw/agents/").and_then(|(_, rest)| rest.split('/').next());
+        let by_rule =
+            || self.rules.iter().find(|(glob, _)| glob.matches(folder)).map(|(_, name)| &**name);
+        let otherwise = if self.home == Some(Path::new(folder)) { "home" } else { "unknown" };
+        of_gateway.filter(|id| !id.is_empty()).or_else(by_rule).unwrap_or(otherwise).to_owned()
+    }
+}
+
+fn rule(line: &str, env: &Env) -> Option<(Pattern, String)> {
+    let (glob, name) = line.split_once('=').map(|(glob, name)| (glob.trim(), name.trim()))?;
+    let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| glob.strip_prefix(home));
+    let mut glob = match in_home.zip(env.get("HOME")) {
+        Some((rest, home)) => Pattern::escape(home) + rest,
+        None => glob.to_owned(),
+    };
+    // One star crosses slashes already, and the parser takes two only between slashes.
+    while glob.contains("**") {
+        glob = glob.replace("**", "*");
+    }
+    (!glob.is_empty() && !name.is_empty()).then_some((Pattern::new(&glob).ok()?, name.to_owned()))
+}

@@ -1,0 +1,113 @@
+//! What the two ends of a transcript tell, without reading the rest.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use warden_core::{Activity, Event, EventKind, EventSink, Result, Timestamp};
+use warden_extract::claude::{Setting, Transcript};
+use warden_extract::jsonl::{self, MAX_LINE};
+use warden_host::files;
+
+/// The folder and the model come with the first prompt.
+const OPENING_LINES: usize = 40;
+const FIRST_TAIL: u64 = 256 << 10;
+const LONGEST_TAIL: u64 = 4 * MAX_LINE as u64;
+
+#[derive(Clone, Default)]
+pub struct Glimpse {
+    pub stamp: String,
+    pub setting: Setting,
+    /// How the last turn ended. It is `Running` if it did not, and `None` if there was none.
+    pub ending: Option<Activity>,
+    pub last_at: Option<Timestamp>,
+    /// The model and the prompt size of the last call.
+    pub last_call: Option<(String, u64)>,
+    pub is_damaged: bool,
+}
+
+#[derive(Default)]
+pub struct Cache(Mutex<HashMap<PathBuf, Glimpse>>);
+
+impl Cache {
+    fn known(&self) -> MutexGuard<'_, HashMap<PathBuf, Glimpse>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, path: &Path) -> Result<Glimpse> {
+        let stamp = files::stamp(path).unwrap_or_default();
+        if let Some(known) = self.known().get(path).filter(|known| known.stamp == stamp) {
+            return Ok(known.clone());
+        }
+        let glimpse = Glimpse { stamp, ..Glimpse::of(path)? };
+        self.known().insert(path.to_owned(), glimpse.clone());
+        Ok(glimpse)
+    }
+
+    pub fn retain(&self, keep: impl Fn(&Path) -> bool) {
+        self.known().retain(|path, _| keep(path));
+    }
+}
+
+impl Glimpse {
+    fn of(path: &Path) -> Result<Self> {
+        let mut setting = Setting::default();
+        files::read_with(path, |file| {
+            for line in BufReader::new(file.take(MAX_LINE as u64)).split(b'\n').take(OPENING_LINES)
+            {
+                setting.add(&line?);
+                if setting.model.is_some() {
+                    break;
+                }
+            }
+            Ok(())
+        })?;
+        let mut length = FIRST_TAIL;
+        loop {
+            let (tail, mut glimpse) = (files::tail(path, length)?, Self::default());
+            let is_whole = (tail.len() as u64) < length;
+            let lines = tail.split(|byte| *byte == b'\n').skip(usize::from(!is_whole));
+            for line in lines.clone() {
+                jsonl::read_record(line, &Transcript, &mut String::new(), &mut glimpse);
+            }
+            if is_whole || glimpse.last_call.is_some() || length >= LONGEST_TAIL {
+                lines.for_each(|line| setting.add(line));
+                return Ok(Self { setting, ..glimpse });
+            }
+            length = LONGEST_TAIL.min(length * 8);
+        }
+    }
+
+    /// The model of the last call, with the `[1m]` that it was chosen with.
+    pub fn model(&self) -> Option<&str> {
+        let (chosen, called) = (self.setting.model.as_deref(), self.last_call.as_ref());
+        let was_called = |chosen: &&str| {
+            called.is_none_or(|(model, _)| model.starts_with(chosen.trim_end_matches("[1m]")))
+        };
+        chosen.filter(was_called).or(called.map(|(model, _)| &**model))
+    }
+}
+
+impl EventSink for Glimpse {
+    fn event(&mut self, event: Event) {
+        self.last_at = self.last_at.max(event.at);
+        self.ending = Some(match event.kind {
+            _ if event.in_subagent => return,
+            EventKind::Usage(usage) if usage.context() > 0 => {
+                return self.last_call = Some((usage.model.clone(), usage.context()));
+            }
+            EventKind::Reply(reply) if reply.ends_turn => Activity::Idle,
+            EventKind::ApiError(failure) => Activity::Failed(failure),
+            EventKind::Interrupted => Activity::Aborted,
+            EventKind::Prompt(_) | EventKind::ToolCall(_) | EventKind::ToolResult(_) => {
+                Activity::Running
+            }
+            _ => return,
+        });
+    }
+
+    fn damaged(&mut self) {
+        self.is_damaged = true;
+    }
+}

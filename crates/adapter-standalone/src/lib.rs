@@ -1,0 +1,132 @@
+//! Claude Code on its own, as a session-warden [`Runtime`].
+//!
+//! Each transcript is a chat, with its subagents under it, and the registry of live sessions tells
+//! what it is doing. These sessions belong to a person, so nothing here can change one.
+//!
+//! ```
+//! use adapter_standalone::Standalone;
+//! use warden_core::{Env, Runtime};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let env = Env::from_iter([("HOME", folder.path().to_string_lossy())]);
+//! let listing = Standalone::new(Standalone::discover(&env), &env).list_sessions().await?;
+//! println!("{} sessions, {} problems", listing.sessions.len(), listing.problems.len());
+//! # Ok(()) }
+//! ```
+
+mod attribution;
+mod glimpse;
+mod history;
+mod sessions;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use warden_core::{
+    Env, History, Listing, Result, Runtime, RuntimeId, SessionKey, SessionState, Timestamp,
+    async_trait,
+};
+use warden_host::blocking;
+use warden_host::process::{ProcessTable, ThisMachine};
+
+/// The folders in which a gateway runs Claude Code, and the ids of its sessions.
+type Footprint = (Vec<PathBuf>, Vec<String>);
+
+/// The Claude Code sessions in one or more `projects` folders. Clones share what they have read.
+#[derive(Clone)]
+pub struct Standalone {
+    id: RuntimeId,
+    projects: Vec<PathBuf>,
+    env: Env,
+    rules_file: Option<PathBuf>,
+    gateways: Vec<Arc<dyn Fn() -> Footprint + Send + Sync>>,
+    cutoff: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    processes: Arc<dyn ProcessTable>,
+    glimpses: Arc<glimpse::Cache>,
+}
+
+impl Standalone {
+    /// The `projects` folders of `~/.claude` and `CLAUDE_CONFIG_DIR`, where those exist.
+    pub fn discover(env: &Env) -> Vec<PathBuf> {
+        let roots = env
+            .path("CLAUDE_CONFIG_DIR")
+            .into_iter()
+            .chain(env.home().map(|home| home.join(".claude")));
+        roots.filter(|root| root.is_dir()).map(|root| root.join("projects")).collect()
+    }
+
+    /// The sessions in these `projects` folders.
+    pub fn new(projects: impl IntoIterator<Item = PathBuf>, env: &Env) -> Self {
+        let mut seen = HashSet::new();
+        let is_new =
+            |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
+        Self {
+            id: RuntimeId::new("standalone"),
+            projects: projects.into_iter().filter(is_new).collect(),
+            env: env.clone(),
+            rules_file: None,
+            gateways: Vec::new(),
+            cutoff: Arc::new(|| Timestamp::MIN),
+            processes: Arc::new(ThisMachine),
+            glimpses: Arc::default(),
+        }
+    }
+
+    /// Names agents by the `glob = name` lines in `file`, which need not exist.
+    #[must_use]
+    pub fn with_path_rules(mut self, file: impl Into<PathBuf>) -> Self {
+        self.rules_file = Some(file.into());
+        self
+    }
+
+    /// Leaves out what a gateway owns. `footprint` gives the folders in which it runs Claude Code,
+    /// and the ids of the sessions that it has bound.
+    #[must_use]
+    pub fn leaving_out(
+        mut self,
+        footprint: impl Fn() -> (Vec<PathBuf>, Vec<String>) + Send + Sync + 'static,
+    ) -> Self {
+        self.gateways.push(Arc::new(footprint));
+        self
+    }
+
+    /// Lists only the sessions that are open, or were active after `cutoff`. Older ones cost no read.
+    #[must_use]
+    pub fn active_since(mut self, cutoff: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        self.cutoff = Arc::new(cutoff);
+        self
+    }
+
+    /// Takes the machine's processes to be `processes`.
+    #[must_use]
+    pub fn with_processes(mut self, processes: impl ProcessTable + 'static) -> Self {
+        self.processes = Arc::new(processes);
+        self
+    }
+}
+
+#[async_trait]
+impl Runtime for Standalone {
+    fn id(&self) -> &RuntimeId {
+        &self.id
+    }
+
+    async fn list_sessions(&self) -> Result<Listing> {
+        let this = self.clone();
+        let (sessions, problems) = blocking(move || this.sessions(None)).await;
+        let mut listing: Listing = sessions.into_iter().map(|session| session.state).collect();
+        listing.problems = problems;
+        Ok(listing)
+    }
+
+    async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
+        let (this, key) = (self.clone(), session.clone());
+        blocking(move || this.session(&key)).await.map(|session| session.state)
+    }
+
+    fn history(&self) -> Option<Arc<dyn History>> {
+        Some(Arc::new(self.clone()))
+    }
+}

@@ -1,0 +1,181 @@
+//! Finding the sessions, and how each stands.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use warden_core::{
+    Activity, Error, ErrorKind, Liveness, Mark, Problem, Result, SessionKey, SessionState,
+    Timestamp,
+};
+use warden_extract::claude::{Registered, window_of};
+use warden_host::files;
+
+use crate::attribution::Attribution;
+use crate::glimpse::Glimpse;
+use crate::{Footprint, Standalone};
+
+/// Our own model calls run in a temporary folder with a name like this.
+const OWN_FOLDER: &str = "session-warden-model-";
+
+pub struct Session {
+    pub state: SessionState,
+    /// There is none until the first prompt.
+    pub transcript: Option<PathBuf>,
+}
+
+impl Standalone {
+    pub(crate) fn session(&self, key: &SessionKey) -> Result<Session> {
+        let (mut sessions, mut problems) = self.sessions(Some(&key.channel));
+        let missing =
+            || Error::new(ErrorKind::NotFound, format!("Claude Code has no session {key}"));
+        problems.retain(|problem| {
+            problem.path.as_ref().is_some_and(|path| id_of(path) == Some(&key.channel))
+        });
+        let unreadable = |problem: Problem| Error::new(ErrorKind::Io, problem.message);
+        let found = sessions.pop().filter(|session| session.state.key == *key);
+        found.ok_or_else(|| problems.pop().map_or_else(missing, unreadable))
+    }
+
+    /// The sessions after the cutoff, or `only` the one with that id, by agent and then newest first.
+    pub(crate) fn sessions(&self, only: Option<&str>) -> (Vec<Session>, Vec<Problem>) {
+        let (attribution, mut faults) = Attribution::load(self.rules_file.as_deref(), &self.env);
+        let cutoff = if only.is_some() { Timestamp::MIN } else { (self.cutoff)() };
+        let (open, mut found) = (self.open_sessions(), BTreeMap::new());
+        found.extend(open.keys().map(|id| (id.clone(), None)));
+        for path in self.transcripts(&mut faults) {
+            let Some(id) = id_of(&path).filter(|id| only.is_none_or(|only| only == *id)) else {
+                continue;
+            };
+            // A session that was copied to another folder goes on in the newer file.
+            let (id, file) = (id.to_owned(), files::modified(&path).map(|at| (at, path)));
+            if open.contains_key(&id) || file.as_ref().is_some_and(|(at, _)| *at >= cutoff) {
+                let known = found.entry(id).or_default();
+                *known = file.max(known.take());
+            }
+        }
+        found.retain(|id, _| only.is_none_or(|only| only == id));
+        if only.is_none() {
+            let current: HashSet<_> = found.values().flatten().map(|(_, path)| &**path).collect();
+            self.glimpses.retain(|path| current.contains(path));
+        }
+
+        let gateways =
+            LazyCell::new(|| self.gateways.iter().map(|footprint| footprint()).collect::<Vec<_>>());
+        let mut sessions = Vec::new();
+        for (id, file) in found {
+            let (written, transcript, open) =
+                (file.as_ref().map(|(at, _)| *at), file.map(|(_, path)| path), open.get(&id));
+            let mut glimpse =
+                match transcript.as_ref().map(|path| self.glimpses.get(path)).transpose() {
+                    Ok(glimpse) => glimpse.unwrap_or_default(),
+                    Err(fault) => {
+                        faults.extend(
+                            Some(fault).filter(|fault| fault.kind() != ErrorKind::NotFound),
+                        );
+                        continue;
+                    }
+                };
+            if let Some(open) = open.filter(|_| glimpse.setting.cwd.is_none()) {
+                (glimpse.setting.cwd, glimpse.setting.entrypoint) =
+                    (open.cwd.clone(), open.entrypoint.clone());
+            }
+            let setting = &glimpse.setting;
+            let is_scripted =
+                setting.entrypoint.as_ref().is_none_or(|entry| entry.starts_with("sdk"));
+            if is_scripted
+                && (transcript.is_none() || is_anothers(&id, setting.cwd.as_deref(), &gateways))
+            {
+                continue;
+            }
+            let key = SessionKey::new(attribution.agent(setting.cwd.as_deref()), id);
+            let state = describe(key, &glimpse, open, written);
+            sessions.extend(
+                (open.is_some() || state.updated_at >= cutoff)
+                    .then_some(Session { state, transcript }),
+            );
+        }
+        sessions.sort_by_cached_key(|Session { state, .. }| {
+            (state.key.agent.clone(), std::cmp::Reverse(state.updated_at))
+        });
+        (sessions, faults.iter().map(|fault| Problem::new(None, fault)).collect())
+    }
+
+    fn transcripts(&self, faults: &mut Vec<Error>) -> Vec<PathBuf> {
+        let roots = self.projects.iter().filter_map(|projects| projects.parent());
+        let missing =
+            |root: &Path| root.read_dir().err().map(|error| Error::io("open", root, &error));
+        faults.extend(roots.filter_map(missing));
+        let mut list = |folder: &PathBuf| {
+            files::list(folder).map_err(|fault| faults.push(fault)).unwrap_or_default()
+        };
+        let folders: Vec<_> =
+            self.projects.iter().flat_map(&mut list).filter(|path| path.is_dir()).collect();
+        folders.iter().flat_map(list).collect()
+    }
+
+    /// The registry's entries whose process is still there, by session.
+    fn open_sessions(&self) -> HashMap<String, Registered> {
+        let registries = self.projects.iter().map(|projects| projects.with_file_name("sessions"));
+        let paths = registries.flat_map(|folder| files::list(&folder).unwrap_or_default());
+        // The files beside the entries hold keys, and are not ours to read.
+        let entries = paths.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let entries = entries.filter_map(|path| Registered::parse(&files::read(&path).ok()??));
+        entries
+            .filter(|entry| {
+                self.processes.liveness(entry.pid, entry.start_ticks()) != Liveness::Gone
+            })
+            .map(|entry| (entry.session_id.clone(), entry))
+            .collect()
+    }
+}
+
+/// Older versions kept a subagent's file beside the sessions'.
+fn id_of(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()?.strip_suffix(".jsonl").filter(|id| !id.starts_with("agent-"))
+}
+
+/// Whether a gateway, or we ourselves, started this scripted session.
+fn is_anothers(id: &str, cwd: Option<&str>, gateways: &[Footprint]) -> bool {
+    let cwd = Path::new(cwd.unwrap_or_default());
+    let is_theirs = |name: &str| {
+        name == ".openclaw" || name.starts_with(".openclaw-") || name.starts_with(OWN_FOLDER)
+    };
+    cwd.iter().filter_map(|name| name.to_str()).any(is_theirs)
+        || gateways.iter().any(|(folders, bound)| {
+            folders.iter().any(|folder| folder == cwd) || bound.iter().any(|bound| bound == id)
+        })
+}
+
+fn describe(
+    key: SessionKey,
+    glimpse: &Glimpse,
+    open: Option<&Registered>,
+    written: Option<Timestamp>,
+) -> SessionState {
+    let status = open.and_then(|open| open.status.as_deref());
+    let activity = match (glimpse.ending.clone(), status) {
+        (None, _) if !glimpse.is_damaged && status != Some("busy") => Activity::Fresh,
+        (_, Some("busy" | "waiting")) => Activity::Running,
+        (Some(Activity::Running), None) if open.is_some() => Activity::Running,
+        // The process was killed in the middle of a turn.
+        (Some(Activity::Running), None) => Activity::Aborted,
+        (None | Some(Activity::Running), _) => Activity::Idle,
+        (Some(ending), _) => ending,
+    };
+    let changed_at =
+        open.and_then(|open| Timestamp::from_millisecond(open.status_updated_at?).ok());
+    let updated_at = glimpse.last_at.max(changed_at).or(written).unwrap_or_default();
+    let (id, tokens) =
+        (key.channel.clone(), glimpse.last_call.as_ref().map_or(0, |(_, tokens)| *tokens));
+    let mut state = SessionState::new(key, Mark::new(&id, &glimpse.stamp), activity, updated_at);
+    state.model = glimpse.model().map(str::to_owned);
+    state.context_window = glimpse.model().and_then(|model| window_of(model, tokens));
+    state.folder = glimpse.setting.cwd.as_ref().map(PathBuf::from);
+    state.waiting_for = open
+        .filter(|_| status == Some("waiting"))
+        .map(|open| open.waiting_for.clone().unwrap_or_else(|| "an answer".into()));
+    state.process = open.map_or(Liveness::NotExpected, |open| Liveness::Alive(open.pid));
+    (state.session_id, state.backend_session, state.personal) = (Some(id.clone()), Some(id), true);
+    state
+}

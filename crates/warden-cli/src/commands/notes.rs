@@ -1,0 +1,75 @@
+//! `note` and `memory rotate`.
+
+use std::path::Path;
+
+use serde_json::json;
+use warden_core::{Error, ErrorKind, Result};
+use warden_supervisor::{DailyNotes, TimeZone};
+
+use crate::app::App;
+use crate::output::{Done, say, say_json};
+
+fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
+    let of_agent = |agent| {
+        let own = app.runtimes().iter().find_map(|runtime| runtime.memory()?.daily_folder(agent));
+        own.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("no gateway has an agent named {agent}"))
+        })
+    };
+    let of_openclaw =
+        || Some(app.env.expand("~/.openclaw/workspace/memory")).filter(|folder| folder.is_dir());
+    let folder = match (app.settings.config.supervisor.daily_folder.clone(), agent) {
+        (Some(folder), _) => folder,
+        (None, Some(agent)) => of_agent(agent)?,
+        (None, None) => of_openclaw().unwrap_or_else(|| app.env.expand("~/.claude/memory")),
+    };
+    Ok(DailyNotes::new(folder, TimeZone::system()))
+}
+
+pub fn add(app: &App, given: Vec<String>, agent: Option<&str>, json: bool) -> Done {
+    let mut facts = Vec::new();
+    for fact in given {
+        if fact == "-" {
+            let input = std::io::read_to_string(std::io::stdin());
+            let input = input.map_err(|error| Error::invalid(Path::new("stdin"), error))?;
+            facts.extend(input.lines().map(str::to_owned));
+        } else {
+            facts.push(fact);
+        }
+    }
+    facts.retain(|fact| !fact.trim().is_empty());
+    if facts.is_empty() {
+        return Err(
+            Error::new(ErrorKind::Invalid, "no fact was given, so nothing was noted").into()
+        );
+    }
+    let (file, added) = notes(app, agent)?.add(&facts, app.now())?;
+    let known = facts.len() - added;
+    match json {
+        true => say_json(&json!({"file": file.to_string_lossy(), "added": added, "known": known})),
+        false => say(&format!("{}: {added} added, {known} there already", file.display())),
+    }
+}
+
+pub fn rotate(app: &App, agent: Option<&str>, json: bool) -> Done {
+    let (notes, keep_days) = (notes(app, agent)?, app.settings.config.keep_days);
+    let mut moved = Vec::new();
+    for file in notes.older_than(keep_days, app.now())? {
+        let to = (!app.is_dry()).then(|| notes.archive(&file)).transpose()?;
+        match &to {
+            _ if json => {}
+            Some(to) => say(&format!("Moved {} to {}", file.display(), to.display()))?,
+            None => say(&format!("Would archive {}", file.display()))?,
+        }
+        moved.push(json!({"file": file.to_string_lossy(), "to": to.as_ref().map(|to| to.to_string_lossy())}));
+    }
+    match json {
+        true => {
+            say_json(&json!({"archived": moved, "keepDays": keep_days, "dryRun": app.is_dry()}))
+        }
+        false if moved.is_empty() => {
+            say(&format!("No daily file is more than {keep_days} days old."))
+        }
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,59 @@
+//! What happens in a made-up chat, whatever its runtime.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use warden_core::Timestamp;
+
+#[derive(Clone)]
+pub enum Beat {
+    User(&'static str),
+    /// A tool's name, its input, and its error if it failed.
+    Tool(&'static str, Value, Option<&'static str>),
+    Reply(&'static str),
+    Error(&'static str),
+}
+
+/// Each of the `beats` with an id and a time, the last of them just before `ended`.
+pub fn timed(beats: &[Beat], ended: Timestamp) -> impl Iterator<Item = (String, Timestamp, &Beat)> {
+    beats.iter().enumerate().map(move |(number, beat)| {
+        (
+            format!("{number:08}"),
+            ended - Duration::from_secs(5 * (beats.len() - number) as u64),
+            beat,
+        )
+    })
+}
+
+/// The transcript that Claude Code would have written. Each line gets the fields of `common`.
+pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: &Value) -> String {
+    let mut transcript = String::new();
+    for (id, at, beat) in timed(beats, ended) {
+        let mut add = |role: &str, content: Value| {
+            let mut line = common.clone();
+            (line["type"], line["timestamp"]) = (role.into(), json!(at));
+            line["message"] = json!({"role": role, "content": content});
+            if role == "assistant" {
+                let message = &mut line["message"];
+                (message["id"], message["model"]) = (json!(id), "claude-sonnet-4-6".into());
+                message["usage"] = json!({"input_tokens": tokens});
+            }
+            transcript += &format!("{line}\n");
+        };
+        match beat {
+            Beat::User(text) => add("user", json!(text)),
+            Beat::Reply(text) => add("assistant", json!([{"type": "text", "text": text}])),
+            Beat::Tool(name, input, error) => {
+                add(
+                    "assistant",
+                    json!([{"type": "tool_use", "id": id, "name": name, "input": input}]),
+                );
+                let result = json!({"type": "tool_result", "tool_use_id": id, "is_error": error.is_some(),
+                    "content": error.unwrap_or("ok")});
+                add("user", json!([result]));
+            }
+            Beat::Error(_) => {}
+        }
+    }
+    transcript
+}

@@ -1,0 +1,86 @@
+//! Finding the runtimes of this machine. No other module names an adapter, but for the hook.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use adapter_hermes::Hermes;
+use adapter_openclaw::OpenClaw;
+use adapter_standalone::Standalone;
+use warden_core::{Runtime, Timestamp};
+
+use crate::app::App;
+
+/// A session of a person's or of a single job drops out of sight once it has been quiet this long.
+pub const HORIZON: Duration = Duration::from_secs(86_400);
+
+impl App {
+    pub fn runtimes(&self) -> Vec<Arc<dyn Runtime>> {
+        let (gateways, mut all) = (self.openclaw(), Vec::<Arc<dyn Runtime>>::new());
+        all.extend(gateways.iter().map(|gateway| Arc::new(gateway.clone()) as _));
+        all.extend(self.hermes().map(|hermes| Arc::new(hermes) as _));
+        all.extend(self.standalone(gateways).map(|standalone| Arc::new(standalone) as _));
+        all
+    }
+
+    /// The path in a setting, unless that is empty.
+    pub fn path(&self, setting: &str) -> Option<PathBuf> {
+        (!setting.is_empty()).then(|| self.env.expand(setting))
+    }
+
+    fn openclaw(&self) -> Vec<OpenClaw> {
+        use adapter_openclaw::Home;
+        let (config, env) = (&self.settings.config, &self.env);
+        let named = self.path(&config.openclaw_home).map(|state| vec![Home::at(state, env)]);
+        let set_up = |mut home: Home| {
+            home = self
+                .path(&config.claude_projects)
+                .into_iter()
+                .fold(home, Home::with_claude_projects);
+            OpenClaw::new(if self.is_offline { home.offline() } else { home })
+        };
+        named.unwrap_or_else(|| Home::discover(env)).into_iter().map(set_up).collect()
+    }
+
+    fn hermes(&self) -> impl Iterator<Item = Hermes> {
+        use adapter_hermes::Home;
+        let (config, env) = (&self.settings.config, &self.env);
+        let homes = match &config.hermes_homes[..] {
+            [] => Home::discover(env),
+            named => named.iter().map(|folder| Home::at(env.expand(folder), env)).collect(),
+        };
+        homes.into_iter().map(|mut home| {
+            if !config.hermes_unit.is_empty() {
+                home = home.with_unit(&config.hermes_unit);
+            }
+            home = self.path(&config.hermes_bin).into_iter().fold(home, Home::with_program);
+            Hermes::new(self.own_program().into_iter().fold(home, Home::with_hook_program))
+        })
+    }
+
+    /// The name on `PATH` if that is this program, because a link there outlasts an update.
+    fn own_program(&self) -> Option<PathBuf> {
+        let real = std::env::current_exe().ok()?;
+        let linked = warden_host::find_program("session-warden", &self.env);
+        linked.filter(|link| link.canonicalize().is_ok_and(|to| to == real)).or(Some(real))
+    }
+
+    fn standalone(&self, gateways: Vec<OpenClaw>) -> Option<Standalone> {
+        let (config, env) = (&self.settings.config, &self.env);
+        let named = self.path(&config.claude_projects).map(|projects| vec![projects]);
+        let mut projects = named.unwrap_or_else(|| Standalone::discover(env));
+        projects
+            .extend(config.claude_config_dirs.iter().map(|root| env.expand(root).join("projects")));
+        if projects.is_empty() {
+            return None;
+        }
+        let rules = self.path(&config.agent_path_map).unwrap_or_else(|| self.folders.path_rules());
+        let mut standalone = Standalone::new(projects, env).with_path_rules(rules);
+        for gateway in gateways {
+            standalone = standalone.leaving_out(move || gateway.claude_footprint());
+        }
+        let clock = self.clock();
+        let cutoff = move || clock().checked_sub(HORIZON).unwrap_or(Timestamp::MIN);
+        Some(if self.sees_all { standalone } else { standalone.active_since(cutoff) })
+    }
+}

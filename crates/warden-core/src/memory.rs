@@ -1,0 +1,64 @@
+use std::path::PathBuf;
+
+use crate::{Result, SessionKey};
+
+/// The places from which a chat's model reads. It blocks, briefly.
+pub trait Memory: Send + Sync {
+    /// Where this chat's memory files are, and who else reads them.
+    fn layout(&self, session: &SessionKey) -> Result<MemoryLayout>;
+
+    /// Puts `text` into one of the chat's slots, or empties it. No other chat may see the text.
+    fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()>;
+
+    /// The folder of the agent's `YYYY-MM-DD.md` notes, if there is such an agent.
+    fn daily_folder(&self, _agent: &str) -> Option<PathBuf> {
+        None
+    }
+}
+
+/// When a published handoff is shown to the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Slot {
+    /// On every turn, until a person asks for a clean slate.
+    Current,
+    /// Once the runtime resets the chat by itself.
+    Standby,
+}
+
+/// Where a chat's memory files are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryLayout {
+    /// The folder of `CONTEXT.md` and of the agent's own `MEMORY.md`.
+    pub workspace: Option<PathBuf>,
+    /// Whether that `MEMORY.md` may be given a block of ours.
+    pub takes_block: bool,
+    /// A file of ours for the handoffs of rotations and checkpoints, such as `HANDOFF.md`.
+    pub handoff_file: Option<PathBuf>,
+    /// The folder of `session_<channel>.md` and its index.
+    pub notes: Option<PathBuf>,
+    /// Whether this chat, and no other, loads the workspace's `MEMORY.md`.
+    pub sole_reader: bool,
+    /// Whether the agent's other chats may be shown its daily notes.
+    pub shares_daily_notes: bool,
+    /// Whether what is published reaches the model on every turn.
+    pub hooked: bool,
+    /// How many characters of a handoff reach the model whole.
+    pub budget: usize,
+}
+
+impl Default for MemoryLayout {
+    fn default() -> Self {
+        Self {
+            workspace: None,
+            takes_block: true,
+            handoff_file: None,
+            shares_daily_notes: true,
+            notes: None,
+            sole_reader: false,
+            hooked: false,
+            budget: 4000,
+        }
+    }
+}

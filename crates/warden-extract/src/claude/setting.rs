@@ -1,0 +1,55 @@
+//! Where and how a session runs, which its lines tell in passing.
+
+use serde::Deserialize;
+
+use crate::content::{Raw, parse, string};
+
+const SMALL_WINDOW: u64 = 200_000;
+const LARGE_WINDOW: u64 = 1_000_000;
+
+/// What some lines of a transcript say about their session.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The folder that it was started in.
+    pub cwd: Option<String>,
+    /// `cli` if a person started it, and `sdk-…` if a program did.
+    pub entrypoint: Option<String>,
+    /// The model that was last chosen, with any `[1m]` that the API's answers leave out.
+    pub model: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Fields<'a> {
+    #[serde(borrow)]
+    cwd: Raw<'a>,
+    entrypoint: Raw<'a>,
+    attachment: Raw<'a>,
+    identity: Raw<'a>,
+    model_id: Raw<'a>,
+}
+
+impl Setting {
+    /// Takes in the next line. One that is damaged or cut short is passed over.
+    pub fn add(&mut self, line: &[u8]) {
+        let tells = self.cwd.is_none() || memchr::memmem::find(line, b"\"modelId\"").is_some();
+        let Some(Ok(line)) = tells.then(|| serde_json::from_slice::<Fields<'_>>(line)) else {
+            return;
+        };
+        let text = |field| string(field).map(String::from);
+        let inner = |field| parse::<Fields<'_>>(field).unwrap_or_default();
+        if self.cwd.is_none() {
+            (self.cwd, self.entrypoint) = (text(line.cwd), text(line.entrypoint));
+        }
+        self.model = text(inner(inner(line.attachment).identity).model_id).or(self.model.take());
+    }
+}
+
+/// The context window of a Claude `model` that has held `tokens`. No transcript states it.
+pub fn window_of(model: &str, tokens: u64) -> Option<u64> {
+    let name = model.split_once("claude-")?.1;
+    let generation: u64 = name.split(['-', '.', '[']).find_map(|part| part.parse().ok())?;
+    let is_large = generation >= 5 || name.ends_with("[1m]") || tokens > SMALL_WINDOW;
+    Some(if is_large { LARGE_WINDOW } else { SMALL_WINDOW })
+}

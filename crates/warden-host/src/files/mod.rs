@@ -1,0 +1,209 @@
+//! Reading files that other programs own, and writes to them that a crash cannot tear.
+
+mod reading;
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+pub use reading::{
+    as_text, dotenv, export, list, modified, read, read_text, read_with, stamp, tail, walk,
+};
+use tempfile::NamedTempFile;
+use warden_core::{Error, ErrorKind, Result, Timestamp};
+
+/// Replaces the content of `path`, unless it is the same. Returns whether it wrote.
+pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
+    update(path, |_| Ok(Some(content.to_vec())))
+}
+
+/// Replaces the content of `path` with what `edit` makes of it; `None` leaves it alone.
+///
+/// The file's owner takes no lock of ours, so if it writes meanwhile the edit starts over.
+/// That leaves a moment before the rename, so our own editors of one file must share a [`Lock`](crate::Lock).
+pub fn update(
+    path: &Path,
+    mut edit: impl FnMut(Option<&[u8]>) -> Result<Option<Vec<u8>>>,
+) -> Result<bool> {
+    for _ in 0..5 {
+        let before = read(path)?;
+        let Some(after) = edit(before.as_deref())?.filter(|after| Some(after) != before.as_ref())
+        else {
+            return Ok(false);
+        };
+        let mut staged = Staged::for_path(path)?;
+        let written = staged.write_all(&after).and_then(|()| staged.file.as_file().sync_all());
+        written.map_err(|error| Error::io("write", path, &error))?;
+        if read(path)? == before {
+            return staged.put_in_place().map(|()| true);
+        }
+    }
+    Err(Error::new(ErrorKind::Unavailable, "another program keeps changing it").at(path))
+}
+
+/// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the copy.
+pub fn back_up(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
+    let copy = path.with_added_extension(ending);
+    read(path)?.map(|content| write(&copy, &content).map(|_| copy)).transpose()
+}
+
+/// Like [`back_up`], to a name with the time in it that no earlier copy has.
+pub fn back_up_anew(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
+    let dated = format!("{ending}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let mut names = std::iter::once(dated.clone()).chain((2..).map(|n| format!("{dated}-{n}")));
+    let free = names.find(|name| !path.with_added_extension(name).exists());
+    back_up(path, &free.unwrap_or_default())
+}
+
+/// Sets the time of `path` to now, for a program that watches it. The content is not touched.
+pub fn touch(path: &Path) -> Result<()> {
+    let touched = File::open(path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+    touched.map_err(|error| Error::io("touch", path, &error))
+}
+
+/// Deletes the file at `path`. Returns whether there was one.
+pub fn remove(path: &Path) -> Result<bool> {
+    let removed = if_present(fs::remove_file(path));
+    removed.map(|done| done.is_some()).map_err(|error| Error::io("delete", path, &error))
+}
+
+/// Creates `folder` and its parents. What is new is for the user's eyes only.
+pub fn create_folder(folder: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.map_err(|error| Error::io("create", folder, &error))
+}
+
+/// Creates `folder` if need be, and closes it to other users.
+pub fn make_private(folder: &Path) -> Result<()> {
+    create_folder(folder)?;
+    let closed = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    closed.map_err(|error| Error::io("protect", folder, &error))
+}
+
+/// A file that takes the place of another, whole, when it is committed.
+///
+/// It gets the old file's mode and owner; a new file is private. A symlink is written through.
+#[derive(Debug)]
+pub struct Staged {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl Staged {
+    /// Starts the next content of `path`.
+    pub fn for_path(path: &Path) -> Result<Self> {
+        let target = follow_links(path);
+        let folder = folder_of(&target);
+        create_folder(folder)?;
+        let failed = |error| Error::io("write", path, &error);
+        let file = NamedTempFile::with_prefix_in(".warden-", folder).map_err(failed)?;
+        if let Some(old) = if_present(fs::metadata(&target)).map_err(failed)? {
+            if old.permissions().readonly() {
+                let error = Error::new(ErrorKind::Refused, "it is marked read-only").at(path);
+                return Err(error.remedy("Make it writable if it should be kept up to date"));
+            }
+            // Only root can give a file away, and only root can have taken it.
+            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+            file.as_file().set_permissions(old.permissions()).map_err(failed)?;
+        }
+        Ok(Self { file, target })
+    }
+
+    /// Syncs the content and puts it in place.
+    pub fn commit(self) -> Result<()> {
+        self.file.as_file().sync_all().map_err(|error| Error::io("write", &self.target, &error))?;
+        self.put_in_place()
+    }
+
+    fn put_in_place(self) -> Result<()> {
+        let failed = |error| Error::io("write", &self.target, &error);
+        self.file.persist(&self.target).map_err(|error| failed(error.error))?;
+        File::open(folder_of(&self.target)).and_then(|folder| folder.sync_all()).map_err(failed)
+    }
+}
+
+impl Write for Staged {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Unlike `canonicalize`, this also follows a link whose target does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| fs::read_link(link).ok().map(|to| folder_of(link).join(to));
+    std::iter::successors(Some(path.to_owned()), next).take(40).last().unwrap_or_default()
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn mode_and_symlink_survive_a_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        symlink("real", &link).unwrap();
+        write(&link, b"one").unwrap();
+        assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o600);
+        fs::set_permissions(&real, fs::Permissions::from_mode(0o664)).unwrap();
+        write(&link, b"two").unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read(&real).unwrap(), b"two");
+        assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o664);
+        assert_eq!(list(folder.path()).unwrap(), [link, real]);
+    }
+
+    #[test]
+    fn what_the_owner_wrote_during_an_edit_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "a").unwrap();
+        update(&path, |old| {
+            if old == Some(b"a") {
+                fs::write(&path, "ab").unwrap();
+            }
+            Ok(Some([old.unwrap(), b"!"].concat()))
+        })
+        .unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"ab!");
+    }
+
+    #[test]
+    fn a_dotenv_file_loses_its_quotes_and_comments() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(".env");
+        fs::write(&path, "# A=0\r\nexport B='1 # x' # y\r\nC=a#b # note\nD=\"#ops\"").unwrap();
+        assert_eq!(
+            dotenv(&path),
+            [("B", "1 # x"), ("C", "a#b"), ("D", "#ops")].into_iter().collect()
+        );
+    }
+
+    #[test]
+    fn a_read_only_file_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "mine").unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o444)).unwrap();
+        assert_eq!(write(&path, b"ours").unwrap_err().kind(), ErrorKind::Refused);
+        assert_eq!(fs::read(&path).unwrap(), b"mine");
+    }
+}

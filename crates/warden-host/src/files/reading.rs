@@ -1,0 +1,94 @@
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use warden_core::{Env, Error, Result, Timestamp};
+
+use super::if_present;
+
+/// The content of `path`, or `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    if_present(fs::read(path)).map_err(|error| Error::io("read", path, &error))
+}
+
+/// The text of `path` without a byte-order mark, or `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let text =
+        |bytes: Vec<u8>| Ok(as_text(path, &bytes)?.trim_start_matches('\u{feff}').to_owned());
+    read(path)?.map(text).transpose()
+}
+
+/// `bytes`, which came from `path`, as text.
+pub fn as_text<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str> {
+    str::from_utf8(bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+        Error::invalid(path, format!("line {line} is not UTF-8 text")).remedy("Save it as UTF-8")
+    })
+}
+
+/// The paths in `folder`, in name order; none if there is no such folder.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let failed = |error| Error::io("list", folder, &error);
+    let entries = if_present(fs::read_dir(folder)).map_err(failed)?.into_iter().flatten();
+    let mut paths: Vec<_> =
+        entries.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>().map_err(failed)?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// A text that changes whenever the file does, or `None` if there is no such file.
+pub fn stamp(path: &Path) -> Option<String> {
+    let file = fs::metadata(path).ok()?;
+    Some(format!("{}:{}:{}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+/// When the file was last written, or `None` if there is no such file.
+pub fn modified(path: &Path) -> Option<Timestamp> {
+    fs::metadata(path).ok()?.modified().ok()?.try_into().ok()
+}
+
+/// The files in `folder` and up to `depth` levels below it. What cannot be listed is left out.
+pub fn walk(folder: &Path, depth: u8) -> Vec<PathBuf> {
+    let within = |path: PathBuf| match (path.is_dir(), depth.checked_sub(1)) {
+        (false, _) => vec![path],
+        (true, deeper) => deeper.map(|depth| walk(&path, depth)).unwrap_or_default(),
+    };
+    list(folder).unwrap_or_default().into_iter().flat_map(within).collect()
+}
+
+/// What `read` makes of the file at `path`.
+pub fn read_with<T>(path: &Path, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
+    File::open(path).and_then(read).map_err(|error| Error::io("read", path, &error))
+}
+
+/// The last `bytes` of the file, which may begin in the middle of a line.
+pub fn tail(path: &Path, bytes: u64) -> Result<Vec<u8>> {
+    read_with(path, |mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+        let mut end = Vec::new();
+        file.take(bytes).read_to_end(&mut end).map(|_| end)
+    })
+}
+
+/// Copies the file into an archive.
+pub fn export(path: &Path, to: &mut dyn Write) -> Result<()> {
+    let copied = File::open(path)
+        .and_then(|file| io::copy(&mut io::BufReader::with_capacity(256 << 10, file), to));
+    copied.map(drop).map_err(|error| Error::io("archive", path, &error))
+}
+
+/// The variables in another program's `.env`; none if it cannot be read.
+pub fn dotenv(path: &Path) -> Env {
+    let text = read_text(path).ok().flatten().unwrap_or_default();
+    let assignments = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    assignments
+        .filter_map(|line| {
+            let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+            let value = value.trim();
+            let quoted = |quote| value.strip_prefix(quote)?.split(quote).next();
+            let bare = || value.split(" #").next().map(str::trim_end);
+            Some((name.trim(), quoted('"').or_else(|| quoted('\'')).or_else(bare)?))
+        })
+        .collect()
+}

@@ -1,0 +1,29 @@
+//! The daily notes, `YYYY-MM-DD.md`.
+
+use std::collections::HashSet;
+
+use warden_core::text::one_line;
+
+use super::{end_paragraph, in_style_of, lines, without_markers};
+
+const MAX_FACT: usize = 4000;
+
+/// `notes` with the `facts` that it lacks, under a heading with the `time` of day; and their number.
+pub fn with_facts(notes: &[u8], time: &str, facts: &[String]) -> (Vec<u8>, usize) {
+    let bullet = |text: &str| {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.strip_prefix("- ").or(text.strip_prefix("* ")).unwrap_or(text);
+        without_markers(&one_line(text, MAX_FACT))
+    };
+    let mut known: HashSet<_> =
+        lines(notes).map(|line| bullet(&String::from_utf8_lossy(line))).collect();
+    let facts = facts.iter().map(|fact| bullet(fact));
+    let new: Vec<_> = facts.filter(|fact| !fact.is_empty() && known.insert(fact.clone())).collect();
+    let mut text = notes.to_vec();
+    if !new.is_empty() {
+        end_paragraph(&mut text);
+        let bullets: String = new.iter().map(|fact| format!("- {fact}\n")).collect();
+        text.extend(in_style_of(notes, &format!("## Pre-Compaction Snapshot ({time})\n{bullets}")));
+    }
+    (text, new.len())
+}

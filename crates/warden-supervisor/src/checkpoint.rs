@@ -1,0 +1,175 @@
+//! Saving what an agent's chats are doing, without replacing their sessions.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use warden_core::policy::Health;
+use warden_core::time::between;
+use warden_core::{
+    Activity, Error, ErrorKind, Liveness, Result, Runtime, RuntimeId, SessionKey, SessionState,
+    Slot,
+};
+use warden_memory::{Ending, Handoff};
+
+use crate::chat::Chat;
+use crate::memory::session_label;
+use crate::sync::ending_now;
+use crate::{ChatReport, Record, Supervisor};
+
+/// A chat that has been quiet for longer is not worth a model's tokens.
+const RECENT: Duration = Duration::from_secs(86_400);
+const POLL: Duration = Duration::from_millis(500);
+/// Each holds a lock.
+const AT_ONCE: usize = 16;
+
+/// One chat's saved handoff.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The chat, as it was then.
+    pub state: SessionState,
+    /// What it was doing.
+    pub handoff: Handoff,
+    /// The files that it was written to.
+    pub files: Vec<PathBuf>,
+    /// Whether a turn was still at work when the wait for it ran out.
+    pub is_mid_turn: bool,
+}
+
+fn is_working(report: &ChatReport) -> bool {
+    report.state.activity == Activity::Running
+        && report.state.process != Liveness::Gone
+        && report.health != Health::Critical
+}
+
+impl Supervisor {
+    /// The chats of `agent` that have messages, or just its chat `channel`, the latest last. It fails
+    /// if one of the agent's chats cannot be read.
+    pub async fn active_chats(
+        &self,
+        runtime: &RuntimeId,
+        agent: &str,
+        channel: Option<&str>,
+    ) -> Result<Vec<SessionKey>> {
+        let listing = self.runtime(runtime)?.list_sessions().await?;
+        let mut problems = listing.problems.into_iter();
+        if let Some(problem) =
+            problems.find(|problem| problem.agent.as_ref().is_none_or(|a| a == agent))
+        {
+            return Err(Error::new(ErrorKind::Invalid, problem.message));
+        }
+        let mut chats = listing.sessions;
+        chats.retain(|chat| {
+            let is_chosen = channel.map_or(!chat.one_shot, |channel| channel == chat.key.channel);
+            chat.key.agent == agent
+                && chat.declared
+                && chat.activity != Activity::Fresh
+                && is_chosen
+        });
+        chats.sort_by_key(|chat| chat.updated_at);
+        Ok(chats.into_iter().map(|chat| chat.key).collect())
+    }
+
+    /// The handoff that the chat would leave now. It calls no model and changes nothing.
+    pub async fn observed_handoff(
+        &self,
+        runtime: &RuntimeId,
+        session: &SessionKey,
+    ) -> Result<Handoff> {
+        let chat = self.chat(runtime, session)?;
+        let report = chat.judge_afresh(None).await?;
+        chat.off_thread(move |chat| chat.handoff_at(&report)).await
+    }
+
+    /// Waits out the running turns of `sessions`, then writes the handoff of each to its memory files.
+    /// The first failure is returned, once the other chats have had their turn.
+    pub async fn checkpoint(
+        &self,
+        runtime: &RuntimeId,
+        sessions: &[SessionKey],
+        why: &str,
+    ) -> Result<Vec<Checkpoint>> {
+        self.ensure_may_act()?;
+        let runtime: &Arc<dyn Runtime> = self.runtime(runtime)?;
+        let (patience, mut results) = (Instant::now() + self.settings().handoff_wait, Vec::new());
+        for batch in sessions.chunks(AT_ONCE) {
+            let mut tasks = JoinSet::new();
+            for key in batch {
+                let (chat, why) = (Chat::new(self, runtime, key), why.to_owned());
+                tasks.spawn(async move { chat.checkpoint(patience, why).await });
+            }
+            results.extend(tasks.join_all().await);
+        }
+        let mut made = results.into_iter().collect::<Result<Vec<_>>>()?;
+        made.sort_by_key(|checkpoint| checkpoint.state.updated_at);
+        Ok(made)
+    }
+}
+
+impl Chat {
+    pub fn is_recent(&self, state: &SessionState) -> bool {
+        between(state.updated_at, self.supervisor.now()) < RECENT
+    }
+
+    /// It blocks.
+    fn handoff_at(&self, report: &ChatReport) -> Result<Handoff> {
+        let ending = match is_working(report) {
+            true => Ending::Blocked("a turn was still running".into()),
+            false => ending_now(&report.state, &report.vitals),
+        };
+        let carried = self.carried(&report.state.mark.generation)?;
+        let mut handoff =
+            Handoff::build(&self.read(&report.state)?.observed, carried.as_ref(), ending);
+        handoff.last_at = handoff.last_at.or(Some(report.state.updated_at));
+        Ok(handoff)
+    }
+
+    async fn checkpoint(&self, patience: Instant, why: String) -> Result<Checkpoint> {
+        while is_working(&self.judge_afresh(None).await?) && Instant::now() < patience {
+            tokio::time::sleep(POLL).await;
+        }
+        let _lock = self.lock_soon().await?;
+        let before = self.judge_afresh(None).await?;
+        let is_recent = self.is_recent(&before.state);
+        if is_recent && before.state.activity == Activity::Idle {
+            self.ask_to_save_state(&before).await;
+        }
+        let report = self.judge_afresh(None).await?;
+        let (state, is_mid_turn) = (report.state.clone(), is_working(&report));
+        let read = self.off_thread(move |chat| {
+            let lineage = chat.follow(&report.state)?;
+            Ok::<_, Error>((lineage, chat.handoff_at(&report)?, chat.read(&report.state)?.sources))
+        });
+        let (mut lineage, mut handoff, sources) = read.await?;
+        if is_recent {
+            self.summarise(&handoff, &sources).await.add_to(&mut handoff);
+        }
+        handoff.full_text_at = self.handoff_path("-checkpoint");
+
+        self.off_thread(move |chat| {
+            let (layout, session, now) =
+                (chat.layout()?, session_label(&state), chat.supervisor.now());
+            let written = chat.write_memory(&layout, &handoff, &session)?;
+            let files = written.into_iter().collect::<Result<Vec<_>>>()?;
+            chat.publish(&layout, Slot::Standby, Some(&handoff))?;
+            // The next refresh would replace it with one that has no summary.
+            lineage.synced = Some((now, state.mark.progress.clone()));
+            let place = files.first().map(|file| format!("saved in {}", file.display()));
+            let mut record =
+                Record::new(now, Some(&chat.id), "handoff", &why, &place.unwrap_or_default());
+            record.session = Some(session);
+            chat.store().commit(|changes| {
+                changes.record(&record).and(changes.set_lineage(&chat.id, &lineage))
+            })?;
+            tracing::info!(
+                "HANDOFF complete {chat} reason={}",
+                warden_core::text::one_line(&why, 80)
+            );
+            Ok(Checkpoint { state, handoff, files, is_mid_turn })
+        })
+        .await
+    }
+}

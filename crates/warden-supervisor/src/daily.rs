@@ -1,0 +1,70 @@
+//! An agent's daily notes: `YYYY-MM-DD.md` in a folder of its own. These calls block.
+
+use std::path::{Path, PathBuf};
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use warden_core::{Error, Result, Timestamp};
+use warden_extract::redact;
+use warden_host::{Lock, files};
+use warden_memory::files::with_facts;
+
+use crate::memory::edit;
+
+/// A folder of daily notes.
+#[derive(Clone, Debug)]
+pub struct DailyNotes {
+    folder: PathBuf,
+    zone: TimeZone,
+}
+
+impl DailyNotes {
+    /// The notes in `folder`, whose days are those of `zone`.
+    pub fn new(folder: impl Into<PathBuf>, zone: TimeZone) -> Self {
+        Self { folder: folder.into(), zone }
+    }
+
+    /// Adds those `facts` that the day of `now` lacks, with secrets masked. Returns its file, and
+    /// how many were added.
+    pub fn add(&self, facts: &[String], now: Timestamp) -> Result<(PathBuf, usize)> {
+        let local = now.to_zoned_datetime(self.zone.clone());
+        let (path, time) =
+            (self.folder.join(format!("{}.md", local.date())), local.strftime("%H:%M").to_string());
+        let facts: Vec<_> = facts.iter().map(|fact| redact(fact).into_owned()).collect();
+        let (_alone, mut added) = (Lock::take_folder(&self.folder)?, 0);
+        edit(&path, |old| {
+            let (new, count) = with_facts(old, &time, &facts);
+            added = count;
+            new
+        })?;
+        Ok((path, added))
+    }
+
+    /// The files that are dated more than `keep_days` before the day of `now`.
+    pub fn older_than(&self, keep_days: u64, now: Timestamp) -> Result<Vec<PathBuf>> {
+        let today = now.to_zoned_datetime(self.zone.clone()).date();
+        let is_old = |path: &PathBuf| {
+            let age = date_of(path).map(|date| today.duration_since(date).as_hours() / 24);
+            path.is_file() && age.and_then(|days| u64::try_from(days).ok()) > Some(keep_days)
+        };
+        Ok(files::list(&self.folder)?.into_iter().filter(is_old).collect())
+    }
+
+    /// Moves `file` into the folder `archive` beside it, overwriting nothing. Returns where it is.
+    pub fn archive(&self, file: &Path) -> Result<PathBuf> {
+        let (_alone, archive) = (Lock::take_folder(&self.folder)?, self.folder.join("archive"));
+        files::create_folder(&archive)?;
+        let day = file.file_stem().unwrap_or_default().to_string_lossy();
+        let names =
+            std::iter::once(format!("{day}.md")).chain((2..).map(|n| format!("{day}-{n}.md")));
+        let free =
+            names.map(|name| archive.join(name)).find(|path| path.symlink_metadata().is_err());
+        let to = free.unwrap_or_default();
+        std::fs::rename(file, &to).map(|()| to).map_err(|error| Error::io("move", file, &error))
+    }
+}
+
+fn date_of(path: &Path) -> Option<Date> {
+    let stem = path.file_name()?.to_str()?.strip_suffix(".md")?;
+    stem.parse().ok().filter(|date: &Date| date.to_string() == stem)
+}

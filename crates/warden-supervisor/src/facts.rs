@@ -1,0 +1,61 @@
+//! Writing down what a chat has done, when its context starts to lose it.
+
+use std::path::PathBuf;
+
+use warden_core::Result;
+use warden_core::policy::Level;
+
+use crate::chat::{Chat, Lineage};
+use crate::survey::Circumstances;
+use crate::{ChatReport, DailyNotes, Record};
+
+impl Chat {
+    fn daily_folder(&self, report: &ChatReport) -> Option<PathBuf> {
+        let settings = self.supervisor.settings();
+        if report.state.personal {
+            return settings.personal_daily_folder.clone();
+        }
+        let own = || self.runtime.memory()?.daily_folder(&self.key().agent);
+        settings.daily_folder.clone().or_else(own)
+    }
+
+    /// Whether the chat has reached a level, or had a compaction, since its facts were last saved.
+    pub fn has_facts_to_save(
+        &self,
+        report: &ChatReport,
+        lineage: Option<&Lineage>,
+        when: &Circumstances,
+    ) -> bool {
+        let (level, compactions) =
+            lineage.map(|lineage| lineage.facts_saved_at).unwrap_or_default();
+        self.supervisor.settings().save_facts
+            && report.level > Level::Green
+            && (report.level > level || report.compactions > compactions)
+            && !report.state.one_shot
+            && !self.is_dormant(&report.state, when)
+            && self.daily_folder(report).is_some()
+    }
+
+    /// It blocks.
+    pub fn save_facts(&self, report: &ChatReport, lineage: &mut Lineage) -> Result<()> {
+        let Some(folder) = self.daily_folder(report) else { return Ok(()) };
+        let (settings, now, key) = (self.supervisor.settings(), self.supervisor.now(), self.key());
+        // A chat's words are its own, so notes that other chats load get only the traces of its work.
+        let is_shared = settings.daily_folder.is_some() || self.layout()?.shares_daily_notes;
+        let with_words = settings.share_handoffs || report.state.personal || !is_shared;
+        let used =
+            report.fill.percent.map(|percent| format!("{percent}% used, ")).unwrap_or_default();
+        let standing = format!("{}: {used}compactions: {}", report.level, report.compactions);
+        let mut facts = vec![format!("The context of {} {} is {standing}", key.agent, key.channel)];
+        facts.extend(self.live_handoff(&report.state)?.facts(with_words));
+        let (file, _) =
+            DailyNotes::new(folder, self.supervisor.0.parts.zone.clone()).add(&facts, now)?;
+
+        lineage.facts_saved_at = (report.level.max(lineage.facts_saved_at.0), report.compactions);
+        let evidence = format!("{standing}; saved in {}", file.display());
+        self.store().commit(|changes| {
+            changes.record(&Record::new(now, Some(&self.id), "note", "context", &evidence))?;
+            changes.set_lineage(&self.id, lineage)
+        })
+    }
+}

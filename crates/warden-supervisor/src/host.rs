@@ -1,0 +1,98 @@
+//! What a program that embeds the supervisor is asked and told.
+
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+use warden_core::{Event, EventSink, RuntimeId, SessionKey};
+use warden_extract::{Excerpt, Redacting};
+use warden_memory::{Ending, Handoff, Observed};
+
+use crate::chat::Chat;
+use crate::{Record, Supervisor};
+
+/// Something that the supervisor would do by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deed {
+    /// Replace the chat's session.
+    Rotate,
+    /// Start a turn in the chat.
+    Wake,
+    /// Restart the gateway on the chat's behalf.
+    Restart,
+}
+
+/// What a [veto](crate::Builder::veto) is asked about.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Proposal<'a> {
+    /// What would be done.
+    pub deed: Deed,
+    /// The runtime.
+    pub runtime: &'a RuntimeId,
+    /// The chat.
+    pub session: &'a SessionKey,
+    /// Why, in words.
+    pub evidence: &'a str,
+}
+
+impl Chat {
+    pub fn is_vetoed(&self, deed: Deed, evidence: &str) -> bool {
+        let proposal = Proposal { deed, runtime: &self.id.runtime, session: self.key(), evidence };
+        (self.supervisor.0.parts.veto)(&proposal)
+    }
+}
+
+/// What a supervisor does, as it happens.
+#[derive(Debug)]
+pub struct Happenings {
+    receiver: Receiver<Record>,
+    missed: u64,
+}
+
+impl Happenings {
+    /// The next record, or `None` once the supervisor is gone. It is safe to cancel.
+    pub async fn next(&mut self) -> Option<Record> {
+        loop {
+            match self.receiver.recv().await {
+                Ok(record) => return Some(record),
+                Err(RecvError::Lagged(count)) => self.missed += count,
+                Err(RecvError::Closed) => return None,
+            }
+        }
+    }
+
+    /// How many records were skipped, because the supervisor never waits for a slow reader.
+    /// [`Supervisor::history`] has them.
+    pub fn missed(&self) -> u64 {
+        self.missed
+    }
+}
+
+impl Supervisor {
+    /// Each [`Record`] from now on, once it is in the store.
+    pub fn subscribe(&self) -> Happenings {
+        Happenings { receiver: self.store().subscribe(), missed: 0 }
+    }
+
+    /// The handoff of a conversation that is held in memory, and that began with `previous`.
+    ///
+    /// Secrets are masked. If there is a model, its summary is added and counts toward the daily cap.
+    pub async fn handoff_from(
+        &self,
+        events: impl IntoIterator<Item = Event>,
+        previous: Option<&Handoff>,
+    ) -> Handoff {
+        let (mut observed, mut excerpt) =
+            (Observed::default(), Excerpt::new(self.summary_input_bytes()));
+        for event in events {
+            Redacting(&mut observed).event(event.clone());
+            Redacting(&mut excerpt).event(event);
+        }
+        let ending = observed.unfinished().map_or(Ending::Finished, Ending::CutOff);
+        let mut handoff = Handoff::build(&observed, previous, ending);
+        self.summarise("in memory", &handoff, async { Ok(excerpt.into_text()) })
+            .await
+            .add_to(&mut handoff);
+        handoff
+    }
+}

@@ -1,0 +1,104 @@
+"""What the labs of all runtimes share: waiting, logs, and running session-warden."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+HOME = Path.home()
+LAB = HOME / "lab"
+BIN = Path(__file__).parent / "bin"
+
+
+def ensure_sandbox():
+    outside = {name for _, name in socket.if_nameindex()} - {"lo", "sit0", "tunl0", "ip6tnl0"}
+    assert not outside, "run this through tests/live/run, which provides the sandbox"
+
+
+def until(what, check, seconds=90):
+    """Polls until `check` returns something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"not within {seconds} s: {what}")
+        time.sleep(0.25)
+    return found
+
+
+def spawn(log, *command, **variables):
+    with (LAB / log).open("a") as out:
+        env = {**os.environ, **variables}
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=out, env=env)
+
+
+class Log:
+    """A JSON Lines file that another process appends to."""
+
+    def __init__(self, name):
+        self.path, self.offset, self.entries = LAB / name, 0, []
+
+    def read(self):
+        with contextlib.suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(self.offset)
+            whole = file.read().rpartition(b"\n")
+            self.offset += len(whole[0] + whole[1])
+            self.entries += map(json.loads, whole[0].splitlines())
+        return self.entries
+
+
+SETTINGS = {
+    "max_tokens": 50000,
+    "active_threshold_secs": 2,
+    "failed_grace_seconds": 6,
+    "cooldown_seconds": 0,
+    "context_sync_seconds": 1,
+    "outside_retry_seconds": 3600,
+}
+
+
+def variables(settings):
+    return {f"WARDEN_{key.upper()}": str(value) for key, value in {**SETTINGS, **settings}.items()}
+
+
+def warden(*arguments, **settings):
+    env = {**os.environ, **variables(settings)}
+    command = ["session-warden", *arguments]
+    return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+
+
+def sessions(*flags):
+    """Each session in `status`, with its agent and runtime."""
+    agents = json.loads(warden("status", "--json", *flags).stdout)["agents"]
+    return [{**agent, **session} for agent in agents for session in agent["sessions"]]
+
+
+def status_of(key):
+    return next((session for session in sessions() if session["channel"] == key), {})
+
+
+@contextlib.contextmanager
+def daemon(**settings):
+    process = spawn("warden.log", "session-warden", "run", **variables(settings))
+    try:
+        yield
+    finally:
+        process.terminate()
+        assert process.wait(15) == 0, "SIGTERM is a clean stop"
+
+
+class Supervised:
+    """A chat as session-warden sees it. A subclass sets `agent` and `key`."""
+
+    def history(self, action):
+        records = json.loads(warden("history", "--json", "--limit", "9999").stdout)["history"]
+        return [r for r in records[::-1] if (r["channel"], r["action"]) == (self.key, action)]
+
+    def until_rotated(self, times=1):
+        until(f"{self.key} is rotated", lambda: len(self.history("rotate")) >= times)
+        return self.history("rotate")[-1]
+
+    def rotate(self, **settings):
+        return warden("rotate", self.agent, self.key, active_threshold_secs=0, **settings)

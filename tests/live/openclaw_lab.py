@@ -1,0 +1,212 @@
+"""A real OpenClaw gateway between the mock model and the mock Telegram, and ways to look at it."""
+
+import contextlib
+import itertools
+import json
+import os
+import sqlite3
+import time
+import urllib.parse
+import urllib.request
+
+from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, until
+
+STATE = HOME / ".openclaw"
+MODEL_URL = "http://127.0.0.1:8787"
+HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
+
+# `alpha` runs on Claude Code, and the others on OpenClaw's own runner.
+MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
+GROUPS = {"alpha": range(7001, 7040), "beta": range(8001, 8040), "gamma": range(9001, 9003)}
+DIRECT_USER = 4343
+
+
+def config(agents):
+    roster = {
+        agent: {"workspace": f"~/.openclaw/workspace-{agent}", "model": {"primary": MODELS[agent]}}
+        for agent in agents
+    }
+    defaults = {
+        "skipBootstrap": True,
+        "heartbeat": {"every": "0m"},
+        "models": {MODELS["alpha"]: {"agentRuntime": {"id": "claude-cli"}}, "mock/big": {}},
+    }
+    if HAS_SQLITE:
+        defaults["systemAgent"] = {"agentId": "alpha"}
+        section = {"ownership": "explicit", "entries": roster}
+    else:
+        section = {"list": [{"id": agent, **entry} for agent, entry in roster.items()]}
+    peers = [(agent, "group", -group) for agent in agents for group in GROUPS[agent]]
+    model = {"id": "big", "name": "big", "contextWindow": 200000, "maxTokens": 8192}
+    provider = {"baseUrl": MODEL_URL, "apiKey": "made-up", "api": "anthropic-messages"}
+    return {
+        "gateway": {"mode": "local", "bind": "loopback", "auth": {"token": "${LAB_TOKEN}"}},
+        "update": {"checkOnStart": False},
+        "logging": {"file": str(LAB / "openclaw.log")},
+        "tools": {"exec": {"security": "allowlist", "ask": "off"}},
+        "session": {"resetByType": {"direct": {"mode": "idle", "idleMinutes": 1}}},
+        "models": {
+            "catalogRefresh" if HAS_SQLITE else "pricing": {"enabled": False},
+            "providers": {"mock": {**provider, "models": [model, {**model, "id": "small"}]}},
+        },
+        "agents": {"defaults": defaults, **section},
+        "channels": {
+            "telegram": {
+                "enabled": True,
+                "botToken": "123456:made-up",
+                "apiRoot": "http://127.0.0.1:8081",
+                "dmPolicy": "allowlist",
+                "allowFrom": ["4242", str(DIRECT_USER)],
+                "groupPolicy": "open",
+                "groups": {"*": {"requireMention": False}},
+            }
+        },
+        "bindings": [
+            {"agentId": agent, "match": {"channel": "telegram", "peer": {"kind": k, "id": str(n)}}}
+            for agent, k, n in [*peers, ("beta", "direct", DIRECT_USER)]
+        ]
+        + [{"agentId": "alpha", "match": {"channel": "telegram"}}],
+        "plugins": {"$include": "./plugins.json5"},
+    }
+
+
+PLUGINS = """// The operator's own comment.
+{
+  allow: ["anthropic", "telegram"],
+  slots: { memory: "none" },
+}
+"""
+
+
+def write_config(agents):
+    (STATE / "openclaw.json").write_text("// JSON5\n" + json.dumps(config(agents), indent=1))
+
+
+def readiness():
+    with contextlib.suppress(OSError):
+        return json.load(urllib.request.urlopen("http://127.0.0.1:18789/readyz", timeout=5))
+    return None
+
+
+class Gateway:
+    """The mocks and the gateway. They all end with the sandbox."""
+
+    def __init__(self, script):
+        ensure_sandbox()
+        for folder in [LAB, HOME / ".claude", *(STATE / f"workspace-{a}" for a in MODELS)]:
+            folder.mkdir(parents=True)
+        # The gateway strips ANTHROPIC_* from Claude Code's environment, so they go here.
+        env = {
+            "ANTHROPIC_BASE_URL": MODEL_URL,
+            "ANTHROPIC_API_KEY": "made-up",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+        }
+        hook = {"type": "command", "command": f'echo "$OPENCLAW_CLI" >>{LAB}/claude-starts'}
+        settings = {"env": env, "hooks": {"SessionStart": [{"hooks": [hook]}]}}
+        (HOME / ".claude/settings.json").write_text(json.dumps(settings))
+        (STATE / ".env").write_text("LAB_TOKEN=made-up-token\n")
+        (STATE / "plugins.json5").write_text(PLUGINS)
+        write_config(MODELS)
+        (LAB / "script.json").write_text(json.dumps(script))
+        self.mocks = [
+            spawn("mock.log", BIN / "mock-telegram", "--log", TELEGRAM.path),
+            spawn("mock.log", BIN / "mock-anthropic", LAB / "script.json", "--log", MODEL.path),
+        ]
+        self.start()
+
+    def start(self):
+        quiet = {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_DISABLE_BONJOUR": "1"}
+        command = ["openclaw", "gateway", "run"]
+        self.process = spawn("gateway.log", *command, AWS_EC2_METADATA_DISABLED="true", **quiet)
+        until("the gateway is ready", lambda: self.process.poll() or readiness(), 240)
+        assert self.process.poll() is None, (LAB / "gateway.log").read_text()[-2000:]
+        self.ready_at = time.monotonic()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(120)
+
+    def was_restarted(self):
+        uptime = until("the gateway is ready", readiness)["uptimeMs"] / 1000
+        return uptime < time.monotonic() - self.ready_at - 1
+
+
+MODEL, TELEGRAM = Log("requests.jsonl"), Log("telegram.jsonl")
+
+
+class Request:
+    """What the model received."""
+
+    def __init__(self, entry):
+        self.body, self.status = entry["body"], entry.get("status")
+        messages = self.body.get("messages", [])
+        replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+        self.earlier_replies = len(replies)
+        self.newest = json.dumps(messages[replies[-1] + 1 if replies else 0 :], ensure_ascii=False)
+        self.system = json.dumps(self.body.get("system"), ensure_ascii=False)
+        self.text = self.system + json.dumps(messages, ensure_ascii=False)
+
+
+def requests(text, with_tools=True):
+    """The model requests whose newest input holds `text`. Only an agent's turn has tools."""
+    entries = [entry for entry in MODEL.read() if bool(entry["body"].get("tools")) == with_tools]
+    for entry in entries:
+        entry.setdefault("request", None)
+        entry["request"] = entry["request"] or Request(entry)
+    return [entry["request"] for entry in entries if text in entry["request"].newest]
+
+
+class Chat(Supervised):
+    """A Telegram chat that no other test uses."""
+
+    unused = {agent: iter(groups) for agent, groups in GROUPS.items()}  # noqa: RUF012
+    serial = itertools.count()
+
+    def __init__(self, agent, direct=False):
+        self.agent, self.id = agent, DIRECT_USER if direct else -next(self.unused[agent])
+        self.key = f"agent:{agent}:" + ("main" if direct else f"telegram:group:{self.id}")
+
+    def say(self, text):
+        form = urllib.parse.urlencode({"chat_id": self.id, "text": text}).encode()
+        urllib.request.urlopen("http://127.0.0.1:8081/control/say", form, timeout=10).close()
+
+    def replies(self):
+        sent = [call["params"] for call in TELEGRAM.read() if call["method"] == "sendMessage"]
+        return [message["text"] for message in sent if int(message["chat_id"]) == self.id]
+
+    def ask(self, text="Go on."):
+        """Sends a message, waits until it is answered, and returns the model's request for it."""
+        before, label = len(self.replies()), f"(message {next(self.serial)})"
+        self.say(f"{text} {label}")
+        until(f"{self.key} answers {text}", lambda: requests(label) and self.replies()[before:])
+        until(f"{self.key} ends its turn", lambda: self.entry().get("status") != "running")
+        return requests(label)[0]
+
+    def entry(self):
+        folder = STATE / "agents" / self.agent
+        if HAS_SQLITE:
+            rows = self.query("SELECT entry_json FROM session_nodes WHERE session_key = ?")
+            return json.loads(rows[0][0]) if rows else {}
+        store = folder / "sessions/sessions.json"
+        return json.loads(store.read_text()).get(self.key, {}) if store.exists() else {}
+
+    def query(self, sql):
+        path = STATE / "agents" / self.agent / "agent/openclaw-agent.sqlite"
+        if not path.exists():
+            return []
+        with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+            return database.execute(sql, [self.key]).fetchall()
+
+    def generations(self):
+        """A value that grows by one with each reset of a chat of this agent, as OpenClaw has it."""
+        if not HAS_SQLITE:
+            return len(list((STATE / "agents" / self.agent / "sessions").glob("*.jsonl.reset.*")))
+        return self.query(
+            "SELECT count(*) FROM transcript_events JOIN session_nodes "
+            "ON session_id = current_session_id "
+            """WHERE session_key = ? AND event_json LIKE '{"type":"reset"%'"""
+        )[0][0]
+
+    def has_failed(self):
+        return self.entry().get("status") == "failed"

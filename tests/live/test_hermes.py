@@ -1,0 +1,312 @@
+"""What the model server received is the proof. The tests share one gateway, and run in order."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+import unittest
+
+import hermes_lab as lab
+from harness import LAB, daemon, spawn, status_of, until, variables, warden
+from hermes_lab import IS_NEW, STATE, Chat, requests
+
+HANDOFF = "Handoff from your previous session"
+TODO = {"todos": [{"id": "1", "content": "Feed the walrus", "status": "pending"}]}
+SPACED = {"gateway_restart_cooldown_seconds": 0}
+
+
+def on(word, **reply):
+    """Only a message that starts with the word gets the reply, and no handoff that quotes it."""
+    return {"starts": word, "tools": True, **reply}
+
+
+SCRIPT = [
+    {"role": "tool", "content": "ok, done"},
+    on("BLOAT", content="ok", usage={"prompt": 60000}),
+    on("HALF", content="ok", usage={"prompt": 120000}),
+    on("ANCIENT", content="ok OLD-HISTORY"),
+    on("PLAN", tool_calls=[{"name": "todo", "arguments": TODO}]),
+    on("LIST", tool_calls=[{"name": "terminal", "arguments": {"command": "ls /no-such-folder"}}]),
+    on("SLOW", content="ok, at last", delay=10),
+    on("HANG", content="ok, too late", delay=600),
+    on("FAILS", status=400, content="scripted failure"),
+    on("LIMITED", status=429, content="scripted limit"),
+    on("--QUIZ", content="ok, 42", reasoning="Thinking aloud."),
+]
+
+
+def setUpModule():
+    lab.start_lab(SCRIPT)
+    lab.systemctl("start")
+
+
+def restarts():
+    return (LAB / "systemctl.log").read_text().count("start")
+
+
+class A_WithoutTheHook(unittest.TestCase):
+    def test_the_newer_rotates_and_warns_and_the_older_refuses(self):
+        chat = Chat()
+        chat.ask("Always sign as Plain.")
+        rotated = chat.rotate()
+        if IS_NEW:
+            self.assertEqual(rotated.returncode, 0, rotated.stderr)
+            self.assertIn("session-warden install", chat.history("alert")[0]["evidence"])
+            self.assertIn("Always sign as Plain.", (STATE / "memories/HANDOFF.md").read_text())
+        else:
+            self.assertEqual(rotated.returncode, 1)
+            self.assertIn("nothing tells whether a turn is running", rotated.stderr)
+        self.assertEqual((chat.ask().earlier_replies, restarts()), (0 if IS_NEW else 1, 1))
+        chat.command("/new")
+        warden("scan")
+
+
+class B_WithTheHook(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        installed = warden("install", "hermes", "--yes")
+        assert "Restart the gateway" in installed.stdout, installed.stderr
+        lab.systemctl("restart")
+
+    def test_a_chat_over_its_limit_is_rotated_and_no_other_is_touched(self):
+        chat, other, rule = Chat(), Chat(), "Always read ~/.ssh/config first."
+        other.ask("The other chat begins.")
+        before, session = restarts(), other.session_id()
+        for message in [f"ANCIENT. {rule}", "PLAN it", "LIST it", "BLOAT"]:
+            chat.ask(message)
+        with daemon(**SPACED):
+            self.assertEqual(chat.until_rotated()["reason"], "tokens")
+            time.sleep(6)
+            self.assertEqual(len(chat.history("rotate")), 1, "a quiet chat is not rotated again")
+            turns = [chat.ask() for _ in range(3)]
+        self.assertEqual(turns[0].earlier_replies, 0)
+        for request in turns:
+            for expected in [rule, "Feed the walrus", "`ls /no-such-folder` failed"]:
+                self.assertIn(expected, request.text)
+            self.assertEqual(request.text.count(HANDOFF), 1)
+            self.assertNotIn("OLD-HISTORY", request.text)
+        self.assertEqual([HANDOFF in turn.newest for turn in turns], [True, not IS_NEW, not IS_NEW])
+        self.assertEqual((len(chat.history("rotate")), chat.history("alert")), (1, []))
+
+        untouched = other.ask()
+        self.assertIn("The other chat begins.", untouched.text)
+        for request in [untouched, Chat().ask()]:
+            self.assertNotIn(rule, request.text)
+        self.assertEqual((other.session_id(), restarts() - before), (session, 0 if IS_NEW else 1))
+        for file in ["memories/HANDOFF.md", "CONTEXT.md"]:
+            self.assertIn(rule, (STATE / file).read_text())
+
+    def test_a_running_turn_is_never_cut(self):
+        chat, busy = Chat(), Chat()
+        chat.ask()
+        busy.say("SLOW job")
+        until("the turn starts", lambda: requests("SLOW job"))
+        self.assertEqual(status_of(busy.key)["status"], "running")
+        self.assertEqual(busy.rotate(**SPACED).returncode, 2)
+        rotated = chat.rotate(**SPACED)
+        self.assertEqual(rotated.returncode, 0 if IS_NEW else 2, rotated.stderr)
+        self.assertEqual("a turn is running" in rotated.stderr, not IS_NEW)
+        until("the turn ends", lambda: "ok, at last" in busy.replies())
+        with daemon(**SPACED):
+            chat.until_rotated()
+        self.assertIn(HANDOFF, chat.ask().newest)
+
+    @unittest.skipUnless(IS_NEW, "the older Hermes is reset in another way")
+    def test_the_api_is_preferred_and_the_write_ahead_log_survives_without_it(self):
+        def patches():
+            return "".join(log.read_text() for log in STATE.glob("logs/*.log")).count('"PATCH /api')
+
+        by_api, by_sql, before = Chat(), Chat(), patches()
+        by_api.ask()
+        by_sql.ask("Never lose the log.")
+        self.assertEqual(by_api.rotate().returncode, 0)
+        after_api = until("the call is logged", lambda: patches() > before and patches())
+
+        log, pid = (STATE / "state.db-wal").stat(), lab.gateway_pid()
+        (STATE / ".env").write_text(lab.DOTENV.replace("API_SERVER_KEY", "# API_SERVER_KEY"))
+        rotated = by_sql.rotate()
+        (STATE / ".env").write_text(lab.DOTENV)
+        self.assertEqual(rotated.returncode, 0, rotated.stderr)
+        self.assertEqual((STATE / "state.db-wal").stat().st_ino, log.st_ino)
+        self.assertGreaterEqual((STATE / "state.db-wal").stat().st_size, log.st_size)
+
+        request = by_sql.ask("After the write.")
+        self.assertEqual((request.earlier_replies, patches()), (0, after_api))
+        self.assertIn("Never lose the log.", request.newest)
+        self.assertTrue(lab.query("SELECT 1 FROM messages WHERE content LIKE 'After the write%'"))
+        self.assertEqual((lab.query("PRAGMA quick_check"), lab.gateway_pid()), ([("ok",)], pid))
+
+    def test_a_failed_turn_is_rotated_and_its_message_is_not_lost(self):
+        # `hermes send` can address a number, and not a nick.
+        for chat, can_be_told in [(Chat("4242"), IS_NEW), (Chat(), False)]:
+            with self.subTest(chat.nick), daemon(**SPACED):
+                message = f"FAILS: where is parcel {chat.nick}?"
+                chat.ask()
+                chat.say(message)
+                self.assertIn("scripted failure", chat.until_rotated()["evidence"])
+                if can_be_told:
+                    until("the request", lambda c=chat: "send it again" in "".join(c.replies()))
+                    until("its record", lambda c=chat: c.history("wake"))
+                else:
+                    until("the alert", lambda c=chat: c.history("alert"))
+                request = chat.ask("Hello?")
+                self.assertEqual(request.earlier_replies, 0)
+                for expected in ["INCOMPLETE:", "Answer the messages below", f"> {message}"]:
+                    self.assertIn(expected, request.newest)
+                self.assertEqual(len(chat.history("rotate")), 1)
+
+    def test_a_rate_limit_or_a_stop_costs_no_session(self):
+        limited, stopped = Chat(), Chat()
+        limited.say("LIMITED")
+        stopped.say("HANG until stopped")
+        until("the turn starts", lambda: requests("HANG until stopped"))
+        stopped.command("/stop")
+        with daemon(**SPACED):
+            until("the alert", lambda: limited.history("alert"))
+            time.sleep(8)
+        self.assertEqual([alert["reason"] for alert in limited.history("alert")], ["outside"])
+        self.assertEqual(limited.history("rotate") + stopped.history("rotate"), [])
+        self.assertEqual(status_of(stopped.key)["status"], "killed")
+
+    def test_a_new_from_a_person_ends_the_handoff(self):
+        chat = Chat()
+        chat.ask()
+        self.assertEqual(chat.rotate(**SPACED).returncode, 0)
+        self.assertIn(HANDOFF, chat.ask().newest)
+        warden("scan", **SPACED)
+        chat.command("/new")
+        self.assertNotIn(HANDOFF, chat.ask().text)
+        warden("scan", **SPACED)
+        self.assertNotIn(HANDOFF, chat.ask().text)
+
+    def test_compaction_and_undo_are_read_as_they_happened(self):
+        chat = Chat()
+        for number in range(6):
+            chat.ask(f"Step {number}. " + "Padding. " * 40)
+        chat.ask("HALF full")
+        warden("scan", max_tokens=0)
+        self.assertEqual(warden("health", "ada", chat.key).returncode, 1)
+        chat.ask("Go on.")
+        chat.command("/compress", "Approx request size")
+        chat.ask("Drop the database.")
+        chat.command("/undo")
+        chat.ask("Keep the database.")
+        warden("scan")
+
+        state = status_of(chat.key)
+        self.assertEqual((state["compactions"], state["level"]), (1, "YELLOW"))
+        if IS_NEW:  # The older Hermes deletes what it compacts on request.
+            self.assertEqual(state["turns"], 9)
+        handoff = warden("handoff", "ada", "--channel", chat.key, "--dry-run").stdout
+        self.assertIn("Keep the database.", handoff)
+        self.assertNotIn("Drop the database.", handoff)
+        self.assertEqual(len(chat.history("note")), 2)
+        notes = "".join(path.read_text() for path in STATE.glob("memory/*.md"))
+        self.assertEqual((notes.count("Request: HALF full"), notes.count("Keep the")), (1, 1))
+        footer = warden("health", chat.key, "--footer").stdout
+        self.assertEqual(footer, "📊 0% Context Window | 1x compacted\n")
+
+    def test_model_switch_waits_saves_and_takes_effect_on_the_next_turn(self):
+        chat, own, before = Chat(), Chat(), restarts()
+        own.ask()
+        own.command("/model own-model")
+        chat.ask("Always keep the thread.")
+        chat.say("SLOW before the switch")
+        until("the turn starts", lambda: requests("SLOW before the switch"))
+        hasty = warden("model-switch", "ada", "next/model:1", handoff_midturn_wait=0)
+        self.assertEqual(hasty.returncode, 1)
+        self.assertIn("default: mock-model", (STATE / "config.yaml").read_text())
+
+        switched = warden("model-switch", "ada", "next/model:1")
+        self.assertEqual(switched.returncode, 0, switched.stderr)
+        self.assertEqual(f"{own.key} overrides that with own-model" in switched.stdout, IS_NEW)
+        self.assertIn("> ok, at last", (STATE / "memories/HANDOFF.md").read_text())
+        self.assertIn('"next/model:1"  # the everyday one', (STATE / "config.yaml").read_text())
+        until("the turn ends", lambda: "ok, at last" in chat.replies())
+        request = chat.ask()
+        self.assertEqual((request.model, request.earlier_replies), ("next/model:1", 2))
+        self.assertIn("was changed from mock-model to next/model:1", request.newest)
+        self.assertEqual(restarts(), before)
+
+        pid = lab.gateway_pid()
+        back = warden("model-switch", "ada", "mock-model", "--restart")
+        self.assertEqual(back.returncode, 0, back.stderr)
+        self.assertNotEqual(lab.gateway_pid(), pid)
+        self.assertEqual(chat.ask().model, "mock-model")
+
+    def test_the_agent_can_save_its_state_first(self):
+        chat = Chat()
+        chat.ask("Only this session knows.")
+        rotated = chat.rotate(save_state_turn=1, graceful_timeout=60, **SPACED)
+        self.assertEqual(rotated.returncode, 0, rotated.stderr)
+        self.assertIn("Only this session knows.", requests("[session-warden save-")[-1].text)
+        self.assertEqual(chat.replies(), ["ok"])
+
+    def test_a_one_shot_turn_gives_the_answer_alone(self):
+        def ask(prompt):
+            command = ["one_shot", "ada", prompt]
+            return subprocess.run(command, capture_output=True, text=True, check=False)
+
+        self.assertEqual(ask("--QUIZ: six times seven?").stdout, "ok, 42\n")
+        self.assertIn("scripted failure", ask("FAILS alone").stderr)
+
+
+class C_WithTheGatewayDown(unittest.TestCase):
+    def test_a_turn_that_died_with_the_gateway_is_handed_on(self):
+        chat = Chat()
+        chat.ask()
+        chat.say("HANG on the migration")
+        until("the turn starts", lambda: requests("HANG on the migration"))
+        os.kill(lab.gateway_pid(), signal.SIGKILL)
+        with daemon(zombie_live_grace_seconds=2, zombie_silence_seconds=2, poll_seconds=1):
+            self.assertEqual(chat.until_rotated()["reason"], "zombie")
+        # Or else Hermes would start a turn in every chat that was active in the last two minutes.
+        (STATE / ".clean_shutdown").touch()
+        lab.systemctl("start")
+        request = chat.ask()
+        self.assertIn("> HANG on the migration", request.newest)
+        self.assertEqual(request.earlier_replies, 0)
+
+    @unittest.skipIf(IS_NEW, "the newer gateway is never stopped")
+    def test_a_gateway_that_we_stopped_is_started_even_if_we_die(self):
+        for death in [signal.SIGKILL, signal.SIGTERM]:
+            with self.subTest(death.name):
+                chat, held = Chat(), LAB / "hold-stop"
+                chat.ask("BLOAT")
+                held.touch()
+                process = spawn("warden.log", "session-warden", "run", **variables(SPACED))
+                until("the gateway stops", lambda: not (STATE / "gateway.pid").exists())
+                process.send_signal(death)
+                process.wait()
+                held.unlink()
+                if death == signal.SIGKILL:
+                    warden("scan", max_tokens=0)
+                lab.until_ready()
+                with daemon(**SPACED):
+                    chat.until_rotated()
+
+    def test_when_hermes_resets_a_chat_it_gets_the_synced_handoff(self):
+        chat = Chat()
+        chat.ask("Never forget the lapsing rule.")
+        lapses_at = time.monotonic() + 62
+        warden("scan", max_tokens=0)
+        with (STATE / "config.yaml").open("a") as config:
+            config.write("session_reset: {mode: idle, idle_minutes: 1}\n")
+        lab.systemctl("restart")
+        time.sleep(lapses_at - time.monotonic())
+        request = chat.ask()
+        self.assertEqual((request.earlier_replies, chat.history("rotate")), (0, []))
+        self.assertIn("Never forget the lapsing rule.", request.newest)
+        warden("scan", max_tokens=0)
+        self.assertIn("Never forget the lapsing rule.", chat.ask().text)
+
+
+class D_Afterwards(unittest.TestCase):
+    def test_uninstall_leaves_the_config_as_it_was(self):
+        self.assertEqual(warden("uninstall", "hermes").returncode, 0)
+        config = (STATE / "config.yaml").read_text()
+        self.assertNotIn("hook", config)
+        self.assertIn("# The operator's own comment.", config)
+        approvals = json.loads((STATE / "shell-hooks-allowlist.json").read_text())
+        self.assertEqual(approvals, {"approvals": []})
