@@ -36,7 +36,8 @@ display: {show_reasoning: false}
 approvals: {destructive_slash_confirm: false}
 agent: {api_max_retries: 1}
 compression: {protect_first_n: 1, protect_last_n: 2, threshold: 0.95}
-memory: {nudge_interval: 0}
+# A background review follows every third turn.
+memory: {nudge_interval: 3}
 skills: {creation_nudge_interval: 0}
 plugins:
   enabled: [irc-platform]

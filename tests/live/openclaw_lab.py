@@ -196,7 +196,9 @@ class Chat(Supervised):
         if not path.exists():
             return []
         with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
-            return database.execute(sql, [self.key]).fetchall()
+            # An agent's first turn creates the file, and its tables a moment later.
+            tables = database.execute("SELECT 1 FROM sqlite_schema WHERE name = 'session_nodes'")
+            return database.execute(sql, [self.key]).fetchall() if tables.fetchall() else []
 
     def generations(self):
         """A value that grows by one with each reset of a chat of this agent, as OpenClaw has it."""

@@ -32,6 +32,7 @@ SCRIPT = [
     on("HANG", content="ok, too late", delay=600),
     on("FAILS", status=400, content="scripted failure"),
     on("LIMITED", status=429, content="scripted limit"),
+    on("Review the conversation above", status=400, content="scripted failure of a review"),
     on("--QUIZ", content="ok, 42", reasoning="Thinking aloud."),
 ]
 
@@ -88,6 +89,8 @@ class B_WithTheHook(unittest.TestCase):
             self.assertNotIn("OLD-HISTORY", request.text)
         self.assertEqual([HANDOFF in turn.newest for turn in turns], [True, not IS_NEW, not IS_NEW])
         self.assertEqual((len(chat.history("rotate")), chat.history("alert")), (1, []))
+        self.assertTrue(requests("Review the conversation above"))
+        self.assertEqual(status_of(chat.key)["status"], "done", "a failed review is no failed turn")
 
         untouched = other.ask()
         self.assertIn("The other chat begins.", untouched.text)
@@ -179,6 +182,14 @@ class B_WithTheHook(unittest.TestCase):
         self.assertNotIn(HANDOFF, chat.ask().text)
         warden("scan", **SPACED)
         self.assertNotIn(HANDOFF, chat.ask().text)
+
+    def test_a_new_right_after_a_rotation_ends_its_standing_instructions(self):
+        chat, rule = Chat(), "Always whisper."
+        chat.ask(rule)
+        self.assertEqual(chat.rotate(**SPACED).returncode, 0)
+        chat.command("/new")
+        self.assertNotIn(rule, chat.ask().text)
+        self.assertNotIn(rule, warden("handoff", "ada", "--channel", chat.key, "-n").stdout)
 
     def test_compaction_and_undo_are_read_as_they_happened(self):
         chat = Chat()

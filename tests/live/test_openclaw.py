@@ -331,7 +331,8 @@ class C_BesideTheGateway(unittest.TestCase):
         )
 
     def test_model_switch_waits_saves_and_takes_effect_on_the_next_turn(self):
-        self.assertEqual(warden("install", "openclaw").returncode, 0)
+        if json.loads(warden("install", "openclaw", "--json").stdout)["changes"]:
+            time.sleep(15)  # The plugins reload, if this test is run alone.
         for agent, model in [("alpha", "anthropic/claude-opus-4-6"), ("beta", "mock/small")]:
             with self.subTest(agent):
                 chat, rule = Chat(agent), f"Always keep the thread of {agent}."
@@ -350,7 +351,7 @@ class C_BesideTheGateway(unittest.TestCase):
                 self.assertEqual(request.body["model"], model.split("/")[1])
                 self.assertIn(f"was changed from {lab.MODELS[agent]} to {model}", request.text)
                 self.assertIn(rule, request.text)
-        self.assertFalse(gateway.was_restarted())
+        self.assertEqual(gateway.was_restarted(), not lab.HAS_SQLITE)
 
 
 class D_WithTheGatewayDown(unittest.TestCase):
@@ -379,3 +380,11 @@ class D_WithTheGatewayDown(unittest.TestCase):
         self.assertEqual(warden("uninstall").returncode, 0)
         self.assertEqual((lab.STATE / "plugins.json5").read_text(), lab.PLUGINS)
         self.assertNotIn(HANDOFF, chat.ask().system)
+
+
+class E_Afterwards(unittest.TestCase):
+    def test_the_adapter_keeps_its_contract(self):
+        Chat("alpha").ask()
+        time.sleep(3)  # No chat may change during the suite.
+        checked = subprocess.run(["conformance", lab.STATE], capture_output=True, text=True)
+        self.assertEqual(checked.stdout, "22 rules hold, 0 are broken\n", checked.stderr)

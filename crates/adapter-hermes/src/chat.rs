@@ -4,6 +4,7 @@ use warden_core::{Error, ErrorKind, Result, SessionKey};
 
 use crate::Home;
 use crate::database::{Conversation, Database, Session};
+use crate::notes::Notes;
 use crate::routes::{Route, Routes};
 
 /// The database and the routes, at one moment.
@@ -22,6 +23,8 @@ pub struct Chat<'a> {
     pub is_retired: bool,
     /// The last session of the conversation before this generation.
     pub predecessor: Option<Session>,
+    /// Whether the hook saw a person's `/new` begin the conversation.
+    pub is_clean_slate: bool,
     /// Named after the conversation before, which is known before the new one has an id.
     pub generation: String,
 }
@@ -48,7 +51,9 @@ impl<'a> Snapshot<'a> {
 
     pub fn chats(&self) -> impl Iterator<Item = Result<Chat<'_>>> {
         let routes = || self.routes.by_key.values();
-        self.database.iter().flat_map(move |db| routes().map(|route| Chat::of(route, db)))
+        self.database
+            .iter()
+            .flat_map(move |db| routes().map(|route| Chat::of(self.home, route, db)))
     }
 
     pub fn chat(&self, session: &SessionKey) -> Result<Chat<'_>> {
@@ -57,7 +62,10 @@ impl<'a> Snapshot<'a> {
         // A route that cannot be read is not a chat that is gone.
         let absent = || self.routes.faults.first().cloned().unwrap_or_else(missing);
         let (route, database) = (self.routes.by_key.get(&session.channel), self.database());
-        route.zip(database).ok_or_else(absent).and_then(|(route, db)| Chat::of(route, db))
+        route
+            .zip(database)
+            .ok_or_else(absent)
+            .and_then(|(route, db)| Chat::of(self.home, route, db))
     }
 
     /// The chat whose present conversation holds the session `id`.
@@ -68,7 +76,7 @@ impl<'a> Snapshot<'a> {
             self.routes.by_key.values().filter(|route| conversation.holds(&route.session_id));
         match (routes.next(), routes.next()) {
             (Some(route), None) => {
-                Ok(Some(Chat::of(route, database)?).filter(|chat| !chat.is_retired))
+                Ok(Some(Chat::of(self.home, route, database)?).filter(|chat| !chat.is_retired))
             }
             _ => Ok(None),
         }
@@ -76,15 +84,26 @@ impl<'a> Snapshot<'a> {
 }
 
 impl<'a> Chat<'a> {
-    fn of(route: &'a Route, database: &'a Database) -> Result<Self> {
+    fn of(home: &Home, route: &'a Route, database: &'a Database) -> Result<Self> {
         let conversation = database.conversation(&route.session_id)?;
         let is_retired = route.suspended || (database.is_modern && conversation.tip().is_over());
         let predecessor = match is_retired {
             true => Some(conversation.tip().clone()),
             false => database.predecessor(&route.key, &conversation)?,
         };
-        let first = || format!("from {}", conversation.root().id);
-        let generation = predecessor.as_ref().map_or_else(first, generation_after);
-        Ok(Self { route, database, conversation, is_retired, predecessor, generation })
+        let root = &conversation.root().id;
+        // A `/new` that follows a reset has the same predecessor, and is a generation of its own.
+        let is_clean_slate = !is_retired && Notes::of(home, &route.key).is_clean_slate(root);
+        let after = predecessor.as_ref().filter(|_| !is_clean_slate).map(generation_after);
+        let generation = after.unwrap_or_else(|| format!("from {root}"));
+        Ok(Self {
+            route,
+            database,
+            conversation,
+            is_retired,
+            predecessor,
+            is_clean_slate,
+            generation,
+        })
     }
 }

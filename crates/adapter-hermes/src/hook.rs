@@ -2,20 +2,26 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use warden_core::{Began, Result, Slot, Timestamp};
+use warden_core::{Result, Slot, Timestamp};
 use warden_extract::content::{Raw, parse, string, words};
 use warden_extract::redact;
 
 use crate::Home;
 use crate::chat::{Chat, Snapshot};
 use crate::notes::{Ending, Notes, Resetter, Turn};
-use crate::state::began;
 
 const TURN_STARTS: &str = "pre_llm_call";
 const TOOL_RETURNED: &str = "post_tool_call";
 const TURN_ENDS: &str = "on_session_end";
 const PERSON_RESETS: &str = "on_session_reset";
 pub const EVENTS: [&str; 4] = [TURN_STARTS, TOOL_RETURNED, TURN_ENDS, PERSON_RESETS];
+
+/// Now and then Hermes has a copy of the agent look over the chat, under the chat's own session id.
+const REVIEWS: [&str; 3] = [
+    "Review the conversation above and consider saving to memory",
+    "Review the conversation above and update the skill library",
+    "Review the conversation above and update two things",
+];
 
 #[derive(Deserialize)]
 struct Payload<'a> {
@@ -32,6 +38,7 @@ struct Extra<'a> {
     user_message: Raw<'a>,
     conversation_history: Raw<'a>,
     platform: Option<String>,
+    turn_id: Option<String>,
     is_first_turn: bool,
     completed: bool,
     interrupted: bool,
@@ -48,35 +55,47 @@ fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
     let Some(chat) = snapshot.chat_in(&payload.session_id)? else { return Ok(None) };
     let (notes, extra) = (Notes::of(home, &chat.route.key), &payload.extra);
     let went_on = |ending| {
-        let turn = notes.turn(&chat.generation).filter(|turn| turn.ending.is_none());
+        let turn = notes
+            .turn(&chat.generation)
+            .filter(|turn| turn.ending.is_none() && turn.id == extra.turn_id);
         turn.map_or(Ok(()), |turn| {
             notes.set_turn(&Turn { active_at: Timestamp::now(), ending, ..turn })
         })
     };
     match payload.hook_event_name.as_str() {
+        TURN_STARTS if is_review(extra) => {}
         TURN_STARTS => {
             // A full disk must not cost the chat its handoff.
             let _ = notes.set_turn(&new_turn(&chat, extra));
             return Ok(handoff(&chat, &notes, extra).filter(|text| !is_in_history(text, extra)));
         }
         TOOL_RETURNED if !chat.database.is_modern => went_on(None)?,
+        // With no ids to go by, a review's end shows in that the chat's own turn is not written yet.
+        TURN_ENDS if !chat.database.is_modern && !is_written(&chat, &notes)? => {}
         TURN_ENDS if extra.interrupted => went_on(Some(Ending::Interrupted))?,
         TURN_ENDS if extra.completed => went_on(Some(Ending::Completed))?,
         TURN_ENDS => went_on(Some(Ending::Unfinished))?,
-        PERSON_RESETS => {
-            notes.set_shown(Slot::Current, None)?;
-            notes.set_shown(Slot::Standby, None)?;
-            notes.set_began(Some((&chat.generation, Resetter::Person)))?;
-        }
+        PERSON_RESETS => notes.clear(&chat.conversation.root().id)?,
         _ => {}
     }
     Ok(None)
+}
+
+fn is_review(extra: &Extra<'_>) -> bool {
+    string(extra.user_message)
+        .is_some_and(|text| REVIEWS.iter().any(|review| text.starts_with(review)))
+}
+
+fn is_written(chat: &Chat<'_>, notes: &Notes<'_>) -> Result<bool> {
+    let last = chat.database.last_message(chat.conversation.tip())?;
+    Ok(last.map(|last| last.at) > notes.turn(&chat.generation).map(|turn| turn.started_at))
 }
 
 fn new_turn(chat: &Chat<'_>, extra: &Extra<'_>) -> Turn {
     let now = Timestamp::now();
     Turn {
         generation: chat.generation.clone(),
+        id: extra.turn_id.clone(),
         started_at: now,
         active_at: now,
         ending: None,
@@ -87,22 +106,19 @@ fn new_turn(chat: &Chat<'_>, extra: &Extra<'_>) -> Turn {
 }
 
 fn handoff(chat: &Chat<'_>, notes: &Notes<'_>, extra: &Extra<'_>) -> Option<String> {
-    let (by_person, current) = (began(chat, notes) == Began::ByPerson, notes.shown(Slot::Current));
-    if current.as_ref().is_some_and(|current| current.generation == chat.generation) {
+    // Whoever resets the chat publishes first, while the generation is still the old one.
+    let is_heir = notes.who_began(&chat.generation).is_some();
+    let current =
+        notes.shown(Slot::Current).filter(|shown| is_heir || shown.generation == chat.generation);
+    if current.is_some() || is_heir || chat.is_clean_slate || !extra.is_first_turn {
         return current.map(|current| current.text);
     }
-    // A new generation that neither we nor a person asked for is Hermes's own timed reset.
-    if let Some(standby) = notes.shown(Slot::Standby)
-        && standby.generation != chat.generation
-        && extra.is_first_turn
-        && !by_person
-        && notes.who_began(&chat.generation).is_none()
-    {
-        let _ = (notes.set_shown(Slot::Current, Some(&standby)))
-            .and_then(|()| notes.set_began(Some((&chat.generation, Resetter::Runtime))));
-        return Some(standby.text);
-    }
-    current.filter(|_| !by_person).map(|current| current.text)
+    // A new conversation that neither we nor a person asked for is Hermes's own reset.
+    let standby =
+        notes.shown(Slot::Standby).filter(|standby| standby.generation != chat.generation)?;
+    let _ = (notes.set_shown(Slot::Current, Some(&standby)))
+        .and_then(|()| notes.set_began(Some((&chat.generation, Resetter::Runtime))));
+    Some(standby.text)
 }
 
 /// The newer Hermes keeps what a hook added until it compacts, and the older for one turn.

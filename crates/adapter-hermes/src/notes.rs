@@ -1,5 +1,6 @@
 //! The small files through which we and the hook talk about one chat.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
@@ -10,6 +11,7 @@ use warden_core::{Result, Slot, Timestamp};
 use warden_host::files;
 
 use crate::Home;
+use crate::routes::Route;
 
 const VERSION: u32 = 1;
 
@@ -24,7 +26,6 @@ pub struct Shown {
 #[serde(rename_all = "snake_case")]
 pub enum Resetter {
     Warden,
-    Person,
     Runtime,
 }
 
@@ -32,6 +33,8 @@ pub enum Resetter {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Turn {
     pub generation: String,
+    /// Only the newer Hermes gives it one.
+    pub id: Option<String>,
     pub started_at: Timestamp,
     /// When it last finished a tool call, or ended.
     pub active_at: Timestamp,
@@ -48,6 +51,27 @@ pub enum Ending {
     Completed,
     Interrupted,
     Unfinished,
+}
+
+/// A route as it was at our last reset. Hermes drops the route, and keeps its model in memory.
+#[derive(Serialize, Deserialize)]
+pub struct Left {
+    pub route: Route,
+    pub at: Timestamp,
+}
+
+/// The routes that we reset, by key, unless they are `known`.
+pub fn routes_left(home: &Home, known: impl Iterator<Item = String>) -> Vec<(String, Route)> {
+    let known: HashSet<_> = known.map(|chat| Notes::of(home, &chat).path("left")).collect();
+    let paths = files::list(&folder(home)).unwrap_or_default().into_iter();
+    let route = |path: PathBuf| {
+        let file: Value = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
+        let chat = file["chat"].as_str()?;
+        Some((chat.to_owned(), Notes::of(home, chat).left()?.route))
+    };
+    let is_unknown =
+        |path: &PathBuf| path.to_string_lossy().ends_with(".left.json") && !known.contains(path);
+    paths.filter(is_unknown).filter_map(route).collect()
 }
 
 pub fn folder(home: &Home) -> PathBuf {
@@ -96,6 +120,27 @@ impl<'a> Notes<'a> {
 
     pub fn set_began(&self, began: Option<(&str, Resetter)>) -> Result<()> {
         self.write("began", began.as_ref())
+    }
+
+    /// Whether a person's `/new` began the conversation whose first session is `id`.
+    pub fn is_clean_slate(&self, id: &str) -> bool {
+        self.read::<String>("cleared").is_some_and(|session| session == id)
+    }
+
+    /// Forgets all that the chat was to be shown or to keep.
+    pub fn clear(&self, new_session: &str) -> Result<()> {
+        self.write("cleared", Some(&new_session))?;
+        ["current", "standby", "left"]
+            .into_iter()
+            .try_for_each(|name| self.write(name, None::<&()>))
+    }
+
+    pub fn left(&self) -> Option<Left> {
+        self.read("left")
+    }
+
+    pub fn set_left(&self, left: &Left) -> Result<()> {
+        self.write("left", Some(left))
     }
 
     pub fn turn(&self, generation: &str) -> Option<Turn> {

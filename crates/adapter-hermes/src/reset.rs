@@ -1,14 +1,23 @@
 //! Ending one chat's conversation, in the way that each generation of Hermes allows.
 
-use warden_core::{Activity, Error, ErrorKind, Liveness, Mark, Reset, Result, SessionKey};
+use std::time::Duration;
+
+use warden_core::time::between;
+use warden_core::{
+    Activity, Error, ErrorKind, Liveness, Mark, Reset, Result, SessionKey, Timestamp,
+};
+use warden_host::files;
 
 use crate::agent::Agent;
 use crate::chat::{Chat, Snapshot, generation_after};
 use crate::config::Config;
 use crate::gateway::{Api, Gateway, Service};
-use crate::notes::{Notes, Resetter};
+use crate::notes::{Left, Notes, Resetter};
 use crate::state::Circumstances;
 use crate::{Hermes, database, gateway, routes, wiring};
+
+/// The gateway's count of turns goes stale when a job ends, and no turn takes this long to show.
+const TURN_SHOWS_WITHIN: Duration = Duration::from_secs(60);
 
 enum Plan {
     Answer(Reset),
@@ -77,7 +86,7 @@ impl Hermes {
 }
 
 fn wait(why: &str) -> Error {
-    Error::new(ErrorKind::Unavailable, why)
+    Error::new(ErrorKind::Busy, why)
 }
 
 impl Agent {
@@ -97,22 +106,38 @@ impl Agent {
         } else if !state.declared {
             let error = Error::new(ErrorKind::Refused, "it is a copy of another Hermes home");
             return Err(error.at(&self.home.folder));
+        } else if chat.database.is_pinned(&session.channel)? {
+            let cause = "Hermes ties this Telegram topic to its session, and would undo a reset";
+            return Err(Error::new(ErrorKind::Refused, cause).remedy("Send /new in the topic"));
         }
         let plan = match chat.database.is_modern {
             true => self.plan_to_end(&now, &chat)?,
             false if now.gateway.process == Liveness::Gone => Plan::Suspend,
-            false => return self.ensure_may_stop(&now).map(|()| Plan::StopFirst),
+            false => return self.ensure_may_stop(&now, &chat).map(|()| Plan::StopFirst),
         };
         // To the hook our reset would look like one that Hermes made by itself.
         let next = generation_after(chat.conversation.tip());
-        Notes::of(&self.home, &session.channel).set_began(Some((&next, Resetter::Warden)))?;
+        let notes = Notes::of(&self.home, &session.channel);
+        notes.set_began(Some((&next, Resetter::Warden)))?;
+        let mut route = chat.route.clone().choosing(state.model_override.as_deref());
+        route.session_id.clone_from(&chat.conversation.tip().id);
+        notes.set_left(&Left { route, at: Timestamp::now() })?;
         Ok(plan)
     }
 
     fn plan_to_end(&self, now: &Circumstances<'_>, chat: &Chat<'_>) -> Result<Plan> {
         // It takes seconds from a message's arrival to its row, and it may be this chat's.
-        if now.gateway.active_turns > 0 && now.gateway.active_turns > running_turns(now)? {
+        let is_news = now
+            .gateway
+            .reported_at
+            .is_some_and(|at| between(at, Timestamp::now()) < TURN_SHOWS_WITHIN);
+        if is_news && now.gateway.active_turns > 0 && now.gateway.active_turns > running_turns(now)?
+        {
             return Err(wait("a turn is starting in Hermes"));
+        } else if let Liveness::Alive(pid) = now.gateway.process
+            && chat.database.awaits_delegation(&chat.route.key, pid)?
+        {
+            return Err(wait("a subagent is at work, and Hermes would drop its report"));
         }
         let (tip, mut stale) =
             (chat.conversation.tip(), chat.database.sessions_of(&chat.route.key)?);
@@ -126,7 +151,7 @@ impl Agent {
         })
     }
 
-    fn ensure_may_stop(&self, now: &Circumstances<'_>) -> Result<()> {
+    fn ensure_may_stop(&self, now: &Circumstances<'_>, chat: &Chat<'_>) -> Result<()> {
         const WHY: &str = "this Hermes can reset a chat only while its gateway is stopped";
         if !wiring::is_loaded(&self.home, &now.config, &now.gateway) {
             let cause =
@@ -134,10 +159,24 @@ impl Agent {
             let remedy = "Run `session-warden install hermes`, and restart the gateway";
             return Err(Error::new(ErrorKind::Refused, cause).remedy(remedy));
         }
-        match now.gateway.active_turns.max(running_turns(now)?) {
-            0 => Ok(()),
-            _ => Err(wait(&format!("{WHY}, and a turn is running"))),
-        }
+        let started_at = now.gateway.started_at.unwrap_or_default();
+        let obstacles = [
+            (now.gateway.active_turns.max(running_turns(now)?) > 0, "a turn is running"),
+            (chat.database.has_open_job(started_at)?, "a scheduled job is running"),
+            (self.has_background_process(), "that would kill an agent's background process"),
+        ];
+        obstacles
+            .iter()
+            .find(|(stands, _)| *stands)
+            .map_or(Ok(()), |(_, what)| Err(wait(&format!("{WHY}, and {what}"))))
+    }
+
+    fn has_background_process(&self) -> bool {
+        let bytes = files::read(&self.home.folder.join("processes.json")).ok().flatten();
+        let listed: Vec<serde_json::Value> =
+            bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        let mut pids = listed.iter().filter_map(|process| process["pid"].as_u64()?.try_into().ok());
+        pids.any(|pid| self.processes.liveness(pid, None) != Liveness::Gone)
     }
 }
 

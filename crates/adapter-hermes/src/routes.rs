@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use warden_core::{Error, Result};
 use warden_host::files;
 
-use crate::Home;
 use crate::database::{DRIFT, Database};
+use crate::{Home, notes};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Route {
     #[serde(skip)]
     pub key: String,
@@ -21,7 +21,7 @@ pub struct Route {
     pub last_prompt_tokens: Option<u64>,
     #[serde(default)]
     pub suspended: bool,
-    /// Set by a person's `/new`, until their next message.
+    /// Set by a person's `/new`, and by an overflow that no compaction cures, until the next message.
     #[serde(default)]
     pub is_fresh_reset: bool,
     #[serde(default)]
@@ -34,6 +34,11 @@ impl Route {
     /// The model that the chat chose with `/model`.
     pub fn chosen_model(&self) -> Option<&str> {
         self.model_override["model"].as_str()
+    }
+
+    #[must_use]
+    pub fn choosing(self, model: Option<&str>) -> Self {
+        Self { model_override: serde_json::json!({"model": model}), ..self }
     }
 }
 
@@ -82,7 +87,21 @@ impl Routes {
         for (_, key, entry) in rows {
             routes.add(&Database::path(home), key, serde_json::from_str(&entry));
         }
+        if let Some(database) = database.filter(|database| database.is_modern) {
+            routes.add_dropped(home, database)?;
+        }
         Ok(routes)
+    }
+
+    /// A gateway that starts drops the routes that we reset, until their chats speak again.
+    fn add_dropped(&mut self, home: &Home, database: &Database) -> Result<()> {
+        for (key, route) in notes::routes_left(home, self.by_key.keys().cloned()) {
+            let latest = database.sessions_of(&key)?.pop();
+            if latest.is_some_and(|latest| latest.id == route.session_id && latest.is_over()) {
+                self.by_key.insert(key.clone(), Route { key, ..route });
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, from: &Path, key: String, route: serde_json::Result<Route>) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use warden_core::{
     Activity, Began, Failure, Liveness, Mark, Result, SessionKey, SessionState, Timestamp,
 };
+use warden_host::files;
 
 use crate::agent::Agent;
 use crate::chat::{Chat, Snapshot};
@@ -13,7 +14,9 @@ use crate::config::Config;
 use crate::database::Message;
 use crate::error_log::ErrorLog;
 use crate::gateway::Gateway;
+use crate::history::transcript_path;
 use crate::notes::{Ending, Notes, Resetter, Turn};
+use crate::wiring;
 
 /// The older Hermes logs a turn's failure first, and writes its messages within this time.
 const WRITE_DELAY: Duration = Duration::from_secs(10);
@@ -61,15 +64,16 @@ impl<'a> Circumstances<'a> {
             touched.into_iter().flatten().max().unwrap_or_default(),
         );
         (state.turn_changed_at, state.process) = (changed_at, process);
-        (state.began, state.declared) = (began(chat, &notes), !self.snapshot.routes.are_copied);
+        (state.began, state.declared) =
+            (self.began(chat, &notes), !self.snapshot.routes.are_copied);
         // The older schema keeps a session's first model, and not its last.
         let last_used =
             tip.model.as_deref().filter(|_| chat.database.is_modern && !chat.is_retired);
         if !chat.is_retired {
             (state.context_tokens, state.session_id) =
                 (route.last_prompt_tokens, Some(tip.id.clone()));
-            state.model_override = route.chosen_model().map(str::to_owned);
         }
+        state.model_override = self.chosen_model(chat);
         let model = state.model_override.as_deref().or(last_used).or(self.config.model());
         let tokens = state.context_tokens.unwrap_or(0);
         state.context_window = self.config.window(home, model.unwrap_or_default(), tokens);
@@ -77,62 +81,81 @@ impl<'a> Circumstances<'a> {
         Ok(state)
     }
 
+    /// The model that the chat chose. The gateway remembers one through our reset, though no route does.
+    pub fn chosen_model(&self, chat: &Chat<'_>) -> Option<String> {
+        let in_route = chat.route.chosen_model().filter(|_| !chat.is_retired).map(str::to_owned);
+        in_route.or_else(|| {
+            let left = Notes::of(self.snapshot.home, &chat.route.key).left()?;
+            left.route
+                .chosen_model()
+                .filter(|_| self.gateway.was_there_at(left.at))
+                .map(str::to_owned)
+        })
+    }
+
     fn standing(&self, chat: &Chat<'_>, last: Option<&Message>, turn: Option<&Turn>) -> Standing {
         let over = |activity, at| Standing(activity, at, Liveness::NotExpected);
         let (is_modern, last_at) = (chat.database.is_modern, last.map(|last| last.at));
-        let answered_at = last.filter(|last| last.ends_turn()).map(|last| last.at);
-        let open_turn =
+        let (answered_at, unanswered_at) =
+            if last.is_some_and(Message::ends_turn) { (last_at, None) } else { (None, last_at) };
+        let unended =
             turn.filter(|turn| turn.ending.is_none() && Some(turn.started_at) > answered_at);
-        let Some(since) = open_turn
-            .map(|turn| turn.active_at)
-            .max(last_at.filter(|_| answered_at.is_none()))
-            .filter(|_| !chat.is_retired)
-        else {
-            let is_new = last.is_none() && chat.conversation.sessions().nth(1).is_none();
-            return match chat.is_retired || is_new {
-                true => over(Activity::Fresh, None),
-                false => over(Activity::Idle, last_at),
-            };
+        let is_new = last.is_none() && chat.conversation.sessions().nth(1).is_none();
+        let since = match unended.map(|turn| turn.active_at).max(unanswered_at) {
+            Some(since) if !chat.is_retired => since,
+            _ if chat.is_retired || is_new => return over(Activity::Fresh, None),
+            _ => return over(Activity::Idle, last_at),
         };
 
-        let failures_from = match open_turn {
+        let failures_from = match unended {
             _ if is_modern => since,
             Some(turn) => turn.started_at,
             None => since.checked_sub(WRITE_DELAY).unwrap_or(since),
         };
         let errors = self.errors.get_or_init(|| ErrorLog::read(self.snapshot.home));
         let ending = turn.filter(|turn| turn.active_at >= since).and_then(|turn| turn.ending);
-        let is_counted =
-            self.gateway.active_turns > 0 || open_turn.is_some_and(|turn| turn.via_api);
-        match (errors.failure(chat, failures_from), ending) {
-            (_, Some(Ending::Interrupted)) => over(Activity::Aborted, Some(since)),
-            (Some((at, failure)), _) => over(Activity::Failed(failure), Some(at.max(since))),
-            (_, Some(Ending::Completed)) => over(Activity::Idle, Some(since)),
-            (_, Some(Ending::Unfinished)) => {
-                over(Activity::Failed(Failure::new(None, "the turn ended unfinished")), Some(since))
+        let is_counted = self.gateway.active_turns > 0 || unended.is_some_and(|turn| turn.via_api);
+        // The older Hermes writes a turn down only when it is over, however it ends.
+        let is_written = || {
+            let transcript = transcript_path(self.snapshot.home, chat.conversation.tip());
+            last_at.max(files::modified(&transcript)) > unended.map(|turn| turn.started_at)
+        };
+        let activity = match (errors.failure(chat, failures_from), ending) {
+            (_, Some(Ending::Interrupted)) => Activity::Aborted,
+            (Some((at, failure)), _) => {
+                return over(Activity::Failed(failure), Some(at.max(since)));
             }
-            // The older Hermes writes a turn down only when it is over.
-            _ if !is_modern && open_turn.is_none() => over(Activity::Aborted, Some(since)),
+            (_, Some(Ending::Completed)) => Activity::Idle,
+            (_, Some(Ending::Unfinished)) => {
+                Activity::Failed(Failure::new(None, "the turn ended unfinished"))
+            }
+            _ if !is_modern && is_written() => {
+                unanswered_at.map_or(Activity::Idle, |_| Activity::Aborted)
+            }
             _ if !self.gateway.was_there_at(since) => {
-                Standing(Activity::Running, Some(since), Liveness::Gone)
+                return Standing(Activity::Running, Some(since), Liveness::Gone);
             }
             _ if is_counted || !is_modern => {
-                Standing(Activity::Running, Some(since), self.gateway.process)
+                return Standing(Activity::Running, Some(since), self.gateway.process);
             }
             // With no error in the log, a person's `/stop` is the likely cause.
-            _ => over(Activity::Aborted, Some(since)),
-        }
+            _ => Activity::Aborted,
+        };
+        over(activity, Some(since))
     }
-}
 
-pub fn began(chat: &Chat<'_>, notes: &Notes<'_>) -> Began {
-    let switched = chat.predecessor.as_ref().is_some_and(|old| old.ended_by("session_switch"));
-    match notes.who_began(&chat.generation) {
-        Some(Resetter::Person) => Began::ByPerson,
-        Some(Resetter::Runtime) => Began::ByRuntime,
-        Some(Resetter::Warden) if chat.is_retired => Began::Unknown,
-        None if chat.is_retired => Began::ByRuntime,
-        _ if chat.route.is_fresh_reset || switched => Began::ByPerson,
-        _ => Began::Unknown,
+    fn began(&self, chat: &Chat<'_>, notes: &Notes<'_>) -> Began {
+        let switched = chat.predecessor.as_ref().is_some_and(|old| old.ended_by("session_switch"));
+        let hook_would_know = || wiring::is_loaded(self.snapshot.home, &self.config, &self.gateway);
+        match notes.who_began(&chat.generation) {
+            _ if chat.is_clean_slate => Began::ByPerson,
+            Some(Resetter::Runtime) => Began::ByRuntime,
+            Some(Resetter::Warden) => Began::Unknown,
+            None if chat.is_retired => Began::ByRuntime,
+            None if switched => Began::ByPerson,
+            None if !chat.route.is_fresh_reset => Began::Unknown,
+            None if hook_would_know() => Began::ByRuntime,
+            None => Began::ByPerson,
+        }
     }
 }

@@ -64,8 +64,10 @@ export default {
     process.env.OPENCLAW_SESSION_CACHE_TTL_MS ??= "0";
 
     api.on("before_prompt_build", (_event, { sessionKey }) => {
-      const text = sessionKey && handoff(sessionKey);
-      return text ? { appendSystemContext: text } : undefined;
+      if (!sessionKey) return undefined;
+      const [text, news] = [handoff(sessionKey), read(sessionKey, "news")?.text];
+      if (news) rmSync(pathOf(sessionKey, "news"), { force: true });
+      return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);

@@ -120,7 +120,7 @@ impl Runtime for OpenClaw {
     }
 
     fn models(&self) -> Option<&dyn Models> {
-        Some(&self.0.home)
+        Some(&*self.0)
     }
 
     fn wiring(&self) -> Option<&dyn Wiring> {

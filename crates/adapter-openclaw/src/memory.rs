@@ -39,6 +39,15 @@ impl Memory for Fleet {
         Ok(layout)
     }
 
+    /// A Claude Code session keeps the system prompt that it began with.
+    fn announce(&self, session: &SessionKey, text: &str) -> Result<()> {
+        let agent = self.agent(session)?;
+        match agent.runs_on_claude(agent.row(session)?) {
+            true => slots::announce(&self.home, &session.channel, text),
+            false => Ok(()),
+        }
+    }
+
     fn daily_folder(&self, agent: &str) -> Option<PathBuf> {
         let config = self.trusted_config().ok().filter(|config| config.names(agent))?;
         Some(config.workspace(agent, &self.home).join("memory"))

@@ -44,6 +44,11 @@ pub fn publish(
     }
 }
 
+/// The plugin puts `text` before the chat's next message.
+pub fn announce(home: &Home, chat: &str, text: &str) -> Result<()> {
+    write(home, chat, "news", json!({"text": text}))
+}
+
 /// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.
 pub fn announce_reset(home: &Home, chat: &str) -> Result<()> {
     forget_who_began(home, chat)?;

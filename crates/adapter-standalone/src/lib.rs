@@ -43,6 +43,7 @@ pub struct Standalone {
     rules_file: Option<PathBuf>,
     gateways: Vec<Arc<dyn Fn() -> Footprint + Send + Sync>>,
     cutoff: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    id_prefix: String,
     processes: Arc<dyn ProcessTable>,
     glimpses: Arc<glimpse::Cache>,
 }
@@ -69,6 +70,7 @@ impl Standalone {
             rules_file: None,
             gateways: Vec::new(),
             cutoff: Arc::new(|| Timestamp::MIN),
+            id_prefix: String::new(),
             processes: Arc::new(ThisMachine),
             glimpses: Arc::default(),
         }
@@ -96,6 +98,13 @@ impl Standalone {
     #[must_use]
     pub fn active_since(mut self, cutoff: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         self.cutoff = Arc::new(cutoff);
+        self
+    }
+
+    /// Lists only the sessions whose id starts with `prefix`. The others cost no read.
+    #[must_use]
+    pub fn with_id_prefix(mut self, prefix: &str) -> Self {
+        self.id_prefix = prefix.to_owned();
         self
     }
 

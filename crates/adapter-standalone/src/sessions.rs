@@ -41,10 +41,11 @@ impl Standalone {
     pub(crate) fn sessions(&self, only: Option<&str>) -> (Vec<Session>, Vec<Problem>) {
         let (attribution, mut faults) = Attribution::load(self.rules_file.as_deref(), &self.env);
         let cutoff = if only.is_some() { Timestamp::MIN } else { (self.cutoff)() };
+        let is_wanted = |id: &str| only.map_or(id.starts_with(&self.id_prefix), |only| only == id);
         let (open, mut found) = (self.open_sessions(), BTreeMap::new());
         found.extend(open.keys().map(|id| (id.clone(), None)));
-        for path in self.transcripts(&mut faults) {
-            let Some(id) = id_of(&path).filter(|id| only.is_none_or(|only| only == *id)) else {
+        for path in self.transcripts(only, &mut faults) {
+            let Some(id) = id_of(&path).filter(|id| is_wanted(id)) else {
                 continue;
             };
             // A session that was copied to another folder goes on in the newer file.
@@ -54,7 +55,7 @@ impl Standalone {
                 *known = file.max(known.take());
             }
         }
-        found.retain(|id, _| only.is_none_or(|only| only == id));
+        found.retain(|id, _| is_wanted(id));
         if only.is_none() {
             let current: HashSet<_> = found.values().flatten().map(|(_, path)| &**path).collect();
             self.glimpses.retain(|path| current.contains(path));
@@ -101,7 +102,7 @@ impl Standalone {
         (sessions, faults.iter().map(|fault| Problem::new(None, fault)).collect())
     }
 
-    fn transcripts(&self, faults: &mut Vec<Error>) -> Vec<PathBuf> {
+    fn transcripts(&self, only: Option<&str>, faults: &mut Vec<Error>) -> Vec<PathBuf> {
         let roots = self.projects.iter().filter_map(|projects| projects.parent());
         let missing =
             |root: &Path| root.read_dir().err().map(|error| Error::io("open", root, &error));
@@ -111,7 +112,10 @@ impl Standalone {
         };
         let folders: Vec<_> =
             self.projects.iter().flat_map(&mut list).filter(|path| path.is_dir()).collect();
-        folders.iter().flat_map(list).collect()
+        match only {
+            Some(id) => folders.iter().map(|folder| folder.join(format!("{id}.jsonl"))).collect(),
+            None => folders.iter().flat_map(list).collect(),
+        }
     }
 
     /// The registry's entries whose process is still there, by session.

@@ -10,8 +10,9 @@ pub struct App {
     pub env: Env,
     pub folders: Folders,
     pub settings: Loaded,
-    /// Whether a person's sessions are listed however long they have been quiet.
-    pub sees_all: bool,
+    /// The start of the ids of a person's sessions that are listed however long they have been
+    /// quiet. With `None`, the recent ones are listed instead.
+    pub looks_back_for: Option<String>,
     /// Whether no gateway may be contacted.
     pub is_offline: bool,
     fixed_now: Option<Timestamp>,
@@ -36,7 +37,7 @@ impl App {
             env,
             folders,
             settings,
-            sees_all: false,
+            looks_back_for: None,
             is_offline: false,
         })
     }

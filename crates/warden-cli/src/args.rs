@@ -167,7 +167,7 @@ pub struct ModelSwitch {
     pub agent: String,
     /// The model, as its runtime names it
     pub model: String,
-    /// Restart the gateway afterwards. It is not needed
+    /// Restart the gateway afterwards, even where it does not need that
     #[arg(long)]
     pub restart: bool,
     /// Switch even if the handoff fails or a turn will not end
@@ -186,11 +186,14 @@ pub struct Health {
     /// An agent, a chat or a session id. Without one, a status-line payload is read from standard
     /// input, or else the session that runs the command is meant
     pub name: Option<String>,
-    /// One of that agent's chats. The default is the one that was active last
+    /// One of that agent's chats. The default is the worst off of the last day
     pub channel: Option<String>,
     /// Only among this agent's chats
     #[arg(long)]
     pub agent: Option<String>,
+    /// Only in this installation, such as `hermes:ada`
+    #[arg(long)]
+    pub runtime: Option<String>,
     /// Print the one line that can end a chat message
     #[arg(long)]
     pub footer: bool,

@@ -8,6 +8,7 @@ mod logging;
 mod output;
 mod runtimes;
 
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::process::ExitCode;
 
@@ -22,7 +23,12 @@ fn main() -> ExitCode {
     if command == "hermes-hook" {
         return hermes_hook(words.next().unwrap_or_default().into());
     }
-    let args = match Args::try_parse() {
+    // No flag has a space in it, so such a fact is none, and a space in front keeps clap from taking it for one.
+    let as_fact = |word: OsString| match word.to_str().filter(|_| command == "note") {
+        Some(fact) if fact.starts_with('-') && fact.contains(' ') => format!(" {fact}").into(),
+        _ => word,
+    };
+    let args = match Args::try_parse_from(std::env::args_os().map(as_fact)) {
         Ok(args) => args,
         Err(error) => {
             let _ = error.print();
@@ -35,9 +41,8 @@ fn main() -> ExitCode {
             });
         }
     };
-    let unicode = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        name.into_string().ok().zip(value.into_string().ok())
-    };
+    let unicode =
+        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
     let env: Env = std::env::vars_os().filter_map(unicode).collect();
     dispatch(args, env).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -53,6 +58,9 @@ fn hermes_hook(folder: std::path::PathBuf) -> ExitCode {
 
 fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
     use commands::*;
+    // Backup scripts use this name too, and theirs must not stop a scan.
+    let needs_it = matches!(command, Some(Command::Memory { .. } | Command::Config { .. }));
+    let env = if needs_it { env } else { env.without("KEEP_DAYS") };
     let app = || app::App::load(env.clone());
     match command {
         None => Ok(Args::command().print_help()?),

@@ -68,6 +68,13 @@ pub fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "session-warden: {}", printable(message));
 }
 
+/// Tells of each fault, and fails with the last.
+pub fn last_of(mut faults: Vec<warden_core::Error>) -> Done {
+    let last = faults.pop();
+    faults.iter().for_each(|fault| warn(&fault.to_string()));
+    last.map_or(Ok(()), |fault| Err(fault.into()))
+}
+
 /// Prints a line of text that may have come from outside.
 pub fn say(text: &str) -> Done {
     say_in(Style::new(), text)

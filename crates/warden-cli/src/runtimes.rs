@@ -81,6 +81,22 @@ impl App {
         }
         let clock = self.clock();
         let cutoff = move || clock().checked_sub(HORIZON).unwrap_or(Timestamp::MIN);
-        Some(if self.sees_all { standalone } else { standalone.active_since(cutoff) })
+        Some(match &self.looks_back_for {
+            Some(prefix) => standalone.with_id_prefix(prefix),
+            None => standalone.active_since(cutoff),
+        })
+    }
+
+    /// The chat whose tool is running us, as each runtime tells it, and its installation if that is needed.
+    pub fn own_chat(&self) -> Option<(Option<String>, String)> {
+        let given = |variable| self.env.get(variable).map(str::to_owned);
+        // Every Hermes home uses the same keys.
+        let of_hermes = given("HERMES_SESSION_KEY").map(|key| {
+            let folder =
+                self.env.path("HERMES_HOME").unwrap_or_else(|| self.env.expand("~/.hermes"));
+            (Some(Hermes::new(adapter_hermes::Home::at(folder, &self.env)).id().to_string()), key)
+        });
+        let ids = ["HERMES_SESSION_ID", "OPENCLAW_MCP_SESSION_KEY", "CLAUDE_CODE_SESSION_ID"];
+        of_hermes.or_else(|| Some((None, ids.into_iter().find_map(given)?)))
     }
 }

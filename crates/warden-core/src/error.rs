@@ -15,8 +15,10 @@ pub enum ErrorKind {
     NotFound,
     /// Data or settings that cannot be understood.
     Invalid,
-    /// The other side is down or busy.
+    /// The other side is down, or does not answer as it should.
     Unavailable,
+    /// Nothing is wrong, but other work has to end first.
+    Busy,
     /// A deadline passed.
     Timeout,
     /// The other side, or a safety check, said no.
@@ -89,7 +91,10 @@ impl Error {
 
     /// Whether the same call may succeed later without anyone's help.
     pub fn is_retryable(&self) -> bool {
-        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Timeout | ErrorKind::Io)
+        matches!(
+            self.kind,
+            ErrorKind::Unavailable | ErrorKind::Busy | ErrorKind::Timeout | ErrorKind::Io
+        )
     }
 }
 

@@ -10,6 +10,11 @@ pub trait Memory: Send + Sync {
     /// Puts `text` into one of the chat's slots, or empties it. No other chat may see the text.
     fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()>;
 
+    /// Adds `text` to the chat's next message, if its session would not see a change to a slot.
+    fn announce(&self, _session: &SessionKey, _text: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// The folder of the agent's `YYYY-MM-DD.md` notes, if there is such an agent.
     fn daily_folder(&self, _agent: &str) -> Option<PathBuf> {
         None

@@ -172,6 +172,11 @@ pub trait Models: Send + Sync {
     /// without fallbacks takes the first alone. Returns the copy that was kept of the old setting.
     fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>>;
 
+    /// Whether a running gateway has to be restarted before the agent's chats use a new model.
+    fn needs_restart(&self, _agent: &str) -> bool {
+        false
+    }
+
     /// Fails if the runtime could not take `model` as the name of a model.
     fn check_name(&self, _model: &str) -> Result<()> {
         Ok(())

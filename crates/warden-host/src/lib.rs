@@ -14,12 +14,14 @@
 //! ```
 
 mod command;
+mod cores;
 pub mod files;
 mod lock;
 pub mod process;
 mod sleep;
 
 pub use command::{Command, Output, find_program};
+pub use cores::on_every_core;
 pub use lock::Lock;
 pub use sleep::time_asleep;
 

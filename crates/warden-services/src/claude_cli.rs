@@ -30,8 +30,9 @@ impl ClaudeCli {
 impl Model for ClaudeCli {
     async fn ask(&self, question: &Question) -> Result<Answer> {
         // In an empty folder no project's settings apply. By its name the call is known as ours.
-        let folder = tempfile::TempDir::with_prefix("session-warden-model-")
-            .map_err(|error| Error::io("use", &std::env::temp_dir(), &error))?;
+        let parent = self.env.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
+        let folder = tempfile::TempDir::with_prefix_in("session-warden-model-", &parent)
+            .map_err(|error| Error::io("use", &parent, &error))?;
         let output = Command::new(&self.program, &self.env)
             .args(["-p", "--output-format", "json", "--model", &self.model])
             .args(ISOLATION)

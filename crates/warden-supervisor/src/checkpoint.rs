@@ -46,31 +46,33 @@ fn is_working(report: &ChatReport) -> bool {
 }
 
 impl Supervisor {
-    /// The chats of `agent` that have messages, or just its chat `channel`, the latest last. It fails
-    /// if one of the agent's chats cannot be read.
+    /// The chats of `agent` that have messages, or just its chat `channel`, the latest last; and the
+    /// faults that may hide others.
     pub async fn active_chats(
         &self,
         runtime: &RuntimeId,
         agent: &str,
         channel: Option<&str>,
-    ) -> Result<Vec<SessionKey>> {
-        let listing = self.runtime(runtime)?.list_sessions().await?;
-        let mut problems = listing.problems.into_iter();
-        if let Some(problem) =
-            problems.find(|problem| problem.agent.as_ref().is_none_or(|a| a == agent))
-        {
-            return Err(Error::new(ErrorKind::Invalid, problem.message));
-        }
-        let mut chats = listing.sessions;
-        chats.retain(|chat| {
+    ) -> Result<(Vec<SessionKey>, Vec<Error>)> {
+        let mut listing = self.runtime(runtime)?.list_sessions().await?;
+        listing.problems.retain(|problem| problem.agent.as_ref().is_none_or(|of| of == agent));
+        let mut faults: Vec<_> = listing
+            .problems
+            .iter()
+            .map(|problem| Error::new(ErrorKind::Invalid, &problem.message))
+            .collect();
+        listing.sessions.retain(|chat| {
             let is_chosen = channel.map_or(!chat.one_shot, |channel| channel == chat.key.channel);
-            chat.key.agent == agent
-                && chat.declared
-                && chat.activity != Activity::Fresh
-                && is_chosen
+            chat.key.agent == agent && chat.declared && is_chosen
         });
-        chats.sort_by_key(|chat| chat.updated_at);
-        Ok(chats.into_iter().map(|chat| chat.key).collect())
+        listing.sessions.sort_by_key(|chat| chat.updated_at);
+        let (fresh, active): (Vec<_>, Vec<_>) =
+            listing.sessions.into_iter().partition(|chat| chat.activity == Activity::Fresh);
+        // A transcript in which nothing can be read looks like one with no messages.
+        for chat in fresh {
+            faults.extend(self.report(runtime, &chat.key).await.err());
+        }
+        Ok((active.into_iter().map(|chat| chat.key).collect(), faults))
     }
 
     /// The handoff that the chat would leave now. It calls no model and changes nothing.
@@ -85,27 +87,27 @@ impl Supervisor {
     }
 
     /// Waits out the running turns of `sessions`, then writes the handoff of each to its memory files.
-    /// The first failure is returned, once the other chats have had their turn.
+    /// Each has a result of its own, in their order.
     pub async fn checkpoint(
         &self,
         runtime: &RuntimeId,
         sessions: &[SessionKey],
         why: &str,
-    ) -> Result<Vec<Checkpoint>> {
+    ) -> Result<Vec<Result<Checkpoint>>> {
         self.ensure_may_act()?;
         let runtime: &Arc<dyn Runtime> = self.runtime(runtime)?;
         let (patience, mut results) = (Instant::now() + self.settings().handoff_wait, Vec::new());
         for batch in sessions.chunks(AT_ONCE) {
             let mut tasks = JoinSet::new();
-            for key in batch {
+            for (at, key) in batch.iter().enumerate() {
                 let (chat, why) = (Chat::new(self, runtime, key), why.to_owned());
-                tasks.spawn(async move { chat.checkpoint(patience, why).await });
+                tasks.spawn(async move { (at, chat.checkpoint(patience, why).await) });
             }
-            results.extend(tasks.join_all().await);
+            let mut done = tasks.join_all().await;
+            done.sort_by_key(|(at, _)| *at);
+            results.extend(done.into_iter().map(|(_, result)| result));
         }
-        let mut made = results.into_iter().collect::<Result<Vec<_>>>()?;
-        made.sort_by_key(|checkpoint| checkpoint.state.updated_at);
-        Ok(made)
+        Ok(results)
     }
 }
 

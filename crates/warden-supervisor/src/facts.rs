@@ -41,8 +41,8 @@ impl Chat {
         let Some(folder) = self.daily_folder(report) else { return Ok(()) };
         let (settings, now, key) = (self.supervisor.settings(), self.supervisor.now(), self.key());
         // A chat's words are its own, so notes that other chats load get only the traces of its work.
-        let is_shared = settings.daily_folder.is_some() || self.layout()?.shares_daily_notes;
-        let with_words = settings.share_handoffs || report.state.personal || !is_shared;
+        let is_private = report.state.personal || !self.layout()?.shares_daily_notes;
+        let with_words = settings.share_handoffs || (is_private && settings.daily_folder.is_none());
         let used =
             report.fill.percent.map(|percent| format!("{percent}% used, ")).unwrap_or_default();
         let standing = format!("{}: {used}compactions: {}", report.level, report.compactions);

@@ -1,7 +1,7 @@
 //! Looking at every chat and deciding, without acting.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use warden_core::policy::{
     self, Action, Decision, Evidence, Fill, Gate, Health, Level, Sleep, Verdict,
@@ -11,7 +11,7 @@ use warden_core::{
     Problem, Result, Runtime, RuntimeId, SessionKey, SessionState, Source, Timestamp, Vitals,
 };
 use warden_extract::redact;
-use warden_host::blocking;
+use warden_host::{blocking, on_every_core};
 
 use crate::chat::{Chat, ChatId, Lineage};
 use crate::{Deed, Supervisor};
@@ -170,6 +170,7 @@ impl Chat {
         let mut report = self.judge(state, glance.unwrap_or_default().vitals, None, when)?;
         if fault.is_some() {
             (report.decision.verdict, report.readable) = (Verdict::Leave, false);
+            report.health = Health::Critical;
         }
         Ok((report, fault.map(|fault| Problem::new(Some(&self.key().agent), &fault))))
     }
@@ -282,23 +283,4 @@ impl Supervisor {
         }
         Ok(())
     }
-}
-
-/// `work` on each item, with the results in the order of the items.
-fn on_every_core<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(items.len());
-    let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                let done: Vec<_> =
-                    std::iter::from_fn(next).map(|(at, item)| (at, work(item))).collect();
-                results.lock().unwrap_or_else(PoisonError::into_inner).extend(done);
-            });
-        }
-    });
-    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -9,20 +9,34 @@ use warden_host::blocking;
 use crate::chat::Chat;
 use crate::{Checkpoint, Record, Supervisor};
 
-/// What a change of model did.
+/// What a change of model did, or would do.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Switch {
     /// The model before. If it is the new one, nothing was done.
     pub from: Option<String>,
+    /// The agent's fallbacks afterwards.
+    pub fallbacks: Vec<String>,
     /// The copy that was kept of the old config.
     pub backup: Option<PathBuf>,
     /// The chats that were saved first.
     pub checkpoints: Vec<Checkpoint>,
     /// The chats that keep a model of their own, and that model.
     pub overrides: Vec<(SessionKey, String)>,
+    /// Whether the gateway had to be restarted for it.
+    pub restarted: bool,
     /// What went wrong without stopping the change.
     pub warnings: Vec<Error>,
+    active: Vec<SessionKey>,
+}
+
+impl Switch {
+    fn stop_unless(&self, force: bool) -> Result<()> {
+        let stays = |fault: &Error| {
+            Error::new(fault.kind(), format!("the model stays, as the handoff failed: {fault}"))
+        };
+        self.warnings.first().filter(|_| !force).map(stays).map_or(Ok(()), Err)
+    }
 }
 
 impl Supervisor {
@@ -31,22 +45,20 @@ impl Supervisor {
         runtime: &RuntimeId,
         work: impl FnOnce(&dyn Models) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (supervisor, runtime) = (self.clone(), self.runtime(runtime)?.clone());
+        let runtime = self.runtime(runtime)?.clone();
         blocking(move || {
-            let models = runtime.models().ok_or_else(|| Error::unsupported("change a model"))?;
-            let _alone = (!supervisor.store().is_read_only())
-                .then(|| supervisor.latch(&*runtime, "models").take());
-            _alone.transpose().and_then(|_held| work(models))
+            work(runtime.models().ok_or_else(|| Error::unsupported("change a model"))?)
         })
         .await
     }
 
-    /// What [`switch_model`](Self::switch_model) would start from. It changes nothing.
+    /// What [`switch_model`](Self::switch_model) starts from, or why it would not. It changes nothing.
     pub async fn plan_switch(
         &self,
         runtime: &RuntimeId,
         agent: &str,
         model: &str,
+        force: bool,
     ) -> Result<Switch> {
         if model.is_empty() || model.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(Error::new(ErrorKind::Invalid, format!("{model:?} is no name of a model")));
@@ -55,12 +67,20 @@ impl Supervisor {
         let chain = self.with_models(runtime, move |models| {
             models.check_name(&new).and_then(|()| models.chain(&name))
         });
-        let from = chain.await?.into_iter().next();
-        let chats = self.runtime(runtime)?.list_sessions().await?.sessions.into_iter();
-        let overrides = chats
-            .filter(|chat| chat.key.agent == agent)
-            .filter_map(|chat| Some((chat.key, chat.model_override.filter(|own| own != model)?)));
-        Ok(Switch { from, overrides: overrides.collect(), ..Switch::default() })
+        let mut switch = Switch { from: chain.await?.into_iter().next(), ..Switch::default() };
+        let mut chats = self.runtime(runtime)?.list_sessions().await?.sessions;
+        chats.retain(|chat| chat.key.agent == agent);
+        if switch.from.as_deref() != Some(model) {
+            (switch.active, switch.warnings) = self.active_chats(runtime, agent, None).await?;
+            let none = Error::new(ErrorKind::NotFound, format!("no chat of {agent} was found"));
+            switch.warnings.extend(
+                (chats.is_empty() && !force)
+                    .then(|| none.remedy("If it has none yet, add --force")),
+            );
+        }
+        let overrides = chats.into_iter().filter_map(|chat| Some((chat.key, chat.model_override?)));
+        switch.overrides = overrides.filter(|(_, own)| own != model).collect();
+        switch.stop_unless(force).map(|()| switch)
     }
 
     /// Checkpoints every active chat of `agent`, makes `model` its first, and tells the chats.
@@ -74,96 +94,125 @@ impl Supervisor {
         force: bool,
     ) -> Result<Switch> {
         self.ensure_may_act()?;
-        let mut switch = self.plan_switch(runtime, agent, model).await?;
+        let mut switch = self.plan_switch(runtime, agent, model, force).await?;
         if switch.from.as_deref() == Some(model) {
             return Ok(switch);
         }
-        match self.checkpoint_for_switch(runtime, agent, force).await {
-            Ok(checkpoints) => switch.checkpoints = checkpoints,
-            Err(error) if force => switch.warnings.push(error),
-            Err(error) => {
-                return Err(Error::new(
-                    error.kind(),
-                    format!("the model stays, as the handoff failed: {error}"),
-                ));
+        for result in self.checkpoint(runtime, &switch.active, "model-switch").await? {
+            switch.checkpoints.extend(result.map_err(|fault| switch.warnings.push(fault)));
+        }
+        for busy in switch.checkpoints.iter().filter(|made| made.is_mid_turn && !force) {
+            let (chat, waited) = (&busy.state.key.channel, roughly(self.settings().handoff_wait));
+            let error =
+                Error::new(ErrorKind::Busy, format!("a turn in {chat} still runs after {waited}"));
+            switch.warnings.push(error.remedy("Try again later, or add --force"));
+        }
+        switch.stop_unless(force)?;
+
+        let (name, new, latch) =
+            (agent.to_owned(), model.to_owned(), self.latch(&**self.runtime(runtime)?, "models"));
+        let change = self.with_models(runtime, move |models| {
+            let _alone = latch.take()?;
+            let others = models.chain(&name)?.into_iter().filter(|old| *old != new);
+            let backup = models
+                .set_chain(&name, &[new.clone()].into_iter().chain(others).collect::<Vec<_>>())?;
+            Ok((
+                backup,
+                models.chain(&name)?.into_iter().skip(1).collect(),
+                models.needs_restart(&name),
+            ))
+        });
+        let needs_restart;
+        (switch.backup, switch.fallbacks, needs_restart) = change.await?;
+        if needs_restart {
+            match self.runtime(runtime)?.restart_gateway().await {
+                Ok(()) => switch.restarted = true,
+                // One that is down reads the new config when it starts.
+                Err(error) if error.kind() == ErrorKind::Unavailable => {}
+                Err(error) => {
+                    let cause = format!(
+                        "the chats keep the old model until the gateway is restarted: {error}"
+                    );
+                    switch.warnings.push(Error::new(error.kind(), cause));
+                }
             }
         }
-        let (name, new) = (agent.to_owned(), model.to_owned());
-        let change = self.with_models(runtime, move |models| {
-            let others = models.chain(&name)?.into_iter().filter(|old| *old != new);
-            models.set_chain(&name, &[new.clone()].into_iter().chain(others).collect::<Vec<_>>())
-        });
-        switch.backup = change.await?;
+        let faults = self.announce(runtime, agent, model, &switch).await;
+        switch.warnings.extend(faults);
+        Ok(switch)
+    }
 
+    /// Tells the history and the chats of the change, and returns what went wrong.
+    async fn announce(
+        &self,
+        runtime: &RuntimeId,
+        agent: &str,
+        model: &str,
+        switch: &Switch,
+    ) -> Vec<Error> {
         let (now, from) = (self.now(), switch.from.as_deref().unwrap_or("the default"));
         let mut record =
             Record::new(now, None, "model-switch", "manual", &format!("from {from} to {model}"));
         (record.runtime, record.agent) = (Some(runtime.to_string()), Some(agent.to_owned()));
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
-        let mut afterwards = vec![self.store().commit(|changes| changes.record(&record))];
+        let mut faults =
+            Vec::from_iter(self.store().commit(|changes| changes.record(&record)).err());
+
         let notice =
             format!("At {} your model was changed from {from} to {model}.", to_the_second(now));
-        for checkpoint in
-            switch.checkpoints.iter().filter(|made| made.state.model_override.is_none())
+        let mut all_hooked = true;
+        for key in
+            switch.active.iter().filter(|key| !switch.overrides.iter().any(|(own, _)| own == *key))
         {
-            afterwards
-                .push(self.chat(runtime, &checkpoint.state.key)?.tell(checkpoint, &notice).await);
-        }
-        afterwards.push(self.drain_all().await);
-        switch.warnings.extend(afterwards.into_iter().filter_map(Result::err));
-        Ok(switch)
-    }
-
-    async fn checkpoint_for_switch(
-        &self,
-        runtime: &RuntimeId,
-        agent: &str,
-        force: bool,
-    ) -> Result<Vec<Checkpoint>> {
-        let sessions = self.active_chats(runtime, agent, None).await?;
-        let listed = self.runtime(runtime)?.list_sessions().await?.sessions;
-        if !listed.iter().any(|chat| chat.key.agent == agent) {
-            let error = Error::new(ErrorKind::NotFound, format!("no chat of {agent} was found"));
-            return Err(error.remedy("If it has none yet, add --force"));
-        }
-        let checkpoints = self.checkpoint(runtime, &sessions, "model-switch").await?;
-        match checkpoints.iter().find(|checkpoint| checkpoint.is_mid_turn && !force) {
-            None => Ok(checkpoints),
-            Some(busy) => {
-                let (chat, waited) =
-                    (&busy.state.key.channel, roughly(self.settings().handoff_wait));
-                let error = Error::new(
-                    ErrorKind::Unavailable,
-                    format!("a turn in {chat} still runs after {waited}"),
-                );
-                Err(error.remedy("Try again later, or add --force"))
+            let checkpoint = switch.checkpoints.iter().find(|made| made.state.key == *key).cloned();
+            match async { self.chat(runtime, key)?.tell(checkpoint, notice.clone()).await }.await {
+                Ok(hooked) => all_hooked &= hooked,
+                Err(fault) => faults.push(fault),
             }
         }
+        faults.extend(self.drain_all().await.err());
+        if !all_hooked {
+            let cause = "no hook or plugin is installed, so a chat learns of its new model only if it can be woken";
+            faults.push(
+                Error::new(ErrorKind::NotFound, cause).remedy("Run `session-warden install`"),
+            );
+        }
+        faults
     }
 }
 
 impl Chat {
-    /// Shows the chat its checkpoint, under the `notice`, for the rest of its generation.
-    async fn tell(&self, checkpoint: &Checkpoint, notice: &str) -> Result<()> {
+    /// Shows the chat the `notice` and its checkpoint, for the rest of its generation. Returns
+    /// whether a hook does that.
+    async fn tell(&self, checkpoint: Option<Checkpoint>, notice: String) -> Result<bool> {
         let _lock = self.lock_soon().await?;
-        let (state, mut handoff) =
-            (self.runtime.read_state(self.key()).await?, checkpoint.handoff.clone());
-        if state.mark.generation != checkpoint.state.mark.generation {
-            return Ok(());
-        }
-        handoff.notice = Some(notice.to_owned());
+        let state = self.runtime.read_state(self.key()).await?;
         self.off_thread(move |chat| {
             let (layout, mut lineage) = (chat.layout()?, chat.follow(&state)?);
+            let memory = chat.runtime.memory().filter(|_| layout.hooked);
+            memory.map(|memory| memory.announce(chat.key(), &notice)).transpose()?;
+            let saved =
+                checkpoint.filter(|made| made.state.mark.generation == state.mark.generation);
+            // Without a checkpoint it keeps what it had, but an earlier notice must go.
+            let Some(mut handoff) =
+                saved.map(|made| made.handoff).or(chat.carried(&state.mark.generation)?)
+            else {
+                memory
+                    .map(|memory| memory.publish(chat.key(), Slot::Current, Some(&notice)))
+                    .transpose()?;
+                return Ok(layout.hooked);
+            };
+            handoff.notice = Some(notice);
             chat.publish(&layout, Slot::Current, Some(&handoff))?;
             lineage.owes_briefing = !layout.hooked && chat.is_recent(&state);
             chat.store().commit(|changes| {
                 changes.set_lineage(&chat.id, &lineage)?;
                 changes.set_carried(&chat.id, Some(&handoff))
             })?;
-            match lineage.owes_briefing && state.activity == Activity::Idle {
-                true => chat.queue_briefing(&state, &mut lineage),
-                false => Ok(()),
+            if lineage.owes_briefing && state.activity == Activity::Idle {
+                chat.queue_briefing(&state, &mut lineage)?;
             }
+            Ok(layout.hooked)
         })
         .await
     }

@@ -126,7 +126,7 @@ impl Chat {
                 let mut handoff = Handoff::build(
                     &observed,
                     self.store().carried(&self.id)?.as_ref(),
-                    Ending::Finished,
+                    observed.unfinished().map_or(Ending::Finished, Ending::CutOff),
                 );
                 handoff.full_text_at = self.handoff_path("");
                 // If it is not known who reset the chat, its open items are kept but not shown.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use warden_core::{Error, Result};
 use warden_host::files;
 use yaml_edit::{Document, Mapping, YamlFile};
@@ -38,8 +38,7 @@ pub fn apply(
                 .filter(|_| change.apply_to_value(&mut wanted).is_some())
         });
         let is_right = |new: &String| {
-            super::parse(path, new)
-                .is_ok_and(|root| root == wanted || root.is_null() && wanted == json!({}))
+            super::parse(path, new).is_ok_and(|root| meaning(root) == meaning(wanted.clone()))
         };
         let new = new.filter(is_right).ok_or_else(|| {
             Error::invalid(path, "its `model` or `hooks` has a form that cannot be edited safely")
@@ -92,11 +91,16 @@ impl Change<'_> {
                 let hooks = mapping("hooks")?;
                 let list = hooks.get_sequence(event)?;
                 list.remove(position(&before["hooks"][event], command)?);
+                let emptied = file.to_string();
                 if list.is_empty() {
                     hooks.remove(event);
                 }
                 if hooks.is_empty() {
                     root.remove("hooks");
+                }
+                // What has a comment is the user's, even if it is empty.
+                if file.to_string().matches('#').count() < emptied.matches('#').count() {
+                    return Some(emptied);
                 }
             }
         }
@@ -132,12 +136,20 @@ impl Change<'_> {
                 let hooks = root.get_mut("hooks")?.as_object_mut()?;
                 let at = position(hooks.get(event)?, command)?;
                 hooks.get_mut(event)?.as_array_mut()?.remove(at);
-                hooks.retain(|name, list| name != event || *list != json!([]));
-                root.as_object_mut()?.retain(|name, hooks| name != "hooks" || *hooks != json!({}));
             }
         }
         Some(())
     }
+}
+
+/// `root` without the empty lists of hooks, which mean the same as none.
+fn meaning(root: Value) -> Map<String, Value> {
+    let Value::Object(mut root) = root else { return Map::new() };
+    if let Some(Value::Object(hooks)) = root.get_mut("hooks") {
+        hooks.retain(|_, list| !list.is_null() && *list != json!([]));
+    }
+    root.retain(|name, hooks| name != "hooks" || !hooks.is_null() && *hooks != json!({}));
+    root
 }
 
 fn hook_text(command: &str) -> String {

@@ -60,7 +60,8 @@ impl Database {
         let (columns, resets) = Default::default();
         let mut database = Self { path, connection, columns, is_modern: false, resets };
         let sql = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c \
-            WHERE t.name IN ('sessions', 'messages', 'gateway_routing', 'session_model_usage')";
+            WHERE t.name IN ('sessions', 'messages', 'gateway_routing', 'session_model_usage', \
+            'async_delegations', 'telegram_dm_topic_bindings')";
         database.columns = database.rows(sql, [], |row| row.get(0))?.into_iter().collect();
         database.is_modern =
             database.columns.iter().any(|name| name.starts_with("gateway_routing."));
@@ -95,6 +96,29 @@ impl Database {
         let query = || self.connection.prepare_cached(sql)?.query_map(params, read)?.collect();
         let rows: rusqlite::Result<_> = query();
         rows.map_err(|error| fault(&self.path, &error))
+    }
+
+    fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        self.rows(sql, params, |_| Ok(())).map(|rows| !rows.is_empty())
+    }
+
+    /// Whether the chat is a Telegram topic, which goes back to its session whatever its route says.
+    pub fn is_pinned(&self, key: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM telegram_dm_topic_bindings WHERE session_key = ?";
+        Ok(self.has("telegram_dm_topic_bindings.session_key") && self.exists(sql, [key])?)
+    }
+
+    /// Whether a subagent in the process `pid` has yet to report to the chat.
+    pub fn awaits_delegation(&self, key: &str, pid: u32) -> Result<bool> {
+        let sql = "SELECT 1 FROM async_delegations WHERE origin_session = ? AND owner_pid = ? AND completed_at IS NULL";
+        Ok(self.has("async_delegations.owner_pid") && self.exists(sql, (key, pid))?)
+    }
+
+    /// Whether a scheduled job that began after `since` has not ended.
+    pub fn has_open_job(&self, since: Timestamp) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM sessions WHERE source = 'cron' AND started_at > ? AND ended_at IS NULL";
+        self.exists(sql, [seconds(since)])
     }
 
     /// The scope, key and JSON of each route in the table.

@@ -17,8 +17,10 @@ pub struct Gateway {
     /// Its files outlive a kill and still say `running`, so only its pid and start time count.
     pub process: Liveness,
     pub started_at: Option<Timestamp>,
-    /// The turns that chats have under way. The older gateway always says none.
+    /// The turns under way. The older gateway always says none, and the newer can say too many.
     pub active_turns: u64,
+    /// When it last said so.
+    pub reported_at: Option<Timestamp>,
     /// The command that it was started with.
     pub program: Option<PathBuf>,
     serves_api: bool,
@@ -38,11 +40,13 @@ impl Gateway {
             }
             _ => Liveness::Unknown,
         };
-        let state = files::read(&agent.home.folder.join("gateway_state.json")).ok().flatten();
+        let state_file = agent.home.folder.join("gateway_state.json");
+        let state = files::read(&state_file).ok().flatten();
         let state = state.filter(|_| process != Liveness::Gone).map(json).unwrap_or_default();
         Self {
             process,
             started_at: files::modified(&pid_file),
+            reported_at: files::modified(&state_file),
             active_turns: state["active_agents"].as_u64().unwrap_or(0),
             program: record
                 .ok()

@@ -33,7 +33,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// The unit whose process the gateway is, or else the one that the user named.
+    /// The unit that runs the gateway. If none runs, the one that the user named or Hermes would.
     pub async fn find(agent: &Arc<Agent>) -> Result<Self> {
         let (home, process) = (&agent.home, Gateway::look(agent).process);
         let names = home.unit.clone().map_or_else(|| usual_names(home), |unit| vec![unit]);
@@ -41,26 +41,33 @@ impl Service {
         for scope in ["--user", "--system"] {
             units.extend(names.iter().map(|name| Unit { scope: scope.into(), name: name.clone() }));
         }
-        for unit in units.iter().filter(|_| process != Liveness::Gone) {
-            let service = Self::new(agent, unit.clone())?;
+        let mut fallback = None;
+        for (at, unit) in units.into_iter().enumerate() {
+            let service = Self::new(agent, unit)?;
             let shown =
                 service.call(&["show", "--value", "--property=MainPID"], ASK_DEADLINE).await;
-            if shown.ok().and_then(|pid| pid.trim().parse().ok()).map(Liveness::Alive)
-                == Some(process)
-            {
-                return Ok(service);
+            match (shown.ok().and_then(|pid| pid.trim().parse().ok()), process) {
+                (Some(main), Liveness::Alive(pid)) if main == pid || service.holds(pid) => {
+                    return Ok(service);
+                }
+                (Some(0) | None, Liveness::Gone) if at == 0 => return Ok(service),
+                (None, _) if at == 0 && home.unit.is_some() => fallback = Some(service),
+                _ => {}
             }
         }
-        // Stopping a unit that was only guessed could take down another agent's gateway.
-        match units.into_iter().next().filter(|_| home.unit.is_some() || process == Liveness::Gone)
-        {
-            Some(unit) => Self::new(agent, unit),
-            None => {
-                let cause =
-                    format!("Hermes's gateway is run by none of the units {}", names.join(", "));
-                Err(Error::new(ErrorKind::Refused, cause).remedy(REMEDY))
-            }
-        }
+        // Stopping a unit that runs something else could take down another agent's gateway.
+        fallback.ok_or_else(|| {
+            let cause =
+                format!("Hermes's gateway is run by none of the units {}", names.join(", "));
+            Error::new(ErrorKind::Refused, cause).remedy(REMEDY)
+        })
+    }
+
+    /// A unit's main process may be a script that starts the gateway.
+    fn holds(&self, pid: u32) -> bool {
+        let groups = files::read_text(format!("/proc/{pid}/cgroup").as_ref()).ok().flatten();
+        let name = format!("{}.service", self.unit.name.trim_end_matches(".service"));
+        groups.is_some_and(|groups| groups.split(['/', '\n']).any(|group| group == name))
     }
 
     fn new(agent: &Arc<Agent>, unit: Unit) -> Result<Self> {
@@ -157,7 +164,7 @@ pub async fn lock_soon(home: &Home) -> Result<Lock> {
 }
 
 fn busy() -> Error {
-    Error::new(ErrorKind::Unavailable, "Hermes's gateway is being restarted")
+    Error::new(ErrorKind::Busy, "Hermes's gateway is being restarted")
 }
 
 fn stopped_note(home: &Home) -> PathBuf {

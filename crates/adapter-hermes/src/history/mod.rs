@@ -18,10 +18,14 @@ use warden_core::{
 };
 use warden_host::files;
 
+pub use self::transcript::path as transcript_path;
 use crate::agent::Agent;
 use crate::chat::{Chat, Snapshot};
 use crate::database::{Conversation, Database, Message, Role};
 use crate::notes::Notes;
+
+/// The name of a chat's own conversation in an archive. Any other source is a subagent's.
+const MAIN: &str = "hermes.jsonl";
 
 impl Agent {
     fn source(
@@ -29,6 +33,7 @@ impl Agent {
         database: &Database,
         conversation: &Conversation,
         (key, generation): (&str, &str),
+        is_subagent: bool,
     ) -> Result<Source> {
         let (root, tip) = (conversation.root(), conversation.tip());
         let stamp = format!(
@@ -41,9 +46,9 @@ impl Agent {
         );
         let mut source =
             Source::new(&root.id, &SessionKey::new(&self.home.agent, key), generation, stamp);
-        source.name = match conversation.is_subagent() {
+        source.name = match is_subagent {
             true => format!("subagents/{}.jsonl", safe_name(&root.id)),
-            false => "hermes.jsonl".into(),
+            false => MAIN.into(),
         };
         source.path = Some(Database::path(&self.home));
         Ok(source)
@@ -55,8 +60,11 @@ impl Agent {
         }
         let (subagents, owner) =
             (chat.database.subagents(&chat.conversation)?, (&*chat.route.key, &*chat.generation));
-        let family = std::iter::once(&chat.conversation).chain(&subagents);
-        family.map(|conversation| self.source(chat.database, conversation, owner)).collect()
+        // The older Hermes does not mark a `/branch`, which has a parent as a subagent does.
+        let family = (0..).zip(std::iter::once(&chat.conversation).chain(&subagents));
+        family
+            .map(|(at, conversation)| self.source(chat.database, conversation, owner, at > 0))
+            .collect()
     }
 
     fn current_sources(&self, snapshot: &Snapshot<'_>) -> Result<Sources> {
@@ -73,15 +81,10 @@ impl Agent {
     }
 
     /// The message of a turn that the older Hermes has not written down, and may never.
-    fn unwritten(
-        &self,
-        source: &Source,
-        conversation: &Conversation,
-        last: Option<&Message>,
-    ) -> Option<Message> {
+    fn unwritten(&self, source: &Source, last: Option<&Message>) -> Option<Message> {
         let turn = Notes::of(&self.home, &source.session.channel).turn(&source.generation)?;
         let is_missing = turn.ending.is_none() && last.is_none_or(|last| last.at < turn.started_at);
-        let content = turn.message.filter(|_| is_missing && !conversation.is_subagent())?;
+        let content = turn.message.filter(|_| is_missing && source.name == MAIN)?;
         let (call_id, calls) = Default::default();
         Some(Message {
             role: Role::User,
@@ -105,12 +108,11 @@ impl Agent {
             let event = |(at, counter)| Event::new(Some(at), EventKind::Counter(counter));
             counters.extend(database.counters(session)?.into_iter().map(event));
         }
-        let unwritten =
-            self.unwritten(source, &conversation, sessions.iter().flatten().next_back());
+        let unwritten = self.unwritten(source, sessions.iter().flatten().next_back());
         let mut originals = copies::originals(sessions);
         originals.extend(unwritten.map(copies::Original::Message));
         let mut lists = [events::of(originals), counters];
-        lists.iter_mut().flatten().for_each(|event| event.in_subagent = conversation.is_subagent());
+        lists.iter_mut().flatten().for_each(|event| event.in_subagent = source.name != MAIN);
         Ok(lists)
     }
 }
@@ -143,7 +145,8 @@ impl History for Agent {
         others.retain(|conversation| !current.contains(&conversation.root().id));
         let source = |conversation: &Conversation| {
             let root = conversation.root();
-            self.source(database, conversation, (root.chat.as_ref().unwrap_or(&root.id), &root.id))
+            let owner = (root.chat.as_deref().unwrap_or(&root.id), &*root.id);
+            self.source(database, conversation, owner, conversation.is_subagent())
         };
         others.iter().map(source).collect()
     }
@@ -175,11 +178,7 @@ impl History for Agent {
             let lines = transcript::lines(&self.home, session).into_iter();
             records.extend(lines.map(|line| serde_json::json!({"transcript": line})));
         }
-        let unwritten = self.unwritten(
-            source,
-            &conversation,
-            database.last_message(conversation.tip())?.as_ref(),
-        );
+        let unwritten = self.unwritten(source, database.last_message(conversation.tip())?.as_ref());
         records.extend(unwritten.map(|message| serde_json::json!({"unwritten": message.content})));
         let written = records.iter().try_for_each(|record| writeln!(to, "{record}"));
         written.map_err(|error| Error::io("archive", &Database::path(&self.home), &error))

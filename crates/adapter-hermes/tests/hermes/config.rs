@@ -51,6 +51,7 @@ fn installing_and_uninstalling_keep_the_users_own_hooks_and_comments() {
     for before in [
         "# Mine\nmodel: a # cheap\n# End\n",
         "hooks:\r\n  pre_llm_call:\r\n  - command: audit # theirs\r\n\r\n# Next\r\nmodel: a\r\n",
+        "hooks:\n  on_session_end: []  # none yet\nmodel: a\n",
         "hooks: {pre_llm_call: [{command: audit}]} # flow\nhooks_auto_accept: false\n",
         "hooks:\n  pre_tool_call:\n    - command: guard\n      matcher: terminal\n  # Off for now\nz: |\n  text\n",
     ] {

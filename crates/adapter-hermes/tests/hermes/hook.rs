@@ -81,7 +81,87 @@ async fn on_the_older_hermes_only_the_hook_knows_of_a_turn() {
     call(&runtime, "post_tool_call", &id, json!({}));
     assert!(state(&runtime, &dm()).await.turn_changed_at > running.turn_changed_at);
     call(&runtime, "on_session_end", &id, json!({"completed": true}));
-    assert_eq!(state(&runtime, &dm()).await.activity, Activity::Idle);
+    assert_eq!(state(&runtime, &dm()).await.activity, Activity::Running, "that was a review's end");
+
+    // A turn that is stopped while it waits to retry calls no hook and logs nothing.
+    let now = warden_core::Timestamp::now().as_second() + 1;
+    sql(
+        &home,
+        &format!(
+            "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('{id}', 'user', 'Use', {now})"
+        ),
+    );
+    assert_eq!(state(&runtime, &dm()).await.activity, Activity::Aborted);
+}
+
+#[tokio::test]
+async fn a_background_review_is_no_turn_of_the_chat() {
+    for version in [NEW, OLD] {
+        let home = capture(version);
+        let runtime = open(&home);
+        publish(&runtime, Slot::Current, "Handoff");
+        let before = state(&runtime, &dm()).await;
+        let review =
+            json!({"user_message": "Review the conversation above and update two things:"});
+        assert_eq!(
+            call(&runtime, "pre_llm_call", before.session_id.as_ref().unwrap(), review),
+            None
+        );
+        assert_eq!(state(&runtime, &dm()).await, before);
+    }
+    let home = capture(NEW);
+    set_time(&home, "gateway.pid", 1);
+    let runtime = with_gateway(&home, 0);
+    let id = state(&runtime, &dm()).await.session_id.unwrap();
+    call(&runtime, "pre_llm_call", &id, json!({"turn_id": "own"}));
+    let now = warden_core::Timestamp::now().as_microsecond() as f64 / 1e6;
+    sql(
+        &home,
+        &format!(
+            "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('{id}', 'user', 'Hi', {now})"
+        ),
+    );
+    for (turn, activity) in [("review", Activity::Running), ("own", Activity::Aborted)] {
+        call(&runtime, "on_session_end", &id, json!({"turn_id": turn, "interrupted": true}));
+        assert_eq!(state(&runtime, &dm()).await.activity, activity);
+    }
+}
+
+#[tokio::test]
+async fn a_new_right_after_our_reset_is_a_generation_of_its_own() {
+    for version in [NEW, OLD] {
+        let home = capture(version);
+        let runtime = open(&home);
+        runtime.reset(&dm(), &state(&runtime, &dm()).await.mark).await.unwrap();
+        let ours = state(&runtime, &dm()).await.mark.generation;
+        start_next_session(&home, version, "asked-for");
+        call(&runtime, "on_session_reset", "asked-for", json!({}));
+        let after = state(&runtime, &dm()).await;
+        assert_eq!((after.began, after.mark.generation == ours), (Began::ByPerson, false));
+    }
+}
+
+#[tokio::test]
+async fn a_reset_after_an_overflow_is_hermess_own_where_the_hook_saw_no_new() {
+    let home = capture(NEW);
+    start_next_session(&home, NEW, "overflowed");
+    edit_routes(&home, |routes| routes[dm().channel]["is_fresh_reset"] = true.into());
+    let runtime = with_gateway(&home, 0);
+    assert_eq!(state(&runtime, &dm()).await.began, Began::ByPerson);
+    runtime.wiring().unwrap().install(false).unwrap();
+    set_time(&home, "session-warden/installed", 0);
+    assert_eq!(state(&runtime, &dm()).await.began, Began::ByRuntime);
+}
+
+#[test]
+fn a_resumed_or_branched_conversation_is_the_chats_own_and_gets_no_other_ones_handoff() {
+    let home = capture(OLD);
+    let (runtime, child) = (open(&home), "20261225_100106_1c13eb");
+    publish(&runtime, Slot::Current, "Handoff");
+    publish(&runtime, Slot::Standby, "Synced");
+    edit_routes(&home, |routes| routes[dm().channel]["session_id"] = child.into());
+    assert_eq!(call(&runtime, "pre_llm_call", child, json!({"user_message": "Go on"})), None);
+    assert_eq!(dialogue(&events(&runtime, &dm())), ["Report the free", "OK, the answer", "Go on"]);
 }
 
 #[test]

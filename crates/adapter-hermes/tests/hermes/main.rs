@@ -36,11 +36,21 @@ fn open(home: &Scratch) -> Hermes {
 
 /// With the process that the pid file names, started `ticks_later` than it says.
 fn with_gateway(home: &Scratch, ticks_later: u64) -> Hermes {
-    let path = home.join(".hermes-ada/gateway.pid");
-    let (record, mut process) = (warden_tests::json_in(&path), Process::default());
-    process.identity.pid = record["pid"].as_u64().unwrap() as u32;
-    process.identity.start_ticks = record["start_time"].as_u64().unwrap() + ticks_later;
+    let ((pid, start_ticks), mut process) = (recorded_gateway(home), Process::default());
+    (process.identity.pid, process.identity.start_ticks) = (pid, start_ticks + ticks_later);
     with_processes(home, vec![process])
+}
+
+fn recorded_gateway(home: &Scratch) -> (u32, u64) {
+    let record = warden_tests::json_in(&home.join(".hermes-ada/gateway.pid"));
+    (record["pid"].as_u64().unwrap() as u32, record["start_time"].as_u64().unwrap())
+}
+
+fn edit_routes(home: &Scratch, edit: impl FnOnce(&mut serde_json::Value)) {
+    let path = ".hermes-ada/sessions/sessions.json";
+    let mut routes = serde_json::from_str(&home.read(path)).unwrap();
+    edit(&mut routes);
+    home.write(path, &routes.to_string());
 }
 
 fn set_time(home: &Scratch, file: &str, second: u64) {
@@ -87,14 +97,14 @@ fn sql(home: &Scratch, statements: &str) {
 
 /// Does what the gateway does when the direct chat's next message, or a `/new`, starts a session.
 fn start_next_session(home: &Scratch, version: &str, id: &str) {
-    let path = ".hermes-ada/sessions/sessions.json";
-    let mut routes: serde_json::Value = serde_json::from_str(&home.read(path)).unwrap();
-    let route = &mut routes[dm().channel];
-    let old = std::mem::replace(&mut route["session_id"], id.into());
-    route["suspended"] = false.into();
-    home.write(path, &routes.to_string());
-    let (old, now) =
-        (old.as_str().unwrap(), warden_core::Timestamp::now().as_microsecond() as f64 / 1e6);
+    let mut old = serde_json::Value::Null;
+    edit_routes(home, |routes| {
+        old = std::mem::replace(&mut routes[dm().channel], serde_json::json!({"session_id": id}))["session_id"].take();
+    });
+    let (old, now) = (
+        old.as_str().unwrap_or_default(),
+        warden_core::Timestamp::now().as_microsecond() as f64 / 1e6,
+    );
     sql(home, &format!(
         "UPDATE sessions SET ended_at = {now}, end_reason = 'session_reset' WHERE id = '{old}' AND ended_at IS NULL;
          INSERT INTO sessions (id, source, user_id, started_at) VALUES ('{id}', 'irc', 'sam', {now} + 0.0001)"

@@ -71,8 +71,8 @@ async fn a_turn_that_no_row_shows_yet_holds_the_reset_up() {
     let path = ".hermes-ada/gateway_state.json";
     let one_active = home.read(path);
     home.write(path, &one_active.replace("\"active_agents\":1", "\"active_agents\":2"));
-    assert_eq!(reset(&with_gateway(&home, 0)).await.unwrap_err().kind(), ErrorKind::Unavailable);
-    home.write(path, &one_active);
+    assert_eq!(reset(&with_gateway(&home, 0)).await.unwrap_err().kind(), ErrorKind::Busy);
+    set_time(&home, "gateway_state.json", 1);
     assert_eq!(reset(&with_gateway(&home, 0)).await.unwrap(), Reset::Done);
 }
 
@@ -90,6 +90,16 @@ async fn the_older_gateway_is_never_stopped_on_a_guess() {
 
     home.script("bin/systemctl", "echo \"$2\" >>\"$HOME/calls\"; echo 99999");
     assert!(refusal().await.contains("none of the units hermes-ada-gateway"));
+    let mut gateway = Process::default();
+    (gateway.identity.pid, gateway.identity.start_ticks) = recorded_gateway(&home);
+    let named = Home::at(home.join(".hermes-ada"), &env(&home)).with_unit("of-another-agent");
+    let error = reset(&Hermes::with_processes(named, vec![gateway.clone()])).await.unwrap_err();
+    assert!(error.to_string().contains("none of the units of-another-agent"), "{error}");
+
+    home.write(".hermes-ada/processes.json", &format!(r#"[{{"pid": {}}}]"#, gateway.identity.pid));
+    assert!(refusal().await.contains("background process"));
+    sql(&home, "INSERT INTO sessions (id, source, started_at) VALUES ('job', 'cron', 5)");
+    assert!(refusal().await.contains("scheduled job"));
     assert!(home.read("calls").lines().all(|verb| verb == "show"));
     assert_eq!(home.read(".hermes-ada/sessions/sessions.json"), routes);
 }
@@ -97,9 +107,47 @@ async fn the_older_gateway_is_never_stopped_on_a_guess() {
 #[tokio::test]
 async fn a_restart_uses_the_unit_that_was_named() {
     let home = capture(NEW);
-    home.script("bin/systemctl", "echo \"$*\" >>\"$HOME/calls\"; echo 'No such unit' >&2; exit 5");
+    home.script("bin/systemctl", "echo \"$*\" >\"$HOME/calls\"; echo 'No such unit' >&2; exit 5");
     let named = Home::at(home.join(".hermes-ada"), &env(&home)).with_unit("bot@{agent}.service");
     let error = Hermes::with_processes(named, Vec::new()).restart_gateway().await.unwrap_err();
     assert!(error.to_string().contains("No such unit"), "{error}");
     assert_eq!(home.read("calls"), "--user restart bot@ada.service\n");
+}
+
+#[tokio::test]
+async fn a_pending_subagent_holds_the_reset_up_and_a_pinned_topic_rules_it_out() {
+    let home = capture(NEW);
+    set_time(&home, "gateway.pid", 1);
+    sql(
+        &home,
+        &format!(
+            "UPDATE async_delegations SET origin_session = '{}', completed_at = NULL",
+            dm().channel
+        ),
+    );
+    assert!(reset(&with_gateway(&home, 0)).await.unwrap_err().to_string().contains("subagent"));
+    sql(
+        &home,
+        &format!(
+            "CREATE TABLE telegram_dm_topic_bindings AS SELECT '{}' AS session_key",
+            dm().channel
+        ),
+    );
+    assert!(reset(&open(&home)).await.unwrap_err().to_string().contains("Send /new in the topic"));
+}
+
+#[tokio::test]
+async fn a_chat_outlasts_its_route_and_its_model_lasts_as_long_as_the_gateway() {
+    let home = capture(NEW);
+    set_time(&home, "gateway.pid", 1);
+    edit_routes(&home, |routes| routes[dm().channel]["model_override"]["model"] = "own".into());
+    let runtime = with_gateway(&home, 0);
+    reset(&runtime).await.unwrap();
+    let retired = state(&runtime, &dm()).await;
+    edit_routes(&home, |routes| drop(routes.as_object_mut().unwrap().remove(&dm().channel)));
+    assert_eq!(state(&runtime, &dm()).await, retired);
+
+    start_next_session(&home, NEW, "next");
+    assert_eq!(state(&runtime, &dm()).await.model_override.as_deref(), Some("own"));
+    assert_eq!(state(&open(&home), &dm()).await.model_override, None);
 }

@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 use warden_core::{Error, Result};
 use warden_host::files;
 
 use super::load::{self, INCLUDE, MAX_INCLUDE_DEPTH};
+
+/// Removing an item would take its comment along, so it becomes this text, which is then cut out.
+const VACATED: &str = "session-warden: vacated";
 
 /// One change, to the key at the end of a path. In a list, a key stands for the item with that `id`.
 #[derive(Clone, Copy)]
@@ -48,7 +51,9 @@ pub fn apply(config: &Path, changes: &[(&[&str], Change<'_>)]) -> Result<()> {
                 let cause = || format!("{} has an unexpected form", keys.join("."));
                 done.ok_or_else(|| Error::invalid(&file, cause()).remedy(load::REMEDY))?;
             }
-            Ok(Some(format!("{}{root}", &text[..text.len() - json.len()]).into_bytes()))
+            let new = root.to_string().replace(&format!("\"{VACATED}\""), "");
+            parse(&new, &file)?;
+            Ok(Some(format!("{}{new}", &text[..text.len() - json.len()]).into_bytes()))
         })?;
     }
     // The older gateway does not watch included files.
@@ -118,16 +123,7 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
         (Change::Enable, _) => set(object, key, CstInputValue::Bool(true)),
         (Change::Text(text), _) => set(object, key, text.into()),
         (Change::List(names), _) => {
-            // The items that stay keep their comments.
-            let list = object.array_value_or_create(key)?;
-            for (at, name) in names.iter().enumerate() {
-                let is_it = |item: &CstNode| item.to_serde_value().is_some_and(|v| v == **name);
-                match list.elements().iter().skip(at).position(is_it) {
-                    Some(gap) => list.elements().drain(at..at + gap).for_each(CstNode::remove),
-                    None => drop(list.insert(at, name.as_str().into())),
-                }
-            }
-            list.elements().into_iter().skip(names.len()).for_each(CstNode::remove);
+            set_list(&object.array_value_or_create(key)?, names);
         }
         (Change::Object, _) => drop(object.object_value_or_set(key)),
         (Change::Remove, Some(found)) => found.remove(),
@@ -146,5 +142,30 @@ fn set(object: &CstObject, key: &str, value: CstInputValue) {
     match object.get(key) {
         Some(found) => found.set_value(value),
         None => drop(object.append(key, value)),
+    }
+}
+
+/// The items that stay are not touched.
+fn set_list(list: &CstArray, names: &[String]) {
+    let has_comments = ["//", "/*"].iter().any(|opening| list.to_string().contains(opening));
+    let (mut items, mut at, mut leaving) = (list.elements(), 0, Vec::new());
+    for name in names {
+        match items.iter().position(|item| item.to_serde_value().is_some_and(|own| own == **name)) {
+            Some(gap) => {
+                leaving.extend(items.drain(..=gap).take(gap));
+                at += gap;
+            }
+            None => drop(list.insert(at, name.as_str().into())),
+        }
+        at += 1;
+    }
+    for item in leaving.into_iter().chain(items) {
+        match item.as_string_lit().filter(|_| has_comments) {
+            Some(text) => {
+                text.set_raw_value(format!("\"{VACATED}\""));
+                item.trailing_comma().into_iter().for_each(|comma| CstNode::from(comma).remove());
+            }
+            None => item.remove(),
+        }
     }
 }

@@ -10,6 +10,8 @@ use warden_host::files;
 use super::Config;
 use super::edit::{self, Change};
 use crate::Home;
+use crate::fleet::Fleet;
+use crate::store::Store;
 
 type Edit<'a> = (Vec<&'a str>, Change<'a>);
 
@@ -27,19 +29,19 @@ impl Config {
         names.filter_map(|name| Some(name.as_str()?.to_owned())).collect()
     }
 
-    /// The path of the agent's own `model`. An agent that no roster holds is the only one.
-    fn model_path<'a>(&self, id: &'a str) -> Vec<&'a str> {
+    /// The path of the agent's own settings. An agent that no roster holds is the only one.
+    fn agent_path<'a>(&self, id: &'a str) -> Vec<&'a str> {
         let agents = &self.root["agents"];
         match (self.agent(id), agents["entries"].get(id)) {
-            (None, _) => vec!["agents", "defaults", "model"],
-            (_, None) => vec!["agents", "list", id, "model"],
-            (_, Some(_)) => vec!["agents", "entries", id, "model"],
+            (None, _) => vec!["agents", "defaults"],
+            (_, None) => vec!["agents", "list", id],
+            (_, Some(_)) => vec!["agents", "entries", id],
         }
     }
 
     fn edits_for<'a>(&'a self, id: &'a str, chain: &'a [String]) -> Vec<Edit<'a>> {
         let Some((primary, fallbacks)) = chain.split_first() else { return Vec::new() };
-        let path = self.model_path(id);
+        let path = [&self.agent_path(id)[..], &["model"]].concat();
         let below = |key| [&path[..], &[key]].concat();
         let mut edits = vec![
             (path.clone(), Change::Object),
@@ -51,22 +53,29 @@ impl Config {
     }
 
     /// Where the config lists the models that may be used, `model` has to be among them.
-    fn admissions<'a>(&'a self, id: &str, model: &'a str) -> Vec<Edit<'a>> {
+    fn admissions<'a>(&'a self, id: &'a str, model: &'a str) -> Vec<Edit<'a>> {
         let (defaults, mut edits) = (&self.root["agents"]["defaults"], Vec::new());
-        let known = defaults["models"].as_object().filter(|known| !known.is_empty());
-        if known.is_some_and(|known| !known.contains_key(model)) {
-            // Another model of the same provider is meant to run in the same way, on the same login.
-            let provider = |name: &str| name.split('/').next().map(str::to_owned);
-            let old =
-                self.chain(id).into_iter().next().filter(|old| provider(old) == provider(model));
-            let runtime =
-                old.and_then(|old| defaults["models"][old]["agentRuntime"]["id"].as_str());
-            let path = ["agents", "defaults", "models", model];
-            edits.push(match runtime {
+        let own = self.agent(id).map(|agent| (self.agent_path(id), &agent["models"]));
+        let tables = own.into_iter().chain([(vec!["agents", "defaults"], &defaults["models"])]);
+        let tables: Vec<_> =
+            tables.filter_map(|(path, table)| Some((path, table.as_object()?))).collect();
+        let written = self.chain(id).into_iter().next().unwrap_or_default();
+        let mut entries = tables.iter().flat_map(|(_, table)| table.iter());
+        let old = entries
+            .find(|(_, entry)| entry["alias"] == *written)
+            .map_or(&written, |(name, _)| name);
+        // Another model of the same provider is meant to run in the same way, on the same login.
+        let is_sibling = old.split('/').next() == model.split('/').next();
+        for (path, table) in
+            tables.iter().filter(|(_, table)| !table.is_empty() && !table.contains_key(model))
+        {
+            let runtime = table.get(old).and_then(|entry| entry["agentRuntime"]["id"].as_str());
+            let path = [path, &["models", model][..]].concat();
+            edits.push(match runtime.filter(|_| is_sibling) {
                 Some(runtime) => {
                     ([&path[..], &["agentRuntime", "id"]].concat(), Change::Text(runtime))
                 }
-                None => (path.to_vec(), Change::Object),
+                None => (path, Change::Object),
             });
         }
         let allowed = defaults["modelPolicy"]["allow"].as_array().filter(|list| !list.is_empty());
@@ -77,9 +86,19 @@ impl Config {
     }
 }
 
-impl Models for Home {
+impl Models for Fleet {
     fn chain(&self, agent: &str) -> Result<Vec<String>> {
-        Ok(Config::of_agent(self, agent)?.chain(agent))
+        Ok(Config::of_agent(&self.home, agent)?.chain(agent))
+    }
+
+    /// The older gateway reloads its config, but its channels go on with the one that they began with.
+    fn needs_restart(&self, id: &str) -> bool {
+        let mut agents =
+            self.agents().0.into_iter().filter(|agent| agent.id == id && !self.home.offline);
+        agents.any(|agent| {
+            matches!(agent.store, Store::Json(_))
+                && agent.chats().any(|(_, entry)| entry.has_route())
+        })
     }
 
     fn check_name(&self, model: &str) -> Result<()> {
@@ -91,18 +110,19 @@ impl Models for Home {
     }
 
     fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>> {
-        let config = Config::of_agent(self, agent)?;
+        let config = Config::of_agent(&self.home, agent)?;
         let edits = config.edits_for(agent, chain);
         let changes: Vec<_> = edits.iter().map(|(keys, change)| (&keys[..], *change)).collect();
         let (mut seen, mut backups) = (BTreeSet::new(), Vec::new());
         for (keys, _) in &changes {
-            let file = edit::file_of(&self.config, keys)?;
+            let file = edit::file_of(&self.home.config, keys)?;
             if seen.insert(file.clone()) {
                 backups.extend(files::back_up_anew(&file, "bak-model-switch")?.map(|b| (file, b)));
             }
         }
-        let outcome = edit::apply(&self.config, &changes).and_then(|()| {
-            let overridden = Error::invalid(&self.config, "an $include hides the agent's model");
+        let outcome = edit::apply(&self.home.config, &changes).and_then(|()| {
+            let overridden =
+                Error::invalid(&self.home.config, "an $include hides the agent's model");
             (self.chain(agent)? == chain)
                 .then_some(())
                 .ok_or(overridden.remedy("Change it by hand"))

@@ -109,8 +109,8 @@ impl Gateway {
             Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH")
                 .remedy("Set OPENCLAW_BIN")
         };
-        let (program, env) = self.command().ok_or_else(missing)?;
         self.dial().await?;
+        let (program, env) = self.command().ok_or_else(missing)?;
         let asked = Instant::now();
         let output = Command::new(&program, &env)
             .args(["gateway", "restart", "--safe"])

@@ -16,12 +16,12 @@ fn switch(
 
 #[tokio::test]
 async fn both_stores_keep_the_contract() {
-    // With no gateway, only the JSON store can be reset. The live suite resets and wakes both.
-    for (version, skipped) in [(JSON, &["wakes"][..]), (SQLITE, &["resets", "wakes"])] {
+    // With no gateway, only the JSON store can be reset. The live suite checks both in full.
+    for (version, unavailable) in [(JSON, &["wakes"][..]), (SQLITE, &["resets", "wakes"])] {
         let home = Scratch::with_openclaw(version, "later");
         let report = conformance(&open(&home)).await;
-        report.assert_ok();
-        assert_eq!(report.skipped, skipped);
+        assert!(report.violations.is_empty() && report.skipped.is_empty(), "{report}");
+        assert_eq!(report.unavailable, unavailable);
     }
 }
 
@@ -87,4 +87,40 @@ fn an_included_roster_is_edited_where_it_is_and_a_hidden_one_not_at_all() {
     let before = config();
     assert!(switch(&home, "ada", &["a/new"]).unwrap_err().to_string().contains("unexpected form"));
     assert_eq!(config(), before);
+}
+
+#[test]
+fn a_promoted_fallback_leaves_its_comment_behind() {
+    let home = Scratch::empty();
+    for list in ["\n'a/x', // x\n'a/y' // y\n", "'a/y' /* y */, 'a/x', /* x */"] {
+        home.write(
+            CONFIG,
+            &format!(
+                "{{agents: {{defaults: {{model: {{primary: 'a/old', fallbacks: [{list}]}}}}}}}}"
+            ),
+        );
+        switch(&home, "main", &["a/y", "a/old", "a/x"]).unwrap();
+        assert!(
+            home.read(CONFIG).contains(" y") && home.read(CONFIG).contains(" x"),
+            "{}",
+            home.read(CONFIG)
+        );
+    }
+}
+
+#[test]
+fn an_agent_stays_on_claude_code_however_that_was_said() {
+    let on_claude =
+        r#"models: {"anthropic/small": {alias: "small", agentRuntime: {id: "claude-cli"}}}"#;
+    for config in [
+        format!(
+            r#"{{agents: {{defaults: {{{on_claude}}}, list: [{{id: "ada", model: "small"}}]}}}}"#
+        ),
+        format!(r#"{{agents: {{entries: {{ada: {{model: "anthropic/small", {on_claude}}}}}}}}}"#),
+    ] {
+        let home = Scratch::empty();
+        home.write(CONFIG, &config);
+        switch(&home, "ada", &["anthropic/big"]).unwrap();
+        assert_eq!(home.read(CONFIG).matches("claude-cli").count(), 2, "{}", home.read(CONFIG));
+    }
 }

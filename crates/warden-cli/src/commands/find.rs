@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warden_core::{Error, ErrorKind, Problem, Runtime, SessionState};
+use warden_core::{Error, ErrorKind, Listing, Result, Runtime, RuntimeId, SessionState};
 
 use super::short_channel;
 use crate::app::App;
@@ -11,19 +11,30 @@ use crate::output::Failure;
 /// The exit code for an agent that no runtime has.
 const UNKNOWN_AGENT: u8 = 2;
 
-/// Every chat with its runtime, and what could not be read.
-pub async fn chats(app: &App) -> (Vec<(Arc<dyn Runtime>, SessionState)>, Vec<Problem>) {
-    let (mut chats, mut problems) = (Vec::new(), Vec::new());
-    for runtime in app.runtimes() {
-        match runtime.list_sessions().await {
-            Ok(listing) => {
-                chats.extend(listing.sessions.into_iter().map(|chat| (runtime.clone(), chat)));
-                problems.extend(listing.problems);
-            }
-            Err(error) => problems.push(Problem::new(None, &error)),
-        }
+/// Each runtime that `installation` allows, by its id or its sort, with its chats and problems.
+pub async fn listings(
+    app: &App,
+    installation: Option<&str>,
+) -> Result<Vec<(Arc<dyn Runtime>, Listing)>> {
+    let (runtimes, mut listings) = (app.runtimes(), Vec::new());
+    let is_named =
+        |id: &RuntimeId| installation.is_none_or(|name| name == id.as_str() || name == id.kind());
+    let is_exact = |runtime: &Arc<dyn Runtime>| Some(runtime.id().as_str()) == installation;
+    let has_exact = runtimes.iter().any(is_exact);
+    for runtime in runtimes
+        .iter()
+        .filter(|runtime| if has_exact { is_exact(runtime) } else { is_named(runtime.id()) })
+    {
+        listings.push((runtime.clone(), runtime.list_sessions().await?));
     }
-    (chats, problems)
+    if let Some(name) = installation.filter(|_| listings.is_empty()) {
+        let ids: Vec<_> = runtimes.iter().map(|runtime| runtime.id().as_str()).collect();
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            format!("there is no installation {name}, only: {}", ids.join(", ")),
+        ));
+    }
+    Ok(listings)
 }
 
 /// Whether `name` is the chat's key, in full or as `status` shows it, or the id of its session.
@@ -41,38 +52,30 @@ pub async fn agent(
     agent: &str,
     installation: Option<&str>,
 ) -> Result<(Arc<dyn Runtime>, Vec<SessionState>), Failure> {
-    let (mut chats, problems) = chats(app).await;
-    chats.retain(|(_, chat)| chat.key.agent == agent && chat.declared);
-    let mut runtimes = app.runtimes();
-    runtimes.retain(|runtime| {
-        let id = runtime.id();
-        let knows_it = |models: &dyn warden_core::Models| models.chain(agent).is_ok();
-        installation.is_none_or(|name| name == id.as_str() || name == id.kind())
-            && (runtime.models().is_some_and(knows_it) || chats.iter().any(|(of, _)| of.id() == id))
-    });
-    if runtimes.iter().any(|runtime| runtime.models().is_some()) {
-        runtimes.retain(|runtime| runtime.models().is_some());
-    }
-    let hides_it = |problem: &&Problem| problem.agent.as_ref().is_none_or(|of| of == agent);
-    match (&runtimes[..], problems.iter().find(hides_it)) {
-        ([runtime], _) => {
-            let own = chats.into_iter().filter(|(of, _)| of.id() == runtime.id());
-            Ok((runtime.clone(), own.map(|(_, chat)| chat).collect()))
-        }
-        ([], Some(problem)) => Err(Error::new(ErrorKind::Invalid, &problem.message).into()),
-        ([], None) => Err(Failure::Exit(
-            UNKNOWN_AGENT,
-            format!(
-                "there is no agent named {agent}. `session-warden status` lists those with a chat"
-            ),
-        )),
-        (several, _) => {
-            let ids: Vec<_> = several.iter().map(|runtime| runtime.id().as_str()).collect();
-            let choose = format!(
-                "several installations have {agent}. Choose one with --runtime: {}",
-                ids.join(", ")
-            );
-            Err(Failure::Exit(UNKNOWN_AGENT, choose))
+    let (mut found, mut hiding) = (Vec::new(), None);
+    for (runtime, mut listing) in listings(app, installation).await? {
+        listing.sessions.retain(|chat| chat.key.agent == agent && chat.declared);
+        match runtime.models().map(|models| models.chain(agent)) {
+            Some(Ok(_)) => found.push((runtime, listing.sessions)),
+            _ if !listing.sessions.is_empty() => found.push((runtime, listing.sessions)),
+            Some(Err(fault)) if fault.kind() != ErrorKind::NotFound => hiding = Some(fault),
+            _ => {}
         }
     }
+    if found.iter().any(|(runtime, _)| runtime.models().is_some()) {
+        found.retain(|(runtime, _)| runtime.models().is_some());
+    }
+    let ids: Vec<_> = found.iter().map(|(runtime, _)| runtime.id().to_string()).collect();
+    let why = match (found.pop(), hiding) {
+        (Some(only), _) if found.is_empty() => return Ok(only),
+        (Some(_), _) => format!(
+            "several installations have {agent}. Choose one with --runtime: {}",
+            ids.join(", ")
+        ),
+        (None, Some(fault)) => return Err(fault.into()),
+        (None, None) => format!(
+            "there is no agent named {agent}. `session-warden status` lists those with a chat"
+        ),
+    };
+    Err(Failure::Exit(UNKNOWN_AGENT, why))
 }

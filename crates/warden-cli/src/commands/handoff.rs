@@ -8,18 +8,20 @@ use super::find;
 use crate::app::App;
 use crate::args::{Handoff, ModelSwitch};
 use crate::logging;
-use crate::output::{BOLD, Done, say, say_in, say_json, warn};
+use crate::output::{BOLD, Done, last_of, say, say_in, say_json, warn};
 
 pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
-    app.sees_all = asked.channel.is_some();
+    app.looks_back_for.clone_from(&asked.channel);
     let agent = &asked.agent;
     let (runtime, chats) = find::agent(&app, agent, asked.runtime.as_deref()).await?;
     let named = |name: &str| chats.iter().find(|chat| find::is_named(chat, name));
     let channel =
         asked.channel.as_deref().map(|name| named(name).map_or(name, |chat| &chat.key.channel));
     let (runtime, observer) = (runtime.id(), app.observer()?);
-    let sessions = observer.active_chats(runtime, agent, channel).await?;
-    if let Some(name) = channel.filter(|name| named(name).is_none()) {
+    let (sessions, mut faults) = observer.active_chats(runtime, agent, channel).await?;
+    if sessions.is_empty() && !faults.is_empty() {
+        return last_of(faults);
+    } else if let Some(name) = channel.filter(|name| named(name).is_none()) {
         let keys: String = chats.iter().map(|chat| format!("\n  {}", chat.key.channel)).collect();
         return Err(Error::new(
             ErrorKind::NotFound,
@@ -27,28 +29,36 @@ pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
         )
         .into());
     } else if sessions.is_empty() && !asked.force && !app.settings.config.handoff_force {
-        let cause =
-            format!("nothing was captured, as there is no message in a present session of {agent}");
+        let cause = format!(
+            "nothing was captured, as {} has had no message since its last reset",
+            channel.unwrap_or(agent)
+        );
         return Err(Error::new(ErrorKind::NotFound, cause).into());
     } else if app.is_dry() {
-        return preview(&observer, runtime, &sessions, json).await;
+        return preview(&observer, runtime, agent, &sessions, json).await.and(last_of(faults));
     }
 
     logging::start(Some(app.settings.log.clone()), false);
     let reason = asked.reason.or(asked.bare_reason).unwrap_or_else(|| "manual".into());
-    let made = app.supervisor()?.checkpoint(runtime, &sessions, &reason).await?;
+    let results = app.supervisor()?.checkpoint(runtime, &sessions, &reason).await?;
+    let made: Vec<_> = results
+        .into_iter()
+        .filter_map(|result| result.map_err(|fault| faults.push(fault)).ok())
+        .collect();
     match json {
         true => say_json(
             &json!({"runtime": runtime.kind(), "agent": agent, "handoffs": as_json(&made)}),
         ),
-        false if made.is_empty() => say("There was nothing to save."),
+        false if sessions.is_empty() => say("There was nothing to save."),
         false => print(&made),
-    }
+    }?;
+    last_of(faults)
 }
 
 async fn preview(
     observer: &Supervisor,
     runtime: &RuntimeId,
+    agent: &str,
     sessions: &[SessionKey],
     json: bool,
 ) -> Done {
@@ -64,7 +74,9 @@ async fn preview(
         }
     }
     if json {
-        say_json(&json!({"runtime": runtime.kind(), "handoffs": entries, "dryRun": true}))
+        say_json(
+            &json!({"runtime": runtime.kind(), "agent": agent, "handoffs": entries, "dryRun": true}),
+        )
     } else {
         Ok(())
     }
@@ -91,21 +103,21 @@ fn print(made: &[Checkpoint]) -> Done {
 pub async fn switch(app: App, asked: ModelSwitch, json: bool) -> Done {
     let ModelSwitch { agent, model, .. } = &asked;
     let (runtime, _) = find::agent(&app, agent, asked.runtime.as_deref()).await?;
+    let force = asked.force || app.settings.config.handoff_force;
     let switch = if app.is_dry() {
-        app.observer()?.plan_switch(runtime.id(), agent, model).await?
+        app.observer()?.plan_switch(runtime.id(), agent, model, force).await?
     } else {
         logging::start(Some(app.settings.log.clone()), false);
-        let force = asked.force || app.settings.config.handoff_force;
         app.supervisor()?.switch_model(runtime.id(), agent, model, force).await?
     };
-    let Switch { from, backup, checkpoints, overrides, warnings, .. } = &switch;
+    let Switch { from, fallbacks, backup, checkpoints, overrides, warnings, .. } = &switch;
     let differs = from.as_ref() != Some(model);
     warnings.iter().for_each(|warning| warn(&warning.to_string()));
     if json {
         let overrides =
             overrides.iter().map(|(chat, model)| json!({"channel": chat.channel, "model": model}));
         say_json(&json!({
-            "runtime": runtime.id().kind(), "agent": agent, "from": from, "to": model,
+            "runtime": runtime.id().kind(), "agent": agent, "from": from, "to": model, "fallbacks": fallbacks, "restarted": switch.restarted,
             "changed": differs && !app.is_dry(), "dryRun": app.is_dry(),
             "backup": backup.as_ref().map(|path| path.to_string_lossy()),
             "handoffs": as_json(checkpoints), "overrides": overrides.collect::<Vec<_>>(),
@@ -120,6 +132,12 @@ pub async fn switch(app: App, asked: ModelSwitch, json: bool) -> Done {
                 format!("Switched {agent} from {from} to {model}, from its next turn on.")
             }
         })?;
+        if switch.restarted {
+            say("The gateway was restarted, as its channels do not reload their config.")?;
+        }
+        if !fallbacks.is_empty() {
+            say(&format!("Fallbacks: {}", fallbacks.join(", ")))?;
+        }
         backup.iter().try_for_each(|backup| say(&format!("Backup: {}", backup.display())))?;
         for (chat, model) in overrides {
             say(&format!(
@@ -128,7 +146,7 @@ pub async fn switch(app: App, asked: ModelSwitch, json: bool) -> Done {
             ))?;
         }
     }
-    if asked.restart && !app.is_dry() {
+    if asked.restart && !switch.restarted && !app.is_dry() {
         let failed =
             |error: Error| Error::new(error.kind(), format!("the model is set, but {error}"));
         runtime.restart_gateway().await.map_err(failed)?;

@@ -1,26 +1,22 @@
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use warden_core::policy::{Fill, Level};
 use warden_core::text::thousands;
-use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_core::time::between;
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionState};
 use warden_ops::StatusPayload;
 
 use super::find;
 use crate::app::App;
 use crate::args::Health;
 use crate::output::{Done, Failure, say, say_in, say_json, style_of};
+use crate::runtimes::HORIZON;
 
 /// 0, 1 and 2 are the levels.
 pub const NO_ANSWER: u8 = 3;
-/// The variables by which each runtime tells a tool which chat it serves.
-const OWN_SESSION: [&str; 4] = [
-    "OPENCLAW_MCP_SESSION_KEY",
-    "HERMES_SESSION_KEY",
-    "HERMES_SESSION_ID",
-    "CLAUDE_CODE_SESSION_ID",
-];
 const MAX_PAYLOAD: u64 = 4 << 20;
 /// An agent's tool may leave the input open with nothing in it.
 const PAYLOAD_WAIT: Duration = Duration::from_secs(3);
@@ -56,7 +52,7 @@ async fn read(app: App, asked: &Health) -> Result<Reading> {
         (agent, name, channel) => (agent.as_deref(), channel.as_deref().or(name.as_deref())),
     };
     if agent.or(name).is_some() {
-        return of_chat(app, agent, name).await;
+        return of_chat(app, Wanted { installation: asked.runtime.as_deref(), agent, name }).await;
     } else if let Some(payload) = payload_on_stdin()? {
         let limits = &app.settings.config.supervisor.limits;
         let (fill, (tokens, window)) =
@@ -64,12 +60,13 @@ async fn read(app: App, asked: &Health) -> Result<Reading> {
         let (level, channel) = (fill.level(limits), payload.session_id);
         return Ok(Reading { fill, level, tokens, window, runtime: None, agent: None, channel });
     }
-    let own = OWN_SESSION.iter().find_map(|variable| app.env.get(variable)).map(str::to_owned);
     let unnamed = || {
         Error::new(ErrorKind::Invalid, "no session was named")
             .remedy("Give an agent, a chat or a session id, or a status-line payload on stdin")
     };
-    of_chat(app, None, Some(&own.ok_or_else(unnamed)?)).await
+    let (installation, name) = app.own_chat().ok_or_else(unnamed)?;
+    of_chat(app, Wanted { installation: installation.as_deref(), agent: None, name: Some(&name) })
+        .await
 }
 
 fn payload_on_stdin() -> Result<Option<StatusPayload>> {
@@ -88,42 +85,79 @@ fn payload_on_stdin() -> Result<Option<StatusPayload>> {
         .transpose()
 }
 
-async fn of_chat(mut app: App, agent: Option<&str>, name: Option<&str>) -> Result<Reading> {
-    let mut found = latest_chat(&app, agent, name).await;
-    if found.is_err() {
-        app.sees_all = true;
-        found = latest_chat(&app, agent, name).await;
-    }
-    let (runtime, key) = found?;
-    let report = app.observer()?.report(&runtime, &key).await?;
-    let (tokens, window) = (Some(report.tokens), report.state.context_window);
-    let (runtime, agent, channel) = (Some(runtime), Some(key.agent), Some(key.channel));
-    Ok(Reading { fill: report.fill, level: report.level, tokens, window, runtime, agent, channel })
+/// A lone `name` can also be an agent's.
+#[derive(Clone, Copy)]
+struct Wanted<'a> {
+    installation: Option<&'a str>,
+    agent: Option<&'a str>,
+    name: Option<&'a str>,
 }
 
-/// The last active of the chats that fit. A lone name can also be an agent's.
-async fn latest_chat(
+/// Of an agent's chats, the worst off among those of the last day counts, or else the latest.
+async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
+    let mut found = fitting(&app, wanted).await;
+    if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        && wanted.name.is_some()
+    {
+        app.looks_back_for = wanted.name.map(str::to_owned);
+        found = fitting(&app, wanted).await;
+    }
+    let ((runtime, chats), observer) = (found?, app.observer()?);
+    let mut worst = observer.report(&runtime, &chats[0].key).await?;
+    for chat in chats[1..]
+        .iter()
+        .filter(|chat| between(chat.updated_at, app.now()) < HORIZON && !chat.one_shot)
+    {
+        let report = observer.report(&runtime, &chat.key).await?;
+        worst = if report.level > worst.level { report } else { worst };
+    }
+    let (tokens, window, key) = (Some(worst.tokens), worst.state.context_window, worst.state.key);
+    let (runtime, agent, channel) = (Some(runtime), Some(key.agent), Some(key.channel));
+    Ok(Reading { fill: worst.fill, level: worst.level, tokens, window, runtime, agent, channel })
+}
+
+/// The chats that fit, latest first. They are all one agent's, and there is at least one.
+async fn fitting(
     app: &App,
-    agent: Option<&str>,
-    name: Option<&str>,
-) -> Result<(RuntimeId, SessionKey)> {
-    let (mut chats, problems) = find::chats(app).await;
+    Wanted { installation, agent, name }: Wanted<'_>,
+) -> Result<(RuntimeId, Vec<SessionState>)> {
+    let (mut chats, mut unread) = (Vec::new(), String::new());
+    for (runtime, listing) in find::listings(app, installation).await? {
+        unread.extend(listing.problems.iter().map(|problem| format!("\n{}", problem.message)));
+        let of_agent = listing
+            .sessions
+            .into_iter()
+            .filter(|chat| chat.declared && agent.is_none_or(|agent| agent == chat.key.agent));
+        chats.extend(of_agent.map(|chat| (runtime.id().clone(), chat)));
+    }
+    let names_agent = |chat: &SessionState| agent.is_none() && name == Some(&chat.key.agent);
     chats.retain(|(_, chat)| {
-        let fits = |name| find::is_named(chat, name) || (agent.is_none() && chat.key.agent == name);
-        chat.declared && agent.is_none_or(|agent| agent == chat.key.agent) && name.is_none_or(fits)
+        names_agent(chat) || name.is_none_or(|name| find::is_named(chat, name))
     });
-    let latest = chats.into_iter().max_by_key(|(_, chat)| {
-        (name == Some(&chat.key.agent), !chat.personal, !chat.one_shot, chat.updated_at)
-    });
-    latest.map(|(runtime, chat)| (runtime.id().clone(), chat.key)).ok_or_else(|| {
-        let names = [agent, name].into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let unread: String =
-            problems.iter().map(|problem| format!("\n{}", problem.message)).collect();
-        Error::new(
+    // An agent's name beats a chat's, and a gateway's agent a person's sessions.
+    let rank = |chat: &SessionState| (names_agent(chat), !chat.personal);
+    let best = chats.iter().map(|(_, chat)| rank(chat)).max();
+    chats.retain(|(_, chat)| Some(rank(chat)) == best);
+    chats.sort_by_key(|(_, chat)| (chat.one_shot, std::cmp::Reverse(chat.updated_at)));
+
+    let owners: BTreeSet<_> =
+        chats.iter().map(|(runtime, chat)| format!("{} of {runtime}", chat.key.agent)).collect();
+    let names = [agent, name].into_iter().flatten().collect::<Vec<_>>().join(" ");
+    match chats.first().map(|(runtime, _)| runtime.clone()) {
+        Some(runtime) if owners.len() == 1 => {
+            Ok((runtime, chats.into_iter().map(|(_, chat)| chat).collect()))
+        }
+        Some(_) => {
+            let cause =
+                format!("{names} fits several agents: {}", Vec::from_iter(owners).join(", "));
+            Err(Error::new(ErrorKind::Invalid, cause)
+                .remedy("Choose one with --agent or --runtime"))
+        }
+        None => Err(Error::new(
             ErrorKind::NotFound,
             format!("no chat fits {names}. `session-warden status --all` lists them{unread}"),
-        )
-    })
+        )),
+    }
 }
 
 impl Reading {

@@ -6,7 +6,7 @@ use warden_core::{Activity, Error, ErrorKind, Result, Runtime, SessionState};
 
 use crate::app::App;
 use crate::args::{Target, Wiring};
-use crate::output::{Done, say, say_json, warn};
+use crate::output::{Done, last_of, say, say_json, warn};
 
 const QUIET_WAIT: Duration = Duration::from_secs(60);
 
@@ -61,10 +61,8 @@ pub async fn run(app: &App, direction: Direction, asked: &Wiring, json: bool) ->
         changes.extend(made);
     }
 
-    // One runtime's fault holds up no other, and the last is the command's own.
-    let failure = faults.pop();
-    faults.iter().for_each(|fault| warn(&fault.to_string()));
-    if changes.is_empty() && failure.is_some() {
+    if changes.is_empty() && !faults.is_empty() {
+        return last_of(faults);
     } else if json {
         say_json(&json!({"changes": changes, "advice": advice, "dryRun": dry_run}))?;
     } else if changes.is_empty() {
@@ -78,7 +76,7 @@ pub async fn run(app: &App, direction: Direction, asked: &Wiring, json: bool) ->
             say("Next: `session-warden run`")?;
         }
     }
-    failure.map_or(Ok(()), |fault| Err(fault.into()))
+    last_of(faults)
 }
 
 async fn wait_for_quiet(runtime: &dyn Runtime, app: &App) -> Result<()> {

@@ -11,10 +11,18 @@ use crate::output::{Done, say, say_json};
 
 fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
     let of_agent = |agent| {
-        let own = app.runtimes().iter().find_map(|runtime| runtime.memory()?.daily_folder(agent));
-        own.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("no gateway has an agent named {agent}"))
-        })
+        let runtimes = app.runtimes();
+        let mut folders =
+            runtimes.iter().filter_map(|runtime| runtime.memory()?.daily_folder(agent));
+        match (folders.next(), folders.next()) {
+            (Some(folder), None) => Ok(folder),
+            (None, _) => Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no gateway has an agent named {agent}"),
+            )),
+            _ => Err(Error::new(ErrorKind::Invalid, format!("several installations have {agent}"))
+                .remedy("Name the folder in MEMORY_DIR")),
+        }
     };
     let of_openclaw =
         || Some(app.env.expand("~/.openclaw/workspace/memory")).filter(|folder| folder.is_dir());

@@ -11,7 +11,7 @@ use crate::output::{Done, Table, local_time, say, say_json, style_of, warn};
 use crate::runtimes::HORIZON;
 
 pub async fn run(mut app: App, all: bool, json: bool) -> Done {
-    app.sees_all = all;
+    app.looks_back_for = all.then(String::new);
     let mut survey = app.observer()?.survey().await?;
     report_problems(&app, &mut survey.problems);
     let has_lapsed = |chat: &ChatReport| {

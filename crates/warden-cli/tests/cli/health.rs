@@ -1,7 +1,7 @@
 //! `health`, `note` and `memory rotate`.
 
 use serde_json::json;
-use warden_tests::{HERMES_NEW, JSON};
+use warden_tests::{HERMES_NEW, HERMES_OLD, JSON};
 
 use crate::*;
 
@@ -97,6 +97,7 @@ fn a_session_of_any_runtime_can_be_named_or_ask_about_itself() {
     assert_eq!(about(&warden, &["ada", "irc:dm:sam"]), "hermes YELLOW 1");
     assert_eq!(about(&warden, &["7faa9017"]), "standalone RED 2");
     warden.fails(&["health", "ada", "7faa9017"], 3, &["no chat fits"]);
+    warden.fails(&["health", "main"], 3, &["several agents", "alpha of openclaw"]);
     let status = warden.json(&["status", "--agent", "ada"]);
     assert_eq!(status["agents"][0]["sessions"][0]["level"], "YELLOW");
     assert_eq!(
@@ -106,9 +107,37 @@ fn a_session_of_any_runtime_can_be_named_or_ask_about_itself() {
 }
 
 #[test]
+fn an_agent_is_as_badly_off_as_its_worst_chat_and_a_key_means_the_callers_own_home() {
+    let warden = Warden::with_hermes(HERMES_NEW, 0);
+    assert_eq!(warden.run(&["health", "ada"]).code, Some(1));
+    std::fs::rename(warden.home.join(".hermes-ada"), warden.home.join(".hermes-bob")).unwrap();
+    let warden = Warden { home: warden.home.and_hermes(HERMES_OLD), ..warden }
+        .with_plain("HERMES_SESSION_KEY", "agent:main:irc:dm:sam");
+    let warden = warden.with_plain("HERMES_HOME", "~/.hermes-bob").with_plain("KEEP_DAYS", "30d");
+    assert!(warden.run(&["health"]).out.contains("(bob agent:main:irc:dm:sam)"));
+    warden.fails(&["health", "irc:dm:sam"], 3, &["ada of hermes:ada, bob of hermes:bob"]);
+    warden.fails(&["memory", "rotate"], 1, &["KEEP_DAYS"]);
+}
+
+#[test]
+fn a_persons_words_stay_out_of_notes_that_agents_share() {
+    let warden = Warden::with_hermes(HERMES_NEW, 0)
+        .with("SAVE_STANDALONE_FACTS", "on")
+        .with_plain("MEMORY_DIR", "shared");
+    warden.ok(&["scan"]);
+    let notes = warden.home.read("shared/2026-12-25.md");
+    assert!(
+        notes.contains("7faa9017")
+            && notes.contains("Changed: plan.md")
+            && !notes.contains("equest"),
+        "{notes}"
+    );
+}
+
+#[test]
 fn a_fact_is_noted_once_in_the_folder_that_the_manual_names() {
     let warden = Warden::with_hermes(HERMES_NEW, 0);
-    warden.ok(&["note", "Port is 7443", "Port is 744", "Port  is 7443"]);
+    warden.ok(&["note", "Port is 7443", "- Port is 744", "Port  is 7443"]);
     let (code, said) =
         warden.fed(&["note", "-"], "- Port is 7443\r\n\r\nKey is API_KEY=made-up-secret-123\n");
     assert!(code == 0 && said.ends_with("1 added, 1 there already"), "{said}");

@@ -131,6 +131,9 @@ fn model_switch_changes_the_model_only_after_a_handoff() {
     let whole = std::fs::read(&database).unwrap();
     std::fs::write(&database, &whole[..9000]).unwrap();
     warden.fails(&["model-switch", "ada", "next"], 1, &["the model stays", "state.db"]);
+    warden.fails(&["model-switch", "ada", "next", "-n"], 1, &["the model stays"]);
+    warden.fails(&["model-switch", "nobody", "next"], 2, &["no agent named"]);
+    warden.fails(&["model-switch", "ada", "next", "--runtime", "nope"], 1, &["only: hermes:ada"]);
     assert_eq!(warden.home.read(CONFIG), before);
 
     std::fs::write(&database, whole).unwrap();
@@ -156,4 +159,26 @@ fn model_switch_on_openclaw_keeps_the_old_model_as_the_first_fallback() {
         );
         assert!(agents["defaults"]["models"]["google/flash"].is_object());
     }
+}
+
+#[test]
+fn a_chat_that_only_seems_empty_stops_a_switch_and_the_others_are_saved() {
+    let warden = Warden::at(JSON, "later", 7200);
+    let folder = ".openclaw/agents/beta/sessions";
+    let store = json_in(&warden.home.join(format!("{folder}/sessions.json")));
+    let id = store["agent:beta:down"]["sessionId"].as_str().unwrap();
+    warden.home.write(format!("{folder}/{id}.jsonl"), "garbage\n");
+    warden.fails(&["model-switch", "beta", "mock/other"], 1, &["the model stays", id]);
+    let ran = warden.run(&["handoff", "beta"]);
+    assert!(
+        ran.code == Some(1) && ran.err.contains(id) && ran.out.contains("Saved"),
+        "{}",
+        ran.err
+    );
+    let forced = warden.run(&["model-switch", "beta", "mock/other", "--force"]);
+    assert!(
+        forced.out.contains("Saved")
+            && forced.out.contains("Fallbacks: ")
+            && forced.err.contains(id)
+    );
 }

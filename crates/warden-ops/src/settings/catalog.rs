@@ -117,7 +117,7 @@ static GENERAL: &[Setting] = &[
     Setting("scan_agents", Words(|c| &mut c.supervisor.agents),
         "The agents to supervise. Empty means every declared one."),
     Setting("dry_run", Switch(|c| &mut c.dry_run),
-        "Make `scan`, `rotate` and `run` report what they would do, and do nothing."),
+        "Give `--dry-run` to every command that takes it."),
     Setting("poll_seconds", Seconds(|c| &mut c.supervisor.poll_interval, SECOND),
         "The longest gap between two passes of `run`."),
     Setting("context_sync_seconds", Seconds(|c| &mut c.supervisor.sync_interval, ZERO),

@@ -23,6 +23,8 @@ use crate::summary::Summarised;
 use crate::{ChatReport, Outcome, Record};
 
 const OVERTAKEN: &str = "the chat was reset by someone else";
+/// A runtime that stays busy for longer is worth an alert.
+const PATIENCE: Duration = Duration::from_secs(900);
 
 /// The steps of a rotation, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,6 +79,7 @@ pub struct Rotation {
     pub id: i64,
     pub chat: ChatId,
     pub archive: Option<PathBuf>,
+    started_at: Timestamp,
     next: Step,
     occasion: Occasion,
     /// Whether the runtime has been asked to reset, whatever it answered.
@@ -143,6 +146,7 @@ impl Chat {
                 chat: self.id.clone(),
                 archive: archives
                     .map(|all| all.join(format!("{}-{id}", now.strftime("%Y%m%d-%H%M%S")))),
+                started_at: now,
                 next: Step::SaveState,
                 occasion,
                 reset_asked: false,
@@ -244,8 +248,12 @@ impl Chat {
 
     /// Leaves the rotation open. A gateway that is down is asked at every pass; other faults back off.
     fn put_off(&self, mut rotation: Rotation, error: Error) -> Result<Outcome> {
-        if error.kind() == ErrorKind::Unavailable {
-            self.supervisor.report_fault(Some(&self.id), &error)?;
+        if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Busy) {
+            if error.kind() != ErrorKind::Busy
+                || self.supervisor.now() > after(rotation.started_at, PATIENCE)
+            {
+                self.supervisor.report_fault(Some(&self.id), &error)?;
+            }
             return Ok(Outcome::Waiting(error.to_string()));
         }
         rotation.failures += 1;

@@ -128,7 +128,7 @@ impl Chat {
         let restarts = self.control()?.reset_restarts_gateway().await;
         if restarts && let Some(obstacle) = self.obstacle_to_restart(rotation)? {
             return Err(Error::new(
-                ErrorKind::Unavailable,
+                ErrorKind::Busy,
                 format!("this reset restarts the gateway, and {obstacle}"),
             ));
         }

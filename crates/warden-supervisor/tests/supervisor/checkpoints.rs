@@ -77,7 +77,7 @@ async fn without_a_hook_a_silent_wake_tells_the_new_model() {
     world.chat(|chat| chat.layout.hooked = false);
     world.ask("Map the caves");
     world.answer();
-    world.switch(false).await.unwrap();
+    assert!(world.switch(false).await.unwrap().warnings[0].to_string().contains("install"));
     let [wake] = &world.seen().wakes[..] else { panic!() };
     assert!(wake.text.contains("to new/model") && !wake.reply_in_chat, "{wake:?}");
 }
@@ -97,6 +97,7 @@ async fn the_model_stays_if_a_turn_will_not_end_or_a_file_cannot_be_written() {
         assert_eq!((world.seen().models, world.seen().current), (vec!["fake/model".into()], None));
         world.switch(true).await.unwrap();
         assert_eq!(world.seen().models[0], "new/model");
+        assert!(world.shown().contains("to new/model"), "a forced switch still tells the chat");
     }
 }
 

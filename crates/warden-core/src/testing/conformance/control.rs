@@ -19,21 +19,17 @@ pub async fn check(case: &Case<'_>, report: &mut Conformance) {
         None => report.skipped.push("control"),
     }
     let wake = Recovery::new("Reply only: OK", TAG, false);
-    let Some(delivery) = offered(case.runtime.deliver_recovery(&case.subject.key, &wake).await)
-    else {
-        return report.skipped.push("wakes");
-    };
+    let delivery = case.runtime.deliver_recovery(&case.subject.key, &wake).await;
+    match delivery.as_ref().map_err(crate::Error::kind) {
+        Err(ErrorKind::Unsupported) => return report.skipped.push("wakes"),
+        Err(ErrorKind::Unavailable) => return report.unavailable.push("wakes"),
+        _ => {}
+    }
     let asks = "a wake that was started shows in the history with its tag";
     report.rule("wake-is-recognised", asks, wake_shows(case, delivery).await);
     let stray = case.runtime.deliver_recovery(&case.stranger(), &wake).await;
     let refused = ensure(stray.is_err(), || format!("the answer was {stray:?}"));
     report.rule("wake-needs-a-chat", "a wake for an unknown chat fails", refused);
-}
-
-/// `None` for what the runtime cannot do, or cannot do while its gateway is down.
-fn offered<T>(answer: crate::Result<T>) -> Option<crate::Result<T>> {
-    let kind = answer.as_ref().err().map(crate::Error::kind);
-    (!matches!(kind, Some(ErrorKind::Unsupported | ErrorKind::Unavailable))).then_some(answer)
 }
 
 async fn check_reset(case: &Case<'_>, control: &dyn Control, report: &mut Conformance) {
@@ -47,9 +43,10 @@ async fn check_reset(case: &Case<'_>, control: &dyn Control, report: &mut Confor
     }
 
     let before = conversation(case);
-    let Some(answer) = offered(control.reset(key, mark).await) else {
-        return report.skipped.push("resets");
-    };
+    let answer = control.reset(key, mark).await;
+    if answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
+        return report.unavailable.push("resets");
+    }
     let asks = "after `Done` the chat is still listed, `Fresh`, and in a new generation";
     report.rule("reset-starts-a-generation", asks, begins_anew(case, answer).await);
     let untouched = case.unchanged(|other| other != key).await;

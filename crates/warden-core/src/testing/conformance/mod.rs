@@ -30,17 +30,19 @@ pub struct Conformance {
     pub passed: Vec<&'static str>,
     /// The rules that are broken.
     pub violations: Vec<Violation>,
-    /// The abilities that were not checked, because the runtime lacks them or is offline.
+    /// The abilities that were not checked, because the runtime lacks them.
     pub skipped: Vec<&'static str>,
+    /// Those that it has and that could not be checked, as when its gateway is down.
+    pub unavailable: Vec<&'static str>,
 }
 
 impl Conformance {
     /// # Panics
     ///
-    /// If a rule is broken, with a message that names each.
+    /// If a rule is broken or could not be checked, with a message that names each.
     #[track_caller]
     pub fn assert_ok(&self) {
-        assert!(self.violations.is_empty(), "{self}");
+        assert!(self.violations.is_empty() && self.unavailable.is_empty(), "{self}");
     }
 
     fn rule(&mut self, rule: &'static str, asks: &str, outcome: Outcome) {
@@ -56,8 +58,10 @@ impl Conformance {
 impl fmt::Display for Conformance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} rules hold, {} are broken", self.passed.len(), self.violations.len())?;
-        if !self.skipped.is_empty() {
-            write!(f, "; not checked: {}", self.skipped.join(", "))?;
+        for (why, list) in [("not offered", &self.skipped), ("unavailable", &self.unavailable)] {
+            if !list.is_empty() {
+                write!(f, "; {why}: {}", list.join(", "))?;
+            }
         }
         self.violations
             .iter()

@@ -118,6 +118,13 @@ impl Runtime for Flawed {
 impl Control for Flawed {
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         let actual = self.inner.read_state(session).await?.mark;
+        match self.flaw {
+            "cannot-reset" if actual == *expected => return Err(Error::unsupported("reset")),
+            "is-down" if actual == *expected => {
+                return Err(Error::new(ErrorKind::Unavailable, "down"));
+            }
+            _ => {}
+        }
         let is_blind = self.flaw == "reset-checks-the-mark"
             || (self.flaw == "reset-is-repeatable" && actual.generation != "1");
         let answer = self.inner.reset(session, if is_blind { &actual } else { expected }).await?;
@@ -227,4 +234,12 @@ fn a_broken_runtime_is_told_which_rule_it_breaks() {
 #[should_panic = "reset-checks-the-mark: at another mark, `reset` answers `Moved`"]
 fn asserting_names_the_rule() {
     pollster::block_on(conformance(&Flawed::new("reset-checks-the-mark"))).assert_ok();
+}
+
+#[test]
+fn a_reset_that_never_happens_is_no_pass() {
+    for flaw in ["cannot-reset", "is-down"] {
+        let report = pollster::block_on(conformance(&Flawed::new(flaw)));
+        assert!(std::panic::catch_unwind(|| report.assert_ok()).is_err(), "{report}");
+    }
 }
