@@ -7,11 +7,8 @@ It needs about 1.2 GB of temporary space. No gateway or model is contacted.
 """
 
 import json
-import os
 import random
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,8 +17,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-MB = 1_000_000
-RUNS = 5
+import timing
+from timing import MB, RUNS, report
+
 NOW = int(time.time())
 WORDS = ['"usage"', "let", "fn", "self", "match", "résumé", "数据", "=>", "path\\to", "\n", "None;"]
 
@@ -94,24 +92,8 @@ def write_fleet(home: Path, chats: int, status: str) -> None:
     (folder / "sessions.json").write_bytes(line(store))
 
 
-def measure(home: Path, *arguments: str, **settings: str) -> tuple[float, float]:
-    """The seconds and the peak megabytes of one run of the command."""
-    env = {"HOME": str(home), "TMPDIR": str(home), "PATH": str(home), **settings}
-    report = home / "peak"
-    # A child of this process would start out with this process's peak.
-    timer = ["/usr/bin/time", "--format=%M", f"--output={report}"]
-    start = time.perf_counter()
-    command = [*timer, os.path.abspath(sys.argv[1]), *arguments]
-    subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start, int(report.read_text()) * 1024 / MB
-
-
-def report(what: str, runs: list[tuple[float, float]]) -> None:
-    seconds, peak = [run[0] for run in runs], max(run[1] for run in runs)
-    spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
-    print(
-        f"| {what} | {statistics.median(seconds):.2f} s | {spread} s | {peak:.0f} MB |", flush=True
-    )
+def measure(home: Path, *arguments: str, **settings: str) -> timing.Run:
+    return timing.measure(home, Path(sys.argv[1]), *arguments, **settings)
 
 
 def broken_session(home: Path) -> None:
@@ -150,7 +132,7 @@ def quiet_fleet(home: Path) -> None:
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    print("| What | Median | Range | Peak memory |\n|---|---|---|---|")
+    print(timing.HEADING)
     for benchmark in [broken_session, huge_transcript, quiet_fleet]:
         with tempfile.TemporaryDirectory() as home:
             benchmark(Path(home))

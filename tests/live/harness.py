@@ -96,6 +96,12 @@ class Supervised:
         records = json.loads(warden("history", "--json", "--limit", "9999").stdout)["history"]
         return [r for r in records[::-1] if (r["channel"], r["action"]) == (self.key, action)]
 
+    def metered(self):
+        """Its calls, and its tokens of input, output and cache reads."""
+        groups = json.loads(warden("burn", "--json").stdout)["groups"]
+        own = next(group for group in groups if group["name"] == self.key)
+        return [own[figure] for figure in ["calls", "input", "output", "cache_read"]]
+
     def until_rotated(self, times=1):
         until(f"{self.key} is rotated", lambda: len(self.history("rotate")) >= times)
         return self.history("rotate")[-1]

@@ -140,6 +140,7 @@ class Request:
 
     def __init__(self, entry):
         self.body, self.status = entry["body"], entry.get("status")
+        self.usage = entry.get("usage")
         messages = self.body.get("messages", [])
         replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
         self.earlier_replies = len(replies)

@@ -254,6 +254,24 @@ class B_WithTheHook(unittest.TestCase):
         self.assertIn("Only this session knows.", requests("[session-warden save-")[-1].text)
         self.assertEqual(chat.replies(), ["ok"])
 
+    def test_burn_counts_what_the_model_served(self):
+        chat = Chat()
+        chat.ask("METERED")
+        chat.metered()
+        chat.ask("METERED")
+
+        def has_counted_all():
+            asked = [e for e in lab.MODEL.read() if "METERED" in json.dumps(e["request"])]
+            # Only the newer Hermes records the call for a title.
+            served = [e["usage"] for e in asked if IS_NEW or e["request"].get("tools")]
+            prompt, output, cached = (
+                sum(usage[count] for usage in served)
+                for count in ["prompt", "completion", "cached"]
+            )
+            return chat.metered() == [len(served), prompt - cached, output, cached]
+
+        until("the ledger agrees with the model server", has_counted_all, 20)
+
     def test_a_one_shot_turn_gives_the_answer_alone(self):
         def ask(prompt):
             command = ["one_shot", "ada", prompt]

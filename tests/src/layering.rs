@@ -2,7 +2,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const PURE: [&str; 3] = ["warden-core", "warden-extract", "warden-memory"];
+const PURE: [&str; 4] = ["warden-core", "warden-burn", "warden-extract", "warden-memory"];
 /// What gives a crate a runtime, a database, the network or processes.
 const EFFECTFUL: [&str; 7] =
     ["tokio", "rusqlite", "reqwest", "procfs", "rustix", "notify", "tempfile"];
@@ -12,7 +12,7 @@ fn allowed(name: &str) -> Vec<&'static str> {
     let engine = [&PURE[..], &["warden-host"]].concat();
     match name {
         "warden-core" | "warden-tests" => vec![],
-        "warden-extract" | "warden-memory" | "warden-host" => vec!["warden-core"],
+        "warden-burn" | "warden-extract" | "warden-memory" | "warden-host" => vec!["warden-core"],
         "warden-services" => vec!["warden-core", "warden-host"],
         "adapter-openclaw" | "adapter-hermes" | "adapter-standalone" => {
             vec!["warden-core", "warden-extract", "warden-host"]

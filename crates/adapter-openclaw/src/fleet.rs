@@ -61,7 +61,7 @@ impl Agent {
 }
 
 /// Agents can share a store.
-fn belongs_to(key: &str, agent: &str) -> bool {
+pub fn belongs_to(key: &str, agent: &str) -> bool {
     key.strip_prefix("agent:").is_none_or(|rest| rest.split(':').next() == Some(agent))
 }
 

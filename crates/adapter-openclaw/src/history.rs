@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use warden_core::{
-    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionKey, Source,
-    Sources, Wants,
+    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Owner, Result, SessionKey,
+    Source, Sources, Wants,
 };
 use warden_extract::claude;
 use warden_extract::jsonl::{self, Format};
@@ -23,7 +23,7 @@ use crate::transcript::Transcript;
 /// What a source's id stands for.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Locator {
+pub enum Locator {
     Own(Place),
     Claude(PathBuf, Take),
 }
@@ -31,7 +31,7 @@ enum Locator {
 /// Which events of a Claude Code file belong to the chat's history.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Take {
+pub enum Take {
     /// All of them, because OpenClaw's transcript is missing or because it is a subagent's.
     All,
     /// All but the messages that OpenClaw has too.
@@ -42,19 +42,23 @@ enum Take {
 }
 
 impl Locator {
-    fn of(source: &Source) -> Result<Self> {
+    pub fn of(source: &Source) -> Result<Self> {
         let unknown =
             |_| Error::new(ErrorKind::Invalid, format!("{} is no OpenClaw source", source.id));
         serde_json::from_str(&source.id).map_err(unknown)
     }
 
+    pub fn id(&self) -> Option<String> {
+        serde_json::to_string(self).ok()
+    }
+
+    /// Whether it is a file of Claude Code's whose usage is surely its chat's.
+    pub fn is_bound_claude(&self) -> bool {
+        matches!(self, Self::Claude(_, Take::All | Take::Work))
+    }
+
     fn source(&self, agent: &Agent, row: &Row, stamp: String, name: String) -> Option<Source> {
-        let mut source = Source::new(
-            &serde_json::to_string(self).ok()?,
-            &agent.key(row),
-            &row.generation,
-            stamp,
-        );
+        let mut source = Source::new(&self.id()?, &agent.key(row), &row.generation, stamp);
         source.name = name;
         let (path, restorable) = match self {
             Self::Own(Place::File(path)) => (path, false),
@@ -67,7 +71,7 @@ impl Locator {
 }
 
 impl Fleet {
-    fn sources_of_row(&self, agent: &Agent, row: &Row) -> Vec<Source> {
+    pub fn sources_of_row(&self, agent: &Agent, row: &Row) -> Vec<Source> {
         let own = row.transcript.iter().filter_map(|own| {
             Locator::Own(own.place.clone()).source(
                 agent,
@@ -116,6 +120,14 @@ impl History for Fleet {
                 .extend(agent.rows.iter().flat_map(|row| self.sources_of_row(&agent, row)));
         }
         Ok(sources)
+    }
+
+    fn usage_sources(&self) -> Result<Sources> {
+        Ok(self.sources_with_usage())
+    }
+
+    fn owner(&self, source: &Source) -> Result<Owner> {
+        Ok(self.owner_of(source))
     }
 
     fn sources_of(&self, session: &SessionKey) -> Result<Sources> {

@@ -31,6 +31,7 @@ mod memory;
 mod slots;
 mod store;
 mod transcript;
+mod usage;
 mod wiring;
 
 use std::path::PathBuf;
@@ -44,6 +45,9 @@ use warden_core::{
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
+
+/// Things, each with the id of its agent.
+pub type WithAgents<T> = Vec<(T, String)>;
 
 /// One installation of OpenClaw. Clones share what they have read.
 #[derive(Clone)]
@@ -61,12 +65,15 @@ impl OpenClaw {
     }
 
     /// The folders in which the gateway runs Claude Code, and the sessions of it that chats are
-    /// bound to. It blocks.
-    pub fn claude_footprint(&self) -> (Vec<PathBuf>, Vec<String>) {
+    /// bound to, each with its agent. It blocks.
+    pub fn claude_footprint(&self) -> (WithAgents<PathBuf>, WithAgents<String>) {
         let (home, agents) = (&self.0.home, self.0.agents().0);
-        let folders = agents.iter().map(|agent| agent.config.run_folder(&agent.id, home));
-        let entries = agents.iter().flat_map(|agent| agent.chats());
-        let bound = entries.filter_map(|(_, entry)| Some(entry.claude_session()?.to_owned()));
+        let folders =
+            agents.iter().map(|agent| (agent.config.run_folder(&agent.id, home), agent.id.clone()));
+        let entries =
+            agents.iter().flat_map(|agent| agent.chats().map(|(_, entry)| (entry, &agent.id)));
+        let bound = entries
+            .filter_map(|(entry, agent)| Some((entry.claude_session()?.to_owned(), agent.clone())));
         (folders.collect(), bound.collect())
     }
 

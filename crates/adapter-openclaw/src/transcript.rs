@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use warden_core::{
-    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, ToolResult, Usage,
+    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, ToolResult, Usage, Wants,
 };
 use warden_extract::content::{Content, Raw, flag, output_start, parse, string, words};
 use warden_extract::jsonl::Format;
@@ -72,6 +72,12 @@ impl Format for Transcript {
             }
             _ => {}
         }
+        // To a meter, counts that are no counts are as lost as a broken line.
+        let is_unsound =
+            |message: &Message<'_>| message.usage.is_some() && usage(&record, message).is_none();
+        if sink.wants() == Wants::USAGE && record.message.as_ref().is_some_and(is_unsound) {
+            sink.damaged();
+        }
         true
     }
 
@@ -137,7 +143,11 @@ fn usage(record: &Record<'_>, message: &Message<'_>) -> Option<Usage> {
     }
     let counts: Counts = parse(message.usage)?;
     let mut usage = Usage::default();
-    usage.call_id = string(message.response_id.or(record.id)).unwrap_or_default().into();
+    // A record's own id is too short to be alone in a long history.
+    let of_record =
+        || [record.id, record.timestamp].map(|field| string(field).unwrap_or_default()).concat();
+    usage.call_id =
+        string(message.response_id).filter(|id| !id.is_empty()).map_or_else(of_record, Into::into);
     usage.model = string(message.model).unwrap_or_default().into();
     (usage.input, usage.output) = (counts.input, counts.output);
     (usage.cache_read, usage.cache_write) = (counts.cache_read, counts.cache_write);

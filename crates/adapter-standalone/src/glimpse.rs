@@ -50,19 +50,23 @@ impl Cache {
     }
 }
 
+/// What the first lines say: up to the folder, or if it `needs_model` up to that.
+pub fn opening(path: &Path, needs_model: bool) -> Result<Setting> {
+    files::read_with(path, |file| {
+        let mut setting = Setting::default();
+        for line in BufReader::new(file.take(MAX_LINE as u64)).split(b'\n').take(OPENING_LINES) {
+            setting.add(&line?);
+            if setting.cwd.is_some() && (setting.model.is_some() || !needs_model) {
+                break;
+            }
+        }
+        Ok(setting)
+    })
+}
+
 impl Glimpse {
     fn of(path: &Path) -> Result<Self> {
-        let mut setting = Setting::default();
-        files::read_with(path, |file| {
-            for line in BufReader::new(file.take(MAX_LINE as u64)).split(b'\n').take(OPENING_LINES)
-            {
-                setting.add(&line?);
-                if setting.model.is_some() {
-                    break;
-                }
-            }
-            Ok(())
-        })?;
+        let mut setting = opening(path, true)?;
         let mut length = FIRST_TAIL;
         loop {
             let (tail, mut glimpse) = (files::tail(path, length)?, Self::default());

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use warden_core::{Cursor, EventSink, History, Result, SessionKey, Source, Sources};
+use warden_core::{Cursor, EventSink, History, Owner, Result, SessionKey, Source, Sources};
 use warden_extract::{claude, jsonl};
 use warden_host::files;
 
@@ -32,6 +32,14 @@ impl History for Standalone {
 
     fn sources_of(&self, session: &SessionKey) -> Result<Sources> {
         Ok(sources(self.session(session)?).into_iter().collect())
+    }
+
+    fn usage_sources(&self) -> Result<Sources> {
+        Ok(self.sources_with_usage())
+    }
+
+    fn owner(&self, source: &Source) -> Result<Owner> {
+        self.owner_of(source)
     }
 
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {

@@ -19,10 +19,11 @@ mod attribution;
 mod glimpse;
 mod history;
 mod sessions;
+mod usage;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use warden_core::{
     Env, History, Listing, Result, Runtime, RuntimeId, SessionKey, SessionState, Timestamp,
@@ -31,8 +32,8 @@ use warden_core::{
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
 
-/// The folders in which a gateway runs Claude Code, and the ids of its sessions.
-type Footprint = (Vec<PathBuf>, Vec<String>);
+/// The folders in which a gateway runs Claude Code, and the ids of its sessions, each with its agent.
+pub type Footprint = (Vec<(PathBuf, String)>, Vec<(String, String)>);
 
 /// The Claude Code sessions in one or more `projects` folders. Clones share what they have read.
 #[derive(Clone)]
@@ -46,6 +47,8 @@ pub struct Standalone {
     id_prefix: String,
     processes: Arc<dyn ProcessTable>,
     glimpses: Arc<glimpse::Cache>,
+    /// As they were when the sources with usage were last listed.
+    footprints: Arc<Mutex<Option<Arc<[Footprint]>>>>,
 }
 
 impl Standalone {
@@ -73,6 +76,7 @@ impl Standalone {
             id_prefix: String::new(),
             processes: Arc::new(ThisMachine),
             glimpses: Arc::default(),
+            footprints: Arc::default(),
         }
     }
 
@@ -83,12 +87,11 @@ impl Standalone {
         self
     }
 
-    /// Leaves out what a gateway owns. `footprint` gives the folders in which it runs Claude Code,
-    /// and the ids of the sessions that it has bound.
+    /// Lists no session that a gateway owns, and charges its usage to the gateway's agent.
     #[must_use]
     pub fn leaving_out(
         mut self,
-        footprint: impl Fn() -> (Vec<PathBuf>, Vec<String>) + Send + Sync + 'static,
+        footprint: impl Fn() -> Footprint + Send + Sync + 'static,
     ) -> Self {
         self.gateways.push(Arc::new(footprint));
         self

@@ -8,7 +8,7 @@ use warden_core::{
     Activity, Error, ErrorKind, Liveness, Mark, Problem, Result, SessionKey, SessionState,
     Timestamp,
 };
-use warden_extract::claude::{Registered, window_of};
+use warden_extract::claude::{Registered, Setting, window_of};
 use warden_host::files;
 
 use crate::attribution::Attribution;
@@ -82,11 +82,12 @@ impl Standalone {
                     (open.cwd.clone(), open.entrypoint.clone());
             }
             let setting = &glimpse.setting;
-            let is_scripted =
-                setting.entrypoint.as_ref().is_none_or(|entry| entry.starts_with("sdk"));
-            if is_scripted
-                && (transcript.is_none() || is_anothers(&id, setting.cwd.as_deref(), &gateways))
-            {
+            let is_anothers = || {
+                let cwd = setting.cwd.as_deref();
+                cwd.is_some_and(|cwd| cwd.contains(OWN_FOLDER))
+                    || gateways_agent(&id, cwd, &gateways).is_some()
+            };
+            if is_scripted(setting) && (transcript.is_none() || is_anothers()) {
                 continue;
             }
             let key = SessionKey::new(attribution.agent(setting.cwd.as_deref()), id);
@@ -102,19 +103,25 @@ impl Standalone {
         (sessions, faults.iter().map(|fault| Problem::new(None, fault)).collect())
     }
 
-    fn transcripts(&self, only: Option<&str>, faults: &mut Vec<Error>) -> Vec<PathBuf> {
+    pub(crate) fn project_folders(&self, faults: &mut Vec<Error>) -> Vec<PathBuf> {
         let roots = self.projects.iter().filter_map(|projects| projects.parent());
-        let missing =
-            |root: &Path| root.read_dir().err().map(|error| Error::io("open", root, &error));
-        faults.extend(roots.filter_map(missing));
-        let mut list = |folder: &PathBuf| {
-            files::list(folder).map_err(|fault| faults.push(fault)).unwrap_or_default()
-        };
-        let folders: Vec<_> =
-            self.projects.iter().flat_map(&mut list).filter(|path| path.is_dir()).collect();
+        faults.extend(
+            roots.filter_map(|root| {
+                root.read_dir().err().map(|error| Error::io("open", root, &error))
+            }),
+        );
+        self.projects
+            .iter()
+            .flat_map(|projects| list(projects, faults))
+            .filter(|path| path.is_dir())
+            .collect()
+    }
+
+    fn transcripts(&self, only: Option<&str>, faults: &mut Vec<Error>) -> Vec<PathBuf> {
+        let folders = self.project_folders(faults);
         match only {
             Some(id) => folders.iter().map(|folder| folder.join(format!("{id}.jsonl"))).collect(),
-            None => folders.iter().flat_map(list).collect(),
+            None => folders.iter().flat_map(|folder| list(folder, faults)).collect(),
         }
     }
 
@@ -139,16 +146,41 @@ fn id_of(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_suffix(".jsonl").filter(|id| !id.starts_with("agent-"))
 }
 
-/// Whether a gateway, or we ourselves, started this scripted session.
-fn is_anothers(id: &str, cwd: Option<&str>, gateways: &[Footprint]) -> bool {
+fn list(folder: &Path, faults: &mut Vec<Error>) -> Vec<PathBuf> {
+    files::list(folder).map_err(|fault| faults.push(fault)).unwrap_or_default()
+}
+
+pub fn is_scripted(setting: &Setting) -> bool {
+    setting.entrypoint.as_ref().is_none_or(|entry| entry.starts_with("sdk"))
+}
+
+/// The agent for which a gateway started this scripted session, if one did.
+pub fn gateways_agent(id: &str, cwd: Option<&str>, gateways: &[Footprint]) -> Option<String> {
     let cwd = Path::new(cwd.unwrap_or_default());
-    let is_theirs = |name: &str| {
-        name == ".openclaw" || name.starts_with(".openclaw-") || name.starts_with(OWN_FOLDER)
-    };
-    cwd.iter().filter_map(|name| name.to_str()).any(is_theirs)
-        || gateways.iter().any(|(folders, bound)| {
-            folders.iter().any(|folder| folder == cwd) || bound.iter().any(|bound| bound == id)
-        })
+    let bound = gateways.iter().flat_map(|(_, bound)| bound).find(|(bound, _)| bound == id);
+    let by_folder =
+        || gateways.iter().flat_map(|(folders, _)| folders).find(|(folder, _)| folder == cwd);
+    let known = bound.map(|(_, agent)| agent).or_else(|| by_folder().map(|(_, agent)| agent));
+    // A gateway that is gone, or an agent that has left its config, is still told by the folder's name.
+    known.cloned().or_else(|| {
+        let is_state = |name: &&str| *name == ".openclaw" || name.starts_with(".openclaw-");
+        let below: Vec<_> = cwd
+            .iter()
+            .filter_map(|name| name.to_str())
+            .skip_while(|name| !is_state(name))
+            .collect();
+        match below[..] {
+            [] => None,
+            [_, "agents", agent, ..] => Some(agent.to_owned()),
+            _ => Some(
+                below
+                    .get(1)
+                    .and_then(|name| name.strip_prefix("workspace-"))
+                    .unwrap_or("main")
+                    .to_owned(),
+            ),
+        }
+    })
 }
 
 fn describe(

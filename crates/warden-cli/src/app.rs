@@ -93,6 +93,11 @@ impl App {
         self.builder().read_only().build()
     }
 
+    /// A supervisor for the ledger, which needs no model.
+    pub fn meter(&self) -> Result<Supervisor> {
+        self.builder().build()
+    }
+
     /// A supervisor that acts.
     pub fn supervisor(&self) -> Result<Supervisor> {
         let builder =

@@ -59,6 +59,8 @@ pub enum Command {
     ModelSwitch(ModelSwitch),
     /// Show how full one session's context is. Exits 0, 1 or 2 for GREEN, YELLOW or RED
     Health(Health),
+    /// Show what consumed tokens, biggest first, and what that costs
+    Burn(crate::commands::burn::Burn),
     /// Add facts to today's memory/YYYY-MM-DD.md
     Note {
         /// One fact each, or - for one on each line of standard input

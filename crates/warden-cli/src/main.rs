@@ -84,6 +84,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
             block_on(handoff::switch(app()?.dry(asked.dry_run), asked, json))
         }
         Some(Command::Health(asked)) => block_on(health::run(app(), asked, json)),
+        Some(Command::Burn(asked)) => burn::run(&app()?, &asked, json),
         Some(Command::Note { facts, agent }) => notes::add(&app()?, facts, agent.as_deref(), json),
         Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
             notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)

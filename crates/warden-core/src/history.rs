@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, EventKind, Problem, Result, SessionKey};
+use crate::{Event, EventKind, Problem, Result, SessionKey, Timestamp};
 
 /// A runtime's record of what was said and done. It blocks, and is called on worker threads.
 pub trait History: Send + Sync {
@@ -19,10 +19,16 @@ pub trait History: Send + Sync {
         Ok(all)
     }
 
-    /// Further sources, which hold usage and belong to no chat's current generation: conversations
-    /// that have ended, and runs outside any chat.
-    fn other_sources(&self) -> Result<Sources> {
-        Ok(Sources::default())
+    /// Every source that holds usage, also of conversations that have ended and of runs outside any
+    /// chat. A meter lists them often, so each should cost little more than its stamp.
+    fn usage_sources(&self) -> Result<Sources> {
+        self.sources()
+    }
+
+    /// Whose one of those is. It is asked only when the source has changed.
+    fn owner(&self, source: &Source) -> Result<Owner> {
+        let SessionKey { agent, channel } = &source.session;
+        Ok(Owner { channel: Some(channel.clone()), ..Owner::new(&source.id, agent) })
     }
 
     /// Gives `sink` the events after `from`, and returns where to go on next time.
@@ -53,6 +59,8 @@ pub struct Source {
     pub path: Option<PathBuf>,
     /// Whether an archived copy, put back at `path`, lets a person resume the conversation.
     pub restorable: bool,
+    /// None of its events is later than this. A question about a later time does not read it.
+    pub modified: Option<Timestamp>,
 }
 
 impl Source {
@@ -66,7 +74,34 @@ impl Source {
             name: crate::text::safe_name(id),
             path: None,
             restorable: false,
+            modified: None,
         }
+    }
+}
+
+/// Whom the usage in a source is charged to, where an event names no other payer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Owner {
+    /// The session's id, as the `payer` of a [`Usage`](crate::Usage) has it.
+    pub session: String,
+    /// Its agent.
+    pub agent: String,
+    /// Its chat, if that is known.
+    pub channel: Option<String>,
+    /// The folder that it works in.
+    pub folder: Option<PathBuf>,
+    /// Whether it is a person's own.
+    pub personal: bool,
+    /// The sort of runtime that started it, if that is not the one that keeps the source.
+    pub runtime: Option<String>,
+}
+
+impl Owner {
+    /// The `session` of `agent`, of which nothing else is known.
+    pub fn new(session: &str, agent: &str) -> Self {
+        let (session, agent) = (session.to_owned(), agent.to_owned());
+        Self { session, agent, channel: None, folder: None, personal: false, runtime: None }
     }
 }
 

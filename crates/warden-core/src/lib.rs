@@ -51,7 +51,7 @@ pub use event::{
     ToolResult, Usage,
 };
 pub use failure::{Cause, Failure};
-pub use history::{Cursor, EventSink, History, Source, Sources, Wants};
+pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
 pub use memory::{Memory, MemoryLayout, Slot};
 pub use ports::{Alert, Answer, Knowledge, Model, Notifier, Page, Question};

@@ -40,6 +40,11 @@ impl Folders {
         self.config.join("config.toml")
     }
 
+    /// The user's own prices.
+    pub fn prices_file(&self) -> PathBuf {
+        self.config.join("prices.json")
+    }
+
     /// The bash tool's `agent-paths.env` if there is one, or else ours.
     pub fn path_rules(&self) -> PathBuf {
         let inherited =

@@ -2,6 +2,7 @@
 
 mod folders;
 pub mod log_file;
+pub mod prices;
 pub mod settings;
 mod status_payload;
 

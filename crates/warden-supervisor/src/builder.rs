@@ -5,8 +5,9 @@ use tokio::sync::Semaphore;
 use warden_core::{Env, Error, ErrorKind, Model, Notifier, Result, Runtime, RuntimeId, Timestamp};
 use warden_host::files;
 
+use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
-use crate::store::Store;
+use crate::store::{JOURNAL, Store};
 use crate::{Moment, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
@@ -48,6 +49,7 @@ pub(crate) struct Engine {
     pub store: Store,
     pub model_calls: Semaphore,
     pub locks: Arc<LocalLocks>,
+    pub ledger: Ledger,
 }
 
 impl Builder {
@@ -150,11 +152,10 @@ impl Builder {
             ));
         }
         let store = match (&self.parts.folder, self.read_only) {
-            (None, read_only) => Store::in_memory(read_only)?,
+            (None, read_only) => Store::in_memory(JOURNAL, read_only)?,
             (Some(folder), true) => Store::open_read_only(&folder.join(STORE))?,
-            (Some(folder), false) => {
-                files::make_private(folder).and_then(|()| Store::open(&folder.join(STORE)))?
-            }
+            (Some(folder), false) => files::make_private(folder)
+                .and_then(|()| Store::open(&folder.join(STORE), JOURNAL))?,
         };
         let model_calls = Semaphore::new(MODEL_CALLS_AT_ONCE);
         Ok(Supervisor(Arc::new(Engine {
@@ -162,6 +163,7 @@ impl Builder {
             store,
             model_calls,
             locks: Arc::default(),
+            ledger: Ledger::new(),
         })))
     }
 }

@@ -37,11 +37,25 @@ impl Supervisor {
         tokio::select! {
             () = stop => {}
             () = daemon.keep_passing() => {}
+            () = self.keep_metering() => {}
         }
         let _ =
             timeout(STOP_GRACE, async { while daemon.tasks.join_next().await.is_some() {} }).await;
         daemon.tasks.shutdown().await;
         Ok(())
+    }
+
+    async fn keep_metering(&self) {
+        let mut said = None;
+        loop {
+            let fault = self.clone().keep_ledger().await.map(|problem| problem.message);
+            fault
+                .iter()
+                .filter(|_| fault != said)
+                .for_each(|fault| tracing::warn!("ERROR {fault}"));
+            said = fault;
+            sleep(self.settings().poll_interval).await;
+        }
     }
 }
 

@@ -85,6 +85,7 @@ impl Supervisor {
             drop(locks);
             scan.taken = tasks.join_all().await.into_iter().flatten().collect();
             self.drain_all().await?;
+            scan.survey.problems.extend(self.clone().keep_ledger().await);
         }
         Ok(scan)
     }

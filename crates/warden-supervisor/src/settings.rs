@@ -40,6 +40,8 @@ pub struct Settings {
     pub handoff_wait: Duration,
     /// Whether a chat's facts go to the daily notes when it reaches YELLOW or RED, or is compacted.
     pub save_facts: bool,
+    /// Whether `scan` and `run` keep the ledger up to date.
+    pub meter: bool,
     /// One folder for the daily notes of all agents, in place of each one's own.
     pub daily_folder: Option<PathBuf>,
     /// The folder for the facts of a person's own sessions. Without it they are not saved.
@@ -69,6 +71,7 @@ impl Default for Settings {
             share_handoffs: false,
             handoff_wait: Duration::from_secs(60),
             save_facts: true,
+            meter: true,
             daily_folder: None,
             personal_daily_folder: None,
             hooks_folder: None,

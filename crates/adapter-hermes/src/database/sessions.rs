@@ -220,7 +220,7 @@ impl Database {
             (usage.cache_read, usage.cache_write) = (count(3)?, count(4)?);
             usage.model = text(row, 5)?.unwrap_or_default();
             usage.call_id = format!("hermes {} {} {task}", session.id, usage.model);
-            usage.payer = Some(session.id.clone());
+
             let mut counter = Counter::new(usage, count(0)?);
             counter.side_task = Some(task).filter(|task| !task.is_empty());
             Ok((row.get::<_, Option<f64>>(7)?.map_or(session.started_at, instant), counter))

@@ -13,8 +13,8 @@ use std::io::Write;
 
 use warden_core::text::{safe_name, stable_hash};
 use warden_core::{
-    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionKey, Source,
-    Sources,
+    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Owner, Result, SessionKey,
+    Source, Sources, Wants,
 };
 use warden_host::files;
 
@@ -96,14 +96,14 @@ impl Agent {
         })
     }
 
-    fn events(&self, source: &Source) -> Result<[Vec<Event>; 2]> {
+    fn events(&self, source: &Source, wants: Wants) -> Result<[Vec<Event>; 2]> {
         let (database, conversation) = self.open(source)?;
         let (mut sessions, mut counters) = (Vec::new(), Vec::new());
         for session in conversation.sessions() {
-            let rows = database.messages(session)?;
             sessions.push(match database.is_modern {
-                true => rows,
-                false => transcript::completed(&self.home, session, rows),
+                _ if wants == Wants::USAGE => Vec::new(),
+                true => database.messages(session)?,
+                false => transcript::completed(&self.home, session, database.messages(session)?),
             });
             let event = |(at, counter)| Event::new(Some(at), EventKind::Counter(counter));
             counters.extend(database.counters(session)?.into_iter().map(event));
@@ -136,23 +136,34 @@ impl History for Agent {
         Ok(self.sources_of_chat(&Snapshot::take(&self.home)?.chat(session)?)?.into_iter().collect())
     }
 
-    fn other_sources(&self) -> Result<Sources> {
+    fn usage_sources(&self) -> Result<Sources> {
         let snapshot = Snapshot::take(&self.home)?;
         let Some(database) = snapshot.database() else { return Ok(Sources::default()) };
-        let current: HashSet<_> =
-            self.current_sources(&snapshot)?.sources.into_iter().map(|source| source.id).collect();
-        let mut others = database.conversations()?;
-        others.retain(|conversation| !current.contains(&conversation.root().id));
-        let source = |conversation: &Conversation| {
+        let mut all = self.current_sources(&snapshot)?;
+        let current: HashSet<_> = all.sources.iter().map(|source| source.id.clone()).collect();
+        for conversation in
+            database.conversations()?.iter().filter(|other| !current.contains(&other.root().id))
+        {
             let root = conversation.root();
-            let owner = (root.chat.as_deref().unwrap_or(&root.id), &*root.id);
-            self.source(database, conversation, owner, conversation.is_subagent())
-        };
-        others.iter().map(source).collect()
+            let owner = (root.chat.as_deref().unwrap_or_default(), &*root.id);
+            all.sources.push(self.source(
+                database,
+                conversation,
+                owner,
+                conversation.is_subagent(),
+            )?);
+        }
+        Ok(all)
+    }
+
+    fn owner(&self, source: &Source) -> Result<Owner> {
+        let mut owner = Owner::new(&source.id, &self.home.agent);
+        owner.channel = Some(source.session.channel.clone()).filter(|channel| !channel.is_empty());
+        Ok(owner)
     }
 
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
-        let [mut events, counters] = self.events(source)?;
+        let [mut events, counters] = self.events(source, sink.wants())?;
         let position = |events: &[Event]| format!("1:{}:{:x}:", events.len(), hash(events));
         let totals = format!("{:x}", hash(&counters));
         let end = Cursor::new(position(&events) + &totals);

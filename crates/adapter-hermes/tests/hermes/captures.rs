@@ -114,10 +114,7 @@ fn the_counters_add_up_to_what_the_server_served() {
     for version in [NEW, OLD] {
         let (home, expected, mut events) = (capture(version), expected(version), Vec::new());
         let history = open(&home).history().unwrap();
-        for source in [history.sources(), history.other_sources()]
-            .into_iter()
-            .flat_map(|all| all.unwrap().sources)
-        {
+        for source in history.usage_sources().unwrap().sources {
             history.read(&source, &Cursor::default(), &mut events).unwrap();
         }
         let sum = |chosen: &dyn Fn(&Counter) -> bool| {
@@ -136,7 +133,7 @@ fn the_counters_add_up_to_what_the_server_served() {
         };
         for session in expected["sessions"].as_array().unwrap() {
             let own = sum(&|c| {
-                c.side_task.is_none() && c.usage.payer.as_deref() == session["id"].as_str()
+                c.side_task.is_none() && c.usage.call_id.contains(session["id"].as_str().unwrap())
             });
             assert_eq!(own, served(&session["served"]), "{}", session["what"]);
         }

@@ -19,6 +19,9 @@ pub struct Rows {
     pub database: PathBuf,
     session_id: String,
     after: i64,
+    /// Whether it goes on through later resets.
+    #[serde(default)]
+    whole: bool,
 }
 
 /// How far each transcript has been searched for reset events, so that a pass searches new rows only.
@@ -129,7 +132,12 @@ pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Resu
             // The session id outlives a reset here, so it cannot name a generation alone.
             generation: format!("{session_id}/{}", after + 1),
             transcript: Some(OwnTranscript {
-                place: Place::Rows(Rows { database: path.to_owned(), session_id, after }),
+                place: Place::Rows(Rows {
+                    database: path.to_owned(),
+                    session_id,
+                    after,
+                    whole: false,
+                }),
                 stamp: up_to.to_string(),
                 has_messages,
             }),
@@ -139,6 +147,26 @@ pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Resu
         }));
     }
     Ok(rows)
+}
+
+/// A session with all its generations, its id, the key of its chat, and the number of its last event.
+pub type WholeSession = (Rows, String, Option<String>, i64);
+
+pub fn whole_sessions(path: &Path) -> Result<Vec<WholeSession>> {
+    let sql = "SELECT session_id, session_key, \
+        (SELECT coalesce(max(seq), -1) FROM transcript_events e WHERE e.session_id = w.session_id) \
+        FROM session_windows w";
+    let session = |row: &rusqlite::Row<'_>| {
+        let (session_id, key, last): (String, _, _) = row.try_into()?;
+        let rows = Rows {
+            database: path.to_owned(),
+            session_id: session_id.clone(),
+            after: -1,
+            whole: true,
+        };
+        Ok((rows, session_id, key, last))
+    };
+    Database::open(path)?.query(|db| db.prepare(sql)?.query_map([], session)?.collect())
 }
 
 impl Resets {
@@ -223,7 +251,7 @@ impl Rows {
                 bytes(2).and_then(|packed| unpacker.decompress(packed, unpacked_size(packed)).ok());
             // A frame that does not unpack goes on as it is, and is counted as damage.
             let event = bytes(1).or(unpacked.as_deref()).or(bytes(2)).unwrap_or_default();
-            if is_reset(event) {
+            if !self.whole && is_reset(event) {
                 break;
             }
             visit(row.get(0).map_err(failed)?, event)?;

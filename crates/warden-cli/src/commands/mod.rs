@@ -1,3 +1,4 @@
+pub mod burn;
 pub mod config;
 pub mod extract;
 mod find;
@@ -33,10 +34,13 @@ fn report_problems(app: &App, problems: &mut Vec<Problem>) {
     problems.iter().for_each(|problem| warn(&problem.message));
 }
 
-/// A gateway's key without its `agent:<id>:`, or the start of the id of a person's session.
 fn short_channel(chat: &SessionState) -> &str {
-    let channel = &chat.key.channel;
-    let short = match chat.personal {
+    shorten(&chat.key.channel, chat.personal)
+}
+
+/// A gateway's key without its `agent:<id>:`, or the start of the id of a person's session.
+fn shorten(channel: &str, is_personal: bool) -> &str {
+    let short = match is_personal {
         true => channel.get(..8),
         false => channel.strip_prefix("agent:").and_then(|rest| Some(rest.split_once(':')?.1)),
     };

@@ -1,10 +1,12 @@
 //! The real binary, with a temporary home, a cleared environment and a PATH of its own.
 #![allow(clippy::unwrap_used)]
 
+mod burn;
 mod config;
 mod extract;
 mod fleet;
 mod health;
+mod ledger;
 mod runtimes;
 mod summaries;
 

@@ -1,8 +1,9 @@
 use serde::Deserialize;
 use warden_core::{
-    Cause, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Timestamp, Usage, Wants,
+    Cause, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Timestamp, Wants,
 };
 
+use super::usage::{self, Counts, SYNTHETIC};
 use crate::content::{Content, Raw, flag, parse, string, words};
 use crate::jsonl::Format;
 use crate::tool_call;
@@ -72,13 +73,20 @@ fn detail(field: Raw<'_>) -> Detail<'_> {
 impl Format for Transcript {
     /// The memo is the model of the last compaction call, and is empty until there is a message.
     fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool {
+        let is_meter = sink.wants() == Wants::USAGE;
+        if is_meter && let Some(event) = usage::of_plain_line(record) {
+            event.into_iter().for_each(|event| sink.event(event));
+            return true;
+        }
         let Ok(line) = serde_json::from_str::<Line<'_>>(record) else {
             return is_of_another_type(record);
         };
         let Some(kind) = string(line.kind) else { return false };
         let wants = sink.wants();
         let at = string(line.timestamp).and_then(|text| text.parse().ok());
+        let mut has_usage = false;
         let mut emit = |kind| {
+            has_usage |= matches!(kind, EventKind::Usage(_));
             if wants.includes(&kind) {
                 let mut event = Event::new(at, kind);
                 event.in_subagent = flag(line.is_sidechain);
@@ -98,7 +106,23 @@ impl Format for Transcript {
             ("attachment", _) => attachment(&line, memo).into_iter().for_each(emit),
             _ => {}
         }
+        let is_paid = |message: &Message<'_>| {
+            string(message.model).is_none_or(|model| model != SYNTHETIC)
+                && !flag(line.is_api_error_message)
+        };
+        // To a meter, a reply without sound counts is as lost as a broken line.
+        if is_meter
+            && kind == "assistant"
+            && !has_usage
+            && line.message.as_ref().is_none_or(is_paid)
+        {
+            sink.damaged();
+        }
         true
+    }
+
+    fn may_matter(&self, line: &[u8], wants: Wants) -> bool {
+        wants != Wants::USAGE || usage::may_hold_usage(line)
     }
 
     fn record_keys(&self) -> &[&str] {
@@ -125,7 +149,7 @@ fn assistant(
     let model = string(message.model).unwrap_or_default();
     if flag(line.is_api_error_message) {
         return emit(EventKind::ApiError(final_error(line, message)));
-    } else if model == "<synthetic>" {
+    } else if model == SYNTHETIC {
         return;
     }
     if let Some(content) = &message.content
@@ -149,36 +173,13 @@ fn assistant(
 }
 
 fn paid_call(line: &Line<'_>, counts: Raw<'_>, id: Raw<'_>, model: &str) -> Option<EventKind> {
-    let mut usage = usage(counts)?;
-    usage.call_id = string(id).or_else(|| string(line.uuid)).unwrap_or_default().into_owned();
-    usage.model = model.to_owned();
-    usage.payer = string(line.request_session_id.or(line.session_id)).map(Into::into);
-    Some(EventKind::Usage(usage))
-}
-
-/// The counts in a `usage` object of the Anthropic API.
-fn usage(counts: Raw<'_>) -> Option<Usage> {
-    #[derive(Deserialize)]
-    struct Counts {
-        input_tokens: Option<u64>,
-        output_tokens: Option<u64>,
-        cache_creation_input_tokens: Option<u64>,
-        cache_read_input_tokens: Option<u64>,
-        cache_creation: Option<Split>,
-    }
-    #[derive(Deserialize)]
-    struct Split {
-        ephemeral_1h_input_tokens: Option<u64>,
-    }
-    let counts: Counts = parse(counts)?;
-    let mut usage = Usage::default();
-    usage.input = counts.input_tokens.unwrap_or(0);
-    usage.output = counts.output_tokens.unwrap_or(0);
-    usage.cache_write = counts.cache_creation_input_tokens.unwrap_or(0);
-    usage.cache_read = counts.cache_read_input_tokens.unwrap_or(0);
-    usage.cache_write_1h =
-        counts.cache_creation.and_then(|split| split.ephemeral_1h_input_tokens).unwrap_or(0);
-    Some(usage)
+    let (id, payer) = (
+        string(id).or_else(|| string(line.uuid)),
+        string(line.request_session_id.or(line.session_id)),
+    );
+    parse::<Counts>(counts)?
+        .of_call(&id.unwrap_or_default(), model, payer.as_deref())
+        .map(EventKind::Usage)
 }
 
 fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {

@@ -2,6 +2,7 @@
 
 mod lines;
 mod setting;
+mod usage;
 mod user;
 
 use std::path::Path;

@@ -6,7 +6,7 @@ mod salvage;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use position::Position;
-use warden_core::{Cursor, EventSink};
+use warden_core::{Cursor, EventSink, Wants};
 
 /// A longer line is skipped and counted as damage. Real lines reach 7 MB.
 pub const MAX_LINE: usize = 24 << 20;
@@ -17,6 +17,11 @@ pub trait Format {
     ///
     /// `memo` is whatever the format must remember between records. It is kept in the cursor.
     fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool;
+
+    /// Whether a line that looks whole is worth parsing for a sink that `wants` so much.
+    fn may_matter(&self, _line: &[u8], _wants: Wants) -> bool {
+        true
+    }
 
     /// Keys that every record has and that no object inside a record has all of.
     fn record_keys(&self) -> &[&str];
@@ -61,9 +66,17 @@ fn read_whole_lines(
     memo: &mut String,
     sink: &mut dyn EventSink,
 ) -> io::Result<(u64, Vec<u8>)> {
-    let mut input = BufReader::with_capacity(256 << 10, input);
+    let mut input = BufReader::with_capacity(64 << 10, input);
     let (mut length, mut line) = (0, Vec::new());
     loop {
+        // Most lines lie whole in the buffer, and need no copy.
+        let (buffer, mut start) = (input.fill_buf()?, 0);
+        for end in memchr::memchr_iter(b'\n', buffer) {
+            read_record(&buffer[start..end], format, memo, sink);
+            start = end + 1;
+        }
+        input.consume(start);
+        length += start as u64;
         line.clear();
         input.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line)?;
         if line.ends_with(b"\n") {
@@ -83,6 +96,9 @@ fn read_whole_lines(
 /// Gives `sink` the events of one line, or all that can be recovered from it.
 pub fn read_record(line: &[u8], format: &dyn Format, memo: &mut String, sink: &mut dyn EventSink) {
     let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
+    if line.starts_with(b"{") && line.ends_with(b"}") && !format.may_matter(line, sink.wants()) {
+        return;
+    }
     let whole =
         simdutf8::basic::from_utf8(line).is_ok_and(|text| parse_object(text, format, memo, sink));
     if !whole && !line.is_empty() {

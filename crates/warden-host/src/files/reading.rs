@@ -39,8 +39,12 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// A text that changes whenever the file does, or `None` if there is no such file.
 pub fn stamp(path: &Path) -> Option<String> {
-    let file = fs::metadata(path).ok()?;
-    Some(format!("{}:{}:{}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    fs::metadata(path).ok().as_ref().map(stamp_of)
+}
+
+/// The same for a file that has been looked up.
+pub fn stamp_of(file: &fs::Metadata) -> String {
+    format!("{}:{}:{}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec())
 }
 
 /// When the file was last written, or `None` if there is no such file.

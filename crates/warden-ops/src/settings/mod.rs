@@ -9,3 +9,4 @@ mod value;
 pub use catalog::{Config, reference};
 pub use layers::{Loaded, Shown, load};
 pub use toml_file::{reset, set, unset};
+pub use value::length;

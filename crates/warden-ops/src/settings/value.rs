@@ -37,8 +37,8 @@ impl Field {
                 })?;
             }
             Self::Seconds(field, least) => {
-                let units = [("s", 1), ("min", 60), ("m", 60), ("h", 3600), ("d", 86_400)];
-                let seconds = number(&word, &units)
+                let seconds = length(&word)
+                    .map(|length| length.as_secs())
                     .filter(|seconds| (least.as_secs()..=LONGEST).contains(seconds));
                 let expected = || {
                     format!(
@@ -106,6 +106,12 @@ pub fn text_of(value: &toml_edit::Value) -> Option<String> {
 fn list(text: &str, separator: char) -> Vec<String> {
     let items = text.split([separator, ',']).map(str::trim);
     items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+/// A length of time, in seconds or with its unit.
+pub fn length(text: &str) -> Option<Duration> {
+    let units = [("s", 1), ("min", 60), ("m", 60), ("h", 3600), ("d", 86_400)];
+    number(&text.trim().to_lowercase(), &units).map(Duration::from_secs)
 }
 
 /// A whole number, perhaps in groups of three digits and with one of the `units` after it.

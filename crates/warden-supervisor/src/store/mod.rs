@@ -1,4 +1,4 @@
-//! Our one SQLite file.
+//! Our SQLite files, and what the main one holds.
 
 mod chats;
 mod history;
@@ -18,14 +18,25 @@ use tokio::sync::broadcast;
 use warden_core::{Error, ErrorKind, Result};
 use warden_host::{Lock, files};
 
-/// Each takes the schema one version up. A released step is never changed.
-const MIGRATIONS: [&str; 1] = [include_str!("001.sql")];
+/// What a store holds.
+#[derive(Clone, Copy)]
+pub struct Schema {
+    /// Each takes it one version up. A released step is never changed.
+    pub steps: &'static [&'static str],
+    pub if_broken: &'static str,
+}
+
+pub const JOURNAL: Schema = Schema {
+    steps: &[include_str!("001.sql")],
+    if_broken: "Move it aside to start a new one; archives and memory files are not in it",
+};
 
 /// How far a subscriber may fall behind.
 const RECORDS_BUFFERED: usize = 1024;
 
 pub struct Store {
     path: PathBuf,
+    schema: Schema,
     connection: Mutex<Connection>,
     read_only: bool,
     records: broadcast::Sender<Record>,
@@ -34,16 +45,16 @@ pub struct Store {
 /// Changes that are committed together, and the records among them.
 pub struct Changes<'a>(&'a Connection, RefCell<Vec<Record>>);
 
-type Sql<T = ()> = rusqlite::Result<T>;
+pub type Sql<T = ()> = rusqlite::Result<T>;
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, schema: Schema) -> Result<Self> {
         // Switching to WAL does not wait for another process that is doing the same.
         let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
         if !path.exists() {
             files::write(path, b"")?;
         }
-        let store = Self::new(path, Connection::open(path), false)?;
+        let store = Self::new(path, schema, Connection::open(path), false)?;
         store.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
         store.migrate()?;
         Ok(store)
@@ -54,6 +65,7 @@ impl Store {
         if path.exists() {
             let store = Self::new(
                 path,
+                JOURNAL,
                 Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
                 true,
             )?;
@@ -61,11 +73,12 @@ impl Store {
                 return Ok(store);
             }
         }
-        Self::in_memory(true)
+        Self::in_memory(JOURNAL, true)
     }
 
-    pub fn in_memory(read_only: bool) -> Result<Self> {
-        let store = Self::new(Path::new(":memory:"), Connection::open_in_memory(), read_only)?;
+    pub fn in_memory(schema: Schema, read_only: bool) -> Result<Self> {
+        let store =
+            Self::new(Path::new(":memory:"), schema, Connection::open_in_memory(), read_only)?;
         store.migrate().map(|()| store)
     }
 
@@ -73,10 +86,16 @@ impl Store {
         self.records.subscribe()
     }
 
-    fn new(path: &Path, connection: Sql<Connection>, read_only: bool) -> Result<Self> {
-        let connection = Mutex::new(connection.map_err(|error| fault(path, &error))?);
+    fn new(
+        path: &Path,
+        schema: Schema,
+        connection: Sql<Connection>,
+        read_only: bool,
+    ) -> Result<Self> {
+        let connection = Mutex::new(connection.map_err(|error| fault(path, schema, &error))?);
         Ok(Self {
             path: path.to_owned(),
+            schema,
             connection,
             read_only,
             records: broadcast::Sender::new(RECORDS_BUFFERED),
@@ -86,7 +105,7 @@ impl Store {
     fn version(&self) -> Result<usize> {
         let version: u32 =
             self.with(|db| db.pragma_query_value(None, "user_version", |row| row.get(0)))?;
-        if version as usize > MIGRATIONS.len() {
+        if version as usize > self.schema.steps.len() {
             let cause = format!("it was written by a newer session-warden (schema {version})");
             return Err(Error::invalid(&self.path, cause).remedy("Update session-warden"));
         }
@@ -94,7 +113,7 @@ impl Store {
     }
 
     fn migrate(&self) -> Result<()> {
-        let steps = (1_u32..).zip(MIGRATIONS).skip(self.version()?);
+        let steps = (1_u32..).zip(self.schema.steps).skip(self.version()?);
         steps.into_iter().try_for_each(|(version, step)| {
             self.commit(|Changes(db, _)| {
                 db.execute_batch(step)?;
@@ -103,13 +122,21 @@ impl Store {
         })
     }
 
+    /// For a store that takes large batches, and whose every change can be made again.
+    pub fn prepare_for_bulk(&self) -> Result<()> {
+        self.with(|db| {
+            db.busy_timeout(std::time::Duration::from_secs(60))?;
+            db.pragma_update(None, "cache_size", -6000)
+        })
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
+    pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        work(&mut connection).map_err(|error| fault(&self.path, &error))
+        work(&mut connection).map_err(|error| fault(&self.path, self.schema, &error))
     }
 
     /// Makes changes that survive a power cut.
@@ -152,6 +179,9 @@ impl Store {
 }
 
 impl Changes<'_> {
+    pub fn connection(&self) -> &Connection {
+        self.0
+    }
     fn run(&self, sql: &str, params: impl rusqlite::Params) -> Sql<bool> {
         self.0.prepare_cached(sql)?.execute(params).map(|rows| rows > 0)
     }
@@ -161,7 +191,7 @@ impl Changes<'_> {
     }
 }
 
-fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+fn fault(path: &Path, schema: Schema, error: &rusqlite::Error) -> Error {
     let (kind, remedy) = match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
             (ErrorKind::Unavailable, "Another program has it locked; try again")
@@ -170,16 +200,18 @@ fn fault(path: &Path, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::SystemIoFailure) => {
             (ErrorKind::Io, "Check that this user may write to it and to its folder")
         }
-        _ => (
-            ErrorKind::Invalid,
-            "Move it aside to start a new one; archives and memory files are not in it",
-        ),
+        _ => (ErrorKind::Invalid, schema.if_broken),
     };
     Error::new(kind, format!("cannot use session-warden's store: {error}")).at(path).remedy(remedy)
 }
 
+/// SQLite has no unsigned numbers.
+pub fn whole(count: u64) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}
+
 /// A value that is stored as JSON text.
-struct Json<T>(T);
+pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, parameter: Assign<'_>) -> Sql {

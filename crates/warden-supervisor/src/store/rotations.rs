@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use warden_core::{Result, Timestamp, Usage};
 
-use super::{Changes, Json, Sql, Store};
+use super::{Changes, Json, Sql, Store, whole};
 use crate::chat::ChatId;
 use crate::rotation::Rotation;
 
@@ -61,8 +61,4 @@ impl Changes<'_> {
             [usage.input, usage.output, usage.cache_write, usage.cache_read].map(whole);
         self.run(sql, (&usage.model, input, output, write, read, id)).map(drop)
     }
-}
-
-fn whole(count: u64) -> i64 {
-    count.try_into().unwrap_or(i64::MAX)
 }

@@ -27,10 +27,14 @@ pub fn check(case: &Case<'_>, report: &mut Conformance) {
 }
 
 fn belong(case: &Case<'_>, history: &dyn History) -> Outcome {
-    let (all, others, mut ids) = (history.sources()?, history.other_sources()?, HashSet::new());
-    for source in all.sources.iter().chain(&others.sources) {
-        ensure(ids.insert(&source.id), || format!("two have the id {}", source.id))?;
+    let (all, metered) = (history.sources()?, history.usage_sources()?);
+    for list in [&all, &metered] {
+        let mut ids = HashSet::new();
+        list.sources.iter().try_for_each(|source| {
+            ensure(ids.insert(&source.id), || format!("two have the id {}", source.id))
+        })?;
     }
+    metered.sources.iter().try_for_each(|source| history.owner(source).map(drop))?;
     for source in &all.sources {
         let owns = |chat: &SessionState| {
             chat.key == source.session && chat.mark.generation == source.generation

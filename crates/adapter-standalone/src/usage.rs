@@ -1,0 +1,79 @@
+//! Every transcript that holds usage, however old, and whose it is.
+//!
+//! A gateway's are among them, because a gateway forgets the sessions that it no longer uses.
+
+use std::fs::DirEntry;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
+
+use warden_core::{Owner, Problem, Result, SessionKey, Source, Sources};
+use warden_extract::claude::holds_events;
+use warden_host::{files, on_every_core};
+
+use crate::attribution::Attribution;
+use crate::{Footprint, Standalone, glimpse, sessions};
+
+/// A subagent's file can be this far below its project's folder.
+const DEPTH: u8 = 5;
+
+impl Standalone {
+    /// This costs one `stat` for each file, and opens none.
+    pub(crate) fn sources_with_usage(&self) -> Sources {
+        *self.footprints.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let mut faults = Attribution::load(self.rules_file.as_deref(), &self.env).1;
+        // New rules can give old sessions to other agents.
+        let rules = self.rules_file.as_deref().and_then(files::stamp).unwrap_or_default();
+        let found = on_every_core(self.project_folders(&mut faults), |project| {
+            let mut sources = Vec::new();
+            gather(&project, None, DEPTH, &rules, &mut sources);
+            sources
+        });
+        let mut all: Sources = found.into_iter().flatten().collect();
+        all.problems = faults.iter().map(|fault| Problem::new(None, fault)).collect();
+        all
+    }
+
+    fn known_footprints(&self) -> Arc<[Footprint]> {
+        let mut known = self.footprints.lock().unwrap_or_else(PoisonError::into_inner);
+        known
+            .get_or_insert_with(|| self.gateways.iter().map(|footprint| footprint()).collect())
+            .clone()
+    }
+
+    pub(crate) fn owner_of(&self, source: &Source) -> Result<Owner> {
+        let (setting, session) =
+            (glimpse::opening(Path::new(&source.id), false)?, &source.generation);
+        let (attribution, _) = Attribution::load(self.rules_file.as_deref(), &self.env);
+        let mut owner = Owner::new(session, &attribution.agent(setting.cwd.as_deref()));
+        (owner.folder, owner.personal) = (setting.cwd.as_ref().map(PathBuf::from), true);
+        if sessions::is_scripted(&setting)
+            && let Some(agent) =
+                sessions::gateways_agent(session, setting.cwd.as_deref(), &self.known_footprints())
+        {
+            (owner.runtime, owner.agent, owner.personal) = (Some("openclaw".into()), agent, false);
+        }
+        Ok(owner)
+    }
+}
+
+/// Each source has the id of its session for a generation.
+fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, sources: &mut Vec<Source>) {
+    let mut visit = |entry: DirEntry| {
+        let (path, name) = (entry.path(), entry.file_name());
+        let (name, kind) = (name.to_str()?, entry.file_type().ok()?);
+        let session = session.unwrap_or(name.trim_end_matches(".jsonl"));
+        if kind.is_dir() && !matches!(name, "tool-results" | "memory") {
+            gather(&path, Some(session), depth.checked_sub(1)?, rules, sources);
+        } else if holds_events(&path) {
+            let file = if kind.is_symlink() { path.metadata() } else { entry.metadata() }.ok()?;
+            let stamp = files::stamp_of(&file) + rules;
+            let mut source = Source::new(path.to_str()?, &SessionKey::new("", ""), session, stamp);
+            source.modified = file.modified().ok().and_then(|time| time.try_into().ok());
+            sources.push(source);
+        }
+        Some(())
+    };
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        visit(entry);
+    }
+}

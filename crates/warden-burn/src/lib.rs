@@ -1,0 +1,29 @@
+//! From token usage to totals, cost, and the time that is left before a limit.
+//!
+//! - [`Tokens`] are the counts of a call, and [`Prices`] turn them into dollars.
+//! - A [`Report`] adds up [`Spend`], in groups and over time.
+//! - [`wall`] forecasts when a limit will be hit.
+//!
+//! Nothing here reads a clock, a file or the network.
+//!
+//! ```
+//! use warden_burn::{Prices, Tokens};
+//!
+//! let mut call = Tokens::default();
+//! (call.input, call.output) = (1_000_000, 100_000);
+//! let prices = Prices::built_in();
+//! let price = prices.of("anthropic/claude-haiku-4-5-20251001");
+//! assert_eq!(price.map(|price| price.of_call(&call)), Some(1.5));
+//! assert!(prices.of("a-model-of-next-year").is_none());
+//! ```
+
+mod outlook;
+mod prices;
+mod report;
+mod tokens;
+pub mod wall;
+
+pub use outlook::Outlook;
+pub use prices::{Price, Prices};
+pub use report::{By, Group, Payer, Report, Spend, Tally};
+pub use tokens::Tokens;

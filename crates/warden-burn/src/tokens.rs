@@ -1,0 +1,73 @@
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use warden_core::Usage;
+
+/// The counts of one call, or their sums. Sums stop at the largest number, and never wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tokens {
+    /// Input outside the cache.
+    pub input: u64,
+    /// Output.
+    pub output: u64,
+    /// Written to the cache.
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour.
+    pub cache_write_1h: u64,
+    /// Read from the cache.
+    pub cache_read: u64,
+}
+
+impl Tokens {
+    /// What budgets count: all but cache reads, which are most of the tokens and little of the cost.
+    pub fn consumed(&self) -> u64 {
+        self.input.saturating_add(self.output).saturating_add(self.cache_write)
+    }
+
+    /// All that was sent.
+    pub fn prompt(&self) -> u64 {
+        self.input.saturating_add(self.cache_write).saturating_add(self.cache_read)
+    }
+
+    /// All that was sent and received.
+    pub fn total(&self) -> u64 {
+        self.prompt().saturating_add(self.output)
+    }
+
+    /// The share of the prompts that came from the cache, from 0 to 1.
+    pub fn cache_hit_rate(&self) -> Option<f64> {
+        (self.prompt() > 0).then(|| self.cache_read as f64 / self.prompt() as f64)
+    }
+
+    /// The counts, in the order of the fields.
+    pub fn to_array(self) -> [u64; 5] {
+        [self.input, self.output, self.cache_write, self.cache_write_1h, self.cache_read]
+    }
+
+    /// `combine`, applied to each pair of counts.
+    #[must_use]
+    pub fn zip_with(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        let (own, other) = (self.to_array(), other.to_array());
+        std::array::from_fn(|at| combine(own[at], other[at])).into()
+    }
+}
+
+impl From<[u64; 5]> for Tokens {
+    fn from([input, output, cache_write, cache_write_1h, cache_read]: [u64; 5]) -> Self {
+        Self { input, output, cache_write, cache_write_1h, cache_read }
+    }
+}
+
+impl From<&Usage> for Tokens {
+    fn from(usage: &Usage) -> Self {
+        let for_an_hour = usage.cache_write_1h.min(usage.cache_write);
+        [usage.input, usage.output, usage.cache_write, for_an_hour, usage.cache_read].into()
+    }
+}
+
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.zip_with(other, u64::saturating_add);
+    }
+}

@@ -1,0 +1,270 @@
+//! The time that is left before a limit, which says more than the share of it that is used.
+//!
+//! A window that is 97% used and refills in three minutes is safe at a slow burn, and one that is
+//! 60% used is not at 15% a minute.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use warden_core::time::between;
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// Claude Code compacts about this many tokens below the end of the window.
+const COMPACTION_RESERVE: u64 = 33_000;
+
+/// A limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Axis {
+    /// The context window. Its wall is a compaction, which the session survives.
+    Context,
+    /// A plan's five-hour window.
+    FiveHour,
+    /// A plan's weekly window.
+    SevenDay,
+    /// A budget.
+    Spend,
+}
+
+/// How near a wall is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Mode {
+    /// Far off.
+    #[default]
+    Normal,
+    /// Worth an eye.
+    Watch,
+    /// Start no expensive work.
+    Prepare,
+    /// Save the state.
+    Land,
+    /// Save it and stop.
+    Emergency,
+    /// It has been hit.
+    HardStopped,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            ["NORMAL", "WATCH", "PREPARE", "LAND", "EMERGENCY", "HARD_STOPPED"][*self as usize],
+        )
+    }
+}
+
+/// When the wall will be hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wall {
+    /// After this long.
+    In(Duration),
+    /// Not before the window refills.
+    RefillsFirst,
+    /// There is no rate to go by.
+    Unknown,
+}
+
+/// Where each mode begins.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Ladder {
+    /// The time left below which WATCH, PREPARE, LAND and EMERGENCY begin.
+    pub time_left: [Duration; 4],
+    /// The used share, in percent, from which each begins while the wall is unknown. That of WATCH
+    /// also holds when it is known.
+    pub floors: [f64; 4],
+    /// How far back the rate is measured.
+    pub trailing: Duration,
+    /// A window is safe only if it would last this long beyond its reset.
+    pub margin: Duration,
+    /// A mode is left only once a lower one has held for this long.
+    pub settling: Duration,
+}
+
+impl Default for Ladder {
+    fn default() -> Self {
+        Self {
+            time_left: [MINUTE * 30, MINUTE * 12, MINUTE * 5, Duration::from_secs(90)],
+            floors: [80.0, 90.0, 95.0, 99.0],
+            trailing: MINUTE * 15,
+            margin: MINUTE * 2,
+            settling: MINUTE * 2,
+        }
+    }
+}
+
+/// How one limit stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The used share, in percent.
+    pub used: f64,
+    /// How fast that rises, in points a minute.
+    pub rate: Option<f64>,
+    /// When it reaches the wall.
+    pub wall: Wall,
+    /// What that calls for.
+    pub mode: Mode,
+}
+
+impl Forecast {
+    /// The forecast for a limit that is `used` so far, rises at `rate`, and refills in `resets_in`.
+    pub fn new(
+        axis: Axis,
+        used: f64,
+        rate: Option<f64>,
+        resets_in: Option<Duration>,
+        ladder: &Ladder,
+    ) -> Self {
+        let seconds_left =
+            rate.filter(|rate| *rate > 0.0).map(|rate| (100.0 - used).max(0.0) / rate * 60.0);
+        let wall = match seconds_left
+            .map(|left| Duration::try_from_secs_f64(left).unwrap_or(Duration::MAX))
+        {
+            Some(left)
+                if resets_in.is_some_and(|reset| left > reset.saturating_add(ladder.margin)) =>
+            {
+                Wall::RefillsFirst
+            }
+            Some(left) => Wall::In(left),
+            None => Wall::Unknown,
+        };
+        let by_floor = ladder.floors.iter().filter(|floor| used >= **floor).count();
+        let rung = match wall {
+            Wall::RefillsFirst => 0,
+            Wall::In(left) => {
+                ladder.time_left.iter().filter(|limit| left < **limit).count().max(by_floor.min(1))
+            }
+            Wall::Unknown => by_floor,
+        };
+        let mode = [Mode::Normal, Mode::Watch, Mode::Prepare, Mode::Land, Mode::Emergency][rung];
+        Self {
+            used,
+            rate,
+            wall,
+            mode: if axis == Axis::Context { mode.min(Mode::Land) } else { mode },
+        }
+    }
+}
+
+/// The share of the way to its automatic compaction that a context of `tokens` has gone, in percent.
+pub fn context_used(tokens: u64, window: u64) -> f64 {
+    let wall = window.saturating_sub(COMPACTION_RESERVE).max(window / 2).max(1);
+    tokens as f64 * 100.0 / wall as f64
+}
+
+/// The readings of one limit. It can be stored between them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gauge {
+    axis: Axis,
+    /// Oldest first, and since the last reset.
+    samples: Vec<(Timestamp, f64)>,
+    resets_at: Option<Timestamp>,
+    is_stopped: bool,
+    /// The highest mode of late, and when it last applied.
+    held: Option<(Mode, Timestamp)>,
+}
+
+impl Gauge {
+    /// Samples that are closer than this replace each other.
+    const SPACING: Duration = Duration::from_secs(10);
+    /// A rate over less time is noise.
+    const LEAST_SPAN: Duration = MINUTE;
+    /// A smaller fall is rounding, or a reading that was overtaken.
+    const LEAST_FALL: f64 = 5.0;
+
+    /// A gauge with no readings.
+    pub fn new(axis: Axis) -> Self {
+        Self { axis, samples: Vec::new(), resets_at: None, is_stopped: false, held: None }
+    }
+
+    /// Takes in that `used` percent were used at `at`. An impossible or outdated reading is dropped.
+    pub fn read(
+        &mut self,
+        at: Timestamp,
+        used: f64,
+        resets_at: Option<Timestamp>,
+        ladder: &Ladder,
+    ) {
+        let last = self.samples.last().copied();
+        if !(0.0..=1000.0).contains(&used)
+            || last.is_some_and(|(then, _)| at < then && between(at, then) < ladder.trailing)
+        {
+            return;
+        }
+        let starts_over =
+            |(then, before): (Timestamp, f64)| at < then || before - used >= Self::LEAST_FALL;
+        if last.is_some_and(starts_over) || self.has_reset(at) {
+            *self = Self::new(self.axis);
+        }
+        self.resets_at = resets_at.filter(|reset| *reset > at).or(self.resets_at);
+        // Measured from the last but one, or quick readings would replace each other for ever.
+        if let [.., (earlier, _), (latest, _)] = self.samples[..]
+            && between(earlier, latest) < Self::SPACING
+        {
+            self.samples.pop();
+        }
+        self.samples.push((at, used));
+        self.samples.retain(|(then, _)| between(*then, at) <= ladder.trailing);
+        if let Some(mode) = self.unheld(at, ladder).map(|forecast| forecast.mode)
+            && mode >= self.held_mode(at, ladder)
+        {
+            self.held = Some((mode, at));
+        }
+    }
+
+    /// Takes in that the wall was hit. That lasts until `until`, or else until the limit is seen to refill.
+    pub fn stop(&mut self, until: Option<Timestamp>) {
+        (self.is_stopped, self.resets_at) = (self.axis != Axis::Context, until.or(self.resets_at));
+    }
+
+    /// How the limit stands, unless nothing is known of its present window.
+    pub fn forecast(&self, now: Timestamp, ladder: &Ladder) -> Option<Forecast> {
+        if self.has_reset(now) {
+            return None;
+        } else if self.is_stopped {
+            return Some(Forecast {
+                used: 100.0,
+                rate: None,
+                wall: Wall::In(Duration::ZERO),
+                mode: Mode::HardStopped,
+            });
+        }
+        let forecast = self.unheld(now, ladder)?;
+        Some(Forecast { mode: forecast.mode.max(self.held_mode(now, ladder)), ..forecast })
+    }
+
+    fn has_reset(&self, now: Timestamp) -> bool {
+        self.resets_at.is_some_and(|reset| reset <= now)
+    }
+
+    fn held_mode(&self, now: Timestamp, ladder: &Ladder) -> Mode {
+        self.held
+            .filter(|(_, at)| between(*at, now) < ladder.settling)
+            .map_or(Mode::Normal, |(mode, _)| mode)
+    }
+
+    /// The rate runs up to `now`, so that it fades while nothing is spent.
+    fn unheld(&self, now: Timestamp, ladder: &Ladder) -> Option<Forecast> {
+        let (_, used) = *self.samples.last()?;
+        let first = self.samples.iter().find(|(then, _)| between(*then, now) <= ladder.trailing);
+        let rise = first.map(|(then, before)| (between(*then, now), used - before));
+        let rate = rise
+            .filter(|(span, _)| *span >= Self::LEAST_SPAN)
+            .map(|(span, rise)| rise.max(0.0) * 60.0 / span.as_secs_f64());
+        Some(Forecast::new(
+            self.axis,
+            used,
+            rate,
+            self.resets_at.map(|reset| between(now, reset)),
+            ladder,
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests;

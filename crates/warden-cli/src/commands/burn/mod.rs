@@ -1,0 +1,144 @@
+//! What ate the window.
+
+mod args;
+mod data;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+pub use args::Burn;
+use args::{Period, before};
+use warden_burn::wall::Axis;
+use warden_burn::{By, Group, Outlook, Prices, Report, Tally};
+use warden_core::{Result, Timestamp};
+use warden_supervisor::{Metered, Progress, Supervisor};
+
+use super::report_problems;
+use crate::app::App;
+use crate::output::{Done, say_json, warn};
+
+/// All that is shown, in whichever form.
+struct Findings {
+    period: Period,
+    groups: Vec<Group>,
+    sessions: Vec<Group>,
+    models: Vec<Group>,
+    total: Tally,
+    /// What was consumed, whatever the filters.
+    by_everyone: u64,
+    outlooks: Vec<Outlook>,
+    /// The dollars a month for each provider that was used and has a subscription.
+    plans: BTreeMap<String, f64>,
+    metered: Metered,
+}
+
+pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
+    let period = asked.period(app.now(), app.settings.config.burn_window)?;
+    let (prices, supervisor) = (warden_ops::prices::load(&app.folders)?, app.meter()?);
+    let has_outlook = asked.is_about_now() && !asked.csv;
+    let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
+    let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
+    let mut metered = catch_up(&supervisor, starts.fold(*period.range.start(), Timestamp::min))?;
+    report_problems(app, &mut metered.problems);
+
+    let report = |by| Report::new(by, period.zone.clone());
+    let groups =
+        if json || asked.csv { report(asked.by.by()) } else { report(asked.by.by()).over_time() };
+    let mut reports = [groups, report(By::Session), report(By::Model)];
+    let (mut total, mut by_everyone) = (Tally::default(), 0_u64);
+    supervisor.spend(period.range.clone(), &prices, |spend| {
+        by_everyone = by_everyone.saturating_add(spend.tally.tokens.consumed());
+        if asked.admits(spend.payer) {
+            total += spend.tally;
+            reports.iter_mut().for_each(|report| report.add(spend));
+        }
+    })?;
+    let [groups, sessions, models] = reports.map(Report::into_groups);
+    let outlooks =
+        windows.map(|window| outlook(app, &supervisor, window)).collect::<Result<_>>()?;
+    let providers: BTreeSet<_> =
+        models.iter().map(|model| Prices::provider_of(&model.name)).collect();
+    let mut plans = prices.plans().clone();
+    plans.retain(|provider, _| providers.contains(provider.as_str()));
+
+    let found =
+        Findings { period, groups, sessions, models, total, by_everyone, outlooks, plans, metered };
+    found.caveats(app).iter().for_each(|caveat| warn(caveat));
+    match (json, asked.csv) {
+        (true, _) => say_json(&data::as_json(app, asked, &found)),
+        (_, true) => data::print_csv(asked, &found),
+        _ => text::print(app, asked, &found),
+    }
+}
+
+/// Meters what is new, with a bar if that takes a while and a person is watching.
+fn catch_up(supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
+    const GAP: Duration = Duration::from_millis(150);
+    let (mut stderr, mut drawn_at, mut is_shown) = (std::io::stderr(), Instant::now(), false);
+    let is_watched = stderr.is_terminal();
+    let metered = supervisor.meter(since, |Progress { done, total, .. }| {
+        if is_watched && drawn_at.elapsed() >= GAP {
+            let bar = text::bar(done as f64 / total as f64, 30);
+            let _ = write!(stderr, "\rReading history {bar} {done} of {total}");
+            (drawn_at, is_shown) = (Instant::now(), true);
+        }
+    });
+    if is_shown {
+        let _ = write!(stderr, "\r\x1b[K");
+    }
+    metered
+}
+
+fn outlook(
+    app: &App,
+    supervisor: &Supervisor,
+    window: (Axis, Duration, Duration),
+) -> Result<Outlook> {
+    let ((_, length, late), now, config) = (window, app.now(), &app.settings.config);
+    let (mut sessions, mut of_late) =
+        (Report::new(By::Session, jiff::tz::TimeZone::UTC), Tally::default());
+    supervisor.spend(before(now, length)..=now, &Prices::default(), |spend| sessions.add(spend))?;
+    supervisor
+        .spend(before(now, late)..=now, &Prices::default(), |spend| of_late += spend.tally)?;
+    let budget = if length == config.burn_window { config.burn_plan_budget } else { 0 };
+    Ok(Outlook::new(window, sessions.into_groups(), of_late.tokens.consumed(), budget))
+}
+
+/// `consumed` in whole percent of `budget`, unless that is 0.
+fn percent(consumed: u64, budget: u64) -> Option<u64> {
+    consumed.saturating_mul(100).checked_div(budget)
+}
+
+impl Findings {
+    fn unpriced(&self) -> Vec<&str> {
+        let unpriced = self.models.iter().filter(|model| model.tally.unpriced_calls > 0);
+        unpriced.map(|model| model.name.as_str()).collect()
+    }
+
+    /// What each agent of a gateway consumed.
+    fn by_agent(&self) -> BTreeMap<&str, u64> {
+        let mut agents = BTreeMap::<_, u64>::new();
+        for session in self.sessions.iter().filter(|session| !session.payer.solo) {
+            let consumed = agents.entry(session.payer.agent.as_str()).or_default();
+            *consumed = consumed.saturating_add(session.tally.tokens.consumed());
+        }
+        agents
+    }
+
+    fn caveats(&self, app: &App) -> Vec<String> {
+        let (unpriced, skipped, file) =
+            (self.unpriced(), self.metered.skipped, app.folders.prices_file());
+        let of_prices = (!unpriced.is_empty()).then(|| {
+            format!(
+                "the cost leaves out what has no price: {}. Add it to {}",
+                unpriced.join(", "),
+                file.display()
+            )
+        });
+        let of_damage = (skipped > 0)
+            .then(|| format!("broken lines and impossible counts that were skipped: {skipped}"));
+        of_prices.into_iter().chain(of_damage).collect()
+    }
+}

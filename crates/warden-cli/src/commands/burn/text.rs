@@ -1,0 +1,152 @@
+//! The report for people.
+
+use anstyle::Style;
+use warden_burn::wall::{Axis, Wall};
+use warden_burn::{By, Group, Outlook, Tally};
+use warden_core::Timestamp;
+use warden_core::text::thousands;
+use warden_core::time::{between, roughly};
+
+use super::{Burn, Findings, percent};
+use crate::app::App;
+use crate::commands::shorten;
+use crate::output::{BOLD, Done, Table, say};
+
+const MOST_ROWS: usize = 25;
+const SPARKS: usize = 20;
+
+/// `share`, from 0 to 1, of `width` cells.
+pub fn bar(share: f64, width: usize) -> String {
+    let full = ((share * width as f64).round() as usize).min(width);
+    "█".repeat(full) + &"░".repeat(width - full)
+}
+
+/// When `groups` consumed, from `start` to `end`, against their own peak.
+fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
+    let mut slots = [0.0_f64; SPARKS];
+    for (at, consumed) in groups.iter().flat_map(|group| &group.timeline) {
+        let slot = between(start, *at).div_duration_f64(between(start, end)) * SPARKS as f64;
+        slots[(slot as usize).min(SPARKS - 1)] += *consumed as f64;
+    }
+    let peak = slots.into_iter().fold(1.0, f64::max);
+    let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    slots.iter().map(|slot| heights[((slot / peak * 8.0).ceil() as usize).min(8)]).collect()
+}
+
+fn cost(tally: &Tally) -> String {
+    let more = if tally.unpriced_calls > 0 { "+" } else { "" };
+    tally.known_cost().map_or("unpriced".into(), |dollars| format!("${dollars:.2}{more}"))
+}
+
+fn name(by: By, group: &Group) -> String {
+    match by {
+        By::Session => format!("{} {}", group.payer.agent, shorten(&group.name, group.payer.solo)),
+        By::Agent => format!("{} ({})", group.name, group.payer.runtime),
+        _ => group.name.clone(),
+    }
+}
+
+pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
+    let (period, by) = (&found.period, asked.by.by());
+    let times = found.groups.iter().flat_map(|group| group.timeline.keys().copied());
+    let Some((first, last)) = times.clone().min().zip(times.max()) else {
+        say("No model call falls in this period. `--window all` shows every one.")?;
+        return found.outlooks.iter().try_for_each(print_outlook);
+    };
+    let span =
+        period.window.map_or((first, last), |_| (*period.range.start(), *period.range.end()));
+    let [start, end] =
+        [span.0, span.1].map(|at| period.zone.to_datetime(at).strftime("%F %R").to_string());
+    say(&format!("Tokens from {start} to {end}. Consumed is input, output and cache writes.\n"))?;
+
+    let heading = asked.by.name().to_uppercase();
+    let mut table = Table::new(&[
+        &heading,
+        " CONSUMED",
+        " SHARE",
+        "",
+        " CALLS",
+        " CACHE HITS",
+        " LIST PRICE",
+        "OVER TIME",
+    ]);
+    let mut row = |style, name: &str, groups: &[Group]| {
+        let mut tally = Tally::default();
+        groups.iter().for_each(|group| tally += group.tally);
+        let share = tally.tokens.consumed() as f64 / found.total.tokens.consumed().max(1) as f64;
+        let in_percent = |share: f64| format!("{:.0}%", share * 100.0);
+        let hits = tally.tokens.cache_hit_rate().map_or("-".into(), in_percent);
+        let (consumed, calls) = (thousands(tally.tokens.consumed()), thousands(tally.calls));
+        table.row(
+            style,
+            &[
+                name,
+                &consumed,
+                &in_percent(share),
+                &bar(share, 10),
+                &calls,
+                &hits,
+                &cost(&tally),
+                &sparkline(groups, span),
+            ],
+        );
+    };
+    let is_cut = !by.is_period() && found.groups.len() > MOST_ROWS + 1;
+    let (listed, rest) = found.groups.split_at(if is_cut { MOST_ROWS } else { found.groups.len() });
+    listed.chunks(1).for_each(|one| row(Style::new(), &name(by, &one[0]), one));
+    if is_cut {
+        row(Style::new(), &format!("{} others", rest.len()), rest);
+    }
+    row(BOLD, "Total", &found.groups);
+    table.print()?;
+    say("")?;
+
+    for (provider, monthly) in &found.plans {
+        let mut used = Tally::default();
+        let models = found
+            .models
+            .iter()
+            .filter(|model| warden_burn::Prices::provider_of(&model.name) == provider);
+        models.for_each(|model| used += model.tally);
+        say(&format!(
+            "{provider}: {} at list price, on a subscription of ${monthly:.2} a month",
+            cost(&used)
+        ))?;
+    }
+    print_budgets(app, found)?;
+    found.outlooks.iter().try_for_each(print_outlook)
+}
+
+/// A budget is for one length of window, and says nothing about another.
+fn print_budgets(app: &App, found: &Findings) -> Done {
+    let config = &app.settings.config;
+    if found.period.window != Some(config.burn_window) {
+        return Ok(());
+    }
+    let agents =
+        found.by_agent().into_iter().map(|(agent, used)| (agent, used, config.burn_window_budget));
+    agents.chain([("The plan", found.by_everyone, config.burn_plan_budget)]).try_for_each(
+        |(who, used, budget)| {
+            percent(used, budget).map_or(Ok(()), |percent| {
+                say(&format!("{who}: {percent}% of its budget of {}", thousands(budget)))
+            })
+        },
+    )
+}
+
+fn print_outlook(outlook: &Outlook) -> Done {
+    let Some(biggest) = &outlook.biggest else { return Ok(()) };
+    let window = if outlook.axis == Axis::FiveHour { "5-hour" } else { "Weekly" };
+    let wall = match outlook.forecast.map(|forecast| (forecast.wall, forecast.used)) {
+        Some((_, used)) if used >= 100.0 => ", over the plan's budget".into(),
+        Some((Wall::In(left), _)) => format!(", at the plan's budget in {}", roughly(left)),
+        _ => String::new(),
+    };
+    say(&format!(
+        "{window} window (estimate): {} so far, {} a window at this pace{wall}. {}% of it is {}.",
+        thousands(outlook.consumed),
+        thousands(outlook.projected),
+        percent(biggest.tally.tokens.consumed(), outlook.consumed).unwrap_or(0),
+        name(By::Session, biggest),
+    ))
+}

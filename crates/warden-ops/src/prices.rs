@@ -1,0 +1,18 @@
+//! The prices that apply: ours, then the bash tool's, then the user's.
+
+use warden_burn::Prices;
+use warden_core::{Error, Result};
+use warden_host::files;
+
+use crate::Folders;
+
+/// The built-in prices, with those of the user's files over them.
+pub fn load(folders: &Folders) -> Result<Prices> {
+    let paths = [folders.bash_home.join("config/cost-rates.json"), folders.prices_file()];
+    paths.iter().try_fold(Prices::built_in(), |prices, path| match files::read_text(path)? {
+        Some(json) => prices
+            .with(json.trim_start_matches('\u{feff}'))
+            .map_err(|fault| Error::invalid(path, fault.to_string()).remedy("Correct the file")),
+        None => Ok(prices),
+    })
+}

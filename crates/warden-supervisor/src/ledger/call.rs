@@ -1,0 +1,103 @@
+//! One call, and how two reports of it become one.
+
+use serde::{Deserialize, Serialize};
+use warden_burn::Tokens;
+
+const QUARTER_MILLIS: i64 = 900_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub id: i64,
+    pub payer: i64,
+    pub model: i64,
+    pub at: i64,
+    /// More than one for the rise of a counter.
+    pub count: u64,
+    pub tokens: Tokens,
+    /// Whether its prompt is its session's context, and not a subagent's or a sum.
+    pub shows_context: bool,
+}
+
+/// What is kept of a call besides the key of its row.
+#[derive(Serialize, Deserialize)]
+struct Packed([u8; 8], u32, u64, [u64; 5], bool);
+
+/// The quarter, the payer and the model.
+pub type RowKey = (i64, i64, i64);
+
+pub fn quarter_of(millis: i64) -> i64 {
+    millis.div_euclid(QUARTER_MILLIS)
+}
+
+impl Call {
+    pub fn row_key(&self) -> RowKey {
+        (quarter_of(self.at), self.payer, self.model)
+    }
+
+    /// The largest counts and the earliest time. Any order of reports gives the same result.
+    #[must_use]
+    pub fn merged(self, other: Self) -> Self {
+        let size = |call: &Self| {
+            (call.tokens.total(), call.tokens, call.shows_context, call.payer, call.model)
+        };
+        Self { at: self.at.min(other.at), ..std::cmp::max_by_key(self, other, size) }
+    }
+
+    pub fn pack(&self, bytes: Vec<u8>) -> Vec<u8> {
+        let offset = self.at.rem_euclid(QUARTER_MILLIS) as u32;
+        let packed = Packed(
+            self.id.to_le_bytes(),
+            offset,
+            self.count,
+            self.tokens.to_array(),
+            self.shows_context,
+        );
+        // Writing numbers to a vector cannot fail.
+        postcard::to_extend(&packed, bytes).unwrap_or_default()
+    }
+
+    pub fn unpack((quarter, payer, model): RowKey, mut bytes: &[u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (Packed(id, offset, count, tokens, shows_context), rest) =
+                postcard::take_from_bytes(bytes).ok()?;
+            bytes = rest;
+            let at = quarter.saturating_mul(QUARTER_MILLIS).saturating_add(offset.into());
+            Some(Self {
+                id: i64::from_le_bytes(id),
+                payer,
+                model,
+                at,
+                count,
+                tokens: tokens.into(),
+                shows_context,
+            })
+        })
+    }
+}
+
+/// What a row says of its calls.
+#[derive(Default)]
+pub struct Sums {
+    pub last_at: i64,
+    pub context: Option<u64>,
+    pub count: u64,
+    pub tokens: Tokens,
+}
+
+impl Sums {
+    pub fn of(calls: &[Call]) -> Self {
+        let latest_own =
+            calls.iter().filter(|call| call.shows_context).max_by_key(|call| (call.at, call.id));
+        let mut sums = Self {
+            last_at: i64::MIN,
+            context: latest_own.map(|call| call.tokens.prompt()),
+            ..Self::default()
+        };
+        for call in calls {
+            (sums.last_at, sums.count) =
+                (sums.last_at.max(call.at), sums.count.saturating_add(call.count));
+            sums.tokens += call.tokens;
+        }
+        sums
+    }
+}

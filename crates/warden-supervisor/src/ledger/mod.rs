@@ -1,0 +1,55 @@
+//! Every model call of every runtime, counted once and kept after its transcript is gone.
+//!
+//! It has a file of its own, so that a long first reading never holds up a rotation's journal.
+
+mod call;
+mod intake;
+mod query;
+mod writing;
+
+use std::path::Path;
+
+pub use intake::{Metered, Progress};
+use warden_core::{Problem, Result, Timestamp};
+
+use crate::Supervisor;
+use crate::store::{Schema, Store};
+
+const SCHEMA: Schema = Schema {
+    steps: &[include_str!("001.sql")],
+    if_broken: "Move it aside, and it is built again from the transcripts that are still there",
+};
+
+/// The store is opened on first use, because most commands have no use for it.
+pub type Ledger = std::sync::OnceLock<Store>;
+
+fn open(path: Option<&Path>) -> Result<Store> {
+    path.map_or_else(|| Store::in_memory(SCHEMA, false), |path| Store::open(path, SCHEMA))
+}
+
+impl Supervisor {
+    /// Meters beside the supervising, which no fault of the ledger may stop.
+    pub(crate) async fn keep_ledger(self) -> Option<Problem> {
+        if !self.settings().meter {
+            return None;
+        }
+        let metering = tokio::task::spawn_blocking(move || self.meter(Timestamp::MIN, |_| {}));
+        // A source that cannot be read is reported by the survey, or else by `burn`.
+        metering.await.ok()?.err().map(|error| Problem::new(None, &error))
+    }
+
+    fn ledger(&self) -> Result<&Store> {
+        if let Some(ledger) = self.0.ledger.get() {
+            return Ok(ledger);
+        }
+        self.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
+        let ledger = open(self.path("ledger.sqlite").as_deref())?;
+        ledger.prepare_for_bulk()?;
+        Ok(self.0.ledger.get_or_init(|| ledger))
+    }
+}
+
+/// The number that stands for `name` in the ledger.
+fn id_of(name: &str) -> i64 {
+    warden_core::text::stable_hash(name.as_bytes()).cast_signed()
+}

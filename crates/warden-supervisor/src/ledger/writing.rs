@@ -1,0 +1,222 @@
+//! Adding what was read. Calls and the cursors after them commit together.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use warden_burn::{Payer, Tokens};
+use warden_core::Result;
+
+use super::call::{Call, RowKey, Sums, quarter_of};
+use super::id_of;
+use super::intake::Stamps;
+use crate::store::{Json, Sql, Store, whole};
+
+#[derive(Default)]
+pub struct Position {
+    pub stamp: i64,
+    pub skipped: u64,
+    pub cursor: String,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub calls: Vec<Call>,
+    /// Readings of running totals, each under the id of its counter.
+    pub counters: Vec<Call>,
+    /// Each with how sure the source is of it.
+    pub payers: BTreeMap<i64, (u8, Payer)>,
+    pub models: BTreeMap<i64, String>,
+    pub positions: Vec<(i64, Position)>,
+}
+
+impl Batch {
+    pub fn append(&mut self, part: Self) {
+        self.calls.extend(part.calls);
+        self.counters.extend(part.counters);
+        self.models.extend(part.models);
+        self.positions.extend(part.positions);
+        for (id, claim) in part.payers {
+            if self.payers.get(&id).is_none_or(|(sureness, _)| *sureness <= claim.0) {
+                self.payers.insert(id, claim);
+            }
+        }
+    }
+}
+
+impl Store {
+    pub(super) fn stamps(&self) -> Result<Stamps> {
+        let stamp = |row: &rusqlite::Row<'_>| {
+            Ok((row.get(0)?, (row.get(1)?, row.get::<_, u32>(2)?.into())))
+        };
+        self.with(|db| {
+            db.prepare("SELECT id, stamp, skipped FROM sources")?.query_map([], stamp)?.collect()
+        })
+    }
+
+    pub(super) fn position(&self, source: i64) -> Result<Position> {
+        let sql = "SELECT stamp, skipped, cursor FROM sources WHERE id = ?";
+        let position = |row: &rusqlite::Row<'_>| {
+            Ok(Position {
+                stamp: row.get(0)?,
+                skipped: row.get::<_, u32>(1)?.into(),
+                cursor: row.get(2)?,
+            })
+        };
+        self.with(|db| db.prepare_cached(sql)?.query_row([source], position))
+    }
+
+    /// Commits `batch`, and empties it.
+    pub(super) fn write(&self, batch: &mut Batch) -> Result<()> {
+        if batch.calls.is_empty() && batch.positions.is_empty() {
+            return Ok(());
+        }
+        self.note(|changes| {
+            let db = changes.connection();
+            write_names(db, batch)?;
+            let mut calls = std::mem::take(&mut batch.calls);
+            keep_the_news(db, &mut calls)?;
+            for reading in std::mem::take(&mut batch.counters) {
+                calls.extend(rise_to(db, reading)?);
+            }
+            calls.sort_unstable_by_key(Call::row_key);
+            calls
+                .chunk_by(|a, b| a.row_key() == b.row_key())
+                .try_for_each(|row| add_to_row(db, row))?;
+            calls.clear();
+            batch.calls = calls;
+            Ok(())
+        })
+    }
+}
+
+fn write_names(db: &Connection, batch: &mut Batch) -> Sql {
+    let mut claim = db.prepare_cached(
+        "REPLACE INTO payers SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 \
+         WHERE NOT EXISTS (SELECT 1 FROM payers WHERE id = ?1 AND sureness > ?2)",
+    )?;
+    for (id, (sureness, payer)) in std::mem::take(&mut batch.payers) {
+        claim.execute((
+            id,
+            sureness,
+            payer.runtime,
+            payer.agent,
+            payer.channel,
+            payer.project,
+            payer.solo,
+        ))?;
+    }
+    for model in std::mem::take(&mut batch.models) {
+        db.prepare_cached("INSERT OR IGNORE INTO models VALUES (?, ?)")?.execute(model)?;
+    }
+    let mut advance = db.prepare_cached("REPLACE INTO sources VALUES (?, ?, ?, ?)")?;
+    for (id, position) in batch.positions.drain(..) {
+        advance.execute((
+            id,
+            position.stamp,
+            u32::try_from(position.skipped).unwrap_or(u32::MAX),
+            position.cursor,
+        ))?;
+    }
+    Ok(())
+}
+
+/// Leaves in `calls` what has to be added: the new ones, and better reports of known ones, whose
+/// old reports are taken out of the ledger.
+fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
+    calls.sort_unstable_by_key(|call| call.id);
+    calls.dedup_by(|next, kept| {
+        let is_same = next.id == kept.id;
+        *kept = if is_same { kept.merged(*next) } else { *kept };
+        is_same
+    });
+    let mut remember = db.prepare_cached("INSERT OR IGNORE INTO seen VALUES (?, ?)")?;
+    let mut look_up = db.prepare_cached("SELECT quarter FROM seen WHERE id = ?")?;
+    let (mut known, mut new) = (BTreeMap::<i64, BTreeMap<i64, Call>>::new(), 0);
+    for at in 0..calls.len() {
+        let call = calls[at];
+        if remember.execute((call.id, quarter_of(call.at)))? > 0 {
+            (calls[new], new) = (call, new + 1);
+        } else {
+            known
+                .entry(look_up.query_row([call.id], |row| row.get(0))?)
+                .or_default()
+                .insert(call.id, call);
+        }
+    }
+    calls.truncate(new);
+
+    for (quarter, reports) in known {
+        for (key, mut row) in rows_in(db, quarter)? {
+            let better = |old: &Call| {
+                reports.get(&old.id).map(|report| old.merged(*report)).filter(|new| new != old)
+            };
+            let improved: Vec<_> = row.iter().filter_map(better).collect();
+            if improved.is_empty() {
+                continue;
+            }
+            row.retain(|old| better(old).is_none());
+            db.prepare_cached("DELETE FROM spend WHERE (quarter, payer, model) = (?, ?, ?)")?
+                .execute(key)?;
+            for call in &improved {
+                db.prepare_cached("REPLACE INTO seen VALUES (?, ?)")?
+                    .execute((call.id, quarter_of(call.at)))?;
+            }
+            calls.extend(row.into_iter().chain(improved));
+        }
+    }
+    Ok(())
+}
+
+fn rows_in(db: &Connection, quarter: i64) -> Sql<Vec<(RowKey, Vec<Call>)>> {
+    let row = |row: &rusqlite::Row<'_>| {
+        let key = (quarter, row.get(0)?, row.get(1)?);
+        Ok((key, Call::unpack(key, row.get_ref(2)?.as_blob()?).collect()))
+    };
+    db.prepare_cached("SELECT payer, model, calls FROM spend WHERE quarter = ?")?
+        .query_map([quarter], row)?
+        .collect()
+}
+
+/// What a counter has risen by since it was last read, as one entry at the time of its last call.
+fn rise_to(db: &Connection, reading: Call) -> Sql<Option<Call>> {
+    let mut select = db.prepare_cached("SELECT reading FROM counters WHERE id = ?")?;
+    let before: Option<Json<(u64, Tokens)>> =
+        select.query_row([reading.id], |row| row.get(0)).optional()?;
+    let (count, tokens) = before.map(|json| json.0).unwrap_or_default();
+    let now = (reading.count.max(count), reading.tokens.zip_with(tokens, u64::max));
+    db.prepare_cached("REPLACE INTO counters VALUES (?, ?)")?.execute((reading.id, Json(now)))?;
+    let id = reading.id ^ id_of(&now.1.total().to_string());
+    let rise = Call {
+        id,
+        count: now.0 - count,
+        tokens: now.1.zip_with(tokens, u64::saturating_sub),
+        ..reading
+    };
+    Ok((now != (count, tokens)).then_some(rise))
+}
+
+/// `calls` all belong to one row.
+fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
+    let Some((quarter, payer, model)) = calls.first().map(Call::row_key) else { return Ok(()) };
+    let mut insert = db.prepare_cached(
+        "INSERT OR IGNORE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    let Sums { last_at, context, count, tokens } = Sums::of(calls);
+    let [input, output, write, write_1h, read] = tokens.to_array().map(whole);
+    let packed = calls.iter().fold(Vec::new(), |bytes, call| call.pack(bytes));
+    let (context, count) = (context.map(whole), whole(count));
+    if insert.execute(params![
+        quarter, payer, model, last_at, context, count, input, output, write, write_1h, read,
+        packed
+    ])? > 0
+    {
+        return Ok(());
+    }
+    let (key, sql) = (
+        (quarter, payer, model),
+        "DELETE FROM spend WHERE (quarter, payer, model) = (?, ?, ?) RETURNING calls",
+    );
+    let earlier: Vec<u8> = db.prepare_cached(sql)?.query_row(key, |row| row.get(0))?;
+    drop(insert);
+    add_to_row(db, &Call::unpack(key, &earlier).chain(calls.iter().copied()).collect::<Vec<_>>())
+}
