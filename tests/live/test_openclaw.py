@@ -313,14 +313,16 @@ class B_WithThePlugin(unittest.TestCase):
 
 class C_BesideTheGateway(unittest.TestCase):
     def test_burn_counts_what_the_model_served_across_a_rotation(self):
+        counts = ["input_tokens", "output_tokens", "cache_read_input_tokens"]
         for chat in map(Chat, AGENTS):
-            served = [chat.ask().usage]
-            self.assertEqual(chat.metered()[0], 1)
-            self.assertEqual(chat.rotate().returncode, 0)
-            served += [chat.ask().usage, chat.ask().usage]
-            counts = ["input_tokens", "output_tokens", "cache_read_input_tokens"]
-            sums = [sum(usage[count] for usage in served) for count in counts]
-            self.assertEqual(chat.metered(), [3, *sums], chat.key)
+            served = []
+            for turn in [1, 2, 3]:
+                served.append(chat.ask().usage)
+                # After each turn, because the older gateway may drop a Claude session at the next.
+                sums = [sum(usage[count] for usage in served) for count in counts]
+                self.assertEqual(chat.metered(), [turn, *sums], chat.key)
+                if turn == 1:
+                    self.assertEqual(chat.rotate().returncode, 0)
 
     def test_claude_code_on_its_own_is_observed_and_the_gateways_is_not_listed_twice(self):
         Chat("alpha").ask()
