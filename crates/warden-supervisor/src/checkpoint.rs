@@ -22,6 +22,8 @@ use crate::{ChatReport, Record, Supervisor};
 /// A chat that has been quiet for longer is not worth a model's tokens.
 const RECENT: Duration = Duration::from_secs(86_400);
 const POLL: Duration = Duration::from_millis(500);
+/// A turn counts as running a moment before its process starts, and after that has ended.
+const WITHOUT_A_PROCESS: Duration = Duration::from_secs(15);
 /// Each holds a lock.
 const AT_ONCE: usize = 16;
 
@@ -39,10 +41,12 @@ pub struct Checkpoint {
     pub is_mid_turn: bool,
 }
 
-fn is_working(report: &ChatReport) -> bool {
-    report.state.activity == Activity::Running
-        && report.state.process != Liveness::Gone
-        && report.health != Health::Critical
+fn seems_at_work(report: &ChatReport) -> bool {
+    report.state.activity == Activity::Running && report.health != Health::Critical
+}
+
+fn has_lost_its_process(report: &ChatReport) -> bool {
+    report.state.process == Liveness::Gone
 }
 
 impl Supervisor {
@@ -83,7 +87,8 @@ impl Supervisor {
     ) -> Result<Handoff> {
         let chat = self.chat(runtime, session)?;
         let report = chat.judge_afresh(None).await?;
-        chat.off_thread(move |chat| chat.handoff_at(&report)).await
+        let is_mid_turn = seems_at_work(&report) && !has_lost_its_process(&report);
+        chat.off_thread(move |chat| chat.handoff_at(&report, is_mid_turn)).await
     }
 
     /// Waits out the running turns of `sessions`, then writes the handoff of each to its memory files.
@@ -117,8 +122,8 @@ impl Chat {
     }
 
     /// It blocks.
-    fn handoff_at(&self, report: &ChatReport) -> Result<Handoff> {
-        let ending = match is_working(report) {
+    fn handoff_at(&self, report: &ChatReport, is_mid_turn: bool) -> Result<Handoff> {
+        let ending = match is_mid_turn {
             true => Ending::Blocked("a turn was still running".into()),
             false => ending_now(&report.state, &report.vitals),
         };
@@ -129,10 +134,25 @@ impl Chat {
         Ok(handoff)
     }
 
-    async fn checkpoint(&self, patience: Instant, why: String) -> Result<Checkpoint> {
-        while is_working(&self.judge_afresh(None).await?) && Instant::now() < patience {
+    /// Waits for the running turn, if there is one. Returns whether that turned out to be dead.
+    async fn until_turn_ends(&self, patience: Instant) -> Result<bool> {
+        let mut last_alive = Instant::now();
+        loop {
+            let report = self.judge_afresh(None).await?;
+            if !seems_at_work(&report) {
+                return Ok(false);
+            } else if !has_lost_its_process(&report) {
+                last_alive = Instant::now();
+            }
+            if last_alive.elapsed() >= WITHOUT_A_PROCESS || Instant::now() >= patience {
+                return Ok(has_lost_its_process(&report));
+            }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    async fn checkpoint(&self, patience: Instant, why: String) -> Result<Checkpoint> {
+        let was_dead = self.until_turn_ends(patience).await?;
         let _lock = self.lock_soon().await?;
         let before = self.judge_afresh(None).await?;
         let is_recent = self.is_recent(&before.state);
@@ -140,10 +160,12 @@ impl Chat {
             self.ask_to_save_state(&before).await;
         }
         let report = self.judge_afresh(None).await?;
-        let (state, is_mid_turn) = (report.state.clone(), is_working(&report));
+        let is_mid_turn = seems_at_work(&report) && !(was_dead && has_lost_its_process(&report));
+        let state = report.state.clone();
         let read = self.off_thread(move |chat| {
             let lineage = chat.follow(&report.state)?;
-            Ok::<_, Error>((lineage, chat.handoff_at(&report)?, chat.read(&report.state)?.sources))
+            let handoff = chat.handoff_at(&report, is_mid_turn)?;
+            Ok::<_, Error>((lineage, handoff, chat.read(&report.state)?.sources))
         });
         let (mut lineage, mut handoff, sources) = read.await?;
         if is_recent {

@@ -152,3 +152,16 @@ async fn a_persons_session_is_only_observed_unless_they_ask_for_its_facts() {
         (vec!["note context".into()], true)
     );
 }
+
+#[tokio::test]
+async fn a_turn_whose_process_has_just_ended_is_waited_for() {
+    let world = World::new();
+    world.ask("Map the caves");
+    world.chat(|chat| chat.state.process = Liveness::Gone);
+    let recorded = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        world.answer();
+    };
+    let (switch, ()) = tokio::join!(world.switch(false), recorded);
+    assert_eq!(switch.unwrap().checkpoints[0].handoff.cut_off, None);
+}
