@@ -102,6 +102,11 @@ class Supervised:
         own = next(group for group in groups if group["name"] == self.key)
         return [own[figure] for figure in ["calls", "input", "output", "cache_read"]]
 
+    def scan(self, **settings):
+        """What one pass does to it."""
+        scanned = warden("scan", "--json", "--agent", self.agent, **settings)
+        return [act for act in json.loads(scanned.stdout)["actions"] if act["channel"] == self.key]
+
     def until_rotated(self, times=1):
         until(f"{self.key} is rotated", lambda: len(self.history("rotate")) >= times)
         return self.history("rotate")[-1]

@@ -17,7 +17,7 @@ HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
 
 # `alpha` runs on Claude Code, and the others on OpenClaw's own runner.
 MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
-GROUPS = {"alpha": range(7001, 7040), "beta": range(8001, 8040), "gamma": range(9001, 9003)}
+GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9003)}
 DIRECT_USER = 4343
 
 

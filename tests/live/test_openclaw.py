@@ -31,6 +31,15 @@ SCRIPT = {
     "replies": [
         always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
         always(SUMMARY_REQUEST, text=SUMMARY),
+        always("stopped for a loop", text="ANOTHER-WAY"),
+        always("You were paused", text="CAUGHT-UP"),
+        # A tool's result is the newest input after its call, so these two bring themselves on.
+        always(
+            "CIRCLE-alpha",
+            tools=[{"name": "Bash", "input": {"command": "echo CIRCLE-alpha"}}],
+            delay=1,
+        ),
+        always("CIRCLE-beta", tools=[{"name": "read", "input": {"path": "CIRCLE-beta"}}], delay=1),
         always("POISON", status=400, error="scripted failure"),
         always("INCOMPLETE:", text="RECOVERED"),
         always("FAILS", status=400, error="scripted failure"),
@@ -38,6 +47,7 @@ SCRIPT = {
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
         *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
         *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        once("SPEND", usage={"output_tokens": 900000}),
         once("PONDER-alpha", text="OK", delay=10),
         once("PONDER-beta", text="OK", delay=10),
         once("PONDER-alone", text="OK", delay=10, usage={"cache_read_input_tokens": 120000}),
@@ -52,9 +62,17 @@ def setUpModule():
     gateway = lab.Gateway(SCRIPT)
 
 
+def ensure_plugin():
+    """Installs the plugin, and returns once the gateway has it."""
+    if json.loads(warden("install", "openclaw", "--json").stdout)["changes"]:
+        probe = ["pause", "alpha", "--dry-run", "--json"]
+        until("the plugin loads", lambda: not json.loads(warden(*probe).stdout)["cannotRefuse"])
+        time.sleep(6)  # A turn that starts while the plugins reload can lose its reply.
+
+
 def wakes(text):
     """The distinct wakes that the model received and that quote `text`."""
-    found = [request.newest for request in requests("[session-warden wake-")]
+    found = [r.newest for tag in ["wake", "kept"] for r in requests(f"[session-warden {tag}-")]
     return {newest.rsplit("[session-warden ", 1)[1][:21] for newest in found if text in newest}
 
 
@@ -77,13 +95,7 @@ class A_WithoutThePlugin(unittest.TestCase):
 class B_WithThePlugin(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        installed = warden("install", "openclaw", "--yes")
-        assert installed.returncode == 0, installed.stderr
-        time.sleep(6)  # A turn that starts while the plugins reload can lose its reply.
-        probe = Chat("beta")
-        probe.ask()
-        probe.rotate()
-        until("the gateway loads the plugin", lambda: HANDOFF in probe.ask().system)
+        ensure_plugin()
 
         # These take minutes to come about, so they start now and are looked at last.
         cls.limited = [Chat(agent) for agent in AGENTS]
@@ -300,10 +312,12 @@ class B_WithThePlugin(unittest.TestCase):
             until("the turn fails", chat.has_failed, 240)
         with daemon():
             for chat in self.limited:
-                until("the alert", lambda c=chat: c.history("alert"))
+                until("the alert", lambda c=chat: "outside" in str(c.history("alert")))
             time.sleep(8)
         for chat in self.limited:
-            self.assertEqual([alert["reason"] for alert in chat.history("alert")], ["outside"])
+            # While the gateway still retries, its errors make a loop.
+            alerts = [alert["reason"] for alert in chat.history("alert")]
+            self.assertEqual([reason for reason in alerts if reason != "loop"], ["outside"])
             self.assertEqual(chat.history("rotate") + chat.history("wake"), [])
         with daemon(outside_retry_seconds=5):
             for chat in self.limited:
@@ -324,6 +338,76 @@ class C_BesideTheGateway(unittest.TestCase):
                 if turn == 1:
                     self.assertEqual(chat.rotate().returncode, 0)
 
+    def test_enforcement_stops_a_loop_in_one_pass_and_the_agent_knows_why(self):
+        ensure_plugin()
+        for agent in AGENTS:
+            with self.subTest(agent):
+                chat, word = Chat(agent), f"CIRCLE-{agent}"
+                chat.ask()
+                chat.say(f"Please {word}")
+                until("the loop runs", lambda w=word: len(requests(w)) > 7)
+                self.assertEqual(chat.scan(), [])
+                (action,) = chat.scan(burn_enforce=1)
+                self.assertEqual(
+                    [action[key] for key in ["action", "reason", "outcome"]],
+                    ["abort", "loop", "rotated"],
+                    action,
+                )
+                stopped_at = len(requests(word))
+
+                until("the agent is back", lambda c=chat: "ANOTHER-WAY" in c.replies())
+                wake = requests("stopped for a loop")[-1]
+                self.assertRegex(wake.system, f"stopped for a loop.*same results: `[^`]*{word}`")
+                self.assertIn(f"> Please {word}", wake.newest)
+                time.sleep(3)
+                late = requests(word)[stopped_at:]
+                self.assertEqual([r.newest for r in late if "[session-warden" not in r.newest], [])
+                self.assertEqual(len(chat.history("abort")), 1)
+
+    def test_enforcement_pauses_one_agent_and_answers_what_was_kept(self):
+        ensure_plugin()
+        chats = {agent: Chat(agent) for agent in AGENTS}
+        budget = {"burn_enforce": 1, "burn_window_budget": "800k", "scan_agents": "alpha beta"}
+        chats["alpha"].ask("SPEND")
+        for agent, other in [AGENTS, AGENTS[::-1]]:
+            with self.subTest(agent):
+                chat, newcomer = chats[agent], Chat(agent)
+                chat.ask()
+                if agent == "alpha":
+                    warden("scan", **budget)
+                else:
+                    warden("pause", agent)
+                status = json.loads(warden("status", "--json").stdout)
+                self.assertEqual([pause["agent"] for pause in status["pauses"]], [agent])
+                self.assertEqual(status["cannotRefuse"], {})
+
+                held = [
+                    (chat, f"HELD-{agent}-1"),
+                    (chat, f"HELD-{agent}-2"),
+                    (newcomer, f"HELD-{agent}-3"),
+                ]
+                for sender, text in held:
+                    before = len(sender.replies())
+                    sender.say(text)
+                    (notice,) = until("the notice", lambda s=sender, b=before: s.replies()[b:])
+                    self.assertIn("Your message is kept", notice)
+                chats[other].ask()
+                self.assertEqual(requests(f"HELD-{agent}") + requests(f"HELD-{agent}", False), [])
+
+                if agent == "alpha":
+                    warden("scan", **{**budget, "burn_window_seconds": 1})
+                else:
+                    warden("resume", agent)
+                for sender in [chat, newcomer]:
+                    until(
+                        "the answer", lambda s=sender: warden("scan") and "CAUGHT-UP" in s.replies()
+                    )
+                    self.assertEqual(sender.replies().count("CAUGHT-UP"), 1)
+                self.assertEqual(len(wakes(f"> HELD-{agent}-1\\n\\n> HELD-{agent}-2")), 1)
+                (own,) = [r for r in requests("You were paused") if f"HELD-{agent}-3" in r.newest]
+                self.assertNotIn(f"HELD-{agent}-1", own.text)
+                chat.ask()
+
     def test_claude_code_on_its_own_is_observed_and_the_gateways_is_not_listed_twice(self):
         Chat("alpha").ask()
         command = ["claude", "-p", "--model", "claude-sonnet-4-5", "PONDER-alone"]
@@ -343,8 +427,7 @@ class C_BesideTheGateway(unittest.TestCase):
         )
 
     def test_model_switch_waits_saves_and_takes_effect_on_the_next_turn(self):
-        if json.loads(warden("install", "openclaw", "--json").stdout)["changes"]:
-            time.sleep(15)  # The plugins reload, if this test is run alone.
+        ensure_plugin()
         for agent, model in [("alpha", "anthropic/claude-opus-4-6"), ("beta", "mock/small")]:
             with self.subTest(agent):
                 chat, rule = Chat(agent), f"Always keep the thread of {agent}."

@@ -1,16 +1,21 @@
 // Written by `session-warden install openclaw`, and removed by `session-warden uninstall`.
-// It shows each chat the handoff that session-warden published for it, and no other.
-import { createHash } from "node:crypto";
-import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+// It shows each chat the handoff that session-warden published for it, and no other, and it
+// refuses the turns of a paused agent.
+import { createHash, randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import process from "node:process";
 
 // OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
 const FOLDER = "CHATS_FOLDER";
+const REFUSED = join(dirname(FOLDER), "refused");
+const LOADED = join(FOLDER, "loaded");
 const VERSION = 1;
+const MOST_KEPT = 1000;
+const NOT_KEPT = "This agent is paused, and your message could not be kept. Send it again later.";
 const OWN_RESET_MS = 120_000;
 
-/** @typedef {{version: number, sessionKey: string, text?: string, transcript?: string, at?: number}} Slot */
+/** @typedef {{version: number, sessionKey: string, text?: string, transcript?: string, at?: number, until?: number}} Slot */
 
 /** @type {(sessionKey: string, slot: string) => string} */
 const pathOf = (sessionKey, slot) =>
@@ -24,6 +29,13 @@ function read(sessionKey, slot) {
   } catch {
     return undefined;
   }
+}
+
+/** @type {(path: string, content: object) => void} */
+function write(path, content) {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  writeFileSync(`${path}.new`, JSON.stringify({ version: VERSION, ...content }), { mode: 0o600 });
+  renameSync(`${path}.new`, path);
 }
 
 /** @type {(sessionKey: string) => string | undefined} */
@@ -50,10 +62,41 @@ function sessionEnded(sessionKey, reason) {
 
 /** @type {(sessionKey: string, text: string) => void} */
 function noteWhoReset(sessionKey, text) {
-  if (!existsSync(FOLDER)) return;
-  const path = pathOf(sessionKey, "began");
-  writeFileSync(`${path}.new`, JSON.stringify({ version: VERSION, sessionKey, text }), { mode: 0o600 });
-  renameSync(`${path}.new`, path);
+  if (existsSync(FOLDER)) write(pathOf(sessionKey, "began"), { sessionKey, text });
+}
+
+/** @type {(agentId: string, sessionKey: string, text: string) => boolean} */
+function keep(agentId, sessionKey, text) {
+  try {
+    if (existsSync(REFUSED) && readdirSync(REFUSED).length >= MOST_KEPT) return false;
+    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), { agentId, sessionKey, text });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** @type {(event: {cleanedBody: string}, turn: Record<string, string | undefined>) => object | undefined} */
+function refusal({ cleanedBody }, { agentId, sessionKey, trigger }) {
+  const pause = agentId ? read(agentId, "paused") : undefined;
+  // A subagent is part of a turn that is already running.
+  if (!agentId || !pause || (pause.until ?? Infinity) <= Date.now() || sessionKey?.includes(":subagent:")) {
+    return undefined;
+  }
+  if (trigger !== "user" || !sessionKey) return { handled: true };
+  return { handled: true, reply: { text: keep(agentId, sessionKey, cleanedBody) ? pause.text : NOT_KEPT } };
+}
+
+/** Tells session-warden that this process has the plugin. `openclaw` commands load it too. */
+function signIn() {
+  try {
+    write(join(LOADED, String(process.pid)), {});
+    for (const pid of readdirSync(LOADED)) {
+      if (existsSync("/proc/self") && !existsSync(`/proc/${pid}`)) rmSync(join(LOADED, pid), { force: true });
+    }
+  } catch {
+    // Then handoffs travel in wakes too, which costs turns and loses nothing.
+  }
 }
 
 export default {
@@ -69,8 +112,10 @@ export default {
       if (news) rmSync(pathOf(sessionKey, "news"), { force: true });
       return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
+    api.on("before_agent_reply", refusal);
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);
     });
+    signIn();
   },
 };

@@ -27,7 +27,7 @@ impl OpenClaw {
 
     /// The gateway creates any key that it is given, and the older one runs a retired agent, so
     /// every call is preceded by this check.
-    async fn declared_agent(&self, session: &SessionKey) -> Result<Agent> {
+    pub(crate) async fn declared_agent(&self, session: &SessionKey) -> Result<Agent> {
         let key = session.clone();
         let agent = self.with_fleet(move |fleet| fleet.agent(&key)).await?;
         if !agent.declared {
@@ -38,7 +38,7 @@ impl OpenClaw {
     }
 
     /// The gateway reports the end of a turn a moment before it has written all of it down.
-    async fn until_recorded(&self, session: &SessionKey) -> Result<()> {
+    pub(crate) async fn until_recorded(&self, session: &SessionKey) -> Result<()> {
         let mut before = None;
         for _ in 0..20 {
             let state = self.read_state(session).await?;

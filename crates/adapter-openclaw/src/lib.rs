@@ -2,7 +2,7 @@
 //!
 //! It reads both generations of the session store (`sessions.json` and SQLite), and the Claude Code
 //! transcripts behind CLI-backed agents. It resets and wakes a chat through the gateway's
-//! WebSocket, and ships the plugin that shows one chat its handoff.
+//! WebSocket, and ships the plugin that shows one chat its handoff and refuses a paused agent's turns.
 //!
 //! ```
 //! use adapter_openclaw::{Home, OpenClaw};
@@ -20,6 +20,7 @@
 //! ```
 
 mod backend;
+mod brake;
 mod config;
 mod control;
 mod entry;
@@ -40,8 +41,8 @@ use std::sync::Arc;
 use fleet::Fleet;
 pub use home::Home;
 use warden_core::{
-    Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Runtime, RuntimeId,
-    SessionKey, SessionState, Wiring, async_trait,
+    Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Runtime,
+    RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -119,6 +120,10 @@ impl Runtime for OpenClaw {
     }
 
     fn control(&self) -> Option<&dyn Control> {
+        Some(self)
+    }
+
+    fn brake(&self) -> Option<&dyn Brake> {
         Some(self)
     }
 

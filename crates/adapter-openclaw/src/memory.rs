@@ -29,7 +29,7 @@ impl Memory for Fleet {
         layout.shares_daily_notes = agent.chats().nth(1).is_some()
             || !agent.is_fully_read()
             || config.roster().iter().any(shares_workspace);
-        layout.hooked = wiring::is_active(&self.home, &config);
+        layout.hooked = wiring::why_inactive(self, &config).is_none();
         if layout.hooked {
             layout.budget = HOOKED_BUDGET;
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use warden_core::{Began, Result, Slot, Timestamp};
+use warden_core::{Began, Refusal, Result, Slot, Timestamp};
 use warden_host::files;
 
 use crate::Home;
@@ -13,6 +13,11 @@ const VERSION: u32 = 1;
 
 pub fn folder(home: &Home) -> PathBuf {
     home.own_folder().join("chats")
+}
+
+/// The file that the plugin writes once the process `pid` has loaded it.
+pub fn sign_in(home: &Home, pid: u64) -> PathBuf {
+    folder(home).join(format!("loaded/{pid}"))
 }
 
 fn path(home: &Home, chat: &str, slot: &str) -> PathBuf {
@@ -47,6 +52,19 @@ pub fn publish(
 /// The plugin puts `text` before the chat's next message.
 pub fn announce(home: &Home, chat: &str, text: &str) -> Result<()> {
     write(home, chat, "news", json!({"text": text}))
+}
+
+/// An agent has this one slot, under its id.
+pub fn refuse(home: &Home, agent: &str, refusal: Option<&Refusal>) -> Result<()> {
+    let Some(Refusal { notice, until, .. }) = refusal else {
+        return files::remove(&path(home, agent, "paused")).map(drop);
+    };
+    write(
+        home,
+        agent,
+        "paused",
+        json!({"text": notice, "until": until.map(Timestamp::as_millisecond)}),
+    )
 }
 
 /// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.

@@ -1,10 +1,8 @@
 //! OpenClaw's own transcript: the same records in a file and in the database.
 
 use serde::Deserialize;
-use warden_core::{
-    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, ToolResult, Usage, Wants,
-};
-use warden_extract::content::{Content, Raw, flag, output_start, parse, string, words};
+use warden_core::{Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Usage, Wants};
+use warden_extract::content::{Content, Raw, parse, string, tool_result, words};
 use warden_extract::jsonl::Format;
 use warden_extract::tool_call;
 
@@ -54,10 +52,10 @@ impl Format for Transcript {
             ("message", Some(message)) => match string(message.role).as_deref() {
                 Some("user") => emit(EventKind::Prompt(prompt(message))),
                 Some("assistant") => assistant(&record, message, &mut emit),
-                Some("toolResult") => emit(EventKind::ToolResult(ToolResult::new(
-                    &string(message.tool_call_id).unwrap_or_default(),
-                    flag(message.is_error),
-                    &output_start(message.content),
+                Some("toolResult") => emit(EventKind::ToolResult(tool_result(
+                    message.tool_call_id,
+                    message.is_error,
+                    message.content,
                 ))),
                 _ => {}
             },

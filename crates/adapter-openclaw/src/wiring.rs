@@ -8,7 +8,8 @@ use warden_host::files;
 
 use crate::config::Config;
 use crate::config::edit::{self, Change};
-use crate::{Home, slots};
+use crate::fleet::Fleet;
+use crate::{Home, gateway, slots};
 
 const ID: &str = "session-warden";
 const BACKUP: &str = "bak-session-warden";
@@ -70,12 +71,21 @@ fn veto(config: &Config) -> Option<&'static str> {
     .find_map(|(set, why)| set.then_some(why))
 }
 
-/// Whether the gateway shows chats what we publish.
-pub fn is_active(home: &Home, config: &Config) -> bool {
+/// Why the gateway does not act on what we publish, if it does not.
+pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<&'static str> {
+    let home = &fleet.home;
     let code = files::read_text(&plugin_folder(home).join("index.js")).ok().flatten();
-    code.is_some_and(|code| code.contains(&chats_literal(home)))
+    let is_installed = code.is_some_and(|code| code.contains(&chats_literal(home)))
         && missing_settings(config).is_empty()
-        && veto(config).is_none()
+        && veto(config).is_none();
+    if !is_installed {
+        return Some("the plugin is missing; run `session-warden install`");
+    }
+    // A gateway can miss a change to its config. One that is down loads the plugin when it starts.
+    let running = gateway::pids(home, &*fleet.processes);
+    let has_it =
+        running.is_empty() || running.iter().any(|pid| slots::sign_in(home, *pid).exists());
+    (!has_it).then_some("the gateway has not loaded the plugin; run `openclaw gateway restart`")
 }
 
 /// Edits the config, after keeping a copy of it.

@@ -35,6 +35,8 @@ use warden_host::process::{ProcessTable, ThisMachine};
 /// The folders in which a gateway runs Claude Code, and the ids of its sessions, each with its agent.
 pub type Footprint = (Vec<(PathBuf, String)>, Vec<(String, String)>);
 
+type Gateway = (RuntimeId, Footprint);
+
 /// The Claude Code sessions in one or more `projects` folders. Clones share what they have read.
 #[derive(Clone)]
 pub struct Standalone {
@@ -42,13 +44,13 @@ pub struct Standalone {
     projects: Vec<PathBuf>,
     env: Env,
     rules_file: Option<PathBuf>,
-    gateways: Vec<Arc<dyn Fn() -> Footprint + Send + Sync>>,
+    gateways: Vec<Arc<dyn Fn() -> Gateway + Send + Sync>>,
     cutoff: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     id_prefix: String,
     processes: Arc<dyn ProcessTable>,
     glimpses: Arc<glimpse::Cache>,
     /// As they were when the sources with usage were last listed.
-    footprints: Arc<Mutex<Option<Arc<[Footprint]>>>>,
+    footprints: Arc<Mutex<Option<Arc<[Gateway]>>>>,
 }
 
 impl Standalone {
@@ -91,9 +93,10 @@ impl Standalone {
     #[must_use]
     pub fn leaving_out(
         mut self,
+        gateway: RuntimeId,
         footprint: impl Fn() -> Footprint + Send + Sync + 'static,
     ) -> Self {
-        self.gateways.push(Arc::new(footprint));
+        self.gateways.push(Arc::new(move || (gateway.clone(), footprint())));
         self
     }
 

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use warden_core::{
-    Activity, Error, ErrorKind, Liveness, Mark, Problem, Result, SessionKey, SessionState,
-    Timestamp,
+    Activity, Error, ErrorKind, Liveness, Mark, Problem, Result, RuntimeId, SessionKey,
+    SessionState, Timestamp,
 };
 use warden_extract::claude::{Registered, Setting, window_of};
 use warden_host::files;
 
 use crate::attribution::Attribution;
 use crate::glimpse::Glimpse;
-use crate::{Footprint, Standalone};
+use crate::{Gateway, Standalone};
 
 /// Our own model calls run in a temporary folder with a name like this.
 const OWN_FOLDER: &str = "session-warden-model-";
@@ -154,33 +154,34 @@ pub fn is_scripted(setting: &Setting) -> bool {
     setting.entrypoint.as_ref().is_none_or(|entry| entry.starts_with("sdk"))
 }
 
-/// The agent for which a gateway started this scripted session, if one did.
-pub fn gateways_agent(id: &str, cwd: Option<&str>, gateways: &[Footprint]) -> Option<String> {
+/// The gateway that started this scripted session, if one did, and for which agent.
+pub fn gateways_agent(
+    id: &str,
+    cwd: Option<&str>,
+    gateways: &[Gateway],
+) -> Option<(RuntimeId, String)> {
     let cwd = Path::new(cwd.unwrap_or_default());
-    let bound = gateways.iter().flat_map(|(_, bound)| bound).find(|(bound, _)| bound == id);
-    let by_folder =
-        || gateways.iter().flat_map(|(folders, _)| folders).find(|(folder, _)| folder == cwd);
-    let known = bound.map(|(_, agent)| agent).or_else(|| by_folder().map(|(_, agent)| agent));
+    let bound = gateways.iter().find_map(|(gateway, (_, bound))| {
+        bound.iter().find(|(bound, _)| bound == id).map(|(_, agent)| (gateway, agent))
+    });
+    let by_folder = || {
+        gateways.iter().find_map(|(gateway, (folders, _))| {
+            folders.iter().find(|(folder, _)| folder == cwd).map(|(_, agent)| (gateway, agent))
+        })
+    };
+    if let Some((gateway, agent)) = bound.or_else(by_folder) {
+        return Some((gateway.clone(), agent.clone()));
+    }
     // A gateway that is gone, or an agent that has left its config, is still told by the folder's name.
-    known.cloned().or_else(|| {
-        let is_state = |name: &&str| *name == ".openclaw" || name.starts_with(".openclaw-");
-        let below: Vec<_> = cwd
-            .iter()
-            .filter_map(|name| name.to_str())
-            .skip_while(|name| !is_state(name))
-            .collect();
-        match below[..] {
-            [] => None,
-            [_, "agents", agent, ..] => Some(agent.to_owned()),
-            _ => Some(
-                below
-                    .get(1)
-                    .and_then(|name| name.strip_prefix("workspace-"))
-                    .unwrap_or("main")
-                    .to_owned(),
-            ),
-        }
-    })
+    let is_state = |name: &&str| *name == ".openclaw" || name.starts_with(".openclaw-");
+    let names = cwd.iter().filter_map(|name| name.to_str());
+    let below: Vec<_> = names.skip_while(|name| !is_state(name)).collect();
+    let agent = match below[..] {
+        [_, "agents", agent, ..] => agent,
+        _ => below.get(1).and_then(|name| name.strip_prefix("workspace-")).unwrap_or("main"),
+    };
+    let gateway = below.first()?.trim_start_matches('.').replacen('-', ":", 1);
+    Some((RuntimeId::new(gateway), agent.to_owned()))
 }
 
 fn describe(

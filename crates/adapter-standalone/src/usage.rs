@@ -11,7 +11,7 @@ use warden_extract::claude::holds_events;
 use warden_host::{files, on_every_core};
 
 use crate::attribution::Attribution;
-use crate::{Footprint, Standalone, glimpse, sessions};
+use crate::{Gateway, Standalone, glimpse, sessions};
 
 /// A subagent's file can be this far below its project's folder.
 const DEPTH: u8 = 5;
@@ -33,7 +33,7 @@ impl Standalone {
         all
     }
 
-    fn known_footprints(&self) -> Arc<[Footprint]> {
+    fn known_footprints(&self) -> Arc<[Gateway]> {
         let mut known = self.footprints.lock().unwrap_or_else(PoisonError::into_inner);
         known
             .get_or_insert_with(|| self.gateways.iter().map(|footprint| footprint()).collect())
@@ -47,10 +47,10 @@ impl Standalone {
         let mut owner = Owner::new(session, &attribution.agent(setting.cwd.as_deref()));
         (owner.folder, owner.personal) = (setting.cwd.as_ref().map(PathBuf::from), true);
         if sessions::is_scripted(&setting)
-            && let Some(agent) =
+            && let Some((runtime, agent)) =
                 sessions::gateways_agent(session, setting.cwd.as_deref(), &self.known_footprints())
         {
-            (owner.runtime, owner.agent, owner.personal) = (Some("openclaw".into()), agent, false);
+            (owner.runtime, owner.agent, owner.personal) = (Some(runtime), agent, false);
         }
         Ok(owner)
     }

@@ -155,9 +155,10 @@ async fn what_a_gateway_or_we_started_is_left_out_of_every_root() {
         write_session(&home, root, id, cwd, entrypoint);
     }
     let env = env(&home).with("CLAUDE_CONFIG_DIR", "~/work");
-    let runtime = Standalone::new(Standalone::discover(&env), &env).leaving_out(|| {
-        (vec![("/srv/bot".into(), "bot".into())], vec![("bound".into(), "bot".into())])
-    });
+    let runtime = Standalone::new(Standalone::discover(&env), &env)
+        .leaving_out(RuntimeId::new("bots"), || {
+            (vec![("/srv/bot".into(), "bot".into())], vec![("bound".into(), "bot".into())])
+        });
     let mut ids: Vec<_> =
         sessions(&runtime).await.into_iter().map(|chat| chat.key.channel).collect();
     ids.sort();

@@ -2,7 +2,8 @@
 //!
 //! - [`Tokens`] are the counts of a call, and [`Prices`] turn them into dollars.
 //! - A [`Report`] adds up [`Spend`], in groups and over time.
-//! - [`wall`] forecasts when a limit will be hit.
+//! - A [`Trail`] of calls shows a spike, and how a budget stands.
+//! - [`wall`] forecasts when a limit will be hit, and [`calibration`] holds that to a history.
 //!
 //! Nothing here reads a clock, a file or the network.
 //!
@@ -17,13 +18,16 @@
 //! assert!(prices.of("a-model-of-next-year").is_none());
 //! ```
 
+pub mod calibration;
 mod outlook;
 mod prices;
 mod report;
 mod tokens;
+mod trail;
 pub mod wall;
 
 pub use outlook::Outlook;
 pub use prices::{Price, Prices};
 pub use report::{By, Group, Payer, Report, Spend, Tally};
 pub use tokens::Tokens;
+pub use trail::{Standing, Trail};

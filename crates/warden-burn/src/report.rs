@@ -38,6 +38,12 @@ impl Tally {
     pub fn known_cost(&self) -> Option<f64> {
         (self.calls == 0 || self.unpriced_calls < self.calls).then_some(self.cost_usd)
     }
+
+    /// The list price as `$1.50`, as `$1.50+` if some calls have none, or as `unpriced`.
+    pub fn cost_in_words(&self) -> String {
+        let more = if self.unpriced_calls > 0 { "+" } else { "" };
+        self.known_cost().map_or("unpriced".into(), |dollars| format!("${dollars:.2}{more}"))
+    }
 }
 
 impl AddAssign for Tally {
@@ -53,7 +59,7 @@ impl AddAssign for Tally {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Payer {
-    /// The sort of its runtime.
+    /// The [id](warden_core::RuntimeId) of its runtime.
     pub runtime: String,
     /// Its agent.
     pub agent: String,

@@ -6,6 +6,8 @@ use warden_ops::settings::{self, Loaded};
 use warden_services::{AnthropicApi, ClaudeCli};
 use warden_supervisor::{Builder, Storage, Supervisor, TimeZone};
 
+use crate::output::warn;
+
 pub struct App {
     pub env: Env,
     pub folders: Folders,
@@ -102,6 +104,10 @@ impl App {
     pub fn supervisor(&self) -> Result<Supervisor> {
         let builder =
             self.with_model(self.builder().env(self.env.clone()).time_zone(TimeZone::system()))?;
+        // A slip in that file must not stop the supervising.
+        let prices = warden_ops::prices::load(&self.folders)
+            .map_err(|fault| warn(&format!("the built-in prices are used, as {fault}")));
+        let builder = prices.into_iter().fold(builder, Builder::prices);
         #[cfg(feature = "crash-points")]
         let builder = match self.env.get("WARDEN_CRASH_AT").map(str::to_owned) {
             None => builder,

@@ -61,6 +61,16 @@ pub enum Command {
     Health(Health),
     /// Show what consumed tokens, biggest first, and what that costs
     Burn(crate::commands::burn::Burn),
+    /// Replay your history through the forecast, and show how well it would have warned you
+    Calibrate {
+        /// List each limit that was hit, and why it was not warned of
+        #[arg(long)]
+        diagnose: bool,
+    },
+    /// Refuse an agent's new turns, and keep their messages. Running turns finish
+    Pause(crate::commands::pause::Asked),
+    /// Let a paused agent work again, and answer what was kept
+    Resume(crate::commands::pause::Asked),
     /// Add facts to today's memory/YYYY-MM-DD.md
     Note {
         /// One fact each, or - for one on each line of standard input

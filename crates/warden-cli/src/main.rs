@@ -85,6 +85,13 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         }
         Some(Command::Health(asked)) => block_on(health::run(app(), asked, json)),
         Some(Command::Burn(asked)) => burn::run(&app()?, &asked, json),
+        Some(Command::Calibrate { diagnose }) => calibrate::run(&app()?, diagnose, json),
+        Some(Command::Pause(asked)) => {
+            block_on(pause::pause(app()?.dry(asked.dry_run), asked, json))
+        }
+        Some(Command::Resume(asked)) => {
+            block_on(pause::resume(app()?.dry(asked.dry_run), asked, json))
+        }
         Some(Command::Note { facts, agent }) => notes::add(&app()?, facts, agent.as_deref(), json),
         Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
             notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)

@@ -7,7 +7,8 @@ use std::time::Duration;
 use adapter_hermes::Hermes;
 use adapter_openclaw::OpenClaw;
 use adapter_standalone::Standalone;
-use warden_core::{Runtime, Timestamp};
+use warden_core::Runtime;
+use warden_core::time::before;
 
 use crate::app::App;
 
@@ -77,10 +78,11 @@ impl App {
         let rules = self.path(&config.agent_path_map).unwrap_or_else(|| self.folders.path_rules());
         let mut standalone = Standalone::new(projects, env).with_path_rules(rules);
         for gateway in gateways {
-            standalone = standalone.leaving_out(move || gateway.claude_footprint());
+            standalone =
+                standalone.leaving_out(gateway.id().clone(), move || gateway.claude_footprint());
         }
         let clock = self.clock();
-        let cutoff = move || clock().checked_sub(HORIZON).unwrap_or(Timestamp::MIN);
+        let cutoff = move || before(clock(), HORIZON);
         Some(match &self.looks_back_for {
             Some(prefix) => standalone.with_id_prefix(prefix),
             None => standalone.active_since(cutoff),

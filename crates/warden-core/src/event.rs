@@ -98,6 +98,17 @@ impl Prompt {
         format!("{}\n\n{}{tag}]", text.trim_end(), Self::TAG_OPENING)
     }
 
+    /// Whether a person is waiting for the answer to these very words.
+    pub fn is_awaited(&self) -> bool {
+        match &self.speaker {
+            Speaker::Warden(tag) => tag.starts_with(Self::RELAY),
+            speaker => *speaker == Speaker::Person,
+        }
+    }
+
+    /// How the tag of a wake begins that brings messages which the agent has never had.
+    pub const RELAY: &str = "kept";
+
     const TAG_OPENING: &str = "[session-warden ";
 }
 
@@ -206,6 +217,8 @@ pub struct ToolResult {
     pub is_error: bool,
     /// The start of the output.
     pub excerpt: String,
+    /// Equal for results with the same output.
+    pub fingerprint: u64,
     /// The id of the to-do that the call added.
     pub todo_id: Option<String>,
     /// Whether the work goes on in the background.
@@ -219,7 +232,18 @@ impl ToolResult {
     /// The result of the call `call_id`.
     pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
         let excerpt = crate::text::clip(output, Self::EXCERPT).into_owned();
-        Self { call_id: call_id.to_owned(), is_error, excerpt, todo_id: None, in_background: false }
+        let (call_id, fingerprint) = (call_id.to_owned(), Self::fingerprint_of(output));
+        Self { call_id, is_error, excerpt, fingerprint, todo_id: None, in_background: false }
+    }
+
+    /// The fingerprint of a whole `output`, in any fixed encoding. Of a long one it takes the length
+    /// and both ends, so that its cost is bounded.
+    pub fn fingerprint_of(output: &str) -> u64 {
+        const END: usize = 4096;
+        let (start, rest) = output.as_bytes().split_at(output.len().min(END));
+        let end = &rest[rest.len().saturating_sub(END)..];
+        let hash = crate::text::stable_hash;
+        hash(start).rotate_left(1) ^ hash(end).wrapping_add(output.len() as u64)
     }
 }
 

@@ -93,8 +93,8 @@ pub struct Owner {
     pub folder: Option<PathBuf>,
     /// Whether it is a person's own.
     pub personal: bool,
-    /// The sort of runtime that started it, if that is not the one that keeps the source.
-    pub runtime: Option<String>,
+    /// The runtime that started it, if that is not the one that keeps the source.
+    pub runtime: Option<crate::RuntimeId>,
 }
 
 impl Owner {

@@ -1,7 +1,8 @@
 //! The vocabulary that every part of session-warden shares.
 //!
 //! - A [`Runtime`] lists its chats as [`SessionState`]s, and may offer a [`History`] of
-//!   [`Event`]s, [`Control`] over a chat, a place for its [`Memory`], and its agents' [`Models`].
+//!   [`Event`]s, [`Control`] over a chat, a [`Brake`], a place for its [`Memory`], and its
+//!   agents' [`Models`].
 //! - [`Vitals`] folds events into the few figures that [`policy::decide`] turns into a verdict.
 //! - [`Model`], [`Notifier`] and [`Knowledge`] are the ports to the world outside.
 //!
@@ -27,6 +28,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod brake;
 mod env;
 mod error;
 mod event;
@@ -35,6 +37,7 @@ mod history;
 mod memory;
 pub mod policy;
 mod ports;
+mod repetition;
 mod runtime;
 mod session;
 #[cfg(any(test, feature = "testing"))]
@@ -44,6 +47,7 @@ pub mod time;
 mod vitals;
 
 pub use async_trait::async_trait;
+pub use brake::{Brake, Refusal, Refused};
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
@@ -55,6 +59,7 @@ pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
 pub use memory::{Memory, MemoryLayout, Slot};
 pub use ports::{Alert, Answer, Knowledge, Model, Notifier, Page, Question};
+pub use repetition::Cycle;
 pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
 pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, RuntimeId, SessionKey, SessionState,

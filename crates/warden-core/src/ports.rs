@@ -57,6 +57,8 @@ pub trait Notifier: Send + Sync {
 pub struct Alert {
     /// A word for the sort of trouble, such as `outside` or `back-off`.
     pub cause: String,
+    /// The agent that it is about.
+    pub agent: Option<String>,
     /// The chat that it is about.
     pub session: Option<SessionKey>,
     /// What happened, what was done, and what the person should do.
@@ -66,7 +68,8 @@ pub struct Alert {
 impl Alert {
     /// An alert about `session`, or about the whole fleet.
     pub fn new(cause: &str, session: Option<&SessionKey>, text: impl Into<String>) -> Self {
-        Self { cause: cause.to_owned(), session: session.cloned(), text: text.into() }
+        let agent = session.map(|session| session.agent.clone());
+        Self { cause: cause.to_owned(), agent, session: session.cloned(), text: text.into() }
     }
 }
 

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Error, History, Listing, Mark, Memory, Result, RuntimeId, SessionKey, SessionState};
+use crate::{
+    Brake, Error, History, Listing, Mark, Memory, Result, RuntimeId, SessionKey, SessionState,
+};
 
 /// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
 ///
@@ -43,6 +45,11 @@ pub trait Runtime: Send + Sync {
 
     /// The means to reset a chat. Without it, chats are only watched.
     fn control(&self) -> Option<&dyn Control> {
+        None
+    }
+
+    /// The means to stop a turn and to refuse new ones. Without it, a runaway is only reported.
+    fn brake(&self) -> Option<&dyn Brake> {
         None
     }
 

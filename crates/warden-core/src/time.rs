@@ -9,6 +9,11 @@ pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
+/// The instant `length` before `end`.
+pub fn before(end: Timestamp, length: Duration) -> Timestamp {
+    end.checked_sub(length).unwrap_or(Timestamp::MIN)
+}
+
 /// The time from `start` to `end`; zero if the clock ran backwards.
 pub fn between(start: Timestamp, end: Timestamp) -> Duration {
     end.duration_since(start).try_into().unwrap_or_default()

@@ -3,7 +3,8 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, EventKind, EventSink, Failure, Speaker};
+use crate::repetition::Repetition;
+use crate::{Cycle, Event, EventKind, EventSink, Failure, Speaker};
 
 /// More than any sensible loop limit, and few enough to store with every session.
 const REMEMBERED: usize = 64;
@@ -39,7 +40,9 @@ pub struct Vitals {
     /// How its turn failed, if a turn of the runtime's own has come since.
     overtaken: Option<(Timestamp, Failure)>,
     open_calls: VecDeque<(String, Timestamp)>,
-    recent_calls: VecDeque<(u64, Timestamp)>,
+    repetition: Repetition,
+    /// When the model calls failed that have had no success after them.
+    errors_in_a_row: VecDeque<Timestamp>,
     wake_tags: VecDeque<String>,
     in_wake: bool,
 }
@@ -50,15 +53,19 @@ impl Vitals {
         use EventKind::*;
         if matches!(event.kind, Prompt(_) | Reply(_) | ToolCall(_) | ToolResult(_)) {
             self.last_progress = self.last_progress.max(event.at);
+            self.errors_in_a_row.retain(|at| Some(*at) > self.last_progress);
         }
         match (&event.kind, event.at) {
             (ToolCall(call), Some(at)) => {
                 remember(&mut self.open_calls, (call.id.clone(), at));
                 if !event.in_subagent {
-                    remember(&mut self.recent_calls, (call.fingerprint, at));
+                    self.repetition.add_call(call, at);
                 }
             }
-            (ToolResult(result), _) => self.open_calls.retain(|(id, _)| *id != result.call_id),
+            (ToolResult(result), _) => {
+                self.open_calls.retain(|(id, _)| *id != result.call_id);
+                self.repetition.add_result(result);
+            }
             _ if event.in_subagent => {}
             (Prompt(prompt), at) => {
                 self.overtaken = match prompt.speaker {
@@ -68,7 +75,7 @@ impl Vitals {
                     }
                     _ => None,
                 };
-                self.answer_owed |= prompt.speaker == Speaker::Person;
+                self.answer_owed |= prompt.is_awaited();
                 self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
                 self.prompts += 1;
                 self.requests += u64::from(prompt.speaker == Speaker::Person);
@@ -98,6 +105,7 @@ impl Vitals {
 
     /// A runtime often follows the provider's error with a vaguer one of its own.
     fn add_error(&mut self, at: Timestamp, failure: &Failure) {
+        remember(&mut self.errors_in_a_row, at);
         let vague = failure.cause == crate::Cause::Unknown;
         let keep = match (self.error_of_last_turn(), &self.last_error) {
             (Some(known), Some((then, _))) if known.cause != crate::Cause::Unknown => {
@@ -126,11 +134,16 @@ impl Vitals {
         self.open_calls.iter().any(|(_, at)| Some(*at) >= self.last_prompt)
     }
 
-    /// When the last `count` tool calls began, if they are all the same.
-    pub fn same_calls_since(&self, count: usize) -> Option<Timestamp> {
-        let mut run = self.recent_calls.range(self.recent_calls.len().checked_sub(count)?..);
-        let (fingerprint, since) = run.next()?;
-        run.all(|(other, _)| other == fingerprint).then_some(*since)
+    /// The cycle that the last turn's last `count` tool calls, or a few more, go round in. A call
+    /// that comes once in each turn, as in a heartbeat, makes none.
+    pub fn cycle(&self, count: usize) -> Option<Cycle> {
+        self.repetition.cycle(count, self.last_prompt)
+    }
+
+    /// When the last `count` model calls began to fail, if nothing else has happened since.
+    pub fn errors_since(&self, count: usize) -> Option<Timestamp> {
+        let first = self.errors_in_a_row.get(self.errors_in_a_row.len().checked_sub(count)?);
+        first.copied().filter(|at| Some(*at) >= self.last_progress)
     }
 
     /// Whether the last prompt is one of ours, with a tag that starts with `purpose`.
@@ -144,7 +157,7 @@ impl Vitals {
     }
 }
 
-fn remember<T>(list: &mut VecDeque<T>, item: T) {
+pub(crate) fn remember<T>(list: &mut VecDeque<T>, item: T) {
     if list.len() == REMEMBERED {
         list.pop_front();
     }

@@ -8,6 +8,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use warden_core::ToolResult;
 
 /// A field that may be absent or of any type.
 pub type Raw<'a> = Option<&'a RawValue>;
@@ -120,9 +121,17 @@ impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
     }
 }
 
+/// The result of the call `id`. Only the start of its `output` is decoded.
+pub fn tool_result(id: Raw<'_>, is_error: Raw<'_>, output: Raw<'_>) -> ToolResult {
+    let id = string(id).unwrap_or_default();
+    let mut result = ToolResult::new(&id, flag(is_error), &output_start(output));
+    result.fingerprint = ToolResult::fingerprint_of(output.map_or("", |raw| raw.get()));
+    result
+}
+
 /// The start of a tool's output, which is a string or a list of blocks.
-pub fn output_start(output: Raw<'_>) -> Cow<'_, str> {
-    let start = |text| string_start(text, 2 * warden_core::ToolResult::EXCERPT);
+fn output_start(output: Raw<'_>) -> Cow<'_, str> {
+    let start = |text| string_start(text, 2 * ToolResult::EXCERPT);
     match output.is_some_and(|raw| raw.get().starts_with('[')) {
         true => parse::<Vec<Block<'_>>>(output)
             .and_then(|blocks| blocks.iter().find_map(|block| start(block.text))),

@@ -28,4 +28,5 @@ mod summary;
 pub use handoff::{Ending, Handoff};
 pub use items::{Item, ItemKind};
 pub use observed::Observed;
+pub use render::kept_messages;
 pub use summary::Summary;

@@ -138,10 +138,13 @@ impl Observed {
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
         let text = prompt.text.trim();
-        if prompt.speaker != Speaker::Person || text.is_empty() {
+        if !prompt.is_awaited() || text.is_empty() {
             return;
         }
         let message = clip(text, MAX_MESSAGE);
+        if self.in_wake {
+            return push_latest(&mut self.unanswered, message.into_owned(), MAX_UNANSWERED);
+        }
         self.objective.get_or_insert_with(|| one_line(text, 600));
         // A runtime may record a message again with each retry.
         push_latest(&mut self.requests, one_line(text, 600), MAX_REQUESTS);

@@ -154,6 +154,15 @@ impl Handoff {
     }
 }
 
+/// The message that brings an agent what was written to it while it was paused.
+pub fn kept_messages<'a>(messages: impl IntoIterator<Item = &'a str>) -> String {
+    let opening = "You were paused, and these messages got only a notice that said so. Answer them \
+        now, in one reply. Oldest first:\n";
+    messages
+        .into_iter()
+        .fold(opening.to_owned(), |text, message| text + "\n" + &quote(message) + "\n")
+}
+
 /// No line of a quotation can pass for a heading, a marker or a tag.
 fn quote(text: &str) -> String {
     format!("> {}", printable(text).replace('\n', "\n> "))

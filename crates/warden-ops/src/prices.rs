@@ -11,7 +11,7 @@ pub fn load(folders: &Folders) -> Result<Prices> {
     let paths = [folders.bash_home.join("config/cost-rates.json"), folders.prices_file()];
     paths.iter().try_fold(Prices::built_in(), |prices, path| match files::read_text(path)? {
         Some(json) => prices
-            .with(json.trim_start_matches('\u{feff}'))
+            .with(&json)
             .map_err(|fault| Error::invalid(path, fault.to_string()).remedy("Correct the file")),
         None => Ok(prices),
     })

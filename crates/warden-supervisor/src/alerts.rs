@@ -1,47 +1,74 @@
 //! What a person is told, and how often.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use warden_core::policy::{Gate, Reason, Verdict};
 use warden_core::text::stable_hash;
-use warden_core::{Activity, Alert, Error, Result};
+use warden_core::time::between;
+use warden_core::{Alert, Error, Result, Timestamp};
 use warden_extract::redact;
 
-use crate::chat::{Chat, ChatId};
+use crate::chat::{Chat, ChatId, Subject};
 use crate::outbox::Item;
+use crate::survey::fact;
 use crate::{ChatReport, Record, Supervisor, Survey};
 
-const LIFETIME: Duration = Duration::from_secs(86_400);
+pub const LIFETIME: Duration = Duration::from_secs(86_400);
+
+const LEFT_RUNNING: &str = "The turn is left running. Stop it in the chat if it should not be.";
 
 impl Supervisor {
     /// Logs, records and queues an alert, unless one with this `cause` and `occasion` has been.
-    pub(crate) fn alert(
+    pub(crate) fn alert<'a>(
         &self,
         cause: &str,
-        chat: Option<&ChatId>,
+        about: impl Into<Subject<'a>>,
         occasion: &str,
         text: &str,
     ) -> Result<()> {
-        let name = chat.map(ChatId::name).unwrap_or_default();
-        let key = format!("alert {cause} {name} {:x}", stable_hash(occasion.as_bytes()));
+        let about = about.into();
+        let key = format!("alert {cause} {} {:x}", about.name(), stable_hash(occasion.as_bytes()));
         if self.store().is_queued(&key)? {
             return Ok(());
         }
         let (text, now) = (redact(text), self.now());
-        let item = Item::Alert(Alert::new(cause, chat.map(|chat| &chat.key), &*text));
+        let mut alert = Alert::new(cause, about.session(), &*text);
+        alert.agent = about.agent().map(|(_, agent)| agent.to_owned());
+        let item = Item::Alert(alert);
         let is_new = self.store().commit(|changes| {
             let is_new = changes.queue(&key, &item, now, LIFETIME)?;
             is_new
-                .then(|| changes.record(&Record::new(now, chat, "alert", cause, &text)))
+                .then(|| changes.record(&Record::new(now, about, "alert", cause, &text)))
                 .transpose()
         })?;
-        let about = chat.map(|chat| format!(" {}", chat.key)).unwrap_or_default();
         match (is_new, cause) {
             (None, _) => {}
             (Some(()), "fault") => tracing::error!("ERROR{about}: {text}"),
             (Some(()), _) => tracing::warn!("ALERT {cause}{about}: {text}"),
         }
         Ok(())
+    }
+
+    /// Alerts, unless the same `cause` and `kind` have been for this subject within the cooldown.
+    pub(crate) fn alarm(
+        &self,
+        cause: &str,
+        about: Subject<'_>,
+        kind: &str,
+        text: &str,
+    ) -> Result<()> {
+        let (_alone, now) = (self.own_latch("alarms").take()?, self.now());
+        let mut raised: BTreeMap<String, Timestamp> =
+            self.store().fact(fact::ALARMS)?.unwrap_or_default();
+        raised.retain(|_, at| {
+            between(*at, now).max(between(now, *at)) < self.settings().alarm_cooldown
+        });
+        if raised.insert(format!("{cause} {} {kind}", about.name()), now).is_some() {
+            return Ok(());
+        }
+        self.alert(cause, about, &format!("{kind} {now}"), text)?;
+        self.store().commit(|changes| changes.set_fact(fact::ALARMS, &raised))
     }
 
     /// Tells of something that went wrong, at most once an hour while it lasts.
@@ -114,11 +141,15 @@ impl Chat {
             (Verdict::Alert(_), Reason::Unanswered) => {
                 "It is too old to be replayed. Send it again if it still matters."
             }
-            (Verdict::Alert(_) | Verdict::Act(..), Reason::Stall | Reason::Loop)
-                if report.state.activity == Activity::Running =>
-            {
-                "The turn is left running. Stop it in the chat if it should not be."
+            (verdict, Reason::Loop) => {
+                let advice = match verdict {
+                    Verdict::Act(..) => "The turn is being stopped, and its session replaced.",
+                    _ => LEFT_RUNNING,
+                };
+                let text = format!("The turn loops: {evidence}. {advice}");
+                return self.supervisor.alarm(reason, Subject::Chat(&self.id), advice, &text);
             }
+            (Verdict::Alert(_) | Verdict::Act(..), Reason::Stall) => LEFT_RUNNING,
             (Verdict::Alert(_), _) => {
                 "This runtime cannot reset a session, so start a new one yourself."
             }

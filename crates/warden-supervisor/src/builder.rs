@@ -8,7 +8,7 @@ use warden_host::files;
 use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
 use crate::store::{JOURNAL, Store};
-use crate::{Moment, Proposal, Settings, Step, Supervisor, TimeZone};
+use crate::{Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
@@ -42,6 +42,7 @@ pub(crate) struct Parts {
     pub on_step: Box<dyn Fn(Step, Moment) + Send + Sync>,
     pub veto: Box<dyn Fn(&Proposal<'_>) -> bool + Send + Sync>,
     pub zone: TimeZone,
+    pub prices: Option<Prices>,
 }
 
 pub(crate) struct Engine {
@@ -112,7 +113,14 @@ impl Builder {
         self
     }
 
-    /// Sets the zone whose days the daily notes follow. The default is UTC.
+    /// Replaces the built-in prices, by which budgets in dollars are judged.
+    #[must_use]
+    pub fn prices(mut self, prices: Prices) -> Self {
+        self.parts.prices = Some(prices);
+        self
+    }
+
+    /// Sets the zone whose days the daily notes and the digest follow. The default is UTC.
     #[must_use]
     pub fn time_zone(mut self, zone: TimeZone) -> Self {
         self.parts.zone = zone;
@@ -175,6 +183,7 @@ impl Supervisor {
             folder: None,
             veto: Box::new(|_| false),
             zone: TimeZone::UTC,
+            prices: None,
             settings: Settings::default(),
             runtimes: Vec::new(),
             model: None,

@@ -36,6 +36,54 @@ impl ChatId {
     }
 }
 
+/// Whom a record or an alert is about.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Fleet,
+    Agent(&'a RuntimeId, &'a str),
+    Chat(&'a ChatId),
+}
+
+impl<'a> Subject<'a> {
+    pub fn agent(self) -> Option<(&'a RuntimeId, &'a str)> {
+        match self {
+            Self::Fleet => None,
+            Self::Agent(runtime, agent) => Some((runtime, agent)),
+            Self::Chat(chat) => Some((&chat.runtime, &chat.key.agent)),
+        }
+    }
+
+    pub fn session(self) -> Option<&'a SessionKey> {
+        if let Self::Chat(chat) = self { Some(&chat.key) } else { None }
+    }
+
+    /// Tells it from any other.
+    pub fn name(self) -> String {
+        match self {
+            Self::Fleet => String::new(),
+            Self::Agent(runtime, agent) => unique_name(&format!("{agent} {runtime}")),
+            Self::Chat(chat) => chat.name(),
+        }
+    }
+}
+
+impl<'a> From<Option<&'a ChatId>> for Subject<'a> {
+    fn from(chat: Option<&'a ChatId>) -> Self {
+        chat.map_or(Self::Fleet, Self::Chat)
+    }
+}
+
+/// The form that log lines use, with a space in front.
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fleet => Ok(()),
+            Self::Agent(_, agent) => write!(f, " agent={agent}"),
+            Self::Chat(chat) => write!(f, " {}", chat.key),
+        }
+    }
+}
+
 /// What we remember about a chat from one generation to the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

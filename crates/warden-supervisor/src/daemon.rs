@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use notify::event::{EventKind, ModifyKind};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use warden_core::time::between;
 use warden_core::{Result, Runtime};
@@ -28,8 +28,10 @@ impl Supervisor {
     /// While another warden holds a runtime's lock, this one stands by to take over.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
         self.ensure_may_act()?;
+        let (in_charge_of, guarded) = watch::channel(Vec::new());
         let mut daemon = Daemon {
             supervisor: self,
+            in_charge_of,
             tasks: Tasks::new(),
             homes: Vec::new(),
             watcher: Watcher::new(),
@@ -37,7 +39,7 @@ impl Supervisor {
         tokio::select! {
             () = stop => {}
             () = daemon.keep_passing() => {}
-            () = self.keep_metering() => {}
+            () = self.keep_guarding(guarded) => {}
         }
         let _ =
             timeout(STOP_GRACE, async { while daemon.tasks.join_next().await.is_some() {} }).await;
@@ -45,16 +47,23 @@ impl Supervisor {
         Ok(())
     }
 
-    async fn keep_metering(&self) {
+    /// It runs beside the passes, which a long first reading of the history must not hold up.
+    async fn keep_guarding(&self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
         let mut said = None;
         loop {
-            let fault = self.clone().keep_ledger().await.map(|problem| problem.message);
+            let in_charge_of = runtimes.borrow_and_update().clone();
+            let guarded = async {
+                self.guard(in_charge_of).await?;
+                // What it has queued must not wait for a pass.
+                self.drain(Lane::Wakes).await.and(self.drain(Lane::Alerts).await)
+            };
+            let fault = guarded.await.err().map(|error| error.to_string());
             fault
                 .iter()
                 .filter(|_| fault != said)
                 .for_each(|fault| tracing::warn!("ERROR {fault}"));
             said = fault;
-            sleep(self.settings().poll_interval).await;
+            let _ = timeout(self.settings().poll_interval, runtimes.changed()).await;
         }
     }
 }
@@ -62,6 +71,7 @@ impl Supervisor {
 struct Daemon<'a> {
     supervisor: &'a Supervisor,
     tasks: Tasks,
+    in_charge_of: watch::Sender<Vec<Arc<dyn Runtime>>>,
     homes: Vec<(Arc<dyn Runtime>, Held)>,
     watcher: Watcher,
 }
@@ -104,6 +114,9 @@ impl Daemon<'_> {
             }
         }
         let runtimes: Vec<_> = self.homes.iter().map(|(runtime, _)| runtime.clone()).collect();
+        if self.in_charge_of.borrow().len() != runtimes.len() {
+            self.in_charge_of.send_replace(runtimes.clone());
+        }
         self.watcher.watch(runtimes.iter().flat_map(|runtime| runtime.watch_folders()));
         let survey = supervisor.pass(&runtimes, &mut self.tasks).await?;
         for lane in Lane::ALL {

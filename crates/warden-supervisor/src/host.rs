@@ -2,6 +2,7 @@
 
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
+use warden_core::policy::{Action, Reason, Verdict};
 use warden_core::{Event, EventSink, RuntimeId, SessionKey};
 use warden_extract::{Excerpt, Redacting};
 use warden_memory::{Ending, Handoff, Observed};
@@ -15,10 +16,26 @@ use crate::{Record, Supervisor};
 pub enum Deed {
     /// Replace the chat's session.
     Rotate,
+    /// Stop the chat's running turn, and then replace its session.
+    Abort,
     /// Start a turn in the chat.
     Wake,
     /// Restart the gateway on the chat's behalf.
     Restart,
+}
+
+impl Deed {
+    /// What a pass does about `verdict`. A stalled turn is only reported.
+    pub(crate) fn of(verdict: &Verdict) -> Option<Self> {
+        match verdict {
+            Verdict::Act(Action::Rotate, _) => Some(Self::Rotate),
+            Verdict::Act(Action::Wake, _) => Some(Self::Wake),
+            Verdict::Act(Action::Abort, finding) if finding.reason == Reason::Loop => {
+                Some(Self::Abort)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// What a [veto](crate::Builder::veto) is asked about.

@@ -35,6 +35,7 @@ mod checkpoint;
 mod daemon;
 mod daily;
 mod facts;
+mod firewall;
 mod host;
 mod ledger;
 mod locks;
@@ -57,6 +58,7 @@ pub use archive::{Restored, restore};
 pub use builder::{Builder, Storage};
 pub use checkpoint::Checkpoint;
 pub use daily::DailyNotes;
+pub use firewall::Pause;
 pub use host::{Deed, Happenings, Proposal};
 pub use jiff::tz::TimeZone;
 pub use ledger::{Metered, Progress};
@@ -66,6 +68,7 @@ pub use settings::Settings;
 pub use store::Record;
 pub use survey::{ChatReport, Survey};
 pub use switch::Switch;
+pub use warden_burn::Prices;
 pub use warden_memory::Handoff;
 
 /// Supervises the chats of its runtimes. Clones share one engine.

@@ -11,7 +11,7 @@ use crate::chat::{Chat, ChatId};
 use crate::locks::Held;
 use crate::outbox::{Lane, Wake};
 use crate::survey::fact;
-use crate::{ChatReport, Supervisor, Survey};
+use crate::{ChatReport, Deed, Supervisor, Survey};
 
 /// Each holds a lock and may hold a connection. Further chats wait for the next pass.
 const MAX_TASKS: usize = 64;
@@ -85,7 +85,11 @@ impl Supervisor {
             drop(locks);
             scan.taken = tasks.join_all().await.into_iter().flatten().collect();
             self.drain_all().await?;
-            scan.survey.problems.extend(self.clone().keep_ledger().await);
+            let guarded = self.guard(runtimes).await;
+            scan.survey
+                .problems
+                .extend(guarded.err().map(|error| warden_core::Problem::new(None, &error)));
+            self.drain_all().await?;
         }
         Ok(scan)
     }
@@ -157,8 +161,7 @@ impl Supervisor {
             let id = ChatId { runtime: report.runtime.clone(), key: report.state.key.clone() };
             let Some(chat) = Chat::find(self, &id) else { continue };
             chat.alert_about(report)?;
-            let is_due =
-                matches!(report.decision.verdict, Verdict::Act(Action::Rotate | Action::Wake, _));
+            let is_due = Deed::of(&report.decision.verdict).is_some();
             let is_open = self.store().open_rotation(&id)?.is_some();
             if !is_due && !is_open {
                 to_tend.extend(chat.needs_tending(report, &when).then_some(chat));
@@ -213,12 +216,12 @@ impl Chat {
         let report = self.judge_afresh(manual).await?;
         match (obstacle(&report), &report.decision.verdict) {
             (Some(outcome), _) => Ok(outcome),
-            (None, Verdict::Act(Action::Rotate, finding)) => {
-                self.start_rotation(&report, finding).await
-            }
             (None, Verdict::Act(Action::Wake, finding)) => {
                 let (report, finding) = (report.clone(), finding.clone());
                 self.off_thread(move |chat| chat.retry_turn(&report, &finding)).await
+            }
+            (None, verdict @ Verdict::Act(_, finding)) if Deed::of(verdict).is_some() => {
+                self.start_rotation(&report, finding).await
             }
             _ => Ok(Outcome::Skipped("no remedy applies to the chat now".into())),
         }

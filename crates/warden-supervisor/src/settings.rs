@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use warden_core::policy::Limits;
+use warden_core::policy::{Budget, Limits};
 
 /// How a [`Supervisor`](crate::Supervisor) behaves.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,8 +40,18 @@ pub struct Settings {
     pub handoff_wait: Duration,
     /// Whether a chat's facts go to the daily notes when it reaches YELLOW or RED, or is compacted.
     pub save_facts: bool,
-    /// Whether `scan` and `run` keep the ledger up to date.
+    /// Whether `scan` and `run` keep the ledger up to date, and raise the alarms that rest on it.
     pub meter: bool,
+    /// The trailing window that budgets are for.
+    pub budget_window: Duration,
+    /// What all sessions together may spend in it.
+    pub plan_budget: Budget,
+    /// The least gap between two alarms about the same thing.
+    pub alarm_cooldown: Duration,
+    /// The local hour of the daily digest, if there is to be one.
+    pub digest_hour: Option<u8>,
+    /// Whether the digest goes to the notifiers, and not only to the log and the history.
+    pub send_digest: bool,
     /// One folder for the daily notes of all agents, in place of each one's own.
     pub daily_folder: Option<PathBuf>,
     /// The folder for the facts of a person's own sessions. Without it they are not saved.
@@ -72,6 +82,11 @@ impl Default for Settings {
             handoff_wait: Duration::from_secs(60),
             save_facts: true,
             meter: true,
+            budget_window: Duration::from_secs(5 * 3600),
+            plan_budget: Budget::default(),
+            alarm_cooldown: Duration::from_secs(3600),
+            digest_hour: Some(21),
+            send_digest: true,
             daily_folder: None,
             personal_daily_folder: None,
             hooks_folder: None,

@@ -1,11 +1,9 @@
 //! Looking at every chat and deciding, without acting.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use warden_core::policy::{
-    self, Action, Decision, Evidence, Fill, Gate, Health, Level, Sleep, Verdict,
-};
+use warden_core::policy::{self, Decision, Evidence, Fill, Gate, Health, Level, Sleep, Verdict};
 use warden_core::time::between;
 use warden_core::{
     Problem, Result, Runtime, RuntimeId, SessionKey, SessionState, Source, Timestamp, Vitals,
@@ -14,7 +12,7 @@ use warden_extract::redact;
 use warden_host::{blocking, on_every_core};
 
 use crate::chat::{Chat, ChatId, Lineage};
-use crate::{Deed, Supervisor};
+use crate::{Deed, Pause, Supervisor};
 
 /// The names of the facts in the store.
 pub mod fact {
@@ -22,6 +20,10 @@ pub mod fact {
     pub const LAST_SCAN: &str = "last_scan";
     pub const LAST_ROTATION: &str = "last_rotation";
     pub const LAST_ACTION: &str = "last_action";
+    pub const PAUSES: &str = "pauses";
+    pub const ALARMS: &str = "alarms";
+    pub const METER_WATCH: &str = "meter_watch";
+    pub const LAST_DIGEST: &str = "last_digest";
     pub const SLEEPS: &str = "sleeps";
     pub const TIME_ASLEEP: &str = "time_asleep";
 }
@@ -42,6 +44,10 @@ pub struct Survey {
     pub last_rotation: Option<Timestamp>,
     /// How many chats are due, if that is so many that the breaker has tripped.
     pub breaker: Option<usize>,
+    /// The agents that are paused.
+    pub pauses: Vec<Pause>,
+    /// Why a runtime that has an agent which is paused, or may be, cannot refuse its turns.
+    pub cannot_refuse: BTreeMap<RuntimeId, String>,
 }
 
 /// One chat of a [`Survey`].
@@ -79,6 +85,7 @@ pub struct Circumstances {
     pub now: Timestamp,
     pub watching_since: Timestamp,
     sleeps: Vec<Sleep>,
+    pauses: Vec<Pause>,
 }
 
 impl Chat {
@@ -96,6 +103,8 @@ impl Chat {
         seen.remedies =
             lineage.as_ref().map(|lineage| lineage.remedies.clone()).unwrap_or_default();
         seen.sleeps = &when.sleeps;
+        seen.is_paused =
+            when.pauses.iter().any(|pause| pause.is_of(&self.id.runtime, &self.key().agent));
         let mut decision = match manual {
             Some(why) => policy::decide_manual(&seen, why, limits, when.now),
             None => policy::decide(&seen, limits, when.now),
@@ -106,17 +115,16 @@ impl Chat {
             // It can quote an error that the runtime reported.
             finding.evidence = redact(&finding.evidence).into_owned();
         }
-        if let (Verdict::Act(_, finding), None) = (&decision.verdict, self.runtime.control()) {
-            decision.verdict = Verdict::Alert(finding.clone());
-        }
-        if let Verdict::Act(action @ (Action::Rotate | Action::Wake), finding) = &decision.verdict
-            && manual != Some("")
-            && self.is_vetoed(
-                if *action == Action::Wake { Deed::Wake } else { Deed::Rotate },
-                &finding.evidence,
-            )
-        {
-            decision.verdict = Verdict::Hold(Gate::Vetoed, finding.clone());
+        if let Verdict::Act(_, finding) = &decision.verdict {
+            let deed = Deed::of(&decision.verdict);
+            let lacks_a_brake = deed == Some(Deed::Abort) && self.runtime.brake().is_none();
+            if self.runtime.control().is_none() || lacks_a_brake {
+                decision.verdict = Verdict::Alert(finding.clone());
+            } else if manual != Some("")
+                && deed.is_some_and(|deed| self.is_vetoed(deed, &finding.evidence))
+            {
+                decision.verdict = Verdict::Hold(Gate::Vetoed, finding.clone());
+            }
         }
         let (fill, level) = (seen.fill(), seen.fill().level(limits));
         let (tokens, turns, compactions) = (seen.tokens(), seen.turns(), seen.compactions());
@@ -201,6 +209,9 @@ impl Supervisor {
             problem.agent.as_ref().is_none_or(|agent| self.settings().covers(agent))
         });
         self.apply_breaker(&mut survey, when.now)?;
+        survey.pauses = when.pauses;
+        survey.pauses.retain(|pause| self.settings().covers(&pause.agent));
+        survey.cannot_refuse = self.unable_to_refuse(&survey);
         Ok(survey)
     }
 
@@ -209,7 +220,7 @@ impl Supervisor {
         let watching_since = self.store().fact(fact::WATCHING_SINCE)?.unwrap_or(now).min(now);
         let mut sleeps: Vec<Sleep> = self.store().fact(fact::SLEEPS)?.unwrap_or_default();
         sleeps.extend(self.unrecorded_sleep(now)?);
-        Ok(Circumstances { now, watching_since, sleeps })
+        Ok(Circumstances { now, watching_since, sleeps, pauses: self.pauses()? })
     }
 
     async fn survey_runtime(
@@ -274,7 +285,8 @@ impl Supervisor {
         for chat in due {
             // Neither a turn that is only reported nor a rotation that is stuck may keep the one place.
             let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
-            if let Verdict::Act(Action::Rotate | Action::Wake, finding) = &chat.decision.verdict
+            if let Verdict::Act(_, finding) = &chat.decision.verdict
+                && Deed::of(&chat.decision.verdict).is_some()
                 && self.store().open_rotation(&id)?.is_none()
                 && !std::mem::take(&mut rested)
             {

@@ -6,7 +6,7 @@ use warden_core::time::{roughly, to_the_second};
 use warden_core::{Activity, Error, ErrorKind, Models, Result, RuntimeId, SessionKey, Slot};
 use warden_host::blocking;
 
-use crate::chat::Chat;
+use crate::chat::{Chat, Subject};
 use crate::{Checkpoint, Record, Supervisor};
 
 /// What a change of model did, or would do.
@@ -151,9 +151,8 @@ impl Supervisor {
         switch: &Switch,
     ) -> Vec<Error> {
         let (now, from) = (self.now(), switch.from.as_deref().unwrap_or("the default"));
-        let mut record =
-            Record::new(now, None, "model-switch", "manual", &format!("from {from} to {model}"));
-        (record.runtime, record.agent) = (Some(runtime.to_string()), Some(agent.to_owned()));
+        let (about, change) = (Subject::Agent(runtime, agent), format!("from {from} to {model}"));
+        let record = Record::new(now, about, "model-switch", "manual", &change);
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
         let mut faults =
             Vec::from_iter(self.store().commit(|changes| changes.record(&record)).err());

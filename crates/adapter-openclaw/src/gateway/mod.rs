@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use device::new_uuid;
-pub use presence::holds_lock;
+pub use presence::{holds_lock, pids};
 use secrecy::SecretString;
 use serde_json::Value;
 use socket::Socket;

@@ -56,6 +56,11 @@ pub fn holds_lock(home: &Home) -> bool {
     !live_locks(home, &ThisMachine).is_empty()
 }
 
+/// The gateway's process, if its lock shows one.
+pub fn pids(home: &Home, processes: &dyn ProcessTable) -> Vec<u64> {
+    live_locks(home, processes).iter().filter_map(|lock| lock["pid"].as_u64()).collect()
+}
+
 pub(super) fn locked_port(home: &Home) -> Option<u16> {
     live_locks(home, &ThisMachine).iter().find_map(|lock| lock["port"].as_u64()?.try_into().ok())
 }

@@ -1,4 +1,5 @@
 pub mod burn;
+pub mod calibrate;
 pub mod config;
 pub mod extract;
 mod find;
@@ -8,6 +9,7 @@ pub mod history;
 pub mod install;
 pub mod logs;
 pub mod notes;
+pub mod pause;
 pub mod rotate;
 pub mod run;
 pub mod scan;

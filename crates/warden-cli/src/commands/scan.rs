@@ -1,7 +1,7 @@
 use std::io::IsTerminal;
 
 use serde_json::{Value, json};
-use warden_core::policy::{Action, Finding, Verdict};
+use warden_core::policy::{Action, Finding, Reason, Verdict};
 use warden_supervisor::{ChatReport, Outcome, Scan};
 
 use super::{report_problems, short_channel};
@@ -40,13 +40,17 @@ fn due(scan: &Scan) -> impl Iterator<Item = (&ChatReport, Action, &Finding)> {
 
 /// A word for what came of acting on `chat`, and the particulars.
 fn result(scan: &Scan, chat: &ChatReport, action: Action) -> (&'static str, String) {
+    let is_loop =
+        matches!(&chat.decision.verdict, Verdict::Act(_, found) if found.reason == Reason::Loop);
     match scan
         .taken
         .iter()
         .find(|taken| taken.runtime == chat.runtime && taken.session == chat.state.key)
     {
         Some(taken) => describe(&taken.outcome),
-        None if action == Action::Abort => ("alerted", "the turn is left running".into()),
+        None if action == Action::Abort && !is_loop => {
+            ("alerted", "the turn is left running".into())
+        }
         None => ("skipped", "it is left to another warden or the next scan".into()),
     }
 }
@@ -96,6 +100,9 @@ fn as_json(scan: &Scan, dry_run: bool) -> Value {
 fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)> {
     scan.survey.chats.iter().filter_map(|chat| match &chat.decision.verdict {
         Verdict::Hold(gate, finding) => Some((chat, finding, gate.to_string())),
+        Verdict::Alert(finding) if finding.reason == Reason::Loop => {
+            Some((chat, finding, "the loop is only reported".into()))
+        }
         Verdict::Alert(finding) => Some((chat, finding, "a new session would not help".into())),
         _ => None,
     })

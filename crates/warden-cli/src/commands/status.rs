@@ -3,11 +3,11 @@ use warden_core::policy::{Health, Level, Verdict};
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
 use warden_core::{Activity, Liveness, Timestamp};
-use warden_supervisor::{ChatReport, Survey};
+use warden_supervisor::{ChatReport, Pause, Survey};
 
 use super::{report_problems, short_channel};
 use crate::app::App;
-use crate::output::{Done, Table, local_time, say, say_json, style_of, warn};
+use crate::output::{Done, Table, YELLOW, local_time, say, say_in, say_json, style_of, warn};
 use crate::runtimes::HORIZON;
 
 pub async fn run(mut app: App, all: bool, json: bool) -> Done {
@@ -94,7 +94,20 @@ fn as_json(survey: &Survey) -> Value {
     let agent = |chats: &[ChatReport]| {
         let (runtime, sessions) =
             (&chats[0].runtime, chats.iter().map(session).collect::<Vec<_>>());
-        json!({"agent": chats[0].state.key.agent, "runtime": runtime.kind(), "installation": runtime, "sessions": sessions})
+        let agent = &chats[0].state.key.agent;
+        let paused = survey.pauses.iter().any(|pause| pause.is_of(runtime, agent));
+        json!({"agent": agent, "runtime": runtime.kind(), "installation": runtime, "paused": paused, "sessions": sessions})
+    };
+    let pause = |pause: &Pause| {
+        json!({
+            "agent": pause.agent,
+            "runtime": pause.runtime.kind(),
+            "installation": pause.runtime,
+            "reason": pause.reason(),
+            "evidence": pause.evidence,
+            "since": local_time(pause.since),
+            "until": pause.until.map(local_time),
+        })
     };
     json!({
         "agents": survey.chats.chunk_by(same_agent).map(agent).collect::<Vec<_>>(),
@@ -106,6 +119,8 @@ fn as_json(survey: &Survey) -> Value {
         },
         "lastScan": survey.last_scan.map(local_time),
         "lastRotation": survey.last_rotation.map(local_time),
+        "pauses": survey.pauses.iter().map(pause).collect::<Vec<_>>(),
+        "cannotRefuse": survey.cannot_refuse,
         "undeclared": survey.undeclared,
         "problems": survey.problems,
     })
@@ -157,6 +172,13 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
     say(&format!(
         "{healthy} healthy, {warning} warning, {critical} critical. Last scan: {scan}. Last rotation: {rotation}."
     ))?;
+    for Pause { agent, since, until, evidence, .. } in &survey.pauses {
+        let end = until.map_or("it is resumed".into(), local_time);
+        say_in(YELLOW, &format!("{agent} was paused {}, until {end}: {evidence}", ago(*since)))?;
+    }
+    for (runtime, why) in &survey.cannot_refuse {
+        say_in(YELLOW, &format!("{runtime} cannot refuse the turns of a paused agent: {why}"))?;
+    }
     survey
         .undeclared
         .iter()

@@ -92,7 +92,7 @@ fn budgets_the_subscription_and_the_projection_are_shown() {
         "90%  █████████░",
         "$0.18  ···················█",
         "claude: $0.20 at list price, on a subscription of $200.00 a month",
-        "The plan: 40% of its budget of 100,000",
+        "The plan: 40% of its budget, 40,000 of 100,000 tokens",
         "5-hour window (estimate): 40,000 so far, 720,000 a window at this pace, at the plan's budget in 25",
         "Weekly window (estimate): 43,000 so far, 294,000 a window at this pace. 83% of it is unknown big.",
     ] {

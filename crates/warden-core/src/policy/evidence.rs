@@ -32,6 +32,8 @@ impl Sleep {
 pub struct Remedies {
     /// The last rotation.
     pub last_rotation: Option<Timestamp>,
+    /// The last time that a running turn was stopped.
+    pub last_abort: Option<Timestamp>,
     /// The last rotation or retried turn.
     pub last_remedy: Option<Timestamp>,
     /// The length of the run of remedies that the last one belongs to.
@@ -64,12 +66,15 @@ pub struct Evidence<'a> {
     pub watching_since: Timestamp,
     /// When the machine slept.
     pub sleeps: &'a [Sleep],
+    /// Whether its agent is paused.
+    pub is_paused: bool,
 }
 
 impl<'a> Evidence<'a> {
     /// A chat that was never rotated, on a machine that never slept.
     pub fn new(state: &'a SessionState, vitals: &'a Vitals, watching_since: Timestamp) -> Self {
-        Self { state, vitals, remedies: Remedies::default(), watching_since, sleeps: &[] }
+        let remedies = Remedies::default();
+        Self { state, vitals, remedies, watching_since, sleeps: &[], is_paused: false }
     }
 
     /// The context size.

@@ -28,12 +28,20 @@ pub struct Limits {
     pub stall: Duration,
     /// What an open tool call or a compaction adds to `stall`.
     pub stall_extension: Duration,
-    /// This many equal tool calls in a row are a loop.
+    /// This many tool calls that repeat with their results, or failed model calls, are a loop.
     pub loop_repeats: u64,
     /// They must all fall within this time.
     pub loop_window: Duration,
-    /// Whether a loop is aborted, and not only reported.
-    pub abort_loops: bool,
+    /// Whether a loop is stopped and a breach of budget pauses the agent, beyond being reported.
+    pub enforce: bool,
+    /// The gap between two stops of a chat's turns.
+    pub abort_cooldown: Duration,
+    /// A session that consumes more than this many tokens in five minutes raises an alarm.
+    pub spike_tokens: u64,
+    /// What the agent may spend in a window.
+    pub budget: Budget,
+    /// An alarm is raised from this share of a budget on, in percent.
+    pub warn_percent: u64,
     /// The gap between two rotations of a chat.
     pub cooldown: Duration,
     /// Back off after this many remedies in a row that did not help.
@@ -46,6 +54,16 @@ pub struct Limits {
     pub red_percent: u64,
     /// Where no history tells, a fall by this many points of the window counts as a compaction.
     pub compaction_drop: u64,
+}
+
+/// What may be spent in a window. Either figure is off at 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Budget {
+    /// In tokens of input, output and cache writes.
+    pub tokens: u64,
+    /// In US cents, at list prices.
+    pub cents: u64,
 }
 
 impl Default for Limits {
@@ -65,7 +83,11 @@ impl Default for Limits {
             stall_extension: Duration::from_secs(2700),
             loop_repeats: 6,
             loop_window: Duration::from_secs(600),
-            abort_loops: false,
+            enforce: false,
+            abort_cooldown: Duration::from_secs(3600),
+            spike_tokens: 150_000,
+            budget: Budget::default(),
+            warn_percent: 70,
             cooldown: Duration::from_secs(600),
             max_remedies: 3,
             back_off: Duration::from_secs(21_600),

@@ -6,6 +6,8 @@ mod breaker;
 mod evidence;
 mod level;
 mod limits;
+#[cfg(test)]
+mod loop_tests;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -14,6 +16,6 @@ mod verdict;
 pub use breaker::{BREAKER_PACE, breaker_trips};
 pub use evidence::{Evidence, Health, Remedies, Sleep};
 pub use level::{Fill, Level};
-pub use limits::Limits;
+pub use limits::{Budget, Limits};
 pub use rules::{decide, decide_manual};
 pub use verdict::{Action, Decision, Finding, Gate, Reason, Verdict};

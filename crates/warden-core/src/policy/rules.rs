@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Action, Decision, Evidence, Finding, Gate, Limits, Reason, Verdict};
 use crate::text::one_line;
 use crate::time::{after, between, roughly, to_the_second};
-use crate::{Activity, Failure, Liveness};
+use crate::{Activity, Cause, Cycle, Failure, Liveness};
 
 /// Providers lift a limit a moment after the time that they name.
 const CLEARING_MARGIN: Duration = Duration::from_secs(30);
@@ -17,7 +17,10 @@ type Ruling = (Verdict, Option<Timestamp>);
 pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
-        _ if seen.state.one_shot || seen.state.personal => (Verdict::Leave, None),
+        _ if seen.state.one_shot || seen.state.personal => {
+            let found = stuck(seen, limits, now).filter(|found| found.reason == Reason::Loop);
+            (found.map_or(Verdict::Leave, Verdict::Alert), None)
+        }
         (Activity::Fresh, _) => (Verdict::Leave, None),
         (Activity::Running, _) => judge_running(seen, limits, now),
         (_, Some(failure)) => judge_failed(seen, failure, unhelpful, limits, now),
@@ -66,10 +69,16 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
     let verdict = match finding.reason {
         _ if predates_us(seen, since, limits) => Verdict::Leave,
         Reason::Zombie => Verdict::Act(Action::Rotate, finding),
-        Reason::Loop if !limits.abort_loops => Verdict::Alert(finding),
+        Reason::Loop if !limits.enforce || is_held_up_from_outside(seen) => Verdict::Alert(finding),
         _ => Verdict::Act(Action::Abort, finding),
     };
     (verdict, None)
+}
+
+/// Whether the turn is retrying something that a new session would meet too.
+fn is_held_up_from_outside(seen: &Evidence<'_>) -> bool {
+    seen.vitals.errors_since(1).is_some()
+        && seen.vitals.error_of_last_turn().is_some_and(|error| error.cause.is_outside())
 }
 
 /// Whether a running turn is a zombie, has stalled or loops.
@@ -96,9 +105,17 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
     }
 
     let repeats = usize::try_from(limits.loop_repeats).ok().filter(|repeats| *repeats > 1)?;
-    let span = seen.age(vitals.same_calls_since(repeats)?, now);
-    let evidence = format!("the same tool call {repeats} times in {}", roughly(span));
-    (span <= limits.loop_window).then(|| Finding::new(Reason::Loop, evidence))
+    let lately = |since| Some(seen.age(since, now)).filter(|span| *span <= limits.loop_window);
+    let of_calls = vitals.cycle(repeats).and_then(|Cycle { calls, rounds, since }| {
+        let (calls, span) = (calls.join("`, `"), roughly(lately(since)?));
+        Some(format!("{rounds} times in {span}, with the same results: `{calls}`"))
+    });
+    let of_errors = || {
+        let span = roughly(lately(vitals.errors_since(repeats)?)?);
+        let cause = vitals.error_of_last_turn().map_or(Cause::Unknown, |error| error.cause);
+        Some(format!("{repeats} failed model calls in a row in {span} ({cause})"))
+    };
+    of_calls.or_else(of_errors).map(|evidence| Finding::new(Reason::Loop, evidence))
 }
 
 fn judge_failed(
@@ -193,13 +210,23 @@ fn gated(
     };
     let exhausted = limits.max_remedies > 0 && unhelpful >= limits.max_remedies;
     let back_off = shut_until(seen.remedies.last_remedy.filter(|_| exhausted), limits.back_off);
-    let cooldown = shut_until(seen.remedies.last_rotation, limits.cooldown);
+    let cooldown = match &verdict {
+        // The turn that follows a stop is one of ours, and must not be left to loop in its place.
+        Verdict::Act(Action::Abort, finding) if finding.reason == Reason::Loop => {
+            let last_abort = seen.remedies.last_abort.filter(|_| seen.vitals.requests > 0);
+            shut_until(last_abort, limits.abort_cooldown)
+        }
+        _ => shut_until(seen.remedies.last_rotation, limits.cooldown),
+    };
 
     let (verdict, look_again) = match verdict {
         Verdict::Act(_, finding) | Verdict::Hold(_, finding) | Verdict::Alert(finding)
             if !seen.state.declared =>
         {
             (Verdict::Hold(Gate::Undeclared, finding), None)
+        }
+        Verdict::Act(Action::Wake, finding) if seen.is_paused => {
+            (Verdict::Hold(Gate::Paused, finding), None)
         }
         Verdict::Act(_, finding) if back_off.is_some() => {
             (Verdict::Hold(Gate::BackOff, finding), back_off)

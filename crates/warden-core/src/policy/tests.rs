@@ -5,22 +5,22 @@ use crate::*;
 
 const START: i64 = 1_798_000_000;
 
-fn at(seconds: i64) -> Timestamp {
+pub fn at(seconds: i64) -> Timestamp {
     Timestamp::from_second(START + seconds).unwrap()
 }
 
 /// A chat whose last turn started or ended at second 0.
-struct Chat {
-    state: SessionState,
-    vitals: Vitals,
-    remedies: Remedies,
-    limits: Limits,
+pub struct Chat {
+    pub state: SessionState,
+    pub vitals: Vitals,
+    pub remedies: Remedies,
+    pub limits: Limits,
     sleeps: Vec<Sleep>,
     watching_since: i64,
 }
 
 impl Chat {
-    fn new(activity: Activity) -> Self {
+    pub fn new(activity: Activity) -> Self {
         Self {
             state: SessionState::new(
                 SessionKey::new("a", "c"),
@@ -46,11 +46,11 @@ impl Chat {
         Self::new(Activity::Failed(Failure::new(None, error)))
     }
 
-    fn add(&mut self, second: i64, kind: EventKind) {
+    pub fn add(&mut self, second: i64, kind: EventKind) {
         self.vitals.add(&Event::new(Some(at(second)), kind));
     }
 
-    fn call(&mut self, second: i64, input: &str, returns: bool) {
+    pub fn call(&mut self, second: i64, input: &str, returns: bool) {
         let id = second.to_string();
         let call = ToolCall::new(&id, "Bash", Intent::Command(input.into()), input);
         self.add(second, EventKind::ToolCall(call));
@@ -59,14 +59,14 @@ impl Chat {
         }
     }
 
-    fn evidence(&self) -> Evidence<'_> {
+    pub fn evidence(&self) -> Evidence<'_> {
         let mut seen = Evidence::new(&self.state, &self.vitals, at(self.watching_since));
         seen.remedies = self.remedies.clone();
         seen.sleeps = &self.sleeps;
         seen
     }
 
-    fn verdict(&self, second: i64) -> String {
+    pub fn verdict(&self, second: i64) -> String {
         brief(decide(&self.evidence(), &self.limits, at(second)))
     }
 }
@@ -200,20 +200,6 @@ fn sleep_counts_toward_no_stall_and_no_age() {
     let mut chat = Chat::failed("400");
     chat.sleeps = night;
     assert_eq!(chat.verdict(30_100), "rotate failed");
-}
-
-#[test]
-fn a_loop_is_six_equal_calls_within_ten_minutes() {
-    let mut chat = Chat::new(Activity::Running);
-    (0..5).for_each(|n| chat.call(n, "make", true));
-    assert_eq!(chat.verdict(10), "leave");
-    chat.call(5, "make", true);
-    assert_eq!(chat.verdict(10), "alert loop");
-    assert_eq!(chat.verdict(601), "leave");
-    chat.limits.abort_loops = true;
-    assert_eq!(chat.verdict(10), "abort loop");
-    chat.call(6, "make test", true);
-    assert_eq!(chat.verdict(10), "leave");
 }
 
 #[test]

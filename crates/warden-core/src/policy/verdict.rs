@@ -24,7 +24,7 @@ pub enum Reason {
     Zombie,
     /// A running turn makes no progress.
     Stall,
-    /// A running turn repeats one tool call.
+    /// A running turn repeats its tool calls and gets the same results, or meets error after error.
     Loop,
     /// A turn broke and was never repaired.
     Unanswered,
@@ -107,6 +107,8 @@ pub enum Gate {
     BackOff,
     /// Too much of the fleet is due at once.
     Breaker,
+    /// The agent is paused.
+    Paused,
     /// The program that embeds the supervisor said no.
     Vetoed,
 }
@@ -120,6 +122,7 @@ impl fmt::Display for Gate {
             Self::Cooldown => "the chat is in its cooldown after a rotation",
             Self::BackOff => "earlier remedies did not help",
             Self::Breaker => "too much of the fleet is due at once",
+            Self::Paused => "the agent is paused",
             Self::Vetoed => "the host program vetoed it",
         })
     }

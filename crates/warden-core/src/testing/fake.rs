@@ -34,7 +34,11 @@ pub struct FakeChat {
     pub slipping_in: Vec<Event>,
     /// Its agent's models.
     pub models: Vec<String>,
-    /// Makes resets and wakes fail.
+    /// How its turns are refused, while its agent is paused.
+    pub refusal: Option<Refusal>,
+    /// The messages that were refused.
+    pub refused: Vec<String>,
+    /// Makes resets, stops and wakes fail.
     pub outage: Option<Error>,
 }
 
@@ -89,15 +93,17 @@ impl FakeRuntime {
             records_wakes: true,
             slipping_in: Vec::new(),
             models: vec!["fake/model".into()],
+            refusal: None,
+            refused: Vec::new(),
             outage: None,
         }))
     }
 
-    fn chats(&self) -> MutexGuard<'_, BTreeMap<SessionKey, FakeChat>> {
+    pub(super) fn chats(&self) -> MutexGuard<'_, BTreeMap<SessionKey, FakeChat>> {
         self.chats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn existing<T>(
+    pub(super) fn existing<T>(
         &self,
         key: &SessionKey,
         visit: impl FnOnce(&mut FakeChat) -> Result<T>,
@@ -153,6 +159,10 @@ impl Runtime for FakeRuntime {
     }
 
     fn control(&self) -> Option<&dyn Control> {
+        Some(self)
+    }
+
+    fn brake(&self) -> Option<&dyn Brake> {
         Some(self)
     }
 

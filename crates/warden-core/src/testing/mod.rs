@@ -5,6 +5,7 @@
 
 mod conformance;
 mod fake;
+mod fake_brake;
 
 pub use conformance::{Conformance, Violation, conformance};
 pub use fake::{FakeChat, FakeRuntime};

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use warden_core::{EventKind, Prompt, ToolResult};
 
 use super::lines::{Line, Message};
-use crate::content::{Block, Raw, flag, output_start, parse, string};
+use crate::content::{self, Block, Raw, flag, parse, string};
 
 /// How the echoes of slash commands and shell escapes begin.
 const LOCAL_ECHOES: [&str; 4] = ["<command-", "<local-command-", "<bash-", "<system-reminder>"];
@@ -55,9 +55,7 @@ fn tool_result(block: &Block<'_>, outcome: Raw<'_>) -> ToolResult {
     }
     let outcome: Outcome<'_> =
         parse(outcome.filter(|raw| raw.get().len() <= MAX_OUTCOME)).unwrap_or_default();
-    let output = output_start(block.content);
-    let id = string(block.tool_use_id).unwrap_or_default();
-    let mut result = ToolResult::new(&id, flag(block.is_error), &output);
+    let mut result = content::tool_result(block.tool_use_id, block.is_error, block.content);
     result.in_background = outcome.background_task_id.is_some()
         || string(outcome.status).is_some_and(|status| status == "async_launched");
     result.todo_id =

@@ -66,7 +66,7 @@ fn vitals_match_every_captured_session() {
         assert_eq!(vitals.context, session["last_context_fill"].as_u64(), "{label}");
         assert_eq!(vitals.compactions, session["compactions"], "{label}");
         assert_eq!(vitals.has_open_call(), label == "killed-in-tool", "{label}");
-        assert_eq!(vitals.same_calls_since(8).is_some(), label == "retry-loop", "{label}");
+        assert_eq!(vitals.cycle(8).is_some(), label == "retry-loop", "{label}");
 
         let error =
             vitals.error_of_last_turn().map(|error| (error.cause, error.clears_at.is_some()));

@@ -1,70 +1,11 @@
 use std::time::Duration;
 
 use warden_core::{Error, ErrorKind, Result};
-use warden_supervisor::Settings;
 
-use super::value::Field::{self, Choice, Count, Paths, Seconds, Secret, Switch, Text, Words};
-
-/// The value of every setting. An empty text stands for the default that its sentence describes.
-#[derive(Clone)]
-#[allow(missing_docs, reason = "the catalog below describes each field")]
-pub struct Config {
-    pub supervisor: Settings,
-    pub dry_run: bool,
-    pub summary_model: String,
-    pub summary_provider: String,
-    pub anthropic_api_key: String,
-    pub anthropic_base_url: String,
-    pub openclaw_home: String,
-    pub claude_projects: String,
-    pub claude_config_dirs: Vec<String>,
-    pub agent_path_map: String,
-    pub hermes_homes: Vec<String>,
-    pub hermes_unit: String,
-    pub hermes_bin: String,
-    pub handoff_force: bool,
-    pub save_standalone_facts: bool,
-    pub memory_dir: String,
-    pub keep_days: u64,
-    pub burn_window: Duration,
-    pub burn_window_budget: u64,
-    pub burn_plan_budget: u64,
-    pub hooks_folder: String,
-    pub log_file: String,
-    pub log_max_bytes: u64,
-    pub log_keep: u64,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            supervisor: Settings::default(),
-            dry_run: false,
-            summary_model: "claude-haiku-4-5-20251001".into(),
-            summary_provider: "claude".into(),
-            anthropic_api_key: String::new(),
-            anthropic_base_url: String::new(),
-            openclaw_home: String::new(),
-            claude_projects: String::new(),
-            claude_config_dirs: Vec::new(),
-            agent_path_map: String::new(),
-            hermes_homes: Vec::new(),
-            hermes_unit: String::new(),
-            hermes_bin: String::new(),
-            handoff_force: false,
-            save_standalone_facts: false,
-            memory_dir: String::new(),
-            keep_days: 3,
-            burn_window: Duration::from_secs(5 * 3600),
-            burn_window_budget: 0,
-            burn_plan_budget: 0,
-            hooks_folder: String::new(),
-            log_file: String::new(),
-            log_max_bytes: 10 << 20,
-            log_keep: 3,
-        }
-    }
-}
+use super::Config;
+use super::value::Field::{
+    self, Choice, Count, Dollars, Hour, Paths, Seconds, Secret, Switch, Text, Words,
+};
 
 /// A key, the field that it sets, and a sentence about it.
 pub struct Setting(pub &'static str, pub Field, pub &'static str);
@@ -103,9 +44,21 @@ pub static LIMITS: &[Setting] = &[
     Setting("stall_extension_seconds", Seconds(|c| &mut c.supervisor.limits.stall_extension, ZERO),
         "What an open tool call or a compaction adds to the stall limit."),
     Setting("loop_repeats", Count(|c| &mut c.supervisor.limits.loop_repeats, 0..=64),
-        "This many equal tool calls in a row are a loop. 0 turns it off."),
+        "This many tool calls that repeat with their results, or failed model calls in a row, are a loop. 0 turns it off."),
     Setting("loop_window_secs", Seconds(|c| &mut c.supervisor.limits.loop_window, SECOND),
         "The calls of a loop all fall within this time."),
+    Setting("burn_spike_tokens_5m", Count(|c| &mut c.supervisor.limits.spike_tokens, 0..=ANY),
+        "Alert when a session consumes more than this many tokens in five minutes. 0 turns it off."),
+    Setting("burn_window_budget", Count(|c| &mut c.supervisor.limits.budget.tokens, 0..=ANY),
+        "The tokens that an agent of a gateway may consume in a window. 0 means any number."),
+    Setting("burn_window_budget_usd", Dollars(|c| &mut c.supervisor.limits.budget.cents),
+        "The same in dollars, at list prices."),
+    Setting("burn_warn_pct", Count(|c| &mut c.supervisor.limits.warn_percent, 0..=100),
+        "Warn from this percentage of a budget on. 0 turns it off."),
+    Setting("burn_enforce", Switch(|c| &mut c.supervisor.limits.enforce),
+        "Pause the agent while a budget is spent, and stop a turn that loops."),
+    Setting("burn_kill_cooldown_seconds", Seconds(|c| &mut c.supervisor.limits.abort_cooldown, ZERO),
+        "The least gap between two stops of a chat's turns."),
     Setting("max_consecutive_failures", Count(|c| &mut c.supervisor.limits.max_remedies, 0..=ANY),
         "Back off after this many remedies in a row that did not help. 0 turns it off."),
     Setting("back_off_seconds", Seconds(|c| &mut c.supervisor.limits.back_off, SECOND),
@@ -153,13 +106,19 @@ static GENERAL: &[Setting] = &[
     Setting("keep_days", Count(|c| &mut c.keep_days, 0..=36_500),
         "`memory rotate` archives the daily notes that are more than this many days old."),
     Setting("burn_enabled", Switch(|c| &mut c.supervisor.meter),
-        "Let `run` and `scan` keep the ledger of tokens up to date, so that it has what is deleted later."),
-    Setting("burn_window_seconds", Seconds(|c| &mut c.burn_window, SECOND),
+        "Let `run` and `scan` keep the ledger of tokens up to date, and watch spikes and budgets."),
+    Setting("burn_window_seconds", Seconds(|c| &mut c.supervisor.budget_window, SECOND),
         "The window that `burn` shows, and that the budgets are for."),
-    Setting("burn_window_budget", Count(|c| &mut c.burn_window_budget, 0..=ANY),
-        "The tokens of one agent in a window that `burn` shows as 100%. 0 means none."),
-    Setting("burn_plan_budget", Count(|c| &mut c.burn_plan_budget, 0..=ANY),
-        "The same for all sessions together."),
+    Setting("burn_plan_budget", Count(|c| &mut c.supervisor.plan_budget.tokens, 0..=ANY),
+        "The tokens that all sessions together, your own too, may consume in a window. 0 means any number."),
+    Setting("burn_plan_budget_usd", Dollars(|c| &mut c.supervisor.plan_budget.cents),
+        "The same in dollars, at list prices."),
+    Setting("burn_alert_cooldown_seconds", Seconds(|c| &mut c.supervisor.alarm_cooldown, SECOND),
+        "The least gap between two alarms about the same spike, budget or loop."),
+    Setting("burn_digest_hour", Hour(|c| &mut c.supervisor.digest_hour),
+        "The local hour of the daily digest. `off` or empty turns it off."),
+    Setting("burn_digest_notify", Switch(|c| &mut c.supervisor.send_digest),
+        "Send the digest like an alert, and not only to the log and `history`."),
     Setting("summary_model", Text(|c| &mut c.summary_model),
         "The model that writes summaries. `none` turns them off."),
     Setting("summary_provider", Choice(|c| &mut c.summary_provider, &["claude", "api"]),

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use warden_core::{Env, Error, ErrorKind, Result};
 use warden_host::files;
 
-use super::catalog::{self, Config, Key};
-use super::{shell, toml_file};
+use super::catalog::{self, Key};
+use super::{Config, shell, toml_file};
 use crate::Folders;
 use crate::log_file::LogFile;
 
@@ -75,7 +75,9 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     given.extend(from_shell_file(&folders.config.join("secrets.env"), env)?);
     for setting in catalog::all() {
         given.extend(setting.variables().filter_map(|name| {
-            let text = env.get(&name)?.to_owned();
+            let (_, text) =
+                env.iter().find(|(set, text)| *set == name && setting.1.is_given_by(text))?;
+            let text = text.to_owned();
             Some(Given { key: Key { agent: None, setting }, text, place: Place::Variable(name) })
         }));
     }
@@ -126,7 +128,7 @@ fn from_shell_file(path: &Path, env: &Env) -> Result<Vec<Given>> {
         let text = found.value.clone().ok_or_else(|| {
             Error::invalid(path, cause()).remedy("Write it as a plain or quoted value")
         })?;
-        if !text.is_empty() {
+        if setting.1.is_given_by(&text) {
             given.push(Given {
                 key: Key { agent: None, setting },
                 text,

@@ -6,7 +6,8 @@ use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
 use warden_core::{Error, ErrorKind, Result};
 use warden_host::files;
 
-use super::catalog::{Config, Key};
+use super::Config;
+use super::catalog::Key;
 use super::layers::{Given, Place};
 use super::value::text_of;
 

@@ -10,6 +10,10 @@ const LONGEST: u64 = 366 * 86_400;
 /// Where a setting's value goes, and what it must be.
 pub enum Field {
     Count(fn(&mut Config) -> &mut u64, RangeInclusive<u64>),
+    /// It is kept in cents.
+    Dollars(fn(&mut Config) -> &mut u64),
+    /// An hour of the day, or none.
+    Hour(fn(&mut Config) -> &mut Option<u8>),
     /// With its least value.
     Seconds(fn(&mut Config) -> &mut Duration, Duration),
     Switch(fn(&mut Config) -> &mut bool),
@@ -22,6 +26,11 @@ pub enum Field {
 }
 
 impl Field {
+    /// Whether a variable that holds `text` sets the field. As a rule an empty one does not.
+    pub fn is_given_by(&self, text: &str) -> bool {
+        !text.is_empty() || matches!(self, Self::Hour(_))
+    }
+
     /// Sets the field from `text`, or says what was expected.
     pub fn set(&self, config: &mut Config, text: &str) -> Result<(), String> {
         let (text, word) = (text.trim(), text.trim().to_lowercase());
@@ -35,6 +44,16 @@ impl Field {
                     }
                     end => format!("a whole number from {} to {end}", range.start()),
                 })?;
+            }
+            Self::Dollars(field) => {
+                *field(config) = cents(&word).ok_or("an amount of dollars, such as 20 or 2.50")?;
+            }
+            Self::Hour(field) if matches!(word.as_str(), "" | "off" | "false") => {
+                *field(config) = None
+            }
+            Self::Hour(field) => {
+                let hour = word.parse().ok().filter(|hour| *hour < 24);
+                *field(config) = Some(hour.ok_or("an hour from 0 to 23, or off")?);
             }
             Self::Seconds(field, least) => {
                 let seconds = length(&word)
@@ -70,6 +89,8 @@ impl Field {
     pub fn toml(&self, config: &mut Config) -> toml_edit::Value {
         match self {
             Self::Count(field, _) => i64::try_from(*field(config)).unwrap_or(i64::MAX).into(),
+            Self::Dollars(field) => (*field(config) as f64 / 100.0).into(),
+            Self::Hour(field) => field(config).map_or("off".into(), |hour| i64::from(hour).into()),
             Self::Seconds(field, _) => {
                 i64::try_from(field(config).as_secs()).unwrap_or(i64::MAX).into()
             }
@@ -106,6 +127,18 @@ pub fn text_of(value: &toml_edit::Value) -> Option<String> {
 fn list(text: &str, separator: char) -> Vec<String> {
     let items = text.split([separator, ',']).map(str::trim);
     items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+/// An amount of dollars with at most two decimals.
+fn cents(text: &str) -> Option<u64> {
+    let (dollars, decimals) =
+        text.trim_start_matches('$').split_once('.').unwrap_or((text.trim_start_matches('$'), ""));
+    let is_plain = decimals.len() <= 2 && decimals.bytes().all(|digit| digit.is_ascii_digit());
+    let cents = format!("{decimals:0<2}").parse().ok().filter(|_| is_plain)?;
+    number(dollars, &[])
+        .filter(|dollars| *dollars <= 1_000_000_000)?
+        .checked_mul(100)?
+        .checked_add(cents)
 }
 
 /// A length of time, in seconds or with its unit.

@@ -5,8 +5,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use warden_burn::{Payer, Tokens};
 use warden_core::{
-    Cursor, ErrorKind, Event, EventKind, EventSink, History, Owner, Problem, Result, Source,
-    Timestamp, Usage, Wants,
+    Cursor, ErrorKind, Event, EventKind, EventSink, History, Owner, Problem, Result, RuntimeId,
+    Source, Timestamp, Usage, Wants,
 };
 use warden_host::on_every_core;
 
@@ -86,7 +86,7 @@ impl Supervisor {
                             found.map(|_| ledger.position(id)).transpose()?.unwrap_or_default();
                         jobs.push(Job {
                             history: &**history,
-                            runtime: runtime.kind(),
+                            runtime: runtime.as_str(),
                             source,
                             id,
                             from,
@@ -169,7 +169,8 @@ impl Reader<'_> {
         let (id, is_own) = (id_of(session), session == owner.session);
         self.part.payers.entry(id).or_insert_with(|| {
             let mut payer = Payer::default();
-            payer.runtime = owner.runtime.as_deref().unwrap_or(self.job.runtime).to_owned();
+            payer.runtime =
+                owner.runtime.as_ref().map_or(self.job.runtime, RuntimeId::as_str).into();
             payer.agent.clone_from(&owner.agent);
             payer.channel =
                 owner.channel.as_deref().filter(|_| is_own).unwrap_or(session).to_owned();

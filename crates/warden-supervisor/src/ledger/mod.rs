@@ -5,12 +5,13 @@
 mod call;
 mod intake;
 mod query;
+mod replay;
 mod writing;
 
 use std::path::Path;
 
 pub use intake::{Metered, Progress};
-use warden_core::{Problem, Result, Timestamp};
+use warden_core::Result;
 
 use crate::Supervisor;
 use crate::store::{Schema, Store};
@@ -28,16 +29,6 @@ fn open(path: Option<&Path>) -> Result<Store> {
 }
 
 impl Supervisor {
-    /// Meters beside the supervising, which no fault of the ledger may stop.
-    pub(crate) async fn keep_ledger(self) -> Option<Problem> {
-        if !self.settings().meter {
-            return None;
-        }
-        let metering = tokio::task::spawn_blocking(move || self.meter(Timestamp::MIN, |_| {}));
-        // A source that cannot be read is reported by the survey, or else by `burn`.
-        metering.await.ok()?.err().map(|error| Problem::new(None, &error))
-    }
-
     fn ledger(&self) -> Result<&Store> {
         if let Some(ledger) = self.0.ledger.get() {
             return Ok(ledger);

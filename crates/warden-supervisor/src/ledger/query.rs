@@ -18,6 +18,26 @@ impl Supervisor {
         &self,
         period: RangeInclusive<Timestamp>,
         prices: &Prices,
+        visit: impl FnMut(&Spend<'_>),
+    ) -> Result<()> {
+        self.read_ledger(period, prices, false, visit)
+    }
+
+    /// The same, call by call, in no order within a quarter of an hour. A counter's rise is one.
+    pub(crate) fn calls(
+        &self,
+        period: RangeInclusive<Timestamp>,
+        prices: &Prices,
+        visit: impl FnMut(&Spend<'_>),
+    ) -> Result<()> {
+        self.read_ledger(period, prices, true, visit)
+    }
+
+    fn read_ledger(
+        &self,
+        period: RangeInclusive<Timestamp>,
+        prices: &Prices,
+        one_by_one: bool,
         mut visit: impl FnMut(&Spend<'_>),
     ) -> Result<()> {
         let millis = period.start().as_millisecond()..=period.end().as_millisecond();
@@ -36,26 +56,27 @@ impl Supervisor {
                 else {
                     continue;
                 };
-                let (sums, cost) = if edges.contains(&key.0)
-                    || price.is_some_and(Price::depends_on_size)
+                let mut show = |sums: Sums, cost| {
+                    // A row that is cut down to nothing has no last call.
+                    if let Ok(at) = Timestamp::from_millisecond(sums.last_at) {
+                        let tally = Tally::new(sums.count, sums.tokens, cost);
+                        let mut spend = Spend::new(payer, model, at, tally);
+                        spend.context = sums.context;
+                        visit(&spend);
+                    }
+                };
+                if one_by_one || edges.contains(&key.0) || price.is_some_and(Price::depends_on_size)
                 {
                     let calls = Call::unpack(key, row.get_ref(11)?.as_blob()?);
                     let calls: Vec<_> = calls.filter(|call| millis.contains(&call.at)).collect();
-                    (
-                        Sums::of(&calls),
-                        price.map(|price| calls.iter().map(|call| cost_of(call, price)).sum()),
-                    )
+                    for calls in calls.chunks(if one_by_one { 1 } else { usize::MAX }) {
+                        let cost = |price| calls.iter().map(|call| cost_of(call, price)).sum();
+                        show(Sums::of(calls), price.map(cost));
+                    }
                 } else {
                     let sums = sums_in(row)?;
                     let cost = price.map(|price| price.of_sum(&sums.tokens));
-                    (sums, cost)
-                };
-                // A row that is cut down to nothing has no last call.
-                if let Ok(at) = Timestamp::from_millisecond(sums.last_at) {
-                    let mut spend =
-                        Spend::new(payer, model, at, Tally::new(sums.count, sums.tokens, cost));
-                    spend.context = sums.context;
-                    visit(&spend);
+                    show(sums, cost);
                 }
             }
             Ok(())

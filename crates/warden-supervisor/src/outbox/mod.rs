@@ -68,6 +68,8 @@ pub enum Progress {
     Closed,
     /// Look again at the next pass.
     Pending,
+    /// The same, and its life has not begun yet.
+    Held,
 }
 
 impl Supervisor {
@@ -107,6 +109,9 @@ impl Supervisor {
                 self.store().commit(|changes| changes.close_item(&queued.key, now))
             }
             Ok(Progress::Pending) => self.store().commit(|changes| changes.put_off(&queued, now)),
+            Ok(Progress::Held) => self.store().note(|changes| {
+                changes.renew(&queued.key, after(now, self.settings().wake_lifetime))
+            }),
             Err(error) => {
                 // The first retries come at the next passes, and the rest up to four minutes apart.
                 queued.attempts += 1;

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,9 @@ pub struct Wake {
     /// The wake is needless once people have sent more messages than this.
     needless_above: Option<u64>,
     sent_at: Option<Timestamp>,
+    /// The file with the messages that it relays.
+    #[serde(default)]
+    kept_in: Option<PathBuf>,
 }
 
 /// The last wake that was handed to a chat's runtime, and how the chat stood just before.
@@ -79,7 +83,27 @@ impl Wake {
             // With a hook, a newer turn has had the unanswered messages in front of it.
             needless_above: layout.hooked.then_some(0),
             sent_at: None,
+            kept_in: None,
         }
+    }
+
+    /// The wake that brings messages which were refused, to whichever generation the chat is in.
+    pub fn relaying(chat: ChatId, tag: String, text: String, kept_in: Option<PathBuf>) -> Self {
+        Self {
+            chat,
+            generation: String::new(),
+            tag,
+            text,
+            awaited: true,
+            carries_handoff: false,
+            needless_above: None,
+            sent_at: None,
+            kept_in,
+        }
+    }
+
+    fn is_unsent_relay(&self) -> bool {
+        self.tag.starts_with(Prompt::RELAY) && self.sent_at.is_none()
     }
 
     /// The wake that tries a failed turn again, in a generation that has had so many `requests`.
@@ -122,19 +146,27 @@ impl Wake {
         let Some(chat) = Chat::find(supervisor, &self.chat) else {
             return if expired { self.give_up(supervisor, true) } else { Ok(Progress::Pending) };
         };
+        if chat.is_paused()? && self.sent_at.is_none() {
+            return Ok(Progress::Held);
+        }
         let dropped = |why| {
             tracing::info!("WAKE dropped {chat}: {why}");
             Ok(Progress::Closed)
         };
         let report = match chat.look().await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(error) if error.kind() == ErrorKind::NotFound && !self.is_unsent_relay() => {
                 return dropped("the chat is gone");
             }
             Err(_) if expired => return self.give_up(supervisor, true),
             report => report?,
         };
         let (state, now) = (&report.state, supervisor.now());
-        if state.mark.generation != self.generation || !state.declared {
+        if self.is_unsent_relay() {
+            self.generation.clone_from(&state.mark.generation);
+        }
+        if !state.declared && self.is_unsent_relay() {
+            return self.give_up(supervisor, false);
+        } else if state.mark.generation != self.generation || !state.declared {
             return dropped("its conversation has ended");
         } else if report.vitals.has_wake(&self.tag) {
             return self.note_sent(&chat, now).map(|()| Progress::Closed);
@@ -146,6 +178,7 @@ impl Wake {
             return self.give_up(supervisor, true);
         } else if state.activity == Activity::Running
             || self.sent_at.is_some_and(|at| between(at, now) < SHOWS_WITHIN)
+            || chat.is_paused()?
             || chat.is_vetoed(Deed::Wake, self.text.lines().next().unwrap_or_default())
         {
             return Ok(Progress::Pending);
@@ -218,9 +251,11 @@ impl Wake {
         };
         if let Some((cause, text)) = trouble {
             let file = store.carried(&self.chat)?.and_then(|handoff| handoff.full_text_at);
-            let place = file
-                .map(|file| format!(" The last handoff is {}", file.display()))
-                .unwrap_or_default();
+            let place = match (&self.kept_in, file) {
+                (Some(kept), _) => format!(" It is kept in {}", kept.display()),
+                (None, Some(file)) => format!(" The last handoff is {}", file.display()),
+                (None, None) => String::new(),
+            };
             supervisor.alert(cause, Some(&self.chat), &self.tag, &format!("{text}{place}"))?;
         }
         Ok(Progress::Closed)

@@ -2,6 +2,7 @@
 //!
 //! The journal holds the step that is next. A crash repeats that step, so each can be repeated.
 
+mod abort;
 mod restart;
 mod save_state;
 mod steps;
@@ -23,6 +24,7 @@ use crate::summary::Summarised;
 use crate::{ChatReport, Outcome, Record};
 
 const OVERTAKEN: &str = "the chat was reset by someone else";
+const NEEDLESS: &str = "the reason for it no longer holds";
 /// A runtime that stays busy for longer is worth an alert.
 const PATIENCE: Duration = Duration::from_secs(900);
 
@@ -31,6 +33,8 @@ const PATIENCE: Duration = Duration::from_secs(900);
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Step {
+    /// Stopping the running turn, if that is what is wrong.
+    Abort,
     /// The agent's own turn to save its state, if that is turned on.
     SaveState,
     /// Copying the conversation.
@@ -52,6 +56,7 @@ pub enum Step {
 impl Step {
     /// Every step, in order.
     pub const ALL: &[Self] = &[
+        Self::Abort,
         Self::SaveState,
         Self::Archive,
         Self::Summarise,
@@ -107,6 +112,8 @@ struct Occasion {
     ending: Ending,
     unhelpful: u64,
     dormant: bool,
+    /// The turn that is to be stopped.
+    turn: Option<abort::Turn>,
 }
 
 impl Rotation {
@@ -147,7 +154,7 @@ impl Chat {
                 archive: archives
                     .map(|all| all.join(format!("{}-{id}", now.strftime("%Y%m%d-%H%M%S")))),
                 started_at: now,
-                next: Step::SaveState,
+                next: Step::Abort,
                 occasion,
                 reset_asked: false,
                 sources: Vec::new(),
@@ -170,12 +177,16 @@ impl Chat {
     }
 
     fn occasion(&self, report: &ChatReport, finding: &Finding) -> Result<Occasion> {
-        let state = &report.state;
+        let (state, turn) = (&report.state, abort::Turn::to_stop(report));
         Ok(Occasion {
             finding: finding.clone(),
             mark: state.mark.clone(),
             session: session_label(state),
-            ending: crate::sync::ending_now(state, &report.vitals),
+            ending: match turn {
+                Some(_) => abort::ending(finding),
+                None => crate::sync::ending_now(state, &report.vitals),
+            },
+            turn,
             unhelpful: report.decision.unhelpful,
             dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
         })
@@ -203,6 +214,9 @@ impl Chat {
                 .judge_afresh((old.reason == Reason::Manual).then(|| old.evidence.clone()))
                 .await?;
             match &report.decision.verdict {
+                _ if rotation.occasion.turn.is_some_and(|turn| turn.is_still_due(&report)) => {
+                    (rotation.next, rotation.reset_asked) = (Step::Abort, false);
+                }
                 Verdict::Act(Action::Rotate, _) if report.state.mark == rotation.occasion.mark => {
                     rotation.next = rotation.next.min(Step::Reset)
                 }
@@ -214,7 +228,7 @@ impl Chat {
                 Verdict::Hold(gate @ (Gate::Busy | Gate::Grace), _) => {
                     return Ok(Outcome::Waiting(gate.to_string()));
                 }
-                _ => return self.cancel(&rotation, "the reason for it no longer holds").await,
+                _ => return self.cancel(&rotation, NEEDLESS).await,
             }
         }
         self.advance(rotation).await
@@ -237,6 +251,7 @@ impl Chat {
                     );
                     return Ok(Outcome::Waiting(Gate::Busy.to_string()));
                 }
+                Ok(steps::Flow::Needless) => return self.cancel(&rotation, NEEDLESS).await,
                 Ok(steps::Flow::Overtaken) => return self.cancel(&rotation, OVERTAKEN).await,
                 Err(error) => return self.put_off(rotation, error),
             }

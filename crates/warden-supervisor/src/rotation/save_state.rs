@@ -39,6 +39,7 @@ impl Chat {
         // After a crash the chat may have had this turn already, under an earlier mark.
         let is_wanted = settings.save_state_turn
             && !report.vitals.is_last_prompt_ours("save")
+            && self.is_paused().is_ok_and(|is_paused| !is_paused)
             && !self.is_vetoed(Deed::Wake, "to save its state");
         let Some(control) = self.runtime.control().filter(|_| is_wanted) else { return };
         let turn = Recovery::new(SAVE_STATE, &self.id.tag("save", &report.state.mark), false);

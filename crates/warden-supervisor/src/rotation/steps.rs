@@ -1,7 +1,6 @@
 use std::path::Path;
 use std::time::Duration;
 
-use warden_core::policy::Remedies;
 use warden_core::{Began, Control, Error, ErrorKind, Reset, Result, Slot};
 use warden_memory::{Ending, Handoff};
 
@@ -20,11 +19,14 @@ pub enum Flow {
     Moved,
     /// A person has asked for a clean slate meanwhile.
     Overtaken,
+    /// The trouble has passed by itself.
+    Needless,
 }
 
 impl Chat {
     pub(super) async fn run_step(&self, step: Step, rotation: &mut Rotation) -> Result<Flow> {
         match step {
+            Step::Abort => return self.abort(rotation).await,
             Step::SaveState => self.save_state(rotation).await?,
             Step::Archive => return self.archive(rotation).await,
             Step::Summarise if rotation.summary.is_none() && !rotation.is_broken() => {
@@ -192,7 +194,7 @@ impl Chat {
         if rotation.may_have_missed {
             wake = wake.even_after_a_newer_turn();
         }
-        let mut remedies = Remedies::default();
+        let mut remedies = self.store().lineage(&self.id)?.unwrap_or_default().remedies;
         (remedies.last_rotation, remedies.last_remedy, remedies.in_a_row) =
             (Some(now), Some(now), occasion.unhelpful + 1);
         let lineage = Lineage {

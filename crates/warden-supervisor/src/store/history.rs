@@ -5,7 +5,7 @@ use warden_core::{Result, Timestamp};
 
 use super::{Changes, Sql};
 use crate::Supervisor;
-use crate::chat::ChatId;
+use crate::chat::Subject;
 
 /// Something that the supervisor did, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -21,7 +21,8 @@ pub struct Record {
     pub agent: Option<String>,
     /// The chat that it was done to.
     pub channel: Option<String>,
-    /// `rotate`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `note` or `alert`.
+    /// `rotate`, `abort`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`, `resume`,
+    /// `note`, `digest` or `alert`.
     pub action: String,
     /// A word for why.
     pub reason: String,
@@ -34,19 +35,20 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(
+    pub(crate) fn new<'a>(
         at: Timestamp,
-        chat: Option<&ChatId>,
+        about: impl Into<Subject<'a>>,
         action: &str,
         reason: &str,
         evidence: &str,
     ) -> Self {
+        let about = about.into();
         Self {
             id: 0,
             at,
-            runtime: chat.map(|chat| chat.runtime.to_string()),
-            agent: chat.map(|chat| chat.key.agent.clone()),
-            channel: chat.map(|chat| chat.key.channel.clone()),
+            runtime: about.agent().map(|(runtime, _)| runtime.to_string()),
+            agent: about.agent().map(|(_, agent)| agent.to_owned()),
+            channel: about.session().map(|session| session.channel.clone()),
             action: action.to_owned(),
             reason: reason.to_owned(),
             evidence: evidence.to_owned(),
@@ -80,6 +82,14 @@ impl Supervisor {
         let sql = "SELECT id, at, runtime, agent, channel, action, reason, evidence, session, archive \
             FROM history WHERE ?1 IS NULL OR agent = ?1 ORDER BY id DESC LIMIT ?2";
         self.store().with(|db| db.prepare(sql)?.query_map((agent, limit), record)?.collect())
+    }
+
+    /// How often each action was taken for each reason, from `since` on.
+    pub(crate) fn deeds_since(&self, since: Timestamp) -> Result<Vec<(String, String, i64)>> {
+        let sql = "SELECT action, reason, count(*) FROM history WHERE at >= ? GROUP BY 1, 2";
+        self.store().with(|db| {
+            db.prepare(sql)?.query_map([since.as_millisecond()], |row| row.try_into())?.collect()
+        })
     }
 }
 

@@ -43,6 +43,11 @@ impl Changes<'_> {
             .map(drop)
     }
 
+    pub fn renew(&self, key: &str, until: Timestamp) -> Sql {
+        self.run("UPDATE outbox SET expires_at = ? WHERE key = ?", (until.as_millisecond(), key))
+            .map(drop)
+    }
+
     pub fn close_item(&self, key: &str, now: Timestamp) -> Sql {
         self.run(
             "UPDATE outbox SET closed_at = ?, item = 'null' WHERE key = ?",

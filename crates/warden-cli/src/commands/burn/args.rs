@@ -5,6 +5,7 @@ use clap::ValueEnum;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
 use warden_burn::{By, Payer};
+use warden_core::time::before;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 #[derive(clap::Args)]
@@ -74,10 +75,6 @@ pub struct Period {
 
 fn invalid(message: String) -> Error {
     Error::new(ErrorKind::Invalid, message)
-}
-
-pub fn before(end: Timestamp, length: Duration) -> Timestamp {
-    end.checked_sub(length).unwrap_or(Timestamp::MIN)
 }
 
 impl Burn {

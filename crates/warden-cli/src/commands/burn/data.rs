@@ -46,10 +46,12 @@ fn figures(tally: &Tally) -> [Value; 10] {
 
 /// The columns that say what a row stands for.
 fn names(by: By, group: &Group) -> Vec<(&'static str, &str)> {
-    let (name, runtime) = (("name", &*group.name), ("runtime", &*group.payer.runtime));
+    let (name, installation) = (("name", &*group.name), &*group.payer.runtime);
+    let runtime = ("runtime", installation.split(':').next().unwrap_or_default());
+    let installation = ("installation", installation);
     match by {
-        By::Session => vec![name, runtime, ("agent", &group.payer.agent)],
-        By::Agent => vec![name, runtime],
+        By::Session => vec![name, runtime, installation, ("agent", &group.payer.agent)],
+        By::Agent => vec![name, runtime, installation],
         _ => vec![name],
     }
 }
@@ -87,18 +89,27 @@ fn projection(outlook: &Outlook) -> Value {
 }
 
 pub fn as_json(app: &App, asked: &Burn, found: &Findings) -> Value {
-    let (config, period) = (&app.settings.config, &found.period);
+    let (config, period) = (&app.settings.config.supervisor, &found.period);
+    let (budget, plan_budget) = (config.limits.budget.tokens, config.plan_budget.tokens);
     let share = |consumed, budget| period.window.and(percent(consumed, budget));
-    let by_agents = found.by_agent().into_values().fold(0, u64::saturating_add);
+    let by_agents = found
+        .by_agent()
+        .into_values()
+        .map(|spent| spent.tokens.consumed())
+        .fold(0, u64::saturating_add);
+    let budgets = found.budgets(app).into_iter().map(|(agent, standing)| {
+        json!({"agent": agent, "percent": standing.percent, "figures": standing.figures})
+    });
     let edge = |at: &Timestamp| (![Timestamp::MIN, Timestamp::MAX].contains(at)).then_some(*at);
     let mut report = json!({
         "window_seconds": period.window.map(|length| length.as_secs()),
         "since": edge(period.range.start()),
         "until": edge(period.range.end()),
-        "budget": config.burn_window_budget,
-        "plan_budget": config.burn_plan_budget,
-        "budget_pct": share(by_agents, config.burn_window_budget),
-        "plan_pct": share(found.by_everyone, config.burn_plan_budget),
+        "budget": budget,
+        "plan_budget": plan_budget,
+        "budget_pct": share(by_agents, budget),
+        "plan_pct": share(found.by_everyone.tokens.consumed(), plan_budget),
+        "budgets": budgets.collect::<Vec<_>>(),
         "total_consumed": found.total.tokens.consumed(),
         "totals": row(Vec::new(), &found.total),
         "by": asked.by.name(),

@@ -9,9 +9,10 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 pub use args::Burn;
-use args::{Period, before};
+use args::Period;
 use warden_burn::wall::Axis;
-use warden_burn::{By, Group, Outlook, Prices, Report, Tally};
+use warden_burn::{By, Group, Outlook, Prices, Report, Standing, Tally};
+use warden_core::time::before;
 use warden_core::{Result, Timestamp};
 use warden_supervisor::{Metered, Progress, Supervisor};
 
@@ -26,8 +27,8 @@ struct Findings {
     sessions: Vec<Group>,
     models: Vec<Group>,
     total: Tally,
-    /// What was consumed, whatever the filters.
-    by_everyone: u64,
+    /// What was spent, whatever the filters.
+    by_everyone: Tally,
     outlooks: Vec<Outlook>,
     /// The dollars a month for each provider that was used and has a subscription.
     plans: BTreeMap<String, f64>,
@@ -35,7 +36,7 @@ struct Findings {
 }
 
 pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
-    let period = asked.period(app.now(), app.settings.config.burn_window)?;
+    let period = asked.period(app.now(), app.settings.config.supervisor.budget_window)?;
     let (prices, supervisor) = (warden_ops::prices::load(&app.folders)?, app.meter()?);
     let has_outlook = asked.is_about_now() && !asked.csv;
     let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
@@ -47,9 +48,9 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     let groups =
         if json || asked.csv { report(asked.by.by()) } else { report(asked.by.by()).over_time() };
     let mut reports = [groups, report(By::Session), report(By::Model)];
-    let (mut total, mut by_everyone) = (Tally::default(), 0_u64);
+    let (mut total, mut by_everyone) = (Tally::default(), Tally::default());
     supervisor.spend(period.range.clone(), &prices, |spend| {
-        by_everyone = by_everyone.saturating_add(spend.tally.tokens.consumed());
+        by_everyone += spend.tally;
         if asked.admits(spend.payer) {
             total += spend.tally;
             reports.iter_mut().for_each(|report| report.add(spend));
@@ -74,7 +75,7 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
 }
 
 /// Meters what is new, with a bar if that takes a while and a person is watching.
-fn catch_up(supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
+pub fn catch_up(supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
     const GAP: Duration = Duration::from_millis(150);
     let (mut stderr, mut drawn_at, mut is_shown) = (std::io::stderr(), Instant::now(), false);
     let is_watched = stderr.is_terminal();
@@ -96,13 +97,13 @@ fn outlook(
     supervisor: &Supervisor,
     window: (Axis, Duration, Duration),
 ) -> Result<Outlook> {
-    let ((_, length, late), now, config) = (window, app.now(), &app.settings.config);
+    let ((_, length, late), now, config) = (window, app.now(), &app.settings.config.supervisor);
     let (mut sessions, mut of_late) =
         (Report::new(By::Session, jiff::tz::TimeZone::UTC), Tally::default());
     supervisor.spend(before(now, length)..=now, &Prices::default(), |spend| sessions.add(spend))?;
     supervisor
         .spend(before(now, late)..=now, &Prices::default(), |spend| of_late += spend.tally)?;
-    let budget = if length == config.burn_window { config.burn_plan_budget } else { 0 };
+    let budget = if length == config.budget_window { config.plan_budget.tokens } else { 0 };
     Ok(Outlook::new(window, sessions.into_groups(), of_late.tokens.consumed(), budget))
 }
 
@@ -117,14 +118,30 @@ impl Findings {
         unpriced.map(|model| model.name.as_str()).collect()
     }
 
-    /// What each agent of a gateway consumed.
-    fn by_agent(&self) -> BTreeMap<&str, u64> {
-        let mut agents = BTreeMap::<_, u64>::new();
-        for session in self.sessions.iter().filter(|session| !session.payer.solo) {
-            let consumed = agents.entry(session.payer.agent.as_str()).or_default();
-            *consumed = consumed.saturating_add(session.tally.tokens.consumed());
+    /// What each agent of a gateway spent, by its name and its runtime.
+    fn by_agent(&self) -> BTreeMap<(&str, &str), Tally> {
+        let mut agents = BTreeMap::<_, Tally>::new();
+        for Group { payer, tally, .. } in self.sessions.iter().filter(|session| !session.payer.solo)
+        {
+            *agents.entry((payer.agent.as_str(), payer.runtime.as_str())).or_default() += *tally;
         }
         agents
+    }
+
+    /// How each agent that has a budget stands, and then the plan. A budget is for one length of
+    /// window, and says nothing about another.
+    fn budgets(&self, app: &App) -> Vec<(Option<&str>, Standing)> {
+        let settings = &app.settings.config.supervisor;
+        if self.period.window != Some(settings.budget_window) {
+            return Vec::new();
+        }
+        let of_agents = self
+            .by_agent()
+            .into_iter()
+            .map(|((agent, _), spent)| (Some(agent), spent, settings.limits_of(agent).budget));
+        let all = of_agents.chain([(None, self.by_everyone, settings.plan_budget)]);
+        all.filter_map(|(agent, spent, budget)| Some((agent, Standing::of(&spent, budget)?)))
+            .collect()
     }
 
     fn caveats(&self, app: &App) -> Vec<String> {

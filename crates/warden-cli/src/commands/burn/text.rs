@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use warden_burn::wall::{Axis, Wall};
-use warden_burn::{By, Group, Outlook, Tally};
+use warden_burn::{By, Group, Outlook, Standing, Tally};
 use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
@@ -31,11 +31,6 @@ fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
     let peak = slots.into_iter().fold(1.0, f64::max);
     let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     slots.iter().map(|slot| heights[((slot / peak * 8.0).ceil() as usize).min(8)]).collect()
-}
-
-fn cost(tally: &Tally) -> String {
-    let more = if tally.unpriced_calls > 0 { "+" } else { "" };
-    tally.known_cost().map_or("unpriced".into(), |dollars| format!("${dollars:.2}{more}"))
 }
 
 fn name(by: By, group: &Group) -> String {
@@ -86,7 +81,7 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
                 &bar(share, 10),
                 &calls,
                 &hits,
-                &cost(&tally),
+                &tally.cost_in_words(),
                 &sparkline(groups, span),
             ],
         );
@@ -110,28 +105,13 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
         models.for_each(|model| used += model.tally);
         say(&format!(
             "{provider}: {} at list price, on a subscription of ${monthly:.2} a month",
-            cost(&used)
+            used.cost_in_words()
         ))?;
     }
-    print_budgets(app, found)?;
-    found.outlooks.iter().try_for_each(print_outlook)
-}
-
-/// A budget is for one length of window, and says nothing about another.
-fn print_budgets(app: &App, found: &Findings) -> Done {
-    let config = &app.settings.config;
-    if found.period.window != Some(config.burn_window) {
-        return Ok(());
+    for (agent, Standing { percent, figures, .. }) in found.budgets(app) {
+        say(&format!("{}: {percent}% of its budget, {figures}", agent.unwrap_or("The plan")))?;
     }
-    let agents =
-        found.by_agent().into_iter().map(|(agent, used)| (agent, used, config.burn_window_budget));
-    agents.chain([("The plan", found.by_everyone, config.burn_plan_budget)]).try_for_each(
-        |(who, used, budget)| {
-            percent(used, budget).map_or(Ok(()), |percent| {
-                say(&format!("{who}: {percent}% of its budget of {}", thousands(budget)))
-            })
-        },
-    )
+    found.outlooks.iter().try_for_each(print_outlook)
 }
 
 fn print_outlook(outlook: &Outlook) -> Done {

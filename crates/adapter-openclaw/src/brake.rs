@@ -1,0 +1,97 @@
+//! Stopping a turn through the gateway, and refusing new ones through the plugin.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::json;
+use warden_core::{Brake, Error, ErrorKind, Refusal, Refused, Result, SessionKey, async_trait};
+use warden_host::files;
+
+use crate::entry::is_file_name;
+use crate::gateway::CALL_DEADLINE;
+use crate::store::Store;
+use crate::{OpenClaw, slots, wiring};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Kept {
+    agent_id: String,
+    session_key: String,
+    text: String,
+}
+
+impl OpenClaw {
+    /// The plugin writes a file here for each message, named so that they sort by time.
+    fn refused_folder(&self) -> PathBuf {
+        self.0.home.own_folder().join("refused")
+    }
+}
+
+#[async_trait]
+impl Brake for OpenClaw {
+    async fn abort(&self, session: &SessionKey) -> Result<()> {
+        let (method, params) = match self.declared_agent(session).await?.store {
+            Store::Sqlite(_) => ("sessions.abort", json!({"key": session.channel})),
+            // The older gateway's abort misses a turn that came from a channel. Steering ends any
+            // turn before it sends its message, and this message starts none.
+            Store::Json(_) => {
+                ("sessions.steer", json!({"key": session.channel, "message": "/stop"}))
+            }
+        };
+        self.gateway().await?.connect().await?.call(method, &params, CALL_DEADLINE).await?;
+        self.until_recorded(session).await
+    }
+
+    fn refuse(&self, agent: &str, refusal: Option<&Refusal>) -> Result<()> {
+        slots::refuse(&self.0.home, agent, refusal)
+    }
+
+    fn cannot_refuse(&self) -> Option<String> {
+        match self.0.trusted_config() {
+            Ok(config) => wiring::why_inactive(&self.0, &config).map(Into::into),
+            Err(error) => Some(error.to_string()),
+        }
+    }
+
+    fn refused(&self) -> Result<Vec<Refused>> {
+        let mut messages = Vec::new();
+        for path in files::list(&self.refused_folder())? {
+            let Some(name) = path
+                .file_name()
+                .and_then(|name| name.to_str())
+                .filter(|name| name.ends_with(".json"))
+            else {
+                continue;
+            };
+            let Some(bytes) = files::read(&path)? else { continue };
+            match serde_json::from_slice::<Kept>(&bytes) {
+                Ok(kept) => messages.push(Refused::new(
+                    name,
+                    SessionKey::new(kept.agent_id, kept.session_key),
+                    kept.text,
+                )),
+                // Set aside, so that it is told of once and holds up no other.
+                Err(error) => {
+                    let aside = path.with_extension("damaged");
+                    std::fs::rename(&path, &aside)
+                        .map_err(|error| Error::io("rename", &path, &error))?;
+                    return Err(Error::invalid(
+                        &aside,
+                        format!("a kept message cannot be read: {error}"),
+                    ));
+                }
+            }
+        }
+        Ok(messages)
+    }
+
+    fn forget(&self, message: &Refused) -> Result<()> {
+        if !is_file_name(&message.id) {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("{} is no kept message", message.id),
+            ));
+        }
+        files::remove(&self.refused_folder().join(&message.id)).map(drop)
+    }
+}

@@ -1,0 +1,128 @@
+//! What alarms are raised on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use warden_core::policy::Budget;
+use warden_core::text::thousands;
+use warden_core::time::after;
+
+use crate::Tally;
+
+/// The calls of a session, an agent or a plan within one window.
+#[derive(Clone, Debug, Default)]
+pub struct Trail(Vec<(Timestamp, Tally)>);
+
+/// How a [`Trail`] stands against a budget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Standing {
+    /// How much is used, in whole percent. Of a budget in tokens and in dollars, the fuller counts.
+    pub percent: u64,
+    /// The figures behind that, in words.
+    pub figures: String,
+    /// If the budget is used up, when enough will have dropped out of the window to be under it.
+    pub breached_until: Option<Timestamp>,
+}
+
+impl Trail {
+    /// Adds calls that were made at `at`. The order does not matter.
+    pub fn add(&mut self, at: Timestamp, calls: Tally) {
+        self.0.push((at, calls));
+    }
+
+    /// The sum of its calls.
+    pub fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        self.0.iter().for_each(|(_, calls)| total += *calls);
+        total
+    }
+
+    /// What it consumed, less the largest prompt that missed the cache. After a break any session
+    /// sends its whole context once, and that is no runaway.
+    pub fn beyond_one_refill(&self) -> u64 {
+        let refill = |Tally { calls, tokens, .. }: &Tally| {
+            (tokens.prompt() / calls.max(&1)).min(tokens.input.saturating_add(tokens.cache_write))
+        };
+        let largest = self.0.iter().map(|(_, calls)| refill(calls)).max().unwrap_or(0);
+        self.total().tokens.consumed().saturating_sub(largest)
+    }
+
+    /// How it stands against `budget`, if there is one, in a trailing `window`.
+    pub fn against(&self, budget: Budget, window: Duration) -> Option<Standing> {
+        let mut calls = self.0.clone();
+        calls.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+        let mut newer = Tally::default();
+        // The budget is breached for as long as this call stays in the window.
+        let decisive = calls.iter().find(|(_, calls)| {
+            newer += *calls;
+            used(&newer, budget).is_some_and(|(percent, _)| percent >= 100)
+        });
+        let breached_until = decisive.map(|(at, _)| after(*at, window));
+        Some(Standing { breached_until, ..Standing::of(&self.total(), budget)? })
+    }
+}
+
+impl Standing {
+    /// How `spent` stands against `budget`, if there is one. A sum does not tell when a breach ends.
+    pub fn of(spent: &Tally, budget: Budget) -> Option<Self> {
+        let (percent, in_dollars) = used(spent, budget)?;
+        let figures = match in_dollars {
+            true => format!("${:.2} of ${:.2}", spent.cost_usd, budget.cents as f64 / 100.0),
+            false => {
+                let [spent, most] = [spent.tokens.consumed(), budget.tokens].map(thousands);
+                format!("{spent} of {most} tokens")
+            }
+        };
+        Some(Self { percent, figures, breached_until: None })
+    }
+}
+
+/// The used share of `budget`, and whether that is of its dollars.
+fn used(spent: &Tally, budget: Budget) -> Option<(u64, bool)> {
+    let of_tokens = spent.tokens.consumed().saturating_mul(100).checked_div(budget.tokens);
+    let millionths = (spent.cost_usd * 1e6).round() as u64;
+    let of_dollars = (millionths / 100).checked_div(budget.cents);
+    of_tokens.map(|percent| (percent, false)).max(of_dollars.map(|percent| (percent, true)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    /// Each call is its output, its cache writes and its cache reads, and costs ten cents.
+    fn trail(calls: &[[u64; 3]]) -> Trail {
+        let mut trail = Trail::default();
+        for (second, [output, write, read]) in (0..).step_by(10).zip(calls) {
+            trail.add(at(second), Tally::new(1, [0, *output, *write, 0, *read].into(), Some(0.1)));
+        }
+        trail
+    }
+
+    #[test]
+    fn one_refill_of_the_cache_is_forgiven_and_a_second_is_not() {
+        assert_eq!(trail(&[[5, 400_000, 0], [5, 100, 400_000]]).beyond_one_refill(), 110);
+        assert_eq!(trail(&[[5, 400_000, 0], [5, 400_100, 0]]).beyond_one_refill(), 400_010);
+    }
+
+    #[test]
+    fn a_breach_lasts_until_enough_has_left_the_window() {
+        let trail = trail(&[[500, 0, 9999], [300, 0, 0], [200, 0, 0]]);
+        let standing = |tokens, cents| {
+            let mut budget = Budget::default();
+            (budget.tokens, budget.cents) = (tokens, cents);
+            let found = trail.against(budget, Duration::from_secs(100))?;
+            Some((found.percent, found.figures, found.breached_until))
+        };
+        assert_eq!(standing(0, 0), None);
+        assert_eq!(standing(1001, 0), Some((99, "1,000 of 1,001 tokens".into(), None)));
+        assert_eq!(standing(1000, 0), Some((100, "1,000 of 1,000 tokens".into(), Some(at(100)))));
+        assert_eq!(standing(500, 0).unwrap().2, Some(at(110)));
+        assert_eq!(standing(2000, 30), Some((100, "$0.30 of $0.30".into(), Some(at(100)))));
+        assert_eq!(standing(500, 10), Some((300, "$0.30 of $0.10".into(), Some(at(120)))));
+    }
+}

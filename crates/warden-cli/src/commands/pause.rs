@@ -1,0 +1,84 @@
+//! `pause` and `resume`.
+
+use serde_json::json;
+use warden_core::{Error, ErrorKind, RuntimeId};
+
+use super::find;
+use crate::app::App;
+use crate::logging;
+use crate::output::{Done, Failure, say, say_json, warn};
+
+#[derive(clap::Args)]
+pub struct Asked {
+    /// The agent
+    agent: String,
+    /// The installation, such as `openclaw:work`, if several have this agent
+    #[arg(long)]
+    runtime: Option<String>,
+    /// Say what would be done, and do nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+pub async fn pause(app: App, asked: Asked, json: bool) -> Done {
+    let (runtime, agent) = (runtime_of(&app, &asked).await?, &asked.agent);
+    if !app.is_dry() {
+        logging::start(Some(app.settings.log.clone()), false);
+        app.meter()?.pause(&runtime, agent, "a person asked for it").await?;
+    }
+    let obstacle = app.observer()?.cannot_refuse(&runtime);
+    if let Some(why) = &obstacle {
+        warn(&format!(
+            "{runtime} cannot refuse turns, so the pause only keeps wakes from {agent}: {why}"
+        ));
+    }
+    let outcome = if app.is_dry() { "would pause" } else { "paused" };
+    match (json, app.is_dry()) {
+        (true, _) => say_json(
+            &json!({"runtime": runtime.kind(), "agent": agent, "outcome": outcome, "cannotRefuse": obstacle}),
+        ),
+        (_, true) => say(&format!("Would pause {agent}")),
+        _ => say(&format!("Paused {agent}, until `session-warden resume {agent}`")),
+    }
+}
+
+pub async fn resume(app: App, asked: Asked, json: bool) -> Done {
+    let (runtime, agent) = (runtime_of(&app, &asked).await?, &asked.agent);
+    let lifted = if app.is_dry() {
+        app.observer()?.pauses()?.into_iter().find(|pause| pause.is_of(&runtime, agent))
+    } else {
+        logging::start(Some(app.settings.log.clone()), false);
+        app.meter()?.resume(&runtime, agent).await?
+    };
+    let (outcome, text) = match lifted.map(|pause| pause.until) {
+        None => ("not paused", format!("{agent} is not paused")),
+        Some(_) if app.is_dry() => ("would resume", format!("Would resume {agent}")),
+        Some(None) => ("resumed", format!("Resumed {agent}")),
+        Some(Some(until)) => {
+            let until = crate::output::local_time(until);
+            ("resumed", format!("Resumed {agent}. No budget pauses it again before {until}"))
+        }
+    };
+    match json {
+        true => say_json(&json!({"runtime": runtime.kind(), "agent": agent, "outcome": outcome})),
+        false => say(&text),
+    }
+}
+
+async fn runtime_of(app: &App, asked: &Asked) -> Result<RuntimeId, Failure> {
+    app.ensure_runtime()?;
+    // An agent that has left its roster since can still be resumed.
+    let mut paused = app.observer()?.pauses()?;
+    paused.retain(|pause| pause.agent == asked.agent && asked.runtime.is_none());
+    let found = find::agent(app, &asked.agent, asked.runtime.as_deref()).await;
+    match (found, &paused[..]) {
+        (Ok((runtime, _)), _) if runtime.control().is_some() => Ok(runtime.id().clone()),
+        (_, [pause]) => Ok(pause.runtime.clone()),
+        (Err(failure), _) => Err(failure),
+        (Ok(_), _) => {
+            let cause =
+                format!("the sessions of {} are a person's own, and are never paused", asked.agent);
+            Err(Error::new(ErrorKind::Refused, cause).into())
+        }
+    }
+}

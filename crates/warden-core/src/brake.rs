@@ -1,0 +1,62 @@
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::{Result, SessionKey};
+
+/// Stops an agent from spending. All but [`abort`](Self::abort) block, briefly.
+#[async_trait]
+pub trait Brake: Send + Sync {
+    /// Stops the chat's running turn, and no other, and returns once its end is on record. With no
+    /// turn running it does nothing.
+    async fn abort(&self, session: &SessionKey) -> Result<()>;
+
+    /// Has the agent's new turns refused, or with `None` taken again. Running turns go on.
+    fn refuse(&self, agent: &str, refusal: Option<&Refusal>) -> Result<()>;
+
+    /// Why a refusal has no effect for now, if it has none, and what a person can do about it.
+    fn cannot_refuse(&self) -> Option<String> {
+        None
+    }
+
+    /// The messages that were refused and not yet forgotten, oldest first.
+    fn refused(&self) -> Result<Vec<Refused>>;
+
+    /// Drops a refused message, once it is on its way to the agent. It can be repeated.
+    fn forget(&self, message: &Refused) -> Result<()>;
+}
+
+/// How the turns of a paused agent are refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The reply that people get in place of the agent's.
+    pub notice: String,
+    /// When it lapses, even if no supervisor is there to lift it.
+    pub until: Option<Timestamp>,
+}
+
+impl Refusal {
+    /// A refusal with this `notice`.
+    pub fn new(notice: impl Into<String>, until: Option<Timestamp>) -> Self {
+        Self { notice: notice.into(), until }
+    }
+}
+
+/// A person's message that a paused agent did not get.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refused {
+    /// The adapter's own name for it.
+    pub id: String,
+    /// The chat that it came from.
+    pub session: SessionKey,
+    /// Its words.
+    pub text: String,
+}
+
+impl Refused {
+    /// The message `text`, from `session`.
+    pub fn new(id: impl Into<String>, session: SessionKey, text: impl Into<String>) -> Self {
+        Self { id: id.into(), session, text: text.into() }
+    }
+}

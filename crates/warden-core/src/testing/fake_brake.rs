@@ -1,0 +1,35 @@
+use super::FakeRuntime;
+use crate::*;
+
+#[async_trait]
+impl Brake for FakeRuntime {
+    async fn abort(&self, session: &SessionKey) -> Result<()> {
+        self.existing(session, |chat| {
+            chat.outage.clone().map_or(Ok(()), Err)?;
+            if chat.state.activity == Activity::Running {
+                chat.add(chat.state.updated_at, EventKind::Interrupted, Activity::Aborted);
+            }
+            Ok(())
+        })
+    }
+
+    fn refuse(&self, agent: &str, refusal: Option<&Refusal>) -> Result<()> {
+        let mut chats = self.chats();
+        let own = chats.values_mut().filter(|chat| chat.state.key.agent == agent);
+        own.for_each(|chat| chat.refusal = refusal.cloned());
+        Ok(())
+    }
+
+    fn refused(&self) -> Result<Vec<Refused>> {
+        let chats = self.chats();
+        let messages = chats.iter().flat_map(|(key, chat)| {
+            chat.refused.iter().map(|text| Refused::new(text, key.clone(), text))
+        });
+        Ok(messages.collect())
+    }
+
+    fn forget(&self, message: &Refused) -> Result<()> {
+        self.chat(&message.session, |chat| chat.refused.retain(|text| *text != message.id));
+        Ok(())
+    }
+}

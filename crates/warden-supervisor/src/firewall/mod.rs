@@ -1,0 +1,46 @@
+//! From what the ledger holds to alarms, pauses and the daily digest.
+
+mod alarms;
+mod digest;
+mod pause;
+mod relay;
+mod spending;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use pause::Pause;
+use warden_burn::Prices;
+use warden_core::{Result, Runtime, Timestamp};
+use warden_host::blocking;
+
+use crate::Supervisor;
+
+impl Supervisor {
+    /// Meters what is new, and acts on it in the `runtimes` that this warden is in charge of.
+    pub(crate) async fn guard(&self, runtimes: Vec<Arc<dyn Runtime>>) -> Result<()> {
+        if runtimes.is_empty() {
+            return Ok(());
+        }
+        let supervisor = self.clone();
+        blocking(move || {
+            // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
+            let breaches = supervisor.check_spending(&runtimes);
+            supervisor.keep_pauses(&runtimes, breaches.as_deref().ok()).and(breaches.map(drop))
+        })
+        .await
+    }
+
+    /// Returns the pauses that budgets call for.
+    fn check_spending(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<Vec<Pause>> {
+        if !self.settings().meter {
+            return Ok(Vec::new());
+        }
+        // A source that cannot be read is reported by the survey, or else by `burn`.
+        self.meter(Timestamp::MIN, |_| {})?;
+        let given = self.0.parts.prices.as_ref();
+        let prices = given.map_or_else(|| Cow::Owned(Prices::built_in()), Cow::Borrowed);
+        let breaches = self.raise_alarms(&self.spending(runtimes, &prices)?)?;
+        self.write_digest(&prices).map(|()| breaches)
+    }
+}

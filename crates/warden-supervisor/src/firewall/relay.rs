@@ -1,0 +1,64 @@
+//! Bringing an agent the messages that were refused while it was paused.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use warden_core::text::clip;
+use warden_core::{Mark, Prompt, Refused, Result, Runtime, SessionKey};
+use warden_extract::redact;
+use warden_host::files;
+
+use super::Pause;
+use crate::Supervisor;
+use crate::chat::ChatId;
+use crate::outbox::Wake;
+
+/// A wake quotes this many characters, and points to a file for the rest.
+const QUOTED: usize = 30_000;
+
+impl Supervisor {
+    /// Queues one wake for each chat that has such messages, unless its agent is still `paused`.
+    pub(super) fn relay_refused(&self, runtime: &dyn Runtime, paused: &[Pause]) -> Result<()> {
+        let Some(brake) = runtime.brake() else { return Ok(()) };
+        let mut messages = brake.refused()?;
+        messages.retain(|message| {
+            let agent = &message.session.agent;
+            self.settings().covers(agent)
+                && !paused.iter().any(|pause| pause.is_of(runtime.id(), agent))
+        });
+        if messages.is_empty() {
+            return Ok(());
+        }
+        // After a crash, some that were queued may not have been forgotten.
+        let fact = format!("relayed {}", runtime.id());
+        let queued: BTreeSet<String> = self.store().fact(&fact)?.unwrap_or_default();
+        let mut chats: BTreeMap<&SessionKey, Vec<&Refused>> = BTreeMap::new();
+        for message in messages.iter().filter(|message| !queued.contains(&message.id)) {
+            chats.entry(&message.session).or_default().push(message);
+        }
+        let wake = |(key, messages): (&SessionKey, Vec<_>)| {
+            self.relay(ChatId { runtime: runtime.id().clone(), key: key.clone() }, &messages)
+        };
+        let wakes = chats.into_iter().map(wake).collect::<Result<Vec<_>>>()?;
+        self.store().commit(|changes| {
+            wakes.into_iter().try_for_each(|wake| wake.queue(changes, self).map(drop))?;
+            changes.set_fact(&fact, &messages.iter().map(|message| &message.id).collect::<Vec<_>>())
+        })?;
+        messages.iter().try_for_each(|message| brake.forget(message))
+    }
+
+    fn relay(&self, chat: ChatId, messages: &[&Refused]) -> Result<Wake> {
+        let ids: String = messages.iter().map(|message| message.id.as_str()).collect();
+        let tag = chat.tag(Prompt::RELAY, &Mark::new("", ids));
+        let whole =
+            warden_memory::kept_messages(messages.iter().map(|message| message.text.as_str()));
+        let (whole, file) = (redact(&whole), self.path(&format!("handoffs/{tag}.md")));
+        file.iter().try_for_each(|file| files::write(file, whole.as_bytes()).map(drop))?;
+        let text = match (&file, clip(&whole, QUOTED)) {
+            (Some(file), start) if start != whole => {
+                format!("{start}\n\nRead the rest in {}", file.display())
+            }
+            _ => whole.into_owned(),
+        };
+        Ok(Wake::relaying(chat, tag, text, file))
+    }
+}

@@ -1,0 +1,51 @@
+//! What the forecast is [calibrated](warden_burn::calibration) on. These calls block.
+
+use warden_burn::Prices;
+use warden_burn::calibration::{Consumption, Hit};
+use warden_core::{Cause, Cursor, Event, EventKind, EventSink, Result, Timestamp, Wants};
+use warden_host::on_every_core;
+
+use crate::Supervisor;
+
+struct Hits(Vec<Hit>);
+
+impl EventSink for Hits {
+    fn wants(&self) -> Wants {
+        Wants::INCIDENTS
+    }
+
+    fn event(&mut self, event: Event) {
+        if let (EventKind::ApiError(failure), Some(at)) = (event.kind, event.at)
+            && failure.cause == Cause::RateLimit
+        {
+            self.0.push(Hit::new(at, failure.clears_at));
+        }
+    }
+}
+
+impl Supervisor {
+    /// What the ledger holds of the models of `provider`, as [`Prices::provider_of`] names it.
+    pub fn consumption(&self, provider: &str) -> Result<Consumption> {
+        let mut calls = Vec::new();
+        self.calls(Timestamp::MIN..=Timestamp::MAX, &Prices::default(), |spend| {
+            if Prices::provider_of(spend.model) == provider {
+                calls.push((spend.at, spend.tally.tokens.consumed()));
+            }
+        })?;
+        Ok(calls.into_iter().collect())
+    }
+
+    /// Each call that a rate limit refused for good, in the sources that are still there.
+    /// [`meter`](Self::meter) tells of those that cannot be read.
+    pub fn limit_hits(&self) -> Vec<Hit> {
+        let histories = self.0.parts.runtimes.iter().filter_map(|runtime| runtime.history());
+        let hits = histories.flat_map(|history| {
+            on_every_core(history.usage_sources().unwrap_or_default().sources, |source| {
+                let mut hits = Hits(Vec::new());
+                let _ = history.read(&source, &Cursor::default(), &mut hits);
+                hits.0
+            })
+        });
+        hits.flatten().collect()
+    }
+}
