@@ -26,20 +26,21 @@ def always(word, **reply):
     return {"when": word, "times": -1, **reply}
 
 
+def circling(word):
+    """Calls a tool that does not exist. The error names it, which brings the same reply on again."""
+    return always(word, tools=[{"name": word, "input": {}}], delay=0.5, needs_tools=True)
+
+
 # The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
 SCRIPT = {
     "replies": [
         always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
         always(SUMMARY_REQUEST, text=SUMMARY),
+        circling("STUBBORN"),
         always("stopped for a loop", text="ANOTHER-WAY"),
         always("You were paused", text="CAUGHT-UP"),
-        # A tool's result is the newest input after its call, so these two bring themselves on.
-        always(
-            "CIRCLE-alpha",
-            tools=[{"name": "Bash", "input": {"command": "echo CIRCLE-alpha"}}],
-            delay=1,
-        ),
-        always("CIRCLE-beta", tools=[{"name": "read", "input": {"path": "CIRCLE-beta"}}], delay=1),
+        circling("CIRCLE-alpha"),
+        circling("CIRCLE-beta"),
         always("POISON", status=400, error="scripted failure"),
         always("INCOMPLETE:", text="RECOVERED"),
         always("FAILS", status=400, error="scripted failure"),
@@ -363,6 +364,18 @@ class C_BesideTheGateway(unittest.TestCase):
                 late = requests(word)[stopped_at:]
                 self.assertEqual([r.newest for r in late if "[session-warden" not in r.newest], [])
                 self.assertEqual(len(chat.history("abort")), 1)
+
+    def test_enforcement_stops_a_wake_that_loops_too_and_sends_no_other(self):
+        ensure_plugin()
+        chat = Chat("alpha")
+        with daemon(burn_enforce=1, poll_seconds=2):
+            chat.say("Be STUBBORN")
+            chat.until_rotated(times=2)
+            time.sleep(2)
+            stopped_at = len(requests("STUBBORN"))
+            time.sleep(6)
+        self.assertEqual(len(requests("STUBBORN")), stopped_at)
+        self.assertEqual([len(chat.history(deed)) for deed in ["abort", "wake"]], [2, 1])
 
     def test_enforcement_pauses_one_agent_and_answers_what_was_kept(self):
         ensure_plugin()

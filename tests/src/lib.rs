@@ -22,7 +22,10 @@ pub const HERMES_OLD: &str = "0.13.0";
 
 /// A path under `tests/fixtures`.
 pub fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+    // Found from where the test runs, because a build cache can be shared between clones.
+    let here = std::env::current_dir().unwrap();
+    let mut places = here.ancestors().map(|folder| folder.join("tests/fixtures"));
+    places.find(|place| place.is_dir()).unwrap().join(path)
 }
 
 /// The JSON in a file.

@@ -84,7 +84,7 @@ impl Fleet {
         let mut sessions = Vec::from_iter(
             self.transcripts.bound(agent, &row.entry, &self.home).map(|path| (path, take)),
         );
-        match self.transcripts.unbound(agent, row, &self.home) {
+        match self.transcripts.unbound(agent, row, self) {
             Some(Unbound::Certain(path)) => sessions.push((path, Take::Work)),
             Some(Unbound::OneOf(paths)) => {
                 sessions.extend(paths.into_iter().map(|path| (path, Take::Errors)))

@@ -84,7 +84,6 @@ impl Supervisor {
             // The chats have locks of their own now, and a slow model must not hold up the next scan.
             drop(locks);
             scan.taken = tasks.join_all().await.into_iter().flatten().collect();
-            self.drain_all().await?;
             let guarded = self.guard(runtimes).await;
             scan.survey
                 .problems

@@ -37,6 +37,14 @@ impl Children {
         Self(found.map(|processes| processes.into_iter().map(with_session).collect()))
     }
 
+    /// The Claude Code session of the child that says that it serves `chat`.
+    pub fn session_of(self, chat: &str) -> Option<String> {
+        let serves = |process: &Process| {
+            process.env.get(CHAT) == Some(chat) && process.name.starts_with("claude")
+        };
+        self.0?.into_iter().find_map(|(process, session)| session.filter(|_| serves(&process)))
+    }
+
     pub fn liveness(&self, agent: &Agent, row: &Row, home: &Home) -> Liveness {
         if !agent.runs_on_claude(row) {
             return Liveness::NotExpected;

@@ -6,14 +6,15 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use warden_core::time::{after, between};
-use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Vitals, Wants};
+use warden_core::{Cursor, Event, EventKind, EventSink, SessionKey, Timestamp, Vitals, Wants};
 use warden_extract::claude::{self, project_folder};
 use warden_extract::jsonl;
 use warden_host::files;
 
+use super::Children;
 use crate::Home;
 use crate::entry::{Entry, Number, Status};
-use crate::fleet::Agent;
+use crate::fleet::{Agent, Fleet};
 use crate::store::Row;
 
 /// How long Claude Code may take to record its first prompt, on a busy machine.
@@ -73,7 +74,8 @@ impl Transcripts {
 
     /// A binding is written only on success, so a hung or failed turn must be found by its time and
     /// words. For the older gateway this is the only place where the cause of a failure is kept.
-    pub fn unbound(&self, agent: &Agent, row: &Row, home: &Home) -> Option<Unbound> {
+    pub fn unbound(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Option<Unbound> {
+        let home = &fleet.home;
         let status = row.entry.status.filter(|status| *status != Status::Done)?;
         let started = row.entry.turn_started().filter(|_| agent.runs_on_claude(row))?;
         let known = || self.unbound.lock().unwrap_or_else(PoisonError::into_inner);
@@ -90,18 +92,24 @@ impl Transcripts {
         let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
         let mut candidates = self.unbound_since(started, agent, home);
         candidates.retain(|(_, (at, _))| between(*at, started).is_zero() && *at <= latest);
+        let served = || Children::find(fleet).session_of(&row.key);
+        if let Some(session) =
+            candidates.first().filter(|_| status == Status::Running).and_then(|_| served())
+            && let Some((path, _)) = candidates
+                .iter()
+                .find(|(path, _)| path.file_stem().is_some_and(|id| *id == *session))
+        {
+            known().insert(row.key.clone(), (started, Unbound::Certain(path.clone())));
+            return Some(Unbound::Certain(path.clone()));
+        }
         let message = candidates.first().and_then(|_| open_message(row)).unwrap_or_default();
         let (quoting, others): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|(_, (_, prompt))| quotes(prompt, &message));
         let paths = |found: Vec<(PathBuf, _)>| found.into_iter().map(|(path, _)| path).collect();
-        let began_with_it = |(key, entry): (&str, &Entry)| {
-            key != row.key
-                && entry
-                    .turn_started()
-                    .is_some_and(|at| between(at.min(started), at.max(started)) <= START_UP)
-        };
         let found = match &quoting[..] {
-            [(path, _)] if !agent.chats().any(began_with_it) => Unbound::Certain(path.clone()),
+            [(path, (_, prompt))] if !has_rival(agent, row, prompt, fleet) => {
+                Unbound::Certain(path.clone())
+            }
             // The older gateway records the message of a turn that an RPC began only if it succeeds.
             [] if status == Status::Failed && message.is_empty() => Unbound::OneOf(paths(others)),
             _ => Unbound::OneOf(paths(quoting)),
@@ -139,6 +147,25 @@ impl Transcripts {
         let with_prompt = |(_, path): (_, PathBuf)| Some((path.clone(), first_prompt(&path)?));
         written.into_iter().take(MAX_CANDIDATES).filter_map(with_prompt).collect()
     }
+}
+
+/// Whether another chat's turn, which no binding accounts for, may have begun with `prompt`.
+fn has_rival(agent: &Agent, own: &Row, prompt: &str, fleet: &Fleet) -> bool {
+    let started = own.entry.turn_started().unwrap_or_default();
+    let overlaps = |(key, entry): &(&str, &Entry)| {
+        *key != own.key
+            && entry.status != Some(Status::Done)
+            && entry
+                .turn_started()
+                .is_some_and(|at| between(at.min(started), at.max(started)) <= START_UP)
+    };
+    agent.chats().filter(overlaps).any(|(key, _)| {
+        let session = SessionKey::new(&agent.id, key);
+        let Ok(other) = fleet.agent(&session) else { return true };
+        other
+            .row(&session)
+            .map_or(true, |row| open_message(row).is_some_and(|message| quotes(prompt, &message)))
+    })
 }
 
 /// Whether `message` stands on lines of its own in `prompt`, as OpenClaw passes it on.

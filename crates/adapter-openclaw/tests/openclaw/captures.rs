@@ -161,28 +161,29 @@ fn a_compressed_row_is_read_and_a_cursor_gives_only_new_rows() {
 #[test]
 fn a_transcript_that_could_be_another_chats_gives_only_its_errors() {
     let home = Scratch::with_openclaw(JSON, "busy");
-    let (runtime, chat) = (open(&home), key("alpha:fail"));
-    let history = runtime.history().unwrap();
-    let sources = history.sources_of(&chat).unwrap().sources;
-    assert!(
-        history.export(&sources[1], &mut Vec::new()).is_err(),
-        "another chat's turn began at about that time"
-    );
+    let is_its_own = |chat, processes| {
+        let history = with_processes(&home, processes).history().unwrap();
+        let sources = history.sources_of(&key(chat)).unwrap().sources;
+        history.export(&sources[1], &mut Vec::new()).is_ok()
+    };
+    assert!(is_its_own("alpha:fail", vec![]), "the turns beside it have other words");
+    let rival = ".openclaw/agents/alpha/sessions/e573558e-3500-48fb-ac57-930c4ac22188.jsonl";
+    let words = home.read(rival);
+    home.write(rival, &words.replace("LAB_HANG h1", "LAB_FAIL f2"));
+    assert!(!is_its_own("alpha:fail", vec![]), "another began at about that time, with its words");
 
-    let store = ".openclaw/agents/alpha/sessions/sessions.json";
-    home.write(
-        store,
-        &serde_json::json!({&chat.channel: json_in(&home.join(store))[&chat.channel]}).to_string(),
-    );
-    let project = |name: &str| home.join(".claude/projects").join(name);
-    let here = warden_extract::claude::project_folder(
-        home.join(".openclaw/workspace-alpha").to_str().unwrap(),
-    );
-    std::fs::rename(project("-home-dev--openclaw-workspace-alpha"), project(&here)).unwrap();
-    let history = open(&home).history().unwrap();
-    assert!(
-        history.export(&history.sources_of(&chat).unwrap().sources[1], &mut Vec::new()).is_ok()
-    );
+    home.write(rival, &words);
+    let rival = ".openclaw/agents/alpha/sessions/13b8b019-8c4c-4736-8976-19dae363218f.jsonl";
+    home.write(rival, &home.read(rival).replace("LAB_HANG h2", "LAB_HANG h1"));
+    assert!(!is_its_own("alpha:hangfresh", vec![]));
+    let sources =
+        open(&home).history().unwrap().sources_of(&key("alpha:hangfresh")).unwrap().sources;
+    let session = sources[1].path.as_ref().unwrap().file_stem().unwrap().to_str().unwrap();
+    let mut child = Process::default();
+    (child.name, child.identity.cmdline) =
+        ("claude".into(), vec!["--session-id".into(), session.into()]);
+    child.env = [("OPENCLAW_MCP_SESSION_KEY", "agent:alpha:hangfresh")].into_iter().collect();
+    assert!(is_its_own("alpha:hangfresh", vec![child]), "its process says whose it is");
 }
 
 #[test]

@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod burn;
+mod calibrate;
 mod config;
 mod extract;
+mod firewall;
 mod fleet;
 mod health;
 mod ledger;

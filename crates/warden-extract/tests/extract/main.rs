@@ -12,7 +12,7 @@ use warden_core::{Cursor, Event, EventSink};
 use warden_extract::{claude, jsonl, transcript_line};
 
 fn fixture(path: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/claude-code").join(path)
+    PathBuf::from("../../tests/fixtures/claude-code").join(path)
 }
 
 #[derive(Debug, Default, PartialEq)]

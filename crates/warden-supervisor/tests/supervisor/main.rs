@@ -1,10 +1,12 @@
 //! The engine, on a runtime in memory and a clock that the tests move.
 #![allow(clippy::unwrap_used)]
 
+mod alarms;
 mod checkpoints;
 mod crashes;
 mod daemon;
 mod embedding;
+mod enforcement;
 mod handoffs;
 mod recovery;
 
@@ -52,7 +54,7 @@ impl World {
         let (runtime, key) = (FakeRuntime::default(), SessionKey::new("scout", "chat:one"));
         let clock = Arc::new(AtomicI64::new(1_798_000_000));
         let mut settings = Settings::default();
-        settings.summary_timeout = Duration::from_millis(20);
+        (settings.summary_timeout, settings.digest_hour) = (Duration::from_millis(20), None);
         let world = Self { home: Scratch::empty(), runtime, key, clock, settings, model: None };
         world.open(&world.key);
         world
@@ -111,6 +113,16 @@ impl World {
     fn fail(&self, status: u16) {
         let failure = Failure::new(Some(status), "no");
         self.add(EventKind::ApiError(failure.clone()), Activity::Failed(failure));
+    }
+
+    /// A turn with one model call, which writes `cache_write` and puts out `output` tokens.
+    fn spend(&self, cache_write: u64, output: u64) {
+        self.ask("Go on");
+        let mut usage = Usage::default();
+        (usage.call_id, usage.model) = (self.now().to_string(), "claude-haiku-4-5".into());
+        (usage.cache_write, usage.output) = (cache_write, output);
+        self.add(EventKind::Usage(usage), Activity::Running);
+        self.answer();
     }
 
     /// A turn that leaves the chat over its limit, and then enough quiet for every gate.

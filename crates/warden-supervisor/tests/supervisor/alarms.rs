@@ -1,0 +1,130 @@
+//! Spikes, budgets and the digest.
+
+use warden_supervisor::TimeZone;
+
+use crate::*;
+
+#[derive(Clone, Default)]
+struct Inbox(Arc<Mutex<Vec<Alert>>>);
+
+#[async_trait]
+impl Notifier for Inbox {
+    async fn notify(&self, alert: &Alert) -> Result<()> {
+        self.0.lock().unwrap().push(alert.clone());
+        Ok(())
+    }
+}
+
+impl World {
+    /// The alerts that a scan sends, as `cause agent: text`.
+    async fn alerts(&self) -> Vec<String> {
+        let inbox = Inbox::default();
+        let zone = TimeZone::fixed(jiff::tz::offset(2));
+        self.builder()
+            .time_zone(zone)
+            .notifier(inbox.clone())
+            .build()
+            .unwrap()
+            .scan()
+            .await
+            .unwrap();
+        let line = |alert: &Alert| {
+            format!("{} {}: {}", alert.cause, alert.agent.as_deref().unwrap_or("-"), alert.text)
+        };
+        inbox.0.lock().unwrap().iter().map(line).collect()
+    }
+
+    async fn expect_alerts(&self, starts: &[&str]) {
+        let alerts = self.alerts().await;
+        let fits = alerts.len() == starts.len()
+            && alerts.iter().zip(starts).all(|(alert, start)| alert.starts_with(start));
+        assert!(fits, "{alerts:#?}");
+    }
+
+    fn count(&self, calls: u64, output: u64) {
+        let mut usage = Usage::default();
+        (usage.call_id, usage.model, usage.output) = ("total".into(), "m".into(), output);
+        self.add(EventKind::Counter(Counter::new(usage, calls)), Activity::Idle);
+    }
+}
+
+#[tokio::test]
+async fn a_spike_is_told_once_an_hour_and_is_neither_old_nor_one_refill() {
+    let world = World::new();
+    world.spend(0, 900_000);
+    world.wait(300);
+    world.spend(400_000, 100);
+    world.expect_alerts(&[]).await;
+    world.spend(0, 149_901);
+    world.expect_alerts(&["burn scout: The session consumed 550,001 tokens in 5 min"]).await;
+    world.wait(3590);
+    world.spend(0, 200_000);
+    world.expect_alerts(&[]).await;
+    world.wait(10);
+    world.expect_alerts(&["burn scout"]).await;
+    assert_eq!(world.history(), ["alert burn"; 2]);
+}
+
+#[tokio::test]
+async fn the_backlog_of_a_running_total_raises_nothing_and_its_later_rise_does() {
+    let mut world = World::new();
+    world.settings.limits.budget.tokens = 500_000;
+    world.count(900, 9_000_000);
+    world.expect_alerts(&[]).await;
+    world.count(905, 9_200_000);
+    world.expect_alerts(&["burn scout: The session consumed 200,000"]).await;
+    world.wait(4000);
+    world.count(910, 9_400_000);
+    world.expect_alerts(&["warn scout: scout is at 80%"]).await;
+}
+
+#[tokio::test]
+async fn budgets_warn_and_breach_for_an_agent_and_for_the_plan() {
+    let mut world = World::new();
+    let mut own = world.settings.limits.clone();
+    own.budget.tokens = 10_000;
+    world.settings.agent_limits.insert("scout".into(), own);
+    world.settings.plan_budget.cents = 10;
+    world.spend(0, 6999);
+    world.expect_alerts(&[]).await;
+    world.spend(0, 1);
+    world
+        .expect_alerts(&[
+            "warn scout: scout is at 70% of its budget for 5 h: 7,000 of 10,000 tokens",
+        ])
+        .await;
+    world.spend(0, 3000);
+    world.expect_alerts(&["budget scout: scout is at 100%"]).await;
+
+    let own_session = SessionKey::new("me", "mine");
+    world.runtime.chat(&own_session, |chat| {
+        for (model, output) in [("claude-haiku-4-5", 10_000), ("novelty", 1)] {
+            let mut usage = Usage::default();
+            (usage.call_id, usage.model, usage.output) = (model.into(), model.into(), output);
+            chat.add(world.now(), EventKind::Usage(usage), Activity::Idle);
+        }
+    });
+    let breach = "budget -: The plan is at 100% of its budget for 5 h: $0.10 of $0.10";
+    world.expect_alerts(&["unpriced -: The budget in dollars leaves out novelty", breach]).await;
+    assert_eq!(world.seen().refusal, None, "enforcement is off");
+}
+
+#[tokio::test]
+async fn the_digest_comes_once_a_local_day() {
+    let mut world = World::new();
+    world.settings.digest_hour = Some(7);
+    world.spend(0, 200_000);
+    // It is 06:26 there.
+    world.expect_alerts(&["burn"]).await;
+    world.wait(2100);
+    let digest = "digest -: The last 24 hours, at list prices: 200,000 tokens, $1.00.\n\
+        scout (fake): 200,000 tokens, $1.00.\nAlarms: 1 BURN.";
+    world.expect_alerts(&[digest]).await;
+    world.wait(60_000);
+    world.spend(0, 5);
+    world.expect_alerts(&[]).await;
+    world.wait(26_400);
+    world.settings.send_digest = false;
+    world.expect_alerts(&[]).await;
+    assert_eq!(world.history(), ["alert burn", "digest daily", "digest daily"]);
+}
