@@ -26,9 +26,10 @@ def always(word, **reply):
     return {"when": word, "times": -1, **reply}
 
 
-def circling(word):
-    """Calls a tool that does not exist. The error names it, which brings the same reply on again."""
-    return always(word, tools=[{"name": word, "input": {}}], delay=0.5, needs_tools=True)
+def circling(word, tool=None):
+    """Calls a tool that fails. The error holds `word`, which brings the same reply on again."""
+    calls = [{"name": tool or word, "input": {"path": word}}]
+    return always(word, tools=calls, delay=0.5, needs_tools=True)
 
 
 # The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
@@ -40,7 +41,7 @@ SCRIPT = {
         always("stopped for a loop", text="ANOTHER-WAY"),
         always("You were paused", text="CAUGHT-UP"),
         circling("CIRCLE-alpha"),
-        circling("CIRCLE-beta"),
+        circling("CIRCLE-beta", "read"),
         always("POISON", status=400, error="scripted failure"),
         always("INCOMPLETE:", text="RECOVERED"),
         always("FAILS", status=400, error="scripted failure"),

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 use warden_core::{Brake, Error, ErrorKind, Refusal, Refused, Result, SessionKey, async_trait};
 use warden_host::files;
+use warden_host::process::Identity;
 
+use crate::backend::Children;
 use crate::entry::is_file_name;
 use crate::gateway::CALL_DEADLINE;
 use crate::store::Store;
@@ -27,18 +29,40 @@ impl OpenClaw {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn terminate(child: &Identity) -> Result<()> {
+    use warden_host::process::{Signal, Verified};
+    match Verified::check(child) {
+        Err(ended) if ended.kind() == ErrorKind::NotFound => Ok(()),
+        verified => verified?.signal(Signal::Term),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn terminate(_child: &Identity) -> Result<()> {
+    Err(Error::unsupported("signal a process on this system"))
+}
+
 #[async_trait]
 impl Brake for OpenClaw {
     async fn abort(&self, session: &SessionKey) -> Result<()> {
-        let (method, params) = match self.declared_agent(session).await?.store {
-            Store::Sqlite(_) => ("sessions.abort", json!({"key": session.channel})),
-            // The older gateway's abort misses a turn that came from a channel. Steering ends any
-            // turn before it sends its message, and this message starts none.
-            Store::Json(_) => {
-                ("sessions.steer", json!({"key": session.channel, "message": "/stop"}))
-            }
-        };
-        self.gateway().await?.connect().await?.call(method, &params, CALL_DEADLINE).await?;
+        let (agent, chat) = (self.declared_agent(session).await?, session.channel.clone());
+        let mut connection = self.gateway().await?.connect().await?;
+        if matches!(agent.store, Store::Sqlite(_)) {
+            connection.call("sessions.abort", &json!({"key": chat}), CALL_DEADLINE).await?;
+            return self.until_recorded(session).await;
+        }
+        // The older gateway's abort misses a turn that came from a channel. Steering ends one
+        // before it sends its message, and this message starts none.
+        let steer = json!({"key": chat, "message": "/stop"});
+        let child = self
+            .with_fleet(move |fleet| Children::find(fleet).of_chat(&agent, &chat, &fleet.home))
+            .await;
+        let answer = connection.call("sessions.steer", &steer, CALL_DEADLINE).await?;
+        // That too can miss a turn on Claude Code.
+        if let Some(child) = child.filter(|_| answer["interruptedActiveRun"] != true) {
+            terminate(&child.process.identity)?;
+        }
         self.until_recorded(session).await
     }
 

@@ -40,7 +40,8 @@ impl OpenClaw {
     /// The gateway reports the end of a turn a moment before it has written all of it down.
     pub(crate) async fn until_recorded(&self, session: &SessionKey) -> Result<()> {
         let mut before = None;
-        for _ in 0..20 {
+        // The older one leaves a turn that it stopped marked as running for 15 s.
+        for _ in 0..60 {
             let state = self.read_state(session).await?;
             if state.activity != Activity::Running && before.as_ref() == Some(&state.mark) {
                 break;

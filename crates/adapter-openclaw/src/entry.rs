@@ -19,6 +19,7 @@ pub struct Entry {
     pub updated_at: Option<Number>,
     pub started_at: Option<Number>,
     pub ended_at: Option<Number>,
+    pub session_started_at: Option<Number>,
     pub last_interaction_at: Option<Number>,
     model_provider: Option<String>,
     model_override: Option<String>,
@@ -45,6 +46,12 @@ pub enum Status {
 /// JavaScript has one sort of number.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct Number(f64);
+
+impl From<i64> for Number {
+    fn from(number: i64) -> Self {
+        Self(number as f64)
+    }
+}
 
 impl Number {
     pub fn count(self) -> u64 {

@@ -10,7 +10,7 @@ use warden_core::{
 use warden_host::files;
 use warden_host::process::ProcessTable;
 
-use crate::backend::{Children, Transcripts};
+use crate::backend::{Children, Transcripts, mark_running};
 use crate::config::Config;
 use crate::entry::{Entry, Number, Status, is_file_name};
 use crate::store::{self, Cache, Entries, Row, Store};
@@ -20,7 +20,7 @@ pub struct Fleet {
     pub home: Home,
     pub processes: Box<dyn ProcessTable>,
     pub transcripts: Transcripts,
-    cache: Cache,
+    pub cache: Cache,
     last_good: Mutex<Option<Arc<Config>>>,
 }
 
@@ -126,14 +126,10 @@ impl Fleet {
             .filter(is_own)
             .collect();
         let entries = store.entries(&self.cache)?;
-        Ok(Some(Agent {
-            id: id.to_owned(),
-            declared,
-            store,
-            rows,
-            entries,
-            config: config.clone(),
-        }))
+        let mut agent =
+            Agent { id: id.to_owned(), declared, store, rows, entries, config: config.clone() };
+        mark_running(&mut agent, self);
+        Ok(Some(agent))
     }
 
     /// Every agent that can be read, and the problems with the rest.

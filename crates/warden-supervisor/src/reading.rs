@@ -168,7 +168,7 @@ impl Chat {
             Some(history) => reading.advance(&*history, Some(sources))?,
             None => self.infer_compactions(state, &mut reading.glance),
         }
-        if let Some(event) = self.unrecorded(state, &reading.glance.vitals)? {
+        for event in self.unrecorded(state, &reading.glance.vitals)? {
             reading.glance.vitals.add(&event);
             reading.observed.add(&event);
         }
@@ -194,18 +194,19 @@ impl Chat {
     }
 
     /// What the state shows to have happened, and a runtime need not record.
-    fn unrecorded(&self, state: &SessionState, vitals: &Vitals) -> Result<Option<Event>> {
-        Ok(match state.activity {
-            // What a person stopped must never be replayed.
-            Activity::Aborted if vitals.last_prompt <= Some(state.updated_at) => {
-                Some(Event::new(None, EventKind::Interrupted))
-            }
-            // Nor may a wake that failed without a trace be sent over and over.
-            Activity::Failed(_) => {
-                self.last_attempt()?.and_then(|attempt| attempt.as_failed_turn(state, vitals))
-            }
-            _ => None,
-        })
+    fn unrecorded(&self, state: &SessionState, vitals: &Vitals) -> Result<Vec<Event>> {
+        if !matches!(state.activity, Activity::Aborted | Activity::Failed(_)) {
+            return Ok(Vec::new());
+        }
+        // A wake that ended without a trace must not be sent over and over.
+        let wake = self.last_attempt()?.and_then(|attempt| attempt.as_failed_turn(state, vitals));
+        // Nor may what a person stopped be replayed.
+        let was_stopped =
+            state.activity == Activity::Aborted && vitals.last_prompt <= Some(state.updated_at);
+        Ok(wake
+            .into_iter()
+            .chain(was_stopped.then(|| Event::new(None, EventKind::Interrupted)))
+            .collect())
     }
 
     /// A generation that has ended, up to its last event. `known` are its sources, in case the

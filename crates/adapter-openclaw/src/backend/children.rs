@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use warden_core::Liveness;
 use warden_extract::claude::Registered;
 use warden_host::files;
@@ -12,13 +14,47 @@ use crate::store::Row;
 const CHAT: &str = "OPENCLAW_MCP_SESSION_KEY";
 const OF_GATEWAY: &str = "OPENCLAW_CLI";
 
-/// The running Claude Code processes, each with the session that it is in. `None` if we cannot look.
-pub struct Children(Option<Vec<(Process, Option<String>)>>);
+/// The running Claude Code processes. `None` if we cannot look.
+pub struct Children(Option<Vec<Child>>);
+
+pub struct Child {
+    pub process: Process,
+    /// The session that it is in.
+    pub session: Option<String>,
+    pub registered: Option<Registered>,
+}
+
+/// The folder in which each Claude Code process describes itself.
+pub fn registry(home: &Home) -> PathBuf {
+    home.claude_projects.with_file_name("sessions")
+}
+
+impl Child {
+    pub fn serves(&self, key: &str, entry: &Entry) -> bool {
+        match self.process.env.get(CHAT) {
+            Some(chat) => chat == key && self.process.name.starts_with("claude"),
+            None => self.session.is_some() && self.session.as_deref() == entry.claude_session(),
+        }
+    }
+
+    /// Whether it works for `agent`. Another installation can have a chat with the same key.
+    pub fn is_of(&self, agent: &Agent, home: &Home) -> bool {
+        [CHAT, OF_GATEWAY].iter().any(|name| self.process.env.get(name).is_some())
+            && self.process.cwd == Some(agent.config.run_folder(&agent.id, home))
+    }
+
+    /// A turn that began a new Claude session has no binding yet that would name its process.
+    pub fn is_unclaimed(&self, agent: &Agent, home: &Home) -> bool {
+        self.is_of(agent, home)
+            && self.process.env.get(CHAT).is_none()
+            && !agent.chats().any(|(key, entry)| self.serves(key, entry))
+    }
+}
 
 impl Children {
     pub fn find(fleet: &Fleet) -> Self {
-        let registry = fleet.home.claude_projects.with_file_name("sessions");
-        let with_session = |process: Process| {
+        let registry = registry(&fleet.home);
+        let child = |process: Process| {
             let identity = &process.identity;
             let entry =
                 files::read(&registry.join(format!("{}.json", identity.pid))).ok().flatten();
@@ -30,19 +66,23 @@ impl Children {
                 .iter()
                 .skip_while(|arg| !matches!(arg.as_str(), "--resume" | "--session-id"))
                 .nth(1);
-            let session = registered.map(|entry| entry.session_id).or(named.cloned());
-            (process, session)
+            let session = registered.as_ref().map(|entry| &entry.session_id).or(named).cloned();
+            Child { process, session, registered }
         };
         let found = fleet.processes.find(&["claude", "node"], &[CHAT, OF_GATEWAY]);
-        Self(found.map(|processes| processes.into_iter().map(with_session).collect()))
+        Self(found.map(|processes| processes.into_iter().map(child).collect()))
     }
 
-    /// The Claude Code session of the child that says that it serves `chat`.
-    pub fn session_of(self, chat: &str) -> Option<String> {
-        let serves = |process: &Process| {
-            process.env.get(CHAT) == Some(chat) && process.name.starts_with("claude")
-        };
-        self.0?.into_iter().find_map(|(process, session)| session.filter(|_| serves(&process)))
+    pub fn all(self) -> impl Iterator<Item = Child> {
+        self.0.into_iter().flatten()
+    }
+
+    /// The only child that says that it serves this chat of `agent`.
+    pub fn of_chat(self, agent: &Agent, chat: &str, home: &Home) -> Option<Child> {
+        let mut own = self
+            .all()
+            .filter(|child| child.is_of(agent, home) && child.serves(chat, &Entry::default()));
+        own.next().filter(|_| own.next().is_none())
     }
 
     pub fn liveness(&self, agent: &Agent, row: &Row, home: &Home) -> Liveness {
@@ -50,24 +90,10 @@ impl Children {
             return Liveness::NotExpected;
         }
         let Some(children) = &self.0 else { return Liveness::Unknown };
-        let serves = |(process, session): &(Process, Option<String>), key: &str, entry: &Entry| {
-            match process.env.get(CHAT) {
-                Some(chat) => chat == key && process.name.starts_with("claude"),
-                None => session.is_some() && session.as_deref() == entry.claude_session(),
-            }
-        };
-        if let Some((process, _)) =
-            children.iter().find(|child| serves(child, &row.key, &row.entry))
-        {
-            return Liveness::Alive(process.identity.pid);
+        if let Some(child) = children.iter().find(|child| child.serves(&row.key, &row.entry)) {
+            return Liveness::Alive(child.process.identity.pid);
         }
-        // A turn that began a new Claude session has no binding yet that would name its process.
-        let might_serve = |child: &(Process, Option<String>)| {
-            child.0.env.get(OF_GATEWAY).is_some()
-                && child.0.env.get(CHAT).is_none()
-                && child.0.cwd == Some(agent.config.run_folder(&agent.id, home))
-                && !agent.chats().any(|(key, entry)| serves(child, key, entry))
-        };
+        let might_serve = |child: &Child| child.is_unclaimed(agent, home);
         match row.entry.claude_session().is_none() || children.iter().any(might_serve) {
             true => Liveness::Unknown,
             false => Liveness::Gone,

@@ -2,6 +2,8 @@
 
 mod children;
 mod transcripts;
+mod unmarked;
 
 pub use children::Children;
 pub use transcripts::{Transcripts, Unbound, memory_folder};
+pub use unmarked::mark_running;

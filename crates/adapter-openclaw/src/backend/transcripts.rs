@@ -6,14 +6,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use warden_core::time::{after, between};
-use warden_core::{Cursor, Event, EventKind, EventSink, SessionKey, Timestamp, Vitals, Wants};
+use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Vitals, Wants};
 use warden_extract::claude::{self, project_folder};
 use warden_extract::jsonl;
 use warden_host::files;
 
 use super::Children;
 use crate::Home;
-use crate::entry::{Entry, Number, Status};
+use crate::entry::{Entry, Number, Status, is_file_name};
 use crate::fleet::{Agent, Fleet};
 use crate::store::Row;
 
@@ -92,7 +92,7 @@ impl Transcripts {
         let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
         let mut candidates = self.unbound_since(started, agent, home);
         candidates.retain(|(_, (at, _))| between(*at, started).is_zero() && *at <= latest);
-        let served = || Children::find(fleet).session_of(&row.key);
+        let served = || Children::find(fleet).of_chat(agent, &row.key, home)?.session;
         if let Some(session) =
             candidates.first().filter(|_| status == Status::Running).and_then(|_| served())
             && let Some((path, _)) = candidates
@@ -107,7 +107,7 @@ impl Transcripts {
             candidates.into_iter().partition(|(_, (_, prompt))| quotes(prompt, &message));
         let paths = |found: Vec<(PathBuf, _)>| found.into_iter().map(|(path, _)| path).collect();
         let found = match &quoting[..] {
-            [(path, (_, prompt))] if !has_rival(agent, row, prompt, fleet) => {
+            [(path, (_, prompt))] if !has_rival(agent, row, started, prompt, fleet) => {
                 Unbound::Certain(path.clone())
             }
             // The older gateway records the message of a turn that an RPC began only if it succeeds.
@@ -149,9 +149,21 @@ impl Transcripts {
     }
 }
 
+/// Whether Claude's `session` began with the message that waits in `row`, and with no other chat's.
+pub fn began_with_message_of(session: &str, agent: &Agent, row: &Row, fleet: &Fleet) -> bool {
+    let folders = fleet.transcripts.likely_folders(agent, &fleet.home).into_iter();
+    let mut paths = folders
+        .filter(|_| is_file_name(session))
+        .map(|folder| folder.join(format!("{session}.jsonl")));
+    let Some((at, prompt)) = paths.find_map(|path| first_prompt(&path)) else { return false };
+    let touched = row.entry.updated_at.and_then(Number::instant).unwrap_or_default();
+    between(touched, at) <= START_UP
+        && open_message(row).is_some_and(|message| quotes(&prompt, &message))
+        && !has_rival(agent, row, at, &prompt, fleet)
+}
+
 /// Whether another chat's turn, which no binding accounts for, may have begun with `prompt`.
-fn has_rival(agent: &Agent, own: &Row, prompt: &str, fleet: &Fleet) -> bool {
-    let started = own.entry.turn_started().unwrap_or_default();
+fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: &Fleet) -> bool {
     let overlaps = |(key, entry): &(&str, &Entry)| {
         *key != own.key
             && entry.status != Some(Status::Done)
@@ -160,11 +172,12 @@ fn has_rival(agent: &Agent, own: &Row, prompt: &str, fleet: &Fleet) -> bool {
                 .is_some_and(|at| between(at.min(started), at.max(started)) <= START_UP)
     };
     agent.chats().filter(overlaps).any(|(key, _)| {
-        let session = SessionKey::new(&agent.id, key);
-        let Ok(other) = fleet.agent(&session) else { return true };
-        other
-            .row(&session)
-            .map_or(true, |row| open_message(row).is_some_and(|message| quotes(prompt, &message)))
+        let Some(Ok(row)) =
+            agent.store.rows(Some(key), &fleet.cache).ok().and_then(|mut rows| rows.pop())
+        else {
+            return true;
+        };
+        open_message(&row).is_some_and(|message| quotes(prompt, &message))
     })
 }
 

@@ -14,6 +14,11 @@ fn processes(captured: &Value, home: &Scratch) -> Vec<Process> {
         process.identity.pid = captured["pid"].as_u64().unwrap() as u32;
         process.identity.cmdline =
             captured["cmdline"].as_array().unwrap().iter().map(text).collect();
+        let registered = home.join(format!(".claude/sessions/{}.json", process.identity.pid));
+        if registered.exists() {
+            process.identity.start_ticks =
+                text(&json_in(&registered)["procStart"]).parse().unwrap();
+        }
         process.name = text(&captured["comm"]);
         process.cwd = Some(home.join(text(&captured["cwd"]).trim_start_matches("/home/dev/")));
         process.env = captured["environ"]
@@ -182,6 +187,7 @@ fn a_transcript_that_could_be_another_chats_gives_only_its_errors() {
     let mut child = Process::default();
     (child.name, child.identity.cmdline) =
         ("claude".into(), vec!["--session-id".into(), session.into()]);
+    child.cwd = Some(home.join(".openclaw/workspace-alpha"));
     child.env = [("OPENCLAW_MCP_SESSION_KEY", "agent:alpha:hangfresh")].into_iter().collect();
     assert!(is_its_own("alpha:hangfresh", vec![child]), "its process says whose it is");
 }
@@ -220,4 +226,40 @@ fn a_stopped_turn_and_a_wordless_one_both_end() {
     let file = ".openclaw/agents/beta/sessions/08fcfea0-fff8-4aa3-9fda-79cba581c642.jsonl";
     home.write(file, &home.read(file).replace("\"aborted\"", "\"stop\""));
     assert!(kinds().contains(&EventKind::Reply(warden_core::Reply::new("", true))));
+}
+
+#[tokio::test]
+async fn a_turn_that_the_store_does_not_show_is_seen_in_claudes_registry() {
+    let unmark = "json_remove(entry_json, '$.status', '$.startedAt')";
+    for version in [JSON, SQLITE] {
+        let home = Scratch::with_openclaw(version, "busy");
+        let running = processes(
+            &json_in(&fixture(&format!("openclaw/{version}/busy/processes.json"))),
+            &home,
+        );
+        let here = warden_extract::claude::project_folder(
+            home.join(".openclaw/workspace-alpha").to_str().unwrap(),
+        );
+        let project = |name: &str| home.join(".claude/projects").join(name);
+        std::fs::rename(project("-home-dev--openclaw-workspace-alpha"), project(&here)).unwrap();
+        if version == JSON {
+            let store = ".openclaw/agents/alpha/sessions/sessions.json";
+            home.write(store, &home.read(store).replace("\"running\"", "\"done\""));
+        } else {
+            sql(&home, "alpha", &format!("UPDATE session_nodes SET entry_json = {unmark}"));
+        }
+        let at_work = async |processes| {
+            let chats = with_processes(&home, processes).list_sessions().await.unwrap().sessions;
+            let chats = chats.into_iter().filter(|chat| {
+                chat.key.agent == "alpha" && chat.activity == warden_core::Activity::Running
+            });
+            chats.map(|chat| chat.key.channel).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            at_work(running).await,
+            ["agent:alpha:discord:channel:1001", "agent:alpha:hangfresh"],
+            "{version}"
+        );
+        assert_eq!(at_work(Vec::new()).await, [""; 0]);
+    }
 }

@@ -47,6 +47,8 @@ pub struct Registered {
     pub waiting_for: Option<String>,
     /// When the status last changed, in milliseconds since 1970.
     pub status_updated_at: Option<i64>,
+    /// When the process started, in the same unit.
+    pub started_at: Option<i64>,
     /// The folder that it was started in.
     pub cwd: Option<String>,
     /// How it was started. See [`Setting::entrypoint`].

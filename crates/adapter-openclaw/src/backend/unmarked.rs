@@ -1,0 +1,62 @@
+//! The turns that the gateway does not mark as running.
+//!
+//! When a call such as our wake starts a turn on Claude Code, the chat's entry stays as it was until
+//! the turn has ended. Claude Code's registry shows it.
+
+use warden_extract::claude::Registered;
+use warden_host::files;
+
+use super::children::{Child, Children, registry};
+use super::transcripts::began_with_message_of;
+use crate::entry::{Number, Status};
+use crate::fleet::{Agent, Fleet};
+use crate::store::Row;
+
+fn is_busy(entry: &Registered) -> bool {
+    entry.status.as_deref().is_some_and(|status| status != "idle")
+}
+
+/// Makes the rows of such turns look like those of any other running turn.
+pub fn mark_running(agent: &mut Agent, fleet: &Fleet) {
+    let may_hide_one =
+        |row: &Row| row.entry.status != Some(Status::Running) && agent.runs_on_claude(row);
+    // That costs less than a look at every process.
+    let anyone_is_busy = || {
+        let files = files::list(&registry(&fleet.home)).unwrap_or_default().into_iter();
+        files
+            .filter_map(|path| Registered::parse(&files::read(&path).ok()??))
+            .any(|entry| is_busy(&entry))
+    };
+    if !agent.rows.iter().any(may_hide_one) || !anyone_is_busy() {
+        return;
+    }
+    let children = Children::find(fleet).all().filter(|child| child.is_of(agent, &fleet.home));
+    let turn = |child: Child| {
+        let at = agent
+            .rows
+            .iter()
+            .position(|row| may_hide_one(row) && is_in_turn(&child, agent, row, fleet))?;
+        let (entry, resumes) =
+            (child.registered?, child.session.as_deref() == agent.rows[at].entry.claude_session());
+        Some((at, if resumes { entry.status_updated_at } else { entry.started_at }?))
+    };
+    for (at, millis) in children.filter_map(turn).collect::<Vec<_>>() {
+        let entry = &mut agent.rows[at].entry;
+        (entry.status, entry.started_at, entry.ended_at) =
+            (Some(Status::Running), Some(millis.into()), None);
+    }
+}
+
+fn is_in_turn(child: &Child, agent: &Agent, row: &Row, fleet: &Fleet) -> bool {
+    let Some(entry) = child.registered.as_ref().filter(|entry| is_busy(entry)) else {
+        return false;
+    };
+    let busy_since = entry.status_updated_at.map(Number::from).and_then(Number::instant);
+    let began_it = || {
+        child.is_unclaimed(agent, &fleet.home)
+            && began_with_message_of(&entry.session_id, agent, row, fleet)
+    };
+    // A process can stay busy for a while after its turn, or after a reset.
+    let last_end = row.entry.ended_at.or(row.entry.session_started_at).and_then(Number::instant);
+    busy_since > last_end && (child.serves(&row.key, &row.entry) || began_it())
+}
