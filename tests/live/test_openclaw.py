@@ -496,4 +496,4 @@ class E_Afterwards(unittest.TestCase):
         Chat("alpha").ask()
         time.sleep(3)  # No chat may change during the suite.
         checked = subprocess.run(["conformance", lab.STATE], capture_output=True, text=True)
-        self.assertEqual(checked.stdout, "22 rules hold, 0 are broken\n", checked.stderr)
+        self.assertEqual(checked.stdout, "23 rules hold, 0 are broken\n", checked.stderr)

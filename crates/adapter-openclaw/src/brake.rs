@@ -9,7 +9,7 @@ use warden_host::files;
 use warden_host::process::Identity;
 
 use crate::backend::Children;
-use crate::entry::is_file_name;
+use crate::entry::{Status, is_file_name};
 use crate::gateway::CALL_DEADLINE;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
@@ -30,16 +30,20 @@ impl OpenClaw {
 }
 
 #[cfg(target_os = "linux")]
-fn terminate(child: &Identity) -> Result<()> {
+async fn terminate(child: &Identity) -> Result<()> {
     use warden_host::process::{Signal, Verified};
-    match Verified::check(child) {
-        Err(ended) if ended.kind() == ErrorKind::NotFound => Ok(()),
-        verified => verified?.signal(Signal::Term),
-    }
+    // A process that is ending loses its command line, and no longer proves who it is.
+    let Ok(process) = Verified::check(child) else { return Ok(()) };
+    process.signal(Signal::Term)?;
+    let has_ended = || Ok(Verified::check(child).is_err().then_some(()));
+    let stays = || {
+        Error::new(ErrorKind::Refused, format!("Claude Code, process {}, does not end", child.pid))
+    };
+    warden_host::within(CALL_DEADLINE, has_ended).await?.ok_or_else(stays)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn terminate(_child: &Identity) -> Result<()> {
+async fn terminate(_child: &Identity) -> Result<()> {
     Err(Error::unsupported("signal a process on this system"))
 }
 
@@ -47,6 +51,9 @@ fn terminate(_child: &Identity) -> Result<()> {
 impl Brake for OpenClaw {
     async fn abort(&self, session: &SessionKey) -> Result<()> {
         let (agent, chat) = (self.declared_agent(session).await?, session.channel.clone());
+        if agent.row(session)?.entry.status != Some(Status::Running) {
+            return Ok(());
+        }
         let mut connection = self.gateway().await?.connect().await?;
         if matches!(agent.store, Store::Sqlite(_)) {
             connection.call("sessions.abort", &json!({"key": chat}), CALL_DEADLINE).await?;
@@ -58,10 +65,10 @@ impl Brake for OpenClaw {
         let child = self
             .with_fleet(move |fleet| Children::find(fleet).of_chat(&agent, &chat, &fleet.home))
             .await;
-        let answer = connection.call("sessions.steer", &steer, CALL_DEADLINE).await?;
-        // That too can miss a turn on Claude Code.
-        if let Some(child) = child.filter(|_| answer["interruptedActiveRun"] != true) {
-            terminate(&child.process.identity)?;
+        connection.call("sessions.steer", &steer, CALL_DEADLINE).await?;
+        // Claude Code can outlive that, and a reset too, whatever the gateway answers.
+        if let Some(child) = child {
+            terminate(&child.process.identity).await?;
         }
         self.until_recorded(session).await
     }

@@ -35,7 +35,7 @@ fn write_session(home: &Scratch, root: &str, id: &str, cwd: &str, entrypoint: &s
 async fn it_keeps_the_contract_and_can_change_nothing() {
     let report = conformance(&open(&Scratch::empty().and_claude())).await;
     report.assert_ok();
-    assert_eq!(report.skipped, ["memory", "models", "wiring", "control", "wakes"]);
+    assert_eq!(report.skipped, ["memory", "models", "wiring", "brake", "control", "wakes"]);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Resets and wakes.
+//! Brakes, resets and wakes.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::history::{events, prompts};
 use super::{Broken, Case, Conformance, Outcome, ensure};
 use crate::{
-    Activity, Control, Delivery, ErrorKind, Event, EventKind, Mark, Recovery, Reset, Source,
-    Speaker,
+    Activity, Control, Delivery, ErrorKind, Event, EventKind, Mark, Recovery, Refusal, Reset,
+    Source, Speaker,
 };
 
 const TAG: &str = "wake-conformance";
@@ -30,6 +30,21 @@ pub async fn check(case: &Case<'_>, report: &mut Conformance) {
     let stray = case.runtime.deliver_recovery(&case.stranger(), &wake).await;
     let refused = ensure(stray.is_err(), || format!("the answer was {stray:?}"));
     report.rule("wake-needs-a-chat", "a wake for an unknown chat fails", refused);
+}
+
+pub async fn check_brake(case: &Case<'_>, report: &mut Conformance) {
+    let Some(brake) = case.runtime.brake() else { return report.skipped.push("brake") };
+    let harmless = async {
+        let (key, refusal) = (&case.subject.key, Refusal::new("Paused.", None));
+        let refusals = [Some(&refusal), Some(&refusal), None, None];
+        refusals.into_iter().try_for_each(|refusal| brake.refuse(&key.agent, refusal))?;
+        brake.refused()?;
+        brake.abort(key).await?;
+        case.unchanged(|_| true).await
+    };
+    let asks =
+        "a refusal can be made and lifted, twice over, and stopping an idle chat changes nothing";
+    report.rule("brake-spares-idle-chats", asks, harmless.await);
 }
 
 async fn check_reset(case: &Case<'_>, control: &dyn Control, report: &mut Conformance) {

@@ -89,6 +89,7 @@ pub async fn conformance(runtime: &dyn Runtime) -> Conformance {
     abilities::check(&case, &mut report);
     let unchanged = case.unchanged(|_| true).await;
     report.rule("only-control-changes-a-chat", "reading and publishing move no mark", unchanged);
+    control::check_brake(&case, &mut report).await;
     control::check(&case, &mut report).await;
     report
 }

@@ -9,7 +9,7 @@ use crate::testing::FakeRuntime;
 use crate::*;
 
 /// Every rule, each of which names the flaw that breaks it.
-const RULES: [&str; 23] = [
+const RULES: [&str; 24] = [
     "lists-its-chats",
     "has-an-id",
     "keys-are-unique",
@@ -26,6 +26,7 @@ const RULES: [&str; 23] = [
     "model-is-set-for-one-agent",
     "wiring-is-repeatable",
     "only-control-changes-a-chat",
+    "brake-spares-idle-chats",
     "reset-checks-the-mark",
     "reset-starts-a-generation",
     "reset-touches-one-chat",
@@ -99,6 +100,13 @@ impl Runtime for Flawed {
 
     fn control(&self) -> Option<&dyn Control> {
         Some(self)
+    }
+
+    fn brake(&self) -> Option<&dyn Brake> {
+        if self.flaw == "brake-spares-idle-chats" {
+            self.talk(&key("ada"));
+        }
+        Some(&self.inner)
     }
 
     fn memory(&self) -> Option<&dyn Memory> {
