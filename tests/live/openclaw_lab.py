@@ -56,7 +56,7 @@ def config(agents):
                 "botToken": "123456:made-up",
                 "apiRoot": "http://127.0.0.1:8081",
                 "dmPolicy": "allowlist",
-                "allowFrom": ["4242", str(DIRECT_USER)],
+                "allowFrom": ["4242", "4444", str(DIRECT_USER)],
                 "groupPolicy": "open",
                 "groups": {"*": {"requireMention": False}},
             }
@@ -164,8 +164,8 @@ class Chat(Supervised):
     unused = {agent: iter(groups) for agent, groups in GROUPS.items()}  # noqa: RUF012
     serial = itertools.count()
 
-    def __init__(self, agent, direct=False):
-        self.agent, self.id = agent, DIRECT_USER if direct else -next(self.unused[agent])
+    def __init__(self, agent, direct=None):
+        self.agent, self.id = agent, direct or -next(self.unused[agent])
         self.key = f"agent:{agent}:" + ("main" if direct else f"telegram:group:{self.id}")
 
     def say(self, text):

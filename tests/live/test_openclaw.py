@@ -39,6 +39,10 @@ SCRIPT = {
         always(SUMMARY_REQUEST, text=SUMMARY),
         circling("STUBBORN"),
         always("stopped for a loop", text="ANOTHER-WAY"),
+        *(
+            always(f"> PRIVATE-{user}\\n\\n[session-warden", text=f"FOR-{user}", times=1)
+            for user in [4242, 4444]
+        ),
         always("You were paused", text="CAUGHT-UP"),
         circling("CIRCLE-alpha"),
         circling("CIRCLE-beta", "read"),
@@ -103,7 +107,7 @@ class B_WithThePlugin(unittest.TestCase):
         cls.limited = [Chat(agent) for agent in AGENTS]
         for chat in cls.limited:
             chat.say(f"LIMITED {chat.agent}")
-        cls.lapsing = Chat("beta", direct=True)
+        cls.lapsing = Chat("beta", direct=lab.DIRECT_USER)
         cls.lapsing.ask("Never forget the lapsing rule.")
         cls.lapses_at = time.monotonic() + 65
 
@@ -414,13 +418,31 @@ class C_BesideTheGateway(unittest.TestCase):
                     warden("resume", agent)
                 for sender in [chat, newcomer]:
                     until(
-                        "the answer", lambda s=sender: warden("scan") and "CAUGHT-UP" in s.replies()
+                        "the answer",
+                        lambda s=sender: (
+                            warden("scan", failed_grace_seconds=3600) and "CAUGHT-UP" in s.replies()
+                        ),
                     )
                     self.assertEqual(sender.replies().count("CAUGHT-UP"), 1)
                 self.assertEqual(len(wakes(f"> HELD-{agent}-1\\n\\n> HELD-{agent}-2")), 1)
                 (own,) = [r for r in requests("You were paused") if f"HELD-{agent}-3" in r.newest]
                 self.assertNotIn(f"HELD-{agent}-1", own.text)
                 chat.ask()
+
+    def test_enforcement_pauses_keep_apart_two_people_who_share_a_session(self):
+        ensure_plugin()
+        people = [Chat("alpha", direct=user) for user in [4242, 4444]]
+        warden("pause", "alpha")
+        for person in people:
+            person.say(f"PRIVATE-{person.id}")
+            until("the notice", person.replies)
+        warden("resume", "alpha")
+        for person in people:
+            until(
+                "the answer",
+                lambda p=person: warden("scan", "--agent", "alpha") and p.replies()[1:],
+            )
+            self.assertEqual(person.replies()[1:], [f"FOR-{person.id}"])
 
     def test_claude_code_on_its_own_is_observed_and_the_gateways_is_not_listed_twice(self):
         Chat("alpha").ask()

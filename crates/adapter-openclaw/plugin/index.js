@@ -5,6 +5,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
+import { TextDecoder, TextEncoder } from "node:util";
 
 // OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
 const FOLDER = "CHATS_FOLDER";
@@ -65,26 +66,32 @@ function noteWhoReset(sessionKey, text) {
   if (existsSync(FOLDER)) write(pathOf(sessionKey, "began"), { sessionKey, text });
 }
 
-/** @type {(agentId: string, sessionKey: string, text: string) => boolean} */
-function keep(agentId, sessionKey, text) {
+/** @typedef {Record<string, string | undefined>} Turn */
+
+/** @type {(turn: Turn, body: string) => boolean} */
+function keep({ agentId, sessionKey, channel, accountId, senderId }, body) {
   try {
     if (existsSync(REFUSED) && readdirSync(REFUSED).length >= MOST_KEPT) return false;
-    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), { agentId, sessionKey, text });
+    // Half of a surrogate pair would make the file unreadable.
+    const text = new TextDecoder().decode(new TextEncoder().encode(body));
+    const sender = channel && senderId ? { channel, accountId, senderId } : undefined;
+    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), { agentId, sessionKey, sender, text });
     return true;
   } catch {
     return false;
   }
 }
 
-/** @type {(event: {cleanedBody: string}, turn: Record<string, string | undefined>) => object | undefined} */
-function refusal({ cleanedBody }, { agentId, sessionKey, trigger }) {
+/** @type {(event: {cleanedBody: string}, turn: Turn) => object | undefined} */
+function refusal({ cleanedBody }, turn) {
+  const { agentId, sessionKey, trigger } = turn;
   const pause = agentId ? read(agentId, "paused") : undefined;
   // A subagent is part of a turn that is already running.
   if (!agentId || !pause || (pause.until ?? Infinity) <= Date.now() || sessionKey?.includes(":subagent:")) {
     return undefined;
   }
   if (trigger !== "user" || !sessionKey) return { handled: true };
-  return { handled: true, reply: { text: keep(agentId, sessionKey, cleanedBody) ? pause.text : NOT_KEPT } };
+  return { handled: true, reply: { text: keep(turn, cleanedBody) ? pause.text : NOT_KEPT } };
 }
 
 /** Tells session-warden that this process has the plugin. `openclaw` commands load it too. */

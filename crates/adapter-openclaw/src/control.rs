@@ -58,7 +58,7 @@ impl OpenClaw {
         turn: &Recovery,
     ) -> Result<Connection> {
         let agent = self.declared_agent(session).await?;
-        let params = json!({
+        let mut params = json!({
             "sessionKey": session.channel,
             "message": turn.text,
             "deliver": turn.reply_in_chat && agent.row(session)?.entry.has_route(),
@@ -66,6 +66,9 @@ impl OpenClaw {
             // Without this the chat's next message would start yet another Claude session.
             "inputProvenance": {"kind": "internal_system", "sourceTool": "session-warden"},
         });
+        if let Some(sender) = &turn.reply_to {
+            crate::brake::address(&mut params, sender, &agent.row(session)?.entry);
+        }
         let mut connection = self.gateway().await?.connect().await?;
         connection.call("agent", &params, CALL_DEADLINE).await?;
         Ok(connection)

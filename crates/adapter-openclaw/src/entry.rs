@@ -88,6 +88,14 @@ impl Entry {
         })
     }
 
+    /// Whether a reply goes to the person `id` on `channel`.
+    pub fn leads_to(&self, channel: &str, id: &str) -> bool {
+        [&self.delivery["context"], &self.delivery_context].into_iter().any(|route| {
+            route["channel"] == channel
+                && route["to"].as_str().and_then(|to| to.rsplit(':').next()) == Some(id)
+        })
+    }
+
     pub fn turn_started(&self) -> Option<Timestamp> {
         self.started_at?.instant()
     }

@@ -71,8 +71,13 @@ impl Format for Transcript {
             _ => {}
         }
         // To a meter, counts that are no counts are as lost as a broken line.
-        let is_unsound =
-            |message: &Message<'_>| message.usage.is_some() && usage(&record, message).is_none();
+        let is_unsound = |message: &Message<'_>| {
+            let is_call = is(message.role, "assistant")
+                && !is(message.provider, "openclaw")
+                && !is(message.api, "cli")
+                && !is(message.stop_reason, "error");
+            (is_call || message.usage.is_some()) && usage(&record, message).is_none()
+        };
         if sink.wants() == Wants::USAGE && record.message.as_ref().is_some_and(is_unsound) {
             sink.damaged();
         }
@@ -107,8 +112,14 @@ fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(Ev
     if is(message.provider, "openclaw") || is(message.model, "delivery-mirror") {
         return;
     }
+    // For a CLI turn the figures here are wrong, and Claude Code's own file has the right ones.
+    let paid = || usage(record, message).filter(|_| !is(message.api, "cli"));
     if is(message.stop_reason, "error") {
         let error = string(message.error_message).unwrap_or_default();
+        paid()
+            .filter(|usage| usage.context() > 0)
+            .into_iter()
+            .for_each(|usage| emit(EventKind::Usage(usage)));
         return emit(EventKind::ApiError(Failure::new(None, error)));
     }
     let content: Content<'_> = parse(message.content).unwrap_or_default();
@@ -124,8 +135,7 @@ fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(Ev
     if aborted {
         emit(EventKind::Interrupted);
     }
-    // For a CLI turn the figures here are wrong, and Claude Code's own file has the right ones.
-    if let Some(usage) = usage(record, message).filter(|_| !is(message.api, "cli")) {
+    if let Some(usage) = paid() {
         emit(EventKind::Usage(usage));
     }
 }

@@ -3,10 +3,11 @@
 //! A gateway's are among them, because a gateway forgets the sessions that it no longer uses.
 
 use std::fs::DirEntry;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use warden_core::{Owner, Problem, Result, SessionKey, Source, Sources};
+use warden_core::{Error, Owner, Problem, Result, SessionKey, Source, Sources};
 use warden_extract::claude::holds_events;
 use warden_host::{files, on_every_core};
 
@@ -24,12 +25,16 @@ impl Standalone {
         // New rules can give old sessions to other agents.
         let rules = self.rules_file.as_deref().and_then(files::stamp).unwrap_or_default();
         let found = on_every_core(self.project_folders(&mut faults), |project| {
-            let mut sources = Vec::new();
-            gather(&project, None, DEPTH, &rules, &mut sources);
-            sources
+            let mut found = Sources::default();
+            gather(&project, None, DEPTH, &rules, &mut found);
+            found
         });
-        let mut all: Sources = found.into_iter().flatten().collect();
+        let mut all = Sources::default();
         all.problems = faults.iter().map(|fault| Problem::new(None, fault)).collect();
+        for found in found {
+            all.sources.extend(found.sources);
+            all.problems.extend(found.problems);
+        }
         all
     }
 
@@ -57,23 +62,30 @@ impl Standalone {
 }
 
 /// Each source has the id of its session for a generation.
-fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, sources: &mut Vec<Source>) {
+fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, found: &mut Sources) {
+    let entries = match folder.read_dir() {
+        Ok(entries) => entries,
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return,
+        Err(error) => {
+            return found.problems.push(Problem::new(None, &Error::io("list", folder, &error)));
+        }
+    };
     let mut visit = |entry: DirEntry| {
         let (path, name) = (entry.path(), entry.file_name());
         let (name, kind) = (name.to_str()?, entry.file_type().ok()?);
         let session = session.unwrap_or(name.trim_end_matches(".jsonl"));
         if kind.is_dir() && !matches!(name, "tool-results" | "memory") {
-            gather(&path, Some(session), depth.checked_sub(1)?, rules, sources);
+            gather(&path, Some(session), depth.checked_sub(1)?, rules, found);
         } else if holds_events(&path) {
             let file = if kind.is_symlink() { path.metadata() } else { entry.metadata() }.ok()?;
             let stamp = files::stamp_of(&file) + rules;
             let mut source = Source::new(path.to_str()?, &SessionKey::new("", ""), session, stamp);
             source.modified = file.modified().ok().and_then(|time| time.try_into().ok());
-            sources.push(source);
+            found.sources.push(source);
         }
         Some(())
     };
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
+    for entry in entries.flatten() {
         visit(entry);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::Group;
-use crate::wall::{Axis, Forecast, Ladder};
+use crate::wall::{Axis, Forecast, Ladder, Mode, Wall};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -32,11 +32,11 @@ impl Outlook {
     ];
 
     /// The outlook for one of the [`WINDOWS`](Self::WINDOWS), from its `sessions` and what was
-    /// consumed `of_late`. A `budget` of 0 is none.
+    /// consumed `of_late`, and in as long a time at its start, which is `leaving` it. A `budget` of 0 is none.
     pub fn new(
         (axis, length, late): (Axis, Duration, Duration),
         sessions: Vec<Group>,
-        of_late: u64,
+        [of_late, leaving]: [u64; 2],
         budget: u64,
     ) -> Self {
         let size = |session: &Group| session.tally.tokens.consumed();
@@ -44,13 +44,17 @@ impl Outlook {
         let a_minute = of_late as f64 * 60.0 / late.as_secs_f64();
         let percent = |tokens: f64| tokens * 100.0 / budget as f64;
         let forecast = (budget > 0).then(|| {
-            Forecast::new(
-                axis,
-                percent(consumed as f64),
-                Some(percent(a_minute)),
-                None,
-                &Ladder::default(),
-            )
+            let (used, ladder) = (percent(consumed as f64), Ladder::default());
+            let rise = percent(of_late.saturating_sub(leaving) as f64) * 60.0 / late.as_secs_f64();
+            match rise == 0.0 && used < 100.0 {
+                true => Forecast {
+                    used,
+                    rate: Some(rise),
+                    wall: Wall::RefillsFirst,
+                    mode: Mode::Normal,
+                },
+                false => Forecast::new(axis, used, Some(rise), None, &ladder),
+            }
         });
         let projected = (a_minute * length.as_secs_f64() / 60.0).round() as u64;
         Self { axis, consumed, projected, biggest: sessions.into_iter().max_by_key(size), forecast }

@@ -132,10 +132,10 @@ impl Prices {
             |error| Error::new(ErrorKind::Invalid, format!("it is no list of prices: {error}"));
         let file: File = serde_json::from_str(json).map_err(unreadable)?;
         for (model, listed) in &file.models {
-            self.models.insert(plain_name(model), file.price(model, listed)?);
+            self.models.insert(whole_name(model), file.price(model, listed)?);
         }
         for (prefix, listed) in &file.fallback_by_prefix {
-            let start = if prefix == "default" { String::new() } else { plain_name(prefix) };
+            let start = if prefix == "default" { String::new() } else { whole_name(prefix) };
             self.fallbacks.insert(start, file.price(prefix, listed)?);
         }
         self.plans
@@ -146,12 +146,16 @@ impl Prices {
     /// The price of `model`, however its provider or date is written. A later version of a known
     /// model is not known, because versions differ in price.
     pub fn of(&self, model: &str) -> Option<&Price> {
-        let name = plain_name(model);
-        let mut shorter = std::iter::successors(Some(&*name), |name| without_decoration(name));
+        // The same model can cost more, or nothing, from another provider or with another tag.
+        let (whole, name) = (whole_name(model), plain_name(model));
+        let untagged = whole.split(['[', ':']).next().unwrap_or_default();
+        let bare = whole.rsplit('/').next().unwrap_or_default();
+        let mut shorter =
+            [&*whole, untagged, bare].into_iter().flat_map(with_shorter).chain(with_shorter(&name));
         let by_prefix = || {
             self.fallbacks
                 .iter()
-                .rfind(|(start, _)| name.starts_with(*start))
+                .rfind(|(start, _)| whole.starts_with(*start) || name.starts_with(*start))
                 .map(|(_, price)| price)
         };
         shorter.find_map(|name| self.models.get(name)).or_else(by_prefix)
@@ -180,10 +184,22 @@ impl Prices {
     }
 }
 
-/// In lower case and with dashes, without the provider before it or a tag after it.
+/// In lower case and with dashes.
+fn whole_name(model: &str) -> String {
+    model.trim().to_lowercase().replace(['.', '@'], "-")
+}
+
+fn with_shorter(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |name| without_decoration(name))
+}
+
+/// The same without the provider before it or a tag after it.
 fn plain_name(model: &str) -> String {
     let name = model.trim().rsplit('/').next().unwrap_or_default().to_lowercase();
-    let name = name.rsplit("anthropic.").next().unwrap_or_default();
+    let providers = ["anthropic.", "anthropic:", "openai.", "openai:", "google:"];
+    let name = providers
+        .iter()
+        .fold(&*name, |name, provider| name.rsplit(provider).next().unwrap_or(name));
     name.split(['[', ':']).next().unwrap_or_default().replace(['.', '@'], "-")
 }
 
@@ -196,6 +212,11 @@ fn without_decoration(name: &str) -> Option<&str> {
             if is_number(day, 2) && is_number(month, 2) && is_number(year, 4) =>
         {
             Some(rest)
+        }
+        [late, month, "preview", _]
+            if is_number(month, 2) && (is_number(late, 2) || is_number(late, 4)) =>
+        {
+            Some(&name[..name.len() - late.len() - month.len() - 2])
         }
         [last, _, ..] if is_number(last, 8) || DECORATIONS.contains(&last) => {
             Some(&name[..name.len() - last.len() - 1])
@@ -224,6 +245,7 @@ mod tests {
             "us.anthropic.claude-opus-4-6-20260205-v1:0",
             "claude-opus-4-6@20260205",
             "claude-opus-4-6[1m]",
+            "anthropic:claude-opus-4-6",
         ] {
             assert_eq!(per_million(&prices, name), Some([5.0, 25.0, 6.25, 10.0, 0.5]), "{name}");
         }
@@ -235,10 +257,31 @@ mod tests {
             per_million(&prices, "openai/gpt-4o-2024-08-06"),
             Some([2.5, 10.0, 2.5, 2.5, 1.25])
         );
-        assert!(prices.of("google/gemini-3.1-pro-preview").is_some());
+        for name in
+            ["google/gemini-3.1-pro-preview", "gemini-2.5-pro-preview-06-05", "openai.gpt-5"]
+        {
+            assert!(prices.of(name).is_some(), "{name}");
+        }
         for name in ["claude-opus-4-9", "gpt-5-turbo", "", "-"] {
             assert_eq!(prices.of(name), None, "{name}");
         }
+    }
+
+    #[test]
+    fn a_price_for_one_provider_or_tag_is_no_others() {
+        let file = r#"{"fallbackByPrefix": {"ollama/": {"in": 0, "out": 0}}, "models": {
+            "openrouter/claude-opus-4.6:free": {"in": 0, "out": 0}, "llama3:70b": {"in": 9, "out": 9}}}"#;
+        let prices = Prices::built_in().with(file).unwrap();
+        let names = [
+            "ollama/qwen",
+            "gpt-99",
+            "openrouter/claude-opus-4.6:free",
+            "claude-opus-4-6",
+            "groq/llama3:70b",
+            "llama3:8b",
+        ];
+        let inputs = names.map(|name| per_million(&prices, name).map(|rates| rates[0]));
+        assert_eq!(inputs, [Some(0.0), None, Some(0.0), Some(5.0), Some(9.0), None]);
     }
 
     #[test]

@@ -68,7 +68,7 @@ impl Standing {
     pub fn of(spent: &Tally, budget: Budget) -> Option<Self> {
         let (percent, in_dollars) = used(spent, budget)?;
         let figures = match in_dollars {
-            true => format!("${:.2} of ${:.2}", spent.cost_usd, budget.cents as f64 / 100.0),
+            true => format!("{} of ${:.2}", spent.cost_in_words(), budget.cents as f64 / 100.0),
             false => {
                 let [spent, most] = [spent.tokens.consumed(), budget.tokens].map(thousands);
                 format!("{spent} of {most} tokens")

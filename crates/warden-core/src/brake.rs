@@ -52,11 +52,13 @@ pub struct Refused {
     pub session: SessionKey,
     /// Its words.
     pub text: String,
+    /// Where its answer must go, in the adapter's own form, if several people share the chat's session.
+    pub reply_to: Option<String>,
 }
 
 impl Refused {
     /// The message `text`, from `session`.
     pub fn new(id: impl Into<String>, session: SessionKey, text: impl Into<String>) -> Self {
-        Self { id: id.into(), session, text: text.into() }
+        Self { id: id.into(), session, text: text.into(), reply_to: None }
     }
 }

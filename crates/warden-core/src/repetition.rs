@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{one_line, stable_hash};
 use crate::vitals::remember;
-use crate::{ToolCall, ToolResult};
+use crate::{Intent, ToolCall, ToolResult};
 
 /// The most calls in one round of a cycle.
 const LONGEST_ROUND: usize = 4;
@@ -24,6 +24,8 @@ pub struct Cycle {
     pub rounds: usize,
     /// When the first of them began.
     pub since: Timestamp,
+    /// Whether the results are known, and none of the calls is one that waits for something.
+    pub is_futile: bool,
 }
 
 /// The latest tool calls of a main thread.
@@ -41,12 +43,22 @@ struct Made {
     at: Timestamp,
     input: u64,
     output: Option<u64>,
+    waits: bool,
+}
+
+/// To get the same answer from these again and again is how an agent waits for a long job.
+fn waits(call: &ToolCall) -> bool {
+    matches!(call.name.as_str(), "process" | "TaskOutput" | "BashOutput" | "Monitor")
+        || matches!(&call.intent, Intent::Command(command) if command.split([' ', ';', '&']).any(|word| word == "sleep"))
 }
 
 impl Repetition {
     pub fn add_call(&mut self, call: &ToolCall, at: Timestamp) {
         let id = stable_hash(call.id.as_bytes());
-        remember(&mut self.calls, Made { id, at, input: call.fingerprint, output: None });
+        remember(
+            &mut self.calls,
+            Made { id, at, input: call.fingerprint, output: None, waits: waits(call) },
+        );
         if self.names.len() == LONGEST_ROUND {
             self.names.pop_front();
         }
@@ -74,7 +86,13 @@ impl Repetition {
             };
             let calls = self.names.iter().skip(self.names.len().saturating_sub(length)).cloned();
             let mut pairs = self.calls.range(first..).zip(self.calls.range(first + length..));
-            pairs.all(repeats).then(|| Cycle { calls: calls.collect(), rounds, since })
+            let is_futile = self
+                .calls
+                .range(first..)
+                .rev()
+                .skip(1)
+                .all(|call| call.output.is_some() && !call.waits);
+            pairs.all(repeats).then(|| Cycle { calls: calls.collect(), rounds, since, is_futile })
         })
     }
 }

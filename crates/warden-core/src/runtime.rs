@@ -148,12 +148,19 @@ pub struct Recovery {
     pub tag: String,
     /// Whether people should see the reply. It is false when the wake only carries a handoff.
     pub reply_in_chat: bool,
+    /// Where the reply goes, as a [`Refused`](crate::Refused) had it, if not to the chat's last sender.
+    pub reply_to: Option<String>,
 }
 
 impl Recovery {
     /// The message `text`, tagged so that it can be found in the history.
     pub fn new(text: &str, tag: &str, reply_in_chat: bool) -> Self {
-        Self { text: crate::Prompt::tagged(text, tag), tag: tag.to_owned(), reply_in_chat }
+        Self {
+            text: crate::Prompt::tagged(text, tag),
+            tag: tag.to_owned(),
+            reply_in_chat,
+            reply_to: None,
+        }
     }
 }
 

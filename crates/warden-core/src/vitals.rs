@@ -41,6 +41,8 @@ pub struct Vitals {
     overtaken: Option<(Timestamp, Failure)>,
     open_calls: VecDeque<(String, Timestamp)>,
     repetition: Repetition,
+    /// The last reply that surely ended a turn.
+    turn_ended: Option<Timestamp>,
     /// When the model calls failed that have had no success after them.
     errors_in_a_row: VecDeque<Timestamp>,
     wake_tags: VecDeque<String>,
@@ -86,6 +88,7 @@ impl Vitals {
             }
             (Reply(reply), at) if reply.ends_turn => {
                 self.last_answer = self.last_answer.max(at);
+                self.turn_ended = self.turn_ended.max(at.filter(|_| !reply.tentative));
                 self.answer_owed = self.overtaken.is_some();
             }
             (Interrupted, _) => (self.answer_owed, self.overtaken) = (false, None),
@@ -137,7 +140,7 @@ impl Vitals {
     /// The cycle that the last turn's last `count` tool calls, or a few more, go round in. A call
     /// that comes once in each turn, as in a heartbeat, makes none.
     pub fn cycle(&self, count: usize) -> Option<Cycle> {
-        self.repetition.cycle(count, self.last_prompt)
+        self.repetition.cycle(count, self.last_prompt.max(self.turn_ended))
     }
 
     /// When the last `count` model calls began to fail, if nothing else has happened since.

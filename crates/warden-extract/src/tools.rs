@@ -83,5 +83,11 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
         let others = [input.pattern, input.url, input.query, input.command, input.description];
         Intent::Other(first(&file).or_else(|| first(&others)).unwrap_or_default())
     });
-    ToolCall::new(id, name, intent, arguments)
+    // A model words the description of one command anew each time.
+    let input = if let Intent::Command(command) = &intent {
+        command.clone().into()
+    } else {
+        std::borrow::Cow::Borrowed(arguments)
+    };
+    ToolCall::new(id, name, intent, &input)
 }

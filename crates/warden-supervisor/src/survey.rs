@@ -86,6 +86,7 @@ pub struct Circumstances {
     pub watching_since: Timestamp,
     sleeps: Vec<Sleep>,
     pauses: Vec<Pause>,
+    ended_pauses: Vec<Pause>,
 }
 
 impl Chat {
@@ -103,8 +104,16 @@ impl Chat {
         seen.remedies =
             lineage.as_ref().map(|lineage| lineage.remedies.clone()).unwrap_or_default();
         seen.sleeps = &when.sleeps;
-        seen.is_paused =
-            when.pauses.iter().any(|pause| pause.is_of(&self.id.runtime, &self.key().agent));
+        let is_its = |pause: &&Pause| pause.is_of(&self.id.runtime, &self.key().agent);
+        let present =
+            when.pauses.iter().find(is_its).map(|pause| Sleep::new(pause.since, when.now));
+        let ended = || {
+            when.ended_pauses
+                .iter()
+                .find(is_its)
+                .and_then(|pause| Some(Sleep::new(pause.since, pause.until?)))
+        };
+        (seen.is_paused, seen.last_pause) = (present.is_some(), present.or_else(ended));
         let mut decision = match manual {
             Some(why) => policy::decide_manual(&seen, why, limits, when.now),
             None => policy::decide(&seen, limits, when.now),
@@ -210,7 +219,6 @@ impl Supervisor {
         });
         self.apply_breaker(&mut survey, when.now)?;
         survey.pauses = when.pauses;
-        survey.pauses.retain(|pause| self.settings().covers(&pause.agent));
         survey.cannot_refuse = self.unable_to_refuse(&survey);
         Ok(survey)
     }
@@ -220,7 +228,8 @@ impl Supervisor {
         let watching_since = self.store().fact(fact::WATCHING_SINCE)?.unwrap_or(now).min(now);
         let mut sleeps: Vec<Sleep> = self.store().fact(fact::SLEEPS)?.unwrap_or_default();
         sleeps.extend(self.unrecorded_sleep(now)?);
-        Ok(Circumstances { now, watching_since, sleeps, pauses: self.pauses()? })
+        let (pauses, ended_pauses) = self.present_and_ended_pauses()?;
+        Ok(Circumstances { now, watching_since, sleeps, pauses, ended_pauses })
     }
 
     async fn survey_runtime(

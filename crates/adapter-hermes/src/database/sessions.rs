@@ -214,7 +214,10 @@ impl Database {
         const SUMS: &str = "total(api_call_count), total(input_tokens), total(output_tokens), \
             total(cache_read_tokens), total(cache_write_tokens)";
         let counter = |row: &rusqlite::Row<'_>| {
-            let count = |column| row.get::<_, f64>(column).map(|sum| sum as u64);
+            // To a meter, a count that is too large is damage, and so must a negative one be.
+            let count = |column| {
+                row.get::<_, f64>(column).map(|sum| if sum < 0.0 { u64::MAX } else { sum as u64 })
+            };
             let (mut usage, task) = (Usage::default(), text(row, 6)?.unwrap_or_default());
             (usage.input, usage.output) = (count(1)?, count(2)?);
             (usage.cache_read, usage.cache_write) = (count(3)?, count(4)?);

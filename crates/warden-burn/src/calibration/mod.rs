@@ -15,11 +15,11 @@ pub const HORIZON: Duration = Duration::from_secs(300);
 /// The trailing windows that are compared, in minutes.
 const TRAILING: [u64; 5] = [5, 10, 15, 20, 30];
 
-/// What all sessions of an account consumed, minute by minute.
+/// What all sessions of an account consumed over time.
 #[derive(Clone, Debug, Default)]
 pub struct Consumption {
-    /// The last call of each minute that had any, and the sum up to it.
-    readings: Vec<(Timestamp, u64)>,
+    /// The time of each call, and the sum up to it.
+    sums: Vec<(Timestamp, u64)>,
 }
 
 /// How far off the rate over one trailing window was.
@@ -39,19 +39,30 @@ impl FromIterator<(Timestamp, u64)> for Consumption {
     fn from_iter<I: IntoIterator<Item = (Timestamp, u64)>>(calls: I) -> Self {
         let mut calls: Vec<_> = calls.into_iter().collect();
         calls.sort_unstable();
-        let (mut sum, minute) = (0_u64, |at: Timestamp| at.as_second().div_euclid(60));
-        let readings = calls.chunk_by(|a, b| minute(a.0) == minute(b.0)).filter_map(|calls| {
-            sum = calls.iter().map(|(_, consumed)| *consumed).fold(sum, u64::saturating_add);
-            Some((calls.last()?.0, sum))
-        });
-        Self { readings: readings.collect() }
+        let mut sum = 0_u64;
+        for (_, consumed) in &mut calls {
+            sum = sum.saturating_add(*consumed);
+            *consumed = sum;
+        }
+        Self { sums: calls }
     }
 }
 
 impl Consumption {
+    fn count_up_to(&self, at: Timestamp) -> usize {
+        self.sums.partition_point(|(then, _)| *then <= at)
+    }
+
     fn up_to(&self, at: Timestamp) -> u64 {
-        let read = &self.readings[..self.readings.partition_point(|(then, _)| *then <= at)];
-        read.last().map_or(0, |(_, sum)| *sum)
+        self.sums[..self.count_up_to(at)].last().map_or(0, |(_, sum)| *sum)
+    }
+
+    /// The last call of each minute after `start` and up to `end`, with the sum up to it.
+    fn readings(&self, start: Timestamp, end: Timestamp) -> impl Iterator<Item = (Timestamp, u64)> {
+        let calls =
+            self.sums.get(self.count_up_to(start)..self.count_up_to(end)).unwrap_or_default();
+        let minute = |(at, _): &(Timestamp, u64)| at.as_second().div_euclid(60);
+        calls.chunk_by(move |a, b| minute(a) == minute(b)).filter_map(|calls| calls.last().copied())
     }
 
     /// How well each of several trailing windows foretold the next minutes. The error is relative,
@@ -63,10 +74,10 @@ impl Consumption {
     }
 
     fn accuracy_of(&self, ladder: &Ladder) -> Accuracy {
-        let (end, total) = self.readings.last().copied().unwrap_or_default();
+        let (end, total) = self.sums.last().copied().unwrap_or_default();
         let percent = |tokens: u64| tokens as f64 * 100.0 / total as f64;
         let mut gauge = Gauge::new(Axis::FiveHour);
-        let errors = self.readings.iter().filter_map(|&(at, sum)| {
+        let errors = self.readings(Timestamp::MIN, end).filter_map(|(at, sum)| {
             gauge.read(at, percent(sum), None, ladder);
             let foretold = gauge.forecast(at, ladder)?.rate? * HORIZON.as_secs_f64() / 60.0;
             let then = Some(after(at, HORIZON)).filter(|then| *then <= end)?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use warden_core::time::{before, between};
+use warden_core::{Cause, Failure};
 
 use super::{Consumption, median};
 use crate::Outlook;
@@ -23,6 +24,7 @@ pub struct Hit {
     pub at: Timestamp,
     /// When the limit was said to lift.
     pub resets_at: Option<Timestamp>,
+    says_weekly: bool,
 }
 
 /// One wall, and how the forecast stood before it.
@@ -33,7 +35,7 @@ pub struct Replay {
     pub hit: Hit,
     /// How many there were.
     pub refusals: usize,
-    /// Its window. One that resets more than five hours later is the weekly one.
+    /// Its window.
     pub axis: Axis,
     /// What was consumed in that window.
     pub consumed: u64,
@@ -66,9 +68,17 @@ impl fmt::Display for Miss {
 }
 
 impl Hit {
-    /// A refusal at `at`.
-    pub fn new(at: Timestamp, resets_at: Option<Timestamp>) -> Self {
-        Self { at, resets_at: resets_at.filter(|reset| *reset > at) }
+    /// The `failure` at `at`, if a plan's window was used up. A limit by the minute is no wall.
+    pub fn of(at: Timestamp, failure: &Failure) -> Option<Self> {
+        let (words, resets_at) =
+            (failure.message.to_lowercase(), failure.clears_at.filter(|reset| *reset > at));
+        let is_of_plan = resets_at.is_some()
+            || ["hit your", "usage limit"].iter().any(|phrase| words.contains(phrase));
+        (failure.cause == Cause::RateLimit && is_of_plan).then(|| Self {
+            at,
+            resets_at,
+            says_weekly: words.contains("week"),
+        })
     }
 
     fn is_same_wall(&self, later: &Self) -> bool {
@@ -78,7 +88,8 @@ impl Hit {
     /// Its window, and when that began.
     fn window(&self) -> (Axis, Timestamp) {
         let (end, [short, long]) = (self.resets_at.unwrap_or(self.at), Outlook::WINDOWS);
-        let (axis, length, _) = if between(self.at, end) > short.1 { long } else { short };
+        let (axis, length, _) =
+            if self.says_weekly || between(self.at, end) > short.1 { long } else { short };
         (axis, before(end, length))
     }
 }
@@ -121,7 +132,7 @@ impl Consumption {
         let (base, mut forecast, mut warning) = (self.up_to(start), None::<Forecast>, None);
         let is_warning =
             |forecast: Option<Forecast>| forecast.is_some_and(|it| it.mode >= Mode::Land);
-        for &(at, sum) in self.readings.iter().filter(|(at, _)| start < *at && *at <= hit.at) {
+        for (at, sum) in self.readings(start, hit.at) {
             gauge.read(at, ((sum - base) as f64 * 100.0 / size).min(100.0), hit.resets_at, &ladder);
             let goes_on = is_warning(forecast);
             forecast = gauge.forecast(at, &ladder);

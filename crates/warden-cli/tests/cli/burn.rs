@@ -83,7 +83,7 @@ fn budgets_the_subscription_and_the_projection_are_shown() {
     assert_eq!(warden.json(&["burn", "--agent", "other"])["plan_pct"], 40);
     let five_hours = json!({
         "window": "five_hour", "estimate": true, "consumed": 40_000, "projected": 720_000,
-        "biggest": big, "seconds_to_budget": 1500, "mode": "WATCH",
+        "biggest": big, "seconds_to_budget": 1687, "mode": "WATCH",
     });
     assert_eq!(report["projections"][0], five_hours);
 
@@ -93,8 +93,8 @@ fn budgets_the_subscription_and_the_projection_are_shown() {
         "$0.18  ···················█",
         "claude: $0.20 at list price, on a subscription of $200.00 a month",
         "The plan: 40% of its budget, 40,000 of 100,000 tokens",
-        "5-hour window (estimate): 40,000 so far, 720,000 a window at this pace, at the plan's budget in 25",
-        "Weekly window (estimate): 43,000 so far, 294,000 a window at this pace. 83% of it is unknown big.",
+        "5-hour window (estimate): 40,000 so far, 720,000 a window at this pace, at the plan's budget in 28",
+        "Weekly window (estimate): 43,000 so far, 294,000 a window at this pace. 84% of it is unknown big.",
     ] {
         assert!(shown.contains(expected), "{expected} in {shown}");
     }
@@ -124,4 +124,14 @@ fn an_unknown_model_is_unpriced_until_the_user_prices_it_and_its_name_stays_text
     assert_eq!(csv(), format!("{heading}\n{row},7.0,0\n"));
     warden.home.write(prices, "{\"models\": 3}");
     warden.fails(&["burn"], 1, &["prices.json", "line 1"]);
+}
+
+#[test]
+fn a_steady_pace_under_the_budget_refills_first() {
+    let warden = Warden::empty().with("NOW", NOON).with("BURN_PLAN_BUDGET", "310k");
+    let times =
+        (0..360).map(|minute| format!("2026-03-02T{:02}:{:02}:30Z", 6 + minute / 60, minute % 60));
+    transcript(&warden, "steady", &times.map(|at| call(&at, &at, HAIKU, 1000)).collect::<String>());
+    assert_eq!(warden.json(&["burn"])["projections"][0]["mode"], "NORMAL");
+    assert!(warden.ok(&["burn"]).contains("refills first"));
 }

@@ -37,6 +37,9 @@ fn a_steady_pace_is_foretold_and_each_wall_is_sized_by_the_others() {
     run_into_wall(&warden, 1000, 100, 1000);
     run_into_wall(&warden, 2000, 50, 2000);
     run_into_wall(&warden, 3000, 20, 1000);
+    let by_the_minute = json!({"type": "assistant", "timestamp": time(10), "isApiErrorMessage": true, "error": "rate_limit",
+        "message": {"content": [{"type": "text", "text": "API Error: Request rejected (429)"}]}});
+    transcript(&warden, "burst", &by_the_minute.to_string());
     let report = warden.json(&["calibrate"]);
     let leads: Vec<_> =
         report["walls"].as_array().unwrap().iter().map(|wall| &wall["lead_seconds"]).collect();

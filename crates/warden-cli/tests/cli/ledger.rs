@@ -166,12 +166,35 @@ fn impossible_counts_and_broken_lines_are_skipped_and_counted() {
 }
 
 #[test]
-fn a_recent_question_reads_no_old_file() {
+fn a_recent_question_is_answered_before_old_files_are_read() {
     let warden = Warden::empty();
-    transcript(&warden, "old", &call("a", "2020-01-01T00:00:00Z", "m", 100));
+    transcript(&warden, "old", &(call("a", "2020-01-01T00:00:00Z", "m", 100) + "{broken\n"));
     let old = std::fs::File::open(warden.home.join(".claude/projects/p/old.jsonl")).unwrap();
     old.set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1_577_836_800)).unwrap();
+    assert_eq!(warden.json(&["burn"])["skipped"], 0);
+    assert_eq!(warden.json(&ALL)["skipped"], 1);
+    std::fs::remove_dir_all(warden.home.join(".local")).unwrap();
     warden.ok(&["burn"]);
     std::fs::remove_dir_all(warden.home.join(".claude/projects/p")).unwrap();
-    assert_eq!(warden.json(&ALL)["total_consumed"], 0);
+    assert_eq!(warden.json(&ALL)["total_consumed"], 100);
+}
+
+#[test]
+fn a_reply_that_was_cut_off_does_not_take_the_counts_of_the_next() {
+    let reply = |id: &str, output: u64| {
+        format!(
+            r#"{{"type":"assistant","sessionId":"s","timestamp":"2026-03-02T12:00:00Z","message":{{"id":"{id}","role":"assistant","model":"{id}","content":[{{"type":"text","text":"CUT"}}],"stop_reason":null,"usage":{{"output_tokens":{output}}}}}}}"#
+        )
+    };
+    let (warden, first) = (Warden::empty(), reply("lost", 1));
+    transcript(
+        &warden,
+        "s",
+        &format!("{}{}\n", first.split("CUT").next().unwrap(), reply("whole", 20)),
+    );
+    let report = warden.json(&["burn", "--window", "all", "--by", "model"]);
+    assert_eq!(
+        (&report["groups"][0]["name"], &report["total_consumed"], &report["skipped"]),
+        (&"whole".into(), &20.into(), &1.into())
+    );
 }

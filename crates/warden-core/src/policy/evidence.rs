@@ -68,13 +68,23 @@ pub struct Evidence<'a> {
     pub sleeps: &'a [Sleep],
     /// Whether its agent is paused.
     pub is_paused: bool,
+    /// Its agent's present or last pause, in which no turn could be tried again.
+    pub last_pause: Option<Sleep>,
 }
 
 impl<'a> Evidence<'a> {
     /// A chat that was never rotated, on a machine that never slept.
     pub fn new(state: &'a SessionState, vitals: &'a Vitals, watching_since: Timestamp) -> Self {
         let remedies = Remedies::default();
-        Self { state, vitals, remedies, watching_since, sleeps: &[], is_paused: false }
+        Self {
+            state,
+            vitals,
+            remedies,
+            watching_since,
+            sleeps: &[],
+            is_paused: false,
+            last_pause: None,
+        }
     }
 
     /// The context size.
@@ -152,6 +162,13 @@ impl<'a> Evidence<'a> {
     pub(super) fn last_sign_of_work(&self) -> Timestamp {
         let turn = self.state.turn_changed_at.unwrap_or(self.state.updated_at);
         self.vitals.last_progress.map_or(turn, |progress| progress.max(turn))
+    }
+
+    /// The time since `then` in which the chat could have been woken.
+    pub(super) fn time_to_wake(&self, then: Timestamp, now: Timestamp) -> Duration {
+        let paused =
+            self.last_pause.map(|pause| self.age(pause.from.max(then), pause.until.min(now)));
+        self.age(then, now).saturating_sub(paused.unwrap_or_default())
     }
 
     /// The time since `then` in which the machine was awake.

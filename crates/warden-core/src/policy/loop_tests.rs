@@ -48,8 +48,8 @@ fn a_loop_is_calls_that_come_round_with_their_results() {
 }
 
 #[test]
-fn a_run_of_errors_is_a_loop_that_is_not_stopped_for_an_outside_cause() {
-    for (status, verdict) in [(400, "abort loop"), (529, "alert loop")] {
+fn a_run_of_errors_is_a_loop_that_is_stopped_only_for_a_cause_in_the_session() {
+    for (status, verdict) in [(400, "abort loop"), (529, "alert loop"), (418, "alert loop")] {
         let mut chat = after_calls("");
         chat.limits.enforce = true;
         let fail = |chat: &mut Chat, second| {
@@ -76,4 +76,20 @@ fn a_loop_is_stopped_once_an_hour_and_never_in_a_session_of_a_person() {
     assert_eq!(chat.verdict(99), "abort loop", "our own wake loops");
     chat.state.personal = true;
     assert_eq!(chat.verdict(100), "alert loop");
+}
+
+#[test]
+fn calls_that_wait_or_have_not_returned_or_were_answered_are_not_stopped() {
+    for (command, returns, verdict) in [
+        ("make", true, "abort loop"),
+        ("make", false, "alert loop"),
+        ("sleep 30; gh run view", true, "alert loop"),
+    ] {
+        let mut chat = after_calls("");
+        chat.limits.enforce = true;
+        (1..=6).for_each(|second| chat.call(second, command, returns));
+        assert_eq!(chat.verdict(20), verdict, "{command}");
+        chat.add(7, EventKind::Reply(Reply::new("Done", true)));
+        assert_eq!(chat.verdict(20), "leave");
+    }
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Action, Decision, Evidence, Finding, Gate, Limits, Reason, Verdict};
 use crate::text::one_line;
 use crate::time::{after, between, roughly, to_the_second};
-use crate::{Activity, Cause, Cycle, Failure, Liveness};
+use crate::{Activity, Cause, Cycle, Failure, Liveness, Vitals};
 
 /// Providers lift a limit a moment after the time that they name.
 const CLEARING_MARGIN: Duration = Duration::from_secs(30);
@@ -69,16 +69,23 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
     let verdict = match finding.reason {
         _ if predates_us(seen, since, limits) => Verdict::Leave,
         Reason::Zombie => Verdict::Act(Action::Rotate, finding),
-        Reason::Loop if !limits.enforce || is_held_up_from_outside(seen) => Verdict::Alert(finding),
+        Reason::Loop if !limits.enforce || !is_confirmed(seen.vitals, limits) => {
+            Verdict::Alert(finding)
+        }
         _ => Verdict::Act(Action::Abort, finding),
     };
     (verdict, None)
 }
 
-/// Whether the turn is retrying something that a new session would meet too.
-fn is_held_up_from_outside(seen: &Evidence<'_>) -> bool {
-    seen.vitals.errors_since(1).is_some()
-        && seen.vitals.error_of_last_turn().is_some_and(|error| error.cause.is_outside())
+/// Whether a loop is sure to go nowhere, and a new session may do better.
+fn is_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
+    match vitals.errors_since(1) {
+        Some(_) => vitals.error_of_last_turn().is_some_and(|error| error.cause == Cause::Session),
+        None => usize::try_from(limits.loop_repeats)
+            .ok()
+            .and_then(|repeats| vitals.cycle(repeats))
+            .is_some_and(|cycle| cycle.is_futile),
+    }
 }
 
 /// Whether a running turn is a zombie, has stalled or loops.
@@ -106,7 +113,7 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
 
     let repeats = usize::try_from(limits.loop_repeats).ok().filter(|repeats| *repeats > 1)?;
     let lately = |since| Some(seen.age(since, now)).filter(|span| *span <= limits.loop_window);
-    let of_calls = vitals.cycle(repeats).and_then(|Cycle { calls, rounds, since }| {
+    let of_calls = vitals.cycle(repeats).and_then(|Cycle { calls, rounds, since, .. }| {
         let (calls, span) = (calls.join("`, `"), roughly(lately(since)?));
         Some(format!("{rounds} times in {span}, with the same results: `{calls}`"))
     });
@@ -160,7 +167,7 @@ fn judge_failed(
     if now < retry_at {
         evidence += &format!("; next try at {}", to_the_second(retry_at));
         (Verdict::Alert(Finding::new(Reason::Outside, evidence)), Some(retry_at))
-    } else if seen.age(retry_at, now) > limits.repair_window {
+    } else if seen.time_to_wake(retry_at, now) > limits.repair_window {
         given_up(evidence)
     } else {
         (Verdict::Act(Action::Wake, Finding::new(Reason::Outside, evidence)), None)
@@ -172,7 +179,7 @@ fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Fin
     let (failed_at, failure) = seen.vitals.overtaken_failure()?;
     let is_due = seen.remedies.last_remedy < seen.vitals.last_answer
         && !predates_us(seen, failed_at, limits)
-        && seen.age(seen.last_sign_of_work(), now) <= limits.repair_window;
+        && seen.time_to_wake(seen.last_sign_of_work(), now) <= limits.repair_window;
     let evidence = format!("a message failed ({}), and the chat works again", failure.cause);
     is_due.then(|| Finding::new(Reason::Outside, evidence))
 }

@@ -72,10 +72,26 @@ struct Message<'a> {
     usage: Counts,
 }
 
+/// A reply's content is most of its line, and searching it is much faster than parsing it.
+fn without_content(line: &str) -> Cow<'_, str> {
+    const OPENING: &str = r#""content":["#;
+    static MARKS: LazyLock<[Finder<'static>; 3]> =
+        LazyLock::new(|| [OPENING, r#"],"stop_reason":"#, "\"assistant\""].map(Finder::new));
+    let [opening, closing, role] = &*MARKS;
+    let cut = || {
+        let (head, rest) = line.split_at(opening.find(line.as_bytes())? + OPENING.len());
+        let (content, tail) = rest.split_at(closing.find(rest.as_bytes())?);
+        // A line that was cut off can have another run into it, whose counts are not its own.
+        role.find(content.as_bytes()).is_none().then(|| [head, tail].concat())
+    };
+    cut().map_or(Cow::Borrowed(line), Cow::Owned)
+}
+
 /// The call in a reply of the usual shape, or none for a subagent's echo. Any other line has to go
 /// the long way.
 pub fn of_plain_line(line: &str) -> Option<Option<Event>> {
-    let reply: Reply<'_> = serde_json::from_str(line).ok()?;
+    let line = without_content(line);
+    let reply: Reply<'_> = serde_json::from_str(&line).ok()?;
     if reply.kind == "progress" {
         return Some(None);
     }

@@ -61,12 +61,16 @@ fn vitals_match_every_captured_session() {
 
         let seen = Seen::of(fs::read(fixture(path)).unwrap());
         let mut vitals = Vitals::default();
-        seen.events.iter().for_each(|event| vitals.add(event));
+        let mut has_looped = false;
+        for event in &seen.events {
+            vitals.add(event);
+            has_looped |= vitals.cycle(8).is_some_and(|cycle| cycle.is_futile);
+        }
         assert_eq!(seen.damaged, 0, "{label}");
         assert_eq!(vitals.context, session["last_context_fill"].as_u64(), "{label}");
         assert_eq!(vitals.compactions, session["compactions"], "{label}");
         assert_eq!(vitals.has_open_call(), label == "killed-in-tool", "{label}");
-        assert_eq!(vitals.cycle(8).is_some(), label == "retry-loop", "{label}");
+        assert_eq!(has_looped, label == "retry-loop", "{label}");
 
         let error =
             vitals.error_of_last_turn().map(|error| (error.cause, error.clears_at.is_some()));

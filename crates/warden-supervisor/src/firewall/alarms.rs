@@ -52,7 +52,7 @@ impl Supervisor {
             }
             None => ("The plan", &settings.limits, settings.plan_budget),
         };
-        self.warn_of_unpriced(about, budget, account)?;
+        self.warn_of_unpriced(budget, account)?;
         let Some(Standing { percent, figures, breached_until, .. }) =
             account.trail.against(budget, window)
         else {
@@ -72,16 +72,13 @@ impl Supervisor {
         Ok(None)
     }
 
-    fn warn_of_unpriced(
-        &self,
-        about: Subject<'_>,
-        budget: Budget,
-        account: &Account,
-    ) -> Result<()> {
+    fn warn_of_unpriced(&self, budget: Budget, account: &Account) -> Result<()> {
         let today = self.now().as_second().div_euclid(86_400);
         account.unpriced.iter().filter(|_| budget.cents > 0).try_for_each(|model| {
-            let text = format!("The budget in dollars leaves out {model}, which has no price. Add it to prices.json.");
-            self.alert("unpriced", about, &format!("{today} {model}"), &text)
+            let text = format!(
+                "A budget in dollars leaves out {model}, which has no price. Add it to prices.json."
+            );
+            self.alert("unpriced", Subject::Fleet, &format!("{today} {model}"), &text)
         })
     }
 }

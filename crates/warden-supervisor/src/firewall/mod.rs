@@ -26,7 +26,10 @@ impl Supervisor {
         blocking(move || {
             // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
             let breaches = supervisor.check_spending(&runtimes);
-            supervisor.keep_pauses(&runtimes, breaches.as_deref().ok()).and(breaches.map(drop))
+            let kept = supervisor.keep_pauses(&runtimes, breaches.as_deref().ok());
+            // If the store is what is at fault, the caller still has the error.
+            kept.and(breaches.map(drop))
+                .inspect_err(|fault| drop(supervisor.report_fault(None, fault)))
         })
         .await
     }

@@ -77,6 +77,16 @@ struct Pauses {
     active: Vec<Pause>,
     /// Those that a person lifted. Until each would have ended, no budget pauses its agent again.
     waived: Vec<Pause>,
+    /// The last of each agent, with the time at which it really ended.
+    ended: Vec<Pause>,
+}
+
+impl Pauses {
+    fn lift(&mut self, runtime: &RuntimeId, agent: &str) -> Option<Pause> {
+        let lifted = self.active.extract_if(.., |pause| pause.is_of(runtime, agent)).next();
+        self.waived.extend(lifted.clone().filter(|pause| pause.until.is_some()));
+        lifted
+    }
 }
 
 impl Chat {
@@ -92,13 +102,15 @@ impl Chat {
 impl Supervisor {
     /// The agents that are paused.
     pub fn pauses(&self) -> Result<Vec<Pause>> {
-        let (stored, now): (Option<Pauses>, _) = (self.store().fact(fact::PAUSES)?, self.now());
-        Ok(stored
-            .unwrap_or_default()
-            .active
-            .into_iter()
-            .filter(|pause| pause.holds_at(now))
-            .collect())
+        self.present_and_ended_pauses().map(|(present, _)| present)
+    }
+
+    pub(crate) fn present_and_ended_pauses(&self) -> Result<(Vec<Pause>, Vec<Pause>)> {
+        let (stored, now): (Pauses, _) =
+            (self.store().fact(fact::PAUSES)?.unwrap_or_default(), self.now());
+        let (present, lapsed): (Vec<_>, Vec<_>) =
+            stored.active.into_iter().partition(|pause| pause.holds_at(now));
+        Ok((present, [lapsed, stored.ended].concat()))
     }
 
     /// Why the turns of a paused agent of `runtime` would still be taken, if they would. It blocks.
@@ -113,8 +125,9 @@ impl Supervisor {
     pub async fn pause(&self, runtime: &RuntimeId, agent: &str, why: &str) -> Result<()> {
         let pause = Pause::new(runtime, agent, self.now(), None, why.to_owned());
         self.change_by_hand(runtime, move |pauses| {
-            pauses.active.retain(|old| !old.is_of(&pause.runtime, &pause.agent));
-            pauses.active.push(pause);
+            let since =
+                pauses.lift(&pause.runtime, &pause.agent).map_or(pause.since, |old| old.since);
+            pauses.active.push(Pause { since, ..pause });
         })
         .await
     }
@@ -122,13 +135,11 @@ impl Supervisor {
     /// Ends the pause of `agent`, and brings it the messages that were refused. Returns the pause,
     /// if there was one. No budget pauses the agent again before that would have ended.
     pub async fn resume(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Pause>> {
+        self.ensure_may_act()?;
+        // The runtime may still have a refusal from a store that is lost.
+        self.runtime(runtime)?.brake().map_or(Ok(()), |brake| brake.refuse(agent, None))?;
         let (id, agent) = (runtime.clone(), agent.to_owned());
-        let lifted = self.change_by_hand(runtime, move |pauses| {
-            let lifted = pauses.active.extract_if(.., |pause| pause.is_of(&id, &agent)).next();
-            pauses.waived.extend(lifted.clone().filter(|pause| pause.until.is_some()));
-            lifted
-        });
-        let lifted = lifted.await?;
+        let lifted = self.change_by_hand(runtime, move |pauses| pauses.lift(&id, &agent)).await?;
         self.drain(Lane::Wakes).await.map(|()| lifted)
     }
 
@@ -153,7 +164,7 @@ impl Supervisor {
             self.settings().covers(&pause.agent)
                 && runtimes.iter().any(|runtime| *runtime.id() == pause.runtime)
         };
-        self.change_pauses(runtimes, None, |Pauses { active, waived }| {
+        self.change_pauses(runtimes, None, |Pauses { active, waived, .. }| {
             waived.retain(|pause| pause.holds_at(now));
             active.retain(|pause| {
                 match due.filter(|_| pause.until.is_some() && is_judged(pause)) {
@@ -199,6 +210,8 @@ impl Supervisor {
         let mut records = Vec::new();
         for ended in old.active.iter().filter(|pause| like(pause, &new.active).is_none()) {
             tell(ended, None)?;
+            new.ended.retain(|pause| !pause.is_of(&ended.runtime, &ended.agent));
+            new.ended.push(Pause { until: Some(now), ..ended.clone() });
             let evidence = format!("it was paused since {}", to_the_second(ended.since));
             tracing::info!("RESUME{}: {evidence}", ended.subject());
             records.push(Record::new(

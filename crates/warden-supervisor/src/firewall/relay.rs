@@ -16,14 +16,12 @@ use crate::outbox::Wake;
 const QUOTED: usize = 30_000;
 
 impl Supervisor {
-    /// Queues one wake for each chat that has such messages, unless its agent is still `paused`.
+    /// Queues one wake for each chat, or sender in it, that has such messages, unless its agent is still `paused`.
     pub(super) fn relay_refused(&self, runtime: &dyn Runtime, paused: &[Pause]) -> Result<()> {
         let Some(brake) = runtime.brake() else { return Ok(()) };
         let mut messages = brake.refused()?;
         messages.retain(|message| {
-            let agent = &message.session.agent;
-            self.settings().covers(agent)
-                && !paused.iter().any(|pause| pause.is_of(runtime.id(), agent))
+            !paused.iter().any(|pause| pause.is_of(runtime.id(), &message.session.agent))
         });
         if messages.is_empty() {
             return Ok(());
@@ -31,11 +29,11 @@ impl Supervisor {
         // After a crash, some that were queued may not have been forgotten.
         let fact = format!("relayed {}", runtime.id());
         let queued: BTreeSet<String> = self.store().fact(&fact)?.unwrap_or_default();
-        let mut chats: BTreeMap<&SessionKey, Vec<&Refused>> = BTreeMap::new();
+        let mut chats: BTreeMap<_, Vec<&Refused>> = BTreeMap::new();
         for message in messages.iter().filter(|message| !queued.contains(&message.id)) {
-            chats.entry(&message.session).or_default().push(message);
+            chats.entry((&message.session, &message.reply_to)).or_default().push(message);
         }
-        let wake = |(key, messages): (&SessionKey, Vec<_>)| {
+        let wake = |((key, _), messages): ((&SessionKey, _), Vec<_>)| {
             self.relay(ChatId { runtime: runtime.id().clone(), key: key.clone() }, &messages)
         };
         let wakes = chats.into_iter().map(wake).collect::<Result<Vec<_>>>()?;
@@ -59,6 +57,7 @@ impl Supervisor {
             }
             _ => whole.into_owned(),
         };
-        Ok(Wake::relaying(chat, tag, text, file))
+        let reply_to = messages.first().and_then(|message| message.reply_to.clone());
+        Ok(Wake::relaying(chat, tag, text, file, reply_to))
     }
 }

@@ -41,6 +41,8 @@ pub struct Progress {
 pub struct Metered {
     /// The broken lines and impossible counts in the sources that are still there, and recent enough.
     pub skipped: u64,
+    /// How many sources have something new, and were too old to be read.
+    pub left_unread: usize,
     /// What could not be read, and so is missing from the ledger.
     pub problems: Vec<Problem>,
 }
@@ -71,16 +73,14 @@ impl Supervisor {
                 .map_err(|error| metered.problems.push(Problem::new(None, &error)));
             let listed = listed.unwrap_or_default();
             metered.problems.extend(listed.problems);
-            for source in listed
-                .sources
-                .into_iter()
-                .filter(|source| source.modified.is_none_or(|at| at >= since))
-            {
+            for source in listed.sources {
+                let is_recent = source.modified.is_none_or(|at| at >= since);
                 let id = id_of(runtime.as_str()).rotate_left(1) ^ id_of(&source.id);
                 match known.get(&id) {
                     Some((stamp, skipped)) if *stamp == id_of(&source.stamp) => {
-                        metered.skipped += skipped
+                        metered.skipped += if is_recent { *skipped } else { 0 }
                     }
+                    _ if !is_recent => metered.left_unread += 1,
                     found => {
                         let from =
                             found.map(|_| ledger.position(id)).transpose()?.unwrap_or_default();
@@ -223,7 +223,9 @@ impl EventSink for Reader<'_> {
                 }
             }
             EventKind::Counter(counter) => {
-                let reading = self.call(&counter.usage, counter.calls, MOST_IN_A_COUNTER);
+                let most =
+                    MOST_IN_A_CALL.saturating_mul(counter.calls.max(1)).min(MOST_IN_A_COUNTER);
+                let reading = self.call(&counter.usage, counter.calls, most);
                 self.part.counters.extend(reading);
             }
             _ => {}

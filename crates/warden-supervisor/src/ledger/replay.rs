@@ -2,7 +2,7 @@
 
 use warden_burn::Prices;
 use warden_burn::calibration::{Consumption, Hit};
-use warden_core::{Cause, Cursor, Event, EventKind, EventSink, Result, Timestamp, Wants};
+use warden_core::{Cursor, Event, EventKind, EventSink, Result, Timestamp, Wants};
 use warden_host::on_every_core;
 
 use crate::Supervisor;
@@ -15,10 +15,8 @@ impl EventSink for Hits {
     }
 
     fn event(&mut self, event: Event) {
-        if let (EventKind::ApiError(failure), Some(at)) = (event.kind, event.at)
-            && failure.cause == Cause::RateLimit
-        {
-            self.0.push(Hit::new(at, failure.clears_at));
+        if let (EventKind::ApiError(failure), Some(at)) = (event.kind, event.at) {
+            self.0.extend(Hit::of(at, &failure));
         }
     }
 }
@@ -35,7 +33,7 @@ impl Supervisor {
         Ok(calls.into_iter().collect())
     }
 
-    /// Each call that a rate limit refused for good, in the sources that are still there.
+    /// Each call that was refused for a used-up plan, in the sources that are still there.
     /// [`meter`](Self::meter) tells of those that cannot be read.
     pub fn limit_hits(&self) -> Vec<Hit> {
         let histories = self.0.parts.runtimes.iter().filter_map(|runtime| runtime.history());

@@ -34,6 +34,8 @@ pub struct Wake {
     /// The file with the messages that it relays.
     #[serde(default)]
     kept_in: Option<PathBuf>,
+    #[serde(default)]
+    reply_to: Option<String>,
 }
 
 /// The last wake that was handed to a chat's runtime, and how the chat stood just before.
@@ -84,11 +86,18 @@ impl Wake {
             needless_above: layout.hooked.then_some(0),
             sent_at: None,
             kept_in: None,
+            reply_to: None,
         }
     }
 
     /// The wake that brings messages which were refused, to whichever generation the chat is in.
-    pub fn relaying(chat: ChatId, tag: String, text: String, kept_in: Option<PathBuf>) -> Self {
+    pub fn relaying(
+        chat: ChatId,
+        tag: String,
+        text: String,
+        kept_in: Option<PathBuf>,
+        reply_to: Option<String>,
+    ) -> Self {
         Self {
             chat,
             generation: String::new(),
@@ -99,6 +108,7 @@ impl Wake {
             needless_above: None,
             sent_at: None,
             kept_in,
+            reply_to,
         }
     }
 
@@ -192,7 +202,8 @@ impl Wake {
             last_progress: report.vitals.last_progress,
         };
         chat.store().commit(|changes| changes.set_fact(&chat.attempt_fact(), &attempt))?;
-        let recovery = Recovery::new(&self.text, &self.tag, self.awaited);
+        let mut recovery = Recovery::new(&self.text, &self.tag, self.awaited);
+        recovery.reply_to.clone_from(&self.reply_to);
         let delivery = match chat.runtime.deliver_recovery(chat.key(), &recovery).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 return self.give_up(supervisor, false);

@@ -64,7 +64,7 @@ impl Chat {
         if report.state.mark.generation != rotation.occasion.mark.generation {
             return Ok(Flow::Overtaken);
         } else if report.state.activity == Activity::Running {
-            // A message was waiting behind the turn.
+            // A message was waiting behind the turn. No cooldown begins, in case it loops too.
             return Ok(Flow::Needless);
         }
         // A runtime may record the prompt, or a last word, only as the turn ends.
@@ -76,12 +76,7 @@ impl Chat {
 
     fn note_abort(&self, rotation: &Rotation) -> Result<()> {
         let (now, evidence) = (self.supervisor.now(), &rotation.occasion.finding.evidence);
-        let mut lineage = self.store().lineage(&self.id)?.unwrap_or_default();
-        lineage.remedies.last_abort = Some(now);
         tracing::info!("ABORT complete {self}: {evidence}");
-        self.store().commit(|changes| {
-            changes.record(&rotation.record(now, "abort", evidence))?;
-            changes.set_lineage(&self.id, &lineage)
-        })
+        self.store().commit(|changes| changes.record(&rotation.record(now, "abort", evidence)))
     }
 }

@@ -197,6 +197,7 @@ impl Chat {
         let mut remedies = self.store().lineage(&self.id)?.unwrap_or_default().remedies;
         (remedies.last_rotation, remedies.last_remedy, remedies.in_a_row) =
             (Some(now), Some(now), occasion.unhelpful + 1);
+        remedies.last_abort = occasion.turn.map(|_| now).or(remedies.last_abort);
         let lineage = Lineage {
             generation: rotation.new_generation.clone(),
             remedies,

@@ -104,8 +104,8 @@ async fn budgets_warn_and_breach_for_an_agent_and_for_the_plan() {
             chat.add(world.now(), EventKind::Usage(usage), Activity::Idle);
         }
     });
-    let breach = "budget -: The plan is at 100% of its budget for 5 h: $0.10 of $0.10";
-    world.expect_alerts(&["unpriced -: The budget in dollars leaves out novelty", breach]).await;
+    let breach = "budget -: The plan is at 100% of its budget for 5 h: $0.10+ of $0.10";
+    world.expect_alerts(&["unpriced -: A budget in dollars leaves out novelty", breach]).await;
     assert_eq!(world.seen().refusal, None, "enforcement is off");
 }
 

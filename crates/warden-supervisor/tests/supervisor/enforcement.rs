@@ -96,13 +96,12 @@ async fn a_person_overrules_the_budget_in_both_directions() {
 #[tokio::test]
 async fn nothing_wakes_a_paused_agent_and_its_wake_outlasts_the_pause() {
     for status in [400, 429] {
-        let mut world = World::new();
-        world.settings.limits.repair_window = Duration::from_secs(86_400);
+        let world = World::new();
         world.ask("Where is the parcel?");
         world.fail(status);
         world.engine().pause(world.runtime.id(), "scout", "by hand").await.unwrap();
         for _ in 0..5 {
-            world.scan_after(1000).await;
+            world.scan_after(3000).await;
         }
         assert_eq!(world.seen().wakes, []);
         world.engine().resume(world.runtime.id(), "scout").await.unwrap();

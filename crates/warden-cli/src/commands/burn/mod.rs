@@ -12,8 +12,8 @@ pub use args::Burn;
 use args::Period;
 use warden_burn::wall::Axis;
 use warden_burn::{By, Group, Outlook, Prices, Report, Standing, Tally};
-use warden_core::time::before;
-use warden_core::{Result, Timestamp};
+use warden_core::time::{after, before};
+use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_supervisor::{Metered, Progress, Supervisor};
 
 use super::report_problems;
@@ -36,6 +36,9 @@ struct Findings {
 }
 
 pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
+    if json && asked.csv {
+        return Err(Error::new(ErrorKind::Invalid, "--csv cannot be used with --json").into());
+    }
     let period = asked.period(app.now(), app.settings.config.supervisor.budget_window)?;
     let (prices, supervisor) = (warden_ops::prices::load(&app.folders)?, app.meter()?);
     let has_outlook = asked.is_about_now() && !asked.csv;
@@ -71,7 +74,12 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
         (true, _) => say_json(&data::as_json(app, asked, &found)),
         (_, true) => data::print_csv(asked, &found),
         _ => text::print(app, asked, &found),
+    }?;
+    // The answer does not wait for older files, but they must be read before their runtime deletes them.
+    if found.metered.left_unread > 0 {
+        catch_up(&supervisor, Timestamp::MIN)?;
     }
+    Ok(())
 }
 
 /// Meters what is new, with a bar if that takes a while and a person is watching.
@@ -103,8 +111,16 @@ fn outlook(
     supervisor.spend(before(now, length)..=now, &Prices::default(), |spend| sessions.add(spend))?;
     supervisor
         .spend(before(now, late)..=now, &Prices::default(), |spend| of_late += spend.tally)?;
+    let (start, mut leaving) = (before(now, length), Tally::default());
+    supervisor
+        .spend(start..=after(start, late), &Prices::default(), |spend| leaving += spend.tally)?;
     let budget = if length == config.budget_window { config.plan_budget.tokens } else { 0 };
-    Ok(Outlook::new(window, sessions.into_groups(), of_late.tokens.consumed(), budget))
+    Ok(Outlook::new(
+        window,
+        sessions.into_groups(),
+        [of_late, leaving].map(|calls| calls.tokens.consumed()),
+        budget,
+    ))
 }
 
 /// `consumed` in whole percent of `budget`, unless that is 0.

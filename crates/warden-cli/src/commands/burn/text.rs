@@ -7,7 +7,7 @@ use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
 
-use super::{Burn, Findings, percent};
+use super::{Burn, Findings};
 use crate::app::App;
 use crate::commands::shorten;
 use crate::output::{BOLD, Done, Table, say};
@@ -45,11 +45,21 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
     let (period, by) = (&found.period, asked.by.by());
     let times = found.groups.iter().flat_map(|group| group.timeline.keys().copied());
     let Some((first, last)) = times.clone().min().zip(times.max()) else {
-        say("No model call falls in this period. `--window all` shows every one.")?;
+        say(match found.by_everyone.calls {
+            0 => "No model call falls in this period. `--window all` shows every one.",
+            _ => {
+                "No call of this period passes the filter. `--by agent` alone shows who made them."
+            }
+        })?;
         return found.outlooks.iter().try_for_each(print_outlook);
     };
-    let span =
-        period.window.map_or((first, last), |_| (*period.range.start(), *period.range.end()));
+    let span: (Timestamp, Timestamp) = [(period.range.start(), first), (period.range.end(), last)]
+        .map(
+            |(edge, found)| {
+                if [Timestamp::MIN, Timestamp::MAX].contains(edge) { found } else { *edge }
+            },
+        )
+        .into();
     let [start, end] =
         [span.0, span.1].map(|at| period.zone.to_datetime(at).strftime("%F %R").to_string());
     say(&format!("Tokens from {start} to {end}. Consumed is input, output and cache writes.\n"))?;
@@ -120,13 +130,14 @@ fn print_outlook(outlook: &Outlook) -> Done {
     let wall = match outlook.forecast.map(|forecast| (forecast.wall, forecast.used)) {
         Some((_, used)) if used >= 100.0 => ", over the plan's budget".into(),
         Some((Wall::In(left), _)) => format!(", at the plan's budget in {}", roughly(left)),
+        Some((Wall::RefillsFirst, _)) => ", and it refills first".into(),
         _ => String::new(),
     };
     say(&format!(
         "{window} window (estimate): {} so far, {} a window at this pace{wall}. {}% of it is {}.",
         thousands(outlook.consumed),
         thousands(outlook.projected),
-        percent(biggest.tally.tokens.consumed(), outlook.consumed).unwrap_or(0),
+        (biggest.tally.tokens.consumed() as f64 * 100.0 / outlook.consumed.max(1) as f64).round(),
         name(By::Session, biggest),
     ))
 }
