@@ -9,7 +9,7 @@ import time
 import urllib.parse
 import urllib.request
 
-from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, until
+from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, until, warden
 
 STATE = HOME / ".openclaw"
 MODEL_URL = "http://127.0.0.1:8787"
@@ -213,3 +213,17 @@ class Chat(Supervised):
 
     def has_failed(self):
         return self.entry().get("status") == "failed"
+
+
+def ensure_plugin():
+    """Installs the plugin, and returns once the gateway has it."""
+    if json.loads(warden("install", "openclaw", "--json").stdout)["changes"]:
+        probe = ["pause", "alpha", "--dry-run", "--json"]
+        until("the plugin loads", lambda: not json.loads(warden(*probe).stdout)["cannotRefuse"])
+        time.sleep(6)  # A turn that starts while the plugins reload can lose its reply.
+
+
+def wakes(text):
+    """The distinct wakes that the model received and that quote `text`."""
+    found = [r.newest for tag in ["wake", "kept"] for r in requests(f"[session-warden {tag}-")]
+    return {newest.rsplit("[session-warden ", 1)[1][:21] for newest in found if text in newest}

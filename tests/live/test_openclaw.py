@@ -9,77 +9,17 @@ from pathlib import Path
 
 import openclaw_lab as lab
 from harness import daemon, sessions, spawn, status_of, until, warden
-from openclaw_lab import Chat, requests
+from openclaw_firewall import Enforcement
+from openclaw_lab import Chat, ensure_plugin, requests, wakes
+from openclaw_script import AGENTS, SCRIPT
 
-AGENTS = ["alpha", "beta"]
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
 HANDOFF = "Handoff from your previous session"
-SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
-SUMMARY_REQUEST = "End of the transcript"
-
-
-def once(word, **reply):
-    return {"when": word, "needs_tools": True, **reply}
-
-
-def always(word, **reply):
-    return {"when": word, "times": -1, **reply}
-
-
-def circling(word, tool=None):
-    """Calls a tool that fails. The error holds `word`, which brings the same reply on again."""
-    calls = [{"name": tool or word, "input": {"path": word}}]
-    return always(word, tools=calls, delay=0.5, needs_tools=True)
-
-
-# The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
-SCRIPT = {
-    "replies": [
-        always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
-        always(SUMMARY_REQUEST, text=SUMMARY),
-        circling("STUBBORN"),
-        always("stopped for a loop", text="ANOTHER-WAY"),
-        *(
-            always(f"> PRIVATE-{user}\\n\\n[session-warden", text=f"FOR-{user}", times=1)
-            for user in [4242, 4444]
-        ),
-        always("You were paused", text="CAUGHT-UP"),
-        circling("CIRCLE-alpha"),
-        circling("CIRCLE-beta", "read"),
-        always("POISON", status=400, error="scripted failure"),
-        always("INCOMPLETE:", text="RECOVERED"),
-        always("FAILS", status=400, error="scripted failure"),
-        always("LIMITED", status=429, error="scripted limit"),
-        *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
-        *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
-        *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
-        once("SPEND", usage={"output_tokens": 900000}),
-        once("PONDER-alpha", text="OK", delay=10),
-        once("PONDER-beta", text="OK", delay=10),
-        once("PONDER-alone", text="OK", delay=10, usage={"cache_read_input_tokens": 120000}),
-        once("use a tool", tools=[{"name": "Bash", "input": {"command": "ls /no-such-folder"}}]),
-    ],
-    "default": {"text": "OK", "usage": {"input_tokens": 100, "cache_read_input_tokens": 3000}},
-}
 
 
 def setUpModule():
     global gateway
     gateway = lab.Gateway(SCRIPT)
-
-
-def ensure_plugin():
-    """Installs the plugin, and returns once the gateway has it."""
-    if json.loads(warden("install", "openclaw", "--json").stdout)["changes"]:
-        probe = ["pause", "alpha", "--dry-run", "--json"]
-        until("the plugin loads", lambda: not json.loads(warden(*probe).stdout)["cannotRefuse"])
-        time.sleep(6)  # A turn that starts while the plugins reload can lose its reply.
-
-
-def wakes(text):
-    """The distinct wakes that the model received and that quote `text`."""
-    found = [r.newest for tag in ["wake", "kept"] for r in requests(f"[session-warden {tag}-")]
-    return {newest.rsplit("[session-warden ", 1)[1][:21] for newest in found if text in newest}
 
 
 class A_WithoutThePlugin(unittest.TestCase):
@@ -331,6 +271,10 @@ class B_WithThePlugin(unittest.TestCase):
                 self.assertEqual(chat.history("rotate"), [])
 
 
+class C_AsAFirewall(Enforcement, unittest.TestCase):
+    pass
+
+
 class C_BesideTheGateway(unittest.TestCase):
     def test_burn_counts_what_the_model_served_across_a_rotation(self):
         counts = ["input_tokens", "output_tokens", "cache_read_input_tokens"]
@@ -343,106 +287,6 @@ class C_BesideTheGateway(unittest.TestCase):
                 self.assertEqual(chat.metered(), [turn, *sums], chat.key)
                 if turn == 1:
                     self.assertEqual(chat.rotate().returncode, 0)
-
-    def test_enforcement_stops_a_loop_in_one_pass_and_the_agent_knows_why(self):
-        ensure_plugin()
-        for agent in AGENTS:
-            with self.subTest(agent):
-                chat, word = Chat(agent), f"CIRCLE-{agent}"
-                chat.ask()
-                chat.say(f"Please {word}")
-                until("the loop runs", lambda w=word: len(requests(w)) > 7)
-                self.assertEqual(chat.scan(), [])
-                (action,) = chat.scan(burn_enforce=1)
-                self.assertEqual(
-                    [action[key] for key in ["action", "reason", "outcome"]],
-                    ["abort", "loop", "rotated"],
-                    action,
-                )
-                stopped_at = len(requests(word))
-
-                until("the agent is back", lambda c=chat: "ANOTHER-WAY" in c.replies())
-                wake = requests("stopped for a loop")[-1]
-                self.assertRegex(wake.system, f"stopped for a loop.*same results: `[^`]*{word}`")
-                self.assertIn(f"> Please {word}", wake.newest)
-                time.sleep(3)
-                late = requests(word)[stopped_at:]
-                self.assertEqual([r.newest for r in late if "[session-warden" not in r.newest], [])
-                self.assertEqual(len(chat.history("abort")), 1)
-
-    def test_enforcement_stops_a_wake_that_loops_too_and_sends_no_other(self):
-        ensure_plugin()
-        chat = Chat("alpha")
-        with daemon(burn_enforce=1, poll_seconds=2):
-            chat.say("Be STUBBORN")
-            chat.until_rotated(times=2)
-            time.sleep(2)
-            stopped_at = len(requests("STUBBORN"))
-            time.sleep(6)
-        self.assertEqual(len(requests("STUBBORN")), stopped_at)
-        self.assertEqual([len(chat.history(deed)) for deed in ["abort", "wake"]], [2, 1])
-
-    def test_enforcement_pauses_one_agent_and_answers_what_was_kept(self):
-        ensure_plugin()
-        chats = {agent: Chat(agent) for agent in AGENTS}
-        budget = {"burn_enforce": 1, "burn_window_budget": "800k", "scan_agents": "alpha beta"}
-        chats["alpha"].ask("SPEND")
-        for agent, other in [AGENTS, AGENTS[::-1]]:
-            with self.subTest(agent):
-                chat, newcomer = chats[agent], Chat(agent)
-                chat.ask()
-                if agent == "alpha":
-                    warden("scan", **budget)
-                else:
-                    warden("pause", agent)
-                status = json.loads(warden("status", "--json").stdout)
-                self.assertEqual([pause["agent"] for pause in status["pauses"]], [agent])
-                self.assertEqual(status["cannotRefuse"], {})
-
-                held = [
-                    (chat, f"HELD-{agent}-1"),
-                    (chat, f"HELD-{agent}-2"),
-                    (newcomer, f"HELD-{agent}-3"),
-                ]
-                for sender, text in held:
-                    before = len(sender.replies())
-                    sender.say(text)
-                    (notice,) = until("the notice", lambda s=sender, b=before: s.replies()[b:])
-                    self.assertIn("Your message is kept", notice)
-                chats[other].ask()
-                self.assertEqual(requests(f"HELD-{agent}") + requests(f"HELD-{agent}", False), [])
-
-                if agent == "alpha":
-                    warden("scan", **{**budget, "burn_window_seconds": 1})
-                else:
-                    warden("resume", agent)
-                for sender in [chat, newcomer]:
-                    until(
-                        "the answer",
-                        lambda s=sender: (
-                            warden("scan", failed_grace_seconds=3600) and "CAUGHT-UP" in s.replies()
-                        ),
-                    )
-                    self.assertEqual(sender.replies().count("CAUGHT-UP"), 1)
-                self.assertEqual(len(wakes(f"> HELD-{agent}-1\\n\\n> HELD-{agent}-2")), 1)
-                (own,) = [r for r in requests("You were paused") if f"HELD-{agent}-3" in r.newest]
-                self.assertNotIn(f"HELD-{agent}-1", own.text)
-                chat.ask()
-
-    def test_enforcement_pauses_keep_apart_two_people_who_share_a_session(self):
-        ensure_plugin()
-        people = [Chat("alpha", direct=user) for user in [4242, 4444]]
-        warden("pause", "alpha")
-        for person in people:
-            person.say(f"PRIVATE-{person.id}")
-            until("the notice", person.replies)
-        warden("resume", "alpha")
-        for person in people:
-            until(
-                "the answer",
-                lambda p=person: warden("scan", "--agent", "alpha") and p.replies()[1:],
-            )
-            self.assertEqual(person.replies()[1:], [f"FOR-{person.id}"])
 
     def test_claude_code_on_its_own_is_observed_and_the_gateways_is_not_listed_twice(self):
         Chat("alpha").ask()

@@ -44,6 +44,7 @@ mod session;
 pub mod testing;
 pub mod text;
 pub mod time;
+mod usage;
 mod vitals;
 
 pub use async_trait::async_trait;
@@ -51,8 +52,7 @@ pub use brake::{Brake, Refusal, Refused};
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
-    Compaction, Counter, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall,
-    ToolResult, Usage,
+    Compaction, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall, ToolResult,
 };
 pub use failure::{Cause, Failure};
 pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
@@ -64,4 +64,5 @@ pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
 pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, RuntimeId, SessionKey, SessionState,
 };
+pub use usage::{Counter, Usage};
 pub use vitals::Vitals;

@@ -6,7 +6,7 @@ use warden_core::Result;
 use warden_core::policy::Level;
 
 use crate::chat::{Chat, Lineage};
-use crate::survey::Circumstances;
+use crate::judge::Circumstances;
 use crate::{ChatReport, DailyNotes, Record};
 
 impl Chat {

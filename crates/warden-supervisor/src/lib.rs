@@ -37,6 +37,7 @@ mod daily;
 mod facts;
 mod firewall;
 mod host;
+mod judge;
 mod ledger;
 mod locks;
 mod memory;

@@ -8,9 +8,9 @@ use warden_memory::{Ending, Handoff};
 
 use crate::ChatReport;
 use crate::chat::{Chat, Lineage};
+use crate::judge::Circumstances;
 use crate::memory::session_label;
 use crate::outbox::Wake;
-use crate::survey::Circumstances;
 
 /// A runtime is settled after each of this many turns in a generation that we began.
 const UNSETTLED_TURNS: u64 = 3;

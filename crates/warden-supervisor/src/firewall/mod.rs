@@ -3,6 +3,7 @@
 mod alarms;
 mod digest;
 mod pause;
+mod pausing;
 mod relay;
 mod spending;
 

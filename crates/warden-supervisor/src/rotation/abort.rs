@@ -5,10 +5,10 @@ use warden_core::policy::Finding;
 use warden_core::{Activity, Error, ErrorKind, Result, Timestamp};
 use warden_memory::Ending;
 
-use super::Rotation;
 use super::steps::Flow;
+use super::{Rotation, Step};
 use crate::chat::Chat;
-use crate::{ChatReport, Deed};
+use crate::{ChatReport, Deed, Outcome};
 
 /// Tells one turn of a generation from the next. A running turn's mark moves all the time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -72,6 +72,17 @@ impl Chat {
         (rotation.occasion.turn, rotation.occasion.mark) =
             (Some(Turn { prompts, last_answer }), report.state.mark);
         Ok(Flow::Next)
+    }
+
+    /// A runtime goes on writing for a moment after a stop. That moves the mark, and is no message.
+    pub(super) async fn outlast_late_writes(&self, mut outcome: Outcome) -> Result<Outcome> {
+        for _ in 0..3 {
+            let open =
+                self.store().open_rotation(&self.id)?.filter(|open| open.occasion.turn.is_some());
+            let Some(rotation) = open.filter(|open| open.next > Step::Abort) else { break };
+            outcome = self.resume_rotation(rotation, true).await?;
+        }
+        Ok(outcome)
     }
 
     fn note_abort(&self, rotation: &Rotation) -> Result<()> {

@@ -173,7 +173,8 @@ impl Chat {
             finding.reason.as_str(),
             finding.evidence
         );
-        self.advance(rotation).await
+        let outcome = self.advance(rotation).await?;
+        self.outlast_late_writes(outcome).await
     }
 
     fn occasion(&self, report: &ChatReport, finding: &Finding) -> Result<Occasion> {

@@ -197,3 +197,21 @@ async fn a_crash_around_the_stop_ends_whole_and_a_turn_that_came_right_is_left()
         assert_eq!(world.shown().contains("stopped for a loop"), !comes_right);
     }
 }
+
+#[tokio::test]
+async fn what_the_runtime_writes_after_the_stop_does_not_put_the_rotation_off() {
+    let world = World::enforcing();
+    world.ask("Build it");
+    world.go_round();
+    let (runtime, key, now, once) =
+        (world.runtime.clone(), world.key.clone(), world.now(), std::sync::Once::new());
+    let builder = world.builder().on_step(move |step, _| {
+        if step == Step::Reset {
+            once.call_once(|| {
+                runtime.chat(&key, |chat| chat.add(now, EventKind::Interrupted, Activity::Aborted))
+            });
+        }
+    });
+    builder.build().unwrap().scan().await.unwrap();
+    assert_eq!(world.history(), ["alert loop", "abort loop", "rotate loop", "wake unanswered"]);
+}

@@ -1,0 +1,50 @@
+"""What the scripted model answers in the OpenClaw suite."""
+
+AGENTS = ["alpha", "beta"]
+SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
+SUMMARY_REQUEST = "End of the transcript"
+
+
+def once(word, **reply):
+    return {"when": word, "needs_tools": True, **reply}
+
+
+def always(word, **reply):
+    return {"when": word, "times": -1, **reply}
+
+
+def circling(word, tool=None):
+    """Calls a tool that fails. The error holds `word`, which brings the same reply on again."""
+    calls = [{"name": tool or word, "input": {"path": word}}]
+    return always(word, tools=calls, delay=0.5, needs_tools=True)
+
+
+# The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
+SCRIPT = {
+    "replies": [
+        always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
+        always(SUMMARY_REQUEST, text=SUMMARY),
+        circling("STUBBORN"),
+        always("stopped for a loop", text="ANOTHER-WAY"),
+        *(
+            always(f"> PRIVATE-{user}\\n\\n[session-warden", text=f"FOR-{user}", times=1)
+            for user in [4242, 4444]
+        ),
+        always("You were paused", text="CAUGHT-UP"),
+        circling("CIRCLE-alpha"),
+        circling("CIRCLE-beta", "read"),
+        always("POISON", status=400, error="scripted failure"),
+        always("INCOMPLETE:", text="RECOVERED"),
+        always("FAILS", status=400, error="scripted failure"),
+        always("LIMITED", status=429, error="scripted limit"),
+        *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
+        *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        once("SPEND", usage={"output_tokens": 900000}),
+        once("PONDER-alpha", text="OK", delay=10),
+        once("PONDER-beta", text="OK", delay=10),
+        once("PONDER-alone", text="OK", delay=10, usage={"cache_read_input_tokens": 120000}),
+        once("use a tool", tools=[{"name": "Bash", "input": {"command": "ls /no-such-folder"}}]),
+    ],
+    "default": {"text": "OK", "usage": {"input_tokens": 100, "cache_read_input_tokens": 3000}},
+}
