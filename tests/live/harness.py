@@ -56,6 +56,7 @@ SETTINGS = {
     "cooldown_seconds": 0,
     "context_sync_seconds": 1,
     "outside_retry_seconds": 3600,
+    "overseer_file": HOME / "overseer/status.json",
 }
 
 

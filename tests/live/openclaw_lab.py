@@ -17,7 +17,7 @@ HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
 
 # `alpha` runs on Claude Code, and the others on OpenClaw's own runner.
 MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
-GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9003)}
+GROUPS = {"alpha": range(7001, 7070), "beta": range(8001, 8060), "gamma": range(9001, 9003)}
 DIRECT_USER = 4343
 
 
@@ -43,7 +43,8 @@ def config(agents):
         "gateway": {"mode": "local", "bind": "loopback", "auth": {"token": "${LAB_TOKEN}"}},
         "update": {"checkOnStart": False},
         "logging": {"file": str(LAB / "openclaw.log")},
-        "tools": {"exec": {"security": "allowlist", "ask": "off"}},
+        # With `full` the older gateway passes Claude Code a flag that root may not use.
+        "tools": {"exec": {"security": "full" if HAS_SQLITE else "allowlist", "ask": "off"}},
         "session": {"resetByType": {"direct": {"mode": "idle", "idleMinutes": 1}}},
         "models": {
             "catalogRefresh" if HAS_SQLITE else "pricing": {"enabled": False},
@@ -141,6 +142,7 @@ class Request:
     def __init__(self, entry):
         self.body, self.status = entry["body"], entry.get("status")
         self.usage = entry.get("usage")
+        self.session = entry["headers"].get("x-claude-code-session-id")
         messages = self.body.get("messages", [])
         replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
         self.earlier_replies = len(replies)

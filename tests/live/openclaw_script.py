@@ -19,6 +19,16 @@ def circling(word, tool=None):
     return always(word, tools=calls, delay=0.5, needs_tools=True)
 
 
+ERRAND_STEPS = 12
+ERRAND = {"description": "Errand", "prompt": "Begin at errand-0.", "run_in_background": False}
+
+
+def errand(step):
+    """A subagent's step, whose result brings on the next."""
+    calls = [{"name": "Bash", "input": {"command": f"echo errand-{step + 1}."}}]
+    return once(f"errand-{step}.", tools=calls, delay=4)
+
+
 # The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
 SCRIPT = {
     "replies": [
@@ -35,6 +45,14 @@ SCRIPT = {
         circling("CIRCLE-beta", "read"),
         always("POISON", status=400, error="scripted failure"),
         always("INCOMPLETE:", text="RECOVERED"),
+        always("interrupted by a gateway restart", text="RESUMED", needs_tools=True),
+        *(once(f"HANG-{number}.", hang=True) for number in range(1, 9)),
+        once("NAP", tools=[{"name": "Bash", "input": {"command": "sleep 1; " * 50 + "echo RESTED"}}]),
+        once("RESTED", text="SLEPT-WELL"),
+        once("DELEGATE", tools=[{"name": "Agent", "input": ERRAND}]),
+        *(errand(step) for step in range(ERRAND_STEPS)),
+        once(f"errand-{ERRAND_STEPS}.", text="ERRAND-OVER"),
+        once("ERRAND-OVER", text="DELEGATED"),
         always("FAILS", status=400, error="scripted failure"),
         always("LIMITED", status=429, error="scripted limit"),
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),

@@ -3,12 +3,14 @@
 
 #[cfg(test)]
 mod layering;
+mod server;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+pub use server::{Heard, Server};
 
 /// The version whose store is `sessions.json`.
 pub const JSON: &str = "2026.6.11";

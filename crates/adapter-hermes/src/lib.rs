@@ -108,6 +108,10 @@ impl Runtime for Hermes {
         Some(self)
     }
 
+    fn gateway(&self) -> Option<&dyn warden_core::Gateway> {
+        Some(self)
+    }
+
     fn memory(&self) -> Option<&dyn Memory> {
         Some(&*self.0)
     }
@@ -117,7 +121,7 @@ impl Runtime for Hermes {
     }
 
     fn wiring(&self) -> Option<&dyn Wiring> {
-        Some(&self.0.home)
+        Some(&*self.0)
     }
 
     fn lock_folder(&self) -> Option<PathBuf> {

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use warden_core::{Error, ErrorKind, Result, Timestamp, Wiring};
+use warden_core::text::shell_word;
+use warden_core::{Check, Error, ErrorKind, Liveness, Result, Timestamp, Wiring};
 use warden_host::{Lock, files};
 
+use crate::agent::Agent;
 use crate::config::edit::{self, Change};
 use crate::config::{self, Config};
 use crate::gateway::Gateway;
@@ -18,11 +20,7 @@ const BACKUP: &str = "bak-session-warden";
 
 /// Hermes splits a command into words as a shell would.
 fn quoted(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    match path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
-        true => path.into_owned(),
-        false => format!("'{}'", path.replace('\'', r"'\''")),
-    }
+    shell_word(&path.to_string_lossy()).into_owned()
 }
 
 fn is_ours(command: &str) -> bool {
@@ -73,6 +71,10 @@ pub fn is_loaded(home: &Home, config: &Config, gateway: &Gateway) -> bool {
 }
 
 impl Home {
+    pub(crate) fn restart_command(&self) -> String {
+        format!("HERMES_HOME={} hermes gateway restart", quoted(&self.folder))
+    }
+
     /// Makes `wanted` our one hook on each event, or with `None` takes them all out.
     fn set_hooks(&self, wanted: Option<&str>, dry_run: bool) -> Result<Vec<String>> {
         let (config, path, mut changes) = (Config::load(self)?, config::path(self), Vec::new());
@@ -123,17 +125,18 @@ impl Home {
     }
 }
 
-impl Wiring for Home {
+impl Wiring for Agent {
     fn install(&self, dry_run: bool) -> Result<Vec<String>> {
-        if !config::path(self).exists() {
+        let home = &self.home;
+        if !config::path(home).exists() {
             let error = Error::new(ErrorKind::NotFound, "there is no Hermes config")
-                .at(&config::path(self));
+                .at(&config::path(home));
             return Err(error.remedy("Run `hermes setup` first, or set HERMES_HOME"));
         }
         let unnamed = || Error::new(ErrorKind::Invalid, "no program was named for Hermes's hook");
-        let program = self.hook_program.as_deref().ok_or_else(unnamed)?;
-        let command = format!("{}{ARGUMENT}{}", quoted(program), quoted(&self.folder));
-        let (mut done, note) = (self.set_hooks(Some(&command), dry_run)?, installed_note(self));
+        let program = home.hook_program.as_deref().ok_or_else(unnamed)?;
+        let command = format!("{}{ARGUMENT}{}", quoted(program), quoted(&home.folder));
+        let (mut done, note) = (home.set_hooks(Some(&command), dry_run)?, installed_note(home));
         if !done.is_empty() || !note.exists() {
             if !dry_run {
                 files::write(&note, Timestamp::now().to_string().as_bytes())?;
@@ -144,8 +147,9 @@ impl Wiring for Home {
     }
 
     fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
-        let mut done = self.set_hooks(None, dry_run)?;
-        for path in [notes::folder(self), installed_note(self)].iter().filter(|path| path.exists())
+        let home = &self.home;
+        let mut done = home.set_hooks(None, dry_run)?;
+        for path in [notes::folder(home), installed_note(home)].iter().filter(|path| path.exists())
         {
             if !dry_run {
                 let removed = if path.is_dir() {
@@ -160,12 +164,28 @@ impl Wiring for Home {
         Ok(done)
     }
 
+    fn checks(&self) -> Vec<Check> {
+        let (home, gateway) = (&self.home, Gateway::look(self));
+        // The listing of sessions reports a config that cannot be read.
+        let Ok(config) = Config::load(home) else { return Vec::new() };
+        let finding = |state| format!("the hook of the Hermes agent {} {state}", home.agent);
+        vec![if !is_installed(home, &config) {
+            let finding = finding("is missing, so its chats get no handoff");
+            Check::fail("handoff", finding, "session-warden install hermes")
+        } else if gateway.process != Liveness::Gone && !is_loaded(home, &config, &gateway) {
+            let finding = finding("is newer than its gateway, which has not loaded it");
+            Check::fail("handoff", finding, home.restart_command())
+        } else {
+            Check::ok("handoff", finding("shows each chat its handoff"))
+        }]
+    }
+
     fn advice(&self) -> Vec<String> {
         vec![
             format!(
                 "Restart the gateway of the Hermes agent {} while no turn is running. It reads its \
                  hooks only at start, and until then its chats get no handoff.",
-                self.agent
+                self.home.agent
             ),
             "Only session-warden's own hooks were approved. hooks_auto_accept, which approves every \
              hook that config.yaml names now or later, is left as it was."

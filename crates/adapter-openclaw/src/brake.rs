@@ -1,18 +1,22 @@
 //! Stopping a turn through the gateway, and refusing new ones through the plugin.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use warden_core::{Brake, Error, ErrorKind, Refusal, Refused, Result, SessionKey, async_trait};
 use warden_host::files;
-use warden_host::process::Identity;
+use warden_host::process::Tree;
 
 use crate::backend::Children;
 use crate::entry::{Entry, Status, is_file_name};
 use crate::gateway::CALL_DEADLINE;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
+
+/// What is left of a turn that the gateway has stopped gets this long to end by itself.
+const ABORT_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,50 +64,48 @@ impl OpenClaw {
     fn refused_folder(&self) -> PathBuf {
         self.0.home.own_folder().join("refused")
     }
-}
 
-#[cfg(target_os = "linux")]
-async fn terminate(child: &Identity) -> Result<()> {
-    use warden_host::process::{Signal, Verified};
-    // A process that is ending loses its command line, and no longer proves who it is.
-    let Ok(process) = Verified::check(child) else { return Ok(()) };
-    process.signal(Signal::Term)?;
-    let has_ended = || Ok(Verified::check(child).is_err().then_some(()));
-    let stays = || {
-        Error::new(ErrorKind::Refused, format!("Claude Code, process {}, does not end", child.pid))
-    };
-    warden_host::within(CALL_DEADLINE, has_ended).await?.ok_or_else(stays)
-}
-
-#[cfg(not(target_os = "linux"))]
-async fn terminate(_child: &Identity) -> Result<()> {
-    Err(Error::unsupported("signal a process on this system"))
+    /// The Claude Code that surely works on the chat's running turn, and its tools.
+    async fn process_of_turn(&self, session: &SessionKey) -> Result<Option<(u32, Tree)>> {
+        let (agent, session) = (self.declared_agent(session).await?, session.clone());
+        self.with_fleet(move |fleet| {
+            let Some(child) = Children::find(fleet).of_turn(&agent, agent.row(&session)?, fleet)
+            else {
+                return Ok(None);
+            };
+            let identity = &child.process.identity;
+            Ok(Tree::pin(identity)?.map(|tree| (identity.pid, tree)))
+        })
+        .await
+    }
 }
 
 #[async_trait]
 impl Brake for OpenClaw {
     async fn abort(&self, session: &SessionKey) -> Result<()> {
-        let (agent, chat) = (self.declared_agent(session).await?, session.channel.clone());
+        let (agent, chat) = (self.declared_agent(session).await?, &session.channel);
         if agent.row(session)?.entry.status != Some(Status::Running) {
             return Ok(());
         }
-        let mut connection = self.gateway().await?.connect().await?;
-        if matches!(agent.store, Store::Sqlite(_)) {
-            connection.call("sessions.abort", &json!({"key": chat}), CALL_DEADLINE).await?;
-            return self.until_recorded(session).await;
-        }
-        // The older gateway's abort misses a turn that came from a channel. Steering ends one
-        // before it sends its message, and this message starts none.
-        let steer = json!({"key": chat, "message": "/stop"});
-        let child = self
-            .with_fleet(move |fleet| Children::find(fleet).of_chat(&agent, &chat, &fleet.home))
-            .await;
-        connection.call("sessions.steer", &steer, CALL_DEADLINE).await?;
-        // Claude Code can outlive that, and a reset too, whatever the gateway answers.
-        if let Some(child) = child {
-            terminate(&child.process.identity).await?;
+        let mut connection = self.find_gateway().await?.connect().await?;
+        let (method, params) = match agent.store {
+            Store::Sqlite(_) => ("sessions.abort", json!({"key": chat})),
+            // The older gateway's abort misses a turn that came from a channel. Steering ends one
+            // before it sends its message, and this message starts none.
+            Store::Json(_) => ("sessions.steer", json!({"key": chat, "message": "/stop"})),
+        };
+        let turn = self.process_of_turn(session).await?;
+        connection.call(method, &params, CALL_DEADLINE).await?;
+        // Claude Code and its tools can outlive that, and a reset too, whatever the gateway answers.
+        if let Some((_, tree)) = turn {
+            tree.end(ABORT_GRACE).await?;
         }
         self.until_recorded(session).await
+    }
+
+    async fn kill(&self, session: &SessionKey, grace: Duration) -> Result<Option<u32>> {
+        let Some((pid, tree)) = self.process_of_turn(session).await? else { return Ok(None) };
+        tree.end(grace).await.map(|_| Some(pid))
     }
 
     fn refuse(&self, agent: &str, refusal: Option<&Refusal>) -> Result<()> {
@@ -112,7 +114,8 @@ impl Brake for OpenClaw {
 
     fn cannot_refuse(&self) -> Option<String> {
         match self.0.trusted_config() {
-            Ok(config) => wiring::why_inactive(&self.0, &config).map(Into::into),
+            Ok(config) => wiring::why_inactive(&self.0, &config)
+                .map(|(why, fix)| format!("{why}; run `{fix}`")),
             Err(error) => Some(error.to_string()),
         }
     }

@@ -21,7 +21,7 @@ pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
 }
 
 impl OpenClaw {
-    pub(crate) async fn gateway(&self) -> Result<Gateway> {
+    pub(crate) async fn find_gateway(&self) -> Result<Gateway> {
         self.with_fleet(Gateway::of).await
     }
 
@@ -69,7 +69,7 @@ impl OpenClaw {
         if let Some(sender) = &turn.reply_to {
             crate::brake::address(&mut params, sender, &agent.row(session)?.entry);
         }
-        let mut connection = self.gateway().await?.connect().await?;
+        let mut connection = self.find_gateway().await?.connect().await?;
         connection.call("agent", &params, CALL_DEADLINE).await?;
         Ok(connection)
     }
@@ -79,7 +79,7 @@ impl OpenClaw {
 impl Control for OpenClaw {
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         // Connecting comes first, to leave the least time between the check and the reset.
-        let gateway = self.gateway().await?;
+        let gateway = self.find_gateway().await?;
         let connection = gateway.connect().await;
         let agent = self.declared_agent(session).await?;
         if let Some(obstacle) = obstacle(agent.row(session).ok(), expected) {

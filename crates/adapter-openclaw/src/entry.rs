@@ -1,6 +1,6 @@
 use serde::Deserialize;
 use serde_json::Value;
-use warden_core::Timestamp;
+use warden_core::{Route, Timestamp};
 
 /// A chat's record, which is the same JSON in both stores.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -94,6 +94,24 @@ impl Entry {
             route["channel"] == channel
                 && route["to"].as_str().and_then(|to| to.rsplit(':').next()) == Some(id)
         })
+    }
+
+    /// The channel of the chat with this `key`, unless it is one with a person.
+    pub fn channel_route(&self, key: &str) -> Option<Route> {
+        let routes = [&self.delivery["context"], &self.delivery_context];
+        let of_replies = |route: &&Value| {
+            Some(Route::new(
+                route["channel"].as_str()?,
+                route["to"].as_str()?.strip_prefix("channel:")?,
+            ))
+        };
+        let of_key = || match key.split(':').collect::<Vec<_>>()[..] {
+            ["agent", _, service, "channel", channel] => Some(Route::new(service, channel)),
+            _ => None,
+        };
+        let mut route = routes.iter().find_map(of_replies).or_else(of_key)?;
+        route.account = routes.iter().find_map(|route| route["accountId"].as_str()).map(Into::into);
+        Some(route)
     }
 
     pub fn turn_started(&self) -> Option<Timestamp> {

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+use warden_core::time::after;
 use warden_core::{
     Activity, Began, Error, ErrorKind, Failure, Listing, Problem, Result, SessionKey, SessionState,
+    Timestamp, Vitals,
 };
 use warden_host::files;
 use warden_host::process::ProcessTable;
@@ -14,7 +17,10 @@ use crate::backend::{Children, Transcripts, mark_running};
 use crate::config::Config;
 use crate::entry::{Entry, Number, Status, is_file_name};
 use crate::store::{self, Cache, Entries, Row, Store};
-use crate::{Home, slots};
+use crate::{Home, gateway, slots};
+
+/// From taking its lock to resuming the turns, on a busy machine.
+const RESUMES_WITHIN: Duration = Duration::from_secs(180);
 
 pub struct Fleet {
     pub home: Home,
@@ -116,7 +122,9 @@ impl Fleet {
         (config, agent_count): (&Arc<Config>, usize),
         faults: &mut Vec<Error>,
     ) -> Result<Option<Agent>> {
-        let Some(declared) = config.declares(id, agent_count == 1) else { return Ok(None) };
+        let Some(declared) = config.declares(id, agent_count == 1, &self.home.pools) else {
+            return Ok(None);
+        };
         let Some(store) = Store::find(&config.store(id, &self.home), id)? else { return Ok(None) };
 
         let is_own = |row: &Row| belongs_to(&row.key, id);
@@ -196,6 +204,13 @@ impl Fleet {
         state.turn_changed_at = turn.map(|turn| {
             entry.last_interaction_at.and_then(Number::instant).map_or(turn, |at| at.max(turn))
         });
+        if state.activity == Activity::Running {
+            let unseen = self.transcripts.work_in_doubt(agent, row, self);
+            let last_work = unseen.iter().filter_map(|work| work.last_progress).max();
+            state.in_unseen_call = unseen.iter().any(Vitals::has_open_call);
+            state.turn_changed_at = state.turn_changed_at.max(last_work).max(self.resumed_by(row));
+        }
+        state.route = entry.channel_route(&row.key);
         state.context_tokens = entry.total_tokens.map(Number::count);
         state.context_window = entry.context_tokens.map(Number::count);
         state.turns = entry.num_turns.map(Number::count);
@@ -214,6 +229,13 @@ impl Fleet {
             _ => slots::who_began(&self.home, &row.key),
         };
         state
+    }
+
+    /// A gateway takes up the turns that the one before left running. They are its own until then.
+    fn resumed_by(&self, row: &Row) -> Option<Timestamp> {
+        let is_job = matches!(row.key.split(':').nth(2), Some("cron" | "subagent" | "acp"));
+        let started = gateway::started_at(&self.home, &*self.processes).filter(|_| !is_job)?;
+        (row.entry.turn_started() < Some(started)).then(|| after(started, RESUMES_WITHIN))
     }
 
     pub fn store_folders(&self) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use warden_core::text::shell_word;
 use warden_core::{Env, RuntimeId};
 use warden_host::files;
 
@@ -19,6 +20,7 @@ pub struct Home {
     pub(crate) profile: Option<String>,
     pub(crate) env: Env,
     pub(crate) offline: bool,
+    pub(crate) pools: Vec<String>,
 }
 
 impl Home {
@@ -34,6 +36,7 @@ impl Home {
             profile: name.map(str::to_owned),
             env: env.clone(),
             offline: false,
+            pools: ["claude", "claude-code", "main"].map(Into::into).into(),
             state,
         }
     }
@@ -79,6 +82,19 @@ impl Home {
     pub fn with_claude_projects(mut self, projects: impl Into<PathBuf>) -> Self {
         self.claude_projects = projects.into();
         self
+    }
+
+    /// Takes these agents for OpenClaw's own pools of subagents, unless the roster names them.
+    #[must_use]
+    pub fn with_pools(mut self, agents: Vec<String>) -> Self {
+        self.pools = agents;
+        self
+    }
+
+    /// The `openclaw` command as a person types it for this installation.
+    pub(crate) fn command_line(&self, rest: &str) -> String {
+        let profile = self.profile.as_ref().map(|name| format!(" --profile {}", shell_word(name)));
+        format!("openclaw{} {rest}", profile.unwrap_or_default())
     }
 
     /// Takes the gateway to be stopped, and never contacts it. For a copy of a state folder.

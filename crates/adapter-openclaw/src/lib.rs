@@ -21,6 +21,7 @@
 
 mod backend;
 mod brake;
+mod checks;
 mod config;
 mod control;
 mod entry;
@@ -78,6 +79,11 @@ impl OpenClaw {
         (folders.collect(), bound.collect())
     }
 
+    /// The token with which the gateway's `account` on Discord can read its channels. It blocks.
+    pub fn discord_token(&self, account: Option<&str>) -> Option<String> {
+        self.0.trusted_config().ok()?.discord_token(account)
+    }
+
     /// Runs `work`, which reads files, on a worker thread.
     async fn with_fleet<T: Send + 'static>(
         &self,
@@ -104,7 +110,7 @@ impl Runtime for OpenClaw {
     }
 
     async fn restart_gateway(&self) -> Result<()> {
-        self.gateway().await?.restart().await
+        self.find_gateway().await?.restart().await
     }
 
     async fn deliver_recovery(
@@ -127,6 +133,10 @@ impl Runtime for OpenClaw {
         Some(self)
     }
 
+    fn gateway(&self) -> Option<&dyn warden_core::Gateway> {
+        Some(self)
+    }
+
     fn memory(&self) -> Option<&dyn Memory> {
         Some(&*self.0)
     }
@@ -136,7 +146,7 @@ impl Runtime for OpenClaw {
     }
 
     fn wiring(&self) -> Option<&dyn Wiring> {
-        Some(&self.0.home)
+        Some(&*self.0)
     }
 
     fn lock_folder(&self) -> Option<PathBuf> {

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
-use warden_core::{Error, ErrorKind, Result, Wiring};
+use warden_core::{Check, Error, ErrorKind, Result, SkillList, Wiring};
 use warden_host::files;
 
 use crate::config::Config;
 use crate::config::edit::{self, Change};
 use crate::fleet::Fleet;
-use crate::{Home, gateway, slots};
+use crate::{Home, checks, gateway, slots};
 
 const ID: &str = "session-warden";
 const BACKUP: &str = "bak-session-warden";
@@ -71,21 +71,22 @@ fn veto(config: &Config) -> Option<&'static str> {
     .find_map(|(set, why)| set.then_some(why))
 }
 
-/// Why the gateway does not act on what we publish, if it does not.
-pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<&'static str> {
+/// Why the gateway does not act on what we publish, if it does not, and the command that mends it.
+pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<(&'static str, String)> {
     let home = &fleet.home;
     let code = files::read_text(&plugin_folder(home).join("index.js")).ok().flatten();
     let is_installed = code.is_some_and(|code| code.contains(&chats_literal(home)))
         && missing_settings(config).is_empty()
         && veto(config).is_none();
     if !is_installed {
-        return Some("the plugin is missing; run `session-warden install`");
+        return Some(("the plugin is missing", "session-warden install openclaw".into()));
     }
     // A gateway can miss a change to its config. One that is down loads the plugin when it starts.
     let running = gateway::pids(home, &*fleet.processes);
-    let has_it =
-        running.is_empty() || running.iter().any(|pid| slots::sign_in(home, *pid).exists());
-    (!has_it).then_some("the gateway has not loaded the plugin; run `openclaw gateway restart`")
+    let has_it = running.is_empty()
+        || running.iter().any(|pid| slots::sign_in(home, (*pid).into()).exists());
+    (!has_it)
+        .then(|| ("the gateway has not loaded the plugin", home.command_line("gateway restart")))
 }
 
 /// Edits the config, after keeping a copy of it.
@@ -111,7 +112,7 @@ fn edit_config(
     )))
 }
 
-impl Wiring for Home {
+impl Wiring for Fleet {
     fn advice(&self) -> Vec<String> {
         vec!["A running OpenClaw gateway loads the plugin by itself.".into()]
     }
@@ -120,21 +121,40 @@ impl Wiring for Home {
     fn disturbs_turns(&self) -> bool {
         true
     }
+
+    fn checks(&self) -> Vec<Check> {
+        checks::all(self)
+    }
+
+    fn skill_lists(&self) -> Vec<SkillList> {
+        checks::skill_lists(self)
+    }
+
+    fn switch_plugin(&self, id: &str, on: bool, dry_run: bool) -> Result<bool> {
+        let (config, keys) = (Config::load(&self.home)?, ["plugins", "entries", id, "enabled"]);
+        let entry = &config.plugins()["entries"][id];
+        let is_there = entry.is_object() || self.home.state.join("extensions").join(id).exists();
+        let change = (is_there && (entry["enabled"] != false) != on)
+            .then_some((&keys[..], if on { Change::Enable } else { Change::Disable }));
+        Ok(edit_config(&self.home, change.as_slice(), dry_run)?.is_some())
+    }
+
     fn install(&self, dry_run: bool) -> Result<Vec<String>> {
-        let config = Config::load(self)?;
+        let home = &self.home;
+        let config = Config::load(home)?;
         if config.is_absent() {
             let error =
-                Error::new(ErrorKind::NotFound, "there is no OpenClaw config").at(&self.config);
+                Error::new(ErrorKind::NotFound, "there is no OpenClaw config").at(&home.config);
             return Err(error.remedy("Run `openclaw onboard` first, or set OPENCLAW_STATE_DIR"));
         } else if let Some(why) = veto(&config) {
             let error = Error::new(ErrorKind::Refused, format!("the plugin would not load: {why}"));
             return Err(error
-                .at(&self.config)
+                .at(&home.config)
                 .remedy("Change that setting, or do without the plugin"));
         }
         // The files come first, because the gateway loads the plugin when the config changes.
         let mut done = Vec::new();
-        for (path, text) in plugin_files(self) {
+        for (path, text) in plugin_files(home) {
             if files::read(&path)?.as_deref() != Some(text.as_bytes()) {
                 if !dry_run {
                     files::write(&path, text.as_bytes())?;
@@ -142,12 +162,13 @@ impl Wiring for Home {
                 done.push(format!("write {}", path.display()));
             }
         }
-        done.extend(edit_config(self, &missing_settings(&config), dry_run)?);
+        done.extend(edit_config(home, &missing_settings(&config), dry_run)?);
         Ok(done)
     }
 
     fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
-        let config = Config::load(self)?;
+        let home = &self.home;
+        let config = Config::load(home)?;
         let plugins = config.plugins();
         // Emptying the allowlist would admit every plugin.
         let others_allowed =
@@ -157,10 +178,10 @@ impl Wiring for Home {
             (lists_us(&plugins["allow"]) && others_allowed).then_some((ALLOW, Change::Drop(ID))),
         );
         changes.extend(plugins["entries"].get(ID).map(|_| (ENTRY, Change::Remove)));
-        let mut done = Vec::from_iter(edit_config(self, &changes, dry_run)?);
+        let mut done = Vec::from_iter(edit_config(home, &changes, dry_run)?);
 
         for folder in
-            [plugin_folder(self), slots::folder(self)].iter().filter(|folder| folder.exists())
+            [plugin_folder(home), slots::folder(home)].iter().filter(|folder| folder.exists())
         {
             if !dry_run {
                 std::fs::remove_dir_all(folder)

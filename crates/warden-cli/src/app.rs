@@ -1,13 +1,18 @@
 //! From the environment and the settings to a supervisor.
 
+use clap::CommandFactory;
 use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
-use warden_ops::Folders;
+use warden_ops::cleanup::Cleanup;
+use warden_ops::overseer::Overseer;
 use warden_ops::settings::{self, Loaded};
+use warden_ops::{Folders, Setup};
 use warden_services::{AnthropicApi, ClaudeCli};
 use warden_supervisor::{Builder, Storage, Supervisor, TimeZone};
 
+use crate::args::Args;
 use crate::output::warn;
 
+#[derive(Clone)]
 pub struct App {
     pub env: Env,
     pub folders: Folders,
@@ -36,7 +41,7 @@ impl App {
         });
         Ok(Self {
             fixed_now: fixed_now.transpose()?,
-            env,
+            env: settings.env.clone(),
             folders,
             settings,
             looks_back_for: None,
@@ -82,6 +87,33 @@ impl App {
         Err(error.remedy("Set OPENCLAW_STATE_DIR, HERMES_HOME or CLAUDE_CONFIG_DIR, or try `session-warden demo`"))
     }
 
+    pub fn setup(&self) -> Setup {
+        let commands =
+            Args::command().get_subcommands().map(|command| command.get_name().into()).collect();
+        let program = self.own_program().unwrap_or_else(|| "session-warden".into());
+        Setup { folders: self.folders.clone(), settings: self.settings.clone(), program, commands }
+    }
+
+    /// Tells of the lines and variables that may have been meant as settings, and are none.
+    pub fn warn_of_remarks(&self) {
+        let suspect = self.settings.remarks.iter().filter(|remark| remark.is_suspect);
+        suspect.for_each(|remark| warn(&remark.to_string()));
+    }
+
+    fn with_upkeep(&self, builder: Builder) -> Builder {
+        let builder =
+            builder.job(self.doctor()).job(Cleanup(self.setup())).job(Overseer::new(&self.setup()));
+        self.notifiers()
+            .into_iter()
+            .fold(builder, Builder::boxed_notifier)
+            .time_zone(TimeZone::system())
+    }
+
+    /// A supervisor that only looks, and knows the jobs and the notifiers.
+    pub fn inspector(&self) -> Result<Supervisor> {
+        self.with_upkeep(self.builder()).read_only().build()
+    }
+
     fn builder(&self) -> Builder {
         let builder = Supervisor::builder()
             .store(Storage::Folder(self.folders.state.clone()))
@@ -102,8 +134,8 @@ impl App {
 
     /// A supervisor that acts.
     pub fn supervisor(&self) -> Result<Supervisor> {
-        let builder =
-            self.with_model(self.builder().env(self.env.clone()).time_zone(TimeZone::system()))?;
+        let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
+        let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
         // A slip in that file must not stop the supervising.
         let prices = warden_ops::prices::load(&self.folders)
             .map_err(|fault| warn(&format!("the built-in prices are used, as {fault}")));

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use clap::{ArgAction, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, Parser, Subcommand};
+
+use crate::commands::{doctor, install, jobs, migrate, oversee, run, scan};
 
 /// Keeps long-running AI agent sessions healthy: it replaces one that is bloated, dead or stuck,
 /// and the new one carries on.
@@ -36,20 +38,35 @@ pub enum Command {
         all: bool,
     },
     /// Supervise in the foreground until stopped
-    Run {
-        /// Log what would be done, and do nothing
-        #[arg(long, short = 'n')]
-        dry_run: bool,
-    },
+    Run(run::Run),
     /// Look at every chat once, and act on what is due
-    Scan {
+    Scan(scan::Pass),
+    /// Look at the running turns once, and end those that have stalled
+    ReapStalls(scan::Pass),
+    /// Check session-warden and all that it depends on. Exits 1 if something needs you
+    Doctor(doctor::Asked),
+    /// Show when each periodic job last ran and runs next, or turn one on or off
+    Jobs {
+        #[command(subcommand)]
+        action: Option<jobs::Action>,
+    },
+    /// Keep a status file on the subagents fresh, for as long as there are any
+    Oversee(oversee::Asked),
+    /// Try the ways by which alerts reach you
+    Notify {
+        #[command(subcommand)]
+        action: NotifyAction,
+    },
+    /// Delete what has outlived its retention, and roll the logs over
+    Cleanup {
         /// Print what would be done, and do nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
-        /// Only this agent
-        #[arg(long)]
-        agent: Option<String>,
     },
+    /// Refresh the handoffs of live chats once, and rotate none
+    ContextSync,
+    /// Bring the ledger of tokens up to date once
+    Meter,
     /// Replace one chat's session now. Exits 2 if it has to wait
     Rotate(Rotation),
     /// Save what an agent's chats are doing, and leave their sessions as they are
@@ -110,10 +127,12 @@ pub enum Command {
         #[arg(long)]
         handoff: bool,
     },
-    /// Set up the plugin or hook that shows each chat its handoff
-    Install(Wiring),
+    /// Set up the service, and the plugin or hook that shows each chat its handoff
+    Install(install::Asked),
     /// Remove what `install` set up. Settings, history and archives stay
-    Uninstall(Wiring),
+    Uninstall(install::Asked),
+    /// Take over from the bash session-warden
+    Migrate(migrate::Asked),
     /// List or change settings
     Config {
         #[command(subcommand)]
@@ -224,22 +243,10 @@ pub enum MemoryAction {
     },
 }
 
-#[derive(clap::Args)]
-pub struct Wiring {
-    /// Only this runtime. The default is all that are found
-    pub target: Option<Target>,
-    /// Print the changes, and make none
-    #[arg(long, short = 'n')]
-    pub dry_run: bool,
-    /// Ask no questions
-    #[arg(long, short)]
-    pub yes: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Target {
-    Openclaw,
-    Hermes,
+#[derive(Subcommand)]
+pub enum NotifyAction {
+    /// Send a test alert by every way that is set up
+    Test,
 }
 
 #[derive(Subcommand)]

@@ -7,18 +7,20 @@ mod demo;
 mod logging;
 mod output;
 mod runtimes;
+mod services;
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::process::ExitCode;
 
-use args::{Args, Command, MemoryAction};
+use args::{Args, Command, MemoryAction, NotifyAction};
 use clap::{CommandFactory, Parser};
 use output::{Done, Failure};
 use warden_core::Env;
 
 fn main() -> ExitCode {
-    let mut words = std::env::args_os().skip(1).filter(|word| word != "--json");
+    let arguments = arguments();
+    let mut words = arguments.iter().skip(1).filter(|word| *word != "--json").cloned();
     let command = words.next().unwrap_or_default();
     if command == "hermes-hook" {
         return hermes_hook(words.next().unwrap_or_default().into());
@@ -28,7 +30,7 @@ fn main() -> ExitCode {
         Some(fact) if fact.starts_with('-') && fact.contains(' ') => format!(" {fact}").into(),
         _ => word,
     };
-    let args = match Args::try_parse_from(std::env::args_os().map(as_fact)) {
+    let args = match Args::try_parse_from(arguments.iter().cloned().map(as_fact)) {
         Ok(args) => args,
         Err(error) => {
             let _ = error.print();
@@ -45,6 +47,19 @@ fn main() -> ExitCode {
         |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
     let env: Env = std::env::vars_os().filter_map(unicode).collect();
     dispatch(args, env).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// The command line. Through a link with the name of one of the bash tool's scripts, that is the command.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let called = arguments.first().and_then(|path| std::path::Path::new(path).file_name());
+    if let Some(script) = warden_ops::bash::SCRIPTS
+        .iter()
+        .find(|script| called.is_some_and(|name| name == script.name))
+    {
+        arguments.splice(..1, ["session-warden".into(), script.command.into()]);
+    }
+    arguments
 }
 
 /// It runs in every turn of Hermes, so it reads no settings, and never fails.
@@ -71,8 +86,23 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Status { agent, all }) => {
             block_on(status::run(app()?.only(agent), all, json))
         }
-        Some(Command::Scan { dry_run, agent }) => {
-            block_on(scan::run(app()?.only(agent).dry(dry_run), json))
+        Some(Command::Scan(pass)) => {
+            block_on(scan::run(app()?.only(pass.agent).dry(pass.dry_run), false, json))
+        }
+        Some(Command::ReapStalls(pass)) => {
+            block_on(scan::run(app()?.only(pass.agent).dry(pass.dry_run), true, json))
+        }
+        Some(Command::Doctor(asked)) => block_on(doctor::run(app(), &asked, json)),
+        Some(Command::Jobs { action }) => jobs::run(&app()?, action, json),
+        Some(Command::Oversee(asked)) => block_on(oversee::run(app()?, asked, json)),
+        Some(Command::Notify { action: NotifyAction::Test }) => {
+            block_on(upkeep::notify_test(&app()?, json))
+        }
+        Some(Command::Cleanup { dry_run }) => block_on(upkeep::cleanup(&app()?.dry(dry_run), json)),
+        Some(Command::ContextSync) => block_on(upkeep::context_sync(&app()?, json)),
+        Some(Command::Meter) => upkeep::meter(&app()?, json),
+        Some(Command::Migrate(asked)) => {
+            block_on(migrate::run(&app()?.dry(asked.dry_run), &asked, json))
         }
         Some(Command::Rotate(rotation)) => {
             block_on(rotate::run(app()?.dry(rotation.dry_run), rotation, json))
@@ -96,7 +126,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
             notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)
         }
-        Some(Command::Run { dry_run }) => block_on(run::run(app()?.dry(dry_run))),
+        Some(Command::Run(asked)) => block_on(run::run(env.clone(), asked)),
         Some(Command::History { agent, limit }) => {
             history::list(&app()?, agent.as_deref(), limit, json)
         }

@@ -1,6 +1,6 @@
 //! Results to stdout, and everything else to stderr.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
@@ -86,6 +86,40 @@ pub fn say_in(style: Style, text: &str) -> Done {
 
 pub fn say_json(value: &Value) -> Done {
     Ok(writeln!(io::stdout(), "{value:#}")?)
+}
+
+/// Prints the changes that were made, or would be.
+pub fn say_changes(changes: &[String], dry_run: bool) -> Done {
+    if changes.is_empty() {
+        return say("Nothing needed changing.");
+    }
+    let verb = if dry_run { "would" } else { "done" };
+    changes.iter().try_for_each(|change| say(&format!("{verb}: {change}")))
+}
+
+/// Under cron, anything on stdout becomes an email.
+pub fn is_watched() -> bool {
+    io::stdout().is_terminal()
+}
+
+/// The answer to a question of yes or no, or `None` if there is nobody to ask.
+pub fn ask(question: &str) -> io::Result<Option<bool>> {
+    if !io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    write!(io::stderr(), "{} [y/N] ", printable(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
+}
+
+/// Shows `changes` to the person at the terminal, if there is one, and fails unless they agree.
+pub fn confirm(changes: &[String]) -> Done {
+    let listed: String = changes.iter().map(|change| format!("  {change}\n")).collect();
+    match changes.first().map(|_| ask(&format!("This will:\n{listed}Go ahead?"))).transpose()? {
+        Some(Some(false)) => Err(Failure::Exit(1, "nothing was changed".into())),
+        _ => Ok(()),
+    }
 }
 
 /// Columns that line up. A heading that starts with a space aligns its column to the right.

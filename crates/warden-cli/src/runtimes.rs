@@ -29,11 +29,12 @@ impl App {
         (!setting.is_empty()).then(|| self.env.expand(setting))
     }
 
-    fn openclaw(&self) -> Vec<OpenClaw> {
+    pub fn openclaw(&self) -> Vec<OpenClaw> {
         use adapter_openclaw::Home;
         let (config, env) = (&self.settings.config, &self.env);
         let named = self.path(&config.openclaw_home).map(|state| vec![Home::at(state, env)]);
-        let set_up = |mut home: Home| {
+        let set_up = |home: Home| {
+            let mut home = home.with_pools(config.unmanaged_agents.clone());
             home = self
                 .path(&config.claude_projects)
                 .into_iter()
@@ -60,7 +61,7 @@ impl App {
     }
 
     /// The name on `PATH` if that is this program, because a link there outlasts an update.
-    fn own_program(&self) -> Option<PathBuf> {
+    pub fn own_program(&self) -> Option<PathBuf> {
         let real = std::env::current_exe().ok()?;
         let linked = warden_host::find_program("session-warden", &self.env);
         linked.filter(|link| link.canonicalize().is_ok_and(|to| to == real)).or(Some(real))

@@ -1,14 +1,22 @@
+use std::time::Duration;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::{Result, SessionKey};
 
-/// Stops an agent from spending. All but [`abort`](Self::abort) block, briefly.
+/// Stops an agent from spending. The calls that are not async block, briefly.
 #[async_trait]
 pub trait Brake: Send + Sync {
     /// Stops the chat's running turn, and no other, and returns once its end is on record. With no
     /// turn running it does nothing.
     async fn abort(&self, session: &SessionKey) -> Result<()>;
+
+    /// Ends the process of the chat's running turn, and its tools, without the gateway's help: with
+    /// TERM, and after `grace` with KILL. Returns its id, or `None` if no process is surely the chat's.
+    async fn kill(&self, _session: &SessionKey, _grace: Duration) -> Result<Option<u32>> {
+        Ok(None)
+    }
 
     /// Has the agent's new turns refused, or with `None` taken again. Running turns go on.
     fn refuse(&self, agent: &str, refusal: Option<&Refusal>) -> Result<()>;

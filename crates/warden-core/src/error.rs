@@ -1,6 +1,7 @@
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// The result of anything that a runtime or a port does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,12 +35,13 @@ pub struct Error {
     cause: String,
     path: Option<PathBuf>,
     remedy: Option<String>,
+    retry_after: Option<Duration>,
 }
 
 impl Error {
     /// An error of `kind` that `cause` describes.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, cause: cause.to_string(), path: None, remedy: None }
+        Self { kind, cause: cause.to_string(), path: None, remedy: None, retry_after: None }
     }
 
     /// The runtime cannot do `what`.
@@ -77,6 +79,18 @@ impl Error {
     pub fn remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());
         self
+    }
+
+    /// Says how long the other side has asked to be left alone.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after = Some(wait);
+        self
+    }
+
+    /// How long the other side has asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
     }
 
     /// What sort of thing went wrong.

@@ -4,7 +4,7 @@
 //!   [`Event`]s, [`Control`] over a chat, a [`Brake`], a place for its [`Memory`], and its
 //!   agents' [`Models`].
 //! - [`Vitals`] folds events into the few figures that [`policy::decide`] turns into a verdict.
-//! - [`Model`], [`Notifier`] and [`Knowledge`] are the ports to the world outside.
+//! - [`Model`], [`Notifier`], [`ChatService`] and [`Knowledge`] are the ports to the world outside.
 //!
 //! Nothing here reads a clock, a file or the network.
 //!
@@ -29,10 +29,12 @@
 //! ```
 
 mod brake;
+mod check;
 mod env;
 mod error;
 mod event;
 mod failure;
+mod gateway;
 mod history;
 mod memory;
 pub mod policy;
@@ -49,20 +51,22 @@ mod vitals;
 
 pub use async_trait::async_trait;
 pub use brake::{Brake, Refusal, Refused};
+pub use check::{Check, SkillList, Status};
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
     Compaction, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall, ToolResult,
 };
 pub use failure::{Cause, Failure};
+pub use gateway::{Gateway, Pulse};
 pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
 pub use memory::{Memory, MemoryLayout, Slot};
-pub use ports::{Alert, Answer, Knowledge, Model, Notifier, Page, Question};
+pub use ports::{Alert, Answer, ChatService, Knowledge, Model, Notifier, Page, Posted, Question};
 pub use repetition::Cycle;
 pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
 pub use session::{
-    Activity, Began, Listing, Liveness, Mark, Problem, RuntimeId, SessionKey, SessionState,
+    Activity, Began, Listing, Liveness, Mark, Problem, Route, RuntimeId, SessionKey, SessionState,
 };
 pub use usage::{Counter, Usage};
 pub use vitals::Vitals;

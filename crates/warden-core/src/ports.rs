@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, SessionKey, Usage};
+use crate::{Result, Route, RuntimeId, SessionKey, Timestamp, Usage};
 
 /// A language model that answers one question, with no tools and no memory.
 #[async_trait]
@@ -49,6 +49,11 @@ impl Answer {
 pub trait Notifier: Send + Sync {
     /// Sends the alert. After a retryable error it is offered again.
     async fn notify(&self, alert: &Alert) -> Result<()>;
+
+    /// A word that tells it from the other notifiers, also after a restart.
+    fn name(&self) -> &str {
+        "notifier"
+    }
 }
 
 /// Something that a person should know.
@@ -63,13 +68,47 @@ pub struct Alert {
     pub session: Option<SessionKey>,
     /// What happened, what was done, and what the person should do.
     pub text: String,
+    /// When it was raised, if it is sent much later.
+    pub late_since: Option<Timestamp>,
 }
 
 impl Alert {
     /// An alert about `session`, or about the whole fleet.
     pub fn new(cause: &str, session: Option<&SessionKey>, text: impl Into<String>) -> Self {
         let agent = session.map(|session| session.agent.clone());
-        Self { cause: cause.to_owned(), agent, session: session.cloned(), text: text.into() }
+        Self {
+            cause: cause.to_owned(),
+            agent,
+            session: session.cloned(),
+            text: text.into(),
+            late_since: None,
+        }
+    }
+}
+
+/// A chat service that can be asked what was written in a channel.
+#[async_trait]
+pub trait ChatService: Send + Sync {
+    /// The last messages on a `route` of `runtime`, oldest first. None if it is another service's.
+    async fn recent(&self, runtime: &RuntimeId, route: &Route) -> Result<Vec<Posted>>;
+}
+
+/// A message as its chat service has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Posted {
+    /// When it was sent.
+    pub at: Timestamp,
+    /// The person who sent it, or `None` for a bot.
+    pub author: Option<String>,
+    /// Its words.
+    pub text: String,
+}
+
+impl Posted {
+    /// The message `text`.
+    pub fn new(at: Timestamp, author: Option<String>, text: impl Into<String>) -> Self {
+        Self { at, author, text: text.into() }
     }
 }
 

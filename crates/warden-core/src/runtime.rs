@@ -5,7 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    Brake, Error, History, Listing, Mark, Memory, Result, RuntimeId, SessionKey, SessionState,
+    Brake, Check, Error, Gateway, History, Listing, Mark, Memory, Result, RuntimeId, SessionKey,
+    SessionState, SkillList,
 };
 
 /// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
@@ -50,6 +51,11 @@ pub trait Runtime: Send + Sync {
 
     /// The means to stop a turn and to refuse new ones. Without it, a runaway is only reported.
     fn brake(&self) -> Option<&dyn Brake> {
+        None
+    }
+
+    /// The process that serves its chats, if it has one.
+    fn gateway(&self) -> Option<&dyn Gateway> {
         None
     }
 
@@ -208,6 +214,21 @@ pub trait Wiring: Send + Sync {
     /// What a person should know or do after an install that changed something.
     fn advice(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether what is installed would really bring a handoff to each agent. It changes nothing.
+    fn checks(&self) -> Vec<Check> {
+        Vec::new()
+    }
+
+    /// The skills of each agent, where the runtime drops those that do not fit its prompt.
+    fn skill_lists(&self) -> Vec<SkillList> {
+        Vec::new()
+    }
+
+    /// Turns another's plugin on or off, if the runtime has it. Returns whether that is a change.
+    fn switch_plugin(&self, _id: &str, _on: bool, _dry_run: bool) -> Result<bool> {
+        Ok(false)
     }
 
     /// Whether installing or uninstalling can disturb a turn that is under way.

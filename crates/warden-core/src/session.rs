@@ -117,6 +117,25 @@ pub enum Began {
     Unknown,
 }
 
+/// A channel of a chat service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Route {
+    /// The service, in lower case, such as `discord`.
+    pub service: String,
+    /// The service's id for the channel.
+    pub channel: String,
+    /// The runtime's name for its account there, if it has several.
+    pub account: Option<String>,
+}
+
+impl Route {
+    /// The `channel` of `service`.
+    pub fn new(service: impl Into<String>, channel: impl Into<String>) -> Self {
+        Self { service: service.into(), channel: channel.into(), account: None }
+    }
+}
+
 /// A chat as its runtime describes it. Counts belong to the current generation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -129,7 +148,7 @@ pub struct SessionState {
     pub activity: Activity,
     /// When the runtime last touched the chat. That need not be progress.
     pub updated_at: Timestamp,
-    /// When the last turn started, if it is running, or else ended.
+    /// When the last turn ended; or if it is running, when it started or the runtime last saw it work.
     pub turn_changed_at: Option<Timestamp>,
     /// The prompt size of the last model call.
     pub context_tokens: Option<u64>,
@@ -141,10 +160,14 @@ pub struct SessionState {
     pub compactions: Option<u64>,
     /// Whether a compaction is under way.
     pub compacting: bool,
+    /// Whether a tool call may be open that the chat's history does not show.
+    pub in_unseen_call: bool,
     /// The model last used.
     pub model: Option<String>,
     /// The model that this chat chose for itself, which beats its agent's.
     pub model_override: Option<String>,
+    /// Where its people write.
+    pub route: Option<Route>,
     /// The folder that the session works in.
     pub folder: Option<PathBuf>,
     /// What a running turn is waiting for a person to do. Such a turn has not stalled.
@@ -179,8 +202,10 @@ impl SessionState {
             turns: None,
             compactions: None,
             compacting: false,
+            in_unseen_call: false,
             model: None,
             model_override: None,
+            route: None,
             folder: None,
             waiting_for: None,
             session_id: None,

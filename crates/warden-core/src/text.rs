@@ -51,6 +51,15 @@ pub fn safe_name(name: &str) -> String {
     name.chars().map(|c| if keep(c) { c } else { '_' }).collect()
 }
 
+/// `word` as a shell has to be given it.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c))
+    {
+        true => Cow::Borrowed(word),
+        false => Cow::Owned(format!("'{}'", word.replace('\'', r"'\''"))),
+    }
+}
+
 /// A short file name that stands for `name` alone.
 pub fn unique_name(name: &str) -> String {
     let readable: String = safe_name(name).chars().take(80).collect();

@@ -40,11 +40,20 @@ pub struct Output {
     pub status: ExitStatus,
     /// Its standard output.
     pub stdout: String,
+    /// The same, byte for byte.
+    pub stdout_bytes: Vec<u8>,
     /// Its standard error.
     pub stderr: String,
 }
 
 impl Output {
+    /// Itself if the child succeeded, and else an error that says how `what` failed.
+    pub fn succeeded(self, what: &str) -> Result<Self> {
+        let failed =
+            || Error::new(ErrorKind::Refused, format!("{what} failed with {}", self.complaint()));
+        if self.status.success() { Ok(self) } else { Err(failed()) }
+    }
+
     /// One line that says how it ended and what it complained of.
     pub fn complaint(&self) -> String {
         let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
@@ -112,7 +121,8 @@ impl Command {
             return Err(Error::new(ErrorKind::Timeout, cause).at(&self.program));
         };
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ok(Output { status: status.map_err(failed)?, stdout: text(&stdout), stderr: text(&stderr) })
+        let status = status.map_err(failed)?;
+        Ok(Output { status, stdout: text(&stdout), stdout_bytes: stdout, stderr: text(&stderr) })
     }
 }
 
@@ -151,7 +161,6 @@ mod tests {
         assert_eq!(output.complaint(), "exit status: 3: yes");
     }
 
-    #[cfg(target_os = "linux")]
     #[tokio::test]
     async fn the_deadline_ends_grandchildren_that_ignore_term() {
         let folder = tempfile::tempdir().unwrap();

@@ -13,12 +13,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(windows)]
+compile_error!("session-warden needs Linux or macOS. On Windows, build and run it inside WSL.");
+
 mod command;
 mod cores;
 pub mod files;
 mod lock;
 pub mod process;
 mod sleep;
+pub mod systemd;
 
 pub use command::{Command, Output, find_program};
 pub use cores::on_every_core;

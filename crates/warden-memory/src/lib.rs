@@ -30,3 +30,6 @@ pub use items::{Item, ItemKind};
 pub use observed::Observed;
 pub use render::kept_messages;
 pub use summary::Summary;
+
+/// The end of a wake whose agent is to say that it is back.
+pub const ANNOUNCE_RETURN: &str = "Whatever else you do, tell the chat in one short sentence that you were restarted and are back.";

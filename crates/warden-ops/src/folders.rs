@@ -45,17 +45,29 @@ impl Folders {
         self.config.join("prices.json")
     }
 
-    /// The bash tool's `agent-paths.env` if there is one, or else ours.
-    pub fn path_rules(&self) -> PathBuf {
-        let inherited =
-            Some(self.bash_home.join("config/agent-paths.env")).filter(|file| file.exists());
-        inherited.unwrap_or_else(|| self.config.join("agent-paths.env"))
+    /// The file for tokens and keys.
+    pub fn secrets_file(&self) -> PathBuf {
+        self.config.join("secrets.env")
     }
 
-    /// The bash tool's folder of hooks if there is one, or else ours.
+    /// The bash tool's settings.
+    pub fn thresholds_file(&self) -> PathBuf {
+        self.bash_home.join("config/thresholds.env")
+    }
+
+    /// The rules that name the agent of a Claude Code session.
+    pub fn path_rules(&self) -> PathBuf {
+        self.own_or_inherited("agent-paths.env", "config/agent-paths.env")
+    }
+
+    /// The folder of post-summary hooks.
     pub fn hooks(&self) -> PathBuf {
-        let inherited =
-            Some(self.bash_home.join("hooks/post-summary")).filter(|folder| folder.is_dir());
-        inherited.unwrap_or_else(|| self.config.join("hooks/post-summary"))
+        self.own_or_inherited("hooks/post-summary", "hooks/post-summary")
+    }
+
+    /// What is beside `config.toml`, unless only the bash tool has it.
+    fn own_or_inherited(&self, own: &str, inherited: &str) -> PathBuf {
+        let (own, inherited) = (self.config.join(own), self.bash_home.join(inherited));
+        if inherited.exists() && !own.exists() { inherited } else { own }
     }
 }

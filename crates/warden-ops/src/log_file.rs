@@ -24,10 +24,8 @@ impl LogFile {
     pub fn append(&self, line: &str) -> Result<()> {
         let failed = |error| Error::io("write", &self.path, &error);
         files::create_folder(self.path.parent().unwrap_or(Path::new(".")))?;
-        if self.path.metadata().is_ok_and(|file| file.is_file() && file.len() >= self.max_bytes) {
-            for number in (0..self.keep).rev() {
-                let _ = fs::rename(self.copy(number), self.copy(number + 1));
-            }
+        if self.is_full() {
+            self.roll();
         }
         let mut file = File::options()
             .create(true)
@@ -36,6 +34,31 @@ impl LogFile {
             .open(&self.path)
             .map_err(failed)?;
         file.write_all(format!("{line}\n").as_bytes()).map_err(failed)
+    }
+
+    fn is_full(&self) -> bool {
+        self.path.metadata().is_ok_and(|file| file.is_file() && file.len() >= self.max_bytes)
+    }
+
+    fn roll(&self) {
+        for number in (0..self.keep).rev() {
+            let _ = fs::rename(self.copy(number), self.copy(number + 1));
+        }
+    }
+
+    /// Rolls it if it is full, and deletes the copies beyond those that are kept. Returns what it did.
+    pub fn trim(&self, dry_run: bool) -> Result<Vec<String>> {
+        let surplus = (self.keep + 1..).map(|number| self.copy(number));
+        let mut done = Vec::new();
+        for copy in surplus.take_while(|copy| copy.exists()) {
+            (!dry_run).then(|| files::remove(&copy)).transpose()?;
+            done.push(format!("delete {}", copy.display()));
+        }
+        if self.is_full() {
+            (!dry_run).then(|| self.roll());
+            done.push(format!("roll {} over", self.path.display()));
+        }
+        Ok(done)
     }
 
     fn copy(&self, number: u64) -> PathBuf {

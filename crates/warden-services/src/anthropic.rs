@@ -24,14 +24,7 @@ impl AnthropicApi {
 #[async_trait]
 impl Model for AnthropicApi {
     async fn ask(&self, question: &Question) -> Result<Answer> {
-        let unreachable = |error: reqwest::Error| {
-            let error = error.without_url();
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
-                cause.source()
-            });
-            let root = causes.last().map(ToString::to_string).unwrap_or_default();
-            Error::new(ErrorKind::Unavailable, format!("cannot reach the Anthropic API: {root}"))
-        };
+        let unreachable = |error| crate::http::unreachable("the Anthropic API", error);
         // A redirect would take the key to another host.
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let response =

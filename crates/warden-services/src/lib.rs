@@ -2,6 +2,8 @@
 //!
 //! [`ClaudeCli`] asks through the user's own Claude Code login, and [`AnthropicApi`] with a key.
 //!
+//! [`Telegram`], [`Discord`], [`Webhook`], [`Desktop`] and [`Voice`] bring alerts to a person.
+//!
 //! ```no_run
 //! use warden_core::{Env, Model, Question};
 //! use warden_services::ClaudeCli;
@@ -17,13 +19,23 @@
 
 mod anthropic;
 mod claude_cli;
+mod discord;
+mod http;
+mod local;
+mod telegram;
+mod webhook;
+mod wording;
 
 use std::time::Duration;
 
 pub use anthropic::AnthropicApi;
 pub use claude_cli::ClaudeCli;
+pub use discord::{Discord, DiscordHistory};
+pub use local::{Desktop, Voice};
 use serde_json::Value;
+pub use telegram::Telegram;
 use warden_core::Usage;
+pub use webhook::{Heartbeat, Webhook};
 
 /// The longest that a call may take if its caller sets no deadline of its own.
 const LONGEST_CALL: Duration = Duration::from_secs(600);

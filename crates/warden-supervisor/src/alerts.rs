@@ -6,15 +6,14 @@ use std::time::Duration;
 use warden_core::policy::{Gate, Reason, Verdict};
 use warden_core::text::stable_hash;
 use warden_core::time::between;
-use warden_core::{Alert, Error, Result, Timestamp};
+use warden_core::{Error, Result, Timestamp};
 use warden_extract::redact;
 
 use crate::chat::{Chat, ChatId, Subject};
-use crate::outbox::Item;
+
+use crate::outbox::Lane;
 use crate::survey::fact;
 use crate::{ChatReport, Record, Supervisor, Survey};
-
-pub const LIFETIME: Duration = Duration::from_secs(86_400);
 
 const LEFT_RUNNING: &str = "The turn is left running. Stop it in the chat if it should not be.";
 
@@ -32,20 +31,13 @@ impl Supervisor {
         if self.store().is_queued(&key)? {
             return Ok(());
         }
-        let (text, now) = (redact(text), self.now());
-        let mut alert = Alert::new(cause, about.session(), &*text);
-        alert.agent = about.agent().map(|(_, agent)| agent.to_owned());
-        let item = Item::Alert(alert);
-        let is_new = self.store().commit(|changes| {
-            let is_new = changes.queue(&key, &item, now, LIFETIME)?;
-            is_new
-                .then(|| changes.record(&Record::new(now, about, "alert", cause, &text)))
-                .transpose()
-        })?;
+        let text = redact(text);
+        let record = Record::new(self.now(), about, "alert", cause, &text);
+        let is_new = self.tell(&key, cause, about, &text, Some(&record))?;
         match (is_new, cause) {
-            (None, _) => {}
-            (Some(()), "fault") => tracing::error!("ERROR{about}: {text}"),
-            (Some(()), _) => tracing::warn!("ALERT {cause}{about}: {text}"),
+            (false, _) => {}
+            (true, "fault") => tracing::error!("ERROR{about}: {text}"),
+            (true, _) => tracing::warn!("ALERT {cause}{about}: {text}"),
         }
         Ok(())
     }
@@ -58,13 +50,36 @@ impl Supervisor {
         kind: &str,
         text: &str,
     ) -> Result<()> {
+        self.alarm_within(self.settings().alarm_cooldown, cause, about, kind, text)
+    }
+
+    /// Raises an alert about the whole fleet and sends it, unless one of the same `cause` and `kind`
+    /// was raised within `cooldown`.
+    pub async fn raise(
+        &self,
+        cause: &str,
+        kind: &str,
+        text: &str,
+        cooldown: Duration,
+    ) -> Result<()> {
+        self.ensure_may_act()?;
+        self.alarm_within(cooldown, cause, Subject::Fleet, kind, text)?;
+        self.drain(Lane::Alerts).await
+    }
+
+    pub(crate) fn alarm_within(
+        &self,
+        cooldown: Duration,
+        cause: &str,
+        about: Subject<'_>,
+        kind: &str,
+        text: &str,
+    ) -> Result<()> {
         let (_alone, now) = (self.own_latch("alarms").take()?, self.now());
-        let mut raised: BTreeMap<String, Timestamp> =
+        let mut raised: BTreeMap<String, (Timestamp, Duration)> =
             self.store().fact(fact::ALARMS)?.unwrap_or_default();
-        raised.retain(|_, at| {
-            between(*at, now).max(between(now, *at)) < self.settings().alarm_cooldown
-        });
-        if raised.insert(format!("{cause} {} {kind}", about.name()), now).is_some() {
+        raised.retain(|_, (at, quiet)| between(*at, now).max(between(now, *at)) < *quiet);
+        if raised.insert(format!("{cause} {} {kind}", about.name()), (now, cooldown)).is_some() {
             return Ok(());
         }
         self.alert(cause, about, &format!("{kind} {now}"), text)?;
@@ -114,14 +129,14 @@ impl Chat {
         let (reason, evidence) = (finding.reason.as_str(), finding.evidence.trim_end_matches('.'));
 
         let replay = report.lineage.as_ref().and_then(|lineage| lineage.replay.as_ref());
-        if finding.reason == Reason::Failed
+        if matches!(finding.reason, Reason::Failed | Reason::Stall)
             && report.vitals.last_answer.is_none()
             && replay.is_some_and(|tag| report.vitals.has_wake(tag))
-            && let Some(file) =
-                self.store().carried(&self.id)?.and_then(|handoff| handoff.full_text_at)
         {
-            let text = "A message failed again in a new session, so it may be the cause. It is not replayed again.";
-            alert("poison", format!("{text} It is kept in {}", file.display()))?;
+            let file = self.store().carried(&self.id)?.and_then(|handoff| handoff.full_text_at);
+            let kept = file.map(|file| format!(" It is kept in {}", file.display()));
+            let text = "A message failed or hung again in a new session, so it may be the cause. It is not replayed again.";
+            alert("poison", format!("{text}{}", kept.unwrap_or_default()))?;
         }
 
         let advice = match (&report.decision.verdict, finding.reason) {
@@ -136,7 +151,8 @@ impl Chat {
                 );
             }
             (Verdict::Alert(_), Reason::Outside) => {
-                "A new session would fail too, so this one is kept."
+                "A new session would fail too, so this one is kept, and the turn is tried again. If it \
+                 is the login or the credit, renew that."
             }
             (Verdict::Alert(_), Reason::Unanswered) => {
                 "It is too old to be replayed. Send it again if it still matters."
@@ -149,7 +165,7 @@ impl Chat {
                 let text = format!("The turn loops: {evidence}. {advice}");
                 return self.supervisor.alarm(reason, Subject::Chat(&self.id), advice, &text);
             }
-            (Verdict::Alert(_) | Verdict::Act(..), Reason::Stall) => LEFT_RUNNING,
+            (Verdict::Alert(_), Reason::Stall) => LEFT_RUNNING,
             (Verdict::Alert(_), _) => {
                 "This runtime cannot reset a session, so start a new one yourself."
             }

@@ -6,10 +6,11 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use warden_core::{Error, ErrorKind, History, Result, Source};
+use warden_core::{Error, ErrorKind, History, Result, Source, Timestamp};
 use warden_host::files::{self, Staged};
 
 const MANIFEST: &str = "manifest.json";
+const NAME_TIME: &str = "%Y%m%d-%H%M%S";
 const VERSION: u32 = 1;
 /// A broken chat waits for its archive, so speed counts for more than size.
 const COMPRESSION_LEVEL: i32 = 1;
@@ -43,6 +44,18 @@ impl Manifest {
                 .remedy("The files beside it can still be unpacked with `zstd -d`")),
         }
     }
+}
+
+/// The name of the archive of the rotation `id`.
+pub fn folder_name(now: Timestamp, id: i64) -> String {
+    format!("{}-{id}", now.strftime(NAME_TIME))
+}
+
+/// When the archive in `folder` was made, or `None` if that is none of ours.
+pub fn made_at(folder: &Path) -> Option<Timestamp> {
+    let (time, _id) = folder.file_name()?.to_str()?.rsplit_once('-')?;
+    let time = jiff::civil::DateTime::strptime(NAME_TIME, time).ok()?;
+    jiff::tz::TimeZone::UTC.to_timestamp(time).ok()
 }
 
 /// Names come from adapters and manifests, and must not lead out of the folder.

@@ -2,13 +2,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use warden_core::{Env, Error, ErrorKind, Model, Notifier, Result, Runtime, RuntimeId, Timestamp};
+use warden_core::{
+    ChatService, Env, Error, ErrorKind, Model, Notifier, Result, Runtime, RuntimeId, Timestamp,
+};
 use warden_host::files;
 
 use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
 use crate::store::{JOURNAL, Store};
-use crate::{Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
+use crate::{Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
@@ -37,6 +39,8 @@ pub(crate) struct Parts {
     pub runtimes: Vec<Arc<dyn Runtime>>,
     pub model: Option<Box<dyn Model>>,
     pub notifiers: Vec<Box<dyn Notifier>>,
+    pub chat_services: Vec<Box<dyn ChatService>>,
+    pub jobs: Vec<Arc<dyn Job>>,
     pub env: Env,
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     pub on_step: Box<dyn Fn(Step, Moment) + Send + Sync>,
@@ -87,8 +91,28 @@ impl Builder {
 
     /// Adds a way to reach a person. Alerts always go to the log and the history too.
     #[must_use]
-    pub fn notifier(mut self, notifier: impl Notifier + 'static) -> Self {
-        self.parts.notifiers.push(Box::new(notifier));
+    pub fn notifier(self, notifier: impl Notifier + 'static) -> Self {
+        self.boxed_notifier(Box::new(notifier))
+    }
+
+    /// Adds one whose type is chosen at run time.
+    #[must_use]
+    pub fn boxed_notifier(mut self, notifier: Box<dyn Notifier>) -> Self {
+        self.parts.notifiers.push(notifier);
+        self
+    }
+
+    /// Adds a place to look for messages that a broken session never got.
+    #[must_use]
+    pub fn chat_service(mut self, service: impl ChatService + 'static) -> Self {
+        self.parts.chat_services.push(Box::new(service));
+        self
+    }
+
+    /// Adds periodic work for [`Supervisor::run`].
+    #[must_use]
+    pub fn job(mut self, job: impl Job + 'static) -> Self {
+        self.parts.jobs.push(Arc::new(job));
         self
     }
 
@@ -188,6 +212,8 @@ impl Supervisor {
             runtimes: Vec::new(),
             model: None,
             notifiers: Vec::new(),
+            chat_services: Vec::new(),
+            jobs: Vec::new(),
             env: Env::default(),
             clock: Box::new(Timestamp::now),
             on_step: Box::new(|_, _| {}),
@@ -195,12 +221,19 @@ impl Supervisor {
         Builder { parts, read_only: false }
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
+    /// The time on its clock.
+    pub fn now(&self) -> Timestamp {
         (self.0.parts.clock)()
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    /// The settings that it was built with.
+    pub fn settings(&self) -> &Settings {
         &self.0.parts.settings
+    }
+
+    /// The runtimes that it supervises.
+    pub fn runtimes(&self) -> &[Arc<dyn Runtime>] {
+        &self.0.parts.runtimes
     }
 
     pub(crate) fn store(&self) -> &Store {

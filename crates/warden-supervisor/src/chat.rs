@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warden_core::policy::{Level, Remedies};
+use warden_core::policy::{Level, Limits, Remedies};
 use warden_core::text::{stable_hash, unique_name};
 use warden_core::{Error, ErrorKind, Mark, Result, Runtime, RuntimeId, SessionKey, Timestamp};
 use warden_host::{blocking, within};
@@ -124,6 +124,10 @@ impl Chat {
 
     pub fn key(&self) -> &SessionKey {
         &self.id.key
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.supervisor.settings().limits_of(&self.key().agent)
     }
 
     pub fn store(&self) -> &Store {

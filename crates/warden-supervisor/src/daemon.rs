@@ -1,29 +1,31 @@
 //! Making passes until told to stop.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::event::{EventKind, ModifyKind};
-use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use warden_core::time::between;
-use warden_core::{Result, Runtime};
+use warden_core::{Error, ErrorKind, Result, Runtime};
 
 use crate::locks::Held;
 use crate::outbox::Lane;
 use crate::pass::Tasks;
+use crate::watcher::Watcher;
 use crate::{Outcome, Supervisor};
 
 /// A turn writes many times, and a pass a second is enough to follow it.
-const LEAST_GAP: Duration = Duration::from_secs(1);
+pub const LEAST_GAP: Duration = Duration::from_secs(1);
 /// What is still going after this is cut off, and the journal takes it up at the next start.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
 impl Supervisor {
     /// Supervises until `stop` completes. File events, timers and finished rotations start a pass.
+    ///
+    /// The stall reaper and the [jobs](crate::Job) run in tasks of their own.
     ///
     /// While another warden holds a runtime's lock, this one stands by to take over.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
@@ -36,15 +38,20 @@ impl Supervisor {
             homes: Vec::new(),
             watcher: Watcher::new(),
         };
-        tokio::select! {
-            () = stop => {}
-            () = daemon.keep_passing() => {}
-            () = self.keep_guarding(guarded) => {}
-        }
+        let mut beside = JoinSet::new();
+        beside.spawn(self.clone().keep_reaping(guarded.clone()));
+        beside.spawn(self.clone().keep_scheduling());
+        let outcome = tokio::select! {
+            () = stop => Ok(()),
+            Some(Err(panic)) = beside.join_next() => Err(Error::new(ErrorKind::Io, panic)),
+            () = daemon.keep_passing() => Ok(()),
+            () = self.keep_guarding(guarded) => Ok(()),
+        };
         let _ =
             timeout(STOP_GRACE, async { while daemon.tasks.join_next().await.is_some() {} }).await;
         daemon.tasks.shutdown().await;
-        Ok(())
+        beside.shutdown().await;
+        outcome
     }
 
     /// It runs beside the passes, which a long first reading of the history must not hold up.
@@ -92,7 +99,7 @@ impl Daemon<'_> {
                 .for_each(|note| tracing::warn!("{note}"));
             said = notes.into_iter().collect();
 
-            sleep(LEAST_GAP).await;
+            sleep(wait.clamp(LEAST_GAP / 10, LEAST_GAP)).await;
             let _ = timeout(wait.saturating_sub(LEAST_GAP), self.something_changed()).await;
         }
     }
@@ -146,47 +153,4 @@ impl Daemon<'_> {
             }
         }
     }
-}
-
-/// File events only start a pass, so one that is lost costs no more than a tick of the timer.
-struct Watcher {
-    inner: Option<RecommendedWatcher>,
-    folders: HashSet<PathBuf>,
-    changed: Arc<Notify>,
-}
-
-impl Watcher {
-    fn new() -> Self {
-        let changed = Arc::new(Notify::new());
-        let signal = changed.clone();
-        let inner = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if event.as_ref().map_or(true, is_a_write) {
-                signal.notify_one();
-            }
-        });
-        let inner = inner.map_err(|error| {
-            tracing::warn!("WATCH unavailable, so only the timer starts a pass: {error}")
-        });
-        Self { inner: inner.ok(), folders: HashSet::new(), changed }
-    }
-
-    fn watch(&mut self, folders: impl Iterator<Item = PathBuf>) {
-        let Some(inner) = &mut self.inner else { return };
-        self.folders.retain(|folder| folder.is_dir());
-        for folder in folders {
-            if !self.folders.contains(&folder)
-                && inner.watch(&folder, RecursiveMode::NonRecursive).is_ok()
-            {
-                self.folders.insert(folder);
-            }
-        }
-    }
-}
-
-/// Our own reading opens files and touches SQLite's shared memory, and must not start a pass.
-fn is_a_write(event: &notify::Event) -> bool {
-    let is_read =
-        matches!(event.kind, EventKind::Access(_) | EventKind::Modify(ModifyKind::Metadata(_)));
-    event.need_rescan()
-        || !is_read && !event.paths.iter().all(|path| path.to_string_lossy().ends_with("-shm"))
 }

@@ -2,7 +2,7 @@
 
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
-use warden_core::policy::{Action, Reason, Verdict};
+use warden_core::policy::{Action, Verdict};
 use warden_core::{Event, EventSink, RuntimeId, SessionKey};
 use warden_extract::{Excerpt, Redacting};
 use warden_memory::{Ending, Handoff, Observed};
@@ -25,14 +25,12 @@ pub enum Deed {
 }
 
 impl Deed {
-    /// What a pass does about `verdict`. A stalled turn is only reported.
+    /// What a pass does about `verdict`.
     pub(crate) fn of(verdict: &Verdict) -> Option<Self> {
         match verdict {
             Verdict::Act(Action::Rotate, _) => Some(Self::Rotate),
             Verdict::Act(Action::Wake, _) => Some(Self::Wake),
-            Verdict::Act(Action::Abort, finding) if finding.reason == Reason::Loop => {
-                Some(Self::Abort)
-            }
+            Verdict::Act(Action::Abort, _) => Some(Self::Abort),
             _ => None,
         }
     }

@@ -6,14 +6,14 @@ use warden_extract::redact;
 
 use crate::chat::Chat;
 use crate::survey::fact;
-use crate::{ChatReport, Deed, Pause, Supervisor};
+use crate::{ChatReport, Deed, Pause, Subagent, Supervisor};
 
 /// What all verdicts of one moment have in common.
 #[derive(Clone)]
 pub struct Circumstances {
     pub now: Timestamp,
     pub watching_since: Timestamp,
-    sleeps: Vec<Sleep>,
+    pub sleeps: Vec<Sleep>,
     pub pauses: Vec<Pause>,
     ended_pauses: Vec<Pause>,
 }
@@ -28,7 +28,7 @@ impl Chat {
         when: &Circumstances,
     ) -> Result<ChatReport> {
         let lineage = self.store().lineage(&self.id)?;
-        let limits = self.supervisor.settings().limits_of(&self.key().agent);
+        let limits = self.limits();
         let mut seen = Evidence::new(&state, &vitals, when.watching_since);
         seen.remedies =
             lineage.as_ref().map(|lineage| lineage.remedies.clone()).unwrap_or_default();
@@ -79,6 +79,7 @@ impl Chat {
             level,
             decision,
             readable: true,
+            subagents: Vec::new(),
             lineage,
         })
     }
@@ -113,7 +114,9 @@ impl Chat {
             .map_err(Clone::clone)
             .and_then(|glance| glance.ensure_intelligible())
             .err();
-        let mut report = self.judge(state, glance.unwrap_or_default().vitals, None, when)?;
+        let glance = glance.unwrap_or_default();
+        let subagents = Subagent::at_work(&glance.workers, &state, self.limits(), when);
+        let mut report = ChatReport { subagents, ..self.judge(state, glance.vitals, None, when)? };
         if fault.is_some() {
             (report.decision.verdict, report.readable) = (Verdict::Leave, false);
             report.health = Health::Critical;

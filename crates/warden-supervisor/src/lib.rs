@@ -27,16 +27,21 @@
 //! # Ok(()) }
 //! ```
 
+mod acting;
+mod adoption;
 mod alerts;
 mod archive;
 mod builder;
 mod chat;
 mod checkpoint;
+mod cleanup;
+mod condition;
 mod daemon;
 mod daily;
 mod facts;
 mod firewall;
 mod host;
+mod jobs;
 mod judge;
 mod ledger;
 mod locks;
@@ -44,29 +49,38 @@ mod memory;
 mod outbox;
 mod pass;
 mod reading;
+mod reaper;
 mod rotation;
 mod settings;
 mod store;
+mod subagents;
 mod summary;
 mod survey;
 mod switch;
 mod sync;
 mod timekeeping;
+mod trial;
+mod watcher;
 
 use std::sync::Arc;
 
+pub use adoption::Inheritance;
 pub use archive::{Restored, restore};
 pub use builder::{Builder, Storage};
 pub use checkpoint::Checkpoint;
+pub use cleanup::Retention;
+pub use condition::Condition;
 pub use daily::DailyNotes;
 pub use firewall::Pause;
 pub use host::{Deed, Happenings, Proposal};
 pub use jiff::tz::TimeZone;
+pub use jobs::{Job, JobReport, JobRun, Plan, Timing};
 pub use ledger::{Metered, Progress};
 pub use pass::{Outcome, Scan, Taken};
 pub use rotation::{Moment, Step};
 pub use settings::Settings;
 pub use store::Record;
+pub use subagents::Subagent;
 pub use survey::{ChatReport, Survey};
 pub use switch::Switch;
 pub use warden_burn::Prices;

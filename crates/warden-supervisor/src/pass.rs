@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use warden_core::policy::{Action, Finding, Gate, Verdict};
-use warden_core::{Activity, Error, Result, Runtime, RuntimeId, SessionKey};
+use warden_core::policy::Gate;
+use warden_core::{Error, Result, Runtime, RuntimeId, SessionKey, Timestamp};
 
-use crate::chat::{Chat, ChatId};
+use crate::acting::{obstacle, tend};
+use crate::chat::Chat;
 use crate::locks::Held;
-use crate::outbox::{Lane, Wake};
-use crate::survey::fact;
-use crate::{ChatReport, Deed, Supervisor, Survey};
+use crate::outbox::Lane;
+use crate::survey::{Scope, fact};
+use crate::{Deed, Supervisor, Survey};
 
 /// Each holds a lock and may hold a connection. Further chats wait for the next pass.
 const MAX_TASKS: usize = 64;
@@ -142,8 +143,12 @@ impl Supervisor {
         runtimes: &[Arc<dyn Runtime>],
         tasks: &mut Tasks,
     ) -> Result<Survey> {
-        self.note_the_time()?;
-        let (survey, when) = (self.survey_of(runtimes).await?, self.circumstances()?);
+        let (last, now) = (self.store().fact::<Timestamp>(fact::LAST_SCAN)?, self.now());
+        if last.is_none_or(|last| last.as_second() / 3600 != now.as_second() / 3600) {
+            self.store().note(|changes| changes.forget_closed(now))?;
+        }
+        self.note_the_time(fact::LAST_SCAN)?;
+        let survey = self.survey_of(runtimes, Scope::All).await?;
         self.alert_about_fleet(&survey)?;
         for runtime in runtimes {
             let (supervisor, runtime) = (self.clone(), runtime.clone());
@@ -155,13 +160,23 @@ impl Supervisor {
                 None
             });
         }
+        let to_tend = self.act_on(&survey, tasks)?;
+        tasks.spawn(async move {
+            tend(to_tend).await;
+            None
+        });
+        Ok(survey)
+    }
+
+    /// Starts what the verdicts call for. Returns the other chats that need care.
+    pub(crate) fn act_on(&self, survey: &Survey, tasks: &mut Tasks) -> Result<Vec<Chat>> {
+        let (when, open) = (self.circumstances()?, self.store().open_rotations()?);
         let mut to_tend = Vec::new();
         for report in &survey.chats {
-            let id = ChatId { runtime: report.runtime.clone(), key: report.state.key.clone() };
-            let Some(chat) = Chat::find(self, &id) else { continue };
+            let Ok(chat) = self.chat(&report.runtime, &report.state.key) else { continue };
             chat.alert_about(report)?;
             let is_due = Deed::of(&report.decision.verdict).is_some();
-            let is_open = self.store().open_rotation(&id)?.is_some();
+            let is_open = !open.is_empty() && open.contains(&chat.id.name());
             if !is_due && !is_open {
                 to_tend.extend(chat.needs_tending(report, &when).then_some(chat));
             } else if let Some(lock) = chat.try_lock()?.filter(|_| tasks.len() < MAX_TASKS) {
@@ -178,85 +193,21 @@ impl Supervisor {
                 });
             }
         }
-        tasks.spawn(async move {
-            for chat in to_tend {
-                if let Err(error) = chat.tend_if_free().await {
-                    chat.failed(error);
-                }
-            }
-            None
+        Ok(to_tend)
+    }
+
+    /// Refreshes the handoffs of the live chats that are due for it, and rotates none. Returns how
+    /// many chats it looked after.
+    pub async fn sync(&self) -> Result<usize> {
+        self.ensure_may_act()?;
+        let (survey, when) = (self.survey().await?, self.circumstances()?);
+        let due = survey.chats.iter().filter_map(|report| {
+            let chat = self.chat(&report.runtime, &report.state.key).ok()?;
+            chat.needs_tending(report, &when).then_some(chat)
         });
-        Ok(survey)
-    }
-}
-
-fn obstacle(report: &ChatReport) -> Option<Outcome> {
-    match &report.decision.verdict {
-        Verdict::Hold(gate, _) => Some(Outcome::Held(*gate)),
-        _ if report.state.personal => {
-            Some(Outcome::Skipped("the session is a person's own".into()))
-        }
-        _ if report.state.activity == Activity::Fresh => {
-            Some(Outcome::Skipped("the session is new, and has no messages".into()))
-        }
-        _ => None,
-    }
-}
-
-impl Chat {
-    /// Decides again, because the chat or another warden may have moved since the survey, and acts.
-    async fn act(&self, _lock: Held, manual: Option<String>) -> Result<Outcome> {
-        if let Some(rotation) = self.store().open_rotation(&self.id)? {
-            match self.resume_rotation(rotation, manual.is_some()).await? {
-                Outcome::Skipped(_) if manual.is_some() => {}
-                outcome => return Ok(outcome),
-            }
-        }
-        let report = self.judge_afresh(manual).await?;
-        match (obstacle(&report), &report.decision.verdict) {
-            (Some(outcome), _) => Ok(outcome),
-            (None, Verdict::Act(Action::Wake, finding)) => {
-                let (report, finding) = (report.clone(), finding.clone());
-                self.off_thread(move |chat| chat.retry_turn(&report, &finding)).await
-            }
-            (None, verdict @ Verdict::Act(_, finding)) if Deed::of(verdict).is_some() => {
-                self.start_rotation(&report, finding).await
-            }
-            _ => Ok(Outcome::Skipped("no remedy applies to the chat now".into())),
-        }
-    }
-
-    /// Queues the wake that tries again a turn which failed for an outside cause.
-    fn retry_turn(&self, report: &ChatReport, finding: &Finding) -> Result<Outcome> {
-        let (state, now) = (&report.state, self.supervisor.now());
-        let (mut lineage, handoff) = (self.follow(state)?, self.live_handoff(state)?);
-        let tag = self.id.tag("wake", &state.mark);
-        let wake =
-            Wake::retrying(self, &lineage.generation, &tag, &handoff, report.vitals.requests);
-        (lineage.remedies.last_remedy, lineage.remedies.in_a_row) =
-            (Some(now), report.decision.unhelpful + 1);
-        let queued = self.store().commit(|changes| {
-            changes.set_lineage(&self.id, &lineage)?;
-            Ok(handoff.needs_wake() && wake.queue(changes, &self.supervisor)?)
-        })?;
-        if !queued {
-            return Ok(Outcome::Skipped("nothing is waiting to be retried".into()));
-        }
-        tracing::info!("RETRY {self}: {}", finding.evidence);
-        Ok(Outcome::Woken)
-    }
-
-    async fn tend_if_free(&self) -> Result<()> {
-        match self.try_lock()? {
-            Some(_lock) if self.store().open_rotation(&self.id)?.is_none() => self.tend().await,
-            _ => Ok(()),
-        }
-    }
-
-    fn failed(&self, error: Error) -> Outcome {
-        if self.supervisor.report_fault(Some(&self.id), &error).is_err() {
-            tracing::error!("ERROR {self}: {error}");
-        }
-        Outcome::Failed(error)
+        let due: Vec<_> = due.collect();
+        let count = due.len();
+        tend(due).await;
+        Ok(count)
     }
 }

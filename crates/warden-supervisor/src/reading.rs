@@ -11,6 +11,7 @@ use warden_extract::{Excerpt, Redacting};
 use warden_memory::Observed;
 
 use crate::chat::Chat;
+use crate::subagents::Worker;
 
 /// All that has been read of one generation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub struct Reading {
 pub struct Glance {
     stamp: u64,
     pub vitals: Vitals,
+    /// The subagents that have not finished.
+    pub workers: Vec<Worker>,
     /// The last fill and the falls before it, for a runtime that records no compactions.
     inferred: Fill,
     /// A source in which there is damage, and nothing else.
@@ -37,6 +40,7 @@ pub struct Tracked {
     pub source: Source,
     pub cursor: Cursor,
     has_events: bool,
+    worker: Worker,
 }
 
 impl Glance {
@@ -67,6 +71,7 @@ impl Reading {
                         source: source.clone(),
                         cursor: Cursor::default(),
                         has_events: false,
+                        worker: Worker::default(),
                     });
                     changed.push(true);
                 }
@@ -75,12 +80,25 @@ impl Reading {
         if self.read(history, &changed)? {
             // What a replaced source once added cannot be taken out again, so start over.
             (self.glance, self.observed) = Default::default();
-            self.sources
-                .iter_mut()
-                .for_each(|known| (known.cursor, known.has_events) = Default::default());
+            self.sources.iter_mut().for_each(|known| {
+                (known.cursor, known.has_events, known.worker) = Default::default()
+            });
             self.read(history, &vec![true; changed.len()])?;
         }
         Ok(())
+    }
+
+    fn workers(&self, state: &SessionState) -> Vec<Worker> {
+        if state.one_shot {
+            return vec![Worker::joined(self.sources.iter().map(|known| &known.worker), state)];
+        }
+        let named = |known: &Tracked| {
+            let (mut worker, file) = (known.worker.clone(), known.source.name.rsplit('/').next());
+            worker.id = file.unwrap_or_default().trim_end_matches(".jsonl").to_owned();
+            worker
+        };
+        let unfinished = |known: &&Tracked| known.worker.is_unfinished_subagent_of(state);
+        self.sources.iter().filter(unfinished).map(named).collect()
     }
 
     /// Returns whether a source turned out to have been replaced.
@@ -90,6 +108,7 @@ impl Reading {
             let mut fold = Fold {
                 glance: &mut self.glance,
                 observed: &mut self.observed,
+                worker: &mut known.worker,
                 saw_event: false,
                 restarted: false,
             };
@@ -114,6 +133,7 @@ impl Reading {
 struct Fold<'a> {
     glance: &'a mut Glance,
     observed: &'a mut Observed,
+    worker: &'a mut Worker,
     saw_event: bool,
     restarted: bool,
 }
@@ -123,6 +143,7 @@ impl EventSink for Fold<'_> {
         self.saw_event = true;
         self.glance.vitals.add(&event);
         self.observed.add(&event);
+        self.worker.add(&event);
     }
 
     fn damaged(&mut self) {
@@ -172,7 +193,7 @@ impl Chat {
             reading.glance.vitals.add(&event);
             reading.observed.add(&event);
         }
-        reading.glance.stamp = stamp;
+        (reading.glance.stamp, reading.glance.workers) = (stamp, reading.workers(state));
         if !self.store().is_read_only() {
             // A person's sessions come and go, and no reset would ever clear their readings away.
             let closed_at = state.personal.then(|| self.supervisor.now());
@@ -187,7 +208,7 @@ impl Chat {
         if let Some(percent) =
             tokens.and_then(|tokens| Fill::of_tokens(tokens, state.context_window, 0).percent)
         {
-            let limits = self.supervisor.settings().limits_of(&self.key().agent);
+            let limits = self.limits();
             glance.inferred = glance.inferred.followed_by(percent, limits);
             glance.vitals.compactions = glance.inferred.compactions;
         }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use warden_core::policy::{Budget, Limits};
 
+use crate::Retention;
+
 /// How a [`Supervisor`](crate::Supervisor) behaves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -60,6 +62,26 @@ pub struct Settings {
     pub hooks_folder: Option<PathBuf>,
     /// How long one hook may take.
     pub hook_timeout: Duration,
+    /// How long a process has to end after TERM, before it gets KILL.
+    pub kill_grace: Duration,
+    /// Whether the notifiers are told of the rotation of a healthy chat.
+    pub notify_rotations: bool,
+    /// Whether they are told of the rotation of a broken one.
+    pub notify_recoveries: bool,
+    /// Whether an agent says in its chat that it is back from such a rotation.
+    pub announce_recoveries: bool,
+    /// How many alerts of one cause are sent in an hour; zero for any number.
+    pub alerts_per_hour: u64,
+    /// How long an alert that cannot be sent is tried for.
+    pub alert_lifetime: Duration,
+    /// How old a message from a chat service's history may be, and still be taken for unanswered.
+    pub backlog_age: Duration,
+    /// The jobs that need consent, and have it.
+    pub enabled_jobs: Vec<String>,
+    /// The jobs that `run` leaves out.
+    pub disabled_jobs: Vec<String>,
+    /// What a clean-up keeps.
+    pub retention: Retention,
 }
 
 impl Default for Settings {
@@ -91,6 +113,16 @@ impl Default for Settings {
             personal_daily_folder: None,
             hooks_folder: None,
             hook_timeout: Duration::from_secs(120),
+            kill_grace: Duration::from_secs(10),
+            notify_rotations: false,
+            notify_recoveries: true,
+            announce_recoveries: false,
+            alerts_per_hour: 5,
+            alert_lifetime: Duration::from_secs(7 * 86_400),
+            backlog_age: Duration::from_secs(7200),
+            enabled_jobs: Vec::new(),
+            disabled_jobs: Vec::new(),
+            retention: Retention::default(),
         }
     }
 }

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use warden_core::policy::{self, Decision, Fill, Gate, Health, Level, Verdict};
 use warden_core::time::between;
 use warden_core::{
-    Problem, Result, Runtime, RuntimeId, SessionKey, SessionState, Source, Timestamp, Vitals,
+    Activity, ErrorKind, History, Problem, Result, Runtime, RuntimeId, SessionKey, SessionState,
+    Source, Sources, Timestamp, Vitals,
 };
 use warden_host::{blocking, on_every_core};
 
 use crate::chat::{Chat, ChatId, Lineage};
 use crate::judge::Circumstances;
-use crate::{Deed, Pause, Supervisor};
+use crate::{Pause, Subagent, Supervisor};
 
 /// The names of the facts in the store.
 pub mod fact {
     pub const WATCHING_SINCE: &str = "watching_since";
     pub const LAST_SCAN: &str = "last_scan";
+    pub const LAST_REAP: &str = "last_reap";
+    pub const ALERTS_SENT: &str = "alerts_sent";
     pub const LAST_ROTATION: &str = "last_rotation";
     pub const LAST_ACTION: &str = "last_action";
     pub const PAUSES: &str = "pauses";
@@ -38,6 +41,8 @@ pub struct Survey {
     pub problems: Vec<Problem>,
     /// Agents that have chats and that their runtime's roster does not hold.
     pub undeclared: BTreeSet<String>,
+    /// When each of those agents was last active.
+    pub undeclared_activity: BTreeMap<String, Timestamp>,
     /// When a supervisor last acted on this state folder's behalf.
     pub last_scan: Option<Timestamp>,
     /// When it last rotated a chat.
@@ -76,13 +81,23 @@ pub struct ChatReport {
     pub decision: Decision,
     /// Whether its history could be read. If not, nothing is done to it.
     pub readable: bool,
+    /// The subagents that are at work for it; or itself, if it is one.
+    pub subagents: Vec<Subagent>,
     pub(crate) lineage: Option<Lineage>,
+}
+
+/// The chats that a survey looks at.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    All,
+    /// Those whose turn is running, or is being ended.
+    Running,
 }
 
 impl Supervisor {
     /// Reads every chat and decides what should be done with it. It acts on nothing.
     pub async fn survey(&self) -> Result<Survey> {
-        self.survey_of(&self.0.parts.runtimes).await
+        self.survey_of(self.runtimes(), Scope::All).await
     }
 
     /// The report on one chat. It acts on nothing.
@@ -90,40 +105,53 @@ impl Supervisor {
         self.chat(runtime, session)?.judge_afresh(None).await
     }
 
-    pub(crate) async fn survey_of(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<Survey> {
+    pub(crate) async fn survey_of(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        scope: Scope,
+    ) -> Result<Survey> {
         let when = self.circumstances()?;
         let (last_scan, last_rotation) =
             (self.store().fact(fact::LAST_SCAN)?, self.store().fact(fact::LAST_ROTATION)?);
         let mut survey = Survey { last_scan, last_rotation, ..Survey::default() };
+        let mut fleet = 0;
         for runtime in runtimes {
-            if let Err(error) = self.survey_runtime(runtime, &when, &mut survey).await {
-                survey.problems.push(Problem::new(None, &error));
+            match self.survey_runtime(runtime, scope, &when, &mut survey).await {
+                Ok(chats) => fleet += chats,
+                Err(error) => survey.problems.push(Problem::new(None, &error)),
             }
         }
         survey.problems.retain(|problem| {
             problem.agent.as_ref().is_none_or(|agent| self.settings().covers(agent))
         });
-        self.apply_breaker(&mut survey, when.now)?;
+        self.apply_breaker(&mut survey, fleet, when.now)?;
         survey.pauses = when.pauses;
         survey.cannot_refuse = self.unable_to_refuse(&survey);
         Ok(survey)
     }
 
+    /// Returns how many chats of the runtime can be acted on, in `scope` or not.
     async fn survey_runtime(
         &self,
         runtime: &Arc<dyn Runtime>,
+        scope: Scope,
         when: &Circumstances,
         survey: &mut Survey,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let listing = runtime.list_sessions().await?;
         survey.problems.extend(listing.problems);
         let covered =
             listing.sessions.into_iter().filter(|state| self.settings().covers(&state.key.agent));
-        let (states, retired): (Vec<_>, Vec<_>) = covered.partition(|state| state.declared);
-        survey.undeclared.extend(retired.into_iter().map(|state| state.key.agent));
-
-        let history = runtime.history();
-        let listed = blocking(move || history.map(|history| history.sources()).transpose())
+        let (mut states, retired): (Vec<_>, Vec<_>) = covered.partition(|state| state.declared);
+        for state in retired {
+            let last = survey.undeclared_activity.entry(state.key.agent.clone()).or_default();
+            *last = state.updated_at.max(*last);
+            survey.undeclared.insert(state.key.agent);
+        }
+        let fleet = states.iter().filter(|state| !state.personal).count();
+        let only = (scope == Scope::Running).then(|| self.keep_running(runtime.id(), &mut states));
+        let (history, only) = (runtime.history(), only.transpose()?);
+        let listed = blocking(move || history.map(|history| sources(&*history, only)).transpose())
             .await?
             .unwrap_or_default();
         survey.problems.extend(listed.problems);
@@ -149,12 +177,24 @@ impl Supervisor {
             survey.chats.push(report);
             survey.problems.extend(problem);
         }
-        Ok(())
+        Ok(fleet)
+    }
+
+    fn keep_running(
+        &self,
+        runtime: &RuntimeId,
+        states: &mut Vec<SessionState>,
+    ) -> Result<Vec<SessionKey>> {
+        let open = self.store().open_rotations()?;
+        states.retain(|state| {
+            let id = || ChatId { runtime: runtime.clone(), key: state.key.clone() };
+            state.activity == Activity::Running || !open.is_empty() && open.contains(&id().name())
+        });
+        Ok(states.iter().map(|state| state.key.clone()).collect())
     }
 
     /// When too much is due at once, lets one chat through now and then, a broken one first.
-    fn apply_breaker(&self, survey: &mut Survey, now: Timestamp) -> Result<()> {
-        let fleet = survey.chats.iter().filter(|chat| !chat.state.personal).count();
+    fn apply_breaker(&self, survey: &mut Survey, fleet: usize, now: Timestamp) -> Result<()> {
         let mut due: Vec<_> = survey
             .chats
             .iter_mut()
@@ -169,10 +209,9 @@ impl Supervisor {
             last.is_none_or(|last| now < last || between(last, now) >= policy::BREAKER_PACE);
         due.sort_by_key(|chat| std::cmp::Reverse(chat.health));
         for chat in due {
-            // Neither a turn that is only reported nor a rotation that is stuck may keep the one place.
+            // A rotation that is stuck may not keep the one place.
             let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
             if let Verdict::Act(_, finding) = &chat.decision.verdict
-                && Deed::of(&chat.decision.verdict).is_some()
                 && self.store().open_rotation(&id)?.is_none()
                 && !std::mem::take(&mut rested)
             {
@@ -181,4 +220,18 @@ impl Supervisor {
         }
         Ok(())
     }
+}
+
+/// The sources of all chats, or `only` of some.
+fn sources(history: &dyn History, only: Option<Vec<SessionKey>>) -> Result<Sources> {
+    let Some(chats) = only else { return history.sources() };
+    let mut all = Sources::default();
+    for chat in &chats {
+        match history.sources_of(chat) {
+            Ok(own) => all.sources.extend(own.sources),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(all)
 }

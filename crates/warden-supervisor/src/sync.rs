@@ -40,7 +40,7 @@ pub fn ending_now(state: &SessionState, vitals: &Vitals) -> Ending {
 impl Chat {
     /// Whether nothing has happened in the chat since well before supervision began.
     pub fn is_dormant(&self, state: &SessionState, when: &Circumstances) -> bool {
-        let window = self.supervisor.settings().limits_of(&self.key().agent).repair_window;
+        let window = self.limits().repair_window;
         between(state.turn_changed_at.unwrap_or(state.updated_at), when.watching_since) > window
     }
 

@@ -24,10 +24,11 @@ impl Supervisor {
         Ok(from.map(|from| Sleep::new(from, now)))
     }
 
-    pub(crate) fn note_the_time(&self) -> Result<()> {
-        let (now, store) = (self.now(), self.store());
+    /// Notes that the loop with the fact `heartbeat` is at work.
+    pub(crate) fn note_the_time(&self, heartbeat: &str) -> Result<()> {
+        // Two loops wake from the same sleep, which must count once.
+        let (_alone, now, store) = (self.own_latch("time").take()?, self.now(), self.store());
         let since = self.circumstances()?.watching_since;
-        let last: Option<Timestamp> = store.fact(fact::LAST_SCAN)?;
         let (sleep, mut sleeps) = (
             self.unrecorded_sleep(now)?,
             store.fact::<Vec<Sleep>>(fact::SLEEPS)?.unwrap_or_default(),
@@ -39,12 +40,9 @@ impl Supervisor {
                     .set_fact(fact::SLEEPS, &&sleeps[sleeps.len().saturating_sub(SLEEPS_KEPT)..])?;
                 changes.extend_lifetimes(between(sleep.from, sleep.until))?;
             }
-            if last.is_none_or(|last| last.as_second() / 3600 != now.as_second() / 3600) {
-                changes.forget_closed(now)?;
-            }
             changes.set_fact(fact::WATCHING_SINCE, &since)?;
             changes.set_fact(fact::TIME_ASLEEP, &warden_host::time_asleep())?;
-            changes.set_fact(fact::LAST_SCAN, &now)
+            changes.set_fact(heartbeat, &now)
         })
     }
 }

@@ -8,9 +8,12 @@ use std::path::PathBuf;
 pub use api::Api;
 use serde_json::Value;
 pub use service::{Service, lock_soon, start_if_left_stopped};
-use warden_core::{Liveness, Timestamp};
+use warden_core::text::shell_word;
+use warden_core::{Liveness, Pulse, Timestamp, async_trait};
 use warden_host::files;
+use warden_host::process::Load;
 
+use crate::Hermes;
 use crate::agent::Agent;
 
 pub struct Gateway {
@@ -59,5 +62,27 @@ impl Gateway {
     /// Whether this very process may have been running at `then`.
     pub fn was_there_at(&self, then: Timestamp) -> bool {
         self.process != Liveness::Gone && self.started_at <= Some(then)
+    }
+}
+
+#[async_trait]
+impl warden_core::Gateway for Hermes {
+    /// Its API is optional, so only its process tells.
+    async fn pulse(&self) -> Pulse {
+        match self.with_agent(|agent| Gateway::look(agent).process).await {
+            Liveness::Gone => Pulse::Down,
+            Liveness::Alive(pid) if Load::of(pid).is_some_and(|load| load.is_stopped) => {
+                Pulse::Silent(Some(pid))
+            }
+            Liveness::Alive(pid) => Pulse::Up(Some(pid)),
+            _ => Pulse::Up(None),
+        }
+    }
+
+    fn restart_command(&self) -> String {
+        match &self.0.home.unit {
+            Some(unit) => format!("systemctl --user restart {}", shell_word(unit)),
+            None => self.0.home.restart_command(),
+        }
     }
 }

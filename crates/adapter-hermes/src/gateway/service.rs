@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warden_core::{Error, ErrorKind, Liveness, Result};
-use warden_host::{Command, Lock, files, find_program};
+use warden_host::systemd::{Unit, with_user_bus};
+use warden_host::{Lock, files};
 
 use super::Gateway;
 use crate::Home;
@@ -19,16 +20,15 @@ const START_DEADLINE: Duration = Duration::from_secs(90);
 const ASK_DEADLINE: Duration = Duration::from_secs(10);
 const REMEDY: &str = "Run it as a systemd service, and name the unit in the setting hermes_unit";
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Unit {
-    /// `--user` or `--system`.
+/// How the note about a stopped gateway names its unit.
+#[derive(Serialize, Deserialize)]
+struct Stopped {
     scope: String,
     name: String,
 }
 
 pub struct Service {
     agent: Arc<Agent>,
-    systemctl: PathBuf,
     unit: Unit,
 }
 
@@ -36,18 +36,13 @@ impl Service {
     /// The unit that runs the gateway. If none runs, the one that the user named or Hermes would.
     pub async fn find(agent: &Arc<Agent>) -> Result<Self> {
         let (home, process) = (&agent.home, Gateway::look(agent).process);
-        let names = home.unit.clone().map_or_else(|| usual_names(home), |unit| vec![unit]);
-        let mut units = Vec::new();
-        for scope in ["--user", "--system"] {
-            units.extend(names.iter().map(|name| Unit { scope: scope.into(), name: name.clone() }));
-        }
+        let names = unit_names(home);
+        let units = ["--user", "--system"].map(|scope| names.iter().map(move |name| (scope, name)));
         let mut fallback = None;
-        for (at, unit) in units.into_iter().enumerate() {
-            let service = Self::new(agent, unit)?;
-            let shown =
-                service.call(&["show", "--value", "--property=MainPID"], ASK_DEADLINE).await;
-            match (shown.ok().and_then(|pid| pid.trim().parse().ok()), process) {
-                (Some(main), Liveness::Alive(pid)) if main == pid || service.holds(pid) => {
+        for (at, (scope, name)) in units.into_iter().flatten().enumerate().collect::<Vec<_>>() {
+            let service = Self::new(agent, scope, name)?;
+            match (service.unit.main_pid().await, process) {
+                (Some(main), Liveness::Alive(pid)) if main == pid || service.unit.holds(pid) => {
                     return Ok(service);
                 }
                 (Some(0) | None, Liveness::Gone) if at == 0 => return Ok(service),
@@ -63,35 +58,19 @@ impl Service {
         })
     }
 
-    /// A unit's main process may be a script that starts the gateway.
-    fn holds(&self, pid: u32) -> bool {
-        let groups = files::read_text(format!("/proc/{pid}/cgroup").as_ref()).ok().flatten();
-        let name = format!("{}.service", self.unit.name.trim_end_matches(".service"));
-        groups.is_some_and(|groups| groups.split(['/', '\n']).any(|group| group == name))
-    }
-
-    fn new(agent: &Arc<Agent>, unit: Unit) -> Result<Self> {
-        let missing = || {
+    fn new(agent: &Arc<Agent>, scope: &str, name: &str) -> Result<Self> {
+        let unit = Unit::new(scope, name, &agent.home.env).ok_or_else(|| {
             Error::new(ErrorKind::Refused, "there is no systemctl to restart Hermes's gateway with")
-        };
-        let systemctl = find_program("systemctl", &agent.home.env);
-        Ok(Self {
-            agent: agent.clone(),
-            systemctl: systemctl.ok_or_else(|| missing().remedy(REMEDY))?,
-            unit,
-        })
+                .remedy(REMEDY)
+        })?;
+        Ok(Self { agent: agent.clone(), unit })
     }
 
     async fn call(&self, verb: &[&str], deadline: Duration) -> Result<String> {
-        let Unit { scope, name } = &self.unit;
-        let command = Command::new(&self.systemctl, &self.agent.home.env);
-        let output = command.args([scope]).args(verb).args([name]).run(deadline).await?;
-        if output.status.success() {
-            return Ok(output.stdout);
-        }
-        let cause =
-            format!("`systemctl {scope} {} {name}` failed with {}", verb[0], output.complaint());
-        Err(Error::new(ErrorKind::Refused, cause).remedy(REMEDY))
+        self.unit.call(verb, deadline).await.map_err(|error| match error.kind() {
+            ErrorKind::Refused => error.remedy(REMEDY),
+            _ => error,
+        })
     }
 
     pub async fn restart(&self) -> Result<()> {
@@ -118,7 +97,8 @@ impl Service {
     pub async fn while_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let home = &self.agent.home;
         let _alone = lock(home)?.ok_or_else(busy)?;
-        files::write(&stopped_note(home), serde_json::json!(self.unit).to_string().as_bytes())?;
+        let stopped = Stopped { scope: self.unit.scope.clone(), name: self.unit.name.clone() };
+        files::write(&stopped_note(home), serde_json::json!(stopped).to_string().as_bytes())?;
         let mut on_cancel = StartOnDrop(Some(self));
         let stopped = self.call(&["stop"], STOP_DEADLINE).await;
         let outcome = match (stopped, Gateway::look(&self.agent).process) {
@@ -144,10 +124,11 @@ impl Service {
 }
 
 /// Hermes's own name for the unit comes first where it is this home's alone.
-fn usual_names(home: &Home) -> Vec<String> {
+fn unit_names(home: &Home) -> Vec<String> {
     let (plain, agent) = ("hermes-gateway".to_owned(), &home.agent);
     let (as_profile, as_sibling) = (format!("{plain}-{agent}"), format!("hermes-{agent}-gateway"));
     match home.id.as_str() {
+        _ if let Some(named) = &home.unit => vec![named.clone()],
         "hermes" => vec![plain],
         _ if home.is_profile() => vec![as_profile, as_sibling],
         _ => vec![as_sibling, as_profile, plain],
@@ -178,7 +159,7 @@ pub async fn start_if_left_stopped(agent: &Arc<Agent>) -> Result<()> {
         return Ok(());
     };
     match files::read(&note)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
-        Some(unit) => Service::new(agent, unit)?.start_again().await,
+        Some(Stopped { scope, name }) => Service::new(agent, &scope, &name)?.start_again().await,
         None => files::remove(&note).map(drop),
     }
 }
@@ -188,10 +169,10 @@ struct StartOnDrop<'a>(Option<&'a Service>);
 
 impl Drop for StartOnDrop<'_> {
     fn drop(&mut self) {
-        let Some(Service { agent, systemctl, unit }) = self.0 else { return };
-        let mut command = std::process::Command::new(systemctl);
+        let Some(Service { agent, unit }) = self.0 else { return };
+        let mut command = std::process::Command::new(&unit.systemctl);
         command.args([&unit.scope, "start", "--no-block", &unit.name]);
-        command.env_clear().envs(agent.home.env.iter());
+        command.env_clear().envs(with_user_bus(&agent.home.env).iter());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         if let Ok(mut child) = command.spawn() {
             std::thread::spawn(move || child.wait());

@@ -5,8 +5,9 @@ use warden_extract::claude::Registered;
 use warden_host::files;
 use warden_host::process::Process;
 
+use super::Unbound;
 use crate::Home;
-use crate::entry::Entry;
+use crate::entry::{Entry, Status};
 use crate::fleet::{Agent, Fleet};
 use crate::store::Row;
 
@@ -43,6 +44,21 @@ impl Child {
             && self.process.cwd == Some(agent.config.run_folder(&agent.id, home))
     }
 
+    /// A person can open Claude Code in a terminal that an agent started, with the agent's variables.
+    fn is_interactive(&self) -> bool {
+        self.registered.as_ref().is_some_and(|entry| entry.entrypoint.as_deref() == Some("cli"))
+    }
+
+    /// Whether its command line is one that only a gateway writes.
+    fn has_gateways_tools(&self) -> bool {
+        let marks = ["/openclaw-cli-mcp-", "mcp__openclaw__"];
+        self.process
+            .identity
+            .cmdline
+            .iter()
+            .any(|word| marks.iter().any(|mark| word.contains(mark)))
+    }
+
     /// A turn that began a new Claude session has no binding yet that would name its process.
     pub fn is_unclaimed(&self, agent: &Agent, home: &Home) -> bool {
         self.is_of(agent, home)
@@ -59,8 +75,9 @@ impl Children {
             let entry =
                 files::read(&registry.join(format!("{}.json", identity.pid))).ok().flatten();
             let registered = entry.and_then(|bytes| Registered::parse(&bytes));
-            let registered =
-                registered.filter(|entry| entry.start_ticks() == Some(identity.start_ticks));
+            let registered = registered.filter(|entry| {
+                identity.started_at(entry.start_ticks()).unwrap_or(cfg!(not(target_os = "linux")))
+            });
             let named = identity
                 .cmdline
                 .iter()
@@ -77,12 +94,57 @@ impl Children {
         self.0.into_iter().flatten()
     }
 
+    /// The one child of `agent` that fits. A Claude Code that a tool runs inherits the chat's name.
+    fn only(self, agent: &Agent, home: &Home, fits: impl Fn(&Child) -> bool) -> Option<Child> {
+        let is_own = |child: &Child| child.is_of(agent, home) && !child.is_interactive();
+        let mut own: Vec<_> = self.all().filter(|child| is_own(child) && fits(child)).collect();
+        if own.len() > 1 {
+            own.retain(Child::has_gateways_tools);
+        }
+        own.pop().filter(|_| own.is_empty())
+    }
+
     /// The only child that says that it serves this chat of `agent`.
     pub fn of_chat(self, agent: &Agent, chat: &str, home: &Home) -> Option<Child> {
-        let mut own = self
-            .all()
-            .filter(|child| child.is_of(agent, home) && child.serves(chat, &Entry::default()));
-        own.next().filter(|_| own.next().is_none())
+        self.only(agent, home, |child| child.serves(chat, &Entry::default()))
+    }
+
+    /// The only child that works on the running turn of `row`.
+    pub fn of_turn(self, agent: &Agent, row: &Row, fleet: &Fleet) -> Option<Child> {
+        let begun = match fleet.transcripts.unbound(agent, row, fleet) {
+            Some(Unbound::Certain(path)) => path.file_stem()?.to_str().map(str::to_owned),
+            _ => None,
+        };
+        let works_on_it = |child: &Child| match &begun {
+            Some(_) => child.session == begun,
+            None => child.serves(&row.key, &row.entry),
+        };
+        self.only(agent, &fleet.home, works_on_it)
+            .filter(|_| row.entry.status == Some(Status::Running))
+    }
+
+    /// Those that a gateway of this installation started, and that have no gateway above them.
+    pub fn orphans(self, fleet: &Fleet) -> Vec<Child> {
+        let gateways = crate::gateway::pids(&fleet.home, &*fleet.processes);
+        let mut left: Vec<_> = (self.all().filter(Child::has_gateways_tools))
+            .filter(|child| !gateways.contains(&child.process.parent) && !child.is_interactive())
+            .collect();
+        let Some(all) = left.first().and_then(|_| fleet.processes.find(&[""], &[])) else {
+            return Vec::new();
+        };
+        let parent = |of: &Process| all.iter().find(|other| other.identity.pid == of.parent);
+        // With no gateway up, the `openclaw` command runs a turn by itself.
+        let may_own_it = |above: &Process| {
+            gateways.contains(&above.identity.pid)
+                || crate::gateway::NAMES.iter().any(|name| above.name.starts_with(name))
+        };
+        let agents = fleet.agents().0;
+        left.retain(|child| {
+            let above = std::iter::successors(parent(&child.process), |process| parent(process));
+            agents.iter().any(|agent| child.is_of(agent, &fleet.home))
+                && !above.take(all.len()).any(may_own_it)
+        });
+        left
     }
 
     pub fn liveness(&self, agent: &Agent, row: &Row, home: &Home) -> Liveness {

@@ -82,9 +82,8 @@ impl Transcripts {
         if let Some((_, found)) = known().get(&row.key).filter(|(turn, _)| *turn == started) {
             return Some(found.clone());
         }
-        if self
-            .bound(agent, &row.entry, home)
-            .is_some_and(|bound| last_work_in(&bound) >= Some(started))
+        if self.bound(agent, &row.entry, home).and_then(|bound| end_of(&bound)?.last_progress)
+            >= Some(started)
         {
             return None;
         }
@@ -118,6 +117,21 @@ impl Transcripts {
             known().insert(row.key.clone(), (started, found.clone()));
         }
         Some(found)
+    }
+
+    /// The work in all the transcripts that a running turn may be writing, if its own is not known.
+    /// A turn that is taken for stalled gets killed, so any of it counts in its favour.
+    pub fn work_in_doubt(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Vec<Vitals> {
+        let started =
+            row.entry.turn_started().filter(|_| row.entry.status == Some(Status::Running));
+        let in_doubt = |_: &_| matches!(self.unbound(agent, row, fleet), Some(Unbound::OneOf(_)));
+        let Some(started) = started.filter(in_doubt) else { return Vec::new() };
+        let with_subagents = |(path, _): (PathBuf, _)| {
+            let beside = files::walk(&path.with_extension(""), 4).into_iter();
+            beside.filter(|path| claude::holds_events(path)).chain([path])
+        };
+        let paths = self.unbound_since(started, agent, &fleet.home).into_iter();
+        paths.flat_map(with_subagents).filter_map(|path| end_of(&path)).collect()
     }
 
     /// The unbound transcripts that were written to after `started`, each with its first prompt.
@@ -229,11 +243,11 @@ fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
     prompts.first
 }
 
-/// The time of the last prompt, reply or tool event near the end of a transcript.
-fn last_work_in(path: &Path) -> Option<Timestamp> {
+/// What the end of a transcript shows.
+fn end_of(path: &Path) -> Option<Vitals> {
     let (end, mut vitals) = (files::tail(path, GLIMPSE).ok()?, Vitals::default());
     jsonl::read_all(&end[..], &claude::Transcript, &mut vitals).ok()?;
-    vitals.last_progress
+    Some(vitals)
 }
 
 fn open_message(row: &Row) -> Option<String> {

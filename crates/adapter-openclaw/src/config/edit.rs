@@ -17,6 +17,8 @@ const VACATED: &str = "session-warden: vacated";
 pub enum Change<'a> {
     /// Sets it to true, creating the objects above it.
     Enable,
+    /// Sets it to false, likewise.
+    Disable,
     /// Sets it to this text.
     Text(&'a str),
     /// Sets it to this list.
@@ -121,6 +123,7 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
             }
         }
         (Change::Enable, _) => set(object, key, CstInputValue::Bool(true)),
+        (Change::Disable, _) => set(object, key, CstInputValue::Bool(false)),
         (Change::Text(text), _) => set(object, key, text.into()),
         (Change::List(names), _) => {
             set_list(&object.array_value_or_create(key)?, names);

@@ -13,8 +13,6 @@ use warden_core::{Env, Error, Result};
 use crate::Home;
 
 const DEFAULT_PORT: u16 = 18789;
-/// Folders that OpenClaw keeps for its own subagents, unless the roster names them.
-const POOLS: [&str; 3] = ["claude", "claude-code", "main"];
 
 /// The default is a config that could not be read, and so has no opinion.
 #[derive(Default)]
@@ -80,18 +78,18 @@ impl Config {
     }
 
     /// Whether the agent counts as declared; `None` for a pool that is not even reported.
-    pub fn declares(&self, id: &str, is_only_agent: bool) -> Option<bool> {
+    pub fn declares(&self, id: &str, is_only_agent: bool, pools: &[String]) -> Option<bool> {
         let implied =
             id == "main" && self.roster().is_empty() && (!self.is_absent() || is_only_agent);
         if implied || self.agent(id).is_some() {
             return Some(true);
         }
-        (!POOLS.contains(&id)).then_some(self.is_absent())
+        (!pools.iter().any(|pool| pool == id)).then_some(self.is_absent())
     }
 
     /// Whether the config itself declares the agent.
     pub fn names(&self, id: &str) -> bool {
-        !self.is_absent() && self.declares(id, false) == Some(true)
+        !self.is_absent() && self.declares(id, false, &[]) == Some(true)
     }
 
     fn is_default_agent(&self, id: &str) -> bool {
@@ -162,6 +160,27 @@ impl Config {
                 || self.variables.get(referenced.unwrap_or(&fallback)).map(str::to_owned);
             Some((kind, self.text(&auth[kind]).or_else(variable)?.into()))
         })
+    }
+
+    /// The agent's own number at `key`, or else the default for all agents.
+    pub fn limit(&self, id: &str, key: &str) -> Option<u64> {
+        self.inherited(id, key).as_u64()
+    }
+
+    pub fn skills(&self) -> &Value {
+        &self.root["skills"]
+    }
+
+    pub fn skills_limit(&self, id: &str) -> Option<u64> {
+        let own = &self.inherited(id, "skillsLimits")["maxSkillsPromptChars"];
+        own.as_u64().or(self.skills()["limits"]["maxSkillsPromptChars"].as_u64())
+    }
+
+    /// The token of the gateway's bot on Discord, for one of its accounts.
+    pub fn discord_token(&self, account: Option<&str>) -> Option<String> {
+        let discord = &self.root["channels"]["discord"];
+        let own = self.text(&discord["accounts"][account.unwrap_or("default")]["token"]);
+        own.or_else(|| self.text(&discord["token"]))
     }
 
     pub fn plugins(&self) -> &Value {

@@ -2,19 +2,19 @@
 
 mod device;
 mod presence;
+mod restart;
 mod socket;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use device::new_uuid;
-pub use presence::{holds_lock, pids};
+pub use presence::{NAMES, holds_lock, pids, started_at};
 use secrecy::SecretString;
 use serde_json::Value;
 use socket::Socket;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 use warden_core::{Env, Error, ErrorKind, Result};
 use warden_host::{Command, find_program};
 
@@ -24,8 +24,6 @@ use crate::fleet::Fleet;
 pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
 /// What the `openclaw` command may need to start on a busy machine.
 const COMMAND_START: Duration = Duration::from_secs(60);
-/// The gateway first lets running turns finish, for up to 315 s.
-const RESTART_DEADLINE: Duration = Duration::from_secs(480);
 
 /// How to reach the gateway of one installation.
 pub struct Gateway {
@@ -87,45 +85,6 @@ impl Gateway {
         Some((
             program,
             home.profile.iter().fold(env, |env, name| env.with("OPENCLAW_PROFILE", name)),
-        ))
-    }
-
-    /// How long the gateway has been up, if it is ready. The WebSocket tells only the age of the
-    /// process, which a restart in place keeps.
-    async fn uptime(&self) -> Option<Duration> {
-        let (mut stream, mut response) = (self.dial().await.ok()?, String::new());
-        stream.write_all(b"GET /readyz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.ok()?;
-        stream.take(1 << 16).read_to_string(&mut response).await.ok()?;
-        let readiness: Value = serde_json::from_str(response.split_once("\r\n\r\n")?.1).ok()?;
-        readiness["uptimeMs"]
-            .as_u64()
-            .filter(|_| readiness["ready"] == true)
-            .map(Duration::from_millis)
-    }
-
-    /// The exit code and the pid both mislead, so a restart is confirmed by the gateway's uptime.
-    pub async fn restart(&self) -> Result<()> {
-        let missing = || {
-            Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH")
-                .remedy("Set OPENCLAW_BIN")
-        };
-        self.dial().await?;
-        let (program, env) = self.command().ok_or_else(missing)?;
-        let asked = Instant::now();
-        let output = Command::new(&program, &env)
-            .args(["gateway", "restart", "--safe"])
-            .run(RESTART_DEADLINE)
-            .await?;
-        while output.status.success() && asked.elapsed() < RESTART_DEADLINE {
-            let uptime = timeout(CALL_DEADLINE, self.uptime()).await.ok().flatten();
-            if uptime.is_some_and(|uptime| uptime < asked.elapsed()) {
-                return Ok(());
-            }
-            sleep(Duration::from_secs(1)).await;
-        }
-        Err(Error::new(
-            ErrorKind::Refused,
-            format!("the gateway did not restart ({})", output.complaint()),
         ))
     }
 }

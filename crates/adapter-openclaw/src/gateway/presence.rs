@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use warden_core::Timestamp;
 use warden_host::files;
 use warden_host::process::{ProcessTable, ThisMachine};
 
@@ -12,7 +13,7 @@ use crate::fleet::Fleet;
 use crate::home::LOCATION_VARIABLES;
 
 /// The names that a gateway or an `openclaw` command can have.
-const NAMES: [&str; 2] = ["openclaw", "node"];
+pub const NAMES: [&str; 2] = ["openclaw", "node"];
 
 /// The lock files that name this installation's config and a process that is still there.
 fn live_locks(home: &Home, processes: &dyn ProcessTable) -> Vec<Value> {
@@ -40,7 +41,7 @@ fn live_locks(home: &Home, processes: &dyn ProcessTable) -> Vec<Value> {
         locks.retain(|lock| {
             running.iter().map(|process| &process.identity).any(|process| {
                 lock["pid"] == process.pid
-                    && lock["startTime"].as_u64().is_none_or(|ticks| ticks == process.start_ticks)
+                    && process.started_at(lock["startTime"].as_u64()) != Some(false)
             })
         });
     }
@@ -57,8 +58,15 @@ pub fn holds_lock(home: &Home) -> bool {
 }
 
 /// The gateway's process, if its lock shows one.
-pub fn pids(home: &Home, processes: &dyn ProcessTable) -> Vec<u64> {
-    live_locks(home, processes).iter().filter_map(|lock| lock["pid"].as_u64()).collect()
+pub fn pids(home: &Home, processes: &dyn ProcessTable) -> Vec<u32> {
+    let locks = live_locks(home, processes);
+    locks.iter().filter_map(|lock| lock["pid"].as_u64()?.try_into().ok()).collect()
+}
+
+/// When the gateway last started, also in the same process.
+pub fn started_at(home: &Home, processes: &dyn ProcessTable) -> Option<Timestamp> {
+    let locks = live_locks(home, processes);
+    locks.iter().filter_map(|lock| lock["createdAt"].as_str()?.parse().ok()).max()
 }
 
 pub(super) fn locked_port(home: &Home) -> Option<u16> {

@@ -2,7 +2,7 @@ use anstyle::Style;
 use serde_json::{Value, json};
 use warden_core::Env;
 use warden_ops::Folders;
-use warden_ops::settings::{self, Shown};
+use warden_ops::settings::{self, Loaded, Shown};
 
 use crate::args::ConfigAction;
 use crate::output::{Done, Table, YELLOW, say, say_json, warn};
@@ -12,7 +12,7 @@ pub fn run(env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
     let folders = Folders::of(env)?;
     let (file, load) = (folders.config_file(), || settings::load(&folders, env));
     let key = match action.unwrap_or(ConfigAction::List) {
-        ConfigAction::List => return list(&load()?.list(), json),
+        ConfigAction::List => return list(&load()?, json),
         ConfigAction::Get { key } => {
             let shown = load()?.get(&key)?;
             return if json { say_json(&as_json(&shown)) } else { say(&shown.value) };
@@ -53,9 +53,16 @@ fn as_json(shown: &Shown) -> Value {
     json!({"key": shown.key, "variable": shown.variable, "value": shown.value, "source": shown.source, "about": shown.about})
 }
 
-fn list(all: &[Shown], json: bool) -> Done {
+fn list(loaded: &Loaded, json: bool) -> Done {
+    let all = loaded.list();
     if json {
-        return say_json(&json!({"settings": all.iter().map(as_json).collect::<Vec<_>>()}));
+        let ignored = loaded
+            .remarks
+            .iter()
+            .map(|remark| json!({"source": remark.source, "text": remark.text}));
+        let (all, ignored): (Vec<_>, Vec<_>) =
+            (all.iter().map(as_json).collect(), ignored.collect());
+        return say_json(&json!({"settings": all, "ignored": ignored}));
     }
     let mut table = Table::new(&["KEY", "VALUE", "SOURCE"]);
     for shown in all {
@@ -64,5 +71,6 @@ fn list(all: &[Shown], json: bool) -> Done {
             &[&shown.key, &shown.value, &shown.source],
         );
     }
-    table.print()
+    table.print()?;
+    loaded.remarks.iter().try_for_each(|remark| say(&remark.to_string()))
 }

@@ -1,14 +1,46 @@
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use serde_json::json;
 use warden_core::time::between;
 use warden_core::{Activity, Error, ErrorKind, Result, Runtime, SessionState};
+use warden_ops::Setup;
+use warden_ops::service::{Manager, Service};
 
 use crate::app::App;
-use crate::args::{Target, Wiring};
-use crate::output::{Done, last_of, say, say_json, warn};
+use crate::output::{Done, confirm, last_of, say, say_changes, say_json, warn};
 
 const QUIET_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Asked {
+    /// Only this. The default is all that are found
+    target: Option<Target>,
+    /// What is to run the service. The default is the first of these that works here
+    #[arg(long, value_name = "MANAGER")]
+    with: Option<With>,
+    /// Print the changes, and make none
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Ask no questions
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Target {
+    Openclaw,
+    Hermes,
+    Service,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum With {
+    Systemd,
+    Launchd,
+    Cron,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -16,64 +48,120 @@ pub enum Direction {
     Out,
 }
 
-pub async fn run(app: &App, direction: Direction, asked: &Wiring, json: bool) -> Done {
-    let (kind, missing) = match asked.target {
-        Some(Target::Openclaw) => {
-            (Some("openclaw"), "no OpenClaw was found in ~/.openclaw or OPENCLAW_STATE_DIR")
+enum Part {
+    Runtime(Arc<dyn Runtime>),
+    /// With no manager, it is to be uninstalled.
+    Service(Box<Setup>, Option<Manager>),
+}
+
+impl Part {
+    async fn change(&self, direction: Direction, app: &App, dry_run: bool) -> Result<Vec<String>> {
+        let runtime = match self {
+            Self::Service(setup, Some(manager)) => {
+                return Service(setup).install(*manager, dry_run).await;
+            }
+            Self::Service(setup, None) => return Service(setup).uninstall(dry_run).await,
+            Self::Runtime(runtime) => runtime,
+        };
+        let Some(wiring) = runtime.wiring() else { return Ok(Vec::new()) };
+        if !dry_run && wiring.disturbs_turns() {
+            wait_for_quiet(&**runtime, app).await?;
         }
-        Some(Target::Hermes) => {
-            (Some("hermes"), "no Hermes was found in ~/.hermes, ~/.hermes-* or HERMES_HOME")
-        }
-        None => {
-            (None, "neither OpenClaw nor Hermes was found, and Claude Code needs nothing installed")
-        }
-    };
-    let mut runtimes = app.runtimes();
-    runtimes.retain(|runtime| {
-        runtime.wiring().is_some() && kind.is_none_or(|kind| kind == runtime.id().kind())
-    });
-    if runtimes.is_empty() {
-        return Err(Error::new(ErrorKind::NotFound, missing).into());
+        if direction == Direction::In { wiring.install(dry_run) } else { wiring.uninstall(dry_run) }
     }
 
-    let dry_run = asked.dry_run || app.is_dry();
-    let (mut changes, mut advice, mut faults) = (Vec::new(), Vec::new(), Vec::new());
-    for (runtime, wiring) in
-        runtimes.iter().filter_map(|runtime| Some((runtime, runtime.wiring()?)))
-    {
-        let apply = |dry_run| match direction {
-            Direction::In => wiring.install(dry_run),
-            Direction::Out => wiring.uninstall(dry_run),
-        };
-        let mut made = apply(true);
-        if !dry_run && made.as_ref().is_ok_and(|planned| !planned.is_empty()) {
-            if wiring.disturbs_turns() {
-                wait_for_quiet(&**runtime, app).await?;
+    async fn advice(&self) -> Vec<String> {
+        match self {
+            Self::Runtime(runtime) => {
+                runtime.wiring().map(|wiring| wiring.advice()).unwrap_or_default()
             }
-            made = apply(false);
+            Self::Service(_, None) => Vec::new(),
+            Self::Service(setup, Some(manager)) => {
+                Service(setup).advice(*manager).await.into_iter().map(Into::into).collect()
+            }
         }
-        let made = made.map_err(|fault| faults.push(fault)).unwrap_or_default();
-        if direction == Direction::In && !made.is_empty() {
-            let unsaid: Vec<_> =
-                wiring.advice().into_iter().filter(|line| !advice.contains(line)).collect();
-            advice.extend(unsaid);
+    }
+}
+
+/// What was asked for and is here, in the order of the work.
+async fn parts(
+    app: &App,
+    direction: Direction,
+    asked: &Asked,
+    advice: &mut Vec<String>,
+) -> Result<Vec<Part>> {
+    let (kind, missing) = match asked.target {
+        Some(Target::Openclaw) => {
+            ("openclaw", "no OpenClaw was found in ~/.openclaw or OPENCLAW_STATE_DIR")
         }
+        Some(Target::Hermes) => {
+            ("hermes", "no Hermes was found in ~/.hermes, ~/.hermes-* or HERMES_HOME")
+        }
+        _ => ("", ""),
+    };
+    let is_asked = |runtime: &Arc<dyn Runtime>| {
+        runtime.wiring().is_some() && (asked.target.is_none() || runtime.id().kind() == kind)
+    };
+    let mut parts: Vec<_> =
+        app.runtimes().into_iter().filter(is_asked).map(Part::Runtime).collect();
+    let setup = Box::new(app.setup());
+    if !kind.is_empty() {
+        return if parts.is_empty() {
+            Err(Error::new(ErrorKind::NotFound, missing))
+        } else {
+            Ok(parts)
+        };
+    } else if direction == Direction::Out {
+        parts.insert(0, Part::Service(setup, None));
+        return Ok(parts);
+    }
+    // A daemon with nothing to supervise would exit, and be started again without end.
+    app.ensure_runtime()?;
+    let manager = match asked.with {
+        Some(With::Systemd) => Ok(Manager::Systemd),
+        Some(With::Launchd) => Ok(Manager::Launchd),
+        Some(With::Cron) => Ok(Manager::Cron),
+        None => Service(&setup).choose_manager().await,
+    };
+    match manager {
+        Ok(manager) => parts.push(Part::Service(setup, Some(manager))),
+        Err(error) if parts.is_empty() => return Err(error),
+        Err(error) => advice.push(format!("No service is installed, as {error}")),
+    }
+    Ok(parts)
+}
+
+pub async fn run(app: &App, direction: Direction, asked: &Asked, json: bool) -> Done {
+    let dry_run = asked.dry_run || app.is_dry();
+    let (mut planned, mut advice, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+    for part in parts(app, direction, asked, &mut advice).await? {
+        let plan = part.change(direction, app, true).await.map_err(|fault| faults.push(fault));
+        planned.extend(plan.ok().filter(|plan| !plan.is_empty()).map(|plan| (part, plan)));
+    }
+    if !dry_run && !asked.yes {
+        confirm(&planned.iter().flat_map(|(_, plan)| plan.clone()).collect::<Vec<_>>())?;
+    }
+    let mut changes = Vec::new();
+    for (part, plan) in planned {
+        let made = if dry_run { Ok(plan) } else { part.change(direction, app, false).await };
+        let Ok(made) = made.map_err(|fault| faults.push(fault)) else { continue };
         changes.extend(made);
+        for line in part.advice().await.into_iter().filter(|_| direction == Direction::In) {
+            if !advice.contains(&line) {
+                advice.push(line);
+            }
+        }
     }
 
     if changes.is_empty() && !faults.is_empty() {
         return last_of(faults);
     } else if json {
         say_json(&json!({"changes": changes, "advice": advice, "dryRun": dry_run}))?;
-    } else if changes.is_empty() {
-        say("Nothing needed changing.")?;
     } else {
-        changes.iter().try_for_each(|change| {
-            say(&format!("{}: {change}", if dry_run { "would" } else { "done" }))
-        })?;
+        say_changes(&changes, dry_run)?;
         advice.iter().try_for_each(|line| say(line))?;
-        if direction == Direction::In && !dry_run {
-            say("Next: `session-warden run`")?;
+        if direction == Direction::In && !dry_run && !changes.is_empty() {
+            say("Next: `session-warden doctor`")?;
         }
     }
     last_of(faults)

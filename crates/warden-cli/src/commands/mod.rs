@@ -1,19 +1,24 @@
 pub mod burn;
 pub mod calibrate;
 pub mod config;
+pub mod doctor;
 pub mod extract;
 mod find;
 pub mod handoff;
 pub mod health;
 pub mod history;
 pub mod install;
+pub mod jobs;
 pub mod logs;
+pub mod migrate;
 pub mod notes;
+pub mod oversee;
 pub mod pause;
 pub mod rotate;
 pub mod run;
 pub mod scan;
 pub mod status;
+pub mod upkeep;
 
 use serde_json::json;
 use warden_core::{Problem, SessionState};

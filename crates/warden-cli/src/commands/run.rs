@@ -1,54 +1,156 @@
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
 use tokio::signal::unix::{SignalKind, signal};
-use warden_supervisor::Scan;
+use warden_core::{Env, Result, RuntimeId};
+use warden_host::files;
+use warden_ops::service::daemon;
+use warden_supervisor::Supervisor;
 
 use crate::app::App;
 use crate::logging;
 use crate::output::Done;
 
-pub async fn run(app: App) -> Done {
+const TICK: Duration = Duration::from_secs(1);
+/// The watchdog is fed, and new runtimes are looked for, once in so many ticks.
+const SLOW_TICKS: u64 = 30;
+/// A first pass over a huge history can take minutes.
+const LONGEST_PASS: Duration = Duration::from_secs(900);
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// Only record in `history` what would be done, as a trial beside another supervisor
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Write to the log alone, and not to the terminal too
+    #[arg(long, short)]
+    quiet: bool,
+    /// Exit at once if a daemon runs already, and do not stand by
+    #[arg(long)]
+    unless_running: bool,
+}
+
+/// One set of settings, and the supervisor that was built from it.
+struct Running(App, Supervisor);
+
+pub async fn run(env: Env, asked: Run) -> Done {
+    let own = ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"]
+        .into_iter()
+        .fold(env.clone(), |env, name| env.without(name));
+    let load = || App::load(own.clone()).map(|app| app.dry(asked.dry_run));
+    let app = load()?;
     app.ensure_runtime()?;
+    let claim =
+        (!app.is_dry()).then(|| daemon::claim(&app.folders, asked.unless_running)).transpose()?;
+    if asked.unless_running && matches!(claim, Some(None)) {
+        return Ok(());
+    }
     let (mut term, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = async {
-        tokio::select! {
-            _ = term.recv() => {}
-            _ = interrupt.recv() => {}
+    let mut running = match app.supervisor() {
+        Ok(supervisor) => Running(app, supervisor),
+        Err(error) if app.is_dry() => return Err(error.into()),
+        Err(error) => {
+            app.alert_without_store(&format!(
+                "session-warden cannot start, and supervises nothing: {error}"
+            ))
+            .await;
+            return Err(error.into());
         }
     };
-    logging::start((!app.is_dry()).then(|| app.settings.log.clone()), true);
-    if app.is_dry() {
-        return tokio::select! {
-            () = stop => Ok(()),
-            failed = watch(&app) => failed,
+    let mut news =
+        format!("START session-warden {} pid={}", env!("CARGO_PKG_VERSION"), std::process::id());
+    loop {
+        let Running(app, supervisor) = &running;
+        logging::start((!app.is_dry()).then(|| app.settings.log.clone()), !asked.quiet);
+        tracing::info!("{news}");
+        let suspect = app.settings.remarks.iter().filter(|remark| remark.is_suspect);
+        suspect.for_each(|remark| tracing::warn!("SETTINGS {remark}"));
+        daemon::tell_systemd(&env, "READY=1");
+
+        let mut next = None;
+        let until = async {
+            tokio::select! {
+                _ = term.recv() => {}
+                _ = interrupt.recv() => {}
+                successor = running.until_changed(&env, &load) => next = Some(successor),
+            }
         };
+        if app.is_dry() {
+            supervisor.trial(until).await?
+        } else {
+            supervisor.run(until).await?
+        }
+        let Some(next) = next else { break };
+        (running, news) = (next, "RELOAD the settings or the runtimes have changed".into());
     }
-    let supervisor = app.supervisor()?;
-    tracing::info!("START session-warden {} pid={}", env!("CARGO_PKG_VERSION"), std::process::id());
-    supervisor.run(stop).await?;
     tracing::info!("STOP");
     Ok(())
 }
 
-/// Logs what would be done, whenever that changes.
-async fn watch(app: &App) -> Done {
-    let (observer, mut before) = (app.observer()?, None);
-    loop {
-        let mut scan = Scan::default();
-        scan.survey = observer.survey().await?;
-        let verdicts =
-            scan.survey.chats.iter().map(|chat| std::mem::discriminant(&chat.decision.verdict));
-        let now = Some((verdicts.collect::<Vec<_>>(), scan.survey.problems.clone()));
-        if now != before {
-            scan.survey
-                .problems
-                .iter()
-                .for_each(|problem| tracing::error!("ERROR {}", problem.message));
-            tracing::info!("DRY-RUN watching {} chats", scan.survey.chats.len());
-            super::scan::lines(&scan, true)
-                .iter()
-                .for_each(|line| tracing::info!("DRY-RUN {line}"));
+fn stamps(files: &[PathBuf]) -> Vec<Option<String>> {
+    files.iter().map(|file| files::stamp(file)).collect()
+}
+
+impl Running {
+    /// Returns what takes its place, once the settings have changed and are good.
+    async fn until_changed(&self, env: &Env, load: impl Fn() -> Result<App>) -> Self {
+        let Self(app, supervisor) = self;
+        let files = [&app.settings.files[..], &[app.folders.prices_file()]].concat();
+        let (started, mut tick) = (Instant::now(), 0);
+        let mut last_seen = stamps(&files);
+        let mut tried = (last_seen.clone(), ids(supervisor.runtimes()));
+        loop {
+            let mut found = tried.1.clone();
+            if tick % SLOW_TICKS == 0 {
+                // One that has gone stays, so that its absence is reported.
+                found.extend(ids(&app.runtimes()).into_iter().filter(|id| !tried.1.contains(id)));
+                if self.is_at_work(started) {
+                    daemon::tell_systemd(env, "WATCHDOG=1");
+                }
+            }
+            tokio::time::sleep(TICK).await;
+            tick += 1;
+            // An editor may empty a file before it fills it, so a change has to stand for a tick.
+            let seen = stamps(&files);
+            if std::mem::replace(&mut last_seen, seen.clone()) != seen
+                || tried == (seen.clone(), found.clone())
+            {
+                continue;
+            }
+            tried = (seen, found);
+            let built = load().and_then(|app| {
+                Ok(Self(app.clone(), app.ensure_runtime().and_then(|()| app.supervisor())?))
+            });
+            let error = match built {
+                Ok(successor) => return successor,
+                Err(error) => error,
+            };
+            let text =
+                format!("The new settings cannot be used, so the old ones stay in force: {error}");
+            let raised = async {
+                (!app.is_dry()).then_some(())?;
+                supervisor
+                    .raise("fault", &error.to_string(), &text, Duration::from_secs(3600))
+                    .await
+                    .ok()
+            };
+            raised.await.unwrap_or_else(|| tracing::error!("ERROR {text}"));
         }
-        before = now;
-        tokio::time::sleep(app.settings.config.supervisor.poll_interval).await;
     }
+
+    fn is_at_work(&self, started: Instant) -> bool {
+        let limit = LONGEST_PASS.max(self.1.settings().poll_interval * 3);
+        let is_recent = |since: Option<Duration>| since.is_some_and(|since| since < limit);
+        self.0.is_dry()
+            || started.elapsed() < limit
+            || self
+                .1
+                .condition()
+                .is_ok_and(|now| is_recent(now.since_scan) && is_recent(now.since_reap))
+    }
+}
+
+fn ids(runtimes: &[std::sync::Arc<dyn warden_core::Runtime>]) -> Vec<RuntimeId> {
+    runtimes.iter().map(|runtime| runtime.id().clone()).collect()
 }

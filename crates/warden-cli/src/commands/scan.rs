@@ -1,21 +1,34 @@
-use std::io::IsTerminal;
-
 use serde_json::{Value, json};
+use warden_core::Activity;
 use warden_core::policy::{Action, Finding, Reason, Verdict};
 use warden_supervisor::{ChatReport, Outcome, Scan};
 
 use super::{report_problems, short_channel};
 use crate::app::App;
 use crate::logging;
-use crate::output::{Done, say, say_json, warn};
+use crate::output::{Done, is_watched, say, say_json, warn};
 
-pub async fn run(app: App, json: bool) -> Done {
+#[derive(clap::Args)]
+pub struct Pass {
+    /// Print what would be done, and do nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+    /// Only this agent
+    #[arg(long)]
+    pub agent: Option<String>,
+}
+
+/// One pass over all chats, or with `stalls_only` the reaper's.
+pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
     let mut scan = Scan::default();
     if app.is_dry() {
         scan.survey = app.observer()?.survey().await?;
+        scan.survey.chats.retain(|chat| !stalls_only || chat.state.activity == Activity::Running);
+        app.warn_of_remarks();
     } else if app.ensure_runtime().is_ok() {
         logging::start(Some(app.settings.log.clone()), false);
-        scan = app.supervisor()?.scan().await?;
+        let supervisor = app.supervisor()?;
+        scan = if stalls_only { supervisor.reap().await? } else { supervisor.scan().await? };
     }
     report_problems(&app, &mut scan.survey.problems);
     for taken in &scan.taken {
@@ -23,8 +36,8 @@ pub async fn run(app: App, json: bool) -> Done {
             warn(&format!("{}: {error}", taken.session));
         }
     }
-    // Under cron, anything on stdout becomes an email.
-    match (json, app.is_dry() || std::io::stdout().is_terminal()) {
+
+    match (json, app.is_dry() || is_watched()) {
         (true, _) => say_json(&as_json(&scan, app.is_dry())),
         (false, true) => print(&scan, app.is_dry()),
         (false, false) => Ok(()),
@@ -39,18 +52,14 @@ fn due(scan: &Scan) -> impl Iterator<Item = (&ChatReport, Action, &Finding)> {
 }
 
 /// A word for what came of acting on `chat`, and the particulars.
-fn result(scan: &Scan, chat: &ChatReport, action: Action) -> (&'static str, String) {
-    let is_loop =
-        matches!(&chat.decision.verdict, Verdict::Act(_, found) if found.reason == Reason::Loop);
+fn result(scan: &Scan, chat: &ChatReport) -> (&'static str, String) {
     match scan
         .taken
         .iter()
         .find(|taken| taken.runtime == chat.runtime && taken.session == chat.state.key)
     {
         Some(taken) => describe(&taken.outcome),
-        None if action == Action::Abort && !is_loop => {
-            ("alerted", "the turn is left running".into())
-        }
+
         None => ("skipped", "it is left to another warden or the next scan".into()),
     }
 }
@@ -79,7 +88,7 @@ fn as_json(scan: &Scan, dry_run: bool) -> Value {
         let mut entry = entry(chat, finding);
         entry["action"] = action.as_str().into();
         if !dry_run {
-            let (outcome, detail) = result(scan, chat, action);
+            let (outcome, detail) = result(scan, chat);
             (entry["outcome"], entry["detail"]) = (outcome.into(), detail.into());
         }
         entry
@@ -100,8 +109,8 @@ fn as_json(scan: &Scan, dry_run: bool) -> Value {
 fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)> {
     scan.survey.chats.iter().filter_map(|chat| match &chat.decision.verdict {
         Verdict::Hold(gate, finding) => Some((chat, finding, gate.to_string())),
-        Verdict::Alert(finding) if finding.reason == Reason::Loop => {
-            Some((chat, finding, "the loop is only reported".into()))
+        Verdict::Alert(finding) if matches!(finding.reason, Reason::Loop | Reason::Stall) => {
+            Some((chat, finding, format!("the {} is only reported", finding.reason.as_str())))
         }
         Verdict::Alert(finding) => Some((chat, finding, "a new session would not help".into())),
         _ => None,
@@ -109,7 +118,7 @@ fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)> {
 }
 
 /// One line for each chat that is due or held.
-pub fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
+fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
     let about = |chat: &ChatReport, finding: &Finding| {
         let key = &chat.state.key;
         format!(
@@ -120,7 +129,7 @@ pub fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
             finding.evidence
         )
     };
-    let acted = due(scan).map(|(chat, action, finding)| match result(scan, chat, action) {
+    let acted = due(scan).map(|(chat, action, finding)| match result(scan, chat) {
         _ if dry_run => format!("would {} {}", action.as_str(), about(chat, finding)),
         (outcome @ "rotated", _) => format!("{outcome} {}", about(chat, finding)),
         (outcome, detail) => format!("{outcome} {}\n  {detail}", about(chat, finding)),

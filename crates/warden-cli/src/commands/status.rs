@@ -12,6 +12,7 @@ use crate::runtimes::HORIZON;
 
 pub async fn run(mut app: App, all: bool, json: bool) -> Done {
     app.looks_back_for = all.then(String::new);
+    app.warn_of_remarks();
     let mut survey = app.observer()?.survey().await?;
     report_problems(&app, &mut survey.problems);
     let has_lapsed = |chat: &ChatReport| {

@@ -1,15 +1,21 @@
 //! The real binary, with a temporary home, a cleared environment and a PATH of its own.
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
 mod burn;
 mod calibrate;
 mod config;
+mod daemon;
+mod doctor;
 mod extract;
 mod firewall;
 mod fleet;
 mod health;
 mod ledger;
+mod migrate;
+mod oversee;
 mod runtimes;
+mod service;
 mod summaries;
 
 use std::process::{Command, Stdio};
@@ -26,6 +32,10 @@ struct Ran {
     code: Option<i32>,
     out: String,
     err: String,
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("-")
 }
 
 impl Warden {
@@ -57,6 +67,7 @@ impl Warden {
             .env("HOME", self.home.path())
             .env("TMPDIR", self.home.path())
             .env("PATH", self.home.join("bin"));
+        command.env("WARDEN_OVERSEER_FILE", self.home.join("overseer/status.json"));
         command.env("TZ", "UTC").stdin(Stdio::null());
         command
     }
@@ -75,6 +86,34 @@ impl Warden {
 
     fn json(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.ok(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// What was done, oldest first, as `action reason`.
+    fn deeds(&self) -> Vec<String> {
+        let history = self.json(&["history"]);
+        let deed =
+            |record: &Value| format!("{} {}", text(&record["action"]), text(&record["reason"]));
+        history["history"].as_array().unwrap().iter().rev().map(deed).collect()
+    }
+
+    /// Puts a `crontab` on the `PATH` that keeps its table in the file `table`.
+    fn with_crontab(self, table: &str) -> Self {
+        self.home.write("table", table);
+        self.home.script(
+            "bin/crontab",
+            r#"case $1 in -l) cat ~/table ;; -) cat >~/table ;; *) exit 1 ;; esac"#,
+        );
+        self
+    }
+
+    /// Puts a `systemctl` on the `PATH` that notes its calls in `calls`, and knows one unit's state.
+    fn with_systemctl(self) -> Self {
+        let script = r#"cd; case $2 in
+            show-environment) exit ;; is-enabled) exec test -e enabled ;; is-active) exec test -e active ;;
+            enable) touch enabled ;; restart) touch active ;; disable) rm -f enabled active ;;
+            esac; shift; echo "$*" >>calls"#;
+        self.home.script("bin/systemctl", script);
+        self
     }
 
     #[track_caller]

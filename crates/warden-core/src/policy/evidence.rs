@@ -23,6 +23,12 @@ impl Sleep {
     pub fn new(from: Timestamp, until: Timestamp) -> Self {
         Self { from, until }
     }
+
+    /// The time from `then` to `now` that lies in none of the `sleeps`.
+    pub fn time_awake(sleeps: &[Self], then: Timestamp, now: Timestamp) -> Duration {
+        let overlap = |sleep: &Self| between(sleep.from.max(then), sleep.until.min(now));
+        between(then, now).saturating_sub(sleeps.iter().map(overlap).sum())
+    }
 }
 
 /// What has been done to a chat so far.
@@ -173,7 +179,6 @@ impl<'a> Evidence<'a> {
 
     /// The time since `then` in which the machine was awake.
     pub(super) fn age(&self, then: Timestamp, now: Timestamp) -> Duration {
-        let overlap = |sleep: &Sleep| between(sleep.from.max(then), sleep.until.min(now));
-        between(then, now).saturating_sub(self.sleeps.iter().map(overlap).sum())
+        Sleep::time_awake(self.sleeps, then, now)
     }
 }

@@ -28,6 +28,8 @@ pub struct Limits {
     pub stall: Duration,
     /// What an open tool call or a compaction adds to `stall`.
     pub stall_extension: Duration,
+    /// Whether a stalled turn is stopped, beyond being reported.
+    pub reap: bool,
     /// This many tool calls that repeat with their results, or failed model calls, are a loop.
     pub loop_repeats: u64,
     /// They must all fall within this time.
@@ -81,6 +83,7 @@ impl Default for Limits {
             zombie_silence: Duration::from_secs(1800),
             stall: Duration::from_secs(900),
             stall_extension: Duration::from_secs(2700),
+            reap: true,
             loop_repeats: 6,
             loop_window: Duration::from_secs(600),
             enforce: false,

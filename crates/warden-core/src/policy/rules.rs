@@ -63,7 +63,9 @@ fn rotate_once_idle(
 fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling {
     let Some(finding) = stuck(seen, limits, now) else {
         let held = seen.over(limits, 100).map(|finding| Verdict::Hold(Gate::Busy, finding));
-        return (held.unwrap_or(Verdict::Leave), None);
+        let rest = silence_allowed(seen, limits)
+            .and_then(|allowed| allowed.checked_sub(seen.age(seen.last_sign_of_work(), now)));
+        return (held.unwrap_or(Verdict::Leave), rest.map(|rest| after(now, rest)));
     };
     let since = seen.last_sign_of_work();
     let verdict = match finding.reason {
@@ -72,6 +74,7 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
         Reason::Loop if !limits.enforce || !is_confirmed(seen.vitals, limits) => {
             Verdict::Alert(finding)
         }
+        Reason::Stall if !limits.reap => Verdict::Alert(finding),
         _ => Verdict::Act(Action::Abort, finding),
     };
     (verdict, None)
@@ -88,13 +91,20 @@ fn is_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
     }
 }
 
+/// How long a running turn may go without progress, if there is a limit.
+fn silence_allowed(seen: &Evidence<'_>, limits: &Limits) -> Option<Duration> {
+    let excused = seen.state.compacting || seen.state.in_unseen_call || seen.vitals.has_open_call();
+    let extension = if excused { limits.stall_extension } else { Duration::ZERO };
+    (!limits.stall.is_zero()).then(|| limits.stall.saturating_add(extension))
+}
+
 /// Whether a running turn is a zombie, has stalled or loops.
 pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
     let (state, vitals) = (seen.state, seen.vitals);
     if state.activity != Activity::Running || state.waiting_for.is_some() {
         return None;
     }
-    let untouched = seen.age(state.updated_at, now);
+    let untouched = seen.age(state.updated_at.max(state.turn_changed_at.unwrap_or_default()), now);
     if state.process == Liveness::Gone
         && (limits.zombie_grace..=limits.repair_window).contains(&untouched)
         && vitals.last_progress.is_none_or(|at| seen.age(at, now) > limits.zombie_silence)
@@ -105,9 +115,7 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
     }
 
     let silence = seen.age(seen.last_sign_of_work(), now);
-    let excused = state.compacting || vitals.has_open_call();
-    let extension = if excused { limits.stall_extension } else { Duration::ZERO };
-    if !limits.stall.is_zero() && silence > limits.stall.saturating_add(extension) {
+    if silence_allowed(seen, limits).is_some_and(|allowed| silence > allowed) {
         return Some(Finding::new(Reason::Stall, format!("no progress for {}", roughly(silence))));
     }
 

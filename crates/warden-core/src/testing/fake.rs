@@ -10,6 +10,7 @@ use crate::*;
 pub struct FakeRuntime {
     id: RuntimeId,
     chats: Arc<Mutex<BTreeMap<SessionKey, FakeChat>>>,
+    pub(super) gateway: Arc<Mutex<super::FakeGateway>>,
 }
 
 /// One chat of a [`FakeRuntime`]: what the test put in, and what was done to it.
@@ -40,6 +41,8 @@ pub struct FakeChat {
     pub refused: Vec<String>,
     /// Makes resets, stops and wakes fail.
     pub outage: Option<Error>,
+    /// Whether its running turn goes on when it is asked to stop.
+    pub ignores_abort: bool,
 }
 
 impl FakeChat {
@@ -71,7 +74,7 @@ impl FakeChat {
 
 impl Default for FakeRuntime {
     fn default() -> Self {
-        Self { id: RuntimeId::new("fake"), chats: Arc::default() }
+        Self { id: RuntimeId::new("fake"), chats: Arc::default(), gateway: Arc::default() }
     }
 }
 
@@ -96,6 +99,7 @@ impl FakeRuntime {
             refusal: None,
             refused: Vec::new(),
             outage: None,
+            ignores_abort: false,
         }))
     }
 
@@ -140,7 +144,7 @@ impl Runtime for FakeRuntime {
         recovery: &Recovery,
     ) -> Result<Delivery> {
         self.existing(session, |chat| {
-            chat.outage.clone().map_or(Ok(()), Err)?;
+            self.answers(chat)?;
             chat.wakes.push(recovery.clone());
             chat.state.activity = Activity::Running;
             if chat.records_wakes {
@@ -152,6 +156,14 @@ impl Runtime for FakeRuntime {
             }
             Ok(Delivery::Started)
         })
+    }
+
+    async fn restart_gateway(&self) -> Result<()> {
+        self.restart()
+    }
+
+    fn gateway(&self) -> Option<&dyn Gateway> {
+        Some(self)
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {
@@ -179,7 +191,7 @@ impl Runtime for FakeRuntime {
 impl Control for FakeRuntime {
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         self.existing(session, |chat| {
-            chat.outage.clone().map_or(Ok(()), Err)?;
+            self.answers(chat)?;
             if let Some(obstacle) = Reset::obstacle(&chat.mark(), expected) {
                 return Ok(obstacle);
             }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::FakeRuntime;
 use crate::*;
 
@@ -5,11 +7,23 @@ use crate::*;
 impl Brake for FakeRuntime {
     async fn abort(&self, session: &SessionKey) -> Result<()> {
         self.existing(session, |chat| {
-            chat.outage.clone().map_or(Ok(()), Err)?;
-            if chat.state.activity == Activity::Running {
+            self.answers(chat)?;
+            if chat.state.activity == Activity::Running && !chat.ignores_abort {
                 chat.add(chat.state.updated_at, EventKind::Interrupted, Activity::Aborted);
             }
             Ok(())
+        })
+    }
+
+    async fn kill(&self, session: &SessionKey, _grace: Duration) -> Result<Option<u32>> {
+        self.existing(session, |chat| {
+            let Liveness::Alive(pid) = chat.state.process else { return Ok(None) };
+            chat.state.process = Liveness::Gone;
+            if self.answers(chat).is_ok() {
+                chat.state.activity =
+                    Activity::Failed(Failure::new(None, "its process was killed"));
+            }
+            Ok(Some(pid))
         })
     }
 

@@ -6,6 +6,8 @@
 mod conformance;
 mod fake;
 mod fake_brake;
+mod fake_gateway;
 
 pub use conformance::{Conformance, Violation, conformance};
 pub use fake::{FakeChat, FakeRuntime};
+pub use fake_gateway::FakeGateway;

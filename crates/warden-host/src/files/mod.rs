@@ -8,8 +8,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 pub use reading::{
-    as_text, dotenv, export, list, modified, read, read_text, read_with, stamp, stamp_of, tail,
-    walk,
+    as_text, dotenv, export, free_space, list, modified, read, read_text, read_with, stamp,
+    stamp_of, tail, walk,
 };
 use tempfile::NamedTempFile;
 use warden_core::{Error, ErrorKind, Result, Timestamp};

@@ -96,3 +96,9 @@ pub fn dotenv(path: &Path) -> Env {
         })
         .collect()
 }
+
+/// The bytes that this user may still write to the disk that holds `path`, or would hold it.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let disk = path.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -2,12 +2,26 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable;
+mod signals;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[cfg(target_os = "linux")]
-pub use linux::{Signal, Verified};
+use linux as system;
+#[cfg(not(target_os = "linux"))]
+use portable as system;
+pub use signals::{Signal, Tree, Verified};
 use warden_core::{Env, Liveness};
+
+/// The id of the user that we run as.
+pub fn own_uid() -> u32 {
+    rustix::process::getuid().as_raw()
+}
 
 /// What tells a process from a later one with the same id.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,12 +29,45 @@ use warden_core::{Env, Liveness};
 pub struct Identity {
     /// Its id.
     pub pid: u32,
-    /// When it started, in clock ticks since boot.
+    /// When it started: on Linux in clock ticks since boot, and elsewhere in seconds since 1970.
     pub start_ticks: u64,
     /// The user that owns it.
     pub uid: u32,
     /// Its command line, which names the session that it serves.
     pub cmdline: Vec<String>,
+}
+
+impl Identity {
+    /// The identity of the living process `pid`.
+    pub fn of(pid: u32) -> Option<Self> {
+        system::identity(pid)
+    }
+
+    /// Whether it started when another program's file says. Only Linux has one way to write that.
+    pub fn started_at(&self, recorded: Option<u64>) -> Option<bool> {
+        recorded.filter(|_| cfg!(target_os = "linux")).map(|ticks| ticks == self.start_ticks)
+    }
+}
+
+/// What a process uses.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Load {
+    /// Its processor time so far.
+    pub cpu: Duration,
+    /// Its resident memory, in bytes.
+    pub memory: u64,
+    /// Its threads, where the system tells.
+    pub threads: Option<u32>,
+    /// Whether a signal has stopped it.
+    pub is_stopped: bool,
+}
+
+impl Load {
+    /// The load of the process `pid`.
+    pub fn of(pid: u32) -> Option<Self> {
+        system::load(pid)
+    }
 }
 
 /// A running process of the current user.
@@ -29,6 +76,8 @@ pub struct Identity {
 pub struct Process {
     /// Who it is.
     pub identity: Identity,
+    /// The id of its parent.
+    pub parent: u32,
     /// Its short name.
     pub name: String,
     /// Its working folder.
@@ -52,9 +101,9 @@ pub trait ProcessTable: Send + Sync {
 }
 
 fn compare(found: Option<&Identity>, start_ticks: Option<u64>) -> Liveness {
-    match (found, start_ticks) {
-        (Some(found), Some(ticks)) if found.start_ticks == ticks => Liveness::Alive(found.pid),
-        (Some(_), None) => Liveness::Unknown,
+    match found.map(|found| (found.pid, found.started_at(start_ticks))) {
+        Some((pid, Some(true))) => Liveness::Alive(pid),
+        Some((_, None)) => Liveness::Unknown,
         _ => Liveness::Gone,
     }
 }
@@ -63,10 +112,13 @@ fn compare(found: Option<&Identity>, start_ticks: Option<u64>) -> Liveness {
 #[derive(Clone, Copy, Debug)]
 pub struct ThisMachine;
 
-#[cfg(not(target_os = "linux"))]
 impl ProcessTable for ThisMachine {
-    fn find(&self, _names: &[&str], _variables: &[&str]) -> Option<Vec<Process>> {
-        None
+    fn find(&self, names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
+        system::find(names, variables)
+    }
+
+    fn liveness(&self, pid: u32, start_ticks: Option<u64>) -> Liveness {
+        compare(Identity::of(pid).as_ref(), start_ticks)
     }
 }
 

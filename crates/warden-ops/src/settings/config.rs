@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use warden_supervisor::Settings;
 
 /// The value of every setting. An empty text stands for the default that its sentence describes.
@@ -25,6 +27,56 @@ pub struct Config {
     pub log_file: String,
     pub log_max_bytes: u64,
     pub log_keep: u64,
+    pub unmanaged_agents: Vec<String>,
+    pub crontab_cmd: String,
+    pub alerts: AlertConfig,
+    pub doctor: DoctorConfig,
+    pub overseer: OverseerConfig,
+}
+
+/// Where alerts go.
+#[derive(Clone, Default)]
+#[allow(missing_docs, reason = "the catalog describes each field")]
+pub struct AlertConfig {
+    pub telegram_bot_token: String,
+    pub telegram_chat_id: String,
+    pub telegram_api_url: String,
+    pub discord_webhook_url: String,
+    pub discord_bot_token: String,
+    pub discord_channel_id: String,
+    pub discord_api_url: String,
+    pub webhook_url: String,
+    pub webhook_format: String,
+    pub desktop: bool,
+    pub desktop_for_burn: bool,
+    pub voice: bool,
+    pub days_queued: u64,
+    pub heartbeat_url: String,
+}
+
+/// What `doctor` takes for healthy.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the catalog describes each field")]
+pub struct DoctorConfig {
+    pub max_scan_age: Duration,
+    pub max_reap_age: Duration,
+    pub alert_cooldown: Duration,
+    pub skip_gateway: bool,
+    pub log_warn_bytes: u64,
+    pub min_free_mb: u64,
+    pub stray_age: Duration,
+    pub skill_chars: u64,
+    pub skill_count: u64,
+}
+
+/// How the overseer looks.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the catalog describes each field")]
+pub struct OverseerConfig {
+    pub file: String,
+    pub workdir: String,
+    pub interval: Duration,
+    pub max_stale: u64,
 }
 
 impl Default for Config {
@@ -51,6 +103,33 @@ impl Default for Config {
             log_file: String::new(),
             log_max_bytes: 10 << 20,
             log_keep: 3,
+            unmanaged_agents: ["claude", "claude-code", "main"].map(Into::into).into(),
+            crontab_cmd: "crontab".into(),
+            alerts: AlertConfig {
+                telegram_api_url: "https://api.telegram.org".into(),
+                discord_api_url: "https://discord.com/api/v10".into(),
+                webhook_format: "auto".into(),
+                desktop_for_burn: true,
+                days_queued: 7,
+                ..AlertConfig::default()
+            },
+            doctor: DoctorConfig {
+                max_scan_age: Duration::from_secs(240),
+                max_reap_age: Duration::from_secs(240),
+                alert_cooldown: Duration::from_secs(3600),
+                skip_gateway: false,
+                log_warn_bytes: 50 << 20,
+                min_free_mb: 2048,
+                stray_age: Duration::from_secs(86_400),
+                skill_chars: 18_000,
+                skill_count: 150,
+            },
+            overseer: OverseerConfig {
+                file: "/tmp/overseer/status.json".into(),
+                workdir: String::new(),
+                interval: Duration::from_secs(180),
+                max_stale: 4,
+            },
         }
     }
 }

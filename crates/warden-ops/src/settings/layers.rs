@@ -1,21 +1,25 @@
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use warden_core::{Env, Error, ErrorKind, Result};
-use warden_host::files;
 
 use super::catalog::{self, Key};
-use super::{Config, shell, toml_file};
+use super::inherited::{FromShell, Remark};
+use super::value::Field;
+use super::{Config, retired, toml_file};
 use crate::Folders;
 use crate::log_file::LogFile;
 
 /// One setting's value, as it was found.
+#[derive(Clone)]
 pub struct Given {
     pub key: Key,
     pub text: String,
     pub place: Place,
 }
 
+#[derive(Clone)]
 pub enum Place {
     Line(PathBuf, usize),
     Variable(String),
@@ -46,12 +50,21 @@ impl Given {
 }
 
 /// The settings in force.
+#[derive(Clone)]
 pub struct Loaded {
     /// Their values.
     pub config: Config,
     /// The log that they describe.
     pub log: LogFile,
-    given: Vec<Given>,
+    /// The environment, with what the files for a shell export.
+    pub env: Env,
+    /// What was found and has no effect.
+    pub remarks: Vec<Remark>,
+    /// The files that they were read from, or would be.
+    pub files: Vec<PathBuf>,
+    pub(crate) given: Vec<Given>,
+    /// The bash tool's retention of archives, which deletes nothing until a person adopts it.
+    pub(crate) unadopted_retention: Option<String>,
 }
 
 /// One setting, for a person to read.
@@ -70,9 +83,13 @@ pub struct Shown {
 
 /// Reads `thresholds.env`, `config.toml`, `secrets.env` and the environment. The later one wins.
 pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
-    let mut given = from_shell_file(&folders.bash_home.join("config/thresholds.env"), env)?;
+    let mut shell = FromShell::default();
+    shell.files.push(folders.config_file());
+    let mut given = shell.read(&folders.thresholds_file(), env)?;
+    let is_retention = |given: &mut Given| given.key.setting.0 == "archive_retention_days";
+    let unadopted = given.extract_if(.., is_retention).last();
     given.extend(toml_file::read(&folders.config_file())?);
-    given.extend(from_shell_file(&folders.config.join("secrets.env"), env)?);
+    given.extend(shell.read(&folders.secrets_file(), env)?);
     for setting in catalog::all() {
         given.extend(setting.variables().filter_map(|name| {
             let (_, text) =
@@ -81,6 +98,26 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
             Some(Given { key: Key { agent: None, setting }, text, place: Place::Variable(name) })
         }));
     }
+
+    let FromShell { mut remarks, exported, files, .. } = shell;
+    let unadopted = unadopted.filter(|old| old.text != "0" && !given.iter_mut().any(is_retention));
+    remarks.extend(unadopted.iter().map(|old| {
+        let why = "archives are kept until `migrate` adopts it, or config.toml sets it";
+        Remark::no_effect(old.source(), &old.key.setting.variable(), why)
+    }));
+    let is_foreign = |name: &&str| catalog::all().all(|known| known.variable() != *name);
+    for name in env.iter().map(|(name, _)| name).filter(is_foreign) {
+        // A hook is given variables with our prefix, and may run us.
+        let why = retired::why(name).filter(|why| *why != retired::UNKNOWN);
+        remarks.extend(why.map(|why| Remark::no_effect("environment".into(), name, why)));
+    }
+    // `thresholds.env` includes `secrets.env`, which is then read twice.
+    let mut seen = HashSet::new();
+    remarks.retain(|remark| seen.insert(remark.to_string()));
+    // Such a file's `PATH` is how cron finds the runtimes, and is built on the one that we have.
+    let is_new = |(name, _): &(String, String)| name == "PATH" || env.get(name).is_none();
+    let exported = exported.into_iter().filter(is_new);
+    let env = &exported.fold(env.clone(), |env, (name, value)| env.with(name, value));
 
     let mut config = Config::default();
     given
@@ -98,6 +135,7 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     let path = |text: &str| (!text.is_empty()).then(|| env.expand(text));
     config.supervisor.hooks_folder =
         Some(path(&config.hooks_folder).unwrap_or_else(|| folders.hooks()));
+    config.supervisor.alert_lifetime = Duration::from_secs(config.alerts.days_queued * 86_400);
     config.supervisor.daily_folder = path(&config.memory_dir);
     let personal = path(&config.memory_dir).unwrap_or_else(|| env.expand("~/.claude/memory"));
     config.supervisor.personal_daily_folder = config.save_standalone_facts.then_some(personal);
@@ -105,38 +143,12 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     Ok(Loaded {
         log: LogFile { path: log_path, max_bytes: config.log_max_bytes, keep: config.log_keep },
         config,
+        env: env.clone(),
+        remarks,
+        files,
         given,
+        unadopted_retention: unadopted.map(|old| old.text),
     })
-}
-
-/// Such a file also holds variables that are not ours, so an unknown one is no error.
-fn from_shell_file(path: &Path, env: &Env) -> Result<Vec<Given>> {
-    let mut given = Vec::new();
-    // The environment is a layer of its own, and `${NAME:-default}` must not pass it off as this file.
-    let env = catalog::all()
-        .flat_map(|setting| setting.variables())
-        .fold(env.clone(), |env, name| env.without(&name));
-    for found in shell::assignments(&files::read_text(path)?.unwrap_or_default(), &env) {
-        let Some(setting) =
-            catalog::all().find(|setting| setting.variables().any(|name| name == found.name))
-        else {
-            continue;
-        };
-        let cause = || {
-            format!("line {}: only a shell could work out the value of {}", found.line, found.name)
-        };
-        let text = found.value.clone().ok_or_else(|| {
-            Error::invalid(path, cause()).remedy("Write it as a plain or quoted value")
-        })?;
-        if setting.1.is_given_by(&text) {
-            given.push(Given {
-                key: Key { agent: None, setting },
-                text,
-                place: Place::Line(path.to_owned(), found.line),
-            });
-        }
-    }
-    Ok(given)
 }
 
 impl Loaded {
@@ -146,6 +158,35 @@ impl Loaded {
         let of_agents =
             self.given.iter().map(|given| given.key.clone()).filter(|key| key.agent.is_some());
         general.chain(of_agents).map(|key| self.show(&key)).collect()
+    }
+
+    /// The files that hold a secret.
+    pub(crate) fn files_with_secrets(&self) -> impl Iterator<Item = &PathBuf> {
+        self.given.iter().filter_map(|given| match (&given.key.setting.1, &given.place) {
+            (Field::Secret(_), Place::Line(path, _)) if !given.text.is_empty() => Some(path),
+            _ => None,
+        })
+    }
+
+    /// The keys whose value in force comes from `file` and is not the default, with those values and
+    /// whether each is a secret.
+    pub(crate) fn changed_in(&self, file: &std::path::Path) -> Vec<(&'static str, String, bool)> {
+        let changed = |setting: &'static catalog::Setting| {
+            let is_it =
+                |given: &&Given| given.key.agent.is_none() && given.key.setting.0 == setting.0;
+            let last = self
+                .given
+                .iter()
+                .filter(is_it)
+                .rfind(|given| matches!(given.place, Place::Line(..)))?;
+            let (mut own, field) = (Config::default(), &setting.1);
+            last.apply(&mut own).ok()?;
+            let differs =
+                field.toml(&mut own).to_string() != field.toml(&mut Config::default()).to_string();
+            (differs && matches!(&last.place, Place::Line(path, _) if path == file))
+                .then(|| (setting.0, last.text.clone(), matches!(field, Field::Secret(_))))
+        };
+        catalog::all().filter_map(changed).collect()
     }
 
     /// The setting `key`.

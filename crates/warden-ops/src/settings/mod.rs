@@ -2,13 +2,17 @@
 
 mod catalog;
 mod config;
+mod inherited;
 mod layers;
+mod retired;
 mod shell;
 mod toml_file;
 mod value;
 
 pub use catalog::reference;
-pub use config::Config;
+pub use config::{Config, OverseerConfig};
+pub use inherited::Remark;
 pub use layers::{Loaded, Shown, load};
+pub(crate) use toml_file::with_values;
 pub use toml_file::{reset, set, unset};
 pub use value::length;

@@ -1,54 +1,141 @@
 //! Files of variables that bash would source: `thresholds.env` and `secrets.env`. Nothing is run.
 
 use std::iter::Peekable;
+use std::path::{Path, PathBuf};
 use std::str::Chars;
 
-use warden_core::Env;
+use warden_core::{Env, Error, Result};
+use warden_host::files;
+use warden_host::process::own_uid;
 
-/// Defaults can hold defaults. Real files go two deep.
+/// Defaults can hold defaults, and files can include files. Real ones go two deep.
 const MAX_NESTING: usize = 16;
+/// After one of these, the lines that follow may or may not count.
+const CONTROL: [&str; 10] =
+    ["if", "case", "for", "while", "until", "function", "{", "(", "return", "exit"];
+
+type Text<'a> = Peekable<Chars<'a>>;
 
 /// `NAME=value` on a line. The value is `None` if only a shell could work it out.
 pub struct Assignment {
+    pub path: PathBuf,
     pub line: usize,
     pub name: String,
     pub value: Option<String>,
+    pub is_exported: bool,
 }
 
-/// The assignments in `text`. Other lines are passed over.
-pub fn assignments(text: &str, env: &Env) -> Vec<Assignment> {
-    let (mut env, mut found) = (env.clone(), Vec::new());
-    for (line, text) in (1..).zip(text.lines()) {
-        let Some((name, rest)) = text.trim().trim_start_matches("export ").split_once('=') else {
-            continue;
+/// What sourcing a file would come to.
+#[derive(Default)]
+pub struct Sourced {
+    pub assignments: Vec<Assignment>,
+    /// The lines that are commands, and were passed over.
+    pub commands: Vec<(PathBuf, usize)>,
+    /// The file, and those that it includes.
+    pub files: Vec<PathBuf>,
+    env: Env,
+}
+
+impl Sourced {
+    pub fn read(path: &Path, env: &Env) -> Result<Self> {
+        let mut sourced = Self { env: env.clone(), ..Self::default() };
+        sourced.source(path).map(|()| sourced)
+    }
+
+    fn source(&mut self, path: &Path) -> Result<()> {
+        // That also ends a file that includes itself.
+        if self.files.iter().any(|known| known == path) || self.files.len() == MAX_NESTING {
+            return Ok(());
+        }
+        self.files.push(path.to_owned());
+        for (line, text) in (1..).zip(files::read_text(path)?.unwrap_or_default().lines()) {
+            let (text, first) = (text.trim(), text.split_whitespace().next().unwrap_or("#"));
+            let bare = text.strip_prefix("export").filter(|_| first == "export");
+            if first.starts_with('#')
+                || self.assign(bare.unwrap_or(text), bare.is_some(), path, line)
+            {
+                continue;
+            }
+            let words = self.words(text);
+            let words: Vec<_> = words.iter().flatten().map(String::as_str).collect();
+            match words[..] {
+                ["export", ref names @ ..] if names.iter().all(|name| is_name(name)) => {
+                    let named =
+                        self.assignments.iter_mut().filter(|found| names.contains(&&*found.name));
+                    named.for_each(|found| found.is_exported = true);
+                }
+                ["." | "source", file]
+                | ["[" | "[[", "-f" | "-r" | "-e", _, "]" | "]]", "&&", "." | "source", file] => {
+                    self.source(&path.with_file_name("").join(file))?;
+                }
+                _ if CONTROL.contains(&first) || first.contains("()") || text.contains("<<") => {
+                    let cause = format!(
+                        "line {line}: only a shell could tell which of the lines after it count"
+                    );
+                    return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
+                }
+                // A setting in it would be passed over in silence.
+                _ if text
+                    .split([' ', '{', ';'])
+                    .any(|word| word.starts_with("WARDEN_") && word.contains('=')) =>
+                {
+                    let cause = format!("line {line}: only a shell could tell what it sets");
+                    return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
+                }
+                _ => self.commands.push((path.to_owned(), line)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether `text` is an assignment.
+    fn assign(&mut self, text: &str, is_exported: bool, path: &Path, line: usize) -> bool {
+        let Some((name, rest)) = text.split_once('=').filter(|(name, _)| is_name(name.trim()))
+        else {
+            return false;
         };
-        let name = name.trim();
-        if !name.is_empty() && name.chars().all(is_name) {
-            let mut rest = rest.trim_start().chars().peekable();
-            let value = match rest.peek() {
-                Some('#') => Some(String::new()),
-                // Anything but a comment after the value would make it a command's variable.
-                _ => expand(&mut rest, &env, None, 0)
-                    .filter(|_| rest.find(|c| !c.is_whitespace()).is_none_or(|c| c == '#')),
-            };
-            env = env.with(name, value.clone().unwrap_or_default());
-            found.push(Assignment { line, name: name.to_owned(), value });
+        let is_blank = rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#');
+        let mut rest = rest.trim_start().chars().peekable();
+        let value = match is_blank {
+            true => Some(String::new()),
+            // Anything but a comment after the value would make it a command's variable.
+            false => word(&mut rest, &self.env)
+                .filter(|_| rest.find(|c| !c.is_whitespace()).is_none_or(|c| c == '#')),
+        };
+        let name = name.trim().to_owned();
+        self.env = std::mem::take(&mut self.env).with(&name, value.clone().unwrap_or_default());
+        self.assignments.push(Assignment { path: path.to_owned(), line, name, value, is_exported });
+        true
+    }
+
+    fn words(&self, text: &str) -> Option<Vec<String>> {
+        let (mut text, mut words) = (text.chars().peekable(), Vec::new());
+        loop {
+            while text.next_if(|c| c.is_whitespace()).is_some() {}
+            match text.peek() {
+                None | Some('#') => return Some(words),
+                _ => words.push(word(&mut text, &self.env)?),
+            }
         }
     }
-    found
 }
 
-fn is_name(c: char) -> bool {
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(is_in_name)
+}
+
+fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+fn word(text: &mut Text<'_>, env: &Env) -> Option<String> {
+    let starts_at_home = text.peek() == Some(&'~');
+    let word = expand(text, env, None, 0)?;
+    Some(if starts_at_home { env.expand(&word).to_string_lossy().into_owned() } else { word })
+}
+
 /// The text up to `closer`, or up to a space, with quotes and variables resolved.
-fn expand(
-    text: &mut Peekable<Chars<'_>>,
-    env: &Env,
-    closer: Option<char>,
-    depth: usize,
-) -> Option<String> {
+fn expand(text: &mut Text<'_>, env: &Env, closer: Option<char>, depth: usize) -> Option<String> {
     let (mut value, deeper) =
         (String::new(), Some(depth + 1).filter(|depth| *depth < MAX_NESTING)?);
     loop {
@@ -56,7 +143,10 @@ fn expand(
             next if next == closer => return Some(value),
             None | Some('`') => return None,
             Some(c) if closer.is_none() && (c.is_whitespace() || c == ';') => return Some(value),
-            Some('\\') => value.push(text.next()?),
+            Some('\\') => match text.next()? {
+                c if closer == Some('"') && !"$`\"\\".contains(c) => value.extend(['\\', c]),
+                c => value.push(c),
+            },
             Some('"') => value += &expand(text, env, Some('"'), deeper)?,
             Some('\'') if closer != Some('"') => loop {
                 match text.next()? {
@@ -70,34 +160,64 @@ fn expand(
     }
 }
 
-fn variable(text: &mut Peekable<Chars<'_>>, env: &Env, depth: usize) -> Option<String> {
+fn variable(text: &mut Text<'_>, env: &Env, depth: usize) -> Option<String> {
+    if text.next_if_eq(&'(').is_some() {
+        let command: String = text.take_while(|c| *c != ')').collect();
+        return (command.trim() == "id -u").then(|| own_uid().to_string());
+    }
     let braced = text.next_if_eq(&'{').is_some();
-    let name: String = std::iter::from_fn(|| text.next_if(|c| is_name(*c))).collect();
-    let set = (!name.is_empty()).then(|| env.get(&name).map(str::to_owned))?;
-    if !braced || text.next_if_eq(&'}').is_some() {
+    let name: String = std::iter::from_fn(|| text.next_if(|c| is_in_name(*c))).collect();
+    let set = env.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_owned());
+    if name.is_empty() {
+        return None;
+    } else if !braced || text.next_if_eq(&'}').is_some() {
         return Some(set.unwrap_or_default());
     }
-    text.next_if_eq(&':');
+    let needs_content = text.next_if_eq(&':').is_some();
     text.next_if(|c| matches!(c, '-' | '='))?;
     let default = expand(text, env, Some('}'), depth)?;
-    Some(set.unwrap_or(default))
+    Some(set.filter(|value| !needs_content || !value.is_empty()).unwrap_or(default))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const FORMS: &str = r#"# A=0
+A=${A:-42}  # it's "fine" = `x` — naïve
+B=${B:-"a b"}
+export C="$HOME/${A}:$(id -u)"
+D=${EMPTY-21}${EMPTY:-22}${UNSET-23}
+E=
+F='$A #'\ "a\b\$"
+[ -f "$HOME/more.env" ] && . "$HOME/more.env"
+[ -f "$HOME/none.env" ] && . "$HOME/none.env"
+G=${G:-~/lost}
+H=~/x#y
+J= # none
+"#;
+
     #[test]
-    fn the_forms_of_a_real_thresholds_file_are_read() {
-        let text = "# A=0\nA=${A:-42}  # it's \"fine\" = `x`\r\nB=${B:-\"a b\"}\nexport C=\"$HOME/${A}\"\n\
-            D=${SET-21}\nE=\nF='$A #'\n[ -f \"x\" ] && . \"x\"\nG=$(id -u)\nH=a b\nI=\"open\nJ= # none";
-        let env = Env::from_iter([("HOME", "/h"), ("SET", "7")]);
-        let found: Vec<_> = (assignments(text, &env).into_iter())
-            .map(|found| format!("{}={}", found.name, found.value.unwrap_or("?".into())))
-            .collect();
-        assert_eq!(
-            found,
-            ["A=42", "B=a b", "C=/h/42", "D=7", "E=", "F=$A #", "G=?", "H=?", "I=?", "J="]
-        );
+    fn the_forms_of_a_real_thresholds_file_come_to_what_bash_makes_of_them() {
+        let home = tempfile::tempdir().unwrap();
+        let (file, folder) = (home.path().join("thresholds.env"), home.path().to_str().unwrap());
+        std::fs::write(&file, FORMS).unwrap();
+        std::fs::write(home.path().join("more.env"), "G='from there'\nB=later").unwrap();
+        let env = Env::from_iter([
+            ("HOME", folder),
+            ("EMPTY", ""),
+            ("E", "set"),
+            ("PATH", "/usr/bin:/bin"),
+        ]);
+
+        let sourced = Sourced::read(&file, &env).unwrap();
+        let ours =
+            "ABCDEFGHJ".chars().map(|name| sourced.env.get(&name.to_string()).unwrap_or_default());
+        let script = r#". "$0"; printf '%s\n' "$A" "$B" "$C" "$D" "$E" "$F" "$G" "$H" "$J""#;
+        let mut bash = std::process::Command::new("bash");
+        let printed = bash.args(["-c", script]).arg(&file).env_clear().envs(env.iter()).output();
+        let printed = String::from_utf8(printed.unwrap().stdout).unwrap();
+        assert_eq!(ours.collect::<Vec<_>>(), printed.lines().collect::<Vec<_>>());
+        assert_eq!(sourced.commands, []);
     }
 }

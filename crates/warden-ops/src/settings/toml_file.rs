@@ -59,25 +59,34 @@ fn collect_leaves<'a>(
 
 /// Checks `value`, and then writes it to the file at `path`.
 pub fn set(path: &Path, key: &str, value: &str) -> Result<()> {
-    let (key, mut config) = (Key::parse(key)?, Config::default());
-    let field = &key.setting.1;
-    field.set(&mut config, value).map_err(|expected| {
-        Error::new(ErrorKind::Invalid, format!("{key} cannot be {value:?}: it must be {expected}"))
+    files::update(path, |old| with_values(path, old, &[(key, value)]).map(Some)).map(drop)
+}
+
+/// The `old` content of the file at `path`, with these keys set to these values.
+pub fn with_values(path: &Path, old: Option<&[u8]>, values: &[(&str, &str)]) -> Result<Vec<u8>> {
+    values.iter().try_fold(old.unwrap_or_default().to_vec(), |old, (key, value)| {
+        let (key, mut config) = (Key::parse(key)?, Config::default());
+        let field = &key.setting.1;
+        field.set(&mut config, value).map_err(|expected| {
+            Error::new(
+                ErrorKind::Invalid,
+                format!("{key} cannot be {value:?}: it must be {expected}"),
+            )
             .remedy("Nothing was written")
-    })?;
-    edit(path, key.agent.as_deref(), |table| {
-        let mut new = field.toml(&mut config);
-        match spelling_in(table, key.setting.0)
-            .and_then(|name| table.get_mut(&name)?.as_value_mut())
-        {
-            Some(old) => {
-                *new.decor_mut() = old.decor().clone();
-                *old = new;
+        })?;
+        edited(path, &old, key.agent.as_deref(), |table| {
+            let mut new = field.toml(&mut config);
+            match spelling_in(table, key.setting.0)
+                .and_then(|name| table.get_mut(&name)?.as_value_mut())
+            {
+                Some(old) => {
+                    *new.decor_mut() = old.decor().clone();
+                    *old = new;
+                }
+                None => drop(table.insert(key.setting.0, new.into())),
             }
-            None => drop(table.insert(key.setting.0, new.into())),
-        }
+        })
     })
-    .map(drop)
 }
 
 /// Takes `key` out of the file at `path`, even if it is no setting. Returns whether it was there.
@@ -87,8 +96,11 @@ pub fn unset(path: &Path, key: &str) -> Result<bool> {
     let name = known.as_ref().map_or(name.unwrap_or(key), |key| key.setting.0);
     let mut removed = false;
     if path.exists() {
-        edit(path, agent, |table| {
-            removed = spelling_in(table, name).and_then(|name| table.remove(&name)).is_some()
+        files::update(path, |old| {
+            let new = edited(path, old.unwrap_or_default(), agent, |table| {
+                removed = spelling_in(table, name).and_then(|name| table.remove(&name)).is_some()
+            });
+            new.map(Some)
         })?;
     }
     if removed { Ok(true) } else { known.map(|_| false) }
@@ -109,34 +121,32 @@ fn spelling_in(table: &dyn TableLike, name: &str) -> Option<String> {
     table.iter().map(|(spelt, _)| spelt).find(is_it).map(str::to_owned)
 }
 
-/// Changes the top table, or the table of `agent`.
-fn edit(
+/// The `old` content with a change to the top table, or to the table of `agent`.
+fn edited(
     path: &Path,
+    old: &[u8],
     agent: Option<&str>,
-    mut change: impl FnMut(&mut dyn TableLike),
-) -> Result<bool> {
-    files::update(path, |old| {
-        let text = files::as_text(path, old.unwrap_or_default())?;
-        let toml = text.trim_start_matches('\u{feff}');
-        let mut document: DocumentMut = parse(path, toml)?.into_mut();
-        let mut table: &mut dyn TableLike = document.as_table_mut();
-        for name in agent.into_iter().flat_map(|agent| ["agents", agent]) {
-            let mut implicit = Table::new();
-            implicit.set_implicit(true);
-            let in_the_way = || {
-                Error::invalid(path, format!("{name} is not a table")).remedy("Correct the file")
-            };
-            table = table
-                .entry(name)
-                .or_insert(implicit.into())
-                .as_table_like_mut()
-                .ok_or_else(in_the_way)?;
-        }
-        change(table);
-        let mut new = document.to_string();
-        if toml.contains("\r\n") {
-            new = new.replace("\r\n", "\n").replace('\n', "\r\n");
-        }
-        Ok(Some(format!("{}{new}", &text[..text.len() - toml.len()]).into_bytes()))
-    })
+    change: impl FnOnce(&mut dyn TableLike),
+) -> Result<Vec<u8>> {
+    let text = files::as_text(path, old)?;
+    let toml = text.trim_start_matches('\u{feff}');
+    let mut document: DocumentMut = parse(path, toml)?.into_mut();
+    let mut table: &mut dyn TableLike = document.as_table_mut();
+    for name in agent.into_iter().flat_map(|agent| ["agents", agent]) {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let in_the_way =
+            || Error::invalid(path, format!("{name} is not a table")).remedy("Correct the file");
+        table = table
+            .entry(name)
+            .or_insert(implicit.into())
+            .as_table_like_mut()
+            .ok_or_else(in_the_way)?;
+    }
+    change(table);
+    let mut new = document.to_string();
+    if toml.contains("\r\n") {
+        new = new.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Ok(format!("{}{new}", &text[..text.len() - toml.len()]).into_bytes())
 }

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use warden_burn::{By, Prices, Report, Tally};
+use warden_core::Result;
 use warden_core::text::{one_line, thousands};
 use warden_core::time::before;
-use warden_core::{Alert, Result};
 
-use crate::alerts::LIFETIME;
-use crate::outbox::Item;
+use crate::chat::Subject;
 use crate::survey::fact;
 use crate::{Record, Supervisor};
 
@@ -28,10 +27,10 @@ impl Supervisor {
         }
         let Some(text) = self.digest(prices)? else { return Ok(()) };
         tracing::info!("DIGEST {}", one_line(&text, 2000));
+        if settings.send_digest {
+            self.tell(&format!("digest {}", local.date()), "digest", Subject::Fleet, &text, None)?;
+        }
         self.store().commit(|changes| {
-            let item = Item::Alert(Alert::new("digest", None, &text));
-            let key = format!("digest {}", local.date());
-            settings.send_digest.then(|| changes.queue(&key, &item, now, LIFETIME)).transpose()?;
             changes.record(&Record::new(now, None, "digest", "daily", &text))?;
             changes.set_fact(fact::LAST_DIGEST, &local.date())
         })

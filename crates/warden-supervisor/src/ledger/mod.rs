@@ -4,6 +4,7 @@
 
 mod call;
 mod intake;
+mod pruning;
 mod query;
 mod replay;
 mod writing;
@@ -16,6 +17,7 @@ use warden_core::Result;
 use crate::Supervisor;
 use crate::store::{Schema, Store};
 
+const FILE: &str = "ledger.sqlite";
 const SCHEMA: Schema = Schema {
     steps: &[include_str!("001.sql")],
     if_broken: "Move it aside, and it is built again from the transcripts that are still there",
@@ -34,9 +36,19 @@ impl Supervisor {
             return Ok(ledger);
         }
         self.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
-        let ledger = open(self.path("ledger.sqlite").as_deref())?;
+        let ledger = open(self.path(FILE).as_deref())?;
         ledger.prepare_for_bulk()?;
         Ok(self.0.ledger.get_or_init(|| ledger))
+    }
+
+    /// The ledger, if looking at it does not create one.
+    fn existing_ledger(&self) -> Result<Option<&Store>> {
+        let exists = self.path(FILE).map_or(self.0.ledger.get().is_some(), |file| file.exists());
+        exists.then(|| self.ledger()).transpose()
+    }
+
+    pub(crate) fn check_ledger(&self) -> Result<()> {
+        self.existing_ledger()?.map_or(Ok(()), Store::check_integrity)
     }
 }
 

@@ -1,25 +1,25 @@
 //! The durable queue of what follows from our actions, with retries, expiry and de-duplication.
 
 mod follow_up;
+mod notice;
 mod wake;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
+pub use notice::Notice;
 use serde::{Deserialize, Serialize};
 pub use wake::Wake;
+use warden_core::Result;
 use warden_core::time::after;
-use warden_core::{Alert, Error, ErrorKind, Result};
 
 use crate::Supervisor;
-
-const NOTIFY_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
     Wake(Wake),
-    Alert(Alert),
+    Alert(Notice),
     /// The late summary and the post-summary hooks of the rotation with this id.
     FollowUp(i64),
 }
@@ -70,6 +70,8 @@ pub enum Progress {
     Pending,
     /// The same, and its life has not begun yet.
     Held,
+    /// The same, and nothing was tried.
+    Untouched,
 }
 
 impl Supervisor {
@@ -100,7 +102,7 @@ impl Supervisor {
         let result = match &mut queued.item {
             Item::Wake(wake) => wake.attempt(self, queued.expired).await,
             _ if queued.expired => Ok(Progress::Closed),
-            Item::Alert(alert) => self.notify(alert).await,
+            Item::Alert(notice) => notice.attempt(self).await,
             Item::FollowUp(rotation) => self.follow_up(*rotation).await,
         };
         let now = self.now();
@@ -109,6 +111,7 @@ impl Supervisor {
                 self.store().commit(|changes| changes.close_item(&queued.key, now))
             }
             Ok(Progress::Pending) => self.store().commit(|changes| changes.put_off(&queued, now)),
+            Ok(Progress::Untouched) => Ok(()),
             Ok(Progress::Held) => self.store().note(|changes| {
                 changes.renew(&queued.key, after(now, self.settings().wake_lifetime))
             }),
@@ -124,21 +127,5 @@ impl Supervisor {
                 })
             }
         }
-    }
-
-    async fn notify(&self, alert: &Alert) -> Result<Progress> {
-        let mut outcome = Ok(Progress::Closed);
-        for notifier in &self.0.parts.notifiers {
-            let late = |_| Err(Error::new(ErrorKind::Timeout, "a notifier did not answer in time"));
-            match tokio::time::timeout(NOTIFY_DEADLINE, notifier.notify(alert))
-                .await
-                .unwrap_or_else(late)
-            {
-                Ok(()) => {}
-                Err(error) if error.is_retryable() => outcome = Err(error),
-                Err(error) => tracing::error!("ERROR an alert cannot be sent: {error}"),
-            }
-        }
-        outcome
     }
 }

@@ -36,6 +36,8 @@ pub struct Wake {
     kept_in: Option<PathBuf>,
     #[serde(default)]
     reply_to: Option<String>,
+    #[serde(default)]
+    announces: bool,
 }
 
 /// The last wake that was handed to a chat's runtime, and how the chat stood just before.
@@ -87,6 +89,7 @@ impl Wake {
             sent_at: None,
             kept_in: None,
             reply_to: None,
+            announces: false,
         }
     }
 
@@ -109,6 +112,7 @@ impl Wake {
             sent_at: None,
             kept_in,
             reply_to,
+            announces: false,
         }
     }
 
@@ -131,6 +135,12 @@ impl Wake {
             needless_above: Some(requests),
             ..Self::carrying(chat, generation, tag, handoff, &layout)
         }
+    }
+
+    /// Has the agent tell its chat that it is back.
+    pub fn announcing(self) -> Self {
+        let text = format!("{}\n{}", self.text.trim_end(), warden_memory::ANNOUNCE_RETURN);
+        Self { text, announces: true, ..self }
     }
 
     pub fn even_after_a_newer_turn(self) -> Self {
@@ -202,7 +212,7 @@ impl Wake {
             last_progress: report.vitals.last_progress,
         };
         chat.store().commit(|changes| changes.set_fact(&chat.attempt_fact(), &attempt))?;
-        let mut recovery = Recovery::new(&self.text, &self.tag, self.awaited);
+        let mut recovery = Recovery::new(&self.text, &self.tag, self.awaited || self.announces);
         recovery.reply_to.clone_from(&self.reply_to);
         let delivery = match chat.runtime.deliver_recovery(chat.key(), &recovery).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {

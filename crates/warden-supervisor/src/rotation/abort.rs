@@ -1,8 +1,8 @@
-//! Stopping a turn that loops, so that its session can be replaced.
+//! Stopping a turn that loops or has stalled, so that its session can be replaced.
 
 use serde::{Deserialize, Serialize};
-use warden_core::policy::Finding;
-use warden_core::{Activity, Error, ErrorKind, Result, Timestamp};
+use warden_core::policy::{Finding, Reason, Verdict};
+use warden_core::{Activity, Brake, Error, ErrorKind, Result, Timestamp};
 use warden_memory::Ending;
 
 use super::steps::Flow;
@@ -23,11 +23,11 @@ impl Turn {
         is_due_to_stop(report).then_some(Self { prompts, last_answer })
     }
 
-    /// Whether it is still the chat's last turn, and either loops or has been stopped.
+    /// Whether it is still the chat's last turn, and is either stuck or has been stopped.
     pub fn is_still_due(self, report: &ChatReport) -> bool {
         report.vitals.prompts == self.prompts
             && match report.state.activity {
-                Activity::Running => is_due_to_stop(report),
+                Activity::Running => is_due_to_stop(report) || is_zombie(report),
                 Activity::Idle => report.vitals.last_answer == self.last_answer,
                 _ => true,
             }
@@ -38,33 +38,44 @@ fn is_due_to_stop(report: &ChatReport) -> bool {
     Deed::of(&report.decision.verdict) == Some(Deed::Abort)
 }
 
-pub fn ending(finding: &Finding) -> Ending {
-    let evidence = &finding.evidence;
-    Ending::CutOff(format!(
-        "the last turn was stopped for a loop, so find another way. It ran {evidence}"
-    ))
+/// A stalled turn becomes one if its process ends and the gateway does not notice.
+fn is_zombie(report: &ChatReport) -> bool {
+    matches!(&report.decision.verdict, Verdict::Act(_, found) if found.reason == Reason::Zombie)
+}
+
+pub fn ending(Finding { reason, evidence, .. }: &Finding) -> Ending {
+    Ending::CutOff(match reason {
+        Reason::Loop => {
+            format!("the last turn was stopped for a loop, so find another way. It ran {evidence}")
+        }
+        _ => format!("the last turn hung, and was stopped after {evidence}"),
+    })
 }
 
 impl Chat {
     pub(super) async fn abort(&self, rotation: &mut Rotation) -> Result<Flow> {
-        let Some(turn) = rotation.occasion.turn else { return Ok(Flow::Next) };
+        let reason = rotation.occasion.finding.reason;
+        let Some(turn) = rotation.occasion.turn else {
+            let resumed = reason == Reason::Zombie
+                && self.revive_gateway(rotation).await?
+                && !is_zombie(&self.judge_afresh(None).await?);
+            return Ok(if resumed { Flow::Needless } else { Flow::Next });
+        };
         let mut report = self.judge_afresh(None).await?;
         if !turn.is_still_due(&report) {
             return Ok(Flow::Needless);
         } else if report.state.activity == Activity::Running {
-            let brake = self.runtime.brake().ok_or_else(|| Error::unsupported("stop a turn"))?;
-            brake.abort(self.key()).await?;
-            report = self.look().await?;
-            if report.state.activity == Activity::Running && report.vitals.prompts == turn.prompts {
-                return Err(Error::new(ErrorKind::Refused, "the turn loops, and did not stop")
-                    .remedy("Stop it in the chat, or restart the gateway"));
+            match reason {
+                Reason::Stall => self.end_stalled_turn(rotation, turn).await?,
+                _ => self.end_looping_turn(rotation, turn).await?,
             }
-            self.note_abort(rotation)?;
+            report = self.judge_afresh(None).await?;
         }
         if report.state.mark.generation != rotation.occasion.mark.generation {
             return Ok(Flow::Overtaken);
-        } else if report.state.activity == Activity::Running {
-            // A message was waiting behind the turn. No cooldown begins, in case it loops too.
+        } else if report.state.activity == Activity::Running && !turn.is_still_due(&report) {
+            // A message was waiting behind the turn, or the gateway has resumed it. No cooldown
+            // begins, in case that gets stuck too.
             return Ok(Flow::Needless);
         }
         // A runtime may record the prompt, or a last word, only as the turn ends.
@@ -85,9 +96,23 @@ impl Chat {
         Ok(outcome)
     }
 
-    fn note_abort(&self, rotation: &Rotation) -> Result<()> {
-        let (now, evidence) = (self.supervisor.now(), &rotation.occasion.finding.evidence);
-        tracing::info!("ABORT complete {self}: {evidence}");
-        self.store().commit(|changes| changes.record(&rotation.record(now, "abort", evidence)))
+    async fn end_looping_turn(&self, rotation: &Rotation, turn: Turn) -> Result<()> {
+        self.brake()?.abort(self.key()).await?;
+        let report = self.look().await?;
+        if report.state.activity == Activity::Running && report.vitals.prompts == turn.prompts {
+            return Err(Error::new(ErrorKind::Refused, "the turn loops, and did not stop")
+                .remedy("Stop it in the chat, or restart the gateway"));
+        }
+        self.note_stop(rotation, "abort", &rotation.occasion.finding.evidence)
+    }
+
+    pub(super) fn brake(&self) -> Result<&dyn Brake> {
+        self.runtime.brake().ok_or_else(|| Error::unsupported("stop a turn"))
+    }
+
+    pub(super) fn note_stop(&self, rotation: &Rotation, how: &str, evidence: &str) -> Result<()> {
+        tracing::info!("{} complete {self}: {evidence}", how.to_uppercase());
+        let record = rotation.record(self.supervisor.now(), how, evidence);
+        self.store().commit(|changes| changes.record(&record))
     }
 }

@@ -3,6 +3,9 @@
 //! The journal holds the step that is next. A crash repeats that step, so each can be repeated.
 
 mod abort;
+mod backlog;
+mod ladder;
+mod recover;
 mod restart;
 mod save_state;
 mod steps;
@@ -89,6 +92,7 @@ pub struct Rotation {
     occasion: Occasion,
     /// Whether the runtime has been asked to reset, whatever it answered.
     reset_asked: bool,
+    reset_timed_out: bool,
     /// The sources and cursors at the time of the archive, and the prompts up to them.
     pub sources: Vec<Tracked>,
     prompts: u64,
@@ -151,12 +155,12 @@ impl Chat {
             changes.start_rotation(&self.id, |id| Rotation {
                 id,
                 chat: self.id.clone(),
-                archive: archives
-                    .map(|all| all.join(format!("{}-{id}", now.strftime("%Y%m%d-%H%M%S")))),
+                archive: archives.map(|all| all.join(crate::archive::folder_name(now, id))),
                 started_at: now,
                 next: Step::Abort,
                 occasion,
                 reset_asked: false,
+                reset_timed_out: false,
                 sources: Vec::new(),
                 prompts: 0,
                 summary: None,

@@ -22,6 +22,14 @@ impl Chat {
         Ok(is_vetoed.then(|| "the host program vetoed that".into()))
     }
 
+    /// Takes the next restart for this chat, or says what is in the way. It is noted before it is
+    /// made, so that neither a crash nor another chat can bring on a second one.
+    pub(super) fn claim_restart(&self, rotation: &Rotation) -> Result<Option<String>> {
+        let _alone = self.supervisor.own_latch("restart").take()?;
+        let obstacle = self.obstacle_to_restart(rotation)?;
+        obstacle.is_none().then(|| self.note_restart()).transpose().map(|_| obstacle)
+    }
+
     pub(super) fn note_restart(&self) -> Result<()> {
         self.store()
             .commit(|changes| changes.set_fact(&self.last_restart_fact(), &self.supervisor.now()))
@@ -34,13 +42,9 @@ impl Chat {
     }
 
     pub(super) async fn restart(&self, rotation: &Rotation) -> Result<()> {
-        if !self.supervisor.settings().restart_gateway
-            || self.obstacle_to_restart(rotation)?.is_some()
-        {
+        if !self.supervisor.settings().restart_gateway || self.claim_restart(rotation)?.is_some() {
             return Ok(());
         }
-        // Noted first, so that a crash here cannot lead to a second restart.
-        self.note_restart()?;
         match self.runtime.restart_gateway().await {
             Ok(()) => self.record_restart(rotation, "after a rotation, as set"),
             Err(error) => self.supervisor.report_fault(Some(&self.id), &error),

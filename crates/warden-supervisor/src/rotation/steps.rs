@@ -1,17 +1,12 @@
 use std::path::Path;
-use std::time::Duration;
 
 use warden_core::{Began, Control, Error, ErrorKind, Reset, Result, Slot};
 use warden_memory::{Ending, Handoff};
 
 use super::{Rotation, Step};
 use crate::archive;
-use crate::chat::{Chat, Lineage};
-use crate::outbox::{Item, Wake};
+use crate::chat::Chat;
 use crate::reading::{Reading, Tracked};
-use crate::survey::fact;
-
-const FOLLOW_UP_LIFETIME: Duration = Duration::from_secs(86_400);
 
 pub enum Flow {
     Next,
@@ -148,7 +143,8 @@ impl Chat {
         // A reset whose answer was lost may have taken effect, or may still.
         match (self.unpublish(rotation).await?, answer) {
             (Flow::Moved, Err(error)) => {
-                rotation.may_have_missed = true;
+                (rotation.may_have_missed, rotation.reset_timed_out) =
+                    (true, error.kind() == ErrorKind::Timeout);
                 self.store().commit(|changes| changes.save_rotation(rotation)).and(Err(error))
             }
             (flow, _) => Ok(flow),
@@ -178,46 +174,11 @@ impl Chat {
                 None => Ending::Finished,
             };
         }
+        let last_answer = reading.glance.vitals.last_answer;
         self.take_in(rotation, reading)?;
+        self.add_backlog(rotation, last_answer).await?;
         rotation.summary.iter().for_each(|summary| summary.add_to(&mut rotation.handoff));
         self.show(Slot::Standby, None).await?;
         self.write_handoff(rotation, true).await
-    }
-
-    /// Ends the rotation. All that follows from it is queued in the same transaction.
-    async fn recover(&self, rotation: &Rotation) -> Result<()> {
-        let (layout, now) = (self.off_thread(Chat::layout).await?, self.supervisor.now());
-        let (handoff, occasion) = (&rotation.handoff, &rotation.occasion);
-        let tag = self.id.tag("wake", &occasion.mark);
-        let wakes = !occasion.dormant && (handoff.needs_wake() || !layout.hooked);
-        let mut wake = Wake::carrying(self, &rotation.new_generation, &tag, handoff, &layout);
-        if rotation.may_have_missed {
-            wake = wake.even_after_a_newer_turn();
-        }
-        let mut remedies = self.store().lineage(&self.id)?.unwrap_or_default().remedies;
-        (remedies.last_rotation, remedies.last_remedy, remedies.in_a_row) =
-            (Some(now), Some(now), occasion.unhelpful + 1);
-        remedies.last_abort = occasion.turn.map(|_| now).or(remedies.last_abort);
-        let lineage = Lineage {
-            generation: rotation.new_generation.clone(),
-            remedies,
-            replay: (!handoff.unanswered.is_empty()).then_some(tag),
-            owes_briefing: !wakes && !layout.hooked,
-            settled: Some(String::new()),
-            ..Lineage::default()
-        };
-        self.store().commit(|changes| {
-            changes.begin_generation(&self.id, &lineage, Some(handoff))?;
-            changes.record(&rotation.record(now, "rotate", &occasion.finding.evidence))?;
-            changes.set_fact(fact::LAST_ROTATION, &now)?;
-            wakes.then(|| wake.queue(changes, &self.supervisor)).transpose()?;
-            changes.queue(
-                &format!("follow-up {}", rotation.id),
-                &Item::FollowUp(rotation.id),
-                now,
-                FOLLOW_UP_LIFETIME,
-            )?;
-            changes.close_rotation(rotation, now)
-        })
     }
 }

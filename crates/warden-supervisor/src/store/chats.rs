@@ -1,3 +1,6 @@
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use warden_core::{Result, Timestamp};
 use warden_memory::Handoff;
 
@@ -13,6 +16,15 @@ impl Store {
     /// The handoff with which the generation in the chat's lineage began.
     pub fn carried(&self, chat: &ChatId) -> Result<Option<Handoff>> {
         self.json("SELECT handoff FROM chats WHERE chat = ?", [chat.name()])
+    }
+
+    /// The archives that a chat's handoff or an unfinished rotation names.
+    pub fn archives_in_use(&self) -> Result<HashSet<PathBuf>> {
+        let sql = "SELECT handoff ->> 'archive' FROM chats UNION \
+            SELECT rotation ->> 'archive' FROM rotations WHERE closed_at IS NULL";
+        let named: Vec<Option<String>> =
+            self.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())?;
+        Ok(named.into_iter().flatten().map(PathBuf::from).collect())
     }
 
     /// A reading is only a cache, so one that cannot be loaded counts as none.

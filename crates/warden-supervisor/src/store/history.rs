@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use warden_core::{Result, Timestamp};
 
-use super::{Changes, Sql};
+use super::{Changes, Sql, Store};
 use crate::Supervisor;
 use crate::chat::Subject;
 
@@ -21,8 +21,8 @@ pub struct Record {
     pub agent: Option<String>,
     /// The chat that it was done to.
     pub channel: Option<String>,
-    /// `rotate`, `abort`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`, `resume`,
-    /// `note`, `digest` or `alert`.
+    /// `rotate`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
+    /// `resume`, `note`, `digest`, `cleanup`, `adopt` or `alert`. A trial puts `would-` in front.
     pub action: String,
     /// A word for why.
     pub reason: String,
@@ -90,6 +90,22 @@ impl Supervisor {
         self.store().with(|db| {
             db.prepare(sql)?.query_map([since.as_millisecond()], |row| row.try_into())?.collect()
         })
+    }
+}
+
+impl Store {
+    /// Returns how many records from before `cutoff` there were.
+    pub fn forget_history(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
+        let before = [cutoff.as_millisecond()];
+        let sql = "SELECT count(*) FROM history WHERE at < ?";
+        let count: u32 = self.with(|db| db.query_row(sql, before, |row| row.get(0)))?;
+        if !dry_run {
+            self.commit(|changes| {
+                changes.run("DELETE FROM history WHERE at < ?", before)?;
+                changes.run("DELETE FROM model_calls WHERE at < ?", before)
+            })?;
+        }
+        Ok(count as usize)
     }
 }
 

@@ -130,6 +130,17 @@ impl Store {
         })
     }
 
+    /// Fails if SQLite finds the file damaged.
+    pub fn check_integrity(&self) -> Result<()> {
+        match self
+            .with(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))?
+        {
+            verdict if verdict == "ok" => Ok(()),
+            damage => Err(Error::invalid(&self.path, format!("it is damaged: {damage}"))
+                .remedy(self.schema.if_broken)),
+        }
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }

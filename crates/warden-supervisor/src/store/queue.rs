@@ -24,6 +24,12 @@ impl Store {
         self.with(|db| db.prepare_cached(sql)?.query_map(values, queued)?.collect())
     }
 
+    /// How many items wait, and how many of them have failed again and again.
+    pub fn backlog(&self) -> Result<(u32, u32)> {
+        let sql = "SELECT count(*), count(*) FILTER (WHERE attempts > 5) FROM outbox WHERE closed_at IS NULL";
+        self.with(|db| db.query_row(sql, [], |row| row.try_into()))
+    }
+
     pub fn is_queued(&self, key: &str) -> Result<bool> {
         self.with(|db| db.prepare_cached("SELECT 1 FROM outbox WHERE key = ?")?.exists([key]))
     }
@@ -54,6 +60,12 @@ impl Changes<'_> {
             (now.as_millisecond(), key),
         )
         .map(drop)
+    }
+
+    pub fn close_all_but_newest(&self, lane: Lane, keep: u32, now: Timestamp) -> Sql {
+        let sql = "UPDATE outbox SET closed_at = ?, item = 'null' WHERE rowid IN (SELECT rowid FROM \
+            outbox WHERE lane = ? AND closed_at IS NULL ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
+        self.run(sql, (now.as_millisecond(), lane.name(), keep)).map(drop)
     }
 
     /// Time in which the machine slept does not count toward an item's life.

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::time::Duration;
 
 use warden_core::{Result, Timestamp, Usage};
@@ -11,6 +12,12 @@ const DAY: Duration = Duration::from_secs(86_400);
 impl Store {
     pub fn rotation(&self, id: i64) -> Result<Option<Rotation>> {
         self.json("SELECT rotation FROM rotations WHERE id = ?", [id])
+    }
+
+    /// The names of the chats that are being rotated.
+    pub fn open_rotations(&self) -> Result<HashSet<String>> {
+        let sql = "SELECT chat FROM rotations WHERE closed_at IS NULL";
+        self.with(|db| db.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
     pub fn open_rotation(&self, chat: &ChatId) -> Result<Option<Rotation>> {

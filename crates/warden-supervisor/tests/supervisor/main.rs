@@ -8,7 +8,11 @@ mod daemon;
 mod embedding;
 mod enforcement;
 mod handoffs;
+mod month;
+mod notices;
 mod recovery;
+mod stalls;
+mod upkeep;
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};

@@ -1,0 +1,154 @@
+//! How the gateway is doing, and bringing it back.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, sleep, timeout};
+use warden_core::{Error, ErrorKind, Pulse, Result, async_trait};
+use warden_host::process::{Identity, Load, Signal, ThisMachine, Tree, Verified};
+use warden_host::systemd::Unit;
+use warden_host::{Command, find_program};
+
+use super::{Gateway, pids};
+use crate::OpenClaw;
+use crate::backend::Children;
+
+/// It answers in milliseconds, unless it is loading something large.
+const PULSE_DEADLINE: Duration = Duration::from_secs(10);
+/// The gateway first lets running turns finish, for up to 315 s.
+const RESTART_DEADLINE: Duration = Duration::from_secs(480);
+
+impl Gateway {
+    fn pid(&self) -> Option<u32> {
+        pids(&self.home, &ThisMachine).pop().filter(|_| !self.home.offline)
+    }
+
+    /// What it says of its readiness; `Null` if that is not JSON, and `None` if it says nothing.
+    async fn readiness(&self) -> Option<Value> {
+        let asked = timeout(PULSE_DEADLINE, async {
+            let (mut stream, mut response) = (self.dial().await.ok()?, String::new());
+            stream.write_all(b"GET /readyz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.ok()?;
+            stream.take(1 << 16).read_to_string(&mut response).await.ok()?;
+            Some(serde_json::from_str(response.split_once("\r\n\r\n")?.1).unwrap_or_default())
+        });
+        asked.await.ok().flatten()
+    }
+
+    async fn pulse(&self) -> Pulse {
+        let pid = self.pid();
+        if is_stopped(pid) {
+            Pulse::Silent(pid)
+        } else if self.readiness().await.is_some() {
+            Pulse::Up(pid)
+        } else if pid.is_some() || self.dial().await.is_ok() {
+            Pulse::Silent(pid)
+        } else {
+            Pulse::Down
+        }
+    }
+
+    /// The exit code and the pid both mislead, so a restart is confirmed by the gateway's uptime.
+    pub async fn restart(&self) -> Result<()> {
+        let asked = Instant::now();
+        match self.pulse().await {
+            Pulse::Silent(pid) if !self.restart_service(pid).await? => return self.thaw(pid).await,
+            Pulse::Silent(_) => {}
+            _ => self.ask_to_restart().await?,
+        }
+        while asked.elapsed() < RESTART_DEADLINE {
+            let readiness = self.readiness().await.filter(|found| found["ready"] == true);
+            let uptime = readiness.and_then(|found| found["uptimeMs"].as_u64());
+            if uptime.is_some_and(|millis| Duration::from_millis(millis) < asked.elapsed()) {
+                return Ok(());
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        Err(self.needs_a_person("the OpenClaw gateway did not come back from its restart"))
+    }
+
+    async fn ask_to_restart(&self) -> Result<()> {
+        let missing = || {
+            Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH")
+                .remedy("Set OPENCLAW_BIN")
+        };
+        self.dial().await?;
+        let (program, env) = self.command().ok_or_else(missing)?;
+        let command = Command::new(&program, &env).args(["gateway", "restart", "--safe"]);
+        command.run(RESTART_DEADLINE).await?.succeeded("`openclaw gateway restart`").map(drop)
+    }
+
+    /// Restarts it without its help. Returns whether a service manager runs that very process.
+    async fn restart_service(&self, pid: Option<u32>) -> Result<bool> {
+        let (Some(pid), home) = (pid, &self.home) else { return Ok(false) };
+        let suffix = home.profile.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
+        for scope in ["--user", "--system"] {
+            if let Some(unit) = Unit::new(scope, &format!("openclaw-gateway{suffix}"), &home.env)
+                && unit
+                    .main_pid()
+                    .await
+                    .is_some_and(|main| main == pid || main > 0 && unit.holds(pid))
+            {
+                return unit.call(&["restart"], RESTART_DEADLINE).await.map(|_| true);
+            }
+        }
+        let Some(launchctl) = find_program("launchctl", &home.env) else { return Ok(false) };
+        let label = home.profile.as_deref().unwrap_or("gateway");
+        let target = format!("gui/{}/ai.openclaw.{label}", warden_host::process::own_uid());
+        let launchctl = || Command::new(&launchctl, &home.env);
+        let shown = launchctl().args(["print", &target]).run(PULSE_DEADLINE).await?.stdout;
+        if !shown.lines().any(|line| line.trim() == format!("pid = {pid}")) {
+            return Ok(false);
+        }
+        let output = launchctl().args(["kickstart", "-k", &target]).run(RESTART_DEADLINE).await?;
+        output.succeeded("`launchctl kickstart`").map(|_| true)
+    }
+
+    /// Nothing would start a gateway again that is no service, so it is never ended.
+    async fn thaw(&self, pid: Option<u32>) -> Result<()> {
+        if let Some(gateway) = pid.filter(|_| is_stopped(pid)).and_then(Identity::of) {
+            Verified::check(&gateway)?.signal(Signal::Continue)?;
+            for _ in 0..3 {
+                if self.readiness().await.is_some() {
+                    return Ok(());
+                }
+            }
+        }
+        Err(self.needs_a_person("the OpenClaw gateway does not answer, and no service runs it"))
+    }
+
+    fn needs_a_person(&self, cause: &str) -> Error {
+        let install = self.home.command_line("gateway install");
+        Error::new(ErrorKind::Refused, cause)
+            .remedy(format!("Restart it yourself; `{install}` makes it a service"))
+    }
+}
+
+fn is_stopped(pid: Option<u32>) -> bool {
+    pid.and_then(Load::of).is_some_and(|load| load.is_stopped)
+}
+
+#[async_trait]
+impl warden_core::Gateway for OpenClaw {
+    async fn pulse(&self) -> Pulse {
+        match self.find_gateway().await {
+            Ok(gateway) => gateway.pulse().await,
+            Err(_) => Pulse::Down,
+        }
+    }
+
+    fn restart_command(&self) -> String {
+        self.0.home.command_line("gateway restart")
+    }
+
+    async fn end_orphans(&self, grace: Duration) -> Result<Vec<u32>> {
+        let mut ended = Vec::new();
+        for orphan in self.with_fleet(|fleet| Children::find(fleet).orphans(fleet)).await {
+            if let Some(tree) = Tree::pin(&orphan.process.identity)? {
+                tree.end(grace).await?;
+                ended.push(orphan.process.identity.pid);
+            }
+        }
+        Ok(ended)
+    }
+}

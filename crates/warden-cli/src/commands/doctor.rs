@@ -1,0 +1,85 @@
+use std::fmt;
+
+use serde_json::json;
+use warden_core::{Check, Result, Status};
+use warden_ops::doctor::Report;
+use warden_supervisor::Job;
+
+use crate::app::App;
+use crate::logging;
+use crate::output::{
+    BOLD, Done, Failure, GREEN, RED, YELLOW, say, say_changes, say_in, say_json, warn,
+};
+
+#[derive(clap::Args)]
+pub struct Asked {
+    /// Send an alert if a check fails
+    #[arg(long)]
+    alert: bool,
+    /// First make the safe repairs: close secrets to other users, and put the service back
+    #[arg(long)]
+    fix: bool,
+    /// Say what --fix would repair, and send nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+}
+
+pub async fn run(app: Result<App>, asked: &Asked, json: bool) -> Done {
+    let (report, repairs, dry_run) = match app.map(|app| app.dry(asked.dry_run)) {
+        Ok(app) => {
+            let doctor = app.doctor();
+            let repairs = if asked.fix { doctor.mend(app.is_dry()).await } else { Ok(Vec::new()) };
+            let repairs = repairs.map_err(|fault| warn(&fault.to_string())).unwrap_or_default();
+            (examine(&app, asked.alert && !app.is_dry()).await, repairs, app.is_dry())
+        }
+        Err(fault) => {
+            let file = fault
+                .path()
+                .map(|path| warden_core::text::shell_word(&path.to_string_lossy()).into_owned());
+            let fix = file.map_or("env | grep WARDEN_".into(), |file| format!("$EDITOR {file}"));
+            (Report(vec![Check::fail("settings", fault.to_string(), fix)]), Vec::new(), false)
+        }
+    };
+    match json {
+        true => say_json(
+            &json!({"healthy": report.is_healthy(), "checks": report.0, "repairs": repairs}),
+        )?,
+        false => print(&report, &repairs, dry_run)?,
+    }
+    if report.is_healthy() { Ok(()) } else { Err(Failure::Exit(1, String::new())) }
+}
+
+async fn examine(app: &App, alerts: bool) -> Report {
+    let doctor = app.doctor();
+    let supervisor = if alerts { app.supervisor() } else { app.inspector() };
+    let report = doctor.examine(supervisor.as_ref()).await;
+    if !alerts {
+        return report;
+    }
+    logging::start(Some(app.settings.log.clone()), false);
+    let told = async {
+        let supervisor = supervisor?;
+        let told = async {
+            doctor.alert(&supervisor, &report).await.map(|()| &report as &(dyn fmt::Display + Sync))
+        };
+        supervisor.perform(&doctor.plan(), told).await
+    };
+    if told.await.is_err() && !report.is_healthy() {
+        app.alert_without_store(&report.as_alert()).await;
+    }
+    report
+}
+
+fn print(report: &Report, repairs: &[String], dry_run: bool) -> Done {
+    repairs.first().map(|_| say_changes(repairs, dry_run)).transpose()?;
+    for Check { name, status, finding, fix, .. } in &report.0 {
+        let (tag, style) = match status {
+            Status::Ok => ("[ok]", GREEN),
+            Status::Warn => ("[warn]", YELLOW),
+            _ => ("[FAIL]", RED),
+        };
+        say_in(style, &format!("{tag:6} {name}: {}", warden_core::text::one_line(finding, 1000)))?;
+        fix.iter().try_for_each(|fix| say(&format!("       fix: {fix}")))?;
+    }
+    say_in(BOLD, &report.to_string())
+}

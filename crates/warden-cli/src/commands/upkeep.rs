@@ -1,0 +1,87 @@
+//! `cleanup`, `context-sync`, `meter` and `notify test`.
+
+use serde_json::json;
+use warden_core::{Alert, Error, ErrorKind, Timestamp};
+use warden_ops::cleanup::Cleanup;
+use warden_supervisor::Job;
+
+use crate::app::App;
+use crate::logging;
+use crate::output::{
+    Done, Failure, GREEN, RED, is_watched, say, say_changes, say_in, say_json, warn,
+};
+
+pub async fn cleanup(app: &App, json: bool) -> Done {
+    let (job, dry_run, mut changes) = (Cleanup(app.setup()), app.is_dry(), Vec::new());
+    if dry_run {
+        changes = job.sweep(&app.observer()?, true).await?;
+    } else {
+        let supervisor = app.supervisor()?;
+        let sweep = async {
+            changes = job.sweep(&supervisor, false).await?;
+            Ok(Cleanup::summary(&changes))
+        };
+        supervisor.perform(&job.plan(), sweep).await?;
+    }
+    match (json, dry_run || is_watched()) {
+        (true, _) => say_json(&json!({"changes": changes, "dryRun": dry_run})),
+        (false, true) => say_changes(&changes, dry_run),
+        (false, false) => Ok(()),
+    }
+}
+
+pub async fn context_sync(app: &App, json: bool) -> Done {
+    app.ensure_runtime()?;
+    logging::start(Some(app.settings.log.clone()), false);
+    let synced = if app.is_dry() { 0 } else { app.supervisor()?.sync().await? };
+    match json {
+        true => say_json(&json!({"synced": synced})),
+        false if is_watched() => say(&format!("The handoffs of {synced} chats were refreshed.")),
+        false => Ok(()),
+    }
+}
+
+pub fn meter(app: &App, json: bool) -> Done {
+    let mut read = 0;
+    let metered = app.meter()?.meter(Timestamp::MIN, |progress| read = progress.done)?;
+    metered.problems.iter().for_each(|problem| warn(&problem.message));
+    match json {
+        true => say_json(&json!({"sources": read, "problems": metered.problems})),
+        false if is_watched() => say(&format!("{read} transcripts had something new.")),
+        false => Ok(()),
+    }
+}
+
+pub async fn notify_test(app: &App, json: bool) -> Done {
+    let alerts = &app.settings.config.alerts;
+    if alerts.telegram_bot_token.is_empty() != alerts.telegram_chat_id.is_empty() {
+        warn("Telegram needs both telegram_bot_token and telegram_chat_id");
+    }
+    let alert = Alert::new(
+        "test",
+        None,
+        "This is a test. Alerts will reach you here, and nothing needs doing.",
+    );
+    let outcomes = app.supervisor()?.try_notifiers(&alert).await?;
+    if outcomes.is_empty() {
+        let remedy = "Set telegram_bot_token and telegram_chat_id, discord_webhook_url, webhook_url, \
+            desktop_notify or voice_notify";
+        return Err(Error::new(ErrorKind::NotFound, "no way to send alerts is set up")
+            .remedy(remedy)
+            .into());
+    } else if json {
+        let each = outcomes.iter().map(|(name, fault)| {
+            json!({"name": name, "sent": fault.is_none(), "error": fault.as_ref().map(Error::to_string)})
+        });
+        say_json(&json!({"notifiers": each.collect::<Vec<_>>()}))?;
+    } else {
+        outcomes.iter().try_for_each(|(name, fault)| match fault {
+            None => say_in(GREEN, &format!("[ok]   {name}")),
+            Some(fault) => say_in(RED, &format!("[FAIL] {name}: {fault}")),
+        })?;
+    }
+    match outcomes.iter().all(|(_, fault)| fault.is_none()) {
+        true => Ok(()),
+        false => Err(Failure::Exit(1, String::new())),
+    }
+}

@@ -1,0 +1,83 @@
+//! From the settings to the services that alerts go to.
+
+use std::time::Duration;
+
+use warden_core::time::between;
+use warden_core::{Alert, Notifier, Runtime};
+use warden_host::files;
+use warden_ops::doctor::Doctor;
+use warden_services::{Desktop, Discord, DiscordHistory, Heartbeat, Telegram, Voice, Webhook};
+
+use crate::app::App;
+use crate::output::warn;
+
+fn given(setting: &str) -> Option<&str> {
+    Some(setting).filter(|text| !text.is_empty())
+}
+
+fn boxed(notifier: impl Notifier + 'static) -> Box<dyn Notifier> {
+    Box::new(notifier)
+}
+
+impl App {
+    pub fn notifiers(&self) -> Vec<Box<dyn Notifier>> {
+        let alerts = &self.settings.config.alerts;
+        let telegram = given(&alerts.telegram_bot_token).zip(given(&alerts.telegram_chat_id));
+        let bot = given(&alerts.discord_bot_token).zip(given(&alerts.discord_channel_id));
+        let bot = bot.map(|(token, channel)| Discord::bot(&alerts.discord_api_url, token, channel));
+        let webhook = match alerts.webhook_format.as_str() {
+            "json" => Webhook::json,
+            "ntfy" => Webhook::ntfy,
+            _ => Webhook::by_host,
+        };
+        let burn_only = || Desktop::new(&self.env).only(&["burn", "warn", "budget"]);
+        let desktop = alerts.desktop.then(|| Desktop::new(&self.env));
+        [
+            telegram
+                .map(|(token, chat)| boxed(Telegram::new(&alerts.telegram_api_url, token, chat))),
+            given(&alerts.discord_webhook_url).map(Discord::webhook).or(bot).map(boxed),
+            given(&alerts.webhook_url).map(webhook).map(boxed),
+            desktop
+                .or((cfg!(target_os = "macos") && alerts.desktop_for_burn).then(burn_only))
+                .map(boxed),
+            alerts.voice.then(|| boxed(Voice::new(&self.env))),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    /// The gateway's own bot is sure to be in the channel, so its token comes first.
+    pub fn discord_history(&self) -> Option<DiscordHistory> {
+        let (config, gateways) = (&self.settings.config, self.openclaw());
+        let own = given(&config.alerts.discord_bot_token).map(str::to_owned);
+        let history = DiscordHistory::new(&config.alerts.discord_api_url, move |runtime, route| {
+            let gateway = gateways.iter().find(|gateway| gateway.id() == runtime);
+            gateway
+                .and_then(|gateway| gateway.discord_token(route.account.as_deref()))
+                .or(own.clone())
+        });
+        (!self.is_offline && !config.supervisor.backlog_age.is_zero()).then_some(history)
+    }
+
+    pub fn doctor(&self) -> Doctor {
+        let url = given(&self.settings.config.alerts.heartbeat_url).filter(|_| !self.is_dry());
+        Doctor::new(self.setup(), url.map(Heartbeat::new).map(boxed))
+    }
+
+    /// For when the store, and so the outbox, is what is broken. At most one goes out in an hour.
+    pub async fn alert_without_store(&self, text: &str) {
+        let (marker, now) = (self.folders.state.join("last-direct-alert"), self.now());
+        let last = files::read_text(&marker).ok().flatten().and_then(|text| text.parse().ok());
+        if last.is_some_and(|last| last <= now && between(last, now) < Duration::from_secs(3600)) {
+            return;
+        }
+        // On a full disk this fails, and too many alerts are better than none.
+        let _ = files::write(&marker, now.to_string().as_bytes());
+        for notifier in self.notifiers() {
+            let sent =
+                notifier.notify(&Alert::new("doctor", None, warden_extract::redact(text))).await;
+            sent.unwrap_or_else(|error| warn(&error.to_string()));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+use warden_tests::{HERMES_NEW, JSON, SQLITE, Scratch, Server, files_under};
+
+use crate::{Warden, text};
+
+impl Warden {
+    /// The checks that came out as `status`, as `name: finding => fix`.
+    pub fn findings(&self, status: &str) -> Vec<String> {
+        let ran = self.run(&["doctor", "--json"]);
+        let report: Value = serde_json::from_str(&ran.out).unwrap();
+        let checks = report["checks"].as_array().unwrap();
+        assert!(checks.iter().all(|check| check["fix"].is_string() == (check["status"] != "ok")));
+        assert_eq!(ran.code, Some(checks.iter().any(|check| check["status"] == "fail").into()));
+        let line = |check: &Value| {
+            format!(
+                "{}: {} => {}",
+                text(&check["name"]),
+                text(&check["finding"]),
+                text(&check["fix"])
+            )
+        };
+        checks.iter().filter(|check| check["status"] == status).map(line).collect()
+    }
+
+    #[track_caller]
+    fn fails_only(&self, parts: &[&str]) {
+        let failures = self.findings("fail");
+        assert!(
+            failures.len() == 1 && parts.iter().all(|part| failures[0].contains(part)),
+            "{failures:?}"
+        );
+    }
+}
+
+fn healthy() -> Warden {
+    let warden = Warden::at(SQLITE, "later", 200_000)
+        .with("DOCTOR_SKIP_GATEWAY", "1")
+        .with("DOCTOR_MIN_FREE_MB", "1");
+    for command in ["install", "scan", "reap-stalls"] {
+        warden.ok(&[command]);
+    }
+    assert_eq!(warden.findings("fail"), [""; 0]);
+    warden
+}
+
+#[test]
+fn a_machine_that_was_never_set_up_is_told_each_command_and_is_not_changed() {
+    let warden = Warden {
+        home: Scratch::with_openclaw(JSON, "later").and_hermes(HERMES_NEW),
+        ..Warden::at(JSON, "later", 0)
+    };
+    let warden = warden.with("DOCTOR_MIN_FREE_MB", "1");
+    let before = files_under(&warden.home.join(".openclaw"));
+    let failures = warden.findings("fail");
+    let fixes: Vec<_> = failures.iter().map(|line| line.rsplit("=> ").next().unwrap()).collect();
+    let restart =
+        format!("HERMES_HOME={} hermes gateway restart", warden.home.join(".hermes-ada").display());
+    let install = "session-warden install service";
+    let expected = [
+        install,
+        install,
+        "openclaw gateway restart",
+        "session-warden install openclaw",
+        &restart,
+        "session-warden install hermes",
+        "openclaw agents add ghost",
+    ];
+    assert_eq!(fixes, expected);
+    let shown = warden.run(&["doctor"]).out;
+    assert!(
+        ["[ok]   ", "[warn] ", "[FAIL] ", "\nUNHEALTHY: 7 failed"]
+            .iter()
+            .all(|tag| shown.contains(tag))
+    );
+    assert!(
+        files_under(&warden.home.join(".openclaw")) == before
+            && !warden.home.join(".local").exists()
+    );
+}
+
+#[test]
+fn the_heartbeat_url_is_fetched_only_when_nothing_fails_and_an_alert_goes_out_once() {
+    let (switch, hook) = (Server::accepting(), Server::accepting());
+    let warden = healthy().with("HEARTBEAT_URL", &switch.url).with("WEBHOOK_URL", &hook.url);
+    assert!(warden.ok(&["doctor", "--alert"]).contains("\nHEALTHY: "));
+    let now: u64 = warden.variables[0].1.parse().unwrap();
+    let warden = warden.with("NOW", &(now + 241).to_string());
+    for _ in 0..2 {
+        assert_eq!(warden.run(&["doctor", "--alert"]).code, Some(1));
+    }
+    let [alert] = hook.heard().try_into().unwrap();
+    assert!(
+        alert.body.contains("scan: it has not run for 4 min. Run `session-warden install service`")
+    );
+    assert_eq!(switch.heard().len(), 1);
+    assert!(text(&warden.json(&["jobs"])["jobs"][4]["result"]).starts_with("UNHEALTHY"));
+}
+
+#[test]
+fn a_damaged_store_is_told_of_without_it_and_the_fix_works() {
+    let hook = Server::accepting();
+    let warden = healthy().with("WEBHOOK_URL", &hook.url);
+    let store = warden.home.join(".local/state/session-warden/warden.sqlite");
+    let mut bytes = std::fs::read(&store).unwrap();
+    bytes[4096..].fill(0xff);
+    std::fs::write(&store, bytes).unwrap();
+    warden.fails_only(&["store: ", "warden.sqlite"]);
+    for _ in 0..2 {
+        warden.run(&["doctor", "--alert"]);
+    }
+    assert_eq!(hook.heard().len(), 1);
+    let fix = warden.findings("fail")[0].rsplit("=> ").next().unwrap().to_owned();
+    assert!(std::process::Command::new("/bin/sh").args(["-c", &fix]).status().unwrap().success());
+    warden.ok(&["scan"]);
+    assert_eq!(warden.findings("fail"), [""; 0]);
+}
+
+#[test]
+fn each_planted_fault_fails_its_own_check() {
+    let warden = healthy();
+    let secrets = ".config/session-warden/secrets.env";
+    warden.home.write(secrets, "WARDEN_TELEGRAM_BOT_TOKEN=made-up\n");
+    std::fs::set_permissions(warden.home.join(secrets), PermissionsExt::from_mode(0o644)).unwrap();
+    warden.fails_only(&["permissions: ", "chmod go= ", "secrets.env"]);
+    assert_eq!(warden.run(&["doctor", "--fix", "-n"]).code, Some(1));
+    assert!(warden.ok(&["doctor", "--fix"]).starts_with("done: close "));
+
+    let skill = |number: usize| {
+        let text =
+            format!("---\nname: skill-{number}\ndescription: >\n  {}\n---\nBody", "é".repeat(1969));
+        warden.home.write(format!(".openclaw/workspace-beta/skills/{number}/SKILL.md"), &text);
+    };
+    (0..8).for_each(skill);
+    assert!(
+        warden
+            .findings("warn")
+            .join("")
+            .contains("beta has 8 of 150 skills, which take 16,000 of 18,000")
+    );
+    (8..10).for_each(skill);
+    warden.fails_only(&[
+        "skills: beta",
+        "=> openclaw config set skills.limits.maxSkillsPromptChars 30000",
+    ]);
+    let warden = warden.with("SKILLS_PROMPT_BUDGET", "30000");
+
+    warden.home.write(".openclaw/workspace-alpha/MEMORY.md", &"x".repeat(20_001));
+    assert!(warden.findings("warn").join("").contains("shows alpha only 20,000 of them => openclaw config set agents.defaults.bootstrapMaxChars 30000"));
+
+    let warden = warden.with("DOCTOR_MIN_FREE_MB", "999999999");
+    warden.fails_only(&["disk: "]);
+    let warden = warden
+        .with("DOCTOR_MIN_FREE_MB", "1")
+        .with_crontab("* * * * * ~/session-warden/bin/scan.sh\n");
+    warden.fails_only(&["bash-warden: ", "scan.sh => session-warden migrate"]);
+    let warden =
+        warden.with_crontab("#* * * * * ~/session-warden/bin/scan.sh\n0 1 * * * ~/virus/scan.sh\n");
+
+    warden
+        .home
+        .write(".openclaw/agents/beta/agent/openclaw-agent.sqlite", &"no database ".repeat(99));
+    warden.fails_only(&["formats: ", "openclaw-agent.sqlite"]);
+    warden.home.write(".config/session-warden/config.toml", "max_turns = 'many'");
+    warden.fails_only(&["settings: ", "line 1", "=> $EDITOR "]);
+}

@@ -1,0 +1,43 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::Result;
+
+/// The long-running process that serves a runtime's chats.
+#[async_trait]
+pub trait Gateway: Send + Sync {
+    /// How it is doing. It takes a few seconds at most, whatever state the gateway is in.
+    async fn pulse(&self) -> Pulse;
+
+    /// The command with which a person starts or restarts it.
+    fn restart_command(&self) -> String;
+
+    /// Ends the processes that a dead gateway left behind, with TERM and after `grace` with KILL.
+    /// Returns their ids.
+    async fn end_orphans(&self, _grace: Duration) -> Result<Vec<u32>> {
+        Ok(Vec::new())
+    }
+}
+
+/// How a gateway is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pulse {
+    /// It works, in the process with this id if that is known.
+    Up(Option<u32>),
+    /// Its process is there, and does not answer.
+    Silent(Option<u32>),
+    /// It does not run.
+    Down,
+}
+
+impl Pulse {
+    /// The id of its process.
+    pub fn pid(self) -> Option<u32> {
+        match self {
+            Self::Up(pid) | Self::Silent(pid) => pid,
+            Self::Down => None,
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The daily clean-up: the supervisor's own, and the logs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::{Result, async_trait};
+use warden_host::{blocking, files};
+use warden_supervisor::{Job, Plan, Supervisor, Timing};
+
+use crate::Setup;
+use crate::log_file::LogFile;
+
+/// The job.
+pub struct Cleanup(pub Setup);
+
+impl Setup {
+    /// Our log, and the others in the state folder.
+    pub(crate) fn logs(&self) -> Vec<PathBuf> {
+        let mut logs = files::list(&self.folders.state).unwrap_or_default();
+        let own = &self.settings.log.path;
+        logs.retain(|path| path != own && path.extension().is_some_and(|ending| ending == "log"));
+        logs.into_iter().chain([own.clone()]).collect()
+    }
+}
+
+impl Cleanup {
+    /// Cleans up, and returns a sentence for each change.
+    pub async fn sweep(&self, supervisor: &Supervisor, dry_run: bool) -> Result<Vec<String>> {
+        let supervisor = supervisor.clone();
+        let mut done = blocking(move || supervisor.clean_up(dry_run)).await?;
+        for path in self.0.logs() {
+            done.extend(LogFile { path, ..self.0.settings.log }.trim(dry_run)?);
+        }
+        Ok(done)
+    }
+
+    /// `changes` as the result of a run.
+    pub fn summary(changes: &[String]) -> String {
+        if changes.is_empty() { "nothing was due".into() } else { changes.join("; ") }
+    }
+}
+
+#[async_trait]
+impl Job for Cleanup {
+    fn plan(&self) -> Plan {
+        Plan::new("cleanup", Timing::Daily(3, 30), Duration::from_secs(1800))
+    }
+
+    async fn run(&self, supervisor: &Supervisor) -> Result<String> {
+        self.sweep(supervisor, false).await.map(|changes| Self::summary(&changes))
+    }
+}

@@ -1,0 +1,58 @@
+//! The user's crontab, as bytes, so that the lines of others come back as they were.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::{Env, Result};
+use warden_host::{Command, find_program};
+
+use crate::Setup;
+
+const DEADLINE: Duration = Duration::from_secs(20);
+
+pub struct Crontab<'a> {
+    program: PathBuf,
+    env: &'a Env,
+}
+
+impl<'a> Crontab<'a> {
+    /// `None` if this machine has no cron.
+    pub fn find(setup: &'a Setup) -> Option<Self> {
+        let (env, name) = (&setup.settings.env, &setup.settings.config.crontab_cmd);
+        let program = if name.contains('/') { env.expand(name) } else { find_program(name, env)? };
+        Some(Self { program, env })
+    }
+
+    /// A crontab that cannot be read is an error, because writing would then wipe it.
+    pub async fn read(&self) -> Result<Vec<u8>> {
+        // The one complaint that we have to recognise must be in English.
+        let command = Command::new(&self.program, &self.env.clone().with("LC_ALL", "C"));
+        let output = command.args(["-l"]).run(DEADLINE).await?;
+        let is_absent =
+            ["no crontab", "No such file"].iter().any(|said| output.stderr.contains(said));
+        if is_absent { Ok(Vec::new()) } else { Ok(output.succeeded("`crontab -l`")?.stdout_bytes) }
+    }
+
+    pub async fn write(&self, content: Vec<u8>) -> Result<()> {
+        let command = Command::new(&self.program, self.env).args(["-"]).input(content);
+        command.run(DEADLINE).await?.succeeded("`crontab -`").map(drop)
+    }
+}
+
+/// The lines of `content` that cron runs and that `fits`, and all the rest.
+pub fn split(content: &[u8], fits: impl Fn(&str) -> bool) -> (Vec<Vec<u8>>, Vec<u8>) {
+    let (taken, rest): (Vec<_>, Vec<_>) =
+        content.split_inclusive(|byte| *byte == b'\n').partition(|line| {
+            let line = String::from_utf8_lossy(line);
+            !line.trim_start().starts_with('#') && fits(line.trim())
+        });
+    (taken.into_iter().map(|line| line.trim_ascii_end().to_vec()).collect(), rest.concat())
+}
+
+/// `content` with `line` at its end.
+pub fn with_line(mut content: Vec<u8>, line: &[u8]) -> Vec<u8> {
+    if content.last().is_some_and(|last| *last != b'\n') {
+        content.push(b'\n');
+    }
+    [&content, line, b"\n"].concat()
+}

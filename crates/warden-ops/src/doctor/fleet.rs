@@ -1,0 +1,86 @@
+//! The runtimes: their gateways, their stores, and the way to each agent's prompt.
+
+use warden_core::text::{shell_word, thousands};
+use warden_core::time::{between, roughly};
+use warden_core::{Check, Pulse, Result, Runtime, SkillList};
+use warden_supervisor::{Supervisor, Survey};
+
+use crate::Setup;
+
+pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>> {
+    let (survey, config) = (supervisor.survey().await?, &setup.settings.config);
+    let mut checks = Vec::new();
+    if supervisor.runtimes().is_empty() {
+        let fix = "session-warden config set openclaw_home FOLDER";
+        checks.push(Check::fail("runtimes", "no OpenClaw, Hermes or Claude Code was found", fix));
+    }
+    for runtime in supervisor.runtimes() {
+        if !config.doctor.skip_gateway {
+            checks.extend(gateway(&**runtime).await);
+        }
+        let Some(wiring) = runtime.wiring() else { continue };
+        checks.extend(wiring.checks());
+        checks.extend(wiring.skill_lists().iter().filter_map(|list| skills(list, setup)));
+    }
+    checks.extend(formats(&survey));
+    for (agent, last) in &survey.undeclared_activity {
+        let age = between(*last, supervisor.now());
+        let finding = format!(
+            "{agent} is not in the roster, and ran {} ago. Something still starts it, such as a \
+             binding or a cron job; remove that, or declare it again",
+            roughly(age)
+        );
+        let fix = format!("openclaw agents add {}", shell_word(agent));
+        checks.extend(
+            (age <= config.doctor.stray_age).then(|| Check::fail("undeclared", finding, fix)),
+        );
+    }
+    Ok(checks)
+}
+
+async fn gateway(runtime: &dyn Runtime) -> Option<Check> {
+    let (gateway, id) = (runtime.gateway()?, runtime.id());
+    let failed =
+        |how| Check::fail("gateway", format!("that of {id} {how}"), gateway.restart_command());
+    Some(match gateway.pulse().await {
+        Pulse::Up(_) => Check::ok("gateway", format!("that of {id} is up")),
+        Pulse::Down => failed("is not running"),
+        _ => failed("runs, and does not answer"),
+    })
+}
+
+fn formats(survey: &Survey) -> Vec<Check> {
+    if survey.problems.is_empty() {
+        return vec![Check::ok("formats", format!("{} chats can be read", survey.chats.len()))];
+    }
+    let check = |problem: &warden_core::Problem| {
+        let of_openclaw = problem.message.to_lowercase().contains("openclaw");
+        let fix = if of_openclaw { "openclaw doctor --fix" } else { "session-warden status" };
+        Check::fail("formats", &problem.message, fix)
+    };
+    survey.problems.iter().take(10).map(check).collect()
+}
+
+/// The runtime drops what is over the budget without a word.
+fn skills(list: &SkillList, setup: &Setup) -> Option<Check> {
+    let config = &setup.settings.config.doctor;
+    let (most_chars, most) = (list.max_chars.unwrap_or(config.skill_chars), config.skill_count);
+    let finding = format!(
+        "{} has {} of {most} skills, which take {} of {} characters",
+        list.agent,
+        list.count,
+        thousands(list.chars),
+        thousands(most_chars)
+    );
+    let over = |percent: u64| {
+        [(list.chars, most_chars), (list.count, most)]
+            .map(|(used, limit)| used.saturating_mul(100) > limit.saturating_mul(percent))
+    };
+    let fix = match over(80) {
+        [false, false] => return (list.count > 0).then(|| Check::ok("skills", finding)),
+        [_, true] => "openclaw config set skills.entries.NAME.enabled false".into(),
+        _ => format!("{} {}", list.raise_with, (list.chars * 3 / 2).next_multiple_of(1000)),
+    };
+    let found = if over(100).contains(&true) { Check::fail } else { Check::warn };
+    Some(found("skills", finding, fix))
+}

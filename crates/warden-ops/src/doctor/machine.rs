@@ -1,0 +1,117 @@
+//! This machine: its disk, our files on it, and the bash tool.
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use warden_core::text::{shell_word, thousands};
+use warden_core::{Check, Error, Result};
+use warden_host::{files, find_program};
+
+use crate::Setup;
+use crate::bash::Starter;
+
+pub async fn checks(setup: &Setup) -> Vec<Check> {
+    let mut checks = Vec::from_iter(disk(setup));
+    checks.extend([permissions(setup)].into_iter().chain(logs(setup)).chain(settings(setup)));
+    checks.extend(summaries(setup).into_iter().chain(bash_warden(setup).await));
+    checks
+}
+
+fn word(path: &Path) -> String {
+    shell_word(&path.to_string_lossy()).into_owned()
+}
+
+fn disk(setup: &Setup) -> Option<Check> {
+    let free = files::free_space(&setup.folders.state)? >> 20;
+    let finding = format!("{} MB are free for {}", thousands(free), setup.folders.state.display());
+    Some(match free < setup.settings.config.doctor.min_free_mb {
+        true => {
+            let fix =
+                "session-warden config set archive_retention_days 30 && session-warden cleanup";
+            Check::fail("disk", finding, fix)
+        }
+        false => Check::ok("disk", finding),
+    })
+}
+
+fn logs(setup: &Setup) -> impl Iterator<Item = Check> {
+    setup.logs().into_iter().filter_map(|log| {
+        let bytes = log.metadata().ok()?.len();
+        let finding = format!("{} has {} bytes", log.display(), thousands(bytes));
+        (bytes > setup.settings.config.doctor.log_warn_bytes)
+            .then(|| Check::warn("logs", finding, "session-warden cleanup"))
+    })
+}
+
+/// What holds secrets and is open to other users, each with its mode.
+fn exposed(setup: &Setup) -> Vec<(PathBuf, u32)> {
+    let ours = [setup.folders.secrets_file(), setup.folders.state.clone()];
+    let paths: BTreeSet<_> = setup.settings.files_with_secrets().cloned().chain(ours).collect();
+    let with_mode =
+        |path: PathBuf| Some((path.clone(), path.metadata().ok()?.permissions().mode()));
+    paths.into_iter().filter_map(with_mode).filter(|(_, mode)| mode & 0o077 != 0).collect()
+}
+
+fn permissions(setup: &Setup) -> Check {
+    match exposed(setup).iter().map(|(path, _)| word(path)).collect::<Vec<_>>().join(" ") {
+        none if none.is_empty() => {
+            Check::ok("permissions", "secrets and state are closed to other users")
+        }
+        paths => Check::fail(
+            "permissions",
+            format!("other users can get at {paths}"),
+            format!("chmod go= {paths}"),
+        ),
+    }
+}
+
+pub fn close_secrets(setup: &Setup, dry_run: bool) -> Result<Vec<String>> {
+    let close = |(path, mode): (PathBuf, u32)| {
+        if !dry_run {
+            std::fs::set_permissions(&path, Permissions::from_mode(mode & 0o700))
+                .map_err(|error| Error::io("close", &path, &error))?;
+        }
+        Ok(format!("close {} to other users", path.display()))
+    };
+    exposed(setup).into_iter().map(close).collect()
+}
+
+fn settings(setup: &Setup) -> Vec<Check> {
+    let (suspect, retired): (Vec<_>, Vec<_>) =
+        setup.settings.remarks.iter().partition(|r| r.is_suspect);
+    let warned = suspect.iter().map(|remark| {
+        let file = remark.source.rsplit_once(':').map_or(&*remark.source, |(file, _)| file);
+        Check::warn("settings", remark.to_string(), format!("$EDITOR {}", shell_word(file)))
+    });
+    let finding = format!(
+        "{} of the bash tool's have no effect; `session-warden config` says why",
+        retired.len()
+    );
+    warned.chain((!retired.is_empty()).then(|| Check::ok("settings", finding))).collect()
+}
+
+fn summaries(setup: &Setup) -> Option<Check> {
+    let config = &setup.settings.config;
+    let needs_claude =
+        config.summary_provider == "claude" && !config.summary_model.eq_ignore_ascii_case("none");
+    (needs_claude && find_program("claude", &setup.settings.env).is_none()).then(|| {
+        let finding = "claude is not on PATH, so handoffs hold only what was observed";
+        Check::warn("summaries", finding, "session-warden config set summary_model none")
+    })
+}
+
+/// Two supervisors would rotate the same chat twice.
+async fn bash_warden(setup: &Setup) -> Option<Check> {
+    let schedule = match setup.bash_schedule().await {
+        Ok(schedule) => schedule,
+        Err(fault) => return Some(Check::warn("bash-warden", fault.to_string(), "crontab -l")),
+    };
+    let running = schedule.iter().filter(|(script, starter)| {
+        setup.has(script.command) && !matches!(starter, Starter::Files { is_enabled: false, .. })
+    });
+    let names: BTreeSet<_> = running.map(|(script, _)| script.name).collect();
+    let finding = format!("it is still scheduled: {}", Vec::from_iter(names.clone()).join(", "));
+    (!names.is_empty()).then(|| Check::fail("bash-warden", finding, "session-warden migrate"))
+}

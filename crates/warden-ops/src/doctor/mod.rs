@@ -1,0 +1,165 @@
+//! Checking the supervisor itself, and all that it depends on.
+
+mod fleet;
+mod machine;
+mod own;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use warden_core::time::between;
+use warden_core::{Alert, Check, Error, Notifier, Result, Status, Timestamp, async_trait};
+use warden_supervisor::{Job, Plan, Supervisor, Timing};
+
+use crate::Setup;
+use crate::service::Service;
+
+/// Checking the stores means reading all of them, so the job does it only this often.
+const STORES_EVERY: Duration = Duration::from_secs(6 * 3600);
+
+/// The checks, and the job that runs them.
+pub struct Doctor {
+    setup: Setup,
+    heartbeat: Option<Box<dyn Notifier>>,
+    stores_were_sound: Mutex<Option<Timestamp>>,
+    failed_last_time: Mutex<BTreeSet<String>>,
+}
+
+/// What one run found.
+pub struct Report(pub Vec<Check>);
+
+impl Report {
+    /// The checks that came out so.
+    pub fn with(&self, status: Status) -> impl Iterator<Item = &Check> {
+        self.0.iter().filter(move |check| check.status == status)
+    }
+
+    /// Whether nothing failed.
+    pub fn is_healthy(&self) -> bool {
+        self.with(Status::Fail).next().is_none()
+    }
+
+    fn failed(&self) -> BTreeSet<String> {
+        self.with(Status::Fail).map(|check| check.name.clone()).collect()
+    }
+
+    /// The failures, as an alert tells of them.
+    pub fn as_alert(&self) -> String {
+        let line = |check: &Check| {
+            let (finding, fix) = (check.finding.trim_end_matches('.'), check.fix.as_deref());
+            format!("\n- {}: {finding}. Run `{}`", check.name, fix.unwrap_or_default())
+        };
+        let lines: String = self.with(Status::Fail).map(line).collect();
+        format!("The doctor found what needs you, and has changed nothing:{lines}")
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [ok, warned, failed] =
+            [Status::Ok, Status::Warn, Status::Fail].map(|s| self.with(s).count());
+        let verdict = if failed == 0 { "HEALTHY" } else { "UNHEALTHY" };
+        write!(f, "{verdict}: {failed} failed, {warned} warned, {ok} ok")
+    }
+}
+
+impl Doctor {
+    /// The doctor of `setup`. It notifies `heartbeat` after each run with no failure.
+    pub fn new(setup: Setup, heartbeat: Option<Box<dyn Notifier>>) -> Self {
+        Self {
+            setup,
+            heartbeat,
+            stores_were_sound: Mutex::default(),
+            failed_last_time: Mutex::default(),
+        }
+    }
+
+    /// Runs every check. `supervisor` is the fault, if none could be built.
+    pub async fn examine(&self, supervisor: Result<&Supervisor, &Error>) -> Report {
+        let (setup, service) = (&self.setup, Service(&self.setup).check().await);
+        let mut checks = Vec::from_iter(service.clone());
+        let examined = match supervisor {
+            Ok(supervisor) => {
+                self.examine_through(supervisor, service.is_some(), &mut checks).await
+            }
+            Err(fault) => Err(fault.clone()),
+        };
+        checks.extend(examined.err().map(|fault| own::broken_store(&fault)));
+        checks.extend(machine::checks(setup).await);
+        if let Some(heartbeat) = &self.heartbeat
+            && checks.iter().all(|check| check.status != Status::Fail)
+        {
+            checks.push(match heartbeat.notify(&Alert::new("doctor", None, "healthy")).await {
+                Ok(()) => Check::ok("heartbeat-url", "it was fetched"),
+                Err(fault) => Check::warn(
+                    "heartbeat-url",
+                    fault.to_string(),
+                    "session-warden config set heartbeat_url URL",
+                ),
+            });
+        }
+        Report(checks)
+    }
+
+    async fn examine_through(
+        &self,
+        supervisor: &Supervisor,
+        is_a_service: bool,
+        checks: &mut Vec<Check>,
+    ) -> Result<()> {
+        checks.extend(own::checks(&self.setup, supervisor, is_a_service)?);
+        checks.extend(fleet::checks(&self.setup, supervisor).await?);
+        let last = || self.stores_were_sound.lock().unwrap_or_else(PoisonError::into_inner);
+        let (now, checked) = (supervisor.now(), *last());
+        if checked.is_none_or(|at| between(at, now) > STORES_EVERY) {
+            let supervisor = supervisor.clone();
+            warden_host::blocking(move || supervisor.check_stores()).await?;
+            *last() = Some(now);
+        }
+        checks.push(Check::ok("store", "SQLite finds no damage"));
+        Ok(())
+    }
+
+    /// Makes the repairs that can do no harm, and returns a sentence for each.
+    pub async fn mend(&self, dry_run: bool) -> Result<Vec<String>> {
+        let mut done = machine::close_secrets(&self.setup, dry_run)?;
+        done.extend(Service(&self.setup).repair(dry_run).await?);
+        Ok(done)
+    }
+
+    /// Tells of the failures in `report`, unless the same were told of a short while ago.
+    pub async fn alert(&self, supervisor: &Supervisor, report: &Report) -> Result<()> {
+        let (failed, cooldown) =
+            (report.failed(), self.setup.settings.config.doctor.alert_cooldown);
+        match failed.is_empty() {
+            true => Ok(()),
+            false => {
+                supervisor
+                    .raise("doctor", &format!("{failed:?}"), &report.as_alert(), cooldown)
+                    .await
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Job for Doctor {
+    fn plan(&self) -> Plan {
+        Plan::new("doctor", Timing::Every(Duration::from_secs(300)), Duration::from_secs(280))
+    }
+
+    async fn run(&self, supervisor: &Supervisor) -> Result<String> {
+        let report = self.examine(Ok(supervisor)).await;
+        // Just after a boot or during a gateway's restart, a check fails once and needs nobody.
+        let before = std::mem::replace(
+            &mut *self.failed_last_time.lock().unwrap_or_else(PoisonError::into_inner),
+            report.failed(),
+        );
+        if !before.is_disjoint(&report.failed()) {
+            self.alert(supervisor, &report).await?;
+        }
+        Ok(report.to_string())
+    }
+}

@@ -1,0 +1,87 @@
+//! The supervisor's own loops, jobs and outbox.
+
+use std::time::Duration;
+
+use warden_core::text::shell_word;
+use warden_core::time::roughly;
+use warden_core::{Check, Error, ErrorKind, Result};
+use warden_supervisor::Supervisor;
+
+use crate::Setup;
+
+/// More than a bad night leaves waiting.
+const LONG_BACKLOG: u32 = 100;
+const LOGS: &str = "session-warden logs";
+
+pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Result<Vec<Check>> {
+    let (condition, config) = (supervisor.condition()?, &setup.settings.config);
+    let heartbeat = |name: &str, since: Option<Duration>, limit: Duration| {
+        let start = "session-warden install service";
+        match since
+            .map(|since| (since <= limit.max(config.supervisor.poll_interval * 2), roughly(since)))
+        {
+            Some((true, age)) => Check::ok(name, format!("it last ran {age} ago")),
+            Some((false, age)) => Check::fail(name, format!("it has not run for {age}"), start),
+            None => Check::fail(name, "it has never run", start),
+        }
+    };
+    let mut checks = vec![heartbeat("scan", condition.since_scan, config.doctor.max_scan_age)];
+    if !is_a_service && checks[0].fix.is_none() {
+        let finding = "none is installed, so nothing of ours starts it after a reboot";
+        checks.insert(0, Check::warn("service", finding, "session-warden install service"));
+    }
+    if config.supervisor.limits.reap
+        && supervisor.runtimes().iter().any(|runtime| runtime.brake().is_some())
+    {
+        // A pass ends stalled turns too, so only the reaper's independence is lost.
+        let reaper = heartbeat("reap-stalls", condition.since_reap, config.doctor.max_reap_age);
+        let is_covered = condition.since_reap.is_none()
+            && checks.iter().all(|check| check.status != warden_core::Status::Fail);
+        checks.push(match (is_covered, reaper.fix.clone()) {
+            (true, Some(fix)) => Check::warn("reap-stalls", reaper.finding, fix),
+            _ => reaper,
+        });
+    }
+    for job in supervisor.jobs()?.into_iter().filter(|job| job.plan.name != "doctor") {
+        let (name, failed) =
+            (job.plan.name, job.last.filter(|last| last.failed && job.next.is_some()));
+        checks.extend(failed.map(|last| {
+            Check::warn(
+                "jobs",
+                format!("{name} failed: {}", last.result),
+                format!("session-warden {name}"),
+            )
+        }));
+    }
+
+    let waiting = format!("{} items wait", condition.waiting);
+    checks.push(match condition.failing {
+        0 if condition.waiting > LONG_BACKLOG => Check::warn("outbox", waiting, LOGS),
+        0 => Check::ok("outbox", waiting),
+        failing => Check::fail("outbox", format!("{waiting}, and {failing} keep failing"), LOGS),
+    });
+    if condition.notifiers.is_empty() {
+        let finding =
+            "they reach only the log and `history`; Telegram, Discord and webhooks can be set up";
+        checks.push(Check::warn("alerts", finding, "session-warden config set webhook_url URL"));
+    }
+    checks.extend(condition.notifiers.into_iter().map(|(name, fault)| match fault {
+        None => Check::ok("alerts", format!("they go to {name}")),
+        Some(fault) => Check::fail(
+            "alerts",
+            format!("{name} does not work: {fault}"),
+            "session-warden notify test",
+        ),
+    }));
+    Ok(checks)
+}
+
+pub fn broken_store(fault: &Error) -> Check {
+    let is_damaged = fault.kind() == ErrorKind::Invalid && !fault.to_string().contains("newer");
+    let fix = match fault.path().map(|path| shell_word(&path.to_string_lossy()).into_owned()) {
+        Some(path) if is_damaged => format!("for f in {path}*; do mv \"$f\" \"$f.broken\"; done"),
+        Some(path) => format!("ls -ld {path}"),
+        None => "session-warden config".into(),
+    };
+    Check::fail("store", fault.to_string(), fix)
+}

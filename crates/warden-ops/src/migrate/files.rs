@@ -1,0 +1,167 @@
+//! Settings, lists, hooks and reports, and the old names of the scripts.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use warden_core::Result;
+use warden_core::text::shell_word;
+use warden_host::files;
+
+use super::{Migration, Step};
+use crate::bash::SCRIPTS;
+use crate::{Setup, settings};
+
+const LISTS: [&str; 5] = [
+    "fleet-roster.tsv",
+    "agent-paths.env",
+    "timers-labels.json",
+    "mcp-servers.env",
+    "scorecard-tasks.jsonl",
+];
+const RECORDS: [&str; 4] = ["rate-guard", "scorecard", "evals", "fleet-review"];
+/// The bash tool has to spell these out. We find them by ourselves, and every profile with them.
+const FOUND_ANYWAY: [(&str, &str); 3] = [
+    ("openclaw_home", "~/.openclaw"),
+    ("claude_projects", "~/.claude/projects"),
+    ("hermes_bin", "~/hermes-agent/venv/bin/hermes"),
+];
+
+fn forwarder(to: &Path, words: &str) -> Vec<u8> {
+    let to = shell_word(&to.to_string_lossy()).into_owned();
+    format!("#!/bin/sh\n# Written by `session-warden migrate`.\nexec {to} {words}\"$@\"\n").into()
+}
+
+impl Migration {
+    fn write(
+        &mut self,
+        path: PathBuf,
+        content: Vec<u8>,
+        is_program: bool,
+        what: String,
+    ) -> Result<()> {
+        if files::read(&path)?.unwrap_or_default() != content {
+            self.steps.push(Step::Write { path, content, is_program, what });
+        }
+        Ok(())
+    }
+
+    pub(super) fn plan_settings(
+        &mut self,
+        setup: &Setup,
+        scheduled: Vec<&str>,
+        adopts_retention: bool,
+    ) -> Result<()> {
+        let (loaded, folders) = (&setup.settings, &setup.folders);
+        let mut changed = loaded.changed_in(&folders.thresholds_file());
+        changed.retain(|(key, text, _)| {
+            !FOUND_ANYWAY
+                .iter()
+                .any(|(own, usual)| own == key && loaded.env.expand(usual) == Path::new(text))
+        });
+        let (secrets, plain): (Vec<_>, Vec<_>) =
+            changed.iter().partition(|(.., is_secret)| *is_secret);
+        let mut values: Vec<_> = plain.iter().map(|(key, text, _)| (*key, text.as_str())).collect();
+        let retention = super::unadopted_retention(setup).filter(|_| adopts_retention);
+        values.extend(retention.map(|days| ("archive_retention_days", days)));
+        let mut jobs: Vec<_> =
+            loaded.config.supervisor.enabled_jobs.iter().map(String::as_str).collect();
+        let known = jobs.len();
+        for job in scheduled {
+            if !jobs.contains(&job) {
+                jobs.push(job);
+            }
+        }
+        let enabled = jobs.join(" ");
+        values.extend((jobs.len() > known).then_some(("jobs_enabled", enabled.as_str())));
+
+        let path = folders.config_file();
+        let content = settings::with_values(&path, files::read(&path)?.as_deref(), &values)?;
+        let shown: Vec<_> = values.iter().map(|(key, text)| format!("{key} = {text}")).collect();
+        self.write(path, content, false, shown.join(", "))?;
+
+        let (path, mut names) = (folders.secrets_file(), Vec::new());
+        let mut content = files::read(&path)?.unwrap_or_default();
+        for (key, text, _) in secrets {
+            let line = format!("WARDEN_{}={}", key.to_uppercase(), shell_word(text));
+            content = crate::crontab::with_line(content, line.as_bytes());
+            names.push(*key);
+        }
+        self.write(path, content, false, names.join(", "))?;
+        let is_moot =
+            |text: &str| adopts_retention && text.starts_with("WARDEN_ARCHIVE_RETENTION_DAYS");
+        self.notes.extend(
+            loaded.remarks.iter().filter(|remark| !is_moot(&remark.text)).map(ToString::to_string),
+        );
+        Ok(())
+    }
+
+    pub(super) fn plan_copies(&mut self, setup: &Setup) -> Result<()> {
+        let (old, folders) = (&setup.folders.bash_home, &setup.folders);
+        for name in LISTS {
+            self.copy(&old.join("config").join(name), folders.config.join(name))?;
+        }
+        for hook in files::walk(&old.join("hooks/post-summary"), 0) {
+            let to = folders
+                .config
+                .join("hooks/post-summary")
+                .join(hook.file_name().unwrap_or_default());
+            let text =
+                String::from_utf8_lossy(&files::read(&hook)?.unwrap_or_default()).into_owned();
+            // A hook that looks for files beside itself works only where it is.
+            match is_program(&hook)
+                && !to.exists()
+                && ["$0", "BASH_SOURCE"].iter().any(|own| text.contains(own))
+            {
+                true => self.write(
+                    to,
+                    forwarder(&hook, ""),
+                    true,
+                    format!("it runs {}", hook.display()),
+                )?,
+                false => self.copy(&hook, to)?,
+            }
+        }
+        let state = old.join("state");
+        for record in RECORDS.iter().flat_map(|name| files::walk(&state.join(name), 4)) {
+            let to = folders.state.join(record.strip_prefix(&state).unwrap_or(&record));
+            self.copy(&record, to)?;
+        }
+        Ok(())
+    }
+
+    /// What is ours already is never overwritten.
+    fn copy(&mut self, from: &Path, to: PathBuf) -> Result<()> {
+        match (files::read(from)?, files::read(&to)?) {
+            (Some(content), None) => {
+                self.write(to, content, is_program(from), format!("a copy of {}", from.display()))
+            }
+            (Some(theirs), Some(ours)) if theirs != ours => {
+                self.notes.push(format!(
+                    "{} is not copied, as {} is there",
+                    from.display(),
+                    to.display()
+                ));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A script, and not a link, because crontabs run these as `/bin/bash scan.sh`.
+    pub(super) fn plan_forwarders(&mut self, setup: &Setup) -> Result<()> {
+        let scripts = SCRIPTS.iter().filter(|script| setup.has(script.command));
+        let scripts = scripts.map(|script| (script.name, format!("{} ", script.command)));
+        for (name, words) in scripts.chain([("session-warden", String::new())]) {
+            let path = setup.folders.bash_home.join("bin").join(name);
+            if path.is_file() && path.canonicalize().ok() != setup.program.canonicalize().ok() {
+                let what = format!("it runs `{}`", format!("session-warden {words}").trim_end());
+                self.write(path, forwarder(&setup.program, &words), true, what)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
+}

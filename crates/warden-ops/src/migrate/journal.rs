@@ -1,0 +1,250 @@
+//! Making each change after writing down how to take it back.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::stable_hash;
+use warden_core::{Error, ErrorKind, Result, RuntimeId};
+use warden_host::{Lock, files};
+use warden_supervisor::Supervisor;
+
+use super::Step;
+use crate::Setup;
+use crate::crontab::{self, Crontab};
+use crate::service::Service;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Undo {
+    /// What was at `path` is `kept`. We left content with the hash `wrote` there.
+    File {
+        path: PathBuf,
+        kept: Option<PathBuf>,
+        wrote: Option<u64>,
+    },
+    Unit(String),
+    Agent(PathBuf),
+    Crontab {
+        before: Vec<u8>,
+        lines: Vec<Vec<u8>>,
+    },
+    Plugin(RuntimeId, String),
+    Service,
+}
+
+pub struct Journal<'a> {
+    setup: &'a Setup,
+    folder: PathBuf,
+    entries: Vec<Undo>,
+    _alone: Option<Lock>,
+}
+
+impl<'a> Journal<'a> {
+    fn read(setup: &'a Setup, _alone: Option<Lock>) -> Result<Self> {
+        let folder = setup.folders.state.join("migration");
+        let path = folder.join("journal.json");
+        let entries = files::read(&path)?.map(|json| serde_json::from_slice(&json)).transpose();
+        let entries = entries
+            .map_err(|error| Error::invalid(&path, format!("it cannot be read: {error}")))?;
+        Ok(Self { setup, folder, entries: entries.unwrap_or_default(), _alone })
+    }
+
+    pub fn open(setup: &'a Setup) -> Result<Self> {
+        let busy = || Error::new(ErrorKind::Busy, "another migration is under way");
+        let lock =
+            Lock::try_take(&setup.folders.state.join("locks/migration"))?.ok_or_else(busy)?;
+        Self::read(setup, Some(lock))
+    }
+
+    fn save(&self) -> Result<()> {
+        let json = serde_json::to_vec(&self.entries)
+            .map_err(|error| Error::invalid(&self.folder, error))?;
+        files::write(&self.folder.join("journal.json"), &json).map(drop)
+    }
+
+    fn note(&mut self, entry: Undo) -> Result<()> {
+        self.entries.push(entry);
+        self.save()
+    }
+
+    /// Keeps a copy of what is at `path`, if anything is.
+    fn keep(&mut self, path: &Path, wrote: Option<u64>) -> Result<()> {
+        let name =
+            format!("{}-{}", self.entries.len(), path.file_name().unwrap_or_default().display());
+        let kept = path.symlink_metadata().is_ok().then(|| self.folder.join(name));
+        kept.iter().try_for_each(|kept| copy(path, kept))?;
+        self.note(Undo::File { path: path.to_owned(), kept, wrote })
+    }
+
+    fn crontab(&self) -> Result<Crontab<'a>> {
+        Crontab::find(self.setup)
+            .ok_or_else(|| Error::new(ErrorKind::NotFound, "crontab is not on PATH"))
+    }
+
+    pub(super) async fn apply(&mut self, step: Step, supervisor: &Supervisor) -> Result<()> {
+        let setup = self.setup;
+        match step {
+            Step::Write { path, content, is_program, .. } => {
+                // A settings file may be a link into someone's dotfiles, and stays one.
+                let path = path.canonicalize().ok().filter(|_| !is_program).unwrap_or(path);
+                self.keep(&path, Some(stable_hash(&content)))?;
+                (is_program && path.is_symlink()).then(|| files::remove(&path)).transpose()?;
+                files::write(&path, &content)?;
+                let executable =
+                    |()| std::fs::set_permissions(&path, Permissions::from_mode(0o755));
+                is_program
+                    .then_some(())
+                    .map_or(Ok(()), executable)
+                    .map_err(|error| Error::io("write", &path, &error))
+            }
+            Step::Retire(path) => {
+                self.keep(&path, None).and_then(|()| files::remove(&path)).map(drop)
+            }
+            // With its files gone, a unit that cannot be reached now is not started again.
+            Step::StopUnit(unit) => {
+                self.note(Undo::Unit(unit.clone()))?;
+                warn_of(setup.control("systemctl", &["--user", "stop", &unit]).await);
+                Ok(())
+            }
+            Step::Unload(path) => {
+                self.note(Undo::Agent(path.clone()))?;
+                warn_of(setup.control("launchctl", &["unload", &path.to_string_lossy()]).await);
+                Ok(())
+            }
+            Step::DropCronLines(lines) => {
+                let (crontab, before) = (self.crontab()?, self.crontab()?.read().await?);
+                let rest = without(&before, &lines);
+                self.note(Undo::Crontab { before, lines })?;
+                crontab.write(rest).await
+            }
+            Step::DisablePlugin(runtime, id) => {
+                self.note(Undo::Plugin(runtime.clone(), id.into()))?;
+                switch_plugin(supervisor, &runtime, id, false)
+            }
+            Step::Adopt(runtime, chat, left) => supervisor.adopt(&runtime, &chat, *left).await,
+            Step::InstallService(manager) => {
+                self.note(Undo::Service)?;
+                self.reload_units().await;
+                Service(setup).install(manager, false).await.map(drop)
+            }
+        }
+    }
+
+    pub async fn reload_units(&self) {
+        let units = self.setup.units_folder();
+        if self
+            .entries
+            .iter()
+            .any(|entry| matches!(entry, Undo::File { path, .. } if path.starts_with(&units)))
+        {
+            warn_of(self.setup.control("systemctl", &["--user", "daemon-reload"]).await);
+        }
+    }
+
+    async fn take_back(&self, entry: &Undo, supervisor: &Supervisor) -> Result<()> {
+        match entry {
+            Undo::File { path, kept, wrote } => {
+                let present = files::read(path)?.map(|content| stable_hash(&content));
+                let old = kept
+                    .as_deref()
+                    .map(files::read)
+                    .transpose()?
+                    .flatten()
+                    .map(|old| stable_hash(&old));
+                if present.is_some() && present != *wrote && present != old {
+                    let copy = files::back_up_anew(path, "after-migration")?.unwrap_or_default();
+                    tracing::warn!(
+                        "{} was edited since, and that is kept in {}",
+                        path.display(),
+                        copy.display()
+                    );
+                }
+                match kept {
+                    Some(kept) => copy(kept, path),
+                    // An empty folder of hooks would hide the bash tool's.
+                    None => {
+                        files::remove(path).map(|_| drop(path.parent().map(std::fs::remove_dir)))
+                    }
+                }
+            }
+            Undo::Unit(unit) => {
+                warn_of(self.setup.control("systemctl", &["--user", "daemon-reload"]).await);
+                warn_of(self.setup.control("systemctl", &["--user", "start", unit]).await);
+                Ok(())
+            }
+            Undo::Agent(path) => {
+                warn_of(self.setup.control("launchctl", &["load", &path.to_string_lossy()]).await);
+                Ok(())
+            }
+            Undo::Crontab { before, lines } => {
+                let rest = without(&self.crontab()?.read().await?, lines);
+                let whole = match rest == without(before, lines) {
+                    true => before.clone(),
+                    false => {
+                        lines.iter().fold(rest, |content, line| crontab::with_line(content, line))
+                    }
+                };
+                self.crontab()?.write(whole).await
+            }
+            Undo::Plugin(runtime, id) => switch_plugin(supervisor, runtime, id, true),
+            Undo::Service => Service(self.setup).uninstall(false).await.map(drop),
+        }
+    }
+}
+
+/// Takes every migration back, last change first, and returns a sentence for each.
+pub async fn undo(setup: &Setup, supervisor: &Supervisor, dry_run: bool) -> Result<Vec<String>> {
+    let mut journal = if dry_run { Journal::read(setup, None) } else { Journal::open(setup) }?;
+    let describe = |entry: &Undo| match entry {
+        Undo::File { path, kept: Some(_), .. } => format!("put {} back", path.display()),
+        Undo::File { path, .. } => format!("delete {}", path.display()),
+        Undo::Unit(unit) => format!("start {unit}"),
+        Undo::Agent(path) => format!("load {}", path.display()),
+        Undo::Crontab { lines, .. } => format!("put {} lines back into the crontab", lines.len()),
+        Undo::Plugin(runtime, id) => format!("turn on the plugin {id} in {runtime}"),
+        Undo::Service => "uninstall the service".into(),
+    };
+    let changes: Vec<_> = journal.entries.iter().rev().map(describe).collect();
+    while let Some(entry) = journal.entries.last().filter(|_| !dry_run) {
+        journal.take_back(entry, supervisor).await?;
+        if let Some(Undo::File { kept: Some(kept), .. }) = journal.entries.pop() {
+            journal.save().and_then(|()| files::remove(&kept))?;
+        }
+        journal.save()?;
+    }
+    Ok(changes)
+}
+
+fn without(content: &[u8], lines: &[Vec<u8>]) -> Vec<u8> {
+    crontab::split(content, |line| {
+        lines.iter().any(|own| String::from_utf8_lossy(own).trim() == line)
+    })
+    .1
+}
+
+fn switch_plugin(supervisor: &Supervisor, runtime: &RuntimeId, id: &str, on: bool) -> Result<()> {
+    let found = supervisor.runtimes().iter().find(|known| known.id() == runtime);
+    found
+        .and_then(|runtime| runtime.wiring())
+        .map_or(Ok(()), |wiring| wiring.switch_plugin(id, on, false).map(drop))
+}
+
+fn warn_of<T>(outcome: Result<T>) {
+    outcome.err().iter().for_each(|error| tracing::warn!("{error}"));
+}
+
+/// Makes `to` what `from` is: the same link, or the same content with the same mode and time.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    files::remove(to)?;
+    files::create_folder(to.parent().unwrap_or(Path::new("/")))?;
+    let copied = match from.read_link() {
+        Ok(target) => std::os::unix::fs::symlink(target, to),
+        Err(_) => std::fs::copy(from, to).and_then(|_| {
+            let copy = std::fs::File::open(to)?;
+            copy.set_modified(from.metadata()?.modified()?).and_then(|()| copy.sync_all())
+        }),
+    };
+    copied.map_err(|error| Error::io("write", to, &error))
+}

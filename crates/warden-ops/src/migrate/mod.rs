@@ -1,0 +1,128 @@
+//! The move from the bash session-warden: planned first, journalled, and reversible.
+
+mod files;
+mod journal;
+mod pending;
+mod schedule;
+
+use std::fmt;
+use std::path::PathBuf;
+
+pub use journal::undo;
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_supervisor::{Inheritance, Supervisor};
+
+use crate::Setup;
+use crate::service::{Manager, Service};
+
+/// One change.
+enum Step {
+    Write {
+        path: PathBuf,
+        content: Vec<u8>,
+        is_program: bool,
+        what: String,
+    },
+    /// The file goes into the migration's own folder.
+    Retire(PathBuf),
+    StopUnit(String),
+    Unload(PathBuf),
+    DropCronLines(Vec<Vec<u8>>),
+    DisablePlugin(RuntimeId, &'static str),
+    Adopt(RuntimeId, SessionKey, Box<Inheritance>),
+    InstallService(Manager),
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Write { path, what, .. } => write!(f, "write {}: {what}", path.display()),
+            Self::Retire(path) => write!(f, "retire {}", path.display()),
+            Self::StopUnit(unit) => write!(f, "stop {unit}"),
+            Self::Unload(path) => write!(f, "unload {}", path.display()),
+            Self::DropCronLines(lines) => {
+                write!(f, "take out of the crontab:")?;
+                lines
+                    .iter()
+                    .try_for_each(|line| write!(f, "\n    {}", String::from_utf8_lossy(line)))
+            }
+            Self::DisablePlugin(runtime, id) => write!(f, "turn off the plugin {id} in {runtime}"),
+            Self::Adopt(_, chat, left) if left.handoff.is_some() => {
+                write!(f, "finish the recovery of {chat}")
+            }
+            Self::Adopt(_, chat, _) => write!(f, "keep the cooldown of {chat}"),
+            Self::InstallService(manager) => {
+                write!(f, "install the service with {}", format!("{manager:?}").to_lowercase())
+            }
+        }
+    }
+}
+
+/// All that a migration would do.
+#[derive(Default)]
+pub struct Migration {
+    steps: Vec<Step>,
+    /// What is not brought over or not retired, and why.
+    pub notes: Vec<String>,
+}
+
+/// After how many days the bash tool deletes archives, if a person has yet to adopt that.
+pub fn unadopted_retention(setup: &Setup) -> Option<&str> {
+    setup.settings.unadopted_retention.as_deref()
+}
+
+impl Migration {
+    /// Looks at what the bash tool has left. It changes nothing.
+    pub async fn plan(
+        setup: &Setup,
+        supervisor: &Supervisor,
+        adopts_retention: bool,
+    ) -> Result<Self> {
+        let schedule = setup.bash_schedule().await?;
+        if schedule.is_empty()
+            && !["config", "state", "bin"]
+                .iter()
+                .any(|name| setup.folders.bash_home.join(name).exists())
+        {
+            return Err(Error::new(ErrorKind::NotFound, "there is no bash session-warden")
+                .at(&setup.folders.bash_home)
+                .remedy("If it is elsewhere, name its folder in WARDEN_HOME"));
+        }
+        let mut migration = Self::default();
+        let (mut scheduled, jobs) = (schedule::scheduled_jobs(&schedule), supervisor.jobs()?);
+        scheduled
+            .retain(|name| jobs.iter().any(|job| job.plan.name == *name && job.plan.needs_consent));
+        migration.plan_settings(setup, scheduled, adopts_retention)?;
+        migration.plan_copies(setup)?;
+        // It stops before its queues are taken, so that it does not work on them too.
+        let is_replaced = migration.plan_retirement(setup, schedule);
+        migration.plan_plugins(setup, supervisor)?;
+        migration.plan_pending(setup, supervisor).await?;
+        migration.plan_forwarders(setup)?;
+        let service = Service(setup);
+        if is_replaced && service.manager().is_none() {
+            migration.steps.push(Step::InstallService(service.choose_manager().await?));
+        }
+        Ok(migration)
+    }
+
+    /// A sentence for each change.
+    pub fn changes(&self) -> Vec<String> {
+        self.steps.iter().map(ToString::to_string).collect()
+    }
+
+    /// Makes the changes. After a fault, it can be planned and run again, or undone.
+    pub async fn apply(self, setup: &Setup, supervisor: &Supervisor) -> Result<()> {
+        let mut journal = journal::Journal::open(setup)?;
+        for step in self.steps {
+            let what = step.to_string();
+            journal.apply(step, supervisor).await.map_err(|error| {
+                Error::new(error.kind(), format!("cannot {what}: {error}")).remedy(
+                    "Mend that and run `session-warden migrate` again, or go back with --undo",
+                )
+            })?;
+        }
+        journal.reload_units().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! A small file that says how the gateways and the subagents are doing, for a heartbeat to read.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use warden_core::time::to_the_second;
+use warden_core::{Error, ErrorKind, Pulse, Result, Runtime, async_trait};
+use warden_host::process::{Load, own_uid};
+use warden_host::{Lock, blocking, files};
+use warden_supervisor::{ChatReport, Job, Plan, Subagent, Supervisor, Timing};
+
+use crate::Setup;
+use crate::settings::OverseerConfig;
+
+/// Tools write to these by themselves.
+const UNWATCHED: [&str; 5] = [".git", "node_modules", "target", ".venv", "__pycache__"];
+const MOST_FILES: usize = 200_000;
+
+/// The overseer, and its job.
+pub struct Overseer {
+    /// The file that it writes.
+    pub file: PathBuf,
+    workdir: Option<PathBuf>,
+    config: OverseerConfig,
+    /// How many cycles there have been, and when the last began.
+    cycles: Mutex<(u64, Option<SystemTime>)>,
+}
+
+impl Overseer {
+    /// The overseer that the settings describe.
+    pub fn new(setup: &Setup) -> Self {
+        let (config, env) = (setup.settings.config.overseer.clone(), &setup.settings.env);
+        let workdir = (!config.workdir.is_empty()).then(|| env.expand(&config.workdir));
+        Self { file: env.expand(&config.file), workdir, config, cycles: Mutex::default() }
+    }
+
+    /// The right to write the file, unless another overseer has it.
+    pub fn claim(&self) -> Result<Option<Lock>> {
+        let folder =
+            self.file.parent().filter(|up| !up.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        files::create_folder(folder)?;
+        // In `/tmp`, another user could have put a link there to one of our files.
+        let lock = self.file.with_added_extension("lock");
+        let is_foreign = |path: &&Path| {
+            path.symlink_metadata().is_ok_and(|found| ![0, own_uid()].contains(&found.uid()))
+        };
+        match [folder, &self.file, &lock].into_iter().find(is_foreign) {
+            Some(path) => {
+                Err(Error::new(ErrorKind::Refused, "it belongs to another user").at(path).remedy(
+                    "Choose another place with `session-warden config set overseer_file FILE`",
+                ))
+            }
+            None => Lock::try_take(&lock),
+        }
+    }
+
+    /// Looks once, writes the file, and returns its content. The caller holds the claim.
+    pub async fn cycle(&self, supervisor: &Supervisor) -> Result<Value> {
+        let (cycle, last) = {
+            let mut cycles = self.cycles.lock().unwrap_or_else(PoisonError::into_inner);
+            cycles.0 += 1;
+            (cycles.0, cycles.1.replace(SystemTime::now()))
+        };
+        let since = last
+            .or(SystemTime::now().checked_sub(self.config.interval))
+            .unwrap_or(SystemTime::UNIX_EPOCH);
+        let workdir = self.workdir.clone();
+        let changed =
+            blocking(move || workdir.map(|folder| changed_files(&folder, since)).transpose());
+        let (changed, survey) = (changed.await?.unwrap_or_default(), supervisor.survey().await?);
+        let mut gateways = Vec::new();
+        for runtime in supervisor.runtimes() {
+            gateways.extend(gateway(&**runtime).await);
+        }
+        let details: Vec<_> = (survey.chats.iter())
+            .flat_map(|chat| chat.subagents.iter().map(|one| self.subagent(one, chat, supervisor)))
+            .collect();
+        let status = json!({
+            "timestamp": to_the_second(supervisor.now()),
+            "cycle": cycle,
+            "interval": self.config.interval.as_secs(),
+            "max_stale": self.config.max_stale,
+            "gateway": gateways.first().cloned().unwrap_or(json!({"health": {"alive": false}})),
+            "gateways": gateways,
+            "filesystem": {
+                "workdir": self.workdir.as_ref().map(|folder| folder.to_string_lossy()),
+                "changes_since_last": changed.len(),
+                "recent_files": changed[..changed.len().min(10)],
+            },
+            "subagents": {"count": details.len(), "details": details},
+            "problems": survey.problems,
+        });
+        files::write(&self.file, format!("{status:#}\n").as_bytes()).map(|_| status)
+    }
+
+    fn subagent(&self, subagent: &Subagent, chat: &ChatReport, supervisor: &Supervisor) -> Value {
+        let stale = subagent.silence.as_secs() / self.config.interval.as_secs().max(1);
+        let limits = supervisor.settings().limits_of(&chat.state.key.agent);
+        let is_excused = subagent.in_tool_call && subagent.silence <= limits.stall_extension;
+        let status = match stale {
+            _ if stale >= self.config.max_stale && !is_excused => "stuck",
+            0 => "active",
+            1 => "idle",
+            _ => "warning",
+        };
+        json!({
+            "id": subagent.id,
+            "label": subagent.label,
+            "status": status,
+            "stale": stale,
+            "in_tool_call": subagent.in_tool_call,
+            "last_progress": to_the_second(subagent.last_progress),
+            "runtime": chat.runtime.kind(),
+            "agent": chat.state.key.agent,
+            "channel": chat.state.key.channel,
+        })
+    }
+}
+
+async fn gateway(runtime: &dyn Runtime) -> Option<Value> {
+    let pulse = runtime.gateway()?.pulse().await;
+    let load = pulse.pid().and_then(Load::of);
+    let health = json!({
+        "alive": pulse != Pulse::Down,
+        "responsive": matches!(pulse, Pulse::Up(_)),
+        "cpu_seconds": load.map(|load| load.cpu.as_secs_f64()),
+        "rss_mb": load.map(|load| load.memory >> 20),
+        "threads": load.and_then(|load| load.threads),
+    });
+    Some(json!({"runtime": runtime.id(), "pid": pulse.pid(), "health": health}))
+}
+
+/// The files under `root` that were written after `since`, newest first. Links are not followed.
+fn changed_files(root: &Path, since: SystemTime) -> Result<Vec<String>> {
+    root.read_dir().map_err(|error| Error::io("open", root, &error))?;
+    let (mut folders, mut changed, mut budget) = (vec![root.to_owned()], Vec::new(), 0..MOST_FILES);
+    while let Some(folder) = folders.pop() {
+        for (entry, _) in folder.read_dir().into_iter().flatten().flatten().zip(&mut budget) {
+            let (path, Ok(found)) = (entry.path(), entry.metadata()) else { continue };
+            if !found.is_dir() {
+                let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
+                changed.extend(found.modified().ok().filter(|at| *at > since).map(|at| (at, name)));
+            } else if !UNWATCHED.iter().any(|name| path.ends_with(name)) {
+                folders.push(path);
+            }
+        }
+    }
+    changed.sort();
+    Ok(changed.into_iter().rev().map(|(_, name)| name).collect())
+}
+
+#[async_trait]
+impl Job for Overseer {
+    fn plan(&self) -> Plan {
+        Plan::new("oversee", Timing::Every(self.config.interval), Duration::from_secs(300))
+    }
+
+    async fn run(&self, supervisor: &Supervisor) -> Result<String> {
+        let Some(_claim) = self.claim()? else {
+            return Ok("another overseer writes the file".into());
+        };
+        Ok(format!("{} subagents at work", self.cycle(supervisor).await?["subagents"]["count"]))
+    }
+}

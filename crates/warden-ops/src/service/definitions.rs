@@ -1,0 +1,136 @@
+//! What each service manager is told.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::shell_word;
+use warden_core::{Error, ErrorKind, Result};
+
+use super::Manager;
+use crate::Setup;
+
+pub const LABEL: &str = "dev.session-warden";
+pub const CRON_TAG: &str = "# session-warden-service";
+/// Where we and the runtimes keep our files, and how the network is reached. None is a secret.
+const CARRIED: [&str; 16] = [
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "WARDEN_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "HERMES_HOME",
+    "OPENCLAW_HOME",
+    "OPENCLAW_STATE_DIR",
+    "OPENCLAW_CONFIG_PATH",
+    "OPENCLAW_PROFILE",
+    "OPENCLAW_GATEWAY_PORT",
+    "OPENCLAW_BIN",
+    "TMPDIR",
+    "TZ",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
+
+/// The service as it was asked for. It is kept, so that `doctor` can tell if it has gone.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Wanted {
+    pub manager: Manager,
+    pub program: PathBuf,
+    variables: BTreeMap<String, String>,
+}
+
+impl Wanted {
+    pub fn of(setup: &Setup, manager: Manager) -> Result<Self> {
+        let (env, mut path) = (&setup.settings.env, Vec::new());
+        for folder in env.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin").split(':') {
+            if folder.starts_with('/') && !path.contains(&folder) {
+                path.push(folder);
+            }
+        }
+        let carried =
+            CARRIED.iter().filter_map(|name| Some((name.to_string(), env.get(name)?.into())));
+        let variables: BTreeMap<_, String> =
+            carried.chain([("PATH".into(), path.join(":"))]).collect();
+        let program = ("the program's path".into(), setup.program.to_string_lossy().into_owned());
+        let mut all = variables.clone().into_iter().chain([program]);
+        match all.find(|(_, value)| value.contains(char::is_control)) {
+            None => Ok(Self { manager, program: setup.program.clone(), variables }),
+            Some((name, _)) => Err(Error::new(
+                ErrorKind::Invalid,
+                format!("{name} has a control character in it, which no service can carry"),
+            )),
+        }
+    }
+
+    /// The unit, the property list, or the script that cron runs.
+    pub fn definition(&self, log: &Path) -> String {
+        match self.manager {
+            Manager::Systemd => self.unit(),
+            Manager::Launchd => self.property_list(log),
+            Manager::Cron => self.script(log),
+        }
+    }
+
+    fn unit(&self) -> String {
+        let quoted = |text: &str| {
+            format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
+        };
+        let variable =
+            |(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")));
+        // systemd takes no quote or backslash in the name of a program, and does in an argument.
+        let program = quoted(&self.program.to_string_lossy().replace('$', "$$"));
+        format!(
+            "# Written by `session-warden install service`. For changes of your own, use a drop-in.\n\
+             [Unit]\nDescription=session-warden, the supervisor of agent sessions\n\
+             StartLimitIntervalSec=0\n\n\
+             [Service]\nType=notify\nExecStart=/usr/bin/env {program} run --quiet\n{}\
+             WatchdogSec=180\nRestart=always\nRestartSec=30\nKillMode=mixed\n\n\
+             [Install]\nWantedBy=default.target\n",
+            self.variables.iter().map(variable).collect::<String>()
+        )
+    }
+
+    fn property_list(&self, log: &Path) -> String {
+        let string = |text: &str| {
+            format!(
+                "<string>{}</string>",
+                text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+            )
+        };
+        let variable =
+            |(name, value): (_, &String)| format!("    <key>{name}</key>{}\n", string(value));
+        format!(
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\">\n<dict>\n  \
+             <key>Label</key><string>{LABEL}</string>\n  \
+             <key>ProgramArguments</key>\n  \
+             <array>{}<string>run</string><string>--quiet</string></array>\n  \
+             <key>EnvironmentVariables</key>\n  <dict>\n{}  </dict>\n  \
+             <key>StandardErrorPath</key>{}\n  \
+             <key>RunAtLoad</key><true/>\n  <key>KeepAlive</key><true/>\n  \
+             <key>ThrottleInterval</key><integer>30</integer>\n</dict>\n</plist>\n",
+            string(&self.program.to_string_lossy()),
+            self.variables.iter().map(variable).collect::<String>(),
+            string(&log.to_string_lossy())
+        )
+    }
+
+    /// The variables are not in the crontab, whose lines are limited to 1,000 characters.
+    fn script(&self, log: &Path) -> String {
+        let variable =
+            |(name, value): (_, &String)| format!("export {name}={}\n", shell_word(value));
+        format!(
+            "#!/bin/sh\n# Written by `session-warden install service`. cron runs it each minute.\n{}\
+             exec {} run --quiet --unless-running >>{} 2>&1\n",
+            self.variables.iter().map(variable).collect::<String>(),
+            shell_word(&self.program.to_string_lossy()),
+            shell_word(&log.to_string_lossy())
+        )
+    }
+}
+
+pub fn cron_line(script: &Path) -> String {
+    // To cron, `%` ends the command.
+    let script = shell_word(&script.to_string_lossy()).replace('%', r"\%");
+    format!("* * * * * /bin/sh {script} {CRON_TAG}")
+}

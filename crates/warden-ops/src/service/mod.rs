@@ -1,0 +1,299 @@
+//! Keeping `run` running: under systemd, launchd or cron.
+
+pub mod daemon;
+mod definitions;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use definitions::{CRON_TAG, LABEL, Wanted, cron_line};
+use serde::{Deserialize, Serialize};
+use warden_core::{Check, Error, ErrorKind, Result};
+use warden_host::process::own_uid;
+use warden_host::systemd::with_user_bus;
+use warden_host::{Command, Output, files, find_program};
+
+use crate::Setup;
+use crate::crontab::{self, Crontab};
+
+const UNIT: &str = "session-warden.service";
+const DEADLINE: Duration = Duration::from_secs(120);
+const INSTALL: &str = "session-warden install service";
+
+/// What starts the daemon, and starts it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "each is a program's name")]
+pub enum Manager {
+    Systemd,
+    Launchd,
+    Cron,
+}
+
+impl Setup {
+    /// Runs `program`, which is `systemctl`, `loginctl` or `launchctl`.
+    pub(crate) async fn control(&self, program: &str, words: &[&str]) -> Result<Output> {
+        let env = with_user_bus(&self.settings.env);
+        let missing = || Error::new(ErrorKind::NotFound, format!("{program} is not on PATH"));
+        let command = Command::new(&find_program(program, &env).ok_or_else(missing)?, &env);
+        let output = command.args(words).run(DEADLINE).await?;
+        output.succeeded(&format!("`{program} {}`", words.join(" ")))
+    }
+
+    pub(crate) fn units_folder(&self) -> PathBuf {
+        self.folders.config.with_file_name("systemd").join("user")
+    }
+}
+
+/// The service of one installation.
+pub struct Service<'a>(pub &'a Setup);
+
+/// Makes changes and lists them, or in a dry run only lists them.
+struct Changes<'a> {
+    setup: &'a Setup,
+    dry_run: bool,
+    made: Vec<String>,
+}
+
+impl Changes<'_> {
+    async fn make<T>(
+        &mut self,
+        what: String,
+        change: impl Future<Output = Result<T>>,
+    ) -> Result<()> {
+        if !self.dry_run {
+            change.await?;
+        }
+        self.made.push(what);
+        Ok(())
+    }
+
+    async fn run(&mut self, program: &str, words: &[&str]) -> Result<()> {
+        self.make(format!("run {program} {}", words.join(" ")), self.setup.control(program, words))
+            .await
+    }
+
+    /// Makes `wanted` our one line in the crontab, or with `None` takes ours out.
+    async fn set_cron_line(&mut self, crontab: &Crontab<'_>, wanted: Option<String>) -> Result<()> {
+        let (ours, rest) = crontab::split(&crontab.read().await?, |line| line.ends_with(CRON_TAG));
+        match wanted {
+            _ if ours.iter().map(Vec::as_slice).eq(wanted.as_deref().map(str::as_bytes)) => Ok(()),
+            Some(line) => {
+                let new = crontab::with_line(rest, line.as_bytes());
+                self.make(format!("add to the crontab: {line}"), crontab.write(new)).await
+            }
+            None => self.make("take our line out of the crontab".into(), crontab.write(rest)).await,
+        }
+    }
+}
+
+impl Service<'_> {
+    fn file_of(&self, manager: Manager) -> PathBuf {
+        match manager {
+            Manager::Systemd => self.0.units_folder().join(UNIT),
+            Manager::Launchd => {
+                self.0.settings.env.expand(&format!("~/Library/LaunchAgents/{LABEL}.plist"))
+            }
+            Manager::Cron => self.0.folders.state.join("start.sh"),
+        }
+    }
+
+    fn wanted_file(&self) -> PathBuf {
+        self.0.folders.state.join("service.json")
+    }
+
+    fn wanted(&self) -> Option<Wanted> {
+        serde_json::from_slice(&files::read(&self.wanted_file()).ok()??).ok()
+    }
+
+    /// The manager that it was installed with.
+    pub fn manager(&self) -> Option<Manager> {
+        self.wanted().map(|wanted| wanted.manager)
+    }
+
+    /// That one, or else the best that works here.
+    pub async fn choose_manager(&self) -> Result<Manager> {
+        if let Some(manager) = self.manager() {
+            Ok(manager)
+        } else if self.0.control("systemctl", &["--user", "show-environment"]).await.is_ok() {
+            Ok(Manager::Systemd)
+        } else if find_program("launchctl", &self.0.settings.env).is_some() {
+            Ok(Manager::Launchd)
+        } else {
+            self.crontab().map(|_| Manager::Cron)
+        }
+    }
+
+    fn crontab(&self) -> Result<Crontab<'_>> {
+        Crontab::find(self.0).ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                "there is no systemd for this user, no launchd and no crontab",
+            )
+            .remedy("Install cron, or have `session-warden run` started in another way")
+        })
+    }
+
+    /// Sets it up and starts it, and returns a sentence for each change. It can be repeated.
+    pub async fn install(&self, manager: Manager, dry_run: bool) -> Result<Vec<String>> {
+        let (wanted, mut changes) = (Wanted::of(self.0, manager)?, self.changes(dry_run));
+        (!dry_run).then(|| files::make_private(&self.0.folders.state)).transpose()?;
+        self.bring_about(&wanted, &mut changes).await?;
+        for other in MANAGERS.into_iter().filter(|other| *other != manager) {
+            self.remove(other, &mut changes).await?;
+        }
+        if !dry_run {
+            files::write(&self.wanted_file(), serde_json::json!(wanted).to_string().as_bytes())?;
+        }
+        Ok(changes.made)
+    }
+
+    /// Puts back what has gone of the service that was installed.
+    pub async fn repair(&self, dry_run: bool) -> Result<Vec<String>> {
+        let mut changes = self.changes(dry_run);
+        if let Some(wanted) = self.wanted().filter(|wanted| wanted.program.exists()) {
+            self.bring_about(&wanted, &mut changes).await?;
+        }
+        Ok(changes.made)
+    }
+
+    /// Stops it, and removes what [`install`](Self::install) added and nothing else.
+    pub async fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
+        let mut changes = self.changes(dry_run);
+        for manager in MANAGERS {
+            self.remove(manager, &mut changes).await?;
+        }
+        (!dry_run).then(|| files::remove(&self.wanted_file())).transpose()?;
+        Ok(changes.made)
+    }
+
+    fn changes(&self, dry_run: bool) -> Changes<'_> {
+        Changes { setup: self.0, dry_run, made: Vec::new() }
+    }
+
+    async fn bring_about(&self, wanted: &Wanted, changes: &mut Changes<'_>) -> Result<()> {
+        let (path, setup) = (self.file_of(wanted.manager), self.0);
+        let text = wanted.definition(&setup.folders.state.join("service.log"));
+        let is_new = files::read(&path)?.as_deref() != Some(text.as_bytes());
+        if is_new {
+            let write = async { files::write(&path, text.as_bytes()) };
+            changes.make(format!("write {}", path.display()), write).await?;
+        }
+        match wanted.manager {
+            Manager::Systemd => {
+                if is_new {
+                    changes.run("systemctl", &["--user", "daemon-reload"]).await?;
+                }
+                if setup.control("systemctl", &["--user", "is-enabled", UNIT]).await.is_err() {
+                    changes.run("systemctl", &["--user", "enable", UNIT]).await?;
+                }
+                if is_new
+                    || setup.control("systemctl", &["--user", "is-active", UNIT]).await.is_err()
+                {
+                    changes.run("systemctl", &["--user", "restart", UNIT]).await?;
+                }
+            }
+            Manager::Launchd => {
+                if is_new {
+                    self.boot_out(changes).await?;
+                }
+                if is_new || !self.is_loaded().await {
+                    let domain = format!("gui/{}", own_uid());
+                    changes
+                        .run("launchctl", &["bootstrap", &domain, &path.to_string_lossy()])
+                        .await?;
+                }
+            }
+            Manager::Cron => {
+                changes.set_cron_line(&self.crontab()?, Some(cron_line(&path))).await?;
+                if is_new && !changes.dry_run {
+                    daemon::stop(&setup.folders).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_loaded(&self) -> bool {
+        self.0.control("launchctl", &["print", &launchd_target()]).await.is_ok()
+    }
+
+    async fn boot_out(&self, changes: &mut Changes<'_>) -> Result<()> {
+        match self.is_loaded().await {
+            true => changes.run("launchctl", &["bootout", &launchd_target()]).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn remove(&self, manager: Manager, changes: &mut Changes<'_>) -> Result<()> {
+        let path = self.file_of(manager);
+        match manager {
+            _ if !path.exists() && self.manager() != Some(manager) => return Ok(()),
+            Manager::Systemd if !path.exists() => {}
+            Manager::Systemd => {
+                changes.run("systemctl", &["--user", "disable", "--now", UNIT]).await?
+            }
+            Manager::Launchd => self.boot_out(changes).await?,
+            Manager::Cron => {
+                changes.set_cron_line(&self.crontab()?, None).await?;
+                changes.make("stop the daemon".into(), daemon::stop(&self.0.folders)).await?;
+            }
+        }
+        changes.make(format!("delete {}", path.display()), async { files::remove(&path) }).await?;
+        match manager {
+            Manager::Systemd => changes.run("systemctl", &["--user", "daemon-reload"]).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the user's systemd ends at logout, and takes the service with it.
+    async fn lacks_lingering(&self) -> bool {
+        let asked = ["show-user", &own_uid().to_string(), "--value", "--property=Linger"];
+        !self.0.control("loginctl", &asked).await.is_ok_and(|said| said.stdout.trim() == "yes")
+    }
+
+    /// What a person should know after an install with `manager`.
+    pub async fn advice(&self, manager: Manager) -> Option<&'static str> {
+        match manager {
+            Manager::Systemd => self.lacks_lingering().await.then_some(
+                "systemd stops your services when you log out. To keep this one running, and have it \
+                 start at boot, run `loginctl enable-linger`.",
+            ),
+            Manager::Launchd => Some("launchd runs it while you are logged in."),
+            Manager::Cron => Some("cron starts it within a minute, and again whenever it has ended."),
+        }
+    }
+
+    /// The service that was installed against the one that is there. `None` if none was.
+    pub async fn check(&self) -> Option<Check> {
+        let wanted = self.wanted()?;
+        let name = format!("{:?}", wanted.manager).to_lowercase();
+        Some(match self.repair(true).await {
+            _ if !wanted.program.exists() => Check::fail(
+                "service",
+                format!("it runs {}, which is gone", wanted.program.display()),
+                INSTALL,
+            ),
+            Err(error) => Check::fail("service", error.to_string(), INSTALL),
+            Ok(lacking) if !lacking.is_empty() => {
+                let finding =
+                    format!("{name} no longer has it as it was installed: {}", lacking.join("; "));
+                Check::fail("service", finding, "session-warden doctor --fix")
+            }
+            Ok(_) if wanted.manager == Manager::Systemd && self.lacks_lingering().await => {
+                Check::warn(
+                    "service",
+                    "systemd stops it when you log out",
+                    "loginctl enable-linger",
+                )
+            }
+            Ok(_) => Check::ok("service", format!("{name} keeps it running")),
+        })
+    }
+}
+
+const MANAGERS: [Manager; 3] = [Manager::Systemd, Manager::Launchd, Manager::Cron];
+
+fn launchd_target() -> String {
+    format!("gui/{}/{LABEL}", own_uid())
+}

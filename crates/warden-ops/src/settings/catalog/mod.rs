@@ -1,0 +1,106 @@
+//! Each setting, declared once.
+
+mod general;
+mod limits;
+mod unattended;
+
+use std::time::Duration;
+
+use general::GENERAL;
+use limits::LIMITS;
+use unattended::{ALERTS, UPKEEP};
+use warden_core::{Error, ErrorKind, Result};
+
+use super::Config;
+use super::value::Field;
+
+/// A key, the field that it sets, and a sentence about it.
+pub struct Setting(pub &'static str, pub Field, pub &'static str);
+
+const ANY: u64 = u64::MAX;
+const ZERO: Duration = Duration::ZERO;
+const SECOND: Duration = Duration::from_secs(1);
+
+pub fn all() -> impl Iterator<Item = &'static Setting> {
+    [LIMITS, GENERAL, ALERTS, UPKEEP].into_iter().flatten()
+}
+
+impl Setting {
+    pub fn variable(&self) -> String {
+        format!("WARDEN_{}", self.0.to_uppercase())
+    }
+
+    /// Its variable, after the name that the session health monitor had for it.
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        const UNPREFIXED: [&str; 5] =
+            ["memory_dir", "keep_days", "health_green_max", "health_red_min", "compaction_drop"];
+        UNPREFIXED
+            .contains(&self.0)
+            .then(|| self.0.to_uppercase())
+            .into_iter()
+            .chain([self.variable()])
+    }
+}
+
+/// A setting, for all agents or for one.
+#[derive(Clone)]
+pub struct Key {
+    pub agent: Option<String>,
+    pub setting: &'static Setting,
+}
+
+impl Key {
+    /// Reads `max_tokens`, `WARDEN_MAX_TOKENS` or `agents.<id>.max_tokens`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let (agent, name) =
+            match text.strip_prefix("agents.").and_then(|rest| rest.rsplit_once('.')) {
+                Some((agent, name)) => (Some(agent.to_owned()), name),
+                None => (None, text),
+            };
+        let name = name.to_lowercase().replace('-', "_");
+        let name = name.trim_start_matches("warden_");
+        let Some(setting) = all().find(|setting| setting.0 == name) else {
+            let likeness = |setting: &&Setting| {
+                strsim::jaro_winkler(setting.0, name) + f64::from(setting.0.contains(name))
+            };
+            let nearest = all()
+                .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+                .filter(|setting| likeness(setting) > 0.8);
+            let suggestion = nearest
+                .map(|setting| format!(" (did you mean {}?)", setting.0))
+                .unwrap_or_default();
+            let error =
+                Error::new(ErrorKind::Invalid, format!("there is no setting {text}{suggestion}"));
+            return Err(error.remedy("`session-warden config` lists them all"));
+        };
+        if agent.is_some() && !LIMITS.iter().any(|limit| limit.0 == name) {
+            let error =
+                Error::new(ErrorKind::Invalid, format!("{name} cannot be set for one agent"));
+            return Err(error.remedy("Only the limits can"));
+        }
+        Ok(Self { agent, setting })
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.agent.iter().try_for_each(|agent| write!(f, "agents.{agent}."))?;
+        f.write_str(self.setting.0)
+    }
+}
+
+/// The tables of the settings page, in Markdown.
+pub fn reference() -> String {
+    let table = |(title, settings): (&str, &[Setting])| {
+        let row = |Setting(key, field, about): &Setting| {
+            format!("| `{key}` | {} | {about} |\n", field.show(&mut Config::default()))
+        };
+        format!(
+            "## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{}",
+            settings.iter().map(row).collect::<String>()
+        )
+    };
+    [("Limits", LIMITS), ("Supervising", GENERAL), ("Alerts", ALERTS), ("Upkeep", UPKEEP)]
+        .map(table)
+        .join("\n")
+}

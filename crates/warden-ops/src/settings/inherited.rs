@@ -1,0 +1,88 @@
+//! The settings in the files for a shell, and what else is in them.
+
+use std::path::{Path, PathBuf};
+
+use warden_core::{Env, Error, Result};
+
+use super::catalog::{self, Key};
+use super::layers::{Given, Place};
+use super::retired;
+use super::shell::{Assignment, Sourced};
+
+/// A line or a variable that has no effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remark {
+    /// `environment`, or a file and line.
+    pub source: String,
+    /// What it is, and why.
+    pub text: String,
+    /// Whether a person may have meant something by it that we miss.
+    pub is_suspect: bool,
+}
+
+impl Remark {
+    pub(super) fn no_effect(source: String, name: &str, why: &str) -> Self {
+        Self {
+            source,
+            text: format!("{name} has no effect: {why}"),
+            is_suspect: why == retired::UNKNOWN,
+        }
+    }
+
+    fn passed_over(source: String, why: &str) -> Self {
+        Self { source, text: format!("the line is passed over: {why}"), is_suspect: true }
+    }
+}
+
+impl std::fmt::Display for Remark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.source, self.text)
+    }
+}
+
+/// What the files for a shell come to.
+#[derive(Default)]
+pub struct FromShell {
+    given: Vec<Given>,
+    pub remarks: Vec<Remark>,
+    pub exported: Vec<(String, String)>,
+    pub files: Vec<PathBuf>,
+}
+
+impl FromShell {
+    /// Such a file also holds variables that are not ours, so an unknown one is no error.
+    pub fn read(&mut self, path: &Path, env: &Env) -> Result<Vec<Given>> {
+        // The environment is a layer of its own, and `${NAME:-default}` must not pass it off as this file.
+        let env = catalog::all()
+            .flat_map(|setting| setting.variables())
+            .fold(env.clone(), |env, name| env.without(&name));
+        let sourced = Sourced::read(path, &env)?;
+        for Assignment { path, line, name, value, is_exported } in sourced.assignments {
+            let setting = catalog::all().find(|known| known.variables().any(|own| own == name));
+            let place = format!("{}:{line}", path.display());
+            let unclear = format!("only a shell could work out the value of {name}");
+            match (setting, value) {
+                (Some(_), None) => {
+                    let error = Error::invalid(&path, format!("line {line}: {unclear}"));
+                    return Err(error.remedy("Write it as a plain or quoted value"));
+                }
+                (Some(setting), Some(text)) if setting.1.is_given_by(&text) => {
+                    let (key, place) = (Key { agent: None, setting }, Place::Line(path, line));
+                    self.given.push(Given { key, text, place });
+                }
+                (Some(_), _) => {}
+                (None, _) if let Some(why) = retired::why(&name) => {
+                    self.remarks.push(Remark::no_effect(place, &name, why));
+                }
+                (None, None) => self.remarks.push(Remark::passed_over(place, &unclear)),
+                (None, Some(value)) => self.exported.extend(is_exported.then_some((name, value))),
+            }
+        }
+        for (path, line) in sourced.commands {
+            let place = format!("{}:{line}", path.display());
+            self.remarks.push(Remark::passed_over(place, "it is a command, and nothing is run"));
+        }
+        self.files.extend(sourced.files);
+        Ok(std::mem::take(&mut self.given))
+    }
+}

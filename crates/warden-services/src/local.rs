@@ -1,0 +1,103 @@
+//! Alerts for the person at this machine.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::text::{clip, one_line};
+use warden_core::{Alert, Env, Error, ErrorKind, Notifier, Result, async_trait};
+use warden_host::{Command, find_program, systemd};
+
+use crate::wording;
+
+const DEADLINE: Duration = Duration::from_secs(25);
+/// The text comes as arguments, so none of it is ever script.
+const APPLESCRIPT: &str =
+    "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
+
+/// The first of `names` that is on the `PATH`.
+fn first_of(names: &[&'static str], env: &Env) -> Result<(&'static str, PathBuf)> {
+    let missing = || {
+        Error::new(ErrorKind::NotFound, format!("none of {} is on PATH", names.join(", ")))
+            .remedy("Install one")
+    };
+    names.iter().find_map(|name| Some((*name, find_program(name, env)?))).ok_or_else(missing)
+}
+
+/// A notification on the desktop, through `notify-send` or `osascript`.
+#[derive(Debug)]
+pub struct Desktop {
+    env: Env,
+    causes: Vec<String>,
+}
+
+impl Desktop {
+    /// The desktop that `env` leads to.
+    pub fn new(env: &Env) -> Self {
+        Self { env: systemd::with_user_bus(env), causes: Vec::new() }
+    }
+
+    /// Shows only the alerts with one of these `causes`.
+    #[must_use]
+    pub fn only(self, causes: &[&str]) -> Self {
+        Self { causes: causes.iter().map(|cause| (*cause).into()).collect(), ..self }
+    }
+}
+
+#[async_trait]
+impl Notifier for Desktop {
+    fn name(&self) -> &str {
+        "desktop"
+    }
+
+    async fn notify(&self, alert: &Alert) -> Result<()> {
+        if !self.causes.is_empty() && !self.causes.contains(&alert.cause) {
+            return Ok(());
+        }
+        let (name, program) = first_of(&["notify-send", "osascript"], &self.env)?;
+        let (title, text) = (wording::title(alert), one_line(&alert.text, 10_000));
+        let command = Command::new(&program, &self.env);
+        let command = match name {
+            "osascript" => command.args(["-e", APPLESCRIPT, &title, &clip(&text, 500)]),
+            _ => {
+                // notify-send reads escapes in the body, and the desktop reads markup.
+                let escape = |c| if c == '\\' { r"\\".into() } else { wording::as_entity(c) };
+                let body = wording::fitted(&text, 1000, escape, str::len);
+                command.args(["--app-name=session-warden", "--", &title, &body])
+            }
+        };
+        command.run(DEADLINE).await?.succeeded(name).map(drop)
+    }
+}
+
+/// The start of an alert, spoken through `say`, `spd-say` or eSpeak.
+#[derive(Debug)]
+pub struct Voice(Env);
+
+impl Voice {
+    /// The loudspeaker that `env` leads to.
+    pub fn new(env: &Env) -> Self {
+        Self(systemd::with_user_bus(env))
+    }
+}
+
+#[async_trait]
+impl Notifier for Voice {
+    fn name(&self) -> &str {
+        "voice"
+    }
+
+    async fn notify(&self, alert: &Alert) -> Result<()> {
+        let (name, program) = first_of(&["say", "spd-say", "espeak-ng", "espeak"], &self.0)?;
+        let words = format!(
+            "Session warden. {} {}",
+            alert.agent.as_deref().unwrap_or_default(),
+            alert.text
+        );
+        // Each of these takes some brackets for commands.
+        let words = one_line(&words.replace(['[', ']', '<', '>', '`'], " "), 200);
+        let command = Command::new(&program, &self.0).args((name == "spd-say").then_some("--wait"));
+        // Speaking again after a timeout would repeat what was heard.
+        let spoken = command.args([words]).run(DEADLINE).await;
+        spoken.map_err(|error| Error::new(ErrorKind::Refused, error))?.succeeded(name).map(drop)
+    }
+}

@@ -1,0 +1,42 @@
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+use warden_core::{Alert, Notifier, Result, async_trait};
+
+use crate::{http, wording};
+
+const LONGEST_MESSAGE: usize = 4096;
+
+/// A Telegram bot that writes to one chat.
+#[derive(Debug)]
+pub struct Telegram {
+    api: String,
+    token: SecretString,
+    chat: String,
+}
+
+impl Telegram {
+    /// The bot with this `token` at `api`, such as `https://api.telegram.org`.
+    pub fn new(api: &str, token: &str, chat: &str) -> Self {
+        Self { api: api.trim_end_matches('/').into(), token: token.into(), chat: chat.into() }
+    }
+}
+
+#[async_trait]
+impl Notifier for Telegram {
+    fn name(&self) -> &str {
+        "telegram"
+    }
+
+    async fn notify(&self, alert: &Alert) -> Result<()> {
+        // With no `parse_mode` it is plain text, and needs no escaping.
+        let text = wording::fitted(
+            &wording::message(alert),
+            LONGEST_MESSAGE,
+            Into::into,
+            wording::utf16_units,
+        );
+        let url = format!("{}/bot{}/sendMessage", self.api, self.token.expose_secret());
+        let body = json!({"chat_id": self.chat, "text": text, "link_preview_options": {"is_disabled": true}});
+        http::call("Telegram", &self.token, |client| client.post(url).json(&body)).await.map(drop)
+    }
+}

@@ -1,0 +1,52 @@
+//! An alert as the text of a message.
+
+use warden_core::Alert;
+use warden_core::text::{one_line, printable};
+use warden_core::time::to_the_second;
+
+pub fn title(alert: &Alert) -> String {
+    let chat = alert.session.as_ref().map(|session| &session.channel);
+    let about: String = alert.agent.iter().chain(chat).map(|part| format!(" {part}")).collect();
+    let raised = alert.late_since.map(|at| format!(", raised {}", to_the_second(at)));
+    one_line(&format!("session-warden [{}]{about}{}", alert.cause, raised.unwrap_or_default()), 200)
+}
+
+pub fn message(alert: &Alert) -> String {
+    format!("{}\n{}", title(alert), printable(&alert.text))
+}
+
+/// `text` with each character escaped, and at most `limit` long by `measure`. What is too much is cut
+/// from the middle, because the end says what to do.
+pub fn fitted(
+    text: &str,
+    limit: usize,
+    escape: impl Fn(char) -> String,
+    measure: impl Fn(&str) -> usize,
+) -> String {
+    const GAP: &str = " … ";
+    let pieces: Vec<_> = text.chars().map(escape).collect();
+    let fitting = |pieces: &mut dyn Iterator<Item = &String>, mut room: usize| {
+        pieces.map_while(|piece| room.checked_sub(measure(piece)).map(|left| room = left)).count()
+    };
+    if fitting(&mut pieces.iter(), limit) == pieces.len() {
+        return pieces.concat();
+    }
+    let half = limit.saturating_sub(measure(GAP)) / 2;
+    let (head, tail) = (fitting(&mut pieces.iter(), half), fitting(&mut pieces.iter().rev(), half));
+    [pieces[..head].concat(), pieces[pieces.len() - tail..].concat()].join(GAP)
+}
+
+/// The strictest way in which a service counts characters.
+pub fn utf16_units(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+/// For a service that would take `<…>` for markup.
+pub fn as_entity(c: char) -> String {
+    match c {
+        '&' => "&amp;".into(),
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        c => c.into(),
+    }
+}

@@ -1,0 +1,88 @@
+//! Doing to one chat what its verdict calls for.
+
+use warden_core::policy::{Action, Finding, Verdict};
+use warden_core::{Activity, Error, Result};
+
+use crate::chat::Chat;
+use crate::locks::Held;
+use crate::outbox::Wake;
+use crate::{ChatReport, Deed, Outcome};
+
+pub async fn tend(chats: Vec<Chat>) {
+    for chat in chats {
+        if let Err(error) = chat.tend_if_free().await {
+            chat.failed(error);
+        }
+    }
+}
+
+pub fn obstacle(report: &ChatReport) -> Option<Outcome> {
+    match &report.decision.verdict {
+        Verdict::Hold(gate, _) => Some(Outcome::Held(*gate)),
+        _ if report.state.personal => {
+            Some(Outcome::Skipped("the session is a person's own".into()))
+        }
+        _ if report.state.activity == Activity::Fresh => {
+            Some(Outcome::Skipped("the session is new, and has no messages".into()))
+        }
+        _ => None,
+    }
+}
+
+impl Chat {
+    /// Decides again, because the chat or another warden may have moved since the survey, and acts.
+    pub async fn act(&self, _lock: Held, manual: Option<String>) -> Result<Outcome> {
+        if let Some(rotation) = self.store().open_rotation(&self.id)? {
+            match self.resume_rotation(rotation, manual.is_some()).await? {
+                Outcome::Skipped(_) if manual.is_some() => {}
+                outcome => return Ok(outcome),
+            }
+        }
+        let report = self.judge_afresh(manual).await?;
+        match (obstacle(&report), &report.decision.verdict) {
+            (Some(outcome), _) => Ok(outcome),
+            (None, Verdict::Act(Action::Wake, finding)) => {
+                let (report, finding) = (report.clone(), finding.clone());
+                self.off_thread(move |chat| chat.retry_turn(&report, &finding)).await
+            }
+            (None, verdict @ Verdict::Act(_, finding)) if Deed::of(verdict).is_some() => {
+                self.start_rotation(&report, finding).await
+            }
+            _ => Ok(Outcome::Skipped("no remedy applies to the chat now".into())),
+        }
+    }
+
+    /// Queues the wake that tries again a turn which failed for an outside cause.
+    fn retry_turn(&self, report: &ChatReport, finding: &Finding) -> Result<Outcome> {
+        let (state, now) = (&report.state, self.supervisor.now());
+        let (mut lineage, handoff) = (self.follow(state)?, self.live_handoff(state)?);
+        let tag = self.id.tag("wake", &state.mark);
+        let wake =
+            Wake::retrying(self, &lineage.generation, &tag, &handoff, report.vitals.requests);
+        (lineage.remedies.last_remedy, lineage.remedies.in_a_row) =
+            (Some(now), report.decision.unhelpful + 1);
+        let queued = self.store().commit(|changes| {
+            changes.set_lineage(&self.id, &lineage)?;
+            Ok(handoff.needs_wake() && wake.queue(changes, &self.supervisor)?)
+        })?;
+        if !queued {
+            return Ok(Outcome::Skipped("nothing is waiting to be retried".into()));
+        }
+        tracing::info!("RETRY {self}: {}", finding.evidence);
+        Ok(Outcome::Woken)
+    }
+
+    async fn tend_if_free(&self) -> Result<()> {
+        match self.try_lock()? {
+            Some(_lock) if self.store().open_rotation(&self.id)?.is_none() => self.tend().await,
+            _ => Ok(()),
+        }
+    }
+
+    pub fn failed(&self, error: Error) -> Outcome {
+        if self.supervisor.report_fault(Some(&self.id), &error).is_err() {
+            tracing::error!("ERROR {self}: {error}");
+        }
+        Outcome::Failed(error)
+    }
+}

@@ -1,0 +1,66 @@
+//! Taking a chat over from another supervisor.
+
+use warden_core::{Result, RuntimeId, SessionKey, Slot, Timestamp};
+use warden_memory::Handoff;
+
+use crate::memory::session_label;
+use crate::outbox::Wake;
+use crate::{Record, Supervisor};
+
+/// What another supervisor knew of a chat, and had not finished.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Inheritance {
+    /// When it last rotated the chat.
+    pub last_rotation: Option<Timestamp>,
+    /// How many of its remedies in a row had not helped.
+    pub failures: u64,
+    /// What the present session should have been told. If that needs a wake, one is queued.
+    pub handoff: Option<Handoff>,
+}
+
+impl Supervisor {
+    /// Carries on with a chat where another supervisor left off. It can be repeated.
+    pub async fn adopt(
+        &self,
+        runtime: &RuntimeId,
+        session: &SessionKey,
+        from: Inheritance,
+    ) -> Result<()> {
+        self.ensure_may_act()?;
+        let chat = self.chat(runtime, session)?;
+        let (_lock, report) = (chat.lock_soon().await?, chat.look().await?);
+        chat.off_thread(move |chat| {
+            let (state, now) = (&report.state, chat.supervisor.now());
+            let (mut lineage, layout) = (chat.follow(state)?, chat.layout()?);
+            let remedies = &mut lineage.remedies;
+            remedies.last_rotation = remedies.last_rotation.max(from.last_rotation);
+            remedies.last_remedy = remedies.last_remedy.max(from.last_rotation);
+            remedies.in_a_row = remedies.in_a_row.max(from.failures);
+            let mut handoff = from.handoff;
+            if let Some(handoff) = &mut handoff {
+                let mut carried = chat.store().carried(&chat.id)?.unwrap_or_default().items;
+                carried.retain(|item| !handoff.items.contains(item));
+                handoff.items.append(&mut carried);
+                handoff.full_text_at = chat.handoff_path("-adopted");
+                chat.remember(&layout, handoff, &session_label(state))?;
+                chat.publish(&layout, Slot::Current, Some(handoff))?;
+            }
+            let tag = chat.id.tag("wake", &state.mark);
+            let wake = handoff.as_ref().filter(|handoff| handoff.needs_wake()).map(|handoff| {
+                Wake::carrying(chat, &lineage.generation, &tag, handoff, &layout)
+                    .even_after_a_newer_turn()
+            });
+            lineage.owes_briefing |= handoff.is_some() && wake.is_none() && !layout.hooked;
+            chat.store().commit(|changes| {
+                changes.set_lineage(&chat.id, &lineage)?;
+                let Some(handoff) = &handoff else { return Ok(()) };
+                changes.set_carried(&chat.id, Some(handoff))?;
+                wake.map(|wake| wake.queue(changes, &chat.supervisor)).transpose()?;
+                let evidence = "another supervisor had left its recovery unfinished";
+                changes.record(&Record::new(now, Some(&chat.id), "adopt", "migration", evidence))
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,49 @@
+//! How the supervisor itself is doing.
+
+use std::time::Duration;
+
+use warden_core::policy::Sleep;
+use warden_core::{Result, Timestamp};
+
+use crate::Supervisor;
+use crate::survey::fact;
+
+/// What the store says of the supervisors that use it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Condition {
+    /// How long the machine has been awake since the last pass began.
+    pub since_scan: Option<Duration>,
+    /// The same for the stall reaper.
+    pub since_reap: Option<Duration>,
+    /// How many items wait in the outbox.
+    pub waiting: u32,
+    /// How many of them have failed again and again.
+    pub failing: u32,
+    /// The names of the notifiers, each with what keeps it from working.
+    pub notifiers: Vec<(String, Option<String>)>,
+}
+
+impl Supervisor {
+    /// Its heartbeats and its outbox. It changes nothing.
+    pub fn condition(&self) -> Result<Condition> {
+        let when = self.circumstances()?;
+        let since = |heartbeat| -> Result<_> {
+            let last: Option<Timestamp> = self.store().fact(heartbeat)?;
+            Ok(last.map(|last| Sleep::time_awake(&when.sleeps, last, when.now)))
+        };
+        let (waiting, failing) = self.store().backlog()?;
+        Ok(Condition {
+            since_scan: since(fact::LAST_SCAN)?,
+            since_reap: since(fact::LAST_REAP)?,
+            waiting,
+            failing,
+            notifiers: self.notifier_faults()?,
+        })
+    }
+
+    /// Fails if the store or the ledger is damaged. It reads all of both, and blocks.
+    pub fn check_stores(&self) -> Result<()> {
+        self.store().check_integrity().and_then(|()| self.check_ledger())
+    }
+}

@@ -1,0 +1,85 @@
+//! Looking at the running turns alone, so that nothing else which we do can hold that up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+use warden_core::time::between;
+use warden_core::{Problem, Result, Runtime};
+
+use crate::chat::Subject;
+use crate::outbox::Lane;
+use crate::pass::Tasks;
+use crate::survey::{Scope, fact};
+use crate::{Record, Scan, Supervisor};
+
+impl Supervisor {
+    /// Ends each stalled turn and rotates its chat, and ends what a dead gateway left behind. It
+    /// waits for all that it starts.
+    pub async fn reap(&self) -> Result<Scan> {
+        self.ensure_may_act()?;
+        let mut tasks = Tasks::new();
+        let mut scan = self.reap_in(self.runtimes(), &mut tasks).await?;
+        scan.taken = tasks.join_all().await.into_iter().flatten().collect();
+        self.drain_all().await.map(|()| scan)
+    }
+
+    pub(crate) async fn keep_reaping(self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
+        let (mut tasks, settings) = (Tasks::new(), self.settings());
+        // A turn that begins now stalls no sooner than the lowest cap.
+        let caps = settings.agent_limits.values().chain([&settings.limits]).map(|own| own.stall);
+        let longest = caps.filter(|cap| !cap.is_zero()).fold(settings.poll_interval, Duration::min);
+        loop {
+            while tasks.try_join_next().is_some() {}
+            let in_charge_of = runtimes.borrow_and_update().clone();
+            let scan = self.reap_in(&in_charge_of, &mut tasks).await;
+            // The passes report the same faults, also those of the store.
+            let chats = scan.map(|scan| scan.survey.chats).unwrap_or_default();
+            let soonest = chats.iter().filter_map(|chat| chat.decision.look_again).min();
+            let wait = soonest.map_or(longest, |at| between(self.now(), at).min(longest));
+            let _ = timeout(wait.max(Duration::from_millis(100)), runtimes.changed()).await;
+        }
+    }
+
+    async fn reap_in(&self, runtimes: &[Arc<dyn Runtime>], tasks: &mut Tasks) -> Result<Scan> {
+        let (mut scan, mut mine, mut locks) = (Scan::default(), Vec::new(), Vec::new());
+        for runtime in runtimes.iter().filter(|runtime| runtime.brake().is_some()) {
+            match self.latch(&**runtime, "reaper").try_take() {
+                Ok(Some(lock)) => {
+                    mine.push(runtime.clone());
+                    locks.push(lock);
+                }
+                Ok(None) => scan.left_to_others.push(runtime.id().clone()),
+                Err(error) => scan.survey.problems.push(Problem::new(None, &error)),
+            }
+        }
+        self.note_the_time(fact::LAST_REAP)?;
+        let mut unlockable = std::mem::take(&mut scan.survey.problems);
+        scan.survey = self.survey_of(&mine, Scope::Running).await?;
+        scan.survey.problems.append(&mut unlockable);
+        self.alert_about_fleet(&scan.survey)?;
+        self.act_on(&scan.survey, tasks)?;
+        for runtime in mine.into_iter().filter(|_| self.settings().limits.reap) {
+            let supervisor = self.clone();
+            tasks.spawn(async move {
+                let ended = supervisor.end_orphans(&*runtime).await;
+                let fault = ended.and(supervisor.drain(Lane::Alerts).await).err()?;
+                supervisor.report_fault(None, &fault).ok().and(None)
+            });
+        }
+        Ok(scan)
+    }
+
+    async fn end_orphans(&self, runtime: &dyn Runtime) -> Result<()> {
+        let Some(gateway) = runtime.gateway() else { return Ok(()) };
+        let Some(_alone) = self.latch(runtime, "orphans").try_take()? else { return Ok(()) };
+        for pid in gateway.end_orphans(self.settings().kill_grace).await? {
+            let evidence = format!("process {pid} had outlived its gateway in {}", runtime.id());
+            tracing::info!("KILL complete: {evidence}");
+            let record = Record::new(self.now(), Subject::Fleet, "kill", "orphan", &evidence);
+            self.store().commit(|changes| changes.record(&record))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Messages that a broken session never got, from the chat service's own history.
+
+use std::time::Duration;
+
+use warden_core::text::clip;
+use warden_core::time::before;
+use warden_core::{Error, ErrorKind, Posted, Result, Timestamp};
+use warden_extract::redact;
+
+use super::Rotation;
+use crate::chat::Chat;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+/// What a gateway posts in place of an answer has one of these near its start.
+const NOTICES: [&str; 9] = [
+    "⚠",
+    "❌",
+    "error",
+    "something went wrong",
+    "failed",
+    "timed out",
+    "restart",
+    "try again",
+    "rate limit",
+];
+
+fn is_an_answer(message: &Posted) -> bool {
+    let opening = clip(&message.text, 120).to_lowercase();
+    message.author.is_none() && !NOTICES.iter().any(|notice| opening.contains(notice))
+}
+
+impl Chat {
+    /// Adds to the handoff what people wrote after the `last_answer`, if the transcripts lack it.
+    pub(super) async fn add_backlog(
+        &self,
+        rotation: &mut Rotation,
+        last_answer: Option<Timestamp>,
+    ) -> Result<()> {
+        if !rotation.is_broken() || self.supervisor.0.parts.chat_services.is_empty() {
+            return Ok(());
+        }
+        let now = self.supervisor.now();
+        let posted = match self.recent_messages().await {
+            Ok(posted) => posted,
+            Err(fault) => return self.supervisor.report_fault(Some(&self.id), &fault),
+        };
+        // An earlier rotation has dealt with what came before it.
+        let rotated = self.store().lineage(&self.id)?.and_then(|old| old.remedies.last_rotation);
+        let oldest = before(now, self.supervisor.settings().backlog_age);
+        let since = last_answer.max(rotated).max(Some(oldest));
+        let waiting = posted.rsplit(is_an_answer).next().unwrap_or_default().iter();
+        let handoff = &mut rotation.handoff;
+        let known = [&handoff.unanswered[..], &handoff.withheld].concat();
+        for message in waiting.filter(|message| Some(message.at) > since && message.at <= now) {
+            let text = redact(message.text.trim());
+            // The gateway turns a mention into a name, or drops it.
+            let mut parts = text.split(['<', '>']).filter(|part| !part.starts_with(['@', '#']));
+            let is_known =
+                known.iter().any(|own| parts.clone().all(|part| own.contains(part.trim())));
+            if let Some(author) = &message.author
+                && parts.any(|part| !part.trim().is_empty())
+                && !is_known
+            {
+                handoff.unanswered.push(format!("{author}: {text}"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn recent_messages(&self) -> Result<Vec<Posted>> {
+        let Some(route) = self.runtime.read_state(self.key()).await?.route else {
+            return Ok(Vec::new());
+        };
+        let late = |_| {
+            Error::new(
+                ErrorKind::Timeout,
+                format!("{} did not give the channel's history in time", route.service),
+            )
+        };
+        let mut posted = Vec::new();
+        for service in &self.supervisor.0.parts.chat_services {
+            let asked = tokio::time::timeout(DEADLINE, service.recent(&self.id.runtime, &route));
+            posted.extend(asked.await.map_err(late)??);
+        }
+        Ok(posted)
+    }
+}

@@ -1,0 +1,145 @@
+"""The stall reaper against the real gateway. `test_openclaw` runs these on the one that it starts."""
+
+import json
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from harness import HOME, LAB, daemon, spawn, until, variables, warden
+from openclaw_lab import HAS_SQLITE, STATE, Chat, ensure_plugin, requests
+
+WORKSPACE = STATE / "workspace-alpha"
+QUIET = {"summary_model": "none", "failed_grace_seconds": 3600}
+
+
+def is_there(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
+
+
+def end(process):
+    process.kill()
+    process.wait()
+
+
+def registry():
+    return [json.loads(path.read_text()) for path in (HOME / ".claude/sessions").glob("*.json")]
+
+
+def pid_of(session):
+    found = [entry["pid"] for entry in registry() if entry["sessionId"] == session]
+    return next((pid for pid in found if is_there(pid)), None)
+
+
+def hang(chat, number):
+    """Starts a turn that the model never ends. Returns its Claude Code session, if it has one."""
+    chat.say(f"HANG-{number}.")
+    return until("the turn hangs", lambda: requests(f"HANG-{number}."))[0].session
+
+
+class Reaping:
+    def setUp(self):
+        ensure_plugin()
+
+    def assert_recovers(self, chat, number):
+        until(f"{chat.key} recovers", lambda: warden("scan", **QUIET) and "RECOVERED" in chat.replies())
+        self.assertEqual([record["reason"] for record in chat.history("rotate")], ["stall"])
+        (wake,) = [r for r in requests("[session-warden wake-") if f"> HANG-{number}." in r.newest]
+        self.assertIn("INCOMPLETE: the last turn hung", wake.newest)
+        self.assertEqual(chat.replies().count("RECOVERED"), 1)
+
+    def test_reaper_ends_hung_turns_and_nothing_else(self):
+        resumed, fresh, embedded = hung = [Chat("alpha"), Chat("alpha"), Chat("beta")]
+        napping, delegating, idle = healthy = [Chat("alpha") for _ in range(3)]
+        warm = pid_of(idle.ask().session)
+        self.assertEqual(bool(warm), HAS_SQLITE, "only the newer gateway keeps an idle child")
+        resumed.ask()
+        sessions = [hang(chat, number) for number, chat in enumerate(hung, 1)]
+        children = [pid_of(session) for session in sessions[:2]]
+
+        in_workspace = ["env", "-C", WORKSPACE]
+        person = spawn("claude.log", *in_workspace, "claude", "-p", "HANG-4.")
+        self.addCleanup(end, person)
+        # It has a pid that the registry gives to the hung session, and all else that a child has.
+        shutil.copy(shutil.which("sleep"), LAB / "claude")
+        heir = spawn("claude.log", *in_workspace, LAB / "claude", "600", OPENCLAW_CLI="1")
+        self.addCleanup(end, heir)
+        stale = {"pid": heir.pid, "sessionId": sessions[0], "procStart": "1", "status": "busy"}
+        (HOME / f".claude/sessions/{heir.pid}.json").write_text(json.dumps(stale))
+
+        napping.say("Take a NAP")
+        delegating.say("Please DELEGATE")
+        until("all are under way", lambda: all(map(requests, ["HANG-4.", "NAP", "errand-1."])))
+        self.assertEqual(warden("oversee", "--once").returncode, 0)
+        status = json.loads((HOME / "overseer/status.json").read_text())
+        (subagent,) = status["subagents"]["details"]
+        self.assertEqual([subagent["status"], subagent["channel"]], ["active", delegating.key])
+        self.assertTrue(status["gateway"]["health"]["responsive"])
+
+        with daemon(stall_hard_cap_seconds=30, **QUIET):
+            for chat in hung:
+                chat.until_rotated()
+            until("the tool ends", lambda: "SLEPT-WELL" in napping.replies())
+            until("the subagent ends", lambda: "DELEGATED" in delegating.replies())
+        for number, chat in enumerate(hung, 1):
+            self.assert_recovers(chat, number)
+        self.assertEqual([pid and is_there(pid) for pid in children], [False, False])
+        for chat in healthy:
+            self.assertEqual([chat.history(deed) for deed in ["abort", "kill", "rotate"]], [[]] * 3)
+        self.assertEqual([person.poll(), heir.poll()], [None, None])
+        self.assertTrue(not warm or is_there(warm))
+        self.assertFalse(self.gateway.was_restarted())
+
+    def freeze(self):
+        """Stops the gateway, once the turns that hang are over a cap of 3 s."""
+        folder = STATE / "tmp" if HAS_SQLITE else HOME / ".tmp"
+        pid = json.loads(next(folder.glob("openclaw-*/gateway.*.lock")).read_text())["pid"]
+        time.sleep(4)
+        os.kill(pid, signal.SIGSTOP)
+        self.addCleanup(lambda: is_there(pid) and os.kill(pid, signal.SIGCONT))
+        return pid
+
+    def test_reaper_needs_no_help_from_a_frozen_gateway(self):
+        chat = Chat("alpha")
+        child = pid_of(hang(chat, 5))
+        self.freeze()
+        self.assertIn("[FAIL] gateway: that of openclaw runs, and", warden("doctor").stdout)
+        reaped = warden("reap-stalls", stall_hard_cap_seconds=3, **QUIET)
+        self.assertEqual((reaped.returncode, reaped.stderr, is_there(child)), (0, "", False))
+        self.assertIn(f"process {child} and its tools", chat.history("kill")[0]["evidence"])
+        self.assert_recovers(chat, 5)
+        self.assertIn("[ok]   gateway", warden("doctor").stdout)
+
+    def test_reaper_restarts_a_frozen_service_and_leaves_the_resume_to_it(self):
+        stalled, bystander = Chat("beta"), Chat("alpha")
+        hang(stalled, 6)
+        orphan = pid_of(hang(bystander, 7))
+        pid, systemctl = self.freeze(), HOME / "bin/systemctl"
+        systemctl.write_text(
+            '#!/bin/sh\ncase "$*" in\n'
+            f'  "--user show "*" openclaw-gateway") echo {pid} ;;\n'
+            f'  "--user restart openclaw-gateway") kill -9 {pid} ;;\nesac\n'
+        )
+        systemctl.chmod(0o755)
+        self.addCleanup(systemctl.unlink)
+        settings = {"stall_hard_cap_seconds": 3, "gateway_restart_cooldown_seconds": 0, **QUIET}
+        command = ["session-warden", "reap-stalls", "--agent", "beta"]
+        reaper = spawn("warden.log", *command, **variables(settings))
+        self.gateway.process.wait(60)
+        self.assertTrue(is_there(orphan))
+        warden("reap-stalls", "--agent", "gamma")
+        self.assertFalse(is_there(orphan))
+        self.gateway.start()
+        self.assertEqual(reaper.wait(60), 0)
+        self.assertEqual(len(stalled.history("restart")), 1)
+
+        # The older gateway gives up on a turn of its own runner, which then counts as failed.
+        answers = {bystander: "RESUMED", stalled: "RESUMED" if HAS_SQLITE else "RECOVERED"}
+        settings = {"stall_hard_cap_seconds": 30, "scan_agents": "alpha beta"}
+        for chat, answer in answers.items():
+            until(answer, lambda c=chat, a=answer: warden("scan", **settings) and a in c.replies())
+        for chat, answer in answers.items():
+            self.assertEqual([r for r in chat.replies() if r in {"RESUMED", "RECOVERED"}], [answer])
+            self.assertEqual(len(chat.history("wake")), answer == "RECOVERED")
