@@ -3,24 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use warden_core::time::after;
-use warden_core::{
-    Activity, Began, Error, ErrorKind, Failure, Listing, Problem, Result, SessionKey, SessionState,
-    Timestamp, Vitals,
-};
-use warden_host::files;
+use warden_core::{Error, ErrorKind, Problem, Result, SessionKey};
+use warden_host::files::{self, Stamper};
 use warden_host::process::ProcessTable;
 
-use crate::backend::{Children, Transcripts, mark_running};
+use crate::Home;
+use crate::backend::{Transcripts, mark_running, registry};
 use crate::config::Config;
-use crate::entry::{Entry, Number, Status, is_file_name};
+use crate::entry::{Entry, is_file_name};
 use crate::store::{self, Cache, Entries, Row, Store};
-use crate::{Home, gateway, slots};
-
-/// From taking its lock to resuming the turns, on a busy machine.
-const RESUMES_WITHIN: Duration = Duration::from_secs(180);
 
 pub struct Fleet {
     pub home: Home,
@@ -39,6 +31,16 @@ pub struct Agent {
     pub rows: Vec<Row>,
     entries: Arc<Entries>,
     pub config: Arc<Config>,
+    /// The real path of the folder in which its turns run.
+    pub run_folder: PathBuf,
+}
+
+/// The chats whose rows are wanted.
+#[derive(Clone, Copy)]
+pub enum Chats<'a> {
+    All,
+    One(&'a str),
+    None,
 }
 
 impl Agent {
@@ -54,7 +56,7 @@ impl Agent {
     /// The key and entry of each of its chats.
     pub fn chats(&self) -> impl Iterator<Item = (&str, &Entry)> {
         let own = self.entries.iter().filter(|(key, _)| belongs_to(key, &self.id));
-        own.filter_map(|(key, entry)| Some((key.as_str(), entry.as_ref().ok()?)))
+        own.filter_map(|(key, entry)| Some((key.as_str(), &**entry.as_ref().ok()?)))
     }
 
     pub fn runs_on_claude(&self, row: &Row) -> bool {
@@ -118,30 +120,42 @@ impl Fleet {
     fn read_agent(
         &self,
         id: &str,
-        only: Option<&str>,
+        wanted: Chats<'_>,
         (config, agent_count): (&Arc<Config>, usize),
         faults: &mut Vec<Error>,
     ) -> Result<Option<Agent>> {
         let Some(declared) = config.declares(id, agent_count == 1, &self.home.pools) else {
             return Ok(None);
         };
-        let Some(store) = Store::find(&config.store(id, &self.home), id)? else { return Ok(None) };
+        let Some(store) = Store::find(&config.store(id, &self.home), id, &self.cache)? else {
+            return Ok(None);
+        };
 
         let is_own = |row: &Row| belongs_to(&row.key, id);
-        let rows = store.rows(only, &self.cache)?.into_iter();
+        let rows = match wanted {
+            Chats::All => store.rows(None, &self.cache)?,
+            Chats::One(key) => store.rows(Some(key), &self.cache)?,
+            Chats::None => Vec::new(),
+        };
         let rows = rows
+            .into_iter()
             .filter_map(|row| row.map_err(|fault| faults.push(fault)).ok())
             .filter(is_own)
             .collect();
         let entries = store.entries(&self.cache)?;
+        let (run_folder, config) = (config.run_folder(id, &self.home), config.clone());
         let mut agent =
-            Agent { id: id.to_owned(), declared, store, rows, entries, config: config.clone() };
+            Agent { id: id.to_owned(), declared, store, rows, entries, config, run_folder };
         mark_running(&mut agent, self);
         Ok(Some(agent))
     }
 
     /// Every agent that can be read, and the problems with the rest.
     pub fn agents(&self) -> (Vec<Agent>, Vec<Problem>) {
+        self.read_agents(Chats::All)
+    }
+
+    pub fn read_agents(&self, wanted: Chats<'_>) -> (Vec<Agent>, Vec<Problem>) {
         let (config, config_fault) = self.config();
         let ids = match self.home.state.metadata() {
             Ok(_) => self.agent_ids(&config),
@@ -153,7 +167,7 @@ impl Fleet {
         let mut agents = Vec::new();
         for id in &ids {
             let mut faults = Vec::new();
-            match self.read_agent(id, None, (&config, ids.len()), &mut faults) {
+            match self.read_agent(id, wanted, (&config, ids.len()), &mut faults) {
                 Ok(agent) => agents.extend(agent),
                 Err(fault) => faults.push(fault),
             }
@@ -168,7 +182,7 @@ impl Fleet {
         let config = self.config().0;
         let ids = self.agent_ids(&config)?;
         let id = ids.get(&session.agent).ok_or_else(|| no_such_chat(session))?;
-        let only = Some(session.channel.as_str());
+        let only = Chats::One(&session.channel);
         let mut faults = Vec::new();
         let agent = self.read_agent(id, only, (&config, ids.len()), &mut faults)?;
         let agent = agent.ok_or_else(|| no_such_chat(session))?;
@@ -178,64 +192,15 @@ impl Fleet {
         }
     }
 
-    pub fn listing(&self) -> Listing {
-        let mut listing = Listing::default();
-        let (agents, problems) = self.agents();
-        let children = Children::find(self);
-        for agent in &agents {
-            listing
-                .sessions
-                .extend(agent.rows.iter().map(|row| self.describe(agent, row, &children)));
-        }
-        listing.problems = problems;
-        listing
-    }
-
-    pub fn state(&self, session: &SessionKey) -> Result<SessionState> {
-        let agent = self.agent(session)?;
-        Ok(self.describe(&agent, agent.row(session)?, &Children::find(self)))
-    }
-
-    fn describe(&self, agent: &Agent, row: &Row, children: &Children) -> SessionState {
-        let entry = &row.entry;
-        let updated_at = entry.updated_at.and_then(Number::instant).unwrap_or_default();
-        let mut state = SessionState::new(agent.key(row), row.mark(), activity(row), updated_at);
-        let turn = entry.ended_at.and_then(Number::instant).max(entry.turn_started());
-        state.turn_changed_at = turn.map(|turn| {
-            entry.last_interaction_at.and_then(Number::instant).map_or(turn, |at| at.max(turn))
-        });
-        if state.activity == Activity::Running {
-            let unseen = self.transcripts.work_in_doubt(agent, row, self);
-            let last_work = unseen.iter().filter_map(|work| work.last_progress).max();
-            state.in_unseen_call = unseen.iter().any(Vitals::has_open_call);
-            state.turn_changed_at = state.turn_changed_at.max(last_work).max(self.resumed_by(row));
-        }
-        state.route = entry.channel_route(&row.key);
-        state.context_tokens = entry.total_tokens.map(Number::count);
-        state.context_window = entry.context_tokens.map(Number::count);
-        state.turns = entry.num_turns.map(Number::count);
-        state.compactions = entry.compaction_count.map(Number::count);
-        state.model.clone_from(&entry.model);
-        state.model_override = entry.chosen_model();
-        state.session_id.clone_from(&entry.session_id);
-        state.backend_session = entry.claude_session().map(str::to_owned);
-        state.process = children.liveness(agent, row, &self.home);
-        state.declared = agent.declared;
-        state.one_shot = matches!(row.key.split(':').nth(2), Some("subagent" | "acp"))
-            || row.key.contains(":run:");
-        state.began = match row.reset_reason.as_deref() {
-            Some("new") => Began::ByPerson,
-            Some("daily" | "idle") => Began::ByRuntime,
-            _ => slots::who_began(&self.home, &row.key),
-        };
-        state
-    }
-
-    /// A gateway takes up the turns that the one before left running. They are its own until then.
-    fn resumed_by(&self, row: &Row) -> Option<Timestamp> {
-        let is_job = matches!(row.key.split(':').nth(2), Some("cron" | "subagent" | "acp"));
-        let started = gateway::started_at(&self.home, &*self.processes).filter(|_| !is_job)?;
-        (row.entry.turn_started() < Some(started)).then(|| after(started, RESUMES_WITHIN))
+    pub fn stamp(&self) -> Option<u64> {
+        let ((agents, problems), mut stamper) = (self.read_agents(Chats::None), Stamper::default());
+        stamper.add(self.config().0.text_form());
+        self.store_folders().iter().for_each(|folder| stamper.add_folder(folder, 0));
+        stamper.add_folder(&registry(&self.home), 0);
+        let folders =
+            agents.iter().flat_map(|agent| self.transcripts.likely_folders(agent, &self.home));
+        BTreeSet::from_iter(folders).iter().for_each(|folder| stamper.add_folder(folder, 5));
+        stamper.settled().filter(|_| problems.is_empty())
     }
 
     pub fn store_folders(&self) -> Vec<PathBuf> {
@@ -247,24 +212,5 @@ impl Fleet {
             folders.extend(stores.filter_map(|store| store.parent().map(PathBuf::from)));
         }
         folders.into_iter().collect()
-    }
-}
-
-fn activity(row: &Row) -> Activity {
-    let entry = &row.entry;
-    let error =
-        |otherwise: &str| Failure::new(None, entry.last_run_error.as_deref().unwrap_or(otherwise));
-    // With no transcript to go by, the figures are all that there is.
-    let has_figures =
-        row.transcript.is_none() && entry.total_tokens.is_some_and(|tokens| tokens.count() > 0);
-    match entry.status {
-        Some(Status::Running) => Activity::Running,
-        Some(Status::Killed) => Activity::Aborted,
-        Some(Status::Failed) => Activity::Failed(error("")),
-        Some(Status::Timeout) => Activity::Failed(error("the turn timed out")),
-        None if !row.has_messages() && !has_figures && entry.claude_session().is_none() => {
-            Activity::Fresh
-        }
-        Some(Status::Done) | None => Activity::Idle,
     }
 }

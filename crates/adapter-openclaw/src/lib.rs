@@ -31,6 +31,7 @@ mod history;
 mod home;
 mod memory;
 mod slots;
+mod state;
 mod store;
 mod transcript;
 mod usage;
@@ -39,7 +40,7 @@ mod wiring;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fleet::Fleet;
+use fleet::{Chats, Fleet};
 pub use home::Home;
 use warden_core::{
     Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Runtime,
@@ -69,9 +70,8 @@ impl OpenClaw {
     /// The folders in which the gateway runs Claude Code, and the sessions of it that chats are
     /// bound to, each with its agent. It blocks.
     pub fn claude_footprint(&self) -> (WithAgents<PathBuf>, WithAgents<String>) {
-        let (home, agents) = (&self.0.home, self.0.agents().0);
-        let folders =
-            agents.iter().map(|agent| (agent.config.run_folder(&agent.id, home), agent.id.clone()));
+        let agents = self.0.read_agents(Chats::None).0;
+        let folders = agents.iter().map(|agent| (agent.run_folder.clone(), agent.id.clone()));
         let entries =
             agents.iter().flat_map(|agent| agent.chats().map(|(_, entry)| (entry, &agent.id)));
         let bound = entries
@@ -151,6 +151,10 @@ impl Runtime for OpenClaw {
 
     fn lock_folder(&self) -> Option<PathBuf> {
         Some(self.0.home.own_folder().join("locks"))
+    }
+
+    fn stamp(&self) -> Option<u64> {
+        self.0.stamp()
     }
 
     fn watch_folders(&self) -> Vec<PathBuf> {

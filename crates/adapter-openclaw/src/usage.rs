@@ -2,7 +2,7 @@
 //!
 //! Of Claude Code's, only those that are bound to a chat are known here.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use warden_core::{Owner, Problem, Result, SessionKey, Source, Sources};
@@ -71,20 +71,25 @@ fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
             Ok(sqlite::whole_sessions(database)?.into_iter().filter_map(of_session).collect())
         }
         Store::Json(store) => {
+            let chats: BTreeMap<_, _> = agent
+                .chats()
+                .filter_map(|(key, entry)| Some((entry.session_id.as_deref()?, key)))
+                .collect();
             let of_file = |path: &Path| {
                 let (session, ending) = path.file_name()?.to_str()?.split_once('.')?;
                 // A reset or a deletion adds to the name. A trajectory repeats the calls in another form.
                 ending.starts_with("jsonl").then_some(())?;
-                let is_its = |id: &String| session.starts_with(id.as_str());
+                // A topic adds to the id.
                 let chat =
-                    agent.chats().find(|(_, entry)| entry.session_id.as_ref().is_some_and(is_its));
+                    chats.range(..=session).next_back().filter(|(id, _)| session.starts_with(**id));
+                let file = path.metadata().ok()?;
                 let mut source = source(
                     Place::File(path.to_owned()),
                     session,
-                    chat.map(|(key, _)| key),
-                    files::stamp(path)?,
+                    chat.map(|(_, key)| *key),
+                    files::stamp_of(&file),
                 )?;
-                source.modified = files::modified(path);
+                source.modified = file.modified().ok().and_then(|at| at.try_into().ok());
                 Some(source)
             };
             let paths = files::list(store.parent().unwrap_or(store))?;

@@ -144,4 +144,15 @@ impl Runtime for Standalone {
     fn history(&self) -> Option<Arc<dyn History>> {
         Some(Arc::new(self.clone()))
     }
+
+    fn stamp(&self) -> Option<u64> {
+        let mut stamper = warden_host::files::Stamper::default();
+        self.rules_file.iter().for_each(|rules| stamper.add_file(rules));
+        for projects in &self.projects {
+            stamper.add(projects.is_dir());
+            stamper.add_folder(projects, usage::DEPTH + 1);
+            stamper.add_folder(&projects.with_file_name("sessions"), 0);
+        }
+        stamper.settled()
+    }
 }

@@ -15,7 +15,7 @@ use crate::attribution::Attribution;
 use crate::{Gateway, Standalone, glimpse, sessions};
 
 /// A subagent's file can be this far below its project's folder.
-const DEPTH: u8 = 5;
+pub const DEPTH: u8 = 5;
 
 impl Standalone {
     /// This costs one `stat` for each file, and opens none.

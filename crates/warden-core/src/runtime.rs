@@ -79,6 +79,12 @@ pub trait Runtime: Send + Sync {
         None
     }
 
+    /// A number that stays the same only while no chat and no source changes, and that costs much less
+    /// than a listing. With one, a daemon looks at a quiet runtime less often. It blocks.
+    fn stamp(&self) -> Option<u64> {
+        None
+    }
+
     /// Folders in which a change may mean that a chat has changed. They need not exist.
     fn watch_folders(&self) -> Vec<PathBuf> {
         Vec::new()

@@ -70,7 +70,8 @@ impl Overseer {
         let workdir = self.workdir.clone();
         let changed =
             blocking(move || workdir.map(|folder| changed_files(&folder, since)).transpose());
-        let (changed, survey) = (changed.await?.unwrap_or_default(), supervisor.survey().await?);
+        let (changed, survey) =
+            (changed.await?.unwrap_or_default(), supervisor.survey_changes().await?);
         let mut gateways = Vec::new();
         for runtime in supervisor.runtimes() {
             gateways.extend(gateway(&**runtime).await);

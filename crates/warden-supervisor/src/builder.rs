@@ -9,6 +9,7 @@ use warden_host::files;
 
 use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
+use crate::rest::Rests;
 use crate::store::{JOURNAL, Store};
 use crate::{Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
@@ -55,6 +56,7 @@ pub(crate) struct Engine {
     pub model_calls: Semaphore,
     pub locks: Arc<LocalLocks>,
     pub ledger: Ledger,
+    pub rests: Rests,
 }
 
 impl Builder {
@@ -196,6 +198,7 @@ impl Builder {
             model_calls,
             locks: Arc::default(),
             ledger: Ledger::new(),
+            rests: Rests::default(),
         })))
     }
 }

@@ -14,6 +14,7 @@ use warden_core::{Error, ErrorKind, Result, Runtime};
 use crate::locks::Held;
 use crate::outbox::Lane;
 use crate::pass::Tasks;
+use crate::survey::Scope;
 use crate::watcher::Watcher;
 use crate::{Outcome, Supervisor};
 
@@ -60,7 +61,7 @@ impl Supervisor {
         loop {
             let in_charge_of = runtimes.borrow_and_update().clone();
             let guarded = async {
-                self.guard(in_charge_of).await?;
+                self.guard(in_charge_of, Scope::Stirring).await?;
                 // What it has queued must not wait for a pass.
                 self.drain(Lane::Wakes).await.and(self.drain(Lane::Alerts).await)
             };
@@ -125,7 +126,7 @@ impl Daemon<'_> {
             self.in_charge_of.send_replace(runtimes.clone());
         }
         self.watcher.watch(runtimes.iter().flat_map(|runtime| runtime.watch_folders()));
-        let survey = supervisor.pass(&runtimes, &mut self.tasks).await?;
+        let survey = supervisor.pass(&runtimes, Scope::Stirring, &mut self.tasks).await?;
         for lane in Lane::ALL {
             let supervisor = supervisor.clone();
             self.tasks.spawn(async move {
@@ -136,8 +137,7 @@ impl Daemon<'_> {
                 None
             });
         }
-        let soonest = survey.chats.iter().filter_map(|chat| chat.decision.look_again).min();
-        let wait = soonest.map_or(Duration::MAX, |at| between(supervisor.now(), at));
+        let wait = survey.look_again().map_or(Duration::MAX, |at| between(supervisor.now(), at));
         Ok(wait.min(supervisor.settings().poll_interval))
     }
 

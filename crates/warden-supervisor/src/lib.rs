@@ -50,6 +50,7 @@ mod outbox;
 mod pass;
 mod reading;
 mod reaper;
+mod rest;
 mod rotation;
 mod settings;
 mod store;

@@ -79,13 +79,15 @@ impl Supervisor {
             }
         }
         if !runtimes.is_empty() {
-            let mut unlockable =
-                std::mem::replace(&mut scan.survey, self.pass(&runtimes, &mut tasks).await?);
+            let mut unlockable = std::mem::replace(
+                &mut scan.survey,
+                self.pass(&runtimes, Scope::All, &mut tasks).await?,
+            );
             scan.survey.problems.append(&mut unlockable.problems);
             // The chats have locks of their own now, and a slow model must not hold up the next scan.
             drop(locks);
             scan.taken = tasks.join_all().await.into_iter().flatten().collect();
-            let guarded = self.guard(runtimes).await;
+            let guarded = self.guard(runtimes, Scope::All).await;
             scan.survey
                 .problems
                 .extend(guarded.err().map(|error| warden_core::Problem::new(None, &error)));
@@ -141,6 +143,7 @@ impl Supervisor {
     pub(crate) async fn pass(
         &self,
         runtimes: &[Arc<dyn Runtime>],
+        scope: Scope,
         tasks: &mut Tasks,
     ) -> Result<Survey> {
         let (last, now) = (self.store().fact::<Timestamp>(fact::LAST_SCAN)?, self.now());
@@ -148,7 +151,7 @@ impl Supervisor {
             self.store().note(|changes| changes.forget_closed(now))?;
         }
         self.note_the_time(fact::LAST_SCAN)?;
-        let survey = self.survey_of(runtimes, Scope::All).await?;
+        let survey = self.survey_of(runtimes, scope).await?;
         self.alert_about_fleet(&survey)?;
         for runtime in runtimes {
             let (supervisor, runtime) = (self.clone(), runtime.clone());
@@ -161,6 +164,7 @@ impl Supervisor {
             });
         }
         let to_tend = self.act_on(&survey, tasks)?;
+        self.begin_rests(&survey)?;
         tasks.spawn(async move {
             tend(to_tend).await;
             None

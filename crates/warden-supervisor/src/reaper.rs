@@ -35,8 +35,7 @@ impl Supervisor {
             let in_charge_of = runtimes.borrow_and_update().clone();
             let scan = self.reap_in(&in_charge_of, &mut tasks).await;
             // The passes report the same faults, also those of the store.
-            let chats = scan.map(|scan| scan.survey.chats).unwrap_or_default();
-            let soonest = chats.iter().filter_map(|chat| chat.decision.look_again).min();
+            let soonest = scan.ok().and_then(|scan| scan.survey.look_again());
             let wait = soonest.map_or(longest, |at| between(self.now(), at).min(longest));
             let _ = timeout(wait.max(Duration::from_millis(100)), runtimes.changed()).await;
         }

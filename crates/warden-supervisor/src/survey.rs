@@ -13,6 +13,7 @@ use warden_host::{blocking, on_every_core};
 
 use crate::chat::{Chat, ChatId, Lineage};
 use crate::judge::Circumstances;
+use crate::rest::stamp_of;
 use crate::{Pause, Subagent, Supervisor};
 
 /// The names of the facts in the store.
@@ -53,6 +54,17 @@ pub struct Survey {
     pub pauses: Vec<Pause>,
     /// Why a runtime that has an agent which is paused, or may be, cannot refuse its turns.
     pub cannot_refuse: BTreeMap<RuntimeId, String>,
+    /// The stamps of the runtimes that were read whole and without a problem.
+    pub(crate) stamps: Vec<(RuntimeId, u64)>,
+    /// When the first of the runtimes that were passed over is due.
+    rests_until: Option<Timestamp>,
+}
+
+impl Survey {
+    /// When a verdict may change by the passing of time alone.
+    pub(crate) fn look_again(&self) -> Option<Timestamp> {
+        self.chats.iter().filter_map(|chat| chat.decision.look_again).chain(self.rests_until).min()
+    }
 }
 
 /// One chat of a [`Survey`].
@@ -90,7 +102,9 @@ pub struct ChatReport {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     All,
-    /// Those whose turn is running, or is being ended.
+    /// All but those of the runtimes that [rest](crate::rest).
+    Stirring,
+    /// Those of them whose turn is running, or is being ended.
     Running,
 }
 
@@ -98,6 +112,12 @@ impl Supervisor {
     /// Reads every chat and decides what should be done with it. It acts on nothing.
     pub async fn survey(&self) -> Result<Survey> {
         self.survey_of(self.runtimes(), Scope::All).await
+    }
+
+    /// The same, less the runtimes in which [`run`](Self::run) has found nothing to do, no problem
+    /// and no subagent, and that have not changed since.
+    pub async fn survey_changes(&self) -> Result<Survey> {
+        self.survey_of(self.runtimes(), Scope::Stirring).await
     }
 
     /// The report on one chat. It acts on nothing.
@@ -116,10 +136,19 @@ impl Supervisor {
         let mut survey = Survey { last_scan, last_rotation, ..Survey::default() };
         let mut fleet = 0;
         for runtime in runtimes {
+            let stamp = if scope == Scope::All { None } else { stamp_of(runtime).await };
+            if let Some(rest) = self.rest_of(runtime.id(), stamp)? {
+                survey.rests_until = survey.rests_until.into_iter().chain([rest.until]).min();
+                fleet += rest.fleet;
+                continue;
+            }
+            let problems = survey.problems.len();
             match self.survey_runtime(runtime, scope, &when, &mut survey).await {
                 Ok(chats) => fleet += chats,
                 Err(error) => survey.problems.push(Problem::new(None, &error)),
             }
+            let stamp = stamp.filter(|_| survey.problems.len() == problems);
+            survey.stamps.extend(stamp.map(|stamp| (runtime.id().clone(), stamp)));
         }
         survey.problems.retain(|problem| {
             problem.agent.as_ref().is_none_or(|agent| self.settings().covers(agent))

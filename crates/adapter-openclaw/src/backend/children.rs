@@ -8,7 +8,7 @@ use warden_host::process::Process;
 use super::Unbound;
 use crate::Home;
 use crate::entry::{Entry, Status};
-use crate::fleet::{Agent, Fleet};
+use crate::fleet::{Agent, Chats, Fleet};
 use crate::store::Row;
 
 /// Only the older gateway tells its child which chat it serves.
@@ -39,9 +39,9 @@ impl Child {
     }
 
     /// Whether it works for `agent`. Another installation can have a chat with the same key.
-    pub fn is_of(&self, agent: &Agent, home: &Home) -> bool {
+    pub fn is_of(&self, agent: &Agent) -> bool {
         [CHAT, OF_GATEWAY].iter().any(|name| self.process.env.get(name).is_some())
-            && self.process.cwd == Some(agent.config.run_folder(&agent.id, home))
+            && self.process.cwd.as_ref() == Some(&agent.run_folder)
     }
 
     /// A person can open Claude Code in a terminal that an agent started, with the agent's variables.
@@ -60,8 +60,8 @@ impl Child {
     }
 
     /// A turn that began a new Claude session has no binding yet that would name its process.
-    pub fn is_unclaimed(&self, agent: &Agent, home: &Home) -> bool {
-        self.is_of(agent, home)
+    pub fn is_unclaimed(&self, agent: &Agent) -> bool {
+        self.is_of(agent)
             && self.process.env.get(CHAT).is_none()
             && !agent.chats().any(|(key, entry)| self.serves(key, entry))
     }
@@ -95,8 +95,8 @@ impl Children {
     }
 
     /// The one child of `agent` that fits. A Claude Code that a tool runs inherits the chat's name.
-    fn only(self, agent: &Agent, home: &Home, fits: impl Fn(&Child) -> bool) -> Option<Child> {
-        let is_own = |child: &Child| child.is_of(agent, home) && !child.is_interactive();
+    fn only(self, agent: &Agent, fits: impl Fn(&Child) -> bool) -> Option<Child> {
+        let is_own = |child: &Child| child.is_of(agent) && !child.is_interactive();
         let mut own: Vec<_> = self.all().filter(|child| is_own(child) && fits(child)).collect();
         if own.len() > 1 {
             own.retain(Child::has_gateways_tools);
@@ -105,8 +105,8 @@ impl Children {
     }
 
     /// The only child that says that it serves this chat of `agent`.
-    pub fn of_chat(self, agent: &Agent, chat: &str, home: &Home) -> Option<Child> {
-        self.only(agent, home, |child| child.serves(chat, &Entry::default()))
+    pub fn of_chat(self, agent: &Agent, chat: &str) -> Option<Child> {
+        self.only(agent, |child| child.serves(chat, &Entry::default()))
     }
 
     /// The only child that works on the running turn of `row`.
@@ -119,8 +119,7 @@ impl Children {
             Some(_) => child.session == begun,
             None => child.serves(&row.key, &row.entry),
         };
-        self.only(agent, &fleet.home, works_on_it)
-            .filter(|_| row.entry.status == Some(Status::Running))
+        self.only(agent, works_on_it).filter(|_| row.entry.status == Some(Status::Running))
     }
 
     /// Those that a gateway of this installation started, and that have no gateway above them.
@@ -138,16 +137,15 @@ impl Children {
             gateways.contains(&above.identity.pid)
                 || crate::gateway::NAMES.iter().any(|name| above.name.starts_with(name))
         };
-        let agents = fleet.agents().0;
+        let agents = fleet.read_agents(Chats::None).0;
         left.retain(|child| {
             let above = std::iter::successors(parent(&child.process), |process| parent(process));
-            agents.iter().any(|agent| child.is_of(agent, &fleet.home))
-                && !above.take(all.len()).any(may_own_it)
+            agents.iter().any(|agent| child.is_of(agent)) && !above.take(all.len()).any(may_own_it)
         });
         left
     }
 
-    pub fn liveness(&self, agent: &Agent, row: &Row, home: &Home) -> Liveness {
+    pub fn liveness(&self, agent: &Agent, row: &Row) -> Liveness {
         if !agent.runs_on_claude(row) {
             return Liveness::NotExpected;
         }
@@ -155,7 +153,7 @@ impl Children {
         if let Some(child) = children.iter().find(|child| child.serves(&row.key, &row.entry)) {
             return Liveness::Alive(child.process.identity.pid);
         }
-        let might_serve = |child: &Child| child.is_unclaimed(agent, home);
+        let might_serve = |child: &Child| child.is_unclaimed(agent);
         match row.entry.claude_session().is_none() || children.iter().any(might_serve) {
             true => Liveness::Unknown,
             false => Liveness::Gone,

@@ -4,6 +4,6 @@ mod children;
 mod transcripts;
 mod unmarked;
 
-pub use children::Children;
+pub use children::{Children, registry};
 pub use transcripts::{Transcripts, Unbound, memory_folder};
 pub use unmarked::mark_running;

@@ -64,10 +64,10 @@ impl Transcripts {
         Some(folder.join(name))
     }
 
-    fn likely_folders(&self, agent: &Agent, home: &Home) -> Vec<PathBuf> {
+    pub fn likely_folders(&self, agent: &Agent, home: &Home) -> Vec<PathBuf> {
         let last =
             self.folders.lock().unwrap_or_else(PoisonError::into_inner).get(&agent.id).cloned();
-        let mut folders = vec![project_of(&agent.config.run_folder(&agent.id, home), home)];
+        let mut folders = vec![project_of(&agent.run_folder, home)];
         folders.extend(last.filter(|last| *last != folders[0]));
         folders
     }
@@ -91,7 +91,7 @@ impl Transcripts {
         let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
         let mut candidates = self.unbound_since(started, agent, home);
         candidates.retain(|(_, (at, _))| between(*at, started).is_zero() && *at <= latest);
-        let served = || Children::find(fleet).of_chat(agent, &row.key, home)?.session;
+        let served = || Children::find(fleet).of_chat(agent, &row.key)?.session;
         if let Some(session) =
             candidates.first().filter(|_| status == Status::Running).and_then(|_| served())
             && let Some((path, _)) = candidates

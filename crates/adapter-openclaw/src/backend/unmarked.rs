@@ -30,7 +30,7 @@ pub fn mark_running(agent: &mut Agent, fleet: &Fleet) {
     if !agent.rows.iter().any(may_hide_one) || !anyone_is_busy() {
         return;
     }
-    let children = Children::find(fleet).all().filter(|child| child.is_of(agent, &fleet.home));
+    let children = Children::find(fleet).all().filter(|child| child.is_of(agent));
     let turn = |child: Child| {
         let at = agent
             .rows
@@ -41,7 +41,7 @@ pub fn mark_running(agent: &mut Agent, fleet: &Fleet) {
         Some((at, if resumes { entry.status_updated_at } else { entry.started_at }?))
     };
     for (at, millis) in children.filter_map(turn).collect::<Vec<_>>() {
-        let entry = &mut agent.rows[at].entry;
+        let entry = std::sync::Arc::make_mut(&mut agent.rows[at].entry);
         (entry.status, entry.started_at, entry.ended_at) =
             (Some(Status::Running), Some(millis.into()), None);
     }
@@ -52,10 +52,8 @@ fn is_in_turn(child: &Child, agent: &Agent, row: &Row, fleet: &Fleet) -> bool {
         return false;
     };
     let busy_since = entry.status_updated_at.map(Number::from).and_then(Number::instant);
-    let began_it = || {
-        child.is_unclaimed(agent, &fleet.home)
-            && began_with_message_of(&entry.session_id, agent, row, fleet)
-    };
+    let began_it =
+        || child.is_unclaimed(agent) && began_with_message_of(&entry.session_id, agent, row, fleet);
     // A process can stay busy for a while after its turn, or after a reset.
     let last_end = row.entry.ended_at.or(row.entry.session_started_at).and_then(Number::instant);
     busy_since > last_end && (child.serves(&row.key, &row.entry) || began_it())

@@ -53,6 +53,11 @@ impl Config {
         self.root.is_null()
     }
 
+    /// It differs for configs that differ.
+    pub fn text_form(&self) -> String {
+        self.root.to_string()
+    }
+
     fn text(&self, value: &Value) -> Option<String> {
         load::substitute(value.as_str()?, &self.variables).filter(|text| !text.trim().is_empty())
     }

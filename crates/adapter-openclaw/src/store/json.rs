@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use serde_json::value::RawValue;
@@ -40,7 +41,7 @@ pub fn entries(store: &Path, text: &str) -> Result<Entries> {
 }
 
 pub fn rows(store: &Path, entries: &Entries, only: Option<&str>) -> Vec<Result<Row>> {
-    let row = |(key, entry): (&String, &Result<Entry>)| {
+    let row = |(key, entry): (&String, &Result<Arc<Entry>>)| {
         let entry = entry.clone()?;
         let generation =
             entry.session_id.as_deref().or(entry.claude_session()).unwrap_or_default().to_owned();
@@ -70,9 +71,13 @@ fn transcript(store: &Path, entry: &Entry) -> Option<OwnTranscript> {
     let id = entry.session_id.as_deref().filter(|id| is_file_name(id));
     let by_id = id.map(|id| store.with_file_name(format!("{id}.jsonl")));
     let elsewhere = recorded.filter(|path| path.is_absolute()).map(Path::to_owned);
-    let path = [by_name, by_id, elsewhere].into_iter().flatten().find(|path| path.exists())?;
-    let stamp = files::stamp(&path)?;
-    Some(OwnTranscript { has_messages: has_messages(&path), stamp, place: Place::File(path) })
+    let mut places = [by_name, by_id, elsewhere].into_iter().flatten();
+    let (stamp, path) = places.find_map(|path| Some((files::stamp(&path)?, path)))?;
+    Some(OwnTranscript {
+        has_messages: entry.status.is_some() || has_messages(&path),
+        stamp,
+        place: Place::File(path),
+    })
 }
 
 /// Only a few short records come before the first message.

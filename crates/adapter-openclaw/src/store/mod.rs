@@ -1,12 +1,14 @@
 //! An agent's sessions, in either generation of the store.
 
 pub mod json;
+mod memo;
 pub mod sqlite;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use memo::Memo;
 use warden_core::{Error, Mark, Result};
 use warden_host::files;
 
@@ -23,12 +25,14 @@ pub enum Store {
 }
 
 /// Every entry of a store, by key.
-pub type Entries = BTreeMap<String, Result<Entry>>;
+pub type Entries = BTreeMap<String, Result<Arc<Entry>>>;
 
 /// What has been read before, so that work on each of many chats does not parse all of them.
 #[derive(Default)]
 pub struct Cache {
-    entries: Mutex<HashMap<PathBuf, (String, Arc<Entries>)>>,
+    entries: Memo<Arc<Entries>>,
+    holds_sessions: Memo<bool>,
+    rows: Memo<Vec<Result<Row>>>,
     resets: sqlite::Resets,
 }
 
@@ -36,7 +40,7 @@ pub struct Cache {
 #[derive(Clone, Debug)]
 pub struct Row {
     pub key: String,
-    pub entry: Entry,
+    pub entry: Arc<Entry>,
     pub generation: String,
     /// Why the generation before ended, where the store says.
     pub reset_reason: Option<String>,
@@ -48,6 +52,7 @@ pub struct Row {
 pub struct OwnTranscript {
     pub place: Place,
     pub stamp: String,
+    /// It is looked up only for an entry with no status.
     pub has_messages: bool,
 }
 
@@ -75,10 +80,12 @@ impl Row {
 
 impl Store {
     /// The store that stands for `json`, the path of a `sessions.json`; none if the agent never ran.
-    pub fn find(json: &Path, agent: &str) -> Result<Option<Self>> {
+    pub fn find(json: &Path, agent: &str, cache: &Cache) -> Result<Option<Self>> {
         // Either file can be a leftover, so only the tables in the database settle it.
         for database in databases_for(json, agent) {
-            if database.exists() && sqlite::holds_sessions(&database)? {
+            if database.exists()
+                && cache.holds_sessions.once_settled(&database, sqlite::holds_sessions)?
+            {
                 return Ok(Some(Self::Sqlite(database)));
             }
         }
@@ -102,27 +109,24 @@ impl Store {
     pub fn rows(&self, only: Option<&str>, cache: &Cache) -> Result<Vec<Result<Row>>> {
         match self {
             Self::Json(path) => Ok(json::rows(path, &*self.entries(cache)?, only)),
-            Self::Sqlite(path) => sqlite::rows(path, only, &cache.resets),
+            Self::Sqlite(path) if only.is_some() => sqlite::rows(path, only, &cache.resets),
+            Self::Sqlite(path) => {
+                cache.rows.once_settled(path, |path| sqlite::rows(path, None, &cache.resets))
+            }
         }
     }
 
     /// Every entry, without looking at any transcript.
     pub fn entries(&self, cache: &Cache) -> Result<Arc<Entries>> {
-        let (Self::Json(path) | Self::Sqlite(path)) = self;
-        let write_ahead_log = path.with_extension("sqlite-wal");
-        let stamp = format!("{:?}", [files::stamp(path), files::stamp(&write_ahead_log)]);
-        let known = || cache.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, entries)) = known().get(path).filter(|(then, _)| *then == stamp) {
-            return Ok(entries.clone());
-        }
-        let entries = Arc::new(match self {
-            Self::Json(_) => {
-                json::entries(path, &files::read_text(path)?.unwrap_or_else(|| "{}".into()))?
+        match self {
+            Self::Json(path) => cache.entries.at_once(path, |path| {
+                json::entries(path, &files::read_text(path)?.unwrap_or_else(|| "{}".into()))
+                    .map(Arc::new)
+            }),
+            Self::Sqlite(path) => {
+                cache.entries.at_once(path, |path| sqlite::entries(path).map(Arc::new))
             }
-            Self::Sqlite(_) => sqlite::entries(path)?,
-        });
-        known().insert(path.clone(), (stamp, entries.clone()));
-        Ok(entries)
+        }
     }
 }
 
@@ -140,7 +144,7 @@ pub fn databases_for(json: &Path, agent: &str) -> Vec<PathBuf> {
     vec![database.with_extension(format!("{agent}.sqlite")), database]
 }
 
-fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Entry> {
+fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Arc<Entry>> {
     let fault = |cause: &dyn std::fmt::Display| {
         Error::invalid(store, format!("the entry of {key} cannot be understood: {cause}"))
             .remedy(DRIFT)
@@ -150,7 +154,7 @@ fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Entry> {
     }
     let entry: Entry = serde_json::from_str(json).map_err(|error| fault(&error))?;
     match entry.updated_at.and_then(Number::instant) {
-        Some(_) => Ok(entry),
+        Some(_) => Ok(Arc::new(entry)),
         None => Err(fault(&"it has no usable updatedAt")),
     }
 }

@@ -121,14 +121,17 @@ pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Resu
     for (key, session_id, json) in database.nodes(only)? {
         let Searched { up_to, last_reset } = database.query(|db| resets.search(db, &session_id))?;
         let (after, reset_reason) = last_reset.map_or((-1, None), |(seq, why)| (seq, Some(why)));
-        let has_messages = database.query(|db| {
-            db.prepare_cached(
-                "SELECT 1 FROM transcript_events WHERE session_id = ? AND seq > ? \
+        let entry = parse_entry(path, &key, &json);
+        let has_status = entry.as_ref().is_ok_and(|entry| entry.status.is_some());
+        let has_messages = has_status
+            || database.query(|db| {
+                db.prepare_cached(
+                    "SELECT 1 FROM transcript_events WHERE session_id = ? AND seq > ? \
                  AND (event_json IS NULL OR instr(event_json, '\"role\"')) LIMIT 1",
-            )?
-            .exists(params![session_id, after])
-        })?;
-        rows.push(parse_entry(path, &key, &json).map(|entry| Row {
+                )?
+                .exists(params![session_id, after])
+            })?;
+        rows.push(entry.map(|entry| Row {
             // The session id outlives a reset here, so it cannot name a generation alone.
             generation: format!("{session_id}/{}", after + 1),
             transcript: Some(OwnTranscript {

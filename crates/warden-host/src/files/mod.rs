@@ -1,6 +1,7 @@
 //! Reading files that other programs own, and writes to them that a crash cannot tear.
 
 mod reading;
+mod stamps;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ pub use reading::{
     as_text, dotenv, export, free_space, list, modified, read, read_text, read_with, stamp,
     stamp_of, tail, walk,
 };
+pub use stamps::Stamper;
 use tempfile::NamedTempFile;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 

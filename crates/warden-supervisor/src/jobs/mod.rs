@@ -137,6 +137,8 @@ impl Supervisor {
 
     pub(crate) async fn keep_scheduling(self) {
         let (mut tasks, poll) = (JoinSet::new(), self.settings().poll_interval);
+        // The first pass and the first metering come first.
+        tokio::time::sleep(Duration::from_secs(2)).await;
         loop {
             while let Some(ended) = tasks.try_join_next() {
                 ended.unwrap_or_else(|panic| tracing::error!("ERROR {panic}"));

@@ -1,12 +1,13 @@
 //! Reading what is new in every source, on every core.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use warden_burn::{Payer, Tokens};
 use warden_core::{
-    Cursor, ErrorKind, Event, EventKind, EventSink, History, Owner, Problem, Result, RuntimeId,
-    Source, Timestamp, Usage, Wants,
+    Cursor, ErrorKind, Event, EventKind, EventSink, History, Owner, Problem, Result, Runtime,
+    RuntimeId, Source, Timestamp, Usage, Wants,
 };
 use warden_host::on_every_core;
 
@@ -57,15 +58,23 @@ struct Job<'a> {
 
 impl Supervisor {
     /// Brings the ledger up to date for the time from `since` on, newest sources first. It blocks.
-    pub fn meter(
+    pub fn meter(&self, since: Timestamp, on_progress: impl FnMut(Progress)) -> Result<Metered> {
+        self.meter_in(self.runtimes().iter(), since, on_progress)
+    }
+
+    pub(crate) fn meter_in<'a>(
         &self,
+        runtimes: impl Iterator<Item = &'a Arc<dyn Runtime>>,
         since: Timestamp,
         mut on_progress: impl FnMut(Progress),
     ) -> Result<Metered> {
         let (ledger, mut metered, mut jobs) = (self.ledger()?, Metered::default(), Vec::new());
-        let runtimes = self.0.parts.runtimes.iter();
+
         let histories: Vec<_> =
             runtimes.filter_map(|runtime| Some((runtime.id(), runtime.history()?))).collect();
+        if histories.is_empty() {
+            return Ok(metered);
+        }
         let known = ledger.stamps()?;
         for (runtime, history) in &histories {
             let listed = history

@@ -1,0 +1,92 @@
+//! One number for the state of many files.
+
+use std::fs::Metadata;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+/// A file's time is coarse, so a second write within this may leave it as it was.
+const SETTLES_IN: Duration = Duration::from_secs(2);
+
+/// Folds the names, sizes and times of files into a stamp. It opens folders, and no file.
+#[derive(Default)]
+pub struct Stamper {
+    hasher: DefaultHasher,
+    newest: Option<SystemTime>,
+}
+
+impl Stamper {
+    /// Takes in anything else that the stamp depends on.
+    pub fn add(&mut self, value: impl Hash) {
+        value.hash(&mut self.hasher);
+    }
+
+    /// Takes in the file at `path`, or that there is none.
+    pub fn add_file(&mut self, path: &Path) {
+        path.metadata().iter().for_each(|file| self.add_found(path, file));
+    }
+
+    /// Takes in the files in `folder`, and up to `depth` levels below it.
+    pub fn add_folder(&mut self, folder: &Path, depth: u8) {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let followed = |found: Metadata| {
+                if found.is_symlink() { entry.path().metadata() } else { Ok(found) }
+            };
+            match entry.metadata().and_then(followed) {
+                Ok(found) if !found.is_dir() => self.add_found(entry.file_name().as_ref(), &found),
+                Ok(_) if depth > 0 => self.add_folder(&entry.path(), depth - 1),
+                _ => {}
+            }
+        }
+    }
+
+    /// Reading an SQLite database touches its shared memory, and can leave an empty log.
+    fn add_found(&mut self, name: &Path, file: &Metadata) {
+        let ends_in = |ending: &[u8]| name.as_os_str().as_encoded_bytes().ends_with(ending);
+        if !(ends_in(b"-shm") || ends_in(b"-wal") && file.len() == 0) {
+            self.add((name, file.ino(), file.len(), file.mode(), file.mtime(), file.mtime_nsec()));
+            self.newest = self.newest.max(file.modified().ok());
+        }
+    }
+
+    /// The stamp. A change to any of the files gives another, unless it is not yet settled.
+    pub fn stamp(&self) -> u64 {
+        self.hasher.finish()
+    }
+
+    /// The stamp, if no file was written so lately that a change might not show.
+    pub fn settled(&self) -> Option<u64> {
+        let is_old =
+            |at: SystemTime| at.elapsed().unwrap_or_else(|ahead| ahead.duration()) > SETTLES_IN;
+        self.newest.is_none_or(is_old).then(|| self.stamp())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_settles_and_then_moves_with_any_change_below_its_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let stamp = || {
+            let mut stamper = Stamper::default();
+            stamper.add_folder(folder.path(), 1);
+            stamper.settled()
+        };
+        let write = |name: &str, content: &[u8], second: u64| {
+            crate::files::write(&folder.path().join(name), content).unwrap();
+            let file = std::fs::File::open(folder.path().join(name)).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
+            stamp().unwrap()
+        };
+        let first = write("deep/a", b"1", 1);
+        assert_eq!([write("db-shm", b"1", 2), write("db-wal", b"", 2)], [first; 2]);
+        let later =
+            [first, write("deep/a", b"1", 2), write("deep/a", b"22", 2), write("db-wal", b"1", 2)];
+        assert_eq!(std::collections::HashSet::from(later).len(), 4);
+        std::fs::write(folder.path().join("new"), "").unwrap();
+        assert_eq!(stamp(), None);
+    }
+}

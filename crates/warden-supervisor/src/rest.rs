@@ -1,0 +1,97 @@
+//! Passing over a runtime in which nothing has changed and nothing is due.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use warden_core::policy::{Gate, Verdict};
+use warden_core::time::after;
+use warden_core::{Result, Runtime, RuntimeId, Timestamp};
+use warden_host::blocking;
+
+use crate::{ChatReport, Supervisor, Survey};
+
+/// No stamp shows that a process has died, so everything is looked at this often.
+const LONGEST_REST: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub struct Rests {
+    of_chats: Mutex<HashMap<RuntimeId, Rest>>,
+    /// The stamp at which each runtime was last metered.
+    of_meter: Mutex<HashMap<RuntimeId, u64>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rest {
+    stamp: u64,
+    since: Timestamp,
+    pub until: Timestamp,
+    /// How many of its chats can be acted on.
+    pub fleet: usize,
+}
+
+fn open<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub async fn stamp_of(runtime: &Arc<dyn Runtime>) -> Option<u64> {
+    let runtime = runtime.clone();
+    blocking(move || runtime.stamp()).await
+}
+
+impl Rests {
+    pub fn is_metered(&self, runtime: &RuntimeId, stamp: Option<u64>) -> bool {
+        stamp.is_some() && open(&self.of_meter).get(runtime).copied() == stamp
+    }
+
+    pub fn note_metered(&self, stamps: impl Iterator<Item = (RuntimeId, u64)>) {
+        open(&self.of_meter).extend(stamps);
+    }
+}
+
+impl Supervisor {
+    /// The rest of `runtime`, if it still holds at this `stamp`.
+    pub(crate) fn rest_of(&self, runtime: &RuntimeId, stamp: Option<u64>) -> Result<Option<Rest>> {
+        let (rest, now) = (open(&self.0.rests.of_chats).get(runtime).copied(), self.now());
+        let rest = rest
+            .filter(|rest| Some(rest.stamp) == stamp && (rest.since..rest.until).contains(&now));
+        // Another process may have begun one.
+        let is_rotating = rest.is_some() && !self.store().open_rotations()?.is_empty();
+        Ok(rest.filter(|_| !is_rotating))
+    }
+
+    /// Lets each runtime rest in which a pass has found nothing to do or to follow.
+    pub(crate) fn begin_rests(&self, survey: &Survey) -> Result<()> {
+        let mut later = self.circumstances()?;
+        let since = std::mem::replace(&mut later.now, after(self.now(), LONGEST_REST));
+        for (runtime, stamp) in &survey.stamps {
+            let chats = survey.chats.iter().filter(|chat| chat.runtime == *runtime);
+            let is_quiet = |report: &ChatReport| {
+                let waits = matches!(
+                    report.decision.verdict,
+                    Verdict::Leave
+                        | Verdict::Alert(_)
+                        | Verdict::Hold(
+                            Gate::BackOff | Gate::Cooldown | Gate::Grace | Gate::Busy,
+                            _
+                        )
+                );
+                let chat = self.chat(runtime, &report.state.key);
+                waits
+                    && report.subagents.is_empty()
+                    && chat.is_ok_and(|chat| !chat.needs_tending(report, &later))
+            };
+            let until = chats
+                .clone()
+                .filter_map(|chat| chat.decision.look_again)
+                .fold(later.now, Timestamp::min);
+            let fleet = chats.clone().filter(|chat| !chat.state.personal).count();
+            let mut rests = open(&self.0.rests.of_chats);
+            match chats.clone().all(is_quiet) {
+                true => rests.insert(runtime.clone(), Rest { stamp: *stamp, since, until, fleet }),
+                false => rests.remove(runtime),
+            };
+        }
+        Ok(())
+    }
+}
