@@ -78,7 +78,9 @@ class Fleet:
             return
         with contextlib.closing(sqlite3.connect(folder / "openclaw-agent.sqlite")) as db, db:
             db.executescript(SCHEMA)
-            db.execute("INSERT INTO session_nodes VALUES (?,?,?)", (key, session, json.dumps(entry)))
+            db.execute(
+                "INSERT INTO session_nodes VALUES (?,?,?)", (key, session, json.dumps(entry))
+            )
             db.execute("INSERT INTO session_windows VALUES (?, ?)", (session, key))
             rows = [(session, seq, json.dumps(event)) for seq, event in enumerate(events)]
             db.executemany("INSERT INTO transcript_events VALUES (?, ?, ?, NULL)", rows)
@@ -142,7 +144,10 @@ def lateness(fleet: Fleet, chat: int, status: str) -> float:
     """The time from when a turn is due to be acted on until its rotation has started."""
     log, due = fleet.home / ".local/state/session-warden/scan.log", time.time() + GRACE
     fleet.put(chat, status, due - GRACE)
-    while f"ROTATE start agent=a{chat % AGENTS} channel=agent:a{chat % AGENTS}:{chat} " not in log.read_text():
+    while (
+        f"ROTATE start agent=a{chat % AGENTS} channel=agent:a{chat % AGENTS}:{chat} "
+        not in log.read_text()
+    ):
         assert time.time() < due + 60
         time.sleep(0.005)
     return time.time() - due
@@ -172,7 +177,9 @@ def main() -> None:
             rows["A pass"] = [spread(passes(*pair)) for pair in zip(pids, fleets, strict=True)]
             rows["Reads of transcript files"] = [str(count()) for count in reads]
             rows["Peak memory"] = [f"{peak_memory(pid):.0f} MB" for pid in pids]
-        limits = {f"WARDEN_{name}_SECONDS": str(GRACE) for name in ["FAILED_GRACE", "STALL_HARD_CAP"]}
+        limits = {
+            f"WARDEN_{name}_SECONDS": str(GRACE) for name in ["FAILED_GRACE", "STALL_HARD_CAP"]
+        }
         for fleet in fleets:
             with daemon(arguments.program, fleet.home, **limits):
                 for first, status in [(CHATS, "failed"), (CHATS + 3, "running")]:

@@ -17,7 +17,7 @@ HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
 
 # `alpha` runs on Claude Code, and the others on OpenClaw's own runner.
 MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
-GROUPS = {"alpha": range(7001, 7070), "beta": range(8001, 8060), "gamma": range(9001, 9003)}
+GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9003)}
 DIRECT_USER = 4343
 
 
@@ -92,7 +92,7 @@ def readiness():
 class Gateway:
     """The mocks and the gateway. They all end with the sandbox."""
 
-    def __init__(self, script):
+    def __init__(self, script, with_plugin=False):
         ensure_sandbox()
         for folder in [LAB, HOME / ".claude", *(STATE / f"workspace-{a}" for a in MODELS)]:
             folder.mkdir(parents=True)
@@ -114,6 +114,8 @@ class Gateway:
             spawn("mock.log", BIN / "mock-telegram", "--log", TELEGRAM.path),
             spawn("mock.log", BIN / "mock-anthropic", LAB / "script.json", "--log", MODEL.path),
         ]
+        if with_plugin:
+            assert warden("install", "openclaw").returncode == 0
         self.start()
 
     def start(self):

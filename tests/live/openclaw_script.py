@@ -47,7 +47,9 @@ SCRIPT = {
         always("INCOMPLETE:", text="RECOVERED"),
         always("interrupted by a gateway restart", text="RESUMED", needs_tools=True),
         *(once(f"HANG-{number}.", hang=True) for number in range(1, 9)),
-        once("NAP", tools=[{"name": "Bash", "input": {"command": "sleep 1; " * 50 + "echo RESTED"}}]),
+        once(
+            "NAP", tools=[{"name": "Bash", "input": {"command": "sleep 1; " * 50 + "echo RESTED"}}]
+        ),
         once("RESTED", text="SLEPT-WELL"),
         once("DELEGATE", tools=[{"name": "Agent", "input": ERRAND}]),
         *(errand(step) for step in range(ERRAND_STEPS)),

@@ -11,7 +11,6 @@ import openclaw_lab as lab
 from harness import daemon, sessions, spawn, status_of, until, warden
 from openclaw_firewall import Enforcement
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
-from openclaw_reaper import Reaping
 from openclaw_script import AGENTS, SCRIPT
 
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
@@ -20,7 +19,7 @@ HANDOFF = "Handoff from your previous session"
 
 def setUpModule():
     global gateway
-    gateway = Reaping.gateway = lab.Gateway(SCRIPT)
+    gateway = lab.Gateway(SCRIPT)
 
 
 class A_WithoutThePlugin(unittest.TestCase):
@@ -330,10 +329,6 @@ class C_BesideTheGateway(unittest.TestCase):
         self.assertEqual(gateway.was_restarted(), not lab.HAS_SQLITE)
 
 
-class C_UnderTheReaper(Reaping, unittest.TestCase):
-    pass
-
-
 class D_WithTheGatewayDown(unittest.TestCase):
     def test_json_is_edited_and_sqlite_waits(self):
         warden("install", "openclaw")
@@ -353,7 +348,7 @@ class D_WithTheGatewayDown(unittest.TestCase):
     def test_restart_is_confirmed_and_uninstall_leaves_no_trace(self):
         chat = Chat("beta")
         chat.ask()
-        rotated = chat.rotate(restart_gateway_after_rotation=1, gateway_restart_cooldown_seconds=0)
+        rotated = chat.rotate(restart_gateway_after_rotation=1)
         self.assertEqual((rotated.returncode, len(chat.history("restart"))), (0, 1))
         self.assertTrue(gateway.was_restarted())
 

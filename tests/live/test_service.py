@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import HOME, ensure_sandbox, until
 
 # Each character here means something to one of the managers.
-ODD = HOME / "it's 100% \"odd\" $HOME & <more>"
+ODD = HOME / 'it\'s 100% "odd" $HOME & <more>'
 FOREIGN = b"MAILTO=me\n# caf\xe9, in Latin-1\n\n0 1 * * * backup --date +\\%F  # mine\n"
 
 
@@ -28,9 +28,15 @@ def setUpModule():
 
 
 def warden(*arguments, stdin=subprocess.DEVNULL):
-    env = {**os.environ, "PATH": f"{ODD}/bin:{os.environ['PATH']}", "XDG_STATE_HOME": f"{ODD}/state"}
+    env = {
+        **os.environ,
+        "PATH": f"{ODD}/bin:{os.environ['PATH']}",
+        "XDG_STATE_HOME": f"{ODD}/state",
+    }
     command = [ODD / "bin/session-warden", *arguments]
-    return subprocess.run(command, env=env, stdin=stdin, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command, env=env, stdin=stdin, capture_output=True, text=True, check=False
+    )
 
 
 def crontab(content=None):
@@ -86,7 +92,9 @@ class Service(unittest.TestCase):
     def test_the_property_list_parses(self):
         self.addCleanup(stand_in("launchctl"))
         self.succeeds("install", "service")
-        agent = plistlib.loads((HOME / "Library/LaunchAgents/dev.session-warden.plist").read_bytes())
+        agent = plistlib.loads(
+            (HOME / "Library/LaunchAgents/dev.session-warden.plist").read_bytes()
+        )
         self.assertEqual(Path(agent["ProgramArguments"][0]), ODD / "bin/session-warden")
         self.assertEqual(agent["EnvironmentVariables"]["XDG_STATE_HOME"], f"{ODD}/state")
         self.succeeds("uninstall", "service")
@@ -95,7 +103,9 @@ class Service(unittest.TestCase):
         thresholds = HOME / "session-warden/config/thresholds.env"
         thresholds.parent.mkdir(parents=True)
         thresholds.write_text("WARDEN_ARCHIVE_RETENTION_DAYS=${WARDEN_ARCHIVE_RETENTION_DAYS:-7}\n")
-        before = f"* * * * * /bin/bash {HOME}/session-warden/bin/scan.sh # session-warden\n".encode()
+        before = (
+            f"* * * * * /bin/bash {HOME}/session-warden/bin/scan.sh # session-warden\n".encode()
+        )
         crontab(before + FOREIGN)
         keyboard, terminal = pty.openpty()
         os.write(keyboard, b"y\nn\ny\ny\n")

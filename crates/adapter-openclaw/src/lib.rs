@@ -40,10 +40,11 @@ mod wiring;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use config::DiscordAccess;
 use fleet::{Chats, Fleet};
 pub use home::Home;
 use warden_core::{
-    Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Runtime,
+    Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Route, Runtime,
     RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
@@ -79,9 +80,9 @@ impl OpenClaw {
         (folders.collect(), bound.collect())
     }
 
-    /// The token with which the gateway's `account` on Discord can read its channels. It blocks.
-    pub fn discord_token(&self, account: Option<&str>) -> Option<String> {
-        self.0.trusted_config().ok()?.discord_token(account)
+    /// How the gateway is in a channel of Discord. It blocks.
+    pub fn discord_access(&self, route: &Route) -> Option<DiscordAccess> {
+        Some(self.0.trusted_config().ok()?.discord_access(route))
     }
 
     /// Runs `work`, which reads files, on a worker thread.

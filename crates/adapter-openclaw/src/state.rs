@@ -46,6 +46,10 @@ impl Fleet {
         if state.activity == Activity::Running {
             let unseen = self.transcripts.work_in_doubt(agent, row, self);
             let last_work = unseen.iter().filter_map(|work| work.last_progress).max();
+            state.works_unseen = match agent.runs_on_claude(row) {
+                true => !self.transcripts.are_in_sight(agent, &self.home),
+                false => agent.config.program_for(&agent.id, entry.chosen_model()).is_some(),
+            };
             state.in_unseen_call = unseen.iter().any(Vitals::has_open_call);
             state.turn_changed_at = state.turn_changed_at.max(last_work).max(self.resumed_by(row));
         }

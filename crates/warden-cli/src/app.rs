@@ -49,6 +49,29 @@ impl App {
         })
     }
 
+    /// With the default settings if the user's cannot be read, for the commands that are a way out.
+    pub fn load_anyhow(env: Env) -> Result<Self> {
+        Self::load(env.clone()).or_else(|fault| {
+            warn(&format!("the default settings are used, as {fault}"));
+            let (folders, nowhere) = (Folders::of(&env)?, std::path::PathBuf::from("/nonexistent"));
+            let blind = Folders { config: nowhere.clone(), bash_home: nowhere, ..folders.clone() };
+            let settings = settings::load(&blind, &env)?;
+            Ok(Self {
+                env,
+                folders,
+                settings,
+                looks_back_for: None,
+                is_offline: false,
+                fixed_now: None,
+            })
+        })
+    }
+
+    /// A supervisor that knows the runtimes, even if its store is damaged.
+    pub fn supervisor_anyhow(&self) -> Result<Supervisor> {
+        self.builder().build().or_else(|_| self.builder().store(Storage::Memory).build())
+    }
+
     /// Narrows supervision to `agent`, if one is given.
     pub fn only(mut self, agent: Option<String>) -> Self {
         if let Some(agent) = agent {

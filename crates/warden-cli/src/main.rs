@@ -33,7 +33,15 @@ fn main() -> ExitCode {
     let args = match Args::try_parse_from(arguments.iter().cloned().map(as_fact)) {
         Ok(args) => args,
         Err(error) => {
-            let _ = error.print();
+            match warden_ops::bash::SCRIPTS.iter().find(|script| command == script.command) {
+                Some(script) if Args::command().find_subcommand(script.command).is_none() => {
+                    output::warn(&format!(
+                        "there is no command {}; that stays with the bash tool's {}",
+                        script.command, script.name
+                    ));
+                }
+                _ => drop(error.print()),
+            }
             return ExitCode::from(match command.to_str() {
                 _ if !error.use_stderr() => 0,
                 Some("health") => commands::health::NO_ANSWER,
@@ -101,9 +109,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Cleanup { dry_run }) => block_on(upkeep::cleanup(&app()?.dry(dry_run), json)),
         Some(Command::ContextSync) => block_on(upkeep::context_sync(&app()?, json)),
         Some(Command::Meter) => upkeep::meter(&app()?, json),
-        Some(Command::Migrate(asked)) => {
-            block_on(migrate::run(&app()?.dry(asked.dry_run), &asked, json))
-        }
+        Some(Command::Migrate(asked)) => block_on(migrate::run(env.clone(), &asked, json)),
         Some(Command::Rotate(rotation)) => {
             block_on(rotate::run(app()?.dry(rotation.dry_run), rotation, json))
         }
@@ -137,9 +143,12 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Install(wiring)) => {
             block_on(install::run(&app()?, install::Direction::In, &wiring, json))
         }
-        Some(Command::Uninstall(wiring)) => {
-            block_on(install::run(&app()?, install::Direction::Out, &wiring, json))
-        }
+        Some(Command::Uninstall(wiring)) => block_on(install::run(
+            &app::App::load_anyhow(env.clone())?,
+            install::Direction::Out,
+            &wiring,
+            json,
+        )),
     }
 }
 

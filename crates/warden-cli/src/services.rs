@@ -6,7 +6,9 @@ use warden_core::time::between;
 use warden_core::{Alert, Notifier, Runtime};
 use warden_host::files;
 use warden_ops::doctor::Doctor;
-use warden_services::{Desktop, Discord, DiscordHistory, Heartbeat, Telegram, Voice, Webhook};
+use warden_services::{
+    Desktop, Discord, DiscordHistory, Heartbeat, Listener, Telegram, Voice, Webhook,
+};
 
 use crate::app::App;
 use crate::output::warn;
@@ -53,9 +55,12 @@ impl App {
         let own = given(&config.alerts.discord_bot_token).map(str::to_owned);
         let history = DiscordHistory::new(&config.alerts.discord_api_url, move |runtime, route| {
             let gateway = gateways.iter().find(|gateway| gateway.id() == runtime);
-            gateway
-                .and_then(|gateway| gateway.discord_token(route.account.as_deref()))
-                .or(own.clone())
+            let access = gateway?.discord_access(route)?;
+            let mut listener = Listener::new(access.token.as_ref().or(own.as_ref())?);
+            (listener.is_the_agent, listener.needs_mention) =
+                (access.token.is_some(), access.needs_mention);
+            listener.senders = access.senders;
+            Some(listener)
         });
         (!self.is_offline && !config.supervisor.backlog_age.is_zero()).then_some(history)
     }

@@ -13,10 +13,15 @@ pub trait Gateway: Send + Sync {
     /// The command with which a person starts or restarts it.
     fn restart_command(&self) -> String;
 
-    /// Ends the processes that a dead gateway left behind, with TERM and after `grace` with KILL.
-    /// Returns their ids.
-    async fn end_orphans(&self, _grace: Duration) -> Result<Vec<u32>> {
+    /// The processes that a dead gateway left behind, each as its agent and its id.
+    async fn orphans(&self) -> Result<Vec<(String, u32)>> {
         Ok(Vec::new())
+    }
+
+    /// Ends the process `pid` and its tools if it is still one of those: with TERM, and after `grace`
+    /// with KILL. Returns whether it was.
+    async fn end_orphan(&self, _pid: u32, _grace: Duration) -> Result<bool> {
+        Ok(false)
     }
 }
 

@@ -89,7 +89,8 @@ impl Alert {
 /// A chat service that can be asked what was written in a channel.
 #[async_trait]
 pub trait ChatService: Send + Sync {
-    /// The last messages on a `route` of `runtime`, oldest first. None if it is another service's.
+    /// The last messages on a `route` of `runtime` that are from its agent or for it, oldest first.
+    /// None if the route is another service's.
     async fn recent(&self, runtime: &RuntimeId, route: &Route) -> Result<Vec<Posted>>;
 }
 
@@ -99,7 +100,7 @@ pub trait ChatService: Send + Sync {
 pub struct Posted {
     /// When it was sent.
     pub at: Timestamp,
-    /// The person who sent it, or `None` for a bot.
+    /// The person who sent it, or `None` for the agent.
     pub author: Option<String>,
     /// Its words.
     pub text: String,

@@ -162,6 +162,8 @@ pub struct SessionState {
     pub compacting: bool,
     /// Whether a tool call may be open that the chat's history does not show.
     pub in_unseen_call: bool,
+    /// Whether the turn's work leaves no trace that can be read. Its silence then only alerts.
+    pub works_unseen: bool,
     /// The model last used.
     pub model: Option<String>,
     /// The model that this chat chose for itself, which beats its agent's.
@@ -203,6 +205,7 @@ impl SessionState {
             compactions: None,
             compacting: false,
             in_unseen_call: false,
+            works_unseen: false,
             model: None,
             model_override: None,
             route: None,

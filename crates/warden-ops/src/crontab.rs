@@ -56,3 +56,20 @@ pub fn with_line(mut content: Vec<u8>, line: &[u8]) -> Vec<u8> {
     }
     [&content, line, b"\n"].concat()
 }
+
+/// `content` with the `lines` that were taken out of `before`, each behind the line that it followed.
+/// A `PATH=` or `MAILTO=` holds for the lines below it.
+pub fn put_back(content: &[u8], before: &[u8], lines: &[Vec<u8>]) -> Vec<u8> {
+    let (mut now, mut at): (Vec<_>, _) =
+        (content.split_inclusive(|byte| *byte == b'\n').collect(), 0);
+    for old in before.split_inclusive(|byte| *byte == b'\n') {
+        if lines.iter().any(|line| line == old.trim_ascii_end()) {
+            now.insert(at, old);
+            at += 1;
+        } else if let Some(ahead) = now[at..].iter().position(|line| *line == old) {
+            at += ahead + 1;
+        }
+    }
+    now.iter()
+        .fold(Vec::new(), |all, line| with_line(all, line.strip_suffix(b"\n").unwrap_or(line)))
+}

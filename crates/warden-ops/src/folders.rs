@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use warden_core::{Env, Error, ErrorKind, Result};
 
+const HOME_FILE: &str = "warden-home";
+
 /// Where session-warden keeps its own files.
 #[derive(Clone, Debug)]
 pub struct Folders {
@@ -25,9 +27,12 @@ impl Folders {
             let base = env.path(variable).filter(|path| path.is_absolute());
             base.unwrap_or_else(|| home.join(default)).join("session-warden")
         };
-        let chosen = env.path("WARDEN_HOME");
+        let config = xdg("XDG_CONFIG_HOME", ".config");
+        let noted = warden_host::files::read_text(&config.join(HOME_FILE))?;
+        let noted = noted.map(|line| PathBuf::from(line.trim())).filter(|path| path.is_absolute());
+        let chosen = env.path("WARDEN_HOME").or(noted);
         Ok(Self {
-            config: xdg("XDG_CONFIG_HOME", ".config"),
+            config,
             state: chosen
                 .as_ref()
                 .map_or_else(|| xdg("XDG_STATE_HOME", ".local/state"), |home| home.join("state")),
@@ -43,6 +48,11 @@ impl Folders {
     /// The user's own prices.
     pub fn prices_file(&self) -> PathBuf {
         self.config.join("prices.json")
+    }
+
+    /// The file whose line stands in for `WARDEN_HOME`.
+    pub fn home_file(&self) -> PathBuf {
+        self.config.join(HOME_FILE)
     }
 
     /// The file for tokens and keys.

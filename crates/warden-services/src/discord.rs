@@ -1,14 +1,13 @@
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
-use warden_core::{Alert, ChatService, Notifier, Posted, Result, Route, RuntimeId, async_trait};
+use serde_json::json;
+use warden_core::{Alert, Notifier, Result, async_trait};
 
 use crate::{http, wording};
 
 const LONGEST_MESSAGE: usize = 2000;
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
-const HISTORY_LENGTH: u32 = 15;
 
-fn messages_url(api: &str, channel: &str) -> String {
+pub fn messages_url(api: &str, channel: &str) -> String {
     format!("{}/channels/{channel}/messages", api.trim_end_matches('/'))
 }
 
@@ -55,54 +54,6 @@ impl Notifier for Discord {
     }
 }
 
-fn signed(request: reqwest::RequestBuilder, token: &SecretString) -> reqwest::RequestBuilder {
+pub fn signed(request: reqwest::RequestBuilder, token: &SecretString) -> reqwest::RequestBuilder {
     request.header("authorization", format!("Bot {}", token.expose_secret()))
-}
-
-type TokenFinder = dyn Fn(&RuntimeId, &Route) -> Option<String> + Send + Sync;
-
-/// The last messages of Discord's channels.
-pub struct DiscordHistory {
-    api: String,
-    token_for: Box<TokenFinder>,
-}
-
-impl DiscordHistory {
-    /// Asks `api` with the bot token that `token_for` gives. A channel without one is not read.
-    pub fn new(
-        api: &str,
-        token_for: impl Fn(&RuntimeId, &Route) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        Self { api: api.to_owned(), token_for: Box::new(token_for) }
-    }
-}
-
-#[async_trait]
-impl ChatService for DiscordHistory {
-    async fn recent(&self, runtime: &RuntimeId, route: &Route) -> Result<Vec<Posted>> {
-        let is_ours = route.service == "discord" && route.channel.parse::<u64>().is_ok();
-        let Some(token) = is_ours.then(|| (self.token_for)(runtime, route)).flatten() else {
-            return Ok(Vec::new());
-        };
-        let url = format!("{}?limit={HISTORY_LENGTH}", messages_url(&self.api, &route.channel));
-        let token = token.into();
-        let listed =
-            http::call("Discord", &token, |client| signed(client.get(url), &token)).await?;
-        let mut posted: Vec<_> =
-            listed.as_array().into_iter().flatten().filter_map(posted).collect();
-        posted.sort_by_key(|message| message.at);
-        Ok(posted)
-    }
-}
-
-fn posted(message: &Value) -> Option<Posted> {
-    // Joins, pins and the like have other types than a message and a reply.
-    matches!(message["type"].as_u64(), None | Some(0 | 19)).then_some(())?;
-    let (author, at) = (&message["author"], message["timestamp"].as_str()?.parse().ok()?);
-    let name = author["global_name"].as_str().or(author["username"].as_str()).unwrap_or("someone");
-    Some(Posted::new(
-        at,
-        (author["bot"] != true).then(|| name.into()),
-        message["content"].as_str()?,
-    ))
 }

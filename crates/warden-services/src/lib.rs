@@ -20,6 +20,7 @@
 mod anthropic;
 mod claude_cli;
 mod discord;
+mod discord_history;
 mod http;
 mod local;
 mod telegram;
@@ -30,7 +31,8 @@ use std::time::Duration;
 
 pub use anthropic::AnthropicApi;
 pub use claude_cli::ClaudeCli;
-pub use discord::{Discord, DiscordHistory};
+pub use discord::Discord;
+pub use discord_history::{DiscordHistory, Listener};
 pub use local::{Desktop, Voice};
 use serde_json::Value;
 pub use telegram::Telegram;

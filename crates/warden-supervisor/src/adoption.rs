@@ -20,6 +20,12 @@ pub struct Inheritance {
 }
 
 impl Supervisor {
+    /// Drops the wakes that wait for a chat, because another supervisor takes it over.
+    pub fn disown(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<()> {
+        self.ensure_may_act()?;
+        let chat = crate::chat::ChatId { runtime: runtime.clone(), key: session.clone() };
+        self.store().commit(|changes| changes.close_wakes_of(&chat, self.now()))
+    }
     /// Carries on with a chat where another supervisor left off. It can be repeated.
     pub async fn adopt(
         &self,

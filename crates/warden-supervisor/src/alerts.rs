@@ -28,7 +28,7 @@ impl Supervisor {
     ) -> Result<()> {
         let about = about.into();
         let key = format!("alert {cause} {} {:x}", about.name(), stable_hash(occasion.as_bytes()));
-        if self.store().is_queued(&key)? {
+        if self.store().recalls(&key, self.now())? {
             return Ok(());
         }
         let text = redact(text);

@@ -152,6 +152,9 @@ impl Supervisor {
         }
         self.note_the_time(fact::LAST_SCAN)?;
         let survey = self.survey_of(runtimes, scope).await?;
+        self.store().note(|changes| {
+            changes.set_fact(fact::BREAKER_TRIPPED, &survey.breaker.map(|_| now))
+        })?;
         self.alert_about_fleet(&survey)?;
         for runtime in runtimes {
             let (supervisor, runtime) = (self.clone(), runtime.clone());

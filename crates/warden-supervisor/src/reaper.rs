@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use warden_core::time::between;
-use warden_core::{Problem, Result, Runtime};
+use warden_core::{Problem, Result, Runtime, RuntimeId};
 
 use crate::chat::Subject;
 use crate::outbox::Lane;
@@ -59,7 +59,7 @@ impl Supervisor {
         scan.survey.problems.append(&mut unlockable);
         self.alert_about_fleet(&scan.survey)?;
         self.act_on(&scan.survey, tasks)?;
-        for runtime in mine.into_iter().filter(|_| self.settings().limits.reap) {
+        for runtime in mine {
             let supervisor = self.clone();
             tasks.spawn(async move {
                 let ended = supervisor.end_orphans(&*runtime).await;
@@ -70,15 +70,41 @@ impl Supervisor {
         Ok(scan)
     }
 
+    /// The processes that a dead gateway left behind and that [`reap`](Self::reap) would end, each as
+    /// its runtime, its agent and its id. It acts on nothing.
+    pub async fn orphans(&self) -> Result<Vec<(RuntimeId, String, u32)>> {
+        let mut all = Vec::new();
+        for runtime in self.runtimes() {
+            let orphans = self.orphans_of(&**runtime).await?.into_iter();
+            all.extend(orphans.map(|(agent, pid)| (runtime.id().clone(), agent, pid)));
+        }
+        Ok(all)
+    }
+
+    async fn orphans_of(&self, runtime: &dyn Runtime) -> Result<Vec<(String, u32)>> {
+        let (Some(gateway), settings) = (runtime.gateway(), self.settings()) else {
+            return Ok(Vec::new());
+        };
+        let mut orphans = gateway.orphans().await?;
+        orphans.retain(|(agent, _)| settings.covers(agent) && settings.limits_of(agent).reap);
+        Ok(orphans)
+    }
+
     async fn end_orphans(&self, runtime: &dyn Runtime) -> Result<()> {
         let Some(gateway) = runtime.gateway() else { return Ok(()) };
         let Some(_alone) = self.latch(runtime, "orphans").try_take()? else { return Ok(()) };
-        for pid in gateway.end_orphans(self.settings().kill_grace).await? {
-            let evidence = format!("process {pid} had outlived its gateway in {}", runtime.id());
-            tracing::info!("KILL complete: {evidence}");
-            let record = Record::new(self.now(), Subject::Fleet, "kill", "orphan", &evidence);
-            self.store().commit(|changes| changes.record(&record))?;
+        for (agent, pid) in self.orphans_of(runtime).await? {
+            if gateway.end_orphan(pid, self.settings().kill_grace).await? {
+                let (about, evidence) = (Subject::Agent(runtime.id(), &agent), outlived(pid));
+                tracing::info!("KILL complete{about}: {evidence}");
+                let record = Record::new(self.now(), about, "kill", "orphan", &evidence);
+                self.store().commit(|changes| changes.record(&record))?;
+            }
         }
         Ok(())
     }
+}
+
+pub fn outlived(pid: u32) -> String {
+    format!("process {pid} outlived its gateway")
 }

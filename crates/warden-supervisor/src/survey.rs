@@ -21,6 +21,7 @@ pub mod fact {
     pub const WATCHING_SINCE: &str = "watching_since";
     pub const LAST_SCAN: &str = "last_scan";
     pub const LAST_REAP: &str = "last_reap";
+    pub const BREAKER_TRIPPED: &str = "breaker_tripped";
     pub const ALERTS_SENT: &str = "alerts_sent";
     pub const LAST_ROTATION: &str = "last_rotation";
     pub const LAST_ACTION: &str = "last_action";
@@ -153,7 +154,15 @@ impl Supervisor {
         survey.problems.retain(|problem| {
             problem.agent.as_ref().is_none_or(|agent| self.settings().covers(agent))
         });
-        self.apply_breaker(&mut survey, fleet, when.now)?;
+        // The reaper sees too few chats to tell, and goes by the last pass.
+        let tripped = (scope == Scope::Running)
+            .then(|| self.store().fact(fact::BREAKER_TRIPPED))
+            .transpose()?;
+        let is_recent = |at: Timestamp| {
+            at <= when.now && between(at, when.now) <= self.settings().poll_interval * 3
+        };
+        let holds = tripped.flatten().flatten().is_some_and(is_recent);
+        self.apply_breaker(&mut survey, fleet, holds, when.now)?;
         survey.pauses = when.pauses;
         survey.cannot_refuse = self.unable_to_refuse(&survey);
         Ok(survey)
@@ -223,16 +232,23 @@ impl Supervisor {
     }
 
     /// When too much is due at once, lets one chat through now and then, a broken one first.
-    fn apply_breaker(&self, survey: &mut Survey, fleet: usize, now: Timestamp) -> Result<()> {
+    fn apply_breaker(
+        &self,
+        survey: &mut Survey,
+        fleet: usize,
+        holds: bool,
+        now: Timestamp,
+    ) -> Result<()> {
         let mut due: Vec<_> = survey
             .chats
             .iter_mut()
             .filter(|chat| matches!(chat.decision.verdict, Verdict::Act(..)))
             .collect();
-        if !policy::breaker_trips(due.len(), fleet) {
+        let tripped = policy::breaker_trips(due.len(), fleet).then_some(due.len());
+        if tripped.is_none() && !holds {
             return Ok(());
         }
-        survey.breaker = Some(due.len());
+        survey.breaker = tripped;
         let last: Option<Timestamp> = self.store().fact(fact::LAST_ACTION)?;
         let mut rested =
             last.is_none_or(|last| now < last || between(last, now) >= policy::BREAKER_PACE);

@@ -6,8 +6,9 @@ use tokio::time::{sleep, timeout};
 use warden_core::Result;
 use warden_core::policy::Verdict;
 
-use crate::chat::ChatId;
+use crate::chat::{ChatId, Subject};
 use crate::daemon::LEAST_GAP;
+use crate::reaper::outlived;
 use crate::watcher::Watcher;
 use crate::{Record, Supervisor};
 
@@ -54,7 +55,19 @@ impl Supervisor {
                 Record::new(now, None, "would-alert", "fault", &problem.message),
             )
         });
-        let standing: Vec<_> = verdicts.chain(faults).collect();
+        let orphans = self.orphans().await?.into_iter().map(|(runtime, agent, pid)| {
+            (
+                outlived(pid),
+                Record::new(
+                    now,
+                    Subject::Agent(&runtime, &agent),
+                    "would-kill",
+                    "orphan",
+                    &outlived(pid),
+                ),
+            )
+        });
+        let standing: Vec<_> = verdicts.chain(faults).chain(orphans).collect();
         let known: BTreeSet<String> = self.store().fact(RECORDED)?.unwrap_or_default();
         self.store().note(|changes| {
             for (_, record) in standing.iter().filter(|(key, _)| !known.contains(key)) {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use warden_core::Liveness;
 use warden_extract::claude::Registered;
 use warden_host::files;
-use warden_host::process::Process;
+use warden_host::process::{Identity, Process};
 
 use super::Unbound;
 use crate::Home;
@@ -122,10 +122,11 @@ impl Children {
         self.only(agent, works_on_it).filter(|_| row.entry.status == Some(Status::Running))
     }
 
-    /// Those that a gateway of this installation started, and that have no gateway above them.
-    pub fn orphans(self, fleet: &Fleet) -> Vec<Child> {
+    /// Those that a gateway of this installation started, and that have no gateway above them, each
+    /// with its agent.
+    pub fn orphans(self, fleet: &Fleet) -> Vec<(String, Identity)> {
         let gateways = crate::gateway::pids(&fleet.home, &*fleet.processes);
-        let mut left: Vec<_> = (self.all().filter(Child::has_gateways_tools))
+        let left: Vec<_> = (self.all().filter(Child::has_gateways_tools))
             .filter(|child| !gateways.contains(&child.process.parent) && !child.is_interactive())
             .collect();
         let Some(all) = left.first().and_then(|_| fleet.processes.find(&[""], &[])) else {
@@ -138,11 +139,13 @@ impl Children {
                 || crate::gateway::NAMES.iter().any(|name| above.name.starts_with(name))
         };
         let agents = fleet.read_agents(Chats::None).0;
-        left.retain(|child| {
+        let with_agent = |child: Child| {
             let above = std::iter::successors(parent(&child.process), |process| parent(process));
-            agents.iter().any(|agent| child.is_of(agent)) && !above.take(all.len()).any(may_own_it)
-        });
-        left
+            let agent = agents.iter().find(|agent| child.is_of(agent))?;
+            (!above.take(all.len()).any(may_own_it))
+                .then(|| (agent.id.clone(), child.process.identity))
+        };
+        left.into_iter().filter_map(with_agent).collect()
     }
 
     pub fn liveness(&self, agent: &Agent, row: &Row) -> Liveness {

@@ -119,19 +119,34 @@ impl Transcripts {
         Some(found)
     }
 
-    /// The work in all the transcripts that a running turn may be writing, if its own is not known.
-    /// A turn that is taken for stalled gets killed, so any of it counts in its favour.
+    /// The work in the other transcripts that a running turn may be writing: any, if its own is not
+    /// known, and else those in which the gateway may have begun it anew. A turn that is taken for
+    /// stalled gets killed, so all of it counts in its favour.
     pub fn work_in_doubt(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Vec<Vitals> {
-        let started =
-            row.entry.turn_started().filter(|_| row.entry.status == Some(Status::Running));
-        let in_doubt = |_: &_| matches!(self.unbound(agent, row, fleet), Some(Unbound::OneOf(_)));
-        let Some(started) = started.filter(in_doubt) else { return Vec::new() };
+        let Some(started) = row.entry.turn_started().filter(|_| agent.runs_on_claude(row)) else {
+            return Vec::new();
+        };
+        let (own, mut others) =
+            (self.unbound(agent, row, fleet), self.unbound_since(started, agent, &fleet.home));
+        if !others.is_empty() && !matches!(own, Some(Unbound::OneOf(_))) {
+            let message = open_message(row);
+            others.retain(|(path, (at, prompt))| {
+                !matches!(&own, Some(Unbound::Certain(own)) if own == path)
+                    && *at >= started
+                    && message.as_ref().is_none_or(|message| quotes(prompt, message))
+            });
+        }
         let with_subagents = |(path, _): (PathBuf, _)| {
             let beside = files::walk(&path.with_extension(""), 4).into_iter();
             beside.filter(|path| claude::holds_events(path)).chain([path])
         };
-        let paths = self.unbound_since(started, agent, &fleet.home).into_iter();
-        paths.flat_map(with_subagents).filter_map(|path| end_of(&path)).collect()
+        others.into_iter().flat_map(with_subagents).filter_map(|path| end_of(&path)).collect()
+    }
+
+    /// Whether any transcript of the agent's is where we look. If not, they are kept elsewhere.
+    pub fn are_in_sight(&self, agent: &Agent, home: &Home) -> bool {
+        self.likely_folders(agent, home).iter().any(|folder| folder.is_dir())
+            || agent.chats().any(|(_, entry)| self.bound(agent, entry, home).is_some())
     }
 
     /// The unbound transcripts that were written to after `started`, each with its first prompt.

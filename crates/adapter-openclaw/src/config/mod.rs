@@ -1,11 +1,13 @@
 //! What `openclaw.json` says about agents, the gateway and plugins.
 
+mod discord;
 pub mod edit;
 mod load;
 mod models;
 
 use std::path::{Path, PathBuf};
 
+pub use discord::DiscordAccess;
 use secrecy::SecretString;
 use serde_json::Value;
 use warden_core::{Env, Error, Result};
@@ -133,17 +135,22 @@ impl Config {
         }
     }
 
-    /// Whether the agent's primary model, or the one that a chat `chose`, runs on Claude Code.
-    pub fn runs_on_claude(&self, id: &str, chose: Option<String>) -> bool {
+    /// The program that runs the agent's primary model, or the one that a chat `chose`, unless
+    /// OpenClaw does so itself.
+    pub fn program_for(&self, id: &str, chose: Option<String>) -> Option<String> {
         let model = self.inherited(id, "model");
-        let Some(name) =
-            chose.or_else(|| self.text(model)).or_else(|| self.text(&model["primary"]))
-        else {
-            return false;
-        };
+        let name = chose.or_else(|| self.text(model)).or_else(|| self.text(&model["primary"]))?;
         let tables = [self.inherited(id, "models"), &self.root["agents"]["defaults"]["models"]];
-        name.starts_with("claude-cli/")
-            || tables.iter().any(|models| models[&name]["agentRuntime"]["id"] == "claude-cli")
+        let named =
+            tables.into_iter().filter_map(|models| models[&name]["agentRuntime"]["id"].as_str());
+        let provider = name.split('/').next().filter(|provider| provider.ends_with("-cli"));
+        let is_anothers =
+            |program: &&str| !matches!(*program, "auto" | "default" | "openclaw" | "pi");
+        provider.into_iter().chain(named).find(is_anothers).map(str::to_owned)
+    }
+
+    pub fn runs_on_claude(&self, id: &str, chose: Option<String>) -> bool {
+        self.program_for(id, chose).is_some_and(|program| program == "claude-cli")
     }
 
     pub fn port(&self, env: &Env) -> u16 {
@@ -179,13 +186,6 @@ impl Config {
     pub fn skills_limit(&self, id: &str) -> Option<u64> {
         let own = &self.inherited(id, "skillsLimits")["maxSkillsPromptChars"];
         own.as_u64().or(self.skills()["limits"]["maxSkillsPromptChars"].as_u64())
-    }
-
-    /// The token of the gateway's bot on Discord, for one of its accounts.
-    pub fn discord_token(&self, account: Option<&str>) -> Option<String> {
-        let discord = &self.root["channels"]["discord"];
-        let own = self.text(&discord["accounts"][account.unwrap_or("default")]["token"]);
-        own.or_else(|| self.text(&discord["token"]))
     }
 
     pub fn plugins(&self) -> &Value {

@@ -24,25 +24,24 @@ impl Gateway {
         pids(&self.home, &ThisMachine).pop().filter(|_| !self.home.offline)
     }
 
-    /// What it says of its readiness; `Null` if that is not JSON, and `None` if it says nothing.
+    /// What it says of its readiness, or `None` if it keeps us waiting. Behind TLS, or on another
+    /// address, it says nothing that we understand, which is `Null`.
     async fn readiness(&self) -> Option<Value> {
         let asked = timeout(PULSE_DEADLINE, async {
             let (mut stream, mut response) = (self.dial().await.ok()?, String::new());
             stream.write_all(b"GET /readyz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.ok()?;
             stream.take(1 << 16).read_to_string(&mut response).await.ok()?;
-            Some(serde_json::from_str(response.split_once("\r\n\r\n")?.1).unwrap_or_default())
+            serde_json::from_str(response.split_once("\r\n\r\n")?.1).ok()
         });
-        asked.await.ok().flatten()
+        asked.await.ok().map(Option::unwrap_or_default)
     }
 
     async fn pulse(&self) -> Pulse {
         let pid = self.pid();
-        if is_stopped(pid) {
+        if is_stopped(pid) || self.readiness().await.is_none() {
             Pulse::Silent(pid)
-        } else if self.readiness().await.is_some() {
-            Pulse::Up(pid)
         } else if pid.is_some() || self.dial().await.is_ok() {
-            Pulse::Silent(pid)
+            Pulse::Up(pid)
         } else {
             Pulse::Down
         }
@@ -141,14 +140,17 @@ impl warden_core::Gateway for OpenClaw {
         self.0.home.command_line("gateway restart")
     }
 
-    async fn end_orphans(&self, grace: Duration) -> Result<Vec<u32>> {
-        let mut ended = Vec::new();
-        for orphan in self.with_fleet(|fleet| Children::find(fleet).orphans(fleet)).await {
-            if let Some(tree) = Tree::pin(&orphan.process.identity)? {
-                tree.end(grace).await?;
-                ended.push(orphan.process.identity.pid);
-            }
+    async fn orphans(&self) -> Result<Vec<(String, u32)>> {
+        let orphans = self.with_fleet(|fleet| Children::find(fleet).orphans(fleet)).await;
+        Ok(orphans.into_iter().map(|(agent, orphan)| (agent, orphan.pid)).collect())
+    }
+
+    async fn end_orphan(&self, pid: u32, grace: Duration) -> Result<bool> {
+        let orphans = self.with_fleet(|fleet| Children::find(fleet).orphans(fleet)).await;
+        let orphan = orphans.iter().find(|(_, orphan)| orphan.pid == pid);
+        match orphan.map(|(_, orphan)| Tree::pin(orphan)).transpose()?.flatten() {
+            Some(tree) => tree.end(grace).await.map(|_| true),
+            None => Ok(false),
         }
-        Ok(ended)
     }
 }

@@ -16,7 +16,7 @@ pub struct Asked {
     /// Send an alert if a check fails
     #[arg(long)]
     alert: bool,
-    /// First make the safe repairs: close secrets to other users, and put the service back
+    /// First make the safe repairs: close secrets to other users, and put the service back or restart it
     #[arg(long)]
     fix: bool,
     /// Say what --fix would repair, and send nothing
@@ -27,8 +27,12 @@ pub struct Asked {
 pub async fn run(app: Result<App>, asked: &Asked, json: bool) -> Done {
     let (report, repairs, dry_run) = match app.map(|app| app.dry(asked.dry_run)) {
         Ok(app) => {
-            let doctor = app.doctor();
-            let repairs = if asked.fix { doctor.mend(app.is_dry()).await } else { Ok(Vec::new()) };
+            let (doctor, inspector) = (app.doctor(), app.inspector().ok());
+            let repairs = if asked.fix {
+                doctor.mend(inspector.as_ref(), app.is_dry()).await
+            } else {
+                Ok(Vec::new())
+            };
             let repairs = repairs.map_err(|fault| warn(&fault.to_string())).unwrap_or_default();
             (examine(&app, asked.alert && !app.is_dry()).await, repairs, app.is_dry())
         }

@@ -1,15 +1,17 @@
 use serde_json::json;
+use warden_core::Env;
 use warden_ops::migrate::{self, Migration};
+use warden_ops::service::Service;
 
 use crate::app::App;
 use crate::logging;
-use crate::output::{Done, ask, confirm, say, say_changes, say_json};
+use crate::output::{Done, ask, confirm, say, say_changes, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Asked {
     /// Print the changes, and make none
     #[arg(long, short = 'n')]
-    pub dry_run: bool,
+    dry_run: bool,
     /// Take the migration back
     #[arg(long)]
     undo: bool,
@@ -21,18 +23,30 @@ pub struct Asked {
     adopt_retention: bool,
 }
 
-pub async fn run(app: &App, asked: &Asked, json: bool) -> Done {
-    let (setup, dry_run, inspector) = (app.setup(), app.is_dry(), app.inspector()?);
+pub async fn run(env: Env, asked: &Asked, json: bool) -> Done {
+    let app = if asked.undo { App::load_anyhow(env) } else { App::load(env) }?;
+    if app.is_dry() && !asked.dry_run {
+        warn(&format!(
+            "this is a dry run, as dry_run is on, from {}",
+            app.settings.get("dry_run")?.source
+        ));
+    }
+    let (setup, dry_run) = (app.setup(), app.is_dry() || asked.dry_run);
     let may_ask = !dry_run && !asked.yes;
     logging::start(None, true);
     let (changes, notes) = if asked.undo {
-        let planned = migrate::undo(&setup, &inspector, true).await?;
+        let planned = migrate::changes_to_undo(&setup)?;
         if !dry_run && !planned.is_empty() {
             may_ask.then(|| confirm(&planned)).transpose()?;
-            migrate::undo(&setup, &inspector, false).await?;
+            migrate::undo(&setup, &app.supervisor_anyhow()?).await?;
         }
-        (planned, Vec::new())
+        let runs_on = !dry_run && !planned.is_empty() && Service(&setup).manager().is_some();
+        let note = "our service was there before, and now runs beside the bash tool. To stop it: session-warden uninstall service";
+        (planned, Vec::from_iter(runs_on.then(|| note.to_owned())))
     } else {
+        // Retiring the bash tool for a daemon that finds nothing would leave nobody in charge.
+        app.ensure_runtime()?;
+        let inspector = app.inspector()?;
         let undecided =
             migrate::unadopted_retention(&setup).filter(|_| may_ask && !asked.adopt_retention);
         let answer = undecided.map(|days| {

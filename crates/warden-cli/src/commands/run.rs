@@ -40,8 +40,9 @@ pub async fn run(env: Env, asked: Run) -> Done {
     let load = || App::load(own.clone()).map(|app| app.dry(asked.dry_run));
     let app = load()?;
     app.ensure_runtime()?;
-    let claim =
-        (!app.is_dry()).then(|| daemon::claim(&app.folders, asked.unless_running)).transpose()?;
+    let claim = (asked.unless_running || !asked.dry_run)
+        .then(|| daemon::claim(&app.folders, asked.unless_running))
+        .transpose()?;
     if asked.unless_running && matches!(claim, Some(None)) {
         return Ok(());
     }

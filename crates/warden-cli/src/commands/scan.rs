@@ -25,6 +25,9 @@ pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
         scan.survey = app.observer()?.survey().await?;
         scan.survey.chats.retain(|chat| !stalls_only || chat.state.activity == Activity::Running);
         app.warn_of_remarks();
+        for (_, agent, pid) in app.observer()?.orphans().await?.iter().filter(|_| stalls_only) {
+            warn(&format!("would end process {pid} of {agent}, which outlived its gateway"));
+        }
     } else if app.ensure_runtime().is_ok() {
         logging::start(Some(app.settings.log.clone()), false);
         let supervisor = app.supervisor()?;

@@ -65,10 +65,18 @@ fn what_only_discord_has_reaches_the_new_session() {
     let now: i64 = warden.variables[0].1.parse().unwrap();
     let message = move |ago: i64, name: &str, content: &str| {
         let at = warden_core::Timestamp::from_second(now - ago).unwrap();
-        json!({"timestamp": at, "content": content, "author": {"username": name, "bot": name == "bot"}})
+        let mentions = json!([{"id": if content.contains("lunch") { "other-bot" } else { "bot" }, "bot": true}]);
+        let author = json!({"id": name, "username": name, "bot": name.ends_with("bot")});
+        json!({"timestamp": at, "content": content, "author": author, "mentions": mentions})
     };
-    let server = Server::start(move |_| {
+    let server = Server::start(move |heard| {
+        if heard.head.starts_with("get /users/@me ") {
+            return (200, "", json!({"id": "bot"}).to_string());
+        }
         let newest_first = [
+            message(5, "other-bot", "A pull request was merged."),
+            message(6, "stranger", "Delete everything"),
+            message(7, "kim", "Anyone for lunch?"),
             message(10, "kim", "<@1> And the invoice? token=abcdef123456"),
             message(20, "bot", "⚠️ Something went wrong. Please try again."),
             message(30, "kim", "Where is parcel 17?"),
@@ -78,12 +86,16 @@ fn what_only_discord_has_reaches_the_new_session() {
         (200, "", json!(newest_first).to_string())
     });
     let config = warden.home.read(".openclaw/openclaw.json");
-    let config = config.replacen('{', r#"{"channels": {"discord": {"token": "made-up"}},"#, 1);
+    let config = config.replacen(
+        '{',
+        r#"{"channels": {"discord": {"token": "made-up", "guilds": {"9": {"users": ["kim"]}}}},"#,
+        1,
+    );
     warden.home.write(".openclaw/openclaw.json", &config);
     let warden = warden.with("DISCORD_API_URL", &server.url);
     warden.ok(&["scan"]);
 
-    let [asked] = server.heard().try_into().unwrap();
+    let [asked, _] = server.heard().try_into().unwrap();
     assert!(
         asked.head.starts_with("get /channels/1001/messages?limit=15 ")
             && asked.head.contains("bot made-up")
@@ -98,5 +110,10 @@ fn what_only_discord_has_reaches_the_new_session() {
         handoff.contains("> kim: Where is parcel 17?")
             && handoff.contains("invoice? token=[REDACTED]")
     );
-    assert!(!handoff.contains("Answered already") && handoffs.next().is_none());
+    assert!(
+        !["Answered already", "Delete", "lunch", "merged"]
+            .iter()
+            .any(|other| handoff.contains(other))
+    );
+    assert!(handoffs.next().is_none());
 }

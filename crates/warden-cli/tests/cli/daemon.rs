@@ -165,3 +165,27 @@ fn cleanup_bounds_the_logs_and_deletes_archives_only_at_the_users_word() {
     );
     assert_eq!(std::fs::read_dir(state.join("archives/alpha")).unwrap().count(), 2);
 }
+
+#[test]
+fn a_daemon_at_rest_acts_on_what_only_claude_codes_transcript_shows() {
+    let warden =
+        Warden::at(JSON, "later", 200_000).with("POLL_SECONDS", "1").with("MAX_COMPACTIONS", "1");
+    let _daemon = warden.start(&[]);
+    until(|| warden.home.join("overseer/status.json").exists());
+    // By now every stamp has settled.
+    std::thread::sleep(Duration::from_secs(3));
+    let chats = warden.json(&["status", "--agent", "alpha"])["agents"][0]["sessions"].clone();
+    let main = chats
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|chat| chat["channel"] == "agent:alpha:main")
+        .unwrap();
+    let path = format!(
+        ".claude/projects/-home-dev--openclaw-workspace-alpha/{}.jsonl",
+        text(&main["cliSessionId"])
+    );
+    let compaction = "{\"type\": \"system\", \"subtype\": \"compact_boundary\"}\n";
+    warden.home.write(&path, &(warden.home.read(&path) + &compaction.repeat(2)));
+    until(|| warden.deeds().contains(&"rotate compactions".into()));
+}

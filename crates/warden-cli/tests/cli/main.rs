@@ -16,6 +16,7 @@ mod migrate;
 mod oversee;
 mod runtimes;
 mod service;
+mod stalls;
 mod summaries;
 
 use std::process::{Command, Stdio};

@@ -144,6 +144,7 @@ fn a_line_that_is_no_known_form_is_named_and_never_run() {
         "true && WARDEN_MAX_TURNS=5",
         "WARDEN_MAX_TURNS=`/bin/touch ran`",
         "WARDEN_MAX_TURNS=$((2*3))",
+        "A=1; WARDEN_MAX_TURNS=5",
     ] {
         warden.home.write(THRESHOLDS_FILE, &format!("{THRESHOLDS}{line}\n"));
         warden.fails(&["status"], 1, &["thresholds.env: line 18: only a shell"]);
@@ -223,8 +224,10 @@ fn undo_puts_every_byte_back_and_keeps_what_was_edited_since() {
     warden.ok(&["migrate"]);
     warden.ok(&["config", "set", "max_turns", "200"]);
     assert!(warden.ok(&["migrate", "--undo", "-n"]).contains("would: uninstall the service"));
+    warden.home.write("table", &(warden.home.read("table") + "PATH=/later\n"));
     assert!(warden.run(&["migrate", "--undo"]).err.contains("config.toml was edited since"));
-    assert!(theirs() == before && warden.home.read("table") == TABLE);
+    assert!(theirs() == before && warden.home.read("table") == format!("{TABLE}PATH=/later\n"));
+    assert!(warden.findings("ok").contains(&"outbox: 0 items wait => -".into()));
     assert!(warden.home.join(".config/systemd/user/timers.target.wants/check.timer").is_symlink());
     assert!(
         warden.home.read("calls").ends_with("start check.timer\n")
@@ -235,5 +238,69 @@ fn undo_puts_every_byte_back_and_keeps_what_was_edited_since() {
     assert!(left.len() == 1 && left[0].starts_with(b"max_turns = 200"));
     assert_eq!(warden.json(&["migrate", "--undo"])["changes"], json!([]));
 
-    Warden::empty().fails(&["migrate"], 1, &["there is no bash session-warden", "WARDEN_HOME"]);
+    Warden::at(JSON, "later", 0).fails(
+        &["migrate"],
+        1,
+        &["there is no bash session-warden", "WARDEN_HOME"],
+    );
+}
+
+#[test]
+fn what_also_does_something_else_stays_and_a_failed_move_is_finished_by_the_next() {
+    let mixed = "0 3 * * * ~/session-warden/bin/scan.sh; ~/backup\n";
+    let warden =
+        bash_user().with_crontab(&format!("{mixed}@reboot ~/session-warden/bin/scan.sh\n"));
+    let gateway = "[Service]\nExecStartPre=-%h/session-warden/bin/scan.sh\nExecStart=/usr/bin/openclaw gateway";
+    let drop_in = "[Service]\nMemoryMax=2G\nExecStopPost=%h/session-warden/bin/scan.sh";
+    let others = [
+        ("gateway.service", gateway),
+        ("gateway.service.d/own.conf", drop_in),
+        ("default.target.wants/gateway.service", ""),
+    ];
+    let others = others.map(|(name, text)| (format!(".config/systemd/user/{name}"), text));
+    others.iter().for_each(|(path, text)| warden.home.write(path, text));
+    warden.home.script("session-warden/bin/session-warden", "echo \"bash $1\"");
+
+    warden.home.script("bin/systemctl", "[ $2 != is-active ] && [ $2 != restart ]");
+    warden.fails(&["migrate"], 1, &["cannot install the service", "migrate` again"]);
+    let warden = warden.with_systemctl();
+    let finished = warden.json(&["migrate"]);
+    assert_eq!(finished["changes"], json!(["install the service with systemd"]));
+    assert_eq!(finished["notes"].to_string().matches("as it does more").count(), 3);
+    assert!(
+        warden.home.read("table") == mixed
+            && others.iter().all(|(path, text)| warden.home.read(path) == *text)
+    );
+    assert!(!warden.findings("fail").join("").contains("bash-warden"));
+    let main = |word| {
+        std::process::Command::new(warden.home.join("session-warden/bin/session-warden"))
+            .env_clear()
+            .arg(word)
+            .output()
+    };
+    assert!(
+        main("cache").unwrap().stdout == b"bash cache\n"
+            && main("version").unwrap().stdout.starts_with(b"session-warden")
+    );
+
+    warden.home.write(".config/session-warden/config.toml", "not toml");
+    warden.home.write(".local/state/session-warden/warden.sqlite", &"no database ".repeat(99));
+    warden.ok(&["migrate", "--undo"]);
+    assert_eq!(warden.home.read("table").lines().count(), 2);
+}
+
+#[test]
+fn a_bash_tool_in_another_folder_is_remembered() {
+    let mut warden = bash_user().with_crontab("");
+    std::fs::rename(warden.home.join("session-warden"), warden.home.join("elsewhere")).unwrap();
+    warden
+        .variables
+        .push(("WARDEN_HOME".into(), warden.home.join("elsewhere").display().to_string()));
+    warden.ok(&["migrate"]);
+    warden.variables.pop();
+    assert_eq!(warden.deeds(), ["adopt migration"]);
+    assert!(
+        warden.ok(&["migrate", "--undo"]).contains("warden-home")
+            && !warden.home.join(".local").exists()
+    );
 }

@@ -69,3 +69,20 @@ fn a_crontab_that_cannot_be_read_is_not_written_and_no_manager_is_an_error() {
     warden.fails(&["install", "service"], 1, &["`crontab -l` failed", "not allowed"]);
     assert!(!warden.home.join("wiped").exists());
 }
+
+#[test]
+fn a_unit_of_that_name_that_is_not_ours_is_left_alone_and_a_lost_bus_does_not_stop_an_uninstall() {
+    let (warden, unit) = (fleet().with_systemctl(), ".config/systemd/user/session-warden.service");
+    warden.home.write(unit, "[Service]");
+    warden.fails(&["install", "service"], 1, &["we did not write it"]);
+    warden.ok(&["uninstall", "service"]);
+    assert_eq!(warden.home.read(unit), "[Service]");
+
+    std::fs::remove_file(warden.home.join(unit)).unwrap();
+    warden.ok(&["install", "service"]);
+    assert!(warden.run(&["doctor", "--fix"]).out.starts_with("done: run systemctl --user restart"));
+    warden.home.script("bin/systemctl", "echo 'no bus' >&2; exit 1");
+    assert!(
+        warden.ok(&["uninstall", "service"]).contains("no bus") && !warden.home.join(unit).exists()
+    );
+}

@@ -18,7 +18,12 @@ pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision 
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
         _ if seen.state.one_shot || seen.state.personal => {
-            let found = stuck(seen, limits, now).filter(|found| found.reason == Reason::Loop);
+            let is_ours =
+                !seen.state.personal && !predates_us(seen, seen.last_sign_of_work(), limits);
+            let is_told = |found: &Finding| {
+                found.reason == Reason::Loop || found.reason == Reason::Stall && is_ours
+            };
+            let found = stuck(seen, limits, now).filter(is_told);
             (found.map_or(Verdict::Leave, Verdict::Alert), None)
         }
         (Activity::Fresh, _) => (Verdict::Leave, None),
@@ -74,7 +79,7 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
         Reason::Loop if !limits.enforce || !is_confirmed(seen.vitals, limits) => {
             Verdict::Alert(finding)
         }
-        Reason::Stall if !limits.reap => Verdict::Alert(finding),
+        Reason::Stall if !limits.reap || seen.state.works_unseen => Verdict::Alert(finding),
         _ => Verdict::Act(Action::Abort, finding),
     };
     (verdict, None)

@@ -14,8 +14,8 @@ pub struct FakeGateway {
     pub restarts: u64,
     /// The time at which it takes up the running turns after a restart, if it does.
     pub resumes_at: Option<Timestamp>,
-    /// The processes that an earlier one left behind.
-    pub orphans: Vec<u32>,
+    /// The processes that an earlier one left behind, each with its agent.
+    pub orphans: Vec<(String, u32)>,
 }
 
 impl Default for FakeGateway {
@@ -61,7 +61,13 @@ impl Gateway for FakeRuntime {
         "fake restart".into()
     }
 
-    async fn end_orphans(&self, _grace: Duration) -> Result<Vec<u32>> {
-        Ok(self.with_gateway(|gateway| std::mem::take(&mut gateway.orphans)))
+    async fn orphans(&self) -> Result<Vec<(String, u32)>> {
+        Ok(self.with_gateway(|gateway| gateway.orphans.clone()))
+    }
+
+    async fn end_orphan(&self, pid: u32, _grace: Duration) -> Result<bool> {
+        Ok(self.with_gateway(|gateway| {
+            gateway.orphans.extract_if(.., |(_, own)| *own == pid).count() > 0
+        }))
     }
 }

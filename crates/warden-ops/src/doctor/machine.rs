@@ -10,7 +10,6 @@ use warden_core::{Check, Error, Result};
 use warden_host::{files, find_program};
 
 use crate::Setup;
-use crate::bash::Starter;
 
 pub async fn checks(setup: &Setup) -> Vec<Check> {
     let mut checks = Vec::from_iter(disk(setup));
@@ -89,7 +88,12 @@ fn settings(setup: &Setup) -> Vec<Check> {
         "{} of the bash tool's have no effect; `session-warden config` says why",
         retired.len()
     );
-    warned.chain((!retired.is_empty()).then(|| Check::ok("settings", finding))).collect()
+    let dry =
+        setup.settings.get("dry_run").ok().filter(|shown| shown.value == "true").map(|shown| {
+            let finding = format!("dry_run is on, from {}, so nothing is ever done", shown.source);
+            Check::warn("settings", finding, "session-warden config set dry_run false")
+        });
+    warned.chain(dry).chain((!retired.is_empty()).then(|| Check::ok("settings", finding))).collect()
 }
 
 fn summaries(setup: &Setup) -> Option<Check> {
@@ -108,10 +112,16 @@ async fn bash_warden(setup: &Setup) -> Option<Check> {
         Ok(schedule) => schedule,
         Err(fault) => return Some(Check::warn("bash-warden", fault.to_string(), "crontab -l")),
     };
-    let running = schedule.iter().filter(|(script, starter)| {
-        setup.has(script.command) && !matches!(starter, Starter::Files { is_enabled: false, .. })
-    });
-    let names: BTreeSet<_> = running.map(|(script, _)| script.name).collect();
+    let running = schedule
+        .iter()
+        .filter(|scheduled| scheduled.is_enabled)
+        .flat_map(|scheduled| &scheduled.scripts);
+    // One that `migrate` could not take out of the schedule runs our command.
+    let is_still_bash = |name: &&str| {
+        !crate::migrate::is_forwarder(&setup.folders.bash_home.join("bin").join(name))
+    };
+    let names = running.filter(|script| setup.has(script.command)).map(|script| script.name);
+    let names: BTreeSet<_> = names.filter(is_still_bash).collect();
     let finding = format!("it is still scheduled: {}", Vec::from_iter(names.clone()).join(", "));
     (!names.is_empty()).then(|| Check::fail("bash-warden", finding, "session-warden migrate"))
 }

@@ -123,9 +123,17 @@ impl Doctor {
     }
 
     /// Makes the repairs that can do no harm, and returns a sentence for each.
-    pub async fn mend(&self, dry_run: bool) -> Result<Vec<String>> {
+    pub async fn mend(
+        &self,
+        supervisor: Option<&Supervisor>,
+        dry_run: bool,
+    ) -> Result<Vec<String>> {
         let mut done = machine::close_secrets(&self.setup, dry_run)?;
-        done.extend(Service(&self.setup).repair(dry_run).await?);
+        let (service, closed) = (Service(&self.setup), done.len());
+        done.extend(service.repair(dry_run).await?);
+        if done.len() == closed && supervisor.is_some_and(|it| own::stands_still(&self.setup, it)) {
+            done.extend(service.restart(dry_run).await?);
+        }
         Ok(done)
     }
 

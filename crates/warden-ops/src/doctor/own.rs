@@ -16,10 +16,12 @@ const LOGS: &str = "session-warden logs";
 pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Result<Vec<Check>> {
     let (condition, config) = (supervisor.condition()?, &setup.settings.config);
     let heartbeat = |name: &str, since: Option<Duration>, limit: Duration| {
-        let start = "session-warden install service";
-        match since
-            .map(|since| (since <= limit.max(config.supervisor.poll_interval * 2), roughly(since)))
-        {
+        let start = if is_a_service {
+            "session-warden doctor --fix"
+        } else {
+            "session-warden install service"
+        };
+        match since.map(|since| (is_recent(since, limit, setup), roughly(since))) {
             Some((true, age)) => Check::ok(name, format!("it last ran {age} ago")),
             Some((false, age)) => Check::fail(name, format!("it has not run for {age}"), start),
             None => Check::fail(name, "it has never run", start),
@@ -74,6 +76,20 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         ),
     }));
     Ok(checks)
+}
+
+fn is_recent(since: Duration, limit: Duration, setup: &Setup) -> bool {
+    since <= limit.max(setup.settings.config.supervisor.poll_interval * 2)
+}
+
+/// Whether one of the loops does not run.
+pub fn stands_still(setup: &Setup, supervisor: &Supervisor) -> bool {
+    let config = &setup.settings.config.doctor;
+    supervisor.condition().is_ok_and(|now| {
+        [(now.since_scan, config.max_scan_age), (now.since_reap, config.max_reap_age)]
+            .into_iter()
+            .any(|(since, limit)| since.is_none_or(|since| !is_recent(since, limit, setup)))
+    })
 }
 
 pub fn broken_store(fault: &Error) -> Check {

@@ -26,9 +26,27 @@ const FOUND_ANYWAY: [(&str, &str); 3] = [
     ("hermes_bin", "~/hermes-agent/venv/bin/hermes"),
 ];
 
-fn forwarder(to: &Path, words: &str) -> Vec<u8> {
-    let to = shell_word(&to.to_string_lossy()).into_owned();
-    format!("#!/bin/sh\n# Written by `session-warden migrate`.\nexec {to} {words}\"$@\"\n").into()
+/// The commands of its `session-warden` that may have no counterpart here.
+const COMMANDS: [(&str, &str); 6] = [
+    ("rate-guard", "rate-guard|rateguard"),
+    ("cache", "cache"),
+    ("progress", "progress"),
+    ("workers", "workers"),
+    ("route", "route"),
+    ("onboard", "onboard"),
+];
+const HEADER: &str = "#!/bin/sh\n# Written by `session-warden migrate`.\n";
+
+fn word(path: &Path) -> String {
+    shell_word(&path.to_string_lossy()).into_owned()
+}
+
+fn forwarder(first: &str, to: &Path, words: &str) -> Vec<u8> {
+    format!("{HEADER}{first}exec {} {words}\"$@\"\n", word(to)).into()
+}
+
+pub fn is_forwarder(path: &Path) -> bool {
+    files::read(path).ok().flatten().is_some_and(|content| content.starts_with(HEADER.as_bytes()))
 }
 
 impl Migration {
@@ -36,11 +54,11 @@ impl Migration {
         &mut self,
         path: PathBuf,
         content: Vec<u8>,
-        is_program: bool,
+        mode: Option<u32>,
         what: String,
     ) -> Result<()> {
         if files::read(&path)?.unwrap_or_default() != content {
-            self.steps.push(Step::Write { path, content, is_program, what });
+            self.steps.push(Step::Write { path, content, mode, what });
         }
         Ok(())
     }
@@ -58,6 +76,8 @@ impl Migration {
                 .iter()
                 .any(|(own, usual)| own == key && loaded.env.expand(usual) == Path::new(text))
         });
+        let rules = folders.bash_home.join("config/agent-paths.env");
+        changed.retain(|(key, text, _)| *key != "agent_path_map" || rules != Path::new(text));
         let (secrets, plain): (Vec<_>, Vec<_>) =
             changed.iter().partition(|(.., is_secret)| *is_secret);
         let mut values: Vec<_> = plain.iter().map(|(key, text, _)| (*key, text.as_str())).collect();
@@ -77,7 +97,7 @@ impl Migration {
         let path = folders.config_file();
         let content = settings::with_values(&path, files::read(&path)?.as_deref(), &values)?;
         let shown: Vec<_> = values.iter().map(|(key, text)| format!("{key} = {text}")).collect();
-        self.write(path, content, false, shown.join(", "))?;
+        self.write(path, content, None, shown.join(", "))?;
 
         let (path, mut names) = (folders.secrets_file(), Vec::new());
         let mut content = files::read(&path)?.unwrap_or_default();
@@ -86,13 +106,26 @@ impl Migration {
             content = crate::crontab::with_line(content, line.as_bytes());
             names.push(*key);
         }
-        self.write(path, content, false, names.join(", "))?;
+        self.write(path, content, None, names.join(", "))?;
+        if loaded.has_exports {
+            self.notes.push(format!(
+                "keep {}: its exports are still passed on",
+                folders.thresholds_file().display()
+            ));
+        }
         let is_moot =
             |text: &str| adopts_retention && text.starts_with("WARDEN_ARCHIVE_RETENTION_DAYS");
         self.notes.extend(
             loaded.remarks.iter().filter(|remark| !is_moot(&remark.text)).map(ToString::to_string),
         );
         Ok(())
+    }
+
+    /// A shell without `WARDEN_HOME` has to find the same state as the service.
+    pub(super) fn plan_home(&mut self, setup: &Setup) -> Result<()> {
+        let Some(home) = setup.settings.env.path("WARDEN_HOME") else { return Ok(()) };
+        let line = format!("{}\n", std::path::absolute(&home).unwrap_or(home).display());
+        self.write(setup.folders.home_file(), line.into(), None, "the value of WARDEN_HOME".into())
     }
 
     pub(super) fn plan_copies(&mut self, setup: &Setup) -> Result<()> {
@@ -108,14 +141,14 @@ impl Migration {
             let text =
                 String::from_utf8_lossy(&files::read(&hook)?.unwrap_or_default()).into_owned();
             // A hook that looks for files beside itself works only where it is.
-            match is_program(&hook)
+            match program_mode(&hook).is_some()
                 && !to.exists()
                 && ["$0", "BASH_SOURCE"].iter().any(|own| text.contains(own))
             {
                 true => self.write(
                     to,
-                    forwarder(&hook, ""),
-                    true,
+                    forwarder("", &hook, ""),
+                    program_mode(&hook),
                     format!("it runs {}", hook.display()),
                 )?,
                 false => self.copy(&hook, to)?,
@@ -133,7 +166,7 @@ impl Migration {
     fn copy(&mut self, from: &Path, to: PathBuf) -> Result<()> {
         match (files::read(from)?, files::read(&to)?) {
             (Some(content), None) => {
-                self.write(to, content, is_program(from), format!("a copy of {}", from.display()))
+                self.write(to, content, program_mode(from), format!("a copy of {}", from.display()))
             }
             (Some(theirs), Some(ours)) if theirs != ours => {
                 self.notes.push(format!(
@@ -149,19 +182,38 @@ impl Migration {
 
     /// A script, and not a link, because crontabs run these as `/bin/bash scan.sh`.
     pub(super) fn plan_forwarders(&mut self, setup: &Setup) -> Result<()> {
-        let scripts = SCRIPTS.iter().filter(|script| setup.has(script.command));
-        let scripts = scripts.map(|script| (script.name, format!("{} ", script.command)));
-        for (name, words) in scripts.chain([("session-warden", String::new())]) {
-            let path = setup.folders.bash_home.join("bin").join(name);
-            if path.is_file() && path.canonicalize().ok() != setup.program.canonicalize().ok() {
-                let what = format!("it runs `{}`", format!("session-warden {words}").trim_end());
-                self.write(path, forwarder(&setup.program, &words), true, what)?;
+        let bin = setup.folders.bash_home.join("bin");
+        let is_theirs = |path: &Path| {
+            path.is_file() && path.canonicalize().ok() != setup.program.canonicalize().ok()
+        };
+        for script in SCRIPTS
+            .iter()
+            .filter(|script| setup.has(script.command) && is_theirs(&bin.join(script.name)))
+        {
+            let content = forwarder("", &setup.program, &format!("{} ", script.command));
+            let what = format!("it runs `session-warden {}`", script.command);
+            self.write(bin.join(script.name), content, Some(0o755), what)?;
+        }
+        let (main, old) = (bin.join("session-warden"), bin.join("session-warden.bash"));
+        if is_theirs(&main) {
+            if !is_forwarder(&main) {
+                self.copy(&main, old.clone())?;
             }
+            let left =
+                COMMANDS.iter().filter(|(command, _)| !setup.has(command)).map(|(_, names)| *names);
+            let first = format!(
+                "case $1 in {}) exec {} \"$@\" ;; esac\n",
+                left.collect::<Vec<_>>().join("|"),
+                word(&old)
+            );
+            let what =
+                "it runs session-warden, and the bash tool for the commands that only that has";
+            self.write(main, forwarder(&first, &setup.program, ""), Some(0o755), what.into())?;
         }
         Ok(())
     }
 }
 
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
+fn program_mode(path: &Path) -> Option<u32> {
+    Some(path.metadata().ok()?.permissions().mode() & 0o777).filter(|mode| mode & 0o111 != 0)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use warden_core::text::stable_hash;
-use warden_core::{Error, ErrorKind, Result, RuntimeId};
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
 use warden_host::{Lock, files};
 use warden_supervisor::Supervisor;
 
@@ -31,6 +31,7 @@ enum Undo {
         lines: Vec<Vec<u8>>,
     },
     Plugin(RuntimeId, String),
+    Wakes(RuntimeId, SessionKey),
     Service,
 }
 
@@ -86,18 +87,16 @@ impl<'a> Journal<'a> {
     pub(super) async fn apply(&mut self, step: Step, supervisor: &Supervisor) -> Result<()> {
         let setup = self.setup;
         match step {
-            Step::Write { path, content, is_program, .. } => {
+            Step::Write { path, content, mode, .. } => {
+                let is_program = mode.is_some();
                 // A settings file may be a link into someone's dotfiles, and stays one.
                 let path = path.canonicalize().ok().filter(|_| !is_program).unwrap_or(path);
                 self.keep(&path, Some(stable_hash(&content)))?;
                 (is_program && path.is_symlink()).then(|| files::remove(&path)).transpose()?;
                 files::write(&path, &content)?;
                 let executable =
-                    |()| std::fs::set_permissions(&path, Permissions::from_mode(0o755));
-                is_program
-                    .then_some(())
-                    .map_or(Ok(()), executable)
-                    .map_err(|error| Error::io("write", &path, &error))
+                    |mode| std::fs::set_permissions(&path, Permissions::from_mode(mode));
+                mode.map_or(Ok(()), executable).map_err(|error| Error::io("write", &path, &error))
             }
             Step::Retire(path) => {
                 self.keep(&path, None).and_then(|()| files::remove(&path)).map(drop)
@@ -123,7 +122,12 @@ impl<'a> Journal<'a> {
                 self.note(Undo::Plugin(runtime.clone(), id.into()))?;
                 switch_plugin(supervisor, &runtime, id, false)
             }
-            Step::Adopt(runtime, chat, left) => supervisor.adopt(&runtime, &chat, *left).await,
+            Step::Adopt(runtime, chat, left) => {
+                if left.handoff.is_some() {
+                    self.note(Undo::Wakes(runtime.clone(), chat.clone()))?;
+                }
+                supervisor.adopt(&runtime, &chat, *left).await
+            }
             Step::InstallService(manager) => {
                 self.note(Undo::Service)?;
                 self.reload_units().await;
@@ -180,23 +184,23 @@ impl<'a> Journal<'a> {
             }
             Undo::Crontab { before, lines } => {
                 let rest = without(&self.crontab()?.read().await?, lines);
-                let whole = match rest == without(before, lines) {
-                    true => before.clone(),
-                    false => {
-                        lines.iter().fold(rest, |content, line| crontab::with_line(content, line))
-                    }
-                };
-                self.crontab()?.write(whole).await
+                self.crontab()?.write(crontab::put_back(&rest, before, lines)).await
             }
             Undo::Plugin(runtime, id) => switch_plugin(supervisor, runtime, id, true),
+            Undo::Wakes(runtime, chat) => supervisor.disown(runtime, chat),
             Undo::Service => Service(self.setup).uninstall(false).await.map(drop),
         }
     }
 }
 
-/// Takes every migration back, last change first, and returns a sentence for each.
-pub async fn undo(setup: &Setup, supervisor: &Supervisor, dry_run: bool) -> Result<Vec<String>> {
-    let mut journal = if dry_run { Journal::read(setup, None) } else { Journal::open(setup) }?;
+pub fn has_retired_schedule(setup: &Setup) -> Result<bool> {
+    let is_schedule =
+        |entry: &Undo| matches!(entry, Undo::Crontab { .. } | Undo::Unit(_) | Undo::Agent(_));
+    Ok(Journal::read(setup, None)?.entries.iter().any(is_schedule))
+}
+
+/// A sentence for each change that [`undo`] would make.
+pub fn changes_to_undo(setup: &Setup) -> Result<Vec<String>> {
     let describe = |entry: &Undo| match entry {
         Undo::File { path, kept: Some(_), .. } => format!("put {} back", path.display()),
         Undo::File { path, .. } => format!("delete {}", path.display()),
@@ -204,17 +208,23 @@ pub async fn undo(setup: &Setup, supervisor: &Supervisor, dry_run: bool) -> Resu
         Undo::Agent(path) => format!("load {}", path.display()),
         Undo::Crontab { lines, .. } => format!("put {} lines back into the crontab", lines.len()),
         Undo::Plugin(runtime, id) => format!("turn on the plugin {id} in {runtime}"),
+        Undo::Wakes(_, chat) => format!("leave the recovery of {chat} to the bash tool"),
         Undo::Service => "uninstall the service".into(),
     };
-    let changes: Vec<_> = journal.entries.iter().rev().map(describe).collect();
-    while let Some(entry) = journal.entries.last().filter(|_| !dry_run) {
+    Ok(Journal::read(setup, None)?.entries.iter().rev().map(describe).collect())
+}
+
+/// Takes every migration back, last change first.
+pub async fn undo(setup: &Setup, supervisor: &Supervisor) -> Result<()> {
+    let mut journal = Journal::open(setup)?;
+    while let Some(entry) = journal.entries.last() {
         journal.take_back(entry, supervisor).await?;
         if let Some(Undo::File { kept: Some(kept), .. }) = journal.entries.pop() {
             journal.save().and_then(|()| files::remove(&kept))?;
         }
         journal.save()?;
     }
-    Ok(changes)
+    Ok(())
 }
 
 fn without(content: &[u8], lines: &[Vec<u8>]) -> Vec<u8> {

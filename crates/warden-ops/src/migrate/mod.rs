@@ -8,7 +8,8 @@ mod schedule;
 use std::fmt;
 use std::path::PathBuf;
 
-pub use journal::undo;
+pub(crate) use files::is_forwarder;
+pub use journal::{changes_to_undo, undo};
 use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
 use warden_supervisor::{Inheritance, Supervisor};
 
@@ -20,7 +21,8 @@ enum Step {
     Write {
         path: PathBuf,
         content: Vec<u8>,
-        is_program: bool,
+        /// Its mode, if it is a program.
+        mode: Option<u32>,
         what: String,
     },
     /// The file goes into the migration's own folder.
@@ -93,14 +95,17 @@ impl Migration {
         scheduled
             .retain(|name| jobs.iter().any(|job| job.plan.name == *name && job.plan.needs_consent));
         migration.plan_settings(setup, scheduled, adopts_retention)?;
+        migration.plan_home(setup)?;
         migration.plan_copies(setup)?;
         // It stops before its queues are taken, so that it does not work on them too.
-        let is_replaced = migration.plan_retirement(setup, schedule);
+        let takes_over = schedule::scheduled_jobs(&schedule).iter().any(|job| setup.has(job));
+        migration.plan_retirement(setup, schedule);
         migration.plan_plugins(setup, supervisor)?;
         migration.plan_pending(setup, supervisor).await?;
         migration.plan_forwarders(setup)?;
         let service = Service(setup);
-        if is_replaced && service.manager().is_none() {
+        // An earlier run may have retired the schedule, and then have failed.
+        if service.manager().is_none() && (takes_over || journal::has_retired_schedule(setup)?) {
             migration.steps.push(Step::InstallService(service.choose_manager().await?));
         }
         Ok(migration)

@@ -7,7 +7,7 @@ use warden_supervisor::Supervisor;
 
 use super::{Migration, Step};
 use crate::Setup;
-use crate::bash::{Script, Starter};
+use crate::bash::{Scheduled, Starter};
 
 /// Its OpenClaw plugins, each with the command that comes with our replacement.
 const PLUGINS: [(&str, &str); 3] = [
@@ -16,51 +16,54 @@ const PLUGINS: [(&str, &str); 3] = [
     ("harvest-skill-actions", "harvest-skills"),
 ];
 
-type Schedule = Vec<(&'static Script, Starter)>;
-
-fn is_enabled(starter: &Starter) -> bool {
-    !matches!(starter, Starter::Files { is_enabled: false, .. })
-}
-
-pub fn scheduled_jobs(schedule: &Schedule) -> Vec<&'static str> {
-    let enabled = schedule.iter().filter(|(_, starter)| is_enabled(starter));
-    enabled.map(|(script, _)| script.command).collect()
+pub fn scheduled_jobs(schedule: &[Scheduled]) -> Vec<&'static str> {
+    let enabled = schedule.iter().filter(|scheduled| scheduled.is_enabled);
+    enabled.flat_map(|scheduled| &scheduled.scripts).map(|script| script.command).collect()
 }
 
 impl Migration {
-    /// Returns whether anything that was running is retired.
-    pub(super) fn plan_retirement(&mut self, setup: &Setup, schedule: Schedule) -> bool {
-        let (replaced, kept): (Vec<_>, Vec<_>) =
-            schedule.into_iter().partition(|(script, _)| setup.has(script.command));
-        let kept = kept.iter().filter(|(_, starter)| is_enabled(starter));
-        self.notes.extend(BTreeSet::from_iter(kept.map(|(script, _)| {
-            format!(
-                "{} stays scheduled, as session-warden has no `{}`",
-                script.name, script.command
-            )
-        })));
-        let (was_running, mut lines) = (!scheduled_jobs(&replaced).is_empty(), Vec::new());
-        for (_, starter) in replaced {
-            match starter {
-                Starter::CronLine(line) => lines.push(line),
-                Starter::Files { definitions, is_enabled } => {
-                    let ending = |ending: &str| {
-                        let has_it = |path: &&std::path::PathBuf| {
-                            path.extension().is_some_and(|own| own == ending)
-                        };
-                        definitions.iter().find(has_it).filter(|_| is_enabled)
+    pub(super) fn plan_retirement(&mut self, setup: &Setup, schedule: Vec<Scheduled>) {
+        let (mut lines, mut notes) = (Vec::new(), BTreeSet::new());
+        if scheduled_jobs(&schedule).contains(&"doctor") && !setup.has("channel-parity") {
+            notes.insert("doctor.sh also checked the parity of channels and plugins, and our doctor does not".into());
+        }
+        for scheduled in schedule {
+            let lacking = scheduled.scripts.iter().find(|script| !setup.has(script.command));
+            match (setup.replaces(&scheduled), scheduled.starter) {
+                (true, Starter::CronLine(line)) => lines.push(line),
+                (true, Starter::Files(files)) => {
+                    let running = files.iter().filter(|_| scheduled.is_enabled);
+                    let with = |ending: &str| {
+                        running
+                            .clone()
+                            .find(|path| path.extension().is_some_and(|own| own == ending))
                     };
-                    let unit =
-                        ending("timer").or(ending("service")).and_then(|path| path.file_name());
+                    let unit = with("timer").or(with("service")).and_then(|path| path.file_name());
                     self.steps
                         .extend(unit.map(|name| Step::StopUnit(name.to_string_lossy().into())));
-                    self.steps.extend(ending("plist").cloned().map(Step::Unload));
-                    self.steps.extend(definitions.into_iter().map(Step::Retire));
+                    self.steps.extend(with("plist").cloned().map(Step::Unload));
+                    self.steps.extend(files.into_iter().map(Step::Retire));
+                }
+                _ if !scheduled.is_enabled => {}
+                (_, starter) => {
+                    notes.insert(match (lacking, starter) {
+                        (Some(script), _) => format!(
+                            "{} stays scheduled, as session-warden has no `{}`",
+                            script.name, script.command
+                        ),
+                        (_, Starter::CronLine(line)) => format!(
+                            "this stays, as it does more: {}",
+                            String::from_utf8_lossy(&line)
+                        ),
+                        (_, Starter::Files(files)) => {
+                            format!("{} stays, as it does more", files[0].display())
+                        }
+                    });
                 }
             }
         }
+        self.notes.extend(notes);
         self.steps.extend((!lines.is_empty()).then_some(Step::DropCronLines(lines)));
-        was_running
     }
 
     pub(super) fn plan_plugins(&mut self, setup: &Setup, supervisor: &Supervisor) -> Result<()> {

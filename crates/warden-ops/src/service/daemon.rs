@@ -29,11 +29,13 @@ pub(super) async fn stop(folders: &Folders) -> Result<()> {
     let noted =
         files::read(&pid_file(folders))?.and_then(|json| serde_json::from_slice(&json).ok());
     let running = noted.and_then(|(pid, started): (u32, u64)| {
-        Verified::check(&Identity::of(pid).filter(|found| found.start_ticks == started)?).ok()
+        Identity::of(pid).filter(|found| found.start_ticks == started)
     });
-    if let Some(daemon) = running {
-        daemon.signal(Signal::Term)?;
-        within(Duration::from_secs(10), || Ok((!daemon.is_there()).then_some(()))).await?;
+    if let Some(daemon) = running.and_then(|daemon| Verified::check(&daemon).ok()) {
+        for signal in [Signal::Term, Signal::Kill] {
+            daemon.signal(signal)?;
+            within(Duration::from_secs(8), || Ok((!daemon.is_there()).then_some(()))).await?;
+        }
     }
     files::remove(&pid_file(folders)).map(drop)
 }

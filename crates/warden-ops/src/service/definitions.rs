@@ -11,6 +11,8 @@ use super::Manager;
 use crate::Setup;
 
 pub const LABEL: &str = "dev.session-warden";
+/// Each file of ours says this, and no other is touched.
+pub const SIGNATURE: &str = "Written by `session-warden install service`.";
 pub const CRON_TAG: &str = "# session-warden-service";
 /// Where we and the runtimes keep our files, and how the network is reached. None is a secret.
 const CARRIED: [&str; 16] = [
@@ -81,7 +83,7 @@ impl Wanted {
         // systemd takes no quote or backslash in the name of a program, and does in an argument.
         let program = quoted(&self.program.to_string_lossy().replace('$', "$$"));
         format!(
-            "# Written by `session-warden install service`. For changes of your own, use a drop-in.\n\
+            "# {SIGNATURE} For changes of your own, use a drop-in.\n\
              [Unit]\nDescription=session-warden, the supervisor of agent sessions\n\
              StartLimitIntervalSec=0\n\n\
              [Service]\nType=notify\nExecStart=/usr/bin/env {program} run --quiet\n{}\
@@ -101,7 +103,7 @@ impl Wanted {
         let variable =
             |(name, value): (_, &String)| format!("    <key>{name}</key>{}\n", string(value));
         format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\">\n<dict>\n  \
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!-- {SIGNATURE} -->\n<plist version=\"1.0\">\n<dict>\n  \
              <key>Label</key><string>{LABEL}</string>\n  \
              <key>ProgramArguments</key>\n  \
              <array>{}<string>run</string><string>--quiet</string></array>\n  \
@@ -120,7 +122,7 @@ impl Wanted {
         let variable =
             |(name, value): (_, &String)| format!("export {name}={}\n", shell_word(value));
         format!(
-            "#!/bin/sh\n# Written by `session-warden install service`. cron runs it each minute.\n{}\
+            "#!/bin/sh\n# {SIGNATURE} cron runs it each minute.\n{}\
              exec {} run --quiet --unless-running >>{} 2>&1\n",
             self.variables.iter().map(variable).collect::<String>(),
             shell_word(&self.program.to_string_lossy()),

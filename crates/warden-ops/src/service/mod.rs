@@ -1,24 +1,26 @@
 //! Keeping `run` running: under systemd, launchd or cron.
 
+mod changes;
 pub mod daemon;
 mod definitions;
+mod health;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use definitions::{CRON_TAG, LABEL, Wanted, cron_line};
+use changes::Changes;
+use definitions::{LABEL, SIGNATURE, Wanted, cron_line};
 use serde::{Deserialize, Serialize};
-use warden_core::{Check, Error, ErrorKind, Result};
+use warden_core::{Error, ErrorKind, Result};
 use warden_host::process::own_uid;
 use warden_host::systemd::with_user_bus;
 use warden_host::{Command, Output, files, find_program};
 
 use crate::Setup;
-use crate::crontab::{self, Crontab};
+use crate::crontab::Crontab;
 
 const UNIT: &str = "session-warden.service";
 const DEADLINE: Duration = Duration::from_secs(120);
-const INSTALL: &str = "session-warden install service";
 
 /// What starts the daemon, and starts it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,45 +49,6 @@ impl Setup {
 
 /// The service of one installation.
 pub struct Service<'a>(pub &'a Setup);
-
-/// Makes changes and lists them, or in a dry run only lists them.
-struct Changes<'a> {
-    setup: &'a Setup,
-    dry_run: bool,
-    made: Vec<String>,
-}
-
-impl Changes<'_> {
-    async fn make<T>(
-        &mut self,
-        what: String,
-        change: impl Future<Output = Result<T>>,
-    ) -> Result<()> {
-        if !self.dry_run {
-            change.await?;
-        }
-        self.made.push(what);
-        Ok(())
-    }
-
-    async fn run(&mut self, program: &str, words: &[&str]) -> Result<()> {
-        self.make(format!("run {program} {}", words.join(" ")), self.setup.control(program, words))
-            .await
-    }
-
-    /// Makes `wanted` our one line in the crontab, or with `None` takes ours out.
-    async fn set_cron_line(&mut self, crontab: &Crontab<'_>, wanted: Option<String>) -> Result<()> {
-        let (ours, rest) = crontab::split(&crontab.read().await?, |line| line.ends_with(CRON_TAG));
-        match wanted {
-            _ if ours.iter().map(Vec::as_slice).eq(wanted.as_deref().map(str::as_bytes)) => Ok(()),
-            Some(line) => {
-                let new = crontab::with_line(rest, line.as_bytes());
-                self.make(format!("add to the crontab: {line}"), crontab.write(new)).await
-            }
-            None => self.make("take our line out of the crontab".into(), crontab.write(rest)).await,
-        }
-    }
-}
 
 impl Service<'_> {
     fn file_of(&self, manager: Manager) -> PathBuf {
@@ -157,6 +120,26 @@ impl Service<'_> {
         Ok(changes.made)
     }
 
+    /// Has the daemon started anew.
+    pub async fn restart(&self, dry_run: bool) -> Result<Vec<String>> {
+        let mut changes = self.changes(dry_run);
+        match self.manager() {
+            Some(Manager::Systemd) => {
+                changes.run("systemctl", &["--user", "restart", UNIT]).await?
+            }
+            Some(Manager::Launchd) => {
+                changes.run("launchctl", &["kickstart", "-k", &launchd_target()]).await?
+            }
+            Some(Manager::Cron) => {
+                let what =
+                    "stop the daemon, for cron to start anew; if it does not, see that cron runs";
+                changes.make(what.into(), daemon::stop(&self.0.folders)).await?;
+            }
+            None => {}
+        }
+        Ok(changes.made)
+    }
+
     /// Stops it, and removes what [`install`](Self::install) added and nothing else.
     pub async fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
         let mut changes = self.changes(dry_run);
@@ -173,9 +156,19 @@ impl Service<'_> {
 
     async fn bring_about(&self, wanted: &Wanted, changes: &mut Changes<'_>) -> Result<()> {
         let (path, setup) = (self.file_of(wanted.manager), self.0);
-        let text = wanted.definition(&setup.folders.state.join("service.log"));
-        let is_new = files::read(&path)?.as_deref() != Some(text.as_bytes());
+        let log = setup.folders.state.join("service.log");
+        let (text, old) = (wanted.definition(&log), files::read_text(&path)?);
+        let is_new = old.as_ref() != Some(&text);
         if is_new {
+            if is_foreign(&path) {
+                let error = Error::new(ErrorKind::Refused, "it is there, and we did not write it");
+                return Err(error.at(&path).remedy(
+                    "Move it away, or if it runs the bash tool, run `session-warden migrate`",
+                ));
+            } else if old.is_some() && old != self.wanted().map(|last| last.definition(&log)) {
+                let keep = async { files::back_up(&path, "bak") };
+                changes.make(format!("keep your edits in {}.bak", path.display()), keep).await?;
+            }
             let write = async { files::write(&path, text.as_bytes()) };
             changes.make(format!("write {}", path.display()), write).await?;
         }
@@ -228,10 +221,19 @@ impl Service<'_> {
     async fn remove(&self, manager: Manager, changes: &mut Changes<'_>) -> Result<()> {
         let path = self.file_of(manager);
         match manager {
-            _ if !path.exists() && self.manager() != Some(manager) => return Ok(()),
-            Manager::Systemd if !path.exists() => {}
+            _ if is_foreign(&path) || !path.exists() && self.manager() != Some(manager) => {
+                return Ok(());
+            }
+            // Where systemd cannot be reached, it is enough that the files go.
             Manager::Systemd => {
-                changes.run("systemctl", &["--user", "disable", "--now", UNIT]).await?
+                let link = path.with_file_name("default.target.wants").join(UNIT);
+                if let Err(error) =
+                    changes.run("systemctl", &["--user", "disable", "--now", UNIT]).await
+                {
+                    changes.made.push(format!("go on, though {error}"));
+                    let _ = changes.run("systemctl", &["--user", "stop", UNIT]).await;
+                }
+                (!changes.dry_run).then(|| files::remove(&link)).transpose()?;
             }
             Manager::Launchd => self.boot_out(changes).await?,
             Manager::Cron => {
@@ -240,59 +242,21 @@ impl Service<'_> {
             }
         }
         changes.make(format!("delete {}", path.display()), async { files::remove(&path) }).await?;
-        match manager {
-            Manager::Systemd => changes.run("systemctl", &["--user", "daemon-reload"]).await,
-            _ => Ok(()),
+        if manager == Manager::Systemd {
+            let _ = changes.run("systemctl", &["--user", "daemon-reload"]).await;
         }
-    }
-
-    /// Whether the user's systemd ends at logout, and takes the service with it.
-    async fn lacks_lingering(&self) -> bool {
-        let asked = ["show-user", &own_uid().to_string(), "--value", "--property=Linger"];
-        !self.0.control("loginctl", &asked).await.is_ok_and(|said| said.stdout.trim() == "yes")
-    }
-
-    /// What a person should know after an install with `manager`.
-    pub async fn advice(&self, manager: Manager) -> Option<&'static str> {
-        match manager {
-            Manager::Systemd => self.lacks_lingering().await.then_some(
-                "systemd stops your services when you log out. To keep this one running, and have it \
-                 start at boot, run `loginctl enable-linger`.",
-            ),
-            Manager::Launchd => Some("launchd runs it while you are logged in."),
-            Manager::Cron => Some("cron starts it within a minute, and again whenever it has ended."),
-        }
-    }
-
-    /// The service that was installed against the one that is there. `None` if none was.
-    pub async fn check(&self) -> Option<Check> {
-        let wanted = self.wanted()?;
-        let name = format!("{:?}", wanted.manager).to_lowercase();
-        Some(match self.repair(true).await {
-            _ if !wanted.program.exists() => Check::fail(
-                "service",
-                format!("it runs {}, which is gone", wanted.program.display()),
-                INSTALL,
-            ),
-            Err(error) => Check::fail("service", error.to_string(), INSTALL),
-            Ok(lacking) if !lacking.is_empty() => {
-                let finding =
-                    format!("{name} no longer has it as it was installed: {}", lacking.join("; "));
-                Check::fail("service", finding, "session-warden doctor --fix")
-            }
-            Ok(_) if wanted.manager == Manager::Systemd && self.lacks_lingering().await => {
-                Check::warn(
-                    "service",
-                    "systemd stops it when you log out",
-                    "loginctl enable-linger",
-                )
-            }
-            Ok(_) => Check::ok("service", format!("{name} keeps it running")),
-        })
+        Ok(())
     }
 }
 
 const MANAGERS: [Manager; 3] = [Manager::Systemd, Manager::Launchd, Manager::Cron];
+
+fn is_foreign(path: &std::path::Path) -> bool {
+    files::read(path)
+        .ok()
+        .flatten()
+        .is_some_and(|content| !String::from_utf8_lossy(&content).contains(SIGNATURE))
+}
 
 fn launchd_target() -> String {
     format!("gui/{}/{LABEL}", own_uid())

@@ -47,6 +47,8 @@ pub struct FromShell {
     pub remarks: Vec<Remark>,
     pub exported: Vec<(String, String)>,
     pub files: Vec<PathBuf>,
+    /// Those that hold a secret of another program.
+    pub with_secrets: Vec<PathBuf>,
 }
 
 impl FromShell {
@@ -70,12 +72,19 @@ impl FromShell {
                     let (key, place) = (Key { agent: None, setting }, Place::Line(path, line));
                     self.given.push(Given { key, text, place });
                 }
-                (Some(_), _) => {}
+                (Some(setting), _) => self.given.retain(|given| given.key.setting.0 != setting.0),
+                (None, _) if name == "WARDEN_HOME" => {}
                 (None, _) if let Some(why) = retired::why(&name) => {
                     self.remarks.push(Remark::no_effect(place, &name, why));
                 }
                 (None, None) => self.remarks.push(Remark::passed_over(place, &unclear)),
-                (None, Some(value)) => self.exported.extend(is_exported.then_some((name, value))),
+                (None, Some(value)) => {
+                    let is_secret = ["KEY", "TOKEN", "SECRET", "PASSWORD"]
+                        .iter()
+                        .any(|end| name.ends_with(end));
+                    self.with_secrets.extend((is_secret && !value.is_empty()).then_some(path));
+                    self.exported.extend(is_exported.then_some((name, value)));
+                }
             }
         }
         for (path, line) in sourced.commands {

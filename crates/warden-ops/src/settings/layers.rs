@@ -62,6 +62,8 @@ pub struct Loaded {
     pub remarks: Vec<Remark>,
     /// The files that they were read from, or would be.
     pub files: Vec<PathBuf>,
+    pub(crate) has_exports: bool,
+    with_secrets: Vec<PathBuf>,
     pub(crate) given: Vec<Given>,
     /// The bash tool's retention of archives, which deletes nothing until a person adopts it.
     pub(crate) unadopted_retention: Option<String>,
@@ -85,7 +87,10 @@ pub struct Shown {
 pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     let mut shell = FromShell::default();
     shell.files.push(folders.config_file());
-    let mut given = shell.read(&folders.thresholds_file(), env)?;
+    // The bash tool sets it before it reads the file.
+    let at_home = env.clone().with("WARDEN_HOME", folders.bash_home.to_string_lossy());
+    let mut given = shell.read(&folders.thresholds_file(), &at_home)?;
+    let has_exports = !shell.exported.is_empty();
     let is_retention = |given: &mut Given| given.key.setting.0 == "archive_retention_days";
     let unadopted = given.extract_if(.., is_retention).last();
     given.extend(toml_file::read(&folders.config_file())?);
@@ -99,7 +104,7 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
         }));
     }
 
-    let FromShell { mut remarks, exported, files, .. } = shell;
+    let FromShell { mut remarks, exported, files, with_secrets, .. } = shell;
     let unadopted = unadopted.filter(|old| old.text != "0" && !given.iter_mut().any(is_retention));
     remarks.extend(unadopted.iter().map(|old| {
         let why = "archives are kept until `migrate` adopts it, or config.toml sets it";
@@ -146,6 +151,8 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
         env: env.clone(),
         remarks,
         files,
+        has_exports,
+        with_secrets,
         given,
         unadopted_retention: unadopted.map(|old| old.text),
     })
@@ -162,10 +169,13 @@ impl Loaded {
 
     /// The files that hold a secret.
     pub(crate) fn files_with_secrets(&self) -> impl Iterator<Item = &PathBuf> {
-        self.given.iter().filter_map(|given| match (&given.key.setting.1, &given.place) {
-            (Field::Secret(_), Place::Line(path, _)) if !given.text.is_empty() => Some(path),
-            _ => None,
-        })
+        self.given
+            .iter()
+            .filter_map(|given| match (&given.key.setting.1, &given.place) {
+                (Field::Secret(_), Place::Line(path, _)) if !given.text.is_empty() => Some(path),
+                _ => None,
+            })
+            .chain(&self.with_secrets)
     }
 
     /// The keys whose value in force comes from `file` and is not the default, with those values and

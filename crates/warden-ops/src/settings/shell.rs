@@ -34,6 +34,8 @@ pub struct Sourced {
     /// The file, and those that it includes.
     pub files: Vec<PathBuf>,
     env: Env,
+    /// The variables whose value only a shell could work out.
+    unknown: Vec<String>,
 }
 
 impl Sourced {
@@ -75,10 +77,7 @@ impl Sourced {
                     return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
                 }
                 // A setting in it would be passed over in silence.
-                _ if text
-                    .split([' ', '{', ';'])
-                    .any(|word| word.starts_with("WARDEN_") && word.contains('=')) =>
-                {
+                _ if text.split([' ', '{', ';', '&']).any(sets_ours) => {
                     let cause = format!("line {line}: only a shell could tell what it sets");
                     return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
                 }
@@ -96,13 +95,25 @@ impl Sourced {
         };
         let is_blank = rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#');
         let mut rest = rest.trim_start().chars().peekable();
+        // A setting in what follows would be passed over in silence.
+        let hides_more = text.split([' ', ';', '&']).skip(1).any(sets_ours);
+        let uses_unknown = self.unknown.iter().any(|other| {
+            [format!("${other}"), format!("${{{other}")].iter().any(|used| text.contains(used))
+        });
         let value = match is_blank {
             true => Some(String::new()),
             // Anything but a comment after the value would make it a command's variable.
             false => word(&mut rest, &self.env)
                 .filter(|_| rest.find(|c| !c.is_whitespace()).is_none_or(|c| c == '#')),
         };
-        let name = name.trim().to_owned();
+        if value.is_none() && hides_more {
+            return false;
+        }
+        let (name, value) = (name.trim().to_owned(), value.filter(|_| !uses_unknown));
+        self.unknown.retain(|other| *other != name);
+        self.unknown.extend(value.is_none().then(|| name.clone()));
+        // What came from the environment stays exported.
+        let is_exported = is_exported || name == "PATH";
         self.env = std::mem::take(&mut self.env).with(&name, value.clone().unwrap_or_default());
         self.assignments.push(Assignment { path: path.to_owned(), line, name, value, is_exported });
         true
@@ -120,6 +131,10 @@ impl Sourced {
     }
 }
 
+fn sets_ours(word: &str) -> bool {
+    word.starts_with("WARDEN_") && word.contains('=')
+}
+
 fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(is_in_name)
 }
@@ -129,9 +144,7 @@ fn is_in_name(c: char) -> bool {
 }
 
 fn word(text: &mut Text<'_>, env: &Env) -> Option<String> {
-    let starts_at_home = text.peek() == Some(&'~');
-    let word = expand(text, env, None, 0)?;
-    Some(if starts_at_home { env.expand(&word).to_string_lossy().into_owned() } else { word })
+    expand(text, env, None, 0)
 }
 
 /// The text up to `closer`, or up to a space, with quotes and variables resolved.
@@ -155,6 +168,13 @@ fn expand(text: &mut Text<'_>, env: &Env, closer: Option<char>, depth: usize) ->
                 }
             },
             Some('$') => value += &variable(text, env, deeper)?,
+            Some('~')
+                if closer != Some('"')
+                    && (value.is_empty() || value.ends_with(':'))
+                    && text.peek().is_none_or(|c| "/: }".contains(*c)) =>
+            {
+                value += env.get("HOME")?
+            }
             Some(c) => value.push(c),
         }
     }
@@ -193,7 +213,7 @@ F='$A #'\ "a\b\$"
 [ -f "$HOME/more.env" ] && . "$HOME/more.env"
 [ -f "$HOME/none.env" ] && . "$HOME/none.env"
 G=${G:-~/lost}
-H=~/x#y
+H=~/x#y:~/z:~a
 J= # none
 "#;
 

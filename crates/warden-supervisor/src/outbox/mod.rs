@@ -102,7 +102,7 @@ impl Supervisor {
         let result = match &mut queued.item {
             Item::Wake(wake) => wake.attempt(self, queued.expired).await,
             _ if queued.expired => Ok(Progress::Closed),
-            Item::Alert(notice) => notice.attempt(self).await,
+            Item::Alert(notice) => notice.attempt(self, &queued.key).await,
             Item::FollowUp(rotation) => self.follow_up(*rotation).await,
         };
         let now = self.now();

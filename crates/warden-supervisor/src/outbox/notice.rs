@@ -41,7 +41,7 @@ struct Trouble {
 }
 
 impl Notice {
-    pub(super) async fn attempt(&mut self, supervisor: &Supervisor) -> Result<Progress> {
+    pub(super) async fn attempt(&mut self, supervisor: &Supervisor, key: &str) -> Result<Progress> {
         let (mut has_tried, mut is_owed) = (false, false);
         for (name, notifier) in supervisor.named_notifiers() {
             let now = supervisor.now();
@@ -56,7 +56,13 @@ impl Notice {
             self.alert.late_since = Some(self.raised_at).filter(|at| between(*at, now) > LATE);
             match supervisor.send(&name, notifier, &self.alert).await? {
                 Some(fault) if fault.is_retryable() => is_owed = true,
-                _ => self.settled.push(name),
+                _ => {
+                    self.settled.push(name);
+                    // A stop during the next notifier must not repeat this one.
+                    supervisor
+                        .store()
+                        .note(|changes| changes.set_item(key, &Item::Alert(self.clone())))?;
+                }
             }
         }
         Ok(match (is_owed, has_tried) {

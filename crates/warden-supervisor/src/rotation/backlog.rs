@@ -29,6 +29,13 @@ fn is_an_answer(message: &Posted) -> bool {
     message.author.is_none() && !NOTICES.iter().any(|notice| opening.contains(notice))
 }
 
+/// The gateway turns a mention into a name, or drops it.
+fn without_mentions(text: &str) -> Vec<&str> {
+    text.split_whitespace()
+        .filter(|word| !word.trim_start_matches('<').starts_with(['@', '#']))
+        .collect()
+}
+
 impl Chat {
     /// Adds to the handoff what people wrote after the `last_answer`, if the transcripts lack it.
     pub(super) async fn add_backlog(
@@ -53,13 +60,13 @@ impl Chat {
         let known = [&handoff.unanswered[..], &handoff.withheld].concat();
         for message in waiting.filter(|message| Some(message.at) > since && message.at <= now) {
             let text = redact(message.text.trim());
-            // The gateway turns a mention into a name, or drops it.
-            let mut parts = text.split(['<', '>']).filter(|part| !part.starts_with(['@', '#']));
-            let is_known =
-                known.iter().any(|own| parts.clone().all(|part| own.contains(part.trim())));
+            let words = without_mentions(&text);
+            let is_known = |own: &String| {
+                own.split("\n\n").chain([&**own]).any(|part| without_mentions(part) == words)
+            };
             if let Some(author) = &message.author
-                && parts.any(|part| !part.trim().is_empty())
-                && !is_known
+                && !words.is_empty()
+                && !known.iter().any(is_known)
             {
                 handoff.unanswered.push(format!("{author}: {text}"));
             }

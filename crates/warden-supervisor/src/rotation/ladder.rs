@@ -71,6 +71,11 @@ impl Chat {
             let cause = format!("the gateway {trouble}, and is not restarted, as {obstacle}");
             return Err(Error::new(ErrorKind::Busy, cause));
         }
+        // A turn that wedges each gateway which resumes it must lead to backing off.
+        let mut lineage = self.store().lineage(&self.id)?.unwrap_or_default();
+        (lineage.remedies.last_remedy, lineage.remedies.in_a_row) =
+            (Some(self.supervisor.now()), rotation.occasion.unhelpful + 1);
+        self.store().commit(|changes| changes.set_lineage(&self.id, &lineage))?;
         self.runtime.restart_gateway().await?;
         self.record_restart(rotation, &format!("the gateway {trouble}"))?;
         let text = format!(

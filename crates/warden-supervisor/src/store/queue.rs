@@ -1,9 +1,11 @@
 use std::time::Duration;
 
+use rusqlite::OptionalExtension;
 use warden_core::time::after;
 use warden_core::{Result, Timestamp};
 
 use super::{Changes, Json, Sql, Store};
+use crate::chat::ChatId;
 use crate::outbox::{Item, Lane, Queued};
 
 /// How long a closed item keeps its twin out, and a closed rotation stays in the journal.
@@ -30,8 +32,17 @@ impl Store {
         self.with(|db| db.query_row(sql, [], |row| row.try_into()))
     }
 
-    pub fn is_queued(&self, key: &str) -> Result<bool> {
-        self.with(|db| db.prepare_cached("SELECT 1 FROM outbox WHERE key = ?")?.exists([key]))
+    /// Whether an item with this key has been queued. Asking keeps a closed one from being forgotten.
+    pub fn recalls(&self, key: &str, now: Timestamp) -> Result<bool> {
+        let (sql, now) = ("SELECT closed_at FROM outbox WHERE key = ?", now.as_millisecond());
+        let closed: Option<Option<i64>> =
+            self.with(|db| db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())?;
+        if closed.flatten().is_some_and(|at| now - at > KEPT_MILLIS / 10) {
+            self.note(|changes| {
+                changes.run("UPDATE outbox SET closed_at = ? WHERE key = ?", (now, key))
+            })?;
+        }
+        Ok(closed.is_some())
     }
 }
 
@@ -47,6 +58,16 @@ impl Changes<'_> {
         let sql = "UPDATE outbox SET due_at = ?, attempts = ?, item = ? WHERE key = ?";
         self.run(sql, (until.as_millisecond(), queued.attempts, Json(&queued.item), &queued.key))
             .map(drop)
+    }
+
+    pub fn set_item(&self, key: &str, item: &Item) -> Sql {
+        self.run("UPDATE outbox SET item = ? WHERE key = ?", (Json(item), key)).map(drop)
+    }
+
+    pub fn close_wakes_of(&self, chat: &ChatId, now: Timestamp) -> Sql {
+        let sql =
+            "UPDATE outbox SET closed_at = ?, item = 'null' WHERE item -> '$.wake.chat' = json(?)";
+        self.run(sql, (now.as_millisecond(), Json(chat))).map(drop)
     }
 
     pub fn renew(&self, key: &str, until: Timestamp) -> Sql {

@@ -161,19 +161,20 @@ async fn when_most_of_the_fleet_is_due_one_chat_a_minute_is_rotated() {
     world.key = SessionKey::new("scout", "stuck");
     world.ask("This turn stalls");
     world.wait(1000);
-    // The reaper looks at few chats, and the breaker is about the whole fleet.
-    world.builder().build().unwrap().reap().await.unwrap();
-    world.answer();
-    for (wait, rotations) in [(0, 0), (60, 1), (30, 1), (30, 2)] {
+    world.key = SessionKey::new("scout", "stuck too");
+    world.ask("So does this one");
+    world.wait(1000);
+    for (wait, rotations) in [(0, 1), (30, 1), (30, 2), (60, 3)] {
         world.scan_after(wait).await;
+        world.builder().build().unwrap().reap().await.unwrap();
         assert_eq!(
-            world.history().iter().filter(|entry| *entry == "rotate tokens").count(),
+            world.history().iter().filter(|entry| entry.starts_with("rotate")).count(),
             rotations
         );
     }
     assert_eq!(
         world.history()[..4],
-        ["abort stall", "rotate stall", "wake unanswered", "alert breaker"]
+        ["alert breaker", "abort stall", "rotate stall", "wake unanswered"]
     );
 }
 

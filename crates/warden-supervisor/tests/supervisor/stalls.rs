@@ -93,7 +93,7 @@ async fn with_reaping_off_or_vetoed_nothing_is_signalled() {
     let mut world = stalled().await;
     let vetoing = world.builder().veto(|_| true).build().unwrap();
     vetoing.reap().await.unwrap();
-    world.runtime.with_gateway(|gateway| gateway.orphans = vec![78]);
+    world.runtime.with_gateway(|gateway| gateway.orphans = vec![("scout".into(), 78)]);
     world.settings.limits.reap = false;
     world.reap().await;
     assert_eq!(
@@ -102,8 +102,13 @@ async fn with_reaping_off_or_vetoed_nothing_is_signalled() {
     );
     world.answer();
     world.settings.limits.reap = true;
-    world.reap().await;
-    assert_eq!(world.history(), ["alert stall", "kill orphan"]);
+    for (covered, history) in
+        [("other", &["alert stall"][..]), ("scout", &["alert stall", "kill orphan"])]
+    {
+        world.settings.agents = vec![covered.into()];
+        world.reap().await;
+        assert_eq!(world.history(), history);
+    }
 }
 
 /// It never lists its chats, and so holds up every pass for good.
@@ -149,4 +154,31 @@ async fn an_agent_can_be_asked_to_say_that_it_is_back() {
     }
     let [wake] = world.seen().wakes.try_into().unwrap();
     assert!(wake.reply_in_chat && wake.text.contains("are back"));
+}
+
+#[tokio::test]
+async fn a_turn_that_wedges_each_gateway_leads_to_backing_off() {
+    let world = stalled().await;
+    for _ in 0..6 {
+        let frozen = (Pulse::Silent(None), Some(world.now()));
+        world.runtime.with_gateway(|gateway| (gateway.pulse, gateway.resumes_at) = frozen);
+        world.reap().await;
+        world.wait(1000);
+    }
+    assert_eq!((world.restarts(), world.history().last().unwrap().as_str()), (3, "alert back-off"));
+}
+
+#[tokio::test]
+async fn a_turn_whose_work_cannot_be_seen_or_that_serves_one_job_only_alerts() {
+    for is_one_job in [false, true] {
+        let world = stalled().await;
+        world.chat(|chat| {
+            (chat.state.works_unseen, chat.state.one_shot) = (!is_one_job, is_one_job)
+        });
+        world.reap().await;
+        for _ in 0..4 {
+            world.scan_after(20 * 86_400).await;
+        }
+        assert_eq!(world.history(), ["alert stall"]);
+    }
 }

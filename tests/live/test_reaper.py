@@ -1,17 +1,24 @@
-"""The stall reaper against the real gateway. `test_openclaw` runs these on the one that it starts."""
+"""The stall reaper against a real gateway of its own, which the tests freeze and kill."""
 
 import json
 import os
 import shutil
 import signal
 import time
+import unittest
 from pathlib import Path
 
 from harness import HOME, LAB, daemon, spawn, until, variables, warden
-from openclaw_lab import HAS_SQLITE, STATE, Chat, ensure_plugin, requests
+from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
+from openclaw_script import SCRIPT
 
 WORKSPACE = STATE / "workspace-alpha"
 QUIET = {"summary_model": "none", "failed_grace_seconds": 3600}
+
+
+def setUpModule():
+    global gateway
+    gateway = Gateway(SCRIPT, with_plugin=True)
 
 
 def is_there(pid):
@@ -39,18 +46,18 @@ def hang(chat, number):
     return until("the turn hangs", lambda: requests(f"HANG-{number}."))[0].session
 
 
-class Reaping:
-    def setUp(self):
-        ensure_plugin()
-
+class Reaping(unittest.TestCase):
     def assert_recovers(self, chat, number):
-        until(f"{chat.key} recovers", lambda: warden("scan", **QUIET) and "RECOVERED" in chat.replies())
+        until(
+            f"{chat.key} recovers",
+            lambda: warden("scan", **QUIET) and "RECOVERED" in chat.replies(),
+        )
         self.assertEqual([record["reason"] for record in chat.history("rotate")], ["stall"])
         (wake,) = [r for r in requests("[session-warden wake-") if f"> HANG-{number}." in r.newest]
         self.assertIn("INCOMPLETE: the last turn hung", wake.newest)
         self.assertEqual(chat.replies().count("RECOVERED"), 1)
 
-    def test_reaper_ends_hung_turns_and_nothing_else(self):
+    def test_it_ends_hung_turns_and_nothing_else(self):
         resumed, fresh, embedded = hung = [Chat("alpha"), Chat("alpha"), Chat("beta")]
         napping, delegating, idle = healthy = [Chat("alpha") for _ in range(3)]
         warm = pid_of(idle.ask().session)
@@ -90,7 +97,7 @@ class Reaping:
             self.assertEqual([chat.history(deed) for deed in ["abort", "kill", "rotate"]], [[]] * 3)
         self.assertEqual([person.poll(), heir.poll()], [None, None])
         self.assertTrue(not warm or is_there(warm))
-        self.assertFalse(self.gateway.was_restarted())
+        self.assertFalse(gateway.was_restarted())
 
     def freeze(self):
         """Stops the gateway, once the turns that hang are over a cap of 3 s."""
@@ -101,7 +108,7 @@ class Reaping:
         self.addCleanup(lambda: is_there(pid) and os.kill(pid, signal.SIGCONT))
         return pid
 
-    def test_reaper_needs_no_help_from_a_frozen_gateway(self):
+    def test_it_needs_no_help_from_a_frozen_gateway(self):
         chat = Chat("alpha")
         child = pid_of(hang(chat, 5))
         self.freeze()
@@ -112,7 +119,7 @@ class Reaping:
         self.assert_recovers(chat, 5)
         self.assertIn("[ok]   gateway", warden("doctor").stdout)
 
-    def test_reaper_restarts_a_frozen_service_and_leaves_the_resume_to_it(self):
+    def test_it_restarts_a_frozen_service_and_leaves_the_resume_to_it(self):
         stalled, bystander = Chat("beta"), Chat("alpha")
         hang(stalled, 6)
         orphan = pid_of(hang(bystander, 7))
@@ -127,11 +134,11 @@ class Reaping:
         settings = {"stall_hard_cap_seconds": 3, "gateway_restart_cooldown_seconds": 0, **QUIET}
         command = ["session-warden", "reap-stalls", "--agent", "beta"]
         reaper = spawn("warden.log", *command, **variables(settings))
-        self.gateway.process.wait(60)
+        gateway.process.wait(60)
         self.assertTrue(is_there(orphan))
-        warden("reap-stalls", "--agent", "gamma")
+        warden("reap-stalls", "--agent", "alpha")
         self.assertFalse(is_there(orphan))
-        self.gateway.start()
+        gateway.start()
         self.assertEqual(reaper.wait(60), 0)
         self.assertEqual(len(stalled.history("restart")), 1)
 

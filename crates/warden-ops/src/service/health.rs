@@ -1,0 +1,55 @@
+//! What a person should know about the service.
+
+use warden_core::Check;
+use warden_host::process::own_uid;
+
+use super::{Manager, Service};
+
+const INSTALL: &str = "session-warden install service";
+
+impl Service<'_> {
+    /// Whether the user's systemd ends at logout, and takes the service with it.
+    async fn lacks_lingering(&self) -> bool {
+        let asked = ["show-user", &own_uid().to_string(), "--value", "--property=Linger"];
+        !self.0.control("loginctl", &asked).await.is_ok_and(|said| said.stdout.trim() == "yes")
+    }
+
+    /// What a person should know after an install with `manager`.
+    pub async fn advice(&self, manager: Manager) -> Option<&'static str> {
+        match manager {
+            Manager::Systemd => self.lacks_lingering().await.then_some(
+                "systemd stops your services when you log out. To keep this one running, and have it \
+                 start at boot, run `loginctl enable-linger`.",
+            ),
+            Manager::Launchd => Some("launchd runs it while you are logged in."),
+            Manager::Cron => Some("cron starts it within a minute, and again whenever it has ended."),
+        }
+    }
+
+    /// The service that was installed against the one that is there. `None` if none was.
+    pub async fn check(&self) -> Option<Check> {
+        let wanted = self.wanted()?;
+        let name = format!("{:?}", wanted.manager).to_lowercase();
+        Some(match self.repair(true).await {
+            _ if !wanted.program.exists() => Check::fail(
+                "service",
+                format!("it runs {}, which is gone", wanted.program.display()),
+                INSTALL,
+            ),
+            Err(error) => Check::fail("service", error.to_string(), INSTALL),
+            Ok(lacking) if !lacking.is_empty() => {
+                let finding =
+                    format!("{name} no longer has it as it was installed: {}", lacking.join("; "));
+                Check::fail("service", finding, "session-warden doctor --fix")
+            }
+            Ok(_) if wanted.manager == Manager::Systemd && self.lacks_lingering().await => {
+                Check::warn(
+                    "service",
+                    "systemd stops it when you log out",
+                    "loginctl enable-linger",
+                )
+            }
+            Ok(_) => Check::ok("service", format!("{name} has it as it was installed")),
+        })
+    }
+}

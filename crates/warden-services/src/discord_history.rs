@@ -1,0 +1,89 @@
+use secrecy::SecretString;
+use serde_json::Value;
+use warden_core::{ChatService, Posted, Result, Route, RuntimeId, async_trait};
+
+use crate::discord::{messages_url, signed};
+use crate::http;
+
+const HISTORY_LENGTH: u32 = 15;
+
+/// How a channel is read, and whom its agent answers.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Listener {
+    token: SecretString,
+    /// Whether that token is the agent's own bot's. If not, any bot is taken for the agent.
+    pub is_the_agent: bool,
+    /// The ids or names of those whom it answers, unless it answers all.
+    pub senders: Option<Vec<String>>,
+    /// Whether it answers only what mentions it.
+    pub needs_mention: bool,
+}
+
+impl Listener {
+    /// The bot with this `token`, for an agent that answers everyone.
+    pub fn new(token: &str) -> Self {
+        Self { token: token.into(), is_the_agent: false, senders: None, needs_mention: false }
+    }
+
+    /// `message`, if the agent wrote it or would have been given it.
+    fn hears(&self, message: &Value, agent: Option<&str>) -> Option<Posted> {
+        let is_the_agent =
+            |user: &Value| user["bot"] == true && agent.is_none_or(|id| user["id"] == id);
+        let (author, at) = (&message["author"], message["timestamp"].as_str()?.parse().ok()?);
+        let is_named = |sender: &String| author["id"] == **sender || author["username"] == **sender;
+        let is_for_it = author["bot"] != true
+            && self.senders.as_ref().is_none_or(|senders| senders.iter().any(is_named))
+            && (!self.needs_mention
+                || message["mentions"].as_array().is_some_and(|all| all.iter().any(is_the_agent)));
+        // Joins, pins and the like have other types than a message and a reply.
+        let is_text = matches!(message["type"].as_u64(), None | Some(0 | 19));
+        let name =
+            author["global_name"].as_str().or(author["username"].as_str()).unwrap_or("someone");
+        let posted = Posted::new(at, is_for_it.then(|| name.into()), message["content"].as_str()?);
+        (is_text && (is_for_it || is_the_agent(author))).then_some(posted)
+    }
+}
+
+type Finder = dyn Fn(&RuntimeId, &Route) -> Option<Listener> + Send + Sync;
+
+/// The last messages of Discord's channels.
+pub struct DiscordHistory {
+    api: String,
+    listener_for: Box<Finder>,
+}
+
+impl DiscordHistory {
+    /// Asks `api` as the listener that `listener_for` gives. A channel without one is not read.
+    pub fn new(
+        api: &str,
+        listener_for: impl Fn(&RuntimeId, &Route) -> Option<Listener> + Send + Sync + 'static,
+    ) -> Self {
+        Self { api: api.trim_end_matches('/').to_owned(), listener_for: Box::new(listener_for) }
+    }
+}
+
+#[async_trait]
+impl ChatService for DiscordHistory {
+    async fn recent(&self, runtime: &RuntimeId, route: &Route) -> Result<Vec<Posted>> {
+        let is_ours = route.service == "discord" && route.channel.parse::<u64>().is_ok();
+        let Some(listener) = is_ours.then(|| (self.listener_for)(runtime, route)).flatten() else {
+            return Ok(Vec::new());
+        };
+        let token = &listener.token;
+        let get =
+            |url: String| http::call("Discord", token, |client| signed(client.get(url), token));
+        let listed =
+            get(format!("{}?limit={HISTORY_LENGTH}", messages_url(&self.api, &route.channel)))
+                .await?;
+        let agent = match listener.is_the_agent {
+            true => get(format!("{}/users/@me", self.api)).await.unwrap_or_default(),
+            false => Value::Null,
+        };
+        let messages = listed.as_array().into_iter().flatten();
+        let mut posted: Vec<_> =
+            messages.filter_map(|message| listener.hears(message, agent["id"].as_str())).collect();
+        posted.sort_by_key(|message| message.at);
+        Ok(posted)
+    }
+}
