@@ -58,11 +58,12 @@ class Reaping(unittest.TestCase):
         self.assertEqual(chat.replies().count("RECOVERED"), 1)
 
     def test_it_ends_hung_turns_and_nothing_else(self):
-        resumed, fresh, embedded = hung = [Chat("alpha"), Chat("alpha"), Chat("beta")]
+        # A resumed Claude session, a fresh one, and the gateway's own runner.
+        hung = [Chat("alpha"), Chat("alpha"), Chat("beta")]
         napping, delegating, idle = healthy = [Chat("alpha") for _ in range(3)]
         warm = pid_of(idle.ask().session)
         self.assertEqual(bool(warm), HAS_SQLITE, "only the newer gateway keeps an idle child")
-        resumed.ask()
+        hung[0].ask()
         sessions = [hang(chat, number) for number, chat in enumerate(hung, 1)]
         children = [pid_of(session) for session in sessions[:2]]
 

@@ -132,7 +132,10 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
             notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)
         }
-        Some(Command::Run(asked)) => block_on(run::run(env.clone(), asked)),
+        Some(Command::Run(asked)) => {
+            run::with_a_small_heap(&env);
+            block_on(run::run(env.clone(), asked))
+        }
         Some(Command::History { agent, limit }) => {
             history::list(&app()?, agent.as_deref(), limit, json)
         }

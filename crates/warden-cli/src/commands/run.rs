@@ -1,3 +1,4 @@
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -33,10 +34,27 @@ pub struct Run {
 /// One set of settings, and the supervisor that was built from it.
 struct Running(App, Supervisor);
 
+/// By default glibc gives each thread a heap that it never hands back, which doubles a daemon's
+/// memory. These change that, and are read only when a program starts.
+const ALLOCATOR: [(&str, &str); 2] =
+    [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "65536")];
+
+/// Starts over in the same process with those variables. It returns if that is needless or fails.
+pub fn with_a_small_heap(env: &Env) {
+    if cfg!(target_env = "gnu")
+        && env.get(ALLOCATOR[0].0).is_none()
+        && let (Ok(program), mut arguments) = (std::env::current_exe(), std::env::args_os())
+    {
+        let name = arguments.next().unwrap_or_default();
+        let _ =
+            std::process::Command::new(program).arg0(name).args(arguments).envs(ALLOCATOR).exec();
+    }
+}
+
 pub async fn run(env: Env, asked: Run) -> Done {
-    let own = ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"]
-        .into_iter()
-        .fold(env.clone(), |env, name| env.without(name));
+    let for_us_alone =
+        ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", ALLOCATOR[0].0, ALLOCATOR[1].0];
+    let own = for_us_alone.into_iter().fold(env.clone(), |env, name| env.without(name));
     let load = || App::load(own.clone()).map(|app| app.dry(asked.dry_run));
     let app = load()?;
     app.ensure_runtime()?;

@@ -126,6 +126,7 @@ impl Supervisor {
                 .write(&mut batch)
                 .map(|()| readers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
+        ledger.with(|db| db.execute_batch("PRAGMA shrink_memory"))?;
         // Runtimes delete their files when they please.
         let faults = faults.iter().flatten().filter(|fault| fault.kind() != ErrorKind::NotFound);
         metered.problems.extend(faults.map(|fault| Problem::new(None, fault)));

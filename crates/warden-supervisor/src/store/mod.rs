@@ -56,6 +56,8 @@ impl Store {
         }
         let store = Self::new(path, schema, Connection::open(path), false)?;
         store.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
+        // The system caches the file too.
+        store.with(|db| db.pragma_update(None, "cache_size", -500))?;
         store.migrate()?;
         Ok(store)
     }
