@@ -143,11 +143,20 @@ class Reaping(unittest.TestCase):
         self.assertEqual(reaper.wait(60), 0)
         self.assertEqual(len(stalled.history("restart")), 1)
 
-        # The older gateway gives up on a turn of its own runner, which then counts as failed.
-        answers = {bystander: "RESUMED", stalled: "RESUMED" if HAS_SQLITE else "RECOVERED"}
+        # The older gateway asks for the message of its own runner's turn again, and keeps the
+        # answer of a resumed turn from the chat.
         settings = {"stall_hard_cap_seconds": 30, "scan_agents": "alpha beta"}
-        for chat, answer in answers.items():
-            until(answer, lambda c=chat, a=answer: warden("scan", **settings) and a in c.replies())
-        for chat, answer in answers.items():
-            self.assertEqual([r for r in chat.replies() if r in {"RESUMED", "RECOVERED"}], [answer])
-            self.assertEqual(len(chat.history("wake")), answer == "RECOVERED")
+        resumes = 2 if HAS_SQLITE else 1
+
+        def is_taken_up():
+            warden("scan", **settings)
+            if HAS_SQLITE:
+                return all("RESUMED" in chat.replies() for chat in [stalled, bystander])
+            asked = any("send that last request again" in reply for reply in stalled.replies())
+            return asked and requests("interrupted by a gateway restart")
+
+        until("the gateway takes up both turns", is_taken_up)
+        warden("scan", **settings)
+        self.assertEqual(len(requests("interrupted by a gateway restart")), resumes)
+        for chat in [stalled, bystander]:
+            self.assertEqual((chat.history("wake"), "RECOVERED" in chat.replies()), ([], False))
