@@ -18,10 +18,17 @@ fn allowed(name: &str) -> Vec<&'static str> {
             vec!["warden-core", "warden-extract", "warden-host"]
         }
         "warden-supervisor" => engine,
-        "warden-ops" => [engine, vec!["warden-supervisor"]].concat(),
+        "warden-guard" => [engine, vec!["warden-supervisor"]].concat(),
+        // Its catalog declares every setting, so it has to know their types.
+        "warden-ops" => [engine, vec!["warden-supervisor", "warden-guard"]].concat(),
         "warden-cli" => {
             let adapters = vec!["adapter-openclaw", "adapter-hermes", "adapter-standalone"];
-            [engine, adapters, vec!["warden-supervisor", "warden-ops", "warden-services"]].concat()
+            [
+                engine,
+                adapters,
+                vec!["warden-supervisor", "warden-guard", "warden-ops", "warden-services"],
+            ]
+            .concat()
         }
         "example-adapter" => vec!["warden-core"],
         "example-embed" => vec!["warden-core", "warden-supervisor"],

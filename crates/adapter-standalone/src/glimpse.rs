@@ -83,6 +83,11 @@ impl Glimpse {
         }
     }
 
+    /// The prompt size of the last call.
+    pub fn tokens(&self) -> u64 {
+        self.last_call.as_ref().map_or(0, |(_, tokens)| *tokens)
+    }
+
     /// The model of the last call, with the `[1m]` that it was chosen with.
     pub fn model(&self) -> Option<&str> {
         let (chosen, called) = (self.setting.model.as_deref(), self.last_call.as_ref());

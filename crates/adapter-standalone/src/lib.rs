@@ -1,7 +1,7 @@
 //! Claude Code on its own, as a session-warden [`Runtime`].
 //!
 //! Each transcript is a chat, with its subagents under it, and the registry of live sessions tells
-//! what it is doing. These sessions belong to a person, so nothing here can change one.
+//! what it is doing. These sessions belong to a person, so none is changed unless they give their [`Consent`].
 //!
 //! ```
 //! use adapter_standalone::Standalone;
@@ -18,16 +18,21 @@
 mod attribution;
 mod glimpse;
 mod history;
+mod rotation;
 mod sessions;
+mod tmux;
 mod usage;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+pub use rotation::Consent;
+pub use sessions::Open;
+pub use tmux::Pane;
 use warden_core::{
-    Env, History, Listing, Result, Runtime, RuntimeId, SessionKey, SessionState, Timestamp,
-    async_trait,
+    Control, Delivery, Env, History, Listing, Memory, Recovery, Result, Runtime, RuntimeId,
+    SessionKey, SessionState, Timestamp, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -48,6 +53,7 @@ pub struct Standalone {
     cutoff: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     id_prefix: String,
     processes: Arc<dyn ProcessTable>,
+    rotating: Option<Arc<rotation::Rotating>>,
     glimpses: Arc<glimpse::Cache>,
     /// As they were when the sources with usage were last listed.
     footprints: Arc<Mutex<Option<Arc<[Gateway]>>>>,
@@ -77,6 +83,7 @@ impl Standalone {
             cutoff: Arc::new(|| Timestamp::MIN),
             id_prefix: String::new(),
             processes: Arc::new(ThisMachine),
+            rotating: None,
             glimpses: Arc::default(),
             footprints: Arc::default(),
         }
@@ -114,6 +121,14 @@ impl Standalone {
         self
     }
 
+    /// Lets a supervisor replace the sessions in tmux that `consent` names. It keeps notes in `folder`.
+    #[must_use]
+    pub fn rotating_in_tmux(mut self, folder: PathBuf, consent: impl Consent + 'static) -> Self {
+        let (consent, handoffs) = (Arc::new(consent), Mutex::default());
+        self.rotating = Some(Arc::new(rotation::Rotating { folder, consent, handoffs }));
+        self
+    }
+
     /// Takes the machine's processes to be `processes`.
     #[must_use]
     pub fn with_processes(mut self, processes: impl ProcessTable + 'static) -> Self {
@@ -145,7 +160,34 @@ impl Runtime for Standalone {
         Some(Arc::new(self.clone()))
     }
 
+    async fn deliver_recovery(
+        &self,
+        session: &SessionKey,
+        recovery: &Recovery,
+    ) -> Result<Delivery> {
+        self.wake(session, recovery).await
+    }
+
+    fn control(&self) -> Option<&dyn Control> {
+        self.rotating.as_ref().map(|_| self as _)
+    }
+
+    fn memory(&self) -> Option<&dyn Memory> {
+        self.rotating.as_ref().map(|_| self as _)
+    }
+
+    fn lock_folder(&self) -> Option<PathBuf> {
+        Some(
+            self.rotating
+                .as_ref()
+                .and(self.projects.first())?
+                .with_file_name("session-warden-locks"),
+        )
+    }
+
     fn stamp(&self) -> Option<u64> {
+        // No file shows that a draft has left a pane.
+        self.rotating.is_none().then_some(())?;
         let mut stamper = warden_host::files::Stamper::default();
         self.rules_file.iter().for_each(|rules| stamper.add_file(rules));
         for projects in &self.projects {

@@ -10,6 +10,7 @@ use warden_core::{
 };
 use warden_extract::claude::{Registered, Setting, window_of};
 use warden_host::files;
+use warden_host::process::Identity;
 
 use crate::attribution::Attribution;
 use crate::glimpse::Glimpse;
@@ -24,7 +25,51 @@ pub struct Session {
     pub transcript: Option<PathBuf>,
 }
 
+/// A session that a person has open.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Open {
+    /// Its id.
+    pub id: String,
+    /// Its process.
+    pub pid: u32,
+    /// Who that is, if the registry's start time proves it.
+    pub identity: Option<Identity>,
+    /// When that started.
+    pub started_at: Option<Timestamp>,
+    /// The folder that it was started in.
+    pub folder: PathBuf,
+    /// Its transcript, once it has one.
+    pub transcript: Option<PathBuf>,
+    /// Whether a turn, a subagent or a background command is running.
+    pub is_at_work: bool,
+}
+
 impl Standalone {
+    /// The sessions that people have open, oldest first. It reads no transcript, and blocks.
+    pub fn open(&self) -> Vec<Open> {
+        let is_a_persons = |open: &Registered| {
+            !open.entrypoint.as_ref().is_some_and(|entry| entry.starts_with("sdk"))
+        };
+        let describe = |open: Registered| Open {
+            identity: Identity::of(open.pid)
+                .filter(|found| found.started_at(open.start_ticks()) == Some(true)),
+            pid: open.pid,
+            started_at: open.started_at.and_then(|at| Timestamp::from_millisecond(at).ok()),
+            transcript: self
+                .transcripts(Some(&open.session_id), &mut Vec::new())
+                .into_iter()
+                .find(|path| path.is_file()),
+            is_at_work: !matches!(open.status.as_deref(), Some("idle" | "waiting")),
+            folder: open.cwd.unwrap_or_default().into(),
+            id: open.session_id,
+        };
+        let mut all: Vec<_> =
+            self.open_sessions().into_values().filter(is_a_persons).map(describe).collect();
+        all.sort_by_key(|open| (open.started_at, open.pid));
+        all
+    }
+
     pub(crate) fn session(&self, key: &SessionKey) -> Result<Session> {
         let (mut sessions, mut problems) = self.sessions(Some(&key.channel));
         let missing =
@@ -41,8 +86,24 @@ impl Standalone {
     pub(crate) fn sessions(&self, only: Option<&str>) -> (Vec<Session>, Vec<Problem>) {
         let (attribution, mut faults) = Attribution::load(self.rules_file.as_deref(), &self.env);
         let cutoff = if only.is_some() { Timestamp::MIN } else { (self.cutoff)() };
-        let is_wanted = |id: &str| only.map_or(id.starts_with(&self.id_prefix), |only| only == id);
         let (open, mut found) = (self.open_sessions(), BTreeMap::new());
+        let chat_of = |open: &Registered| {
+            Some((open.session_id.clone(), self.rotating.as_ref()?.chat_of(open)?))
+        };
+        let chats: HashMap<_, _> = open.values().filter_map(chat_of).collect();
+        let successor =
+            |id: &str| chats.iter().find(|(_, chat)| *chat == id).map(|(own, _)| own.as_str());
+        let only = only.map(|chat| successor(chat).unwrap_or(chat));
+        let has_prefix = |id: &str| {
+            chats
+                .get(id)
+                .map(String::as_str)
+                .into_iter()
+                .chain([id])
+                .any(|name| name.starts_with(&self.id_prefix))
+        };
+        let is_wanted =
+            |id: &str| only.map_or(has_prefix(id) && successor(id).is_none(), |only| only == id);
         found.extend(open.keys().map(|id| (id.clone(), None)));
         for path in self.transcripts(only, &mut faults) {
             let Some(id) = id_of(&path).filter(|id| is_wanted(id)) else {
@@ -90,8 +151,13 @@ impl Standalone {
             if is_scripted(setting) && (transcript.is_none() || is_anothers()) {
                 continue;
             }
-            let key = SessionKey::new(attribution.agent(setting.cwd.as_deref()), id);
-            let state = describe(key, &glimpse, open, written);
+            let key = SessionKey::new(
+                attribution.agent(setting.cwd.as_deref()),
+                chats.get(&id).unwrap_or(&id),
+            );
+            let mut state = describe(key, id, &glimpse, open, written);
+            state.replace_above =
+                open.and_then(|open| self.replace_above(open, &state, glimpse.tokens()));
             sessions.extend(
                 (open.is_some() || state.updated_at >= cutoff)
                     .then_some(Session { state, transcript }),
@@ -126,7 +192,7 @@ impl Standalone {
     }
 
     /// The registry's entries whose process is still there, by session.
-    fn open_sessions(&self) -> HashMap<String, Registered> {
+    pub(crate) fn open_sessions(&self) -> HashMap<String, Registered> {
         let registries = self.projects.iter().map(|projects| projects.with_file_name("sessions"));
         let paths = registries.flat_map(|folder| files::list(&folder).unwrap_or_default());
         // The files beside the entries hold keys, and are not ours to read.
@@ -186,6 +252,7 @@ pub fn gateways_agent(
 
 fn describe(
     key: SessionKey,
+    id: String,
     glimpse: &Glimpse,
     open: Option<&Registered>,
     written: Option<Timestamp>,
@@ -203,11 +270,10 @@ fn describe(
     let changed_at =
         open.and_then(|open| Timestamp::from_millisecond(open.status_updated_at?).ok());
     let updated_at = glimpse.last_at.max(changed_at).or(written).unwrap_or_default();
-    let (id, tokens) =
-        (key.channel.clone(), glimpse.last_call.as_ref().map_or(0, |(_, tokens)| *tokens));
+
     let mut state = SessionState::new(key, Mark::new(&id, &glimpse.stamp), activity, updated_at);
     state.model = glimpse.model().map(str::to_owned);
-    state.context_window = glimpse.model().and_then(|model| window_of(model, tokens));
+    state.context_window = glimpse.model().and_then(|model| window_of(model, glimpse.tokens()));
     state.folder = glimpse.setting.cwd.as_ref().map(PathBuf::from);
     state.waiting_for = open
         .filter(|_| status == Some("waiting"))

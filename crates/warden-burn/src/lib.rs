@@ -4,6 +4,7 @@
 //! - A [`Report`] adds up [`Spend`], in groups and over time.
 //! - A [`Trail`] of calls shows a spike, and how a budget stands.
 //! - [`wall`] forecasts when a limit will be hit, and [`calibration`] holds that to a history.
+//! - [`quota`] joins what all sessions of an account report about its plan.
 //!
 //! Nothing here reads a clock, a file or the network.
 //!
@@ -21,6 +22,7 @@
 pub mod calibration;
 mod outlook;
 mod prices;
+pub mod quota;
 mod report;
 mod tokens;
 mod trail;

@@ -1,7 +1,10 @@
 //! From the environment and the settings to a supervisor.
 
+use std::path::Path;
+
 use clap::CommandFactory;
 use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
+use warden_guard::Checkpointing;
 use warden_ops::cleanup::Cleanup;
 use warden_ops::overseer::Overseer;
 use warden_ops::settings::{self, Loaded};
@@ -27,8 +30,16 @@ pub struct App {
 
 impl App {
     pub fn load(env: Env) -> Result<Self> {
-        let folders = Folders::of(&env)?;
-        let settings = settings::load(&folders, &env)?;
+        Self::load_in(env, None)
+    }
+
+    /// With the settings of the project in this folder too.
+    pub fn load_in(env: Env, project: Option<&Path>) -> Result<Self> {
+        Self::with(Folders::of(&env)?, &env, project)
+    }
+
+    fn with(folders: Folders, env: &Env, project: Option<&Path>) -> Result<Self> {
+        let settings = settings::load_in(&folders, env, project)?;
         let fixed_now = env.get("WARDEN_NOW").map(|text| {
             let now =
                 text.trim().parse().ok().and_then(|second| Timestamp::from_second(second).ok());
@@ -51,20 +62,27 @@ impl App {
 
     /// With the default settings if the user's cannot be read, for the commands that are a way out.
     pub fn load_anyhow(env: Env) -> Result<Self> {
-        Self::load(env.clone()).or_else(|fault| {
-            warn(&format!("the default settings are used, as {fault}"));
-            let (folders, nowhere) = (Folders::of(&env)?, std::path::PathBuf::from("/nonexistent"));
+        let (app, fault) = Self::load_or_default(env, None)?;
+        fault.iter().for_each(|fault| warn(&format!("the default settings are used, as {fault}")));
+        Ok(app)
+    }
+
+    /// With as many of the settings as can be read, and what is wrong with the rest.
+    pub fn load_or_default(env: Env, project: Option<&Path>) -> Result<(Self, Option<Error>)> {
+        let folders = Folders::of(&env)?;
+        let fault = match Self::with(folders.clone(), &env, project) {
+            Ok(app) => return Ok((app, None)),
+            Err(fault) => fault,
+        };
+        let app = Self::with(folders.clone(), &env, None).or_else(|_| {
+            let nowhere = std::path::PathBuf::from("/nonexistent");
             let blind = Folders { config: nowhere.clone(), bash_home: nowhere, ..folders.clone() };
-            let settings = settings::load(&blind, &env)?;
-            Ok(Self {
-                env,
-                folders,
-                settings,
-                looks_back_for: None,
-                is_offline: false,
-                fixed_now: None,
-            })
-        })
+            let plain = env.iter().filter(|(name, _)| !name.starts_with("WARDEN_")).collect();
+            let app =
+                Self::with(blind.clone(), &env, None).or_else(|_| Self::with(blind, &plain, None));
+            app.map(|app| Self { folders, ..app })
+        });
+        Ok((app?, Some(fault)))
     }
 
     /// A supervisor that knows the runtimes, even if its store is damaged.
@@ -124,8 +142,11 @@ impl App {
     }
 
     fn with_upkeep(&self, builder: Builder) -> Builder {
-        let builder =
-            builder.job(self.doctor()).job(Cleanup(self.setup())).job(Overseer::new(&self.setup()));
+        let builder = builder
+            .job(self.doctor())
+            .job(Cleanup(self.setup()))
+            .job(Overseer::new(&self.setup()))
+            .job(Checkpointing(self.guards().now()));
         self.notifiers()
             .into_iter()
             .fold(builder, Builder::boxed_notifier)
@@ -159,6 +180,12 @@ impl App {
     pub fn supervisor(&self) -> Result<Supervisor> {
         let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
         let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
+        let guards = self.guards();
+        let builder = builder.amending(move |runtime, session, handoff| {
+            if runtime.kind() == "standalone" {
+                guards.now().amend(session, handoff);
+            }
+        });
         // A slip in that file must not stop the supervising.
         let prices = warden_ops::prices::load(&self.folders)
             .map_err(|fault| warn(&format!("the built-in prices are used, as {fault}")));

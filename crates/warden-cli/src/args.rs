@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Parser, Subcommand};
 
+use crate::commands::claude::{Which, handoffs, reap};
 use crate::commands::{doctor, install, jobs, migrate, oversee, run, scan};
 
 /// Keeps long-running AI agent sessions healthy: it replaces one that is bloated, dead or stuck,
@@ -86,13 +87,74 @@ pub enum Command {
     },
     /// Refuse an agent's new turns, and keep their messages. Running turns finish
     Pause(crate::commands::pause::Asked),
-    /// Let a paused agent work again, and answer what was kept
-    Resume(crate::commands::pause::Asked),
-    /// Add facts to today's memory/YYYY-MM-DD.md
+    /// Print the last handoff of this branch, and what has changed since. With an agent, end its pause
+    Resume {
+        /// The paused agent
+        #[arg(conflicts_with = "session")]
+        agent: Option<String>,
+        /// The installation, such as `openclaw:work`, if several have this agent
+        #[arg(long, requires = "agent")]
+        runtime: Option<String>,
+        #[command(flatten)]
+        which: Which,
+        /// Change nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Show how near each of Claude's limits is, the week's pace, and who is spending the window
+    Walls(Which),
+    /// Show when a used-up limit reopens
+    Wait,
+    /// Save your Claude Code session's handoff and files, and hand them to the session after /clear
+    Seal {
+        #[command(flatten)]
+        which: Which,
+        /// Why, for `doctor --resume`
+        #[arg(long, default_value = "on request")]
+        reason: String,
+    },
+    /// Seal every open Claude Code session once
+    Checkpoint,
+    /// Pin your Claude Code session, so that it is never rotated or reaped
+    Keep {
+        #[command(flatten)]
+        which: Which,
+        /// Unpin it
+        #[arg(long)]
+        off: bool,
+    },
+    /// List the Claude Code sessions that were left in detached tmux, and end them if you agree
+    Reap(reap::Asked),
+    /// Show our status line in a project that has one of its own
+    Init {
+        /// Print the change, and make none
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Claude Code's status line. Its payload comes on standard input
+    Statusline {
+        /// Run this shell command too, and show its output first
+        #[arg(long, value_name = "COMMAND")]
+        after: Option<String>,
+        /// The same with the status line that this settings file names
+        #[arg(long, value_name = "FILE")]
+        after_file: Option<PathBuf>,
+    },
+    /// Claude Code's hook for every event. Its payload comes on standard input
+    Hook {
+        /// Do nothing if the user's settings run this hook too
+        #[arg(long)]
+        plugin: bool,
+    },
+    /// Serve status, handoff, note and burn over MCP, on standard input and output
+    Mcp,
+    /// Add facts to today's memory/YYYY-MM-DD.md, or the next action and the goal to your handoff
     Note {
         /// One fact each, or - for one on each line of standard input
-        #[arg(required = true)]
+        #[arg(required_unless_present_any = ["next", "objective"])]
         facts: Vec<String>,
+        #[command(flatten)]
+        intent: handoffs::Intent,
         /// Use this agent's folder
         #[arg(long)]
         agent: Option<String>,
@@ -127,7 +189,7 @@ pub enum Command {
         #[arg(long)]
         handoff: bool,
     },
-    /// Set up the service, and the plugin or hook that shows each chat its handoff
+    /// Set up the service, Claude Code's status line and hooks, and each gateway's plugin or hook
     Install(install::Asked),
     /// Remove what `install` set up. Settings, history and archives stay
     Uninstall(install::Asked),

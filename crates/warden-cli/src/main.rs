@@ -4,6 +4,8 @@ mod app;
 mod args;
 mod commands;
 mod demo;
+mod guard;
+mod inside;
 mod logging;
 mod output;
 mod runtimes;
@@ -25,9 +27,21 @@ fn main() -> ExitCode {
     if command == "hermes-hook" {
         return hermes_hook(words.next().unwrap_or_default().into());
     }
+    let unicode =
+        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+    let env: Env = std::env::vars_os().filter_map(unicode).collect();
+    if let Some(name @ ("statusline" | "hook")) = command.to_str()
+        && !arguments.iter().any(|word| word == "--help" || word == "-h")
+    {
+        inside::run(name, &arguments, env);
+        return ExitCode::SUCCESS;
+    }
     // No flag has a space in it, so such a fact is none, and a space in front keeps clap from taking it for one.
+    let is_flag = |word: &str| word.starts_with("--next=") || word.starts_with("--objective=");
     let as_fact = |word: OsString| match word.to_str().filter(|_| command == "note") {
-        Some(fact) if fact.starts_with('-') && fact.contains(' ') => format!(" {fact}").into(),
+        Some(fact) if fact.starts_with('-') && fact.contains(' ') && !is_flag(fact) => {
+            format!(" {fact}").into()
+        }
         _ => word,
     };
     let args = match Args::try_parse_from(arguments.iter().cloned().map(as_fact)) {
@@ -51,9 +65,6 @@ fn main() -> ExitCode {
             });
         }
     };
-    let unicode =
-        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
-    let env: Env = std::env::vars_os().filter_map(unicode).collect();
     dispatch(args, env).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
@@ -85,6 +96,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
     let needs_it = matches!(command, Some(Command::Memory { .. } | Command::Config { .. }));
     let env = if needs_it { env } else { env.without("KEEP_DAYS") };
     let app = || app::App::load(env.clone());
+    let in_project = || claude::load(env.clone());
     match command {
         None => Ok(Args::command().print_help()?),
         Some(Command::Version) => version(json),
@@ -100,6 +112,22 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::ReapStalls(pass)) => {
             block_on(scan::run(app()?.only(pass.agent).dry(pass.dry_run), true, json))
         }
+        Some(Command::Statusline { .. } | Command::Hook { .. }) => Ok(()),
+        Some(Command::Walls(which)) => claude::walls::walls(&in_project()?, &which, json),
+        Some(Command::Wait) => claude::walls::wait(&app()?, json),
+        Some(Command::Seal { which, reason }) => {
+            claude::handoffs::seal(&in_project()?, &which, &reason, json)
+        }
+        Some(Command::Keep { which, off }) => claude::keep(&app()?, &which, !off, json),
+        Some(Command::Reap(asked)) => {
+            block_on(claude::reap::run(app()?.dry(asked.dry_run), asked, json))
+        }
+        Some(Command::Init { dry_run }) => claude::init(&app()?.dry(dry_run), json),
+        Some(Command::Checkpoint) => block_on(claude::checkpoint(&app()?, json)),
+        Some(Command::Mcp) => block_on(claude::mcp(app::App::load_anyhow(env.clone())?)),
+        Some(Command::Doctor(asked)) if asked.resume || asked.cold => block_on(
+            claude::readiness::run(app()?.dry(asked.dry_run), &asked.which, asked.cold, json),
+        ),
         Some(Command::Doctor(asked)) => block_on(doctor::run(app(), &asked, json)),
         Some(Command::Jobs { action }) => jobs::run(&app()?, action, json),
         Some(Command::Oversee(asked)) => block_on(oversee::run(app()?, asked, json)),
@@ -125,10 +153,15 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Pause(asked)) => {
             block_on(pause::pause(app()?.dry(asked.dry_run), asked, json))
         }
-        Some(Command::Resume(asked)) => {
-            block_on(pause::resume(app()?.dry(asked.dry_run), asked, json))
+        Some(Command::Resume { agent: None, which, dry_run, .. }) => {
+            claude::handoffs::resume(&app()?.dry(dry_run), &which, json)
         }
-        Some(Command::Note { facts, agent }) => notes::add(&app()?, facts, agent.as_deref(), json),
+        Some(Command::Resume { agent: Some(agent), runtime, dry_run, .. }) => block_on(
+            pause::resume(app()?.dry(dry_run), pause::Asked { agent, runtime, dry_run }, json),
+        ),
+        Some(Command::Note { facts, agent, intent }) => {
+            notes::add(&app()?, facts, agent.as_deref(), &intent, json)
+        }
         Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
             notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)
         }

@@ -1,4 +1,4 @@
-//! Finding the runtimes of this machine. No other module names an adapter, but for the hook.
+//! Finding the runtimes of this machine.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -67,17 +67,24 @@ impl App {
         linked.filter(|link| link.canonicalize().is_ok_and(|to| to == real)).or(Some(real))
     }
 
-    fn standalone(&self, gateways: Vec<OpenClaw>) -> Option<Standalone> {
+    /// Claude Code's folders, with no means to change a session.
+    pub fn claude_code(&self) -> Option<Standalone> {
         let (config, env) = (&self.settings.config, &self.env);
         let named = self.path(&config.claude_projects).map(|projects| vec![projects]);
         let mut projects = named.unwrap_or_else(|| Standalone::discover(env));
         projects
             .extend(config.claude_config_dirs.iter().map(|root| env.expand(root).join("projects")));
-        if projects.is_empty() {
-            return None;
-        }
+        (!projects.is_empty()).then(|| Standalone::new(projects, env))
+    }
+
+    fn standalone(&self, gateways: Vec<OpenClaw>) -> Option<Standalone> {
+        let config = &self.settings.config;
         let rules = self.path(&config.agent_path_map).unwrap_or_else(|| self.folders.path_rules());
-        let mut standalone = Standalone::new(projects, env).with_path_rules(rules);
+        let mut standalone = self.claude_code()?.with_path_rules(rules);
+        if config.guard.enabled && config.guard.auto_rotate {
+            standalone =
+                standalone.rotating_in_tmux(self.folders.state.join("claude/chats"), self.guards());
+        }
         for gateway in gateways {
             standalone =
                 standalone.leaving_out(gateway.id().clone(), move || gateway.claude_footprint());

@@ -188,6 +188,8 @@ pub struct SessionState {
     pub one_shot: bool,
     /// True for a session that a person runs for themselves. It is only observed.
     pub personal: bool,
+    /// The share of its window, in percent, above which that person wants it replaced after all.
+    pub replace_above: Option<u64>,
 }
 
 impl SessionState {
@@ -218,6 +220,7 @@ impl SessionState {
             declared: true,
             one_shot: false,
             personal: false,
+            replace_above: None,
         }
     }
 }

@@ -124,6 +124,11 @@ impl Command {
         let status = status.map_err(failed)?;
         Ok(Output { status, stdout: text(&stdout), stdout_bytes: stdout, stderr: text(&stderr) })
     }
+
+    /// The same for a caller that blocks, inside a tokio runtime or with none.
+    pub fn run_blocking(self, deadline: Duration) -> Result<Output> {
+        crate::block_on(self.run(deadline))?
+    }
 }
 
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {

@@ -19,6 +19,7 @@ compile_error!("session-warden needs Linux or macOS. On Windows, build and run i
 mod command;
 mod cores;
 pub mod files;
+pub mod git;
 mod lock;
 pub mod process;
 mod sleep;
@@ -37,6 +38,19 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         // Only a runtime that is shutting down cancels the work, and it drops this task next.
         Err(Err(_cancelled)) => std::future::pending().await,
     }
+}
+
+/// Waits for `work`. It gets a thread of its own, because the caller's may belong to a runtime.
+pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::Result<T> {
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map(|runtime| runtime.block_on(work))
+    };
+    let done = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, run)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    done.map_err(|error| warden_core::Error::new(warden_core::ErrorKind::Io, error))
 }
 
 /// The first thing that `attempt` comes up with, or `None` if `patience` runs out before.

@@ -49,6 +49,12 @@ pub struct Handoff {
     pub archive: Option<PathBuf>,
     /// News for a session that goes on, which makes this its checkpoint. It is not handed on.
     pub notice: Option<String>,
+    /// The next step, as the session or its person wrote it down.
+    pub next: Option<String>,
+    /// What would finish the work, from the same hand. It is handed on.
+    pub goal: Option<String>,
+    /// Lines about the state of the folder that the session works in.
+    pub workspace: Vec<String>,
     pub(crate) story: Story,
     /// How many of the items this session added.
     fresh_items: usize,
@@ -64,6 +70,7 @@ pub(crate) struct Story {
     pub files: Vec<String>,
     pub commands: Vec<String>,
     pub open_calls: Vec<String>,
+    pub risky: Vec<String>,
     pub background: Vec<String>,
     pub compaction: Option<String>,
     /// The gist of the session before.
@@ -107,6 +114,8 @@ impl Handoff {
         self.items
             .extend(older.iter().chain(newer).filter(|item| !seen.contains(&item.id)).cloned());
 
+        self.goal.clone_from(&previous.goal);
+
         if observed.answered {
             self.story.earlier = previous.gist();
             return;
@@ -114,6 +123,7 @@ impl Handoff {
         // A session that never got to answer has learnt nothing, so the last story still holds.
         self.story.inherit(&previous.story);
         self.summary.clone_from(&previous.summary);
+        self.next.clone_from(&previous.next);
         self.last_at = self.last_at.max(previous.last_at);
         self.withheld.clone_from(&previous.withheld);
         if replay_failed {
@@ -184,6 +194,23 @@ impl Handoff {
         words.into_iter().filter(|_| with_words).chain(work).flatten().collect()
     }
 
+    /// The next step that was written down, planned or left open, if there is one.
+    pub fn next_step(&self) -> Option<&str> {
+        let planned = || self.summary.as_ref()?.next.as_ref();
+        let open = || self.items.iter().find(|item| item.kind == ItemKind::Open);
+        self.next.as_ref().or_else(planned).or_else(|| Some(&open()?.text)).map(String::as_str)
+    }
+
+    /// Whether it tells of nothing that was asked, done or noted.
+    pub fn is_empty(&self) -> bool {
+        self.story == Story::default() && self.next_step().is_none() && self.goal.is_none()
+    }
+
+    /// Leaves out the summary of the last compaction, for a session that has it already.
+    pub fn forget_compaction(&mut self) {
+        self.story.compaction = None;
+    }
+
     /// Whether someone is waiting for the agent, so that waking it is worth the tokens.
     pub fn needs_wake(&self) -> bool {
         !self.unanswered.is_empty() || self.interrupted_work
@@ -192,14 +219,23 @@ impl Handoff {
 
 fn story_of(observed: &Observed) -> Story {
     let newest_first = |list: &[String]| list.iter().rev().cloned().collect::<Vec<_>>();
+    let calls = |calls: &[Call], risky| {
+        calls
+            .iter()
+            .rev()
+            .filter(|call| call.is_risky() == risky)
+            .map(Call::line)
+            .collect::<Vec<_>>()
+    };
     Story {
         objective: observed.objective.clone(),
         requests: newest_first(&observed.requests),
         last_reply: observed.last_reply.clone(),
         files: newest_first(&observed.files),
         commands: [newest_first(&observed.milestones), newest_first(&observed.commands)].concat(),
-        open_calls: observed.open_calls.iter().rev().map(Call::line).collect(),
-        background: observed.background.iter().rev().map(Call::line).collect(),
+        open_calls: calls(&observed.open_calls, false),
+        risky: [calls(&observed.open_calls, true), calls(&observed.background, true)].concat(),
+        background: calls(&observed.background, false),
         compaction: observed.compaction.clone(),
         earlier: None,
     }
@@ -215,6 +251,7 @@ impl Story {
         append(&mut self.files, &older.files, 60);
         append(&mut self.commands, &older.commands, 24);
         append(&mut self.open_calls, &older.open_calls, 50);
+        append(&mut self.risky, &older.risky, 50);
         self.objective = older.objective.clone().or(self.objective.take());
         self.last_reply = self.last_reply.take().or_else(|| older.last_reply.clone());
         self.compaction = self.compaction.take().or_else(|| older.compaction.clone());

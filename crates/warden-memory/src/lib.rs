@@ -23,6 +23,7 @@ mod handoff;
 mod items;
 mod observed;
 mod render;
+mod risk;
 mod summary;
 
 pub use handoff::{Ending, Handoff};

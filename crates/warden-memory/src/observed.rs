@@ -5,6 +5,7 @@ use warden_core::{
 };
 
 use crate::items::{Item, ItemKind, instructions_in};
+use crate::risk::is_risky;
 
 // Every list is bounded, so a session of any size folds into a few hundred kilobytes at most.
 const MAX_MESSAGE: usize = 32_000;
@@ -71,6 +72,10 @@ impl Call {
     pub fn line(&self) -> String {
         one_line(&format!("{} {}", self.name, self.intent.subject()), 200)
     }
+
+    pub fn is_risky(&self) -> bool {
+        matches!(&self.intent, Intent::Command(command) if is_risky(command))
+    }
 }
 
 impl Observed {
@@ -125,6 +130,11 @@ impl Observed {
         })
     }
 
+    /// The files that were changed, the latest last.
+    pub fn files(&self) -> &[String] {
+        &self.files
+    }
+
     /// Whether a tool call of the last turn has not returned.
     pub(crate) fn was_at_work(&self) -> bool {
         self.open_calls.iter().any(|call| call.at >= self.turn_started)
@@ -156,12 +166,14 @@ impl Observed {
         push_latest(&mut self.unanswered, message.into_owned(), MAX_UNANSWERED);
     }
 
-    /// A subagent's edits are the session's too. The rest of its story is its own.
+    /// A subagent's edits and risks are the session's too. The rest of its story is its own.
     fn add_subagent_work(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::ToolCall(call) if matches!(call.intent, Intent::Edit(_)) => {
-                self.add_call(call, event.at)
-            }
+            EventKind::ToolCall(call) => match &call.intent {
+                Intent::Edit(_) => self.add_call(call, event.at),
+                Intent::Command(command) if is_risky(command) => self.add_call(call, event.at),
+                _ => {}
+            },
             EventKind::ToolResult(result) => self.add_result(result),
             _ => {}
         }

@@ -93,10 +93,10 @@ impl Handoff {
         if lines.is_empty() { lines } else { format!("\n{lines}") }
     }
 
-    fn next_action(&self) -> String {
-        let planned = self.summary.as_ref().and_then(|summary| summary.next.as_ref());
-        let open = self.items.iter().find(|item| item.kind == ItemKind::Open);
-        match (planned, open) {
+    fn next_action(&self) -> Vec<String> {
+        let is_planned = self.summary.as_ref().is_some_and(|summary| summary.next.is_some());
+        let noted = self.next.as_ref().map(|next| format!("Noted: {}", one_line(next, 2000)));
+        let observed = match self.next_step() {
             _ if !self.unanswered.is_empty() => {
                 "Answer the messages below, unless you have since.".into()
             }
@@ -107,10 +107,12 @@ impl Handoff {
                 "A message made the model fail twice and is left out. Ask for it in other words."
                     .into()
             }
-            (Some(planned), _) => format!("Planned: {planned}"),
-            (None, Some(open)) => format!("Go on with: {}", open.text),
-            (None, None) => "Nothing was pending. Go on from the next message.".into(),
-        }
+            _ if noted.is_some() => return Vec::from_iter(noted),
+            Some(step) if is_planned => format!("Planned: {step}"),
+            Some(step) => format!("Go on with: {step}"),
+            None => "Nothing was pending. Go on from the next message.".into(),
+        };
+        [observed].into_iter().chain(noted).collect()
     }
 
     fn sections(&self) -> Vec<Section> {
@@ -126,7 +128,13 @@ impl Handoff {
         };
         let objective = story.objective.as_ref().filter(|first| !story.requests.contains(first));
         [
-            ("Next action", 10, vec![self.next_action()]),
+            (
+                "Risky commands that never returned (check their effect first)",
+                10,
+                bullets(&story.risky),
+            ),
+            ("Next action", 10, self.next_action()),
+            ("Goal", 5, quoted(self.goal.as_ref())),
             (UNANSWERED, 35, self.unanswered.iter().map(|message| quote(message)).collect()),
             (
                 "Calls that never returned (they may have taken effect)",
@@ -140,6 +148,7 @@ impl Handoff {
             ("First request", 6, quoted(objective)),
             ("Your last reply", 8, quoted(story.last_reply.as_ref())),
             ("Decisions made", 8, bullets(&summary.decisions)),
+            ("Workspace", 8, bullets(&self.workspace)),
             ("Files changed", 8, bullets(&story.files)),
             ("Actions taken", 8, bullets(&story.commands)),
             ("Still running in the background", 4, bullets(&story.background)),

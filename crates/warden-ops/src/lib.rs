@@ -27,6 +27,7 @@ pub struct Setup {
     pub settings: settings::Loaded,
     /// The path by which other programs should run it.
     pub program: PathBuf,
+
     /// The commands that it has.
     pub commands: Vec<String>,
 }

@@ -19,7 +19,7 @@ pub async fn tend(chats: Vec<Chat>) {
 pub fn obstacle(report: &ChatReport) -> Option<Outcome> {
     match &report.decision.verdict {
         Verdict::Hold(gate, _) => Some(Outcome::Held(*gate)),
-        _ if report.state.personal => {
+        _ if report.state.personal && report.state.replace_above.is_none() => {
             Some(Outcome::Skipped("the session is a person's own".into()))
         }
         _ if report.state.activity == Activity::Fresh => {

@@ -11,7 +11,7 @@ use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
 use crate::rest::Rests;
 use crate::store::{JOURNAL, Store};
-use crate::{Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
+use crate::{Handoff, Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
@@ -34,6 +34,8 @@ pub struct Builder {
     read_only: bool,
 }
 
+type Amend = dyn Fn(&RuntimeId, &str, &mut Handoff) + Send + Sync;
+
 pub(crate) struct Parts {
     folder: Option<PathBuf>,
     pub settings: Settings,
@@ -46,6 +48,7 @@ pub(crate) struct Parts {
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     pub on_step: Box<dyn Fn(Step, Moment) + Send + Sync>,
     pub veto: Box<dyn Fn(&Proposal<'_>) -> bool + Send + Sync>,
+    pub amend: Box<Amend>,
     pub zone: TimeZone,
     pub prices: Option<Prices>,
 }
@@ -115,6 +118,17 @@ impl Builder {
     #[must_use]
     pub fn job(mut self, job: impl Job + 'static) -> Self {
         self.parts.jobs.push(Arc::new(job));
+        self
+    }
+
+    /// Lets `amend` change the observed handoff of each rotation, given the runtime and the session's
+    /// id. It may block, and is called again when more has been read.
+    #[must_use]
+    pub fn amending(
+        mut self,
+        amend: impl Fn(&RuntimeId, &str, &mut Handoff) + Send + Sync + 'static,
+    ) -> Self {
+        self.parts.amend = Box::new(amend);
         self
     }
 
@@ -209,6 +223,7 @@ impl Supervisor {
         let parts = Parts {
             folder: None,
             veto: Box::new(|_| false),
+            amend: Box::new(|_, _, _| {}),
             zone: TimeZone::UTC,
             prices: None,
             settings: Settings::default(),

@@ -2,12 +2,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use warden_burn::wall::Ladder;
 use warden_core::policy::{Budget, Limits};
 
 use crate::Retention;
 
 /// How a [`Supervisor`](crate::Supervisor) behaves.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
     /// The limits of every agent that has none of its own.
@@ -48,6 +49,10 @@ pub struct Settings {
     pub budget_window: Duration,
     /// What all sessions together may spend in it.
     pub plan_budget: Budget,
+    /// Where the modes of a plan's windows begin.
+    pub ladder: Ladder,
+    /// Whether the model spends the plan's quota, and so is not asked while a wall is at hand.
+    pub model_is_on_plan: bool,
     /// The least gap between two alarms about the same thing.
     pub alarm_cooldown: Duration,
     /// The local hour of the daily digest, if there is to be one.
@@ -106,6 +111,8 @@ impl Default for Settings {
             meter: true,
             budget_window: Duration::from_secs(5 * 3600),
             plan_budget: Budget::default(),
+            ladder: Ladder::default(),
+            model_is_on_plan: false,
             alarm_cooldown: Duration::from_secs(3600),
             digest_hour: Some(21),
             send_digest: true,

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use warden_core::time::roughly;
-use warden_core::{Error, ErrorKind, Model, Result};
+use warden_core::{Error, ErrorKind, Question, Result};
 use warden_extract::redact;
 use warden_memory::{Handoff, Summary};
 
@@ -49,17 +49,21 @@ impl Supervisor {
         handoff: &Handoff,
         transcript: impl Future<Output = Result<String>>,
     ) -> Summarised {
-        let Some(model) = &self.0.parts.model else { return Summarised::Skipped };
-        let asking = async { self.ask(&**model, subject, handoff, &transcript.await?).await };
+        if self.0.parts.model.is_none() {
+            return Summarised::Skipped;
+        } else if self.settings().model_is_on_plan && !self.walls_at_hand().is_empty() {
+            tracing::warn!("SUMMARY skipped {subject}: the plan's quota is nearly used up");
+            return Summarised::Skipped;
+        }
+        let asking = async { self.summary_of(subject, handoff, &transcript.await?).await };
         asking.await.unwrap_or_else(|error| {
             tracing::warn!("SUMMARY failed {subject}: {}", redact(&error.to_string()));
             Summarised::Failed
         })
     }
 
-    async fn ask(
+    async fn summary_of(
         &self,
-        model: &dyn Model,
         subject: &str,
         handoff: &Handoff,
         transcript: &str,
@@ -67,23 +71,34 @@ impl Supervisor {
         if transcript.is_empty() {
             return Ok(Summarised::Skipped);
         }
-        let _turn = self.0.model_calls.acquire().await;
-        let (cap, now) = (self.settings().summary_daily_cap, self.now());
-        let Some(call) =
-            self.store().commit(|changes| changes.start_model_call(subject, cap, now))?
-        else {
+        let Some(answer) = self.ask(subject, &Summary::question(handoff, transcript)).await? else {
+            let cap = self.settings().summary_daily_cap;
             tracing::warn!(
                 "SUMMARY skipped {subject}: the cap of {cap} model calls a day is used up"
             );
             return Ok(Summarised::Skipped);
         };
-        let (question, deadline) =
-            (Summary::question(handoff, transcript), self.settings().summary_timeout);
+        let refused = || Error::new(ErrorKind::Refused, "the model's answer is no summary");
+        Ok(Summarised::Made(Box::new(Summary::parse(&answer).ok_or_else(refused)?)))
+    }
+
+    /// The model's answer with its secrets masked, or `None` if the day's calls are used up. The
+    /// call is metered under `subject`.
+    pub async fn ask(&self, subject: &str, question: &Question) -> Result<Option<String>> {
+        let missing = || Error::new(ErrorKind::NotFound, "no model is at hand");
+        let model = self.0.parts.model.as_ref().ok_or_else(missing)?;
+        let _turn = self.0.model_calls.acquire().await;
+        let (cap, now) = (self.settings().summary_daily_cap, self.now());
+        let Some(call) =
+            self.store().commit(|changes| changes.start_model_call(subject, cap, now))?
+        else {
+            return Ok(None);
+        };
+        let deadline = self.settings().summary_timeout;
         let late =
             |_| Error::new(ErrorKind::Timeout, format!("no answer within {}", roughly(deadline)));
-        let answer = tokio::time::timeout(deadline, model.ask(&question)).await.map_err(late)??;
+        let answer = tokio::time::timeout(deadline, model.ask(question)).await.map_err(late)??;
         self.store().note(|changes| changes.meter_model_call(call, &answer.usage))?;
-        let refused = || Error::new(ErrorKind::Refused, "the model's answer is no summary");
-        Ok(Summarised::Made(Box::new(Summary::parse(&redact(&answer.text)).ok_or_else(refused)?)))
+        Ok(Some(redact(&answer.text).into_owned()))
     }
 }

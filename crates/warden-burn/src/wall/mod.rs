@@ -29,6 +29,17 @@ pub enum Axis {
     Spend,
 }
 
+impl fmt::Display for Axis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Context => "the room before compaction",
+            Self::FiveHour => "the 5-hour window",
+            Self::SevenDay => "the weekly window",
+            Self::Spend => "the budget",
+        })
+    }
+}
+
 /// How near a wall is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -112,6 +123,9 @@ pub struct Forecast {
 }
 
 impl Forecast {
+    pub(crate) const STOPPED: Self =
+        Self { used: 100.0, rate: None, wall: Wall::In(Duration::ZERO), mode: Mode::HardStopped };
+
     /// The forecast for a limit that is `used` so far, rises at `rate`, and refills in `resets_in`.
     pub fn new(
         axis: Axis,
@@ -227,12 +241,7 @@ impl Gauge {
         if self.has_reset(now) {
             return None;
         } else if self.is_stopped {
-            return Some(Forecast {
-                used: 100.0,
-                rate: None,
-                wall: Wall::In(Duration::ZERO),
-                mode: Mode::HardStopped,
-            });
+            return Some(Forecast::STOPPED);
         }
         let forecast = self.unheld(now, ladder)?;
         Some(Forecast { mode: forecast.mode.max(self.held_mode(now, ladder)), ..forecast })
@@ -253,8 +262,11 @@ impl Gauge {
         let (_, used) = *self.samples.last()?;
         let first = self.samples.iter().find(|(then, _)| between(*then, now) <= ladder.trailing);
         let rise = first.map(|(then, before)| (between(*then, now), used - before));
+        // The weekly figure moves in steps that each stand for an hour's work.
+        let least =
+            if self.axis == Axis::SevenDay { ladder.trailing / 2 } else { Self::LEAST_SPAN };
         let rate = rise
-            .filter(|(span, _)| *span >= Self::LEAST_SPAN)
+            .filter(|(span, _)| *span >= least)
             .map(|(span, rise)| rise.max(0.0) * 60.0 / span.as_secs_f64());
         Some(Forecast::new(
             self.axis,

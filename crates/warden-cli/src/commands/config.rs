@@ -9,8 +9,9 @@ use crate::output::{Done, Table, YELLOW, say, say_json, warn};
 
 /// The editing actions do not load the settings first, so that they can mend a bad one.
 pub fn run(env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
-    let folders = Folders::of(env)?;
-    let (file, load) = (folders.config_file(), || settings::load(&folders, env));
+    let (folders, here) = (Folders::of(env)?, std::env::current_dir().ok());
+    let (file, load) =
+        (folders.config_file(), || settings::load_in(&folders, env, here.as_deref()));
     let key = match action.unwrap_or(ConfigAction::List) {
         ConfigAction::List => return list(&load()?, json),
         ConfigAction::Get { key } => {

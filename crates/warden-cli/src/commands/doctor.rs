@@ -21,7 +21,15 @@ pub struct Asked {
     fix: bool,
     /// Say what --fix would repair, and send nothing
     #[arg(long, short = 'n')]
-    dry_run: bool,
+    pub dry_run: bool,
+    /// Check only whether a fresh Claude Code session could continue the work in this folder
+    #[arg(long, conflicts_with_all = ["alert", "fix"])]
+    pub resume: bool,
+    /// The same, and try the handoff on a model that has never seen the session
+    #[arg(long, conflicts_with_all = ["alert", "fix"])]
+    pub cold: bool,
+    #[command(flatten)]
+    pub which: super::claude::Which,
 }
 
 pub async fn run(app: Result<App>, asked: &Asked, json: bool) -> Done {
@@ -76,6 +84,11 @@ async fn examine(app: &App, alerts: bool) -> Report {
 
 fn print(report: &Report, repairs: &[String], dry_run: bool) -> Done {
     repairs.first().map(|_| say_changes(repairs, dry_run)).transpose()?;
+    print_checks(report)?;
+    say_in(BOLD, &report.to_string())
+}
+
+pub fn print_checks(report: &Report) -> Done {
     for Check { name, status, finding, fix, .. } in &report.0 {
         let (tag, style) = match status {
             Status::Ok => ("[ok]", GREEN),
@@ -85,5 +98,5 @@ fn print(report: &Report, repairs: &[String], dry_run: bool) -> Done {
         say_in(style, &format!("{tag:6} {name}: {}", warden_core::text::one_line(finding, 1000)))?;
         fix.iter().try_for_each(|fix| say(&format!("       fix: {fix}")))?;
     }
-    say_in(BOLD, &report.to_string())
+    Ok(())
 }

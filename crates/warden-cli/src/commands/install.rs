@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use serde_json::json;
 use warden_core::time::between;
-use warden_core::{Activity, Error, ErrorKind, Result, Runtime, SessionState};
+use warden_core::{Activity, Error, ErrorKind, Result, Runtime, SessionState, Wiring};
+use warden_guard::install::Installer;
 use warden_ops::Setup;
 use warden_ops::service::{Manager, Service};
 
 use crate::app::App;
-use crate::output::{Done, confirm, last_of, say, say_changes, say_json, warn};
+use crate::output::{Done, ask, confirm, last_of, say, say_changes, say_json, warn};
 
 const QUIET_WAIT: Duration = Duration::from_secs(60);
 
@@ -30,6 +31,7 @@ pub struct Asked {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Target {
+    Claude,
     Openclaw,
     Hermes,
     Service,
@@ -49,6 +51,7 @@ pub enum Direction {
 }
 
 enum Part {
+    Claude(Box<Installer>),
     Runtime(Arc<dyn Runtime>),
     /// With no manager, it is to be uninstalled.
     Service(Box<Setup>, Option<Manager>),
@@ -61,6 +64,8 @@ impl Part {
                 return Service(setup).install(*manager, dry_run).await;
             }
             Self::Service(setup, None) => return Service(setup).uninstall(dry_run).await,
+            Self::Claude(claude) if direction == Direction::In => return claude.install(dry_run),
+            Self::Claude(claude) => return claude.uninstall(dry_run),
             Self::Runtime(runtime) => runtime,
         };
         let Some(wiring) = runtime.wiring() else { return Ok(Vec::new()) };
@@ -75,6 +80,7 @@ impl Part {
             Self::Runtime(runtime) => {
                 runtime.wiring().map(|wiring| wiring.advice()).unwrap_or_default()
             }
+            Self::Claude(claude) => claude.advice(),
             Self::Service(_, None) => Vec::new(),
             Self::Service(setup, Some(manager)) => {
                 Service(setup).advice(*manager).await.into_iter().map(Into::into).collect()
@@ -90,7 +96,9 @@ async fn parts(
     asked: &Asked,
     advice: &mut Vec<String>,
 ) -> Result<Vec<Part>> {
+    let claude = Box::new(app.installer());
     let (kind, missing) = match asked.target {
+        Some(Target::Claude) => return Ok(vec![Part::Claude(claude)]),
         Some(Target::Openclaw) => {
             ("openclaw", "no OpenClaw was found in ~/.openclaw or OPENCLAW_STATE_DIR")
         }
@@ -104,6 +112,9 @@ async fn parts(
     };
     let mut parts: Vec<_> =
         app.runtimes().into_iter().filter(is_asked).map(Part::Runtime).collect();
+    if asked.target.is_none() && (claude.is_found() || direction == Direction::Out) {
+        parts.push(Part::Claude(claude));
+    }
     let setup = Box::new(app.setup());
     if !kind.is_empty() {
         return if parts.is_empty() {
@@ -134,8 +145,10 @@ async fn parts(
 pub async fn run(app: &App, direction: Direction, asked: &Asked, json: bool) -> Done {
     let dry_run = asked.dry_run || app.is_dry();
     let (mut planned, mut advice, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+    let mut has_claude = false;
     for part in parts(app, direction, asked, &mut advice).await? {
         let plan = part.change(direction, app, true).await.map_err(|fault| faults.push(fault));
+        has_claude |= plan.is_ok() && matches!(part, Part::Claude(_));
         planned.extend(plan.ok().filter(|plan| !plan.is_empty()).map(|plan| (part, plan)));
     }
     if !dry_run && !asked.yes {
@@ -153,6 +166,9 @@ pub async fn run(app: &App, direction: Direction, asked: &Asked, json: bool) -> 
         }
     }
 
+    if has_claude && direction == Direction::In && faults.is_empty() {
+        ask_about_brakes(app, asked.yes, dry_run, &mut changes, &mut advice)?;
+    }
     if changes.is_empty() && !faults.is_empty() {
         return last_of(faults);
     } else if json {
@@ -165,6 +181,39 @@ pub async fn run(app: &App, direction: Direction, asked: &Asked, json: bool) -> 
         }
     }
     last_of(faults)
+}
+
+/// These two can block a person's session, so each needs their yes. An earlier answer stands.
+fn ask_about_brakes(
+    app: &App,
+    yes: bool,
+    dry_run: bool,
+    changes: &mut Vec<String>,
+    advice: &mut Vec<String>,
+) -> Done {
+    for (key, what) in [
+        ("spawn_gate", "refuse new subagents in the last minutes before a limit"),
+        ("stop_brake", "hold one turn open in those minutes, until a next action is written down"),
+    ] {
+        if app.settings.get(key)?.source != "default" {
+            continue;
+        }
+        let answer = if yes || dry_run {
+            yes.then_some(true)
+        } else {
+            ask(&format!("May session-warden {what}?"))?
+        };
+        match answer {
+            None => advice.push(format!("To let it {what}: session-warden config set {key} on")),
+            Some(is_on) => {
+                if !dry_run {
+                    warden_ops::settings::set(&app.folders.config_file(), key, &is_on.to_string())?;
+                }
+                changes.push(format!("set {key} to {is_on}"));
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn wait_for_quiet(runtime: &dyn Runtime, app: &App) -> Result<()> {

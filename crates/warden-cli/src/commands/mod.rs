@@ -1,5 +1,6 @@
 pub mod burn;
 pub mod calibrate;
+pub mod claude;
 pub mod config;
 pub mod doctor;
 pub mod extract;

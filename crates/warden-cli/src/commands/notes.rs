@@ -6,6 +6,7 @@ use serde_json::json;
 use warden_core::{Error, ErrorKind, Result};
 use warden_supervisor::{DailyNotes, TimeZone};
 
+use super::claude::handoffs::{self, Intent};
 use crate::app::App;
 use crate::output::{Done, say, say_json};
 
@@ -34,7 +35,19 @@ fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
     Ok(DailyNotes::new(folder, TimeZone::system()))
 }
 
-pub fn add(app: &App, given: Vec<String>, agent: Option<&str>, json: bool) -> Done {
+pub fn add(
+    app: &App,
+    given: Vec<String>,
+    agent: Option<&str>,
+    intent: &Intent,
+    json: bool,
+) -> Done {
+    let noted = handoffs::note(app, intent)?;
+    match &noted {
+        Some((report, _)) if json && given.is_empty() => return say_json(report),
+        Some((_, text)) if given.is_empty() => return say(text),
+        _ => {}
+    }
     let mut facts = Vec::new();
     for fact in given {
         if fact == "-" {
@@ -53,9 +66,13 @@ pub fn add(app: &App, given: Vec<String>, agent: Option<&str>, json: bool) -> Do
     }
     let (file, added) = notes(app, agent)?.add(&facts, app.now())?;
     let known = facts.len() - added;
+    let (mut report, text) =
+        noted.map_or((json!({}), String::new()), |(report, text)| (report, text + "\n"));
+    (report["file"], report["added"], report["known"]) =
+        (file.to_string_lossy().into(), added.into(), known.into());
     match json {
-        true => say_json(&json!({"file": file.to_string_lossy(), "added": added, "known": known})),
-        false => say(&format!("{}: {added} added, {known} there already", file.display())),
+        true => say_json(&report),
+        false => say(&format!("{text}{}: {added} added, {known} there already", file.display())),
     }
 }
 

@@ -11,10 +11,10 @@ use crate::output::{Done, Failure, say, say_json, warn};
 #[derive(clap::Args)]
 pub struct Asked {
     /// The agent
-    agent: String,
+    pub agent: String,
     /// The installation, such as `openclaw:work`, if several have this agent
     #[arg(long)]
-    runtime: Option<String>,
+    pub runtime: Option<String>,
     /// Say what would be done, and do nothing
     #[arg(long, short = 'n')]
     pub dry_run: bool,
@@ -72,7 +72,11 @@ async fn runtime_of(app: &App, asked: &Asked) -> Result<RuntimeId, Failure> {
     paused.retain(|pause| pause.agent == asked.agent && asked.runtime.is_none());
     let found = find::agent(app, &asked.agent, asked.runtime.as_deref()).await;
     match (found, &paused[..]) {
-        (Ok((runtime, _)), _) if runtime.control().is_some() => Ok(runtime.id().clone()),
+        (Ok((runtime, _)), _)
+            if runtime.control().is_some() && runtime.id().kind() != "standalone" =>
+        {
+            Ok(runtime.id().clone())
+        }
         (_, [pause]) => Ok(pause.runtime.clone()),
         (Err(failure), _) => Err(failure),
         (Ok(_), _) => {

@@ -82,7 +82,15 @@ fn the_daemon_feeds_the_watchdog_runs_its_jobs_and_keeps_a_second_one_out() {
         .map(|job| format!("{} {}", text(&job["name"]), text(&job["schedule"])))
         .collect();
     assert_eq!(rows[1], "reap-stalls every 30 s");
-    assert_eq!(rows[4..], ["doctor every 5 min", "cleanup daily 03:30", "oversee every 3 min"]);
+    assert_eq!(
+        rows[4..],
+        [
+            "doctor every 5 min",
+            "cleanup daily 03:30",
+            "oversee every 3 min",
+            "checkpoint every 15 min"
+        ]
+    );
     assert_eq!(
         [&jobs()[5]["lastRun"], &jobs()[5]["nextRun"]],
         [&json!(null), &json!("2026-12-28T03:30:00Z")]

@@ -4,6 +4,7 @@
 mod alerts;
 mod burn;
 mod calibrate;
+mod claude;
 mod config;
 mod daemon;
 mod doctor;

@@ -17,6 +17,9 @@ type Ruling = (Verdict, Option<Timestamp>);
 pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
+        (Activity::Idle, _) if let Some(finding) = over_its_owners_limit(seen) => {
+            rotate_once_idle(seen, finding, limits, now)
+        }
         _ if seen.state.one_shot || seen.state.personal => {
             let is_ours =
                 !seen.state.personal && !predates_us(seen, seen.last_sign_of_work(), limits);
@@ -49,6 +52,15 @@ pub fn decide_manual(seen: &Evidence<'_>, why: &str, limits: &Limits, now: Times
         false => rotate_once_idle(seen, finding, limits, now),
     };
     gated(seen, ruling, 0, limits, now)
+}
+
+/// No other limit holds for a person's session.
+fn over_its_owners_limit(seen: &Evidence<'_>) -> Option<Finding> {
+    let max_context_percent = seen.state.replace_above?;
+    let (max_tokens, max_turns, max_compactions) = (0, 0, 0);
+    let only =
+        Limits { max_tokens, max_turns, max_compactions, max_context_percent, ..Limits::default() };
+    seen.over(&only, 100)
 }
 
 fn rotate_once_idle(

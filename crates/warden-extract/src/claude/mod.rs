@@ -53,6 +53,8 @@ pub struct Registered {
     pub cwd: Option<String>,
     /// How it was started. See [`Setting::entrypoint`].
     pub entrypoint: Option<String>,
+    /// Its place in tmux, as `session:@window.%pane`.
+    pub tmux: Option<String>,
     proc_start: Option<String>,
 }
 

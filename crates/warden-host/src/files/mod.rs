@@ -5,13 +5,14 @@ mod stamps;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 pub use reading::{
     as_text, dotenv, export, free_space, list, modified, read, read_text, read_with, stamp,
     stamp_of, tail, walk,
 };
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 pub use stamps::Stamper;
 use tempfile::NamedTempFile;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
@@ -43,6 +44,32 @@ pub fn update(
         }
     }
     Err(Error::new(ErrorKind::Unavailable, "another program keeps changing it").at(path))
+}
+
+/// Replaces a file of ours at once and whole, with no wait for the disk. A power cut may empty it.
+pub fn publish(path: &Path, content: &[u8]) -> Result<()> {
+    let (folder, failed) = (folder_of(path), |error| Error::io("write", path, &error));
+    let create = || NamedTempFile::with_prefix_in(".warden-", folder).map_err(failed);
+    let file = create().or_else(|_| create_folder(folder).and_then(|()| create()))?;
+    file.as_file().write_all(content).map_err(failed)?;
+    // ext4 writes a file out when it is renamed over another, and not when the two change places.
+    match renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE) {
+        Ok(()) => Ok(()),
+        Err(_) => file.persist(path).map(drop).map_err(|error| failed(error.error)),
+    }
+}
+
+/// Adds `lines` to a file of ours in one write, so that those of several writers do not mix.
+pub fn append(path: &Path, lines: &str) -> Result<()> {
+    let failed = |error| Error::io("write", path, &error);
+    let open = || File::options().create(true).append(true).mode(0o600).open(path).map_err(failed);
+    let mut file = open().or_else(|_| create_folder(folder_of(path)).and_then(|()| open()))?;
+    file.write_all(lines.as_bytes()).map_err(failed)
+}
+
+/// Creates the empty file `path`. Of all who try, one gets `true`; none does if it cannot be kept.
+pub fn claim(path: &Path) -> bool {
+    !path.exists() && create_folder(folder_of(path)).is_ok() && File::create_new(path).is_ok()
 }
 
 /// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the copy.

@@ -87,6 +87,9 @@ impl Doctor {
             Err(fault) => Err(fault.clone()),
         };
         checks.extend(examined.err().map(|fault| own::broken_store(&fault)));
+        checks.extend(
+            setup.settings.guard(&setup.folders, Timestamp::now()).wiring_checks(None, false),
+        );
         checks.extend(machine::checks(setup).await);
         if let Some(heartbeat) = &self.heartbeat
             && checks.iter().all(|check| check.status != Status::Fail)

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use warden_core::{Error, ErrorKind, Result};
 use warden_supervisor::Settings;
 
 /// The value of every setting. An empty text stands for the default that its sentence describes.
@@ -7,6 +8,7 @@ use warden_supervisor::Settings;
 #[allow(missing_docs, reason = "the catalog describes each field")]
 pub struct Config {
     pub supervisor: Settings,
+    pub guard: warden_guard::Settings,
     pub dry_run: bool,
     pub summary_model: String,
     pub summary_provider: String,
@@ -83,6 +85,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             supervisor: Settings::default(),
+            guard: warden_guard::Settings::default(),
             dry_run: false,
             summary_model: "claude-haiku-4-5-20251001".into(),
             summary_provider: "claude".into(),
@@ -131,5 +134,22 @@ impl Default for Config {
                 max_stale: 4,
             },
         }
+    }
+}
+
+impl Config {
+    /// A mode that began later than the one after it would never be reached.
+    pub(super) fn check_ladder(&self) -> Result<()> {
+        let keys = ["watch_seconds", "prepare_seconds", "land_seconds", "emergency_seconds"];
+        let left = self.supervisor.ladder.time_left.map(|left| left.as_secs());
+        let Some(at) = (1..4).find(|at| left[*at] > left[at - 1]) else { return Ok(()) };
+        let cause = format!(
+            "{} is {}, and must be at most {}, which is {}",
+            keys[at],
+            left[at],
+            keys[at - 1],
+            left[at - 1]
+        );
+        Err(Error::new(ErrorKind::Invalid, cause))
     }
 }

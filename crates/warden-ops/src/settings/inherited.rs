@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use warden_core::{Env, Error, Result};
 
-use super::catalog::{self, Key};
+use super::catalog::{Key, Setting};
 use super::layers::{Given, Place};
 use super::retired;
 use super::shell::{Assignment, Sourced};
@@ -55,12 +55,12 @@ impl FromShell {
     /// Such a file also holds variables that are not ours, so an unknown one is no error.
     pub fn read(&mut self, path: &Path, env: &Env) -> Result<Vec<Given>> {
         // The environment is a layer of its own, and `${NAME:-default}` must not pass it off as this file.
-        let env = catalog::all()
-            .flat_map(|setting| setting.variables())
-            .fold(env.clone(), |env, name| env.without(&name));
+        let is_needed = |(name, _): &(&str, &str)| Setting::of_variable(name).is_none();
+        let env =
+            if path.exists() { env.iter().filter(is_needed).collect() } else { Env::default() };
         let sourced = Sourced::read(path, &env)?;
         for Assignment { path, line, name, value, is_exported } in sourced.assignments {
-            let setting = catalog::all().find(|known| known.variables().any(|own| own == name));
+            let setting = Setting::of_variable(&name);
             let place = format!("{}:{line}", path.display());
             let unclear = format!("only a shell could work out the value of {name}");
             match (setting, value) {

@@ -1,10 +1,11 @@
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use warden_core::{Env, Error, ErrorKind, Result};
+use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
+use warden_guard::Guard;
 
-use super::catalog::{self, Key};
+use super::catalog::{self, Key, Setting};
 use super::inherited::{FromShell, Remark};
 use super::value::Field;
 use super::{Config, retired, toml_file};
@@ -85,6 +86,27 @@ pub struct Shown {
 
 /// Reads `thresholds.env`, `config.toml`, `secrets.env` and the environment. The later one wins.
 pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
+    load_in(folders, env, None)
+}
+
+/// The settings in the nearest `.claude/session-warden.toml` at or above `folder`.
+fn of_project(folder: &Path) -> Result<Vec<Given>> {
+    let mut files = folder.ancestors().map(|folder| folder.join(".claude/session-warden.toml"));
+    let Some(file) = files.find(|file| file.is_file()) else { return Ok(Vec::new()) };
+    let given = toml_file::read(&file)?;
+    let is_allowed =
+        |given: &&Given| catalog::OF_PROJECTS.iter().any(|own| own.0 == given.key.setting.0);
+    match given.iter().find(|given| !is_allowed(given)) {
+        Some(Given { key, .. }) => {
+            Err(Error::invalid(&file, format!("a project cannot set {key}"))
+                .remedy("Take that line out"))
+        }
+        None => Ok(given),
+    }
+}
+
+/// The same, with those of the `project` in this folder before the environment.
+pub fn load_in(folders: &Folders, env: &Env, project: Option<&Path>) -> Result<Loaded> {
     let mut shell = FromShell::default();
     shell.files.push(folders.config_file());
     // The bash tool sets it before it reads the file.
@@ -95,14 +117,13 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     let unadopted = given.extract_if(.., is_retention).last();
     given.extend(toml_file::read(&folders.config_file())?);
     given.extend(shell.read(&folders.secrets_file(), env)?);
-    for setting in catalog::all() {
-        given.extend(setting.variables().filter_map(|name| {
-            let (_, text) =
-                env.iter().find(|(set, text)| *set == name && setting.1.is_given_by(text))?;
-            let text = text.to_owned();
-            Some(Given { key: Key { agent: None, setting }, text, place: Place::Variable(name) })
-        }));
-    }
+    given.extend(project.map(of_project).transpose()?.into_iter().flatten());
+    // In the order of their names, so one with our prefix comes after one without.
+    given.extend(env.iter().filter_map(|(name, text)| {
+        let setting = Setting::of_variable(name).filter(|setting| setting.1.is_given_by(text))?;
+        let (key, place) = (Key { agent: None, setting }, Place::Variable(name.into()));
+        Some(Given { key, text: text.into(), place })
+    }));
 
     let FromShell { mut remarks, exported, files, with_secrets, .. } = shell;
     let unadopted = unadopted.filter(|old| old.text != "0" && !given.iter_mut().any(is_retention));
@@ -110,7 +131,7 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
         let why = "archives are kept until `migrate` adopts it, or config.toml sets it";
         Remark::no_effect(old.source(), &old.key.setting.variable(), why)
     }));
-    let is_foreign = |name: &&str| catalog::all().all(|known| known.variable() != *name);
+    let is_foreign = |name: &&str| Setting::of_variable(name).is_none();
     for name in env.iter().map(|(name, _)| name).filter(is_foreign) {
         // A hook is given variables with our prefix, and may run us.
         let why = retired::why(name).filter(|why| *why != retired::UNKNOWN);
@@ -122,13 +143,16 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     // Such a file's `PATH` is how cron finds the runtimes, and is built on the one that we have.
     let is_new = |(name, _): &(String, String)| name == "PATH" || env.get(name).is_none();
     let exported = exported.into_iter().filter(is_new);
-    let env = &exported.fold(env.clone(), |env, (name, value)| env.with(name, value));
+    let env = exported.fold(env.clone(), |env, (name, value)| env.with(name, value));
 
     let mut config = Config::default();
     given
         .iter()
         .filter(|given| given.key.agent.is_none())
         .try_for_each(|given| given.apply(&mut config))?;
+    config.check_ladder()?;
+    config.supervisor.model_is_on_plan =
+        config.summary_provider == "claude" && env.get("ANTHROPIC_API_KEY").is_none();
     let mut agents = BTreeMap::new();
     for (agent, given) in given.iter().filter_map(|given| Some((given.key.agent.as_ref()?, given)))
     {
@@ -148,7 +172,7 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     Ok(Loaded {
         log: LogFile { path: log_path, max_bytes: config.log_max_bytes, keep: config.log_keep },
         config,
-        env: env.clone(),
+        env,
         remarks,
         files,
         has_exports,
@@ -159,6 +183,18 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
 }
 
 impl Loaded {
+    /// What runs inside Claude Code with these settings. It knows of no open session.
+    pub fn guard(&self, folders: &Folders, now: Timestamp) -> Guard {
+        Guard {
+            state: folders.state.clone(),
+            settings: self.config.guard.clone(),
+            ladder: self.config.supervisor.ladder.clone(),
+            env: self.env.clone(),
+            now,
+            open_sessions: std::sync::Arc::new(Vec::new),
+        }
+    }
+
     /// Every setting, and then those of single agents.
     pub fn list(&self) -> Vec<Shown> {
         let general = catalog::all().map(|setting| Key { agent: None, setting });

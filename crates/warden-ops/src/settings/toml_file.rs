@@ -59,6 +59,12 @@ fn collect_leaves<'a>(
 
 /// Checks `value`, and then writes it to the file at `path`.
 pub fn set(path: &Path, key: &str, value: &str) -> Result<()> {
+    let (setting, mut after) = (Key::parse(key)?.setting, Config::default());
+    // A file that is at fault in other ways can still be edited, so that it can be mended.
+    read(path).unwrap_or_default().iter().for_each(|given| drop(given.apply(&mut after)));
+    if after.check_ladder().is_ok() && setting.1.set(&mut after, value).is_ok() {
+        after.check_ladder().map_err(|error| error.remedy("Nothing was written"))?;
+    }
     files::update(path, |old| with_values(path, old, &[(key, value)]).map(Some)).map(drop)
 }
 

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use warden_burn::wall::Mode;
+
 use super::Config;
 
 const LONGEST: u64 = 366 * 86_400;
@@ -14,6 +16,8 @@ pub enum Field {
     Dollars(fn(&mut Config) -> &mut u64),
     /// An hour of the day, or none.
     Hour(fn(&mut Config) -> &mut Option<u8>),
+    /// A mode of the ladder, or none.
+    Mode(fn(&mut Config) -> &mut Option<Mode>),
     /// With its least value.
     Seconds(fn(&mut Config) -> &mut Duration, Duration),
     Switch(fn(&mut Config) -> &mut bool),
@@ -55,6 +59,17 @@ impl Field {
                 let hour = word.parse().ok().filter(|hour| *hour < 24);
                 *field(config) = Some(hour.ok_or("an hour from 0 to 23, or off")?);
             }
+            Self::Mode(field)
+                if matches!(word.as_str(), "off" | "false" | "never" | "hard_stopped") =>
+            {
+                *field(config) = None
+            }
+            Self::Mode(field) => {
+                let modes = [Mode::Watch, Mode::Prepare, Mode::Land, Mode::Emergency];
+                let mode =
+                    modes.into_iter().find(|mode| mode.to_string().eq_ignore_ascii_case(&word));
+                *field(config) = Some(mode.ok_or("WATCH, PREPARE, LAND, EMERGENCY or off")?);
+            }
             Self::Seconds(field, least) => {
                 let seconds = length(&word)
                     .map(|length| length.as_secs())
@@ -91,6 +106,7 @@ impl Field {
             Self::Count(field, _) => i64::try_from(*field(config)).unwrap_or(i64::MAX).into(),
             Self::Dollars(field) => (*field(config) as f64 / 100.0).into(),
             Self::Hour(field) => field(config).map_or("off".into(), |hour| i64::from(hour).into()),
+            Self::Mode(field) => field(config).map_or("off".into(), |mode| mode.to_string().into()),
             Self::Seconds(field, _) => {
                 i64::try_from(field(config).as_secs()).unwrap_or(i64::MAX).into()
             }

@@ -27,7 +27,8 @@ impl Supervisor {
         let supervisor = self.clone();
         blocking(move || {
             // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
-            let breaches = supervisor.check_spending(&runtimes, scope);
+            let breaches =
+                supervisor.alert_about_walls().and(supervisor.check_spending(&runtimes, scope));
             let kept = supervisor.keep_pauses(&runtimes, breaches.as_deref().ok());
             // If the store is what is at fault, the caller still has the error.
             kept.and(breaches.map(drop))

@@ -246,6 +246,7 @@ impl Wake {
         }
         let (reason, evidence) = match self.awaited {
             true => ("unanswered", self.text.lines().next().unwrap_or_default()),
+            false if !self.carries_handoff => ("handoff", "the new session was told to carry on"),
             false => ("handoff", "no hook shows this chat its handoff, so a wake carried it"),
         };
         tracing::info!("WAKE sent {chat} reason={reason}");

@@ -116,6 +116,9 @@ struct Occasion {
     ending: Ending,
     unhelpful: u64,
     dormant: bool,
+    /// Whether the session is a person's own.
+    #[serde(default)]
+    personal: bool,
     /// The turn that is to be stopped.
     turn: Option<abort::Turn>,
 }
@@ -192,6 +195,7 @@ impl Chat {
                 None => crate::sync::ending_now(state, &report.vitals),
             },
             turn,
+            personal: state.personal,
             unhelpful: report.decision.unhelpful,
             dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
         })

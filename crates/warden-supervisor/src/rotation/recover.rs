@@ -22,7 +22,10 @@ impl Chat {
             && rotation.is_broken()
             // A wake that broke must not bring on another.
             && occasion.unhelpful == 0;
-        let wakes = !occasion.dormant && (handoff.needs_wake() || !layout.hooked || announces);
+        // No message will come to set a person's unattended session going again.
+        let carries_on = occasion.personal && handoff.next_step().is_some();
+        let wakes = !occasion.dormant
+            && (handoff.needs_wake() || !layout.hooked || announces || carries_on);
         self.tell_of(rotation, wakes && handoff.needs_wake())?;
         let mut wake = Wake::carrying(self, &rotation.new_generation, &tag, handoff, &layout);
         if announces {

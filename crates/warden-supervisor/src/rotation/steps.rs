@@ -55,7 +55,7 @@ impl Chat {
             chat.save_sources(folder.as_deref(), &reading, &[])?;
             Ok::<_, Error>(reading)
         });
-        self.take_in(rotation, reading.await?).map(|()| Flow::Next)
+        self.take_in(rotation, reading.await?).await.map(|()| Flow::Next)
     }
 
     /// Archives the sources of `reading` that have grown since they were `archived`.
@@ -76,10 +76,16 @@ impl Chat {
     }
 
     /// Builds the observed handoff from `reading`.
-    fn take_in(&self, rotation: &mut Rotation, reading: Reading) -> Result<()> {
+    async fn take_in(&self, rotation: &mut Rotation, reading: Reading) -> Result<()> {
         let carried = self.carried(&rotation.occasion.mark.generation)?;
         let mut handoff =
             Handoff::build(&reading.observed, carried.as_ref(), rotation.occasion.ending.clone());
+        let session = rotation.session().to_owned();
+        let amended = self.off_thread(move |chat| {
+            (chat.supervisor.0.parts.amend)(&chat.id.runtime, &session, &mut handoff);
+            handoff
+        });
+        let mut handoff = amended.await;
         handoff.last_at = handoff.last_at.or(Some(self.supervisor.now()));
         handoff.full_text_at = rotation.archive.as_ref().map(|archive| archive.join("handoff.md"));
         handoff.archive.clone_from(&rotation.archive);
@@ -175,7 +181,7 @@ impl Chat {
             };
         }
         let last_answer = reading.glance.vitals.last_answer;
-        self.take_in(rotation, reading)?;
+        self.take_in(rotation, reading).await?;
         self.add_backlog(rotation, last_answer).await?;
         rotation.summary.iter().for_each(|summary| summary.add_to(&mut rotation.handoff));
         self.show(Slot::Standby, None).await?;

@@ -122,6 +122,8 @@ pub fn as_json(app: &App, asked: &Burn, found: &Findings) -> Value {
     report["groups"] =
         found.groups.iter().map(|group| row(names(asked.by.by(), group), &group.tally)).collect();
     report["channels"] = found.sessions.iter().map(channel).collect();
+    report["quota"] =
+        found.quota.iter().map(crate::commands::claude::walls::limit_as_json).collect();
     report["projections"] = found.outlooks.iter().map(projection).collect();
     report
 }

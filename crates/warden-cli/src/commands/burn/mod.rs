@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use args::Burn;
 use args::Period;
+use warden_burn::quota::Limit;
 use warden_burn::wall::Axis;
 use warden_burn::{By, Group, Outlook, Prices, Report, Standing, Tally};
 use warden_core::time::{after, before};
@@ -30,6 +31,8 @@ struct Findings {
     /// What was spent, whatever the filters.
     by_everyone: Tally,
     outlooks: Vec<Outlook>,
+    /// The plan's windows as the status lines report them.
+    quota: Vec<Limit>,
     /// The dollars a month for each provider that was used and has a subscription.
     plans: BTreeMap<String, f64>,
     metered: Metered,
@@ -67,8 +70,19 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     let mut plans = prices.plans().clone();
     plans.retain(|provider, _| providers.contains(provider.as_str()));
 
-    let found =
-        Findings { period, groups, sessions, models, total, by_everyone, outlooks, plans, metered };
+    let quota = if has_outlook { app.own_guard().plan() } else { Vec::new() };
+    let found = Findings {
+        quota,
+        period,
+        groups,
+        sessions,
+        models,
+        total,
+        by_everyone,
+        outlooks,
+        plans,
+        metered,
+    };
     found.caveats(app).iter().for_each(|caveat| warn(caveat));
     match (json, asked.csv) {
         (true, _) => say_json(&data::as_json(app, asked, &found)),

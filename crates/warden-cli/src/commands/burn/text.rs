@@ -51,7 +51,7 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
                 "No call of this period passes the filter. `--by agent` alone shows who made them."
             }
         })?;
-        return found.outlooks.iter().try_for_each(print_outlook);
+        return print_windows(app, found);
     };
     let span: (Timestamp, Timestamp) = [(period.range.start(), first), (period.range.end(), last)]
         .map(
@@ -121,7 +121,18 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
     for (agent, Standing { percent, figures, .. }) in found.budgets(app) {
         say(&format!("{}: {percent}% of its budget, {figures}", agent.unwrap_or("The plan")))?;
     }
-    found.outlooks.iter().try_for_each(print_outlook)
+    print_windows(app, found)
+}
+
+fn print_windows(app: &App, found: &Findings) -> Done {
+    found.outlooks.iter().try_for_each(print_outlook)?;
+    found.quota.iter().try_for_each(|limit| {
+        say(&format!(
+            "By Claude's own figures, {} ({}).",
+            limit.in_words(app.now()),
+            limit.forecast.mode
+        ))
+    })
 }
 
 fn print_outlook(outlook: &Outlook) -> Done {

@@ -1,11 +1,14 @@
 //! Each setting, declared once.
 
+mod claude;
 mod general;
 mod limits;
 mod unattended;
 
 use std::time::Duration;
 
+pub use claude::OF_PROJECTS;
+use claude::OF_THE_PERSON;
 use general::GENERAL;
 use limits::LIMITS;
 use unattended::{ALERTS, UPKEEP};
@@ -22,7 +25,7 @@ const ZERO: Duration = Duration::ZERO;
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn all() -> impl Iterator<Item = &'static Setting> {
-    [LIMITS, GENERAL, ALERTS, UPKEEP].into_iter().flatten()
+    [LIMITS, GENERAL, ALERTS, UPKEEP, OF_THE_PERSON, OF_PROJECTS].into_iter().flatten()
 }
 
 impl Setting {
@@ -30,15 +33,14 @@ impl Setting {
         format!("WARDEN_{}", self.0.to_uppercase())
     }
 
-    /// Its variable, after the name that the session health monitor had for it.
-    pub fn variables(&self) -> impl Iterator<Item = String> {
+    /// The setting of the variable `name`. Five also have the name that the health monitor gave them.
+    pub fn of_variable(name: &str) -> Option<&'static Self> {
         const UNPREFIXED: [&str; 5] =
-            ["memory_dir", "keep_days", "health_green_max", "health_red_min", "compaction_drop"];
-        UNPREFIXED
-            .contains(&self.0)
-            .then(|| self.0.to_uppercase())
-            .into_iter()
-            .chain([self.variable()])
+            ["MEMORY_DIR", "KEEP_DAYS", "HEALTH_GREEN_MAX", "HEALTH_RED_MIN", "COMPACTION_DROP"];
+        let key = name.strip_prefix("WARDEN_").or(UNPREFIXED.contains(&name).then_some(name))?;
+        let is_it =
+            |setting: &&Self| setting.0.bytes().map(|c| c.to_ascii_uppercase()).eq(key.bytes());
+        all().find(is_it)
     }
 }
 
@@ -100,7 +102,14 @@ pub fn reference() -> String {
             settings.iter().map(row).collect::<String>()
         )
     };
-    [("Limits", LIMITS), ("Supervising", GENERAL), ("Alerts", ALERTS), ("Upkeep", UPKEEP)]
-        .map(table)
-        .join("\n")
+    [
+        ("Limits", LIMITS),
+        ("Supervising", GENERAL),
+        ("Alerts", ALERTS),
+        ("Upkeep", UPKEEP),
+        ("Inside Claude Code", OF_THE_PERSON),
+        ("Inside Claude Code, also for one project", OF_PROJECTS),
+    ]
+    .map(table)
+    .join("\n")
 }

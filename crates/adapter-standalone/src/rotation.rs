@@ -1,0 +1,210 @@
+//! Replacing a person's session by typing `/clear` into its tmux pane, where they have asked for that.
+//!
+//! `/clear` gives the session a new id. The chat keeps the first id as its key for as long as the
+//! process lives, and a file named after the process says so.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use warden_core::{
+    Control, Delivery, Error, ErrorKind, Mark, Memory, MemoryLayout, Recovery, Reset, Result,
+    SessionKey, SessionState, Slot, async_trait,
+};
+use warden_extract::claude::Registered;
+use warden_host::{blocking, files, within};
+
+use crate::{Pane, Standalone};
+
+const CLEAR_TAKES: Duration = Duration::from_secs(30);
+/// A hook passes on 10,000 UTF-16 units.
+const BUDGET: usize = 7000;
+
+/// A person's leave to replace their sessions, and the way by which a handoff gets to the next one.
+pub trait Consent: Send + Sync {
+    /// The share of its window, in percent, above which this session may be replaced, if it may.
+    fn replace_above(&self, session: &str) -> Option<u64>;
+
+    /// Has the session that follows a `/clear` of this one begin with `text`, or takes that back.
+    fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()>;
+}
+
+pub struct Rotating {
+    pub folder: PathBuf,
+    pub consent: Arc<dyn Consent>,
+    /// By chat. A reset follows its handoff within one process.
+    pub handoffs: Mutex<HashMap<String, String>>,
+}
+
+impl Rotating {
+    fn handoffs(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.handoffs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn file_of(&self, open: &Registered) -> PathBuf {
+        self.folder.join(format!("{}-{}", open.pid, open.start_ticks().unwrap_or_default()))
+    }
+
+    /// The file holds the chat, its session, and whether a `/clear` of ours is under way.
+    fn noted(&self, open: &Registered) -> Option<(String, bool)> {
+        let text = files::read_text(&self.file_of(open)).ok()??;
+        let [chat, session, stage] = text.lines().collect::<Vec<_>>()[..] else { return None };
+        let is_clearing = stage == "clearing";
+        (session == open.session_id || is_clearing).then(|| (chat.to_owned(), is_clearing))
+    }
+
+    /// The chat that the session in `open` carries on, if it is not its own.
+    pub fn chat_of(&self, open: &Registered) -> Option<String> {
+        self.noted(open).map(|(chat, _)| chat).filter(|chat| *chat != open.session_id)
+    }
+
+    fn note(&self, open: &Registered, chat: &str, stage: &str) -> Result<()> {
+        files::write(
+            &self.file_of(open),
+            format!("{chat}\n{}\n{stage}", open.session_id).as_bytes(),
+        )
+        .map(drop)
+    }
+}
+
+fn is_idle(open: &Registered) -> bool {
+    open.status.as_deref() == Some("idle")
+}
+
+impl Standalone {
+    fn rotating(&self) -> Result<&Rotating> {
+        self.rotating.as_deref().ok_or_else(|| Error::unsupported("type into a person's session"))
+    }
+
+    /// The tmux pane that the process `pid` runs in, if it is in one.
+    pub fn pane_of(&self, pid: u32) -> Option<Pane> {
+        Pane::of(pid, &*self.processes, &self.env)
+    }
+
+    /// The pane is looked at only once the session is over its limit.
+    pub(crate) fn replace_above(
+        &self,
+        open: &Registered,
+        state: &SessionState,
+        tokens: u64,
+    ) -> Option<u64> {
+        let consent = &self.rotating.as_ref()?.consent;
+        (is_idle(open) && open.tmux.is_some()).then_some(())?;
+        let percent = consent.replace_above(&open.session_id)?;
+        let is_over = tokens.saturating_mul(100) > state.context_window?.saturating_mul(percent);
+        (!is_over || self.pane_of(open.pid)?.is_clear().ok()?).then_some(percent)
+    }
+
+    /// Types `text` into the session `id`, if that is idle, and unless `is_unmoved` says otherwise.
+    fn type_into(&self, id: &str, text: &str, is_unmoved: impl Fn() -> bool) -> Result<()> {
+        let idle = || self.open_sessions().remove(id).filter(is_idle);
+        let pane = idle().and_then(|open| self.pane_of(open.pid));
+        let pane =
+            pane.ok_or_else(|| Error::new(ErrorKind::Busy, "the session is not idle in tmux"))?;
+        pane.submit(text, || idle().is_some() && is_unmoved())
+    }
+
+    /// Types `/clear`, and returns the process's entry as it was before.
+    fn clear(
+        &self,
+        key: &SessionKey,
+        expected: &Mark,
+    ) -> Result<std::result::Result<Registered, Reset>> {
+        let (rotating, id, state) =
+            (self.rotating()?, &expected.generation, self.session(key)?.state);
+        let open = self.open_sessions().remove(id).filter(|_| state.replace_above.is_some());
+        let open = match (open, Reset::obstacle(&state.mark, expected)) {
+            (Some(open), None) => open,
+            (_, obstacle) => return Ok(Err(obstacle.unwrap_or(Reset::Moved))),
+        };
+        let handoff = rotating.handoffs().remove(&key.channel).unwrap_or_default();
+        rotating.consent.hand_over(id, Some(&handoff))?;
+        rotating.note(&open, &key.channel, "clearing")?;
+        let transcript = self.session(key)?.transcript;
+        let is_unmoved =
+            || transcript.as_deref().and_then(files::stamp).as_ref() == Some(&expected.progress);
+        match self.type_into(id, "/clear", is_unmoved) {
+            Ok(()) => Ok(Ok(open)),
+            Err(error) => {
+                rotating.consent.hand_over(id, None).and(rotating.note(
+                    &open,
+                    &key.channel,
+                    "settled",
+                ))?;
+                if error.kind() == ErrorKind::Busy { Ok(Err(Reset::Moved)) } else { Err(error) }
+            }
+        }
+    }
+
+    /// Ends each `/clear` that has taken effect or never will, and forgets the processes that are gone.
+    fn settle_all(&self) -> Result<()> {
+        let (rotating, open) = (self.rotating()?, self.open_sessions());
+        for path in files::list(&rotating.folder)? {
+            let Some(open) = open.values().find(|open| rotating.file_of(open) == path) else {
+                files::remove(&path)?;
+                continue;
+            };
+            let is_over = path
+                .metadata()
+                .and_then(|file| file.modified())
+                .is_ok_and(|at| at.elapsed().is_ok_and(|since| since > CLEAR_TAKES * 2));
+            if let Some((chat, true)) = rotating.noted(open).filter(|_| is_over) {
+                rotating.note(open, &chat, "settled")?;
+                rotating.consent.hand_over(&open.session_id, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn wake(&self, key: &SessionKey, recovery: &Recovery) -> Result<Delivery> {
+        self.rotating()?;
+        let (this, key, text) = (self.clone(), key.clone(), recovery.text.clone());
+        let typed =
+            move || this.type_into(&this.session(&key)?.state.mark.generation, &text, || true);
+        blocking(typed).await.map(|()| Delivery::Started)
+    }
+}
+
+#[async_trait]
+impl Control for Standalone {
+    async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
+        let (this, key, mark) = (self.clone(), session.clone(), expected.clone());
+        let before = match blocking(move || this.clear(&key, &mark)).await? {
+            Ok(before) => before,
+            Err(obstacle) => return Ok(obstacle),
+        };
+        let successor = || {
+            let mut open = self.open_sessions().into_values();
+            Ok(open.find(|open| open.pid == before.pid && open.session_id != before.session_id))
+        };
+        let late = || Error::new(ErrorKind::Timeout, "/clear was typed, and no new session began");
+        let after = within(CLEAR_TAKES, successor).await?.ok_or_else(late)?;
+        self.rotating()?.note(&after, &session.channel, "settled").map(|()| Reset::Done)
+    }
+
+    async fn tidy_up(&self) -> Result<()> {
+        let this = self.clone();
+        blocking(move || this.settle_all()).await
+    }
+}
+
+impl Memory for Standalone {
+    fn layout(&self, _session: &SessionKey) -> Result<MemoryLayout> {
+        let mut layout = MemoryLayout::default();
+        (layout.hooked, layout.budget) = (true, BUDGET);
+        Ok(layout)
+    }
+
+    fn publish(&self, session: &SessionKey, slot: Slot, text: Option<&str>) -> Result<()> {
+        let mut handoffs = self.rotating()?.handoffs();
+        match (slot, text) {
+            (Slot::Current, Some(text)) => {
+                handoffs.insert(session.channel.clone(), text.to_owned())
+            }
+            (Slot::Current, None) => handoffs.remove(&session.channel),
+            _ => None,
+        };
+        Ok(())
+    }
+}

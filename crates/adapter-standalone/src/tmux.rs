@@ -1,0 +1,198 @@
+//! The tmux pane of a session. Keys that reach it at the wrong moment would join a person's draft
+//! or approve a tool call, so the screen is read before each one.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::{Env, Error, ErrorKind, Result};
+use warden_host::process::ProcessTable;
+use warden_host::{Command, find_program};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+/// An Enter that follows a paste at once is taken for a part of it.
+const PAUSE: Duration = Duration::from_millis(500);
+const PROMPT: &str = "❯\u{a0}";
+
+/// A pane that a Claude Code process runs in. Its calls block.
+#[derive(Clone, Debug)]
+pub struct Pane {
+    pid: u32,
+    socket: PathBuf,
+    id: String,
+    env: Env,
+}
+
+fn busy(why: &str) -> Error {
+    Error::new(ErrorKind::Busy, why)
+}
+
+impl Pane {
+    /// The pane that the process `pid` was started in, if it was in one.
+    pub(crate) fn of(pid: u32, processes: &dyn ProcessTable, env: &Env) -> Option<Self> {
+        let all = processes.find(&["claude", "node"], &["TMUX", "TMUX_PANE"])?;
+        let own = all.into_iter().find(|process| process.identity.pid == pid)?.env;
+        let socket = own.get("TMUX")?.rsplitn(3, ',').last()?.into();
+        Some(Self { pid, socket, id: own.get("TMUX_PANE")?.to_owned(), env: env.clone() })
+    }
+
+    fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<String> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("{program} is not on PATH"));
+        let path = find_program(program, &self.env).ok_or_else(missing)?;
+        let command = Command::new(&path, &self.env).args(arguments).input(input);
+        Ok(command.run_blocking(DEADLINE)?.succeeded(program)?.stdout)
+    }
+
+    fn tmux(&self, arguments: &[&str], input: &str) -> Result<String> {
+        self.run(
+            "tmux",
+            &[&["-u", "-S", &self.socket.to_string_lossy()], arguments].concat(),
+            input,
+        )
+    }
+
+    fn show(&self, format: &str) -> Result<String> {
+        Ok(self.tmux(&["display-message", "-p", "-t", &self.id, format], "")?.trim_end().to_owned())
+    }
+
+    /// The name of its tmux session, if no client is attached to that.
+    pub fn detached_session(&self) -> Result<Option<String>> {
+        let shown = self.show(
+            "#{session_attached}#{session_group_attached}#{window_active_clients} #{session_name}",
+        )?;
+        let found =
+            shown.split_once(' ').filter(|(clients, _)| clients.bytes().all(|digit| digit == b'0'));
+        Ok(found.filter(|_| self.is_in_front()).map(|(_, name)| name.to_owned()))
+    }
+
+    /// Whether keys would reach the process, and not a shell that it was suspended to or an editor
+    /// that it runs inside.
+    fn is_in_front(&self) -> bool {
+        let own = self
+            .run("ps", &["-o", "tty=,stat=", "-p", &self.pid.to_string()], "")
+            .unwrap_or_default();
+        match (&own.split_whitespace().collect::<Vec<_>>()[..], self.show("#{pane_tty}")) {
+            ([terminal, state], Ok(pane)) => {
+                pane.strip_prefix("/dev/") == Some(terminal)
+                    && state.contains('+')
+                    && !state.starts_with('T')
+            }
+            _ => false,
+        }
+    }
+
+    /// What is typed in the input box, if that is where keys go.
+    fn typed(&self) -> Result<Option<String>> {
+        let is_plain = self.show("#{pane_in_mode}#{pane_synchronized}#{pane_input_off}")? == "000";
+        let screen = self.tmux(&["capture-pane", "-p", "-e", "-t", &self.id], "")?;
+        Ok(typed_in(&screen).filter(|_| is_plain && self.is_in_front()))
+    }
+
+    /// Whether it shows the input box, empty, and no dialog.
+    pub(crate) fn is_clear(&self) -> Result<bool> {
+        Ok(self.typed()?.is_some_and(|typed| typed.is_empty()) && self.show("#{cursor_x}")? == "2")
+    }
+
+    /// Submits `text`, if the pane is clear and `may_submit` still holds just before the Enter.
+    pub(crate) fn submit(&self, text: &str, may_submit: impl Fn() -> bool) -> Result<()> {
+        if !self.is_clear()? {
+            return Err(busy("its pane has a draft or a dialog"));
+        }
+        let (buffer, text) =
+            (format!("session-warden-{}", self.pid), warden_core::text::printable(text));
+        self.tmux(&["load-buffer", "-b", &buffer, "-"], &text)?;
+        self.tmux(&["paste-buffer", "-p", "-d", "-b", &buffer, "-t", &self.id], "")?;
+        let (wanted, mut typed) = (text.split_whitespace().collect::<String>(), None);
+        for _look in 0..6 {
+            std::thread::sleep(PAUSE);
+            typed = self.typed()?;
+            if typed.as_ref().is_none_or(|typed| !wanted.starts_with(typed) || *typed == wanted) {
+                break;
+            }
+        }
+        let is_folded = |typed: &str| {
+            typed.starts_with("[Pastedtext") && typed.find(']') == Some(typed.len() - 1)
+        };
+        let keys = match typed {
+            Some(typed) if (typed == wanted || is_folded(&typed)) && may_submit() => {
+                return self.tmux(&["send-keys", "-t", &self.id, "Enter"], "").map(drop);
+            }
+            Some(typed) if typed.ends_with(&wanted) => text.chars().count(),
+            _ => 0,
+        };
+        if keys > 0 {
+            self.tmux(&["send-keys", "-N", &keys.to_string(), "-t", &self.id, "BSpace"], "")?;
+        }
+        Err(busy("someone began to use its pane"))
+    }
+}
+
+/// The text in the input box of a `screen` with escapes, less its spaces. The box is the last thing
+/// between two rules.
+fn typed_in(screen: &str) -> Option<String> {
+    let text = without_hints(screen);
+    let lines: Vec<_> = text.lines().collect();
+    let is_rule = |line: &&str| line.starts_with("──");
+    let end = lines.iter().rposition(is_rule)?;
+    let inside = lines[lines[..end].iter().rposition(is_rule)? + 1..end].join("\n");
+    let typed = inside.strip_prefix(PROMPT)?;
+    // Empty lines are a draft too.
+    let is_blank = typed.trim().is_empty() && typed.contains('\n');
+    Some(if is_blank { "\n".into() } else { typed.split_whitespace().collect() })
+}
+
+/// A suggestion in an empty box is faint, but for its first letter, which has the cursor on it.
+fn without_hints(screen: &str) -> String {
+    let (mut text, mut is_faint, mut is_inverse, mut under_cursor) =
+        (String::new(), false, false, None);
+    for (at, piece) in screen.split('\x1b').enumerate() {
+        let (codes, shown) = piece
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once('m'))
+            .filter(|_| at > 0)
+            .unwrap_or(("x", piece));
+        for code in codes.split(';').take_while(|code| !matches!(*code, "38" | "48")) {
+            match code {
+                "" | "0" => (is_faint, is_inverse) = (false, false),
+                "2" | "22" => is_faint = code == "2",
+                "7" | "27" => is_inverse = code == "7",
+                _ => {}
+            }
+        }
+        for c in shown.chars() {
+            let is_hint = is_faint && c != '\n' && c != '─' && !PROMPT.contains(c);
+            if let Some(start) = under_cursor.take().filter(|_| is_hint) {
+                text.truncate(start);
+            }
+            under_cursor = (is_inverse && !is_hint).then_some(text.len());
+            text.extend((!is_hint).then_some(c));
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_is_told_from_an_empty_box_a_suggestion_and_a_dialog() {
+        let rule = "\x1b[0m\x1b[38;5;2m────────\n";
+        let boxed = |inside: &str| {
+            format!("❯ an earlier prompt\n{rule}\x1b[39m❯\u{a0}{inside}\n{rule}  status\n")
+        };
+        for (screen, typed) in [
+            (boxed("\x1b[7m"), Some("")),
+            (boxed("\x1b[7mT\x1b[0;2mry \"fix lint\""), Some("")),
+            (boxed("\x1b[7mh\x1b[0malf a thought"), Some("halfathought")),
+            (boxed("\x1b[7mx\x1b[0m"), Some("x")),
+            (boxed("\x1b[38;5;153m/clear\x1b[7m\x1b[39m "), Some("/clear")),
+            (boxed("\n  "), Some("\n")),
+            (boxed("\n  second line"), Some("secondline")),
+            (format!("{}{rule} Do you want to proceed?\n ❯ 1. Yes\n", boxed("")), None),
+            (format!("{rule}! ls\n{rule}"), None),
+            ("$ ".into(), None),
+        ] {
+            assert_eq!(typed_in(&screen).as_deref(), typed, "{screen}");
+        }
+    }
+}

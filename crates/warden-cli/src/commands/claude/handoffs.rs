@@ -1,0 +1,91 @@
+//! `note --next`, `seal` and `resume`.
+
+use serde_json::{Value, json};
+use warden_guard::Filed;
+
+use super::{Which, here};
+use crate::app::App;
+use crate::output::{Done, say, say_json, warn};
+
+#[derive(clap::Args)]
+pub struct Intent {
+    /// The one step to take next, for the handoff of your Claude Code session. "" takes it back
+    #[arg(long, value_name = "STEP", allow_hyphen_values = true)]
+    pub next: Option<String>,
+    /// What would finish the work, likewise
+    #[arg(long, value_name = "GOAL", allow_hyphen_values = true)]
+    pub objective: Option<String>,
+    #[command(flatten)]
+    which: Which,
+}
+
+fn as_json(filed: &Filed) -> Value {
+    let handoff = &filed.handoff;
+    json!({
+        "session": filed.session,
+        "at": filed.at,
+        "handoff": handoff.full_text_at.as_ref().map(|path| path.to_string_lossy()),
+        "next": handoff.next_step(),
+        "objective": handoff.goal,
+        "checkpoint": filed.checkpoint(),
+    })
+}
+
+fn file_of(filed: &Filed) -> String {
+    filed.handoff.full_text_at.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
+}
+
+/// Returns what to print, as JSON and as text, if anything was given.
+pub fn note(app: &App, intent: &Intent) -> warden_core::Result<Option<(Value, String)>> {
+    let (guard, next, goal) =
+        (app.own_guard(), intent.next.as_deref(), intent.objective.as_deref());
+    if next.or(goal).is_none() {
+        return Ok(None);
+    }
+    let filed = guard.note(intent.which.id(&guard)?.as_deref(), &here()?, next, goal)?;
+    Ok(Some((as_json(&filed), format!("Noted in {}", file_of(&filed)))))
+}
+
+pub fn seal(app: &App, which: &Which, why: &str, json: bool) -> Done {
+    let guard = app.own_guard();
+    let filed = guard.seal(which.id(&guard)?.as_deref(), &here()?, why)?;
+    filed
+        .fault()
+        .into_iter()
+        .for_each(|fault| warn(&format!("there is no git checkpoint: {fault}")));
+    if json {
+        return say_json(&as_json(&filed));
+    }
+    say(&format!("Sealed in {}", file_of(&filed)))?;
+    filed
+        .checkpoint()
+        .into_iter()
+        .try_for_each(|name| say(&format!("The files are in the commit {name}")))?;
+    match filed.handoff.next_step() {
+        Some(step) => say(&format!("Next action: {step}")),
+        None => say("It has no next action yet: `session-warden note --next STEP` adds one."),
+    }
+}
+
+pub fn resume(app: &App, which: &Which, json: bool) -> Done {
+    let guard = app.own_guard();
+    let found = guard.resumption(which.id(&guard)?.as_deref(), &here()?)?;
+    if let Some(session) = guard.own_session().filter(|_| !app.is_dry()) {
+        guard.carry_on(session, &found.filed).unwrap_or_else(|fault| warn(&fault.to_string()));
+    }
+    if json {
+        let mut report = as_json(&found.filed);
+        (report["text"], report["changes"]) = (found.text().into(), json!(found.changes));
+        report["others"] = json!(found.others);
+        return say_json(&report);
+    }
+    say(found.text().trim_end())?;
+    let others: Vec<_> = found.others.iter().take(5).map(|id| id.get(..8).unwrap_or(id)).collect();
+    match others.is_empty() {
+        true => Ok(()),
+        false => say(&format!(
+            "\nOther sessions have a handoff here too, for --session: {}",
+            others.join(", ")
+        )),
+    }
+}

@@ -1,0 +1,93 @@
+//! The commands for a person's own Claude Code sessions.
+
+pub mod handoffs;
+pub mod readiness;
+pub mod reap;
+pub mod walls;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+use warden_core::{Error, ErrorKind, Result};
+use warden_guard::{Checkpointing, Guard};
+use warden_supervisor::Job;
+
+use crate::app::App;
+use crate::output::{Done, is_watched, say, say_changes, say_json};
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The Claude Code session, or the start of its id. The default is the one that runs the
+    /// command, or else the last one of this branch
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+}
+
+impl Which {
+    fn id(&self, guard: &Guard) -> Result<Option<String>> {
+        self.session.as_ref().map(|prefix| guard.session_named(prefix)).transpose()
+    }
+}
+
+fn here() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|error| Error::io("open", ".".as_ref(), &error))
+}
+
+/// With the settings of the project that we are in.
+pub fn load(env: warden_core::Env) -> Result<App> {
+    App::load_in(env, Some(&here()?))
+}
+
+pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
+    let guard = app.own_guard();
+    let missing = || {
+        Error::new(ErrorKind::NotFound, "no session has worked here")
+            .remedy("Name one with --session")
+    };
+    let session = which.id(&guard)?.or(guard.session_at(&here()?)).ok_or_else(missing)?;
+    guard.keep(&session, is_kept)?;
+    match (json, is_kept) {
+        (true, _) => say_json(&json!({"session": session, "kept": is_kept})),
+        (_, true) => say(&format!(
+            "{session} is kept: it is never rotated or reaped, until `session-warden keep --off`."
+        )),
+        (_, false) => say(&format!("{session} is no longer kept.")),
+    }
+}
+
+pub fn init(app: &App, json: bool) -> Done {
+    let (changes, dry_run) = (app.installer().init(&here()?, app.is_dry())?, app.is_dry());
+    let advice = (!changes.is_empty())
+        .then_some("That file names a path on this machine, so keep it out of git.");
+    match json {
+        true => say_json(
+            &json!({"changes": changes, "advice": Vec::from_iter(advice), "dryRun": dry_run}),
+        ),
+        false => say_changes(&changes, dry_run).and_then(|()| advice.into_iter().try_for_each(say)),
+    }
+}
+
+pub async fn checkpoint(app: &App, json: bool) -> Done {
+    let (job, mut result) =
+        (Checkpointing(app.guards().now()), Some("nothing is sealed in a dry run".to_owned()));
+    if !app.is_dry() {
+        let supervisor = app.meter()?;
+        result = supervisor.perform(&job.plan(), job.run(&supervisor)).await?;
+    }
+    let result = result.unwrap_or("the job is running already".into());
+    match json {
+        true => say_json(&json!({"result": result})),
+        false if is_watched() => say(&result),
+        false => Ok(()),
+    }
+}
+
+pub async fn mcp(app: App) -> Done {
+    let program = app.own_program().unwrap_or_else(|| "session-warden".into());
+    Ok(warden_guard::mcp::serve(app.own_guard(), program).await?)
+}
+
+fn seconds(length: Option<Duration>) -> Option<u64> {
+    length.map(|length| length.as_secs())
+}

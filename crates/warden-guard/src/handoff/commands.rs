@@ -1,0 +1,106 @@
+//! `note` and `seal`, and which session a command is about.
+
+use std::path::Path;
+
+use warden_core::text::one_line;
+use warden_core::{Error, ErrorKind, Result};
+use warden_extract::{claude, redact};
+use warden_host::files;
+
+use super::{Filed, Note, Place, Purpose};
+use crate::Guard;
+use crate::record::{Record, file, load};
+
+/// Notes that no session was there to take are filed as this one's.
+const NOBODY: &str = "notes";
+
+impl Guard {
+    /// The session whose tool is running us.
+    pub fn own_session(&self) -> Option<&str> {
+        self.env.get("CLAUDE_CODE_SESSION_ID")
+    }
+
+    /// The session that a command in `folder` is about: the caller, or the last one that worked there.
+    pub fn session_at(&self, folder: &Path) -> Option<String> {
+        let filed =
+            || self.filed_in(&self.place_of(folder)).into_iter().next().map(|filed| filed.session);
+        let unfiled = || {
+            let name = claude::project_folder(folder.canonicalize().ok()?.to_str()?);
+            let mut paths = files::list(&self.claude_home().join("projects").join(name)).ok()?;
+            paths.retain(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
+            let newest = paths.into_iter().max_by_key(|path| files::modified(path))?;
+            Some(newest.file_stem()?.to_str()?.to_owned())
+        };
+        self.own_session().map(str::to_owned).or_else(filed).or_else(unfiled)
+    }
+
+    fn record_at(&self, session: Option<&str>, folder: &Path) -> Record {
+        let id = session.map(str::to_owned).or_else(|| self.session_at(folder));
+        self.record(&id.unwrap_or_else(|| nobodys(&self.place_of(folder))))
+    }
+
+    /// Writes down the next action, the goal, or both. An empty text takes one back.
+    pub fn note(
+        &self,
+        session: Option<&str>,
+        folder: &Path,
+        next: Option<&str>,
+        goal: Option<&str>,
+    ) -> Result<Filed> {
+        let record = self.record_at(session, folder);
+        for (name, text) in [(file::NEXT, next), (file::GOAL, goal)] {
+            match text.map(|text| one_line(&redact(text), 2000)) {
+                None => {}
+                Some(text) if text.is_empty() => record.mark(name, false)?,
+                Some(text) => record.save(name, &Note { text, at: self.now })?,
+            }
+        }
+        if record.has(file::GOAL) {
+            record.mark(file::OWES_GOAL, false)?;
+        }
+        self.refresh(&record, None, folder, Purpose::Turn)
+    }
+
+    /// Notes that were written in `place` before any session worked there go to the first that does.
+    pub(crate) fn adopt_notes(&self, record: &Record, place: &Place) -> Result<()> {
+        let orphan = self.record(&nobodys(place));
+        for name in [file::NEXT, file::GOAL] {
+            if let Some(note) = orphan.load::<Note>(name).filter(|_| !record.has(name)) {
+                record.save(name, &note).and_then(|()| orphan.mark(name, false))?;
+                for ending in ["json", "md"] {
+                    files::remove(&self.path_in(place, &orphan.id, ending))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Seals a session's handoff, and has it handed to the session that follows a `/clear`.
+    pub fn seal(&self, session: Option<&str>, folder: &Path, why: &str) -> Result<Filed> {
+        let record = self.record_at(session, folder);
+        let filed = self.refresh(&record, None, folder, Purpose::Checkpoint(why))?;
+        record.mark(file::ARMED, true).map(|()| filed)
+    }
+
+    /// The id of the session with a handoff, or an open one, that starts with `prefix`.
+    pub fn session_named(&self, prefix: &str) -> Result<String> {
+        let filed =
+            files::walk(&self.path("handoffs"), 1).into_iter().filter_map(|path| load(&path));
+        let filed = filed.map(|filed: Filed| filed.session);
+        let mut ids: Vec<_> =
+            filed.chain((self.open_sessions)().into_iter().map(|open| open.id)).collect();
+        ids.retain(|id| id.starts_with(prefix));
+        ids.sort();
+        ids.dedup();
+        let fault = |kind, cause| Err(Error::new(kind, format!("{cause} starts with {prefix}")));
+        match &ids[..] {
+            [first, rest @ ..] if rest.is_empty() || first == prefix => Ok(first.clone()),
+            [] => fault(ErrorKind::NotFound, "no session that is open or has a handoff"),
+            _ => fault(ErrorKind::Invalid, "more than one session"),
+        }
+    }
+}
+
+fn nobodys(place: &Place) -> String {
+    format!("{NOBODY}-{}", place.key())
+}

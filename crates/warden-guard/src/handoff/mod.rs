@@ -1,0 +1,217 @@
+//! The handoffs of a person's sessions. Each session has a file of its own in each place that it
+//! has worked in, so two on one branch overwrite nothing.
+
+mod commands;
+mod place;
+mod resuming;
+mod story;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use place::Place;
+pub use resuming::{Resumption, digest};
+use serde::{Deserialize, Serialize};
+pub use story::Story;
+use warden_core::text::unique_name;
+use warden_core::{Result, Timestamp};
+use warden_host::files;
+use warden_memory::{Ending, Handoff};
+pub use workspace::Changes;
+use workspace::Workspace;
+
+use crate::Guard;
+use crate::checkpoints::Checkpoint;
+use crate::record::{Record, as_json, file, load};
+
+/// How long a hook that a person waits for reads a transcript.
+pub const HURRIED: Duration = Duration::from_millis(1500);
+/// How long one reads whose handoff is about to be used.
+pub const THOROUGH: Duration = Duration::from_secs(12);
+
+/// A handoff as it was filed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Filed {
+    /// Its session.
+    pub session: String,
+    /// When it was last refreshed.
+    pub at: Timestamp,
+    /// The handoff, which names the file that holds its text.
+    pub handoff: Handoff,
+    pub(crate) seal: Option<Seal>,
+    pub(crate) place: Place,
+    pub(crate) workspace: Workspace,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Seal {
+    pub at: Timestamp,
+    pub why: String,
+    pub checkpoint: Option<Checkpoint>,
+    /// Why there is no checkpoint of this seal, though there should be.
+    pub fault: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    text: String,
+    pub at: Timestamp,
+}
+
+/// What a refresh is for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// A turn has begun or ended.
+    Turn,
+    /// A seal for this reason, which is synced to the disk.
+    Seal(&'a str),
+    /// A seal with a git checkpoint.
+    Checkpoint(&'a str),
+}
+
+impl Filed {
+    /// The ref of its last git checkpoint.
+    pub fn checkpoint(&self) -> Option<&str> {
+        Some(&self.seal.as_ref()?.checkpoint.as_ref()?.name)
+    }
+
+    /// Why its last seal has no checkpoint, though it should.
+    pub fn fault(&self) -> Option<&str> {
+        self.seal.as_ref()?.fault.as_deref()
+    }
+}
+
+impl Guard {
+    /// A session's story up to now. `transcript` is where that is, if the caller knows.
+    pub(crate) fn story(
+        &self,
+        record: &Record,
+        transcript: Option<&Path>,
+        patience: Duration,
+    ) -> Story {
+        let mut story: Story = record.load(file::STORY).unwrap_or_default();
+        let sought = || {
+            let folders = files::list(&self.claude_home().join("projects")).ok()?.into_iter();
+            folders
+                .map(|folder| folder.join(format!("{}.jsonl", record.id)))
+                .find(|path| path.is_file())
+        };
+        story.transcript = transcript.map(PathBuf::from).or(story.transcript).or_else(sought);
+        story.catch_up(patience);
+        story
+    }
+
+    /// The handoff that a session would leave with this `story`, less its workspace.
+    pub(crate) fn compose(&self, record: &Record, story: &Story, ending: Ending) -> Handoff {
+        let carried: Option<Handoff> = record.load(file::CARRIED);
+        let mut handoff = Handoff::build(&story.told.observed, carried.as_ref(), ending);
+        let next = record.load(file::NEXT).map(|Note { text, at }| {
+            match story.told.vitals.last_prompt > Some(at) {
+                true => format!("{text} (noted before the latest request, so it may be done)"),
+                false => text,
+            }
+        });
+        handoff.next = next.or(handoff.next);
+        handoff.goal = record.load(file::GOAL).map(|note: Note| note.text).or(handoff.goal);
+        handoff
+    }
+
+    fn path_in(&self, place: &Place, session: &str, ending: &str) -> PathBuf {
+        self.path("handoffs").join(place.key()).join(format!("{}.{ending}", unique_name(session)))
+    }
+
+    /// The handoffs of `place`, newest first.
+    pub(crate) fn filed_in(&self, place: &Place) -> Vec<Filed> {
+        let paths = files::list(&self.path("handoffs").join(place.key())).unwrap_or_default();
+        let paths =
+            paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let mut all: Vec<Filed> = paths.filter_map(|path| load(path)).collect();
+        all.sort_by_key(|filed| std::cmp::Reverse((filed.at, filed.handoff.last_at)));
+        all
+    }
+
+    /// Files `handoff`, with the state of the files in `place` as it is now.
+    pub(crate) fn file(
+        &self,
+        record: &Record,
+        mut story: Story,
+        place: Place,
+        mut handoff: Handoff,
+        purpose: Purpose<'_>,
+    ) -> Result<Filed> {
+        let [data, text] = ["json", "md"].map(|ending| self.path_in(&place, &record.id, ending));
+        let known = load(&data).map(|filed: Filed| filed.workspace).unwrap_or_default();
+        let (workspace, uncommitted) = self.survey(&place, story.told.observed.files(), &known);
+        let mut seal: Option<Seal> = record.load(file::SEAL);
+        if let Purpose::Seal(why) | Purpose::Checkpoint(why) = purpose {
+            let (mut checkpoint, mut fault) = (seal.and_then(|seal| seal.checkpoint), None);
+            let is_wanted =
+                self.settings.git_checkpoints && matches!(purpose, Purpose::Checkpoint(_));
+            if is_wanted && place.repository.is_some() {
+                match self.checkpoint(&record.id, &place, uncommitted, checkpoint.as_ref()) {
+                    Ok(made) => checkpoint = made.or(checkpoint),
+                    Err(error) => fault = Some(error.to_string()),
+                }
+            }
+            seal = Some(Seal { at: self.now, why: why.into(), checkpoint, fault });
+            record.save(file::SEAL, &seal)?;
+        }
+        handoff.workspace = workspace.lines(&place);
+        handoff
+            .workspace
+            .extend(seal.iter().flat_map(|seal| &seal.checkpoint).map(Checkpoint::line));
+        handoff.full_text_at = Some(text.clone());
+        story.place = Some(place.clone());
+        record.publish(file::STORY, &story)?;
+
+        let filed =
+            Filed { session: record.id.clone(), at: self.now, handoff, seal, place, workspace };
+        for (path, content) in
+            [(text, filed.handoff.render_full().into_bytes()), (data, as_json(&filed))]
+        {
+            match purpose {
+                Purpose::Turn => files::publish(&path, &content),
+                _ => files::write(&path, &content).map(drop),
+            }?;
+        }
+        Ok(filed)
+    }
+
+    /// Files a session's handoff on a command's behalf, where the session works or else in `folder`.
+    pub(crate) fn refresh(
+        &self,
+        record: &Record,
+        transcript: Option<&Path>,
+        folder: &Path,
+        purpose: Purpose<'_>,
+    ) -> Result<Filed> {
+        let story = self.story(record, transcript, THOROUGH);
+        let place =
+            self.place_between(story.place.as_ref().map_or(folder, |own| &own.root), folder);
+        // The session that runs the command is in the middle of a turn, and has not been cut off.
+        let is_caller = self.own_session() == Some(&record.id);
+        let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
+        let handoff = self.compose(record, &story, ending);
+        self.file(record, story, place, handoff, purpose)
+    }
+
+    /// Puts what is known here of a session, its notes above all, in the place of `handoff`.
+    pub fn amend(&self, session: &str, handoff: &mut Handoff) {
+        let record = self.record(session);
+        let Some(place) = record.load(file::STORY).and_then(|story: Story| story.place) else {
+            return;
+        };
+        if let Ok(filed) = self.refresh(&record, None, &place.root, Purpose::Checkpoint("rotation"))
+        {
+            *handoff = filed.handoff;
+        }
+    }
+}
+
+impl Story {
+    /// How the last turn was cut off, if it has not ended.
+    pub fn ending(&self) -> Option<Ending> {
+        self.told.observed.unfinished().map(Ending::Blocked)
+    }
+}

@@ -1,0 +1,136 @@
+//! Taking a handoff up again.
+
+use std::path::Path;
+
+use warden_core::time::{between, roughly};
+use warden_core::{Error, ErrorKind, Result};
+use warden_memory::{Ending, Handoff};
+
+use super::{Changes, Filed, HURRIED, Place, THOROUGH};
+use crate::Guard;
+use crate::record::{Record, file, load};
+
+/// Claude Code cuts a hook's context to a preview beyond 10,000 UTF-16 units.
+const BUDGET: usize = 8000;
+const MOST_UNITS: usize = 9500;
+
+/// A handoff, and how things stand against it.
+pub struct Resumption {
+    /// The handoff, up to its session's last event.
+    pub filed: Filed,
+    /// What has changed since it was filed.
+    pub changes: Changes,
+    /// The other sessions with a handoff in this place, newest first.
+    pub others: Vec<String>,
+}
+
+impl Resumption {
+    /// The handoff and the check of the workspace, for a session to read.
+    pub fn text(&self) -> String {
+        let mut lines = self.changes.lines();
+        let rest = if lines.is_empty() { "; nothing else differs either" } else { "" };
+        lines.push(format!("Files that are as they were: {}{rest}", self.changes.unchanged));
+        let lines: String = lines.iter().map(|line| format!("- {line}\n")).collect();
+        format!("{}\n## Since this handoff\n{lines}", digest(&self.filed.handoff))
+    }
+}
+
+/// As much of `handoff` as a hook can pass on.
+pub fn digest(handoff: &Handoff) -> String {
+    let text = handoff.render(BUDGET);
+    if text.encode_utf16().count() > MOST_UNITS { handoff.render(MOST_UNITS / 2) } else { text }
+}
+
+impl Guard {
+    /// A session that was killed ran no hook, so its transcript is read to the end. The state of
+    /// the files stays as it was filed.
+    pub(crate) fn up_to_date(&self, mut filed: Filed, is_hurried: bool) -> Filed {
+        let record = self.record(&filed.session);
+        let story = self.story(&record, None, if is_hurried { HURRIED } else { THOROUGH });
+        if story.place.as_ref().is_some_and(|own| own.key() == filed.place.key()) {
+            let is_caller = self.own_session() == Some(&record.id);
+            let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
+            let old = std::mem::replace(&mut filed.handoff, self.compose(&record, &story, ending));
+            (filed.handoff.workspace, filed.handoff.full_text_at) =
+                (old.workspace, old.full_text_at);
+        }
+        filed
+    }
+
+    /// The last handoff of `session`, wherever it worked.
+    pub(crate) fn filed_by(&self, session: &str) -> Option<Filed> {
+        let story: super::Story = self.record(session).load(file::STORY)?;
+        load(&self.path_in(&story.place?, session, "json"))
+    }
+
+    /// The handoff of `session`, or else the one that is to be taken up in `folder`.
+    pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
+        let (place, open) = (self.place_of(folder), (self.open_sessions)());
+        let mut all = self.filed_in(&place);
+        let is_open = |id: &str| open.iter().any(|open| open.id == id);
+        all.sort_by_key(|filed| {
+            (self.own_session() == Some(&filed.session), is_open(&filed.session))
+        });
+        let ids: Vec<_> = all.iter().map(|filed| filed.session.clone()).collect();
+        let mut fitting =
+            all.into_iter().filter(|filed| session.is_none_or(|id| id == filed.session));
+        let fresh =
+            |filed| Some(self.up_to_date(filed, false)).filter(|filed| !filed.handoff.is_empty());
+        let found = fitting.find_map(fresh).or_else(|| fresh(self.filed_by(session?)?));
+        let filed = found.ok_or_else(|| nothing_in(&place))?;
+        let changes = self.changes_since(&filed.place, &filed.workspace, &place);
+        let others =
+            ids.into_iter().filter(|id| *id != filed.session && self.own_session() != Some(id));
+        Ok(Resumption { others: others.collect(), filed, changes })
+    }
+
+    /// Makes `session` the continuation of `filed`: it inherits the open work and the goal.
+    pub fn carry_on(&self, session: &str, filed: &Filed) -> Result<()> {
+        if session == filed.session {
+            return Ok(());
+        }
+        let record = self.record(session);
+        record.save(file::CARRIED, &filed.handoff)?;
+        record.mark(file::OWES_GOAL, !record.has(file::GOAL))?;
+        self.is_first_offer(filed);
+        Ok(())
+    }
+
+    fn is_first_offer(&self, filed: &Filed) -> bool {
+        self.record(&filed.session).once(&format!("offered {:?}", filed.handoff.last_at))
+    }
+
+    /// One line about the last handoff of `place`, or about that of the session `before`, unless it
+    /// has been offered already.
+    pub(crate) fn offer(
+        &self,
+        to: &Record,
+        place: &Place,
+        before: Option<Filed>,
+    ) -> Option<String> {
+        let latest = || {
+            let open = (self.open_sessions)();
+            let is_over = |id: &str| id != to.id && open.iter().all(|open| open.id != id);
+            let over = self.filed_in(place).into_iter().filter(|filed| is_over(&filed.session));
+            over.take(3)
+                .map(|filed| self.up_to_date(filed, true))
+                .find(|filed| !filed.handoff.is_empty())
+        };
+        let filed = before.filter(|filed| !filed.handoff.is_empty()).or_else(latest)?;
+        self.is_first_offer(&filed).then_some(())?;
+        let step = filed.handoff.next_step().map(|step| warden_core::text::one_line(step, 80));
+        Some(format!(
+            "session-warden: a handoff from {} ago is saved here{}{}. To take that work up: {} resume",
+            roughly(between(filed.at, self.now)),
+            if filed.handoff.cut_off.is_some() { ", of a turn that was cut off" } else { "" },
+            step.map(|step| format!(" (next: {step})")).unwrap_or_default(),
+            self.program(),
+        ))
+    }
+}
+
+fn nothing_in(place: &Place) -> Error {
+    Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(
+        "`session-warden install claude` has one written at each turn, and `seal` writes one now",
+    )
+}

@@ -1,0 +1,127 @@
+//! Keeping up with a session's transcripts, so that each hook reads only what is new.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Vitals};
+use warden_extract::{Redacting, claude, jsonl};
+use warden_host::files;
+use warden_memory::Observed;
+
+use super::Place;
+
+const FAILURES_KEPT: usize = 64;
+
+/// What a session's transcripts have told, up to some cursors. Any such state is right, so two
+/// hooks that read at once need no lock.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Story {
+    pub place: Option<Place>,
+    pub transcript: Option<PathBuf>,
+    cursors: BTreeMap<PathBuf, Cursor>,
+    pub told: Told,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Told {
+    pub observed: Observed,
+    pub vitals: Vitals,
+    /// The input, output and cache writes of all calls.
+    pub consumed: u64,
+    /// The last call of the main thread and of a subagent, each with what it has counted for.
+    last_calls: [(String, u64); 2],
+    /// When turns failed, for a cause that lies in the session, with no success since.
+    pub failures: Vec<Timestamp>,
+    #[serde(skip)]
+    is_void: bool,
+}
+
+impl Story {
+    /// Reads what is new, for no longer than `patience`. The next call goes on from there.
+    pub fn catch_up(&mut self, patience: Duration) {
+        let Some(transcript) = self.transcript.clone() else { return };
+        let beside = files::walk(&transcript.with_extension("").join("subagents"), 2);
+        let paths: Vec<_> = [transcript].into_iter().chain(beside).collect();
+        let until = Instant::now() + patience;
+        for _attempt in 0..2 {
+            let readable = paths.iter().filter(|path| claude::holds_events(path));
+            readable.for_each(|path| self.read(path, until));
+            if !self.told.is_void {
+                return;
+            }
+            // What a replaced file once added cannot be taken out again.
+            (self.cursors, self.told) = Default::default();
+        }
+    }
+
+    /// A transcript does not exist before the first prompt, and is deleted after a month.
+    fn read(&mut self, path: &Path, until: Instant) {
+        let Ok(file) = path.is_file().then(|| File::open(path)).transpose() else { return };
+        let Some(file) = file else { return };
+        let cursor = self.cursors.entry(path.to_owned()).or_default();
+        let (input, sink) = (Hurried { file, until, run: 0 }, &mut Redacting(&mut self.told));
+        if let Ok(further) = jsonl::read(input, &claude::Transcript, cursor, sink) {
+            *cursor = further;
+        }
+    }
+}
+
+impl EventSink for Told {
+    fn event(&mut self, event: Event) {
+        self.observed.add(&event);
+        self.vitals.add(&event);
+        match &event.kind {
+            EventKind::Usage(usage) => {
+                // The lines of one response follow each other, and each repeats its usage.
+                let (id, counted) = &mut self.last_calls[usize::from(event.in_subagent)];
+                if *id != usage.call_id {
+                    (*id, *counted) = (usage.call_id.clone(), 0);
+                }
+                let consumed =
+                    usage.input.saturating_add(usage.output).saturating_add(usage.cache_write);
+                self.consumed = self.consumed.saturating_add(consumed.saturating_sub(*counted));
+                *counted = consumed.max(*counted);
+                self.failures.clear();
+            }
+            EventKind::ApiError(failure) if !failure.cause.is_outside() && !event.in_subagent => {
+                self.failures.extend(event.at);
+                self.failures.drain(..self.failures.len().saturating_sub(FAILURES_KEPT));
+            }
+            _ => {}
+        }
+    }
+
+    fn restart(&mut self) {
+        self.is_void = true;
+    }
+}
+
+/// A file that seems to end once the time is up.
+struct Hurried {
+    file: File,
+    until: Instant,
+    /// The bytes since the last seek. A cursor's samples are short, and always read whole.
+    run: usize,
+}
+
+impl Read for Hurried {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.run > 1 << 16 && Instant::now() > self.until {
+            return Ok(0);
+        }
+        self.file.read(buffer).inspect(|count| self.run += count)
+    }
+}
+
+impl Seek for Hurried {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.run = 0;
+        self.file.seek(to)
+    }
+}

@@ -1,0 +1,175 @@
+//! The state of the files at a handoff, and what has changed since.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use warden_core::text::one_line;
+use warden_host::files;
+
+use super::Place;
+use crate::Guard;
+
+const MOST_FILES: usize = 200;
+const MOST_HASHED: u64 = 5 << 20;
+/// So many files are named in a line.
+const NAMED: usize = 12;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Workspace {
+    pub head: Option<String>,
+    /// The first of the uncommitted files, and how many there are, if git could tell.
+    pub uncommitted: Option<(BTreeSet<String>, usize)>,
+    /// Those and the files that the session changed. One that is missing has no print.
+    pub files: BTreeMap<String, Option<Print>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Print {
+    stamp: String,
+    /// It is left out for a huge file, and for what is no plain file.
+    pub sha256: Option<String>,
+}
+
+impl Print {
+    /// A file with the stamp that it had when it was `known` is not read again.
+    fn of(path: &Path, known: Option<&Self>) -> Option<Self> {
+        let file = path.symlink_metadata().ok()?;
+        let stamp = files::stamp_of(&file);
+        let hashed = || {
+            let content = (file.is_file() && file.len() <= MOST_HASHED).then(|| files::read(path));
+            let sha256 =
+                content.and_then(Result::ok).flatten().map(|all| hex::encode(Sha256::digest(all)));
+            Self { stamp: stamp.clone(), sha256 }
+        };
+        Some(known.filter(|known| known.stamp == stamp).cloned().unwrap_or_else(hashed))
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.stamp == other.stamp || self.sha256.is_some() && self.sha256 == other.sha256
+    }
+}
+
+/// How the files are now, against a handoff.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changes {
+    /// How many files are as they were.
+    pub unchanged: usize,
+    /// The files with another content.
+    pub changed: Vec<String>,
+    /// The files that are gone.
+    pub missing: Vec<String>,
+    /// The files that have uncommitted changes now, and had none.
+    pub newly_uncommitted: Vec<String>,
+    /// The files that had uncommitted changes, and have none now.
+    pub no_longer_uncommitted: Vec<String>,
+    /// HEAD then and now, if it has moved.
+    pub head: Option<[Option<String>; 2]>,
+    /// The commits since, newest first.
+    pub commits: Vec<String>,
+    /// The place then and now, if the branch or the work tree is another.
+    pub place: Option<[String; 2]>,
+}
+
+impl Guard {
+    /// Looks at the `edited` files and the uncommitted ones. Also returns all of the latter.
+    pub(super) fn survey(
+        &self,
+        place: &Place,
+        edited: &[String],
+        known: &Workspace,
+    ) -> (Workspace, Option<Vec<PathBuf>>) {
+        let git = place.repository.as_ref().and_then(|_| self.git(&place.root));
+        let all = git.as_ref().and_then(|git| git.uncommitted().ok());
+        let name = |path: &Path| {
+            path.strip_prefix(&place.root).unwrap_or(path).to_string_lossy().into_owned()
+        };
+        let first =
+            |all: &Vec<PathBuf>| all.iter().take(MOST_FILES).map(|path| name(path)).collect();
+        let uncommitted: Option<(BTreeSet<_>, _)> = all.as_ref().map(|all| (first(all), all.len()));
+        let names = uncommitted.iter().flat_map(|(names, _)| names.iter().cloned());
+        let print = |name: String| {
+            let print =
+                Print::of(&place.root.join(&name), known.files.get(&name).and_then(Option::as_ref));
+            (name, print)
+        };
+        let files =
+            names.chain(edited.iter().map(|path| name(Path::new(path)))).map(print).collect();
+        (Workspace { head: git.and_then(|git| git.head()), uncommitted, files }, all)
+    }
+
+    pub(super) fn changes_since(&self, was_in: &Place, then: &Workspace, place: &Place) -> Changes {
+        let (now, _) = self.survey(place, &then.files.keys().cloned().collect::<Vec<_>>(), then);
+        let mut changes = Changes::default();
+        for (name, before) in &then.files {
+            match (before, now.files.get(name).and_then(Option::as_ref)) {
+                (None, None) => changes.unchanged += 1,
+                (Some(before), Some(now)) if before.is_like(now) => changes.unchanged += 1,
+                (Some(_), None) => changes.missing.push(name.clone()),
+                (_, Some(_)) => changes.changed.push(name.clone()),
+            }
+        }
+        if let Some(((before, _), (after, _))) =
+            then.uncommitted.as_ref().zip(now.uncommitted.as_ref())
+        {
+            changes.newly_uncommitted = after.difference(before).cloned().collect();
+            changes.no_longer_uncommitted = before.difference(after).cloned().collect();
+        }
+        if then.head != now.head {
+            let range = then.head.as_ref().map_or("HEAD".into(), |head| format!("{head}..HEAD"));
+            let log =
+                ["log", "--format=%h %s", "--no-show-signature", "--max-count=10", &range, "--"];
+            let log = self.git(&place.root).and_then(|git| git.text(&log).ok()).unwrap_or_default();
+            changes.commits =
+                log.lines().map(|line| one_line(&warden_extract::redact(line), 120)).collect();
+            changes.head = Some([then.head.clone(), now.head]);
+        }
+        changes.place = (was_in != place).then(|| [was_in, place].map(Place::to_string));
+        changes
+    }
+}
+
+fn short(commit: Option<&String>) -> &str {
+    commit.and_then(|commit| commit.get(..8)).unwrap_or("no commit")
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a String>, count: usize) -> String {
+    let names: Vec<_> = names.take(NAMED).map(|name| one_line(name, 200)).collect();
+    let more = (count > names.len()).then(|| format!(" and {} more", count - names.len()));
+    names.join(", ") + &more.unwrap_or_default()
+}
+
+impl Workspace {
+    pub fn lines(&self, place: &Place) -> Vec<String> {
+        let at = place.repository.as_ref().map(|_| format!(", at {}", short(self.head.as_ref())));
+        let uncommitted = self.uncommitted.as_ref().map(|(names, count)| match count {
+            0 => "Nothing is uncommitted".into(),
+            _ => format!("Uncommitted: {}", listed(names.iter(), *count)),
+        });
+        [format!("{place}{}", at.unwrap_or_default())].into_iter().chain(uncommitted).collect()
+    }
+}
+
+impl Changes {
+    /// A line for each sort of change.
+    pub fn lines(&self) -> Vec<String> {
+        let lists = [
+            ("CHANGED", &self.changed),
+            ("MISSING", &self.missing),
+            ("Newly uncommitted", &self.newly_uncommitted),
+            ("Committed or reverted", &self.no_longer_uncommitted),
+            ("New commits", &self.commits),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        let lists =
+            lists.map(|(what, names)| format!("{what}: {}", listed(names.iter(), names.len())));
+        let place = self.place.iter().map(|[then, now]| format!("It was in {then}; this is {now}"));
+        let head = self.head.iter().map(|[then, now]| {
+            format!("HEAD has moved from {} to {}", short(then.as_ref()), short(now.as_ref()))
+        });
+        place.chain(head).chain(lists).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! What is said and done as a wall comes near. Each thing happens once before that limit refills.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use warden_burn::quota::Limit;
+use warden_burn::wall::{Axis, Mode};
+use warden_core::Result;
+use warden_core::time::between;
+
+use super::{Hook, refusal};
+use crate::Picture;
+use crate::handoff::{HURRIED, Note, Purpose, Story};
+use crate::record::file;
+
+/// A next action that is older, and has had a request after it, counts as none.
+const NOTE_LASTS: Duration = Duration::from_secs(900);
+
+impl Hook<'_> {
+    fn once_for(&self, what: &str, limit: &Limit) -> bool {
+        self.record.once(&format!("{what} {:?} {}", limit.axis, limit.round))
+    }
+
+    fn note_command(&self) -> String {
+        format!("{} note --next \"<the one step to take next>\"", self.guard.program())
+    }
+
+    /// Seals and briefs, as far as the mode calls for it.
+    pub(super) fn land(&self, picture: &Picture) -> Option<Value> {
+        // A seal that fails is no reason to keep the warning back.
+        let _ = self.seal_if_due(picture);
+        self.brief(picture).map(|text| self.context(&text))
+    }
+
+    pub(super) fn seal_if_due(&self, picture: &Picture) -> Result<()> {
+        let due = |limit: &&Limit| {
+            self.guard.settings.seal_from.is_some_and(|from| limit.forecast.mode >= from)
+                && self.once_for("sealed", limit)
+        };
+        let Some(limit) = picture.worst().filter(due) else { return Ok(()) };
+        self.file(self.story(HURRIED), None, Purpose::Checkpoint(&limit.forecast.mode.to_string()))
+            .map(drop)
+    }
+
+    /// The nearer the wall, the more it says; but at the last there is no room for more than orders.
+    fn brief(&self, picture: &Picture) -> Option<String> {
+        let limit = picture.worst()?;
+        let (mode, briefed) = (limit.forecast.mode, [Mode::Prepare, Mode::Land, Mode::Emergency]);
+        let is_new = |mode: Mode| self.once_for(&format!("briefed {mode}"), limit);
+        (briefed.contains(&mode) && is_new(mode)).then_some(())?;
+        briefed.into_iter().filter(|lower| *lower < mode).for_each(|lower| _ = is_new(lower));
+        let (note, program) = (self.note_command(), self.guard.program());
+        let advice = match (mode, limit.axis) {
+            (Mode::Prepare, Axis::Context) => "Keep large outputs out of the context.".into(),
+            (Mode::Prepare, _) => "Finish what is under way, and start nothing expensive.".into(),
+            (_, Axis::Context) => format!(
+                "The handoff is sealed, and comes back after the compaction. Add what only you know, then carry on:\n{note}"
+            ),
+            (Mode::Land, _) => format!(
+                "Land now:\n\
+                 1. Bring the change in hand to a state that works. Start no new one, and no subagent.\n\
+                 2. Run: {note}\n\
+                 3. Run: {program} seal\n\
+                 4. Tell the person what is done and what is left.\n\
+                 Files, commands and to-dos are recorded already. The landing skill has the details."
+            ),
+            _ => format!("Run these two, then end your turn:\n{note}\n{program} seal"),
+        };
+        Some(format!("session-warden {mode}: {}. {advice}", limit.in_words(self.guard.now)))
+    }
+
+    /// Refuses one end of a turn, while a wall is near and no next action is written down.
+    pub(super) fn brake(&self, picture: &Picture, story: &Story) -> Option<Value> {
+        let guard = self.guard;
+        let limit = picture
+            .worst()
+            .filter(|limit| matches!(limit.forecast.mode, Mode::Land | Mode::Emergency))?;
+        let is_current = |note: Note| {
+            story.told.vitals.last_prompt <= Some(note.at)
+                || between(note.at, guard.now) < NOTE_LASTS
+        };
+        let brakes = guard.settings.stop_brake
+            && self.payload.stop_hook_active != Some(true)
+            && !self.record.load(file::NEXT).is_some_and(is_current)
+            && self.once_for("braked", limit);
+        // Another limit that is as near must not brake again.
+        picture
+            .limits
+            .iter()
+            .filter(|other| brakes && other.forecast.mode >= Mode::Land)
+            .for_each(|other| _ = self.once_for("braked", other));
+        brakes.then(|| {
+            refusal(&format!(
+                "session-warden {}: {}, and no next action is written down. Run this, then end your \
+                 turn: {}\nIt is asked only once. The setting stop_brake turns it off.",
+                limit.forecast.mode,
+                limit.in_words(guard.now),
+                self.note_command(),
+            ))
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! The start and the end of a session, and compaction.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use warden_core::Result;
+use warden_core::time::{between, roughly};
+use warden_host::files;
+use warden_memory::Ending;
+
+use super::Hook;
+use crate::handoff::{HURRIED, Purpose, THOROUGH, digest};
+use crate::record::{Start, file};
+use crate::statusline::subagents;
+
+impl Hook<'_> {
+    /// The session after a `/clear` is not told which came before it, but has the same process.
+    fn link(&self) -> PathBuf {
+        let pid = self.guard.env.get("CLAUDE_PID");
+        self.guard.link_of(pid.unwrap_or(&self.project().to_string_lossy()))
+    }
+
+    pub(super) fn session_start(&self) -> Result<Option<Value>> {
+        let (guard, source) = (self.guard, self.payload.source.as_deref().unwrap_or("startup"));
+        if source == "compact" {
+            return Ok(self.after_compaction());
+        }
+        let before = files::read_text(&self.link()).ok().flatten();
+        let before = before.filter(|id| source == "clear" && *id != self.record.id);
+        files::publish(&self.link(), self.record.id.as_bytes())?;
+        self.record.publish(file::START, &Start::at(guard.now))?;
+        subagents::keep_only(&self.record, [].into_iter())?;
+        if before.as_ref().is_some_and(|id| guard.is_kept(id)) {
+            guard.keep(&self.record.id, true)?;
+        }
+
+        let armed = before
+            .as_ref()
+            .and_then(|id| files::read_text(&guard.record(id).path(file::ARMED)).ok()?);
+        let filed = before.as_ref().and_then(|id| guard.filed_by(id));
+        let filed = filed.map(|filed| guard.up_to_date(filed, armed.is_none()));
+        let given = armed.and_then(|text| match text.is_empty() {
+            true => filed.as_ref().map(|filed| digest(&filed.handoff)),
+            false => Some(text),
+        });
+        if let Some(text) = given {
+            // The handoff goes out even if this cannot be recorded.
+            let _ = filed.map(|filed| guard.carry_on(&self.record.id, &filed));
+            let _ = before.map(|id| guard.hand_over(&id, None));
+            let mut output = self.context(&text);
+            output["systemMessage"] =
+                "session-warden: this session has the last one's handoff.".into();
+            return Ok(Some(output));
+        } else if self.is_scripted() {
+            return Ok(None);
+        }
+
+        let is_offered = guard.settings.offer_handoffs && matches!(source, "startup" | "clear");
+        let offer = is_offered.then(|| guard.offer(&self.record, &self.place(), filed)).flatten();
+        let mut output = offer.as_ref().map_or(json!({}), |offer| {
+            self.context(&format!(
+                "{offer} (run it only if the person asks to go on with earlier work)"
+            ))
+        });
+        let said: Vec<_> = offer.into_iter().chain(self.load_warning()).collect();
+        output["systemMessage"] = said.join("\n").into();
+        // A person without the daemon has no other clean-up.
+        let _ = guard.is_first_today("pruned").then(|| guard.prune_records());
+        Ok((!said.is_empty()).then_some(output))
+    }
+
+    fn load_warning(&self) -> Option<String> {
+        let (guard, settings) = (self.guard, &self.guard.settings);
+        let mut others = (guard.open_sessions)();
+        others.retain(|other| other.id != self.record.id);
+        let age = |other: &crate::Open| {
+            let own =
+                guard.record(&other.id).load(file::START).map(|start: Start| start.age(guard.now));
+            own.or(other.started_at.map(|at| between(at, guard.now)))
+        };
+        let count = others.len() as u64 + 1;
+        let many = (1..count)
+            .contains(&settings.most_sessions)
+            .then(|| format!("{count} sessions are open"));
+        let oldest = others.iter().filter_map(|other| Some((age(other)?, &other.folder))).max();
+        let old = oldest
+            .filter(|(age, _)| {
+                !settings.longest_session.is_zero() && *age > settings.longest_session
+            })
+            .map(|(age, folder)| {
+                format!("one in {} has been open for {}", folder.display(), roughly(age))
+            });
+        let found: Vec<_> = many.into_iter().chain(old).collect();
+        (!found.is_empty() && guard.is_first_today("warned")).then(|| {
+            let found = warden_core::text::one_line(&found.join(", and "), 400);
+            format!("session-warden: {found}. `session-warden status` lists them, and /reboot makes a fresh start free.")
+        })
+    }
+
+    pub(super) fn before_compaction(&self) -> Result<()> {
+        self.file(self.story(THOROUGH), None, Purpose::Checkpoint("compaction")).map(drop)
+    }
+
+    /// It needs no write, so it works on a full disk too.
+    fn after_compaction(&self) -> Option<Value> {
+        let story = self.story(THOROUGH);
+        let mut handoff = self.guard.compose(&self.record, &story, Ending::Finished);
+        if let Some(sealed) = self.guard.filed_by(&self.record.id).map(|filed| filed.handoff) {
+            (handoff.workspace, handoff.full_text_at) = (sealed.workspace, sealed.full_text_at);
+        }
+        handoff.notice = Some("Your context has just been compacted.".into());
+        handoff.forget_compaction();
+        (!handoff.is_empty()).then(|| self.context(&digest(&handoff)))
+    }
+
+    /// A person is waiting to leave, so there is no git checkpoint.
+    pub(super) fn session_end(&self) -> Result<()> {
+        match self.payload.reason.as_deref() {
+            Some("clear") => files::publish(&self.link(), self.record.id.as_bytes())?,
+            _ => drop(files::remove(&self.link())?),
+        }
+        let story = self.story(HURRIED);
+        // Without a terminal, the hook for a failure seldom gets to finish.
+        self.note_refusal(&story)?;
+        if story.told.vitals.prompts == 0 && !self.record.has(file::STORY) {
+            return Ok(());
+        }
+        let ending = story.ending();
+        self.file(story, ending, Purpose::Seal("the end of the session")).map(drop)
+    }
+}

@@ -1,0 +1,123 @@
+//! The start and the end of a turn.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use warden_burn::quota::News;
+use warden_burn::wall::{Axis, Mode};
+use warden_core::{Cause, Event, EventKind, Reply, Result};
+
+use super::{Hook, refusal};
+use crate::handoff::{HURRIED, Purpose, Story};
+use crate::record::{Start, file};
+use crate::statusline::subagents;
+
+/// The hook can run before the failure is in the transcript.
+const WAITS_FOR_THE_ERROR: [Duration; 4] = [
+    Duration::ZERO,
+    Duration::from_millis(100),
+    Duration::from_millis(300),
+    Duration::from_millis(600),
+];
+
+impl Hook<'_> {
+    pub(super) fn prompt(&self) -> Result<Option<Value>> {
+        let (guard, prompt) =
+            (self.guard, self.payload.prompt.as_deref().unwrap_or_default().trim());
+        let command = prompt.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
+        let command = command.map(|name| name.trim_start_matches("session-warden:"));
+        let picture = guard.picture_of(&self.record);
+        // The model cannot be asked now, so the answer has to come from here.
+        if let Some(limit) =
+            picture.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped)
+            && command == Some("wait")
+        {
+            return Ok(Some(refusal(&format!("HARD_STOPPED: {}.", limit.in_words(guard.now)))));
+        } else if let Some(block) = guard.block_of(&self.record)?.filter(|block| block.is_kill)
+            && command != Some("reboot")
+        {
+            return Ok(Some(refusal(&block.text)));
+        }
+        if !prompt.starts_with("<task-notification>") {
+            // Work goes on after a seal, so a later `/clear` means a clean slate.
+            self.record.mark(file::ARMED, command == Some("reboot"))?;
+        }
+        if !self.record.has(file::START) {
+            self.record.publish(file::START, &Start::at(guard.now))?;
+        }
+        // So that a session which dies in its first turn can be found.
+        if !self.record.has(file::STORY) {
+            self.file(self.story(HURRIED), None, Purpose::Turn)?;
+        }
+        Ok(self.land(&picture))
+    }
+
+    pub(super) fn stop(&self) -> Result<Option<Value>> {
+        let (guard, picture) = (self.guard, self.guard.picture_of(&self.record));
+        let is_served = picture.mode() == Mode::HardStopped;
+        if is_served {
+            guard.quota_log().add(guard.now, &[News::Served])?;
+        }
+        if let Some(tasks) = &self.payload.background_tasks {
+            subagents::keep_only(
+                &self.record,
+                tasks.iter().filter_map(|task| task["id"].as_str()),
+            )?;
+        }
+        let (story, place) = (self.story(HURRIED), self.place());
+        guard.adopt_notes(&self.record, &place)?;
+        guard.judge(&self.record, &story)?;
+        // The last reply may not be in the transcript yet, and must not be counted twice once it is.
+        let mut ahead = story.clone();
+        if let Some(text) = &self.payload.last_assistant_message {
+            let reply = Reply::new(
+                warden_extract::redact(warden_core::text::clip(text, 4000).as_ref()),
+                true,
+            );
+            ahead.told.observed.add(&Event::new(None, EventKind::Reply(reply)));
+        }
+        let handoff = guard.compose(&self.record, &ahead, warden_memory::Ending::Finished);
+        guard.file(&self.record, story, place, handoff, Purpose::Turn)?;
+        self.seal_if_due(&picture)?;
+        Ok(self.brake(&picture, &ahead))
+    }
+
+    pub(super) fn failure(&self) -> Result<()> {
+        let said = self.payload.last_assistant_message.as_deref().unwrap_or_default();
+        let is_limit = Cause::classify(None, said) == Cause::RateLimit || said.contains("429");
+        let mut story = Story::default();
+        for wait in WAITS_FOR_THE_ERROR.into_iter().take(if is_limit { usize::MAX } else { 1 }) {
+            std::thread::sleep(wait);
+            story = self.story(HURRIED);
+            if story.told.vitals.error_of_last_turn().is_some()
+                || !story.transcript.as_ref().is_some_and(|path| path.exists())
+            {
+                break;
+            }
+        }
+        self.note_refusal(&story)?;
+        let ending = story.ending();
+        let purpose = if is_limit { Purpose::Checkpoint("a rate limit") } else { Purpose::Turn };
+        self.file(story, ending, purpose).map(drop)
+    }
+
+    /// Tells all sessions of a plan's limit that this one has hit. Only the transcript has its end.
+    pub(super) fn note_refusal(&self, story: &Story) -> Result<()> {
+        let (guard, failure) = (self.guard, story.told.vitals.error_of_last_turn());
+        let said = failure.map(|failure| failure.message.as_str());
+        let said = said.or(self.payload.last_assistant_message.as_deref()).unwrap_or_default();
+        let stated = failure.and_then(|failure| failure.clears_at);
+        let is_far = |until| warden_core::time::between(guard.now, until) > Duration::from_hours(6);
+        let is_weekly = said.contains("weekly") || stated.is_some_and(is_far);
+        let axis = if is_weekly { Axis::SevenDay } else { Axis::FiveHour };
+        let sensed = || {
+            said.contains("hit your").then_some(())?;
+            guard.picture_of(&self.record).limits.iter().find(|limit| limit.axis == axis)?.resets_at
+        };
+        let occasion = format!("refused {:?}", story.told.vitals.last_prompt);
+        match stated.or_else(sensed).filter(|_| self.record.once(&occasion)) {
+            Some(until) => guard.quota_log().add(guard.now, &[News::Refused(axis, until)]),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Whether Claude Code would really run us.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use warden_core::Check;
+
+use super::SettingsFile;
+use crate::hook::EVENTS;
+use crate::record::load;
+use crate::{Guard, PROGRAM};
+
+const INSTALL: &str = "session-warden install claude";
+
+impl Guard {
+    fn user_settings(&self) -> PathBuf {
+        self.claude_home().join("settings.json")
+    }
+
+    /// Whether the user's settings run our hook for `event`, so that the plugin's need not.
+    pub(crate) fn has_own_hook(&self, event: &str) -> bool {
+        let settings: Option<Value> = load(&self.user_settings());
+        settings
+            .and_then(|own| SettingsFile::hook_in(&own, event))
+            .is_some_and(|own| self.can_run(&own))
+    }
+
+    fn can_run(&self, program: &str) -> bool {
+        Path::new(program).is_file() || warden_host::find_program(program, &self.env).is_some()
+    }
+
+    /// The local and the shared settings of the project around `folder`, the stronger first.
+    pub(super) fn project_settings(&self, folder: &Path) -> Option<[PathBuf; 2]> {
+        let users = [self.claude_home(), self.env.expand("~/.claude")];
+        let folders = folder
+            .ancestors()
+            .map(|folder| folder.join(".claude"))
+            .filter(|own| !users.contains(own));
+        let mut pairs =
+            folders.map(|own| ["settings.local.json", "settings.json"].map(|name| own.join(name)));
+        pairs.find(|pair| pair.iter().any(|path| path.exists()))
+    }
+
+    /// How the wiring stands, as seen from `folder`. Unless it `is_needed`, having none is no finding.
+    pub fn wiring_checks(&self, folder: Option<&Path>, is_needed: bool) -> Vec<Check> {
+        let file = match SettingsFile::read(&self.user_settings()) {
+            Ok(file) => file,
+            Err(_) if !is_needed && !self.path("installed").exists() => return Vec::new(),
+            Err(fault) => {
+                return vec![Check::fail(
+                    "claude",
+                    fault.to_string(),
+                    format!("$EDITOR {}", self.user_settings().display()),
+                )];
+            }
+        };
+        let settings = file.value();
+        let hooks = EVENTS.map(|(event, _)| SettingsFile::hook_in(&settings, event));
+        let mut plugins = settings["enabledPlugins"].as_object().into_iter().flatten();
+        let has_plugin =
+            plugins.any(|(name, is_on)| name.split('@').next() == Some(PROGRAM) && *is_on == true);
+        let programs: Vec<_> =
+            hooks.iter().flatten().cloned().chain(file.own_status_line()).collect();
+        let of_hooks = match programs.iter().find(|program| !self.can_run(program)) {
+            None if programs.is_empty() && !has_plugin && !is_needed => return Vec::new(),
+            Some(gone) => Check::fail(
+                "claude",
+                format!("its settings run {gone}, which is not there"),
+                INSTALL,
+            ),
+            None if !has_plugin && hooks.contains(&None) => Check::warn(
+                "claude",
+                "hooks of ours are missing, so handoffs are not kept up or handed back",
+                INSTALL,
+            ),
+            None if settings["disableAllHooks"] == true => Check::warn(
+                "claude",
+                "disableAllHooks is set",
+                format!("$EDITOR {}", self.user_settings().display()),
+            ),
+            None if !self.settings.enabled => Check::warn(
+                "claude",
+                "the hooks are switched off",
+                "session-warden config set guard on",
+            ),
+            None => Check::ok("claude", "the hooks are in place"),
+        };
+        let projects =
+            folder.and_then(|folder| self.project_settings(folder)).into_iter().flatten();
+        let deciding = projects
+            .filter_map(|path| SettingsFile::read(&path).ok())
+            .find(|own| own.value()["statusLine"].is_object());
+        let of_line = match deciding {
+            Some(own) if own.own_status_line().is_none() => {
+                Some(("this project's own status line hides ours", "session-warden init"))
+            }
+            None if file.own_status_line().is_none() => {
+                Some(("our status line is missing", INSTALL))
+            }
+            _ => None,
+        };
+        let of_line = of_line.map(|(finding, fix)| {
+            Check::warn("statusline", format!("{finding}, so no wall is seen coming"), fix)
+        });
+        [of_hooks].into_iter().chain(of_line).collect()
+    }
+}

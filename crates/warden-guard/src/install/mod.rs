@@ -1,0 +1,231 @@
+//! Wiring us into Claude Code, and out again.
+
+mod checks;
+mod settings_file;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+pub(crate) use settings_file::{SettingsFile, ours};
+use warden_core::text::{shell_word, unique_name};
+use warden_core::{Result, Wiring};
+use warden_host::files;
+
+use crate::record::{as_json, load};
+use crate::{Guard, PROGRAM};
+
+macro_rules! plugin_files {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../plugin/", $name)))),*] };
+}
+
+/// The plugin's skill and commands, which are also installed without it.
+const FILES: [(&str, &str); 11] = plugin_files!(
+    "skills/landing/SKILL.md",
+    "commands/reboot.md",
+    "commands/keep.md",
+    "commands/reap.md",
+    "commands/burn.md",
+    "commands/wait.md",
+    "commands/warden-status.md",
+    "commands/warden-doctor.md",
+    "commands/warden-config.md",
+    "commands/warden-on.md",
+    "commands/warden-off.md"
+);
+
+/// What a file held before we wrote to it, and what we wrote.
+#[derive(Serialize, Deserialize)]
+struct Backup {
+    path: PathBuf,
+    before: Option<String>,
+    written: String,
+    is_settings: bool,
+}
+
+/// Sets up the status line, the hooks, the skill and the slash commands.
+pub struct Installer {
+    /// Whose files they are.
+    pub guard: Guard,
+    /// The path by which Claude Code is to run us.
+    pub program: PathBuf,
+}
+
+impl Installer {
+    fn program(&self) -> String {
+        shell_word(&self.program.to_string_lossy()).into_owned()
+    }
+
+    fn backup_of(&self, path: &Path) -> PathBuf {
+        self.guard.path("installed").join(unique_name(&path.to_string_lossy()))
+    }
+
+    /// Whether Claude Code has a folder here.
+    pub fn is_found(&self) -> bool {
+        self.guard.claude_home().is_dir()
+    }
+
+    /// What the settings at `path` would hold without us: byte for byte what they did, if nothing
+    /// else has changed them.
+    fn without_us(&self, path: &Path, now: Option<&[u8]>) -> Result<Option<Vec<u8>>> {
+        match (load::<Backup>(&self.backup_of(path)), now) {
+            (_, None) => Ok(None),
+            (Some(backup), Some(now)) if backup.written.as_bytes() == now => {
+                Ok(backup.before.map(Into::into))
+            }
+            (_, Some(now)) => {
+                let file = SettingsFile::parse(path, Some(now))?;
+                let before = file.value();
+                file.remove_ours();
+                Ok(Some(if file.value() == before { now.into() } else { file.bytes() }))
+            }
+        }
+    }
+
+    /// Returns whether that is a change.
+    fn wire(
+        &self,
+        path: &Path,
+        dry_run: bool,
+        add: impl Fn(&SettingsFile) -> Result<()>,
+    ) -> Result<bool> {
+        let mut is_change = false;
+        let edit = |now: Option<&[u8]>| {
+            let before = self.without_us(path, now)?;
+            let file = SettingsFile::parse(path, before.as_deref())?;
+            add(&file)?;
+            is_change = file.value() != SettingsFile::parse(path, now)?.value();
+            if dry_run || !is_change {
+                return Ok(None);
+            }
+            let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+            let backup = Backup {
+                path: path.into(),
+                before: before.map(text),
+                written: text(file.bytes()),
+                is_settings: true,
+            };
+            files::write(&self.backup_of(path), &as_json(&backup)).map(|_| Some(file.bytes()))
+        };
+        files::update(path, edit).map(|_| is_change)
+    }
+
+    /// The skill and the commands as they are to be, less those whose place a person's own file has.
+    fn own_files(&self) -> (Vec<(PathBuf, String)>, Vec<PathBuf>) {
+        let program = self.guard.program();
+        let files = FILES.iter().map(|(name, text)| {
+            let text = ["Bash(", "`"].iter().fold((*text).to_owned(), |text, start| {
+                text.replace(&format!("{start}{PROGRAM} "), &format!("{start}{program} "))
+            });
+            (self.guard.claude_home().join(name), text)
+        });
+        let is_ours = |(path, text): &(PathBuf, String)| match files::read_text(path) {
+            Ok(Some(found)) => {
+                found == *text
+                    || load(&self.backup_of(path)).is_some_and(|own: Backup| own.written == found)
+            }
+            found => found.is_ok(),
+        };
+        let (own, theirs): (Vec<_>, Vec<_>) = files.partition(is_ours);
+        (own, theirs.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// Chains the status line that the project around `folder` has, which hides ours.
+    pub fn init(&self, folder: &Path, dry_run: bool) -> Result<Vec<String>> {
+        let Some([local, shared]) = self.guard.project_settings(folder) else {
+            return Ok(Vec::new());
+        };
+        let beneath = SettingsFile::read(&shared)?.foreign_status_line().map(|_| shared.as_path());
+        let is_change = self.wire(&local, dry_run, |file| {
+            match beneath.is_some() || file.foreign_status_line().is_some() {
+                true => file.add_status_line(&self.program(), beneath),
+                false => Ok(()),
+            }
+        })?;
+        Ok(is_change
+            .then(|| format!("put our status line below the project's own, in {}", local.display()))
+            .into_iter()
+            .collect())
+    }
+}
+
+impl Wiring for Installer {
+    fn install(&self, dry_run: bool) -> Result<Vec<String>> {
+        let (path, program) = (self.guard.claude_home().join("settings.json"), self.program());
+        let add = |file: &SettingsFile| {
+            file.add_hooks(&program).and_then(|()| file.add_status_line(&program, None))
+        };
+        let said = format!(
+            "add our hooks and status line to {}; a status line that is there stays, above ours",
+            path.display()
+        );
+        let mut changes = Vec::from_iter(self.wire(&path, dry_run, add)?.then_some(said));
+        let (mut own, _) = self.own_files();
+        own.retain(|(path, text)| files::read_text(path).ok().flatten().as_ref() != Some(text));
+        for (path, written) in own {
+            changes.push(format!("write {}", path.display()));
+            if !dry_run {
+                files::write(&path, written.as_bytes())?;
+                let backup = Backup { path, before: None, written, is_settings: false };
+                files::write(&self.backup_of(&backup.path), &as_json(&backup))?;
+            }
+        }
+        Ok(changes)
+    }
+
+    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
+        let backups = files::list(&self.guard.path("installed"))?;
+        let backups =
+            backups.iter().filter_map(|path| load(path)).filter(|own: &Backup| own.is_settings);
+        let mut settings: Vec<_> = backups.map(|own| own.path).collect();
+        settings.push(self.guard.claude_home().join("settings.json"));
+        settings.sort();
+        settings.dedup();
+        let mut changes = Vec::new();
+        for path in settings {
+            let now = files::read(&path)?;
+            // A file of which nothing is ours need not even parse.
+            let is_touched = now
+                .as_ref()
+                .is_some_and(|now| memchr::memmem::find(now, PROGRAM.as_bytes()).is_some());
+            let restored =
+                if is_touched { self.without_us(&path, now.as_deref())? } else { now.clone() };
+            changes.extend(
+                (restored != now).then(|| format!("take our entries out of {}", path.display())),
+            );
+            match restored {
+                _ if dry_run => continue,
+                None if now.is_some() => files::remove(&path),
+                _ if !is_touched => Ok(false),
+                _ => files::update(&path, |now| self.without_us(&path, now)),
+            }?;
+            files::remove(&self.backup_of(&path))?;
+        }
+        for (path, _) in self.own_files().0.into_iter().filter(|(path, _)| path.exists()) {
+            changes.push(format!("delete {}", path.display()));
+            if !dry_run {
+                files::remove(&path).and_then(|_| files::remove(&self.backup_of(&path)))?;
+                let folders = path
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|folder| *folder != self.guard.claude_home());
+                // Each stays unless it is empty.
+                folders.for_each(|folder| _ = std::fs::remove_dir(folder));
+            }
+        }
+        changes.extend(self.guard.remove_checkpoints(dry_run)?);
+        if dry_run { Ok(changes) } else { self.guard.unhook_sessions().map(|()| changes) }
+    }
+
+    fn advice(&self) -> Vec<String> {
+        let kept = self
+            .own_files()
+            .1
+            .into_iter()
+            .map(|path| format!("{} is your own, and was left as it is.", path.display()));
+        let mcp = format!(
+            "For the MCP tools too: claude mcp add --scope user {PROGRAM} -- {} mcp",
+            self.program()
+        );
+        kept.chain([mcp]).collect()
+    }
+}

@@ -1,0 +1,117 @@
+//! The MCP server. Each tool runs one of our commands, so that the two cannot differ.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::{CallToolResult, ContentBlock};
+use rmcp::{ServiceExt, schemars, tool, tool_handler, tool_router};
+use serde::Deserialize;
+use warden_core::{Error, ErrorKind, Result};
+use warden_host::{Command, files};
+
+use crate::Guard;
+
+const DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+struct Server {
+    guard: Guard,
+    program: PathBuf,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+struct Note {
+    /// The one step to take next.
+    next: Option<String>,
+    /// What would finish the work.
+    objective: Option<String>,
+    /// A fact for today's notes.
+    fact: Option<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+struct Handoff {
+    /// Seal this session's handoff, and do not load another's.
+    seal: Option<bool>,
+    /// The session whose handoff to load, if not the last one.
+    session: Option<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+struct Burn {
+    /// How far back to look, such as 5h, 7d or all.
+    window: Option<String>,
+    /// One of session, agent, model, project, day, week and month.
+    by: Option<String>,
+}
+
+#[tool_router]
+impl Server {
+    #[tool(description = "How near the context, 5-hour and weekly limits are, in time")]
+    async fn status(&self) -> CallToolResult {
+        self.run("walls", [], None).await
+    }
+
+    #[tool(
+        description = "Load the last handoff of this branch, checked against the files; or seal this session's"
+    )]
+    async fn handoff(&self, Parameters(asked): Parameters<Handoff>) -> CallToolResult {
+        let command = if asked.seal == Some(true) { "seal" } else { "resume" };
+        self.run(command, [("session", asked.session)], None).await
+    }
+
+    #[tool(
+        description = "Write down the next action or the goal for the handoff, or a fact for the daily notes"
+    )]
+    async fn note(&self, Parameters(asked): Parameters<Note>) -> CallToolResult {
+        self.run("note", [("next", asked.next), ("objective", asked.objective)], asked.fact).await
+    }
+
+    #[tool(description = "What consumed tokens, biggest first, and what that costs")]
+    async fn burn(&self, Parameters(asked): Parameters<Burn>) -> CallToolResult {
+        self.run("burn", [("window", asked.window), ("by", asked.by)], None).await
+    }
+}
+
+#[tool_handler(name = "session-warden")]
+impl rmcp::ServerHandler for Server {}
+
+impl Server {
+    async fn run<const N: usize>(
+        &self,
+        command: &str,
+        flags: [(&str, Option<String>); N],
+        input: Option<String>,
+    ) -> CallToolResult {
+        // We outlive a `/clear`, so the id in our own environment may be stale.
+        let parent = std::os::unix::process::parent_id().to_string();
+        let link = self.guard.link_of(self.guard.env.get("CLAUDE_PID").unwrap_or(&parent));
+        let session = files::read_text(&link).ok().flatten().into_iter();
+        let env =
+            session.fold(self.guard.env.clone(), |env, id| env.with("CLAUDE_CODE_SESSION_ID", id));
+        let flags =
+            flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        let child = Command::new(&self.program, &env).args([command]).args(flags);
+        let child = child.args(input.as_ref().map(|_| "-")).input(input.unwrap_or_default());
+        match child.run(DEADLINE).await {
+            Ok(output) if output.status.success() => {
+                CallToolResult::success(vec![ContentBlock::text(output.stdout)])
+            }
+            Ok(output) => CallToolResult::error(vec![ContentBlock::text(output.stderr)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+        }
+    }
+}
+
+/// Serves on standard input and output until the client leaves. `program` is our own.
+pub async fn serve(guard: Guard, program: PathBuf) -> Result<()> {
+    let failed = |error: &dyn std::fmt::Display| Error::new(ErrorKind::Io, format!("MCP: {error}"));
+    let running = Server { guard, program }.serve((tokio::io::stdin(), tokio::io::stdout())).await;
+    running
+        .map_err(|error| failed(&error))?
+        .waiting()
+        .await
+        .map(drop)
+        .map_err(|error| failed(&error))
+}

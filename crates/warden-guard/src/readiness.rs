@@ -1,0 +1,174 @@
+//! Whether a fresh session could continue, if this one died now.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use warden_core::text::{clip, one_line};
+use warden_core::time::{between, roughly};
+use warden_core::{Check, Error, Question, Result};
+use warden_extract::redact;
+use warden_host::files;
+
+use crate::handoff::digest;
+use crate::record::file;
+use crate::sensor::Sensed;
+use crate::{Guard, Resumption};
+
+const SEAL: &str = "session-warden seal";
+const NOTE: &str = "session-warden note --next \"<the one step to take next>\"";
+const FILES_SHOWN: usize = 10;
+const FILES_LISTED: usize = 200;
+
+/// A trial of a handoff on a model that has never seen the session.
+pub struct ColdRead {
+    /// What the model is asked.
+    pub question: Question,
+    next: String,
+    files: Vec<String>,
+}
+
+impl Guard {
+    /// The checks of `session`, or else of the last one in `folder`; and its handoff, if it has one.
+    pub fn readiness(
+        &self,
+        session: Option<&str>,
+        folder: &Path,
+    ) -> (Vec<Check>, Option<Resumption>) {
+        let session = session.map(str::to_owned).or_else(|| self.session_at(folder));
+        let mut checks = self.wiring_checks(Some(folder), true);
+        let sensed: Option<Sensed> =
+            session.as_ref().and_then(|id| self.record(id).load(file::SENSED));
+        checks.push(match sensed {
+            Some(sensed) => {
+                Check::ok("sensor", format!("it ran {} ago", roughly(between(sensed.at, self.now))))
+            }
+            None => Check::warn(
+                "sensor",
+                "no status line has run for this session, so its walls are unseen",
+                "session-warden install claude",
+            ),
+        });
+        let found =
+            self.resumption(session.as_deref(), folder).or_else(|_| self.resumption(None, folder));
+        let Ok(found) = found else {
+            checks.push(Check::fail(
+                "handoff",
+                format!("there is none for {}", self.place_of(folder)),
+                SEAL,
+            ));
+            return (checks, None);
+        };
+
+        let (filed, ago) = (&found.filed, |at| roughly(between(at, self.now)));
+        let sealed =
+            filed.seal.as_ref().map(|seal| format!(", sealed {} ago ({})", ago(seal.at), seal.why));
+        checks.push(Check::ok(
+            "handoff",
+            format!("refreshed {} ago{}", ago(filed.at), sealed.unwrap_or_default()),
+        ));
+        checks.push(match filed.handoff.next_step() {
+            Some(step) => Check::ok("next action", one_line(step, 200)),
+            None => Check::fail(
+                "next action",
+                "there is none, so a fresh session would have to guess",
+                NOTE,
+            ),
+        });
+        let prints = filed.workspace.files.values();
+        let hashed = prints.clone().flatten().filter(|print| print.sha256.is_some()).count();
+        checks.push(match &found.changes.lines()[..] {
+            [] => Check::ok(
+                "files",
+                format!("{} tracked, {hashed} by their hash, and none has changed", prints.len()),
+            ),
+            changes => Check::warn("files", changes.join("; "), SEAL),
+        });
+        let checkpoint = filed.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
+        checks.push(match (checkpoint.filter(|own| self.has(&filed.place, own)), filed.fault()) {
+            _ if filed.place.repository.is_none() => {
+                Check::ok("checkpoint", "there is none outside git")
+            }
+            (_, Some(fault)) => {
+                Check::warn("checkpoint", format!("the last one failed: {fault}"), SEAL)
+            }
+            (Some(own), _) => Check::ok("checkpoint", &own.name),
+            (None, _) => {
+                Check::warn("checkpoint", "the uncommitted work is only in the work tree", SEAL)
+            }
+        });
+        (checks, Some(found))
+    }
+
+    /// Unpacks the checkpoint in a scratch folder, and shows the model that and the digest alone.
+    pub fn cold_read(&self, Resumption { filed, .. }: &Resumption) -> Result<ColdRead> {
+        let scratch = tempfile::TempDir::with_prefix_in(".cold-", self.path(""));
+        let scratch = scratch.map_err(|error| Error::io("use", &self.state, &error))?;
+        let root = std::path::absolute(scratch.path()).unwrap_or_default();
+        let checkpoint = filed.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
+        let checkpoint =
+            checkpoint.filter(|own| self.has(&filed.place, own)).map(|own| &own.commit);
+        if let Some(commit) = checkpoint.or(filed.workspace.head.as_ref()) {
+            self.unpack(&filed.place, commit, &root)?;
+        }
+        let is_plain = |path: &Path| {
+            path.canonicalize()
+                .is_ok_and(|real| root.canonicalize().is_ok_and(|root| real.starts_with(root)))
+        };
+        let mut paths = files::walk(&root, 6);
+        paths.retain(|path| is_plain(path));
+        let names: Vec<_> = paths
+            .iter()
+            .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()))
+            .collect();
+
+        let mut material = digest(&filed.handoff) + "\n# Files\n";
+        names
+            .iter()
+            .take(FILES_LISTED)
+            .for_each(|name| material += &format!("{}\n", one_line(name, 200)));
+        let at_work = names.iter().filter(|name| filed.workspace.files.contains_key(*name));
+        for name in at_work.take(FILES_SHOWN) {
+            if let Ok(Some(text)) = files::read_text(&root.join(name)) {
+                material +=
+                    &format!("\n# {}\n{}\n", one_line(name, 200), redact(&clip(&text, 4000)));
+            }
+        }
+        let next = filed.handoff.next_step().unwrap_or_default().to_owned();
+        Ok(ColdRead {
+            question: Question::new(include_str!("cold-prompt.md"), material),
+            next,
+            files: names,
+        })
+    }
+}
+
+impl ColdRead {
+    /// These compare words, and do not show understanding: for that, read the `answer`.
+    pub fn checks(&self, answer: &str) -> Vec<Check> {
+        let words = |text: &str| -> BTreeSet<String> {
+            text.split(|c: char| !c.is_alphanumeric())
+                .filter(|word| word.len() > 3)
+                .map(str::to_lowercase)
+                .collect()
+        };
+        let wanted = words(self.next.split(" (noted before").next().unwrap_or_default());
+        let shared = wanted.intersection(&words(answer)).count();
+        let finding = format!(
+            "the answer has {shared} of the {} longer words of the next action",
+            wanted.len()
+        );
+        let of_action = match shared > 0 && shared * 3 >= wanted.len() {
+            true => Check::ok("cold read", finding),
+            false => Check::fail("cold read", finding, NOTE),
+        };
+        let named = self
+            .files
+            .iter()
+            .find(|path| path.rsplit('/').next().is_some_and(|name| answer.contains(name)));
+        let of_files = (!self.files.is_empty()).then(|| match named {
+            Some(path) => Check::ok("cold files", format!("the answer names {path}")),
+            None => Check::warn("cold files", "the answer names no file of the checkpoint", NOTE),
+        });
+        [of_action].into_iter().chain(of_files).collect()
+    }
+}

@@ -1,0 +1,136 @@
+//! The small files that are kept for each session. Each is replaced whole, or is only ever created.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use warden_core::text::unique_name;
+use warden_core::time::between;
+use warden_core::{Result, Timestamp};
+use warden_host::files;
+
+use crate::Guard;
+
+/// The names of the files.
+pub mod file {
+    /// What the status line saw last.
+    pub const SENSED: &str = "sensed.json";
+    /// When a hook first saw the session.
+    pub const START: &str = "start.json";
+    /// How far its transcripts have been read, and what they told.
+    pub const STORY: &str = "story.json";
+    /// The handoff that it began with.
+    pub const CARRIED: &str = "carried.json";
+    pub const NEXT: &str = "next.json";
+    pub const GOAL: &str = "goal.json";
+    pub const SEAL: &str = "seal.json";
+    /// The session after a `/clear` is to be handed this text, or if it is empty the digest.
+    pub const ARMED: &str = "armed";
+    pub const KEPT: &str = "kept";
+    pub const OWES_GOAL: &str = "owes-goal";
+    /// The referee's verdict.
+    pub const BLOCKED: &str = "blocked";
+    pub const SUBAGENTS: &str = "subagents";
+}
+
+/// One session's folder.
+pub struct Record {
+    pub id: String,
+    folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    at: Timestamp,
+    asleep: Duration,
+}
+
+impl Start {
+    pub fn at(now: Timestamp) -> Self {
+        Self { at: now, asleep: warden_host::time_asleep() }
+    }
+
+    /// The time since then in which the machine was awake.
+    pub fn age(&self, now: Timestamp) -> Duration {
+        between(self.at, now).saturating_sub(warden_host::time_asleep().saturating_sub(self.asleep))
+    }
+}
+
+/// A file that is missing or damaged holds nothing.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}
+
+pub fn as_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_default()
+}
+
+impl Guard {
+    pub(crate) fn record(&self, id: &str) -> Record {
+        Record { id: id.to_owned(), folder: self.path("sessions").join(unique_name(id)) }
+    }
+
+    /// The file that names the session which a Claude Code process is in.
+    pub(crate) fn link_of(&self, pid: &str) -> PathBuf {
+        self.path("processes").join(unique_name(pid))
+    }
+
+    /// Pins a session and those that follow it in its terminal, so that none is rotated or reaped.
+    pub fn keep(&self, session: &str, is_kept: bool) -> Result<()> {
+        self.record(session).mark(file::KEPT, is_kept)
+    }
+
+    /// Whether a session is pinned.
+    pub fn is_kept(&self, session: &str) -> bool {
+        self.record(session).has(file::KEPT)
+    }
+
+    /// Whether our hooks run in a session, so that a handoff would reach the one after it.
+    pub fn is_hooked(&self, session: &str) -> bool {
+        self.settings.enabled && self.record(session).has(file::START)
+    }
+
+    /// Has the session that follows a `/clear` of this one begin with `text`, or takes that back.
+    pub fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()> {
+        let record = self.record(session);
+        match text {
+            Some(text) => files::write(&record.path(file::ARMED), text.as_bytes()).map(drop),
+            None => record.mark(file::ARMED, false),
+        }
+    }
+}
+
+impl Record {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        load(&self.path(name))
+    }
+
+    /// For what can be worked out again.
+    pub fn publish(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        files::publish(&self.path(name), &as_json(value))
+    }
+
+    /// For what must outlast a power cut.
+    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        files::write(&self.path(name), &as_json(value)).map(drop)
+    }
+
+    pub fn mark(&self, name: &str, is_set: bool) -> Result<()> {
+        let path = self.path(name);
+        if is_set { files::publish(&path, b"") } else { files::remove(&path).map(drop) }
+    }
+
+    /// True the first time for each `occasion`. If that cannot be remembered, it never is.
+    pub fn once(&self, occasion: &str) -> bool {
+        files::claim(&self.path("once").join(unique_name(occasion)))
+    }
+}

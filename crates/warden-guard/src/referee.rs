@@ -1,0 +1,89 @@
+//! Mechanical rules that stop a session. A false stop costs more than a missed one, so each cause
+//! counts once, and deleting one file lifts it.
+
+use std::time::Duration;
+
+use warden_core::Result;
+use warden_core::text::{shell_word, thousands};
+use warden_core::time::{between, roughly};
+use warden_host::files;
+
+use crate::Guard;
+use crate::handoff::Story;
+use crate::record::{Record, Start, file};
+use crate::sensor::Sensed;
+
+const LOOP_WINDOW: Duration = Duration::from_secs(600);
+const KILL: &str = "KILL";
+
+/// A verdict that is in force.
+pub struct Block {
+    /// Whether prompts are refused too, and not only tool calls.
+    pub is_kill: bool,
+    pub text: String,
+}
+
+impl Guard {
+    /// Judges by what the transcript tells.
+    pub(crate) fn judge(&self, record: &Record, story: &Story) -> Result<()> {
+        let (told, settings) = (&story.told, &self.settings);
+        let failures =
+            told.failures.iter().filter(|at| between(**at, self.now) <= LOOP_WINDOW).count();
+        if (1..told.consumed).contains(&settings.token_budget) {
+            let [consumed, budget] = [told.consumed, settings.token_budget].map(thousands);
+            let why =
+                format!("it has consumed {consumed} tokens, and referee_token_budget is {budget}");
+            self.rule(record, KILL, &format!("budget {budget}"), &why)?;
+        }
+        if (1..=failures as u64).contains(&settings.most_failures) {
+            self.rule(record, KILL, "errors", &format!("{failures} turns in a row have failed"))?;
+        }
+        Ok(())
+    }
+
+    fn rule(&self, record: &Record, verdict: &str, cause: &str, why: &str) -> Result<()> {
+        match self.settings.referee && record.once(&format!("referee {cause}")) {
+            true => {
+                files::publish(&record.path(file::BLOCKED), format!("{verdict}: {why}").as_bytes())
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// Judges by the session's age and context, and returns the verdict that is in force.
+    pub(crate) fn block_of(&self, record: &Record) -> Result<Option<Block>> {
+        let (settings, path) = (&self.settings, record.path(file::BLOCKED));
+        if !settings.referee {
+            return Ok(None);
+        } else if !record.has(file::BLOCKED) {
+            let age = record.load(file::START).map(|start: Start| start.age(self.now));
+            if let Some(age) = age.filter(|age| {
+                !settings.longest_session.is_zero() && *age > settings.longest_session
+            }) {
+                self.rule(
+                    record,
+                    "PAUSE",
+                    "age",
+                    &format!("it has been open for {}", roughly(age)),
+                )?;
+            }
+            let (used, most) = (
+                record.load(file::SENSED).and_then(|own: Sensed| own.figures.percent),
+                settings.ceiling_percent,
+            );
+            if let Some(used) = used.filter(|used| most > 0 && *used > most as f64) {
+                let why =
+                    format!("its context is {used}% full, and referee_context_percent is {most}");
+                self.rule(record, "PAUSE", "context", &why)?;
+            }
+        }
+        Ok(files::read_text(&path)?.map(|verdict| Block {
+            is_kill: verdict.starts_with(KILL),
+            text: format!(
+                "session-warden's referee has stopped this session. {verdict}. Tell the person, and \
+                 do not work around it. They can start afresh with /reboot and /clear, or lift it: rm {}",
+                shell_word(&path.to_string_lossy())
+            ),
+        }))
+    }
+}

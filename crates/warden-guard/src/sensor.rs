@@ -1,0 +1,233 @@
+//! From a status line's payload to how near each wall is.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use warden_burn::quota::{Limit, News, Quota, Sample, worst};
+use warden_burn::wall::{Axis, Gauge, Mode, context_used};
+use warden_core::Timestamp;
+use warden_core::time::between;
+use warden_supervisor::QuotaLog;
+
+use crate::Guard;
+use crate::record::{Record, file};
+
+/// A session whose figures stand still is recorded no more often than this.
+const QUIET_GAP: Duration = Duration::from_secs(60);
+
+/// The figures in one payload. One that is missing or of the wrong type is left out.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    pub tokens: Option<u64>,
+    pub window: Option<u64>,
+    /// The used share of the window.
+    pub percent: Option<f64>,
+    pub cost: Option<f64>,
+    /// It grows with each response.
+    api_millis: Option<u64>,
+    samples: Vec<Sample>,
+}
+
+impl Figures {
+    pub fn of(payload: &Value) -> Self {
+        let (context, cost) = (&payload["context_window"], &payload["cost"]);
+        let sample = |(axis, name): (Axis, &str)| {
+            let limit = &payload["rate_limits"][name];
+            let resets_at = Timestamp::from_second(limit["resets_at"].as_f64()? as i64).ok()?;
+            Some(Sample::new(axis, limit["used_percentage"].as_f64()?, resets_at))
+        };
+        let windows = [(Axis::FiveHour, "five_hour"), (Axis::SevenDay, "seven_day")];
+        let window = context["context_window_size"].as_u64().filter(|window| *window > 0);
+        let percent =
+            context["used_percentage"].as_f64().filter(|used| (0.0..=200.0).contains(used));
+        // The tokens are finer than the percentage, and stale where that is missing.
+        let share = |percent: f64| Some((percent * window? as f64 / 100.0) as u64);
+        let agrees = |tokens: &u64| {
+            let own = window.map(|window| *tokens as f64 * 100.0 / window as f64);
+            percent.zip(own).is_some_and(|(percent, own)| (percent - own).abs() <= 1.0)
+        };
+        let tokens = context["total_input_tokens"].as_u64().filter(agrees);
+        Self {
+            tokens: tokens.or_else(|| share(percent?)),
+            window,
+            percent,
+            cost: cost["total_cost_usd"].as_f64().filter(|cost| *cost >= 0.0),
+            api_millis: cost["total_api_duration_ms"].as_u64(),
+            samples: windows.into_iter().filter_map(sample).collect(),
+        }
+    }
+
+    fn way_to_compaction(&self) -> Option<f64> {
+        let exact =
+            self.tokens.zip(self.window).map(|(tokens, window)| context_used(tokens, window));
+        exact.or(self.percent)
+    }
+}
+
+/// What a session's status line has seen.
+#[derive(Serialize, Deserialize)]
+pub struct Sensed {
+    pub session: String,
+    pub folder: Option<PathBuf>,
+    pub at: Timestamp,
+    pub figures: Figures,
+    is_on_plan: bool,
+    context: Gauge,
+    /// How often the context has shrunk.
+    round: i64,
+    spend: Gauge,
+}
+
+/// How near each wall is.
+#[derive(Clone, Debug, Default)]
+pub struct Picture {
+    /// The session that it is of. Without one it shows only the plan's windows.
+    pub session: Option<String>,
+    /// The limits of which something is known.
+    pub limits: Vec<Limit>,
+    /// The used share of the context window, in percent.
+    pub context_percent: Option<f64>,
+    /// What the session has cost, in dollars.
+    pub cost: Option<f64>,
+}
+
+impl Picture {
+    /// The limit that calls for most, unless all are NORMAL.
+    pub fn worst(&self) -> Option<&Limit> {
+        worst(&self.limits)
+    }
+
+    /// The same, of those whose wall ends the work.
+    pub fn worst_but_context(&self) -> Option<&Limit> {
+        worst(self.limits.iter().filter(|limit| limit.axis != Axis::Context))
+    }
+
+    /// What the worst calls for.
+    pub fn mode(&self) -> Mode {
+        self.worst().map_or(Mode::Normal, |limit| limit.forecast.mode)
+    }
+}
+
+impl Guard {
+    /// Takes in a payload's `figures`. What cannot be stored is shown all the same.
+    pub(crate) fn sense(
+        &self,
+        record: &Record,
+        folder: Option<PathBuf>,
+        figures: Figures,
+    ) -> Picture {
+        let (now, old) = (self.now, record.load::<Sensed>(file::SENSED));
+        let is_news = old.as_ref().is_none_or(|old| old.figures != figures);
+        let is_due =
+            old.as_ref().is_none_or(|old| old.at > now || between(old.at, now) >= QUIET_GAP);
+        let is_fresh = old.as_ref().is_some_and(|old| old.figures.api_millis < figures.api_millis);
+        let as_news = |mut sample: Sample| {
+            sample.is_fresh = is_fresh;
+            News::Sample(sample)
+        };
+        let news: Vec<_> = figures.samples.iter().copied().map(as_news).collect();
+        let log = self.quota_log();
+        let is_recorded = !is_news || log.add(now, &news).is_ok();
+
+        let mut sensed = old.unwrap_or_else(|| Sensed::new(&record.id, now));
+        if is_news || is_due {
+            sensed.folder = folder;
+            self.take_in(&mut sensed, figures);
+            let _ = is_recorded.then(|| record.publish(file::SENSED, &sensed));
+        }
+        let plan = match (sensed.is_on_plan, is_recorded) {
+            (false, _) => Vec::new(),
+            (true, true) => log.limits_for_all(now, &self.ladder),
+            (true, false) => {
+                let mut own = Quota::default();
+                news.into_iter().for_each(|news| own.add(now, news, &self.ladder));
+                own.limits(now, &self.ladder)
+            }
+        };
+        self.picture_with(Some(&sensed), plan)
+    }
+
+    fn take_in(&self, sensed: &mut Sensed, figures: Figures) {
+        let (before, used) = (sensed.figures.way_to_compaction(), figures.way_to_compaction());
+        if before.is_some_and(|before| used.is_none_or(|used| used < before / 2.0)) {
+            (sensed.context, sensed.round) = (Gauge::new(Axis::Context), sensed.round + 1);
+        }
+        used.into_iter().for_each(|used| sensed.context.read(self.now, used, None, &self.ladder));
+        match (figures.cost, self.settings.budget_cents) {
+            (_, 0) => sensed.spend = Gauge::new(Axis::Spend),
+            (Some(cost), cents) => {
+                let used = (cost * 10_000.0 / cents as f64).min(100.0);
+                sensed.spend.read(self.now, used, None, &self.ladder);
+            }
+            (None, _) => {}
+        }
+        sensed.is_on_plan |= !figures.samples.is_empty();
+        (sensed.at, sensed.figures) = (self.now, figures);
+    }
+
+    fn picture_with(&self, sensed: Option<&Sensed>, plan: Vec<Limit>) -> Picture {
+        let Some(sensed) = sensed else { return Picture { limits: plan, ..Picture::default() } };
+        let limit = |axis, gauge: &Gauge, round| {
+            gauge.forecast(self.now, &self.ladder).map(|forecast| Limit::new(axis, forecast, round))
+        };
+        let context = limit(Axis::Context, &sensed.context, sensed.round);
+        let budget = self.settings.budget_cents.cast_signed();
+        let spend = limit(Axis::Spend, &sensed.spend, budget).filter(|_| budget > 0);
+        Picture {
+            session: Some(sensed.session.clone()),
+            limits: context.into_iter().chain(plan).chain(spend).collect(),
+            context_percent: sensed.figures.percent,
+            cost: sensed.figures.cost,
+        }
+    }
+
+    /// Whether a session spends the plan. One that draws no status line does, unless it has a key.
+    pub(crate) fn is_on_plan(&self, sensed: Option<&Sensed>) -> bool {
+        sensed.map_or(self.env.get("ANTHROPIC_API_KEY").is_none(), |sensed| sensed.is_on_plan)
+    }
+
+    /// The walls that a session can hit.
+    pub(crate) fn picture_of(&self, record: &Record) -> Picture {
+        let sensed = record.load::<Sensed>(file::SENSED);
+        let is_on_plan = self.is_on_plan(sensed.as_ref());
+        let plan = is_on_plan.then(|| self.quota_log().limits(self.now, &self.ladder));
+        self.picture_with(sensed.as_ref(), plan.unwrap_or_default())
+    }
+
+    /// The plan's windows: of this login or, if nothing is known of that, of another.
+    pub fn plan(&self) -> Vec<Limit> {
+        let logs = [self.quota_log()].into_iter().chain(QuotaLog::all(&self.state));
+        let mut known = logs.map(|log| log.limits(self.now, &self.ladder));
+        known.find(|limits| !limits.is_empty()).unwrap_or_default()
+    }
+
+    /// The plan's windows, and the walls of `session` or else of the last one seen in `folder`.
+    pub fn picture(&self, session: Option<&str>, folder: &std::path::Path) -> Picture {
+        let latest = || {
+            let all = warden_host::files::list(&self.path("sessions")).ok()?.into_iter();
+            let all = all.filter_map(|record| crate::record::load(&record.join(file::SENSED)));
+            let is_here =
+                |sensed: &Sensed| sensed.folder.as_ref().is_some_and(|own| folder.starts_with(own));
+            all.filter(is_here).max_by_key(|sensed| sensed.at)
+        };
+        let sensed = session.map_or_else(latest, |id| self.record(id).load(file::SENSED));
+        self.picture_with(sensed.as_ref(), self.plan())
+    }
+}
+
+impl Sensed {
+    fn new(session: &str, at: Timestamp) -> Self {
+        Self {
+            session: session.to_owned(),
+            folder: None,
+            at,
+            figures: Figures::default(),
+            is_on_plan: false,
+            context: Gauge::new(Axis::Context),
+            round: 0,
+            spend: Gauge::new(Axis::Spend),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The line of gauges, in as much detail as fits.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use warden_burn::quota::Limit;
+use warden_burn::wall::{Axis, Mode, Wall};
+use warden_core::Timestamp;
+use warden_core::time::between;
+
+use super::{cut, width_of};
+use crate::Picture;
+
+/// The cells of a bar, whether the cost is shown, and the least mode of a gauge that is.
+const DETAILS: [(usize, bool, Mode); 5] = [
+    (10, true, Mode::Normal),
+    (5, true, Mode::Normal),
+    (0, true, Mode::Normal),
+    (0, false, Mode::Normal),
+    (0, false, Mode::Watch),
+];
+
+/// `percent` of so many `cells`.
+pub fn bar(percent: f64, cells: usize) -> String {
+    let full = ((percent * cells as f64 / 100.0).round() as usize).min(cells);
+    "▓".repeat(full) + &"░".repeat(cells - full)
+}
+
+/// A length of time in few columns, such as `45s` or `3h05m`.
+pub fn brief(length: Duration) -> String {
+    match length.as_secs() {
+        seconds @ ..100 => format!("{seconds}s"),
+        seconds @ ..5970 => format!("{}m", (seconds + 30) / 60),
+        seconds @ ..172_800 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+pub fn line(picture: &Picture, now: Timestamp, width: usize, in_colour: bool) -> String {
+    let mode = picture.mode();
+    let mut parts = Vec::new();
+    for (cells, has_cost, least) in DETAILS {
+        let shown = picture.limits.iter().filter(|limit| limit.forecast.mode >= least);
+        let gauges =
+            shown.map(|limit| (Some(limit.forecast.mode), gauge(picture, limit, now, cells)));
+        let cost = picture.cost.filter(|_| has_cost).map(|cost| (None, format!("${cost:.2}")));
+        let name = (mode > Mode::Normal).then(|| (Some(mode), mode.to_string()));
+        let narrower: Vec<_> = name.into_iter().chain(gauges).chain(cost).collect();
+        if !narrower.is_empty() {
+            parts = narrower;
+        }
+        if parts.iter().map(|(_, text)| width_of(text) + 2).sum::<usize>()
+            <= width.saturating_add(2)
+        {
+            let painted = parts.iter().map(|(mode, text)| paint(mode.filter(|_| in_colour), text));
+            return painted.collect::<Vec<_>>().join("  ");
+        }
+    }
+    let plain: Vec<_> = parts.into_iter().map(|(_, text)| text).collect();
+    paint(in_colour.then_some(mode), &cut(&plain.join(" "), width))
+}
+
+fn gauge(picture: &Picture, limit: &Limit, now: Timestamp, cells: usize) -> String {
+    let (name, used) = match limit.axis {
+        Axis::Context => ("ctx", picture.context_percent.unwrap_or(limit.forecast.used)),
+        Axis::FiveHour => ("5h", limit.forecast.used),
+        Axis::SevenDay => ("7d", limit.forecast.used),
+        _ => ("budget", limit.forecast.used),
+    };
+    let gap = if cells > 0 { " " } else { "" };
+    let mut text = format!("{name} {}{gap}{}%", bar(used, cells), used.floor());
+    let is_calm = limit.forecast.mode == Mode::Normal;
+    if let Wall::In(left) = limit.forecast.wall
+        && !is_calm
+        && limit.forecast.mode != Mode::HardStopped
+    {
+        let _ = write!(text, " ⚠ ~{}", brief(left));
+    }
+    // A window that is nearly full and calm needs its reason.
+    if let Some(reset) = limit.resets_at.filter(|_| !is_calm || used >= 80.0) {
+        let _ = write!(text, " ↻{}", brief(between(now, reset)));
+    }
+    text
+}
+
+fn paint(mode: Option<Mode>, text: &str) -> String {
+    let code = match mode {
+        None => return text.to_owned(),
+        Some(Mode::Normal) => "32",
+        Some(Mode::Watch) => "33",
+        Some(Mode::Prepare) => "1;33",
+        Some(Mode::Land) => "31",
+        Some(Mode::Emergency | Mode::HardStopped) => "7;31",
+    };
+    format!("\x1b[{code}m{text}\x1b[0m")
+}

@@ -1,0 +1,136 @@
+//! The record of an account's quota, which every status line adds to.
+//!
+//! It takes no lock. News is appended to a file for each day, and a snapshot holds what those
+//! files come to up to some offset. Any snapshot is right, so it does not matter whose is kept.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_burn::quota::{Limit, News, Quota, worst};
+use warden_burn::wall::{Ladder, Mode};
+use warden_core::text::unique_name;
+use warden_core::{Result, Timestamp};
+use warden_host::files;
+
+use crate::Supervisor;
+use crate::chat::Subject;
+
+/// No window is longer.
+const DAYS_KEPT: i64 = 8;
+/// Fewer new bytes than this are read faster than a snapshot is written.
+const SNAPSHOT_AFTER: usize = 2048;
+
+/// One account's record. Its calls block, briefly.
+#[derive(Clone, Debug)]
+pub struct QuotaLog(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Snapshot {
+    day: i64,
+    offset: u64,
+    quota: Quota,
+}
+
+fn day_of(at: Timestamp) -> i64 {
+    at.as_second().div_euclid(Duration::from_hours(24).as_secs().cast_signed())
+}
+
+impl QuotaLog {
+    /// The record of `account` in the folder `state`.
+    pub fn new(state: &Path, account: &str) -> Self {
+        Self(state.join("quota").join(unique_name(account)))
+    }
+
+    /// The record of every account in the folder `state`.
+    pub fn all(state: &Path) -> Vec<Self> {
+        files::list(&state.join("quota")).unwrap_or_default().into_iter().map(Self).collect()
+    }
+
+    fn file_of(&self, day: i64) -> PathBuf {
+        self.0.join(format!("{day}.jsonl"))
+    }
+
+    /// Records what was learnt at `now`.
+    pub fn add(&self, now: Timestamp, news: &[News]) -> Result<()> {
+        // The break in front sets a line apart from one that a full disk cut short.
+        let line = |news| format!("\n{}\n", serde_json::json!((now.as_second(), news)));
+        let lines: String = news.iter().map(line).collect();
+        if lines.is_empty() { Ok(()) } else { files::append(&self.file_of(day_of(now)), &lines) }
+    }
+
+    /// The windows of which something is known at `now`.
+    pub fn limits(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
+        self.read(now, ladder).0.quota.limits(now, ladder)
+    }
+
+    /// The same, and spares the next reader some work.
+    pub fn limits_for_all(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
+        let (snapshot, new_bytes, first_day) = self.read(now, ladder);
+        let is_new_day = first_day < snapshot.day && self.0.exists();
+        if new_bytes >= SNAPSHOT_AFTER || is_new_day {
+            // Without a snapshot the figures are the same.
+            let bytes = serde_json::to_vec(&snapshot).unwrap_or_default();
+            let _ = files::publish(&self.0.join("snapshot.json"), &bytes);
+        }
+        for path in is_new_day.then(|| files::list(&self.0).ok()).into_iter().flatten().flatten() {
+            let day = path.file_stem().and_then(|stem| stem.to_str()?.parse::<i64>().ok());
+            if day.is_some_and(|day| day < snapshot.day - DAYS_KEPT) {
+                let _ = files::remove(&path);
+            }
+        }
+        snapshot.quota.limits(now, ladder)
+    }
+
+    /// Also returns how many bytes were read beyond the stored snapshot, and from which day on.
+    fn read(&self, now: Timestamp, ladder: &Ladder) -> (Snapshot, usize, i64) {
+        let (today, stored) = (day_of(now), files::read(&self.0.join("snapshot.json")));
+        let stored = stored.ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let mut snapshot = stored
+            .filter(|stored: &Snapshot| (today - DAYS_KEPT..=today).contains(&stored.day))
+            .unwrap_or(Snapshot { day: today - DAYS_KEPT, offset: 0, quota: Quota::default() });
+        let (first_day, mut new_bytes) = (snapshot.day, 0);
+        for day in first_day..=today {
+            let (start, mut bytes) =
+                (if day == first_day { snapshot.offset } else { 0 }, Vec::new());
+            let _ = files::read_with(&self.file_of(day), |mut file| {
+                file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut bytes))
+            });
+            bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+            for line in bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+                if let Ok((second, news)) = serde_json::from_slice(line)
+                    && let Ok(at) = Timestamp::from_second(second)
+                {
+                    snapshot.quota.add(at, news, ladder);
+                }
+            }
+            new_bytes += bytes.len();
+            (snapshot.day, snapshot.offset) = (day, start.saturating_add(bytes.len() as u64));
+        }
+        (snapshot, new_bytes, first_day)
+    }
+}
+
+impl Supervisor {
+    /// For each account, the window that is at LAND or beyond, if there is one.
+    pub(crate) fn walls_at_hand(&self) -> Vec<Limit> {
+        let logs = self.path("").map(|state| QuotaLog::all(&state)).unwrap_or_default();
+        let worst_of =
+            |log: &QuotaLog| worst(&log.limits(self.now(), &self.settings().ladder)).copied();
+        logs.iter().filter_map(worst_of).filter(|limit| limit.forecast.mode >= Mode::Land).collect()
+    }
+
+    /// One alert as a window's wall comes near, and one if it is hit.
+    pub(crate) fn alert_about_walls(&self) -> Result<()> {
+        self.walls_at_hand().iter().try_for_each(|limit| {
+            let is_hit = limit.forecast.mode == Mode::HardStopped;
+            let text = format!(
+                "Of the Claude plan, {}. Nothing was stopped by us. `session-warden walls` shows who is spending it.",
+                limit.in_words(self.now())
+            );
+            let occasion = format!("{:?} {} {is_hit}", limit.axis, limit.round);
+            self.alert("wall", Subject::Fleet, &occasion, &text)
+        })
+    }
+}

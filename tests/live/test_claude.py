@@ -1,0 +1,211 @@
+"""The status line, the hooks and auto-rotation, inside real Claude Code."""
+
+import json
+import time
+import unittest
+from datetime import datetime
+from pathlib import Path
+
+from claude_lab import LIMITS, Desk, Terminal, bash, on, quota
+from harness import LAB, ensure_sandbox
+
+REPOSITORY = Path(__file__).parents[2]
+NOTE = bash("session-warden note --next 'Round the VAT in cart.rs'")
+NEXT = "Noted: Round the VAT in cart.rs"
+MAY_NOTE = "--allowedTools 'Bash(session-warden note:*)'"
+BLOAT = {"cache_read_input_tokens": 120_000}
+# A test has no minutes in which to measure a rate, so the used share decides.
+BY_SHARE = {"burn_rate_seconds": 10}
+
+
+def setUpModule():
+    ensure_sandbox()
+    LAB.mkdir()
+
+
+def spawning(prompt):
+    task = {"description": "Errand", "prompt": prompt, "run_in_background": False}
+    return [{"name": "Agent", "input": task}]
+
+
+class Walls(unittest.TestCase):
+    def test_a_rising_quota_climbs_the_ladder_and_a_spawn_is_denied_at_land(self):
+        desk = Desk(
+            self,
+            [
+                on("USE-82", headers=quota(82)),
+                on("USE-91", headers=quota(91)),
+                on("SPAWN-1", tools=spawning("FIRST-ERRAND"), headers=quota(91)),
+                on("FIRST-ERRAND", text="ERRAND-OVER", delay=20, headers=quota(91)),
+                on("ERRAND-OVER", headers=quota(91)),
+                on("USE-96", headers=quota(96)),
+                on("SPAWN-2", tools=spawning("SECOND-ERRAND"), headers=quota(96)),
+                on("do the most important part", headers=quota(96)),
+                on("no next action is written down", headers=quota(96)),
+                on("USE-99", headers=quota(99.5)),
+            ],
+            **BY_SHARE,
+        )
+        terminal = Terminal(desk)
+        for prompt, shown in [("USE-82", "WATCH  ctx"), ("USE-91", "PREPARE  ctx")]:
+            self.assertNotIn("session-warden WATCH", terminal.turn(prompt))
+            terminal.until_shown(shown)
+        terminal.send("SPAWN-1")
+        terminal.until_shown("general-purpose · Errand · ")
+        terminal.until_idle()
+        self.assertEqual(terminal.sent().count("session-warden PREPARE"), 1)
+
+        terminal.turn("USE-96")
+        terminal.until_shown("LAND  ctx")
+        sent = terminal.turn("SPAWN-2")
+        self.assertIn("config set spawn_gate off", sent)
+        for said_once in ["Land now", "no next action is written down"]:
+            self.assertIn(said_once, sent)
+        errands = [r for r in desk.requests() if "x-claude-code-agent-id" in r["headers"]]
+        self.assertEqual(len(errands), 1)
+        self.assertIn(
+            r"FIRST-ERRAND\n\n[session-warden] A limit is near", json.dumps(errands[0]["body"])
+        )
+        terminal.turn("USE-99")
+        terminal.until_shown("EMERGENCY  ctx")
+        self.assertEqual(desk.json("walls")["shares"][0]["channel"], terminal.id)
+
+    def test_a_429_is_a_hard_stop_until_its_reset(self):
+        reset = int(time.time()) + 3600
+        refusal = {
+            f"{LIMITS}-status": "rejected",
+            f"{LIMITS}-reset": reset,
+            f"{LIMITS}-representative-claim": "five_hour",
+            f"{LIMITS}-5h-reset": reset,
+        }
+        desk = Desk(self, [on("TOO-MUCH", status=429, headers=refusal, times=-1)])
+        terminal = Terminal(desk)
+        terminal.turn("TOO-MUCH")
+        terminal.until_shown("HARD_STOPPED")
+        self.assertEqual(datetime.fromisoformat(desk.json("wait")["resetsAt"]).timestamp(), reset)
+        self.assertIn("TOO-MUCH", desk.json("resume")["text"])
+        asked = len(desk.requests())
+        terminal.send("/wait")
+        terminal.until_shown("HARD_STOPPED: ")
+        self.assertEqual(len(desk.requests()), asked)
+
+
+class Handoffs(unittest.TestCase):
+    def test_the_next_action_outlasts_a_compaction_and_a_reboot(self):
+        summary = {"when": "Respond with TEXT ONLY", "text": "<summary>Some work.</summary>"}
+        reboot = bash("session-warden note --next 'Ship the invoice'")
+        desk = Desk(self, [summary, on("BEGIN", tools=NOTE), on("about to replace", tools=reboot)])
+        # With the plugin too, nothing may be said twice.
+        desk.run("claude", "plugin", "marketplace", "add", REPOSITORY)
+        desk.run("claude", "plugin", "install", "session-warden@session-warden")
+        terminal = Terminal(desk, flags=MAY_NOTE)
+        terminal.turn("BEGIN")
+        (desk.project / "cart.rs").write_text("two\n")
+        terminal.send("/compact")
+        terminal.until_shown("Compacted")
+        terminal.until_idle()
+        self.assertEqual(terminal.turn("Go on").count(NEXT), 1)
+        checkpoint = desk.json("resume")["checkpoint"]
+        self.assertEqual(desk.run("git", "show", f"{checkpoint}:cart.rs"), "two\n")
+
+        terminal.turn("/reboot")
+        terminal.clear()
+        sent = terminal.turn("Go on")
+        self.assertEqual(sent.count("Noted: Ship the invoice"), 1)
+        self.assertNotIn("Some work.</summary>", sent)
+
+        terminal.clear()
+        sent = terminal.turn("Something else")
+        self.assertEqual(sent.count("To take that work up"), 1)
+        self.assertNotIn("## Next action", sent)
+
+    def test_the_plugin_is_valid_and_works_alone_and_the_mcp_tools_answer(self):
+        note = [{"name": "mcp__warden__note", "input": {"next": "Round the VAT in cart.rs"}}]
+        status = [{"name": "mcp__warden__status", "input": {}}]
+        desk = Desk(self, [on("BEGIN", tools=note), on("Noted in", tools=status)])
+        plugin = REPOSITORY / "crates/warden-guard/plugin"
+        for folder in [REPOSITORY, plugin]:
+            self.assertIn("Validation passed\n", desk.run("claude", "plugin", "validate", folder))
+        desk.run("claude", "mcp", "add", "--scope=user", "warden", "--", "session-warden", "mcp")
+        settings = desk.home / ".claude/settings.json"
+        status_line = json.loads(settings.read_text())["statusLine"]
+        desk.run("session-warden", "uninstall", "claude")
+        self.assertFalse(settings.exists())
+        settings.write_text(json.dumps({"statusLine": status_line}))
+
+        terminal = Terminal(desk, flags=f"--plugin-dir {plugin} --allowedTools mcp__warden")
+        self.assertIn("five_hour", terminal.turn("BEGIN"))
+        terminal.turn("/session-warden:reboot")
+        terminal.clear()
+        self.assertEqual(terminal.turn("Go on").count(NEXT), 1)
+
+    def test_on_a_read_only_disk_the_session_goes_on_and_sees_its_walls(self):
+        desk = Desk(self, [on("BEGIN", tools=bash("echo begun"))])
+        state = desk.home / ".local"
+        desk.run("mount", "--bind", "-o", "ro", state, state)
+        terminal = Terminal(desk)
+        self.assertIn("begun", terminal.turn("BEGIN").rpartition("tool_result")[2])
+        terminal.until_shown("5h ▓░░░░░░░░░ 10%")
+        self.assertNotIn("hook error", terminal.screen())
+        self.assertEqual(list(state.rglob("sensed.json")), [])
+
+
+class InTmux(unittest.TestCase):
+    def test_auto_rotation_carries_on_and_leaves_a_draft_a_dialog_and_a_kept_session_alone(self):
+        desk = Desk(
+            self,
+            [
+                on("BEGIN", tools=NOTE),
+                on("ASK-ME", tools=bash("touch approved"), usage=BLOAT),
+                on("SWELL", usage=BLOAT, times=-1),
+                on("is kept", usage=BLOAT),
+            ],
+            auto_rotate_percent=10,
+            active_threshold_secs=0,
+        )
+        work, draft, dialog, kept = (
+            Terminal(desk, name, MAY_NOTE) for name in ["work", "draft", "dialog", "kept"]
+        )
+        work.turn("BEGIN")
+        for terminal in [work, draft]:
+            terminal.turn("SWELL")
+        draft.type("half a thought")
+        kept.turn("/keep")
+        dialog.send("ASK-ME")
+        dialog.until_shown("Do you want to proceed?")
+        before = {terminal: terminal.id for terminal in [work, draft, dialog, kept]}
+        self.assertEqual(desk.json("scan")["actions"], [], "it is off until it is asked for")
+
+        desk.run("session-warden", "config", "set", "auto_rotate", "on")
+        actions = desk.json("scan")["actions"]
+        self.assertEqual([(a["channel"], a["action"]) for a in actions], [(before[work], "rotate")])
+        work.until("the new session is woken", lambda: desk.json("scan") and work.requests())
+        self.assertIn(NEXT, work.sent())
+        self.assertNotIn("OK", work.sent().replace("> OK", ""))
+        self.assertEqual([t for t, was in before.items() if t.id != was], [work])
+        self.assertIn("❯\u00a0half a thought\n", draft.screen())
+        self.assertIn("Do you want to proceed?", dialog.screen())
+        self.assertFalse((desk.project / "approved").exists())
+
+        draft.press("C-u")
+        draft.until("it is rotated", lambda: desk.json("scan") and draft.id != before[draft])
+        self.assertEqual(len(work.requests()), 1)
+        self.assertEqual(draft.requests(), [], "nothing was pending there")
+        self.assertIn("SWELL", draft.turn("Go on"))
+        self.assertNotIn("alert", [entry["action"] for entry in desk.json("history")["history"]])
+
+    def test_reap_ends_what_was_left_only_when_told_to(self):
+        desk = Desk(self, [], reap_protect="vip*")
+        left, protected = Terminal(desk, "left"), Terminal(desk, "vip-1")
+        left.turn("Fix the cart")
+        session = left.id
+
+        def reap(*flags):
+            found = desk.json("reap", *flags)["sessions"]
+            return {one["tmux"]: (one["spared"], one["ended"]) for one in found}
+
+        self.assertEqual(reap(), {"left": (None, False), "vip-1": ("protected", False)})
+        self.assertEqual(reap("--yes"), {"left": (None, True), "vip-1": ("protected", False)})
+        left.until("it is gone", lambda: not Path(f"/proc/{left.pid}").exists())
+        self.assertEqual(protected.entry()["status"], "idle")
+        self.assertIn("Fix the cart", desk.json("resume", "--session", session)["text"])
