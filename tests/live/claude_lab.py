@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import BIN, HOME, Log, spawn, until
 
 LIMITS = "anthropic-ratelimit-unified"
+PROMPT = "\u276f\u00a0"
 RESET = int(time.time()) + 9000
 
 
@@ -121,7 +122,7 @@ class Terminal:
 
     def type(self, text):
         self.desk.tmux("send-keys", "-t", self.name, "-l", text)
-        self.until_shown(f"❯\u00a0{text}")
+        self.until_shown(PROMPT + text)
 
     def press(self, key):
         # An Enter that comes at once is taken for a part of a paste.

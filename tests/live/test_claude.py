@@ -6,7 +6,7 @@ import unittest
 from datetime import datetime
 from pathlib import Path
 
-from claude_lab import LIMITS, Desk, Terminal, bash, on, quota
+from claude_lab import LIMITS, PROMPT, Desk, Terminal, bash, on, quota
 from harness import LAB, ensure_sandbox
 
 REPOSITORY = Path(__file__).parents[2]
@@ -183,7 +183,7 @@ class InTmux(unittest.TestCase):
         self.assertIn(NEXT, work.sent())
         self.assertNotIn("OK", work.sent().replace("> OK", ""))
         self.assertEqual([t for t, was in before.items() if t.id != was], [work])
-        self.assertIn("❯\u00a0half a thought\n", draft.screen())
+        self.assertIn(PROMPT + "half a thought\n", draft.screen())
         self.assertIn("Do you want to proceed?", dialog.screen())
         self.assertFalse((desk.project / "approved").exists())
 
