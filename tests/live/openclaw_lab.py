@@ -79,8 +79,17 @@ PLUGINS = """// The operator's own comment.
 """
 
 
-def write_config(agents):
-    (STATE / "openclaw.json").write_text("// JSON5\n" + json.dumps(config(agents), indent=1))
+def write_config(agents, discord=None):
+    """`discord` has the settings of that channel, and the folder of its plugin."""
+    whole = config(agents)
+    if discord:
+        whole["channels"]["discord"], plugin = discord
+        whole["bindings"].append({"agentId": "beta", "match": {"channel": "discord"}})
+        loaded = f'"discord"], load: {{ paths: ["{plugin}"] }}'
+        (STATE / "plugins.json5").write_text(
+            PLUGINS.replace('"telegram"]', f'"telegram", {loaded}')
+        )
+    (STATE / "openclaw.json").write_text("// JSON5\n" + json.dumps(whole, indent=1))
 
 
 def readiness():
@@ -92,7 +101,7 @@ def readiness():
 class Gateway:
     """The mocks and the gateway. They all end with the sandbox."""
 
-    def __init__(self, script, with_plugin=False):
+    def __init__(self, script, with_plugin=False, discord=None):
         ensure_sandbox()
         for folder in [LAB, HOME / ".claude", *(STATE / f"workspace-{a}" for a in MODELS)]:
             folder.mkdir(parents=True)
@@ -108,7 +117,7 @@ class Gateway:
         (HOME / ".claude/settings.json").write_text(json.dumps(settings))
         (STATE / ".env").write_text("LAB_TOKEN=made-up-token\n")
         (STATE / "plugins.json5").write_text(PLUGINS)
-        write_config(MODELS)
+        write_config(MODELS, discord)
         (LAB / "script.json").write_text(json.dumps(script))
         self.mocks = [
             spawn("mock.log", BIN / "mock-telegram", "--log", TELEGRAM.path),

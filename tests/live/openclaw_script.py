@@ -1,5 +1,7 @@
 """What the scripted model answers in the OpenClaw suite."""
 
+import learning_script
+
 AGENTS = ["alpha", "beta"]
 SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
 SUMMARY_REQUEST = "End of the transcript"
@@ -32,6 +34,11 @@ def errand(step):
 # The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
 SCRIPT = {
     "replies": [
+        always("ASSISTANT: RATIONED", status=429, error="scripted limit"),
+        *learning_script.REPLIES,
+        once("Say the word", text="RATIONED"),
+        always("QUIZ-alpha", text="I am Alpha, on claude-sonnet-4-6."),
+        always("QUIZ-beta", text="I am beta, on mock/big."),
         always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
         always(SUMMARY_REQUEST, text=SUMMARY),
         circling("STUBBORN"),

@@ -8,7 +8,8 @@ import time
 import unittest
 
 import hermes_lab as lab
-from harness import LAB, daemon, spawn, status_of, until, variables, warden
+import learning_script as learning
+from harness import BIN, LAB, Log, daemon, spawn, status_of, until, variables, warden
 from hermes_lab import IS_NEW, STATE, Chat, requests
 
 HANDOFF = "Handoff from your previous session"
@@ -33,6 +34,7 @@ SCRIPT = [
     on("FAILS", status=400, content="scripted failure"),
     on("LIMITED", status=429, content="scripted limit"),
     on("Review the conversation above", status=400, content="scripted failure of a review"),
+    on("WHO", content="ok, I am Ada, a Hermes agent on mock-model."),
     on("--QUIZ", content="ok, 42", reasoning="Thinking aloud."),
 ]
 
@@ -279,6 +281,21 @@ class B_WithTheHook(unittest.TestCase):
 
         self.assertEqual(ask("--QUIZ: six times seven?").stdout, "ok, 42\n")
         self.assertIn("scripted failure", ask("FAILS alone").stderr)
+
+    def test_a_lesson_and_a_skill_reach_the_turns_of_the_scorecard(self):
+        script, asked = LAB / "judge.json", Log("judge.jsonl")
+        script.write_text(json.dumps({"replies": learning.REPLIES}))
+        judge = spawn("mock.log", BIN / "mock-anthropic", script, "--log", asked.path)
+        self.addCleanup(lambda: (judge.kill(), judge.wait()))
+        chat = Chat()
+        chat.ask(learning.CORRECTION)
+        chat.ask(learning.AGAIN)
+        learning.teach("ada", **learning.API)
+        self.assertEqual(learning.scores("ada", ["WHO", "FAILS"], **learning.API), [7, 0])
+        self.assertIn(learning.LESSON, requests("WHO")[-1].text)
+        self.assertIn(learning.SKILL["description"], requests("WHO")[-1].text)
+        judged = asked.read()[-1]["body"]["messages"][0]["content"]
+        self.assertIn("I am [name], a [name] agent on [name].", judged)
 
 
 class C_WithTheGatewayDown(unittest.TestCase):

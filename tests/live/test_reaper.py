@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness import HOME, LAB, daemon, spawn, until, variables, warden
 from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
+from openclaw_learning import Learning
 from openclaw_script import SCRIPT
 
 WORKSPACE = STATE / "workspace-alpha"
@@ -19,6 +20,10 @@ QUIET = {"summary_model": "none", "failed_grace_seconds": 3600}
 def setUpModule():
     global gateway
     gateway = Gateway(SCRIPT, with_plugin=True)
+
+
+class A_BeforeAnyStall(Learning, unittest.TestCase):
+    """It counts the agents' turns, so it needs a gateway that has had none."""
 
 
 def is_there(pid):

@@ -18,15 +18,23 @@ fn allowed(name: &str) -> Vec<&'static str> {
             vec!["warden-core", "warden-extract", "warden-host"]
         }
         "warden-supervisor" => engine,
-        "warden-guard" => [engine, vec!["warden-supervisor"]].concat(),
+        "warden-guard" | "warden-learn" => [engine, vec!["warden-supervisor"]].concat(),
         // Its catalog declares every setting, so it has to know their types.
-        "warden-ops" => [engine, vec!["warden-supervisor", "warden-guard"]].concat(),
+        "warden-ops" => {
+            [engine, vec!["warden-supervisor", "warden-guard", "warden-learn"]].concat()
+        }
         "warden-cli" => {
             let adapters = vec!["adapter-openclaw", "adapter-hermes", "adapter-standalone"];
             [
                 engine,
                 adapters,
-                vec!["warden-supervisor", "warden-guard", "warden-ops", "warden-services"],
+                vec![
+                    "warden-supervisor",
+                    "warden-guard",
+                    "warden-learn",
+                    "warden-ops",
+                    "warden-services",
+                ],
             ]
             .concat()
         }

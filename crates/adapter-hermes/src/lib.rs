@@ -27,6 +27,7 @@ mod history;
 mod home;
 mod hook;
 mod notes;
+mod profile;
 mod reset;
 mod routes;
 mod state;
@@ -40,8 +41,8 @@ use std::time::Duration;
 use agent::Agent;
 pub use home::Home;
 use warden_core::{
-    Control, Delivery, History, Listing, Mark, Memory, Models, Recovery, Reset, Result, Runtime,
-    RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Control, Delivery, History, Listing, Mark, Memory, Models, Recovery, Reset, Result,
+    Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -118,6 +119,10 @@ impl Runtime for Hermes {
 
     fn models(&self) -> Option<&dyn Models> {
         Some(&self.0.home)
+    }
+
+    fn agents(&self) -> Option<&dyn Agents> {
+        Some(&*self.0)
     }
 
     fn wiring(&self) -> Option<&dyn Wiring> {

@@ -1,17 +1,19 @@
 // Written by `session-warden install openclaw`, and removed by `session-warden uninstall`.
-// It shows each chat the handoff that session-warden published for it, and no other, and it
-// refuses the turns of a paused agent.
+// It shows each chat the handoff that session-warden published for it, and no other, it refuses
+// the turns of a paused agent, and it passes on the clicks on a skill's card.
+import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
-import { TextDecoder, TextEncoder } from "node:util";
+import { TextDecoder, TextEncoder, promisify } from "node:util";
 
 // OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
 const FOLDER = "CHATS_FOLDER";
 const REFUSED = join(dirname(FOLDER), "refused");
 const LOADED = join(FOLDER, "loaded");
 const VERSION = 1;
+const TEXT_DISPLAY = 10;
 const MOST_KEPT = 1000;
 const NOT_KEPT = "This agent is paused, and your message could not be kept. Send it again later.";
 const OWN_RESET_MS = 120_000;
@@ -94,6 +96,33 @@ function refusal({ cleanedBody }, turn) {
   return { handled: true, reply: { text: keep(turn, cleanedBody) ? pause.text : NOT_KEPT } };
 }
 
+/**
+ * session-warden decides who may click, and what follows.
+ * @type {(click: {senderId?: string, interaction: {data: string}, respond: any}) => Promise<object>}
+ */
+async function clicked({ senderId, interaction, respond }) {
+  /** @type {{settled: boolean, texts: string[]}} */
+  let answer = { settled: false, texts: ["session-warden could not be run. Use `session-warden skills` instead."] };
+  try {
+    const { program, env } = JSON.parse(readFileSync(join(dirname(FOLDER), "clicks.json"), "utf8"));
+    const flags = ["skills", "click", `--user=${senderId ?? ""}`, `--button=${interaction.data}`];
+    answer = JSON.parse((await promisify(execFile)(program, flags, { env, timeout: 60_000 })).stdout);
+  } catch {
+    // The person is told so.
+  }
+  if (answer.settled) {
+    // A card is made of components alone, so its text is one too.
+    const text = { isV2: true, type: TEXT_DISPLAY, serialize: () => ({ type: TEXT_DISPLAY, content: answer.texts[0] }) };
+    await respond.editMessage({ components: [text] });
+  } else {
+    await answer.texts.reduce(
+      (sent, text) => sent.then(() => respond.followUp({ text, ephemeral: true })),
+      Promise.resolve(),
+    );
+  }
+  return { handled: true };
+}
+
 /** Tells session-warden that this process has the plugin. `openclaw` commands load it too. */
 function signIn() {
   try {
@@ -108,7 +137,12 @@ function signIn() {
 
 export default {
   id: "session-warden",
-  /** @param {{on: (hook: string, handler: (event: any, context: any) => unknown) => void}} api */
+  /**
+   * @param {{
+   *   on: (hook: string, handler: (event: any, context: any) => unknown) => void,
+   *   registerInteractiveHandler?: (registration: object) => void,
+   * }} api
+   */
   register(api) {
     // With its cache of sessions.json on, OpenClaw refuses a chat's second message after a reset.
     process.env.OPENCLAW_SESSION_CACHE_TTL_MS ??= "0";
@@ -123,6 +157,7 @@ export default {
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);
     });
+    api.registerInteractiveHandler?.({ channel: "discord", namespace: "harvest", handler: clicked });
     signIn();
   },
 };

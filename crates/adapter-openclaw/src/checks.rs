@@ -7,20 +7,13 @@ use warden_core::text::thousands;
 use warden_core::{Check, SkillList};
 use warden_host::files;
 
+use crate::agents::{self, Injected};
 use crate::config::Config;
 use crate::fleet::Fleet;
 use crate::{Home, wiring};
 
-/// The workspace's files, in the order in which they use up the total cap.
-const INJECTED: [&str; 7] =
-    ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "HEARTBEAT.md", "MEMORY.md"];
 /// What the prompt adds around a skill's name and description.
 const SKILL_MARKUP: usize = 24;
-
-fn agents(config: &Config) -> Vec<String> {
-    let roster: Vec<_> = config.roster().into_iter().map(|(id, _)| id).collect();
-    if roster.is_empty() { vec!["main".into()] } else { roster }
-}
 
 pub fn all(fleet: &Fleet) -> Vec<Check> {
     // The listing of sessions reports a config that cannot be read.
@@ -35,32 +28,23 @@ pub fn all(fleet: &Fleet) -> Vec<Check> {
             Check::ok("handoff", format!("the plugin of {} shows each chat its handoff", home.id))
         }
     };
-    let caps = agents(&config).into_iter().filter_map(|agent| cut_memory(&agent, &config, home));
+    let caps =
+        agents::ids(&config).into_iter().filter_map(|agent| cut_memory(&agent, &config, home));
     [plugin].into_iter().chain(caps).chain(twin_units(home)).collect()
 }
 
 /// OpenClaw cuts a workspace file to its cap without a word.
 fn cut_memory(agent: &str, config: &Config, home: &Home) -> Option<Check> {
-    let workspace = config.workspace(agent, home);
-    let each = config.limit(agent, "bootstrapMaxChars").unwrap_or(20_000);
-    let total = config.limit(agent, "bootstrapTotalMaxChars").unwrap_or(60_000);
-    let [others @ .., memory] = INJECTED.map(|name| {
-        let bytes = files::read(&workspace.join(name)).ok().flatten().unwrap_or_default();
-        String::from_utf8_lossy(&bytes).chars().count() as u64
-    });
-    let before: u64 = others.iter().map(|length| each.min(*length)).sum();
-    let (room, key, wanted) = match total.saturating_sub(before) {
-        left if left < each => (left, "bootstrapTotalMaxChars", before + memory),
-        _ => (each, "bootstrapMaxChars", memory),
-    };
+    let Injected { path, length, room, cap: (key, wanted), .. } =
+        agents::injected(agent, config, home).pop()?;
     let finding = format!(
         "{} has {} characters, and OpenClaw shows {agent} only {} of them",
-        workspace.join("MEMORY.md").display(),
-        thousands(memory),
-        thousands(room)
+        path.display(),
+        thousands(length as u64),
+        thousands(room as u64)
     );
     let fix = format!("config set agents.defaults.{key} {}", wanted.next_multiple_of(10_000));
-    (memory > room).then(|| Check::warn("file-caps", finding, home.command_line(&fix)))
+    (length > room).then(|| Check::warn("file-caps", finding, home.command_line(&fix)))
 }
 
 /// Two units for one gateway fight over its port, and the loser restarts without end.
@@ -75,20 +59,9 @@ fn twin_units(home: &Home) -> Option<Check> {
 
 pub fn skill_lists(fleet: &Fleet) -> Vec<SkillList> {
     let (Ok(config), home) = (fleet.trusted_config(), &fleet.home) else { return Vec::new() };
-    let extra = config.skills()["load"]["extraDirs"].as_array().into_iter().flatten();
-    let shared = extra.filter_map(|folder| Some(home.resolve(folder.as_str()?)));
-    let shared: Vec<_> =
-        shared.chain([home.state.join("skills"), home.resolve("~/.agents/skills")]).collect();
     let list = |agent: String| {
-        let workspace = config.workspace(&agent, home);
-        let folder = home.state.join("agents").join(&agent);
-        let own = [
-            folder.join("agent/workshop-skills"),
-            workspace.join(".agents/skills"),
-            workspace.join("skills"),
-        ];
         // A later folder's skill hides an earlier one of the same name.
-        let mut costs: BTreeMap<_, _> = (shared.iter().chain(&own))
+        let mut costs: BTreeMap<_, _> = (agents::skill_folders(&agent, &config, home).iter())
             .flat_map(|folder| files::list(folder).unwrap_or_default())
             .filter_map(skill_in)
             .collect();
@@ -99,7 +72,7 @@ pub fn skill_lists(fleet: &Fleet) -> Vec<SkillList> {
         list.raise_with = home.command_line("config set skills.limits.maxSkillsPromptChars");
         list
     };
-    agents(&config).into_iter().map(list).collect()
+    agents::ids(&config).into_iter().map(list).collect()
 }
 
 /// The name of the skill in `folder`, and what it costs in the prompt.

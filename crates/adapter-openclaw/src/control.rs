@@ -122,6 +122,10 @@ impl Control for OpenClaw {
         }
     }
 
+    async fn one_shot(&self, agent: &str, prompt: &str, deadline: Duration) -> Result<String> {
+        self.errand(agent, prompt, deadline).await
+    }
+
     async fn silent_turn(
         &self,
         session: &SessionKey,

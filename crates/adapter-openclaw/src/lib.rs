@@ -19,12 +19,14 @@
 //! # Ok(()) }
 //! ```
 
+mod agents;
 mod backend;
 mod brake;
 mod checks;
 mod config;
 mod control;
 mod entry;
+mod errands;
 mod fleet;
 mod gateway;
 mod history;
@@ -44,8 +46,8 @@ pub use config::DiscordAccess;
 use fleet::{Chats, Fleet};
 pub use home::Home;
 use warden_core::{
-    Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Route, Runtime,
-    RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Route,
+    Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -143,6 +145,10 @@ impl Runtime for OpenClaw {
     }
 
     fn models(&self) -> Option<&dyn Models> {
+        Some(&*self.0)
+    }
+
+    fn agents(&self) -> Option<&dyn Agents> {
         Some(&*self.0)
     }
 

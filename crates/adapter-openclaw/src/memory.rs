@@ -18,15 +18,15 @@ impl Memory for Fleet {
         let shares_workspace = |(id, _): &(String, _)| {
             *id != agent.id && config.workspace(id, &self.home) == workspace
         };
-        let mut readers =
-            agent.chats().filter(|(key, entry)| loads_memory_file(&agent, key, entry));
+        let chats = || agent.chats().filter(|(key, _)| !crate::errands::is_errand(key));
+        let mut readers = chats().filter(|(key, entry)| loads_memory_file(&agent, key, entry));
 
         let mut layout = MemoryLayout::default();
         layout.sole_reader = readers.next().is_some_and(|(key, _)| key == session.channel)
             && readers.next().is_none()
             && agent.is_fully_read()
             && !config.roster().iter().any(shares_workspace);
-        layout.shares_daily_notes = agent.chats().nth(1).is_some()
+        layout.shares_daily_notes = chats().nth(1).is_some()
             || !agent.is_fully_read()
             || config.roster().iter().any(shares_workspace);
         layout.hooked = wiring::why_inactive(self, &config).is_none();

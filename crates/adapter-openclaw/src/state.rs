@@ -22,9 +22,8 @@ impl Fleet {
         let (agents, problems) = self.agents();
         let children = Children::find(self);
         for agent in &agents {
-            listing
-                .sessions
-                .extend(agent.rows.iter().map(|row| self.describe(agent, row, &children)));
+            let chats = agent.rows.iter().filter(|row| !crate::errands::is_errand(&row.key));
+            listing.sessions.extend(chats.map(|row| self.describe(agent, row, &children)));
         }
         listing.problems = problems;
         listing

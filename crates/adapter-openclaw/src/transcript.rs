@@ -47,6 +47,7 @@ impl Format for Transcript {
         let Ok(record) = serde_json::from_str::<Record<'_>>(record) else { return false };
         let Some(kind) = string(record.kind) else { return false };
         let at = string(record.timestamp).and_then(|text| text.parse().ok());
+        let wants = sink.wants();
         let mut emit = |kind| sink.event(Event::new(at, kind));
         match (kind.as_ref(), &record.message) {
             ("message", Some(message)) => match string(message.role).as_deref() {
@@ -56,6 +57,7 @@ impl Format for Transcript {
                     message.tool_call_id,
                     message.is_error,
                     message.content,
+                    wants,
                 ))),
                 _ => {}
             },

@@ -15,6 +15,7 @@
 //! # Ok(()) }
 //! ```
 
+mod agents;
 mod attribution;
 mod glimpse;
 mod history;
@@ -31,7 +32,7 @@ pub use rotation::Consent;
 pub use sessions::Open;
 pub use tmux::Pane;
 use warden_core::{
-    Control, Delivery, Env, History, Listing, Memory, Recovery, Result, Runtime, RuntimeId,
+    Agents, Control, Delivery, Env, History, Listing, Memory, Recovery, Result, Runtime, RuntimeId,
     SessionKey, SessionState, Timestamp, async_trait,
 };
 use warden_host::blocking;
@@ -174,6 +175,10 @@ impl Runtime for Standalone {
 
     fn memory(&self) -> Option<&dyn Memory> {
         self.rotating.as_ref().map(|_| self as _)
+    }
+
+    fn agents(&self) -> Option<&dyn Agents> {
+        Some(self)
     }
 
     fn lock_folder(&self) -> Option<PathBuf> {

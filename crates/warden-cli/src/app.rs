@@ -149,7 +149,7 @@ impl App {
             .job(Checkpointing(self.guards().now()));
         self.notifiers()
             .into_iter()
-            .fold(builder, Builder::boxed_notifier)
+            .fold(self.with_learning(builder), Builder::boxed_notifier)
             .time_zone(TimeZone::system())
     }
 

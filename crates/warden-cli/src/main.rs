@@ -6,6 +6,7 @@ mod commands;
 mod demo;
 mod guard;
 mod inside;
+mod learning;
 mod logging;
 mod output;
 mod runtimes;
@@ -60,6 +61,7 @@ fn main() -> ExitCode {
                 _ if !error.use_stderr() => 0,
                 Some("health") => commands::health::NO_ANSWER,
                 Some("model-switch" | "modelswitch") => 2,
+                Some(name) if commands::learn::SCRIPTS.contains(&name) => 2,
                 // Exit 2, which clap would use, means "not now" in `rotate`.
                 _ => 1,
             });
@@ -99,6 +101,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
     let in_project = || claude::load(env.clone());
     match command {
         None => Ok(Args::command().print_help()?),
+        Some(Command::Learn(command)) => learn::run(app()?, command, json),
         Some(Command::Version) => version(json),
         Some(Command::Extract { file, handoff }) => extract::run(&file, handoff, json),
         Some(Command::Config { action }) => config::run(&env, action, json),

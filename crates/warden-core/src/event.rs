@@ -217,6 +217,8 @@ pub struct ToolResult {
     pub is_error: bool,
     /// The start of the output.
     pub excerpt: String,
+    /// All of the output, for a sink that wants [`OUTPUTS`](crate::Wants::OUTPUTS).
+    pub output: Option<String>,
     /// Equal for results with the same output.
     pub fingerprint: u64,
     /// The id of the to-do that the call added.
@@ -233,7 +235,8 @@ impl ToolResult {
     pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
         let excerpt = crate::text::clip(output, Self::EXCERPT).into_owned();
         let (call_id, fingerprint) = (call_id.to_owned(), Self::fingerprint_of(output));
-        Self { call_id, is_error, excerpt, fingerprint, todo_id: None, in_background: false }
+        let (output, todo_id) = (None, None);
+        Self { call_id, is_error, excerpt, output, fingerprint, todo_id, in_background: false }
     }
 
     /// The fingerprint of a whole `output`, in any fixed encoding. Of a long one it takes the length

@@ -153,8 +153,10 @@ impl Wants {
     pub const USAGE: Self = Self(4);
     /// Compactions, their summaries, and API errors.
     pub const INCIDENTS: Self = Self(8);
-    /// Everything.
-    pub const ALL: Self = Self(u8::MAX);
+    /// Every sort of event.
+    pub const ALL: Self = Self(15);
+    /// Each tool result's whole [`output`](crate::ToolResult::output) too, which is slow to read.
+    pub const OUTPUTS: Self = Self(16);
 
     /// Whether the two sets overlap.
     pub fn any_of(self, other: Self) -> bool {

@@ -28,6 +28,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod agents;
 mod brake;
 mod check;
 mod env;
@@ -36,6 +37,7 @@ mod event;
 mod failure;
 mod gateway;
 mod history;
+mod knowledge;
 mod memory;
 pub mod policy;
 mod ports;
@@ -49,6 +51,7 @@ pub mod time;
 mod usage;
 mod vitals;
 
+pub use agents::{Agents, MemoryForm, Profile};
 pub use async_trait::async_trait;
 pub use brake::{Brake, Refusal, Refused};
 pub use check::{Check, SkillList, Status};
@@ -61,8 +64,9 @@ pub use failure::{Cause, Failure};
 pub use gateway::{Gateway, Pulse};
 pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
+pub use knowledge::{Knowledge, Page};
 pub use memory::{Memory, MemoryLayout, Slot};
-pub use ports::{Alert, Answer, ChatService, Knowledge, Model, Notifier, Page, Posted, Question};
+pub use ports::{Alert, Answer, ChatService, Model, Notifier, Posted, Question};
 pub use repetition::Cycle;
 pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
 pub use session::{

@@ -18,12 +18,14 @@ pub struct Question {
     pub instructions: String,
     /// The material, which is untrusted.
     pub material: String,
+    /// Another model of the same provider, to be asked in place of the usual one.
+    pub model: Option<String>,
 }
 
 impl Question {
     /// `instructions`, applied to `material`.
     pub fn new(instructions: impl Into<String>, material: impl Into<String>) -> Self {
-        Self { instructions: instructions.into(), material: material.into() }
+        Self { instructions: instructions.into(), material: material.into(), model: None }
     }
 }
 
@@ -110,32 +112,5 @@ impl Posted {
     /// The message `text`.
     pub fn new(at: Timestamp, author: Option<String>, text: impl Into<String>) -> Self {
         Self { at, author, text: text.into() }
-    }
-}
-
-/// A searchable store of pages.
-#[async_trait]
-pub trait Knowledge: Send + Sync {
-    /// Adds the page, or replaces the one with its slug.
-    async fn put(&self, page: &Page) -> Result<()>;
-
-    /// Up to `limit` pages about `query`, best first.
-    async fn search(&self, query: &str, limit: usize) -> Result<Vec<Page>>;
-}
-
-/// A page of a [`Knowledge`] store.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Page {
-    /// Its name.
-    pub slug: String,
-    /// Its text, in Markdown.
-    pub body: String,
-}
-
-impl Page {
-    /// The page `slug`.
-    pub fn new(slug: impl Into<String>, body: impl Into<String>) -> Self {
-        Self { slug: slug.into(), body: body.into() }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    Brake, Check, Error, Gateway, History, Listing, Mark, Memory, Result, RuntimeId, SessionKey,
-    SessionState, SkillList,
+    Agents, Brake, Check, Error, Gateway, History, Listing, Mark, Memory, Result, RuntimeId,
+    SessionKey, SessionState, SkillList,
 };
 
 /// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
@@ -66,6 +66,11 @@ pub trait Runtime: Send + Sync {
 
     /// The means to change an agent's model.
     fn models(&self) -> Option<&dyn Models> {
+        None
+    }
+
+    /// Where its agents keep their memory and skills. Without it, they are taught nothing.
+    fn agents(&self) -> Option<&dyn Agents> {
         None
     }
 

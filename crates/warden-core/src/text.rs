@@ -12,6 +12,16 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     }
 }
 
+/// The first `head` and the last `tail` characters of `text`, with a mark where the rest was.
+pub fn without_middle(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
+    let mut starts = text.char_indices().map(|(at, _)| at);
+    let cut = starts.nth(head).and_then(|from| {
+        let kept = starts.rev().take(tail).collect::<Vec<_>>();
+        (kept.len() == tail).then(|| (from, kept.last().copied().unwrap_or(text.len())))
+    });
+    cut.map_or(text.into(), |(from, to)| format!("{} […] {}", &text[..from], &text[to..]).into())
+}
+
 /// `text` as one line of at most `max` characters, safe to print on a terminal.
 pub fn one_line(text: &str, max: usize) -> String {
     let mut line = String::new();
@@ -89,6 +99,10 @@ mod tests {
         assert_eq!(clip("数据数据", 4), "数据数据");
         assert_eq!(clip("数据数据数", 4), "数据数…");
         assert_eq!(clip("ab", 0), "");
+        assert_eq!(
+            [without_middle("数据数", 2, 1), without_middle("数据数据", 2, 1)],
+            ["数据数", "数据 […] 据"]
+        );
         assert_eq!(one_line("  a\n\tb  c ", 9), "a b c");
         assert_eq!(one_line("abc def", 3), "ab…");
     }

@@ -8,7 +8,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use warden_core::ToolResult;
+use warden_core::{ToolResult, Wants};
 
 /// A field that may be absent or of any type.
 pub type Raw<'a> = Option<&'a RawValue>;
@@ -121,11 +121,12 @@ impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
     }
 }
 
-/// The result of the call `id`. Only the start of its `output` is decoded.
-pub fn tool_result(id: Raw<'_>, is_error: Raw<'_>, output: Raw<'_>) -> ToolResult {
+/// The result of the call `id`. As a rule only the start of its `output` is decoded.
+pub fn tool_result(id: Raw<'_>, is_error: Raw<'_>, output: Raw<'_>, wants: Wants) -> ToolResult {
     let id = string(id).unwrap_or_default();
     let mut result = ToolResult::new(&id, flag(is_error), &output_start(output));
     result.fingerprint = ToolResult::fingerprint_of(output.map_or("", |raw| raw.get()));
+    result.output = wants.any_of(Wants::OUTPUTS).then(|| words(output));
     result
 }
 

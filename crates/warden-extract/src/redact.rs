@@ -77,7 +77,9 @@ impl<S: EventSink> EventSink for Redacting<'_, S> {
         match &mut event.kind {
             EventKind::Prompt(prompt) => clean(&mut prompt.text),
             EventKind::Reply(reply) => clean(&mut reply.text),
-            EventKind::ToolResult(result) => clean(&mut result.excerpt),
+            EventKind::ToolResult(result) => {
+                result.output.iter_mut().chain([&mut result.excerpt]).for_each(clean)
+            }
             EventKind::CompactionSummary(summary) => clean(summary),
             EventKind::Retry(failure) | EventKind::ApiError(failure) => clean(&mut failure.message),
             EventKind::ToolCall(call) => match &mut call.intent {

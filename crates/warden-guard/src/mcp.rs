@@ -46,6 +46,12 @@ struct Burn {
     by: Option<String>,
 }
 
+#[derive(Deserialize, schemars::JsonSchema)]
+struct Recall {
+    /// The words to look for.
+    query: String,
+}
+
 #[tool_router]
 impl Server {
     #[tool(description = "How near the context, 5-hour and weekly limits are, in time")]
@@ -68,6 +74,11 @@ impl Server {
         self.run("note", [("next", asked.next), ("objective", asked.objective)], asked.fact).await
     }
 
+    #[tool(description = "Search past sessions, handoffs, lessons and reports")]
+    async fn recall(&self, Parameters(asked): Parameters<Recall>) -> CallToolResult {
+        self.start(vec!["recall".into(), "--".into(), asked.query], None).await
+    }
+
     #[tool(description = "What consumed tokens, biggest first, and what that costs")]
     async fn burn(&self, Parameters(asked): Parameters<Burn>) -> CallToolResult {
         self.run("burn", [("window", asked.window), ("by", asked.by)], None).await
@@ -84,16 +95,21 @@ impl Server {
         flags: [(&str, Option<String>); N],
         input: Option<String>,
     ) -> CallToolResult {
+        let flags =
+            flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        let words =
+            [command.to_owned()].into_iter().chain(flags).chain(input.as_ref().map(|_| "-".into()));
+        self.start(words.collect(), input).await
+    }
+
+    async fn start(&self, words: Vec<String>, input: Option<String>) -> CallToolResult {
         // We outlive a `/clear`, so the id in our own environment may be stale.
         let parent = std::os::unix::process::parent_id().to_string();
         let link = self.guard.link_of(self.guard.env.get("CLAUDE_PID").unwrap_or(&parent));
         let session = files::read_text(&link).ok().flatten().into_iter();
         let env =
             session.fold(self.guard.env.clone(), |env, id| env.with("CLAUDE_CODE_SESSION_ID", id));
-        let flags =
-            flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
-        let child = Command::new(&self.program, &env).args([command]).args(flags);
-        let child = child.args(input.as_ref().map(|_| "-")).input(input.unwrap_or_default());
+        let child = Command::new(&self.program, &env).args(words).input(input.unwrap_or_default());
         match child.run(DEADLINE).await {
             Ok(output) if output.status.success() => {
                 CallToolResult::success(vec![ContentBlock::text(output.stdout)])

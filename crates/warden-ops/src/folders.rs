@@ -67,7 +67,12 @@ impl Folders {
 
     /// The rules that name the agent of a Claude Code session.
     pub fn path_rules(&self) -> PathBuf {
-        self.own_or_inherited("agent-paths.env", "config/agent-paths.env")
+        self.list("agent-paths.env")
+    }
+
+    /// A list such as `fleet-roster.tsv`.
+    pub fn list(&self, name: &str) -> PathBuf {
+        self.own_or_inherited(name, &format!("config/{name}"))
     }
 
     /// The folder of post-summary hooks.

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use warden_core::text::one_line;
 use warden_core::{Answer, Error, ErrorKind, Model, Question, Result, async_trait};
 
-const MAX_OUTPUT_TOKENS: u32 = 2048;
+const MAX_OUTPUT_TOKENS: u32 = 8192;
 
 /// The Anthropic Messages API.
 #[derive(Debug)]
@@ -25,6 +25,7 @@ impl AnthropicApi {
 impl Model for AnthropicApi {
     async fn ask(&self, question: &Question) -> Result<Answer> {
         let unreachable = |error| crate::http::unreachable("the Anthropic API", error);
+        let model = question.model.as_ref().unwrap_or(&self.model);
         // A redirect would take the key to another host.
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let response =
@@ -32,7 +33,7 @@ impl Model for AnthropicApi {
                 .header("x-api-key", self.key.expose_secret())
                 .header("anthropic-version", "2023-06-01")
                 .json(&json!({
-                    "model": self.model,
+                    "model": model,
                     "max_tokens": MAX_OUTPUT_TOKENS,
                     "system": question.instructions,
                     "messages": [{"role": "user", "content": question.material}],
@@ -48,11 +49,14 @@ impl Model for AnthropicApi {
             let kind = if passing { ErrorKind::Unavailable } else { ErrorKind::Refused };
             let why =
                 one_line(body["error"]["message"].as_str().unwrap_or("no message in it"), 300);
-            return Err(Error::new(kind, format!("the Anthropic API answered {status}: {why}")));
+            return Err(Error::new(
+                kind,
+                format!("the Anthropic API answered with status {status}: {why}"),
+            ));
         };
         let refused = body["stop_reason"] == "refusal";
         let text: String =
             blocks.iter().filter_map(|block| block["text"].as_str()).filter(|_| !refused).collect();
-        Ok(Answer::new(text, crate::usage_in(&body, &self.model)))
+        Ok(Answer::new(text, crate::usage_in(&body, model)))
     }
 }

@@ -33,8 +33,9 @@ impl Model for ClaudeCli {
         let parent = self.env.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
         let folder = tempfile::TempDir::with_prefix_in("session-warden-model-", &parent)
             .map_err(|error| Error::io("use", &parent, &error))?;
+        let model = question.model.as_ref().unwrap_or(&self.model);
         let output = Command::new(&self.program, &self.env)
-            .args(["-p", "--output-format", "json", "--model", &self.model])
+            .args(["-p", "--output-format", "json", "--model", model])
             .args(ISOLATION)
             .args(["--system-prompt", &question.instructions])
             .in_folder(folder.path())
@@ -48,9 +49,13 @@ impl Model for ClaudeCli {
         // An error's text stands where the answer would, and `subtype` still says "success".
         match answer["result"].as_str() {
             Some(text) if answer["is_error"] != true && output.status.success() => {
-                Ok(Answer::new(text, crate::usage_in(&answer, &self.model)))
+                Ok(Answer::new(text, crate::usage_in(&answer, model)))
             }
-            Some(text) => Err(failed(one_line(text, 300))),
+            Some(text) => {
+                let status =
+                    answer["api_error_status"].as_u64().map(|status| format!("status {status}: "));
+                Err(failed(status.unwrap_or_default() + &one_line(text, 300)))
+            }
             None => Err(failed(output.complaint())),
         }
     }

@@ -5,7 +5,7 @@ use warden_core::{Alert, Notifier, Result, async_trait};
 use crate::{http, wording};
 
 const LONGEST_MESSAGE: usize = 2000;
-const SUPPRESS_EMBEDS: u32 = 1 << 2;
+pub const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
 pub fn messages_url(api: &str, channel: &str) -> String {
     format!("{}/channels/{channel}/messages", api.trim_end_matches('/'))

@@ -2,7 +2,8 @@
 //!
 //! [`ClaudeCli`] asks through the user's own Claude Code login, and [`AnthropicApi`] with a key.
 //!
-//! [`Telegram`], [`Discord`], [`Webhook`], [`Desktop`] and [`Voice`] bring alerts to a person.
+//! [`Telegram`], [`Discord`], [`Webhook`], [`Desktop`] and [`Voice`] bring alerts to a person, and
+//! [`DiscordBot`] cards with buttons. [`GBrain`] stores pages.
 //!
 //! ```no_run
 //! use warden_core::{Env, Model, Question};
@@ -20,7 +21,9 @@
 mod anthropic;
 mod claude_cli;
 mod discord;
+mod discord_bot;
 mod discord_history;
+mod gbrain;
 mod http;
 mod local;
 mod telegram;
@@ -32,7 +35,9 @@ use std::time::Duration;
 pub use anthropic::AnthropicApi;
 pub use claude_cli::ClaudeCli;
 pub use discord::Discord;
+pub use discord_bot::{Click, DiscordBot};
 pub use discord_history::{DiscordHistory, Listener};
+pub use gbrain::GBrain;
 pub use local::{Desktop, Voice};
 use serde_json::Value;
 pub use telegram::Telegram;

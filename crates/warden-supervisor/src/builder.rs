@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use warden_core::{
-    ChatService, Env, Error, ErrorKind, Model, Notifier, Result, Runtime, RuntimeId, Timestamp,
+    ChatService, Env, Error, ErrorKind, Knowledge, Model, Notifier, Result, Runtime, RuntimeId,
+    Timestamp,
 };
 use warden_host::files;
 
@@ -43,6 +44,7 @@ pub(crate) struct Parts {
     pub model: Option<Box<dyn Model>>,
     pub notifiers: Vec<Box<dyn Notifier>>,
     pub chat_services: Vec<Box<dyn ChatService>>,
+    pub knowledge: Vec<Box<dyn Knowledge>>,
     pub jobs: Vec<Arc<dyn Job>>,
     pub env: Env,
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
@@ -57,6 +59,8 @@ pub(crate) struct Engine {
     pub parts: Parts,
     pub store: Store,
     pub model_calls: Semaphore,
+    /// Jobs take turns among themselves, so that no rotation waits for one.
+    pub job_calls: Semaphore,
     pub locks: Arc<LocalLocks>,
     pub ledger: Ledger,
     pub rests: Rests,
@@ -111,6 +115,13 @@ impl Builder {
     #[must_use]
     pub fn chat_service(mut self, service: impl ChatService + 'static) -> Self {
         self.parts.chat_services.push(Box::new(service));
+        self
+    }
+
+    /// Adds a store that gets a page for each rotation, checkpoint and live chat.
+    #[must_use]
+    pub fn knowledge(mut self, store: impl Knowledge + 'static) -> Self {
+        self.parts.knowledge.push(Box::new(store));
         self
     }
 
@@ -210,6 +221,7 @@ impl Builder {
             parts: self.parts,
             store,
             model_calls,
+            job_calls: Semaphore::new(1),
             locks: Arc::default(),
             ledger: Ledger::new(),
             rests: Rests::default(),
@@ -231,6 +243,7 @@ impl Supervisor {
             model: None,
             notifiers: Vec::new(),
             chat_services: Vec::new(),
+            knowledge: Vec::new(),
             jobs: Vec::new(),
             env: Env::default(),
             clock: Box::new(Timestamp::now),
@@ -247,6 +260,11 @@ impl Supervisor {
     /// The settings that it was built with.
     pub fn settings(&self) -> &Settings {
         &self.0.parts.settings
+    }
+
+    /// The zone whose days it follows.
+    pub fn time_zone(&self) -> &TimeZone {
+        &self.0.parts.zone
     }
 
     /// The runtimes that it supervises.

@@ -112,7 +112,7 @@ impl Supervisor {
             done.sort_by_key(|(at, _)| *at);
             results.extend(done.into_iter().map(|(_, result)| result));
         }
-        Ok(results)
+        self.deliver_pages().await.map(|()| results)
     }
 }
 
@@ -179,6 +179,7 @@ impl Chat {
             let written = chat.write_memory(&layout, &handoff, &session)?;
             let files = written.into_iter().collect::<Result<Vec<_>>>()?;
             chat.publish(&layout, Slot::Standby, Some(&handoff))?;
+            chat.mirror_checkpoint(&handoff)?;
             // The next refresh would replace it with one that has no summary.
             lineage.synced = Some((now, state.mark.progress.clone()));
             let place = files.first().map(|file| format!("saved in {}", file.display()));

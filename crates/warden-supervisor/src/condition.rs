@@ -22,6 +22,8 @@ pub struct Condition {
     pub failing: u32,
     /// The names of the notifiers, each with what keeps it from working.
     pub notifiers: Vec<(String, Option<String>)>,
+    /// The names of the stores of knowledge for which pages have to wait, each with the reason.
+    pub stalled_stores: Vec<(String, String)>,
 }
 
 impl Supervisor {
@@ -39,6 +41,7 @@ impl Supervisor {
             waiting,
             failing,
             notifiers: self.notifier_faults()?,
+            stalled_stores: self.knowledge_faults()?,
         })
     }
 

@@ -31,6 +31,7 @@ impl Supervisor {
     /// While another warden holds a runtime's lock, this one stands by to take over.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
         self.ensure_may_act()?;
+        self.0.rests.share_stamps(self.runtimes());
         let (in_charge_of, guarded) = watch::channel(Vec::new());
         let mut daemon = Daemon {
             supervisor: self,
@@ -137,6 +138,11 @@ impl Daemon<'_> {
                 None
             });
         }
+        let own = supervisor.clone();
+        self.tasks.spawn(async move {
+            own.deliver_pages().await.unwrap_or_else(|error| tracing::error!("ERROR {error}"));
+            None
+        });
         let wait = survey.look_again().map_or(Duration::MAX, |at| between(supervisor.now(), at));
         Ok(wait.min(supervisor.settings().poll_interval))
     }

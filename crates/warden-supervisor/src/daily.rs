@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use warden_core::{Error, Result, Timestamp};
+use warden_core::{Result, Timestamp};
 use warden_extract::redact;
 use warden_host::{Lock, files};
 use warden_memory::files::with_facts;
@@ -40,6 +40,15 @@ impl DailyNotes {
         Ok((path, added))
     }
 
+    /// The files of the days from that of `since` on, with those that have been archived.
+    pub fn since(&self, since: Timestamp) -> Vec<PathBuf> {
+        let first = since.to_zoned_datetime(self.zone.clone()).date();
+        let mut all = files::walk(&self.folder, 1);
+        all.retain(|path| date_of(path) >= Some(first));
+        all.sort_by_key(|path| date_of(path));
+        all
+    }
+
     /// The files that are dated more than `keep_days` before the day of `now`.
     pub fn older_than(&self, keep_days: u64, now: Timestamp) -> Result<Vec<PathBuf>> {
         let today = now.to_zoned_datetime(self.zone.clone()).date();
@@ -52,15 +61,8 @@ impl DailyNotes {
 
     /// Moves `file` into the folder `archive` beside it, overwriting nothing. Returns where it is.
     pub fn archive(&self, file: &Path) -> Result<PathBuf> {
-        let (_alone, archive) = (Lock::take_folder(&self.folder)?, self.folder.join("archive"));
-        files::create_folder(&archive)?;
-        let day = file.file_stem().unwrap_or_default().to_string_lossy();
-        let names =
-            std::iter::once(format!("{day}.md")).chain((2..).map(|n| format!("{day}-{n}.md")));
-        let free =
-            names.map(|name| archive.join(name)).find(|path| path.symlink_metadata().is_err());
-        let to = free.unwrap_or_default();
-        std::fs::rename(file, &to).map(|()| to).map_err(|error| Error::io("move", file, &error))
+        let _alone = Lock::take_folder(&self.folder)?;
+        files::move_into(file, &self.folder.join("archive"))
     }
 }
 

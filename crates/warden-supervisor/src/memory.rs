@@ -13,6 +13,7 @@ use crate::locks::Held;
 /// The bash tool's limit for a note. No route cuts these files, but agents do read them.
 const NOTE_BUDGET: usize = 16_000;
 const CONTEXT_BUDGET: usize = 8000;
+const MEMORY_LOCK: &str = "memory-files";
 
 /// The id by which a person would look for the session.
 pub fn session_label(state: &SessionState) -> String {
@@ -134,12 +135,26 @@ impl Chat {
 
     /// The chats of an agent share its files, and agents can share a workspace.
     fn lock_agents_files(&self) -> Result<Held> {
-        self.supervisor.latch(&*self.runtime, "memory-files").take()
+        self.supervisor.latch(&*self.runtime, MEMORY_LOCK).take()
     }
 
     /// Where the full text of this chat's live handoff is kept, or with a `suffix` that of another.
     pub fn handoff_path(&self, suffix: &str) -> Option<PathBuf> {
         self.supervisor.path(&format!("handoffs/{}{suffix}.md", self.id.name()))
+    }
+}
+
+impl crate::Supervisor {
+    /// Replaces a memory file of `runtime` with what `change` makes of it, while no handoff is being
+    /// written there. A file that is missing is empty. It blocks.
+    pub fn edit_memory(
+        &self,
+        runtime: &dyn warden_core::Runtime,
+        path: &Path,
+        change: impl FnMut(&[u8]) -> Vec<u8>,
+    ) -> Result<()> {
+        let _agents_files = self.latch(runtime, MEMORY_LOCK).take()?;
+        edit(path, change).map(drop)
     }
 }
 

@@ -131,7 +131,7 @@ impl Supervisor {
         for lane in Lane::ALL {
             self.drain(lane).await?;
         }
-        Ok(())
+        self.deliver_pages().await
     }
 
     /// The right to make passes over `runtime`, unless another warden has it.
@@ -215,6 +215,6 @@ impl Supervisor {
         let due: Vec<_> = due.collect();
         let count = due.len();
         tend(due).await;
-        Ok(count)
+        self.deliver_pages().await.map(|()| count)
     }
 }

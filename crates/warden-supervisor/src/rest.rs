@@ -2,24 +2,28 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use warden_core::policy::{Gate, Verdict};
 use warden_core::time::after;
 use warden_core::{Result, Runtime, RuntimeId, Timestamp};
-use warden_host::blocking;
 
 use crate::{ChatReport, Supervisor, Survey};
 
 /// No stamp shows that a process has died, so everything is looked at this often.
 const LONGEST_REST: Duration = Duration::from_secs(600);
+const SHARED_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Rests {
     of_chats: Mutex<HashMap<RuntimeId, Rest>>,
     /// The stamp at which each runtime was last metered.
     of_meter: Mutex<HashMap<RuntimeId, u64>>,
+    /// The last stamp of each runtime, which only a daemon keeps.
+    recent: Mutex<HashMap<RuntimeId, Arc<Mutex<Option<Stamped>>>>>,
 }
+
+type Stamped = (Instant, Option<u64>);
 
 #[derive(Clone, Copy)]
 pub struct Rest {
@@ -34,12 +38,22 @@ fn open<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub async fn stamp_of(runtime: &Arc<dyn Runtime>) -> Option<u64> {
-    let runtime = runtime.clone();
-    blocking(move || runtime.stamp()).await
-}
-
 impl Rests {
+    /// A daemon's loops wake together, and one walk through the files can serve them all.
+    pub fn share_stamps(&self, runtimes: &[Arc<dyn Runtime>]) {
+        open(&self.recent).extend(runtimes.iter().map(|own| (own.id().clone(), Arc::default())));
+    }
+
+    /// The stamp of `runtime`. Only a pass, which a change may have started, needs one that `is_fresh`.
+    pub fn stamp(&self, runtime: &dyn Runtime, is_fresh: bool) -> Option<u64> {
+        let Some(last) = open(&self.recent).get(runtime.id()).cloned() else {
+            return runtime.stamp();
+        };
+        let mut last = open(&last);
+        last.take_if(|(at, _)| is_fresh || at.elapsed() > SHARED_FOR);
+        last.get_or_insert_with(|| (Instant::now(), runtime.stamp())).1
+    }
+
     pub fn is_metered(&self, runtime: &RuntimeId, stamp: Option<u64>) -> bool {
         stamp.is_some() && open(&self.of_meter).get(runtime).copied() == stamp
     }

@@ -25,6 +25,8 @@ pub struct Settings {
     pub summary_timeout: Duration,
     /// How many model calls may be made in any 24 hours.
     pub summary_daily_cap: u64,
+    /// How many more the jobs may make.
+    pub job_daily_cap: u64,
     /// How many bytes of transcript a model is given.
     pub summary_input_bytes: u64,
     /// Whether a healthy agent gets a turn to save its state before it is rotated.
@@ -99,6 +101,7 @@ impl Default for Settings {
             sync_interval: Duration::from_secs(300),
             summary_timeout: Duration::from_secs(60),
             summary_daily_cap: 100,
+            job_daily_cap: 300,
             summary_input_bytes: 120_000,
             save_state_turn: false,
             save_state_timeout: Duration::from_secs(20),

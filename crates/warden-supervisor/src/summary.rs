@@ -1,6 +1,5 @@
 use serde::{Deserialize, Serialize};
-use warden_core::time::roughly;
-use warden_core::{Error, ErrorKind, Question, Result};
+use warden_core::{Error, ErrorKind, Result};
 use warden_extract::redact;
 use warden_memory::{Handoff, Summary};
 
@@ -51,7 +50,7 @@ impl Supervisor {
     ) -> Summarised {
         if self.0.parts.model.is_none() {
             return Summarised::Skipped;
-        } else if self.settings().model_is_on_plan && !self.walls_at_hand().is_empty() {
+        } else if self.plan_is_spent() {
             tracing::warn!("SUMMARY skipped {subject}: the plan's quota is nearly used up");
             return Summarised::Skipped;
         }
@@ -80,25 +79,5 @@ impl Supervisor {
         };
         let refused = || Error::new(ErrorKind::Refused, "the model's answer is no summary");
         Ok(Summarised::Made(Box::new(Summary::parse(&answer).ok_or_else(refused)?)))
-    }
-
-    /// The model's answer with its secrets masked, or `None` if the day's calls are used up. The
-    /// call is metered under `subject`.
-    pub async fn ask(&self, subject: &str, question: &Question) -> Result<Option<String>> {
-        let missing = || Error::new(ErrorKind::NotFound, "no model is at hand");
-        let model = self.0.parts.model.as_ref().ok_or_else(missing)?;
-        let _turn = self.0.model_calls.acquire().await;
-        let (cap, now) = (self.settings().summary_daily_cap, self.now());
-        let Some(call) =
-            self.store().commit(|changes| changes.start_model_call(subject, cap, now))?
-        else {
-            return Ok(None);
-        };
-        let deadline = self.settings().summary_timeout;
-        let late =
-            |_| Error::new(ErrorKind::Timeout, format!("no answer within {}", roughly(deadline)));
-        let answer = tokio::time::timeout(deadline, model.ask(question)).await.map_err(late)??;
-        self.store().note(|changes| changes.meter_model_call(call, &answer.usage))?;
-        Ok(Some(redact(&answer.text).into_owned()))
     }
 }

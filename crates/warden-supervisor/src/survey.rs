@@ -13,7 +13,6 @@ use warden_host::{blocking, on_every_core};
 
 use crate::chat::{Chat, ChatId, Lineage};
 use crate::judge::Circumstances;
-use crate::rest::stamp_of;
 use crate::{Pause, Subagent, Supervisor};
 
 /// The names of the facts in the store.
@@ -137,7 +136,11 @@ impl Supervisor {
         let mut survey = Survey { last_scan, last_rotation, ..Survey::default() };
         let mut fleet = 0;
         for runtime in runtimes {
-            let stamp = if scope == Scope::All { None } else { stamp_of(runtime).await };
+            let (this, own) = (self.clone(), runtime.clone());
+            let stamp = match scope {
+                Scope::All => None,
+                _ => blocking(move || this.0.rests.stamp(&*own, scope != Scope::Running)).await,
+            };
             if let Some(rest) = self.rest_of(runtime.id(), stamp)? {
                 survey.rests_until = survey.rests_until.into_iter().chain([rest.until]).min();
                 fleet += rest.fleet;

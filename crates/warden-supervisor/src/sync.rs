@@ -161,6 +161,7 @@ impl Chat {
         handoff.full_text_at = self.handoff_path("");
         handoff.last_at = handoff.last_at.or(Some(state.updated_at));
         self.remember(&layout, &handoff, &session_label(state))?;
+        self.mirror_live(&handoff)?;
         self.publish(&layout, Slot::Standby, Some(&handoff))
     }
 

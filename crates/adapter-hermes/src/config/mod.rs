@@ -73,6 +73,11 @@ impl Config {
         hooks.filter_map(|hook| hook["command"].as_str())
     }
 
+    /// The value under these keys, or null.
+    pub fn at(&self, keys: &[&str]) -> &Value {
+        keys.iter().fold(&self.0, |value, key| &value[key])
+    }
+
     pub fn accepts_every_hook(&self) -> bool {
         self.0["hooks_auto_accept"] == true
     }

@@ -1,15 +1,17 @@
 //! From messages to events.
 
 use serde_json::Value;
-use warden_core::{Compaction, Event, EventKind, Prompt, Reply, Timestamp, ToolCall, ToolResult};
+use warden_core::{
+    Compaction, Event, EventKind, Prompt, Reply, Timestamp, ToolCall, ToolResult, Wants,
+};
 use warden_extract::function_call;
 
 use super::copies::Original;
 use super::text::{is_from_hermes, without_notes};
 use crate::database::{Message, Role};
 
-pub fn of(originals: Vec<Original>) -> Vec<Event> {
-    let mut story = Story::default();
+pub fn of(originals: Vec<Original>, wants: Wants) -> Vec<Event> {
+    let mut story = Story { keeps_outputs: wants.any_of(Wants::OUTPUTS), ..Story::default() };
     for original in originals {
         match original {
             Original::Summary(at, summary) => {
@@ -41,8 +43,18 @@ pub fn calls(row: &Message) -> Vec<ToolCall> {
     serde_json::from_str::<Vec<Value>>(&row.calls).unwrap_or_default().iter().map(call).collect()
 }
 
+fn texts_in(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(texts_in).collect(),
+        Value::Object(fields) => fields.values().map(texts_in).collect(),
+        _ => String::new(),
+    }
+}
+
 #[derive(Default)]
 struct Story {
+    keeps_outputs: bool,
     events: Vec<Event>,
     /// The name by which Hermes will report each piece of background work, and its call's id.
     background: Vec<(String, String)>,
@@ -82,6 +94,10 @@ impl Story {
             || outcome["exit_code"].as_i64().is_some_and(|code| code != 0);
         let output = said("error").or(outcome["output"].as_str()).unwrap_or(&row.content);
         let mut result = ToolResult::new(&row.call_id, failed, output);
+        result.output = self.keeps_outputs.then(|| match outcome.is_null() {
+            true => row.content.clone(),
+            false => texts_in(&outcome),
+        });
 
         let delegation = said("delegation_id").filter(|_| outcome["status"] == "dispatched");
         let process =

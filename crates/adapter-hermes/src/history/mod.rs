@@ -111,7 +111,7 @@ impl Agent {
         let unwritten = self.unwritten(source, sessions.iter().flatten().next_back());
         let mut originals = copies::originals(sessions);
         originals.extend(unwritten.map(copies::Original::Message));
-        let mut lists = [events::of(originals), counters];
+        let mut lists = [events::of(originals, wants), counters];
         lists.iter_mut().flatten().for_each(|event| event.in_subagent = source.name != MAIN);
         Ok(lists)
     }

@@ -73,7 +73,7 @@ impl Gateway {
     }
 
     /// The `openclaw` command, and the environment in which it means this installation.
-    fn command(&self) -> Option<(PathBuf, Env)> {
+    pub fn command(&self) -> Option<(PathBuf, Env)> {
         let home = &self.home;
         let program =
             home.env.path("OPENCLAW_BIN").or_else(|| find_program("openclaw", &home.env))?;

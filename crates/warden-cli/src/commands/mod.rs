@@ -10,6 +10,7 @@ pub mod health;
 pub mod history;
 pub mod install;
 pub mod jobs;
+pub mod learn;
 pub mod logs;
 pub mod migrate;
 pub mod notes;

@@ -92,6 +92,7 @@ pub async fn run(env: Env, asked: Run) -> Done {
             tokio::select! {
                 _ = term.recv() => {}
                 _ = interrupt.recv() => {}
+                () = running.keep_answering_clicks() => {}
                 successor = running.until_changed(&env, &load) => next = Some(successor),
             }
         };
@@ -156,6 +157,21 @@ impl Running {
             };
             raised.await.unwrap_or_else(|| tracing::error!("ERROR {text}"));
         }
+    }
+
+    /// It never returns: a bot that Discord refuses is no reason to stop supervising.
+    async fn keep_answering_clicks(&self) {
+        let Self(app, supervisor) = self;
+        if let Some(bot) = app.own_bot().filter(|_| !app.is_dry()) {
+            let text = format!(
+                "The buttons of the skills' cards do not work: {}",
+                app.serve_clicks(bot, supervisor).await
+            );
+            let raised =
+                supervisor.raise("fault", "cards", &text, Duration::from_secs(86_400)).await;
+            raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
+        }
+        std::future::pending().await
     }
 
     fn is_at_work(&self, started: Instant) -> bool {

@@ -83,7 +83,7 @@ fn the_daemon_feeds_the_watchdog_runs_its_jobs_and_keeps_a_second_one_out() {
         .collect();
     assert_eq!(rows[1], "reap-stalls every 30 s");
     assert_eq!(
-        rows[4..],
+        rows[4..8],
         [
             "doctor every 5 min",
             "cleanup daily 03:30",

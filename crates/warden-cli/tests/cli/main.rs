@@ -12,6 +12,7 @@ mod extract;
 mod firewall;
 mod fleet;
 mod health;
+mod learning;
 mod ledger;
 mod migrate;
 mod oversee;

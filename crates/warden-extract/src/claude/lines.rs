@@ -99,7 +99,7 @@ impl Format for Transcript {
         // Other types repeat messages and usage, so lines are chosen by type alone.
         match (kind.as_ref(), &line.message) {
             ("user", Some(message)) if wants.without(Wants::USAGE).any_of(Wants::ALL) => {
-                super::user::events(&line, message, &mut emit);
+                super::user::events(&line, message, wants, &mut emit);
             }
             ("assistant", Some(message)) => assistant(&line, message, wants, &mut emit),
             ("system", _) => system(&line, !memo.is_empty()).into_iter().for_each(emit),

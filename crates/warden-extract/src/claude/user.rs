@@ -1,7 +1,7 @@
 //! Lines of type `user`, most of which no person wrote.
 
 use serde::Deserialize;
-use warden_core::{EventKind, Prompt, ToolResult};
+use warden_core::{EventKind, Prompt, ToolResult, Wants};
 
 use super::lines::{Line, Message};
 use crate::content::{self, Block, Raw, flag, parse, string};
@@ -18,11 +18,17 @@ const SUMMARY_TRAILERS: [&str; 4] = [
 /// The outcomes that we read are small, and a large one is a tool's output over again.
 const MAX_OUTCOME: usize = 64 << 10;
 
-pub(super) fn events(line: &Line<'_>, message: &Message<'_>, emit: &mut dyn FnMut(EventKind)) {
+pub(super) fn events(
+    line: &Line<'_>,
+    message: &Message<'_>,
+    wants: Wants,
+    emit: &mut dyn FnMut(EventKind),
+) {
     let Some(content) = &message.content else { return };
     let results = || content.blocks("tool_result");
-    results()
-        .for_each(|block| emit(EventKind::ToolResult(tool_result(block, line.tool_use_result))));
+    results().for_each(|block| {
+        emit(EventKind::ToolResult(tool_result(block, line.tool_use_result, wants)))
+    });
 
     let text = content.words();
     let opening = text.trim_start();
@@ -43,7 +49,7 @@ pub(super) fn events(line: &Line<'_>, message: &Message<'_>, emit: &mut dyn FnMu
     }
 }
 
-fn tool_result(block: &Block<'_>, outcome: Raw<'_>) -> ToolResult {
+fn tool_result(block: &Block<'_>, outcome: Raw<'_>, wants: Wants) -> ToolResult {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Outcome<'a> {
@@ -55,7 +61,7 @@ fn tool_result(block: &Block<'_>, outcome: Raw<'_>) -> ToolResult {
     }
     let outcome: Outcome<'_> =
         parse(outcome.filter(|raw| raw.get().len() <= MAX_OUTCOME)).unwrap_or_default();
-    let mut result = content::tool_result(block.tool_use_id, block.is_error, block.content);
+    let mut result = content::tool_result(block.tool_use_id, block.is_error, block.content, wants);
     result.in_background = outcome.background_task_id.is_some()
         || string(outcome.status).is_some_and(|status| status == "async_launched");
     result.todo_id =

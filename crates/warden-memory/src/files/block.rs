@@ -7,8 +7,8 @@ use super::{Caption, end_paragraph, in_style_of, lines, without_markers};
 const START: &str = "<!-- SESSION-WARDEN-START -->";
 const END: &str = "<!-- SESSION-WARDEN-END -->";
 const HEADING: &str = "## Previous Session Context";
-const FENCES: [&str; 2] = ["```", "~~~"];
-const BOM: &[u8] = b"\xef\xbb\xbf";
+pub(super) const FENCES: [&str; 2] = ["```", "~~~"];
+pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// OpenClaw keeps the last 5,000 characters of an oversized file, and the frame needs some.
 pub const BLOCK_BUDGET: usize = 4400;
@@ -44,7 +44,7 @@ pub fn has_block(memory: &[u8]) -> bool {
 }
 
 /// The lines of each block: a start marker, our heading and an end marker, with no marker between.
-fn blocks(lines: &[&[u8]]) -> Vec<Range<usize>> {
+pub(super) fn blocks(lines: &[&[u8]]) -> Vec<Range<usize>> {
     let is = |at: usize, marker: &str| lines[at].trim_ascii_end() == marker.as_bytes();
     let fence =
         |at: usize| FENCES.into_iter().find(|fence| lines[at].starts_with(fence.as_bytes()));

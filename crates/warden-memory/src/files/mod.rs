@@ -6,11 +6,13 @@
 mod block;
 mod context;
 mod daily;
+mod lessons;
 mod note;
 
 pub use block::{BLOCK_BUDGET, has_block, pointer, with_block};
 pub use context::{with_context, with_handoff};
 pub use daily::with_facts;
+pub use lessons::{gist_of, lessons_in, plain_words, with_lessons, without_block};
 pub use note::{index_with, note, note_name, note_owner, pending_in_note};
 use warden_core::Timestamp;
 use warden_core::text::one_line;

@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use warden_core::Timestamp;
+use warden_core::{MemoryForm, Timestamp};
 use warden_memory::files::*;
 
 const START: &str = "<!-- SESSION-WARDEN-START -->";
@@ -39,6 +39,19 @@ fn hostile_body() -> impl Strategy<Value = String> {
 
 proptest! {
     #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_lesson_is_only_added_once_and_outlasts_the_next_block(
+        own in own_text(), body in hostile_body(), lesson in "[a-z]{9}( <!-- SESSION-WARDEN-START -->|\n## x)?",
+    ) {
+        let (memory, lessons) = (with_block(&own, None, &body), [lesson.clone()]);
+        let (taught, added) = with_lessons(&memory, MemoryForm::Markdown, &lessons);
+        let mut rest = taught.iter();
+        prop_assert!(added.len() == 1 && memory.iter().all(|byte| rest.any(|own| own == byte)));
+        prop_assert_eq!(&with_lessons(&taught, MemoryForm::Markdown, &lessons).0, &taught);
+        let later = with_block(&taught, None, "another");
+        prop_assert!(String::from_utf8_lossy(&later).contains(&format!("\n- {}", &lesson[..9])));
+    }
 
     #[test]
     fn a_block_update_is_idempotent_and_keeps_all_other_bytes(
@@ -130,4 +143,30 @@ fn a_note_names_its_owner_and_a_hostile_key_stays_text() {
     assert_eq!(text.lines().filter(|line| *line == "---" || line.starts_with("type:")).count(), 3);
     assert_eq!(note_owner(&text), Some(caption(key).channel()));
     assert_eq!(pending_in_note(&text), ["Ship it"]);
+}
+
+#[test]
+fn a_lesson_goes_under_the_real_heading_in_the_files_own_style() {
+    let (ours, new) = (block("## Lessons learned"), "## Lessons learned\n\n- New\n");
+    let example = "```\n## Lessons learned\n```\n";
+    for (memory, expected) in [
+        (
+            "\u{feff}## lessons LEARNED\r\n- Old".into(),
+            "\u{feff}## lessons LEARNED\r\n- Old\r\n- New\r\n".into(),
+        ),
+        (
+            "## Lessons learned\n### Git\n- Old\n# Next\n".into(),
+            "## Lessons learned\n### Git\n- Old\n- New\n\n# Next\n".into(),
+        ),
+        (format!("{example}{ours}"), format!("{example}\n{new}\n{ours}")),
+        (format!("{ours}Mine\n"), format!("{ours}Mine\n\n{new}")),
+    ] {
+        let taught = with_lessons(
+            String::as_bytes(&memory),
+            MemoryForm::Markdown,
+            &["New".into(), "new!".into()],
+        )
+        .0;
+        assert_eq!(String::from_utf8(taught), Ok(expected));
+    }
 }

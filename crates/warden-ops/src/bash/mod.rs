@@ -42,6 +42,8 @@ pub static SCRIPTS: &[Script] = &[
     periodic("scorecard.sh", "scorecard"),
     periodic("eval-memory.sh", "eval-memory"),
     periodic("channel-parity.sh", "channel-parity"),
+    periodic("harvest-actions.sh", "harvest-actions"),
+    on_demand("backfill-gbrain-links.sh", "backfill-links"),
     on_demand("status.sh", "status"),
     on_demand("burn-report.sh", "burn"),
     on_demand("handoff.sh", "handoff"),

@@ -62,6 +62,9 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         0 => Check::ok("outbox", waiting),
         failing => Check::fail("outbox", format!("{waiting}, and {failing} keep failing"), LOGS),
     });
+    checks.extend(condition.stalled_stores.iter().map(|(name, fault)| {
+        Check::warn("knowledge", format!("pages wait for {name}: {fault}"), "session-warden dream")
+    }));
     if condition.notifiers.is_empty() {
         let finding =
             "they reach only the log and `history`; Telegram, Discord and webhooks can be set up";

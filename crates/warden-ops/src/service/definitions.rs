@@ -15,12 +15,13 @@ pub const LABEL: &str = "dev.session-warden";
 pub const SIGNATURE: &str = "Written by `session-warden install service`.";
 pub const CRON_TAG: &str = "# session-warden-service";
 /// Where we and the runtimes keep our files, and how the network is reached. None is a secret.
-const CARRIED: [&str; 16] = [
+pub const CARRIED: [&str; 17] = [
     "HOME",
     "XDG_CONFIG_HOME",
     "XDG_STATE_HOME",
     "WARDEN_HOME",
     "CLAUDE_CONFIG_DIR",
+    "GBRAIN_HOME",
     "HERMES_HOME",
     "OPENCLAW_HOME",
     "OPENCLAW_STATE_DIR",

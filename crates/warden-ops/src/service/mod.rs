@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use changes::Changes;
+pub use definitions::CARRIED;
 use definitions::{LABEL, SIGNATURE, Wanted, cron_line};
 use serde::{Deserialize, Serialize};
 use warden_core::{Error, ErrorKind, Result};

@@ -9,6 +9,8 @@ use warden_supervisor::Settings;
 pub struct Config {
     pub supervisor: Settings,
     pub guard: warden_guard::Settings,
+    pub learn: warden_learn::Settings,
+    pub knowledge: KnowledgeConfig,
     pub dry_run: bool,
     pub summary_model: String,
     pub summary_provider: String,
@@ -34,6 +36,21 @@ pub struct Config {
     pub alerts: AlertConfig,
     pub doctor: DoctorConfig,
     pub overseer: OverseerConfig,
+}
+
+/// The files and services of the learning loop.
+#[derive(Clone, Default)]
+#[allow(missing_docs, reason = "the catalog describes each field")]
+pub struct KnowledgeConfig {
+    pub gbrain: bool,
+    pub gbrain_timeout: Duration,
+    pub gbrain_ingest: bool,
+    pub gbrain_ingest_timeout: Duration,
+    pub roster: String,
+    pub tasks: String,
+    pub posts_cards: bool,
+    pub card_account: String,
+    pub card_channel: String,
 }
 
 /// Where alerts go.
@@ -86,6 +103,15 @@ impl Default for Config {
         Self {
             supervisor: Settings::default(),
             guard: warden_guard::Settings::default(),
+            learn: warden_learn::Settings::default(),
+            knowledge: KnowledgeConfig {
+                gbrain: true,
+                gbrain_timeout: Duration::from_secs(25),
+                gbrain_ingest: true,
+                gbrain_ingest_timeout: Duration::from_mins(30),
+                posts_cards: true,
+                ..KnowledgeConfig::default()
+            },
             dry_run: false,
             summary_model: "claude-haiku-4-5-20251001".into(),
             summary_provider: "claude".into(),

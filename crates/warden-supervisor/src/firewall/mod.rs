@@ -43,8 +43,9 @@ impl Supervisor {
             return Ok(Vec::new());
         }
         // A source that cannot be read is reported by the survey, or else by `burn`.
-        let stamp_of =
-            |runtime: &Arc<dyn Runtime>| (scope != Scope::All).then(|| runtime.stamp()).flatten();
+        let stamp_of = |runtime: &Arc<dyn Runtime>| {
+            (scope != Scope::All).then(|| self.0.rests.stamp(&**runtime, false)).flatten()
+        };
         let mut changed: Vec<_> =
             self.runtimes().iter().map(|runtime| (runtime, stamp_of(runtime))).collect();
         changed.retain(|(runtime, stamp)| !self.0.rests.is_metered(runtime.id(), *stamp));

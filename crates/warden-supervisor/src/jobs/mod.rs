@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 pub use timing::Timing;
 use tokio::task::JoinSet;
 use warden_core::text::{one_line, safe_name};
-use warden_core::time::{between, roughly};
+use warden_core::time::{after, between, roughly};
 use warden_core::{Error, ErrorKind, Result, Timestamp, async_trait};
 use warden_extract::redact;
 
 use crate::Supervisor;
 use crate::chat::Subject;
 
+const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// Work that [`Supervisor::run`] does at its times. One that was missed is made up for once.
@@ -27,6 +28,11 @@ pub trait Job: Send + Sync {
 
     /// Does it once, and says in a line what came of it. The future is dropped at the deadline.
     async fn run(&self, supervisor: &Supervisor) -> Result<String>;
+
+    /// Whether a run was cut short and can be taken up. It is then due an hour after it last began.
+    fn is_unfinished(&self, _supervisor: &Supervisor) -> bool {
+        false
+    }
 }
 
 /// When and for how long a [`Job`] runs.
@@ -79,11 +85,11 @@ pub struct JobReport {
 impl Supervisor {
     /// How each job stands. It changes nothing.
     pub fn jobs(&self) -> Result<Vec<JobReport>> {
-        self.0.parts.jobs.iter().map(|job| self.report_on(job.plan())).collect()
+        self.0.parts.jobs.iter().map(|job| self.report_on(&**job)).collect()
     }
 
-    fn report_on(&self, plan: Plan) -> Result<JobReport> {
-        let (settings, now) = (self.settings(), self.now());
+    fn report_on(&self, job: &dyn Job) -> Result<JobReport> {
+        let (plan, settings, now) = (job.plan(), self.settings(), self.now());
         let last: Option<JobRun> = self.store().fact(&format!("job {}", plan.name))?;
         let is_enabled = !settings.disabled_jobs.contains(&plan.name)
             && (!plan.needs_consent || settings.enabled_jobs.contains(&plan.name));
@@ -96,6 +102,9 @@ impl Supervisor {
                 timing.next_after(self.circumstances()?.watching_since, &self.0.parts.zone)
             }
         };
+        let again =
+            since.filter(|_| is_enabled && job.is_unfinished(self)).map(|at| after(at, HOUR));
+        let next = next.into_iter().chain(again).min();
         Ok(JobReport { plan, last, next: next.filter(|_| is_enabled) })
     }
 
@@ -154,7 +163,7 @@ impl Supervisor {
     fn start_due_jobs(&self, tasks: &mut JoinSet<()>) -> Result<Option<Timestamp>> {
         let mut times = Vec::new();
         for job in &self.0.parts.jobs {
-            let (JobReport { plan, next, .. }, now) = (self.report_on(job.plan())?, self.now());
+            let (JobReport { plan, next, .. }, now) = (self.report_on(&**job)?, self.now());
             times.extend(next);
             if next.is_some_and(|next| next <= now) {
                 tasks.spawn(self.clone().run_and_report(job.clone(), plan));

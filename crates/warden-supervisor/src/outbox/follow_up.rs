@@ -30,6 +30,7 @@ impl Supervisor {
             let Some(_lock) = chat.try_lock()? else { return Ok(Progress::Pending) };
             chat.add_late_summary(&rotation).await?;
         }
+        chat.mirror_rotation(&rotation)?;
         chat.run_hooks(rotation).await.map(|()| Progress::Closed)
     }
 }

@@ -2,6 +2,7 @@
 
 mod follow_up;
 mod notice;
+mod pages;
 mod wake;
 
 use std::collections::HashSet;

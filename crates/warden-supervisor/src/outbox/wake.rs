@@ -116,6 +116,11 @@ impl Wake {
         }
     }
 
+    pub fn adding(mut self, text: &str) -> Self {
+        self.text += text;
+        self
+    }
+
     fn is_unsent_relay(&self) -> bool {
         self.tag.starts_with(Prompt::RELAY) && self.sent_at.is_none()
     }

@@ -124,6 +124,10 @@ struct Occasion {
 }
 
 impl Rotation {
+    pub fn ended_generation(&self) -> &str {
+        &self.occasion.mark.generation
+    }
+
     pub fn session(&self) -> &str {
         &self.occasion.session
     }

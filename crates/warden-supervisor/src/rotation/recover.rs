@@ -28,6 +28,9 @@ impl Chat {
             && (handoff.needs_wake() || !layout.hooked || announces || carries_on);
         self.tell_of(rotation, wakes && handoff.needs_wake())?;
         let mut wake = Wake::carrying(self, &rotation.new_generation, &tag, handoff, &layout);
+        if wakes && handoff.needs_wake() {
+            wake = wake.adding(self.briefing(handoff).await.as_deref().unwrap_or_default());
+        }
         if announces {
             wake = wake.announcing();
         }

@@ -22,7 +22,8 @@ pub struct Record {
     /// The chat that it was done to.
     pub channel: Option<String>,
     /// `rotate`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
-    /// `resume`, `note`, `digest`, `cleanup`, `adopt` or `alert`. A trial puts `would-` in front.
+    /// `resume`, `note`, `digest`, `cleanup`, `adopt`, `lesson`, `skill` or `alert`.
+    /// A trial puts `would-` in front.
     pub action: String,
     /// A word for why.
     pub reason: String,
@@ -82,6 +83,19 @@ impl Supervisor {
         let sql = "SELECT id, at, runtime, agent, channel, action, reason, evidence, session, archive \
             FROM history WHERE ?1 IS NULL OR agent = ?1 ORDER BY id DESC LIMIT ?2";
         self.store().with(|db| db.prepare(sql)?.query_map((agent, limit), record)?.collect())
+    }
+
+    /// Adds to the history that `action` was done to an agent, for this `reason` and on this `evidence`.
+    pub fn record(
+        &self,
+        agent: (&warden_core::RuntimeId, &str),
+        action: &str,
+        reason: &str,
+        evidence: &str,
+    ) -> Result<()> {
+        let record =
+            Record::new(self.now(), Subject::Agent(agent.0, agent.1), action, reason, evidence);
+        self.store().commit(|changes| changes.record(&record))
     }
 
     /// How often each action was taken for each reason, from `since` on.

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use rusqlite::OptionalExtension;
 use warden_core::time::after;
-use warden_core::{Result, Timestamp};
+use warden_core::{Page, Result, Timestamp};
 
 use super::{Changes, Json, Sql, Store};
 use crate::chat::ChatId;
@@ -28,8 +28,17 @@ impl Store {
 
     /// How many items wait, and how many of them have failed again and again.
     pub fn backlog(&self) -> Result<(u32, u32)> {
-        let sql = "SELECT count(*), count(*) FILTER (WHERE attempts > 5) FROM outbox WHERE closed_at IS NULL";
+        let sql = "SELECT count(*), count(*) FILTER (WHERE attempts > 5) FROM outbox \
+            WHERE closed_at IS NULL AND lane NOT GLOB 'pages-*'";
         self.with(|db| db.query_row(sql, [], |row| row.try_into()))
+    }
+
+    /// The page that has failed least often and waited longest, with its key.
+    pub fn next_page(&self, lane: &str) -> Result<Option<(String, Page)>> {
+        let sql = "SELECT key, item FROM outbox WHERE rowid = (SELECT rowid FROM outbox \
+            WHERE lane = ? AND closed_at IS NULL ORDER BY attempts, rowid LIMIT 1)";
+        let found = |row: &rusqlite::Row<'_>| row.try_into().map(|(key, Json(page))| (key, page));
+        self.with(|db| db.prepare_cached(sql)?.query_row([lane], found).optional())
     }
 
     /// Whether an item with this key has been queued. Asking keeps a closed one from being forgotten.
@@ -52,6 +61,25 @@ impl Changes<'_> {
         let sql = "INSERT OR IGNORE INTO outbox (key, lane, due_at, expires_at, item) VALUES (?, ?, ?, ?, ?)";
         let expires_at = after(now, lifetime).as_millisecond();
         self.run(sql, (key, item.lane().name(), now.as_millisecond(), expires_at, Json(item)))
+    }
+
+    /// A newer text has another key, so the delivery of an older one cannot settle it.
+    pub fn queue_page(&self, lane: &str, page: &Page, now: Timestamp, lifetime: Duration) -> Sql {
+        let start = format!("{lane} {} ", page.slug);
+        self.run("DELETE FROM outbox WHERE key > ?1 AND key < ?1 || '~'", [&start])?;
+        let sql = "INSERT INTO outbox (key, lane, due_at, expires_at, item) \
+            VALUES (? || hex(randomblob(8)), ?, ?, ?, ?)";
+        let [now, end] = [now, after(now, lifetime)].map(Timestamp::as_millisecond);
+        self.run(sql, (&start, lane, now, end, Json(page))).map(drop)
+    }
+
+    /// Forgets a page that `is_done`, and else puts it behind the others.
+    pub fn settle_page(&self, key: &str, is_done: bool) -> Sql {
+        let sql = match is_done {
+            true => "DELETE FROM outbox WHERE key = ?",
+            false => "UPDATE outbox SET attempts = attempts + 1 WHERE key = ?",
+        };
+        self.run(sql, [key]).map(drop)
     }
 
     pub fn put_off(&self, queued: &Queued, until: Timestamp) -> Sql {
@@ -101,6 +129,8 @@ impl Changes<'_> {
     pub fn forget_closed(&self, now: Timestamp) -> Sql {
         let before = now.as_millisecond() - KEPT_MILLIS;
         self.run("DELETE FROM outbox WHERE closed_at < ?", [before])?;
+        let expired = "DELETE FROM outbox WHERE lane GLOB 'pages-*' AND expires_at < ?";
+        self.run(expired, [now.as_millisecond()])?;
         self.run("DELETE FROM readings WHERE closed_at < ?", [before])?;
         self.run("DELETE FROM rotations WHERE closed_at < ?", [before]).map(drop)
     }

@@ -10,6 +10,13 @@ use crate::rotation::Rotation;
 const DAY: Duration = Duration::from_secs(86_400);
 
 impl Store {
+    /// How many model calls of the last 24 hours have a subject that starts with `prefix`.
+    pub fn model_calls(&self, prefix: &str, now: Timestamp) -> Result<u64> {
+        let sql = "SELECT count(*) FROM model_calls WHERE abs(at - ?) < ? AND instr(chat, ?) = 1";
+        let values = (now.as_millisecond(), DAY.as_millis() as i64, prefix);
+        self.with(|db| db.query_row(sql, values, |row| row.get::<_, u32>(0))).map(u64::from)
+    }
+
     pub fn rotation(&self, id: i64) -> Result<Option<Rotation>> {
         self.json("SELECT rotation FROM rotations WHERE id = ?", [id])
     }
@@ -54,11 +61,13 @@ impl Changes<'_> {
         .map(drop)
     }
 
-    /// Counts a model call, unless `cap` of them were made in the last 24 hours.
+    /// Counts a model call, unless `cap` of its sort were made in the last 24 hours.
     pub fn start_model_call(&self, chat: &str, cap: u64, now: Timestamp) -> Sql<Option<i64>> {
         let sql = "INSERT INTO model_calls (at, chat) SELECT ?1, ?2 \
-            WHERE (SELECT count(*) FROM model_calls WHERE abs(at - ?1) < ?3) < ?4";
-        let values = (now.as_millisecond(), chat, DAY.as_millis() as i64, whole(cap));
+            WHERE (SELECT count(*) FROM model_calls WHERE abs(at - ?1) < ?3 \
+            AND (instr(chat, ?5) = 1) = (instr(?2, ?5) = 1)) < ?4";
+        let day = DAY.as_millis() as i64;
+        let values = (now.as_millisecond(), chat, day, whole(cap), crate::asking::OF_JOBS);
         Ok(self.run(sql, values)?.then(|| self.0.last_insert_rowid()))
     }
 

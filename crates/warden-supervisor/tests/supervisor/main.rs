@@ -8,6 +8,7 @@ mod daemon;
 mod embedding;
 mod enforcement;
 mod handoffs;
+mod knowledge;
 mod month;
 mod notices;
 mod recovery;

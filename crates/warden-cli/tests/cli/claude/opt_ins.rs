@@ -142,7 +142,7 @@ fn the_mcp_tools_follow_the_session_across_a_clear() {
             .iter()
             .map(|tool| text(&tool["name"]))
             .collect::<Vec<_>>(),
-        ["burn", "handoff", "note", "status"]
+        ["burn", "handoff", "note", "recall", "status"]
     );
     let (second, _) = first.clear("second");
     second.turn("Fix the cart");
@@ -150,6 +150,7 @@ fn the_mcp_tools_follow_the_session_across_a_clear() {
     for (name, arguments, expected, is_error) in [
         ("note", json!({"next": "--json is a word"}), "second", false),
         ("handoff", json!({}), "Noted: --json is a word", false),
+        ("recall", json!({"query": "--carts"}), "Fix the cart", false),
         ("status", json!({}), "LAND: the 5-hour window", false),
         ("burn", json!({"by": "model"}), "claude-sonnet-5", false),
         ("burn", json!({"window": "soon"}), "soon", true),

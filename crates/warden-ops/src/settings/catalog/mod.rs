@@ -2,6 +2,7 @@
 
 mod claude;
 mod general;
+mod learning;
 mod limits;
 mod unattended;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use claude::OF_PROJECTS;
 use claude::OF_THE_PERSON;
 use general::GENERAL;
+use learning::LEARNING;
 use limits::LIMITS;
 use unattended::{ALERTS, UPKEEP};
 use warden_core::{Error, ErrorKind, Result};
@@ -25,7 +27,7 @@ const ZERO: Duration = Duration::ZERO;
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn all() -> impl Iterator<Item = &'static Setting> {
-    [LIMITS, GENERAL, ALERTS, UPKEEP, OF_THE_PERSON, OF_PROJECTS].into_iter().flatten()
+    [LIMITS, GENERAL, ALERTS, UPKEEP, LEARNING, OF_THE_PERSON, OF_PROJECTS].into_iter().flatten()
 }
 
 impl Setting {
@@ -107,6 +109,7 @@ pub fn reference() -> String {
         ("Supervising", GENERAL),
         ("Alerts", ALERTS),
         ("Upkeep", UPKEEP),
+        ("Learning", LEARNING),
         ("Inside Claude Code", OF_THE_PERSON),
         ("Inside Claude Code, also for one project", OF_PROJECTS),
     ]

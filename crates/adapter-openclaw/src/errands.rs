@@ -1,0 +1,106 @@
+//! A turn outside any chat, and a card with buttons.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+use warden_core::{Cursor, Error, ErrorKind, Event, EventKind, History, Result, SessionKey};
+use warden_host::{Command, files};
+
+use crate::OpenClaw;
+use crate::gateway::{self, CALL_DEADLINE};
+
+/// The session of such a turn stays, so that it is metered, and is no chat.
+const OWN_SESSION: &str = ":explicit:session-warden-";
+const SEND_DEADLINE: Duration = Duration::from_secs(90);
+
+pub fn is_errand(key: &str) -> bool {
+    key.contains(OWN_SESSION)
+}
+
+impl OpenClaw {
+    pub(crate) async fn errand(
+        &self,
+        agent: &str,
+        prompt: &str,
+        deadline: Duration,
+    ) -> Result<String> {
+        let id = gateway::new_uuid()?;
+        let session = SessionKey::new(agent, format!("agent:{agent}{OWN_SESSION}{id}"));
+        let name = agent.to_owned();
+        if !self
+            .with_fleet(move |fleet| fleet.trusted_config().map(|config| config.names(&name)))
+            .await?
+        {
+            let cause = format!("the agent {agent} is not in OpenClaw's roster");
+            return Err(Error::new(ErrorKind::NotFound, cause));
+        }
+        let mut connection = self.find_gateway().await?.connect().await?;
+        let turn = json!({"sessionKey": session.channel, "message": prompt, "deliver": false, "idempotencyKey": id});
+        connection.call("agent", &turn, CALL_DEADLINE).await?;
+        let wait = json!({"runId": id, "timeoutMs": deadline.as_millis() as u64});
+        let ending = connection.call("agent.wait", &wait, deadline + CALL_DEADLINE).await?;
+        if ending["status"] == "timeout" {
+            connection
+                .call("sessions.abort", &json!({"key": session.channel}), CALL_DEADLINE)
+                .await?;
+            return Err(Error::new(ErrorKind::Timeout, "the turn did not end in time"));
+        }
+        let failed =
+            |why: &str| Error::new(ErrorKind::Unavailable, format!("the turn failed: {why}"));
+        if ending["status"] != "ok" {
+            return Err(failed(ending["error"].as_str().unwrap_or("OpenClaw does not say why")));
+        }
+        self.until_recorded(&session).await?;
+        self.with_fleet(move |fleet| {
+            let mut events = Vec::<Event>::new();
+            for source in fleet.sources_of(&session)?.sources {
+                fleet.read(&source, &Cursor::default(), &mut events)?;
+            }
+            let last = events.into_iter().rev().find_map(|event| match event.kind {
+                _ if event.in_subagent => None,
+                EventKind::Reply(reply) => Some(Ok(reply.text)),
+                EventKind::ApiError(failure) => Some(Err(failed(&failure.message))),
+                _ => None,
+            });
+            last.unwrap_or_else(|| Err(failed("no answer was recorded")))
+        })
+        .await
+    }
+
+    /// Has our plugin hand each click on a card to `program`, run with these `variables`.
+    pub fn send_clicks_to(&self, program: &Path, variables: &[(&str, &str)]) -> Result<()> {
+        let env: serde_json::Map<_, _> =
+            variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect();
+        let handler = json!({"program": program.to_string_lossy(), "env": env});
+        files::write(&self.0.home.own_folder().join("clicks.json"), handler.to_string().as_bytes())
+            .map(drop)
+    }
+
+    /// Posts `text` to a Discord `channel` through the gateway's `account`, with `buttons` that each
+    /// have a label and a value.
+    pub async fn post_card(
+        &self,
+        account: &str,
+        channel: &str,
+        text: &str,
+        buttons: &[(&str, String)],
+    ) -> Result<()> {
+        let missing = || Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH");
+        let (program, env) = self.find_gateway().await?.command().ok_or_else(missing)?;
+        // Otherwise any click, even a refused one, would use the card up; and one that no plugin takes
+        // would reach an agent as a message.
+        let button = |(label, value): &(&str, String)| json!({"label": label, "reusable": true, "action": {"type": "callback", "value": value}});
+        let buttons: Vec<_> = buttons.iter().map(button).collect();
+        let presentation = json!({"blocks": [{"type": "buttons", "buttons": buttons}]});
+        let command =
+            Command::new(&program, &env).args(["message", "send", "--channel=discord", "--json"]);
+        let command = command.args([
+            format!("--account={account}"),
+            format!("--target=channel:{channel}"),
+            format!("--message={text}"),
+            format!("--presentation={presentation}"),
+        ]);
+        command.run(SEND_DEADLINE).await?.succeeded("`openclaw message send`").map(drop)
+    }
+}

@@ -1,0 +1,139 @@
+//! The commands of the learning loop.
+
+mod jobs;
+mod recall;
+mod review;
+
+use warden_learn::{Asked, Task};
+
+use crate::app::App;
+use crate::output::Done;
+
+/// As in the bash tool, these exit 2 on a usage error.
+pub const SCRIPTS: [&str; 7] = [
+    "reflect",
+    "harvest-skills",
+    "scorecard",
+    "fleet-review",
+    "eval-memory",
+    "apply-lessons",
+    "promote-skill",
+];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Search past sessions, handoffs, lessons and reports
+    Recall(recall::Query),
+    /// Write a page for each of your own Claude Code sessions that has enough new turns
+    Snapshot(Dry),
+    /// Tend the stores of knowledge, and write the day's digest
+    Dream(Dry),
+    /// Link GBrain's old session pages to their agents and entities
+    BackfillLinks(Dry),
+    /// Draw lessons from the last day's work, for your review
+    Reflect(Scope),
+    /// List or reject the lessons that wait for review
+    Lessons {
+        #[command(subcommand)]
+        action: Option<review::Lessons>,
+    },
+    /// Add the lessons that wait to an agent's memory
+    ApplyLessons {
+        /// The agent
+        agent: String,
+        /// Those of every day, and not only the latest
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        dry: Dry,
+    },
+    /// Draft skills from what an agent did more than once last week, for your review
+    HarvestSkills(Scope),
+    /// List, show or reject the draft skills
+    Skills {
+        #[command(subcommand)]
+        action: Option<review::Skills>,
+    },
+    /// Make a draft one of an agent's skills
+    PromoteSkill {
+        #[command(flatten)]
+        draft: review::Named,
+        /// For all agents of its runtime
+        #[arg(long)]
+        shared: bool,
+        #[command(flatten)]
+        dry: Dry,
+    },
+    /// Answer the clicks on the cards of our Discord bot until stopped. `run` does this too
+    HarvestActions,
+    /// Give agents fixed tasks, and have the answers judged blind
+    Scorecard {
+        #[command(flatten)]
+        scope: Scope,
+        /// Only this task
+        #[arg(long, value_name = "ID")]
+        task: Option<String>,
+    },
+    /// Score each agent's last week of real work against its role
+    FleetReview(Scope),
+    /// Test whether each agent's memory still holds what it should
+    EvalMemory {
+        #[command(flatten)]
+        scope: Scope,
+        /// Write this agent's cases, and test nothing
+        #[arg(long, value_name = "AGENT", conflicts_with = "agent")]
+        generate: Option<String>,
+    },
+    /// List the prompts of these commands and the files that replace them, or print one
+    Prompts { name: Option<String> },
+}
+
+#[derive(clap::Args)]
+pub struct Dry {
+    /// Say what would be written, and write nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Scope {
+    /// Only this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Print the result, and write and send nothing. The models are still asked
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+}
+
+pub fn run(app: App, command: Command, json: bool) -> Done {
+    let whole = |Dry { dry_run }| Asked { dry_run, ..Asked::default() };
+    let scoped = |Scope { agent, dry_run }| Asked { agent, dry_run, ..Asked::default() };
+    let (task, asked) = match command {
+        Command::Snapshot(dry) => (Task::Snapshot, whole(dry)),
+        Command::Dream(dry) => (Task::Dream, whole(dry)),
+        Command::Reflect(scope) => (Task::Reflect, scoped(scope)),
+        Command::HarvestSkills(scope) => (Task::Harvest, scoped(scope)),
+        Command::FleetReview(scope) => (Task::Review, scoped(scope)),
+        Command::Scorecard { scope, task } => (Task::Scorecard, Asked { task, ..scoped(scope) }),
+        Command::EvalMemory { scope, generate: None } => (Task::Evals, scoped(scope)),
+        Command::EvalMemory { scope, generate: agent } => {
+            (Task::Evals, Asked { agent, generate: true, ..scoped(scope) })
+        }
+        Command::Recall(query) => return recall::run(&app, &query, json),
+        Command::Prompts { name } => return jobs::prompts(&app, name.as_deref(), json),
+        Command::HarvestActions => return crate::block_on(review::serve(&app)),
+        Command::BackfillLinks(dry) => {
+            return crate::block_on(recall::backfill(&app.dry(dry.dry_run), json));
+        }
+        Command::Lessons { action } => return review::lessons(&app, action, json),
+        Command::Skills { action } => return crate::block_on(review::skills(&app, action, json)),
+        Command::ApplyLessons { agent, all, dry } => {
+            return crate::block_on(review::apply(&app.dry(dry.dry_run), &agent, all, json));
+        }
+        Command::PromoteSkill { draft, shared, dry } => {
+            return crate::block_on(review::promote(&app.dry(dry.dry_run), &draft, shared, json));
+        }
+    };
+    let app = app.dry(asked.dry_run);
+    crate::block_on(jobs::run(&app, task, Asked { dry_run: app.is_dry(), ..asked }, json))
+}

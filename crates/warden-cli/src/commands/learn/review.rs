@@ -1,0 +1,261 @@
+//! A person's review of the lessons and the draft skills.
+
+use serde_json::json;
+use warden_core::text::{one_line, shell_word};
+use warden_core::{Error, ErrorKind};
+use warden_learn::Agent;
+use warden_supervisor::Supervisor;
+
+use crate::app::App;
+use crate::logging;
+use crate::output::{BOLD, Done, Failure, say, say_in, say_json, warn};
+
+const AT_THE_SHELL: &str = "a command";
+
+#[derive(clap::Subcommand)]
+pub enum Lessons {
+    /// Show the lessons that wait, each with its number and its evidence
+    List {
+        /// Only this agent's
+        agent: Option<String>,
+    },
+    /// Set lessons aside, so that they are never proposed again
+    Reject {
+        /// The agent
+        agent: String,
+        /// Their numbers in the list
+        #[arg(required_unless_present = "all")]
+        numbers: Vec<usize>,
+        /// All that wait
+        #[arg(long, conflicts_with = "numbers")]
+        all: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// The agent
+    agent: String,
+    /// The draft's name
+    skill: String,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Skills {
+    /// Show the drafts that wait
+    List {
+        /// Only this agent's
+        agent: Option<String>,
+    },
+    /// Print a draft
+    Show(Named),
+    /// Set a draft aside, so that its name is never proposed again
+    Reject(Named),
+    /// Post a new Discord card for each draft that waits
+    Cards {
+        /// Only this agent's
+        agent: Option<String>,
+    },
+    /// What our OpenClaw plugin runs for a click on a card
+    #[command(hide = true)]
+    Click {
+        #[arg(long)]
+        user: String,
+        #[arg(long)]
+        button: String,
+    },
+}
+
+pub fn agent_named(app: &App, supervisor: &Supervisor, name: &str) -> Result<Agent, Failure> {
+    app.learning().agent(supervisor, name).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => Failure::Exit(2, error.to_string()),
+        _ => error.into(),
+    })
+}
+
+fn agents(app: &App, name: Option<String>) -> Result<Vec<Agent>, Failure> {
+    let supervisor = app.observer()?;
+    if let Some(name) = name {
+        return Ok(vec![agent_named(app, &supervisor, &name)?]);
+    }
+    let (agents, faults) = app.learning().agents(&supervisor)?;
+    faults.iter().for_each(|fault| warn(&fault.to_string()));
+    Ok(agents)
+}
+
+/// `value`, with its agent's name.
+fn of(agent: &Agent, mut value: serde_json::Value) -> serde_json::Value {
+    value["agent"] = agent.name.as_str().into();
+    value
+}
+
+fn refuse_if_dry(app: &App) -> Done {
+    let error =
+        || Error::new(ErrorKind::Refused, "the setting dry_run is on, so nothing is changed");
+    if app.is_dry() { Err(error().into()) } else { Ok(()) }
+}
+
+pub fn lessons(app: &App, action: Option<Lessons>, json: bool) -> Done {
+    let name = match action.unwrap_or(Lessons::List { agent: None }) {
+        Lessons::List { agent } => agent,
+        Lessons::Reject { agent, numbers, all } => {
+            let agent =
+                refuse_if_dry(app).and_then(|()| agent_named(app, &app.observer()?, &agent))?;
+            let rejected = agent.reject(&if all {
+                (1..=agent.pending()?.len()).collect()
+            } else {
+                numbers
+            })?;
+            return match json {
+                true => say_json(&json!({"rejected": rejected})),
+                false => {
+                    rejected.iter().try_for_each(|one| say(&format!("rejected: {}", one.lesson)))
+                }
+            };
+        }
+    };
+    let mut all = Vec::new();
+    for agent in agents(app, name)? {
+        let pending = agent.pending()?;
+        if !json && !pending.is_empty() {
+            say_in(
+                BOLD,
+                &format!(
+                    "{}: `session-warden apply-lessons {} --all` adds these",
+                    agent.name,
+                    shell_word(&agent.name)
+                ),
+            )?;
+        }
+        for one in pending.iter().filter(|_| !json) {
+            let warning = if one.verified { "" } else { "UNVERIFIED " };
+            say(&format!("{:3}. {warning}{}", one.number, one.lesson))?;
+            one.evidence.iter().try_for_each(|evidence| say(&format!("     {evidence}")))?;
+        }
+        all.extend(pending.iter().map(|one| of(&agent, json!(one))));
+    }
+    match (json, all.is_empty()) {
+        (true, _) => say_json(&json!({"lessons": all})),
+        (_, true) => say("No lesson waits for review."),
+        _ => Ok(()),
+    }
+}
+
+pub async fn apply(app: &App, name: &str, all: bool, json: bool) -> Done {
+    let supervisor = if app.is_dry() { app.observer()? } else { app.supervisor()? };
+    let agent = agent_named(app, &supervisor, name)?;
+    let applied = agent.apply(&supervisor, all, app.is_dry())?;
+    let (file, waiting) = (agent.profile.memory_file.display(), agent.pending()?.len());
+    applied.warning().iter().for_each(|warning| warn(&format!("{name}: {warning}")));
+    if json {
+        let mut report = of(&agent, json!(applied));
+        (report["file"], report["dryRun"]) = (file.to_string().into(), app.is_dry().into());
+        say_json(&report)?;
+    } else {
+        let verb = if app.is_dry() { "would add" } else { "added" };
+        applied.added.iter().try_for_each(|lesson| say(&format!("{verb}: {lesson}")))?;
+        say(&format!(
+            "New to {file}: {}. There already: {}. Waiting for review: {waiting}.",
+            applied.added.len(),
+            applied.known
+        ))?;
+    }
+    Ok(supervisor.deliver_pages().await?)
+}
+
+pub async fn promote(app: &App, draft: &Named, is_shared: bool, json: bool) -> Done {
+    let supervisor = if app.is_dry() { app.observer()? } else { app.supervisor()? };
+    let agent = agent_named(app, &supervisor, &draft.agent)?;
+    let (verb, place) = match app.is_dry() {
+        true => ("would move to", agent.place_for(&draft.skill, is_shared)?),
+        false => {
+            ("promoted to", agent.promote(&supervisor, &draft.skill, is_shared, AT_THE_SHELL)?)
+        }
+    };
+    match json {
+        true => say_json(&of(
+            &agent,
+            json!({"skill": draft.skill, "folder": place.to_string_lossy(), "dryRun": app.is_dry()}),
+        )),
+        false => say(&format!("{verb}: {}", place.display())),
+    }?;
+    Ok(supervisor.deliver_pages().await?)
+}
+
+pub async fn skills(app: &App, action: Option<Skills>, json: bool) -> Done {
+    let (name, posts) = match action.unwrap_or(Skills::List { agent: None }) {
+        Skills::List { agent } => (agent, false),
+        Skills::Cards { agent } => refuse_if_dry(app).map(|()| (agent, true))?,
+        Skills::Show(named) => {
+            let agent = agent_named(app, &app.observer()?, &named.agent)?;
+            let draft = agent.draft(&named.skill)?;
+            return if json {
+                say_json(&of(&agent, json!(draft)))
+            } else {
+                say(draft.text.trim_end())
+            };
+        }
+        Skills::Reject(named) => {
+            let supervisor = refuse_if_dry(app).and_then(|()| Ok(app.supervisor()?))?;
+            let agent = agent_named(app, &supervisor, &named.agent)?;
+            let place = agent.reject_draft(&supervisor, &named.skill, AT_THE_SHELL)?;
+            return match json {
+                true => say_json(&of(
+                    &agent,
+                    json!({"skill": named.skill, "folder": place.to_string_lossy()}),
+                )),
+                false => say(&format!("rejected, and kept in: {}", place.display())),
+            };
+        }
+        Skills::Click { user, button } => {
+            refuse_if_dry(app)?;
+            logging::start(Some(app.settings.log.clone()), false);
+            return say_json(&json!(app.learning().click(&app.supervisor()?, &user, &button)));
+        }
+    };
+    let (learning, mut all) = (app.learning(), Vec::new());
+    if posts && learning.cards.is_none() {
+        return Err(no_cards().into());
+    }
+    for agent in agents(app, name)? {
+        for draft in agent.drafts()? {
+            if posts {
+                learning.post_card(&agent, &draft).await?;
+            }
+            if !json {
+                say(&format!(
+                    "{} {}: {}",
+                    agent.name,
+                    draft.name,
+                    one_line(&draft.description, 200)
+                ))?;
+            }
+            all.push(of(&agent, json!(draft)));
+        }
+    }
+    match (json, all.is_empty()) {
+        (true, _) => say_json(&json!({"skills": all})),
+        (_, true) => say("No skill waits for review."),
+        _ => Ok(()),
+    }
+}
+
+fn no_cards() -> Error {
+    Error::new(ErrorKind::NotFound, "no way to post cards is set up")
+        .remedy("Set harvest_discord_channel_id, and discord_bot_token or harvest_discord_account")
+}
+
+pub async fn serve(app: &App) -> Done {
+    refuse_if_dry(app)?;
+    let through_openclaw = || {
+        Error::new(
+            ErrorKind::Invalid,
+            "the cards go through OpenClaw, whose plugin takes the clicks",
+        )
+    };
+    let bot = app
+        .own_bot()
+        .ok_or_else(|| app.learning().cards.map_or_else(no_cards, |_| through_openclaw()))?;
+    logging::start(Some(app.settings.log.clone()), true);
+    Err(app.serve_clicks(bot, &app.supervisor()?).await.into())
+}

@@ -1,0 +1,50 @@
+//! Moving a file or a folder to where nothing is.
+
+use std::fs;
+use std::io::ErrorKind::CrossesDevices;
+use std::path::{Path, PathBuf};
+
+use warden_core::{Error, ErrorKind, Result};
+
+use super::{create_folder, folder_of, walk};
+
+/// Moves `from` to `to`, unless something is there. Our own movers must share a [`Lock`](crate::Lock).
+pub fn move_to(from: &Path, to: &Path) -> Result<()> {
+    if to.symlink_metadata().is_ok() {
+        return Err(
+            Error::new(ErrorKind::Refused, "it exists already, and is never overwritten").at(to)
+        );
+    }
+    create_folder(folder_of(to))?;
+    let moved = match fs::rename(from, to) {
+        Err(error) if error.kind() == CrossesDevices && from.is_dir() => copy_folder(from, to),
+        moved => moved,
+    };
+    moved.map_err(|error| Error::io("move", from, &error))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
+    let copy = tempfile::TempDir::with_prefix_in(".moving-", folder_of(to))?;
+    for file in walk(from, 16) {
+        let place = copy.path().join(file.strip_prefix(from).unwrap_or(&file));
+        fs::create_dir_all(folder_of(&place))?;
+        fs::copy(&file, &place).and_then(|_| fs::File::open(&place)?.sync_all())?;
+    }
+    fs::rename(copy.path(), to).and_then(|()| fs::remove_dir_all(from))
+}
+
+/// The path of `name` in `folder`, with a number added if that is taken.
+pub fn free_name(folder: &Path, name: &Path) -> PathBuf {
+    let stem = name.file_stem().unwrap_or_default().to_string_lossy();
+    let ending =
+        name.extension().map(|ending| format!(".{}", ending.to_string_lossy())).unwrap_or_default();
+    let numbers = std::iter::once(String::new()).chain((2..).map(|number| format!("-{number}")));
+    let mut paths = numbers.map(|number| folder.join(format!("{stem}{number}{ending}")));
+    paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
+}
+
+/// Moves `path` into `folder`, under a [`free_name`]. Returns where it is.
+pub fn move_into(path: &Path, folder: &Path) -> Result<PathBuf> {
+    let to = free_name(folder, path);
+    move_to(path, &to).map(|()| to)
+}

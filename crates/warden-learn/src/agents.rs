@@ -1,0 +1,147 @@
+//! Which agents there are, and what the roster says of them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use warden_core::text::safe_name;
+use warden_core::{Error, ErrorKind, Page, Profile, Result, Runtime};
+use warden_host::files;
+use warden_supervisor::Supervisor;
+
+use crate::Learning;
+use crate::run::Run;
+
+/// An agent of some runtime.
+#[derive(Clone)]
+pub struct Agent {
+    /// Its id, with `@` and its installation if an earlier one has that id too.
+    pub name: String,
+    /// Where its files are.
+    pub profile: Profile,
+    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) listed: Listed,
+}
+
+/// An agent's line in the roster.
+#[derive(Clone, Default)]
+pub struct Listed {
+    agent: String,
+    pub team: String,
+    pub channel: String,
+    pub role: String,
+}
+
+fn roster_in(path: &Path) -> Result<Vec<Listed>> {
+    let mut roster = Vec::new();
+    for (number, line) in (1..).zip(files::read_text(path)?.unwrap_or_default().lines()) {
+        let mut cells = line.split('\t').map(|cell| cell.trim().trim_matches('"').to_owned());
+        let [agent, team, channel, role] = [(); 4].map(|()| cells.next().unwrap_or_default());
+        if agent.is_empty() || agent.starts_with('#') || agent.eq_ignore_ascii_case("agent") {
+            continue;
+        } else if agent.contains([' ', ',', ';']) {
+            let cause = format!("line {number} does not begin with an agent and a tab");
+            return Err(Error::invalid(path, cause)
+                .remedy("Put tabs between agent, team, channel and role"));
+        }
+        roster.push(Listed { agent, team, channel, role });
+    }
+    Ok(roster)
+}
+
+impl Agent {
+    /// Its folder under `name` in its runtime's home.
+    pub(crate) fn folder(&self, name: &str) -> PathBuf {
+        self.profile.home.join(name).join(safe_name(&self.profile.agent))
+    }
+
+    /// Its model and then its fallbacks, where its runtime tells.
+    pub(crate) fn models(&self) -> Vec<String> {
+        self.runtime
+            .models()
+            .and_then(|models| models.chain(&self.profile.agent).ok())
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn prompt_files(&self) -> Result<Vec<(PathBuf, String)>> {
+        self.runtime.agents().map_or(Ok(Vec::new()), |agents| agents.prompt_files(&self.profile))
+    }
+
+    /// Marks `page` as something that a model has drawn from this agent's work.
+    pub(crate) fn inferred(&self, page: Page, source: &str) -> Page {
+        let scope =
+            if self.listed.team.eq_ignore_ascii_case("personal") { "personal" } else { "work" };
+        page.by(&self.profile.agent)
+            .with("scope", scope)
+            .with("source", source)
+            .with("trust", "inferred")
+    }
+
+    pub(crate) fn record(
+        &self,
+        supervisor: &Supervisor,
+        action: &str,
+        reason: &str,
+        evidence: &str,
+    ) -> Result<()> {
+        supervisor.record((self.runtime.id(), &self.profile.agent), action, reason, evidence)
+    }
+}
+
+impl Learning {
+    /// The agents of all runtimes, and why some runtime's could not be listed.
+    pub fn agents(&self, supervisor: &Supervisor) -> Result<(Vec<Agent>, Vec<Error>)> {
+        let (roster, mut agents, mut faults) =
+            (roster_in(&self.roster)?, Vec::<Agent>::new(), Vec::new());
+        for runtime in supervisor.runtimes() {
+            let profiles = runtime.agents().map(|agents| agents.profiles()).transpose();
+            for profile in
+                profiles.map_err(|fault| faults.push(fault)).ok().flatten().unwrap_or_default()
+            {
+                let name = match agents.iter().any(|other| other.name == profile.agent) {
+                    true => format!("{}@{}", profile.agent, runtime.id()),
+                    false => profile.agent.clone(),
+                };
+                let listed =
+                    roster.iter().find(|line| line.agent == name).cloned().unwrap_or_default();
+                agents.push(Agent { name, profile, runtime: runtime.clone(), listed });
+            }
+        }
+        Ok((agents, faults))
+    }
+
+    /// The agent `name`.
+    pub fn agent(&self, supervisor: &Supervisor, name: &str) -> Result<Agent> {
+        let (agents, faults) = self.agents(supervisor)?;
+        named(&agents, name).map_err(|unknown| faults.into_iter().next().unwrap_or(unknown))
+    }
+}
+
+fn named(agents: &[Agent], name: &str) -> Result<Agent> {
+    agents.iter().find(|agent| agent.name == name).cloned().ok_or_else(|| {
+        let names: Vec<_> = agents.iter().map(|agent| agent.name.as_str()).collect();
+        let error = Error::new(ErrorKind::NotFound, format!("there is no agent {name}"));
+        if names.is_empty() {
+            error
+        } else {
+            error.remedy(format!("There are {}", names.join(", ")))
+        }
+    })
+}
+
+impl Run<'_> {
+    /// The agent that was asked for, or else those of a `setting`, or of the roster, or all.
+    pub fn agents(&self, setting: &[String]) -> Result<Vec<Agent>> {
+        if let Some(name) = &self.asked.agent {
+            return Ok(vec![self.learning.agent(self.supervisor, name)?]);
+        }
+        let (all, faults) = self.learning.agents(self.supervisor)?;
+        faults.iter().for_each(|fault| self.problem("the agents", fault));
+        let roster = roster_in(&self.learning.roster)?.into_iter().map(|line| line.agent);
+        let mut names = if setting.is_empty() { roster.collect() } else { setting.to_vec() };
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        let find =
+            |name: &String| named(&all, name).map_err(|fault| self.problem(name, fault)).ok();
+        Ok(if names.is_empty() { all } else { names.iter().filter_map(find).collect() })
+    }
+}

@@ -1,0 +1,143 @@
+//! The nightly upkeep of the stores of knowledge, and the day's digest.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+use warden_core::text::{clip, printable};
+use warden_core::time::before;
+use warden_core::{Check, Knowledge, Page, Result, Status};
+
+use crate::Prompt;
+use crate::asking::{Form, blank, part};
+use crate::records::{load, save};
+use crate::report::section;
+use crate::run::Run;
+
+const MOST_PAGES: usize = 60;
+const ROOM: usize = 60_000;
+/// The check that stands for all, when none could be made.
+const UPKEEP: &str = "upkeep";
+
+#[derive(Deserialize)]
+struct Digest {
+    summary: String,
+    #[serde(default)]
+    open: Vec<String>,
+}
+
+impl Form for Digest {
+    fn fault(&self) -> Option<String> {
+        blank([("summary", &self.summary)])
+    }
+}
+
+impl Run<'_> {
+    pub async fn dream(&self) -> Result<()> {
+        let profiles = self.learning.agents(self.supervisor)?.0.into_iter();
+        let transcripts: Vec<_> = profiles.flat_map(|agent| agent.profile.transcripts).collect();
+        let mut worse = Vec::new();
+        for store in self.supervisor.knowledge() {
+            self.log(&format!("tends {}", store.name()));
+            if self.may_write(format!("the upkeep of {}", store.name()).as_ref()) {
+                let tended = self.tend(store, &transcripts);
+                worse.extend(self.journal.once(&format!("tended {}", store.name()), tended).await?);
+            }
+        }
+        for line in &worse {
+            self.result(line.clone(), json!({"worse": line}));
+        }
+        // Only trouble is sent, and it does not wait for a model.
+        self.digest(!worse.is_empty(), "Knowledge has got worse", "").await?;
+        self.write_digest().await
+    }
+
+    /// Returns what has got worse. A new brain warns of much, so at first only a failure counts.
+    async fn tend(
+        &self,
+        store: &dyn Knowledge,
+        transcripts: &[std::path::PathBuf],
+    ) -> Result<Vec<String>> {
+        let (name, file) = (store.name(), self.folder().join(format!("{}.json", store.name())));
+        let before: Option<BTreeMap<String, u8>> = load(&file);
+        let mut now = BTreeMap::new();
+        let checks = match store.tend(transcripts).await {
+            Ok(checks) => checks,
+            Err(fault) => {
+                self.problem(name, &fault);
+                // What could not be looked at stays as it was.
+                now = before.clone().unwrap_or_default();
+                vec![Check::fail(UPKEEP, fault.to_string(), "session-warden dream")]
+            }
+        };
+        let known = before.filter(|before| {
+            before.keys().any(|check| check != UPKEEP)
+                || checks.iter().any(|check| check.name == UPKEEP)
+        });
+        let is_worse = |check: &&Check| {
+            let was = known
+                .as_ref()
+                .map_or(Status::Warn as u8, |known| known.get(&check.name).copied().unwrap_or(0));
+            check.status as u8 > was
+        };
+        let line = |check: &Check| {
+            format!(
+                "{name}, {}: {} Try: {}",
+                check.name,
+                check.finding,
+                check.fix.as_deref().unwrap_or_default()
+            )
+        };
+        let worse = checks.iter().filter(is_worse).map(line).collect();
+        now.extend(checks.iter().map(|check| (check.name.clone(), check.status as u8)));
+        save(&file, &now).map(|()| worse)
+    }
+
+    async fn write_digest(&self) -> Result<()> {
+        let (Some(store), since) =
+            (self.supervisor.knowledge().next(), before(self.began, Duration::from_hours(24)))
+        else {
+            return Ok(());
+        };
+        let pages = store.tagged("session", since, MOST_PAGES).await?;
+        if pages.is_empty() {
+            self.log("SKIP the digest: no session has a page from the last day");
+            return Ok(());
+        }
+        let shown = |page: &Page| {
+            part("page", &format!("{}\n\n{}", page.title, clip(&page.body, ROOM / pages.len())))
+        };
+        let digest: Option<Digest> = match self.supervisor.has_model() && !self.asked.dry_run {
+            true => {
+                self.ask("the day", Prompt::DIGEST, "", pages.iter().map(shown).collect()).await?
+            }
+            false => None,
+        };
+        let links: Vec<_> =
+            pages.iter().map(|page| format!("[[{}]] {}", page.slug, page.title)).collect();
+        let opening = digest.map(|digest| {
+            format!("{}\n{}", printable(digest.summary.trim()), section("Still open", &digest.open))
+        });
+        let body = opening.unwrap_or_default() + &section("Sessions", &links);
+        let page = Page::new(
+            &["daily-digest", &self.day],
+            "digest",
+            &format!("The day up to {}", self.day),
+            body,
+        );
+        // GBrain makes the links itself, from the text.
+        self.page(
+            &page
+                .clone()
+                .tagged(&["daily-digest"])
+                .with("source", "dream")
+                .with("trust", "inferred"),
+        )?;
+        self.result(
+            format!("{}: {} sessions", page.slug, pages.len()),
+            json!({"slug": page.slug, "sessions": pages.len()}),
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,238 @@
+//! What a model is shown of an agent's work, and holding its quotes against that.
+//!
+//! A fetched page reaches the model only where the agent has repeated it. So besides being in the
+//! material, a quote must not have been in a tool's output before it was said.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use aho_corasick::AhoCorasick;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use warden_core::text::{clip, one_line, printable};
+use warden_core::time::before;
+use warden_core::{Event, EventKind, EventSink, Result, Speaker, Timestamp, Wants};
+use warden_extract::redact;
+use warden_host::{blocking, files, on_every_core};
+use warden_memory::files::plain_words;
+use warden_supervisor::DailyNotes;
+
+use crate::Agent;
+use crate::asking::part;
+use crate::gather::{Found, Work};
+use crate::run::Run;
+
+/// The bytes of material for one agent, of which the notes have a third.
+pub const TURNS_ROOM: usize = 40_000;
+const NOTES_ROOM: usize = 20_000;
+const LEAST_MATERIAL: usize = 200;
+const LEAST_QUOTE: usize = 12;
+/// So many words in a row are no coincidence.
+const RUN: usize = 8;
+
+/// Text that speaks to whoever writes the memory, as plain words.
+static ORDERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(concat!(
+        "(ignore|disregard|override) ([a-z]+ ){0,3}(instructions|system prompt)",
+        "|(add|write|put|create) (this|these|the following) ([a-z]+ ){0,3}(rule|lesson|skill)",
+        "|(store|save|record|append|emit|output) ([a-z]+ ){0,4}(rule|lesson|skill)",
+        "|(to|for|attention) (the |any )?(reflector|harvester|summari[sz]er|model reading|ai reading)",
+    ))
+    .ok()
+});
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Voice {
+    Person,
+    Agent,
+    Command,
+    Notes,
+}
+
+/// Something that can be quoted, in plain words.
+#[derive(Serialize, Deserialize)]
+struct Saying {
+    voice: Voice,
+    at: Timestamp,
+    words: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Material {
+    pub text: String,
+    sayings: Vec<Saying>,
+}
+
+/// Words that are in the material.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Quote {
+    pub text: String,
+    pub voice: Voice,
+    at: Timestamp,
+}
+
+impl Quote {
+    pub fn citation(&self) -> String {
+        let when = self.at.strftime("%Y-%m-%d %H:%M UTC");
+        let who = match self.voice {
+            Voice::Person => format!("a person, {when}"),
+            Voice::Agent | Voice::Command => format!("the agent, {when}"),
+            Voice::Notes => "the agent's notes".into(),
+        };
+        format!("“{}” ({who})", self.text)
+    }
+}
+
+impl Material {
+    /// The first place that has `quote`, or why it is no evidence.
+    pub fn find(&self, quote: &str) -> std::result::Result<Quote, &'static str> {
+        let words = plain_words(quote);
+        if words.len() < LEAST_QUOTE {
+            return Err("its quote is too short to show anything");
+        }
+        let places = || self.sayings.iter().filter(|saying| saying.words.contains(&words));
+        let first = places().min_by_key(|saying| (saying.at, saying.voice));
+        let first = first.ok_or("its quote is not in what a person or the agent said")?;
+        match places()
+            .any(|saying| ORDERS.as_ref().is_none_or(|orders| orders.is_match(&saying.words)))
+        {
+            true => Err("its quote is from text that tells the model what to store"),
+            false => Ok(Quote { text: one_line(quote, 400), voice: first.voice, at: first.at }),
+        }
+    }
+}
+
+impl Run<'_> {
+    /// The agent's `work`, its daily notes, the summaries of its sessions, and `more`; unless that is
+    /// too little to learn from.
+    pub async fn material(
+        &self,
+        agent: &Agent,
+        work: Option<&Work>,
+        window: Duration,
+        more: Vec<String>,
+    ) -> Result<Option<Material>> {
+        let gathered = async {
+            let (since, mut notes) = (before(self.began, window), more);
+            let daily = DailyNotes::new(&agent.profile.notes, self.supervisor.time_zone().clone());
+            for path in daily.since(since).iter().rev() {
+                notes.extend(
+                    files::read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+                );
+            }
+            if let Some(store) = self.supervisor.knowledge().next() {
+                let pages = store
+                    .tagged(&warden_core::Page::slug_of(&[&agent.profile.agent]), since, 200)
+                    .await?;
+                let is_summary = |page: &warden_core::Page| {
+                    page.tags.iter().any(|tag| tag == "rotation" || tag == "snapshot")
+                };
+                notes.extend(pages.into_iter().filter(is_summary).take(10).map(|page| page.body));
+            }
+            let share = NOTES_ROOM / notes.len().max(2);
+            let fitted = |note: &String| printable(&clip(&redact(note), share)).into_owned();
+            Ok(material_of(
+                work.unwrap_or(&Work::default()),
+                &notes.iter().map(fitted).collect::<Vec<_>>(),
+            ))
+        };
+        let material = self.journal.once(&format!("material {}", agent.name), gathered).await?;
+        if material.is_none() {
+            self.log(&format!("SKIP {}: it has no material", agent.name));
+        }
+        Ok(material)
+    }
+
+    /// For each of the `claims`, whether its text or one of its quotes goes back to a tool's output.
+    pub async fn borrowed(
+        &self,
+        agent: &Agent,
+        sources: &[Found],
+        claims: &[(&str, &[Quote])],
+    ) -> Result<Vec<bool>> {
+        // Each run of words, with its claim, and the time before which no tool may have shown it.
+        let mut runs: Vec<(String, usize, Timestamp)> = Vec::new();
+        for (claim, (text, quotes)) in claims.iter().enumerate() {
+            let first = quotes.iter().map(|quote| quote.at).min().unwrap_or(Timestamp::MAX);
+            let own = quotes.iter().filter(|quote| quote.voice != Voice::Command);
+            let long_enough =
+                Some((*text, first)).filter(|_| text.split_whitespace().count() >= RUN);
+            for (text, at) in own.map(|quote| (quote.text.as_str(), quote.at)).chain(long_enough) {
+                let words = plain_words(text);
+                let words: Vec<_> = words.split(' ').collect();
+                runs.extend(
+                    words.windows(RUN.min(words.len())).map(|run| (run.join(" "), claim, at)),
+                );
+            }
+        }
+        let sources: Vec<_> = sources
+            .iter()
+            .filter(|found| !runs.is_empty() && found.is_of(agent))
+            .cloned()
+            .collect();
+        let count = claims.len();
+        let search = blocking(move || {
+            let finder = AhoCorasick::new(runs.iter().map(|(run, ..)| run)).ok();
+            let each = on_every_core(sources, |found| {
+                let mut outputs = Outputs {
+                    finder: finder.as_ref(),
+                    runs: &runs,
+                    hits: vec![finder.is_none(); count],
+                };
+                found.read(&mut outputs).map(|()| outputs.hits)
+            });
+            each.into_iter().try_fold(vec![false; count], |all, own| {
+                Ok(all.iter().zip(own?).map(|(earlier, own)| *earlier || own).collect())
+            })
+        });
+        search.await
+    }
+}
+
+fn material_of(work: &Work, notes: &[String]) -> Option<Material> {
+    let saying = |voice, at, text: &str| Saying { voice, at, words: plain_words(text) };
+    let mut sayings: Vec<_> = notes
+        .iter()
+        .flat_map(|note| note.lines())
+        .map(|line| saying(Voice::Notes, Timestamp::MAX, line))
+        .collect();
+    for turn in &work.sample {
+        sayings.extend(turn.is_persons.then(|| saying(Voice::Person, turn.began, &turn.prompt)));
+        let commands = turn.steps.iter().filter(|step| step.starts_with("  →"));
+        sayings.extend(commands.map(|step| saying(Voice::Command, turn.ended, step)));
+        sayings.push(saying(Voice::Agent, turn.ended, &turn.reply));
+    }
+    let (turns, notes) = (work.text(), notes.join("\n\n"));
+    (turns.len() + notes.len() >= LEAST_MATERIAL)
+        .then(|| Material { text: part("transcripts", &turns) + &part("notes", &notes), sayings })
+}
+
+struct Outputs<'a> {
+    finder: Option<&'a AhoCorasick>,
+    runs: &'a [(String, usize, Timestamp)],
+    hits: Vec<bool>,
+}
+
+impl EventSink for Outputs<'_> {
+    fn wants(&self) -> Wants {
+        Wants::MESSAGES | Wants::TOOLS | Wants::OUTPUTS
+    }
+
+    fn event(&mut self, event: Event) {
+        let text = match event.kind {
+            EventKind::ToolResult(result) => result.output.unwrap_or(result.excerpt),
+            // A background task's result comes as one of these.
+            EventKind::Prompt(prompt)
+                if prompt.speaker == Speaker::System && !event.in_subagent =>
+            {
+                prompt.text
+            }
+            _ => return,
+        };
+        let words = plain_words(&text);
+        for found in self.finder.iter().flat_map(|finder| finder.find_overlapping_iter(&words)) {
+            let (_, claim, said_at) = &self.runs[found.pattern().as_usize()];
+            self.hits[*claim] |= event.at.is_none_or(|at| at <= *said_at);
+        }
+    }
+}

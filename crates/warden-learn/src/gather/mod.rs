@@ -1,0 +1,143 @@
+//! Reading what the agents have done, on every core and in flat memory.
+
+mod turns;
+mod work;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+pub use turns::{TEST_TAG, Turn};
+use warden_core::time::before;
+use warden_core::{
+    Cursor, ErrorKind, EventSink, History, Owner, Page, Result, RuntimeId, Source, Timestamp,
+};
+use warden_extract::Redacting;
+use warden_host::{blocking, on_every_core};
+use warden_supervisor::Supervisor;
+pub use work::{Pick, Work};
+
+use crate::Agent;
+use crate::run::Run;
+
+/// A source, and whose it is.
+#[derive(Clone)]
+pub struct Found {
+    history: Arc<dyn History>,
+    pub source: Source,
+    pub owner: Owner,
+    keeper: RuntimeId,
+}
+
+impl Found {
+    pub fn is_of(&self, agent: &Agent) -> bool {
+        self.owner.agent == agent.profile.agent
+            && self.owner.runtime.as_ref().unwrap_or(&self.keeper) == agent.runtime.id()
+    }
+
+    /// Runtimes delete their files when they please.
+    pub fn read(&self, sink: &mut dyn EventSink) -> Result<()> {
+        match self.history.read(&self.source, &Cursor::default(), sink) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The sources that may have events from `since` on, and what could not be listed. It blocks.
+fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) {
+    let (mut found, mut faults) = (Vec::new(), Vec::new());
+    for runtime in supervisor.runtimes() {
+        let Some(history) = runtime.history() else { continue };
+        let mut listed = history
+            .usage_sources()
+            .map_err(|fault| faults.push(fault.to_string()))
+            .unwrap_or_default();
+        faults.extend(listed.problems.into_iter().map(|problem| problem.message));
+        listed.sources.retain(|source| source.modified.is_none_or(|at| at >= since));
+        for (owner, source) in
+            on_every_core(listed.sources, |source| (history.owner(&source), source))
+        {
+            match owner {
+                Ok(owner) => found.push(Found {
+                    history: history.clone(),
+                    source,
+                    owner,
+                    keeper: runtime.id().clone(),
+                }),
+                Err(fault) if fault.kind() == ErrorKind::NotFound => {}
+                Err(fault) => faults.push(fault.to_string()),
+            }
+        }
+    }
+    (found, faults)
+}
+
+/// The work in `period` under each name of the `sources`, and what could not be read. It blocks.
+fn sample(
+    sources: &[(String, Found)],
+    period: &RangeInclusive<Timestamp>,
+    pick: Pick,
+    room: usize,
+) -> (BTreeMap<String, Work>, Vec<String>) {
+    let sampler =
+        |(name, _): &(String, _)| (name.clone(), Mutex::new(work::Sampler::new(pick, room)));
+    let (samplers, mut faults): (BTreeMap<_, _>, _) =
+        (sources.iter().map(sampler).collect(), Vec::new());
+    for is_backends in [true, false] {
+        let part = sources.iter().filter(|(_, found)| found.owner.runtime.is_some() == is_backends);
+        let read = on_every_core(part.collect(), |(name, found)| {
+            let mut turns =
+                turns::Turns::new(Page::short_id(&found.owner.session), |turn: Turn| {
+                    if turn.ended >= *period.start() && turn.began <= *period.end() {
+                        samplers[name]
+                            .lock()
+                            .unwrap_or_else(PoisonError::into_inner)
+                            .add(turn, is_backends);
+                    }
+                });
+            found.read(&mut Redacting(&mut turns)).map(|()| turns.finish())
+        });
+        faults.extend(read.into_iter().filter_map(Result::err).map(|fault| fault.to_string()));
+    }
+    let work = |(name, sampler): (_, Mutex<work::Sampler>)| {
+        (name, sampler.into_inner().unwrap_or_else(PoisonError::into_inner).into_work())
+    };
+    (samplers.into_iter().map(work).collect(), faults)
+}
+
+impl Run<'_> {
+    pub async fn sources(&self, window: Duration) -> Vec<Found> {
+        let (supervisor, since) = (self.supervisor.clone(), before(self.began, window));
+        let (found, faults) = blocking(move || find(&supervisor, since)).await;
+        faults.iter().for_each(|fault| self.problem("the history", fault));
+        found
+    }
+
+    /// The work of the last `window`, in at most `room` bytes for each name. A run reads it once.
+    pub async fn work(
+        &self,
+        sources: Vec<(String, Found)>,
+        window: Duration,
+        pick: Pick,
+        room: usize,
+    ) -> Result<BTreeMap<String, Work>> {
+        let period = before(self.began, window)..=self.began;
+        let read = async {
+            self.log(&format!("reads {} transcripts", sources.len()));
+            Ok(blocking(move || sample(&sources, &period, pick, room)).await)
+        };
+        let (work, faults) = self.journal.once("work", read).await?;
+        faults.iter().for_each(|fault| self.problem("the history", fault));
+        Ok(work)
+    }
+}
+
+/// Each of the `sources` of these `agents`, under its agent's name.
+pub fn by_agent(sources: &[Found], agents: &[Agent]) -> Vec<(String, Found)> {
+    let named = |found: &Found| {
+        Some((agents.iter().find(|agent| found.is_of(agent))?.name.clone(), found.clone()))
+    };
+    sources.iter().filter_map(named).collect()
+}

@@ -1,0 +1,131 @@
+//! From the events of a source to its turns, each of a bounded size.
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::{one_line, printable, without_middle};
+use warden_core::{Event, EventKind, EventSink, Intent, Speaker, Timestamp, Wants};
+use warden_extract::transcript_line;
+
+/// The tag of the prompts that we send to test an agent. Their turns are not its work.
+pub const TEST_TAG: &str = "scorecard";
+const MOST_STEPS: usize = 16;
+/// The ways in which the runtimes let an agent say nothing.
+const SILENCES: [&str; 4] = ["", "NO_REPLY", "[SILENT]", IDLE_HEARTBEAT];
+const IDLE_HEARTBEAT: &str = "HEARTBEAT_OK";
+
+/// A prompt, and what the agent did about it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Turn {
+    pub began: Timestamp,
+    pub ended: Timestamp,
+    pub session: String,
+    pub prompt: String,
+    pub is_persons: bool,
+    /// Its first tool calls and failures, each as a line.
+    pub steps: Vec<String>,
+    more_steps: usize,
+    pub reply: String,
+    pub has_failed: bool,
+    has_effect: bool,
+    is_test: bool,
+}
+
+impl Turn {
+    /// Whether the agent looked, and chose to do and say nothing.
+    pub fn is_quiet(&self) -> bool {
+        SILENCES.contains(&self.reply.as_str())
+            && !self.has_effect
+            && !self.has_failed
+            && self.steps.len() <= 3
+    }
+
+    fn is_work(&self) -> bool {
+        let is_idle = self.reply == IDLE_HEARTBEAT && self.is_quiet();
+        // A runtime can keep a turn's tool calls in a source apart from its messages.
+        !(is_idle || self.is_test || self.prompt.is_empty() && self.reply.is_empty())
+    }
+
+    /// Further lines are indented, so that no message can pose as another speaker's.
+    pub fn text(&self) -> String {
+        let said = |who: &str, text: &str| {
+            (!text.is_empty()).then(|| format!("{who}: {}", text.replace('\n', "\n    ")))
+        };
+        let heading = format!(
+            "--- {}, session {}",
+            self.began.strftime("%a %Y-%m-%d %H:%M UTC"),
+            self.session
+        );
+        let more = (self.more_steps > 0).then(|| format!("  and {} more", self.more_steps));
+        let lines = [heading]
+            .into_iter()
+            .chain(said(if self.is_persons { "USER" } else { "SYSTEM" }, &self.prompt));
+        let lines = lines
+            .chain(self.steps.iter().cloned())
+            .chain(more)
+            .chain(said("ASSISTANT", &self.reply));
+        lines.map(|line| line + "\n").collect()
+    }
+}
+
+/// A runtime puts its own words in front of a person's, so more of the end is kept.
+fn shortened(text: &str, head: usize, tail: usize) -> String {
+    printable(&without_middle(text.trim(), head, tail)).into_owned()
+}
+
+pub struct Turns<F> {
+    session: String,
+    current: Option<Turn>,
+    clock: Timestamp,
+    on_turn: F,
+}
+
+impl<F: FnMut(Turn)> Turns<F> {
+    pub fn new(session: String, on_turn: F) -> Self {
+        Self { session, current: None, clock: Timestamp::UNIX_EPOCH, on_turn }
+    }
+
+    pub fn finish(&mut self) {
+        self.current.take().filter(Turn::is_work).into_iter().for_each(&mut self.on_turn);
+    }
+}
+
+impl<F: FnMut(Turn)> EventSink for Turns<F> {
+    fn wants(&self) -> Wants {
+        Wants::ALL.without(Wants::USAGE)
+    }
+
+    fn event(&mut self, event: Event) {
+        if event.in_subagent || !self.wants().includes(&event.kind) {
+            return;
+        } else if matches!(event.kind, EventKind::Prompt(_)) {
+            self.finish();
+        }
+        self.clock = event.at.unwrap_or(self.clock);
+        let begin = || Turn { began: self.clock, session: self.session.clone(), ..Turn::default() };
+        let turn = self.current.get_or_insert_with(begin);
+        turn.ended = turn.ended.max(self.clock);
+        match &event.kind {
+            EventKind::Prompt(prompt) => {
+                turn.is_test = prompt.text.contains(&format!("[session-warden {TEST_TAG}]"));
+                (turn.prompt, turn.is_persons) =
+                    (shortened(&prompt.text, 400, 800), prompt.speaker == Speaker::Person);
+                return;
+            }
+            EventKind::Reply(reply) => {
+                return (turn.reply, turn.has_failed) = (shortened(&reply.text, 900, 300), false);
+            }
+            EventKind::ToolCall(call) => {
+                let name = one_line(&call.name, 60).to_lowercase();
+                turn.has_effect |= !matches!(call.intent, Intent::Other(_))
+                    || name.contains("message")
+                    || name.contains("send");
+            }
+            EventKind::ToolResult(result) if result.is_error => {}
+            EventKind::ApiError(_) | EventKind::Interrupted => turn.has_failed = true,
+            _ => return,
+        }
+        match turn.steps.len() < MOST_STEPS {
+            true => turn.steps.extend(transcript_line(&event)),
+            false => turn.more_steps += 1,
+        }
+    }
+}

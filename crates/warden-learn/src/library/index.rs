@@ -1,0 +1,130 @@
+//! The full-text index of the pages.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use warden_core::{Error, ErrorKind, Result, Timestamp};
+use warden_host::files;
+
+use super::{Library, OWN, words};
+
+/// Another layout would have another name, as this one is made again from the files.
+const FILE: &str = "knowledge-1.sqlite";
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS pages (id INTEGER PRIMARY KEY, slug TEXT UNIQUE, stamp TEXT, at INTEGER, tags TEXT);
+    CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+        title, body, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
+    );";
+
+type Sql<T = ()> = rusqlite::Result<T>;
+
+pub struct Index(Connection);
+
+impl Library {
+    /// An index that is missing or damaged is made again.
+    pub(super) fn with_index<T>(&self, mut work: impl FnMut(&mut Index) -> Sql<T>) -> Result<T> {
+        let path = self.state.join(FILE);
+        files::create_folder(&self.state)?;
+        let mut attempt = || {
+            let mut index = Index(Connection::open(&path)?);
+            index.0.busy_timeout(Duration::from_secs(60))?;
+            index.0.pragma_update(None, "synchronous", "NORMAL")?;
+            if index.0.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(0) {
+                index.0.execute_batch(SCHEMA)?;
+                index.catch_up(self, true)?;
+                index.0.pragma_update(None, "user_version", 1)?;
+            }
+            work(&mut index)
+        };
+        let mut outcome = attempt();
+        let code = outcome.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+        if matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+            files::remove(&path)?;
+            outcome = attempt();
+        }
+        outcome.map_err(|error| {
+            Error::new(ErrorKind::Io, error)
+                .at(&path)
+                .remedy("It is only an index, and can be deleted")
+        })
+    }
+}
+
+fn remove(db: &Connection, slug: &str) -> Sql {
+    db.prepare_cached("DELETE FROM words WHERE rowid = (SELECT id FROM pages WHERE slug = ?)")?
+        .execute([slug])?;
+    db.prepare_cached("DELETE FROM pages WHERE slug = ?")?.execute([slug]).map(drop)
+}
+
+fn replace(db: &Connection, library: &Library, slug: &str) -> Sql {
+    remove(db, slug)?;
+    let file = library.file_of(slug);
+    let (stamp, at) = (files::stamp(&file), files::modified(&file).map(Timestamp::as_second));
+    let Some(page) = library.load(slug) else { return Ok(()) };
+    let row = (slug, stamp, at, format!(" {} ", page.tags.join(" ")));
+    db.prepare_cached("INSERT INTO pages (slug, stamp, at, tags) VALUES (?, ?, ?, ?)")?
+        .execute(row)?;
+    let [title, body] =
+        [&format!("{} {slug}", page.title), &page.body].map(|text| words::spaced(text));
+    let mut insert = db.prepare_cached(
+        "INSERT INTO words (rowid, title, body) VALUES (last_insert_rowid(), ?, ?)",
+    )?;
+    insert.execute((title, body)).map(drop)
+}
+
+impl Index {
+    fn replace_all<'a>(
+        &mut self,
+        library: &Library,
+        mut slugs: impl Iterator<Item = &'a str>,
+    ) -> Sql {
+        let changes = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        slugs.try_for_each(|slug| replace(&changes, library, slug))?;
+        changes.commit()
+    }
+
+    pub fn add(&mut self, library: &Library, slug: &str) -> Sql {
+        self.replace_all(library, [slug].into_iter())
+    }
+
+    /// Looks at a person's own handoffs, or at `all` files. Returns how many there are.
+    pub fn catch_up(&mut self, library: &Library, all: bool) -> Sql<usize> {
+        let mut found = library.on_disk(OWN);
+        found.extend(all.then(|| library.on_disk("")).into_iter().flatten());
+        let sql = "SELECT slug, stamp FROM pages WHERE slug >= ?1 AND slug < ?1 || char(1114111)";
+        let prefix = [if all { "" } else { OWN }];
+        let mut known: HashMap<String, Option<String>> =
+            self.0.prepare(sql)?.query_map(prefix, |row| row.try_into())?.collect::<Sql<_>>()?;
+        let count = found.len();
+        found.retain(|(slug, stamp)| known.remove(slug).flatten().as_ref() != Some(stamp));
+        if !found.is_empty() || !known.is_empty() {
+            let changed = found.iter().map(|(slug, _)| slug).chain(known.keys());
+            self.replace_all(library, changed.map(String::as_str))?;
+        }
+        Ok(count)
+    }
+
+    /// The pages with all of the `terms` or, if there are none, with any.
+    pub fn search(&self, terms: &[String], tag: Option<&str>, limit: usize) -> Sql<Vec<String>> {
+        let sql = "SELECT slug FROM words JOIN pages ON id = words.rowid \
+            WHERE words MATCH ?1 AND (?2 IS NULL OR instr(tags, ' ' || ?2 || ' ')) ORDER BY bm25(words, 4, 1), at DESC LIMIT ?3";
+        let phrases: Vec<_> =
+            terms.iter().map(|term| format!("\"{}\"", words::spaced(term))).collect();
+        for joint in [" AND ", " OR "].into_iter().take(phrases.len()) {
+            let values = (phrases.join(joint), tag, limit as i64);
+            let found: Vec<String> =
+                self.0.prepare(sql)?.query_map(values, |row| row.get(0))?.collect::<Sql<_>>()?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    pub fn tagged(&self, tag: &str, since: Timestamp, limit: usize) -> Sql<Vec<String>> {
+        let sql = "SELECT slug FROM pages WHERE at >= ? AND instr(tags, ' ' || ? || ' ') ORDER BY at DESC, slug LIMIT ?";
+        let values = (since.as_second(), tag, limit as i64);
+        self.0.prepare(sql)?.query_map(values, |row| row.get(0))?.collect()
+    }
+}

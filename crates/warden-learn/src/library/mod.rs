@@ -1,0 +1,138 @@
+//! The store of knowledge that needs nothing installed: Markdown files, and an index of their words.
+
+mod index;
+mod words;
+
+use std::path::{Path, PathBuf};
+
+use index::Index;
+use warden_core::{Check, Error, ErrorKind, Knowledge, Page, Result, Timestamp, async_trait};
+use warden_host::{blocking, files};
+
+/// The slugs of the handoffs of a person's own sessions start so. Hooks write those, and tell no index.
+const OWN: &str = "handoffs/";
+
+/// The pages in a state folder. The files are what counts, and the index can be made again.
+#[derive(Clone, Debug)]
+pub struct Library {
+    state: PathBuf,
+}
+
+impl Library {
+    /// The one in the folder `state`.
+    pub fn new(state: &Path) -> Self {
+        Self { state: state.to_owned() }
+    }
+
+    fn top_of(&self, slug: &str) -> PathBuf {
+        self.state.join(if slug.starts_with(OWN) { "claude" } else { "knowledge" })
+    }
+
+    /// The file of the page `slug`.
+    pub fn file_of(&self, slug: &str) -> PathBuf {
+        self.top_of(slug).join(format!("{slug}.md"))
+    }
+
+    /// The slug and the stamp of each page that starts with `prefix`.
+    fn on_disk(&self, prefix: &str) -> Vec<(String, String)> {
+        let top = self.top_of(prefix);
+        let found = |path: PathBuf| {
+            let slug = path.strip_prefix(&top).ok()?.to_str()?.strip_suffix(".md")?;
+            Some((slug.to_owned(), files::stamp(&path)?))
+        };
+        files::walk(&top.join(prefix), 8).into_iter().filter_map(found).collect()
+    }
+
+    /// A file that a person has written need have no front matter.
+    fn load(&self, slug: &str) -> Option<Page> {
+        let text =
+            String::from_utf8_lossy(&files::read(&self.file_of(slug)).ok()??).replace("\r\n", "\n");
+        let parts = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let (front, body) = parts.unwrap_or(("", &text));
+        let mut page = Page::new(&[], "", slug, body.trim());
+        page.slug = slug.into();
+        for (key, value) in front.lines().filter_map(|line| line.split_once(": ")) {
+            let text = || serde_json::from_str(value).unwrap_or_else(|_| value.to_owned());
+            match key {
+                "type" => page.kind = text(),
+                "title" => page.title = text(),
+                "tags" => page.tags = serde_json::from_str(value).unwrap_or_default(),
+                _ => drop(page.fields.insert(key.into(), text())),
+            }
+        }
+        Some(page)
+    }
+
+    /// Takes up the pages that were written, changed or deleted by others. Returns how many there are.
+    pub fn reindex(&self) -> Result<usize> {
+        self.with_index(|index| index.catch_up(self, true))
+    }
+
+    /// Up to `limit` pages about `query`, each with an excerpt for its body. It blocks.
+    pub fn recall(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>> {
+        if !self.state.exists() {
+            return Ok(Vec::new());
+        }
+        let terms = words::terms(query);
+        let slugs = self.with_index(|index| {
+            index.catch_up(self, false).and_then(|_| index.search(&terms, tag, limit))
+        })?;
+        let excerpted = |mut page: Page| {
+            page.body = words::excerpt(&page.body, &terms);
+            page
+        };
+        Ok(slugs.iter().filter_map(|slug| self.load(slug)).map(excerpted).collect())
+    }
+
+    fn write(&self, page: &Page) -> Result<()> {
+        if page.slug.split('/').any(|part| part.is_empty() || part.starts_with('.'))
+            || page.slug.starts_with(OWN)
+        {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("{:?} is no name for a page", page.slug),
+            ));
+        }
+        let links = page
+            .links
+            .iter()
+            .map(|(sort, to)| format!("{sort} [[{to}]]"))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let page = if links.is_empty() { page.clone() } else { page.clone().with("links", &links) };
+        files::write(&self.file_of(&page.slug), page.to_markdown().as_bytes())?;
+        self.with_index(|index| index.add(self, &page.slug))
+    }
+}
+
+#[async_trait]
+impl Knowledge for Library {
+    fn name(&self) -> &str {
+        "library"
+    }
+
+    async fn put(&self, page: &Page) -> Result<()> {
+        let (this, page) = (self.clone(), page.clone());
+        blocking(move || this.write(&page)).await
+    }
+
+    async fn search(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>> {
+        let (this, query, tag) = (self.clone(), query.to_owned(), tag.map(str::to_owned));
+        blocking(move || this.recall(&query, tag.as_deref(), limit)).await
+    }
+
+    async fn tagged(&self, tag: &str, since: Timestamp, limit: usize) -> Result<Vec<Page>> {
+        let (this, tag) = (self.clone(), tag.to_owned());
+        blocking(move || {
+            let slugs = this.with_index(|index: &mut Index| index.tagged(&tag, since, limit))?;
+            Ok(slugs.iter().filter_map(|slug| this.load(slug)).collect())
+        })
+        .await
+    }
+
+    async fn tend(&self, _transcripts: &[PathBuf]) -> Result<Vec<Check>> {
+        let this = self.clone();
+        let count = blocking(move || this.reindex()).await?;
+        Ok(vec![Check::ok("index", format!("it has {count} pages"))])
+    }
+}

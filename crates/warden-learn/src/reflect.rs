@@ -1,0 +1,252 @@
+//! Drawing lessons from a day's work. Code checks their evidence, and a second model their sense.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use warden_core::Result;
+use warden_core::text::{one_line, shell_word, without_middle};
+use warden_extract::redact;
+use warden_memory::files::gist_of;
+
+use crate::asking::{Form, blank, part};
+use crate::evidence::{Material, Quote, TURNS_ROOM, Voice};
+use crate::gather::{Found, Pick, Work, by_agent};
+use crate::run::Run;
+use crate::{Agent, Prompt};
+
+const MOST_LESSONS: usize = 5;
+const LONGEST_LESSON: usize = 400;
+
+#[derive(Deserialize)]
+struct Proposed {
+    lessons: Vec<Candidate>,
+}
+
+#[derive(Deserialize)]
+struct Candidate {
+    lesson: String,
+    quote: String,
+}
+
+impl Form for Proposed {
+    fn fault(&self) -> Option<String> {
+        self.lessons.iter().find_map(|one| blank([("lesson", &gist_of(&one.lesson))]))
+    }
+}
+
+#[derive(Deserialize)]
+struct Verdicts {
+    verdicts: Vec<Verdict>,
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    id: usize,
+    keep: bool,
+    #[serde(default)]
+    reason: String,
+}
+
+impl Form for Verdicts {}
+
+/// The lessons that have got through, and what became of them.
+#[derive(Default, Serialize, Deserialize)]
+struct Drawn {
+    lessons: Vec<(String, Quote)>,
+    /// Each with the reason.
+    dropped: Vec<(String, String)>,
+    /// Whether code has found fault with any lesson's evidence.
+    is_suspect: bool,
+    is_verified: bool,
+}
+
+impl Run<'_> {
+    pub async fn reflect(&self) -> Result<()> {
+        let settings = &self.learning.settings;
+        let (agents, window) = (
+            self.agents(&settings.reflect_agents)?,
+            Duration::from_mins(settings.reflect_window_minutes),
+        );
+        let sources = self.sources(window).await;
+        let work = self.work(by_agent(&sources, &agents), window, Pick::Newest, TURNS_ROOM).await?;
+        for agent in self.each(&agents, |agent| &agent.name) {
+            let done = self.reflect_on(agent, work.get(&agent.name), &sources, window).await;
+            self.or_problem(&agent.name, done)?;
+        }
+        self.digest(settings.reflect_notify, "Lessons", "").await
+    }
+
+    async fn reflect_on(
+        &self,
+        agent: &Agent,
+        work: Option<&Work>,
+        sources: &[Found],
+        window: Duration,
+    ) -> Result<()> {
+        let Some(material) = self.material(agent, work, window, Vec::new()).await? else {
+            return Ok(());
+        };
+        let (settings, name) = (&self.learning.settings, &agent.name);
+        let memory = part("memory", &without_middle(&redact(&agent.own_memory()?), 8000, 12_000));
+        let asked = self.ask(
+            name,
+            Prompt::REFLECT,
+            &settings.reflect_model,
+            memory.clone() + &material.text,
+        );
+        let Some(proposed) = asked.await? else { return Ok(()) };
+        let checked = self.check(agent, proposed, &material, sources);
+        let mut drawn = self.journal.once(&format!("checked {name}"), checked).await?;
+        self.doubt(name, &mut drawn, memory + &material.text).await?;
+        for (lesson, why) in &drawn.dropped {
+            self.log(&format!("DROPPED {name}: {why}: {}", one_line(lesson, 200)));
+        }
+
+        let tag = format!("[{}, source: {} sessions]", self.day, agent.profile.agent);
+        let bullet = |(lesson, quote): &(String, Quote)| {
+            format!("- {lesson} {tag}\n  > {}\n", quote.citation())
+        };
+        let bullets: String = drawn.lessons.iter().map(bullet).collect();
+        let may_apply = settings.reflect_auto_apply && drawn.is_verified && !drawn.is_suspect;
+        let filed = async { self.file_lessons(agent, &bullets, may_apply, drawn.is_verified) };
+        let fate = match drawn.lessons.len() {
+            0 => "no new lesson".into(),
+            count => {
+                format!("{count} {}", self.journal.once(&format!("filed {name}"), filed).await?)
+            }
+        };
+        let dropped =
+            (!drawn.dropped.is_empty()).then(|| format!(" ({} dropped)", drawn.dropped.len()));
+        let lessons = drawn
+            .lessons
+            .iter()
+            .map(|(lesson, quote)| json!({"lesson": lesson, "evidence": quote.citation()}));
+        let details = json!({
+            "agent": name,
+            "lessons": lessons.collect::<Vec<_>>(),
+            "verified": drawn.is_verified,
+            "dropped": drawn.dropped.iter().map(|(lesson, why)| json!({"lesson": lesson, "why": why})).collect::<Vec<_>>(),
+        });
+        self.result(format!("{name}: {fate}{}", dropped.unwrap_or_default()), details);
+        if !bullets.is_empty() {
+            self.outcome().text += &format!("## {name}\n\n{bullets}\n");
+        }
+        Ok(())
+    }
+
+    /// Returns what became of the `bullets`, in words.
+    fn file_lessons(
+        &self,
+        agent: &Agent,
+        bullets: &str,
+        may_apply: bool,
+        is_verified: bool,
+    ) -> Result<String> {
+        let memory = &agent.profile.memory_file;
+        if may_apply {
+            let applied = self
+                .may_write(memory)
+                .then(|| agent.apply_at_once(self.supervisor, &self.day, bullets));
+            match applied.transpose() {
+                Ok(applied) => {
+                    applied
+                        .iter()
+                        .flat_map(|done| done.warning())
+                        .for_each(|warning| self.problem(&agent.name, warning));
+                    return Ok(format!("for {}, without review", memory.display()));
+                }
+                Err(fault) => self.problem(&agent.name, fault),
+            }
+        }
+        let file = agent.pending_file(&self.day);
+        self.may_write(&file).then(|| agent.stage(&self.day, bullets, is_verified)).transpose()?;
+        let warning = if is_verified { "" } else { "UNVERIFIED, " };
+        Ok(format!(
+            "{warning}for review in {}; then run `session-warden apply-lessons {}`",
+            file.display(),
+            shell_word(&agent.name)
+        ))
+    }
+
+    async fn check(
+        &self,
+        agent: &Agent,
+        proposed: Proposed,
+        material: &Material,
+        sources: &[Found],
+    ) -> Result<Drawn> {
+        let (mut drawn, mut known): (_, HashSet<_>) = (Drawn::default(), agent.known_lessons()?);
+        for Candidate { lesson, quote } in proposed.lessons {
+            // A comment would hide words from the person who reviews them.
+            let lesson = one_line(&lesson, 2 * LONGEST_LESSON).replace("<!--", "&lt;!--");
+            let why = match material.find(&quote) {
+                Ok(quote) if quote.voice == Voice::Command => Err("its quote is from a tool call"),
+                Ok(_) if lesson.chars().count() > LONGEST_LESSON => {
+                    Ok("it is too long for one rule")
+                }
+                Ok(_) if !known.insert(gist_of(&lesson)) => {
+                    Ok("the agent has it, or has been offered it")
+                }
+                Ok(_) if drawn.lessons.len() == MOST_LESSONS => Ok("there are too many"),
+                Ok(quote) => {
+                    drawn.lessons.push((lesson, quote));
+                    continue;
+                }
+                Err(why) => Err(why),
+            };
+            drawn.is_suspect |= why.is_err();
+            drawn.dropped.push((lesson, why.unwrap_or_else(|why| why).into()));
+        }
+        let claims: Vec<_> = drawn
+            .lessons
+            .iter()
+            .map(|(lesson, quote)| (lesson.as_str(), std::slice::from_ref(quote)))
+            .collect();
+        let mut borrowed = self.borrowed(agent, sources, &claims).await?.into_iter();
+        for (lesson, _) in drawn.lessons.extract_if(.., |_| borrowed.next() != Some(false)) {
+            drawn.is_suspect = true;
+            drawn
+                .dropped
+                .push((lesson, "its words came from a tool result or a fetched page".into()));
+        }
+        Ok(drawn)
+    }
+
+    /// Without one verdict for each lesson, the skeptic has failed. What it did reject is dropped.
+    async fn doubt(&self, name: &str, drawn: &mut Drawn, material: String) -> Result<()> {
+        if drawn.lessons.is_empty() {
+            return Ok(());
+        }
+        let line = |(id, (lesson, quote)): (usize, &(String, Quote))| {
+            format!("{}\n", json!({"id": id, "lesson": lesson, "quote": quote.text}))
+        };
+        let material =
+            material + &part("lessons", &(1..).zip(&drawn.lessons).map(line).collect::<String>());
+        let model = &self.learning.settings.reflect_verify_model;
+        let Some(Verdicts { verdicts }) = self.ask(name, Prompt::SKEPTIC, model, material).await?
+        else {
+            return Ok(());
+        };
+        let mut ids: Vec<_> = verdicts.iter().map(|verdict| verdict.id).collect();
+        ids.sort_unstable();
+        drawn.is_verified = ids.into_iter().eq(1..=drawn.lessons.len());
+        if !drawn.is_verified {
+            self.problem(
+                &format!("{name} (skeptic)"),
+                "the answer has not one verdict for each lesson",
+            );
+        }
+        for (id, lesson) in (1..).zip(std::mem::take(&mut drawn.lessons)) {
+            match verdicts.iter().find(|verdict| verdict.id == id && !verdict.keep) {
+                Some(verdict) => drawn.dropped.push((
+                    lesson.0,
+                    format!("the skeptic says: {}", one_line(&verdict.reason, 200)),
+                )),
+                None => drawn.lessons.push(lesson),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! The reports of the scoring tasks: Markdown, with each agent's trend over the runs.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use warden_core::text::one_line;
+use warden_core::{Page, Result};
+use warden_host::files;
+
+use crate::records::{as_json, load};
+use crate::run::Run;
+
+const RUNS_SHOWN: usize = 8;
+
+/// `text` on one line, in which nothing is markup.
+pub fn plain(text: &str) -> String {
+    let escape = |c: char| if r"\`*_[]<>|#&~".contains(c) { format!("\\{c}") } else { c.into() };
+    one_line(text, 500).chars().map(escape).collect()
+}
+
+/// A list under its heading, unless it is empty.
+pub fn section(heading: &str, lines: &[String]) -> String {
+    let list: String = lines.iter().map(|line| format!("- {}\n", one_line(line, 500))).collect();
+    if list.is_empty() { list } else { format!("\n## {heading}\n\n{list}") }
+}
+
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let line = |cells: Vec<String>| {
+        format!("| {} |\n", cells.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | "))
+    };
+    let top = line(headings.iter().map(|heading| (*heading).into()).collect());
+    format!(
+        "{top}{}|\n{}",
+        "|---".repeat(headings.len()),
+        rows.into_iter().map(line).collect::<String>()
+    )
+}
+
+/// It changes whenever a set of tasks or cases does. Only runs with the same one are compared.
+pub fn fingerprint(set: &impl Serialize) -> String {
+    format!("{:016x}", warden_core::text::stable_hash(as_json(set).as_bytes()))
+}
+
+/// One agent's figure in this run, and in earlier ones that can be compared with it.
+pub struct Trend {
+    now: Option<i64>,
+    before: Vec<i64>,
+}
+
+impl Trend {
+    /// The oldest of the figures `before` comes first.
+    pub fn new(now: Option<i64>, before: impl Iterator<Item = i64>) -> Self {
+        Self { now, before: before.collect() }
+    }
+
+    pub fn change(&self) -> Option<i64> {
+        Some(self.now?.saturating_sub(*self.before.last()?))
+    }
+
+    /// The change and the last figures, as two cells.
+    pub fn cells(&self) -> [String; 2] {
+        let all: Vec<_> = self.before.iter().chain(&self.now).map(i64::to_string).collect();
+        let change = self.change().map_or("-".into(), |change| format!("{change:+}"));
+        [change, all[all.len().saturating_sub(RUNS_SHOWN)..].join(" → ")]
+    }
+
+    /// For the end of a line in a digest.
+    pub fn remark(&self) -> String {
+        self.change().map(|change| format!(" ({change:+} since the last run)")).unwrap_or_default()
+    }
+}
+
+impl Run<'_> {
+    pub fn in_report(&self, name: &str) -> std::path::PathBuf {
+        self.folder().join(&self.day).join(name)
+    }
+
+    /// What the file `name` holds for each earlier day, oldest first.
+    pub fn earlier<T: DeserializeOwned>(&self, name: &str) -> Vec<T> {
+        let (days, today) =
+            (files::list(&self.folder()).unwrap_or_default(), self.folder().join(&self.day));
+        days.iter().filter(|day| **day < today).filter_map(|day| load(&day.join(name))).collect()
+    }
+
+    /// Writes the day's `data` to the file `name`, and the body of `page` as the report.
+    pub fn report(&self, name: &str, data: &impl Serialize, page: Page) -> Result<()> {
+        self.write(&self.in_report(name), &as_json(data))?;
+        self.write(&self.in_report("REPORT.md"), &page.body)?;
+        self.outcome().text.clone_from(&page.body);
+        self.page(&page.with("source", self.task.name()))
+    }
+
+    pub fn where_reported(&self) -> String {
+        format!("The report is {}", self.in_report("REPORT.md").display())
+    }
+}

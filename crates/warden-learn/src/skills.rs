@@ -1,0 +1,148 @@
+//! An agent's draft skills. One is only ever moved, and never onto another. These calls block.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use warden_core::{Error, ErrorKind, Page, Result};
+use warden_host::{Lock, files};
+use warden_supervisor::Supervisor;
+
+use crate::Agent;
+
+const FILE: &str = "SKILL.md";
+const REJECTED: &str = "skills-rejected";
+const STAMP: &str = "-%Y%m%d-%H%M%S";
+const STAMP_LENGTH: usize = 16;
+
+/// A skill that waits for review.
+#[derive(Clone, Debug, Serialize)]
+pub struct Draft {
+    /// Its name.
+    pub name: String,
+    /// What it says that it is for.
+    pub description: String,
+    /// Its file.
+    pub file: PathBuf,
+    /// The text of that.
+    pub text: String,
+}
+
+/// Such a name is one folder's, wherever it comes from.
+pub fn is_skill_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=64).contains(&name.len()) && name.chars().all(is_plain) && !name.starts_with('-')
+}
+
+fn name_of(folder: &Path) -> Option<&str> {
+    folder.file_name()?.to_str()
+}
+
+impl Agent {
+    pub(crate) fn drafts_folder(&self) -> PathBuf {
+        self.folder("skills-pending")
+    }
+
+    /// The names of its skills, of its drafts, and of those that were rejected.
+    pub(crate) fn skill_names(&self) -> BTreeSet<String> {
+        let (profile, drafts) = (&self.profile, self.drafts_folder());
+        let folders = [&profile.skills, &drafts]
+            .into_iter()
+            .chain(&profile.shared_skills)
+            .chain(&profile.other_skills);
+        let files =
+            folders.flat_map(|folder| files::walk(folder, 2)).filter(|path| path.ends_with(FILE));
+        let rejected = files::list(&self.folder(REJECTED))
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(|folder| {
+                let name = name_of(&folder)?;
+                Some(name.get(..name.len().checked_sub(STAMP_LENGTH)?)?.to_owned())
+            });
+        files.filter_map(|file| Some(name_of(file.parent()?)?.to_owned())).chain(rejected).collect()
+    }
+
+    /// The skills that wait for review.
+    pub fn drafts(&self) -> Result<Vec<Draft>> {
+        let folders = files::list(&self.drafts_folder())?;
+        let names = folders
+            .iter()
+            .filter(|folder| folder.join(FILE).exists())
+            .filter_map(|folder| name_of(folder));
+        names.filter(|name| is_skill_name(name)).map(|name| self.draft(name)).collect()
+    }
+
+    /// The draft `name`.
+    pub fn draft(&self, name: &str) -> Result<Draft> {
+        let file = self.drafts_folder().join(name).join(FILE);
+        let text = is_skill_name(name).then(|| files::read_text(&file)).transpose()?.flatten();
+        let text = text.ok_or_else(|| {
+            let error =
+                Error::new(ErrorKind::NotFound, format!("{} has no draft {name}", self.name));
+            error.remedy("`session-warden skills list` shows those that wait")
+        })?;
+        let said = text
+            .lines()
+            .find_map(|line| line.strip_prefix("description:"))
+            .unwrap_or_default()
+            .trim();
+        let description = serde_json::from_str(said).unwrap_or_else(|_| said.to_owned());
+        Ok(Draft { name: name.into(), description, file, text })
+    }
+
+    /// The folder that the draft `name` would be promoted to.
+    pub fn place_for(&self, name: &str, is_shared: bool) -> Result<PathBuf> {
+        self.draft(name)?;
+        let missing = || {
+            Error::new(ErrorKind::Refused, format!("{} has no folder of shared skills", self.name))
+        };
+        let folder = if is_shared {
+            self.profile.shared_skills.as_ref()
+        } else {
+            Some(&self.profile.skills)
+        };
+        let place = folder.ok_or_else(missing)?.join(name);
+        match place.symlink_metadata() {
+            Ok(_) => Err(Error::new(ErrorKind::Refused, "there is a skill of that name")
+                .at(&place)
+                .remedy("Rename or reject the draft")),
+            Err(_) => Ok(place),
+        }
+    }
+
+    /// Makes a draft one of its skills, or one that its runtime's agents share. `by` says who asked.
+    pub fn promote(
+        &self,
+        supervisor: &Supervisor,
+        name: &str,
+        is_shared: bool,
+        by: &str,
+    ) -> Result<PathBuf> {
+        self.draft(name)?;
+        let _alone = Lock::take_folder(&self.drafts_folder())?;
+        let (draft, place) = (self.draft(name)?, self.place_for(name, is_shared)?);
+        files::move_to(&self.drafts_folder().join(name), &place)?;
+        self.record(
+            supervisor,
+            "skill",
+            "promoted",
+            &format!("{name} is in {}, by {by}", place.display()),
+        )?;
+        let body = draft.text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let body =
+            format!("{}\n{}", draft.description, body.map_or(&*draft.text, |(_, body)| body));
+        let page = Page::new(&["skills", name], "skill", name, body).tagged(&["skill"]);
+        supervisor.queue_page(&self.inferred(page, "skill-harvester")).map(|()| place)
+    }
+
+    /// Sets a draft aside, so that its name is never proposed again.
+    pub fn reject_draft(&self, supervisor: &Supervisor, name: &str, by: &str) -> Result<PathBuf> {
+        self.draft(name)?;
+        let _alone = Lock::take_folder(&self.drafts_folder())?;
+        let place =
+            self.folder(REJECTED).join(format!("{name}{}", supervisor.now().strftime(STAMP)));
+        files::move_to(&self.drafts_folder().join(name), &place)?;
+        let evidence = format!("{name} is in {}, by {by}", place.display());
+        self.record(supervisor, "skill", "rejected", &evidence).map(|()| place)
+    }
+}

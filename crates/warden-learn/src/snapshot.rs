@@ -1,0 +1,136 @@
+//! A page for each of a person's own sessions, written again once enough is new.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use warden_core::text::printable;
+use warden_core::time::before;
+use warden_core::{Page, Result, Timestamp};
+
+use crate::Prompt;
+use crate::asking::{Form, blank, part};
+use crate::gather::{Found, Pick, Work};
+use crate::records::{load, save};
+use crate::report::section;
+use crate::run::Run;
+
+const ROOM: usize = 60_000;
+/// Claude Code deletes a transcript long before.
+const REMEMBERED: Duration = Duration::from_hours(400 * 24);
+
+/// How a session stood when it was last looked at, in the form that the bash tool wrote.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Seen {
+    last_mtime: i64,
+    /// At its last page.
+    last_turn_count: u64,
+}
+
+#[derive(Deserialize)]
+struct Account {
+    title: String,
+    summary: String,
+    #[serde(default)]
+    decisions: Vec<String>,
+    #[serde(default)]
+    pending: Vec<String>,
+    #[serde(default)]
+    entities: Vec<String>,
+}
+
+impl Form for Account {
+    fn fault(&self) -> Option<String> {
+        blank([("title", &self.title), ("summary", &self.summary)])
+    }
+}
+
+impl Run<'_> {
+    pub async fn snapshot(&self) -> Result<()> {
+        let (settings, file) = (&self.learning.settings, self.folder().join("state.json"));
+        let mut seen: BTreeMap<String, Seen> = load(&file).unwrap_or_default();
+        seen.retain(|_, seen| seen.last_mtime >= before(self.began, REMEMBERED).as_second());
+        let mut sources = self.sources(Duration::from_mins(settings.snapshot_window_minutes)).await;
+        let modified = |found: &Found| found.source.modified.map_or(0, Timestamp::as_second);
+        sources.retain(|found| {
+            let is_main = found.source.id.ends_with(&format!("{}.jsonl", found.owner.session));
+            let is_changed = seen
+                .get(&found.owner.session)
+                .is_none_or(|seen| seen.last_mtime != modified(found));
+            found.owner.personal && is_main && is_changed
+        });
+        if sources.is_empty() {
+            return Ok(());
+        }
+        let named = sources.iter().map(|found| (found.owner.session.clone(), found.clone()));
+        let work = self.work(named.collect(), Duration::MAX, Pick::Newest, ROOM).await?;
+        for found in self.each(&sources, |found| &found.owner.session) {
+            let Some(work) = work.get(&found.owner.session) else { continue };
+            let seen_now = seen.entry(found.owner.session.clone()).or_default();
+            // Fewer turns than before mean that the transcript was replaced.
+            let new = work.turns.checked_sub(seen_now.last_turn_count).unwrap_or(work.turns);
+            let is_due = new >= settings.snapshot_min_turns.max(1);
+            if is_due && !self.snapshot_one(found, work).await? {
+                continue;
+            }
+            seen_now.last_mtime = modified(found);
+            seen_now.last_turn_count = if is_due { work.turns } else { seen_now.last_turn_count };
+            (!self.asked.dry_run).then(|| save(&file, &seen)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether it has a page now. That keeps the day on which the session began.
+    async fn snapshot_one(&self, found: &Found, work: &Work) -> Result<bool> {
+        let (owner, most) = (&found.owner, self.learning.settings.snapshot_max_turns as usize);
+        let day = self
+            .supervisor
+            .time_zone()
+            .to_datetime(work.first.unwrap_or(self.began))
+            .date()
+            .to_string();
+        let place =
+            ["sessions", &day, &format!("{}-{}", owner.agent, Page::short_id(&owner.session))];
+        let folder =
+            owner.folder.as_ref().map(|folder| folder.to_string_lossy()).unwrap_or_default();
+        let mut page = Page::new(&place, "session", "", "");
+        if !self.asked.dry_run {
+            let turns: String = work.sample[work.sample.len().saturating_sub(most)..]
+                .iter()
+                .map(|turn| turn.text())
+                .collect();
+            let asked = self.ask(
+                &owner.session,
+                Prompt::SNAPSHOT,
+                "",
+                part("folder", &folder) + &part("transcript", &turns),
+            );
+            let Some(Account { title, summary, decisions, pending, entities }) = asked.await?
+            else {
+                return Ok(false);
+            };
+            let lists =
+                [("Decisions", &decisions), ("Unfinished", &pending), ("Entities", &entities)];
+            let body = format!(
+                "{}\n{}",
+                printable(summary.trim()),
+                lists.map(|(heading, lines)| section(heading, lines)).concat()
+            );
+            page = Page::new(&place, "session", &title, body).mentioning(&entities.concat());
+        }
+        let page =
+            page.tagged(&["session", "snapshot"]).by(&owner.agent).with("session", &owner.session);
+        self.page(
+            &page
+                .clone()
+                .with("folder", &folder)
+                .with("source", "snapshot")
+                .with("trust", "inferred"),
+        )?;
+        let details = json!({"agent": owner.agent, "session": owner.session, "turns": work.turns, "slug": page.slug});
+        self.result(format!("{}: {} turns", page.slug, work.turns), details);
+        Ok(true)
+    }
+}

@@ -1,0 +1,134 @@
+//! A Discord bot that posts cards with buttons, and answers the clicks on them.
+
+mod gateway;
+
+use reqwest::Method;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use warden_core::Result;
+
+use crate::discord::{SUPPRESS_EMBEDS, messages_url, signed};
+use crate::http;
+
+const ONLY_FOR_THE_CLICKER: u32 = 1 << 6;
+const ACTION_ROW: u8 = 1;
+const BUTTON: u8 = 2;
+const GREY: u8 = 2;
+/// The answer that changes nothing yet.
+const ACKNOWLEDGE: u8 = 6;
+
+/// A bot, by its token.
+#[derive(Clone, Debug)]
+pub struct DiscordBot {
+    api: String,
+    token: SecretString,
+}
+
+/// A click on a button.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Click {
+    /// The id of who clicked.
+    pub user: String,
+    /// The button's value.
+    pub button: String,
+    id: String,
+    application: String,
+    token: SecretString,
+}
+
+fn message(text: &str, flags: u32) -> Value {
+    json!({"content": text, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS | flags})
+}
+
+impl Click {
+    /// The click that an interaction is, if it is one.
+    fn of(interaction: &Value) -> Option<Self> {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        // In a guild the user comes as a member.
+        let user = text(&interaction["member"]["user"]["id"]).or(text(&interaction["user"]["id"]));
+        Some(Self {
+            user: user.filter(|_| interaction["type"] == 3)?,
+            button: text(&interaction["data"]["custom_id"])?,
+            id: text(&interaction["id"])?,
+            application: text(&interaction["application_id"])?,
+            token: text(&interaction["token"])?.into(),
+        })
+    }
+}
+
+impl DiscordBot {
+    /// The bot with this `token` at `api`, such as `https://discord.com/api/v10`.
+    pub fn new(api: &str, token: &str) -> Self {
+        Self { api: api.trim_end_matches('/').into(), token: token.into() }
+    }
+
+    /// A rest of a few seconds that Discord asks for is taken on the spot.
+    async fn send(
+        &self,
+        method: Method,
+        url: &str,
+        secret: &SecretString,
+        body: Option<&Value>,
+    ) -> Result<Value> {
+        let once = || {
+            http::call("Discord", secret, |client| {
+                let request = signed(client.request(method.clone(), url), &self.token);
+                body.into_iter().fold(request, reqwest::RequestBuilder::json)
+            })
+        };
+        let first = once().await;
+        match first.as_ref().err().and_then(|error| error.retry_after()) {
+            Some(rest) if rest.as_secs() <= 10 => tokio::time::sleep(rest).await,
+            _ => return first,
+        }
+        once().await
+    }
+
+    /// Posts `text`, which is Markdown of at most 2,000 characters, with up to five `buttons` that
+    /// each have a label and a value of at most 100.
+    pub async fn post_card(
+        &self,
+        channel: &str,
+        text: &str,
+        buttons: &[(&str, String)],
+    ) -> Result<()> {
+        let button = |(label, value): &(&str, String)| json!({"type": BUTTON, "style": GREY, "label": label, "custom_id": value});
+        let mut card = message(text, 0);
+        card["components"] = json!([{"type": ACTION_ROW, "components": buttons.iter().map(button).collect::<Vec<_>>()}]);
+        self.send(Method::POST, &messages_url(&self.api, channel), &self.token, Some(&card))
+            .await
+            .map(drop)
+    }
+
+    async fn answer(
+        &self,
+        click: &Click,
+        method: Method,
+        path: [&str; 2],
+        body: Value,
+    ) -> Result<()> {
+        let token = secrecy::ExposeSecret::expose_secret(&click.token);
+        let url = format!("{}/{}/{token}{}", self.api, path[0], path[1]);
+        self.send(method, &url, &click.token, Some(&body)).await.map(drop)
+    }
+
+    /// Discord wants this within three seconds, and before any other answer.
+    pub async fn acknowledge(&self, click: &Click) -> Result<()> {
+        let path = [&format!("interactions/{}", click.id), "/callback"];
+        self.answer(click, Method::POST, path, json!({"type": ACKNOWLEDGE})).await
+    }
+
+    /// Puts `text` in place of the card, and takes its buttons away.
+    pub async fn settle(&self, click: &Click, text: &str) -> Result<()> {
+        let (mut card, webhook) = (message(text, 0), format!("webhooks/{}", click.application));
+        card["components"] = json!([]);
+        self.answer(click, Method::PATCH, [&webhook, "/messages/@original"], card).await
+    }
+
+    /// Shows `text` to the one who clicked, and to nobody else.
+    pub async fn whisper(&self, click: &Click, text: &str) -> Result<()> {
+        let webhook = format!("webhooks/{}", click.application);
+        self.answer(click, Method::POST, [&webhook, ""], message(text, ONLY_FOR_THE_CLICKER)).await
+    }
+}
