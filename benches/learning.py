@@ -46,7 +46,7 @@ def recall(warden: Path, home: Path) -> None:
     queries = {
         "two rare words": ["w900x", "w1500x"],
         "three words that are in every page": words[:3],
-        "ten words that no page has all of": words[:8] + ["w20000x", "nowhere"],
+        "ten words that no page has all of": [*words[:8], "w20000x", "nowhere"],
     }
     for what, query in queries.items():
         report(

@@ -1,4 +1,4 @@
-"""Discord on loopback: the routes and the gateway that a bot with buttons needs, by its documents."""
+"""Discord on loopback: the documented routes and gateway that a bot with buttons needs."""
 
 import base64
 import hashlib

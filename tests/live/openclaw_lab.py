@@ -4,11 +4,14 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 import sqlite3
 import time
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
+import registry_lab
 from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, until, warden
 
 STATE = HOME / ".openclaw"
@@ -80,16 +83,18 @@ PLUGINS = """// The operator's own comment.
 
 
 def write_config(agents, discord=None):
-    """`discord` has the settings of that channel, and the folder of its plugin."""
     whole = config(agents)
     if discord:
-        whole["channels"]["discord"], plugin = discord
+        whole["channels"]["discord"] = discord
         whole["bindings"].append({"agentId": "beta", "match": {"channel": "discord"}})
-        loaded = f'"discord"], load: {{ paths: ["{plugin}"] }}'
-        (STATE / "plugins.json5").write_text(
-            PLUGINS.replace('"telegram"]', f'"telegram", {loaded}')
-        )
     (STATE / "openclaw.json").write_text("// JSON5\n" + json.dumps(whole, indent=1))
+
+
+def offer_discord():
+    """The gateway installs the plugin of a configured channel when it starts."""
+    peers = Path(shutil.which("openclaw")).parents[3]
+    tarball = peers / f"openclaw-discord-{os.environ['LAB_VERSION']}.tgz"
+    os.environ["npm_config_registry"] = registry_lab.serve(tarball)  # noqa: SIM112
 
 
 def readiness():
@@ -118,6 +123,11 @@ class Gateway:
         (STATE / ".env").write_text("LAB_TOKEN=made-up-token\n")
         (STATE / "plugins.json5").write_text(PLUGINS)
         write_config(MODELS, discord)
+        if discord:
+            offer_discord()
+            (STATE / "plugins.json5").write_text(
+                PLUGINS.replace('"telegram"', '"telegram", "discord"')
+            )
         (LAB / "script.json").write_text(json.dumps(script))
         self.mocks = [
             spawn("mock.log", BIN / "mock-telegram", "--log", TELEGRAM.path),

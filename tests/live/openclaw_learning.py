@@ -41,8 +41,8 @@ class Learning:
         (STATE / "evals/gamma/cases.jsonl").write_text(json.dumps(learning.CASES[0]))
         learning.scores("gamma", ["LOOK"], **API)
         outcome = learning.done("eval-memory", "--agent", "gamma", **API)
-        real, ours = requests("LOOK")[-1].text, requests("<situation>", with_tools=False)[-1].text
+        real, ours = requests("LOOK")[-1].text, requests("<file>", with_tools=False)[-1].text
         lost = {lesson for lesson in lessons if lesson[:-1] not in real}
         self.assertGreater(len(lost), 700)
-        self.assertEqual({lesson for lesson in lessons if lesson[:-1] not in ours}, lost)
-        self.assertEqual(set(outcome["results"][0]["beyondCap"]), lost)
+        self.assertFalse({lesson for lesson in lessons if lesson[:-1] not in ours} ^ lost)
+        self.assertFalse(set(outcome["results"][0]["beyondCap"]) ^ lost)

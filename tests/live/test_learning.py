@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import unittest
-from pathlib import Path
 
 import learning_script as learning
 import openclaw_lab as lab
@@ -20,7 +19,7 @@ OWNER, STRANGER = "500000000000000005", "600000000000000006"
 
 
 def setUpModule():
-    global discord
+    global discord, gateway
     discord = Discord()
     os.environ["DISCORD_API_URL"] = discord.url
     channel = {
@@ -30,10 +29,7 @@ def setUpModule():
         "commands": {"native": False},
         "voice": {"enabled": False},
     }
-    plugin = Path(shutil.which("openclaw")).parents[3] / f"discord-{os.environ['LAB_VERSION']}"
-    lab.Gateway(
-        SCRIPT, with_plugin=True, discord=(channel, plugin / "node_modules/@openclaw/discord")
-    )
+    gateway = lab.Gateway(SCRIPT, with_plugin=True, discord=channel)
     warden("config", "set", "discord_allowed_user_ids", OWNER)
     (HOME / ".config/session-warden/agent-paths.env").write_text("~/shop* = shop\n")
     SHOP.mkdir()
@@ -86,14 +82,16 @@ class Jobs(unittest.TestCase):
         done("eval-memory", "--generate", "shop")
         (tried,) = done("eval-memory", "--agent", "shop")["results"]
         self.assertEqual(tried["rate"], 100)
-        self.assertIn(learning.LESSON, asked("<situation>").newest)
+        self.assertIn(learning.LESSON, asked("<file>").newest)
         self.assertEqual((lab.LAB / "claude-starts").read_text(), starts, "no hook has fired")
 
         claude("A new day")
         prompt = requests("A new day")[-1].text
         self.assertIn(learning.LESSON, prompt)
         self.assertIn(learning.SKILL["description"], prompt)
-        self.assertEqual(tried["beyondCap"], [lesson for lesson in lessons if lesson not in prompt])
+        self.assertEqual(
+            tried["beyondCap"], [lesson for lesson in lessons if f"{lesson}\\n" not in prompt]
+        )
 
     def test_a_rate_limit_stops_a_run(self):
         lab.Chat("gamma").ask("Say the word.")

@@ -92,13 +92,14 @@ impl OpenClaw {
         // would reach an agent as a message.
         let button = |(label, value): &(&str, String)| json!({"label": label, "reusable": true, "action": {"type": "callback", "value": value}});
         let buttons: Vec<_> = buttons.iter().map(button).collect();
-        let presentation = json!({"blocks": [{"type": "buttons", "buttons": buttons}]});
+        // As `--message`, the text would be posted apart from its buttons.
+        let blocks = json!([{"type": "text", "text": text}, {"type": "buttons", "buttons": buttons}]);
+        let presentation = json!({"blocks": blocks});
         let command =
             Command::new(&program, &env).args(["message", "send", "--channel=discord", "--json"]);
         let command = command.args([
             format!("--account={account}"),
             format!("--target=channel:{channel}"),
-            format!("--message={text}"),
             format!("--presentation={presentation}"),
         ]);
         command.run(SEND_DEADLINE).await?.succeeded("`openclaw message send`").map(drop)

@@ -50,7 +50,8 @@ proptest! {
         prop_assert!(added.len() == 1 && memory.iter().all(|byte| rest.any(|own| own == byte)));
         prop_assert_eq!(&with_lessons(&taught, MemoryForm::Markdown, &lessons).0, &taught);
         let later = with_block(&taught, None, "another");
-        prop_assert!(String::from_utf8_lossy(&later).contains(&format!("\n- {}", &lesson[..9])));
+        let bullet = format!("\n- {}", &lesson[..9]);
+        prop_assert!(String::from_utf8_lossy(&later).contains(&bullet));
     }
 
     #[test]
