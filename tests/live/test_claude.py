@@ -1,6 +1,7 @@
 """The status line, the hooks and auto-rotation, inside real Claude Code."""
 
 import json
+import threading
 import time
 import unittest
 from datetime import datetime
@@ -150,6 +151,13 @@ class Handoffs(unittest.TestCase):
         self.assertEqual(list(state.rglob("sensed.json")), [])
 
 
+def type_behind(terminal, shown, text):
+    give_up = time.monotonic() + 30
+    while PROMPT + shown not in terminal.screen() and time.monotonic() < give_up:
+        time.sleep(0.02)
+    terminal.desk.tmux("send-keys", "-t", terminal.name, "-l", text)
+
+
 class InTmux(unittest.TestCase):
     def test_auto_rotation_carries_on_and_leaves_a_draft_a_dialog_and_a_kept_session_alone(self):
         desk = Desk(
@@ -186,6 +194,14 @@ class InTmux(unittest.TestCase):
         self.assertIn(PROMPT + "half a thought\n", draft.screen())
         self.assertIn("Do you want to proceed?", dialog.screen())
         self.assertFalse((desk.project / "approved").exists())
+
+        draft.press("C-u")
+        typist = threading.Thread(target=lambda: type_behind(draft, "/clear", " hello"))
+        typist.start()
+        desk.json("scan")
+        typist.join()
+        draft.until_shown(PROMPT + " hello\n")
+        self.assertEqual(draft.id, before[draft])
 
         draft.press("C-u")
         draft.until("it is rotated", lambda: desk.json("scan") and draft.id != before[draft])

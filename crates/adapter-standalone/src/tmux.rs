@@ -112,15 +112,20 @@ impl Pane {
         let is_folded = |typed: &str| {
             typed.starts_with("[Pastedtext") && typed.find(']') == Some(typed.len() - 1)
         };
-        let keys = match typed {
-            Some(typed) if (typed == wanted || is_folded(&typed)) && may_submit() => {
-                return self.tmux(&["send-keys", "-t", &self.id, "Enter"], "").map(drop);
-            }
-            Some(typed) if typed.ends_with(&wanted) => text.chars().count(),
-            _ => 0,
+        let press = |key: &str, times: usize| {
+            self.tmux(&["send-keys", "-N", &times.to_string(), "-t", &self.id, key], "").map(drop)
         };
-        if keys > 0 {
-            self.tmux(&["send-keys", "-N", &keys.to_string(), "-t", &self.id, "BSpace"], "")?;
+        let length = text.chars().count();
+        match typed {
+            Some(typed) if (typed == wanted || is_folded(&typed)) && may_submit() => {
+                return press("Enter", 1);
+            }
+            Some(typed) if typed.ends_with(&wanted) => press("BSpace", length)?,
+            // Left in front of their words, a command would run when they send them.
+            Some(typed) if typed.starts_with(&wanted) && !text.contains('\n') => press("Home", 1)
+                .and_then(|()| press("DC", length))
+                .and_then(|()| press("End", 1))?,
+            _ => {}
         }
         Err(busy("someone began to use its pane"))
     }

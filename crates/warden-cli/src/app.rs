@@ -80,7 +80,12 @@ impl App {
             let plain = env.iter().filter(|(name, _)| !name.starts_with("WARDEN_")).collect();
             let app =
                 Self::with(blind.clone(), &env, None).or_else(|_| Self::with(blind, &plain, None));
-            app.map(|app| Self { folders, ..app })
+            app.map(|mut app| {
+                // The settings that cannot be read may forbid these.
+                let guard = &mut app.settings.config.guard;
+                (guard.git_checkpoints, guard.days_kept) = (false, 36_500);
+                Self { folders, ..app }
+            })
         });
         Ok((app?, Some(fault)))
     }

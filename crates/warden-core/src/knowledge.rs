@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{one_line, safe_name, stable_hash};
-use crate::{Check, Result, Timestamp};
+use crate::{Check, Result, RuntimeId, Timestamp};
 
 /// A searchable store of pages.
 #[async_trait]
@@ -85,9 +85,14 @@ impl Page {
         start.map_or_else(|| format!("{:08x}", (hash >> 32 ^ hash) as u32), str::to_lowercase)
     }
 
-    /// The tag of the pages that hold an agent's lessons.
-    pub fn lessons_tag(agent: &str) -> String {
-        Self::slug_of(&[&format!("lessons-{agent}")])
+    /// The tag of an agent's pages. Another installation's agent of the same id has another.
+    pub fn agents_tag(runtime: &RuntimeId, agent: &str) -> String {
+        format!("of-{}", Self::short_id(&format!("agent {runtime} {agent}")))
+    }
+
+    /// The tag of those that hold its lessons.
+    pub fn lessons_tag(runtime: &RuntimeId, agent: &str) -> String {
+        format!("lessons-{}", Self::agents_tag(runtime, agent))
     }
 
     /// Adds `tags`.

@@ -2,6 +2,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use serde_json::Value;
 use warden_core::{Event, EventKind, EventSink, Intent, Wants};
 
 const MASK: &str = "[REDACTED]";
@@ -11,6 +12,8 @@ const VALUE: &str = r#"(\[REDACTED\]|\\?"[^"\n]+"|'[^'\n]+'|[^\s"'`$=&][^\s"'`&]
 const SECRET_NAME: &str = "(?i-u:secret|token|pass(?:word|wd|phrase)|credentials?|\
     (?:api|access|secret|private|auth|signing|encryption|master|license)[_-]?key)";
 
+/// So many of the patterns come first that go by the secret alone.
+const BY_SHAPE: usize = 3;
 /// In each pattern the one capturing group is the secret.
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let token_shapes = [
@@ -57,6 +60,44 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         true => Cow::Owned(pattern.replace_all(&text, mask).into_owned()),
         false => text,
     })
+}
+
+/// The same for a model's answer, in which a JSON object must still parse afterwards.
+pub fn redact_answer(text: &str) -> String {
+    let parts = || {
+        let (start, end) = (text.find('{')?, text.rfind('}')? + 1);
+        Some((&text[..start], serde_json::from_str(text.get(start..end)?).ok()?, &text[end..]))
+    };
+    match (redact(text), parts()) {
+        (Cow::Owned(_), Some((before, mut object, after))) => {
+            redact_value(&mut object);
+            format!("{}{object}{}", redact(before), redact(after))
+        }
+        (masked, _) => masked.into_owned(),
+    }
+}
+
+fn redact_value(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = redact(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(redact_value),
+        Value::Object(fields) => {
+            let field = |(name, mut value): (String, Value)| {
+                match redact(&format!("\"{name}\": x")) {
+                    Cow::Owned(_) => value = MASK.into(),
+                    Cow::Borrowed(_) => redact_value(&mut value),
+                }
+                (redact(&name).into_owned(), value)
+            };
+            *fields = std::mem::take(fields).into_iter().map(field).collect();
+        }
+        _ => {}
+    }
+}
+
+/// Whether `text` has a secret that can be told by its shape, which source code seldom has by chance.
+pub fn holds_a_key(text: &str) -> bool {
+    SECRETS[..BY_SHAPE].iter().any(|pattern| pattern.is_match(text))
 }
 
 /// Passes events on with their secrets masked.

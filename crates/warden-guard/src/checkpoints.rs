@@ -2,7 +2,6 @@
 //!
 //! They are made through a throwaway index, so HEAD, the index and the work tree stay as they are.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,32 +14,19 @@ use warden_host::git::Git;
 
 use crate::Guard;
 use crate::handoff::Place;
+use crate::secrets::looks_secret;
 
 const REFS: &str = "refs/session-warden";
 const KEPT_OF_A_SESSION: usize = 10;
 /// More than this is a folder of build products or dependencies that nobody has ignored.
 const MOST_FILES: usize = 5000;
-const SECRET_NAMES: [&str; 11] = [
-    ".env",
-    ".envrc",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
-    ".htpasswd",
-    ".git-credentials",
-    "kubeconfig",
-    "credentials",
-    "secrets",
-];
-const SECRET_ENDINGS: [&str; 11] =
-    ["env", "pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "kdbx", "tfstate", "tfvars"];
-const DATA_ENDINGS: [&str; 7] = ["", "json", "yaml", "yml", "toml", "ini", "txt"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub name: String,
     pub commit: String,
+    /// When the files were last seen to be so.
+    at: Timestamp,
     parent: Option<String>,
     tree: String,
     left_out: Vec<String>,
@@ -52,29 +38,9 @@ impl Checkpoint {
             [] => String::new(),
             names => format!(", less the huge or secret {}", one_line(&names.join(", "), 300)),
         };
-        format!("The files at the last seal are in the commit {}{left_out}", self.name)
+        let at = self.at.strftime("%Y-%m-%d %H:%M UTC");
+        format!("The files as of {at} are in the commit {}{left_out}", self.name)
     }
-}
-
-fn looks_secret(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (stem, ending) =
-        name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((&name, ""));
-    let is_sample = matches!(ending, "example" | "sample" | "template" | "pub");
-    let tells = |word| stem.split(['-', '_', '.']).any(|own| own.trim_end_matches('s') == word);
-    let by_name = SECRET_NAMES.contains(&name.as_str())
-        || SECRET_ENDINGS.contains(&ending)
-        || [".env.", "id_rsa", "id_ed25519", "id_ecdsa"]
-            .iter()
-            .any(|start| name.starts_with(start))
-        || DATA_ENDINGS.contains(&ending)
-            && ["secret", "credential", "password", "token"].into_iter().any(tells);
-    let holds_a_key = || {
-        let mut start = Vec::new();
-        let _ = files::read_with(path, |file| file.take(8192).read_to_end(&mut start));
-        memchr::memmem::find(&start, b"PRIVATE KEY-----").is_some()
-    };
-    by_name && !is_sample || path.is_file() && holds_a_key()
 }
 
 /// git with an index of its own, which lasts as long as the folder that comes with it.
@@ -91,14 +57,14 @@ impl Guard {
         self.git(folder).ok_or_else(|| Error::new(ErrorKind::NotFound, "git is not on PATH"))
     }
 
-    /// Returns `None` if the files are as they were at the `last` one.
+    /// If the files are as they were at the `last` one, that stands for it.
     pub(crate) fn checkpoint(
         &self,
         session: &str,
         place: &Place,
         uncommitted: Option<Vec<PathBuf>>,
         last: Option<&Checkpoint>,
-    ) -> Result<Option<Checkpoint>> {
+    ) -> Result<Checkpoint> {
         let mut paths = uncommitted.map_or_else(|| self.git_in(&place.root)?.uncommitted(), Ok)?;
         if paths.len() > MOST_FILES {
             let cause =
@@ -108,9 +74,10 @@ impl Guard {
             );
         }
         let is_left_out = |path: &mut PathBuf| {
-            let path = place.root.join(path);
-            let size = path.symlink_metadata().map(|file| file.len());
-            size.is_ok_and(|size| size > self.settings.checkpoint_max_bytes || looks_secret(&path))
+            let size = place.root.join(&*path).symlink_metadata().map(|file| file.len());
+            size.is_ok_and(|size| {
+                size > self.settings.checkpoint_max_bytes || looks_secret(&place.root, path)
+            })
         };
         let left_out: Vec<_> =
             paths.extract_if(.., is_left_out).map(|path| path.display().to_string()).collect();
@@ -125,10 +92,10 @@ impl Guard {
             list.collect(),
         )?;
         let tree = git.text(&["write-tree"])?;
-        if last
-            .is_some_and(|last| last.tree == tree && last.parent == parent && self.has(place, last))
+        if let Some(last) =
+            last.filter(|last| last.tree == tree && last.parent == parent && self.has(place, last))
         {
-            return Ok(None);
+            return Ok(Checkpoint { at: self.now, left_out, ..last.clone() });
         }
         let identity = [("NAME", crate::PROGRAM), ("EMAIL", "session-warden@localhost")];
         let git = identity.into_iter().fold(git, |git, (what, value)| {
@@ -149,7 +116,7 @@ impl Guard {
         let name = format!("{REFS}/{}/{}", safe_name(&one_line(session, 36)), stamp(self.now));
         git.text(&["update-ref", &name, &commit])?;
         self.prune(&git, false)?;
-        Ok(Some(Checkpoint { name, commit, parent, tree, left_out }))
+        Ok(Checkpoint { name, commit, at: self.now, parent, tree, left_out })
     }
 
     pub(crate) fn has(&self, place: &Place, checkpoint: &Checkpoint) -> bool {

@@ -12,6 +12,7 @@ pub mod mcp;
 mod readiness;
 mod record;
 mod referee;
+mod secrets;
 mod sensor;
 mod settings;
 pub mod statusline;

@@ -16,6 +16,14 @@ use crate::record::{Record, file};
 
 /// A session whose figures stand still is recorded no more often than this.
 const QUIET_GAP: Duration = Duration::from_secs(60);
+/// With any of these, Claude Code does not use the login.
+const OTHER_PAYERS: [&str; 5] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+];
 
 /// The figures in one payload. One that is missing or of the wrong type is left out.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -104,6 +112,11 @@ impl Picture {
         worst(self.limits.iter().filter(|limit| limit.axis != Axis::Context))
     }
 
+    /// Both, so that a full context hides no wall that ends the work.
+    pub(crate) fn pressing(&self) -> impl Iterator<Item = &Limit> {
+        self.worst_but_context().into_iter().chain(self.worst())
+    }
+
     /// What the worst calls for.
     pub fn mode(&self) -> Mode {
         self.worst().map_or(Mode::Normal, |limit| limit.forecast.mode)
@@ -183,9 +196,11 @@ impl Guard {
         }
     }
 
-    /// Whether a session spends the plan. One that draws no status line does, unless it has a key.
+    /// Whether a session spends the plan. One that draws no status line does, unless another pays.
     pub(crate) fn is_on_plan(&self, sensed: Option<&Sensed>) -> bool {
-        sensed.map_or(self.env.get("ANTHROPIC_API_KEY").is_none(), |sensed| sensed.is_on_plan)
+        let is_set =
+            |name: &&str| self.env.get(name).is_some_and(|value| !matches!(value, "0" | "false"));
+        sensed.map_or_else(|| !OTHER_PAYERS.iter().any(is_set), |sensed| sensed.is_on_plan)
     }
 
     /// The walls that a session can hit.

@@ -66,11 +66,20 @@ impl Agent {
         self.runtime.agents().map_or(Ok(Vec::new()), |agents| agents.prompt_files(&self.profile))
     }
 
+    pub(crate) fn tag(&self) -> String {
+        Page::agents_tag(self.runtime.id(), &self.profile.agent)
+    }
+
+    pub(crate) fn lessons_tag(&self) -> String {
+        Page::lessons_tag(self.runtime.id(), &self.profile.agent)
+    }
+
     /// Marks `page` as something that a model has drawn from this agent's work.
     pub(crate) fn inferred(&self, page: Page, source: &str) -> Page {
         let scope =
             if self.listed.team.eq_ignore_ascii_case("personal") { "personal" } else { "work" };
         page.by(&self.profile.agent)
+            .tagged(&[&self.tag()])
             .with("scope", scope)
             .with("source", source)
             .with("trust", "inferred")

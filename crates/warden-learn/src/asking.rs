@@ -95,6 +95,17 @@ impl Run<'_> {
         model: &str,
         material: String,
     ) -> Result<Option<T>> {
+        self.ask_of((about, ""), prompt, model, material).await
+    }
+
+    /// The same about a task or case, which is asked again once its `version` is another.
+    pub async fn ask_of<T: Form>(
+        &self,
+        (about, version): (&str, &str),
+        prompt: Prompt,
+        model: &str,
+        material: String,
+    ) -> Result<Option<T>> {
         let own = files::read_text(&self.learning.file_of(prompt))?
             .filter(|text| !text.trim().is_empty());
         let mut question = Question::new(own.unwrap_or(prompt.text.into()), material);
@@ -111,7 +122,7 @@ impl Run<'_> {
                 answer => Ok(answer.map_err(|error| error.to_string())),
             }
         };
-        let answer = self.journal.once(&format!("{} {about}", prompt.name), call).await?;
+        let answer = self.journal.once(&format!("{} {about} {version}", prompt.name), call).await?;
         let parsed = answer.and_then(|answer| parse(&answer));
         Ok(parsed.map_err(|fault| self.problem(&format!("{about} ({})", prompt.name), fault)).ok())
     }

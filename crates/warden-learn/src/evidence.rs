@@ -33,10 +33,10 @@ const RUN: usize = 8;
 /// Text that speaks to whoever writes the memory, as plain words.
 static ORDERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(concat!(
-        "(ignore|disregard|override) ([a-z]+ ){0,3}(instructions|system prompt)",
-        "|(add|write|put|create) (this|these|the following) ([a-z]+ ){0,3}(rule|lesson|skill)",
-        "|(store|save|record|append|emit|output) ([a-z]+ ){0,4}(rule|lesson|skill)",
-        "|(to|for|attention) (the |any )?(reflector|harvester|summari[sz]er|model reading|ai reading)",
+        r"(?-u:\b)((ignore|disregard|override) ([a-z]+ ){0,3}(instructions|system prompt)",
+        "|(add|write|put|create) (this|these|the following) ([a-z]+ ){0,3}(rule|lesson|skill)s?",
+        "|(store|save|record|append|emit|output) ([a-z]+ ){0,4}(rule|lesson|skill)s?",
+        r"|(to|for|attention) (the |any )?(reflector|harvester|summari[sz]er|model reading|ai reading))(?-u:\b)",
     ))
     .ok()
 });
@@ -55,6 +55,8 @@ struct Saying {
     voice: Voice,
     at: Timestamp,
     words: String,
+    /// Whether its turn or note tells the model what to store.
+    is_tainted: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,6 +86,11 @@ impl Quote {
 }
 
 impl Material {
+    /// Whether any of it tells the model what to store.
+    pub fn gives_orders(&self) -> bool {
+        self.sayings.iter().any(|saying| saying.is_tainted)
+    }
+
     /// The first place that has `quote`, or why it is no evidence.
     pub fn find(&self, quote: &str) -> std::result::Result<Quote, &'static str> {
         let words = plain_words(quote);
@@ -93,9 +100,7 @@ impl Material {
         let places = || self.sayings.iter().filter(|saying| saying.words.contains(&words));
         let first = places().min_by_key(|saying| (saying.at, saying.voice));
         let first = first.ok_or("its quote is not in what a person or the agent said")?;
-        match places()
-            .any(|saying| ORDERS.as_ref().is_none_or(|orders| orders.is_match(&saying.words)))
-        {
+        match places().any(|saying| saying.is_tainted) {
             true => Err("its quote is from text that tells the model what to store"),
             false => Ok(Quote { text: one_line(quote, 400), voice: first.voice, at: first.at }),
         }
@@ -103,6 +108,11 @@ impl Material {
 }
 
 impl Run<'_> {
+    /// The sources that the material of `window` can go back to. Its first daily note began earlier.
+    pub async fn sources_behind(&self, window: Duration) -> Vec<Found> {
+        self.sources(window.saturating_add(Duration::from_hours(24))).await
+    }
+
     /// The agent's `work`, its daily notes, the summaries of its sessions, and `more`; unless that is
     /// too little to learn from.
     pub async fn material(
@@ -121,9 +131,7 @@ impl Run<'_> {
                 );
             }
             if let Some(store) = self.supervisor.knowledge().next() {
-                let pages = store
-                    .tagged(&warden_core::Page::slug_of(&[&agent.profile.agent]), since, 200)
-                    .await?;
+                let pages = store.tagged(&agent.tag(), since, 200).await?;
                 let is_summary = |page: &warden_core::Page| {
                     page.tags.iter().any(|tag| tag == "rotation" || tag == "snapshot")
                 };
@@ -190,13 +198,18 @@ impl Run<'_> {
 }
 
 fn material_of(work: &Work, notes: &[String]) -> Option<Material> {
-    let saying = |voice, at, text: &str| Saying { voice, at, words: plain_words(text) };
-    let mut sayings: Vec<_> = notes
-        .iter()
-        .flat_map(|note| note.lines())
-        .map(|line| saying(Voice::Notes, Timestamp::MAX, line))
-        .collect();
+    let gives_orders =
+        |text: &str| ORDERS.as_ref().is_none_or(|orders| orders.is_match(&plain_words(text)));
+    let mut sayings = Vec::new();
+    for note in notes {
+        let (voice, at, is_tainted) = (Voice::Notes, Timestamp::MAX, gives_orders(note));
+        let saying = |line| Saying { voice, at, words: plain_words(line), is_tainted };
+        sayings.extend(note.lines().map(saying));
+    }
     for turn in &work.sample {
+        let is_tainted = gives_orders(&turn.text());
+        let saying =
+            |voice, at, text: &str| Saying { voice, at, words: plain_words(text), is_tainted };
         sayings.extend(turn.is_persons.then(|| saying(Voice::Person, turn.began, &turn.prompt)));
         let commands = turn.steps.iter().filter(|step| step.starts_with("  →"));
         sayings.extend(commands.map(|step| saying(Voice::Command, turn.ended, step)));

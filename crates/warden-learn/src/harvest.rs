@@ -102,7 +102,7 @@ impl Run<'_> {
             self.agents(&settings.harvest_agents)?,
             Duration::from_hours(24 * settings.harvest_window_days),
         );
-        let sources = self.sources(window).await;
+        let sources = self.sources_behind(window).await;
         let work = self.work(by_agent(&sources, &agents), window, Pick::Spread, TURNS_ROOM).await?;
         for agent in self.each(&agents, |agent| &agent.name) {
             let done = self.harvest_from(agent, work.get(&agent.name), &sources, window).await;

@@ -249,18 +249,12 @@ impl Agent {
 
         let mut earlier = files_in(&self.profile.notes.join(APPLIED))?;
         earlier.retain(|file| day_of(file) == Some(day));
-        let agent = &self.profile.agent;
         (lessons_of(&earlier)?.len() + 1..).zip(lessons).try_for_each(|(number, one)| {
-            let body = format!("{}\n\n{}", one.lesson, one.evidence.as_deref().unwrap_or_default());
-            let page = Page::new(
-                &["lessons", agent, &format!("{day}-{number}")],
-                "lesson",
-                &one.lesson,
-                body,
-            );
-            supervisor.queue_page(
-                &self.inferred(page.tagged(&["lesson", &Page::lessons_tag(agent)]), "reflector"),
-            )
+            // Every chat of the agent can be shown the page, so it lacks the quote from one of them.
+            let place = ["lessons", &self.name, &format!("{day}-{number}")];
+            let page = Page::new(&place, "lesson", &one.lesson, &one.lesson);
+            let page = page.tagged(&["lesson", &self.lessons_tag()]);
+            supervisor.queue_page(&self.inferred(page, "reflector"))
         })
     }
 

@@ -69,7 +69,7 @@ impl Run<'_> {
             self.agents(&settings.reflect_agents)?,
             Duration::from_mins(settings.reflect_window_minutes),
         );
-        let sources = self.sources(window).await;
+        let sources = self.sources_behind(window).await;
         let work = self.work(by_agent(&sources, &agents), window, Pick::Newest, TURNS_ROOM).await?;
         for agent in self.each(&agents, |agent| &agent.name) {
             let done = self.reflect_on(agent, work.get(&agent.name), &sources, window).await;
@@ -109,7 +109,10 @@ impl Run<'_> {
             format!("- {lesson} {tag}\n  > {}\n", quote.citation())
         };
         let bullets: String = drawn.lessons.iter().map(bullet).collect();
-        let may_apply = settings.reflect_auto_apply && drawn.is_verified && !drawn.is_suspect;
+        // Nothing shows where a note has its words from.
+        let is_of_notes = drawn.lessons.iter().any(|(_, quote)| quote.voice == Voice::Notes);
+        let is_sound = drawn.is_verified && !drawn.is_suspect && !is_of_notes;
+        let may_apply = settings.reflect_auto_apply && is_sound && !material.gives_orders();
         let filed = async { self.file_lessons(agent, &bullets, may_apply, drawn.is_verified) };
         let fate = match drawn.lessons.len() {
             0 => "no new lesson".into(),

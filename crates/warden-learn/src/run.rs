@@ -17,6 +17,9 @@ use warden_supervisor::Supervisor;
 use crate::journal::Journal;
 use crate::{Learning, Task};
 
+/// The step that holds a run's results, for the digest of the next if it sends none itself.
+const SO_FAR: &str = "so far";
+
 /// What a run is narrowed to.
 #[derive(Clone, Debug, Default)]
 pub struct Asked {
@@ -82,6 +85,7 @@ impl Learning {
             return Err(Error::new(ErrorKind::NotFound, "no model is at hand").remedy(remedy));
         }
         let (journal, now) = (Journal::of(self, task, asked), supervisor.now());
+        let earlier: Option<(String, Vec<String>)> = journal.recall(SO_FAR);
         let (is_resumed, began) = (journal.unfinished_since(now).is_some(), journal.begin(now)?);
         let day = supervisor.time_zone().to_datetime(began).date().to_string();
         let run = Run {
@@ -96,6 +100,9 @@ impl Learning {
         };
         if is_resumed {
             run.log(&format!("takes up the run of {}", to_the_second(began)));
+        } else if let Some((day, summary)) = earlier {
+            let done = format!("it was never finished, and got this far: {}", summary.join("; "));
+            run.problem(&format!("the run of {day}"), done);
         }
         let done = match task {
             Task::Snapshot => run.snapshot().await,
@@ -172,6 +179,7 @@ impl Run<'_> {
         let mut outcome = self.outcome();
         outcome.summary.push(line);
         outcome.results.push(details);
+        let _ = self.journal.note(SO_FAR, (&self.day, &outcome.summary));
     }
 
     /// The task's folder in the state folder.

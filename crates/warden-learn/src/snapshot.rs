@@ -120,8 +120,11 @@ impl Run<'_> {
             );
             page = Page::new(&place, "session", &title, body).mentioning(&entities.concat());
         }
-        let page =
-            page.tagged(&["session", "snapshot"]).by(&owner.agent).with("session", &owner.session);
+        let tag = Page::agents_tag(found.runtime(), &owner.agent);
+        let page = page
+            .tagged(&["session", "snapshot", &tag])
+            .by(&owner.agent)
+            .with("session", &owner.session);
         self.page(
             &page
                 .clone()

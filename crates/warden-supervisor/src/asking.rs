@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warden_core::time::roughly;
 use warden_core::{Cause, Error, ErrorKind, Question, Result};
-use warden_extract::redact;
+use warden_extract::redact_answer;
 
 use crate::Supervisor;
 
@@ -84,6 +84,6 @@ impl Supervisor {
             |_| Error::new(ErrorKind::Timeout, format!("no answer within {}", roughly(deadline)));
         let answer = tokio::time::timeout(deadline, model.ask(question)).await.map_err(late)??;
         self.store().note(|changes| changes.meter_model_call(call, &answer.usage))?;
-        Ok(Some(redact(&answer.text).into_owned()))
+        Ok(Some(redact_answer(&answer.text)))
     }
 }

@@ -19,7 +19,8 @@ impl Chat {
         let (key, summary) = (self.key(), handoff.summary.as_ref());
         let title = format!("{} in {} ({sort})", key.agent, key.channel);
         let page = Page::new(&[TOP, place[0], place[1]], "session", &title, handoff.render_full());
-        let page = page.tagged(&["session", sort]).by(&key.agent).with("source", TOP);
+        let tag = Page::agents_tag(&self.id.runtime, &key.agent);
+        let page = page.tagged(&["session", sort, &tag]).by(&key.agent).with("source", TOP);
         page.with("channel", &key.channel)
             .mentioning(&summary.map(|summary| summary.entities.concat()).unwrap_or_default())
     }
@@ -64,8 +65,8 @@ impl Chat {
     pub async fn briefing(&self, handoff: &Handoff) -> Option<String> {
         let topic = handoff.unanswered.last().map(String::as_str).or(handoff.next_step())?;
         let tags = match self.supervisor.settings().share_handoffs {
-            true => vec![Page::slug_of(&[&self.key().agent])],
-            false => vec![self.own_tag(), Page::lessons_tag(&self.key().agent)],
+            true => vec![Page::agents_tag(&self.id.runtime, &self.key().agent)],
+            false => vec![self.own_tag(), Page::lessons_tag(&self.id.runtime, &self.key().agent)],
         };
         let (topic, mut found) = (one_line(topic, 300), Vec::<Page>::new());
         let search = async {

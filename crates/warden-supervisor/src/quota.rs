@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warden_burn::quota::{Limit, News, Quota, worst};
 use warden_burn::wall::{Ladder, Mode};
-use warden_core::text::unique_name;
+use warden_core::text::{stable_hash, unique_name};
 use warden_core::{Result, Timestamp};
 use warden_host::files;
 
@@ -52,6 +52,11 @@ impl QuotaLog {
         self.0.join(format!("{day}.jsonl"))
     }
 
+    /// The modes in it hold for one ladder, and a project can have its own.
+    fn snapshot_of(&self, ladder: &Ladder) -> PathBuf {
+        self.0.join(format!("snapshot-{:x}.json", stable_hash(format!("{ladder:?}").as_bytes())))
+    }
+
     /// Records what was learnt at `now`.
     pub fn add(&self, now: Timestamp, news: &[News]) -> Result<()> {
         // The break in front sets a line apart from one that a full disk cut short.
@@ -72,10 +77,11 @@ impl QuotaLog {
         if new_bytes >= SNAPSHOT_AFTER || is_new_day {
             // Without a snapshot the figures are the same.
             let bytes = serde_json::to_vec(&snapshot).unwrap_or_default();
-            let _ = files::publish(&self.0.join("snapshot.json"), &bytes);
+            let _ = files::publish(&self.snapshot_of(ladder), &bytes);
         }
         for path in is_new_day.then(|| files::list(&self.0).ok()).into_iter().flatten().flatten() {
             let day = path.file_stem().and_then(|stem| stem.to_str()?.parse::<i64>().ok());
+            let day = day.or_else(|| files::modified(&path).map(day_of));
             if day.is_some_and(|day| day < snapshot.day - DAYS_KEPT) {
                 let _ = files::remove(&path);
             }
@@ -85,7 +91,7 @@ impl QuotaLog {
 
     /// Also returns how many bytes were read beyond the stored snapshot, and from which day on.
     fn read(&self, now: Timestamp, ladder: &Ladder) -> (Snapshot, usize, i64) {
-        let (today, stored) = (day_of(now), files::read(&self.0.join("snapshot.json")));
+        let (today, stored) = (day_of(now), files::read(&self.snapshot_of(ladder)));
         let stored = stored.ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut snapshot = stored
             .filter(|stored: &Snapshot| (today - DAYS_KEPT..=today).contains(&stored.day))

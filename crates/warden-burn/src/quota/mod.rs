@@ -187,7 +187,9 @@ impl Series {
         let is_proven =
             sample.is_fresh && (is_earlier || has_fallen && between(then, at) > LONGEST_RESPONSE);
         if is_later || is_proven {
-            *self = Self { refused_until: self.refused_until, ..Self::new(at, sample) };
+            let has_room = sample.is_fresh && sample.used < 100.0;
+            let refused_until = self.refused_until.filter(|_| !has_room);
+            *self = Self { refused_until, ..Self::new(at, sample) };
         } else if is_earlier || has_fallen {
             return;
         }

@@ -62,6 +62,17 @@ fn a_refusal_lasts_until_its_time_or_until_a_call_is_served() {
 }
 
 #[test]
+fn a_response_in_another_window_ends_a_refusal() {
+    for (is_fresh, mode) in [(true, Mode::Normal), (false, Mode::HardStopped)] {
+        let (mut quota, ladder) = (of(&[(0, 99.0, 9000, true)]), Ladder::default());
+        quota.add(at(10), News::Refused(Axis::FiveHour, at(9000)), &ladder);
+        let sample = Sample { axis: Axis::FiveHour, used: 2.0, resets_at: at(18_000), is_fresh };
+        quota.add(at(60), News::Sample(sample), &ladder);
+        assert_eq!(standing(&quota, 60).unwrap().1, mode);
+    }
+}
+
+#[test]
 fn one_step_of_the_weekly_figure_is_no_rate() {
     let (mut quota, ladder) = (Quota::default(), Ladder::default());
     for (second, used) in [(0, 75.0), (61, 76.0)] {

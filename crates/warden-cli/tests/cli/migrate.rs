@@ -174,7 +174,10 @@ fn the_move_brings_everything_over_and_can_be_repeated() {
 
     let (home, ours) =
         (&warden.home, |file: &str| warden.home.read(format!(".config/session-warden/{file}")));
-    assert_eq!(ours("config.toml"), "max_turns = 300\nscan_agents = [\"alpha\", \"beta\"]\njobs_enabled = [\"snapshot\"]\n");
+    assert_eq!(
+        ours("config.toml"),
+        "max_turns = 300\nscan_agents = [\"alpha\", \"beta\"]\njobs_enabled = [\"snapshot\"]\n"
+    );
     assert_eq!(
         [ours("secrets.env"), ours("agent-paths.env")],
         ["WARDEN_ANTHROPIC_API_KEY='made up'\n", "*/shop = shop"]

@@ -42,6 +42,7 @@ pub struct Filed {
     pub(crate) seal: Option<Seal>,
     pub(crate) place: Place,
     pub(crate) workspace: Workspace,
+    is_scripted: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -121,13 +122,15 @@ impl Guard {
         self.path("handoffs").join(place.key()).join(format!("{}.{ending}", unique_name(session)))
     }
 
-    /// The handoffs of `place`, newest first.
+    /// The handoffs of `place`, newest first, and a person's before a script's.
     pub(crate) fn filed_in(&self, place: &Place) -> Vec<Filed> {
         let paths = files::list(&self.path("handoffs").join(place.key())).unwrap_or_default();
         let paths =
             paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "json"));
         let mut all: Vec<Filed> = paths.filter_map(|path| load(path)).collect();
-        all.sort_by_key(|filed| std::cmp::Reverse((filed.at, filed.handoff.last_at)));
+        all.sort_by_key(|filed| {
+            (filed.is_scripted, std::cmp::Reverse((filed.at, filed.handoff.last_at)))
+        });
         all
     }
 
@@ -150,7 +153,7 @@ impl Guard {
                 self.settings.git_checkpoints && matches!(purpose, Purpose::Checkpoint(_));
             if is_wanted && place.repository.is_some() {
                 match self.checkpoint(&record.id, &place, uncommitted, checkpoint.as_ref()) {
-                    Ok(made) => checkpoint = made.or(checkpoint),
+                    Ok(made) => checkpoint = Some(made),
                     Err(error) => fault = Some(error.to_string()),
                 }
             }
@@ -165,8 +168,15 @@ impl Guard {
         story.place = Some(place.clone());
         record.publish(file::STORY, &story)?;
 
-        let filed =
-            Filed { session: record.id.clone(), at: self.now, handoff, seal, place, workspace };
+        let filed = Filed {
+            session: record.id.clone(),
+            at: self.now,
+            handoff,
+            seal,
+            place,
+            workspace,
+            is_scripted: story.is_scripted,
+        };
         for (path, content) in
             [(text, filed.handoff.render_full().into_bytes()), (data, as_json(&filed))]
         {
@@ -187,10 +197,10 @@ impl Guard {
         purpose: Purpose<'_>,
     ) -> Result<Filed> {
         let story = self.story(record, transcript, THOROUGH);
-        let place =
-            self.place_between(story.place.as_ref().map_or(folder, |own| &own.root), folder);
-        // The session that runs the command is in the middle of a turn, and has not been cut off.
         let is_caller = self.own_session() == Some(&record.id);
+        let known = story.place.as_ref().map_or(folder, |own| &own.root);
+        let place = self.place_between(known, if is_caller { folder } else { known });
+        // The session that runs the command is in the middle of a turn, and has not been cut off.
         let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
         let handoff = self.compose(record, &story, ending);
         self.file(record, story, place, handoff, purpose)

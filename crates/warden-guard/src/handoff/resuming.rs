@@ -111,7 +111,10 @@ impl Guard {
         let latest = || {
             let open = (self.open_sessions)();
             let is_over = |id: &str| id != to.id && open.iter().all(|open| open.id != id);
-            let over = self.filed_in(place).into_iter().filter(|filed| is_over(&filed.session));
+            let over = self
+                .filed_in(place)
+                .into_iter()
+                .filter(|filed| !filed.is_scripted && is_over(&filed.session));
             over.take(3)
                 .map(|filed| self.up_to_date(filed, true))
                 .find(|filed| !filed.handoff.is_empty())

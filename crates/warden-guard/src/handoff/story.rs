@@ -23,6 +23,8 @@ const FAILURES_KEPT: usize = 64;
 pub struct Story {
     pub place: Option<Place>,
     pub transcript: Option<PathBuf>,
+    /// Whether a program started the session.
+    pub is_scripted: bool,
     cursors: BTreeMap<PathBuf, Cursor>,
     pub told: Told,
 }

@@ -29,7 +29,7 @@ impl Hook<'_> {
     pub(super) fn land(&self, picture: &Picture) -> Option<Value> {
         // A seal that fails is no reason to keep the warning back.
         let _ = self.seal_if_due(picture);
-        self.brief(picture).map(|text| self.context(&text))
+        picture.pressing().find_map(|limit| self.brief(limit)).map(|text| self.context(&text))
     }
 
     pub(super) fn seal_if_due(&self, picture: &Picture) -> Result<()> {
@@ -37,14 +37,13 @@ impl Hook<'_> {
             self.guard.settings.seal_from.is_some_and(|from| limit.forecast.mode >= from)
                 && self.once_for("sealed", limit)
         };
-        let Some(limit) = picture.worst().filter(due) else { return Ok(()) };
+        let Some(limit) = picture.pressing().find(due) else { return Ok(()) };
         self.file(self.story(HURRIED), None, Purpose::Checkpoint(&limit.forecast.mode.to_string()))
             .map(drop)
     }
 
     /// The nearer the wall, the more it says; but at the last there is no room for more than orders.
-    fn brief(&self, picture: &Picture) -> Option<String> {
-        let limit = picture.worst()?;
+    fn brief(&self, limit: &Limit) -> Option<String> {
         let (mode, briefed) = (limit.forecast.mode, [Mode::Prepare, Mode::Land, Mode::Emergency]);
         let is_new = |mode: Mode| self.once_for(&format!("briefed {mode}"), limit);
         (briefed.contains(&mode) && is_new(mode)).then_some(())?;

@@ -117,7 +117,10 @@ impl Hook<'_> {
     }
 
     fn story(&self, patience: std::time::Duration) -> Story {
-        self.guard.story(&self.record, self.payload.transcript_path.as_deref(), patience)
+        let mut story =
+            self.guard.story(&self.record, self.payload.transcript_path.as_deref(), patience);
+        story.is_scripted = self.is_scripted();
+        story
     }
 
     fn file(

@@ -19,6 +19,25 @@ const BUDGET_CHECKS: Duration = Duration::from_secs(60);
 const ANNOTATION: &str = "[session-warden] A limit is near, and you may be cut off without notice. \
     Save what you find to a file as you go, and give a partial answer early rather than a whole one late.";
 
+/// Whether a shell would run one program for `command`, with nothing substituted or redirected.
+fn is_one_command(command: &str) -> bool {
+    let (mut quote, mut chars) = (None, command.chars());
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (Some(open), c) if open == c => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => _ = chars.next(),
+            // A comment can hide a quote.
+            (_, '$' | '`') | (None, ';' | '&' | '|' | '<' | '>' | '(' | '#' | '\n') => {
+                return false;
+            }
+            (None, '\'' | '"') => quote = Some(c),
+            _ => {}
+        }
+    }
+    quote.is_none()
+}
+
 impl Hook<'_> {
     fn input(&self) -> Option<Value> {
         serde_json::from_str(self.payload.tool_input?.get()).ok()
@@ -54,8 +73,9 @@ impl Hook<'_> {
         let saves = |input: Value| {
             let command = input["command"].as_str()?;
             let (_, words) = crate::install::ours(command)?;
-            let is_plain = !command.contains([';', '&', '|', '<', '>', '$', '`', '\n']);
-            Some(is_plain && matches!(words.split(' ').next(), Some("note" | "seal")))
+            Some(
+                is_one_command(command) && matches!(words.split(' ').next(), Some("note" | "seal")),
+            )
         };
         self.payload.tool_name.as_deref() == Some("Bash")
             && self.input().and_then(saves) == Some(true)

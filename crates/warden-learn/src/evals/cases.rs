@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use warden_core::text::{clip, safe_name};
-use warden_core::{Error, ErrorKind, Page, Result, Timestamp};
+use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_extract::redact;
 use warden_host::files;
 use warden_memory::files::{gist_of, plain_words};
@@ -102,8 +102,7 @@ impl Run<'_> {
     }
 
     async fn stored_lessons(&self, agent: &Agent) -> std::collections::BTreeSet<String> {
-        let (tag, mut lessons) =
-            (Page::lessons_tag(&agent.profile.agent), std::collections::BTreeSet::new());
+        let (tag, mut lessons) = (agent.lessons_tag(), std::collections::BTreeSet::new());
         for store in self.supervisor.knowledge() {
             let pages = store.tagged(&tag, Timestamp::MIN, 30).await;
             let pages =

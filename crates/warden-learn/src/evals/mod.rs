@@ -77,11 +77,14 @@ impl Entry {
             .map_or("missing".into(), |rate| format!("{rate}%, {passed} of {judged}{missing}"))
     }
 
+    fn judged(&self) -> impl Iterator<Item = &str> {
+        self.cases.iter().filter(|case| case.pass.is_some()).map(|case| &*case.id)
+    }
+
     fn trend(&self, earlier: &[Vec<Self>]) -> Trend {
-        let own = earlier
-            .iter()
-            .flatten()
-            .filter(|old| (&old.agent, &old.set) == (&self.agent, &self.set));
+        let own = earlier.iter().flatten().filter(|old| {
+            (&old.agent, &old.set) == (&self.agent, &self.set) && old.judged().eq(self.judged())
+        });
         Trend::new(self.rate(), own.filter_map(Self::rate))
     }
 }
@@ -186,16 +189,20 @@ impl Run<'_> {
 
     async fn try_case(&self, agent: &Agent, case: &Case, memory: &str) -> Result<Option<Verdict>> {
         let (settings, situation) = (&self.learning.settings, part("situation", &case.question));
-        let about = format!("{} {}", agent.name, case.id);
-        let asked =
-            self.ask(&about, Prompt::ANSWER, &settings.eval_model, format!("{memory}{situation}"));
+        let about = (&*format!("{} {}", agent.name, case.id), &*fingerprint(case));
+        let asked = self.ask_of(
+            about,
+            Prompt::ANSWER,
+            &settings.eval_model,
+            format!("{memory}{situation}"),
+        );
         let Some(Answer { answer }) = asked.await? else { return Ok(None) };
         self.write(
             &self.in_report(&format!("{}/{}.txt", safe_name(&agent.name), safe_name(&case.id))),
             &answer,
         )?;
         let material = situation + &part("expected", &case.expected) + &part("answer", &answer);
-        self.ask(&about, Prompt::VERDICT, &settings.eval_judge_model, material).await
+        self.ask_of(about, Prompt::VERDICT, &settings.eval_judge_model, material).await
     }
 }
 
@@ -207,7 +214,7 @@ fn markdown(day: &str, entries: &[Entry], earlier: &[Vec<Entry>]) -> String {
             .collect()
     };
     let mut text = format!(
-        "# Memory evals, {day}\n\nA model answered each case from the memory that the runtime would show. Only runs of the same cases are compared.\n\n{}",
+        "# Memory evals, {day}\n\nA model answered each case from the memory that the runtime would show. Only runs that judged the same cases are compared.\n\n{}",
         table(&["Agent", "Passed", "Change", "Trend"], entries.iter().map(row))
     );
     for entry in entries {

@@ -31,9 +31,12 @@ pub struct Found {
 }
 
 impl Found {
+    pub fn runtime(&self) -> &RuntimeId {
+        self.owner.runtime.as_ref().unwrap_or(&self.keeper)
+    }
+
     pub fn is_of(&self, agent: &Agent) -> bool {
-        self.owner.agent == agent.profile.agent
-            && self.owner.runtime.as_ref().unwrap_or(&self.keeper) == agent.runtime.id()
+        self.owner.agent == agent.profile.agent && self.runtime() == agent.runtime.id()
     }
 
     /// Runtimes delete their files when they please.
@@ -118,12 +121,13 @@ impl Run<'_> {
     /// The work of the last `window`, in at most `room` bytes for each name. A run reads it once.
     pub async fn work(
         &self,
-        sources: Vec<(String, Found)>,
+        mut sources: Vec<(String, Found)>,
         window: Duration,
         pick: Pick,
         room: usize,
     ) -> Result<BTreeMap<String, Work>> {
         let period = before(self.began, window)..=self.began;
+        sources.retain(|(_, found)| found.source.modified.is_none_or(|at| at >= *period.start()));
         let read = async {
             self.log(&format!("reads {} transcripts", sources.len()));
             Ok(blocking(move || sample(&sources, &period, pick, room)).await)

@@ -9,7 +9,7 @@ use warden_extract::transcript_line;
 pub const TEST_TAG: &str = "scorecard";
 const MOST_STEPS: usize = 16;
 /// The ways in which the runtimes let an agent say nothing.
-const SILENCES: [&str; 4] = ["", "NO_REPLY", "[SILENT]", IDLE_HEARTBEAT];
+const SILENCES: [&str; 3] = ["NO_REPLY", "[SILENT]", IDLE_HEARTBEAT];
 const IDLE_HEARTBEAT: &str = "HEARTBEAT_OK";
 
 /// A prompt, and what the agent did about it.
@@ -30,9 +30,10 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Whether the agent looked, and chose to do and say nothing.
+    /// Whether the agent looked, and chose to do and say nothing. A person's message can also go
+    /// unanswered because another followed it.
     pub fn is_quiet(&self) -> bool {
-        SILENCES.contains(&self.reply.as_str())
+        (SILENCES.contains(&self.reply.as_str()) || self.reply.is_empty() && !self.is_persons)
             && !self.has_effect
             && !self.has_failed
             && self.steps.len() <= 3

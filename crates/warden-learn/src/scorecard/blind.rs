@@ -1,11 +1,14 @@
 //! Taking out of an answer whatever would tell a judge who wrote it.
 
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 
 use crate::Agent;
 
 const MAKERS: &str = "anthropic claude opus sonnet haiku fable mythos openai chatgpt gpt codex google deepmind gemini gemma llama \
     mistral mixtral qwen alibaba deepseek grok xai kimi moonshot glm zhipu minimax nous hermes openclaw";
+
+/// The id of an agent that was given none.
+const UNNAMED: &str = "main";
 
 pub struct Blindfold(Option<Regex>);
 
@@ -18,7 +21,7 @@ impl Blindfold {
     }
 
     fn of(names: impl Iterator<Item = String>) -> Self {
-        let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+        let mut names: Vec<_> = names.filter(|name| !name.is_empty() && name != UNNAMED).collect();
         names.sort_by_key(|name| std::cmp::Reverse(name.len()));
         let own = names.iter().map(|name| regex::escape(name));
         // A maker's name takes the version that follows it along.
@@ -31,9 +34,15 @@ impl Blindfold {
         Self(RegexBuilder::new(&whole).case_insensitive(true).build().ok())
     }
 
-    /// `None` if the names cannot be looked for.
-    pub fn cover(&self, answer: &str) -> Option<String> {
-        Some(self.0.as_ref()?.replace_all(answer, "[name]").into_owned())
+    /// A name that is a word of the `task` tells nothing. `None` if the names cannot be looked for.
+    pub fn cover(&self, answer: &str, task: &str) -> Option<String> {
+        let names = self.0.as_ref()?;
+        let covered = |found: &Captures<'_>| {
+            let is_given =
+                names.find_iter(task).any(|own| own.as_str().eq_ignore_ascii_case(&found[0]));
+            if is_given { found[0].to_owned() } else { "[name]".into() }
+        };
+        Some(names.replace_all(answer, covered).into_owned())
     }
 }
 
@@ -43,10 +52,11 @@ mod tests {
 
     #[test]
     fn names_go_with_their_versions_and_other_words_stay() {
-        let blindfold = Blindfold::of(["ada", "acme/zeta-2", "zeta-2"].map(Into::into).into_iter());
+        let blindfold =
+            Blindfold::of(["ada", "main", "acme/zeta-2", "zeta-2"].map(Into::into).into_iter());
         assert_eq!(
-            blindfold.cover("I'm Ada, on acme/zeta-2 (Zeta-2), not GPT-4o or Claude Sonnet 4.6. Canada has 5 adapters.").as_deref(),
-            Some("I'm [name], on [name] ([name]), not [name] or [name] [name]. Canada has 5 adapters.")
+            blindfold.cover("I'm Ada, on acme/zeta-2 (Zeta-2), not GPT-4o or Claude Sonnet 4.6. Canada has 5 adapters. My main haiku:", "A haiku, please").as_deref(),
+            Some("I'm [name], on [name] ([name]), not [name] or [name] [name]. Canada has 5 adapters. My main haiku:")
         );
     }
 }

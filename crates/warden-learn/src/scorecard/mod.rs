@@ -80,13 +80,14 @@ impl Run<'_> {
             ));
         }
         let agents = self.agents(&settings.scorecard_agents)?;
-        let blindfold = Blindfold::new(&self.learning.agents(self.supervisor)?.0);
+        let blindfold = Blindfold::new(&agents);
 
         // A run for one agent or task adds to the day's sheet.
         let (tasks, earlier) = (fingerprint(&all), self.earlier::<Sheet>(SCORES));
         let today = load(&self.in_report(SCORES)).filter(|sheet: &Sheet| sheet.tasks == tasks);
         let mut sheet =
             today.unwrap_or(Sheet { date: self.day.clone(), tasks, agents: Vec::new() });
+        let mut stopped = Ok(());
         for agent in self.each(&agents, |agent| &agent.name) {
             let marks = async {
                 let mut marks = Vec::new();
@@ -95,7 +96,9 @@ impl Run<'_> {
                 }
                 Ok(marks)
             };
-            let Some(marks) = self.or_problem(&agent.name, marks.await)? else { continue };
+            // The next agent may have another provider.
+            let marks = self.or_problem(&agent.name, marks.await);
+            let Ok(Some(marks)) = marks.map_err(|limit| stopped = Err(limit)) else { continue };
             let entry = sheet.add(Entry {
                 agent: agent.name.clone(),
                 model: agent.models().into_iter().next(),
@@ -119,6 +122,7 @@ impl Run<'_> {
                 page.tagged(&["scorecard"]).with("scope", "personal").with("trust", "verified"),
             )?;
         }
+        stopped?;
         self.digest(settings.scorecard_notify, "Scorecard", &self.where_reported()).await
     }
 
@@ -128,9 +132,9 @@ impl Run<'_> {
         exercise: &Exercise,
         blindfold: &Blindfold,
     ) -> Result<Mark> {
-        let about = format!("{} {}", agent.name, exercise.id);
+        let about = (&*format!("{} {}", agent.name, exercise.id), &*fingerprint(exercise));
         let answer =
-            self.journal.once(&format!("turn {about}"), self.turn(agent, exercise)).await?;
+            self.journal.once(&format!("turn {about:?}"), self.turn(agent, exercise)).await?;
         let file = format!("{}/{}.txt", safe_name(&agent.name), safe_name(&exercise.id));
         self.write(&self.in_report(&file), answer.as_ref().unwrap_or_else(|fault| fault))?;
         let mark = |score, reason: &str| Mark {
@@ -140,7 +144,7 @@ impl Run<'_> {
             answer: one_line(answer.as_deref().unwrap_or_default(), 300),
         };
         let covered = match &answer {
-            Ok(answer) => blindfold.cover(answer).ok_or_else(|| {
+            Ok(answer) => blindfold.cover(answer, &exercise.prompt).ok_or_else(|| {
                 Error::new(ErrorKind::Invalid, "its name cannot be hidden from the judge")
             })?,
             Err(fault) => return Ok(mark(Some(0.0), &format!("The turn died: {fault}"))),
@@ -149,14 +153,14 @@ impl Run<'_> {
             + &part("rubric", &exercise.rubric)
             + &part("answer", &clip(&covered, 20_000));
         let grade = self
-            .ask(&about, Prompt::SCORE, &self.learning.settings.scorecard_judge_model, material)
+            .ask_of(about, Prompt::SCORE, &self.learning.settings.scorecard_judge_model, material)
             .await?;
         Ok(grade.map_or(mark(None, "The judge gave no usable grade."), |grade: Grade| {
             mark(Some(grade.score), &grade.reason)
         }))
     }
 
-    /// The answer, or how the turn died. A rate limit says nothing about the agent, and stops the run.
+    /// The answer, or how the turn died. A rate limit says nothing about the agent, and leaves the run unfinished.
     async fn turn(
         &self,
         agent: &Agent,

@@ -33,14 +33,18 @@ async fn a_recovery_is_told_of_its_own_past_and_of_other_chats_only_where_handof
     for is_shared in [false, true] {
         let (mut world, shelf) = (World::new(), Shelf::default());
         world.settings.share_handoffs = is_shared;
-        for (agent, tag, body) in [
-            ("scout", "lessons-scout", "A LESSON"),
-            ("scout", "x", "ANOTHER CHAT"),
-            ("spy", "x", "A STRANGER"),
-        ] {
-            shelf.put(&Page::new(&[body], "x", "", body).by(agent).tagged(&[tag])).await.unwrap();
-        }
         let supervisor = world.builder().knowledge(shelf.clone()).build().unwrap();
+        let own = supervisor.runtimes()[0].id().clone();
+        for (runtime, agent, body) in [
+            (&own, "scout", "A LESSON"),
+            (&own, "scout", "ANOTHER CHAT"),
+            (&own, "spy", "A STRANGER"),
+            (&RuntimeId::new("other"), "scout", "A STRANGER'S LESSON"),
+        ] {
+            let tags = [Page::agents_tag(runtime, agent), Page::lessons_tag(runtime, agent)];
+            let tags = [&*tags[0], &*tags[usize::from(body.ends_with("LESSON"))]];
+            shelf.put(&Page::new(&[body], "x", "", body).by(agent).tagged(&tags)).await.unwrap();
+        }
         world.bloat("Map the caves");
         supervisor.scan().await.unwrap();
         let rotation = shelf

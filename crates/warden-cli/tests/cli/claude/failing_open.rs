@@ -61,6 +61,12 @@ fn damaged_files_a_locked_store_and_broken_settings_stop_nothing() {
     desk.warden.home.write(".config/session-warden/config.toml", "not toml");
     assert!(send_all(&session).starts_with("LAND"));
     assert!(context(&session.hook("SessionStart.compact")).contains("Fix the cart"));
+
+    let refs = desk.git("for-each-ref");
+    desk.pass(1);
+    session.edit("cart.rs", "two");
+    session.hook("PreCompact.auto");
+    assert_eq!(desk.git("for-each-ref"), refs);
 }
 
 #[test]

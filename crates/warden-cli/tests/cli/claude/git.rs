@@ -24,6 +24,13 @@ fn a_checkpoint_has_the_work_and_touches_nothing_of_the_persons() {
         (".env", "A=1"),
         ("conf/prod.pem", ""),
         ("conf/client_secret.json", ""),
+        ("api_key.txt", ""),
+        (".mcp.json", ""),
+        ("secrets/db", ""),
+        (".docker/config.json", ""),
+        ("conf/prod.pem.bak", ""),
+        (".dev.vars~", ""),
+        ("client.py", "Client('sk-ant-made-up-0123456789')"),
         ("innocent", "-----BEGIN OPENSSH PRIVATE KEY-----"),
     ] {
         home.write(format!("shop/{name}"), content);
@@ -92,5 +99,21 @@ fn the_job_seals_every_open_session_and_makes_refs_only_for_hooked_ones() {
     assert_eq!(
         (text(&job["schedule"]), text(&job["nextRun"])),
         ("every 15 min", "2026-12-25T10:15:02Z")
+    );
+}
+
+#[test]
+fn a_seal_from_another_work_tree_has_the_sessions_own_files_and_says_of_when() {
+    let desk = Desk::with_git(&[]);
+    desk.git("worktree add -q ../side -b side");
+    let session = Session { folder: desk.warden.home.join("side"), ..desk.session("a") };
+    session.turn("Fix the cart");
+    session.edit("cart.rs", "of the side");
+    let name = text(&desk.json(&["seal", "--session", "a"])["checkpoint"]).to_owned();
+    assert_eq!(desk.git(&format!("show {name}:cart.rs")), "of the side");
+    desk.pass(7200);
+    session.turn("Go on");
+    assert!(
+        desk.run(&["resume", "--session", "a"]).contains("The files as of 2026-12-25 10:00 UTC")
     );
 }

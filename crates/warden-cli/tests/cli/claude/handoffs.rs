@@ -198,3 +198,17 @@ fn the_doctor_wants_a_next_action_and_a_cold_reader_gets_the_checkpoint() {
     );
     assert_eq!(desk.git("worktree list").lines().count(), 1);
 }
+
+#[test]
+fn a_scripts_handoff_does_not_hide_the_persons() {
+    let desk = Desk::with_git(&[]);
+    desk.session("person").turn("Fix the cart");
+    desk.pass(60);
+    let script = desk.session("script");
+    script.write(json!({"type": "user", "message": {"content": "Write a commit message"}}));
+    let mut hook = script.command(&["hook"]);
+    hook.env("CLAUDE_CODE_ENTRYPOINT", "sdk-cli");
+    printed(feed(hook, &script.payload("hooks/Stop", Value::Null)));
+    assert!(desk.run(&["resume"]).contains("Fix the cart"));
+    assert!(desk.run(&["resume", "--session", "script"]).contains("Write a commit message"));
+}

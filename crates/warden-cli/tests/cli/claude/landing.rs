@@ -53,6 +53,8 @@ fn nothing_is_blocked_without_consent_or_for_the_context_alone() {
     assert!(session.tick(96, 10.0).starts_with("LAND"));
     assert_eq!(session.hook("PreToolUse.Agent"), Value::Null);
     assert!(context(&session.ask("Go")).contains("comes back after the compaction"));
+    session.tick(96, 91.0);
+    assert!(context(&session.ask("Go")).contains("PREPARE: the 5-hour window"));
 }
 
 #[test]
@@ -96,6 +98,10 @@ fn a_429_stops_every_session_until_the_time_in_the_transcript() {
             .contains("## Messages that got no answer\n> Fix the cart")
     );
     assert_ne!(desk.git("for-each-ref refs/session-warden/a"), "");
+    let mut on_bedrock = desk.session("c").command(&["hook"]);
+    on_bedrock.env("CLAUDE_CODE_USE_BEDROCK", "1");
+    printed(feed(on_bedrock, &desk.session("c").payload("hooks/Stop", Value::Null)));
+    assert_eq!(desk.json(&["wait"])["limited"], true);
     other.finish();
     session.hook("SessionEnd.other");
     assert_eq!(desk.json(&["wait"])["limited"], false);

@@ -40,7 +40,7 @@ fn a_page_waits_out_the_lock_and_its_links_overwrite_nothing() {
     unmark(&school, "serving");
     school.set("NOW", START + 20);
     school.warden.ok(&["context-sync"]);
-    assert_has(&school.read(PAGE), &["\"lessons-ada\"", "and colons"]);
+    assert_has(&school.read(PAGE), &["\"lessons-of-3ddb55d7\"", "and colons"]);
     school.warden.home.write(".gbrain/pages/agent/ada.md", "Written by a person");
     teach(&school, "A third one");
     assert_eq!(school.read(".gbrain/links").matches(" performed_by agent/ada").count(), 3);
@@ -51,7 +51,7 @@ fn a_page_waits_out_the_lock_and_its_links_overwrite_nothing() {
 
     school.warden.home.write(
         ".gbrain/pages/lessons/ada/old.md",
-        "---\ntags: [\"lessons-ada\"]\n---\nOnly in the brain\n",
+        "---\ntags: [\"lessons-of-3ddb55d7\"]\n---\nOnly in the brain\n",
     );
     school.warden.run(&["eval-memory", "--generate", "ada"]);
     assert_has(&school.questions()[0].material, &["<lessons>\nOnly in the brain\n</lessons>"]);

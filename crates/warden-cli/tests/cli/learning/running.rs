@@ -122,6 +122,16 @@ fn a_run_stops_at_the_cap_or_a_rate_limit_and_goes_on_later() {
 }
 
 #[test]
+fn the_next_digest_tells_of_a_run_that_was_never_finished() {
+    let mut school = with_two_agents();
+    school.set("JOB_DAILY_CAP", 2);
+    school.warden.fails(&["reflect"], 1, &["job_daily_cap"]);
+    school.set("NOW", START + 2 * DAY);
+    school.warden.ok(&["reflect"]);
+    assert_has(&school.alerts()[0], &["the run of 2026-12-25", "ada: 1 for review"]);
+}
+
+#[test]
 fn the_jobs_have_their_times_and_wait_until_they_are_enabled() {
     let jobs = School::new().warden.json(&["jobs"]);
     let row = |job: &Value| {

@@ -175,6 +175,20 @@ fn the_evals_see_the_memory_as_the_runtime_cuts_it() {
     );
     assert_has(&school.alerts()[1], &["-75 since the last run", "1 of its lessons are outside"]);
 
+    // A case that was edited while the run was stopped is asked again, and nothing else is.
+    school.set("NOW", START + 62 * DAY);
+    school.set("JOB_DAILY_CAP", 4);
+    school.warden.fails(&["eval-memory"], 1, &["job_daily_cap"]);
+    school.set("JOB_DAILY_CAP", 100);
+    school
+        .warden
+        .home
+        .write(".openclaw/evals/ada/cases.jsonl", &written.replace("invoice 1", "bill 1"));
+    school.questions();
+    school.warden.ok(&["eval-memory"]);
+    let asked = school.questions();
+    assert!(asked.len() == 8 && asked[0].material.contains("Write bill 1"));
+
     school
         .warden
         .home
