@@ -40,7 +40,7 @@ def fault_of(message):
         return "custom_id is over 100 characters"
     if (message.get("flags") or 0) & ONLY_COMPONENTS and message.get("content"):
         return "content cannot be used with components v2"
-    return None if text_of(message).strip() else "cannot send an empty message"
+    return None if text_of(message).strip() else f"cannot send an empty message: {message}"
 
 
 class Discord(ThreadingHTTPServer):
@@ -96,10 +96,18 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def read_body(self):
+        if self.headers.get("transfer-encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = b""
+        while len(chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)) > 2:
+            body += chunk[:-2]
+        return body
+
     def route(self):
         if self.headers.get("upgrade", "").lower() == "websocket":
             return self.serve_socket()
-        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        body = json.loads(self.read_body() or "{}")
         path = self.path.split("?")[0].removeprefix("/api/v10").replace("%40", "@")
         try:
             status, answer = self.answer(path, body)

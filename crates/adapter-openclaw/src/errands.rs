@@ -92,7 +92,6 @@ impl OpenClaw {
         // would reach an agent as a message.
         let button = |(label, value): &(&str, String)| json!({"label": label, "reusable": true, "action": {"type": "callback", "value": value}});
         let buttons: Vec<_> = buttons.iter().map(button).collect();
-        // As `--message`, the text would be posted apart from its buttons.
         let blocks =
             json!([{"type": "text", "text": text}, {"type": "buttons", "buttons": buttons}]);
         let presentation = json!({"blocks": blocks});
