@@ -22,6 +22,9 @@ HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
 MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
 GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9003)}
 DIRECT_USER = 4343
+# A suite can change these before it starts its gateway.
+FALLBACKS = {}
+LOGIN = {"ANTHROPIC_API_KEY": "made-up"}
 
 
 def config(agents):
@@ -29,6 +32,8 @@ def config(agents):
         agent: {"workspace": f"~/.openclaw/workspace-{agent}", "model": {"primary": MODELS[agent]}}
         for agent in agents
     }
+    for agent, models in FALLBACKS.items():
+        roster[agent]["model"]["fallbacks"] = models
     defaults = {
         "skipBootstrap": True,
         "heartbeat": {"every": "0m"},
@@ -113,7 +118,7 @@ class Gateway:
         # The gateway strips ANTHROPIC_* from Claude Code's environment, so they go here.
         env = {
             "ANTHROPIC_BASE_URL": MODEL_URL,
-            "ANTHROPIC_API_KEY": "made-up",
+            **LOGIN,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "0",
         }
@@ -137,8 +142,8 @@ class Gateway:
             assert warden("install", "openclaw").returncode == 0
         self.start()
 
-    def start(self):
-        quiet = {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_DISABLE_BONJOUR": "1"}
+    def start(self, **variables):
+        quiet = {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_DISABLE_BONJOUR": "1", **variables}
         command = ["openclaw", "gateway", "run"]
         self.process = spawn("gateway.log", *command, AWS_EC2_METADATA_DISABLED="true", **quiet)
         until("the gateway is ready", lambda: self.process.poll() or readiness(), 240)

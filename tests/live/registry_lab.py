@@ -1,4 +1,4 @@
-"""An npm registry on loopback, from which OpenClaw can install a plugin that was packed earlier."""
+"""An npm registry on loopback, for packages that were packed earlier."""
 
 import base64
 import hashlib
@@ -9,11 +9,9 @@ import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def serve(tarball):
-    """Returns the registry's address."""
-    data = tarball.read_bytes()
-    with tarfile.open(tarball) as archive:
-        package = json.load(archive.extractfile("package/package.json"))
+def serve(*tarballs):
+    """Returns the registry's address. The last version of a package is its latest."""
+    files, packages = {}, {}
 
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *_):
@@ -27,10 +25,15 @@ def serve(tarball):
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     url = f"http://127.0.0.1:{server.server_address[1]}"
-    digest = base64.b64encode(hashlib.sha512(data).digest()).decode()
-    package["dist"] = {"tarball": f"{url}/{tarball.name}", "integrity": f"sha512-{digest}"}
-    name, version = package["name"], package["version"]
-    about = {"name": name, "dist-tags": {"latest": version}, "versions": {version: package}}
-    files = {f"/{name}": json.dumps(about).encode(), f"/{tarball.name}": data}
+    for tarball in tarballs:
+        data = files[f"/{tarball.name}"] = tarball.read_bytes()
+        with tarfile.open(tarball) as archive:
+            package = json.load(archive.extractfile("package/package.json"))
+        digest = base64.b64encode(hashlib.sha512(data).digest()).decode()
+        package["dist"] = {"tarball": f"{url}/{tarball.name}", "integrity": f"sha512-{digest}"}
+        name, version = package["name"], package["version"]
+        about = packages.setdefault(name, {"name": name, "versions": {}})
+        about["versions"][version], about["dist-tags"] = package, {"latest": version}
+        files[f"/{name}"] = json.dumps(about).encode()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return url

@@ -1,12 +1,13 @@
 // Written by `session-warden install openclaw`, and removed by `session-warden uninstall`.
 // It shows each chat the handoff that session-warden published for it, and no other, it refuses
-// the turns of a paused agent, and it passes on the clicks on a skill's card.
+// the turns of a paused agent, it passes on the clicks on a skill's card, and it can tidy up notices.
 import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
 import { TextDecoder, TextEncoder, promisify } from "node:util";
+import { treat } from "./notices.js";
 
 // OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
 const FOLDER = "CHATS_FOLDER";
@@ -154,6 +155,9 @@ export default {
       return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
     api.on("before_agent_reply", refusal);
+    api.on("message_sending", ({ to, content }, { channelId, accountId }) =>
+      treat(dirname(FOLDER), `${channelId} ${accountId} ${to}`, content),
+    );
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);
     });

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use warden_core::text::thousands;
+use serde_json::{Value, json};
+use warden_core::text::{shell_word, thousands};
 use warden_core::{Check, SkillList};
 use warden_host::files;
 
 use crate::agents::{self, Injected};
 use crate::config::Config;
 use crate::fleet::Fleet;
-use crate::{Home, wiring};
+use crate::{Home, Package, wiring};
 
 /// What the prompt adds around a skill's name and description.
 const SKILL_MARKUP: usize = 24;
+/// What a turn that is heavy with tools needs. One of Claude Code's commands may take ten minutes.
+const TURN_CHARS: u64 = 32 << 20;
+const SILENCE_MILLIS: u64 = 660_000;
 
 pub fn all(fleet: &Fleet) -> Vec<Check> {
     // The listing of sessions reports a config that cannot be read.
@@ -30,7 +34,12 @@ pub fn all(fleet: &Fleet) -> Vec<Check> {
     };
     let caps =
         agents::ids(&config).into_iter().filter_map(|agent| cut_memory(&agent, &config, home));
-    [plugin].into_iter().chain(caps).chain(twin_units(home)).collect()
+    [plugin]
+        .into_iter()
+        .chain(caps)
+        .chain(twin_units(home))
+        .chain(claude_limits(&config, home))
+        .collect()
 }
 
 /// OpenClaw cuts a workspace file to its cap without a word.
@@ -45,6 +54,40 @@ fn cut_memory(agent: &str, config: &Config, home: &Home) -> Option<Check> {
     );
     let fix = format!("config set agents.defaults.{key} {}", wanted.next_multiple_of(10_000));
     (length > room).then(|| Check::warn("file-caps", finding, home.command_line(&fix)))
+}
+
+/// These settings have taken the place of patches to OpenClaw's code.
+fn claude_limits(config: &Config, home: &Home) -> Option<Check> {
+    agents::ids(config).iter().find(|agent| config.runs_on_claude(agent, None))?;
+    Package::find(&home.env).ok().filter(Package::has_output_limits)?;
+    let backend = config.claude_backend();
+    let number =
+        |path: &str| backend.pointer(&format!("/reliability/{path}")).and_then(Value::as_u64);
+    let chars = number("outputLimits/maxTurnRawChars").unwrap_or(8 << 20);
+    let silence = ["noOutputTimeoutMs", "maxMs"]
+        .iter()
+        .find_map(|key| number(&format!("watchdog/resume/{key}")));
+    let silence = silence.unwrap_or(180_000);
+    let finding = format!(
+        "{} ends a turn of Claude Code after {} MiB of output, or {} s without any",
+        home.id,
+        chars >> 20,
+        silence / 1000
+    );
+    if chars >= TURN_CHARS && silence >= SILENCE_MILLIS {
+        return Some(Check::ok("claude-limits", finding));
+    }
+    let patient = json!({"minMs": SILENCE_MILLIS, "maxMs": SILENCE_MILLIS});
+    let wanted = json!({"agents": {"defaults": {"cliBackends": {"claude-cli": {
+        "command": backend["command"].as_str().unwrap_or("claude"),
+        "reliability": {"outputLimits": {"maxTurnRawChars": chars.max(TURN_CHARS)}, "watchdog": {"fresh": patient, "resume": patient}},
+    }}}}});
+    let fix = format!(
+        "echo {} | {}",
+        shell_word(&wanted.to_string()),
+        home.command_line("config patch --stdin")
+    );
+    Some(Check::warn("claude-limits", finding, fix))
 }
 
 /// Two units for one gateway fight over its port, and the loser restarts without end.

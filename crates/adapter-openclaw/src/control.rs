@@ -77,6 +77,16 @@ impl OpenClaw {
 
 #[async_trait]
 impl Control for OpenClaw {
+    async fn tidy_up(&self) -> Result<()> {
+        let is_first =
+            !self.0.has_published_manners.swap(true, std::sync::atomic::Ordering::Relaxed);
+        if is_first {
+            self.with_fleet(|fleet| slots::publish_manners(&fleet.home)).await
+        } else {
+            Ok(())
+        }
+    }
+
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         // Connecting comes first, to leave the least time between the check and the reset.
         let gateway = self.find_gateway().await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use warden_core::{Cursor, Error, ErrorKind, Event, EventKind, History, Result, SessionKey};
-use warden_host::{Command, files};
+use warden_host::files;
 
 use crate::OpenClaw;
 use crate::gateway::{self, CALL_DEADLINE};
@@ -86,8 +86,7 @@ impl OpenClaw {
         text: &str,
         buttons: &[(&str, String)],
     ) -> Result<()> {
-        let missing = || Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH");
-        let (program, env) = self.find_gateway().await?.command().ok_or_else(missing)?;
+        let openclaw = self.find_gateway().await?.openclaw()?;
         // Otherwise any click, even a refused one, would use the card up; and one that no plugin takes
         // would reach an agent as a message.
         let button = |(label, value): &(&str, String)| json!({"label": label, "reusable": true, "action": {"type": "callback", "value": value}});
@@ -95,8 +94,7 @@ impl OpenClaw {
         let blocks =
             json!([{"type": "text", "text": text}, {"type": "buttons", "buttons": buttons}]);
         let presentation = json!({"blocks": blocks});
-        let command =
-            Command::new(&program, &env).args(["message", "send", "--channel=discord", "--json"]);
+        let command = openclaw.args(["message", "send", "--channel=discord", "--json"]);
         let command = command.args([
             format!("--account={account}"),
             format!("--target=channel:{channel}"),

@@ -19,6 +19,7 @@ pub struct Fleet {
     pub processes: Box<dyn ProcessTable>,
     pub transcripts: Transcripts,
     pub cache: Cache,
+    pub has_published_manners: std::sync::atomic::AtomicBool,
     last_good: Mutex<Option<Arc<Config>>>,
 }
 
@@ -79,8 +80,8 @@ fn no_such_chat(session: &SessionKey) -> Error {
 
 impl Fleet {
     pub fn new(home: Home, processes: Box<dyn ProcessTable>) -> Self {
-        let (transcripts, cache, last_good) = Default::default();
-        Self { home, processes, transcripts, cache, last_good }
+        let (transcripts, cache, has_published_manners, last_good) = Default::default();
+        Self { home, processes, transcripts, cache, has_published_manners, last_good }
     }
 
     /// The config to read by, and the fault in today's. The gateway also runs on with the last good one.

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use warden_core::text::shell_word;
 use warden_core::{Env, RuntimeId};
@@ -21,6 +22,7 @@ pub struct Home {
     pub(crate) env: Env,
     pub(crate) offline: bool,
     pub(crate) pools: Vec<String>,
+    pub(crate) notices: Option<(Duration, bool)>,
 }
 
 impl Home {
@@ -36,6 +38,7 @@ impl Home {
             profile: name.map(str::to_owned),
             env: env.clone(),
             offline: false,
+            notices: None,
             pools: ["claude", "claude-code", "main"].map(Into::into).into(),
             state,
         }
@@ -88,6 +91,14 @@ impl Home {
     #[must_use]
     pub fn with_pools(mut self, agents: Vec<String>) -> Self {
         self.pools = agents;
+        self
+    }
+
+    /// Has the plugin show a chat at most one notice of a limit in `quiet`, unless that is zero, and put
+    /// raw errors in plain words if it `rewords`. It holds from the next pass or install on.
+    #[must_use]
+    pub fn with_notices(mut self, quiet: Duration, rewords: bool) -> Self {
+        self.notices = Some((quiet, rewords));
         self
     }
 

@@ -22,9 +22,11 @@
 mod agents;
 mod backend;
 mod brake;
+mod channels;
 mod checks;
 mod config;
 mod control;
+mod cron;
 mod entry;
 mod errands;
 mod fleet;
@@ -32,6 +34,7 @@ mod gateway;
 mod history;
 mod home;
 mod memory;
+mod package;
 mod slots;
 mod state;
 mod store;
@@ -42,9 +45,11 @@ mod wiring;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use channels::{ChannelState, Healing};
 pub use config::DiscordAccess;
 use fleet::{Chats, Fleet};
 pub use home::Home;
+pub use package::Package;
 use warden_core::{
     Agents, Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Route,
     Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
@@ -85,6 +90,16 @@ impl OpenClaw {
     /// How the gateway is in a channel of Discord. It blocks.
     pub fn discord_access(&self, route: &Route) -> Option<DiscordAccess> {
         Some(self.0.trusted_config().ok()?.discord_access(route))
+    }
+
+    /// The variables that its config gives the MCP server `name`. It blocks.
+    pub fn mcp_variables(&self, name: &str) -> Vec<(String, String)> {
+        self.0.trusted_config().map(|config| config.mcp_variables(name)).unwrap_or_default()
+    }
+
+    /// Whether it has a config at all.
+    pub fn is_set_up(&self) -> bool {
+        self.0.home.config.exists()
     }
 
     /// Runs `work`, which reads files, on a worker thread.

@@ -92,3 +92,16 @@ pub fn who_began(home: &Home, chat: &str) -> Began {
         _ => Began::Unknown,
     }
 }
+
+/// Tells the plugin what to do about notices and errors. A home that has no opinion changes nothing.
+pub fn publish_manners(home: &Home) -> Result<()> {
+    let path = home.own_folder().join("manners.json");
+    match home.notices {
+        None => Ok(()),
+        Some((quiet, false)) if quiet.is_zero() => files::remove(&path).map(drop),
+        Some((quiet, rewords)) => {
+            let manners = json!({"version": VERSION, "quietMs": quiet.as_millis() as u64, "rewords": rewords});
+            files::write(&path, manners.to_string().as_bytes()).map(drop)
+        }
+    }
+}

@@ -29,10 +29,11 @@ fn chats_literal(home: &Home) -> String {
     Value::from(std::path::absolute(&folder).unwrap_or(folder).to_string_lossy()).to_string()
 }
 
-fn plugin_files(home: &Home) -> [(PathBuf, String); 2] {
+fn plugin_files(home: &Home) -> [(PathBuf, String); 3] {
     let code = include_str!("../plugin/index.js").replace("\"CHATS_FOLDER\"", &chats_literal(home));
     let manifest = include_str!("../plugin/openclaw.plugin.json").to_owned();
-    [("index.js", code), ("openclaw.plugin.json", manifest)]
+    let notices = include_str!("../plugin/notices.js").to_owned();
+    [("notices.js", notices), ("index.js", code), ("openclaw.plugin.json", manifest)]
         .map(|(name, text)| (plugin_folder(home).join(name), text))
 }
 
@@ -162,6 +163,7 @@ impl Wiring for Fleet {
                 done.push(format!("write {}", path.display()));
             }
         }
+        (!dry_run).then(|| slots::publish_manners(home)).transpose()?;
         done.extend(edit_config(home, &missing_settings(&config), dry_run)?);
         Ok(done)
     }

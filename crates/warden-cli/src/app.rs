@@ -154,13 +154,18 @@ impl App {
             .job(Checkpointing(self.guards().now()));
         self.notifiers()
             .into_iter()
-            .fold(self.with_learning(builder), Builder::boxed_notifier)
+            .fold(self.with_learning(self.with_fleet_jobs(builder)), Builder::boxed_notifier)
             .time_zone(TimeZone::system())
     }
 
     /// A supervisor that only looks, and knows the jobs and the notifiers.
     pub fn inspector(&self) -> Result<Supervisor> {
         self.with_upkeep(self.builder()).read_only().build()
+    }
+
+    /// The same, and it keeps what it has read for the next time.
+    pub fn reporter(&self) -> Result<Supervisor> {
+        self.with_upkeep(self.builder()).build()
     }
 
     fn builder(&self) -> Builder {

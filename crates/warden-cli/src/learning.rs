@@ -56,7 +56,7 @@ impl App {
             settings: self.settings.config.learn.clone(),
             state: folders.state.clone(),
             prompts: folders.config.join("prompts"),
-            roster: self.path(&config.roster).unwrap_or_else(|| folders.list("fleet-roster.tsv")),
+            roster: self.settings.roster_file(folders),
             tasks: self.path(&config.tasks).or_else(usual_tasks),
             cards: through_gateway.or(own_bot),
         }

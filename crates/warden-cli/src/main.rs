@@ -48,15 +48,7 @@ fn main() -> ExitCode {
     let args = match Args::try_parse_from(arguments.iter().cloned().map(as_fact)) {
         Ok(args) => args,
         Err(error) => {
-            match warden_ops::bash::SCRIPTS.iter().find(|script| command == script.command) {
-                Some(script) if Args::command().find_subcommand(script.command).is_none() => {
-                    output::warn(&format!(
-                        "there is no command {}; that stays with the bash tool's {}",
-                        script.command, script.name
-                    ));
-                }
-                _ => drop(error.print()),
-            }
+            let _ = error.print();
             return ExitCode::from(match command.to_str() {
                 _ if !error.use_stderr() => 0,
                 Some("health") => commands::health::NO_ANSWER,
@@ -102,6 +94,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
     match command {
         None => Ok(Args::command().print_help()?),
         Some(Command::Learn(command)) => learn::run(app()?, command, json),
+        Some(Command::Fleet(command)) => fleet::run(env.clone(), command, json),
         Some(Command::Version) => version(json),
         Some(Command::Extract { file, handoff }) => extract::run(&file, handoff, json),
         Some(Command::Config { action }) => config::run(&env, action, json),

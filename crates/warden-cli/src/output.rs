@@ -8,6 +8,7 @@ use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 use warden_core::policy::Level;
 use warden_core::text::{one_line, printable};
+use warden_core::{Check, Status};
 
 pub const BOLD: Style = Style::new().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
@@ -95,6 +96,19 @@ pub fn say_changes(changes: &[String], dry_run: bool) -> Done {
     }
     let verb = if dry_run { "would" } else { "done" };
     changes.iter().try_for_each(|change| say(&format!("{verb}: {change}")))
+}
+
+pub fn say_checks(checks: &[Check]) -> Done {
+    for Check { name, status, finding, fix, .. } in checks {
+        let (tag, style) = match status {
+            Status::Ok => ("[ok]", GREEN),
+            Status::Warn => ("[warn]", YELLOW),
+            _ => ("[FAIL]", RED),
+        };
+        say_in(style, &format!("{tag:6} {name}: {}", one_line(finding, 1000)))?;
+        fix.iter().try_for_each(|fix| say(&format!("       fix: {fix}")))?;
+    }
+    Ok(())
 }
 
 /// Under cron, anything on stdout becomes an email.

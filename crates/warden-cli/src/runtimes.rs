@@ -34,7 +34,9 @@ impl App {
         let (config, env) = (&self.settings.config, &self.env);
         let named = self.path(&config.openclaw_home).map(|state| vec![Home::at(state, env)]);
         let set_up = |home: Home| {
-            let mut home = home.with_pools(config.unmanaged_agents.clone());
+            let mut home = home
+                .with_pools(config.unmanaged_agents.clone())
+                .with_notices(config.fleet.quiet_limits, config.fleet.plain_errors);
             home = self
                 .path(&config.claude_projects)
                 .into_iter()

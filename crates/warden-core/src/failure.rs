@@ -1,7 +1,10 @@
 use std::fmt;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::time::{after, between};
 
 /// Why a turn failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,11 +107,43 @@ impl Failure {
         let message = message.into();
         Self { cause: Cause::classify(status, &message), message, clears_at: None }
     }
+
+    /// When the limit lifts, if this failure `at` tells of a provider's weekly one. Where it does not
+    /// say when, that is taken to be a day later.
+    pub fn weekly_limit_until(&self, at: Timestamp) -> Option<Timestamp> {
+        let said = self.message.to_lowercase();
+        let minutes =
+            || said.split_once("try again in ~")?.1.split_once(" min")?.0.parse::<u32>().ok();
+        let stated =
+            self.clears_at.or_else(|| Some(after(at, Duration::from_mins(minutes()?.into()))));
+        let is_far = stated.is_some_and(|until| between(at, until) > Duration::from_hours(6));
+        let is_one_models = said.contains("opus limit") || said.contains("sonnet limit");
+        (self.cause == Cause::RateLimit && (is_far || said.contains("weekly")) && !is_one_models)
+            .then(|| stated.unwrap_or(after(at, Duration::from_hours(24))))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_weekly_limit_is_told_from_a_shorter_one_and_from_one_models() {
+        for (message, stated, hours) in [
+            ("You've hit your weekly limit", Some(2), Some(2)),
+            ("You've hit your weekly limit", None, Some(24)),
+            ("You've hit your limit", Some(90), Some(90)),
+            ("You've hit your session limit", Some(5), None),
+            ("You've hit your Opus limit", Some(90), None),
+            ("You have hit your ChatGPT usage limit. Try again in ~3000 min.", None, Some(50)),
+            ("You have hit your ChatGPT usage limit. Try again in ~30 min.", None, None),
+            ("400 the weekly report is too long", None, None),
+        ] {
+            let at = |hours| after(Timestamp::UNIX_EPOCH, Duration::from_hours(hours));
+            let failure = Failure { clears_at: stated.map(at), ..Failure::new(None, message) };
+            assert_eq!(failure.weekly_limit_until(at(0)), hours.map(at), "{message}");
+        }
+    }
 
     #[test]
     fn real_error_texts_get_their_cause() {

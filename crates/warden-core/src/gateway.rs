@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::Result;
+use crate::{Check, Result, Timestamp};
 
 /// The long-running process that serves a runtime's chats.
 #[async_trait]
@@ -12,6 +12,16 @@ pub trait Gateway: Send + Sync {
 
     /// The command with which a person starts or restarts it.
     fn restart_command(&self) -> String;
+
+    /// Whether one that is up also does its work, such as serving each channel. It changes nothing.
+    async fn checks(&self) -> Vec<Check> {
+        Vec::new()
+    }
+
+    /// The work that it starts by the clock. It blocks.
+    fn recurring(&self) -> Result<Vec<Recurring>> {
+        Ok(Vec::new())
+    }
 
     /// The processes that a dead gateway left behind, each as its agent and its id.
     async fn orphans(&self) -> Result<Vec<(String, u32)>> {
@@ -44,5 +54,30 @@ impl Pulse {
             Self::Up(pid) | Self::Silent(pid) => pid,
             Self::Down => None,
         }
+    }
+}
+
+/// Work that is started by the clock.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recurring {
+    /// Its name.
+    pub name: String,
+    /// Its times, in words or as cron has them.
+    pub cadence: String,
+    /// The agent that does it.
+    pub agent: Option<String>,
+    /// When it last ran.
+    pub last: Option<Timestamp>,
+    /// When it runs next.
+    pub next: Option<Timestamp>,
+    /// Whether its last run failed.
+    pub has_failed: bool,
+}
+
+impl Recurring {
+    /// Work of which no run is known.
+    pub fn new(name: impl Into<String>, cadence: impl Into<String>) -> Self {
+        Self { name: name.into(), cadence: cadence.into(), ..Self::default() }
     }
 }

@@ -61,7 +61,7 @@ pub use event::{
     Compaction, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall, ToolResult,
 };
 pub use failure::{Cause, Failure};
-pub use gateway::{Gateway, Pulse};
+pub use gateway::{Gateway, Pulse, Recurring};
 pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
 pub use knowledge::{Knowledge, Page};
@@ -71,6 +71,7 @@ pub use repetition::Cycle;
 pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
 pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, Route, RuntimeId, SessionKey, SessionState,
+    short_channel,
 };
 pub use usage::{Counter, Usage};
 pub use vitals::Vitals;

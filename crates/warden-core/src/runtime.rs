@@ -203,6 +203,21 @@ pub trait Models: Send + Sync {
     /// without fallbacks takes the first alone. Returns the copy that was kept of the old setting.
     fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>>;
 
+    /// Who serves `model`, which may be an alias of the agent's. All of Claude is `anthropic`.
+    fn provider_of(&self, _agent: &str, model: &str) -> Option<String> {
+        model.split_once('/').map(|(provider, _)| provider.to_owned())
+    }
+
+    /// Whether the agent has no chain of its own, and follows the runtime's default.
+    fn inherits(&self, _agent: &str) -> bool {
+        false
+    }
+
+    /// Has the agent follow that default again. Returns the copy that was kept of the old setting.
+    fn inherit(&self, _agent: &str) -> Result<Option<PathBuf>> {
+        Err(Error::unsupported("give an agent the default model"))
+    }
+
     /// Whether a running gateway has to be restarted before the agent's chats use a new model.
     fn needs_restart(&self, _agent: &str) -> bool {
         false

@@ -192,7 +192,21 @@ pub struct SessionState {
     pub replace_above: Option<u64>,
 }
 
+/// A gateway's key without its `agent:<id>:`, or the start of the id of a person's session.
+pub fn short_channel(channel: &str, is_personal: bool) -> &str {
+    let short = match is_personal {
+        true => channel.get(..8),
+        false => channel.strip_prefix("agent:").and_then(|rest| Some(rest.split_once(':')?.1)),
+    };
+    short.unwrap_or(channel)
+}
+
 impl SessionState {
+    /// Its chat's name, as short as it can be for a table.
+    pub fn short_channel(&self) -> &str {
+        short_channel(&self.key.channel, self.personal)
+    }
+
     /// A declared chat about which nothing else is known.
     pub fn new(key: SessionKey, mark: Mark, activity: Activity, updated_at: Timestamp) -> Self {
         Self {

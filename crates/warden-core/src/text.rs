@@ -90,6 +90,13 @@ pub fn thousands(number: u64) -> String {
     }
 }
 
+/// One character for each of `values`, as high as its share of the largest.
+pub fn sparkline(values: &[f64]) -> String {
+    let peak = values.iter().copied().fold(1.0, f64::max);
+    let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    values.iter().map(|value| heights[((value / peak * 8.0).ceil() as usize).min(8)]).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -65,12 +65,12 @@ pub struct Open {
 
 impl Guard {
     /// Claude Code's own folder.
-    fn claude_home(&self) -> PathBuf {
+    pub fn claude_home(&self) -> PathBuf {
         self.env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| self.env.expand("~/.claude"))
     }
 
-    /// Each such folder has a login of its own.
-    fn quota_log(&self) -> QuotaLog {
+    /// The quota of that folder's login.
+    pub fn quota_log(&self) -> QuotaLog {
         let home: PathBuf = self.claude_home().components().collect();
         QuotaLog::new(&self.state, &home.to_string_lossy())
     }

@@ -1,14 +1,14 @@
 //! Which agents there are, and what the roster says of them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use warden_core::text::safe_name;
 use warden_core::{Error, ErrorKind, Page, Profile, Result, Runtime};
-use warden_host::files;
 use warden_supervisor::Supervisor;
 
 use crate::Learning;
+use crate::roster::{Listed, roster_in};
 use crate::run::Run;
 
 /// An agent of some runtime.
@@ -20,32 +20,6 @@ pub struct Agent {
     pub profile: Profile,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) listed: Listed,
-}
-
-/// An agent's line in the roster.
-#[derive(Clone, Default)]
-pub struct Listed {
-    agent: String,
-    pub team: String,
-    pub channel: String,
-    pub role: String,
-}
-
-fn roster_in(path: &Path) -> Result<Vec<Listed>> {
-    let mut roster = Vec::new();
-    for (number, line) in (1..).zip(files::read_text(path)?.unwrap_or_default().lines()) {
-        let mut cells = line.split('\t').map(|cell| cell.trim().trim_matches('"').to_owned());
-        let [agent, team, channel, role] = [(); 4].map(|()| cells.next().unwrap_or_default());
-        if agent.is_empty() || agent.starts_with('#') || agent.eq_ignore_ascii_case("agent") {
-            continue;
-        } else if agent.contains([' ', ',', ';']) {
-            let cause = format!("line {number} does not begin with an agent and a tab");
-            return Err(Error::invalid(path, cause)
-                .remedy("Put tabs between agent, team, channel and role"));
-        }
-        roster.push(Listed { agent, team, channel, role });
-    }
-    Ok(roster)
 }
 
 impl Agent {

@@ -18,6 +18,7 @@ mod records;
 mod reflect;
 mod report;
 mod review;
+mod roster;
 mod run;
 mod scorecard;
 mod settings;
@@ -33,9 +34,11 @@ pub use asking::Prompt;
 pub use cards::{Cards, Reaction};
 pub use lessons::{Applied, Pending};
 pub use library::Library;
+pub use review::scores_in;
+pub use roster::{Listed, roster_in, short_role};
 pub use run::{Asked, Outcome};
 pub use settings::Settings;
-pub use skills::Draft;
+pub use skills::{Draft, promoted};
 pub use task::{Scheduled, Task};
 
 /// All that the learning loop has to go by.

@@ -69,6 +69,19 @@ impl Entry {
     }
 }
 
+/// Each score of each review in the folder `state`, oldest first: its day, its agent and its figure.
+pub fn scores_in(state: &std::path::Path) -> Vec<(jiff::civil::Date, String, i64)> {
+    let days =
+        warden_host::files::list(&state.join(crate::Task::Review.short_name())).unwrap_or_default();
+    let reviews = days.iter().filter_map(|day| crate::records::load::<Review>(&day.join(FILE)));
+    let scores = |Review { date, agents, .. }| {
+        agents
+            .into_iter()
+            .filter_map(move |entry: Entry| Some((date.parse().ok()?, entry.agent, entry.score?)))
+    };
+    reviews.flat_map(scores).collect()
+}
+
 fn sample_of(work: &Work, room: usize) -> String {
     let example = |turn: &crate::gather::Turn| format!("- {}\n", one_line(&turn.prompt, 200));
     let quiet = (work.quiet > 0).then(|| {
@@ -175,7 +188,7 @@ impl Run<'_> {
 impl Review {
     fn markdown(&self, earlier: &[Self]) -> String {
         let row = |entry: &Entry| {
-            let role = entry.role.split('—').next().unwrap_or_default().to_owned();
+            let role = crate::short_role(&entry.role).to_owned();
             let own = [entry.agent.clone(), role, entry.sessions.to_string(), entry.standing()];
             own.into_iter().chain(entry.trend(earlier).cells()).collect()
         };

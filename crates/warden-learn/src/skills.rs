@@ -38,6 +38,19 @@ fn name_of(folder: &Path) -> Option<&str> {
     folder.file_name()?.to_str()
 }
 
+/// The skills that were promoted, newest first: the record of each, and its name.
+pub fn promoted(supervisor: &Supervisor) -> Result<Vec<(warden_supervisor::Record, String)>> {
+    let records = supervisor
+        .history_of("skill", 1000)?
+        .into_iter()
+        .filter(|record| record.reason == "promoted");
+    let named = |record: warden_supervisor::Record| {
+        let name = record.evidence.split(' ').next().filter(|name| is_skill_name(name))?.to_owned();
+        Some((record, name))
+    };
+    Ok(records.filter_map(named).collect())
+}
+
 impl Agent {
     pub(crate) fn drafts_folder(&self) -> PathBuf {
         self.folder("skills-pending")

@@ -1,17 +1,22 @@
 //! The operator's tools. This crate is internal to session-warden: its API may change at any time.
 
 pub mod bash;
+pub mod board;
 pub mod cleanup;
 mod crontab;
 pub mod doctor;
 mod folders;
 pub mod log_file;
+pub mod mcp_servers;
+pub mod metrics;
 pub mod migrate;
 pub mod overseer;
 pub mod prices;
 pub mod service;
 pub mod settings;
 mod status_payload;
+pub mod top;
+pub mod worktrees;
 
 use std::path::PathBuf;
 

@@ -20,6 +20,7 @@
 
 mod anthropic;
 mod claude_cli;
+mod claude_usage;
 mod discord;
 mod discord_bot;
 mod discord_history;
@@ -34,6 +35,7 @@ use std::time::Duration;
 
 pub use anthropic::AnthropicApi;
 pub use claude_cli::ClaudeCli;
+pub use claude_usage::weekly_usage;
 pub use discord::Discord;
 pub use discord_bot::{Click, DiscordBot};
 pub use discord_history::{DiscordHistory, Listener};

@@ -40,7 +40,7 @@ impl Switch {
 }
 
 impl Supervisor {
-    async fn with_models<T: Send + 'static>(
+    pub(crate) async fn with_models<T: Send + 'static>(
         &self,
         runtime: &RuntimeId,
         work: impl FnOnce(&dyn Models) -> Result<T> + Send + 'static,
@@ -67,20 +67,52 @@ impl Supervisor {
         let chain = self.with_models(runtime, move |models| {
             models.check_name(&new).and_then(|()| models.chain(&name))
         });
-        let mut switch = Switch { from: chain.await?.into_iter().next(), ..Switch::default() };
+        let from = chain.await?.into_iter().next();
+        let (mut switch, has_chats) = self.chats_before(runtime, agent, from, model).await?;
+        if switch.from.as_deref() != Some(model) && !has_chats && !force {
+            let none = Error::new(ErrorKind::NotFound, format!("no chat of {agent} was found"));
+            switch.warnings.push(none.remedy("If it has none yet, add --force"));
+        }
+        switch.stop_unless(force).map(|()| switch)
+    }
+
+    /// The chats that a change `from` one model to `model` concerns, and whether the agent has any.
+    pub(crate) async fn chats_before(
+        &self,
+        runtime: &RuntimeId,
+        agent: &str,
+        from: Option<String>,
+        model: &str,
+    ) -> Result<(Switch, bool)> {
+        let mut switch = Switch { from, ..Switch::default() };
         let mut chats = self.runtime(runtime)?.list_sessions().await?.sessions;
         chats.retain(|chat| chat.key.agent == agent);
         if switch.from.as_deref() != Some(model) {
             (switch.active, switch.warnings) = self.active_chats(runtime, agent, None).await?;
-            let none = Error::new(ErrorKind::NotFound, format!("no chat of {agent} was found"));
-            switch.warnings.extend(
-                (chats.is_empty() && !force)
-                    .then(|| none.remedy("If it has none yet, add --force")),
-            );
         }
+        let has_chats = !chats.is_empty();
         let overrides = chats.into_iter().filter_map(|chat| Some((chat.key, chat.model_override?)));
         switch.overrides = overrides.filter(|(_, own)| own != model).collect();
-        switch.stop_unless(force).map(|()| switch)
+        Ok((switch, has_chats))
+    }
+
+    /// Checkpoints those chats, and fails if the model must not change.
+    pub(crate) async fn save_before(
+        &self,
+        runtime: &RuntimeId,
+        switch: &mut Switch,
+        why: &str,
+        force: bool,
+    ) -> Result<()> {
+        for result in self.checkpoint(runtime, &switch.active, why).await? {
+            switch.checkpoints.extend(result.map_err(|fault| switch.warnings.push(fault)));
+        }
+        for busy in switch.checkpoints.iter().filter(|made| made.is_mid_turn && !force) {
+            let (chat, waited) = (&busy.state.key.channel, roughly(self.settings().handoff_wait));
+            let cause = format!("a turn in {chat} still runs after {waited}");
+            switch.warnings.push(Error::new(ErrorKind::Busy, cause));
+        }
+        switch.stop_unless(force)
     }
 
     /// Checkpoints every active chat of `agent`, makes `model` its first, and tells the chats.
@@ -98,16 +130,11 @@ impl Supervisor {
         if switch.from.as_deref() == Some(model) {
             return Ok(switch);
         }
-        for result in self.checkpoint(runtime, &switch.active, "model-switch").await? {
-            switch.checkpoints.extend(result.map_err(|fault| switch.warnings.push(fault)));
-        }
-        for busy in switch.checkpoints.iter().filter(|made| made.is_mid_turn && !force) {
-            let (chat, waited) = (&busy.state.key.channel, roughly(self.settings().handoff_wait));
-            let error =
-                Error::new(ErrorKind::Busy, format!("a turn in {chat} still runs after {waited}"));
-            switch.warnings.push(error.remedy("Try again later, or add --force"));
-        }
-        switch.stop_unless(force)?;
+        let advise = |error: Error| match error.kind() {
+            ErrorKind::Busy => error.remedy("Try again later, or add --force"),
+            _ => error,
+        };
+        self.save_before(runtime, &mut switch, "model-switch", force).await.map_err(advise)?;
 
         let (name, new, latch) =
             (agent.to_owned(), model.to_owned(), self.latch(&**self.runtime(runtime)?, "models"));
@@ -125,34 +152,38 @@ impl Supervisor {
         let needs_restart;
         (switch.backup, switch.fallbacks, needs_restart) = change.await?;
         if needs_restart {
-            match self.runtime(runtime)?.restart_gateway().await {
-                Ok(()) => switch.restarted = true,
-                // One that is down reads the new config when it starts.
-                Err(error) if error.kind() == ErrorKind::Unavailable => {}
-                Err(error) => {
-                    let cause = format!(
-                        "the chats keep the old model until the gateway is restarted: {error}"
-                    );
-                    switch.warnings.push(Error::new(error.kind(), cause));
-                }
-            }
+            let restarted = self.restart_for_models(runtime).await;
+            switch.restarted = restarted.map_err(|fault| switch.warnings.push(fault)) == Ok(true);
         }
-        let faults = self.announce(runtime, agent, model, &switch).await;
+        let faults = self.announce(runtime, (agent, model), "manual", &switch).await;
         switch.warnings.extend(faults);
         Ok(switch)
     }
 
+    /// Returns whether it was running. One that is down reads the new config when it starts.
+    pub(crate) async fn restart_for_models(&self, runtime: &RuntimeId) -> Result<bool> {
+        match self.runtime(runtime)?.restart_gateway().await {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(false),
+            Err(error) => {
+                let cause =
+                    format!("the chats keep the old model until the gateway is restarted: {error}");
+                Err(Error::new(error.kind(), cause))
+            }
+        }
+    }
+
     /// Tells the history and the chats of the change, and returns what went wrong.
-    async fn announce(
+    pub(crate) async fn announce(
         &self,
         runtime: &RuntimeId,
-        agent: &str,
-        model: &str,
+        (agent, model): (&str, &str),
+        reason: &str,
         switch: &Switch,
     ) -> Vec<Error> {
         let (now, from) = (self.now(), switch.from.as_deref().unwrap_or("the default"));
         let (about, change) = (Subject::Agent(runtime, agent), format!("from {from} to {model}"));
-        let record = Record::new(now, about, "model-switch", "manual", &change);
+        let record = Record::new(now, about, "model-switch", reason, &change);
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
         let mut faults =
             Vec::from_iter(self.store().commit(|changes| changes.record(&record)).err());

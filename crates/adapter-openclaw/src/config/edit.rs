@@ -27,6 +27,8 @@ pub enum Change<'a> {
     Object,
     /// Removes it, and the objects above it that this leaves empty.
     Remove,
+    /// Removes it alone.
+    Unset,
     /// Adds a name to the list.
     Add(&'a str),
     /// Takes a name out of the list.
@@ -107,7 +109,7 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
     let (key, rest) = keys.split_first()?;
     let found = object.get(key);
     match (change, found) {
-        (Change::Remove | Change::Drop(_), None) => {}
+        (Change::Remove | Change::Unset | Change::Drop(_), None) => {}
         (change, Some(found))
             if rest.len() > 1
                 && let Some(list) = found.array_value() =>
@@ -118,7 +120,8 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
         (change, _) if !rest.is_empty() => {
             let inner = object.object_value_or_create(key)?;
             change_in(&inner, rest, change)?;
-            if inner.to_string().trim_matches(['{', '}']).trim().is_empty() {
+            let is_empty = inner.to_string().trim_matches(['{', '}']).trim().is_empty();
+            if is_empty && !matches!(change, Change::Unset) {
                 object.get(key)?.remove();
             }
         }
@@ -129,7 +132,7 @@ fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()
             set_list(&object.array_value_or_create(key)?, names);
         }
         (Change::Object, _) => drop(object.object_value_or_set(key)),
-        (Change::Remove, Some(found)) => found.remove(),
+        (Change::Remove | Change::Unset, Some(found)) => found.remove(),
         (Change::Add(name), _) => drop(object.array_value_or_create(key)?.append(name.into())),
         (Change::Drop(name), Some(found)) => {
             let named = found.array_value()?.elements().into_iter();

@@ -188,6 +188,27 @@ impl Config {
         own.as_u64().or(self.skills()["limits"]["maxSkillsPromptChars"].as_u64())
     }
 
+    /// The channels that are set up, and not turned off.
+    pub fn channels(&self) -> Vec<String> {
+        let all = self.root["channels"].as_object().into_iter().flatten();
+        let is_on = |(id, channel): &(&String, &Value)| {
+            let has_settings = channel.as_object().is_some_and(|own| !own.is_empty());
+            has_settings
+                && channel["enabled"] != false
+                && !matches!(id.as_str(), "defaults" | "modelByChannel")
+        };
+        all.filter(is_on).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub fn mcp_variables(&self, server: &str) -> Vec<(String, String)> {
+        let all = self.root["mcp"]["servers"][server]["env"].as_object().into_iter().flatten();
+        all.filter_map(|(name, value)| Some((name.clone(), self.text(value)?))).collect()
+    }
+
+    pub fn claude_backend(&self) -> &Value {
+        &self.root["agents"]["defaults"]["cliBackends"]["claude-cli"]
+    }
+
     pub fn plugins(&self) -> &Value {
         &self.root["plugins"]
     }

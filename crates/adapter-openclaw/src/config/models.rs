@@ -48,7 +48,9 @@ impl Config {
             (below("primary"), Change::Text(primary)),
             (below("fallbacks"), Change::List(fallbacks)),
         ];
-        edits.extend(self.admissions(id, primary));
+        if !self.chain(id).contains(primary) {
+            edits.extend(self.admissions(id, primary));
+        }
         edits
     }
 
@@ -109,9 +111,45 @@ impl Models for Fleet {
         }
     }
 
+    fn provider_of(&self, agent: &str, model: &str) -> Option<String> {
+        let config = self.trusted_config().ok()?;
+        let name = config.text(&model.into())?;
+        let tables =
+            [config.inherited(agent, "models"), &config.root["agents"]["defaults"]["models"]];
+        let mut entries = tables.into_iter().filter_map(Value::as_object).flatten();
+        let aliased = entries.find(|(_, entry)| entry["alias"] == *name).map(|(full, _)| full);
+        let provider = aliased.unwrap_or(&name).split_once('/')?.0.to_lowercase();
+        Some(if provider == "claude-cli" { "anthropic".into() } else { provider })
+    }
+
+    fn inherits(&self, agent: &str) -> bool {
+        let has_none =
+            |config: Config| config.agent(agent).is_some_and(|own| own["model"].is_null());
+        Config::load(&self.home).is_ok_and(has_none)
+    }
+
+    fn inherit(&self, agent: &str) -> Result<Option<PathBuf>> {
+        let config = Config::of_agent(&self.home, agent)?;
+        let path = [&config.agent_path(agent)[..], &["model"]].concat();
+        self.edit_models(
+            &Vec::from_iter(config.agent(agent).map(|_| (path, Change::Unset))),
+            || Ok(true),
+        )
+    }
+
     fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>> {
         let config = Config::of_agent(&self.home, agent)?;
-        let edits = config.edits_for(agent, chain);
+        self.edit_models(&config.edits_for(agent, chain), || Ok(self.chain(agent)? == chain))
+    }
+}
+
+impl Fleet {
+    /// Makes the `edits`, and takes them back unless they have `worked`. Returns the backup.
+    fn edit_models(
+        &self,
+        edits: &[Edit<'_>],
+        worked: impl Fn() -> Result<bool>,
+    ) -> Result<Option<PathBuf>> {
         let changes: Vec<_> = edits.iter().map(|(keys, change)| (&keys[..], *change)).collect();
         let (mut seen, mut backups) = (BTreeSet::new(), Vec::new());
         for (keys, _) in &changes {
@@ -123,9 +161,7 @@ impl Models for Fleet {
         let outcome = edit::apply(&self.home.config, &changes).and_then(|()| {
             let overridden =
                 Error::invalid(&self.home.config, "an $include hides the agent's model");
-            (self.chain(agent)? == chain)
-                .then_some(())
-                .ok_or(overridden.remedy("Change it by hand"))
+            worked()?.then_some(()).ok_or(overridden.remedy("Change it by hand"))
         });
         if outcome.is_err() {
             for (file, backup) in &backups {

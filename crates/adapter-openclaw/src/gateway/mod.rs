@@ -38,6 +38,23 @@ pub enum Connection {
     Command(PathBuf, Env),
 }
 
+pub fn program_in(env: &Env) -> Option<PathBuf> {
+    env.path("OPENCLAW_BIN").or_else(|| find_program("openclaw", env))
+}
+
+pub fn no_program() -> Error {
+    Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH")
+        .remedy("Set OPENCLAW_BIN")
+}
+
+/// The JSON object that a command has printed. Warnings can come before it.
+pub fn object_in(printed: &str) -> Option<Value> {
+    let starts = printed.match_indices('{').map(|(start, _)| &printed[start..]);
+    starts
+        .take(20)
+        .find_map(|json| serde_json::Deserializer::from_str(json).into_iter().next()?.ok())
+}
+
 impl Gateway {
     pub fn of(fleet: &Fleet) -> Result<Self> {
         let (config, home) = (fleet.trusted_config()?, fleet.home.clone());
@@ -72,11 +89,13 @@ impl Gateway {
         stream.ok().and_then(Result::ok).ok_or_else(down)
     }
 
+    pub fn openclaw(&self) -> Result<Command> {
+        self.command().map(|(program, env)| Command::new(&program, &env)).ok_or_else(no_program)
+    }
+
     /// The `openclaw` command, and the environment in which it means this installation.
-    pub fn command(&self) -> Option<(PathBuf, Env)> {
-        let home = &self.home;
-        let program =
-            home.env.path("OPENCLAW_BIN").or_else(|| find_program("openclaw", &home.env))?;
+    fn command(&self) -> Option<(PathBuf, Env)> {
+        let (home, program) = (&self.home, program_in(&self.home.env)?);
         if home.is_selected() {
             return Some((program, home.env.clone()));
         }
@@ -105,11 +124,8 @@ impl Connection {
             ["gateway", "call", method, "--json", "--timeout", &millis, "--params", &params];
         let output =
             Command::new(program, env).args(arguments).run(deadline + COMMAND_START).await?;
-        // Warnings can come before the JSON.
-        let json = output.stdout.find('{').map_or("", |start| &output.stdout[start..]);
-        let answer = serde_json::Deserializer::from_str(json).into_iter::<Value>().next();
-        match answer {
-            Some(Ok(payload)) if output.status.success() && payload["ok"] != false => Ok(payload),
+        match object_in(&output.stdout) {
+            Some(payload) if output.status.success() && payload["ok"] != false => Ok(payload),
             _ => {
                 let cause =
                     format!("`openclaw gateway call {method}` failed with {}", output.complaint());

@@ -26,7 +26,7 @@ impl Gateway {
 
     /// What it says of its readiness, or `None` if it keeps us waiting. Behind TLS, or on another
     /// address, it says nothing that we understand, which is `Null`.
-    async fn readiness(&self) -> Option<Value> {
+    pub async fn readiness(&self) -> Option<Value> {
         let asked = timeout(PULSE_DEADLINE, async {
             let (mut stream, mut response) = (self.dial().await.ok()?, String::new());
             stream.write_all(b"GET /readyz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.ok()?;
@@ -67,13 +67,8 @@ impl Gateway {
     }
 
     async fn ask_to_restart(&self) -> Result<()> {
-        let missing = || {
-            Error::new(ErrorKind::NotFound, "the openclaw command is not on PATH")
-                .remedy("Set OPENCLAW_BIN")
-        };
         self.dial().await?;
-        let (program, env) = self.command().ok_or_else(missing)?;
-        let command = Command::new(&program, &env).args(["gateway", "restart", "--safe"]);
+        let command = self.openclaw()?.args(["gateway", "restart", "--safe"]);
         command.run(RESTART_DEADLINE).await?.succeeded("`openclaw gateway restart`").map(drop)
     }
 
@@ -134,6 +129,14 @@ impl warden_core::Gateway for OpenClaw {
             Ok(gateway) => gateway.pulse().await,
             Err(_) => Pulse::Down,
         }
+    }
+
+    async fn checks(&self) -> Vec<warden_core::Check> {
+        self.channel_checks().await
+    }
+
+    fn recurring(&self) -> Result<Vec<warden_core::Recurring>> {
+        self.cron_jobs()
     }
 
     fn restart_command(&self) -> String {

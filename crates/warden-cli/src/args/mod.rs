@@ -8,7 +8,7 @@ pub use details::{
 };
 
 use crate::commands::claude::{Which, handoffs, reap};
-use crate::commands::{doctor, install, jobs, learn, migrate, oversee, run, scan};
+use crate::commands::{doctor, fleet, install, jobs, learn, migrate, oversee, run, scan};
 
 /// Keeps long-running AI agent sessions healthy: it replaces one that is bloated, dead or stuck,
 /// and the new one carries on.
@@ -194,6 +194,8 @@ pub enum Command {
         #[arg(long)]
         handoff: bool,
     },
+    #[command(flatten)]
+    Fleet(fleet::Command),
     #[command(flatten)]
     Learn(learn::Command),
     /// Set up the service, Claude Code's status line and hooks, and each gateway's plugin or hook

@@ -1,15 +1,13 @@
 use std::fmt;
 
 use serde_json::json;
-use warden_core::{Check, Result, Status};
+use warden_core::{Check, Result};
 use warden_ops::doctor::Report;
 use warden_supervisor::Job;
 
 use crate::app::App;
 use crate::logging;
-use crate::output::{
-    BOLD, Done, Failure, GREEN, RED, YELLOW, say, say_changes, say_in, say_json, warn,
-};
+use crate::output::{BOLD, Done, Failure, say_changes, say_checks, say_in, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Asked {
@@ -84,19 +82,6 @@ async fn examine(app: &App, alerts: bool) -> Report {
 
 fn print(report: &Report, repairs: &[String], dry_run: bool) -> Done {
     repairs.first().map(|_| say_changes(repairs, dry_run)).transpose()?;
-    print_checks(report)?;
+    say_checks(&report.0)?;
     say_in(BOLD, &report.to_string())
-}
-
-pub fn print_checks(report: &Report) -> Done {
-    for Check { name, status, finding, fix, .. } in &report.0 {
-        let (tag, style) = match status {
-            Status::Ok => ("[ok]", GREEN),
-            Status::Warn => ("[warn]", YELLOW),
-            _ => ("[FAIL]", RED),
-        };
-        say_in(style, &format!("{tag:6} {name}: {}", warden_core::text::one_line(finding, 1000)))?;
-        fix.iter().try_for_each(|fix| say(&format!("       fix: {fix}")))?;
-    }
-    Ok(())
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use warden_core::{Error, ErrorKind, Listing, Result, Runtime, RuntimeId, SessionState};
 
-use super::short_channel;
 use crate::app::App;
 use crate::output::Failure;
 
@@ -40,7 +39,7 @@ pub async fn listings(
 /// Whether `name` is the chat's key, in full or as `status` shows it, or the id of its session.
 pub fn is_named(chat: &SessionState, name: &str) -> bool {
     let ids = [&chat.session_id, &chat.backend_session].into_iter().flatten();
-    [&chat.key.channel, short_channel(chat)]
+    [&chat.key.channel, chat.short_channel()]
         .into_iter()
         .chain(ids.map(String::as_str))
         .any(|own| own == name)

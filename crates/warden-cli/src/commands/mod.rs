@@ -5,6 +5,7 @@ pub mod config;
 pub mod doctor;
 pub mod extract;
 mod find;
+pub mod fleet;
 pub mod handoff;
 pub mod health;
 pub mod history;
@@ -23,7 +24,7 @@ pub mod status;
 pub mod upkeep;
 
 use serde_json::json;
-use warden_core::{Problem, SessionState};
+use warden_core::Problem;
 
 use crate::app::App;
 use crate::output::{Done, say, say_json, warn};
@@ -41,17 +42,4 @@ pub fn version(json: bool) -> Done {
 fn report_problems(app: &App, problems: &mut Vec<Problem>) {
     problems.extend(app.ensure_runtime().err().map(|error| Problem::new(None, &error)));
     problems.iter().for_each(|problem| warn(&problem.message));
-}
-
-fn short_channel(chat: &SessionState) -> &str {
-    shorten(&chat.key.channel, chat.personal)
-}
-
-/// A gateway's key without its `agent:<id>:`, or the start of the id of a person's session.
-fn shorten(channel: &str, is_personal: bool) -> &str {
-    let short = match is_personal {
-        true => channel.get(..8),
-        false => channel.strip_prefix("agent:").and_then(|rest| Some(rest.split_once(':')?.1)),
-    };
-    short.unwrap_or(channel)
 }

@@ -3,7 +3,6 @@ use warden_core::{Error, ErrorKind, Result};
 use warden_supervisor::{ChatReport, Outcome, Survey};
 
 use super::scan::describe;
-use super::short_channel;
 use crate::app::App;
 use crate::args::Rotation;
 use crate::logging;
@@ -50,7 +49,7 @@ fn find<'a>(survey: &'a Survey, asked: &Rotation) -> Result<&'a ChatReport> {
     };
     let mut found: Vec<_> = chats().filter(|chat| chat.state.key.channel == *channel).collect();
     if found.is_empty() {
-        found.extend(chats().filter(|chat| short_channel(&chat.state) == channel));
+        found.extend(chats().filter(|chat| chat.state.short_channel() == channel));
     }
     let cause = match (&found[..], survey.problems.first()) {
         ([chat], _) => return Ok(chat),

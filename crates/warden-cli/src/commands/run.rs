@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use warden_core::{Env, Result, RuntimeId};
 use warden_host::files;
+use warden_ops::metrics;
 use warden_ops::service::daemon;
 use warden_supervisor::Supervisor;
 
@@ -93,6 +94,7 @@ pub async fn run(env: Env, asked: Run) -> Done {
                 _ = term.recv() => {}
                 _ = interrupt.recv() => {}
                 () = running.keep_answering_clicks() => {}
+                () = running.keep_serving_metrics() => {}
                 successor = running.until_changed(&env, &load) => next = Some(successor),
             }
         };
@@ -170,6 +172,22 @@ impl Running {
             let raised =
                 supervisor.raise("fault", "cards", &text, Duration::from_secs(86_400)).await;
             raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
+        }
+        std::future::pending().await
+    }
+
+    /// It never returns either. A port that is taken is tried again.
+    async fn keep_serving_metrics(&self) {
+        let (Self(app, supervisor), listen) = (self, &self.0.settings.config.fleet.metrics_listen);
+        while let Some(address) = metrics::address(listen).filter(|_| !app.is_dry()) {
+            let text = format!(
+                "The metrics are not served: {}",
+                metrics::serve(address, app.setup(), supervisor.clone()).await
+            );
+            let raised =
+                supervisor.raise("fault", "metrics", &text, Duration::from_secs(86_400)).await;
+            raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
+            tokio::time::sleep(Duration::from_secs(30)).await;
         }
         std::future::pending().await
     }

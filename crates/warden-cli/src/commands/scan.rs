@@ -3,7 +3,7 @@ use warden_core::Activity;
 use warden_core::policy::{Action, Finding, Reason, Verdict};
 use warden_supervisor::{ChatReport, Outcome, Scan};
 
-use super::{report_problems, short_channel};
+use super::report_problems;
 use crate::app::App;
 use crate::logging;
 use crate::output::{Done, is_watched, say, say_json, warn};
@@ -127,7 +127,7 @@ fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
         format!(
             "{} {} [{}] {}",
             key.agent,
-            short_channel(&chat.state),
+            chat.state.short_channel(),
             finding.reason.as_str(),
             finding.evidence
         )

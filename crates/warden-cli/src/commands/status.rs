@@ -5,7 +5,7 @@ use warden_core::time::{between, roughly};
 use warden_core::{Activity, Liveness, Timestamp};
 use warden_supervisor::{ChatReport, Pause, Survey};
 
-use super::{report_problems, short_channel};
+use super::report_problems;
 use crate::app::App;
 use crate::output::{Done, Table, YELLOW, local_time, say, say_in, say_json, style_of, warn};
 use crate::runtimes::HORIZON;
@@ -150,7 +150,7 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
             &[
                 runtime,
                 &state.key.agent,
-                short_channel(state),
+                state.short_channel(),
                 activity,
                 &thousands(chat.tokens),
                 &chat.fill.percent.map_or("-".into(), |percent| format!("{percent}%")),

@@ -2,6 +2,7 @@
 
 mod hermes;
 mod openclaw;
+mod past;
 mod standalone;
 mod story;
 
@@ -31,18 +32,22 @@ pub async fn run(kept_in: Option<PathBuf>) -> Done {
     files::create_folder(&folder)?;
     let folder = folder.canonicalize()?;
     show(&folder).await?;
-    say(&format!("Look around with: HOME={} session-warden history", folder.display()))
+    say(&format!(
+        "Look around with: HOME={} session-warden top (or history, burn, board --out FOLDER)",
+        folder.display()
+    ))
 }
 
 async fn show(home: &Path) -> Done {
     let heading = |text: &str| say_in(BOLD, &format!("\n{text}\n"));
-    [openclaw::lay_out, hermes::lay_out, standalone::lay_out]
+    [openclaw::lay_out, hermes::lay_out, standalone::lay_out, past::lay_out]
         .iter()
         .try_for_each(|lay_out| lay_out(home, Timestamp::now()))?;
     // Nothing of the real environment gets in: no settings, no model, no gateway.
     let mut app = App::load(Env::from_iter([("HOME", home.to_string_lossy())]))?;
     app.is_offline = true;
     let supervisor = app.supervisor()?;
+    past::promote_skills(&app, &supervisor)?;
     say(&format!(
         "A made-up fleet on OpenClaw, Hermes and Claude Code, in their real file formats, is in {}",
         home.display()

@@ -6,11 +6,6 @@ use warden_tests::{HERMES_NEW, HERMES_OLD, JSON};
 use crate::*;
 
 impl Warden {
-    fn with_plain(mut self, variable: &str, value: &str) -> Self {
-        self.variables.push((variable.to_owned(), value.to_owned()));
-        self
-    }
-
     fn fed(&self, arguments: &[&str], input: &str) -> (i32, String) {
         self.home.write("input", input);
         let input = std::fs::File::open(self.home.join("input")).unwrap();

@@ -15,6 +15,7 @@ mod health;
 mod learning;
 mod ledger;
 mod migrate;
+mod operating;
 mod oversee;
 mod runtimes;
 mod service;
@@ -41,7 +42,37 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or("-")
 }
 
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+}
+
 impl Warden {
+    /// Puts one of this machine's programs on the `PATH`.
+    fn lend(&self, program: &str) {
+        let env = warden_core::Env::from_iter([("PATH", std::env::var("PATH").unwrap())]);
+        self.home.write("bin/.keep", "");
+        std::os::unix::fs::symlink(
+            warden_host::find_program(program, &env).unwrap(),
+            self.home.join("bin").join(program),
+        )
+        .unwrap();
+    }
+
+    /// Runs the git that it was lent, in `folder`.
+    #[track_caller]
+    fn git(&self, folder: &str, words: &str) -> String {
+        let mut git = Command::new(self.home.join("bin/git"));
+        git.env_clear().env("GIT_OPTIONAL_LOCKS", "0").current_dir(self.home.join(folder));
+        let output = git
+            .args(["-c", "user.name=t", "-c", "user.email=t@t"])
+            .args(words.split(' '))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{words}: {output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
     fn empty() -> Self {
         Self { home: Scratch::empty(), variables: Vec::new() }
     }
@@ -56,6 +87,12 @@ impl Warden {
 
     fn with(mut self, setting: &str, value: &str) -> Self {
         self.variables.push((format!("WARDEN_{setting}"), value.to_owned()));
+        self
+    }
+
+    /// With a variable that has no prefix.
+    fn with_plain(mut self, variable: &str, value: &str) -> Self {
+        self.variables.push((variable.to_owned(), value.to_owned()));
         self
     }
 

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-pub use moving::{free_name, move_into, move_to};
+pub use moving::{exchange, free_name, move_into, move_to};
 pub use reading::{
     as_text, dotenv, export, free_space, list, modified, read, read_text, read_with, stamp,
     stamp_of, tail, walk,

@@ -48,3 +48,10 @@ pub fn move_into(path: &Path, folder: &Path) -> Result<PathBuf> {
     let to = free_name(folder, path);
     move_to(path, &to).map(|()| to)
 }
+
+/// Has two files or folders change places, in one step.
+pub fn exchange(one: &Path, other: &Path) -> Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    let exchanged = renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE);
+    exchanged.map_err(|error| Error::io("replace", other, &error.into()))
+}

@@ -23,6 +23,18 @@ pub fn own_uid() -> u32 {
     rustix::process::getuid().as_raw()
 }
 
+/// Leaves the terminal and the process group that we were started in, so that their end is not ours.
+pub fn detach() {
+    let _ = rustix::process::setsid();
+}
+
+/// Ends what is left of the process group that our own `child` leads. Call it before that is waited for,
+/// as only then is the id sure to be its own.
+pub fn end_group(child: &std::process::Child) {
+    let leader = rustix::process::Pid::from_child(child);
+    let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+}
+
 /// What tells a process from a later one with the same id.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

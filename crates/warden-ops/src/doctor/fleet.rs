@@ -16,13 +16,22 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
     }
     for runtime in supervisor.runtimes() {
         if !config.doctor.skip_gateway {
-            checks.extend(gateway(&**runtime).await);
+            checks.extend(gateway(&**runtime).await.unwrap_or_default());
         }
         let Some(wiring) = runtime.wiring() else { continue };
         checks.extend(wiring.checks());
         checks.extend(wiring.skill_lists().iter().filter_map(|list| skills(list, setup)));
     }
     checks.extend(formats(&survey));
+    checks.extend(crate::worktrees::Worktrees::of(setup).checks());
+    for (agent, why) in supervisor.rate_limits()?.failed() {
+        let finding = format!("the models of {agent} could not be changed: {why}");
+        checks.push(Check::warn(
+            "rate-guard",
+            finding,
+            format!("session-warden handoff {}", shell_word(agent)),
+        ));
+    }
     for (agent, last) in &survey.undeclared_activity {
         let age = between(*last, supervisor.now());
         let finding = format!(
@@ -38,12 +47,16 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
     Ok(checks)
 }
 
-async fn gateway(runtime: &dyn Runtime) -> Option<Check> {
+async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {
     let (gateway, id) = (runtime.gateway()?, runtime.id());
-    let failed =
-        |how| Check::fail("gateway", format!("that of {id} {how}"), gateway.restart_command());
+    let failed = |how| {
+        vec![Check::fail("gateway", format!("that of {id} {how}"), gateway.restart_command())]
+    };
     Some(match gateway.pulse().await {
-        Pulse::Up(_) => Check::ok("gateway", format!("that of {id} is up")),
+        Pulse::Up(_) => {
+            [vec![Check::ok("gateway", format!("that of {id} is up"))], gateway.checks().await]
+                .concat()
+        }
         Pulse::Down => failed("is not running"),
         _ => failed("runs, and does not answer"),
     })

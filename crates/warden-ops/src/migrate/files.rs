@@ -18,7 +18,7 @@ const LISTS: [&str; 5] = [
     "mcp-servers.env",
     "scorecard-tasks.jsonl",
 ];
-const RECORDS: [&str; 5] = ["rate-guard", "snapshot", "scorecard", "evals", "fleet-review"];
+const RECORDS: [&str; 4] = ["snapshot", "scorecard", "evals", "fleet-review"];
 /// The bash tool has to spell these out. We find them by ourselves, and every profile with them.
 const FOUND_ANYWAY: [(&str, &str); 3] = [
     ("openclaw_home", "~/.openclaw"),

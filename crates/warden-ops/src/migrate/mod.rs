@@ -90,10 +90,17 @@ impl Migration {
                 .at(&setup.folders.bash_home)
                 .remedy("If it is elsewhere, name its folder in WARDEN_HOME"));
         }
-        let mut migration = Self::default();
+        let (mut migration, mut setup) = (Self::default(), setup.clone());
+        if schedule::has_demoted(&setup) {
+            setup.commands.retain(|command| command != "rate-guard");
+            migration.notes.push("its rate guard has demoted a provider, and stays until it has restored that. Then run `migrate` again".into());
+        }
+        let setup = &setup;
         let (mut scheduled, jobs) = (schedule::scheduled_jobs(&schedule), supervisor.jobs()?);
-        scheduled
-            .retain(|name| jobs.iter().any(|job| job.plan.name == *name && job.plan.needs_consent));
+        scheduled.retain(|name| {
+            setup.has(name)
+                && jobs.iter().any(|job| job.plan.name == *name && job.plan.needs_consent)
+        });
         migration.plan_settings(setup, scheduled, adopts_retention)?;
         migration.plan_home(setup)?;
         migration.plan_copies(setup)?;

@@ -9,11 +9,12 @@ use super::{Migration, Step};
 use crate::Setup;
 use crate::bash::{Scheduled, Starter};
 
-/// Its OpenClaw plugins, each with the command that comes with our replacement.
-const PLUGINS: [(&str, &str); 3] = [
-    ("fleet-rate-guard", "rate-guard"),
-    ("error-humanizer", "rate-guard"),
-    ("harvest-skill-actions", "harvest-skills"),
+/// Its OpenClaw plugins, each with the command that comes with our replacement, and the setting that
+/// turns that on.
+const PLUGINS: [(&str, &str, Option<&str>); 3] = [
+    ("fleet-rate-guard", "rate-guard", Some("openclaw_quiet_limits_seconds")),
+    ("error-humanizer", "rate-guard", Some("openclaw_plain_errors")),
+    ("harvest-skill-actions", "harvest-skills", None),
 ];
 
 pub fn scheduled_jobs(schedule: &[Scheduled]) -> Vec<&'static str> {
@@ -21,12 +22,17 @@ pub fn scheduled_jobs(schedule: &[Scheduled]) -> Vec<&'static str> {
     enabled.flat_map(|scheduled| &scheduled.scripts).map(|script| script.command).collect()
 }
 
+/// Only the bash tool knows which chains it has changed.
+pub fn has_demoted(setup: &Setup) -> bool {
+    let state =
+        warden_host::files::read(&setup.folders.bash_home.join("state/rate-guard/state.json"));
+    let state = state.ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    state.is_some_and(|state: serde_json::Value| state["active"].is_object())
+}
+
 impl Migration {
     pub(super) fn plan_retirement(&mut self, setup: &Setup, schedule: Vec<Scheduled>) {
         let (mut lines, mut notes) = (Vec::new(), BTreeSet::new());
-        if scheduled_jobs(&schedule).contains(&"doctor") && !setup.has("channel-parity") {
-            notes.insert("doctor.sh also checked the parity of channels and plugins, and our doctor does not".into());
-        }
         for scheduled in schedule {
             let lacking = scheduled.scripts.iter().find(|script| !setup.has(script.command));
             match (setup.replaces(&scheduled), scheduled.starter) {
@@ -47,10 +53,7 @@ impl Migration {
                 _ if !scheduled.is_enabled => {}
                 (_, starter) => {
                     notes.insert(match (lacking, starter) {
-                        (Some(script), _) => format!(
-                            "{} stays scheduled, as session-warden has no `{}`",
-                            script.name, script.command
-                        ),
+                        (Some(script), _) => format!("{} stays scheduled", script.name),
                         (_, Starter::CronLine(line)) => format!(
                             "this stays, as it does more: {}",
                             String::from_utf8_lossy(&line)
@@ -69,14 +72,17 @@ impl Migration {
     pub(super) fn plan_plugins(&mut self, setup: &Setup, supervisor: &Supervisor) -> Result<()> {
         for runtime in supervisor.runtimes() {
             let Some(wiring) = runtime.wiring() else { continue };
-            for (id, command) in PLUGINS {
+            for (id, command, setting) in PLUGINS {
                 match (wiring.switch_plugin(id, false, true)?, setup.has(command)) {
                     (false, _) => {}
-                    (true, true) => self.steps.push(Step::DisablePlugin(runtime.id().clone(), id)),
+                    (true, true) => {
+                        self.steps.push(Step::DisablePlugin(runtime.id().clone(), id));
+                        self.notes.extend(setting.map(|setting| {
+                            format!("to have our plugin do the work of {id}, set {setting}")
+                        }));
+                    }
                     (true, false) => {
-                        self.notes.push(format!(
-                            "the plugin {id} stays on, as session-warden has no `{command}`"
-                        ));
+                        self.notes.push(format!("the plugin {id} stays on"));
                     }
                 }
             }

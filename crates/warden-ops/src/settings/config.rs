@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use warden_core::{Error, ErrorKind, Result};
-use warden_supervisor::Settings;
+use warden_supervisor::{RateGuard, Settings};
 
 /// The value of every setting. An empty text stands for the default that its sentence describes.
 #[derive(Clone)]
@@ -36,6 +36,25 @@ pub struct Config {
     pub alerts: AlertConfig,
     pub doctor: DoctorConfig,
     pub overseer: OverseerConfig,
+    pub rate_guard: RateGuard,
+    pub fleet: FleetConfig,
+    pub worktrees: crate::worktrees::Settings,
+}
+
+/// The care of a fleet, and its views.
+#[derive(Clone, Default)]
+#[allow(missing_docs, reason = "the catalog describes each field")]
+pub struct FleetConfig {
+    pub asks_usage: bool,
+    pub usage_url: String,
+    pub parity_cooldown: Duration,
+    pub parity_folder: String,
+    pub quiet_limits: Duration,
+    pub plain_errors: bool,
+    pub mcp_binary: String,
+    pub board_folder: String,
+    pub board_days: u64,
+    pub metrics_listen: String,
 }
 
 /// The files and services of the learning loop.
@@ -152,6 +171,16 @@ impl Default for Config {
                 stray_age: Duration::from_secs(86_400),
                 skill_chars: 18_000,
                 skill_count: 150,
+            },
+            rate_guard: RateGuard::default(),
+            worktrees: crate::worktrees::Settings::default(),
+            fleet: FleetConfig {
+                usage_url: "https://api.anthropic.com/api/oauth/usage".into(),
+                parity_cooldown: Duration::from_hours(6),
+                mcp_binary: "notion-mcp-server".into(),
+                board_folder: "/var/www/fleet".into(),
+                board_days: 30,
+                ..FleetConfig::default()
             },
             overseer: OverseerConfig {
                 file: "/tmp/overseer/status.json".into(),

@@ -183,6 +183,14 @@ pub fn load_in(folders: &Folders, env: &Env, project: Option<&Path>) -> Result<L
 }
 
 impl Loaded {
+    /// `fleet-roster.tsv`.
+    pub fn roster_file(&self, folders: &Folders) -> PathBuf {
+        match self.config.knowledge.roster.as_str() {
+            "" => folders.list("fleet-roster.tsv"),
+            named => self.env.expand(named),
+        }
+    }
+
     /// What runs inside Claude Code with these settings. It knows of no open session.
     pub fn guard(&self, folders: &Folders, now: Timestamp) -> Guard {
         Guard {

@@ -13,6 +13,6 @@ pub use catalog::reference;
 pub use config::{Config, OverseerConfig};
 pub use inherited::Remark;
 pub use layers::{Loaded, Shown, load, load_in};
-pub(crate) use toml_file::with_values;
+pub(crate) use toml_file::{line_at, with_values};
 pub use toml_file::{reset, set, unset};
 pub use value::length;

@@ -12,9 +12,9 @@ const RETIRED: &[(&[&str], &str)] = &[
     (&["DOCTOR_CHECK_PATCHES", "OPENCLAW_DIST"], "OpenClaw has settings in place of those patches since 2026.6.5"),
     (&["PARITY_SH"], "no helper script is run"),
     (&["PROC"], "it served the bash tool's tests"),
-    (&["RATE_GUARD", "RATE_GUARD_", "HANDOFF_TIMEOUT"], "it is for the rate guard, which session-warden does not have"),
-    (&["WT_LOG_FILE", "DOCTOR_WT_"], "it is for the worktrees, which session-warden does not manage"),
-    (&["LOOPDESC", "LOOPDESC_"], "it is for the fleet board, which session-warden does not have"),
+    (&["HANDOFF_TIMEOUT"], "each step of a handoff has a limit of its own"),
+    (&["WT_LOG_FILE"], "what is done to worktrees is in the main log"),
+    (&["LOOPDESC", "LOOPDESC_"], "a loop's caption is its `desc` in timers-labels.json, and no model writes one"),
     (&["CACHE_", "PROGRESS_", "WORKER_PATH", "WORKERS_", "ROUTING_FILE", "ONBOARD_HOME", "SKILLS_DIR"],
         "it is for a part of the bash tool that session-warden does not replace"),
 ];

@@ -20,7 +20,7 @@ fn parse<'a>(path: &Path, text: &'a str) -> Result<Document<&'a str>> {
     })
 }
 
-fn line_at(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
+pub fn line_at(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
     text.bytes().take(span.map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1
 }
 

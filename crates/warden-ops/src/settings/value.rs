@@ -22,6 +22,8 @@ pub enum Field {
     Seconds(fn(&mut Config) -> &mut Duration, Duration),
     Switch(fn(&mut Config) -> &mut bool),
     Text(fn(&mut Config) -> &mut String),
+    /// A port or an address to listen on, or nothing.
+    Address(fn(&mut Config) -> &mut String),
     Secret(fn(&mut Config) -> &mut String),
     Choice(fn(&mut Config) -> &mut String, &'static [&'static str]),
     Words(fn(&mut Config) -> &mut Vec<String>),
@@ -94,6 +96,10 @@ impl Field {
             }
             Self::Choice(field, _) => *field(config) = word,
             Self::Text(field) | Self::Secret(field) => *field(config) = text.to_owned(),
+            Self::Address(_) if !text.is_empty() && crate::metrics::address(text).is_none() => {
+                return Err("a port such as 9477, or an address such as 0.0.0.0:9477".into());
+            }
+            Self::Address(field) => *field(config) = text.to_owned(),
             Self::Words(field) => *field(config) = list(text, ' '),
             Self::Paths(field) => *field(config) = list(text, ':'),
         }
@@ -111,9 +117,10 @@ impl Field {
                 i64::try_from(field(config).as_secs()).unwrap_or(i64::MAX).into()
             }
             Self::Switch(field) => (*field(config)).into(),
-            Self::Text(field) | Self::Secret(field) | Self::Choice(field, _) => {
-                field(config).as_str().into()
-            }
+            Self::Text(field)
+            | Self::Secret(field)
+            | Self::Address(field)
+            | Self::Choice(field, _) => field(config).as_str().into(),
             Self::Words(field) | Self::Paths(field) => field(config).iter().collect(),
         }
     }

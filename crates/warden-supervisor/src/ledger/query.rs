@@ -24,7 +24,7 @@ impl Supervisor {
     }
 
     /// The same, call by call, in no order within a quarter of an hour. A counter's rise is one.
-    pub(crate) fn calls(
+    pub fn calls(
         &self,
         period: RangeInclusive<Timestamp>,
         prices: &Prices,

@@ -22,7 +22,7 @@ pub struct Record {
     /// The chat that it was done to.
     pub channel: Option<String>,
     /// `rotate`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
-    /// `resume`, `note`, `digest`, `cleanup`, `adopt`, `lesson`, `skill` or `alert`.
+    /// `resume`, `note`, `digest`, `cleanup`, `adopt`, `lesson`, `skill`, `install` or `alert`.
     /// A trial puts `would-` in front.
     pub action: String,
     /// A word for why.
@@ -62,6 +62,20 @@ impl Record {
 impl Supervisor {
     /// The last `limit` things that were done, to `agent` or to any, newest first.
     pub fn history(&self, agent: Option<&str>, limit: u32) -> Result<Vec<Record>> {
+        self.records(agent, None, limit)
+    }
+
+    /// The last `limit` times that `action` was taken, newest first.
+    pub fn history_of(&self, action: &str, limit: u32) -> Result<Vec<Record>> {
+        self.records(None, Some(action), limit)
+    }
+
+    fn records(
+        &self,
+        agent: Option<&str>,
+        action: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<Record>> {
         let record = |row: &rusqlite::Row<'_>| {
             let (id, at, runtime, agent, channel, action, reason, evidence, session, archive) =
                 row.try_into()?;
@@ -81,8 +95,9 @@ impl Supervisor {
             })
         };
         let sql = "SELECT id, at, runtime, agent, channel, action, reason, evidence, session, archive \
-            FROM history WHERE ?1 IS NULL OR agent = ?1 ORDER BY id DESC LIMIT ?2";
-        self.store().with(|db| db.prepare(sql)?.query_map((agent, limit), record)?.collect())
+            FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR action = ?2) ORDER BY id DESC LIMIT ?3";
+        self.store()
+            .with(|db| db.prepare(sql)?.query_map((agent, action, limit), record)?.collect())
     }
 
     /// Adds to the history that `action` was done to an agent, for this `reason` and on this `evidence`.
@@ -99,7 +114,7 @@ impl Supervisor {
     }
 
     /// How often each action was taken for each reason, from `since` on.
-    pub(crate) fn deeds_since(&self, since: Timestamp) -> Result<Vec<(String, String, i64)>> {
+    pub fn deeds_since(&self, since: Timestamp) -> Result<Vec<(String, String, i64)>> {
         let sql = "SELECT action, reason, count(*) FROM history WHERE at >= ? GROUP BY 1, 2";
         self.store().with(|db| {
             db.prepare(sql)?.query_map([since.as_millisecond()], |row| row.try_into())?.collect()

@@ -9,7 +9,6 @@ use warden_core::time::{between, roughly};
 
 use super::{Burn, Findings};
 use crate::app::App;
-use crate::commands::shorten;
 use crate::output::{BOLD, Done, Table, say};
 
 const MOST_ROWS: usize = 25;
@@ -28,14 +27,16 @@ fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
         let slot = between(start, *at).div_duration_f64(between(start, end)) * SPARKS as f64;
         slots[(slot as usize).min(SPARKS - 1)] += *consumed as f64;
     }
-    let peak = slots.into_iter().fold(1.0, f64::max);
-    let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    slots.iter().map(|slot| heights[((slot / peak * 8.0).ceil() as usize).min(8)]).collect()
+    warden_core::text::sparkline(&slots)
 }
 
 fn name(by: By, group: &Group) -> String {
     match by {
-        By::Session => format!("{} {}", group.payer.agent, shorten(&group.name, group.payer.solo)),
+        By::Session => format!(
+            "{} {}",
+            group.payer.agent,
+            warden_core::short_channel(&group.name, group.payer.solo)
+        ),
         By::Agent => format!("{} ({})", group.name, group.payer.runtime),
         _ => group.name.clone(),
     }

@@ -7,8 +7,7 @@ use warden_ops::doctor::Report;
 
 use super::{Which, here};
 use crate::app::App;
-use crate::commands::doctor::print_checks;
-use crate::output::{BOLD, Done, Failure, say, say_in, say_json};
+use crate::output::{BOLD, Done, Failure, say, say_checks, say_in, say_json};
 
 pub async fn run(app: App, which: &Which, is_cold: bool, json: bool) -> Done {
     let guard = app.own_guard();
@@ -33,7 +32,7 @@ pub async fn run(app: App, which: &Which, is_cold: bool, json: bool) -> Done {
         answer.iter().try_for_each(|answer| {
             say(&format!("A model that has only the handoff says:\n\n{answer}\n"))
         })?;
-        print_checks(&report)?;
+        say_checks(&report.0)?;
         say_in(BOLD, if report.is_healthy() { "RESUMABLE" } else { "NOT RESUMABLE" })?;
     }
     if report.is_healthy() { Ok(()) } else { Err(Failure::Exit(1, String::new())) }

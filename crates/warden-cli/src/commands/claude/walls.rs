@@ -10,7 +10,7 @@ use warden_guard::statusline::{bar, brief};
 
 use super::{Which, here, seconds};
 use crate::app::App;
-use crate::commands::{burn, shorten};
+use crate::commands::burn;
 use crate::output::{
     BOLD, Done, GREEN, RED, Table, YELLOW, local_time, say, say_in, say_json, warn,
 };
@@ -112,7 +112,7 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
         let name = format!(
             "{} {} {}",
             own.payer.agent,
-            shorten(&own.name, own.payer.solo),
+            warden_core::short_channel(&own.name, own.payer.solo),
             own.payer.project.as_deref().unwrap_or_default()
         );
         say(&format!(

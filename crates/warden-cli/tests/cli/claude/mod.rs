@@ -71,13 +71,7 @@ impl Desk {
             settings.iter().fold(Warden::empty(), |warden, (key, value)| warden.with(key, value));
         warden.home.write("shop/cart.rs", "one\n");
         warden.home.write(".claude/projects/.keep", "");
-        warden.home.write("bin/.keep", "");
-        let env = warden_core::Env::from_iter([("PATH", std::env::var("PATH").unwrap())]);
-        std::os::unix::fs::symlink(
-            warden_host::find_program("git", &env).unwrap(),
-            warden.home.join("bin/git"),
-        )
-        .unwrap();
+        warden.lend("git");
         Self { warden, seconds: Cell::new(0) }
     }
 
@@ -91,15 +85,7 @@ impl Desk {
     }
 
     fn git(&self, words: &str) -> String {
-        let mut git = Command::new(self.warden.home.join("bin/git"));
-        git.env_clear().env("GIT_OPTIONAL_LOCKS", "0").current_dir(self.warden.home.join("shop"));
-        let output = git
-            .args(["-c", "user.name=t", "-c", "user.email=t@t"])
-            .args(words.split(' '))
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{words}: {output:?}");
-        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+        self.warden.git("shop", words)
     }
 
     fn pass(&self, seconds: i64) {

@@ -14,7 +14,7 @@ use warden_core::Timestamp;
 use warden_learn::Prompt;
 use warden_tests::{Server, files_under};
 
-use crate::{Warden, text};
+use crate::{Warden, assert_has, text};
 
 /// 2026-12-25, 10:00 UTC.
 const START: i64 = 1_798_192_800;
@@ -208,9 +208,4 @@ impl School {
             .filter(|(path, _)| !path.starts_with(STATE))
             .collect()
     }
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }

@@ -138,7 +138,7 @@ fn the_jobs_have_their_times_and_wait_until_they_are_enabled() {
         format!("{} {} {}", text(&job["name"]), text(&job["schedule"]), job["enabled"])
     };
     assert_eq!(
-        jobs["jobs"].as_array().unwrap()[8..].iter().map(row).collect::<Vec<_>>(),
+        jobs["jobs"].as_array().unwrap()[13..].iter().map(row).collect::<Vec<_>>(),
         [
             "snapshot every 30 min false",
             "dream daily 03:30 false",

@@ -1,6 +1,7 @@
 //! Each setting, declared once.
 
 mod claude;
+mod fleet;
 mod general;
 mod learning;
 mod limits;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub use claude::OF_PROJECTS;
 use claude::OF_THE_PERSON;
+use fleet::FLEET;
 use general::GENERAL;
 use learning::LEARNING;
 use limits::LIMITS;
@@ -27,7 +29,9 @@ const ZERO: Duration = Duration::ZERO;
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn all() -> impl Iterator<Item = &'static Setting> {
-    [LIMITS, GENERAL, ALERTS, UPKEEP, LEARNING, OF_THE_PERSON, OF_PROJECTS].into_iter().flatten()
+    [LIMITS, GENERAL, ALERTS, UPKEEP, FLEET, LEARNING, OF_THE_PERSON, OF_PROJECTS]
+        .into_iter()
+        .flatten()
 }
 
 impl Setting {
@@ -35,11 +39,21 @@ impl Setting {
         format!("WARDEN_{}", self.0.to_uppercase())
     }
 
-    /// The setting of the variable `name`. Five also have the name that the health monitor gave them.
+    /// The setting of the variable `name`. Some also have the name that the earlier tools gave them.
     pub fn of_variable(name: &str) -> Option<&'static Self> {
-        const UNPREFIXED: [&str; 5] =
-            ["MEMORY_DIR", "KEEP_DAYS", "HEALTH_GREEN_MAX", "HEALTH_RED_MIN", "COMPACTION_DROP"];
-        let key = name.strip_prefix("WARDEN_").or(UNPREFIXED.contains(&name).then_some(name))?;
+        const UNPREFIXED: [&str; 9] = [
+            "MEMORY_DIR",
+            "KEEP_DAYS",
+            "HEALTH_GREEN_MAX",
+            "HEALTH_RED_MIN",
+            "COMPACTION_DROP",
+            "WT_",
+            "CHANNEL_PARITY_",
+            "MCP_SERVER_BINARY",
+            "FLEET_OUT",
+        ];
+        let is_known = UNPREFIXED.iter().any(|start| name.starts_with(start));
+        let key = name.strip_prefix("WARDEN_").or(is_known.then_some(name))?;
         let is_it =
             |setting: &&Self| setting.0.bytes().map(|c| c.to_ascii_uppercase()).eq(key.bytes());
         all().find(is_it)
@@ -109,6 +123,7 @@ pub fn reference() -> String {
         ("Supervising", GENERAL),
         ("Alerts", ALERTS),
         ("Upkeep", UPKEEP),
+        ("The fleet", FLEET),
         ("Learning", LEARNING),
         ("Inside Claude Code", OF_THE_PERSON),
         ("Inside Claude Code, also for one project", OF_PROJECTS),

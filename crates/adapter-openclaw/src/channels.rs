@@ -1,0 +1,211 @@
+//! Channels that are enabled and dark: for want of a plugin, or of a connection.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use warden_core::text::safe_name;
+use warden_core::time::between;
+use warden_core::{Check, Error, ErrorKind, Result, Runtime, Timestamp};
+use warden_host::files;
+
+use crate::OpenClaw;
+use crate::gateway::{self, CALL_DEADLINE};
+
+const LIST_DEADLINE: Duration = Duration::from_secs(120);
+const INSTALL_DEADLINE: Duration = Duration::from_secs(600);
+
+/// How a channel that is enabled stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ChannelState {
+    /// It has a plugin, and nothing is known against it.
+    Ok,
+    /// No plugin provides it.
+    NoPlugin,
+    /// Its plugin is turned off, or does not load.
+    PluginOff,
+    /// The running gateway does not have it.
+    NotStarted,
+    /// The gateway has it, and it does not run or has lost its connection.
+    NotConnected,
+}
+
+/// What [`OpenClaw::heal_channels`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Healing {
+    /// The packages that were installed.
+    pub installed: Vec<String>,
+    /// The channels that were tried a short while ago.
+    pub waiting: Vec<String>,
+    /// Whether the gateway was restarted.
+    pub restarted: bool,
+    /// What failed.
+    pub faults: Vec<String>,
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+impl OpenClaw {
+    /// How long the gateway has been running, once it has finished starting.
+    pub async fn uptime(&self) -> Option<Duration> {
+        let readiness = self.find_gateway().await.ok()?.readiness().await?;
+        let is_starting = items(&readiness["failing"]).filter_map(Value::as_str).any(|part| {
+            part.starts_with("startup") || matches!(part, "gateway-draining" | "plugin-reload")
+        });
+        readiness["uptimeMs"].as_u64().filter(|_| !is_starting).map(Duration::from_millis)
+    }
+
+    /// Each channel that is enabled, as the running gateway has it. With none running, all are `Ok`.
+    async fn running_channels(&self) -> Result<Vec<(String, ChannelState)>> {
+        let enabled =
+            self.with_fleet(|fleet| fleet.trusted_config().map(|config| config.channels())).await?;
+        if enabled.is_empty() || self.uptime().await.is_none() {
+            return Ok(enabled.into_iter().map(|id| (id, ChannelState::Ok)).collect());
+        }
+        let gateway = self.find_gateway().await?;
+        let status =
+            gateway.connect().await?.call("channels.status", &json!({}), CALL_DEADLINE).await?;
+        // This gives a channel that has just started some time to connect.
+        let readiness = gateway.readiness().await.unwrap_or_default();
+        let state = |id: &str| match &status["channelAccounts"][id] {
+            Value::Null => ChannelState::NotStarted,
+            accounts => {
+                let has_stopped =
+                    |account: &Value| account["enabled"] != false && account["running"] == false;
+                let is_dark = items(accounts).any(has_stopped)
+                    || items(&readiness["failing"]).any(|part| part == id);
+                if is_dark { ChannelState::NotConnected } else { ChannelState::Ok }
+            }
+        };
+        Ok(enabled.into_iter().map(|id| (id.clone(), state(&id))).collect())
+    }
+
+    /// Each channel that is enabled. It runs `openclaw plugins list`, which takes some seconds.
+    pub async fn channels(&self) -> Result<Vec<(String, ChannelState)>> {
+        let mut channels = self.running_channels().await?;
+        if channels.is_empty() {
+            return Ok(channels);
+        }
+        let list = self.find_gateway().await?.openclaw()?.args(["plugins", "list", "--json"]);
+        let printed = list.run(LIST_DEADLINE).await?.succeeded("`openclaw plugins list`")?.stdout;
+        let listed = gateway::object_in(&printed).filter(|listed| listed["plugins"].is_array());
+        let listed = listed.ok_or_else(|| {
+            Error::new(ErrorKind::Invalid, "`openclaw plugins list --json` lists no plugins")
+        })?;
+        for (id, state) in &mut channels {
+            let provides = |plugin: &&Value| {
+                plugin["id"] == **id || items(&plugin["channelIds"]).any(|own| own == id)
+            };
+            let own: Vec<_> = items(&listed["plugins"]).filter(provides).collect();
+            if own.is_empty() {
+                *state = ChannelState::NoPlugin;
+            } else if own
+                .iter()
+                .all(|plugin| plugin["enabled"] == false || plugin["status"] == "error")
+            {
+                *state = ChannelState::PluginOff;
+            }
+        }
+        Ok(channels)
+    }
+
+    /// The finding on one channel.
+    pub fn channel_check(&self, id: &str, state: ChannelState) -> Check {
+        let (home, name) = (&self.0.home, safe_name(id));
+        let (how, fix) = match state {
+            ChannelState::Ok => {
+                return Check::ok("channels", format!("{id} of {} is served", home.id));
+            }
+            ChannelState::NoPlugin => {
+                ("no plugin provides it", "session-warden channel-parity heal".into())
+            }
+            ChannelState::PluginOff => (
+                "its plugin is off or does not load",
+                home.command_line(&format!("plugins inspect {name}")),
+            ),
+            ChannelState::NotStarted => (
+                "the gateway runs without it, as when an update has dropped its plugin",
+                format!(
+                    "session-warden channel-parity heal || {}",
+                    home.command_line("gateway restart")
+                ),
+            ),
+            ChannelState::NotConnected => {
+                ("it is not connected", home.command_line("channels status --probe"))
+            }
+        };
+        Check::fail("channels", format!("{id} is enabled in {}, and {how}", home.id), fix)
+    }
+
+    pub(crate) async fn channel_checks(&self) -> Vec<Check> {
+        match self.running_channels().await {
+            Ok(channels) => {
+                channels.iter().map(|(id, state)| self.channel_check(id, *state)).collect()
+            }
+            Err(fault) => {
+                let finding = format!("those of {} cannot be checked: {fault}", self.0.home.id);
+                vec![Check::warn("channels", finding, "session-warden channel-parity check")]
+            }
+        }
+    }
+
+    /// Installs `@openclaw/<id>` for each of `channels` that has no plugin and has not been tried within
+    /// `cooldown`, and then restarts the gateway once. The tries are noted in `folder`, or else in its home.
+    pub async fn heal_channels(
+        &self,
+        channels: &[(String, ChannelState)],
+        (now, cooldown): (Timestamp, Duration),
+        folder: Option<&Path>,
+    ) -> Result<Healing> {
+        let (home, mut healing) = (&self.0.home, Healing::default());
+        let folder: PathBuf = folder.map_or_else(
+            || home.own_folder().join("parity"),
+            |folder| folder.join(safe_name(home.id.as_str())),
+        );
+        let owed = folder.join("restart-owed");
+        for (id, _) in channels.iter().filter(|(_, state)| *state == ChannelState::NoPlugin) {
+            // Anything else could name another package, a version or a flag.
+            if !id.starts_with(|c: char| c.is_ascii_lowercase())
+                || !id.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            {
+                healing.faults.push(format!("{id:?} is no name of an official plugin"));
+                continue;
+            }
+            let (note, package) = (folder.join(format!("{id}.tried")), format!("@openclaw/{id}"));
+            let tried =
+                files::read_text(&note)?.and_then(|text| text.trim().parse::<Timestamp>().ok());
+            if tried.is_some_and(|at| between(at, now).max(between(now, at)) < cooldown) {
+                healing.waiting.push(id.clone());
+                continue;
+            }
+            let install =
+                self.find_gateway().await?.openclaw()?.args(["plugins", "install", &package]);
+            files::write(&note, now.to_string().as_bytes())?;
+            // The install rewrites the config, and can drop its comments.
+            files::back_up_anew(&home.config, "bak-channel-parity")?;
+            match install
+                .run(INSTALL_DEADLINE)
+                .await
+                .and_then(|output| output.succeeded(&format!("the install of {package}")))
+            {
+                Ok(_) => files::write(&owed, b"").map(|_| healing.installed.push(package))?,
+                Err(fault) => healing.faults.push(fault.to_string()),
+            }
+        }
+        if files::remove(&owed)? {
+            match self.restart_gateway().await {
+                Ok(()) => healing.restarted = true,
+                Err(down)
+                    if down.kind() == ErrorKind::Unavailable && self.uptime().await.is_none() => {}
+                Err(fault) => healing.faults.push(fault.to_string()),
+            }
+        }
+        Ok(healing)
+    }
+}

@@ -1,0 +1,85 @@
+//! The operator's tools.
+
+mod openclaw;
+mod rate_guard;
+mod servers;
+mod views;
+mod worktrees;
+
+use openclaw::ChannelHealer;
+use warden_core::Env;
+
+use crate::app::App;
+use crate::output::Done;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Watch every session live, and open its handoff, rotate it or pause its agent
+    Top(views::Top),
+    /// Write a static page about the fleet that is safe to publish
+    Board(views::Board),
+    /// Print the metrics for Prometheus
+    Metrics,
+    /// Put a provider last in the chains of models while its weekly limit is near or hit
+    #[command(alias = "rateguard")]
+    RateGuard(rate_guard::Asked),
+    /// Check that each enabled channel of OpenClaw has a plugin and is connected. Exits 1 if not
+    ChannelParity(openclaw::Parity),
+    /// Update OpenClaw and keep the old package, or go back to that. The restart is left to you
+    OpenclawUpdate(openclaw::Update),
+    /// Give each task a git worktree of its own
+    Wt {
+        #[command(subcommand)]
+        action: worktrees::Action,
+    },
+    /// Remove the worktrees whose work is merged or pushed
+    ReapWorktrees {
+        /// Print what would be done, and do nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Keep MCP servers running
+    McpSupervisor {
+        #[command(subcommand)]
+        action: servers::Action,
+    },
+}
+
+pub fn run(env: Env, command: Command, json: bool) -> Done {
+    use crate::block_on;
+    let app = || App::load(env.clone());
+    match command {
+        Command::Top(asked) => block_on(views::top(&app()?, asked, json)),
+        Command::Board(asked) => block_on(views::board(&app()?, asked, json)),
+        Command::Metrics => block_on(views::metrics(&app()?, json)),
+        Command::RateGuard(asked) => block_on(rate_guard::run(app()?.dry(asked.dry_run), asked)),
+        Command::ChannelParity(asked) => {
+            block_on(openclaw::parity(app()?.dry(asked.dry_run), asked, json))
+        }
+        Command::OpenclawUpdate(asked) => {
+            block_on(openclaw::update(app()?.dry(asked.dry_run), asked, json))
+        }
+        Command::Wt { action } => worktrees::run(&app()?, action, json),
+        Command::ReapWorktrees { dry_run } => block_on(worktrees::reap(app()?.dry(dry_run), json)),
+        Command::McpSupervisor { action: servers::Action::Keep } => {
+            Ok(warden_ops::mcp_servers::keep(std::io::stdin())?)
+        }
+        Command::McpSupervisor { action } => block_on(servers::run(&app()?, action, json)),
+    }
+}
+
+impl App {
+    /// The jobs of these tools.
+    pub fn with_fleet_jobs(
+        &self,
+        builder: warden_supervisor::Builder,
+    ) -> warden_supervisor::Builder {
+        let setup = self.setup();
+        builder
+            .job(rate_guard::Guarding(self.clone()))
+            .job(ChannelHealer::new(self.clone()))
+            .job(warden_ops::worktrees::Collector(warden_ops::worktrees::Worktrees::of(&setup)))
+            .job(servers::Tending(self.clone()))
+            .job(warden_ops::board::Board { setup, is_private: false })
+    }
+}

@@ -1,0 +1,135 @@
+//! `top`, `board` and `metrics`.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+use warden_core::{Error, ErrorKind, Timestamp};
+
+use crate::app::App;
+use crate::commands::burn::catch_up;
+use crate::logging;
+use crate::output::{Done, is_watched, say, say_json, warn};
+
+#[derive(clap::Args)]
+pub struct Top {
+    /// The seconds between two frames
+    #[arg(long, default_value = "2", value_parser = seconds)]
+    interval: Duration,
+    /// Print this many frames as plain text. Without a terminal, one is printed
+    #[arg(long, value_name = "COUNT")]
+    frames: Option<u64>,
+    /// Only this agent
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("it must be from 0.1 to 3600")
+}
+
+#[derive(clap::Args)]
+pub struct Board {
+    /// The folder to write to, in place of `fleet_out`
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Show every agent and loop, with chats, folders and commands. It goes to the state folder, unless you give --out
+    #[arg(long)]
+    private: bool,
+    /// Write only costs.json or timers.json
+    #[arg(long, value_parser = ["costs", "timers"])]
+    only: Option<String>,
+}
+
+pub async fn top(app: &App, asked: Top, json: bool) -> Done {
+    let app = app.clone().only(asked.agent);
+    if json {
+        return crate::commands::status::run(app, false, true).await;
+    }
+    app.ensure_runtime()?;
+    logging::start((!app.is_dry()).then(|| app.settings.log.clone()), false);
+    let supervisor = if app.is_dry() { app.observer() } else { app.supervisor() }?;
+    let top = warden_ops::top::Top { setup: app.setup(), supervisor, interval: asked.interval };
+    if asked.frames.is_none() && is_watched() && std::io::stdin().is_terminal() {
+        return Ok(top.show().await?);
+    }
+    let size = |name, usual: u16| {
+        app.env.get(name).and_then(|text| text.parse().ok()).unwrap_or(usual).clamp(20, 2000)
+    };
+    Ok(top
+        .print(
+            asked.frames.unwrap_or(1),
+            (size("COLUMNS", 80), size("LINES", 24)),
+            std::io::stdout(),
+        )
+        .await?)
+}
+
+pub async fn board(app: &App, asked: Board, json: bool) -> Done {
+    let (board, supervisor) = (
+        warden_ops::board::Board { setup: app.setup(), is_private: asked.private },
+        app.reporter()?,
+    );
+    let usual = if asked.private { app.folders.state.join("board") } else { board.public_folder() };
+    let folder = asked.out.unwrap_or(usual);
+    let real = |folder: &PathBuf| {
+        folder.canonicalize().or_else(|_| std::path::absolute(folder)).unwrap_or_default()
+    };
+    if asked.private && real(&folder).starts_with(real(&board.public_folder())) {
+        let error =
+            Error::new(ErrorKind::Refused, "it is in fleet_out, which is public").at(&folder);
+        return Err(error.remedy("Give --private another folder").into());
+    }
+    if asked.only.as_deref() != Some("timers") {
+        let since = warden_core::time::before(
+            app.now(),
+            Duration::from_hours(24 * app.settings.config.fleet.board_days),
+        );
+        catch_up(&supervisor, since)?.problems.iter().for_each(|problem| warn(&problem.message));
+    }
+    let (data, faults) = match asked.only.as_deref() {
+        Some("costs") => (board.costs(&supervisor).await?, Vec::new()),
+        Some(_) => board.timers(&supervisor).await?,
+        None => board.live(&supervisor).await?,
+    };
+    faults.iter().for_each(|fault| warn(&format!("some loops are missing: {fault}")));
+    let roster = app.settings.roster_file(&app.folders);
+    if !asked.private && !roster.exists() {
+        warn(&format!("no agent is shown until it is listed in {}", roster.display()));
+    }
+    let written = match &asked.only {
+        _ if app.is_dry() => Vec::new(),
+        Some(part) => {
+            vec![board.write(&folder, &format!("{part}.json"), &format!("{data:#}\n"))?]
+        }
+        None => board.publish(&folder, &data)?,
+    };
+    match json {
+        true => say_json(&json!({"files": written})),
+        false => written
+            .iter()
+            .filter(|_| is_watched())
+            .try_for_each(|file| say(&format!("Wrote {}", file.display()))),
+    }
+}
+
+pub async fn metrics(app: &App, json: bool) -> Done {
+    let supervisor = app.reporter()?;
+    catch_up(&supervisor, Timestamp::MIN)?
+        .problems
+        .iter()
+        .for_each(|problem| warn(&problem.message));
+    let text = warden_ops::metrics::text(&app.setup(), &supervisor).await?;
+    if json {
+        let series = text
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .filter_map(|line| line.rsplit_once(' '));
+        return say_json(
+            &json!({"metrics": series.map(|(name, value)| (name, value.parse::<f64>().ok())).collect::<serde_json::Value>()}),
+        );
+    }
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}

@@ -1,0 +1,107 @@
+//! `wt` and `reap-worktrees`.
+
+use std::path::PathBuf;
+
+use anstyle::Style;
+use serde_json::json;
+use warden_core::time::{between, roughly};
+use warden_host::blocking;
+use warden_ops::worktrees::{Collector, Worktrees};
+use warden_supervisor::Job;
+
+use crate::app::App;
+use crate::logging;
+use crate::output::{Done, Table, is_watched, say, say_changes, say_json, warn};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Make a worktree and a branch for a task, and print its path
+    Start {
+        /// A path, or the name of a folder in your home folder or one below that
+        repo: String,
+        task: String,
+    },
+    /// Remove a worktree whose work is pushed. Its branch stays
+    Done {
+        #[arg(default_value = ".")]
+        path: PathBuf,
+        /// Remove it anyway. What is in no commit goes into a stash
+        #[arg(long, short)]
+        force: bool,
+    },
+    /// List them, and whether their work is safe
+    List,
+}
+
+pub fn run(app: &App, action: Action, json: bool) -> Done {
+    let worktrees = Worktrees::of(&app.setup());
+    match action {
+        Action::Start { repo, task } => {
+            let (worktree, unfetched) = worktrees.start(&repo, &task, app.now())?;
+            unfetched.iter().for_each(|fault| warn(&format!("its base may be old: {fault}")));
+            if json { say_json(&json!(worktree)) } else { say(&worktree.path.to_string_lossy()) }
+        }
+        Action::Done { path, force } => {
+            let (path, kept) = worktrees.done(&path, force)?;
+            match json {
+                true => say_json(&json!({"removed": path, "kept": kept})),
+                false => say(format!("Removed {}. {}", path.display(), kept.join(" ")).trim_end()),
+            }
+        }
+        Action::List => {
+            let (mut table, mut rows) =
+                (Table::new(&["PATH", "BRANCH", " AGE", "STATE"]), Vec::new());
+            for worktree in worktrees.list()? {
+                let standing =
+                    worktrees.standing(&worktree.path).map_err(|fault| warn(&fault.to_string()));
+                let (state, age) = (
+                    standing.map_or("unknown".into(), |own| own.to_string()),
+                    between(worktree.created, app.now()),
+                );
+                table.row(
+                    Style::new(),
+                    &[&worktree.path.to_string_lossy(), &worktree.branch, &roughly(age), &state],
+                );
+                let mut row = json!(worktree);
+                row["state"] = state.into();
+                rows.push(row);
+            }
+            match json {
+                true => say_json(&json!({"worktrees": rows})),
+                false if rows.is_empty() => say("There are no worktrees."),
+                false => table.print(),
+            }
+        }
+    }
+}
+
+pub async fn reap(app: App, json: bool) -> Done {
+    let (job, now) = (Collector(Worktrees::of(&app.setup())), app.now());
+    let (worktrees, dry_run) =
+        (job.0.clone(), app.is_dry() || app.settings.config.worktrees.dry_run);
+    let sweep = blocking(move || worktrees.sweep(now, dry_run));
+    let swept = if dry_run {
+        sweep.await?
+    } else {
+        logging::start(Some(app.settings.log.clone()), false);
+        app.meter()?.perform(&job.plan(), sweep).await?.unwrap_or_default()
+    };
+    let lines = |all: &[(PathBuf, String)], verb: &str| {
+        all.iter()
+            .map(|(path, why)| format!("{verb} {}: {why}", path.display()))
+            .collect::<Vec<_>>()
+    };
+    if json {
+        let each = |all: &[(PathBuf, String)]| {
+            all.iter().map(|(path, why)| json!({"path": path, "why": why})).collect::<Vec<_>>()
+        };
+        say_json(
+            &json!({"removed": each(&swept.removed), "stale": each(&swept.stale), "left": swept.left, "dryRun": dry_run}),
+        )
+    } else if dry_run || is_watched() {
+        say_changes(&lines(&swept.removed, "remove"), dry_run)?;
+        lines(&swept.stale, "look at").iter().try_for_each(|line| say(line))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! The small process that stays with one server: it writes its log, watches its port and restarts it.
+
+use std::io::{BufRead, BufReader, Read};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::{printable, stable_hash};
+use warden_core::time::to_the_second;
+use warden_core::{Error, ErrorKind, Result, Timestamp};
+use warden_extract::redact;
+use warden_host::process::{self, Identity, Tree};
+use warden_host::{Lock, block_on, files};
+
+use super::Definition;
+use crate::log_file::LogFile;
+
+const TICK: Duration = Duration::from_millis(250);
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+const MISSES_ALLOWED: u32 = 3;
+/// A server that has served for so long starts its back-off anew.
+const SETTLED: Duration = Duration::from_secs(60);
+const LONGEST_LINE: u64 = 16 << 10;
+pub const GRACE: Duration = Duration::from_secs(10);
+
+/// All that a keeper is told, on its standard input.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub server: Definition,
+    pub folder: PathBuf,
+    pub log_bytes: u64,
+    pub logs_kept: u64,
+}
+
+/// A process, by what tells it from a later one with its id.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Pinned(u32, u64);
+
+impl Pinned {
+    fn of(pid: u32) -> Option<Self> {
+        Identity::of(pid).map(|found| Self(pid, found.start_ticks))
+    }
+
+    pub fn alive(self) -> Option<Identity> {
+        Identity::of(self.0).filter(|found| found.start_ticks == self.1)
+    }
+}
+
+/// What a keeper says of itself.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kept {
+    pub keeper: Option<Pinned>,
+    pub server: Option<Pinned>,
+    pub definition: u64,
+    pub port: u16,
+    pub restarts: u32,
+    pub fault: Option<String>,
+    /// Start times count from a boot.
+    boot: Option<String>,
+}
+
+fn boot() -> Option<String> {
+    files::read_text(Path::new("/proc/sys/kernel/random/boot_id")).ok().flatten()
+}
+
+impl Kept {
+    pub fn read(folder: &Path, name: &str) -> Self {
+        let bytes = files::read(&folder.join(format!("{name}.json"))).ok().flatten();
+        bytes
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .filter(|kept: &Self| kept.boot == boot())
+            .unwrap_or_default()
+    }
+}
+
+impl Definition {
+    pub(super) fn fingerprint(&self) -> u64 {
+        stable_hash(&serde_json::to_vec(self).unwrap_or_default())
+    }
+}
+
+pub fn listens(port: u16) -> bool {
+    let hosts: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+    hosts.into_iter().any(|host| {
+        TcpStream::connect_timeout(&(host, port).into(), Duration::from_secs(2)).is_ok()
+    })
+}
+
+/// Keeps the server that `orders` describes, until this process is ended.
+pub fn keep(orders: impl Read) -> Result<()> {
+    let Orders { server, folder, log_bytes, logs_kept } =
+        serde_json::from_reader(orders).map_err(|error| Error::new(ErrorKind::Invalid, error))?;
+    process::detach();
+    let file = |ending: &str| folder.join(format!("{}.{ending}", server.name));
+    let Some(_alone) = Lock::try_take(&file("lock"))? else { return Ok(()) };
+    let log = LogFile { path: file("log"), max_bytes: log_bytes, keep: logs_kept };
+    let mut kept = Kept {
+        keeper: Pinned::of(std::process::id()),
+        definition: server.fingerprint(),
+        port: server.port,
+        boot: boot(),
+        ..Kept::default()
+    };
+    let publish = |kept: &Kept| {
+        let pid = kept.server.map(|Pinned(pid, _)| format!("{pid}\n")).unwrap_or_default();
+        files::publish(&file("json"), &serde_json::to_vec(kept).unwrap_or_default())
+            .and(files::publish(&file("pid"), pid.as_bytes()))
+    };
+    // One that nobody could find again must not start.
+    publish(&kept)?;
+    let mut failures = 0;
+    loop {
+        let began = Instant::now();
+        let fault = match start(&server, &log) {
+            Err(fault) => fault,
+            Ok(child) => {
+                kept.server = Pinned::of(child.id());
+                let _ = publish(&kept);
+                watch(child, &server)
+            }
+        };
+        failures = if began.elapsed() > SETTLED + Duration::from_secs(server.start_seconds) {
+            0
+        } else {
+            failures
+        };
+        let rest = Duration::from_secs(1 << failures.min(8));
+        let _ = log.append(&format!(
+            "[{}] session-warden: {fault}; the next try is in {} s",
+            to_the_second(Timestamp::now()),
+            rest.as_secs()
+        ));
+        (kept.server, kept.fault, kept.restarts, failures) =
+            (None, Some(fault), kept.restarts.saturating_add(1), failures + 1);
+        let _ = publish(&kept);
+        std::thread::sleep(rest);
+    }
+}
+
+fn start(server: &Definition, log: &LogFile) -> std::result::Result<Child, String> {
+    let (program, arguments) = server.command.split_first().ok_or("it has no command")?;
+    if listens(server.port) {
+        return Err(format!("another process has the port {}", server.port));
+    }
+    let spawn = || {
+        let ((output, writer), mut command) = (std::io::pipe()?, Command::new(program));
+        command
+            .args(arguments)
+            .envs(&server.env)
+            .current_dir(server.folder.as_deref().unwrap_or(Path::new(".")));
+        let child = command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        Ok((child, BufReader::new(output)))
+    };
+    let (child, mut output) =
+        spawn().map_err(|error: std::io::Error| format!("cannot run {program}: {error}"))?;
+    let log = log.clone();
+    std::thread::spawn(move || {
+        let mut line = Vec::new();
+        while output
+            .by_ref()
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|count| count > 0)
+        {
+            let _ = log.append(&printable(&redact(String::from_utf8_lossy(&line).trim_end())));
+            line.clear();
+        }
+    });
+    Ok(child)
+}
+
+/// Returns, with the reason, once the server and all that it started have ended.
+fn watch(mut child: Child, server: &Definition) -> String {
+    let (began, mut looked, mut has_served, mut misses) =
+        (Instant::now(), Instant::now(), false, 0);
+    let silence = loop {
+        std::thread::sleep(TICK);
+        let Some(identity) = Identity::of(child.id()) else { break None };
+        if has_served && looked.elapsed() < LOOK_EVERY {
+            continue;
+        }
+        let answers = listens(server.port);
+        (looked, has_served, misses) =
+            (Instant::now(), has_served || answers, if answers { 0 } else { misses + 1 });
+        if if has_served {
+            misses >= MISSES_ALLOWED
+        } else {
+            began.elapsed().as_secs() >= server.start_seconds
+        } {
+            let _ = Tree::pin(&identity).ok().flatten().map(|tree| block_on(tree.end(GRACE)));
+            break Some(format!("it did not answer on port {}", server.port));
+        }
+    };
+    process::end_group(&child);
+    let status = child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+    silence.unwrap_or(format!("it ended with {status}"))
+}

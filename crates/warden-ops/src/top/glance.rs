@@ -1,0 +1,161 @@
+//! What one frame shows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use warden_burn::quota::Limit;
+use warden_burn::wall::{Axis, Gauge, Wall, context_used};
+use warden_burn::{Prices, Spend};
+use warden_core::policy::Health;
+use warden_core::time::{before, between};
+use warden_core::{Activity, Result, Timestamp};
+use warden_host::blocking;
+use warden_supervisor::{ChatReport, Record, Supervisor, Survey};
+
+use crate::Setup;
+
+/// The sparkline covers this time, in so many slots.
+const RECENT: Duration = Duration::from_hours(1);
+pub const SLOTS: usize = 10;
+/// A verdict can change with time alone.
+const LONGEST_REUSE: Duration = Duration::from_secs(10);
+
+/// A word for what a chat is doing.
+pub fn state_of(chat: &ChatReport) -> &'static str {
+    match chat.state.activity {
+        _ if chat.state.waiting_for.is_some() => "waiting",
+        Activity::Failed(_) => "failed",
+        Activity::Running if chat.health == Health::Critical => "stuck",
+        Activity::Running => "running",
+        Activity::Fresh => "fresh",
+        _ => "idle",
+    }
+}
+
+/// One chat's calls of late.
+#[derive(Default)]
+pub struct Burn {
+    pub slots: [u64; SLOTS],
+    contexts: Vec<(Timestamp, u64)>,
+}
+
+impl Burn {
+    fn add(&mut self, call: &Spend<'_>, now: Timestamp) {
+        let slot = between(before(now, RECENT), call.at).div_duration_f64(RECENT) * SLOTS as f64;
+        let slot = &mut self.slots[(slot as usize).min(SLOTS - 1)];
+        *slot = slot.saturating_add(call.tally.tokens.consumed());
+        self.contexts.extend(call.context.map(|tokens| (call.at, tokens)));
+    }
+}
+
+/// The whole fleet at one moment.
+#[derive(Default)]
+pub struct Glance {
+    pub now: Timestamp,
+    /// Its chats are in the order in which they need a person.
+    pub survey: Arc<Survey>,
+    burns: Arc<HashMap<[String; 3], Burn>>,
+    pub plan: Vec<Limit>,
+    pub actions: Vec<Record>,
+    ladder: warden_burn::wall::Ladder,
+}
+
+impl Glance {
+    pub fn burn_of(&self, chat: &ChatReport) -> Option<&Burn> {
+        self.burns.get(
+            &[chat.runtime.as_str(), &chat.state.key.agent, &chat.state.key.channel]
+                .map(Into::into),
+        )
+    }
+
+    /// How long its context lasts at the present pace.
+    pub fn wall_of(&self, chat: &ChatReport) -> Option<Duration> {
+        let (mut contexts, window) =
+            (self.burn_of(chat)?.contexts.clone(), chat.state.context_window?);
+        contexts.sort_unstable();
+        let mut gauge = Gauge::new(Axis::Context);
+        // The calls before a reset or a compaction say nothing of this context.
+        let growing = contexts.chunk_by(|earlier, later| later.1 >= earlier.1 / 2).next_back()?;
+        growing.last().filter(|(_, tokens)| chat.tokens >= tokens / 2)?;
+        growing.iter().for_each(|(at, tokens)| {
+            gauge.read(*at, context_used(*tokens, window), None, &self.ladder)
+        });
+        match gauge.forecast(self.now, &self.ladder)?.wall {
+            Wall::In(left) => Some(left),
+            _ => None,
+        }
+    }
+
+    pub fn is_paused(&self, chat: &ChatReport) -> bool {
+        self.survey.pauses.iter().any(|pause| pause.is_of(&chat.runtime, &chat.state.key.agent))
+    }
+}
+
+/// Takes glances, and reads the runtimes again only when they have changed.
+pub struct Watch {
+    setup: Setup,
+    supervisor: Supervisor,
+    last: Option<(Instant, Vec<Option<u64>>, Arc<Glance>)>,
+}
+
+impl Watch {
+    pub fn new(setup: Setup, supervisor: Supervisor) -> Self {
+        Self { setup, supervisor, last: None }
+    }
+
+    pub async fn glance(&mut self) -> Result<Arc<Glance>> {
+        let (supervisor, now) = (self.supervisor.clone(), self.supervisor.now());
+        let (actions, own) = (supervisor.history(None, 8)?, supervisor.clone());
+        let stamps: Vec<_> =
+            blocking(move || own.runtimes().iter().map(|runtime| runtime.stamp()).collect()).await;
+        let known = self.last.take().filter(|(at, old, glance)| {
+            at.elapsed() < LONGEST_REUSE
+                && *old == stamps
+                && !stamps.contains(&None)
+                && glance.actions == actions
+        });
+        let (read_at, survey, burns) = match known {
+            Some((at, _, glance)) => (at, glance.survey.clone(), glance.burns.clone()),
+            None => {
+                let (at, own) = (Instant::now(), supervisor.clone());
+                let (survey, burns) =
+                    tokio::join!(supervisor.survey(), blocking(move || burns(&own, now)));
+                (at, Arc::new(in_order(survey?)), Arc::new(burns?))
+            }
+        };
+        let (plan, ladder) = (
+            self.setup.settings.guard(&self.setup.folders, now).plan(),
+            supervisor.settings().ladder.clone(),
+        );
+        let glance = Arc::new(Glance { now, survey, burns, plan, actions, ladder });
+        self.last = Some((read_at, stamps, glance.clone()));
+        Ok(glance)
+    }
+}
+
+fn in_order(mut survey: Survey) -> Survey {
+    survey.chats.sort_by_cached_key(|chat| {
+        let urgency = ["waiting", "stuck", "failed", "running"]
+            .iter()
+            .position(|state| *state == state_of(chat));
+        (urgency.unwrap_or(usize::MAX), std::cmp::Reverse(chat.state.updated_at))
+    });
+    survey
+}
+
+fn burns(supervisor: &Supervisor, now: Timestamp) -> Result<HashMap<[String; 3], Burn>> {
+    let (since, mut burns) = (before(now, RECENT), HashMap::<_, Burn>::new());
+    // A daemon that runs keeps the ledger fresh.
+    let settings = supervisor.settings();
+    if !settings.meter
+        || supervisor.condition()?.since_scan.is_none_or(|age| age > settings.poll_interval * 2)
+    {
+        supervisor.meter(since, |_| {})?;
+    }
+    supervisor.calls(since..=now, &Prices::default(), |call| {
+        let key = [&call.payer.runtime, &call.payer.agent, &call.payer.channel].map(Clone::clone);
+        burns.entry(key).or_default().add(call, now);
+    })?;
+    Ok(burns)
+}

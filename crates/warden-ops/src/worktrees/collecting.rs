@@ -1,0 +1,167 @@
+//! Removing the worktrees whose work is safe, and telling of those that were forgotten.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::shell_word;
+use warden_core::time::{between, roughly};
+use warden_core::{Check, Result, Timestamp, async_trait};
+use warden_host::process::{ProcessTable, ThisMachine};
+use warden_host::{Lock, blocking, files};
+use warden_supervisor::{Job, Plan, Supervisor, Timing};
+
+use super::{Standing, Worktree, Worktrees};
+
+const LAST_SWEEP: &str = "worktrees.json";
+
+/// What one sweep did, or would do, and what it left.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Swept {
+    /// The worktrees that are gone, each with the reason.
+    pub removed: Vec<(PathBuf, String)>,
+    /// Those that need a person, each with the reason.
+    pub stale: Vec<(PathBuf, String)>,
+    /// How many are left.
+    pub left: u64,
+    /// The bytes that those take.
+    pub bytes: u64,
+}
+
+impl fmt::Display for Swept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} removed, {} left, {} of them in need of a person",
+            self.removed.len(),
+            self.left,
+            self.stale.len()
+        )
+    }
+}
+
+/// The bytes under `folder`, and the last change there. No link is followed.
+fn measure(folder: &Path) -> (u64, Option<Timestamp>) {
+    let (mut bytes, mut changed, mut folders) =
+        (0, files::modified(folder), vec![folder.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(file) = entry.metadata() else { continue };
+            bytes += file.len();
+            changed = changed.max(file.modified().ok().and_then(|at| at.try_into().ok()));
+            folders.extend(file.is_dir().then(|| entry.path()));
+        }
+    }
+    (bytes, changed)
+}
+
+impl Worktrees {
+    /// Removes what is due, unless this is a dry run.
+    pub fn sweep(&self, now: Timestamp, dry_run: bool) -> Result<Swept> {
+        let (mut swept, dry_run) = (Swept::default(), dry_run || self.settings.dry_run);
+        for worktree in self.list()? {
+            let (bytes, changed) = measure(&worktree.path);
+            let is_left = self
+                .sweep_one(&worktree, changed, now, dry_run, &mut swept)
+                .unwrap_or_else(|fault| {
+                    swept.stale.push((worktree.path, fault.to_string()));
+                    true
+                });
+            (swept.left, swept.bytes) =
+                (swept.left + u64::from(is_left), swept.bytes + bytes * u64::from(is_left));
+        }
+        let file = self.state.join(LAST_SWEEP);
+        if !dry_run && (swept.left > 0 || file.exists()) {
+            files::write(&file, &serde_json::to_vec(&swept).unwrap_or_default())?;
+        }
+        Ok(swept)
+    }
+
+    /// Returns whether it stays.
+    fn sweep_one(
+        &self,
+        worktree: &Worktree,
+        changed: Option<Timestamp>,
+        now: Timestamp,
+        dry_run: bool,
+        swept: &mut Swept,
+    ) -> Result<bool> {
+        let (_alone, settings, path) =
+            (Lock::take_folder(&self.registry())?, &self.settings, &worktree.path);
+        let (standing, age) = (self.standing(path)?, between(worktree.created, now));
+        if standing == Standing::Missing && !path.exists() {
+            return (!dry_run).then(|| files::remove(&worktree.entry)).transpose().map(|_| false);
+        }
+        let quiet = changed.max(files::modified(&worktree.entry)).map(|at| between(at, now));
+        let is_active =
+            quiet.is_some_and(|quiet| quiet < Duration::from_mins(settings.active_minutes));
+        let why = match standing {
+            Standing::Dirty | Standing::Missing => None,
+            _ if self.is_merged(path)? => Some("merged"),
+            Standing::Clean if age >= Duration::from_hours(settings.clean_hours) => Some("pushed"),
+            _ => None,
+        };
+        match why {
+            _ if is_active => {}
+            Some(why) if !is_in_use(path) => {
+                if !dry_run {
+                    self.remove(path)?;
+                    tracing::info!("WORKTREE removed {} reason={why}", path.display());
+                }
+                swept.removed.push((path.clone(), why.into()));
+                return Ok(false);
+            }
+            None if standing != Standing::Clean
+                && age >= Duration::from_hours(24 * settings.stale_days) =>
+            {
+                swept
+                    .stale
+                    .push((path.clone(), format!("it is {standing} after {}", roughly(age))));
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// What the last sweep found.
+    pub(crate) fn checks(&self) -> Vec<Check> {
+        let last = files::read(&self.state.join(LAST_SWEEP)).ok().flatten();
+        let last: Swept =
+            last.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        let stale = last.stale.iter().filter(|(path, _)| path.exists()).map(|(path, why)| {
+            let fix = format!("session-warden wt done {}", shell_word(&path.to_string_lossy()));
+            Check::warn("worktrees", format!("{}: {why}", path.display()), fix)
+        });
+        let finding = format!("there are {}, in {} MB", last.left, last.bytes >> 20);
+        let whole = match last.left > self.settings.warn_count
+            || last.bytes >> 20 > self.settings.warn_mb
+        {
+            true => Check::warn("worktrees", finding, "session-warden wt list"),
+            false => Check::ok("worktrees", finding),
+        };
+        (last.left > 0).then_some(whole).into_iter().chain(stale).collect()
+    }
+}
+
+/// An agent can think in it for long, and change no file.
+fn is_in_use(path: &Path) -> bool {
+    let (real, all) = (path.canonicalize().unwrap_or(path.into()), ThisMachine.find(&[""], &[]));
+    all.into_iter().flatten().any(|process| process.cwd.is_some_and(|cwd| cwd.starts_with(&real)))
+}
+
+/// The job.
+pub struct Collector(pub Worktrees);
+
+#[async_trait]
+impl Job for Collector {
+    fn plan(&self) -> Plan {
+        Plan::new("reap-worktrees", Timing::Every(Duration::from_mins(15)), Duration::from_mins(30))
+    }
+
+    async fn run(&self, supervisor: &Supervisor) -> Result<String> {
+        let (worktrees, now) = (self.0.clone(), supervisor.now());
+        Ok(blocking(move || worktrees.sweep(now, false)).await?.to_string())
+    }
+}

@@ -1,0 +1,302 @@
+//! A git worktree for each task, so that agents do not share a checkout. These calls block.
+
+mod collecting;
+mod standing;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use collecting::{Collector, Swept};
+use serde::Serialize;
+pub use standing::Standing;
+use warden_core::text::unique_name;
+use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
+use warden_host::git::Git;
+use warden_host::{Lock, files};
+
+use crate::Setup;
+
+/// A checkout or a removal of a large tree takes minutes.
+const GIT_DEADLINE: Duration = Duration::from_secs(600);
+const FETCH_DEADLINE: Duration = Duration::from_secs(60);
+
+/// Where they are, and when they go.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the catalog describes each field")]
+pub struct Settings {
+    pub root: String,
+    pub branch_prefix: String,
+    pub git_name: String,
+    pub git_email: String,
+    pub agent: String,
+    pub active_minutes: u64,
+    pub clean_hours: u64,
+    pub stale_days: u64,
+    pub dry_run: bool,
+    pub warn_count: u64,
+    pub warn_mb: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            root: "~/.openclaw/worktrees".into(),
+            branch_prefix: "ani".into(),
+            git_name: String::new(),
+            git_email: String::new(),
+            agent: String::new(),
+            active_minutes: 20,
+            clean_hours: 6,
+            stale_days: 7,
+            dry_run: false,
+            warn_count: 20,
+            warn_mb: 2048,
+        }
+    }
+}
+
+/// One worktree in the registry.
+#[derive(Clone, Serialize)]
+#[allow(missing_docs, reason = "each is named after its key in the registry")]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub repo: PathBuf,
+    pub branch: String,
+    pub base: String,
+    pub agent: String,
+    pub created: Timestamp,
+    #[serde(skip)]
+    entry: PathBuf,
+}
+
+/// The worktrees of this machine.
+#[derive(Clone)]
+pub struct Worktrees {
+    settings: Settings,
+    root: PathBuf,
+    state: PathBuf,
+    env: Env,
+}
+
+fn refused(cause: String) -> Error {
+    Error::new(ErrorKind::Refused, cause)
+}
+
+/// The task as a folder and a branch. It cannot lead out of its place.
+fn slug_of(task: &str) -> Result<String> {
+    let task = task.to_lowercase();
+    let pieces = task.split(|c: char| !c.is_ascii_alphanumeric() && !"._/-".contains(c));
+    let slug = pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("-");
+    let is_sound = slug.split('/').all(|part| !part.is_empty() && !part.starts_with(['.', '-']));
+    is_sound.then_some(slug).ok_or_else(|| refused(format!("{task:?} makes no name of a task")))
+}
+
+impl Worktrees {
+    /// Those of `setup`.
+    pub fn of(setup: &Setup) -> Self {
+        let (settings, env) = (setup.settings.config.worktrees.clone(), setup.settings.env.clone());
+        let root = env.expand(&settings.root);
+        let root = std::path::absolute(&root).unwrap_or(root);
+        Self { root, settings, env, state: setup.folders.state.clone() }
+    }
+
+    fn git_for(&self, folder: &Path, deadline: Duration) -> Result<Git> {
+        Git::new(folder, &self.env, deadline)
+            .ok_or_else(|| Error::new(ErrorKind::NotFound, "git is not on PATH"))
+    }
+
+    fn git(&self, folder: &Path) -> Result<Git> {
+        self.git_for(folder, GIT_DEADLINE)
+    }
+
+    fn registry(&self) -> PathBuf {
+        self.root.join(".registry")
+    }
+
+    /// Those in the registry.
+    pub fn list(&self) -> Result<Vec<Worktree>> {
+        let read = |entry: PathBuf| {
+            let text = files::read_text(&entry)
+                .ok()?
+                .filter(|_| entry.extension().is_some_and(|own| own == "env"))?;
+            let value =
+                |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+            let created = value("created")
+                .and_then(|second| Timestamp::from_second(second.parse().ok()?).ok());
+            let [repo, branch, base, agent] = ["repo", "branch", "base", "agent"]
+                .map(|key| value(key).unwrap_or_default().to_owned());
+            let (path, created) =
+                (value("path")?.into(), created.or_else(|| files::modified(&entry))?);
+            Some(Worktree { path, repo: repo.into(), branch, base, agent, created, entry })
+        };
+        Ok(files::list(&self.registry())?.into_iter().filter_map(read).collect())
+    }
+
+    /// The main checkout of the repository that `folder` is in.
+    fn main_checkout(&self, folder: &Path) -> Result<PathBuf> {
+        let listed = self
+            .git(folder)?
+            .text(&["worktree", "list", "--porcelain"])
+            .map_err(|fault| fault.at(folder))?;
+        let first = listed.lines().next().and_then(|line| line.strip_prefix("worktree "));
+        first.map(Into::into).ok_or_else(|| Error::invalid(folder, "git lists no worktree"))
+    }
+
+    fn find_repository(&self, name: &str) -> Result<PathBuf> {
+        let (home, is_one) = (self.env.expand("~/"), |path: &PathBuf| path.join(".git").exists());
+        let direct = [self.env.expand(name), home.join(name)].into_iter().find(is_one);
+        let below =
+            || files::list(&home).unwrap_or_default().into_iter().map(|folder| folder.join(name));
+        let found: Vec<_> =
+            direct.map_or_else(|| below().filter(is_one).collect(), |path| vec![path]);
+        match &found[..] {
+            [only] => self.main_checkout(only),
+            [] => Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no repository {name}, ~/{name} or ~/*/{name}"),
+            )),
+            [one, other, ..] => {
+                Err(refused(format!("{name} could be {} or {}", one.display(), other.display()))
+                    .remedy("Give its path"))
+            }
+        }
+    }
+
+    /// Makes the worktree for `task`, unless it is there. Also returns why a fetch failed.
+    pub fn start(
+        &self,
+        repository: &str,
+        task: &str,
+        now: Timestamp,
+    ) -> Result<(Worktree, Option<Error>)> {
+        let (repo, slug, settings) =
+            (self.find_repository(repository)?, slug_of(task)?, &self.settings);
+        let (git, name) =
+            (self.git(&repo)?, repo.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let has_origin = git.text(&["remote", "get-url", "origin"]).is_ok();
+        let fetcher = self.git_for(&repo, FETCH_DEADLINE)?;
+        let unfetched =
+            has_origin.then(|| fetcher.text(&["fetch", "--quiet", "origin"]).err()).flatten();
+
+        let (_alone, path) =
+            (Lock::take_folder(&self.registry())?, self.root.join(&name).join(&slug));
+        let prefix = settings.branch_prefix.trim_end_matches('/');
+        let branch = if prefix.is_empty() { slug.clone() } else { format!("{prefix}/{slug}") };
+        git.text(&["check-ref-format", "--branch", &branch])?;
+        let known = self.list()?;
+        if let Some(nested) = known.iter().find(|other| {
+            other.path != path
+                && other.path.exists()
+                && (path.starts_with(&other.path) || other.path.starts_with(&path))
+        }) {
+            return Err(refused(format!("it would be nested with {}", nested.path.display()))
+                .remedy("Name the task otherwise"));
+        }
+        let known = known.into_iter().find(|known| known.path == path);
+        let is_there = path.join(".git").exists();
+        if is_there && self.main_checkout(&path)? != repo {
+            return Err(refused(format!("{} belongs to another repository", path.display()))
+                .remedy("Name the task otherwise"));
+        } else if let Some(known) = known.clone().filter(|_| is_there) {
+            // It is in use again, whatever the age of its files.
+            return files::touch(&known.entry).map(|()| (known, unfetched));
+        }
+
+        let exists = |name: &str| git.text(&["rev-parse", "--verify", "--quiet", name]).is_ok();
+        let bases = ["origin/HEAD", "origin/staging", "origin/main", "origin/master"];
+        let base = bases.into_iter().find(|base| exists(base)).unwrap_or("HEAD");
+        let target = path.to_string_lossy();
+        if !is_there {
+            // git may remember a folder that was deleted by hand.
+            let _ = git.text(&["worktree", "remove", &target]);
+            match exists(&format!("refs/heads/{branch}"))
+                || exists(&format!("refs/remotes/origin/{branch}"))
+            {
+                true => git.text(&["worktree", "add", "--quiet", &target, &branch]),
+                false => git.text(&[
+                    "worktree",
+                    "add",
+                    "--quiet",
+                    "--no-track",
+                    "-b",
+                    &branch,
+                    &target,
+                    base,
+                ]),
+            }?;
+        }
+        for (key, value) in [("user.name", &settings.git_name), ("user.email", &settings.git_email)]
+        {
+            if !value.is_empty() {
+                git.text(&["config", "extensions.worktreeConfig", "true"])?;
+                self.git(&path)?.text(&["config", "--worktree", key, value])?;
+            }
+        }
+        let file = if slug.contains('/') { unique_name(&slug) } else { slug };
+        let entry = known.map_or_else(
+            || self.registry().join(format!("{name}--{file}.env")),
+            |known| known.entry,
+        );
+        let agent = warden_core::text::one_line(&settings.agent, 100);
+        let text = format!(
+            "path={target}\nrepo={}\nbranch={branch}\nbase={base}\nagent={agent}\ncreated={}\n",
+            repo.display(),
+            now.as_second()
+        );
+        files::write(&entry, text.as_bytes())?;
+        Ok((
+            Worktree { path, repo, branch, base: base.into(), agent, created: now, entry },
+            unfetched,
+        ))
+    }
+
+    /// Removes the worktree that `folder` is in, and keeps its branch. With `force`, uncommitted work goes
+    /// into a stash first. Returns its path, and where that work is.
+    pub fn done(&self, folder: &Path, force: bool) -> Result<(PathBuf, Vec<String>)> {
+        let top = self
+            .git(folder)?
+            .text(&["rev-parse", "--show-toplevel"])
+            .map_err(|fault| fault.at(folder))?;
+        let (path, mut kept) = (PathBuf::from(top), Vec::new());
+        if self.main_checkout(&path)? == path {
+            return Err(refused(format!("{} is the main checkout", path.display())));
+        }
+        let (_alone, git, standing) =
+            (Lock::take_folder(&self.registry())?, self.git(&path)?, self.standing(&path)?);
+        if standing != Standing::Clean && !force {
+            let error = refused(format!("{} is {standing}", path.display()));
+            return Err(error.remedy("Commit and push its work, or add --force, which keeps it in the branch and a stash"));
+        }
+        if standing != Standing::Clean && git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_err() {
+            let branch = format!("wt-kept/{}", git.text(&["rev-parse", "--short", "HEAD"])?);
+            git.text(&["branch", "--force", &branch])?;
+            kept.push(format!("Its detached HEAD is kept as the branch {branch}."));
+        }
+        if standing == Standing::Dirty {
+            let message = format!("wt done {}", path.display());
+            let git = ["AUTHOR", "COMMITTER"].into_iter().fold(git, |git, who| {
+                git.with(&format!("GIT_{who}_NAME"), "wt")
+                    .with(&format!("GIT_{who}_EMAIL"), "wt@localhost")
+            });
+            git.text(&["stash", "push", "--include-untracked", "--message", &message])?;
+            kept.push("Its uncommitted work is in `git stash list`.".into());
+        }
+        self.remove(&path).map(|()| (path, kept))
+    }
+
+    /// git is never forced, so it too refuses what is dirty or locked.
+    fn remove(&self, path: &Path) -> Result<()> {
+        if self.standing(path)? == Standing::Dirty {
+            return Err(refused(format!("{} has work that is in no commit", path.display())));
+        }
+        let real = path.canonicalize().ok();
+        let mut own = self.list()?;
+        own.retain(|known| known.path.canonicalize().ok() == real);
+        self.git(&self.main_checkout(path)?)?.text(&[
+            "worktree",
+            "remove",
+            &path.to_string_lossy(),
+        ])?;
+        own.iter().try_for_each(|known| files::remove(&known.entry).map(drop))
+    }
+}
