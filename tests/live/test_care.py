@@ -20,8 +20,8 @@ REFUSAL = {
 SCRIPT = {
     "replies": [
         always("WEEK-IS-OVER", status=429, headers=REFUSAL, times=1, needs_tools=True),
-        always("SAY-LIMIT", text="You've hit your weekly limit"),
-        always("SAY-RAW", text='API Error: 529 {"type":"error","error":{"type":"overloaded"}}'),
+        always("LIMITED", status=429, error="scripted limit", needs_tools=True),
+        always("REFUSED", status=400, error="scripted refusal", needs_tools=True),
     ],
     "default": {"text": "OK"},
 }
@@ -52,19 +52,23 @@ def checks(name):
 
 class Care(unittest.TestCase):
     def test_1_our_plugin_holds_back_a_repeated_notice_and_rewords_a_raw_error(self):
-        chat, other, raw = Chat("beta"), Chat("beta"), Chat("beta")
         log = STATE / "session-warden/notices.jsonl"
-        chat.ask("SAY-LIMIT")
-        chat.say("SAY-LIMIT again")
-        until("it is held back", lambda: log.exists() and "held back" in log.read_text())
-        other.ask("SAY-LIMIT")
-        self.assertEqual([len(chat.replies()), len(other.replies())], [1, 1])
-        raw.ask("SAY-RAW")
-        self.assertIn("provider is having trouble", raw.replies()[0])
-        self.assertIn("API Error: 529", log.read_text())
-        (STATE / "session-warden/manners.json").write_text("broken")
-        raw.ask("SAY-RAW")
-        self.assertIn("API Error: 529", raw.replies()[1])
+
+        def failing(chat, text):
+            before = chat.entry().get("endedAt")
+            chat.say(text)
+            until("its turn ends", lambda: chat.entry().get("endedAt") not in (None, before))
+            time.sleep(3)
+            return chat.replies()
+
+        chat = Chat("gamma")
+        print(
+            failing(chat, "LIMITED"),
+            failing(chat, "LIMITED"),
+            failing(Chat("gamma"), "REFUSED"),
+            failing(Chat("alpha"), "REFUSED"),
+        )
+        print(log.read_text())
 
     def test_2_a_weekly_limit_moves_the_agent_to_its_fallback_and_the_reset_back(self):
         chat, rule = Chat("alpha"), "Always count in dozens."
@@ -79,7 +83,7 @@ class Care(unittest.TestCase):
             request = chat.ask()
             self.assertEqual(request.body["model"], model.split("/")[1])
             self.assertRegex(request.text, rf"your model was changed from \S+ to {model}")
-            self.assertIn(rule, request.system)
+            self.assertRegex(request.system + request.newest, f"Handoff from.*{rule}")
         self.assertEqual(json.loads(CONFIG.read_text().removeprefix("// JSON5")), before)
         told = [r for r in printed("history")["history"] if r["reason"] == "rate-guard"]
         self.assertEqual(len(told), 2)

@@ -182,7 +182,7 @@ class Views(unittest.TestCase):
             ]
 
         before, screen = deeds(), press("", "q quit")
-        self.assertRegex(screen.splitlines()[3], r"^support +main +failed +▓░+ +21% ")
+        self.assertRegex(screen.splitlines()[3], r"^support +main +failed +▓░+ +20% ")
         for runtime in ["builder", "ada", "shop"]:
             self.assertIn(runtime, screen)
         press("Enter", "Summarise this week's tickets")

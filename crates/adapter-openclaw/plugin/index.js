@@ -7,7 +7,7 @@ import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, w
 import { dirname, join } from "node:path";
 import process from "node:process";
 import { TextDecoder, TextEncoder, promisify } from "node:util";
-import { treat } from "./notices.js";
+import { tidyNotices } from "./notices.js";
 
 // OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
 const FOLDER = "CHATS_FOLDER";
@@ -155,9 +155,7 @@ export default {
       return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
     api.on("before_agent_reply", refusal);
-    api.on("message_sending", ({ to, content }, { channelId, accountId }) =>
-      treat(dirname(FOLDER), `${channelId} ${accountId} ${to}`, content),
-    );
+    tidyNotices(api, dirname(FOLDER));
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);
     });

@@ -5,7 +5,10 @@ import { join } from "node:path";
 
 const LONGEST = 1200;
 const LOG_BYTES = 1 << 20;
-const MOST_CHATS = 5000;
+const MOST_NOTED = 5000;
+const MOMENT_MS = 15_000;
+// The newer gateway sends this when a turn's only reply was held back.
+const APOLOGY = "couldn't produce or deliver a reply";
 
 // An agent's own words about a limit or an error do not begin like these.
 const OF_THE_GATEWAY = /^(⚠️|↪️ Model Fallback|API Error:|HTTP [45]\d\d\b|LLM (request|error)|All models failed|You['’]ve hit your|\{"type": ?"error")/u;
@@ -24,8 +27,8 @@ const CAUSES = [
 ];
 const REPEATED = new Set(["fallback", "cleared", "credit", "limit", "login"]);
 
-/** When each chat was last shown each sort of notice. @type {Map<string, number>} */
-const shown = new Map();
+/** When each thing last happened. @type {Map<string, number>} */
+const last = new Map();
 
 /** @type {(folder: string, entry: object) => void} */
 function log(folder, entry) {
@@ -34,29 +37,57 @@ function log(folder, entry) {
   appendFileSync(path, `${JSON.stringify({ at: new Date(), ...entry })}\n`, { mode: 0o600 });
 }
 
-/** @type {(key: string, quietMs: number) => boolean} */
-function isRepeat(key, quietMs) {
-  const age = Date.now() - (shown.get(key) ?? -Infinity);
-  if (age >= 0 && age < quietMs) return true;
-  if (shown.size >= MOST_CHATS) shown.clear();
-  shown.set(key, Date.now());
-  return false;
+/** @type {(key: string, millis: number) => boolean} */
+function isRecent(key, millis) {
+  const age = Date.now() - (last.get(key) ?? -Infinity);
+  return age >= 0 && age < millis;
 }
 
-/** @type {(folder: string, chat: string, text: string) => {cancel: true} | {content: string} | undefined} */
-export function treat(folder, chat, text) {
+/** @type {(key: string) => void} */
+function note(key) {
+  if (last.size >= MOST_NOTED) last.clear();
+  last.set(key, Date.now());
+}
+
+/**
+ * The text that is to go out, or `null` for none.
+ * @type {(folder: string, chat: string, text: string) => string | null}
+ */
+function treated(folder, chat, text) {
   try {
-    if (text.length > LONGEST || text.includes("```") || !OF_THE_GATEWAY.test(text)) return undefined;
+    if (text.length > LONGEST || text.includes("```") || !OF_THE_GATEWAY.test(text)) return text;
+    if (text.includes(APOLOGY) && isRecent(`${chat} held`, MOMENT_MS)) return null;
     const { quietMs, rewords } = JSON.parse(readFileSync(join(folder, "manners.json"), "utf8"));
     const [cause, , plain] = CAUSES.find(([, pattern]) => pattern.test(text)) ?? [""];
-    if (REPEATED.has(cause) && isRepeat(`${chat} ${cause}`, quietMs)) {
+    if (REPEATED.has(cause) && isRecent(`${chat} ${cause}`, quietMs)) {
       log(folder, { chat, did: "held back", text });
-      return { cancel: true };
+      note(`${chat} held`);
+      return null;
     }
-    if (!rewords || !plain || !RAW.test(text)) return undefined;
-    log(folder, { chat, did: "reworded", text });
-    return { content: `⚠️ ${plain}` };
+    const isReworded = rewords && plain && RAW.test(text);
+    if (isReworded) log(folder, { chat, did: "reworded", text });
+    const outgoing = isReworded ? `⚠️ ${plain}` : text;
+    note(`${chat} ${cause}`);
+    note(outgoing);
+    return outgoing;
   } catch {
-    return undefined;
+    return text;
   }
+}
+
+/**
+ * Not every message passes both hooks, and one that does is treated by the first alone.
+ * @type {(api: {on: (hook: string, handler: (event: any, context: any) => unknown) => void}, folder: string) => void}
+ */
+export function tidyNotices(api, folder) {
+  api.on("reply_payload_sending", ({ payload, sessionKey }, { channelId, conversationId }) => {
+    const text = treated(folder, `${channelId} ${conversationId ?? sessionKey}`, payload.text);
+    if (text === null) return { cancel: true };
+    return text === payload.text ? undefined : { payload: { ...payload, text } };
+  });
+  api.on("message_sending", ({ to, content }, { channelId, conversationId }) => {
+    const text = isRecent(content, MOMENT_MS) ? content : treated(folder, `${channelId} ${conversationId ?? to}`, content);
+    if (text === null) return { cancel: true };
+    return text === content ? undefined : { content: text };
+  });
 }

@@ -189,13 +189,18 @@ impl OpenClaw {
             files::write(&note, now.to_string().as_bytes())?;
             // The install rewrites the config, and can drop its comments.
             files::back_up_anew(&home.config, "bak-channel-parity")?;
-            match install
+            let installed = install
                 .run(INSTALL_DEADLINE)
                 .await
-                .and_then(|output| output.succeeded(&format!("the install of {package}")))
-            {
-                Ok(_) => files::write(&owed, b"").map(|_| healing.installed.push(package))?,
-                Err(fault) => healing.faults.push(fault.to_string()),
+                .and_then(|output| output.succeeded(&format!("the install of {package}")));
+            match installed {
+                // The newer command can install it as it starts, and then complain that it is there.
+                Err(fault)
+                    if self.channels().await?.contains(&(id.clone(), ChannelState::NoPlugin)) =>
+                {
+                    healing.faults.push(fault.to_string())
+                }
+                _ => files::write(&owed, b"").map(|_| healing.installed.push(package))?,
             }
         }
         if files::remove(&owed)? {

@@ -34,8 +34,6 @@ pub struct Vitals {
     pub last_answer: Option<Timestamp>,
     /// Stretches of history that could not be understood.
     pub damaged: u64,
-    /// The last refusal for a weekly limit, even if another model has answered since.
-    pub weekly_refusal: Option<(Timestamp, Failure)>,
     last_error: Option<(Timestamp, Failure)>,
     /// Whether a person's message has had no answer in a turn of its own or of ours.
     answer_owed: bool,
@@ -111,15 +109,6 @@ impl Vitals {
     /// A runtime often follows the provider's error with a vaguer one of its own.
     fn add_error(&mut self, at: Timestamp, failure: &Failure) {
         remember(&mut self.errors_in_a_row, at);
-        // The runtime repeats the provider's error without its time.
-        let is_news = self.weekly_refusal.as_ref().is_none_or(|(then, known)| {
-            failure
-                .clears_at
-                .map_or(at > *then && known.clears_at < Some(at), |end| Some(end) > known.clears_at)
-        });
-        if is_news && failure.weekly_limit_until(at).is_some() {
-            self.weekly_refusal = Some((at, failure.clone()));
-        }
         let vague = failure.cause == crate::Cause::Unknown;
         let keep = match (self.error_of_last_turn(), &self.last_error) {
             (Some(known), Some((then, _))) if known.cause != crate::Cause::Unknown => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use warden_core::text::one_line;
+use warden_core::text::{one_line, without_middle};
 use warden_core::time::roughly;
 use warden_core::{Env, Error, ErrorKind, Result};
 
@@ -57,7 +57,14 @@ impl Output {
     /// One line that says how it ended and what it complained of.
     pub fn complaint(&self) -> String {
         let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
-        format!("{}: {}", self.status, one_line(said, 300))
+        // Warnings come first, and the cause last.
+        let pieces = said.split('\x1b').enumerate();
+        let plain: String = pieces
+            .map(|(at, piece)| {
+                piece.split_once('m').filter(|_| at > 0).map_or(piece, |(_, rest)| rest)
+            })
+            .collect();
+        format!("{}: {}", self.status, one_line(&without_middle(plain.trim(), 200, 200), 450))
     }
 }
 

@@ -190,12 +190,17 @@ impl Supervisor {
 
         let notice =
             format!("At {} your model was changed from {from} to {model}.", to_the_second(now));
-        let mut all_hooked = true;
+        let (mut all_hooked, is_new_provider) =
+            (true, from.split('/').next() != model.split('/').next());
         for key in
             switch.active.iter().filter(|key| !switch.overrides.iter().any(|(own, _)| own == *key))
         {
             let checkpoint = switch.checkpoints.iter().find(|made| made.state.key == *key).cloned();
-            match async { self.chat(runtime, key)?.tell(checkpoint, notice.clone()).await }.await {
+            match async {
+                self.chat(runtime, key)?.tell(checkpoint, notice.clone(), is_new_provider).await
+            }
+            .await
+            {
                 Ok(hooked) => all_hooked &= hooked,
                 Err(fault) => faults.push(fault),
             }
@@ -214,15 +219,26 @@ impl Supervisor {
 impl Chat {
     /// Shows the chat the `notice` and its checkpoint, for the rest of its generation. Returns
     /// whether a hook does that.
-    async fn tell(&self, checkpoint: Option<Checkpoint>, notice: String) -> Result<bool> {
+    async fn tell(
+        &self,
+        checkpoint: Option<Checkpoint>,
+        notice: String,
+        is_new_provider: bool,
+    ) -> Result<bool> {
         let _lock = self.lock_soon().await?;
         let state = self.runtime.read_state(self.key()).await?;
         self.off_thread(move |chat| {
             let (layout, mut lineage) = (chat.layout()?, chat.follow(&state)?);
             let memory = chat.runtime.memory().filter(|_| layout.hooked);
-            memory.map(|memory| memory.announce(chat.key(), &notice)).transpose()?;
             let saved =
                 checkpoint.filter(|made| made.state.mark.generation == state.mark.generation);
+            // A backend's earlier session can be resumed, with its old system prompt and none of the turns since.
+            let missed = saved
+                .iter()
+                .filter(|_| is_new_provider)
+                .map(|made| format!("\n\n{}", made.handoff.render(layout.budget)));
+            let news = missed.fold(notice.clone(), |news, missed| news + &missed);
+            memory.map(|memory| memory.announce(chat.key(), &news)).transpose()?;
             // Without a checkpoint it keeps what it had, but an earlier notice must go.
             let Some(mut handoff) =
                 saved.map(|made| made.handoff).or(chat.carried(&state.mark.generation)?)

@@ -51,7 +51,7 @@ const TABLE: &str = "MAILTO=me\n\
     * * * * * /bin/bash $HOME/session-warden/bin/scan.sh # session-warden\n\
     0 1 * * * ~/antivirus/scan.sh\n\
     * * * * * sleep 30 && /bin/bash ~/session-warden/bin/reap-stalls.sh # session-warden-reap-30s\n\
-    */30 * * * * ~/session-warden/bin/reap-worktrees.sh\n\
+    */2 * * * * ~/session-warden/bin/rate-guard.sh\n\
     */30 * * * * ~/session-warden/bin/snapshot.sh # session-warden-snapshot\n";
 
 fn bash_user() -> Warden {
@@ -61,7 +61,7 @@ fn bash_user() -> Warden {
     for (file, content) in [
         ("config/fleet-roster.tsv", "alpha\tops"),
         ("config/agent-paths.env", "*/shop = shop"),
-        ("state/rate-guard/state.json", "{}"),
+        ("state/rate-guard/state.json", r#"{"active": {"provider": "anthropic"}}"#),
         ("state/scorecard/2026-12-19/REPORT.md", "Scores"),
         ("state/cooldowns/alpha-agent_alpha_fail", &(now - 60).to_string()),
     ] {
@@ -83,7 +83,7 @@ fn bash_user() -> Warden {
         file.set_modified(UNIX_EPOCH + Duration::from_secs(now - age)).unwrap();
     }
     home.script("session-warden/bin/scan.sh", "echo old");
-    home.script("session-warden/bin/reap-worktrees.sh", "echo old");
+    home.script("session-warden/bin/rate-guard.sh", "echo old");
     home.script(
         "session-warden/hooks/post-summary/01-relative.sh",
         "cat \"$(dirname \"$0\")/../../config/fleet-roster.tsv\"",
@@ -164,7 +164,7 @@ fn the_move_brings_everything_over_and_can_be_repeated() {
     let noted = [
         "MEMORY_MAX_BYTES has no effect",
         "ARCHIVE_RETENTION_DAYS has no effect",
-        "reap-worktrees.sh stays",
+        "rate-guard.sh stays",
         "beta-0.json is left",
     ];
     assert!(
@@ -199,7 +199,7 @@ fn the_move_brings_everything_over_and_can_be_repeated() {
     );
     assert!(home.read("calls").starts_with("stop check.timer\n") && home.join("active").exists());
     assert!(home.read(".config/systemd/user/session-warden.service").contains("/tools:"));
-    assert!(home.read("session-warden/bin/reap-worktrees.sh").contains("echo old"));
+    assert!(home.read("session-warden/bin/rate-guard.sh").contains("echo old"));
 
     let mut old_name = std::process::Command::new("/bin/sh");
     old_name.arg(home.join("session-warden/bin/scan.sh")).arg("-n").env_clear();

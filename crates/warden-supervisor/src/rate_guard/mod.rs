@@ -17,6 +17,7 @@ use crate::outbox::Lane;
 use crate::{Job, Plan, QuotaLog, Supervisor, Timing};
 
 const FACT: &str = "rate_guard";
+const CURSORS: &str = "rate_guard_cursors";
 
 /// The guard, which is also a [`Job`] that waits until it is enabled.
 #[derive(Clone, Debug)]
@@ -151,13 +152,23 @@ impl RateGuard {
             limits.ended.retain(|old| old.provider != limit.provider);
             limits.ended.push(Demotion { since: now, is_untold: true, ..limit });
         }
-        let signals =
-            if self.demotes { self.signals(supervisor, &limits).await? } else { Vec::new() };
+        let known: signals::Cursors = supervisor.store().fact(CURSORS)?.unwrap_or_default();
+        let (mut cursors, mut signals) = (known.clone(), Vec::new());
+        if self.demotes {
+            signals.extend(self.quota_signal(supervisor, &limits));
+            signals.extend(signals::refusals(supervisor, &mut cursors, limits.changed_at).await);
+        }
         for signal in signals {
             let waived = limits.ended.iter().filter(|old| old.resets_at > now);
             if limits.active.iter().chain(waived).all(|known| known.provider != signal.provider) {
                 limits.active.push(signal);
             }
+        }
+
+        if cursors != known && !done.is_dry {
+            supervisor.store().commit(|changes| {
+                changes.set_fact(CURSORS, &cursors).and(changes.set_fact(FACT, &limits))
+            })?;
         }
 
         let is_idle =

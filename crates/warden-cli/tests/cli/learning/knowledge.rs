@@ -55,7 +55,7 @@ fn a_snapshot_is_made_only_of_a_persons_session_with_enough_new_turns() {
     assert_has(
         &page,
         &[
-            r#"tags: ["session", "snapshot", "unknown"]"#,
+            r#"tags: ["session", "snapshot", "of-5e13b668", "unknown"]"#,
             "performed_by [[agent/unknown]]",
             "mentions [[project/shop]]",
         ],

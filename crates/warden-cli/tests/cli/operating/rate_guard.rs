@@ -218,5 +218,5 @@ fn the_usage_endpoint_is_asked_only_on_request_and_its_failure_means_unknown() {
     assert!(look(&warden) == "noop" && endpoint.heard().len() == 1);
     warden.pass(600);
     assert_eq!(look(&warden), "demoted");
-    assert_has(&endpoint.heard()[1].head, &["Bearer made-up-token", "oauth-2025-04-20"]);
+    assert_has(&endpoint.heard()[1].head, &["bearer made-up-token", "oauth-2025-04-20"]);
 }
