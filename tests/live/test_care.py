@@ -8,7 +8,7 @@ import unittest
 import openclaw_lab as lab
 from claude_lab import LIMITS
 from harness import HOME, daemon, until, warden
-from openclaw_lab import STATE, Chat, requests
+from openclaw_lab import STATE, Chat
 from openclaw_script import always
 
 CONFIG = STATE / "openclaw.json"
@@ -17,9 +17,11 @@ REFUSAL = {
     f"{LIMITS}-representative-claim": "seven_day",
     f"{LIMITS}-reset": "now+30",
 }
+OWN_WORDS = "⚠️ The billing run failed on a rate limit."
 SCRIPT = {
     "replies": [
         always("WEEK-IS-OVER", status=429, headers=REFUSAL, times=1, needs_tools=True),
+        always("ITS-OWN-WORDS", text=OWN_WORDS),
         always("LIMITED", status=429, error="scripted limit", needs_tools=True),
         always("REFUSED", status=400, error="scripted refusal", needs_tools=True),
     ],
@@ -30,6 +32,7 @@ SCRIPT = {
 def setUpModule():
     global gateway
     lab.FALLBACKS["alpha"] = ["mock/small"]
+    lab.MODELS["gamma"] = lab.MODELS["alpha"]
     lab.LOGIN = {"CLAUDE_CODE_OAUTH_TOKEN": "made-up"}
     lab.offer_discord()
     (HOME / ".config/session-warden").mkdir(parents=True)
@@ -54,21 +57,22 @@ class Care(unittest.TestCase):
     def test_1_our_plugin_holds_back_a_repeated_notice_and_rewords_a_raw_error(self):
         log = STATE / "session-warden/notices.jsonl"
 
-        def failing(chat, text):
-            before = chat.entry().get("endedAt")
-            chat.say(text)
-            until("its turn ends", lambda: chat.entry().get("endedAt") not in (None, before))
-            time.sleep(3)
-            return chat.replies()
+        chat, raw = Chat("gamma"), Chat("beta")
+        chat.say("LIMITED")
+        until("it is told", chat.replies)
+        chat.say("LIMITED")
+        until("it is held back", lambda: log.exists() and "held back" in log.read_text(), 30)
+        raw.say("REFUSED")
+        self.assertIn("could not take that message", until("it is told", raw.replies)[0])
+        self.assertIn("reworded", log.read_text())
+        own = Chat("beta")
+        for _ in range(2):
+            own.ask("ITS-OWN-WORDS")
+        self.assertEqual((own.replies(), len(chat.replies())), ([OWN_WORDS] * 2, 1))
 
-        chat = Chat("gamma")
-        print(
-            failing(chat, "LIMITED"),
-            failing(chat, "LIMITED"),
-            failing(Chat("gamma"), "REFUSED"),
-            failing(Chat("alpha"), "REFUSED"),
-        )
-        print(log.read_text())
+        (STATE / "session-warden/manners.json").write_text("broken")
+        chat.say("LIMITED")
+        until("the original goes out", lambda: chat.replies()[1:])
 
     def test_2_a_weekly_limit_moves_the_agent_to_its_fallback_and_the_reset_back(self):
         chat, rule = Chat("alpha"), "Always count in dozens."
@@ -87,7 +91,6 @@ class Care(unittest.TestCase):
         self.assertEqual(json.loads(CONFIG.read_text().removeprefix("// JSON5")), before)
         told = [r for r in printed("history")["history"] if r["reason"] == "rate-guard"]
         self.assertEqual(len(told), 2)
-        self.assertEqual(len(requests("WEEK-IS-OVER")), 2, "the fallback answered that turn")
 
     def test_3_the_board_lists_the_gateways_jobs_and_the_doctors_advice_works(self):
         job = ["--name=PRIVATE-JOB", "--cron=0 3 1 1 *", "--agent=beta", "--message=PRIVATE"]

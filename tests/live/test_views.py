@@ -240,9 +240,24 @@ class Updating(unittest.TestCase):
             (["9.9.9"], 1, "old version is still installed", "2.0.0"),
             (["3.0.0"], 1, "old version is still installed", "2.0.0"),
             (["2.0.0"], 1, "Replaced", "2.0.0"),
-            (["--rollback"], 0, "discord of openclaw is served", "1.0.0"),
+            (["--rollback"], 0, "discord of openclaw is in order", "1.0.0"),
         ]:
             ran = run("session-warden", "openclaw-update", *arguments, check=False, **env)
             self.assertIn(told, ran.stdout + ran.stderr)
             about = json.loads((home / "npm/lib/node_modules/openclaw/package.json").read_text())
             self.assertEqual((ran.returncode, about["version"]), (code, version), arguments)
+
+        (home / "bin").mkdir()
+        (home / "bin/npm").write_text(
+            "#!/bin/sh\nrm -r ~/npm/bin/* ~/npm/lib/node_modules/*; kill -9 $PPID"
+        )
+        (home / "bin/npm").chmod(0o755)
+        run(
+            "session-warden",
+            "openclaw-update",
+            check=False,
+            **{**env, "PATH": f"{home}/bin:{env['PATH']}"},
+        )
+        self.assertFalse((home / "npm/bin/openclaw").exists(), "it was killed in the middle")
+        run("session-warden", "openclaw-update", "--rollback", **env)
+        self.assertIn("discord", run(home / "npm/bin/openclaw"))

@@ -11,7 +11,13 @@ const MOMENT_MS = 15_000;
 const APOLOGY = "couldn't produce or deliver a reply";
 
 // An agent's own words about a limit or an error do not begin like these.
-const OF_THE_GATEWAY = /^(⚠️|↪️ Model Fallback|API Error:|HTTP [45]\d\d\b|LLM (request|error)|All models failed|You['’]ve hit your|\{"type": ?"error")/u;
+const OPENINGS = [
+  "⚠️ (Agent failed before reply|API (rate limit|provider returned)|All (attempted )?models|Rate-limited —|Missing API key for)",
+  "⚠️ (The model (request was|provider re)|Model login (expired|failed) on|LLM connection|OpenClaw couldn't)",
+  "↪️ Model Fallback",
+  String.raw`(⚠️ )?(API Error: |HTTP [45]\d\d(:| \w+_error)|LLM (request|error)|All models failed|You've hit your|\{"type": ?"error")`,
+];
+const OF_THE_GATEWAY = new RegExp(`^(${OPENINGS.join("|")})`, "u");
 const RAW = /failed before reply:|All models failed|API Error:|HTTP [45]\d\d\b|LLM (request|error)|\{"type": ?"error"|\w+_error\b/u;
 
 /** @type {[string, RegExp, string?][]} */
@@ -21,7 +27,7 @@ const CAUSES = [
   ["credit", /billing|credit balance|insufficient_quota/iu, "The account behind this agent is out of credit. Its owner has to top it up."],
   ["length", /prompt is too long|context (overflow|limit)|request_too_large/iu, "This conversation has grown too long for the model. Send /new to start afresh."],
   ["limit", /rate.?limit|usage limit|hit your .*limit|\b429\b/iu, "This agent has reached a usage limit. Please try again later."],
-  ["login", /re-?auth|log ?in|api key|authentication|\b40[13]\b/iu, "This agent cannot sign in to its model. Its owner has to renew the login."],
+  ["login", /re-?auth|\blog(ged )?in\b|api key|authentication|\b40[13]\b/iu, "This agent cannot sign in to its model. Its owner has to renew the login."],
   ["outage", /overloaded|api_error|server_error|\b5\d\d\b|timed? ?out|econn|fetch failed/iu, "The model's provider is having trouble. Please try again in a few minutes."],
   ["rejected", /invalid_request|\b400\b|rejected/iu, "The model could not take that message. Please try again, or send /new if it keeps happening."],
 ];

@@ -120,7 +120,7 @@ impl OpenClaw {
         let (home, name) = (&self.0.home, safe_name(id));
         let (how, fix) = match state {
             ChannelState::Ok => {
-                return Check::ok("channels", format!("{id} of {} is served", home.id));
+                return Check::ok("channels", format!("{id} of {} is in order", home.id));
             }
             ChannelState::NoPlugin => {
                 ("no plugin provides it", "session-warden channel-parity heal".into())
@@ -145,6 +145,7 @@ impl OpenClaw {
 
     pub(crate) async fn channel_checks(&self) -> Vec<Check> {
         match self.running_channels().await {
+            Ok(channels) if channels.is_empty() || self.uptime().await.is_none() => Vec::new(),
             Ok(channels) => {
                 channels.iter().map(|(id, state)| self.channel_check(id, *state)).collect()
             }

@@ -9,6 +9,7 @@ use warden_host::{Command, Lock, files, find_program};
 
 use crate::gateway;
 
+const PLACE: &str = "lib/node_modules/openclaw";
 const DEADLINE: Duration = Duration::from_mins(30);
 
 /// OpenClaw's npm package.
@@ -18,10 +19,14 @@ pub struct Package {
     env: Env,
 }
 
-fn version_in(folder: &Path) -> Option<String> {
+fn about(folder: &Path) -> Option<Value> {
     let about: Value =
         serde_json::from_slice(&files::read(&folder.join("package.json")).ok()??).ok()?;
-    about["version"].as_str().filter(|_| about["name"] == "openclaw").map(Into::into)
+    Some(about).filter(|about| about["name"] == "openclaw")
+}
+
+fn version_in(folder: &Path) -> Option<String> {
+    about(folder)?["version"].as_str().map(Into::into)
 }
 
 fn delete(folder: &Path) -> Result<()> {
@@ -32,7 +37,13 @@ fn delete(folder: &Path) -> Result<()> {
 impl Package {
     /// The one behind the `openclaw` command of `env`.
     pub fn find(env: &Env) -> Result<Self> {
-        let program = gateway::program_in(env).ok_or_else(gateway::no_program)?;
+        let Some(program) = gateway::program_in(env) else {
+            // An install that was cut off can leave no command.
+            let prefixes = std::env::split_paths(env.get("PATH").unwrap_or_default())
+                .filter_map(|bin| Some(bin.parent()?.join(PLACE)));
+            let mut packages = prefixes.map(|folder| Self { folder, env: env.clone() });
+            return packages.find(Self::was_cut_off).ok_or_else(gateway::no_program);
+        };
         let real = program.canonicalize().map_err(|error| Error::io("read", &program, &error))?;
         let folder = real.ancestors().skip(1).take(3).find(|folder| version_in(folder).is_some());
         let unknown = || {
@@ -65,16 +76,33 @@ impl Package {
                 .at(&self.folder)
                 .remedy("Update it with `openclaw update`")
         };
-        self.folder
-            .ancestors()
-            .nth(3)
-            .filter(|_| self.folder.ends_with("lib/node_modules/openclaw"))
-            .ok_or_else(other)
+        self.folder.ancestors().nth(3).filter(|_| self.folder.ends_with(PLACE)).ok_or_else(other)
     }
 
     /// A place on the same disk that npm leaves alone.
     fn beside(&self, what: &str) -> Result<PathBuf> {
         Ok(self.prefix()?.join(format!("lib/openclaw-{what}")))
+    }
+
+    fn was_cut_off(&self) -> bool {
+        self.beside("installing").is_ok_and(|mark| mark.exists())
+    }
+
+    /// Puts the kept package in the place of one that cannot be trusted. npm may have taken the link away.
+    fn put_back(&self) -> Result<()> {
+        let (kept, link) = (self.beside("previous")?, self.prefix()?.join("bin/openclaw"));
+        if kept.exists() {
+            delete(&self.folder).and_then(|()| files::move_to(&kept, &self.folder))?;
+        }
+        let script = about(&self.folder)
+            .and_then(|about| Some(about["bin"]["openclaw"].as_str()?.to_owned()));
+        if let Some(script) = script.filter(|_| !link.exists()) {
+            files::remove(&link)?;
+            let linked =
+                std::os::unix::fs::symlink(Path::new("..").join(PLACE).join(script), &link);
+            linked.map_err(|error| Error::io("create", &link, &error))?;
+        }
+        files::remove(&self.beside("installing")?).map(drop)
     }
 
     fn alone(&self) -> Result<Lock> {
@@ -107,7 +135,9 @@ impl Package {
                 &self.env,
             ))
         };
-        let (_alone, npm, old) = (self.alone()?, program("npm")?, self.version());
+        let (_alone, npm, mark) = (self.alone()?, program("npm")?, self.beside("installing")?);
+        self.was_cut_off().then(|| self.put_back()).transpose()?;
+        let old = self.version();
         let (copy, kept, spare) =
             (self.beside("copy")?, self.beside("previous")?, self.beside("older")?);
         [&copy, &spare].into_iter().try_for_each(|folder| delete(folder))?;
@@ -119,7 +149,7 @@ impl Package {
             .succeeded("the copy of the old package")?;
         // From here on `roll_back` has it, however this ends.
         kept.exists().then(|| files::move_to(&kept, &spare)).transpose()?;
-        files::move_to(&copy, &kept)?;
+        files::move_to(&copy, &kept).and_then(|()| files::write(&mark, b""))?;
 
         let installed = async {
             let npm = npm
@@ -139,9 +169,7 @@ impl Package {
                 .succeeded("the new `openclaw --version`")
         };
         let outcome = installed.await.map(drop);
-        if outcome.is_err() {
-            delete(&self.folder).and_then(|()| files::move_to(&kept, &self.folder))?;
-        }
+        if outcome.is_err() { self.put_back() } else { files::remove(&mark).map(drop) }?;
         // A run that changed nothing must not cost the way back.
         if self.version() == old && spare.exists() {
             delete(&kept).and_then(|()| files::move_to(&spare, &kept))?;
@@ -154,6 +182,7 @@ impl Package {
     pub fn roll_back(&self) -> Result<()> {
         let (_alone, kept) = (self.alone()?, self.beside("previous")?);
         match self.kept_version() {
+            _ if self.was_cut_off() => self.put_back(),
             Some(_) => files::exchange(&kept, &self.folder),
             None => Err(Error::new(ErrorKind::NotFound, "no earlier package was kept").at(&kept)),
         }

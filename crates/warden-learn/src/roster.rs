@@ -38,6 +38,9 @@ pub fn roster_in(path: &Path) -> Result<Vec<Listed>> {
                 .map_err(|error| error.remedy("Put tabs between agent, team, channel and role"));
         }
         let on_board = match board.to_lowercase().as_str() {
+            "" if role == "0" || role.ends_with(" 0") => {
+                return fault("has a 0 in its role, and nothing in its fifth column, board");
+            }
             "" | "1" | "yes" | "true" | "on" => true,
             "0" | "no" | "false" | "off" => false,
             _ => {

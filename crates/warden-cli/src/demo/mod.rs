@@ -33,7 +33,7 @@ pub async fn run(kept_in: Option<PathBuf>) -> Done {
     let folder = folder.canonicalize()?;
     show(&folder).await?;
     say(&format!(
-        "Look around with: HOME={} session-warden top (or history, burn, board --out FOLDER)",
+        "Look around with: HOME={} session-warden top (or history, burn, board)",
         folder.display()
     ))
 }
@@ -48,6 +48,7 @@ async fn show(home: &Path) -> Done {
     app.is_offline = true;
     let supervisor = app.supervisor()?;
     past::promote_skills(&app, &supervisor)?;
+    supervisor.meter(Timestamp::MIN, |_| {})?;
     say(&format!(
         "A made-up fleet on OpenClaw, Hermes and Claude Code, in their real file formats, is in {}",
         home.display()

@@ -122,7 +122,7 @@ impl Chat {
             "sessionId": self.id("openclaw"),
             "status": if matches!(self.beats.last(), Some(Beat::Error(_))) { "failed" } else { "done" },
             "chatType": if self.key.contains(":group:") { "group" } else { "direct" },
-            "updatedAt": millis, "startedAt": millis - 30_000, "endedAt": millis,
+            "updatedAt": millis, "startedAt": millis - 210_000, "endedAt": millis,
             "model": "claude-sonnet-4-6", "totalTokens": self.tokens, "contextTokens": 200_000,
         });
         if self.agent() == ON_CLAUDE {

@@ -26,6 +26,7 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let write = |path: &str, text: &str| files::write(&home.join(path), text.as_bytes()).map(drop);
     write(".config/session-warden/fleet-roster.tsv", ROSTER)?;
     write(".config/session-warden/prices.json", r#"{"plans": {"claude": {"monthlyUsd": 200}}}"#)?;
+    write(".config/session-warden/config.toml", "fleet_out = \"~/board\"\n")?;
     for (agent, skill) in SKILLS {
         let day_of_work = |day: u64| {
             let size = 400 + stable_hash(format!("{day} {agent} {day}").as_bytes()) % 1200;

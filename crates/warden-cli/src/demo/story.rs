@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use warden_core::Timestamp;
+use warden_core::text::stable_hash;
+use warden_core::time::between;
+
+/// The seconds between two beats.
+const GAP: u64 = 200;
 
 #[derive(Clone)]
 pub enum Beat {
@@ -19,7 +24,7 @@ pub fn timed(beats: &[Beat], ended: Timestamp) -> impl Iterator<Item = (String, 
     beats.iter().enumerate().map(move |(number, beat)| {
         (
             format!("{number:08}"),
-            ended - Duration::from_secs(5 * (beats.len() - number) as u64),
+            ended - Duration::from_secs(GAP * (beats.len() - number - 1) as u64 + 5),
             beat,
         )
     })
@@ -34,9 +39,14 @@ pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: 
             (line["type"], line["timestamp"]) = (role.into(), json!(at));
             line["message"] = json!({"role": role, "content": content});
             if role == "assistant" {
+                // The context grows to `tokens` with the last reply.
+                let context =
+                    tokens - tokens * between(at, ended).as_secs().saturating_sub(GAP) / 3600;
+                let new = context / 20 + stable_hash(at.to_string().as_bytes()) % 9 * context / 100;
                 let message = &mut line["message"];
                 (message["id"], message["model"]) = (json!(id), "claude-sonnet-4-6".into());
-                message["usage"] = json!({"input_tokens": tokens});
+                message["usage"] =
+                    json!({"input_tokens": new, "cache_read_input_tokens": context - new});
             }
             transcript += &format!("{line}\n");
         };

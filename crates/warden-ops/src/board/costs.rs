@@ -55,6 +55,7 @@ pub fn costs(setup: &Setup, supervisor: &Supervisor, names: &Names) -> Result<Va
     let monthly = plans.map(|(_, dollars)| *dollars).reduce(|sum, dollars| sum + dollars);
     Ok(json!({
         "generatedAt": now,
+        "private": names.audience.is_private,
         "total": figures("days", count, &total),
         "subscription": monthly.map(|monthly| json!({"monthlyUsd": monthly, "usd": monthly * count as f64 / DAYS_A_MONTH})),
         "days": days.iter().map(|(day, tally)| figures("date", day.to_string(), tally)).collect::<Vec<_>>(),

@@ -101,7 +101,8 @@ async fn of_cron(setup: &Setup, supervisor: &Supervisor, labels: &Labels) -> Res
             .map(|(id, _)| id.clone());
         let tag = Some(tag.join(" ").trim_start_matches(['#', ' ']).to_owned())
             .filter(|tag| !tag.is_empty());
-        let mut found = Recurring::new(pinned.or(tag).unwrap_or_default(), times);
+        let labelled = tag.clone().filter(|tag| labels.contains_key(tag));
+        let mut found = Recurring::new(labelled.or(pinned).or(tag).unwrap_or_default(), times);
         found.next = next.map(|next| next.timestamp());
         Some(Loop { source: "cron".into(), found, command: Some(run.join(" ")) })
     };
@@ -154,7 +155,7 @@ pub async fn loops(
         Some(entry)
     };
     Ok((
-        json!({"generatedAt": supervisor.now(), "loops": all.into_iter().filter_map(shown).collect::<Vec<_>>()}),
+        json!({"generatedAt": supervisor.now(), "private": names.audience.is_private, "loops": all.into_iter().filter_map(shown).collect::<Vec<_>>()}),
         faults,
     ))
 }

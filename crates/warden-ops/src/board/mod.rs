@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use warden_core::{Error, Result, async_trait};
+use warden_core::{Error, ErrorKind, Result, async_trait};
 use warden_host::{blocking, files};
 use warden_learn::{Listed, promoted, roster_in, scores_in, short_role};
 use warden_supervisor::{ChatReport, Job, Plan, Supervisor, Survey, Timing};
@@ -196,6 +196,18 @@ impl Board {
         let (path, failed) = (folder.join(name), |error| Error::io("write", folder, &error));
         if !self.is_private {
             std::fs::create_dir_all(folder).map_err(failed)?;
+        }
+        for other in ["live.json", "costs.json", "timers.json"].map(|name| folder.join(name)) {
+            let old: Value = files::read(&other)?
+                .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+                .unwrap_or_default();
+            if old["private"] == !self.is_private {
+                let error = Error::new(
+                    ErrorKind::Refused,
+                    "a public board and a private one cannot share a folder",
+                );
+                return Err(error.at(&other).remedy("Give --out another"));
+            }
         }
         let is_new = !path.exists();
         files::write(&path, content.as_bytes())?;

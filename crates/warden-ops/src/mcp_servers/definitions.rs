@@ -30,7 +30,12 @@ type Found<T> = std::result::Result<T, (usize, String)>;
 
 const START_SECONDS: u64 = 60;
 
-pub fn read(setup: &Setup, variables: Variables<'_>) -> Result<Vec<Definition>> {
+/// For a start, each program and folder must be there too.
+pub fn read(
+    setup: &Setup,
+    variables: Variables<'_>,
+    is_for_start: bool,
+) -> Result<Vec<Definition>> {
     let (own, inherited) =
         (setup.folders.config.join("mcp-servers.toml"), setup.folders.list("mcp-servers.env"));
     let program = &setup.settings.config.fleet.mcp_binary;
@@ -45,10 +50,18 @@ pub fn read(setup: &Setup, variables: Variables<'_>) -> Result<Vec<Definition>> 
         start_seconds: START_SECONDS,
     };
     let checked = |path: &Path, found: Found<Vec<(usize, Definition)>>| {
-        found.and_then(distinct).map_err(|(line, cause)| {
-            Error::invalid(path, format!("line {line}: {cause}"))
-                .remedy("Correct it. No server was touched")
-        })
+        found
+            .and_then(|all| {
+                all.iter()
+                    .filter(|_| is_for_start)
+                    .try_for_each(|one| can_start(one, setup))
+                    .map(|()| all)
+            })
+            .and_then(distinct)
+            .map_err(|(line, cause)| {
+                Error::invalid(path, format!("line {line}: {cause}"))
+                    .remedy("Correct it. No server was touched")
+            })
     };
     if let Some(text) = files::read_text(&own)? {
         checked(&own, in_toml(&text, setup))
@@ -61,6 +74,24 @@ pub fn read(setup: &Setup, variables: Variables<'_>) -> Result<Vec<Definition>> 
         let is_there =
             program.contains('/') || find_program(program, &setup.settings.env).is_some();
         Ok(Vec::from_iter(is_there.then(|| of_bash("notion", 4001))))
+    }
+}
+
+fn can_start((line, server): &(usize, Definition), setup: &Setup) -> Found<()> {
+    let (env, program) = (&setup.settings.env, server.command.first().map_or("", String::as_str));
+    let (folder, env) = (
+        server.folder.clone().unwrap_or_else(|| env.expand("~/")),
+        server.env.iter().fold(env.clone(), |env, (name, value)| env.with(name, value)),
+    );
+    let is_there = if program.contains('/') {
+        folder.join(program).is_file()
+    } else {
+        find_program(program, &env).is_some()
+    };
+    match (folder.is_dir(), is_there) {
+        (false, _) => Err((*line, format!("the cwd of {} is no folder", server.name))),
+        (_, false) => Err((*line, format!("{} runs {program}, which is not found", server.name))),
+        _ => Ok(()),
     }
 }
 

@@ -64,17 +64,28 @@ pub struct Servers<'a> {
     setup: &'a Setup,
     folder: PathBuf,
     defined: Vec<Definition>,
+    wish: Wish,
 }
 
 impl<'a> Servers<'a> {
     /// Reads their definitions. If one is at fault, nothing can be done to any.
-    pub fn of(setup: &'a Setup, variables: Variables<'_>) -> Result<Self> {
+    pub fn of(setup: &'a Setup, variables: Variables<'_>, wish: Wish) -> Result<Self> {
         let folder = setup.folders.state.join("mcp-supervisor");
-        Ok(Self { setup, folder, defined: definitions::read(setup, variables)? })
+        Ok(Self {
+            setup,
+            folder,
+            wish,
+            defined: definitions::read(
+                setup,
+                variables,
+                !matches!(wish, Wish::Stop | Wish::Status),
+            )?,
+        })
     }
 
-    /// Does it to the server `only`, or to all. One that is no longer defined can still be stopped.
-    pub async fn apply(&self, wish: Wish, only: Option<&str>) -> Result<Vec<Report>> {
+    /// Does what was wished to the server `only`, or to all. One that is no longer defined can still be stopped.
+    pub async fn apply(&self, only: Option<&str>) -> Result<Vec<Report>> {
+        let wish = self.wish;
         let mut all: Vec<_> =
             self.defined.iter().map(|one| (one.name.clone(), Some(one))).collect();
         for file in files::list(&self.folder)?
@@ -100,6 +111,12 @@ impl<'a> Servers<'a> {
         })
         .await?;
         let (mut started, mut reports) = (Vec::new(), Vec::new());
+        // One that was renamed still has its port.
+        for (name, _) in
+            all.extract_if(.., |(_, defined)| wish == Wish::Restart && defined.is_none())
+        {
+            self.stop(&name).await?;
+        }
         for (name, defined) in &all {
             let (kept, stopped) =
                 (Kept::read(&self.folder, name), self.folder.join(format!("{name}.stopped")));

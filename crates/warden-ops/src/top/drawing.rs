@@ -216,7 +216,7 @@ impl Widget for &mut View {
             .min(at)
             .max((at + 1).saturating_sub(height))
             .min(chats.len().saturating_sub(height));
-        let spare = list.width.saturating_sub(53);
+        let spare = list.width.saturating_sub(54);
         let widths = [spare * 2 / 5, spare - spare * 2 / 5, 7, 11, SLOTS as u16, 5, 5, 3, 5];
         let rows =
             chats.iter().skip(self.top).take(height).map(|chat| glance.row(chat, widths[1].into()));

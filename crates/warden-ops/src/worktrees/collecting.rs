@@ -12,6 +12,7 @@ use warden_host::process::{ProcessTable, ThisMachine};
 use warden_host::{Lock, blocking, files};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
+use super::standing::Measure;
 use super::{Standing, Worktree, Worktrees};
 
 const LAST_SWEEP: &str = "worktrees.json";
@@ -42,27 +43,12 @@ impl fmt::Display for Swept {
     }
 }
 
-/// The bytes under `folder`, and the last change there. No link is followed.
-fn measure(folder: &Path) -> (u64, Option<Timestamp>) {
-    let (mut bytes, mut changed, mut folders) =
-        (0, files::modified(folder), vec![folder.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(file) = entry.metadata() else { continue };
-            bytes += file.len();
-            changed = changed.max(file.modified().ok().and_then(|at| at.try_into().ok()));
-            folders.extend(file.is_dir().then(|| entry.path()));
-        }
-    }
-    (bytes, changed)
-}
-
 impl Worktrees {
     /// Removes what is due, unless this is a dry run.
     pub fn sweep(&self, now: Timestamp, dry_run: bool) -> Result<Swept> {
         let (mut swept, dry_run) = (Swept::default(), dry_run || self.settings.dry_run);
         for worktree in self.list()? {
-            let (bytes, changed) = measure(&worktree.path);
+            let Measure { bytes, changed, .. } = Measure::of(&worktree.path);
             let is_left = self
                 .sweep_one(&worktree, changed, now, dry_run, &mut swept)
                 .unwrap_or_else(|fault| {
@@ -98,7 +84,7 @@ impl Worktrees {
         let is_active =
             quiet.is_some_and(|quiet| quiet < Duration::from_mins(settings.active_minutes));
         let why = match standing {
-            Standing::Dirty | Standing::Missing => None,
+            Standing::Dirty | Standing::Unfinished | Standing::Nested | Standing::Missing => None,
             _ if self.is_merged(path)? => Some("merged"),
             Standing::Clean if age >= Duration::from_hours(settings.clean_hours) => Some("pushed"),
             _ => None,

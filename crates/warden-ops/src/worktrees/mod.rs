@@ -1,6 +1,7 @@
 //! A git worktree for each task, so that agents do not share a checkout. These calls block.
 
 mod collecting;
+mod removing;
 mod standing;
 
 use std::path::{Path, PathBuf};
@@ -203,8 +204,7 @@ impl Worktrees {
         }
 
         let exists = |name: &str| git.text(&["rev-parse", "--verify", "--quiet", name]).is_ok();
-        let bases = ["origin/HEAD", "origin/staging", "origin/main", "origin/master"];
-        let base = bases.into_iter().find(|base| exists(base)).unwrap_or("HEAD");
+        let base = standing::base_in(&git).unwrap_or("HEAD");
         let target = path.to_string_lossy();
         if !is_there {
             // git may remember a folder that was deleted by hand.
@@ -248,55 +248,5 @@ impl Worktrees {
             Worktree { path, repo, branch, base: base.into(), agent, created: now, entry },
             unfetched,
         ))
-    }
-
-    /// Removes the worktree that `folder` is in, and keeps its branch. With `force`, uncommitted work goes
-    /// into a stash first. Returns its path, and where that work is.
-    pub fn done(&self, folder: &Path, force: bool) -> Result<(PathBuf, Vec<String>)> {
-        let top = self
-            .git(folder)?
-            .text(&["rev-parse", "--show-toplevel"])
-            .map_err(|fault| fault.at(folder))?;
-        let (path, mut kept) = (PathBuf::from(top), Vec::new());
-        if self.main_checkout(&path)? == path {
-            return Err(refused(format!("{} is the main checkout", path.display())));
-        }
-        let (_alone, git, standing) =
-            (Lock::take_folder(&self.registry())?, self.git(&path)?, self.standing(&path)?);
-        if standing != Standing::Clean && !force {
-            let error = refused(format!("{} is {standing}", path.display()));
-            return Err(error.remedy("Commit and push its work, or add --force, which keeps it in the branch and a stash"));
-        }
-        if standing != Standing::Clean && git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_err() {
-            let branch = format!("wt-kept/{}", git.text(&["rev-parse", "--short", "HEAD"])?);
-            git.text(&["branch", "--force", &branch])?;
-            kept.push(format!("Its detached HEAD is kept as the branch {branch}."));
-        }
-        if standing == Standing::Dirty {
-            let message = format!("wt done {}", path.display());
-            let git = ["AUTHOR", "COMMITTER"].into_iter().fold(git, |git, who| {
-                git.with(&format!("GIT_{who}_NAME"), "wt")
-                    .with(&format!("GIT_{who}_EMAIL"), "wt@localhost")
-            });
-            git.text(&["stash", "push", "--include-untracked", "--message", &message])?;
-            kept.push("Its uncommitted work is in `git stash list`.".into());
-        }
-        self.remove(&path).map(|()| (path, kept))
-    }
-
-    /// git is never forced, so it too refuses what is dirty or locked.
-    fn remove(&self, path: &Path) -> Result<()> {
-        if self.standing(path)? == Standing::Dirty {
-            return Err(refused(format!("{} has work that is in no commit", path.display())));
-        }
-        let real = path.canonicalize().ok();
-        let mut own = self.list()?;
-        own.retain(|known| known.path.canonicalize().ok() == real);
-        self.git(&self.main_checkout(path)?)?.text(&[
-            "worktree",
-            "remove",
-            &path.to_string_lossy(),
-        ])?;
-        own.iter().try_for_each(|known| files::remove(&known.entry).map(drop))
     }
 }

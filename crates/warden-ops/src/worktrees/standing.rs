@@ -3,9 +3,47 @@
 use std::fmt;
 use std::path::Path;
 
-use warden_core::Result;
+use warden_core::{Result, Timestamp};
+use warden_host::files;
+use warden_host::git::Git;
 
 use super::Worktrees;
+
+const UNDER_WAY: [&str; 4] = ["rebase-merge", "rebase-apply", "MERGE_HEAD", "sequencer"];
+
+/// What is under a folder. No link is followed.
+#[derive(Default)]
+pub struct Measure {
+    pub bytes: u64,
+    pub changed: Option<Timestamp>,
+    repositories: u64,
+}
+
+impl Measure {
+    pub fn of(folder: &Path) -> Self {
+        let (mut whole, mut folders) =
+            (Self { changed: files::modified(folder), ..Self::default() }, vec![folder.to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+                let Ok(file) = entry.metadata() else { continue };
+                whole.bytes += file.len();
+                // Some caches have an empty file of that name.
+                whole.repositories +=
+                    u64::from(entry.file_name() == ".git" && (file.is_dir() || file.len() > 0));
+                whole.changed =
+                    whole.changed.max(file.modified().ok().and_then(|at| at.try_into().ok()));
+                folders.extend(file.is_dir().then(|| entry.path()));
+            }
+        }
+        whole
+    }
+}
+
+/// The remote's branch that work starts from and ends in.
+pub fn base_in(git: &Git) -> Option<&'static str> {
+    let bases = ["origin/HEAD", "origin/staging", "origin/main", "origin/master"];
+    bases.into_iter().find(|base| git.text(&["rev-parse", "--verify", "--quiet", base]).is_ok())
+}
 
 /// Whether its work is anywhere else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +56,10 @@ pub enum Standing {
     Unpushed,
     /// Its branch is on no remote.
     NeverPushed,
+    /// A rebase or a merge is under way, and may hold work in no branch.
+    Unfinished,
+    /// Another repository is inside it, even if in a folder that git ignores.
+    Nested,
     /// Its folder is gone.
     Missing,
 }
@@ -29,6 +71,8 @@ impl fmt::Display for Standing {
             Self::Dirty => "dirty",
             Self::Unpushed => "unpushed",
             Self::NeverPushed => "never-pushed",
+            Self::Unfinished => "unfinished",
+            Self::Nested => "nested",
             Self::Missing => "missing",
         })
     }
@@ -41,6 +85,12 @@ impl Worktrees {
             return Ok(Standing::Missing);
         }
         let git = self.git(path)?;
+        let own = std::path::PathBuf::from(git.text(&["rev-parse", "--absolute-git-dir"])?);
+        if UNDER_WAY.iter().any(|name| own.join(name).exists()) {
+            return Ok(Standing::Unfinished);
+        } else if Measure::of(path).repositories > 1 {
+            return Ok(Standing::Nested);
+        }
         let changes = git.text(&[
             "status",
             "--porcelain",
@@ -71,6 +121,8 @@ impl Worktrees {
     }
 
     pub(super) fn is_merged(&self, path: &Path) -> Result<bool> {
-        Ok(self.git(path)?.text(&["merge-base", "--is-ancestor", "HEAD", "origin/HEAD"]).is_ok())
+        let git = self.git(path)?;
+        Ok(base_in(&git)
+            .is_some_and(|base| git.text(&["merge-base", "--is-ancestor", "HEAD", base]).is_ok()))
     }
 }

@@ -23,9 +23,17 @@ pub fn meant_by(current: &[Served], wrote: &[Served], own: &[Served]) -> Option<
     let moved: Vec<_> = sank.map(|(_, provider)| provider).collect();
     let is_moved = |(_, provider): &Served| moved.contains(&provider);
     let (theirs, mut chain): (Vec<_>, Vec<_>) = current.iter().cloned().partition(is_moved);
-    let mut places = (0..own.len()).filter(|at| is_moved(&own[*at]));
-    for model in theirs {
-        chain.insert(places.next().unwrap_or(usize::MAX).min(chain.len()), model);
+    // A new model takes the place of one that has gone.
+    let mut vacant = (0..own.len()).filter(|at| is_moved(&own[*at]) && !theirs.contains(&own[*at]));
+    let mut placed: Vec<_> = theirs
+        .iter()
+        .map(|model| (place(own, model).or_else(|| vacant.next()).unwrap_or(usize::MAX), model))
+        .collect();
+    let gone: Vec<_> = vacant.collect();
+    placed.sort();
+    for (at, model) in placed {
+        let at = at - gone.iter().filter(|earlier| **earlier < at).count();
+        chain.insert(at.min(chain.len()), model.clone());
     }
     Some(chain)
 }
@@ -49,6 +57,7 @@ mod tests {
             ("b1 c1 a1 a2", Some("a1 b1 a2 c1")),
             ("b1 d1 c1 a1 a2", Some("a1 b1 a2 d1 c1")),
             ("b1 c1 a3", Some("a3 b1 c1")),
+            ("b1 c1 a2", Some("b1 a2 c1")),
             ("b1 c1", Some("b1 c1")),
             ("b1 a1 a2 a3", Some("a1 b1 a2 a3")),
             ("d1 b1 c1 a1 a2", None),

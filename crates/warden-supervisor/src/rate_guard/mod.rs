@@ -156,7 +156,7 @@ impl RateGuard {
         let (mut cursors, mut signals) = (known.clone(), Vec::new());
         if self.demotes {
             signals.extend(self.quota_signal(supervisor, &limits));
-            signals.extend(signals::refusals(supervisor, &mut cursors, limits.changed_at).await);
+            signals.extend(signals::refusals(supervisor, &mut cursors, &limits).await);
         }
         for signal in signals {
             let waived = limits.ended.iter().filter(|old| old.resets_at > now);

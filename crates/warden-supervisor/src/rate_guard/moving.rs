@@ -12,6 +12,9 @@ use super::chains::{Served, demoted, meant_by};
 use super::{Guarded, RateLimits};
 use crate::Supervisor;
 
+/// How long after a limit an agent that has left its config can still get its chain back.
+const AWAITED: Duration = Duration::from_hours(30 * 24);
+
 /// What we have done to one agent's chain.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Held {
@@ -38,7 +41,11 @@ impl Held {
     /// Takes in the chain as it is now.
     fn follow(&mut self, current: &[Served]) {
         // The change was noted, and never made.
-        if let Some(before) = self.replaces.take_if(|before| before == current) {
+        let was_not_made = |before: &mut Vec<Served>| {
+            before == current
+                || before.first() == current.first() && before.first() != self.wrote.first()
+        };
+        if let Some(before) = self.replaces.take_if(was_not_made) {
             self.wrote = before;
         }
         let meant = meant_by(current, &self.wrote, &self.own);
@@ -115,7 +122,14 @@ impl Mover<'_> {
         let read = supervisor
             .with_models(id, move |models| Ok((chain_of(models, &name)?, models.inherits(&name))));
         let (current, inherits) = match read.await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return self.note(agent, None),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                // It may only be commented out, or its config be away for a moment.
+                let is_recent =
+                    |ended: &super::Demotion| after(ended.since, AWAITED) > supervisor.now();
+                let is_awaited =
+                    !self.limits.active.is_empty() || self.limits.ended.iter().any(is_recent);
+                return if is_awaited { Ok(()) } else { self.note(agent, None) };
+            }
             read => read?,
         };
         let known = self.limits.held.iter().find(|held| held.runtime == *id && held.agent == agent);
@@ -140,6 +154,8 @@ impl Mover<'_> {
         let stays_known = !is_back || held.is_overruled && !limited.is_empty();
         if wanted == current && held.replaces.is_none() {
             (held.rests_until, held.fault) = (None, None);
+            let kept = format!("{agent} keeps the first model that you chose meanwhile");
+            self.done.warnings.extend((held.is_overruled && !stays_known).then_some(kept));
             return if known.is_some() {
                 self.note(agent, stays_known.then_some(&held))
             } else {
@@ -158,6 +174,7 @@ impl Mover<'_> {
         if !self.done.is_dry {
             let mut switch = supervisor.chats_before(id, agent, from.clone(), &to).await?.0;
             supervisor.save_before(id, &mut switch, why, false).await?;
+            let (untouched, owed) = (held.clone(), self.limits.owed_restarts.len());
             (held.replaces, held.wrote, held.fault) = (Some(before), wanted.clone(), None);
             (held.failures, held.rests_until) = (0, None);
             let needs_restart =
@@ -167,8 +184,11 @@ impl Mover<'_> {
                 .extend((needs_restart || always_restarts).then(|| id.clone()));
             self.limits.changed_at = Some(supervisor.now());
             self.note(agent, Some(&held))?;
-            if wanted != current {
-                self.write(&held, current, is_back && held.was_inherited).await?;
+            if wanted != current
+                && let Err(fault) = self.write(&held, current, is_back && held.was_inherited).await
+            {
+                self.limits.owed_restarts.truncate(owed);
+                return self.note(agent, Some(&untouched)).and(Err(fault));
             }
             // What the runtime's default has become meanwhile is the model now.
             let now_first = self

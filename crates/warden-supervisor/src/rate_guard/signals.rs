@@ -102,40 +102,53 @@ fn read_news(supervisor: &Supervisor, known: &Cursors) -> (Cursors, Vec<(Source,
     (cursors, found)
 }
 
-async fn provider_behind(runtime: &dyn Runtime, source: &Source, agent: &str) -> Option<String> {
+async fn provider_behind(
+    runtime: &dyn Runtime,
+    source: &Source,
+    agent: &str,
+    failure: &Failure,
+) -> Option<String> {
     let chosen =
         runtime.read_state(&source.session).await.ok().and_then(|chat| chat.model_override);
     let models = runtime.models()?;
-    models.provider_of(agent, &chosen.or_else(|| models.chain(agent).ok()?.into_iter().next())?)
+    let tried = chosen.into_iter().chain(models.chain(agent).ok()?);
+    let fits =
+        |provider: &String| provider.starts_with("openai") || !failure.message.contains("ChatGPT");
+    tried.filter_map(|model| models.provider_of(agent, &model)).find(fits)
 }
 
 /// The refusals that are new since `cursors`, which it moves on.
 pub async fn refusals(
     supervisor: &Supervisor,
     cursors: &mut Cursors,
-    changed_at: Option<Timestamp>,
+    limits: &RateLimits,
 ) -> Vec<Demotion> {
     let (own, known, now, mut signals) =
         (supervisor.clone(), std::mem::take(cursors), supervisor.now(), Vec::new());
     let found;
     (*cursors, found) = blocking(move || read_news(&own, &known)).await;
+    let stated = found.iter().filter_map(|(.., refusal)| refusal.0.as_ref()?.2.clears_at);
+    let past_resets: Vec<_> = stated
+        .chain(limits.ended.iter().map(|old| old.resets_at))
+        .filter(|reset| *reset <= now)
+        .collect();
     for (source, Owner { runtime, agent, .. }, refusal) in found {
         let Some((at, until, failure)) =
             refusal.0.filter(|(_, end, _)| *end > now && between(now, *end) <= WEEK)
         else {
             continue;
         };
+        let is_known = |limit: &Demotion| {
+            between(limit.resets_at, until).max(between(until, limit.resets_at)) < SETTLING
+        };
         let provider = match runtime.and_then(|id| supervisor.runtime(&id).ok()) {
-            _ if failure.clears_at.is_some()
-                || failure.message.contains("hit your weekly limit") =>
-            {
-                Some(CLAUDE.into())
-            }
-            // An earlier one came from a chain that is no longer there.
-            Some(runtime) if Some(at) > changed_at => {
-                provider_behind(&**runtime, &source, &agent).await
-            }
-            _ => None,
+            _ if failure.clears_at.is_some() => Some(CLAUDE.into()),
+            _ if past_resets.iter().any(|reset| at < *reset) => None,
+            _ if failure.message.contains("hit your weekly limit") => Some(CLAUDE.into()),
+            // It came from a chain that is no longer there, or from the end of this one.
+            _ if Some(at) <= limits.changed_at || limits.active.iter().any(is_known) => None,
+            Some(runtime) => provider_behind(&**runtime, &source, &agent, &failure).await,
+            None => None,
         };
         let detail = format!("{agent} was refused: {}", one_line(&redact(&failure.message), 120));
         signals.extend(provider.map(|provider| {

@@ -39,8 +39,8 @@ pub struct Update {
 /// The job. It heals after each start of a gateway, and again after each cooldown.
 pub struct ChannelHealer {
     app: App,
-    /// When each gateway was last looked at.
-    seen: Mutex<BTreeMap<RuntimeId, Instant>>,
+    /// When each gateway was last looked at, and how long that lasts.
+    seen: Mutex<BTreeMap<RuntimeId, (Instant, Duration)>>,
 }
 
 impl ChannelHealer {
@@ -92,10 +92,13 @@ impl Job for ChannelHealer {
         let (mut seen, mut installed) = (self.seen.lock().await, Vec::new());
         for gateway in self.app.openclaw() {
             let Some(uptime) = gateway.uptime().await else { continue };
-            let due_after = uptime.min(self.app.settings.config.fleet.parity_cooldown);
-            if seen.get(gateway.id()).is_none_or(|at| at.elapsed() > due_after) {
-                let healed = self.heal(&gateway, supervisor).await;
-                seen.insert(gateway.id().clone(), Instant::now());
+            if seen.get(gateway.id()).is_none_or(|(at, lasts)| at.elapsed() > uptime.min(*lasts)) {
+                let (healed, cooldown) = (
+                    self.heal(&gateway, supervisor).await,
+                    self.app.settings.config.fleet.parity_cooldown,
+                );
+                let lasts = if healed.is_ok() { cooldown } else { Duration::from_mins(10) };
+                seen.insert(gateway.id().clone(), (Instant::now(), lasts));
                 installed.extend(healed?.1.installed);
             }
         }

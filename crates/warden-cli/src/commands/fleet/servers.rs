@@ -34,10 +34,11 @@ pub enum Action {
 
 async fn apply(app: &App, wish: Wish, only: Option<&str>) -> Result<Vec<Report>> {
     let (setup, gateways) = (app.setup(), app.openclaw());
-    let servers = Servers::of(&setup, &|name| {
+    let variables = |name: &str| {
         gateways.iter().take(1).flat_map(|gateway| gateway.mcp_variables(name)).collect()
-    })?;
-    servers.apply(if app.is_dry() { Wish::Status } else { wish }, only).await
+    };
+    let servers = Servers::of(&setup, &variables, if app.is_dry() { Wish::Status } else { wish })?;
+    servers.apply(only).await
 }
 
 fn trouble(report: &Report) -> String {
@@ -69,7 +70,9 @@ pub async fn run(app: &App, action: Action, json: bool) -> Done {
         false if is_quiet => Ok(()),
         false => table.print(),
     }?;
-    let failing = reports.iter().find(|report| !report.is_running() && wish != Wish::Stop);
+    let failing = reports
+        .iter()
+        .find(|report| report.state != if wish == Wish::Stop { "stopped" } else { "running" });
     failing.map_or(Ok(()), |report| Err(Failure::Exit(1, trouble(report))))
 }
 

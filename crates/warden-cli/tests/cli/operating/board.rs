@@ -9,11 +9,11 @@ fn demo() -> Warden {
     let warden = Warden::empty();
     let folder = warden.home.path().to_str().unwrap().to_owned();
     warden.ok(&["demo", "--dir", &folder]);
-    let table = "MAILTO=x\n0 3 * * * /opt/SECRET/backup.sh --all # nightly\n@hourly ~/bin/poll.py SECRET\n* * * * * SECRET # SECRET\n";
+    let table = "MAILTO=x\n0 3 * * * /opt/SECRET/backup.sh --all # nightly\n@hourly ~/bin/poll.py SECRET\n* * * * * poll.py # SECRET\n";
     let timers = json!([{"unit": "mail.timer", "next": 1_900_000_000_000_000_i64, "last": 0}, {"unit": "SECRET.timer"}]);
     warden.home.script("bin/systemctl", &format!("echo '{timers}'"));
     warden.home.write(".config/systemd/user/mail.timer", "[Timer]\nOnCalendar=daily\n");
-    let labels = json!({"comment": "", "loops": {"nightly": {"label": "Backup", "public": true, "agent": "support"}, "cleanup": {"public": false},
+    let labels = json!({"comment": "", "loops": {"nightly": {"label": "Backup", "public": true, "agent": "support"}, "cleanup": {"public": false}, "SECRET": {},
         "poll": {"script": "poll.py", "public": true, "log": "~/table"}, "mail": {"source": "systemd", "public": true}}});
     warden.home.write(LABELS, &labels.to_string());
     warden.with_crontab(table).with_plain("FLEET_OUT", "~/site")
@@ -93,8 +93,10 @@ fn a_bad_roster_or_label_names_its_line_and_nothing_is_published() {
     let warden = demo();
     warden.ok(&["board", "--out", "out"]);
     let before = files_under(&warden.home.join("out"));
+    warden.fails(&["board", "--private", "--out", "out"], 1, &["cannot share a folder"]);
     for (file, bad, told) in [
         (ROSTER, "ada\nbob\ta\tb\tc\thidden\n", "fleet-roster.tsv: line 2 has \"hidden\""),
+        (ROSTER, "ada\twork\tHelps\t0", "fleet-roster.tsv: line 1 has a 0 in its role"),
         (ROSTER, "ada,work", "fleet-roster.tsv: line 1"),
         (ROSTER, "ada\nada\t\t\t\t0", "fleet-roster.tsv: line 2 and an earlier one differ"),
         (

@@ -26,7 +26,7 @@ fn only_an_official_plugin_that_is_missing_is_installed_and_once_in_a_cooldown()
         assert_has(
             &ran.out,
             &[
-                "telegram of openclaw is served",
+                "telegram of openclaw is in order",
                 "discord is enabled in openclaw, and no plugin",
                 "irc is enabled in openclaw, and its plugin is off",
             ],

@@ -98,6 +98,10 @@ fn what_the_user_changes_meanwhile_is_kept_and_a_restore_by_hand_holds() {
     warden.ok(&["model-switch", "alpha", "anthropic/opus"]);
     warden.home.write(CONFIG, &warden.home.read(CONFIG).replace("mock/small", "mock/tiny"));
     assert_eq!(look(&warden), "noop");
+    let config = warden.home.read(CONFIG);
+    std::fs::remove_file(warden.home.join(CONFIG)).unwrap();
+    look(&warden);
+    warden.home.write(CONFIG, &config);
     assert_eq!(warden.json(&["rate-guard", "--restore"])["action"], "restored");
     warden.pass(7200);
     assert_eq!(look(&warden), "noop");
@@ -129,6 +133,23 @@ fn a_failed_handoff_leaves_that_agent_as_it_is_until_one_works() {
 }
 
 #[test]
+fn a_config_that_cannot_be_written_is_tried_at_growing_gaps() {
+    let (mut warden, _hook) = fleet(SQLITE);
+    let mut mode = warden.home.join(CONFIG).metadata().unwrap().permissions();
+    mode.set_readonly(true);
+    std::fs::set_permissions(warden.home.join(CONFIG), mode).unwrap();
+    report_weekly(&warden, 99, DAY);
+    let tries = [0, 120, 120, 120].map(|seconds| {
+        warden.pass(seconds);
+        warden.printed(&["rate-guard"])["failed"].as_array().unwrap().len()
+    });
+    assert_eq!(
+        (tries, &warden.json(&["rate-guard", "--status"])["stillDemoted"]),
+        ([2, 2, 0, 2], &json!([]))
+    );
+}
+
+#[test]
 fn a_refusal_in_a_transcript_is_a_signal_for_the_provider_that_gave_it() {
     let (mut warden, _hook) = fleet(JSON);
     warden
@@ -147,7 +168,8 @@ fn a_refusal_in_a_transcript_is_a_signal_for_the_provider_that_gave_it() {
     };
     assert_eq!(refuse("429 rate_limit_error"), "noop");
     assert_eq!(refuse("You have hit your ChatGPT usage limit. Try again in ~2880 min."), "demoted");
-    assert_eq!(look(&warden), "noop", "the new first provider is not blamed");
+    let later = "You have hit your ChatGPT usage limit. Try again in ~2879 min.";
+    assert_eq!(refuse(later), "noop", "the new first provider is not blamed");
     assert_eq!(chains(&warden), [OWN[0], "mock/big anthropic/haiku mock/small openai/gpt"]);
     warden.pass(2 * DAY + 120);
     assert_eq!([look(&warden), look(&warden)], ["restored", "noop"]);
@@ -182,6 +204,10 @@ fn a_kill_at_any_moment_loses_no_chain_and_repeats_no_alert() {
             child.kill().and_then(|()| child.wait()).unwrap();
             assert!(lock.is_none() || warden.home.read(CONFIG) == before);
             drop(lock);
+            let (fallback, edited) = ("mock/small", "mock/tiny");
+            warden.home.write(CONFIG, &warden.home.read(CONFIG).replace(fallback, edited));
+            warden.ok(&["rate-guard"]);
+            warden.home.write(CONFIG, &warden.home.read(CONFIG).replace(edited, fallback));
             warden.ok(&["rate-guard"]);
             assert_eq!(chains(&warden), expected, "round {round}");
             warden.pass(2 * DAY);

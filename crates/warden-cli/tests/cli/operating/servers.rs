@@ -86,6 +86,9 @@ fn a_server_is_kept_through_its_death_and_its_keepers_with_a_bounded_log() {
             &["mcp-servers.toml: line 3: prot is not one of"],
         );
     }
+    warden.home.write(FILE, &format!("{good}cwd = '~/nope'"));
+    warden.fails(&["mcp-supervisor", "ensure"], 1, &["line 1: the cwd of docs is no folder"]);
+    assert!(is_alive(second));
     warden.home.write(FILE, &good);
     kill(kept["keeper"][0].as_u64().unwrap() as u32);
     until("it shows", || warden.run(&["mcp-supervisor", "status"]).out.contains("unkept"));
@@ -148,7 +151,7 @@ fn the_bash_tools_file_is_read_and_never_run() {
         ("\nMCP_SERVERS=( [a]=1", "line 2: this bracket"),
     ] {
         warden.home.write(file, bad);
-        warden.fails(&["mcp-supervisor", "start"], 1, &["mcp-servers.env", told]);
+        warden.fails(&["mcp-supervisor", "status"], 1, &["mcp-servers.env", told]);
     }
     warden.home.write(
         file,

@@ -75,11 +75,14 @@ fn a_task_gets_a_tree_on_the_remotes_newest_commit_and_its_branch_back_later() {
 #[test]
 fn work_that_is_nowhere_else_is_never_removed() {
     let mut warden = with_clone();
+    warden.home.write("ignored", "vendor");
     let unsafe_ones = [
         ("edited", &["push", "edit"][..], "dirty"),
         ("untracked", &["config status.showUntrackedFiles no", "add"], "dirty"),
         ("hidden", &["update-index --assume-unchanged cart.rs", "edit"], "dirty"),
         ("ahead", &["commit", "push", "commit"], "unpushed"),
+        ("inner", &["config core.excludesFile ../../../ignored", "init vendor/lib"], "nested"),
+        ("merging", &["merge --no-ff --no-commit bot/ahead"], "unfinished"),
         ("local", &["commit"], "never-pushed"),
         ("detached", &["checkout --detach", "commit"], "unpushed"),
     ];
@@ -108,11 +111,21 @@ fn work_that_is_nowhere_else_is_never_removed() {
     occupant.kill().and_then(|()| occupant.wait()).unwrap();
     assert_eq!(
         names(&warden.json(&["wt", "list"])["worktrees"]),
-        ["ahead", "detached", "edited", "hidden", "local", "occupied", "untracked"]
+        [
+            "ahead",
+            "detached",
+            "edited",
+            "hidden",
+            "inner",
+            "local",
+            "merging",
+            "occupied",
+            "untracked"
+        ]
     );
     assert_has(
         &warden.run(&["doctor"]).out,
-        &["there are 7", "shop/local: it is never-pushed after 7"],
+        &["there are 9", "shop/local: it is never-pushed after 7"],
     );
 
     let lost = warden.git("trees/shop/detached", "rev-parse HEAD");

@@ -1,0 +1,75 @@
+//! Taking one worktree away.
+
+use std::path::{Path, PathBuf};
+
+use warden_core::Result;
+use warden_host::{Lock, files};
+
+use super::{Standing, Worktrees, refused};
+
+impl Worktrees {
+    /// Removes the worktree that `folder` is in, and keeps its branch. With `force`, uncommitted work goes
+    /// into a stash first. Returns its path, and where that work is.
+    pub fn done(&self, folder: &Path, force: bool) -> Result<(PathBuf, Vec<String>)> {
+        let whole = std::path::absolute(folder).unwrap_or_default();
+        if let Some(gone) =
+            self.list()?.into_iter().find(|known| known.path == whole && !whole.exists())
+        {
+            return files::remove(&gone.entry).map(|_| (gone.path, Vec::new()));
+        }
+        let top = self
+            .git(folder)?
+            .text(&["rev-parse", "--show-toplevel"])
+            .map_err(|fault| fault.at(folder))?;
+        let (path, mut kept) = (PathBuf::from(top), Vec::new());
+        if self.main_checkout(&path)? == path {
+            return Err(refused(format!("{} is the main checkout", path.display())));
+        }
+        let (_alone, git, standing) =
+            (Lock::take_folder(&self.registry())?, self.git(&path)?, self.standing(&path)?);
+        if matches!(standing, Standing::Unfinished | Standing::Nested) {
+            let why = if standing == Standing::Nested {
+                "another repository or a submodule is inside it"
+            } else {
+                "a rebase or a merge is under way"
+            };
+            let error = refused(format!("{} is {standing}: {why}", path.display()));
+            return Err(error
+                .remedy("Once that holds no work, `git worktree remove --force` takes it away"));
+        } else if standing != Standing::Clean && !force {
+            let error = refused(format!("{} is {standing}", path.display()));
+            return Err(error.remedy("Commit and push its work, or add --force, which keeps it in the branch and a stash"));
+        }
+        if standing != Standing::Clean && git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_err() {
+            let branch = format!("wt-kept/{}", git.text(&["rev-parse", "--short", "HEAD"])?);
+            git.text(&["branch", "--force", &branch])?;
+            kept.push(format!("Its detached HEAD is kept as the branch {branch}."));
+        }
+        if standing == Standing::Dirty {
+            let message = format!("wt done {}", path.display());
+            let git = ["AUTHOR", "COMMITTER"].into_iter().fold(git, |git, who| {
+                git.with(&format!("GIT_{who}_NAME"), "wt")
+                    .with(&format!("GIT_{who}_EMAIL"), "wt@localhost")
+            });
+            git.text(&["stash", "push", "--include-untracked", "--message", &message])?;
+            kept.push("Its uncommitted work is in `git stash list`.".into());
+        }
+        self.remove(&path).map(|()| (path, kept))
+    }
+
+    /// git is never forced, so it too refuses what is dirty or locked.
+    pub(super) fn remove(&self, path: &Path) -> Result<()> {
+        if self.standing(path)? == Standing::Dirty {
+            return Err(refused(format!("{} has work that is in no commit", path.display())));
+        }
+        let real = path.canonicalize().ok();
+        let mut own = self.list()?;
+        own.retain(|known| known.path.canonicalize().ok() == real);
+        self.git(&self.main_checkout(path)?)?.text(&[
+            "worktree",
+            "remove",
+            &path.to_string_lossy(),
+        ])?;
+        own.iter().try_for_each(|known| files::remove(&known.entry).map(drop))
+    }
+}
