@@ -44,7 +44,8 @@ pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: 
                     tokens - tokens * between(at, ended).as_secs().saturating_sub(GAP) / 3600;
                 let new = context / 20 + stable_hash(at.to_string().as_bytes()) % 9 * context / 100;
                 let message = &mut line["message"];
-                (message["id"], message["model"]) = (json!(id), "claude-sonnet-4-6".into());
+                (message["id"], message["model"]) =
+                    (format!("{tokens}-{id}").into(), "claude-sonnet-4-6".into());
                 message["usage"] =
                     json!({"input_tokens": new, "cache_read_input_tokens": context - new});
             }

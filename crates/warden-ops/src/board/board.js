@@ -42,7 +42,7 @@ function length(millis) {
 /** @type {(time: string) => number} */
 const age = (time) => Date.now() - Date.parse(time);
 /** @type {(time: string) => string} */
-const ago = (time) => `${length(age(time))} ago`;
+const ago = (time) => (age(time) < MINUTE ? "just now" : `${length(age(time))} ago`);
 /** @type {(usd: number) => string} */
 const dollars = (usd) => usd.toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits: usd < 100 ? 2 : 0 });
 /** @type {(spend: Spend) => string} */

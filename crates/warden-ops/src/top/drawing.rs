@@ -127,7 +127,7 @@ impl Glance {
     fn details(&self, chat: &ChatReport) -> Vec<Line<'_>> {
         let model = chat.state.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
         let about = format!(
-            "{}{model}, {} tokens, {} turns",
+            "{}{model}, tokens: {}, turns: {}",
             chat.runtime,
             compact(chat.tokens),
             chat.turns
@@ -233,7 +233,7 @@ impl Widget for &mut View {
         ]);
         let table = Table::new(rows, widths)
             .header(headings.bold())
-            .row_highlight_style(Style::new().reversed());
+            .row_highlight_style(Style::new().fg(Color::Reset).reversed());
         StatefulWidget::render(
             table,
             list,

@@ -189,3 +189,29 @@ fn a_project_can_move_the_ladder_and_cannot_turn_on_a_brake() {
             .contains("a project cannot set spawn_gate")
     );
 }
+
+#[test]
+fn top_puts_who_waits_first_and_shows_the_pace_of_a_growing_context() {
+    let desk = Desk::new(&[]);
+    let (growing, waiting) = (desk.session("growing"), desk.session("waiting"));
+    waiting.turn("May I?");
+    let entry = json!({"pid": std::process::id(), "sessionId": "waiting", "cwd": waiting.folder, "entrypoint": "cli",
+        "status": "waiting", "waitingFor": "permission prompt"});
+    desk.warden.home.write(".claude/sessions/1.json", &entry.to_string());
+    growing.ask("Read it all");
+    for minute in 1..=10 {
+        desk.pass(60);
+        let usage =
+            json!({"input_tokens": 5000, "cache_read_input_tokens": 5000 * minute + 62_000});
+        growing.write(json!({"type": "assistant", "message": {"id": minute.to_string(), "model": "claude-haiku-4-5", "usage": usage, "content": []}}));
+    }
+    let frame = desk.run(&["top"]);
+    let rows: Vec<Vec<_>> = frame.lines().map(|line| line.split_whitespace().collect()).collect();
+    crate::assert_has(&frame, &["1 waiting for a person", "It waits for: permission prompt"]);
+    // 117,000 tokens, 5,000 more each minute, and a compaction at 167,000.
+    assert_eq!(
+        (rows[3][2], &rows[4][4..8]),
+        ("waiting", &["58%", "········▄█", "50k", "10m"][..]),
+        "{frame}"
+    );
+}

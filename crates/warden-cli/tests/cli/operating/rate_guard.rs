@@ -191,6 +191,7 @@ fn a_kill_at_any_moment_loses_no_chain_and_repeats_no_alert() {
             let mut child = warden
                 .command(&["rate-guard"])
                 .stdout(std::process::Stdio::null())
+                .stderr(std::process::Stdio::null())
                 .spawn()
                 .unwrap();
             match round {
