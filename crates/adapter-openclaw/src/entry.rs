@@ -24,6 +24,7 @@ pub struct Entry {
     model_provider: Option<String>,
     model_override: Option<String>,
     provider_override: Option<String>,
+    model_override_source: Option<String>,
     cli_session_bindings: Value,
     cli_session_ids: Value,
     claude_cli_session_id: Value,
@@ -73,6 +74,11 @@ impl Entry {
 
     pub fn ran_on_claude(&self) -> bool {
         self.claude_session().is_some() || self.model_provider.as_deref() == Some("claude-cli")
+    }
+
+    /// Whether its chosen model is only the gateway's note of a fallback, which it drops by itself.
+    pub fn has_fallen_back(&self) -> bool {
+        self.model_override_source.as_deref() == Some("auto")
     }
 
     /// The model that the chat chose for itself.

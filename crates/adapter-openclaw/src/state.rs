@@ -58,7 +58,7 @@ impl Fleet {
         state.turns = entry.num_turns.map(Number::count);
         state.compactions = entry.compaction_count.map(Number::count);
         state.model.clone_from(&entry.model);
-        state.model_override = entry.chosen_model();
+        state.model_override = entry.chosen_model().filter(|_| !entry.has_fallen_back());
         state.session_id.clone_from(&entry.session_id);
         state.backend_session = entry.claude_session().map(str::to_owned);
         state.process = children.liveness(agent, row);

@@ -143,7 +143,8 @@ impl Settings {
         self.agent_limits.get(agent).unwrap_or(&self.limits)
     }
 
-    pub(crate) fn covers(&self, agent: &str) -> bool {
+    /// Whether `agent` is among those that are supervised.
+    pub fn covers(&self, agent: &str) -> bool {
         self.agents.is_empty() || self.agents.iter().any(|covered| covered == agent)
     }
 }

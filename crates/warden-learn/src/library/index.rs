@@ -111,15 +111,25 @@ impl Index {
             WHERE words MATCH ?1 AND (?2 IS NULL OR instr(tags, ' ' || ?2 || ' ')) ORDER BY bm25(words, 4, 1), at DESC LIMIT ?3";
         let phrases: Vec<_> =
             terms.iter().map(|term| format!("\"{}\"", words::spaced(term))).collect();
-        for joint in [" AND ", " OR "].into_iter().take(phrases.len()) {
-            let values = (phrases.join(joint), tag, limit as i64);
-            let found: Vec<String> =
-                self.0.prepare(sql)?.query_map(values, |row| row.get(0))?.collect::<Sql<_>>()?;
-            if !found.is_empty() {
-                return Ok(found);
-            }
+        let find = |query: String| -> Sql<Vec<String>> {
+            self.0.prepare(sql)?.query_map((query, tag, limit as i64), |row| row.get(0))?.collect()
+        };
+        let found = if phrases.is_empty() { Vec::new() } else { find(phrases.join(" AND "))? };
+        if !found.is_empty() || phrases.len() < 2 {
+            return Ok(found);
         }
-        Ok(Vec::new())
+        // A word that most pages have adds nothing to a rank, and has all of them ranked.
+        let most = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET (SELECT count(*) / 2 FROM pages)";
+        let (mut is_in_most, mut telling) = (self.0.prepare(most)?, Vec::new());
+        for phrase in &phrases {
+            telling.extend((!is_in_most.exists([phrase])?).then_some(phrase.as_str()));
+        }
+        let found = if telling.is_empty() { Vec::new() } else { find(telling.join(" OR "))? };
+        if found.len() == limit || telling.len() == phrases.len() {
+            Ok(found)
+        } else {
+            find(phrases.join(" OR "))
+        }
     }
 
     pub fn tagged(&self, tag: &str, since: Timestamp, limit: usize) -> Sql<Vec<String>> {

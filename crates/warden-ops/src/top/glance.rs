@@ -21,6 +21,9 @@ pub const SLOTS: usize = 10;
 /// A verdict can change with time alone.
 const LONGEST_REUSE: Duration = Duration::from_secs(10);
 
+/// More chats than this are read faster all at once.
+const ONE_BY_ONE: usize = 8;
+
 /// A word for what a chat is doing.
 pub fn state_of(chat: &ChatReport) -> &'static str {
     match chat.state.activity {
@@ -109,19 +112,34 @@ impl Watch {
         let (actions, own) = (supervisor.history(None, 8)?, supervisor.clone());
         let stamps: Vec<_> =
             blocking(move || own.runtimes().iter().map(|runtime| runtime.stamp()).collect()).await;
-        let known = self.last.take().filter(|(at, old, glance)| {
-            at.elapsed() < LONGEST_REUSE
-                && *old == stamps
-                && !stamps.contains(&None)
-                && glance.actions == actions
-        });
-        let (read_at, survey, burns) = match known {
-            Some((at, _, glance)) => (at, glance.survey.clone(), glance.burns.clone()),
-            None => {
-                let (at, own) = (Instant::now(), supervisor.clone());
-                let (survey, burns) =
-                    tokio::join!(supervisor.survey(), blocking(move || burns(&own, now)));
-                (at, Arc::new(in_order(survey?)), Arc::new(burns?))
+        let known = self
+            .last
+            .take()
+            .filter(|(at, _, glance)| at.elapsed() < LONGEST_REUSE && glance.actions == actions);
+        let read_at = known.as_ref().map_or_else(Instant::now, |(at, ..)| *at);
+        let (survey, burns) = match &known {
+            Some((_, old, glance)) if *old == stamps && !stamps.contains(&None) => {
+                (glance.survey.clone(), glance.burns.clone())
+            }
+            _ => {
+                let survey = async {
+                    let updated = match &known {
+                        Some((_, old, glance)) => {
+                            updated(&supervisor, &glance.survey, |at| {
+                                old[at].is_none() || old[at] != stamps[at]
+                            })
+                            .await
+                        }
+                        None => None,
+                    };
+                    match updated {
+                        Some(survey) => Ok(survey),
+                        None => supervisor.survey().await,
+                    }
+                };
+                let own = supervisor.clone();
+                let (burns, survey) = tokio::join!(blocking(move || burns(&own, now)), survey);
+                (Arc::new(in_order(survey?)), Arc::new(burns?))
             }
         };
         let (plan, ladder) = (
@@ -132,6 +150,34 @@ impl Watch {
         self.last = Some((read_at, stamps, glance.clone()));
         Ok(glance)
     }
+}
+
+/// `last`, with only the chats that have changed judged again. `None` if a whole survey is better.
+async fn updated(
+    supervisor: &Supervisor,
+    last: &Survey,
+    has_changed: impl Fn(usize) -> bool,
+) -> Option<Survey> {
+    let mut survey = last.clone();
+    for (_, runtime) in supervisor.runtimes().iter().enumerate().filter(|(at, _)| has_changed(*at))
+    {
+        let (id, listed) = (runtime.id(), runtime.list_sessions().await.ok()?.sessions);
+        let supervised = listed
+            .iter()
+            .filter(|state| state.declared && supervisor.settings().covers(&state.key.agent));
+        let mut new: HashMap<_, _> = supervised.map(|state| (&state.key, state)).collect();
+        // What a running turn does shows only in its transcript.
+        survey.chats.retain(|chat| {
+            let is_same = chat.state.activity != Activity::Running
+                && new.get(&chat.state.key) == Some(&&chat.state);
+            chat.runtime != *id || is_same && new.remove(&chat.state.key).is_some()
+        });
+        (new.len() <= ONE_BY_ONE).then_some(())?;
+        for key in new.into_keys() {
+            survey.chats.push(supervisor.report(id, key).await.ok()?);
+        }
+    }
+    Some(survey)
 }
 
 fn in_order(mut survey: Survey) -> Survey {
