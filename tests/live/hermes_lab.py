@@ -17,7 +17,7 @@ from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, unti
 
 STATE = HOME / ".hermes-ada"
 IS_NEW = os.environ["LAB_VERSION"] != "0.13.0"
-MODEL = Log("requests.jsonl")
+MODEL = Log("hermes-requests.jsonl")
 
 CONFIG = """\
 # The operator's own comment.
@@ -86,7 +86,7 @@ def start_lab(script):
     """Starts the mocks. They end with the sandbox."""
     global irc, model_server
     ensure_sandbox()
-    LAB.mkdir()
+    LAB.mkdir(exist_ok=True)
     STATE.mkdir()
     (STATE / "config.yaml").write_text(CONFIG)
     (STATE / ".env").write_text(DOTENV)
@@ -96,8 +96,8 @@ def start_lab(script):
         plugin = shutil.copytree(shipped / "platforms/irc", STATE / "plugins/irc-platform")
         (plugin / "plugin.yaml").write_text("name: irc-platform\nkind: platform\n")
     (HOME / "bin/systemctl").symlink_to(BIN / "mock-systemctl")
-    (LAB / "script.json").write_text(json.dumps(script))
-    arguments = ["--script", LAB / "script.json", "--log", MODEL.path]
+    (LAB / "hermes-script.json").write_text(json.dumps(script))
+    arguments = ["--script", LAB / "hermes-script.json", "--log", MODEL.path]
     model_server = spawn("mock.log", BIN / "mock-openai", *arguments)
     irc = Irc()
 

@@ -21,7 +21,8 @@ class Learning:
                 self.assertEqual(review["results"][0]["score"], 64)
                 self.assertIn("2 turns in ", requests("<role>", with_tools=False)[-1].newest)
 
-                quiz = f"QUIZ-{agent}"
+                # A name that is in the task would not be hidden.
+                quiz = f"QUIZ-{AGENTS.index(agent)}"
                 self.assertEqual(learning.scores(agent, [quiz, "FAILS"], **API), [7, 0])
                 self.assertIn(learning.LESSON, requests(quiz)[0].text)
                 self.assertIn(learning.SKILL["description"], requests(quiz)[0].text)

@@ -30,6 +30,21 @@ pub fn fixture(path: &str) -> PathBuf {
     places.find(|place| place.is_dir()).unwrap().join(path)
 }
 
+/// Fails unless the repository's file at `path` holds `text`. With `UPDATE=1` it writes that.
+#[track_caller]
+pub fn assert_current(path: &str, text: &str) {
+    let file = fixture("../..").join(path);
+    if std::env::var_os("UPDATE").is_some() {
+        fs::write(&file, text).unwrap();
+    }
+    let old = fs::read_to_string(file).unwrap_or_default();
+    let differing = old.lines().zip(text.lines()).find(|(old, new)| old != new);
+    assert!(
+        old == text,
+        "{path} is out of date; run the tests with UPDATE=1. First at {differing:?}"
+    );
+}
+
 /// The JSON in a file.
 pub fn json_in(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()

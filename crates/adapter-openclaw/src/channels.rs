@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 use warden_core::text::safe_name;
-use warden_core::time::between;
+use warden_core::time::apart;
 use warden_core::{Check, Error, ErrorKind, Result, Runtime, Timestamp};
 use warden_host::files;
 
@@ -15,6 +15,24 @@ use crate::gateway::{self, CALL_DEADLINE};
 
 const LIST_DEADLINE: Duration = Duration::from_secs(120);
 const INSTALL_DEADLINE: Duration = Duration::from_secs(600);
+
+/// The pauses between the tries of an install that finds OpenClaw's state locked.
+const LOCK_WAITS: [u64; 4] = [1, 5, 15, 30];
+
+/// A gateway that has just started takes that lock now and then, and the command does not wait for it.
+async fn install(gateway: &gateway::Gateway, package: &str) -> Result<()> {
+    let mut waits = LOCK_WAITS.into_iter();
+    loop {
+        let output =
+            gateway.openclaw()?.args(["plugins", "install", package]).run(INSTALL_DEADLINE).await?;
+        let is_locked =
+            !output.status.success() && output.stderr.contains("another OpenClaw process owns");
+        match waits.next().filter(|_| is_locked) {
+            Some(seconds) => tokio::time::sleep(Duration::from_secs(seconds)).await,
+            None => return output.succeeded(&format!("the install of {package}")).map(drop),
+        }
+    }
+}
 
 /// How a channel that is enabled stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -36,6 +54,7 @@ pub enum ChannelState {
 /// What [`OpenClaw::heal_channels`] did.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Healing {
     /// The packages that were installed.
     pub installed: Vec<String>,
@@ -53,6 +72,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 impl OpenClaw {
     /// How long the gateway has been running, once it has finished starting.
+    #[doc(hidden)]
     pub async fn uptime(&self) -> Option<Duration> {
         let readiness = self.find_gateway().await.ok()?.readiness().await?;
         let is_starting = items(&readiness["failing"]).filter_map(Value::as_str).any(|part| {
@@ -116,6 +136,7 @@ impl OpenClaw {
     }
 
     /// The finding on one channel.
+    #[doc(hidden)]
     pub fn channel_check(&self, id: &str, state: ChannelState) -> Check {
         let (home, name) = (&self.0.home, safe_name(id));
         let (how, fix) = match state {
@@ -158,6 +179,7 @@ impl OpenClaw {
 
     /// Installs `@openclaw/<id>` for each of `channels` that has no plugin and has not been tried within
     /// `cooldown`, and then restarts the gateway once. The tries are noted in `folder`, or else in its home.
+    #[doc(hidden)]
     pub async fn heal_channels(
         &self,
         channels: &[(String, ChannelState)],
@@ -181,20 +203,16 @@ impl OpenClaw {
             let (note, package) = (folder.join(format!("{id}.tried")), format!("@openclaw/{id}"));
             let tried =
                 files::read_text(&note)?.and_then(|text| text.trim().parse::<Timestamp>().ok());
-            if tried.is_some_and(|at| between(at, now).max(between(now, at)) < cooldown) {
+            if tried.is_some_and(|at| apart(at, now) < cooldown) {
                 healing.waiting.push(id.clone());
                 continue;
             }
-            let install =
-                self.find_gateway().await?.openclaw()?.args(["plugins", "install", &package]);
+            let gateway = self.find_gateway().await?;
+            gateway.openclaw()?;
             files::write(&note, now.to_string().as_bytes())?;
             // The install rewrites the config, and can drop its comments.
             files::back_up_anew(&home.config, "bak-channel-parity")?;
-            let installed = install
-                .run(INSTALL_DEADLINE)
-                .await
-                .and_then(|output| output.succeeded(&format!("the install of {package}")));
-            match installed {
+            match install(&gateway, &package).await {
                 // The newer command can install it as it starts, and then complain that it is there.
                 Err(fault)
                     if self.channels().await?.contains(&(id.clone(), ChannelState::NoPlugin)) =>

@@ -69,6 +69,7 @@ impl OpenClaw {
     }
 
     /// Has our plugin hand each click on a card to `program`, run with these `variables`.
+    #[doc(hidden)]
     pub fn send_clicks_to(&self, program: &Path, variables: &[(&str, &str)]) -> Result<()> {
         let env: serde_json::Map<_, _> =
             variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect();
@@ -79,6 +80,7 @@ impl OpenClaw {
 
     /// Posts `text` to a Discord `channel` through the gateway's `account`, with `buttons` that each
     /// have a label and a value.
+    #[doc(hidden)]
     pub async fn post_card(
         &self,
         account: &str,

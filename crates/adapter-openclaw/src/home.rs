@@ -97,6 +97,7 @@ impl Home {
     /// Has the plugin show a chat at most one notice of a limit in `quiet`, unless that is zero, and put
     /// raw errors in plain words if it `rewords`. It holds from the next pass or install on.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_notices(mut self, quiet: Duration, rewords: bool) -> Self {
         self.notices = Some((quiet, rewords));
         self
@@ -110,6 +111,7 @@ impl Home {
 
     /// Takes the gateway to be stopped, and never contacts it. For a copy of a state folder.
     #[must_use]
+    #[doc(hidden)]
     pub fn offline(mut self) -> Self {
         self.offline = true;
         self

@@ -88,16 +88,19 @@ impl OpenClaw {
     }
 
     /// How the gateway is in a channel of Discord. It blocks.
+    #[doc(hidden)]
     pub fn discord_access(&self, route: &Route) -> Option<DiscordAccess> {
         Some(self.0.trusted_config().ok()?.discord_access(route))
     }
 
     /// The variables that its config gives the MCP server `name`. It blocks.
+    #[doc(hidden)]
     pub fn mcp_variables(&self, name: &str) -> Vec<(String, String)> {
         self.0.trusted_config().map(|config| config.mcp_variables(name)).unwrap_or_default()
     }
 
     /// Whether it has a config at all.
+    #[doc(hidden)]
     pub fn is_set_up(&self) -> bool {
         self.0.home.config.exists()
     }

@@ -16,7 +16,7 @@ impl<'a> Attribution<'a> {
     pub fn load(file: Option<&Path>, env: &'a Env) -> (Self, Vec<Error>) {
         let (mut rules, mut faults) = (Vec::new(), Vec::new());
         let text = file
-            .and_then(|file| files::read_text(file).map_err(|fault| faults.push(fault)).ok()?);
+            .and_then(|file| files::read_written(file).map_err(|fault| faults.push(fault)).ok()?);
         for (number, line) in (1..).zip(text.unwrap_or_default().lines()) {
             let line = line.split('#').next().unwrap_or_default().trim();
             match rule(line, env) {
@@ -42,8 +42,14 @@ impl<'a> Attribution<'a> {
     }
 }
 
+fn bare(text: &str) -> &str {
+    text.trim().trim_matches(['"', '\''])
+}
+
 fn rule(line: &str, env: &Env) -> Option<(Pattern, String)> {
-    let (glob, name) = line.split_once('=').map(|(glob, name)| (glob.trim(), name.trim()))?;
+    let (glob, name) = line.split_once('=').map(|(glob, name)| (bare(glob), bare(name)))?;
+    // No working folder ends in a slash.
+    let glob = glob.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(glob);
     let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| glob.strip_prefix(home));
     let mut glob = match in_home.zip(env.get("HOME")) {
         Some((rest, home)) => Pattern::escape(home) + rest,

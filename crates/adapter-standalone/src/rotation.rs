@@ -78,6 +78,7 @@ impl Standalone {
     }
 
     /// The tmux pane that the process `pid` runs in, if it is in one.
+    #[doc(hidden)]
     pub fn pane_of(&self, pid: u32) -> Option<Pane> {
         Pane::of(pid, &*self.processes, &self.env)
     }

@@ -19,6 +19,7 @@
 //! assert!(prices.of("a-model-of-next-year").is_none());
 //! ```
 
+#[doc(hidden)]
 pub mod calibration;
 mod outlook;
 mod prices;

@@ -2,7 +2,7 @@
 //! other commands set up, and exit 0 whatever is wrong.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use warden_core::text::one_line;
@@ -13,14 +13,17 @@ use warden_services::Desktop;
 
 use crate::app::App;
 
-/// The largest real payloads, with a file before and after its edit, have a few megabytes.
-const MOST_INPUT: u64 = 16 << 20;
 const NOTIFY_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Flags that we do not know are passed over: they may be a later version's.
 pub fn run(command: &str, flags: &[OsString], env: Env) {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
-    let input = input();
+    // An input that is too long counts as none.
+    let input = if io::stdin().is_terminal() {
+        Vec::new()
+    } else {
+        crate::input::read().unwrap_or_default()
+    };
     let env = env.without("KEEP_DAYS");
     let project = env.path("CLAUDE_PROJECT_DIR").or_else(|| std::env::current_dir().ok());
     let Ok((app, fault)) = App::load_or_default(env, project.as_deref()) else { return };
@@ -53,24 +56,6 @@ pub fn run(command: &str, flags: &[OsString], env: Env) {
         );
         let _ = app.settings.log.append(&format!("[{at}] ERROR {command}: {fault}"));
     }
-}
-
-/// An input that is too long counts as none.
-fn input() -> Vec<u8> {
-    let (mut stdin, mut input) = (io::stdin().lock(), Vec::with_capacity(8192));
-    if !stdin.is_terminal()
-        && stdin
-            .by_ref()
-            .take(MOST_INPUT)
-            .read_to_end(&mut input)
-            .is_ok_and(|count| count as u64 == MOST_INPUT)
-    {
-        // The writer should not find its pipe broken.
-        let _ = io::copy(&mut stdin.take(MOST_INPUT * 16), &mut io::sink());
-        input.clear();
-    }
-    input.drain(..if input.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 });
-    input
 }
 
 /// It is of use only now, so it does not go through the outbox.

@@ -5,6 +5,7 @@ mod args;
 mod commands;
 mod demo;
 mod guard;
+mod input;
 mod inside;
 mod learning;
 mod logging;
@@ -13,11 +14,11 @@ mod runtimes;
 mod services;
 
 use std::ffi::OsString;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use args::{Args, Command, MemoryAction, NotifyAction};
-use clap::{CommandFactory, Parser};
+use clap::FromArgMatches;
 use output::{Done, Failure};
 use warden_core::Env;
 
@@ -45,7 +46,7 @@ fn main() -> ExitCode {
         }
         _ => word,
     };
-    let args = match Args::try_parse_from(arguments.iter().cloned().map(as_fact)) {
+    let args = match parse(arguments.iter().cloned().map(as_fact)) {
         Ok(args) => args,
         Err(error) => {
             let _ = error.print();
@@ -60,6 +61,10 @@ fn main() -> ExitCode {
         }
     };
     dispatch(args, env).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Args, clap::Error> {
+    Args::from_arg_matches(&args::help::command().try_get_matches_from(arguments)?)
 }
 
 /// The command line. Through a link with the name of one of the bash tool's scripts, that is the command.
@@ -77,8 +82,7 @@ fn arguments() -> Vec<OsString> {
 
 /// It runs in every turn of Hermes, so it reads no settings, and never fails.
 fn hermes_hook(folder: std::path::PathBuf) -> ExitCode {
-    let mut payload = Vec::new();
-    let _ = std::io::stdin().read_to_end(&mut payload);
+    let payload = input::read_at_most(input::LONGEST_CONVERSATION).unwrap_or_default();
     let hermes = adapter_hermes::Hermes::new(adapter_hermes::Home::at(folder, &Env::default()));
     let _ = writeln!(std::io::stdout(), "{}", hermes.answer_hook(&payload));
     ExitCode::SUCCESS
@@ -92,7 +96,9 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
     let app = || app::App::load(env.clone());
     let in_project = || claude::load(env.clone());
     match command {
-        None => Ok(Args::command().print_help()?),
+        None => Ok(args::help::command().print_help()?),
+        Some(Command::Completions { shell }) => manuals::completions(shell),
+        Some(Command::Man { out }) => manuals::man(out.as_deref()),
         Some(Command::Learn(command)) => learn::run(app()?, command, json),
         Some(Command::Fleet(command)) => fleet::run(env.clone(), command, json),
         Some(Command::Version) => version(json),

@@ -83,6 +83,7 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
 }
 
 /// `1234567` as `1,234,567`.
+#[doc(hidden)]
 pub fn thousands(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -91,6 +92,7 @@ pub fn thousands(number: u64) -> String {
 }
 
 /// One character for each of `values`, as high as its share of the largest.
+#[doc(hidden)]
 pub fn sparkline(values: &[f64]) -> String {
     let peak = values.iter().copied().fold(1.0, f64::max);
     let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -19,7 +19,13 @@ pub fn between(start: Timestamp, end: Timestamp) -> Duration {
     end.duration_since(start).try_into().unwrap_or_default()
 }
 
+/// The time between two instants, whichever came first.
+pub fn apart(one: Timestamp, other: Timestamp) -> Duration {
+    between(one.min(other), one.max(other))
+}
+
 /// A length of time in its largest fitting unit, such as `45 s` or `3 h`.
+#[doc(hidden)]
 pub fn roughly(length: Duration) -> String {
     match length.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),

@@ -20,6 +20,7 @@
 //! ```
 
 pub mod claude;
+#[doc(hidden)]
 pub mod content;
 pub mod jsonl;
 mod redact;

@@ -63,6 +63,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 }
 
 /// The same for a model's answer, in which a JSON object must still parse afterwards.
+#[doc(hidden)]
 pub fn redact_answer(text: &str) -> String {
     let parts = || {
         let (start, end) = (text.find('{')?, text.rfind('}')? + 1);
@@ -96,6 +97,7 @@ fn redact_value(value: &mut Value) {
 }
 
 /// Whether `text` has a secret that can be told by its shape, which source code seldom has by chance.
+#[doc(hidden)]
 pub fn holds_a_key(text: &str) -> bool {
     SECRETS[..BY_SHAPE].iter().any(|pattern| pattern.is_match(text))
 }

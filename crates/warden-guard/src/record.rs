@@ -48,12 +48,13 @@ pub struct Start {
 
 impl Start {
     pub fn at(now: Timestamp) -> Self {
-        Self { at: now, asleep: warden_host::time_asleep() }
+        Self { at: now, asleep: warden_host::clocks::time_asleep() }
     }
 
     /// The time since then in which the machine was awake.
     pub fn age(&self, now: Timestamp) -> Duration {
-        between(self.at, now).saturating_sub(warden_host::time_asleep().saturating_sub(self.asleep))
+        between(self.at, now)
+            .saturating_sub(warden_host::clocks::time_asleep().saturating_sub(self.asleep))
     }
 }
 

@@ -1,6 +1,7 @@
 use std::sync::{Mutex, PoisonError};
 
 /// `work` on each item, with the results in the order of the items. It blocks.
+#[doc(hidden)]
 pub fn on_every_core<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(items.len());
     let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));

@@ -16,19 +16,21 @@
 #[cfg(windows)]
 compile_error!("session-warden needs Linux or macOS. On Windows, build and run it inside WSL.");
 
+#[doc(hidden)]
+pub mod clocks;
 mod command;
 mod cores;
 pub mod files;
+#[doc(hidden)]
 pub mod git;
 mod lock;
 pub mod process;
-mod sleep;
+#[doc(hidden)]
 pub mod systemd;
 
 pub use command::{Command, Output, find_program};
 pub use cores::on_every_core;
 pub use lock::Lock;
-pub use sleep::time_asleep;
 
 /// Runs blocking `work` on a worker thread. A panic in it goes on in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -41,6 +43,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 }
 
 /// Waits for `work`. It gets a thread of its own, because the caller's may belong to a runtime.
+#[doc(hidden)]
 pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::Result<T> {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -54,6 +57,7 @@ pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::R
 }
 
 /// The first thing that `attempt` comes up with, or `None` if `patience` runs out before.
+#[doc(hidden)]
 pub async fn within<T>(
     patience: std::time::Duration,
     mut attempt: impl FnMut() -> warden_core::Result<Option<T>>,

@@ -68,6 +68,24 @@ impl Agent {
     ) -> Result<()> {
         supervisor.record((self.runtime.id(), &self.profile.agent), action, reason, evidence)
     }
+
+    /// The same for a step that is repeated after a crash.
+    pub(crate) fn record_once(
+        &self,
+        supervisor: &Supervisor,
+        action: &str,
+        reason: &str,
+        evidence: &str,
+    ) -> Result<()> {
+        let said = warden_extract::redact(evidence);
+        let is_it = |old: &warden_supervisor::Record| {
+            old.agent.as_ref() == Some(&self.profile.agent) && old.evidence == said
+        };
+        match supervisor.history_of(action, 200)?.iter().any(is_it) {
+            true => Ok(()),
+            false => self.record(supervisor, action, reason, evidence),
+        }
+    }
 }
 
 impl Learning {
@@ -85,7 +103,7 @@ impl Learning {
                     false => profile.agent.clone(),
                 };
                 let listed =
-                    roster.iter().find(|line| line.agent == name).cloned().unwrap_or_default();
+                    roster.iter().find(|line| line.is_of(&name)).cloned().unwrap_or_default();
                 agents.push(Agent { name, profile, runtime: runtime.clone(), listed });
             }
         }
@@ -100,7 +118,8 @@ impl Learning {
 }
 
 fn named(agents: &[Agent], name: &str) -> Result<Agent> {
-    agents.iter().find(|agent| agent.name == name).cloned().ok_or_else(|| {
+    let in_any_case = || agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(name));
+    agents.iter().find(|agent| agent.name == name).or_else(in_any_case).cloned().ok_or_else(|| {
         let names: Vec<_> = agents.iter().map(|agent| agent.name.as_str()).collect();
         let error = Error::new(ErrorKind::NotFound, format!("there is no agent {name}"));
         if names.is_empty() {
@@ -122,7 +141,7 @@ impl Run<'_> {
         let roster = roster_in(&self.learning.roster)?.into_iter().map(|line| line.agent);
         let mut names = if setting.is_empty() { roster.collect() } else { setting.to_vec() };
         let mut seen = std::collections::HashSet::new();
-        names.retain(|name| seen.insert(name.clone()));
+        names.retain(|name| seen.insert(name.to_lowercase()));
         let find =
             |name: &String| named(&all, name).map_err(|fault| self.problem(name, fault)).ok();
         Ok(if names.is_empty() { all } else { names.iter().filter_map(find).collect() })

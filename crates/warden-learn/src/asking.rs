@@ -106,7 +106,7 @@ impl Run<'_> {
         model: &str,
         material: String,
     ) -> Result<Option<T>> {
-        let own = files::read_text(&self.learning.file_of(prompt))?
+        let own = files::read_written(&self.learning.file_of(prompt))?
             .filter(|text| !text.trim().is_empty());
         let mut question = Question::new(own.unwrap_or(prompt.text.into()), material);
         question.model = Some(model.to_owned()).filter(|model| !model.is_empty());

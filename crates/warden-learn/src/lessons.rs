@@ -91,7 +91,7 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 fn lessons_of(files: &[PathBuf]) -> Result<Vec<Pending>> {
     let mut all = Vec::new();
     for file in files {
-        all.extend(parse(file, &files::read_text(file)?.unwrap_or_default()));
+        all.extend(parse(file, &files::read_written(file)?.unwrap_or_default()));
     }
     Ok((1..).zip(all).map(|(number, one)| Pending { number, ..one }).collect())
 }
@@ -108,8 +108,12 @@ impl Agent {
 
     /// Its memory, less the block that session-warden keeps there.
     pub(crate) fn own_memory(&self) -> Result<String> {
+        Ok(without_block(&String::from_utf8_lossy(&self.memory()?)))
+    }
+
+    fn memory(&self) -> Result<Vec<u8>> {
         let bytes = files::read(&self.profile.memory_file)?.unwrap_or_default();
-        Ok(without_block(&String::from_utf8_lossy(&bytes)))
+        files::refuse_utf16(&self.profile.memory_file, &bytes).map(|()| bytes)
     }
 
     /// The gist of each line of its memory, and of every lesson that it was ever offered.
@@ -142,7 +146,7 @@ impl Agent {
     pub(crate) fn stage(&self, day: &str, bullets: &str, is_verified: bool) -> Result<()> {
         let (_alone, file) = (Lock::take_folder(&self.profile.notes)?, self.pending_file(day));
         let title = format!("# Lessons for {}, {day}\n", self.name);
-        let old = files::read_text(&file)?.unwrap_or(title);
+        let old = files::read_written(&file)?.unwrap_or(title);
         let command = format!("session-warden apply-lessons {}", shell_word(&self.name));
         let warning = if is_verified { String::new() } else { format!("{UNVERIFIED}\n\n") };
         let new = format!(
@@ -186,9 +190,7 @@ impl Agent {
             ));
         } else if dry_run {
             let lessons: Vec<_> = lessons_of(chosen)?.into_iter().map(|one| one.lesson).collect();
-            applied.added = self
-                .amended(&files::read(&self.profile.memory_file)?.unwrap_or_default(), &lessons)?
-                .1;
+            applied.added = self.amended(&self.memory()?, &lessons)?.1;
             return Ok(Applied { known: lessons.len() - applied.added.len(), ..applied });
         }
         for file in chosen {
@@ -243,7 +245,13 @@ impl Agent {
             amended.map_or(old.to_vec(), |(text, _)| text)
         })?;
         let added = outcome?;
-        added.iter().try_for_each(|lesson| self.record(supervisor, "lesson", reason, lesson))?;
+        // Each has its date in it, so one that is there word for word was added by a run that was cut short.
+        let memory = self.own_memory()?;
+        let earlier =
+            texts.iter().filter(|text| text.contains("source:") && memory.contains(*text));
+        for lesson in added.iter().chain(earlier) {
+            self.record_once(supervisor, "lesson", reason, lesson)?;
+        }
         applied.known += lessons.len() - added.len();
         applied.added.extend(added);
 
@@ -271,7 +279,8 @@ impl Agent {
         }
         chosen.retain(|one| numbers.contains(&one.number));
         for own in chosen.chunk_by(|a, b| a.file == b.file) {
-            let (file, text) = (&own[0].file, files::read_text(&own[0].file)?.unwrap_or_default());
+            let (file, text) =
+                (&own[0].file, files::read_written(&own[0].file)?.unwrap_or_default());
             let (mut gone, mut kept) = (String::new(), String::new());
             for (at, line) in text.split_inclusive('\n').enumerate() {
                 *if own.iter().any(|one| one.lines.contains(&at)) {

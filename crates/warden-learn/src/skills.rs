@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use warden_core::text::safe_name;
 use warden_core::{Error, ErrorKind, Page, Result};
 use warden_host::{Lock, files};
 use warden_supervisor::Supervisor;
@@ -36,6 +37,12 @@ pub fn is_skill_name(name: &str) -> bool {
 
 fn name_of(folder: &Path) -> Option<&str> {
     folder.file_name()?.to_str()
+}
+
+fn description_in(text: &str) -> String {
+    let said =
+        text.lines().find_map(|line| line.strip_prefix("description:")).unwrap_or_default().trim();
+    serde_json::from_str(said).unwrap_or_else(|_| said.to_owned())
 }
 
 /// The skills that were promoted, newest first: the record of each, and its name.
@@ -94,13 +101,7 @@ impl Agent {
                 Error::new(ErrorKind::NotFound, format!("{} has no draft {name}", self.name));
             error.remedy("`session-warden skills list` shows those that wait")
         })?;
-        let said = text
-            .lines()
-            .find_map(|line| line.strip_prefix("description:"))
-            .unwrap_or_default()
-            .trim();
-        let description = serde_json::from_str(said).unwrap_or_else(|_| said.to_owned());
-        Ok(Draft { name: name.into(), description, file, text })
+        Ok(Draft { name: name.into(), description: description_in(&text), file, text })
     }
 
     /// The folder that the draft `name` would be promoted to.
@@ -131,21 +132,27 @@ impl Agent {
         is_shared: bool,
         by: &str,
     ) -> Result<PathBuf> {
-        self.draft(name)?;
+        // It names the skill's place from before the move until that has been recorded.
+        let note = self.drafts_folder().join(format!(".{}.promoting", safe_name(name)));
+        (!note.exists()).then(|| self.draft(name)).transpose()?;
         let _alone = Lock::take_folder(&self.drafts_folder())?;
-        let (draft, place) = (self.draft(name)?, self.place_for(name, is_shared)?);
-        files::move_to(&self.drafts_folder().join(name), &place)?;
-        self.record(
-            supervisor,
-            "skill",
-            "promoted",
-            &format!("{name} is in {}, by {by}", place.display()),
-        )?;
-        let body = draft.text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
-        let body =
-            format!("{}\n{}", draft.description, body.map_or(&*draft.text, |(_, body)| body));
+        let from = self.drafts_folder().join(name);
+        let place = match files::read_text(&note)?.filter(|_| !from.exists()) {
+            Some(place) => PathBuf::from(place),
+            None => {
+                let place = self.place_for(name, is_shared)?;
+                files::write(&note, place.as_os_str().as_encoded_bytes())?;
+                files::move_to(&from, &place).map(|()| place)?
+            }
+        };
+        let evidence = format!("{name} is in {}, by {by}", place.display());
+        self.record_once(supervisor, "skill", "promoted", &evidence)?;
+        let text = files::read_text(&place.join(FILE))?.unwrap_or_default();
+        let body = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let body = format!("{}\n{}", description_in(&text), body.map_or(&*text, |(_, body)| body));
         let page = Page::new(&["skills", name], "skill", name, body).tagged(&["skill"]);
-        supervisor.queue_page(&self.inferred(page, "skill-harvester")).map(|()| place)
+        supervisor.queue_page(&self.inferred(page, "skill-harvester"))?;
+        files::remove(&note).map(|_| place)
     }
 
     /// Sets a draft aside, so that its name is never proposed again.

@@ -100,6 +100,7 @@ impl Handoff {
     }
 
     /// A handoff of nothing but open work, such as another tool left.
+    #[doc(hidden)]
     pub fn of_open_items<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
         let items = texts.into_iter().map(|text| Item::new(ItemKind::Open, text)).collect();
         Self { items, ..Self::default() }
@@ -207,6 +208,7 @@ impl Handoff {
     }
 
     /// Leaves out the summary of the last compaction, for a session that has it already.
+    #[doc(hidden)]
     pub fn forget_compaction(&mut self) {
         self.story.compaction = None;
     }

@@ -33,4 +33,5 @@ pub use render::kept_messages;
 pub use summary::Summary;
 
 /// The end of a wake whose agent is to say that it is back.
+#[doc(hidden)]
 pub const ANNOUNCE_RETURN: &str = "Whatever else you do, tell the chat in one short sentence that you were restarted and are back.";

@@ -164,6 +164,7 @@ impl Handoff {
 }
 
 /// The message that brings an agent what was written to it while it was paused.
+#[doc(hidden)]
 pub fn kept_messages<'a>(messages: impl IntoIterator<Item = &'a str>) -> String {
     let opening = "You were paused, and these messages got only a notice that said so. Answer them \
         now, in one reply. Oldest first:\n";

@@ -9,7 +9,7 @@ use crate::Folders;
 /// The built-in prices, with those of the user's files over them.
 pub fn load(folders: &Folders) -> Result<Prices> {
     let paths = [folders.bash_home.join("config/cost-rates.json"), folders.prices_file()];
-    paths.iter().try_fold(Prices::built_in(), |prices, path| match files::read_text(path)? {
+    paths.iter().try_fold(Prices::built_in(), |prices, path| match files::read_written(path)? {
         Some(json) => prices
             .with(&json)
             .map_err(|fault| Error::invalid(path, fault.to_string()).remedy("Correct the file")),

@@ -36,9 +36,8 @@ impl StatusPayload {
             Error::new(ErrorKind::Invalid, format!("the input is no status-line payload: {cause}"))
                 .remedy(r#"The least is {"context_window": {"used_percentage": 72}}"#)
         };
-        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
         let payload: Self =
-            serde_json::from_slice(json).map_err(|error| wrong(error.to_string()))?;
+            serde_json::from_slice(bytes).map_err(|error| wrong(error.to_string()))?;
         match payload.context_window {
             Window { used_percentage: Some(used), .. } if used < 0.0 => {
                 Err(wrong(format!("used_percentage is {used}")))

@@ -1,9 +1,12 @@
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
-use warden_core::text::one_line;
+use serde_json::json;
 use warden_core::{Answer, Error, ErrorKind, Model, Question, Result, async_trait};
 
+use crate::http;
+
+const SERVICE: &str = "the Anthropic API";
 const MAX_OUTPUT_TOKENS: u32 = 8192;
+const UNFINISHED: [&str; 3] = ["refusal", "max_tokens", "model_context_window_exceeded"];
 
 /// The Anthropic Messages API.
 #[derive(Debug)]
@@ -24,39 +27,27 @@ impl AnthropicApi {
 #[async_trait]
 impl Model for AnthropicApi {
     async fn ask(&self, question: &Question) -> Result<Answer> {
-        let unreachable = |error| crate::http::unreachable("the Anthropic API", error);
         let model = question.model.as_ref().unwrap_or(&self.model);
-        // A redirect would take the key to another host.
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let response =
-            (client.timeout(crate::LONGEST_CALL).build().map_err(unreachable)?.post(&self.url))
+        let asked = json!({
+            "model": model,
+            "max_tokens": MAX_OUTPUT_TOKENS,
+            "system": question.instructions,
+            "messages": [{"role": "user", "content": question.material}],
+        });
+        let build = |client: reqwest::Client| {
+            (client.post(&self.url).timeout(crate::LONGEST_CALL))
                 .header("x-api-key", self.key.expose_secret())
                 .header("anthropic-version", "2023-06-01")
-                .json(&json!({
-                    "model": model,
-                    "max_tokens": MAX_OUTPUT_TOKENS,
-                    "system": question.instructions,
-                    "messages": [{"role": "user", "content": question.material}],
-                }))
-                .send()
-                .await
-                .map_err(unreachable)?;
-
-        let status = response.status();
-        let body: Value = response.json().await.unwrap_or_default();
-        let Some(blocks) = body["content"].as_array().filter(|_| status.is_success()) else {
-            let passing = status.is_server_error() || status.as_u16() == 429;
-            let kind = if passing { ErrorKind::Unavailable } else { ErrorKind::Refused };
-            let why =
-                one_line(body["error"]["message"].as_str().unwrap_or("no message in it"), 300);
-            return Err(Error::new(
-                kind,
-                format!("the Anthropic API answered with status {status}: {why}"),
-            ));
+                .json(&asked)
         };
-        let refused = body["stop_reason"] == "refusal";
+        let body = http::patiently(SERVICE, &self.key, build).await?;
+        let cut_off =
+            || Error::new(ErrorKind::Unavailable, format!("{SERVICE} sent no whole answer"));
+        let blocks = body["content"].as_array().ok_or_else(cut_off)?;
+        // It is paid for, so it is an empty answer and no error. Half a draft would pass for a whole one.
+        let is_whole = !UNFINISHED.iter().any(|reason| body["stop_reason"] == *reason);
         let text: String =
-            blocks.iter().filter_map(|block| block["text"].as_str()).filter(|_| !refused).collect();
+            blocks.iter().filter_map(|block| block["text"].as_str()).filter(|_| is_whole).collect();
         Ok(Answer::new(text, crate::usage_in(&body, model)))
     }
 }

@@ -1,10 +1,14 @@
+use std::sync::OnceLock;
+
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
-use warden_core::{Alert, Notifier, Result, async_trait};
+use warden_core::{Alert, Error, Notifier, Result, async_trait};
 
 use crate::{http, wording};
 
 const LONGEST_MESSAGE: usize = 2000;
+const UNKNOWN_WEBHOOK: u64 = 10_015;
+const WRONG_WEBHOOK_TOKEN: u64 = 50_027;
 pub const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
 pub fn messages_url(api: &str, channel: &str) -> String {
@@ -16,17 +20,27 @@ pub fn messages_url(api: &str, channel: &str) -> String {
 pub struct Discord {
     url: SecretString,
     bot_token: Option<SecretString>,
+    /// Discord bars a client that keeps using a webhook which is gone, or a token which is wrong.
+    dead_end: OnceLock<Error>,
 }
 
 impl Discord {
     /// Through the channel's webhook.
     pub fn webhook(url: &str) -> Self {
-        Self { url: url.into(), bot_token: None }
+        // Without `wait`, a message that Discord fails to save is no error.
+        let url = match reqwest::Url::parse(url) {
+            Ok(mut url) if url.query_pairs().all(|(name, _)| name != "wait") => {
+                url.query_pairs_mut().append_pair("wait", "true").finish().to_string()
+            }
+            _ => url.to_owned(),
+        };
+        Self { url: url.into(), bot_token: None, dead_end: OnceLock::new() }
     }
 
     /// Through the bot with this `token` at `api`, such as `https://discord.com/api/v10`.
     pub fn bot(api: &str, token: &str, channel: &str) -> Self {
-        Self { url: messages_url(api, channel).into(), bot_token: Some(token.into()) }
+        let url = messages_url(api, channel).into();
+        Self { url, bot_token: Some(token.into()), dead_end: OnceLock::new() }
     }
 }
 
@@ -37,6 +51,7 @@ impl Notifier for Discord {
     }
 
     async fn notify(&self, alert: &Alert) -> Result<()> {
+        self.dead_end.get().cloned().map_or(Ok(()), Err)?;
         let escape =
             |c: char| if r"\*_~`|<>#[]-".contains(c) { format!("\\{c}") } else { c.into() };
         let content = wording::fitted(
@@ -46,11 +61,18 @@ impl Notifier for Discord {
             wording::utf16_units,
         );
         let body = json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
-        let sent = http::call("Discord", self.bot_token.as_ref().unwrap_or(&self.url), |client| {
+        let sent = http::send("Discord", |client| {
             let request = client.post(self.url.expose_secret()).json(&body);
             self.bot_token.iter().fold(request, signed)
         });
-        sent.await.map(drop)
+        let reply = sent.await?;
+        let is_for_good =
+            matches!(reply.body["code"].as_u64(), Some(UNKNOWN_WEBHOOK | WRONG_WEBHOOK_TOKEN))
+                || reply.status == 401 && reply.body["code"] == 0;
+        match reply.succeeded("Discord", self.bot_token.as_ref().unwrap_or(&self.url)) {
+            Err(error) if is_for_good => Err(self.dead_end.get_or_init(|| error).clone()),
+            sent => sent.map(drop),
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 use secrecy::SecretString;
 use serde_json::Value;
-use warden_core::{ChatService, Posted, Result, Route, RuntimeId, async_trait};
+use warden_core::{ChatService, Error, ErrorKind, Posted, Result, Route, RuntimeId, async_trait};
 
 use crate::discord::{messages_url, signed};
 use crate::http;
 
-const HISTORY_LENGTH: u32 = 15;
+/// The most that Discord gives in one call.
+const HISTORY_LENGTH: u32 = 100;
 
 /// How a channel is read, and whom its agent answers.
 #[derive(Debug)]
@@ -45,6 +46,14 @@ impl Listener {
     }
 }
 
+/// A person cannot send a message that has nothing in it.
+fn is_withheld(message: &Value) -> bool {
+    let parts = ["attachments", "embeds", "sticker_items", "message_snapshots", "poll", "activity"];
+    let is_empty = |part: &Value| part.is_null() || part.as_array().is_some_and(Vec::is_empty);
+    (message["type"] == 0 && message["author"]["bot"] != true && message["content"] == "")
+        && parts.iter().all(|part| is_empty(&message[part]))
+}
+
 type Finder = dyn Fn(&RuntimeId, &Route) -> Option<Listener> + Send + Sync;
 
 /// The last messages of Discord's channels.
@@ -71,8 +80,9 @@ impl ChatService for DiscordHistory {
             return Ok(Vec::new());
         };
         let token = &listener.token;
-        let get =
-            |url: String| http::call("Discord", token, |client| signed(client.get(url), token));
+        let get = |url: String| {
+            http::patiently("Discord", token, move |client| signed(client.get(&url), token))
+        };
         let listed =
             get(format!("{}?limit={HISTORY_LENGTH}", messages_url(&self.api, &route.channel)))
                 .await?;
@@ -81,6 +91,16 @@ impl ChatService for DiscordHistory {
             false => Value::Null,
         };
         let messages = listed.as_array().into_iter().flatten();
+        let is_heard = |message: &&Value| listener.hears(message, agent["id"].as_str()).is_some();
+        let mut asked =
+            messages.clone().filter(is_heard).filter(|message| message["author"]["bot"] != true);
+        if asked.clone().next().is_some() && asked.all(is_withheld) {
+            let error = Error::new(
+                ErrorKind::Refused,
+                "Discord withholds the text of the channel's messages",
+            );
+            return Err(error.remedy("Turn on the bot's Message Content intent"));
+        }
         let mut posted: Vec<_> =
             messages.filter_map(|message| listener.hears(message, agent["id"].as_str())).collect();
         posted.sort_by_key(|message| message.at);

@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use warden_core::text::one_line;
-use warden_core::{Error, ErrorKind, Result};
+use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A service can answer 429 and name no wait, or one of zero.
 const LEAST_REST: Duration = Duration::from_secs(1);
+/// A rest up to this long is taken on the spot, by those who call [`patiently`].
+const SHORT_REST: Duration = Duration::from_secs(10);
 /// A shorter part of a secret address is a word such as `api`.
 const SHORTEST_SECRET: usize = 8;
+/// The longest real answer, a model's, has some tens of kilobytes.
+const LONGEST_ANSWER: usize = 4 << 20;
 
 pub fn unreachable(service: &str, error: reqwest::Error) -> Error {
     let kind = if error.is_builder() { ErrorKind::Invalid } else { ErrorKind::Unavailable };
@@ -23,38 +27,95 @@ pub fn unreachable(service: &str, error: reqwest::Error) -> Error {
     Error::new(kind, format!("cannot reach {service}: {root}"))
 }
 
+/// What a service answered.
+pub struct Reply {
+    pub status: StatusCode,
+    /// Null if it is no JSON, or did not arrive whole.
+    pub body: Value,
+    text: String,
+    retry_after: Option<String>,
+}
+
+/// Sends the request that `build` makes. An error means that no answer came.
+pub async fn send(service: &str, build: impl FnOnce(Client) -> RequestBuilder) -> Result<Reply> {
+    let failed = |error| unreachable(service, error);
+    // A redirect would take the secret to another host. Discord refuses a client that has no name.
+    let client = Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(DEADLINE);
+    let name = concat!("DiscordBot (session-warden, ", env!("CARGO_PKG_VERSION"), ")");
+    let client = client.user_agent(name).build().map_err(failed)?;
+    let mut response = build(client).send().await.map_err(failed)?;
+    let mut bytes = Vec::new();
+    while bytes.len() < LONGEST_ANSWER
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend(chunk);
+    }
+    let retry_after = response.headers().get("retry-after").and_then(|header| header.to_str().ok());
+    Ok(Reply {
+        status: response.status(),
+        body: serde_json::from_slice(&bytes).unwrap_or_default(),
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+        retry_after: retry_after.map(|header| header.trim().to_owned()),
+    })
+}
+
+impl Reply {
+    /// Its JSON, if the request succeeded.
+    pub fn succeeded(self, service: &str, secret: &SecretString) -> Result<Value> {
+        let Self { status, body, text, .. } = &self;
+        if status.is_success() {
+            return Ok(self.body);
+        }
+        let said = ["/description", "/message", "/error/message", "/error"];
+        let said = said.into_iter().find_map(|place| body.pointer(place)?.as_str());
+        let parts = secret.expose_secret().split(['/', '?', '&', '=', ':', '@']);
+        let said = ([secret.expose_secret()].into_iter().chain(parts))
+            .filter(|part| part.len() >= SHORTEST_SECRET)
+            .fold(said.unwrap_or(text).to_owned(), |said, part| said.replace(part, "[REDACTED]"));
+        let cause = format!("{service} answered {}: {}", self.status_line(), one_line(&said, 300));
+        if !status.is_server_error() && !matches!(status.as_u16(), 408 | 429) {
+            return Err(Error::new(ErrorKind::Refused, cause).remedy("Check its settings"));
+        }
+        let rest = self.rest().or((*status == 429).then(|| Duration::from_secs(30)));
+        let error = Error::new(ErrorKind::Unavailable, cause);
+        Err(rest.into_iter().map(|rest| rest.max(LEAST_REST)).fold(error, Error::with_retry_after))
+    }
+
+    fn status_line(&self) -> String {
+        let reason = self.status.canonical_reason().map(|reason| format!(" {reason}"));
+        format!("with status {}{}", self.status.as_u16(), reason.unwrap_or_default())
+    }
+
+    /// The wait that it asks for. The header can hold a date.
+    fn rest(&self) -> Option<Duration> {
+        let (body, header) = (&self.body, self.retry_after.as_deref().unwrap_or_default());
+        let seconds = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64());
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok();
+        let until_date = date.map(|date| warden_core::time::between(Timestamp::now(), date));
+        let seconds = seconds.or(header.parse().ok());
+        seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(until_date)
+    }
+}
+
 /// Sends the request that `build` makes, and returns the JSON of the answer, if it has any.
 pub async fn call(
     service: &str,
     secret: &SecretString,
     build: impl FnOnce(Client) -> RequestBuilder,
 ) -> Result<Value> {
-    let failed = |error| unreachable(service, error);
-    // A redirect would take the secret to another host. Discord refuses a client that has no name.
-    let client = Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(DEADLINE);
-    let name = concat!("DiscordBot (session-warden, ", env!("CARGO_PKG_VERSION"), ")");
-    let client = client.user_agent(name).build().map_err(failed)?;
-    let response = build(client).send().await.map_err(failed)?;
+    send(service, build).await?.succeeded(service, secret)
+}
 
-    let (status, header) = (response.status(), response.headers().get("retry-after").cloned());
-    let text = response.text().await.unwrap_or_default();
-    let body: Value = serde_json::from_str(&text).unwrap_or_default();
-    if status.is_success() {
-        return Ok(body);
+/// The same, and once more if the service asks for a rest of a few seconds.
+pub async fn patiently(
+    service: &str,
+    secret: &SecretString,
+    build: impl Fn(Client) -> RequestBuilder,
+) -> Result<Value> {
+    let first = call(service, secret, &build).await;
+    match first.as_ref().err().and_then(Error::retry_after) {
+        Some(rest) if rest <= SHORT_REST => tokio::time::sleep(rest).await,
+        _ => return first,
     }
-    let said = ["description", "message", "error"].into_iter().find_map(|key| body[key].as_str());
-    let parts = secret.expose_secret().split(['/', '?', '&', '=', ':', '@']);
-    let said = ([secret.expose_secret()].into_iter().chain(parts))
-        .filter(|part| part.len() >= SHORTEST_SECRET)
-        .fold(said.unwrap_or(&text).to_owned(), |said, part| said.replace(part, "[REDACTED]"));
-    let cause = format!("{service} answered {status}: {}", one_line(&said, 200));
-    if !status.is_server_error() && !matches!(status.as_u16(), 408 | 429) {
-        return Err(Error::new(ErrorKind::Refused, cause).remedy("Check its settings"));
-    }
-    let seconds = (body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64()))
-        .or_else(|| header?.to_str().ok()?.trim().parse().ok());
-    let rest = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let rest = rest.or((status == 429).then(|| Duration::from_secs(30)));
-    let error = Error::new(ErrorKind::Unavailable, cause);
-    Err(rest.into_iter().map(|rest| rest.max(LEAST_REST)).fold(error, Error::with_retry_after))
+    call(service, secret, &build).await
 }

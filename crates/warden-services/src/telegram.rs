@@ -1,5 +1,5 @@
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::json;
+use serde_json::{Value, json};
 use warden_core::{Alert, Notifier, Result, async_trait};
 
 use crate::{http, wording};
@@ -36,7 +36,15 @@ impl Notifier for Telegram {
             wording::utf16_units,
         );
         let url = format!("{}/bot{}/sendMessage", self.api, self.token.expose_secret());
-        let body = json!({"chat_id": self.chat, "text": text, "link_preview_options": {"is_disabled": true}});
-        http::call("Telegram", &self.token, |client| client.post(url).json(&body)).await.map(drop)
+        let send = async |chat: Value| {
+            let body = json!({"chat_id": chat, "text": text, "link_preview_options": {"is_disabled": true}});
+            http::send("Telegram", |client| client.post(&url).json(&body)).await
+        };
+        let mut reply = send(self.chat.as_str().into()).await?;
+        // A group gets another id when it becomes a supergroup, which a change of its settings can bring on.
+        if let Some(moved_to) = reply.body["parameters"]["migrate_to_chat_id"].as_i64() {
+            reply = send(moved_to.into()).await?;
+        }
+        reply.succeeded("Telegram", &self.token).map(drop)
     }
 }

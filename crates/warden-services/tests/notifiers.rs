@@ -1,10 +1,12 @@
-//! The notifiers, against servers on loopback that enforce each service's documented limits.
+//! The clients, against servers on loopback that enforce each service's documented limits.
 #![allow(clippy::unwrap_used)]
 
 use std::time::Duration;
 
 use serde_json::json;
-use warden_core::{Alert, Env, Notifier, SessionKey};
+use warden_core::{
+    Alert, ChatService, Env, Model, Notifier, Question, Route, RuntimeId, SessionKey,
+};
 use warden_services::*;
 use warden_tests::{Heard, Scratch, Server};
 
@@ -153,5 +155,75 @@ async fn the_desktop_and_the_voice_get_text_and_never_markup_or_a_flag() {
     assert_eq!(
         got("say", &Voice::new(&env)).await,
         "Session warden. scout --help b \"a\" /b \\n volm 1|"
+    );
+}
+
+#[tokio::test]
+async fn telegram_follows_a_group_that_has_become_a_supergroup() {
+    let moved = json!({"ok": false, "parameters": {"migrate_to_chat_id": -1_001_234_567_890_i64}});
+    let server = Server::start(move |heard| match heard.json()["chat_id"] == "-7" {
+        true => (400, "", moved.to_string()),
+        false => (200, "", "{}".into()),
+    });
+    Telegram::new(&server.url, TOKEN, "-7").notify(&alert("x")).await.unwrap();
+    assert_eq!(server.heard()[1].json()["chat_id"], -1_001_234_567_890_i64);
+}
+
+#[tokio::test]
+async fn discord_is_asked_to_confirm_and_a_webhook_that_is_gone_is_not_tried_again() {
+    let server =
+        Server::start(|_| (404, "", r#"{"message": "Unknown Webhook", "code": 10015}"#.into()));
+    let discord = Discord::webhook(&format!("{}/hook?thread_id=5", server.url));
+    for _ in 0..2 {
+        assert!(
+            discord.notify(&alert("x")).await.unwrap_err().to_string().contains("Unknown Webhook")
+        );
+    }
+    let [heard] = server.heard().try_into().unwrap();
+    assert!(heard.head.starts_with("post /hook?thread_id=5&wait=true "));
+}
+
+#[tokio::test]
+async fn a_history_whose_text_discord_withholds_is_a_fault() {
+    let message = json!({"type": 0, "timestamp": "2026-12-25T10:00:00Z", "content": "", "author": {"id": "1"}});
+    let mut picture = message.clone();
+    picture["attachments"] = json!([{"id": "2"}]);
+    for (listed, is_fault) in [(json!([message]), true), (json!([picture]), false)] {
+        let server = Server::start(move |_| (200, "", listed.to_string()));
+        let history = DiscordHistory::new(&server.url, |_, _| Some(Listener::new(TOKEN)));
+        let read = history.recent(&RuntimeId::new("openclaw"), &Route::new("discord", "1")).await;
+        assert_eq!(
+            read.is_err_and(|fault| fault.to_string().contains("Message Content")),
+            is_fault
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_api_gets_the_rest_that_it_asks_for_and_half_an_answer_is_none() {
+    let answer = |stop: &str| json!({"content": [{"type": "text", "text": "So"}], "stop_reason": stop, "usage": {"output_tokens": 9}});
+    let mut script = [
+        (529, "retry-after: 0\r\n", "{}".to_owned()),
+        (200, "", answer("end_turn").to_string()),
+        (200, "", answer("max_tokens").to_string()),
+        (200, "", r#"{"content": [{"#.to_owned()),
+        (
+            429,
+            "retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n",
+            r#"{"error": {"message": "Slow down"}}"#.to_owned(),
+        ),
+    ]
+    .into_iter();
+    let server = Server::start(move |_| script.next().unwrap());
+    let (api, question) = (AnthropicApi::new(&server.url, TOKEN, "m"), Question::new("Say", "it"));
+    for text in ["So", ""] {
+        let answer = api.ask(&question).await.unwrap();
+        assert_eq!((&*answer.text, answer.usage.output), (text, 9));
+    }
+    assert!(api.ask(&question).await.unwrap_err().is_retryable());
+    let limited = api.ask(&question).await.unwrap_err();
+    assert!(
+        limited.retry_after() > Some(Duration::from_secs(86_400))
+            && limited.to_string().ends_with("Slow down")
     );
 }

@@ -10,6 +10,7 @@ use crate::{Record, Supervisor};
 /// What another supervisor knew of a chat, and had not finished.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Inheritance {
     /// When it last rotated the chat.
     pub last_rotation: Option<Timestamp>,
@@ -21,12 +22,14 @@ pub struct Inheritance {
 
 impl Supervisor {
     /// Drops the wakes that wait for a chat, because another supervisor takes it over.
+    #[doc(hidden)]
     pub fn disown(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<()> {
         self.ensure_may_act()?;
         let chat = crate::chat::ChatId { runtime: runtime.clone(), key: session.clone() };
         self.store().commit(|changes| changes.close_wakes_of(&chat, self.now()))
     }
     /// Carries on with a chat where another supervisor left off. It can be repeated.
+    #[doc(hidden)]
     pub async fn adopt(
         &self,
         runtime: &RuntimeId,

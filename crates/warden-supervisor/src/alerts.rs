@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use warden_core::policy::{Gate, Reason, Verdict};
 use warden_core::text::stable_hash;
-use warden_core::time::between;
+use warden_core::time::apart;
 use warden_core::{Error, Result, Timestamp};
 use warden_extract::redact;
 
 use crate::chat::{Chat, ChatId, Subject};
 
 use crate::outbox::Lane;
+use crate::store::mending;
 use crate::survey::fact;
 use crate::{ChatReport, Record, Supervisor, Survey};
 
@@ -78,7 +79,7 @@ impl Supervisor {
         let (_alone, now) = (self.own_latch("alarms").take()?, self.now());
         let mut raised: BTreeMap<String, (Timestamp, Duration)> =
             self.store().fact(fact::ALARMS)?.unwrap_or_default();
-        raised.retain(|_, (at, quiet)| between(*at, now).max(between(now, *at)) < *quiet);
+        raised.retain(|_, (at, quiet)| apart(*at, now) < *quiet);
         if raised.insert(format!("{cause} {} {kind}", about.name()), (now, cooldown)).is_some() {
             return Ok(());
         }
@@ -102,6 +103,10 @@ impl Supervisor {
     }
 
     pub(crate) fn alert_about_fleet(&self, survey: &Survey) -> Result<()> {
+        for aside in self.set_aside()? {
+            let text = format!("Nothing needs doing: {}.", mending::news(&aside));
+            self.alert("store", None, &text, &text)?;
+        }
         for problem in &survey.problems {
             self.alert_hourly("fault", None, &problem.message, &problem.message)?;
         }

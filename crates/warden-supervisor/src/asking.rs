@@ -55,6 +55,7 @@ impl Supervisor {
     }
 
     /// Fails as [`Busy`](ErrorKind::Busy) at the jobs' cap, or near the plan's wall.
+    #[doc(hidden)]
     pub fn ensure_jobs_may_ask(&self) -> Result<()> {
         let cap = self.settings().job_daily_cap;
         match self.store().model_calls(OF_JOBS, self.now())? {

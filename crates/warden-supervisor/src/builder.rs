@@ -135,6 +135,7 @@ impl Builder {
     /// Lets `amend` change the observed handoff of each rotation, given the runtime and the session's
     /// id. It may block, and is called again when more has been read.
     #[must_use]
+    #[doc(hidden)]
     pub fn amending(
         mut self,
         amend: impl Fn(&RuntimeId, &str, &mut Handoff) + Send + Sync + 'static,
@@ -189,6 +190,7 @@ impl Builder {
 
     /// Calls `observer` around each step of a rotation.
     #[must_use]
+    #[doc(hidden)]
     pub fn on_step(mut self, observer: impl Fn(Step, Moment) + Send + Sync + 'static) -> Self {
         self.parts.on_step = Box::new(observer);
         self

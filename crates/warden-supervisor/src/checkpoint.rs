@@ -52,6 +52,7 @@ fn has_lost_its_process(report: &ChatReport) -> bool {
 impl Supervisor {
     /// The chats of `agent` that have messages, or just its chat `channel`, the latest last; and the
     /// faults that may hide others.
+    #[doc(hidden)]
     pub async fn active_chats(
         &self,
         runtime: &RuntimeId,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use warden_core::time::before;
+use warden_core::policy::Sleep;
+use warden_core::time::{before, between};
 use warden_core::{Error, Result, Timestamp};
 use warden_host::files;
 
@@ -12,6 +13,7 @@ use crate::{Record, Supervisor};
 
 /// A crash can leave a scratch folder behind. No hook runs for this long.
 const SCRATCH_DAYS: u64 = 2;
+const DAY: Duration = Duration::from_secs(86_400);
 
 /// How many days each sort of thing is kept. Zero is for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,9 +40,13 @@ impl Supervisor {
             self.ensure_may_act()?;
         }
         let (now, keep) = (self.now(), self.settings().retention);
+        // A clock that has just leapt ahead may be wrong, and what is deleted cannot be had back.
+        let is_recent = |sleep: &&Sleep| between(sleep.until, now) < DAY;
+        let sleeps = self.past(now)?.sleeps;
+        let trusted = sleeps.iter().find(is_recent).map_or(now, |sleep| sleep.from);
         let cutoff = |days: u64| match days {
             0 => Timestamp::MIN,
-            _ => before(now, Duration::from_secs(days.saturating_mul(86_400))),
+            _ => before(trusted, Duration::from_secs(days.saturating_mul(86_400))),
         };
         let records = self.store().forget_history(cutoff(keep.history_days), dry_run)?;
         let calls = self.fold_calls(cutoff(keep.call_days), dry_run)?;

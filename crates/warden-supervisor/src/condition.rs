@@ -1,5 +1,6 @@
 //! How the supervisor itself is doing.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use warden_core::policy::Sleep;
@@ -24,6 +25,8 @@ pub struct Condition {
     pub notifiers: Vec<(String, Option<String>)>,
     /// The names of the stores of knowledge for which pages have to wait, each with the reason.
     pub stalled_stores: Vec<(String, String)>,
+    /// The damaged stores that have been set aside, and are still there.
+    pub set_aside: Vec<PathBuf>,
 }
 
 impl Supervisor {
@@ -42,11 +45,17 @@ impl Supervisor {
             failing,
             notifiers: self.notifier_faults()?,
             stalled_stores: self.knowledge_faults()?,
+            set_aside: self.set_aside()?,
         })
     }
 
-    /// Fails if the store or the ledger is damaged. It reads all of both, and blocks.
+    /// Fails if the store or the ledger is damaged. Unless this supervisor is read-only, they are
+    /// then set aside for new ones. It reads all of both, and blocks.
     pub fn check_stores(&self) -> Result<()> {
-        self.store().check_integrity().and_then(|()| self.check_ledger())
+        self.store().check_integrity().and(self.check_ledger())
+    }
+
+    pub(crate) fn set_aside(&self) -> Result<Vec<PathBuf>> {
+        self.path("").map_or(Ok(Vec::new()), |folder| crate::store::mending::set_aside_in(&folder))
     }
 }

@@ -13,6 +13,7 @@ use crate::memory::edit;
 
 /// A folder of daily notes.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct DailyNotes {
     folder: PathBuf,
     zone: TimeZone,

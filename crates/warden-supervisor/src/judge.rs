@@ -5,7 +5,7 @@ use warden_core::{Problem, Result, SessionState, Source, Timestamp, Vitals};
 use warden_extract::redact;
 
 use crate::chat::Chat;
-use crate::survey::fact;
+use crate::timekeeping::Past;
 use crate::{ChatReport, Deed, Pause, Subagent, Supervisor};
 
 /// What all verdicts of one moment have in common.
@@ -128,9 +128,7 @@ impl Chat {
 impl Supervisor {
     pub(crate) fn circumstances(&self) -> Result<Circumstances> {
         let now = self.now();
-        let watching_since = self.store().fact(fact::WATCHING_SINCE)?.unwrap_or(now).min(now);
-        let mut sleeps: Vec<Sleep> = self.store().fact(fact::SLEEPS)?.unwrap_or_default();
-        sleeps.extend(self.unrecorded_sleep(now)?);
+        let Past { watching_since, sleeps, .. } = self.past(now)?;
         let (pauses, ended_pauses) = self.present_and_ended_pauses()?;
         Ok(Circumstances { now, watching_since, sleeps, pauses, ended_pauses })
     }

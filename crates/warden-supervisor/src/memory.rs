@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use warden_core::{Error, MemoryLayout, Result, SessionState, Slot};
+use warden_core::{MemoryLayout, Result, SessionState, Slot};
 use warden_host::files;
 use warden_memory::Handoff;
 use warden_memory::files::{self as text, Caption};
@@ -147,6 +147,7 @@ impl Chat {
 impl crate::Supervisor {
     /// Replaces a memory file of `runtime` with what `change` makes of it, while no handoff is being
     /// written there. A file that is missing is empty. It blocks.
+    #[doc(hidden)]
     pub fn edit_memory(
         &self,
         runtime: &dyn warden_core::Runtime,
@@ -159,12 +160,9 @@ impl crate::Supervisor {
 }
 
 pub fn edit(path: &Path, mut change: impl FnMut(&[u8]) -> Vec<u8>) -> Result<PathBuf> {
-    files::update(path, |old| match old.unwrap_or_default() {
-        // Adding UTF-8 to a UTF-16 file would ruin it.
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            Err(Error::invalid(path, "it is UTF-16 text").remedy("Save it as UTF-8"))
-        }
-        old => Ok(Some(change(old))),
-    })
-    .map(|_| path.to_owned())
+    let edit = |old: Option<&[u8]>| {
+        let old = old.unwrap_or_default();
+        files::refuse_utf16(path, old).map(|()| Some(change(old)))
+    };
+    files::update(path, edit).map(|_| path.to_owned())
 }

@@ -115,6 +115,7 @@ impl Supervisor {
     }
 
     /// What [`rotate`](Self::rotate) would answer instead of rotating, if anything. It acts on nothing.
+    #[doc(hidden)]
     pub async fn obstacle_to_rotating(
         &self,
         runtime: &RuntimeId,

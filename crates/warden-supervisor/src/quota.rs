@@ -24,6 +24,7 @@ const SNAPSHOT_AFTER: usize = 2048;
 
 /// One account's record. Its calls block, briefly.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct QuotaLog(PathBuf);
 
 #[derive(Serialize, Deserialize)]

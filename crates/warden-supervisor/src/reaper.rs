@@ -72,6 +72,7 @@ impl Supervisor {
 
     /// The processes that a dead gateway left behind and that [`reap`](Self::reap) would end, each as
     /// its runtime, its agent and its id. It acts on nothing.
+    #[doc(hidden)]
     pub async fn orphans(&self) -> Result<Vec<(RuntimeId, String, u32)>> {
         let mut all = Vec::new();
         for runtime in self.runtimes() {

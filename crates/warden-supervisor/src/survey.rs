@@ -29,7 +29,7 @@ pub mod fact {
     pub const METER_WATCH: &str = "meter_watch";
     pub const LAST_DIGEST: &str = "last_digest";
     pub const SLEEPS: &str = "sleeps";
-    pub const TIME_ASLEEP: &str = "time_asleep";
+    pub const CLOCKS: &str = "clocks";
 }
 
 /// Every chat, with what should be done about it.
@@ -116,6 +116,7 @@ impl Supervisor {
 
     /// The same, less the runtimes in which [`run`](Self::run) has found nothing to do, no problem
     /// and no subagent, and that have not changed since.
+    #[doc(hidden)]
     pub async fn survey_changes(&self) -> Result<Survey> {
         self.survey_of(self.runtimes(), Scope::Stirring).await
     }

@@ -1,47 +1,113 @@
-//! Noting when passes were made, and when the machine slept.
+//! Noting when passes were made, when the machine slept, and when its clock was set.
+//!
+//! A jump forwards counts as a sleep, so that it makes no turn stall and no message expire.
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use warden_core::policy::Sleep;
-use warden_core::time::between;
+use warden_core::time::{after, before, between};
 use warden_core::{Result, Timestamp};
+use warden_host::clocks;
 
 use crate::Supervisor;
 use crate::survey::fact;
 
-/// Shorter differences between the two clocks are noise.
+/// Shorter differences between the clocks are noise.
 const LEAST_SLEEP: Duration = Duration::from_secs(5);
 const SLEEPS_KEPT: usize = 100;
 
+/// The machine's clocks at one moment.
+#[derive(Clone, Serialize, Deserialize)]
+struct Clocks {
+    origin: String,
+    asleep: Duration,
+    lead: i64,
+    /// The time from which the clock was set back, and when supervision had begun by that clock.
+    set_back: Option<(Timestamp, Timestamp)>,
+}
+
+impl Clocks {
+    fn now() -> Self {
+        let origin = clocks::clock_origin().into();
+        Self { origin, asleep: clocks::time_asleep(), lead: clocks::clock_lead(), set_back: None }
+    }
+}
+
+/// What the clocks have shown so far.
+pub struct Past {
+    pub watching_since: Timestamp,
+    pub sleeps: Vec<Sleep>,
+    /// The length of the sleep that is not in the store yet.
+    just_slept: Duration,
+    clocks: Clocks,
+}
+
+impl Past {
+    fn take_in(&mut self, mut new: Clocks, now: Timestamp) {
+        new.set_back = self.clocks.set_back;
+        let old = std::mem::replace(&mut self.clocks, new);
+        let lead = self.clocks.lead.saturating_sub(old.lead);
+        let moved = Duration::from_millis(lead.unsigned_abs());
+        if old.origin != self.clocks.origin || moved < LEAST_SLEEP {
+            return;
+        }
+        if lead < 0 {
+            let undoes_a_jump = self.sleeps.last().is_some_and(|last| last.until > now);
+            let first = old.set_back.filter(|(from, _)| *from > now);
+            self.clocks.set_back = match undoes_a_jump && moved <= self.last_sleep() + LEAST_SLEEP {
+                true => first,
+                false => first.or(Some((after(now, moved), self.watching_since))),
+            };
+            return;
+        }
+        let mut from = before(now, moved);
+        // The years that a clock regains were no sleep, or all that broke in them would look recent.
+        if let Some((left, since)) = self.clocks.set_back.take_if(|(left, _)| *left <= now)
+            && from < left
+        {
+            let fell_asleep = before(now, self.clocks.asleep.saturating_sub(old.asleep));
+            (from, self.watching_since) = (left.min(fell_asleep), since);
+        }
+        self.sleeps.push(Sleep::new(from, now));
+        self.just_slept = between(from, now);
+    }
+
+    fn last_sleep(&self) -> Duration {
+        self.sleeps.last().map(|last| between(last.from, last.until)).unwrap_or_default()
+    }
+}
+
 impl Supervisor {
-    /// The sleep since the last pass, which the machine's two clocks give away.
-    pub(crate) fn unrecorded_sleep(&self, now: Timestamp) -> Result<Option<Sleep>> {
-        let before: Option<Duration> = self.store().fact(fact::TIME_ASLEEP)?;
-        let slept = before.map(|before| warden_host::time_asleep().saturating_sub(before));
-        let from = slept
-            .filter(|slept| *slept >= LEAST_SLEEP)
-            .and_then(|slept| now.checked_sub(slept).ok());
-        Ok(from.map(|from| Sleep::new(from, now)))
+    /// With what has happened since the last pass.
+    pub(crate) fn past(&self, now: Timestamp) -> Result<Past> {
+        let (store, clocks) = (self.store(), Clocks::now());
+        let mut past = Past {
+            watching_since: store.fact(fact::WATCHING_SINCE)?.unwrap_or(now),
+            sleeps: store.fact(fact::SLEEPS)?.unwrap_or_default(),
+            just_slept: Duration::ZERO,
+            clocks: store.fact(fact::CLOCKS)?.unwrap_or_else(|| clocks.clone()),
+        };
+        past.take_in(clocks, now);
+        past.watching_since = past.watching_since.min(now);
+        // The time that a clock skipped by mistake is about to pass in earnest.
+        if past.clocks.set_back.is_none_or(|(from, _)| from <= now) {
+            past.sleeps.retain(|sleep| sleep.from < now);
+            past.sleeps.iter_mut().for_each(|sleep| sleep.until = sleep.until.min(now));
+        }
+        Ok(past)
     }
 
     /// Notes that the loop with the fact `heartbeat` is at work.
     pub(crate) fn note_the_time(&self, heartbeat: &str) -> Result<()> {
         // Two loops wake from the same sleep, which must count once.
-        let (_alone, now, store) = (self.own_latch("time").take()?, self.now(), self.store());
-        let since = self.circumstances()?.watching_since;
-        let (sleep, mut sleeps) = (
-            self.unrecorded_sleep(now)?,
-            store.fact::<Vec<Sleep>>(fact::SLEEPS)?.unwrap_or_default(),
-        );
-        store.note(|changes| {
-            if let Some(sleep) = sleep {
-                sleeps.push(sleep);
-                changes
-                    .set_fact(fact::SLEEPS, &&sleeps[sleeps.len().saturating_sub(SLEEPS_KEPT)..])?;
-                changes.extend_lifetimes(between(sleep.from, sleep.until))?;
-            }
-            changes.set_fact(fact::WATCHING_SINCE, &since)?;
-            changes.set_fact(fact::TIME_ASLEEP, &warden_host::time_asleep())?;
+        let (_alone, now) = (self.own_latch("time").take()?, self.now());
+        let Past { watching_since, sleeps, just_slept, clocks } = self.past(now)?;
+        self.store().note(|changes| {
+            changes.set_fact(fact::SLEEPS, &&sleeps[sleeps.len().saturating_sub(SLEEPS_KEPT)..])?;
+            (!just_slept.is_zero()).then(|| changes.extend_lifetimes(just_slept)).transpose()?;
+            changes.set_fact(fact::WATCHING_SINCE, &watching_since)?;
+            changes.set_fact(fact::CLOCKS, &clocks)?;
             changes.set_fact(heartbeat, &now)
         })
     }

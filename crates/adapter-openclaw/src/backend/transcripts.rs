@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use warden_core::time::{after, between};
+use warden_core::time::{after, apart, between};
 use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Vitals, Wants};
 use warden_extract::claude::{self, project_folder};
 use warden_extract::jsonl;
@@ -196,9 +196,7 @@ fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: 
     let overlaps = |(key, entry): &(&str, &Entry)| {
         *key != own.key
             && entry.status != Some(Status::Done)
-            && entry
-                .turn_started()
-                .is_some_and(|at| between(at.min(started), at.max(started)) <= START_UP)
+            && entry.turn_started().is_some_and(|at| apart(at, started) <= START_UP)
     };
     agent.chats().filter(overlaps).any(|(key, _)| {
         let Some(Ok(row)) =

@@ -8,6 +8,7 @@ use super::Config;
 /// How the gateway is in one channel of Discord.
 #[derive(Clone, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct DiscordAccess {
     /// The token of its bot.
     pub token: Option<String>,

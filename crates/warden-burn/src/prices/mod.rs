@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use names::{plain_name, whole_name, with_shorter};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use warden_core::{Error, ErrorKind, Result};
 
 use crate::Tokens;
@@ -71,8 +72,12 @@ struct Plan {
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Factors {
+    #[serde(rename = "billed")]
+    _billed: IgnoredAny,
+    #[serde(rename = "comment")]
+    _comment: IgnoredAny,
     cache_read_factor: Option<f64>,
     cache_write_factor: Option<f64>,
 }
@@ -93,7 +98,8 @@ struct Listed {
 impl File {
     fn price(&self, model: &str, listed: &Listed) -> Result<Price> {
         let provider = Prices::provider_of(model);
-        let factors = self.providers.get(provider).copied().unwrap_or_default();
+        let factors = self.providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(provider));
+        let factors = factors.map(|(_, factors)| *factors).unwrap_or_default();
         let rates = |listed: &Listed| {
             let is_claude = provider == "claude";
             let write_factor =
@@ -135,11 +141,16 @@ impl Prices {
             self.models.insert(whole_name(model), file.price(model, listed)?);
         }
         for (prefix, listed) in &file.fallback_by_prefix {
-            let start = if prefix == "default" { String::new() } else { whole_name(prefix) };
+            let start = if prefix.eq_ignore_ascii_case("default") {
+                String::new()
+            } else {
+                whole_name(prefix)
+            };
             self.fallbacks.insert(start, file.price(prefix, listed)?);
         }
-        self.plans
-            .extend(file.plans.iter().map(|(provider, plan)| (provider.clone(), plan.monthly_usd)));
+        self.plans.extend(
+            file.plans.iter().map(|(provider, plan)| (provider.to_lowercase(), plan.monthly_usd)),
+        );
         Ok(self)
     }
 

@@ -1,4 +1,5 @@
 mod details;
+pub mod help;
 
 use std::path::PathBuf;
 
@@ -14,7 +15,6 @@ use crate::commands::{doctor, fleet, install, jobs, learn, migrate, oversee, run
 /// and the new one carries on.
 #[derive(Parser)]
 #[command(name = "session-warden", version, disable_version_flag = true)]
-#[command(after_help = "New here? `session-warden demo` shows a rotation, and needs no agent.")]
 pub struct Args {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -218,6 +218,17 @@ pub enum Command {
         /// Go on printing lines as they are added
         #[arg(long, short)]
         follow: bool,
+    },
+    /// Print the script with which a shell completes these commands
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man {
+        /// Write it to this folder instead, with a page for each command
+        #[arg(long, value_name = "FOLDER")]
+        out: Option<PathBuf>,
     },
     /// Print the version
     Version,

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use serde_json::json;
-use warden_core::{Check, Result};
+use warden_core::{Check, Error, ErrorKind, Result};
 use warden_ops::doctor::Report;
 use warden_supervisor::Job;
 
@@ -14,7 +14,7 @@ pub struct Asked {
     /// Send an alert if a check fails
     #[arg(long)]
     alert: bool,
-    /// First make the safe repairs: close secrets to other users, and put the service back or restart it
+    /// First make the safe repairs: close secrets to other users, set a damaged store aside, and put the service back or restart it
     #[arg(long)]
     fix: bool,
     /// Say what --fix would repair, and send nothing
@@ -33,14 +33,15 @@ pub struct Asked {
 pub async fn run(app: Result<App>, asked: &Asked, json: bool) -> Done {
     let (report, repairs, dry_run) = match app.map(|app| app.dry(asked.dry_run)) {
         Ok(app) => {
+            let mut rebuilt = if asked.fix { set_damaged_stores_aside(&app) } else { Vec::new() };
             let (doctor, inspector) = (app.doctor(), app.inspector().ok());
             let repairs = if asked.fix {
                 doctor.mend(inspector.as_ref(), app.is_dry()).await
             } else {
                 Ok(Vec::new())
             };
-            let repairs = repairs.map_err(|fault| warn(&fault.to_string())).unwrap_or_default();
-            (examine(&app, asked.alert && !app.is_dry()).await, repairs, app.is_dry())
+            rebuilt.extend(repairs.map_err(|fault| warn(&fault.to_string())).unwrap_or_default());
+            (examine(&app, asked.alert && !app.is_dry()).await, rebuilt, app.is_dry())
         }
         Err(fault) => {
             let file = fault
@@ -57,6 +58,19 @@ pub async fn run(app: Result<App>, asked: &Asked, json: bool) -> Done {
         false => print(&report, &repairs, dry_run)?,
     }
     if report.is_healthy() { Ok(()) } else { Err(Failure::Exit(1, String::new())) }
+}
+
+/// A supervisor that may write does that as soon as it finds the damage.
+fn set_damaged_stores_aside(app: &App) -> Vec<String> {
+    let fault = app.observer().and_then(|observer| observer.check_stores()).err();
+    let damaged = fault.iter().filter(|fault| fault.kind() == ErrorKind::Invalid);
+    let repair = |fault: &Error| {
+        if !app.is_dry() {
+            let _ = app.meter().and_then(|supervisor| supervisor.check_stores());
+        }
+        Some(format!("set {} aside, and keep what can be read", fault.path()?.display()))
+    };
+    damaged.filter_map(repair).collect()
 }
 
 async fn examine(app: &App, alerts: bool) -> Report {

@@ -1,5 +1,5 @@
 use std::collections::BTreeSet;
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -17,7 +17,6 @@ use crate::runtimes::HORIZON;
 
 /// 0, 1 and 2 are the levels.
 pub const NO_ANSWER: u8 = 3;
-const MAX_PAYLOAD: u64 = 4 << 20;
 /// An agent's tool may leave the input open with nothing in it.
 const PAYLOAD_WAIT: Duration = Duration::from_secs(3);
 
@@ -74,11 +73,8 @@ fn payload_on_stdin() -> Result<Option<StatusPayload>> {
         return Ok(None);
     }
     let (sender, receiver) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        let mut bytes = Vec::new();
-        sender.send(std::io::stdin().take(MAX_PAYLOAD).read_to_end(&mut bytes).map(|_| bytes))
-    });
-    let bytes = receiver.recv_timeout(PAYLOAD_WAIT).ok().and_then(std::io::Result::ok);
+    std::thread::spawn(move || sender.send(crate::input::read()));
+    let bytes = receiver.recv_timeout(PAYLOAD_WAIT).ok().transpose()?;
     bytes
         .filter(|bytes| !bytes.trim_ascii().is_empty())
         .map(|bytes| StatusPayload::parse(&bytes))

@@ -13,6 +13,7 @@ pub mod install;
 pub mod jobs;
 pub mod learn;
 pub mod logs;
+pub mod manuals;
 pub mod migrate;
 pub mod notes;
 pub mod oversee;

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{SignalKind, signal};
+use warden_core::time::roughly;
 use warden_core::{Env, Result, RuntimeId};
 use warden_host::files;
 use warden_ops::metrics;
@@ -14,7 +15,8 @@ use crate::logging;
 use crate::output::Done;
 
 const TICK: Duration = Duration::from_secs(1);
-/// The watchdog is fed, and new runtimes are looked for, once in so many ticks.
+const HOUR: Duration = Duration::from_secs(3600);
+/// New runtimes are looked for once in so many ticks, and the watchdog is fed at least as often.
 const SLOW_TICKS: u64 = 30;
 /// A first pass over a huge history can take minutes.
 const LONGEST_PASS: Duration = Duration::from_secs(900);
@@ -106,6 +108,7 @@ pub async fn run(env: Env, asked: Run) -> Done {
         let Some(next) = next else { break };
         (running, news) = (next, "RELOAD the settings or the runtimes have changed".into());
     }
+    daemon::tell_systemd(&env, "STOPPING=1");
     tracing::info!("STOP");
     Ok(())
 }
@@ -119,7 +122,9 @@ impl Running {
     async fn until_changed(&self, env: &Env, load: impl Fn() -> Result<App>) -> Self {
         let Self(app, supervisor) = self;
         let files = [&app.settings.files[..], &[app.folders.prices_file()]].concat();
-        let (started, mut tick) = (Instant::now(), 0);
+        let (started, mut tick, mut told) = (Instant::now(), 0, None);
+        let pace = daemon::watchdog_pace(env)
+            .map_or(SLOW_TICKS, |pace| pace.as_secs().clamp(1, SLOW_TICKS));
         let mut last_seen = stamps(&files);
         let mut tried = (last_seen.clone(), ids(supervisor.runtimes()));
         loop {
@@ -127,8 +132,19 @@ impl Running {
             if tick % SLOW_TICKS == 0 {
                 // One that has gone stays, so that its absence is reported.
                 found.extend(ids(&app.runtimes()).into_iter().filter(|id| !tried.1.contains(id)));
-                if self.is_at_work(started) {
-                    daemon::tell_systemd(env, "WATCHDOG=1");
+            }
+            if tick % pace == 0 {
+                match self.standstill(started) {
+                    None => daemon::tell_systemd(env, "WATCHDOG=1"),
+                    // The doctor and the outbox need the store, which may be what is at fault.
+                    Some(why) if told.is_none_or(|at: Instant| at.elapsed() > HOUR) => {
+                        told = Some(Instant::now());
+                        app.alert_without_store(&format!(
+                            "session-warden supervises nothing: {why}"
+                        ))
+                        .await;
+                    }
+                    Some(_) => {}
                 }
             }
             tokio::time::sleep(TICK).await;
@@ -152,10 +168,7 @@ impl Running {
                 format!("The new settings cannot be used, so the old ones stay in force: {error}");
             let raised = async {
                 (!app.is_dry()).then_some(())?;
-                supervisor
-                    .raise("fault", &error.to_string(), &text, Duration::from_secs(3600))
-                    .await
-                    .ok()
+                supervisor.raise("fault", &error.to_string(), &text, HOUR).await.ok()
             };
             raised.await.unwrap_or_else(|| tracing::error!("ERROR {text}"));
         }
@@ -192,15 +205,21 @@ impl Running {
         std::future::pending().await
     }
 
-    fn is_at_work(&self, started: Instant) -> bool {
+    /// Why the pass or the reaper has stood still for too long, if one has.
+    fn standstill(&self, started: Instant) -> Option<String> {
         let limit = LONGEST_PASS.max(self.1.settings().poll_interval * 3);
+        if self.0.is_dry() || started.elapsed() < limit {
+            return None;
+        }
         let is_recent = |since: Option<Duration>| since.is_some_and(|since| since < limit);
-        self.0.is_dry()
-            || started.elapsed() < limit
-            || self
-                .1
-                .condition()
-                .is_ok_and(|now| is_recent(now.since_scan) && is_recent(now.since_reap))
+        match self.1.condition() {
+            Ok(now) if is_recent(now.since_scan) && is_recent(now.since_reap) => None,
+            Ok(_) => Some(format!(
+                "no pass has begun for {}. See `session-warden doctor`",
+                roughly(limit)
+            )),
+            Err(fault) => Some(fault.to_string()),
+        }
     }
 }
 

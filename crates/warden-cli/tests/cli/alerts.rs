@@ -21,7 +21,7 @@ fn notify_test_names_each_way_and_how_it_went() {
     let ran = warden.run(&["notify", "test"]);
     assert_eq!(ran.code, Some(1));
     assert!(
-        ran.out.starts_with("[FAIL] telegram: Telegram answered 401")
+        ran.out.starts_with("[FAIL] telegram: Telegram answered with status 401")
             && !ran.out.contains("made-up")
     );
     assert!(ran.out.ends_with("[ok]   discord\n[ok]   webhook\n"), "{}", ran.out);
@@ -97,7 +97,7 @@ fn what_only_discord_has_reaches_the_new_session() {
 
     let [asked, _] = server.heard().try_into().unwrap();
     assert!(
-        asked.head.starts_with("get /channels/1001/messages?limit=15 ")
+        asked.head.starts_with("get /channels/1001/messages?limit=100 ")
             && asked.head.contains("bot made-up")
     );
     let archives = files_under(&warden.home.join(".local/state/session-warden/archives"));

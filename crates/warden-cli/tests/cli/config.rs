@@ -74,7 +74,8 @@ fn a_bad_setting_names_its_place_and_can_be_mended() {
 
 #[test]
 fn the_settings_page_is_current() {
-    let (page, tables) =
-        (include_str!("../../../../docs/settings.md"), warden_ops::settings::reference());
-    assert!(page.ends_with(&tables), "docs/settings.md must end with:\n{tables}");
+    let page = std::fs::read_to_string(warden_tests::fixture("../../docs/settings.md")).unwrap();
+    let introduction = page.split("## ").next().unwrap();
+    let page = format!("{introduction}{}", warden_ops::settings::reference());
+    warden_tests::assert_current("docs/settings.md", &page);
 }

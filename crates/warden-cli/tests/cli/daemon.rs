@@ -11,7 +11,7 @@ use crate::{Warden, text};
 
 const CONFIG: &str = ".config/session-warden/config.toml";
 
-struct Daemon(Child);
+pub struct Daemon(Child);
 
 impl Drop for Daemon {
     fn drop(&mut self) {
@@ -20,7 +20,7 @@ impl Drop for Daemon {
 }
 
 #[track_caller]
-fn until(holds: impl Fn() -> bool) {
+pub fn until(holds: impl Fn() -> bool) {
     let since = Instant::now();
     while !holds() {
         assert!(since.elapsed() < Duration::from_secs(60), "it never came about");
@@ -29,7 +29,7 @@ fn until(holds: impl Fn() -> bool) {
 }
 
 impl Warden {
-    fn start(&self, flags: &[&str]) -> Daemon {
+    pub fn start(&self, flags: &[&str]) -> Daemon {
         Daemon(self.command(&[&["run"], flags].concat()).stderr(Stdio::null()).spawn().unwrap())
     }
 }
@@ -59,12 +59,13 @@ fn new_settings_apply_without_a_restart_and_bad_ones_do_not() {
 fn the_daemon_feeds_the_watchdog_runs_its_jobs_and_keeps_a_second_one_out() {
     let mut warden = Warden::at(JSON, "later", 200_000);
     let systemd = UnixDatagram::bind(warden.home.join("notify")).unwrap();
-    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(25))).unwrap();
     warden
         .variables
         .push(("NOTIFY_SOCKET".into(), warden.home.join("notify").display().to_string()));
+    warden.variables.push(("WATCHDOG_USEC".into(), "2000000".into()));
     let _daemon = warden.start(&["--quiet"]);
-    for expected in ["READY=1", "WATCHDOG=1"] {
+    for expected in ["READY=1", "WATCHDOG=1", "WATCHDOG=1", "WATCHDOG=1", "WATCHDOG=1"] {
         let mut news = [0; 64];
         let length = systemd.recv(&mut news).unwrap();
         assert_eq!(&news[..length], expected.as_bytes());

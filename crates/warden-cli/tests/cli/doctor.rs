@@ -99,22 +99,35 @@ fn the_heartbeat_url_is_fetched_only_when_nothing_fails_and_an_alert_goes_out_on
 }
 
 #[test]
-fn a_damaged_store_is_told_of_without_it_and_the_fix_works() {
+fn a_damaged_store_fails_until_it_is_set_aside_and_a_person_is_told_once() {
     let hook = Server::accepting();
     let warden = healthy().with("WEBHOOK_URL", &hook.url);
     let store = warden.home.join(".local/state/session-warden/warden.sqlite");
     let mut bytes = std::fs::read(&store).unwrap();
     bytes[4096..].fill(0xff);
-    std::fs::write(&store, bytes).unwrap();
-    warden.fails_only(&["store: ", "warden.sqlite"]);
+    std::fs::write(&store, &bytes).unwrap();
+    warden.fails_only(&["store: ", "warden.sqlite", "=> session-warden doctor --fix"]);
+    assert!(warden.run(&["doctor", "--fix", "-n"]).out.starts_with("would: set "));
+    assert!(std::fs::read(&store).unwrap() == bytes);
+    assert!(warden.run(&["doctor", "--fix"]).out.starts_with("done: set "));
     for _ in 0..2 {
-        warden.run(&["doctor", "--alert"]);
+        warden.ok(&["scan"]);
     }
-    assert_eq!(hook.heard().len(), 1);
-    let fix = warden.findings("fail")[0].rsplit("=> ").next().unwrap().to_owned();
-    assert!(std::process::Command::new("/bin/sh").args(["-c", &fix]).status().unwrap().success());
-    warden.ok(&["scan"]);
-    assert_eq!(warden.findings("fail"), [""; 0]);
+    assert_eq!((warden.findings("fail"), hook.heard().len()), (vec![], 1));
+    assert!(warden.findings("warn").iter().any(|line| line.contains("set aside => rm ")));
+}
+
+#[test]
+fn a_store_that_cannot_be_used_is_told_of_without_it() {
+    let hook = Server::accepting();
+    let warden = healthy().with("WEBHOOK_URL", &hook.url);
+    let store = warden.home.join(".local/state/session-warden/warden.sqlite");
+    rusqlite::Connection::open(&store).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    let before = std::fs::read(&store).unwrap();
+    for flag in ["--alert", "--alert", "--fix"] {
+        assert!(warden.run(&["doctor", flag]).out.contains("a newer session-warden"));
+    }
+    assert!(hook.heard().len() == 1 && std::fs::read(&store).unwrap() == before);
 }
 
 #[test]

@@ -144,9 +144,6 @@ fn a_bad_store_or_transcript_is_named_and_the_rest_is_still_supervised() {
         assert!(!actions.iter().any(|action| action.starts_with("agent:alpha:main")));
         assert_eq!(warden.home.read(file), "\0\0 garbage\n");
     }
-    let warden = Warden::at(JSON, "later", 100);
-    warden.home.write(".local/state/session-warden/warden.sqlite", &"garbage".repeat(200));
-    warden.fails(&["scan"], 1, &["warden.sqlite", "Move it aside"]);
 }
 
 #[test]

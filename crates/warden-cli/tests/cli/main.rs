@@ -17,6 +17,7 @@ mod ledger;
 mod migrate;
 mod operating;
 mod oversee;
+mod proving;
 mod runtimes;
 mod service;
 mod stalls;
@@ -36,6 +37,14 @@ struct Ran {
     code: Option<i32>,
     out: String,
     err: String,
+}
+
+impl Ran {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
 }
 
 fn text(value: &Value) -> &str {
@@ -113,9 +122,7 @@ impl Warden {
     }
 
     fn run(&self, arguments: &[&str]) -> Ran {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+        Ran::of(&mut self.command(arguments))
     }
 
     fn ok(&self, arguments: &[&str]) -> String {
@@ -174,6 +181,28 @@ fn help_version_and_usage_errors_work_even_with_a_broken_config() {
     }
     warden.fails(&["staus"], 1, &["status"]);
     warden.fails(&["scan", "--wet-run"], 1, &["--wet-run"]);
+}
+
+#[test]
+fn help_starts_with_what_matters_and_there_are_completions_and_manual_pages() {
+    let warden = Warden::empty();
+    let help = warden.ok(&["--help"]);
+    let first = help.split("Start here:\n").nth(1).unwrap().lines().take(5);
+    let first: Vec<_> = first.filter_map(|line| line.split_whitespace().next()).collect();
+    assert_eq!(first, ["demo", "status", "install", "doctor", "burn"]);
+    assert_has(&warden.ok(&["help", "burn"]), &["Examples:", "session-warden burn --window 7d"]);
+
+    warden.home.write("completions", &warden.ok(&["completions", "bash"]));
+    let complete = r#". "$0"; COMP_WORDS=(session-warden burn --win) COMP_CWORD=2
+        $(complete -p session-warden | grep -o '_session[^ ]*') session-warden --win burn; echo $COMPREPLY"#;
+    let mut bash = Command::new("bash");
+    let offered =
+        bash.args(["-c", complete]).arg(warden.home.join("completions")).output().unwrap();
+    assert_eq!(str::from_utf8(&offered.stdout), Ok("--window\n"), "{offered:?}");
+
+    assert_has(&warden.ok(&["man"]), &[".TH session-warden 1", r"model\-switch"]);
+    warden.ok(&["man", "--out", "man1"]);
+    assert_has(&warden.home.read("man1/session-warden-burn.1"), &[r"\-\-window"]);
 }
 
 #[test]

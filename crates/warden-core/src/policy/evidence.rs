@@ -8,6 +8,9 @@ use crate::text::thousands;
 use crate::time::between;
 use crate::{Activity, Cause, Failure, SessionState, Vitals};
 
+/// An event can be written after a pass has read the clock.
+const CLOCK_SLACK: Duration = Duration::from_secs(3600);
+
 /// A stretch of time in which the machine slept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -168,6 +171,13 @@ impl<'a> Evidence<'a> {
     pub(super) fn last_sign_of_work(&self) -> Timestamp {
         let turn = self.state.turn_changed_at.unwrap_or(self.state.updated_at);
         self.vitals.last_progress.map_or(turn, |progress| progress.max(turn))
+    }
+
+    /// The same for a turn that is over. An event that lies ahead was stamped by a clock since set
+    /// back, and must not keep the chat busy until that time has come again.
+    pub(super) fn quiet_since(&self, now: Timestamp) -> Timestamp {
+        let turn = self.state.turn_changed_at.unwrap_or(self.state.updated_at);
+        Some(self.last_sign_of_work()).filter(|at| between(now, *at) < CLOCK_SLACK).unwrap_or(turn)
     }
 
     /// The time since `then` in which the chat could have been woken.

@@ -69,7 +69,7 @@ fn rotate_once_idle(
     limits: &Limits,
     now: Timestamp,
 ) -> Ruling {
-    match limits.idle.checked_sub(seen.age(seen.last_sign_of_work(), now)) {
+    match limits.idle.checked_sub(seen.age(seen.quiet_since(now), now)) {
         Some(rest) if !rest.is_zero() => {
             (Verdict::Hold(Gate::Busy, finding), Some(after(now, rest)))
         }
@@ -157,7 +157,7 @@ fn judge_failed(
     limits: &Limits,
     now: Timestamp,
 ) -> Ruling {
-    let failed_at = seen.last_sign_of_work();
+    let failed_at = seen.quiet_since(now);
     if predates_us(seen, failed_at, limits) {
         return (Verdict::Leave, None);
     }

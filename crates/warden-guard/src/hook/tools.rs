@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use warden_burn::wall::Mode;
 use warden_core::Result;
-use warden_core::time::between;
+use warden_core::time::apart;
 use warden_host::files;
 
 use super::Hook;
@@ -105,7 +105,7 @@ impl Hook<'_> {
         let guard = self.guard;
         let is_stale = || {
             let read_at = files::modified(&self.record.path(file::STORY));
-            read_at.is_none_or(|at| between(at, guard.now) >= BUDGET_CHECKS)
+            read_at.is_none_or(|at| apart(at, guard.now) >= BUDGET_CHECKS)
         };
         if guard.settings.referee && guard.settings.token_budget > 0 && is_stale() {
             let story = self.story(HURRIED);

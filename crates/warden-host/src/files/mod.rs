@@ -3,20 +3,24 @@
 mod moving;
 mod reading;
 mod stamps;
+mod text;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+#[doc(hidden)]
 pub use moving::{exchange, free_name, move_into, move_to};
-pub use reading::{
-    as_text, dotenv, export, free_space, list, modified, read, read_text, read_with, stamp,
-    stamp_of, tail, walk,
-};
+#[doc(hidden)]
+pub use reading::{dotenv, free_space};
+pub use reading::{export, list, modified, read, read_with, stamp, stamp_of, tail, walk};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 pub use stamps::Stamper;
 use tempfile::NamedTempFile;
+#[doc(hidden)]
+pub use text::{Encoding, read_written, refuse_utf16};
+pub use text::{as_text, read_text};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 /// Replaces the content of `path`, unless it is the same. Returns whether it wrote.
@@ -49,6 +53,7 @@ pub fn update(
 }
 
 /// Replaces a file of ours at once and whole, with no wait for the disk. A power cut may empty it.
+#[doc(hidden)]
 pub fn publish(path: &Path, content: &[u8]) -> Result<()> {
     let (folder, failed) = (folder_of(path), |error| Error::io("write", path, &error));
     let create = || NamedTempFile::with_prefix_in(".warden-", folder).map_err(failed);
@@ -70,17 +75,20 @@ pub fn append(path: &Path, lines: &str) -> Result<()> {
 }
 
 /// Creates the empty file `path`. Of all who try, one gets `true`; none does if it cannot be kept.
+#[doc(hidden)]
 pub fn claim(path: &Path) -> bool {
     !path.exists() && create_folder(folder_of(path)).is_ok() && File::create_new(path).is_ok()
 }
 
 /// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the copy.
+#[doc(hidden)]
 pub fn back_up(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
     let copy = path.with_added_extension(ending);
     read(path)?.map(|content| write(&copy, &content).map(|_| copy)).transpose()
 }
 
 /// Like [`back_up`], to a name with the time in it that no earlier copy has.
+#[doc(hidden)]
 pub fn back_up_anew(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
     let dated = format!("{ending}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     let mut names = std::iter::once(dated.clone()).chain((2..).map(|n| format!("{dated}-{n}")));
@@ -89,6 +97,7 @@ pub fn back_up_anew(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
 }
 
 /// Sets the time of `path` to now, for a program that watches it. The content is not touched.
+#[doc(hidden)]
 pub fn touch(path: &Path) -> Result<()> {
     let touched = File::open(path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
     touched.map_err(|error| Error::io("touch", path, &error))

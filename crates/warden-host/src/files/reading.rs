@@ -5,26 +5,32 @@ use std::path::{Path, PathBuf};
 
 use warden_core::{Env, Error, Result, Timestamp};
 
-use super::if_present;
+use super::{if_present, read_text};
 
-/// The content of `path`, or `None` if there is no such file.
+/// No file is read whole beyond this. The largest real ones, stores of sessions, have tens of megabytes.
+const LARGEST_FILE: u64 = 256 << 20;
+
+/// The content of `path`, or `None` if there is no such file. It fails beyond 256 MiB.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    if_present(fs::read(path)).map_err(|error| Error::io("read", path, &error))
+    read_at_most(path, LARGEST_FILE)
 }
 
-/// The text of `path` without a byte-order mark, or `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let text =
-        |bytes: Vec<u8>| Ok(as_text(path, &bytes)?.trim_start_matches('\u{feff}').to_owned());
-    read(path)?.map(text).transpose()
-}
-
-/// `bytes`, which came from `path`, as text.
-pub fn as_text<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str> {
-    str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-        Error::invalid(path, format!("line {line} is not UTF-8 text")).remedy("Save it as UTF-8")
-    })
+pub(super) fn read_at_most(path: &Path, most: u64) -> Result<Option<Vec<u8>>> {
+    let failed = |error| Error::io("read", path, &error);
+    let Some(file) = if_present(File::open(path)).map_err(failed)? else { return Ok(None) };
+    let about = file.metadata().map_err(failed)?;
+    // A device has no size to go by, and may have no end.
+    let most = if about.is_file() { most } else { most.min(1 << 20) };
+    let mut bytes = Vec::new();
+    if about.len() <= most {
+        bytes.try_reserve_exact(about.len() as usize + 1).map_err(|error| failed(error.into()))?;
+        file.take(most + 1).read_to_end(&mut bytes).map_err(failed)?;
+    }
+    match about.len().max(bytes.len() as u64) <= most {
+        true => Ok(Some(bytes)),
+        false => Err(Error::invalid(path, format!("it is larger than {} MiB", most >> 20))
+            .remedy("Check that it is the right file")),
+    }
 }
 
 /// The paths in `folder`, in name order; none if there is no such folder.

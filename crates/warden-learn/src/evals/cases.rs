@@ -49,7 +49,7 @@ impl Agent {
 
     pub(super) fn cases(&self) -> Result<Option<Vec<Case>>> {
         let file = self.cases_file();
-        files::read_text(&file)?
+        files::read_written(&file)?
             .map(|text| lines_of(&file, &text, |case: &Case| &case.id))
             .transpose()
     }

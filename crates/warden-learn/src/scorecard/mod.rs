@@ -57,7 +57,7 @@ impl Run<'_> {
                 .at(path)
                 .remedy("Check scorecard_tasks")
         };
-        lines_of(path, &files::read_text(path)?.ok_or_else(missing)?, |one: &Exercise| &one.id)
+        lines_of(path, &files::read_written(path)?.ok_or_else(missing)?, |one: &Exercise| &one.id)
     }
 
     pub async fn scorecard(&self) -> Result<()> {

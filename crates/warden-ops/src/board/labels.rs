@@ -37,7 +37,7 @@ struct File {
 }
 
 pub fn read(path: &Path) -> Result<Labels> {
-    let Some(text) = files::read_text(path)?.filter(|text| !text.trim().is_empty()) else {
+    let Some(text) = files::read_written(path)?.filter(|text| !text.trim().is_empty()) else {
         return Ok(Labels::new());
     };
     serde_json::from_str(&text).map(|file: File| file.loops).map_err(|error| {

@@ -62,7 +62,7 @@ impl Audience {
     }
 
     fn shows(&self, name: &str) -> bool {
-        self.is_private || self.roster.iter().any(|line| line.agent == name && line.on_board)
+        self.is_private || self.roster.iter().any(|line| line.is_of(name) && line.on_board)
     }
 }
 
@@ -139,8 +139,11 @@ impl Board {
     fn agents(&self, survey: &Survey, names: &Names) -> Vec<Value> {
         let (roster, scores) = (&names.audience.roster, scores_in(&self.setup.folders.state));
         let listed = roster.iter().filter(|line| names.audience.shows(&line.agent));
+        let name_of = |line: &Listed| {
+            names.names.values().find(|name| line.is_of(name)).unwrap_or(&line.agent).clone()
+        };
         let mut chats: BTreeMap<_, Vec<&ChatReport>> =
-            listed.map(|line| (line.agent.clone(), Vec::new())).collect();
+            listed.map(|line| (name_of(line), Vec::new())).collect();
         for chat in &survey.chats {
             names
                 .of(chat.runtime.as_str(), &chat.state.key.agent)
@@ -149,7 +152,7 @@ impl Board {
         }
         let agent = |(name, mut chats): (String, Vec<&ChatReport>)| {
             chats.sort_by_key(|chat| std::cmp::Reverse(chat.state.updated_at));
-            let line = roster.iter().find(|line| line.agent == name).cloned().unwrap_or_default();
+            let line = roster.iter().find(|line| line.is_of(&name)).cloned().unwrap_or_default();
             let own: Vec<_> = scores.iter().filter(|(_, agent, _)| *agent == name).collect();
             let own = own[own.len().saturating_sub(SCORES_SHOWN)..]
                 .iter()

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use warden_core::time::between;
+use warden_core::time::apart;
 use warden_core::{Alert, Check, Error, Notifier, Result, Status, Timestamp, async_trait};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
@@ -116,7 +116,7 @@ impl Doctor {
         checks.extend(fleet::checks(&self.setup, supervisor).await?);
         let last = || self.stores_were_sound.lock().unwrap_or_else(PoisonError::into_inner);
         let (now, checked) = (supervisor.now(), *last());
-        if checked.is_none_or(|at| between(at, now) > STORES_EVERY) {
+        if checked.is_none_or(|at| apart(at, now) > STORES_EVERY) {
             let supervisor = supervisor.clone();
             warden_host::blocking(move || supervisor.check_stores()).await?;
             *last() = Some(now);

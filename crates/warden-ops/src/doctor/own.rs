@@ -65,6 +65,10 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
     checks.extend(condition.stalled_stores.iter().map(|(name, fault)| {
         Check::warn("knowledge", format!("pages wait for {name}: {fault}"), "session-warden dream")
     }));
+    checks.extend(condition.set_aside.iter().map(|path| {
+        let path = shell_word(&path.to_string_lossy()).into_owned();
+        Check::warn("store", "a damaged one has been set aside", format!("rm {path}*"))
+    }));
     if condition.notifiers.is_empty() {
         let finding =
             "they reach only the log and `history`; Telegram, Discord and webhooks can be set up";
@@ -96,9 +100,8 @@ pub fn stands_still(setup: &Setup, supervisor: &Supervisor) -> bool {
 }
 
 pub fn broken_store(fault: &Error) -> Check {
-    let is_damaged = fault.kind() == ErrorKind::Invalid && !fault.to_string().contains("newer");
     let fix = match fault.path().map(|path| shell_word(&path.to_string_lossy()).into_owned()) {
-        Some(path) if is_damaged => format!("for f in {path}*; do mv \"$f\" \"$f.broken\"; done"),
+        Some(_) if fault.kind() == ErrorKind::Invalid => "session-warden doctor --fix".into(),
         Some(path) => format!("ls -ld {path}"),
         None => "session-warden config".into(),
     };

@@ -63,9 +63,9 @@ pub fn read(
                     .remedy("Correct it. No server was touched")
             })
     };
-    if let Some(text) = files::read_text(&own)? {
+    if let Some(text) = files::read_written(&own)? {
         checked(&own, in_toml(&text, setup))
-    } else if let Some(text) = files::read_text(&inherited)? {
+    } else if let Some(text) = files::read_written(&inherited)? {
         let pairs = in_shell(&text).map(|pairs| {
             pairs.into_iter().map(|(line, name, port)| (line, of_bash(&name, port))).collect()
         });

@@ -12,6 +12,7 @@ use warden_core::text::{printable, stable_hash};
 use warden_core::time::to_the_second;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_extract::redact;
+use warden_host::clocks::boot_id;
 use warden_host::process::{self, Identity, Tree};
 use warden_host::{Lock, block_on, files};
 
@@ -63,16 +64,12 @@ pub struct Kept {
     boot: Option<String>,
 }
 
-fn boot() -> Option<String> {
-    files::read_text(Path::new("/proc/sys/kernel/random/boot_id")).ok().flatten()
-}
-
 impl Kept {
     pub fn read(folder: &Path, name: &str) -> Self {
         let bytes = files::read(&folder.join(format!("{name}.json"))).ok().flatten();
         bytes
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .filter(|kept: &Self| kept.boot == boot())
+            .filter(|kept: &Self| kept.boot == boot_id())
             .unwrap_or_default()
     }
 }
@@ -102,7 +99,7 @@ pub fn keep(orders: impl Read) -> Result<()> {
         keeper: Pinned::of(std::process::id()),
         definition: server.fingerprint(),
         port: server.port,
-        boot: boot(),
+        boot: boot_id(),
         ..Kept::default()
     };
     let publish = |kept: &Kept| {

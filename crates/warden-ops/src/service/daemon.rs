@@ -40,6 +40,11 @@ pub(super) async fn stop(folders: &Folders) -> Result<()> {
     files::remove(&pid_file(folders)).map(drop)
 }
 
+/// How often systemd should hear `WATCHDOG=1`, if it has said how long it waits.
+pub fn watchdog_pace(env: &Env) -> Option<Duration> {
+    env.get("WATCHDOG_USEC")?.parse().ok().map(|micros| Duration::from_micros(micros) / 2)
+}
+
 /// Tells systemd `news`, such as `READY=1`, if it has started us.
 pub fn tell_systemd(env: &Env, news: &str) {
     let Some(name) = env.get("NOTIFY_SOCKET") else { return };

@@ -81,6 +81,7 @@ impl Wanted {
         };
         let variable =
             |(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")));
+        // Without its OOMPolicy, it stops the whole service when a child runs out of memory.
         // systemd takes no quote or backslash in the name of a program, and does in an argument.
         let program = quoted(&self.program.to_string_lossy().replace('$', "$$"));
         format!(
@@ -88,7 +89,7 @@ impl Wanted {
              [Unit]\nDescription=session-warden, the supervisor of agent sessions\n\
              StartLimitIntervalSec=0\n\n\
              [Service]\nType=notify\nExecStart=/usr/bin/env {program} run --quiet\n{}\
-             WatchdogSec=180\nRestart=always\nRestartSec=30\nKillMode=mixed\n\n\
+             WatchdogSec=180\nRestart=always\nRestartSec=30\nKillMode=mixed\nOOMPolicy=continue\n\n\
              [Install]\nWantedBy=default.target\n",
             self.variables.iter().map(variable).collect::<String>()
         )

@@ -60,6 +60,10 @@ impl FromShell {
             if path.exists() { env.iter().filter(is_needed).collect() } else { Env::default() };
         let sourced = Sourced::read(path, &env)?;
         for Assignment { path, line, name, value, is_exported } in sourced.assignments {
+            // A shell would take it for another variable, but a person means ours.
+            let name = Some(name.to_uppercase())
+                .filter(|name| name.starts_with("WARDEN_"))
+                .unwrap_or(name);
             let setting = Setting::of_variable(&name);
             let place = format!("{}:{line}", path.display());
             let unclear = format!("only a shell could work out the value of {name}");

@@ -10,6 +10,9 @@ use warden_host::process::own_uid;
 
 /// Defaults can hold defaults, and files can include files. Real ones go two deep.
 const MAX_NESTING: usize = 16;
+const LONGEST_VALUE: usize = 32 << 10;
+/// Real files have fewer than 200.
+const MOST_ASSIGNMENTS: usize = 2000;
 /// After one of these, the lines that follow may or may not count.
 const CONTROL: [&str; 10] =
     ["if", "case", "for", "while", "until", "function", "{", "(", "return", "exit"];
@@ -50,8 +53,12 @@ impl Sourced {
             return Ok(());
         }
         self.files.push(path.to_owned());
-        for (line, text) in (1..).zip(files::read_text(path)?.unwrap_or_default().lines()) {
+        for (line, text) in (1..).zip(files::read_written(path)?.unwrap_or_default().lines()) {
             let (text, first) = (text.trim(), text.split_whitespace().next().unwrap_or("#"));
+            if self.assignments.len() > MOST_ASSIGNMENTS {
+                let cause = format!("line {line}: over {MOST_ASSIGNMENTS} variables are set");
+                return Err(Error::invalid(path, cause).remedy("Check that it is the right file"));
+            }
             let bare = text.strip_prefix("export").filter(|_| first == "export");
             if first.starts_with('#')
                 || self.assign(bare.unwrap_or(text), bare.is_some(), path, line)
@@ -79,6 +86,10 @@ impl Sourced {
                 // A setting in it would be passed over in silence.
                 _ if text.split([' ', '{', ';', '&']).any(sets_ours) => {
                     let cause = format!("line {line}: only a shell could tell what it sets");
+                    return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
+                }
+                _ if first.to_uppercase().starts_with("WARDEN_") => {
+                    let cause = format!("line {line}: {first} has no = after it");
                     return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
                 }
                 _ => self.commands.push((path.to_owned(), line)),
@@ -176,6 +187,10 @@ fn expand(text: &mut Text<'_>, env: &Env, closer: Option<char>, depth: usize) ->
                 value += env.get("HOME")?
             }
             Some(c) => value.push(c),
+        }
+        // Lines such as `A=$A$A` double it each time.
+        if value.len() > LONGEST_VALUE {
+            return None;
         }
     }
 }

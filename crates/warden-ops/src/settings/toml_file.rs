@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Document, DocumentMut, Item, Table, TableLike};
 use warden_core::{Error, ErrorKind, Result};
-use warden_host::files;
+use warden_host::files::{self, Encoding};
 
 use super::Config;
 use super::catalog::Key;
@@ -15,8 +15,9 @@ fn parse<'a>(path: &Path, text: &'a str) -> Result<Document<&'a str>> {
     Document::parse(text).map_err(|error| {
         let line = line_at(text, error.span());
         let cause = format!("line {line}: it is not valid TOML: {}", error.message().trim());
-        Error::invalid(path, cause)
-            .remedy("Correct that line, or start over with `session-warden config reset`")
+        Error::invalid(path, cause).remedy(
+            "Write it as key = \"value\", with the quotes, or start over with `session-warden config reset`",
+        )
     })
 }
 
@@ -26,16 +27,21 @@ pub fn line_at(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
 
 /// The settings in the file at `path`.
 pub fn read(path: &Path) -> Result<Vec<Given>> {
-    let text = files::read_text(path)?.unwrap_or_default();
+    let text = files::read_written(path)?.unwrap_or_default();
     let document = parse(path, &text)?;
     let mut leaves = Vec::new();
     collect_leaves(document.as_table(), "", &mut leaves);
+    let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
     let given = |(name, item): (String, &Item)| {
-        let line = line_at(&text, item.span());
+        let span = item.span().unwrap_or_default();
+        let line = breaks.partition_point(|at| *at < span.start) + 1;
         let fault =
             |cause: &dyn std::fmt::Display| Error::invalid(path, format!("line {line}: {cause}"));
         let key = Key::parse(&name).map_err(|error| fault(&error))?;
-        let text = item.as_value().and_then(text_of);
+        // To many people `150.000` is no 150, so it is checked as it was written.
+        let is_grouped = |raw: &&str| raw.rsplit_once('.').is_some_and(|(_, end)| end.len() == 3);
+        let grouped = text.get(span).filter(|raw| item.is_float() && is_grouped(raw));
+        let text = grouped.map(Into::into).or_else(|| item.as_value().and_then(text_of));
         let text = text.ok_or_else(|| {
             fault(&format!("{name} has no plain value")).remedy("Correct that line")
         })?;
@@ -134,9 +140,8 @@ fn edited(
     agent: Option<&str>,
     change: impl FnOnce(&mut dyn TableLike),
 ) -> Result<Vec<u8>> {
-    let text = files::as_text(path, old)?;
-    let toml = text.trim_start_matches('\u{feff}');
-    let mut document: DocumentMut = parse(path, toml)?.into_mut();
+    let (encoding, toml) = Encoding::decode(path, old)?;
+    let mut document: DocumentMut = parse(path, &toml)?.into_mut();
     let mut table: &mut dyn TableLike = document.as_table_mut();
     for name in agent.into_iter().flat_map(|agent| ["agents", agent]) {
         let mut implicit = Table::new();
@@ -154,5 +159,5 @@ fn edited(
     if toml.contains("\r\n") {
         new = new.replace("\r\n", "\n").replace('\n', "\r\n");
     }
-    Ok(format!("{}{new}", &text[..text.len() - toml.len()]).into_bytes())
+    Ok(encoding.encode(&new))
 }

@@ -19,6 +19,7 @@ const ACKNOWLEDGE: u8 = 6;
 
 /// A bot, by its token.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct DiscordBot {
     api: String,
     token: SecretString,
@@ -27,6 +28,7 @@ pub struct DiscordBot {
 /// A click on a button.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Click {
     /// The id of who clicked.
     pub user: String,
@@ -63,7 +65,6 @@ impl DiscordBot {
         Self { api: api.trim_end_matches('/').into(), token: token.into() }
     }
 
-    /// A rest of a few seconds that Discord asks for is taken on the spot.
     async fn send(
         &self,
         method: Method,
@@ -71,18 +72,11 @@ impl DiscordBot {
         secret: &SecretString,
         body: Option<&Value>,
     ) -> Result<Value> {
-        let once = || {
-            http::call("Discord", secret, |client| {
-                let request = signed(client.request(method.clone(), url), &self.token);
-                body.into_iter().fold(request, reqwest::RequestBuilder::json)
-            })
+        let build = |client: reqwest::Client| {
+            let request = signed(client.request(method.clone(), url), &self.token);
+            body.into_iter().fold(request, reqwest::RequestBuilder::json)
         };
-        let first = once().await;
-        match first.as_ref().err().and_then(|error| error.retry_after()) {
-            Some(rest) if rest.as_secs() <= 10 => tokio::time::sleep(rest).await,
-            _ => return first,
-        }
-        once().await
+        http::patiently("Discord", secret, build).await
     }
 
     /// Posts `text`, which is Markdown of at most 2,000 characters, with up to five `buttons` that

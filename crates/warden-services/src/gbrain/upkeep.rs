@@ -74,6 +74,7 @@ impl GBrain {
 
     /// Links each session page to its agent and to the entities that it names, and tells `on_page` of
     /// it. No page that exists is changed, and it can be repeated.
+    #[doc(hidden)]
     pub async fn backfill_links(
         &self,
         dry_run: bool,

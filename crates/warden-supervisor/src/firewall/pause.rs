@@ -48,7 +48,7 @@ impl Pause {
     }
 
     pub(super) fn holds_at(&self, now: Timestamp) -> bool {
-        self.until.is_none_or(|until| now < until)
+        self.until.is_none_or(|until| now < until && !is_of_another_clock(self.since, now))
     }
 
     pub(super) fn subject(&self) -> Subject<'_> {
@@ -110,6 +110,7 @@ impl Supervisor {
     }
 
     /// Why the turns of a paused agent of `runtime` would still be taken, if they would. It blocks.
+    #[doc(hidden)]
     pub fn cannot_refuse(&self, runtime: &RuntimeId) -> Option<String> {
         match self.runtime(runtime).ok()?.brake() {
             Some(brake) => brake.cannot_refuse(),
@@ -135,4 +136,9 @@ impl Supervisor {
         runtimes.dedup();
         runtimes.into_iter().filter_map(|id| Some((id.clone(), self.cannot_refuse(id)?))).collect()
     }
+}
+
+/// A pause that lies well ahead was begun by a clock since set back, and would last until that time.
+fn is_of_another_clock(since: Timestamp, now: Timestamp) -> bool {
+    warden_core::time::between(now, since) > std::time::Duration::from_secs(3600)
 }

@@ -109,6 +109,7 @@ impl Supervisor {
     }
 
     /// Does `work` as a run of the job in `plan`. Returns `None` if that job is running already.
+    #[doc(hidden)]
     pub async fn perform<T: Display>(
         &self,
         plan: &Plan,

@@ -7,6 +7,7 @@ mod intake;
 mod pruning;
 mod query;
 mod replay;
+mod salvage;
 mod writing;
 
 use std::path::Path;
@@ -18,10 +19,8 @@ use crate::Supervisor;
 use crate::store::{Schema, Store};
 
 const FILE: &str = "ledger.sqlite";
-const SCHEMA: Schema = Schema {
-    steps: &[include_str!("001.sql")],
-    if_broken: "Move it aside, and it is built again from the transcripts that are still there",
-};
+const SCHEMA: Schema =
+    Schema { steps: &[include_str!("001.sql")], salvage: salvage::salvage, takes_bulk: true };
 
 /// The store is opened on first use, because most commands have no use for it.
 pub type Ledger = std::sync::OnceLock<Store>;
@@ -37,7 +36,6 @@ impl Supervisor {
         }
         self.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
         let ledger = open(self.path(FILE).as_deref())?;
-        ledger.prepare_for_bulk()?;
         Ok(self.0.ledger.get_or_init(|| ledger))
     }
 

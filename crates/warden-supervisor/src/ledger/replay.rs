@@ -23,6 +23,7 @@ impl EventSink for Hits {
 
 impl Supervisor {
     /// What the ledger holds of the models of `provider`, as [`Prices::provider_of`] names it.
+    #[doc(hidden)]
     pub fn consumption(&self, provider: &str) -> Result<Consumption> {
         let mut calls = Vec::new();
         self.calls(Timestamp::MIN..=Timestamp::MAX, &Prices::default(), |spend| {
@@ -35,6 +36,7 @@ impl Supervisor {
 
     /// Each call that was refused for a used-up plan, in the sources that are still there.
     /// [`meter`](Self::meter) tells of those that cannot be read.
+    #[doc(hidden)]
     pub fn limit_hits(&self) -> Vec<Hit> {
         let histories = self.0.parts.runtimes.iter().filter_map(|runtime| runtime.history());
         let hits = histories.flat_map(|history| {

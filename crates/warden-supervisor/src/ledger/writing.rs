@@ -196,7 +196,7 @@ fn rise_to(db: &Connection, reading: Call) -> Sql<Option<Call>> {
 }
 
 /// `calls` all belong to one row.
-fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
+pub fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
     let Some((quarter, payer, model)) = calls.first().map(Call::row_key) else { return Ok(()) };
     let mut insert = db.prepare_cached(
         "INSERT OR IGNORE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -113,6 +113,7 @@ impl Supervisor {
     }
 
     /// Sends `alert` to each notifier at once. Returns their names, each with its fault if it had one.
+    #[doc(hidden)]
     pub async fn try_notifiers(&self, alert: &Alert) -> Result<Vec<(String, Option<Error>)>> {
         self.ensure_may_act()?;
         let mut outcomes = Vec::new();

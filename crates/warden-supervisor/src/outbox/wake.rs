@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warden_core::time::between;
+use warden_core::time::apart;
 use warden_core::{
     Activity, Delivery, ErrorKind, Event, EventKind, Mark, MemoryLayout, Prompt, Recovery, Result,
     SessionState, Timestamp, Vitals,
@@ -202,7 +202,7 @@ impl Wake {
         } else if expired && !(self.sent_at.is_some() && state.activity == Activity::Running) {
             return self.give_up(supervisor, true);
         } else if state.activity == Activity::Running
-            || self.sent_at.is_some_and(|at| between(at, now) < SHOWS_WITHIN)
+            || self.sent_at.is_some_and(|at| apart(at, now) < SHOWS_WITHIN)
             || chat.is_paused()?
             || chat.is_vetoed(Deed::Wake, self.text.lines().next().unwrap_or_default())
         {

@@ -184,6 +184,7 @@ impl Mover<'_> {
                 .extend((needs_restart || always_restarts).then(|| id.clone()));
             self.limits.changed_at = Some(supervisor.now());
             self.note(agent, Some(&held))?;
+            (wanted != current).then(|| supervisor.begin_change(id, agent)).transpose()?;
             if wanted != current
                 && let Err(fault) = self.write(&held, current, is_back && held.was_inherited).await
             {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use warden_burn::wall::Axis;
 use warden_core::text::one_line;
-use warden_core::time::{after, before, between};
+use warden_core::time::{after, apart, before, between};
 use warden_core::{
     Cursor, Event, EventKind, EventSink, Failure, Owner, Runtime, Source, Timestamp, Wants,
 };
@@ -138,9 +138,7 @@ pub async fn refusals(
         else {
             continue;
         };
-        let is_known = |limit: &Demotion| {
-            between(limit.resets_at, until).max(between(until, limit.resets_at)) < SETTLING
-        };
+        let is_known = |limit: &Demotion| apart(limit.resets_at, until) < SETTLING;
         let provider = match runtime.and_then(|id| supervisor.runtime(&id).ok()) {
             _ if failure.clears_at.is_some() => Some(CLAUDE.into()),
             _ if past_resets.iter().any(|reset| at < *reset) => None,

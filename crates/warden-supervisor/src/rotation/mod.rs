@@ -16,7 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warden_core::policy::{Action, Finding, Gate, Reason, Verdict};
 use warden_core::text::safe_name;
-use warden_core::time::after;
+use warden_core::time::{after, between};
 use warden_core::{Began, Error, ErrorKind, Mark, Result, Timestamp};
 use warden_memory::{Ending, Handoff};
 
@@ -30,11 +30,14 @@ const OVERTAKEN: &str = "the chat was reset by someone else";
 const NEEDLESS: &str = "the reason for it no longer holds";
 /// A runtime that stays busy for longer is worth an alert.
 const PATIENCE: Duration = Duration::from_secs(900);
+/// No retry is put off for longer, so a later one was planned by a clock since set back.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// The steps of a rotation, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Step {
     /// Stopping the running turn, if that is what is wrong.
     Abort,
@@ -74,6 +77,7 @@ impl Step {
 /// Where a rotation is within a [`Step`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Moment {
     /// The step is journalled and has not run.
     Before,
@@ -207,7 +211,8 @@ impl Chat {
 
     /// Carries on with a rotation that a crash, a fault or a new message held up.
     pub async fn resume_rotation(&self, mut rotation: Rotation, at_once: bool) -> Result<Outcome> {
-        if !at_once && rotation.retry_at.is_some_and(|at| self.supervisor.now() < at) {
+        let wait = rotation.retry_at.map(|at| between(self.supervisor.now(), at));
+        if !at_once && wait.is_some_and(|wait| !wait.is_zero() && wait <= LONGEST_WAIT) {
             return Ok(Outcome::Waiting("an earlier attempt failed".into()));
         }
         let state = match self.runtime.read_state(self.key()).await {

@@ -1,6 +1,6 @@
 //! A restart holds up every chat, so restarts are spaced out.
 
-use warden_core::time::{between, roughly};
+use warden_core::time::{apart, roughly};
 use warden_core::{Result, Timestamp};
 
 use super::Rotation;
@@ -15,7 +15,7 @@ impl Chat {
     pub(super) fn obstacle_to_restart(&self, rotation: &Rotation) -> Result<Option<String>> {
         let (cooldown, now) = (self.supervisor.settings().restart_cooldown, self.supervisor.now());
         let last: Option<Timestamp> = self.store().fact(&self.last_restart_fact())?;
-        if last.is_some_and(|last| between(last.min(now), last.max(now)) < cooldown) {
+        if last.is_some_and(|last| apart(last, now) < cooldown) {
             return Ok(Some(format!("the last restart was less than {} ago", roughly(cooldown))));
         }
         let is_vetoed = self.is_vetoed(Deed::Restart, &rotation.occasion.finding.evidence);

@@ -66,6 +66,7 @@ impl Supervisor {
     }
 
     /// The last `limit` times that `action` was taken, newest first.
+    #[doc(hidden)]
     pub fn history_of(&self, action: &str, limit: u32) -> Result<Vec<Record>> {
         self.records(None, Some(action), limit)
     }
@@ -114,6 +115,7 @@ impl Supervisor {
     }
 
     /// How often each action was taken for each reason, from `since` on.
+    #[doc(hidden)]
     pub fn deeds_since(&self, since: Timestamp) -> Result<Vec<(String, String, i64)>> {
         let sql = "SELECT action, reason, count(*) FROM history WHERE at >= ? GROUP BY 1, 2";
         self.store().with(|db| {

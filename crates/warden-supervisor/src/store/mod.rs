@@ -2,33 +2,40 @@
 
 mod chats;
 mod history;
+pub mod mending;
+mod opening;
 mod queue;
 mod rotations;
+mod values;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use history::Record;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, TransactionBehavior};
+use opening::Open;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::broadcast;
+pub use values::{Json, whole};
 use warden_core::{Error, ErrorKind, Result};
-use warden_host::{Lock, files};
 
 /// What a store holds.
 #[derive(Clone, Copy)]
 pub struct Schema {
     /// Each takes it one version up. A released step is never changed.
     pub steps: &'static [&'static str],
-    pub if_broken: &'static str,
+    /// Carries what can be read of a damaged store into an empty one.
+    pub salvage: fn(&Connection, &Connection) -> Sql,
+    /// Whether it takes large batches, which others have to wait for.
+    pub takes_bulk: bool,
 }
 
 pub const JOURNAL: Schema = Schema {
     steps: &[include_str!("001.sql")],
-    if_broken: "Move it aside to start a new one; archives and memory files are not in it",
+    salvage: mending::salvage_journal,
+    takes_bulk: false,
 };
 
 /// How far a subscriber may fall behind.
@@ -37,7 +44,7 @@ const RECORDS_BUFFERED: usize = 1024;
 pub struct Store {
     path: PathBuf,
     schema: Schema,
-    connection: Mutex<Connection>,
+    open: Mutex<Open>,
     read_only: bool,
     records: broadcast::Sender<Record>,
 }
@@ -48,108 +55,76 @@ pub struct Changes<'a>(&'a Connection, RefCell<Vec<Record>>);
 pub type Sql<T = ()> = rusqlite::Result<T>;
 
 impl Store {
+    /// Creates or upgrades it if need be. One that is found damaged, now or later, is set aside.
     pub fn open(path: &Path, schema: Schema) -> Result<Self> {
-        // Switching to WAL does not wait for another process that is doing the same.
-        let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
-        if !path.exists() {
-            files::write(path, b"")?;
-        }
-        let store = Self::new(path, schema, Connection::open(path), false)?;
-        store.with(|db| db.pragma_update(None, "journal_mode", "WAL"))?;
-        // The system caches the file too.
-        store.with(|db| db.pragma_update(None, "cache_size", -500))?;
-        store.migrate()?;
-        Ok(store)
+        Ok(Self::new(path, schema, Open::to_write(path, schema, None)?.0, false))
     }
 
     /// The store as it is, or an empty one in memory if there is none yet.
     pub fn open_read_only(path: &Path) -> Result<Self> {
-        if path.exists() {
-            let store = Self::new(
-                path,
-                JOURNAL,
-                Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
-                true,
-            )?;
-            if store.version()? > 0 {
-                return Ok(store);
-            }
+        match Open::to_read(path, JOURNAL)? {
+            Some(open) => Ok(Self::new(path, JOURNAL, open, true)),
+            None => Self::in_memory(JOURNAL, true),
         }
-        Self::in_memory(JOURNAL, true)
     }
 
     pub fn in_memory(schema: Schema, read_only: bool) -> Result<Self> {
-        let store =
-            Self::new(Path::new(":memory:"), schema, Connection::open_in_memory(), read_only)?;
-        store.migrate().map(|()| store)
+        let path = Path::new(":memory:");
+        let open = Open::in_memory(schema).map_err(|error| fault(path, &error))?;
+        Ok(Self::new(path, schema, open, read_only))
+    }
+
+    fn new(path: &Path, schema: Schema, open: Open, read_only: bool) -> Self {
+        let records = broadcast::Sender::new(RECORDS_BUFFERED);
+        Self { path: path.to_owned(), schema, open: Mutex::new(open), read_only, records }
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<Record> {
         self.records.subscribe()
     }
 
-    fn new(
-        path: &Path,
-        schema: Schema,
-        connection: Sql<Connection>,
-        read_only: bool,
-    ) -> Result<Self> {
-        let connection = Mutex::new(connection.map_err(|error| fault(path, schema, &error))?);
-        Ok(Self {
-            path: path.to_owned(),
-            schema,
-            connection,
-            read_only,
-            records: broadcast::Sender::new(RECORDS_BUFFERED),
-        })
-    }
-
-    fn version(&self) -> Result<usize> {
-        let version: u32 =
-            self.with(|db| db.pragma_query_value(None, "user_version", |row| row.get(0)))?;
-        if version as usize > self.schema.steps.len() {
-            let cause = format!("it was written by a newer session-warden (schema {version})");
-            return Err(Error::invalid(&self.path, cause).remedy("Update session-warden"));
-        }
-        Ok(version as usize)
-    }
-
-    fn migrate(&self) -> Result<()> {
-        let steps = (1_u32..).zip(self.schema.steps).skip(self.version()?);
-        steps.into_iter().try_for_each(|(version, step)| {
-            self.commit(|Changes(db, _)| {
-                db.execute_batch(step)?;
-                db.pragma_update(None, "user_version", version)
-            })
-        })
-    }
-
-    /// For a store that takes large batches, and whose every change can be made again.
-    pub fn prepare_for_bulk(&self) -> Result<()> {
-        self.with(|db| {
-            db.busy_timeout(std::time::Duration::from_secs(60))?;
-            db.pragma_update(None, "cache_size", -6000)
-        })
-    }
-
     /// Fails if SQLite finds the file damaged.
     pub fn check_integrity(&self) -> Result<()> {
-        match self
-            .with(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))?
-        {
-            verdict if verdict == "ok" => Ok(()),
-            damage => Err(Error::invalid(&self.path, format!("it is damaged: {damage}"))
-                .remedy(self.schema.if_broken)),
-        }
+        self.with(|db| {
+            match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+                verdict if verdict == "ok" => Ok(()),
+                damage => {
+                    let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+                    Err(rusqlite::Error::SqliteFailure(code, Some(damage)))
+                }
+            }
+        })
     }
 
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }
 
+    fn lock(&self) -> MutexGuard<'_, Open> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
-        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        work(&mut connection).map_err(|error| fault(&self.path, self.schema, &error))
+        let mut open = self.lock();
+        match work(&mut open.connection) {
+            Err(error) if mending::is_damage(&error) && !self.read_only => {
+                Err(self.reopen(&mut open, true))
+            }
+            done => done.map_err(|error| fault(&self.path, &error)),
+        }
+    }
+
+    /// It always fails, because the work at hand may rest on what the old file said.
+    fn reopen(&self, open: &mut Open, is_damaged: bool) -> Error {
+        let damaged = open.file.filter(|_| is_damaged);
+        let cause = match Open::to_write(&self.path, self.schema, damaged) {
+            Err(fault) => return fault,
+            Ok((new, aside)) => {
+                *open = new;
+                aside.map_or("it has been replaced meanwhile".into(), |aside| mending::news(&aside))
+            }
+        };
+        Error::new(ErrorKind::Unavailable, cause).at(&self.path).remedy("Try again")
     }
 
     /// Makes changes that survive a power cut.
@@ -163,6 +138,12 @@ impl Store {
     }
 
     fn transaction<T>(&self, sync: &str, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
+        // SQLite would go on writing to a file that has been moved or deleted.
+        if let Some(mut open) =
+            Some(self.lock()).filter(|open| !self.read_only && open.has_moved(&self.path))
+        {
+            return Err(self.reopen(&mut open, false));
+        }
         self.with(|db| {
             db.pragma_update(None, "synchronous", sync)?;
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -204,38 +185,25 @@ impl Changes<'_> {
     }
 }
 
-fn fault(path: &Path, schema: Schema, error: &rusqlite::Error) -> Error {
+fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+    use ErrorCode::*;
     let (kind, remedy) = match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+        _ if mending::is_damage(error) => {
+            (ErrorKind::Invalid, "The next pass, or `session-warden doctor --fix`, sets it aside")
+        }
+        Some(DatabaseBusy | DatabaseLocked | FileLockingProtocolFailed) => {
             (ErrorKind::Unavailable, "Another program has it locked; try again")
         }
-        Some(ErrorCode::DiskFull) => (ErrorKind::Io, "Free some disk space"),
-        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::SystemIoFailure) => {
-            (ErrorKind::Io, "Check that this user may write to it and to its folder")
+        Some(OutOfMemory) => (ErrorKind::Io, "Free some memory"),
+        Some(DiskFull) => (ErrorKind::Io, "Free some disk space"),
+        // A full disk shows so too, where SQLite creates a file or syncs one.
+        Some(CannotOpen | ReadOnly | PermissionDenied | SystemIoFailure) => {
+            (ErrorKind::Io, "Check that the disk has room, and that this user may write there")
         }
-        _ => (ErrorKind::Invalid, schema.if_broken),
+        _ => (
+            ErrorKind::Refused,
+            "If that lasts, move it aside; archives and memory files are not in it",
+        ),
     };
     Error::new(kind, format!("cannot use session-warden's store: {error}")).at(path).remedy(remedy)
-}
-
-/// SQLite has no unsigned numbers.
-pub fn whole(count: u64) -> i64 {
-    count.try_into().unwrap_or(i64::MAX)
-}
-
-/// A value that is stored as JSON text.
-pub struct Json<T>(pub T);
-
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self, parameter: Assign<'_>) -> Sql {
-        let text = serde_json::to_string(&self.0);
-        text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
-            .to_sql(parameter)
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
-    }
 }

@@ -97,7 +97,7 @@ fn a_bad_roster_or_label_names_its_line_and_nothing_is_published() {
     for (file, bad, told) in [
         (ROSTER, "ada\nbob\ta\tb\tc\thidden\n", "fleet-roster.tsv: line 2 has \"hidden\""),
         (ROSTER, "ada\twork\tHelps\t0", "fleet-roster.tsv: line 1 has a 0 in its role"),
-        (ROSTER, "ada,work", "fleet-roster.tsv: line 1"),
+        (ROSTER, "ada work", "fleet-roster.tsv: line 1"),
         (ROSTER, "ada\nada\t\t\t\t0", "fleet-roster.tsv: line 2 and an earlier one differ"),
         (
             LABELS,

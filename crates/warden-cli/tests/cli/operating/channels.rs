@@ -70,3 +70,11 @@ fn no_config_is_no_fault_and_a_list_that_cannot_be_read_installs_nothing() {
     warden.fails(&["channel-parity", "heal"], 1, &["lists no plugins"]);
     assert_eq!(warden.home.read("calls"), "plugins list --json\n");
 }
+
+#[test]
+fn an_install_that_finds_the_state_locked_is_tried_again() {
+    let warden = with_channels(json!({"discord": {"enabled": true}}));
+    let locked = "[ $2 = install ] && mkdir ~/tried && { echo 'another OpenClaw process owns it' >&2; exit 1; }";
+    warden.home.script("bin/openclaw", &format!("{locked}\n{OPENCLAW}"));
+    assert_eq!(warden.json(&["channel-parity", "heal"])["inParity"], true);
+}

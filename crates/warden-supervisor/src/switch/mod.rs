@@ -1,12 +1,14 @@
 //! Changing an agent's model, once its work is saved.
 
+mod telling;
+
 use std::path::PathBuf;
 
 use warden_core::time::{roughly, to_the_second};
-use warden_core::{Activity, Error, ErrorKind, Models, Result, RuntimeId, SessionKey, Slot};
+use warden_core::{Error, ErrorKind, Models, Result, RuntimeId, SessionKey};
 use warden_host::blocking;
 
-use crate::chat::{Chat, Subject};
+use crate::chat::Subject;
 use crate::{Checkpoint, Record, Supervisor};
 
 /// What a change of model did, or would do.
@@ -36,6 +38,22 @@ impl Switch {
             Error::new(fault.kind(), format!("the model stays, as the handoff failed: {fault}"))
         };
         self.warnings.first().filter(|_| !force).map(stays).map_or(Ok(()), Err)
+    }
+}
+
+/// An agent's last change of model, so that one which was cut short is finished, and recorded once.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Change {
+    from: Option<String>,
+    to: String,
+    /// Whether the restart, or the word to the chats, may be missing.
+    is_owed: bool,
+    is_recorded: bool,
+}
+
+impl Change {
+    fn fact(runtime: &RuntimeId, agent: &str) -> String {
+        format!("model change {}", Subject::Agent(runtime, agent).name())
     }
 }
 
@@ -127,18 +145,30 @@ impl Supervisor {
     ) -> Result<Switch> {
         self.ensure_may_act()?;
         let mut switch = self.plan_switch(runtime, agent, model, force).await?;
+        let mut change = Change {
+            from: switch.from.clone(),
+            to: model.into(),
+            is_owed: true,
+            is_recorded: false,
+        };
+        let fact = Change::fact(runtime, agent);
         if switch.from.as_deref() == Some(model) {
-            return Ok(switch);
+            let begun = self.store().fact::<Change>(&fact)?;
+            let Some(begun) = begun.filter(|begun| begun.is_owed && begun.to == model) else {
+                return Ok(switch);
+            };
+            (switch.from, change) = (begun.from.clone(), begun);
         }
         let advise = |error: Error| match error.kind() {
             ErrorKind::Busy => error.remedy("Try again later, or add --force"),
             _ => error,
         };
         self.save_before(runtime, &mut switch, "model-switch", force).await.map_err(advise)?;
+        self.store().commit(|changes| changes.set_fact(&fact, &change))?;
 
         let (name, new, latch) =
             (agent.to_owned(), model.to_owned(), self.latch(&**self.runtime(runtime)?, "models"));
-        let change = self.with_models(runtime, move |models| {
+        let written = self.with_models(runtime, move |models| {
             let _alone = latch.take()?;
             let others = models.chain(&name)?.into_iter().filter(|old| *old != new);
             let backup = models
@@ -150,13 +180,18 @@ impl Supervisor {
             ))
         });
         let needs_restart;
-        (switch.backup, switch.fallbacks, needs_restart) = change.await?;
+        (switch.backup, switch.fallbacks, needs_restart) = written.await?;
         if needs_restart {
             let restarted = self.restart_for_models(runtime).await;
             switch.restarted = restarted.map_err(|fault| switch.warnings.push(fault)) == Ok(true);
         }
         let faults = self.announce(runtime, (agent, model), "manual", &switch).await;
+        let done = Change { is_owed: false, is_recorded: true, ..change };
+        let is_over = faults.iter().all(|fault| fault.kind() != ErrorKind::Io);
         switch.warnings.extend(faults);
+        is_over
+            .then(|| self.store().commit(|changes| changes.set_fact(&fact, &done)))
+            .transpose()?;
         Ok(switch)
     }
 
@@ -173,6 +208,24 @@ impl Supervisor {
         }
     }
 
+    /// Notes that the rate guard, which has a journal of its own, is about to change a chain.
+    pub(crate) fn begin_change(&self, runtime: &RuntimeId, agent: &str) -> Result<()> {
+        let fact = Change::fact(runtime, agent);
+        self.store().commit(|changes| changes.set_fact(&fact, &Change::default()))
+    }
+
+    fn record_change(&self, runtime: &RuntimeId, agent: &str, record: &Record) -> Result<()> {
+        let fact = Change::fact(runtime, agent);
+        let change = self.store().fact::<Change>(&fact)?.unwrap_or_default();
+        if change.is_recorded {
+            return Ok(());
+        }
+        self.store().commit(|changes| {
+            changes.record(record)?;
+            changes.set_fact(&fact, &Change { is_recorded: true, ..change })
+        })
+    }
+
     /// Tells the history and the chats of the change, and returns what went wrong.
     pub(crate) async fn announce(
         &self,
@@ -185,8 +238,7 @@ impl Supervisor {
         let (about, change) = (Subject::Agent(runtime, agent), format!("from {from} to {model}"));
         let record = Record::new(now, about, "model-switch", reason, &change);
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
-        let mut faults =
-            Vec::from_iter(self.store().commit(|changes| changes.record(&record)).err());
+        let mut faults = Vec::from_iter(self.record_change(runtime, agent, &record).err());
 
         let notice =
             format!("At {} your model was changed from {from} to {model}.", to_the_second(now));
@@ -213,53 +265,5 @@ impl Supervisor {
             );
         }
         faults
-    }
-}
-
-impl Chat {
-    /// Shows the chat the `notice` and its checkpoint, for the rest of its generation. Returns
-    /// whether a hook does that.
-    async fn tell(
-        &self,
-        checkpoint: Option<Checkpoint>,
-        notice: String,
-        is_new_provider: bool,
-    ) -> Result<bool> {
-        let _lock = self.lock_soon().await?;
-        let state = self.runtime.read_state(self.key()).await?;
-        self.off_thread(move |chat| {
-            let (layout, mut lineage) = (chat.layout()?, chat.follow(&state)?);
-            let memory = chat.runtime.memory().filter(|_| layout.hooked);
-            let saved =
-                checkpoint.filter(|made| made.state.mark.generation == state.mark.generation);
-            // A backend's earlier session can be resumed, with its old system prompt and none of the turns since.
-            let missed = saved
-                .iter()
-                .filter(|_| is_new_provider)
-                .map(|made| format!("\n\n{}", made.handoff.render(layout.budget)));
-            let news = missed.fold(notice.clone(), |news, missed| news + &missed);
-            memory.map(|memory| memory.announce(chat.key(), &news)).transpose()?;
-            // Without a checkpoint it keeps what it had, but an earlier notice must go.
-            let Some(mut handoff) =
-                saved.map(|made| made.handoff).or(chat.carried(&state.mark.generation)?)
-            else {
-                memory
-                    .map(|memory| memory.publish(chat.key(), Slot::Current, Some(&notice)))
-                    .transpose()?;
-                return Ok(layout.hooked);
-            };
-            handoff.notice = Some(notice);
-            chat.publish(&layout, Slot::Current, Some(&handoff))?;
-            lineage.owes_briefing = !layout.hooked && chat.is_recent(&state);
-            chat.store().commit(|changes| {
-                changes.set_lineage(&chat.id, &lineage)?;
-                changes.set_carried(&chat.id, Some(&handoff))
-            })?;
-            if lineage.owes_briefing && state.activity == Activity::Idle {
-                chat.queue_briefing(&state, &mut lineage)?;
-            }
-            Ok(layout.hooked)
-        })
-        .await
     }
 }

@@ -1,0 +1,134 @@
+//! The front page of `--help`, and the examples on the others.
+
+use std::fmt::Write;
+
+use clap::CommandFactory;
+
+use super::Args;
+
+/// Each command is in one group. Those of the first are shown with their sentence.
+pub const GROUPS: [(&str, &str); 10] = [
+    ("Start here", "demo status install doctor burn"),
+    ("Look", "top health history logs walls wait calibrate board metrics"),
+    ("Act on a chat or an agent", "rotate handoff model-switch pause resume restore extract"),
+    ("Supervise", "run scan jobs reap-stalls context-sync meter oversee cleanup notify"),
+    ("Your Claude Code sessions", "note seal keep reap checkpoint init memory"),
+    ("Run by Claude Code", "statusline hook mcp"),
+    (
+        "Care for a fleet",
+        "rate-guard channel-parity openclaw-update wt reap-worktrees mcp-supervisor",
+    ),
+    (
+        "Learn",
+        "recall reflect lessons apply-lessons harvest-skills skills promote-skill harvest-actions snapshot dream backfill-links prompts",
+    ),
+    ("Score", "scorecard fleet-review eval-memory"),
+    ("Set up", "config migrate uninstall completions man version"),
+];
+
+/// A command line, and what it does. It is shown in the help of its command.
+const EXAMPLES: [(&str, &str); 22] = [
+    ("scan --dry-run", "What would be done now"),
+    ("install claude", "Only the status line and the hooks of Claude Code"),
+    ("burn --window 7d --by agent", "Who consumed this week's tokens"),
+    ("rotate scout main", "Give one chat a new session"),
+    ("config set max_context_pct 60", "Rotate earlier"),
+    ("status --agent scout --json", "One agent, for a script"),
+    ("install --dry-run", "What would be changed, everywhere"),
+    ("doctor --fix", "Make the safe repairs, then check"),
+    ("doctor --resume", "Could a fresh session continue the work here?"),
+    ("burn --window all --by day --csv", "All history, for a spreadsheet"),
+    ("config set agents.scout.max_turns 100", "A limit for one agent"),
+    ("handoff scout --dry-run", "What its next sessions would be told"),
+    ("model-switch scout anthropic/claude-sonnet-4-6", "Save its work, then change its model"),
+    ("restore 12", "Bring back the transcript of entry 12 in `history`"),
+    ("health scout --footer", "The line that can end its messages"),
+    ("note --next 'Rerun the migration test'", "The first step of your next session"),
+    ("jobs enable reflect", "Draw lessons every night"),
+    ("recall refunds migration", "Where that came up before"),
+    ("apply-lessons scout --all", "Accept all that wait"),
+    ("migrate --dry-run", "What taking over would change"),
+    ("completions fish", "For ~/.config/fish/completions/session-warden.fish"),
+    ("man --out man1", "A page for each command, in that folder"),
+];
+const ON_THE_FRONT: usize = 5;
+const WIDTH: usize = 100;
+
+fn heading(text: &str) -> String {
+    let style = *clap::builder::Styles::default().get_header();
+    format!("{style}{text}:{style:#}\n")
+}
+
+fn examples(lines: &[&(&str, &str)]) -> String {
+    let width = lines.iter().map(|(line, _)| line.len()).max().unwrap_or_default();
+    let shown = |(line, what): &&(&str, &str)| format!("  session-warden {line:width$}  {what}\n");
+    heading("Examples") + &lines.iter().map(shown).collect::<String>()
+}
+
+fn overview(all: &clap::Command) -> String {
+    let [(first, names), others @ ..] = GROUPS;
+    let mut text = heading(first);
+    for command in names.split(' ').filter_map(|name| all.find_subcommand(name)) {
+        let _ = writeln!(
+            text,
+            "  {:9}{}",
+            command.get_name(),
+            command.get_about().cloned().unwrap_or_default()
+        );
+    }
+    for (group, names) in others {
+        let mut lines = vec![String::new()];
+        for name in names.split(' ') {
+            lines.extend(
+                lines
+                    .last()
+                    .filter(|line| line.len() + name.len() + 2 > WIDTH)
+                    .map(|_| String::new()),
+            );
+            lines.iter_mut().last().into_iter().for_each(|line| *line += &format!("  {name}"));
+        }
+        let _ = writeln!(text, "\n{}{}", heading(group), lines.join("\n"));
+    }
+    text
+}
+
+/// The whole command line, with its help.
+pub fn command() -> clap::Command {
+    let all = Args::command().mut_subcommands(|command| {
+        let is_its = |(line, _): &&(&str, &str)| line.split(' ').next() == Some(command.get_name());
+        match EXAMPLES.iter().filter(is_its).collect::<Vec<_>>() {
+            own if own.is_empty() => command,
+            own => command.after_help(examples(&own)),
+        }
+    });
+    let template = format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}\n{}{{options}}\n\n{}\n`session-warden help COMMAND` explains one.",
+        overview(&all),
+        heading("Options"),
+        examples(&EXAMPLES.iter().take(ON_THE_FRONT).collect::<Vec<_>>())
+    );
+    all.help_template(template)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_command_is_in_one_group_and_each_example_parses() {
+        let mut grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.split(' ')).collect();
+        let all = command();
+        let mut names: Vec<_> = all.get_subcommands().map(clap::Command::get_name).collect();
+        grouped.sort_unstable();
+        names.sort_unstable();
+        assert_eq!(grouped, names);
+        for (line, _) in EXAMPLES {
+            let (plain, quoted) = line.split_once(" '").map_or((line, None), |(a, b)| (a, Some(b)));
+            let words = ["session-warden"].into_iter().chain(plain.split(' ')).chain(quoted);
+            assert_eq!(
+                command().try_get_matches_from(words).err().map(|error| error.to_string()),
+                None
+            );
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What a new ledger takes over from a damaged one. The rest is read again, and no call counts twice.
+
+use rusqlite::Connection;
+use rusqlite::types::Value;
+
+use super::call::Call;
+use super::writing::add_to_row;
+use crate::store::Sql;
+use crate::store::mending::{copy_rows, each_row};
+
+pub fn salvage(old: &Connection, new: &Connection) -> Sql {
+    let has_names = copy_rows(old, new, "payers")? & copy_rows(old, new, "models")?;
+    // A counter that is ahead of its entries would never make up for those that are lost.
+    let has_counters = each_row(old, "spend", |_| Ok(true))?
+        & copy_rows(old, new, "counters")?
+        & (new.execute("DELETE FROM counters WHERE NOT json_valid(reading)", [])? == 0);
+    copy_rows(old, new, "seen")?;
+    new.execute_batch("CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY, quarter)")?;
+    let mut is_known =
+        new.prepare("SELECT 1 FROM spend WHERE (quarter, payer, model) = (?, ?, ?)")?;
+    let mut was_seen = new.prepare("SELECT 1 FROM seen WHERE id = ?")?;
+    let mut keep = new.prepare("INSERT OR IGNORE INTO kept VALUES (?, ?)")?;
+    let mut folded = Vec::new();
+    let has_calls = each_row(old, "spend", |values| {
+        use Value::{Blob, Integer};
+        let [Integer(quarter), Integer(payer), Integer(model), .., Blob(packed)] = &values[..]
+        else {
+            return Ok(false);
+        };
+        let (key, mut calls) = ((*quarter, *payer, *model), Vec::new());
+        if is_known.exists(key)? {
+            return Ok(true);
+        }
+        for call in Call::unpack(key, packed) {
+            // The rises of a counter are never `seen`, and one that is lost starts again from zero.
+            if call.id == 0 || has_counters || was_seen.exists([call.id])? {
+                keep.execute((call.id, quarter))?;
+                folded.extend((call.id == 0).then_some(*quarter));
+                calls.push(call);
+            }
+        }
+        add_to_row(new, &calls).map(|()| true)
+    })?;
+    // A call that has been folded into a sum is known only by its entry there.
+    new.execute(
+        "DELETE FROM seen WHERE quarter NOT IN (SELECT value FROM json_each(?))",
+        [crate::store::Json(folded)],
+    )?;
+    new.execute_batch("REPLACE INTO seen SELECT * FROM kept WHERE id != 0")?;
+    match (has_counters, has_names && has_calls) {
+        (true, true) => copy_rows(old, new, "sources").map(drop),
+        (true, false) => Ok(()),
+        (false, _) => new.execute_batch("DELETE FROM counters"),
+    }
+}

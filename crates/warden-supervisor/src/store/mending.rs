@@ -1,0 +1,136 @@
+//! Setting a damaged store aside, and carrying what can still be read into a new one.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::types::Value;
+use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
+use warden_core::{Error, Result, Timestamp};
+use warden_host::files;
+
+use super::{Schema, Sql, fault};
+
+const MARK: &str = "sqlite.damaged-";
+
+/// Whether `error` shows that the file has been harmed.
+pub fn is_damage(error: &rusqlite::Error) -> bool {
+    match error {
+        rusqlite::Error::FromSqlConversionFailure(_, _, cause) => cause
+            .downcast_ref::<serde_json::Error>()
+            .is_some_and(|json| json.is_syntax() || json.is_eof()),
+        rusqlite::Error::Utf8Error(..) => true,
+        _ => matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        ),
+    }
+}
+
+/// The stores in `folder` that have been set aside.
+pub fn set_aside_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_one =
+        |name: &str| name.contains(MARK) && !name.ends_with("-wal") && !name.ends_with("-shm");
+    let mut paths = files::list(folder)?;
+    paths.retain(|path| path.file_name().is_some_and(|name| is_one(&name.to_string_lossy())));
+    Ok(paths)
+}
+
+pub fn news(aside: &Path) -> String {
+    format!(
+        "a store was damaged, and has been set aside as {}. A new one has all that could still be \
+         read, and what the transcripts hold is read again",
+        aside.display()
+    )
+}
+
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}
+
+/// Puts a new store in the place of the one at `path`, and returns where that one is now. The caller
+/// holds the lock on opening it.
+pub fn replace(path: &Path, schema: Schema) -> Result<PathBuf> {
+    let new = beside(path, ".new");
+    files::remove(&new)?;
+    files::write(&new, b"")?;
+    fill(&new, path, schema).map_err(|error| fault(&new, &error))?;
+    let dated = format!(".damaged-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let mut names = (1..).map(|number| beside(path, &format!("{dated}-{number}")));
+    let aside = names.find(|name| !name.exists()).unwrap_or_default();
+    let rename = |from: &Path, to: &Path| {
+        std::fs::rename(from, to).map_err(|error| Error::io("move", from, &error))
+    };
+    // The old log must never be played into the new file.
+    let log = beside(path, "-wal");
+    log.exists().then(|| rename(&log, &beside(&aside, "-wal"))).transpose()?;
+    files::remove(&beside(path, "-shm"))?;
+    rename(path, &aside).and_then(|()| rename(&new, path)).map(|()| aside)
+}
+
+fn fill(new: &Path, old: &Path, schema: Schema) -> Sql {
+    let old = Connection::open_with_flags(old, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    // With this, SQLite reads the start of a file that has been cut short.
+    let _ = old.pragma_update(None, "writable_schema", true);
+    let mut new = Connection::open(new)?;
+    new.pragma_update(None, "journal_mode", "MEMORY")?;
+    let changes = new.transaction()?;
+    schema.steps.iter().try_for_each(|step| changes.execute_batch(step))?;
+    changes.pragma_update(None, "user_version", schema.steps.len() as i64)?;
+    (schema.salvage)(&old, &changes)?;
+    changes.commit()
+}
+
+/// Gives `take` each row of `table` that can be read, some of them twice. Returns whether that was
+/// all of them, and `take` agreed to each.
+pub fn each_row(
+    old: &Connection,
+    table: &str,
+    mut take: impl FnMut(Vec<Value>) -> Sql<bool>,
+) -> Sql<bool> {
+    // A scan ends at the first bad page, so what lies behind that is read from the other end.
+    for order in ["ASC", "DESC"] {
+        let sql = format!("SELECT * FROM {table} NOT INDEXED ORDER BY rowid {order}");
+        let Ok(mut select) = old.prepare(&sql) else { return Ok(false) };
+        let (width, mut is_whole) = (select.column_count(), order == "ASC");
+        let mut rows = select.raw_query();
+        loop {
+            match rows.next() {
+                Ok(Some(row)) => match (0..width).map(|at| row.get(at)).collect::<Sql<_>>() {
+                    Ok(values) => is_whole &= take(values)?,
+                    Err(_) => is_whole = false,
+                },
+                Ok(None) => return Ok(is_whole),
+                Err(_) => break,
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Copies the rows of `table` that can be read. Returns whether that was all of them.
+pub fn copy_rows(old: &Connection, new: &Connection, table: &str) -> Sql<bool> {
+    each_row(old, table, |values| {
+        let sql =
+            format!("INSERT OR IGNORE INTO {table} VALUES ({})", vec!["?"; values.len()].join(","));
+        let inserted = new.prepare_cached(&sql)?.execute(params_from_iter(values));
+        match inserted.as_ref().err().and_then(rusqlite::Error::sqlite_error_code) {
+            Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => Ok(false),
+            _ => inserted.map(|_| true),
+        }
+    })
+}
+
+/// The readings are left behind, as they are made again from the transcripts.
+pub fn salvage_journal(old: &Connection, new: &Connection) -> Sql {
+    for table in ["facts", "chats", "rotations", "outbox", "history", "model_calls"] {
+        copy_rows(old, new, table)?;
+    }
+    new.execute_batch(
+        "DELETE FROM facts WHERE NOT json_valid(value);
+         DELETE FROM chats WHERE NOT json_valid(lineage);
+         UPDATE chats SET handoff = NULL WHERE NOT json_valid(handoff);
+         DELETE FROM rotations WHERE NOT json_valid(rotation);
+         DELETE FROM outbox WHERE NOT json_valid(item);",
+    )
+}

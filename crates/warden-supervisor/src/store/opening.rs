@@ -1,0 +1,114 @@
+//! Connecting to a store, and bringing it up to date.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use warden_core::{Error, ErrorKind, Result};
+use warden_host::{Lock, files};
+
+use super::{Schema, Sql, fault, mending};
+
+/// SQLite never shrinks its log unless it is given a size to cut it back to.
+const LOG_KEPT: i64 = 8 << 20;
+
+/// A file's device and inode.
+type FileId = (u64, u64);
+
+pub struct Open {
+    pub connection: Connection,
+    /// The file that it has open, unless it is in memory.
+    pub file: Option<FileId>,
+}
+
+fn file_at(path: &Path) -> Option<FileId> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+impl Open {
+    pub fn in_memory(schema: Schema) -> Sql<Self> {
+        let mut open = Self { connection: Connection::open_in_memory()?, file: None };
+        open.migrate(schema).map(|()| open)
+    }
+
+    /// `None` if there is no store yet.
+    pub fn to_read(path: &Path, schema: Schema) -> Result<Option<Self>> {
+        let Some(file) = file_at(path) else { return Ok(None) };
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        let open =
+            Self { connection: connection.map_err(|error| fault(path, &error))?, file: Some(file) };
+        Ok((open.known_version(path, schema)? > 0).then_some(open))
+    }
+
+    /// If the file is `damaged`, or turns out to be, it is set aside first. Returns where to.
+    pub fn to_write(
+        path: &Path,
+        schema: Schema,
+        damaged: Option<FileId>,
+    ) -> Result<(Self, Option<PathBuf>)> {
+        // Switching to WAL does not wait for another process that is doing the same.
+        let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
+        if !path.exists() {
+            files::write(path, b"")?;
+        }
+        let sound = match damaged.is_some() && damaged == file_at(path) {
+            true => None,
+            false => Some(Self::connect(path, schema)),
+        };
+        let (open, aside) = match sound.filter(|open| !open.as_ref().is_err_and(mending::is_damage))
+        {
+            Some(open) => (open, None),
+            None => {
+                let aside = mending::replace(path, schema)?;
+                tracing::error!("ERROR {}", mending::news(&aside));
+                (Self::connect(path, schema), Some(aside))
+            }
+        };
+        let open = open.map_err(|error| fault(path, &error))?;
+        open.known_version(path, schema).map(|_| (open, aside))
+    }
+
+    fn connect(path: &Path, schema: Schema) -> Sql<Self> {
+        let db = Connection::open(path)?;
+        let (patience, cache_kb) = if schema.takes_bulk { (60, 6000) } else { (5, 500) };
+        db.busy_timeout(Duration::from_secs(patience))?;
+        db.pragma_update(None, "journal_mode", "WAL")?;
+        db.pragma_update(None, "journal_size_limit", LOG_KEPT)?;
+        // On macOS a plain sync leaves the data in the drive's cache.
+        db.pragma_update(None, "fullfsync", true)?;
+        db.pragma_update(None, "cache_size", -cache_kb)?;
+        let mut open = Self { connection: db, file: file_at(path) };
+        open.migrate(schema).map(|()| open)
+    }
+
+    pub fn has_moved(&self, path: &Path) -> bool {
+        self.file.is_some() && self.file != file_at(path)
+    }
+
+    fn version(&self) -> Sql<usize> {
+        let version = self.connection.pragma_query_value(None, "user_version", |row| row.get(0));
+        version.map(|version: i32| version.unsigned_abs() as usize)
+    }
+
+    fn known_version(&self, path: &Path, schema: Schema) -> Result<usize> {
+        let version = self.version().map_err(|error| fault(path, &error))?;
+        let cause = format!("it was written by a newer session-warden (schema {version})");
+        match version <= schema.steps.len() {
+            true => Ok(version),
+            false => Err(Error::new(ErrorKind::Unsupported, cause)
+                .at(path)
+                .remedy("Update session-warden")),
+        }
+    }
+
+    fn migrate(&mut self, schema: Schema) -> Sql {
+        (1_u32..).zip(schema.steps).skip(self.version()?).try_for_each(|(version, step)| {
+            let changes =
+                self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            changes.execute_batch(step)?;
+            changes.pragma_update(None, "user_version", version)?;
+            changes.commit()
+        })
+    }
+}

@@ -1,0 +1,151 @@
+"""A home and a command for each path that writes, and how the home must be afterwards."""
+
+import collections
+import contextlib
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+from pathlib import Path
+
+from harness import HOME
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+CAPTURE = FIXTURES / "openclaw/2026.6.11/later"
+NOW = json.loads((CAPTURE / "expected.json").read_text())["captured_at_ms"] // 1000 + 200
+STATE = ".local/state/session-warden"
+BETA = ".openclaw/workspace-beta"
+CRONTAB = "case $1 in -l) cat ~/table ;; -) cat >~/.table && mv ~/.table ~/table ;; esac"
+WEEK = {"seven_day": {"used_percentage": 99, "resets_at": NOW + 86400}}
+
+FILES = {
+    ".config/session-warden/config.toml": "# Mine\nmax_turns = 400\n",
+    ".claude/settings.json": '{"model": "opus"}\n',
+    f"{BETA}/MEMORY.md": "# Mine\n\n## Lessons learned\n- Greet people.\n",
+    f"{BETA}/memory/2026-01-01.md": "- An old note\n",
+    f"{BETA}/memory/pending-lessons-2026-12-24.md": "- Knock. [2026-12-24, source: beta]\n",
+    ".openclaw/skills-pending/beta/ship/SKILL.md": "---\ndescription: How to ship\n---\nSo.\n",
+    "bin/crontab": f"#!/bin/sh\n{CRONTAB}\n",
+    "table": "0 1 * * * ~/backup.sh\n",
+}
+BASH_TOOL = {
+    "session-warden/config/thresholds.env": "WARDEN_MAX_TOKENS=7m\nWARDEN_TELEGRAM_BOT_TOKEN=x\n",
+    "session-warden/config/fleet-roster.tsv": "alpha\tops\n",
+    "session-warden/bin/scan.sh": "#!/bin/sh\necho old\n",
+    "table": "0 1 * * * ~/backup.sh\n* * * * * /bin/bash $HOME/session-warden/bin/scan.sh\n",
+}
+
+# `before` is run first, with no fault. `done` is what a command says if it has nothing left to do.
+Scene = collections.namedtuple("Scene", "command before files done", defaults=("", {}, None))
+SCENES = {
+    "rotation": Scene("rotate alpha fail", done="already new|cooldown|cooling"),
+    "pass": Scene("scan --agent beta"),
+    "ledger": Scene("meter"),
+    "notes": Scene("note Tea --agent beta"),
+    "old notes": Scene("memory rotate --agent beta"),
+    "checkpoint": Scene("handoff beta --channel main"),
+    "settings": Scene("config set max_context_pct 60"),
+    "hooks": Scene("install claude --yes"),
+    "no hooks": Scene("uninstall claude --yes", before="install claude --yes"),
+    "model": Scene("model-switch beta mock/small"),
+    "rate guard": Scene("rate-guard", before="statusline"),
+    "lessons": Scene("apply-lessons beta", done="no lesson"),
+    "skill": Scene("promote-skill beta ship", done="no draft"),
+    "migration": Scene("migrate --yes", files=BASH_TOOL),
+}
+# A checkpoint that is asked for again is made again, and replaces the last one.
+REPEATABLE = {"handoff"}
+
+
+class Stage:
+    """A scene's home, which can be put back as it was."""
+
+    def __init__(self, name):
+        self.scene, self.home = SCENES[name], HOME / "stage"
+        self.command = ["session-warden", *self.scene.command.split()]
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{self.home}/bin:{HOME}/bin:/usr/bin:/bin",
+            "TMPDIR": str(HOME / ".tmp"),
+            "TZ": "UTC",
+            "WARDEN_NOW": str(NOW),
+        }
+        self.lay_out()
+        shutil.rmtree(HOME / "start", ignore_errors=True)
+        shutil.copytree(self.home, HOME / "start")
+
+    def lay_out(self):
+        shutil.rmtree(self.home, ignore_errors=True)
+        shutil.copytree(CAPTURE / "state", self.home / ".openclaw")
+        shutil.copytree(CAPTURE / "claude", self.home / ".claude")
+        config = self.home / ".openclaw/openclaw.json"
+        parsed = json.loads(config.read_text())
+        parsed["agents"]["list"][0]["model"]["fallbacks"] = ["mock/big"]
+        config.write_text(json.dumps(parsed, indent=1))
+        for name, text in (FILES | self.scene.files).items():
+            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.home / name).write_text(text)
+            (self.home / name).chmod(0o700 if "bin/" in name else 0o600)
+        if self.scene.before:
+            payload = json.dumps({"session_id": "s", "rate_limits": WEEK})
+            assert self.run(self.scene.before, input=payload).returncode == 0
+
+    def reset(self):
+        shutil.rmtree(self.home)
+        shutil.copytree(HOME / "start", self.home)
+
+    def run(self, words=None, input="", **variables):
+        command = ["session-warden", *words.split()] if words else self.command
+        env = self.env | variables
+        return subprocess.run(
+            command, env=env, cwd=self.home, input=input, capture_output=True, text=True
+        )
+
+    def finish(self):
+        """Runs the command again, as a person or the next pass would."""
+        again = self.run()
+        is_done = self.scene.done and re.search(self.scene.done, again.stderr)
+        assert again.returncode == 0 or is_done, again.stderr
+
+    def query(self, store, sql):
+        if not (path := self.home / STATE / store).exists():
+            return []
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            has_tables = database.execute("PRAGMA user_version").fetchone()[0]
+            return sorted(database.execute(sql), key=str) if has_tables else []
+
+    def files(self):
+        """The content of each file, with what differs from run to run masked."""
+        found = collections.defaultdict(set)
+        for path in self.home.rglob("*"):
+            name = str(path.relative_to(self.home))
+            if path.is_file() and not PASSED_OVER.search(name):
+                found[masked(name)].add(masked(path.read_bytes().decode(errors="replace")))
+        return dict(found)
+
+    def outcome(self):
+        deeds = self.query("warden.sqlite", "SELECT action, reason, agent, channel FROM history")
+        deeds = [deed for deed in deeds if deed[:2] != ("alert", "fault")]
+        waiting = "SELECT lane, count(*) FROM outbox WHERE closed_at IS NULL GROUP BY lane"
+        sums = "SELECT sum(count), sum(input), sum(output), sum(cache_write), sum(cache_read)"
+        return self.files() | {
+            "deeds": [deed for deed in deeds if deed[0] not in REPEATABLE],
+            "checkpoints": {deed for deed in deeds if deed[0] in REPEATABLE},
+            "outbox": self.query("warden.sqlite", waiting),
+            "rotations": self.query("warden.sqlite", "SELECT closed_at IS NULL FROM rotations"),
+            "ledger": self.query("ledger.sqlite", f"{sums} FROM spend"),
+        }
+
+
+# Locks, logs, backups, and the temporary files that a kill leaves behind.
+PASSED_OVER = re.compile(r"locks/|\.lock$|\.log$|\.sqlite|\.bak-|/\.warden-|^\.table")
+VARIES = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{8}-\d{6}(-\d+)?|\b\d{13}\b"
+    r"|\d{4}-\d\d-\d\dT[\d:.-]+Z"
+)
+
+
+def masked(text):
+    return VARIES.sub("*", text)
