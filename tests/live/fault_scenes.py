@@ -36,23 +36,24 @@ BASH_TOOL = {
     "table": "0 1 * * * ~/backup.sh\n* * * * * /bin/bash $HOME/session-warden/bin/scan.sh\n",
 }
 
-# `before` is run first, with no fault. `done` is what a command says if it has nothing left to do.
-Scene = collections.namedtuple("Scene", "command before files done", defaults=("", {}, None))
+# `before` is run first, with no fault. `done` is what a command says if it has nothing left
+# to do. `undo` takes it back, and must then leave the same home too.
+Scene = collections.namedtuple("Scene", "command before files done undo", defaults=("", {}, "", ""))
 SCENES = {
-    "rotation": Scene("rotate alpha fail", done="already new|cooldown|cooling"),
+    "rotation": Scene("rotate alpha fail", done="not rotated"),
     "pass": Scene("scan --agent beta"),
     "ledger": Scene("meter"),
     "notes": Scene("note Tea --agent beta"),
     "old notes": Scene("memory rotate --agent beta"),
     "checkpoint": Scene("handoff beta --channel main"),
     "settings": Scene("config set max_context_pct 60"),
-    "hooks": Scene("install claude --yes"),
+    "hooks": Scene("install claude --yes", undo="uninstall claude --yes"),
     "no hooks": Scene("uninstall claude --yes", before="install claude --yes"),
-    "model": Scene("model-switch beta mock/small"),
+    "model": Scene("model-switch beta mock/big"),
     "rate guard": Scene("rate-guard", before="statusline"),
     "lessons": Scene("apply-lessons beta", done="no lesson"),
     "skill": Scene("promote-skill beta ship", done="no draft"),
-    "migration": Scene("migrate --yes", files=BASH_TOOL),
+    "migration": Scene("migrate --yes", files=BASH_TOOL, undo="migrate --undo --yes"),
 }
 # A checkpoint that is asked for again is made again, and replaces the last one.
 REPEATABLE = {"handoff"}
@@ -107,6 +108,8 @@ class Stage:
         again = self.run()
         is_done = self.scene.done and re.search(self.scene.done, again.stderr)
         assert again.returncode == 0 or is_done, again.stderr
+        if (self.home / STATE / "warden.sqlite").exists():
+            assert self.run("context-sync", WARDEN_SCAN_AGENTS="nobody").returncode == 0
 
     def query(self, store, sql):
         if not (path := self.home / STATE / store).exists():
@@ -122,7 +125,11 @@ class Stage:
         for path in self.home.rglob("*"):
             name = str(path.relative_to(self.home))
             if path.is_file() and not PASSED_OVER.search(name):
-                found[masked(name)].add(masked(path.read_bytes().decode(errors="replace")))
+                text = masked(path.read_bytes().decode(errors="replace"))
+                # An agent's chats are saved side by side, and the last one comes first in these.
+                text = "" if name.endswith("/CONTEXT.md") else text
+                text = str(sorted(text.splitlines())) if "/memory/MEMORY.md" in name else text
+                found[masked(name)].add((text, oct(path.stat().st_mode)))
         return dict(found)
 
     def outcome(self):
@@ -130,17 +137,22 @@ class Stage:
         deeds = [deed for deed in deeds if deed[:2] != ("alert", "fault")]
         waiting = "SELECT lane, count(*) FROM outbox WHERE closed_at IS NULL GROUP BY lane"
         sums = "SELECT sum(count), sum(input), sum(output), sum(cache_write), sum(cache_read)"
-        return self.files() | {
+        outcome = self.files() | {
             "deeds": [deed for deed in deeds if deed[0] not in REPEATABLE],
             "checkpoints": {deed for deed in deeds if deed[0] in REPEATABLE},
             "outbox": self.query("warden.sqlite", waiting),
             "rotations": self.query("warden.sqlite", "SELECT closed_at IS NULL FROM rotations"),
             "ledger": self.query("ledger.sqlite", f"{sums} FROM spend"),
         }
+        if self.scene.undo:
+            undone = self.run(self.scene.undo)
+            assert undone.returncode == 0, undone.stderr
+            outcome |= {f"undone/{name}": content for name, content in self.files().items()}
+        return outcome
 
 
 # Locks, logs, backups, and the temporary files that a kill leaves behind.
-PASSED_OVER = re.compile(r"locks/|\.lock$|\.log$|\.sqlite|\.bak-|/\.warden-|^\.table")
+PASSED_OVER = re.compile(r"locks/|\.lock$|\.log$|\.sqlite|\.bak-|/\.warden-|^\.table|/migration/")
 VARIES = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{8}-\d{6}(-\d+)?|\b\d{13}\b"
     r"|\d{4}-\d\d-\d\dT[\d:.-]+Z"

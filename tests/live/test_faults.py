@@ -4,7 +4,9 @@ LAB_SIZE is how many steps of each scene are tried with each fault. The default 
 """
 
 import contextlib
+import difflib
 import os
+import pprint
 import random
 import sqlite3
 import subprocess
@@ -21,8 +23,6 @@ FAKETIME = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/faketime/libfaketi
 
 
 class Faults:
-    maxDiff = 3000
-
     @classmethod
     def setUpClass(cls):
         ensure_sandbox()
@@ -49,8 +49,9 @@ class Faults:
         found, expected = self.stage.outcome(), self.expected
         names = [name for name in found | expected if only(name)]
         differing = [name for name in names if found.get(name) != expected.get(name)]
-        parts = [{name: whole.get(name) for name in differing} for whole in [found, expected]]
-        self.assertEqual(*parts, why)
+        parts = [{name: whole.get(name) for name in differing} for whole in [expected, found]]
+        lines = difflib.unified_diff(*(pprint.pformat(part).splitlines() for part in parts), n=1)
+        self.assertFalse(differing, "\n".join([str(why), *lines]))
 
     def test_a_kill_a_full_disk_or_a_read_only_one_at_any_step(self):
         for fault in FAULTS:
@@ -80,7 +81,7 @@ class Faults:
                 jumped |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "WARDEN_NOW": str(NOW + seconds)}
                 self.assertNotIn("preload", self.stage.run(**jumped).stderr)
                 # The files say when they were written, so only what was done is compared.
-                self.assert_as_unbroken(f"{seconds} at {at}", lambda name: "." not in name)
+                self.assert_as_unbroken(f"{seconds} at {at}", str.isalpha)
 
     def stores(self):
         return [name for name in ["warden.sqlite", "ledger.sqlite"] if self.is_written(name)]
@@ -93,7 +94,8 @@ class Faults:
             self.stage.reset()
             (self.stage.home / STATE).mkdir(parents=True, exist_ok=True)
             (self.stage.home / STATE / name).write_bytes(random.Random(1).randbytes(20000))
-            self.stage.run()
+            if "doctor --fix" in self.stage.run().stderr:
+                self.stage.run("doctor --fix")
             self.assert_as_unbroken(name, lambda name: name != "deeds")
             self.assertEqual(len(list((self.stage.home / STATE).glob(f"{name}.damaged-*-1"))), 1)
 

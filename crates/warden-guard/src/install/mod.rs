@@ -159,10 +159,10 @@ impl Wiring for Installer {
             path.display()
         );
         let mut changes = Vec::from_iter(self.wire(&path, dry_run, add)?.then_some(said));
-        let (mut own, _) = self.own_files();
-        own.retain(|(path, text)| files::read_text(path).ok().flatten().as_ref() != Some(text));
-        for (path, written) in own {
-            changes.push(format!("write {}", path.display()));
+        for (path, written) in self.own_files().0 {
+            let is_current = files::read_text(&path).ok().flatten().as_ref() == Some(&written);
+            changes.extend((!is_current).then(|| format!("write {}", path.display())));
+            // An earlier run may have been cut short between the two.
             if !dry_run {
                 files::write(&path, written.as_bytes())?;
                 let backup = Backup { path, before: None, written, is_settings: false };

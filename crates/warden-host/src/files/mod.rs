@@ -28,6 +28,16 @@ pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
     update(path, |_| Ok(Some(content.to_vec())))
 }
 
+/// Replaces the content of `path` and its mode, in one step.
+#[doc(hidden)]
+pub fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    let mut staged = Staged::for_path(path)?;
+    let marked = staged.file.as_file().set_permissions(fs::Permissions::from_mode(mode));
+    let written = marked.and_then(|()| staged.write_all(content));
+    written.map_err(|error| Error::io("write", path, &error))?;
+    staged.commit()
+}
+
 /// Replaces the content of `path` with what `edit` makes of it; `None` leaves it alone.
 ///
 /// The file's owner takes no lock of ours, so if it writes meanwhile the edit starts over.

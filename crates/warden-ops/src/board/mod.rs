@@ -8,8 +8,6 @@ mod labels;
 mod loops;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -212,10 +210,10 @@ impl Board {
                 return Err(error.at(&other).remedy("Give --out another"));
             }
         }
-        let is_new = !path.exists();
-        files::write(&path, content.as_bytes())?;
-        if is_new && !self.is_private {
-            std::fs::set_permissions(&path, Permissions::from_mode(0o644)).map_err(failed)?;
+        if path.exists() || self.is_private {
+            files::write(&path, content.as_bytes())?;
+        } else {
+            files::write_with_mode(&path, content.as_bytes(), 0o644)?;
         }
         Ok(path)
     }

@@ -1,7 +1,5 @@
 //! Making each change after writing down how to take it back.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -93,10 +91,10 @@ impl<'a> Journal<'a> {
                 let path = path.canonicalize().ok().filter(|_| !is_program).unwrap_or(path);
                 self.keep(&path, Some(stable_hash(&content)))?;
                 (is_program && path.is_symlink()).then(|| files::remove(&path)).transpose()?;
-                files::write(&path, &content)?;
-                let executable =
-                    |mode| std::fs::set_permissions(&path, Permissions::from_mode(mode));
-                mode.map_or(Ok(()), executable).map_err(|error| Error::io("write", &path, &error))
+                match mode {
+                    Some(mode) => files::write_with_mode(&path, &content, mode),
+                    None => files::write(&path, &content).map(drop),
+                }
             }
             Step::Retire(path) => {
                 self.keep(&path, None).and_then(|()| files::remove(&path)).map(drop)
