@@ -37,12 +37,16 @@ BASH_TOOL = {
 }
 
 # `before` is run first, with no fault. `done` is what a command says if it has nothing left
-# to do. `undo` takes it back, and must then leave the same home too.
-Scene = collections.namedtuple("Scene", "command before files done undo", defaults=("", {}, "", ""))
+# to do. `undo` takes it back, and must then leave the same home too. `ruined` is a table of the
+# main store that loses its first page.
+Scene = collections.namedtuple(
+    "Scene", "command before files done undo ruined", defaults=("", {}, "", "", "")
+)
 SCENES = {
     "rotation": Scene("rotate alpha fail", done="not rotated"),
     "pass": Scene("scan --agent beta"),
     "ledger": Scene("meter"),
+    "mending": Scene("cleanup", before="rotate alpha fail", ruined="facts", done="set aside"),
     "notes": Scene("note Tea --agent beta"),
     "old notes": Scene("memory rotate --agent beta"),
     "checkpoint": Scene("handoff beta --channel main"),
@@ -91,6 +95,12 @@ class Stage:
         if self.scene.before:
             payload = json.dumps({"session_id": "s", "rate_limits": WEEK})
             assert self.run(self.scene.before, input=payload).returncode == 0
+        if self.scene.ruined:
+            where = f"SELECT rootpage FROM sqlite_schema WHERE name = '{self.scene.ruined}'"
+            ((page,),) = self.query("warden.sqlite", where)
+            with (self.home / STATE / "warden.sqlite").open("r+b") as store:
+                store.seek((page - 1) * 4096)
+                store.write(bytes(4096))
 
     def reset(self):
         shutil.rmtree(self.home)

@@ -103,7 +103,7 @@ class Faults:
         if not self.stores() or (SIZE < 10 and self.scene != "rotation"):
             return self.skipTest("it has no store, or this is a short run")
         self.stage.reset()
-        self.stage.run("burn --window 1s")
+        self.stage.run("context-sync", WARDEN_SCAN_AGENTS="nobody")
         with contextlib.closing(sqlite3.connect(self.stage.home / STATE / "warden.sqlite")) as db:
             db.execute("BEGIN IMMEDIATE")
             options = {"env": self.stage.env, "stdin": subprocess.DEVNULL}

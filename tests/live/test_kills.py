@@ -67,7 +67,7 @@ class Kills(unittest.TestCase):
         for key, session, archive in rotated:
             restored = warden("restore", archive, "--to", str(LAB / "restored"), "--json")
             self.assertEqual(restored.returncode, 0, restored.stderr)
-            (copy,) = (LAB / "restored").rglob(f"{session}.jsonl")
+            copy = LAB / "restored/openclaw.jsonl"
             self.assertEqual(copy.stat().st_size, fleet.written[session])
             copy.unlink()
             self.assertIn(f"Always sign as {key}.", (STATE / archive / "handoff.md").read_text())

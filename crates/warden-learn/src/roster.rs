@@ -33,50 +33,71 @@ pub fn short_role(role: &str) -> &str {
 
 const COLUMNS: [&str; 7] = ["agent", "team", "channel", "role", "board", "title", "blurb"];
 
-/// The rows that are neither empty nor a comment, each with its line.
-fn rows_of(text: &str) -> Vec<(usize, Vec<String>)> {
-    let lines = (1..).zip(text.lines());
-    let lines: Vec<_> =
-        lines.filter(|(_, line)| !line.trim_start_matches([' ', '"']).starts_with('#')).collect();
+struct Row {
+    number: usize,
+    cells: Vec<String>,
+    is_comment: bool,
+    has_open_quote: bool,
+}
+
+/// The rows that are not empty.
+fn rows_of(text: &str) -> Vec<Row> {
+    let is_comment = |line: &str| line.trim_start_matches([' ', '"']).starts_with('#');
     // A role can hold commas and semicolons, so those separate only where there is no tab.
     let first = |separators: &[char]| {
-        lines.iter().rev().find_map(|(_, line)| line.chars().find(|c| separators.contains(c)))
+        let mut lines = text.lines().rev().filter(|line| !is_comment(line));
+        lines.find_map(|line| line.chars().find(|c| separators.contains(c)))
     };
     let separator = first(&['\t']).or(first(&[',', ';'])).unwrap_or('\t') as u8;
     let mut format = csv::ReaderBuilder::new();
     format.delimiter(separator).has_headers(false).trim(csv::Trim::All).buffer_capacity(256);
-    let row = |(number, line): &(usize, &str)| {
-        let cells = format.from_reader(line.as_bytes()).into_records().next()?.ok()?;
-        let cells: Vec<_> = cells.iter().map(str::to_owned).collect();
-        cells.iter().any(|cell| !cell.is_empty()).then_some((*number, cells))
+    let row = |(number, line): (usize, &str)| {
+        // An open quote runs on into the line that is added here.
+        let padded = format!("{line}\n.");
+        let mut records = format.from_reader(padded.as_bytes()).into_records();
+        let cells: Vec<_> = records.next()?.ok()?.iter().map(str::to_owned).collect();
+        let (is_comment, has_open_quote) = (is_comment(line), records.next().is_none());
+        let is_empty = line.is_empty() || cells.iter().all(String::is_empty);
+        (!is_empty).then_some(Row { number, cells, is_comment, has_open_quote })
     };
-    lines.iter().filter_map(row).collect()
+    (1..).zip(text.lines()).filter_map(row).collect()
 }
 
-/// Where each of our columns is, if `cells` are a header.
-fn places_in(cells: &[String]) -> Option<[Option<usize>; 7]> {
+/// Where each of our columns is, if `row` is a header.
+fn places_in(Row { cells, is_comment, .. }: &Row) -> Option<[Option<usize>; 7]> {
     let places = COLUMNS.map(|name| cells.iter().position(|cell| cell.eq_ignore_ascii_case(name)));
     let is_header =
         places[0] == Some(0) || places[0].is_some() && places.iter().flatten().count() > 2;
-    is_header.then_some(places)
+    (is_header && !is_comment).then_some(places)
 }
 
 /// The lines of the roster at `path`, which need not exist.
 pub fn roster_in(path: &Path) -> Result<Vec<Listed>> {
     let rows = rows_of(&files::read_written(path)?.unwrap_or_default());
-    let header = rows.iter().position(|(_, cells)| places_in(cells).is_some());
-    let is_lone = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count() == 1;
+    let header = rows.iter().position(|row| places_in(row).is_some());
     let (mut places, mut roster) = ([0, 1, 2, 3, 4, 5, 6].map(Some), Vec::<Listed>::new());
     let mut shown = HashMap::new();
-    for (at, (number, cells)) in rows.iter().enumerate() {
+    for (at, row @ Row { number, cells, .. }) in rows.iter().enumerate() {
         let fault = |cause: &str| Error::invalid(path, format!("line {number} {cause}"));
-        if let Some(named) = places_in(cells) {
-            // A column with a name of its own is the one that would be in its place, if that is free.
+        let is_lone = cells.iter().filter(|cell| !cell.is_empty()).count() == 1;
+        if let Some(named) = places_in(row) {
             let is_free = |at: &usize| !named.contains(&Some(*at));
+            // A column that we took for another might hide an agent, or hold private notes.
+            if let Some(at) = (0..cells.len()).find(|at| is_free(at) && !cells[*at].is_empty()) {
+                return Err(fault(&format!("has the unknown column {:?}", cells[at]))
+                    .remedy(format!("The columns are {}", COLUMNS.join(", "))));
+            }
             places = std::array::from_fn(|at| named[at].or(Some(at).filter(is_free)));
             continue;
-        } else if Some(at) < header && is_lone(cells) {
+        }
+        // The name of a channel can begin with a # too.
+        let is_comment = row.is_comment && (is_lone || places[2] != Some(0));
+        if is_comment || Some(at) < header && is_lone {
             continue;
+        } else if row.has_open_quote {
+            return Err(
+                fault("has a quote that is not closed").remedy("Keep each cell on one line")
+            );
         }
         let [agent, team, channel, role, board, title, blurb] =
             places.map(|at| at.and_then(|at| cells.get(at)).cloned().unwrap_or_default());

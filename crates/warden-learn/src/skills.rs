@@ -137,8 +137,9 @@ impl Agent {
         (!note.exists()).then(|| self.draft(name)).transpose()?;
         let _alone = Lock::take_folder(&self.drafts_folder())?;
         let from = self.drafts_folder().join(name);
-        let place = match files::read_text(&note)?.filter(|_| !from.exists()) {
-            Some(place) => PathBuf::from(place),
+        let noted = files::read_text(&note)?.map(PathBuf::from);
+        let place = match noted.filter(|place| !from.exists() && place.join(FILE).exists()) {
+            Some(place) => place,
             None => {
                 let place = self.place_for(name, is_shared)?;
                 files::write(&note, place.as_os_str().as_encoded_bytes())?;

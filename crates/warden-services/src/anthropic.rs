@@ -22,11 +22,8 @@ impl AnthropicApi {
         let url = format!("{}/v1/messages", base_url.trim_end_matches('/'));
         Self { url, key: key.into(), model: model.to_owned() }
     }
-}
 
-#[async_trait]
-impl Model for AnthropicApi {
-    async fn ask(&self, question: &Question) -> Result<Answer> {
+    async fn ask_once(&self, question: &Question) -> Result<Answer> {
         let model = question.model.as_ref().unwrap_or(&self.model);
         let asked = json!({
             "model": model,
@@ -40,7 +37,7 @@ impl Model for AnthropicApi {
                 .header("anthropic-version", "2023-06-01")
                 .json(&asked)
         };
-        let body = http::patiently(SERVICE, &self.key, build).await?;
+        let body = http::call(SERVICE, &self.key, build).await?;
         let cut_off =
             || Error::new(ErrorKind::Unavailable, format!("{SERVICE} sent no whole answer"));
         let blocks = body["content"].as_array().ok_or_else(cut_off)?;
@@ -49,5 +46,15 @@ impl Model for AnthropicApi {
         let text: String =
             blocks.iter().filter_map(|block| block["text"].as_str()).filter(|_| is_whole).collect();
         Ok(Answer::new(text, crate::usage_in(&body, model)))
+    }
+}
+
+#[async_trait]
+impl Model for AnthropicApi {
+    async fn ask(&self, question: &Question) -> Result<Answer> {
+        let rest = |fault: &Error| {
+            fault.retry_after().or(fault.is_retryable().then_some(http::LEAST_REST))
+        };
+        http::once_more(rest, || self.ask_once(question)).await
     }
 }

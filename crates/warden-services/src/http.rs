@@ -10,8 +10,8 @@ use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A service can answer 429 and name no wait, or one of zero.
-const LEAST_REST: Duration = Duration::from_secs(1);
-/// A rest up to this long is taken on the spot, by those who call [`patiently`].
+pub const LEAST_REST: Duration = Duration::from_secs(1);
+/// A rest up to this long is taken on the spot, by those who call [`once_more`].
 const SHORT_REST: Duration = Duration::from_secs(10);
 /// A shorter part of a secret address is a word such as `api`.
 const SHORTEST_SECRET: usize = 8;
@@ -112,10 +112,18 @@ pub async fn patiently(
     secret: &SecretString,
     build: impl Fn(Client) -> RequestBuilder,
 ) -> Result<Value> {
-    let first = call(service, secret, &build).await;
-    match first.as_ref().err().and_then(Error::retry_after) {
+    once_more(Error::retry_after, || call(service, secret, &build)).await
+}
+
+/// Makes an `attempt`, and a second one if its fault calls for a `rest` of a few seconds.
+pub async fn once_more<T, F: Future<Output = Result<T>>>(
+    rest: impl Fn(&Error) -> Option<Duration>,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    let first = attempt().await;
+    match first.as_ref().err().and_then(rest) {
         Some(rest) if rest <= SHORT_REST => tokio::time::sleep(rest).await,
         _ => return first,
     }
-    call(service, secret, &build).await
+    attempt().await
 }

@@ -205,8 +205,10 @@ async fn the_api_gets_the_rest_that_it_asks_for_and_half_an_answer_is_none() {
     let mut script = [
         (529, "retry-after: 0\r\n", "{}".to_owned()),
         (200, "", answer("end_turn").to_string()),
-        (200, "", answer("max_tokens").to_string()),
         (200, "", r#"{"content": [{"#.to_owned()),
+        (200, "", answer("max_tokens").to_string()),
+        (500, "", "{}".to_owned()),
+        (500, "", "{}".to_owned()),
         (
             429,
             "retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n",

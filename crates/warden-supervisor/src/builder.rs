@@ -11,7 +11,7 @@ use warden_host::files;
 use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
 use crate::rest::Rests;
-use crate::store::{JOURNAL, Store};
+use crate::store::{Access, JOURNAL, Store};
 use crate::{Handoff, Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
@@ -216,7 +216,7 @@ impl Builder {
             (None, read_only) => Store::in_memory(JOURNAL, read_only)?,
             (Some(folder), true) => Store::open_read_only(&folder.join(STORE))?,
             (Some(folder), false) => files::make_private(folder)
-                .and_then(|()| Store::open(&folder.join(STORE), JOURNAL))?,
+                .and_then(|()| Store::open(&folder.join(STORE), JOURNAL, Access::Mend))?,
         };
         let model_calls = Semaphore::new(MODEL_CALLS_AT_ONCE);
         Ok(Supervisor(Arc::new(Engine {

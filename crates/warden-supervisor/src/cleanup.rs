@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use warden_core::policy::Sleep;
-use warden_core::time::{before, between};
+use warden_core::time::before;
 use warden_core::{Error, Result, Timestamp};
 use warden_host::files;
 
@@ -13,7 +12,6 @@ use crate::{Record, Supervisor};
 
 /// A crash can leave a scratch folder behind. No hook runs for this long.
 const SCRATCH_DAYS: u64 = 2;
-const DAY: Duration = Duration::from_secs(86_400);
 
 /// How many days each sort of thing is kept. Zero is for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +38,7 @@ impl Supervisor {
             self.ensure_may_act()?;
         }
         let (now, keep) = (self.now(), self.settings().retention);
-        // A clock that has just leapt ahead may be wrong, and what is deleted cannot be had back.
-        let is_recent = |sleep: &&Sleep| between(sleep.until, now) < DAY;
-        let sleeps = self.past(now)?.sleeps;
-        let trusted = sleeps.iter().find(is_recent).map_or(now, |sleep| sleep.from);
+        let trusted = self.past(now)?.trusted(now);
         let cutoff = |days: u64| match days {
             0 => Timestamp::MIN,
             _ => before(trusted, Duration::from_secs(days.saturating_mul(86_400))),
@@ -73,7 +68,7 @@ impl Supervisor {
         if !dry_run {
             let record = Record::new(now, Subject::Fleet, "cleanup", "retention", &done.join("; "));
             self.store().commit(|changes| {
-                changes.forget_closed(now)?;
+                changes.forget_closed(trusted)?;
                 done.first().map_or(Ok(()), |_| changes.record(&record))
             })?;
             archives.iter().chain(&strays).try_for_each(|path| remove(path))?;

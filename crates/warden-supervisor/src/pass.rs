@@ -105,6 +105,7 @@ impl Supervisor {
     ) -> Result<Outcome> {
         self.ensure_may_act()?;
         let chat = self.chat(runtime, session)?;
+        self.note_the_time(None)?;
         let outcome = chat
             .act(
                 chat.lock_soon().await?,
@@ -148,10 +149,11 @@ impl Supervisor {
         tasks: &mut Tasks,
     ) -> Result<Survey> {
         let (last, now) = (self.store().fact::<Timestamp>(fact::LAST_SCAN)?, self.now());
+        self.note_the_time(Some(fact::LAST_SCAN))?;
         if last.is_none_or(|last| last.as_second() / 3600 != now.as_second() / 3600) {
-            self.store().note(|changes| changes.forget_closed(now))?;
+            let trusted = self.past(now)?.trusted(now);
+            self.store().note(|changes| changes.forget_closed(trusted))?;
         }
-        self.note_the_time(fact::LAST_SCAN)?;
         let survey = self.survey_of(runtimes, scope).await?;
         self.store().note(|changes| {
             changes.set_fact(fact::BREAKER_TRIPPED, &survey.breaker.map(|_| now))

@@ -53,7 +53,7 @@ impl Supervisor {
                 Err(error) => scan.survey.problems.push(Problem::new(None, &error)),
             }
         }
-        self.note_the_time(fact::LAST_REAP)?;
+        self.note_the_time(Some(fact::LAST_REAP))?;
         let mut unlockable = std::mem::take(&mut scan.survey.problems);
         scan.survey = self.survey_of(&mine, Scope::Running).await?;
         scan.survey.problems.append(&mut unlockable);

@@ -38,8 +38,8 @@ impl Clocks {
 pub struct Past {
     pub watching_since: Timestamp,
     pub sleeps: Vec<Sleep>,
-    /// The length of the sleep that is not in the store yet.
-    just_slept: Duration,
+    /// The milliseconds of the sleep or the jump that is not in the store yet.
+    just_moved: i64,
     clocks: Clocks,
 }
 
@@ -52,6 +52,7 @@ impl Past {
         if old.origin != self.clocks.origin || moved < LEAST_SLEEP {
             return;
         }
+        self.just_moved = lead;
         if lead < 0 {
             let undoes_a_jump = self.sleeps.last().is_some_and(|last| last.until > now);
             let first = old.set_back.filter(|(from, _)| *from > now);
@@ -70,7 +71,12 @@ impl Past {
             (from, self.watching_since) = (left.min(fell_asleep), since);
         }
         self.sleeps.push(Sleep::new(from, now));
-        self.just_slept = between(from, now);
+    }
+
+    /// The time to delete by. A clock that has just leapt ahead may be wrong.
+    pub fn trusted(&self, now: Timestamp) -> Timestamp {
+        let is_recent = |sleep: &&Sleep| between(sleep.until, now) < Duration::from_hours(24);
+        self.sleeps.iter().find(is_recent).map_or(now, |sleep| sleep.from)
     }
 
     fn last_sleep(&self) -> Duration {
@@ -85,7 +91,7 @@ impl Supervisor {
         let mut past = Past {
             watching_since: store.fact(fact::WATCHING_SINCE)?.unwrap_or(now),
             sleeps: store.fact(fact::SLEEPS)?.unwrap_or_default(),
-            just_slept: Duration::ZERO,
+            just_moved: 0,
             clocks: store.fact(fact::CLOCKS)?.unwrap_or_else(|| clocks.clone()),
         };
         past.take_in(clocks, now);
@@ -98,17 +104,21 @@ impl Supervisor {
         Ok(past)
     }
 
-    /// Notes that the loop with the fact `heartbeat` is at work.
-    pub(crate) fn note_the_time(&self, heartbeat: &str) -> Result<()> {
+    /// Notes what the clocks show, and that the loop with the fact `heartbeat` is at work.
+    pub(crate) fn note_the_time(&self, heartbeat: Option<&str>) -> Result<()> {
         // Two loops wake from the same sleep, which must count once.
         let (_alone, now) = (self.own_latch("time").take()?, self.now());
-        let Past { watching_since, sleeps, just_slept, clocks } = self.past(now)?;
+        let Past { watching_since, sleeps, just_moved, clocks } = self.past(now)?;
+        let is_watching =
+            heartbeat.is_some() || self.store().fact::<Timestamp>(fact::WATCHING_SINCE)?.is_some();
         self.store().note(|changes| {
             changes.set_fact(fact::SLEEPS, &&sleeps[sleeps.len().saturating_sub(SLEEPS_KEPT)..])?;
-            (!just_slept.is_zero()).then(|| changes.extend_lifetimes(just_slept)).transpose()?;
-            changes.set_fact(fact::WATCHING_SINCE, &watching_since)?;
+            (just_moved != 0).then(|| changes.shift_lifetimes(just_moved, now)).transpose()?;
+            is_watching
+                .then(|| changes.set_fact(fact::WATCHING_SINCE, &watching_since))
+                .transpose()?;
             changes.set_fact(fact::CLOCKS, &clocks)?;
-            changes.set_fact(heartbeat, &now)
+            heartbeat.map_or(Ok(()), |heartbeat| changes.set_fact(heartbeat, &now))
         })
     }
 }

@@ -145,6 +145,19 @@ fn model_switch_changes_the_model_only_after_a_handoff() {
 }
 
 #[test]
+fn a_model_switch_that_was_cut_short_still_tells_the_chats() {
+    let warden = Warden::at(JSON, "later", 7200);
+    let switch = || warden.json(&["model-switch", "beta", "google/flash"])["handoffs"].take();
+    let saved = switch().as_array().unwrap().len();
+    let store = warden.home.join(".local/state/session-warden/warden.sqlite");
+    let cut_short = "UPDATE facts SET value = json_set(value, '$.is_owed', json('true')) \
+        WHERE name GLOB 'model change *'";
+    assert_eq!(rusqlite::Connection::open(store).unwrap().execute(cut_short, []), Ok(1));
+    assert_eq!(switch().as_array().unwrap().len(), saved);
+    assert_eq!(switch(), serde_json::json!([]));
+}
+
+#[test]
 fn model_switch_on_openclaw_keeps_the_old_model_as_the_first_fallback() {
     for version in [JSON, SQLITE] {
         let warden = Warden::at(version, "later", 7200);

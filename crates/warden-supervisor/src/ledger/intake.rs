@@ -75,7 +75,7 @@ impl Supervisor {
         if histories.is_empty() {
             return Ok(metered);
         }
-        let known = ledger.stamps()?;
+        let (file, known) = (ledger.file(), ledger.stamps()?);
         for (runtime, history) in &histories {
             let listed = history
                 .usage_sources()
@@ -118,12 +118,12 @@ impl Supervisor {
                     part.positions.iter().map(|(_, position)| position.skipped).sum::<u64>();
                 batch.append(part);
                 if batch.calls.len() >= BATCH {
-                    ledger.write(&mut batch)?;
+                    ledger.write(file, &mut batch)?;
                 }
                 on_progress(progress);
             }
             ledger
-                .write(&mut batch)
+                .write(file, &mut batch)
                 .map(|()| readers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
         ledger.with(|db| db.execute_batch("PRAGMA shrink_memory"))?;

@@ -10,13 +10,11 @@ mod replay;
 mod salvage;
 mod writing;
 
-use std::path::Path;
-
 pub use intake::{Metered, Progress};
 use warden_core::Result;
 
 use crate::Supervisor;
-use crate::store::{Schema, Store};
+use crate::store::{Access, Schema, Store};
 
 const FILE: &str = "ledger.sqlite";
 const SCHEMA: Schema =
@@ -25,17 +23,18 @@ const SCHEMA: Schema =
 /// The store is opened on first use, because most commands have no use for it.
 pub type Ledger = std::sync::OnceLock<Store>;
 
-fn open(path: Option<&Path>) -> Result<Store> {
-    path.map_or_else(|| Store::in_memory(SCHEMA, false), |path| Store::open(path, SCHEMA))
-}
-
 impl Supervisor {
     fn ledger(&self) -> Result<&Store> {
         if let Some(ledger) = self.0.ledger.get() {
             return Ok(ledger);
         }
         self.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
-        let ledger = open(self.path(FILE).as_deref())?;
+        // Even a dry run adds what it reads, as that changes no total.
+        let access = if self.store().is_read_only() { Access::Write } else { Access::Mend };
+        let ledger = match self.path(FILE) {
+            Some(path) => Store::open(&path, SCHEMA, access)?,
+            None => Store::in_memory(SCHEMA, false)?,
+        };
         Ok(self.0.ledger.get_or_init(|| ledger))
     }
 

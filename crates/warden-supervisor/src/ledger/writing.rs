@@ -9,7 +9,7 @@ use warden_core::Result;
 use super::call::{Call, RowKey, Sums, quarter_of};
 use super::id_of;
 use super::intake::Stamps;
-use crate::store::{Json, Sql, Store, whole};
+use crate::store::{FileId, Json, Sql, Store, whole};
 
 #[derive(Default)]
 pub struct Position {
@@ -65,12 +65,12 @@ impl Store {
         self.with(|db| db.prepare_cached(sql)?.query_row([source], position))
     }
 
-    /// Commits `batch`, and empties it.
-    pub(super) fn write(&self, batch: &mut Batch) -> Result<()> {
+    /// Commits `batch`, which was read from the cursors in `file`, and empties it.
+    pub(super) fn write(&self, file: Option<FileId>, batch: &mut Batch) -> Result<()> {
         if batch.calls.is_empty() && batch.positions.is_empty() {
             return Ok(());
         }
-        self.note(|changes| {
+        self.note_in(file, |changes| {
             let db = changes.connection();
             write_names(db, batch)?;
             let mut calls = std::mem::take(&mut batch.calls);

@@ -80,11 +80,13 @@ impl Supervisor {
     pub(crate) async fn drain(&self, lane: Lane) -> Result<()> {
         let mut tried = HashSet::new();
         let untried = |tried: &HashSet<String>| -> Result<Option<Queued>> {
-            Ok(self
-                .store()
-                .due(lane, self.now())?
-                .into_iter()
-                .find(|queued| !tried.contains(&queued.key)))
+            let mut due = self.store().due(lane, self.now())?;
+            // It may only seem so, after a sleep that no other loop has noted yet.
+            if due.iter().any(|queued| queued.expired) {
+                self.note_the_time(None)?;
+                due = self.store().due(lane, self.now())?;
+            }
+            Ok(due.into_iter().find(|queued| !tried.contains(&queued.key)))
         };
         // Looking again after the lock is gone catches an item whose own drain found it taken.
         while untried(&tried)?.is_some() {

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
-use warden_core::{Error, Result, Timestamp};
+use warden_core::Result;
 use warden_host::files;
 
 use super::{Schema, Sql, fault};
 
 const MARK: &str = "sqlite.damaged-";
+const READY: &str = ".ready";
 
 /// Whether `error` shows that the file has been harmed.
 pub fn is_damage(error: &rusqlite::Error) -> bool {
@@ -50,22 +51,34 @@ fn beside(path: &Path, ending: &str) -> PathBuf {
 
 /// Puts a new store in the place of the one at `path`, and returns where that one is now. The caller
 /// holds the lock on opening it.
-pub fn replace(path: &Path, schema: Schema) -> Result<PathBuf> {
+pub fn replace(path: &Path, schema: Schema) -> Result<Option<PathBuf>> {
+    // Other writers wait for this, and then find the file moved. Where it fails, so do they.
+    let _writing = Connection::open(path).and_then(|old| {
+        old.execute_batch("PRAGMA writable_schema = ON; BEGIN IMMEDIATE").map(|()| old)
+    });
     let new = beside(path, ".new");
     files::remove(&new)?;
     files::write(&new, b"")?;
     fill(&new, path, schema).map_err(|error| fault(&new, &error))?;
-    let dated = format!(".damaged-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    files::move_to(&new, &beside(path, READY))?;
+    finish_replacing(path)
+}
+
+/// Makes the moves that are left, if a new store is ready.
+pub fn finish_replacing(path: &Path) -> Result<Option<PathBuf>> {
+    let ready = beside(path, READY);
+    let Some(made_at) = files::modified(&ready) else { return Ok(None) };
+    let dated = format!(".damaged-{}", made_at.strftime("%Y%m%d-%H%M%S"));
     let mut names = (1..).map(|number| beside(path, &format!("{dated}-{number}")));
-    let aside = names.find(|name| !name.exists()).unwrap_or_default();
-    let rename = |from: &Path, to: &Path| {
-        std::fs::rename(from, to).map_err(|error| Error::io("move", from, &error))
-    };
-    // The old log must never be played into the new file.
-    let log = beside(path, "-wal");
-    log.exists().then(|| rename(&log, &beside(&aside, "-wal"))).transpose()?;
-    files::remove(&beside(path, "-shm"))?;
-    rename(path, &aside).and_then(|()| rename(&new, path)).map(|()| aside)
+    let aside = names.find(|name| !name.exists()).filter(|_| path.exists());
+    if let Some(aside) = &aside {
+        // The old log must never be played into the new file.
+        let log = beside(path, "-wal");
+        log.exists().then(|| files::move_to(&log, &beside(aside, "-wal"))).transpose()?;
+        files::remove(&beside(path, "-shm"))?;
+        files::move_to(path, aside)?;
+    }
+    files::move_to(&ready, path).map(|()| aside)
 }
 
 fn fill(new: &Path, old: &Path, schema: Schema) -> Sql {
@@ -131,6 +144,11 @@ pub fn salvage_journal(old: &Connection, new: &Connection) -> Sql {
          DELETE FROM chats WHERE NOT json_valid(lineage);
          UPDATE chats SET handoff = NULL WHERE NOT json_valid(handoff);
          DELETE FROM rotations WHERE NOT json_valid(rotation);
-         DELETE FROM outbox WHERE NOT json_valid(item);",
+         DELETE FROM outbox WHERE NOT json_valid(item);
+         -- The id of a lost rotation is still in the keys of what it queued.
+         DELETE FROM sqlite_sequence WHERE name = 'rotations';
+         INSERT INTO sqlite_sequence SELECT 'rotations', ifnull(max(id), 0) FROM (
+             SELECT id FROM rotations UNION ALL
+             SELECT CAST(substr(key, 11) AS INTEGER) FROM outbox WHERE key GLOB 'follow-up *');",
     )
 }

@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use history::Record;
-use opening::Open;
+pub use opening::FileId;
+use opening::{Open, file_at};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -38,14 +39,30 @@ pub const JOURNAL: Schema = Schema {
     takes_bulk: false,
 };
 
+/// What may be done to a store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// It is also set aside if it is found damaged.
+    Mend,
+}
+
+impl Access {
+    fn mends(self, error: &rusqlite::Error) -> bool {
+        self == Self::Mend && mending::is_damage(error)
+    }
+}
+
 /// How far a subscriber may fall behind.
 const RECORDS_BUFFERED: usize = 1024;
+const REPLACED: &str = "it has been replaced meanwhile";
 
 pub struct Store {
     path: PathBuf,
     schema: Schema,
     open: Mutex<Open>,
-    read_only: bool,
+    access: Access,
     records: broadcast::Sender<Record>,
 }
 
@@ -55,15 +72,15 @@ pub struct Changes<'a>(&'a Connection, RefCell<Vec<Record>>);
 pub type Sql<T = ()> = rusqlite::Result<T>;
 
 impl Store {
-    /// Creates or upgrades it if need be. One that is found damaged, now or later, is set aside.
-    pub fn open(path: &Path, schema: Schema) -> Result<Self> {
-        Ok(Self::new(path, schema, Open::to_write(path, schema, None)?.0, false))
+    /// Creates or upgrades it if need be.
+    pub fn open(path: &Path, schema: Schema, access: Access) -> Result<Self> {
+        Ok(Self::new(path, schema, Open::to_write(path, schema, access, None)?.0, access))
     }
 
     /// The store as it is, or an empty one in memory if there is none yet.
     pub fn open_read_only(path: &Path) -> Result<Self> {
         match Open::to_read(path, JOURNAL)? {
-            Some(open) => Ok(Self::new(path, JOURNAL, open, true)),
+            Some(open) => Ok(Self::new(path, JOURNAL, open, Access::Read)),
             None => Self::in_memory(JOURNAL, true),
         }
     }
@@ -71,12 +88,12 @@ impl Store {
     pub fn in_memory(schema: Schema, read_only: bool) -> Result<Self> {
         let path = Path::new(":memory:");
         let open = Open::in_memory(schema).map_err(|error| fault(path, &error))?;
-        Ok(Self::new(path, schema, open, read_only))
+        Ok(Self::new(path, schema, open, if read_only { Access::Read } else { Access::Write }))
     }
 
-    fn new(path: &Path, schema: Schema, open: Open, read_only: bool) -> Self {
+    fn new(path: &Path, schema: Schema, open: Open, access: Access) -> Self {
         let records = broadcast::Sender::new(RECORDS_BUFFERED);
-        Self { path: path.to_owned(), schema, open: Mutex::new(open), read_only, records }
+        Self { path: path.to_owned(), schema, open: Mutex::new(open), access, records }
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<Record> {
@@ -97,7 +114,12 @@ impl Store {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.read_only
+        self.access == Access::Read
+    }
+
+    /// The file that it has open, unless it is in memory.
+    pub fn file(&self) -> Option<FileId> {
+        self.lock().file
     }
 
     fn lock(&self) -> MutexGuard<'_, Open> {
@@ -106,10 +128,12 @@ impl Store {
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
         let mut open = self.lock();
+        // SQLite would go on using a file that has been moved or deleted.
+        if !self.is_read_only() && open.has_moved(&self.path) {
+            return Err(self.reopen(&mut open, false));
+        }
         match work(&mut open.connection) {
-            Err(error) if mending::is_damage(&error) && !self.read_only => {
-                Err(self.reopen(&mut open, true))
-            }
+            Err(error) if self.access.mends(&error) => Err(self.reopen(&mut open, true)),
             done => done.map_err(|error| fault(&self.path, &error)),
         }
     }
@@ -117,43 +141,59 @@ impl Store {
     /// It always fails, because the work at hand may rest on what the old file said.
     fn reopen(&self, open: &mut Open, is_damaged: bool) -> Error {
         let damaged = open.file.filter(|_| is_damaged);
-        let cause = match Open::to_write(&self.path, self.schema, damaged) {
+        let cause = match Open::to_write(&self.path, self.schema, self.access, damaged) {
             Err(fault) => return fault,
             Ok((new, aside)) => {
                 *open = new;
-                aside.map_or("it has been replaced meanwhile".into(), |aside| mending::news(&aside))
+                aside.map_or(REPLACED.into(), |aside| mending::news(&aside))
             }
         };
+        self.try_again(&cause)
+    }
+
+    fn try_again(&self, cause: &str) -> Error {
         Error::new(ErrorKind::Unavailable, cause).at(&self.path).remedy("Try again")
     }
 
     /// Makes changes that survive a power cut.
     pub fn commit<T>(&self, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
-        self.transaction("FULL", work)
+        self.transaction(self.file(), "FULL", work)
     }
 
     /// Makes changes that can be worked out again, without waiting for the disk.
     pub fn note<T>(&self, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
-        self.transaction("NORMAL", work)
+        self.note_in(self.file(), work)
     }
 
-    fn transaction<T>(&self, sync: &str, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
-        // SQLite would go on writing to a file that has been moved or deleted.
-        if let Some(mut open) =
-            Some(self.lock()).filter(|open| !self.read_only && open.has_moved(&self.path))
-        {
-            return Err(self.reopen(&mut open, false));
-        }
-        self.with(|db| {
+    /// The same, for changes that rest on what was read from `file`.
+    pub fn note_in<T>(
+        &self,
+        file: Option<FileId>,
+        work: impl FnOnce(&Changes<'_>) -> Sql<T>,
+    ) -> Result<T> {
+        self.transaction(file, "NORMAL", work)
+    }
+
+    fn transaction<T>(
+        &self,
+        file: Option<FileId>,
+        sync: &str,
+        work: impl FnOnce(&Changes<'_>) -> Sql<T>,
+    ) -> Result<T> {
+        let done = self.with(|db| {
             db.pragma_update(None, "synchronous", sync)?;
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if file.is_some() && file != file_at(&self.path) && !self.is_read_only() {
+                return Ok(None);
+            }
             let changes = Changes(&transaction, RefCell::default());
             let (value, records) = (work(&changes)?, changes.1.into_inner());
             transaction.commit()?;
             // Sending fails only if nobody listens.
             records.into_iter().for_each(|record| drop(self.records.send(record)));
-            Ok(value)
-        })
+            Ok(Some(value))
+        });
+        done?.ok_or_else(|| self.try_again(REPLACED))
     }
 
     /// The JSON in the first column of the row that `sql` selects, if there is a row and a value.

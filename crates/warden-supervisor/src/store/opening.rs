@@ -8,13 +8,13 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use warden_core::{Error, ErrorKind, Result};
 use warden_host::{Lock, files};
 
-use super::{Schema, Sql, fault, mending};
+use super::{Access, Schema, Sql, fault, mending};
 
 /// SQLite never shrinks its log unless it is given a size to cut it back to.
 const LOG_KEPT: i64 = 8 << 20;
 
 /// A file's device and inode.
-type FileId = (u64, u64);
+pub type FileId = (u64, u64);
 
 pub struct Open {
     pub connection: Connection,
@@ -22,7 +22,7 @@ pub struct Open {
     pub file: Option<FileId>,
 }
 
-fn file_at(path: &Path) -> Option<FileId> {
+pub fn file_at(path: &Path) -> Option<FileId> {
     path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
@@ -41,14 +41,17 @@ impl Open {
         Ok((open.known_version(path, schema)? > 0).then_some(open))
     }
 
-    /// If the file is `damaged`, or turns out to be, it is set aside first. Returns where to.
+    /// If the file is `damaged`, or turns out to be, and `access` allows, it is set aside first.
+    /// Returns where to.
     pub fn to_write(
         path: &Path,
         schema: Schema,
+        access: Access,
         damaged: Option<FileId>,
     ) -> Result<(Self, Option<PathBuf>)> {
         // Switching to WAL does not wait for another process that is doing the same.
         let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
+        mending::finish_replacing(path)?;
         if !path.exists() {
             files::write(path, b"")?;
         }
@@ -56,13 +59,14 @@ impl Open {
             true => None,
             false => Some(Self::connect(path, schema)),
         };
-        let (open, aside) = match sound.filter(|open| !open.as_ref().is_err_and(mending::is_damage))
+        let (open, aside) = match sound
+            .filter(|open| !open.as_ref().is_err_and(|e| access.mends(e)))
         {
             Some(open) => (open, None),
             None => {
                 let aside = mending::replace(path, schema)?;
-                tracing::error!("ERROR {}", mending::news(&aside));
-                (Self::connect(path, schema), Some(aside))
+                aside.iter().for_each(|aside| tracing::error!("ERROR {}", mending::news(aside)));
+                (Self::connect(path, schema), aside)
             }
         };
         let open = open.map_err(|error| fault(path, &error))?;

@@ -117,13 +117,12 @@ impl Changes<'_> {
         self.run(sql, (now.as_millisecond(), lane.name(), keep)).map(drop)
     }
 
-    /// Time in which the machine slept does not count toward an item's life.
-    pub fn extend_lifetimes(&self, by: Duration) -> Sql {
-        self.run(
-            "UPDATE outbox SET expires_at = expires_at + ? WHERE closed_at IS NULL",
-            [by.as_millis() as i64],
-        )
-        .map(drop)
+    /// A sleep, or a jump of the clock either way, does not count toward an item's life.
+    pub fn shift_lifetimes(&self, millis: i64, now: Timestamp) -> Sql {
+        // An item that a shift would end was queued after the jump.
+        let sql = "UPDATE outbox SET expires_at = expires_at + ?1 \
+            WHERE closed_at IS NULL AND expires_at + ?1 > ?2";
+        self.run(sql, (millis, now.as_millisecond())).map(drop)
     }
 
     pub fn forget_closed(&self, now: Timestamp) -> Sql {

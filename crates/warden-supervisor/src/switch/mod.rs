@@ -4,6 +4,7 @@ mod telling;
 
 use std::path::PathBuf;
 
+use warden_core::text::unique_name;
 use warden_core::time::{roughly, to_the_second};
 use warden_core::{Error, ErrorKind, Models, Result, RuntimeId, SessionKey};
 use warden_host::blocking;
@@ -144,6 +145,9 @@ impl Supervisor {
         force: bool,
     ) -> Result<Switch> {
         self.ensure_may_act()?;
+        let busy = || Error::new(ErrorKind::Busy, "another change of its model is under way");
+        let name = unique_name(&Change::fact(runtime, agent));
+        let _alone = self.own_latch(name).try_take()?.ok_or_else(busy)?;
         let mut switch = self.plan_switch(runtime, agent, model, force).await?;
         let mut change = Change {
             from: switch.from.clone(),
@@ -157,7 +161,8 @@ impl Supervisor {
             let Some(begun) = begun.filter(|begun| begun.is_owed && begun.to == model) else {
                 return Ok(switch);
             };
-            (switch.from, change) = (begun.from.clone(), begun);
+            switch = self.chats_before(runtime, agent, begun.from.clone(), model).await?.0;
+            change = begun;
         }
         let advise = |error: Error| match error.kind() {
             ErrorKind::Busy => error.remedy("Try again later, or add --force"),
@@ -181,13 +186,16 @@ impl Supervisor {
         });
         let needs_restart;
         (switch.backup, switch.fallbacks, needs_restart) = written.await?;
+        let mut is_over = true;
         if needs_restart {
             let restarted = self.restart_for_models(runtime).await;
+            is_over = restarted.is_ok();
             switch.restarted = restarted.map_err(|fault| switch.warnings.push(fault)) == Ok(true);
         }
         let faults = self.announce(runtime, (agent, model), "manual", &switch).await;
         let done = Change { is_owed: false, is_recorded: true, ..change };
-        let is_over = faults.iter().all(|fault| fault.kind() != ErrorKind::Io);
+        is_over &=
+            !faults.iter().any(|fault| matches!(fault.kind(), ErrorKind::Io | ErrorKind::Busy));
         switch.warnings.extend(faults);
         is_over
             .then(|| self.store().commit(|changes| changes.set_fact(&fact, &done)))

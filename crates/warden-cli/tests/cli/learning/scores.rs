@@ -180,10 +180,8 @@ fn the_evals_see_the_memory_as_the_runtime_cuts_it() {
     school.set("JOB_DAILY_CAP", 4);
     school.warden.fails(&["eval-memory"], 1, &["job_daily_cap"]);
     school.set("JOB_DAILY_CAP", 100);
-    school
-        .warden
-        .home
-        .write(".openclaw/evals/ada/cases.jsonl", &written.replace("invoice 1", "bill 1"));
+    let [.., in_utf16] = crate::proving::as_saved(&written.replace("invoice 1", "bill 1"));
+    std::fs::write(school.warden.home.join(".openclaw/evals/ada/cases.jsonl"), in_utf16).unwrap();
     school.questions();
     school.warden.ok(&["eval-memory"]);
     let asked = school.questions();
@@ -252,6 +250,10 @@ fn the_scorecard_scores_a_dead_turn_0_and_shows_a_failed_judge_as_missing() {
     assert_has(&school.state("knowledge/scorecards/2027-01-01.md"), &["trust: \"verified\""]);
     school.set("NOW", START + 14 * DAY);
     let own = json!({"id": "mine", "category": "c", "prompt": "p", "rubric": "r"});
-    school.warden.home.write(".config/session-warden/scorecard-tasks.jsonl", &own.to_string());
-    assert_eq!(school.warden.ok(&["scorecard"]).lines().next(), Some("ada: 5/10"));
+    let tasks = school.warden.home.join(".config/session-warden/scorecard-tasks.jsonl");
+    std::fs::create_dir_all(tasks.parent().unwrap()).unwrap();
+    for saved in crate::proving::as_saved(&format!("# Mine\n{own}\n")) {
+        std::fs::write(&tasks, saved).unwrap();
+        assert_eq!(school.warden.ok(&["scorecard"]).lines().next(), Some("ada: 5/10"));
+    }
 }

@@ -71,6 +71,8 @@ fn a_draft_is_staged_promoted_or_rejected_and_nothing_is_overwritten_or_deleted(
     );
     warden.ok(&["skills", "reject", "ada", "other"]);
     assert!(school.has(".openclaw/skills-rejected/ada/other-20261225-100000/SKILL.md"));
+    warden.home.write(".openclaw/skills-pending/ada/.other.promoting", "/nowhere/other");
+    warden.fails(&["promote-skill", "ada", "other"], 1, &["has no draft"]);
     assert_eq!(warden.json(&["harvest-skills"])["results"][0]["skills"][0]["name"], "third");
 }
 

@@ -70,6 +70,25 @@ fn a_clock_that_regains_its_years_brings_no_old_failure_back() {
 }
 
 #[test]
+fn a_waiting_message_lives_as_long_whatever_the_clock_does() {
+    // Before the rotation, and after it.
+    for (first, second) in [(0, YEAR), (-3000, 3000), (YEAR, -YEAR)] {
+        let mut warden = Warden::at(JSON, "later", 4000).with("FAILED_GRACE_SECONDS", "1d");
+        let is_given_up = |warden: &Warden| {
+            warden.run(&["rotate", "beta", "main"]);
+            warden.deeds().contains(&"alert unanswered".into())
+        };
+        warden.ok(&["scan", "--agent", "beta"]);
+        warden.jump(first);
+        warden.ok(&["rotate", "alpha", "fail"]);
+        warden.jump(second);
+        assert!(!is_given_up(&warden), "{first}");
+        warden.wait(3600);
+        assert!(is_given_up(&warden), "{first}");
+    }
+}
+
+#[test]
 fn nothing_is_deleted_until_a_clock_that_leapt_has_held_for_a_day() {
     let mut warden = Warden::at(JSON, "later", 200);
     warden.ok(&["scan"]);

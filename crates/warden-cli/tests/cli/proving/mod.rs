@@ -10,6 +10,7 @@ mod stores;
 use std::path::PathBuf;
 
 use rusqlite::Connection;
+pub use saved_files::as_saved;
 use serde_json::{Value, json};
 use warden_tests::{HERMES_NEW, JSON, SQLITE, files_under, fixture};
 

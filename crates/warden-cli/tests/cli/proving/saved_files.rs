@@ -65,6 +65,7 @@ const FILES: [Written; 7] = [
         alike: &[
             "Our fleet\t\t\nAgent\tTeam\tChannel\tRole\tBoard\n\t\t\nALPHA\tops\tchat\tBuilds, tests\tYes\nBeta\tops\tchat\tAnswers\tFALSE",
             "alpha,ops,chat,\"Builds, tests\",1\nbeta,ops,chat,Answers,0",
+            "channel;agent;team;role;board\n# \"Mine\n#chat;alpha;ops;Builds, tests;1\n#chat;beta;ops;Answers;0",
             "alpha;ops;chat;Builds, tests;true\nbeta;ops;chat;Answers;no",
             "board\trole\tagent\tteam\tchannel\n1\tBuilds, tests\talpha\tops\tchat\n0\tAnswers\tbeta\tops\tchat",
         ],
@@ -72,6 +73,8 @@ const FILES: [Written; 7] = [
             ("\nalpha ops chat Builds", "line 2 does not begin with an agent"),
             ("\nalpha|ops|chat|Builds", "line 2 does not begin with an agent"),
             ("alpha\tops\tchat\tBuilds\tmaybe", "line 1 has \"maybe\""),
+            ("agent,role,public\nbeta,Answers,no", "line 1 has the unknown column \"public\""),
+            ("\nbeta\tops\tchat\t\"Answers\t0", "line 2 has a quote that is not closed"),
         ],
     },
     Written {

@@ -94,6 +94,33 @@ fn a_pass_sets_a_damaged_journal_aside_keeps_the_rest_and_rotates_nothing_twice(
 }
 
 #[test]
+fn a_command_that_only_looks_sets_no_store_aside() {
+    for (store, table) in [("ledger.sqlite", "spend"), ("warden.sqlite", "history")] {
+        let warden = Warden::with_everything();
+        warden.ok(&["scan"]);
+        warden.ruin(store, warden.page_of(store, table));
+        let repair = format!("{store} aside, and keep");
+        warden.run(&["doctor"]);
+        assert_has(&warden.run(&["doctor", "--fix", "--dry-run"]).out, &[&repair]);
+        assert_eq!(warden.set_aside().len(), 0);
+        assert_has(&warden.run(&["doctor", "--fix"]).out, &[&repair]);
+        assert_eq!(warden.set_aside().len(), 1);
+    }
+}
+
+#[test]
+fn the_id_of_a_rotation_that_was_lost_is_not_given_to_another() {
+    let warden = Warden::at(JSON, "later", 200);
+    warden.ok(&["rotate", "alpha", "fail"]);
+    warden.ruin("warden.sqlite", warden.page_of("warden.sqlite", "rotations"));
+    warden.run(&["doctor", "--fix"]);
+    warden.ok(&["rotate", "beta", "main"]);
+    let sql = "SELECT count(*) FROM outbox WHERE key GLOB 'follow-up *'";
+    let store = Connection::open(warden.state("warden.sqlite")).unwrap();
+    assert_eq!(store.query_row(sql, [], |row| row.get(0)), Ok(2));
+}
+
+#[test]
 fn a_daemon_whose_store_is_deleted_starts_another() {
     let warden = Warden::at(JSON, "later", 200_000).with("POLL_SECONDS", "1");
     let _daemon = warden.start(&["--quiet"]);
