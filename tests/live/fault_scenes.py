@@ -43,7 +43,7 @@ Scene = collections.namedtuple(
     "Scene", "command before files done undo ruined", defaults=("", {}, "", "", "")
 )
 SCENES = {
-    "rotation": Scene("rotate alpha fail", done="not rotated"),
+    "rotation": Scene("rotate alpha fail", before="scan --agent beta", done="not rotated"),
     "pass": Scene("scan --agent beta"),
     "ledger": Scene("meter"),
     "mending": Scene("cleanup", before="rotate alpha fail", ruined="facts", done="set aside"),
@@ -113,11 +113,13 @@ class Stage:
             command, env=env, cwd=self.home, input=input, capture_output=True, text=True
         )
 
+    def is_fine(self, code, said):
+        return code == 0 or (self.scene.done and re.search(self.scene.done, said))
+
     def finish(self):
         """Runs the command again, as a person or the next pass would."""
         again = self.run()
-        is_done = self.scene.done and re.search(self.scene.done, again.stderr)
-        assert again.returncode == 0 or is_done, again.stderr
+        assert self.is_fine(again.returncode, again.stderr), again.stderr
         if (self.home / STATE / "warden.sqlite").exists():
             assert self.run("context-sync", WARDEN_SCAN_AGENTS="nobody").returncode == 0
 

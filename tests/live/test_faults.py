@@ -29,10 +29,10 @@ class Faults:
         cls.stage = Stage(cls.scene)
         start = cls.stage.files()
         unbroken = cls.broken()
-        assert unbroken.code == 0, unbroken.said
+        assert cls.stage.is_fine(unbroken.code, unbroken.said), unbroken.said
         cls.stage.finish()
         cls.steps, cls.expected = unbroken.steps, cls.stage.outcome()
-        assert cls.stage.files() != start or cls.scene == "ledger", "the scene changes nothing"
+        assert cls.stage.files() != start or cls.scene in ["ledger", "mending"], "nothing changes"
         print(f"{cls.scene}: {len(cls.steps)} steps", flush=True)
 
     @classmethod
@@ -50,7 +50,9 @@ class Faults:
         names = [name for name in found | expected if only(name)]
         differing = [name for name in names if found.get(name) != expected.get(name)]
         parts = [{name: whole.get(name) for name in differing} for whole in [expected, found]]
-        lines = difflib.unified_diff(*(pprint.pformat(part).splitlines() for part in parts), n=1)
+        lines = difflib.unified_diff(
+            *(pprint.pformat(part, width=400).splitlines() for part in parts), n=1
+        )
         self.assertFalse(differing, "\n".join([str(why), *lines]))
 
     def test_a_kill_a_full_disk_or_a_read_only_one_at_any_step(self):
@@ -67,10 +69,11 @@ class Faults:
         for _ in range(min(SIZE, 10)):
             self.stage.reset()
             quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-            options = {"env": self.stage.env, "stderr": subprocess.PIPE, **quiet}
+            options = {"env": self.stage.env, "stderr": subprocess.PIPE, "text": True, **quiet}
             twins = [subprocess.Popen(self.stage.command, **options) for _ in range(2)]
             said = [twin.communicate()[1] for twin in twins]
-            self.assertIn(0, [twin.returncode for twin in twins], said)
+            codes = [twin.returncode for twin in twins]
+            self.assertTrue(any(map(self.stage.is_fine, codes, said)), said)
             self.assert_as_unbroken(said)
 
     def test_a_clock_that_jumps_either_way_after_a_kill(self):
@@ -84,7 +87,8 @@ class Faults:
                 self.assert_as_unbroken(f"{seconds} at {at}", str.isalpha)
 
     def stores(self):
-        return [name for name in ["warden.sqlite", "ledger.sqlite"] if self.is_written(name)]
+        sound = [] if self.stage.scene.ruined else ["warden.sqlite", "ledger.sqlite"]
+        return [name for name in sound if self.is_written(name)]
 
     def is_written(self, name):
         return any(path.endswith(name) for _, path in self.steps)

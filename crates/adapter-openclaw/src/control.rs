@@ -31,7 +31,7 @@ impl OpenClaw {
         let key = session.clone();
         let agent = self.with_fleet(move |fleet| fleet.agent(&key)).await?;
         if !agent.declared {
-            let cause = format!("the agent {} is not in OpenClaw's roster", agent.id);
+            let cause = format!("the agent {} is not declared in OpenClaw's config", agent.id);
             return Err(Error::new(ErrorKind::Refused, cause));
         }
         Ok(agent)

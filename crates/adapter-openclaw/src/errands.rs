@@ -32,7 +32,7 @@ impl OpenClaw {
             .with_fleet(move |fleet| fleet.trusted_config().map(|config| config.names(&name)))
             .await?
         {
-            let cause = format!("the agent {agent} is not in OpenClaw's roster");
+            let cause = format!("the agent {agent} is not declared in OpenClaw's config");
             return Err(Error::new(ErrorKind::NotFound, cause));
         }
         let mut connection = self.find_gateway().await?.connect().await?;

@@ -218,7 +218,7 @@ impl App {
             Some(own).filter(|own| !own.is_empty()).or(self.env.get(variable)).map(str::to_owned)
         };
         match (config.summary_model.as_str(), config.summary_provider.as_str()) {
-            (model, _) if model.is_empty() || model.eq_ignore_ascii_case("none") => Ok(builder),
+            ("none", _) => Ok(builder),
             (model, "api") => {
                 let missing = || {
                     Error::new(ErrorKind::Invalid, "summary_provider is api, and there is no key")

@@ -44,7 +44,7 @@ impl Guard {
             }
             None => Check::warn(
                 "sensor",
-                "no status line has run for this session, so its walls are unseen",
+                "no status line has run for this session, so its walls are unseen; it first runs after a message",
                 "session-warden install claude",
             ),
         });

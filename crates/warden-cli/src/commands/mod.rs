@@ -39,6 +39,11 @@ pub fn version(json: bool) -> Done {
     }
 }
 
+fn warn_of_unknown_agents(app: &App, survey: &warden_supervisor::Survey) {
+    let named = &app.settings.config.supervisor.agents;
+    warden_ops::doctor::agents_without_chats(survey, named).for_each(|finding| warn(&finding));
+}
+
 /// Adds the lack of any runtime to `problems`, and tells of them all.
 fn report_problems(app: &App, problems: &mut Vec<Problem>) {
     problems.extend(app.ensure_runtime().err().map(|error| Problem::new(None, &error)));

@@ -62,7 +62,7 @@ fn find<'a>(survey: &'a Survey, asked: &Rotation) -> Result<&'a ChatReport> {
         }
         (_, Some(problem)) => problem.message.clone(),
         _ if survey.undeclared.contains(agent) => {
-            format!("{agent} is not in its runtime's roster, so it is left alone")
+            format!("{agent} is not declared in its runtime's config, so it is left alone")
         }
         _ if chats().next().is_none() => format!(
             "no agent named {agent} has a chat. `session-warden status` lists those that do"

@@ -23,6 +23,7 @@ pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
     let mut scan = Scan::default();
     if app.is_dry() {
         scan.survey = app.observer()?.survey().await?;
+        super::warn_of_unknown_agents(&app, &scan.survey);
         scan.survey.chats.retain(|chat| !stalls_only || chat.state.activity == Activity::Running);
         app.warn_of_remarks();
         for (_, agent, pid) in app.observer()?.orphans().await?.iter().filter(|_| stalls_only) {

@@ -7,7 +7,7 @@ use warden_supervisor::{ChatReport, Pause, Survey};
 
 use super::report_problems;
 use crate::app::App;
-use crate::output::{Done, Table, YELLOW, local_time, say, say_in, say_json, style_of, warn};
+use crate::output::{Done, Table, YELLOW, local_time, say, say_in, say_json, style_of};
 use crate::runtimes::HORIZON;
 
 pub async fn run(mut app: App, all: bool, json: bool) -> Done {
@@ -19,12 +19,7 @@ pub async fn run(mut app: App, all: bool, json: bool) -> Done {
         chat.state.one_shot && between(chat.state.updated_at, app.now()) > HORIZON
     };
     survey.chats.retain(|chat| all || !has_lapsed(chat));
-    let named = app.settings.config.supervisor.agents.iter();
-    for agent in
-        named.filter(|agent| !survey.chats.iter().any(|chat| chat.state.key.agent == **agent))
-    {
-        warn(&format!("no supervised chat belongs to an agent named {agent}"));
-    }
+    super::warn_of_unknown_agents(&app, &survey);
     if json { say_json(&as_json(&survey)) } else { print(&survey, app.now()) }
 }
 
@@ -180,8 +175,7 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
     for (runtime, why) in &survey.cannot_refuse {
         say_in(YELLOW, &format!("{runtime} cannot refuse the turns of a paused agent: {why}"))?;
     }
-    survey
-        .undeclared
-        .iter()
-        .try_for_each(|agent| say(&format!("Not in the roster, so left alone: {agent}")))
+    survey.undeclared.iter().try_for_each(|agent| {
+        say(&format!("Not declared in its runtime's config, so left alone: {agent}"))
+    })
 }

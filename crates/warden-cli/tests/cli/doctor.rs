@@ -46,6 +46,30 @@ fn healthy() -> Warden {
 }
 
 #[test]
+fn claude_code_alone_needs_no_daemon_until_it_is_to_be_rotated() {
+    let warden = Warden { home: Scratch::empty().and_claude(), variables: Vec::new() };
+    let warden = warden.with("DOCTOR_MIN_FREE_MB", "1");
+    warden.ok(&["install", "claude", "--yes"]);
+    assert_eq!(warden.findings("fail"), [""; 0]);
+    warden.with("AUTO_ROTATE", "on").fails_only(&["scan: it has never run"]);
+}
+
+#[test]
+fn a_slip_in_a_setting_is_refused_understood_or_pointed_out() {
+    let warden = healthy();
+    warden.fails(
+        &["config", "set", "webhook_url", "example.org"],
+        1,
+        &["must begin with https://"],
+    );
+    crate::assert_has(&warden.ok(&["config", "set", "summary_model", "Off"]), &["none"]);
+    warden.ok(&["config", "set", "scan_agents", "alfa"]);
+    warden.ok(&["config", "set", "agents.betta.max_turns", "3"]);
+    crate::assert_has(&warden.findings("warn").concat(), &["named alfa", "named betta"]);
+    crate::assert_has(&warden.run(&["scan", "--dry-run"]).err, &["named alfa"]);
+}
+
+#[test]
 fn a_machine_that_was_never_set_up_is_told_each_command_and_is_not_changed() {
     let warden = Warden {
         home: Scratch::with_openclaw(JSON, "later").and_hermes(HERMES_NEW),

@@ -88,7 +88,7 @@ fn rotate_has_the_exit_codes_of_the_bash_tool() {
     let warden = Warden::at(JSON, "later", 0);
     warden.fails(&["rotate", "alpha", "nope"], 1, &["agent:alpha:main"]);
     warden.fails(&["rotate", "nobody", "main"], 1, &["no agent named nobody"]);
-    warden.fails(&["rotate", "ghost", "main"], 1, &["roster"]);
+    warden.fails(&["rotate", "ghost", "main"], 1, &["not declared"]);
     warden.fails(&["rotate", "beta", "tools"], 2, &["mid-turn"]);
     warden.ok(&["rotate", "alpha", "agent:alpha:main", "tidying up"]);
     warden.fails(&["rotate", "alpha", "main"], 2, &["not rotated"]);

@@ -116,7 +116,7 @@ pub enum Gate {
 impl fmt::Display for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Undeclared => "the agent is not in the runtime's roster",
+            Self::Undeclared => "the agent is not declared in the runtime's config",
             Self::Busy => "the chat is mid-turn or has only just answered",
             Self::Grace => "the runtime may still retry",
             Self::Cooldown => "the chat is in its cooldown after a rotation",

@@ -160,9 +160,13 @@ impl Wiring for Installer {
         );
         let mut changes = Vec::from_iter(self.wire(&path, dry_run, add)?.then_some(said));
         for (path, written) in self.own_files().0 {
-            let is_current = files::read_text(&path).ok().flatten().as_ref() == Some(&written);
-            changes.extend((!is_current).then(|| format!("write {}", path.display())));
-            // An earlier run may have been cut short between the two.
+            // An earlier run may have been cut short between the file and its backup.
+            let noted = load(&self.backup_of(&path)).map(|own: Backup| own.written);
+            let found = [files::read_text(&path).ok().flatten(), noted];
+            if found.iter().all(|found| found.as_ref() == Some(&written)) {
+                continue;
+            }
+            changes.push(format!("write {}", path.display()));
             if !dry_run {
                 files::write(&path, written.as_bytes())?;
                 let backup = Backup { path, before: None, written, is_settings: false };
@@ -200,7 +204,8 @@ impl Wiring for Installer {
             }?;
             files::remove(&self.backup_of(&path))?;
         }
-        for (path, _) in self.own_files().0.into_iter().filter(|(path, _)| path.exists()) {
+        let is_left = |(path, _): &(PathBuf, _)| path.exists() || self.backup_of(path).exists();
+        for (path, _) in self.own_files().0.into_iter().filter(is_left) {
             changes.push(format!("delete {}", path.display()));
             if !dry_run {
                 files::remove(&path).and_then(|_| files::remove(&self.backup_of(&path)))?;

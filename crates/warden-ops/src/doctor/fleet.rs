@@ -23,6 +23,11 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
         checks.extend(wiring.skill_lists().iter().filter_map(|list| skills(list, setup)));
     }
     checks.extend(formats(&survey));
+    let named = config.supervisor.agents.iter().chain(config.supervisor.agent_limits.keys());
+    checks.extend(
+        agents_without_chats(&survey, named)
+            .map(|finding| Check::warn("settings", finding, "session-warden config")),
+    );
     checks.extend(crate::worktrees::Worktrees::of(setup).checks());
     for (agent, why) in supervisor.rate_limits()?.failed() {
         let finding = format!("the models of {agent} could not be changed: {why}");
@@ -35,7 +40,7 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
     for (agent, last) in &survey.undeclared_activity {
         let age = between(*last, supervisor.now());
         let finding = format!(
-            "{agent} is not in the roster, and ran {} ago. Something still starts it, such as a \
+            "{agent} is not declared in OpenClaw's config, and ran {} ago. Something still starts it, such as a \
              binding or a cron job; remove that, or declare it again",
             roughly(age)
         );
@@ -45,6 +50,16 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
         );
     }
     Ok(checks)
+}
+
+/// A sentence for each of the `agents` that may be misspelt.
+pub fn agents_without_chats<'a>(
+    survey: &Survey,
+    agents: impl IntoIterator<Item = &'a String>,
+) -> impl Iterator<Item = String> {
+    let is_known = |agent: &String| survey.chats.iter().any(|chat| chat.state.key.agent == *agent);
+    (agents.into_iter().filter(move |agent| !is_known(agent)))
+        .map(|agent| format!("no supervised chat belongs to an agent named {agent}"))
 }
 
 async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {

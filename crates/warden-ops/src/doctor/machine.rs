@@ -98,8 +98,7 @@ fn settings(setup: &Setup) -> Vec<Check> {
 
 fn summaries(setup: &Setup) -> Option<Check> {
     let config = &setup.settings.config;
-    let needs_claude =
-        config.summary_provider == "claude" && !config.summary_model.eq_ignore_ascii_case("none");
+    let needs_claude = config.summary_provider == "claude" && config.summary_model != "none";
     (needs_claude && find_program("claude", &setup.settings.env).is_none()).then(|| {
         let finding = "claude is not on PATH, so handoffs hold only what was observed";
         Check::warn("summaries", finding, "session-warden config set summary_model none")

@@ -9,6 +9,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+pub use fleet::agents_without_chats;
 use warden_core::time::apart;
 use warden_core::{Alert, Check, Error, Notifier, Result, Status, Timestamp, async_trait};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};

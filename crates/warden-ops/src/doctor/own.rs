@@ -3,18 +3,23 @@
 use std::time::Duration;
 
 use warden_core::text::shell_word;
-use warden_core::time::roughly;
+use warden_core::time::{apart, roughly};
 use warden_core::{Check, Error, ErrorKind, Result};
 use warden_supervisor::Supervisor;
 
 use crate::Setup;
+use crate::service::Service;
 
 /// More than a bad night leaves waiting.
 const LONG_BACKLOG: u32 = 100;
+/// cron takes up to a minute to start the daemon.
+const START: Duration = Duration::from_secs(90);
 const LOGS: &str = "session-warden logs";
 
 pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Result<Vec<Check>> {
     let (condition, config) = (supervisor.condition()?, &setup.settings.config);
+    let is_new =
+        Service(setup).installed_at().is_some_and(|at| apart(at, supervisor.now()) < START);
     let heartbeat = |name: &str, since: Option<Duration>, limit: Duration| {
         let start = if is_a_service {
             "session-warden doctor --fix"
@@ -24,17 +29,21 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         match since.map(|since| (is_recent(since, limit, setup), roughly(since))) {
             Some((true, age)) => Check::ok(name, format!("it last ran {age} ago")),
             Some((false, age)) => Check::fail(name, format!("it has not run for {age}"), start),
+            None if is_new => {
+                Check::warn(name, "it is due to start within a minute", "session-warden doctor")
+            }
             None => Check::fail(name, "it has never run", start),
         }
     };
     let mut checks = vec![heartbeat("scan", condition.since_scan, config.doctor.max_scan_age)];
-    if !is_a_service && checks[0].fix.is_none() {
+    let runtimes = supervisor.runtimes();
+    if !is_a_service && !runtimes.is_empty() && runtimes.iter().all(|it| it.control().is_none()) {
+        checks[0] = Check::ok("scan", "nothing here is rotated, so it needs no daemon");
+    } else if !is_a_service && checks[0].fix.is_none() {
         let finding = "none is installed, so nothing of ours starts it after a reboot";
         checks.insert(0, Check::warn("service", finding, "session-warden install service"));
     }
-    if config.supervisor.limits.reap
-        && supervisor.runtimes().iter().any(|runtime| runtime.brake().is_some())
-    {
+    if config.supervisor.limits.reap && runtimes.iter().any(|runtime| runtime.brake().is_some()) {
         // A pass ends stalled turns too, so only the reaper's independence is lost.
         let reaper = heartbeat("reap-stalls", condition.since_reap, config.doctor.max_reap_age);
         let is_covered = condition.since_reap.is_none()

@@ -75,7 +75,11 @@ impl Service<'_> {
         self.wanted().map(|wanted| wanted.manager)
     }
 
-    /// That one, or else the best that works here.
+    pub(crate) fn installed_at(&self) -> Option<warden_core::Timestamp> {
+        files::modified(&self.wanted_file())
+    }
+
+    /// The one that it was installed with, or else the best that works here.
     pub async fn choose_manager(&self) -> Result<Manager> {
         if let Some(manager) = self.manager() {
             Ok(manager)

@@ -66,6 +66,13 @@ fn collect_leaves<'a>(
 /// Checks `value`, and then writes it to the file at `path`.
 pub fn set(path: &Path, key: &str, value: &str) -> Result<()> {
     let (setting, mut after) = (Key::parse(key)?.setting, Config::default());
+    let is_address =
+        ["http://", "https://"].iter().any(|start| value.to_lowercase().starts_with(start));
+    if setting.0.ends_with("_url") && !value.is_empty() && !is_address {
+        let error =
+            Error::new(ErrorKind::Invalid, format!("{key} must begin with https:// or http://"));
+        return Err(error.remedy("Nothing was written"));
+    }
     // A file that is at fault in other ways can still be edited, so that it can be mended.
     read(path).unwrap_or_default().iter().for_each(|given| drop(given.apply(&mut after)));
     if after.check_ladder().is_ok() && setting.1.set(&mut after, value).is_ok() {

@@ -22,6 +22,8 @@ pub enum Field {
     Seconds(fn(&mut Config) -> &mut Duration, Duration),
     Switch(fn(&mut Config) -> &mut bool),
     Text(fn(&mut Config) -> &mut String),
+    /// The name of a model, or `none`.
+    Model(fn(&mut Config) -> &mut String),
     /// A port or an address to listen on, or nothing.
     Address(fn(&mut Config) -> &mut String),
     Secret(fn(&mut Config) -> &mut String),
@@ -95,7 +97,14 @@ impl Field {
                 return Err(choices.join(" or "));
             }
             Self::Choice(field, _) => *field(config) = word,
-            Self::Text(field) | Self::Secret(field) => *field(config) = text.to_owned(),
+            Self::Model(field)
+                if matches!(word.as_str(), "" | "none" | "off" | "no" | "false" | "0") =>
+            {
+                *field(config) = "none".into()
+            }
+            Self::Text(field) | Self::Secret(field) | Self::Model(field) => {
+                *field(config) = text.to_owned()
+            }
             Self::Address(_) if !text.is_empty() && crate::metrics::address(text).is_none() => {
                 return Err("a port such as 9477, or an address such as 0.0.0.0:9477".into());
             }
@@ -119,6 +128,7 @@ impl Field {
             Self::Switch(field) => (*field(config)).into(),
             Self::Text(field)
             | Self::Secret(field)
+            | Self::Model(field)
             | Self::Address(field)
             | Self::Choice(field, _) => field(config).as_str().into(),
             Self::Words(field) | Self::Paths(field) => field(config).iter().collect(),

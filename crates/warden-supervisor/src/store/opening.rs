@@ -38,6 +38,12 @@ impl Open {
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let open =
             Self { connection: connection.map_err(|error| fault(path, &error))?, file: Some(file) };
+        // A kill while it was being created leaves a journal, which only a writer can roll back.
+        let code =
+            |error: rusqlite::Error| error.sqlite_error().map(|error| error.extended_code.get());
+        if open.version().err().and_then(code) == Some(rusqlite::ffi::SQLITE_READONLY_ROLLBACK) {
+            let _ = Connection::open(path).and_then(|db| db.execute_batch("PRAGMA user_version"));
+        }
         Ok((open.known_version(path, schema)? > 0).then_some(open))
     }
 

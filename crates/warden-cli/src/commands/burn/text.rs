@@ -46,8 +46,16 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
     let (period, by) = (&found.period, asked.by.by());
     let times = found.groups.iter().flat_map(|group| group.timeline.keys().copied());
     let Some((first, last)) = times.clone().min().zip(times.max()) else {
+        let (start, end) = (*period.range.start(), *period.range.end());
+        let none = match start {
+            _ if start == Timestamp::MIN => "No model call is known from this period.".into(),
+            _ => format!(
+                "No model call falls in this period of {}. `--window all` shows every one.",
+                roughly(between(start, end.min(app.now())))
+            ),
+        };
         say(match found.by_everyone.calls {
-            0 => "No model call falls in this period. `--window all` shows every one.",
+            0 => &none,
             _ => {
                 "No call of this period passes the filter. `--by agent` alone shows who made them."
             }

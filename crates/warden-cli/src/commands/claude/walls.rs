@@ -91,7 +91,7 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
         }));
     } else if picture.limits.is_empty() {
         return say(
-            "No wall is known. The figures come from the status line, which `session-warden install claude` sets up.",
+            "No wall is known yet. After `session-warden install claude`, start Claude Code and send a message.",
         );
     }
 

@@ -42,7 +42,7 @@ const COMMANDS: [&str; 48] = [
     "rotate beta main",
     "handoff alpha",
     "model-switch beta mock/small",
-    "health alpha",
+    "health alpha main",
     "burn --window all",
     "burn --window all --by day",
     "calibrate --diagnose",

@@ -2,7 +2,7 @@
 
 use super::{ANY, SECOND, Setting, ZERO};
 use crate::settings::value::Field::{
-    Choice, Count, Dollars, Hour, Paths, Seconds, Secret, Switch, Text, Words,
+    Choice, Count, Dollars, Hour, Model, Paths, Seconds, Secret, Switch, Text, Words,
 };
 
 #[rustfmt::skip]
@@ -10,7 +10,7 @@ pub static GENERAL: &[Setting] = &[
     Setting("scan_agents", Words(|c| &mut c.supervisor.agents),
         "The agents to supervise. Empty means every declared one."),
     Setting("unmanaged_agents", Words(|c| &mut c.unmanaged_agents),
-        "OpenClaw's own pools of subagents, which are neither supervised nor reported unless the roster names them."),
+        "OpenClaw's own pools of subagents, which are neither supervised nor reported unless its config declares them."),
     Setting("dry_run", Switch(|c| &mut c.dry_run),
         "Give `--dry-run` to every command that takes it."),
     Setting("poll_seconds", Seconds(|c| &mut c.supervisor.poll_interval, SECOND),
@@ -61,7 +61,7 @@ pub static GENERAL: &[Setting] = &[
         "The local hour of the daily digest. `off` or empty turns it off."),
     Setting("burn_digest_notify", Switch(|c| &mut c.supervisor.send_digest),
         "Send the digest like an alert, and not only to the log and `history`."),
-    Setting("summary_model", Text(|c| &mut c.summary_model),
+    Setting("summary_model", Model(|c| &mut c.summary_model),
         "The model that writes summaries. `none` turns them off."),
     Setting("summary_provider", Choice(|c| &mut c.summary_provider, &["claude", "api"]),
         "`claude` asks through `claude -p` and your login; `api` through the Anthropic API and a key."),

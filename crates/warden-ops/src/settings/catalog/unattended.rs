@@ -66,7 +66,7 @@ pub static UPKEEP: &[Setting] = &[
     Setting("doctor_min_free_mb", Count(|c| &mut c.doctor.min_free_mb, 0..=ANY),
         "Fail with less free disk space than this."),
     Setting("stray_active_max_age", Seconds(|c| &mut c.doctor.stray_age, SECOND),
-        "Fail if an agent that is not in the roster has run within this time."),
+        "Fail if an agent that OpenClaw's config does not declare has run within this time."),
     Setting("skills_prompt_budget", Count(|c| &mut c.doctor.skill_chars, 1..=ANY),
         "The characters that an agent's list of skills may take, unless OpenClaw's config says."),
     Setting("skills_max_count", Count(|c| &mut c.doctor.skill_count, 1..=ANY),
