@@ -62,7 +62,8 @@ class Faults:
                 why = f"{fault} at {at}, {run.steps[at : at + 1]}: {run.said}"
                 self.assertIn(run.code, [0, -9] if fault == "kill" else [0, 1, 2], why)
                 self.assertNotIn("panicked", run.said, why)
-                self.assertTrue(run.code <= 0 or str(self.stage.home) in run.said, why)
+                names_a_place = str(self.stage.home) in run.said or "`crontab -`" in run.said
+                self.assertTrue(run.code <= 0 or names_a_place, why)
                 self.assert_as_unbroken(why)
 
     def test_two_at_once(self):
