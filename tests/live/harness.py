@@ -28,6 +28,14 @@ def until(what, check, seconds=90):
     return found
 
 
+def is_there(pid):
+    """A process that has ended may stay listed: tmux can miss its signal, and not collect it."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def spawn(log, *command, **variables):
     with (LAB / log).open("a") as out:
         env = {**os.environ, **variables}

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from claude_lab import LIMITS, PROMPT, Desk, Terminal, bash, on, quota
-from harness import LAB, ensure_sandbox
+from harness import LAB, ensure_sandbox, is_there
 
 REPOSITORY = Path(__file__).parents[2]
 NOTE = bash("session-warden note --next 'Round the VAT in cart.rs'")
@@ -222,6 +222,6 @@ class InTmux(unittest.TestCase):
 
         self.assertEqual(reap(), {"left": (None, False), "vip-1": ("protected", False)})
         self.assertEqual(reap("--yes"), {"left": (None, True), "vip-1": ("protected", False)})
-        left.until("it is gone", lambda: not Path(f"/proc/{left.pid}").exists())
+        left.until("it is gone", lambda: not is_there(left.pid))
         self.assertEqual(protected.entry()["status"], "idle")
         self.assertIn("Fix the cart", desk.json("resume", "--session", session)["text"])

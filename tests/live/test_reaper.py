@@ -6,9 +6,8 @@ import shutil
 import signal
 import time
 import unittest
-from pathlib import Path
 
-from harness import HOME, LAB, daemon, spawn, until, variables, warden
+from harness import HOME, LAB, daemon, is_there, spawn, until, variables, warden
 from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
 from openclaw_learning import Learning
 from openclaw_script import SCRIPT
@@ -24,11 +23,6 @@ def setUpModule():
 
 class A_BeforeAnyStall(Learning, unittest.TestCase):
     """It counts the agents' turns, so it needs a gateway that has had none."""
-
-
-def is_there(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
 
 
 def end(process):
