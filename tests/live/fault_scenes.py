@@ -32,7 +32,8 @@ FILES = {
 BASH_TOOL = {
     "session-warden/config/thresholds.env": "WARDEN_MAX_TOKENS=7m\nWARDEN_TELEGRAM_BOT_TOKEN=x\n",
     "session-warden/config/fleet-roster.tsv": "alpha\tops\n",
-    "session-warden/bin/scan.sh": "#!/bin/sh\necho old\n",
+    "dotfiles/bin/scan.sh": "#!/bin/sh\necho old\n",
+    "session-warden/bin/scan.sh": Path("../../dotfiles/bin/scan.sh"),
     "table": "0 1 * * * ~/backup.sh\n* * * * * /bin/bash $HOME/session-warden/bin/scan.sh\n",
 }
 
@@ -58,6 +59,7 @@ SCENES = {
     "lessons": Scene("apply-lessons beta", done="no lesson"),
     "skill": Scene("promote-skill beta ship", done="no draft"),
     "migration": Scene("migrate --yes", files=BASH_TOOL, undo="migrate --undo --yes"),
+    "no migration": Scene("migrate --undo --yes", before="migrate --yes", files=BASH_TOOL),
 }
 # A checkpoint that is asked for again is made again, and replaces the last one.
 REPEATABLE = {"handoff"}
@@ -78,7 +80,7 @@ class Stage:
         }
         self.lay_out()
         shutil.rmtree(HOME / "start", ignore_errors=True)
-        shutil.copytree(self.home, HOME / "start")
+        shutil.copytree(self.home, HOME / "start", symlinks=True)
 
     def lay_out(self):
         shutil.rmtree(self.home, ignore_errors=True)
@@ -90,6 +92,9 @@ class Stage:
         config.write_text(json.dumps(parsed, indent=1))
         for name, text in (FILES | self.scene.files).items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(text, Path):
+                (self.home / name).symlink_to(text)
+                continue
             (self.home / name).write_text(text)
             (self.home / name).chmod(0o700 if "bin/" in name else 0o600)
         if self.scene.before:
@@ -104,7 +109,7 @@ class Stage:
 
     def reset(self):
         shutil.rmtree(self.home)
-        shutil.copytree(HOME / "start", self.home)
+        shutil.copytree(HOME / "start", self.home, symlinks=True)
 
     def run(self, words=None, input="", **variables):
         command = ["session-warden", *words.split()] if words else self.command

@@ -64,6 +64,9 @@ class Faults:
                 self.assertNotIn("panicked", run.said, why)
                 names_a_place = str(self.stage.home) in run.said or "`crontab -`" in run.said
                 self.assertTrue(run.code <= 0 or names_a_place, why)
+                # Other programs use these, and do not wait for our next run.
+                for name in self.stage.scene.files:
+                    self.assertTrue((self.stage.home / name).exists(), f"{name} is gone: {why}")
                 self.assert_as_unbroken(why)
 
     def test_two_at_once(self):

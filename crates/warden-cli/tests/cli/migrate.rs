@@ -250,6 +250,21 @@ fn undo_puts_every_byte_back_and_keeps_what_was_edited_since() {
 }
 
 #[test]
+fn a_script_that_is_a_link_is_not_written_through_and_undo_links_it_again() {
+    let warden = bash_user();
+    let (script, real) =
+        (warden.home.join("session-warden/bin/scan.sh"), warden.home.join("dotfiles-scan.sh"));
+    std::fs::rename(&script, &real).unwrap();
+    std::os::unix::fs::symlink(&real, &script).unwrap();
+    let before = std::fs::read(&real).unwrap();
+    warden.ok(&["migrate"]);
+    assert!(!script.is_symlink() && std::fs::read(&script).unwrap() != before);
+    assert_eq!(std::fs::read(&real).unwrap(), before);
+    warden.ok(&["migrate", "--undo"]);
+    assert_eq!(script.read_link().unwrap(), real);
+}
+
+#[test]
 fn what_also_does_something_else_stays_and_a_failed_move_is_finished_by_the_next() {
     let mixed = "0 3 * * * ~/session-warden/bin/scan.sh; ~/backup\n";
     let warden =

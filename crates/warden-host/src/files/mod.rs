@@ -11,7 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 #[doc(hidden)]
-pub use moving::{exchange, free_name, move_into, move_to};
+pub use moving::{copy_exactly, exchange, free_name, move_into, move_to};
 #[doc(hidden)]
 pub use reading::{dotenv, free_space};
 pub use reading::{export, list, modified, read, read_with, stamp, stamp_of, tail, walk};
@@ -31,7 +31,13 @@ pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
 /// Replaces the content of `path` and its mode, in one step.
 #[doc(hidden)]
 pub fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    let mut staged = Staged::for_path(path)?;
+    replace(&follow_links(path), content, mode)
+}
+
+/// Like [`write_with_mode`], but a symlink gives way to the file, and its target is left alone.
+#[doc(hidden)]
+pub fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    let mut staged = Staged::for_target(path.to_owned(), path)?;
     let marked = staged.file.as_file().set_permissions(fs::Permissions::from_mode(mode));
     let written = marked.and_then(|()| staged.write_all(content));
     written.map_err(|error| Error::io("write", path, &error))?;
@@ -144,12 +150,16 @@ pub struct Staged {
 impl Staged {
     /// Starts the next content of `path`.
     pub fn for_path(path: &Path) -> Result<Self> {
-        let target = follow_links(path);
+        Self::for_target(follow_links(path), path)
+    }
+
+    /// Errors name `path`, by which the user knows the file.
+    fn for_target(target: PathBuf, path: &Path) -> Result<Self> {
         let folder = folder_of(&target);
         create_folder(folder)?;
         let failed = |error| Error::io("write", path, &error);
         let file = NamedTempFile::with_prefix_in(".warden-", folder).map_err(failed)?;
-        if let Some(old) = if_present(fs::metadata(&target)).map_err(failed)? {
+        if let Some(old) = if_present(fs::symlink_metadata(&target)).map_err(failed)? {
             if old.permissions().readonly() {
                 let error = Error::new(ErrorKind::Refused, "it is marked read-only").at(path);
                 return Err(error.remedy("Make it writable if it should be kept up to date"));

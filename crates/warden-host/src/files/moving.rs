@@ -1,7 +1,8 @@
-//! Moving a file or a folder to where nothing is.
+//! Moving and copying, so that a kill leaves no half of a file or a folder.
 
 use std::fs;
 use std::io::ErrorKind::CrossesDevices;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use warden_core::{Error, ErrorKind, Result};
@@ -21,6 +22,27 @@ pub fn move_to(from: &Path, to: &Path) -> Result<()> {
         moved => moved,
     };
     moved.map_err(|error| Error::io("move", from, &error))
+}
+
+/// Makes `to` what `from` is, in one step: the same link, or the same content, mode and time.
+pub fn copy_exactly(from: &Path, to: &Path) -> Result<()> {
+    create_folder(folder_of(to))?;
+    let mut staging = tempfile::Builder::new();
+    let staging = staging.prefix(".warden-");
+    let copy = || {
+        let staged = if let Ok(target) = from.read_link() {
+            staging.make_in(folder_of(to), |link| symlink(&target, link))?.into_temp_path()
+        } else {
+            let file = staging.tempfile_in(folder_of(to))?;
+            fs::copy(from, &file)?;
+            file.as_file().set_modified(from.metadata()?.modified()?)?;
+            file.as_file().sync_all()?;
+            file.into_temp_path()
+        };
+        staged.persist(to)?;
+        fs::File::open(folder_of(to))?.sync_all()
+    };
+    copy().map_err(|error| Error::io("write", to, &error))
 }
 
 fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {

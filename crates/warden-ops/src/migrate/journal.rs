@@ -73,7 +73,7 @@ impl<'a> Journal<'a> {
         let name =
             format!("{}-{}", self.entries.len(), path.file_name().unwrap_or_default().display());
         let kept = path.symlink_metadata().is_ok().then(|| self.folder.join(name));
-        kept.iter().try_for_each(|kept| copy(path, kept))?;
+        kept.iter().try_for_each(|kept| files::copy_exactly(path, kept))?;
         self.note(Undo::File { path: path.to_owned(), kept, wrote })
     }
 
@@ -90,9 +90,8 @@ impl<'a> Journal<'a> {
                 // A settings file may be a link into someone's dotfiles, and stays one.
                 let path = path.canonicalize().ok().filter(|_| !is_program).unwrap_or(path);
                 self.keep(&path, Some(stable_hash(&content)))?;
-                (is_program && path.is_symlink()).then(|| files::remove(&path)).transpose()?;
                 match mode {
-                    Some(mode) => files::write_with_mode(&path, &content, mode),
+                    Some(mode) => files::replace(&path, &content, mode),
                     None => files::write(&path, &content).map(drop),
                 }
             }
@@ -148,13 +147,8 @@ impl<'a> Journal<'a> {
     async fn take_back(&self, entry: &Undo, supervisor: &Supervisor) -> Result<()> {
         match entry {
             Undo::File { path, kept, wrote } => {
-                let present = files::read(path)?.map(|content| stable_hash(&content));
-                let old = kept
-                    .as_deref()
-                    .map(files::read)
-                    .transpose()?
-                    .flatten()
-                    .map(|old| stable_hash(&old));
+                let present = fingerprint(path)?;
+                let old = kept.as_deref().map(fingerprint).transpose()?.flatten();
                 if present.is_some() && present != *wrote && present != old {
                     let copy = files::back_up_anew(path, "after-migration")?.unwrap_or_default();
                     tracing::warn!(
@@ -164,7 +158,7 @@ impl<'a> Journal<'a> {
                     );
                 }
                 match kept {
-                    Some(kept) => copy(kept, path),
+                    Some(kept) => files::copy_exactly(kept, path),
                     // An empty folder of hooks would hide the bash tool's.
                     None => {
                         files::remove(path).map(|_| drop(path.parent().map(std::fs::remove_dir)))
@@ -243,16 +237,10 @@ fn warn_of<T>(outcome: Result<T>) {
     outcome.err().iter().for_each(|error| tracing::warn!("{error}"));
 }
 
-/// Makes `to` what `from` is: the same link, or the same content with the same mode and time.
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    files::remove(to)?;
-    files::create_folder(to.parent().unwrap_or(Path::new("/")))?;
-    let copied = match from.read_link() {
-        Ok(target) => std::os::unix::fs::symlink(target, to),
-        Err(_) => std::fs::copy(from, to).and_then(|_| {
-            let copy = std::fs::File::open(to)?;
-            copy.set_modified(from.metadata()?.modified()?).and_then(|()| copy.sync_all())
-        }),
-    };
-    copied.map_err(|error| Error::io("write", to, &error))
+/// A link is known by where it points, as a relative one leads nowhere from among the kept files.
+fn fingerprint(path: &Path) -> Result<Option<u64>> {
+    Ok(match path.read_link() {
+        Ok(target) => Some(stable_hash(target.as_os_str().as_encoded_bytes())),
+        Err(_) => files::read(path)?.map(|content| stable_hash(&content)),
+    })
 }
