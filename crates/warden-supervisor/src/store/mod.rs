@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use history::Record;
 pub use opening::FileId;
-use opening::{Open, file_at};
+use opening::{Occasion, Open, file_at};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -74,7 +74,8 @@ pub type Sql<T = ()> = rusqlite::Result<T>;
 impl Store {
     /// Creates or upgrades it if need be.
     pub fn open(path: &Path, schema: Schema, access: Access) -> Result<Self> {
-        Ok(Self::new(path, schema, Open::to_write(path, schema, access, None)?.0, access))
+        let (open, _) = Open::to_write(path, schema, access, Occasion::First)?;
+        Ok(Self::new(path, schema, open, access))
     }
 
     /// The store as it is, or an empty one in memory if there is none yet.
@@ -140,8 +141,8 @@ impl Store {
 
     /// It always fails, because the work at hand may rest on what the old file said.
     fn reopen(&self, open: &mut Open, is_damaged: bool) -> Error {
-        let damaged = open.file.filter(|_| is_damaged);
-        let cause = match Open::to_write(&self.path, self.schema, self.access, damaged) {
+        let occasion = if is_damaged { Occasion::Damaged(open) } else { Occasion::Moved(open) };
+        let cause = match Open::to_write(&self.path, self.schema, self.access, occasion) {
             Err(fault) => return fault,
             Ok((new, aside)) => {
                 *open = new;

@@ -20,6 +20,17 @@ pub struct Open {
     pub connection: Connection,
     /// The file that it has open, unless it is in memory.
     pub file: Option<FileId>,
+    /// The log and its index, if it writes to them.
+    companions: Vec<(PathBuf, FileId)>,
+}
+
+/// Why a store is opened.
+#[derive(Clone, Copy)]
+pub enum Occasion<'a> {
+    First,
+    /// The file of this connection is no longer at the path.
+    Moved(&'a Open),
+    Damaged(&'a Open),
 }
 
 pub fn file_at(path: &Path) -> Option<FileId> {
@@ -27,8 +38,12 @@ pub fn file_at(path: &Path) -> Option<FileId> {
 }
 
 impl Open {
+    fn new(connection: Connection, file: Option<FileId>) -> Self {
+        Self { connection, file, companions: Vec::new() }
+    }
+
     pub fn in_memory(schema: Schema) -> Sql<Self> {
-        let mut open = Self { connection: Connection::open_in_memory()?, file: None };
+        let mut open = Self::new(Connection::open_in_memory()?, None);
         open.migrate(schema).map(|()| open)
     }
 
@@ -36,8 +51,7 @@ impl Open {
     pub fn to_read(path: &Path, schema: Schema) -> Result<Option<Self>> {
         let Some(file) = file_at(path) else { return Ok(None) };
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        let open =
-            Self { connection: connection.map_err(|error| fault(path, &error))?, file: Some(file) };
+        let open = Self::new(connection.map_err(|error| fault(path, &error))?, Some(file));
         // A kill while it was being created leaves a journal, which only a writer can roll back.
         let code =
             |error: rusqlite::Error| error.sqlite_error().map(|error| error.extended_code.get());
@@ -47,23 +61,28 @@ impl Open {
         Ok((open.known_version(path, schema)? > 0).then_some(open))
     }
 
-    /// If the file is `damaged`, or turns out to be, and `access` allows, it is set aside first.
+    /// If the file is damaged, or turns out to be, and `access` allows, it is set aside first.
     /// Returns where to.
     pub fn to_write(
         path: &Path,
         schema: Schema,
         access: Access,
-        damaged: Option<FileId>,
+        occasion: Occasion<'_>,
     ) -> Result<(Self, Option<PathBuf>)> {
         // Switching to WAL does not wait for another process that is doing the same.
         let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
         mending::finish_replacing(path)?;
+        if let Occasion::Moved(old) = occasion {
+            old.remove_companions()?;
+        }
         if !path.exists() {
+            // A daemon may still have the deleted store's index open.
+            files::remove(&mending::beside(path, "-shm"))?;
             files::write(path, b"")?;
         }
-        let sound = match damaged.is_some() && damaged == file_at(path) {
-            true => None,
-            false => Some(Self::connect(path, schema)),
+        let sound = match occasion {
+            Occasion::Damaged(old) if !old.has_moved(path) => None,
+            _ => Some(Self::connect(path, schema)),
         };
         let (open, aside) = match sound
             .filter(|open| !open.as_ref().is_err_and(|e| access.mends(e)))
@@ -88,8 +107,19 @@ impl Open {
         // On macOS a plain sync leaves the data in the drive's cache.
         db.pragma_update(None, "fullfsync", true)?;
         db.pragma_update(None, "cache_size", -cache_kb)?;
-        let mut open = Self { connection: db, file: file_at(path) };
-        open.migrate(schema).map(|()| open)
+        let mut open = Self::new(db, file_at(path));
+        open.migrate(schema)?;
+        let companions = ["-wal", "-shm"].map(|ending| mending::beside(path, ending));
+        open.companions =
+            companions.into_iter().filter_map(|path| file_at(&path).map(|id| (path, id))).collect();
+        Ok(open)
+    }
+
+    /// SQLite finds them by name, and would use them for the next store at the path. It would play
+    /// the log into it, and lose its locks on the index when this connection closes.
+    fn remove_companions(&self) -> Result<()> {
+        let mut own = self.companions.iter().filter(|(path, id)| file_at(path) == Some(*id));
+        own.try_for_each(|(path, _)| files::remove(path).map(drop))
     }
 
     pub fn has_moved(&self, path: &Path) -> bool {
@@ -120,5 +150,39 @@ impl Open {
             changes.pragma_update(None, "user_version", version)?;
             changes.commit()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{JOURNAL, Store};
+    use super::*;
+
+    fn store_that_says(path: &Path, word: &str) -> Store {
+        let store = Store::open(path, JOURNAL, Access::Mend).unwrap();
+        store.commit(|changes| changes.set_fact("word", &word)).unwrap();
+        store
+    }
+
+    #[test]
+    fn a_store_shares_no_log_or_index_with_the_one_whose_place_it_took() {
+        for successor in [None, Some("restored"), Some("another process")] {
+            let folder = tempfile::tempdir().unwrap();
+            let [path, backup, index] =
+                ["db", "backup", "db-shm"].map(|name| folder.path().join(name));
+            let store = store_that_says(&path, "old");
+            let old_index = std::fs::File::open(&index).unwrap();
+            std::fs::remove_file(&path).unwrap();
+            let _other = match successor {
+                Some(word @ "restored") => {
+                    drop(store_that_says(&backup, word));
+                    std::fs::rename(&backup, &path).map(|()| None).unwrap()
+                }
+                other => other.map(|word| store_that_says(&path, word)),
+            };
+            assert_eq!(store.fact::<String>("word").unwrap_err().kind(), ErrorKind::Unavailable);
+            assert_eq!(store.fact::<String>("word").unwrap().as_deref(), successor);
+            assert_eq!(old_index.metadata().unwrap().nlink(), 0, "{successor:?}");
+        }
     }
 }
