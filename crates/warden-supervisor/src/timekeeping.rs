@@ -64,7 +64,8 @@ impl Past {
         }
         let mut from = before(now, moved);
         // The years that a clock regains were no sleep, or all that broke in them would look recent.
-        if let Some((left, since)) = self.clocks.set_back.take_if(|(left, _)| *left <= now)
+        let is_regained = |left| left <= after(now, LEAST_SLEEP);
+        if let Some((left, since)) = self.clocks.set_back.take_if(|(left, _)| is_regained(*left))
             && from < left
         {
             let fell_asleep = before(now, self.clocks.asleep.saturating_sub(old.asleep));
@@ -120,5 +121,25 @@ impl Supervisor {
             changes.set_fact(fact::CLOCKS, &clocks)?;
             heartbeat.map_or(Ok(()), |heartbeat| changes.set_fact(heartbeat, &now))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_put_right_to_within_seconds_has_not_slept() {
+        let (now, hour) = (Timestamp::from_second(1_800_000_000).unwrap(), 3_600_000);
+        let clocks =
+            |lead| Clocks { origin: "boot".into(), asleep: Duration::ZERO, lead, set_back: None };
+        let at = |lead: i64| Timestamp::from_millisecond(now.as_millisecond() + lead).unwrap();
+        for miss in [-4000, -1, 0, 1, 4000] {
+            let mut past =
+                Past { watching_since: now, sleeps: Vec::new(), just_moved: 0, clocks: clocks(0) };
+            past.take_in(clocks(-hour), at(-hour));
+            past.take_in(clocks(miss), at(miss));
+            assert!(past.last_sleep() < LEAST_SLEEP && past.clocks.set_back.is_none(), "{miss}");
+        }
     }
 }
