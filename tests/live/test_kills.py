@@ -36,7 +36,7 @@ class Kills(unittest.TestCase):
         began = time.monotonic()
         self.assertEqual(warden("scan", **EAGER).returncode, 0)
         # Its first pass has the most to do, so the kills are spread over the time that one takes.
-        life = (time.monotonic() - began) / 2
+        life, started = (time.monotonic() - began) / 2, []
         for _ in range(ROUNDS):
             # The gateway takes no lock on its store, so turns begin only while the warden is dead.
             for chat in fleet.random.sample(others, 4):
@@ -52,7 +52,9 @@ class Kills(unittest.TestCase):
             unfinished = query("SELECT rotation FROM rotations WHERE closed_at IS NULL")
             cut_at.update(json.loads(rotation)["next"] for (rotation,) in unfinished)
             # It finds the length of life at which rotations are cut short, and also get done.
-            life *= 0.97 if not unfinished else 1.03
+            started.append(query("SELECT max(id) FROM rotations"))
+            is_too_short = started[-4:] == [started[-1]] * 4
+            life *= 1.3 if is_too_short else 1.03 if unfinished else 0.97
         for _ in range(3):
             self.assertEqual(warden("scan", **EAGER).returncode, 0)
 
