@@ -48,7 +48,7 @@ impl Supervisor {
         let archives = self.old_archives(cutoff(keep.archive_days))?;
         let mut strays = self.older("handoffs", "kept-", cutoff(keep.history_days))?;
         strays.extend(self.older("health", "", cutoff(keep.history_days))?);
-        for prefix in ["hook-", ".warden-"] {
+        for prefix in ["hook-", files::STAGING_PREFIX] {
             strays.extend(self.older("", prefix, cutoff(SCRATCH_DAYS))?);
         }
         let done = [

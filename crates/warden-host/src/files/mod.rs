@@ -23,6 +23,10 @@ pub use text::{Encoding, read_written, refuse_utf16};
 pub use text::{as_text, read_text};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
+/// How the name of a file begins until it is put in place. A kill can leave one behind.
+#[doc(hidden)]
+pub const STAGING_PREFIX: &str = ".warden-";
+
 /// Replaces the content of `path`, unless it is the same. Returns whether it wrote.
 pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
     update(path, |_| Ok(Some(content.to_vec())))
@@ -31,17 +35,13 @@ pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
 /// Replaces the content of `path` and its mode, in one step.
 #[doc(hidden)]
 pub fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    replace(&follow_links(path), content, mode)
+    Staged::for_path(path)?.commit_with(content, mode)
 }
 
 /// Like [`write_with_mode`], but a symlink gives way to the file, and its target is left alone.
 #[doc(hidden)]
 pub fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    let mut staged = Staged::for_target(path.to_owned(), path)?;
-    let marked = staged.file.as_file().set_permissions(fs::Permissions::from_mode(mode));
-    let written = marked.and_then(|()| staged.write_all(content));
-    written.map_err(|error| Error::io("write", path, &error))?;
-    staged.commit()
+    Staged::for_target(path.to_owned(), path)?.commit_with(content, mode)
 }
 
 /// Replaces the content of `path` with what `edit` makes of it; `None` leaves it alone.
@@ -72,7 +72,7 @@ pub fn update(
 #[doc(hidden)]
 pub fn publish(path: &Path, content: &[u8]) -> Result<()> {
     let (folder, failed) = (folder_of(path), |error| Error::io("write", path, &error));
-    let create = || NamedTempFile::with_prefix_in(".warden-", folder).map_err(failed);
+    let create = || NamedTempFile::with_prefix_in(STAGING_PREFIX, folder).map_err(failed);
     let file = create().or_else(|_| create_folder(folder).and_then(|()| create()))?;
     file.as_file().write_all(content).map_err(failed)?;
     // ext4 writes a file out when it is renamed over another, and not when the two change places.
@@ -145,6 +145,8 @@ pub fn make_private(folder: &Path) -> Result<()> {
 pub struct Staged {
     file: NamedTempFile,
     target: PathBuf,
+    /// The name by which the user knows the file, for errors.
+    path: PathBuf,
 }
 
 impl Staged {
@@ -153,12 +155,11 @@ impl Staged {
         Self::for_target(follow_links(path), path)
     }
 
-    /// Errors name `path`, by which the user knows the file.
     fn for_target(target: PathBuf, path: &Path) -> Result<Self> {
         let folder = folder_of(&target);
         create_folder(folder)?;
         let failed = |error| Error::io("write", path, &error);
-        let file = NamedTempFile::with_prefix_in(".warden-", folder).map_err(failed)?;
+        let file = NamedTempFile::with_prefix_in(STAGING_PREFIX, folder).map_err(failed)?;
         if let Some(old) = if_present(fs::symlink_metadata(&target)).map_err(failed)? {
             if old.permissions().readonly() {
                 let error = Error::new(ErrorKind::Refused, "it is marked read-only").at(path);
@@ -168,17 +169,24 @@ impl Staged {
             let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
             file.as_file().set_permissions(old.permissions()).map_err(failed)?;
         }
-        Ok(Self { file, target })
+        Ok(Self { file, target, path: path.to_owned() })
     }
 
     /// Syncs the content and puts it in place.
     pub fn commit(self) -> Result<()> {
-        self.file.as_file().sync_all().map_err(|error| Error::io("write", &self.target, &error))?;
+        self.file.as_file().sync_all().map_err(|error| Error::io("write", &self.path, &error))?;
         self.put_in_place()
     }
 
+    fn commit_with(mut self, content: &[u8], mode: u32) -> Result<()> {
+        let marked = self.file.as_file().set_permissions(fs::Permissions::from_mode(mode));
+        let written = marked.and_then(|()| self.write_all(content));
+        written.map_err(|error| Error::io("write", &self.path, &error))?;
+        self.commit()
+    }
+
     fn put_in_place(self) -> Result<()> {
-        let failed = |error| Error::io("write", &self.target, &error);
+        let failed = |error| Error::io("write", &self.path, &error);
         self.file.persist(&self.target).map_err(|error| failed(error.error))?;
         File::open(folder_of(&self.target)).and_then(|folder| folder.sync_all()).map_err(failed)
     }
@@ -230,6 +238,16 @@ mod tests {
         assert_eq!(fs::read(&real).unwrap(), b"two");
         assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o664);
         assert_eq!(list(folder.path()).unwrap(), [link, real]);
+    }
+
+    #[test]
+    fn an_error_names_the_link_and_not_its_target() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link");
+        fs::create_dir(folder.path().join("target")).unwrap();
+        symlink("target", &link).unwrap();
+        let error = write_with_mode(&link, b"one", 0o700).unwrap_err().to_string();
+        assert!(error.contains(link.to_str().unwrap()), "{error}");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use warden_core::{Error, ErrorKind, Result};
 
-use super::{create_folder, folder_of, walk};
+use super::{STAGING_PREFIX, create_folder, folder_of, walk};
 
 /// Moves `from` to `to`, unless something is there. Our own movers must share a [`Lock`](crate::Lock).
 pub fn move_to(from: &Path, to: &Path) -> Result<()> {
@@ -28,7 +28,7 @@ pub fn move_to(from: &Path, to: &Path) -> Result<()> {
 pub fn copy_exactly(from: &Path, to: &Path) -> Result<()> {
     create_folder(folder_of(to))?;
     let mut staging = tempfile::Builder::new();
-    let staging = staging.prefix(".warden-");
+    let staging = staging.prefix(STAGING_PREFIX);
     let copy = || {
         let staged = if let Ok(target) = from.read_link() {
             staging.make_in(folder_of(to), |link| symlink(&target, link))?.into_temp_path()
