@@ -1,7 +1,6 @@
 //! Making passes until told to stop.
 
 use std::collections::HashSet;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,7 +71,7 @@ impl Supervisor {
                 .filter(|_| fault != said)
                 .for_each(|fault| tracing::warn!("ERROR {fault}"));
             said = fault;
-            let _ = timeout(self.settings().poll_interval, runtimes.changed()).await;
+            let _ = timeout(self.until_next_poll(), runtimes.changed()).await;
         }
     }
 }
@@ -102,7 +101,9 @@ impl Daemon<'_> {
             said = notes.into_iter().collect();
 
             sleep(wait.clamp(LEAST_GAP / 10, LEAST_GAP)).await;
-            let _ = timeout(wait.saturating_sub(LEAST_GAP), self.something_changed()).await;
+            if timeout(wait.saturating_sub(LEAST_GAP), self.something_changed()).await.is_ok() {
+                self.supervisor.0.rests.note_change();
+            }
         }
     }
 
@@ -144,7 +145,7 @@ impl Daemon<'_> {
             None
         });
         let wait = survey.look_again().map_or(Duration::MAX, |at| between(supervisor.now(), at));
-        Ok(wait.min(supervisor.settings().poll_interval))
+        Ok(wait.min(supervisor.until_next_poll()))
     }
 
     async fn something_changed(&mut self) {

@@ -36,7 +36,8 @@ impl Supervisor {
             let scan = self.reap_in(&in_charge_of, &mut tasks).await;
             // The passes report the same faults, also those of the store.
             let soonest = scan.ok().and_then(|scan| scan.survey.look_again());
-            let wait = soonest.map_or(longest, |at| between(self.now(), at).min(longest));
+            let poll = self.0.rests.until_next_poll(longest);
+            let wait = soonest.map_or(poll, |at| between(self.now(), at).min(poll));
             let _ = timeout(wait.max(Duration::from_millis(100)), runtimes.changed()).await;
         }
     }

@@ -1,9 +1,10 @@
 //! Passing over a runtime in which nothing has changed and nothing is due.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
+use tokio::time::Instant;
 use warden_core::policy::{Gate, Verdict};
 use warden_core::time::after;
 use warden_core::{Result, Runtime, RuntimeId, Timestamp};
@@ -21,6 +22,9 @@ pub struct Rests {
     of_meter: Mutex<HashMap<RuntimeId, u64>>,
     /// The last stamp of each runtime, which only a daemon keeps.
     recent: Mutex<HashMap<RuntimeId, Arc<Mutex<Option<Stamped>>>>>,
+    /// When the daemon last heard of a change. No stamp from before is shared.
+    last_change: Mutex<Option<Instant>>,
+    first_poll: OnceLock<Instant>,
 }
 
 type Stamped = (Instant, Option<u64>);
@@ -44,13 +48,25 @@ impl Rests {
         open(&self.recent).extend(runtimes.iter().map(|own| (own.id().clone(), Arc::default())));
     }
 
-    /// The stamp of `runtime`. Only a pass, which a change may have started, needs one that `is_fresh`.
-    pub fn stamp(&self, runtime: &dyn Runtime, is_fresh: bool) -> Option<u64> {
+    /// The wait for the next of the polls that are `interval` apart. Loops that each waited a whole
+    /// interval would drift apart, and share no stamp.
+    pub fn until_next_poll(&self, interval: Duration) -> Duration {
+        let elapsed = self.first_poll.get_or_init(Instant::now).elapsed();
+        let overshoot = elapsed.as_nanos().checked_rem(interval.as_nanos()).unwrap_or(0);
+        interval - Duration::from_nanos_u128(overshoot)
+    }
+
+    pub fn note_change(&self) {
+        *open(&self.last_change) = Some(Instant::now());
+    }
+
+    pub fn stamp(&self, runtime: &dyn Runtime) -> Option<u64> {
         let Some(last) = open(&self.recent).get(runtime.id()).cloned() else {
             return runtime.stamp();
         };
         let mut last = open(&last);
-        last.take_if(|(at, _)| is_fresh || at.elapsed() > SHARED_FOR);
+        let last_change = *open(&self.last_change);
+        last.take_if(|(at, _)| Some(*at) <= last_change || at.elapsed() >= SHARED_FOR);
         last.get_or_insert_with(|| (Instant::now(), runtime.stamp())).1
     }
 
@@ -64,6 +80,10 @@ impl Rests {
 }
 
 impl Supervisor {
+    pub(crate) fn until_next_poll(&self) -> Duration {
+        self.0.rests.until_next_poll(self.settings().poll_interval)
+    }
+
     /// The rest of `runtime`, if it still holds at this `stamp`.
     pub(crate) fn rest_of(&self, runtime: &RuntimeId, stamp: Option<u64>) -> Result<Option<Rest>> {
         let (rest, now) = (open(&self.0.rests.of_chats).get(runtime).copied(), self.now());

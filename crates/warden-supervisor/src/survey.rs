@@ -140,7 +140,7 @@ impl Supervisor {
             let (this, own) = (self.clone(), runtime.clone());
             let stamp = match scope {
                 Scope::All => None,
-                _ => blocking(move || this.0.rests.stamp(&*own, scope != Scope::Running)).await,
+                _ => blocking(move || this.0.rests.stamp(&*own)).await,
             };
             if let Some(rest) = self.rest_of(runtime.id(), stamp)? {
                 survey.rests_until = survey.rests_until.into_iter().chain([rest.until]).min();

@@ -44,7 +44,7 @@ impl Supervisor {
         }
         // A source that cannot be read is reported by the survey, or else by `burn`.
         let stamp_of = |runtime: &Arc<dyn Runtime>| {
-            (scope != Scope::All).then(|| self.0.rests.stamp(&**runtime, false)).flatten()
+            (scope != Scope::All).then(|| self.0.rests.stamp(&**runtime)).flatten()
         };
         let mut changed: Vec<_> =
             self.runtimes().iter().map(|runtime| (runtime, stamp_of(runtime))).collect();

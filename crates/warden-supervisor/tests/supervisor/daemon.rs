@@ -12,45 +12,60 @@ use warden_supervisor::Supervisor;
 
 use crate::World;
 
-/// A runtime with a stamp, which counts its listings.
-struct Stamped(FakeRuntime, AtomicU64, AtomicU64);
+/// A runtime with a stamp, which counts how often it is listed and stamped.
+struct Stamped {
+    inner: FakeRuntime,
+    stamp: AtomicU64,
+    listings: AtomicU64,
+    walks: AtomicU64,
+}
+
+impl Stamped {
+    fn with_daemon(world: &World) -> (Arc<Self>, Supervisor) {
+        let (inner, clock) = (world.runtime.clone(), world.clock.clone());
+        let (stamp, listings, walks) = Default::default();
+        let runtime = Arc::new(Self { inner, stamp, listings, walks });
+        let daemon = Supervisor::builder().shared_runtime(runtime.clone());
+        let daemon = daemon.clock(move || Timestamp::from_second(clock.load(SeqCst)).unwrap());
+        (runtime, daemon.build().unwrap())
+    }
+}
 
 #[async_trait]
 impl Runtime for Stamped {
     fn id(&self) -> &RuntimeId {
-        self.0.id()
+        self.inner.id()
     }
 
     async fn list_sessions(&self) -> Result<Listing> {
-        self.2.fetch_add(1, SeqCst);
-        self.0.list_sessions().await
+        self.listings.fetch_add(1, SeqCst);
+        // It takes time, by which this loop falls behind the others.
+        sleep(Duration::from_secs(2)).await;
+        self.inner.list_sessions().await
     }
 
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
-        self.0.read_state(session).await
+        self.inner.read_state(session).await
     }
 
     fn control(&self) -> Option<&dyn Control> {
-        self.0.control()
+        self.inner.control()
     }
 
     fn stamp(&self) -> Option<u64> {
-        Some(self.1.load(SeqCst))
+        self.walks.fetch_add(1, SeqCst);
+        Some(self.stamp.load(SeqCst))
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_runtime_rests_until_its_stamp_moves_a_verdict_is_due_or_ten_minutes_have_passed() {
     let world = World::new();
-    let runtime = Arc::new(Stamped(world.runtime.clone(), AtomicU64::new(0), AtomicU64::new(0)));
-    let clock = world.clock.clone();
-    let daemon = Supervisor::builder().shared_runtime(runtime.clone());
-    let daemon =
-        daemon.clock(move || Timestamp::from_second(clock.load(SeqCst)).unwrap()).build().unwrap();
+    let (runtime, daemon) = Stamped::with_daemon(&world);
     let listings_after = async |seconds| {
         world.wait(seconds);
         sleep(Duration::from_secs(100)).await;
-        runtime.2.load(SeqCst)
+        runtime.listings.load(SeqCst)
     };
     let story = async {
         assert_eq!(
@@ -59,12 +74,25 @@ async fn a_runtime_rests_until_its_stamp_moves_a_verdict_is_due_or_ten_minutes_h
         );
         world.ask("Hello");
         world.fail(400);
-        runtime.1.fetch_add(1, SeqCst);
+        runtime.stamp.fetch_add(1, SeqCst);
         assert_eq!([listings_after(0).await, listings_after(119).await], [3, 3]);
         listings_after(1).await;
     };
     daemon.run(story).await.unwrap();
     assert_eq!(world.seen().generations.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_loops_of_an_idle_daemon_share_one_walk_at_each_poll() {
+    let world = World::new();
+    let (runtime, daemon) = Stamped::with_daemon(&world);
+    let story = async {
+        sleep(Duration::from_secs(15)).await;
+        runtime.walks.store(0, SeqCst);
+        sleep(Duration::from_secs(300)).await;
+    };
+    daemon.run(story).await.unwrap();
+    assert_eq!(runtime.walks.load(SeqCst), 10);
 }
 
 #[tokio::test]
