@@ -47,8 +47,11 @@ pub struct Handoff {
     pub full_text_at: Option<PathBuf>,
     /// The folder that holds the archived conversation.
     pub archive: Option<PathBuf>,
-    /// News for a session that goes on, which makes this its checkpoint. It is not handed on.
+    /// News for a session that goes on. It is not handed on.
     pub notice: Option<String>,
+    /// Whether the session that carries it is the one that it tells of.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_own: bool,
     /// The next step, as the session or its person wrote it down.
     pub next: Option<String>,
     /// What would finish the work, from the same hand. It is handed on.
@@ -118,7 +121,8 @@ impl Handoff {
         self.goal.clone_from(&previous.goal);
 
         if observed.answered {
-            self.story.earlier = previous.gist();
+            self.story.earlier =
+                if previous.is_own { previous.story.earlier.clone() } else { previous.gist() };
             return;
         }
         // A session that never got to answer has learnt nothing, so the last story still holds.

@@ -29,9 +29,12 @@ impl Chat {
             let news = missed.fold(notice.clone(), |news, missed| news + &missed);
             memory.map(|memory| memory.announce(chat.key(), &news)).transpose()?;
             // Without a checkpoint it keeps what it had, but an earlier notice must go.
-            let Some(mut handoff) =
-                saved.map(|made| made.handoff).or(chat.carried(&state.mark.generation)?)
-            else {
+            let own = saved.map(|made| {
+                let mut handoff = made.handoff;
+                handoff.is_own = true;
+                handoff
+            });
+            let Some(mut handoff) = own.or(chat.carried(&state.mark.generation)?) else {
                 memory
                     .map(|memory| memory.publish(chat.key(), Slot::Current, Some(&notice)))
                     .transpose()?;

@@ -72,6 +72,21 @@ async fn a_switch_waits_for_the_turn_saves_it_and_tells_the_chats_that_it_concer
 }
 
 #[tokio::test]
+async fn after_a_switch_a_session_is_not_its_own_predecessor() {
+    let world = World::new();
+    let supervisor = world.builder().build().unwrap();
+    let chat = supervisor.survey().await.unwrap().chats.remove(0).state.key;
+    world.bloat("Map the caves");
+    supervisor.scan().await.unwrap();
+    world.ask("Pack the rope");
+    world.answer();
+    world.switch(false).await.unwrap();
+    let handoff = supervisor.observed_handoff(world.runtime.id(), &chat).await.unwrap();
+    let text = handoff.render_full();
+    assert!(text.contains("## The session before\n> Map the caves\n"), "{text}");
+}
+
+#[tokio::test]
 async fn without_a_hook_a_silent_wake_tells_the_new_model() {
     let world = World::new();
     world.chat(|chat| chat.layout.hooked = false);
