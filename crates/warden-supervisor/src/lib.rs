@@ -33,6 +33,7 @@ mod alerts;
 mod archive;
 mod asking;
 mod builder;
+mod census;
 mod chat;
 mod checkpoint;
 mod cleanup;

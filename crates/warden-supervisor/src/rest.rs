@@ -9,6 +9,7 @@ use warden_core::policy::{Gate, Verdict};
 use warden_core::time::after;
 use warden_core::{Result, Runtime, RuntimeId, Timestamp};
 
+use crate::census::Census;
 use crate::{ChatReport, Supervisor, Survey};
 
 /// No stamp shows that a process has died, so everything is looked at this often.
@@ -25,17 +26,18 @@ pub struct Rests {
     /// When the daemon last heard of a change. No stamp from before is shared.
     last_change: Mutex<Option<Instant>>,
     first_poll: OnceLock<Instant>,
+    /// Jobs survey in turns, as a daemon's peak of memory would be that of all at once.
+    pub surveying: tokio::sync::Mutex<()>,
 }
 
 type Stamped = (Instant, Option<u64>);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Rest {
     stamp: u64,
     since: Timestamp,
     pub until: Timestamp,
-    /// How many of its chats can be acted on.
-    pub fleet: usize,
+    pub census: Arc<Census>,
 }
 
 fn open<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -86,7 +88,7 @@ impl Supervisor {
 
     /// The rest of `runtime`, if it still holds at this `stamp`.
     pub(crate) fn rest_of(&self, runtime: &RuntimeId, stamp: Option<u64>) -> Result<Option<Rest>> {
-        let (rest, now) = (open(&self.0.rests.of_chats).get(runtime).copied(), self.now());
+        let (rest, now) = (open(&self.0.rests.of_chats).get(runtime).cloned(), self.now());
         let rest = rest
             .filter(|rest| Some(rest.stamp) == stamp && (rest.since..rest.until).contains(&now));
         // Another process may have begun one.
@@ -98,7 +100,7 @@ impl Supervisor {
     pub(crate) fn begin_rests(&self, survey: &Survey) -> Result<()> {
         let mut later = self.circumstances()?;
         let since = std::mem::replace(&mut later.now, after(self.now(), LONGEST_REST));
-        for (runtime, stamp) in &survey.stamps {
+        for (runtime, stamp, census) in &survey.stamps {
             let chats = survey.chats.iter().filter(|chat| chat.runtime == *runtime);
             let is_quiet = |report: &ChatReport| {
                 let waits = matches!(
@@ -119,10 +121,10 @@ impl Supervisor {
                 .clone()
                 .filter_map(|chat| chat.decision.look_again)
                 .fold(later.now, Timestamp::min);
-            let fleet = chats.clone().filter(|chat| !chat.state.personal).count();
+            let rest = Rest { stamp: *stamp, since, until, census: census.clone() };
             let mut rests = open(&self.0.rests.of_chats);
             match chats.clone().all(is_quiet) {
-                true => rests.insert(runtime.clone(), Rest { stamp: *stamp, since, until, fleet }),
+                true => rests.insert(runtime.clone(), rest),
                 false => rests.remove(runtime),
             };
         }

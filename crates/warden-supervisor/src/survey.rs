@@ -11,6 +11,7 @@ use warden_core::{
 };
 use warden_host::{blocking, on_every_core};
 
+use crate::census::Census;
 use crate::chat::{Chat, ChatId, Lineage};
 use crate::judge::Circumstances;
 use crate::{Pause, Subagent, Supervisor};
@@ -38,6 +39,8 @@ pub mod fact {
 pub struct Survey {
     /// The supervised chats.
     pub chats: Vec<ChatReport>,
+    /// How many of them each agent has.
+    pub chat_counts: BTreeMap<String, usize>,
     /// What could not be read.
     pub problems: Vec<Problem>,
     /// Agents that have chats and that their runtime's roster does not hold.
@@ -55,7 +58,7 @@ pub struct Survey {
     /// Why a runtime that has an agent which is paused, or may be, cannot refuse its turns.
     pub cannot_refuse: BTreeMap<RuntimeId, String>,
     /// The stamps of the runtimes that were read whole and without a problem.
-    pub(crate) stamps: Vec<(RuntimeId, u64)>,
+    pub(crate) stamps: Vec<(RuntimeId, u64, Arc<Census>)>,
     /// When the first of the runtimes that were passed over is due.
     rests_until: Option<Timestamp>,
 }
@@ -114,10 +117,11 @@ impl Supervisor {
         self.survey_of(self.runtimes(), Scope::All).await
     }
 
-    /// The same, less the runtimes in which [`run`](Self::run) has found nothing to do, no problem
-    /// and no subagent, and that have not changed since.
+    /// The same, but the chats are only counted of a runtime in which [`run`](Self::run) has found
+    /// nothing to do, no problem and no subagent, and that has not changed since.
     #[doc(hidden)]
     pub async fn survey_changes(&self) -> Result<Survey> {
+        let _turn = self.0.rests.surveying.lock().await;
         self.survey_of(self.runtimes(), Scope::Stirring).await
     }
 
@@ -144,16 +148,19 @@ impl Supervisor {
             };
             if let Some(rest) = self.rest_of(runtime.id(), stamp)? {
                 survey.rests_until = survey.rests_until.into_iter().chain([rest.until]).min();
-                fleet += rest.fleet;
+                fleet += rest.census.fleet;
+                rest.census.add_to(&mut survey);
                 continue;
             }
             let problems = survey.problems.len();
-            match self.survey_runtime(runtime, scope, &when, &mut survey).await {
-                Ok(chats) => fleet += chats,
-                Err(error) => survey.problems.push(Problem::new(None, &error)),
-            }
+            let census = self.survey_runtime(runtime, scope, &when, &mut survey).await;
+            let census = census.map_err(|error| survey.problems.push(Problem::new(None, &error)));
+            let census = census.unwrap_or_default();
+            fleet += census.fleet;
             let stamp = stamp.filter(|_| survey.problems.len() == problems);
-            survey.stamps.extend(stamp.map(|stamp| (runtime.id().clone(), stamp)));
+            survey
+                .stamps
+                .extend(stamp.map(|stamp| (runtime.id().clone(), stamp, Arc::new(census))));
         }
         survey.problems.retain(|problem| {
             problem.agent.as_ref().is_none_or(|agent| self.settings().covers(agent))
@@ -172,25 +179,21 @@ impl Supervisor {
         Ok(survey)
     }
 
-    /// Returns how many chats of the runtime can be acted on, in `scope` or not.
+    /// The census takes in the chats outside `scope` too.
     async fn survey_runtime(
         &self,
         runtime: &Arc<dyn Runtime>,
         scope: Scope,
         when: &Circumstances,
         survey: &mut Survey,
-    ) -> Result<usize> {
+    ) -> Result<Census> {
         let listing = runtime.list_sessions().await?;
         survey.problems.extend(listing.problems);
-        let covered =
-            listing.sessions.into_iter().filter(|state| self.settings().covers(&state.key.agent));
-        let (mut states, retired): (Vec<_>, Vec<_>) = covered.partition(|state| state.declared);
-        for state in retired {
-            let last = survey.undeclared_activity.entry(state.key.agent.clone()).or_default();
-            *last = state.updated_at.max(*last);
-            survey.undeclared.insert(state.key.agent);
-        }
-        let fleet = states.iter().filter(|state| !state.personal).count();
+        let mut states = listing.sessions;
+        states.retain(|state| self.settings().covers(&state.key.agent));
+        let census = Census::of(&states);
+        census.add_to(survey);
+        states.retain(|state| state.declared);
         let only = (scope == Scope::Running).then(|| self.keep_running(runtime.id(), &mut states));
         let (history, only) = (runtime.history(), only.transpose()?);
         let listed = blocking(move || history.map(|history| sources(&*history, only)).transpose())
@@ -219,7 +222,7 @@ impl Supervisor {
             survey.chats.push(report);
             survey.problems.extend(problem);
         }
-        Ok(fleet)
+        Ok(census)
     }
 
     fn keep_running(

@@ -8,7 +8,7 @@ use warden_supervisor::{Supervisor, Survey};
 use crate::Setup;
 
 pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>> {
-    let (survey, config) = (supervisor.survey().await?, &setup.settings.config);
+    let (survey, config) = (supervisor.survey_changes().await?, &setup.settings.config);
     let mut checks = Vec::new();
     if supervisor.runtimes().is_empty() {
         let fix = "session-warden config set openclaw_home FOLDER";
@@ -57,8 +57,7 @@ pub fn agents_without_chats<'a>(
     survey: &Survey,
     agents: impl IntoIterator<Item = &'a String>,
 ) -> impl Iterator<Item = String> {
-    let is_known = |agent: &String| survey.chats.iter().any(|chat| chat.state.key.agent == *agent);
-    (agents.into_iter().filter(move |agent| !is_known(agent)))
+    (agents.into_iter().filter(|agent| !survey.chat_counts.contains_key(*agent)))
         .map(|agent| format!("no supervised chat belongs to an agent named {agent}"))
 }
 
@@ -79,7 +78,8 @@ async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {
 
 fn formats(survey: &Survey) -> Vec<Check> {
     if survey.problems.is_empty() {
-        return vec![Check::ok("formats", format!("{} chats can be read", survey.chats.len()))];
+        let chats: usize = survey.chat_counts.values().sum();
+        return vec![Check::ok("formats", format!("{chats} chats can be read"))];
     }
     let check = |problem: &warden_core::Problem| {
         let of_openclaw = problem.message.to_lowercase().contains("openclaw");

@@ -95,6 +95,21 @@ async fn the_loops_of_an_idle_daemon_share_one_walk_at_each_poll() {
     assert_eq!(runtime.walks.load(SeqCst), 10);
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_chats_of_a_resting_runtime_are_counted_and_not_read() {
+    let world = World::new();
+    world.runtime.chat(&SessionKey::new("gone", "chat"), |chat| chat.state.declared = false);
+    let (runtime, daemon) = Stamped::with_daemon(&world);
+    let story = async {
+        sleep(Duration::from_secs(15)).await;
+        let survey = daemon.survey_changes().await.unwrap();
+        assert_eq!((survey.chats.len(), runtime.listings.load(SeqCst)), (0, 1));
+        assert_eq!(Vec::from_iter(survey.chat_counts), [("scout".to_owned(), 1)]);
+        assert_eq!(Vec::from_iter(survey.undeclared_activity.keys()), ["gone"]);
+    };
+    daemon.run(story).await.unwrap();
+}
+
 #[tokio::test]
 async fn the_daemon_rotates_and_a_scan_beside_it_stands_back() {
     let world = World::new();
