@@ -1,6 +1,7 @@
 """A generated OpenClaw fleet with no gateway, which knows all that has happened in it."""
 
 import collections
+import fcntl
 import json
 import random
 import time
@@ -24,6 +25,8 @@ class Fleet:
             self.store(agent["id"]).write_text("{}")
             (self.state / agent["id"]).mkdir()
             (self.state / agent["id"] / "MEMORY.md").write_text(OWN_NOTES)
+        self.store_lock = self.state / "session-warden/locks/store"
+        self.store_lock.parent.mkdir(parents=True)
         config = {"gateway": {"port": 1}, "agents": {"list": roster}}
         (self.state / "openclaw.json").write_text(json.dumps(config))
         for chat in self.chats:
@@ -60,6 +63,9 @@ class Fleet:
             self.add(chat, "assistant", "Done. " * self.random.randrange(1, 200))
         store, (_, key) = self.store(chat[0]), chat
         change = {"status": "failed" if fails else "done", "updatedAt": int(time.time() * 1000)}
-        entry = self.entry(chat) | change
-        store.with_name("new").write_text(json.dumps(json.loads(store.read_text()) | {key: entry}))
-        store.with_name("new").rename(store)
+        # The warden edits the store because no gateway runs, and this write must not undo that.
+        with self.store_lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            entries = json.loads(store.read_text()) | {key: self.entry(chat) | change}
+            store.with_name("new").write_text(json.dumps(entries))
+            store.with_name("new").rename(store)
