@@ -61,6 +61,8 @@ pub(crate) struct Engine {
     pub model_calls: Semaphore,
     /// Jobs take turns among themselves, so that no rotation waits for one.
     pub job_calls: Semaphore,
+    /// For the rounds of care that passes start. With two, a long one holds up no new chat.
+    pub rounds: Semaphore,
     pub locks: Arc<LocalLocks>,
     pub ledger: Ledger,
     pub rests: Rests,
@@ -224,6 +226,7 @@ impl Builder {
             store,
             model_calls,
             job_calls: Semaphore::new(1),
+            rounds: Semaphore::new(2),
             locks: Arc::default(),
             ledger: Ledger::new(),
             rests: Rests::default(),

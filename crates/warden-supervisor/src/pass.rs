@@ -171,7 +171,10 @@ impl Supervisor {
         }
         let to_tend = self.act_on(&survey, tasks)?;
         self.begin_rests(&survey)?;
+        let supervisor = self.clone();
         tasks.spawn(async move {
+            // On a busy machine they would pile up. The next pass finds the same chats.
+            let _round = supervisor.0.rounds.try_acquire().ok()?;
             tend(to_tend).await;
             None
         });

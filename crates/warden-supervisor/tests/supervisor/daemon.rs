@@ -12,7 +12,8 @@ use warden_supervisor::Supervisor;
 
 use crate::World;
 
-/// A runtime with a stamp, which counts how often it is listed and stamped.
+/// A runtime with a stamp, which counts how often it is listed and stamped. The chats of the
+/// agent `slow` take for ever to read.
 struct Stamped {
     inner: FakeRuntime,
     stamp: AtomicU64,
@@ -45,11 +46,18 @@ impl Runtime for Stamped {
     }
 
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
+        if session.agent == "slow" {
+            std::future::pending().await
+        }
         self.inner.read_state(session).await
     }
 
     fn control(&self) -> Option<&dyn Control> {
         self.inner.control()
+    }
+
+    fn memory(&self) -> Option<&dyn Memory> {
+        self.inner.memory()
     }
 
     fn stamp(&self) -> Option<u64> {
@@ -75,7 +83,8 @@ async fn a_runtime_rests_until_its_stamp_moves_a_verdict_is_due_or_ten_minutes_h
         world.ask("Hello");
         world.fail(400);
         runtime.stamp.fetch_add(1, SeqCst);
-        assert_eq!([listings_after(0).await, listings_after(119).await], [3, 3]);
+        // One pass finds a handoff to refresh, and the next that nothing is left.
+        assert_eq!([listings_after(0).await, listings_after(119).await], [4, 4]);
         listings_after(1).await;
     };
     daemon.run(story).await.unwrap();
@@ -108,6 +117,25 @@ async fn the_chats_of_a_resting_runtime_are_counted_and_not_read() {
         assert_eq!(Vec::from_iter(survey.undeclared_activity.keys()), ["gone"]);
     };
     daemon.run(story).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_refreshes_do_not_pile_up_and_crowd_out_a_rotation() {
+    let world = World::new();
+    for number in 0..80 {
+        world.runtime.chat(&SessionKey::new("slow", number.to_string()), |chat| {
+            chat.add(world.now(), EventKind::Reply(Reply::new("Hello", true)), Activity::Idle);
+        });
+    }
+    let story = async {
+        sleep(Duration::from_secs(80 * 30)).await;
+        world.ask("Hello");
+        world.fail(400);
+        world.wait(120);
+        sleep(Duration::from_secs(100)).await;
+    };
+    Stamped::with_daemon(&world).1.run(story).await.unwrap();
+    assert_eq!(world.seen().generations.len(), 2);
 }
 
 #[tokio::test]
