@@ -3,7 +3,7 @@
 
     cargo build --release && benches/daemon.py target/release/session-warden
 
-It takes about seven minutes, and needs Linux. No gateway or model is contacted.
+It takes about thirteen minutes, and needs Linux. No gateway or model is contacted.
 """
 
 import argparse
@@ -161,7 +161,8 @@ def spread(seconds: list[float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=lambda path: Path(path).resolve())
-    parser.add_argument("--idle", type=int, default=300, help="seconds to watch the idle daemons")
+    # Every ten minutes the daemon looks at all chats, changed or not.
+    parser.add_argument("--idle", type=int, default=600, help="seconds to watch the idle daemons")
     arguments = parser.parse_args()
     with contextlib.ExitStack() as stack:
         homes = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
