@@ -95,9 +95,12 @@ class Faults:
         return [name for name in sound if self.is_written(name)]
 
     def is_written(self, name):
-        return any(path.endswith(name) for _, path in self.steps)
+        written = [path.removesuffix("-wal") for call, path in self.steps if call == "pwrite64"]
+        return f"{STATE}/{name}" in written
 
     def test_a_store_that_is_corrupt(self):
+        if not self.stores():
+            self.skipTest("it has no store")
         for name in self.stores():
             self.stage.reset()
             (self.stage.home / STATE).mkdir(parents=True, exist_ok=True)
