@@ -21,11 +21,7 @@ pub fn pointer() -> &'static str {
 /// `memory` with one block at its end, which holds `body`. A `caption` says whose it is.
 pub fn with_block(memory: &[u8], caption: Option<&Caption>, body: &str) -> Vec<u8> {
     let (bom, memory) = memory.split_at(if memory.starts_with(BOM) { BOM.len() } else { 0 });
-    let lines: Vec<_> = lines(memory).collect();
-    let blocks = blocks(&lines);
-    let own =
-        lines.iter().enumerate().filter(|(at, _)| !blocks.iter().any(|block| block.contains(at)));
-    let mut text: Vec<u8> = own.flat_map(|(_, line)| line.iter().copied()).collect();
+    let mut text = own_text(memory);
     end_paragraph(&mut text);
 
     let caption = caption.map(|c| format!("_Updated: {} | Channel: {}_\n", c.time, c.channel));
@@ -36,6 +32,20 @@ pub fn with_block(memory: &[u8], caption: Option<&Caption>, body: &str) -> Vec<u
     let block = format!("{START}\n{HEADING}\n{}{body}\n{END}\n", caption.unwrap_or_default());
     let block = in_style_of(if text.is_empty() { memory } else { &text }, &block);
     [bom, &text, &block].concat()
+}
+
+fn own_text(memory: &[u8]) -> Vec<u8> {
+    let defused = in_style_of(memory, &without_markers(&format!("{END}\n")));
+    let mut own: Vec<_> = lines(memory).collect();
+    for block in blocks(&own).into_iter().rev() {
+        own.drain(block);
+    }
+    // Stray markers on either side of a block now form a pair, whose text would go the next time.
+    if let Some(pair) = blocks(&own).first() {
+        let ends = |line: &&mut &[u8]| line.trim_ascii_end() == END.as_bytes();
+        own[pair.end - 1..].iter_mut().filter(ends).for_each(|line| *line = &defused);
+    }
+    own.concat()
 }
 
 /// Whether `memory` holds a block.

@@ -96,6 +96,14 @@ fn a_lone_marker_costs_no_text() {
 }
 
 #[test]
+fn stray_markers_on_either_side_of_a_block_cost_no_text() {
+    let (before, after) = (format!("{START}\n## Previous Session Context\nmine\n"), "also mine\n");
+    let once = updated(&format!("{before}{}{after}{END}\n", block("old")), "one");
+    let own = format!("{before}{after}&lt;!-- SESSION-WARDEN-END -->\n\n");
+    assert_eq!(updated(&once, "two"), format!("{own}{}", block("two")));
+}
+
+#[test]
 fn line_ends_and_a_byte_order_mark_are_kept() {
     let expected = format!("\u{feff}mine\n\n{}", block("new")).replace('\n', "\r\n");
     assert_eq!(
