@@ -113,7 +113,9 @@ impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
-        Ok(Self { plain: String::from_utf8_lossy(bytes).into_owned(), ..self })
+        let valid = simdutf8::basic::from_utf8(bytes).map(Cow::Borrowed);
+        let plain = valid.unwrap_or_else(|_| String::from_utf8_lossy(bytes)).into_owned();
+        Ok(Self { plain, ..self })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self, A::Error> {

@@ -102,6 +102,35 @@ pub fn holds_a_key(text: &str) -> bool {
     SECRETS[..BY_SHAPE].iter().any(|pattern| pattern.is_match(text))
 }
 
+/// Masks the secrets in each text of `event`.
+#[doc(hidden)]
+pub fn redact_event(event: &mut Event) {
+    let clean = |text: &mut String| {
+        if let Cow::Owned(masked) = redact(text) {
+            *text = masked;
+        }
+    };
+    match &mut event.kind {
+        EventKind::Prompt(prompt) => clean(&mut prompt.text),
+        EventKind::Reply(reply) => clean(&mut reply.text),
+        EventKind::ToolResult(result) => {
+            result.output.iter_mut().chain([&mut result.excerpt]).for_each(clean)
+        }
+        EventKind::CompactionSummary(summary) => clean(summary),
+        EventKind::Retry(failure) | EventKind::ApiError(failure) => clean(&mut failure.message),
+        EventKind::ToolCall(call) => match &mut call.intent {
+            Intent::SetTodos(todos) => todos.iter_mut().for_each(|todo| clean(&mut todo.text)),
+            Intent::Edit(text)
+            | Intent::Command(text)
+            | Intent::Spawn(text)
+            | Intent::AddTodo(text)
+            | Intent::Other(text) => clean(text),
+            _ => {}
+        },
+        _ => {}
+    }
+}
+
 /// Passes events on with their secrets masked.
 #[derive(Debug)]
 pub struct Redacting<'a, S>(pub &'a mut S);
@@ -112,30 +141,7 @@ impl<S: EventSink> EventSink for Redacting<'_, S> {
     }
 
     fn event(&mut self, mut event: Event) {
-        let clean = |text: &mut String| {
-            if let Cow::Owned(masked) = redact(text) {
-                *text = masked;
-            }
-        };
-        match &mut event.kind {
-            EventKind::Prompt(prompt) => clean(&mut prompt.text),
-            EventKind::Reply(reply) => clean(&mut reply.text),
-            EventKind::ToolResult(result) => {
-                result.output.iter_mut().chain([&mut result.excerpt]).for_each(clean)
-            }
-            EventKind::CompactionSummary(summary) => clean(summary),
-            EventKind::Retry(failure) | EventKind::ApiError(failure) => clean(&mut failure.message),
-            EventKind::ToolCall(call) => match &mut call.intent {
-                Intent::SetTodos(todos) => todos.iter_mut().for_each(|todo| clean(&mut todo.text)),
-                Intent::Edit(text)
-                | Intent::Command(text)
-                | Intent::Spawn(text)
-                | Intent::AddTodo(text)
-                | Intent::Other(text) => clean(text),
-                _ => {}
-            },
-            _ => {}
-        }
+        redact_event(&mut event);
         self.0.event(event);
     }
 

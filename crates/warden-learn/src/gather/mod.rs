@@ -13,7 +13,6 @@ use warden_core::time::before;
 use warden_core::{
     Cursor, ErrorKind, EventSink, History, Owner, Page, Result, RuntimeId, Source, Timestamp,
 };
-use warden_extract::Redacting;
 use warden_host::{blocking, on_every_core};
 use warden_supervisor::Supervisor;
 pub use work::{Pick, Work};
@@ -100,7 +99,7 @@ fn sample(
                             .add(turn, is_backends);
                     }
                 });
-            found.read(&mut Redacting(&mut turns)).map(|()| turns.finish())
+            found.read(&mut turns).map(|()| turns.finish())
         });
         faults.extend(read.into_iter().filter_map(Result::err).map(|fault| fault.to_string()));
     }

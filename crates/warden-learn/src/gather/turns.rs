@@ -1,9 +1,9 @@
-//! From the events of a source to its turns, each of a bounded size.
+//! From the events of a source to its turns, each of a bounded size and without secrets.
 
 use serde::{Deserialize, Serialize};
 use warden_core::text::{one_line, printable, without_middle};
 use warden_core::{Event, EventKind, EventSink, Intent, Speaker, Timestamp, Wants};
-use warden_extract::transcript_line;
+use warden_extract::{redact, redact_event, transcript_line};
 
 /// The tag of the prompts that we send to test an agent. Their turns are not its work.
 pub const TEST_TAG: &str = "scorecard";
@@ -69,23 +69,28 @@ impl Turn {
 
 /// A runtime puts its own words in front of a person's, so more of the end is kept.
 fn shortened(text: &str, head: usize, tail: usize) -> String {
-    printable(&without_middle(text.trim(), head, tail)).into_owned()
+    printable(&without_middle(redact(text).trim(), head, tail)).into_owned()
 }
 
+/// Most text is dropped, so only what is kept is redacted, and that before it is cut.
 pub struct Turns<F> {
     session: String,
     current: Option<Turn>,
+    last_reply: String,
     clock: Timestamp,
     on_turn: F,
 }
 
 impl<F: FnMut(Turn)> Turns<F> {
     pub fn new(session: String, on_turn: F) -> Self {
-        Self { session, current: None, clock: Timestamp::UNIX_EPOCH, on_turn }
+        let (last_reply, clock) = (String::new(), Timestamp::UNIX_EPOCH);
+        Self { session, current: None, last_reply, clock, on_turn }
     }
 
     pub fn finish(&mut self) {
-        self.current.take().filter(Turn::is_work).into_iter().for_each(&mut self.on_turn);
+        let reply = shortened(&std::mem::take(&mut self.last_reply), 900, 300);
+        let turn = self.current.take().map(|turn| Turn { reply, ..turn });
+        turn.filter(Turn::is_work).into_iter().for_each(&mut self.on_turn);
     }
 }
 
@@ -94,7 +99,7 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
         Wants::ALL.without(Wants::USAGE)
     }
 
-    fn event(&mut self, event: Event) {
+    fn event(&mut self, mut event: Event) {
         if event.in_subagent || !self.wants().includes(&event.kind) {
             return;
         } else if matches!(event.kind, EventKind::Prompt(_)) {
@@ -104,7 +109,7 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
         let begin = || Turn { began: self.clock, session: self.session.clone(), ..Turn::default() };
         let turn = self.current.get_or_insert_with(begin);
         turn.ended = turn.ended.max(self.clock);
-        match &event.kind {
+        match &mut event.kind {
             EventKind::Prompt(prompt) => {
                 turn.is_test = prompt.text.contains(&format!("[session-warden {TEST_TAG}]"));
                 (turn.prompt, turn.is_persons) =
@@ -112,7 +117,8 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
                 return;
             }
             EventKind::Reply(reply) => {
-                return (turn.reply, turn.has_failed) = (shortened(&reply.text, 900, 300), false);
+                return (self.last_reply, turn.has_failed) =
+                    (std::mem::take(&mut reply.text), false);
             }
             EventKind::ToolCall(call) => {
                 let name = one_line(&call.name, 60).to_lowercase();
@@ -124,9 +130,41 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
             EventKind::ApiError(_) | EventKind::Interrupted => turn.has_failed = true,
             _ => return,
         }
-        match turn.steps.len() < MOST_STEPS {
-            true => turn.steps.extend(transcript_line(&event)),
-            false => turn.more_steps += 1,
+        if turn.steps.len() < MOST_STEPS {
+            redact_event(&mut event);
+            turn.steps.extend(transcript_line(&event));
+        } else {
+            turn.more_steps += 1;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use warden_core::{Failure, Prompt, Reply, ToolCall, ToolResult};
+
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_turn_holds_a_secret_even_one_that_a_cut_would_halve() {
+        let text = |before: usize| {
+            format!("{} sk-{} {}", "x".repeat(before), "Z".repeat(40), "y ".repeat(900))
+        };
+        let mut seen = Vec::new();
+        let mut turns = Turns::new("s".into(), |turn: Turn| seen.push(turn.text()));
+        for kind in [
+            EventKind::Prompt(Prompt::new(text(388))),
+            EventKind::ToolCall(ToolCall::new("1", "Bash", Intent::Command(text(85)), "")),
+            EventKind::ToolResult(ToolResult::new("1", true, &text(85))),
+            EventKind::ApiError(Failure::new(None, text(185))),
+            EventKind::Reply(Reply::new("Replaced by the next", false)),
+            EventKind::Reply(Reply::new(text(888), true)),
+            EventKind::Prompt(Prompt::new("Unanswered")),
+        ] {
+            turns.event(Event::new(None, kind));
+        }
+        turns.finish();
+        assert_eq!((seen[0].matches("[REDACTED]").count(), seen[0].contains("ZZ")), (5, false));
+        assert!(!seen[0].contains("Replaced") && seen[1].ends_with(": Unanswered\n"), "{seen:?}");
     }
 }
