@@ -134,8 +134,10 @@ class Terminal:
         self.press("Enter")
 
     def requests(self):
+        """Those of its main thread. A subagent's have the same session id."""
         own = self.id
-        return [r for r in self.desk.requests() if r["headers"]["x-claude-code-session-id"] == own]
+        main = [r for r in self.desk.requests() if "x-claude-code-agent-id" not in r["headers"]]
+        return [r for r in main if r["headers"]["x-claude-code-session-id"] == own]
 
     def sent(self):
         """The messages of its last request."""

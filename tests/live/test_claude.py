@@ -53,6 +53,8 @@ class Walls(unittest.TestCase):
             terminal.until_shown(shown)
         terminal.send("SPAWN-1")
         terminal.until_shown("general-purpose · Errand · ")
+        # It is idle for a moment between the subagent's end and the turn that hears of it.
+        terminal.until("it hears of the errand", lambda: "ERRAND-OVER" in terminal.sent())
         terminal.until_idle()
         self.assertEqual(terminal.sent().count("session-warden PREPARE"), 1)
 
