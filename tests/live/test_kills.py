@@ -52,7 +52,7 @@ class Kills(unittest.TestCase):
             unfinished = query("SELECT rotation FROM rotations WHERE closed_at IS NULL")
             cut_at.update(json.loads(rotation)["next"] for (rotation,) in unfinished)
             # It finds the length of life at which rotations are cut short, and also get done.
-            started.append(query("SELECT max(id) FROM rotations"))
+            started.append(query("SELECT seq FROM sqlite_sequence WHERE name = 'rotations'"))
             is_too_short = started[-4:] == [started[-1]] * 4
             life *= 1.3 if is_too_short else 1.03 if unfinished else 0.97
         for _ in range(3):

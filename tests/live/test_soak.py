@@ -25,8 +25,6 @@ GROWTH = {
     "Children": (1, 1),
     "Stores, MB": (1.1, 0),
 }
-# The history, the journal and the ledger are meant to grow, until `cleanup` trims them.
-MB_A_ROTATION = 0.006
 
 
 def sample(pid):
@@ -95,5 +93,4 @@ class Soak(unittest.TestCase):
         self.assertEqual(len(set(rotated)), 3, "each of the three installations has had rotations")
         self.assertEqual([record for record in history if record["reason"] == "fault"], [])
         for name, (factor, amount) in GROWTH.items():
-            amount += MB_A_ROTATION * len(rotated) / 3 if name == "Stores, MB" else 0
             self.assertLessEqual(levels[name][5], levels[name][3] * factor + amount, name)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use warden_core::{Result, async_trait};
-use warden_host::{blocking, files};
+use warden_host::files;
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
 use crate::Setup;
@@ -26,8 +26,7 @@ impl Setup {
 impl Cleanup {
     /// Cleans up, and returns a sentence for each change.
     pub async fn sweep(&self, supervisor: &Supervisor, dry_run: bool) -> Result<Vec<String>> {
-        let supervisor = supervisor.clone();
-        let mut done = blocking(move || supervisor.clean_up(dry_run)).await?;
+        let mut done = supervisor.clean_up(dry_run).await?;
         for path in self.0.logs() {
             done.extend(LogFile { path, ..self.0.settings.log }.trim(dry_run)?);
         }

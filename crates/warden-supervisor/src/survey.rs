@@ -31,6 +31,11 @@ pub mod fact {
     pub const LAST_DIGEST: &str = "last_digest";
     pub const SLEEPS: &str = "sleeps";
     pub const CLOCKS: &str = "clocks";
+    pub const UNLISTED: &str = "unlisted";
+
+    pub fn last_wake(chat: &str) -> String {
+        format!("last_wake {chat}")
+    }
 }
 
 /// Every chat, with what should be done about it.

@@ -110,9 +110,12 @@ impl Supervisor {
         };
         let now = self.now();
         match result {
-            Ok(Progress::Closed) => {
-                self.store().commit(|changes| changes.close_item(&queued.key, now))
-            }
+            Ok(Progress::Closed) => self.store().commit(|changes| {
+                if let Item::FollowUp(rotation) = queued.item {
+                    changes.forget_rotation(rotation)?;
+                }
+                changes.close_item(&queued.key, now)
+            }),
             Ok(Progress::Pending) => self.store().commit(|changes| changes.put_off(&queued, now)),
             Ok(Progress::Untouched) => Ok(()),
             Ok(Progress::Held) => self.store().note(|changes| {

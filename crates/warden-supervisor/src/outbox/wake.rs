@@ -64,7 +64,7 @@ impl Chat {
     }
 
     fn attempt_fact(&self) -> String {
-        format!("last_wake {}", self.id.name())
+        crate::survey::fact::last_wake(&self.id.name())
     }
 }
 

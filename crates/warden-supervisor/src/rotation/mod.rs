@@ -305,7 +305,7 @@ impl Chat {
         let now = self.supervisor.now();
         self.store().commit(|changes| {
             changes.record(&rotation.record(now, "cancel", why))?;
-            changes.close_rotation(rotation, now)
+            changes.forget_rotation(rotation.id)
         })?;
         tracing::info!("ROTATE cancelled {self}: {why}");
         Ok(Outcome::Skipped(why.to_owned()))

@@ -7,6 +7,7 @@ use warden_memory::Handoff;
 use super::{Changes, Json, Sql, Store};
 use crate::chat::{ChatId, Lineage};
 use crate::reading::{Glance, Reading};
+use crate::survey::fact;
 
 impl Store {
     pub fn lineage(&self, chat: &ChatId) -> Result<Option<Lineage>> {
@@ -25,6 +26,13 @@ impl Store {
         let named: Vec<Option<String>> =
             self.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())?;
         Ok(named.into_iter().flatten().map(PathBuf::from).collect())
+    }
+
+    /// The names of the chats of which something is stored, but for those in the journal.
+    pub fn stored_chats(&self) -> Result<Vec<String>> {
+        let sql = "SELECT chat FROM chats UNION SELECT chat FROM readings \
+            EXCEPT SELECT chat FROM rotations";
+        self.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
     /// A reading is only a cache, so one that cannot be loaded counts as none.
@@ -70,6 +78,12 @@ impl Changes<'_> {
             (chat.name(), &lineage.generation),
         )
         .map(drop)
+    }
+
+    pub fn forget_chat(&self, name: &str) -> Sql {
+        self.run("DELETE FROM chats WHERE chat = ?", [name])?;
+        self.run("DELETE FROM readings WHERE chat = ?", [name])?;
+        self.run("DELETE FROM facts WHERE name = ?", [fact::last_wake(name)]).map(drop)
     }
 
     pub fn set_reading(

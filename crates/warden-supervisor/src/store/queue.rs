@@ -8,7 +8,7 @@ use super::{Changes, Json, Sql, Store};
 use crate::chat::ChatId;
 use crate::outbox::{Item, Lane, Queued};
 
-/// How long a closed item keeps its twin out, and a closed rotation stays in the journal.
+/// How long a closed item keeps its twin out.
 const KEPT_MILLIS: i64 = 30 * 86_400_000;
 /// No retry is put off for longer, so an item that is due later was queued by a clock since set back.
 const LONGEST_DELAY_MILLIS: i64 = 3_600_000;
@@ -131,6 +131,7 @@ impl Changes<'_> {
         let expired = "DELETE FROM outbox WHERE lane GLOB 'pages-*' AND expires_at < ?";
         self.run(expired, [now.as_millisecond()])?;
         self.run("DELETE FROM readings WHERE closed_at < ?", [before])?;
+        // A damaged store can have lost the follow-up that would remove one.
         self.run("DELETE FROM rotations WHERE closed_at < ?", [before]).map(drop)
     }
 }

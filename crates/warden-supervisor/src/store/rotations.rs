@@ -52,6 +52,7 @@ impl Changes<'_> {
             .map(drop)
     }
 
+    /// It stays in the journal for its follow-up.
     pub fn close_rotation(&self, rotation: &Rotation, now: Timestamp) -> Sql {
         self.save_rotation(rotation)?;
         self.run(
@@ -59,6 +60,11 @@ impl Changes<'_> {
             (now.as_millisecond(), rotation.id),
         )
         .map(drop)
+    }
+
+    /// Its id is never given out again.
+    pub fn forget_rotation(&self, id: i64) -> Sql {
+        self.run("DELETE FROM rotations WHERE id = ?", [id]).map(drop)
     }
 
     /// Counts a model call, unless `cap` of its sort were made in the last 24 hours.

@@ -7,6 +7,7 @@ mod crashes;
 mod daemon;
 mod embedding;
 mod enforcement;
+mod growth;
 mod handoffs;
 mod knowledge;
 mod month;
@@ -25,6 +26,7 @@ use warden_supervisor::{Builder, Settings, Storage, Supervisor};
 use warden_tests::Scratch;
 
 const SUMMARY: &str = "## What was happening\nYou were mapping the caves.";
+const DAY: i64 = 86_400;
 
 struct World {
     home: Scratch,

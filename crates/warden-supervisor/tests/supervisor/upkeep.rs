@@ -5,9 +5,7 @@ use std::time::Duration;
 use warden_core::*;
 use warden_supervisor::{Job, Plan, Prices, Supervisor, Timing};
 
-use crate::World;
-
-const DAY: i64 = 86_400;
+use crate::{DAY, World};
 
 #[derive(Clone)]
 pub struct Counted {
@@ -118,12 +116,12 @@ async fn a_clean_up_keeps_archives_until_told_and_every_token_for_good() {
     world.home.write("state/archives/scout/my own notes/a", "");
     let archives =
         |world: &World| std::fs::read_dir(world.home.join("state/archives/scout")).unwrap().count();
-    assert_eq!(world.builder().build().unwrap().clean_up(false).unwrap(), [""; 0]);
+    assert_eq!(world.builder().build().unwrap().clean_up(false).await.unwrap(), [""; 0]);
 
     world.wait(100 * DAY);
     let supervisor = world.builder().build().unwrap();
-    assert_eq!(supervisor.clean_up(true).unwrap(), supervisor.clean_up(false).unwrap());
-    assert_eq!((supervisor.clean_up(false).unwrap().len(), archives(&world)), (0, 4));
+    assert_eq!(supervisor.clean_up(true).await.unwrap(), supervisor.clean_up(false).await.unwrap());
+    assert_eq!((supervisor.clean_up(false).await.unwrap().len(), archives(&world)), (0, 4));
     assert_eq!(world.history().last().unwrap(), "cleanup retention");
     // The source is read again from its start.
     world.chat(|chat| chat.generations[3].truncate(3));
@@ -131,7 +129,7 @@ async fn a_clean_up_keeps_archives_until_told_and_every_token_for_good() {
     assert_eq!(tally(&supervisor), (11, 9094));
 
     (world.settings.retention.archive_days, world.settings.retention.history_days) = (7, 7);
-    world.builder().build().unwrap().clean_up(false).unwrap();
+    world.builder().build().unwrap().clean_up(false).await.unwrap();
     assert_eq!(
         archives(&world),
         2,
