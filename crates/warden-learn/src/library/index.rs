@@ -16,6 +16,8 @@ const SCHEMA: &str = "
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
         title, body, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
     );";
+/// So many pages are ranked for a query whose every word is in most pages.
+const NEWEST: usize = 1000;
 
 type Sql<T = ()> = rusqlite::Result<T>;
 
@@ -107,22 +109,26 @@ impl Index {
 
     /// The pages with all of the `terms` or, if there are none, with any.
     pub fn search(&self, terms: &[String], tag: Option<&str>, limit: usize) -> Sql<Vec<String>> {
-        let sql = "SELECT slug FROM words JOIN pages ON id = words.rowid \
-            WHERE words MATCH ?1 AND (?2 IS NULL OR instr(tags, ' ' || ?2 || ' ')) ORDER BY bm25(words, 4, 1), at DESC LIMIT ?3";
         let phrases: Vec<_> =
             terms.iter().map(|term| format!("\"{}\"", words::spaced(term))).collect();
-        let find = |query: String| -> Sql<Vec<String>> {
-            self.0.prepare(sql)?.query_map((query, tag, limit as i64), |row| row.get(0))?.collect()
-        };
-        let found = if phrases.is_empty() { Vec::new() } else { find(phrases.join(" AND "))? };
-        if !found.is_empty() || phrases.len() < 2 {
-            return Ok(found);
-        }
         // A word that most pages have adds nothing to a rank, and has all of them ranked.
         let most = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET (SELECT count(*) / 2 FROM pages)";
         let (mut is_in_most, mut telling) = (self.0.prepare(most)?, Vec::new());
         for phrase in &phrases {
             telling.extend((!is_in_most.exists([phrase])?).then_some(phrase.as_str()));
+        }
+        let hits = "FROM words JOIN pages ON id = words.rowid \
+            WHERE words MATCH ?1 AND (?2 IS NULL OR instr(tags, ' ' || ?2 || ' '))";
+        let newest = format!("+id IN (SELECT id {hits} ORDER BY at DESC LIMIT max(?3, {NEWEST}))");
+        let among = if telling.is_empty() { &newest } else { "true" };
+        let sql =
+            format!("SELECT slug {hits} AND {among} ORDER BY bm25(words, 4, 1), at DESC LIMIT ?3");
+        let find = |query: String| -> Sql<Vec<String>> {
+            self.0.prepare(&sql)?.query_map((query, tag, limit as i64), |row| row.get(0))?.collect()
+        };
+        let found = if phrases.is_empty() { Vec::new() } else { find(phrases.join(" AND "))? };
+        if !found.is_empty() || phrases.len() < 2 {
+            return Ok(found);
         }
         let found = if telling.is_empty() { Vec::new() } else { find(telling.join(" OR "))? };
         if found.len() == limit || telling.len() == phrases.len() {

@@ -102,6 +102,22 @@ fn recall_takes_any_words_and_mends_its_index() {
 }
 
 #[test]
+fn only_a_query_of_words_that_most_pages_have_prefers_the_newest_thousand() {
+    let school = School::new();
+    let path = |name: &str| format!("{STATE}/knowledge/{name}.md");
+    let home = &school.warden.home;
+    (0..999).for_each(|page| home.write(path(&page.to_string()), "Tea is served in the hall."));
+    home.write(path("new"), "Tea, tea is served in the hall.");
+    home.write(path("old"), "---\ntags: [\"ada\"]\n---\nTea, tea, tea: oolong.");
+    let old = std::fs::File::open(home.join(path("old"))).unwrap();
+    old.set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(slugs(&school, &["tea", "--limit", "1"]), ["new"]);
+    for query in [["tea", "oolong", "the"], ["hall", "oolong", "the"], ["tea", "--agent", "ada"]] {
+        assert_eq!(slugs(&school, &query)[0], "old");
+    }
+}
+
+#[test]
 fn rotations_checkpoints_and_live_chats_get_pages() {
     let mut school = School::in_home(Warden::at(JSON, "later", 200));
     school.set("MAX_TOKENS", 1);
