@@ -33,6 +33,10 @@ def bash(command):
     return [{"name": "Bash", "input": {"command": command}}]
 
 
+def is_a_subagents(request):
+    return "x-claude-code-agent-id" in request["headers"]
+
+
 class Desk:
     """A home with a repository, a model server and a tmux server of its own."""
 
@@ -136,7 +140,7 @@ class Terminal:
     def requests(self):
         """Those of its main thread. A subagent's have the same session id."""
         own = self.id
-        main = [r for r in self.desk.requests() if "x-claude-code-agent-id" not in r["headers"]]
+        main = [r for r in self.desk.requests() if not is_a_subagents(r)]
         return [r for r in main if r["headers"]["x-claude-code-session-id"] == own]
 
     def sent(self):

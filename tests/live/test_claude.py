@@ -7,7 +7,7 @@ import unittest
 from datetime import datetime
 from pathlib import Path
 
-from claude_lab import LIMITS, PROMPT, Desk, Terminal, bash, on, quota
+from claude_lab import LIMITS, PROMPT, Desk, Terminal, bash, is_a_subagents, on, quota
 from harness import LAB, ensure_sandbox, is_there
 
 REPOSITORY = Path(__file__).parents[2]
@@ -64,7 +64,7 @@ class Walls(unittest.TestCase):
         self.assertIn("config set spawn_gate off", sent)
         for said_once in ["Land now", "no next action is written down"]:
             self.assertIn(said_once, sent)
-        errands = [r for r in desk.requests() if "x-claude-code-agent-id" in r["headers"]]
+        errands = [r for r in desk.requests() if is_a_subagents(r)]
         self.assertEqual(len(errands), 1)
         self.assertIn(
             r"FIRST-ERRAND\n\n[session-warden] A limit is near", json.dumps(errands[0]["body"])
