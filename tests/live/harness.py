@@ -11,6 +11,8 @@ from pathlib import Path
 HOME = Path.home()
 LAB = HOME / "lab"
 BIN = Path(__file__).parent / "bin"
+# On a busy machine, a gateway that installs a plugin has taken over four minutes to start.
+START_SECONDS = 600
 
 
 def ensure_sandbox():

@@ -13,7 +13,7 @@ import threading
 import time
 from pathlib import Path
 
-from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, until
+from harness import BIN, HOME, LAB, START_SECONDS, Log, Supervised, ensure_sandbox, spawn, until
 
 STATE = HOME / ".hermes-ada"
 IS_NEW = os.environ["LAB_VERSION"] != "0.13.0"
@@ -117,7 +117,7 @@ def until_ready():
         state = gateway_state()
         return irc.bot and (state.get("pid"), state["gateway_state"]) == (gateway_pid(), "running")
 
-    until("the gateway is ready", lambda: gateway_state() and is_ready(), 180)
+    until("the gateway is ready", lambda: gateway_state() and is_ready(), START_SECONDS)
 
 
 def systemctl(verb):

@@ -12,7 +12,18 @@ import urllib.request
 from pathlib import Path
 
 import registry_lab
-from harness import BIN, HOME, LAB, Log, Supervised, ensure_sandbox, spawn, until, warden
+from harness import (
+    BIN,
+    HOME,
+    LAB,
+    START_SECONDS,
+    Log,
+    Supervised,
+    ensure_sandbox,
+    spawn,
+    until,
+    warden,
+)
 
 STATE = HOME / ".openclaw"
 MODEL_URL = "http://127.0.0.1:8787"
@@ -146,7 +157,7 @@ class Gateway:
         quiet = {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_DISABLE_BONJOUR": "1", **variables}
         command = ["openclaw", "gateway", "run"]
         self.process = spawn("gateway.log", *command, AWS_EC2_METADATA_DISABLED="true", **quiet)
-        until("the gateway is ready", lambda: self.process.poll() or readiness(), 240)
+        until("the gateway is ready", lambda: self.process.poll() or readiness(), START_SECONDS)
         assert self.process.poll() is None, (LAB / "gateway.log").read_text()[-2000:]
         self.ready_at = time.monotonic()
 
@@ -155,7 +166,7 @@ class Gateway:
         self.process.wait(120)
 
     def was_restarted(self):
-        uptime = until("the gateway is ready", readiness)["uptimeMs"] / 1000
+        uptime = until("the gateway is ready", readiness, START_SECONDS)["uptimeMs"] / 1000
         return uptime < time.monotonic() - self.ready_at - 1
 
 
