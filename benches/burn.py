@@ -8,6 +8,7 @@ It installs ccusage with npm, and deletes that and the history afterwards.
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -87,7 +88,10 @@ def main() -> None:
         size = ["--megabytes", str(1024 * args.gib), "--sessions", str(600 * args.gib)]
         generator = Path(__file__).with_name("make_corpus.py")
         subprocess.run([sys.executable, generator, home, *size], check=True, stdout=sys.stderr)
-        compare(args.warden, home, None if args.alone else install_peer(home / "peer"))
+        peer = None if args.alone else install_peer(home / "peer")
+        # Or else the disk is still being written to during the first runs.
+        os.sync()
+        compare(args.warden, home, peer)
 
 
 if __name__ == "__main__":

@@ -198,3 +198,32 @@ fn a_reply_that_was_cut_off_does_not_take_the_counts_of_the_next() {
         (&"whole".into(), &20.into(), &1.into())
     );
 }
+
+#[test]
+fn folding_old_calls_frees_their_room_and_changes_no_total() {
+    let warden = Warden::empty().with("NOW", "1788220800");
+    let old_call = |number: u64| {
+        let at = format!("2026-03-{:02}T18:{:02}:00Z", 1 + number % 28, number % 59);
+        call(&format!("m{number}"), &at, "claude-haiku-4-5", number)
+    };
+    let lines: String = (1..=8000).map(old_call).collect();
+    transcript(&warden, "old", &lines);
+    // Midnight there is at 18:15.
+    let by_day = [&ALL[..], &["--by", "day", "--timezone", "Asia/Kathmandu"]].concat();
+    let days = || {
+        let report = warden.json(&by_day);
+        report["groups"].as_array().unwrap().iter().map(|day| counts(day, OURS)).collect::<Vec<_>>()
+    };
+    let pages = || -> u32 {
+        let path = warden.home.join(".local/state/session-warden/ledger.sqlite");
+        let sql = "SELECT count(*) FROM dbstat WHERE name = 'spend'";
+        rusqlite::Connection::open(path).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
+    };
+    let (before, at_first) = (days(), pages());
+    assert_eq!(before.iter().copied().fold([0; 6], sum)[..3], [8000, 0, 32_004_000]);
+
+    assert_has(&warden.ok(&["cleanup", "--json"]), &["delete 8000 entries of single calls"]);
+    assert!(pages() * 4 < at_first, "{} pages of {at_first}", pages());
+    transcript(&warden, "copy", &lines);
+    assert_eq!(days(), before);
+}

@@ -32,7 +32,10 @@ impl Supervisor {
             )?;
             let rows = select.query_map([quarter_of(cutoff.as_millisecond())], fold)?;
             let folded = rows.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
-            let sql = "UPDATE spend SET calls = ? WHERE (quarter, payer, model) = (?, ?, ?)";
+            // Written anew and not in place, so that the room of the calls is used again.
+            let sql = "REPLACE INTO spend SELECT quarter, payer, model, last_at, context, count, \
+                input, output, cache_write, cache_write_1h, cache_read, ? \
+                FROM spend WHERE (quarter, payer, model) = (?, ?, ?)";
             for ((quarter, payer, model), _, sum) in folded.iter().filter(|_| !dry_run) {
                 db.prepare_cached(sql)?.execute((sum, quarter, payer, model))?;
             }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use rusqlite::OptionalExtension;
+use rusqlite::{OptionalExtension, Params};
 use warden_core::time::after;
 use warden_core::{Page, Result, Timestamp};
 
@@ -93,9 +93,7 @@ impl Changes<'_> {
     }
 
     pub fn close_wakes_of(&self, chat: &ChatId, now: Timestamp) -> Sql {
-        let sql =
-            "UPDATE outbox SET closed_at = ?, item = 'null' WHERE item -> '$.wake.chat' = json(?)";
-        self.run(sql, (now.as_millisecond(), Json(chat))).map(drop)
+        self.close("item -> '$.wake.chat' = json(?)", (now.as_millisecond(), Json(chat)))
     }
 
     pub fn renew(&self, key: &str, until: Timestamp) -> Sql {
@@ -104,17 +102,23 @@ impl Changes<'_> {
     }
 
     pub fn close_item(&self, key: &str, now: Timestamp) -> Sql {
-        self.run(
-            "UPDATE outbox SET closed_at = ?, item = 'null' WHERE key = ?",
-            (now.as_millisecond(), key),
-        )
-        .map(drop)
+        self.close("key = ?", (now.as_millisecond(), key))
     }
 
     pub fn close_all_but_newest(&self, lane: Lane, keep: u32, now: Timestamp) -> Sql {
-        let sql = "UPDATE outbox SET closed_at = ?, item = 'null' WHERE rowid IN (SELECT rowid FROM \
-            outbox WHERE lane = ? AND closed_at IS NULL ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
-        self.run(sql, (now.as_millisecond(), lane.name(), keep)).map(drop)
+        let older = "rowid IN (SELECT rowid FROM outbox \
+            WHERE lane = ? AND closed_at IS NULL ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
+        self.close(older, (now.as_millisecond(), lane.name(), keep))
+    }
+
+    /// Closes the items `which` at the time that is the first of `values`.
+    fn close(&self, which: &str, values: impl Params) -> Sql {
+        // SQLite would not reuse the room of a row that shrank in place, so it is written anew.
+        let sql = format!(
+            "REPLACE INTO outbox (key, lane, due_at, expires_at, attempts, closed_at, item) \
+            SELECT key, lane, due_at, expires_at, attempts, ?, 'null' FROM outbox WHERE {which}"
+        );
+        self.run(&sql, values).map(drop)
     }
 
     /// A sleep, or a jump of the clock either way, does not count toward an item's life.
@@ -133,5 +137,35 @@ impl Changes<'_> {
         self.run("DELETE FROM readings WHERE closed_at < ?", [before])?;
         // A damaged store can have lost the follow-up that would remove one.
         self.run("DELETE FROM rotations WHERE closed_at < ?", [before]).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::JOURNAL;
+    use super::*;
+
+    #[test]
+    fn a_closed_item_gives_up_its_room_and_keeps_its_twin_out() {
+        let (store, now) = (Store::in_memory(JOURNAL, false).unwrap(), Timestamp::UNIX_EPOCH);
+        let (item, day) = (Item::FollowUp(1), Duration::from_hours(24));
+        let used = || -> i64 {
+            let sql =
+                "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count";
+            store.with(|db| db.query_row(sql, [], |row| row.get(0))).unwrap()
+        };
+        let (keys, at_first) = ((0..500).map(|key| key.to_string()).collect::<Vec<_>>(), used());
+        for key in &keys {
+            store.note(|changes| changes.queue(key, &item, now, day)).unwrap();
+            let as_long_as_a_wake = "UPDATE outbox SET item = hex(zeroblob(800)) WHERE key = ?";
+            store.note(|changes| changes.run(as_long_as_a_wake, [key])).unwrap();
+        }
+        assert!(used() - at_first > 200);
+        for key in &keys {
+            store.note(|changes| changes.close_item(key, now)).unwrap();
+            assert!(!store.note(|changes| changes.queue(key, &item, now, day)).unwrap());
+        }
+        assert!(used() - at_first < 25, "{} pages", used() - at_first);
+        assert_eq!(store.backlog().unwrap(), (0, 0));
     }
 }
