@@ -177,7 +177,7 @@ def main() -> None:
             rows["Share of a core"] = [f"{100 * time / arguments.idle:.2f}%" for time in used]
             rows["A pass"] = [spread(passes(*pair)) for pair in zip(pids, fleets, strict=True)]
             rows["Reads of transcript files"] = [str(count()) for count in reads]
-            rows["Peak memory"] = [f"{peak_memory(pid):.0f} MB" for pid in pids]
+            rows["Peak memory"] = [f"{peak_memory(pid):.1f} MB" for pid in pids]
         limits = {
             f"WARDEN_{name}_SECONDS": str(GRACE) for name in ["FAILED_GRACE", "STALL_HARD_CAP"]
         }
