@@ -26,6 +26,12 @@ const WAITING: usize = 512;
 /// Each commit rewrites much of the index of calls, and what waits for one takes memory.
 const BATCH: usize = 60_000;
 
+/// How many times `BATCH` and `WAITING` a reading of so many sources gets. It has a larger index
+/// to rewrite, so it commits less often, as far as memory allows.
+fn scale_for(sources: usize) -> usize {
+    (1 + sources / 5000).min(4)
+}
+
 /// How far a reading has got.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -107,7 +113,8 @@ impl Supervisor {
         drop(known);
         jobs.sort_by_key(|job| std::cmp::Reverse(job.source.modified.unwrap_or(Timestamp::MAX)));
 
-        let (sender, receiver) = sync_channel::<Batch>(WAITING);
+        let scale = scale_for(jobs.len());
+        let (sender, receiver) = sync_channel::<Batch>(WAITING * scale);
         let (mut progress, mut batch) = (Progress { done: 0, total: jobs.len() }, Batch::default());
         let faults = std::thread::scope(|scope| {
             let readers = scope.spawn(move || on_every_core(jobs, |job| job.read(&sender).err()));
@@ -117,7 +124,7 @@ impl Supervisor {
                 metered.skipped +=
                     part.positions.iter().map(|(_, position)| position.skipped).sum::<u64>();
                 batch.append(part);
-                if batch.calls.len() >= BATCH {
+                if batch.calls.len() >= BATCH * scale {
                     ledger.write(file, &mut batch)?;
                 }
                 on_progress(progress);
