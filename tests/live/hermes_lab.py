@@ -39,6 +39,8 @@ compression: {protect_first_n: 1, protect_last_n: 2, threshold: 0.95}
 # A background review follows every third turn.
 memory: {nudge_interval: 3}
 skills: {creation_nudge_interval: 0}
+# It reaps any child that has ended, and a command that failed is then reported with exit code 0.
+kanban: {dispatch_in_gateway: false}
 plugins:
   enabled: [irc-platform]
 """
