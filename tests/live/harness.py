@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -36,6 +37,11 @@ def is_there(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def catches(pid, number):
+    mask = Path(f"/proc/{pid}/status").read_text().split("SigCgt:")[1].split()[0]
+    return bool(int(mask, 16) >> (number - 1) & 1)
 
 
 def spawn(log, *command, **variables):
@@ -96,6 +102,11 @@ def daemon(**settings):
     try:
         yield
     finally:
+        # A short block can end before the daemon has its handler, and the signal would kill it.
+        until(
+            "the daemon can be stopped",
+            lambda: process.poll() is not None or catches(process.pid, signal.SIGTERM),
+        )
         process.terminate()
         assert process.wait(15) == 0, "SIGTERM is a clean stop"
 
