@@ -33,6 +33,8 @@ HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
 MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
 GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9003)}
 DIRECT_USER = 4343
+# The owner, a guest with the ordinary tools, and one who is denied some. Others are guests too.
+OWNER, GUEST, LIMITED_GUEST = 5000, 5001, 5002
 # A suite can change these before it starts its gateway.
 FALLBACKS = {}
 LOGIN = {"ANTHROPIC_API_KEY": "made-up"}
@@ -58,6 +60,7 @@ def config(agents):
     peers = [(agent, "group", -group) for agent in agents for group in GROUPS[agent]]
     model = {"id": "big", "name": "big", "contextWindow": 200000, "maxTokens": 8192}
     provider = {"baseUrl": MODEL_URL, "apiKey": "made-up", "api": "anthropic-messages"}
+    limits = {f"id:{LIMITED_GUEST}": {"deny": ["group:runtime", "write", "edit", "apply_patch"]}}
     return {
         "gateway": {"mode": "local", "bind": "loopback", "auth": {"token": "${LAB_TOKEN}"}},
         "update": {"checkOnStart": False},
@@ -78,9 +81,10 @@ def config(agents):
                 "dmPolicy": "allowlist",
                 "allowFrom": ["4242", "4444", str(DIRECT_USER)],
                 "groupPolicy": "open",
-                "groups": {"*": {"requireMention": False}},
+                "groups": {"*": {"requireMention": False, "toolsBySender": limits}},
             }
         },
+        "commands": {"ownerAllowFrom": [f"telegram:{OWNER}"], "allowFrom": {"telegram": ["*"]}},
         "bindings": [
             {"agentId": agent, "match": {"channel": "telegram", "peer": {"kind": k, "id": str(n)}}}
             for agent, k, n in [*peers, ("beta", "direct", DIRECT_USER)]
@@ -207,18 +211,18 @@ class Chat(Supervised):
         self.agent, self.id = agent, direct or -next(self.unused[agent])
         self.key = f"agent:{agent}:" + ("main" if direct else f"telegram:group:{self.id}")
 
-    def say(self, text):
-        form = urllib.parse.urlencode({"chat_id": self.id, "text": text}).encode()
+    def say(self, text, **more):
+        form = urllib.parse.urlencode({"chat_id": self.id, "text": text, **more}).encode()
         urllib.request.urlopen("http://127.0.0.1:8081/control/say", form, timeout=10).close()
 
     def replies(self):
         sent = [call["params"] for call in TELEGRAM.read() if call["method"] == "sendMessage"]
         return [message["text"] for message in sent if int(message["chat_id"]) == self.id]
 
-    def ask(self, text="Go on."):
+    def ask(self, text="Go on.", **more):
         """Sends a message, waits until it is answered, and returns the model's request for it."""
         before, label = len(self.replies()), f"(message {next(self.serial)})"
-        self.say(f"{text} {label}")
+        self.say(f"{text} {label}", **more)
         until(f"{self.key} answers {text}", lambda: requests(label) and self.replies()[before:])
         until(f"{self.key} ends its turn", lambda: self.entry().get("status") != "running")
         return requests(label)[0]

@@ -7,6 +7,7 @@ use warden_host::process::ProcessTable;
 
 use crate::chat::Snapshot;
 use crate::config::Config;
+use crate::gateway::Gateway;
 use crate::notes::{Notes, Shown};
 use crate::state::Circumstances;
 use crate::{Home, wiring};
@@ -50,7 +51,12 @@ impl Memory for Agent {
     fn layout(&self, session: &SessionKey) -> Result<MemoryLayout> {
         self.home.ensure_agent(&session.agent)?;
         let mut layout = MemoryLayout::default();
-        layout.hooked = wiring::is_installed(&self.home, &Config::load(&self.home)?);
+        let gateway = Gateway::look(self);
+        layout.hooked = wiring::is_installed(&gateway.home, &Config::load(&gateway.home)?);
+        layout.needs_setup = match layout.hooked {
+            false => Some(wiring::INSTALL.into()),
+            true => wiring::awaits_restart(&gateway).then(|| gateway.home.restart_command()),
+        };
         layout.budget = HOOK_BUDGET;
         layout.workspace = Some(self.home.folder.clone());
         layout.handoff_file = Some(self.home.folder.join("memories/HANDOFF.md"));

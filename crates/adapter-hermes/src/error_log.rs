@@ -27,7 +27,15 @@ const LAST_WORDS: [(&str, Option<Cause>); 7] = [
 pub struct ErrorLog(Vec<(Timestamp, String)>);
 
 impl ErrorLog {
+    /// A gateway that serves several profiles may log a profile's error in either home.
     pub fn read(home: &Home) -> Self {
+        let homes = [home.clone()].into_iter().chain(home.serving_home());
+        let mut errors: Vec<_> = homes.flat_map(|home| Self::in_home(&home).0).collect();
+        errors.sort_by_key(|(at, _)| *at);
+        Self(errors)
+    }
+
+    fn in_home(home: &Home) -> Self {
         let path = home.folder.join("logs/errors.log");
         let (Ok(tail), Some(written)) = (files::tail(&path, TAIL), files::modified(&path)) else {
             return Self::default();

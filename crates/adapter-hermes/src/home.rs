@@ -1,8 +1,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use warden_core::{Env, Error, ErrorKind, Result, RuntimeId};
 use warden_host::files;
+use warden_host::process::Identity;
 
 /// Where one Hermes agent keeps its files.
 #[derive(Clone, Debug)]
@@ -97,6 +99,47 @@ impl Home {
 
     pub(crate) fn is_profile(&self) -> bool {
         self.folder.parent().is_some_and(|parent| parent.ends_with(Path::new("profiles")))
+    }
+
+    /// The home that this one is a profile of, unless this one has a gateway of its own running.
+    pub(crate) fn root(&self) -> Option<Self> {
+        let own_gateway =
+            || Identity::of(self.json("gateway.pid")["pid"].as_u64()?.try_into().ok()?);
+        let may_be_served = self.is_profile() && own_gateway().is_none();
+        let folder = self.folder.parent()?.parent().filter(|_| may_be_served)?;
+        let (program, hook_program) = (self.program.clone(), self.hook_program.clone());
+        Some(Self { program, hook_program, ..Self::at(folder, &self.env) })
+    }
+
+    /// What its file `name` holds, or null.
+    pub(crate) fn json(&self, name: &str) -> Value {
+        let bytes = files::read(&self.folder.join(name)).ok().flatten();
+        serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// The home whose gateway serves this profile too.
+    pub(crate) fn serving_home(&self) -> Option<Self> {
+        let root = self.root()?;
+        root.served_profiles().iter().any(|profile| profile.agent == self.agent).then_some(root)
+    }
+
+    /// The home that holds the files of this agent's gateway.
+    pub(crate) fn gateway_home(&self) -> Self {
+        self.serving_home().unwrap_or_else(|| self.clone())
+    }
+
+    /// The profiles that this home's gateway said it serves.
+    pub(crate) fn served_profiles(&self) -> Vec<Self> {
+        let state = self.json("gateway_state.json");
+        let names = state["served_profiles"].as_array().into_iter().flatten();
+        names.filter_map(|name| self.profile(name.as_str()?)).collect()
+    }
+
+    /// Its profile `name`, if that has a database.
+    pub(crate) fn profile(&self, name: &str) -> Option<Self> {
+        let folder = self.folder.join("profiles").join(name);
+        (is_profile_name(name) && folder.join("state.db").exists())
+            .then(|| Self::at(folder, &self.env))
     }
 
     /// What we keep inside the home: locks, and the notes that we share with the hook.

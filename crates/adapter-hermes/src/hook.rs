@@ -45,9 +45,12 @@ struct Extra<'a> {
 }
 
 pub fn answer(home: &Home, payload: &[u8]) -> Value {
-    let context =
-        serde_json::from_slice(payload).ok().and_then(|payload| serve(home, &payload).ok());
-    context.flatten().map_or(json!({}), |text| json!({"context": text}))
+    let context = serde_json::from_slice(payload).ok().and_then(|payload| {
+        // A gateway that serves several profiles runs the hook of the home that started it.
+        let mut homes = [home.clone()].into_iter().chain(home.served_profiles());
+        homes.find_map(|home| serve(&home, &payload).ok().flatten())
+    });
+    context.map_or(json!({}), |text| json!({"context": text}))
 }
 
 fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
@@ -63,7 +66,7 @@ fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
         })
     };
     match payload.hook_event_name.as_str() {
-        TURN_STARTS if is_review(extra) => {}
+        TURN_STARTS if is_review(extra) || is_noted(&chat, &notes, extra) => {}
         TURN_STARTS => {
             // A full disk must not cost the chat its handoff.
             let _ = notes.set_turn(&new_turn(&chat, extra));
@@ -84,6 +87,12 @@ fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
 fn is_review(extra: &Extra<'_>) -> bool {
     string(extra.user_message)
         .is_some_and(|text| REVIEWS.iter().any(|review| text.starts_with(review)))
+}
+
+/// Whether a hook has served this turn already, as it has if a profile and its root both have one.
+fn is_noted(chat: &Chat<'_>, notes: &Notes<'_>, extra: &Extra<'_>) -> bool {
+    extra.turn_id.is_some()
+        && notes.turn(&chat.generation).is_some_and(|turn| turn.id == extra.turn_id)
 }
 
 fn is_written(chat: &Chat<'_>, notes: &Notes<'_>) -> Result<bool> {

@@ -1,7 +1,8 @@
 //! Hermes as a session-warden [`Runtime`].
 //!
 //! One home is one agent, and each of its gateway's routes is a chat. The conversations are read
-//! from `state.db`. A chat is shown its handoff by a shell hook, which [`Hermes::answer_hook`] serves.
+//! from `state.db`. A chat is shown its handoff by a shell hook, which [`Hermes::answer_hook`] serves,
+//! and is woken by a plugin in the gateway.
 //!
 //! ```
 //! use adapter_hermes::{Hermes, Home};
@@ -27,11 +28,14 @@ mod history;
 mod home;
 mod hook;
 mod notes;
+mod plugin;
 mod profile;
 mod reset;
 mod routes;
+mod senders;
 mod state;
 mod turns;
+mod wake;
 mod wiring;
 
 use std::path::PathBuf;
@@ -41,8 +45,8 @@ use std::time::Duration;
 use agent::Agent;
 pub use home::Home;
 use warden_core::{
-    Agents, Control, Delivery, History, Listing, Mark, Memory, Models, Recovery, Reset, Result,
-    Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Control, Delivery, History, Listing, Mark, Memory, Models, Probe, Recovery, Reset,
+    Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -98,7 +102,7 @@ impl Runtime for Hermes {
     }
 
     async fn deliver_recovery(&self, session: &SessionKey, wake: &Recovery) -> Result<Delivery> {
-        self.ask_to_resend(session, wake).await
+        self.wake(session, wake).await
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {
@@ -109,8 +113,9 @@ impl Runtime for Hermes {
         Some(self)
     }
 
+    /// A gateway that serves several profiles is watched once, as that of the home that started it.
     fn gateway(&self) -> Option<&dyn warden_core::Gateway> {
-        Some(self)
+        self.0.home.serving_home().is_none().then_some(self)
     }
 
     fn memory(&self) -> Option<&dyn Memory> {
@@ -135,7 +140,7 @@ impl Runtime for Hermes {
 
     /// The routes are saved when a turn starts and when it ends.
     fn watch_folders(&self) -> Vec<PathBuf> {
-        vec![self.0.home.folder.join("sessions")]
+        vec![self.0.home.gateway_home().folder.join("sessions")]
     }
 }
 
@@ -143,6 +148,11 @@ impl Runtime for Hermes {
 impl Control for Hermes {
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         self.reset_chat(session, expected).await
+    }
+
+    async fn probe(&self, session: &SessionKey) -> Result<Probe> {
+        let session = session.clone();
+        self.with_agent(move |agent| agent.probe(&session)).await
     }
 
     async fn reset_restarts_gateway(&self) -> bool {

@@ -36,8 +36,9 @@ impl Agents for Agent {
         let (home, config) = (&self.home, Config::load(&self.home)?);
         let is_modern = Database::open(home)?.is_none_or(|database| database.is_modern);
         let window =
-            config.window(home, config.model().unwrap_or_default(), 0).filter(|_| is_modern);
-        let by_window = (window.unwrap_or(0).saturating_mul(24) / 100).clamp(LEAST_ROOM, 500_000);
+            config.window(home, config.model().unwrap_or_default(), true).filter(|_| is_modern);
+        let by_window = (window.map_or(0, |(tokens, _)| tokens).saturating_mul(24) / 100)
+            .clamp(LEAST_ROOM, 500_000);
         let room = config.at(&["context_file_max_chars"]).as_u64().unwrap_or(by_window) as usize;
 
         let named =

@@ -6,7 +6,6 @@ use warden_core::time::between;
 use warden_core::{
     Activity, Error, ErrorKind, Liveness, Mark, Reset, Result, SessionKey, Timestamp,
 };
-use warden_host::files;
 
 use crate::agent::Agent;
 use crate::chat::{Chat, Snapshot, generation_after};
@@ -153,7 +152,7 @@ impl Agent {
 
     fn ensure_may_stop(&self, now: &Circumstances<'_>, chat: &Chat<'_>) -> Result<()> {
         const WHY: &str = "this Hermes can reset a chat only while its gateway is stopped";
-        if !wiring::is_loaded(&self.home, &now.config, &now.gateway) {
+        if !wiring::is_loaded(&now.gateway) {
             let cause =
                 format!("{WHY}, and without the hook nothing tells whether a turn is running");
             let remedy = "Run `session-warden install hermes`, and restart the gateway";
@@ -172,10 +171,12 @@ impl Agent {
     }
 
     fn has_background_process(&self) -> bool {
-        let bytes = files::read(&self.home.folder.join("processes.json")).ok().flatten();
-        let listed: Vec<serde_json::Value> =
-            bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        let mut pids = listed.iter().filter_map(|process| process["pid"].as_u64()?.try_into().ok());
+        let listed = self.home.json("processes.json");
+        let mut pids = listed
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|process| process["pid"].as_u64()?.try_into().ok());
         pids.any(|pid| self.processes.liveness(pid, None) != Liveness::Gone)
     }
 }

@@ -59,9 +59,48 @@ fn entries_in(path: &Path, bytes: &[u8]) -> Result<Map<String, Value>> {
     serde_json::from_slice(bytes).map_err(|error| damaged(error).remedy("Restore it from a backup"))
 }
 
+/// The profile of `root` that keeps the sessions of the chat `key`, unless `root` keeps them itself.
+fn profile_of(key: &str, root: &Home, database: &Database) -> Result<Option<Home>> {
+    let name = key.split(':').nth(1).filter(|name| *name != "main");
+    let Some(profile) = name.and_then(|name| root.profile(name)) else { return Ok(None) };
+    Ok(database.sessions_of(key)?.is_empty().then_some(profile))
+}
+
 impl Routes {
-    /// As the gateway loads them: from the table, and from the file those that the table lacks.
+    /// The routes whose sessions are in `database`. A gateway that serves several profiles keeps
+    /// all routes in the home that started it, and each session in its profile.
     pub fn load(home: &Home, database: Option<&Database>) -> Result<Self> {
+        let mut routes = Self::stored(home, database)?;
+        let Some(database) = database.filter(|database| database.is_modern) else {
+            return Ok(routes);
+        };
+        for key in Vec::from_iter(routes.by_key.keys().cloned()) {
+            if profile_of(&key, home, database)?.is_some() {
+                routes.by_key.remove(&key);
+            }
+        }
+        if let Some(Err(fault)) = home.root().map(|root| routes.add_from_root(home, &root)) {
+            routes.faults.push(fault);
+        }
+        routes.add_dropped(home, database)?;
+        Ok(routes)
+    }
+
+    fn add_from_root(&mut self, home: &Home, root: &Home) -> Result<()> {
+        let Some(database) = Database::open(root)?.filter(|database| database.is_modern) else {
+            return Ok(());
+        };
+        for (key, route) in Self::stored(root, Some(&database))?.by_key {
+            if profile_of(&key, root, &database)?.is_some_and(|profile| profile.agent == home.agent)
+            {
+                self.by_key.insert(key, route);
+            }
+        }
+        Ok(())
+    }
+
+    /// As the gateway loads them: from the table, and from the file those that the table lacks.
+    fn stored(home: &Home, database: Option<&Database>) -> Result<Self> {
         let (mut routes, path) = (Self::default(), file(home));
         let rows = database.map(Database::routes).transpose()?.unwrap_or_default();
         let own_scope = home.folder.join("sessions").canonicalize().ok();
@@ -86,9 +125,6 @@ impl Routes {
         }
         for (_, key, entry) in rows {
             routes.add(&Database::path(home), key, serde_json::from_str(&entry));
-        }
-        if let Some(database) = database.filter(|database| database.is_modern) {
-            routes.add_dropped(home, database)?;
         }
         Ok(routes)
     }

@@ -75,9 +75,13 @@ impl<'a> Circumstances<'a> {
         }
         state.model_override = self.chosen_model(chat);
         let model = state.model_override.as_deref().or(last_used).or(self.config.model());
-        let tokens = state.context_tokens.unwrap_or(0);
-        state.context_window = self.config.window(home, model.unwrap_or_default(), tokens);
+        let window =
+            self.config.window(home, model.unwrap_or_default(), state.model_override.is_none());
         state.model = model.map(str::to_owned);
+        state.set_window(window);
+        if let Liveness::Alive(pid) = self.gateway.process {
+            state.has_working_child = chat.database.awaits_delegation(&route.key, pid)?;
+        }
         Ok(state)
     }
 
@@ -146,7 +150,7 @@ impl<'a> Circumstances<'a> {
 
     fn began(&self, chat: &Chat<'_>, notes: &Notes<'_>) -> Began {
         let switched = chat.predecessor.as_ref().is_some_and(|old| old.ended_by("session_switch"));
-        let hook_would_know = || wiring::is_loaded(self.snapshot.home, &self.config, &self.gateway);
+        let hook_would_know = || wiring::is_loaded(&self.gateway);
         match notes.who_began(&chat.generation) {
             _ if chat.is_clean_slate => Began::ByPerson,
             Some(Resetter::Runtime) => Began::ByRuntime,

@@ -1,9 +1,8 @@
-//! Turns and messages that come from us. No public call runs a turn in a chat and answers there.
+//! Turns of ours that no chat sees.
 
 use std::time::Duration;
 
-use serde_json::Value;
-use warden_core::{Delivery, Error, ErrorKind, Memory, Recovery, Result, SessionKey};
+use warden_core::{Error, ErrorKind, Recovery, Result, SessionKey};
 use warden_host::{Command, find_program};
 
 use crate::Hermes;
@@ -12,14 +11,9 @@ use crate::chat::Snapshot;
 use crate::config::Config;
 use crate::database::Database;
 use crate::gateway::{Api, Gateway};
-use crate::notes::Notes;
-
-const PLEASE_RESEND: &str =
-    "Your last message could not be answered. Please send it again; the work so far is saved.";
-const SEND_DEADLINE: Duration = Duration::from_secs(60);
 
 impl Agent {
-    fn command(&self) -> Result<Command> {
+    pub fn command(&self) -> Result<Command> {
         let home = &self.home;
         let of_gateway = || {
             Gateway::look(self)
@@ -38,53 +32,7 @@ impl Agent {
     }
 }
 
-/// The chat as `hermes send` names it. An id that it has to look up can end in the home channel.
-fn target(origin: &Value) -> Option<String> {
-    let (platform, chat) = (origin["platform"].as_str()?, origin["chat_id"].as_str()?);
-    let is_literal = chat.parse::<i128>().is_ok()
-        || (platform == "slack" && chat.starts_with(['C', 'G', 'D']))
-        || (platform == "matrix" && chat.starts_with('!'));
-    let thread = match origin["thread_id"].as_str() {
-        Some(thread) if matches!(platform, "telegram" | "discord" | "slack") => {
-            format!(":{thread}")
-        }
-        _ => String::new(),
-    };
-    is_literal.then(|| format!("{platform}:{chat}{thread}"))
-}
-
 impl Hermes {
-    pub(crate) async fn ask_to_resend(
-        &self,
-        session: &SessionKey,
-        wake: &Recovery,
-    ) -> Result<Delivery> {
-        let (key, notes) = (session.clone(), Notes::of(&self.0.home, &session.channel));
-        let (hooked, target) = self
-            .with_agent(move |agent| {
-                let snapshot = Snapshot::take(&agent.home)?;
-                let chat = snapshot.chat(&key)?;
-                // The older Hermes has no such command.
-                let target = target(&chat.route.origin).filter(|_| chat.database.is_modern);
-                agent.layout(&key).map(|layout| (layout.hooked, target))
-            })
-            .await?;
-        let Some(target) = target.filter(|_| wake.reply_in_chat) else {
-            let unreachable = || Error::unsupported("wake an agent");
-            return hooked.then_some(Delivery::WithNextMessage).ok_or_else(unreachable);
-        };
-        if !notes.has_asked(&wake.tag) {
-            let command = self.0.command()?.args(["send", "--to", &target, PLEASE_RESEND]);
-            let output = command.run(SEND_DEADLINE).await?;
-            if !output.status.success() {
-                let cause = format!("`hermes send` failed with {}", output.complaint());
-                return Err(Error::new(ErrorKind::Unavailable, cause));
-            }
-            notes.set_asked(&wake.tag)?;
-        }
-        Ok(Delivery::AskedToResend)
-    }
-
     pub(crate) async fn turn_in_session(
         &self,
         session: &SessionKey,

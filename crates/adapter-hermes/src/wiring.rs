@@ -1,4 +1,4 @@
-//! Installing and removing the hook.
+//! Installing and removing the hook and the plugin.
 
 use std::path::{Path, PathBuf};
 
@@ -8,15 +8,18 @@ use warden_core::{Check, Error, ErrorKind, Liveness, Result, Timestamp, Wiring};
 use warden_host::{Lock, files};
 
 use crate::agent::Agent;
-use crate::config::edit::{self, Change};
+use crate::config::edit::{self, Change, Item};
 use crate::config::{self, Config};
+use crate::database::Database;
 use crate::gateway::Gateway;
 use crate::hook::EVENTS;
-use crate::{Home, notes};
+use crate::{Home, notes, plugin};
 
 /// By this our hooks are known, wherever the program was when they were installed.
 const ARGUMENT: &str = " hermes-hook ";
 const BACKUP: &str = "bak-session-warden";
+pub const INSTALL: &str = "session-warden install hermes";
+const TESTED: &str = "0.19.0";
 
 /// Hermes splits a command into words as a shell would.
 fn quoted(path: &Path) -> String {
@@ -65,9 +68,15 @@ pub fn is_installed(home: &Home, config: &Config) -> bool {
 }
 
 /// Whether `gateway` runs the hook. It reads its hooks only when it starts.
-pub fn is_loaded(home: &Home, config: &Config, gateway: &Gateway) -> bool {
-    let installed_at = files::modified(&installed_note(home));
-    is_installed(home, config) && installed_at.is_some_and(|at| Some(at) <= gateway.started_at)
+pub fn is_loaded(gateway: &Gateway) -> bool {
+    let installed_at = files::modified(&installed_note(&gateway.home));
+    Config::load(&gateway.home).is_ok_and(|config| is_installed(&gateway.home, &config))
+        && installed_at.is_some_and(|at| Some(at) <= gateway.started_at)
+}
+
+/// Whether `gateway` runs, and was started without the hook.
+pub fn awaits_restart(gateway: &Gateway) -> bool {
+    gateway.process != Liveness::Gone && !is_loaded(gateway)
 }
 
 impl Home {
@@ -81,8 +90,8 @@ impl Home {
         for event in EVENTS {
             let outdated = config.hooks(event).filter(|old| is_ours(old) && Some(*old) != wanted);
             let missing = wanted.filter(|wanted| !config.hooks(event).any(|old| old == *wanted));
-            changes.extend(missing.map(|command| Change::AddHook(event, command)));
-            changes.extend(outdated.map(|command| Change::DropHook(event, command)));
+            changes.extend(missing.map(|command| Change::Add(Item::Hook(event, command))));
+            changes.extend(outdated.map(|command| Change::Drop(Item::Hook(event, command))));
         }
         let approvals_change = self.set_approvals(wanted, true)?;
         let mut done = Vec::new();
@@ -97,6 +106,35 @@ impl Home {
             self.set_approvals(wanted, dry_run)?;
             done.push(format!("edit our approvals in {}", allowlist_path(self).display()));
         }
+        Ok(done)
+    }
+
+    /// The older Hermes lacks what the plugin calls.
+    fn takes_plugin(&self) -> bool {
+        !matches!(Database::open(self), Ok(Some(database)) if !database.is_modern)
+    }
+
+    fn enable_plugin(&self, on: bool, dry_run: bool) -> Result<Option<String>> {
+        if plugin::is_enabled(&Config::load(self)?) == on {
+            return Ok(None);
+        }
+        let (path, item) = (config::path(self), Item::Plugin(plugin::NAME));
+        if !dry_run {
+            let change = if on { Change::Add(item) } else { Change::Drop(item) };
+            edit::apply(&path, &[change], |path| files::back_up(path, BACKUP))?;
+        }
+        Ok(Some(format!("edit plugins.enabled in {}", path.display())))
+    }
+
+    fn install_plugin(&self, dry_run: bool) -> Result<Vec<String>> {
+        let mut done = Vec::new();
+        for (path, text) in plugin::outdated_files(self) {
+            if !dry_run {
+                files::write(&path, text.as_bytes())?;
+            }
+            done.push(format!("write {}", path.display()));
+        }
+        done.extend(self.enable_plugin(true, dry_run)?);
         Ok(done)
     }
 
@@ -143,14 +181,18 @@ impl Wiring for Agent {
             }
             done.push(format!("write {}", note.display()));
         }
+        if home.takes_plugin() {
+            done.extend(home.install_plugin(dry_run)?);
+        }
         Ok(done)
     }
 
     fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
         let home = &self.home;
         let mut done = home.set_hooks(None, dry_run)?;
-        for path in [notes::folder(home), installed_note(home)].iter().filter(|path| path.exists())
-        {
+        done.extend(home.enable_plugin(false, dry_run)?);
+        let ours = [notes::folder(home), installed_note(home), plugin::folder(home)];
+        for path in ours.iter().chain(&plugin::traces(home)).filter(|path| path.exists()) {
             if !dry_run {
                 let removed = if path.is_dir() {
                     std::fs::remove_dir_all(path)
@@ -165,26 +207,47 @@ impl Wiring for Agent {
     }
 
     fn checks(&self) -> Vec<Check> {
-        let (home, gateway) = (&self.home, Gateway::look(self));
+        let gateway = Gateway::look(self);
+        let home = &gateway.home;
         // The listing of sessions reports a config that cannot be read.
         let Ok(config) = Config::load(home) else { return Vec::new() };
-        let finding = |state| format!("the hook of the Hermes agent {} {state}", home.agent);
-        vec![if !is_installed(home, &config) {
-            let finding = finding("is missing, so its chats get no handoff");
-            Check::fail("handoff", finding, "session-warden install hermes")
-        } else if gateway.process != Liveness::Gone && !is_loaded(home, &config, &gateway) {
-            let finding = finding("is newer than its gateway, which has not loaded it");
+        let finding =
+            |part, state| format!("the {part} of the Hermes agent {} {state}", self.home.agent);
+        let mut checks = vec![if !is_installed(home, &config) {
+            Check::fail(
+                "handoff",
+                finding("hook", "is missing, so its chats get no handoff"),
+                INSTALL,
+            )
+        } else if awaits_restart(&gateway) {
+            let finding = finding("hook", "is newer than its gateway, which has not loaded it");
             Check::fail("handoff", finding, home.restart_command())
         } else {
-            Check::ok("handoff", finding("shows each chat its handoff"))
-        }]
+            Check::ok("handoff", finding("hook", "shows each chat its handoff"))
+        }];
+        let sign_in = plugin::sign_in(&gateway);
+        if !home.takes_plugin() {
+            return checks;
+        } else if !plugin::is_enabled(&config) || !plugin::outdated_files(home).is_empty() {
+            let finding =
+                finding("plugin", "is missing or out of date, so its chats may not be woken");
+            checks.push(Check::warn("plugin", finding, INSTALL));
+        } else if gateway.process != Liveness::Gone && sign_in.is_none() {
+            let finding =
+                finding("plugin", "is not running in its gateway, so its chats cannot be woken");
+            checks.push(Check::warn("plugin", finding, home.restart_command()));
+        }
+        checks.extend(
+            sign_in.and_then(|running| Check::untested_version("Hermes", &running.version, TESTED)),
+        );
+        checks
     }
 
     fn advice(&self) -> Vec<String> {
         vec![
             format!(
                 "Restart the gateway of the Hermes agent {} while no turn is running. It reads its \
-                 hooks only at start, and until then its chats get no handoff.",
+                 hooks and plugins only at start, and until then its chats get no handoff and no wake.",
                 self.home.agent
             ),
             "Only session-warden's own hooks were approved. hooks_auto_accept, which approves every \

@@ -1,46 +1,25 @@
 // Written by `session-warden install openclaw`, and removed by `session-warden uninstall`.
 // It shows each chat the handoff that session-warden published for it, and no other, it refuses
-// the turns of a paused agent, it passes on the clicks on a skill's card, and it can tidy up notices.
+// the turns of a paused agent, and it passes on the clicks on a skill's card. Each file beside it
+// has one more job.
 import { execFile } from "node:child_process";
-import { createHash, randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { existsSync, readFileSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
-import { TextDecoder, TextEncoder, promisify } from "node:util";
+import { promisify } from "node:util";
 import { tidyNotices } from "./notices.js";
+import { offerProbe } from "./probe.js";
+import { limitReplays } from "./rights.js";
+import { FOLDER, pathOf, read, remove, write } from "./slots.js";
+import { followMessages, takeUp } from "./waiting.js";
 
-// OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
-const FOLDER = "CHATS_FOLDER";
 const REFUSED = join(dirname(FOLDER), "refused");
 const LOADED = join(FOLDER, "loaded");
-const VERSION = 1;
 const TEXT_DISPLAY = 10;
 const MOST_KEPT = 1000;
 const NOT_KEPT = "This agent is paused, and your message could not be kept. Send it again later.";
 const OWN_RESET_MS = 120_000;
-
-/** @typedef {{version: number, sessionKey: string, text?: string, transcript?: string, at?: number, until?: number}} Slot */
-
-/** @type {(sessionKey: string, slot: string) => string} */
-const pathOf = (sessionKey, slot) =>
-  join(FOLDER, `${createHash("sha256").update(sessionKey).digest("hex")}.${slot}.json`);
-
-/** @type {(sessionKey: string, slot: string) => Slot | undefined} */
-function read(sessionKey, slot) {
-  try {
-    const content = JSON.parse(readFileSync(pathOf(sessionKey, slot), "utf8"));
-    return content.version === VERSION && content.sessionKey === sessionKey ? content : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/** @type {(path: string, content: object) => void} */
-function write(path, content) {
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  writeFileSync(`${path}.new`, JSON.stringify({ version: VERSION, ...content }), { mode: 0o600 });
-  renameSync(`${path}.new`, path);
-}
 
 /** @type {(sessionKey: string) => string | undefined} */
 function handoff(sessionKey) {
@@ -52,11 +31,12 @@ function handoff(sessionKey) {
 
 /** @type {(sessionKey: string, reason: string) => void} */
 function sessionEnded(sessionKey, reason) {
+  if (["new", "reset", "deleted"].includes(reason)) remove(sessionKey, "waiting");
   const announced = read(sessionKey, "resetting")?.at ?? 0;
   if (reason === "reset" && Date.now() - announced < OWN_RESET_MS) {
-    rmSync(pathOf(sessionKey, "resetting"), { force: true });
+    remove(sessionKey, "resetting");
   } else if (["new", "reset", "deleted"].includes(reason)) {
-    for (const slot of ["current", "standby"]) rmSync(pathOf(sessionKey, slot), { force: true });
+    for (const slot of ["current", "standby"]) remove(sessionKey, slot);
     noteWhoReset(sessionKey, "person");
   } else if (["daily", "idle", "compaction"].includes(reason) && read(sessionKey, "standby")) {
     renameSync(pathOf(sessionKey, "standby"), pathOf(sessionKey, "current"));
@@ -72,13 +52,13 @@ function noteWhoReset(sessionKey, text) {
 /** @typedef {Record<string, string | undefined>} Turn */
 
 /** @type {(turn: Turn, body: string) => boolean} */
-function keep({ agentId, sessionKey, channel, accountId, senderId }, body) {
+function keep(turn, text) {
   try {
+    const { agentId, sessionKey, channel, accountId, senderId } = turn;
+    const { name, isOwner, media } = takeUp(turn, text);
     if (existsSync(REFUSED) && readdirSync(REFUSED).length >= MOST_KEPT) return false;
-    // Half of a surrogate pair would make the file unreadable.
-    const text = new TextDecoder().decode(new TextEncoder().encode(body));
-    const sender = channel && senderId ? { channel, accountId, senderId } : undefined;
-    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), { agentId, sessionKey, sender, text });
+    const sender = channel && senderId ? { channel, accountId, senderId, name, isOwner } : undefined;
+    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), { agentId, sessionKey, sender, text, media });
     return true;
   } catch {
     return false;
@@ -127,7 +107,7 @@ async function clicked({ senderId, interaction, respond }) {
 /** Tells session-warden that this process has the plugin. `openclaw` commands load it too. */
 function signIn() {
   try {
-    write(join(LOADED, String(process.pid)), {});
+    write(join(LOADED, String(process.pid)), { limitsReplays: true });
     for (const pid of readdirSync(LOADED)) {
       if (existsSync("/proc/self") && !existsSync(`/proc/${pid}`)) rmSync(join(LOADED, pid), { force: true });
     }
@@ -151,10 +131,13 @@ export default {
     api.on("before_prompt_build", (_event, { sessionKey }) => {
       if (!sessionKey) return undefined;
       const [text, news] = [handoff(sessionKey), read(sessionKey, "news")?.text];
-      if (news) rmSync(pathOf(sessionKey, "news"), { force: true });
+      if (news) remove(sessionKey, "news");
       return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
     api.on("before_agent_reply", refusal);
+    followMessages(api);
+    limitReplays(api);
+    offerProbe(api);
     tidyNotices(api, dirname(FOLDER));
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);

@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use warden_core::{Brake, Error, ErrorKind, Refusal, Refused, Result, SessionKey, async_trait};
 use warden_host::files;
 use warden_host::process::Tree;
 
 use crate::backend::Children;
-use crate::entry::{Entry, Status, is_file_name};
+use crate::entry::{Status, is_file_name};
 use crate::gateway::CALL_DEADLINE;
+use crate::sender::Noted;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
 
@@ -23,40 +24,8 @@ const ABORT_GRACE: Duration = Duration::from_secs(3);
 struct Kept {
     agent_id: String,
     session_key: String,
-    sender: Option<Value>,
-    text: String,
-}
-
-impl Kept {
-    fn into_refused(self, id: &str) -> Refused {
-        // As a rule all of an agent's direct chats share one session.
-        let is_direct =
-            !self.session_key.split(':').any(|part| matches!(part, "group" | "channel"));
-        let mut message =
-            Refused::new(id, SessionKey::new(self.agent_id, self.session_key), self.text);
-        message.reply_to = self.sender.filter(|_| is_direct).map(|sender| sender.to_string());
-        message
-    }
-}
-
-/// Points the `params` of a turn at the `sender` of a kept message, unless the chat's route leads there.
-pub fn address(params: &mut Value, sender: &str, entry: &Entry) {
-    let sender: Value = serde_json::from_str(sender).unwrap_or_default();
-    let (Some(channel), Some(id)) = (sender["channel"].as_str(), sender["senderId"].as_str())
-    else {
-        return;
-    };
-    if channel == "webchat" {
-        params["deliver"] = false.into();
-    } else if !entry.leads_to(channel, id) {
-        let kind = if matches!(channel, "discord" | "slack") { "user:" } else { "" };
-        params["deliver"] = true.into();
-        (params["replyChannel"], params["replyTo"]) =
-            (channel.into(), format!("{kind}{id}").into());
-        if sender["accountId"].is_string() {
-            params["replyAccountId"] = sender["accountId"].clone();
-        }
-    }
+    #[serde(flatten)]
+    message: Noted,
 }
 
 impl OpenClaw {
@@ -132,7 +101,12 @@ impl Brake for OpenClaw {
             };
             let Some(bytes) = files::read(&path)? else { continue };
             match serde_json::from_slice::<Kept>(&bytes) {
-                Ok(kept) => messages.push(kept.into_refused(name)),
+                Ok(kept) => {
+                    let mut refused =
+                        Refused::new(name, SessionKey::new(kept.agent_id, kept.session_key), "");
+                    refused.message = self.0.message_of(kept.message);
+                    messages.push(refused);
+                }
                 // Set aside, so that it is told of once and holds up no other.
                 Err(error) => {
                     let aside = path.with_extension("damaged");

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::fleet::Fleet;
 use crate::{Home, Package, wiring};
 
+const NEWEST_TESTED: &str = "2026.9.6";
 /// What the prompt adds around a skill's name and description.
 const SKILL_MARKUP: usize = 24;
 /// What a turn that is heavy with tools needs. One of Claude Code's commands may take ten minutes.
@@ -28,6 +29,11 @@ pub fn all(fleet: &Fleet) -> Vec<Check> {
                 format!("in {}, {why}: a handoff costs a turn, and a pause has no effect", home.id);
             Check::fail("handoff", finding, fix)
         }
+        None if wiring::is_outdated(home, &config) => {
+            let finding =
+                format!("the plugin of {} is from another version of session-warden", home.id);
+            Check::fail("handoff", finding, "session-warden install openclaw")
+        }
         None => {
             Check::ok("handoff", format!("the plugin of {} shows each chat its handoff", home.id))
         }
@@ -37,9 +43,14 @@ pub fn all(fleet: &Fleet) -> Vec<Check> {
     [plugin]
         .into_iter()
         .chain(caps)
+        .chain(untested_version(home))
         .chain(twin_units(home))
         .chain(claude_limits(&config, home))
         .collect()
+}
+
+fn untested_version(home: &Home) -> Option<Check> {
+    Check::untested_version("OpenClaw", &Package::find(&home.env).ok()?.version()?, NEWEST_TESTED)
 }
 
 /// OpenClaw cuts a workspace file to its cap without a word.

@@ -3,17 +3,25 @@
 use std::time::Duration;
 
 use serde_json::json;
+use warden_core::time::between;
 use warden_core::{
-    Activity, Control, Error, ErrorKind, Mark, Recovery, Reset, Result, Runtime, SessionKey,
-    async_trait,
+    Activity, Control, Error, ErrorKind, Mark, Message, Probe, Recovery, Reset, Result, Runtime,
+    SessionKey, Timestamp, async_trait,
 };
-
 use warden_host::{Lock, files};
 
+use crate::entry::{Number, Status};
 use crate::fleet::Agent;
 use crate::gateway::{self, CALL_DEADLINE, Connection, Gateway};
+use crate::slots::Waiting;
 use crate::store::{Row, Store, json};
-use crate::{OpenClaw, slots};
+use crate::wake::Started;
+use crate::{OpenClaw, runs, slots};
+
+/// After a turn is stopped or fails, the gateway begins that of a waiting message within this time.
+const RELEASED_WITHIN: Duration = Duration::from_secs(3);
+/// A message that a free chat has not taken up after this long gets no turn.
+const TAKEN_UP_WITHIN: Duration = Duration::from_secs(20);
 
 /// Why a chat that is now at `row` must not be reset, if it must not.
 pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
@@ -52,26 +60,29 @@ impl OpenClaw {
         Ok(())
     }
 
-    pub(crate) async fn start_turn(
+    /// Whether a turn is starting that the store does not show yet. A reset would kill it, and lose its message.
+    async fn has_turn_starting(
         &self,
         session: &SessionKey,
-        turn: &Recovery,
-    ) -> Result<Connection> {
-        let agent = self.declared_agent(session).await?;
-        let mut params = json!({
-            "sessionKey": session.channel,
-            "message": turn.text,
-            "deliver": turn.reply_in_chat && agent.row(session)?.entry.has_route(),
-            "idempotencyKey": turn.tag,
-            // Without this the chat's next message would start yet another Claude session.
-            "inputProvenance": {"kind": "internal_system", "sourceTool": "session-warden"},
-        });
-        if let Some(sender) = &turn.reply_to {
-            crate::brake::address(&mut params, sender, &agent.row(session)?.entry);
+        connection: &mut Connection,
+    ) -> Result<bool> {
+        let entry = self.declared_agent(session).await?.row(session)?.entry.clone();
+        // A stalled turn that nothing could end is still marked, and the reset is what clears it.
+        if entry.status == Some(Status::Running) {
+            return Ok(false);
         }
-        let mut connection = self.find_gateway().await?.connect().await?;
-        connection.call("agent", &params, CALL_DEADLINE).await?;
-        Ok(connection)
+        let ended_at = entry.ended_at.and_then(Number::instant).unwrap_or_default();
+        let since_end = between(ended_at, Timestamp::now());
+        if entry.status != Some(Status::Done) {
+            tokio::time::sleep(RELEASED_WITHIN.saturating_sub(since_end)).await;
+        }
+        let is_on_its_way = |waiting: &Waiting| {
+            let received = Timestamp::from_millisecond(waiting.at).unwrap_or_default();
+            between(received.max(ended_at), Timestamp::now()) < TAKEN_UP_WITHIN
+        };
+        let active = runs::active_chats(connection, &session.agent, Some(&session.channel)).await?;
+        Ok(active.contains(&session.channel)
+            || slots::waiting(&self.0.home, &session.channel)?.iter().any(is_on_its_way))
     }
 }
 
@@ -90,10 +101,16 @@ impl Control for OpenClaw {
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         // Connecting comes first, to leave the least time between the check and the reset.
         let gateway = self.find_gateway().await?;
-        let connection = gateway.connect().await;
+        let mut connection = gateway.connect().await;
+        let is_starting = match &mut connection {
+            Ok(connection) => self.has_turn_starting(session, connection).await?,
+            Err(_) => false,
+        };
         let agent = self.declared_agent(session).await?;
         if let Some(obstacle) = obstacle(agent.row(session).ok(), expected) {
             return Ok(obstacle);
+        } else if is_starting {
+            return Ok(Reset::Moved);
         }
         let (home, chat) = (&self.0.home, &session.channel);
         match (connection, agent.store) {
@@ -123,6 +140,19 @@ impl Control for OpenClaw {
         }
     }
 
+    async fn waiting_messages(&self, session: &SessionKey) -> Result<Vec<Message>> {
+        let chat = session.channel.clone();
+        self.with_fleet(move |fleet| {
+            let waiting = slots::waiting(&fleet.home, &chat)?.into_iter();
+            Ok(waiting.map(|waiting| fleet.message_of(waiting.message)).collect())
+        })
+        .await
+    }
+
+    async fn probe(&self, session: &SessionKey) -> Result<Probe> {
+        self.probe_model(session).await
+    }
+
     /// After a reset, the older gateway's cached copy of the entry and the one on disk come to
     /// differ in key order, and it refuses the chat's messages until the file's time changes.
     async fn settle(&self, session: &SessionKey) -> Result<()> {
@@ -146,8 +176,8 @@ impl Control for OpenClaw {
         if matches!(agent.store, Store::Json(_)) && agent.runs_on_claude(agent.row(session)?) {
             return Err(Error::unsupported("run a turn inside a chat's own Claude session"));
         }
-        let params = json!({"runId": turn.tag, "timeoutMs": deadline.as_millis() as u64});
-        let mut connection = self.start_turn(session, turn).await?;
+        let Started { mut connection, run_id } = self.start_turn(session, turn).await?;
+        let params = json!({"runId": run_id, "timeoutMs": deadline.as_millis() as u64});
         match connection.call("agent.wait", &params, deadline + CALL_DEADLINE).await?["status"]
             .as_str()
         {

@@ -2,6 +2,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use warden_core::{Route, Timestamp};
 
+use crate::wake::ReplyRoute;
+
 /// A chat's record, which is the same JSON in both stores.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,7 +23,10 @@ pub struct Entry {
     pub ended_at: Option<Number>,
     pub session_started_at: Option<Number>,
     pub last_interaction_at: Option<Number>,
-    model_provider: Option<String>,
+    pub model_provider: Option<String>,
+    pub context_tokens_source: Option<String>,
+    /// The chat that started this session as its subagent.
+    pub spawned_by: Option<String>,
     model_override: Option<String>,
     provider_override: Option<String>,
     model_override_source: Option<String>,
@@ -42,6 +47,13 @@ pub enum Status {
     Failed,
     Killed,
     Timeout,
+    /// It waits for its place among the gateway's turns.
+    Queued,
+    /// A restart of the gateway cut it off.
+    Interrupted,
+    /// One that a later release has added.
+    #[serde(other)]
+    Other,
 }
 
 /// JavaScript has one sort of number.
@@ -84,6 +96,26 @@ impl Entry {
     /// The model that the chat chose for itself.
     pub fn chosen_model(&self) -> Option<String> {
         Some(format!("{}/{}", self.provider_override.as_ref()?, self.model_override.as_ref()?))
+    }
+
+    /// Whether only the gateway can say if a turn is under way.
+    pub fn leaves_status_open(&self) -> bool {
+        let has_not_ended = self.turn_started() > self.ended_at.and_then(Number::instant);
+        self.status == Some(Status::Other) || self.status.is_none() && has_not_ended
+    }
+
+    /// Where the chat's replies go.
+    pub fn reply_route(&self) -> Option<ReplyRoute> {
+        [&self.delivery["context"], &self.delivery_context].into_iter().find_map(|route| {
+            let text = |name: &str| route[name].as_str().map(str::to_owned);
+            let thread = text("threadId").or_else(|| Some(route["threadId"].as_i64()?.to_string()));
+            Some(ReplyRoute {
+                channel: text("channel")?,
+                to: text("to")?,
+                account: text("accountId"),
+                thread,
+            })
+        })
     }
 
     /// Whether a reply has a chat to go to.

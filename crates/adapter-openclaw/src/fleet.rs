@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use warden_core::{Error, ErrorKind, Problem, Result, SessionKey};
+use warden_core::{Error, ErrorKind, Message, Problem, Result, SessionKey};
 use warden_host::files::{self, Stamper};
 use warden_host::process::ProcessTable;
 
@@ -12,6 +12,8 @@ use crate::Home;
 use crate::backend::{Transcripts, mark_running, registry};
 use crate::config::Config;
 use crate::entry::{Entry, is_file_name};
+use crate::runs::Answers;
+use crate::sender::Noted;
 use crate::store::{self, Cache, Entries, Row, Store};
 
 pub struct Fleet {
@@ -19,6 +21,7 @@ pub struct Fleet {
     pub processes: Box<dyn ProcessTable>,
     pub transcripts: Transcripts,
     pub cache: Cache,
+    pub answers: Answers,
     pub has_published_manners: std::sync::atomic::AtomicBool,
     last_good: Mutex<Option<Arc<Config>>>,
 }
@@ -80,8 +83,8 @@ fn no_such_chat(session: &SessionKey) -> Error {
 
 impl Fleet {
     pub fn new(home: Home, processes: Box<dyn ProcessTable>) -> Self {
-        let (transcripts, cache, has_published_manners, last_good) = Default::default();
-        Self { home, processes, transcripts, cache, has_published_manners, last_good }
+        let (transcripts, cache, answers, has_published_manners, last_good) = Default::default();
+        Self { home, processes, transcripts, cache, answers, has_published_manners, last_good }
     }
 
     /// The config to read by, and the fault in today's. The gateway also runs on with the last good one.
@@ -104,6 +107,13 @@ impl Fleet {
             (config, Some(error)) if config.is_absent() => Err(error),
             (config, _) => Ok(config),
         }
+    }
+
+    /// A message that the plugin noted, as the history would have it.
+    pub fn message_of(&self, noted: Noted) -> Message {
+        let mut message = noted.into_message();
+        message.sender.iter_mut().for_each(|sender| self.config().0.promote_sole_sender(sender));
+        message
     }
 
     fn agent_ids(&self, config: &Config) -> Result<BTreeSet<String>> {
@@ -147,6 +157,7 @@ impl Fleet {
         let (run_folder, config) = (config.run_folder(id, &self.home), config.clone());
         let mut agent =
             Agent { id: id.to_owned(), declared, store, rows, entries, config, run_folder };
+        self.answers.apply(&mut agent);
         mark_running(&mut agent, self);
         Ok(Some(agent))
     }

@@ -5,6 +5,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warden_core::{
@@ -16,6 +17,7 @@ use warden_extract::jsonl::{self, Format};
 use warden_host::files;
 
 use crate::backend::Unbound;
+use crate::config::Config;
 use crate::fleet::{Agent, Fleet};
 use crate::store::{Place, Row, json};
 use crate::transcript::Transcript;
@@ -138,7 +140,9 @@ impl History for Fleet {
 
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
         match Locator::of(source)? {
-            Locator::Own(place) => read_own(&place, from, sink),
+            Locator::Own(place) => {
+                read_own(&place, from, &mut Promoting { fleet: self, config: None, sink })
+            }
             Locator::Claude(_, Take::Nothing) => Ok(Cursor::default()),
             Locator::Claude(path, take) => {
                 read_file(&path, &claude::Transcript, from, &mut Taking(take, sink))
@@ -187,8 +191,13 @@ impl EventSink for Taking<'_> {
         self.1.wants()
     }
 
-    fn event(&mut self, event: Event) {
+    fn event(&mut self, mut event: Event) {
+        // To Claude Code every message is its owner's, whoever wrote to the gateway.
+        if let EventKind::Prompt(prompt) = &mut event.kind {
+            prompt.sender = None;
+        }
         let taken = match (self.0, &event.kind) {
+            (_, EventKind::Queued(_) | EventKind::Dequeued(_)) => false,
             (Take::Errors, kind) => matches!(kind, EventKind::ApiError(_) | EventKind::Retry(_)),
             (Take::Work, EventKind::Reply(reply)) => !reply.ends_turn || event.in_subagent,
             (Take::Work, EventKind::Prompt(_) | EventKind::Interrupted) => event.in_subagent,
@@ -205,5 +214,39 @@ impl EventSink for Taking<'_> {
 
     fn restart(&mut self) {
         self.1.restart();
+    }
+}
+
+/// Passes events on, with a sole allowed sender marked as the owner.
+struct Promoting<'a> {
+    fleet: &'a Fleet,
+    /// It is loaded for the first guest.
+    config: Option<Arc<Config>>,
+    sink: &'a mut dyn EventSink,
+}
+
+impl EventSink for Promoting<'_> {
+    fn wants(&self) -> Wants {
+        self.sink.wants()
+    }
+
+    fn event(&mut self, mut event: Event) {
+        if let EventKind::Prompt(prompt) = &mut event.kind
+            && let Some(guest) = prompt.sender.as_mut().filter(|sender| !sender.is_owner)
+            && self.sink.wants().any_of(Wants::MESSAGES)
+        {
+            let config =
+                self.config.get_or_insert_with(|| self.fleet.trusted_config().unwrap_or_default());
+            config.promote_sole_sender(guest);
+        }
+        self.sink.event(event);
+    }
+
+    fn damaged(&mut self) {
+        self.sink.damaged();
+    }
+
+    fn restart(&mut self) {
+        self.sink.restart();
     }
 }

@@ -35,11 +35,15 @@ mod history;
 mod home;
 mod memory;
 mod package;
+mod probe;
+mod runs;
+mod sender;
 mod slots;
 mod state;
 mod store;
 mod transcript;
 mod usage;
+mod wake;
 mod wiring;
 
 use std::path::PathBuf;
@@ -122,12 +126,24 @@ impl Runtime for OpenClaw {
     }
 
     async fn list_sessions(&self) -> Result<Listing> {
-        Ok(self.with_fleet(Fleet::listing).await)
+        let listing = self.with_fleet(Fleet::listing).await;
+        Ok(match self.ask_about_runs(&listing.sessions).await {
+            true => self.with_fleet(Fleet::listing).await,
+            false => listing,
+        })
     }
 
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
-        let session = session.clone();
-        self.with_fleet(move |fleet| fleet.state(&session)).await
+        let read = || {
+            let session = session.clone();
+            self.with_fleet(move |fleet| fleet.state(&session))
+        };
+        let state = read().await?;
+        if self.ask_about_runs(std::slice::from_ref(&state)).await {
+            read().await
+        } else {
+            Ok(state)
+        }
     }
 
     async fn restart_gateway(&self) -> Result<()> {
@@ -139,7 +155,7 @@ impl Runtime for OpenClaw {
         session: &SessionKey,
         recovery: &Recovery,
     ) -> Result<Delivery> {
-        self.start_turn(session, recovery).await.map(|_| Delivery::Started)
+        self.wake(session, recovery).await
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {

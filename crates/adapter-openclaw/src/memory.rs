@@ -4,6 +4,7 @@ use warden_core::{Memory, MemoryLayout, Result, SessionKey, Slot};
 
 use crate::entry::Entry;
 use crate::fleet::{Agent, Fleet};
+use crate::sender::Origin;
 use crate::store::Store;
 use crate::{backend, slots, wiring};
 
@@ -29,9 +30,13 @@ impl Memory for Fleet {
         layout.shares_daily_notes = chats().nth(1).is_some()
             || !agent.is_fully_read()
             || config.roster().iter().any(shares_workspace);
-        layout.hooked = wiring::why_inactive(self, &config).is_none();
+        let inactive = wiring::why_inactive(self, &config);
+        layout.hooked = inactive.is_none();
         if layout.hooked {
             layout.budget = HOOKED_BUDGET;
+        } else if config.may_limit_tools(session, &Origin::default()) {
+            // A wake would hand people's words to a turn with tools that they do not have.
+            layout.needs_setup = inactive.map(|(_, command)| command);
         }
         layout.notes =
             Some(backend::memory_folder(&config.run_folder(&agent.id, &self.home), &self.home));

@@ -1,13 +1,15 @@
-//! The small files through which we and the plugin talk about one chat. See `plugin/index.js`.
+//! The small files through which we and the plugin talk about one chat. See `plugin/slots.js`.
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use warden_core::{Began, Refusal, Result, Slot, Timestamp};
 use warden_host::files;
 
 use crate::Home;
+use crate::sender::Noted;
 
 const VERSION: u32 = 1;
 
@@ -91,6 +93,25 @@ pub fn who_began(home: &Home, chat: &str) -> Began {
         Some("runtime") => Began::ByRuntime,
         _ => Began::Unknown,
     }
+}
+
+/// A message that the gateway has received, and no turn has taken up.
+#[derive(Deserialize)]
+pub struct Waiting {
+    /// In milliseconds since 1970.
+    pub at: i64,
+    #[serde(flatten)]
+    pub message: Noted,
+}
+
+pub fn waiting(home: &Home, chat: &str) -> Result<Vec<Waiting>> {
+    #[derive(Deserialize)]
+    struct Slot {
+        messages: Vec<Waiting>,
+    }
+    let slot = files::read(&path(home, chat, "waiting"))?;
+    let slot = slot.and_then(|bytes| serde_json::from_slice::<Slot>(&bytes).ok());
+    Ok(slot.map(|slot| slot.messages).unwrap_or_default())
 }
 
 /// Tells the plugin what to do about notices and errors. A home that has no opinion changes nothing.

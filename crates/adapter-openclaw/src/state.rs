@@ -1,29 +1,36 @@
 //! How each chat stands.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use warden_core::time::after;
 use warden_core::{
     Activity, Began, Failure, Listing, Result, SessionKey, SessionState, Timestamp, Vitals,
+    WindowSource,
 };
+use warden_extract::claude::window_of;
 
 use crate::backend::Children;
 use crate::entry::{Number, Status};
-use crate::fleet::{Agent, Fleet};
+use crate::fleet::{Agent, Chats, Fleet};
 use crate::store::Row;
 use crate::{gateway, slots};
 
 /// From taking its lock to resuming the turns, on a busy machine.
 const RESUMES_WITHIN: Duration = Duration::from_secs(180);
+/// What OpenClaw takes for the window of a model that it does not know.
+const DEFAULT_WINDOW: u64 = 200_000;
 
 impl Fleet {
     pub fn listing(&self) -> Listing {
         let mut listing = Listing::default();
         let (agents, problems) = self.agents();
-        let children = Children::find(self);
+        let (children, subagents) = (Children::find(self), Subagents::of(&agents));
         for agent in &agents {
             let chats = agent.rows.iter().filter(|row| !crate::errands::is_errand(&row.key));
-            listing.sessions.extend(chats.map(|row| self.describe(agent, row, &children)));
+            listing
+                .sessions
+                .extend(chats.map(|row| self.describe(agent, row, &children, &subagents)));
         }
         listing.problems = problems;
         listing
@@ -31,10 +38,18 @@ impl Fleet {
 
     pub fn state(&self, session: &SessionKey) -> Result<SessionState> {
         let agent = self.agent(session)?;
-        Ok(self.describe(&agent, agent.row(session)?, &Children::find(self)))
+        // A subagent can belong to another agent.
+        let subagents = Subagents::of(&self.read_agents(Chats::None).0);
+        Ok(self.describe(&agent, agent.row(session)?, &Children::find(self), &subagents))
     }
 
-    fn describe(&self, agent: &Agent, row: &Row, children: &Children) -> SessionState {
+    fn describe(
+        &self,
+        agent: &Agent,
+        row: &Row,
+        children: &Children,
+        subagents: &Subagents,
+    ) -> SessionState {
         let entry = &row.entry;
         let updated_at = entry.updated_at.and_then(Number::instant).unwrap_or_default();
         let mut state = SessionState::new(agent.key(row), row.mark(), activity(row), updated_at);
@@ -52,9 +67,26 @@ impl Fleet {
             state.in_unseen_call = unseen.iter().any(Vitals::has_open_call);
             state.turn_changed_at = state.turn_changed_at.max(last_work).max(self.resumed_by(row));
         }
+        match (entry.status, subagents.0.get(&row.key)) {
+            (Some(Status::Queued), _) => {
+                state.waiting_for = Some("its place in the gateway's queue".into())
+            }
+            (Some(Status::Interrupted), _) => {
+                state.turn_changed_at = state.turn_changed_at.max(self.resumed_by(row))
+            }
+            (_, Some((is_working, last_end)))
+                if matches!(state.activity, Activity::Idle | Activity::Aborted) =>
+            {
+                state.has_working_child = *is_working;
+                // A subagent's result reaches its chat a moment after it has ended.
+                state.turn_changed_at = state.turn_changed_at.max(*last_end);
+            }
+            _ => {}
+        }
         state.route = entry.channel_route(&row.key);
-        state.context_tokens = entry.total_tokens.map(Number::count);
-        state.context_window = entry.context_tokens.map(Number::count);
+        // The store's figure can be a sum over a turn's calls.
+        state.context_estimate = entry.total_tokens.map(Number::count);
+        state.set_window(window(agent, row));
         state.turns = entry.num_turns.map(Number::count);
         state.compactions = entry.compaction_count.map(Number::count);
         state.model.clone_from(&entry.model);
@@ -81,6 +113,55 @@ impl Fleet {
     }
 }
 
+/// For each chat that has had subagents, whether one is at work, and when the last one ended.
+struct Subagents(HashMap<String, (bool, Option<Timestamp>)>);
+
+impl Subagents {
+    fn of(agents: &[Agent]) -> Self {
+        let spawned: HashMap<_, _> = (agents.iter().flat_map(Agent::chats))
+            .filter_map(|(key, entry)| Some((key, (entry.spawned_by.as_deref()?, entry))))
+            .collect();
+        let mut all = HashMap::<String, (bool, Option<Timestamp>)>::new();
+        for (parent, entry) in spawned.values() {
+            let is_working = matches!(entry.status, Some(Status::Running | Status::Queued))
+                || entry.leaves_status_open();
+            let above = std::iter::successors(Some(*parent), |key| Some(spawned.get(key)?.0));
+            for ancestor in above.take(spawned.len()) {
+                let own = all.entry(ancestor.to_owned()).or_default();
+                *own = (own.0 || is_working, own.1.max(entry.ended_at.and_then(Number::instant)));
+            }
+        }
+        Self(all)
+    }
+}
+
+/// The store has a window for every chat, also where OpenClaw knows none and has taken its default.
+fn window(agent: &Agent, row: &Row) -> Option<(u64, WindowSource)> {
+    let entry = &row.entry;
+    let stored = entry.context_tokens?.count();
+    let model = entry.model.as_deref().unwrap_or_default();
+    let source = match agent.config.window(
+        &agent.id,
+        entry.model_provider.as_deref().unwrap_or_default(),
+        model,
+    ) {
+        _ if entry.context_tokens_source.as_deref() == Some("runtime") => WindowSource::Reported,
+        Some(Some(set)) if set == stored => WindowSource::Configured,
+        // The config has changed since the last turn, or OpenClaw has not used it.
+        Some(Some(_)) => return None,
+        Some(None) if stored == DEFAULT_WINDOW => return None,
+        // Claude Code has its own table, and compacts by that.
+        _ if agent.runs_on_claude(row) && window_of(model).is_some_and(|own| own > stored) => {
+            return None;
+        }
+        _ if stored == DEFAULT_WINDOW && !model.is_empty() && !model.contains("claude") => {
+            return None;
+        }
+        _ => WindowSource::Table,
+    };
+    Some((stored, source))
+}
+
 fn activity(row: &Row) -> Activity {
     let entry = &row.entry;
     let error =
@@ -89,7 +170,12 @@ fn activity(row: &Row) -> Activity {
     let has_figures =
         row.transcript.is_none() && entry.total_tokens.is_some_and(|tokens| tokens.count() > 0);
     match entry.status {
-        Some(Status::Running) => Activity::Running,
+        Some(Status::Running | Status::Queued) => Activity::Running,
+        Some(Status::Interrupted) => {
+            Activity::Failed(error("a restart of the gateway cut the turn off"))
+        }
+        Some(Status::Other) => Activity::Unknown,
+        None if entry.leaves_status_open() => Activity::Unknown,
         Some(Status::Killed) => Activity::Aborted,
         Some(Status::Failed) => Activity::Failed(error("")),
         Some(Status::Timeout) => Activity::Failed(error("the turn timed out")),

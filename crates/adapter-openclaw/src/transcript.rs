@@ -1,10 +1,15 @@
 //! OpenClaw's own transcript: the same records in a file and in the database.
 
 use serde::Deserialize;
-use warden_core::{Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Usage, Wants};
-use warden_extract::content::{Content, Raw, parse, string, tool_result, words};
+use warden_core::{
+    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Speaker, ToolResult, Usage,
+    Wants,
+};
+use warden_extract::content::{Content, Raw, flag, parse, string, tool_result, words};
 use warden_extract::jsonl::Format;
 use warden_extract::tool_call;
+
+use crate::sender::{self, Origin};
 
 /// How the messages begin that OpenClaw itself sends in the user's role.
 const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEARTBEAT.md"];
@@ -40,6 +45,9 @@ struct Message<'a> {
     error_message: Raw<'a>,
     tool_call_id: Raw<'a>,
     is_error: Raw<'a>,
+    details: Raw<'a>,
+    #[serde(rename = "__openclaw")]
+    facts: Raw<'a>,
 }
 
 impl Format for Transcript {
@@ -53,12 +61,7 @@ impl Format for Transcript {
             ("message", Some(message)) => match string(message.role).as_deref() {
                 Some("user") => emit(EventKind::Prompt(prompt(message))),
                 Some("assistant") => assistant(&record, message, &mut emit),
-                Some("toolResult") => emit(EventKind::ToolResult(tool_result(
-                    message.tool_call_id,
-                    message.is_error,
-                    message.content,
-                    wants,
-                ))),
+                Some("toolResult") => emit(EventKind::ToolResult(result(message, wants))),
                 _ => {}
             },
             ("compaction", _) => {
@@ -95,18 +98,66 @@ fn is(field: Raw<'_>, expected: &str) -> bool {
     string(field).is_some_and(|text| text == expected)
 }
 
+/// What the newer gateway notes beside a message.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Facts<'a> {
+    #[serde(borrow)]
+    sender_id: Raw<'a>,
+    sender_name: Raw<'a>,
+    sender_is_owner: Raw<'a>,
+    sender_identity: Raw<'a>,
+    transport: Raw<'a>,
+    media: Raw<'a>,
+    channel: Raw<'a>,
+    account_id: Raw<'a>,
+}
+
 fn prompt(message: &Message<'_>) -> Prompt {
     #[derive(Deserialize)]
     struct Provenance {
         kind: String,
     }
     let text = words(message.content);
-    let internal =
-        parse::<Provenance>(message.provenance).is_some_and(|from| from.kind == "internal_system");
-    match internal || SYSTEM_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
-        true => Prompt::system(text),
-        false => Prompt::new(text),
+    let inner = |field| parse::<Facts<'_>>(field).unwrap_or_default();
+    let owned = |field| string(field).map(String::from);
+    let facts = inner(message.facts);
+    let origin = Origin {
+        channel: owned(inner(facts.transport).channel),
+        account_id: owned(inner(facts.sender_identity).account_id),
+        sender_id: owned(facts.sender_id),
+        name: owned(facts.sender_name),
+        is_owner: flag(facts.sender_is_owner),
+    };
+    let is_from_channel = origin.channel.is_some() && origin.sender_id.is_some();
+    let provenance = parse::<Provenance>(message.provenance).map(|from| from.kind);
+    let mut prompt = Prompt::new(text);
+    prompt.speaker = match provenance.as_deref() {
+        Some("inter_session") => Speaker::Agent,
+        Some("internal_system") => return Prompt::system(prompt.text),
+        // Nobody can pass for the runtime or for us by the words that they type.
+        _ if is_from_channel => Speaker::Person,
+        _ if SYSTEM_OPENINGS.iter().any(|opening| prompt.text.starts_with(opening)) => {
+            return Prompt::system(prompt.text);
+        }
+        _ => prompt.speaker,
+    };
+    prompt.sender = origin.into_sender().filter(|_| prompt.speaker == Speaker::Person);
+    prompt.attachments = sender::attachments(parse(facts.media).unwrap_or_default());
+    prompt
+}
+
+fn result(message: &Message<'_>, wants: Wants) -> ToolResult {
+    #[derive(Deserialize)]
+    struct Details<'a> {
+        status: &'a str,
+        pid: u32,
     }
+    let mut result = tool_result(message.tool_call_id, message.is_error, message.content, wants);
+    let details =
+        parse::<Details<'_>>(message.details).filter(|details| details.status == "running");
+    result.pid = details.map(|details| details.pid);
+    result
 }
 
 fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(EventKind)) {

@@ -18,6 +18,8 @@ const ENTRY: &[&str] = &["plugins", "entries", ID];
 const ENABLED: &[&str] = &["plugins", "entries", ID, "enabled"];
 /// Without this OpenClaw drops the plugin's hooks, with only a line in its log.
 const ACCESS: &[&str] = &["plugins", "entries", ID, "hooks", "allowConversationAccess"];
+const ANY_AGENT: &[&str] = &["plugins", "entries", ID, "llm", "allowAgentIdOverride"];
+const ANY_MODEL: &[&str] = &["plugins", "entries", ID, "llm", "allowModelOverride"];
 
 fn plugin_folder(home: &Home) -> PathBuf {
     home.state.join("extensions").join(ID)
@@ -29,12 +31,39 @@ fn chats_literal(home: &Home) -> String {
     Value::from(std::path::absolute(&folder).unwrap_or(folder).to_string_lossy()).to_string()
 }
 
-fn plugin_files(home: &Home) -> [(PathBuf, String); 3] {
-    let code = include_str!("../plugin/index.js").replace("\"CHATS_FOLDER\"", &chats_literal(home));
-    let manifest = include_str!("../plugin/openclaw.plugin.json").to_owned();
-    let notices = include_str!("../plugin/notices.js").to_owned();
-    [("notices.js", notices), ("index.js", code), ("openclaw.plugin.json", manifest)]
-        .map(|(name, text)| (plugin_folder(home).join(name), text))
+/// The manifest comes last, as it makes the folder a plugin.
+fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
+    let files = [
+        ("notices.js", include_str!("../plugin/notices.js")),
+        ("probe.js", include_str!("../plugin/probe.js")),
+        ("rights.js", include_str!("../plugin/rights.js")),
+        ("slots.js", include_str!("../plugin/slots.js")),
+        ("waiting.js", include_str!("../plugin/waiting.js")),
+        ("index.js", include_str!("../plugin/index.js")),
+        ("openclaw.plugin.json", include_str!("../plugin/openclaw.plugin.json")),
+    ];
+    let (folder, chats) = (plugin_folder(home), chats_literal(home));
+    files
+        .into_iter()
+        .map(move |(name, text)| (folder.join(name), text.replace("\"CHATS_FOLDER\"", &chats)))
+}
+
+/// Whether the plugin on disk, or its settings, are those of another version of session-warden.
+pub fn is_outdated(home: &Home, config: &Config) -> bool {
+    let differs =
+        |(path, text): (PathBuf, String)| files::read_text(&path).ok().flatten() != Some(text);
+    plugin_files(home).any(differs) || !missing_probe_settings(config).is_empty()
+}
+
+/// Whether the running gateway has a plugin that holds a replay to its sender's tools.
+pub fn limits_replays(fleet: &Fleet, config: &Config) -> bool {
+    let says_so = |pid: &u32| {
+        let note = files::read(&slots::sign_in(&fleet.home, (*pid).into())).ok().flatten();
+        note.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
+            .is_some_and(|note| note["limitsReplays"] == true)
+    };
+    why_inactive(fleet, config).is_none()
+        && gateway::pids(&fleet.home, &*fleet.processes).iter().any(says_so)
 }
 
 fn lists_us(list: &Value) -> bool {
@@ -57,6 +86,13 @@ fn missing_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'st
     .collect()
 }
 
+/// What the probe still lacks to ask any agent's model.
+fn missing_probe_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'static>)> {
+    let llm = &config.plugins()["entries"][ID]["llm"];
+    let is_unset = |keys: &&[&str]| keys.last().is_some_and(|key| llm[key].is_null());
+    [ANY_AGENT, ANY_MODEL].into_iter().filter(is_unset).map(|keys| (keys, Change::Enable)).collect()
+}
+
 /// A setting by which the user has ruled the plugin out.
 fn veto(config: &Config) -> Option<&'static str> {
     let plugins = config.plugins();
@@ -75,10 +111,16 @@ fn veto(config: &Config) -> Option<&'static str> {
 /// Why the gateway does not act on what we publish, if it does not, and the command that mends it.
 pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<(&'static str, String)> {
     let home = &fleet.home;
-    let code = files::read_text(&plugin_folder(home).join("index.js")).ok().flatten();
-    let is_installed = code.is_some_and(|code| code.contains(&chats_literal(home)))
-        && missing_settings(config).is_empty()
-        && veto(config).is_none();
+    let names_our_folder = |path: &PathBuf| {
+        files::read_text(path)
+            .ok()
+            .flatten()
+            .is_some_and(|code| code.contains(&chats_literal(home)))
+    };
+    let is_installed =
+        files::list(&plugin_folder(home)).unwrap_or_default().iter().rev().any(names_our_folder)
+            && missing_settings(config).is_empty()
+            && veto(config).is_none();
     if !is_installed {
         return Some(("the plugin is missing", "session-warden install openclaw".into()));
     }
@@ -164,7 +206,8 @@ impl Wiring for Fleet {
             }
         }
         (!dry_run).then(|| slots::publish_manners(home)).transpose()?;
-        done.extend(edit_config(home, &missing_settings(&config), dry_run)?);
+        let missing = [missing_settings(&config), missing_probe_settings(&config)].concat();
+        done.extend(edit_config(home, &missing, dry_run)?);
         Ok(done)
     }
 

@@ -41,6 +41,7 @@ use warden_host::process::{ProcessTable, ThisMachine};
 /// The folders in which a gateway runs Claude Code, and the ids of its sessions, each with its agent.
 pub type Footprint = (Vec<(PathBuf, String)>, Vec<(String, String)>);
 
+type WindowOf = dyn Fn(&str) -> Option<u64> + Send + Sync;
 type Gateway = (RuntimeId, Footprint);
 
 /// The Claude Code sessions in one or more `projects` folders. Clones share what they have read.
@@ -53,6 +54,7 @@ pub struct Standalone {
     gateways: Vec<Arc<dyn Fn() -> Gateway + Send + Sync>>,
     cutoff: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     id_prefix: String,
+    reported_window: Arc<WindowOf>,
     processes: Arc<dyn ProcessTable>,
     rotating: Option<Arc<rotation::Rotating>>,
     glimpses: Arc<glimpse::Cache>,
@@ -83,6 +85,7 @@ impl Standalone {
             gateways: Vec::new(),
             cutoff: Arc::new(|| Timestamp::MIN),
             id_prefix: String::new(),
+            reported_window: Arc::new(|_| None),
             processes: Arc::new(ThisMachine),
             rotating: None,
             glimpses: Arc::default(),
@@ -119,6 +122,17 @@ impl Standalone {
     #[must_use]
     pub fn with_id_prefix(mut self, prefix: &str) -> Self {
         self.id_prefix = prefix.to_owned();
+        self
+    }
+
+    /// Asks `window_of` for the context window that Claude Code reported for a session. No
+    /// transcript states it, so otherwise the model's usual one is shown.
+    #[must_use]
+    pub fn with_reported_windows(
+        mut self,
+        window_of: impl Fn(&str) -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        self.reported_window = Arc::new(window_of);
         self
     }
 

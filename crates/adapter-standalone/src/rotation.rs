@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use warden_core::{
     Control, Delivery, Error, ErrorKind, Mark, Memory, MemoryLayout, Recovery, Reset, Result,
-    SessionKey, SessionState, Slot, async_trait,
+    SessionKey, SessionState, Slot, WindowSource, async_trait,
 };
 use warden_extract::claude::Registered;
 use warden_host::{blocking, files, within};
@@ -93,7 +93,10 @@ impl Standalone {
         let consent = &self.rotating.as_ref()?.consent;
         (is_idle(open) && open.tmux.is_some()).then_some(())?;
         let percent = consent.replace_above(&open.session_id)?;
-        let is_over = tokens.saturating_mul(100) > state.context_window?.saturating_mul(percent);
+        // The table cannot know whether a session was started with the larger window.
+        let window =
+            state.context_window.filter(|_| state.window_source == Some(WindowSource::Reported))?;
+        let is_over = tokens.saturating_mul(100) > window.saturating_mul(percent);
         (!is_over || self.pane_of(open.pid)?.is_clear().ok()?).then_some(percent)
     }
 

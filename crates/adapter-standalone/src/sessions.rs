@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use warden_core::{
     Activity, Error, ErrorKind, Liveness, Mark, Problem, Result, RuntimeId, SessionKey,
-    SessionState, Timestamp,
+    SessionState, Timestamp, WindowSource,
 };
 use warden_extract::claude::{Registered, Setting, window_of};
 use warden_host::files;
@@ -43,6 +43,8 @@ pub struct Open {
     pub transcript: Option<PathBuf>,
     /// Whether a turn, a subagent or a background command is running.
     pub is_at_work: bool,
+    /// Its version of Claude Code.
+    pub version: Option<String>,
 }
 
 impl Standalone {
@@ -61,6 +63,7 @@ impl Standalone {
                 .into_iter()
                 .find(|path| path.is_file()),
             is_at_work: !matches!(open.status.as_deref(), Some("idle" | "waiting")),
+            version: open.version,
             folder: open.cwd.unwrap_or_default().into(),
             id: open.session_id,
         };
@@ -155,7 +158,12 @@ impl Standalone {
                 attribution.agent(setting.cwd.as_deref()),
                 chats.get(&id).unwrap_or(&id),
             );
+            let reported =
+                (self.reported_window)(&id).map(|window| (window, WindowSource::Reported));
             let mut state = describe(key, id, &glimpse, open, written);
+            state.set_window(
+                reported.or_else(|| Some((window_of(glimpse.model()?)?, WindowSource::Table))),
+            );
             state.replace_above =
                 open.and_then(|open| self.replace_above(open, &state, glimpse.tokens()));
             sessions.extend(
@@ -273,7 +281,6 @@ fn describe(
 
     let mut state = SessionState::new(key, Mark::new(&id, &glimpse.stamp), activity, updated_at);
     state.model = glimpse.model().map(str::to_owned);
-    state.context_window = glimpse.model().and_then(|model| window_of(model, glimpse.tokens()));
     state.folder = glimpse.setting.cwd.as_ref().map(PathBuf::from);
     state.waiting_for = open
         .filter(|_| status == Some("waiting"))

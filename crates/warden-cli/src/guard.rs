@@ -17,6 +17,7 @@ impl App {
             folder: open.folder,
             transcript: open.transcript,
             started_at: open.started_at,
+            version: open.version,
         };
         let open_sessions = move || {
             let open = app.claude_code().map(|claude| claude.open()).unwrap_or_default();

@@ -82,7 +82,11 @@ impl App {
     fn standalone(&self, gateways: Vec<OpenClaw>) -> Option<Standalone> {
         let config = &self.settings.config;
         let rules = self.path(&config.agent_path_map).unwrap_or_else(|| self.folders.path_rules());
-        let mut standalone = self.claude_code()?.with_path_rules(rules);
+        let guard = self.settings.guard(&self.folders, self.now());
+        let mut standalone = self
+            .claude_code()?
+            .with_path_rules(rules)
+            .with_reported_windows(move |session| guard.reported_window(session));
         if config.guard.enabled && config.guard.auto_rotate {
             standalone =
                 standalone.rotating_in_tmux(self.folders.state.join("claude/chats"), self.guards());

@@ -3,7 +3,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{Result, SessionKey};
+use crate::{Message, Result, SessionKey};
 
 /// Stops an agent from spending. The calls that are not async block, briefly.
 #[async_trait]
@@ -58,15 +58,13 @@ pub struct Refused {
     pub id: String,
     /// The chat that it came from.
     pub session: SessionKey,
-    /// Its words.
-    pub text: String,
-    /// Where its answer must go, in the adapter's own form, if several people share the chat's session.
-    pub reply_to: Option<String>,
+    /// What was sent, and by whom.
+    pub message: Message,
 }
 
 impl Refused {
     /// The message `text`, from `session`.
     pub fn new(id: impl Into<String>, session: SessionKey, text: impl Into<String>) -> Self {
-        Self { id: id.into(), session, text: text.into(), reply_to: None }
+        Self { id: id.into(), session, message: Message::new(text, None) }
     }
 }

@@ -28,6 +28,19 @@ pub enum Status {
 }
 
 impl Check {
+    /// A warning, if this `version` of `program` is newer than the newest that was `tested`.
+    pub fn untested_version(program: &str, version: &str, tested: &str) -> Option<Self> {
+        let numbers = |version: &str| -> Vec<u64> {
+            version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).take(3).collect()
+        };
+        let finding = format!(
+            "{program} {version} is newer than {tested}, the newest that this session-warden was \
+             tested with. Update session-warden, and check that it reads your chats rightly"
+        );
+        (numbers(version) > numbers(tested))
+            .then(|| Self::warn("version", finding, "session-warden status"))
+    }
+
     /// All is well with `name`.
     pub fn ok(name: &str, finding: impl Into<String>) -> Self {
         Self { name: name.into(), status: Status::Ok, finding: finding.into(), fix: None }

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counter, Failure, Usage};
+use crate::{Attachment, Counter, Failure, Message, Sender, Usage};
 
 /// One thing that happened in a conversation, in any runtime.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +28,10 @@ impl Event {
 pub enum EventKind {
     /// A message to the agent.
     Prompt(Prompt),
+    /// A message that waits for the running turn. It comes again as a prompt when it is taken up.
+    Queued(Prompt),
+    /// The queued message with these words, or else the oldest, has left the queue.
+    Dequeued(Option<String>),
     /// Text from the agent.
     Reply(Reply),
     /// The agent called a tool.
@@ -56,8 +60,10 @@ pub enum EventKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Speaker {
-    /// A person, or a program in a person's place.
+    /// A person, or a program in a person's place. The prompt's [`Sender`] says who.
     Person,
+    /// Another agent.
+    Agent,
     /// The runtime: a heartbeat, a notice, a finished background task.
     System,
     /// session-warden, in the wake that has this tag.
@@ -70,8 +76,12 @@ pub enum Speaker {
 pub struct Prompt {
     /// Its words.
     pub text: String,
-    /// Its sender.
+    /// What sort of speaker sent it.
     pub speaker: Speaker,
+    /// The person who sent it, if the runtime says.
+    pub sender: Option<Sender>,
+    /// What came with it.
+    pub attachments: Vec<Attachment>,
 }
 
 impl Prompt {
@@ -81,7 +91,19 @@ impl Prompt {
         let last_line = text.trim_end().rsplit('\n').next().unwrap_or_default();
         let tag = last_line.strip_prefix(Self::TAG_OPENING).and_then(|tag| tag.strip_suffix(']'));
         let speaker = tag.map_or(Speaker::Person, |tag| Speaker::Warden(tag.to_owned()));
-        Self { text, speaker }
+        Self { text, speaker, sender: None, attachments: Vec::new() }
+    }
+
+    /// A message that the runtime knows to be from `sender`, whatever its words claim.
+    pub fn from_sender(text: impl Into<String>, sender: Sender) -> Self {
+        Self { speaker: Speaker::Person, sender: Some(sender), ..Self::new(text) }
+    }
+
+    /// Its words, its sender and its attachments.
+    pub fn to_message(&self) -> Message {
+        let mut message = Message::new(self.text.trim(), self.sender.clone());
+        message.attachments.clone_from(&self.attachments);
+        message
     }
 
     /// A message from the runtime itself, unless it is one of our wakes.
@@ -225,6 +247,8 @@ pub struct ToolResult {
     pub todo_id: Option<String>,
     /// Whether the work goes on in the background.
     pub in_background: bool,
+    /// The process that the call left running.
+    pub pid: Option<u32>,
 }
 
 impl ToolResult {
@@ -235,8 +259,16 @@ impl ToolResult {
     pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
         let excerpt = crate::text::clip(output, Self::EXCERPT).into_owned();
         let (call_id, fingerprint) = (call_id.to_owned(), Self::fingerprint_of(output));
-        let (output, todo_id) = (None, None);
-        Self { call_id, is_error, excerpt, output, fingerprint, todo_id, in_background: false }
+        Self {
+            call_id,
+            is_error,
+            excerpt,
+            output: None,
+            fingerprint,
+            todo_id: None,
+            in_background: false,
+            pid: None,
+        }
     }
 
     /// The fingerprint of a whole `output`, in any fixed encoding. Of a long one it takes the length

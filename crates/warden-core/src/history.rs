@@ -173,7 +173,7 @@ impl Wants {
     pub fn includes(self, kind: &EventKind) -> bool {
         use EventKind::*;
         self.any_of(match kind {
-            Prompt(_) | Reply(_) | Interrupted => Self::MESSAGES,
+            Prompt(_) | Queued(_) | Dequeued(_) | Reply(_) | Interrupted => Self::MESSAGES,
             ToolCall(_) | ToolResult(_) | BackgroundEnded(_) => Self::TOOLS,
             Usage(_) | Counter(_) => Self::USAGE,
             Compaction(_) | CompactionSummary(_) | Retry(_) | ApiError(_) => Self::INCIDENTS,

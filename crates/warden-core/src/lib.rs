@@ -39,6 +39,7 @@ mod gateway;
 mod history;
 mod knowledge;
 mod memory;
+mod message;
 pub mod policy;
 mod ports;
 mod repetition;
@@ -66,12 +67,13 @@ pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
 pub use knowledge::{Knowledge, Page};
 pub use memory::{Memory, MemoryLayout, Slot};
+pub use message::{Attachment, Message, Sender};
 pub use ports::{Alert, Answer, ChatService, Model, Notifier, Posted, Question};
 pub use repetition::Cycle;
-pub use runtime::{Control, Delivery, Models, Recovery, Reset, Runtime, Wiring};
+pub use runtime::{Control, Delivery, Models, Probe, Recovery, Reset, Runtime, Wiring};
 pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, Route, RuntimeId, SessionKey, SessionState,
-    short_channel,
+    WindowSource, short_channel,
 };
 pub use usage::{Counter, Usage};
 pub use vitals::Vitals;

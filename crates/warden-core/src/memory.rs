@@ -49,6 +49,9 @@ pub struct MemoryLayout {
     pub shares_daily_notes: bool,
     /// Whether what is published reaches the model on every turn.
     pub hooked: bool,
+    /// The command that a person must run first, if neither a hook nor a wake can bring the chat
+    /// its handoff.
+    pub needs_setup: Option<String>,
     /// How many characters of a handoff reach the model whole.
     pub budget: usize,
 }
@@ -63,6 +66,7 @@ impl Default for MemoryLayout {
             notes: None,
             sole_reader: false,
             hooked: false,
+            needs_setup: None,
             budget: 4000,
         }
     }

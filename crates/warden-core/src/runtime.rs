@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    Agents, Brake, Check, Error, Gateway, History, Listing, Mark, Memory, Result, RuntimeId,
-    SessionKey, SessionState, SkillList,
+    Agents, Attachment, Brake, Check, Error, Gateway, History, Listing, Mark, Memory, Message,
+    Result, RuntimeId, Sender, SessionKey, SessionState, SkillList, Usage,
 };
 
 /// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
@@ -30,7 +30,7 @@ pub trait Runtime: Send + Sync {
     }
 
     /// Starts a turn in the chat with the recovery's text, or says what was done instead. It does
-    /// not wait for the turn's end.
+    /// not wait for the turn's end. The turn must have no more rights than the recovery's sender.
     async fn deliver_recovery(
         &self,
         _session: &SessionKey,
@@ -102,6 +102,18 @@ pub trait Control: Send + Sync {
     /// Starts the chat's next generation, if it is still at `expected`.
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset>;
 
+    /// The messages that the runtime has accepted for the chat and has not yet written to its
+    /// history, oldest first. A reset would drop them, so the caller replays them.
+    async fn waiting_messages(&self, _session: &SessionKey) -> Result<Vec<Message>> {
+        Ok(Vec::new())
+    }
+
+    /// Makes one tiny call to the chat's own model, with no history and no tools. An error means
+    /// that no such call could be made, which says nothing about the model.
+    async fn probe(&self, _session: &SessionKey) -> Result<Probe> {
+        Err(Error::unsupported("probe a model"))
+    }
+
     /// Whether a reset would now restart the gateway. Such resets are spaced out.
     async fn reset_restarts_gateway(&self) -> bool {
         false
@@ -131,6 +143,16 @@ pub trait Control: Send + Sync {
     async fn one_shot(&self, _agent: &str, _prompt: &str, _deadline: Duration) -> Result<String> {
         Err(Error::unsupported("run a turn outside a chat"))
     }
+}
+
+/// What a [probe](Control::probe) showed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Probe {
+    /// The model answered, and the call used this much.
+    Answered(Usage),
+    /// The model did not answer.
+    Failed,
 }
 
 /// The answer to a reset.
@@ -165,8 +187,11 @@ pub struct Recovery {
     pub tag: String,
     /// Whether people should see the reply. It is false when the wake only carries a handoff.
     pub reply_in_chat: bool,
-    /// Where the reply goes, as a [`Refused`](crate::Refused) had it, if not to the chat's last sender.
-    pub reply_to: Option<String>,
+    /// The person whose message or work it takes up. The turn gets their rights, and they get the
+    /// reply. With `None`, the turn gets only the rights that every sender has.
+    pub sender: Option<Sender>,
+    /// What came with their messages. The text already says where each one is.
+    pub attachments: Vec<Attachment>,
 }
 
 impl Recovery {
@@ -176,7 +201,8 @@ impl Recovery {
             text: crate::Prompt::tagged(text, tag),
             tag: tag.to_owned(),
             reply_in_chat,
-            reply_to: None,
+            sender: None,
+            attachments: Vec::new(),
         }
     }
 }
@@ -189,7 +215,7 @@ pub enum Delivery {
     Started,
     /// No turn could be started. The handoff reaches the model with the chat's next message.
     WithNextMessage,
-    /// The same, and the people in the chat were asked for that message.
+    /// No turn could be started with the sender's rights, so they were asked to send it again.
     AskedToResend,
 }
 

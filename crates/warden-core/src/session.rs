@@ -89,6 +89,32 @@ pub enum Activity {
     Aborted,
     /// The last turn failed.
     Failed(Failure),
+    /// The runtime does not say whether a turn is under way, so the chat is left alone.
+    Unknown,
+}
+
+/// Where the size of a context window comes from, the most reliable first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WindowSource {
+    /// The runtime reported it for this session.
+    Reported,
+    /// The person configured it.
+    Configured,
+    /// The runtime's own table of models has it.
+    Table,
+}
+
+impl WindowSource {
+    /// The word that reports use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Reported => "reported",
+            Self::Configured => "configured",
+            Self::Table => "table",
+        }
+    }
 }
 
 /// Whether the process that runs a chat's turn is there.
@@ -152,8 +178,14 @@ pub struct SessionState {
     pub turn_changed_at: Option<Timestamp>,
     /// The prompt size of the last model call.
     pub context_tokens: Option<u64>,
-    /// The largest prompt that the model takes.
+    /// A doubtful figure for the same. It counts only if the history shows no model call, and it
+    /// fits the window.
+    pub context_estimate: Option<u64>,
+    /// The largest prompt that the model takes. A default or a guess is `None`.
     pub context_window: Option<u64>,
+    /// Where that comes from. A window with a source is dropped once the history shows a larger
+    /// request that succeeded.
+    pub window_source: Option<WindowSource>,
     /// Prompts so far, where the runtime counts them. Otherwise the history is counted.
     pub turns: Option<u64>,
     /// Compactions so far, where the runtime counts them.
@@ -164,6 +196,8 @@ pub struct SessionState {
     pub in_unseen_call: bool,
     /// Whether the turn's work leaves no trace that can be read. Its silence then only alerts.
     pub works_unseen: bool,
+    /// Whether another session, such as a subagent's, is at work for this chat.
+    pub has_working_child: bool,
     /// The model last used.
     pub model: Option<String>,
     /// The model that this chat chose for itself, which beats its agent's.
@@ -207,6 +241,11 @@ impl SessionState {
         short_channel(&self.key.channel, self.personal)
     }
 
+    /// Sets its window together with the source, or with `None` makes it unknown.
+    pub fn set_window(&mut self, window: Option<(u64, WindowSource)>) {
+        (self.context_window, self.window_source) = window.unzip();
+    }
+
     /// A declared chat about which nothing else is known.
     pub fn new(key: SessionKey, mark: Mark, activity: Activity, updated_at: Timestamp) -> Self {
         Self {
@@ -216,12 +255,15 @@ impl SessionState {
             updated_at,
             turn_changed_at: None,
             context_tokens: None,
+            context_estimate: None,
             context_window: None,
+            window_source: None,
             turns: None,
             compactions: None,
             compacting: false,
             in_unseen_call: false,
             works_unseen: false,
+            has_working_child: false,
             model: None,
             model_override: None,
             route: None,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::repetition::Repetition;
-use crate::{Cycle, Event, EventKind, EventSink, Failure, Speaker};
+use crate::{Cycle, Event, EventKind, EventSink, Failure, Sender, Speaker};
 
 /// More than any sensible loop limit, and few enough to store with every session.
 const REMEMBERED: usize = 64;
@@ -26,6 +26,8 @@ pub struct Vitals {
     pub first_context: Option<u64>,
     /// The context size now.
     pub context: Option<u64>,
+    /// Who sent the last message that a person sent.
+    pub last_sender: Option<Sender>,
     /// The last prompt, reply or tool event, a subagent's too.
     pub last_progress: Option<Timestamp>,
     /// The last prompt.
@@ -34,6 +36,10 @@ pub struct Vitals {
     pub last_answer: Option<Timestamp>,
     /// Stretches of history that could not be understood.
     pub damaged: u64,
+    /// The model of the last call, and the largest request that it has answered in a row of calls.
+    largest_request: Option<(String, u64)>,
+    /// The calls whose work goes on in the background, each with its start and its process.
+    background: VecDeque<(String, Timestamp, Option<u32>)>,
     last_error: Option<(Timestamp, Failure)>,
     /// Whether a person's message has had no answer in a turn of its own or of ours.
     answer_owed: bool,
@@ -64,14 +70,18 @@ impl Vitals {
                     self.repetition.add_call(call, at);
                 }
             }
-            (ToolResult(result), _) => {
+            (ToolResult(result), at) => {
+                if let Some(at) = at.filter(|_| result.in_background || result.pid.is_some()) {
+                    remember(&mut self.background, (result.call_id.clone(), at, result.pid));
+                }
                 self.open_calls.retain(|(id, _)| *id != result.call_id);
                 self.repetition.add_result(result);
             }
+            (BackgroundEnded(call), _) => self.background.retain(|(id, ..)| id != call),
             _ if event.in_subagent => {}
             (Prompt(prompt), at) => {
                 self.overtaken = match prompt.speaker {
-                    Speaker::System if self.answer_owed => {
+                    Speaker::System | Speaker::Agent if self.answer_owed => {
                         let failed = self.error_of_last_turn().and(self.last_error.clone());
                         self.overtaken.take().or(failed)
                     }
@@ -80,7 +90,10 @@ impl Vitals {
                 self.answer_owed |= prompt.is_awaited();
                 self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
                 self.prompts += 1;
-                self.requests += u64::from(prompt.speaker == Speaker::Person);
+                if prompt.speaker == Speaker::Person {
+                    self.requests += 1;
+                    self.last_sender.clone_from(&prompt.sender);
+                }
                 self.last_prompt = self.last_prompt.max(at);
                 if let Speaker::Warden(tag) = &prompt.speaker {
                     remember(&mut self.wake_tags, tag.clone());
@@ -96,10 +109,15 @@ impl Vitals {
             (Usage(usage), _) if usage.context() > 0 => {
                 self.context = Some(usage.context());
                 self.first_context = self.first_context.or(self.context);
+                let same_model = self.largest_request.take().filter(|(of, _)| *of == usage.model);
+                let (model, largest) = same_model.unwrap_or_else(|| (usage.model.clone(), 0));
+                self.largest_request = Some((model, largest.max(usage.context())));
             }
             (Compaction(compaction), _) => {
                 self.compactions += 1;
                 self.context = compaction.tokens_after;
+                // The runtime has dealt with an overflow by itself.
+                self.last_error.take_if(|(_, error)| error.cause == crate::Cause::Session);
             }
             (ApiError(failure) | Retry(failure), Some(at)) => self.add_error(at, failure),
             _ => {}
@@ -111,6 +129,7 @@ impl Vitals {
         remember(&mut self.errors_in_a_row, at);
         let vague = failure.cause == crate::Cause::Unknown;
         let keep = match (self.error_of_last_turn(), &self.last_error) {
+            (Some(known), _) if known.cause == crate::Cause::Session => true,
             (Some(known), Some((then, _))) if known.cause != crate::Cause::Unknown => {
                 vague || (at < *then && failure.clears_at.is_none())
             }
@@ -130,6 +149,21 @@ impl Vitals {
     /// When and how a person's message failed, if only turns such as heartbeats have come since.
     pub fn overtaken_failure(&self) -> Option<(Timestamp, &Failure)> {
         self.overtaken.as_ref().map(|(at, failure)| (*at, failure))
+    }
+
+    /// Whether a person's message, or our wake, has had no answer.
+    pub fn owes_an_answer(&self) -> bool {
+        self.answer_owed || self.in_wake && self.last_answer < self.last_prompt
+    }
+
+    /// The largest request that the present model has answered.
+    pub fn largest_request(&self) -> u64 {
+        self.largest_request.as_ref().map_or(0, |(_, tokens)| *tokens)
+    }
+
+    /// When each piece of background work began whose end is not recorded, and its process.
+    pub fn background_work(&self) -> impl Iterator<Item = (Timestamp, Option<u32>)> {
+        self.background.iter().map(|(_, at, pid)| (*at, *pid))
     }
 
     /// Whether a tool call of the last turn has not returned.

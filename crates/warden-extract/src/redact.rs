@@ -111,7 +111,8 @@ pub fn redact_event(event: &mut Event) {
         }
     };
     match &mut event.kind {
-        EventKind::Prompt(prompt) => clean(&mut prompt.text),
+        EventKind::Prompt(prompt) | EventKind::Queued(prompt) => clean(&mut prompt.text),
+        EventKind::Dequeued(words) => words.iter_mut().for_each(clean),
         EventKind::Reply(reply) => clean(&mut reply.text),
         EventKind::ToolResult(result) => {
             result.output.iter_mut().chain([&mut result.excerpt]).for_each(clean)

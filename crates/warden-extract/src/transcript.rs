@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use warden_core::text::{clip, one_line, printable};
-use warden_core::{Event, EventKind, EventSink, Speaker, Timestamp, Wants};
+use warden_core::{Event, EventKind, EventSink, Sender, Speaker, Timestamp, Wants};
 
 /// An event as a person would read it, if it is part of the main thread's story.
 ///
@@ -12,7 +12,9 @@ pub fn transcript_line(event: &Event) -> Option<String> {
     Some(match &event.kind {
         _ if event.in_subagent => return None,
         EventKind::Prompt(prompt) if prompt.speaker == Speaker::Person => {
-            said("USER", &prompt.text)
+            let guest = prompt.sender.as_ref().and_then(Sender::guest_label);
+            let from = guest.map(|guest| format!("(from {guest}) ")).unwrap_or_default();
+            said("USER", &(from + &prompt.to_message().full_text()))
         }
         EventKind::Prompt(prompt) => said("SYSTEM", &prompt.text),
         EventKind::Reply(reply) if !reply.text.trim().is_empty() => said("ASSISTANT", &reply.text),

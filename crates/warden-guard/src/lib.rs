@@ -4,7 +4,9 @@
 //! The status line senses, and the hooks act on what it has published. Neither opens the store or
 //! takes a lock. Unless a call says otherwise, it blocks.
 
+mod accounts;
 mod checkpoints;
+mod compaction;
 mod handoff;
 pub mod hook;
 pub mod install;
@@ -29,7 +31,6 @@ pub use upkeep::Checkpointing;
 use warden_burn::wall::Ladder;
 use warden_core::text::shell_word;
 use warden_core::{Env, Timestamp};
-use warden_supervisor::QuotaLog;
 
 const PROGRAM: &str = "session-warden";
 
@@ -61,18 +62,14 @@ pub struct Open {
     pub transcript: Option<PathBuf>,
     /// When its process started.
     pub started_at: Option<Timestamp>,
+    /// Its version of Claude Code.
+    pub version: Option<String>,
 }
 
 impl Guard {
     /// Claude Code's own folder.
     pub fn claude_home(&self) -> PathBuf {
         self.env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| self.env.expand("~/.claude"))
-    }
-
-    /// The quota of that folder's login.
-    pub fn quota_log(&self) -> QuotaLog {
-        let home: PathBuf = self.claude_home().components().collect();
-        QuotaLog::new(&self.state, &home.to_string_lossy())
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warden_burn::quota::{Limit, News, Quota, Sample, worst};
-use warden_burn::wall::{Axis, Gauge, Mode, context_used};
+use warden_burn::wall::{Axis, Gauge, Mode};
 use warden_core::Timestamp;
 use warden_core::time::between;
 use warden_supervisor::QuotaLog;
@@ -36,6 +36,8 @@ pub struct Figures {
     /// It grows with each response.
     api_millis: Option<u64>,
     samples: Vec<Sample>,
+    #[serde(default)]
+    model: String,
 }
 
 impl Figures {
@@ -64,13 +66,26 @@ impl Figures {
             cost: cost["total_cost_usd"].as_f64().filter(|cost| *cost >= 0.0),
             api_millis: cost["total_api_duration_ms"].as_u64(),
             samples: windows.into_iter().filter_map(sample).collect(),
+            model: payload["model"]["id"].as_str().unwrap_or_default().into(),
         }
     }
 
-    fn way_to_compaction(&self) -> Option<f64> {
-        let exact =
-            self.tokens.zip(self.window).map(|(tokens, window)| context_used(tokens, window));
-        exact.or(self.percent)
+    /// Now and then a payload gives a context of zero, and the next one the old size again.
+    fn without_a_zero(self, before: &Self) -> Self {
+        match self.percent == Some(0.0) && self.tokens.unwrap_or(0) == 0 {
+            true => Self { tokens: before.tokens, percent: before.percent, ..self },
+            false => self,
+        }
+    }
+
+    /// The share of the way to the context's `wall`. A context beyond its window tells nothing.
+    fn way_to(&self, wall: Option<u64>) -> Option<f64> {
+        let exact = self.tokens.zip(wall).map(|(tokens, wall)| tokens as f64 * 100.0 / wall as f64);
+        exact.or(self.percent).filter(|_| self.percent <= Some(100.0))
+    }
+
+    fn resets(&self) -> impl Iterator<Item = Timestamp> {
+        self.samples.iter().map(|sample| sample.resets_at)
     }
 }
 
@@ -82,6 +97,12 @@ pub struct Sensed {
     pub at: Timestamp,
     pub figures: Figures,
     is_on_plan: bool,
+    /// Which of the folder's accounts it uses.
+    #[serde(default)]
+    account: Option<usize>,
+    /// The size at which its context is compacted.
+    #[serde(default)]
+    wall: Option<u64>,
     context: Gauge,
     /// How often the context has shrunk.
     round: i64,
@@ -132,6 +153,10 @@ impl Guard {
         figures: Figures,
     ) -> Picture {
         let (now, old) = (self.now, record.load::<Sensed>(file::SENSED));
+        let figures = match &old {
+            Some(old) => figures.without_a_zero(&old.figures),
+            None => figures,
+        };
         let is_news = old.as_ref().is_none_or(|old| old.figures != figures);
         let is_due =
             old.as_ref().is_none_or(|old| old.at > now || between(old.at, now) >= QUIET_GAP);
@@ -141,10 +166,13 @@ impl Guard {
             News::Sample(sample)
         };
         let news: Vec<_> = figures.samples.iter().copied().map(as_news).collect();
-        let log = self.quota_log();
+        let mut sensed = old.unwrap_or_else(|| Sensed::new(&record.id, now));
+        if sensed.account.is_none() || !sensed.figures.resets().eq(figures.resets()) {
+            sensed.account = self.account_with(&figures.samples).or(sensed.account);
+        }
+        let log = self.quota_of(Some(&sensed));
         let is_recorded = !is_news || log.add(now, &news).is_ok();
 
-        let mut sensed = old.unwrap_or_else(|| Sensed::new(&record.id, now));
         if is_news || is_due {
             sensed.folder = folder;
             self.take_in(&mut sensed, figures);
@@ -163,10 +191,17 @@ impl Guard {
     }
 
     fn take_in(&self, sensed: &mut Sensed, figures: Figures) {
-        let (before, used) = (sensed.figures.way_to_compaction(), figures.way_to_compaction());
+        let wall = figures.tokens.zip(figures.window).map(|(tokens, window)| {
+            self.context_wall(sensed.folder.as_deref(), &figures.model, tokens, window)
+        });
+        let (before, used) = (sensed.figures.way_to(sensed.wall), figures.way_to(wall));
         if before.is_some_and(|before| used.is_none_or(|used| used < before / 2.0)) {
             (sensed.context, sensed.round) = (Gauge::new(Axis::Context), sensed.round + 1);
+        } else if wall != sensed.wall {
+            // The step from one wall to another is no growth.
+            sensed.context = Gauge::new(Axis::Context);
         }
+        sensed.wall = wall;
         used.into_iter().for_each(|used| sensed.context.read(self.now, used, None, &self.ladder));
         match (figures.cost, self.settings.budget_cents) {
             (_, 0) => sensed.spend = Gauge::new(Axis::Spend),
@@ -198,16 +233,27 @@ impl Guard {
 
     /// Whether a session spends the plan. One that draws no status line does, unless another pays.
     pub(crate) fn is_on_plan(&self, sensed: Option<&Sensed>) -> bool {
-        let is_set =
-            |name: &&str| self.env.get(name).is_some_and(|value| !matches!(value, "0" | "false"));
-        sensed.map_or_else(|| !OTHER_PAYERS.iter().any(is_set), |sensed| sensed.is_on_plan)
+        let another_pays = || OTHER_PAYERS.iter().any(|name| self.is_set(name));
+        sensed.map_or_else(|| !another_pays(), |sensed| sensed.is_on_plan)
+    }
+
+    /// The quota that a session spends.
+    pub(crate) fn quota_of(&self, sensed: Option<&Sensed>) -> QuotaLog {
+        let account = sensed.and_then(|sensed| sensed.account);
+        account.map_or_else(|| self.quota_log(), |account| self.log_of(account))
+    }
+
+    /// The context window that Claude Code last gave the status line of `session`.
+    pub fn reported_window(&self, session: &str) -> Option<u64> {
+        self.record(session).load::<Sensed>(file::SENSED)?.figures.window
     }
 
     /// The walls that a session can hit.
     pub(crate) fn picture_of(&self, record: &Record) -> Picture {
         let sensed = record.load::<Sensed>(file::SENSED);
         let is_on_plan = self.is_on_plan(sensed.as_ref());
-        let plan = is_on_plan.then(|| self.quota_log().limits(self.now, &self.ladder));
+        let plan =
+            is_on_plan.then(|| self.quota_of(sensed.as_ref()).limits(self.now, &self.ladder));
         self.picture_with(sensed.as_ref(), plan.unwrap_or_default())
     }
 
@@ -228,7 +274,9 @@ impl Guard {
             all.filter(is_here).max_by_key(|sensed| sensed.at)
         };
         let sensed = session.map_or_else(latest, |id| self.record(id).load(file::SENSED));
-        self.picture_with(sensed.as_ref(), self.plan())
+        let account = sensed.as_ref().and_then(|sensed| sensed.account);
+        let own = account.map(|account| self.log_of(account).limits(self.now, &self.ladder));
+        self.picture_with(sensed.as_ref(), own.unwrap_or_else(|| self.plan()))
     }
 }
 
@@ -240,6 +288,8 @@ impl Sensed {
             at,
             figures: Figures::default(),
             is_on_plan: false,
+            account: None,
+            wall: None,
             context: Gauge::new(Axis::Context),
             round: 0,
             spend: Gauge::new(Axis::Spend),

@@ -2,11 +2,11 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use warden_core::Timestamp;
 use warden_core::text::one_line;
+use warden_core::{Message, Sender, Timestamp};
 
 use crate::items::instructions_in;
-use crate::observed::Call;
+use crate::observed::{Call, request_line};
 use crate::{Item, ItemKind, Observed, Summary};
 
 /// How a session's last turn ended.
@@ -34,9 +34,11 @@ pub struct Handoff {
     /// Whether work was cut off that a wake should take up.
     pub interrupted_work: bool,
     /// Messages that got no answer, word for word.
-    pub unanswered: Vec<String>,
+    pub unanswered: Vec<Message>,
+    /// Who sent the last message. Work that was cut off goes on with their rights.
+    pub last_sender: Option<Sender>,
     /// Messages that failed again when they were replayed. Only the full text shows them.
-    pub withheld: Vec<String>,
+    pub withheld: Vec<Message>,
     /// Open work and standing instructions, this session's first.
     pub items: Vec<Item>,
     /// The model's account.
@@ -85,11 +87,13 @@ impl Handoff {
     pub fn build(observed: &Observed, previous: Option<&Self>, ending: Ending) -> Self {
         let mut handoff =
             Self { last_at: observed.last_at, story: story_of(observed), ..Self::default() };
+        handoff.last_sender.clone_from(&observed.last_sender);
         let blameless = matches!(ending, Ending::Blocked(_));
         if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
             handoff.cut_off = Some(one_line(how.trim_end_matches('.'), 300));
             // A turn that was stopped and counts as failed was stopped by a time limit, not by a person.
             handoff.unanswered = [&observed.stopped[..], &observed.unanswered].concat();
+            handoff.add_unanswered(observed.queued().cloned());
             // Waking the agent because our own wake failed would go on for ever.
             handoff.interrupted_work = !observed.in_wake && observed.was_at_work();
         }
@@ -100,6 +104,15 @@ impl Handoff {
             handoff.carry_over(observed, previous, observed.woken && !blameless);
         }
         handoff
+    }
+
+    /// Counts `messages` as unanswered, unless it has them already.
+    pub fn add_unanswered(&mut self, messages: impl IntoIterator<Item = Message>) {
+        for message in messages {
+            if !self.unanswered.contains(&message) && !self.withheld.contains(&message) {
+                self.unanswered.push(message);
+            }
+        }
     }
 
     /// A handoff of nothing but open work, such as another tool left.
@@ -120,32 +133,40 @@ impl Handoff {
 
         self.goal.clone_from(&previous.goal);
 
+        self.last_sender = self.last_sender.take().or_else(|| previous.last_sender.clone());
+        // A message that broke the last session, and then this one, may itself be the cause.
+        let suspects = previous.unanswered.iter().filter(|message| match &observed.replayed[..] {
+            [] => !observed.answered,
+            replayed => replayed.contains(message) && self.unanswered.contains(message),
+        });
+        self.withheld = suspects.filter(|_| replay_failed).cloned().collect();
+
         if observed.answered {
             self.story.earlier =
                 if previous.is_own { previous.story.earlier.clone() } else { previous.gist() };
-            return;
-        }
-        // A session that never got to answer has learnt nothing, so the last story still holds.
-        self.story.inherit(&previous.story);
-        self.summary.clone_from(&previous.summary);
-        self.next.clone_from(&previous.next);
-        self.last_at = self.last_at.max(previous.last_at);
-        self.withheld.clone_from(&previous.withheld);
-        if replay_failed {
-            self.withheld.extend(previous.unanswered.iter().cloned());
         } else {
-            let waiting = previous.unanswered.iter().filter(|old| !self.unanswered.contains(old));
-            self.unanswered = waiting.chain(&self.unanswered).cloned().collect();
-            self.interrupted_work |= previous.interrupted_work;
-            self.cut_off = self.cut_off.take().or_else(|| previous.cut_off.clone());
+            // A session that never got to answer has learnt nothing, so the last story still holds.
+            self.story.inherit(&previous.story);
+            self.summary.clone_from(&previous.summary);
+            self.next.clone_from(&previous.next);
+            self.last_at = self.last_at.max(previous.last_at);
+            self.withheld.splice(..0, previous.withheld.iter().cloned());
+            let own = std::mem::take(&mut self.unanswered);
+            self.add_unanswered(previous.unanswered.iter().cloned().chain(own));
+            if !replay_failed {
+                self.interrupted_work |= previous.interrupted_work;
+                self.cut_off = self.cut_off.take().or_else(|| previous.cut_off.clone());
+            }
         }
         self.forget_withheld();
     }
 
     /// A message that breaks the model must not come back by way of the other sections.
     fn forget_withheld(&mut self) {
-        let withheld: Vec<_> = self.withheld.iter().map(|text| one_line(text, 600)).collect();
-        let rules: Vec<_> = self.withheld.iter().flat_map(|text| instructions_in(text)).collect();
+        let withheld: Vec<_> = self.withheld.iter().map(request_line).collect();
+        let rules: Vec<_> =
+            self.withheld.iter().flat_map(|message| instructions_in(&message.text)).collect();
+        self.unanswered.retain(|message| !self.withheld.contains(message));
         self.items.retain(|item| !rules.contains(item));
         self.story.requests.retain(|request| !withheld.contains(request));
         self.story.objective.take_if(|objective| withheld.contains(objective));

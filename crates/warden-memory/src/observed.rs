@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 use warden_core::text::{clip, one_line};
 use warden_core::{
-    Event, EventKind, EventSink, Intent, Prompt, Speaker, Timestamp, ToolCall, ToolResult, Wants,
+    Event, EventKind, EventSink, Intent, Message, Prompt, Sender, Speaker, Timestamp, ToolCall,
+    ToolResult, Wants,
 };
 
 use crate::items::{Item, ItemKind, instructions_in};
@@ -25,7 +26,13 @@ pub struct Observed {
     pub(crate) last_at: Option<Timestamp>,
     pub(crate) objective: Option<String>,
     pub(crate) requests: Vec<String>,
-    pub(crate) unanswered: Vec<String>,
+    pub(crate) unanswered: Vec<Message>,
+    /// The messages that wait for the running turn, each with its time. Those that no person is
+    /// waiting for are `None`, and only keep their place.
+    queued: Vec<(Option<Timestamp>, Option<Message>)>,
+    /// What the first wake since the last answer replayed.
+    pub(crate) replayed: Vec<Message>,
+    pub(crate) last_sender: Option<Sender>,
     pub(crate) last_reply: Option<String>,
     pub(crate) instructions: Vec<Item>,
     pub(crate) todos: Vec<TodoRecord>,
@@ -45,12 +52,12 @@ pub struct Observed {
     turn_open: bool,
     error: Option<String>,
     /// What a tentative reply answered, in case a tool call shows that the turn went on.
-    last_answer: Option<Vec<String>>,
+    last_answer: Option<Vec<Message>>,
     turn_started: Option<Timestamp>,
     /// Whether the last turn is the runtime's own, such as a heartbeat, after one that failed.
     in_aside: bool,
     /// What the last turn was about when it was stopped.
-    pub(crate) stopped: Vec<String>,
+    pub(crate) stopped: Vec<Message>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +93,11 @@ impl Observed {
         }
         match &event.kind {
             EventKind::Prompt(prompt) => self.add_prompt(prompt, event.at),
+            EventKind::Queued(prompt) => {
+                let message = prompt.is_awaited().then(|| clipped(prompt));
+                return push_latest(&mut self.queued, (event.at, message), MAX_UNANSWERED);
+            }
+            EventKind::Dequeued(words) => return self.dequeue(words.as_deref()),
             EventKind::Reply(reply) => {
                 // Remarks between tool calls can come from another source, after the final reply.
                 if !reply.text.trim().is_empty() && (reply.ends_turn || event.at >= self.last_at) {
@@ -93,7 +105,10 @@ impl Observed {
                 }
                 if reply.ends_turn && self.turn_open {
                     (self.answered, self.turn_open, self.error) = (true, false, None);
+                    // What was queued before this turn began was the queue of a process that died.
+                    self.queued.retain(|(at, _)| *at > self.turn_started);
                     if !self.in_aside {
+                        self.replayed.clear();
                         let answered = std::mem::take(&mut self.unanswered);
                         self.last_answer = reply.tentative.then_some(answered);
                     }
@@ -121,12 +136,46 @@ impl Observed {
         self.last_at = self.last_at.max(event.at);
     }
 
+    /// Says that the wake which was just added replays `messages`. They keep their senders, which
+    /// the wake's own words do not show.
+    pub fn add_replayed(&mut self, wake: &Prompt, messages: &[Message]) {
+        let whole = clipped(wake);
+        self.unanswered.retain(|message| *message != whole);
+        for message in messages {
+            if !self.unanswered.contains(message) {
+                push_latest(&mut self.unanswered, message.clone(), MAX_UNANSWERED);
+            }
+        }
+        if self.replayed.is_empty() {
+            self.replayed = messages.to_vec();
+        }
+    }
+
+    /// The messages of people that still wait in the runtime's queue.
+    pub(crate) fn queued(&self) -> impl Iterator<Item = &Message> {
+        self.queued.iter().filter_map(|(_, message)| message.as_ref())
+    }
+
+    fn dequeue(&mut self, words: Option<&str>) {
+        let words = words.map(|words| clip(words.trim(), MAX_MESSAGE));
+        let by_words = self.queued.iter().position(|(_, message)| {
+            message.as_ref().is_some_and(|message| Some(&*message.text) == words.as_deref())
+        });
+        let oldest =
+            || self.queued.iter().position(|(_, message)| words.is_none() || message.is_none());
+        if let Some(at) = by_words.or_else(oldest) {
+            self.queued.remove(at);
+        }
+    }
+
     /// Why the last turn seems unfinished, going by the events alone.
     pub fn unfinished(&self) -> Option<String> {
-        self.turn_open.then(|| match (&self.error, self.was_at_work()) {
-            (Some(error), _) => format!("the last turn failed: {error}"),
-            (None, true) => "a tool call never returned".to_owned(),
-            (None, false) => "the last turn has no answer".to_owned(),
+        (self.turn_open || self.queued().next().is_some()).then(|| {
+            match (&self.error, self.was_at_work()) {
+                (Some(error), _) => format!("the last turn failed: {error}"),
+                (None, true) => "a tool call never returned".to_owned(),
+                (None, false) => "the last turn has no answer".to_owned(),
+            }
         })
     }
 
@@ -141,29 +190,28 @@ impl Observed {
     }
 
     fn add_prompt(&mut self, prompt: &Prompt, at: Option<Timestamp>) {
-        self.in_aside =
-            prompt.speaker == Speaker::System && (self.in_aside || self.error.is_some());
+        self.in_aside = matches!(prompt.speaker, Speaker::System | Speaker::Agent)
+            && (self.in_aside || self.error.is_some());
         (self.turn_started, self.stopped) = (at, Vec::new());
         (self.turn_open, self.error, self.last_answer) = (true, None, None);
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
-        let text = prompt.text.trim();
-        if !prompt.is_awaited() || text.is_empty() {
+        let message = clipped(prompt);
+        if !prompt.is_awaited() || message.text.is_empty() && message.attachments.is_empty() {
             return;
         }
-        let message = clip(text, MAX_MESSAGE);
-        if self.in_wake {
-            return push_latest(&mut self.unanswered, message.into_owned(), MAX_UNANSWERED);
-        }
-        self.objective.get_or_insert_with(|| one_line(text, 600));
-        // A runtime may record a message again with each retry.
-        push_latest(&mut self.requests, one_line(text, 600), MAX_REQUESTS);
-        for item in instructions_in(&message) {
-            if self.instructions.len() < MAX_ITEMS && !self.instructions.contains(&item) {
-                self.instructions.push(item);
+        if !self.in_wake {
+            self.last_sender.clone_from(&prompt.sender);
+            self.objective.get_or_insert_with(|| request_line(&message));
+            // A runtime may record a message again with each retry.
+            push_latest(&mut self.requests, request_line(&message), MAX_REQUESTS);
+            for item in instructions_in(&message.text) {
+                if self.instructions.len() < MAX_ITEMS && !self.instructions.contains(&item) {
+                    self.instructions.push(item);
+                }
             }
         }
-        push_latest(&mut self.unanswered, message.into_owned(), MAX_UNANSWERED);
+        push_latest(&mut self.unanswered, message, MAX_UNANSWERED);
     }
 
     /// A subagent's edits and risks are the session's too. The rest of its story is its own.
@@ -234,6 +282,21 @@ impl Observed {
         let milestone = commits || command.split_whitespace().take(6).any(runs_tests);
         let list = if milestone { &mut self.milestones } else { &mut self.commands };
         push_latest(list, format!("`{}` {outcome}", one_line(command, 160)), MAX_COMMANDS);
+    }
+}
+
+fn clipped(prompt: &Prompt) -> Message {
+    let mut message = prompt.to_message();
+    message.text = clip(&message.text, MAX_MESSAGE).into_owned();
+    message
+}
+
+/// A message on one line, which names its sender if that is a guest.
+pub(crate) fn request_line(message: &Message) -> String {
+    let words = one_line(&message.full_text(), 600);
+    match message.sender.as_ref().and_then(Sender::guest_label) {
+        Some(guest) => format!("From {guest}: {words}"),
+        None => words,
     }
 }
 

@@ -1,5 +1,6 @@
 use warden_core::text::{clip, one_line, printable};
 use warden_core::time::to_the_second;
+use warden_core::{Message, Sender};
 
 use crate::fit::{Section, fit, length};
 use crate::{Handoff, ItemKind, Summary};
@@ -19,7 +20,7 @@ impl Handoff {
         let mut sections = self.sections();
         sections.push(Section {
             heading: "Withheld, because the model failed on them twice",
-            entries: self.withheld.iter().map(|message| quote(message)).collect(),
+            entries: quote_messages(&self.withheld),
             share: 0,
         });
         self.render_with(sections, usize::MAX / 2)
@@ -52,10 +53,9 @@ impl Handoff {
         if self.unanswered.is_empty() {
             return text + "Check what the interrupted work left behind, then finish it.\n";
         }
-        text += "The people in this chat are still waiting. Answer them now, after checking that \
-            you repeat no step that already took effect. They wrote:\n";
-        self.unanswered.iter().for_each(|message| text += &format!("\n{}\n", quote(message)));
-        text
+        text += "The messages below are still waiting. Answer them now, and no others, after \
+            checking that you repeat no step that already took effect.\n";
+        text + &paragraphs(&self.unanswered)
     }
 
     fn render_with(&self, sections: Vec<Section>, budget: usize) -> String {
@@ -97,6 +97,11 @@ impl Handoff {
         let is_planned = self.summary.as_ref().is_some_and(|summary| summary.next.is_some());
         let noted = self.next.as_ref().map(|next| format!("Noted: {}", one_line(next, 2000)));
         let observed = match self.next_step() {
+            // Whoever writes next may have more rights than the guest who is waiting.
+            _ if self.unanswered.iter().any(|message| guest_of(message).is_some()) => {
+                "Answer each message below only in a turn of its own sender, unless you have since."
+                    .into()
+            }
             _ if !self.unanswered.is_empty() => {
                 "Answer the messages below, unless you have since.".into()
             }
@@ -135,7 +140,7 @@ impl Handoff {
             ),
             ("Next action", 10, self.next_action()),
             ("Goal", 5, quoted(self.goal.as_ref())),
-            (UNANSWERED, 35, self.unanswered.iter().map(|message| quote(message)).collect()),
+            (UNANSWERED, 35, quote_messages(&self.unanswered)),
             (
                 "Calls that never returned (they may have taken effect)",
                 8,
@@ -165,12 +170,26 @@ impl Handoff {
 
 /// The message that brings an agent what was written to it while it was paused.
 #[doc(hidden)]
-pub fn kept_messages<'a>(messages: impl IntoIterator<Item = &'a str>) -> String {
+pub fn kept_messages(messages: &[Message]) -> String {
     let opening = "You were paused, and these messages got only a notice that said so. Answer them \
         now, in one reply. Oldest first:\n";
-    messages
-        .into_iter()
-        .fold(opening.to_owned(), |text, message| text + "\n" + &quote(message) + "\n")
+    opening.to_owned() + &paragraphs(messages)
+}
+
+fn guest_of(message: &Message) -> Option<String> {
+    message.sender.as_ref().and_then(Sender::guest_label)
+}
+
+fn quote_messages(messages: &[Message]) -> Vec<String> {
+    let quoted = |message: &Message| match guest_of(message) {
+        Some(guest) => format!("From {guest}:\n{}", quote(&message.full_text())),
+        None => quote(&message.full_text()),
+    };
+    messages.iter().map(quoted).collect()
+}
+
+fn paragraphs(messages: &[Message]) -> String {
+    quote_messages(messages).iter().map(|quoted| format!("\n{quoted}\n")).collect()
 }
 
 /// No line of a quotation can pass for a heading, a marker or a tag.

@@ -9,6 +9,14 @@ use warden_host::{Command, find_program};
 const ISOLATION: [&str; 5] =
     ["--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"];
 
+/// Thinking makes a summary slow and dear, and the person's settings may turn it on.
+const NO_THINKING: &str =
+    r#"{"alwaysThinkingEnabled": false, "env": {"MAX_THINKING_TOKENS": "0"}}"#;
+/// `claude -p` would bill one of these in place of the login, without asking.
+const KEYS: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+/// These belong to such a key, and must not lead the login's token to another server.
+const ROUTING: [&str; 2] = ["ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"];
+
 /// `claude -p`, isolated from the user's set-up.
 #[derive(Debug)]
 pub struct ClaudeCli {
@@ -21,7 +29,10 @@ impl ClaudeCli {
     /// `model`, through the `claude` on the `PATH` of `env`, if there is one.
     pub fn find(model: &str, env: &Env) -> Option<Self> {
         // Otherwise `@path` in a transcript would send that file to the model.
-        let env = env.clone().with("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+        let mut env = env.clone().with("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+        if KEYS.iter().any(|name| env.get(name).is_some()) {
+            env = KEYS.into_iter().chain(ROUTING).fold(env, Env::without);
+        }
         Some(Self { program: find_program("claude", &env)?, model: model.to_owned(), env })
     }
 }
@@ -37,6 +48,7 @@ impl Model for ClaudeCli {
         let output = Command::new(&self.program, &self.env)
             .args(["-p", "--output-format", "json", "--model", model])
             .args(ISOLATION)
+            .args(["--settings", NO_THINKING])
             .args(["--system-prompt", &question.instructions])
             .in_folder(folder.path())
             // Our own words come first, because a leading `/clear` would run as a command.
@@ -44,8 +56,14 @@ impl Model for ClaudeCli {
             .run(crate::LONGEST_CALL)
             .await?;
         let failed = |why| Error::new(ErrorKind::Unavailable, format!("claude -p failed: {why}"));
-        let answer: Value =
-            serde_json::from_str(&output.stdout).map_err(|_| failed(output.complaint()))?;
+        let answer =
+            match serde_json::from_str(&output.stdout).map_err(|_| failed(output.complaint()))? {
+                // With the setting `verbose`, it prints every message.
+                Value::Array(all) => {
+                    all.into_iter().rfind(|one| one["type"] == "result").unwrap_or_default()
+                }
+                answer => answer,
+            };
         // An error's text stands where the answer would, and `subtype` still says "success".
         match answer["result"].as_str() {
             Some(text) if answer["is_error"] != true && output.status.success() => {

@@ -1,16 +1,20 @@
 //! Doing to one chat what its verdict calls for.
 
-use warden_core::policy::{Action, Finding, Verdict};
+use warden_core::policy::{Action, Finding, Reason, Verdict};
 use warden_core::{Activity, Error, Result};
 
 use crate::chat::Chat;
+use crate::deadlines::within;
 use crate::locks::Held;
 use crate::outbox::Wake;
+use crate::slow::OVERDUE;
 use crate::{ChatReport, Deed, Outcome};
 
 pub async fn tend(chats: Vec<Chat>) {
     for chat in chats {
-        if let Err(error) = chat.tend_if_free().await {
+        if let Err(error) =
+            within(OVERDUE, &chat.id.runtime, "reading a chat", chat.tend_if_free()).await
+        {
             chat.failed(error);
         }
     }
@@ -52,18 +56,21 @@ impl Chat {
         }
     }
 
-    /// Queues the wake that tries again a turn which failed for an outside cause.
+    /// Queues the wakes that try a failed turn again in the same session.
     fn retry_turn(&self, report: &ChatReport, finding: &Finding) -> Result<Outcome> {
         let (state, now) = (&report.state, self.supervisor.now());
         let (mut lineage, handoff) = (self.follow(state)?, self.live_handoff(state)?);
         let tag = self.id.tag("wake", &state.mark);
-        let wake =
+        let wakes =
             Wake::retrying(self, &lineage.generation, &tag, &handoff, report.vitals.requests);
         (lineage.remedies.last_remedy, lineage.remedies.in_a_row) =
             (Some(now), report.decision.unhelpful + 1);
+        if finding.reason == Reason::Unexplained {
+            lineage.remedies.last_retry = Some(now);
+        }
         let queued = self.store().commit(|changes| {
             changes.set_lineage(&self.id, &lineage)?;
-            Ok(handoff.needs_wake() && wake.queue(changes, &self.supervisor)?)
+            Ok(handoff.needs_wake() && Wake::queue_all(wakes, changes, &self.supervisor)?)
         })?;
         if !queued {
             return Ok(Outcome::Skipped("nothing is waiting to be retried".into()));

@@ -56,16 +56,18 @@ impl Supervisor {
                 chat.publish(&layout, Slot::Current, Some(handoff))?;
             }
             let tag = chat.id.tag("wake", &state.mark);
-            let wake = handoff.as_ref().filter(|handoff| handoff.needs_wake()).map(|handoff| {
-                Wake::carrying(chat, &lineage.generation, &tag, handoff, &layout)
-                    .even_after_a_newer_turn()
-            });
-            lineage.owes_briefing |= handoff.is_some() && wake.is_none() && !layout.hooked;
+            let wakes: Vec<_> = (handoff.iter().filter(|handoff| handoff.needs_wake()))
+                .flat_map(|handoff| {
+                    Wake::carrying(chat, &lineage.generation, &tag, handoff, &layout)
+                })
+                .map(Wake::even_after_a_newer_turn)
+                .collect();
+            lineage.owes_briefing |= handoff.is_some() && wakes.is_empty() && !layout.hooked;
             chat.store().commit(|changes| {
                 changes.set_lineage(&chat.id, &lineage)?;
                 let Some(handoff) = &handoff else { return Ok(()) };
                 changes.set_carried(&chat.id, Some(handoff))?;
-                wake.map(|wake| wake.queue(changes, &chat.supervisor)).transpose()?;
+                Wake::queue_all(wakes, changes, &chat.supervisor)?;
                 let evidence = "another supervisor had left its recovery unfinished";
                 changes.record(&Record::new(now, Some(&chat.id), "adopt", "migration", evidence))
             })

@@ -104,7 +104,10 @@ impl Supervisor {
 
     pub(crate) fn alert_about_fleet(&self, survey: &Survey) -> Result<()> {
         for aside in self.set_aside()? {
-            let text = format!("Nothing needs doing: {}.", mending::news(&aside));
+            let text = format!(
+                "Check `session-warden status` for a pause or a message that was lost, because {}.",
+                mending::news(&aside)
+            );
             self.alert("store", None, &text, &text)?;
         }
         for problem in &survey.problems {
@@ -126,23 +129,8 @@ impl Chat {
         let episode = format!("{} {:?}", report.state.mark.generation, report.vitals.last_answer);
         let alert =
             |cause, text: String| self.supervisor.alert(cause, Some(&self.id), &episode, &text);
-        let (Verdict::Act(_, finding) | Verdict::Hold(_, finding) | Verdict::Alert(finding)) =
-            &report.decision.verdict
-        else {
-            return Ok(());
-        };
+        let Some(finding) = report.decision.verdict.finding() else { return Ok(()) };
         let (reason, evidence) = (finding.reason.as_str(), finding.evidence.trim_end_matches('.'));
-
-        let replay = report.lineage.as_ref().and_then(|lineage| lineage.replay.as_ref());
-        if matches!(finding.reason, Reason::Failed | Reason::Stall)
-            && report.vitals.last_answer.is_none()
-            && replay.is_some_and(|tag| report.vitals.has_wake(tag))
-        {
-            let file = self.store().carried(&self.id)?.and_then(|handoff| handoff.full_text_at);
-            let kept = file.map(|file| format!(" It is kept in {}", file.display()));
-            let text = "A message failed or hung again in a new session, so it may be the cause. It is not replayed again.";
-            alert("poison", format!("{text}{}", kept.unwrap_or_default()))?;
-        }
 
         let advice = match (&report.decision.verdict, finding.reason) {
             (Verdict::Hold(Gate::BackOff, _), _) => {
@@ -150,15 +138,32 @@ impl Chat {
                 let text = format!(
                     "{tried} remedies in a row did not help, so the chat is left alone for now: {evidence}."
                 );
-                return alert(
+                // The chat may go on answering meanwhile, which is no new episode.
+                let since = report.lineage.as_ref().map(|lineage| lineage.remedies.last_remedy);
+                let text = text + " Look into it, then run `session-warden rotate`.";
+                return self.supervisor.alert(
                     "back-off",
-                    text + " Look into it, then run `session-warden rotate`.",
+                    Some(&self.id),
+                    &format!("{since:?}"),
+                    &text,
                 );
             }
-            (Verdict::Alert(_), Reason::Outside) => {
-                "A new session would fail too, so this one is kept, and the turn is tried again. If it \
-                 is the login or the credit, renew that."
+            (Verdict::Hold(Gate::NoRoute, _), _) => {
+                let Some(command) = self.layout()?.needs_setup else { return Ok(()) };
+                let agent = &self.key().agent;
+                let text = format!(
+                    "A chat of {agent} is due for a new session ({evidence}), but its handoff could not \
+                     reach that session, so it is left as it is. Run `{command}`."
+                );
+                return self.supervisor.alert(
+                    "handoff",
+                    Subject::Agent(&self.id.runtime, agent),
+                    &command,
+                    &text,
+                );
             }
+            // The incidents tell of these, once for all chats.
+            (Verdict::Alert(_), Reason::Outside | Reason::Unexplained) => return Ok(()),
             (Verdict::Alert(_), Reason::Unanswered) => {
                 "It is too old to be replayed. Send it again if it still matters."
             }

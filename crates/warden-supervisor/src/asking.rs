@@ -10,6 +10,8 @@ use crate::Supervisor;
 
 /// The calls whose subject starts so have a cap of their own.
 pub const OF_JOBS: &str = "job ";
+/// So have these.
+pub const OF_PROBES: &str = "probe ";
 
 fn capped(cap: u64) -> Error {
     Error::new(ErrorKind::Busy, format!("the {cap} model calls a day of job_daily_cap are used up"))
@@ -22,7 +24,9 @@ impl Supervisor {
     }
 
     pub(crate) fn plan_is_spent(&self) -> bool {
-        self.settings().model_is_on_plan && !self.walls_at_hand().is_empty()
+        let walls = self.settings().model_is_on_plan.then(|| self.walls_at_hand());
+        // Which account the login is, is not known. One with room may be it.
+        walls.is_some_and(|walls| !walls.is_empty() && walls.iter().all(Option::is_some))
     }
 
     /// The model's answer with its secrets masked, or `None` if the day's calls are used up. The

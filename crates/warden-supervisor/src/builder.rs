@@ -8,6 +8,7 @@ use warden_core::{
 };
 use warden_host::files;
 
+use crate::deadlines::WithDeadlines;
 use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
 use crate::rest::Rests;
@@ -89,7 +90,7 @@ impl Builder {
     /// Adds a runtime that the caller keeps a hold on.
     #[must_use]
     pub fn shared_runtime(mut self, runtime: Arc<dyn Runtime>) -> Self {
-        self.parts.runtimes.push(runtime);
+        self.parts.runtimes.push(Arc::new(WithDeadlines(runtime)));
         self
     }
 

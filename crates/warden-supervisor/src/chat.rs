@@ -91,8 +91,8 @@ pub struct Lineage {
     /// The generation that the rest is about.
     pub generation: String,
     pub remedies: Remedies,
-    /// The tag of the wake that replayed this generation's unanswered messages.
-    pub replay: Option<String>,
+    /// The signature of the unknown error that ended the generation before.
+    pub rotated_for: Option<String>,
     /// Whether the handoff still has to reach this generation in a wake.
     pub owes_briefing: bool,
     /// The progress at which the runtime was last settled, if we began this generation.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use warden_core::policy::Sleep;
-use warden_core::{Result, Timestamp};
+use warden_core::{Result, RuntimeId, Timestamp};
 
 use crate::Supervisor;
 use crate::survey::fact;
@@ -27,6 +27,8 @@ pub struct Condition {
     pub stalled_stores: Vec<(String, String)>,
     /// The damaged stores that have been set aside, and are still there.
     pub set_aside: Vec<PathBuf>,
+    /// The runtimes whose gateway a person has been told is out of service.
+    pub gateways_out: Vec<RuntimeId>,
 }
 
 impl Supervisor {
@@ -38,7 +40,12 @@ impl Supervisor {
             Ok(last.map(|last| Sleep::time_awake(&when.sleeps, last, when.now)))
         };
         let (waiting, failing) = self.store().backlog()?;
+        let mut gateways_out = Vec::new();
+        for id in self.runtimes().iter().map(|runtime| runtime.id()) {
+            gateways_out.extend(self.gateway_is_out(id)?.then(|| id.clone()));
+        }
         Ok(Condition {
+            gateways_out,
             since_scan: since(fact::LAST_SCAN)?,
             since_reap: since(fact::LAST_REAP)?,
             waiting,

@@ -13,9 +13,10 @@ use warden_core::{Error, ErrorKind, Result, Runtime};
 use crate::locks::Held;
 use crate::outbox::Lane;
 use crate::pass::Tasks;
+use crate::slow::{DAEMON_PATIENCE, Slow};
 use crate::survey::Scope;
 use crate::watcher::Watcher;
-use crate::{Outcome, Supervisor};
+use crate::{Outcome, Supervisor, Survey};
 
 /// A turn writes many times, and a pass a second is enough to follow it.
 pub const LEAST_GAP: Duration = Duration::from_secs(1);
@@ -27,12 +28,16 @@ impl Supervisor {
     ///
     /// The stall reaper and the [jobs](crate::Job) run in tasks of their own.
     ///
-    /// While another warden holds a runtime's lock, this one stands by to take over.
+    /// While another warden holds a runtime's lock, this one stands by to take over. It runs no job
+    /// while another has its first runtime.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
         self.ensure_may_act()?;
         self.0.rests.share_stamps(self.runtimes());
         let (in_charge_of, guarded) = watch::channel(Vec::new());
+        let (runs_jobs, may_run_jobs) = watch::channel(false);
         let mut daemon = Daemon {
+            runs_jobs,
+            slow: Slow::new(DAEMON_PATIENCE),
             supervisor: self,
             in_charge_of,
             tasks: Tasks::new(),
@@ -41,7 +46,8 @@ impl Supervisor {
         };
         let mut beside = JoinSet::new();
         beside.spawn(self.clone().keep_reaping(guarded.clone()));
-        beside.spawn(self.clone().keep_scheduling());
+        beside.spawn(self.clone().keep_watching_gateways(guarded.clone()));
+        beside.spawn(self.clone().keep_scheduling(may_run_jobs));
         let outcome = tokio::select! {
             () = stop => Ok(()),
             Some(Err(panic)) = beside.join_next() => Err(Error::new(ErrorKind::Io, panic)),
@@ -58,10 +64,11 @@ impl Supervisor {
     /// It runs beside the passes, which a long first reading of the history must not hold up.
     async fn keep_guarding(&self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
         let mut said = None;
+        let mut stamping = Slow::new(DAEMON_PATIENCE);
         loop {
             let in_charge_of = runtimes.borrow_and_update().clone();
             let guarded = async {
-                self.guard(in_charge_of, Scope::Stirring).await?;
+                self.guard(in_charge_of, Some(&mut stamping)).await?;
                 // What it has queued must not wait for a pass.
                 self.drain(Lane::Wakes).await.and(self.drain(Lane::Alerts).await)
             };
@@ -82,6 +89,8 @@ struct Daemon<'a> {
     in_charge_of: watch::Sender<Vec<Arc<dyn Runtime>>>,
     homes: Vec<(Arc<dyn Runtime>, Held)>,
     watcher: Watcher,
+    runs_jobs: watch::Sender<bool>,
+    slow: Slow<Survey>,
 }
 
 impl Daemon<'_> {
@@ -113,22 +122,31 @@ impl Daemon<'_> {
         while let Some(ended) = self.tasks.try_join_next() {
             notes.extend(ended.err().map(|panic| format!("ERROR {panic}")));
         }
-        for runtime in &supervisor.0.parts.runtimes {
+        // Jobs work on all runtimes, so only one warden may run them: the one that has the first.
+        let mut runs_jobs = true;
+        for (place, runtime) in supervisor.runtimes().iter().enumerate() {
             if !self.homes.iter().any(|(held, _)| held.id() == runtime.id()) {
                 match supervisor.lock_home(runtime) {
                     Ok(Some(lock)) => self.homes.push((runtime.clone(), lock)),
-                    Ok(None) => notes
-                        .push(format!("STANDBY another warden is supervising {}", runtime.id())),
+                    Ok(None) => {
+                        runs_jobs &= place > 0;
+                        notes.push(format!(
+                            "STANDBY another warden is supervising {}",
+                            runtime.id()
+                        ));
+                    }
                     Err(error) => notes.push(format!("ERROR {error}")),
                 }
             }
         }
+        self.runs_jobs.send_replace(runs_jobs);
         let runtimes: Vec<_> = self.homes.iter().map(|(runtime, _)| runtime.clone()).collect();
         if self.in_charge_of.borrow().len() != runtimes.len() {
             self.in_charge_of.send_replace(runtimes.clone());
         }
         self.watcher.watch(runtimes.iter().flat_map(|runtime| runtime.watch_folders()));
-        let survey = supervisor.pass(&runtimes, Scope::Stirring, &mut self.tasks).await?;
+        let survey =
+            supervisor.pass(&runtimes, Scope::Stirring, &mut self.slow, &mut self.tasks).await?;
         for lane in Lane::ALL {
             let supervisor = supervisor.clone();
             self.tasks.spawn(async move {

@@ -20,6 +20,8 @@ pub enum Deed {
     Abort,
     /// Start a turn in the chat.
     Wake,
+    /// Make one tiny call to the chat's model, to see whether that works.
+    Probe,
     /// Restart the gateway on the chat's behalf.
     Restart,
 }
@@ -44,7 +46,7 @@ pub struct Proposal<'a> {
     pub deed: Deed,
     /// The runtime.
     pub runtime: &'a RuntimeId,
-    /// The chat.
+    /// The chat. For a restart that no one chat calls for, its agent and channel are empty.
     pub session: &'a SessionKey,
     /// Why, in words.
     pub evidence: &'a str,

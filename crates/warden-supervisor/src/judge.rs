@@ -1,10 +1,15 @@
 //! Coming to a verdict on one chat.
 
-use warden_core::policy::{self, Evidence, Gate, Health, Sleep, Verdict};
-use warden_core::{Problem, Result, SessionState, Source, Timestamp, Vitals};
+use warden_core::policy::{
+    self, Action, Diagnosis, Evidence, Gate, Health, Reason, Sleep, Verdict,
+};
+use warden_core::{Problem, Result, SessionState, Source, Timestamp};
 use warden_extract::redact;
 
 use crate::chat::Chat;
+use crate::incidents::Failed;
+use crate::reading::Glance;
+use crate::subagents::has_background_work;
 use crate::timekeeping::Past;
 use crate::{ChatReport, Deed, Pause, Subagent, Supervisor};
 
@@ -22,16 +27,61 @@ impl Chat {
     /// The report on this chat; with `manual`, as to a rotation that a person asks for, or might.
     pub fn judge(
         &self,
-        state: SessionState,
-        vitals: Vitals,
+        mut state: SessionState,
+        glance: Glance,
         manual: Option<&str>,
         when: &Circumstances,
     ) -> Result<ChatReport> {
+        let subagents = Subagent::at_work(&glance.workers, &state, self.limits(), when);
+        let vitals = glance.vitals;
+        state.compacting |= self.supervisor.is_compacting(&state, &vitals);
         let lineage = self.store().lineage(&self.id)?;
+        let seen = Evidence::new(&state, &vitals, when.watching_since);
+        let failed = seen.failure().map(|failure| Failed::new(failure, seen.quiet_since(when.now)));
+        let diagnosis = match &failed {
+            Some(failed) => {
+                self.supervisor.incidents(&self.id.runtime)?.diagnosis(self.key(), failed)
+            }
+            None => Diagnosis::None,
+        };
+        let (fill, window) = (seen.fill(), seen.window());
+        let mut report = ChatReport {
+            runtime: self.id.runtime.clone(),
+            tokens: seen.tokens(),
+            turns: seen.turns(),
+            compactions: seen.compactions(),
+            health: Health::Healthy,
+            fill,
+            level: fill.level(self.limits()),
+            decision: Default::default(),
+            readable: true,
+            state,
+            vitals,
+            subagents,
+            lineage,
+            failed,
+        };
+        if window.is_none() {
+            report.state.set_window(None);
+        }
+        self.decide(&mut report, diagnosis, manual, when);
+        Ok(report)
+    }
+
+    /// Gives `report` its verdict and its health.
+    pub fn decide(
+        &self,
+        report: &mut ChatReport,
+        diagnosis: Diagnosis,
+        manual: Option<&str>,
+        when: &Circumstances,
+    ) {
         let limits = self.limits();
-        let mut seen = Evidence::new(&state, &vitals, when.watching_since);
+        let mut seen = Evidence::new(&report.state, &report.vitals, when.watching_since);
         seen.remedies =
-            lineage.as_ref().map(|lineage| lineage.remedies.clone()).unwrap_or_default();
+            report.lineage.as_ref().map(|lineage| lineage.remedies.clone()).unwrap_or_default();
+        seen.diagnosis = diagnosis;
+        seen.has_background_work = has_background_work(report, limits, when);
         seen.sleeps = &when.sleeps;
         let is_its = |pause: &&Pause| pause.is_of(&self.id.runtime, &self.key().agent);
         let present =
@@ -58,30 +108,25 @@ impl Chat {
             let lacks_a_brake = deed == Some(Deed::Abort) && self.runtime.brake().is_none();
             if self.runtime.control().is_none() || lacks_a_brake {
                 decision.verdict = Verdict::Alert(finding.clone());
+            } else if self.would_lose_its_handoff(&decision.verdict) {
+                decision.verdict = Verdict::Hold(Gate::NoRoute, finding.clone());
             } else if manual != Some("")
                 && deed.is_some_and(|deed| self.is_vetoed(deed, &finding.evidence))
             {
                 decision.verdict = Verdict::Hold(Gate::Vetoed, finding.clone());
             }
         }
-        let (fill, level) = (seen.fill(), seen.fill().level(limits));
-        let (tokens, turns, compactions) = (seen.tokens(), seen.turns(), seen.compactions());
-        let (health, runtime) = (seen.health(limits, when.now), self.id.runtime.clone());
-        Ok(ChatReport {
-            runtime,
-            state,
-            vitals,
-            tokens,
-            turns,
-            compactions,
-            health,
-            fill,
-            level,
-            decision,
-            readable: true,
-            subagents: Vec::new(),
-            lineage,
-        })
+        report.health = seen.health(limits, when.now);
+        report.decision = decision;
+    }
+
+    /// Whether `verdict` rotates a healthy chat whose handoff has no way to its new session.
+    fn would_lose_its_handoff(&self, verdict: &Verdict) -> bool {
+        let Verdict::Act(Action::Rotate, finding) = verdict else { return false };
+        matches!(
+            finding.reason,
+            Reason::Tokens | Reason::Turns | Reason::Compactions | Reason::Context
+        ) && self.layout().is_ok_and(|layout| layout.needs_setup.is_some())
     }
 
     /// The report on this chat as it is now.
@@ -92,7 +137,7 @@ impl Chat {
             if manual.is_none() {
                 glance.ensure_intelligible()?;
             }
-            chat.judge(state, glance.vitals, manual.as_deref(), &chat.supervisor.circumstances()?)
+            chat.judge(state, glance, manual.as_deref(), &chat.supervisor.circumstances()?)
         })
         .await
     }
@@ -114,9 +159,7 @@ impl Chat {
             .map_err(Clone::clone)
             .and_then(|glance| glance.ensure_intelligible())
             .err();
-        let glance = glance.unwrap_or_default();
-        let subagents = Subagent::at_work(&glance.workers, &state, self.limits(), when);
-        let mut report = ChatReport { subagents, ..self.judge(state, glance.vitals, None, when)? };
+        let mut report = self.judge(state, glance.unwrap_or_default(), None, when)?;
         if fault.is_some() {
             (report.decision.verdict, report.readable) = (Verdict::Leave, false);
             report.health = Health::Critical;

@@ -63,7 +63,11 @@ impl Chat {
     /// What the stores have on the work in `handoff`. That is only the chat's own earlier sessions
     /// and its agent's lessons or, if handoffs may be shared, any page of its agent.
     pub async fn briefing(&self, handoff: &Handoff) -> Option<String> {
-        let topic = handoff.unanswered.last().map(String::as_str).or(handoff.next_step())?;
+        let topic = handoff
+            .unanswered
+            .last()
+            .map(|message| message.text.as_str())
+            .or(handoff.next_step())?;
         let tags = match self.supervisor.settings().share_handoffs {
             true => vec![Page::agents_tag(&self.id.runtime, &self.key().agent)],
             false => vec![self.own_tag(), Page::lessons_tag(&self.id.runtime, &self.key().agent)],

@@ -11,6 +11,7 @@ use crate::acting::{obstacle, tend};
 use crate::chat::Chat;
 use crate::locks::Held;
 use crate::outbox::Lane;
+use crate::slow::{OVERDUE, Slow};
 use crate::survey::{Scope, fact};
 use crate::{Deed, Supervisor, Survey};
 
@@ -79,15 +80,16 @@ impl Supervisor {
             }
         }
         if !runtimes.is_empty() {
+            self.follow_outages(&runtimes).await?;
             let mut unlockable = std::mem::replace(
                 &mut scan.survey,
-                self.pass(&runtimes, Scope::All, &mut tasks).await?,
+                self.pass(&runtimes, Scope::All, &mut Slow::new(OVERDUE), &mut tasks).await?,
             );
             scan.survey.problems.append(&mut unlockable.problems);
             // The chats have locks of their own now, and a slow model must not hold up the next scan.
             drop(locks);
             scan.taken = tasks.join_all().await.into_iter().flatten().collect();
-            let guarded = self.guard(runtimes, Scope::All).await;
+            let guarded = self.guard(runtimes, None).await;
             scan.survey
                 .problems
                 .extend(guarded.err().map(|error| warden_core::Problem::new(None, &error)));
@@ -146,6 +148,7 @@ impl Supervisor {
         &self,
         runtimes: &[Arc<dyn Runtime>],
         scope: Scope,
+        slow: &mut Slow<Survey>,
         tasks: &mut Tasks,
     ) -> Result<Survey> {
         let (last, now) = (self.store().fact::<Timestamp>(fact::LAST_SCAN)?, self.now());
@@ -154,7 +157,24 @@ impl Supervisor {
             let trusted = self.past(now)?.trusted(now);
             self.store().note(|changes| changes.forget_closed(trusted))?;
         }
-        let survey = self.survey_of(runtimes, scope).await?;
+        let mut survey = self.survey_of(runtimes, scope, slow).await?;
+        // A single scan has no next pass that would see the results of its probes.
+        if scope == Scope::All && survey.reviews.iter().any(|review| !review.probes.is_empty()) {
+            for review in &survey.reviews {
+                self.probe(&review.runtime, &review.probes).await?;
+            }
+            survey = self.survey_of(runtimes, scope, slow).await?;
+        }
+        for review in &survey.reviews {
+            self.adopt_review(review)?;
+            if !review.probes.is_empty() {
+                let (supervisor, review) = (self.clone(), review.clone());
+                tasks.spawn(async move {
+                    let fault = supervisor.probe(&review.runtime, &review.probes).await.err()?;
+                    supervisor.report_fault(None, &fault).ok().and(None)
+                });
+            }
+        }
         self.store().note(|changes| {
             changes.set_fact(fact::BREAKER_TRIPPED, &survey.breaker.map(|_| now))
         })?;
@@ -187,26 +207,35 @@ impl Supervisor {
         let mut to_tend = Vec::new();
         for report in &survey.chats {
             let Ok(chat) = self.chat(&report.runtime, &report.state.key) else { continue };
-            chat.alert_about(report)?;
+            if let Err(error) = chat.alert_about(report) {
+                chat.failed(error);
+            }
             let is_due = Deed::of(&report.decision.verdict).is_some();
             let is_open = !open.is_empty() && open.contains(&chat.id.name());
             if !is_due && !is_open {
                 to_tend.extend(chat.needs_tending(report, &when).then_some(chat));
-            } else if let Some(lock) = chat.try_lock()?.filter(|_| tasks.len() < MAX_TASKS) {
-                if !is_open {
-                    self.store().note(|changes| changes.set_fact(fact::LAST_ACTION, &when.now))?;
-                }
-                tasks.spawn(async move {
-                    let outcome =
-                        chat.act(lock, None).await.unwrap_or_else(|error| chat.failed(error));
-                    if let Err(error) = chat.supervisor.drain(Lane::Wakes).await {
-                        chat.failed(error);
-                    }
-                    Some(Taken { runtime: chat.id.runtime, session: chat.id.key, outcome })
-                });
+            } else if tasks.len() < MAX_TASKS {
+                self.start_acting(chat, is_open, tasks)?;
             }
         }
         Ok(to_tend)
+    }
+
+    /// A fault of this one chat is its outcome, and holds up no other.
+    fn start_acting(&self, chat: Chat, is_open: bool, tasks: &mut Tasks) -> Result<()> {
+        let Some(lock) = chat.try_lock().transpose() else { return Ok(()) };
+        if !is_open && lock.is_ok() {
+            self.store().note(|changes| changes.set_fact(fact::LAST_ACTION, &self.now()))?;
+        }
+        tasks.spawn(async move {
+            let outcome = async { chat.act(lock?, None).await }.await;
+            let outcome = outcome.unwrap_or_else(|error| chat.failed(error));
+            if let Err(error) = chat.supervisor.drain(Lane::Wakes).await {
+                chat.failed(error);
+            }
+            Some(Taken { runtime: chat.id.runtime, session: chat.id.key, outcome })
+        });
+        Ok(())
     }
 
     /// Refreshes the handoffs of the live chats that are due for it, and rotates none. Returns how

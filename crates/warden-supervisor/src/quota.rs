@@ -49,6 +49,11 @@ impl QuotaLog {
         files::list(&state.join("quota")).unwrap_or_default().into_iter().map(Self).collect()
     }
 
+    /// Whether anything was ever recorded.
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
     fn file_of(&self, day: i64) -> PathBuf {
         self.0.join(format!("{day}.jsonl"))
     }
@@ -120,17 +125,19 @@ impl QuotaLog {
 }
 
 impl Supervisor {
-    /// For each account, the window that is at LAND or beyond, if there is one.
-    pub(crate) fn walls_at_hand(&self) -> Vec<Limit> {
+    /// For each account of which something is known, the window that is at LAND or beyond.
+    pub(crate) fn walls_at_hand(&self) -> Vec<Option<Limit>> {
         let logs = self.path("").map(|state| QuotaLog::all(&state)).unwrap_or_default();
-        let worst_of =
-            |log: &QuotaLog| worst(&log.limits(self.now(), &self.settings().ladder)).copied();
-        logs.iter().filter_map(worst_of).filter(|limit| limit.forecast.mode >= Mode::Land).collect()
+        let known = logs.iter().map(|log| log.limits(self.now(), &self.settings().ladder));
+        let at_hand = |limits: Vec<Limit>| {
+            worst(&limits).copied().filter(|limit| limit.forecast.mode >= Mode::Land)
+        };
+        known.filter(|limits| !limits.is_empty()).map(at_hand).collect()
     }
 
     /// One alert as a window's wall comes near, and one if it is hit.
     pub(crate) fn alert_about_walls(&self) -> Result<()> {
-        self.walls_at_hand().iter().try_for_each(|limit| {
+        self.walls_at_hand().iter().flatten().try_for_each(|limit| {
             let is_hit = limit.forecast.mode == Mode::HardStopped;
             let text = format!(
                 "Of the Claude plan, {}. Nothing was stopped by us. `session-warden walls` shows who is spending it.",

@@ -4,14 +4,18 @@ use serde::{Deserialize, Serialize};
 use warden_core::policy::Fill;
 use warden_core::text::stable_hash;
 use warden_core::{
-    Activity, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Result, SessionState,
-    Source, Vitals,
+    Activity, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Message, Result,
+    SessionState, Source, Vitals,
 };
-use warden_extract::{Excerpt, Redacting};
+use warden_extract::{Excerpt, Redacting, redact};
 use warden_memory::Observed;
 
 use crate::chat::Chat;
+use crate::outbox::Attempt;
 use crate::subagents::Worker;
+
+/// Raised when events are read or folded in a new way, so that what is stored is read again.
+const VERSION: u32 = 1;
 
 /// All that has been read of one generation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,6 +24,8 @@ pub struct Reading {
     pub observed: Observed,
     /// A source stays here once the runtime stops listing it, as when a backend session is replaced.
     pub sources: Vec<Tracked>,
+    #[serde(default)]
+    version: u32,
 }
 
 /// The small part of a reading, which is all that a pass needs of a chat that has not changed.
@@ -58,7 +64,12 @@ impl Glance {
 
 impl Reading {
     /// Reads what is new in the `listed` sources, or with `None` in every known one.
-    fn advance(&mut self, history: &dyn History, listed: Option<&[Source]>) -> Result<()> {
+    fn advance(
+        &mut self,
+        history: &dyn History,
+        listed: Option<&[Source]>,
+        last_wake: Option<&Attempt>,
+    ) -> Result<()> {
         let mut changed = vec![listed.is_none(); self.sources.len()];
         for source in listed.unwrap_or_default() {
             match self.sources.iter().position(|known| known.source.id == source.id) {
@@ -77,13 +88,14 @@ impl Reading {
                 }
             }
         }
-        if self.read(history, &changed)? {
+        if self.version != VERSION || self.read(history, &changed, last_wake)? {
+            self.version = VERSION;
             // What a replaced source once added cannot be taken out again, so start over.
             (self.glance, self.observed) = Default::default();
             self.sources.iter_mut().for_each(|known| {
                 (known.cursor, known.has_events, known.worker) = Default::default()
             });
-            self.read(history, &vec![true; changed.len()])?;
+            self.read(history, &vec![true; changed.len()], last_wake)?;
         }
         Ok(())
     }
@@ -102,13 +114,19 @@ impl Reading {
     }
 
     /// Returns whether a source turned out to have been replaced.
-    fn read(&mut self, history: &dyn History, which: &[bool]) -> Result<bool> {
+    fn read(
+        &mut self,
+        history: &dyn History,
+        which: &[bool],
+        last_wake: Option<&Attempt>,
+    ) -> Result<bool> {
         for (known, _) in self.sources.iter_mut().zip(which).filter(|(_, chosen)| **chosen) {
             let damaged_before = self.glance.vitals.damaged;
             let mut fold = Fold {
                 glance: &mut self.glance,
                 observed: &mut self.observed,
                 worker: &mut known.worker,
+                last_wake,
                 saw_event: false,
                 restarted: false,
             };
@@ -134,6 +152,7 @@ struct Fold<'a> {
     glance: &'a mut Glance,
     observed: &'a mut Observed,
     worker: &'a mut Worker,
+    last_wake: Option<&'a Attempt>,
     saw_event: bool,
     restarted: bool,
 }
@@ -142,7 +161,7 @@ impl EventSink for Fold<'_> {
     fn event(&mut self, event: Event) {
         self.saw_event = true;
         self.glance.vitals.add(&event);
-        self.observed.add(&event);
+        observe(self.observed, &event, self.last_wake);
         self.worker.add(&event);
     }
 
@@ -155,10 +174,41 @@ impl EventSink for Fold<'_> {
     }
 }
 
+fn observe(observed: &mut Observed, event: &Event, last_wake: Option<&Attempt>) {
+    observed.add(event);
+    if let EventKind::Prompt(prompt) = &event.kind
+        && let Some(messages) = last_wake.and_then(|wake| wake.replayed_by(prompt))
+    {
+        observed.add_replayed(prompt, messages);
+    }
+}
+
+/// A message that did not come from a history, with its secrets masked as those are.
+pub fn redacted(message: &Message) -> Message {
+    let mut masked = message.clone();
+    masked.text = redact(message.text.trim()).into_owned();
+    masked
+}
+
 fn stamp_of(state: &SessionState, sources: &[Source]) -> u64 {
     let stamps: String =
         sources.iter().flat_map(|source| [source.id.as_str(), &source.stamp]).collect();
-    stable_hash(format!("{stamps} {} {:?}", state.mark.progress, state.activity).as_bytes())
+    stable_hash(
+        format!("{VERSION} {stamps} {} {:?}", state.mark.progress, state.activity).as_bytes(),
+    )
+}
+
+/// What the state shows to have happened, and a runtime need not record.
+fn unrecorded(state: &SessionState, vitals: &Vitals, last_wake: Option<&Attempt>) -> Vec<Event> {
+    if !matches!(state.activity, Activity::Aborted | Activity::Failed(_)) {
+        return Vec::new();
+    }
+    // A wake that ended without a trace must not be sent over and over.
+    let wake = last_wake.and_then(|attempt| attempt.as_failed_turn(state, vitals));
+    // Nor may what a person stopped be replayed.
+    let was_stopped =
+        state.activity == Activity::Aborted && vitals.last_prompt <= Some(state.updated_at);
+    wake.into_iter().chain(was_stopped.then(|| Event::new(None, EventKind::Interrupted))).collect()
 }
 
 /// These calls block.
@@ -184,14 +234,17 @@ impl Chat {
     fn read_sources(&self, state: &SessionState, sources: &[Source]) -> Result<Reading> {
         let (generation, stamp) = (&state.mark.generation, stamp_of(state, sources));
         let mut reading = self.store().reading(&self.id, generation).unwrap_or_default();
+        if reading.glance.stamp == stamp {
+            return Ok(reading);
+        }
+        let last_wake = self.last_attempt()?;
         match self.runtime.history() {
-            _ if reading.glance.stamp == stamp => return Ok(reading),
-            Some(history) => reading.advance(&*history, Some(sources))?,
+            Some(history) => reading.advance(&*history, Some(sources), last_wake.as_ref())?,
             None => self.infer_compactions(state, &mut reading.glance),
         }
-        for event in self.unrecorded(state, &reading.glance.vitals)? {
+        for event in unrecorded(state, &reading.glance.vitals, last_wake.as_ref()) {
             reading.glance.vitals.add(&event);
-            reading.observed.add(&event);
+            observe(&mut reading.observed, &event, last_wake.as_ref());
         }
         (reading.glance.stamp, reading.glance.workers) = (stamp, reading.workers(state));
         if !self.store().is_read_only() {
@@ -214,30 +267,15 @@ impl Chat {
         }
     }
 
-    /// What the state shows to have happened, and a runtime need not record.
-    fn unrecorded(&self, state: &SessionState, vitals: &Vitals) -> Result<Vec<Event>> {
-        if !matches!(state.activity, Activity::Aborted | Activity::Failed(_)) {
-            return Ok(Vec::new());
-        }
-        // A wake that ended without a trace must not be sent over and over.
-        let wake = self.last_attempt()?.and_then(|attempt| attempt.as_failed_turn(state, vitals));
-        // Nor may what a person stopped be replayed.
-        let was_stopped =
-            state.activity == Activity::Aborted && vitals.last_prompt <= Some(state.updated_at);
-        Ok(wake
-            .into_iter()
-            .chain(was_stopped.then(|| Event::new(None, EventKind::Interrupted)))
-            .collect())
-    }
-
     /// A generation that has ended, up to its last event. `known` are its sources, in case the
     /// stored reading is gone.
     pub fn read_ended(&self, generation: &str, known: &[Tracked]) -> Result<Reading> {
         let mut reading = self.store().reading(&self.id, generation).unwrap_or_default();
         if let Some(history) = self.runtime.history() {
             let known: Vec<_> = known.iter().map(|known| known.source.clone()).collect();
-            reading.advance(&*history, Some(&known))?;
-            reading.advance(&*history, None)?;
+            let last_wake = self.last_attempt()?;
+            reading.advance(&*history, Some(&known), last_wake.as_ref())?;
+            reading.advance(&*history, None, last_wake.as_ref())?;
         }
         Ok(reading)
     }

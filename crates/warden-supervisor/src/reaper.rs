@@ -11,8 +11,9 @@ use warden_core::{Problem, Result, Runtime, RuntimeId};
 use crate::chat::Subject;
 use crate::outbox::Lane;
 use crate::pass::Tasks;
+use crate::slow::{DAEMON_PATIENCE, OVERDUE, Slow};
 use crate::survey::{Scope, fact};
-use crate::{Record, Scan, Supervisor};
+use crate::{Record, Scan, Supervisor, Survey};
 
 impl Supervisor {
     /// Ends each stalled turn and rotates its chat, and ends what a dead gateway left behind. It
@@ -20,20 +21,21 @@ impl Supervisor {
     pub async fn reap(&self) -> Result<Scan> {
         self.ensure_may_act()?;
         let mut tasks = Tasks::new();
-        let mut scan = self.reap_in(self.runtimes(), &mut tasks).await?;
+        let mut scan = self.reap_in(self.runtimes(), &mut Slow::new(OVERDUE), &mut tasks).await?;
         scan.taken = tasks.join_all().await.into_iter().flatten().collect();
         self.drain_all().await.map(|()| scan)
     }
 
     pub(crate) async fn keep_reaping(self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
         let (mut tasks, settings) = (Tasks::new(), self.settings());
+        let mut slow = Slow::new(DAEMON_PATIENCE);
         // A turn that begins now stalls no sooner than the lowest cap.
         let caps = settings.agent_limits.values().chain([&settings.limits]).map(|own| own.stall);
         let longest = caps.filter(|cap| !cap.is_zero()).fold(settings.poll_interval, Duration::min);
         loop {
             while tasks.try_join_next().is_some() {}
             let in_charge_of = runtimes.borrow_and_update().clone();
-            let scan = self.reap_in(&in_charge_of, &mut tasks).await;
+            let scan = self.reap_in(&in_charge_of, &mut slow, &mut tasks).await;
             // The passes report the same faults, also those of the store.
             let soonest = scan.ok().and_then(|scan| scan.survey.look_again());
             let poll = self.0.rests.until_next_poll(longest);
@@ -42,7 +44,12 @@ impl Supervisor {
         }
     }
 
-    async fn reap_in(&self, runtimes: &[Arc<dyn Runtime>], tasks: &mut Tasks) -> Result<Scan> {
+    async fn reap_in(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        slow: &mut Slow<Survey>,
+        tasks: &mut Tasks,
+    ) -> Result<Scan> {
         let (mut scan, mut mine, mut locks) = (Scan::default(), Vec::new(), Vec::new());
         for runtime in runtimes.iter().filter(|runtime| runtime.brake().is_some()) {
             match self.latch(&**runtime, "reaper").try_take() {
@@ -56,7 +63,7 @@ impl Supervisor {
         }
         self.note_the_time(Some(fact::LAST_REAP))?;
         let mut unlockable = std::mem::take(&mut scan.survey.problems);
-        scan.survey = self.survey_of(&mine, Scope::Running).await?;
+        scan.survey = self.survey_of(&mine, Scope::Running, slow).await?;
         scan.survey.problems.append(&mut unlockable);
         self.alert_about_fleet(&scan.survey)?;
         self.act_on(&scan.survey, tasks)?;

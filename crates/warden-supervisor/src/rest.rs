@@ -108,7 +108,12 @@ impl Supervisor {
                     Verdict::Leave
                         | Verdict::Alert(_)
                         | Verdict::Hold(
-                            Gate::BackOff | Gate::Cooldown | Gate::Grace | Gate::Busy,
+                            Gate::BackOff
+                                | Gate::Cooldown
+                                | Gate::Grace
+                                | Gate::Busy
+                                | Gate::Background
+                                | Gate::NoRoute,
                             _
                         )
                 );

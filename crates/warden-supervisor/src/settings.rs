@@ -27,6 +27,10 @@ pub struct Settings {
     pub summary_daily_cap: u64,
     /// How many more the jobs may make.
     pub job_daily_cap: u64,
+    /// How many probes may be made in any 24 hours.
+    pub probe_daily_cap: u64,
+    /// Whether a gateway that is down, or does not answer, raises an alert.
+    pub watch_gateways: bool,
     /// How many bytes of transcript a model is given.
     pub summary_input_bytes: u64,
     /// Whether a healthy agent gets a turn to save its state before it is rotated.
@@ -102,6 +106,8 @@ impl Default for Settings {
             summary_timeout: Duration::from_secs(60),
             summary_daily_cap: 100,
             job_daily_cap: 300,
+            probe_daily_cap: 300,
+            watch_gateways: true,
             summary_input_bytes: 120_000,
             save_state_turn: false,
             save_state_timeout: Duration::from_secs(20),

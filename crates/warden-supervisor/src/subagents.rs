@@ -6,8 +6,30 @@ use serde::{Deserialize, Serialize};
 use warden_core::policy::{Limits, Sleep};
 use warden_core::text::one_line;
 use warden_core::{Activity, Event, EventKind, Liveness, SessionState, Timestamp};
+use warden_host::process::Identity;
 
+use crate::ChatReport;
 use crate::judge::Circumstances;
+
+/// After this long, a process with a background command's id may be another one.
+const PID_TRUSTED_FOR: Duration = Duration::from_hours(24);
+
+/// Whether a subagent or a background command works for the chat.
+pub fn has_background_work(report: &ChatReport, limits: &Limits, when: &Circumstances) -> bool {
+    let goes_on = |(began, pid): (Timestamp, Option<u32>)| {
+        let age = Sleep::time_awake(&when.sleeps, began, when.now);
+        match (pid, report.state.process) {
+            (Some(pid), _) => age <= PID_TRUSTED_FOR && Identity::of(pid).is_some(),
+            (None, Liveness::Gone) => false,
+            (None, Liveness::Alive(_)) => age <= PID_TRUSTED_FOR,
+            // Its end may never be recorded.
+            (None, _) => age <= limits.repair_window,
+        }
+    };
+    report.state.has_working_child
+        || !report.subagents.is_empty()
+        || report.vitals.background_work().any(goes_on)
+}
 
 /// A subagent that has not finished.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use warden_core::policy::{self, Decision, Fill, Gate, Health, Level, Verdict};
-use warden_core::time::between;
+use warden_core::policy::{self, Decision, Fill, Gate, Health, Level, Reason, Verdict};
+use warden_core::time::{after, between};
 use warden_core::{
     Activity, ErrorKind, History, Problem, Result, Runtime, RuntimeId, SessionKey, SessionState,
     Source, Sources, Timestamp, Vitals,
@@ -13,7 +13,9 @@ use warden_host::{blocking, on_every_core};
 
 use crate::census::Census;
 use crate::chat::{Chat, ChatId, Lineage};
+use crate::incidents::{Failed, Review};
 use crate::judge::Circumstances;
+use crate::slow::{OVERDUE, Slow};
 use crate::{Pause, Subagent, Supervisor};
 
 /// The names of the facts in the store.
@@ -66,12 +68,39 @@ pub struct Survey {
     pub(crate) stamps: Vec<(RuntimeId, u64, Arc<Census>)>,
     /// When the first of the runtimes that were passed over is due.
     rests_until: Option<Timestamp>,
+    /// What the failures of each runtime have in common.
+    pub(crate) reviews: Vec<Review>,
+    /// How many chats there are, also outside the survey's scope.
+    fleet: usize,
 }
 
 impl Survey {
     /// When a verdict may change by the passing of time alone.
     pub(crate) fn look_again(&self) -> Option<Timestamp> {
         self.chats.iter().filter_map(|chat| chat.decision.look_again).chain(self.rests_until).min()
+    }
+
+    fn look_again_by(&mut self, at: Option<Timestamp>) {
+        self.rests_until = self.rests_until.into_iter().chain(at).min();
+    }
+
+    /// Adds the survey of one runtime.
+    fn add(&mut self, mut part: Self) {
+        if self.chats.is_empty() {
+            self.chats = part.chats;
+        } else {
+            self.chats.append(&mut part.chats);
+        }
+        for (agent, count) in part.chat_counts {
+            *self.chat_counts.entry(agent).or_default() += count;
+        }
+        self.problems.append(&mut part.problems);
+        self.undeclared.append(&mut part.undeclared);
+        self.undeclared_activity.append(&mut part.undeclared_activity);
+        self.stamps.append(&mut part.stamps);
+        self.reviews.append(&mut part.reviews);
+        self.fleet += part.fleet;
+        self.look_again_by(part.rests_until);
     }
 }
 
@@ -104,6 +133,7 @@ pub struct ChatReport {
     /// The subagents that are at work for it; or itself, if it is one.
     pub subagents: Vec<Subagent>,
     pub(crate) lineage: Option<Lineage>,
+    pub(crate) failed: Option<Failed>,
 }
 
 /// The chats that a survey looks at.
@@ -119,7 +149,7 @@ pub enum Scope {
 impl Supervisor {
     /// Reads every chat and decides what should be done with it. It acts on nothing.
     pub async fn survey(&self) -> Result<Survey> {
-        self.survey_of(self.runtimes(), Scope::All).await
+        self.survey_of(self.runtimes(), Scope::All, &mut Slow::new(OVERDUE)).await
     }
 
     /// The same, but the chats are only counted of a runtime in which [`run`](Self::run) has found
@@ -127,7 +157,7 @@ impl Supervisor {
     #[doc(hidden)]
     pub async fn survey_changes(&self) -> Result<Survey> {
         let _turn = self.0.rests.surveying.lock().await;
-        self.survey_of(self.runtimes(), Scope::Stirring).await
+        self.survey_of(self.runtimes(), Scope::Stirring, &mut Slow::new(OVERDUE)).await
     }
 
     /// The report on one chat. It acts on nothing.
@@ -139,34 +169,28 @@ impl Supervisor {
         &self,
         runtimes: &[Arc<dyn Runtime>],
         scope: Scope,
+        slow: &mut Slow<Survey>,
     ) -> Result<Survey> {
         let when = self.circumstances()?;
         let (last_scan, last_rotation) =
             (self.store().fact(fact::LAST_SCAN)?, self.store().fact(fact::LAST_ROTATION)?);
         let mut survey = Survey { last_scan, last_rotation, ..Survey::default() };
-        let mut fleet = 0;
         for runtime in runtimes {
-            let (this, own) = (self.clone(), runtime.clone());
-            let stamp = match scope {
-                Scope::All => None,
-                _ => blocking(move || this.0.rests.stamp(&*own)).await,
+            let (this, own, when) = (self.clone(), runtime.clone(), when.clone());
+            let work = async move {
+                let mut part = Survey::default();
+                if let Err(error) = this.survey_unless_resting(&own, scope, &when, &mut part).await
+                {
+                    part.problems.push(Problem::new(None, &error));
+                }
+                part
             };
-            if let Some(rest) = self.rest_of(runtime.id(), stamp)? {
-                survey.rests_until = survey.rests_until.into_iter().chain([rest.until]).min();
-                fleet += rest.census.fleet;
-                rest.census.add_to(&mut survey);
-                continue;
+            match slow.run(runtime.id(), work).await {
+                Ok(part) => survey.add(part.unwrap_or_default()),
+                Err(error) => survey.problems.push(Problem::new(None, &error)),
             }
-            let problems = survey.problems.len();
-            let census = self.survey_runtime(runtime, scope, &when, &mut survey).await;
-            let census = census.map_err(|error| survey.problems.push(Problem::new(None, &error)));
-            let census = census.unwrap_or_default();
-            fleet += census.fleet;
-            let stamp = stamp.filter(|_| survey.problems.len() == problems);
-            survey
-                .stamps
-                .extend(stamp.map(|stamp| (runtime.id().clone(), stamp, Arc::new(census))));
         }
+        survey.look_again_by(slow.wait().map(|wait| after(self.now(), wait)));
         survey.problems.retain(|problem| {
             problem.agent.as_ref().is_none_or(|agent| self.settings().covers(agent))
         });
@@ -178,10 +202,35 @@ impl Supervisor {
             at <= when.now && between(at, when.now) <= self.settings().poll_interval * 3
         };
         let holds = tripped.flatten().flatten().is_some_and(is_recent);
-        self.apply_breaker(&mut survey, fleet, holds, when.now)?;
+        self.apply_breaker(&mut survey, holds, when.now)?;
         survey.pauses = when.pauses;
         survey.cannot_refuse = self.unable_to_refuse(&survey);
         Ok(survey)
+    }
+
+    /// Fills `survey`, which is empty, with the chats of one runtime.
+    async fn survey_unless_resting(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        scope: Scope,
+        when: &Circumstances,
+        survey: &mut Survey,
+    ) -> Result<()> {
+        let (this, own) = (self.clone(), runtime.clone());
+        let stamp = match scope {
+            Scope::All => None,
+            _ => blocking(move || this.0.rests.stamp(&*own)).await,
+        };
+        if let Some(rest) = self.rest_of(runtime.id(), stamp)? {
+            (survey.rests_until, survey.fleet) = (Some(rest.until), rest.census.fleet);
+            rest.census.add_to(survey);
+            return Ok(());
+        }
+        let census = self.survey_runtime(runtime, scope, when, survey).await?;
+        survey.fleet = census.fleet;
+        let stamp = stamp.filter(|_| survey.problems.is_empty());
+        survey.stamps.extend(stamp.map(|stamp| (runtime.id().clone(), stamp, Arc::new(census))));
+        Ok(())
     }
 
     /// The census takes in the chats outside `scope` too.
@@ -214,19 +263,33 @@ impl Supervisor {
         }
 
         let (supervisor, runtime, when) = (self.clone(), runtime.clone(), when.clone());
-        let report = move |state: SessionState| {
-            let own = sources.get(&(state.key.clone(), state.mark.generation.clone()));
-            Chat::new(&supervisor, &runtime, &state.key).report(
-                state,
-                own.map_or(&[], Vec::as_slice),
-                &when,
-            )
+        let read_all = move || {
+            let report = |state: SessionState| {
+                let own = sources.get(&(state.key.clone(), state.mark.generation.clone()));
+                let chat = Chat::new(&supervisor, &runtime, &state.key);
+                let report = chat.report(state, own.map_or(&[], Vec::as_slice), &when);
+                report.map_err(|error| Problem::new(Some(&chat.key().agent), &error))
+            };
+            let mut chats = Vec::with_capacity(states.len());
+            let mut problems = Vec::new();
+            for result in on_every_core(states, report) {
+                match result {
+                    Ok((report, problem)) => {
+                        chats.push(report);
+                        problems.extend(problem);
+                    }
+                    Err(problem) => problems.push(problem),
+                }
+            }
+            // The reaper sees too few chats to compare them.
+            let review =
+                (scope != Scope::Running).then(|| supervisor.review(&runtime, &mut chats, &when));
+            (chats, problems, review.transpose())
         };
-        for result in blocking(move || on_every_core(states, report)).await {
-            let (report, problem) = result?;
-            survey.chats.push(report);
-            survey.problems.extend(problem);
-        }
+        let (chats, problems, review) = blocking(read_all).await;
+        survey.chats = chats;
+        survey.problems.extend(problems);
+        survey.reviews.extend(review?.flatten());
         Ok(census)
     }
 
@@ -244,19 +307,11 @@ impl Supervisor {
     }
 
     /// When too much is due at once, lets one chat through now and then, a broken one first.
-    fn apply_breaker(
-        &self,
-        survey: &mut Survey,
-        fleet: usize,
-        holds: bool,
-        now: Timestamp,
-    ) -> Result<()> {
-        let mut due: Vec<_> = survey
-            .chats
-            .iter_mut()
-            .filter(|chat| matches!(chat.decision.verdict, Verdict::Act(..)))
-            .collect();
-        let tripped = policy::breaker_trips(due.len(), fleet).then_some(due.len());
+    fn apply_breaker(&self, survey: &mut Survey, holds: bool, now: Timestamp) -> Result<()> {
+        // The retries after an incident are all due at once by design, and replace no session.
+        let is_due = |chat: &&mut ChatReport| matches!(&chat.decision.verdict, Verdict::Act(_, finding) if finding.reason != Reason::Outside);
+        let mut due: Vec<_> = survey.chats.iter_mut().filter(is_due).collect();
+        let tripped = policy::breaker_trips(due.len(), survey.fleet).then_some(due.len());
         if tripped.is_none() && !holds {
             return Ok(());
         }

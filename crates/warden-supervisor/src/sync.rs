@@ -115,7 +115,8 @@ impl Chat {
             return Ok(current);
         }
         let layout = self.layout()?;
-        let remedies = old.as_ref().map(|old| old.remedies.clone()).unwrap_or_default();
+        let mut remedies = old.as_ref().map(|old| old.remedies.clone()).unwrap_or_default();
+        remedies.last_retry = None;
         let mut lineage =
             Lineage { generation: state.mark.generation.clone(), remedies, ..Lineage::default() };
         let handoff = match (old, state.began) {
@@ -168,16 +169,14 @@ impl Chat {
     pub fn queue_briefing(&self, state: &SessionState, lineage: &mut Lineage) -> Result<()> {
         let (layout, carried) = (self.layout()?, self.store().carried(&self.id)?);
         let tag = self.id.tag("wake", &state.mark);
-        let wake = carried.map(|mut handoff| {
+        let wakes = carried.filter(|_| !layout.hooked).map(|mut handoff| {
             // It is too late to replay anything.
             (handoff.unanswered, handoff.interrupted_work) = (Vec::new(), false);
             Wake::carrying(self, &lineage.generation, &tag, &handoff, &layout)
         });
         lineage.owes_briefing = false;
         self.store().commit(|changes| {
-            wake.filter(|_| !layout.hooked)
-                .map(|wake| wake.queue(changes, &self.supervisor))
-                .transpose()?;
+            Wake::queue_all(wakes.unwrap_or_default(), changes, &self.supervisor)?;
             changes.set_lineage(&self.id, lineage)
         })
     }

@@ -14,9 +14,50 @@ const HOOK_TIMEOUT: u64 = 10;
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     Model(&'a str),
-    /// Each names an event and a command.
-    AddHook(&'a str, &'a str),
-    DropHook(&'a str, &'a str),
+    Add(Item<'a>),
+    Drop(Item<'a>),
+}
+
+/// An item of one of the config's lists.
+#[derive(Clone, Copy)]
+pub enum Item<'a> {
+    /// An event and a command.
+    Hook(&'a str, &'a str),
+    Plugin(&'a str),
+}
+
+impl<'a> Item<'a> {
+    /// The section and the key of its list.
+    fn place(self) -> (&'static str, &'a str) {
+        match self {
+            Self::Hook(event, _) => ("hooks", event),
+            Self::Plugin(_) => ("plugins", "enabled"),
+        }
+    }
+
+    fn value(self) -> Value {
+        match self {
+            Self::Hook(_, command) => json!({"command": command, "timeout": HOOK_TIMEOUT}),
+            Self::Plugin(name) => name.into(),
+        }
+    }
+
+    fn text(self) -> String {
+        match self {
+            Self::Hook(_, command) => {
+                format!("{{command: {}, timeout: {HOOK_TIMEOUT}}}", json!(command))
+            }
+            Self::Plugin(name) => name.to_owned(),
+        }
+    }
+
+    fn position(self, root: &Value) -> Option<usize> {
+        let (section, key) = self.place();
+        root[section][key].as_array()?.iter().position(|listed| match self {
+            Self::Hook(_, command) => listed["command"] == command,
+            Self::Plugin(name) => listed == name,
+        })
+    }
 }
 
 /// Makes the changes, once `back_up` has kept a copy, and returns that copy.
@@ -41,8 +82,11 @@ pub fn apply(
             super::parse(path, new).is_ok_and(|root| meaning(root) == meaning(wanted.clone()))
         };
         let new = new.filter(is_right).ok_or_else(|| {
-            Error::invalid(path, "its `model` or `hooks` has a form that cannot be edited safely")
-                .remedy("Write it as a plain mapping, with no anchors and no key twice")
+            Error::invalid(
+                path,
+                "its `model`, `hooks` or `plugins` has a form that cannot be edited safely",
+            )
+            .remedy("Write it as a plain mapping, with no anchors and no key twice")
         })?;
         backup = back_up(path)?;
         Ok(Some(format!("{bom}{new}").into_bytes()))
@@ -53,10 +97,6 @@ pub fn apply(
 /// Strings are written as JSON, which every YAML reader takes for the same text.
 fn node(yaml: &str) -> Option<Document> {
     Document::from_str(yaml).ok()
-}
-
-fn position(hooks: &Value, command: &str) -> Option<usize> {
-    hooks.as_array()?.iter().position(|hook| hook["command"] == command)
 }
 
 impl Change<'_> {
@@ -80,23 +120,29 @@ impl Change<'_> {
                     false => mapping("model")?.set("default", name),
                 }
             }
-            Self::AddHook(event, command) => {
-                let hooks = mapping("hooks")?;
-                if before["hooks"][event].is_null() {
-                    hooks.set(event, node("[]")?.as_sequence()?);
+            Self::Add(item) => {
+                let (name, key) = item.place();
+                let section = mapping(name)?;
+                if before[name][key].is_null() {
+                    section.set(key, node("[]")?.as_sequence()?);
                 }
-                hooks.get_sequence(event)?.push(node(&hook_text(command))?.as_mapping()?);
+                let (list, added) = (section.get_sequence(key)?, node(&item.text())?);
+                match item {
+                    Item::Hook(..) => list.push(added.as_mapping()?),
+                    Item::Plugin(_) => list.push(added.as_scalar()?),
+                }
             }
-            Self::DropHook(event, command) => {
-                let hooks = mapping("hooks")?;
-                let list = hooks.get_sequence(event)?;
-                list.remove(position(&before["hooks"][event], command)?);
+            Self::Drop(item) => {
+                let (name, key) = item.place();
+                let section = mapping(name)?;
+                let list = section.get_sequence(key)?;
+                list.remove(item.position(before)?);
                 let emptied = file.to_string();
                 if list.is_empty() {
-                    hooks.remove(event);
+                    section.remove(key);
                 }
-                if hooks.is_empty() {
-                    root.remove("hooks");
+                if section.is_empty() {
+                    root.remove(name);
                 }
                 // What has a comment is the user's, even if it is empty.
                 if file.to_string().matches('#').count() < emptied.matches('#').count() {
@@ -111,10 +157,11 @@ impl Change<'_> {
     fn as_only_content(self, yaml: &str) -> Option<String> {
         let added = match self {
             Self::Model(name) => format!("model:\n  default: {}\n", json!(name)),
-            Self::AddHook(event, command) => {
-                format!("hooks:\n  {event}: [{}]\n", hook_text(command))
+            Self::Add(item) => {
+                let (section, key) = item.place();
+                format!("{section}:\n  {key}: [{}]\n", item.text())
             }
-            Self::DropHook(..) => return None,
+            Self::Drop(_) => return None,
         };
         let yaml = if yaml.trim() == "{}" { "" } else { yaml };
         let line_break = if yaml.is_empty() || yaml.ends_with('\n') { "" } else { "\n" };
@@ -125,35 +172,35 @@ impl Change<'_> {
         match self {
             Self::Model(name) if root["model"].is_string() => root["model"] = name.into(),
             Self::Model(name) => *entry(entry(root, "model")?, "default")? = name.into(),
-            Self::AddHook(event, command) => {
-                let list = entry(entry(root, "hooks")?, event)?;
+            Self::Add(item) => {
+                let (section, key) = item.place();
+                let list = entry(entry(root, section)?, key)?;
                 if list.is_null() {
                     *list = json!([]);
                 }
-                list.as_array_mut()?.push(json!({"command": command, "timeout": HOOK_TIMEOUT}));
+                list.as_array_mut()?.push(item.value());
             }
-            Self::DropHook(event, command) => {
-                let hooks = root.get_mut("hooks")?.as_object_mut()?;
-                let at = position(hooks.get(event)?, command)?;
-                hooks.get_mut(event)?.as_array_mut()?.remove(at);
+            Self::Drop(item) => {
+                let ((section, key), at) = (item.place(), item.position(root)?);
+                root[section][key].as_array_mut()?.remove(at);
             }
         }
         Some(())
     }
 }
 
-/// `root` without the empty lists of hooks, which mean the same as none.
+/// `root` without the empty lists of hooks and plugins, which mean the same as none.
 fn meaning(root: Value) -> Map<String, Value> {
     let Value::Object(mut root) = root else { return Map::new() };
-    if let Some(Value::Object(hooks)) = root.get_mut("hooks") {
-        hooks.retain(|_, list| !list.is_null() && *list != json!([]));
+    for name in ["hooks", "plugins"] {
+        if let Some(Value::Object(section)) = root.get_mut(name) {
+            section.retain(|_, list| !list.is_null() && *list != json!([]));
+        }
+        if root.get(name).is_some_and(|section| section.is_null() || *section == json!({})) {
+            root.remove(name);
+        }
     }
-    root.retain(|name, hooks| name != "hooks" || !hooks.is_null() && *hooks != json!({}));
     root
-}
-
-fn hook_text(command: &str) -> String {
-    format!("{{command: {}, timeout: {HOOK_TIMEOUT}}}", json!(command))
 }
 
 /// The value at `key`, which is created if need be; `None` if `object` is of another type.

@@ -5,7 +5,7 @@ pub mod edit;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use warden_core::{Error, Models, Result};
+use warden_core::{Error, Models, Result, WindowSource};
 use warden_extract::claude::window_of;
 use warden_host::files;
 
@@ -37,6 +37,14 @@ fn load(path: &Path) -> Result<Value> {
     parse(path, &files::read_text(path)?.unwrap_or_default())
 }
 
+/// Unlike Claude Code, Hermes runs the 4.6 models with their large window.
+fn built_in_window(model: &str) -> Option<u64> {
+    let name = model.replace('.', "-");
+    let is_large =
+        ["claude-opus-4-6", "claude-sonnet-4-6"].iter().any(|large| name.contains(large));
+    if is_large { Some(1_000_000) } else { window_of(model) }
+}
+
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         load(&path(home)).map(Self)
@@ -50,16 +58,38 @@ impl Config {
             .find(|name| !name.is_empty())
     }
 
-    /// The window that is set, or else that Hermes found out, or else that is known for `model`.
-    pub fn window(&self, home: &Home, model: &str, tokens: u64) -> Option<u64> {
-        let found_out = || {
-            let cache = load(&home.folder.join("context_length_cache.yaml")).ok()?;
-            let mut known = cache["context_lengths"].as_object()?.iter();
-            known.find(|(key, _)| key.starts_with(&format!("{model}@")))?.1.as_u64()
+    /// The window of `model`, in Hermes's own order. `is_default` says that no chat chose the model.
+    pub fn window(
+        &self,
+        home: &Home,
+        model: &str,
+        is_default: bool,
+    ) -> Option<(u64, WindowSource)> {
+        let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
+        let for_model = || {
+            let overrides = self.0["model_overrides"].as_object().into_iter().flatten();
+            let overrides = overrides.map(|(_, models)| &models[model]["context_window"]);
+            let custom = self.0["custom_providers"].as_array().into_iter().flatten();
+            let named = self.0["providers"].as_object().into_iter().flat_map(|all| all.values());
+            let providers =
+                custom.chain(named).map(|provider| &provider["models"][model]["context_length"]);
+            overrides.filter_map(number).max().or_else(|| providers.filter_map(number).max())
         };
-        let set = &self.0["model"]["context_length"];
-        let set = set.as_u64().or_else(|| set.as_str()?.parse().ok());
-        set.or_else(found_out).or_else(|| window_of(model, tokens))
+        // Of several providers of one model the largest counts, as too small a window rotates too soon.
+        let cached = || {
+            let cache = load(&home.folder.join("context_length_cache.yaml")).ok()?;
+            let known = cache["context_lengths"].as_object()?.iter();
+            known
+                .filter(|(key, _)| key.starts_with(&format!("{model}@")))
+                .filter_map(|(_, tokens)| number(tokens))
+                .max()
+        };
+        let for_default = number(&self.0["model"]["context_length"]).filter(|_| is_default);
+        let configured =
+            for_default.or_else(for_model).map(|tokens| (tokens, WindowSource::Configured));
+        configured
+            .or_else(|| Some((cached()?, WindowSource::Reported)))
+            .or_else(|| Some((built_in_window(model)?, WindowSource::Table)))
     }
 
     pub fn api_setting(&self, name: &str) -> Option<String> {

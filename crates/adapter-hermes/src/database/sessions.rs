@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use rusqlite::Params;
+use serde_json::Value;
 use warden_core::time::after;
 use warden_core::{Counter, Result, Timestamp, Usage};
 
@@ -17,8 +18,10 @@ const REOPENED: [&str; 2] = ["agent_close", "ws_orphan_reap"];
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     pub id: String,
-    source: String,
-    user: Option<String>,
+    /// Its platform, such as `telegram`.
+    pub source: String,
+    pub user: Option<String>,
+    pub user_name: Option<String>,
     pub model: Option<String>,
     parent: Option<String>,
     pub started_at: Timestamp,
@@ -27,6 +30,7 @@ pub struct Session {
     /// The key of its chat, which the older schema does not keep.
     pub chat: Option<String>,
     is_delegate: bool,
+    /// Whether it has a parent and is a conversation of its own, after a `/branch` or a reset.
     is_branch: bool,
 }
 
@@ -77,24 +81,46 @@ impl Conversation {
 impl Database {
     fn sessions(&self, which: &str, params: impl Params) -> Result<Vec<Session>> {
         let chat = if self.is_modern { "session_key" } else { "NULL" };
+        // Not every session that follows a reset is marked.
+        let follows_reset = match self.is_modern {
+            true => {
+                "EXISTS (SELECT 1 FROM sessions parent WHERE parent.id = sessions.parent_session_id \
+                AND parent.session_key = sessions.session_key AND parent.end_reason != 'compression' \
+                AND parent.ended_at <= sessions.started_at)"
+            }
+            false => "0",
+        };
+        let origin = if self.has("sessions.origin_json") { "origin_json" } else { "NULL" };
         let sql = format!(
             "SELECT id, source, user_id, model, parent_session_id, started_at, ended_at, \
-             end_reason, {chat}, model_config FROM sessions WHERE {which} ORDER BY started_at"
+             end_reason, {chat}, model_config, {origin}, {follows_reset} FROM sessions WHERE {which} ORDER BY started_at"
         );
         self.rows(&sql, params, |row| {
-            let (source, config) =
-                (text(row, 1)?.unwrap_or_default(), text(row, 9)?.unwrap_or_default());
+            let json = |column| {
+                text(row, column).map(|json| {
+                    serde_json::from_str::<Value>(&json.unwrap_or_default()).unwrap_or_default()
+                })
+            };
+            let (source, parent, config) =
+                (text(row, 1)?.unwrap_or_default(), text(row, 4)?, json(9)?);
+            // A continuation inherits the marks of the session before it, so a mark must name the parent.
+            let is_marked =
+                |mark: &str| parent.as_deref().is_some_and(|parent| config[mark] == parent);
+            let is_delegate = is_marked("_delegate_from") || source == "subagent";
             Ok(Session {
                 id: row.get(0)?,
                 user: text(row, 2)?,
                 model: text(row, 3)?,
-                parent: text(row, 4)?,
+                user_name: json(10)?["user_name"].as_str().map(str::to_owned),
                 started_at: instant(row.get(5)?),
                 ended_at: row.get::<_, Option<f64>>(6)?.map(instant),
                 end_reason: text(row, 7)?,
                 chat: text(row, 8)?,
-                is_delegate: source == "subagent" || config.contains("\"_delegate_from\""),
-                is_branch: config.contains("\"_branched_from\""),
+                is_delegate,
+                is_branch: is_marked("_branched_from")
+                    || is_marked("_reset_from")
+                    || (!is_delegate && row.get(11)?),
+                parent,
                 source,
             })
         })

@@ -13,10 +13,12 @@ use warden_core::{Liveness, Pulse, Timestamp, async_trait};
 use warden_host::files;
 use warden_host::process::Load;
 
-use crate::Hermes;
 use crate::agent::Agent;
+use crate::{Hermes, Home};
 
 pub struct Gateway {
+    /// The home that started it, which is another if it serves several profiles.
+    pub home: Home,
     /// Its files outlive a kill and still say `running`, so only its pid and start time count.
     pub process: Liveness,
     pub started_at: Option<Timestamp>,
@@ -31,7 +33,8 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn look(agent: &Agent) -> Self {
-        let pid_file = agent.home.folder.join("gateway.pid");
+        let home = agent.home.gateway_home();
+        let pid_file = home.folder.join("gateway.pid");
         let json = |bytes: Vec<u8>| serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
         let record = files::read(&pid_file).map(|bytes| bytes.map(json));
         let process = match &record {
@@ -43,7 +46,7 @@ impl Gateway {
             }
             _ => Liveness::Unknown,
         };
-        let state_file = agent.home.folder.join("gateway_state.json");
+        let state_file = home.folder.join("gateway_state.json");
         let state = files::read(&state_file).ok().flatten();
         let state = state.filter(|_| process != Liveness::Gone).map(json).unwrap_or_default();
         Self {
@@ -55,7 +58,10 @@ impl Gateway {
                 .ok()
                 .flatten()
                 .and_then(|record| record["argv"][0].as_str().map(Into::into)),
-            serves_api: state["platforms"]["api_server"]["state"] == "connected",
+            // Its API would end a session in the database of the home that started it.
+            serves_api: state["platforms"]["api_server"]["state"] == "connected"
+                && home.folder == agent.home.folder,
+            home,
         }
     }
 

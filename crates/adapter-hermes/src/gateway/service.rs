@@ -35,8 +35,8 @@ pub struct Service {
 impl Service {
     /// The unit that runs the gateway. If none runs, the one that the user named or Hermes would.
     pub async fn find(agent: &Arc<Agent>) -> Result<Self> {
-        let (home, process) = (&agent.home, Gateway::look(agent).process);
-        let names = unit_names(home);
+        let Gateway { home, process, .. } = Gateway::look(agent);
+        let names = unit_names(&home);
         let units = ["--user", "--system"].map(|scope| names.iter().map(move |name| (scope, name)));
         let mut fallback = None;
         for (at, (scope, name)) in units.into_iter().flatten().enumerate().collect::<Vec<_>>() {

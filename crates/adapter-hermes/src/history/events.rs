@@ -2,15 +2,16 @@
 
 use serde_json::Value;
 use warden_core::{
-    Compaction, Event, EventKind, Prompt, Reply, Timestamp, ToolCall, ToolResult, Wants,
+    Compaction, Event, EventKind, Prompt, Reply, Speaker, Timestamp, ToolCall, ToolResult, Wants,
 };
 use warden_extract::function_call;
 
 use super::copies::Original;
-use super::text::{is_from_hermes, without_notes};
+use super::text::{images, is_from_hermes, without_notes};
 use crate::database::{Message, Role};
+use crate::senders::Senders;
 
-pub fn of(originals: Vec<Original>, wants: Wants) -> Vec<Event> {
+pub fn of(originals: Vec<Original>, senders: &Senders, wants: Wants) -> Vec<Event> {
     let mut story = Story { keeps_outputs: wants.any_of(Wants::OUTPUTS), ..Story::default() };
     for original in originals {
         match original {
@@ -19,7 +20,7 @@ pub fn of(originals: Vec<Original>, wants: Wants) -> Vec<Event> {
                 story.push(at, EventKind::CompactionSummary(summary));
             }
             Original::Message(row) => match row.role {
-                Role::User => story.prompt(&row),
+                Role::User => story.prompt(&row, senders),
                 Role::Assistant => story.reply(&row),
                 Role::Tool => story.result(&row),
             },
@@ -65,9 +66,14 @@ impl Story {
         self.events.push(Event::new(Some(at), kind));
     }
 
-    fn prompt(&mut self, row: &Message) {
+    fn prompt(&mut self, row: &Message, senders: &Senders) {
         if !is_from_hermes(&row.content) {
-            return self.push(row.at, EventKind::Prompt(Prompt::new(without_notes(&row.content))));
+            let text = without_notes(&row.content);
+            let mut prompt = Prompt::new(text);
+            if prompt.speaker == Speaker::Person {
+                (prompt.sender, prompt.attachments) = (senders.of_message(text), images(text));
+            }
+            return self.push(row.at, EventKind::Prompt(prompt));
         }
         let heading = row.content.lines().next().unwrap_or_default();
         if let Some(at) = self.background.iter().position(|(name, _)| heading.contains(name)) {
@@ -104,6 +110,7 @@ impl Story {
             said("session_id").filter(|_| said("output") == Some("Background process started"));
         if let Some(name) = delegation.or(process) {
             result.in_background = true;
+            result.pid = outcome["pid"].as_u64().and_then(|pid| pid.try_into().ok());
             self.background.push((name.to_owned(), row.call_id.clone()));
         }
         if outcome["todos"].is_array() {

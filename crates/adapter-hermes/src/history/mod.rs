@@ -23,6 +23,7 @@ use crate::agent::Agent;
 use crate::chat::{Chat, Snapshot};
 use crate::database::{Conversation, Database, Message, Role};
 use crate::notes::Notes;
+use crate::senders::Senders;
 
 /// The name of a chat's own conversation in an archive. Any other source is a subagent's.
 const MAIN: &str = "hermes.jsonl";
@@ -111,7 +112,8 @@ impl Agent {
         let unwritten = self.unwritten(source, sessions.iter().flatten().next_back());
         let mut originals = copies::originals(sessions);
         originals.extend(unwritten.map(copies::Original::Message));
-        let mut lists = [events::of(originals, wants), counters];
+        let senders = Senders::of(&self.home, &source.session.channel, conversation.root());
+        let mut lists = [events::of(originals, &senders, wants), counters];
         lists.iter_mut().flatten().for_each(|event| event.in_subagent = source.name != MAIN);
         Ok(lists)
     }

@@ -1,6 +1,7 @@
 //! The wrappings that Hermes puts around what was said.
 
 use serde_json::Value;
+use warden_core::Attachment;
 
 const MULTI_PART: &str = "\0json:";
 const SUMMARY_OPENINGS: [&str; 2] = ["[CONTEXT COMPACTION", "[CONTEXT SUMMARY]"];
@@ -49,4 +50,12 @@ pub fn without_notes(mut text: &str) -> &str {
 pub fn is_from_hermes(text: &str) -> bool {
     let rest = without_notes(text);
     rest.is_empty() || NOTICES.iter().any(|notice| rest.starts_with(notice))
+}
+
+/// The images that the model was shown with a message. Any other file is named in its text only.
+pub fn images(text: &str) -> Vec<Attachment> {
+    let paths = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("[Image attached at: ")?.strip_suffix(']'));
+    paths.map(|path| Attachment::new("image/*", path)).collect()
 }

@@ -5,8 +5,10 @@ mod captures;
 mod config;
 mod faults;
 mod hook;
+mod newer;
 mod resets;
 mod rows;
+mod senders;
 
 use adapter_hermes::{Hermes, Home};
 use warden_core::{Cursor, Env, Event, EventKind, Runtime, SessionKey, SessionState};

@@ -4,6 +4,7 @@ mod discord;
 pub mod edit;
 mod load;
 mod models;
+mod senders;
 
 use std::path::{Path, PathBuf};
 
@@ -151,6 +152,22 @@ impl Config {
 
     pub fn runs_on_claude(&self, id: &str, chose: Option<String>) -> bool {
         self.program_for(id, chose).is_some_and(|program| program == "claude-cli")
+    }
+
+    /// The window that is set for `model`, if its provider is defined here: in the agent's
+    /// `contextTokens`, or with the model. The inner `None` means that OpenClaw has only its default.
+    pub fn window(&self, id: &str, provider: &str, model: &str) -> Option<Option<u64>> {
+        let cap = self.inherited(id, "contextTokens").as_u64();
+        let provider = &self.root["models"]["providers"][provider];
+        let Some(own) =
+            provider["models"].as_array().and_then(|all| all.iter().find(|own| own["id"] == model))
+        else {
+            return cap.map(Some);
+        };
+        let set = [own, provider]
+            .into_iter()
+            .find_map(|at| at["contextTokens"].as_u64().or(at["contextWindow"].as_u64()));
+        Some(set.into_iter().chain(cap).min())
     }
 
     pub fn port(&self, env: &Env) -> u16 {

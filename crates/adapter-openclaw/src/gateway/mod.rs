@@ -68,12 +68,18 @@ impl Gateway {
     /// one would run the turn in its own process.
     pub async fn connect(&self) -> Result<Connection> {
         let stream = self.dial().await?;
-        match Socket::open(stream, self).await {
+        match Socket::open(stream, self, &socket::OWNER_SCOPES).await {
             Ok(socket) => Ok(Connection::Socket(Box::new(socket))),
             Err(error) => {
                 self.command().map(|(program, env)| Connection::Command(program, env)).ok_or(error)
             }
         }
+    }
+
+    /// A connection whose turns are not the owner's. The command has no such mode.
+    pub async fn connect_as_guest(&self) -> Result<Connection> {
+        let socket = Socket::open(self.dial().await?, self, &socket::GUEST_SCOPES).await?;
+        Ok(Connection::Socket(Box::new(socket)))
     }
 
     async fn dial(&self) -> Result<TcpStream> {

@@ -12,8 +12,10 @@ use warden_core::{Error, ErrorKind, Result};
 use super::device::Device;
 use super::{CALL_DEADLINE, Gateway};
 
-const PROTOCOL: u32 = 4;
-const SCOPES: [&str; 3] = ["operator.admin", "operator.read", "operator.write"];
+const OLDEST_PROTOCOL: u32 = 4;
+const NEWEST_PROTOCOL: u32 = 5;
+pub const GUEST_SCOPES: [&str; 2] = ["operator.read", "operator.write"];
+pub const OWNER_SCOPES: [&str; 3] = ["operator.admin", "operator.read", "operator.write"];
 pub const TOKEN_REMEDY: &str = "If the gateway's token is not in its config, give it to session-warden as OPENCLAW_GATEWAY_TOKEN";
 
 /// An authenticated WebSocket to the gateway.
@@ -23,7 +25,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub async fn open(stream: TcpStream, gateway: &Gateway) -> Result<Self> {
+    pub async fn open(stream: TcpStream, gateway: &Gateway, scopes: &[&str]) -> Result<Self> {
         let (stream, _) = within(CALL_DEADLINE, async {
             client_async(format!("ws://127.0.0.1:{}", gateway.port), stream).await.map_err(broken)
         })
@@ -32,7 +34,7 @@ impl Socket {
         let challenge =
             within(CALL_DEADLINE, socket.next(|frame| frame["event"] == "connect.challenge"))
                 .await?;
-        let greeting = greeting(&challenge["payload"], gateway)?;
+        let greeting = greeting(&challenge["payload"], gateway, scopes)?;
         socket.call("connect", &greeting, CALL_DEADLINE).await.map_err(|error| {
             match error.kind() {
                 ErrorKind::Refused => error.remedy(TOKEN_REMEDY),
@@ -85,7 +87,7 @@ impl Socket {
     }
 }
 
-fn greeting(challenge: &Value, gateway: &Gateway) -> Result<Value> {
+fn greeting(challenge: &Value, gateway: &Gateway, scopes: &[&str]) -> Result<Value> {
     let device = Device::of(&gateway.home)?;
     let (nonce, signed_at) = (challenge["nonce"].as_str().unwrap_or_default(), &challenge["ts"]);
     let mut auth = json!({});
@@ -93,15 +95,15 @@ fn greeting(challenge: &Value, gateway: &Gateway) -> Result<Value> {
         auth[kind] = secret.expose_secret().into();
     }
     let (id, token) = (device.id(), auth["token"].as_str().unwrap_or_default());
-    let (scopes, platform) = (SCOPES.join(","), std::env::consts::OS);
+    let (joined, platform) = (scopes.join(","), std::env::consts::OS);
     let signature = device.sign(&format!(
-        "v3|{id}|cli|cli|operator|{scopes}|{signed_at}|{token}|{nonce}|{platform}|"
+        "v3|{id}|cli|cli|operator|{joined}|{signed_at}|{token}|{nonce}|{platform}|"
     ));
     Ok(json!({
-        "minProtocol": PROTOCOL,
-        "maxProtocol": PROTOCOL,
+        "minProtocol": OLDEST_PROTOCOL,
+        "maxProtocol": NEWEST_PROTOCOL,
         "role": "operator",
-        "scopes": SCOPES,
+        "scopes": scopes,
         "client": {"id": "cli", "mode": "cli", "displayName": "session-warden",
             "version": env!("CARGO_PKG_VERSION"), "platform": platform},
         "auth": auth,

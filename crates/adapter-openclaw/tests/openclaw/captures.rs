@@ -82,7 +82,7 @@ async fn every_capture_reads_as_expected() {
                 "session_id": state.session_id,
                 "status": status,
                 "updated_at_ms": state.updated_at.as_millisecond(),
-                "total_tokens": state.context_tokens,
+                "total_tokens": state.context_estimate,
                 "context_tokens": state.context_window,
                 "compaction_count": state.compactions,
                 "model": state.model,
@@ -119,7 +119,8 @@ fn the_cause_of_an_unbound_failure_is_found_in_that_chats_claude_transcript() {
     let runtime = open(&home);
     let mut vitals = Vitals::default();
     events(&runtime, &key("alpha:fail")).iter().for_each(|event| vitals.add(event));
-    assert_eq!(vitals.error_of_last_turn().map(|error| error.cause), Some(Cause::Session));
+    assert_eq!(vitals.error_of_last_turn().map(|error| error.cause), Some(Cause::Unknown));
+    assert!(vitals.error_of_last_turn().unwrap().message.contains("scripted failure"));
 
     let sources = runtime.history().unwrap().sources().unwrap().sources;
     assert_eq!(

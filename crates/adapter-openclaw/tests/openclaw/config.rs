@@ -100,13 +100,13 @@ fn memory_md_is_for_one_chat_only_if_no_other_loads_it() {
             &home,
             "beta",
             &format!(
-                "UPDATE session_nodes SET entry_json = json_set(entry_json, '$.status', '{status}') WHERE session_key = 'agent:beta:fail'"
+                "UPDATE session_nodes SET entry_json = json_set(entry_json, '$.status', {status}) WHERE session_key = 'agent:beta:fail'"
             ),
         )
     };
-    set_status("unheard-of");
+    set_status("7");
     assert!(!sole("beta:main"));
-    set_status("done");
+    set_status("'done'");
     home.write(CONFIG, &home.read(CONFIG).replace("workspace-alpha", "workspace-beta"));
     assert!(!sole("beta:main"));
 }

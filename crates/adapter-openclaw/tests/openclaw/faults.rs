@@ -22,7 +22,6 @@ async fn a_bad_json_store_is_named_and_hides_no_other_agent() {
         ("[]", "not a JSON object"),
         (r#"{"version": 2, "sessions": []}"#, "not an object"),
         (r#"{"agent:alpha:main": {"renamed": 1}}"#, "no usable updatedAt"),
-        (r#"{"agent:alpha:main": {"updatedAt": 1, "status": "paused"}}"#, "paused"),
         (r#"{"agent:alpha:main": {"updatedAt": 1e30}}"#, "no usable updatedAt"),
     ] {
         let home = Scratch::with_openclaw(JSON, "busy");

@@ -35,7 +35,7 @@ async fn with_the_gateway_stopped_one_json_entry_is_reset_once() {
 
     let state = runtime.read_state(&chat).await.unwrap();
     assert_eq!(
-        (state.activity, state.backend_session, state.context_tokens),
+        (state.activity, state.backend_session, state.context_estimate),
         (Activity::Fresh, None, Some(0))
     );
     let after = json_in(&home.join(STORE));

@@ -13,7 +13,7 @@ use crate::wall::{Axis, Forecast, Gauge, Ladder, Mode, Wall};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// Reset times that are nearer to each other than this belong to one window.
-const SAME_WINDOW: Duration = Duration::from_secs(1800);
+pub const SAME_WINDOW: Duration = Duration::from_secs(1800);
 /// A response carries the figures of the moment at which it began.
 const LONGEST_RESPONSE: Duration = Duration::from_secs(600);
 /// A call that is let in at 99% ends a little above 100.

@@ -165,10 +165,14 @@ impl Forecast {
     }
 }
 
+/// The size at which Claude Code compacts a context in this `window`.
+pub fn compaction_point(window: u64) -> u64 {
+    window.saturating_sub(COMPACTION_RESERVE).max(window / 2).max(1)
+}
+
 /// The share of the way to its automatic compaction that a context of `tokens` has gone, in percent.
 pub fn context_used(tokens: u64, window: u64) -> f64 {
-    let wall = window.saturating_sub(COMPACTION_RESERVE).max(window / 2).max(1);
-    tokens as f64 * 100.0 / wall as f64
+    tokens as f64 * 100.0 / compaction_point(window) as f64
 }
 
 /// The readings of one limit. It can be stored between them.

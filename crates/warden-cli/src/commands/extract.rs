@@ -21,7 +21,7 @@ pub fn run(file: &Path, handoff: bool, json: bool) -> Done {
         let text = handoff.render_full();
         return match json {
             true => say_json(&json!({"text": text, "incomplete": handoff.cut_off.is_some(),
-                "unanswered": handoff.unanswered, "items": handoff.items, "damagedLines": damaged})),
+                "unanswered": handoff.unanswered.iter().map(warden_core::Message::full_text).collect::<Vec<_>>(), "items": handoff.items, "damagedLines": damaged})),
             false => say(text.trim_end()),
         };
     }

@@ -116,6 +116,9 @@ fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)> {
         Verdict::Alert(finding) if matches!(finding.reason, Reason::Loop | Reason::Stall) => {
             Some((chat, finding, format!("the {} is only reported", finding.reason.as_str())))
         }
+        Verdict::Alert(finding) if finding.reason == Reason::Unexplained => {
+            Some((chat, finding, "nothing shows that the fault is in the session".into()))
+        }
         Verdict::Alert(finding) => Some((chat, finding, "a new session would not help".into())),
         _ => None,
     })

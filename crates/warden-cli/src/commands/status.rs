@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use warden_core::policy::{Health, Level, Verdict};
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
-use warden_core::{Activity, Liveness, Timestamp};
+use warden_core::{Activity, Liveness, Timestamp, WindowSource};
 use warden_supervisor::{ChatReport, Pause, Survey};
 
 use super::report_problems;
@@ -30,6 +30,7 @@ fn status(chat: &ChatReport) -> &'static str {
         Activity::Failed(_) => "failed",
         Activity::Aborted => "killed",
         Activity::Idle => "done",
+        Activity::Unknown => "unknown",
         _ => "active",
     }
 }
@@ -54,6 +55,13 @@ fn verdict(chat: &ChatReport) -> Option<(String, &str)> {
     Some((format!("{}: {what}", finding.reason.as_str()), &finding.evidence))
 }
 
+/// Its window's size and where that comes from, such as `200k reported`.
+fn window(chat: &ChatReport) -> String {
+    let Some(tokens) = chat.state.context_window else { return "unknown".into() };
+    let source = chat.state.window_source.map_or("reported", WindowSource::as_str);
+    format!("{}k {source}", thousands(tokens / 1000))
+}
+
 fn count(survey: &Survey, health: Health) -> usize {
     survey.chats.iter().filter(|chat| chat.health == health).count()
 }
@@ -75,6 +83,7 @@ fn as_json(survey: &Survey) -> Value {
             "cliSessionId": state.backend_session,
             "sessionId": state.session_id,
             "contextWindow": state.context_window,
+            "windowSource": state.window_source,
             "model": state.model,
             "modelOverride": state.model_override,
             "cwd": state.folder.as_ref().map(|folder| folder.to_string_lossy()),
@@ -125,8 +134,8 @@ fn as_json(survey: &Survey) -> Value {
 pub fn print(survey: &Survey, now: Timestamp) -> Done {
     let ago = |at| format!("{} ago", roughly(between(at, now)));
     let mut table = Table::new(&[
-        "RUNTIME", "AGENT", "CHAT", "STATE", " TOKENS", " WINDOW", "LEVEL", " TURNS", " UPDATED",
-        "HEALTH", "DUE",
+        "RUNTIME", "AGENT", "CHAT", "STATE", " TOKENS", " WINDOW", "OF", "LEVEL", " TURNS",
+        " UPDATED", "HEALTH", "DUE",
     ]);
     for chat in &survey.chats {
         let (state, (health, colour)) = (&chat.state, health(chat));
@@ -149,6 +158,7 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
                 activity,
                 &thousands(chat.tokens),
                 &chat.fill.percent.map_or("-".into(), |percent| format!("{percent}%")),
+                &window(chat),
                 &chat.level.to_string(),
                 &chat.turns.to_string(),
                 &ago(state.updated_at),

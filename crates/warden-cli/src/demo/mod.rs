@@ -47,6 +47,11 @@ async fn show(home: &Path) -> Done {
     let mut app = App::load(Env::from_iter([("HOME", home.to_string_lossy())]))?;
     app.is_offline = true;
     let supervisor = app.supervisor()?;
+    // Without its hook, no healthy chat of Hermes would be rotated.
+    let of_hermes = supervisor.runtimes().iter().filter(|runtime| runtime.id().kind() == "hermes");
+    of_hermes
+        .filter_map(|runtime| runtime.wiring())
+        .try_for_each(|wiring| wiring.install(false).map(drop))?;
     past::promote_skills(&app, &supervisor)?;
     supervisor.meter(Timestamp::MIN, |_| {})?;
     say(&format!(

@@ -40,7 +40,7 @@ fn alerts_wait_for_as_long_as_telegram_asks_and_no_file_holds_the_token() {
         ),
         false => (200, "", "{}".into()),
     });
-    let mut warden = with_telegram(Warden::at(JSON, "later", 100), &server);
+    let mut warden = with_telegram(Warden::at(JSON, "later", 100).with_broken_chats(), &server);
     let now: u64 = warden.variables[0].1.parse().unwrap();
     for (later, requests) in [(0, 1), (49, 1), (50, 3)] {
         warden = warden.with("NOW", &(now + later).to_string());
@@ -61,7 +61,7 @@ fn alerts_wait_for_as_long_as_telegram_asks_and_no_file_holds_the_token() {
 
 #[test]
 fn what_only_discord_has_reaches_the_new_session() {
-    let warden = Warden::at(JSON, "later", 100);
+    let warden = Warden::at(JSON, "later", 100).with_broken_chats();
     let now: i64 = warden.variables[0].1.parse().unwrap();
     let message = move |ago: i64, name: &str, content: &str| {
         let at = warden_core::Timestamp::from_second(now - ago).unwrap();
@@ -107,7 +107,7 @@ fn what_only_discord_has_reaches_the_new_session() {
         .filter(|text| text.contains("kim"));
     let handoff = handoffs.next().unwrap();
     assert!(
-        handoff.contains("> kim: Where is parcel 17?")
+        handoff.contains("guest \"kim\":\n> Where is parcel 17?")
             && handoff.contains("invoice? token=[REDACTED]")
     );
     assert!(

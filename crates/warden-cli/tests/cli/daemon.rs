@@ -112,7 +112,7 @@ fn a_job_can_be_turned_off_and_on() {
 #[test]
 fn a_trial_records_what_it_would_do_and_touches_no_runtime() {
     let hook = Server::accepting();
-    let warden = Warden::at(JSON, "later", 100).with("WEBHOOK_URL", &hook.url);
+    let warden = Warden::at(JSON, "later", 100).with_broken_chats().with("WEBHOOK_URL", &hook.url);
     let theirs = || [".openclaw", ".claude"].map(|folder| files_under(&warden.home.join(folder)));
     let (before, daemon) = (theirs(), warden.start(&["--dry-run"]));
     until(|| warden.deeds().len() > 1);
@@ -150,7 +150,10 @@ fn each_loop_is_a_command_too_also_under_its_old_name() {
 
 #[test]
 fn cleanup_bounds_the_logs_and_deletes_archives_only_at_the_users_word() {
-    let warden = Warden::at(JSON, "later", 100).with("LOG_MAX_BYTES", "5000").with("LOG_KEEP", "1");
+    let warden = Warden::at(JSON, "later", 100)
+        .with_broken_chats()
+        .with("LOG_MAX_BYTES", "5000")
+        .with("LOG_KEEP", "1");
     warden.ok(&["scan"]);
     warden.home.write("session-warden/config/thresholds.env", "WARDEN_ARCHIVE_RETENTION_DAYS=7");
     let state = warden.home.join(".local/state/session-warden");

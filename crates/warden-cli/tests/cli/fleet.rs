@@ -48,9 +48,9 @@ fn a_dry_run_gives_the_same_verdicts_on_both_stores_and_changes_nothing() {
             brief(&warden.json(&["scan", "--dry-run"])["actions"], ["action", "reason"]),
             [
                 "agent:alpha:discord:channel:1001 rotate zombie",
-                "agent:alpha:fail rotate failed",
+                "agent:alpha:fail wake unexplained",
                 "agent:alpha:hangfresh abort stall",
-                "agent:beta:fail rotate failed",
+                "agent:beta:fail wake unexplained",
                 "agent:beta:hang abort stall",
                 "agent:beta:main rotate turns",
             ]
@@ -63,7 +63,7 @@ fn a_dry_run_gives_the_same_verdicts_on_both_stores_and_changes_nothing() {
 
 #[test]
 fn a_scan_rotates_once_says_nothing_and_keeps_a_record() {
-    let warden = Warden::at(JSON, "later", 100);
+    let warden = Warden::at(JSON, "later", 100).with_broken_chats();
     assert_eq!(warden.ok(&["scan"]) + &warden.ok(&["scan"]), "");
     let mut history = brief(&warden.json(&["history"])["history"], ["action", "reason"]);
     history.sort();
@@ -163,7 +163,7 @@ fn run_is_woken_by_a_file_event_and_stops_cleanly() {
     eventually(&|| warden.home.join(".openclaw/workspace-beta/CONTEXT.md").exists());
     let beside = warden.json(&["scan"]);
     let store = ".openclaw/agents/beta/sessions/sessions.json";
-    warden.home.write("next", &warden.home.read(store).replace("8426", "3000000"));
+    warden.home.write("next", &warden.home.read(store).replace("8426", "8426, \"numTurns\": 3000"));
     std::fs::rename(warden.home.join("next"), warden.home.join(store)).unwrap();
     eventually(&|| warden.ok(&["logs"]).contains("ROTATE complete"));
 
@@ -173,7 +173,7 @@ fn run_is_woken_by_a_file_event_and_stops_cleanly() {
     assert_eq!(beside["leftToOthers"], json!(["openclaw", "standalone"]));
     assert_eq!(
         brief(&warden.json(&["history"])["history"], ["action", "reason"]),
-        ["agent:beta:tools rotate tokens"]
+        ["agent:beta:tools rotate turns"]
     );
 }
 

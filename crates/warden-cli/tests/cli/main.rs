@@ -8,6 +8,7 @@ mod claude;
 mod config;
 mod daemon;
 mod doctor;
+mod evidence;
 mod extract;
 mod firewall;
 mod fleet;
@@ -92,6 +93,17 @@ impl Warden {
         let now = expected["captured_at_ms"].as_u64().unwrap() / 1000 + seconds;
         Self { home: Scratch::with_openclaw(version, capture), variables: Vec::new() }
             .with("NOW", &now.to_string())
+    }
+
+    /// Gives the two failed chats of the older capture an error whose cause lies in the session.
+    fn with_broken_chats(self) -> Self {
+        let path = ".openclaw/agents/alpha/sessions/sessions.json";
+        let mut store = json_in(&self.home.join(path));
+        for key in ["agent:alpha:fail", "agent:alpha:discord:channel:1001"] {
+            store[key]["lastRunError"] = "Prompt is too long".into();
+        }
+        self.home.write(path, &format!("{store:#}"));
+        self
     }
 
     fn with(mut self, setting: &str, value: &str) -> Self {

@@ -55,7 +55,8 @@ const TABLE: &str = "MAILTO=me\n\
     */30 * * * * ~/session-warden/bin/snapshot.sh # session-warden-snapshot\n";
 
 fn bash_user() -> Warden {
-    let warden = Warden::at(JSON, "later", 100).with_crontab(TABLE).with_systemctl();
+    let warden =
+        Warden::at(JSON, "later", 100).with_broken_chats().with_crontab(TABLE).with_systemctl();
     let (home, now) = (&warden.home, warden.variables[0].1.parse::<u64>().unwrap());
     home.write(THRESHOLDS_FILE, THRESHOLDS);
     for (file, content) in [

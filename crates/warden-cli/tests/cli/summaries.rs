@@ -43,6 +43,24 @@ fn an_error_from_claude_never_becomes_the_summary() {
 }
 
 #[test]
+fn the_summary_is_found_among_the_messages_that_verbose_prints() {
+    let claude = r###"cat >/dev/null; printf %s '[{"type": "system"}, {"type": "result", "result": "## What was happening\nYou were testing."}]'"###;
+    assert!(handoff_with(&Warden::at(JSON, "later", 0), claude).contains("> You were testing."));
+}
+
+#[test]
+fn a_key_in_the_environment_is_not_billed_and_its_server_gets_no_login() {
+    for key in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] {
+        let warden = Warden::at(JSON, "later", 0)
+            .with_plain(key, "made-up")
+            .with_plain("ANTHROPIC_BASE_URL", "http://127.0.0.1:9");
+        handoff_with(&warden, r#"env >"$HOME/given""#);
+        let given = warden.home.read("given");
+        assert!(given.contains("HOME=") && !given.contains("ANTHROPIC"), "{given}");
+    }
+}
+
+#[test]
 fn none_turns_the_model_off() {
     let warden = Warden::at(JSON, "later", 0).with("SUMMARY_MODEL", "none");
     assert!(handoff_with(&warden, "touch \"$HOME/called\"").starts_with("Handoff"));

@@ -45,8 +45,28 @@ pub struct Remedies {
     pub last_abort: Option<Timestamp>,
     /// The last rotation or retried turn.
     pub last_remedy: Option<Timestamp>,
+    /// The last retry of a turn that failed for an unknown cause.
+    pub last_retry: Option<Timestamp>,
     /// The length of the run of remedies that the last one belongs to.
     pub in_a_row: u64,
+}
+
+/// What probes and other chats show about the cause of a chat's failure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Diagnosis {
+    /// Nothing.
+    #[default]
+    None,
+    /// Its model has worked since, without this chat's history.
+    ModelWorks,
+    /// It is part of an incident, and waits for the end of that.
+    Waits,
+    /// It is part of an incident, and its retries test whether that has ended.
+    Tests,
+    /// The cause has passed.
+    Passed,
 }
 
 /// How a chat is doing, for a person's eye.
@@ -79,6 +99,10 @@ pub struct Evidence<'a> {
     pub is_paused: bool,
     /// Its agent's present or last pause, in which no turn could be tried again.
     pub last_pause: Option<Sleep>,
+    /// What is known about its failure from outside the chat.
+    pub diagnosis: Diagnosis,
+    /// Whether a subagent or a background command works for it, which a reset would cut off.
+    pub has_background_work: bool,
 }
 
 impl<'a> Evidence<'a> {
@@ -93,13 +117,26 @@ impl<'a> Evidence<'a> {
             sleeps: &[],
             is_paused: false,
             last_pause: None,
+            diagnosis: Diagnosis::None,
+            has_background_work: false,
         }
     }
 
     /// The context size.
     pub fn tokens(&self) -> u64 {
         let reported = self.state.context_tokens.filter(|tokens| *tokens > 0);
-        self.unless_fresh(reported.or(self.vitals.context).unwrap_or(0))
+        let estimate = self.state.context_estimate.filter(|tokens| {
+            self.vitals.first_context.is_none() && Some(*tokens) <= self.state.context_window
+        });
+        self.unless_fresh(reported.or(self.vitals.context).or(estimate).unwrap_or(0))
+    }
+
+    /// The context window, unless a request that succeeded has shown it to be wrong.
+    pub fn window(&self) -> Option<u64> {
+        let largest = self.vitals.largest_request().max(self.tokens());
+        self.state
+            .context_window
+            .filter(|window| self.state.window_source.is_none() || largest <= *window)
     }
 
     /// The number of prompts.
@@ -114,7 +151,7 @@ impl<'a> Evidence<'a> {
 
     /// How full the context is.
     pub fn fill(&self) -> Fill {
-        Fill::of_tokens(self.tokens(), self.state.context_window, self.compactions())
+        Fill::of_tokens(self.tokens(), self.window(), self.compactions())
     }
 
     fn unless_fresh(&self, count: u64) -> u64 {
@@ -126,6 +163,7 @@ impl<'a> Evidence<'a> {
         let Activity::Failed(reported) = &self.state.activity else { return None };
         let says_more = |logged: &&Failure| {
             reported.cause == Cause::Unknown
+                || logged.cause == Cause::Session
                 || (logged.cause == reported.cause && logged.clears_at.is_some())
         };
         Some(self.vitals.error_of_last_turn().filter(says_more).unwrap_or(reported))
@@ -164,7 +202,7 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn context_limit(&self, limits: &Limits) -> u64 {
-        self.state.context_window.unwrap_or(0).saturating_mul(limits.max_context_percent) / 100
+        self.window().unwrap_or(0).saturating_mul(limits.max_context_percent) / 100
     }
 
     /// When the last turn started or ended, or anything happened in it.
@@ -173,9 +211,9 @@ impl<'a> Evidence<'a> {
         self.vitals.last_progress.map_or(turn, |progress| progress.max(turn))
     }
 
-    /// The same for a turn that is over. An event that lies ahead was stamped by a clock since set
+    /// When the last turn ended, or last showed a sign of work. An event that lies ahead was stamped by a clock since set
     /// back, and must not keep the chat busy until that time has come again.
-    pub(super) fn quiet_since(&self, now: Timestamp) -> Timestamp {
+    pub fn quiet_since(&self, now: Timestamp) -> Timestamp {
         let turn = self.state.turn_changed_at.unwrap_or(self.state.updated_at);
         Some(self.last_sign_of_work()).filter(|at| between(now, *at) < CLOCK_SLACK).unwrap_or(turn)
     }

@@ -52,6 +52,10 @@ impl Fill {
     /// The fill once `percent` is read, where only a sharp fall gives a compaction away.
     #[must_use]
     pub fn followed_by(self, percent: u64, limits: &Limits) -> Self {
+        // No context is empty, even after a compaction, so a zero is a missed reading.
+        if percent == 0 && self.percent.is_some() {
+            return self;
+        }
         let fall = self.percent.map_or(0, |before| before.saturating_sub(percent));
         let compacted = limits.compaction_drop > 0 && fall >= limits.compaction_drop;
         Self::new(Some(percent), self.compactions.saturating_add(compacted.into()))

@@ -18,7 +18,8 @@ pub struct Limits {
     pub failed_grace: Duration,
     /// A turn that broke longer ago than this is no longer repaired.
     pub repair_window: Duration,
-    /// The wait before a turn that failed for an outside cause is tried again. It doubles.
+    /// The wait before a turn that failed for an outside cause is tried again. It doubles, up
+    /// to `back_off`.
     pub outside_retry: Duration,
     /// A running turn that the runtime touched within this time is no zombie.
     pub zombie_grace: Duration,

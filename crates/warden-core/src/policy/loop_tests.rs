@@ -49,11 +49,13 @@ fn a_loop_is_calls_that_come_round_with_their_results() {
 
 #[test]
 fn a_run_of_errors_is_a_loop_that_is_stopped_only_for_a_cause_in_the_session() {
-    for (status, verdict) in [(400, "abort loop"), (529, "alert loop"), (418, "alert loop")] {
+    for (error, verdict) in
+        [("400 prompt is too long", "abort loop"), ("529", "alert loop"), ("400 no", "alert loop")]
+    {
         let mut chat = after_calls("");
         chat.limits.enforce = true;
         let fail = |chat: &mut Chat, second| {
-            chat.add(second, EventKind::Retry(Failure::new(Some(status), "no")));
+            chat.add(second, EventKind::Retry(Failure::new(None, error)));
         };
         (1..=5).for_each(|second| fail(&mut chat, second));
         chat.call(6, "make", true);

@@ -4,6 +4,7 @@
 
 mod breaker;
 mod evidence;
+mod failed;
 mod level;
 mod limits;
 #[cfg(test)]
@@ -14,7 +15,7 @@ mod tests;
 mod verdict;
 
 pub use breaker::{BREAKER_PACE, breaker_trips};
-pub use evidence::{Evidence, Health, Remedies, Sleep};
+pub use evidence::{Diagnosis, Evidence, Health, Remedies, Sleep};
 pub use level::{Fill, Level};
 pub use limits::{Budget, Limits};
 pub use rules::{decide, decide_manual};

@@ -3,22 +3,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Action, Decision, Evidence, Finding, Gate, Limits, Reason, Verdict};
-use crate::text::one_line;
-use crate::time::{after, between, roughly, to_the_second};
-use crate::{Activity, Cause, Cycle, Failure, Liveness, Vitals};
-
-/// Providers lift a limit a moment after the time that they name.
-const CLEARING_MARGIN: Duration = Duration::from_secs(30);
+use crate::time::{after, between, roughly};
+use crate::{Activity, Cause, Cycle, Liveness, Vitals};
 
 /// A verdict, and when time alone may change it.
-type Ruling = (Verdict, Option<Timestamp>);
+pub(super) type Ruling = (Verdict, Option<Timestamp>);
+
+/// A runtime compacts a context that is this many tokens from the end of its window, or fewer.
+const COMPACTS_WITHIN: u64 = 50_000;
 
 /// What should be done with this chat at `now`.
 pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
         (Activity::Idle, _) if let Some(finding) = over_its_owners_limit(seen) => {
-            rotate_once_idle(seen, finding, limits, now)
+            rotate_healthy(seen, finding, limits, now)
         }
         _ if seen.state.one_shot || seen.state.personal => {
             let is_ours =
@@ -29,14 +28,14 @@ pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision 
             let found = stuck(seen, limits, now).filter(is_told);
             (found.map_or(Verdict::Leave, Verdict::Alert), None)
         }
-        (Activity::Fresh, _) => (Verdict::Leave, None),
+        (Activity::Fresh | Activity::Unknown, _) => (Verdict::Leave, None),
         (Activity::Running, _) => judge_running(seen, limits, now),
-        (_, Some(failure)) => judge_failed(seen, failure, unhelpful, limits, now),
+        (_, Some(failure)) => super::failed::judge(seen, failure, unhelpful, limits, now),
         (Activity::Idle, _) if let Some(finding) = overtaken(seen, limits, now) => {
             (Verdict::Act(Action::Wake, finding), None)
         }
         _ => match seen.over(limits, 100) {
-            Some(finding) => rotate_once_idle(seen, finding, limits, now),
+            Some(finding) => rotate_healthy(seen, finding, limits, now),
             None => (Verdict::Leave, None),
         },
     };
@@ -61,6 +60,19 @@ fn over_its_owners_limit(seen: &Evidence<'_>) -> Option<Finding> {
     let only =
         Limits { max_tokens, max_turns, max_compactions, max_context_percent, ..Limits::default() };
     seen.over(&only, 100)
+}
+
+/// A chat that works is rotated only when that costs it nothing.
+fn rotate_healthy(
+    seen: &Evidence<'_>,
+    finding: Finding,
+    limits: &Limits,
+    now: Timestamp,
+) -> Ruling {
+    match seen.has_background_work {
+        true => (Verdict::Hold(Gate::Background, finding), None),
+        false => rotate_once_idle(seen, finding, limits, now),
+    }
 }
 
 fn rotate_once_idle(
@@ -110,7 +122,14 @@ fn is_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
 
 /// How long a running turn may go without progress, if there is a limit.
 fn silence_allowed(seen: &Evidence<'_>, limits: &Limits) -> Option<Duration> {
-    let excused = seen.state.compacting || seen.state.in_unseen_call || seen.vitals.has_open_call();
+    // Most runtimes do not say that they are compacting, and all do it near the window's end.
+    let may_be_compacting = seen.window().is_some_and(|window| {
+        seen.tokens() >= window.saturating_sub(COMPACTS_WITHIN).max(window / 4 * 3)
+    });
+    let excused = seen.state.compacting
+        || may_be_compacting
+        || seen.state.in_unseen_call
+        || seen.vitals.has_open_call();
     let extension = if excused { limits.stall_extension } else { Duration::ZERO };
     (!limits.stall.is_zero()).then(|| limits.stall.saturating_add(extension))
 }
@@ -150,55 +169,6 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
     of_calls.or_else(of_errors).map(|evidence| Finding::new(Reason::Loop, evidence))
 }
 
-fn judge_failed(
-    seen: &Evidence<'_>,
-    failure: &Failure,
-    unhelpful: u64,
-    limits: &Limits,
-    now: Timestamp,
-) -> Ruling {
-    let failed_at = seen.quiet_since(now);
-    if predates_us(seen, failed_at, limits) {
-        return (Verdict::Leave, None);
-    }
-    let age = seen.age(failed_at, now);
-    let mut evidence = format!("the last turn failed {} ago ({})", roughly(age), failure.cause);
-    if !failure.message.is_empty() {
-        evidence += &format!(": {}", one_line(&failure.message, 200));
-    }
-    let given_up = |evidence| match failed_at >= seen.watching_since {
-        true => (Verdict::Alert(Finding::new(Reason::Unanswered, evidence)), None),
-        false => (Verdict::Leave, None),
-    };
-
-    if !failure.cause.is_outside() {
-        return match limits.failed_grace.checked_sub(age) {
-            Some(rest) if !rest.is_zero() => {
-                let finding = Finding::new(Reason::Failed, evidence);
-                (Verdict::Hold(Gate::Grace, finding), Some(after(now, rest)))
-            }
-            _ if age > limits.repair_window => given_up(evidence),
-            _ => (Verdict::Act(Action::Rotate, Finding::new(Reason::Failed, evidence)), None),
-        };
-    }
-
-    // A retry that has not shown in the history yet must not bring on the next one.
-    let tried_at = seen.remedies.last_remedy.map_or(failed_at, |at| at.max(failed_at));
-    let wait = limits.outside_retry.saturating_mul(1 << unhelpful.min(16));
-    let retry_at = match failure.clears_at {
-        Some(clears_at) if clears_at > tried_at => after(clears_at, CLEARING_MARGIN),
-        _ => after(tried_at, wait),
-    };
-    if now < retry_at {
-        evidence += &format!("; next try at {}", to_the_second(retry_at));
-        (Verdict::Alert(Finding::new(Reason::Outside, evidence)), Some(retry_at))
-    } else if seen.time_to_wake(retry_at, now) > limits.repair_window {
-        given_up(evidence)
-    } else {
-        (Verdict::Act(Action::Wake, Finding::new(Reason::Outside, evidence)), None)
-    }
-}
-
 /// A heartbeat that works shows that a failure has passed, and does not answer its message.
 fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
     let (failed_at, failure) = seen.vitals.overtaken_failure()?;
@@ -210,7 +180,7 @@ fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Fin
 }
 
 /// A first run on months of old sessions must wake nobody.
-fn predates_us(seen: &Evidence<'_>, broke_at: Timestamp, limits: &Limits) -> bool {
+pub(super) fn predates_us(seen: &Evidence<'_>, broke_at: Timestamp, limits: &Limits) -> bool {
     between(broke_at, seen.watching_since) > limits.repair_window
 }
 
@@ -260,7 +230,8 @@ fn gated(
         Verdict::Act(Action::Wake, finding) if seen.is_paused => {
             (Verdict::Hold(Gate::Paused, finding), None)
         }
-        Verdict::Act(_, finding) if back_off.is_some() => {
+        // Retries during an outage have their own growing waits.
+        Verdict::Act(_, finding) if back_off.is_some() && finding.reason != Reason::Outside => {
             (Verdict::Hold(Gate::BackOff, finding), back_off)
         }
         Verdict::Act(action, finding) if action != Action::Wake && cooldown.is_some() => {

@@ -3,6 +3,7 @@ use std::time::Duration;
 use super::*;
 use crate::*;
 
+const BROKEN: &str = "API Error: 400 prompt is too long";
 const START: i64 = 1_798_000_000;
 
 pub fn at(seconds: i64) -> Timestamp {
@@ -115,7 +116,7 @@ fn stale_figures_of_a_fresh_chat_count_for_nothing() {
 
 #[test]
 fn a_failed_turn_is_repaired_between_two_minutes_and_two_hours() {
-    let chat = Chat::failed("API Error: 400 no");
+    let chat = Chat::failed(BROKEN);
     assert_eq!(chat.verdict(119), "hold Grace");
     assert_eq!(chat.verdict(120), "rotate failed");
     assert_eq!(chat.verdict(7200), "rotate failed");
@@ -137,8 +138,9 @@ fn an_outside_cause_keeps_the_session_and_retries_with_growing_gaps() {
     assert_eq!(chat.verdict(599), "alert outside");
     assert_eq!(chat.verdict(600), "wake outside");
     chat.remedies = Remedies { last_remedy: Some(at(600)), in_a_row: 1, ..Remedies::default() };
-    assert_eq!(chat.verdict(1799), "alert outside");
-    assert_eq!(chat.verdict(1800), "wake outside");
+    chat.state.updated_at = at(601);
+    assert_eq!(chat.verdict(1800), "alert outside");
+    assert_eq!(chat.verdict(1801), "wake outside");
 }
 
 #[test]
@@ -152,7 +154,7 @@ fn the_history_supplies_a_cause_and_a_reset_time_that_the_runtime_left_out() {
     assert_eq!(chat.verdict(15_000), "alert outside");
     assert_eq!(chat.verdict(15_030), "wake outside");
     chat.add(1, EventKind::Prompt(Prompt::new("a later turn")));
-    assert_eq!(chat.verdict(200), "rotate failed");
+    assert_eq!(chat.verdict(200), "wake unexplained");
 }
 
 #[test]
@@ -197,14 +199,14 @@ fn sleep_counts_toward_no_stall_and_no_age() {
     let mut chat = Chat::new(Activity::Running);
     chat.sleeps.clone_from(&night);
     assert_eq!(chat.verdict(30_100), "leave");
-    let mut chat = Chat::failed("400");
+    let mut chat = Chat::failed(BROKEN);
     chat.sleeps = night;
     assert_eq!(chat.verdict(30_100), "rotate failed");
 }
 
 #[test]
 fn gates_hold_a_due_remedy() {
-    let mut chat = Chat::failed("400");
+    let mut chat = Chat::failed(BROKEN);
     chat.remedies.last_rotation = Some(at(-100));
     assert_eq!(
         (chat.verdict(499), chat.verdict(500)),
@@ -242,4 +244,34 @@ fn the_breaker_needs_more_than_ten_and_more_than_half() {
     assert!(breaker_trips(11, 21));
     assert!(!breaker_trips(10, 10));
     assert!(!breaker_trips(11, 22));
+}
+
+#[test]
+fn a_window_that_a_request_has_outgrown_rotates_nothing() {
+    let mut chat = Chat::new(Activity::Idle);
+    chat.state.set_window(Some((200_000, WindowSource::Table)));
+    chat.add(0, EventKind::Usage(Usage { input: 160_000, ..Usage::default() }));
+    assert_eq!(chat.verdict(60), "rotate context");
+    chat.add(0, EventKind::Usage(Usage { input: 210_000, ..Usage::default() }));
+    assert_eq!((chat.verdict(60).as_str(), chat.evidence().window()), ("leave", None));
+}
+
+#[test]
+fn a_compaction_or_a_nearly_full_context_excuses_silence_for_a_bounded_time() {
+    for (tokens, compacting, allowed) in
+        [(149_000, false, 900), (150_000, false, 3600), (9, true, 3600)]
+    {
+        let mut chat = Chat::new(Activity::Running);
+        (chat.state.context_tokens, chat.state.context_window) = (Some(tokens), Some(200_000));
+        chat.state.compacting = compacting;
+        assert_ne!(chat.verdict(allowed), "abort stall");
+        assert_eq!(chat.verdict(allowed + 1), "abort stall");
+    }
+}
+
+#[test]
+fn a_chat_in_an_unknown_state_is_neither_idle_nor_stalled() {
+    let mut chat = Chat::bloated();
+    chat.state.activity = Activity::Unknown;
+    assert_eq!([chat.verdict(600), chat.verdict(6000)], ["leave"; 2]);
 }

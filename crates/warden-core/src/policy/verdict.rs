@@ -16,8 +16,10 @@ pub enum Reason {
     Compactions,
     /// Too much of the context window is used.
     Context,
-    /// The last turn failed, for a cause that lies in the session or is unknown.
+    /// The last turn failed, for a cause that lies in the session.
     Failed,
+    /// The last turn failed, and nothing shows yet where the cause lies.
+    Unexplained,
     /// The last turn failed, for a cause that a new session would meet too.
     Outside,
     /// A turn counts as running, but its process is gone.
@@ -41,6 +43,7 @@ impl Reason {
             Self::Compactions => "compactions",
             Self::Context => "context",
             Self::Failed => "failed",
+            Self::Unexplained => "unexplained",
             Self::Outside => "outside",
             Self::Zombie => "zombie",
             Self::Stall => "stall",
@@ -99,6 +102,10 @@ pub enum Gate {
     Undeclared,
     /// The chat is in a turn, or has only just ended one.
     Busy,
+    /// A subagent or a background command of the chat is at work.
+    Background,
+    /// The chat's handoff could not reach its new session.
+    NoRoute,
     /// The runtime may still repair the turn by itself.
     Grace,
     /// The chat was rotated a short while ago.
@@ -118,6 +125,8 @@ impl fmt::Display for Gate {
         f.write_str(match self {
             Self::Undeclared => "the agent is not declared in the runtime's config",
             Self::Busy => "the chat is mid-turn or has only just answered",
+            Self::Background => "a subagent or a background command is still at work",
+            Self::NoRoute => "its handoff could not reach the new session",
             Self::Grace => "the runtime may still retry",
             Self::Cooldown => "the chat is in its cooldown after a rotation",
             Self::BackOff => "earlier remedies did not help",
@@ -129,10 +138,11 @@ impl fmt::Display for Gate {
 }
 
 /// What should be done with a chat.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
     /// Nothing.
+    #[default]
     Leave,
     /// Apply the remedy now.
     Act(Action, Finding),
@@ -142,8 +152,18 @@ pub enum Verdict {
     Alert(Finding),
 }
 
+impl Verdict {
+    /// What is wrong with the chat, if anything.
+    pub fn finding(&self) -> Option<&Finding> {
+        match self {
+            Self::Leave => None,
+            Self::Act(_, finding) | Self::Hold(_, finding) | Self::Alert(finding) => Some(finding),
+        }
+    }
+}
+
 /// A verdict, and what goes with it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Decision {
     /// What should be done.

@@ -38,7 +38,13 @@ pub struct FakeChat {
     /// How its turns are refused, while its agent is paused.
     pub refusal: Option<Refusal>,
     /// The messages that were refused.
-    pub refused: Vec<String>,
+    pub refused: Vec<Message>,
+    /// The messages that wait behind its running turn. A reset drops them.
+    pub waiting: Vec<Message>,
+    /// What a probe of its model shows. With `None` the runtime has no probe.
+    pub probe: Option<Probe>,
+    /// How often its model was probed.
+    pub probes: u64,
     /// Makes resets, stops and wakes fail.
     pub outage: Option<Error>,
     /// Whether its running turn goes on when it is asked to stop.
@@ -58,6 +64,7 @@ impl FakeChat {
     /// Starts the next generation.
     pub fn reset(&mut self, began: Began) {
         self.generations.push(Vec::new());
+        self.waiting.clear();
         (self.state.activity, self.state.began, self.state.context_tokens) =
             (Activity::Fresh, began, None);
     }
@@ -98,6 +105,9 @@ impl FakeRuntime {
             models: vec!["fake/model".into()],
             refusal: None,
             refused: Vec::new(),
+            waiting: Vec::new(),
+            probe: None,
+            probes: 0,
             outage: None,
             ignores_abort: false,
         }))
@@ -199,6 +209,17 @@ impl Control for FakeRuntime {
             chat.generations.last_mut().into_iter().for_each(|events| events.append(&mut slipped));
             chat.reset(Began::Unknown);
             Ok(Reset::Done)
+        })
+    }
+
+    async fn waiting_messages(&self, session: &SessionKey) -> Result<Vec<Message>> {
+        self.existing(session, |chat| Ok(chat.waiting.clone()))
+    }
+
+    async fn probe(&self, session: &SessionKey) -> Result<Probe> {
+        self.existing(session, |chat| {
+            chat.probes += 1;
+            chat.probe.clone().ok_or_else(|| Error::unsupported("probe a model"))
         })
     }
 }

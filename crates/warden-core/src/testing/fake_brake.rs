@@ -37,13 +37,17 @@ impl Brake for FakeRuntime {
     fn refused(&self) -> Result<Vec<Refused>> {
         let chats = self.chats();
         let messages = chats.iter().flat_map(|(key, chat)| {
-            chat.refused.iter().map(|text| Refused::new(text, key.clone(), text))
+            chat.refused.iter().map(|message| {
+                let mut refused = Refused::new(&message.text, key.clone(), "");
+                refused.message = message.clone();
+                refused
+            })
         });
         Ok(messages.collect())
     }
 
     fn forget(&self, message: &Refused) -> Result<()> {
-        self.chat(&message.session, |chat| chat.refused.retain(|text| *text != message.id));
+        self.chat(&message.session, |chat| chat.refused.retain(|kept| kept.text != message.id));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 use warden_core::{
-    Cause, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Timestamp, Wants,
+    Cause, Compaction, Event, EventKind, EventSink, Failure, Reply, Timestamp, Wants,
 };
 
 use super::usage::{self, Counts, SYNTHETIC};
@@ -29,6 +29,9 @@ pub(super) struct Line<'a> {
     quota_limits: Raw<'a>,
     compact_metadata: Raw<'a>,
     attachment: Raw<'a>,
+    operation: Raw<'a>,
+    content: Raw<'a>,
+    api_error: Raw<'a>,
     #[serde(borrow)]
     pub message: Option<Message<'a>>,
     pub is_meta: Raw<'a>,
@@ -57,6 +60,7 @@ struct Detail<'a> {
     status: Raw<'a>,
     message: Raw<'a>,
     resets_at: Raw<'a>,
+    rate_limit_type: Raw<'a>,
     post_tokens: Raw<'a>,
     sent: Raw<'a>,
     came: Raw<'a>,
@@ -104,6 +108,10 @@ impl Format for Transcript {
             ("assistant", Some(message)) => assistant(&line, message, wants, &mut emit),
             ("system", _) => system(&line, !memo.is_empty()).into_iter().for_each(emit),
             ("attachment", _) => attachment(&line, memo).into_iter().for_each(emit),
+            ("queue-operation", _) if let Some(operation) = string(line.operation) => {
+                let content = line.content.map(|_| words(line.content));
+                super::user::queue_operation(&operation, content).into_iter().for_each(emit);
+            }
             _ => {}
         }
         let is_paid = |message: &Message<'_>| {
@@ -186,13 +194,27 @@ fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
     let text = message.content.as_ref().map(Content::words).unwrap_or_default();
     let mut failure = Failure::new(parse(line.api_error_status), text);
     failure.cause = match string(line.error).as_deref() {
+        _ if string(line.api_error)
+            .is_some_and(|error| error == "long_context_credits_required") =>
+        {
+            Cause::Session
+        }
+        // The words can say more than the sort: a context that is too long can come as a 429 or a 500.
+        _ if matches!(failure.cause, Cause::Session | Cause::Account | Cause::Credit) => {
+            failure.cause
+        }
+        Some("model_not_found") => Cause::Model,
         Some("rate_limit") => Cause::RateLimit,
         Some("server_error") => Cause::Provider,
         Some("authentication_failed") => Cause::Login,
         Some("billing_error") => Cause::Credit,
         _ => failure.cause,
     };
-    let resets_at = parse(detail(line.quota_limits).resets_at);
+    let limits = detail(line.quota_limits);
+    // The plan's weekly limit is `seven_day`, and each model's has a longer name.
+    failure.is_one_models_limit |=
+        string(limits.rate_limit_type).is_some_and(|sort| sort.starts_with("seven_day_"));
+    let resets_at = parse(limits.resets_at);
     failure.clears_at = resets_at.and_then(|second| Timestamp::from_second(second).ok());
     failure
 }
@@ -223,7 +245,7 @@ fn attachment(line: &Line<'_>, last_model: &mut String) -> Option<EventKind> {
             paid_call(line, detail(attachment.came).usage, None, last_model)
         }
         "queued_command" if string(attachment.command_mode).is_none_or(|mode| mode == "prompt") => {
-            Some(EventKind::Prompt(Prompt::new(words(attachment.prompt))))
+            Some(EventKind::Prompt(super::user::typed(words(attachment.prompt))))
         }
         _ => None,
     }

@@ -55,6 +55,8 @@ pub struct Registered {
     pub entrypoint: Option<String>,
     /// Its place in tmux, as `session:@window.%pane`.
     pub tmux: Option<String>,
+    /// Its version of Claude Code.
+    pub version: Option<String>,
     proc_start: Option<String>,
 }
 

@@ -46,10 +46,11 @@ impl Setting {
     }
 }
 
-/// The context window of a Claude `model` that has held `tokens`. No transcript states it.
-pub fn window_of(model: &str, tokens: u64) -> Option<u64> {
+/// The context window that Claude Code's own table gives `model`. No transcript states it.
+pub fn window_of(model: &str) -> Option<u64> {
     let name = model.split_once("claude-")?.1;
-    let generation: u64 = name.split(['-', '.', '[']).find_map(|part| part.parse().ok())?;
-    let is_large = generation >= 5 || name.ends_with("[1m]") || tokens > SMALL_WINDOW;
-    Some(if is_large { LARGE_WINDOW } else { SMALL_WINDOW })
+    let mut numbers = name.split(['-', '.', '[', '@']).filter_map(|part| part.parse::<u64>().ok());
+    let (major, minor) = (numbers.next()?, numbers.next().filter(|minor| *minor < 100));
+    let is_large = major >= 5 || name.starts_with("opus") && (major, minor) >= (4, Some(7));
+    Some(if is_large || name.ends_with("[1m]") { LARGE_WINDOW } else { SMALL_WINDOW })
 }

@@ -1,7 +1,7 @@
 //! Lines of type `user`, most of which no person wrote.
 
 use serde::Deserialize;
-use warden_core::{EventKind, Prompt, ToolResult, Wants};
+use warden_core::{EventKind, Prompt, Sender, Speaker, ToolResult, Wants};
 
 use super::lines::{Line, Message};
 use crate::content::{self, Block, Raw, flag, parse, string};
@@ -45,7 +45,27 @@ pub(super) fn events(
         && !LOCAL_ECHOES.iter().any(|echo| opening.starts_with(echo))
     {
         let by_system = string(line.prompt_source).is_some_and(|source| source == "system");
-        emit(EventKind::Prompt(if by_system { Prompt::system(text) } else { Prompt::new(text) }));
+        emit(EventKind::Prompt(if by_system { Prompt::system(text) } else { typed(text) }));
+    }
+}
+
+/// A session has one person, who is its owner.
+pub(super) fn typed(text: String) -> Prompt {
+    let mut prompt = Prompt::new(text);
+    prompt.sender = (prompt.speaker == Speaker::Person).then(Sender::owner);
+    prompt
+}
+
+/// A change to the queue of what was typed during a turn.
+pub(super) fn queue_operation(operation: &str, content: Option<String>) -> Option<EventKind> {
+    match (operation, content) {
+        // Slash commands and Claude Code's own notices pass through the queue too.
+        ("enqueue", Some(text)) if text.starts_with(['/', '<', '!']) => {
+            Some(EventKind::Queued(Prompt::system(text)))
+        }
+        ("enqueue", text) => Some(EventKind::Queued(text.map_or(Prompt::system(""), typed))),
+        ("dequeue" | "remove" | "popAll", text) => Some(EventKind::Dequeued(text)),
+        _ => None,
     }
 }
 

@@ -96,15 +96,17 @@ fn the_registry_names_a_process_and_its_start() {
 }
 
 #[test]
-fn a_window_is_told_from_the_model_and_what_it_has_held() {
-    for (model, tokens, window) in [
-        ("claude-opus-5-6", 0, Some(1_000_000)),
-        ("anthropic/claude-opus-4.6", 0, Some(200_000)),
-        ("claude-3-5-haiku-20241022", 0, Some(200_000)),
-        ("claude-sonnet-4-5[1m]", 0, Some(1_000_000)),
-        ("claude-sonnet-4-5", 200_001, Some(1_000_000)),
-        ("gpt-5", 0, None),
+fn a_window_is_told_from_the_model() {
+    for (model, window) in [
+        ("claude-opus-5-6", Some(1_000_000)),
+        ("claude-opus-4-7", Some(1_000_000)),
+        ("claude-opus-4-8", Some(1_000_000)),
+        ("anthropic/claude-opus-4.6", Some(200_000)),
+        ("claude-opus-4-20250514", Some(200_000)),
+        ("claude-3-5-haiku-20241022", Some(200_000)),
+        ("claude-sonnet-4-5[1m]", Some(1_000_000)),
+        ("gpt-5", None),
     ] {
-        assert_eq!(warden_extract::claude::window_of(model, tokens), window, "{model}");
+        assert_eq!(warden_extract::claude::window_of(model), window, "{model}");
     }
 }

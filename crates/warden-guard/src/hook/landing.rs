@@ -15,14 +15,31 @@ use crate::record::file;
 
 /// A next action that is older, and has had a request after it, counts as none.
 const NOTE_LASTS: Duration = Duration::from_secs(900);
+/// Claude Code waits for no reset that is further off.
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 impl Hook<'_> {
     fn once_for(&self, what: &str, limit: &Limit) -> bool {
         self.record.once(&format!("{what} {:?} {}", limit.axis, limit.round))
     }
 
-    fn note_command(&self) -> String {
-        format!("{} note --next \"<the one step to take next>\"", self.guard.program())
+    pub(super) fn note_command(&self) -> String {
+        format!("{} note --next '<the one step to take next>'", self.guard.program())
+    }
+
+    /// Whether Claude Code would wait out this limit and go on. It does so only for a turn that
+    /// the limit has cut off, and not for one that ended before.
+    fn continues_by_itself(&self, limit: &Limit) -> bool {
+        let is_on = || {
+            let settings = self.guard.claude_settings(Some(&self.project()));
+            settings
+                .iter()
+                .find_map(|own| own["autoContinueAtUsageLimit"].as_bool())
+                .unwrap_or(true)
+        };
+        limit.resets_at.is_some_and(|at| between(self.guard.now, at) <= LONGEST_WAIT)
+            && !self.is_scripted()
+            && is_on()
     }
 
     /// Seals and briefs, as far as the mode calls for it.
@@ -54,6 +71,11 @@ impl Hook<'_> {
             (Mode::Prepare, _) => "Finish what is under way, and start nothing expensive.".into(),
             (_, Axis::Context) => format!(
                 "The handoff is sealed, and comes back after the compaction. Add what only you know, then carry on:\n{note}"
+            ),
+            _ if self.continues_by_itself(limit) => format!(
+                "Run these two, then carry on in small steps. Start no subagent, and nothing that must \
+                 not be cut off. Do not end your turn because of the limit: Claude Code waits for the \
+                 reset and then continues.\n{note}\n{program} seal"
             ),
             (Mode::Land, _) => format!(
                 "Land now:\n\

@@ -1,6 +1,7 @@
 //! The one entry for all of Claude Code's hook events.
 
 mod landing;
+mod own_commands;
 mod starting;
 mod tools;
 mod turns;
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use warden_core::{Alert, Result};
+use warden_supervisor::note_compaction;
 
 use crate::Guard;
 use crate::handoff::{Filed, Place, Purpose, Story};
@@ -50,6 +52,7 @@ struct Payload<'a> {
     reason: Option<String>,
     prompt: Option<String>,
     prompt_id: Option<String>,
+    permission_mode: Option<String>,
     tool_name: Option<String>,
     #[serde(borrow)]
     tool_input: Option<&'a RawValue>,
@@ -75,6 +78,10 @@ pub fn answer(guard: &Guard, input: &[u8], is_plugin: bool) -> Result<Option<Ans
     let is_gateways = ["OPENCLAW_CLI", "OPENCLAW_MCP_SESSION_KEY"]
         .iter()
         .any(|name| guard.env.get(name).is_some());
+    if guard.settings.enabled && is_gateways && payload.hook_event_name == "PreCompact" {
+        // The supervisor must not take the silence that follows for a stall.
+        note_compaction(&guard.state, &payload.session_id, guard.now)?;
+    }
     if !guard.settings.enabled
         || is_gateways
         || is_plugin && guard.has_own_hook(&payload.hook_event_name)

@@ -19,37 +19,21 @@ const BUDGET_CHECKS: Duration = Duration::from_secs(60);
 const ANNOTATION: &str = "[session-warden] A limit is near, and you may be cut off without notice. \
     Save what you find to a file as you go, and give a partial answer early rather than a whole one late.";
 
-/// Whether a shell would run one program for `command`, with nothing substituted or redirected.
-fn is_one_command(command: &str) -> bool {
-    let (mut quote, mut chars) = (None, command.chars());
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (Some(open), c) if open == c => quote = None,
-            (Some('\''), _) => {}
-            (_, '\\') => _ = chars.next(),
-            // A comment can hide a quote.
-            (_, '$' | '`') | (None, ';' | '&' | '|' | '<' | '>' | '(' | '#' | '\n') => {
-                return false;
-            }
-            (None, '\'' | '"') => quote = Some(c),
-            _ => {}
-        }
-    }
-    quote.is_none()
-}
-
 impl Hook<'_> {
-    fn input(&self) -> Option<Value> {
+    pub(super) fn input(&self) -> Option<Value> {
         serde_json::from_str(self.payload.tool_input?.get()).ok()
     }
 
-    fn deny(&self, reason: &str) -> Value {
+    pub(super) fn deny(&self, reason: &str) -> Value {
         self.specific(json!({"permissionDecision": "deny", "permissionDecisionReason": reason}))
     }
 
     pub(super) fn before_tool(&self) -> Result<Option<Value>> {
         let (guard, tool) = (self.guard, self.payload.tool_name.as_deref().unwrap_or_default());
-        if let Some(block) = guard.block_of(&self.record)?.filter(|_| !self.only_saves_state()) {
+        // Even a session that the referee has stopped can leave a handoff.
+        if let Some(answer) = self.before_own_command() {
+            return Ok(Some(answer));
+        } else if let Some(block) = guard.block_of(&self.record)? {
             return Ok(Some(self.deny(&block.text)));
         } else if SPAWNS.contains(&tool) {
             return Ok(self.before_spawn());
@@ -61,24 +45,11 @@ impl Hook<'_> {
         Ok(is_held.then(|| {
             self.deny(&format!(
                 "This session continues an earlier one. Before its first edit, say what would finish \
-                 this leg: {} note --objective \"<the goal>\"\nThen make the edit again. The setting \
+                 this leg: {} note --objective '<the goal>'\nThen make the edit again. The setting \
                  leg_scope turns this off.",
                 guard.program()
             ))
         }))
-    }
-
-    /// A session that the referee has stopped can still leave a handoff.
-    fn only_saves_state(&self) -> bool {
-        let saves = |input: Value| {
-            let command = input["command"].as_str()?;
-            let (_, words) = crate::install::ours(command)?;
-            Some(
-                is_one_command(command) && matches!(words.split(' ').next(), Some("note" | "seal")),
-            )
-        };
-        self.payload.tool_name.as_deref() == Some("Bash")
-            && self.input().and_then(saves) == Some(true)
     }
 
     /// A subagent has a context of its own, so the parent's is never a reason.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 use warden_burn::quota::News;
 use warden_burn::wall::{Axis, Mode};
-use warden_core::{Cause, Event, EventKind, Reply, Result};
+use warden_core::{Cause, Event, EventKind, Failure, Reply, Result};
+use warden_supervisor::QuotaLog;
 
 use super::{Hook, refusal};
 use crate::handoff::{HURRIED, Purpose, Story};
@@ -21,6 +22,10 @@ const WAITS_FOR_THE_ERROR: [Duration; 4] = [
 ];
 
 impl Hook<'_> {
+    fn quota_log(&self) -> QuotaLog {
+        self.guard.quota_of(self.record.load(file::SENSED).as_ref())
+    }
+
     pub(super) fn prompt(&self) -> Result<Option<Value>> {
         let (guard, prompt) =
             (self.guard, self.payload.prompt.as_deref().unwrap_or_default().trim());
@@ -56,7 +61,7 @@ impl Hook<'_> {
         let (guard, picture) = (self.guard, self.guard.picture_of(&self.record));
         let is_served = picture.mode() == Mode::HardStopped;
         if is_served {
-            guard.quota_log().add(guard.now, &[News::Served])?;
+            self.quota_log().add(guard.now, &[News::Served])?;
         }
         if let Some(tasks) = &self.payload.background_tasks {
             subagents::keep_only(
@@ -106,6 +111,12 @@ impl Hook<'_> {
         let (guard, failure) = (self.guard, story.told.vitals.error_of_last_turn());
         let said = failure.map(|failure| failure.message.as_str());
         let said = said.or(self.payload.last_assistant_message.as_deref()).unwrap_or_default();
+        if failure.map_or_else(
+            || Failure::new(None, said).is_one_models_limit,
+            |own| own.is_one_models_limit,
+        ) {
+            return Ok(());
+        }
         let stated = failure.and_then(|failure| failure.clears_at);
         let is_far = |until| warden_core::time::between(guard.now, until) > Duration::from_hours(6);
         let is_weekly = said.contains("weekly") || stated.is_some_and(is_far);
@@ -116,7 +127,7 @@ impl Hook<'_> {
         };
         let occasion = format!("refused {:?}", story.told.vitals.last_prompt);
         match stated.or_else(sensed).filter(|_| self.record.once(&occasion)) {
-            Some(until) => guard.quota_log().add(guard.now, &[News::Refused(axis, until)]),
+            Some(until) => self.quota_log().add(guard.now, &[News::Refused(axis, until)]),
             None => Ok(()),
         }
     }

@@ -11,6 +11,7 @@ use crate::record::load;
 use crate::{Guard, PROGRAM};
 
 const INSTALL: &str = "session-warden install claude";
+const TESTED: &str = "2.1.358";
 
 impl Guard {
     fn user_settings(&self) -> PathBuf {
@@ -102,6 +103,9 @@ impl Guard {
         let of_line = of_line.map(|(finding, fix)| {
             Check::warn("statusline", format!("{finding}, so no wall is seen coming"), fix)
         });
-        [of_hooks].into_iter().chain(of_line).collect()
+        let mut versions = (self.open_sessions)().into_iter().filter_map(|open| open.version);
+        let of_version =
+            versions.find_map(|own| Check::untested_version("Claude Code", &own, TESTED));
+        [of_hooks].into_iter().chain(of_line).chain(of_version).collect()
     }
 }

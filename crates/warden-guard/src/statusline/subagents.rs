@@ -90,7 +90,9 @@ fn row(guard: &Guard, running: &Running, payload: &Value, width: usize) -> Optio
     if let Some((model, tokens)) = last_call(&path("jsonl")) {
         let shared = payload["context_window"]["context_window_size"].as_u64();
         let is_shared = payload["model"]["id"].as_str().is_some_and(|own| own.starts_with(&model));
-        let window = shared.filter(|_| is_shared).or_else(|| claude::window_of(&model, tokens));
+        let window = shared
+            .filter(|_| is_shared)
+            .or_else(|| claude::window_of(&model).filter(|window| tokens <= *window));
         let share = window.filter(|window| *window > 0).map(|window| {
             let warning =
                 if context_used(tokens, window) >= 90.0 { " ⚠ nearly full" } else { "" };

@@ -80,6 +80,16 @@ impl Run<'_> {
             ));
         }
         let agents = self.agents(&settings.scorecard_agents)?;
+        // An agent answers with its real tools, so a dry run starts no turn.
+        if self.asked.dry_run {
+            let ids: Vec<_> = chosen.iter().map(|one| one.id.as_str()).collect();
+            for agent in &agents {
+                let line = format!("{} would be given {}", agent.name, ids.join(", "));
+                self.result(line, json!({"agent": agent.name, "tasks": ids}));
+            }
+            self.may_write(&self.in_report("REPORT.md"));
+            return Ok(());
+        }
         let blindfold = Blindfold::new(&agents);
 
         // A run for one agent or task adds to the day's sheet.

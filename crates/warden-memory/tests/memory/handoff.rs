@@ -44,6 +44,10 @@ fn texts(handoff: &Handoff) -> Vec<&str> {
     handoff.items.iter().map(|item| item.text.as_str()).collect()
 }
 
+fn unanswered(handoff: &Handoff) -> Vec<String> {
+    handoff.unanswered.iter().map(warden_core::Message::full_text).collect()
+}
+
 #[test]
 fn outcomes_are_observed_and_a_failed_edit_changed_nothing() {
     let text = Session::default()
@@ -115,12 +119,12 @@ fn a_message_is_replayed_once_and_then_withheld() {
         .ask("Always poison")
         .ask("Always poison")
         .handoff(None);
-    assert_eq!(first.unanswered, ["Always poison"]);
+    assert_eq!(unanswered(&first), ["Always poison"]);
     let wake = first.wake_text(None);
     assert!(wake.starts_with("INCOMPLETE:") && wake.contains("\n> Always poison\n"));
 
     let never_woken = Session::default().ask("hello?").handoff(Some(&first));
-    assert_eq!(never_woken.unanswered, ["Always poison", "hello?"]);
+    assert_eq!(unanswered(&never_woken), ["Always poison", "hello?"]);
 
     let second = Session::default().ask(&Prompt::tagged(&wake, "wake 1")).handoff(Some(&first));
     assert!(!second.needs_wake());
@@ -140,14 +144,14 @@ fn only_what_the_failed_turn_left_open_is_taken_up_again() {
             .add(EventKind::Interrupted)
     };
     assert!(!failed(stopped().add(heartbeat())).needs_wake());
-    assert_eq!(failed(stopped().ask("What time is it?")).unanswered, ["What time is it?"]);
-    assert_eq!(failed(stopped()).unanswered, ["Drop it"], "a time limit stopped it");
+    assert_eq!(unanswered(&failed(stopped().ask("What time is it?"))), ["What time is it?"]);
+    assert_eq!(unanswered(&failed(stopped())), ["Drop it"], "a time limit stopped it");
 
     let after = |tentative| {
         let mut reply = Reply::new("", true);
         reply.tentative = tentative;
         let session = Session::default().ask("Pay it").add(EventKind::Reply(reply));
-        failed(session.run(Intent::Command("ls".into()), None).ask("Thanks")).unanswered
+        unanswered(&failed(session.run(Intent::Command("ls".into()), None).ask("Thanks")))
     };
     assert_eq!(
         (after(false), after(true)),

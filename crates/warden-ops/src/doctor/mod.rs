@@ -169,8 +169,15 @@ impl Job for Doctor {
             &mut *self.failed_last_time.lock().unwrap_or_else(PoisonError::into_inner),
             report.failed(),
         );
-        if !before.is_disjoint(&report.failed()) {
-            self.alert(supervisor, &report).await?;
+        // A gateway that is out of service has had its one alert.
+        let told = supervisor.condition()?.gateways_out;
+        let is_told = |check: &&Check| {
+            check.name == "gateway"
+                && told.iter().any(|id| check.finding.contains(&format!(" of {id} ")))
+        };
+        let news = Report(report.0.iter().filter(|check| !is_told(check)).cloned().collect());
+        if !before.is_disjoint(&news.failed()) {
+            self.alert(supervisor, &news).await?;
         }
         Ok(report.to_string())
     }

@@ -116,8 +116,8 @@ fn handoff_from(items: &[Item]) -> Handoff {
         observed.unfinished().or(broke.map(|reason| format!("the last turn broke ({reason})")));
     let mut handoff = Handoff::build(&observed, None, how.map_or(Ending::Finished, Ending::CutOff));
     let missed: Vec<_> = items.iter().flat_map(Item::messages).collect();
-    handoff.unanswered.retain(|known| !missed.iter().any(|message| message.ends_with(known)));
-    handoff.unanswered.extend(missed);
+    handoff.unanswered.retain(|known| !missed.iter().any(|message| message.ends_with(&known.text)));
+    handoff.unanswered.extend(missed.into_iter().map(|text| warden_core::Message::new(text, None)));
     handoff.interrupted_work |= broke.is_some();
     handoff
 }

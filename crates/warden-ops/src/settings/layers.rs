@@ -89,20 +89,19 @@ pub fn load(folders: &Folders, env: &Env) -> Result<Loaded> {
     load_in(folders, env, None)
 }
 
-/// The settings in the nearest `.claude/session-warden.toml` at or above `folder`.
-fn of_project(folder: &Path) -> Result<Vec<Given>> {
+/// The settings in the nearest `.claude/session-warden.toml` at or above `folder`. It may have come
+/// with a clone, so those that are the person's alone get a remark and have no effect.
+fn of_project(folder: &Path, remarks: &mut Vec<Remark>) -> Result<Vec<Given>> {
     let mut files = folder.ancestors().map(|folder| folder.join(".claude/session-warden.toml"));
     let Some(file) = files.find(|file| file.is_file()) else { return Ok(Vec::new()) };
-    let given = toml_file::read(&file)?;
     let is_allowed =
-        |given: &&Given| catalog::OF_PROJECTS.iter().any(|own| own.0 == given.key.setting.0);
-    match given.iter().find(|given| !is_allowed(given)) {
-        Some(Given { key, .. }) => {
-            Err(Error::invalid(&file, format!("a project cannot set {key}"))
-                .remedy("Take that line out"))
-        }
-        None => Ok(given),
-    }
+        |given: &Given| catalog::OF_PROJECTS.iter().any(|own| own.0 == given.key.setting.0);
+    let (allowed, others): (Vec<_>, Vec<_>) =
+        toml_file::read(&file)?.into_iter().partition(is_allowed);
+    remarks.extend(others.iter().map(|given| {
+        Remark::no_effect(given.source(), &given.key.to_string(), "a project cannot set it")
+    }));
+    Ok(allowed)
 }
 
 /// The same, with those of the `project` in this folder before the environment.
@@ -117,7 +116,13 @@ pub fn load_in(folders: &Folders, env: &Env, project: Option<&Path>) -> Result<L
     let unadopted = given.extract_if(.., is_retention).last();
     given.extend(toml_file::read(&folders.config_file())?);
     given.extend(shell.read(&folders.secrets_file(), env)?);
-    given.extend(project.map(of_project).transpose()?.into_iter().flatten());
+    given.extend(
+        project
+            .map(|folder| of_project(folder, &mut shell.remarks))
+            .transpose()?
+            .into_iter()
+            .flatten(),
+    );
     // In the order of their names, so one with our prefix comes after one without.
     given.extend(env.iter().filter_map(|(name, text)| {
         let setting = Setting::of_variable(name).filter(|setting| setting.1.is_given_by(text))?;
@@ -151,8 +156,8 @@ pub fn load_in(folders: &Folders, env: &Env, project: Option<&Path>) -> Result<L
         .filter(|given| given.key.agent.is_none())
         .try_for_each(|given| given.apply(&mut config))?;
     config.check_ladder()?;
-    config.supervisor.model_is_on_plan =
-        config.summary_provider == "claude" && env.get("ANTHROPIC_API_KEY").is_none();
+    config.supervisor.model_is_on_plan = config.summary_provider == "claude";
+    config.supervisor.watch_gateways = !config.doctor.skip_gateway;
     let mut agents = BTreeMap::new();
     for (agent, given) in given.iter().filter_map(|given| Some((given.key.agent.as_ref()?, given)))
     {

@@ -16,19 +16,38 @@ use warden_core::{Result, Runtime, Timestamp};
 use warden_host::blocking;
 
 use crate::Supervisor;
-use crate::survey::Scope;
+use crate::slow::Slow;
 
 impl Supervisor {
-    /// Meters what is new, and acts on it in the `runtimes` that this warden is in charge of.
-    pub(crate) async fn guard(&self, runtimes: Vec<Arc<dyn Runtime>>, scope: Scope) -> Result<()> {
+    /// Meters what is new, and acts on it in the `runtimes` that this warden is in charge of. With
+    /// `stamping`, it leaves out the runtimes that have not changed, and those that are slow to say.
+    pub(crate) async fn guard(
+        &self,
+        runtimes: Vec<Arc<dyn Runtime>>,
+        mut stamping: Option<&mut Slow<Option<u64>>>,
+    ) -> Result<()> {
         if runtimes.is_empty() {
             return Ok(());
+        }
+        let mut changed = Vec::new();
+        for runtime in self.runtimes() {
+            let (this, own) = (self.clone(), runtime.clone());
+            let stamp = match &mut stamping {
+                // The passes report a runtime that hangs.
+                Some(slow) => slow
+                    .run(runtime.id(), blocking(move || this.0.rests.stamp(&*own)))
+                    .await
+                    .unwrap_or(None),
+                None => Some(None),
+            };
+            let is_new = |stamp: &Option<u64>| !self.0.rests.is_metered(runtime.id(), *stamp);
+            changed.extend(stamp.filter(is_new).map(|stamp| (runtime.clone(), stamp)));
         }
         let supervisor = self.clone();
         blocking(move || {
             // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
             let breaches =
-                supervisor.alert_about_walls().and(supervisor.check_spending(&runtimes, scope));
+                supervisor.alert_about_walls().and(supervisor.check_spending(&runtimes, &changed));
             let kept = supervisor.keep_pauses(&runtimes, breaches.as_deref().ok());
             // If the store is what is at fault, the caller still has the error.
             kept.and(breaches.map(drop))
@@ -38,19 +57,17 @@ impl Supervisor {
     }
 
     /// Returns the pauses that budgets call for.
-    fn check_spending(&self, runtimes: &[Arc<dyn Runtime>], scope: Scope) -> Result<Vec<Pause>> {
+    fn check_spending(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        changed: &[(Arc<dyn Runtime>, Option<u64>)],
+    ) -> Result<Vec<Pause>> {
         if !self.settings().meter {
             return Ok(Vec::new());
         }
         // A source that cannot be read is reported by the survey, or else by `burn`.
-        let stamp_of = |runtime: &Arc<dyn Runtime>| {
-            (scope != Scope::All).then(|| self.0.rests.stamp(&**runtime)).flatten()
-        };
-        let mut changed: Vec<_> =
-            self.runtimes().iter().map(|runtime| (runtime, stamp_of(runtime))).collect();
-        changed.retain(|(runtime, stamp)| !self.0.rests.is_metered(runtime.id(), *stamp));
         let metered =
-            self.meter_in(changed.iter().map(|(runtime, _)| *runtime), Timestamp::MIN, |_| {})?;
+            self.meter_in(changed.iter().map(|(runtime, _)| runtime), Timestamp::MIN, |_| {})?;
         let stamps =
             changed.iter().filter_map(|(runtime, stamp)| Some((runtime.id().clone(), (*stamp)?)));
         self.0.rests.note_metered(stamps.filter(|_| metered.problems.is_empty()));

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use warden_core::text::clip;
 use warden_core::{Mark, Prompt, Refused, Result, Runtime, SessionKey};
-use warden_extract::redact;
 use warden_host::files;
 
 use super::Pause;
 use crate::Supervisor;
 use crate::chat::ChatId;
 use crate::outbox::Wake;
+use crate::reading::redacted;
 
 /// A wake quotes this many characters, and points to a file for the rest.
 const QUOTED: usize = 30_000;
@@ -31,7 +31,7 @@ impl Supervisor {
         let queued: BTreeSet<String> = self.store().fact(&fact)?.unwrap_or_default();
         let mut chats: BTreeMap<_, Vec<&Refused>> = BTreeMap::new();
         for message in messages.iter().filter(|message| !queued.contains(&message.id)) {
-            chats.entry((&message.session, &message.reply_to)).or_default().push(message);
+            chats.entry((&message.session, message.message.sender_id())).or_default().push(message);
         }
         let wake = |((key, _), messages): ((&SessionKey, _), Vec<_>)| {
             self.relay(ChatId { runtime: runtime.id().clone(), key: key.clone() }, &messages)
@@ -47,17 +47,16 @@ impl Supervisor {
     fn relay(&self, chat: ChatId, messages: &[&Refused]) -> Result<Wake> {
         let ids: String = messages.iter().map(|message| message.id.as_str()).collect();
         let tag = chat.tag(Prompt::RELAY, &Mark::new("", ids));
-        let whole =
-            warden_memory::kept_messages(messages.iter().map(|message| message.text.as_str()));
-        let (whole, file) = (redact(&whole), self.path(&format!("handoffs/{tag}.md")));
+        let messages: Vec<_> = messages.iter().map(|refused| redacted(&refused.message)).collect();
+        let whole = warden_memory::kept_messages(&messages);
+        let file = self.path(&format!("handoffs/{tag}.md"));
         file.iter().try_for_each(|file| files::write(file, whole.as_bytes()).map(drop))?;
         let text = match (&file, clip(&whole, QUOTED)) {
             (Some(file), start) if start != whole => {
                 format!("{start}\n\nRead the rest in {}", file.display())
             }
-            _ => whole.into_owned(),
+            _ => whole.clone(),
         };
-        let reply_to = messages.first().and_then(|message| message.reply_to.clone());
-        Ok(Wake::relaying(chat, tag, text, file, reply_to))
+        Ok(Wake::relaying(chat, tag, text, file, messages))
     }
 }

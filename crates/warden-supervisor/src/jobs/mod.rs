@@ -145,13 +145,16 @@ impl Supervisor {
         Ok(())
     }
 
-    pub(crate) async fn keep_scheduling(self) {
+    pub(crate) async fn keep_scheduling(self, mut may_run: tokio::sync::watch::Receiver<bool>) {
         let (mut tasks, poll) = (JoinSet::new(), self.settings().poll_interval);
         // The first pass and the first metering come first.
         tokio::time::sleep(Duration::from_secs(2)).await;
         loop {
             while let Some(ended) = tasks.try_join_next() {
                 ended.unwrap_or_else(|panic| tracing::error!("ERROR {panic}"));
+            }
+            if may_run.wait_for(|may_run| *may_run).await.is_err() {
+                return;
             }
             // The passes report a fault of the store. A timer stands still while the machine sleeps.
             let soonest = self.start_due_jobs(&mut tasks).ok().flatten();

@@ -10,11 +10,15 @@ use std::time::Duration;
 
 pub use notice::Notice;
 use serde::{Deserialize, Serialize};
-pub use wake::Wake;
-use warden_core::Result;
+pub use wake::{Attempt, Wake};
 use warden_core::time::after;
+use warden_core::{ErrorKind, Result, RuntimeId};
 
 use crate::Supervisor;
+use crate::deadlines::within;
+
+/// It covers the reading of the chat too, which has no deadline of its own.
+const WAKE_DEADLINE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +50,10 @@ impl Lane {
 }
 
 impl Item {
+    fn runtime(&self) -> Option<&RuntimeId> {
+        if let Self::Wake(wake) = self { Some(&wake.chat().runtime) } else { None }
+    }
+
     pub fn lane(&self) -> Lane {
         match self {
             Self::Wake(_) => Lane::Wakes,
@@ -95,21 +103,32 @@ impl Supervisor {
             };
             while let Some(queued) = untried(&tried)? {
                 tried.insert(queued.key.clone());
-                self.attempt(queued).await?;
+                let runtime = queued.item.runtime().cloned();
+                if self.attempt(queued).await? == Some(ErrorKind::Timeout) && runtime.is_some() {
+                    // Its other wakes would hang too, and hold up those of other runtimes.
+                    let due = self.store().due(lane, self.now())?.into_iter();
+                    let of_same = due.filter(|other| other.item.runtime() == runtime.as_ref());
+                    tried.extend(of_same.map(|other| other.key));
+                }
             }
         }
         Ok(())
     }
 
-    async fn attempt(&self, mut queued: Queued) -> Result<()> {
+    /// Returns how the attempt failed, if it did. An error is the store's.
+    async fn attempt(&self, mut queued: Queued) -> Result<Option<ErrorKind>> {
         let result = match &mut queued.item {
-            Item::Wake(wake) => wake.attempt(self, queued.expired).await,
+            Item::Wake(wake) => {
+                let runtime = wake.chat().runtime.clone();
+                within(WAKE_DEADLINE, &runtime, "a wake", wake.attempt(self, queued.expired)).await
+            }
             _ if queued.expired => Ok(Progress::Closed),
             Item::Alert(notice) => notice.attempt(self, &queued.key).await,
             Item::FollowUp(rotation) => self.follow_up(*rotation).await,
         };
         let now = self.now();
-        match result {
+        let fault = result.as_ref().err().map(|error| error.kind());
+        let noted = match result {
             Ok(Progress::Closed) => self.store().commit(|changes| {
                 if let Item::FollowUp(rotation) = queued.item {
                     changes.forget_rotation(rotation)?;
@@ -132,6 +151,7 @@ impl Supervisor {
                     changes.put_off(&queued, after(now, Duration::from_secs(wait)))
                 })
             }
-        }
+        };
+        noted.map(|()| fault)
     }
 }

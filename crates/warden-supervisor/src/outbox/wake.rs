@@ -1,21 +1,23 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use warden_core::time::apart;
 use warden_core::{
-    Activity, Delivery, ErrorKind, Event, EventKind, Mark, MemoryLayout, Prompt, Recovery, Result,
-    SessionState, Timestamp, Vitals,
+    Activity, Delivery, ErrorKind, Event, EventKind, Mark, MemoryLayout, Message, Prompt, Recovery,
+    Result, Sender, SessionState, Speaker, Timestamp, Vitals,
 };
 use warden_memory::Handoff;
 
 use super::{Item, Progress};
 use crate::chat::{Chat, ChatId};
 use crate::store::Changes;
-use crate::{Deed, Record, Supervisor};
+use crate::{ChatReport, Deed, Record, Supervisor};
 
 /// A wake that was accepted, and has not shown in the history after this long, was lost.
 const SHOWS_WITHIN: Duration = Duration::from_secs(120);
+/// A wake's turn starts this soon after its runtime has accepted it.
+const STARTS_WITHIN: Duration = Duration::from_secs(10);
 
 /// A message that sets an agent to work again, addressed to one generation of one chat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,16 +30,38 @@ pub struct Wake {
     awaited: bool,
     /// Whether the handoff has no other way to the model.
     carries_handoff: bool,
-    /// The wake is needless once people have sent more messages than this.
+    /// The wake is needless once its sender has written again, beyond this many messages.
     needless_above: Option<u64>,
     sent_at: Option<Timestamp>,
     /// The file with the messages that it relays.
     #[serde(default)]
     kept_in: Option<PathBuf>,
+    /// Whose rights the turn gets.
+    #[serde(default, alias = "reply_to", deserialize_with = "stored_sender")]
+    sender: Option<Sender>,
+    /// The messages that it replays, all of that sender.
     #[serde(default)]
-    reply_to: Option<String>,
+    messages: Vec<Message>,
     #[serde(default)]
     announces: bool,
+}
+
+/// Format version 1 kept only where the reply goes.
+fn stored_sender<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<Sender>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Whole(Sender),
+        Origin(String),
+    }
+    Ok(Option::deserialize(stored)?.map(|stored| match stored {
+        Stored::Whole(sender) => sender,
+        Stored::Origin(origin) => {
+            let mut sender = Sender::default();
+            sender.origin = Some(origin);
+            sender
+        }
+    }))
 }
 
 /// The last wake that was handed to a chat's runtime, and how the chat stood just before.
@@ -47,9 +71,24 @@ pub struct Attempt {
     mark: Mark,
     prompts: u64,
     last_progress: Option<Timestamp>,
+    #[serde(default)]
+    messages: Vec<Message>,
+    #[serde(default)]
+    at: Timestamp,
 }
 
 impl Attempt {
+    /// Whether its turn may be about to show, so that another wake would cut in on it.
+    fn is_starting(&self, report: &ChatReport, now: Timestamp) -> bool {
+        self.mark == report.state.mark && apart(self.at, now) < STARTS_WITHIN
+    }
+
+    /// The messages that `prompt` replays, if it is this wake and replays any.
+    pub fn replayed_by(&self, prompt: &Prompt) -> Option<&[Message]> {
+        let is_this = matches!(&prompt.speaker, Speaker::Warden(tag) if *tag == self.tag);
+        (is_this && !self.messages.is_empty()).then_some(&self.messages)
+    }
+
     /// The wake as a prompt, if the chat has since had a turn of which its history shows no start.
     pub fn as_failed_turn(&self, state: &SessionState, vitals: &Vitals) -> Option<Event> {
         let has_run = self.mark.generation == state.mark.generation && self.mark != state.mark;
@@ -69,37 +108,50 @@ impl Chat {
 }
 
 impl Wake {
-    /// The wake for a generation that begins with `handoff`.
+    /// The wakes for a generation that begins with `handoff`. Each sender who is waiting gets one,
+    /// because a turn can have only one person's rights.
     pub fn carrying(
         chat: &Chat,
         generation: &str,
         tag: &str,
         handoff: &Handoff,
         layout: &MemoryLayout,
-    ) -> Self {
-        Self {
-            chat: chat.id.clone(),
-            generation: generation.to_owned(),
-            tag: tag.to_owned(),
-            text: handoff.wake_text((!layout.hooked).then_some(layout.budget)),
-            awaited: handoff.needs_wake(),
-            carries_handoff: !layout.hooked,
-            // With a hook, a newer turn has had the unanswered messages in front of it.
-            needless_above: layout.hooked.then_some(0),
-            sent_at: None,
-            kept_in: None,
-            reply_to: None,
-            announces: false,
-        }
+    ) -> Vec<Self> {
+        let mut groups = Message::by_sender(&handoff.unanswered);
+        groups.resize_with(groups.len().max(1), Vec::new);
+        let wake = |(place, messages): (usize, Vec<Message>)| {
+            let mut own = handoff.clone();
+            own.unanswered.clone_from(&messages);
+            let carries_handoff = !layout.hooked && place == 0;
+            Self {
+                chat: chat.id.clone(),
+                generation: generation.to_owned(),
+                tag: if place == 0 { tag.to_owned() } else { format!("{tag}-{place}") },
+                text: own.wake_text(carries_handoff.then_some(layout.budget)),
+                awaited: handoff.needs_wake(),
+                carries_handoff,
+                // With a hook, a newer turn has had the unanswered messages in front of it.
+                needless_above: layout.hooked.then_some(0),
+                sent_at: None,
+                kept_in: None,
+                sender: messages
+                    .first()
+                    .map_or(&handoff.last_sender, |first| &first.sender)
+                    .clone(),
+                messages,
+                announces: false,
+            }
+        };
+        groups.into_iter().enumerate().map(wake).collect()
     }
 
-    /// The wake that brings messages which were refused, to whichever generation the chat is in.
+    /// The wake that brings one sender's `messages` to whichever generation the chat is in.
     pub fn relaying(
         chat: ChatId,
         tag: String,
         text: String,
         kept_in: Option<PathBuf>,
-        reply_to: Option<String>,
+        messages: Vec<Message>,
     ) -> Self {
         Self {
             chat,
@@ -111,7 +163,8 @@ impl Wake {
             needless_above: None,
             sent_at: None,
             kept_in,
-            reply_to,
+            sender: messages.first().and_then(|first| first.sender.clone()),
+            messages,
             announces: false,
         }
     }
@@ -121,25 +174,46 @@ impl Wake {
         self
     }
 
+    /// Says which generation its messages were sent to.
+    pub fn sent_in(self, generation: &str) -> Self {
+        Self { generation: generation.to_owned(), ..self }
+    }
+
     fn is_unsent_relay(&self) -> bool {
         self.tag.starts_with(Prompt::RELAY) && self.sent_at.is_none()
     }
 
-    /// The wake that tries a failed turn again, in a generation that has had so many `requests`.
+    /// The wakes that try a failed turn again, in a generation that has had so many `requests`.
     pub fn retrying(
         chat: &Chat,
         generation: &str,
         tag: &str,
         handoff: &Handoff,
         requests: u64,
-    ) -> Self {
+    ) -> Vec<Self> {
         // The session still has its context, so it needs the handoff no more than a hooked one does.
         let mut layout = MemoryLayout::default();
         layout.hooked = true;
-        Self {
-            needless_above: Some(requests),
-            ..Self::carrying(chat, generation, tag, handoff, &layout)
-        }
+        let wakes = Self::carrying(chat, generation, tag, handoff, &layout).into_iter();
+        wakes.map(|wake| Self { needless_above: Some(requests), ..wake }).collect()
+    }
+
+    /// Whether its sender has had a newer turn, which had the unanswered messages in front of it.
+    /// Another person's turn does not count, as it ran with that person's rights.
+    fn is_overtaken(&self, vitals: &Vitals) -> bool {
+        let is_same_sender = match (&self.sender, &vitals.last_sender) {
+            (Some(own), Some(last)) => own.id == last.id,
+            _ => true,
+        };
+        self.needless_above.is_some_and(|requests| vitals.requests > requests)
+            && (is_same_sender || !self.awaited)
+    }
+
+    /// Whether a rotation since has taken over its messages, and has a wake of its own for them.
+    fn was_handed_on(&self, chat: &Chat, generation: &str) -> Result<bool> {
+        let carried = chat.carried(generation)?.unwrap_or_default();
+        let is_there = |message| carried.unanswered.contains(message);
+        Ok(!self.messages.is_empty() && self.messages.iter().all(is_there))
     }
 
     /// Has the agent tell its chat that it is back.
@@ -162,6 +236,19 @@ impl Wake {
         )
     }
 
+    /// Queues `wakes` in their order. Returns whether any is new.
+    pub fn queue_all(
+        wakes: Vec<Self>,
+        changes: &Changes<'_>,
+        supervisor: &Supervisor,
+    ) -> rusqlite::Result<bool> {
+        wakes.into_iter().try_fold(false, |any, wake| Ok(wake.queue(changes, supervisor)? || any))
+    }
+
+    pub(super) fn chat(&self) -> &ChatId {
+        &self.chat
+    }
+
     /// Sends the wake if it is still wanted. It stays queued until it shows in the chat's history.
     pub(super) async fn attempt(
         &mut self,
@@ -171,7 +258,9 @@ impl Wake {
         let Some(chat) = Chat::find(supervisor, &self.chat) else {
             return if expired { self.give_up(supervisor, true) } else { Ok(Progress::Pending) };
         };
-        if chat.is_paused()? && self.sent_at.is_none() {
+        if self.sent_at.is_none()
+            && (chat.is_paused()? || supervisor.gateway_is_out(&self.chat.runtime)?)
+        {
             return Ok(Progress::Held);
         }
         let dropped = |why| {
@@ -186,7 +275,10 @@ impl Wake {
             report => report?,
         };
         let (state, now) = (&report.state, supervisor.now());
-        if self.is_unsent_relay() {
+        if self.is_unsent_relay() && self.generation != state.mark.generation {
+            if !self.generation.is_empty() && self.was_handed_on(&chat, &state.mark.generation)? {
+                return dropped("a rotation has replayed its messages");
+            }
             self.generation.clone_from(&state.mark.generation);
         }
         if !state.declared && self.is_unsent_relay() {
@@ -195,13 +287,20 @@ impl Wake {
             return dropped("its conversation has ended");
         } else if report.vitals.has_wake(&self.tag) {
             return self.note_sent(&chat, now).map(|()| Progress::Closed);
-        } else if self.needless_above.is_some_and(|requests| report.vitals.requests > requests) {
+        } else if self.is_overtaken(&report.vitals) {
             return dropped("the chat has had a newer turn");
         } else if self.sent_at.is_some() && state.activity == Activity::Aborted {
             return dropped("someone stopped it");
+        } else if self.sent_at.is_none() && self.awaited && state.activity == Activity::Running {
+            // It may wait behind a long turn, and must not expire meanwhile.
+            return Ok(Progress::Held);
         } else if expired && !(self.sent_at.is_some() && state.activity == Activity::Running) {
             return self.give_up(supervisor, true);
-        } else if state.activity == Activity::Running
+        } else if matches!(state.activity, Activity::Running | Activity::Unknown)
+            || chat
+                .last_attempt()?
+                .is_some_and(|last| last.tag != self.tag && last.is_starting(&report, now))
+            || chat.store().open_rotation(&chat.id)?.is_some()
             || self.sent_at.is_some_and(|at| apart(at, now) < SHOWS_WITHIN)
             || chat.is_paused()?
             || chat.is_vetoed(Deed::Wake, self.text.lines().next().unwrap_or_default())
@@ -215,10 +314,14 @@ impl Wake {
             mark,
             prompts: report.vitals.prompts,
             last_progress: report.vitals.last_progress,
+            messages: self.messages.clone(),
+            at: now,
         };
         chat.store().commit(|changes| changes.set_fact(&chat.attempt_fact(), &attempt))?;
         let mut recovery = Recovery::new(&self.text, &self.tag, self.awaited || self.announces);
-        recovery.reply_to.clone_from(&self.reply_to);
+        recovery.sender.clone_from(&self.sender);
+        recovery.attachments =
+            self.messages.iter().flat_map(|message| message.attachments.clone()).collect();
         let delivery = match chat.runtime.deliver_recovery(chat.key(), &recovery).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 return self.give_up(supervisor, false);
@@ -228,8 +331,7 @@ impl Wake {
         match delivery {
             Delivery::Started => self.note_sent(&chat, now)?,
             Delivery::AskedToResend => {
-                let evidence =
-                    "no turn can be started, so the chat was asked for its message again";
+                let evidence = "no turn can be started with the sender's rights, so they were asked to send it again";
                 tracing::info!("WAKE asked to resend {chat}");
                 let record = Record::new(now, Some(&self.chat), "wake", "resend", evidence);
                 chat.store().commit(|changes| changes.record(&record))?;

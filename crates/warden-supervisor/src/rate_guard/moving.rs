@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warden_core::time::after;
-use warden_core::{Error, ErrorKind, Models, Result, Runtime, RuntimeId, Timestamp};
+use warden_core::{Error, ErrorKind, Models, Result, Runtime, RuntimeId, SessionKey, Timestamp};
 use warden_host::files;
 
 use super::chains::{Served, demoted, meant_by};
 use super::{Guarded, RateLimits};
 use crate::Supervisor;
+use crate::chat::Chat;
+use crate::switch::NEW_MODELS;
 
 /// How long after a limit an agent that has left its config can still get its chain back.
 const AWAITED: Duration = Duration::from_hours(30 * 24);
@@ -103,9 +105,25 @@ impl Mover<'_> {
             }
         }
         if self.limits.owed_restarts.contains(id) && !self.done.is_dry {
-            let restarted = self.supervisor.restart_for_models(id).await;
-            self.done.warnings.extend(restarted.err().map(|fault| fault.to_string()));
-            self.limits.owed_restarts.retain(|owed| owed != id);
+            self.restart().await?;
+        }
+        Ok(())
+    }
+
+    /// A restart that is held back or fails stays owed, and the next run tries it again.
+    async fn restart(&mut self) -> Result<()> {
+        let id = self.runtime.id();
+        let whole_gateway = Chat::new(self.supervisor, self.runtime, &SessionKey::new("", ""));
+        if let Some(obstacle) = whole_gateway.claim_restart(NEW_MODELS)? {
+            self.done.warnings.push(format!("the restart of {id} has to wait, as {obstacle}"));
+            return Ok(());
+        }
+        match self.supervisor.restart_for_models(id).await {
+            Ok(_) => self.limits.owed_restarts.retain(|owed| owed != id),
+            Err(fault) => {
+                self.supervisor.report_fault(None, &fault)?;
+                self.done.warnings.push(fault.to_string());
+            }
         }
         Ok(())
     }

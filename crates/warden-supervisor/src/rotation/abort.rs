@@ -2,25 +2,37 @@
 
 use serde::{Deserialize, Serialize};
 use warden_core::policy::{Finding, Reason, Verdict};
-use warden_core::{Activity, Brake, Error, ErrorKind, Result, Timestamp};
-use warden_memory::Ending;
+use warden_core::{Activity, Brake, Error, ErrorKind, Message, Prompt, Result, Timestamp, Vitals};
+use warden_memory::{Ending, Handoff};
 
 use super::steps::Flow;
 use super::{Rotation, Step};
 use crate::chat::Chat;
+use crate::outbox::Wake;
 use crate::{ChatReport, Deed, Outcome};
 
 /// Tells one turn of a generation from the next. A running turn's mark moves all the time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Turn {
     prompts: u64,
+    #[serde(default)]
+    requests: u64,
     last_answer: Option<Timestamp>,
 }
 
 impl Turn {
     pub fn to_stop(report: &ChatReport) -> Option<Self> {
-        let (prompts, last_answer) = (report.vitals.prompts, report.vitals.last_answer);
-        is_due_to_stop(report).then_some(Self { prompts, last_answer })
+        is_due_to_stop(report).then(|| Self::last_of(report))
+    }
+
+    fn last_of(report: &ChatReport) -> Self {
+        let Vitals { prompts, requests, last_answer, .. } = report.vitals;
+        Self { prompts, requests, last_answer }
+    }
+
+    /// Whether a person's next message has been taken up.
+    fn is_followed(self, report: &ChatReport) -> bool {
+        report.vitals.requests > self.requests
     }
 
     /// Whether it is still the chat's last turn, and is either stuck or has been stopped.
@@ -65,6 +77,7 @@ impl Chat {
         if !turn.is_still_due(&report) {
             return Ok(Flow::Needless);
         } else if report.state.activity == Activity::Running {
+            self.note_unanswered(rotation, &report).await?;
             match reason {
                 Reason::Stall => self.end_stalled_turn(rotation, turn).await?,
                 _ => self.end_looping_turn(rotation, turn).await?,
@@ -73,16 +86,59 @@ impl Chat {
         }
         if report.state.mark.generation != rotation.occasion.mark.generation {
             return Ok(Flow::Overtaken);
-        } else if report.state.activity == Activity::Running && !turn.is_still_due(&report) {
+        }
+        let runs_on = report.state.activity == Activity::Running && !turn.is_still_due(&report);
+        let has_answered_another = report.state.activity == Activity::Idle
+            && turn.is_followed(&report)
+            && report.vitals.last_answer > turn.last_answer;
+        if runs_on || has_answered_another {
             // A message was waiting behind the turn, or the gateway has resumed it. No cooldown
             // begins, in case that gets stuck too.
             return Ok(Flow::Needless);
         }
         // A runtime may record the prompt, or a last word, only as the turn ends.
-        let (prompts, last_answer) = (report.vitals.prompts, report.vitals.last_answer);
-        (rotation.occasion.turn, rotation.occasion.mark) =
-            (Some(Turn { prompts, last_answer }), report.state.mark);
+        rotation.occasion.turn = Some(Turn::last_of(&report));
+        rotation.occasion.mark = report.state.mark;
         Ok(Flow::Next)
+    }
+
+    /// Journals the messages of the turn that is about to be stopped.
+    async fn note_unanswered(&self, rotation: &mut Rotation, report: &ChatReport) -> Result<()> {
+        let state = report.state.clone();
+        let observed = self.off_thread(move |chat| chat.read(&state)).await?.observed;
+        let carried = self.carried(&rotation.occasion.mark.generation)?;
+        rotation.stopped =
+            Handoff::build(&observed, carried.as_ref(), rotation.occasion.ending.clone())
+                .unanswered;
+        self.store().commit(|changes| changes.save_rotation(rotation))
+    }
+
+    /// The wakes that answer a stopped turn's messages, if a message that waited behind it has
+    /// kept the session. That message's turn answers only itself.
+    pub(super) async fn retries_of_stopped(&self, rotation: &Rotation) -> Result<Vec<Wake>> {
+        let Some(turn) = rotation.occasion.turn.filter(|_| !rotation.stopped.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        // A prompt that is no person's is the gateway taking the turn up again by itself.
+        let report = self.look().await?;
+        if !turn.is_followed(&report) && report.vitals.last_progress > Some(rotation.started_at) {
+            return Ok(Vec::new());
+        }
+        let tag = self.id.tag(Prompt::RELAY, &rotation.occasion.mark);
+        let wake = |(place, messages): (usize, Vec<Message>)| {
+            let mut handoff =
+                Handoff::build(&Default::default(), None, rotation.occasion.ending.clone());
+            handoff.unanswered.clone_from(&messages);
+            Wake::relaying(
+                self.id.clone(),
+                format!("{tag}-{place}"),
+                handoff.wake_text(None),
+                None,
+                messages,
+            )
+            .sent_in(&rotation.occasion.mark.generation)
+        };
+        Ok(Message::by_sender(&rotation.stopped).into_iter().enumerate().map(wake).collect())
     }
 
     /// A runtime goes on writing for a moment after a stop. That moves the mark, and is no message.

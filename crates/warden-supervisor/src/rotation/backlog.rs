@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warden_core::text::clip;
 use warden_core::time::before;
-use warden_core::{Error, ErrorKind, Posted, Result, Timestamp};
+use warden_core::{Error, ErrorKind, Message, Posted, Result, Sender, Timestamp};
 use warden_extract::redact;
 
 use super::Rotation;
@@ -61,14 +61,20 @@ impl Chat {
         for message in waiting.filter(|message| Some(message.at) > since && message.at <= now) {
             let text = redact(message.text.trim());
             let words = without_mentions(&text);
-            let is_known = |own: &String| {
-                own.split("\n\n").chain([&**own]).any(|part| without_mentions(part) == words)
+            let is_known = |own: &Message| {
+                own.text
+                    .split("\n\n")
+                    .chain([&*own.text])
+                    .any(|part| without_mentions(part) == words)
             };
             if let Some(author) = &message.author
                 && !words.is_empty()
                 && !known.iter().any(is_known)
             {
-                handoff.unanswered.push(format!("{author}: {text}"));
+                // The service gives only a name, which earns no rights.
+                let mut sender = Sender::guest(format!("named {author}"));
+                sender.name = Some(author.clone());
+                handoff.unanswered.push(Message::new(&*text, Some(sender)));
             }
         }
         Ok(())

@@ -53,7 +53,7 @@ impl Chat {
         Ok(report.state.activity == Activity::Running && turn.is_still_due(&report))
     }
 
-    async fn pulse(&self) -> Pulse {
+    pub(super) async fn pulse(&self) -> Pulse {
         let Some(gateway) = self.runtime.gateway() else { return Pulse::Up(None) };
         gateway.pulse().await
     }
@@ -67,7 +67,7 @@ impl Chat {
             Pulse::Up(_) if rotation.reset_timed_out => "did not clear a dead turn",
             _ => return Ok(false),
         };
-        if let Some(obstacle) = self.claim_restart(rotation)? {
+        if let Some(obstacle) = self.claim_restart(&rotation.occasion.finding.evidence)? {
             let cause = format!("the gateway {trouble}, and is not restarted, as {obstacle}");
             return Err(Error::new(ErrorKind::Busy, cause));
         }

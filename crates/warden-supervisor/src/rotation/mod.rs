@@ -17,11 +17,12 @@ use serde::{Deserialize, Serialize};
 use warden_core::policy::{Action, Finding, Gate, Reason, Verdict};
 use warden_core::text::safe_name;
 use warden_core::time::{after, between};
-use warden_core::{Began, Error, ErrorKind, Mark, Result, Timestamp};
+use warden_core::{Began, Error, ErrorKind, Mark, Message, Pulse, Result, Timestamp};
 use warden_memory::{Ending, Handoff};
 
 use crate::chat::{Chat, ChatId};
 use crate::memory::session_label;
+use crate::outbox::Wake;
 use crate::reading::Tracked;
 use crate::summary::Summarised;
 use crate::{ChatReport, Outcome, Record};
@@ -107,6 +108,12 @@ pub struct Rotation {
     /// Whether the new generation may have begun without all that is unanswered in front of it.
     may_have_missed: bool,
     pub new_generation: String,
+    /// The messages of the turn that was stopped, in case its session stays after all.
+    #[serde(default)]
+    stopped: Vec<Message>,
+    /// The messages that waited in the runtime's queue when the reset was asked for.
+    #[serde(default)]
+    waiting: Vec<Message>,
     failures: u32,
     retry_at: Option<Timestamp>,
 }
@@ -125,6 +132,9 @@ struct Occasion {
     personal: bool,
     /// The turn that is to be stopped.
     turn: Option<abort::Turn>,
+    /// The signature of the error, if its cause is unknown.
+    #[serde(default)]
+    unknown_error: Option<String>,
 }
 
 impl Rotation {
@@ -179,6 +189,8 @@ impl Chat {
                 handoff: Handoff::default(),
                 may_have_missed: false,
                 new_generation: String::new(),
+                stopped: Vec::new(),
+                waiting: Vec::new(),
                 failures: 0,
                 retry_at: None,
             })
@@ -203,6 +215,9 @@ impl Chat {
                 None => crate::sync::ending_now(state, &report.vitals),
             },
             turn,
+            unknown_error: (report.failed.as_ref())
+                .filter(|failed| failed.failure.cause == warden_core::Cause::Unknown)
+                .map(|failed| failed.failure.signature()),
             personal: state.personal,
             unhelpful: report.decision.unhelpful,
             dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
@@ -238,12 +253,14 @@ impl Chat {
                 Verdict::Act(Action::Rotate, _) if report.state.mark == rotation.occasion.mark => {
                     rotation.next = rotation.next.min(Step::Reset)
                 }
-                Verdict::Act(Action::Rotate, finding) => {
+                Verdict::Act(Action::Rotate, finding) if rotation.stopped.is_empty() => {
                     rotation.occasion = self.occasion(&report, finding)?;
                     (rotation.next, rotation.reset_asked) =
                         (rotation.next.min(Step::Archive), false);
                 }
-                Verdict::Hold(gate @ (Gate::Busy | Gate::Grace), _) => {
+                Verdict::Hold(gate @ (Gate::Busy | Gate::Grace), _)
+                    if rotation.stopped.is_empty() =>
+                {
                     return Ok(Outcome::Waiting(gate.to_string()));
                 }
                 _ => return self.cancel(&rotation, NEEDLESS).await,
@@ -271,7 +288,7 @@ impl Chat {
                 }
                 Ok(steps::Flow::Needless) => return self.cancel(&rotation, NEEDLESS).await,
                 Ok(steps::Flow::Overtaken) => return self.cancel(&rotation, OVERTAKEN).await,
-                Err(error) => return self.put_off(rotation, error),
+                Err(error) => return self.put_off(rotation, error).await,
             }
         }
         let archive = rotation.archive.clone().unwrap_or_default();
@@ -280,9 +297,13 @@ impl Chat {
     }
 
     /// Leaves the rotation open. A gateway that is down is asked at every pass; other faults back off.
-    fn put_off(&self, mut rotation: Rotation, error: Error) -> Result<Outcome> {
+    async fn put_off(&self, mut rotation: Rotation, error: Error) -> Result<Outcome> {
         if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Busy) {
-            if error.kind() != ErrorKind::Busy
+            let pulse = self.pulse().await;
+            if !matches!(pulse, Pulse::Up(_)) {
+                // That is one incident, however many chats wait for the gateway.
+                self.supervisor.note_pulse(&*self.runtime, pulse).await?;
+            } else if error.kind() != ErrorKind::Busy
                 || self.supervisor.now() > after(rotation.started_at, PATIENCE)
             {
                 self.supervisor.report_fault(Some(&self.id), &error)?;
@@ -303,7 +324,10 @@ impl Chat {
             let _ = self.unpublish(rotation).await;
         }
         let now = self.supervisor.now();
+        let retries =
+            if why == NEEDLESS { self.retries_of_stopped(rotation).await? } else { Vec::new() };
         self.store().commit(|changes| {
+            Wake::queue_all(retries, changes, &self.supervisor)?;
             changes.record(&rotation.record(now, "cancel", why))?;
             changes.forget_rotation(rotation.id)
         })?;

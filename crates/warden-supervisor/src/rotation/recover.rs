@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use warden_core::Result;
 use warden_core::policy::Reason;
+use warden_core::{MemoryLayout, Result};
 
 use super::Rotation;
 use crate::chat::{Chat, Lineage, Subject};
@@ -26,26 +26,28 @@ impl Chat {
         let carries_on = occasion.personal && handoff.next_step().is_some();
         let wakes = !occasion.dormant
             && (handoff.needs_wake() || !layout.hooked || announces || carries_on);
-        self.tell_of(rotation, wakes && handoff.needs_wake())?;
-        let mut wake = Wake::carrying(self, &rotation.new_generation, &tag, handoff, &layout);
-        if wakes && handoff.needs_wake() {
-            wake = wake.adding(self.briefing(handoff).await.as_deref().unwrap_or_default());
+        self.tell_of(rotation, wakes && handoff.needs_wake(), &layout)?;
+        let mut queued = Wake::carrying(self, &rotation.new_generation, &tag, handoff, &layout);
+        if let Some(mut last) = queued.pop() {
+            if wakes && handoff.needs_wake() {
+                last = last.adding(self.briefing(handoff).await.as_deref().unwrap_or_default());
+            }
+            queued.push(if announces { last.announcing() } else { last });
         }
-        if announces {
-            wake = wake.announcing();
-        }
-        if rotation.may_have_missed {
-            wake = wake.even_after_a_newer_turn();
+        if rotation.may_have_missed || !rotation.waiting.is_empty() {
+            queued = queued.into_iter().map(Wake::even_after_a_newer_turn).collect();
         }
         let mut remedies = self.store().lineage(&self.id)?.unwrap_or_default().remedies;
         (remedies.last_rotation, remedies.last_remedy, remedies.in_a_row) =
             (Some(now), Some(now), occasion.unhelpful + 1);
         let looped = occasion.finding.reason == Reason::Loop;
         remedies.last_abort = looped.then_some(now).or(remedies.last_abort);
+        // The replay in the new session stands for the retry of an unknown error.
+        remedies.last_retry = occasion.unknown_error.as_ref().map(|_| now);
         let lineage = Lineage {
             generation: rotation.new_generation.clone(),
             remedies,
-            replay: (!handoff.unanswered.is_empty()).then_some(tag),
+            rotated_for: occasion.unknown_error.clone(),
             owes_briefing: !wakes && !layout.hooked,
             settled: Some(String::new()),
             ..Lineage::default()
@@ -54,7 +56,7 @@ impl Chat {
             changes.begin_generation(&self.id, &lineage, Some(handoff))?;
             changes.record(&rotation.record(now, "rotate", &occasion.finding.evidence))?;
             changes.set_fact(fact::LAST_ROTATION, &now)?;
-            wakes.then(|| wake.queue(changes, &self.supervisor)).transpose()?;
+            wakes.then(|| Wake::queue_all(queued, changes, &self.supervisor)).transpose()?;
             changes.queue(
                 &format!("follow-up {}", rotation.id),
                 &Item::FollowUp(rotation.id),
@@ -65,8 +67,26 @@ impl Chat {
         })
     }
 
-    fn tell_of(&self, rotation: &Rotation, is_replayed: bool) -> Result<()> {
+    fn tell_of(&self, rotation: &Rotation, is_replayed: bool, layout: &MemoryLayout) -> Result<()> {
         let (settings, finding) = (self.supervisor.settings(), &rotation.occasion.finding);
+        let before = self.carried(rotation.ended_generation())?.unwrap_or_default();
+        let withholds =
+            rotation.handoff.withheld.iter().any(|message| !before.withheld.contains(message));
+        if withholds && finding.reason != Reason::Loop {
+            let file = rotation.handoff.full_text_at.as_ref();
+            let kept =
+                file.map(|file| format!(" It is kept in {}", file.display())).unwrap_or_default();
+            let text = format!(
+                "A message failed or hung again in a new session, so it may be the cause. The session \
+                 was replaced once more, without it. Its sender should put it in other words.{kept}"
+            );
+            return self.supervisor.alert(
+                "poison",
+                Some(&self.id),
+                &rotation.id.to_string(),
+                &text,
+            );
+        }
         let (cause, is_wanted) = match finding.reason {
             // A person asked for the one, and has had an alarm about the other.
             Reason::Manual | Reason::Loop => return Ok(()),
@@ -75,12 +95,19 @@ impl Chat {
             }
             _ => ("rotation", settings.notify_rotations),
         };
+        let outlook = match &layout.needs_setup {
+            Some(command) => {
+                format!("Its handoff cannot reach the new one until you run `{command}`.")
+            }
+            None if is_replayed => "The new one has its handoff, and is to answer what was left \
+                unanswered. You get another alert if it cannot."
+                .into(),
+            None => "The new one has its handoff. Nothing needs doing.".into(),
+        };
         let text = format!(
-            "The session was archived and replaced ({}): {}. The new one has its handoff{}. \
-             Nothing needs doing; `session-warden history` has the details.",
+            "The session was archived and replaced ({}): {}. {outlook} `session-warden history` has the details.",
             finding.reason.as_str(),
             finding.evidence.trim_end_matches('.'),
-            if is_replayed { ", and what was left unanswered" } else { "" },
         );
         let key = format!("rotated {}", rotation.id);
         let told = is_wanted

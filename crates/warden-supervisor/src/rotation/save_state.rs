@@ -42,7 +42,8 @@ impl Chat {
             && self.is_paused().is_ok_and(|is_paused| !is_paused)
             && !self.is_vetoed(Deed::Wake, "to save its state");
         let Some(control) = self.runtime.control().filter(|_| is_wanted) else { return };
-        let turn = Recovery::new(SAVE_STATE, &self.id.tag("save", &report.state.mark), false);
+        let mut turn = Recovery::new(SAVE_STATE, &self.id.tag("save", &report.state.mark), false);
+        turn.sender.clone_from(&report.vitals.last_sender);
         if let Err(error) =
             control.silent_turn(self.key(), &turn, settings.save_state_timeout).await
         {

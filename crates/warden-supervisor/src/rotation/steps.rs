@@ -1,12 +1,12 @@
 use std::path::Path;
 
-use warden_core::{Began, Control, Error, ErrorKind, Reset, Result, Slot};
+use warden_core::{Began, Control, Error, ErrorKind, Message, Reset, Result, Slot};
 use warden_memory::{Ending, Handoff};
 
 use super::{Rotation, Step};
 use crate::archive;
 use crate::chat::Chat;
-use crate::reading::{Reading, Tracked};
+use crate::reading::{Reading, Tracked, redacted};
 
 pub enum Flow {
     Next,
@@ -129,11 +129,18 @@ impl Chat {
 
     async fn reset(&self, rotation: &mut Rotation) -> Result<Flow> {
         let restarts = self.control()?.reset_restarts_gateway().await;
-        if restarts && let Some(obstacle) = self.obstacle_to_restart(rotation)? {
+        if restarts
+            && let Some(obstacle) = self.obstacle_to_restart(&rotation.occasion.finding.evidence)?
+        {
             return Err(Error::new(
                 ErrorKind::Busy,
                 format!("this reset restarts the gateway, and {obstacle}"),
             ));
+        }
+        if rotation.is_broken() {
+            let waiting = self.control()?.waiting_messages(self.key()).await?;
+            rotation.waiting = waiting.iter().map(redacted).collect();
+            self.store().commit(|changes| changes.save_rotation(rotation))?;
         }
         // A message can start the new generation at once, and a CLI session keeps what it began with.
         self.show(Slot::Current, Some(rotation.handoff.clone())).await?;
@@ -141,7 +148,7 @@ impl Chat {
         let answer = self.control()?.reset(self.key(), &rotation.occasion.mark).await;
         if matches!(answer, Ok(Reset::Done)) {
             if restarts {
-                self.note_restart()?;
+                self.supervisor.note_restart(&self.id.runtime)?;
                 self.record_restart(rotation, "the runtime cannot reset a chat without it")?;
             }
             return Ok(Flow::Next);
@@ -182,6 +189,16 @@ impl Chat {
         }
         let last_answer = reading.glance.vitals.last_answer;
         self.take_in(rotation, reading).await?;
+        // One of them may have reached the history just before the reset.
+        let handoff = &mut rotation.handoff;
+        let is_known = |waiting: &Message| {
+            let mut own =
+                handoff.unanswered.iter().filter(|own| own.sender_id() == waiting.sender_id());
+            !waiting.text.is_empty() && own.any(|own| own.text == waiting.text)
+        };
+        let missing: Vec<_> =
+            rotation.waiting.iter().filter(|waiting| !is_known(waiting)).cloned().collect();
+        handoff.add_unanswered(rotation.stopped.iter().cloned().chain(missing));
         self.add_backlog(rotation, last_answer).await?;
         rotation.summary.iter().for_each(|summary| summary.add_to(&mut rotation.handoff));
         self.show(Slot::Standby, None).await?;

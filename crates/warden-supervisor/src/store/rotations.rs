@@ -4,6 +4,7 @@ use std::time::Duration;
 use warden_core::{Result, Timestamp, Usage};
 
 use super::{Changes, Json, Sql, Store, whole};
+use crate::asking::{OF_JOBS, OF_PROBES};
 use crate::chat::ChatId;
 use crate::rotation::Rotation;
 
@@ -71,10 +72,16 @@ impl Changes<'_> {
     pub fn start_model_call(&self, chat: &str, cap: u64, now: Timestamp) -> Sql<Option<i64>> {
         let sql = "INSERT INTO model_calls (at, chat) SELECT ?1, ?2 \
             WHERE (SELECT count(*) FROM model_calls WHERE abs(at - ?1) < ?3 \
-            AND (instr(chat, ?5) = 1) = (instr(?2, ?5) = 1)) < ?4";
+            AND (instr(chat, ?5) = 1) = (instr(?2, ?5) = 1) \
+            AND (instr(chat, ?6) = 1) = (instr(?2, ?6) = 1)) < ?4";
         let day = DAY.as_millis() as i64;
-        let values = (now.as_millisecond(), chat, day, whole(cap), crate::asking::OF_JOBS);
+        let values = (now.as_millisecond(), chat, day, whole(cap), OF_JOBS, OF_PROBES);
         Ok(self.run(sql, values)?.then(|| self.0.last_insert_rowid()))
+    }
+
+    /// Takes back a call that could not be made.
+    pub fn forget_model_call(&self, id: i64) -> Sql {
+        self.run("DELETE FROM model_calls WHERE id = ?", [id]).map(drop)
     }
 
     pub fn meter_model_call(&self, id: i64, usage: &Usage) -> Sql {

@@ -12,6 +12,8 @@ use warden_host::blocking;
 use crate::chat::Subject;
 use crate::{Checkpoint, Record, Supervisor};
 
+pub const NEW_MODELS: &str = "the chats of the gateway needed it to take up new models";
+
 /// What a change of model did, or would do.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -206,7 +208,12 @@ impl Supervisor {
     /// Returns whether it was running. One that is down reads the new config when it starts.
     pub(crate) async fn restart_for_models(&self, runtime: &RuntimeId) -> Result<bool> {
         match self.runtime(runtime)?.restart_gateway().await {
-            Ok(()) => Ok(true),
+            Ok(()) => {
+                self.note_restart(runtime)?;
+                let mut record = Record::new(self.now(), None, "restart", "models", NEW_MODELS);
+                record.runtime = Some(runtime.to_string());
+                self.store().commit(|changes| changes.record(&record)).map(|()| true)
+            }
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok(false),
             Err(error) => {
                 let cause =

@@ -8,13 +8,17 @@ use tokio::time::{sleep, timeout};
 use warden_core::testing::FakeRuntime;
 use warden_core::*;
 
-use warden_supervisor::Supervisor;
+use warden_supervisor::{Supervisor, Timing};
 
 use crate::World;
+use crate::upkeep::Counted;
+
+const HANGS: u64 = u64::MAX;
 
 /// A runtime with a stamp, which counts how often it is listed and stamped. The chats of the
-/// agent `slow` take for ever to read.
+/// agent `slow` take for ever to read. While its stamp is `HANGS`, so does its listing.
 struct Stamped {
+    id: RuntimeId,
     inner: FakeRuntime,
     stamp: AtomicU64,
     listings: AtomicU64,
@@ -25,7 +29,8 @@ impl Stamped {
     fn with_daemon(world: &World) -> (Arc<Self>, Supervisor) {
         let (inner, clock) = (world.runtime.clone(), world.clock.clone());
         let (stamp, listings, walks) = Default::default();
-        let runtime = Arc::new(Self { inner, stamp, listings, walks });
+        let runtime =
+            Arc::new(Self { id: RuntimeId::new("stamped"), inner, stamp, listings, walks });
         let daemon = Supervisor::builder().shared_runtime(runtime.clone());
         let daemon = daemon.clock(move || Timestamp::from_second(clock.load(SeqCst)).unwrap());
         (runtime, daemon.build().unwrap())
@@ -35,11 +40,14 @@ impl Stamped {
 #[async_trait]
 impl Runtime for Stamped {
     fn id(&self) -> &RuntimeId {
-        self.inner.id()
+        &self.id
     }
 
     async fn list_sessions(&self) -> Result<Listing> {
         self.listings.fetch_add(1, SeqCst);
+        if self.stamp.load(SeqCst) == HANGS {
+            std::future::pending().await
+        }
         // It takes time, by which this loop falls behind the others.
         sleep(Duration::from_secs(2)).await;
         self.inner.list_sessions().await
@@ -164,4 +172,42 @@ async fn a_read_only_supervisor_creates_nothing_and_refuses_to_act() {
     assert_eq!(observer.survey().await.unwrap().chats[0].turns, 1);
     assert!(observer.scan().await.is_err());
     assert!(!world.home.join("state").exists());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runtime_that_hangs_holds_up_no_other() {
+    let world = World::new();
+    let (hanging, _) = Stamped::with_daemon(&World::new());
+    hanging.stamp.store(HANGS, SeqCst);
+    world.bloat("Hello");
+    let daemon = world.builder().shared_runtime(hanging).build().unwrap();
+    daemon.run(sleep(Duration::from_secs(50))).await.unwrap();
+    assert_eq!(world.seen().generations.len(), 2);
+    let problems = daemon.scan().await.unwrap().survey.problems;
+    assert!(problems[0].message.contains("stamped did not finish"), "{problems:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_on_standby_runs_no_job_until_it_takes_over() {
+    let (world, job) =
+        (World::new(), Counted::new("often", Timing::Every(Duration::from_secs(60))));
+    let (first, second) =
+        (world.builder().build().unwrap(), world.builder().job(job.clone()).build().unwrap());
+    let pass = async |minutes| {
+        for _ in 0..minutes {
+            world.wait(60);
+            sleep(Duration::from_secs(60)).await;
+        }
+    };
+    let standing_by = async {
+        pass(1).await;
+        let story = async {
+            pass(3).await;
+            assert_eq!(job.runs(), 0);
+            pass(6).await;
+        };
+        second.run(story).await
+    };
+    let (first, second) = tokio::join!(first.run(sleep(Duration::from_secs(300))), standing_by);
+    assert!(first.is_ok() && second.is_ok() && job.runs() > 0);
 }

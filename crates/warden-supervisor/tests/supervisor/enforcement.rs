@@ -41,7 +41,12 @@ async fn a_breach_pauses_until_the_spend_is_back_under_and_one_wake_brings_what_
     assert_eq!(world.runtime.chat(&other, |chat| chat.refusal.clone()), None);
 
     let key = format!("sk-ant-{}", "a1".repeat(30));
-    world.chat(|chat| chat.refused = vec!["First\n# Heading".into(), format!("Second {key}")]);
+    world.chat(|chat| {
+        chat.refused = vec![
+            Message::new("First\n# Heading", None),
+            Message::new(format!("Second {key}"), None),
+        ]
+    });
     world.scan_after(14_000).await;
     assert!(world.seen().wakes.is_empty() && world.seen().refusal.is_some());
     world.scan_after(1000).await;
@@ -116,13 +121,13 @@ async fn kept_messages_survive_a_reset_an_outage_and_a_failed_answer() {
     world.spend(0, 1);
     world.chat(|chat| {
         (chat.refused, chat.outage) =
-            (vec!["Hello?".into()], Some(Error::new(ErrorKind::Unavailable, "down")));
+            (vec![Message::new("Hello?", None)], Some(Error::new(ErrorKind::Unavailable, "down")));
     });
     world.scan().await;
     world.chat(|chat| {
         chat.reset(Began::ByRuntime);
         // As if it had crashed before they were forgotten.
-        (chat.refused, chat.outage) = (vec!["Hello?".into()], None);
+        (chat.refused, chat.outage) = (vec![Message::new("Hello?", None)], None);
     });
     world.scan_after(30).await;
     assert_eq!(world.seen().wakes.len(), 1);

@@ -9,10 +9,12 @@ mod embedding;
 mod enforcement;
 mod growth;
 mod handoffs;
+mod incidents;
 mod knowledge;
 mod month;
 mod notices;
 mod recovery;
+mod senders;
 mod stalls;
 mod upkeep;
 
@@ -27,6 +29,11 @@ use warden_tests::Scratch;
 
 const SUMMARY: &str = "## What was happening\nYou were mapping the caves.";
 const DAY: i64 = 86_400;
+
+/// With the status 400 it is one whose cause lies in the session.
+fn failure(status: u16) -> Failure {
+    Failure::new(Some(status), if status == 400 { "prompt is too long" } else { "no" })
+}
 
 struct World {
     home: Scratch,
@@ -118,7 +125,10 @@ impl World {
     }
 
     fn fail(&self, status: u16) {
-        let failure = Failure::new(Some(status), "no");
+        self.fail_with(failure(status));
+    }
+
+    fn fail_with(&self, failure: Failure) {
         self.add(EventKind::ApiError(failure.clone()), Activity::Failed(failure));
     }
 

@@ -83,7 +83,7 @@ impl Actor<'_> {
     }
 
     fn fail(&mut self, ago: u64, status: u16) {
-        let failure = Failure::new(Some(status), "no");
+        let failure = crate::failure(status);
         self.did(ago, EventKind::ApiError(failure.clone()), Activity::Failed(failure));
     }
 
@@ -281,7 +281,7 @@ fn expected(fault: Fault) -> (&'static str, usize) {
     match fault {
         Fault::Bloat => ("rotate tokens", 0),
         Fault::Failure | Fault::LongWake => ("rotate failed, wake unanswered", 1),
-        Fault::Limit => ("alert outside, wake unanswered, wake unanswered", 2),
+        Fault::Limit => ("alert outside, wake unanswered, wake unanswered, alert all-clear", 2),
         Fault::Zombie => ("rotate zombie, wake unanswered", 1),
         Fault::Stall => ("abort stall, rotate stall, wake unanswered", 1),
         Fault::DeafStall => ("kill stall, rotate stall, wake unanswered", 1),

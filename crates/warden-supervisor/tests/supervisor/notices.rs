@@ -29,13 +29,13 @@ impl Pager {
         self.0.lock().unwrap().outage = outage;
     }
 
-    fn causes(&self) -> Vec<String> {
+    pub fn causes(&self) -> Vec<String> {
         self.0.lock().unwrap().got.iter().map(|alert| alert.cause.clone()).collect()
     }
 }
 
 impl World {
-    async fn scan_for(&self, pagers: &[&Pager], after: i64) -> warden_supervisor::Condition {
+    pub async fn scan_for(&self, pagers: &[&Pager], after: i64) -> warden_supervisor::Condition {
         self.wait(after);
         let builder =
             pagers.iter().fold(self.builder(), |all, pager| all.notifier((*pager).clone()));
@@ -44,27 +44,22 @@ impl World {
         supervisor.condition().unwrap()
     }
 
-    fn meet_a_limit(&mut self, chats: std::ops::Range<u32>) {
+    /// Each of these agents then has an alert of its own.
+    fn lack_a_route(&mut self, chats: std::ops::Range<u32>) {
         for chat in chats {
-            self.key = SessionKey::new("scout", chat.to_string());
-            self.ask("Hello");
-            self.fail(429);
+            self.key = SessionKey::new(format!("agent-{chat}"), "chat");
+            self.chat(|chat| chat.layout.needs_setup = Some("install it".into()));
+            self.bloat("Hello");
         }
     }
 }
 
-fn patient() -> World {
-    let mut world = World::new();
-    world.settings.limits.outside_retry = Duration::from_secs(30 * 86_400);
-    world
-}
-
 #[tokio::test]
 async fn an_alert_outlasts_an_outage_and_reaches_each_notifier_once() {
-    let (mut world, sound, flaky) = (patient(), Pager::default(), Pager::default());
+    let (mut world, sound, flaky) = (World::new(), Pager::default(), Pager::default());
     flaky.fail_with(Some(Error::new(ErrorKind::Unavailable, "down")));
     world.scan().await;
-    world.meet_a_limit(0..2);
+    world.lack_a_route(0..2);
     for _ in 0..8 {
         world.scan_for(&[&sound, &flaky], 6 * 3600).await;
     }
@@ -75,7 +70,7 @@ async fn an_alert_outlasts_an_outage_and_reaches_each_notifier_once() {
     );
     flaky.fail_with(None);
     assert_eq!(world.scan_for(&[&sound, &flaky], 300).await.waiting, 0);
-    assert_eq!([sound.causes(), flaky.causes()], [["outside"; 2]; 2]);
+    assert_eq!([sound.causes(), flaky.causes()], [["handoff"; 2]; 2]);
     assert_eq!(
         [sound, flaky].map(|pager| pager.0.lock().unwrap().got[0].late_since.is_some()),
         [false, true]
@@ -84,11 +79,11 @@ async fn an_alert_outlasts_an_outage_and_reaches_each_notifier_once() {
 
 #[tokio::test]
 async fn a_rest_that_a_service_asks_for_holds_back_every_alert() {
-    let (mut world, pager) = (patient(), Pager::default());
+    let (mut world, pager) = (World::new(), Pager::default());
     pager.fail_with(Some(
         Error::new(ErrorKind::Unavailable, "429").with_retry_after(Duration::from_secs(5000)),
     ));
-    world.meet_a_limit(0..3);
+    world.lack_a_route(0..3);
     world.scan_for(&[&pager], 0).await;
     pager.fail_with(None);
     for (after, attempts) in [(4999, 1), (1, 4)] {
@@ -99,17 +94,17 @@ async fn a_rest_that_a_service_asks_for_holds_back_every_alert() {
 
 #[tokio::test]
 async fn a_flood_of_one_cause_is_cut_short_and_hides_no_other() {
-    let (mut world, pager) = (patient(), Pager::default());
-    world.meet_a_limit(0..30);
+    let (mut world, pager) = (World::new(), Pager::default());
+    world.lack_a_route(0..30);
     world.key = SessionKey::new("scout", "broken");
     world.ask("Hello");
     world.fail(400);
     world.scan_for(&[&pager], 200).await;
-    assert_eq!(pager.causes(), [&["outside"; 6][..], &["recovery"]].concat());
+    assert_eq!(pager.causes(), [&["handoff"; 6][..], &["recovery"]].concat());
     assert!(pager.0.lock().unwrap().got[5].text.contains("only in `session-warden history`"));
-    assert_eq!(world.history().iter().filter(|record| *record == "alert outside").count(), 30);
+    assert_eq!(world.history().iter().filter(|record| *record == "alert handoff").count(), 30);
     world.answer();
-    world.meet_a_limit(30..31);
+    world.lack_a_route(30..31);
     world.scan_for(&[&pager], 3600).await;
     assert_eq!(pager.causes().len(), 8);
 }

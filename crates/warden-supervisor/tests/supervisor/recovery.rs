@@ -73,7 +73,7 @@ async fn a_message_that_always_fails_causes_no_loop() {
 }
 
 #[tokio::test]
-async fn an_outage_is_retried_in_the_same_session_until_it_backs_off() {
+async fn an_outage_is_retried_in_the_same_session_at_growing_gaps() {
     let world = failed(529);
     for _ in 0..40 {
         world.scan_after(300).await;
@@ -81,8 +81,7 @@ async fn an_outage_is_retried_in_the_same_session_until_it_backs_off() {
             world.fail(529);
         }
     }
-    let retries = ["wake unanswered"; 3];
-    assert_eq!(world.history(), [&["alert outside"][..], &retries, &["alert back-off"]].concat());
+    assert_eq!(world.history(), [&["alert outside"][..], &["wake unanswered"; 4]].concat());
     assert_eq!(world.seen().generations.len(), 1);
     assert!(world.seen().wakes.iter().all(|wake| wake.text.contains("> Where is the exit?")));
 }
@@ -215,4 +214,40 @@ async fn an_unrecorded_wake_that_runs_long_or_is_stopped_is_left_alone() {
         assert_eq!(world.history(), ["rotate failed", "wake unanswered"]);
         assert_eq!(world.seen().wakes.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_healthy_chat_waits_for_its_subagent_and_for_a_route_and_a_broken_one_does_not() {
+    type Obstacle = fn(&mut warden_core::testing::FakeChat, bool);
+    let obstacles: [(Obstacle, &[&str]); 2] = [
+        (|chat, on| chat.state.has_working_child = on, &[]),
+        (|chat, on| chat.layout.needs_setup = on.then(|| "install it".into()), &["alert handoff"]),
+    ];
+    for (set, told) in obstacles {
+        let world = World::new();
+        world.bloat("Map the caves");
+        world.chat(|chat| set(chat, true));
+        world.scan().await;
+        world.scan_after(60).await;
+        assert_eq!(world.history(), told);
+        world.chat(|chat| set(chat, false));
+        world.scan_after(60).await;
+        assert_eq!(world.history(), [told, &["rotate tokens"]].concat());
+
+        let world = failed(400);
+        world.chat(|chat| set(chat, true));
+        world.scan_after(120).await;
+        assert_eq!(world.history()[0], "rotate failed");
+    }
+}
+
+#[tokio::test]
+async fn backing_off_is_told_of_once_however_many_turns_follow() {
+    let world = World::new();
+    for _ in 0..8 {
+        world.spend(3_000_000, 1);
+        world.scan_after(700).await;
+    }
+    let count = |deed: &str| world.history().iter().filter(|own| *own == deed).count();
+    assert_eq!([count("rotate tokens"), count("alert back-off")], [3, 1]);
 }

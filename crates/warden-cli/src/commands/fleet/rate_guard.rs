@@ -71,7 +71,7 @@ impl Guarding {
         let mut sample =
             answer.map(|(used, resets_at)| Sample::new(Axis::SevenDay, used, resets_at))?;
         sample.is_fresh = true;
-        guard.quota_log().add(guard.now, &[News::Sample(sample)])
+        guard.quota_log_for(&[sample]).add(guard.now, &[News::Sample(sample)])
     }
 }
 

@@ -5,6 +5,7 @@ const BRAKES: [(&str, &str); 2] = [("SPAWN_GATE", "on"), ("STOP_BRAKE", "on")];
 #[test]
 fn briefs_and_gates_grow_with_the_mode_and_each_brief_comes_once() {
     let desk = Desk::with_git(&BRAKES);
+    desk.warden.home.write(".claude/settings.json", r#"{"autoContinueAtUsageLimit": false}"#);
     let session = desk.session("a");
     let spawn = || session.hook("PreToolUse.Agent");
     session.tick(5, 85.0);

@@ -5,6 +5,7 @@ mod git;
 mod handoffs;
 mod install;
 mod landing;
+mod no_harm;
 mod opt_ins;
 mod statusline;
 

@@ -28,12 +28,10 @@ fn the_referee_pauses_on_age_or_context_and_never_kills_for_them() {
             ("session-warden seal; rm x", false),
             ("session-warden config set referee off", false),
         ] {
-            assert_eq!(
-                session
-                    .hook_with("PreToolUse.Bash", json!({"tool_input": {"command": command}}))
-                    .is_null(),
-                passes
-            );
+            let command = command.replace("session-warden", env!("CARGO_BIN_EXE_session-warden"));
+            let answer =
+                session.hook_with("PreToolUse.Bash", json!({"tool_input": {"command": command}}));
+            assert_eq!(denial(&answer).is_none(), passes, "{command}");
         }
         lift(denial(&denied).unwrap());
         assert_eq!(session.hook("PreToolUse.Bash"), Value::Null);

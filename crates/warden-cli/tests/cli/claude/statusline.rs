@@ -168,7 +168,7 @@ fn walls_burn_and_the_supervisor_go_by_the_same_series() {
 }
 
 #[test]
-fn a_project_can_move_the_ladder_and_cannot_turn_on_a_brake() {
+fn a_project_can_move_the_early_warnings_and_cannot_turn_on_a_brake() {
     let desk = Desk::new(&[]);
     desk.warden.fails(
         &["config", "set", "land_seconds", "40m"],
@@ -181,12 +181,12 @@ fn a_project_can_move_the_ladder_and_cannot_turn_on_a_brake() {
     desk.pass(60);
     assert!(session.tick(5, 11.0).starts_with("WATCH"));
     desk.warden.home.write("shop/.claude/session-warden.toml", "spawn_gate = true");
-    assert!(session.tick(5, 99.0).contains("a setting is at fault"));
+    assert!(session.tick(5, 99.0).starts_with("EMERGENCY"));
     assert_eq!(denial(&session.hook("PreToolUse.Agent")), None);
     assert!(
-        str::from_utf8(&desk.command(&["config"]).output().unwrap().stderr)
+        str::from_utf8(&desk.command(&["config"]).output().unwrap().stdout)
             .unwrap()
-            .contains("a project cannot set spawn_gate")
+            .contains("spawn_gate has no effect: a project cannot set it")
     );
 }
 

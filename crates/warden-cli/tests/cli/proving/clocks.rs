@@ -90,7 +90,7 @@ fn a_waiting_message_lives_as_long_whatever_the_clock_does() {
 
 #[test]
 fn nothing_is_deleted_until_a_clock_that_leapt_has_held_for_a_day() {
-    let mut warden = Warden::at(JSON, "later", 200);
+    let mut warden = Warden::at(JSON, "later", 200).with_broken_chats();
     warden.ok(&["scan"]);
     warden.jump(2 * YEAR);
     warden.ok(&["scan"]);

@@ -22,7 +22,7 @@ const CONFIG: &str = ".config/session-warden";
 impl Warden {
     /// With captures of all three runtimes, in which two chats have failed.
     fn with_everything() -> Self {
-        let Self { home, variables } = Self::at(JSON, "later", 200);
+        let Self { home, variables } = Self::at(JSON, "later", 200).with_broken_chats();
         Self { home: home.and_hermes(HERMES_NEW).and_claude(), variables }
     }
 

@@ -5,21 +5,13 @@ use std::time::Duration;
 use super::{ANY, SECOND, Setting, ZERO};
 use crate::settings::value::Field::{Count, Dollars, Mode, Paths, Seconds, Switch};
 
-/// A project may set these. None names a command, or turns on what blocks a session or types into it.
+/// A project may set these. None names a command, or has a say in when a session lands or is stopped.
 #[rustfmt::skip]
 pub static OF_PROJECTS: &[Setting] = &[
     Setting("watch_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[0], ZERO),
         "WATCH begins this long before a wall."),
     Setting("prepare_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[1], ZERO),
         "PREPARE does."),
-    Setting("land_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[2], ZERO),
-        "LAND does."),
-    Setting("emergency_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[3], ZERO),
-        "EMERGENCY does."),
-    Setting("burn_rate_seconds", Seconds(|c| &mut c.supervisor.ladder.trailing, Duration::from_secs(10)),
-        "How far back the rate is measured. Below a minute there is none, and the used share decides."),
-    Setting("session_budget_usd", Dollars(|c| &mut c.guard.budget_cents),
-        "What one session may cost, as a further wall. 0 means no such wall."),
     Setting("statusline_own_line", Switch(|c| &mut c.guard.own_line),
         "Put the gauges below a chained status line, and not beside it."),
     Setting("statusline_subagents", Switch(|c| &mut c.guard.subagent_rows),
@@ -28,8 +20,6 @@ pub static OF_PROJECTS: &[Setting] = &[
         "How long a chained status line may take."),
     Setting("annotate_spawn_from", Mode(|c| &mut c.guard.annotate_from),
         "The mode from which a subagent is told to save its findings as it goes."),
-    Setting("deny_spawn_from", Mode(|c| &mut c.guard.deny_from),
-        "The mode from which `spawn_gate` refuses."),
     Setting("auto_seal_from", Mode(|c| &mut c.guard.seal_from),
         "The mode from which the handoff is sealed."),
     Setting("offer_handoffs", Switch(|c| &mut c.guard.offer_handoffs),
@@ -42,8 +32,18 @@ pub static OF_PROJECTS: &[Setting] = &[
 pub static OF_THE_PERSON: &[Setting] = &[
     Setting("guard", Switch(|c| &mut c.guard.enabled),
         "Let the status line and the hooks do anything at all."),
+    Setting("land_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[2], ZERO),
+        "LAND begins this long before a wall."),
+    Setting("emergency_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[3], ZERO),
+        "EMERGENCY does."),
+    Setting("burn_rate_seconds", Seconds(|c| &mut c.supervisor.ladder.trailing, Duration::from_secs(10)),
+        "How far back the rate is measured. Below a minute there is none, and the used share decides."),
+    Setting("session_budget_usd", Dollars(|c| &mut c.guard.budget_cents),
+        "What one session may cost, as a further wall. 0 means no such wall."),
     Setting("spawn_gate", Switch(|c| &mut c.guard.spawn_gate),
         "Refuse new subagents near a wall. `install claude` asks."),
+    Setting("deny_spawn_from", Mode(|c| &mut c.guard.deny_from),
+        "The mode from which `spawn_gate` refuses."),
     Setting("stop_brake", Switch(|c| &mut c.guard.stop_brake),
         "Refuse one end of a turn at LAND, if no next action is written down. `install claude` asks."),
     Setting("git_checkpoints", Switch(|c| &mut c.guard.git_checkpoints),

@@ -69,6 +69,8 @@ pub static GENERAL: &[Setting] = &[
         "How long the model may take."),
     Setting("summary_daily_cap", Count(|c| &mut c.supervisor.summary_daily_cap, 0..=ANY),
         "The most model calls in any 24 hours."),
+    Setting("probe_daily_cap", Count(|c| &mut c.supervisor.probe_daily_cap, 0..=ANY),
+        "The most [probes](rotation.md#when-a-turn-fails) of a model in any 24 hours. 0 turns them off."),
     Setting("summary_input_bytes", Count(|c| &mut c.supervisor.summary_input_bytes, 2000..=4_000_000),
         "The most transcript text that the model is given."),
     Setting("anthropic_api_key", Secret(|c| &mut c.anthropic_api_key),

@@ -1,3 +1,5 @@
+mod wordings;
+
 use std::fmt;
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use crate::time::{after, between};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {
-    /// Something in the conversation: it is too long, or the API rejects it.
+    /// Something in the conversation: it is too long or damaged, or its id is dead.
     Session,
     /// A rate limit or a used-up quota.
     RateLimit,
@@ -21,44 +23,49 @@ pub enum Cause {
     Login,
     /// The account is out of credit.
     Credit,
-    /// The runtime did not say.
+    /// The account or its organisation is disabled.
+    Account,
+    /// The provider has no model of that name.
+    Model,
+    /// The error names no cause that we know.
     Unknown,
 }
-
-/// Checked in order, because a credit error also calls itself an invalid request.
-const PHRASES: &[(Cause, &[&str])] = &[
-    (Cause::Credit, &["credit balance", "billing", "insufficient_quota", "out of credit"]),
-    (Cause::Session, &["prompt is too long", "context overflow", "request_too_large"]),
-    (Cause::RateLimit, &["rate_limit", "rate limit", "rate-limit", "usage limit", "hit your"]),
-    (Cause::Login, &["authentication", "api key", "not logged in", "unauthorized", "(auth"]),
-    (Cause::Provider, &["overloaded", "server_error", "\"api_error\"", "connection error"]),
-    (Cause::Provider, &["econnre", "enotfound", "fetch failed", "unable to connect"]),
-    (Cause::Session, &["invalid_request", "(format)"]),
-];
 
 impl Cause {
     /// Reads the cause from an HTTP status, if there is one, and the error's text.
     pub fn classify(status: Option<u16>, message: &str) -> Self {
         let message = message.to_lowercase();
-        let named = PHRASES
-            .iter()
-            .find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)))
-            .map(|(cause, _)| *cause);
-        match (status.or_else(|| status_in(&message)), named) {
-            (Some(402), _) | (_, Some(Self::Credit)) => Self::Credit,
-            (Some(429), _) => Self::RateLimit,
-            (Some(401 | 403), _) => Self::Login,
-            (Some(500..), _) => Self::Provider,
-            (_, Some(cause)) => cause,
-            (Some(400 | 413 | 422), None) => Self::Session,
-            _ => Self::Unknown,
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        let named = |table: &[(Self, &[&str])]| {
+            table.iter().find(|(_, phrases)| says(phrases)).map(|(cause, _)| *cause)
+        };
+        if says(wordings::IN_THE_SESSION) {
+            return Self::Session;
         }
+        let by_status = match status.or_else(|| status_in(&message)) {
+            Some(401 | 403) => Some(Self::Login),
+            Some(402) => Some(Self::Credit),
+            Some(413) => Some(Self::Session),
+            Some(429) => Some(Self::RateLimit),
+            Some(500..) => Some(Self::Provider),
+            _ => None,
+        };
+        named(wordings::OVER_THE_STATUS)
+            .or(by_status)
+            .or_else(|| named(wordings::UNDER_THE_STATUS))
+            .unwrap_or(Self::Unknown)
     }
 
     /// Whether a new session would fail in the same way.
     pub fn is_outside(self) -> bool {
         !matches!(self, Self::Session | Self::Unknown)
     }
+}
+
+/// Claude Code says "You've hit your Opus limit" of a model, and uses lower case for the plan's limits.
+fn names_one_models_limit(message: &str) -> bool {
+    let name = message.split_once("hit your ").and_then(|(_, rest)| rest.split_once(" limit"));
+    name.is_some_and(|(name, _)| name.starts_with(char::is_uppercase) && !name.ends_with("usage"))
 }
 
 /// A status as errors quote it: first in the text, or after `:`, `(`, `HTTP` or `status`.
@@ -81,9 +88,11 @@ impl fmt::Display for Cause {
         f.write_str(match self {
             Self::Session => "the conversation was rejected",
             Self::RateLimit => "a rate limit",
-            Self::Provider => "a provider outage",
+            Self::Provider => "a provider or network outage",
             Self::Login => "a refused login",
             Self::Credit => "no credit",
+            Self::Account => "a disabled account",
+            Self::Model => "a model that the provider does not offer",
             Self::Unknown => "cause unknown",
         })
     }
@@ -99,13 +108,34 @@ pub struct Failure {
     pub message: String,
     /// When a limit lifts, if the provider said so.
     pub clears_at: Option<Timestamp>,
+    /// Whether it is the limit of one model, which leaves the plan's other models working.
+    #[serde(default)]
+    pub is_one_models_limit: bool,
 }
 
 impl Failure {
     /// A failure whose cause is read from `status` and `message`.
     pub fn new(status: Option<u16>, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { cause: Cause::classify(status, &message), message, clears_at: None }
+        let cause = Cause::classify(status, &message);
+        Self {
+            cause,
+            is_one_models_limit: names_one_models_limit(&message),
+            message,
+            clears_at: None,
+        }
+    }
+
+    /// Equal for failures that have the same cause. Errors of unknown cause are compared by their
+    /// words, without those that hold a digit, as ids and counts differ from call to call.
+    pub fn signature(&self) -> String {
+        if self.cause != Cause::Unknown {
+            return self.cause.to_string();
+        }
+        let words = self.message.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let plain =
+            words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()));
+        plain.take(40).collect::<Vec<_>>().join(" ").to_lowercase()
     }
 
     /// When the limit lifts, if this failure `at` tells of a provider's weekly one. Where it does not
@@ -117,8 +147,9 @@ impl Failure {
         let stated =
             self.clears_at.or_else(|| Some(after(at, Duration::from_mins(minutes()?.into()))));
         let is_far = stated.is_some_and(|until| between(at, until) > Duration::from_hours(6));
-        let is_one_models = said.contains("opus limit") || said.contains("sonnet limit");
-        (self.cause == Cause::RateLimit && (is_far || said.contains("weekly")) && !is_one_models)
+        (self.cause == Cause::RateLimit
+            && (is_far || said.contains("weekly"))
+            && !self.is_one_models_limit)
             .then(|| stated.unwrap_or(after(at, Duration::from_hours(24))))
     }
 }
@@ -135,6 +166,7 @@ mod tests {
             ("You've hit your limit", Some(90), Some(90)),
             ("You've hit your session limit", Some(5), None),
             ("You've hit your Opus limit", Some(90), None),
+            ("You've hit your Fable limit", Some(90), None),
             ("You have hit your ChatGPT usage limit. Try again in ~3000 min.", None, Some(50)),
             ("You have hit your ChatGPT usage limit. Try again in ~30 min.", None, None),
             ("400 the weekly report is too long", None, None),
@@ -146,11 +178,44 @@ mod tests {
     }
 
     #[test]
+    fn unknown_errors_that_differ_only_in_ids_have_one_signature() {
+        let of = |message| Failure::new(None, message).signature();
+        assert_eq!(of("400 bad schema (req_01Ab)"), of("400 Bad schema (req_77xZ)"));
+        assert_ne!(of("400 bad schema"), of("400 bad picture"));
+    }
+
+    #[test]
     fn real_error_texts_get_their_cause() {
         for (message, cause) in [
-            ("API Error: 400 scripted failure", Cause::Session),
-            ("All models failed (2): mock/big: 400: {\"error\":{\"me ... (format)", Cause::Session),
-            (r#"{"type": "error", "error": {"type": "invalid_request_error"}}"#, Cause::Session),
+            ("API Error: 400 scripted failure", Cause::Unknown),
+            ("All models failed (2): mock/big: 400: {\"error\":{\"me ... (format)", Cause::Unknown),
+            (
+                "LLM request failed: provider rejected the request schema or tool payload.",
+                Cause::Unknown,
+            ),
+            ("400: `tool_use` ids were found without `tool_result` blocks", Cause::Session),
+            ("No conversation found with session ID: 22222222", Cause::Session),
+            (
+                r#"500 {"message":"Context size has been exceeded.","type":"server_error"}"#,
+                Cause::Session,
+            ),
+            (
+                "429 rate_limit_error: Extra usage is required for long context requests.",
+                Cause::Session,
+            ),
+            ("429 Too many tokens, please wait before trying again.", Cause::RateLimit),
+            (r#"404: {"error":{"message":"model: nope","type":"not_found_error"}}"#, Cause::Model),
+            ("⚠️ The configured model is unavailable from the pro ... nt.", Cause::Model),
+            ("There's an issue with the selected model (claude-opus-5).", Cause::Model),
+            ("400 invalid_request_error: You're out of extra usage.", Cause::Credit),
+            ("API Error: 400 This organization has been disabled.", Cause::Account),
+            ("LLM request failed: DNS lookup for the provider endpoint failed.", Cause::Provider),
+            ("LLM request failed: connection refused by the provider endpoint.", Cause::Provider),
+            (
+                "LLM request failed: the provider endpoint is unreachable from this host.",
+                Cause::Provider,
+            ),
+            ("LLM request failed: provider returned an internal error.", Cause::Provider),
             ("Prompt is too long · the request is ~1000500 tokens", Cause::Session),
             ("API Error: Request rejected (429) · slow down", Cause::RateLimit),
             ("You've hit your weekly limit", Cause::RateLimit),

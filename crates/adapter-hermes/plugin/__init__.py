@@ -1,0 +1,135 @@
+"""Runs inside Hermes's gateway, and does two things that no public call of Hermes can do.
+
+It starts a turn in a chat, and it makes one tiny call to a chat's model. session-warden asks for
+them on a Unix socket in the Hermes home: one line of JSON in, one line of JSON out.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).absolute().parents[2] / "session-warden"
+SOCKET = FOLDER / "plugin.sock"
+# It tells session-warden which gateway has loaded this plugin.
+SIGN_IN = FOLDER / "plugin.json"
+LONGEST_REQUEST = 16 << 20
+START_SECONDS = 600
+PROBE_SECONDS = 60
+# A wake that comes again this soon is a repeat, from a session-warden that was restarted.
+REPEAT_SECONDS = 60
+
+Json = dict[str, Any]
+logger = logging.getLogger(__name__)
+
+
+def register(_context: object) -> None:
+    """Every Hermes command loads its plugins, and does so before a gateway exists."""
+    if any("gateway" in argument for argument in sys.argv):
+        threading.Thread(target=wait_for_gateway, name="session-warden", daemon=True).start()
+
+
+def running_gateway() -> Any:
+    # The module is `__main__` if the gateway was started with `python -m gateway.run`.
+    for name in ("gateway.run", "__main__"):
+        find: Callable[[], Any] | None = getattr(sys.modules.get(name), "_gateway_runner_ref", None)
+        gateway = find() if find else None
+        if getattr(gateway, "_gateway_loop", None):
+            return gateway
+    return None
+
+
+def wait_for_gateway() -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not (gateway := running_gateway()):
+        if time.monotonic() > deadline:
+            return
+        time.sleep(0.5)
+    try:
+        asyncio.run_coroutine_threadsafe(Server(gateway).listen(), gateway._gateway_loop).result()
+    except OSError as error:
+        logger.warning("session-warden cannot listen on %s: %s", SOCKET, error)
+
+
+class Server:
+    def __init__(self, gateway: Any) -> None:
+        self.gateway = gateway
+        self.woken_at: dict[str, float] = {}
+
+    async def listen(self) -> None:
+        # Whoever can reach the socket can start a turn.
+        FOLDER.mkdir(exist_ok=True)
+        FOLDER.chmod(0o700)
+        await asyncio.start_unix_server(self.serve, SOCKET, limit=LONGEST_REQUEST)
+        sign_in = {"pid": os.getpid(), "version": import_module("hermes_cli").__version__}
+        SIGN_IN.write_text(json.dumps(sign_in))
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            request = json.loads(await reader.readline())
+            answer = await {"wake": self.wake, "probe": self.probe}[request["call"]](request)
+        # This plugin uses Hermes's internals, which a newer Hermes may have changed.
+        except Exception as error:
+            answer = {"outcome": "unable", "error": repr(error)}
+        writer.write(json.dumps(answer).encode() + b"\n")
+        writer.close()
+
+    def source_of(self, request: Json) -> Any:
+        source = import_module("gateway.session").SessionSource.from_dict(request["origin"])
+        if self.gateway._session_key_for_source(source) != request["chat"]:
+            raise LookupError("the chat's origin leads to another chat")
+        return source
+
+    async def wake(self, request: Json) -> Json:
+        source, now = self.source_of(request), time.monotonic()
+        adapter = self.gateway._adapter_for_source(source)
+        if adapter is None or not adapter.is_connected:
+            return {"outcome": "later", "error": "the chat's platform is not connected"}
+        # Hermes does not check the sender of an internal event.
+        if source.user_id and not self.gateway._is_user_authorized(source):
+            return {"outcome": "unable", "error": "the sender is not allowed to use the agent"}
+        self.woken_at = {tag: at for tag, at in self.woken_at.items() if now - at < REPEAT_SECONDS}
+        if request["tag"] not in self.woken_at:
+            event = import_module("gateway.platforms.base").MessageEvent(
+                text=request["text"],
+                source=source,
+                internal=True,
+                media_urls=[image["location"] for image in request["images"]],
+                media_types=[image["media_type"] for image in request["images"]],
+            )
+            await adapter.handle_message(event)
+            self.woken_at[request["tag"]] = now
+        return {"outcome": "done"}
+
+    async def probe(self, request: Json) -> Json:
+        return await asyncio.to_thread(self.call_model, self.source_of(request))
+
+    def call_model(self, source: Any) -> Json:
+        """`ctx.llm` would fall back to other providers, whose answer says nothing of this one."""
+        model, runtime = self.gateway._resolve_session_agent_runtime(source=source)
+        client, model = import_module("agent.auxiliary_client").resolve_provider_client(
+            runtime["provider"],
+            model,
+            explicit_base_url=runtime.get("base_url"),
+            explicit_api_key=runtime.get("api_key"),
+            api_mode=runtime.get("api_mode"),
+        )
+        complete = client.chat.completions.create
+        messages = [{"role": "user", "content": "Reply with the one word: ok"}]
+        try:
+            usage = complete(model=model, messages=messages, timeout=PROBE_SECONDS).usage
+        except Exception:
+            return {"outcome": "failed"}
+        return {
+            "outcome": "done",
+            "model": model,
+            "input": getattr(usage, "prompt_tokens", 0),
+            "output": getattr(usage, "completion_tokens", 0),
+        }

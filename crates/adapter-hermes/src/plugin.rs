@@ -1,0 +1,93 @@
+//! Our plugin in the gateway: its files, and the calls that it takes.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use warden_core::time::between;
+use warden_core::{Error, ErrorKind, Liveness, Result, Timestamp};
+use warden_host::files;
+
+use crate::Home;
+use crate::config::Config;
+use crate::gateway::Gateway;
+
+pub const NAME: &str = "session-warden";
+pub const FILES: [(&str, &str); 2] = [
+    ("plugin.yaml", include_str!("../plugin/plugin.yaml")),
+    ("__init__.py", include_str!("../plugin/__init__.py")),
+];
+/// The plugin gives a model a minute.
+const CALL_DEADLINE: Duration = Duration::from_secs(90);
+/// A gateway has loaded its plugins this long after it wrote its pid file.
+const LOADS_WITHIN: Duration = Duration::from_secs(60);
+
+/// What the plugin writes once it listens.
+#[derive(Deserialize)]
+pub struct SignIn {
+    pid: u32,
+    /// Hermes's version.
+    pub version: String,
+}
+
+pub fn folder(home: &Home) -> PathBuf {
+    home.folder.join("plugins").join(NAME)
+}
+
+/// The files that it makes while it runs: its sign-in and its socket.
+pub fn traces(home: &Home) -> [PathBuf; 2] {
+    ["plugin.json", "plugin.sock"].map(|name| home.own_folder().join(name))
+}
+
+pub fn is_enabled(config: &Config) -> bool {
+    config.at(&["plugins", "enabled"]).as_array().is_some_and(|names| names.contains(&NAME.into()))
+}
+
+/// The files that are missing, or are those of another release.
+pub fn outdated_files(home: &Home) -> Vec<(PathBuf, &'static str)> {
+    let wanted = FILES.into_iter().map(|(name, text)| (folder(home).join(name), text));
+    wanted
+        .filter(|(path, text)| files::read_text(path).ok().flatten().as_deref() != Some(text))
+        .collect()
+}
+
+/// The sign-in of the plugin in this very `gateway`.
+pub fn sign_in(gateway: &Gateway) -> Option<SignIn> {
+    let [path, _] = traces(&gateway.home);
+    let sign_in: SignIn = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
+    (gateway.process == Liveness::Alive(sign_in.pid)).then_some(sign_in)
+}
+
+/// Returns the plugin's answer. The error is `Unsupported` if trying again would not help.
+pub fn call(gateway: &Gateway, request: &Value) -> Result<Value> {
+    let later =
+        |why: &str| Error::new(ErrorKind::Unavailable, format!("Hermes cannot be reached: {why}"));
+    if sign_in(gateway).is_none() {
+        let is_starting = gateway.process == Liveness::Gone
+            || gateway.started_at.is_some_and(|at| between(at, Timestamp::now()) < LOADS_WITHIN);
+        let is_installed = Config::load(&gateway.home).is_ok_and(|config| is_enabled(&config));
+        return Err(match is_starting && is_installed {
+            true => later("its gateway has not started yet"),
+            false => Error::unsupported("be called without its plugin"),
+        });
+    }
+    let exchange = || {
+        let [_, socket] = traces(&gateway.home);
+        let (mut stream, mut line) = (UnixStream::connect(socket)?, String::new());
+        stream.set_read_timeout(Some(CALL_DEADLINE))?;
+        stream.set_write_timeout(Some(CALL_DEADLINE))?;
+        stream.write_all(format!("{request}\n").as_bytes())?;
+        BufReader::new(stream).read_line(&mut line)?;
+        std::io::Result::Ok(serde_json::from_str::<Value>(&line)?)
+    };
+    let answer = exchange().map_err(|error| later(&error.to_string()))?;
+    let why = answer["error"].as_str().unwrap_or_default();
+    match answer["outcome"].as_str() {
+        Some("done" | "failed") => Ok(answer),
+        Some("later") => Err(later(why)),
+        _ => Err(Error::new(ErrorKind::Unsupported, format!("Hermes's plugin refused: {why}"))),
+    }
+}

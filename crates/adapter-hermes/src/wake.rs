@@ -1,0 +1,117 @@
+//! Waking a chat and probing its model, which the plugin does inside the gateway.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use warden_core::{Delivery, Error, ErrorKind, Memory, Probe, Recovery, Result, SessionKey, Usage};
+
+use crate::agent::Agent;
+use crate::chat::Snapshot;
+use crate::gateway::Gateway;
+use crate::notes::Notes;
+use crate::{Hermes, plugin, senders};
+
+const PLEASE_RESEND: &str =
+    "Your last message could not be answered. Please send it again; the work so far is saved.";
+const SEND_DEADLINE: Duration = Duration::from_secs(60);
+
+/// The chat as `hermes send` names it. An id that it has to look up can end in the home channel.
+fn target(origin: &Value) -> Option<String> {
+    let (platform, chat) = (origin["platform"].as_str()?, origin["chat_id"].as_str()?);
+    let is_literal = chat.parse::<i128>().is_ok()
+        || (platform == "slack" && chat.starts_with(['C', 'G', 'D']))
+        || (platform == "matrix" && chat.starts_with('!'));
+    let thread = match origin["thread_id"].as_str() {
+        Some(thread) if matches!(platform, "telegram" | "discord" | "slack") => {
+            format!(":{thread}")
+        }
+        _ => String::new(),
+    };
+    is_literal.then(|| format!("{platform}:{chat}{thread}"))
+}
+
+impl Agent {
+    /// Where the chat's messages come from. The older Hermes takes neither our plugin nor `hermes send`.
+    fn origin(&self, session: &SessionKey) -> Result<Option<Value>> {
+        let snapshot = Snapshot::take(&self.home)?;
+        let chat = snapshot.chat(session)?;
+        Ok(Some(chat.route.origin.clone())
+            .filter(|origin| chat.database.is_modern && origin.is_object()))
+    }
+
+    /// Makes the plugin's call `request` for the chat.
+    fn call_plugin(&self, session: &SessionKey, mut request: Value) -> Result<Value> {
+        let mut origin =
+            self.origin(session)?.ok_or_else(|| Error::unsupported("reach this chat"))?;
+        // These tell of the chat's first message. In a shared session, another person may have sent that.
+        origin["message_id"] = Value::Null;
+        let is_shared = |field: &str| {
+            senders::is_shared(&session.channel, origin[field].as_str().unwrap_or_default())
+        };
+        if is_shared("user_id") && is_shared("user_id_alt") {
+            for field in ["user_id", "user_id_alt", "user_name"] {
+                origin[field] = Value::Null;
+            }
+        }
+        (request["chat"], request["origin"]) = (session.channel.as_str().into(), origin);
+        plugin::call(&Gateway::look(self), &request)
+    }
+
+    /// Hermes gives every allowed user of a platform the same tools, so the turn has its sender's.
+    fn start_turn(&self, session: &SessionKey, wake: &Recovery) -> Result<()> {
+        let images = wake.attachments.iter().filter(|file| file.media_type.starts_with("image/"));
+        let images: Vec<_> = images.collect();
+        let request = json!({"call": "wake", "tag": wake.tag, "text": wake.text, "images": images});
+        self.call_plugin(session, request).map(drop)
+    }
+
+    pub fn probe(&self, session: &SessionKey) -> Result<Probe> {
+        let answer = self.call_plugin(session, json!({"call": "probe"}))?;
+        let Some(model) = answer["model"].as_str() else { return Ok(Probe::Failed) };
+        let mut usage = Usage::default();
+        usage.model = model.into();
+        [usage.input, usage.output] =
+            ["input", "output"].map(|name| answer[name].as_u64().unwrap_or(0));
+        Ok(Probe::Answered(usage))
+    }
+}
+
+impl Hermes {
+    pub(crate) async fn wake(&self, session: &SessionKey, wake: &Recovery) -> Result<Delivery> {
+        // Hermes posts the reply to every turn in a chat, so a wake that nobody awaits starts none.
+        if wake.reply_in_chat {
+            let (chat, turn) = (session.clone(), wake.clone());
+            match self.with_agent(move |agent| agent.start_turn(&chat, &turn)).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                started => return started.map(|()| Delivery::Started),
+            }
+        }
+        let chat = session.clone();
+        let look = move |agent: &Agent| Ok((agent.layout(&chat)?.hooked, agent.origin(&chat)?));
+        let (hooked, origin) = self.with_agent::<Result<_>>(look).await?;
+        match origin.as_ref().and_then(target).filter(|_| wake.reply_in_chat) {
+            Some(target) => self.ask_to_resend(session, &wake.tag, &target).await,
+            None if hooked => Ok(Delivery::WithNextMessage),
+            None => Err(Error::unsupported("wake an agent")),
+        }
+    }
+
+    async fn ask_to_resend(
+        &self,
+        session: &SessionKey,
+        tag: &str,
+        target: &str,
+    ) -> Result<Delivery> {
+        let notes = Notes::of(&self.0.home, &session.channel);
+        if !notes.has_asked(tag) {
+            let command = self.0.command()?.args(["send", "--to", target, PLEASE_RESEND]);
+            let output = command.run(SEND_DEADLINE).await?;
+            if !output.status.success() {
+                let cause = format!("`hermes send` failed with {}", output.complaint());
+                return Err(Error::new(ErrorKind::Unavailable, cause));
+            }
+            notes.set_asked(tag)?;
+        }
+        Ok(Delivery::AskedToResend)
+    }
+}

@@ -1,0 +1,82 @@
+//! What the config says about the people who write to an agent.
+
+use serde_json::Value;
+use warden_core::{Sender, SessionKey};
+
+use super::Config;
+use crate::sender::Origin;
+
+impl Config {
+    /// Whether a tool policy for senders may hold for `origin` in `chat`. The gateway applies none
+    /// to a turn of ours. In doubt the answer is yes.
+    pub fn may_limit_tools(&self, chat: &SessionKey, origin: &Origin) -> bool {
+        let search = Search { chat: &chat.channel, sender: origin.sender_id.as_deref() };
+        let own = self.agent(&chat.agent).map_or(&Value::Null, |agent| &agent["tools"]);
+        let channels = self.root["channels"].as_object().into_iter().flatten();
+        let mut channels =
+            channels.filter(|(id, _)| origin.channel.as_ref().is_none_or(|own| own == *id));
+        [&self.root["tools"], own]
+            .into_iter()
+            .any(|tools| search.names_sender(&tools["toolsBySender"]))
+            || channels.any(|(_, channel)| search.finds_policy(channel))
+    }
+
+    /// Makes `sender` the owner if nobody is named as one, and only they may write. OpenClaw gives
+    /// them no tool for that, so their origin stays as it is.
+    pub fn promote_sole_sender(&self, sender: &mut Sender) {
+        let origin = Origin::of(Some(sender));
+        let (Some(channel), Some(id)) = (&origin.channel, &origin.sender_id) else { return };
+        let has_owner =
+            self.root["commands"]["ownerAllowFrom"].as_array().is_some_and(|all| !all.is_empty());
+        let channel = &self.root["channels"][channel];
+        let of_account =
+            &channel["accounts"][origin.account_id.as_deref().unwrap_or_default()]["allowFrom"];
+        let lists = [of_account, &channel["allowFrom"], &channel["dm"]["allowFrom"]];
+        if let Some([only]) = lists.into_iter().find_map(Value::as_array).map(Vec::as_slice) {
+            let only = only.as_str().map_or_else(|| only.to_string(), str::to_owned);
+            sender.is_owner |= !has_owner && only.rsplit(':').next() == Some(id);
+        }
+    }
+}
+
+struct Search<'a> {
+    chat: &'a str,
+    sender: Option<&'a str>,
+}
+
+impl Search<'_> {
+    /// Whether a key of a `toolsBySender` may mean the sender. Only one that is another id surely does not.
+    fn names_sender(&self, policies: &Value) -> bool {
+        let may_match = |key: &String| {
+            let key = key.trim().to_lowercase();
+            let id = key
+                .strip_prefix("id:")
+                .or_else(|| Some(key.strip_prefix("channel:")?.split_once(':')?.1));
+            // An IRC sender is also known by a part of their id.
+            id.zip(self.sender).is_none_or(|(id, sender)| {
+                sender.to_lowercase().contains(id.trim().trim_start_matches('@'))
+            })
+        };
+        policies.as_object().is_some_and(|policies| policies.keys().any(may_match))
+    }
+
+    fn finds_policy(&self, settings: &Value) -> bool {
+        let is_another_group =
+            |id: &str| id.parse::<i64>().is_ok() && !self.chat.split(':').any(|part| part == id);
+        let is_in_group = self.chat.split(':').any(|part| matches!(part, "group" | "channel"));
+        settings.as_object().into_iter().flatten().any(|(key, value)| match key.as_str() {
+            "toolsBySender" => self.names_sender(value),
+            // That of a direct chat or a named channel is found by way of the sender's message.
+            "tools" => true,
+            // A group's own `tools` hold for our turns too.
+            "groups" => value.as_object().into_iter().flatten().any(|(id, group)| {
+                is_in_group
+                    && !is_another_group(id)
+                    && (self.names_sender(&group["toolsBySender"])
+                        || self.finds_policy(&group["topics"]))
+            }),
+            "direct" | "dms" if is_in_group => false,
+            _ => self.finds_policy(value),
+        })
+    }
+}

@@ -1,0 +1,230 @@
+//! What is done to an OpenClaw chat, given what its store and its transcript show.
+
+use serde_json::{Value, json};
+use warden_core::Timestamp;
+use warden_tests::{JSON, files_under};
+
+use crate::{Warden, assert_has, text};
+
+const NOW: i64 = 1_798_200_000;
+const MAIN: &str = "agent:ada:main";
+
+/// An OpenClaw with its gateway stopped. Each chat is a key, changes to its entry, and its messages.
+fn fleet(chats: &[(&str, Value, Vec<Value>)]) -> Warden {
+    let warden = Warden::empty().with("NOW", &NOW.to_string());
+    let agents = json!({"agents": {"list": [{"id": "ada", "model": "mock/big"}]}});
+    warden.home.write(".openclaw/openclaw.json", &agents.to_string());
+    let (folder, then, mut store) = (".openclaw/agents/ada/sessions", NOW - 300, json!({}));
+    for (number, (key, changes, messages)) in chats.iter().enumerate() {
+        let line = |(id, message)| {
+            let at = Timestamp::from_second(then).unwrap();
+            format!(
+                "{}\n",
+                json!({"type": "message", "id": format!("m{id}"), "timestamp": at, "message": message})
+            )
+        };
+        let lines: String = messages.iter().enumerate().map(line).collect();
+        warden.home.write(format!("{folder}/s{number}.jsonl"), &lines);
+        store[key] = json!({"sessionId": format!("s{number}"), "status": "done", "contextTokens": 200_000,
+            "updatedAt": then * 1000, "startedAt": then * 1000 - 1000, "endedAt": then * 1000});
+        for (name, value) in changes.as_object().unwrap() {
+            store[key][name] = value.clone();
+        }
+    }
+    warden.home.write(format!("{folder}/sessions.json"), &store.to_string());
+    warden
+}
+
+fn user(text: &str) -> Value {
+    json!({"role": "user", "content": text})
+}
+
+fn answer(context: u64) -> Value {
+    json!({"role": "assistant", "provider": "mock", "model": "big", "stopReason": "stop",
+        "content": [{"type": "text", "text": "OK"}], "usage": {"input": context, "output": 1}})
+}
+
+fn call(context: u64) -> Value {
+    let mut call = answer(context);
+    call["content"] =
+        json!([{"type": "toolCall", "id": "c1", "name": "exec", "arguments": {"command": "make"}}]);
+    call["stopReason"] = "toolUse".into();
+    call
+}
+
+fn error(message: &str) -> Value {
+    json!({"role": "assistant", "content": [], "stopReason": "error", "errorMessage": message})
+}
+
+fn due(warden: &Warden) -> Vec<String> {
+    let scan = warden.json(&["scan", "--dry-run"]);
+    assert_eq!(scan["problems"], json!([]));
+    let line = |action: &Value| format!("{} {}", text(&action["action"]), text(&action["reason"]));
+    scan["actions"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn the_wording_of_an_error_and_not_its_status_says_whether_the_session_is_at_fault() {
+    for (message, action) in [
+        ("500 Context size has been exceeded.", &["rotate failed"][..]),
+        ("429 Extra usage is required for long context requests.", &["rotate failed"]),
+        ("404 model_not_found", &[]),
+        ("400 You're out of extra usage.", &[]),
+        ("400 something odd", &["wake unexplained"]),
+    ] {
+        let warden =
+            fleet(&[(MAIN, json!({"status": "failed"}), vec![user("Hello"), error(message)])]);
+        assert_eq!(due(&warden), action, "{message}");
+    }
+}
+
+#[test]
+fn the_context_is_the_last_request_and_not_the_stores_total() {
+    let warden =
+        fleet(&[(MAIN, json!({"totalTokens": 1_821_240}), vec![user("Hello"), answer(110_000)])]);
+    assert_eq!(warden.json(&["status"])["agents"][0]["sessions"][0]["tokens"], 110_000);
+    assert_eq!(due(&warden), [""; 0]);
+}
+
+#[test]
+fn a_turn_that_a_newer_gateway_has_not_marked_as_running_is_left_alone() {
+    for status in [Value::Null, "queued".into(), "unheard-of".into()] {
+        let entry = json!({"status": status, "endedAt": null, "lifecycleRunId": "r1"});
+        let messages = vec![user("Hello"), answer(160_000), user("Deploy it"), call(160_000)];
+        assert_eq!(due(&fleet(&[(MAIN, entry, messages)])), [""; 0], "{status}");
+    }
+}
+
+#[test]
+fn a_full_chat_is_rotated_only_once_its_subagent_has_ended() {
+    for (status, action) in
+        [("running", &[][..]), ("done", &["rotate context"]), ("interrupted", &["rotate context"])]
+    {
+        let ended_at = (status != "running").then_some((NOW - 300) * 1000);
+        let child = json!({"spawnedBy": MAIN, "status": status, "endedAt": ended_at});
+        let warden = fleet(&[
+            (MAIN, json!({}), vec![user("Port it"), answer(160_000)]),
+            (
+                "agent:ada:subagent:7",
+                child,
+                vec![user("Port it"), if status == "done" { answer(9) } else { call(9) }],
+            ),
+        ]);
+        assert_eq!(due(&warden), action, "{status}");
+    }
+}
+
+#[test]
+fn a_guests_unanswered_photo_is_in_the_handoff_under_their_name() {
+    let mut photo = user("");
+    photo["__openclaw"] = json!({"senderId": "5002", "senderName": "Bob", "senderIsOwner": false,
+        "media": [{"path": "/media/receipt.png", "contentType": "image/png"}]});
+    let warden = fleet(&[(
+        MAIN,
+        json!({"status": "failed"}),
+        vec![user("Hello"), answer(9), photo, error("500")],
+    )]);
+    let handoff = warden.ok(&["handoff", "ada", "--dry-run"]);
+    assert_has(&handoff, &["guest \"Bob\"", "[attached: image/png /media/receipt.png]"]);
+}
+
+#[test]
+fn a_prompt_that_was_typed_during_a_turn_is_unanswered_until_it_is_taken_back() {
+    let queue = |operation| json!({"type": "queue-operation", "operation": operation, "content": "Add the flag"});
+    let warden = Warden::empty();
+    let asked = json!({"type": "user", "message": {"content": "Build it"}});
+    for (lines, unanswered) in [
+        (vec![asked.clone(), queue("enqueue")], json!(["Build it", "Add the flag"])),
+        (vec![asked, queue("enqueue"), queue("popAll")], json!(["Build it"])),
+    ] {
+        warden
+            .home
+            .write("s.jsonl", &lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+        assert_eq!(warden.json(&["extract", "s.jsonl", "--handoff"])["unanswered"], unanswered);
+    }
+}
+
+#[test]
+fn a_chat_whose_lock_cannot_be_taken_holds_up_no_other() {
+    let full = |key| (key, json!({}), vec![user("Hello"), answer(160_000)]);
+    let chats = [full("agent:ada:a"), full("agent:ada:b"), full("agent:ada:c")];
+    let (control, warden) = (fleet(&chats), fleet(&chats));
+    control.ok(&["scan"]);
+    let mut locks = files_under(&control.home.join(".openclaw")).into_keys();
+    let lock = locks.find(|path| path.to_string_lossy().contains("locks/agent_ada_a")).unwrap();
+    let lock = lock
+        .strip_prefix(control.home.path())
+        .map_or(warden.home.join(".openclaw").join(&lock), |own| warden.home.join(own));
+    std::fs::create_dir_all(lock).unwrap();
+    let scan = warden.json(&["scan"]);
+    let mut outcomes: Vec<_> =
+        scan["actions"].as_array().unwrap().iter().map(|own| text(&own["outcome"])).collect();
+    outcomes.sort_unstable();
+    assert_eq!(outcomes, ["failed", "rotated", "rotated"]);
+}
+
+#[test]
+fn the_hook_of_a_gateways_claude_tells_of_a_compaction_which_is_then_no_stall() {
+    let warden = Warden::at(JSON, "busy", 1000)
+        .with("ZOMBIE_LIVE_GRACE_SECONDS", "1h")
+        .with_plain("OPENCLAW_CLI", "1");
+    let is_stalled =
+        || warden.ok(&["scan", "--dry-run"]).contains("abort alpha discord:channel:1001");
+    assert!(is_stalled());
+    let event = json!({"hook_event_name": "PreCompact", "session_id": "a54a0eab-0aa3-452a-bda6-38e81519eb68"});
+    warden.home.write("event", &event.to_string());
+    let event = std::fs::File::open(warden.home.join("event")).unwrap();
+    assert!(warden.command(&["hook"]).stdin(event).output().unwrap().stdout.is_empty());
+    assert!(!is_stalled());
+}
+
+#[test]
+fn no_dry_run_changes_a_runtime_or_starts_one_of_its_turns() {
+    let warden = Warden::at(JSON, "later", 100).with_broken_chats().with("SAVE_STATE", "on");
+    let warden = Warden { home: warden.home.and_hermes(warden_tests::HERMES_NEW), ..warden };
+    warden.home.script("bin/claude", "exit 1");
+    for program in ["openclaw", "hermes"] {
+        warden.home.script(&format!("bin/{program}"), r#"echo "$0 $*" >>"$HOME/calls""#);
+    }
+    warden.home.write("calls", "");
+    let theirs = || {
+        let mut files = [".openclaw", ".hermes-ada", ".claude"]
+            .map(|folder| files_under(&warden.home.join(folder)));
+        // SQLite makes these for any reader.
+        files[1].retain(|path, _| !path.to_string_lossy().contains("state.db-"));
+        files
+    };
+    let before = theirs();
+    for command in [
+        "scan",
+        "reap-stalls",
+        "cleanup",
+        "doctor --fix",
+        "rotate alpha main",
+        "handoff ada",
+        "handoff alpha",
+        "model-switch alpha mock/big --restart",
+        "pause alpha",
+        "memory rotate",
+        "snapshot",
+        "dream",
+        "reflect",
+        "harvest-skills",
+        "fleet-review",
+        "eval-memory",
+        "rate-guard",
+        "reap-worktrees",
+        "install --yes",
+        "uninstall --yes",
+        "scorecard --agent ada",
+    ] {
+        let arguments: Vec<_> = command.split(' ').chain(["--dry-run"]).collect();
+        let ran = warden.run(&arguments);
+        assert!(!ran.err.contains("Usage:"), "{command}: {}", ran.err);
+        assert!(theirs() == before && warden.home.read("calls").is_empty(), "{command}");
+    }
+    assert_has(
+        &warden.ok(&["scorecard", "--agent", "beta", "--dry-run"]),
+        &["beta would be given"],
+    );
+}

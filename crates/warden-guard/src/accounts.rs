@@ -1,0 +1,67 @@
+//! Which account's quota a session spends.
+//!
+//! Sessions of one Claude Code folder can use several accounts, by a token or after a `/login`, and
+//! no payload names one. But each account's windows reset at times of their own, and those tell.
+
+use warden_burn::quota::{Limit, SAME_WINDOW, Sample};
+use warden_core::Timestamp;
+use warden_core::time::apart;
+use warden_supervisor::QuotaLog;
+
+use crate::Guard;
+
+const MOST_ACCOUNTS: usize = 8;
+
+impl Guard {
+    pub(crate) fn log_of(&self, account: usize) -> QuotaLog {
+        let home: std::path::PathBuf = self.claude_home().components().collect();
+        let number = if account == 0 { String::new() } else { format!(" {account}") };
+        QuotaLog::new(&self.state, &format!("{}{number}", home.display()))
+    }
+
+    /// What is known of each account of this folder.
+    fn accounts(&self) -> Vec<Vec<Limit>> {
+        let logs =
+            (0..MOST_ACCOUNTS).map(|account| self.log_of(account)).take_while(QuotaLog::exists);
+        logs.map(|log| log.limits(self.now, &self.ladder)).collect()
+    }
+
+    /// The account that `samples` are of, unless their windows have all ended.
+    pub(crate) fn account_with(&self, samples: &[Sample]) -> Option<usize> {
+        let open: Vec<_> = samples.iter().filter(|sample| sample.resets_at > self.now).collect();
+        open.first()?;
+        let accounts = self.accounts();
+        let fits = |limit: &Limit| {
+            let mut same_axis = open.iter().filter(|sample| sample.axis == limit.axis);
+            // After a refusal the reset is that of the refusal, and the round still names the window's.
+            let resets = [limit.resets_at, Timestamp::from_second(limit.round).ok()];
+            same_axis.all(|sample| {
+                resets.iter().flatten().any(|at| apart(*at, sample.resets_at) <= SAME_WINDOW)
+            })
+        };
+        let known =
+            accounts.iter().position(|limits| !limits.is_empty() && limits.iter().all(fits));
+        let unused = || accounts.iter().position(Vec::is_empty);
+        Some(known.or_else(unused).unwrap_or(accounts.len().min(MOST_ACCOUNTS - 1)))
+    }
+
+    /// The quota that `samples` are of.
+    pub fn quota_log_for(&self, samples: &[Sample]) -> QuotaLog {
+        self.log_of(self.account_with(samples).unwrap_or(0))
+    }
+
+    /// The quota of this folder's login. Of several accounts it is the one with the most room, so
+    /// that whoever may be using that one is not stopped.
+    pub fn quota_log(&self) -> QuotaLog {
+        if !self.log_of(1).exists() {
+            return self.log_of(0);
+        }
+        let pressure = |limits: &[Limit]| {
+            limits.iter().map(|limit| (limit.forecast.mode, limit.forecast.used as u64)).max()
+        };
+        let accounts = self.accounts().into_iter().enumerate();
+        let roomiest =
+            accounts.filter_map(|(account, limits)| Some((pressure(&limits)?, account))).min();
+        self.log_of(roomiest.map_or(0, |(_, account)| account))
+    }
+}

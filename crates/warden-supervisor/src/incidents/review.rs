@@ -1,0 +1,400 @@
+//! Looking at a runtime's failed chats together. Nothing here acts or writes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use warden_core::policy::{Diagnosis, Reason, Verdict};
+use warden_core::time::{after, apart, between};
+use warden_core::{Activity, Cause, Result, Runtime, RuntimeId, SessionKey, Timestamp};
+
+use super::probes::{AgentModel, Outcome, Probed};
+use super::telling::News;
+use super::{Failed, Incident, Incidents};
+use crate::chat::Chat;
+use crate::judge::Circumstances;
+use crate::{ChatReport, Settings, Supervisor};
+
+/// An incident is remembered this long after its all-clear, in case that was false.
+const REMEMBERED: Duration = Duration::from_hours(1);
+/// A chat waits this long at most, which outlasts a weekly limit.
+const LONGEST_WAIT: Duration = Duration::from_hours(8 * 24);
+/// How soon a pass looks for the result of a probe.
+const PROBE_TAKES: Duration = Duration::from_secs(2);
+
+/// What a review found.
+#[derive(Clone, Debug)]
+pub struct Review {
+    pub runtime: RuntimeId,
+    pub(super) incidents: Incidents,
+    pub(super) news: Vec<News>,
+    /// The models that are due for a probe, each with a chat that uses it.
+    pub probes: Vec<(AgentModel, SessionKey)>,
+    /// When time alone may change it.
+    look_again: Option<Timestamp>,
+}
+
+/// A chat whose last turn failed for a cause that is not known to lie in its session.
+#[derive(Clone)]
+struct Failing<'a> {
+    report: &'a ChatReport,
+    failed: &'a Failed,
+    model: AgentModel,
+}
+
+impl Failing<'_> {
+    fn key(&self) -> &SessionKey {
+        &self.report.state.key
+    }
+
+    /// When it was rotated for this very error, if its new session has never answered.
+    fn rotated_in_vain(&self) -> Option<Timestamp> {
+        let lineage = self.report.lineage.as_ref()?;
+        let is_same = lineage.generation == self.report.state.mark.generation
+            && lineage.rotated_for == Some(self.failed.failure.signature());
+        lineage
+            .remedies
+            .last_rotation
+            .filter(|_| is_same && self.report.vitals.last_answer.is_none())
+    }
+}
+
+struct Reviewer<'a> {
+    chats: &'a [ChatReport],
+    /// The first model of each agent that has been looked up.
+    first_models: HashMap<&'a str, Option<String>>,
+    last_probes: Vec<Probed>,
+    settings: &'a Settings,
+    when: &'a Circumstances,
+    review: Review,
+}
+
+impl Supervisor {
+    /// Reviews the `chats` of `runtime`, and gives each failed one the verdict that follows. It blocks.
+    pub(crate) fn review(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        chats: &mut [ChatReport],
+        when: &Circumstances,
+    ) -> Result<Option<Review>> {
+        let before = self.incidents(runtime.id())?;
+        if before == Incidents::default() && chats.iter().all(|chat| chat.failed.is_none()) {
+            return Ok(None);
+        }
+        let mut first_models = HashMap::new();
+        for agent in chats.iter().map(|chat| chat.state.key.agent.as_str()) {
+            let first = || runtime.models()?.chain(agent).ok()?.into_iter().next();
+            first_models.entry(agent).or_insert_with(first);
+        }
+        let review = Review {
+            runtime: runtime.id().clone(),
+            incidents: Incidents::default(),
+            news: Vec::new(),
+            probes: Vec::new(),
+            look_again: None,
+        };
+        let last_probes = self.last_probes(runtime.id())?;
+        let reviewer =
+            Reviewer { chats, first_models, last_probes, settings: self.settings(), when, review };
+        let review = reviewer.run(before);
+
+        for report in chats.iter_mut().filter(|report| report.readable) {
+            let Some(failed) = &report.failed else { continue };
+            let diagnosis = review.incidents.diagnosis(&report.state.key, failed);
+            Chat::new(self, runtime, &report.state.key).decide(report, diagnosis, None, when);
+            let look_again = &mut report.decision.look_again;
+            *look_again = look_again.iter().chain(&review.look_again).min().copied();
+        }
+        Ok(Some(review))
+    }
+}
+
+impl<'a> Reviewer<'a> {
+    fn run(mut self, before: Incidents) -> Review {
+        let mut groups: BTreeMap<String, Vec<Failing<'a>>> =
+            before.all.keys().map(|signature| (signature.clone(), Vec::new())).collect();
+        for report in self.chats.iter().filter(|report| report.readable) {
+            let Some(failed) = &report.failed else { continue };
+            let signature = failed.failure.signature();
+            let chat = Failing { report, failed, model: self.model_of(report) };
+            let own =
+                before.all.get(&signature).filter(|incident| incident.chats.contains(chat.key()));
+            let is_undecided = report.decision.verdict.finding().is_some_and(|finding| {
+                matches!(finding.reason, Reason::Outside | Reason::Unexplained | Reason::Failed)
+            });
+            match own.map(|incident| incident.cleared_at) {
+                _ if failed.failure.cause == Cause::Session => {}
+                _ if between(failed.at, self.when.now) > LONGEST_WAIT => {}
+                Some(Some(cleared_at)) if failed.at <= cleared_at => {
+                    self.diagnose(&chat, Diagnosis::Passed)
+                }
+                Some(None) => groups.entry(signature).or_default().push(chat),
+                _ if is_undecided => groups.entry(signature).or_default().push(chat),
+                _ => {}
+            }
+        }
+        for (signature, mut group) in groups {
+            group.sort_by_key(|chat| chat.failed.at);
+            let mut incident = before.all.get(&signature).cloned();
+            let is_open = incident.as_ref().is_some_and(|incident| incident.cleared_at.is_none());
+            match &group[..] {
+                [only] if self.is_poisoned(only) => {
+                    self.diagnose(only, Diagnosis::ModelWorks);
+                    continue;
+                }
+                [only] if !is_open && !self.is_outside(only) => self.review_alone(only),
+                [] if !is_open => {}
+                _ => self.review_incident(incident.get_or_insert_default(), &signature, &group),
+            }
+            let is_recent = |at| apart(at, self.when.now) < REMEMBERED;
+            incident.take_if(|incident| !incident.cleared_at.is_none_or(is_recent));
+            self.review.incidents.all.extend(incident.map(|incident| (signature, incident)));
+        }
+        self.review
+    }
+
+    /// The model that the chat's next turn will use.
+    fn model_of(&self, report: &ChatReport) -> AgentModel {
+        let state = &report.state;
+        let first = self.first_models.get(state.key.agent.as_str()).and_then(Option::as_ref);
+        let model = state.model_override.as_ref().or(first).or(state.model.as_ref());
+        AgentModel { agent: state.key.agent.clone(), model: model.cloned().unwrap_or_default() }
+    }
+
+    /// The last answer of the chats that fit.
+    fn last_answer(&self, fits: impl Fn(&ChatReport) -> bool) -> Option<Timestamp> {
+        self.chats.iter().filter(|chat| fits(chat)).filter_map(|chat| chat.vitals.last_answer).max()
+    }
+
+    fn last_probe(&self, model: &AgentModel) -> Option<&Probed> {
+        self.last_probes.iter().find(|probed| probed.of == *model)
+    }
+
+    fn probe_since_failure(&self, chat: &Failing<'_>) -> Option<Outcome> {
+        self.last_probe(&chat.model)
+            .filter(|probed| probed.at >= chat.failed.at)
+            .map(|probed| probed.outcome)
+    }
+
+    fn diagnose(&mut self, chat: &Failing<'_>, diagnosis: Diagnosis) {
+        self.review.incidents.diagnoses.push((chat.key().clone(), chat.failed.at, diagnosis));
+    }
+
+    fn look_again(&mut self, at: Timestamp) {
+        self.review.look_again = Some(self.review.look_again.map_or(at, |other| other.min(at)));
+    }
+
+    fn is_paused(&self, chat: &Failing<'_>) -> bool {
+        self.when.pauses.iter().any(|pause| pause.is_of(&self.review.runtime, &chat.key().agent))
+    }
+
+    fn ask_for_probe(&mut self, chat: &Failing<'_>) {
+        if !self.review.probes.iter().any(|(model, _)| *model == chat.model) {
+            self.review.probes.push((chat.model.clone(), chat.key().clone()));
+        }
+        self.look_again(after(self.when.now, PROBE_TAKES));
+    }
+
+    /// Whether one chat's failure is enough to show that the cause lies outside its session.
+    fn is_outside(&self, chat: &Failing<'_>) -> bool {
+        chat.failed.failure.cause.is_outside()
+            || chat.rotated_in_vain().is_some()
+            || self.probe_since_failure(chat) == Some(Outcome::Failed)
+    }
+
+    /// Whether its new session failed like the old one while the agent's other chats worked. Then
+    /// the replayed message is the cause, and not the agent's prompt or tools.
+    fn is_poisoned(&self, chat: &Failing<'_>) -> bool {
+        let Some(rotated_at) = chat.rotated_in_vain() else { return false };
+        self.chats.iter().any(|other| {
+            other.vitals.last_answer.is_some_and(|at| rotated_at < at && at < chat.failed.at)
+                && self.model_of(other) == chat.model
+        })
+    }
+
+    /// A chat that is alone with an unknown error. The policy has it retried once before this.
+    fn review_alone(&mut self, chat: &Failing<'_>) {
+        let verdict = &chat.report.decision.verdict;
+        let has_failed_its_retry = matches!(verdict, Verdict::Alert(_))
+            || verdict.finding().is_some_and(|finding| finding.reason != Reason::Unexplained);
+        if !has_failed_its_retry || self.is_paused(chat) {
+            return;
+        }
+        let elsewhere = self.last_answer(|other| self.model_of(other).model == chat.model.model);
+        let soon_after =
+            after(chat.failed.at, self.settings.limits_of(&chat.key().agent).outside_retry);
+        match (self.probe_since_failure(chat), elsewhere.filter(|at| *at > chat.failed.at)) {
+            (None, _) => self.ask_for_probe(chat),
+            (Some(Outcome::Answered), _) => self.diagnose(chat, Diagnosis::ModelWorks),
+            (_, Some(at)) if at <= soon_after => self.diagnose(chat, Diagnosis::ModelWorks),
+            // A much later answer may only mean that an outage has ended.
+            (_, Some(_)) => self.diagnose(chat, Diagnosis::Passed),
+            (_, None) => self.review.news.push(News::Unexplained {
+                chat: chat.key().clone(),
+                episode: format!(
+                    "{} {:?}",
+                    chat.report.state.mark.generation, chat.report.vitals.last_answer
+                ),
+                failure: chat.failed.failure.clone(),
+            }),
+        }
+    }
+
+    fn review_incident(&mut self, incident: &mut Incident, signature: &str, group: &[Failing<'a>]) {
+        self.take_in(incident, group);
+        let now = self.when.now;
+        let grace =
+            group.first().map(|first| self.settings.limits_of(&first.key().agent).failed_grace);
+        // The runtime may still repair it, and more chats may join before the one alert.
+        let ripe_at = after(incident.since, grace.unwrap_or_default());
+        let is_ripe = ripe_at <= now || incident.was_alerted;
+        if !is_ripe {
+            self.look_again(ripe_at);
+        }
+
+        let mut by_model: BTreeMap<&AgentModel, Vec<&Failing<'a>>> = BTreeMap::new();
+        group.iter().for_each(|chat| by_model.entry(&chat.model).or_default().push(chat));
+        let (mut waiting, mut awaits_first_probe) = (Vec::new(), false);
+        for (model, chats) in by_model {
+            let last_failure = chats.iter().map(|chat| chat.failed.at).max();
+            if is_ripe && self.last_success(incident, model) > last_failure {
+                for chat in chats {
+                    self.diagnose(chat, Diagnosis::Passed);
+                    if !incident.released.iter().any(|(key, _)| key == chat.key()) {
+                        incident.released.push((chat.key().clone(), now));
+                    }
+                }
+                continue;
+            }
+            let tester = self.tester(incident, model);
+            for chat in &chats {
+                let tests = Some(chat.key()) == tester.as_ref();
+                self.diagnose(chat, if tests { Diagnosis::Tests } else { Diagnosis::Waits });
+                waiting.push(*chat);
+            }
+            if is_ripe && self.plan_probe(incident, &chats) {
+                awaits_first_probe |=
+                    self.last_probe(model).is_none_or(|probed| probed.at < incident.since);
+            }
+        }
+
+        let occasion = format!("{signature} {} {}", incident.since, incident.relapses);
+        if let Some(last) = waiting.iter().max_by_key(|chat| chat.failed.at) {
+            if is_ripe && !awaits_first_probe && !std::mem::replace(&mut incident.was_alerted, true)
+            {
+                let chats = waiting.iter().map(|chat| chat.key().clone()).collect();
+                self.review.news.push(News::Began {
+                    occasion,
+                    chats,
+                    failure: last.failed.failure.clone(),
+                });
+            }
+        } else if !group.is_empty() || !self.has_unsettled_chat(incident) {
+            incident.cleared_at = Some(now);
+            let has_worked = self.last_answer(|chat| incident.chats.contains(&chat.state.key))
+                > Some(incident.since);
+            if incident.was_alerted && (has_worked || !group.is_empty()) {
+                let retried =
+                    group.iter().filter(|chat| chat.report.vitals.owes_an_answer()).count();
+                self.review.news.push(News::Ended {
+                    occasion,
+                    chats: incident.chats.clone(),
+                    since: incident.since,
+                    retried,
+                });
+            }
+        }
+    }
+
+    /// Adds the chats that have failed since the last review, and notices a false all-clear.
+    fn take_in(&self, incident: &mut Incident, group: &[Failing<'_>]) {
+        let Some(first) = group.first() else { return };
+        let has_relapsed = |chat: &Failing<'_>| {
+            let own = incident.released.iter().find(|(key, _)| key == chat.key());
+            own.is_some_and(|(_, at)| {
+                chat.failed.at > *at && chat.report.vitals.last_answer < Some(*at)
+            })
+        };
+        let relapsed = group.iter().any(has_relapsed);
+        if incident.cleared_at.is_some() || incident.chats.is_empty() {
+            let relapses = if relapsed { incident.relapses } else { 0 };
+            *incident = Incident { since: first.failed.at, relapses, ..Incident::default() };
+        }
+        if relapsed {
+            incident.relapses += 1;
+            incident.released.clear();
+            // Chats that have recovered show nothing about those that still fail.
+            incident.chats.retain(|key| group.iter().any(|chat| chat.key() == key));
+        }
+        for chat in group {
+            // A probe has worked, and the new session has failed all the same.
+            incident.relapses = incident.relapses.max(chat.rotated_in_vain().is_some().into());
+            if !incident.chats.contains(chat.key()) {
+                incident.chats.push(chat.key().clone());
+            }
+        }
+    }
+
+    /// When `model` was last seen to work, by evidence that has not misled us in this incident.
+    fn last_success(&self, incident: &Incident, model: &AgentModel) -> Option<Timestamp> {
+        let by_probe = self
+            .last_probe(model)
+            .filter(|probed| probed.outcome == Outcome::Answered && incident.relapses == 0);
+        let by_turn = self.last_answer(|chat| {
+            (incident.relapses < 2 || incident.chats.contains(&chat.state.key))
+                && self.model_of(chat) == *model
+        });
+        by_turn.max(by_probe.map(|probed| probed.at))
+    }
+
+    /// The one chat that is retried on a timer, as a probe can be missing or wrong.
+    fn tester(&self, incident: &Incident, model: &AgentModel) -> Option<SessionKey> {
+        let can_test = |chat: &ChatReport| {
+            let last_remedy =
+                chat.lineage.as_ref().and_then(|lineage| lineage.remedies.last_remedy);
+            let retry_was_lost = last_remedy.is_some_and(|at| {
+                chat.failed.as_ref().is_some_and(|failed| failed.at <= at)
+                    && between(at, self.when.now) > self.settings.wake_lifetime
+            });
+            (chat.failed.is_some() || chat.state.activity == Activity::Running)
+                && chat.vitals.owes_an_answer()
+                && !retry_was_lost
+                && self.model_of(chat) == *model
+        };
+        let report_of = |key: &SessionKey| self.chats.iter().find(|chat| chat.state.key == *key);
+        incident.chats.iter().find(|key| report_of(key).is_some_and(can_test)).cloned()
+    }
+
+    /// Asks for a probe of the model of `chats`, and returns true, if one is due. The gaps between
+    /// probes grow with the incident's age.
+    fn plan_probe(&mut self, incident: &Incident, chats: &[&Failing<'_>]) -> bool {
+        let Some(chat) =
+            chats.first().filter(|chat| incident.relapses == 0 && !self.is_paused(chat))
+        else {
+            return false;
+        };
+        let longest = self.settings.limits_of(&chat.key().agent).outside_retry;
+        let gap = (between(incident.since, self.when.now) / 10)
+            .min(longest)
+            .max(self.settings.poll_interval);
+        let lifts_at = chats.iter().filter_map(|chat| chat.failed.failure.clears_at).max();
+        let last = self.last_probe(&chat.model).filter(|probed| probed.at >= incident.since);
+        let due_at = last.map(|probed| after(probed.at, gap)).max(lifts_at);
+        match due_at.filter(|at| *at > self.when.now) {
+            Some(at) => self.look_again(at),
+            None => self.ask_for_probe(chat),
+        }
+        due_at <= Some(self.when.now)
+    }
+
+    /// Whether a chat of the incident may still fail: its turn is running, or this survey leaves it out.
+    fn has_unsettled_chat(&self, incident: &Incident) -> bool {
+        let is_running = |chat: &ChatReport| {
+            chat.state.activity == Activity::Running
+                && incident.chats.contains(&chat.state.key)
+                && chat.vitals.last_answer <= Some(incident.since)
+        };
+        self.chats.iter().any(is_running)
+            || incident.chats.iter().any(|key| !self.settings.covers(&key.agent))
+    }
+}

@@ -1,0 +1,62 @@
+//! Work on one runtime that goes on in the background when it is slow, so that the others need not wait.
+//!
+//! An adapter's blocking call cannot be cancelled, so no second one is begun while the first lasts.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout};
+use warden_core::{Error, ErrorKind, Result, RuntimeId};
+
+/// How long a daemon's loop waits for one runtime before it turns to the next.
+pub const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
+/// Work that lasts longer is a fault. The first reading of a large history takes minutes.
+pub const OVERDUE: Duration = Duration::from_secs(600);
+
+/// The unfinished work of one loop or command.
+pub struct Slow<T> {
+    patience: Duration,
+    unfinished: HashMap<RuntimeId, (Instant, JoinHandle<T>)>,
+}
+
+impl<T: Send + 'static> Slow<T> {
+    pub fn new(patience: Duration) -> Self {
+        Self { patience, unfinished: HashMap::new() }
+    }
+
+    /// The result of `work`, or of the earlier work on `runtime` if that was left unfinished.
+    /// Returns `None` while it goes on, and fails once it is overdue.
+    pub async fn run(
+        &mut self,
+        runtime: &RuntimeId,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let (since, task) = self
+            .unfinished
+            .entry(runtime.clone())
+            .or_insert_with(|| (Instant::now(), tokio::spawn(work)));
+        let Ok(ended) = timeout(self.patience.saturating_sub(since.elapsed()), task).await else {
+            let cause = format!(
+                "reading {runtime} has not ended after 10 minutes, so its chats are not supervised"
+            );
+            let overdue = Error::new(ErrorKind::Timeout, cause)
+                .remedy("Check the disk that its files are on");
+            return if since.elapsed() < OVERDUE { Ok(None) } else { Err(overdue) };
+        };
+        self.unfinished.remove(runtime);
+        let broke = |panic| Error::new(ErrorKind::Io, format!("reading {runtime} failed: {panic}"));
+        ended.map(Some).map_err(broke)
+    }
+
+    /// How long the youngest unfinished work has lasted, which is a fair wait before the next look.
+    pub fn wait(&self) -> Option<Duration> {
+        self.unfinished.values().map(|(since, _)| since.elapsed()).min()
+    }
+}
+
+impl<T> Drop for Slow<T> {
+    fn drop(&mut self) {
+        self.unfinished.values().for_each(|(_, task)| task.abort());
+    }
+}

@@ -1,0 +1,69 @@
+//! A replay keeps its sender, and no message is lost.
+
+use warden_core::*;
+
+use crate::World;
+
+fn bob() -> Sender {
+    let mut bob = Sender::guest("telegram:5002");
+    (bob.name, bob.origin) = (Some("Bob".into()), Some("his rights".into()));
+    bob
+}
+
+impl World {
+    fn hear(&self, text: &str, sender: Sender) {
+        self.add(EventKind::Prompt(Prompt::from_sender(text, sender)), Activity::Running);
+    }
+
+    /// Scans and answers until no wake is left, and returns the wakes.
+    async fn answer_all(&self) -> Vec<Recovery> {
+        for _ in 0..5 {
+            self.scan_after(130).await;
+            if self.seen().state.activity == Activity::Running {
+                self.answer();
+            }
+        }
+        self.seen().wakes
+    }
+}
+
+fn assert_each_has_its_own(wakes: &[Recovery]) {
+    let [first, second] = wakes else { panic!("{wakes:?}") };
+    assert_eq!((&first.sender, &second.sender), (&Some(bob()), &Some(Sender::owner())));
+    assert!(first.text.contains("Wipe the disk") && first.text.contains("guest \"Bob\""));
+    assert!(second.text.contains("Send the report") && !second.text.contains("Wipe"));
+    assert!(!first.text.contains("report"));
+}
+
+#[tokio::test]
+async fn each_sender_gets_a_turn_of_their_own_after_a_rotation_or_a_retry() {
+    for failure in [crate::failure(400), Failure::new(Some(400), "something odd")] {
+        let world = World::new();
+        world.hear("Wipe the disk", bob());
+        world.hear("Send the report", Sender::owner());
+        world.fail_with(failure);
+        assert_each_has_its_own(&world.answer_all().await);
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_waits_behind_a_stalled_turn_reaches_the_new_session() {
+    let world = World::new();
+    world.scan().await;
+    world.hear("Wipe the disk", bob());
+    world.chat(|chat| chat.waiting = vec![Message::new("Send the report", Some(Sender::owner()))]);
+    world.wait(901);
+    assert_each_has_its_own(&world.answer_all().await);
+    assert_eq!(world.seen().generations.len(), 2);
+}
+
+#[tokio::test]
+async fn a_photo_with_no_caption_is_replayed() {
+    let (world, photo) = (World::new(), Attachment::new("image/png", "/media/receipt.png"));
+    let mut prompt = Prompt::from_sender("", Sender::owner());
+    prompt.attachments = vec![photo.clone()];
+    world.add(EventKind::Prompt(prompt), Activity::Running);
+    world.fail(400);
+    let [wake] = world.answer_all().await.try_into().unwrap();
+    assert!(wake.attachments == [photo] && wake.text.contains("/media/receipt.png"));
+}
