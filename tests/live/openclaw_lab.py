@@ -31,10 +31,12 @@ HAS_SQLITE = os.environ["LAB_VERSION"] != "2026.6.11"
 
 # `alpha` runs on Claude Code, and the others on OpenClaw's own runner.
 MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "mock/big"}
-GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9003)}
+GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9013)}
 DIRECT_USER = 4343
 # The owner, a guest with the ordinary tools, and one who is denied some. Others are guests too.
 OWNER, GUEST, LIMITED_GUEST = 5000, 5001, 5002
+# Only in these groups does a sender's policy hold.
+POLICED = [8047, 8048, 8049]
 # A suite can change these before it starts its gateway.
 FALLBACKS = {}
 LOGIN = {"ANTHROPIC_API_KEY": "made-up"}
@@ -59,8 +61,11 @@ def config(agents):
         section = {"list": [{"id": agent, **entry} for agent, entry in roster.items()]}
     peers = [(agent, "group", -group) for agent in agents for group in GROUPS[agent]]
     model = {"id": "big", "name": "big", "contextWindow": 200000, "maxTokens": 8192}
+    model["input"] = ["text", "image"]
+    models = [{**model, "id": name} for name in ["big", "small", "retired"]]
     provider = {"baseUrl": MODEL_URL, "apiKey": "made-up", "api": "anthropic-messages"}
     limits = {f"id:{LIMITED_GUEST}": {"deny": ["group:runtime", "write", "edit", "apply_patch"]}}
+    groups = {f"-{n}": {"requireMention": False, "toolsBySender": limits} for n in POLICED}
     return {
         "gateway": {"mode": "local", "bind": "loopback", "auth": {"token": "${LAB_TOKEN}"}},
         "update": {"checkOnStart": False},
@@ -70,7 +75,7 @@ def config(agents):
         "session": {"resetByType": {"direct": {"mode": "idle", "idleMinutes": 1}}},
         "models": {
             "catalogRefresh" if HAS_SQLITE else "pricing": {"enabled": False},
-            "providers": {"mock": {**provider, "models": [model, {**model, "id": "small"}]}},
+            "providers": {"mock": {**provider, "models": models}},
         },
         "agents": {"defaults": defaults, **section},
         "channels": {
@@ -81,7 +86,7 @@ def config(agents):
                 "dmPolicy": "allowlist",
                 "allowFrom": ["4242", "4444", str(DIRECT_USER)],
                 "groupPolicy": "open",
-                "groups": {"*": {"requireMention": False, "toolsBySender": limits}},
+                "groups": {"*": {"requireMention": False}, **groups},
             }
         },
         "commands": {"ownerAllowFrom": [f"telegram:{OWNER}"], "allowFrom": {"telegram": ["*"]}},
@@ -183,6 +188,7 @@ class Request:
     def __init__(self, entry):
         self.body, self.status = entry["body"], entry.get("status")
         self.usage = entry.get("usage")
+        self.tools = {tool["name"] for tool in self.body.get("tools", [])}
         self.session = entry["headers"].get("x-claude-code-session-id")
         messages = self.body.get("messages", [])
         replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
@@ -207,8 +213,8 @@ class Chat(Supervised):
     unused = {agent: iter(groups) for agent, groups in GROUPS.items()}  # noqa: RUF012
     serial = itertools.count()
 
-    def __init__(self, agent, direct=None):
-        self.agent, self.id = agent, direct or -next(self.unused[agent])
+    def __init__(self, agent, direct=None, group=None):
+        self.agent, self.id = agent, direct or -(group or next(self.unused[agent]))
         self.key = f"agent:{agent}:" + ("main" if direct else f"telegram:group:{self.id}")
 
     def say(self, text, **more):

@@ -4,6 +4,7 @@ import learning_script
 
 AGENTS = ["alpha", "beta"]
 SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
+BROKEN = "messages.1: `tool_use` ids were found without `tool_result` blocks immediately after"
 SUMMARY_REQUEST = "End of the transcript"
 
 
@@ -34,6 +35,7 @@ def errand(step):
 # The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
 SCRIPT = {
     "replies": [
+        always("", for_model="retired", status=404, error="model: retired"),
         always("ASSISTANT: RATIONED", status=429, error="scripted limit"),
         *learning_script.REPLIES,
         once("Say the word", text="RATIONED"),
@@ -50,7 +52,9 @@ SCRIPT = {
         always("You were paused", text="CAUGHT-UP"),
         circling("CIRCLE-alpha"),
         circling("CIRCLE-beta", "read"),
-        always("POISON", status=400, error="scripted failure"),
+        always("POISON", status=400, error=BROKEN),
+        always("ODD", status=400, error="something odd", needs_tools=True, times=2),
+        *(once(f"STALL-{number}.", hang=True) for number in range(60)),
         always("INCOMPLETE:", text="RECOVERED"),
         always("interrupted by a gateway restart", text="RESUMED", needs_tools=True),
         *(once(f"HANG-{number}.", hang=True) for number in range(1, 9)),
@@ -62,7 +66,7 @@ SCRIPT = {
         *(errand(step) for step in range(ERRAND_STEPS)),
         once(f"errand-{ERRAND_STEPS}.", text="ERRAND-OVER"),
         once("ERRAND-OVER", text="DELEGATED"),
-        always("FAILS", status=400, error="scripted failure"),
+        always("FAILS", status=400, error=BROKEN),
         always("LIMITED", status=429, error="scripted limit"),
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
         *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),

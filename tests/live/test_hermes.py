@@ -31,7 +31,10 @@ SCRIPT = [
     on("LIST", tool_calls=[{"name": "terminal", "arguments": {"command": "ls /no-such-folder"}}]),
     on("SLOW", content="ok, at last", delay=10),
     on("HANG", content="ok, too late", delay=600),
-    on("FAILS", status=400, content="scripted failure"),
+    on("FAILS", status=400, content="scripted failure: roles must alternate"),
+    on("ODD", status=400, content="something odd"),
+    on("INCOMPLETE: the last turn failed (cause unknown): Non-retryable", status=400, content="something odd"),
+    on("INCOMPLETE:", content="ok RECOVERED"),
     on("LIMITED", status=429, content="scripted limit"),
     on("Review the conversation above", status=400, content="scripted failure of a review"),
     on("WHO", content="ok, I am Ada, a Hermes agent on mock-model."),
@@ -143,23 +146,45 @@ class B_WithTheHook(unittest.TestCase):
         self.assertEqual((lab.query("PRAGMA quick_check"), lab.gateway_pid()), ([("ok",)], pid))
 
     def test_a_failed_turn_is_rotated_and_its_message_is_not_lost(self):
-        # `hermes send` can address a number, and not a nick.
-        for chat, can_be_told in [(Chat("4242"), IS_NEW), (Chat(), False)]:
-            with self.subTest(chat.nick), daemon(**SPACED):
-                message = f"FAILS: where is parcel {chat.nick}?"
-                chat.ask()
-                chat.say(message)
-                self.assertIn("scripted failure", chat.until_rotated()["evidence"])
-                if can_be_told:
-                    until("the request", lambda c=chat: "send it again" in "".join(c.replies()))
-                    until("its record", lambda c=chat: c.history("wake"))
-                else:
-                    until("the alert", lambda c=chat: c.history("alert"))
+        chat, message = Chat(), "FAILS: where is parcel 17?"
+        with daemon(**SPACED):
+            chat.ask()
+            chat.say(message)
+            self.assertIn("scripted failure", chat.until_rotated()["evidence"])
+            if IS_NEW:
+                until("the reply lands", lambda: "ok RECOVERED" in chat.replies())
+                (request,) = requests(f"> {message}")
+            else:
+                until("the alert", lambda: chat.history("alert"))
                 request = chat.ask("Hello?")
-                self.assertEqual(request.earlier_replies, 0)
-                for expected in ["INCOMPLETE:", "Answer the messages below", f"> {message}"]:
-                    self.assertIn(expected, request.newest)
-                self.assertEqual(len(chat.history("rotate")), 1)
+            self.assertEqual(request.earlier_replies, 0)
+            for expected in ["INCOMPLETE:", "Answer them now", f"> {message}"]:
+                self.assertIn(expected, request.newest)
+            chat.ask()
+        self.assertEqual(len(chat.history("rotate")), 1)
+        self.assertEqual(chat.replies().count("ok RECOVERED"), int(IS_NEW))
+
+    @unittest.skipUnless(IS_NEW, "the older gateway takes no plugin")
+    def test_an_unknown_error_is_retried_and_probed_before_any_rotation(self):
+        chat = Chat()
+        chat.ask()
+        with daemon(failed_grace_seconds=1, poll_seconds=2):
+            chat.say("ODD")
+            self.assertIn("works without this session", chat.until_rotated()["evidence"])
+        self.assertEqual(requests("> ODD")[0].earlier_replies, 1)
+        self.assertIn("mock-model answered a call with no history", warden("history").stdout)
+        chat.command("/new")
+
+    @unittest.skipUnless(IS_NEW, "the older gateway has no `hermes send`")
+    def test_without_the_plugin_the_sender_is_asked_to_send_it_again(self):
+        # `hermes send` can address a number, and not a nick.
+        chat = Chat("4242")
+        for path in [STATE / "config.yaml", STATE / "session-warden/plugin.json"]:
+            self.addCleanup(path.write_text, path.read_text())
+            path.write_text(path.read_text().replace(", session-warden]", "]").replace('"pid"', ""))
+        with daemon(**SPACED):
+            chat.say("FAILS with no plugin")
+            until("the request", lambda: "send it again" in "".join(chat.replies()))
 
     def test_a_rate_limit_or_a_stop_costs_no_session(self):
         limited, stopped = Chat(), Chat()
@@ -216,7 +241,7 @@ class B_WithTheHook(unittest.TestCase):
         self.assertNotIn("Drop the database.", handoff)
         self.assertEqual(len(chat.history("note")), 2)
         notes = "".join(path.read_text() for path in STATE.glob("memory/*.md"))
-        self.assertEqual((notes.count("Request: HALF full"), notes.count("Keep the")), (1, 1))
+        self.assertEqual((notes.count("HALF full"), notes.count("Keep the")), (1, 1))
         footer = warden("health", chat.key, "--footer").stdout
         self.assertEqual(footer, "📊 0% Context Window | 1x compacted\n")
 
@@ -310,7 +335,10 @@ class C_WithTheGatewayDown(unittest.TestCase):
         # Or else Hermes would start a turn in every chat that was active in the last two minutes.
         (STATE / ".clean_shutdown").touch()
         lab.systemctl("start")
-        request = chat.ask()
+        if IS_NEW:
+            with daemon(poll_seconds=1):
+                until("the reply lands", lambda: "ok RECOVERED" in chat.replies())
+        request = requests("> HANG on the migration")[0] if IS_NEW else chat.ask()
         self.assertIn("> HANG on the migration", request.newest)
         self.assertEqual(request.earlier_replies, 0)
 
@@ -353,6 +381,7 @@ class D_Afterwards(unittest.TestCase):
         self.assertEqual(warden("uninstall", "hermes").returncode, 0)
         config = (STATE / "config.yaml").read_text()
         self.assertNotIn("hook", config)
+        self.assertIn("enabled: [irc-platform]\n", config)
         self.assertIn("# The operator's own comment.", config)
         approvals = json.loads((STATE / "shell-hooks-allowlist.json").read_text())
         self.assertEqual(approvals, {"approvals": []})

@@ -8,6 +8,7 @@ import time
 import unittest
 
 from harness import HOME, LAB, daemon, is_there, spawn, until, variables, warden
+from openclaw_evidence import Evidence
 from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
 from openclaw_learning import Learning
 from openclaw_script import SCRIPT
@@ -23,6 +24,10 @@ def setUpModule():
 
 class A_BeforeAnyStall(Learning, unittest.TestCase):
     """It counts the agents' turns, so it needs a gateway that has had none."""
+
+
+class B_OnEvidence(Evidence, unittest.TestCase):
+    pass
 
 
 def end(process):

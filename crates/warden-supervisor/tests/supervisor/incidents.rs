@@ -132,6 +132,26 @@ async fn a_new_session_that_fails_like_the_old_one_is_not_replaced_again() {
     assert_eq!(pager.causes(), ["recovery", "outside"]);
 }
 
+#[tokio::test]
+async fn a_limit_that_lets_small_calls_pass_gets_no_false_all_clear() {
+    let (mut world, pager, limit) = (World::new(), Pager::default(), crate::failure(429));
+    world.scan().await;
+    world.each_chat(1, |world, _| {
+        world.chat(|chat| chat.probe = works());
+        world.ask("Hello?");
+        world.fail_with(limit.clone());
+    });
+    for _ in 0..3 {
+        world.live(1, 4, Some(&limit), &pager).await;
+        world.key = SessionKey::new("scout", "small");
+        world.ask("Hello?");
+        world.answer();
+    }
+    assert_eq!(pager.causes(), ["outside"]);
+    world.live(1, 60, None, &pager).await;
+    assert_eq!(pager.causes(), ["outside", "all-clear"]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_dead_gateway_is_told_of_once_after_a_minute_and_so_is_its_return() {
     let (world, pager) = (World::new(), Pager::default());

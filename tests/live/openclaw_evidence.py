@@ -1,0 +1,101 @@
+"""Nothing is rotated without evidence, no message is lost, and a replay has its sender's rights.
+
+LAB_SIZE is the number of stalls, and of chats in the incident up to ten. CI keeps it small.
+"""
+
+import json
+import os
+import time
+
+import openclaw_lab as lab
+from harness import daemon, until, warden
+from openclaw_lab import HAS_SQLITE, Chat, requests
+
+SIZE = int(os.environ.get("LAB_SIZE") or 1)
+QUICK = {"summary_model": "none", "failed_grace_seconds": 1, "poll_seconds": 2}
+
+
+def replays(text):
+    """The requests that replay a message which starts with `text`."""
+    return requests(f"\\n> {text}")
+
+
+def deeds(agent):
+    """What was done about the agent or its chats, oldest first."""
+    records = json.loads(warden("history", "--json", "--limit", "9999").stdout)["history"]
+    return [record for record in records[::-1] if record["agent"] == agent]
+
+
+class Evidence:
+    def test_a_replay_has_the_tools_and_the_photo_of_its_sender(self):
+        tools, senders = {}, [lab.OWNER, lab.GUEST, lab.LIMITED_GUEST]
+        with daemon(**QUICK):
+            for sender, group in zip(senders, lab.POLICED, strict=True):
+                chat, message = Chat("beta", group=group), f"FAILS for {sender}"
+                own = tools[sender] = chat.ask(from_id=sender).tools
+                chat.say(message, from_id=sender, attach="photo")
+                if sender == lab.LIMITED_GUEST and not HAS_SQLITE:
+                    until("the request", lambda c=chat: "send it again" in "".join(c.replies()))
+                    self.assertEqual(replays(message), [])
+                    continue
+                until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
+                (replay,) = replays(message)
+                self.assertEqual(replay.tools, own, sender)
+                self.assertIn('"type": "image"', replay.newest)
+                self.assertEqual("From the guest" in replay.newest, sender != lab.OWNER)
+        self.assertGreater(tools[lab.GUEST], tools[lab.LIMITED_GUEST])
+
+    def test_a_follow_up_behind_a_stall_is_answered_and_so_is_the_stalled_message(self):
+        # Two at a time, and on both runners.
+        with daemon(stall_hard_cap_seconds=12, **QUICK):
+            for first in range(0, SIZE, 2):
+                numbers = range(first, min(first + 2, SIZE))
+                chats = {number: Chat(["beta", "alpha"][number % 2]) for number in numbers}
+                for number, chat in chats.items():
+                    chat.say(f"STALL-{number}.")
+                for number, chat in chats.items():
+                    until("the turn hangs", lambda n=number: requests(f"STALL-{n}."))
+                    chat.say(f"Also cancel plumber {number}.")
+                for number, chat in chats.items():
+                    with self.subTest(number):
+                        follow_up = f"Also cancel plumber {number}."
+                        until("the follow-up reaches the model", lambda f=follow_up: requests(f))
+                        until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
+                        (replay,) = replays(f"STALL-{number}.")
+                        answered = "OK" in chat.replies()
+                        self.assertNotEqual(answered, f"> {follow_up}" in replay.newest)
+                        self.assertEqual(chat.replies().count("RECOVERED"), 1)
+
+    def test_an_unknown_error_is_rotated_only_after_a_retry_and_a_probe(self):
+        chat = Chat("beta")
+        chat.ask()
+        with daemon(**QUICK):
+            chat.say("Something ODD")
+            until("the reply lands", lambda: "RECOVERED" in chat.replies())
+        own = [record["action"] for record in deeds("beta") if record["channel"] == chat.key]
+        self.assertEqual(own, ["wake", "probe", "rotate", "wake"])
+        self.assertEqual([request.earlier_replies > 0 for request in replays("Something ODD")], [True, False])
+
+    def test_a_wrong_model_is_one_incident_and_costs_no_session(self):
+        def use(model):
+            lab.MODELS["gamma"] = model
+            lab.write_config(lab.MODELS)
+
+        chats = [Chat("gamma") for _ in range(min(max(SIZE, 2), 10))]
+        use("mock/retired")
+        time.sleep(4)  # The gateway watches its config, and is not told.
+        with daemon(**{**QUICK, "failed_grace_seconds": 3 * len(chats)}):
+            for chat in chats:
+                chat.say(f"Where is parcel {chat.id}?")
+            until("all fail", lambda: all(chat.has_failed() for chat in chats))
+            until("the alert", lambda: any(deed["action"] == "alert" for deed in deeds("gamma")))
+            use("mock/big")
+            until("all are answered", lambda: all("RECOVERED" in c.replies() for c in chats))
+        done = [deed for deed in deeds("gamma") if deed["action"] != "probe"]
+        self.assertEqual(
+            [deed["reason"] for deed in done], ["outside", "all-clear"] + ["unanswered"] * len(chats)
+        )
+        self.assertIn("model-switch gamma", done[0]["evidence"])
+        for chat in chats:
+            self.assertEqual((chat.generations(), chat.replies().count("RECOVERED")), (0, 1))
+            self.assertEqual(len(replays(f"Where is parcel {chat.id}?")), 1)
