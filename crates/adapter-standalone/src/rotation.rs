@@ -93,9 +93,11 @@ impl Standalone {
         let consent = &self.rotating.as_ref()?.consent;
         (is_idle(open) && open.tmux.is_some()).then_some(())?;
         let percent = consent.replace_above(&open.session_id)?;
-        // The table cannot know whether a session was started with the larger window.
-        let window =
-            state.context_window.filter(|_| state.window_source == Some(WindowSource::Reported))?;
+        // The table cannot know whether a model with a small window was started with the large one.
+        let is_sure = |window: &u64| {
+            state.window_source == Some(WindowSource::Reported) || *window >= 1_000_000
+        };
+        let window = state.context_window.filter(is_sure)?;
         let is_over = tokens.saturating_mul(100) > window.saturating_mul(percent);
         (!is_over || self.pane_of(open.pid)?.is_clear().ok()?).then_some(percent)
     }

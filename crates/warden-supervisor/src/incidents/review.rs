@@ -289,7 +289,9 @@ impl<'a> Reviewer<'a> {
                     failure: last.failed.failure.clone(),
                 });
             }
-        } else if incident.relapses > 0 && group.iter().any(|chat| chat.report.vitals.owes_an_answer()) {
+        } else if incident.relapses > 0
+            && group.iter().any(|chat| chat.report.vitals.owes_an_answer())
+        {
             // Such evidence has misled us before, so the all-clear waits for a retry that works.
         } else if !group.is_empty() || !self.has_unsettled_chat(incident) {
             incident.cleared_at = Some(now);
