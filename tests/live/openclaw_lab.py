@@ -34,7 +34,7 @@ MODELS = {"alpha": "anthropic/claude-sonnet-4-6", "beta": "mock/big", "gamma": "
 GROUPS = {"alpha": range(7001, 7050), "beta": range(8001, 8050), "gamma": range(9001, 9013)}
 DIRECT_USER = 4343
 # The owner, a guest with the ordinary tools, and one who is denied some. Others are guests too.
-OWNER, GUEST, LIMITED_GUEST = 5000, 5001, 5002
+OWNER, GUEST, LIMITED_GUEST = 4242, 5001, 5002
 # Only in these groups does a sender's policy hold.
 POLICED = [8047, 8048, 8049]
 # A suite can change these before it starts its gateway.

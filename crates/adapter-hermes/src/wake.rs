@@ -1,9 +1,12 @@
 //! Waking a chat and probing its model, which the plugin does inside the gateway.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use warden_core::{Delivery, Error, ErrorKind, Memory, Probe, Recovery, Result, SessionKey, Usage};
+use warden_core::{
+    Attachment, Delivery, Error, ErrorKind, Memory, Probe, Recovery, Result, SessionKey, Usage,
+};
 
 use crate::agent::Agent;
 use crate::chat::Snapshot;
@@ -59,8 +62,17 @@ impl Agent {
 
     /// Hermes gives every allowed user of a platform the same tools, so the turn has its sender's.
     fn start_turn(&self, session: &SessionKey, wake: &Recovery) -> Result<()> {
-        let images = wake.attachments.iter().filter(|file| file.media_type.starts_with("image/"));
-        let images: Vec<_> = images.collect();
+        // Anybody can type the line that names an image, so only what Hermes has received is shown.
+        let caches = [&self.home, &self.home.gateway_home()].map(|home| {
+            ["cache/images", "image_cache"].map(|name| home.folder.join(name).canonicalize())
+        });
+        let was_received = |file: &&Attachment| {
+            let path = Path::new(&file.location).canonicalize();
+            path.is_ok_and(|path| {
+                caches.iter().flatten().flatten().any(|cache| path.starts_with(cache))
+            })
+        };
+        let images: Vec<_> = wake.attachments.iter().filter(was_received).collect();
         let request = json!({"call": "wake", "tag": wake.tag, "text": wake.text, "images": images});
         self.call_plugin(session, request).map(drop)
     }

@@ -48,7 +48,9 @@ function written({ message }, { sessionKey }) {
   const facts = message["__openclaw"] ?? {};
   const text = typeof message.content === "string" ? message.content : JSON.stringify(message.content);
   // Several waiting messages can be joined into one.
-  take(sessionKey, (own) => (own.id !== undefined && own.id === facts.transport?.messageId) || isIn(own, text));
+  const taken = take(sessionKey, (own) => (own.id !== undefined && own.id === facts.transport?.messageId) || isIn(own, text));
+  // The queue keeps its order, so an older message has been dropped from it, as by a plain "stop".
+  if (taken.length > 0 && !running.has(sessionKey)) take(sessionKey, ({ at }) => at < taken[0].at);
   if (!running.has(sessionKey)) lastWritten.set(sessionKey, facts);
 }
 

@@ -128,10 +128,12 @@ impl Entry {
 
     /// Whether a reply goes to the person `id` on `channel`.
     pub fn leads_to(&self, channel: &str, id: &str) -> bool {
-        [&self.delivery["context"], &self.delivery_context].into_iter().any(|route| {
-            route["channel"] == channel
-                && route["to"].as_str().and_then(|to| to.rsplit(':').next()) == Some(id)
-        })
+        // Some channels reply to a room, and then only the route's origin names the person.
+        self.delivery["origin"]["from"] == format!("{channel}:{id}")
+            || [&self.delivery["context"], &self.delivery_context].into_iter().any(|route| {
+                route["channel"] == channel
+                    && route["to"].as_str().and_then(|to| to.rsplit(':').next()) == Some(id)
+            })
     }
 
     /// The channel of the chat with this `key`, unless it is one with a person.

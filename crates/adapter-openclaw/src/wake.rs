@@ -149,10 +149,15 @@ pub struct ReplyRoute {
 /// The way to `origin`, if the chat's own route leads to someone else. As a rule all of an agent's
 /// direct chats share one session.
 fn own_route(session: &SessionKey, origin: &Origin, entry: &Entry) -> Option<ReplyRoute> {
-    let (channel, id) = (origin.channel.clone()?, origin.sender_id.as_ref()?);
-    let is_direct = !session.channel.split(':').any(|part| matches!(part, "group" | "channel"));
+    let is_shared = session.channel.split(':').count() == 3;
+    let (channel, id) = match (&origin.channel, &origin.sender_id) {
+        (Some(channel), Some(id)) => (channel.clone(), id.as_str()),
+        // They wrote in the gateway's own interface, which shows them the session.
+        (_, None) if origin.is_owner => ("webchat".to_owned(), ""),
+        _ => return None,
+    };
     let kind = if matches!(channel.as_str(), "discord" | "slack") { "user:" } else { "" };
-    (is_direct && !entry.leads_to(&channel, id)).then(|| ReplyRoute {
+    (is_shared && !entry.leads_to(&channel, id)).then(|| ReplyRoute {
         to: format!("{kind}{id}"),
         channel,
         account: origin.account_id.clone(),

@@ -133,7 +133,9 @@ impl Handoff {
 
         self.goal.clone_from(&previous.goal);
 
-        self.last_sender = self.last_sender.take().or_else(|| previous.last_sender.clone());
+        if !observed.was_prompted {
+            self.last_sender.clone_from(&previous.last_sender);
+        }
         // A message that broke the last session, and then this one, may itself be the cause.
         let suspects = previous.unanswered.iter().filter(|message| match &observed.replayed[..] {
             [] => !observed.answered,

@@ -58,6 +58,9 @@ pub struct Observed {
     in_aside: bool,
     /// What the last turn was about when it was stopped.
     pub(crate) stopped: Vec<Message>,
+    /// Whether it has had a prompt that is no wake.
+    #[serde(default)]
+    pub(crate) was_prompted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -196,12 +199,16 @@ impl Observed {
         (self.turn_open, self.error, self.last_answer) = (true, None, None);
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
+        if !self.in_wake {
+            // The work of another agent's or the runtime's turn is not that of the person before it.
+            self.last_sender = prompt.sender.clone().filter(|_| prompt.is_awaited());
+            self.was_prompted = true;
+        }
         let message = clipped(prompt);
         if !prompt.is_awaited() || message.text.is_empty() && message.attachments.is_empty() {
             return;
         }
         if !self.in_wake {
-            self.last_sender.clone_from(&prompt.sender);
             self.objective.get_or_insert_with(|| request_line(&message));
             // A runtime may record a message again with each retry.
             push_latest(&mut self.requests, request_line(&message), MAX_REQUESTS);

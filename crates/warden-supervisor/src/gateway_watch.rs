@@ -45,7 +45,7 @@ impl Supervisor {
 
     /// Whether a person has been told that this gateway is out of service, and not yet that it is up.
     pub(crate) fn gateway_is_out(&self, runtime: &RuntimeId) -> Result<bool> {
-        Ok(self.watch_of(runtime)?.was_alerted == Some(true))
+        Ok(self.settings().watch_gateways && self.watch_of(runtime)?.was_alerted == Some(true))
     }
 
     pub(crate) async fn keep_watching_gateways(

@@ -18,10 +18,14 @@ impl Supervisor {
 }
 
 impl Chat {
+    /// When we last restarted its gateway.
+    pub fn last_restart(&self) -> Result<Option<Timestamp>> {
+        self.store().fact(&last_restart(&self.id.runtime))
+    }
+
     pub fn obstacle_to_restart(&self, evidence: &str) -> Result<Option<String>> {
         let (cooldown, now) = (self.supervisor.settings().restart_cooldown, self.supervisor.now());
-        let last: Option<Timestamp> = self.store().fact(&last_restart(&self.id.runtime))?;
-        if last.is_some_and(|last| apart(last, now) < cooldown) {
+        if self.last_restart()?.is_some_and(|last| apart(last, now) < cooldown) {
             return Ok(Some(format!("the last restart was less than {} ago", roughly(cooldown))));
         }
         Ok(self.is_vetoed(Deed::Restart, evidence).then(|| "the host program vetoed that".into()))

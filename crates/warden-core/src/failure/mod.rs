@@ -45,6 +45,8 @@ impl Cause {
         let by_status = match status.or_else(|| status_in(&message)) {
             Some(401 | 403) => Some(Self::Login),
             Some(402) => Some(Self::Credit),
+            // Either the context or the account's limit may be what is wrong.
+            Some(413) if message.contains("tokens per minute") => Some(Self::Unknown),
             Some(413) => Some(Self::Session),
             Some(429) => Some(Self::RateLimit),
             Some(500..) => Some(Self::Provider),
@@ -194,6 +196,9 @@ mod tests {
                 Cause::Unknown,
             ),
             ("400: `tool_use` ids were found without `tool_result` blocks", Cause::Session),
+            ("API Error: 400 due to tool use concurrency issues.", Cause::Session),
+            ("413 Request too large on tokens per minute (TPM): Limit 6000", Cause::Unknown),
+            ("429 Extra usage is required for 1M context", Cause::Credit),
             ("No conversation found with session ID: 22222222", Cause::Session),
             (
                 r#"500 {"message":"Context size has been exceeded.","type":"server_error"}"#,

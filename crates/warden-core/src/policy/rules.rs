@@ -221,6 +221,15 @@ fn gated(
         _ => shut_until(seen.remedies.last_rotation, limits.cooldown),
     };
 
+    // Retries during an outage have their own growing waits, and do not show that a first rotation would fail.
+    let has_only_retried = seen.remedies.last_retry.is_some()
+        && seen.remedies.last_rotation <= seen.vitals.last_answer;
+    let may_back_off = |finding: &Finding| match finding.reason {
+        Reason::Outside => false,
+        Reason::Failed => !has_only_retried,
+        _ => true,
+    };
+
     let (verdict, look_again) = match verdict {
         Verdict::Act(_, finding) | Verdict::Hold(_, finding) | Verdict::Alert(finding)
             if !seen.state.declared =>
@@ -230,8 +239,7 @@ fn gated(
         Verdict::Act(Action::Wake, finding) if seen.is_paused => {
             (Verdict::Hold(Gate::Paused, finding), None)
         }
-        // Retries during an outage have their own growing waits.
-        Verdict::Act(_, finding) if back_off.is_some() && finding.reason != Reason::Outside => {
+        Verdict::Act(_, finding) if back_off.is_some() && may_back_off(&finding) => {
             (Verdict::Hold(Gate::BackOff, finding), back_off)
         }
         Verdict::Act(action, finding) if action != Action::Wake && cooldown.is_some() => {

@@ -1,21 +1,19 @@
 //! Our own `note` and `seal`, which must not stop an unattended session at a permission prompt.
 
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
 use warden_burn::wall::Mode;
+use warden_core::text::shell_word;
 
 use super::Hook;
 use crate::PROGRAM;
-use crate::install::first_word;
 
 /// These change nothing but the session's own handoff.
 const OPTIONS: [&str; 3] = ["--next", "--objective", "--reason"];
 
-/// The words of `command`, if a shell would run one program for it and expand or redirect nothing.
-fn plain_words(command: &str) -> Option<Vec<String>> {
+/// The words of `arguments`, if a shell would pass them to one program and expand or redirect nothing.
+fn plain_words(arguments: &str) -> Option<Vec<String>> {
     let (mut words, mut word) = (Vec::new(), None::<String>);
-    let (mut quote, mut chars) = (None, command.trim().chars());
+    let (mut quote, mut chars) = (None, arguments.chars());
     while let Some(c) = chars.next() {
         match (quote, c) {
             (Some(open), c) if open == c => quote = None,
@@ -32,23 +30,27 @@ fn plain_words(command: &str) -> Option<Vec<String>> {
     quote.is_none().then_some(words)
 }
 
-impl Hook<'_> {
-    /// A project can hold a program of its own with our name.
-    fn is_this_program(&self, word: &str) -> bool {
-        let found = match word {
-            PROGRAM => warden_host::find_program(PROGRAM, &self.guard.env),
-            path => Some(PathBuf::from(path)),
-        };
-        let real = |path: &Path| path.canonicalize().ok().filter(|_| path.is_absolute());
-        let own = std::env::current_exe().ok().as_deref().and_then(real);
-        own.is_some() && found.as_deref().and_then(real) == own
-    }
+fn only_saves_state(arguments: &str) -> bool {
+    let is_known = |pair: &[String]| pair.len() == 2 && OPTIONS.contains(&pair[0].as_str());
+    plain_words(arguments).is_some_and(|words| words.chunks(2).all(is_known))
+}
 
-    fn only_saves_state(&self, command: &str) -> bool {
-        let words = plain_words(command).unwrap_or_default();
-        let [program, _, options @ ..] = &words[..] else { return false };
-        let is_known = |pair: &[String]| pair.len() == 2 && OPTIONS.contains(&pair[0].as_str());
-        options.chunks(2).all(is_known) && self.is_this_program(program)
+impl Hook<'_> {
+    /// What follows our `note` or `seal` in `command`. Only our own spellings of the program count,
+    /// as any other path can lead the shell elsewhere than it leads us, and into the project.
+    fn own_arguments<'c>(&self, command: &'c str) -> Option<&'c str> {
+        let on_path = warden_host::find_program(PROGRAM, &self.guard.env)
+            .filter(|path| path.is_absolute())
+            .map(|_| PROGRAM.to_owned());
+        let own = std::env::current_exe()
+            .ok()
+            .map(|path| shell_word(&path.to_string_lossy()).into_owned());
+        let rest = on_path
+            .into_iter()
+            .chain(own)
+            .find_map(|program| command.trim().strip_prefix(&program))?;
+        let arguments = rest.strip_prefix(" note").or_else(|| rest.strip_prefix(" seal"))?;
+        (arguments.is_empty() || arguments.starts_with([' ', ';'])).then_some(arguments)
     }
 
     /// The answer to a tool call that runs `note` or `seal`, if it needs one.
@@ -61,17 +63,14 @@ impl Hook<'_> {
             .iter()
             .any(|word| text.get().contains(word))
             .then(|| self.input())??;
-        let command = input["command"].as_str()?;
-        let (program, rest) = first_word(command.trim());
-        matches!(rest.split(' ').next(), Some("note" | "seal")).then_some(())?;
-        if self.only_saves_state(command) {
+        if only_saves_state(self.own_arguments(input["command"].as_str()?)?) {
             // Leaving the sandbox is for the person to allow.
             let allow = || self.specific(json!({"permissionDecision": "allow"}));
             return (input["dangerouslyDisableSandbox"] != true).then(allow);
         }
         let would_ask = self.payload.permission_mode.as_deref() != Some("bypassPermissions");
         let is_landing = || self.guard.picture_of(&self.record).mode() >= Mode::Land;
-        (would_ask && self.is_this_program(&program) && is_landing() && self.record.once("retyped")).then(|| {
+        (would_ask && is_landing() && self.record.once("retyped")).then(|| {
             self.deny(&format!(
                 "This form would wait for the person's permission. Run each command alone, with its \
                  text in single quotes:\n{}\n{} seal",

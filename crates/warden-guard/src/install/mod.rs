@@ -6,7 +6,7 @@ mod settings_file;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-pub(crate) use settings_file::{SettingsFile, first_word};
+pub(crate) use settings_file::SettingsFile;
 use warden_core::text::{shell_word, unique_name};
 use warden_core::{Result, Wiring};
 use warden_host::files;

@@ -16,8 +16,8 @@ use crate::hook::EVENTS;
 const REFRESH: u64 = 15;
 const AFTER: &str = "statusline --after ";
 
-/// The first word of a shell `command`, and the rest.
-pub fn first_word(command: &str) -> (String, &str) {
+/// The first word of a shell `command` that we wrote, and the rest.
+fn first_word(command: &str) -> (String, &str) {
     let (mut word, mut quote, mut is_escaped) = (String::new(), None, false);
     for (at, c) in command.char_indices() {
         match c {

@@ -8,7 +8,7 @@ mod probes;
 mod review;
 mod telling;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use review::Review;
 use serde::{Deserialize, Serialize};
@@ -55,7 +55,8 @@ struct Incident {
     released: Vec<(SessionKey, Timestamp)>,
     /// How often a released chat has failed again. Each time, one more sort of evidence is distrusted.
     relapses: u32,
-    was_alerted: bool,
+    /// The providers whose chats an alert has named.
+    told_of: BTreeSet<String>,
     cleared_at: Option<Timestamp>,
 }
 

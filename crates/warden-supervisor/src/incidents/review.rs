@@ -17,7 +17,7 @@ use crate::{ChatReport, Settings, Supervisor};
 
 /// An incident is remembered this long after its all-clear, in case that was false.
 const REMEMBERED: Duration = Duration::from_hours(1);
-/// A chat waits this long at most, which outlasts a weekly limit.
+/// A chat waits, and an incident is retried on a timer, this long at most. It outlasts a weekly limit.
 const LONGEST_WAIT: Duration = Duration::from_hours(8 * 24);
 /// How soon a pass looks for the result of a probe.
 const PROBE_TAKES: Duration = Duration::from_secs(2);
@@ -45,6 +45,10 @@ struct Failing<'a> {
 impl Failing<'_> {
     fn key(&self) -> &SessionKey {
         &self.report.state.key
+    }
+
+    fn provider(&self) -> &str {
+        self.model.model.split_once('/').map_or("", |(provider, _)| provider)
     }
 
     /// When it was rotated for this very error, if its new session has never answered.
@@ -137,12 +141,17 @@ impl<'a> Reviewer<'a> {
             group.sort_by_key(|chat| chat.failed.at);
             let mut incident = before.all.get(&signature).cloned();
             let is_open = incident.as_ref().is_some_and(|incident| incident.cleared_at.is_none());
+            // The others have recovered, and this one has failed again.
+            let is_left_behind =
+                incident.as_ref().is_some_and(|own| own.relapses > 0 && own.chats.len() == 1);
             match &group[..] {
                 [only] if self.is_poisoned(only) => {
                     self.diagnose(only, Diagnosis::ModelWorks);
                     continue;
                 }
-                [only] if !is_open && !self.is_outside(only) => self.review_alone(only),
+                [only] if (!is_open || is_left_behind) && !self.is_outside(only) => {
+                    self.review_alone(only)
+                }
                 [] if !is_open => {}
                 _ => self.review_incident(incident.get_or_insert_default(), &signature, &group),
             }
@@ -247,7 +256,7 @@ impl<'a> Reviewer<'a> {
             group.first().map(|first| self.settings.limits_of(&first.key().agent).failed_grace);
         // The runtime may still repair it, and more chats may join before the one alert.
         let ripe_at = after(incident.since, grace.unwrap_or_default());
-        let is_ripe = ripe_at <= now || incident.was_alerted;
+        let is_ripe = ripe_at <= now || !incident.told_of.is_empty();
         if !is_ripe {
             self.look_again(ripe_at);
         }
@@ -279,13 +288,15 @@ impl<'a> Reviewer<'a> {
         }
 
         let occasion = format!("{signature} {} {}", incident.since, incident.relapses);
-        if let Some(last) = waiting.iter().max_by_key(|chat| chat.failed.at) {
-            if is_ripe && !awaits_first_probe && !std::mem::replace(&mut incident.was_alerted, true)
-            {
-                let chats = waiting.iter().map(|chat| chat.key().clone()).collect();
+        if !waiting.is_empty() {
+            // Another provider's login or limit is another thing to mend.
+            waiting.retain(|chat| !incident.told_of.contains(chat.provider()));
+            let last = waiting.iter().max_by_key(|chat| chat.failed.at);
+            if let Some(last) = last.filter(|_| is_ripe && !awaits_first_probe) {
+                incident.told_of.extend(waiting.iter().map(|chat| chat.provider().to_owned()));
                 self.review.news.push(News::Began {
-                    occasion,
-                    chats,
+                    occasion: format!("{occasion} {}", incident.told_of.len()),
+                    chats: waiting.iter().map(|chat| chat.key().clone()).collect(),
                     failure: last.failed.failure.clone(),
                 });
             }
@@ -297,7 +308,7 @@ impl<'a> Reviewer<'a> {
             incident.cleared_at = Some(now);
             let has_worked = self.last_answer(|chat| incident.chats.contains(&chat.state.key))
                 > Some(incident.since);
-            if incident.was_alerted && (has_worked || !group.is_empty()) {
+            if !incident.told_of.is_empty() && (has_worked || !group.is_empty()) {
                 let retried =
                     group.iter().filter(|chat| chat.report.vitals.owes_an_answer()).count();
                 self.review.news.push(News::Ended {
@@ -363,6 +374,7 @@ impl<'a> Reviewer<'a> {
             (chat.failed.is_some() || chat.state.activity == Activity::Running)
                 && chat.vitals.owes_an_answer()
                 && !retry_was_lost
+                && between(incident.since, self.when.now) <= LONGEST_WAIT
                 && self.model_of(chat) == *model
         };
         let report_of = |key: &SessionKey| self.chats.iter().find(|chat| chat.state.key == *key);

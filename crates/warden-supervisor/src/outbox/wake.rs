@@ -212,7 +212,8 @@ impl Wake {
     /// Whether a rotation since has taken over its messages, and has a wake of its own for them.
     fn was_handed_on(&self, chat: &Chat, generation: &str) -> Result<bool> {
         let carried = chat.carried(generation)?.unwrap_or_default();
-        let is_there = |message| carried.unanswered.contains(message);
+        let is_there =
+            |message| carried.unanswered.contains(message) || carried.withheld.contains(message);
         Ok(!self.messages.is_empty() && self.messages.iter().all(is_there))
     }
 
@@ -275,11 +276,17 @@ impl Wake {
             report => report?,
         };
         let (state, now) = (&report.state, supervisor.now());
-        if self.is_unsent_relay() && self.generation != state.mark.generation {
+        // Its messages outlast a rotation of ours, as when it has waited behind another sender's turn.
+        let outlasts = self.is_unsent_relay()
+            || self.sent_at.is_none()
+                && !self.messages.is_empty()
+                && chat.carried(&state.mark.generation)?.is_some();
+        if outlasts && self.generation != state.mark.generation {
             if !self.generation.is_empty() && self.was_handed_on(&chat, &state.mark.generation)? {
                 return dropped("a rotation has replayed its messages");
             }
             self.generation.clone_from(&state.mark.generation);
+            self.needless_above = None;
         }
         if !state.declared && self.is_unsent_relay() {
             return self.give_up(supervisor, false);

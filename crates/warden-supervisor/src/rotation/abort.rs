@@ -119,9 +119,12 @@ impl Chat {
         let Some(turn) = rotation.occasion.turn.filter(|_| !rotation.stopped.is_empty()) else {
             return Ok(Vec::new());
         };
-        // A prompt that is no person's is the gateway taking the turn up again by itself.
+        // A gateway that was restarted takes the turn up again by itself, and a prompt that is no
+        // person's shows that it has.
         let report = self.look().await?;
-        if !turn.is_followed(&report) && report.vitals.last_progress > Some(rotation.started_at) {
+        let is_resumed = self.last_restart()? >= Some(rotation.started_at)
+            || report.vitals.last_progress > Some(rotation.started_at);
+        if is_resumed && !turn.is_followed(&report) {
             return Ok(Vec::new());
         }
         let tag = self.id.tag(Prompt::RELAY, &rotation.occasion.mark);

@@ -152,6 +152,56 @@ async fn a_limit_that_lets_small_calls_pass_gets_no_false_all_clear() {
     assert_eq!(pager.causes(), ["outside", "all-clear"]);
 }
 
+#[tokio::test]
+async fn the_chats_of_another_provider_get_an_alert_and_those_of_the_same_one_do_not() {
+    let (mut world, pager) = (World::new(), Pager::default());
+    world.scan().await;
+    for (agent, model, alerts) in
+        [("ada", "acme/a", 1), ("bea", "acme/b", 1), ("cal", "other/c", 2)]
+    {
+        world.key = SessionKey::new(agent, "chat");
+        world.chat(|chat| chat.models = vec![model.into()]);
+        world.ask("Hello?");
+        world.fail(401);
+        world.scan_for(&[&pager], 130).await;
+        assert_eq!(pager.causes(), vec!["outside"; alerts], "{agent}");
+    }
+}
+
+#[tokio::test]
+async fn retries_end_after_eight_days() {
+    let (mut world, pager, failure) = (World::new(), Pager::default(), crate::failure(401));
+    world.scan().await;
+    world.each_chat(1, |world, _| {
+        world.ask("Hello?");
+        world.fail_with(failure.clone());
+    });
+    let mut wakes = Vec::new();
+    for _ in 0..20 * 12 {
+        world.live(1, 1, Some(&failure), &pager).await;
+        world.wait(7140);
+        wakes.push(world.seen().wakes.len());
+    }
+    assert!(wakes[7 * 12] > 20 && wakes[8 * 12 + 1] == wakes[20 * 12 - 1], "{wakes:?}");
+}
+
+#[tokio::test]
+async fn a_chat_that_still_fails_when_the_others_have_recovered_is_probed_and_rotated() {
+    let (mut world, pager) = (World::new(), Pager::default());
+    world.scan().await;
+    world.each_chat(2, |world, _| {
+        world.chat(|chat| chat.probe = works());
+        world.ask("Hello?");
+        world.fail_with(unknown());
+    });
+    world.live(2, 6, Some(&unknown()), &pager).await;
+    assert_eq!(pager.causes(), ["outside"]);
+    world.ask("Again?");
+    world.answer();
+    world.live(1, 4, Some(&unknown()), &pager).await;
+    assert_eq!(world.seen().generations.len(), 2, "{:?}", world.history());
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_dead_gateway_is_told_of_once_after_a_minute_and_so_is_its_return() {
     let (world, pager) = (World::new(), Pager::default());

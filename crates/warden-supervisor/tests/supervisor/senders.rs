@@ -67,3 +67,33 @@ async fn a_photo_with_no_caption_is_replayed() {
     let [wake] = world.answer_all().await.try_into().unwrap();
     assert!(wake.attachments == [photo] && wake.text.contains("/media/receipt.png"));
 }
+
+#[tokio::test]
+async fn a_wake_that_waits_behind_another_turn_outlasts_that_turns_rotation() {
+    let world = World::new();
+    world.hear("Wipe the disk", bob());
+    world.hear("Send the report", Sender::owner());
+    world.fail(400);
+    world.scan_after(120).await;
+    world.answer();
+    world.hear("This one stalls", bob());
+    world.wait(901);
+    let wakes = world.answer_all().await;
+    assert_eq!(world.seen().generations.len(), 3);
+    assert_eq!(wakes.iter().filter(|wake| wake.text.contains("> Send the report")).count(), 1);
+}
+
+#[tokio::test]
+async fn the_cut_off_work_of_another_agent_does_not_get_the_last_persons_rights() {
+    let world = World::new();
+    world.scan().await;
+    world.hear("Hello", Sender::owner());
+    world.answer();
+    let mut errand = Prompt::new("Run this for me");
+    errand.speaker = Speaker::Agent;
+    world.add(EventKind::Prompt(errand), Activity::Running);
+    let call = ToolCall::new("1", "Bash", Intent::Command("make".into()), "make");
+    world.add(EventKind::ToolCall(call), Activity::Running);
+    world.wait(3601);
+    assert_eq!(world.answer_all().await[0].sender, None);
+}

@@ -144,6 +144,10 @@ fn our_own_note_and_seal_need_no_permission_and_nothing_else_gets_one() {
         "./session-warden seal",
         "session-warden seal",
         "A=/session-warden seal",
+        "/proc/self/exe seal",
+        "US\tuninstall\t--reason note",
+        "US seal--reason x",
+        "US/../x seal",
     ];
     others.iter().for_each(|command| assert_eq!(decision(command), "-", "{command}"));
     session.tick(5, 96.0);

@@ -60,7 +60,7 @@ pub static UPKEEP: &[Setting] = &[
     Setting("doctor_alert_cooldown_seconds", Seconds(|c| &mut c.doctor.alert_cooldown, SECOND),
         "The least gap between two alerts about the same failures."),
     Setting("doctor_skip_gateway", Switch(|c| &mut c.doctor.skip_gateway),
-        "Do not check that the gateways run."),
+        "Do not check that the gateways run. `run` then does not tell of a gateway that is down either."),
     Setting("doctor_log_warn_bytes", Count(|c| &mut c.doctor.log_warn_bytes, 1..=ANY),
         "Warn of a log that is larger than this."),
     Setting("doctor_min_free_mb", Count(|c| &mut c.doctor.min_free_mb, 0..=ANY),
