@@ -74,7 +74,9 @@ class Evidence:
             until("the reply lands", lambda: "RECOVERED" in chat.replies())
         own = [record["action"] for record in deeds("beta") if record["channel"] == chat.key]
         self.assertEqual(own, ["wake", "probe", "rotate", "wake"])
-        self.assertEqual([request.earlier_replies > 0 for request in replays("Something ODD")], [True, False])
+        self.assertEqual(
+            [request.earlier_replies > 0 for request in replays("Something ODD")], [True, False]
+        )
 
     def test_a_wrong_model_is_one_incident_and_costs_no_session(self):
         def use(model):
@@ -93,7 +95,8 @@ class Evidence:
             until("all are answered", lambda: all("RECOVERED" in c.replies() for c in chats))
         done = [deed for deed in deeds("gamma") if deed["action"] != "probe"]
         self.assertEqual(
-            [deed["reason"] for deed in done], ["outside", "all-clear"] + ["unanswered"] * len(chats)
+            [deed["reason"] for deed in done],
+            ["outside", "all-clear"] + ["unanswered"] * len(chats),
         )
         self.assertIn("model-switch gamma", done[0]["evidence"])
         for chat in chats:

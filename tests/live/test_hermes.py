@@ -33,7 +33,11 @@ SCRIPT = [
     on("HANG", content="ok, too late", delay=600),
     on("FAILS", status=400, content="scripted failure: roles must alternate"),
     on("ODD", status=400, content="something odd"),
-    on("INCOMPLETE: the last turn failed (cause unknown): Non-retryable", status=400, content="something odd"),
+    on(
+        "INCOMPLETE: the last turn failed (cause unknown): Non-retryable",
+        status=400,
+        content="something odd",
+    ),
     on("INCOMPLETE:", content="ok RECOVERED"),
     on("LIMITED", status=429, content="scripted limit"),
     on("Review the conversation above", status=400, content="scripted failure of a review"),
