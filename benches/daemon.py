@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from run import line, stamp
+from run import BROKEN, line, stamp
 
 CHATS, AGENTS = 1000, 10
 GRACE = 4
@@ -64,6 +64,7 @@ class Fleet:
         key, folder = f"agent:a{agent}:{chat}", self.folder(agent)
         folder.mkdir(parents=True, exist_ok=True)
         entry: dict[str, Any] = {"sessionId": session, "status": status, "updatedAt": at * 1000}
+        entry |= BROKEN if status == "failed" else {}
         events = [message(role, at, session + role) for role in ["user", "assistant"]]
         if chat % 20 < AGENTS and status == "done":
             entry["cliSessionIds"] = {"claude-cli": session}

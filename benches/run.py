@@ -23,6 +23,9 @@ from timing import MB, RUNS, report
 NOW = int(time.time())
 WORDS = ['"usage"', "let", "fn", "self", "match", "résumé", "数据", "=>", "path\\to", "\n", "None;"]
 
+# Only an error whose cause lies in the session brings on a rotation.
+BROKEN = {"lastRunError": "Prompt is too long"}
+
 
 def line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
@@ -84,7 +87,7 @@ def write_fleet(home: Path, chats: int, status: str) -> None:
     store: dict[str, dict[str, Any]] = {}
     for chat in range(chats):
         entry = {"sessionId": f"c{chat}", "status": status, "updatedAt": (NOW - 600) * 1000}
-        store[f"agent:a:{chat}"] = entry
+        store[f"agent:a:{chat}"] = entry | (BROKEN if status == "failed" else {})
         message = {"role": "user", "content": "Where is my parcel?"}
         record = {"type": "message", "timestamp": stamp(NOW - 600), "message": message}
         (folder / f"c{chat}.jsonl").write_bytes(line(record))

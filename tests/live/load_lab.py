@@ -63,6 +63,7 @@ class Fleet:
             self.add(chat, "assistant", "Done. " * self.random.randrange(1, 200))
         store, (_, key) = self.store(chat[0]), chat
         change = {"status": "failed" if fails else "done", "updatedAt": int(time.time() * 1000)}
+        change["lastRunError"] = "Prompt is too long" if fails else None
         # The warden edits the store because no gateway runs, and this write must not undo that.
         with self.store_lock.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -13,7 +13,6 @@ from harness import LAB, ensure_sandbox, is_there
 REPOSITORY = Path(__file__).parents[2]
 NOTE = bash("session-warden note --next 'Round the VAT in cart.rs'")
 NEXT = "Noted: Round the VAT in cart.rs"
-MAY_NOTE = "--allowedTools 'Bash(session-warden note:*)'"
 BLOAT = {"cache_read_input_tokens": 120_000}
 # A test has no minutes in which to measure a rate, so the used share decides.
 BY_SHARE = {"burn_rate_seconds": 10}
@@ -62,7 +61,7 @@ class Walls(unittest.TestCase):
         terminal.until_shown("LAND  ctx")
         sent = terminal.turn("SPAWN-2")
         self.assertIn("config set spawn_gate off", sent)
-        for said_once in ["Land now", "no next action is written down"]:
+        for said_once in ["then carry on in small steps", "no next action is written down"]:
             self.assertIn(said_once, sent)
         errands = [r for r in desk.requests() if is_a_subagents(r)]
         self.assertEqual(len(errands), 1)
@@ -101,7 +100,7 @@ class Handoffs(unittest.TestCase):
         # With the plugin too, nothing may be said twice.
         desk.run("claude", "plugin", "marketplace", "add", REPOSITORY)
         desk.run("claude", "plugin", "install", "session-warden@session-warden")
-        terminal = Terminal(desk, flags=MAY_NOTE)
+        terminal = Terminal(desk)
         terminal.turn("BEGIN")
         (desk.project / "cart.rs").write_text("two\n")
         terminal.send("/compact")
@@ -174,7 +173,7 @@ class InTmux(unittest.TestCase):
             active_threshold_secs=0,
         )
         work, draft, dialog, kept = (
-            Terminal(desk, name, MAY_NOTE) for name in ["work", "draft", "dialog", "kept"]
+            Terminal(desk, name) for name in ["work", "draft", "dialog", "kept"]
         )
         work.turn("BEGIN")
         for terminal in [work, draft]:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import openclaw_lab as lab
 from harness import daemon, sessions, spawn, status_of, until, warden
-from openclaw_firewall import Enforcement
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
 from openclaw_script import AGENTS, SCRIPT
 
@@ -260,10 +259,6 @@ class B_WithThePlugin(unittest.TestCase):
                 until("the retry is answered", lambda c=chat: "RECOVERED" in c.replies(), 240)
         for chat in self.limited:
             self.assertEqual((chat.history("rotate"), len(chat.history("wake"))), ([], 1))
-
-
-class C_AsAFirewall(Enforcement, unittest.TestCase):
-    pass
 
 
 class C_BesideTheGateway(unittest.TestCase):

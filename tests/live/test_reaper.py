@@ -1,4 +1,4 @@
-"""The stall reaper against a real gateway of its own, which the tests freeze and kill."""
+"""Stalls, incidents and pauses on a real gateway of their own, which the tests freeze and kill."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import unittest
 
 from harness import HOME, LAB, daemon, is_there, spawn, until, variables, warden
 from openclaw_evidence import Evidence
+from openclaw_firewall import Enforcement
 from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
 from openclaw_learning import Learning
 from openclaw_script import SCRIPT
@@ -27,6 +28,10 @@ class A_BeforeAnyStall(Learning, unittest.TestCase):
 
 
 class B_OnEvidence(Evidence, unittest.TestCase):
+    pass
+
+
+class C_AsAFirewall(Enforcement, unittest.TestCase):
     pass
 
 

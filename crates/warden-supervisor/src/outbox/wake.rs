@@ -397,3 +397,21 @@ impl Wake {
         Ok(Progress::Closed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wake_of_format_1_keeps_where_its_reply_goes_and_gains_no_rights() {
+        let chat = ChatId {
+            runtime: warden_core::RuntimeId::new("openclaw"),
+            key: warden_core::SessionKey::new("a", "c"),
+        };
+        let origin = r#"{"channel":"telegram","senderId":"7"}"#;
+        let stored = serde_json::json!({"chat": chat, "generation": "1", "tag": "kept-1", "text": "Hello", "awaited": true,
+            "carries_handoff": false, "needless_above": null, "sent_at": null, "kept_in": null, "reply_to": origin, "announces": false});
+        let sender = serde_json::from_value::<Wake>(stored).unwrap().sender.unwrap();
+        assert_eq!((sender.origin.as_deref(), sender.is_owner), (Some(origin), false));
+    }
+}

@@ -111,6 +111,25 @@ fn what_the_user_changes_meanwhile_is_kept_and_a_restore_by_hand_holds() {
     );
 }
 
+#[test]
+fn a_restart_for_new_models_waits_out_the_cooldown_and_is_not_forgotten() {
+    let (mut warden, _hook) = fleet(JSON);
+    let path = ".openclaw/agents/alpha/sessions/sessions.json";
+    let mut store = json_in(&warden.home.join(path));
+    store["agent:alpha:main"]["deliveryContext"] =
+        json!({"channel": "telegram", "to": "telegram:7"});
+    warden.home.write(path, &store.to_string());
+    report_weekly(&warden, 99, DAY);
+    assert_eq!(look(&warden), "demoted");
+    let waits =
+        |ran: crate::Ran| (ran.out + &ran.err).contains("the restart of openclaw has to wait");
+    assert!(waits(warden.run(&["rate-guard", "--restore"])));
+    for (seconds, is_waiting) in [(200, true), (101, false), (1, false)] {
+        warden.pass(seconds);
+        assert_eq!(waits(warden.run(&["rate-guard"])), is_waiting);
+    }
+}
+
 fn transcript_of_beta(warden: &Warden) -> String {
     let store = json_in(&warden.home.join(".openclaw/agents/beta/sessions/sessions.json"));
     format!(".openclaw/agents/beta/sessions/{}.jsonl", text(&store["agent:beta:down"]["sessionId"]))
