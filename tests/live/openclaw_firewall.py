@@ -1,4 +1,4 @@
-"""Enforcement against the real gateway. `test_openclaw` runs these on the one that it starts."""
+"""Enforcement against the real gateway. `test_reaper` runs these on the one that it starts."""
 
 import json
 import time

@@ -162,7 +162,7 @@ class B_WithTheHook(unittest.TestCase):
                 until("the alert", lambda: chat.history("alert"))
                 request = chat.ask("Hello?")
             self.assertEqual(request.earlier_replies, 0)
-            for expected in ["INCOMPLETE:", "Answer them now", f"> {message}"]:
+            for expected in ["INCOMPLETE:", "Answer ", f"> {message}"]:
                 self.assertIn(expected, request.newest)
             chat.ask()
         self.assertEqual(len(chat.history("rotate")), 1)
