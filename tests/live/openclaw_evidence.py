@@ -34,7 +34,8 @@ class Evidence:
                 chat, message = Chat("beta", group=group), f"FAILS for {sender}"
                 own = tools[sender] = chat.ask(from_id=sender).tools
                 chat.say(message, from_id=sender, attach="photo")
-                if sender == lab.LIMITED_GUEST and not HAS_SQLITE:
+                # The older gateway records no sender, so any may be the one who is limited.
+                if not HAS_SQLITE:
                     until("the request", lambda c=chat: "send it again" in "".join(c.replies()))
                     self.assertEqual(replays(message), [])
                     continue

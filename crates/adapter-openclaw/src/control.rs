@@ -80,7 +80,11 @@ impl OpenClaw {
             let received = Timestamp::from_millisecond(waiting.at).unwrap_or_default();
             between(received.max(ended_at), Timestamp::now()) < TAKEN_UP_WITHIN
         };
-        let active = runs::active_chats(connection, &session.agent, Some(&session.channel)).await?;
+        let active = match connection {
+            // The older gateway would pair the command for reading alone, and then refuse its reset.
+            Connection::Command(..) => Default::default(),
+            _ => runs::active_chats(connection, &session.agent, Some(&session.channel)).await?,
+        };
         Ok(active.contains(&session.channel)
             || slots::waiting(&self.0.home, &session.channel)?.iter().any(is_on_its_way))
     }

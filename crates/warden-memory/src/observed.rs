@@ -58,6 +58,9 @@ pub struct Observed {
     in_aside: bool,
     /// What the last turn was about when it was stopped.
     pub(crate) stopped: Vec<Message>,
+    /// When a turn was last stopped, and its messages. They stay here when the next turn begins.
+    #[serde(default)]
+    last_stop: (Option<Timestamp>, Vec<Message>),
     /// Whether it has had a prompt that is no wake.
     #[serde(default)]
     pub(crate) was_prompted: bool,
@@ -132,6 +135,7 @@ impl Observed {
             // Whoever stops a turn does not want it taken up again.
             EventKind::Interrupted => {
                 self.stopped.append(&mut self.unanswered);
+                self.last_stop = (event.at, self.stopped.clone());
                 self.turn_open = false;
             }
             _ => return,
@@ -152,6 +156,11 @@ impl Observed {
         if self.replayed.is_empty() {
             self.replayed = messages.to_vec();
         }
+    }
+
+    /// The messages of the last turn that was stopped, if that was at `time` or later.
+    pub fn stopped_since(&self, time: Timestamp) -> &[Message] {
+        if self.last_stop.0 >= Some(time) { &self.last_stop.1 } else { &[] }
     }
 
     /// The messages of people that still wait in the runtime's queue.

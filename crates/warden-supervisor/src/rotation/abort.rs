@@ -116,9 +116,7 @@ impl Chat {
     /// The wakes that answer a stopped turn's messages, if a message that waited behind it has
     /// kept the session. That message's turn answers only itself.
     pub(super) async fn retries_of_stopped(&self, rotation: &Rotation) -> Result<Vec<Wake>> {
-        let Some(turn) = rotation.occasion.turn.filter(|_| !rotation.stopped.is_empty()) else {
-            return Ok(Vec::new());
-        };
+        let Some(turn) = rotation.occasion.turn else { return Ok(Vec::new()) };
         // A gateway that was restarted takes the turn up again by itself, and a prompt that is no
         // person's shows that it has.
         let report = self.look().await?;
@@ -126,6 +124,12 @@ impl Chat {
             || report.vitals.last_progress > Some(rotation.started_at);
         if is_resumed && !turn.is_followed(&report) {
             return Ok(Vec::new());
+        }
+        let mut stopped = rotation.stopped.clone();
+        if stopped.is_empty() {
+            // A runtime may record a prompt only as its turn ends.
+            let observed = self.off_thread(move |chat| chat.read(&report.state)).await?.observed;
+            stopped = observed.stopped_since(rotation.started_at).to_vec();
         }
         let tag = self.id.tag(Prompt::RELAY, &rotation.occasion.mark);
         let wake = |(place, messages): (usize, Vec<Message>)| {
@@ -141,7 +145,7 @@ impl Chat {
             )
             .sent_in(&rotation.occasion.mark.generation)
         };
-        Ok(Message::by_sender(&rotation.stopped).into_iter().enumerate().map(wake).collect())
+        Ok(Message::by_sender(&stopped).into_iter().enumerate().map(wake).collect())
     }
 
     /// A runtime goes on writing for a moment after a stop. That moves the mark, and is no message.
