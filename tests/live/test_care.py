@@ -7,7 +7,7 @@ import unittest
 
 import openclaw_lab as lab
 from claude_lab import LIMITS
-from harness import HOME, daemon, until, warden
+from harness import HOME, START_SECONDS, daemon, until, warden
 from openclaw_lab import STATE, Chat
 from openclaw_script import always
 
@@ -123,11 +123,13 @@ class Care(unittest.TestCase):
         self.assertEqual(ran.returncode, 1)
         self.assertIn("discord is enabled in openclaw, and no plugin provides it", ran.stdout)
 
-        with daemon(jobs_enabled="channel-parity"):
+        # The chats that failed in the first test are not retried. OpenClaw cannot note the end of a
+        # turn while it installs a plugin, and would put off its restart five minutes for that turn.
+        with daemon(jobs_enabled="channel-parity", failed_grace_seconds=3600):
             told = until(
                 "it is healed",
                 lambda: [r for r in printed("history")["history"] if r["reason"] == "channels"],
-                300,
+                START_SECONDS,
             )
         self.assertIn(
             "@openclaw/discord was installed; the gateway was restarted", told[0]["evidence"]
