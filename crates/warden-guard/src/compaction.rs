@@ -40,10 +40,7 @@ impl Guard {
         let paths = [Path::new(managed).join("managed-settings.json")]
             .into_iter()
             .chain(own.into_iter().flatten());
-        paths
-            .chain([self.claude_home().join("settings.json")])
-            .filter_map(|path| load(&path))
-            .collect()
+        paths.chain([self.user_settings()]).filter_map(|path| load(&path)).collect()
     }
 
     fn autocompact_flag(&self) -> Option<String> {

@@ -53,16 +53,24 @@ impl Hook<'_> {
         (arguments.is_empty() || arguments.starts_with([' ', ';'])).then_some(arguments)
     }
 
-    /// The answer to a tool call that runs `note` or `seal`, if it needs one.
-    pub(super) fn before_own_command(&self) -> Option<Value> {
+    /// The input of the tool call, if it may run `note` or `seal`. Most calls need no parsing.
+    fn likely_own_input(&self) -> Option<Value> {
         let text = self
             .payload
             .tool_input
             .filter(|_| self.payload.tool_name.as_deref() == Some("Bash"))?;
-        let input = [" note", " seal"]
-            .iter()
-            .any(|word| text.get().contains(word))
-            .then(|| self.input())??;
+        [" note", " seal"].iter().any(|word| text.get().contains(word)).then(|| self.input())?
+    }
+
+    /// Whether the tool call runs `note` or `seal`, with any options, and nothing else.
+    pub(super) fn runs_own_command_alone(&self) -> bool {
+        let words = |input: Value| plain_words(self.own_arguments(input["command"].as_str()?)?);
+        self.likely_own_input().and_then(words).is_some()
+    }
+
+    /// The answer to a tool call that runs `note` or `seal`, if it needs one.
+    pub(super) fn before_own_command(&self) -> Option<Value> {
+        let input = self.likely_own_input()?;
         if only_saves_state(self.own_arguments(input["command"].as_str()?)?) {
             // Leaving the sandbox is for the person to allow.
             let allow = || self.specific(json!({"permissionDecision": "allow"}));

@@ -30,11 +30,11 @@ impl Hook<'_> {
 
     pub(super) fn before_tool(&self) -> Result<Option<Value>> {
         let (guard, tool) = (self.guard, self.payload.tool_name.as_deref().unwrap_or_default());
-        // Even a session that the referee has stopped can leave a handoff.
         if let Some(answer) = self.before_own_command() {
             return Ok(Some(answer));
         } else if let Some(block) = guard.block_of(&self.record)? {
-            return Ok(Some(self.deny(&block.text)));
+            // Even a session that the referee has stopped can save what it knows.
+            return Ok((!self.runs_own_command_alone()).then(|| self.deny(&block.text)));
         } else if SPAWNS.contains(&tool) {
             return Ok(self.before_spawn());
         }

@@ -14,7 +14,7 @@ const INSTALL: &str = "session-warden install claude";
 const TESTED: &str = "2.1.358";
 
 impl Guard {
-    fn user_settings(&self) -> PathBuf {
+    pub(crate) fn user_settings(&self) -> PathBuf {
         self.claude_home().join("settings.json")
     }
 

@@ -52,6 +52,23 @@ fn the_context_wall_is_where_the_settings_and_variables_put_the_compaction() {
 }
 
 #[test]
+fn the_autocompact_flag_of_the_claude_process_outranks_the_settings() {
+    for (flag, lands) in [(["--autocompact", "200k"], true), (["--autocompact=1M", "-c"], false)] {
+        let desk = Desk::new(&[]);
+        let setting = json!({"autoCompactWindow": if lands { 900_000 } else { 200_000 }});
+        desk.warden.home.write(".claude/settings.json", &setting.to_string());
+        // It stands in for `claude`, and ends when its input is closed.
+        let mut claude = std::process::Command::new("/bin/sh");
+        claude.args(["-c", "read line", "claude"]).args(flag).stdin(std::process::Stdio::piped());
+        let mut claude = claude.spawn().unwrap();
+        let pid = claude.id().to_string();
+        let line = desk.session("a").draw(context_of(165_000, 1_000_000), &[("CLAUDE_PID", &pid)]);
+        claude.wait().unwrap();
+        assert_eq!(line.starts_with("LAND"), lands, "{flag:?}: {line}");
+    }
+}
+
+#[test]
 fn status_shows_the_window_that_the_status_line_was_told_and_else_the_tables() {
     let desk = Desk::new(&[]);
     let session = desk.session("a");

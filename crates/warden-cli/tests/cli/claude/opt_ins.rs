@@ -22,6 +22,7 @@ fn the_referee_pauses_on_age_or_context_and_never_kills_for_them() {
         assert_eq!(session.ask("What now?")["decision"], Value::Null);
         for (command, passes) in [
             ("session-warden note --next 'x'", true),
+            ("session-warden note 'The port is 8080'", true),
             ("session-warden note --next \"a -> b; it's \\\"c\\\"\" --objective '$5'", true),
             ("session-warden note --next \"$(rm x)\"", false),
             ("session-warden note --next \\'; rm x \\'", false),
