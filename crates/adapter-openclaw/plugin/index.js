@@ -31,11 +31,12 @@ function handoff(sessionKey) {
 
 /** @type {(sessionKey: string, reason: string) => void} */
 function sessionEnded(sessionKey, reason) {
-  if (["new", "reset", "deleted"].includes(reason)) remove(sessionKey, "waiting");
+  const isAskedFor = ["new", "reset", "deleted"].includes(reason);
+  if (isAskedFor) remove(sessionKey, "waiting");
   const announced = read(sessionKey, "resetting")?.at ?? 0;
   if (reason === "reset" && Date.now() - announced < OWN_RESET_MS) {
     remove(sessionKey, "resetting");
-  } else if (["new", "reset", "deleted"].includes(reason)) {
+  } else if (isAskedFor) {
     for (const slot of ["current", "standby"]) remove(sessionKey, slot);
     noteWhoReset(sessionKey, "person");
   } else if (["daily", "idle", "compaction"].includes(reason) && read(sessionKey, "standby")) {

@@ -35,8 +35,14 @@ function received({ content = "", messageId, senderId, media, metadata }, { sess
   if (content.startsWith("/")) return /^\/stop\b/.test(content) ? save(sessionKey, []) : undefined;
   const earlier = waitingIn(sessionKey).filter(({ at }) => running.has(sessionKey) || Date.now() - at < STALE_MS);
   const sender = { channel: channelId, accountId, senderId, name: metadata?.senderName };
-  save(sessionKey, [...earlier, { at: Date.now(), id: messageId, text: content, sender, media }]);
+  save(sessionKey, [...earlier, { at: Date.now(), id: messageId, text: content, sender, media: media ?? mediaIn(metadata) }]);
 }
+
+/**
+ * The older gateway gives a message's files as two lists.
+ * @type {(metadata?: {mediaPaths?: string[], mediaTypes?: string[]}) => object[] | undefined}
+ */
+const mediaIn = (metadata) => metadata?.mediaPaths?.map((path, at) => ({ path, contentType: metadata.mediaTypes?.[at] }));
 
 /** The last message that each chat's history got, for as long as its turn has not begun.
  * @type {Map<string, Record<string, any>>} */

@@ -88,14 +88,14 @@ impl Entry {
         self.claude_session().is_some() || self.model_provider.as_deref() == Some("claude-cli")
     }
 
-    /// Whether its chosen model is only the gateway's note of a fallback, which it drops by itself.
-    pub fn has_fallen_back(&self) -> bool {
-        self.model_override_source.as_deref() == Some("auto")
+    /// The model that takes the place of the agent's in this chat.
+    pub fn model_override(&self) -> Option<String> {
+        Some(format!("{}/{}", self.provider_override.as_ref()?, self.model_override.as_ref()?))
     }
 
-    /// The model that the chat chose for itself.
+    /// That model, unless it is only the gateway's note of a fallback, which it drops by itself.
     pub fn chosen_model(&self) -> Option<String> {
-        Some(format!("{}/{}", self.provider_override.as_ref()?, self.model_override.as_ref()?))
+        self.model_override().filter(|_| self.model_override_source.as_deref() != Some("auto"))
     }
 
     /// Whether only the gateway can say if a turn is under way.
@@ -104,9 +104,14 @@ impl Entry {
         self.status == Some(Status::Other) || self.status.is_none() && has_not_ended
     }
 
+    /// Where the newer and the older gateway note the chat's route.
+    fn routes(&self) -> [&Value; 2] {
+        [&self.delivery["context"], &self.delivery_context]
+    }
+
     /// Where the chat's replies go.
     pub fn reply_route(&self) -> Option<ReplyRoute> {
-        [&self.delivery["context"], &self.delivery_context].into_iter().find_map(|route| {
+        self.routes().into_iter().find_map(|route| {
             let text = |name: &str| route[name].as_str().map(str::to_owned);
             let thread = text("threadId").or_else(|| Some(route["threadId"].as_i64()?.to_string()));
             Some(ReplyRoute {
@@ -120,7 +125,7 @@ impl Entry {
 
     /// Whether a reply has a chat to go to.
     pub fn has_route(&self) -> bool {
-        [&self.delivery["context"], &self.delivery_context].into_iter().any(|route| {
+        self.routes().into_iter().any(|route| {
             route["to"].is_string()
                 && route["channel"].as_str().is_some_and(|name| name != "webchat")
         })
@@ -130,7 +135,7 @@ impl Entry {
     pub fn leads_to(&self, channel: &str, id: &str) -> bool {
         // Some channels reply to a room, and then only the route's origin names the person.
         self.delivery["origin"]["from"] == format!("{channel}:{id}")
-            || [&self.delivery["context"], &self.delivery_context].into_iter().any(|route| {
+            || self.routes().into_iter().any(|route| {
                 route["channel"] == channel
                     && route["to"].as_str().and_then(|to| to.rsplit(':').next()) == Some(id)
             })
@@ -138,7 +143,7 @@ impl Entry {
 
     /// The channel of the chat with this `key`, unless it is one with a person.
     pub fn channel_route(&self, key: &str) -> Option<Route> {
-        let routes = [&self.delivery["context"], &self.delivery_context];
+        let routes = self.routes();
         let of_replies = |route: &&Value| {
             Some(Route::new(
                 route["channel"].as_str()?,

@@ -64,7 +64,8 @@ impl Agent {
     }
 
     pub fn runs_on_claude(&self, row: &Row) -> bool {
-        row.entry.ran_on_claude() || self.config.runs_on_claude(&self.id, row.entry.chosen_model())
+        row.entry.ran_on_claude()
+            || self.config.runs_on_claude(&self.id, row.entry.model_override())
     }
 
     pub fn row(&self, session: &SessionKey) -> Result<&Row> {

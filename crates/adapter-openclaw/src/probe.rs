@@ -15,7 +15,7 @@ impl OpenClaw {
         let agent = self.declared_agent(session).await?;
         let entry = &agent.row(session)?.entry;
         let mut params = json!({"agentId": agent.id});
-        if let Some(model) = entry.chosen_model().filter(|_| !entry.has_fallen_back()) {
+        if let Some(model) = entry.chosen_model() {
             params["model"] = model.into();
         }
         let mut connection = self.find_gateway().await?.connect().await?;

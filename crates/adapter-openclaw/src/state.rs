@@ -62,7 +62,7 @@ impl Fleet {
             let last_work = unseen.iter().filter_map(|work| work.last_progress).max();
             state.works_unseen = match agent.runs_on_claude(row) {
                 true => !self.transcripts.are_in_sight(agent, &self.home),
-                false => agent.config.program_for(&agent.id, entry.chosen_model()).is_some(),
+                false => agent.config.program_for(&agent.id, entry.model_override()).is_some(),
             };
             state.in_unseen_call = unseen.iter().any(Vitals::has_open_call);
             state.turn_changed_at = state.turn_changed_at.max(last_work).max(self.resumed_by(row));
@@ -90,7 +90,7 @@ impl Fleet {
         state.turns = entry.num_turns.map(Number::count);
         state.compactions = entry.compaction_count.map(Number::count);
         state.model.clone_from(&entry.model);
-        state.model_override = entry.chosen_model().filter(|_| !entry.has_fallen_back());
+        state.model_override = entry.chosen_model();
         state.session_id.clone_from(&entry.session_id);
         state.backend_session = entry.claude_session().map(str::to_owned);
         state.process = children.liveness(agent, row);

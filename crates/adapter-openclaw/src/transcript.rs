@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use warden_core::{
-    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Speaker, ToolResult, Usage,
-    Wants,
+    Attachment, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Speaker,
+    ToolResult, Usage, Wants,
 };
 use warden_extract::content::{Content, Raw, flag, parse, string, tool_result, words};
 use warden_extract::jsonl::Format;
@@ -48,6 +48,10 @@ struct Message<'a> {
     details: Raw<'a>,
     #[serde(rename = "__openclaw")]
     facts: Raw<'a>,
+    #[serde(rename = "MediaPaths")]
+    media_paths: Raw<'a>,
+    #[serde(rename = "MediaTypes")]
+    media_types: Raw<'a>,
 }
 
 impl Format for Transcript {
@@ -143,8 +147,16 @@ fn prompt(message: &Message<'_>) -> Prompt {
         _ => prompt.speaker,
     };
     prompt.sender = origin.into_sender().filter(|_| prompt.speaker == Speaker::Person);
-    prompt.attachments = sender::attachments(parse(facts.media).unwrap_or_default());
+    prompt.attachments =
+        parse(facts.media).map_or_else(|| listed_files(message), sender::attachments);
     prompt
+}
+
+/// The older gateway gives a message's files as two lists.
+fn listed_files(message: &Message<'_>) -> Vec<Attachment> {
+    let list = |field| parse::<Vec<String>>(field).unwrap_or_default();
+    let files = list(message.media_types).into_iter().zip(list(message.media_paths));
+    files.map(|(media_type, path)| Attachment::new(media_type, path)).collect()
 }
 
 fn result(message: &Message<'_>, wants: Wants) -> ToolResult {

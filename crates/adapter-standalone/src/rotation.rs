@@ -12,6 +12,7 @@ use warden_core::{
     Control, Delivery, Error, ErrorKind, Mark, Memory, MemoryLayout, Recovery, Reset, Result,
     SessionKey, SessionState, Slot, WindowSource, async_trait,
 };
+use warden_extract::claude::LARGE_WINDOW;
 use warden_extract::claude::Registered;
 use warden_host::{blocking, files, within};
 
@@ -95,7 +96,7 @@ impl Standalone {
         let percent = consent.replace_above(&open.session_id)?;
         // The table cannot know whether a model with a small window was started with the large one.
         let is_sure = |window: &u64| {
-            state.window_source == Some(WindowSource::Reported) || *window >= 1_000_000
+            state.window_source == Some(WindowSource::Reported) || *window >= LARGE_WINDOW
         };
         let window = state.context_window.filter(is_sure)?;
         let is_over = tokens.saturating_mul(100) > window.saturating_mul(percent);

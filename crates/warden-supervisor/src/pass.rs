@@ -161,7 +161,9 @@ impl Supervisor {
         // A single scan has no next pass that would see the results of its probes.
         if scope == Scope::All && survey.reviews.iter().any(|review| !review.probes.is_empty()) {
             for review in &survey.reviews {
-                self.probe(&review.runtime, &review.probes).await?;
+                if let Err(fault) = self.probe(&review.runtime, &review.probes).await {
+                    self.report_fault(None, &fault)?;
+                }
             }
             survey = self.survey_of(runtimes, scope, slow).await?;
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
+use warden_core::time::roughly;
 use warden_core::{Error, ErrorKind, Result, RuntimeId};
 
 /// How long a daemon's loop waits for one runtime before it turns to the next.
@@ -38,7 +39,8 @@ impl<T: Send + 'static> Slow<T> {
             .or_insert_with(|| (Instant::now(), tokio::spawn(work)));
         let Ok(ended) = timeout(self.patience.saturating_sub(since.elapsed()), task).await else {
             let cause = format!(
-                "reading {runtime} has not ended after 10 minutes, so its chats are not supervised"
+                "reading {runtime} has not ended after {}, so its chats are not supervised",
+                roughly(OVERDUE)
             );
             let overdue = Error::new(ErrorKind::Timeout, cause)
                 .remedy("Check the disk that its files are on");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use warden_core::{Error, Models, Result, WindowSource};
-use warden_extract::claude::window_of;
+use warden_extract::claude::{LARGE_WINDOW, window_of};
 use warden_host::files;
 
 use crate::Home;
@@ -42,7 +42,7 @@ fn built_in_window(model: &str) -> Option<u64> {
     let name = model.replace('.', "-");
     let is_large =
         ["claude-opus-4-6", "claude-sonnet-4-6"].iter().any(|large| name.contains(large));
-    if is_large { Some(1_000_000) } else { window_of(model) }
+    if is_large { Some(LARGE_WINDOW) } else { window_of(model) }
 }
 
 impl Config {

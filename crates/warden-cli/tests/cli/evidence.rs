@@ -129,6 +129,31 @@ fn a_guests_unanswered_photo_is_in_the_handoff_under_their_name() {
 }
 
 #[test]
+fn the_older_gateways_attachments_are_in_the_handoff_too() {
+    let mut files = user("Both of these");
+    files["MediaPaths"] = json!(["/media/receipt.png", "/media/voice.ogg"]);
+    files["MediaTypes"] = json!(["image/png", "audio/ogg"]);
+    let warden = fleet(&[(MAIN, json!({"status": "failed"}), vec![files, error("500")])]);
+    let handoff = warden.ok(&["handoff", "ada", "--dry-run"]);
+    assert_has(&handoff, &["image/png /media/receipt.png", "audio/ogg /media/voice.ogg"]);
+}
+
+#[test]
+fn doctor_warns_of_an_openclaw_that_is_newer_than_those_tested() {
+    for (version, warns) in [("2026.6.11", false), ("2026.9.6-1", false), ("2026.10.1", true)] {
+        let warden = fleet(&[]);
+        let about = json!({"name": "openclaw", "version": version});
+        warden.home.write("package/package.json", &about.to_string());
+        warden.home.script("package/openclaw", "");
+        let program = warden.home.join("package/openclaw");
+        let mut doctor = warden.command(&["doctor"]);
+        let printed = doctor.env("OPENCLAW_BIN", program).output().unwrap().stdout;
+        let warning = format!("OpenClaw {version} is newer than");
+        assert_eq!(String::from_utf8(printed).unwrap().contains(&warning), warns, "{version}");
+    }
+}
+
+#[test]
 fn a_prompt_that_was_typed_during_a_turn_is_unanswered_until_it_is_taken_back() {
     let queue = |operation| json!({"type": "queue-operation", "operation": operation, "content": "Add the flag"});
     let warden = Warden::empty();

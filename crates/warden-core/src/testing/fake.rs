@@ -43,8 +43,6 @@ pub struct FakeChat {
     pub waiting: Vec<Message>,
     /// What a probe of its model shows. With `None` the runtime has no probe.
     pub probe: Option<Probe>,
-    /// How often its model was probed.
-    pub probes: u64,
     /// Makes resets, stops and wakes fail.
     pub outage: Option<Error>,
     /// Whether its running turn goes on when it is asked to stop.
@@ -107,7 +105,6 @@ impl FakeRuntime {
             refused: Vec::new(),
             waiting: Vec::new(),
             probe: None,
-            probes: 0,
             outage: None,
             ignores_abort: false,
         }))
@@ -218,7 +215,6 @@ impl Control for FakeRuntime {
 
     async fn probe(&self, session: &SessionKey) -> Result<Probe> {
         self.existing(session, |chat| {
-            chat.probes += 1;
             chat.probe.clone().ok_or_else(|| Error::unsupported("probe a model"))
         })
     }

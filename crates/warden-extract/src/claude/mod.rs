@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use lines::Transcript;
 use serde::Deserialize;
-pub use setting::{Setting, window_of};
+pub use setting::{LARGE_WINDOW, Setting, window_of};
 
 /// The name of the folder under `projects/` for sessions started in `cwd`, a real path.
 pub fn project_folder(cwd: &str) -> String {

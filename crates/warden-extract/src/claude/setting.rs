@@ -5,7 +5,8 @@ use serde::Deserialize;
 use crate::content::{Raw, parse, string};
 
 const SMALL_WINDOW: u64 = 200_000;
-const LARGE_WINDOW: u64 = 1_000_000;
+/// The largest context window of any Claude model.
+pub const LARGE_WINDOW: u64 = 1_000_000;
 
 /// What some lines of a transcript say about their session.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

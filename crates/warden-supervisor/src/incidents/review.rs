@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use warden_core::policy::{Diagnosis, Reason, Verdict};
 use warden_core::time::{after, apart, between};
-use warden_core::{Activity, Cause, Result, Runtime, RuntimeId, SessionKey, Timestamp};
+use warden_core::{Activity, Cause, Models, Result, Runtime, RuntimeId, SessionKey, Timestamp};
 
 use super::probes::{AgentModel, Outcome, Probed};
 use super::telling::News;
@@ -47,10 +47,6 @@ impl Failing<'_> {
         &self.report.state.key
     }
 
-    fn provider(&self) -> &str {
-        self.model.model.split_once('/').map_or("", |(provider, _)| provider)
-    }
-
     /// When it was rotated for this very error, if its new session has never answered.
     fn rotated_in_vain(&self) -> Option<Timestamp> {
         let lineage = self.report.lineage.as_ref()?;
@@ -65,6 +61,7 @@ impl Failing<'_> {
 
 struct Reviewer<'a> {
     chats: &'a [ChatReport],
+    models: Option<&'a dyn Models>,
     /// The first model of each agent that has been looked up.
     first_models: HashMap<&'a str, Option<String>>,
     last_probes: Vec<Probed>,
@@ -98,8 +95,15 @@ impl Supervisor {
             look_again: None,
         };
         let last_probes = self.last_probes(runtime.id())?;
-        let reviewer =
-            Reviewer { chats, first_models, last_probes, settings: self.settings(), when, review };
+        let reviewer = Reviewer {
+            chats,
+            models: runtime.models(),
+            first_models,
+            last_probes,
+            settings: self.settings(),
+            when,
+            review,
+        };
         let review = reviewer.run(before);
 
         for report in chats.iter_mut().filter(|report| report.readable) {
@@ -168,6 +172,12 @@ impl<'a> Reviewer<'a> {
         let first = self.first_models.get(state.key.agent.as_str()).and_then(Option::as_ref);
         let model = state.model_override.as_ref().or(first).or(state.model.as_ref());
         AgentModel { agent: state.key.agent.clone(), model: model.cloned().unwrap_or_default() }
+    }
+
+    /// Who serves the chat's model. It is empty if the runtime cannot say.
+    fn provider_of(&self, chat: &Failing<'_>) -> String {
+        let AgentModel { agent, model } = &chat.model;
+        self.models.and_then(|models| models.provider_of(agent, model)).unwrap_or_default()
     }
 
     /// The last answer of the chats that fit.
@@ -290,10 +300,10 @@ impl<'a> Reviewer<'a> {
         let occasion = format!("{signature} {} {}", incident.since, incident.relapses);
         if !waiting.is_empty() {
             // Another provider's login or limit is another thing to mend.
-            waiting.retain(|chat| !incident.told_of.contains(chat.provider()));
+            waiting.retain(|chat| !incident.told_of.contains(&self.provider_of(chat)));
             let last = waiting.iter().max_by_key(|chat| chat.failed.at);
             if let Some(last) = last.filter(|_| is_ripe && !awaits_first_probe) {
-                incident.told_of.extend(waiting.iter().map(|chat| chat.provider().to_owned()));
+                incident.told_of.extend(waiting.iter().map(|chat| self.provider_of(chat)));
                 self.review.news.push(News::Began {
                     occasion: format!("{occasion} {}", incident.told_of.len()),
                     chats: waiting.iter().map(|chat| chat.key().clone()).collect(),
