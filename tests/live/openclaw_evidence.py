@@ -10,6 +10,7 @@ import time
 import openclaw_lab as lab
 from harness import daemon, until, warden
 from openclaw_lab import HAS_SQLITE, Chat, requests
+from openclaw_script import TRIES
 
 SIZE = int(os.environ.get("LAB_SIZE") or 1)
 QUICK = {"summary_model": "none", "failed_grace_seconds": 1, "poll_seconds": 2}
@@ -67,6 +68,14 @@ class Evidence:
                         self.assertNotEqual(answered, f"> {follow_up}" in replay.newest)
                         self.assertEqual(chat.replies().count("RECOVERED"), 1)
 
+    def test_a_full_chat_is_rotated_only_once_its_subagent_has_reported(self):
+        chat = Chat("beta")
+        with daemon(**QUICK):
+            chat.say("Please SPAWN-A-HELPER")
+            chat.until_rotated()
+            self.assertEqual(chat.replies()[-2:], ["SPAWNED", "REPORTED"])
+        self.assertGreater(requests("HELPER-DONE")[0].earlier_replies, 0)
+
     def test_an_unknown_error_is_rotated_only_after_a_retry_and_a_probe(self):
         chat = Chat("beta")
         chat.ask()
@@ -75,18 +84,20 @@ class Evidence:
             until("the reply lands", lambda: "RECOVERED" in chat.replies())
         own = [record["action"] for record in deeds("beta") if record["channel"] == chat.key]
         self.assertEqual(own, ["wake", "probe", "rotate", "wake"])
-        self.assertEqual(
-            [request.earlier_replies > 0 for request in replays("Something ODD")], [True, False]
-        )
+        has_history = [request.earlier_replies > 0 for request in replays("Something ODD")]
+        self.assertEqual(has_history, [True] * TRIES + [False])
 
     def test_a_wrong_model_is_one_incident_and_costs_no_session(self):
         def use(model):
             lab.MODELS["gamma"] = model
             lab.write_config(lab.MODELS)
+            if HAS_SQLITE:
+                time.sleep(4)  # The gateway watches its config, and is not told.
+            else:  # Its Telegram keeps the config that it started with.
+                lab.restart()
 
         chats = [Chat("gamma") for _ in range(min(max(SIZE, 2), 10))]
         use("mock/retired")
-        time.sleep(4)  # The gateway watches its config, and is not told.
         with daemon(**{**QUICK, "failed_grace_seconds": 3 * len(chats)}):
             for chat in chats:
                 chat.say(f"Where is parcel {chat.id}?")

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
 import time
 import urllib.parse
 import urllib.request
@@ -177,6 +178,17 @@ class Gateway:
     def was_restarted(self):
         uptime = until("the gateway is ready", readiness, START_SECONDS)["uptimeMs"] / 1000
         return uptime < time.monotonic() - self.ready_at - 1
+
+
+def restart():
+    asked_at = time.monotonic()
+    subprocess.run(["openclaw", "gateway", "restart", "--safe"], check=True, capture_output=True)
+
+    def is_back():
+        now = readiness() or {}
+        return now.get("ready") and now["uptimeMs"] / 1000 < time.monotonic() - asked_at
+
+    until("the gateway is back", is_back, START_SECONDS)
 
 
 MODEL, TELEGRAM = Log("requests.jsonl"), Log("telegram.jsonl")

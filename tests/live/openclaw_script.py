@@ -1,10 +1,13 @@
 """What the scripted model answers in the OpenClaw suite."""
 
 import learning_script
+from openclaw_lab import HAS_SQLITE
 
 AGENTS = ["alpha", "beta"]
 SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
 BROKEN = "messages.1: `tool_use` ids were found without `tool_result` blocks immediately after"
+# How often the gateway asks the model before a turn has failed.
+TRIES = 1 if HAS_SQLITE else 4
 SUMMARY_REQUEST = "End of the transcript"
 
 
@@ -24,6 +27,9 @@ def circling(word, tool=None):
 
 ERRAND_STEPS = 12
 ERRAND = {"description": "Errand", "prompt": "Begin at errand-0.", "run_in_background": False}
+SPAWN = {"name": "sessions_spawn", "input": {"task": "Count the crates."}}
+if HAS_SQLITE:  # The newer gateway offers most tools only through this one.
+    SPAWN = {"name": "tool_call", "input": {"id": SPAWN["name"], "args": SPAWN["input"]}}
 
 
 def errand(step):
@@ -53,7 +59,7 @@ SCRIPT = {
         circling("CIRCLE-alpha"),
         circling("CIRCLE-beta", "read"),
         always("POISON", status=400, error=BROKEN),
-        always("ODD", status=400, error="something odd", needs_tools=True, times=2),
+        always("ODD", status=400, error="something odd", needs_tools=True, times=2 * TRIES),
         *(once(f"STALL-{number}.", hang=True) for number in range(60)),
         always("INCOMPLETE:", text="RECOVERED"),
         always("interrupted by a gateway restart", text="RESUMED", needs_tools=True),
@@ -71,6 +77,10 @@ SCRIPT = {
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
         *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
         *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        once("SPAWN-A-HELPER", tools=[SPAWN]),
+        once("childSessionKey", text="SPAWNED", usage={"cache_read_input_tokens": 60000}),
+        once("Count the crates.", text="HELPER-DONE", delay=20),
+        once("HELPER-DONE", text="REPORTED", usage={"cache_read_input_tokens": 60000}),
         once("SPEND", usage={"output_tokens": 900000}),
         once("PONDER-alpha", text="OK", delay=10),
         once("PONDER-beta", text="OK", delay=10),

@@ -334,7 +334,7 @@ class D_WithTheGatewayDown(unittest.TestCase):
     def test_restart_is_confirmed_and_uninstall_leaves_no_trace(self):
         chat = Chat("beta")
         chat.ask()
-        rotated = chat.rotate(restart_gateway_after_rotation=1)
+        rotated = chat.rotate(restart_gateway_after_rotation=1, gateway_restart_cooldown_seconds=0)
         self.assertEqual((rotated.returncode, len(chat.history("restart"))), (0, 1))
         self.assertTrue(gateway.was_restarted())
 

@@ -13,6 +13,8 @@ async function probe(api, { agentId, model }) {
       messages: [{ role: "user", content: "Reply with the word OK." }],
       execution: { mode: "isolated-agent-runtime", timeoutMs: TIMEOUT_MS },
     });
+    // The older gateway drops the provider's error, and returns no words.
+    if (!answer.text) return { outcome: "failed", error: "the model said nothing" };
     return { outcome: "answered", model: answer.model, usage: answer.usage };
   } catch (/** @type {any} */ error) {
     return { outcome: NO_ANSWER.test(error.code) ? "failed" : "impossible", error: String(error.cause ?? error) };

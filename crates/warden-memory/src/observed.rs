@@ -135,7 +135,7 @@ impl Observed {
             // Whoever stops a turn does not want it taken up again.
             EventKind::Interrupted => {
                 self.stopped.append(&mut self.unanswered);
-                self.last_stop = (event.at, self.stopped.clone());
+                self.last_stop = (event.at.or(self.last_at), self.stopped.clone());
                 self.turn_open = false;
             }
             _ => return,

@@ -133,6 +133,16 @@ fn a_message_is_replayed_once_and_then_withheld() {
 }
 
 #[test]
+fn a_stopped_message_outlasts_the_next_turn_even_if_the_stop_is_told_twice() {
+    let mut session = Session::default().ask("Book it").add(EventKind::Interrupted);
+    // The chat's state shows the same stop, and has no time for it.
+    session.0.add(&Event::new(None, EventKind::Interrupted));
+    let observed = session.ask("And a taxi").reply("Done").0;
+    let since = |second| observed.stopped_since(Timestamp::from_second(second).unwrap()).to_vec();
+    assert_eq!((since(2), since(3)), (vec![Message::new("Book it", None)], vec![]));
+}
+
+#[test]
 fn only_what_the_failed_turn_left_open_is_taken_up_again() {
     let failed =
         |session: Session| Handoff::build(&session.0, None, Ending::CutOff("it failed".into()));

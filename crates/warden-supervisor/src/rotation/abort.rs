@@ -96,8 +96,9 @@ impl Chat {
             // begins, in case that gets stuck too.
             return Ok(Flow::Needless);
         }
-        // A runtime may record the prompt, or a last word, only as the turn ends.
-        rotation.occasion.turn = Some(Turn::last_of(&report));
+        // A runtime may record the prompt, or a last word, only as the turn ends. A waiting message
+        // may be recorded by now too, and must still count as one that came after the turn.
+        rotation.occasion.turn = Some(Turn { requests: turn.requests, ..Turn::last_of(&report) });
         rotation.occasion.mark = report.state.mark;
         Ok(Flow::Next)
     }
