@@ -4,18 +4,20 @@ use std::sync::{Mutex, PoisonError};
 #[doc(hidden)]
 pub fn on_every_core<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(items.len());
-    let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
+    // Each result is written to its final place, so that large ones are in memory only once.
+    let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
+    let queue = Mutex::new(items.into_iter().zip(&mut results));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     std::thread::scope(|scope| {
         for _ in 0..threads {
             scope.spawn(|| {
-                let done: Vec<_> =
-                    std::iter::from_fn(next).map(|(at, item)| (at, work(item))).collect();
-                results.lock().unwrap_or_else(PoisonError::into_inner).extend(done);
+                for (item, result) in std::iter::from_fn(next) {
+                    *result = Some(work(item));
+                }
             });
         }
     });
-    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
+    drop(queue);
+    // Unlike `flatten`, this reuses the vector's memory.
+    results.into_iter().map_while(|result| result).collect()
 }

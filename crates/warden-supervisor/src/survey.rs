@@ -270,17 +270,20 @@ impl Supervisor {
                 let report = chat.report(state, own.map_or(&[], Vec::as_slice), &when);
                 report.map_err(|error| Problem::new(Some(&chat.key().agent), &error))
             };
-            let mut chats = Vec::with_capacity(states.len());
             let mut problems = Vec::new();
-            for result in on_every_core(states, report) {
-                match result {
-                    Ok((report, problem)) => {
-                        chats.push(report);
-                        problems.extend(problem);
-                    }
-                    Err(problem) => problems.push(problem),
+            let take_report = |result| match result {
+                Ok((report, problem)) => {
+                    problems.extend(problem);
+                    Some(report)
                 }
-            }
+                Err(problem) => {
+                    problems.push(problem);
+                    None
+                }
+            };
+            // Collecting reuses the results' memory, which is much of a daemon's peak.
+            let mut chats: Vec<_> =
+                on_every_core(states, report).into_iter().filter_map(take_report).collect();
             // The reaper sees too few chats to compare them.
             let review =
                 (scope != Scope::Running).then(|| supervisor.review(&runtime, &mut chats, &when));
