@@ -1,6 +1,7 @@
 """The status line, the hooks and auto-rotation, inside real Claude Code."""
 
 import json
+import os
 import threading
 import time
 import unittest
@@ -8,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from claude_lab import LIMITS, PROMPT, Desk, Terminal, bash, is_a_subagents, on, quota
-from harness import LAB, ensure_sandbox, is_there
+from harness import LAB, ensure_sandbox, is_there, until
 
 REPOSITORY = Path(__file__).parents[2]
 NOTE = bash("session-warden note --next 'Round the VAT in cart.rs'")
@@ -90,6 +91,29 @@ class Walls(unittest.TestCase):
         terminal.send("/wait")
         terminal.until_shown("HARD_STOPPED: ")
         self.assertEqual(len(desk.requests()), asked)
+
+    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "it waits three minutes, so LAB_SIZE turns it on")
+    def test_claude_code_continues_by_itself_after_a_limit_that_we_landed_for(self):
+        soon = int(time.time()) + 60
+        reset = {f"{LIMITS}-reset": soon, f"{LIMITS}-5h-reset": soon}
+        refusal = {
+            **reset,
+            f"{LIMITS}-status": "rejected",
+            f"{LIMITS}-representative-claim": "five_hour",
+        }
+        replies = [
+            on("USE-99", text="Nearly out.", headers={**quota(99), **reset}),
+            on("Begin", headers={**quota(99), **reset}, tools=NOTE),
+            on("Noted", status=429, headers=refusal),
+            on("limit has reset", tools=bash("echo CARRIED-ON")),
+            on("CARRIED-ON", text="FINISHED"),
+        ]
+        terminal = Terminal(Desk(self, replies, **BY_SHARE))
+        terminal.turn("USE-99")
+        terminal.until_shown("EMERGENCY")
+        terminal.send("Begin")
+        terminal.until_shown("Usage limit reached")
+        until("it has continued", lambda: "FINISHED" in terminal.screen(), 300)
 
 
 class Handoffs(unittest.TestCase):

@@ -87,7 +87,7 @@ fn a_hermes_chat_is_rotated_once_and_a_persons_sessions_are_never_touched() {
 
 #[test]
 fn handoff_has_the_exit_codes_of_the_bash_tool_and_a_dry_run_writes_nothing() {
-    let warden = Warden::with_hermes(HERMES_NEW, 0);
+    let warden = Warden::with_hermes(HERMES_NEW, 0).with("HANDOFF_MIDTURN_WAIT", "1");
     let printed = warden.ok(&["handoff", "ada", "--channel", "irc:dm:sam", "--dry-run"]);
     assert!(printed.contains("INV-204") && !printed.contains("long migration"));
     assert!(warden.ok(&["handoff", "ada", "-n"]).contains("INCOMPLETE: the last turn stopped"));
