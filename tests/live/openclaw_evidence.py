@@ -94,7 +94,7 @@ class Evidence:
             if HAS_SQLITE:
                 time.sleep(4)  # The gateway watches its config, and is not told.
             else:  # Its Telegram keeps the config that it started with.
-                lab.restart()
+                self.gateway.restart()
 
         chats = [Chat("gamma") for _ in range(min(max(SIZE, 2), 10))]
         use("mock/retired")

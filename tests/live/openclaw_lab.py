@@ -175,20 +175,22 @@ class Gateway:
         self.process.terminate()
         self.process.wait(120)
 
+    def restart(self):
+        """Asks it to, as a person would. `was_restarted` does not count that."""
+        asked_at = time.monotonic()
+        command = ["openclaw", "gateway", "restart", "--safe"]
+        subprocess.run(command, check=True, capture_output=True)
+
+        def is_back():
+            now = readiness() or {}
+            return now.get("ready") and now["uptimeMs"] / 1000 < time.monotonic() - asked_at
+
+        until("the gateway is back", is_back, START_SECONDS)
+        self.ready_at = time.monotonic()
+
     def was_restarted(self):
         uptime = until("the gateway is ready", readiness, START_SECONDS)["uptimeMs"] / 1000
         return uptime < time.monotonic() - self.ready_at - 1
-
-
-def restart():
-    asked_at = time.monotonic()
-    subprocess.run(["openclaw", "gateway", "restart", "--safe"], check=True, capture_output=True)
-
-    def is_back():
-        now = readiness() or {}
-        return now.get("ready") and now["uptimeMs"] / 1000 < time.monotonic() - asked_at
-
-    until("the gateway is back", is_back, START_SECONDS)
 
 
 MODEL, TELEGRAM = Log("requests.jsonl"), Log("telegram.jsonl")

@@ -39,6 +39,7 @@ def setUpModule():
     (HOME / ".config/session-warden/config.toml").write_text(
         'summary_model = "none"\nrate_guard_restore_grace_sec = 1\n'
         "openclaw_quiet_limits_seconds = 600\nopenclaw_plain_errors = true\n"
+        "gateway_restart_cooldown_seconds = 0\n"
     )
     gateway = lab.Gateway(SCRIPT, with_plugin=True)
 

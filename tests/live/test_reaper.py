@@ -28,7 +28,8 @@ class A_BeforeAnyStall(Learning, unittest.TestCase):
 
 
 class B_OnEvidence(Evidence, unittest.TestCase):
-    pass
+    def setUp(self):
+        self.gateway = gateway
 
 
 class C_AsAFirewall(Enforcement, unittest.TestCase):

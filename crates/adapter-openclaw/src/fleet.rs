@@ -113,7 +113,7 @@ impl Fleet {
     /// A message that the plugin noted, as the history would have it.
     pub fn message_of(&self, noted: Noted) -> Message {
         let mut message = noted.into_message();
-        message.sender.iter_mut().for_each(|sender| self.config().0.promote_sole_sender(sender));
+        message.sender.iter_mut().for_each(|sender| self.config().0.recognise_owner(sender));
         message
     }
 

@@ -237,7 +237,7 @@ impl EventSink for Promoting<'_> {
         {
             let config =
                 self.config.get_or_insert_with(|| self.fleet.trusted_config().unwrap_or_default());
-            config.promote_sole_sender(guest);
+            config.recognise_owner(guest);
         }
         self.sink.event(event);
     }

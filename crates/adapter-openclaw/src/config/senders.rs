@@ -21,20 +21,24 @@ impl Config {
             || channels.any(|(_, channel)| search.finds_policy(channel))
     }
 
-    /// Makes `sender` the owner if nobody is named as one, and only they may write. OpenClaw gives
-    /// them no tool for that, so their origin stays as it is.
-    pub fn promote_sole_sender(&self, sender: &mut Sender) {
+    /// Makes `sender` the owner if the config names them as one, which the older gateway does not
+    /// record. So is the only sender who may write, if nobody is named. Their origin stays as it
+    /// is, so they gain no tool by this.
+    pub fn recognise_owner(&self, sender: &mut Sender) {
         let origin = Origin::of(Some(sender));
         let (Some(channel), Some(id)) = (&origin.channel, &origin.sender_id) else { return };
-        let has_owner =
-            self.root["commands"]["ownerAllowFrom"].as_array().is_some_and(|all| !all.is_empty());
+        let owners = self.root["commands"]["ownerAllowFrom"].as_array();
+        if let Some(owners) = owners.filter(|all| !all.is_empty()) {
+            sender.is_owner |= owners.contains(&format!("{channel}:{id}").into());
+            return;
+        }
         let channel = &self.root["channels"][channel];
         let of_account =
             &channel["accounts"][origin.account_id.as_deref().unwrap_or_default()]["allowFrom"];
         let lists = [of_account, &channel["allowFrom"], &channel["dm"]["allowFrom"]];
         if let Some([only]) = lists.into_iter().find_map(Value::as_array).map(Vec::as_slice) {
             let only = only.as_str().map_or_else(|| only.to_string(), str::to_owned);
-            sender.is_owner |= !has_owner && only.rsplit(':').next() == Some(id);
+            sender.is_owner |= only.rsplit(':').next() == Some(id);
         }
     }
 }

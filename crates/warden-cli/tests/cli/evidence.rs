@@ -129,6 +129,27 @@ fn a_guests_unanswered_photo_is_in_the_handoff_under_their_name() {
 }
 
 #[test]
+fn a_named_owner_is_no_guest_and_nor_is_the_only_allowed_sender_if_nobody_is_named() {
+    let mut message = user("Pay the rent");
+    message["__openclaw"] =
+        json!({"senderId": "7", "senderName": "Bob", "transport": {"channel": "telegram"}});
+    for (owners, allowed, is_guest) in [
+        (json!(["telegram:7"]), json!(["7", "8"]), false),
+        (json!(["discord:7"]), json!(["7"]), true),
+        (json!([]), json!([7]), false),
+        (json!([]), json!(["7", "8"]), true),
+    ] {
+        let messages = vec![message.clone(), error("500")];
+        let warden = fleet(&[(MAIN, json!({"status": "failed"}), messages)]);
+        let config = json!({"agents": {"list": [{"id": "ada"}]},
+            "commands": {"ownerAllowFrom": owners}, "channels": {"telegram": {"allowFrom": allowed}}});
+        warden.home.write(".openclaw/openclaw.json", &config.to_string());
+        let handoff = warden.ok(&["handoff", "ada", "--dry-run"]);
+        assert_eq!(handoff.contains("guest \"Bob\""), is_guest, "{config}: {handoff}");
+    }
+}
+
+#[test]
 fn the_older_gateways_attachments_are_in_the_handoff_too() {
     let mut files = user("Both of these");
     files["MediaPaths"] = json!(["/media/receipt.png", "/media/voice.ogg"]);
