@@ -1,4 +1,4 @@
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use warden_core::{Route, Timestamp};
 
@@ -30,11 +30,25 @@ pub struct Entry {
     model_override: Option<String>,
     provider_override: Option<String>,
     model_override_source: Option<String>,
+    #[serde(deserialize_with = "claudes_binding")]
     cli_session_bindings: Value,
+    #[serde(deserialize_with = "claudes_part")]
     cli_session_ids: Value,
     claude_cli_session_id: Value,
     delivery: Value,
     delivery_context: Value,
+    /// The hash of the JSON that it was read from.
+    #[serde(skip)]
+    pub hash: u64,
+}
+
+/// Only that is kept of a table by program, as a daemon has every chat's entry in memory.
+fn claudes_part<'de, D: Deserializer<'de>>(table: D) -> Result<Value, D::Error> {
+    Ok(Value::deserialize(table)?["claude-cli"].clone())
+}
+
+fn claudes_binding<'de, D: Deserializer<'de>>(table: D) -> Result<Value, D::Error> {
+    Ok(claudes_part(table)?["sessionId"].clone())
 }
 
 /// How the last turn stands.
@@ -79,8 +93,8 @@ impl Number {
 impl Entry {
     /// The id of the bound Claude Code session. It is written only when a turn succeeds.
     pub fn claude_session(&self) -> Option<&str> {
-        let binding = &self.cli_session_bindings["claude-cli"]["sessionId"];
-        let places = [binding, &self.cli_session_ids["claude-cli"], &self.claude_cli_session_id];
+        let places =
+            [&self.cli_session_bindings, &self.cli_session_ids, &self.claude_cli_session_id];
         places.into_iter().filter_map(Value::as_str).find(|id| is_file_name(id))
     }
 

@@ -256,10 +256,11 @@ impl Supervisor {
         survey.problems.extend(listed.problems);
         let mut sources: HashMap<(SessionKey, String), Vec<Source>> = HashMap::new();
         for source in listed.sources {
-            sources
-                .entry((source.session.clone(), source.generation.clone()))
-                .or_default()
-                .push(source);
+            let own =
+                sources.entry((source.session.clone(), source.generation.clone())).or_default();
+            // Most chats have one or two, and a plain push makes room for four.
+            own.reserve_exact(1);
+            own.push(source);
         }
 
         let (supervisor, runtime, when) = (self.clone(), runtime.clone(), when.clone());

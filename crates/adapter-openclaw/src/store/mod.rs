@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use memo::Memo;
+use warden_core::text::stable_hash;
 use warden_core::{Error, Mark, Result};
 use warden_host::files;
 
@@ -107,12 +108,12 @@ impl Store {
 
     /// Every chat, or the one with the key `only`. A chat that cannot be read hides no other.
     pub fn rows(&self, only: Option<&str>, cache: &Cache) -> Result<Vec<Result<Row>>> {
+        let entries = self.entries(cache)?;
+        let from_sqlite = |path: &Path| sqlite::rows(path, only, &entries, &cache.resets);
         match self {
-            Self::Json(path) => Ok(json::rows(path, &*self.entries(cache)?, only)),
-            Self::Sqlite(path) if only.is_some() => sqlite::rows(path, only, &cache.resets),
-            Self::Sqlite(path) => {
-                cache.rows.once_settled(path, |path| sqlite::rows(path, None, &cache.resets))
-            }
+            Self::Json(path) => Ok(json::rows(path, &entries, only)),
+            Self::Sqlite(path) if only.is_some() => from_sqlite(path),
+            Self::Sqlite(path) => cache.rows.once_settled(path, from_sqlite),
         }
     }
 
@@ -152,7 +153,8 @@ fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Arc<Entry>> {
     if !json.trim_start().starts_with('{') {
         return Err(fault(&"it is not an object"));
     }
-    let entry: Entry = serde_json::from_str(json).map_err(|error| fault(&error))?;
+    let mut entry: Entry = serde_json::from_str(json).map_err(|error| fault(&error))?;
+    entry.hash = stable_hash(json.as_bytes());
     match entry.updated_at.and_then(Number::instant) {
         Some(_) => Ok(Arc::new(entry)),
         None => Err(fault(&"it has no usable updatedAt")),

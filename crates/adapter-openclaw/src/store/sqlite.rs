@@ -113,7 +113,13 @@ pub fn entries(path: &Path) -> Result<Entries> {
     Ok(nodes.iter().map(|(key, _, json)| (key.clone(), parse_entry(path, key, json))).collect())
 }
 
-pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Result<Row>>> {
+/// A row shares its entry with those that are `known`, unless that has changed since.
+pub fn rows(
+    path: &Path,
+    only: Option<&str>,
+    known: &Entries,
+    resets: &Resets,
+) -> Result<Vec<Result<Row>>> {
     let database = Database::open(path)?;
     // One snapshot, or a reset could fall between an entry and its events.
     database.query(|db| db.execute_batch("BEGIN"))?;
@@ -121,7 +127,10 @@ pub fn rows(path: &Path, only: Option<&str>, resets: &Resets) -> Result<Vec<Resu
     for (key, session_id, json) in database.nodes(only)? {
         let Searched { up_to, last_reset } = database.query(|db| resets.search(db, &session_id))?;
         let (after, reset_reason) = last_reset.map_or((-1, None), |(seq, why)| (seq, Some(why)));
-        let entry = parse_entry(path, &key, &json);
+        let entry = match known.get(&key) {
+            Some(Ok(entry)) if entry.hash == stable_hash(json.as_bytes()) => Ok(entry.clone()),
+            _ => parse_entry(path, &key, &json),
+        };
         let has_status = entry.as_ref().is_ok_and(|entry| entry.status.is_some());
         let has_messages = has_status
             || database.query(|db| {

@@ -10,7 +10,7 @@ mod values;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use history::Record;
 pub use opening::FileId;
@@ -63,7 +63,8 @@ pub struct Store {
     schema: Schema,
     open: Mutex<Open>,
     access: Access,
-    records: broadcast::Sender<Record>,
+    /// Its buffer is large, so it is made only for a subscriber.
+    records: OnceLock<broadcast::Sender<Record>>,
 }
 
 /// Changes that are committed together, and the records among them.
@@ -93,12 +94,17 @@ impl Store {
     }
 
     fn new(path: &Path, schema: Schema, open: Open, access: Access) -> Self {
-        let records = broadcast::Sender::new(RECORDS_BUFFERED);
-        Self { path: path.to_owned(), schema, open: Mutex::new(open), access, records }
+        Self {
+            path: path.to_owned(),
+            schema,
+            open: Mutex::new(open),
+            access,
+            records: OnceLock::new(),
+        }
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<Record> {
-        self.records.subscribe()
+        self.records.get_or_init(|| broadcast::Sender::new(RECORDS_BUFFERED)).subscribe()
     }
 
     /// Fails if SQLite finds the file damaged.
@@ -191,7 +197,9 @@ impl Store {
             let (value, records) = (work(&changes)?, changes.1.into_inner());
             transaction.commit()?;
             // Sending fails only if nobody listens.
-            records.into_iter().for_each(|record| drop(self.records.send(record)));
+            if let Some(subscribers) = self.records.get() {
+                records.into_iter().for_each(|record| drop(subscribers.send(record)));
+            }
             Ok(Some(value))
         });
         done?.ok_or_else(|| self.try_again(REPLACED))
