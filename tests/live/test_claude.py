@@ -92,7 +92,7 @@ class Walls(unittest.TestCase):
         terminal.until_shown("HARD_STOPPED: ")
         self.assertEqual(len(desk.requests()), asked)
 
-    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "it waits three minutes, so LAB_SIZE turns it on")
+    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "it takes minutes, so it needs LAB_SIZE")
     def test_claude_code_continues_by_itself_after_a_limit_that_we_landed_for(self):
         soon = int(time.time()) + 60
         reset = {f"{LIMITS}-reset": soon, f"{LIMITS}-5h-reset": soon}
