@@ -58,7 +58,7 @@ pub fn outdated_files(home: &Home) -> Vec<(PathBuf, &'static str)> {
 pub fn sign_in(gateway: &Gateway) -> Option<SignIn> {
     let [path, _] = traces(&gateway.home);
     let sign_in: SignIn = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
-    (gateway.process == Liveness::Alive(sign_in.pid)).then_some(sign_in)
+    (gateway.process != Liveness::Gone && gateway.pid == Some(sign_in.pid)).then_some(sign_in)
 }
 
 /// Returns the plugin's answer. The error is `Unsupported` if trying again would not help.

@@ -1,5 +1,6 @@
 //! Turns of ours that no chat sees.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use warden_core::{Error, ErrorKind, Recovery, Result, SessionKey};
@@ -13,15 +14,19 @@ use crate::database::Database;
 use crate::gateway::{Api, Gateway};
 
 impl Agent {
-    pub fn command(&self) -> Result<Command> {
-        let home = &self.home;
+    pub fn program(&self) -> Option<PathBuf> {
         let of_gateway = || {
             Gateway::look(self)
                 .program
                 .filter(|path| path.ends_with("hermes") && path.is_absolute())
         };
-        let program = home.program.clone().or_else(|| find_program("hermes", &home.env));
-        let program = program.or_else(of_gateway).ok_or_else(|| {
+        let named = self.home.program.clone();
+        named.or_else(|| find_program("hermes", &self.home.env)).or_else(of_gateway)
+    }
+
+    pub fn command(&self) -> Result<Command> {
+        let home = &self.home;
+        let program = self.program().ok_or_else(|| {
             Error::new(ErrorKind::NotFound, "the hermes command is not on PATH")
                 .remedy("Set hermes_bin")
         })?;

@@ -21,6 +21,18 @@ const BACKUP: &str = "bak-session-warden";
 pub const INSTALL: &str = "session-warden install hermes";
 const TESTED: &str = "0.19.0";
 
+/// The version of the package in the Python environment that `program` belongs to.
+fn installed_version(program: &Path) -> Option<String> {
+    let libraries = program.canonicalize().ok()?.ancestors().nth(2)?.join("lib");
+    let pythons = files::list(&libraries).ok()?.into_iter();
+    let mut packages =
+        pythons.flat_map(|python| files::list(&python.join("site-packages")).unwrap_or_default());
+    packages.find_map(|package| {
+        let name = package.file_name()?.to_str()?;
+        Some(name.strip_prefix("hermes_agent-")?.strip_suffix(".dist-info")?.to_owned())
+    })
+}
+
 /// Hermes splits a command into words as a shell would.
 fn quoted(path: &Path) -> String {
     shell_word(&path.to_string_lossy()).into_owned()
@@ -237,9 +249,10 @@ impl Wiring for Agent {
                 finding("plugin", "is not running in its gateway, so its chats cannot be woken");
             checks.push(Check::warn("plugin", finding, home.restart_command()));
         }
-        checks.extend(
-            sign_in.and_then(|running| Check::untested_version("Hermes", &running.version, TESTED)),
-        );
+        // A newer Hermes may be the very reason why the plugin has not signed in.
+        let version =
+            sign_in.map(|running| running.version).or_else(|| installed_version(&self.program()?));
+        checks.extend(version.and_then(|own| Check::untested_version("Hermes", &own, TESTED)));
         checks
     }
 

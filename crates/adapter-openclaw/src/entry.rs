@@ -30,25 +30,35 @@ pub struct Entry {
     model_override: Option<String>,
     provider_override: Option<String>,
     model_override_source: Option<String>,
-    #[serde(deserialize_with = "claudes_binding")]
-    cli_session_bindings: Value,
-    #[serde(deserialize_with = "claudes_part")]
-    cli_session_ids: Value,
-    claude_cli_session_id: Value,
+    /// The three places in which releases have kept the id of the Claude Code session.
+    #[serde(rename = "cliSessionBindings", deserialize_with = "id_in_binding")]
+    bound_claude_session: Option<String>,
+    #[serde(rename = "cliSessionIds", deserialize_with = "id_in_table")]
+    listed_claude_session: Option<String>,
+    #[serde(rename = "claudeCliSessionId", deserialize_with = "plain_id")]
+    named_claude_session: Option<String>,
     delivery: Value,
     delivery_context: Value,
-    /// The hash of the JSON that it was read from.
+    /// The hash of the database row that it was read from.
     #[serde(skip)]
     pub hash: u64,
 }
 
-/// Only that is kept of a table by program, as a daemon has every chat's entry in memory.
-fn claudes_part<'de, D: Deserializer<'de>>(table: D) -> Result<Value, D::Error> {
-    Ok(Value::deserialize(table)?["claude-cli"].clone())
+/// Keeps one string of a value, as a daemon has every chat's entry in memory.
+fn text_at<'de, D: Deserializer<'de>>(json: D, pointer: &str) -> Result<Option<String>, D::Error> {
+    Ok(Value::deserialize(json)?.pointer(pointer).and_then(Value::as_str).map(Into::into))
 }
 
-fn claudes_binding<'de, D: Deserializer<'de>>(table: D) -> Result<Value, D::Error> {
-    Ok(claudes_part(table)?["sessionId"].clone())
+fn id_in_binding<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    text_at(json, "/claude-cli/sessionId")
+}
+
+fn id_in_table<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    text_at(json, "/claude-cli")
+}
+
+fn plain_id<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    text_at(json, "")
 }
 
 /// How the last turn stands.
@@ -94,8 +104,8 @@ impl Entry {
     /// The id of the bound Claude Code session. It is written only when a turn succeeds.
     pub fn claude_session(&self) -> Option<&str> {
         let places =
-            [&self.cli_session_bindings, &self.cli_session_ids, &self.claude_cli_session_id];
-        places.into_iter().filter_map(Value::as_str).find(|id| is_file_name(id))
+            [&self.bound_claude_session, &self.listed_claude_session, &self.named_claude_session];
+        places.into_iter().filter_map(Option::as_deref).find(|id| is_file_name(id))
     }
 
     pub fn ran_on_claude(&self) -> bool {

@@ -33,7 +33,7 @@ pub struct Agent {
     pub store: Store,
     /// All of its chats, or the one that was asked for.
     pub rows: Vec<Row>,
-    entries: Arc<Entries>,
+    pub entries: Arc<Entries>,
     pub config: Arc<Config>,
     /// The real path of the folder in which its turns run.
     pub run_folder: PathBuf,
@@ -144,9 +144,10 @@ impl Fleet {
         };
 
         let is_own = |row: &Row| belongs_to(&row.key, id);
+        let entries = store.entries(&self.cache)?;
         let rows = match wanted {
-            Chats::All => store.rows(None, &self.cache)?,
-            Chats::One(key) => store.rows(Some(key), &self.cache)?,
+            Chats::All => store.rows(&entries, None, &self.cache)?,
+            Chats::One(key) => store.rows(&entries, Some(key), &self.cache)?,
             Chats::None => Vec::new(),
         };
         let rows = rows
@@ -154,7 +155,6 @@ impl Fleet {
             .filter_map(|row| row.map_err(|fault| faults.push(fault)).ok())
             .filter(is_own)
             .collect();
-        let entries = store.entries(&self.cache)?;
         let (run_folder, config) = (config.run_folder(id, &self.home), config.clone());
         let mut agent =
             Agent { id: id.to_owned(), declared, store, rows, entries, config, run_folder };

@@ -46,10 +46,10 @@ impl Origin {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Media {
-    path: Option<String>,
-    url: Option<String>,
-    content_type: Option<String>,
-    kind: Option<String>,
+    pub path: Option<String>,
+    pub url: Option<String>,
+    pub content_type: Option<String>,
+    pub kind: Option<String>,
 }
 
 pub fn attachments(media: Vec<Media>) -> Vec<Attachment> {

@@ -2,14 +2,14 @@
 
 use serde::Deserialize;
 use warden_core::{
-    Attachment, Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Speaker,
-    ToolResult, Usage, Wants,
+    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Speaker, ToolResult, Usage,
+    Wants,
 };
 use warden_extract::content::{Content, Raw, flag, parse, string, tool_result, words};
 use warden_extract::jsonl::Format;
 use warden_extract::tool_call;
 
-use crate::sender::{self, Origin};
+use crate::sender::{self, Media, Origin};
 
 /// How the messages begin that OpenClaw itself sends in the user's role.
 const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEARTBEAT.md"];
@@ -147,16 +147,17 @@ fn prompt(message: &Message<'_>) -> Prompt {
         _ => prompt.speaker,
     };
     prompt.sender = origin.into_sender().filter(|_| prompt.speaker == Speaker::Person);
-    prompt.attachments =
-        parse(facts.media).map_or_else(|| listed_files(message), sender::attachments);
+    let media = parse(facts.media).unwrap_or_else(|| listed_files(message));
+    prompt.attachments = sender::attachments(media);
     prompt
 }
 
-/// The older gateway gives a message's files as two lists.
-fn listed_files(message: &Message<'_>) -> Vec<Attachment> {
-    let list = |field| parse::<Vec<String>>(field).unwrap_or_default();
-    let files = list(message.media_types).into_iter().zip(list(message.media_paths));
-    files.map(|(media_type, path)| Attachment::new(media_type, path)).collect()
+/// The older gateway gives a message's files as two lists, and may know the type of none.
+fn listed_files(message: &Message<'_>) -> Vec<Media> {
+    let list = |field| parse::<Vec<Option<String>>>(field).unwrap_or_default().into_iter();
+    let mut types = list(message.media_types);
+    let file = |path| Media { path, content_type: types.next().flatten(), ..Media::default() };
+    list(message.media_paths).map(file).collect()
 }
 
 fn result(message: &Message<'_>, wants: Wants) -> ToolResult {

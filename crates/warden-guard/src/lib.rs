@@ -34,6 +34,9 @@ use warden_core::{Env, Timestamp};
 
 const PROGRAM: &str = "session-warden";
 
+/// Lists the sessions that a person has open.
+pub type OpenSessions = Arc<dyn Fn() -> Vec<Open> + Send + Sync>;
+
 /// All that one call has to go by.
 #[derive(Clone)]
 pub struct Guard {
@@ -48,7 +51,7 @@ pub struct Guard {
     /// The time.
     pub now: Timestamp,
     /// Lists the sessions that a person has open.
-    pub open_sessions: Arc<dyn Fn() -> Vec<Open> + Send + Sync>,
+    pub open_sessions: OpenSessions,
 }
 
 /// A session that a person has open.

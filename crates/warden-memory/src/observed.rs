@@ -135,6 +135,7 @@ impl Observed {
             // Whoever stops a turn does not want it taken up again.
             EventKind::Interrupted => {
                 self.stopped.append(&mut self.unanswered);
+                // A stop that only the chat's state shows has no time of its own.
                 self.last_stop = (event.at.or(self.last_at), self.stopped.clone());
                 self.turn_open = false;
             }

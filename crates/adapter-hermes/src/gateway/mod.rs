@@ -21,6 +21,8 @@ pub struct Gateway {
     pub home: Home,
     /// Its files outlive a kill and still say `running`, so only its pid and start time count.
     pub process: Liveness,
+    /// The pid in its file, also where this system cannot confirm the start time.
+    pub pid: Option<u32>,
     pub started_at: Option<Timestamp>,
     /// The turns under way. The older gateway always says none, and the newer can say too many.
     pub active_turns: u64,
@@ -37,11 +39,11 @@ impl Gateway {
         let pid_file = home.folder.join("gateway.pid");
         let json = |bytes: Vec<u8>| serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
         let record = files::read(&pid_file).map(|bytes| bytes.map(json));
-        let process = match &record {
-            Ok(None) => Liveness::Gone,
-            Ok(Some(record))
-                if let Some(pid) = record["pid"].as_u64().and_then(|pid| pid.try_into().ok()) =>
-            {
+        let known = record.as_ref().ok().and_then(Option::as_ref);
+        let pid = known.and_then(|record| record["pid"].as_u64()?.try_into().ok());
+        let process = match (&record, pid) {
+            (Ok(None), _) => Liveness::Gone,
+            (Ok(Some(record)), Some(pid)) => {
                 agent.processes.liveness(pid, record["start_time"].as_u64())
             }
             _ => Liveness::Unknown,
@@ -51,13 +53,11 @@ impl Gateway {
         let state = state.filter(|_| process != Liveness::Gone).map(json).unwrap_or_default();
         Self {
             process,
+            pid,
             started_at: files::modified(&pid_file),
             reported_at: files::modified(&state_file),
             active_turns: state["active_agents"].as_u64().unwrap_or(0),
-            program: record
-                .ok()
-                .flatten()
-                .and_then(|record| record["argv"][0].as_str().map(Into::into)),
+            program: known.and_then(|record| record["argv"][0].as_str().map(Into::into)),
             // Its API would end a session in the database of the home that started it.
             serves_api: state["platforms"]["api_server"]["state"] == "connected"
                 && home.folder == agent.home.folder,

@@ -199,8 +199,11 @@ fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: 
             && entry.turn_started().is_some_and(|at| apart(at, started) <= START_UP)
     };
     agent.chats().filter(overlaps).any(|(key, _)| {
-        let Some(Ok(row)) =
-            agent.store.rows(Some(key), &fleet.cache).ok().and_then(|mut rows| rows.pop())
+        let Some(Ok(row)) = agent
+            .store
+            .rows(&agent.entries, Some(key), &fleet.cache)
+            .ok()
+            .and_then(|mut rows| rows.pop())
         else {
             return true;
         };

@@ -37,7 +37,10 @@ const ZEROED: [&str; 4] = ["totalTokens", "inputTokens", "outputTokens", "compac
 pub fn entries(store: &Path, text: &str) -> Result<Entries> {
     let raw: BTreeMap<String, &RawValue> =
         serde_json::from_str(text).map_err(|error| not_a_store(store, error))?;
-    Ok(raw.iter().map(|(key, json)| (key.clone(), parse_entry(store, key, json.get()))).collect())
+    Ok(raw
+        .iter()
+        .map(|(key, json)| (key.clone(), parse_entry(store, key, json.get()).map(Arc::new)))
+        .collect())
 }
 
 pub fn rows(store: &Path, entries: &Entries, only: Option<&str>) -> Vec<Result<Row>> {

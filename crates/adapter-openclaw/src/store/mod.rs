@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use memo::Memo;
-use warden_core::text::stable_hash;
 use warden_core::{Error, Mark, Result};
 use warden_host::files;
 
@@ -107,11 +106,15 @@ impl Store {
     }
 
     /// Every chat, or the one with the key `only`. A chat that cannot be read hides no other.
-    pub fn rows(&self, only: Option<&str>, cache: &Cache) -> Result<Vec<Result<Row>>> {
-        let entries = self.entries(cache)?;
-        let from_sqlite = |path: &Path| sqlite::rows(path, only, &entries, &cache.resets);
+    pub fn rows(
+        &self,
+        entries: &Entries,
+        only: Option<&str>,
+        cache: &Cache,
+    ) -> Result<Vec<Result<Row>>> {
+        let from_sqlite = |path: &Path| sqlite::rows(path, only, entries, &cache.resets);
         match self {
-            Self::Json(path) => Ok(json::rows(path, &entries, only)),
+            Self::Json(path) => Ok(json::rows(path, entries, only)),
             Self::Sqlite(path) if only.is_some() => from_sqlite(path),
             Self::Sqlite(path) => cache.rows.once_settled(path, from_sqlite),
         }
@@ -145,7 +148,7 @@ pub fn databases_for(json: &Path, agent: &str) -> Vec<PathBuf> {
     vec![database.with_extension(format!("{agent}.sqlite")), database]
 }
 
-fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Arc<Entry>> {
+fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Entry> {
     let fault = |cause: &dyn std::fmt::Display| {
         Error::invalid(store, format!("the entry of {key} cannot be understood: {cause}"))
             .remedy(DRIFT)
@@ -153,10 +156,9 @@ fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Arc<Entry>> {
     if !json.trim_start().starts_with('{') {
         return Err(fault(&"it is not an object"));
     }
-    let mut entry: Entry = serde_json::from_str(json).map_err(|error| fault(&error))?;
-    entry.hash = stable_hash(json.as_bytes());
+    let entry: Entry = serde_json::from_str(json).map_err(|error| fault(&error))?;
     match entry.updated_at.and_then(Number::instant) {
-        Some(_) => Ok(Arc::new(entry)),
+        Some(_) => Ok(entry),
         None => Err(fault(&"it has no usable updatedAt")),
     }
 }

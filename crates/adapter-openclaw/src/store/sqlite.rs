@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::{Mutex, PoisonError};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
@@ -11,6 +12,7 @@ use warden_core::{Cursor, Error, ErrorKind, EventSink, Result};
 use warden_extract::jsonl::{MAX_LINE, read_record};
 
 use super::{DRIFT, Entries, OwnTranscript, Place, Row, parse_entry};
+use crate::entry::Entry;
 use crate::transcript::Transcript;
 
 /// The events of one generation: those after a reset event, up to the next.
@@ -110,7 +112,13 @@ pub fn holds_sessions(path: &Path) -> Result<bool> {
 
 pub fn entries(path: &Path) -> Result<Entries> {
     let nodes = Database::open(path)?.nodes(None)?;
-    Ok(nodes.iter().map(|(key, _, json)| (key.clone(), parse_entry(path, key, json))).collect())
+    Ok(nodes.iter().map(|(key, _, json)| (key.clone(), hashed_entry(path, key, json))).collect())
+}
+
+fn hashed_entry(path: &Path, key: &str, json: &str) -> Result<Arc<Entry>> {
+    let mut entry = parse_entry(path, key, json)?;
+    entry.hash = stable_hash(json.as_bytes());
+    Ok(Arc::new(entry))
 }
 
 /// A row shares its entry with those that are `known`, unless that has changed since.
@@ -129,7 +137,7 @@ pub fn rows(
         let (after, reset_reason) = last_reset.map_or((-1, None), |(seq, why)| (seq, Some(why)));
         let entry = match known.get(&key) {
             Some(Ok(entry)) if entry.hash == stable_hash(json.as_bytes()) => Ok(entry.clone()),
-            _ => parse_entry(path, &key, &json),
+            _ => hashed_entry(path, &key, &json),
         };
         let has_status = entry.as_ref().is_ok_and(|entry| entry.status.is_some());
         let has_messages = has_status

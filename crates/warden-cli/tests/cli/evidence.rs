@@ -1,6 +1,10 @@
 //! What is done to an OpenClaw chat, given what its store and its transcript show.
 
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::{self, Message};
 use warden_core::Timestamp;
 use warden_tests::{JSON, files_under};
 
@@ -95,6 +99,65 @@ fn a_turn_that_a_newer_gateway_has_not_marked_as_running_is_left_alone() {
     }
 }
 
+/// A gateway of the releases after 2026.9.6, which take protocol 5 alone. Returns its port.
+fn newer_gateway(has_active_run: bool) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let answer = move |request: Value| {
+        let params = &request["params"];
+        let offered = params["minProtocol"].as_u64()..=params["maxProtocol"].as_u64();
+        let is_taken = request["method"] == "sessions.list" || offered.contains(&Some(5));
+        let sessions = json!([{"key": MAIN, "hasActiveRun": has_active_run}]);
+        json!({"type": "res", "id": request["id"], "ok": is_taken, "payload": {"sessions": sessions}})
+    };
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let Ok(mut socket) = tungstenite::accept(stream) else { continue };
+            let mut frame =
+                json!({"event": "connect.challenge", "payload": {"nonce": "n", "ts": 1}});
+            while socket.send(Message::text(frame.to_string())).is_ok()
+                && let Ok(Message::Text(request)) = socket.read()
+            {
+                frame = answer(serde_json::from_str(&request).unwrap());
+            }
+        }
+    });
+    port
+}
+
+#[test]
+fn a_newer_gateway_is_asked_whether_a_chat_with_no_status_is_in_a_turn() {
+    for (has_active_run, status, action) in
+        [(true, "running", &[][..]), (false, "done", &["rotate context"])]
+    {
+        let entry = json!({"status": null, "endedAt": null});
+        let warden = fleet(&[(MAIN, entry, vec![user("Hello"), answer(160_000)])]);
+        assert_eq!(due(&warden), [""; 0], "with no gateway to ask");
+        let port = newer_gateway(has_active_run).to_string();
+        let warden = warden.with_plain("OPENCLAW_GATEWAY_PORT", &port);
+        assert_eq!(warden.json(&["status"])["agents"][0]["sessions"][0]["status"], status);
+        assert_eq!(due(&warden), action);
+    }
+}
+
+#[test]
+fn a_full_chat_is_rotated_only_once_its_background_command_has_ended() {
+    let mut command = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let goes_on = json!({"role": "toolResult", "toolCallId": "c1", "content": "Command still running",
+        "details": {"status": "running", "pid": command.id()}});
+    let messages = vec![user("Build it"), call(160_000), goes_on, answer(160_000)];
+    let chats = [(MAIN, json!({}), messages)];
+    let warden = fleet(&chats);
+    assert_eq!(due(&warden), [""; 0]);
+    assert_has(&warden.ok(&["status"]), &["background"]);
+    let by_hand = fleet(&chats);
+    by_hand.ok(&["rotate", "ada", "main"]);
+    assert_eq!(by_hand.deeds()[0], "rotate manual");
+
+    command.wait().unwrap();
+    assert_eq!(due(&warden), ["rotate context"]);
+}
+
 #[test]
 fn a_full_chat_is_rotated_only_once_its_subagent_has_ended() {
     for (status, action) in
@@ -151,12 +214,15 @@ fn a_named_owner_is_no_guest_and_nor_is_the_only_allowed_sender_if_nobody_is_nam
 
 #[test]
 fn the_older_gateways_attachments_are_in_the_handoff_too() {
-    let mut files = user("Both of these");
-    files["MediaPaths"] = json!(["/media/receipt.png", "/media/voice.ogg"]);
+    let mut files = user("All of these");
+    files["MediaPaths"] = json!(["/media/receipt.png", "/media/voice.ogg", "/media/ledger"]);
     files["MediaTypes"] = json!(["image/png", "audio/ogg"]);
     let warden = fleet(&[(MAIN, json!({"status": "failed"}), vec![files, error("500")])]);
     let handoff = warden.ok(&["handoff", "ada", "--dry-run"]);
-    assert_has(&handoff, &["image/png /media/receipt.png", "audio/ogg /media/voice.ogg"]);
+    assert_has(
+        &handoff,
+        &["image/png /media/receipt.png", "audio/ogg /media/voice.ogg", "file /media/ledger"],
+    );
 }
 
 #[test]
@@ -171,6 +237,36 @@ fn doctor_warns_of_an_openclaw_that_is_newer_than_those_tested() {
         let printed = doctor.env("OPENCLAW_BIN", program).output().unwrap().stdout;
         let warning = format!("OpenClaw {version} is newer than");
         assert_eq!(String::from_utf8(printed).unwrap().contains(&warning), warns, "{version}");
+    }
+}
+
+#[test]
+fn doctor_warns_of_a_hermes_or_a_claude_code_that_is_newer_than_those_tested() {
+    for (hermes, claude, warns) in [("0.19.0", "2.1.358", false), ("0.20.0", "2.2.0", true)] {
+        let warden = Warden::empty();
+        let warden = Warden { home: warden.home.and_hermes(warden_tests::HERMES_NEW), ..warden };
+        // The test's own process stands for both programs.
+        let pid = std::process::id();
+        let open = json!({"pid": pid, "sessionId": "s", "cwd": "/", "entrypoint": "cli", "version": claude});
+        for (path, content) in [
+            (".hermes-ada/gateway.pid", json!({"pid": pid})),
+            (".hermes-ada/session-warden/plugin.json", json!({"pid": pid, "version": hermes})),
+            (".claude/sessions/1.json", open),
+        ] {
+            warden.home.write(path, &content.to_string());
+        }
+        warden.ok(&["install", "claude"]);
+        let printed = warden.run(&["doctor"]).out;
+        for program in [format!("Hermes {hermes}"), format!("Claude Code {claude}")] {
+            assert_eq!(printed.contains(&format!("{program} is newer than")), warns, "{printed}");
+        }
+
+        std::fs::remove_file(warden.home.join(".hermes-ada/session-warden/plugin.json")).unwrap();
+        warden.home.script("bin/hermes", "");
+        let package = format!("lib/python3.11/site-packages/hermes_agent-{hermes}.dist-info");
+        warden.home.write(format!("{package}/METADATA"), "");
+        let printed = warden.run(&["doctor"]).out;
+        assert_eq!(printed.contains(&format!("Hermes {hermes} is newer")), warns, "with no plugin");
     }
 }
 
@@ -207,6 +303,18 @@ fn a_chat_whose_lock_cannot_be_taken_holds_up_no_other() {
         scan["actions"].as_array().unwrap().iter().map(|own| text(&own["outcome"])).collect();
     outcomes.sort_unstable();
     assert_eq!(outcomes, ["failed", "rotated", "rotated"]);
+}
+
+#[test]
+fn a_probe_that_cannot_be_made_holds_up_no_other_chat() {
+    let failed =
+        |key| (key, json!({"status": "failed"}), vec![user("Hello"), error("404 model_not_found")]);
+    let full = (MAIN, json!({}), vec![user("Hello"), answer(160_000)]);
+    let warden = fleet(&[failed("agent:ada:a"), failed("agent:ada:b"), full]);
+    warden.home.write(".openclaw/session-warden/locks/probes/in-the-way", "");
+    warden.ok(&["scan"]);
+    assert_has(&warden.ok(&["history"]), &["locks/probes"]);
+    assert!(warden.deeds().contains(&"rotate context".into()));
 }
 
 #[test]

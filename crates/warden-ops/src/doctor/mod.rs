@@ -88,9 +88,7 @@ impl Doctor {
             Err(fault) => Err(fault.clone()),
         };
         checks.extend(examined.err().map(|fault| own::broken_store(&fault)));
-        checks.extend(
-            setup.settings.guard(&setup.folders, Timestamp::now()).wiring_checks(None, false),
-        );
+        checks.extend(setup.guard(Timestamp::now()).wiring_checks(None, false));
         checks.extend(machine::checks(setup).await);
         if let Some(heartbeat) = &self.heartbeat
             && checks.iter().all(|check| check.status != Status::Fail)

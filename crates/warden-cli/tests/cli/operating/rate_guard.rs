@@ -1,3 +1,5 @@
+use warden_supervisor::{Deed, RateGuard, Storage, Supervisor};
+
 use super::*;
 
 const DAY: i64 = 86_400;
@@ -127,6 +129,44 @@ fn a_restart_for_new_models_waits_out_the_cooldown_and_is_not_forgotten() {
     for (seconds, is_waiting) in [(200, true), (101, false), (1, false)] {
         warden.pass(seconds);
         assert_eq!(waits(warden.run(&["rate-guard"])), is_waiting);
+    }
+}
+
+#[tokio::test]
+async fn a_restart_for_new_models_that_fails_or_is_vetoed_is_tried_again_and_is_then_in_the_history()
+ {
+    let (warden, _hook) = fleet(SQLITE);
+    let gateway = Server::start(|_| (200, "", json!({"ready": true, "uptimeMs": 0}).to_string()));
+    let port = gateway.url.rsplit(':').next().unwrap();
+    let mut warden =
+        warden.with_plain("OPENCLAW_GATEWAY_PORT", port).with("RATE_GUARD_RESTART_GATEWAY", "on");
+    let restart =
+        r#"[ "$2" = restart ] || exit 1; echo restart >>"$HOME/calls"; [ -e "$HOME/mended" ]"#;
+    warden.home.script("bin/openclaw", restart);
+    let restarts = |warden: &Warden| {
+        let recorded = warden.deeds().iter().filter(|deed| *deed == "restart models").count();
+        (warden.home.read("calls").lines().count(), recorded)
+    };
+    report_weekly(&warden, 99, DAY);
+    let ran = warden.run(&["rate-guard"]);
+    assert_has(&(ran.out + &ran.err), &["keep the old model until the gateway is restarted"]);
+    assert_eq!(restarts(&warden), (1, 0));
+    warden.home.write("mended", "");
+    warden.pass(301);
+    let home =
+        adapter_openclaw::Home::at(warden.home.join(".openclaw"), &warden_core::Env::default());
+    let now = warden_core::Timestamp::from_second(warden.now()).unwrap();
+    let vetoing = Supervisor::builder()
+        .store(Storage::Folder(warden.home.join(".local/state/session-warden")))
+        .runtime(adapter_openclaw::OpenClaw::new(home))
+        .clock(move || now)
+        .veto(|asked| asked.deed == Deed::Restart);
+    let guarded = RateGuard::default().look(&vetoing.build().unwrap(), false).await.unwrap();
+    assert_has(&guarded.warnings.concat(), &["has to wait, as the host program vetoed that"]);
+    for _ in 0..2 {
+        warden.pass(301);
+        warden.ok(&["rate-guard"]);
+        assert_eq!(restarts(&warden), (2, 1));
     }
 }
 
