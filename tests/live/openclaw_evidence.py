@@ -5,7 +5,10 @@ LAB_SIZE is the number of stalls, and of chats in the incident up to ten. CI kee
 
 import json
 import os
+import re
 import time
+import unittest
+from pathlib import Path
 
 import openclaw_lab as lab
 from harness import daemon, until, warden
@@ -14,6 +17,8 @@ from openclaw_script import TRIES
 
 SIZE = int(os.environ.get("LAB_SIZE") or 1)
 QUICK = {"summary_model": "none", "failed_grace_seconds": 1, "poll_seconds": 2}
+# Each sort of attachment, and how a replay shows it.
+FILES = [("voice", ".ogg]"), ("photo", '"type": "image"'), ("document", "ledger")]
 
 
 def replays(text):
@@ -28,13 +33,15 @@ def deeds(agent):
 
 
 class Evidence:
-    def test_a_replay_has_the_tools_and_the_photo_of_its_sender(self):
+    def test_a_replay_has_the_tools_and_the_files_of_its_sender(self):
         tools, senders = {}, [lab.OWNER, lab.GUEST, lab.LIMITED_GUEST]
         with daemon(**QUICK):
-            for sender, group in zip(senders, lab.POLICED, strict=True):
-                chat, message = Chat("beta", group=group), f"FAILS for {sender}"
+            for sender, group, (kind, shown) in zip(senders, lab.POLICED, FILES, strict=True):
+                # A voice note has no caption, and the gateway gives it this one.
+                chat, caption = Chat("beta", group=group), f"FAILS for {sender}"
+                caption, message = ("", "[Audio]") if kind == "voice" else (caption, caption)
                 own = tools[sender] = chat.ask(from_id=sender).tools
-                chat.say(message, from_id=sender, attach="photo")
+                chat.say(caption, from_id=sender, attach=kind)
                 # The older gateway records no sender, so any may be the one who is limited.
                 if not HAS_SQLITE:
                     until("the request", lambda c=chat: "send it again" in "".join(c.replies()))
@@ -43,7 +50,9 @@ class Evidence:
                 until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
                 (replay,) = replays(message)
                 self.assertEqual(replay.tools, own, sender)
-                self.assertIn('"type": "image"', replay.newest)
+                self.assertIn(shown, replay.newest)
+                (path,) = re.findall(r"\[attached: \S+ (.+?)\]", replay.newest)
+                self.assertTrue(Path(path).is_file(), path)
                 self.assertEqual("From the guest" in replay.newest, sender != lab.OWNER)
         self.assertGreater(tools[lab.GUEST], tools[lab.LIMITED_GUEST])
 
@@ -76,6 +85,16 @@ class Evidence:
             self.assertEqual(chat.replies()[-2:], ["SPAWNED", "REPORTED"])
         self.assertGreater(requests("HELPER-DONE")[0].earlier_replies, 0)
 
+    @unittest.skipUnless(HAS_SQLITE, "the older gateway's agents may run no command here")
+    def test_a_full_chat_is_rotated_only_once_its_background_command_has_ended(self):
+        chat = Chat("beta")
+        chat.ask("Please BUILD-IN-THE-BACKGROUND")
+        with daemon(**QUICK):
+            until("it is held", lambda: "command is still at work" in warden("status").stdout)
+            self.assertEqual(chat.history("rotate"), [])
+            (lab.STATE / "workspace-beta/built").touch()
+            chat.until_rotated()
+
     def test_an_unknown_error_is_rotated_only_after_a_retry_and_a_probe(self):
         chat = Chat("beta")
         chat.ask()
@@ -91,13 +110,12 @@ class Evidence:
         def use(model):
             lab.MODELS["gamma"] = model
             lab.write_config(lab.MODELS)
-            if HAS_SQLITE:
-                time.sleep(4)  # The gateway watches its config, and is not told.
-            else:  # Its Telegram keeps the config that it started with.
+            if not HAS_SQLITE:  # Its Telegram keeps the config that it started with.
                 self.gateway.restart()
 
         chats = [Chat("gamma") for _ in range(min(max(SIZE, 2), 10))]
         use("mock/retired")
+        time.sleep(4)  # The gateway watches its config, and is not told.
         with daemon(**{**QUICK, "failed_grace_seconds": 3 * len(chats)}):
             for chat in chats:
                 chat.say(f"Where is parcel {chat.id}?")

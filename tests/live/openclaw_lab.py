@@ -40,6 +40,7 @@ OWNER, GUEST, LIMITED_GUEST = 4242, 5001, 5002
 POLICED = [8047, 8048, 8049]
 # A suite can change these before it starts its gateway.
 FALLBACKS = {}
+OWNERS = [f"telegram:{OWNER}"]
 LOGIN = {"ANTHROPIC_API_KEY": "made-up"}
 
 
@@ -90,7 +91,7 @@ def config(agents):
                 "groups": {"*": {"requireMention": False}, **groups},
             }
         },
-        "commands": {"ownerAllowFrom": [f"telegram:{OWNER}"], "allowFrom": {"telegram": ["*"]}},
+        "commands": {"ownerAllowFrom": OWNERS, "allowFrom": {"telegram": ["*"]}},
         "bindings": [
             {"agentId": agent, "match": {"channel": "telegram", "peer": {"kind": k, "id": str(n)}}}
             for agent, k, n in [*peers, ("beta", "direct", DIRECT_USER)]

@@ -30,6 +30,8 @@ ERRAND = {"description": "Errand", "prompt": "Begin at errand-0.", "run_in_backg
 SPAWN = {"name": "sessions_spawn", "input": {"task": "Count the crates."}}
 if HAS_SQLITE:  # The newer gateway offers most tools only through this one.
     SPAWN = {"name": "tool_call", "input": {"id": SPAWN["name"], "args": SPAWN["input"]}}
+BUILD_COMMAND = "while [ ! -e built ]; do sleep 1; done"
+BUILD = {"name": "exec", "input": {"command": BUILD_COMMAND, "background": True}}
 
 
 def errand(step):
@@ -72,6 +74,7 @@ SCRIPT = {
         *(errand(step) for step in range(ERRAND_STEPS)),
         once(f"errand-{ERRAND_STEPS}.", text="ERRAND-OVER"),
         once("ERRAND-OVER", text="DELEGATED"),
+        always("[Audio]" if HAS_SQLITE else "(application/ogg)", status=400, error=BROKEN),
         always("FAILS", status=400, error=BROKEN),
         always("LIMITED", status=429, error="scripted limit"),
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
@@ -81,6 +84,9 @@ SCRIPT = {
         once("childSessionKey", text="SPAWNED", usage={"cache_read_input_tokens": 60000}),
         once("Count the crates.", text="HELPER-DONE", delay=20),
         once("HELPER-DONE", text="REPORTED", usage={"cache_read_input_tokens": 60000}),
+        once("BUILD-IN-THE-BACKGROUND", tools=[BUILD]),
+        once("Command still running", text="BUILDING", usage={"cache_read_input_tokens": 60000}),
+        once("command completion", text="NO_REPLY", usage={"cache_read_input_tokens": 60000}),
         once("SPEND", usage={"output_tokens": 900000}),
         once("PONDER-alpha", text="OK", delay=10),
         once("PONDER-beta", text="OK", delay=10),

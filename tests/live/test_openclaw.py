@@ -18,6 +18,7 @@ HANDOFF = "Handoff from your previous session"
 
 def setUpModule():
     global gateway
+    lab.OWNERS = []  # Most operators name none.
     gateway = lab.Gateway(SCRIPT)
 
 
@@ -85,13 +86,13 @@ class B_WithThePlugin(unittest.TestCase):
             for agent in AGENTS:
                 with self.subTest(agent):
                     chat, message = Chat(agent), f"FAILS: where is parcel {agent}-17?"
-                    chat.ask()
+                    tools = chat.ask().tools
                     chat.say(message)
                     until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
                     wake = requests("[session-warden wake-")[-1]
                     self.assertRegex(wake.newest, r'("|\] |\\n)INCOMPLETE: the last turn failed')
                     self.assertIn(f"> {message}", wake.newest)
-                    self.assertEqual(wake.earlier_replies, 0)
+                    self.assertEqual((wake.earlier_replies, wake.tools), (0, tools))
 
                     handoff = Path(chat.until_rotated()["archive"]) / "handoff.md"
                     until("the summary is added", lambda h=handoff: "flux" in h.read_text())
