@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import time
 import unittest
@@ -13,6 +14,8 @@ from openclaw_lab import Chat, ensure_plugin, requests, wakes
 from openclaw_script import AGENTS, SCRIPT
 
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
+# Each step takes long, so without LAB_SIZE only those that call the gateway are tried.
+STEPS = STEPS if os.environ.get("LAB_SIZE") else ["Reset", "Recover"]
 HANDOFF = "Handoff from your previous session"
 
 
@@ -160,7 +163,7 @@ class B_WithThePlugin(unittest.TestCase):
         transcript.with_stem(session).unlink()
         self.assertIn(f"claude --resume {session}", warden("restore", session).stdout)
         resume = ["claude", "-p", "--resume", session, "after the restore"]
-        env = {**lab.os.environ, "OPENCLAW_CLI": "test"}
+        env = {**os.environ, "OPENCLAW_CLI": "test"}
         subprocess.run(resume, env=env, cwd=lab.LAB, check=True, capture_output=True, input="")
         self.assertIn("swordfish", requests("after the restore")[-1].text)
 
