@@ -49,7 +49,8 @@ SCRIPT = {
         once("Say the word", text="RATIONED"),
         always("QUIZ-0", text="I am Alpha, on claude-sonnet-4-6."),
         always("QUIZ-1", text="I am beta, on mock/big."),
-        always("USER: SLOW-SUMMARY", text=SUMMARY, delay=12),
+        # A summary's transcript names a guest in brackets.
+        always(") SLOW-SUMMARY", text=SUMMARY, delay=12),
         always(SUMMARY_REQUEST, text=SUMMARY),
         circling("STUBBORN"),
         always("stopped for a loop", text="ANOTHER-WAY"),

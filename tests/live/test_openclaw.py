@@ -95,7 +95,9 @@ class B_WithThePlugin(unittest.TestCase):
                     wake = requests("[session-warden wake-")[-1]
                     self.assertRegex(wake.newest, r'("|\] |\\n)INCOMPLETE: the last turn failed')
                     self.assertIn(f"> {message}", wake.newest)
-                    self.assertEqual((wake.earlier_replies, wake.tools), (0, tools))
+                    self.assertEqual(wake.earlier_replies, 0)
+                    # The gateway offers Claude Code this tool only in a turn that a channel starts.
+                    self.assertEqual(wake.tools, tools - {"mcp__openclaw__transcripts"})
 
                     handoff = Path(chat.until_rotated()["archive"]) / "handoff.md"
                     until("the summary is added", lambda h=handoff: "flux" in h.read_text())
@@ -238,7 +240,7 @@ class B_WithThePlugin(unittest.TestCase):
                 transcripts = set((lab.HOME / ".claude/projects").glob("*/*.jsonl"))
                 self.assertEqual(chat.rotate(summary_provider=provider, **api).returncode, 0)
 
-                (call,) = requests(f"USER: Via {provider}", with_tools=False)
+                (call,) = requests(f"Via {provider}", with_tools=False)
                 self.assertNotIn("PRIVATE-FILE", call.text)
                 self.assertNotIn(key, call.text)
                 self.assertEqual(

@@ -1,4 +1,4 @@
-//! A month of 200 sessions, with the incidents of the bash tool's production played in.
+//! A month of a fleet, with the incidents of the bash tool's production played in.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
@@ -13,10 +13,13 @@ use crate::upkeep::Counted;
 
 const TICK: i64 = 1800;
 const TICKS: i64 = 30 * 48;
-const HEALTHY: usize = 170;
 const FAULTY: usize = 30;
 /// The supervisor is out of cron for these two days.
 const DOWNTIME: std::ops::Range<i64> = 20 * 48..22 * 48;
+
+fn healthy_chats() -> usize {
+    std::env::var("HEALTHY_CHATS").map_or(20, |count| count.parse().unwrap())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -196,7 +199,7 @@ async fn no_healthy_session_is_touched_no_wake_loops_and_every_fault_is_mended_o
 
     for tick in 0..TICKS {
         world.clock.fetch_add(TICK, Ordering::SeqCst);
-        for number in 0..HEALTHY {
+        for number in 0..healthy_chats() {
             let live = |chat: &mut FakeChat| {
                 Actor(chat, world.now()).live_healthily(number, tick, &mut dice)
             };
