@@ -16,6 +16,12 @@ from openclaw_script import AGENTS, SCRIPT
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
 # Each step takes long, so without LAB_SIZE only those that call the gateway are tried.
 STEPS = STEPS if os.environ.get("LAB_SIZE") else ["Reset", "Recover"]
+# The newer gateway offers Claude Code one tool only in a turn that a channel starts. The older one
+# records no sender, so its replays have a guest's tools.
+NOT_IN_A_REPLAY = {
+    f"mcp__openclaw__{tool}"
+    for tool in (["transcripts"] if lab.HAS_SQLITE else ["cron", "nodes", "gateway"])
+}
 HANDOFF = "Handoff from your previous session"
 
 
@@ -96,8 +102,8 @@ class B_WithThePlugin(unittest.TestCase):
                     self.assertRegex(wake.newest, r'("|\] |\\n)INCOMPLETE: the last turn failed')
                     self.assertIn(f"> {message}", wake.newest)
                     self.assertEqual(wake.earlier_replies, 0)
-                    # The gateway offers Claude Code this tool only in a turn that a channel starts.
-                    self.assertEqual(wake.tools, tools - {"mcp__openclaw__transcripts"})
+                    self.assertLessEqual(wake.tools, tools)
+                    self.assertLessEqual(tools - wake.tools, NOT_IN_A_REPLAY)
 
                     handoff = Path(chat.until_rotated()["archive"]) / "handoff.md"
                     until("the summary is added", lambda h=handoff: "flux" in h.read_text())
