@@ -1,7 +1,6 @@
 //! From the environment and the settings to a supervisor.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use clap::CommandFactory;
 use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
@@ -138,13 +137,7 @@ impl App {
         let commands =
             Args::command().get_subcommands().map(|command| command.get_name().into()).collect();
         let program = self.own_program().unwrap_or_else(|| "session-warden".into());
-        Setup {
-            folders: self.folders.clone(),
-            settings: self.settings.clone(),
-            program,
-            commands,
-            open_sessions: Arc::new(self.clone()).open_sessions(),
-        }
+        Setup { folders: self.folders.clone(), settings: self.settings.clone(), program, commands }
     }
 
     /// Tells of the lines and variables that may have been meant as settings, and are none.

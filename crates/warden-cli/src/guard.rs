@@ -5,12 +5,13 @@ use std::sync::Arc;
 use adapter_standalone::Consent;
 use warden_core::{Result, Timestamp};
 use warden_guard::install::Installer;
-use warden_guard::{Guard, Open, OpenSessions};
+use warden_guard::{Guard, Open};
 
 use crate::app::App;
 
 impl App {
-    pub fn open_sessions(self: Arc<Self>) -> OpenSessions {
+    pub fn guard(self: &Arc<Self>) -> Guard {
+        let app = self.clone();
         let as_open = |open: adapter_standalone::Open| Open {
             id: open.id,
             folder: open.folder,
@@ -18,15 +19,14 @@ impl App {
             started_at: open.started_at,
             version: open.version,
         };
-        Arc::new(move || {
-            let open = self.claude_code().map(|claude| claude.open()).unwrap_or_default();
+        let open_sessions = move || {
+            let open = app.claude_code().map(|claude| claude.open()).unwrap_or_default();
             open.into_iter().map(as_open).collect()
-        })
-    }
-
-    pub fn guard(self: &Arc<Self>) -> Guard {
-        let open_sessions = self.clone().open_sessions();
-        Guard { open_sessions, ..self.settings.guard(&self.folders, self.now()) }
+        };
+        Guard {
+            open_sessions: Arc::new(open_sessions),
+            ..self.settings.guard(&self.folders, self.now())
+        }
     }
 
     pub fn own_guard(&self) -> Guard {

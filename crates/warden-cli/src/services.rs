@@ -67,7 +67,7 @@ impl App {
 
     pub fn doctor(&self) -> Doctor {
         let url = given(&self.settings.config.alerts.heartbeat_url).filter(|_| !self.is_dry());
-        Doctor::new(self.setup(), url.map(Heartbeat::new).map(boxed))
+        Doctor::new(self.setup(), self.own_guard(), url.map(Heartbeat::new).map(boxed))
     }
 
     /// For when the store, and so the outbox, is what is broken. At most one goes out in an hour.

@@ -34,9 +34,6 @@ use warden_core::{Env, Timestamp};
 
 const PROGRAM: &str = "session-warden";
 
-/// Lists the sessions that a person has open.
-pub type OpenSessions = Arc<dyn Fn() -> Vec<Open> + Send + Sync>;
-
 /// All that one call has to go by.
 #[derive(Clone)]
 pub struct Guard {
@@ -51,7 +48,7 @@ pub struct Guard {
     /// The time.
     pub now: Timestamp,
     /// Lists the sessions that a person has open.
-    pub open_sessions: OpenSessions,
+    pub open_sessions: Arc<dyn Fn() -> Vec<Open> + Send + Sync>,
 }
 
 /// A session that a person has open.

@@ -22,8 +22,6 @@ use std::path::PathBuf;
 
 pub use folders::Folders;
 pub use status_payload::StatusPayload;
-use warden_core::Timestamp;
-use warden_guard::{Guard, OpenSessions};
 
 /// This installation of session-warden.
 #[derive(Clone)]
@@ -34,16 +32,7 @@ pub struct Setup {
     pub settings: settings::Loaded,
     /// The path by which other programs should run it.
     pub program: PathBuf,
+
     /// The commands that it has.
     pub commands: Vec<String>,
-    /// The person's open Claude Code sessions.
-    pub open_sessions: OpenSessions,
-}
-
-impl Setup {
-    /// What runs inside Claude Code, as of `now`.
-    pub fn guard(&self, now: Timestamp) -> Guard {
-        let open_sessions = self.open_sessions.clone();
-        Guard { open_sessions, ..self.settings.guard(&self.folders, now) }
-    }
 }

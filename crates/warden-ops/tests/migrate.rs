@@ -39,13 +39,8 @@ async fn a_scheduled_job_is_enabled_and_a_plugin_turned_off_once_there_is_a_comm
     let env = Env::from_iter([("HOME", folder), ("PATH", path)]);
     let folders = Folders::of(&env).unwrap();
     let settings = settings::load(&folders, &env).unwrap();
-    let mut setup = Setup {
-        folders,
-        settings,
-        program: "/bin/warden".into(),
-        commands: Vec::new(),
-        open_sessions: std::sync::Arc::new(Vec::new),
-    };
+    let mut setup =
+        Setup { folders, settings, program: "/bin/warden".into(), commands: Vec::new() };
     let gateway = OpenClaw::new(Home::at(home.join(".openclaw"), &env).offline());
     let supervisor = Supervisor::builder().runtime(gateway).job(Reflect).build().unwrap();
     let plugin = || {

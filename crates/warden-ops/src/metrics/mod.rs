@@ -186,7 +186,7 @@ impl Page {
                 1.0,
             );
         }
-        for limit in setup.guard(now).plan() {
+        for limit in setup.settings.guard(&setup.folders, now).plan() {
             let of = [("window", if limit.axis == Axis::SevenDay { "7d" } else { "5h" })];
             self.add(
                 "quota_used_ratio",

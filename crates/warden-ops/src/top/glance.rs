@@ -142,7 +142,10 @@ impl Watch {
                 (Arc::new(in_order(survey?)), Arc::new(burns?))
             }
         };
-        let (plan, ladder) = (self.setup.guard(now).plan(), supervisor.settings().ladder.clone());
+        let (plan, ladder) = (
+            self.setup.settings.guard(&self.setup.folders, now).plan(),
+            supervisor.settings().ladder.clone(),
+        );
         let glance = Arc::new(Glance { now, survey, burns, plan, actions, ladder });
         self.last = Some((read_at, stamps, glance.clone()));
         Ok(glance)
