@@ -201,3 +201,46 @@ fn a_daemon_at_rest_acts_on_what_only_claude_codes_transcript_shows() {
     warden.home.write(&path, &(warden.home.read(&path) + &compaction.repeat(2)));
     until(|| warden.deeds().contains(&"rotate compactions".into()));
 }
+
+fn has_run_the_doctor(warden: &Warden) -> bool {
+    warden.json(&["jobs"])["jobs"][4]["lastRun"].is_string()
+}
+
+#[test]
+fn a_dead_gateway_gets_one_alert_after_a_minute_and_one_all_clear() {
+    let mut warden = Warden::at(JSON, "later", 100).with("SCAN_AGENTS", "nobody");
+    warden = warden.with_plain("OPENCLAW_GATEWAY_PORT", "1");
+    let alerts = |warden: &Warden| {
+        let is_of_gateway = |deed: &String| deed == "alert gateway" || deed == "alert all-clear";
+        warden.deeds().into_iter().filter(is_of_gateway).collect::<Vec<_>>()
+    };
+    let daemon = warden.start(&[]);
+    until(|| has_run_the_doctor(&warden));
+    drop(daemon);
+    for (seconds, count) in [(59, 0), (1, 1), (300, 1)] {
+        warden.pass(seconds);
+        warden.ok(&["scan"]);
+        assert_eq!(alerts(&warden).len(), count);
+    }
+    let gateway = Server::accepting();
+    let warden =
+        warden.with_plain("OPENCLAW_GATEWAY_PORT", gateway.url.rsplit(':').next().unwrap());
+    warden.ok(&["scan"]);
+    assert_eq!(alerts(&warden), ["alert gateway", "alert all-clear"]);
+}
+
+#[test]
+fn a_daemon_on_standby_runs_its_jobs_only_once_it_has_taken_over() {
+    let warden = Warden::at(JSON, "later", 200_000).with("POLL_SECONDS", "1");
+    let first = warden.start(&[]);
+    until(|| has_run_the_doctor(&warden));
+    let other_state = warden.home.join("other").display().to_string();
+    let warden = warden.with_plain("XDG_STATE_HOME", &other_state);
+    let _second = warden.start(&[]);
+    until(|| warden.run(&["logs"]).out.contains("STANDBY"));
+    // Jobs begin two seconds after the start, and nothing shows that they have not.
+    std::thread::sleep(Duration::from_secs(4));
+    assert!(!has_run_the_doctor(&warden));
+    drop(first);
+    until(|| has_run_the_doctor(&warden));
+}

@@ -1,6 +1,7 @@
 //! What is done to an OpenClaw chat, given what its store and its transcript show.
 
-use std::net::TcpListener;
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -8,6 +9,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use warden_core::Timestamp;
 use warden_tests::{JSON, files_under};
 
+use crate::daemon::until;
 use crate::{Warden, assert_has, text};
 
 const NOW: i64 = 1_798_200_000;
@@ -315,6 +317,46 @@ fn a_probe_that_cannot_be_made_holds_up_no_other_chat() {
     warden.ok(&["scan"]);
     assert_has(&warden.ok(&["history"]), &["locks/probes"]);
     assert!(warden.deeds().contains(&"rotate context".into()));
+}
+
+#[test]
+fn a_gateway_that_never_answers_holds_up_no_other_runtime() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let unknown = (MAIN, json!({"status": null, "endedAt": null}), vec![user("Hello"), answer(9)]);
+    let warden = fleet(&[unknown]).with("MAX_TURNS", "3").with("NOW", "1798192960");
+    let warden = Warden { home: warden.home.and_hermes(warden_tests::HERMES_NEW), ..warden };
+    warden.ok(&["install", "hermes"]);
+    let port = silent.local_addr().unwrap().port().to_string();
+    let warden = warden.with_plain("OPENCLAW_GATEWAY_PORT", &port);
+    let _daemon = warden.start(&[]);
+    let is_a_call = |stream: &TcpStream| {
+        let mut start = [0; 6];
+        stream.peek(&mut start).is_ok() && start == *b"GET / "
+    };
+    let mut first_call = silent.incoming().flatten().find(is_a_call).unwrap();
+    until(|| warden.deeds().contains(&"rotate turns".into()));
+    first_call.set_nonblocking(true).unwrap();
+    let still_open = first_call.read_to_end(&mut Vec::new()).unwrap_err();
+    assert_eq!(still_open.kind(), std::io::ErrorKind::WouldBlock);
+}
+
+#[test]
+fn backing_off_is_told_of_once() {
+    let full = (MAIN, json!({}), vec![user("Hello"), answer(160_000)]);
+    let mut warden = fleet(&[full]);
+    let folder = ".openclaw/agents/ada/sessions";
+    let [store, transcript] =
+        ["sessions.json", "s0.jsonl"].map(|name| warden.home.read(format!("{folder}/{name}")));
+    for round in 0..6 {
+        // Each new session is full at once.
+        let id = format!("round-{round}");
+        warden.home.write(format!("{folder}/{id}.jsonl"), &transcript);
+        warden.home.write(format!("{folder}/sessions.json"), &store.replace("s0", &id));
+        warden.ok(&["scan"]);
+        warden.pass(700);
+    }
+    let count = |deed: &str| warden.deeds().iter().filter(|own| *own == deed).count();
+    assert_eq!([count("rotate context"), count("alert back-off")], [3, 1], "{:?}", warden.deeds());
 }
 
 #[test]

@@ -86,6 +86,17 @@ fn a_hermes_chat_is_rotated_once_and_a_persons_sessions_are_never_touched() {
 }
 
 #[test]
+fn a_healthy_hermes_chat_that_no_handoff_could_reach_is_rotated_only_by_hand() {
+    let warden = Warden::with_hermes(HERMES_NEW, 60).with("MAX_TURNS", "3");
+    warden.ok(&["scan"]);
+    assert!(warden.deeds().iter().all(|deed| !deed.starts_with("rotate")));
+    assert_has(&warden.ok(&["status"]), &["its handoff could not reach"]);
+    assert_has(&warden.ok(&["history"]), &["install hermes"]);
+    warden.ok(&["rotate", "ada", "irc:dm:sam"]);
+    assert!(warden.deeds().contains(&"rotate manual".into()));
+}
+
+#[test]
 fn handoff_has_the_exit_codes_of_the_bash_tool_and_a_dry_run_writes_nothing() {
     let warden = Warden::with_hermes(HERMES_NEW, 0).with("HANDOFF_MIDTURN_WAIT", "1");
     let printed = warden.ok(&["handoff", "ada", "--channel", "irc:dm:sam", "--dry-run"]);

@@ -17,10 +17,6 @@ const FAULTY: usize = 30;
 /// The supervisor is out of cron for these two days.
 const DOWNTIME: std::ops::Range<i64> = 20 * 48..22 * 48;
 
-fn healthy_chats() -> usize {
-    std::env::var("HEALTHY_CHATS").map_or(20, |count| count.parse().unwrap())
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
     Bloat,
@@ -197,9 +193,10 @@ async fn no_healthy_session_is_touched_no_wake_loops_and_every_fault_is_mended_o
     let (mut dice, mut planted) = (fastrand::Rng::with_seed(5), Vec::new());
     let mut latest = HashMap::new();
 
+    let healthy_chats = std::env::var("HEALTHY_CHATS").map_or(20, |count| count.parse().unwrap());
     for tick in 0..TICKS {
         world.clock.fetch_add(TICK, Ordering::SeqCst);
-        for number in 0..healthy_chats() {
+        for number in 0..healthy_chats {
             let live = |chat: &mut FakeChat| {
                 Actor(chat, world.now()).live_healthily(number, tick, &mut dice)
             };

@@ -22,7 +22,7 @@ impl Warden {
         given.map_or(warden_core::Timestamp::now().as_second(), |(_, now)| now.parse().unwrap())
     }
 
-    fn pass(&mut self, seconds: i64) {
+    pub fn pass(&mut self, seconds: i64) {
         self.variables.push(("WARDEN_NOW".into(), (self.now() + seconds).to_string()));
     }
 
