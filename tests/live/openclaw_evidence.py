@@ -11,19 +11,23 @@ import unittest
 from pathlib import Path
 
 import openclaw_lab as lab
-from harness import daemon, until, warden
+from harness import daemon, spawn, until, variables, warden
 from openclaw_lab import HAS_SQLITE, Chat, requests
 from openclaw_script import TRIES
 
 SIZE = int(os.environ.get("LAB_SIZE") or 1)
+SLOTS = lab.STATE / "session-warden/chats"
 QUICK = {"summary_model": "none", "failed_grace_seconds": 1, "poll_seconds": 2}
-# Each sort of attachment, and how a replay shows it.
-FILES = [("voice", ".ogg]"), ("photo", '"type": "image"'), ("document", "ledger")]
 
 
 def replays(text):
     """The requests that replay a message which starts with `text`."""
     return requests(f"\\n> {text}")
+
+
+def attached_file(replay):
+    (path,) = re.findall(r"\[attached: \S+ (.+?)\]", replay.newest)
+    return Path(path)
 
 
 def deeds(agent):
@@ -33,15 +37,13 @@ def deeds(agent):
 
 
 class Evidence:
-    def test_a_replay_has_the_tools_and_the_files_of_its_sender(self):
+    def test_a_replay_has_the_tools_and_the_photo_of_its_sender(self):
         tools, senders = {}, [lab.OWNER, lab.GUEST, lab.LIMITED_GUEST]
         with daemon(**QUICK):
-            for sender, group, (kind, shown) in zip(senders, lab.POLICED, FILES, strict=True):
-                # A voice note has no caption, and the gateway gives it this one.
-                chat, caption = Chat("beta", group=group), f"FAILS for {sender}"
-                caption, message = ("", "[Audio]") if kind == "voice" else (caption, caption)
+            for sender, group in zip(senders, lab.POLICED, strict=True):
+                chat, message = Chat("beta", group=group), f"FAILS for {sender}"
                 own = tools[sender] = chat.ask(from_id=sender).tools
-                chat.say(caption, from_id=sender, attach=kind)
+                chat.say(message, from_id=sender, attach="photo")
                 # The older gateway records no sender, so any may be the one who is limited.
                 if not HAS_SQLITE:
                     until("the request", lambda c=chat: "send it again" in "".join(c.replies()))
@@ -50,11 +52,24 @@ class Evidence:
                 until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
                 (replay,) = replays(message)
                 self.assertEqual(replay.tools, own, sender)
-                self.assertIn(shown, replay.newest)
-                (path,) = re.findall(r"\[attached: \S+ (.+?)\]", replay.newest)
-                self.assertTrue(Path(path).is_file(), path)
+                self.assertIn('"type": "image"', replay.newest)
+                self.assertTrue(attached_file(replay).is_file())
                 self.assertEqual("From the guest" in replay.newest, sender != lab.OWNER)
         self.assertGreater(tools[lab.GUEST], tools[lab.LIMITED_GUEST])
+
+    @unittest.skipUnless(HAS_SQLITE, "the script has only the newer gateway's words for audio")
+    def test_a_replay_has_a_voice_note_with_no_caption_and_a_file(self):
+        with daemon(**QUICK):
+            for caption, kind, quoted, shown in [
+                ("", "voice", "[Audio]", ".ogg]"),
+                ("FAILS with a file", "document", "FAILS with a file", "ledger"),
+            ]:
+                chat = Chat("beta")
+                chat.say(caption, attach=kind)
+                until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
+                (replay,) = replays(quoted)
+                self.assertIn(shown, replay.newest)
+                self.assertTrue(attached_file(replay).is_file())
 
     def test_a_follow_up_behind_a_stall_is_answered_and_so_is_the_stalled_message(self):
         # Two at a time, and on both runners.
@@ -76,6 +91,25 @@ class Evidence:
                         answered = "OK" in chat.replies()
                         self.assertNotEqual(answered, f"> {follow_up}" in replay.newest)
                         self.assertEqual(chat.replies().count("RECOVERED"), 1)
+
+    @unittest.skipUnless(SIZE > 1, "it needs many tries to meet the moment")
+    def test_a_message_that_races_the_reset_is_answered_once(self):
+        chats = [Chat(["beta", "alpha"][number % 2]) for number in range(min(2 * SIZE, 12))]
+        settings = variables({**QUICK, "active_threshold_secs": 0})
+        for number, chat in enumerate(chats):
+            chat.ask()
+            before = set(SLOTS.glob("*.current.json"))
+            command = ["session-warden", "rotate", chat.agent, chat.key]
+            rotating = spawn("warden.log", *command, **settings)
+            # The handoff is published just before the reset. Each message comes a little later.
+            while rotating.poll() is None and set(SLOTS.glob("*.current.json")) <= before:
+                time.sleep(0.005)
+            time.sleep(0.03 * number)
+            chat.say(f"Just then {number}.")
+            rotating.wait(90)
+        with daemon(**QUICK):
+            until("all are answered", lambda: all(chat.replies()[1:] for chat in chats))
+        self.assertEqual([len(chat.replies()) for chat in chats], [2] * len(chats))
 
     def test_a_full_chat_is_rotated_only_once_its_subagent_has_reported(self):
         chat = Chat("beta")
@@ -115,7 +149,8 @@ class Evidence:
 
         chats = [Chat("gamma") for _ in range(min(max(SIZE, 2), 10))]
         use("mock/retired")
-        time.sleep(4)  # The gateway watches its config, and is not told.
+        if HAS_SQLITE:
+            time.sleep(4)  # The gateway watches its config, and is not told.
         with daemon(**{**QUICK, "failed_grace_seconds": 3 * len(chats)}):
             for chat in chats:
                 chat.say(f"Where is parcel {chat.id}?")

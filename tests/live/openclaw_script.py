@@ -8,6 +8,9 @@ SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
 BROKEN = "messages.1: `tool_use` ids were found without `tool_result` blocks immediately after"
 # How often the gateway asks the model before a turn has failed.
 TRIES = 1 if HAS_SQLITE else 4
+# How a guest's line begins in a summary's transcript, inside a request's JSON. The older
+# gateway records no sender.
+GUEST_SAYS = 'USER: (from the guest \\"Dev\\")' if HAS_SQLITE else "USER:"
 SUMMARY_REQUEST = "End of the transcript"
 
 
@@ -49,8 +52,7 @@ SCRIPT = {
         once("Say the word", text="RATIONED"),
         always("QUIZ-0", text="I am Alpha, on claude-sonnet-4-6."),
         always("QUIZ-1", text="I am beta, on mock/big."),
-        # A summary's transcript names a guest in brackets.
-        always(") SLOW-SUMMARY", text=SUMMARY, delay=12),
+        always(f"{GUEST_SAYS} SLOW-SUMMARY", text=SUMMARY, delay=12),
         always(SUMMARY_REQUEST, text=SUMMARY),
         circling("STUBBORN"),
         always("stopped for a loop", text="ANOTHER-WAY"),
@@ -75,7 +77,7 @@ SCRIPT = {
         *(errand(step) for step in range(ERRAND_STEPS)),
         once(f"errand-{ERRAND_STEPS}.", text="ERRAND-OVER"),
         once("ERRAND-OVER", text="DELEGATED"),
-        always("[Audio]" if HAS_SQLITE else "(application/ogg)", status=400, error=BROKEN),
+        always("[Audio]", status=400, error=BROKEN),
         always("FAILS", status=400, error=BROKEN),
         always("LIMITED", status=429, error="scripted limit"),
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),

@@ -11,7 +11,7 @@ from pathlib import Path
 import openclaw_lab as lab
 from harness import daemon, sessions, spawn, status_of, until, warden
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
-from openclaw_script import AGENTS, SCRIPT
+from openclaw_script import AGENTS, GUEST_SAYS, SCRIPT
 
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
 # Each step takes long, so without LAB_SIZE only those that call the gateway are tried.
@@ -246,7 +246,7 @@ class B_WithThePlugin(unittest.TestCase):
                 transcripts = set((lab.HOME / ".claude/projects").glob("*/*.jsonl"))
                 self.assertEqual(chat.rotate(summary_provider=provider, **api).returncode, 0)
 
-                (call,) = requests(f"Via {provider}", with_tools=False)
+                (call,) = requests(f"{GUEST_SAYS} Via {provider}", with_tools=False)
                 self.assertNotIn("PRIVATE-FILE", call.text)
                 self.assertNotIn(key, call.text)
                 self.assertEqual(
