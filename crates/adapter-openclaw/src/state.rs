@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use warden_core::time::after;
+use warden_core::time::{after, apart};
 use warden_core::{
     Activity, Began, Failure, Listing, Result, SessionKey, SessionState, Timestamp, Vitals,
     WindowSource,
@@ -18,6 +18,8 @@ use crate::{gateway, slots};
 
 /// From taking its lock to resuming the turns, on a busy machine.
 const RESUMES_WITHIN: Duration = Duration::from_secs(180);
+/// From taking a message to marking its turn, or to Claude Code's entry in its registry.
+const STARTS_WITHIN: Duration = Duration::from_secs(10);
 /// What OpenClaw takes for the window of a model that it does not know.
 const DEFAULT_WINDOW: u64 = 200_000;
 
@@ -162,6 +164,15 @@ fn window(agent: &Agent, row: &Row) -> Option<(u64, WindowSource)> {
     Some((stored, source))
 }
 
+/// The last turn's status stays until the next turn shows. It must not pass for that turn's failure.
+fn has_just_taken_a_message(row: &Row) -> bool {
+    let taken_at = row.entry.last_interaction_at.and_then(Number::instant);
+    let ended_at = row.entry.ended_at.and_then(Number::instant);
+    taken_at.zip(ended_at).is_some_and(|(taken_at, ended_at)| {
+        taken_at > ended_at && apart(taken_at, Timestamp::now()) < STARTS_WITHIN
+    })
+}
+
 fn activity(row: &Row) -> Activity {
     let entry = &row.entry;
     let error =
@@ -171,6 +182,9 @@ fn activity(row: &Row) -> Activity {
         row.transcript.is_none() && entry.total_tokens.is_some_and(|tokens| tokens.count() > 0);
     match entry.status {
         Some(Status::Running | Status::Queued) => Activity::Running,
+        Some(Status::Failed | Status::Timeout) if has_just_taken_a_message(row) => {
+            Activity::Running
+        }
         Some(Status::Interrupted) => {
             Activity::Failed(error("a restart of the gateway cut the turn off"))
         }

@@ -264,3 +264,18 @@ async fn a_turn_that_the_store_does_not_show_is_seen_in_claudes_registry() {
         assert_eq!(at_work(Vec::new()).await, [""; 0]);
     }
 }
+
+#[tokio::test]
+async fn a_failed_chat_that_has_just_taken_a_message_has_not_failed_again() {
+    let home = Scratch::with_openclaw(JSON, "later");
+    let (chat, now) = (key("alpha:main"), warden_core::Timestamp::now().as_millisecond());
+    let is_running = async |taken_ago: i64| {
+        let entry = serde_json::json!({"sessionId": "one", "status": "failed", "updatedAt": now,
+            "endedAt": now - 60_000, "lastInteractionAt": now - taken_ago});
+        let store = serde_json::json!({&chat.channel: entry});
+        home.write(".openclaw/agents/alpha/sessions/sessions.json", &store.to_string());
+        open(&home).read_state(&chat).await.unwrap().activity == warden_core::Activity::Running
+    };
+    assert!(is_running(0).await);
+    assert!(!is_running(30_000).await && !is_running(61_000).await);
+}
