@@ -104,12 +104,14 @@ class Evidence:
             # The handoff is published just before the reset. Each message comes a little later.
             while rotating.poll() is None and set(SLOTS.glob("*.current.json")) <= before:
                 time.sleep(0.005)
-            time.sleep(0.03 * number)
+            time.sleep(0.015 * number)
             chat.say(f"Just then {number}.")
             rotating.wait(90)
         with daemon(**QUICK):
             until("all are answered", lambda: all(chat.replies()[1:] for chat in chats))
         self.assertEqual([len(chat.replies()) for chat in chats], [2] * len(chats))
+        # Only on the older gateway is a message held, and some try must meet that moment.
+        self.assertEqual(any("CAUGHT-UP" in chat.replies() for chat in chats), not HAS_SQLITE)
 
     def test_a_full_chat_is_rotated_only_once_its_subagent_has_reported(self):
         chat = Chat("beta")

@@ -12,7 +12,7 @@ import { tidyNotices } from "./notices.js";
 import { offerProbe } from "./probe.js";
 import { limitReplays } from "./rights.js";
 import { FOLDER, pathOf, read, remove, write } from "./slots.js";
-import { followMessages, takeUp } from "./waiting.js";
+import { followMessages, takeNewest, takeUp } from "./waiting.js";
 
 const REFUSED = join(dirname(FOLDER), "refused");
 const LOADED = join(FOLDER, "loaded");
@@ -20,6 +20,8 @@ const TEXT_DISPLAY = 10;
 const MOST_KEPT = 1000;
 const NOT_KEPT = "This agent is paused, and your message could not be kept. Send it again later.";
 const OWN_RESET_MS = 120_000;
+/** A reset waits up to 15 s for a turn to end. */
+const HOLD_MS = 20_000;
 
 /** @type {(sessionKey: string) => string | undefined} */
 function handoff(sessionKey) {
@@ -52,30 +54,44 @@ function noteWhoReset(sessionKey, text) {
 
 /** @typedef {Record<string, string | undefined>} Turn */
 
-/** @type {(turn: Turn, body: string) => boolean} */
-function keep(turn, text) {
+/**
+ * Keeps a message that gets no turn now. session-warden brings it to the agent later.
+ * @type {(message: object) => boolean}
+ */
+function keep(message) {
   try {
-    const { agentId, sessionKey, channel, accountId, senderId } = turn;
-    const { name, isOwner, media } = takeUp(turn, text);
     if (existsSync(REFUSED) && readdirSync(REFUSED).length >= MOST_KEPT) return false;
-    const sender = channel && senderId ? { channel, accountId, senderId, name, isOwner } : undefined;
-    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), { agentId, sessionKey, sender, text, media });
+    write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), message);
     return true;
   } catch {
     return false;
   }
 }
 
+/**
+ * The older gateway's reset stops the turn of a message that arrives during it, and never answers it.
+ * @type {(event: {content: string}, turn: Turn) => object | undefined}
+ */
+function holdDuringReset({ content }, { sessionKey }) {
+  const reset = sessionKey ? read(sessionKey, "resetting") : undefined;
+  if (!sessionKey || !reset?.holdsFor || Date.now() - reset.at > HOLD_MS) return undefined;
+  const message = takeNewest(sessionKey, content);
+  return message && keep({ ...message, agentId: reset.holdsFor, sessionKey }) ? { handled: true } : undefined;
+}
+
 /** @type {(event: {cleanedBody: string}, turn: Turn) => object | undefined} */
 function refusal({ cleanedBody }, turn) {
-  const { agentId, sessionKey, trigger } = turn;
+  const { agentId, sessionKey, trigger, channel, accountId, senderId } = turn;
   const pause = agentId ? read(agentId, "paused") : undefined;
   // A subagent is part of a turn that is already running.
   if (!agentId || !pause || (pause.until ?? Infinity) <= Date.now() || sessionKey?.includes(":subagent:")) {
     return undefined;
   }
   if (trigger !== "user" || !sessionKey) return { handled: true };
-  return { handled: true, reply: { text: keep(turn, cleanedBody) ? pause.text : NOT_KEPT } };
+  const { name, isOwner, media } = takeUp(turn, cleanedBody);
+  const sender = channel && senderId ? { channel, accountId, senderId, name, isOwner } : undefined;
+  const isKept = keep({ agentId, sessionKey, sender, text: cleanedBody, media });
+  return { handled: true, reply: { text: isKept ? pause.text : NOT_KEPT } };
 }
 
 /**
@@ -136,6 +152,7 @@ export default {
       return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
     api.on("before_agent_reply", refusal);
+    api.on("before_dispatch", holdDuringReset);
     followMessages(api);
     limitReplays(api);
     offerProbe(api);

@@ -77,6 +77,12 @@ export function takeUp({ sessionKey, senderId }, body) {
   return { name: own?.sender.name, media: own?.media };
 }
 
+/** @type {(sessionKey: string, text: string) => Received | undefined} */
+export function takeNewest(sessionKey, text) {
+  const newest = waitingIn(sessionKey).findLast((message) => message.text === text);
+  return newest && take(sessionKey, ({ at, id }) => at === newest.at && id === newest.id)[0];
+}
+
 /** @type {(api: {on: (hook: string, handler: (event: any, context: any) => unknown) => void}) => void} */
 export function followMessages(api) {
   api.on("message_received", received);

@@ -22,6 +22,8 @@ use crate::{OpenClaw, runs, slots};
 const RELEASED_WITHIN: Duration = Duration::from_secs(3);
 /// A message that a free chat has not taken up after this long gets no turn.
 const TAKEN_UP_WITHIN: Duration = Duration::from_secs(20);
+/// The supervisor has asked for the waiting messages no longer than this before it asks for a reset.
+const ASKED_WITHIN_MS: i64 = 1000;
 
 /// Why a chat that is now at `row` must not be reset, if it must not.
 pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
@@ -103,6 +105,7 @@ impl Control for OpenClaw {
     }
 
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
+        let asked_at = Timestamp::now().as_millisecond() - ASKED_WITHIN_MS;
         // Connecting comes first, to leave the least time between the check and the reset.
         let gateway = self.find_gateway().await?;
         let mut connection = gateway.connect().await;
@@ -118,8 +121,12 @@ impl Control for OpenClaw {
         }
         let (home, chat) = (&self.0.home, &session.channel);
         match (connection, agent.store) {
-            (Ok(mut connection), _) => {
-                slots::announce_reset(home, chat)?;
+            (Ok(mut connection), store) => {
+                slots::announce_reset(home, session, matches!(store, Store::Json(_)))?;
+                // This comes after the announcement, so that each message is either seen or held.
+                if slots::waiting(home, chat)?.iter().any(|waiting| waiting.at >= asked_at) {
+                    return slots::withdraw_announcement(home, chat).map(|()| Reset::Moved);
+                }
                 let answer =
                     connection.call("sessions.reset", &json!({"key": chat}), CALL_DEADLINE).await;
                 if answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Refused) {

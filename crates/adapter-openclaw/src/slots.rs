@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use warden_core::{Began, Refusal, Result, Slot, Timestamp};
+use warden_core::{Began, Refusal, Result, SessionKey, Slot, Timestamp};
 use warden_host::files;
 
 use crate::Home;
@@ -70,9 +70,12 @@ pub fn refuse(home: &Home, agent: &str, refusal: Option<&Refusal>) -> Result<()>
 }
 
 /// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.
-pub fn announce_reset(home: &Home, chat: &str) -> Result<()> {
-    forget_who_began(home, chat)?;
-    write(home, chat, "resetting", json!({"at": Timestamp::now().as_millisecond()}))
+/// With `holds_messages`, it keeps those that arrive during the reset as it does a paused agent's.
+pub fn announce_reset(home: &Home, session: &SessionKey, holds_messages: bool) -> Result<()> {
+    forget_who_began(home, &session.channel)?;
+    let holds_for = holds_messages.then_some(&session.agent);
+    let announcement = json!({"at": Timestamp::now().as_millisecond(), "holdsFor": holds_for});
+    write(home, &session.channel, "resetting", announcement)
 }
 
 pub fn withdraw_announcement(home: &Home, chat: &str) -> Result<()> {

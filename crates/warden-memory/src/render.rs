@@ -168,10 +168,10 @@ impl Handoff {
     }
 }
 
-/// The message that brings an agent what was written to it while it was paused.
+/// The message that brings an agent what was written to it while it was paused or being reset.
 #[doc(hidden)]
 pub fn kept_messages(messages: &[Message]) -> String {
-    let opening = "You were paused, and these messages got only a notice that said so. Answer them \
+    let opening = "You were paused or being reset when these messages came. Answer them \
         now, in one reply. Oldest first:\n";
     opening.to_owned() + &paragraphs(messages)
 }

@@ -114,6 +114,7 @@ impl Supervisor {
                 Some(if why.is_empty() { "manual" } else { why }.to_owned()),
             )
             .await?;
+        self.relay_kept(runtime).await?;
         self.drain_all().await.map(|()| outcome)
     }
 

@@ -34,6 +34,11 @@ impl Supervisor {
         self.drain(Lane::Wakes).await.map(|()| lifted)
     }
 
+    /// Queues the messages that `runtime` has kept for agents that are not paused.
+    pub(crate) async fn relay_kept(&self, runtime: &RuntimeId) -> Result<()> {
+        self.change_by_hand(runtime, |_| ()).await
+    }
+
     async fn change_by_hand<T: Send + 'static>(
         &self,
         runtime: &RuntimeId,

@@ -1,4 +1,4 @@
-//! Bringing an agent the messages that were refused while it was paused.
+//! Bringing an agent the messages that were refused while it was paused or its chat was being reset.
 
 use std::collections::{BTreeMap, BTreeSet};
 
