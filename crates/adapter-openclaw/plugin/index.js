@@ -56,10 +56,13 @@ function noteWhoReset(sessionKey, text) {
 
 /**
  * Keeps a message that gets no turn now. session-warden brings it to the agent later.
- * @type {(message: object) => boolean}
+ * Taking it writes a file too, and a hook that throws would let the turn run.
+ * @type {(take: () => object | undefined) => boolean}
  */
-function keep(message) {
+function keep(take) {
   try {
+    const message = take();
+    if (!message) return false;
     if (existsSync(REFUSED) && readdirSync(REFUSED).length >= MOST_KEPT) return false;
     write(join(REFUSED, `${Date.now()}-${randomUUID()}.json`), message);
     return true;
@@ -75,8 +78,11 @@ function keep(message) {
 function holdDuringReset({ content }, { sessionKey }) {
   const reset = sessionKey ? read(sessionKey, "resetting") : undefined;
   if (!sessionKey || !reset?.holdsFor || Date.now() - reset.at > HOLD_MS) return undefined;
-  const message = takeNewest(sessionKey, content);
-  return message && keep({ ...message, agentId: reset.holdsFor, sessionKey }) ? { handled: true } : undefined;
+  const isKept = keep(() => {
+    const message = takeNewest(sessionKey, content);
+    return message && { ...message, agentId: reset.holdsFor, sessionKey };
+  });
+  return isKept ? { handled: true } : undefined;
 }
 
 /** @type {(event: {cleanedBody: string}, turn: Turn) => object | undefined} */
@@ -88,9 +94,11 @@ function refusal({ cleanedBody }, turn) {
     return undefined;
   }
   if (trigger !== "user" || !sessionKey) return { handled: true };
-  const { name, isOwner, media } = takeUp(turn, cleanedBody);
-  const sender = channel && senderId ? { channel, accountId, senderId, name, isOwner } : undefined;
-  const isKept = keep({ agentId, sessionKey, sender, text: cleanedBody, media });
+  const isKept = keep(() => {
+    const { name, isOwner, media } = takeUp(turn, cleanedBody);
+    const sender = channel && senderId ? { channel, accountId, senderId, name, isOwner } : undefined;
+    return { agentId, sessionKey, sender, text: cleanedBody, media };
+  });
   return { handled: true, reply: { text: isKept ? pause.text : NOT_KEPT } };
 }
 
