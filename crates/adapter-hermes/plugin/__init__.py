@@ -1,6 +1,6 @@
 """Runs inside Hermes's gateway, and does two things that no public call of Hermes can do.
 
-It starts a turn in a chat, and it makes one tiny call to a chat's model. session-warden asks for
+It starts a turn in a chat, and it puts one question to a chat's model. session-warden asks for
 them on a Unix socket in the Hermes home: one line of JSON in, one line of JSON out.
 """
 
@@ -22,7 +22,6 @@ SOCKET = FOLDER / "plugin.sock"
 SIGN_IN = FOLDER / "plugin.json"
 LONGEST_REQUEST = 16 << 20
 START_SECONDS = 600
-PROBE_SECONDS = 60
 # A wake that comes again this soon is a repeat, from a session-warden that was restarted.
 REPEAT_SECONDS = 60
 
@@ -74,7 +73,7 @@ class Server:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             request = json.loads(await reader.readline())
-            answer = await {"wake": self.wake, "probe": self.probe}[request["call"]](request)
+            answer = await {"wake": self.wake, "ask": self.ask}[request["call"]](request)
         # This plugin uses Hermes's internals, which a newer Hermes may have changed.
         except Exception as error:
             answer = {"outcome": "unable", "error": repr(error)}
@@ -108,11 +107,11 @@ class Server:
             self.woken_at[request["tag"]] = now
         return {"outcome": "done"}
 
-    async def probe(self, request: Json) -> Json:
-        return await asyncio.to_thread(self.call_model, self.source_of(request))
+    async def ask(self, request: Json) -> Json:
+        return await asyncio.to_thread(self.call_model, self.source_of(request), request)
 
-    def call_model(self, source: Any) -> Json:
-        """`ctx.llm` would fall back to other providers, whose answer says nothing of this one."""
+    def call_model(self, source: Any, request: Json) -> Json:
+        """`ctx.llm` would fall back to other providers, which the chat has never used."""
         model, runtime = self.gateway._resolve_session_agent_runtime(source=source)
         client, model = import_module("agent.auxiliary_client").resolve_provider_client(
             runtime["provider"],
@@ -122,14 +121,19 @@ class Server:
             api_mode=runtime.get("api_mode"),
         )
         complete = client.chat.completions.create
-        messages = [{"role": "user", "content": "Reply with the one word: ok"}]
+        roles = {"system": request["instructions"], "user": request["material"]}
+        messages = [{"role": role, "content": text} for role, text in roles.items() if text]
         try:
-            usage = complete(model=model, messages=messages, timeout=PROBE_SECONDS).usage
-        except Exception:
-            return {"outcome": "failed"}
+            answer = complete(model=model, messages=messages, timeout=request["seconds"])
+        except Exception as error:
+            return {"outcome": "failed", "error": str(error)}
+        details = getattr(answer.usage, "prompt_tokens_details", None)
+        cached = getattr(details, "cached_tokens", 0) or 0
         return {
             "outcome": "done",
+            "text": answer.choices[0].message.content,
             "model": model,
-            "input": getattr(usage, "prompt_tokens", 0),
-            "output": getattr(usage, "completion_tokens", 0),
+            "input": getattr(answer.usage, "prompt_tokens", 0) - cached,
+            "cached": cached,
+            "output": getattr(answer.usage, "completion_tokens", 0),
         }

@@ -45,8 +45,8 @@ use std::time::Duration;
 use agent::Agent;
 pub use home::Home;
 use warden_core::{
-    Agents, Control, Delivery, History, Listing, Mark, Memory, Models, Probe, Recovery, Reset,
-    Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Answer, Control, Delivery, History, Listing, Mark, Memory, Models, Probe, Question,
+    Recovery, Reset, Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -151,8 +151,16 @@ impl Control for Hermes {
     }
 
     async fn probe(&self, session: &SessionKey) -> Result<Probe> {
-        let session = session.clone();
-        self.with_agent(move |agent| agent.probe(&session)).await
+        self.call_model(session, &Probe::question(), Probe::DEADLINE).await.map(Probe::of)
+    }
+
+    async fn ask_model(
+        &self,
+        chat: &SessionKey,
+        question: &Question,
+        limit: Duration,
+    ) -> Result<Answer> {
+        self.call_model(chat, question, limit).await?
     }
 
     async fn reset_restarts_gateway(&self) -> bool {

@@ -20,8 +20,8 @@ pub const FILES: [(&str, &str); 2] = [
     ("plugin.yaml", include_str!("../plugin/plugin.yaml")),
     ("__init__.py", include_str!("../plugin/__init__.py")),
 ];
-/// The plugin gives a model a minute.
-const CALL_DEADLINE: Duration = Duration::from_secs(90);
+/// The plugin needs this much time beyond the `seconds` that a request gives a model.
+const SLACK: Duration = Duration::from_secs(30);
 /// A gateway has loaded its plugins this long after it wrote its pid file.
 const LOADS_WITHIN: Duration = Duration::from_secs(60);
 
@@ -74,11 +74,12 @@ pub fn call(gateway: &Gateway, request: &Value) -> Result<Value> {
             false => Error::unsupported("be called without its plugin"),
         });
     }
+    let deadline = Duration::from_secs(request["seconds"].as_u64().unwrap_or(60)) + SLACK;
     let exchange = || {
         let [_, socket] = traces(&gateway.home);
         let (mut stream, mut line) = (UnixStream::connect(socket)?, String::new());
-        stream.set_read_timeout(Some(CALL_DEADLINE))?;
-        stream.set_write_timeout(Some(CALL_DEADLINE))?;
+        stream.set_read_timeout(Some(deadline))?;
+        stream.set_write_timeout(Some(deadline))?;
         stream.write_all(format!("{request}\n").as_bytes())?;
         BufReader::new(stream).read_line(&mut line)?;
         std::io::Result::Ok(serde_json::from_str::<Value>(&line)?)

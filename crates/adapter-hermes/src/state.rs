@@ -72,7 +72,9 @@ impl<'a> Circumstances<'a> {
         if !chat.is_retired {
             (state.context_tokens, state.session_id) =
                 (route.last_prompt_tokens, Some(tip.id.clone()));
+            state.goal = chat.database.goal(tip)?;
         }
+        state.compacts_itself = *self.config.at(&["compression", "enabled"]) != false;
         state.model_override = self.chosen_model(chat);
         let model = state.model_override.as_deref().or(last_used).or(self.config.model());
         let window =

@@ -1,11 +1,12 @@
-//! Waking a chat and probing its model, which the plugin does inside the gateway.
+//! Waking a chat and asking its model, which the plugin does inside the gateway.
 
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use warden_core::{
-    Attachment, Delivery, Error, ErrorKind, Memory, Probe, Recovery, Result, SessionKey, Usage,
+    Answer, Attachment, Delivery, Error, ErrorKind, Memory, Question, Recovery, Result, SessionKey,
+    Usage,
 };
 
 use crate::agent::Agent;
@@ -76,19 +77,34 @@ impl Agent {
         let request = json!({"call": "wake", "tag": wake.tag, "text": wake.text, "images": images});
         self.call_plugin(session, request).map(drop)
     }
-
-    pub fn probe(&self, session: &SessionKey) -> Result<Probe> {
-        let answer = self.call_plugin(session, json!({"call": "probe"}))?;
-        let Some(model) = answer["model"].as_str() else { return Ok(Probe::Failed) };
-        let mut usage = Usage::default();
-        usage.model = model.into();
-        [usage.input, usage.output] =
-            ["input", "output"].map(|name| answer[name].as_u64().unwrap_or(0));
-        Ok(Probe::Answered(usage))
-    }
 }
 
 impl Hermes {
+    /// The inner error is the model's own failure. The outer one means that it could not be asked.
+    pub(crate) async fn call_model(
+        &self,
+        session: &SessionKey,
+        question: &Question,
+        deadline: Duration,
+    ) -> Result<Result<Answer>> {
+        let (chat, request) = (
+            session.clone(),
+            json!({"call": "ask", "instructions": question.instructions,
+            "material": question.material, "seconds": deadline.as_secs()}),
+        );
+        let answer = self.with_agent(move |agent| agent.call_plugin(&chat, request)).await;
+        let answer = answer.map_err(|error| Error::new(ErrorKind::Unsupported, error))?;
+        let text = |name: &str| answer[name].as_str().unwrap_or_default();
+        if text("outcome") == "failed" {
+            return Ok(Err(Error::new(ErrorKind::Unavailable, text("error"))));
+        }
+        let mut usage = Usage::default();
+        usage.model = text("model").into();
+        [usage.input, usage.cache_read, usage.output] =
+            ["input", "cached", "output"].map(|name| answer[name].as_u64().unwrap_or(0));
+        Ok(Ok(Answer::new(text("text"), usage)))
+    }
+
     pub(crate) async fn wake(&self, session: &SessionKey, wake: &Recovery) -> Result<Delivery> {
         // Hermes posts the reply to every turn in a chat, so a wake that nobody awaits starts none.
         if wake.reply_in_chat {

@@ -8,8 +8,8 @@ import { existsSync, readFileSync, readdirSync, renameSync, rmSync } from "node:
 import { dirname, join } from "node:path";
 import process from "node:process";
 import { promisify } from "node:util";
+import { offerModel } from "./model.js";
 import { tidyNotices } from "./notices.js";
-import { offerProbe } from "./probe.js";
 import { limitReplays } from "./rights.js";
 import { FOLDER, pathOf, read, remove, write } from "./slots.js";
 import { followMessages, takeNewest, takeUp } from "./waiting.js";
@@ -163,7 +163,7 @@ export default {
     api.on("before_dispatch", holdDuringReset);
     followMessages(api);
     limitReplays(api);
-    offerProbe(api);
+    offerModel(api);
     tidyNotices(api, dirname(FOLDER));
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);

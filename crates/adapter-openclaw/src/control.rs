@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 use warden_core::time::between;
 use warden_core::{
-    Activity, Control, Error, ErrorKind, Mark, Message, Probe, Recovery, Reset, Result, Runtime,
-    SessionKey, Timestamp, async_trait,
+    Activity, Answer, Control, Error, ErrorKind, Mark, Message, Probe, Question, Recovery, Reset,
+    Result, Runtime, SessionKey, Timestamp, async_trait,
 };
 use warden_host::{Lock, files};
 
@@ -161,7 +161,16 @@ impl Control for OpenClaw {
     }
 
     async fn probe(&self, session: &SessionKey) -> Result<Probe> {
-        self.probe_model(session).await
+        self.call_model(session, &Probe::question(), Probe::DEADLINE).await.map(Probe::of)
+    }
+
+    async fn ask_model(
+        &self,
+        chat: &SessionKey,
+        question: &Question,
+        limit: Duration,
+    ) -> Result<Answer> {
+        self.call_model(chat, question, limit).await?
     }
 
     /// After a reset, the older gateway's cached copy of the entry and the one on disk come to

@@ -37,6 +37,9 @@ pub struct Entry {
     listed_claude_session: Option<String>,
     #[serde(rename = "claudeCliSessionId", deserialize_with = "plain_id")]
     named_claude_session: Option<String>,
+    /// What `/goal` has set, while that is being pursued. A reset clears it.
+    #[serde(deserialize_with = "active_goal")]
+    pub goal: Option<String>,
     delivery: Value,
     delivery_context: Value,
     /// The hash of the database row that it was read from.
@@ -55,6 +58,11 @@ fn id_in_binding<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D
 
 fn id_in_table<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
     text_at(json, "/claude-cli")
+}
+
+fn active_goal<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    let goal = Value::deserialize(json)?;
+    Ok(goal["objective"].as_str().filter(|_| goal["status"] == "active").map(Into::into))
 }
 
 fn plain_id<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {

@@ -216,6 +216,8 @@ impl EventSink for Taking<'_> {
         }
         let taken = match (self.0, &event.kind) {
             (_, EventKind::Queued(_) | EventKind::Dequeued(_)) => false,
+            // The gateway runs Claude Code with no person at it.
+            (_, EventKind::Remark(_) | EventKind::Rewound(_) | EventKind::Goal(_)) => false,
             (Take::Errors, kind) => matches!(kind, EventKind::ApiError(_) | EventKind::Retry(_)),
             (Take::Work, EventKind::Reply(reply)) => !reply.ends_turn || event.in_subagent,
             (Take::Work, EventKind::Prompt(_) | EventKind::Interrupted) => event.in_subagent,

@@ -8,6 +8,7 @@ use crate::{backend, slots, wiring};
 
 /// The plugin's text is not cut, but every turn pays for it.
 const HOOKED_BUDGET: usize = 8000;
+const LARGEST_BUDGET: usize = 32_000;
 
 impl Memory for Fleet {
     fn layout(&self, session: &SessionKey) -> Result<MemoryLayout> {
@@ -21,7 +22,7 @@ impl Memory for Fleet {
         let inactive = wiring::why_inactive(self, &config);
         layout.hooked = inactive.is_none();
         if layout.hooked {
-            layout.budget = HOOKED_BUDGET;
+            (layout.budget, layout.largest_budget) = (HOOKED_BUDGET, LARGEST_BUDGET);
         } else if config.may_limit_tools(session, &Origin::default()) {
             // A wake would hand people's words to a turn with tools that they do not have.
             layout.needs_setup = inactive.map(|(_, command)| command);

@@ -91,6 +91,8 @@ impl Fleet {
         state.set_window(window(agent, row));
         state.turns = entry.num_turns.map(Number::count);
         state.compactions = entry.compaction_count.map(Number::count);
+        state.compacts_itself = true;
+        state.goal.clone_from(&entry.goal);
         state.model.clone_from(&entry.model);
         state.model_override = entry.chosen_model();
         state.session_id.clone_from(&entry.session_id);

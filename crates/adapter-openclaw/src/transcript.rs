@@ -1,11 +1,12 @@
 //! OpenClaw's own transcript: the same records in a file and in the database.
 
 use serde::Deserialize;
+use warden_core::text::is_among;
 use warden_core::{
-    Compaction, Event, EventKind, EventSink, Failure, Prompt, Reply, Speaker, ToolResult, Usage,
-    Wants,
+    Compaction, Event, EventKind, EventSink, Failure, Prompt, Remark, RemarkKind, Reply, Speaker,
+    Usage, Wants,
 };
-use warden_extract::content::{Content, Raw, flag, parse, string, tool_result, words};
+use warden_extract::content::{Content, Raw, add_ending, flag, parse, string, tool_result, words};
 use warden_extract::jsonl::Format;
 use warden_extract::tool_call;
 
@@ -13,6 +14,9 @@ use crate::sender::{self, Media, Origin};
 
 /// How the messages begin that OpenClaw itself sends in the user's role.
 const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEARTBEAT.md"];
+/// The statuses that OpenClaw itself counts as a tool's failure.
+const FAILURES: &str = "error failed failure timeout timed_out blocked denied forbidden unavailable \
+    approval-unavailable disabled aborted cancelled canceled killed invalid";
 
 pub struct Transcript;
 
@@ -44,6 +48,7 @@ struct Message<'a> {
     stop_reason: Raw<'a>,
     error_message: Raw<'a>,
     tool_call_id: Raw<'a>,
+    tool_name: Raw<'a>,
     is_error: Raw<'a>,
     details: Raw<'a>,
     #[serde(rename = "__openclaw")]
@@ -65,7 +70,7 @@ impl Format for Transcript {
             ("message", Some(message)) => match string(message.role).as_deref() {
                 Some("user") => emit(EventKind::Prompt(prompt(message))),
                 Some("assistant") => assistant(&record, message, &mut emit),
-                Some("toolResult") => emit(EventKind::ToolResult(result(message, wants))),
+                Some("toolResult") => result(message, wants, &mut emit),
                 _ => {}
             },
             ("compaction", _) => {
@@ -160,17 +165,53 @@ fn listed_files(message: &Message<'_>) -> Vec<Media> {
     list(message.media_paths).map(file).collect()
 }
 
-fn result(message: &Message<'_>, wants: Wants) -> ToolResult {
-    #[derive(Deserialize)]
-    struct Details<'a> {
-        status: &'a str,
-        pid: u32,
-    }
+/// What a tool notes beside its output. A failure often shows only here.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Details<'a> {
+    #[serde(borrow)]
+    status: Raw<'a>,
+    ok: Raw<'a>,
+    success: Raw<'a>,
+    error: Raw<'a>,
+    timed_out: Raw<'a>,
+    exit_code: Raw<'a>,
+    session_id: Raw<'a>,
+    pid: Raw<'a>,
+}
+
+fn result(message: &Message<'_>, wants: Wants, emit: &mut dyn FnMut(EventKind)) {
+    let details: Details<'_> = parse(message.details).unwrap_or_default();
+    let status = string(details.status).unwrap_or_default();
     let mut result = tool_result(message.tool_call_id, message.is_error, message.content, wants);
-    let details =
-        parse::<Details<'_>>(message.details).filter(|details| details.status == "running");
-    result.pid = details.map(|details| details.pid);
-    result
+    result.is_error |= is_among(FAILURES, &status)
+        || [details.ok, details.success].into_iter().any(|field| parse(field) == Some(false))
+        || flag(details.timed_out)
+        || string(details.error).is_some_and(|error| !error.is_empty())
+        || parse::<i64>(details.exit_code).is_some_and(|code| code != 0);
+    let is_running = status == "running";
+    match string(message.tool_name).as_deref().unwrap_or("exec") {
+        // `process` looks at, or stops, a command that `exec` left running.
+        "process" if is_running => {}
+        "exec" | "bash" | "process" => {
+            add_ending(&mut result, message.content);
+            result.job = string(details.session_id).map(Into::into);
+            result.pid = parse(details.pid).filter(|_| is_running);
+            result.in_background = result.pid.is_some();
+            // It has not run, and will only if a person allows it.
+            result.is_error |= status == "approval-pending";
+        }
+        // The answers come first, each after the header of its question.
+        "ask_user" if status == "answered" => {
+            let text = words(message.content);
+            let answers = text.lines().take_while(|line| !line.is_empty());
+            for (question, answer) in answers.filter_map(|line| line.split_once(": ")) {
+                emit(EventKind::Remark(Remark::new(RemarkKind::Answer(question.into()), answer)));
+            }
+        }
+        _ => {}
+    }
+    emit(EventKind::ToolResult(result));
 }
 
 fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(EventKind)) {

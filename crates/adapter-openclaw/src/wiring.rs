@@ -34,8 +34,8 @@ fn chats_literal(home: &Home) -> String {
 /// The manifest comes last, as it makes the folder a plugin.
 fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
     let files = [
+        ("model.js", include_str!("../plugin/model.js")),
         ("notices.js", include_str!("../plugin/notices.js")),
-        ("probe.js", include_str!("../plugin/probe.js")),
         ("rights.js", include_str!("../plugin/rights.js")),
         ("slots.js", include_str!("../plugin/slots.js")),
         ("waiting.js", include_str!("../plugin/waiting.js")),
@@ -52,7 +52,7 @@ fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
 pub fn is_outdated(home: &Home, config: &Config) -> bool {
     let differs =
         |(path, text): (PathBuf, String)| files::read_text(&path).ok().flatten() != Some(text);
-    plugin_files(home).any(differs) || !missing_probe_settings(config).is_empty()
+    plugin_files(home).any(differs) || !missing_model_settings(config).is_empty()
 }
 
 /// Whether the running gateway has a plugin that holds a replay to its sender's tools.
@@ -86,8 +86,8 @@ fn missing_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'st
     .collect()
 }
 
-/// What the probe still lacks to ask any agent's model.
-fn missing_probe_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'static>)> {
+/// What the plugin still lacks to ask any agent's model.
+fn missing_model_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'static>)> {
     let llm = &config.plugins()["entries"][ID]["llm"];
     let is_unset = |keys: &&[&str]| keys.last().is_some_and(|key| llm[key].is_null());
     [ANY_AGENT, ANY_MODEL].into_iter().filter(is_unset).map(|keys| (keys, Change::Enable)).collect()
@@ -209,7 +209,7 @@ impl Wiring for Fleet {
             }
         }
         (!dry_run).then(|| slots::publish_manners(home)).transpose()?;
-        let missing = [missing_settings(&config), missing_probe_settings(&config)].concat();
+        let missing = [missing_settings(&config), missing_model_settings(&config)].concat();
         done.extend(edit_config(home, &missing, dry_run)?);
         Ok(done)
     }

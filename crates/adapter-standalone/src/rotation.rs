@@ -27,6 +27,11 @@ pub trait Consent: Send + Sync {
     /// The share of its window, in percent, above which this session may be replaced, if it may.
     fn replace_above(&self, session: &str) -> Option<u64>;
 
+    /// Whether Claude Code compacts a full context by itself in `folder`, as it does by default.
+    fn compacts_in(&self, _folder: &std::path::Path) -> bool {
+        true
+    }
+
     /// Has the session that follows a `/clear` of this one begin with `text`, or takes that back.
     fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()>;
 }

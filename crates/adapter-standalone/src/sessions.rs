@@ -166,6 +166,11 @@ impl Standalone {
             );
             state.replace_above =
                 open.and_then(|open| self.replace_above(open, &state, glimpse.tokens()));
+            let consent = self.rotating.as_ref().map(|rotating| &rotating.consent);
+            let asked =
+                consent.zip(state.folder.as_ref()).filter(|_| state.replace_above.is_some());
+            state.compacts_itself =
+                asked.is_none_or(|(consent, folder)| consent.compacts_in(folder));
             sessions.extend(
                 (open.is_some() || state.updated_at >= cutoff)
                     .then_some(Session { state, transcript }),

@@ -160,25 +160,31 @@ impl App {
 
     /// A supervisor that only looks, and knows the jobs and the notifiers.
     pub fn inspector(&self) -> Result<Supervisor> {
-        self.with_upkeep(self.builder()).read_only().build()
+        self.with_upkeep(self.judging()).read_only().build()
     }
 
     /// The same, and it keeps what it has read for the next time.
     pub fn reporter(&self) -> Result<Supervisor> {
-        self.with_upkeep(self.builder()).build()
+        self.with_upkeep(self.judging()).build()
     }
 
     fn builder(&self) -> Builder {
         let builder = Supervisor::builder()
             .store(Storage::Folder(self.folders.state.clone()))
             .settings(self.settings.config.supervisor.clone())
+            .hooked_handoffs(self.guards())
             .clock(self.clock());
         self.runtimes().into_iter().fold(builder, Builder::shared_runtime)
     }
 
+    /// A verdict can depend on whether there is a model. One that is set up wrongly counts as none.
+    fn judging(&self) -> Builder {
+        self.with_model(self.builder()).unwrap_or_else(|_| self.builder())
+    }
+
     /// A supervisor that only looks.
     pub fn observer(&self) -> Result<Supervisor> {
-        self.builder().read_only().build()
+        self.judging().read_only().build()
     }
 
     /// A supervisor for the ledger, which needs no model.
@@ -190,12 +196,6 @@ impl App {
     pub fn supervisor(&self) -> Result<Supervisor> {
         let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
         let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
-        let guards = self.guards();
-        let builder = builder.amending(move |runtime, session, handoff| {
-            if runtime.kind() == "standalone" {
-                guards.now().amend(session, handoff);
-            }
-        });
         // A slip in that file must not stop the supervising.
         let prices = warden_ops::prices::load(&self.folders)
             .map_err(|fault| warn(&format!("the built-in prices are used, as {fault}")));
@@ -237,6 +237,7 @@ impl App {
                 let is_named = ["summary_model", "summary_provider"].iter().any(|key| {
                     self.settings.get(key).is_ok_and(|setting| setting.source != "default")
                 });
+                let builder = if is_named { builder } else { builder.summaries_on_chats_models() };
                 let claude = ClaudeCli::find(model, &self.env).into_iter();
                 let claude =
                     claude.map(|own| if is_named { own } else { own.for_its_own_provider() });

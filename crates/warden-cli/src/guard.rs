@@ -1,11 +1,14 @@
 //! Joining what runs inside Claude Code to the adapter and the supervisor.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use adapter_standalone::Consent;
-use warden_core::{Result, Timestamp};
+use warden_core::{Result, RuntimeId, Timestamp};
 use warden_guard::install::Installer;
 use warden_guard::{Guard, Open};
+use warden_memory::{Handoff, Summary};
+use warden_supervisor::HookedHandoffs;
 
 use crate::app::App;
 
@@ -60,7 +63,21 @@ impl Consent for Guards {
             .then_some(self.0.settings.rotate_percent)
     }
 
+    fn compacts_in(&self, folder: &Path) -> bool {
+        self.0.compacts_in(folder)
+    }
+
     fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()> {
         self.0.hand_over(session, text)
+    }
+}
+
+impl HookedHandoffs for Guards {
+    fn handoff(&self, runtime: &RuntimeId, session: &str, seals: bool) -> Option<Handoff> {
+        (runtime.kind() == "standalone").then(|| self.now().handoff_of(session, seals))?
+    }
+
+    fn keep_summary(&self, runtime: &RuntimeId, session: &str, summary: &Summary) -> Result<()> {
+        if runtime.kind() == "standalone" { self.0.keep_summary(session, summary) } else { Ok(()) }
     }
 }

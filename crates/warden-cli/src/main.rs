@@ -164,6 +164,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Note { facts, agent, intent }) => {
             notes::add(&app()?, facts, agent.as_deref(), &intent, json)
         }
+        Some(Command::Rules(asked)) => block_on(rules::run(app()?, asked, json)),
         Some(Command::Memory { action: MemoryAction::Rotate { agent, dry_run } }) => {
             notes::rotate(&app()?.dry(dry_run), agent.as_deref(), json)
         }

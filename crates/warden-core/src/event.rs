@@ -32,6 +32,12 @@ pub enum EventKind {
     Queued(Prompt),
     /// The queued message with these words, or else the oldest, has left the queue.
     Dequeued(Option<String>),
+    /// A person said something in the middle of a turn. It starts no turn of its own.
+    Remark(Remark),
+    /// The prompt of this time was taken back, with all that came after it.
+    Rewound(Timestamp),
+    /// The runtime keeps the agent working toward this goal. `None` once it is met or dropped.
+    Goal(Option<String>),
     /// Text from the agent.
     Reply(Reply),
     /// The agent called a tool.
@@ -137,6 +143,39 @@ impl Prompt {
     const TAG_OPENING: &str = "[session-warden ";
 }
 
+/// What a person said in the middle of a turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// What it responds to.
+    pub kind: RemarkKind,
+    /// Its words. It has none if the person refused a call and gave no reason.
+    pub text: String,
+    /// The person, if the runtime says.
+    pub sender: Option<Sender>,
+}
+
+impl Remark {
+    /// The remark `text`, from a person who is not known.
+    pub fn new(kind: RemarkKind, text: impl Into<String>) -> Self {
+        Self { kind, text: text.into(), sender: None }
+    }
+}
+
+/// What a [`Remark`] responds to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RemarkKind {
+    /// It answers this question of the agent's.
+    Answer(String),
+    /// It refuses the tool call with this id. It comes before that call's result.
+    Refusal(String),
+    /// It approves a plan, which is in this file. Its text is the plan, which the agent wrote.
+    Approval(Option<String>),
+    /// Nothing in particular.
+    Other,
+}
+
 /// Text from the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -153,6 +192,12 @@ impl Reply {
     /// The reply `text`.
     pub fn new(text: impl Into<String>, ends_turn: bool) -> Self {
         Self { text: text.into(), ends_turn, tentative: false }
+    }
+
+    /// Whether `text` is one of the words with which the runtimes let an agent say nothing.
+    pub fn is_silence(text: &str) -> bool {
+        let silences = "NO_REPLY HEARTBEAT_OK [SILENT] ANNOUNCE_SKIP REPLY_SKIP";
+        crate::text::is_among(silences, text.trim().trim_matches(['.', '*', '`']))
     }
 }
 
@@ -186,6 +231,8 @@ impl ToolCall {
 pub enum Intent {
     /// Writes the file at this path.
     Edit(String),
+    /// Writes the files at these paths.
+    Patch(Vec<String>),
     /// Runs this shell command.
     Command(String),
     /// Starts a subagent with this description.
@@ -196,7 +243,9 @@ pub enum Intent {
     AddTodo(String),
     /// Closes or reopens the to-do with this id.
     MarkTodo(String, bool),
-    /// Anything else, with its main argument.
+    /// Changes something else, such as a ticket or a schedule, or sends a message.
+    Change(String),
+    /// Anything else, such as a read or a search, with its main argument.
     Other(String),
 }
 
@@ -209,7 +258,9 @@ impl Intent {
             | Self::Spawn(text)
             | Self::AddTodo(text)
             | Self::MarkTodo(text, _)
+            | Self::Change(text)
             | Self::Other(text) => text,
+            Self::Patch(paths) => paths.first().map_or("", String::as_str),
             Self::SetTodos(_) => "",
         }
     }
@@ -233,7 +284,7 @@ impl Todo {
 }
 
 /// What a tool returned.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The id of the call.
@@ -242,6 +293,8 @@ pub struct ToolResult {
     pub is_error: bool,
     /// The start of the output.
     pub excerpt: String,
+    /// The last lines of a command's output, if the excerpt does not reach them.
+    pub ending: String,
     /// All of the output, for a sink that wants [`OUTPUTS`](crate::Wants::OUTPUTS).
     pub output: Option<String>,
     /// Equal for results with the same output.
@@ -250,6 +303,9 @@ pub struct ToolResult {
     pub todo_id: Option<String>,
     /// Whether the work goes on in the background.
     pub in_background: bool,
+    /// The runtime's name for the background work that this call started or, if it is not
+    /// `in_background`, that this is the result of.
+    pub job: Option<String>,
     /// The process that the call left running.
     pub pid: Option<u32>,
 }
@@ -257,6 +313,8 @@ pub struct ToolResult {
 impl ToolResult {
     /// How many characters of output are kept.
     pub const EXCERPT: usize = 300;
+    /// How many bytes of a command's ending are kept, at most.
+    pub const ENDING: usize = 500;
 
     /// The result of the call `call_id`.
     pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
@@ -266,11 +324,23 @@ impl ToolResult {
             call_id,
             is_error,
             excerpt,
+            ending: String::new(),
             output: None,
             fingerprint,
             todo_id: None,
             in_background: false,
+            job: None,
             pid: None,
+        }
+    }
+
+    /// Takes the [`ending`](Self::ending) from a command's `output`, or from the end of that.
+    /// It takes whole lines only, because a secret that is cut in two cannot be masked.
+    pub fn set_ending(&mut self, output: &str) {
+        if output != self.excerpt {
+            let start = output.ceil_char_boundary(output.len().saturating_sub(Self::ENDING));
+            let after_first_line = || output[start..].split_once('\n').unwrap_or_default().1;
+            self.ending = if start == 0 { output } else { after_first_line() }.to_owned();
         }
     }
 

@@ -151,7 +151,7 @@ impl Cursor {
 pub struct Wants(u8);
 
 impl Wants {
-    /// Prompts, replies and interruptions.
+    /// What people and the agent said, goals, interruptions and rewinds.
     pub const MESSAGES: Self = Self(1);
     /// Tool calls and their results.
     pub const TOOLS: Self = Self(2);
@@ -180,6 +180,7 @@ impl Wants {
         use EventKind::*;
         self.any_of(match kind {
             Prompt(_) | Queued(_) | Dequeued(_) | Reply(_) | Interrupted => Self::MESSAGES,
+            Remark(_) | Rewound(_) | Goal(_) => Self::MESSAGES,
             ToolCall(_) | ToolResult(_) | BackgroundEnded(_) => Self::TOOLS,
             Usage(_) | Counter(_) => Self::USAGE,
             Compaction(_) | CompactionSummary(_) | Retry(_) | ApiError(_) => Self::INCIDENTS,

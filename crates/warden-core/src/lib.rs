@@ -59,7 +59,8 @@ pub use check::{Check, SkillList, Status};
 pub use env::Env;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
-    Compaction, Event, EventKind, Intent, Prompt, Reply, Speaker, Todo, ToolCall, ToolResult,
+    Compaction, Event, EventKind, Intent, Prompt, Remark, RemarkKind, Reply, Speaker, Todo,
+    ToolCall, ToolResult,
 };
 pub use failure::{Cause, Failure};
 pub use gateway::{Gateway, Pulse, Recurring};

@@ -62,6 +62,10 @@ pub struct MemoryLayout {
     pub needs_setup: Option<String>,
     /// How many characters of a handoff reach the model whole.
     pub budget: usize,
+    /// How many may, if the route takes more. A handoff then gets a small share of the window.
+    pub largest_budget: usize,
+    /// The tool with which the chat's model searches the chat's own past, if it has one.
+    pub recall_tool: Option<String>,
 }
 
 impl Default for MemoryLayout {
@@ -76,6 +80,8 @@ impl Default for MemoryLayout {
             hooked: false,
             needs_setup: None,
             budget: 4000,
+            largest_budget: 0,
+            recall_tool: None,
         }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    Agents, Attachment, Brake, Check, Error, Gateway, History, Listing, Mark, Memory, Message,
-    Result, RuntimeId, Sender, SessionKey, SessionState, SkillList, Usage,
+    Agents, Answer, Attachment, Brake, Check, Error, Gateway, History, Listing, Mark, Memory,
+    Message, Question, Result, RuntimeId, Sender, SessionKey, SessionState, SkillList, Usage,
 };
 
 /// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
@@ -114,6 +114,17 @@ pub trait Control: Send + Sync {
         Err(Error::unsupported("probe a model"))
     }
 
+    /// Puts `question` to the chat's own model, with no history and no tools, and gives up at the
+    /// `deadline`.
+    async fn ask_model(
+        &self,
+        _session: &SessionKey,
+        _question: &Question,
+        _deadline: Duration,
+    ) -> Result<Answer> {
+        Err(Error::unsupported("ask a chat's model"))
+    }
+
     /// Whether a reset would now restart the gateway. Such resets are spaced out.
     async fn reset_restarts_gateway(&self) -> bool {
         false
@@ -153,6 +164,21 @@ pub enum Probe {
     Answered(Usage),
     /// The model did not answer.
     Failed,
+}
+
+impl Probe {
+    /// How long a model has for its answer.
+    pub const DEADLINE: Duration = Duration::from_secs(60);
+
+    /// What a probe asks.
+    pub fn question() -> Question {
+        Question::new("", "Reply with the word OK.")
+    }
+
+    /// What the model's answer to that, or its failure, shows.
+    pub fn of(answer: Result<Answer>) -> Self {
+        answer.map_or(Self::Failed, |answer| Self::Answered(answer.usage))
+    }
 }
 
 /// The answer to a reset.

@@ -190,6 +190,9 @@ pub struct SessionState {
     pub turns: Option<u64>,
     /// Compactions so far, where the runtime counts them.
     pub compactions: Option<u64>,
+    /// Whether the runtime compacts a full context by itself. A healthy chat is then rotated only if
+    /// its handoff has a summary, or has room for all that people said.
+    pub compacts_itself: bool,
     /// Whether a compaction is under way.
     pub compacting: bool,
     /// Whether a tool call may be open that the chat's history does not show.
@@ -208,6 +211,8 @@ pub struct SessionState {
     pub folder: Option<PathBuf>,
     /// What a running turn is waiting for a person to do. Such a turn has not stalled.
     pub waiting_for: Option<String>,
+    /// The goal that the runtime keeps the agent working toward, if the history does not show it.
+    pub goal: Option<String>,
     /// The runtime's id for the conversation.
     pub session_id: Option<String>,
     /// The id of the Claude Code session behind the chat.
@@ -260,6 +265,7 @@ impl SessionState {
             window_source: None,
             turns: None,
             compactions: None,
+            compacts_itself: false,
             compacting: false,
             in_unseen_call: false,
             works_unseen: false,
@@ -269,6 +275,7 @@ impl SessionState {
             route: None,
             folder: None,
             waiting_for: None,
+            goal: None,
             session_id: None,
             backend_session: None,
             process: Liveness::NotExpected,

@@ -46,6 +46,8 @@ pub struct Vitals {
     /// How its turn failed, if a turn of the runtime's own has come since.
     overtaken: Option<(Timestamp, Failure)>,
     open_calls: VecDeque<(String, Timestamp)>,
+    /// The last result that had no call. A runtime may record it just before its call.
+    early_result: Option<String>,
     repetition: Repetition,
     /// The last reply that surely ended a turn.
     turn_ended: Option<Timestamp>,
@@ -72,7 +74,9 @@ impl Vitals {
         }
         match (&event.kind, event.at) {
             (ToolCall(call), Some(at)) => {
-                remember(&mut self.open_calls, (call.id.clone(), at));
+                if self.early_result.take_if(|id| *id == call.id).is_none() {
+                    remember(&mut self.open_calls, (call.id.clone(), at));
+                }
                 if !event.in_subagent {
                     self.repetition.add_call(call, at);
                 }
@@ -81,6 +85,8 @@ impl Vitals {
                 if let Some(at) = at.filter(|_| result.in_background || result.pid.is_some()) {
                     remember(&mut self.background, (result.call_id.clone(), at, result.pid));
                 }
+                let has_call = self.open_calls.iter().any(|(id, _)| *id == result.call_id);
+                self.early_result = (!has_call).then(|| result.call_id.clone());
                 self.open_calls.retain(|(id, _)| *id != result.call_id);
                 self.repetition.add_result(result);
             }

@@ -46,6 +46,17 @@ fn string_start(field: Raw<'_>, bytes: usize) -> Option<Cow<'_, str>> {
         .map(Cow::Owned)
 }
 
+/// About the last `bytes` of a string field, without decoding what comes before them.
+fn string_end(field: Raw<'_>, bytes: usize) -> Option<Cow<'_, str>> {
+    let quoted = field?.get();
+    if quoted.len() <= bytes {
+        return string(field);
+    }
+    // A cut at a space cannot fall inside an escape.
+    let end = &quoted[quoted.ceil_char_boundary(quoted.len() - bytes)..];
+    unquote(&format!("\"{}", &end[end.find(' ')?..])).map(Cow::Owned)
+}
+
 fn unquote(quoted: &str) -> Option<String> {
     serde_json::from_str::<Content<'_>>(quoted).ok().map(|content| content.plain)
 }
@@ -130,6 +141,19 @@ pub fn tool_result(id: Raw<'_>, is_error: Raw<'_>, output: Raw<'_>, wants: Wants
     result.fingerprint = ToolResult::fingerprint_of(output.map_or("", |raw| raw.get()));
     result.output = wants.any_of(Wants::OUTPUTS).then(|| words(output));
     result
+}
+
+/// Gives `result` the ending of a command's `output`.
+pub fn add_ending(result: &mut ToolResult, output: Raw<'_>) {
+    let bytes = 2 * ToolResult::ENDING;
+    let text = match output.is_some_and(|raw| raw.get().starts_with('[')) {
+        true => parse::<Vec<Block<'_>>>(output)
+            .and_then(|all| all.iter().rev().find_map(|block| block.text)),
+        false => output,
+    };
+    let Some(end) = string_end(text, bytes) else { return };
+    let is_cut = text.is_some_and(|raw| raw.get().len() > bytes);
+    result.set_ending(if is_cut { end.split_once('\n').unwrap_or_default().1 } else { &end });
 }
 
 /// The start of a tool's output, which is a string or a list of blocks.

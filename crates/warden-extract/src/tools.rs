@@ -1,11 +1,19 @@
 use serde::Deserialize;
-use warden_core::text::clip;
+use warden_core::text::{clip, is_among};
 use warden_core::{Intent, Todo, ToolCall};
 
 use crate::content::{Block, Raw, parse, string};
 
 /// Enough of an argument to tell what the call did. A command can hold a whole file.
 const MAX_ARGUMENT: usize = 1000;
+/// How a word begins that shows, in the name of a tool or of its action, that it only looks.
+const READING: &str = "get list read search find fetch query view show look resolve describe status \
+    check poll log inspect runs count browse screenshot snapshot navigate preview computer recall";
+const WRITING: &str = "create add update edit delete remove send post write set save merge upload";
+/// The runtimes' own tools that change something, unless their action only looks.
+const CHANGING: &str = "message send_message sendmessage sessions_send conversations_send cron \
+    cronjob croncreate crondelete automations gateway memory skill_manage discord discord_admin \
+    ha_call_service kanban_create kanban_complete artifact";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -25,6 +33,16 @@ struct Input<'a> {
     pattern: Raw<'a>,
     url: Raw<'a>,
     query: Raw<'a>,
+    session_id: Raw<'a>,
+    action: Raw<'a>,
+    title: Raw<'a>,
+    name: Raw<'a>,
+    target: Raw<'a>,
+    to: Raw<'a>,
+    message: Raw<'a>,
+    text: Raw<'a>,
+    patch: Raw<'a>,
+    input: Raw<'a>,
     #[serde(alias = "plan")]
     todos: Raw<'a>,
 }
@@ -43,7 +61,7 @@ pub fn tool_call(block: &Block<'_>) -> ToolCall {
 }
 
 /// The call of the tool `name` with the JSON `arguments`. It knows the usual names of the tools that
-/// edit files, run commands, start subagents and keep to-dos.
+/// edit files, run commands, start subagents, keep to-dos and change other things.
 pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
     let input: Input<'_> = serde_json::from_str(arguments).unwrap_or_default();
     let first = |fields: &[Raw<'_>]| {
@@ -55,13 +73,16 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
     };
     let file = [input.file_path, input.notebook_path, input.path];
 
-    let intent = match name.to_ascii_lowercase().as_str() {
-        "write" | "edit" | "multiedit" | "notebookedit" | "write_file" | "patch" => {
-            first(&file).map(Intent::Edit)
+    let lower_case = name.to_ascii_lowercase();
+    // OpenClaw lends Claude Code its own tools through MCP.
+    let tool = lower_case.trim_start_matches("mcp__openclaw__");
+    let intent = match tool {
+        "write" | "edit" | "multiedit" | "notebookedit" | "write_file" | "patch"
+        | "apply_patch" => {
+            let patched = || Some(Intent::Patch(files_in(&string(input.patch.or(input.input))?)));
+            first(&file).map(Intent::Edit).or_else(patched)
         }
-        "bash" | "exec" | "mcp__openclaw__exec" | "terminal" => {
-            first(&[input.command]).map(Intent::Command)
-        }
+        "bash" | "exec" | "terminal" => first(&[input.command]).map(Intent::Command),
         "agent" | "task" | "sessions_spawn" | "delegate_task" => {
             first(&[input.description, input.task, input.goal]).map(Intent::Spawn)
         }
@@ -77,10 +98,23 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
                 Intent::SetTodos(list.iter().filter_map(todo).collect())
             })
         }
+        _ if changes_something(tool, string(input.action).as_deref().unwrap_or_default()) => {
+            let recipient = first(&[input.target, input.to]).map(|whom| format!("to {whom}:"));
+            let about = first(&[input.title, input.subject, input.name, input.message, input.text]);
+            let parts = [first(&[input.action]), recipient, about.or_else(|| first(&file))];
+            Some(Intent::Change(parts.into_iter().flatten().collect::<Vec<_>>().join(" ")))
+        }
         _ => None,
     };
     let intent = intent.unwrap_or_else(|| {
-        let others = [input.pattern, input.url, input.query, input.command, input.description];
+        let others = [
+            input.pattern,
+            input.url,
+            input.query,
+            input.command,
+            input.description,
+            input.session_id,
+        ];
         Intent::Other(first(&file).or_else(|| first(&others)).unwrap_or_default())
     });
     // A model words the description of one command anew each time.
@@ -90,4 +124,23 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
         std::borrow::Cow::Borrowed(arguments)
     };
     ToolCall::new(id, name, intent, &input)
+}
+
+/// An MCP tool does not say what it does. Unless its name shows that it only looks, it counts.
+fn changes_something(tool: &str, action: &str) -> bool {
+    let is_ours = tool.contains("session-warden");
+    let may_change = tool.starts_with("mcp_") && !is_ours || is_among(CHANGING, tool);
+    // The name of the server can be any word.
+    let own_name = tool.rsplit("__").next().unwrap_or(tool);
+    let mut words = own_name.split(['_', '-']).chain(action.split(['_', '-']));
+    let only_looks = |word: &str| READING.split(' ').any(|verb| word.starts_with(verb));
+    // The verb comes first, perhaps after the name of a product: `slack_get_thread`, `create_list`.
+    let is_verb = |word: &&str| only_looks(word) || is_among(WRITING, word);
+    may_change && !words.find(is_verb).is_some_and(only_looks)
+}
+
+/// The files that a patch in the format of `apply_patch` names.
+fn files_in(patch: &str) -> Vec<String> {
+    let path = |line: &str| Some(line.strip_prefix("*** ")?.split_once(" File: ")?.1.trim().into());
+    patch.lines().filter_map(path).collect()
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use warden_core::text::{clip, one_line, printable};
-use warden_core::{Event, EventKind, EventSink, Sender, Speaker, Timestamp, Wants};
+use warden_core::{Event, EventKind, EventSink, RemarkKind, Sender, Speaker, Timestamp, Wants};
 
 /// An event as a person would read it, if it is part of the main thread's story.
 ///
@@ -17,6 +17,17 @@ pub fn transcript_line(event: &Event) -> Option<String> {
             said("USER", &(from + &prompt.to_message().full_text()))
         }
         EventKind::Prompt(prompt) => said("SYSTEM", &prompt.text),
+        EventKind::Remark(remark) if !remark.text.is_empty() => {
+            let occasion = match &remark.kind {
+                RemarkKind::Answer(question) => format!("(asked: {}) ", one_line(question, 300)),
+                RemarkKind::Refusal(_) => "(refusing the call) ".into(),
+                RemarkKind::Approval(_) => "(approving this plan) ".into(),
+                _ => String::new(),
+            };
+            said("USER", &(occasion + &remark.text))
+        }
+        EventKind::Rewound(since) => format!("REWOUND: all since {since} was taken back"),
+        EventKind::Goal(Some(goal)) => said("GOAL", goal),
         EventKind::Reply(reply) if !reply.text.trim().is_empty() => said("ASSISTANT", &reply.text),
         EventKind::ToolCall(call) => {
             let line = format!(
@@ -77,6 +88,11 @@ impl Part {
         Some((place, line))
     }
 
+    fn rewind(&mut self, since: Timestamp) {
+        let undone = self.lines.split_off(&(Some(since), 0));
+        self.bytes -= undone.values().map(|line| line.len() + 1).sum::<usize>();
+    }
+
     fn keep_latest(&mut self, place: Place, line: String) {
         self.insert(place, line);
         while self.overflow(false).is_some() {
@@ -116,6 +132,10 @@ impl EventSink for Excerpt {
     }
 
     fn event(&mut self, event: Event) {
+        if let EventKind::Rewound(since) = event.kind {
+            let parts = [&mut self.start, &mut self.summaries, &mut self.end];
+            return parts.into_iter().for_each(|part| part.rewind(since));
+        }
         let Some(line) = transcript_line(&event) else { return };
         self.place = (self.place.0.max(event.at), self.place.1 + 1);
         // A character takes up to four bytes, and any one line has to fit its part.

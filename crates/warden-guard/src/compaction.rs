@@ -49,6 +49,17 @@ impl Guard {
         words.find(|word| *word == "--autocompact").and(words.next()).map(str::to_owned)
     }
 
+    fn compacts_with(&self, settings: &[Value]) -> bool {
+        settings.iter().find_map(|own| own["autoCompactEnabled"].as_bool()) != Some(false)
+            && !self.is_set("DISABLE_AUTO_COMPACT")
+            && !self.is_set("DISABLE_COMPACT")
+    }
+
+    /// Whether Claude Code compacts a full context by itself in `folder`.
+    pub fn compacts_in(&self, folder: &Path) -> bool {
+        self.compacts_with(&self.claude_settings(Some(folder)))
+    }
+
     /// The size at which a context of `tokens`, in the `window` of `model`, is compacted or full.
     pub(crate) fn context_wall(
         &self,
@@ -58,11 +69,7 @@ impl Guard {
         window: u64,
     ) -> u64 {
         let settings = self.claude_settings(folder);
-        let is_enabled = settings.iter().find_map(|own| own["autoCompactEnabled"].as_bool());
-        if is_enabled == Some(false)
-            || self.is_set("DISABLE_AUTO_COMPACT")
-            || self.is_set("DISABLE_COMPACT")
-        {
+        if !self.compacts_with(&settings) {
             return window.saturating_sub(STOP_RESERVE).max(window / 2);
         }
         let for_model = || {

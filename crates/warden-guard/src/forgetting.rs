@@ -28,7 +28,9 @@ impl Guard {
     /// Returns a line for each.
     pub fn forget(&self, sessions: &[&str], dry_run: bool) -> Result<Vec<String>> {
         let filed = self.all_filed().filter(|(_, filed)| sessions.contains(&&*filed.session));
-        let handoffs = filed.flat_map(|(path, _)| [path.with_extension("md"), path]);
+        let handoffs = filed.flat_map(|(path, filed)| {
+            [self.recent_path(&filed.place, &filed.session), path.with_extension("md"), path]
+        });
         let records = sessions.iter().map(|id| self.record(id).path(""));
         let paths: Vec<_> = handoffs.chain(records).filter(|path| path.exists()).collect();
         let checkpoints = self.forget_checkpoints(sessions, dry_run)?;

@@ -26,6 +26,8 @@ struct Note {
     next: Option<String>,
     /// What would finish the work.
     objective: Option<String>,
+    /// The id of an open item of the handoff that is done, such as o-1a2b3c4d.
+    done: Option<String>,
     /// A fact for today's notes.
     fact: Option<String>,
 }
@@ -68,10 +70,11 @@ impl Server {
     }
 
     #[tool(
-        description = "Write down the next action or the goal for the handoff, or a fact for the daily notes"
+        description = "Write down the next action or the goal for the handoff, an item of it that is done, or a fact for the daily notes"
     )]
     async fn note(&self, Parameters(asked): Parameters<Note>) -> CallToolResult {
-        self.run("note", [("next", asked.next), ("objective", asked.objective)], asked.fact).await
+        let flags = [("next", asked.next), ("objective", asked.objective), ("done", asked.done)];
+        self.run("note", flags, asked.fact).await
     }
 
     #[tool(description = "Search past sessions, handoffs, lessons and reports")]

@@ -22,6 +22,12 @@ pub mod file {
     pub const STORY: &str = "story.json";
     /// The handoff that it began with.
     pub const CARRIED: &str = "carried.json";
+    /// The id of the session that this handoff came from.
+    pub const FOLLOWS: &str = "follows.json";
+    /// A model's summary of it.
+    pub const SUMMARY: &str = "summary.json";
+    /// The ids of the open items that it has closed.
+    pub const DONE: &str = "done.json";
     pub const NEXT: &str = "next.json";
     pub const GOAL: &str = "goal.json";
     pub const SEAL: &str = "seal.json";

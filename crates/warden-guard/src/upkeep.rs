@@ -68,12 +68,14 @@ impl Guard {
         {
             let _ = std::fs::remove_dir_all(record);
         }
-        let loose =
-            ["handoffs", "processes", "daily", "runs"].map(|name| files::walk(&self.path(name), 1));
+        let loose = ["handoffs", "recent", "processes", "daily", "runs"]
+            .map(|name| files::walk(&self.path(name), 1));
         for path in loose.iter().flatten().filter(|path| is_old(path)) {
             files::remove(path)?;
         }
-        for place in files::list(&self.path("handoffs"))? {
+        for place in
+            [files::list(&self.path("handoffs"))?, files::list(&self.path("recent"))?].concat()
+        {
             // It stays unless it is empty.
             let _ = std::fs::remove_dir(place);
         }

@@ -1,13 +1,16 @@
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use warden_core::text::one_line;
 use warden_core::{Message, Sender, Timestamp};
 
-use crate::items::instructions_in;
-use crate::observed::{Call, request_line};
-use crate::{Item, ItemKind, Observed, Summary};
+use crate::conversation::{Turn, id_of, request_line};
+use crate::effects::Kind;
+use crate::items::MAX_ITEMS;
+use crate::observed::ROOM;
+use crate::rules::{note_mentions, note_said_since};
+use crate::story::Story;
+use crate::{Item, ItemKind, Observed, Pins, Summary};
 
 /// How a session's last turn ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,9 +42,9 @@ pub struct Handoff {
     pub last_sender: Option<Sender>,
     /// Messages that failed again when they were replayed. Only the full text shows them.
     pub withheld: Vec<Message>,
-    /// Open work and standing instructions, this session's first.
+    /// Open work and rules, the newest first.
     pub items: Vec<Item>,
-    /// The model's account.
+    /// The model's account, of this session or of those before it.
     pub summary: Option<Summary>,
     /// Whether a model was asked and gave no usable account.
     pub summary_failed: bool,
@@ -60,33 +63,27 @@ pub struct Handoff {
     pub goal: Option<String>,
     /// Lines about the state of the folder that the session works in.
     pub workspace: Vec<String>,
+    /// The context window of the session, in tokens, if that is known.
+    pub window: Option<u64>,
+    /// How the next session can close an open item, if that is not by its own to-do list alone.
+    pub how_to_close: Option<String>,
+    /// How the next session can search all that was said.
+    pub how_to_recall: Option<String>,
     pub(crate) story: Story,
-    /// How many of the items this session added.
-    fresh_items: usize,
-}
-
-/// The observed part that is only ever shown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Story {
-    pub objective: Option<String>,
-    pub requests: Vec<String>,
-    pub last_reply: Option<String>,
-    pub files: Vec<String>,
-    pub commands: Vec<String>,
-    pub open_calls: Vec<String>,
-    pub risky: Vec<String>,
-    pub background: Vec<String>,
-    pub compaction: Option<String>,
-    /// The gist of the session before.
-    pub earlier: Option<String>,
+    /// Whether a person has asked for something since the open work was last touched.
+    has_newer_request: bool,
+    /// Whether the conversation has gone on since the summary was made.
+    pub(crate) summary_is_old: bool,
+    /// The ids of the items that were dropped by hand, so that no summary brings them back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    dropped: Vec<String>,
 }
 
 impl Handoff {
     /// The handoff of a session that began with `previous` in front of it.
     pub fn build(observed: &Observed, previous: Option<&Self>, ending: Ending) -> Self {
         let mut handoff =
-            Self { last_at: observed.last_at, story: story_of(observed), ..Self::default() };
+            Self { last_at: observed.last_at, story: Story::of(observed), ..Self::default() };
         handoff.last_sender.clone_from(&observed.last_sender);
         let blameless = matches!(ending, Ending::Blocked(_));
         if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
@@ -97,12 +94,13 @@ impl Handoff {
             // Waking the agent because our own wake failed would go on for ever.
             handoff.interrupted_work = !observed.in_wake && observed.was_at_work();
         }
-        let open = observed.todos.iter().filter(|todo| !todo.done).map(|todo| &todo.item);
-        handoff.items = open.chain(&observed.instructions).cloned().collect();
-        handoff.fresh_items = handoff.items.len();
+        handoff.items = observed.todos.open().cloned().collect();
+        handoff.has_newer_request = observed.has_newer_request;
         if let Some(previous) = previous {
             handoff.carry_over(observed, previous, observed.woken && !blameless);
         }
+        note_mentions(&mut handoff.items, &observed.conversation);
+        handoff.story.conversation.fit(ROOM);
         handoff
     }
 
@@ -123,15 +121,14 @@ impl Handoff {
     }
 
     fn carry_over(&mut self, observed: &Observed, previous: &Self, replay_failed: bool) {
-        let seen = observed.todos.iter().map(|todo| &todo.item).chain(&observed.instructions);
-        let seen: HashSet<_> = seen.map(|item| &item.id).collect();
-        // The oldest come first, so that the budget does not hide an item just for lasting.
-        let (newer, older) =
-            previous.items.split_at(previous.fresh_items.min(previous.items.len()));
-        self.items
-            .extend(older.iter().chain(newer).filter(|item| !seen.contains(&item.id)).cloned());
-
+        let carried = previous.items.iter().filter(|item| !observed.todos.knows(&item.id));
+        self.has_newer_request |= self.items.is_empty()
+            && (previous.has_newer_request || observed.last_request().is_some());
+        self.items.extend(carried.take(MAX_ITEMS).cloned());
         self.goal.clone_from(&previous.goal);
+        self.summary.clone_from(&previous.summary);
+        self.summary_is_old = previous.summary_is_old || observed.answered;
+        self.follow_conversation(previous);
 
         if !observed.was_prompted {
             self.last_sender.clone_from(&previous.last_sender);
@@ -143,13 +140,9 @@ impl Handoff {
         });
         self.withheld = suspects.filter(|_| replay_failed).cloned().collect();
 
-        if observed.answered {
-            self.story.earlier =
-                if previous.is_own { previous.story.earlier.clone() } else { previous.gist() };
-        } else {
-            // A session that never got to answer has learnt nothing, so the last story still holds.
-            self.story.inherit(&previous.story);
-            self.summary.clone_from(&previous.summary);
+        if !observed.answered {
+            // A session that never got to answer has learnt nothing, so the last state still holds.
+            self.story.inherit_open_calls(&previous.story);
             self.next.clone_from(&previous.next);
             self.last_at = self.last_at.max(previous.last_at);
             self.withheld.splice(..0, previous.withheld.iter().cloned());
@@ -163,127 +156,157 @@ impl Handoff {
         self.forget_withheld();
     }
 
-    /// A message that breaks the model must not come back by way of the other sections.
-    fn forget_withheld(&mut self) {
-        let withheld: Vec<_> = self.withheld.iter().map(request_line).collect();
-        let rules: Vec<_> =
-            self.withheld.iter().flat_map(|message| instructions_in(&message.text)).collect();
-        self.unanswered.retain(|message| !self.withheld.contains(message));
-        self.items.retain(|item| !rules.contains(item));
-        self.story.requests.retain(|request| !withheld.contains(request));
-        self.story.objective.take_if(|objective| withheld.contains(objective));
-    }
-
-    fn gist(&self) -> Option<String> {
-        let summarised = self.summary.as_ref().map(|summary| summary.happening.clone());
-        summarised.or_else(|| self.story.objective.clone()).or_else(|| self.story.earlier.clone())
-    }
-
-    /// Adds a model's account. It can add items, and close only those whose id it names.
-    pub fn compose(&mut self, summary: &Summary) {
-        let open = summary.pending.iter().map(|text| Item::new(ItemKind::Open, text));
-        let rules = summary.instructions.iter().map(|text| Item::new(ItemKind::Instruction, text));
-        let mut older = self.items.split_off(self.fresh_items.min(self.items.len()));
-        for item in open.chain(rules) {
-            if !self.items.iter().chain(&older).any(|known| known.id == item.id) {
-                self.items.push(item);
+    fn follow_conversation(&mut self, previous: &Self) {
+        let (own, mut earlier) =
+            (&mut self.story.conversation, previous.story.conversation.clone());
+        // A message that came from a queue or from the chat service is in no transcript.
+        for message in &previous.unanswered {
+            if !earlier.has(message) {
+                earlier.push(Turn::of_message(None, message));
             }
         }
-        for list in [&mut self.items, &mut older] {
-            list.retain(|item| !summary.closed.contains(&item.id));
+        // A session's own checkpoint repeats its turns, and so does the handoff of one that it forked from.
+        if let Some(first) = own.turns.first() {
+            let is_same = |turn: &Turn| (turn.at, turn.message_id) == (first.at, first.message_id);
+            if previous.is_own
+                || first.at.is_some() && first.message_id != 0 && earlier.turns.iter().any(is_same)
+            {
+                earlier.turns.retain(|turn| turn.at < first.at);
+            }
         }
-        self.fresh_items = self.items.len();
-        self.items.append(&mut older);
-        (self.summary, self.summary_failed) = (Some(summary.clone()), false);
+        own.follow(&earlier);
+    }
+
+    /// A message that breaks the model must not come back by way of the conversation.
+    fn forget_withheld(&mut self) {
+        let withheld: Vec<_> = self.withheld.iter().map(id_of).collect();
+        self.unanswered.retain(|message| !self.withheld.contains(message));
+        self.story.conversation.turns.retain(|turn| !withheld.contains(&turn.message_id));
+    }
+
+    /// Takes the conversation and the summary of `other` in place of its own.
+    #[doc(hidden)]
+    pub fn take_conversation_of(&mut self, other: Self) {
+        (self.story, self.summary, self.summary_is_old) = (other.story, other.summary, true);
+    }
+
+    /// Brings its items in line with what the owner has pinned and dropped.
+    pub fn apply(&mut self, pins: &Pins) {
+        let mut pinned = pins.rules.clone();
+        for rule in &mut pinned {
+            let known = self.items.iter().find(|item| (&item.id, item.at) == (&rule.id, rule.at));
+            rule.said_since = known.map(|known| known.said_since.clone()).unwrap_or_default();
+        }
+        note_mentions(&mut pinned, &self.story.conversation);
+        self.items.retain(|item| {
+            item.kind != ItemKind::Pinned && pinned.iter().all(|rule| rule.id != item.id)
+        });
+        self.items.append(&mut pinned);
+        self.dropped.clone_from(&pins.dropped);
+        self.items.retain(|item| !self.dropped.contains(&item.id));
+    }
+
+    /// Adds a model's account to the one that it has. That can add items, and close only those whose
+    /// id it names. It can set or withdraw a rule only with words that the owner is found to have said.
+    pub fn compose(&mut self, summary: &Summary) {
+        let mut summary = summary.clone();
+        summary.check_quotations(&self.story.conversation);
+        let open = summary.pending.iter().map(|text| Item::new(ItemKind::Open, text));
+        let mut new: Vec<_> = open.chain(summary.rules.iter().rev().cloned()).collect();
+        // A sentence that was only said is a rule once it has been found in the owner's words.
+        self.items.retain(|own| {
+            own.kind != ItemKind::Instruction || new.iter().all(|item| item.id != own.id)
+        });
+        new.retain(|item| {
+            !self.dropped.contains(&item.id) && self.items.iter().all(|own| own.id != item.id)
+        });
+        self.items.splice(..0, new);
+        self.items.retain_mut(|item| {
+            let withdrawal =
+                summary.withdrawals.iter().find(|own| own.id == item.id && own.at >= item.at);
+            match (item.kind, withdrawal) {
+                (ItemKind::Open | ItemKind::Instruction, None) => {
+                    !summary.closed.contains(&item.id)
+                }
+                (ItemKind::Pinned, Some(withdrawal)) => {
+                    note_said_since(item, &withdrawal.text);
+                    true
+                }
+                (_, withdrawal) => withdrawal.is_none(),
+            }
+        });
+        self.summary_is_old = summary.up_to.is_some() && summary.up_to < self.last_request();
+        (self.summary, self.summary_failed) = (Some(summary.after(self.summary.as_ref())), false);
+    }
+
+    fn last_request(&self) -> Option<Timestamp> {
+        self.story.conversation.requests().next_back()?.at
+    }
+
+    /// Its rules, the newest first.
+    pub fn rules(&self) -> Vec<&Item> {
+        let mut rules: Vec<_> = self.items.iter().filter(|item| item.is_rule()).collect();
+        rules.sort_by_key(|rule| std::cmp::Reverse(rule.at));
+        rules
     }
 
     /// One line for each thing that is worth a daily note. Without `with_words`, nothing is
     /// included that anyone said in the chat.
     pub fn facts(&self, with_words: bool) -> Vec<String> {
-        let story = &self.story;
-        let labelled = |label: &str, lines: &[String], max: usize| -> Vec<String> {
-            lines.iter().take(max).map(|line| format!("{label}: {}", one_line(line, 300))).collect()
-        };
-        let items = |kind| {
-            let of_kind = self.items.iter().filter(|item| item.kind == kind);
-            of_kind.map(|item| item.text.clone()).collect::<Vec<_>>()
-        };
+        fn labelled(label: &str, lines: impl Iterator<Item = String>, max: usize) -> Vec<String> {
+            lines.take(max).map(|line| format!("{label}: {}", one_line(&line, 300))).collect()
+        }
+        let conversation = &self.story.conversation;
+        let replies = conversation.requests().rev().map(|turn| turn.reply.clone());
+        let rules = self.rules().into_iter().filter(|rule| rule.kind != ItemKind::Instruction);
         let words = [
-            labelled("First request", story.objective.as_slice(), 1),
-            labelled("Request", &story.requests, 3),
-            labelled("Standing instruction", &items(ItemKind::Instruction), 10),
-            labelled("Last reply", story.last_reply.as_slice(), 1),
+            labelled("First request", conversation.requests().map(request_line), 1),
+            labelled("Request", conversation.requests().rev().map(request_line), 3),
+            labelled("Standing instruction", rules.map(|rule| rule.text.clone()), 10),
+            labelled("Last reply", replies.filter(|reply| !reply.is_empty()), 1),
         ];
+        let effects = || conversation.effects().rev();
+        let files = effects().filter(|effect| effect.kind == Kind::File).map(|file| file.line());
+        let commands = effects()
+            .map(|effect| effect.line())
+            .filter(|line| line.contains("` ok") || line.contains("` failed"));
+        let open = self.items.iter().filter(|item| !item.is_rule()).map(|item| item.text.clone());
         let work = [
-            labelled("Open", &items(ItemKind::Open), 10),
-            labelled("Changed", &story.files, 15),
-            labelled("Ran", &story.commands, 5),
+            labelled("Open", open, 10),
+            labelled("Changed", files, 15),
+            labelled("Ran", commands, 5),
         ];
         words.into_iter().filter(|_| with_words).chain(work).flatten().collect()
     }
 
-    /// The next step that was written down, planned or left open, if there is one.
+    /// The next step that was written down, planned or left open. Open work does not count once a
+    /// person has asked for something else.
     pub fn next_step(&self) -> Option<&str> {
-        let planned = || self.summary.as_ref()?.next.as_ref();
-        let open = || self.items.iter().find(|item| item.kind == ItemKind::Open);
-        self.next.as_ref().or_else(planned).or_else(|| Some(&open()?.text)).map(String::as_str)
+        let open = || self.items.iter().find(|item| !item.is_rule() && !self.has_newer_request);
+        self.next.as_deref().or(self.planned_step()).or_else(|| Some(&open()?.text))
+    }
+
+    pub(crate) fn planned_step(&self) -> Option<&str> {
+        self.summary.as_ref().filter(|_| !self.summary_is_old)?.next.as_deref()
     }
 
     /// Whether it tells of nothing that was asked, done or noted.
     pub fn is_empty(&self) -> bool {
-        self.story == Story::default() && self.next_step().is_none() && self.goal.is_none()
+        let Story { conversation, open_calls, risky, background } = &self.story;
+        conversation.is_empty()
+            && [open_calls, risky, background].iter().all(|calls| calls.is_empty())
+            && self.items.iter().all(Item::is_rule)
+            && (&self.next, &self.goal) == (&None, &None)
     }
 
     /// Leaves out the summary of the last compaction, for a session that has it already.
     #[doc(hidden)]
     pub fn forget_compaction(&mut self) {
-        self.story.compaction = None;
+        self.story.conversation.forget_compaction();
     }
 
     /// Whether someone is waiting for the agent, so that waking it is worth the tokens.
     pub fn needs_wake(&self) -> bool {
         !self.unanswered.is_empty() || self.interrupted_work
-    }
-}
-
-fn story_of(observed: &Observed) -> Story {
-    let newest_first = |list: &[String]| list.iter().rev().cloned().collect::<Vec<_>>();
-    let calls = |calls: &[Call], risky| {
-        calls
-            .iter()
-            .rev()
-            .filter(|call| call.is_risky() == risky)
-            .map(Call::line)
-            .collect::<Vec<_>>()
-    };
-    Story {
-        objective: observed.objective.clone(),
-        requests: newest_first(&observed.requests),
-        last_reply: observed.last_reply.clone(),
-        files: newest_first(&observed.files),
-        commands: [newest_first(&observed.milestones), newest_first(&observed.commands)].concat(),
-        open_calls: calls(&observed.open_calls, false),
-        risky: [calls(&observed.open_calls, true), calls(&observed.background, true)].concat(),
-        background: calls(&observed.background, false),
-        compaction: observed.compaction.clone(),
-        earlier: None,
-    }
-}
-
-impl Story {
-    fn inherit(&mut self, older: &Self) {
-        let append = |own: &mut Vec<String>, older: &[String], max| {
-            let unseen: Vec<_> = older.iter().filter(|line| !own.contains(line)).cloned().collect();
-            own.extend(unseen.into_iter().take(usize::saturating_sub(max, own.len())));
-        };
-        append(&mut self.requests, &older.requests, 5);
-        append(&mut self.files, &older.files, 60);
-        append(&mut self.commands, &older.commands, 24);
-        append(&mut self.open_calls, &older.open_calls, 50);
-        append(&mut self.risky, &older.risky, 50);
-        self.objective = older.objective.clone().or(self.objective.take());
-        self.last_reply = self.last_reply.take().or_else(|| older.last_reply.clone());
-        self.compaction = self.compaction.take().or_else(|| older.compaction.clone());
-        self.earlier.clone_from(&older.earlier);
     }
 }

@@ -1,8 +1,9 @@
 //! What a new session needs to know about the one that it replaces.
 //!
-//! [`Observed`] folds a session's events. [`Handoff::build`] joins that with the open [`Item`]s of
-//! the handoff before, [`Handoff::compose`] adds a model's [`Summary`] if there is one, and
-//! [`Handoff::render`] fits the result to a budget. [`files`] gives the new text of each memory file.
+//! [`Observed`] folds a session's events, and [`Handoff::build`] adds that to the handoff before.
+//! [`Handoff::apply`] adds the owner's [`Pins`], and [`Handoff::compose`] a model's [`Summary`], which
+//! [`Summarising`] asks for. [`Handoff::render`] fits the result to a budget. [`files`] gives the new
+//! text of each memory file.
 //!
 //! ```
 //! use warden_core::{Event, EventKind, Prompt};
@@ -12,24 +13,33 @@
 //! first.add(&Event::new(None, EventKind::Prompt(Prompt::new("Never deploy on Fridays."))));
 //! let handoff = Handoff::build(&first, None, Ending::Finished);
 //!
-//! // The next session never mentions the rule, and it is handed on all the same.
+//! // The next session never mentions it, and it is handed on all the same.
 //! let handoff = Handoff::build(&Observed::default(), Some(&handoff), Ending::Finished);
 //! assert!(handoff.render(4000).contains("Never deploy on Fridays."));
 //! ```
 
+mod calls;
+mod commands;
+mod conversation;
+mod effects;
 pub mod files;
 mod fit;
 mod handoff;
 mod items;
 mod observed;
 mod render;
-mod risk;
+mod rules;
+mod story;
+mod summarising;
 mod summary;
+mod todos;
 
 pub use handoff::{Ending, Handoff};
 pub use items::{Item, ItemKind};
 pub use observed::Observed;
 pub use render::kept_messages;
+pub use rules::Pins;
+pub use summarising::Summarising;
 pub use summary::Summary;
 
 /// The end of a wake whose agent is to say that it is back.

@@ -1,21 +1,22 @@
 use serde::{Deserialize, Serialize};
 use warden_core::text::{clip, one_line};
 use warden_core::{
-    Event, EventKind, EventSink, Intent, Message, Prompt, Sender, Speaker, Timestamp, ToolCall,
-    ToolResult, Wants,
+    Event, EventKind, EventSink, Intent, Message, Prompt, Remark, RemarkKind, Reply, Sender,
+    Speaker, Timestamp, ToolResult, Wants,
 };
 
-use crate::items::{Item, ItemKind, instructions_in};
-use crate::risk::is_risky;
+use crate::calls::{Call, Calls};
+use crate::commands::is_risky;
+use crate::conversation::{Conversation, MAX_MESSAGE, Turn, Voice};
+use crate::effects::{Effect, Kind};
+use crate::todos::Todos;
 
 // Every list is bounded, so a session of any size folds into a few hundred kilobytes at most.
-const MAX_MESSAGE: usize = 32_000;
 const MAX_UNANSWERED: usize = 20;
-const MAX_REQUESTS: usize = 5;
 const MAX_FILES: usize = 60;
-const MAX_COMMANDS: usize = 12;
-const MAX_CALLS: usize = 50;
-const MAX_ITEMS: usize = 1000;
+const MAX_REWINDS: usize = 20;
+/// The characters of conversation that are kept, which is more than any route can show.
+pub(crate) const ROOM: usize = 40_000;
 
 /// What the events of one generation show, with no model's help.
 ///
@@ -24,8 +25,9 @@ const MAX_ITEMS: usize = 1000;
 #[serde(default)]
 pub struct Observed {
     pub(crate) last_at: Option<Timestamp>,
-    pub(crate) objective: Option<String>,
-    pub(crate) requests: Vec<String>,
+    pub(crate) conversation: Conversation,
+    /// The room for the conversation, if it is not the usual one.
+    room: Option<usize>,
     pub(crate) unanswered: Vec<Message>,
     /// The messages that wait for the running turn, each with its time. Those that no person is
     /// waiting for are `None`, and only keep their place.
@@ -33,16 +35,16 @@ pub struct Observed {
     /// What the first wake since the last answer replayed.
     pub(crate) replayed: Vec<Message>,
     pub(crate) last_sender: Option<Sender>,
-    pub(crate) last_reply: Option<String>,
-    pub(crate) instructions: Vec<Item>,
-    pub(crate) todos: Vec<TodoRecord>,
-    pub(crate) files: Vec<String>,
-    pub(crate) commands: Vec<String>,
-    /// Test runs and commits, which later commands must not crowd out.
-    pub(crate) milestones: Vec<String>,
-    pub(crate) open_calls: Vec<Call>,
-    pub(crate) background: Vec<Call>,
-    pub(crate) compaction: Option<String>,
+    pub(crate) todos: Todos,
+    /// Whether a person has asked for something since the agent last touched its to-dos.
+    pub(crate) has_newer_request: bool,
+    last_request: Option<Timestamp>,
+    files: Vec<String>,
+    pub(crate) calls: Calls,
+    /// The spans of time whose turns were taken back. A subagent's work in them is read later.
+    rewinds: Vec<(Timestamp, Option<Timestamp>)>,
+    /// Whether the last turn is one of our slash commands, whose reply is no part of the work.
+    in_our_command: bool,
     /// Whether any turn of the generation was answered.
     pub(crate) answered: bool,
     /// Whether one of our wakes reached the generation.
@@ -53,83 +55,57 @@ pub struct Observed {
     error: Option<String>,
     /// What a tentative reply answered, in case a tool call shows that the turn went on.
     last_answer: Option<Vec<Message>>,
-    turn_started: Option<Timestamp>,
+    pub(crate) turn_started: Option<Timestamp>,
     /// Whether the last turn is the runtime's own, such as a heartbeat, after one that failed.
     in_aside: bool,
     /// What the last turn was about when it was stopped.
     pub(crate) stopped: Vec<Message>,
     /// When a turn was last stopped, and its messages. They stay here when the next turn begins.
-    #[serde(default)]
     last_stop: (Option<Timestamp>, Vec<Message>),
     /// Whether it has had a prompt that is no wake.
-    #[serde(default)]
     pub(crate) was_prompted: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct TodoRecord {
-    runtime_id: Option<String>,
-    pub item: Item,
-    pub done: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Call {
-    id: String,
-    at: Option<Timestamp>,
-    name: String,
-    intent: Intent,
-}
-
-impl Call {
-    pub fn line(&self) -> String {
-        one_line(&format!("{} {}", self.name, self.intent.subject()), 200)
-    }
-
-    pub fn is_risky(&self) -> bool {
-        matches!(&self.intent, Intent::Command(command) if is_risky(command))
-    }
-}
-
 impl Observed {
+    /// One that keeps about so many `characters` of the conversation, for a model to summarise.
+    pub fn with_room(characters: usize) -> Self {
+        Self { room: Some(characters), ..Self::default() }
+    }
+
     /// Takes in the next event.
     pub fn add(&mut self, event: &Event) {
         if event.in_subagent {
             return self.add_subagent_work(event);
         }
+        self.conversation.keep_within(self.room.unwrap_or(ROOM));
         match &event.kind {
             EventKind::Prompt(prompt) => self.add_prompt(prompt, event.at),
             EventKind::Queued(prompt) => {
                 let message = prompt.is_awaited().then(|| clipped(prompt));
                 return push_latest(&mut self.queued, (event.at, message), MAX_UNANSWERED);
             }
-            EventKind::Dequeued(words) => return self.dequeue(words.as_deref()),
-            EventKind::Reply(reply) => {
-                // Remarks between tool calls can come from another source, after the final reply.
-                if !reply.text.trim().is_empty() && (reply.ends_turn || event.at >= self.last_at) {
-                    self.last_reply = Some(clip(reply.text.trim(), 2000).into_owned());
-                }
-                if reply.ends_turn && self.turn_open {
-                    (self.answered, self.turn_open, self.error) = (true, false, None);
-                    // What was queued before this turn began was the queue of a process that died.
-                    self.queued.retain(|(at, _)| *at > self.turn_started);
-                    if !self.in_aside {
-                        self.replayed.clear();
-                        let answered = std::mem::take(&mut self.unanswered);
-                        self.last_answer = reply.tentative.then_some(answered);
-                    }
-                }
-            }
+            EventKind::Dequeued(words) => return self.dequeue(words.as_deref(), event.at),
+            EventKind::Remark(remark) => self.add_remark(remark, event.at),
+            EventKind::Rewound(since) => self.rewind(*since, event.at),
+            EventKind::Goal(goal) => self.todos.set_goal(goal.as_deref(), event.at),
+            EventKind::Reply(reply) => self.add_reply(reply, event.at),
             EventKind::ToolCall(call) => {
                 if let Some(messages) = self.last_answer.take() {
                     (self.unanswered, self.turn_open) = (messages, true);
+                    self.conversation.reopen_turn();
                 }
-                self.add_call(call, event.at);
+                self.calls
+                    .start(call, event.at)
+                    .into_iter()
+                    .for_each(|early| self.add_result(&early));
             }
             EventKind::ToolResult(result) => self.add_result(result),
-            EventKind::BackgroundEnded(id) => self.background.retain(|call| call.id != *id),
+            EventKind::BackgroundEnded(id) => {
+                let ended = self.calls.take_from_background(id);
+                ended.into_iter().for_each(|call| self.add_effects(&call, None));
+            }
             EventKind::CompactionSummary(summary) => {
-                self.compaction = Some(clip(summary, 12_000).into_owned());
+                self.conversation.add_compaction(summary, event.at)
             }
             EventKind::ApiError(failure) => self.error = Some(one_line(&failure.message, 200)),
             // Whoever stops a turn does not want it taken up again.
@@ -137,7 +113,9 @@ impl Observed {
                 self.stopped.append(&mut self.unanswered);
                 // A stop that only the chat's state shows has no time of its own.
                 self.last_stop = (event.at.or(self.last_at), self.stopped.clone());
-                self.turn_open = false;
+                if std::mem::take(&mut self.turn_open) {
+                    self.conversation.turn_at(None).was_stopped = true;
+                }
             }
             _ => return,
         }
@@ -149,6 +127,13 @@ impl Observed {
     pub fn add_replayed(&mut self, wake: &Prompt, messages: &[Message]) {
         let whole = clipped(wake);
         self.unanswered.retain(|message| *message != whole);
+        if wake.is_awaited() {
+            // No other turn has these messages.
+            let at = self.conversation.turns.pop().and_then(|relay| relay.at);
+            messages
+                .iter()
+                .for_each(|message| self.conversation.push(Turn::of_message(at, message)));
+        }
         for message in messages {
             if !self.unanswered.contains(message) {
                 push_latest(&mut self.unanswered, message.clone(), MAX_UNANSWERED);
@@ -169,15 +154,17 @@ impl Observed {
         self.queued.iter().filter_map(|(_, message)| message.as_ref())
     }
 
-    fn dequeue(&mut self, words: Option<&str>) {
+    fn dequeue(&mut self, words: Option<&str>, at: Option<Timestamp>) {
         let words = words.map(|words| clip(words.trim(), MAX_MESSAGE));
         let by_words = self.queued.iter().position(|(_, message)| {
             message.as_ref().is_some_and(|message| Some(&*message.text) == words.as_deref())
         });
         let oldest =
             || self.queued.iter().position(|(_, message)| words.is_none() || message.is_none());
-        if let Some(at) = by_words.or_else(oldest) {
-            self.queued.remove(at);
+        let taken = by_words.or_else(oldest).and_then(|place| self.queued.remove(place).1);
+        // Older versions of Claude Code record no prompt for a message that joins a running turn.
+        if let Some(message) = taken.filter(|_| words.is_none() && self.turn_open) {
+            self.conversation.push(Turn::of_message(at, &message));
         }
     }
 
@@ -197,9 +184,14 @@ impl Observed {
         &self.files
     }
 
+    /// When a person last asked for something.
+    pub fn last_request(&self) -> Option<Timestamp> {
+        self.last_request
+    }
+
     /// Whether a tool call of the last turn has not returned.
     pub(crate) fn was_at_work(&self) -> bool {
-        self.open_calls.iter().any(|call| call.at >= self.turn_started)
+        self.calls.open.iter().any(|call| call.at >= self.turn_started)
     }
 
     fn add_prompt(&mut self, prompt: &Prompt, at: Option<Timestamp>) {
@@ -214,29 +206,89 @@ impl Observed {
             self.last_sender = prompt.sender.clone().filter(|_| prompt.is_awaited());
             self.was_prompted = true;
         }
+        self.in_our_command = prompt.speaker == Speaker::System && prompt.text.starts_with('/');
         let message = clipped(prompt);
-        if !prompt.is_awaited() || message.text.is_empty() && message.attachments.is_empty() {
-            return;
-        }
-        if !self.in_wake {
-            self.objective.get_or_insert_with(|| request_line(&message));
+        self.conversation.push(match prompt.speaker {
+            Speaker::Person => Turn::of_message(at, &message),
+            Speaker::Agent => Turn::new(at, Voice::Agent, &prompt.text),
+            _ => Turn::new(at, Voice::Nobody, ""),
+        });
+        if prompt.is_awaited() && !(message.text.is_empty() && message.attachments.is_empty()) {
+            (self.has_newer_request, self.last_request) = (true, self.last_request.max(at));
             // A runtime may record a message again with each retry.
-            push_latest(&mut self.requests, request_line(&message), MAX_REQUESTS);
-            for item in instructions_in(&message.text) {
-                if self.instructions.len() < MAX_ITEMS && !self.instructions.contains(&item) {
-                    self.instructions.push(item);
+            push_latest(&mut self.unanswered, message, MAX_UNANSWERED);
+        }
+    }
+
+    fn add_remark(&mut self, remark: &Remark, at: Option<Timestamp>) {
+        let voice = match (&remark.sender, &self.conversation.turn_at(at).voice) {
+            (None, guest @ Voice::Guest(_)) => guest.clone(),
+            (sender, _) => Voice::of(sender.as_ref()),
+        };
+        let mut turn = Turn::new(at, voice, &remark.text);
+        turn.occasion = match &remark.kind {
+            RemarkKind::Answer(question) => format!("asked \"{}\"", one_line(question, 120)),
+            RemarkKind::Refusal(id) => match self.calls.take_open(id) {
+                Some(call) if !call.intent.subject().is_empty() => {
+                    format!("refusing {}", call.gist())
                 }
+                _ if remark.text.is_empty() => return,
+                _ => "refusing".into(),
+            },
+            RemarkKind::Approval(file) => {
+                turn.is_plan = true;
+                let place = file.as_ref().map(|file| format!(" in {}", one_line(file, 300)));
+                format!("who approved your plan{}", place.unwrap_or_default())
+            }
+            _ => String::new(),
+        };
+        self.conversation.insert(turn);
+    }
+
+    fn add_reply(&mut self, reply: &Reply, at: Option<Timestamp>) {
+        // That is all that our wakes ask of an agent which has nothing to do.
+        let is_acknowledgement =
+            self.in_wake && self.unanswered.is_empty() && reply.text.trim() == "OK";
+        if !self.in_our_command && !is_acknowledgement {
+            self.conversation.add_reply(reply, at);
+        }
+        if reply.ends_turn && self.turn_open {
+            (self.answered, self.turn_open, self.error) = (true, false, None);
+            // What was queued before this turn began was the queue of a process that died.
+            self.queued.retain(|(at, _)| *at > self.turn_started);
+            if !self.in_aside {
+                self.replayed.clear();
+                let answered = std::mem::take(&mut self.unanswered);
+                self.last_answer = reply.tentative.then_some(answered);
             }
         }
-        push_latest(&mut self.unanswered, message, MAX_UNANSWERED);
+    }
+
+    fn rewind(&mut self, since: Timestamp, until: Option<Timestamp>) {
+        self.conversation.rewind(since);
+        self.todos.rewind(since);
+        self.calls.open.retain(|call| call.at < Some(since));
+        let is_live = |message: &Message| self.conversation.has(message);
+        self.unanswered.retain(is_live);
+        (self.stopped, self.turn_open, self.error) = (Vec::new(), false, None);
+        push_latest(&mut self.rewinds, (since, until), MAX_REWINDS);
     }
 
     /// A subagent's edits and risks are the session's too. The rest of its story is its own.
     fn add_subagent_work(&mut self, event: &Event) {
+        let is_within = |(since, until): &(Timestamp, Option<Timestamp>)| {
+            (Some(*since)..*until).contains(&event.at)
+        };
         match &event.kind {
+            _ if self.rewinds.iter().any(is_within) => {}
             EventKind::ToolCall(call) => match &call.intent {
-                Intent::Edit(_) => self.add_call(call, event.at),
-                Intent::Command(command) if is_risky(command) => self.add_call(call, event.at),
+                Intent::Command(command) if !is_risky(command) => {}
+                Intent::Edit(_) | Intent::Patch(_) | Intent::Change(_) | Intent::Command(_) => {
+                    self.calls
+                        .start(call, event.at)
+                        .into_iter()
+                        .for_each(|early| self.add_result(&early));
+                }
                 _ => {}
             },
             EventKind::ToolResult(result) => self.add_result(result),
@@ -244,61 +296,21 @@ impl Observed {
         }
     }
 
-    fn add_call(&mut self, call: &ToolCall, at: Option<Timestamp>) {
-        let call =
-            Call { id: call.id.clone(), at, name: call.name.clone(), intent: call.intent.clone() };
-        push_latest(&mut self.open_calls, call, MAX_CALLS);
-    }
-
     fn add_result(&mut self, result: &ToolResult) {
-        let Some(at) = self.open_calls.iter().position(|call| call.id == result.call_id) else {
-            return;
-        };
-        let call = self.open_calls.remove(at);
-        if result.in_background {
-            return push_latest(&mut self.background, call, MAX_CALLS);
+        let Some(call) = self.calls.finish(result) else { return };
+        if !result.is_error && self.todos.follow(&call.intent, result, call.at) {
+            self.has_newer_request = false;
         }
-        match call.intent {
-            Intent::Command(command) => self.add_command(&command, result),
-            _ if result.is_error => {}
-            Intent::Edit(path) => push_latest(&mut self.files, one_line(&path, 300), MAX_FILES),
-            Intent::AddTodo(text) => self.add_todo(result.todo_id.clone(), &text, false),
-            Intent::MarkTodo(id, done) => {
-                let named = |todo: &&mut TodoRecord| todo.runtime_id.as_ref() == Some(&id);
-                // A new backend session numbers its to-dos from 1 again.
-                self.todos.iter_mut().rfind(named).into_iter().for_each(|todo| todo.done = done);
-            }
-            Intent::SetTodos(list) => {
-                // Finished ones stay, because they close items that were carried in.
-                self.todos.retain(|todo| todo.done);
-                list.iter().for_each(|todo| self.add_todo(None, &todo.text, todo.done));
-            }
-            _ => {}
-        }
+        self.add_effects(&call, Some(result));
     }
 
-    fn add_todo(&mut self, runtime_id: Option<String>, text: &str, done: bool) {
-        let item = Item::new(ItemKind::Open, text);
-        self.todos.retain(|todo| todo.item.id != item.id);
-        if self.todos.len() >= MAX_ITEMS {
-            self.todos.remove(self.todos.iter().position(|todo| todo.done).unwrap_or(0));
+    fn add_effects(&mut self, call: &Call, result: Option<&ToolResult>) {
+        for effect in Effect::of(&call.name, &call.intent, result) {
+            if effect.kind == Kind::File {
+                push_latest(&mut self.files, effect.subject.clone(), MAX_FILES);
+            }
+            self.conversation.add_effect(effect, call.at);
         }
-        self.todos.push(TodoRecord { runtime_id, item, done });
-    }
-
-    fn add_command(&mut self, command: &str, result: &ToolResult) {
-        let commits = command.contains("git commit");
-        let runs_tests = |word: &str| {
-            matches!(word, "test" | "tests" | "pytest" | "jest" | "vitest" | "nextest")
-        };
-        let outcome = match (result.is_error, commits) {
-            (true, _) => format!("failed: {}", one_line(&result.excerpt, 120)),
-            (false, true) => format!("ok: {}", one_line(&result.excerpt, 80)),
-            (false, false) => "ok".to_owned(),
-        };
-        let milestone = commits || command.split_whitespace().take(6).any(runs_tests);
-        let list = if milestone { &mut self.milestones } else { &mut self.commands };
-        push_latest(list, format!("`{}` {outcome}", one_line(command, 160)), MAX_COMMANDS);
     }
 }
 
@@ -309,17 +321,8 @@ fn clipped(prompt: &Prompt) -> Message {
     message
 }
 
-/// A message on one line, which names its sender if that is a guest.
-pub(crate) fn request_line(message: &Message) -> String {
-    let words = one_line(&message.full_text(), 600);
-    match message.sender.as_ref().and_then(Sender::guest_label) {
-        Some(guest) => format!("From {guest}: {words}"),
-        None => words,
-    }
-}
-
 /// Puts `entry` last, once, and forgets the oldest beyond `max`.
-fn push_latest<T: PartialEq>(list: &mut Vec<T>, entry: T, max: usize) {
+pub(crate) fn push_latest<T: PartialEq>(list: &mut Vec<T>, entry: T, max: usize) {
     list.retain(|known| *known != entry);
     if list.len() >= max {
         list.remove(0);
@@ -337,6 +340,6 @@ impl EventSink for Observed {
     }
 
     fn restart(&mut self) {
-        *self = Self::default();
+        *self = Self { room: self.room, ..Self::default() };
     }
 }

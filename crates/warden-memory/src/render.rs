@@ -1,29 +1,51 @@
 use warden_core::text::{clip, one_line, printable};
 use warden_core::time::to_the_second;
-use warden_core::{Message, Sender};
+use warden_core::{MemoryLayout, Message, Sender};
 
+use crate::conversation::{Conversation, id_of};
 use crate::fit::{Section, fit, length};
-use crate::{Handoff, ItemKind, Summary};
+use crate::{Handoff, Item, ItemKind, Summary};
 
 const UNANSWERED: &str = "Messages that got no answer";
 pub(crate) const PENDING: &str = "Pending / unfinished";
+const CONVERSATION: &str = "\n## The conversation, oldest first\n";
+/// The percentage of a budget that the other sections leave to a conversation that needs it.
+const CONVERSATIONS_SHARE: usize = 45;
+/// At four characters to a token, that is 3% of a window.
+const CHARACTERS_PER_100_TOKENS: u64 = 12;
+const WHOLE: usize = usize::MAX / 1000;
 
 impl Handoff {
-    /// The handoff in at most `budget` characters, most important part first.
+    /// The handoff in at most `budget` characters: the state of the work, what outlasts sessions,
+    /// the conversation, and where the rest is.
     pub fn render(&self, budget: usize) -> String {
-        let text = self.render_with(self.sections(), budget);
+        let (text, _) = self.render_with(self.sections(), budget);
         clip(&text, budget).into_owned()
+    }
+
+    /// How many characters it gets on the route that `layout` describes.
+    pub fn budget_in(&self, layout: &MemoryLayout) -> usize {
+        let share = self.window.unwrap_or(0).saturating_mul(CHARACTERS_PER_100_TOKENS) / 100;
+        layout.largest_budget.min(share.try_into().unwrap_or(usize::MAX)).max(layout.budget)
+    }
+
+    /// Whether all that people said is in the handoff when it is cut to `budget` characters.
+    pub fn keeps_all_words(&self, budget: usize) -> bool {
+        !self.story.conversation.lacks_words
+            && !self.render_with(self.sections(), budget).1.lacks_words
     }
 
     /// The whole handoff, for the file that the shorter forms point to.
     pub fn render_full(&self) -> String {
+        let summary = self.summary.clone().filter(|_| !self.summary_is_old).unwrap_or_default();
+        let more = [
+            ("Lessons candidates", bullets(&summary.lessons)),
+            ("Entities", bullets(&summary.entities)),
+            ("Withheld, because the model failed on them twice", quote_messages(&self.withheld)),
+        ];
         let mut sections = self.sections();
-        sections.push(Section {
-            heading: "Withheld, because the model failed on them twice",
-            entries: quote_messages(&self.withheld),
-            share: 0,
-        });
-        self.render_with(sections, usize::MAX / 2)
+        sections.extend(more.map(|(heading, entries)| Section { heading, entries, share: 0 }));
+        self.render_with(sections, WHOLE).0
     }
 
     /// The message that sets the new session to work. It quotes what is unanswered in full.
@@ -39,7 +61,7 @@ impl Handoff {
             let mut sections = self.sections();
             sections.retain(|section| section.heading != UNANSWERED);
             text += if text.is_empty() { "" } else { "\n" };
-            text += &self.render_with(sections, budget);
+            text += &self.render_with(sections, budget).0;
         }
         if !self.needs_wake() {
             text += "\nNobody is waiting for you. Start nothing now, and reply only: OK\n";
@@ -58,10 +80,30 @@ impl Handoff {
         text + &paragraphs(&self.unanswered)
     }
 
-    fn render_with(&self, sections: Vec<Section>, budget: usize) -> String {
+    /// The text, and as much of the conversation as is in it.
+    fn render_with(&self, sections: Vec<Section>, budget: usize) -> (String, Conversation) {
         let (opening, closing) = (self.opening(), self.closing());
-        let body = fit(sections, budget.saturating_sub(length(&opening) + length(&closing)));
-        format!("{opening}{body}{closing}")
+        let room = budget.saturating_sub(length(&opening) + length(&closing) + CONVERSATION.len());
+        let conversation = self.conversation();
+        let whole = conversation.texts().concat();
+        let body = fit(sections, room - length(&whole).min(room * CONVERSATIONS_SHARE / 100));
+        let (shown, talk) = match room.saturating_sub(length(&body)) {
+            left if left < length(&whole) => conversation.fitted(left),
+            _ => (conversation, whole),
+        };
+        let heading = if talk.is_empty() { "" } else { CONVERSATION };
+        (format!("{opening}{body}{heading}{talk}{closing}"), shown)
+    }
+
+    /// The conversation without the words of the unanswered messages, which have a place of their own.
+    fn conversation(&self) -> Conversation {
+        let mut conversation = self.story.conversation.clone();
+        for id in self.unanswered.iter().map(id_of) {
+            let turn = conversation.turns.iter_mut().rfind(|turn| turn.message_id == id);
+            turn.into_iter()
+                .for_each(|turn| turn.words = "(one of the messages that got no answer)".into());
+        }
+        conversation
     }
 
     fn opening(&self) -> String {
@@ -89,12 +131,13 @@ impl Handoff {
         let line = |(what, path): &(_, &Option<std::path::PathBuf>)| {
             Some(format!("{what}: {}\n", one_line(&path.as_ref()?.to_string_lossy(), 1000)))
         };
-        let lines: String = places.iter().filter_map(line).collect();
+        let search =
+            self.how_to_recall.iter().map(|how| format!("To search all that was said, {how}.\n"));
+        let lines: String = search.chain(places.iter().filter_map(line)).collect();
         if lines.is_empty() { lines } else { format!("\n{lines}") }
     }
 
     fn next_action(&self) -> Vec<String> {
-        let is_planned = self.summary.as_ref().is_some_and(|summary| summary.next.is_some());
         let noted = self.next.as_ref().map(|next| format!("Noted: {}", one_line(next, 2000)));
         let observed = match self.next_step() {
             // Whoever writes next may have more rights than the guest who is waiting.
@@ -113,25 +156,37 @@ impl Handoff {
                     .into()
             }
             _ if noted.is_some() => return Vec::from_iter(noted),
-            Some(step) if is_planned => format!("Planned: {step}"),
+            Some(step) if self.planned_step().is_some() => format!("Planned: {step}"),
             Some(step) => format!("Go on with: {step}"),
-            None => "Nothing was pending. Go on from the next message.".into(),
+            None => return Vec::new(),
         };
         [observed].into_iter().chain(noted).collect()
+    }
+
+    fn open_work(&self) -> Vec<String> {
+        let mut lines: Vec<_> =
+            self.items.iter().filter(|item| !item.is_rule()).map(item_line).collect();
+        if let Some(first) = lines.first_mut() {
+            let how = self.how_to_close.as_deref();
+            let how = how.unwrap_or("complete a to-do of the same words in your own list");
+            *first = format!("When one is done, {how}.\n{first}");
+        }
+        lines
     }
 
     fn sections(&self) -> Vec<Section> {
         let (story, no_summary) = (&self.story, Summary::default());
         let summary = self.summary.as_ref().unwrap_or(&no_summary);
-        let bullets = |lines: &[String]| lines.iter().map(|line| format!("- {line}")).collect();
         let quoted = |text: Option<&String>| {
             text.iter().filter(|t| !t.is_empty()).map(|t| quote(t)).collect()
         };
-        let items = |kind| {
-            let of_kind = self.items.iter().filter(move |item| item.kind == kind);
-            of_kind.map(|item| format!("- [{}] {}", item.id, item.text)).collect()
+        let (said, rules): (Vec<_>, Vec<_>) =
+            self.rules().into_iter().partition(|rule| rule.kind == ItemKind::Instruction);
+        let summarised = match self.summary_is_old {
+            true => "What was happening earlier",
+            false => "What was happening",
         };
-        let objective = story.objective.as_ref().filter(|first| !story.requests.contains(first));
+        let decisions: Vec<_> = summary.decisions.iter().rev().cloned().collect();
         [
             (
                 "Risky commands that never returned (check their effect first)",
@@ -146,21 +201,13 @@ impl Handoff {
                 8,
                 bullets(&story.open_calls),
             ),
-            ("Standing instructions", 15, items(ItemKind::Instruction)),
-            (PENDING, 20, items(ItemKind::Open)),
-            ("What was happening", 15, quoted(Some(&summary.happening))),
-            ("Recent requests, newest first", 15, bullets(&story.requests)),
-            ("First request", 6, quoted(objective)),
-            ("Your last reply", 8, quoted(story.last_reply.as_ref())),
-            ("Decisions made", 8, bullets(&summary.decisions)),
-            ("Workspace", 8, bullets(&self.workspace)),
-            ("Files changed", 8, bullets(&story.files)),
-            ("Actions taken", 8, bullets(&story.commands)),
+            (PENDING, 15, self.open_work()),
             ("Still running in the background", 4, bullets(&story.background)),
-            ("Summary at the last compaction", 10, quoted(story.compaction.as_ref())),
-            ("The session before", 5, quoted(story.earlier.as_ref())),
-            ("Lessons candidates", 3, bullets(&summary.lessons)),
-            ("Entities", 2, bullets(&summary.entities)),
+            ("Workspace", 8, bullets(&self.workspace)),
+            ("The owner's rules, newest first", 15, rules.into_iter().map(item_line).collect()),
+            (summarised, 15, quoted(Some(&summary.happening))),
+            ("Decisions made, newest first", 12, bullets(&decisions)),
+            ("Said in earlier sessions", 5, said.into_iter().map(item_line).collect()),
         ]
         .into_iter()
         .map(|(heading, share, entries)| Section { heading, entries, share })
@@ -174,6 +221,15 @@ pub fn kept_messages(messages: &[Message]) -> String {
     let opening = "You were paused or being reset when these messages came. Answer them \
         now, in one reply. Oldest first:\n";
     opening.to_owned() + &paragraphs(messages)
+}
+
+fn bullets(lines: &[String]) -> Vec<String> {
+    lines.iter().map(|line| format!("- {line}")).collect()
+}
+
+pub(crate) fn item_line(item: &Item) -> String {
+    let later = item.said_since.iter().map(|words| format!("\n  Said since: {words}"));
+    format!("- [{}] {}{}", item.id, item.text, later.collect::<String>())
 }
 
 fn guest_of(message: &Message) -> Option<String> {

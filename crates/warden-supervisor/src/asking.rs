@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use warden_core::time::roughly;
-use warden_core::{Cause, Error, ErrorKind, Question, Result};
+use warden_core::{Cause, Error, ErrorKind, Model, Question, Result};
 use warden_extract::redact_answer;
 
 use crate::Supervisor;
@@ -37,11 +37,26 @@ impl Supervisor {
     /// The model's answer with its secrets masked, or `None` if the day's calls are used up. The
     /// call is metered under `subject`.
     pub async fn ask(&self, subject: &str, question: &Question) -> Result<Option<String>> {
-        let (_turn, settings) = (self.0.model_calls.acquire().await, self.settings());
-        self.call(subject, question, settings.summary_daily_cap, settings.summary_timeout).await
+        self.ask_of(self.model()?, subject, question).await
     }
 
-    /// The same for a `job`, from the jobs' own allowance. It fails as [`Busy`](ErrorKind::Busy) if
+    pub(crate) async fn ask_of(
+        &self,
+        model: &dyn Model,
+        subject: &str,
+        question: &Question,
+    ) -> Result<Option<String>> {
+        let (_turn, settings) = (self.0.model_calls.acquire().await, self.settings());
+        self.call(model, subject, question, settings.summary_daily_cap, settings.summary_timeout)
+            .await
+    }
+
+    fn model(&self) -> Result<&dyn Model> {
+        let missing = || Error::new(ErrorKind::NotFound, "no model is at hand");
+        self.0.parts.model.as_deref().ok_or_else(missing)
+    }
+
+    /// Like [`ask`](Self::ask) for a `job`, from the jobs' own allowance. It fails as [`Busy`](ErrorKind::Busy) if
     /// asking on is of no use for now: at the cap, near the plan's wall, at a rate limit or in an outage.
     pub async fn ask_for_job(
         &self,
@@ -51,7 +66,7 @@ impl Supervisor {
     ) -> Result<String> {
         let (_turn, cap) = (self.0.job_calls.acquire().await, self.settings().job_daily_cap);
         self.ensure_jobs_may_ask()?;
-        match self.call(&format!("{OF_JOBS}{job}"), question, cap, deadline).await {
+        match self.call(self.model()?, &format!("{OF_JOBS}{job}"), question, cap, deadline).await {
             Ok(answer) => answer.ok_or_else(|| capped(cap)),
             Err(error)
                 if error.kind() != ErrorKind::Timeout
@@ -78,13 +93,13 @@ impl Supervisor {
 
     async fn call(
         &self,
+        model: &dyn Model,
         subject: &str,
         question: &Question,
         cap: u64,
         deadline: Duration,
     ) -> Result<Option<String>> {
-        let missing = || Error::new(ErrorKind::NotFound, "no model is at hand");
-        let (model, now) = (self.0.parts.model.as_ref().ok_or_else(missing)?, self.now());
+        let now = self.now();
         let Some(call) =
             self.store().commit(|changes| changes.start_model_call(subject, cap, now))?
         else {
@@ -92,7 +107,11 @@ impl Supervisor {
         };
         let late =
             |_| Error::new(ErrorKind::Timeout, format!("no answer within {}", roughly(deadline)));
-        let answer = tokio::time::timeout(deadline, model.ask(question)).await.map_err(late)??;
+        let answer = tokio::time::timeout(deadline, model.ask(question)).await.map_err(late)?;
+        if answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported) {
+            self.store().note(|changes| changes.forget_model_call(call))?;
+        }
+        let answer = answer?;
         self.store().note(|changes| changes.meter_model_call(call, &answer.usage))?;
         Ok(Some(redact_answer(&answer.text)))
     }

@@ -9,11 +9,12 @@ use warden_core::{
 use warden_host::files;
 
 use crate::deadlines::WithDeadlines;
+use crate::handoffs::HookedHandoffs;
 use crate::ledger::Ledger;
 use crate::locks::LocalLocks;
 use crate::rest::Rests;
 use crate::store::{Access, JOURNAL, Store};
-use crate::{Handoff, Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
+use crate::{Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
 /// Each call may be a whole Claude Code process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
@@ -36,13 +37,12 @@ pub struct Builder {
     read_only: bool,
 }
 
-type Amend = dyn Fn(&RuntimeId, &str, &mut Handoff) + Send + Sync;
-
 pub(crate) struct Parts {
     folder: Option<PathBuf>,
     pub settings: Settings,
     pub runtimes: Vec<Arc<dyn Runtime>>,
     pub model: Option<Box<dyn Model>>,
+    pub asks_chats_models: bool,
     pub notifiers: Vec<Box<dyn Notifier>>,
     pub chat_services: Vec<Box<dyn ChatService>>,
     pub knowledge: Vec<Box<dyn Knowledge>>,
@@ -51,7 +51,7 @@ pub(crate) struct Parts {
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     pub on_step: Box<dyn Fn(Step, Moment) + Send + Sync>,
     pub veto: Box<dyn Fn(&Proposal<'_>) -> bool + Send + Sync>,
-    pub amend: Box<Amend>,
+    pub hooked: Option<Box<dyn HookedHandoffs>>,
     pub zone: TimeZone,
     pub prices: Option<Prices>,
 }
@@ -101,6 +101,14 @@ impl Builder {
         self
     }
 
+    /// Has each chat's own model write its summaries, where the runtime can
+    /// [ask it](warden_core::Control::ask_model). The [`model`](Self::model) steps in if that fails.
+    #[must_use]
+    pub fn summaries_on_chats_models(mut self) -> Self {
+        self.parts.asks_chats_models = true;
+        self
+    }
+
     /// Adds a way to reach a person. Alerts always go to the log and the history too.
     #[must_use]
     pub fn notifier(self, notifier: impl Notifier + 'static) -> Self {
@@ -135,15 +143,11 @@ impl Builder {
         self
     }
 
-    /// Lets `amend` change the observed handoff of each rotation, given the runtime and the session's
-    /// id. It may block, and is called again when more has been read.
+    /// Leaves the handoffs of sessions that have our hooks to `hooked`.
     #[must_use]
     #[doc(hidden)]
-    pub fn amending(
-        mut self,
-        amend: impl Fn(&RuntimeId, &str, &mut Handoff) + Send + Sync + 'static,
-    ) -> Self {
-        self.parts.amend = Box::new(amend);
+    pub fn hooked_handoffs(mut self, hooked: impl HookedHandoffs + 'static) -> Self {
+        self.parts.hooked = Some(Box::new(hooked));
         self
     }
 
@@ -241,12 +245,13 @@ impl Supervisor {
         let parts = Parts {
             folder: None,
             veto: Box::new(|_| false),
-            amend: Box::new(|_, _, _| {}),
+            hooked: None,
             zone: TimeZone::UTC,
             prices: None,
             settings: Settings::default(),
             runtimes: Vec::new(),
             model: None,
+            asks_chats_models: false,
             notifiers: Vec::new(),
             chat_services: Vec::new(),
             knowledge: Vec::new(),

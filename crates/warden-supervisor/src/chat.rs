@@ -99,6 +99,8 @@ pub struct Lineage {
     pub settled: Option<String>,
     /// When the handoff was last refreshed, and at what progress.
     pub synced: Option<(Timestamp, String)>,
+    /// When a rotation was last given up for want of a summary.
+    pub summary_failed_at: Option<Timestamp>,
     /// The level and the number of compactions at which facts last went to the daily notes.
     pub facts_saved_at: (Level, u64),
 }

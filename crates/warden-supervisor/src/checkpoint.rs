@@ -15,6 +15,7 @@ use warden_core::{
 use warden_memory::{Ending, Handoff};
 
 use crate::chat::Chat;
+use crate::handoffs::Basis;
 use crate::memory::session_label;
 use crate::sync::ending_now;
 use crate::{ChatReport, Record, Supervisor};
@@ -128,9 +129,8 @@ impl Chat {
             true => Ending::Blocked("a turn was still running".into()),
             false => ending_now(&report.state, &report.vitals),
         };
-        let carried = self.carried(&report.state.mark.generation)?;
-        let mut handoff =
-            Handoff::build(&self.read(&report.state)?.observed, carried.as_ref(), ending);
+        let observed = self.read(&report.state)?.observed;
+        let mut handoff = self.build_handoff(&Basis::of(&report.state), &observed, ending)?;
         handoff.last_at = handoff.last_at.or(Some(report.state.updated_at));
         Ok(handoff)
     }
@@ -170,7 +170,7 @@ impl Chat {
         });
         let (mut lineage, mut handoff, sources) = read.await?;
         if is_recent {
-            self.summarise(&handoff, &sources).await.add_to(&mut handoff);
+            self.summarise(&session_label(&state), &handoff, &sources).await.add_to(&mut handoff);
         }
         handoff.full_text_at = self.handoff_path("-checkpoint");
 

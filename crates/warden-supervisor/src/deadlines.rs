@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use warden_core::time::roughly;
 use warden_core::{
-    Agents, Brake, Check, Control, Delivery, Error, ErrorKind, Gateway, History, Listing, Mark,
-    Memory, Message, Models, Probe, Pulse, Recovery, Recurring, Refusal, Refused, Reset, Result,
-    Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Answer, Brake, Check, Control, Delivery, Error, ErrorKind, Gateway, History, Listing,
+    Mark, Memory, Message, Models, Probe, Pulse, Question, Recovery, Recurring, Refusal, Refused,
+    Reset, Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 
 /// For a call that only reads.
@@ -128,6 +128,16 @@ impl Control for WithDeadlines {
 
     async fn probe(&self, session: &SessionKey) -> Result<Probe> {
         within(ACT, self.id(), "a probe", self.own_control()?.probe(session)).await
+    }
+
+    /// The caller has a deadline of its own for a model.
+    async fn ask_model(
+        &self,
+        chat: &SessionKey,
+        question: &Question,
+        limit: Duration,
+    ) -> Result<Answer> {
+        self.own_control()?.ask_model(chat, question, limit).await
     }
 
     async fn reset_restarts_gateway(&self) -> bool {

@@ -3,9 +3,9 @@
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use warden_core::policy::{Action, Verdict};
-use warden_core::{Event, EventSink, RuntimeId, SessionKey};
-use warden_extract::{Excerpt, Redacting};
-use warden_memory::{Ending, Handoff, Observed};
+use warden_core::{Event, RuntimeId, SessionKey};
+use warden_extract::redact_event;
+use warden_memory::{Ending, Handoff, Observed, Summarising};
 
 use crate::chat::Chat;
 use crate::{Record, Supervisor};
@@ -99,17 +99,19 @@ impl Supervisor {
         events: impl IntoIterator<Item = Event>,
         previous: Option<&Handoff>,
     ) -> Handoff {
-        let (mut observed, mut excerpt) =
-            (Observed::default(), Excerpt::new(self.summary_input_bytes()));
-        for event in events {
-            Redacting(&mut observed).event(event.clone());
-            Redacting(&mut excerpt).event(event);
+        let bytes = self.summary_input_bytes();
+        let (mut observed, mut whole) = (Observed::default(), Summarising::observer(bytes));
+        for mut event in events {
+            redact_event(&mut event);
+            observed.add(&event);
+            whole.add(&event);
         }
         let ending = observed.unfinished().map_or(Ending::Finished, Ending::CutOff);
         let mut handoff = Handoff::build(&observed, previous, ending);
-        self.summarise("in memory", &handoff, async { Ok(excerpt.into_text()) })
-            .await
-            .add_to(&mut handoff);
+        if let Some(model) = self.0.parts.model.as_deref().filter(|_| !self.plan_is_spent()) {
+            let summarising = Summarising::new(&handoff, whole, bytes);
+            self.summarise("in memory", &[model], Ok(summarising)).await.add_to(&mut handoff);
+        }
         handoff
     }
 }

@@ -1,8 +1,6 @@
 //! Coming to a verdict on one chat.
 
-use warden_core::policy::{
-    self, Action, Diagnosis, Evidence, Gate, Health, Reason, Sleep, Verdict,
-};
+use warden_core::policy::{self, Action, Diagnosis, Evidence, Gate, Health, Sleep, Verdict};
 use warden_core::{Problem, Result, SessionState, Source, Timestamp};
 use warden_extract::redact;
 
@@ -110,6 +108,8 @@ impl Chat {
                 decision.verdict = Verdict::Alert(finding.clone());
             } else if self.would_lose_its_handoff(&decision.verdict) {
                 decision.verdict = Verdict::Hold(Gate::NoRoute, finding.clone());
+            } else if self.is_left_to_compaction(report, finding) {
+                decision.verdict = Verdict::Hold(Gate::LeftToCompaction, finding.clone());
             } else if manual != Some("")
                 && deed.is_some_and(|deed| self.is_vetoed(deed, &finding.evidence))
             {
@@ -123,10 +123,7 @@ impl Chat {
     /// Whether `verdict` rotates a healthy chat whose handoff has no way to its new session.
     fn would_lose_its_handoff(&self, verdict: &Verdict) -> bool {
         let Verdict::Act(Action::Rotate, finding) = verdict else { return false };
-        matches!(
-            finding.reason,
-            Reason::Tokens | Reason::Turns | Reason::Compactions | Reason::Context
-        ) && self.layout().is_ok_and(|layout| layout.needs_setup.is_some())
+        finding.reason.is_size() && self.layout().is_ok_and(|layout| layout.needs_setup.is_some())
     }
 
     /// The report on this chat as it is now.

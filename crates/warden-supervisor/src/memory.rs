@@ -35,7 +35,12 @@ impl Chat {
         slot: Slot,
         handoff: Option<&Handoff>,
     ) -> Result<()> {
-        let text = handoff.filter(|_| layout.hooked).map(|handoff| handoff.render(layout.budget));
+        let text = handoff.filter(|_| layout.hooked).map(|handoff| {
+            let mut handoff = handoff.clone();
+            let how = layout.recall_tool.as_ref().map(|tool| format!("call the tool `{tool}`"));
+            handoff.how_to_recall = how.or(handoff.how_to_recall);
+            handoff.render(handoff.budget_in(layout))
+        });
         self.runtime
             .memory()
             .map_or(Ok(()), |memory| memory.publish(self.key(), slot, text.as_deref()))

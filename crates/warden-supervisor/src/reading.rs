@@ -7,7 +7,7 @@ use warden_core::{
     Activity, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Prompt, Result,
     SessionState, Source, Vitals,
 };
-use warden_extract::{Excerpt, Redacting, redact_event};
+use warden_extract::{Excerpt, Redacting, redact, redact_event};
 use warden_memory::Observed;
 
 use crate::chat::Chat;
@@ -15,7 +15,7 @@ use crate::outbox::Attempt;
 use crate::subagents::Worker;
 
 /// Raised when events are read or folded in a new way, so that what is stored is read again.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// All that has been read of one generation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +27,9 @@ pub struct Reading {
     /// A person's own session gets no replay, so none of its secrets has to be kept.
     #[serde(default)]
     is_personal: bool,
+    /// The goal that the chat's state last showed.
+    #[serde(default)]
+    goal: Option<String>,
     #[serde(default)]
     version: u32,
 }
@@ -68,7 +71,7 @@ impl Glance {
 impl Reading {
     /// Drops all that was said. The cursors stay, so none of it is read again.
     pub fn forget_words(&mut self) {
-        self.observed = Observed::default();
+        (self.observed, self.goal) = Default::default();
         self.glance.vitals.forget_words();
         let workers = self.sources.iter_mut().map(|known| &mut known.worker);
         workers.chain(&mut self.glance.workers).for_each(Worker::forget_label);
@@ -102,7 +105,7 @@ impl Reading {
         if self.version != VERSION || self.read(history, &changed, last_wake)? {
             self.version = VERSION;
             // What a replaced source once added cannot be taken out again, so start over.
-            (self.glance, self.observed) = Default::default();
+            (self.glance, self.observed, self.goal) = Default::default();
             self.sources.iter_mut().for_each(|known| {
                 (known.cursor, known.has_events, known.worker) = Default::default()
             });
@@ -215,7 +218,8 @@ fn stamp_of(state: &SessionState, sources: &[Source]) -> u64 {
     let stamps: String =
         sources.iter().flat_map(|source| [source.id.as_str(), &source.stamp]).collect();
     stable_hash(
-        format!("{VERSION} {stamps} {} {:?}", state.mark.progress, state.activity).as_bytes(),
+        format!("{VERSION} {stamps} {} {:?} {:?}", state.mark.progress, state.activity, state.goal)
+            .as_bytes(),
     )
 }
 
@@ -268,6 +272,11 @@ impl Chat {
             reading.glance.vitals.add(&event);
             observe(&mut reading.observed, &event, last_wake.as_ref());
         }
+        let goal = state.goal.as_deref().map(|goal| redact(goal).into_owned());
+        if goal != reading.goal {
+            reading.observed.add(&Event::new(None, EventKind::Goal(goal.clone())));
+            reading.goal = goal;
+        }
         (reading.glance.stamp, reading.glance.workers) = (stamp, reading.workers(state));
         if !self.store().is_read_only() {
             // A person's sessions come and go, and no reset would ever clear their readings away.
@@ -305,14 +314,25 @@ impl Chat {
     /// The conversation in `sources` as redacted text of at most about `bytes`.
     pub fn transcript(&self, sources: &[Tracked], bytes: usize) -> Result<String> {
         let mut excerpt = Excerpt::new(bytes);
-        let Some(history) = self.runtime.history() else { return Ok(String::new()) };
+        self.read_whole(sources, &mut excerpt, Excerpt::next_source)?;
+        Ok(excerpt.into_text())
+    }
+
+    /// Gives `sink` all the events of `sources`, with their secrets masked.
+    pub fn read_whole<S: EventSink>(
+        &self,
+        sources: &[Tracked],
+        sink: &mut S,
+        before_each: impl Fn(&mut S),
+    ) -> Result<()> {
+        let Some(history) = self.runtime.history() else { return Ok(()) };
         for known in sources {
-            excerpt.next_source();
-            match history.read(&known.source, &Cursor::default(), &mut Redacting(&mut excerpt)) {
+            before_each(sink);
+            match history.read(&known.source, &Cursor::default(), &mut Redacting(sink)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }
-        Ok(excerpt.into_text())
+        Ok(())
     }
 }

@@ -113,7 +113,8 @@ impl Supervisor {
                                 | Gate::Grace
                                 | Gate::Busy
                                 | Gate::Background
-                                | Gate::NoRoute,
+                                | Gate::NoRoute
+                                | Gate::LeftToCompaction,
                             _
                         )
                 );

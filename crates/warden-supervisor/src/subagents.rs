@@ -54,7 +54,8 @@ pub struct Worker {
     pub id: String,
     label: Option<String>,
     last_progress: Option<Timestamp>,
-    open_calls: u32,
+    /// It is below zero for a moment if a result is recorded before its call.
+    open_calls: i32,
     is_at_work: bool,
     is_main_thread: bool,
 }

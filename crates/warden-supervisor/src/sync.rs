@@ -4,14 +4,14 @@ use warden_core::policy::Evidence;
 use warden_core::time::between;
 use warden_core::{Activity, Began, Result, SessionState, Slot, Timestamp, Vitals};
 use warden_extract::redact;
-use warden_memory::{Ending, Handoff};
+use warden_memory::Ending;
 
 use crate::ChatReport;
 use crate::chat::{Chat, Lineage};
+use crate::handoffs::Basis;
 use crate::judge::Circumstances;
 use crate::memory::session_label;
 use crate::outbox::Wake;
-use crate::reading::Reading;
 
 /// A runtime is settled after each of this many turns in a generation that we began.
 const UNSETTLED_TURNS: u64 = 3;
@@ -125,14 +125,17 @@ impl Chat {
             (Some(_), Began::ByPerson) => self.withdraw(&layout).map(|()| None)?,
             (Some(old), began) => {
                 let observed = self.read_ended(&old.generation, &[])?.observed;
-                let mut handoff = Handoff::build(
-                    &observed,
-                    self.store().carried(&self.id)?.as_ref(),
-                    observed.unfinished().map_or(Ending::Finished, Ending::CutOff),
-                );
+                let (generation, session) = (old.generation.clone(), old.generation.clone());
+                let basis = Basis { generation, session, ..Basis::of(state) };
+                let ending = observed.unfinished().map_or(Ending::Finished, Ending::CutOff);
+                let mut handoff = self.build_handoff(&basis, &observed, ending)?;
                 handoff.full_text_at = self.handoff_path("");
-                // If it is not known who reset the chat, its open items are kept but not shown.
-                if began == Began::ByRuntime {
+                if began != Began::ByRuntime {
+                    // A person may have asked for a clean slate. The open items are kept, but of the
+                    // conversation only what the chat is still being shown.
+                    let shown = self.carried(&old.generation)?.filter(|_| layout.hooked);
+                    handoff.take_conversation_of(shown.unwrap_or_default());
+                } else {
                     self.remember(&layout, &handoff, &old.generation)?;
                     self.publish(&layout, Slot::Current, Some(&handoff))?;
                     lineage.owes_briefing = !layout.hooked;
@@ -146,23 +149,10 @@ impl Chat {
         Ok(lineage)
     }
 
-    /// The handoff that the chat would leave now, with no model's help.
-    pub fn live_handoff(&self, state: &SessionState) -> Result<Handoff> {
-        self.handoff_from(state, &self.read(state)?)
-    }
-
-    fn handoff_from(&self, state: &SessionState, reading: &Reading) -> Result<Handoff> {
-        let carried = self.carried(&state.mark.generation)?;
-        Ok(Handoff::build(
-            &reading.observed,
-            carried.as_ref(),
-            ending(state, &reading.glance.vitals),
-        ))
-    }
-
     fn sync(&self, state: &SessionState) -> Result<()> {
         let (mut layout, reading) = (self.layout()?, self.read(state)?);
-        let mut handoff = self.handoff_from(state, &reading)?;
+        let ending = ending(state, &reading.glance.vitals);
+        let mut handoff = self.build_handoff(&Basis::of(state), &reading.observed, ending)?;
         // That file keeps what a session began with, and a refresh has no summary.
         layout.handoff_file = None;
         handoff.full_text_at = self.handoff_path("");

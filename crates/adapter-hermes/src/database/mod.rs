@@ -61,7 +61,7 @@ impl Database {
         let mut database = Self { path, connection, columns, is_modern: false, resets };
         let sql = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c \
             WHERE t.name IN ('sessions', 'messages', 'gateway_routing', 'session_model_usage', \
-            'async_delegations', 'telegram_dm_topic_bindings')";
+            'async_delegations', 'state_meta', 'telegram_dm_topic_bindings')";
         database.columns = database.rows(sql, [], |row| row.get(0))?.into_iter().collect();
         database.is_modern =
             database.columns.iter().any(|name| name.starts_with("gateway_routing."));
@@ -100,6 +100,14 @@ impl Database {
 
     fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
         self.rows(sql, params, |_| Ok(())).map(|rows| !rows.is_empty())
+    }
+
+    /// What `/goal` has set in `session`, while that is being pursued. A reset strands it.
+    pub fn goal(&self, session: &Session) -> Result<Option<String>> {
+        let sql = "SELECT value ->> 'goal' FROM state_meta WHERE key = 'goal:' || ? \
+            AND CASE WHEN json_valid(value) THEN value ->> 'status' = 'active' END";
+        let read = || self.rows(sql, [&session.id], |row| text(row, 0));
+        Ok(self.has("state_meta.value").then(read).transpose()?.and_then(|mut rows| rows.pop()?))
     }
 
     /// Whether the chat is a Telegram topic, which goes back to its session whatever its route says.

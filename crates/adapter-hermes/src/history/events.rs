@@ -1,13 +1,15 @@
 //! From messages to events.
 
 use serde_json::Value;
+use warden_core::text::one_line;
 use warden_core::{
-    Compaction, Event, EventKind, Prompt, Reply, Speaker, Timestamp, ToolCall, ToolResult, Wants,
+    Compaction, Event, EventKind, Prompt, Remark, RemarkKind, Reply, Speaker, Timestamp, ToolCall,
+    ToolResult, Wants,
 };
 use warden_extract::function_call;
 
 use super::copies::Original;
-use super::text::{images, is_from_hermes, without_notes};
+use super::text::{images, is_from_hermes, split_context, steering, without_notes};
 use crate::database::{Message, Role};
 use crate::senders::Senders;
 
@@ -22,7 +24,7 @@ pub fn of(originals: Vec<Original>, senders: &Senders, wants: Wants) -> Vec<Even
             Original::Message(row) => match row.role {
                 Role::User => story.prompt(&row, senders),
                 Role::Assistant => story.reply(&row),
-                Role::Tool => story.result(&row),
+                Role::Tool => story.result(&row, senders),
             },
         }
     }
@@ -68,11 +70,13 @@ impl Story {
 
     fn prompt(&mut self, row: &Message, senders: &Senders) {
         if !is_from_hermes(&row.content) {
-            let text = without_notes(&row.content);
-            let mut prompt = Prompt::new(text);
+            let (quoted, text) = split_context(without_notes(&row.content));
+            let mut prompt = Prompt::new(&text);
             if prompt.speaker == Speaker::Person {
-                (prompt.sender, prompt.attachments) = (senders.of_message(text), images(text));
+                (prompt.sender, prompt.attachments) = (senders.of_message(&text), images(&text));
             }
+            // What a message replies to is nobody's, like any quotation.
+            quoted.inspect(|quoted| prompt.text = format!("> {}\n{text}", one_line(quoted, 500)));
             return self.push(row.at, EventKind::Prompt(prompt));
         }
         let heading = row.content.lines().next().unwrap_or_default();
@@ -90,13 +94,14 @@ impl Story {
         calls(row).into_iter().for_each(|call| self.push(row.at, EventKind::ToolCall(call)));
     }
 
-    fn result(&mut self, row: &Message) {
+    fn result(&mut self, row: &Message, senders: &Senders) {
         // Hermes may add a warning after the JSON.
-        let outcome = serde_json::Deserializer::from_str(&row.content).into_iter::<Value>().next();
-        let outcome = outcome.and_then(Result::ok).unwrap_or_default();
+        let mut values = serde_json::Deserializer::from_str(&row.content).into_iter::<Value>();
+        let outcome = values.next().and_then(Result::ok).unwrap_or_default();
         let said = |field: &str| outcome[field].as_str().filter(|text| !text.is_empty());
         let failed = said("error").is_some()
             || outcome["success"] == false
+            || matches!(said("status"), Some("error" | "killed" | "blocked"))
             || outcome["exit_code"].as_i64().is_some_and(|code| code != 0);
         let output = said("error").or(outcome["output"].as_str()).unwrap_or(&row.content);
         let mut result = ToolResult::new(&row.call_id, failed, output);
@@ -105,27 +110,50 @@ impl Story {
             false => texts_in(&outcome),
         });
 
+        if outcome["exit_code"].is_number() {
+            result.set_ending(output);
+        }
+
         let delegation = said("delegation_id").filter(|_| outcome["status"] == "dispatched");
         let process =
             said("session_id").filter(|_| said("output") == Some("Background process started"));
         if let Some(name) = delegation.or(process) {
-            result.in_background = true;
+            (result.in_background, result.job) = (true, Some(name.to_owned()));
             result.pid = outcome["pid"].as_u64().and_then(|pid| pid.try_into().ok());
             self.background.push((name.to_owned(), row.call_id.clone()));
+        } else if matches!(said("status"), Some("exited" | "already_exited" | "killed")) {
+            // The result of `process` does not always name the process, and its call does.
+            result.job = self.call(&row.call_id).map(|call| call.intent.subject().to_owned());
         }
         if outcome["todos"].is_array() {
             self.complete_todos(&row.call_id, &outcome);
         }
         self.push(row.at, EventKind::ToolResult(result));
+
+        let is_clarify = self.call(&row.call_id).is_some_and(|call| call.name == "clarify");
+        let answer = said("question").zip(said("user_response")).filter(|_| is_clarify);
+        let answer = answer.map(|(question, answer)| (RemarkKind::Answer(question.into()), answer));
+        // A tool's own output can hold any words, but it is all inside the JSON.
+        let added = if outcome.is_object() { &row.content[values.byte_offset()..] } else { "" };
+        for (kind, text) in
+            answer.into_iter().chain(steering(added).map(|text| (RemarkKind::Other, text)))
+        {
+            let mut remark = Remark::new(kind, text);
+            remark.sender = senders.of_message(text);
+            self.push(row.at, EventKind::Remark(remark));
+        }
+    }
+
+    fn call(&mut self, id: &str) -> Option<&mut ToolCall> {
+        self.events.iter_mut().rev().find_map(|event| match &mut event.kind {
+            EventKind::ToolCall(call) if call.id == id => Some(call),
+            _ => None,
+        })
     }
 
     /// A call can change a part of the to-do list, and its result has the whole.
     fn complete_todos(&mut self, call_id: &str, outcome: &Value) {
-        let call = self.events.iter_mut().rev().find_map(|event| match &mut event.kind {
-            EventKind::ToolCall(call) if call.id == call_id => Some(call),
-            _ => None,
-        });
-        if let Some(call) = call.filter(|call| call.name == "todo") {
+        if let Some(call) = self.call(call_id).filter(|call| call.name == "todo") {
             call.intent = function_call(call_id, &call.name, &outcome.to_string()).intent;
         }
     }

@@ -11,8 +11,23 @@ const SUMMARY_CLOSING: &str = "--- END OF CONTEXT SUMMARY";
 const NOTES: [&str; 3] =
     ["[System note:", "[Note: model was just switched", "[IMPORTANT: MCP servers"];
 /// How the messages begin that no person wrote.
-const NOTICES: [&str; 4] =
-    ["[ASYNC DELEGATION", "[IMPORTANT:", "[System:", "[Your active task list was preserved"];
+const NOTICES: [&str; 5] = [
+    "[ASYNC DELEGATION",
+    "[IMPORTANT:",
+    "[System:",
+    "[Your active task list was preserved",
+    "[Continuing toward ",
+];
+/// How the messages of other people begin and end that Hermes puts before a person's own.
+const SCROLLBACK: [(&str, &str); 4] = [
+    ("[Messages prefixed with [unverified]", NEW_MESSAGE),
+    ("[Context around the replied-to message]", NEW_MESSAGE),
+    ("[Recent channel messages]", NEW_MESSAGE),
+    ("[Thread context ", "\n[End of thread context]\n\n"),
+];
+const NEW_MESSAGE: &str = "\n\n[New message]\n";
+/// What is around a message that a person sends into a running turn.
+const STEER: (&str, &str) = ("[OUT-OF-BAND USER MESSAGE", "[/OUT-OF-BAND USER MESSAGE]");
 
 /// What a row's content says. A picture stands as `[image]`.
 pub fn words(content: &str) -> String {
@@ -45,6 +60,29 @@ pub fn without_notes(mut text: &str) -> &str {
         text = text.split_once("]\n").map_or("", |(_, rest)| rest.trim_start());
     }
     text
+}
+
+/// The message that `text` replies to, and the rest of it without the channel's scrollback.
+pub fn split_context(text: &str) -> (Option<&str>, String) {
+    let quoted = text
+        .strip_prefix("[Replying to")
+        .and_then(|rest| rest.split_once(": \"")?.1.rsplit_once("\"]\n\n"));
+    let (quoted, text) = quoted.map_or((None, text), |(quoted, rest)| (Some(quoted), rest));
+    // A bystander can type the line that ends the scrollback, so the last one counts.
+    let span = |(opening, closing): &(&str, &str)| {
+        let start = text.find(opening)?;
+        Some((start, start + text[start..].rfind(closing)? + closing.len()))
+    };
+    let (start, end) = SCROLLBACK.iter().filter_map(span).min().unwrap_or_default();
+    (quoted, [&text[..start], &text[end..]].concat())
+}
+
+/// The messages that a person sent into the turn, in what Hermes has `added` to a tool's result.
+pub fn steering(added: &str) -> impl Iterator<Item = &str> {
+    added
+        .split(STEER.0)
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once('\n')?.1.split_once(STEER.1)?.0.trim()))
 }
 
 pub fn is_from_hermes(text: &str) -> bool {

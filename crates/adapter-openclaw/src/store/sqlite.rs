@@ -1,6 +1,6 @@
 //! `openclaw-agent.sqlite`. It is only ever opened read-only, and briefly.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::{Mutex, PoisonError};
@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 use warden_core::text::stable_hash;
-use warden_core::{Cursor, Error, ErrorKind, EventSink, Result};
+use warden_core::{Cursor, Error, ErrorKind, EventSink, Result, Wants};
 use warden_extract::jsonl::{MAX_LINE, read_record};
 
 use super::{DRIFT, Entries, OwnTranscript, Place, Row, parse_entry};
@@ -229,8 +229,13 @@ impl Rows {
             if fits { start = seq + 1 } else { sink.restart() }
         }
         let mut last = (start, Vec::new());
+        // What was rewound has been paid for all the same.
+        let wants_branch = start == self.after + 1 && sink.wants().any_of(Wants::MESSAGES);
+        let rewound = if wants_branch { self.rewound()? } else { HashSet::new() };
         self.each(start, i64::MAX, |seq, event| {
-            read_record(event, &Transcript, &mut String::new(), sink);
+            if !rewound.contains(&seq) {
+                read_record(event, &Transcript, &mut String::new(), sink);
+            }
             last.0 = seq;
             event.clone_into(&mut last.1);
             Ok(())
@@ -240,6 +245,37 @@ impl Rows {
             _ if start > self.after + 1 => from.clone(),
             _ => Cursor::default(),
         })
+    }
+
+    /// The numbers of the events that are not on the live branch. A rewind copies all events to a new
+    /// session, and adds a `leaf` that names the last one that counts.
+    fn rewound(&self) -> Result<HashSet<i64>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Link {
+            id: String,
+            parent_id: Option<String>,
+        }
+        let sql = "SELECT seq, event_json ->> 'targetId' FROM transcript_events \
+            WHERE session_id = ? AND seq > ? AND CASE WHEN instr(event_json, '\"leaf\"') \
+            AND json_valid(event_json) THEN event_json ->> 'type' = 'leaf' END ORDER BY seq DESC LIMIT 1";
+        let find = |db: &Connection| {
+            db.query_row(sql, params![self.session_id, self.after], |row| row.try_into()).optional()
+        };
+        let leaf: Option<(i64, Option<String>)> = Database::open(&self.database)?.query(find)?;
+        let (Some((end, mut live)), mut links) = (leaf, HashMap::new()) else {
+            return Ok(HashSet::new());
+        };
+        self.each(0, end, |seq, event| {
+            links.extend(
+                serde_json::from_slice(event).map(|link: Link| (link.id, (seq, link.parent_id))),
+            );
+            Ok(())
+        })?;
+        while let Some((_, parent)) = live.and_then(|id| links.remove(&id)) {
+            live = parent;
+        }
+        Ok(links.into_values().map(|(seq, _)| seq).collect())
     }
 
     /// Visits the generation's events whose numbers are in `first..=last`.

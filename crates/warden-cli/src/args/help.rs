@@ -12,7 +12,7 @@ pub const GROUPS: [(&str, &str); 10] = [
     ("Look", "top health history logs walls wait calibrate board metrics"),
     (
         "Act on a chat or an agent",
-        "rotate handoff model-switch pause resume restore forget extract",
+        "rotate handoff rules model-switch pause resume restore forget extract",
     ),
     ("Supervise", "run scan jobs reap-stalls context-sync meter oversee cleanup notify"),
     ("Your Claude Code sessions", "note seal keep reap checkpoint init memory"),
@@ -30,7 +30,7 @@ pub const GROUPS: [(&str, &str); 10] = [
 ];
 
 /// A command line, and what it does. It is shown in the help of its command.
-const EXAMPLES: [(&str, &str); 22] = [
+const EXAMPLES: [(&str, &str); 24] = [
     ("scan --dry-run", "What would be done now"),
     ("install claude", "Only the status line and the hooks of Claude Code"),
     ("burn --window 7d --by agent", "Who consumed this week's tokens"),
@@ -47,6 +47,8 @@ const EXAMPLES: [(&str, &str); 22] = [
     ("restore 12", "Bring back the transcript of entry 12 in `history`"),
     ("health scout --footer", "The line that can end its messages"),
     ("note --next 'Rerun the migration test'", "The first step of your next session"),
+    ("rules add 'Never push to main'", "For every handoff of this project"),
+    ("rules --agent scout", "The rules of each of its chats"),
     ("jobs enable reflect", "Draw lessons every night"),
     ("recall refunds migration", "Where that came up before"),
     ("apply-lessons scout --all", "Accept all that wait"),

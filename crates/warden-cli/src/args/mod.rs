@@ -156,7 +156,7 @@ pub enum Command {
     /// Add facts to today's memory/YYYY-MM-DD.md, or the next action and the goal to your handoff
     Note {
         /// One fact each, or - for one on each line of standard input
-        #[arg(required_unless_present_any = ["next", "objective"])]
+        #[arg(required_unless_present_any = ["next", "objective", "done"])]
         facts: Vec<String>,
         #[command(flatten)]
         intent: handoffs::Intent,
@@ -164,6 +164,8 @@ pub enum Command {
         #[arg(long)]
         agent: Option<String>,
     },
+    /// List, add or drop the rules that each handoff of this project or of a chat carries
+    Rules(crate::commands::rules::Asked),
     /// Look after the daily notes
     Memory {
         #[command(subcommand)]

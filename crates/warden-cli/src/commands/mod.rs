@@ -20,6 +20,7 @@ pub mod notes;
 pub mod oversee;
 pub mod pause;
 pub mod rotate;
+pub mod rules;
 pub mod run;
 pub mod scan;
 pub mod status;

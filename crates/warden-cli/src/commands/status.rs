@@ -90,6 +90,7 @@ fn as_json(survey: &Survey) -> Value {
             "pid": pid,
             "waitingFor": state.waiting_for,
             "damagedLines": chat.vitals.damaged,
+            "due": verdict(chat).map(|(what, _)| what),
             "evidence": verdict(chat).map(|(_, evidence)| evidence),
         })
     };

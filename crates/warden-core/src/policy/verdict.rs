@@ -35,6 +35,11 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Whether the chat works, and has only grown large.
+    pub fn is_size(self) -> bool {
+        matches!(self, Self::Tokens | Self::Turns | Self::Compactions | Self::Context)
+    }
+
     /// The word that reports use.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -106,6 +111,9 @@ pub enum Gate {
     Background,
     /// The chat's handoff could not reach its new session.
     NoRoute,
+    /// The chat's handoff has no summary and no room for all that people said, so the runtime's own
+    /// compaction will serve it better.
+    LeftToCompaction,
     /// The runtime may still repair the turn by itself.
     Grace,
     /// The chat was rotated a short while ago.
@@ -127,6 +135,7 @@ impl fmt::Display for Gate {
             Self::Busy => "the chat is mid-turn or has only just answered",
             Self::Background => "a subagent or a background command is still at work",
             Self::NoRoute => "its handoff could not reach the new session",
+            Self::LeftToCompaction => "with no summary, it is left to the runtime's compaction",
             Self::Grace => "the runtime may still retry",
             Self::Cooldown => "the chat is in its cooldown after a rotation",
             Self::BackOff => "earlier remedies did not help",

@@ -1,9 +1,13 @@
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use warden_core::{
-    Cause, Compaction, Event, EventKind, EventSink, Failure, Reply, Timestamp, Wants,
+    Cause, Compaction, Event, EventKind, EventSink, Failure, RemarkKind, Reply, Timestamp, Wants,
 };
 
+use super::memo::Memo;
 use super::usage::{self, Counts, SYNTHETIC};
+use super::{prompts, results};
 use crate::content::{Content, Raw, flag, parse, string, words};
 use crate::jsonl::Format;
 use crate::tool_call;
@@ -20,7 +24,8 @@ pub(super) struct Line<'a> {
     subtype: Raw<'a>,
     timestamp: Raw<'a>,
     uuid: Raw<'a>,
-    is_sidechain: Raw<'a>,
+    parent_uuid: Raw<'a>,
+    turn_position: Raw<'a>,
     session_id: Raw<'a>,
     request_session_id: Raw<'a>,
     is_api_error_message: Raw<'a>,
@@ -33,18 +38,23 @@ pub(super) struct Line<'a> {
     content: Raw<'a>,
     api_error: Raw<'a>,
     #[serde(borrow)]
-    pub message: Option<Message<'a>>,
-    pub is_meta: Raw<'a>,
-    pub is_compact_summary: Raw<'a>,
-    pub prompt_source: Raw<'a>,
+    message: Option<Message<'a>>,
+    is_meta: Raw<'a>,
+    is_compact_summary: Raw<'a>,
+    prompt_source: Raw<'a>,
+    origin: Raw<'a>,
+    pub is_sidechain: Raw<'a>,
+    pub version: Raw<'a>,
+    pub tool_denial_kind: Raw<'a>,
+    pub user_feedback: Raw<'a>,
     pub tool_use_result: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Message<'a> {
+struct Message<'a> {
     #[serde(borrow)]
-    pub content: Option<Content<'a>>,
+    content: Option<Content<'a>>,
     id: Raw<'a>,
     model: Raw<'a>,
     stop_reason: Raw<'a>,
@@ -68,6 +78,12 @@ struct Detail<'a> {
     usage: Raw<'a>,
     prompt: Raw<'a>,
     command_mode: Raw<'a>,
+    origin: Raw<'a>,
+    is_meta: Raw<'a>,
+    met: Raw<'a>,
+    condition: Raw<'a>,
+    prompt_index: Raw<'a>,
+    turn_index: Raw<'a>,
 }
 
 fn detail(field: Raw<'_>) -> Detail<'_> {
@@ -75,7 +91,6 @@ fn detail(field: Raw<'_>) -> Detail<'_> {
 }
 
 impl Format for Transcript {
-    /// The memo is the model of the last compaction call, and is empty until there is a message.
     fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool {
         let is_meter = sink.wants() == Wants::USAGE;
         if is_meter && let Some(event) = usage::of_plain_line(record) {
@@ -88,31 +103,39 @@ impl Format for Transcript {
         let Some(kind) = string(line.kind) else { return false };
         let wants = sink.wants();
         let at = string(line.timestamp).and_then(|text| text.parse().ok());
-        let mut has_usage = false;
+        let (mut memo, mut has_usage, mut has_prompt) = (Memo(memo), false, false);
         let mut emit = |kind| {
             has_usage |= matches!(kind, EventKind::Usage(_));
+            has_prompt |= matches!(kind, EventKind::Prompt(_));
             if wants.includes(&kind) {
                 let mut event = Event::new(at, kind);
                 event.in_subagent = flag(line.is_sidechain);
                 sink.event(event);
             }
         };
-        if memo.is_empty() && matches!(kind.as_ref(), "user" | "assistant") {
-            memo.push_str("unknown");
+        if matches!(kind.as_ref(), "user" | "assistant") {
+            memo.note_message();
+        }
+        let parent = wants.any_of(Wants::MESSAGES).then(|| branch_point(&line, &kind)).flatten();
+        if let Some(undone) = parent.as_ref().and_then(|parent| memo.rewind_to(parent)) {
+            emit(EventKind::Rewound(undone));
         }
         // Other types repeat messages and usage, so lines are chosen by type alone.
         match (kind.as_ref(), &line.message) {
             ("user", Some(message)) if wants.without(Wants::USAGE).any_of(Wants::ALL) => {
-                super::user::events(&line, message, wants, &mut emit);
+                user(&line, message, wants, &mut emit);
             }
             ("assistant", Some(message)) => assistant(&line, message, wants, &mut emit),
-            ("system", _) => system(&line, !memo.is_empty()).into_iter().for_each(emit),
-            ("attachment", _) => attachment(&line, memo).into_iter().for_each(emit),
+            ("system", _) => system(&line, &mut memo).into_iter().for_each(emit),
+            ("attachment", _) => attachment(&line, &mut memo, &mut emit),
             ("queue-operation", _) if let Some(operation) = string(line.operation) => {
                 let content = line.content.map(|_| words(line.content));
-                super::user::queue_operation(&operation, content).into_iter().for_each(emit);
+                prompts::queue_operation(&operation, content, &mut emit);
             }
             _ => {}
+        }
+        if let Some((parent, at)) = parent.zip(at).filter(|_| has_prompt && kind == "user") {
+            memo.note_prompt(&parent, at);
         }
         let is_paid = |message: &Message<'_>| {
             string(message.model).is_none_or(|model| model != SYNTHETIC)
@@ -146,6 +169,56 @@ fn is_of_another_type(record: &str) -> bool {
     }
     serde_json::from_str::<Typed>(record)
         .is_ok_and(|line| !matches!(line.r#type.as_str(), "user" | "assistant"))
+}
+
+/// The parent of a line that can be the first after a rewind.
+fn branch_point<'a>(line: &Line<'a>, kind: &str) -> Option<Cow<'a, str>> {
+    let content = line.message.as_ref().and_then(|message| message.content.as_ref());
+    let is_result = content.is_some_and(|content| content.blocks("tool_result").next().is_some());
+    if is_result || flag(line.is_sidechain) || !matches!(kind, "user" | "system" | "attachment") {
+        return None;
+    }
+    // After a rewind to the very start the parents run on as if nothing had happened. Only the
+    // count of turns starts again.
+    let position = detail(line.turn_position);
+    match [position.prompt_index, position.turn_index].map(parse::<u64>) {
+        [Some(1), Some(1)] => Some("the start".into()),
+        _ => string(line.parent_uuid),
+    }
+}
+
+fn user(line: &Line<'_>, message: &Message<'_>, wants: Wants, emit: &mut dyn FnMut(EventKind)) {
+    let Some(content) = &message.content else { return };
+    let results = || content.blocks("tool_result");
+    results().for_each(|block| results::events(line, block, wants, emit));
+
+    let text = content.words();
+    if text.trim_start().starts_with("[Request interrupted by user") {
+        emit(EventKind::Interrupted);
+    } else if flag(line.is_compact_summary) {
+        emit(EventKind::CompactionSummary(prompts::summary_in(&text).to_owned()));
+    } else if results().next().is_none() {
+        let source = string(line.prompt_source).filter(|source| source == "system");
+        let origin = origin(line.origin).or(source);
+        // Such a line is hidden from the person, and starts a turn only if it says where it is from.
+        if !flag(line.is_meta) || origin.as_ref().is_some_and(|origin| origin != "human") {
+            prompts::events(text, origin.as_deref(), emit);
+        }
+    } else if !matches!(text.trim(), "" | "Tool loaded." | "[image]" | "[document]")
+        && !flag(line.is_meta)
+    {
+        // The person added these words when they allowed the call.
+        emit(prompts::owners_remark(RemarkKind::Other, &text));
+    }
+}
+
+fn origin(field: Raw<'_>) -> Option<Cow<'_, str>> {
+    #[derive(Deserialize)]
+    struct Origin<'a> {
+        #[serde(borrow)]
+        kind: Raw<'a>,
+    }
+    string(parse::<Origin<'_>>(field)?.kind)
 }
 
 fn assistant(
@@ -219,12 +292,15 @@ fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
     failure
 }
 
-fn system(line: &Line<'_>, follows_a_message: bool) -> Option<EventKind> {
+fn system(line: &Line<'_>, memo: &mut Memo<'_>) -> Option<EventKind> {
     match string(line.subtype)?.as_ref() {
         // A fork begins with a copy of its parent's last boundary.
-        "compact_boundary" if follows_a_message => Some(EventKind::Compaction(Compaction::new(
-            parse(detail(line.compact_metadata).post_tokens),
-        ))),
+        "compact_boundary" if memo.has_seen_a_message() => {
+            // Copies of the last prompts may follow, and the count of turns may start again.
+            memo.forget_prompts();
+            let tokens_after = parse(detail(line.compact_metadata).post_tokens);
+            Some(EventKind::Compaction(Compaction::new(tokens_after)))
+        }
         "api_error" => {
             let error = detail(line.error);
             let message = string(error.message).unwrap_or_default();
@@ -234,19 +310,28 @@ fn system(line: &Line<'_>, follows_a_message: bool) -> Option<EventKind> {
     }
 }
 
-fn attachment(line: &Line<'_>, last_model: &mut String) -> Option<EventKind> {
+fn attachment(line: &Line<'_>, memo: &mut Memo<'_>, emit: &mut dyn FnMut(EventKind)) {
     let attachment = detail(line.attachment);
-    match string(attachment.kind)?.as_ref() {
+    match string(attachment.kind).as_deref().unwrap_or_default() {
         // A compaction's request names the model, and a later line has its usage.
         "model_call" => {
             if let Some(model) = string(detail(attachment.sent).model) {
-                *last_model = model.into_owned();
+                memo.set_model(&model);
             }
-            paid_call(line, detail(attachment.came).usage, None, last_model)
+            paid_call(line, detail(attachment.came).usage, None, memo.model())
+                .into_iter()
+                .for_each(emit);
         }
-        "queued_command" if string(attachment.command_mode).is_none_or(|mode| mode == "prompt") => {
-            Some(EventKind::Prompt(super::user::typed(words(attachment.prompt))))
+        "queued_command" => {
+            let is_typed = !flag(attachment.is_meta)
+                && string(attachment.command_mode).is_none_or(|mode| mode == "prompt");
+            let origin = origin(attachment.origin).or((!is_typed).then_some("system".into()));
+            prompts::events(words(attachment.prompt), origin.as_deref(), emit);
         }
-        _ => None,
+        "goal_status" => {
+            let goal = string(attachment.condition).filter(|_| !flag(attachment.met));
+            emit(EventKind::Goal(goal.map(Into::into)));
+        }
+        _ => {}
     }
 }

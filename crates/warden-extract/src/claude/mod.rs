@@ -1,9 +1,11 @@
 //! Claude Code's formats: transcript lines, folder names and the registry of live sessions.
 
 mod lines;
+mod memo;
+mod prompts;
+mod results;
 mod setting;
 mod usage;
-mod user;
 
 use std::path::Path;
 

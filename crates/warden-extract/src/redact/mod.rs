@@ -13,7 +13,7 @@ use std::ops::Range;
 use escapes::Unescaped;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde_json::Value;
-use warden_core::{Event, EventKind, EventSink, Intent, Message, Wants};
+use warden_core::{Event, EventKind, EventSink, Intent, Message, RemarkKind, Wants};
 
 const MASK: &str = "[REDACTED]";
 
@@ -29,6 +29,9 @@ fn first_group(found: &Captures<'_>) -> Range<usize> {
 
 /// `text` with keys, tokens, passwords and private keys masked.
 pub fn redact(text: &str) -> Cow<'_, str> {
+    if text.is_empty() {
+        return text.into();
+    }
     let plain = Unescaped::of(text, "");
     let found = shapes::find(&plain.text).chain(places::find(&plain.text));
     let mut secrets: Vec<_> =
@@ -105,16 +108,26 @@ pub fn redact_event(event: &mut Event) {
     };
     match &mut event.kind {
         EventKind::Prompt(prompt) | EventKind::Queued(prompt) => clean(&mut prompt.text),
-        EventKind::Dequeued(words) => words.iter_mut().for_each(clean),
-        EventKind::Reply(reply) => clean(&mut reply.text),
-        EventKind::ToolResult(result) => {
-            result.output.iter_mut().chain([&mut result.excerpt]).for_each(clean)
+        EventKind::Dequeued(words) | EventKind::Goal(words) => words.iter_mut().for_each(clean),
+        EventKind::Remark(remark) => {
+            if let RemarkKind::Answer(question) = &mut remark.kind {
+                clean(question);
+            }
+            clean(&mut remark.text);
         }
+        EventKind::Reply(reply) => clean(&mut reply.text),
+        EventKind::ToolResult(result) => result
+            .output
+            .iter_mut()
+            .chain([&mut result.excerpt, &mut result.ending])
+            .for_each(clean),
         EventKind::CompactionSummary(summary) => clean(summary),
         EventKind::Retry(failure) | EventKind::ApiError(failure) => clean(&mut failure.message),
         EventKind::ToolCall(call) => match &mut call.intent {
             Intent::SetTodos(todos) => todos.iter_mut().for_each(|todo| clean(&mut todo.text)),
+            Intent::Patch(paths) => paths.iter_mut().for_each(clean),
             Intent::Edit(text)
+            | Intent::Change(text)
             | Intent::Command(text)
             | Intent::Spawn(text)
             | Intent::AddTodo(text)

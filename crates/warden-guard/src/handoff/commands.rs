@@ -1,8 +1,8 @@
 //! `note` and `seal`, and which session a command is about.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use warden_core::text::one_line;
+use warden_core::text::{one_line, safe_name};
 use warden_core::{Error, ErrorKind, Result};
 use warden_extract::{claude, redact};
 use warden_host::files;
@@ -23,7 +23,7 @@ impl Guard {
     /// The session that a command in `folder` is about: the caller, or the last one that worked there.
     pub fn session_at(&self, folder: &Path) -> Option<String> {
         let filed =
-            || self.filed_in(&self.place_of(folder)).into_iter().next().map(|filed| filed.session);
+            || self.recent_in(&self.place_of(folder)).into_iter().next().map(|own| own.session);
         let unfiled = || {
             let name = claude::project_folder(folder.canonicalize().ok()?.to_str()?);
             let mut paths = files::list(&self.claude_home().join("projects").join(name)).ok()?;
@@ -39,15 +39,20 @@ impl Guard {
         self.record(&id.unwrap_or_else(|| nobodys(&self.place_of(folder))))
     }
 
-    /// Writes down the next action, the goal, or both. An empty text takes one back.
+    /// Writes down the next action and the goal, and closes the open items whose ids are in `done`.
+    /// An empty text takes a note back.
     pub fn note(
         &self,
         session: Option<&str>,
         folder: &Path,
         next: Option<&str>,
         goal: Option<&str>,
+        done: &[String],
     ) -> Result<Filed> {
         let record = self.record_at(session, folder);
+        if !done.is_empty() {
+            self.close(&record, folder, done)?;
+        }
         for (name, text) in [(file::NEXT, next), (file::GOAL, goal)] {
             match text.map(|text| one_line(&redact(text), 2000)) {
                 None => {}
@@ -59,6 +64,21 @@ impl Guard {
             record.mark(file::OWES_GOAL, false)?;
         }
         self.refresh(&record, None, folder, Purpose::Turn)
+    }
+
+    fn close(&self, record: &Record, folder: &Path, ids: &[String]) -> Result<()> {
+        let items = self.refresh(record, None, folder, Purpose::Turn)?.handoff.items;
+        let mut done: Vec<String> = record.load(file::DONE).unwrap_or_default();
+        for id in ids.iter().map(|id| id.trim_matches(['[', ']']).to_owned()) {
+            if !done.contains(&id) && !items.iter().any(|item| item.id == id && !item.is_rule()) {
+                return Err(Error::new(
+                    ErrorKind::NotFound,
+                    format!("the handoff has no open item {id}"),
+                ));
+            }
+            done.push(id);
+        }
+        record.save(file::DONE, &done)
     }
 
     /// Notes that were written in `place` before any session worked there go to the first that does.
@@ -84,9 +104,13 @@ impl Guard {
 
     /// The id of the session with a handoff, or an open one, that starts with `prefix`.
     pub fn session_named(&self, prefix: &str) -> Result<String> {
-        let filed =
-            files::walk(&self.path("handoffs"), 1).into_iter().filter_map(|path| load(&path));
-        let filed = filed.map(|filed: Filed| filed.session);
+        // A file's name begins with its session's id.
+        let start = safe_name(prefix).chars().take(80).collect::<String>();
+        let is_named = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
+        };
+        let paths = files::walk(&self.path("handoffs"), 1).into_iter().filter(is_named);
+        let filed = paths.filter_map(|path| load(&path)).map(|filed: Filed| filed.session);
         let mut ids: Vec<_> =
             filed.chain((self.open_sessions)().into_iter().map(|open| open.id)).collect();
         ids.retain(|id| id.starts_with(prefix));

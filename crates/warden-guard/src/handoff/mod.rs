@@ -3,7 +3,9 @@
 
 mod commands;
 mod place;
+mod recent;
 mod resuming;
+mod rules;
 mod story;
 mod workspace;
 
@@ -17,7 +19,7 @@ pub use story::Story;
 use warden_core::text::unique_name;
 use warden_core::{Result, Timestamp};
 use warden_host::files;
-use warden_memory::{Ending, Handoff};
+use warden_memory::{Ending, Handoff, Summary};
 use workspace::Workspace;
 pub use workspace::{Changes, listed};
 
@@ -104,40 +106,53 @@ impl Guard {
                 .map(|folder| folder.join(format!("{}.jsonl", record.id)))
                 .find(|path| path.is_file())
         };
-        story.transcript = transcript.map(PathBuf::from).or(story.transcript).or_else(sought);
+        // A hook of the first prompt names a transcript that is not there yet.
+        let named = transcript.map(PathBuf::from).or(story.transcript.clone());
+        let is_expected = transcript.is_some()
+            && story.transcript.as_deref().is_none_or(|known| Some(known) == transcript);
+        let found =
+            named.clone().filter(|path| is_expected || path.is_file()).or_else(sought).or(named);
+        found.into_iter().for_each(|path| story.follow(path));
         story.catch_up(patience);
         story
     }
 
-    /// The handoff that a session would leave with this `story`, less its workspace.
-    pub(crate) fn compose(&self, record: &Record, story: &Story, ending: Ending) -> Handoff {
-        let carried: Option<Handoff> = record.load(file::CARRIED);
-        let mut handoff = Handoff::build(&story.told.observed, carried.as_ref(), ending);
+    /// The handoff that a session in `place` would leave with this `story`, less its workspace.
+    pub(crate) fn compose(
+        &self,
+        record: &Record,
+        story: &Story,
+        place: &Place,
+        ending: Ending,
+    ) -> Handoff {
+        let summary_of = |record: &Record| record.load::<Summary>(file::SUMMARY);
+        let mut carried: Option<Handoff> = record.load(file::CARRIED);
+        // The summary of a broken session comes after the next one has begun.
+        let late = record.load(file::FOLLOWS).and_then(|id: String| summary_of(&self.record(&id)));
+        carried.iter_mut().zip(&late).for_each(|(carried, summary)| carried.compose(summary));
+
+        let observed = &story.told.observed;
+        let mut handoff = Handoff::build(observed, carried.as_ref(), ending);
+        summary_of(record).iter().for_each(|summary| handoff.compose(summary));
+        self.pins_of(place).apply_to(&mut handoff);
+        let done: Vec<String> = record.load(file::DONE).unwrap_or_default();
+        handoff.items.retain(|item| !done.contains(&item.id));
         let next = record.load(file::NEXT).map(|Note { text, at }| {
-            match story.told.vitals.last_prompt > Some(at) {
+            match observed.last_request() > Some(at) {
                 true => format!("{text} (noted before the latest request, so it may be done)"),
                 false => text,
             }
         });
         handoff.next = next.or(handoff.next);
         handoff.goal = record.load(file::GOAL).map(|note: Note| note.text).or(handoff.goal);
+        let program = self.program();
+        handoff.how_to_close = Some(format!("run `{program} note --done ID`"));
+        handoff.how_to_recall = Some("call session-warden's MCP tool `recall`".into());
         handoff
     }
 
     fn path_in(&self, place: &Place, session: &str, ending: &str) -> PathBuf {
         self.path("handoffs").join(place.key()).join(format!("{}.{ending}", unique_name(session)))
-    }
-
-    /// The handoffs of `place`, newest first, and a person's before a script's.
-    pub(crate) fn filed_in(&self, place: &Place) -> Vec<Filed> {
-        let paths = files::list(&self.path("handoffs").join(place.key())).unwrap_or_default();
-        let paths =
-            paths.iter().filter(|path| path.extension().is_some_and(|ending| ending == "json"));
-        let mut all: Vec<Filed> = paths.filter_map(|path| load(path)).collect();
-        all.sort_by_key(|filed| {
-            (filed.is_scripted, std::cmp::Reverse((filed.at, filed.handoff.last_at)))
-        });
-        all
     }
 
     /// Files `handoff`, with the state of the files in `place` as it is now.
@@ -195,7 +210,7 @@ impl Guard {
                 _ => files::write(&path, &content).map(drop),
             }?;
         }
-        Ok(filed)
+        self.note_recent(&filed).map(|()| filed)
     }
 
     /// Files a session's handoff on a command's behalf, where the session works or else in `folder`.
@@ -212,20 +227,22 @@ impl Guard {
         let place = self.place_between(known, if is_caller { folder } else { known });
         // The session that runs the command is in the middle of a turn, and has not been cut off.
         let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
-        let handoff = self.compose(record, &story, ending);
+        let handoff = self.compose(record, &story, &place, ending);
         self.file(record, story, place, handoff, purpose)
     }
 
-    /// Puts what is known here of a session, its notes above all, in the place of `handoff`.
-    pub fn amend(&self, session: &str, handoff: &mut Handoff) {
+    /// The handoff of a session that has filed one before, up to now. With `seals`, it is sealed.
+    pub fn handoff_of(&self, session: &str, seals: bool) -> Option<Handoff> {
+        let (record, filed) = (self.record(session), self.filed_by(session)?);
+        let seal =
+            || self.refresh(&record, None, &filed.place.root, Purpose::Checkpoint("rotation")).ok();
+        Some(seals.then(seal).flatten().unwrap_or_else(|| self.up_to_date(filed, false)).handoff)
+    }
+
+    /// Keeps a model's `summary` of a session for its handoffs, if it has any.
+    pub fn keep_summary(&self, session: &str, summary: &Summary) -> Result<()> {
         let record = self.record(session);
-        let Some(place) = record.load(file::STORY).and_then(|story: Story| story.place) else {
-            return;
-        };
-        if let Ok(filed) = self.refresh(&record, None, &place.root, Purpose::Checkpoint("rotation"))
-        {
-            *handoff = filed.handoff;
-        }
+        record.has(file::STORY).then(|| record.save(file::SUMMARY, summary)).unwrap_or(Ok(()))
     }
 }
 

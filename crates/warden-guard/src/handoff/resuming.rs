@@ -8,7 +8,7 @@ use warden_memory::{Ending, Handoff};
 
 use super::{Changes, Filed, HURRIED, Place, THOROUGH};
 use crate::Guard;
-use crate::record::{Record, file, load};
+use crate::record::{Record, file};
 
 /// Claude Code cuts a hook's context to a preview beyond 10,000 UTF-16 units.
 const BUDGET: usize = 8000;
@@ -47,10 +47,12 @@ impl Guard {
     pub(crate) fn up_to_date(&self, mut filed: Filed, is_hurried: bool) -> Filed {
         let record = self.record(&filed.session);
         let story = self.story(&record, None, if is_hurried { HURRIED } else { THOROUGH });
-        if story.place.as_ref().is_some_and(|own| own.key() == filed.place.key()) {
+        let is_here = story.place.as_ref().is_some_and(|own| own.key() == filed.place.key());
+        if is_here && !story.is_outdated() {
             let is_caller = self.own_session() == Some(&record.id);
             let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
-            let old = std::mem::replace(&mut filed.handoff, self.compose(&record, &story, ending));
+            let fresh = self.compose(&record, &story, &filed.place, ending);
+            let old = std::mem::replace(&mut filed.handoff, fresh);
             (filed.handoff.workspace, filed.handoff.full_text_at) =
                 (old.workspace, old.full_text_at);
         }
@@ -60,20 +62,17 @@ impl Guard {
     /// The last handoff of `session`, wherever it worked.
     pub(crate) fn filed_by(&self, session: &str) -> Option<Filed> {
         let story: super::Story = self.record(session).load(file::STORY)?;
-        load(&self.path_in(&story.place?, session, "json"))
+        self.filed_in(&story.place?, session)
     }
 
     /// The handoff of `session`, or else the one that is to be taken up in `folder`.
     pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
         let (place, open) = (self.place_of(folder), (self.open_sessions)());
-        let mut all = self.filed_in(&place);
+        let mut ids: Vec<_> = self.recent_in(&place).into_iter().map(|own| own.session).collect();
         let is_open = |id: &str| open.iter().any(|open| open.id == id);
-        all.sort_by_key(|filed| {
-            (self.own_session() == Some(&filed.session), is_open(&filed.session))
-        });
-        let ids: Vec<_> = all.iter().map(|filed| filed.session.clone()).collect();
-        let mut fitting =
-            all.into_iter().filter(|filed| session.is_none_or(|id| id == filed.session));
+        ids.sort_by_key(|id| (self.own_session() == Some(id), is_open(id)));
+        let wanted = session.map_or(ids.clone(), |id| vec![id.to_owned()]);
+        let mut fitting = wanted.iter().filter_map(|id| self.filed_in(&place, id));
         let fresh =
             |filed| Some(self.up_to_date(filed, false)).filter(|filed| !filed.handoff.is_empty());
         let found = fitting.find_map(fresh).or_else(|| fresh(self.filed_by(session?)?));
@@ -91,6 +90,7 @@ impl Guard {
         }
         let record = self.record(session);
         record.save(file::CARRIED, &filed.handoff)?;
+        record.save(file::FOLLOWS, &filed.session)?;
         record.mark(file::OWES_GOAL, !record.has(file::GOAL))?;
         self.is_first_offer(filed);
         Ok(())
@@ -111,11 +111,10 @@ impl Guard {
         let latest = || {
             let open = (self.open_sessions)();
             let is_over = |id: &str| id != to.id && open.iter().all(|open| open.id != id);
-            let over = self
-                .filed_in(place)
-                .into_iter()
-                .filter(|filed| !filed.is_scripted && is_over(&filed.session));
+            let recent = self.recent_in(place);
+            let over = recent.iter().filter(|own| !own.is_scripted && is_over(&own.session));
             over.take(3)
+                .filter_map(|own| self.filed_in(place, &own.session))
                 .map(|filed| self.up_to_date(filed, true))
                 .find(|filed| !filed.handoff.is_empty())
         };

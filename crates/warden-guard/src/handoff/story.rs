@@ -15,6 +15,8 @@ use warden_memory::Observed;
 use super::Place;
 
 const FAILURES_KEPT: usize = 64;
+/// Raised when events are read or folded in a new way, so that the transcripts are read again.
+const VERSION: u32 = 1;
 
 /// What a session's transcripts have told, up to some cursors. Any such state is right, so two
 /// hooks that read at once need no lock.
@@ -27,6 +29,7 @@ pub struct Story {
     pub is_scripted: bool,
     cursors: BTreeMap<PathBuf, Cursor>,
     pub told: Told,
+    version: u32,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -48,6 +51,12 @@ impl Story {
     /// Reads what is new, for no longer than `patience`. The next call goes on from there.
     pub fn catch_up(&mut self, patience: Duration) {
         let Some(transcript) = self.transcript.clone() else { return };
+        if self.is_outdated() && transcript.is_file() {
+            (self.cursors, self.told) = Default::default();
+        }
+        if self.cursors.is_empty() {
+            self.version = VERSION;
+        }
         let beside = files::walk(&transcript.with_extension("").join("subagents"), 2);
         let paths: Vec<_> = [transcript].into_iter().chain(beside).collect();
         let until = Instant::now() + patience;
@@ -60,6 +69,24 @@ impl Story {
             // What a replaced file once added cannot be taken out again.
             (self.cursors, self.told) = Default::default();
         }
+    }
+
+    /// Whether an earlier release read the transcripts, and kept less of them.
+    pub fn is_outdated(&self) -> bool {
+        self.version != VERSION && !self.cursors.is_empty()
+    }
+
+    /// Takes `transcript` for the session's. Claude Code moves it when the session enters a work tree.
+    pub fn follow(&mut self, transcript: PathBuf) {
+        if let Some(from) = self.transcript.as_deref().and_then(Path::parent)
+            && let Some(to) = transcript.parent().filter(|to| *to != from)
+        {
+            let moved = |(path, cursor): (PathBuf, _)| {
+                (path.strip_prefix(from).map_or(path.clone(), |name| to.join(name)), cursor)
+            };
+            self.cursors = std::mem::take(&mut self.cursors).into_iter().map(moved).collect();
+        }
+        self.transcript = Some(transcript);
     }
 
     /// A transcript does not exist before the first prompt, and is deleted after a month.

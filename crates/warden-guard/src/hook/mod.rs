@@ -139,8 +139,12 @@ impl Hook<'_> {
         let (guard, place) = (self.guard, self.place());
         guard.adopt_notes(&self.record, &place)?;
         guard.judge(&self.record, &story)?;
-        let handoff =
-            guard.compose(&self.record, &story, ending.unwrap_or(warden_memory::Ending::Finished));
+        let handoff = guard.compose(
+            &self.record,
+            &story,
+            &place,
+            ending.unwrap_or(warden_memory::Ending::Finished),
+        );
         guard.file(&self.record, story, place, handoff, purpose)
     }
 

@@ -8,7 +8,7 @@ use super::Hook;
 use crate::PROGRAM;
 
 /// These change nothing but the session's own handoff.
-const OPTIONS: [&str; 3] = ["--next", "--objective", "--reason"];
+const OPTIONS: [&str; 4] = ["--next", "--objective", "--done", "--reason"];
 
 /// The words of `arguments`, if a shell would pass them to one program and expand or redirect nothing.
 fn plain_words(arguments: &str) -> Option<Vec<String>> {

@@ -104,7 +104,8 @@ impl Hook<'_> {
     /// It needs no write, so it works on a full disk too.
     fn after_compaction(&self) -> Option<Value> {
         let story = self.story(THOROUGH);
-        let mut handoff = self.guard.compose(&self.record, &story, Ending::Finished);
+        let place = story.place.clone().unwrap_or_else(|| self.place());
+        let mut handoff = self.guard.compose(&self.record, &story, &place, Ending::Finished);
         if let Some(sealed) = self.guard.filed_by(&self.record.id).map(|filed| filed.handoff) {
             (handoff.workspace, handoff.full_text_at) = (sealed.workspace, sealed.full_text_at);
         }

@@ -75,11 +75,10 @@ impl Hook<'_> {
         // The last reply may not be in the transcript yet, and must not be counted twice once it is.
         let mut ahead = story.clone();
         if let Some(text) = &self.payload.last_assistant_message {
-            let reply =
-                Reply::new(warden_core::text::clip(&warden_extract::redact(text), 4000), true);
+            let reply = Reply::new(warden_extract::redact(text), true);
             ahead.told.observed.add(&Event::new(None, EventKind::Reply(reply)));
         }
-        let handoff = guard.compose(&self.record, &ahead, warden_memory::Ending::Finished);
+        let handoff = guard.compose(&self.record, &ahead, &place, warden_memory::Ending::Finished);
         guard.file(&self.record, story, place, handoff, Purpose::Turn)?;
         self.seal_if_due(&picture)?;
         Ok(self.brake(&picture, &ahead))

@@ -1,15 +1,13 @@
 //! From the events of a source to its turns, each of a bounded size and without secrets.
 
 use serde::{Deserialize, Serialize};
-use warden_core::text::{one_line, printable, without_middle};
-use warden_core::{Event, EventKind, EventSink, Intent, Speaker, Timestamp, Wants};
+use warden_core::text::{printable, without_middle};
+use warden_core::{Event, EventKind, EventSink, Intent, Reply, Speaker, Timestamp, Wants};
 use warden_extract::{redact, redact_event, transcript_line};
 
 /// The tag of the prompts that we send to test an agent. Their turns are not its work.
 pub const TEST_TAG: &str = "scorecard";
 const MOST_STEPS: usize = 16;
-/// The ways in which the runtimes let an agent say nothing.
-const SILENCES: [&str; 3] = ["NO_REPLY", "[SILENT]", IDLE_HEARTBEAT];
 const IDLE_HEARTBEAT: &str = "HEARTBEAT_OK";
 
 /// A prompt, and what the agent did about it.
@@ -33,7 +31,7 @@ impl Turn {
     /// Whether the agent looked, and chose to do and say nothing. A person's message can also go
     /// unanswered because another followed it.
     pub fn is_quiet(&self) -> bool {
-        (SILENCES.contains(&self.reply.as_str()) || self.reply.is_empty() && !self.is_persons)
+        (Reply::is_silence(&self.reply) || self.reply.is_empty() && !self.is_persons)
             && !self.has_effect
             && !self.has_failed
             && self.steps.len() <= 3
@@ -121,10 +119,7 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
                     (std::mem::take(&mut reply.text), false);
             }
             EventKind::ToolCall(call) => {
-                let name = one_line(&call.name, 60).to_lowercase();
                 turn.has_effect |= !matches!(call.intent, Intent::Other(_))
-                    || name.contains("message")
-                    || name.contains("send");
             }
             EventKind::ToolResult(result) if result.is_error => {}
             EventKind::ApiError(_) | EventKind::Interrupted => turn.has_failed = true,
@@ -141,7 +136,7 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
 
 #[cfg(test)]
 mod tests {
-    use warden_core::{Failure, Prompt, Reply, ToolCall, ToolResult};
+    use warden_core::{Failure, Prompt, ToolCall, ToolResult};
 
     use super::*;
 

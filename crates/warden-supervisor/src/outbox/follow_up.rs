@@ -20,7 +20,8 @@ impl Supervisor {
         let Some(mut rotation) = self.store().rotation(id)? else { return Ok(Progress::Closed) };
         let Some(chat) = Chat::find(self, &rotation.chat) else { return Ok(Progress::Pending) };
         if rotation.summary.is_none() {
-            let summary = chat.summarise(&rotation.handoff, &rotation.sources).await;
+            let summary =
+                chat.summarise(rotation.session(), &rotation.handoff, &rotation.sources).await;
             summary.add_to(&mut rotation.handoff);
             rotation.summary_is_unwritten = !matches!(summary, Summarised::Skipped);
             rotation.summary = Some(summary);

@@ -8,6 +8,7 @@ use warden_memory::{Ending, Handoff};
 use super::steps::Flow;
 use super::{Rotation, Step};
 use crate::chat::Chat;
+use crate::handoffs::Basis;
 use crate::outbox::Wake;
 use crate::{ChatReport, Deed, Outcome};
 
@@ -105,12 +106,11 @@ impl Chat {
 
     /// Journals the messages of the turn that is about to be stopped.
     async fn note_unanswered(&self, rotation: &mut Rotation, report: &ChatReport) -> Result<()> {
-        let state = report.state.clone();
-        let observed = self.off_thread(move |chat| chat.read(&state)).await?.observed;
-        let carried = self.carried(&rotation.occasion.mark.generation)?;
-        rotation.stopped =
-            Handoff::build(&observed, carried.as_ref(), rotation.occasion.ending.clone())
-                .unanswered;
+        let (state, ending) = (report.state.clone(), rotation.occasion.ending.clone());
+        let handoff = self.off_thread(move |chat| {
+            chat.build_handoff(&Basis::of(&state), &chat.read(&state)?.observed, ending)
+        });
+        rotation.stopped = handoff.await?.unanswered;
         self.store().commit(|changes| changes.save_rotation(rotation))
     }
 

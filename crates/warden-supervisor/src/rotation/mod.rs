@@ -5,6 +5,7 @@
 mod abort;
 mod backlog;
 mod ladder;
+mod or_compaction;
 mod recover;
 mod restart;
 mod save_state;
@@ -130,6 +131,8 @@ struct Occasion {
     /// Whether the session is a person's own.
     #[serde(default)]
     personal: bool,
+    #[serde(default)]
+    window: Option<u64>,
     /// The turn that is to be stopped.
     turn: Option<abort::Turn>,
     /// The signature of the error, if its cause is unknown.
@@ -170,6 +173,10 @@ impl Chat {
         // If we cannot tell where the handoff goes, we find out before anything is written.
         let state = report.state.clone();
         self.off_thread(move |chat| chat.layout().and_then(|_| chat.follow(&state))).await?;
+        let summary = self.summary_if_needed(report, finding).await?;
+        if matches!(summary, Some(Summarised::Failed | Summarised::Skipped)) {
+            return self.leave_to_compaction();
+        }
         let (occasion, now) = (self.occasion(report, finding)?, self.supervisor.now());
         let archives = self.supervisor.path(&format!("archives/{}", safe_name(&self.key().agent)));
         let rotation = self.store().commit(|changes| {
@@ -184,7 +191,7 @@ impl Chat {
                 reset_timed_out: false,
                 sources: Vec::new(),
                 prompts: 0,
-                summary: None,
+                summary,
                 summary_is_unwritten: false,
                 handoff: Handoff::default(),
                 may_have_missed: false,
@@ -219,6 +226,7 @@ impl Chat {
                 .filter(|failed| failed.failure.cause == warden_core::Cause::Unknown)
                 .map(|failed| failed.failure.signature()),
             personal: state.personal,
+            window: state.context_window,
             unhelpful: report.decision.unhelpful,
             dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
         })

@@ -6,6 +6,7 @@ use warden_memory::{Ending, Handoff};
 use super::{Rotation, Step};
 use crate::archive;
 use crate::chat::Chat;
+use crate::handoffs::Basis;
 use crate::reading::{Reading, Tracked};
 
 pub enum Flow {
@@ -25,7 +26,9 @@ impl Chat {
             Step::SaveState => self.save_state(rotation).await?,
             Step::Archive => return self.archive(rotation).await,
             Step::Summarise if rotation.summary.is_none() && !rotation.is_broken() => {
-                rotation.summary = Some(self.summarise(&rotation.handoff, &rotation.sources).await);
+                rotation.summary = Some(
+                    self.summarise(rotation.session(), &rotation.handoff, &rotation.sources).await,
+                );
             }
             Step::Summarise => {}
             Step::Remember => {
@@ -77,20 +80,17 @@ impl Chat {
 
     /// Builds the observed handoff from `reading`.
     async fn take_in(&self, rotation: &mut Rotation, reading: Reading) -> Result<()> {
-        let carried = self.carried(&rotation.occasion.mark.generation)?;
-        let mut handoff =
-            Handoff::build(&reading.observed, carried.as_ref(), rotation.occasion.ending.clone());
-        let session = rotation.session().to_owned();
-        let amended = self.off_thread(move |chat| {
-            (chat.supervisor.0.parts.amend)(&chat.id.runtime, &session, &mut handoff);
-            handoff
-        });
-        let mut handoff = amended.await;
+        let (occasion, Reading { observed, glance, sources, .. }) =
+            (rotation.occasion.clone(), reading);
+        let (generation, session) = (occasion.mark.generation, occasion.session);
+        let basis = Basis { generation, session, window: occasion.window, is_last: true };
+        let build = move |chat: &Chat| chat.build_handoff(&basis, &observed, occasion.ending);
+        let mut handoff = self.off_thread(build).await?;
         handoff.last_at = handoff.last_at.or(Some(self.supervisor.now()));
         handoff.full_text_at = rotation.archive.as_ref().map(|archive| archive.join("handoff.md"));
         handoff.archive.clone_from(&rotation.archive);
         (rotation.handoff, rotation.prompts, rotation.sources) =
-            (handoff, reading.glance.vitals.prompts, reading.sources);
+            (handoff, glance.vitals.prompts, sources);
         Ok(())
     }
 

@@ -18,6 +18,9 @@ pub struct Intent {
     /// What would finish the work, likewise
     #[arg(long, value_name = "GOAL", allow_hyphen_values = true)]
     pub objective: Option<String>,
+    /// Close an open item of that handoff, such as o-1a2b3c4d
+    #[arg(long, value_name = "ID")]
+    done: Vec<String>,
     #[command(flatten)]
     which: Which,
 }
@@ -43,10 +46,11 @@ fn file_of(filed: &Filed) -> String {
 pub fn note(app: &App, intent: &Intent) -> warden_core::Result<Option<(Value, String)>> {
     let (guard, next, goal) =
         (app.own_guard(), intent.next.as_deref(), intent.objective.as_deref());
-    if next.or(goal).is_none() {
+    if next.or(goal).is_none() && intent.done.is_empty() {
         return Ok(None);
     }
-    let filed = guard.note(intent.which.id(&guard)?.as_deref(), &here()?, next, goal)?;
+    let filed =
+        guard.note(intent.which.id(&guard)?.as_deref(), &here()?, next, goal, &intent.done)?;
     Ok(Some((as_json(&filed), format!("Noted in {}", file_of(&filed)))))
 }
 

@@ -30,7 +30,7 @@ impl Which {
     }
 }
 
-fn here() -> Result<PathBuf> {
+pub fn here() -> Result<PathBuf> {
     std::env::current_dir().map_err(|error| Error::io("open", ".".as_ref(), &error))
 }
 

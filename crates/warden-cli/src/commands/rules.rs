@@ -1,0 +1,149 @@
+//! `rules`.
+
+use serde_json::{Value, json};
+use warden_core::{Error, ErrorKind, SessionState};
+use warden_memory::{Item, ItemKind};
+use warden_supervisor::RuleChange;
+
+use super::claude::here;
+use super::find;
+use crate::app::App;
+use crate::output::{BOLD, Done, say, say_in, say_json};
+
+#[derive(clap::Args)]
+pub struct Asked {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The agent of the chat. Without it, the rules are those of your Claude Code sessions in this project
+    #[arg(long, global = true)]
+    agent: Option<String>,
+    /// The chat, if the agent has several
+    #[arg(long, global = true, requires = "agent")]
+    channel: Option<String>,
+    /// The installation, such as `openclaw:work`, if several have this agent
+    #[arg(long, global = true, requires = "agent")]
+    runtime: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the rules, newest first. This is the default
+    List,
+    /// Pin a rule. It stays until you drop it
+    Add {
+        /// The rule
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
+    /// Drop a rule, whether you pinned it or a summary quoted it
+    Drop {
+        /// Its id in the list
+        id: String,
+    },
+}
+
+pub async fn run(app: App, asked: Asked, json: bool) -> Done {
+    let change = match asked.action {
+        Some(Action::Add { words }) => Some(RuleChange::Add(words.join(" "))),
+        Some(Action::Drop { id }) => Some(RuleChange::Drop(id)),
+        Some(Action::List) | None => None,
+    };
+    if change.is_some() && app.is_dry() {
+        return say("This is a dry run, so no rule was changed.");
+    }
+    let Some(agent) = &asked.agent else {
+        return match &change {
+            Some(change) => changed(change, &app.own_guard().change_rules(&here()?, change)?, json),
+            None => list(&[(None, app.own_guard().rules(&here()?)?)], json),
+        };
+    };
+    let (runtime, mut chats) = find::agent(&app, agent, asked.runtime.as_deref()).await?;
+    chats.retain(|chat| {
+        asked.channel.as_ref().map_or(!chat.one_shot, |name| find::is_named(chat, name))
+    });
+    ensure_gateways(&chats, agent)?;
+    match (change, &chats[..]) {
+        (Some(change), [chat]) => {
+            let supervisor = app.supervisor()?;
+            changed(
+                &change,
+                &supervisor.change_rules(runtime.id(), &chat.key, change.clone()).await?,
+                json,
+            )
+        }
+        (Some(_), _) => {
+            let names: Vec<_> = chats.iter().map(SessionState::short_channel).collect();
+            let error = Error::new(ErrorKind::Invalid, format!("{agent} has several chats"));
+            Err(error.remedy(format!("Choose one with --channel: {}", names.join(", "))).into())
+        }
+        (None, _) => {
+            let (observer, mut all) = (app.observer()?, Vec::new());
+            for chat in &chats {
+                all.push((
+                    Some(&*chat.key.channel),
+                    observer.rules(runtime.id(), &chat.key).await?,
+                ));
+            }
+            list(&all, json)
+        }
+    }
+}
+
+fn ensure_gateways(chats: &[SessionState], agent: &str) -> warden_core::Result<()> {
+    match chats.first() {
+        None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no such chat"))
+            .remedy("`session-warden status` lists its chats")),
+        Some(chat) if chat.personal => Err(Error::new(
+            ErrorKind::Invalid,
+            "the rules of your own sessions belong to their project",
+        )
+        .remedy("Run `session-warden rules` in its folder, without --agent")),
+        Some(_) => Ok(()),
+    }
+}
+
+fn source(rule: &Item) -> &'static str {
+    match rule.kind {
+        ItemKind::Pinned => "pinned",
+        ItemKind::Quoted => "quoted",
+        _ => "said",
+    }
+}
+
+fn as_json(rule: &Item) -> Value {
+    json!({"id": rule.id, "text": rule.text, "source": source(rule), "at": rule.at, "saidSince": rule.said_since})
+}
+
+fn changed(change: &RuleChange, rule: &Item, json: bool) -> Done {
+    let verb = if matches!(change, RuleChange::Add(_)) { "added" } else { "dropped" };
+    match json {
+        true => say_json(&json!({verb: as_json(rule)})),
+        false => say(&format!("The rule {} is {verb}: {}", rule.id, rule.text)),
+    }
+}
+
+/// Each list of rules comes with its chat, if it is not a project's.
+fn list(all: &[(Option<&str>, Vec<Item>)], json: bool) -> Done {
+    if json {
+        let each = all.iter().flat_map(|(channel, rules)| {
+            rules.iter().map(move |rule| {
+                let mut entry = as_json(rule);
+                entry["channel"] = json!(channel);
+                entry
+            })
+        });
+        return say_json(&json!({"rules": each.collect::<Vec<_>>()}));
+    } else if all.iter().all(|(_, rules)| rules.is_empty()) {
+        return say("There are no rules. `session-warden rules add` pins one.");
+    }
+    for (channel, rules) in all.iter().filter(|(_, rules)| !rules.is_empty()) {
+        channel.iter().try_for_each(|channel| say_in(BOLD, channel))?;
+        for rule in rules {
+            say(&format!("{}  {:6}  {}", rule.id, source(rule), rule.text))?;
+            rule.said_since
+                .iter()
+                .try_for_each(|words| say(&format!("{:20}Said since: {words}", "")))?;
+        }
+    }
+    Ok(())
+}

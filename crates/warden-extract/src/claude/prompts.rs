@@ -1,0 +1,124 @@
+//! Text in the user's role, much of which no person wrote.
+
+use warden_core::text::is_among;
+use warden_core::{EventKind, Prompt, Remark, RemarkKind, Sender, Speaker};
+
+/// How the echoes of shell escapes and of commands that start no turn begin.
+const LOCAL_ECHOES: [&str; 5] =
+    ["<command-name>", "<local-command-", "<bash-", "<system-reminder>", "Caveat: The messages"];
+/// How the messages of other agents begin.
+const FROM_AGENTS: [&str; 4] = [
+    "<teammate-message",
+    "<cross-session-message",
+    "<agent-message",
+    "Another Claude session sent a message",
+];
+/// How the notices begin that are not marked as such, or are even marked as a person's.
+const NOTICES: [&str; 8] = [
+    "<ci-monitor-event",
+    "<scheduled-task",
+    "<system-note",
+    "<wake",
+    "<relay",
+    "<user-prompt-submit-hook",
+    "Stop hook feedback",
+    "{\"task_id\":",
+];
+/// The slash commands that `install claude` adds.
+const OUR_COMMANDS: &str =
+    "reboot burn keep reap wait warden-config warden-doctor warden-off warden-on warden-status";
+/// How the instructions that follow a compaction's summary begin.
+const SUMMARY_TRAILERS: [&str; 4] = [
+    "\n\nIf you need specific details",
+    "\n\nRecent messages are preserved",
+    "\nContinue the conversation from",
+    "\nPlease continue the conversation",
+];
+
+/// The events of a message with these words. `origin` is what Claude Code says of its sender.
+pub(super) fn events(text: String, origin: Option<&str>, emit: &mut dyn FnMut(EventKind)) {
+    let begins = |openings: &[&str]| openings.iter().any(|own| text.trim_start().starts_with(own));
+    if text.trim().is_empty() || begins(&LOCAL_ECHOES) {
+    } else if begins(&["<task-notification>"]) {
+        ended_work(&text).for_each(emit);
+    } else if begins(&["<command-message>"]) {
+        slash_command(&text, origin, emit);
+    } else {
+        emit(EventKind::Prompt(prompt(text, origin)));
+    }
+}
+
+fn prompt(text: String, origin: Option<&str>) -> Prompt {
+    let begins = |openings: &[&str]| openings.iter().any(|own| text.trim_start().starts_with(own));
+    let (is_agents, is_notice) = (begins(&FROM_AGENTS), begins(&NOTICES));
+    let mut prompt = Prompt::new(text);
+    (prompt.speaker, prompt.sender) = match origin {
+        _ if prompt.speaker != Speaker::Person => return prompt,
+        _ if is_agents => (Speaker::Agent, None),
+        _ if is_notice => (Speaker::System, None),
+        // A session has one person, who is its owner.
+        None | Some("human") => (Speaker::Person, Some(Sender::owner())),
+        Some("channel") => (Speaker::Person, Some(Sender::guest("channel"))),
+        Some("peer" | "coordinator") => (Speaker::Agent, None),
+        Some(_) => (Speaker::System, None),
+    };
+    prompt
+}
+
+/// A command that Claude Code expands to a prompt. The expansion follows in a line of its own.
+fn slash_command(text: &str, origin: Option<&str>, emit: &mut dyn FnMut(EventKind)) {
+    let Some(name) = inside(text, "command-name").next() else { return };
+    let arguments = inside(text, "command-args").next().unwrap_or_default().trim();
+    if !is_among(OUR_COMMANDS, name.trim_start_matches('/').trim_start_matches("session-warden:")) {
+        let typed = format!("{name} {arguments}").trim_end().to_owned();
+        return emit(EventKind::Prompt(prompt(typed, origin)));
+    } else if name.ends_with("reboot") && !arguments.is_empty() {
+        emit(owners_remark(RemarkKind::Other, arguments));
+    }
+    // Our own commands are about the session, and are no request in it.
+    emit(EventKind::Prompt(Prompt::system(name)));
+}
+
+pub(super) fn owners_remark(kind: RemarkKind, text: &str) -> EventKind {
+    let mut remark = Remark::new(kind, text.trim());
+    remark.sender = Some(Sender::owner());
+    EventKind::Remark(remark)
+}
+
+/// The text of each element named `tag`.
+fn inside<'a>(text: &'a str, tag: &str) -> impl Iterator<Item = &'a str> {
+    let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+    let parts: Vec<_> = text.split(&opening).skip(1).collect();
+    parts.into_iter().filter_map(move |rest| Some(rest.split_once(&closing)?.0))
+}
+
+fn ended_work(notification: &str) -> impl Iterator<Item = EventKind> {
+    inside(notification, "tool-use-id").map(|id| EventKind::BackgroundEnded(id.to_owned()))
+}
+
+/// A change to the queue of what was typed during a turn.
+pub(super) fn queue_operation(
+    operation: &str,
+    content: Option<String>,
+    emit: &mut dyn FnMut(EventKind),
+) {
+    match (operation, content) {
+        // Slash commands and Claude Code's own notices pass through the queue too.
+        ("enqueue", Some(text)) if text.starts_with(['/', '<', '!']) => {
+            // Older versions record a notice that arrives during a turn only here.
+            ended_work(&text).for_each(&mut *emit);
+            emit(EventKind::Queued(Prompt::system(text)));
+        }
+        ("enqueue", text) => {
+            emit(EventKind::Queued(text.map_or(Prompt::system(""), |text| prompt(text, None))));
+        }
+        ("dequeue" | "remove" | "popAll", text) => emit(EventKind::Dequeued(text)),
+        _ => {}
+    }
+}
+
+pub(super) fn summary_in(text: &str) -> &str {
+    let summary = text.split_once("Summary:\n").map_or(text, |(_, summary)| summary);
+    let end = SUMMARY_TRAILERS.iter().filter_map(|trailer| summary.rfind(trailer)).min();
+    summary[..end.unwrap_or(summary.len())].trim()
+}

@@ -1,0 +1,88 @@
+//! The latest handoffs of each place. A place can have thousands, so a hook reads only a short list,
+//! which is a folder with a small file for each session.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::unique_name;
+use warden_core::{Result, Timestamp};
+use warden_host::files;
+
+use super::{Filed, Place};
+use crate::Guard;
+use crate::record::{as_json, load};
+
+/// So many sessions of a person are listed, and as many of scripts.
+const LISTED: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Recent {
+    pub session: String,
+    pub is_scripted: bool,
+    at: Timestamp,
+    last_event: Option<Timestamp>,
+}
+
+impl Recent {
+    fn of(filed: &Filed) -> Self {
+        let (session, is_scripted) = (filed.session.clone(), filed.is_scripted);
+        Self { session, is_scripted, at: filed.at, last_event: filed.handoff.last_at }
+    }
+}
+
+impl Guard {
+    pub(crate) fn recent_path(&self, place: &Place, session: &str) -> PathBuf {
+        self.path("recent").join(place.key()).join(unique_name(session))
+    }
+
+    pub(super) fn note_recent(&self, filed: &Filed) -> Result<()> {
+        let path = self.recent_path(&filed.place, &filed.session);
+        if !path.exists() {
+            let all = self.recent_in(&filed.place);
+            let alike = all.iter().filter(|recent| recent.is_scripted == filed.is_scripted);
+            for old in alike.skip(LISTED - 1) {
+                files::remove(&self.recent_path(&filed.place, &old.session))?;
+            }
+        }
+        files::publish(&path, &as_json(&Recent::of(filed)))
+    }
+
+    /// The latest sessions with a handoff in `place`, newest first, and a person's before a script's.
+    pub(crate) fn recent_in(&self, place: &Place) -> Vec<Recent> {
+        let paths = files::list(&self.path("recent").join(place.key())).unwrap_or_default();
+        let mut all: Vec<Recent> = paths.iter().filter_map(|path| load(path)).collect();
+        all.retain(|recent| self.path_in(place, &recent.session, "json").exists());
+        if all.is_empty() {
+            all = self.list_anew(place);
+        }
+        all.sort_by_key(|recent| (recent.is_scripted, Reverse((recent.at, recent.last_event))));
+        all
+    }
+
+    /// Makes the list from the handoffs themselves.
+    fn list_anew(&self, place: &Place) -> Vec<Recent> {
+        let mut paths = files::list(&self.path("handoffs").join(place.key())).unwrap_or_default();
+        paths.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
+        paths.sort_by_cached_key(|path| Reverse(files::modified(path)));
+        let (mut all, mut counts) = (Vec::new(), [0, 0]);
+        for recent in paths.iter().filter_map(|path| load(path)).map(|filed| Recent::of(&filed)) {
+            let count = &mut counts[usize::from(recent.is_scripted)];
+            *count += 1;
+            if *count <= LISTED {
+                // On a full disk it is made again next time.
+                let _ =
+                    files::publish(&self.recent_path(place, &recent.session), &as_json(&recent));
+                all.push(recent);
+            }
+            if counts[0] == LISTED {
+                break;
+            }
+        }
+        all
+    }
+
+    pub(crate) fn filed_in(&self, place: &Place, session: &str) -> Option<Filed> {
+        load(&self.path_in(place, session, "json"))
+    }
+}

@@ -1,0 +1,211 @@
+//! What a shell command does: whether it only looks, checks the work, or changes something.
+
+use warden_core::text::{is_among, one_line};
+
+/// Programs that change nothing, or only carry text.
+const READERS: &str = "cat echo printf grep egrep rg ag ls ll tail head find fd wc sort uniq cut tr \
+    awk jq yq diff cmp pwd cd which type file stat du df ps pgrep lsof env printenv date sleep \
+    true false test [ [[ tree less more column xargs basename dirname realpath readlink export set \
+    source . for done fi dig nslookup ping whoami id uname nl od xxd strings session-warden";
+/// The subcommands with which `git`, `gh`, `docker` and their like only look.
+const LOOKING: &str = "status log diff show list ls view get describe inspect ps logs info checks \
+    blame grep fetch rev-parse rev-list ls-files ls-tree ls-remote cat-file merge-base reflog \
+    branch remote config add watch search help --help --version version images doc";
+const CHECKS: &str = "test tests pytest jest vitest nextest unittest rspec phpunit lint eslint ruff \
+    clippy golangci-lint mypy pyright tsc typecheck check vet build xcodebuild ci";
+/// Words that can stand before the name of a program.
+const PREFIXES: &str = "do then else if while ! time sudo command exec";
+
+/// A command that has all the words of a row leaves something half done when it is cut off.
+const RISKY: &[&[&str]] = &[
+    &["migrate"],
+    &["migration"],
+    &["deploy"],
+    &["publish"],
+    &["alembic", "upgrade"],
+    &["alembic", "downgrade"],
+    &["db", "push"],
+    &["terraform", "apply"],
+    &["terraform", "destroy"],
+    &["tofu", "apply"],
+    &["tofu", "destroy"],
+    &["pulumi", "up"],
+    &["pulumi", "destroy"],
+    &["kubectl", "apply"],
+    &["kubectl", "delete"],
+    &["kubectl", "rollout"],
+    &["helm", "install"],
+    &["helm", "upgrade"],
+    &["helm", "uninstall"],
+    &["ansible-playbook"],
+    &["docker", "push"],
+    &["git", "push"],
+    &["git", "rebase"],
+    &["git", "reset", "--hard"],
+    &["git", "filter-repo"],
+    &["rm", "-rf"],
+    &["rm", "-fr"],
+    &["rm", "-r"],
+    &["rsync", "--delete"],
+    &["drop", "table"],
+    &["drop", "database"],
+    &["alter", "table"],
+    &["delete", "from"],
+    &["pg_restore"],
+];
+
+/// The sorts of command, the least worth telling of first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Sort {
+    /// It reads or searches.
+    Look,
+    /// Nothing is known of it.
+    Other,
+    /// It runs tests, a linter or a build.
+    Check,
+    /// It commits, or acts on a pull request or an issue.
+    Milestone,
+    /// It pushes, deploys, migrates or deletes.
+    Risky,
+}
+
+/// One program with its arguments, out of a command that may run several.
+pub(crate) struct Part {
+    pub sort: Sort,
+    /// Its words, without redirections and the texts of messages.
+    pub text: String,
+    /// Whether its output goes to another program, which hides its exit code.
+    pub is_piped: bool,
+}
+
+pub(crate) fn is_risky(command: &str) -> bool {
+    parts(command).iter().any(|part| part.sort == Sort::Risky)
+}
+
+pub(crate) fn parts(command: &str) -> Vec<Part> {
+    let script = without_here_documents(command);
+    let (mut parts, mut start, mut quote, mut before) = (Vec::new(), 0, None, ' ');
+    for (at, c) in script.char_indices() {
+        match quote {
+            _ if before == '\\' && quote != Some('\'') => {}
+            Some(open) => quote = (c != open).then_some(open),
+            None if c == '"' || c == '\'' => quote = Some(c),
+            None if matches!(c, ';' | '|' | '\n') || c == '&' && before != '>' => {
+                let is_piped = c == '|' && !script[at + 1..].starts_with('|');
+                parts.extend(part(&script[start..at], is_piped));
+                start = at + 1;
+            }
+            None => {}
+        }
+        before = c;
+    }
+    parts.extend(part(&script[start..], false));
+    parts
+}
+
+fn without_here_documents(command: &str) -> String {
+    let (mut script, mut awaited_end) = (String::new(), None);
+    for line in command.lines() {
+        if let Some(end) = awaited_end {
+            awaited_end = (line.trim() != end).then_some(end);
+            continue;
+        }
+        let marker = line.split_once("<<").and_then(|(_, rest)| rest.split_whitespace().next());
+        awaited_end = marker.map(|end| end.trim_matches(['-', '\'', '"']));
+        awaited_end.take_if(|end| !end.starts_with(char::is_alphabetic));
+        script.extend([line, "\n"]);
+    }
+    script
+}
+
+fn part(text: &str, is_piped: bool) -> Option<Part> {
+    let is_prefix = |word: &&str| is_among(PREFIXES, word) || word.contains('=');
+    let words: Vec<_> =
+        text.trim_matches(['(', ')', ' ', '\t']).split_whitespace().skip_while(is_prefix).collect();
+    let program = words.first().filter(|first| !first.starts_with('#'))?.rsplit('/').next()?;
+    let ends_the_gist = |word: &&str| {
+        word.starts_with(['>', '<']) || word.starts_with("2>") || is_among("-m -am --body", word)
+    };
+    let gist: Vec<_> = words.iter().copied().take_while(|word| !ends_the_gist(word)).collect();
+    let sort = sort_of(program, &words, &gist);
+    Some(Part { sort, text: one_line(&gist.join(" "), 100), is_piped })
+}
+
+fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> Sort {
+    let has = |list: &str, words: &[&str]| words.iter().any(|word| is_among(list, word));
+    let writes_a_file =
+        || words.windows(2).any(|pair| has("> >>", &pair[..1]) && pair[1] != "/dev/null");
+    let sends_data = || has("-X -d --data --json -f -F --method", words);
+    let subcommands = &gist[..gist.len().min(if words.get(1) == Some(&"-C") { 4 } else { 3 })];
+    match program {
+        _ if is_among(READERS, program) && writes_a_file() => Sort::Other,
+        _ if is_among(READERS, program) => Sort::Look,
+        "sed" if !words.iter().any(|word| word.starts_with("-i")) => Sort::Look,
+        "curl"
+            if !words
+                .iter()
+                .any(|word| matches!(*word, "-X" | "-d" | "-F" | "--data" | "--json")) =>
+        {
+            Sort::Look
+        }
+        "git" if has("commit merge cherry-pick revert tag", subcommands) => Sort::Milestone,
+        "gh" | "glab" if has("create merge comment close edit review", subcommands) => {
+            Sort::Milestone
+        }
+        "gh" | "glab" if has("api", subcommands) && !sends_data() => Sort::Look,
+        _ if has(LOOKING, subcommands)
+            && !has("npm pnpm yarn cargo uv", &[program])
+            && !has_risky_words(subcommands) =>
+        {
+            Sort::Look
+        }
+        _ if has_risky_words(words) => Sort::Risky,
+        "git" | "gh" | "rm" | "mv" | "cp" | "mkdir" | "chmod" | "sed" => Sort::Other,
+        _ if gist
+            .iter()
+            .take(4)
+            .flat_map(|word| word.split([':', '/', '.']))
+            .any(|word| is_among(CHECKS, word)) =>
+        {
+            Sort::Check
+        }
+        _ => Sort::Other,
+    }
+}
+
+fn has_risky_words(words: &[&str]) -> bool {
+    let is_gap = |c: char| !(c.is_alphanumeric() || c == '-' || c == '_');
+    let words: Vec<_> = words.iter().flat_map(|word| word.split(is_gap)).collect();
+    let has = |wanted: &&str| words.iter().any(|word| word.eq_ignore_ascii_case(wanted));
+    RISKY.iter().any(|row| row.iter().all(has))
+}
+
+/// The first line of the message that `command` gives to `git commit`.
+pub(crate) fn commit_subject(command: &str) -> Option<String> {
+    let after_commit = command.split_once("commit")?.1;
+    let message = after_commit.split_once("m \"").or_else(|| after_commit.split_once("m '"))?.1;
+    let line = message.lines().find(|line| !line.contains("<<") && !line.trim().is_empty())?;
+    Some(one_line(line.split(['"', '\'']).next()?, 100))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_changes_the_world_is_risky_and_what_looks_at_it_is_not() {
+        for risky in [
+            "cd infra && terraform apply",
+            "./deploy.sh",
+            "rake db:migrate",
+            "psql -c 'DROP TABLE a'",
+        ] {
+            assert!(is_risky(risky), "{risky}");
+        }
+        for harmless in
+            ["terraform plan", "grep -r deploy .", "git status; echo push", "cargo test"]
+        {
+            assert!(!is_risky(harmless), "{harmless}");
+        }
+    }
+}

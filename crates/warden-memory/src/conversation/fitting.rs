@@ -1,0 +1,258 @@
+//! Sharing out a conversation's room. Its parts are served in rounds, the most needed first, and
+//! within each round the newest turn first.
+
+use std::collections::HashSet;
+
+use super::shorten::{self, is_short, size};
+use super::{Conversation, Turn, Voice, text};
+use crate::effects::{Effect, Kind};
+
+/// The least of a message that is worth showing.
+const LEAST: usize = 160;
+/// A message of more lines is taken to hold a paste.
+const MOST_TYPED_LINES: usize = 12;
+/// So many of the last turns with a person count as recent.
+const RECENT: usize = 4;
+/// What the label before a reply or a line of effects takes.
+const LABEL: usize = 8;
+
+/// The characters that a turn has been given.
+#[derive(Clone, Default)]
+struct Share {
+    is_shown: bool,
+    words: usize,
+    reply: usize,
+    effects: Vec<bool>,
+}
+
+struct Sharing<'a> {
+    turns: &'a [Turn],
+    /// The sizes of each turn's words and of its reply.
+    sizes: Vec<(usize, usize)>,
+    shares: Vec<Share>,
+    /// The folder that paths are shown without.
+    folder: String,
+    left: usize,
+}
+
+impl Conversation {
+    /// Cuts it to about `room` characters. Old replies shrink before any person's own words do.
+    pub fn fit(&mut self, room: usize) {
+        self.growth = 0;
+        self.drop_outdated_effects();
+        let shares = Sharing::of(&self.turns, room).share_out(room);
+        let answers: Vec<_> = self
+            .turns
+            .iter()
+            .skip(1)
+            .map(|next| shorten::message(&next.words[..next.words.floor_char_boundary(40)], 60))
+            .collect();
+        let mut left_out = 0;
+        for (place, (mut turn, share)) in
+            std::mem::take(&mut self.turns).into_iter().zip(shares).enumerate()
+        {
+            left_out += turn.left_out_before;
+            let is_persons = turn.voice.is_person() && !turn.is_plan;
+            if !share.is_shown {
+                left_out += usize::from(is_persons);
+                self.lacks_words |= is_persons && !is_short(&turn.words);
+                continue;
+            }
+            if size(&turn.words) > share.words {
+                turn.words = match turn.is_plan {
+                    true => shorten::reply(&turn.words, "", share.words),
+                    false => shorten::message(&turn.words, share.words),
+                };
+                self.lacks_words |= is_persons;
+            }
+            cut_response(&mut turn, &share, answers.get(place).map_or("", String::as_str));
+            turn.left_out_before = std::mem::take(&mut left_out);
+            self.turns.push(turn);
+        }
+    }
+
+    /// Only the last edit of a file and the last run of a check say how things stand.
+    fn drop_outdated_effects(&mut self) {
+        let mut seen = HashSet::new();
+        for turn in self.turns.iter_mut().rev() {
+            turn.effects
+                .retain(|own| own.kind == Kind::Milestone || seen.insert(own.subject.clone()));
+        }
+    }
+}
+
+/// The agent's words in a turn: its reply, or if the turn had none, its last words on the way.
+fn main_words(turn: &Turn) -> &str {
+    turn.progress.last().filter(|_| turn.reply.is_empty()).unwrap_or(&turn.reply)
+}
+
+fn cut_response(turn: &mut Turn, share: &Share, answer: &str) {
+    let mut is_kept = share.effects.iter();
+    turn.effects.retain(|_| is_kept.next() == Some(&true));
+    let mut left = share.reply;
+    for (place, text) in
+        [&mut turn.reply].into_iter().chain(turn.progress.iter_mut().rev()).enumerate()
+    {
+        if size(text) > left {
+            let is_main = left == share.reply && left > 0 && place < 2;
+            *text = if is_main { shorten::reply(text, answer, left) } else { String::new() };
+            left = 0;
+        }
+        left = left.saturating_sub(size(text) + if text.is_empty() { 0 } else { LABEL });
+    }
+    turn.progress.retain(|text| !text.is_empty());
+}
+
+impl<'a> Sharing<'a> {
+    fn of(turns: &'a [Turn], room: usize) -> Self {
+        let share =
+            |turn: &Turn| Share { effects: vec![false; turn.effects.len()], ..Share::default() };
+        Self {
+            turns,
+            sizes: turns.iter().map(|turn| (size(&turn.words), size(main_words(turn)))).collect(),
+            shares: turns.iter().map(share).collect(),
+            folder: text::common_folder(turns),
+            left: room,
+        }
+    }
+
+    fn share_out(mut self, room: usize) -> Vec<Share> {
+        let turns = self.turns;
+        let newest_first = |test: &dyn Fn(&Turn) -> bool| -> Vec<usize> {
+            (0..turns.len()).rev().filter(|place| test(&turns[*place])).collect()
+        };
+        let all = newest_first(&|_| true);
+        let people = newest_first(&|turn| turn.voice.is_person() && !turn.is_plan);
+        let (brief_answers, requests): (Vec<usize>, Vec<usize>) =
+            people.iter().partition(|place| {
+                is_short(&turns[**place].words) && turns[**place].occasion.is_empty()
+            });
+        let is_typed = |place: &usize| turns[*place].words.lines().count() <= MOST_TYPED_LINES;
+        let typed: Vec<_> = requests.iter().copied().filter(is_typed).collect();
+        let has_reply =
+            |turn: &Turn| !main_words(turn).is_empty() && turn.voice != Voice::Compaction;
+        let replies = newest_first(&has_reply);
+        let to_people = newest_first(&|turn| has_reply(turn) && turn.voice.is_person());
+        let compaction = newest_first(&|turn| turn.voice == Voice::Compaction);
+        let first = |places: &[usize], count: usize| places[..places.len().min(count)].to_vec();
+
+        // Where the work stands, and what it is for.
+        self.words(&first(&people, 1), room / 6);
+        self.replies(&first(&to_people, 1), room / 6);
+        self.replies(&first(&replies, 1), room / 8);
+        self.words(requests.last().copied().as_slice(), room / 10);
+        self.words(&first(&newest_first(&|turn| turn.is_plan), 1), room / 16);
+        self.words(&first(&requests, RECENT), room / 16);
+        self.replies(&first(&replies, RECENT), room / 30);
+        self.effects(&all, Kind::Milestone, room / 12);
+        self.effects(&all, Kind::File, room / 16);
+        self.effects(&all, Kind::Check, room / 40);
+        if compaction == [0] {
+            self.replies(&compaction, room / 4);
+        }
+        // All that people said. A paste keeps its ends for now.
+        for cap in [LEAST, 2 * LEAST] {
+            self.words(&requests, cap);
+        }
+        for cap in [room / 12, room / 4] {
+            self.words(&typed, cap);
+        }
+        // A short answer, with the question that it answers.
+        for place in brief_answers {
+            let asked = place.checked_sub(1).filter(|before| has_reply(&turns[*before]));
+            if self.left > 2 * LEAST {
+                self.replies(asked.as_slice(), LEAST);
+                self.words(&[place], LEAST);
+            }
+        }
+        self.effects(&all, Kind::Milestone, room / 12);
+        self.effects(&all, Kind::File, room / 16);
+        self.replies(&to_people, LEAST);
+        self.words(&requests, room / 8);
+        self.replies(&replies, 2 * LEAST);
+        self.effects(&all, Kind::Check, room / 20);
+        self.effects(&first(&all, 1), Kind::Command, room / 30);
+        self.words(&people, usize::MAX);
+        for cap in [4 * LEAST, 8 * LEAST, usize::MAX] {
+            self.replies(&all, cap);
+            self.words(&all, cap);
+        }
+        for kind in [Kind::Milestone, Kind::File, Kind::Check, Kind::Command] {
+            self.effects(&all, kind, room);
+        }
+        self.progress(&all);
+        self.shares
+    }
+
+    /// Pays `cost` for the turn at `place`, and for showing that turn at all.
+    fn pay(&mut self, place: usize, mut cost: usize) -> bool {
+        let (share, words) = (&mut self.shares[place], self.sizes[place].0.min(LEAST));
+        if !share.is_shown {
+            cost += text::label(&self.turns[place]).len() + 2 + words;
+        }
+        let Some(left) = self.left.checked_sub(cost) else { return false };
+        (self.left, share.is_shown, share.words) = (left, true, share.words.max(words));
+        true
+    }
+
+    /// Lets the words of these turns take up to `cap` each. It stops at the first turn that cannot be
+    /// shown, because an older message without a newer one could be an order without its withdrawal.
+    fn words(&mut self, places: &[usize], cap: usize) {
+        for &place in places {
+            if self.turns[place].is_empty() {
+                continue;
+            } else if !self.pay(place, 0) {
+                return self.left = 0;
+            }
+            let more = self.sizes[place].0.min(cap).saturating_sub(self.shares[place].words);
+            self.shares[place].words += more.min(self.left);
+            self.left -= more.min(self.left);
+        }
+    }
+
+    fn replies(&mut self, places: &[usize], cap: usize) {
+        for &place in places {
+            let given = self.shares[place].reply;
+            let wanted = self.sizes[place].1.min(cap).min(given + self.left.max(LEAST) - LABEL);
+            let label = if given == 0 { LABEL } else { 0 };
+            if wanted > given && self.pay(place, wanted - given + label) {
+                self.shares[place].reply = wanted;
+            }
+        }
+    }
+
+    fn progress(&mut self, places: &[usize]) {
+        for &place in places {
+            let turn = &self.turns[place];
+            let whole: usize =
+                turn.progress.iter().chain([&turn.reply]).map(|own| size(own) + LABEL).sum();
+            if !turn.progress.is_empty() && self.pay(place, whole - self.shares[place].reply) {
+                self.shares[place].reply = whole;
+            }
+        }
+    }
+
+    /// Spends up to `budget` on effects of one `kind`.
+    fn effects(&mut self, places: &[usize], kind: Kind, mut budget: usize) {
+        for &place in places {
+            let effects: &[Effect] = &self.turns[place].effects;
+            for (number, effect) in effects.iter().enumerate().rev() {
+                let shown = &self.shares[place].effects;
+                if effect.kind != kind || shown[number] {
+                    continue;
+                }
+                let is_on_its_line = |(other, is_shown): (&Effect, &bool)| {
+                    *is_shown && (other.kind == Kind::File) == (kind == Kind::File)
+                };
+                let has_label = effects.iter().zip(shown).any(is_on_its_line);
+                let line = effect.line();
+                let cost = size(line.trim_start_matches(&self.folder))
+                    + if has_label { 2 } else { 2 * LABEL };
+                let Some(rest) = budget.checked_sub(cost).filter(|_| self.pay(place, cost)) else {
+                    return;
+                };
+                (budget, self.shares[place].effects[number]) = (rest, true);
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What a tool call changed, and how that went, in one line.
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::{is_among, one_line};
+use warden_core::{Intent, ToolResult};
+
+use crate::commands::{self, Part, Sort};
+
+/// The fields in which services name what they have made, the most telling first.
+const NAMING_FIELDS: [&str; 6] = ["identifier", "key", "html_url", "url", "number", "id"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Effect {
+    pub kind: Kind,
+    /// A path, a command, or a tool with its main argument.
+    pub subject: String,
+    /// Such as `ok` or `failed: 2 of 9 tests`. A file has none.
+    pub outcome: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    File,
+    /// A commit, a push, a pull request, a deployment, a message or a change in another service.
+    Milestone,
+    /// A run of tests, of a linter or of a build.
+    Check,
+    /// Any other command that may have changed something.
+    Command,
+}
+
+impl Effect {
+    pub fn file(path: &str) -> Self {
+        Self { kind: Kind::File, subject: one_line(path, 300), outcome: String::new() }
+    }
+
+    /// The effects of a call. It has no `result` if it ended in the background, out of our sight.
+    pub fn of(tool: &str, intent: &Intent, result: Option<&ToolResult>) -> Vec<Self> {
+        match intent {
+            Intent::Command(command) => Vec::from_iter(of_command(command, result)),
+            Intent::Change(about) => Vec::from_iter(result.map(|it| of_change(tool, about, it))),
+            _ if result.is_none_or(|result| result.is_error) => Vec::new(),
+            Intent::Edit(path) => vec![Self::file(path)],
+            Intent::Patch(paths) => paths.iter().map(|path| Self::file(path)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn line(&self) -> String {
+        format!("{} {}", self.subject, self.outcome).trim_end().to_owned()
+    }
+
+    /// Whether `older` tells nothing once this is known.
+    pub fn replaces(&self, older: &Self) -> bool {
+        let is_retried = self.kind != Kind::Milestone || older.outcome.starts_with("failed");
+        self.subject == older.subject && (is_retried || self.outcome == older.outcome)
+    }
+}
+
+fn outcome(verdict: &str, detail: Option<&str>, max: usize) -> String {
+    match detail.map(|detail| one_line(detail, max)).filter(|detail| !detail.is_empty()) {
+        Some(detail) => format!("{verdict}: {detail}"),
+        None => verdict.to_owned(),
+    }
+}
+
+fn of_change(tool: &str, about: &str, result: &ToolResult) -> Effect {
+    let field = |name| {
+        let value = result.excerpt.split_once(&format!("\"{name}\":"))?.1;
+        value.trim_start_matches([' ', '"']).split(['"', ',', '}']).next()
+    };
+    let outcome = match result.is_error {
+        true => outcome("failed", Some(&result.excerpt), 100),
+        false => {
+            let made = NAMING_FIELDS.iter().find_map(field).or_else(|| link(&result.excerpt));
+            outcome("ok", made, 120)
+        }
+    };
+    let tool = tool.trim_start_matches("mcp__").replace("__", " ");
+    Effect { kind: Kind::Milestone, subject: one_line(&format!("{tool} {about}"), 160), outcome }
+}
+
+fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
+    let mut parts = commands::parts(command);
+    let sort = parts.iter().map(|part| part.sort).max()?;
+    let kind = match sort {
+        Sort::Look => return None,
+        Sort::Other => Kind::Command,
+        Sort::Check => Kind::Check,
+        Sort::Milestone | Sort::Risky => Kind::Milestone,
+    };
+    parts.retain(|part| part.sort >= sort.min(Sort::Milestone));
+    let texts: Vec<_> = parts.iter().map(|part| part.text.as_str()).collect();
+    let outcome = result.map_or("ended in the background".into(), |result| {
+        outcome_of_command(command, kind, &parts, result)
+    });
+    Some(Effect { kind, subject: format!("`{}`", one_line(&texts.join("; "), 120)), outcome })
+}
+
+fn outcome_of_command(command: &str, kind: Kind, parts: &[Part], result: &ToolResult) -> String {
+    let last_first = || {
+        let lines = result.excerpt.lines().chain(result.ending.lines()).rev();
+        lines.map(str::trim).filter(|line| !line.is_empty() && !tells_the_exit_code(line))
+    };
+    let is_check = kind == Kind::Check;
+    let failure = last_first().find(|line| is_check && counts_failures(line));
+    if result.is_error || failure.is_some() {
+        let error = || last_first().find(|line| line.to_lowercase().contains("error"));
+        return outcome("failed", failure.or_else(error).or(last_first().next()), 100);
+    }
+    let commits = parts.iter().any(|part| part.text.split(' ').any(|word| word == "commit"));
+    let subject = commits.then(|| commands::commit_subject(command)).flatten();
+    let evidence = match kind {
+        Kind::Check => last_first().find(|line| has_word(line, "passed passing pass ok succeeded")),
+        Kind::Milestone if commits => last_first().find_map(commit_in),
+        Kind::Milestone => last_first().find_map(link),
+        _ => None,
+    };
+    let is_known = evidence.is_some() || parts.iter().all(|part| !part.is_piped);
+    let detail = evidence.map(|line| line.replacen("] ", " ", 1)).or(subject);
+    outcome(if is_known { "ok" } else { "ran" }, detail.as_deref(), 100)
+}
+
+fn words(line: &str) -> impl Iterator<Item = &str> + Clone {
+    line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+fn has_word(line: &str, list: &str) -> bool {
+    words(line).any(|word| is_among(list, word))
+}
+
+fn tells_the_exit_code(line: &str) -> bool {
+    line.starts_with("Exit code ") || line.starts_with("(Command exited with code")
+}
+
+/// Whether it is a line such as `FAIL pkg/cart` or `38 passed, 2 failed`.
+fn counts_failures(line: &str) -> bool {
+    let is_count = |word: &str| word.parse().is_ok_and(|count: u64| count > 0);
+    let mut pairs = words(line).zip(words(line).skip(1));
+    words(line).any(|word| matches!(word, "FAIL" | "FAILED"))
+        || pairs.any(|(count, what)| {
+            is_count(count) && is_among("failed failing failures errors", what)
+        })
+}
+
+/// The hash and the subject in git's `[main 1a2b3c4] Round the VAT`.
+fn commit_in(line: &str) -> Option<&str> {
+    let (place, _) = line.strip_prefix('[')?.split_once("] ")?;
+    let (branch, hash) = place.rsplit_once(' ')?;
+    (hash.len() >= 7 && hash.chars().all(|c| c.is_ascii_hexdigit()))
+        .then(|| &line[branch.len() + 2..])
+}
+
+fn link(text: &str) -> Option<&str> {
+    let mut words = text.split(|c: char| c.is_whitespace() || c == '"');
+    words.find(|word| {
+        word.starts_with("https://") && !word.ends_with(".git") && !word.ends_with('…')
+    })
+}
