@@ -10,6 +10,8 @@ const MAX_ARGUMENT: usize = 1000;
 const READING: &str = "get list read search find fetch query view show look resolve describe status \
     check poll log inspect runs count browse screenshot snapshot navigate preview computer recall";
 const WRITING: &str = "create add update edit delete remove send post write set save merge upload";
+/// MCP servers whose clicks and notes are no part of the work.
+const AIDS: [&str; 5] = ["session-warden", "browser", "chrome", "playwright", "puppeteer"];
 /// The runtimes' own tools that change something, unless their action only looks.
 const CHANGING: &str = "message send_message sendmessage sessions_send conversations_send cron \
     cronjob croncreate crondelete automations gateway memory skill_manage discord discord_admin \
@@ -18,7 +20,7 @@ const CHANGING: &str = "message send_message sendmessage sessions_send conversat
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Input<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, alias = "filePath")]
     file_path: Raw<'a>,
     notebook_path: Raw<'a>,
     path: Raw<'a>,
@@ -128,8 +130,8 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
 
 /// An MCP tool does not say what it does. Unless its name shows that it only looks, it counts.
 fn changes_something(tool: &str, action: &str) -> bool {
-    let is_ours = tool.contains("session-warden");
-    let may_change = tool.starts_with("mcp_") && !is_ours || is_among(CHANGING, tool);
+    let is_aid = AIDS.iter().any(|name| tool.contains(name));
+    let may_change = tool.starts_with("mcp_") && !is_aid || is_among(CHANGING, tool);
     // The name of the server can be any word.
     let own_name = tool.rsplit("__").next().unwrap_or(tool);
     let mut words = own_name.split(['_', '-']).chain(action.split(['_', '-']));

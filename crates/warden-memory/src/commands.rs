@@ -120,11 +120,16 @@ fn without_here_documents(command: &str) -> String {
 
 fn part(text: &str, is_piped: bool) -> Option<Part> {
     let is_prefix = |word: &&str| is_among(PREFIXES, word) || word.contains('=');
-    let words: Vec<_> =
+    let mut words: Vec<_> =
         text.trim_matches(['(', ')', ' ', '\t']).split_whitespace().skip_while(is_prefix).collect();
+    if let ["git", "-C", _, _, ..] = words[..] {
+        words.drain(1..3);
+    }
     let program = words.first().filter(|first| !first.starts_with('#'))?.rsplit('/').next()?;
     let ends_the_gist = |word: &&str| {
-        word.starts_with(['>', '<']) || word.starts_with("2>") || is_among("-m -am --body", word)
+        word.starts_with(['>', '<'])
+            || word.starts_with("2>")
+            || is_among("-m -am -qm -qam -F --body --title", word)
     };
     let gist: Vec<_> = words.iter().copied().take_while(|word| !ends_the_gist(word)).collect();
     let sort = sort_of(program, &words, &gist);
@@ -136,7 +141,7 @@ fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> Sort {
     let writes_a_file =
         || words.windows(2).any(|pair| has("> >>", &pair[..1]) && pair[1] != "/dev/null");
     let sends_data = || has("-X -d --data --json -f -F --method", words);
-    let subcommands = &gist[..gist.len().min(if words.get(1) == Some(&"-C") { 4 } else { 3 })];
+    let subcommands = &gist[..gist.len().min(3)];
     match program {
         _ if is_among(READERS, program) && writes_a_file() => Sort::Other,
         _ if is_among(READERS, program) => Sort::Look,
@@ -183,7 +188,8 @@ fn has_risky_words(words: &[&str]) -> bool {
 /// The first line of the message that `command` gives to `git commit`.
 pub(crate) fn commit_subject(command: &str) -> Option<String> {
     let after_commit = command.split_once("commit")?.1;
-    let message = after_commit.split_once("m \"").or_else(|| after_commit.split_once("m '"))?.1;
+    let openings = ["m \"", "m '", "-F -"];
+    let message = openings.iter().find_map(|opening| after_commit.split_once(opening))?.1;
     let line = message.lines().find(|line| !line.contains("<<") && !line.trim().is_empty())?;
     Some(one_line(line.split(['"', '\'']).next()?, 100))
 }

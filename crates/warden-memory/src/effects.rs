@@ -53,8 +53,10 @@ impl Effect {
 
     /// Whether `older` tells nothing once this is known.
     pub fn replaces(&self, older: &Self) -> bool {
-        let is_retried = self.kind != Kind::Milestone || older.outcome.starts_with("failed");
-        self.subject == older.subject && (is_retried || self.outcome == older.outcome)
+        // One command can make many commits, and only its outcome tells them apart.
+        let may_differ = self.kind == Kind::Milestone && self.subject.starts_with('`');
+        self.subject == older.subject
+            && (!may_differ || older.outcome.starts_with("failed") || self.outcome == older.outcome)
     }
 }
 
@@ -118,7 +120,8 @@ fn outcome_of_command(command: &str, kind: Kind, parts: &[Part], result: &ToolRe
         _ => None,
     };
     let is_known = evidence.is_some() || parts.iter().all(|part| !part.is_piped);
-    let detail = evidence.map(|line| line.replacen("] ", " ", 1)).or(subject);
+    let is_telling = |line: &&str| !is_check || has_word(line, "passed passing");
+    let detail = evidence.filter(is_telling).map(|line| line.replacen("] ", " ", 1)).or(subject);
     outcome(if is_known { "ok" } else { "ran" }, detail.as_deref(), 100)
 }
 

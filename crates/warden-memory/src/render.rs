@@ -95,11 +95,12 @@ impl Handoff {
         (format!("{opening}{body}{heading}{talk}{closing}"), shown)
     }
 
-    /// The conversation without the words of the unanswered messages, which have a place of their own.
+    /// The conversation without the long ones of the unanswered messages, which have a section of their own.
     fn conversation(&self) -> Conversation {
         let mut conversation = self.story.conversation.clone();
         for id in self.unanswered.iter().map(id_of) {
             let turn = conversation.turns.iter_mut().rfind(|turn| turn.message_id == id);
+            let turn = turn.filter(|turn| length(&turn.words) > 100);
             turn.into_iter()
                 .for_each(|turn| turn.words = "(one of the messages that got no answer)".into());
         }

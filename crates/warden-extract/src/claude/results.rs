@@ -88,7 +88,8 @@ fn answers(outcome: &Outcome<'_>, emit: &mut dyn FnMut(EventKind)) {
     let mut notes: HashMap<String, Annotation> = parse(outcome.annotations).unwrap_or_default();
     for Asked { question } in parse::<Vec<Asked>>(outcome.questions).unwrap_or_default() {
         let added = notes.remove(&question).and_then(|annotation| annotation.notes);
-        let parts: Vec<_> = given.remove(&question).into_iter().chain(added).collect();
+        let mut parts: Vec<_> = given.remove(&question).into_iter().chain(added).collect();
+        parts.dedup();
         if !parts.is_empty() {
             emit(owners_remark(RemarkKind::Answer(question), &parts.join("\n")));
         }

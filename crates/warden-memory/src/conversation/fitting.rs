@@ -9,8 +9,6 @@ use crate::effects::{Effect, Kind};
 
 /// The least of a message that is worth showing.
 const LEAST: usize = 160;
-/// A message of more lines is taken to hold a paste.
-const MOST_TYPED_LINES: usize = 12;
 /// So many of the last turns with a person count as recent.
 const RECENT: usize = 4;
 /// What the label before a reply or a line of effects takes.
@@ -54,13 +52,14 @@ impl Conversation {
             left_out += turn.left_out_before;
             let is_persons = turn.voice.is_person() && !turn.is_plan;
             if !share.is_shown {
-                left_out += usize::from(is_persons);
-                self.lacks_words |= is_persons && !is_short(&turn.words);
+                let is_missed = is_persons && !is_short(&turn.words);
+                left_out += usize::from(is_missed);
+                self.lacks_words |= is_missed;
                 continue;
             }
             if size(&turn.words) > share.words {
                 turn.words = match turn.is_plan {
-                    true => shorten::reply(&turn.words, "", share.words),
+                    true => shorten::response(&[], &turn.words, "", share.words),
                     false => shorten::message(&turn.words, share.words),
                 };
                 self.lacks_words |= is_persons;
@@ -81,26 +80,32 @@ impl Conversation {
     }
 }
 
-/// The agent's words in a turn: its reply, or if the turn had none, its last words on the way.
-fn main_words(turn: &Turn) -> &str {
-    turn.progress.last().filter(|_| turn.reply.is_empty()).unwrap_or(&turn.reply)
+/// The characters that all the agent's words in a turn take.
+fn response_size(turn: &Turn) -> usize {
+    let notes: usize = turn.progress.iter().map(|note| size(note) + LABEL).sum();
+    notes + size(&turn.reply)
 }
 
 fn cut_response(turn: &mut Turn, share: &Share, answer: &str) {
     let mut is_kept = share.effects.iter();
     turn.effects.retain(|_| is_kept.next() == Some(&true));
-    let mut left = share.reply;
-    for (place, text) in
-        [&mut turn.reply].into_iter().chain(turn.progress.iter_mut().rev()).enumerate()
-    {
-        if size(text) > left {
-            let is_main = left == share.reply && left > 0 && place < 2;
-            *text = if is_main { shorten::reply(text, answer, left) } else { String::new() };
-            left = 0;
-        }
-        left = left.saturating_sub(size(text) + if text.is_empty() { 0 } else { LABEL });
+    if response_size(turn) <= share.reply {
+        return;
     }
-    turn.progress.retain(|text| !text.is_empty());
+    let (progress, reply) = (std::mem::take(&mut turn.progress), std::mem::take(&mut turn.reply));
+    let shorten = |notes, reply, max| shorten::response(notes, reply, answer, max);
+    let spare = share.reply.saturating_sub(size(&reply) + LABEL);
+    match share.reply {
+        0 => {}
+        // A reply that fits stays as it was written.
+        max if !reply.is_empty() && size(&reply) > max => {
+            turn.reply = shorten(&progress, &reply, max)
+        }
+        _ => {
+            turn.progress.extend((spare >= LEAST / 2).then(|| shorten(&progress, "", spare)));
+            turn.reply = reply;
+        }
+    }
 }
 
 impl<'a> Sharing<'a> {
@@ -109,7 +114,7 @@ impl<'a> Sharing<'a> {
             |turn: &Turn| Share { effects: vec![false; turn.effects.len()], ..Share::default() };
         Self {
             turns,
-            sizes: turns.iter().map(|turn| (size(&turn.words), size(main_words(turn)))).collect(),
+            sizes: turns.iter().map(|turn| (size(&turn.words), response_size(turn))).collect(),
             shares: turns.iter().map(share).collect(),
             folder: text::common_folder(turns),
             left: room,
@@ -127,10 +132,9 @@ impl<'a> Sharing<'a> {
             people.iter().partition(|place| {
                 is_short(&turns[**place].words) && turns[**place].occasion.is_empty()
             });
-        let is_typed = |place: &usize| turns[*place].words.lines().count() <= MOST_TYPED_LINES;
+        let is_typed = |place: &usize| !shorten::is_paste(&turns[*place].words);
         let typed: Vec<_> = requests.iter().copied().filter(is_typed).collect();
-        let has_reply =
-            |turn: &Turn| !main_words(turn).is_empty() && turn.voice != Voice::Compaction;
+        let has_reply = |turn: &Turn| response_size(turn) > 0 && turn.voice != Voice::Compaction;
         let replies = newest_first(&has_reply);
         let to_people = newest_first(&|turn| has_reply(turn) && turn.voice.is_person());
         let compaction = newest_first(&|turn| turn.voice == Voice::Compaction);
@@ -151,25 +155,24 @@ impl<'a> Sharing<'a> {
             self.replies(&compaction, room / 4);
         }
         // All that people said. A paste keeps its ends for now.
-        for cap in [LEAST, 2 * LEAST] {
-            self.words(&requests, cap);
-        }
-        for cap in [room / 12, room / 4] {
+        let (picks, others): (Vec<usize>, Vec<usize>) = brief_answers.iter().partition(|place| {
+            let asked = place.checked_sub(1).map_or("", |before| &turns[before].reply);
+            shorten::picks_an_option(asked, &turns[**place].words)
+        });
+        self.words(&requests, LEAST);
+        self.answers(&picks);
+        for cap in [2 * LEAST, room / 12, room / 4] {
             self.words(&typed, cap);
         }
-        // A short answer, with the question that it answers.
-        for place in brief_answers {
-            let asked = place.checked_sub(1).filter(|before| has_reply(&turns[*before]));
-            if self.left > 2 * LEAST {
-                self.replies(asked.as_slice(), LEAST);
-                self.words(&[place], LEAST);
-            }
-        }
+        self.words(requests.last().copied().as_slice(), room / 6);
+        self.replies(&first(&replies, RECENT), room / 12);
+        self.words(&requests, 2 * LEAST);
+        self.answers(&others);
         self.effects(&all, Kind::Milestone, room / 12);
         self.effects(&all, Kind::File, room / 16);
         self.replies(&to_people, LEAST);
-        self.words(&requests, room / 8);
         self.replies(&replies, 2 * LEAST);
+        self.words(&requests, room / 8);
         self.effects(&all, Kind::Check, room / 20);
         self.effects(&first(&all, 1), Kind::Command, room / 30);
         self.words(&people, usize::MAX);
@@ -180,7 +183,6 @@ impl<'a> Sharing<'a> {
         for kind in [Kind::Milestone, Kind::File, Kind::Check, Kind::Command] {
             self.effects(&all, kind, room);
         }
-        self.progress(&all);
         self.shares
     }
 
@@ -221,13 +223,12 @@ impl<'a> Sharing<'a> {
         }
     }
 
-    fn progress(&mut self, places: &[usize]) {
+    /// Shows short answers, each with the question that it answers.
+    fn answers(&mut self, places: &[usize]) {
         for &place in places {
-            let turn = &self.turns[place];
-            let whole: usize =
-                turn.progress.iter().chain([&turn.reply]).map(|own| size(own) + LABEL).sum();
-            if !turn.progress.is_empty() && self.pay(place, whole - self.shares[place].reply) {
-                self.shares[place].reply = whole;
+            if self.left > 2 * LEAST {
+                self.replies(place.checked_sub(1).as_slice(), LEAST);
+                self.words(&[place], LEAST);
             }
         }
     }

@@ -15,7 +15,7 @@ use crate::fit::length;
 /// No message is kept at a greater length.
 pub(crate) const MAX_MESSAGE: usize = 32_000;
 const MAX_REPLY: usize = 12_000;
-const MAX_PROGRESS_NOTES: usize = 6;
+const MAX_PROGRESS_NOTES: usize = 20;
 const MAX_EFFECTS: usize = 80;
 
 /// Who began a turn.

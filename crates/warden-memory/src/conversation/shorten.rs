@@ -1,6 +1,6 @@
 //! Making one message or one reply shorter.
 
-use warden_core::text::{clip, one_line, without_middle};
+use warden_core::text::{is_among, one_line, without_middle};
 
 use crate::fit::length;
 
@@ -35,52 +35,90 @@ pub(crate) fn sentences(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The agent's `reply` in at most `max` characters: its most telling sentences, in their order.
-/// `answer` is what a person said to it.
-pub(super) fn reply(reply: &str, answer: &str, max: usize) -> String {
-    let prose: Vec<_> = reply.split("```").step_by(2).flat_map(sentences).map(str::trim).collect();
-    let prose: Vec<_> =
-        prose.into_iter().filter(|own| own.contains(char::is_alphanumeric)).collect();
-    let mut ranked: Vec<_> = (0..prose.len()).collect();
-    ranked.sort_by_cached_key(|place| std::cmp::Reverse(worth(&prose, *place, answer)));
+/// Words by which an agent gives a cause, a finding or a decision. Other languages go by the rest.
+const FINDINGS: &str = "because cause problem issue bug found fails failed failing broken wrong \
+    instead decided chose fix fixed still remaining left cannot can't won't never must";
+/// How an agent announces its next step.
+const ANNOUNCEMENTS: [&str; 5] = ["Let me ", "Now ", "I'll ", "Let's ", "Next, "];
 
-    let (mut chosen, mut left) = (vec![None; prose.len()], max);
-    for place in ranked {
-        // Each may need a space before it, and a mark for a gap.
-        let is_first = left == max;
-        if is_first || length(prose[place]) + 3 <= left {
-            let plain =
-                one_line(&prose[place].trim_start_matches(['#', ' ']).replace("**", ""), 2000);
-            let plain = clip(&plain, left.saturating_sub(3)).into_owned();
+struct Sentence<'a> {
+    text: &'a str,
+    worth: i32,
+}
+
+/// The agent's words in at most `max` characters: their most telling sentences, in their order.
+/// It said `progress` between its calls and `reply` at the end, and a person said `answer` to that.
+pub(super) fn response(progress: &[String], reply: &str, answer: &str, max: usize) -> String {
+    let mut all = Vec::new();
+    for (age, note) in progress.iter().rev().enumerate().rev() {
+        // What was said on the way may have turned out wrong, unless nothing came after it.
+        let doubt = if reply.is_empty() { age.min(2) as i32 } else { 7 };
+        all.extend(ranked(note, "").map(|own| Sentence { worth: own.worth - doubt, ..own }));
+    }
+    all.extend(ranked(reply, answer));
+    let mut best_first: Vec<_> = (0..all.len()).collect();
+    best_first.sort_by_key(|place| std::cmp::Reverse(all[*place].worth));
+
+    let (mut chosen, mut left) = (vec![None; all.len()], max);
+    for place in best_first {
+        // Each needs a space before it, and perhaps a mark for a gap.
+        let Sentence { text, worth } = all[place];
+        if left == max || worth >= 0 && length(text) + 3 <= left {
+            let plain = text.trim_start_matches(['#', ' ']).replace("**", "");
+            let plain = one_line(&plain, left.saturating_sub(3));
             left = left.saturating_sub(length(&plain) + 3);
             chosen[place] = Some(plain);
         }
     }
     let mut parts: Vec<_> = chosen.iter().map(|own| own.as_deref().unwrap_or("…")).collect();
-    parts.dedup_by(|one, other| (*one, *other) == ("…", "…"));
-    match parts.is_empty() {
-        true => one_line(reply, max),
-        false => parts.join(" "),
-    }
+    parts.dedup_by(|one, before| *one == "…" && before.ends_with('…'));
+    if parts.is_empty() { one_line(reply, max) } else { parts.join(" ") }
 }
 
-/// How much the sentence at `place` tells. A reply opens with its result and ends with its question.
-fn worth(sentences: &[&str], place: usize, answer: &str) -> i32 {
-    let (sentence, from_end) = (sentences[place], sentences.len() - 1 - place);
-    let is_question = sentence.trim_end_matches('*').ends_with(['?', '？']);
-    let names_something = sentence.contains(|c: char| c == '`' || c.is_ascii_digit());
-    let is_heading = sentence.starts_with('#') || sentence.ends_with(':') && length(sentence) < 40;
-    let points = [
-        (is_picked(sentence, answer), 20),
-        (is_question && from_end < 3, if answer.is_empty() || is_short(answer) { 9 } else { 4 }),
-        (place == 0, 8),
-        (place == 1, 4),
-        (from_end == 0, 3),
-        (names_something, 2),
-        (sentence.contains("**") || sentence.contains("://"), 2),
-        (is_heading, -3),
-    ];
-    points.iter().filter(|(holds, _)| *holds).map(|(_, points)| points).sum()
+/// The sentences of `text` outside its blocks of code. A reply opens with its result, and ends with
+/// its question.
+fn ranked<'a>(text: &'a str, answer: &str) -> impl Iterator<Item = Sentence<'a>> {
+    let prose = text.split("```").step_by(2).flat_map(sentences).map(str::trim);
+    let prose: Vec<_> = prose.filter(|own| own.contains(char::is_alphanumeric)).collect();
+    let (count, mut before) = (prose.len(), "");
+    prose.into_iter().enumerate().map(move |(place, text)| {
+        let bare = text.trim_end_matches('*');
+        let is_question = bare.ends_with(['?', '？']) && count - place <= 3;
+        let is_heading = text.starts_with('#') || bare.ends_with([':', '：']) && length(text) < 50;
+        let points = [
+            (is_picked(text, answer), 20),
+            (is_question, if is_short(answer) { 9 } else { 3 }),
+            (place == 0, 6),
+            (place == 1, 3),
+            (place + 1 == count, 2),
+            (tells_a_finding(text), 4),
+            (length(before) < 50 && tells_a_finding(before), 3),
+            (text.contains(|c: char| c == '`' || c == '#' || c.is_ascii_digit()), 2),
+            (text.contains("**") || text.contains("://"), 2),
+            (is_heading, -7),
+            (ANNOUNCEMENTS.iter().any(|opening| text.starts_with(opening)), -6),
+        ];
+        before = text;
+        Sentence { text, worth: points.iter().filter(|(holds, _)| *holds).map(|(_, n)| n).sum() }
+    })
+}
+
+fn tells_a_finding(sentence: &str) -> bool {
+    let mut words = sentence.split(|c: char| !c.is_ascii_alphabetic() && c != '\'');
+    words.any(|word| word.len() > 2 && is_among(FINDINGS, word))
+}
+
+/// Whether `words` are a paste, such as a log or a file, rather than something typed.
+pub(super) fn is_paste(words: &str) -> bool {
+    let is_symbol = |byte: &u8| {
+        byte.is_ascii_graphic() && !byte.is_ascii_alphabetic() && !b",.'".contains(byte)
+    };
+    words.lines().count() > 20 || 10 * words.bytes().filter(is_symbol).count() > words.len()
+}
+
+/// Whether `answer` picks one of the options in `reply` by its letter or its number.
+pub(super) fn picks_an_option(reply: &str, answer: &str) -> bool {
+    reply.lines().any(|line| is_picked(line, answer))
 }
 
 /// Whether `words` are a bare answer, such as "yes" or "b", which says nothing without its question.
