@@ -1,13 +1,15 @@
-"""Runs inside Hermes's gateway, and does two things that no public call of Hermes can do.
+"""Runs inside Hermes's gateway, and does what no public call of Hermes can do.
 
-It starts a turn in a chat, and it puts one question to a chat's model. session-warden asks for
-them on a Unix socket in the Hermes home: one line of JSON in, one line of JSON out.
+It starts a turn in a chat, puts one question to a chat's model, and takes a chat back to an earlier
+session. session-warden asks for these on a Unix socket in the Hermes home: one line of JSON in, one
+line of JSON out. It also gives each chat a tool that searches the chat's own past.
 """
 
 import asyncio
 import json
 import logging
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -20,6 +22,21 @@ FOLDER = Path(__file__).absolute().parents[2] / "session-warden"
 SOCKET = FOLDER / "plugin.sock"
 # It tells session-warden which gateway has loaded this plugin.
 SIGN_IN = FOLDER / "plugin.json"
+# How to run session-warden. Its installer writes this.
+COMMAND = FOLDER / "command.json"
+RECALL = {
+    "name": "chat_recall",
+    "description": "Search all that was said in this chat, its earlier sessions too. "
+    "Use it before you say that you do not remember.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "question": {"type": "string", "description": "What to look for, in plain words"},
+            "open": {"type": "string", "description": "The id of a hit, to read around it instead"},
+        },
+    },
+}
+RECALL_SECONDS = 120
 LONGEST_REQUEST = 16 << 20
 START_SECONDS = 600
 # A wake that comes again this soon is a repeat, from a session-warden that was restarted.
@@ -29,10 +46,28 @@ Json = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 
-def register(_context: object) -> None:
+def register(context: Any) -> None:
     """Every Hermes command loads its plugins, and does so before a gateway exists."""
     if any("gateway" in argument for argument in sys.argv):
         threading.Thread(target=wait_for_gateway, name="session-warden", daemon=True).start()
+        context.register_tool(RECALL["name"], "session-warden", RECALL, recall, COMMAND.exists)
+
+
+def recall(arguments: Json, session_id: str = "", **_others: object) -> str:
+    """Hermes says which session calls. The model gives only the question or the hit."""
+    command = json.loads(COMMAND.read_text())
+    hit, question = arguments.get("open"), str(arguments.get("question", ""))[:2000]
+    wanted = [f"--open={hit}"] if hit else ["--", question]
+    done = subprocess.run(
+        [command["program"], "recall", f"--channel={session_id}", *wanted],
+        env=command["env"],
+        capture_output=True,
+        encoding="utf-8",
+        timeout=RECALL_SECONDS,
+        check=False,
+    )
+    result = {"error": done.stderr} if done.returncode else {"found": done.stdout}
+    return json.dumps(result, ensure_ascii=False)
 
 
 def running_gateway() -> Any:
@@ -73,7 +108,8 @@ class Server:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             request = json.loads(await reader.readline())
-            answer = await {"wake": self.wake, "ask": self.ask}[request["call"]](request)
+            calls = {"wake": self.wake, "ask": self.ask, "resume": self.resume}
+            answer = await calls[request["call"]](request)
         # This plugin uses Hermes's internals, which a newer Hermes may have changed.
         except Exception as error:
             answer = {"outcome": "unable", "error": repr(error)}
@@ -105,6 +141,15 @@ class Server:
             )
             await adapter.handle_message(event)
             self.woken_at[request["tag"]] = now
+        return {"outcome": "done"}
+
+    async def resume(self, request: Json) -> Json:
+        """Does what `/resume` does, but posts nothing, and leaves the chat the model it chose."""
+        store, chat = self.gateway.async_session_store, request["chat"]
+        await store.get_or_create_session(self.source_of(request))
+        if not await store.switch_session(chat, request["session"]):
+            return {"outcome": "unable", "error": "Hermes did not switch the session"}
+        self.gateway._evict_cached_agent(chat)
         return {"outcome": "done"}
 
     async def ask(self, request: Json) -> Json:

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use warden_core::{Listing, Memory, MemoryLayout, Problem, Result, SessionKey, SessionState, Slot};
+use warden_host::OwnCommand;
 use warden_host::process::ProcessTable;
 
 use crate::chat::Snapshot;
@@ -58,6 +59,9 @@ impl Memory for Agent {
             true => wiring::awaits_restart(&gateway).then(|| gateway.home.restart_command()),
         };
         layout.budget = HOOK_BUDGET;
+        let has_tool = crate::plugin::sign_in(&gateway).is_some()
+            && OwnCommand::is_in(&gateway.home.own_folder());
+        layout.recall_tool = has_tool.then(|| "chat_recall".into());
         layout.workspace = Some(self.home.folder.clone());
         layout.handoff_file = Some(self.home.folder.join("memories/HANDOFF.md"));
         // Hermes's own memory is small, is loaded by every chat, and blocks text that it distrusts.

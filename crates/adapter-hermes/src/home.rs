@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use warden_core::{Env, Error, ErrorKind, Result, RuntimeId};
-use warden_host::files;
 use warden_host::process::Identity;
+use warden_host::{OwnCommand, files};
 
 /// Where one Hermes agent keeps its files.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct Home {
     pub(crate) unit: Option<String>,
     pub(crate) program: Option<PathBuf>,
     pub(crate) hook_program: Option<PathBuf>,
+    pub(crate) command: Option<OwnCommand>,
 }
 
 impl Home {
@@ -38,7 +39,16 @@ impl Home {
             _ => format!("hermes:{}", folder.display()),
         };
         let (id, env) = (RuntimeId::new(id), env.clone());
-        Self { id, agent, folder, env, unit: None, program: None, hook_program: None }
+        Self {
+            id,
+            agent,
+            folder,
+            env,
+            unit: None,
+            program: None,
+            hook_program: None,
+            command: None,
+        }
     }
 
     /// `~/.hermes`, each `~/.hermes-<name>`, `HERMES_HOME`, and the profiles of them all.
@@ -90,6 +100,14 @@ impl Home {
     pub fn with_hook_program(mut self, program: impl Into<PathBuf>) -> Self {
         self.hook_program = Some(program.into());
         self
+    }
+
+    /// Tells the plugin how to run `session-warden`, which answers its `recall` tool. It holds from
+    /// the next install on.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_command(self, command: OwnCommand) -> Self {
+        Self { command: Some(command), ..self }
     }
 
     pub(crate) fn ensure_agent(&self, agent: &str) -> Result<()> {

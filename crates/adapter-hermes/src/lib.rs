@@ -43,6 +43,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent::Agent;
+pub use history::Archived;
 pub use home::Home;
 use warden_core::{
     Agents, Answer, Control, Delivery, History, Listing, Mark, Memory, Models, Probe, Question,
@@ -161,6 +162,12 @@ impl Control for Hermes {
         limit: Duration,
     ) -> Result<Answer> {
         self.call_model(chat, question, limit).await?
+    }
+
+    async fn resume(&self, session: &SessionKey, previous: &str) -> Result<()> {
+        let (chat, request) =
+            (session.clone(), serde_json::json!({"call": "resume", "session": previous}));
+        self.with_agent(move |agent| agent.call_plugin(&chat, request)).await.map(drop)
     }
 
     async fn reset_restarts_gateway(&self) -> bool {

@@ -15,6 +15,7 @@ pub fn is_shared(key: &str, user: &str) -> bool {
 }
 
 /// The people of one conversation.
+#[derive(Default)]
 pub struct Senders {
     platform: String,
     user: Option<(String, Option<String>)>,

@@ -44,7 +44,7 @@ impl Agent {
     }
 
     /// Makes the plugin's call `request` for the chat.
-    fn call_plugin(&self, session: &SessionKey, mut request: Value) -> Result<Value> {
+    pub fn call_plugin(&self, session: &SessionKey, mut request: Value) -> Result<Value> {
         let mut origin =
             self.origin(session)?.ok_or_else(|| Error::unsupported("reach this chat"))?;
         // These tell of the chat's first message. In a shared session, another person may have sent that.

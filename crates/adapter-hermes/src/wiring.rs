@@ -146,6 +146,9 @@ impl Home {
             }
             done.push(format!("write {}", path.display()));
         }
+        if let Some(command) = &self.command {
+            done.extend(command.leave_in(&self.own_folder(), &self.id, dry_run)?);
+        }
         done.extend(self.enable_plugin(true, dry_run)?);
         Ok(done)
     }

@@ -2,16 +2,15 @@
 // It shows each chat the handoff that session-warden published for it, and no other, it refuses
 // the turns of a paused agent, and it passes on the clicks on a skill's card. Each file beside it
 // has one more job.
-import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { existsSync, readFileSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
-import { promisify } from "node:util";
 import { offerModel } from "./model.js";
 import { tidyNotices } from "./notices.js";
+import { offerRecall } from "./recall.js";
 import { limitReplays } from "./rights.js";
-import { FOLDER, pathOf, read, remove, write } from "./slots.js";
+import { FOLDER, pathOf, read, remove, runWarden, write } from "./slots.js";
 import { followMessages, takeNewest, takeUp } from "./waiting.js";
 
 const REFUSED = join(dirname(FOLDER), "refused");
@@ -110,9 +109,8 @@ async function clicked({ senderId, interaction, respond }) {
   /** @type {{settled: boolean, texts: string[]}} */
   let answer = { settled: false, texts: ["session-warden could not be run. Use `session-warden skills` instead."] };
   try {
-    const { program, env } = JSON.parse(readFileSync(join(dirname(FOLDER), "clicks.json"), "utf8"));
     const flags = ["skills", "click", `--user=${senderId ?? ""}`, `--button=${interaction.data}`];
-    answer = JSON.parse((await promisify(execFile)(program, flags, { env, timeout: 60_000 })).stdout);
+    answer = JSON.parse(await runWarden(() => flags));
   } catch {
     // The person is told so.
   }
@@ -164,6 +162,7 @@ export default {
     followMessages(api);
     limitReplays(api);
     offerModel(api);
+    offerRecall(api);
     tidyNotices(api, dirname(FOLDER));
     api.on("session_end", ({ reason }, { sessionKey }) => {
       if (sessionKey) sessionEnded(sessionKey, reason);

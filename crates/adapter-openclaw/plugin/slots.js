@@ -1,7 +1,10 @@
 // The small files through which the plugin and session-warden talk about one chat.
+import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import process from "node:process";
+import { promisify } from "node:util";
 
 // OpenClaw runs a copy of this file from elsewhere, so the installer fills in the path.
 export const FOLDER = "CHATS_FOLDER";
@@ -40,3 +43,13 @@ export function write(path, content) {
 
 /** @type {(sessionKey: string, slot: string) => void} */
 export const remove = (sessionKey, slot) => rmSync(pathOf(sessionKey, slot), { force: true });
+
+/**
+ * Runs session-warden as its installer said to, and returns what it printed.
+ * @type {(words: (runtime: string) => string[]) => Promise<string>}
+ */
+export async function runWarden(words) {
+  const { program, env, runtime } = JSON.parse(readFileSync(join(dirname(FOLDER), "command.json"), "utf8"));
+  const options = { env: { PATH: process.env.PATH, ...env }, timeout: 120_000 };
+  return (await promisify(execFile)(program, words(runtime), options)).stdout;
+}

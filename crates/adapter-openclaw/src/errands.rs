@@ -1,11 +1,9 @@
 //! A turn outside any chat, and a card with buttons.
 
-use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
 use warden_core::{Cursor, Error, ErrorKind, Event, EventKind, History, Result, SessionKey};
-use warden_host::files;
 
 use crate::OpenClaw;
 use crate::gateway::{self, CALL_DEADLINE};
@@ -66,16 +64,6 @@ impl OpenClaw {
             last.unwrap_or_else(|| Err(failed("no answer was recorded")))
         })
         .await
-    }
-
-    /// Has our plugin hand each click on a card to `program`, run with these `variables`.
-    #[doc(hidden)]
-    pub fn send_clicks_to(&self, program: &Path, variables: &[(&str, &str)]) -> Result<()> {
-        let env: serde_json::Map<_, _> =
-            variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect();
-        let handler = json!({"program": program.to_string_lossy(), "env": env});
-        files::write(&self.0.home.own_folder().join("clicks.json"), handler.to_string().as_bytes())
-            .map(drop)
     }
 
     /// Posts `text` to a Discord `channel` through the gateway's `account`, with `buttons` that each

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warden_core::{
-    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Owner, Result, SessionKey,
-    Source, Sources, Wants,
+    ArchiveFormat, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Owner, Result,
+    SessionKey, Source, Sources, Wants,
 };
 use warden_extract::jsonl::{self, Format};
 use warden_extract::{PROVIDER_WITHIN, claude, last_provider, provider_at};
@@ -168,6 +168,10 @@ impl History for Fleet {
         }
     }
 
+    fn archive_format(&self) -> Option<&'static dyn ArchiveFormat> {
+        Some(&Transcript)
+    }
+
     fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()> {
         let path = match Locator::of(source)? {
             Locator::Own(Place::File(path)) => json::locate(&path),
@@ -176,7 +180,12 @@ impl History for Fleet {
             }
             Locator::Claude(path, _) => path,
             Locator::Own(Place::Rows(rows)) => {
-                return rows.each(0, i64::MAX, |_, event| {
+                // What was rewound must not come back from the archive.
+                let rewound = rows.rewound()?;
+                return rows.each(0, i64::MAX, |seq, event| {
+                    if rewound.contains(&seq) {
+                        return Ok(());
+                    }
                     let written = to.write_all(event).and_then(|()| to.write_all(b"\n"));
                     written.map_err(|error| Error::io("archive", Path::new(&source.name), &error))
                 });

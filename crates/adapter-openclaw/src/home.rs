@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use warden_core::text::shell_word;
 use warden_core::{Env, RuntimeId};
-use warden_host::files;
+use warden_host::{OwnCommand, files};
 
 use crate::config::Config;
 
@@ -23,6 +23,7 @@ pub struct Home {
     pub(crate) offline: bool,
     pub(crate) pools: Vec<String>,
     pub(crate) notices: Option<(Duration, bool)>,
+    pub(crate) command: Option<OwnCommand>,
 }
 
 impl Home {
@@ -39,6 +40,7 @@ impl Home {
             env: env.clone(),
             offline: false,
             notices: None,
+            command: None,
             pools: ["claude", "claude-code", "main"].map(Into::into).into(),
             state,
         }
@@ -101,6 +103,14 @@ impl Home {
     pub fn with_notices(mut self, quiet: Duration, rewords: bool) -> Self {
         self.notices = Some((quiet, rewords));
         self
+    }
+
+    /// Tells the plugin how to run `session-warden`, which answers its `recall` tool and the clicks
+    /// on a card. It holds from the next install on.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_command(self, command: OwnCommand) -> Self {
+        Self { command: Some(command), ..self }
     }
 
     /// The `openclaw` command as a person types it for this installation.

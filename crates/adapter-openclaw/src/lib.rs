@@ -54,6 +54,7 @@ pub use config::DiscordAccess;
 use fleet::{Chats, Fleet};
 pub use home::Home;
 pub use package::Package;
+pub use transcript::Transcript;
 use warden_core::{
     Agents, Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Route,
     Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,

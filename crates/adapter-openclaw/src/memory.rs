@@ -23,6 +23,7 @@ impl Memory for Fleet {
         layout.hooked = inactive.is_none();
         if layout.hooked {
             (layout.budget, layout.largest_budget) = (HOOKED_BUDGET, LARGEST_BUDGET);
+            layout.recall_tool = wiring::recall_tool(&self.home);
         } else if config.may_limit_tools(session, &Origin::default()) {
             // A wake would hand people's words to a turn with tools that they do not have.
             layout.needs_setup = inactive.map(|(_, command)| command);

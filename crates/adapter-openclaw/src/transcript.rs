@@ -1,13 +1,15 @@
 //! OpenClaw's own transcript: the same records in a file and in the database.
 
+use std::io::{self, Read};
+
 use serde::Deserialize;
 use warden_core::text::is_among;
 use warden_core::{
-    Compaction, Event, EventKind, EventSink, Failure, Prompt, Remark, RemarkKind, Reply, Speaker,
-    Usage, Wants,
+    ArchiveFormat, Compaction, Event, EventKind, EventSink, Failure, Prompt, Remark, RemarkKind,
+    Reply, Speaker, Usage, Wants,
 };
 use warden_extract::content::{Content, Raw, add_ending, flag, parse, string, tool_result, words};
-use warden_extract::jsonl::Format;
+use warden_extract::jsonl::{self, Format};
 use warden_extract::tool_call;
 
 use crate::sender::{self, Media, Origin};
@@ -18,6 +20,8 @@ const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEA
 const FAILURES: &str = "error failed failure timeout timed_out blocked denied forbidden unavailable \
     approval-unavailable disabled aborted cancelled canceled killed invalid";
 
+/// OpenClaw's transcript, as its file or an archive holds it.
+#[derive(Clone, Copy, Debug)]
 pub struct Transcript;
 
 #[derive(Default, Deserialize)]
@@ -100,6 +104,22 @@ impl Format for Transcript {
 
     fn record_keys(&self) -> &[&str] {
         &["type", "id", "timestamp"]
+    }
+}
+
+impl ArchiveFormat for Transcript {
+    /// A generation that follows a reset has no header.
+    fn recognises(&self, start: &[u8]) -> bool {
+        let first_line =
+            String::from_utf8_lossy(start.split(|byte| *byte == b'\n').next().unwrap_or_default())
+                .replace("\": ", "\":");
+        let is_claudes = first_line.contains("\"parentUuid\":") || first_line.contains("\"uuid\":");
+        let marks = ["\"type\":\"session\"", "\"type\":\"message\"", "\"parentId\":"];
+        !is_claudes && marks.iter().any(|mark| first_line.contains(mark))
+    }
+
+    fn read(&self, copy: &mut dyn Read, sink: &mut dyn EventSink) -> io::Result<()> {
+        jsonl::read_all(copy, self, sink)
     }
 }
 

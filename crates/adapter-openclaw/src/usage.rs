@@ -58,15 +58,12 @@ fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
     };
     match &agent.store {
         Store::Sqlite(database) => {
-            let of_session = |(rows, session, channel, last): (_, String, Option<String>, i64)| {
-                let is_others =
-                    channel.as_ref().is_some_and(|key| !crate::fleet::belongs_to(key, &agent.id));
-                source(
-                    Place::Rows(rows),
-                    &session,
-                    channel.as_deref().filter(|_| !is_others),
-                    last.to_string(),
-                )
+            let of_session = |whole: sqlite::WholeSession| {
+                let chat = whole.chat.filter(|key| crate::fleet::belongs_to(key, &agent.id));
+                let (place, stamp) = (Place::Rows(whole.rows), whole.last_event.to_string());
+                let mut source = source(place, &whole.id, chat.as_deref(), stamp)?;
+                source.is_superseded = whole.is_superseded;
+                Some(source)
             };
             Ok(sqlite::whole_sessions(database)?.into_iter().filter_map(of_session).collect())
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use warden_core::{Check, Error, ErrorKind, Result, SkillList, Wiring};
-use warden_host::files;
+use warden_host::{OwnCommand, files};
 
 use crate::config::Config;
 use crate::config::edit::{self, Change};
@@ -36,6 +36,7 @@ fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
     let files = [
         ("model.js", include_str!("../plugin/model.js")),
         ("notices.js", include_str!("../plugin/notices.js")),
+        ("recall.js", include_str!("../plugin/recall.js")),
         ("rights.js", include_str!("../plugin/rights.js")),
         ("slots.js", include_str!("../plugin/slots.js")),
         ("waiting.js", include_str!("../plugin/waiting.js")),
@@ -53,6 +54,13 @@ pub fn is_outdated(home: &Home, config: &Config) -> bool {
     let differs =
         |(path, text): (PathBuf, String)| files::read_text(&path).ok().flatten() != Some(text);
     plugin_files(home).any(differs) || !missing_model_settings(config).is_empty()
+}
+
+/// The name of the plugin's tool that searches a chat's past, if it is installed.
+pub fn recall_tool(home: &Home) -> Option<String> {
+    let is_there =
+        plugin_folder(home).join("recall.js").exists() && OwnCommand::is_in(&home.own_folder());
+    is_there.then(|| "chat_recall".into())
 }
 
 /// Whether the running gateway has a plugin that holds a replay to its sender's tools.
@@ -207,6 +215,9 @@ impl Wiring for Fleet {
                 }
                 done.push(format!("write {}", path.display()));
             }
+        }
+        if let Some(command) = &home.command {
+            done.extend(command.leave_in(&home.own_folder(), &home.id, dry_run)?);
         }
         (!dry_run).then(|| slots::publish_manners(home)).transpose()?;
         let missing = [missing_settings(&config), missing_model_settings(&config)].concat();

@@ -195,6 +195,17 @@ impl Control for Standalone {
         self.rotating()?.note(&after, &session.channel, "settled").map(|()| Reset::Done)
     }
 
+    async fn resume(&self, session: &SessionKey, previous: &str) -> Result<()> {
+        let (this, key, command) = (self.clone(), session.clone(), format!("/resume {previous}"));
+        let typed =
+            move || this.type_into(&this.session(&key)?.state.mark.generation, &command, || true);
+        blocking(typed).await?;
+        let late =
+            || Error::new(ErrorKind::Timeout, "/resume was typed, and the session did not change");
+        let resumed = within(CLEAR_TAKES, || Ok(self.open_sessions().remove(previous))).await?;
+        self.rotating()?.note(&resumed.ok_or_else(late)?, &session.channel, "settled")
+    }
+
     async fn tidy_up(&self) -> Result<()> {
         let this = self.clone();
         blocking(move || this.settle_all()).await

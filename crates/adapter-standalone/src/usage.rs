@@ -80,6 +80,11 @@ fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, found: &
             let file = if kind.is_symlink() { path.metadata() } else { entry.metadata() }.ok()?;
             let stamp = files::stamp_of(&file) + rules;
             let mut source = Source::new(path.to_str()?, &SessionKey::new("", ""), session, stamp);
+            // As in a rotation's archive, its name is its path from the project's folder on.
+            let levels = usize::from(DEPTH - depth) + 1;
+            source.name =
+                PathBuf::from_iter(path.iter().skip(path.iter().count() - levels)).to_str()?.into();
+            (source.path, source.restorable) = (Some(path), true);
             source.modified = file.modified().ok().and_then(|time| time.try_into().ok());
             found.sources.push(source);
         }

@@ -187,6 +187,11 @@ impl App {
         self.judging().read_only().build()
     }
 
+    /// A supervisor for `recall`, which changes nothing but its index.
+    pub fn searcher(&self) -> Result<Supervisor> {
+        self.builder().read_only().build()
+    }
+
     /// A supervisor for the ledger, which needs no model.
     pub fn meter(&self) -> Result<Supervisor> {
         self.builder().build()

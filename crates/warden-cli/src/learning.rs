@@ -36,9 +36,6 @@ impl Cards for ThroughOpenClaw {
             )
         };
         let gateway: OpenClaw = app.openclaw().into_iter().next().ok_or_else(missing)?;
-        let names = warden_ops::service::CARRIED.into_iter().chain(["PATH"]);
-        let variables: Vec<_> = names.filter_map(|name| Some((name, app.env.get(name)?))).collect();
-        gateway.send_clicks_to(&app.setup().program, &variables)?;
         gateway.post_card(&config.card_account, &config.card_channel, text, buttons).await
     }
 }

@@ -10,6 +10,7 @@ mod inside;
 mod learning;
 mod logging;
 mod output;
+mod progress;
 mod runtimes;
 mod services;
 
@@ -38,14 +39,17 @@ fn main() -> ExitCode {
         inside::run(name, &arguments, env);
         return ExitCode::SUCCESS;
     }
-    // No flag has a space in it, so such a fact is none, and a space in front keeps clap from taking it for one.
-    let is_flag = |word: &str| word.starts_with("--next=") || word.starts_with("--objective=");
-    let as_fact = |word: OsString| match word.to_str().filter(|_| command == "note") {
-        Some(fact) if fact.starts_with('-') && fact.contains(' ') && !is_flag(fact) => {
-            format!(" {fact}").into()
-        }
-        _ => word,
-    };
+    // No flag's name has a space in it, so such a fact or question is no flag. A space in front keeps
+    // clap from taking it for one.
+    let flags = "next objective since project agent channel runtime open";
+    let is_flag = |word: &str| flags.split(' ').any(|flag| word.starts_with(&format!("--{flag}=")));
+    let as_fact =
+        |word: OsString| match word.to_str().filter(|_| command == "note" || command == "recall") {
+            Some(fact) if fact.starts_with('-') && fact.contains(' ') && !is_flag(fact) => {
+                format!(" {fact}").into()
+            }
+            _ => word,
+        };
     let args = match parse(arguments.iter().cloned().map(as_fact)) {
         Ok(args) => args,
         Err(error) => {
@@ -182,6 +186,9 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         }
         Some(Command::Restore { which, to, .. }) => {
             history::restore(&app()?, &which, to.as_deref(), json)
+        }
+        Some(Command::Undo { which, channel, dry_run }) => {
+            block_on(undo::run(app()?.dry(dry_run), which, channel, json))
         }
         Some(Command::Forget(asked)) => {
             block_on(forget::run(app()?.dry(asked.dry_run), asked, json))

@@ -7,13 +7,18 @@ use std::time::Duration;
 use adapter_hermes::Hermes;
 use adapter_openclaw::OpenClaw;
 use adapter_standalone::Standalone;
-use warden_core::Runtime;
 use warden_core::time::before;
+use warden_core::{ArchiveFormat, Runtime};
+use warden_host::OwnCommand;
 
 use crate::app::App;
 
 /// A session of a person's or of a single job drops out of sight once it has been quiet this long.
 pub const HORIZON: Duration = Duration::from_secs(86_400);
+
+/// The formats of the gateways' transcripts in an archive.
+pub const ARCHIVE_FORMATS: [&dyn ArchiveFormat; 2] =
+    [&adapter_hermes::Archived, &adapter_openclaw::Transcript];
 
 impl App {
     pub fn runtimes(&self) -> Vec<Arc<dyn Runtime>> {
@@ -41,6 +46,7 @@ impl App {
                 .path(&config.claude_projects)
                 .into_iter()
                 .fold(home, Home::with_claude_projects);
+            home = self.own_command().into_iter().fold(home, Home::with_command);
             OpenClaw::new(if self.is_offline { home.offline() } else { home })
         };
         named.unwrap_or_else(|| Home::discover(env)).into_iter().map(set_up).collect()
@@ -58,6 +64,7 @@ impl App {
                 home = home.with_unit(&config.hermes_unit);
             }
             home = self.path(&config.hermes_bin).into_iter().fold(home, Home::with_program);
+            home = self.own_command().into_iter().fold(home, Home::with_command);
             Hermes::new(self.own_program().into_iter().fold(home, Home::with_hook_program))
         })
     }
@@ -67,6 +74,12 @@ impl App {
         let real = std::env::current_exe().ok()?;
         let linked = warden_host::find_program("session-warden", &self.env);
         linked.filter(|link| link.canonicalize().is_ok_and(|to| to == real)).or(Some(real))
+    }
+
+    fn own_command(&self) -> Option<OwnCommand> {
+        let carried = warden_ops::service::CARRIED.into_iter();
+        let env = carried.filter_map(|name| Some((name, self.env.get(name)?))).collect();
+        Some(OwnCommand { program: self.own_program()?, env })
     }
 
     /// Claude Code's folders, with no means to change a session.

@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::ops::BitOr;
 use std::path::PathBuf;
 
@@ -25,7 +25,7 @@ pub trait History: Send + Sync {
         self.sources()
     }
 
-    /// Whose one of those is. It is asked only when the source has changed.
+    /// The agent and chat that one of those sources belongs to. It is asked only when the source has changed.
     fn owner(&self, source: &Source) -> Result<Owner> {
         let SessionKey { agent, channel } = &source.session;
         Ok(Owner { channel: Some(channel.clone()), ..Owner::new(&source.id, agent) })
@@ -45,6 +45,20 @@ pub trait History: Send + Sync {
 
     /// Copies the source, in the runtime's own format, for the archive.
     fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()>;
+
+    /// The reader of those copies. Without one, `recall` finds only what the runtime still has.
+    fn archive_format(&self) -> Option<&'static dyn ArchiveFormat> {
+        None
+    }
+}
+
+/// Reads what [`History::export`] wrote.
+pub trait ArchiveFormat: Sync {
+    /// Whether a copy that begins with these bytes is in this format.
+    fn recognises(&self, start: &[u8]) -> bool;
+
+    /// Gives `sink` the events of a copy.
+    fn read(&self, copy: &mut dyn Read, sink: &mut dyn EventSink) -> io::Result<()>;
 }
 
 /// Anything that holds events: a transcript, a subagent's, a range of rows.
@@ -67,6 +81,9 @@ pub struct Source {
     pub restorable: bool,
     /// None of its events is later than this. A question about a later time does not read it.
     pub modified: Option<Timestamp>,
+    /// Whether a rewind has left it behind. Only its usage still counts.
+    #[serde(default)]
+    pub is_superseded: bool,
 }
 
 impl Source {
@@ -81,6 +98,7 @@ impl Source {
             path: None,
             restorable: false,
             modified: None,
+            is_superseded: false,
         }
     }
 }

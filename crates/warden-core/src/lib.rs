@@ -64,7 +64,7 @@ pub use event::{
 };
 pub use failure::{Cause, Failure};
 pub use gateway::{Gateway, Pulse, Recurring};
-pub use history::{Cursor, EventSink, History, Owner, Source, Sources, Wants};
+pub use history::{ArchiveFormat, Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use jiff::Timestamp;
 pub use knowledge::{Knowledge, Page};
 pub use memory::{Memory, MemoryLayout, Slot};

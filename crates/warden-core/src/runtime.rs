@@ -114,6 +114,11 @@ pub trait Control: Send + Sync {
         Err(Error::unsupported("probe a model"))
     }
 
+    /// Takes an idle chat back to its earlier session with the id `previous`.
+    async fn resume(&self, _session: &SessionKey, _previous: &str) -> Result<()> {
+        Err(Error::unsupported("go back to an earlier session"))
+    }
+
     /// Puts `question` to the chat's own model, with no history and no tools, and gives up at the
     /// `deadline`.
     async fn ask_model(

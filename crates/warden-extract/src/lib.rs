@@ -19,6 +19,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod archived;
 pub mod claude;
 #[doc(hidden)]
 pub mod content;
@@ -28,6 +29,7 @@ mod redact;
 mod tools;
 mod transcript;
 
+pub use archived::read_transcript;
 pub use provider::{PROVIDER_WITHIN, last_provider, provider_at};
 pub use redact::{Redacting, redact, redact_answer, redact_event, redact_message};
 pub use tools::{function_call, tool_call};

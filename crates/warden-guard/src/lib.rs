@@ -73,6 +73,11 @@ impl Guard {
         self.env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| self.env.expand("~/.claude"))
     }
 
+    /// Whether a gateway runs this Claude Code, for one of its chats.
+    pub fn is_under_a_gateway(&self) -> bool {
+        ["OPENCLAW_CLI", "OPENCLAW_MCP_SESSION_KEY"].iter().any(|name| self.env.get(name).is_some())
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.state.join("claude").join(name)
     }

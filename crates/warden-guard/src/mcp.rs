@@ -50,8 +50,10 @@ struct Burn {
 
 #[derive(Deserialize, schemars::JsonSchema)]
 struct Recall {
-    /// The words to look for.
-    query: String,
+    /// What to look for, in plain words.
+    query: Option<String>,
+    /// The id of a hit, to read the talk around it instead.
+    open: Option<String>,
 }
 
 #[tool_router]
@@ -77,9 +79,18 @@ impl Server {
         self.run("note", flags, asked.fact).await
     }
 
-    #[tool(description = "Search past sessions, handoffs, lessons and reports")]
+    #[tool(
+        description = "Search all that was said in this project's sessions, the earlier ones too"
+    )]
     async fn recall(&self, Parameters(asked): Parameters<Recall>) -> CallToolResult {
-        self.start(vec!["recall".into(), "--".into(), asked.query], None).await
+        let wanted = match asked.open {
+            Some(id) => vec![format!("--open={id}")],
+            None => vec![
+                "--".into(),
+                warden_core::text::one_line(&asked.query.unwrap_or_default(), 2000),
+            ],
+        };
+        self.start([vec!["recall".into(), "--as-mcp-tool".into()], wanted].concat(), None).await
     }
 
     #[tool(description = "What consumed tokens, biggest first, and what that costs")]

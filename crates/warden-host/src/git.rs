@@ -24,6 +24,20 @@ pub struct Uncommitted {
     pub is_tracked: bool,
 }
 
+/// The folder that stands for the project of `folder`: the main work tree of its repository, or
+/// outside git the folder itself. It runs no git, so it is quick.
+pub fn project_of(folder: &Path) -> PathBuf {
+    let Some(top) = folder.ancestors().find(|above| above.join(".git").exists()) else {
+        return folder.to_owned();
+    };
+    // In a linked work tree `.git` is a file that says `gitdir: <main>/.git/worktrees/<name>`.
+    let link = crate::files::read_text(&top.join(".git")).ok().flatten().unwrap_or_default();
+    let shared =
+        link.strip_prefix("gitdir: ").and_then(|path| Some(path.rsplit_once("/worktrees/")?.0));
+    let project = top.join(shared.map_or("", |shared| shared.trim_end_matches("/.git")));
+    project.canonicalize().unwrap_or(project)
+}
+
 /// git, in one folder. Its calls block.
 #[derive(Clone, Debug)]
 pub struct Git {

@@ -24,6 +24,7 @@ pub mod files;
 #[doc(hidden)]
 pub mod git;
 mod lock;
+mod own_command;
 pub mod process;
 #[doc(hidden)]
 pub mod systemd;
@@ -31,6 +32,7 @@ pub mod systemd;
 pub use command::{Command, Output, find_program};
 pub use cores::on_every_core;
 pub use lock::Lock;
+pub use own_command::OwnCommand;
 
 /// Runs blocking `work` on a worker thread. A panic in it goes on in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -33,6 +33,8 @@ mod story;
 mod summarising;
 mod summary;
 mod todos;
+#[doc(hidden)]
+pub mod words;
 
 pub use handoff::{Ending, Handoff};
 pub use items::{Item, ItemKind};

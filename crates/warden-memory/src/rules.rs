@@ -7,8 +7,10 @@ use warden_core::text::one_line;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 use crate::conversation::{Conversation, Turn, Voice, sentences};
+use crate::files::plain_words;
 use crate::items::MAX_TEXT;
 use crate::observed::push_latest;
+use crate::words::is_unspaced;
 use crate::{Item, ItemKind};
 
 const MAX_SAID_SINCE: usize = 3;
@@ -53,23 +55,18 @@ fn owners_lines(turn: &Turn) -> impl Iterator<Item = &str> {
     words.split("```").step_by(2).flat_map(str::lines).filter(|line| !line.starts_with('>'))
 }
 
-fn plain(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ").to_lowercase()
-}
-
 /// The last whole sentences of the owner's that hold `quotation`, and their time. A part of a
 /// sentence could have lost its "not".
 pub(crate) fn find_quotation(
     conversation: &Conversation,
     quotation: &str,
 ) -> Option<(String, Option<Timestamp>)> {
-    let wanted = Some(plain(quotation)).filter(|wanted| wanted.len() >= MIN_QUOTATION)?;
+    let wanted = Some(plain_words(quotation)).filter(|wanted| wanted.len() >= MIN_QUOTATION)?;
     let in_line = |line: &str| {
-        plain(line).contains(&wanted).then_some(())?;
+        plain_words(line).contains(&wanted).then_some(())?;
         let all: Vec<_> = sentences(line).collect();
         let mut runs = (1..=all.len().min(4)).flat_map(|count| all.windows(count));
-        let run = runs.find(|run| plain(&run.concat()).contains(&wanted))?.concat();
+        let run = runs.find(|run| plain_words(&run.concat()).contains(&wanted))?.concat();
         Some(one_line(run.trim_start_matches(['-', '*', ' ']), MAX_TEXT + 1))
             .filter(|whole| whole.chars().count() <= MAX_TEXT)
     };
@@ -78,9 +75,8 @@ pub(crate) fn find_quotation(
 }
 
 fn key_words(text: &str) -> HashSet<String> {
-    let plain = plain(text);
-    // Chinese and Japanese have no spaces, and a character is nearly a word.
-    let characters = plain.chars().filter(|c| *c >= '\u{2e80}').map(String::from);
+    let plain = plain_words(text);
+    let characters = plain.chars().filter(|c| is_unspaced(*c)).map(String::from);
     plain.split(' ').filter(|word| word.len() > 2).map(String::from).chain(characters).collect()
 }
 

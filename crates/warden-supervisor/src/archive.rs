@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 use warden_core::{Error, ErrorKind, History, Result, SessionKey, Source, Timestamp};
 use warden_host::files::{self, Staged};
 
+use crate::recall::Origin;
+
 const MANIFEST: &str = "manifest.json";
 const NAME_TIME: &str = "%Y%m%d-%H%M%S";
 const VERSION: u32 = 1;
@@ -21,6 +23,9 @@ struct Manifest {
     /// Whose it is. An archive can outlast the record in the history that says so too.
     #[serde(default)]
     chat: Option<SessionKey>,
+    /// The runtime of that chat, and whose the conversation is.
+    #[serde(default)]
+    origin: Option<Origin>,
     files: Vec<Copy>,
 }
 
@@ -66,6 +71,32 @@ pub fn chat_of(folder: &Path) -> Option<SessionKey> {
     Manifest::load(folder).ok()??.chat
 }
 
+/// Where the conversation in `folder` was held, if its manifest says.
+pub fn origin_of(folder: &Path) -> Option<Origin> {
+    Manifest::load(folder).ok()??.origin
+}
+
+/// A text that changes whenever the archive in `folder` does, or `None` if there is none.
+pub fn stamp(folder: &Path) -> Option<String> {
+    files::stamp(&folder.join(MANIFEST))
+}
+
+/// Whether the archive in `folder` was written after `time`.
+pub fn is_newer_than(folder: &Path, time: Option<Timestamp>) -> bool {
+    files::modified(&folder.join(MANIFEST)) > time
+}
+
+/// The conversation in `path`, unpacked. That is an archive's folder, whose first file holds the
+/// messages, or one packed file of an archive.
+pub fn open_archive(path: &Path) -> Result<impl io::Read + use<>> {
+    let first = || {
+        let missing = || Error::new(ErrorKind::NotFound, "there is no archive here").at(path);
+        let copies = Manifest::load(path)?.unwrap_or_default().files;
+        packed_path(path, &copies.first().ok_or_else(missing)?.name)
+    };
+    files::read_with(&if path.is_dir() { first()? } else { path.to_owned() }, zstd::Decoder::new)
+}
+
 /// Names come from adapters and manifests, and must not lead out of the folder.
 fn packed_path(folder: &Path, name: &str) -> Result<PathBuf> {
     match Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
@@ -77,12 +108,14 @@ fn packed_path(folder: &Path, name: &str) -> Result<PathBuf> {
 /// Copies `sources` into the archive in `folder`. A copy is never replaced by a shorter one.
 pub fn save<'a>(
     folder: &Path,
+    origin: Origin,
     history: &dyn History,
     sources: impl IntoIterator<Item = &'a Source>,
 ) -> Result<()> {
     let mut manifest = Manifest::load(folder)?.unwrap_or_default();
+    let chat = origin.channel.as_ref().map(|channel| SessionKey::new(&origin.agent, channel));
+    (manifest.chat, manifest.origin) = (chat, Some(origin));
     for source in sources {
-        manifest.chat = Some(source.session.clone());
         let path = packed_path(folder, &source.name)?;
         let failed = |error| Error::io("write", &path, &error);
         let packer =

@@ -101,6 +101,8 @@ pub struct Lineage {
     pub synced: Option<(Timestamp, String)>,
     /// When a rotation was last given up for want of a summary.
     pub summary_failed_at: Option<Timestamp>,
+    /// Whether a person brought this generation back with `undo`.
+    pub was_brought_back: bool,
     /// The level and the number of compactions at which facts last went to the daily notes.
     pub facts_saved_at: (Level, u64),
 }

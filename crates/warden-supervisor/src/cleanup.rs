@@ -56,7 +56,15 @@ impl Supervisor {
             }
         }
         let this = self.clone();
-        blocking(move || this.remove_the_old(trusted, done, dry_run)).await
+        blocking(move || {
+            let copied =
+                this.settings().archive_own_sessions.then(|| this.archive_own_sessions(dry_run));
+            let copied = copied.transpose()?.filter(|count| *count > 0);
+            done.extend(copied.map(|count| format!("archive {count} of your own sessions")));
+            let done = this.remove_the_old(trusted, done, dry_run)?;
+            (!dry_run).then(|| this.prune_index()).transpose().map(|_| done)
+        })
+        .await
     }
 
     /// Adds to what is `done`, and records it all.

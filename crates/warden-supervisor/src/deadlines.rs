@@ -130,6 +130,11 @@ impl Control for WithDeadlines {
         within(ACT, self.id(), "a probe", self.own_control()?.probe(session)).await
     }
 
+    async fn resume(&self, session: &SessionKey, previous: &str) -> Result<()> {
+        within(ACT, self.id(), "resuming a session", self.own_control()?.resume(session, previous))
+            .await
+    }
+
     /// The caller has a deadline of its own for a model.
     async fn ask_model(
         &self,

@@ -4,7 +4,7 @@ use warden_core::policy::{self, Action, Diagnosis, Evidence, Gate, Health, Sleep
 use warden_core::{Problem, Result, SessionState, Source, Timestamp};
 use warden_extract::redact;
 
-use crate::chat::Chat;
+use crate::chat::{Chat, Lineage};
 use crate::incidents::Failed;
 use crate::reading::Glance;
 use crate::subagents::has_background_work;
@@ -108,6 +108,10 @@ impl Chat {
                 decision.verdict = Verdict::Alert(finding.clone());
             } else if self.would_lose_its_handoff(&decision.verdict) {
                 decision.verdict = Verdict::Hold(Gate::NoRoute, finding.clone());
+            } else if finding.reason.is_size()
+                && report.present_lineage().is_some_and(|own| own.was_brought_back)
+            {
+                decision.verdict = Verdict::Hold(Gate::Undone, finding.clone());
             } else if self.is_left_to_compaction(report, finding) {
                 decision.verdict = Verdict::Hold(Gate::LeftToCompaction, finding.clone());
             } else if manual != Some("")
@@ -162,6 +166,13 @@ impl Chat {
             report.health = Health::Critical;
         }
         Ok((report, fault.map(|fault| Problem::new(Some(&self.key().agent), &fault))))
+    }
+}
+
+impl ChatReport {
+    /// Its lineage, unless that is about an earlier generation.
+    pub(crate) fn present_lineage(&self) -> Option<&Lineage> {
+        self.lineage.as_ref().filter(|lineage| lineage.generation == self.state.mark.generation)
     }
 }
 

@@ -113,6 +113,7 @@ impl Supervisor {
                                 | Gate::Grace
                                 | Gate::Busy
                                 | Gate::Background
+                                | Gate::Undone
                                 | Gate::NoRoute
                                 | Gate::LeftToCompaction,
                             _

@@ -45,6 +45,8 @@ pub struct Settings {
     pub restart_cooldown: Duration,
     /// Whether a handoff may be written to a file that the agent's other chats load.
     pub share_handoffs: bool,
+    /// Whether the clean-up archives a person's own sessions, before their tool deletes them.
+    pub archive_own_sessions: bool,
     /// How long a checkpoint waits for a running turn.
     pub handoff_wait: Duration,
     /// Whether a chat's facts go to the daily notes when it reaches YELLOW or RED, or is compacted.
@@ -115,6 +117,7 @@ impl Default for Settings {
             restart_gateway: false,
             restart_cooldown: Duration::from_secs(300),
             share_handoffs: false,
+            archive_own_sessions: false,
             handoff_wait: Duration::from_secs(60),
             save_facts: true,
             meter: true,

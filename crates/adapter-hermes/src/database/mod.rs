@@ -162,7 +162,7 @@ pub fn end_sessions(home: &Home, stale: &[String], current: &str) -> Result<()> 
         .map_err(|error| fault(&path, &error))
 }
 
-fn instant(seconds: f64) -> Timestamp {
+pub fn instant(seconds: f64) -> Timestamp {
     Timestamp::from_microsecond((seconds * 1e6) as i64).unwrap_or_default()
 }
 

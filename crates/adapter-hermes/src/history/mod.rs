@@ -3,6 +3,7 @@
 //! Hermes rewrites rows when it compacts, undoes or retries, so a conversation is always read
 //! whole. The cursor holds a hash of the events so far, which tells whether they still stand.
 
+mod archived;
 mod copies;
 mod events;
 mod text;
@@ -13,11 +14,12 @@ use std::io::Write;
 
 use warden_core::text::{safe_name, stable_hash};
 use warden_core::{
-    Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Owner, Result, SessionKey,
-    Source, Sources, Wants,
+    ArchiveFormat, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Owner, Result,
+    SessionKey, Source, Sources, Wants,
 };
 use warden_host::files;
 
+pub use self::archived::Archived;
 pub use self::transcript::path as transcript_path;
 use crate::agent::Agent;
 use crate::chat::{Chat, Snapshot};
@@ -186,6 +188,10 @@ impl History for Agent {
         events.extend(counters.into_iter().filter(|_| seen_totals != totals));
         events.into_iter().skip(count).for_each(|event| sink.event(event));
         Ok(end)
+    }
+
+    fn archive_format(&self) -> Option<&'static dyn ArchiveFormat> {
+        Some(&Archived)
     }
 
     fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()> {

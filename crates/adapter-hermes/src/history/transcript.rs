@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
+use warden_core::Timestamp;
 use warden_host::files;
 
 use super::text::{words, words_in};
@@ -22,19 +23,25 @@ pub fn lines(home: &Home, session: &Session) -> Vec<Value> {
         .collect()
 }
 
+/// The message in a line of the file, or in a row of the database as JSON.
+pub fn message(line: &Value, at: Timestamp) -> Option<Message> {
+    let calls =
+        line.get("tool_calls").map(|calls| calls.as_str().map_or(calls.to_string(), Into::into));
+    Some(Message {
+        role: Role::deserialize(&line["role"]).ok()?,
+        content: words_in(&line["content"]),
+        call_id: line["tool_call_id"].as_str().unwrap_or_default().to_owned(),
+        calls: calls.unwrap_or_default(),
+        at,
+        is_undone: false,
+    })
+}
+
 /// The file's messages if it has more than `rows`, as Hermes chooses. Only rows have usable times.
 pub fn completed(home: &Home, session: &Session, rows: Vec<Message>) -> Vec<Message> {
-    let message = |line: &Value| {
-        Some(Message {
-            role: Role::deserialize(&line["role"]).ok()?,
-            content: words_in(&line["content"]),
-            call_id: line["tool_call_id"].as_str().unwrap_or_default().to_owned(),
-            calls: line.get("tool_calls").map(Value::to_string).unwrap_or_default(),
-            at: session.started_at,
-            is_undone: false,
-        })
-    };
-    let mut messages: Vec<_> = lines(home, session).iter().filter_map(message).collect();
+    let lines = lines(home, session);
+    let mut messages: Vec<_> =
+        lines.iter().filter_map(|line| message(line, session.started_at)).collect();
     if messages.len() <= rows.len() {
         return rows;
     }

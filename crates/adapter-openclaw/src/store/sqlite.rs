@@ -169,25 +169,37 @@ pub fn rows(
     Ok(rows)
 }
 
-/// A session with all its generations, its id, the key of its chat, and the number of its last event.
-pub type WholeSession = (Rows, String, Option<String>, i64);
+/// A session with all its generations.
+pub struct WholeSession {
+    pub rows: Rows,
+    pub id: String,
+    /// The key of its chat.
+    pub chat: Option<String>,
+    pub last_event: i64,
+    /// Whether a rewind has copied it to a new session.
+    pub is_superseded: bool,
+}
 
 pub fn whole_sessions(path: &Path) -> Result<Vec<WholeSession>> {
-    let sql = "SELECT session_id, session_key, \
-        (SELECT coalesce(max(seq), -1) FROM transcript_events e WHERE e.session_id = w.session_id) \
-        FROM session_windows w";
+    let sql = format!(
+        "SELECT session_id, session_key, \
+        (SELECT coalesce(max(seq), -1) FROM transcript_events e WHERE e.session_id = w.session_id), \
+        session_id IN (SELECT previous_session_id FROM session_windows later WHERE previous_session_id NOT NULL \
+        AND EXISTS (SELECT 1 FROM transcript_events WHERE session_id = later.session_id AND {IS_LEAF})) \
+        FROM session_windows w"
+    );
     let session = |row: &rusqlite::Row<'_>| {
-        let (session_id, key, last): (String, _, _) = row.try_into()?;
-        let rows = Rows {
-            database: path.to_owned(),
-            session_id: session_id.clone(),
-            after: -1,
-            whole: true,
-        };
-        Ok((rows, session_id, key, last))
+        let (id, chat, last_event, is_superseded): (String, _, _, _) = row.try_into()?;
+        let rows =
+            Rows { database: path.to_owned(), session_id: id.clone(), after: -1, whole: true };
+        Ok(WholeSession { rows, id, chat, last_event, is_superseded })
     };
-    Database::open(path)?.query(|db| db.prepare(sql)?.query_map([], session)?.collect())
+    Database::open(path)?.query(|db| db.prepare(&sql)?.query_map([], session)?.collect())
 }
+
+/// Whether an event is the one with which a rewind ends its copy.
+const IS_LEAF: &str = "CASE WHEN instr(event_json, '\"leaf\"') AND json_valid(event_json) \
+    THEN event_json ->> 'type' = 'leaf' END";
 
 impl Resets {
     fn search(&self, db: &Connection, session_id: &str) -> rusqlite::Result<Searched> {
@@ -249,18 +261,20 @@ impl Rows {
 
     /// The numbers of the events that are not on the live branch. A rewind copies all events to a new
     /// session, and adds a `leaf` that names the last one that counts.
-    fn rewound(&self) -> Result<HashSet<i64>> {
+    pub fn rewound(&self) -> Result<HashSet<i64>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Link {
             id: String,
             parent_id: Option<String>,
         }
-        let sql = "SELECT seq, event_json ->> 'targetId' FROM transcript_events \
-            WHERE session_id = ? AND seq > ? AND CASE WHEN instr(event_json, '\"leaf\"') \
-            AND json_valid(event_json) THEN event_json ->> 'type' = 'leaf' END ORDER BY seq DESC LIMIT 1";
+        let sql = format!(
+            "SELECT seq, event_json ->> 'targetId' FROM transcript_events \
+             WHERE session_id = ? AND seq > ? AND {IS_LEAF} ORDER BY seq DESC LIMIT 1"
+        );
         let find = |db: &Connection| {
-            db.query_row(sql, params![self.session_id, self.after], |row| row.try_into()).optional()
+            db.query_row(&sql, params![self.session_id, self.after], |row| row.try_into())
+                .optional()
         };
         let leaf: Option<(i64, Option<String>)> = Database::open(&self.database)?.query(find)?;
         let (Some((end, mut live)), mut links) = (leaf, HashMap::new()) else {

@@ -12,7 +12,7 @@ pub const GROUPS: [(&str, &str); 10] = [
     ("Look", "top health history logs walls wait calibrate board metrics"),
     (
         "Act on a chat or an agent",
-        "rotate handoff rules model-switch pause resume restore forget extract",
+        "rotate undo handoff rules model-switch pause resume restore forget extract",
     ),
     ("Supervise", "run scan jobs reap-stalls context-sync meter oversee cleanup notify"),
     ("Your Claude Code sessions", "note seal keep reap checkpoint init memory"),
@@ -30,7 +30,7 @@ pub const GROUPS: [(&str, &str); 10] = [
 ];
 
 /// A command line, and what it does. It is shown in the help of its command.
-const EXAMPLES: [(&str, &str); 24] = [
+const EXAMPLES: [(&str, &str); 26] = [
     ("scan --dry-run", "What would be done now"),
     ("install claude", "Only the status line and the hooks of Claude Code"),
     ("burn --window 7d --by agent", "Who consumed this week's tokens"),
@@ -50,7 +50,9 @@ const EXAMPLES: [(&str, &str); 24] = [
     ("rules add 'Never push to main'", "For every handoff of this project"),
     ("rules --agent scout", "The rules of each of its chats"),
     ("jobs enable reflect", "Draw lessons every night"),
-    ("recall refunds migration", "Where that came up before"),
+    ("recall what did we decide about refunds", "Where that came up before"),
+    ("recall --open 12-345", "The talk around one hit"),
+    ("undo scout main", "Take that chat back to its previous session"),
     ("apply-lessons scout --all", "Accept all that wait"),
     ("migrate --dry-run", "What taking over would change"),
     ("completions fish", "For ~/.config/fish/completions/session-warden.fish"),

@@ -151,7 +151,7 @@ pub enum Command {
         #[arg(long)]
         plugin: bool,
     },
-    /// Serve status, handoff, note and burn over MCP, on standard input and output
+    /// Serve status, handoff, note, recall and burn over MCP, on standard input and output
     Mcp,
     /// Add facts to today's memory/YYYY-MM-DD.md, or the next action and the goal to your handoff
     Note {
@@ -192,9 +192,19 @@ pub enum Command {
     },
     /// Delete all our copies of a chat, a session or a project, archives included
     Forget(crate::commands::forget::Asked),
-    /// Print a Claude Code transcript as text, with its secrets masked
+    /// Bring back the session that a rotation replaced, or say what can be done instead
+    Undo {
+        /// The number of the rotation in `history`, or an agent. Without it, the last rotation
+        which: Option<String>,
+        /// That agent's chat, in full or as `status` shows it
+        channel: Option<String>,
+        /// Print which rotation that is, and change nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
+    /// Print a transcript or an archive as text, with its secrets masked
     Extract {
-        /// The transcript, or - for standard input
+        /// The transcript of any runtime, the folder of an archive, or - for standard input
         file: PathBuf,
         /// Print the handoff that it would leave. No model is called
         #[arg(long)]

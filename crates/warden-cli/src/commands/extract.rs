@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde_json::json;
 use warden_core::{Error, Event, EventSink, Result, Wants};
-use warden_extract::{Redacting, claude, jsonl, transcript_line};
+use warden_extract::{Redacting, read_transcript, transcript_line};
 use warden_memory::{Ending, Handoff, Observed};
 
 use crate::output::{Done, say, say_json, warn};
+use crate::runtimes::ARCHIVE_FORMATS;
 
 pub fn run(file: &Path, handoff: bool, json: bool) -> Done {
     if handoff {
@@ -39,15 +40,23 @@ fn read(file: &Path, take: impl FnMut(Event)) -> Result<u64> {
     let failed = |error| Error::io("read", file, &error);
     let input: Box<dyn Read> = match file == Path::new("-") {
         true => Box::new(io::stdin()),
+        false if file.is_dir() || file.extension().is_some_and(|ending| ending == "zst") => {
+            Box::new(warden_supervisor::open_archive(file)?)
+        }
         false => Box::new(File::open(file).map_err(failed)?),
     };
     let mut sink = Counting { take, events: 0, damaged: 0 };
-    jsonl::read_all(input, &claude::Transcript, &mut Redacting(&mut sink)).map_err(failed)?;
+    read_transcript(input, &ARCHIVE_FORMATS, &mut Redacting(&mut sink)).map_err(failed)?;
     match (sink.events, sink.damaged) {
-        (0, 0) => warn(&format!("{}: it holds no Claude Code messages", file.display())),
+        (0, 0) => warn(&format!("{}: it holds no messages", file.display())),
         (0, _) => {
-            let error = Error::invalid(file, "no line of it is a Claude Code message");
-            return Err(error.remedy("Give a .jsonl file from ~/.claude/projects; unpack an archive with `restore` first"));
+            let error = Error::invalid(
+                file,
+                "no line of it is a message of Claude Code, OpenClaw or Hermes",
+            );
+            return Err(error.remedy(
+                "Give a .jsonl transcript, or the folder of an archive as `history` shows it",
+            ));
         }
         (_, 0) => {}
         (_, damaged) => warn(&format!(

@@ -61,16 +61,15 @@ fn archive_named(app: &App, which: &str) -> Result<PathBuf> {
     let number = which.trim_start_matches('#').parse().ok();
     let is_named =
         |record: &Record| Some(record.id) == number || record.session.as_deref() == Some(which);
-    let archive = app
-        .observer()?
+    let observer = app.observer()?;
+    let archive = observer
         .history(None, u32::MAX)?
         .into_iter()
         .filter(is_named)
         .find_map(|record| record.archive);
-    archive.or_else(|| Some(PathBuf::from(which)).filter(|folder| folder.is_dir())).ok_or_else(
-        || {
-            Error::new(ErrorKind::NotFound, format!("no rotation with an archive is named {which}"))
-                .remedy("`session-warden history` lists them")
-        },
-    )
+    let mut folders = observer.own_archive(which).into_iter().chain([which.into()]);
+    archive.or_else(|| folders.find(|folder| folder.is_dir())).ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("no rotation with an archive is named {which}"))
+            .remedy("`session-warden history` lists them")
+    })
 }

@@ -19,11 +19,13 @@ pub mod migrate;
 pub mod notes;
 pub mod oversee;
 pub mod pause;
+pub mod recall;
 pub mod rotate;
 pub mod rules;
 pub mod run;
 pub mod scan;
 pub mod status;
+pub mod undo;
 pub mod upkeep;
 
 use serde_json::json;

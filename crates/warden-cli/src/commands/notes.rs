@@ -1,6 +1,6 @@
 //! `note` and `memory rotate`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use warden_core::{Error, ErrorKind, Result};
@@ -10,6 +10,14 @@ use warden_supervisor::{DailyNotes, TimeZone};
 use super::claude::handoffs::{self, Intent};
 use crate::app::App;
 use crate::output::{Done, say, say_json};
+
+/// The folder of the notes that name no agent.
+pub fn own_folder(app: &App) -> PathBuf {
+    let of_openclaw =
+        || Some(app.env.expand("~/.openclaw/workspace/memory")).filter(|own| own.is_dir());
+    let named = app.settings.config.supervisor.daily_folder.clone();
+    named.or_else(of_openclaw).unwrap_or_else(|| app.env.expand("~/.claude/memory"))
+}
 
 fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
     let of_agent = |agent| {
@@ -26,12 +34,9 @@ fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
                 .remedy("Name the folder in MEMORY_DIR")),
         }
     };
-    let of_openclaw =
-        || Some(app.env.expand("~/.openclaw/workspace/memory")).filter(|folder| folder.is_dir());
-    let folder = match (app.settings.config.supervisor.daily_folder.clone(), agent) {
-        (Some(folder), _) => folder,
+    let folder = match (&app.settings.config.supervisor.daily_folder, agent) {
         (None, Some(agent)) => of_agent(agent)?,
-        (None, None) => of_openclaw().unwrap_or_else(|| app.env.expand("~/.claude/memory")),
+        _ => own_folder(app),
     };
     Ok(DailyNotes::new(folder, TimeZone::system()))
 }

@@ -114,6 +114,8 @@ pub enum Gate {
     /// The chat's handoff has no summary and no room for all that people said, so the runtime's own
     /// compaction will serve it better.
     LeftToCompaction,
+    /// A person has undone the rotation of this session.
+    Undone,
     /// The runtime may still repair the turn by itself.
     Grace,
     /// The chat was rotated a short while ago.
@@ -136,6 +138,7 @@ impl fmt::Display for Gate {
             Self::Background => "a subagent or a background command is still at work",
             Self::NoRoute => "its handoff could not reach the new session",
             Self::LeftToCompaction => "with no summary, it is left to the runtime's compaction",
+            Self::Undone => "a person brought this session back",
             Self::Grace => "the runtime may still retry",
             Self::Cooldown => "the chat is in its cooldown after a rotation",
             Self::BackOff => "earlier remedies did not help",

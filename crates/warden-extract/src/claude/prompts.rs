@@ -14,7 +14,7 @@ const FROM_AGENTS: [&str; 4] = [
     "Another Claude session sent a message",
 ];
 /// How the notices begin that are not marked as such, or are even marked as a person's.
-const NOTICES: [&str; 8] = [
+const NOTICES: [&str; 9] = [
     "<ci-monitor-event",
     "<scheduled-task",
     "<system-note",
@@ -22,6 +22,7 @@ const NOTICES: [&str; 8] = [
     "<relay",
     "<user-prompt-submit-hook",
     "Stop hook feedback",
+    "Operation stopped by hook",
     "{\"task_id\":",
 ];
 /// The slash commands that `install claude` adds.

@@ -75,9 +75,7 @@ struct Hook<'a> {
 pub fn answer(guard: &Guard, input: &[u8], is_plugin: bool) -> Result<Option<Answer>> {
     let Ok(payload) = serde_json::from_slice::<Payload<'_>>(input) else { return Ok(None) };
     // A gateway's chats share a folder, and none may be shown another's handoff.
-    let is_gateways = ["OPENCLAW_CLI", "OPENCLAW_MCP_SESSION_KEY"]
-        .iter()
-        .any(|name| guard.env.get(name).is_some());
+    let is_gateways = guard.is_under_a_gateway();
     if guard.settings.enabled && is_gateways && payload.hook_event_name == "PreCompact" {
         // The supervisor must not take the silence that follows for a stall.
         note_compaction(&guard.state, &payload.session_id, guard.now)?;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_host::files;
+use warden_memory::words;
 
-use super::{Library, OWN, words};
+use super::{Library, OWN};
 
 /// Another layout would have another name, as this one is made again from the files.
 const FILE: &str = "knowledge-1.sqlite";

@@ -1,13 +1,13 @@
 //! The store of knowledge that needs nothing installed: Markdown files, and an index of their words.
 
 mod index;
-mod words;
 
 use std::path::{Path, PathBuf};
 
 use index::Index;
 use warden_core::{Check, Error, ErrorKind, Knowledge, Page, Result, Timestamp, async_trait};
 use warden_host::{blocking, files};
+use warden_memory::words;
 
 /// The slugs of the handoffs of a person's own sessions start so. Hooks write those, and tell no index.
 const OWN: &str = "handoffs/";
@@ -78,7 +78,7 @@ impl Library {
             index.catch_up(self, false).and_then(|_| index.search(&terms, tag, limit))
         })?;
         let excerpted = |mut page: Page| {
-            page.body = words::excerpt(&page.body, &terms);
+            page.body = words::excerpt(&page.body, &terms, 240);
             page
         };
         Ok(slugs.iter().filter_map(|slug| self.load(slug)).map(excerpted).collect())

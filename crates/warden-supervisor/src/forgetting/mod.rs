@@ -6,15 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use inventory::{Held, Inventory, field};
-use warden_core::{
-    Error, ErrorKind, Result, RuntimeId, SessionKey, Slot, Timestamp, short_channel,
-};
+use warden_core::{Error, ErrorKind, Result, SessionKey, Slot, Timestamp, short_channel};
 use warden_host::{blocking, files};
 
-use crate::chat::{Chat, ChatId, Subject};
+use crate::chat::{Chat, Subject};
 use crate::survey::fact;
 use crate::unsharing::Take;
-use crate::{Record, Supervisor, archive};
+use crate::{Origin, Record, Supervisor, archive};
 
 /// What is to be forgotten.
 #[derive(Clone, Debug)]
@@ -34,6 +32,8 @@ pub struct Copies {
     chats: BTreeMap<String, Held>,
     pages: BTreeSet<String>,
     archives: BTreeSet<PathBuf>,
+    /// The index of `recall`. It is made again from what is left.
+    index: Option<PathBuf>,
     records: Vec<i64>,
     sessions: BTreeSet<String>,
 }
@@ -48,7 +48,12 @@ impl Copies {
                 .map_or(name.clone(), |id| format!("{} {}", id.key.agent, id.key.channel));
             format!("the stored and the published handoffs of {chat}")
         });
-        let files = self.chats.values().flat_map(|held| &held.files).chain(&self.archives);
+        let files = self
+            .chats
+            .values()
+            .flat_map(|held| &held.files)
+            .chain(&self.archives)
+            .chain(&self.index);
         let records = (!self.records.is_empty())
             .then(|| format!("{} records of the history", self.records.len()));
         let pages = self.pages.iter().map(|slug| format!("the page {slug}"));
@@ -85,16 +90,11 @@ impl Copies {
     }
 }
 
-fn chat_of(record: &Record) -> Option<ChatId> {
-    let key = SessionKey::new(record.agent.as_ref()?, record.channel.as_ref()?);
-    Some(ChatId { runtime: RuntimeId::new(record.runtime.as_ref()?), key })
-}
-
 impl Supervisor {
     /// Finds our copies of `what`. It changes nothing.
     pub async fn copies_of(&self, what: &Forget) -> Result<Copies> {
         let (mut all, history) = (self.inventory().await?, self.history(None, u32::MAX)?);
-        history.iter().filter_map(chat_of).for_each(|id| _ = all.entry(id));
+        history.iter().filter_map(Record::chat).for_each(|id| _ = all.entry(id));
         let sessions: BTreeSet<String> = match what {
             Forget::Chat(key) => [key.channel.clone()].into(),
             Forget::Session(id) => [id.clone()].into(),
@@ -117,7 +117,7 @@ impl Supervisor {
         let rotated: BTreeSet<_> = history
             .iter()
             .filter(|record| is_chosen(&record.session))
-            .filter_map(chat_of)
+            .filter_map(Record::chat)
             .map(|id| id.name())
             .collect();
         let mut copies = Copies::default();
@@ -133,8 +133,7 @@ impl Supervisor {
             }
         }
         for record in &history {
-            let Some(id) = chat_of(record).filter(|id| copies.chats.contains_key(&id.name()))
-            else {
+            let Some(id) = record.chat().filter(|id| copies.chats.contains_key(&id.name())) else {
                 continue;
             };
             let is_whole = is_whole_chat(&id.key) || is_chosen(&record.session);
@@ -150,6 +149,8 @@ impl Supervisor {
         );
         copies.archives.retain(|path| path.exists());
         copies.sessions.extend(sessions);
+        // A search may have copied any chat's words.
+        copies.index = self.index_file();
         Ok(copies.with_pages(&all))
     }
 
@@ -171,6 +172,15 @@ impl Supervisor {
                 });
                 ids.extend(own.map(|owner| owner.session));
             }
+            let archived = this
+                .archives()
+                .unwrap_or_default()
+                .into_iter()
+                .filter_map(|own| archive::origin_of(&own));
+            let is_in_it = |own: &Origin| {
+                own.personal && own.folder.as_ref().is_some_and(|own| own.starts_with(&folder))
+            };
+            ids.extend(archived.filter(is_in_it).filter_map(|origin| origin.channel));
             ids
         })
         .await
@@ -200,6 +210,7 @@ impl Supervisor {
         self.remove_pages(&Vec::from_iter(copies.pages.clone())).await?;
         blocking(move || {
             copies.archives.iter().try_for_each(|path| files::remove_all(path))?;
+            copies.index.iter().try_for_each(|_| this.delete_index())?;
             this.store().commit(|changes| {
                 copies.records.iter().try_for_each(|id| changes.forget_record(*id))
             })?;

@@ -10,6 +10,7 @@ mod recover;
 mod restart;
 mod save_state;
 mod steps;
+mod undo;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use warden_core::time::{after, between};
 use warden_core::{Began, Error, ErrorKind, Mark, Message, Pulse, Result, Timestamp};
 use warden_memory::{Ending, Handoff};
 
+pub use self::undo::Undone;
 use crate::chat::{Chat, ChatId};
 use crate::memory::session_label;
 use crate::outbox::Wake;
@@ -133,6 +135,8 @@ struct Occasion {
     personal: bool,
     #[serde(default)]
     window: Option<u64>,
+    #[serde(default)]
+    folder: Option<PathBuf>,
     /// The turn that is to be stopped.
     turn: Option<abort::Turn>,
     /// The signature of the error, if its cause is unknown.
@@ -227,6 +231,7 @@ impl Chat {
                 .map(|failed| failed.failure.signature()),
             personal: state.personal,
             window: state.context_window,
+            folder: state.folder.clone(),
             unhelpful: report.decision.unhelpful,
             dormant: self.is_dormant(state, &self.supervisor.circumstances()?),
         })

@@ -23,9 +23,7 @@ fn has_the_choice(report: &ChatReport, finding: &Finding) -> bool {
 impl Chat {
     /// Whether it is known without asking a model that a rotation would lose more. It blocks.
     pub fn is_left_to_compaction(&self, report: &ChatReport, finding: &Finding) -> bool {
-        let lineage =
-            report.lineage.as_ref().filter(|own| own.generation == report.state.mark.generation);
-        let failed_at = lineage.and_then(|lineage| lineage.summary_failed_at);
+        let failed_at = report.present_lineage().and_then(|lineage| lineage.summary_failed_at);
         has_the_choice(report, finding)
             && (failed_at.is_some_and(|at| apart(at, self.supervisor.now()) < RETRY_AFTER)
                 || !self.may_get_a_summary()

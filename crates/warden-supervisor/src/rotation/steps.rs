@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use warden_core::{Began, Control, Error, ErrorKind, Message, Reset, Result, Slot};
 use warden_memory::{Ending, Handoff};
 
@@ -8,6 +6,7 @@ use crate::archive;
 use crate::chat::Chat;
 use crate::handoffs::Basis;
 use crate::reading::{Reading, Tracked};
+use crate::recall::Origin;
 
 pub enum Flow {
     Next,
@@ -52,10 +51,10 @@ impl Chat {
         if state.mark != rotation.occasion.mark {
             return Ok(Flow::Moved);
         }
-        let folder = rotation.archive.clone();
+        let begun = rotation.clone();
         let reading = self.off_thread(move |chat| {
             let reading = chat.read(&state)?;
-            chat.save_sources(folder.as_deref(), &reading, &[])?;
+            chat.save_sources(&begun, &reading, &[])?;
             Ok::<_, Error>(reading)
         });
         self.take_in(rotation, reading.await?).await.map(|()| Flow::Next)
@@ -64,7 +63,7 @@ impl Chat {
     /// Archives the sources of `reading` that have grown since they were `archived`.
     fn save_sources(
         &self,
-        folder: Option<&Path>,
+        rotation: &Rotation,
         reading: &Reading,
         archived: &[Tracked],
     ) -> Result<()> {
@@ -73,9 +72,15 @@ impl Chat {
             .iter()
             .filter(|known| !archived.contains(known))
             .map(|known| &known.source);
-        folder
-            .zip(self.runtime.history())
-            .map_or(Ok(()), |(folder, history)| archive::save(folder, &*history, grown))
+        let (Some(folder), Some(history)) = (&rotation.archive, self.runtime.history()) else {
+            return Ok(());
+        };
+        let origin = Origin {
+            folder: rotation.occasion.folder.clone(),
+            personal: rotation.occasion.personal,
+            ..Origin::of_chat(&self.id, rotation.session())
+        };
+        archive::save(folder, origin, &*history, grown)
     }
 
     /// Builds the observed handoff from `reading`.
@@ -175,7 +180,7 @@ impl Chat {
         let old = rotation.clone();
         let reading = self.off_thread(move |chat| {
             let reading = chat.read_ended(&old.occasion.mark.generation, &old.sources)?;
-            chat.save_sources(old.archive.as_deref(), &reading, &old.sources).map(|()| reading)
+            chat.save_sources(&old, &reading, &old.sources).map(|()| reading)
         });
         let reading = reading.await?;
         if reading.glance.vitals.prompts > rotation.prompts {

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use warden_core::{Result, Timestamp};
+use warden_core::{Result, RuntimeId, SessionKey, Timestamp};
 use warden_extract::redact;
 
 use super::{Changes, Sql, Store};
 use crate::Supervisor;
-use crate::chat::Subject;
+use crate::chat::{ChatId, Subject};
 
 /// Something that the supervisor did, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -22,7 +22,7 @@ pub struct Record {
     pub agent: Option<String>,
     /// The chat that it was done to.
     pub channel: Option<String>,
-    /// `rotate`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
+    /// `rotate`, `undo`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
     /// `resume`, `note`, `digest`, `cleanup`, `forget`, `adopt`, `lesson`, `skill`, `install` or `alert`.
     /// A trial puts `would-` in front.
     pub action: String,
@@ -37,6 +37,12 @@ pub struct Record {
 }
 
 impl Record {
+    /// The chat that it is about.
+    pub(crate) fn chat(&self) -> Option<ChatId> {
+        let key = SessionKey::new(self.agent.as_ref()?, self.channel.as_ref()?);
+        Some(ChatId { runtime: RuntimeId::new(self.runtime.as_ref()?), key })
+    }
+
     pub(crate) fn new<'a>(
         at: Timestamp,
         about: impl Into<Subject<'a>>,

@@ -125,7 +125,7 @@ impl Burn {
 }
 
 /// A bare date stands for `time_of_day` on it.
-fn instant(text: &str, time_of_day: Time, zone: &TimeZone) -> Option<Timestamp> {
+pub fn instant(text: &str, time_of_day: Time, zone: &TimeZone) -> Option<Timestamp> {
     let local = || match text.contains(['T', 't', ' ']) {
         true => text.parse::<DateTime>().ok(),
         false => Some(text.parse::<Date>().ok()?.to_datetime(time_of_day)),

@@ -1,12 +1,11 @@
 //! What ate the window.
 
-mod args;
+pub mod args;
 mod data;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use args::Burn;
 use args::Period;
@@ -15,11 +14,12 @@ use warden_burn::wall::Axis;
 use warden_burn::{By, Group, Outlook, Prices, Report, Standing, Tally};
 use warden_core::time::{after, before};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
-use warden_supervisor::{Metered, Progress, Supervisor};
+use warden_supervisor::{Metered, Supervisor};
 
 use super::report_problems;
 use crate::app::App;
 use crate::output::{Done, say_json, warn};
+use crate::progress::ProgressBar;
 
 /// All that is shown, in whichever form.
 struct Findings {
@@ -96,22 +96,10 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     Ok(())
 }
 
-/// Meters what is new, with a bar if that takes a while and a person is watching.
+/// Meters what is new.
 pub fn catch_up(supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
-    const GAP: Duration = Duration::from_millis(150);
-    let (mut stderr, mut drawn_at, mut is_shown) = (std::io::stderr(), Instant::now(), false);
-    let is_watched = stderr.is_terminal();
-    let metered = supervisor.meter(since, |Progress { done, total, .. }| {
-        if is_watched && drawn_at.elapsed() >= GAP {
-            let bar = text::bar(done as f64 / total as f64, 30);
-            let _ = write!(stderr, "\rReading history {bar} {done} of {total}");
-            (drawn_at, is_shown) = (Instant::now(), true);
-        }
-    });
-    if is_shown {
-        let _ = write!(stderr, "\r\x1b[K");
-    }
-    metered
+    let mut bar = ProgressBar::new();
+    supervisor.meter(since, |progress| bar.show(progress))
 }
 
 fn outlook(

@@ -10,15 +10,10 @@ use warden_core::time::{between, roughly};
 use super::{Burn, Findings};
 use crate::app::App;
 use crate::output::{BOLD, Done, Table, say};
+use crate::progress::bar;
 
 const MOST_ROWS: usize = 25;
 const SPARKS: usize = 20;
-
-/// `share`, from 0 to 1, of `width` cells.
-pub fn bar(share: f64, width: usize) -> String {
-    let full = ((share * width as f64).round() as usize).min(width);
-    "█".repeat(full) + &"░".repeat(width - full)
-}
 
 /// When `groups` consumed, from `start` to `end`, against their own peak.
 fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {

@@ -1,7 +1,7 @@
 //! The commands of the learning loop.
 
 mod jobs;
-mod recall;
+mod links;
 mod review;
 
 use warden_learn::{Asked, Task};
@@ -22,8 +22,8 @@ pub const SCRIPTS: [&str; 7] = [
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Search past sessions, handoffs, lessons and reports
-    Recall(recall::Query),
+    /// Search all that was said in any session, and the notes, handoffs, lessons and reports
+    Recall(super::recall::Query),
     /// Write a page for each of your own Claude Code sessions that has enough new turns
     Snapshot(Dry),
     /// Tend the stores of knowledge, and write the day's digest
@@ -119,11 +119,11 @@ pub fn run(app: App, command: Command, json: bool) -> Done {
         Command::EvalMemory { scope, generate: agent } => {
             (Task::Evals, Asked { agent, generate: true, ..scoped(scope) })
         }
-        Command::Recall(query) => return recall::run(&app, &query, json),
+        Command::Recall(query) => return super::recall::run(app, &query, json),
         Command::Prompts { name } => return jobs::prompts(&app, name.as_deref(), json),
         Command::HarvestActions => return crate::block_on(review::serve(&app)),
         Command::BackfillLinks(dry) => {
-            return crate::block_on(recall::backfill(&app.dry(dry.dry_run), json));
+            return crate::block_on(links::backfill(&app.dry(dry.dry_run), json));
         }
         Command::Lessons { action } => return review::lessons(&app, action, json),
         Command::Skills { action } => return crate::block_on(review::skills(&app, action, json)),

@@ -1,0 +1,25 @@
+//! Reading a transcript of any runtime.
+
+use std::io::{self, Read};
+
+use warden_core::{ArchiveFormat, EventSink};
+
+use crate::{claude, jsonl};
+
+/// So much of a transcript tells its format.
+const START: u64 = 4096;
+
+/// Gives `sink` the events of a transcript in one of the `formats`, or else in Claude Code's.
+pub fn read_transcript(
+    mut input: impl Read,
+    formats: &[&dyn ArchiveFormat],
+    sink: &mut dyn EventSink,
+) -> io::Result<()> {
+    let mut start = Vec::new();
+    input.by_ref().take(START).read_to_end(&mut start)?;
+    let mut whole = start.as_slice().chain(input);
+    match formats.iter().find(|format| format.recognises(&start)) {
+        Some(format) => format.read(&mut whole, sink),
+        None => jsonl::read_all(whole, &claude::Transcript, sink),
+    }
+}

@@ -1,0 +1,43 @@
+use std::path::{Path, PathBuf};
+
+use warden_core::{Env, Result, RuntimeId};
+
+use crate::files;
+
+const FILE: &str = "command.json";
+
+/// How a gateway's plugin runs `session-warden`.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct OwnCommand {
+    /// The program.
+    pub program: PathBuf,
+    /// The variables by which it finds its files and those of the runtimes.
+    pub env: Env,
+}
+
+impl OwnCommand {
+    /// Writes it to `folder`, for the plugin of `runtime`. Returns a line if that is a change.
+    pub fn leave_in(
+        &self,
+        folder: &Path,
+        runtime: &RuntimeId,
+        dry_run: bool,
+    ) -> Result<Option<String>> {
+        let (path, env) =
+            (folder.join(FILE), std::collections::BTreeMap::from_iter(self.env.iter()));
+        let program = self.program.to_string_lossy();
+        let json =
+            serde_json::json!({"program": program, "env": env, "runtime": runtime}).to_string();
+        if files::read(&path)?.as_deref() == Some(json.as_bytes()) {
+            return Ok(None);
+        }
+        (!dry_run).then(|| files::write(&path, json.as_bytes())).transpose()?;
+        Ok(Some(format!("write {}", path.display())))
+    }
+
+    /// Whether one has been written to `folder`.
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+}

@@ -1,0 +1,163 @@
+//! The index's file.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use warden_core::{Cursor, Timestamp};
+use warden_memory::words::spaced;
+
+use super::Origin;
+use super::passages::Passage;
+use crate::store::Json;
+
+/// A passage's id is its source's number, and then its place in the source in so many bits. So
+/// neighbours have neighbouring ids, and an id tells its source with no lookup.
+const PLACE_BITS: u32 = 24;
+/// `secure-delete` takes a deleted passage's words out of the file at once.
+const SCHEMA: &str = "
+    BEGIN;
+    CREATE TABLE sources (
+        number INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, origin TEXT, passages INTEGER, cursor TEXT
+    );
+    CREATE TABLE passages (id INTEGER PRIMARY KEY, at INTEGER, speaker TEXT, text TEXT);
+    CREATE VIRTUAL TABLE words USING fts5(
+        text, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2'
+    );
+    INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+    PRAGMA user_version = 1;
+    COMMIT;";
+
+pub type Sql<T = ()> = rusqlite::Result<T>;
+
+/// A source that is in the index.
+pub struct Known {
+    pub name: String,
+    pub stamp: String,
+    pub origin: Origin,
+    pub passages: i64,
+}
+
+/// The sources by their numbers.
+pub type Sources = HashMap<i64, Known>;
+
+pub struct Index(Connection);
+
+pub fn id_of(source: i64, place: i64) -> i64 {
+    source << PLACE_BITS | place.min((1 << PLACE_BITS) - 1)
+}
+
+/// The number of a passage's source, and its place in that.
+pub fn parts_of(id: i64) -> (i64, i64) {
+    (id >> PLACE_BITS, id & ((1 << PLACE_BITS) - 1))
+}
+
+impl Index {
+    pub fn open(path: Option<&Path>) -> Sql<Self> {
+        let db = path.map_or_else(Connection::open_in_memory, Connection::open)?;
+        db.execute_batch("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL")?;
+        if db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? == 0 {
+            db.execute_batch(SCHEMA)?;
+        }
+        Ok(Self(db))
+    }
+
+    pub fn run(&self, sql: &str) -> Sql {
+        self.0.execute_batch(sql)
+    }
+
+    pub fn sources(&self) -> Sql<Sources> {
+        let known = |row: &rusqlite::Row<'_>| {
+            let (number, name, stamp, Json(origin), passages) = row.try_into()?;
+            Ok((number, Known { name, stamp, origin, passages }))
+        };
+        let sql = "SELECT number, name, stamp, origin, passages FROM sources";
+        self.0.prepare(sql)?.query_map([], known)?.collect()
+    }
+
+    /// Adds a source that has not been read, and returns its number.
+    pub fn add_source(&self, name: &str) -> Sql<i64> {
+        self.0
+            .prepare_cached("INSERT INTO sources VALUES (NULL, ?, '', '{}', 0, '')")?
+            .insert([name])
+    }
+
+    pub fn cursor(&self, source: i64) -> Sql<Cursor> {
+        let mut select = self.0.prepare_cached("SELECT cursor FROM sources WHERE number = ?")?;
+        select.query_row([source], |row| row.get::<_, String>(0)).map(Cursor::new)
+    }
+
+    pub fn set_source(&self, number: i64, known: &Known, cursor: &Cursor) -> Sql {
+        let sql =
+            "UPDATE sources SET stamp = ?, origin = ?, passages = ?, cursor = ? WHERE number = ?";
+        let values =
+            params![known.stamp, Json(&known.origin), known.passages, cursor.as_str(), number];
+        self.0.prepare_cached(sql)?.execute(values).map(drop)
+    }
+
+    pub fn remove_source(&self, number: i64) -> Sql {
+        self.remove_from(number, 0)?;
+        self.0.prepare_cached("DELETE FROM sources WHERE number = ?")?.execute([number]).map(drop)
+    }
+
+    pub fn add(&self, id: i64, passage: &Passage) -> Sql {
+        let values =
+            (id, passage.at.map(Timestamp::as_millisecond), &passage.speaker, &passage.text);
+        if self
+            .0
+            .prepare_cached("INSERT OR IGNORE INTO passages VALUES (?, ?, ?, ?)")?
+            .execute(values)?
+            > 0
+        {
+            let mut insert =
+                self.0.prepare_cached("INSERT INTO words (rowid, text) VALUES (?, ?)")?;
+            insert.execute((id, spaced(&passage.text)))?;
+        }
+        Ok(())
+    }
+
+    /// Removes a source's passages from `place` on.
+    pub fn remove_from(&self, source: i64, place: i64) -> Sql {
+        let ids = (id_of(source, place), id_of(source, i64::MAX));
+        let mut select =
+            self.0.prepare_cached("SELECT id, text FROM passages WHERE id BETWEEN ? AND ?")?;
+        let mut remove = self
+            .0
+            .prepare_cached("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)")?;
+        for row in select.query_map(ids, |row| <(i64, String)>::try_from(row))? {
+            let (id, text) = row?;
+            remove.execute((id, spaced(&text)))?;
+        }
+        self.0
+            .prepare_cached("DELETE FROM passages WHERE id BETWEEN ? AND ?")?
+            .execute(ids)
+            .map(drop)
+    }
+
+    /// The place of a source's first passage that is not older than `time`.
+    pub fn first_since(&self, source: i64, time: Timestamp) -> Sql<Option<i64>> {
+        let sql =
+            "SELECT id FROM passages WHERE id BETWEEN ? AND ? AND at >= ? ORDER BY id LIMIT 1";
+        let values = (id_of(source, 0), id_of(source, i64::MAX), time.as_millisecond());
+        let id = self.0.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()?;
+        Ok(id.map(|id| parts_of(id).1))
+    }
+
+    /// The ids of the passages that have `term`, in order.
+    pub fn ids_with(&self, term: &str) -> Sql<Vec<i64>> {
+        let mut select = self.0.prepare_cached("SELECT rowid FROM words WHERE words MATCH ?")?;
+        select.query_map([format!("\"{}\"", spaced(term))], |row| row.get(0))?.collect()
+    }
+
+    pub fn passages(&self, ids: RangeInclusive<i64>) -> Sql<Vec<(i64, Passage)>> {
+        let passage = |row: &rusqlite::Row<'_>| {
+            let (id, at, speaker, text): (_, Option<i64>, _, _) = row.try_into()?;
+            let at = at.and_then(|at| Timestamp::from_millisecond(at).ok());
+            Ok((id, Passage { at, speaker, text }))
+        };
+        let mut select =
+            self.0.prepare_cached("SELECT * FROM passages WHERE id BETWEEN ? AND ?")?;
+        select.query_map(ids.into_inner(), passage)?.collect()
+    }
+}

@@ -1,0 +1,286 @@
+//! Bringing the index in line with its sources. They are read on every core, and one thread writes.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use warden_core::{
+    ArchiveFormat, Cursor, Error, ErrorKind, Event, EventKind, EventSink, History, Problem, Result,
+    RuntimeId, Source, Timestamp, Wants,
+};
+use warden_host::{files, on_every_core};
+
+use super::index::{Index, Known, Sources, Sql, id_of};
+use super::passages::{self, Passage};
+use super::{Origin, Search};
+use crate::{Progress, Supervisor, archive};
+
+/// A long source is handed to the writer in parts of this many steps, and so many parts may wait.
+const PART: usize = 500;
+const WAITING: usize = 16;
+/// A first index that is cut off goes on from its last commit.
+const COMMIT_EVERY: Duration = Duration::from_secs(2);
+/// How the name of a source begins that is a file of notes.
+const NOTES: &str = "notes ";
+
+enum Place {
+    Transcript(RuntimeId, Arc<dyn History>, Box<Source>),
+    /// With the origin that the history gives it, if its manifest has none.
+    Archive(PathBuf, Origin),
+    Notes(PathBuf, String),
+}
+
+struct Listed {
+    name: String,
+    stamp: String,
+    place: Place,
+}
+
+enum Step {
+    Add(Passage),
+    Restart,
+    Rewind(Timestamp),
+    End(Box<(String, Origin, Cursor)>),
+}
+
+impl Supervisor {
+    /// Every transcript and archive, or the transcripts of the `only` runtime and every archive.
+    fn list_sources(&self, only: Option<&RuntimeId>, problems: &mut Vec<Problem>) -> Vec<Listed> {
+        let mut all = Vec::new();
+        for runtime in self.runtimes().iter().filter(|own| only.is_none_or(|only| only == own.id()))
+        {
+            let Some(history) = runtime.history() else { continue };
+            let listed =
+                history.usage_sources().map_err(|error| problems.push(Problem::new(None, &error)));
+            let mut listed = listed.unwrap_or_default();
+            problems.append(&mut listed.problems);
+            all.extend(listed.sources.into_iter().filter(|source| !source.is_superseded).map(
+                |source| Listed {
+                    name: format!("{} {}", runtime.id(), source.id),
+                    stamp: source.stamp.clone(),
+                    place: Place::Transcript(runtime.id().clone(), history.clone(), source.into()),
+                },
+            ));
+        }
+        let archives = self.archives().map_err(|error| problems.push(Problem::new(None, &error)));
+        all.extend(archives.unwrap_or_default().into_iter().filter_map(|folder| {
+            let (name, stamp) = (folder.display().to_string(), archive::stamp(&folder)?);
+            Some(Listed { name, stamp, place: Place::Archive(folder, Origin::default()) })
+        }));
+        all
+    }
+
+    pub(super) fn drop_the_gone(&self, index: &Index) -> Sql {
+        let listed = self.list_sources(None, &mut Vec::new());
+        index.run("BEGIN")?;
+        drop_unlisted(index, &mut index.sources()?, &listed, None)?;
+        index.run("COMMIT")
+    }
+
+    pub(super) fn take_in(
+        &self,
+        index: &Index,
+        search: &Search<'_>,
+        on_progress: &mut dyn FnMut(Progress),
+    ) -> Sql<Vec<Problem>> {
+        let (mut problems, mut known) = (Vec::new(), index.sources()?);
+        let mut listed = self.list_sources(search.runtime.as_ref(), &mut problems);
+        listed.extend(search.notes.iter().flat_map(|(agent, folder)| notes_in(agent, folder)));
+        index.run("BEGIN")?;
+        drop_unlisted(index, &mut known, &listed, search.runtime.as_ref())?;
+        let jobs = self.plan(index, &mut known, listed)?;
+
+        let formats: Vec<_> =
+            self.runtimes().iter().filter_map(|own| own.history()?.archive_format()).collect();
+        let (sender, receiver) = sync_channel(WAITING);
+        let (mut progress, mut committed) =
+            (Progress { done: 0, total: jobs.len() }, Instant::now());
+        let faults = std::thread::scope(|scope| {
+            let read = move |job: Job| job.read(&formats, &sender).err();
+            let readers = scope.spawn(move || on_every_core(jobs, read));
+            // If this fails, the receiver is dropped, and the readers' work goes nowhere.
+            for (number, steps) in receiver {
+                let Some(source) = known.get_mut(&number) else { continue };
+                progress.done += usize::from(write(index, number, source, steps)?);
+                if committed.elapsed() > COMMIT_EVERY {
+                    index.run("COMMIT; BEGIN")?;
+                    committed = Instant::now();
+                }
+                on_progress(progress);
+            }
+            Sql::Ok(readers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
+        // Runtimes delete their files when they please.
+        let faults = faults.iter().flatten().filter(|fault| fault.kind() != ErrorKind::NotFound);
+        problems.extend(faults.map(|fault| Problem::new(None, fault)));
+        index.run("COMMIT").map(|()| problems)
+    }
+
+    /// The reading that is needed of the `listed` sources.
+    fn plan(&self, index: &Index, known: &mut Sources, listed: Vec<Listed>) -> Sql<Vec<Job>> {
+        let mut numbers: HashMap<_, _> =
+            known.iter().map(|(number, own)| (own.name.clone(), *number)).collect();
+        let (mut jobs, rotations) = (Vec::new(), OnceCell::new());
+        let mut seen = HashSet::new();
+        for Listed { name, stamp, mut place } in
+            listed.into_iter().filter(|own| seen.insert(own.name.clone()))
+        {
+            let number = numbers.remove(&name).map_or_else(|| index.add_source(&name), Ok)?;
+            let unread =
+                || Known { name, stamp: String::new(), origin: Origin::default(), passages: 0 };
+            let source = known.entry(number).or_insert_with(unread);
+            if source.stamp == stamp {
+                continue;
+            } else if let Place::Archive(folder, origin) = &mut place {
+                let all =
+                    rotations.get_or_init(|| self.history(None, u32::MAX).unwrap_or_default());
+                let record = all.iter().find(|record| record.archive.as_ref() == Some(folder));
+                let recorded = record
+                    .and_then(|own| Some(Origin::of_chat(&own.chat()?, own.session.as_ref()?)));
+                *origin = recorded.unwrap_or_default();
+            }
+            // A reading that was cut off has left passages that its cursor does not cover.
+            index.remove_from(number, source.passages)?;
+            jobs.push(Job { number, stamp, place, from: index.cursor(number)? });
+        }
+        Ok(jobs)
+    }
+}
+
+fn notes_in(agent: &str, folder: &Path) -> Vec<Listed> {
+    let days =
+        files::walk(folder, 2).into_iter().filter(|path| crate::daily::date_of(path).is_some());
+    let listed = |path: PathBuf| {
+        let (name, stamp) = (format!("{NOTES}{}", path.display()), files::stamp(&path)?);
+        Some(Listed { name, stamp, place: Place::Notes(path, agent.to_owned()) })
+    };
+    days.filter_map(listed).collect()
+}
+
+/// Removes the sources that are gone. If the `only` runtime was listed, nothing is known of the others.
+fn drop_unlisted(
+    index: &Index,
+    known: &mut Sources,
+    listed: &[Listed],
+    only: Option<&RuntimeId>,
+) -> Sql {
+    let names: HashSet<_> = listed.iter().map(|own| own.name.as_str()).collect();
+    let is_gone = |own: &Known| match own.name.strip_prefix(NOTES) {
+        Some(path) => !Path::new(path).exists(),
+        None => {
+            !names.contains(&*own.name)
+                && only.is_none_or(|only| own.origin.runtime.as_ref() == Some(only))
+        }
+    };
+    known.extract_if(|_, own| is_gone(own)).try_for_each(|(number, _)| index.remove_source(number))
+}
+
+/// Returns whether that was the end of the source.
+fn write(index: &Index, number: i64, source: &mut Known, steps: Vec<Step>) -> Sql<bool> {
+    for step in steps {
+        let first_undone = match step {
+            Step::Add(passage) => {
+                index.add(id_of(number, source.passages), &passage)?;
+                source.passages += 1;
+                continue;
+            }
+            Step::End(end) => {
+                let cursor;
+                (source.stamp, source.origin, cursor) = *end;
+                return index.set_source(number, source, &cursor).map(|()| true);
+            }
+            Step::Restart => Some(0),
+            Step::Rewind(since) => index.first_since(number, since)?,
+        };
+        source.passages = first_undone.unwrap_or(source.passages);
+        index.remove_from(number, source.passages)?;
+    }
+    Ok(false)
+}
+
+struct Job {
+    number: i64,
+    stamp: String,
+    place: Place,
+    from: Cursor,
+}
+
+impl Job {
+    fn read(self, formats: &[&dyn ArchiveFormat], to: &SyncSender<(i64, Vec<Step>)>) -> Result<()> {
+        let mut reader = Reader { number: self.number, to, steps: Vec::new(), last_at: None };
+        let (origin, cursor) = match self.place {
+            Place::Transcript(runtime, history, source) => {
+                let owner = history.owner(&source)?;
+                // A gateway that runs Claude Code has the same messages, with their chats and senders.
+                let is_another_runtimes = owner.runtime.is_some();
+                let read =
+                    (!is_another_runtimes).then(|| history.read(&source, &self.from, &mut reader));
+                (Origin::of_owner(&runtime, owner), read.transpose()?.unwrap_or_default())
+            }
+            Place::Archive(folder, recorded) => {
+                reader.restart();
+                warden_extract::read_transcript(
+                    archive::open_archive(&folder)?,
+                    formats,
+                    &mut reader,
+                )
+                .map_err(|error| Error::io("read", &folder, &error))?;
+                (archive::origin_of(&folder).unwrap_or(recorded), Cursor::default())
+            }
+            Place::Notes(path, agent) => {
+                reader.restart();
+                let (text, at) =
+                    (files::read_text(&path)?.unwrap_or_default(), files::modified(&path));
+                let facts = text.lines().filter(|line| !line.starts_with('#'));
+                let passages = facts
+                    .flat_map(|fact| passages::of_text(at, "note", fact.trim_start_matches("- ")));
+                reader.steps.extend(passages.map(Step::Add));
+                (
+                    Origin { agent, session: path.display().to_string(), ..Origin::default() },
+                    Cursor::default(),
+                )
+            }
+        };
+        reader.steps.push(Step::End((self.stamp, origin, cursor).into()));
+        reader.hand_on();
+        Ok(())
+    }
+}
+
+struct Reader<'a> {
+    number: i64,
+    to: &'a SyncSender<(i64, Vec<Step>)>,
+    steps: Vec<Step>,
+    last_at: Option<Timestamp>,
+}
+
+impl Reader<'_> {
+    fn hand_on(&mut self) {
+        let _ = self.to.send((self.number, std::mem::take(&mut self.steps)));
+    }
+}
+
+impl EventSink for Reader<'_> {
+    fn wants(&self) -> Wants {
+        Wants::MESSAGES
+    }
+
+    fn event(&mut self, mut event: Event) {
+        self.last_at = event.at.or(self.last_at);
+        event.at = self.last_at;
+        match event.kind {
+            EventKind::Rewound(since) => self.steps.push(Step::Rewind(since)),
+            _ => self.steps.extend(passages::of_event(event).into_iter().map(Step::Add)),
+        }
+        if self.steps.len() >= PART {
+            self.hand_on();
+        }
+    }
+
+    fn restart(&mut self) {
+        self.steps.push(Step::Restart);
+    }
+}
