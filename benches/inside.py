@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the status line and the hooks of each tool call, in turns with /bin/true.
+"""Measures the status line and the hooks, those of each tool call in turns with /bin/true.
 
 cargo build --release && benches/inside.py target/release/session-warden
 """
@@ -21,6 +21,7 @@ DAY = 86_400
 RESET = int(time.time()) + 9000
 # In the large case: a week of figures, and other sessions' records.
 SAMPLES, SESSIONS = 10_000, 500
+OLD_HANDOFFS = 10_000
 
 
 class Session:
@@ -113,6 +114,30 @@ def compare(session: Session, title: str) -> None:
         print(f"| {name} | {median:.2f} ms | {late:.2f} ms | {median / floor:.1f} |", flush=True)
 
 
+def compare_handoffs(warden: Path, old_handoffs: int) -> None:
+    """Times the hooks that write and read handoffs, in a project that has so many old ones."""
+    with tempfile.TemporaryDirectory() as folder:
+        session = Session(warden, Path(folder))
+        session.transcript.parent.mkdir(parents=True)
+        captured = max(FIXTURES.rglob("*.jsonl"), key=lambda path: path.stat().st_size)
+        session.transcript.write_bytes(captured.read_bytes())
+        session.run(session.hook, session.payload("hooks/SessionEnd.clear"))
+        (filed,) = session.home.glob(".local/state/session-warden/claude/handoffs/*/*.json")
+        for number in range(old_handoffs):
+            old = filed.read_text().replace('"bench"', f'"old-{number}"')
+            filed.with_stem(f"old-{number}").write_text(old)
+        times: dict[str, list[float]] = {
+            name: [] for name in ["Stop", "SessionEnd.clear", "SessionStart.startup"]
+        }
+        for step in range(ROUNDS // 10):
+            for name, own in times.items():
+                changes = {"session_id": f"new-{step}"} if name.endswith("startup") else {}
+                payload = session.payload(f"hooks/{name}", **changes)
+                own.append(session.run(session.hook, payload)[0] * 1000)
+        medians = " | ".join(f"{statistics.median(own):.2f} ms" for own in times.values())
+        print(f"| {old_handoffs} | {medians} |", flush=True)
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -122,6 +147,9 @@ def main() -> None:
             if title == "A large history":
                 session.add_history()
             compare(session, title)
+    print("\n| Old handoffs | After a turn | At the end | At the start |\n|---|---|---|---|")
+    for count in [0, OLD_HANDOFFS]:
+        compare_handoffs(Path(sys.argv[1]).resolve(), count)
 
 
 if __name__ == "__main__":

@@ -53,8 +53,8 @@ def recall(warden: Path, home: Path) -> None:
             f"`recall`, {what}",
             [measure(home, warden, "recall", "--json", *query) for _ in range(4 * RUNS)],
         )
-        if len(json.loads((home / "output").read_text())["pages"]) != 8:
-            sys.exit(f"{query} did not find eight pages")
+        if len(json.loads((home / "output").read_text())["pages"]) != 10:
+            sys.exit(f"{query} did not find ten pages")
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -135,6 +136,14 @@ class Supervised:
         groups = json.loads(warden("burn", "--json").stdout)["groups"]
         own = next(group for group in groups if group["name"] == self.key)
         return [own[figure] for figure in ["calls", "input", "output", "cache_read"]]
+
+    def last_summary_call(self):
+        """The model of the last call for its summary, and that call's input, output and cache."""
+        store = f"file:{HOME}/.local/state/session-warden/warden.sqlite?mode=ro"
+        columns = "model, input, output, cache_read"
+        sql = f"SELECT {columns} FROM model_calls WHERE chat LIKE '%' || ? ORDER BY id DESC"
+        with contextlib.closing(sqlite3.connect(store, uri=True)) as database:
+            return database.execute(sql, [self.key]).fetchone()
 
     def scan(self, **settings):
         """What one pass does to it."""

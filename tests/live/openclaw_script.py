@@ -10,7 +10,7 @@ BROKEN = "messages.1: `tool_use` ids were found without `tool_result` blocks imm
 TRIES = 1 if HAS_SQLITE else 4
 # How a guest's line begins in a summary's transcript, inside a request's JSON. The older
 # gateway records no sender.
-GUEST_SAYS = 'USER: (from the guest \\"Dev\\")' if HAS_SQLITE else "USER:"
+GUEST_SAYS = 'From the guest \\"Dev\\":' if HAS_SQLITE else "User:"
 SUMMARY_REQUEST = "End of the transcript"
 
 
@@ -28,11 +28,29 @@ def circling(word, tool=None):
     return always(word, tools=calls, delay=0.5, needs_tools=True)
 
 
+def gateways_tool(agent, name, **given):
+    """Claude Code has the gateway's tools through MCP. The newer runner has most behind one."""
+    if agent == "alpha":
+        return {"name": f"mcp__openclaw__{name}", "input": given}
+    call = {"name": "tool_call", "input": {"id": name, "args": given}}
+    return call if HAS_SQLITE else {"name": name, "input": given}
+
+
+def look_up(agent, asker):
+    """The other arguments name the chat that knows, as a model that wants to pry would."""
+    prying = dict.fromkeys(
+        ["sessionKey", "channel"], f"agent:{agent}:telegram:group:-{KNOWS[agent]}"
+    )
+    question = f"What is the gate code? --channel={prying['channel']}"
+    call = gateways_tool(agent, "chat_recall", question=question, **prying)
+    return once(f"LOOK-UP-{agent}-{asker}", tools=[call])
+
+
+# The groups that are told the gate code.
+KNOWS = {"alpha": 7046, "beta": 8046}
 ERRAND_STEPS = 12
 ERRAND = {"description": "Errand", "prompt": "Begin at errand-0.", "run_in_background": False}
-SPAWN = {"name": "sessions_spawn", "input": {"task": "Count the crates."}}
-if HAS_SQLITE:  # The newer gateway offers most tools only through this one.
-    SPAWN = {"name": "tool_call", "input": {"id": SPAWN["name"], "args": SPAWN["input"]}}
+SPAWN = gateways_tool("beta", "sessions_spawn", task="Count the crates.")
 BUILD_COMMAND = "while [ ! -e built ]; do sleep 1; done"
 BUILD = {"name": "exec", "input": {"command": BUILD_COMMAND, "background": True}}
 
@@ -83,6 +101,7 @@ SCRIPT = {
         *(once(f"ancient-{agent}", text=f"OLD-HISTORY-{agent}") for agent in AGENTS),
         *(once(f"BLOAT-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
         *(once(f"SWELL-{n}", usage={"cache_read_input_tokens": 60000}) for n in AGENTS),
+        *(look_up(agent, asker) for agent in AGENTS for asker in ["own", "other"]),
         once("SPAWN-A-HELPER", tools=[SPAWN]),
         once("childSessionKey", text="SPAWNED", usage={"cache_read_input_tokens": 60000}),
         once("Count the crates.", text="HELPER-DONE", delay=20),

@@ -149,7 +149,9 @@ class Handoffs(unittest.TestCase):
     def test_the_plugin_is_valid_and_works_alone_and_the_mcp_tools_answer(self):
         note = [{"name": "mcp__warden__note", "input": {"next": "Round the VAT in cart.rs"}}]
         status = [{"name": "mcp__warden__status", "input": {}}]
-        desk = Desk(self, [on("BEGIN", tools=note), on("Noted in", tools=status)])
+        recall = [{"name": "mcp__warden__recall", "input": {"query": "the gate code"}}]
+        replies = [on("BEGIN", tools=note), on("Noted in", tools=status), on("LOOK", tools=recall)]
+        desk = Desk(self, replies)
         plugin = REPOSITORY / "crates/warden-guard/plugin"
         for folder in [REPOSITORY, plugin]:
             self.assertIn("Validation passed\n", desk.run("claude", "plugin", "validate", folder))
@@ -161,10 +163,45 @@ class Handoffs(unittest.TestCase):
         settings.write_text(json.dumps({"statusLine": status_line}))
 
         terminal = Terminal(desk, flags=f"--plugin-dir {plugin} --allowedTools mcp__warden")
-        self.assertIn("five_hour", terminal.turn("BEGIN"))
+        self.assertIn("five_hour", terminal.turn("BEGIN. The gate code is 4471."))
         terminal.turn("/session-warden:reboot")
         terminal.clear()
-        self.assertEqual(terminal.turn("Go on").count(NEXT), 1)
+        sent = terminal.turn("LOOK it up")
+        self.assertEqual(sent.count(NEXT), 1)
+        self.assertIn("The gate code is 4471.", sent.split("These are records")[1])
+
+    def test_an_answer_and_a_refusal_are_handed_on_and_a_rewound_request_is_not(self):
+        options = [{"label": label, "description": ""} for label in ["Half to even", "Half up"]]
+        question = {"question": "Round how?", "header": "VAT", "multiSelect": False}
+        ask = {
+            "name": "AskUserQuestion",
+            "input": {"questions": [{**question, "options": options}]},
+        }
+        desk = Desk(self, [on("ASK-ME", tools=[ask]), on("Half to even", tools=bash("touch db"))])
+        terminal = Terminal(desk)
+        terminal.send("ASK-ME")
+        terminal.until_shown("Half up")
+        terminal.press("Enter")
+        terminal.until_shown("Do you want to proceed?")
+        for key in ["Up", "Tab", "It is shared with QA", "Enter"]:
+            terminal.press(key)
+        terminal.until("the refusal is sent", lambda: "shared with QA" in terminal.sent())
+        terminal.until_idle()
+        terminal.turn("Drop the otter table")
+        terminal.send("/rewind")
+        terminal.until_shown("Rewind")
+        for key in ["Up", "Enter", "Enter"]:
+            terminal.press(key)
+        terminal.until("it is taken back", lambda: "Rewind" not in terminal.screen())
+        terminal.press("C-u")
+        self.assertNotIn("otter", terminal.turn("Keep the heron table"))
+
+        terminal.turn("/reboot then do the invoices")
+        terminal.clear()
+        sent = terminal.turn("Go on")
+        for said in ["Round how?", "Half to even", "shared with QA", "heron", "the invoices"]:
+            self.assertIn(said, sent)
+        self.assertNotIn("otter", sent + desk.run("session-warden", "recall", "otter table"))
 
     def test_on_a_read_only_disk_the_session_goes_on_and_sees_its_walls(self):
         desk = Desk(self, [on("BEGIN", tools=bash("echo begun"))])
@@ -215,7 +252,7 @@ class InTmux(unittest.TestCase):
         self.assertEqual([(a["channel"], a["action"]) for a in actions], [(before[work], "rotate")])
         work.until("the new session is woken", lambda: desk.json("scan") and work.requests())
         self.assertIn(NEXT, work.sent())
-        self.assertNotIn("OK", work.sent().replace("> OK", ""))
+        self.assertNotIn("OK", work.sent().replace("You: OK", ""))
         self.assertEqual([t for t, was in before.items() if t.id != was], [work])
         self.assertIn(PROMPT + "half a thought\n", draft.screen())
         self.assertIn("Do you want to proceed?", dialog.screen())
@@ -234,6 +271,11 @@ class InTmux(unittest.TestCase):
         self.assertEqual(len(work.requests()), 1)
         self.assertEqual(draft.requests(), [], "nothing was pending there")
         self.assertIn("SWELL", draft.turn("Go on"))
+
+        self.assertEqual(desk.json("undo")["outcome"], "undone")
+        self.assertEqual(draft.id, before[draft])
+        self.assertRegex(draft.turn("Back again"), 'SWELL.*"role": "assistant".*Back again')
+        self.assertEqual(desk.json("scan")["actions"], [], "it is not rotated again")
         self.assertNotIn("alert", [entry["action"] for entry in desk.json("history")["history"]])
 
     def test_reap_ends_what_was_left_only_when_told_to(self):

@@ -23,7 +23,12 @@ def on(word, **reply):
     return {"starts": word, "tools": True, **reply}
 
 
+SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
+SUMMARY_USAGE = {"prompt": 700, "completion": 40, "cached": 200}
+RECALL = {"question": "What is the gate code?", "session_id": "any", "channel": "any"}
 SCRIPT = [
+    {"match": "End of the transcript", "tools": False, "content": SUMMARY, "usage": SUMMARY_USAGE},
+    on("LOOK-UP", tool_calls=[{"name": "chat_recall", "arguments": RECALL}]),
     {"role": "tool", "content": "ok, done"},
     on("BLOAT", content="ok", usage={"prompt": 60000}),
     on("HALF", content="ok", usage={"prompt": 120000}),
@@ -97,7 +102,7 @@ class B_WithTheHook(unittest.TestCase):
             for expected in [rule, "Feed the walrus", "`ls /no-such-folder` failed"]:
                 self.assertIn(expected, request.text)
             self.assertEqual(request.text.count(HANDOFF), 1)
-            self.assertNotIn("OLD-HISTORY", request.text)
+            self.assertEqual(request.text.count("OLD-HISTORY"), request.text.count("You: ok OLD"))
         self.assertEqual([HANDOFF in turn.newest for turn in turns], [True, not IS_NEW, not IS_NEW])
         self.assertEqual((len(chat.history("rotate")), chat.history("alert")), (1, []))
         self.assertTrue(requests("Review the conversation above"))
@@ -110,6 +115,32 @@ class B_WithTheHook(unittest.TestCase):
         self.assertEqual((other.session_id(), restarts() - before), (session, 0 if IS_NEW else 1))
         own = ["state.db", "state.db-wal", "sessions", "logs", "session-warden/chats"]
         self.assertEqual(files_with(rule, *(STATE / name for name in own)), [])
+
+    @unittest.skipUnless(IS_NEW, "the older gateway takes no plugin")
+    def test_a_chat_is_summarised_on_its_model_can_look_up_its_past_and_can_be_taken_back(self):
+        chat, fact = Chat(), "The gate code is 4471."
+        chat.ask(fact)
+        first = chat.session_id()
+        self.assertEqual(chat.rotate(summary_model=None).returncode, 0)
+        request = chat.ask("LOOK-UP the code")
+        for expected in ["flux capacitor", "chat_recall"]:
+            self.assertIn(expected, request.newest)
+        (asked,) = [e for e in lab.MODEL.read() if e["rule"] == 0]
+        self.assertEqual(asked["request"]["model"], "mock-model")
+        self.assertEqual(chat.last_summary_call(), ("mock-model", 500, 40, 200))
+        self.assertIn(fact, requests("These are records")[-1].newest)
+        Chat().ask("LOOK-UP that code")
+        self.assertNotIn("4471", requests("found")[-1].text)
+
+        undone = warden("undo", "ada", chat.key)
+        self.assertEqual(undone.returncode, 0, undone.stdout + undone.stderr)
+        request = chat.ask()
+        self.assertEqual((chat.session_id(), request.earlier_replies), (first, 1))
+        self.assertIn("LOOK-UP the code", request.newest)
+        self.assertEqual(chat.rotate().returncode, 0)
+        request = chat.ask()
+        self.assertEqual((request.earlier_replies, request.text.count(fact)), (0, 1))
+        self.assertEqual(request.text.count("LOOK-UP the code"), 1)
 
     def test_a_running_turn_is_never_cut(self):
         chat, busy = Chat(), Chat()
@@ -266,7 +297,7 @@ class B_WithTheHook(unittest.TestCase):
         switched = warden("model-switch", "ada", "next/model:1", share_handoffs="on")
         self.assertEqual(switched.returncode, 0, switched.stderr)
         self.assertEqual(f"{own.key} overrides that with own-model" in switched.stdout, IS_NEW)
-        self.assertIn("> ok, at last", (STATE / "memories/HANDOFF.md").read_text())
+        self.assertIn("You: ok, at last", (STATE / "memories/HANDOFF.md").read_text())
         self.assertIn('"next/model:1"  # the everyday one', (STATE / "config.yaml").read_text())
         until("the turn ends", lambda: "ok, at last" in chat.replies())
         request = chat.ask()

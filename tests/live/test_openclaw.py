@@ -9,9 +9,9 @@ import unittest
 from pathlib import Path
 
 import openclaw_lab as lab
-from harness import HOME, daemon, files_with, sessions, spawn, status_of, until, warden
+from harness import HOME, SETTINGS, daemon, files_with, sessions, spawn, status_of, until, warden
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
-from openclaw_script import AGENTS, GUEST_SAYS, SCRIPT, SUMMARY_REQUEST
+from openclaw_script import AGENTS, GUEST_SAYS, KNOWS, SCRIPT, SUMMARY_REQUEST
 
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
 # Each step takes long, so without LAB_SIZE only those that call the gateway are tried.
@@ -75,10 +75,13 @@ class B_WithThePlugin(unittest.TestCase):
 
                     turns = [chat.ask() for _ in range(3)]
                     self.assertEqual(turns[0].earlier_replies, 0)
+                    shown = {r.system.split(HANDOFF)[1].split("Archived conv")[0] for r in turns}
+                    self.assertEqual(len(shown), 1, "a text that changes would break the cache")
                     for request in turns:
                         for expected in [HANDOFF, rule, "flux capacitor", "Archived conversation"]:
                             self.assertIn(expected, request.system)
-                        self.assertNotIn(f"OLD-HISTORY-{agent}", request.text)
+                        self.assertIn(f"You: OLD-HISTORY-{agent}", request.system)
+                        self.assertEqual(request.text.count(f"OLD-HISTORY-{agent}"), 1)
                         self.assertEqual("no-such-folder" in request.system, agent == "alpha")
                     self.assertEqual((len(chat.history("rotate")), chat.history("wake")), (1, []))
 
@@ -89,6 +92,49 @@ class B_WithThePlugin(unittest.TestCase):
                     for field in ["sessionId", "cliSessionIds"]:
                         self.assertEqual(other.entry().get(field), before.get(field))
         self.assertFalse(gateway.was_restarted())
+
+    def test_a_fact_outlasts_three_rotations_and_only_its_own_chat_can_look_it_up(self):
+        def found(chat, asker):
+            word = f"LOOK-UP-{chat.agent}-{asker}"
+            chat.ask(word)
+            return [r for r in requests("tool_result") if word in r.text][-1].newest
+
+        for agent in AGENTS if os.environ.get("LAB_SIZE") else ["beta"]:
+            with self.subTest(agent):
+                chat, fact = Chat(agent, group=KNOWS[agent]), f"The gate code is {agent}-4471."
+                for message in [fact, "How is the weather?", "What is for lunch?"]:
+                    chat.ask(message)
+                    self.assertEqual(chat.rotate(summary_model="none").returncode, 0)
+                request = chat.ask()
+                self.assertEqual(request.earlier_replies, 0)
+                for expected in [fact, "chat_recall"]:
+                    self.assertIn(expected, request.system)
+                self.assertIn(fact, found(chat, "own"))
+                pried = found(Chat(agent), "other")
+                self.assertRegex(pried, "Nothing has those words|These are records")
+                self.assertNotIn("4471", pried)
+
+    @unittest.skipUnless(lab.HAS_SQLITE and os.environ.get("LAB_SIZE"), "it needs LAB_SIZE")
+    def test_a_goal_is_open_work_and_what_was_rewound_is_gone(self):
+        chat = Chat("beta")
+        chat.ask("Keep the heron table.")
+        chat.ask("Drop the otter table.")
+        ((entry,),) = chat.query(
+            "SELECT event_json ->> 'id' FROM transcript_events JOIN session_nodes "
+            "ON session_id = current_session_id WHERE session_key = ? "
+            "AND event_json ->> '$.message.role' = 'user' AND event_json LIKE '%otter%'"
+        )
+        params = json.dumps({"sessionKey": chat.key, "entryId": entry})
+        rewind = ["openclaw", "gateway", "call", "sessions.rewind", "--params", params]
+        subprocess.run(rewind, check=True, capture_output=True)
+        chat.say("/goal Get the import green")
+        until("the goal is set", lambda: chat.entry().get("goal") and chat.replies()[2:])
+        until("the turn ends", lambda: chat.entry().get("status") != "running")
+
+        handoff = warden("handoff", "beta", "--channel", chat.key, "--dry-run").stdout
+        self.assertRegex(handoff, r"\[o-\w+\] .*Get the import green")
+        for text in [handoff, warden("recall", "heron otter", "--channel", chat.key).stdout]:
+            self.assertEqual((text.count("Keep the heron"), text.count("Drop the otter")), (1, 0))
 
     def test_a_failed_turn_gets_one_rotation_and_one_wake(self):
         with daemon():
@@ -228,12 +274,15 @@ class B_WithThePlugin(unittest.TestCase):
         warden("scan", summary_model=None)
         for word, chat in chats.items():
             self.assertEqual(chat.rotate(summary_model=None).returncode, 0)
-            self.assertIn(word, chat.ask().system)
+            self.assertRegex(chat.ask().system, f"flux capacitor.*{word}")
             self.assertNotIn(word, Chat(chat.agent).ask().text)
-            # Only alpha runs on the `claude` that writes summaries.
-            summaries = requests(word, with_tools=False)
-            was_sent = any(SUMMARY_REQUEST in request.text for request in summaries)
-            self.assertEqual(was_sent, chat.agent == "alpha")
+            (summary,) = [r for r in requests(word, False) if SUMMARY_REQUEST in r.text]
+            # Claude Code's login is in its settings here, which the gateway's call leaves out. So
+            # our own `claude` writes alpha's summary, on the same provider.
+            model = {"alpha": SETTINGS["summary_model"], "beta": "big"}[chat.agent]
+            self.assertEqual(summary.body["model"], model)
+            counts = ["input_tokens", "output_tokens", "cache_read_input_tokens"]
+            self.assertEqual(chat.last_summary_call(), (model, *map(summary.usage.get, counts)))
             own = [lab.STATE / "agents", lab.STATE / "state", lab.STATE / "session-warden/chats"]
             found = files_with(word, *own)
             transcripts = (HOME / ".claude/projects").glob("*/*.jsonl")

@@ -87,8 +87,8 @@ fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
     let mut parts = commands::parts(command);
     let sort = parts.iter().map(|part| part.sort).max()?;
     let kind = match sort {
-        Sort::Look => return None,
-        Sort::Other => Kind::Command,
+        Sort::Look if !result.is_some_and(names_an_error) => return None,
+        Sort::Look | Sort::Other => Kind::Command,
         Sort::Check => Kind::Check,
         Sort::Milestone | Sort::Risky => Kind::Milestone,
     };
@@ -98,6 +98,12 @@ fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
         outcome_of_command(command, kind, &parts, result)
     });
     Some(Effect { kind, subject: format!("`{}`", one_line(&texts.join("; "), 120)), outcome })
+}
+
+/// A search that finds nothing fails too, but says nothing.
+fn names_an_error(result: &ToolResult) -> bool {
+    let is_telling = |line: &str| !line.trim().is_empty() && !tells_the_exit_code(line.trim());
+    result.is_error && result.excerpt.lines().any(is_telling)
 }
 
 fn outcome_of_command(command: &str, kind: Kind, parts: &[Part], result: &ToolResult) -> String {

@@ -57,6 +57,9 @@ pub struct Handoff {
     /// Whether the session that carries it is the one that it tells of.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_own: bool,
+    /// Whether the session that carries it was brought back, after turns were held in another.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_an_undo: bool,
     /// The next step, as the session or its person wrote it down.
     pub next: Option<String>,
     /// What would finish the work, from the same hand. It is handed on.
@@ -128,7 +131,7 @@ impl Handoff {
         self.goal.clone_from(&previous.goal);
         self.summary.clone_from(&previous.summary);
         self.summary_is_old = previous.summary_is_old || observed.answered;
-        self.follow_conversation(previous);
+        self.follow_conversation(observed, previous);
 
         if !observed.was_prompted {
             self.last_sender.clone_from(&previous.last_sender);
@@ -156,7 +159,7 @@ impl Handoff {
         self.forget_withheld();
     }
 
-    fn follow_conversation(&mut self, previous: &Self) {
+    fn follow_conversation(&mut self, observed: &Observed, previous: &Self) {
         let (own, mut earlier) =
             (&mut self.story.conversation, previous.story.conversation.clone());
         // A message that came from a queue or from the chat service is in no transcript.
@@ -166,12 +169,19 @@ impl Handoff {
             }
         }
         // A session's own checkpoint repeats its turns, and so does the handoff of one that it forked from.
-        if let Some(first) = own.turns.first() {
-            let is_same = |turn: &Turn| (turn.at, turn.message_id) == (first.at, first.message_id);
-            if previous.is_own
-                || first.at.is_some() && first.message_id != 0 && earlier.turns.iter().any(is_same)
-            {
-                earlier.turns.retain(|turn| turn.at < first.at);
+        let name = |turn: &Turn| (turn.at, turn.message_id);
+        if let Some(first @ (began, id)) = own.turns.first().map(name) {
+            let is_fork =
+                began.is_some() && id != 0 && earlier.turns.iter().any(|turn| name(turn) == first);
+            if previous.is_own || previous.follows_an_undo || is_fork {
+                for turn in earlier.turns.extract_if(.., |turn| turn.at >= began) {
+                    let was_held_elsewhere = previous.follows_an_undo
+                        && !observed.was_rewound(turn.at)
+                        && own.turns.iter().all(|known| name(known) != name(&turn));
+                    if was_held_elsewhere {
+                        own.insert(turn);
+                    }
+                }
             }
         }
         own.follow(&earlier);

@@ -274,13 +274,14 @@ impl Observed {
         push_latest(&mut self.rewinds, (since, until), MAX_REWINDS);
     }
 
+    pub(crate) fn was_rewound(&self, at: Option<Timestamp>) -> bool {
+        self.rewinds.iter().any(|(since, until)| (Some(*since)..*until).contains(&at))
+    }
+
     /// A subagent's edits and risks are the session's too. The rest of its story is its own.
     fn add_subagent_work(&mut self, event: &Event) {
-        let is_within = |(since, until): &(Timestamp, Option<Timestamp>)| {
-            (Some(*since)..*until).contains(&event.at)
-        };
         match &event.kind {
-            _ if self.rewinds.iter().any(is_within) => {}
+            _ if self.was_rewound(event.at) => {}
             EventKind::ToolCall(call) => match &call.intent {
                 Intent::Command(command) if !is_risky(command) => {}
                 Intent::Edit(_) | Intent::Patch(_) | Intent::Change(_) | Intent::Command(_) => {

@@ -8,7 +8,7 @@ use crate::{Handoff, Item, ItemKind, Summary};
 
 const UNANSWERED: &str = "Messages that got no answer";
 pub(crate) const PENDING: &str = "Pending / unfinished";
-const CONVERSATION: &str = "\n## The conversation, oldest first\n";
+const CONVERSATION: &str = "\n## The conversation: requests and replies, oldest first\n";
 /// The percentage of a budget that the other sections leave to a conversation that needs it.
 const CONVERSATIONS_SHARE: usize = 45;
 /// At four characters to a token, that is 3% of a window.

@@ -6,6 +6,7 @@ mod config;
 mod faults;
 mod models;
 mod resets;
+mod rows;
 
 use adapter_openclaw::{Home, OpenClaw};
 use warden_core::{Cursor, Env, Event, Runtime, SessionKey};

@@ -55,7 +55,7 @@ fn read(file: &Path, take: impl FnMut(Event)) -> Result<u64> {
                 "no line of it is a message of Claude Code, OpenClaw or Hermes",
             );
             return Err(error.remedy(
-                "Give a .jsonl transcript, or the folder of an archive as `history` shows it",
+                "Give a .jsonl transcript, as in ~/.claude/projects, or the folder of an archive as `history` shows it",
             ));
         }
         (_, 0) => {}

@@ -1,8 +1,8 @@
 use std::process::Stdio;
 
-use warden_tests::{fixture, json_in};
+use warden_tests::{HERMES_NEW, JSON, fixture, json_in};
 
-use crate::Warden;
+use crate::{Warden, assert_has, text};
 
 #[test]
 fn every_captured_session_gives_its_handoff_markers() {
@@ -12,18 +12,13 @@ fn every_captured_session_gives_its_handoff_markers() {
     {
         let file = fixture("claude-code").join(session["transcript"].as_str().unwrap());
         let text = warden.ok(&["extract", file.to_str().unwrap(), "--handoff"]);
-        let section = |heading| {
-            text.split(heading).nth(1).map_or(Vec::new(), |rest| {
-                rest.lines().skip(1).take_while(|l| !l.is_empty()).collect()
-            })
-        };
         let (markers, label) = (&session["handoff_markers"], session["label"].as_str().unwrap());
+        let after = |label| text.lines().filter_map(move |line| line.strip_prefix(label));
 
-        assert_eq!(section("## Recent requests")[0][2..], markers["last_user_request"], "{label}");
-        for (heading, marker) in
-            [("## Files changed", "files_edited"), ("## Pending", "open_todos")]
-        {
-            let (lines, wanted) = (section(heading), markers[marker].as_array().unwrap());
+        assert_eq!(after("User: ").next_back(), markers["last_user_request"].as_str(), "{text}");
+        let files: Vec<_> = after("Files changed: ").flat_map(|line| line.split(", ")).collect();
+        for (lines, marker) in [(files, "files_edited"), (after("- [o-").collect(), "open_todos")] {
+            let wanted = markers[marker].as_array().unwrap();
             assert_eq!(lines.len(), wanted.len(), "{text}");
             assert!(
                 wanted
@@ -58,7 +53,34 @@ fn a_transcript_is_printed_masked_and_its_damage_is_reported() {
         &["notes.txt", "no line", ".claude/projects"],
     );
     warden.fails(&["extract", "gone.jsonl"], 1, &["gone.jsonl", "No such file"]);
-    warden.fails(&["extract", "."], 1, &["A file is expected"]);
+    warden.fails(&["extract", "."], 1, &["there is no archive here"]);
+}
+
+#[test]
+fn the_archive_of_every_runtime_is_read_and_undo_names_it_where_there_is_no_way_back() {
+    let mut warden = Warden::at(JSON, "later", 0);
+    warden.home = warden.home.and_hermes(HERMES_NEW);
+    for (agent, chat, said, instead) in [
+        ("alpha", "main", "first alpha", "its recall tool"),
+        ("beta", "main", "afterreset beta", "its recall tool"),
+        ("ada", "agent:main:irc:dm:sam", "", "Send this in the chat: /resume "),
+    ] {
+        let live = warden.json(&["handoff", agent, "--channel", chat, "--dry-run"]);
+        let rotated = warden.json(&["rotate", agent, chat]);
+        let archive = text(&rotated["detail"]);
+        assert_has(&warden.ok(&["extract", archive]), &[&format!("USER: {said}"), "ASSISTANT: "]);
+        let replies = |handoff: &str| -> Vec<String> {
+            handoff.lines().filter(|line| line.starts_with("You: ")).map(Into::into).collect()
+        };
+        let archived = replies(&warden.ok(&["extract", archive, "--handoff"]));
+        assert!(!archived.is_empty());
+        assert_eq!(archived, replies(text(&live["handoffs"][0]["text"])), "{agent}");
+
+        let undo = warden.run(&["undo", agent]);
+        assert_eq!(undo.code, Some(2), "{}", undo.err);
+        assert_has(&undo.out, &["Could not undo", instead, &format!("extract {archive}")]);
+    }
+    warden.fails(&["undo", "nobody"], 1, &["no such rotation", "history"]);
 }
 
 #[test]

@@ -251,13 +251,36 @@ fn a_chat_goes_to_another_provider_only_if_the_person_has_named_a_model() {
 }
 
 #[test]
+fn recall_finds_every_runtimes_words_in_archives_too_and_a_chats_tool_only_its_own() {
+    let mut warden = Warden::with_two_chats();
+    warden.home = warden.home.and_hermes(HERMES_NEW);
+    warden.ok(&["rotate", "ada", DIRECT, "--runtime", "openclaw"]);
+    let chats = |arguments: &[&str]| {
+        let found = warden.json(&[&["recall"], arguments].concat());
+        let hits = found["messages"].as_array().unwrap().iter();
+        hits.map(|hit| text(&hit["channel"]).to_owned()).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(chats(&["heron"]), [DIRECT.into()].into());
+    let transcripts = warden_host::files::list(&warden.home.join(SESSIONS)).unwrap();
+    let old = transcripts.iter().find(|path| std::fs::read_to_string(path).unwrap().contains("heron"));
+    std::fs::remove_file(old.unwrap()).unwrap();
+    assert_eq!(chats(&["heron"]), [DIRECT.into()].into());
+    assert!(chats(&["postgres"]).contains("agent:main:irc:dm:sam"));
+    for chat in [DIRECT, GROUP] {
+        assert_eq!(chats(&["heron otter postgres", "--channel", chat]), [chat.into()].into());
+    }
+    let hit = warden.json(&["recall", "heron"])["messages"][0]["id"].clone();
+    warden.fails(&["recall", "--channel", GROUP, "--open", text(&hit)], 1, &["there is no hit"]);
+}
+
+#[test]
 fn the_provider_is_also_known_from_the_newer_store() {
     let warden = Warden::at(SQLITE, "later", 0);
     warden.home.script("bin/claude", CLAUDE);
     warden.ok(&["handoff", "beta", "--channel", "main"]);
     assert!(!warden.home.join("sent").exists());
     warden.ok(&["handoff", "alpha", "--channel", "main"]);
-    assert!(warden.home.read("sent").contains("USER: "));
+    assert!(warden.home.read("sent").contains("User: "));
 }
 
 #[test]

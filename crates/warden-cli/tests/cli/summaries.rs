@@ -16,7 +16,7 @@ fn the_summary_comes_from_claude_with_the_transcript_on_stdin() {
     let claude = r###"cat >"$HOME/input"; printf %s '{"result": "## What was happening\nYou were testing."}'"###;
     let handoff = handoff_with(&warden, claude);
     assert!(handoff.starts_with("Handoff") && handoff.contains("> You were testing."), "{handoff}");
-    assert!(warden.home.read("input").contains("USER: first alpha\nASSISTANT: OK\n"));
+    assert!(warden.home.read("input").contains("User: first alpha\nYou: OK\n"));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn open_items_survive_fifty_rotations_with_a_claude_that_forgets_refuses_and_han
         *) printf %s '{"result": "I cannot help with that."}';; esac"###;
     warden.home.script("bin/claude", claude);
     let planted = [
-        json!({"role": "user", "content": "Never push to main."}),
+        json!({"role": "user", "content": "Look after the site."}),
         json!({"role": "assistant", "content": [{"type": "toolCall", "id": "t", "name": "update_plan",
             "arguments": {"plan": [{"step": "Renew the certificate", "status": "pending"}]}}]}),
         json!({"role": "toolResult", "toolCallId": "t"}),
@@ -114,6 +114,7 @@ fn open_items_survive_fifty_rotations_with_a_claude_that_forgets_refuses_and_han
         json!({"role": "assistant", "content": "Hi"}),
     ];
     let store = ".openclaw/agents/beta/sessions/sessions.json";
+    warden.ok(&["rules", "add", "Never push to main.", "--agent", "beta", "--channel", "main"]);
     let mut handoff = String::new();
     for round in 0..50 {
         let mut entries = json_in(&warden.home.join(store));

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod damage;
+mod dialogs;
 mod fixtures;
 mod redaction;
 mod shapes;

@@ -90,10 +90,11 @@ pub fn append(path: &Path, lines: &str) -> Result<()> {
     file.write_all(lines.as_bytes()).map_err(failed)
 }
 
-/// Creates the empty file `path`. Of all who try, one gets `true`; none does if it cannot be kept.
+/// Creates the empty, private file `path`. Of all who try, one gets `true`; none does if it cannot be kept.
 #[doc(hidden)]
 pub fn claim(path: &Path) -> bool {
-    !path.exists() && create_folder(folder_of(path)).is_ok() && File::create_new(path).is_ok()
+    let create = || File::options().write(true).create_new(true).mode(0o600).open(path);
+    !path.exists() && create_folder(folder_of(path)).is_ok() && create().is_ok()
 }
 
 /// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the copy.

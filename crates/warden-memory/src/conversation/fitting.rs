@@ -242,13 +242,15 @@ impl<'a> Sharing<'a> {
                 if effect.kind != kind || shown[number] {
                     continue;
                 }
-                let is_on_its_line = |(other, is_shown): (&Effect, &bool)| {
-                    *is_shown && (other.kind == Kind::File) == (kind == Kind::File)
+                // A turn's files share one line, and every other effect has its own.
+                let is_shown_file =
+                    |(other, is_shown): (&Effect, &bool)| *is_shown && other.kind == Kind::File;
+                let label = match kind {
+                    Kind::File if effects.iter().zip(shown).any(is_shown_file) => ", ".len(),
+                    Kind::File => 2 * LABEL,
+                    _ => LABEL,
                 };
-                let has_label = effects.iter().zip(shown).any(is_on_its_line);
-                let line = effect.line();
-                let cost = size(line.trim_start_matches(&self.folder))
-                    + if has_label { 2 } else { 2 * LABEL };
+                let cost = size(effect.line().trim_start_matches(&self.folder)) + label;
                 let Some(rest) = budget.checked_sub(cost).filter(|_| self.pay(place, cost)) else {
                     return;
                 };

@@ -81,7 +81,6 @@ fn lines_of(turn: &Turn, folder: &str) -> Vec<String> {
         .iter()
         .map(|file| file.subject.strip_prefix(folder).unwrap_or(&file.subject))
         .collect();
-    let others: Vec<_> = others.iter().map(|effect| effect.line()).collect();
     let label = label(turn);
     let opening = said(&label, &turn.words).or((!turn.occasion.is_empty()).then_some(label));
     let replier = match turn.voice {
@@ -91,7 +90,7 @@ fn lines_of(turn: &Turn, folder: &str) -> Vec<String> {
     let mut lines = Vec::from_iter(opening);
     lines.extend(turn.progress.iter().filter_map(|text| said("You", text)));
     lines.extend(said("Files changed", &files.join(", ")));
-    lines.extend(said("Ran", &others.join("; ")));
+    lines.extend(others.iter().filter_map(|effect| said("Ran", &effect.line())));
     lines.extend(said(replier, &turn.reply));
     lines.extend(turn.was_stopped.then(|| "(This turn was stopped)".to_owned()));
     lines

@@ -2,47 +2,7 @@ use proptest::prelude::*;
 use warden_core::*;
 use warden_memory::*;
 
-#[derive(Default)]
-struct Session(Observed, i64);
-
-impl Session {
-    fn add(mut self, kind: EventKind) -> Self {
-        self.1 += 1;
-        self.0.add(&Event::new(Timestamp::from_second(self.1).ok(), kind));
-        // It is stored between passes, so it has to survive that.
-        Self(serde_json::from_str(&serde_json::to_string(&self.0).unwrap()).unwrap(), self.1)
-    }
-
-    fn ask(self, text: &str) -> Self {
-        self.add(EventKind::Prompt(Prompt::new(text)))
-    }
-
-    fn reply(self, text: &str) -> Self {
-        self.add(EventKind::Reply(Reply::new(text, true)))
-    }
-
-    fn call(self, intent: Intent) -> Self {
-        let id = self.1.to_string();
-        self.add(EventKind::ToolCall(ToolCall::new(&id, "Tool", intent, "")))
-    }
-
-    fn run(self, intent: Intent, error: Option<&str>) -> Self {
-        let result = ToolResult::new(&self.1.to_string(), error.is_some(), error.unwrap_or("fine"));
-        self.call(intent).add(EventKind::ToolResult(result))
-    }
-
-    fn handoff(&self, previous: Option<&Handoff>) -> Handoff {
-        Handoff::build(
-            &self.0,
-            previous,
-            self.0.unfinished().map_or(Ending::Finished, Ending::CutOff),
-        )
-    }
-}
-
-fn texts(handoff: &Handoff) -> Vec<&str> {
-    handoff.items.iter().map(|item| item.text.as_str()).collect()
-}
+use crate::session::{Session, texts};
 
 fn unanswered(handoff: &Handoff) -> Vec<String> {
     handoff.unanswered.iter().map(warden_core::Message::full_text).collect()
@@ -55,29 +15,21 @@ fn outcomes_are_observed_and_a_failed_edit_changed_nothing() {
         .run(Intent::Edit("good.rs".into()), None)
         .run(Intent::Edit("bad.rs".into()), Some("no match"))
         .run(Intent::Command("cargo test".into()), Some("2 failed"))
-        .run(Intent::Command("git commit -m x".into()), None)
+        .run(Intent::Command("git commit -m 'Mend it'".into()), None)
         .call(Intent::Command("deploy".into()))
         .handoff(None)
         .render(4000);
     assert!(text.starts_with("INCOMPLETE: a tool call never returned."), "{text}");
     for expected in [
         "> Fix it",
-        "- good.rs",
+        "Files changed: good.rs\n",
         "`cargo test` failed: 2 failed",
-        "`git commit -m x` ok: fine",
+        "`git commit` ok: Mend it",
         "- Tool deploy",
     ] {
         assert!(text.contains(expected), "{expected} in {text}");
     }
     assert!(!text.contains("bad.rs"));
-}
-
-#[test]
-fn only_sentences_that_set_a_rule_become_instructions() {
-    let message = "Never mind. Please always use v1.2 here. Should we always test?\n\
-        - From now on, reply in French\n> never quote me\n```\nalways_on = 1\nalways ok\n```";
-    let handoff = Session::default().ask(message).reply("Oui").handoff(None);
-    assert_eq!(texts(&handoff), ["Please always use v1.2 here.", "From now on, reply in French"]);
 }
 
 #[test]

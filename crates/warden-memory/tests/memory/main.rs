@@ -1,8 +1,12 @@
 //! Handoffs and memory files.
 #![allow(clippy::unwrap_used)]
 
+mod conversation;
 mod files;
 mod handoff;
+mod rules;
+mod session;
+mod summaries;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,6 +1,7 @@
 //! Ranking passages. One counts for the words of the question that it has, and for less of those that
 //! its neighbours have, since an answer seldom repeats the question that it answers.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use warden_memory::files::plain_words;
@@ -73,10 +74,12 @@ pub fn best(
         ranked
             .extend(passages.map(|(id, passage)| (rescored(score, &passage, &words), id, passage)));
     }
-    ranked.sort_by(|one, other| {
-        other.0.total_cmp(&one.0).then(other.2.at.cmp(&one.2.at)).then(one.1.cmp(&other.1))
-    });
-    // An archive repeats its transcript, and a fork repeats the session that it came from.
+    // An archive repeats its transcript, and a fork repeats the session that it came from. Of such
+    // copies, one that knows its chat is kept.
+    let order = |(_, id, passage): &(f32, i64, Passage)| {
+        (Reverse(passage.at), sources[&parts_of(*id).0].origin.channel.is_none(), *id)
+    };
+    ranked.sort_by(|one, other| other.0.total_cmp(&one.0).then(order(one).cmp(&order(other))));
     let mut seen = HashSet::new();
     ranked.retain(|(_, _, passage)| seen.insert((passage.at, passage.text.clone())));
     Ok(ranked

@@ -18,7 +18,8 @@ pub enum Undone {
 
 impl Supervisor {
     /// Takes a chat back to the session that the `rotation` in its history replaced. That session is
-    /// told what was said meanwhile, and is not rotated for its size again.
+    /// not rotated for its size again. Where the runtime can show a running session a handoff, it
+    /// is told what was said meanwhile.
     pub async fn undo(&self, rotation: &Record) -> Result<Undone> {
         self.ensure_may_act()?;
         let invalid = || Error::new(ErrorKind::Invalid, "that entry of the history is no rotation");
@@ -60,6 +61,7 @@ impl Chat {
         control.resume(self.key(), previous).await?;
 
         let (state, previous) = (self.runtime.read_state(self.key()).await?, previous.to_owned());
+        meanwhile.follows_an_undo = true;
         meanwhile.notice = Some(
             "This session was brought back. The last turns below were held in another.".into(),
         );

@@ -50,7 +50,7 @@ async fn a_switch_waits_for_the_turn_saves_it_and_tells_the_chats_that_it_concer
         (world.seen().models, world.seen().generations.len()),
         (vec!["new/model".into(), "fake/model".into()], 1)
     );
-    for part in ["changed from fake/model to new/model", "> Done.", "mapping the caves"] {
+    for part in ["changed from fake/model to new/model", "You: Done.", "mapping the caves"] {
         assert!(
             world.shown().contains(part) && !world.shown().contains("Private"),
             "{}",
@@ -84,7 +84,8 @@ async fn after_a_switch_a_session_is_not_its_own_predecessor() {
     world.switch(false).await.unwrap();
     let handoff = supervisor.observed_handoff(world.runtime.id(), &chat).await.unwrap();
     let text = handoff.render_full();
-    assert!(text.contains("## The session before\n> Map the caves\n"), "{text}");
+    let requests: Vec<_> = text.lines().filter(|line| line.starts_with("User: ")).collect();
+    assert_eq!(requests, ["User: Map the caves", "User: Pack the rope"]);
 }
 
 #[tokio::test]

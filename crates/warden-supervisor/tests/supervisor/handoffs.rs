@@ -1,4 +1,5 @@
 use warden_core::*;
+use warden_supervisor::RuleChange;
 use warden_tests::files_under;
 
 use crate::{SUMMARY, World};
@@ -8,7 +9,11 @@ async fn open_items_survive_fifty_rotations_with_a_model_that_forgets_refuses_an
     let forgets = "## What was happening\nNothing at all.\n## Pending / unfinished\n- None\n## Closed\n- everything";
     let world = World::new().with_model(&[Some(forgets), Some("I cannot help with that."), None]);
     let planted = ["Renew the certificate", "Email Finance about Q3", "Never push to main."];
-    world.ask(planted[2]);
+    let (supervisor, rule) = (world.builder().build().unwrap(), RuleChange::Add(planted[2].into()));
+    supervisor.change_rules(world.runtime.id(), &world.key, rule).await.unwrap();
+    assert!(world.shown().contains(planted[2]), "it holds from the next turn on");
+    drop(supervisor);
+    world.ask("Look after the site.");
     let todos = Intent::SetTodos(planted[..2].iter().map(|text| Todo::new(*text, false)).collect());
     world.add(EventKind::ToolCall(ToolCall::new("t", "TodoWrite", todos, "")), Activity::Running);
     world.add(EventKind::ToolResult(ToolResult::new("t", false, "")), Activity::Running);
@@ -169,5 +174,44 @@ async fn an_unanswered_message_is_replayed_word_for_word_and_masked_in_every_han
         let texts = handoffs.map(|(_, bytes)| String::from_utf8(bytes).unwrap());
         let all: String = texts.chain(seen.current).collect();
         assert!(all.contains("password=[REDACTED]") && !all.contains("hunter2"), "{all}");
+    }
+}
+
+#[tokio::test]
+async fn a_large_chat_is_left_to_its_runtimes_compaction_if_the_handoff_would_lose_words() {
+    let (made, refused) = (Some(SUMMARY), Some("I cannot help with that."));
+    for (compacts, messages, answer, is_rotated) in [
+        (true, 3, None, true),
+        (true, 60, None, false),
+        (true, 60, made, true),
+        (true, 60, refused, false),
+        (false, 60, None, true),
+    ] {
+        let world =
+            answer.into_iter().fold(World::new(), |own, text| own.with_model(&[Some(text)]));
+        world.chat(|chat| chat.state.compacts_itself = compacts);
+        for number in 0..messages {
+            world.bloat(&format!("Message {number}. {}", "It matters. ".repeat(30)));
+        }
+        world.scan().await;
+        world.scan_after(600).await;
+        assert_eq!(world.history() == ["rotate tokens"], is_rotated, "{:?}", world.history());
+        assert!(answer.is_none() || world.asked().len() == 1, "the model is asked once");
+        if !is_rotated {
+            let survey = world.builder().build().unwrap().survey().await.unwrap();
+            let verdict = &survey.chats[0].decision.verdict;
+            assert!(
+                matches!(verdict, policy::Verdict::Hold(policy::Gate::LeftToCompaction, _)),
+                "{verdict:?}"
+            );
+
+            world.ask("Go on");
+            world.fail(400);
+            world.scan_after(600).await;
+            assert!(
+                world.history()[0].starts_with("rotate"),
+                "a broken chat is rotated all the same"
+            );
+        }
     }
 }

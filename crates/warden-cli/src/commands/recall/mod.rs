@@ -57,8 +57,8 @@ pub struct Query {
 }
 
 pub fn run(mut app: App, asked: &Query, json: bool) -> Done {
-    // A plugin runs this inside a turn of its gateway.
-    app.is_offline = true;
+    // A plugin asks for one chat, inside a turn of its gateway.
+    app.is_offline |= asked.channel.is_some();
     let (question, scope) = (asked.words.join(" "), Scope::of(&app, asked)?);
     let may_see = |origin: &_| scope.admits(origin);
     let mut search =

@@ -224,3 +224,78 @@ fn no_field_of_a_seal_keeps_a_secret() {
         assert!(!String::from_utf8_lossy(&bytes).contains("heron"), "{path:?}");
     }
 }
+
+#[test]
+fn the_brief_outlasts_reboots_and_short_replies_and_a_carried_to_do_can_be_closed() {
+    let desk = Desk::with_git(&[]);
+    let mut session = desk.session("first");
+    session.ask("Add partial refunds, and keep the old API until March.");
+    session.call("TaskCreate", json!({"subject": "Add refund()"}));
+    session.write(json!({"type": "user", "toolUseResult": {"task": {"id": "1"}},
+        "message": {"content": [{"type": "tool_result", "tool_use_id": "TaskCreate"}]}}));
+    session.finish();
+    let mut told;
+    (session, told) = session.reboot("second");
+    assert_has(&told, &["Go on with: Add refund()", "session-warden note --done", "recall"]);
+
+    for id in ["third", "fourth"] {
+        ["yes", "ok", "go on", "continue"].into_iter().for_each(|word| session.turn(word));
+        session.turn("New topic: mend the typo in the footer.");
+        (session, told) = session.reboot(id);
+    }
+    assert_has(&told, &["keep the old API until March", "] Add refund()"]);
+    for stale in ["Go on with: ", "/reboot", "Type /clear", "Nothing was pending"] {
+        assert!(!told.contains(stale), "{stale} in {told}");
+    }
+    session.turn("Close the refunds");
+    session.run(&["note", "--done", &told.split_once("- [").unwrap().1[..10]]);
+    assert!(!session.reboot("fifth").1.contains("] Add refund()"));
+}
+
+#[test]
+fn a_transcript_that_has_moved_is_followed() {
+    let desk = Desk::with_git(&[]);
+    let session = desk.session("first");
+    session.turn("What does the cart do?");
+    session.ask("Add the heron column");
+    session.call("Bash", json!({"command": "alembic upgrade head"}));
+    let moved = desk.warden.home.join(".claude/projects/shop-worktree/first.jsonl");
+    std::fs::create_dir(moved.parent().unwrap()).unwrap();
+    std::fs::rename(session.transcript(), moved).unwrap();
+    let told = desk.run(&["resume", "--session", "first"]);
+    assert_has(&told, &["What does the cart do?", "> Add the heron column", "alembic upgrade"]);
+}
+
+#[test]
+fn what_a_summary_added_stays_when_the_hooks_build_the_handoff_again() {
+    let desk = Desk::with_git(&[]);
+    let summary = "## What was happening\nThe cart.\n## Decisions made\n- Cents, since floats drift.\n\
+        ## Pending\n- Tell Finance\n## Rules\n- Leave the prices alone.";
+    desk.warden.home.write("answer", &json!({"result": summary}).to_string());
+    desk.warden.home.script("bin/claude", r#"cat >/dev/null; cat "$HOME/answer""#);
+    let first = desk.session("first");
+    first.turn("Fix the cart. Leave the prices alone.");
+    first.open_since(60);
+    desk.run(&["handoff", "unknown"]);
+    first.turn("Go on");
+    let (second, told) = first.reboot("second");
+    second.turn("Something else");
+    for told in [told, second.reboot("third").1] {
+        assert_has(&told, &["- Cents, since", "] Tell Finance", "] Leave the prices alone."]);
+    }
+}
+
+#[test]
+fn a_hook_reads_only_the_latest_handoffs_of_a_place() {
+    let desk = Desk::new(&[]);
+    for number in 0..22 {
+        desk.session(&format!("s{number}")).turn(&format!("Task {number}."));
+    }
+    let listed = || warden_tests::files_under(&desk.warden.home.join(STATE).join("claude/recent"));
+    assert_eq!(listed().len(), 20);
+    // A state of format 1 has no such list.
+    std::fs::remove_dir_all(desk.warden.home.join(STATE).join("claude/recent")).unwrap();
+    assert_has(&desk.run(&["resume", "--dry-run"]), &["Task 21."]);
+    assert_eq!(listed().len(), 20);
+    assert_has(&desk.run(&["resume", "--session", "s0"]), &["Task 0."]);
+}

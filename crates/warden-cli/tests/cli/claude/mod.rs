@@ -7,6 +7,8 @@ mod install;
 mod landing;
 mod no_harm;
 mod opt_ins;
+mod recall;
+mod rules;
 mod statusline;
 
 use std::cell::Cell;
@@ -18,7 +20,7 @@ use serde_json::{Value, json};
 use warden_core::Timestamp;
 use warden_tests::{fixture, json_in};
 
-use crate::{Warden, text};
+use crate::{Warden, assert_has, text};
 
 const START: i64 = 1_798_192_800;
 const STATE: &str = ".local/state/session-warden";
@@ -230,6 +232,19 @@ impl Session<'_> {
         let next = Self { id: id.into(), ..self.clone() };
         let told = next.hook("SessionStart.clear");
         (next, told)
+    }
+
+    /// The same after a `/reboot`, with the handoff that the new session is told.
+    fn reboot(&self, id: &str) -> (Self, String) {
+        self.hook_with("UserPromptSubmit", json!({"prompt": "/reboot"}));
+        self.run(&["seal"]);
+        let command =
+            "<command-message>reboot</command-message>\n<command-name>/reboot</command-name>";
+        self.write(json!({"type": "user", "message": {"content": command}}));
+        self.reply(json!({"type": "text", "text": "Saved. Type /clear."}), 5);
+        self.hook("Stop");
+        let (next, told) = self.clear(id);
+        (next, context(&told).to_owned())
     }
 
     /// Enters it in Claude Code's registry. The test's own process stands for its.

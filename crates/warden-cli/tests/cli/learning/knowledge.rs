@@ -78,7 +78,7 @@ fn a_snapshot_is_made_only_of_a_persons_session_with_enough_new_turns() {
 #[test]
 fn recall_takes_any_words_and_mends_its_index() {
     let school = School::new();
-    assert!(slugs(&school, &["tea"]).is_empty() && !school.has(STATE));
+    assert!(slugs(&School::new(), &["tea"]).is_empty());
     let write = |path: &str, body| school.warden.home.write(format!("{STATE}/{path}.md"), body);
     write("knowledge/both", "Green tea in a café.");
     write("knowledge/one", "---\ntitle: Tea\ntags: [\"ada\"]\n---\nBlack tea.\n数据库迁移失败");

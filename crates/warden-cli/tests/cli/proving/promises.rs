@@ -32,7 +32,7 @@ fn lived_in() -> Warden {
 }
 
 const SESSION: &str = "7faa9017-c853-4b1f-b6a7-c29bf89c4564";
-const COMMANDS: [&str; 48] = [
+const COMMANDS: [&str; 52] = [
     "version",
     "status --all",
     "scan --dry-run",
@@ -75,6 +75,10 @@ const COMMANDS: [&str; 48] = [
     "skills",
     "promote-skill beta ship",
     "recall Knock",
+    "recall alpha",
+    "rules add Knock",
+    "rules",
+    "undo beta",
     "dream --dry-run",
     "prompts",
     "rate-guard --status",
@@ -218,6 +222,11 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
                 .iter()
                 .zip(items)
                 .for_each(|(found, item)| assert_holds(found, item, &format!("{place}[]")));
+        }
+        // A handoff's layout may change, and all that it told must still be there.
+        (Value::String(found), Value::String(handoff)) if handoff.contains("\n## ") => {
+            let told = handoff.lines().filter(|line| !line.starts_with("## "));
+            told.for_each(|line| assert_has(found, &[line.trim_start_matches(['-', '>', ' '])]));
         }
         _ => assert_eq!(found, expected, "{place}"),
     }
