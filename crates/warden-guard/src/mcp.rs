@@ -90,7 +90,7 @@ impl Server {
                 warden_core::text::one_line(&asked.query.unwrap_or_default(), 2000),
             ],
         };
-        self.start([vec!["recall".into(), "--as-mcp-tool".into()], wanted].concat(), None).await
+        self.start([vec!["recall".into(), "--as-agent".into()], wanted].concat(), None).await
     }
 
     #[tool(description = "What consumed tokens, biggest first, and what that costs")]

@@ -262,15 +262,51 @@ fn recall_finds_every_runtimes_words_in_archives_too_and_a_chats_tool_only_its_o
     };
     assert_eq!(chats(&["heron"]), [DIRECT.into()].into());
     let transcripts = warden_host::files::list(&warden.home.join(SESSIONS)).unwrap();
-    let old = transcripts.iter().find(|path| std::fs::read_to_string(path).unwrap().contains("heron"));
+    let old =
+        transcripts.iter().find(|path| std::fs::read_to_string(path).unwrap().contains("heron"));
     std::fs::remove_file(old.unwrap()).unwrap();
     assert_eq!(chats(&["heron"]), [DIRECT.into()].into());
-    assert!(chats(&["postgres"]).contains("agent:main:irc:dm:sam"));
+    assert!(chats(&["invoices"]).contains("agent:main:irc:dm:sam"));
     for chat in [DIRECT, GROUP] {
-        assert_eq!(chats(&["heron otter postgres", "--channel", chat]), [chat.into()].into());
+        assert_eq!(chats(&["heron otter invoices", "--channel", chat]), [chat.into()].into());
     }
     let hit = warden.json(&["recall", "heron"])["messages"][0]["id"].clone();
     warden.fails(&["recall", "--channel", GROUP, "--open", text(&hit)], 1, &["there is no hit"]);
+}
+
+#[test]
+fn a_chat_that_no_model_may_read_is_left_to_compaction_if_its_words_do_not_fit() {
+    let warden = Warden::with_two_chats().with("MAX_TOKENS", "50000");
+    warden.talk(DIRECT, &"heron-word ".repeat(1000), "ollama");
+    let rotated = warden.json(&["scan"])["actions"].as_array().unwrap().clone();
+    let rotated = rotated.iter().filter(|action| action["outcome"] == "rotated");
+    assert_eq!(rotated.map(|action| text(&action["channel"])).collect::<Vec<_>>(), [GROUP]);
+    assert_has(&warden.ok(&["status"]), &["it is left to the runtime's compaction"]);
+    assert!(!warden.home.read("sent").contains("heron"));
+}
+
+#[test]
+fn a_rule_belongs_to_one_chat() {
+    let warden = Warden::with_two_chats();
+    warden.fails(
+        &["rules", "add", "Whisper", "--agent", "ada"],
+        1,
+        &["several chats", "--channel"],
+    );
+    let added = warden.json(&["rules", "add", "Whisper", "--agent", "ada", "--channel", GROUP]);
+    let has_it = |chat| warden.ok(&["handoff", "ada", "--channel", chat, "-n"]).contains("Whisper");
+    assert_eq!([DIRECT, GROUP].map(has_it), [false, true]);
+    assert_eq!(warden.json(&["rules", "--agent", "ada"])["rules"][0]["channel"], GROUP);
+    warden.ok(&[
+        "rules",
+        "drop",
+        text(&added["added"]["id"]),
+        "--agent",
+        "ada",
+        "--channel",
+        GROUP,
+    ]);
+    assert!(!has_it(GROUP));
 }
 
 #[test]

@@ -147,7 +147,8 @@ impl Guard {
         handoff.goal = record.load(file::GOAL).map(|note: Note| note.text).or(handoff.goal);
         let program = self.program();
         handoff.how_to_close = Some(format!("run `{program} note --done ID`"));
-        handoff.how_to_recall = Some("call session-warden's MCP tool `recall`".into());
+        handoff.how_to_recall =
+            Some(format!("call the MCP tool `recall` or run `{program} recall --as-agent WORDS`"));
         handoff
     }
 

@@ -45,9 +45,9 @@ pub struct Query {
     /// The installation of that chat, such as `openclaw:work`, if several have it
     #[arg(long, requires = "channel")]
     runtime: Option<String>,
-    /// Only what the MCP tool of a Claude Code session in this folder may see
-    #[arg(long, hide = true)]
-    as_mcp_tool: bool,
+    /// Only what a Claude Code session in this folder may see, as through the MCP tool
+    #[arg(long)]
+    as_agent: bool,
     /// Leave GBrain out, which takes seconds
     #[arg(long)]
     local: bool,

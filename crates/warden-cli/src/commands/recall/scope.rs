@@ -25,7 +25,7 @@ impl<'a> Scope<'a> {
     pub fn of(app: &App, asked: &'a Query) -> Result<Self, Failure> {
         if let Some(name) = &asked.channel {
             return chat_named(app, asked, name);
-        } else if !asked.as_mcp_tool {
+        } else if !asked.as_agent {
             return Ok(Self::Person(asked));
         }
         let guard = app.own_guard();

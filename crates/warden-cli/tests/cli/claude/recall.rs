@@ -99,16 +99,17 @@ fn the_mcp_tool_sees_its_project_alone_unless_a_setting_widens_that() {
         let session = Session { folder: desk.warden.home.join(folder), ..desk.session(folder) };
         session.exchange(&format!("The code of the {folder}"), "Ok");
     }
-    let as_tool = ["--as-mcp-tool", "code"];
+    desk.warden.home.write("shop/.claude/session-warden.toml", "recall_all_projects = true");
+    let as_tool = ["--as-agent", "code"];
     assert_eq!(desk.recalled(&as_tool), ["The code of the tree", "The code of the shop"]);
     let hit = desk.json(&["recall", "code", "--project", "bank"])["messages"][0].clone();
     assert_eq!(hit["excerpt"], "The code of the bank");
-    let mut opening = desk.command(&["recall", "--as-mcp-tool", "--open", text(&hit["id"])]);
+    let mut opening = desk.command(&["recall", "--as-agent", "--open", text(&hit["id"])]);
     assert_has(&crate::Ran::of(&mut opening).err, &["there is no hit"]);
 
-    desk.run(&["config", "set", "recall_all_projects", "on"]);
+    desk.warden.ok(&["config", "set", "recall_all_projects", "on"]);
     assert_eq!(desk.recalled(&as_tool).len(), 3);
-    let mut under_a_gateway = desk.command(&["recall", "--as-mcp-tool", "code"]);
+    let mut under_a_gateway = desk.command(&["recall", "--as-agent", "code"]);
     let refused = crate::Ran::of(under_a_gateway.env("OPENCLAW_CLI", "1"));
     assert_eq!((refused.code, &*refused.out), (Some(1), ""));
 }
@@ -128,7 +129,7 @@ fn with_the_setting_a_session_outlasts_its_transcript_until_it_is_forgotten() {
     std::fs::remove_file(otter.transcript()).unwrap();
     desk.pass(400 * 86_400);
     desk.run(&["cleanup"]);
-    assert_eq!(desk.recalled(&["--as-mcp-tool", "feed"]), ["Feed the otter"]);
+    assert_eq!(desk.recalled(&["--as-agent", "feed"]), ["Feed the otter"]);
 
     desk.run(&["forget", "--session", "otter-session", "--yes"]);
     assert!(desk.recalled(&["feed"]).is_empty() && !desk.index_has("otter"));
