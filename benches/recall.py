@@ -66,7 +66,8 @@ def write_group(home: Path, conversation: Json) -> dict[tuple[str, datetime], st
         with (folder / f"{name}.jsonl").open("w") as file:
             for number, turn in enumerate(conversation[name]):
                 at = began.replace(tzinfo=UTC) + timedelta(seconds=number)
-                sender = {"senderName": turn["speaker"], "senderIsOwner": False}
+                who = turn["speaker"]
+                sender = {"senderName": who, "senderId": who, "senderIsOwner": False}
                 text = f"{turn['text']} {turn.get('blip_caption', '')}".strip()
                 message = {"role": "user", "content": text, "__openclaw": sender}
                 record = {"type": "message", "timestamp": at.isoformat(), "message": message}

@@ -9,8 +9,8 @@ BROKEN = "messages.1: `tool_use` ids were found without `tool_result` blocks imm
 # How often the gateway asks the model before a turn has failed.
 TRIES = 1 if HAS_SQLITE else 4
 # How a guest's line begins in a summary's transcript, inside a request's JSON. The older
-# gateway records no sender.
-GUEST_SAYS = 'From the guest \\"Dev\\":' if HAS_SQLITE else "User:"
+# gateway records no sender, and has that label in its own prompts, but not after a date.
+GUEST_SAYS = 'From the guest \\"Dev\\":' if HAS_SQLITE else ")\\nUser:"
 SUMMARY_REQUEST = "End of the transcript"
 
 

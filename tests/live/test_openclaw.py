@@ -51,6 +51,8 @@ class B_WithThePlugin(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         ensure_plugin()
+        if not lab.HAS_SQLITE:  # Its channels get a new plugin's tool only after a restart.
+            gateway.restart()
 
         # These take minutes to come about, so they start now and are looked at last.
         cls.limited = [Chat(agent) for agent in AGENTS]

@@ -58,7 +58,8 @@ fn steers_terminal(c: char) -> bool {
 /// Whether `word`, in any case, is among the words of `list`, which has spaces between them.
 #[doc(hidden)]
 pub fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
+    // On words this short, splitting a `str` takes several times as long.
+    list.as_bytes().split(|byte| *byte == b' ').any(|own| own.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// `name` with every character outside `A-Za-z0-9_-` turned into `_`. Different names can meet.

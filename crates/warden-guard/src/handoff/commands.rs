@@ -98,7 +98,7 @@ impl Guard {
     /// Seals a session's handoff, and has it handed to the session that follows a `/clear`.
     pub fn seal(&self, session: Option<&str>, folder: &Path, why: &str) -> Result<Filed> {
         let record = self.record_at(session, folder);
-        let filed = self.refresh(&record, None, folder, Purpose::Checkpoint(why))?;
+        let filed = self.refresh(&record, None, folder, Purpose::Checkpoint(&redact(why)))?;
         record.mark(file::ARMED, true).map(|()| filed)
     }
 

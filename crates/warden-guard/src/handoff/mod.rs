@@ -179,12 +179,7 @@ impl Guard {
                     Err(error) => fault = Some(error.to_string()),
                 }
             }
-            seal = Some(Seal {
-                at: self.now,
-                why: warden_extract::redact(why).into(),
-                checkpoint,
-                fault,
-            });
+            seal = Some(Seal { at: self.now, why: why.into(), checkpoint, fault });
             record.save(file::SEAL, &seal)?;
         }
         handoff.workspace = workspace.lines(&place);

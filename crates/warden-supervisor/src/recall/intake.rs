@@ -80,12 +80,13 @@ impl Supervisor {
         index.run("COMMIT")
     }
 
+    /// Returns the sources that the index then has, and what could not be read.
     pub(super) fn take_in(
         &self,
         index: &Index,
         search: &Search<'_>,
         on_progress: &mut dyn FnMut(Progress),
-    ) -> Sql<Vec<Problem>> {
+    ) -> Sql<(Sources, Vec<Problem>)> {
         let (mut problems, mut known) = (Vec::new(), index.sources()?);
         let mut listed = self.list_sources(search.runtime.as_ref(), &mut problems);
         listed.extend(search.notes.iter().flat_map(|(agent, folder)| notes_in(agent, folder)));
@@ -116,7 +117,7 @@ impl Supervisor {
         // Runtimes delete their files when they please.
         let faults = faults.iter().flatten().filter(|fault| fault.kind() != ErrorKind::NotFound);
         problems.extend(faults.map(|fault| Problem::new(None, fault)));
-        index.run("COMMIT").map(|()| problems)
+        index.run("COMMIT").map(|()| (known, problems))
     }
 
     /// The reading that is needed of the `listed` sources.

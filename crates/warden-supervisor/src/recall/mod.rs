@@ -134,8 +134,7 @@ impl Supervisor {
         mut on_progress: impl FnMut(Progress),
     ) -> Result<Recalled> {
         self.with_index(|index| {
-            let problems = self.take_in(index, search, &mut on_progress)?;
-            let mut sources = index.sources()?;
+            let (mut sources, problems) = self.take_in(index, search, &mut on_progress)?;
             sources.retain(|_, known| {
                 let origin = &known.origin;
                 search.runtime.as_ref().is_none_or(|only| origin.runtime.as_ref() == Some(only))

@@ -19,7 +19,7 @@ const IN_SESSION: f32 = 0.2;
 /// A passage that ends in a question is less often the answer.
 const QUESTION: f32 = 0.85;
 /// What it counts for that the question names a passage's speaker, its month or its year.
-const NAMED: f32 = 1.2;
+const NAMED: f32 = 2.0;
 /// So many of the best passages are read, and ranked by what only they can tell.
 const SHORTLIST: usize = 200;
 
@@ -41,16 +41,16 @@ pub fn best(
         (terms(question), sources.values().map(|own| own.passages).sum::<i64>() as f32);
     let mut all = Vec::new();
     for word in &words {
-        let mut ids = index.ids_with(word)?;
-        ids.retain(|id| sources.contains_key(&parts_of(*id).0));
+        let everywhere = index.ids_with(word)?;
+        let visible = by_source(&everywhere).filter(|(number, _)| sources.contains_key(number));
+        let ids = visible.map(|(_, ids)| ids).collect::<Vec<_>>().concat();
         let count = ids.len() as f32;
         all.push(Term { ids, weight: (1.0 + (total - count + 0.5).max(0.5) / (count + 0.5)).ln() });
     }
     let mut ids = candidates(&all);
     if let Some(since) = search.since {
         let mut starts = HashMap::new();
-        for source in ids.chunk_by(|one, next| parts_of(*one).0 == parts_of(*next).0) {
-            let number = parts_of(source[0]).0;
+        for (number, _) in by_source(&ids) {
             starts.insert(
                 number,
                 index.first_since(number, since)?.map(|place| id_of(number, place)),
@@ -87,6 +87,12 @@ pub fn best(
         .take(search.limit)
         .map(|(_, id, passage)| said(sources, id, passage))
         .collect())
+}
+
+/// The sorted `ids` of each source, with its number.
+fn by_source(ids: &[i64]) -> impl Iterator<Item = (i64, &[i64])> {
+    let runs = ids.chunk_by(|one, next| parts_of(*one).0 == parts_of(*next).0);
+    runs.map(|run| (parts_of(run[0]).0, run))
 }
 
 /// The passages that have a term and, for a question of several, those that follow them.
