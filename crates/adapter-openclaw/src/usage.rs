@@ -86,6 +86,7 @@ fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
                     chat.map(|(_, key)| *key),
                     files::stamp_of(&file),
                 )?;
+                source.is_superseded = ending.contains(".deleted.");
                 source.modified = file.modified().ok().and_then(|at| at.try_into().ok());
                 Some(source)
             };

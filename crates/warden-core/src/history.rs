@@ -81,7 +81,7 @@ pub struct Source {
     pub restorable: bool,
     /// None of its events is later than this. A question about a later time does not read it.
     pub modified: Option<Timestamp>,
-    /// Whether a rewind has left it behind. Only its usage still counts.
+    /// Whether a rewind or a deletion has left it behind. Only its usage still counts.
     #[serde(default)]
     pub is_superseded: bool,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use warden_core::Result;
 use warden_host::files;
 
-use crate::record::load;
+use crate::record::{file, load};
 use crate::{Filed, Guard};
 
 impl Guard {
@@ -24,15 +24,41 @@ impl Guard {
         self.all_filed().filter(|(_, filed)| is_in(filed)).map(|(_, filed)| filed.session).collect()
     }
 
-    /// Deletes the handoffs, notes and git checkpoints of these `sessions`, unless this is a dry run.
-    /// Returns a line for each.
+    /// The record folders of the sessions that carry on from one of `records`, directly or not.
+    fn successors_of(&self, records: &[PathBuf]) -> Vec<PathBuf> {
+        let with_predecessor = |folder: PathBuf| {
+            let before: String = load(&folder.join(file::FOLLOWS))?;
+            Some((folder, self.record(&before).path("")))
+        };
+        let all = files::list(&self.path("sessions")).unwrap_or_default();
+        let mut others: Vec<_> = all.into_iter().filter_map(with_predecessor).collect();
+        let mut found = Vec::new();
+        while let Some(place) =
+            others.iter().position(|(_, before)| records.contains(before) || found.contains(before))
+        {
+            found.push(others.swap_remove(place).0);
+        }
+        found
+    }
+
+    /// Deletes the handoffs, notes and git checkpoints of these `sessions`, and the handoffs that
+    /// build on theirs, unless this is a dry run. Returns a line for each.
     pub fn forget(&self, sessions: &[&str], dry_run: bool) -> Result<Vec<String>> {
-        let filed = self.all_filed().filter(|(_, filed)| sessions.contains(&&*filed.session));
+        let records: Vec<_> = sessions.iter().map(|id| self.record(id).path("")).collect();
+        let mut successors = self.successors_of(&records);
+        successors.retain(|folder| !records.contains(folder));
+        let filed = self.all_filed().filter(|(_, filed)| {
+            let record = self.record(&filed.session).path("");
+            records.contains(&record) || successors.contains(&record)
+        });
         let handoffs = filed.flat_map(|(path, filed)| {
             [self.recent_path(&filed.place, &filed.session), path.with_extension("md"), path]
         });
-        let records = sessions.iter().map(|id| self.record(id).path(""));
-        let paths: Vec<_> = handoffs.chain(records).filter(|path| path.exists()).collect();
+        let inherited = successors.iter().flat_map(|folder| {
+            [file::CARRIED, file::SUMMARY, file::ARMED].map(|name| folder.join(name))
+        });
+        let paths: Vec<_> =
+            handoffs.chain(inherited).chain(records.clone()).filter(|path| path.exists()).collect();
         let checkpoints = self.forget_checkpoints(sessions, dry_run)?;
         (!dry_run)
             .then(|| paths.iter().try_for_each(|path| files::remove_all(path)))

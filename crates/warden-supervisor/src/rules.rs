@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey, Slot, Timestamp};
+use warden_core::{Error, ErrorKind, MemoryLayout, Result, RuntimeId, SessionKey, Slot, Timestamp};
 use warden_host::files;
 use warden_memory::{Handoff, Item, Pins};
 
@@ -70,6 +70,17 @@ impl PinFile {
 impl Chat {
     pub fn pins(&self) -> Option<PinFile> {
         self.supervisor.path(&format!("rules/{}.json", self.id.name())).map(PinFile)
+    }
+
+    /// Takes the handoff away after a person's `/new`. Returns what the chat is still shown.
+    pub fn keep_only_pinned_rules(&self, layout: &MemoryLayout) -> Result<Option<Handoff>> {
+        self.withdraw(layout)?;
+        let mut pinned = Handoff::default();
+        self.pins().inspect(|pins| pins.apply_to(&mut pinned));
+        if pinned.items.is_empty() {
+            return Ok(None);
+        }
+        self.publish(layout, Slot::Current, Some(&pinned)).map(|()| Some(pinned))
     }
 }
 

@@ -122,7 +122,7 @@ impl Chat {
             Lineage { generation: state.mark.generation.clone(), remedies, ..Lineage::default() };
         let handoff = match (old, state.began) {
             (None, _) => self.inherited_from_bash(&layout),
-            (Some(_), Began::ByPerson) => self.withdraw(&layout).map(|()| None)?,
+            (Some(_), Began::ByPerson) => self.keep_only_pinned_rules(&layout)?,
             (Some(old), began) => {
                 let observed = self.read_ended(&old.generation, &[])?.observed;
                 let (generation, session) = (old.generation.clone(), old.generation.clone());

@@ -10,7 +10,7 @@ use warden_supervisor::Forget;
 use crate::app::App;
 use crate::output::{Done, Failure, ask, say, say_changes, say_json};
 
-const STILL_THERE: &str = "Its runtime has its own copy. Delete the chat there too, or a later rotation archives it again.";
+const STILL_THERE: &str = "Its runtime has its own copy. Delete the chat there too, or `recall` still finds it and it may be archived again.";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]

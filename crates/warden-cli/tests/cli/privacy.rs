@@ -261,10 +261,11 @@ fn recall_finds_every_runtimes_words_in_archives_too_and_a_chats_tool_only_its_o
         hits.map(|hit| text(&hit["channel"]).to_owned()).collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(chats(&["heron"]), [DIRECT.into()].into());
-    let transcripts = warden_host::files::list(&warden.home.join(SESSIONS)).unwrap();
-    let old =
-        transcripts.iter().find(|path| std::fs::read_to_string(path).unwrap().contains("heron"));
-    std::fs::remove_file(old.unwrap()).unwrap();
+    let transcript_with = |word| {
+        let mut all = warden_host::files::list(&warden.home.join(SESSIONS)).unwrap().into_iter();
+        all.find(|path| std::fs::read_to_string(path).unwrap().contains(word)).unwrap()
+    };
+    std::fs::remove_file(transcript_with("heron")).unwrap();
     assert_eq!(chats(&["heron"]), [DIRECT.into()].into());
     assert!(chats(&["invoices"]).contains("agent:main:irc:dm:sam"));
     for chat in [DIRECT, GROUP] {
@@ -272,6 +273,10 @@ fn recall_finds_every_runtimes_words_in_archives_too_and_a_chats_tool_only_its_o
     }
     let hit = warden.json(&["recall", "heron"])["messages"][0]["id"].clone();
     warden.fails(&["recall", "--channel", GROUP, "--open", text(&hit)], 1, &["there is no hit"]);
+
+    let deleted = transcript_with("otter");
+    std::fs::rename(&deleted, deleted.with_added_extension("deleted.2026-12-25")).unwrap();
+    assert!(chats(&["otter"]).is_empty());
 }
 
 #[test]

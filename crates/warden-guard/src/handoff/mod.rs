@@ -238,7 +238,7 @@ impl Guard {
     /// Keeps a model's `summary` of a session for its handoffs, if it has any.
     pub fn keep_summary(&self, session: &str, summary: &Summary) -> Result<()> {
         let record = self.record(session);
-        record.has(file::STORY).then(|| record.save(file::SUMMARY, summary)).unwrap_or(Ok(()))
+        if record.has(file::STORY) { record.save(file::SUMMARY, summary) } else { Ok(()) }
     }
 }
 

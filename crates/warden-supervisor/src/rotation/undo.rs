@@ -1,5 +1,7 @@
 //! Bringing back the session that a rotation replaced.
 
+use std::path::PathBuf;
+
 use warden_core::{Activity, Error, ErrorKind, Result, Slot};
 
 use crate::chat::{Chat, Lineage};
@@ -24,10 +26,14 @@ impl Supervisor {
         self.ensure_may_act()?;
         let invalid = || Error::new(ErrorKind::Invalid, "that entry of the history is no rotation");
         let (id, previous) = rotation.chat().zip(rotation.session.as_ref()).ok_or_else(invalid)?;
-        let restorable = rotation.archive.clone();
-        // The runtime may have deleted the transcript. Most archives have none that could go back.
-        warden_host::blocking(move || restorable.map(|folder| archive::restore(&folder, None)))
-            .await;
+        // Claude Code may have deleted the transcript of a person's session, and needs it to resume.
+        let folder = rotation.archive.clone();
+        let is_personal =
+            |folder: &PathBuf| archive::origin_of(folder).is_some_and(|own| own.personal);
+        warden_host::blocking(move || {
+            folder.filter(is_personal).map(|own| archive::restore(&own, None))
+        })
+        .await;
         let undo = async { self.chat(&id.runtime, &id.key)?.undo(previous).await };
         match undo.await {
             Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::NotFound) => {

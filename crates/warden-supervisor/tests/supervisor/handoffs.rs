@@ -215,3 +215,21 @@ async fn a_large_chat_is_left_to_its_runtimes_compaction_if_the_handoff_would_lo
         }
     }
 }
+
+#[tokio::test]
+async fn only_a_pinned_rule_outlasts_a_persons_new() {
+    let (world, rule) = (World::new(), RuleChange::Add("Answer in French.".into()));
+    world.bloat("Map the caves");
+    world.scan().await;
+    world
+        .builder()
+        .build()
+        .unwrap()
+        .change_rules(world.runtime.id(), &world.key, rule)
+        .await
+        .unwrap();
+    world.chat(|chat| chat.reset(Began::ByPerson));
+    world.scan_after(60).await;
+    let shown = world.shown();
+    assert!(shown.contains("] Answer in French.") && !shown.contains("caves"), "{shown}");
+}

@@ -46,7 +46,7 @@ pub struct Query {
     #[arg(long, requires = "channel")]
     runtime: Option<String>,
     /// Only what a Claude Code session in this folder may see, as through the MCP tool
-    #[arg(long)]
+    #[arg(long, conflicts_with = "channel")]
     as_agent: bool,
     /// Leave GBrain out, which takes seconds
     #[arg(long)]

@@ -299,3 +299,21 @@ fn a_hook_reads_only_the_latest_handoffs_of_a_place() {
     assert_eq!(listed().len(), 20);
     assert_has(&desk.run(&["resume", "--session", "s0"]), &["Task 0."]);
 }
+
+#[test]
+fn a_forgotten_session_is_taken_out_of_those_that_carried_on_from_it() {
+    let desk = Desk::new(&[]);
+    let first = desk.session("first-session");
+    first.turn("My diagnosis is zebrafever");
+    let (second, _) = first.reboot("second");
+    second.turn("Mend the till");
+    let (third, told) = second.reboot("third");
+    assert_has(&told, &["zebrafever"]);
+    third.turn("Mend the cart");
+    std::fs::remove_file(first.transcript()).unwrap();
+    desk.run(&["forget", "--session", "first-session", "--yes"]);
+    assert_has(&third.reboot("fourth").1, &["Mend the cart"]);
+    for (path, bytes) in warden_tests::files_under(&desk.warden.home.join(STATE)) {
+        assert!(!String::from_utf8_lossy(&bytes).contains("zebrafever"), "{path:?}");
+    }
+}
