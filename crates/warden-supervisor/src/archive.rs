@@ -22,9 +22,6 @@ struct Manifest {
     version: u32,
     /// Whose it is. An archive can outlast the record in the history that says so too.
     #[serde(default)]
-    chat: Option<SessionKey>,
-    /// The runtime of that chat, and whose the conversation is.
-    #[serde(default)]
     origin: Option<Origin>,
     files: Vec<Copy>,
 }
@@ -68,7 +65,8 @@ pub fn made_at(folder: &Path) -> Option<Timestamp> {
 
 /// The chat whose archive is in `folder`, if its manifest says.
 pub fn chat_of(folder: &Path) -> Option<SessionKey> {
-    Manifest::load(folder).ok()??.chat
+    let origin = origin_of(folder)?;
+    Some(SessionKey::new(&origin.agent, origin.channel.as_ref()?))
 }
 
 /// Where the conversation in `folder` was held, if its manifest says.
@@ -113,8 +111,7 @@ pub fn save<'a>(
     sources: impl IntoIterator<Item = &'a Source>,
 ) -> Result<()> {
     let mut manifest = Manifest::load(folder)?.unwrap_or_default();
-    let chat = origin.channel.as_ref().map(|channel| SessionKey::new(&origin.agent, channel));
-    (manifest.chat, manifest.origin) = (chat, Some(origin));
+    manifest.origin = Some(origin);
     for source in sources {
         let path = packed_path(folder, &source.name)?;
         let failed = |error| Error::io("write", &path, &error);

@@ -5,6 +5,7 @@ use warden_memory::{Ending, Handoff, Observed, Summary};
 
 use crate::chat::Chat;
 use crate::memory::session_label;
+use crate::reading::Reading;
 
 /// Builds the handoffs of the sessions that have hooks of ours, which know of notes and files too.
 #[doc(hidden)]
@@ -55,14 +56,17 @@ impl Chat {
 
     /// The handoff that the chat would leave now, with no model's help.
     pub fn live_handoff(&self, state: &SessionState) -> Result<Handoff> {
-        let reading = self.read(state)?;
+        self.handoff_from(state, &self.read(state)?)
+    }
+
+    /// The same, for a caller that has the chat's `reading` at hand.
+    pub fn handoff_from(&self, state: &SessionState, reading: &Reading) -> Result<Handoff> {
         let ending = crate::sync::ending(state, &reading.glance.vitals);
         self.build_handoff(&Basis::of(state), &reading.observed, ending)
     }
 
-    /// Whether the chat's next session would be shown all that people said.
-    pub fn has_room_for_all_words(&self, state: &SessionState) -> Result<bool> {
-        let handoff = self.live_handoff(state)?;
+    /// Whether `handoff` would show the chat's next session all that people said.
+    pub fn has_room_for_all_words(&self, handoff: &Handoff) -> Result<bool> {
         Ok(handoff.keeps_all_words(handoff.budget_in(&self.layout()?).saturating_sub(CLOSING)))
     }
 }

@@ -151,8 +151,7 @@ impl Chat {
 
     fn sync(&self, state: &SessionState) -> Result<()> {
         let (mut layout, reading) = (self.layout()?, self.read(state)?);
-        let ending = ending(state, &reading.glance.vitals);
-        let mut handoff = self.build_handoff(&Basis::of(state), &reading.observed, ending)?;
+        let mut handoff = self.handoff_from(state, &reading)?;
         // That file keeps what a session began with, and a refresh has no summary.
         layout.handoff_file = None;
         handoff.full_text_at = self.handoff_path("");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use warden_core::text::shell_word;
-use warden_core::{Error, ErrorKind, Result, short_channel};
+use warden_core::{Error, ErrorKind, Result, RuntimeId, short_channel};
 use warden_supervisor::{Record, Undone};
 
 use crate::app::App;
@@ -52,7 +52,8 @@ fn find(app: &App, which: Option<&str>, channel: Option<&str>) -> Result<Record>
 /// What a person can do where the runtime cannot go back.
 fn instead(rotation: &Record) -> String {
     let session = shell_word(rotation.session.as_deref().unwrap_or_default());
-    let by_hand = match rotation.runtime.as_deref().and_then(|id| id.split(':').next()) {
+    let runtime = rotation.runtime.as_deref().map(RuntimeId::new);
+    let by_hand = match runtime.as_ref().map(RuntimeId::kind) {
         Some("standalone") => format!("Resume it yourself, in its folder: claude --resume {session}"),
         Some("hermes") => format!("Send this in the chat: /resume {session}"),
         _ => "Ask the agent to look up what is missing with its recall tool, or pin it with `session-warden rules add`.".into(),

@@ -38,20 +38,22 @@ const SUMMARY_TRAILERS: [&str; 4] = [
 
 /// The events of a message with these words. `origin` is what Claude Code says of its sender.
 pub(super) fn events(text: String, origin: Option<&str>, emit: &mut dyn FnMut(EventKind)) {
-    let begins = |openings: &[&str]| openings.iter().any(|own| text.trim_start().starts_with(own));
-    if text.trim().is_empty() || begins(&LOCAL_ECHOES) {
-    } else if begins(&["<task-notification>"]) {
+    if text.trim().is_empty() || begins(&text, &LOCAL_ECHOES) {
+    } else if begins(&text, &["<task-notification>"]) {
         ended_work(&text).for_each(emit);
-    } else if begins(&["<command-message>"]) {
+    } else if begins(&text, &["<command-message>"]) {
         slash_command(&text, origin, emit);
     } else {
         emit(EventKind::Prompt(prompt(text, origin)));
     }
 }
 
+fn begins(text: &str, openings: &[&str]) -> bool {
+    openings.iter().any(|own| text.trim_start().starts_with(own))
+}
+
 fn prompt(text: String, origin: Option<&str>) -> Prompt {
-    let begins = |openings: &[&str]| openings.iter().any(|own| text.trim_start().starts_with(own));
-    let (is_agents, is_notice) = (begins(&FROM_AGENTS), begins(&NOTICES));
+    let (is_agents, is_notice) = (begins(&text, &FROM_AGENTS), begins(&text, &NOTICES));
     let mut prompt = Prompt::new(text);
     (prompt.speaker, prompt.sender) = match origin {
         _ if prompt.speaker != Speaker::Person => return prompt,

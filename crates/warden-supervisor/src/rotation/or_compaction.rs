@@ -24,10 +24,10 @@ impl Chat {
     /// Whether it is known without asking a model that a rotation would lose more. It blocks.
     pub fn is_left_to_compaction(&self, report: &ChatReport, finding: &Finding) -> bool {
         let failed_at = report.present_lineage().and_then(|lineage| lineage.summary_failed_at);
+        let has_room = || self.has_room_for_all_words(&self.live_handoff(&report.state)?);
         has_the_choice(report, finding)
             && (failed_at.is_some_and(|at| apart(at, self.supervisor.now()) < RETRY_AFTER)
-                || !self.may_get_a_summary()
-                    && self.has_room_for_all_words(&report.state).is_ok_and(|has| !has))
+                || !self.may_get_a_summary() && has_room().is_ok_and(|has| !has))
     }
 
     /// Asks for the summary before anything else is done, if the rotation depends on it.
@@ -36,11 +36,15 @@ impl Chat {
         report: &ChatReport,
         finding: &Finding,
     ) -> Result<Option<Summarised>> {
-        let (state, has_the_choice) = (report.state.clone(), has_the_choice(report, finding));
+        if !has_the_choice(report, finding) {
+            return Ok(None);
+        }
+        let state = report.state.clone();
         let material = self.off_thread(move |chat| {
-            let is_needed = has_the_choice && !chat.has_room_for_all_words(&state)?;
-            let read = || Result::Ok((chat.live_handoff(&state)?, chat.read(&state)?.sources));
-            is_needed.then(read).transpose()
+            let reading = chat.read(&state)?;
+            let handoff = chat.handoff_from(&state, &reading)?;
+            let is_needed = !chat.has_room_for_all_words(&handoff)?;
+            Result::Ok(is_needed.then_some((handoff, reading.sources)))
         });
         let Some((handoff, sources)) = material.await? else { return Ok(None) };
         Ok(Some(self.summarise(&session_label(&report.state), &handoff, &sources).await))
