@@ -19,6 +19,7 @@ use warden_host::files;
 use crate::backend::Unbound;
 use crate::config::Config;
 use crate::fleet::{Agent, Fleet};
+use crate::store::packed::Packed;
 use crate::store::{Place, Row, json};
 use crate::transcript::Transcript;
 
@@ -27,6 +28,7 @@ use crate::transcript::Transcript;
 #[serde(rename_all = "snake_case")]
 pub enum Locator {
     Own(Place),
+    Packed(Packed),
     Claude(PathBuf, Take),
 }
 
@@ -65,6 +67,7 @@ impl Locator {
         let (path, restorable) = match self {
             Self::Own(Place::File(path)) => (path, false),
             Self::Own(Place::Rows(rows)) => (&rows.database, false),
+            Self::Packed(packed) => (&packed.file, false),
             Self::Claude(path, _) => (path, true),
         };
         (source.path, source.restorable) = (Some(path.clone()), restorable);
@@ -136,7 +139,7 @@ impl History for Fleet {
         let in_file = |path: &Path| last_provider(&files::tail(path, PROVIDER_WITHIN).ok()?);
         let provider = match Locator::of(source).ok()? {
             Locator::Own(Place::File(path)) => in_file(&json::locate(&path)),
-            Locator::Claude(_, Take::Errors | Take::Nothing) => None,
+            Locator::Packed(_) | Locator::Claude(_, Take::Errors | Take::Nothing) => None,
             Locator::Claude(path, _) => in_file(&path),
             Locator::Own(Place::Rows(rows)) => {
                 let mut last = None;
@@ -161,6 +164,7 @@ impl History for Fleet {
             Locator::Own(place) => {
                 read_own(&place, from, &mut Promoting { fleet: self, config: None, sink })
             }
+            Locator::Packed(packed) => packed.read(from, sink),
             Locator::Claude(_, Take::Nothing) => Ok(Cursor::default()),
             Locator::Claude(path, take) => {
                 read_file(&path, &claude::Transcript, from, &mut Taking(take, sink))
@@ -179,6 +183,9 @@ impl History for Fleet {
                 return Err(Error::new(ErrorKind::NotFound, "it may be another chat's").at(&path));
             }
             Locator::Claude(path, _) => path,
+            Locator::Packed(packed) => {
+                return packed.unpack(|content| std::io::copy(content, to).map(drop));
+            }
             Locator::Own(Place::Rows(rows)) => {
                 // What was rewound must not come back from the archive.
                 let rewound = rows.rewound()?;

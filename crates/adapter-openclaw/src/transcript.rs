@@ -6,7 +6,7 @@ use serde::Deserialize;
 use warden_core::text::is_among;
 use warden_core::{
     ArchiveFormat, Compaction, Event, EventKind, EventSink, Failure, Prompt, Remark, RemarkKind,
-    Reply, Speaker, Usage, Wants,
+    Reply, Request, Speaker, Usage, Wants,
 };
 use warden_extract::content::{Content, Raw, add_ending, flag, parse, string, tool_result, words};
 use warden_extract::jsonl::{self, Format};
@@ -275,16 +275,22 @@ fn usage(record: &Record<'_>, message: &Message<'_>) -> Option<Usage> {
         output: u64,
         cache_read: u64,
         cache_write: u64,
+        cache_write_1h: u64,
     }
     let counts: Counts = parse(message.usage)?;
     let mut usage = Usage::default();
     // A record's own id is too short to be alone in a long history.
-    let of_record =
-        || [record.id, record.timestamp].map(|field| string(field).unwrap_or_default()).concat();
-    usage.call_id =
-        string(message.response_id).filter(|id| !id.is_empty()).map_or_else(of_record, Into::into);
+    let of_record = [record.id, record.timestamp].map(|field| string(field).unwrap_or_default());
+    match string(message.response_id).filter(|id| !id.is_empty()) {
+        Some(id) => {
+            usage.call_id = id.into();
+            usage.request = Some(Request::Id(of_record.concat()));
+        }
+        None => usage.call_id = of_record.concat(),
+    }
     usage.model = string(message.model).unwrap_or_default().into();
     (usage.input, usage.output) = (counts.input, counts.output);
     (usage.cache_read, usage.cache_write) = (counts.cache_read, counts.cache_write);
+    usage.cache_write_1h = counts.cache_write_1h;
     Some(usage)
 }

@@ -3,13 +3,14 @@
 //! Of Claude Code's, only those that are bound to a chat are known here.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use warden_core::{Owner, Problem, Result, SessionKey, Source, Sources};
 use warden_host::files;
 
 use crate::fleet::{Agent, Fleet};
 use crate::history::Locator;
+use crate::store::packed::{self, Packed};
 use crate::store::{Place, Store, sqlite};
 
 impl Fleet {
@@ -51,51 +52,78 @@ impl Fleet {
 
 /// Each has the id of its session for a generation, and no channel if no chat is known for it.
 fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
-    let source = |place, session: &str, channel: Option<&str>, stamp| {
-        let (id, key) =
-            (Locator::Own(place).id()?, SessionKey::new(&agent.id, channel.unwrap_or_default()));
-        Some(Source::new(&id, &key, session, stamp))
+    let database = match &agent.store {
+        Store::Json(store) => return in_folder(agent, store.parent().unwrap_or(store), |_| true),
+        Store::Sqlite(database) => database,
     };
-    match &agent.store {
-        Store::Sqlite(database) => {
-            let of_session = |whole: sqlite::WholeSession| {
-                let chat = whole.chat.filter(|key| crate::fleet::belongs_to(key, &agent.id));
-                let (place, stamp) = (Place::Rows(whole.rows), whole.last_event.to_string());
-                let mut source = source(place, &whole.id, chat.as_deref(), stamp)?;
-                source.is_superseded = whole.is_superseded;
-                Some(source)
-            };
-            Ok(sqlite::whole_sessions(database)?.into_iter().filter_map(of_session).collect())
-        }
-        Store::Json(store) => {
-            let chats: BTreeMap<_, _> = agent
-                .chats()
-                .filter_map(|(key, entry)| Some((entry.session_id.as_deref()?, key)))
-                .collect();
-            let of_file = |path: &Path| {
-                let (session, ending) = path.file_name()?.to_str()?.split_once('.')?;
-                // A reset or a deletion adds to the name. A trajectory repeats the calls in another form.
-                ending.starts_with("jsonl").then_some(())?;
-                // A topic adds to the id.
-                let chat =
-                    chats.range(..=session).next_back().filter(|(id, _)| session.starts_with(**id));
-                let file = path.metadata().ok()?;
-                let mut source = source(
-                    Place::File(path.to_owned()),
-                    session,
-                    chat.map(|(_, key)| *key),
-                    files::stamp_of(&file),
-                )?;
-                source.is_superseded = ending.contains(".deleted.");
-                source.modified = file.modified().ok().and_then(|at| at.try_into().ok());
-                Some(source)
-            };
-            let paths = files::list(store.parent().unwrap_or(store))?;
-            Ok(paths
-                .iter()
-                .filter(|path| path.extension().is_none_or(|ending| ending != "lock"))
-                .filter_map(|path| of_file(path))
-                .collect())
-        }
-    }
+    let own_chat =
+        |chat: Option<String>| chat.filter(|key| crate::fleet::belongs_to(key, &agent.id));
+    let of_session = |whole: sqlite::WholeSession| {
+        let locator = Locator::Own(Place::Rows(whole.rows));
+        let chat = own_chat(whole.chat);
+        let mut source =
+            source(agent, &locator, &whole.id, chat.as_deref(), whole.last_event.to_string())?;
+        source.is_superseded = whole.is_superseded;
+        Some(source)
+    };
+    let of_packed = |listed: packed::Listed| {
+        let locator = Locator::Packed(listed.packed);
+        let chat = own_chat(listed.chat);
+        let mut source = source(agent, &locator, &listed.session, chat.as_deref(), String::new())?;
+        source.is_superseded = true;
+        source.modified = listed.packed_at;
+        Some(source)
+    };
+    let packed = packed::listed_in(database)?;
+    let listed: HashSet<_> = packed.iter().map(|listed| &*listed.packed.file).collect();
+    // The database took over the live transcripts of an older gateway, but not those that it had set aside.
+    let is_left_over = |path: &Path| {
+        path.extension().is_some_and(|ending| ending != "jsonl") && !listed.contains(path)
+    };
+    let left_over = in_folder(agent, &packed::folder_of(database), is_left_over)?;
+    let live = sqlite::whole_sessions(database)?.into_iter().filter_map(of_session);
+    Ok(live.chain(packed.into_iter().filter_map(of_packed)).chain(left_over).collect())
+}
+
+fn in_folder(
+    agent: &Agent,
+    folder: &Path,
+    is_wanted: impl Fn(&Path) -> bool,
+) -> Result<Vec<Source>> {
+    let chats: BTreeMap<_, _> = agent
+        .chats()
+        .filter_map(|(key, entry)| Some((entry.session_id.as_deref()?, key)))
+        .collect();
+    let of_file = |path: PathBuf| {
+        let (session, ending) = path.file_name()?.to_str()?.split_once('.')?;
+        // A reset or a deletion adds to the name. A trajectory repeats the calls in another form.
+        let is_transcript =
+            ending.starts_with("jsonl") && !ending.ends_with(".lock") && !ending.ends_with(".tmp");
+        (is_transcript && is_wanted(&path)).then_some(())?;
+        // A topic adds to the id.
+        let chat = chats.range(..=session).next_back().filter(|(id, _)| session.starts_with(**id));
+        let file = path.metadata().ok()?;
+        let is_packed = ending.ends_with(".zst");
+        let locator = match is_packed {
+            true => Locator::Packed(Packed::in_file(path.clone())),
+            false => Locator::Own(Place::File(path.clone())),
+        };
+        let chat = chat.map(|(_, key)| *key);
+        let mut source = source(agent, &locator, session, chat, files::stamp_of(&file))?;
+        source.is_superseded = is_packed || ending.contains(".deleted.");
+        source.modified = file.modified().ok().and_then(|at| at.try_into().ok());
+        Some(source)
+    };
+    Ok(files::list(folder)?.into_iter().filter_map(of_file).collect())
+}
+
+fn source(
+    agent: &Agent,
+    locator: &Locator,
+    session: &str,
+    chat: Option<&str>,
+    stamp: String,
+) -> Option<Source> {
+    let key = SessionKey::new(&agent.id, chat.unwrap_or_default());
+    Some(Source::new(&locator.id()?, &key, session, stamp))
 }

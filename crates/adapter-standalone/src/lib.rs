@@ -49,6 +49,8 @@ type Gateway = (RuntimeId, Footprint);
 pub struct Standalone {
     id: RuntimeId,
     projects: Vec<PathBuf>,
+    /// The folders in which Claude Desktop keeps its Cowork sessions.
+    cowork: Vec<PathBuf>,
     env: Env,
     rules_file: Option<PathBuf>,
     gateways: Vec<Arc<dyn Fn() -> Gateway + Send + Sync>>,
@@ -63,13 +65,22 @@ pub struct Standalone {
 }
 
 impl Standalone {
-    /// The `projects` folders of `~/.claude` and `CLAUDE_CONFIG_DIR`, where those exist.
+    /// The `projects` folders of `CLAUDE_CONFIG_DIR`, `~/.claude` and `~/.config/claude`, where those exist.
     pub fn discover(env: &Env) -> Vec<PathBuf> {
-        let roots = env
-            .path("CLAUDE_CONFIG_DIR")
-            .into_iter()
-            .chain(env.home().map(|home| home.join(".claude")));
-        roots.filter(|root| root.is_dir()).map(|root| root.join("projects")).collect()
+        let usual = env.home().map(|home| home.join(".claude"));
+        let roots = env.path("CLAUDE_CONFIG_DIR").into_iter().chain(usual);
+        let usual = roots.filter(|root| root.is_dir()).map(|root| root.join("projects"));
+        // Other programs use that name too, so the folder alone proves nothing.
+        let in_config = config_folders(env).map(|folder| folder.join("claude/projects"));
+        usual.chain(in_config.filter(|projects| projects.is_dir())).collect()
+    }
+
+    /// The folders in which Claude Desktop keeps its Cowork sessions, where those exist.
+    pub fn discover_cowork(env: &Env) -> Vec<PathBuf> {
+        let on_macos = env.home().map(|home| home.join("Library/Application Support"));
+        let folders = config_folders(env).chain(on_macos);
+        let sessions = folders.map(|folder| folder.join("Claude/local-agent-mode-sessions"));
+        sessions.filter(|folder| folder.is_dir()).collect()
     }
 
     /// The sessions in these `projects` folders.
@@ -80,6 +91,7 @@ impl Standalone {
         Self {
             id: RuntimeId::new("standalone"),
             projects: projects.into_iter().filter(is_new).collect(),
+            cowork: Vec::new(),
             env: env.clone(),
             rules_file: None,
             gateways: Vec::new(),
@@ -91,6 +103,13 @@ impl Standalone {
             glimpses: Arc::default(),
             footprints: Arc::default(),
         }
+    }
+
+    /// Also meters the Cowork sessions in these `folders`. They are not listed as chats.
+    #[must_use]
+    pub fn with_cowork(mut self, folders: Vec<PathBuf>) -> Self {
+        self.cowork = folders;
+        self
     }
 
     /// Names agents by the `glob = name` lines in `file`, which need not exist.
@@ -150,6 +169,12 @@ impl Standalone {
         self.processes = Arc::new(processes);
         self
     }
+}
+
+fn config_folders(env: &Env) -> impl Iterator<Item = PathBuf> {
+    let usual = env.home().map(|home| home.join(".config"));
+    let named = env.path("XDG_CONFIG_HOME").filter(|named| Some(named) != usual.as_ref());
+    named.into_iter().chain(usual)
 }
 
 #[async_trait]
@@ -213,6 +238,9 @@ impl Runtime for Standalone {
             stamper.add(projects.is_dir());
             stamper.add_folder(projects, usage::DEPTH + 1);
             stamper.add_folder(&projects.with_file_name("sessions"), 0);
+        }
+        for project in self.cowork_projects() {
+            stamper.add_folder(&project, usage::DEPTH);
         }
         stamper.settled()
     }

@@ -24,7 +24,8 @@ impl Standalone {
         let mut faults = Attribution::load(self.rules_file.as_deref(), &self.env).1;
         // New rules can give old sessions to other agents.
         let rules = self.rules_file.as_deref().and_then(files::stamp).unwrap_or_default();
-        let found = on_every_core(self.project_folders(&mut faults), |project| {
+        let projects = [self.project_folders(&mut faults), self.cowork_projects()].concat();
+        let found = on_every_core(projects, |project| {
             let mut found = Sources::default();
             gather(&project, None, DEPTH, &rules, &mut found);
             found
@@ -36,6 +37,15 @@ impl Standalone {
             all.problems.extend(found.problems);
         }
         all
+    }
+
+    /// Each Cowork session has a Claude Code folder of its own, so they come and go.
+    pub(crate) fn cowork_projects(&self) -> Vec<PathBuf> {
+        let patterns = self.cowork.iter().flat_map(|folder| {
+            let folder = glob::Pattern::escape(&folder.to_string_lossy());
+            ["*/*/*", "*/*/agent/*"].map(|session| format!("{folder}/{session}/.claude/projects/*"))
+        });
+        patterns.filter_map(|pattern| glob::glob(&pattern).ok()).flatten().flatten().collect()
     }
 
     fn known_footprints(&self) -> Arc<[Gateway]> {

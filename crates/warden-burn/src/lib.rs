@@ -19,18 +19,22 @@
 //! assert!(prices.of("a-model-of-next-year").is_none());
 //! ```
 
+mod blocks;
 #[doc(hidden)]
 pub mod calibration;
 mod outlook;
 mod prices;
 pub mod quota;
 mod report;
+mod spend;
 mod tokens;
 mod trail;
 pub mod wall;
 
+pub use blocks::Blocks;
 pub use outlook::Outlook;
 pub use prices::{Price, Prices};
-pub use report::{By, Group, Payer, Report, Spend, Tally};
-pub use tokens::Tokens;
+pub use report::{By, Group, Report};
+pub use spend::{Payer, Spend, Tally};
+pub use tokens::{Extras, Tokens};
 pub use trail::{Standing, Trail};

@@ -1,99 +1,13 @@
 //! Adding up what was spent.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
-use std::ops::AddAssign;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use crate::Tokens;
-
-/// Some calls, and what they cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Tally {
-    /// How many there are.
-    pub calls: u64,
-    /// Their tokens.
-    pub tokens: Tokens,
-    /// The list price of those that have one.
-    pub cost_usd: f64,
-    /// How many have none.
-    pub unpriced_calls: u64,
-}
-
-impl Tally {
-    /// `calls` with these `tokens`, which have a price or not.
-    pub fn new(calls: u64, tokens: Tokens, cost_usd: Option<f64>) -> Self {
-        Self {
-            calls,
-            tokens,
-            cost_usd: cost_usd.unwrap_or(0.0),
-            unpriced_calls: cost_usd.map_or(calls, |_| 0),
-        }
-    }
-
-    /// The list price, unless no call has one.
-    pub fn known_cost(&self) -> Option<f64> {
-        (self.calls == 0 || self.unpriced_calls < self.calls).then_some(self.cost_usd)
-    }
-
-    /// The list price as `$1.50`, as `$1.50+` if some calls have none, or as `unpriced`.
-    #[doc(hidden)]
-    pub fn cost_in_words(&self) -> String {
-        let more = if self.unpriced_calls > 0 { "+" } else { "" };
-        self.known_cost().map_or("unpriced".into(), |dollars| format!("${dollars:.2}{more}"))
-    }
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.calls = self.calls.saturating_add(other.calls);
-        self.unpriced_calls = self.unpriced_calls.saturating_add(other.unpriced_calls);
-        self.tokens += other.tokens;
-        self.cost_usd += other.cost_usd;
-    }
-}
-
-/// A session that pays for calls.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Payer {
-    /// The [id](warden_core::RuntimeId) of its runtime.
-    pub runtime: String,
-    /// Its agent.
-    pub agent: String,
-    /// Its chat, or else its own id.
-    pub channel: String,
-    /// The folder that it works in, if that is known.
-    pub project: Option<String>,
-    /// Whether it is a person's own.
-    pub solo: bool,
-}
-
-/// The calls of one session to one model, within one quarter of an hour of UTC.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Spend<'a> {
-    /// Who paid.
-    pub payer: &'a Payer,
-    /// The model.
-    pub model: &'a str,
-    /// The time of the last of them.
-    pub at: Timestamp,
-    /// Their sum.
-    pub tally: Tally,
-    /// The prompt size of the last of them that was in the main thread.
-    pub context: Option<u64>,
-}
-
-impl<'a> Spend<'a> {
-    /// Calls that say nothing about the session's context.
-    pub fn new(payer: &'a Payer, model: &'a str, at: Timestamp, tally: Tally) -> Self {
-        Self { payer, model, at, tally, context: None }
-    }
-}
+use crate::{Blocks, Payer, Spend, Tally};
 
 /// What a report is grouped by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,12 +22,14 @@ pub enum By {
     /// It starts on Monday.
     Week,
     Month,
+    /// One of the report's [`Blocks`].
+    Block,
 }
 
 impl By {
     /// Whether its groups follow each other in time.
     pub fn is_period(self) -> bool {
-        matches!(self, Self::Day | Self::Week | Self::Month)
+        matches!(self, Self::Day | Self::Week | Self::Month | Self::Block)
     }
 }
 
@@ -121,8 +37,10 @@ impl By {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Group {
-    /// Its agent, chat, model, folder or first day.
+    /// Its agent, chat, model, folder, first day or first minute.
     pub name: String,
+    /// The same for the report's second key, if it has one.
+    pub second_name: Option<String>,
     /// The payer of its first call, which by agent or session speaks for them all.
     pub payer: Payer,
     /// Its sum.
@@ -135,24 +53,36 @@ pub struct Group {
     pub timeline: BTreeMap<Timestamp, u64>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Text(String),
-    Date(Date),
-}
-
 /// Sums of [`Spend`], in groups.
 pub struct Report {
     by: By,
+    then_by: Option<By>,
     zone: TimeZone,
+    blocks: Blocks,
     keeps_timeline: bool,
-    groups: HashMap<Key, Group>,
+    /// Each under its keys, with the length of the first.
+    groups: HashMap<Vec<u8>, (usize, Group)>,
+    /// Room for the keys of what is being added, so that most additions allocate nothing.
+    keys: Vec<u8>,
 }
 
 impl Report {
     /// An empty one, whose days are those of `zone`.
     pub fn new(by: By, zone: TimeZone) -> Self {
-        Self { by, zone, keeps_timeline: false, groups: HashMap::new() }
+        let (blocks, groups, keys) = Default::default();
+        Self { by, then_by: None, zone, blocks, keeps_timeline: false, groups, keys }
+    }
+
+    /// Splits each group by a second key, if there is one.
+    #[must_use]
+    pub fn then_by(self, then_by: Option<By>) -> Self {
+        Self { then_by, ..self }
+    }
+
+    /// Takes these for the blocks of [`By::Block`].
+    #[must_use]
+    pub fn in_blocks(self, blocks: Blocks) -> Self {
+        Self { blocks, ..self }
     }
 
     /// Also keeps each group's timeline.
@@ -163,48 +93,110 @@ impl Report {
 
     /// Adds `spend` to its group.
     pub fn add(&mut self, spend: &Spend<'_>) {
-        let Payer { runtime, agent, channel, project, .. } = spend.payer;
-        let day = || self.zone.to_datetime(spend.at).date();
-        let monday = |day: Date| {
-            day.saturating_sub(jiff::Span::new().days(day.weekday().to_monday_zero_offset()))
-        };
-        let (key, name) = match self.by {
-            By::Agent => (Key::Text([&**runtime, agent].join("\0")), &**agent),
-            By::Session => (Key::Text([&**runtime, agent, channel].join("\0")), &**channel),
-            By::Model => (Key::Text(spend.model.to_owned()), spend.model),
-            By::Project => {
-                let name = project.as_ref().unwrap_or(agent);
-                (Key::Text(name.clone()), &**name)
+        let mut keys = std::mem::take(&mut self.keys);
+        keys.clear();
+        self.write_key(self.by, spend, &mut keys);
+        let first_length = keys.len();
+        self.then_by.into_iter().for_each(|by| self.write_key(by, spend, &mut keys));
+        let keeps_timeline = self.keeps_timeline;
+        let add_to = |group: &mut Group| {
+            group.tally += spend.tally;
+            group.last_at = group.last_at.max(spend.at);
+            group.context = group.context.max(spend.context.map(|tokens| (spend.at, tokens)));
+            if keeps_timeline {
+                let consumed = group.timeline.entry(spend.at).or_default();
+                *consumed = consumed.saturating_add(spend.tally.tokens.consumed());
             }
-            By::Day => (Key::Date(day()), ""),
-            By::Week => (Key::Date(monday(day())), ""),
-            By::Month => (Key::Date(day().first_of_month()), ""),
         };
-        let group = self.groups.entry(key).or_insert_with_key(|key| {
-            let name = match (key, self.by) {
-                (Key::Date(date), By::Month) => date.strftime("%Y-%m").to_string(),
-                (Key::Date(date), _) => date.to_string(),
-                (Key::Text(_), _) => name.to_owned(),
+        if let Some((_, group)) = self.groups.get_mut(&keys) {
+            add_to(group);
+        } else {
+            let mut group = Group {
+                name: self.name(self.by, spend),
+                second_name: self.then_by.map(|by| self.name(by, spend)),
+                payer: spend.payer.clone(),
+                last_at: spend.at,
+                ..Group::default()
             };
-            Group { name, payer: spend.payer.clone(), last_at: spend.at, ..Group::default() }
-        });
-        group.tally += spend.tally;
-        group.last_at = group.last_at.max(spend.at);
-        group.context = group.context.max(spend.context.map(|tokens| (spend.at, tokens)));
-        if self.keeps_timeline {
-            let consumed = group.timeline.entry(spend.at).or_default();
-            *consumed = consumed.saturating_add(spend.tally.tokens.consumed());
+            add_to(&mut group);
+            self.groups.insert(keys.clone(), (first_length, group));
+        }
+        self.keys = keys;
+    }
+
+    fn write_key(&self, by: By, spend: &Spend<'_>, keys: &mut Vec<u8>) {
+        let Payer { runtime, agent, channel, .. } = spend.payer;
+        let parts: &[&[u8]] = match by {
+            By::Agent => &[runtime.as_bytes(), agent.as_bytes()],
+            By::Session => &[runtime.as_bytes(), agent.as_bytes(), channel.as_bytes()],
+            By::Model => &[spend.model.as_bytes()],
+            By::Project => &[spend.payer.project_name().as_bytes()],
+            By::Block => &[&self.blocks.start_of(spend.at).as_second().to_be_bytes()],
+            By::Day | By::Week | By::Month => {
+                let day = self.first_day(by, spend.at);
+                &[&day.year().to_be_bytes(), &day.day_of_year().to_be_bytes()]
+            }
+        };
+        for part in parts {
+            keys.extend_from_slice(part);
+            keys.push(0);
         }
     }
 
-    /// The groups: periods in their order, and the others biggest first.
-    pub fn into_groups(self) -> Vec<Group> {
-        let mut groups: Vec<_> = self.groups.into_values().collect();
-        let size =
-            |group: &Group| if self.by.is_period() { 0 } else { group.tally.tokens.consumed() };
-        groups.sort_by(|a, b| {
-            (size(b), &a.name, &a.payer.agent).cmp(&(size(a), &b.name, &b.payer.agent))
-        });
-        groups
+    fn name(&self, by: By, spend: &Spend<'_>) -> String {
+        match by {
+            By::Agent => spend.payer.agent.clone(),
+            By::Session => spend.payer.channel.clone(),
+            By::Model => spend.model.to_owned(),
+            By::Project => spend.payer.project_name().to_owned(),
+            By::Block => {
+                self.zone.to_datetime(self.blocks.start_of(spend.at)).strftime("%F %R").to_string()
+            }
+            By::Day | By::Week => self.first_day(by, spend.at).to_string(),
+            By::Month => self.first_day(by, spend.at).strftime("%Y-%m").to_string(),
+        }
     }
+
+    fn first_day(&self, by: By, at: Timestamp) -> Date {
+        let day = self.zone.to_datetime(at).date();
+        match by {
+            By::Week => {
+                day.saturating_sub(jiff::Span::new().days(day.weekday().to_monday_zero_offset()))
+            }
+            By::Month => day.first_of_month(),
+            _ => day,
+        }
+    }
+
+    /// The groups, by the first key and then the second: periods in their order, and the others
+    /// with the most dollars first.
+    pub fn into_groups(self) -> Vec<Group> {
+        let mut of_first_key = HashMap::<Vec<u8>, Tally>::new();
+        for (keys, (length, group)) in self.groups.iter().filter(|_| self.then_by.is_some()) {
+            *of_first_key.entry(keys[..*length].to_vec()).or_default() += group.tally;
+        }
+        let with_whole = |(keys, (length, group)): (Vec<u8>, (usize, Group))| {
+            let whole = *of_first_key.get(&keys[..length]).unwrap_or(&group.tally);
+            (group, whole)
+        };
+        let mut groups: Vec<_> = self.groups.into_iter().map(with_whole).collect();
+        let by_size = |by: Option<By>, a: &Tally, b: &Tally| match by.is_none_or(By::is_period) {
+            true => Ordering::Equal,
+            false => size(b).cmp(&size(a)),
+        };
+        groups.sort_by(|(a, whole_a), (b, whole_b)| {
+            by_size(Some(self.by), whole_a, whole_b)
+                .then_with(|| a.name.cmp(&b.name))
+                .then_with(|| by_size(self.then_by, &a.tally, &b.tally))
+                .then_with(|| {
+                    (&a.second_name, &a.payer.agent).cmp(&(&b.second_name, &b.payer.agent))
+                })
+        });
+        groups.into_iter().map(|(group, _)| group).collect()
+    }
+}
+
+/// Sums of fractions differ in their last digits with the order of adding, so the cost is rounded.
+fn size(tally: &Tally) -> (u64, u64) {
+    ((tally.cost_usd * 1e6).round() as u64, tally.tokens.consumed())
 }

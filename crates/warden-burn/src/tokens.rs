@@ -20,7 +20,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// What budgets count: all but cache reads, which are most of the tokens and little of the cost.
+    /// What budgets in tokens count: all but cache reads, which are most of the tokens and would drown out the rest.
     pub fn consumed(&self) -> u64 {
         self.input.saturating_add(self.output).saturating_add(self.cache_write)
     }
@@ -69,5 +69,26 @@ impl From<&Usage> for Tokens {
 impl AddAssign for Tokens {
     fn add_assign(&mut self, other: Self) {
         *self = self.zip_with(other, u64::saturating_add);
+    }
+}
+
+/// What changes the price of a call, besides its model and its tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Extras {
+    /// Whether it ran in fast mode.
+    pub fast: bool,
+    /// Whether it was kept in one region.
+    pub regional: bool,
+    /// The web searches that the provider ran for it.
+    pub web_searches: u64,
+    /// The size of prompt that sets its rates, if its tokens are a sum over several prompts.
+    pub prompt: Option<u64>,
+}
+
+impl From<&Usage> for Extras {
+    fn from(usage: &Usage) -> Self {
+        let Usage { fast, regional, web_searches, last_prompt: prompt, .. } = *usage;
+        Self { fast, regional, web_searches, prompt }
     }
 }

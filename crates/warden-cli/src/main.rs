@@ -10,6 +10,7 @@ mod inside;
 mod learning;
 mod logging;
 mod output;
+mod period;
 mod progress;
 mod runtimes;
 mod services;

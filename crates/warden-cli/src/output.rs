@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use warden_core::policy::Level;
 use warden_core::text::{one_line, printable};
 use warden_core::{Check, Status};
@@ -136,6 +136,28 @@ pub fn confirm(changes: &[String]) -> Done {
     }
 }
 
+/// `COLUMNS`, or else the width of the terminal that the results go to.
+fn terminal_width() -> Option<usize> {
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = || Some(rustix::termios::tcgetwinsize(io::stdout()).ok()?.ws_col.into());
+    given.or_else(measured).filter(|width| *width > 0)
+}
+
+/// Shortens `cell` to `width`. The end of a path or a name tells more than its start.
+fn keep_the_end(cell: &mut String, width: usize) {
+    if cell.width() > width {
+        let mut used = "…".width();
+        let fits = |letter: &char| {
+            used += letter.width().unwrap_or(0);
+            used <= width
+        };
+        let kept: usize = cell.chars().rev().take_while(fits).map(char::len_utf8).sum();
+        cell.replace_range(..cell.len() - kept, "…");
+    }
+}
+
+const NARROWEST_COLUMN: usize = 10;
+
 /// Columns that line up. A heading that starts with a space aligns its column to the right.
 pub struct Table(Vec<(Style, Vec<String>)>);
 
@@ -148,15 +170,47 @@ impl Table {
         self.0.push((style, cells.iter().map(|cell| one_line(cell, 400)).collect()));
     }
 
-    pub fn print(&self) -> Done {
-        let width = |column: usize| {
-            self.0.iter().map(|(_, cells)| cells[column].trim().width()).max().unwrap_or(0)
+    fn width(&self, column: usize) -> usize {
+        self.0.iter().map(|(_, cells)| cells[column].trim().width()).max().unwrap_or(0)
+    }
+
+    /// Takes out the columns with these `headings`.
+    pub fn remove(&mut self, headings: &[&str]) {
+        while let Some(column) = self.0[0].1.iter().position(|own| headings.contains(&own.as_str()))
+        {
+            self.0.iter_mut().for_each(|(_, cells)| drop(cells.remove(column)));
+        }
+    }
+
+    /// Makes it as narrow as the terminal, if there is one. Sets of columns `give_way` in their
+    /// order, and then the widest column loses the start of its cells.
+    pub fn fit(&mut self, give_way: &[&[&str]]) {
+        let Some(room) = terminal_width() else { return };
+        let columns = |table: &Self| 0..table.0[0].1.len();
+        let excess = |table: &Self| {
+            columns(table)
+                .map(|column| table.width(column) + 2)
+                .sum::<usize>()
+                .saturating_sub(room + 2)
         };
+        for headings in give_way {
+            if excess(self) > 0 {
+                self.remove(headings);
+            }
+        }
+        for _ in 0..excess(self) {
+            let widest = columns(self).max_by_key(|column| self.width(*column)).unwrap_or(0);
+            let width = self.width(widest).saturating_sub(1).max(NARROWEST_COLUMN);
+            self.0.iter_mut().for_each(|(_, cells)| keep_the_end(&mut cells[widest], width));
+        }
+    }
+
+    pub fn print(&self) -> Done {
         let columns: Vec<_> = self.0[0]
             .1
             .iter()
             .enumerate()
-            .map(|(at, heading)| (width(at), heading.starts_with(' ')))
+            .map(|(at, heading)| (self.width(at), heading.starts_with(' ')))
             .collect();
         self.0.iter().try_for_each(|(style, cells)| {
             let padded = cells.iter().map(|cell| cell.trim()).zip(&columns).map(

@@ -86,10 +86,12 @@ impl App {
     pub fn claude_code(&self) -> Option<Standalone> {
         let (config, env) = (&self.settings.config, &self.env);
         let named = self.path(&config.claude_projects).map(|projects| vec![projects]);
+        let cowork = if named.is_some() { Vec::new() } else { Standalone::discover_cowork(env) };
         let mut projects = named.unwrap_or_else(|| Standalone::discover(env));
         projects
             .extend(config.claude_config_dirs.iter().map(|root| env.expand(root).join("projects")));
-        (!projects.is_empty()).then(|| Standalone::new(projects, env))
+        let is_there = !projects.is_empty() || !cowork.is_empty();
+        is_there.then(|| Standalone::new(projects, env).with_cowork(cowork))
     }
 
     fn standalone(&self, gateways: Vec<OpenClaw>) -> Option<Standalone> {

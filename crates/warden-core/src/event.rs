@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachment, Counter, Failure, Message, Sender, Usage};
+use crate::{Attachment, Counter, Failure, Message, Sender, SessionTotal, Usage};
 
 /// One thing that happened in a conversation, in any runtime.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,8 @@ pub enum EventKind {
     Usage(Usage),
     /// What the calls of a conversation have used so far, where single calls are not recorded.
     Counter(Counter),
+    /// What the session has used so far, by the runtime's own count. It includes every `Usage` before it.
+    SessionTotal(SessionTotal),
     /// The context was compacted.
     Compaction(Compaction),
     /// The summary that a compaction left in place of the history.

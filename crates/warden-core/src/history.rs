@@ -200,7 +200,7 @@ impl Wants {
             Prompt(_) | Queued(_) | Dequeued(_) | Reply(_) | Interrupted => Self::MESSAGES,
             Remark(_) | Rewound(_) | Goal(_) => Self::MESSAGES,
             ToolCall(_) | ToolResult(_) | BackgroundEnded(_) => Self::TOOLS,
-            Usage(_) | Counter(_) => Self::USAGE,
+            Usage(_) | Counter(_) | SessionTotal(_) => Self::USAGE,
             Compaction(_) | CompactionSummary(_) | Retry(_) | ApiError(_) => Self::INCIDENTS,
         })
     }

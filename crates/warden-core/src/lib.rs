@@ -76,5 +76,5 @@ pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, Route, RuntimeId, SessionKey, SessionState,
     WindowSource, short_channel,
 };
-pub use usage::{Counter, Usage};
+pub use usage::{Counter, Request, SessionTotal, Usage};
 pub use vitals::Vitals;

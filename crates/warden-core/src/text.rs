@@ -89,6 +89,13 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
 }
 
+/// Whether `model` is Bedrock's name for a model in one region, such as `eu.anthropic.claude-opus-5`.
+#[doc(hidden)]
+pub fn is_regional_model(model: &str) -> bool {
+    let name = model.rsplit('/').next().unwrap_or_default();
+    name.split_once(".anthropic.").is_some_and(|(region, _)| region != "global")
+}
+
 /// `1234567` as `1,234,567`.
 #[doc(hidden)]
 pub fn thousands(number: u64) -> String {

@@ -100,7 +100,9 @@ impl Model for ClaudeCli {
         // An error's text stands where the answer would, and `subtype` still says "success".
         match answer["result"].as_str() {
             Some(text) if answer["is_error"] != true && output.status.success() => {
-                Ok(Answer::new(text, crate::usage_in(&answer, model)))
+                // An alias such as `haiku` has no price, and this names the model behind it.
+                let used = answer["modelUsage"].as_object().and_then(|all| all.keys().next());
+                Ok(Answer::new(text, crate::usage_in(&answer, used.unwrap_or(model))))
             }
             Some(text) => {
                 let status =

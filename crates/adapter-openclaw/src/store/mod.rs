@@ -2,6 +2,7 @@
 
 pub mod json;
 mod memo;
+pub mod packed;
 pub mod sqlite;
 
 use std::collections::BTreeMap;

@@ -36,18 +36,18 @@ struct Searched {
     last_reset: Option<(i64, String)>,
 }
 
-struct Database<'a> {
+pub(super) struct Database<'a> {
     path: &'a Path,
     connection: Connection,
 }
 
 impl<'a> Database<'a> {
-    fn open(path: &'a Path) -> Result<Self> {
+    pub fn open(path: &'a Path) -> Result<Self> {
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         Ok(Self { connection: connection.map_err(|error| fault(path, &error))?, path })
     }
 
-    fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+    pub fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         query(&self.connection).map_err(|error| fault(self.path, &error))
     }
 
@@ -68,7 +68,7 @@ impl<'a> Database<'a> {
     }
 
     /// The schema moves fast, so we ask for columns and not for a version.
-    fn has_column(&self, table: &str, column: &str) -> Result<bool> {
+    pub fn has_column(&self, table: &str, column: &str) -> Result<bool> {
         self.query(|db| {
             db.prepare("SELECT 1 FROM pragma_table_info(?) WHERE name = ?")?.exists([table, column])
         })

@@ -1,32 +1,60 @@
-//! List prices, in the format of the bash tool's `cost-rates.json` with fields added.
+//! List prices, and what a call costs at them.
 
+mod file;
 mod names;
 
 use std::collections::{BTreeMap, HashMap};
 
-use names::{plain_name, whole_name, with_shorter};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use warden_core::{Error, ErrorKind, Result};
+use file::File;
+use jiff::Timestamp;
+use names::{is_free, is_self_hosted, plain_name, whole_name, with_shorter};
+use warden_core::Result;
+use warden_core::text::is_regional_model;
 
-use crate::Tokens;
+use crate::{Extras, Tokens};
 
 /// Dollars for a million tokens of each sort, in the order of [`Tokens::to_array`].
 type Rates = [f64; 5];
 
 /// What one model costs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Price {
     usual: Rates,
     /// The size of prompt above which other rates apply.
     long: Option<(u64, Rates)>,
+    /// The same, if the provider has dropped them, and when it did.
+    former_long: Option<(Timestamp, (u64, Rates))>,
+    /// How many times the rates a call in fast mode costs.
+    fast: Option<f64>,
+    /// The same for a call that is kept in one region.
+    regional: Option<f64>,
+    /// The dollars for one web search.
+    web_search: f64,
 }
 
 impl Price {
+    /// The price of a call that was made `at` that time.
+    #[must_use]
+    pub fn at(self, at: Timestamp) -> Self {
+        let former = self.former_long.filter(|(until, _)| at < *until).map(|(_, long)| long);
+        Self { long: self.long.or(former), ..self }
+    }
+
     /// The dollars for one call.
     pub fn of_call(&self, tokens: &Tokens) -> f64 {
-        let long = self.long.filter(|(above, _)| tokens.prompt() > *above);
-        dollars(long.map_or(self.usual, |(_, rates)| rates), *tokens)
+        self.of_call_with(tokens, &Extras::default())
+    }
+
+    /// The dollars for one call that has these `extras`.
+    pub fn of_call_with(&self, tokens: &Tokens, extras: &Extras) -> f64 {
+        let prompt = extras.prompt.unwrap_or(tokens.prompt());
+        let fast = self.fast.filter(|_| extras.fast);
+        // Fast mode has one rate for prompts of any size.
+        let long = self.long.filter(|(above, _)| prompt > *above && fast.is_none());
+        let factors = [fast, self.regional.filter(|_| extras.regional)];
+        let factor: f64 = factors.into_iter().flatten().product();
+        dollars(long.map_or(self.usual, |(_, rates)| rates), *tokens) * factor
+            + extras.web_searches as f64 * self.web_search
     }
 
     /// The dollars for the sum of several calls, at the rates for short prompts.
@@ -37,6 +65,15 @@ impl Price {
     /// Whether [`of_sum`](Self::of_sum) can be too low, so that each call has to be priced.
     pub fn depends_on_size(&self) -> bool {
         self.long.is_some()
+    }
+
+    /// Its price at an endpoint where every call is kept in one region.
+    fn in_one_region(mut self) -> Self {
+        let factor = self.regional.take().unwrap_or(1.0);
+        let former = self.former_long.iter_mut().map(|(_, long)| long);
+        let long = self.long.iter_mut().chain(former).flat_map(|(_, rates)| rates);
+        self.usual.iter_mut().chain(long).for_each(|rate| *rate *= factor);
+        self
     }
 }
 
@@ -49,103 +86,36 @@ fn dollars(rates: Rates, mut tokens: Tokens) -> f64 {
 /// The prices of models, and of subscriptions.
 #[derive(Clone, Debug, Default)]
 pub struct Prices {
-    models: HashMap<String, Price>,
+    /// What the models' makers charge.
+    built_in: HashMap<String, Price>,
+    /// What the user's files say.
+    given: HashMap<String, Price>,
     fallbacks: BTreeMap<String, Price>,
     plans: BTreeMap<String, f64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct File {
-    #[serde(rename = "comment")]
-    _comment: serde_json::Value,
-    plans: BTreeMap<String, Plan>,
-    providers: BTreeMap<String, Factors>,
-    models: BTreeMap<String, Listed>,
-    fallback_by_prefix: BTreeMap<String, Listed>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Plan {
-    monthly_usd: f64,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Factors {
-    #[serde(rename = "billed")]
-    _billed: IgnoredAny,
-    #[serde(rename = "comment")]
-    _comment: IgnoredAny,
-    cache_read_factor: Option<f64>,
-    cache_write_factor: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Listed {
-    #[serde(rename = "in")]
-    input: f64,
-    out: f64,
-    cache_read: Option<f64>,
-    cache_write: Option<f64>,
-    cache_write_1h: Option<f64>,
-    long: Option<Box<Listed>>,
-    above: Option<u64>,
-}
-
-impl File {
-    fn price(&self, model: &str, listed: &Listed) -> Result<Price> {
-        let provider = Prices::provider_of(model);
-        let factors = self.providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(provider));
-        let factors = factors.map(|(_, factors)| *factors).unwrap_or_default();
-        let rates = |listed: &Listed| {
-            let is_claude = provider == "claude";
-            let write_factor =
-                factors.cache_write_factor.unwrap_or(if is_claude { 1.25 } else { 1.0 });
-            let write = listed.cache_write.unwrap_or(listed.input * write_factor);
-            let hour =
-                listed.cache_write_1h.unwrap_or(if is_claude { listed.input * 2.0 } else { write });
-            let read = listed
-                .cache_read
-                .unwrap_or(listed.input * factors.cache_read_factor.unwrap_or(0.1));
-            let rates = [listed.input, listed.out, write, hour, read];
-            rates
-                .iter()
-                .all(|rate| (0.0..1e9).contains(rate))
-                .then_some(rates)
-                .ok_or("a price is negative or absurd")
-        };
-        let long = listed
-            .long
-            .as_ref()
-            .map(|long| Ok((long.above.ok_or("`long` lacks `above`")?, rates(long)?)));
-        let price = rates(listed).and_then(|usual| Ok(Price { usual, long: long.transpose()? }));
-        price.map_err(|cause: &str| Error::new(ErrorKind::Invalid, format!("{model}: {cause}")))
-    }
 }
 
 impl Prices {
     /// The list prices that were known when this version was made.
     pub fn built_in() -> Self {
-        Self::default().with(include_str!("../prices.json")).unwrap_or_default()
+        let listed = Self::default().with(include_str!("../prices.json")).unwrap_or_default();
+        Self { built_in: listed.given, ..Self::default() }
     }
 
     /// These prices, overridden by those in the file `json`.
     pub fn with(mut self, json: &str) -> Result<Self> {
-        let unreadable =
-            |error| Error::new(ErrorKind::Invalid, format!("it is no list of prices: {error}"));
-        let file: File = serde_json::from_str(json).map_err(unreadable)?;
+        let file = File::parse(json)?;
         for (model, listed) in &file.models {
-            self.models.insert(whole_name(model), file.price(model, listed)?);
+            let mut price = file.price(model, listed)?;
+            // Other rates for a model do not make its fast mode free.
+            if let Some(known) = self.built_in.get(&whole_name(model)) {
+                price.fast = price.fast.or(known.fast);
+                price.regional = price.regional.or(known.regional);
+            }
+            self.given.insert(whole_name(model), price);
         }
         for (prefix, listed) in &file.fallback_by_prefix {
-            let start = if prefix.eq_ignore_ascii_case("default") {
-                String::new()
-            } else {
-                whole_name(prefix)
-            };
+            let is_for_all = prefix.eq_ignore_ascii_case("default");
+            let start = if is_for_all { String::new() } else { whole_name(prefix) };
             self.fallbacks.insert(start, file.price(prefix, listed)?);
         }
         self.plans.extend(
@@ -156,25 +126,42 @@ impl Prices {
 
     /// The price of `model`, however its provider or date is written. A later version of a known
     /// model is not known, because versions differ in price.
-    pub fn of(&self, model: &str) -> Option<&Price> {
+    pub fn of(&self, model: &str) -> Option<Price> {
         // The same model can cost more, or nothing, from another provider or with another tag.
-        let (whole, name) = (whole_name(model), plain_name(model));
+        let whole = whole_name(model);
         let untagged = whole.split(['[', ':']).next().unwrap_or_default();
         let bare = whole.rsplit('/').next().unwrap_or_default();
-        let mut shorter =
-            [&*whole, untagged, bare].into_iter().flat_map(with_shorter).chain(with_shorter(&name));
-        let by_prefix = || {
-            self.fallbacks
-                .iter()
-                .rfind(|(start, _)| whole.starts_with(*start) || name.starts_with(*start))
-                .map(|(_, price)| price)
+        let bare_untagged = bare.split(['[', ':']).next().unwrap_or_default();
+        let plain = plain_name(model);
+        let look_up = |models: &HashMap<String, Price>| {
+            let find = |name| with_shorter(name).find_map(|name| models.get(name).copied());
+            let at_its_endpoint = |price: Price| match is_regional_model(model) {
+                true => price.in_one_region(),
+                false => price,
+            };
+            let as_written = [&whole, untagged, bare, bare_untagged].into_iter().find_map(find);
+            as_written.or_else(|| find(&plain).map(at_its_endpoint))
         };
-        shorter.find_map(|name| self.models.get(name)).or_else(by_prefix)
+        let built_in = || match () {
+            () if is_free(model) => Some(Price::default()),
+            () if is_self_hosted(model) => None,
+            () => look_up(&self.built_in),
+        };
+        let by_prefix = || {
+            let fits = |start: &str| whole.starts_with(start) || plain.starts_with(start);
+            self.fallbacks.iter().rfind(|(start, _)| fits(start)).map(|(_, price)| *price)
+        };
+        look_up(&self.given).or_else(built_in).or_else(by_prefix)
     }
 
     /// The dollars a month of each provider's subscription.
     pub fn plans(&self) -> &BTreeMap<String, f64> {
         &self.plans
+    }
+
+    /// The name of `model` without its provider, date or tag, which all its spellings share.
+    pub fn base_name(model: &str) -> String {
+        with_shorter(&plain_name(model)).last().unwrap_or_default().to_owned()
     }
 
     /// `claude`, `openai`, `google` or `other`.

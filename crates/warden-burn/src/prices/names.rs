@@ -1,7 +1,15 @@
 //! The many ways in which one model is written.
 
+use warden_core::text::is_among;
+
 /// What follows a model's name without making it another model, besides a date.
-const DECORATIONS: [&str; 6] = ["latest", "preview", "thinking", "v1", "v2", "0"];
+const DECORATIONS: [&str; 7] = ["latest", "preview", "thinking", "v1", "v2", "0", "1m"];
+/// How Bedrock, Databricks and some libraries put the maker or the host before a model's name.
+const MAKERS: &str = "anthropic. anthropic: anthropic-- openai. openai: google. google: xai. zai. \
+    minimax. moonshot. moonshotai. mistral. qwen. databricks-";
+/// Tags that ask a provider for a route or a mode. Any other is a size or a build of a model that one runs oneself.
+const HOSTED_TAGS: &str = "0 1 beta thinking extended nitro floor online exacto";
+const SELF_HOSTING: &str = "ollama lmstudio lm_studio vllm llama.cpp local";
 
 /// In lower case and with dashes.
 pub fn whole_name(model: &str) -> String {
@@ -14,12 +22,37 @@ pub fn with_shorter(name: &str) -> impl Iterator<Item = &str> {
 
 /// The same without the provider before it or a tag after it.
 pub fn plain_name(model: &str) -> String {
+    let name = without_provider(model);
+    let name = whole_name(name.split(['[', ':']).next().unwrap_or_default());
+    in_makers_order(&name).unwrap_or(name)
+}
+
+/// Whether it is one of OpenRouter's free variants.
+pub fn is_free(model: &str) -> bool {
+    model.ends_with(":free")
+}
+
+/// Whether it runs on the user's own machine, where its maker's price does not apply.
+pub fn is_self_hosted(model: &str) -> bool {
+    model.split_once('/').is_some_and(|(host, _)| is_among(SELF_HOSTING, &host.to_lowercase()))
+        || without_provider(model).split_once(':').is_some_and(|(_, tag)| {
+            !is_among(HOSTED_TAGS, tag.split(['[', ':']).next().unwrap_or_default())
+        })
+}
+
+fn without_provider(model: &str) -> String {
     let name = model.trim().rsplit('/').next().unwrap_or_default().to_lowercase();
-    let providers = ["anthropic.", "anthropic:", "openai.", "openai:", "google:"];
-    let name = providers
-        .iter()
-        .fold(&*name, |name, provider| name.rsplit(provider).next().unwrap_or(name));
-    name.split(['[', ':']).next().unwrap_or_default().replace(['.', '@'], "-")
+    let without = |name: &str, maker| Some(name.rsplit_once(maker)?.1.to_owned());
+    MAKERS.split(' ').find_map(|maker| without(&name, maker)).unwrap_or(name)
+}
+
+/// From Claude 4 on the family comes before the version, but some providers write `claude-4.5-sonnet`.
+fn in_makers_order(name: &str) -> Option<String> {
+    let rest = name.strip_prefix("claude-").filter(|rest| rest.starts_with(['4', '5', '6']))?;
+    ["opus", "sonnet", "haiku", "fable"].into_iter().find_map(|family| {
+        let (version, ending) = rest.split_once(&format!("-{family}"))?;
+        Some(format!("claude-{family}-{version}{ending}"))
+    })
 }
 
 fn without_decoration(name: &str) -> Option<&str> {

@@ -13,7 +13,9 @@ fn a_model_is_known_however_it_is_written_and_a_new_version_is_not() {
     for name in [
         "claude-opus-4-6",
         "Anthropic/claude-opus-4.6",
-        "us.anthropic.claude-opus-4-6-20260205-v1:0",
+        "global.anthropic.claude-opus-4-6-20260205-v1:0",
+        "openrouter/anthropic/claude-4.6-opus-20260205:nitro",
+        "databricks-claude-opus-4-6",
         "claude-opus-4-6@20260205",
         "claude-opus-4-6[1m]",
         "anthropic:claude-opus-4-6",
@@ -55,6 +57,67 @@ fn a_long_prompt_costs_more_where_the_model_says_so() {
     let prices = Prices::built_in();
     let cost = |input| prices.of("claude-haiku-5-5").unwrap().of_call(&[input, 0, 0, 0, 0].into());
     assert_eq!([cost(100_000), cost(200_000)], [0.01, 0.1]);
+}
+
+#[test]
+fn other_makers_models_have_a_price_unless_they_run_on_ones_own_machine() {
+    let prices = Prices::built_in();
+    for (spelling, name) in [
+        ("moonshotai/Kimi-K2.5", "kimi-k2.5"),
+        ("zai.glm-4.7", "glm-4.7"),
+        ("MiniMax-M2.5", "minimax-m2.5"),
+        ("deepseek/deepseek-v3.2", "deepseek-v3.2"),
+        ("x-ai/grok-4.5", "grok-4.5"),
+        ("qwen/qwen3-coder-plus", "qwen3-coder-plus"),
+    ] {
+        assert_eq!(prices.of(spelling), Some(prices.of(name).unwrap()), "{spelling}");
+    }
+    assert_eq!(per_million(&prices, "z-ai/glm-4.7:free"), Some([0.0; 5]));
+    assert_eq!(["deepseek-r1:70b", "ollama/deepseek-r1"].map(|name| prices.of(name)), [None, None]);
+}
+
+/// Claude Code 2.1.358 charges these figures for the calls to Anthropic's own API.
+#[test]
+fn fast_mode_a_region_and_web_searches_cost_more() {
+    let cost = |prices: &Prices, model, (fast, regional, web_searches)| {
+        let extras = Extras { fast, regional, web_searches, prompt: None };
+        let cost =
+            prices.of(model).unwrap().of_call_with(&[100_000, 10_000, 0, 0, 0].into(), &extras);
+        (cost * 1e6).round() / 1e6
+    };
+    let prices = Prices::built_in();
+    for (model, extras, dollars) in [
+        ("claude-opus-5", (true, false, 0), 1.5),
+        ("claude-opus-5", (false, true, 0), 0.825),
+        ("claude-opus-5", (true, true, 10), 1.75),
+        ("claude-opus-4-6", (true, false, 0), 4.5),
+        ("claude-sonnet-5-6", (true, false, 0), 0.3),
+        ("eu.anthropic.claude-opus-4-6-v1", (false, false, 0), 0.825),
+        ("eu.anthropic.claude-opus-4-6-v1", (false, true, 0), 0.825),
+        (
+            "arn:aws:bedrock:x:1:inference-profile/us.anthropic.claude-haiku-4-5-20251001-v1:0",
+            (false, false, 0),
+            0.165,
+        ),
+        ("us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0", (false, true, 0), 0.54),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", (false, true, 0), 0.45),
+    ] {
+        assert_eq!(cost(&prices, model, extras), dollars, "{model} {extras:?}");
+    }
+    let own = prices.with(r#"{"models": {"claude-opus-5": {"in": 1, "out": 0}}}"#).unwrap();
+    assert_eq!(cost(&own, "claude-opus-5", (true, false, 0)), 0.2);
+}
+
+#[test]
+fn a_rate_for_long_prompts_that_was_dropped_holds_for_the_calls_before_that() {
+    let cost = |model, day: &str| {
+        let price =
+            Prices::built_in().of(model).unwrap().at(format!("{day}T12:00Z").parse().unwrap());
+        price.of_call(&[1_000_000, 0, 0, 0, 0].into())
+    };
+    assert_eq!(cost("claude-sonnet-4-20250514", "2025-09-01"), 6.0);
+    assert_eq!(["2026-04-30", "2026-05-01"].map(|day| cost("claude-sonnet-4-5", day)), [6.0, 3.0]);
+    assert_eq!(["2026-03-12", "2026-03-13"].map(|day| cost("claude-opus-4-6", day)), [10.0, 5.0]);
 }
 
 #[test]

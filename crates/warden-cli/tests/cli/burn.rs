@@ -89,8 +89,8 @@ fn budgets_the_subscription_and_the_projection_are_shown() {
 
     let shown = warden.ok(&["burn"]);
     for expected in [
-        "90%  █████████░",
-        "$0.18  ···················█",
+        "unknown big    $0.18    90%  ██████████    36,000",
+        "-  ···················█",
         "claude: $0.20 at list price, on a subscription of $200.00 a month",
         "The plan: 40% of its budget, 40,000 of 100,000 tokens",
         "5-hour window (estimate): 40,000 so far, 720,000 a window at this pace, at the plan's budget in 28",

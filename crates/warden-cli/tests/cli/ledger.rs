@@ -27,11 +27,10 @@ fn sum(a: [u64; 6], b: [u64; 6]) -> [u64; 6] {
     std::array::from_fn(|at| a[at] + b[at])
 }
 
-/// What each captured session of Claude Code paid for, but for its title.
+/// What each captured session of Claude Code paid for.
 fn assert_is_what_claude_was_served(report: &Value) {
     let expected = json_in(&fixture("claude-code/expected.json"));
-    let served =
-        |of: &Value| sum(counts(&of["tokens"], SERVED), counts(&of["compaction_calls"], SERVED));
+    let served = |of: &Value| counts(&of["served"], SERVED);
     assert_eq!(counts(&report["totals"], OURS), served(&expected["overall"]));
     for (id, session) in expected["sessions"].as_object().unwrap() {
         let row = report["groups"].as_array().unwrap().iter().find(|row| row["name"] == **id);

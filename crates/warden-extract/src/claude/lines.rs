@@ -6,7 +6,7 @@ use warden_core::{
 };
 
 use super::memo::Memo;
-use super::usage::{self, Counts, SYNTHETIC};
+use super::usage::{self, Call, Counts, SYNTHETIC};
 use super::{prompts, results};
 use crate::content::{Content, Raw, flag, parse, string, words};
 use crate::jsonl::Format;
@@ -28,6 +28,9 @@ pub(super) struct Line<'a> {
     turn_position: Raw<'a>,
     session_id: Raw<'a>,
     request_session_id: Raw<'a>,
+    request_id: Raw<'a>,
+    request_ref: Raw<'a>,
+    requested_model: Raw<'a>,
     is_api_error_message: Raw<'a>,
     api_error_status: Raw<'a>,
     error: Raw<'a>,
@@ -93,8 +96,7 @@ fn detail(field: Raw<'_>) -> Detail<'_> {
 impl Format for Transcript {
     fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool {
         let is_meter = sink.wants() == Wants::USAGE;
-        if is_meter && let Some(event) = usage::of_plain_line(record) {
-            event.into_iter().for_each(|event| sink.event(event));
+        if is_meter && usage::read_plain_line(record, sink) {
             return true;
         }
         let Ok(line) = serde_json::from_str::<Line<'_>>(record) else {
@@ -128,6 +130,12 @@ impl Format for Transcript {
             ("assistant", Some(message)) => assistant(&line, message, wants, &mut emit),
             ("system", _) => system(&line, &mut memo).into_iter().for_each(emit),
             ("attachment", _) => attachment(&line, &mut memo, &mut emit),
+            ("cost-state", _) => {
+                usage::session_total(record)
+                    .map(EventKind::SessionTotal)
+                    .into_iter()
+                    .for_each(emit);
+            }
             ("queue-operation", _) if let Some(operation) = string(line.operation) => {
                 let content = line.content.map(|_| words(line.content));
                 prompts::queue_operation(&operation, content, &mut emit);
@@ -248,19 +256,20 @@ fn assistant(
         }
         calls().for_each(|block| emit(EventKind::ToolCall(tool_call(block))));
     }
-    if let Some(call) = paid_call(line, message.usage, message.id, &model) {
-        emit(call);
-    }
+    let id = string(message.id).or_else(|| string(line.uuid)).unwrap_or_default();
+    let request_id = string(line.request_ref.or(line.request_id));
+    let request = usage::request(request_id.as_deref(), string(message.stop_reason).is_some());
+    let call = Call { id: &id, model: &model, request: Some(request), ..Call::default() };
+    paid_call(line, message.usage, call, emit);
 }
 
-fn paid_call(line: &Line<'_>, counts: Raw<'_>, id: Raw<'_>, model: &str) -> Option<EventKind> {
-    let (id, payer) = (
-        string(id).or_else(|| string(line.uuid)),
-        string(line.request_session_id.or(line.session_id)),
-    );
-    parse::<Counts>(counts)?
-        .of_call(&id.unwrap_or_default(), model, payer.as_deref())
-        .map(EventKind::Usage)
+fn paid_call(line: &Line<'_>, counts: Raw<'_>, call: Call<'_>, emit: &mut dyn FnMut(EventKind)) {
+    let payer = string(line.request_session_id.or(line.session_id));
+    let requested = string(line.requested_model);
+    let call = Call { payer: payer.as_deref(), requested_model: requested.as_deref(), ..call };
+    if let Some(counts) = parse::<Counts<'_>>(counts) {
+        counts.emit(call, emit);
+    }
 }
 
 fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
@@ -318,9 +327,9 @@ fn attachment(line: &Line<'_>, memo: &mut Memo<'_>, emit: &mut dyn FnMut(EventKi
             if let Some(model) = string(detail(attachment.sent).model) {
                 memo.set_model(&model);
             }
-            paid_call(line, detail(attachment.came).usage, None, memo.model())
-                .into_iter()
-                .for_each(emit);
+            let id = string(line.uuid).unwrap_or_default();
+            let call = Call { id: &id, model: memo.model(), is_aside: true, ..Call::default() };
+            paid_call(line, detail(attachment.came).usage, call, emit);
         }
         "queued_command" => {
             let is_typed = !flag(attachment.is_meta)

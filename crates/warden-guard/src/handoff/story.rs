@@ -106,7 +106,7 @@ impl EventSink for Told {
         self.observed.add(&event);
         self.vitals.add(&event);
         match &event.kind {
-            EventKind::Usage(usage) => {
+            EventKind::Usage(usage) if !usage.is_aside => {
                 // The lines of one response follow each other, and each repeats its usage.
                 let (id, counted) = &mut self.last_calls[usize::from(event.in_subagent)];
                 if *id != usage.call_id {

@@ -116,7 +116,9 @@ impl EventSink for LastCall {
     }
 
     fn event(&mut self, event: Event) {
-        if let EventKind::Usage(usage) = event.kind {
+        if let EventKind::Usage(usage) = event.kind
+            && !usage.is_aside
+        {
             self.0 = Some((usage.model.clone(), usage.context()));
         }
     }

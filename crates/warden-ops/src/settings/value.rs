@@ -176,7 +176,7 @@ fn cents(text: &str) -> Option<u64> {
 
 /// A length of time, in seconds or with its unit.
 pub fn length(text: &str) -> Option<Duration> {
-    let units = [("s", 1), ("min", 60), ("m", 60), ("h", 3600), ("d", 86_400)];
+    let units = [("s", 1), ("min", 60), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
     number(&text.trim().to_lowercase(), &units).map(Duration::from_secs)
 }
 

@@ -74,7 +74,9 @@ impl Supervisor {
                     );
                 }
             }
-            if spend.at > spikes_from && is_supervised && is_dated(|watch| watch.for_spikes) {
+            // A remainder holds the calls of a whole run, at the time of its end.
+            let is_recent = spend.at > spikes_from && !spend.is_remainder;
+            if is_recent && is_supervised && is_dated(|watch| watch.for_spikes) {
                 let chat = ChatId { runtime, key: SessionKey::new(&payer.agent, &payer.channel) };
                 spending.sessions.entry(chat).or_default().add(spend.at, spend.tally);
             }

@@ -1,7 +1,8 @@
 //! One call, and how two reports of it become one.
 
 use serde::{Deserialize, Serialize};
-use warden_burn::Tokens;
+use warden_burn::{Extras, Tokens};
+use warden_core::Timestamp;
 
 const QUARTER_MILLIS: i64 = 900_000;
 
@@ -14,19 +15,44 @@ pub struct Call {
     /// More than one for the rise of a counter.
     pub count: u64,
     pub tokens: Tokens,
-    /// Whether its prompt is its session's context, and not a subagent's or a sum.
-    pub shows_context: bool,
+    pub role: Role,
+    pub extras: Extras,
+}
+
+/// Of two reports of one call, the later role here is believed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    /// A subagent's call, or a sum of calls.
+    Other,
+    /// A call of the main thread, whose prompt is its session's context.
+    Main,
+    /// A call beside the conversation, such as a compaction's.
+    Aside,
+    /// What a session's total has beyond its recorded calls.
+    Remainder,
 }
 
 /// What is kept of a call besides the key of its row.
 #[derive(Serialize, Deserialize)]
-struct Packed([u8; 8], u32, u64, [u64; 5], bool);
+struct Packed([u8; 8], u32, u64, [u64; 5], Details);
+
+/// The first two take one byte, and are what format 1 wrote as `false` and `true`.
+#[derive(Serialize, Deserialize)]
+enum Details {
+    Other,
+    Main,
+    Full(Role, Extras),
+}
 
 /// The quarter, the payer and the model.
 pub type RowKey = (i64, i64, i64);
 
 pub fn quarter_of(millis: i64) -> i64 {
     millis.div_euclid(QUARTER_MILLIS)
+}
+
+pub fn start_of(quarter: i64) -> Timestamp {
+    Timestamp::from_millisecond(quarter.saturating_mul(QUARTER_MILLIS)).unwrap_or_default()
 }
 
 impl Call {
@@ -38,29 +64,38 @@ impl Call {
     #[must_use]
     pub fn merged(self, other: Self) -> Self {
         let size = |call: &Self| {
-            (call.tokens.total(), call.tokens, call.shows_context, call.payer, call.model)
+            (call.tokens.total(), call.tokens, call.extras, call.role, call.payer, call.model)
         };
         Self { at: self.at.min(other.at), ..std::cmp::max_by_key(self, other, size) }
     }
 
+    pub fn has_extras(&self) -> bool {
+        self.extras != Extras::default()
+    }
+
     pub fn pack(&self, bytes: Vec<u8>) -> Vec<u8> {
         let offset = self.at.rem_euclid(QUARTER_MILLIS) as u32;
-        let packed = Packed(
-            self.id.to_le_bytes(),
-            offset,
-            self.count,
-            self.tokens.to_array(),
-            self.shows_context,
-        );
+        let details = match self.role {
+            Role::Other if !self.has_extras() => Details::Other,
+            Role::Main if !self.has_extras() => Details::Main,
+            role => Details::Full(role, self.extras),
+        };
+        let packed =
+            Packed(self.id.to_le_bytes(), offset, self.count, self.tokens.to_array(), details);
         // Writing numbers to a vector cannot fail.
         postcard::to_extend(&packed, bytes).unwrap_or_default()
     }
 
     pub fn unpack((quarter, payer, model): RowKey, mut bytes: &[u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
-            let (Packed(id, offset, count, tokens, shows_context), rest) =
+            let (Packed(id, offset, count, tokens, details), rest) =
                 postcard::take_from_bytes(bytes).ok()?;
             bytes = rest;
+            let (role, extras) = match details {
+                Details::Other => (Role::Other, Extras::default()),
+                Details::Main => (Role::Main, Extras::default()),
+                Details::Full(role, extras) => (role, extras),
+            };
             let at = quarter.saturating_mul(QUARTER_MILLIS).saturating_add(offset.into());
             Some(Self {
                 id: i64::from_le_bytes(id),
@@ -69,7 +104,8 @@ impl Call {
                 at,
                 count,
                 tokens: tokens.into(),
-                shows_context,
+                role,
+                extras,
             })
         })
     }
@@ -86,11 +122,13 @@ pub struct Sums {
 
 impl Sums {
     pub fn of(calls: &[Call]) -> Self {
-        let latest_own =
-            calls.iter().filter(|call| call.shows_context).max_by_key(|call| (call.at, call.id));
+        let latest_own = calls
+            .iter()
+            .filter(|call| call.role == Role::Main)
+            .max_by_key(|call| (call.at, call.id));
         let mut sums = Self {
             last_at: i64::MIN,
-            context: latest_own.map(|call| call.tokens.prompt()),
+            context: latest_own.map(|call| call.extras.prompt.unwrap_or(call.tokens.prompt())),
             ..Self::default()
         };
         for call in calls {

@@ -4,23 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use warden_burn::{Payer, Tokens};
-use warden_core::{
-    Cursor, ErrorKind, Event, EventKind, EventSink, History, Owner, Problem, Result, Runtime,
-    RuntimeId, Source, Timestamp, Usage, Wants,
-};
+use warden_core::{Cursor, ErrorKind, History, Problem, Result, Runtime, Source, Timestamp};
 use warden_host::on_every_core;
 
-use super::call::Call;
 use super::id_of;
+use super::reader::Reader;
 use super::writing::{Batch, Position};
 use crate::Supervisor;
 
-/// No window is a hundredth of this, so a larger count is damage.
-const MOST_IN_A_CALL: u64 = 1_000_000_000;
-const MOST_IN_A_COUNTER: u64 = 1_000_000_000_000_000;
-/// A huge source is handed on in parts of this many calls.
-const PART: usize = 256;
 /// So many parts may wait, so that the readers go on during a commit.
 const WAITING: usize = 512;
 /// Each commit rewrites much of the index of calls, and what waits for one takes memory.
@@ -82,6 +73,7 @@ impl Supervisor {
             return Ok(metered);
         }
         let (file, known) = (ledger.file(), ledger.stamps()?);
+        ledger.write(file, &mut self.own_calls(ledger)?)?;
         for (runtime, history) in &histories {
             let listed = history
                 .usage_sources()
@@ -144,118 +136,11 @@ impl Supervisor {
 impl Job<'_> {
     fn read(self, to: &SyncSender<Batch>) -> Result<()> {
         let owner = self.history.owner(&self.source)?;
-        let mut reader = Reader {
-            job: &self,
-            owner: &owner,
-            to,
-            part: Batch::default(),
-            skipped: self.from.skipped,
-            last_at: None,
-        };
-        reader.payer(None);
+        let mut reader = Reader::new(self.runtime, &self.source, &owner, &self.from, to);
         let cursor =
             self.history.read(&self.source, &Cursor::new(&self.from.cursor), &mut reader)?;
-        let position = Position {
-            stamp: id_of(&self.source.stamp),
-            skipped: reader.skipped,
-            cursor: cursor.as_str().to_owned(),
-        };
-        reader.part.positions.push((self.id, position));
-        reader.hand_on();
+        reader.finish(self.id, &cursor);
         Ok(())
-    }
-}
-
-struct Reader<'a> {
-    job: &'a Job<'a>,
-    owner: &'a Owner,
-    to: &'a SyncSender<Batch>,
-    part: Batch,
-    skipped: u64,
-    last_at: Option<Timestamp>,
-}
-
-impl Reader<'_> {
-    fn hand_on(&mut self) {
-        let _ = self.to.send(std::mem::take(&mut self.part));
-    }
-
-    /// A fork holds calls that its parent paid for. The parent's own source has the last word on it.
-    fn payer(&mut self, session: Option<&str>) -> i64 {
-        let (owner, session) = (self.owner, session.unwrap_or(&self.owner.session));
-        let (id, is_own) = (id_of(session), session == owner.session);
-        self.part.payers.entry(id).or_insert_with(|| {
-            let mut payer = Payer::default();
-            payer.runtime =
-                owner.runtime.as_ref().map_or(self.job.runtime, RuntimeId::as_str).into();
-            payer.agent.clone_from(&owner.agent);
-            payer.channel =
-                owner.channel.as_deref().filter(|_| is_own).unwrap_or(session).to_owned();
-            (payer.project, payer.solo) =
-                (owner.folder.as_ref().map(|path| path.to_string_lossy().into()), owner.personal);
-            (if is_own { 1 + u8::from(owner.channel.is_some()) } else { 0 }, payer)
-        });
-        id
-    }
-
-    fn call(&mut self, usage: &Usage, count: u64, most: u64) -> Option<Call> {
-        let (tokens, at) = (Tokens::from(usage), self.last_at.or(self.job.source.modified));
-        if tokens.total() > most || count > most || usage.call_id.is_empty() || at.is_none() {
-            self.skipped += 1;
-            return None;
-        }
-        let (payer, model) = (self.payer(usage.payer.as_deref()), id_of(&usage.model));
-        self.part.models.entry(model).or_insert_with(|| usage.model.clone());
-        let at = at?.as_millisecond();
-        // A fork repeats some replies with their usage zeroed, and a failed call has none.
-        (tokens.total() > 0).then(|| Call {
-            id: id_of(&usage.call_id),
-            payer,
-            model,
-            at,
-            count,
-            tokens,
-            shows_context: false,
-        })
-    }
-}
-
-impl EventSink for Reader<'_> {
-    fn wants(&self) -> Wants {
-        Wants::USAGE
-    }
-
-    fn event(&mut self, event: Event) {
-        self.last_at = event.at.or(self.last_at);
-        match &event.kind {
-            EventKind::Usage(usage) => {
-                let Some(call) = self.call(usage, 1, MOST_IN_A_CALL) else { return };
-                let call = Call { shows_context: !event.in_subagent, ..call };
-                match self.part.calls.last_mut().filter(|last| last.id == call.id) {
-                    Some(last) => *last = last.merged(call),
-                    None => self.part.calls.push(call),
-                }
-                if self.part.calls.len() >= PART {
-                    self.hand_on();
-                }
-            }
-            EventKind::Counter(counter) => {
-                let most =
-                    MOST_IN_A_CALL.saturating_mul(counter.calls.max(1)).min(MOST_IN_A_COUNTER);
-                let reading = self.call(&counter.usage, counter.calls, most);
-                self.part.counters.extend(reading);
-            }
-            _ => {}
-        }
-    }
-
-    fn damaged(&mut self) {
-        self.skipped += 1;
-    }
-
-    /// What was counted stays counted, and is recognised if it comes again.
-    fn restart(&mut self) {
-        self.skipped = 0;
     }
 }
 

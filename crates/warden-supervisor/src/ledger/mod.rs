@@ -4,8 +4,11 @@
 
 mod call;
 mod intake;
+mod own_calls;
 mod pruning;
 mod query;
+mod reader;
+mod remainders;
 mod replay;
 mod salvage;
 mod writing;
@@ -17,8 +20,11 @@ use crate::Supervisor;
 use crate::store::{Access, Schema, Store};
 
 const FILE: &str = "ledger.sqlite";
-const SCHEMA: Schema =
-    Schema { steps: &[include_str!("001.sql")], salvage: salvage::salvage, takes_bulk: true };
+const SCHEMA: Schema = Schema {
+    steps: &[include_str!("001.sql"), include_str!("002.sql")],
+    salvage: salvage::salvage,
+    takes_bulk: true,
+};
 
 /// The store is opened on first use, because most commands have no use for it.
 pub type Ledger = std::sync::OnceLock<Store>;

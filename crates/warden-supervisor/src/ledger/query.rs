@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, Row};
-use warden_burn::{Payer, Price, Prices, Spend, Tally};
+use warden_burn::{Blocks, Payer, Price, Prices, Spend, Tally};
 use warden_core::{Result, Timestamp};
 
-use super::call::{Call, Sums, quarter_of};
+use super::call::{Call, Role, Sums, quarter_of, start_of};
 use crate::Supervisor;
 use crate::store::Sql;
 
@@ -33,6 +33,15 @@ impl Supervisor {
         self.read_ledger(period, prices, true, visit)
     }
 
+    /// The five-hour blocks of all that the ledger holds. It blocks.
+    pub fn blocks(&self) -> Result<Blocks> {
+        let sql = "SELECT DISTINCT quarter FROM spend ORDER BY quarter";
+        let quarters: Vec<i64> = self
+            .ledger()?
+            .with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())?;
+        Ok(quarters.into_iter().map(start_of).collect())
+    }
+
     fn read_ledger(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -56,27 +65,30 @@ impl Supervisor {
                 else {
                     continue;
                 };
-                let mut show = |sums: Sums, cost| {
+                let price = price.map(|price| price.at(start_of(key.0)));
+                let mut show = |sums: Sums, cost, is_remainder| {
                     // A row that is cut down to nothing has no last call.
                     if let Ok(at) = Timestamp::from_millisecond(sums.last_at) {
                         let tally = Tally::new(sums.count, sums.tokens, cost);
                         let mut spend = Spend::new(payer, model, at, tally);
                         spend.context = sums.context;
+                        spend.is_remainder = is_remainder;
                         visit(&spend);
                     }
                 };
-                if one_by_one || edges.contains(&key.0) || price.is_some_and(Price::depends_on_size)
-                {
+                let needs_each = row.get(12)? || price.is_some_and(|price| price.depends_on_size());
+                if one_by_one || edges.contains(&key.0) || needs_each {
                     let calls = Call::unpack(key, row.get_ref(11)?.as_blob()?);
                     let calls: Vec<_> = calls.filter(|call| millis.contains(&call.at)).collect();
                     for calls in calls.chunks(if one_by_one { 1 } else { usize::MAX }) {
                         let cost = |price| calls.iter().map(|call| cost_of(call, price)).sum();
-                        show(Sums::of(calls), price.map(cost));
+                        let is_remainder = calls.iter().all(|call| call.role == Role::Remainder);
+                        show(Sums::of(calls), price.as_ref().map(cost), is_remainder);
                     }
                 } else {
                     let sums = sums_in(row)?;
                     let cost = price.map(|price| price.of_sum(&sums.tokens));
-                    show(sums, cost);
+                    show(sums, cost, false);
                 }
             }
             Ok(())
@@ -84,9 +96,13 @@ impl Supervisor {
     }
 }
 
-/// A counter does not tell how long each prompt was.
 fn cost_of(call: &Call, price: &Price) -> f64 {
-    if call.count == 1 { price.of_call(&call.tokens) } else { price.of_sum(&call.tokens) }
+    let mut extras = call.extras;
+    // A sum does not tell how long each prompt was.
+    if call.count != 1 {
+        extras.prompt = Some(0);
+    }
+    price.of_call_with(&call.tokens, &extras)
 }
 
 fn sums_in(row: &Row<'_>) -> Sql<Sums> {
@@ -107,9 +123,7 @@ fn payers(db: &Connection) -> Sql<HashMap<i64, Payer>> {
         .collect()
 }
 
-type Models<'a> = HashMap<i64, (String, Option<&'a Price>)>;
-
-fn models<'a>(db: &Connection, prices: &'a Prices) -> Sql<Models<'a>> {
+fn models(db: &Connection, prices: &Prices) -> Sql<HashMap<i64, (String, Option<Price>)>> {
     let model = |row: &Row<'_>| {
         let (id, name): (i64, String) = row.try_into()?;
         let price = prices.of(&name);

@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use rusqlite::types::Value;
 
-use super::call::Call;
+use super::call::{Call, Role};
 use super::writing::add_to_row;
 use crate::store::Sql;
 use crate::store::mending::{copy_rows, each_row};
@@ -14,6 +14,8 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
     let has_counters = each_row(old, "spend", |_| Ok(true))?
         & copy_rows(old, new, "counters")?
         & (new.execute("DELETE FROM counters WHERE NOT json_valid(reading)", [])? == 0);
+    let has_totals = copy_rows(old, new, "totals")?
+        & (new.execute("DELETE FROM totals WHERE NOT json_valid(models)", [])? == 0);
     copy_rows(old, new, "seen")?;
     new.execute_batch("CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY, quarter)")?;
     let mut is_known =
@@ -23,7 +25,8 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
     let mut folded = Vec::new();
     let has_calls = each_row(old, "spend", |values| {
         use Value::{Blob, Integer};
-        let [Integer(quarter), Integer(payer), Integer(model), .., Blob(packed)] = &values[..]
+        let Some([Integer(quarter), Integer(payer), Integer(model), .., Blob(packed)]) =
+            values.get(..12)
         else {
             return Ok(false);
         };
@@ -33,7 +36,11 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
         }
         for call in Call::unpack(key, packed) {
             // The rises of a counter are never `seen`, and one that is lost starts again from zero.
-            if call.id == 0 || has_counters || was_seen.exists([call.id])? {
+            if call.id == 0
+                || call.role == Role::Remainder
+                || has_counters
+                || was_seen.exists([call.id])?
+            {
                 keep.execute((call.id, quarter))?;
                 folded.extend((call.id == 0).then_some(*quarter));
                 calls.push(call);
@@ -46,8 +53,11 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
         "DELETE FROM seen WHERE quarter NOT IN (SELECT value FROM json_each(?))",
         [crate::store::Json(folded)],
     )?;
-    new.execute_batch("REPLACE INTO seen SELECT * FROM kept WHERE id != 0")?;
-    match (has_counters, has_names && has_calls) {
+    new.execute_batch(
+        "INSERT INTO seen (id, quarter) SELECT * FROM kept WHERE id != 0 \
+         ON CONFLICT DO UPDATE SET quarter = excluded.quarter",
+    )?;
+    match (has_counters, has_names && has_calls && has_totals) {
         (true, true) => copy_rows(old, new, "sources").map(drop),
         (true, false) => Ok(()),
         (false, _) => new.execute_batch("DELETE FROM counters"),

@@ -9,6 +9,7 @@ use warden_core::Result;
 use super::call::{Call, RowKey, Sums, quarter_of};
 use super::id_of;
 use super::intake::Stamps;
+use super::remainders::{self, Total};
 use crate::store::{FileId, Json, Sql, Store, whole};
 
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub struct Position {
     pub stamp: i64,
     pub skipped: u64,
     pub cursor: String,
+    /// What the [reader](super::reader) remembers.
+    pub memory: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -23,6 +26,9 @@ pub struct Batch {
     pub calls: Vec<Call>,
     /// Readings of running totals, each under the id of its counter.
     pub counters: Vec<Call>,
+    pub totals: Vec<Total>,
+    /// The id that the server gave, for each call that is counted under another.
+    pub given_ids: BTreeMap<i64, i64>,
     /// Each with how sure the source is of it.
     pub payers: BTreeMap<i64, (u8, Payer)>,
     pub models: BTreeMap<i64, String>,
@@ -33,6 +39,8 @@ impl Batch {
     pub fn append(&mut self, part: Self) {
         self.calls.extend(part.calls);
         self.counters.extend(part.counters);
+        self.totals.extend(part.totals);
+        self.given_ids.extend(part.given_ids);
         self.models.extend(part.models);
         self.positions.extend(part.positions);
         for (id, claim) in part.payers {
@@ -54,12 +62,13 @@ impl Store {
     }
 
     pub(super) fn position(&self, source: i64) -> Result<Position> {
-        let sql = "SELECT stamp, skipped, cursor FROM sources WHERE id = ?";
+        let sql = "SELECT stamp, skipped, cursor, memory FROM sources WHERE id = ?";
         let position = |row: &rusqlite::Row<'_>| {
             Ok(Position {
                 stamp: row.get(0)?,
                 skipped: row.get::<_, u32>(1)?.into(),
                 cursor: row.get(2)?,
+                memory: row.get(3)?,
             })
         };
         self.with(|db| db.prepare_cached(sql)?.query_row([source], position))
@@ -75,6 +84,7 @@ impl Store {
             write_names(db, batch)?;
             let mut calls = std::mem::take(&mut batch.calls);
             keep_the_news(db, &mut calls)?;
+            replace_merged(db, &mut calls, &std::mem::take(&mut batch.given_ids))?;
             for reading in std::mem::take(&mut batch.counters) {
                 calls.extend(rise_to(db, reading)?);
             }
@@ -82,6 +92,7 @@ impl Store {
             calls
                 .chunk_by(|a, b| a.row_key() == b.row_key())
                 .try_for_each(|row| add_to_row(db, row))?;
+            remainders::update(db, std::mem::take(&mut batch.totals), &calls)?;
             calls.clear();
             batch.calls = calls;
             Ok(())
@@ -108,13 +119,14 @@ fn write_names(db: &Connection, batch: &mut Batch) -> Sql {
     for model in std::mem::take(&mut batch.models) {
         db.prepare_cached("INSERT OR IGNORE INTO models VALUES (?, ?)")?.execute(model)?;
     }
-    let mut advance = db.prepare_cached("REPLACE INTO sources VALUES (?, ?, ?, ?)")?;
+    let mut advance = db.prepare_cached("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)")?;
     for (id, position) in batch.positions.drain(..) {
         advance.execute((
             id,
             position.stamp,
             u32::try_from(position.skipped).unwrap_or(u32::MAX),
             position.cursor,
+            position.memory,
         ))?;
     }
     Ok(())
@@ -129,7 +141,7 @@ fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
         *kept = if is_same { kept.merged(*next) } else { *kept };
         is_same
     });
-    let mut remember = db.prepare_cached("INSERT OR IGNORE INTO seen VALUES (?, ?)")?;
+    let mut remember = db.prepare_cached("INSERT OR IGNORE INTO seen VALUES (?, ?, 0)")?;
     let mut look_up = db.prepare_cached("SELECT quarter FROM seen WHERE id = ?")?;
     let (mut known, mut new) = (BTreeMap::<i64, BTreeMap<i64, Call>>::new(), 0);
     for at in 0..calls.len() {
@@ -155,15 +167,42 @@ fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
                 continue;
             }
             row.retain(|old| better(old).is_none());
-            db.prepare_cached("DELETE FROM spend WHERE (quarter, payer, model) = (?, ?, ?)")?
-                .execute(key)?;
+            take_row(db, key)?;
             for call in &improved {
-                db.prepare_cached("REPLACE INTO seen VALUES (?, ?)")?
+                db.prepare_cached("UPDATE seen SET quarter = ?2 WHERE id = ?1")?
                     .execute((call.id, quarter_of(call.at)))?;
             }
             calls.extend(row.into_iter().chain(improved));
         }
     }
+    Ok(())
+}
+
+/// Format 1 counted all calls that had one id from the server as one: the largest. That entry is
+/// taken out when the same call comes among the `new` ones, under an id of its own.
+fn replace_merged(db: &Connection, new: &mut Vec<Call>, given_ids: &BTreeMap<i64, i64>) -> Sql {
+    let mut look_up =
+        db.prepare_cached("SELECT quarter FROM seen WHERE id = ? AND may_be_several")?;
+    let mut already_in_a_sum = Vec::new();
+    for (call, given_id) in new.iter().filter_map(|call| Some((call, *given_ids.get(&call.id)?))) {
+        let Some(quarter) = look_up.query_row([given_id], |row| row.get(0)).optional()? else {
+            continue;
+        };
+        let entries = rows_in(db, quarter)?.into_iter().flat_map(|(_, calls)| calls);
+        match entries.into_iter().find(|old| old.id == given_id) {
+            Some(old) if old.tokens.total() <= call.tokens.total() => {
+                let mut row = take_row(db, old.row_key())?;
+                row.retain(|other| other.id != given_id);
+                add_to_row(db, &row)?;
+            }
+            None if quarter == quarter_of(call.at) => already_in_a_sum.push(call.id),
+            _ => continue,
+        }
+        db.prepare_cached("UPDATE seen SET may_be_several = 0 WHERE id = ?")?
+            .execute([given_id])?;
+    }
+    already_in_a_sum.sort_unstable();
+    new.retain(|call| already_in_a_sum.binary_search(&call.id).is_err());
     Ok(())
 }
 
@@ -199,24 +238,37 @@ fn rise_to(db: &Connection, reading: Call) -> Sql<Option<Call>> {
 pub fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
     let Some((quarter, payer, model)) = calls.first().map(Call::row_key) else { return Ok(()) };
     let mut insert = db.prepare_cached(
-        "INSERT OR IGNORE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR IGNORE INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     let Sums { last_at, context, count, tokens } = Sums::of(calls);
     let [input, output, write, write_1h, read] = tokens.to_array().map(whole);
     let packed = calls.iter().fold(Vec::new(), |bytes, call| call.pack(bytes));
     let (context, count) = (context.map(whole), whole(count));
     if insert.execute(params![
-        quarter, payer, model, last_at, context, count, input, output, write, write_1h, read,
-        packed
+        quarter,
+        payer,
+        model,
+        last_at,
+        context,
+        count,
+        input,
+        output,
+        write,
+        write_1h,
+        read,
+        packed,
+        calls.iter().any(Call::has_extras)
     ])? > 0
     {
         return Ok(());
     }
-    let (key, sql) = (
-        (quarter, payer, model),
-        "DELETE FROM spend WHERE (quarter, payer, model) = (?, ?, ?) RETURNING calls",
-    );
-    let earlier: Vec<u8> = db.prepare_cached(sql)?.query_row(key, |row| row.get(0))?;
     drop(insert);
-    add_to_row(db, &Call::unpack(key, &earlier).chain(calls.iter().copied()).collect::<Vec<_>>())
+    add_to_row(db, &[&take_row(db, (quarter, payer, model))?, calls].concat())
+}
+
+/// Deletes a row that is there, and returns its calls.
+pub fn take_row(db: &Connection, key: RowKey) -> Sql<Vec<Call>> {
+    let sql = "DELETE FROM spend WHERE (quarter, payer, model) = (?, ?, ?) RETURNING calls";
+    let packed: Vec<u8> = db.prepare_cached(sql)?.query_row(key, |row| row.get(0))?;
+    Ok(Call::unpack(key, &packed).collect())
 }

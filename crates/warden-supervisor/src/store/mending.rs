@@ -123,9 +123,12 @@ pub fn each_row(
 
 /// Copies the rows of `table` that can be read. Returns whether that was all of them.
 pub fn copy_rows(old: &Connection, new: &Connection, table: &str) -> Sql<bool> {
+    let columns = new.prepare(&format!("SELECT * FROM {table}"))?;
     each_row(old, table, |values| {
-        let sql =
-            format!("INSERT OR IGNORE INTO {table} VALUES ({})", vec!["?"; values.len()].join(","));
+        // A store of an older format lacks the last columns.
+        let names: Vec<_> = columns.column_names().into_iter().take(values.len()).collect();
+        let places = vec!["?"; values.len()].join(",");
+        let sql = format!("INSERT OR IGNORE INTO {table} ({}) VALUES ({places})", names.join(","));
         let inserted = new.prepare_cached(&sql)?.execute(params_from_iter(values));
         match inserted.as_ref().err().and_then(rusqlite::Error::sqlite_error_code) {
             Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => Ok(false),

@@ -1,22 +1,35 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use clap::ValueEnum;
-use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
 use warden_burn::{By, Payer};
 use warden_core::time::before;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
+use crate::period;
+
+const KEYS: [(&str, By); 8] = [
+    ("session", By::Session),
+    ("agent", By::Agent),
+    ("model", By::Model),
+    ("project", By::Project),
+    ("day", By::Day),
+    ("week", By::Week),
+    ("month", By::Month),
+    ("block", By::Block),
+];
+
 #[derive(clap::Args)]
 pub struct Burn {
-    /// How far to look back, such as 5h, 7d or 3600, or `all`. The default is burn_window_seconds
+    /// How far to look back, such as 5h, 7d, today, yesterday or all. The default is all for rows
+    /// that are periods, and otherwise burn_window_seconds
     #[arg(long, conflicts_with = "since")]
     window: Option<String>,
-    /// What each row stands for
-    #[arg(long, default_value = "session")]
-    pub by: Grouping,
-    /// Start at this date or time, such as 2026-03-01 or 2026-03-01T09:30
+    /// What each row stands for: session, agent, model, project, day, week, month or block (of
+    /// five hours), or two of them, such as day,model
+    #[arg(long, default_value = "session", value_parser = Keys::parse)]
+    pub by: Keys,
+    /// Start at this date or time, such as 2026-03-01, 2026-03-01T09:30, yesterday or 7d
     #[arg(long)]
     since: Option<String>,
     /// End with this date, or at this time
@@ -25,6 +38,9 @@ pub struct Burn {
     /// Only this agent
     #[arg(long)]
     pub agent: Option<String>,
+    /// Only the projects that have this text in their path
+    #[arg(long)]
+    project: Option<String>,
     /// Only your own sessions, which no gateway runs
     #[arg(long)]
     solo: bool,
@@ -36,33 +52,44 @@ pub struct Burn {
     pub csv: bool,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Grouping {
-    Session,
-    Agent,
-    Model,
-    Project,
-    Day,
-    Week,
-    Month,
+/// What the rows are grouped by.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub first: By,
+    pub second: Option<By>,
 }
 
-impl Grouping {
-    pub fn by(self) -> By {
-        match self {
-            Self::Session => By::Session,
-            Self::Agent => By::Agent,
-            Self::Model => By::Model,
-            Self::Project => By::Project,
-            Self::Day => By::Day,
-            Self::Week => By::Week,
-            Self::Month => By::Month,
+impl Keys {
+    fn parse(text: &str) -> Result<Self, String> {
+        let key = |word: &str| {
+            let known = KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
+            known.map(|(_, by)| *by).ok_or_else(|| {
+                let names = KEYS.map(|(name, _)| name).join(", ");
+                format!("`{word}` is no key. Give one or two of {names}, as in --by day,model")
+            })
+        };
+        match text.split(',').map(key).collect::<Result<Vec<_>, _>>()?[..] {
+            [first] => Ok(Self { first, second: None }),
+            [first, second] if first != second => Ok(Self { first, second: Some(second) }),
+            _ => Err("give one key or two different ones, as in --by day,model".into()),
         }
     }
 
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub fn iter(self) -> impl Iterator<Item = By> {
+        std::iter::once(self.first).chain(self.second)
     }
+
+    pub fn has(self, key: By) -> bool {
+        self.iter().any(|own| own == key)
+    }
+
+    pub fn has_period(self) -> bool {
+        self.iter().any(By::is_period)
+    }
+}
+
+pub fn name_of(key: By) -> &'static str {
+    KEYS.iter().find(|(_, by)| *by == key).map_or("", |(name, _)| name)
 }
 
 /// The time that is asked about.
@@ -79,7 +106,12 @@ fn invalid(message: String) -> Error {
 
 impl Burn {
     pub fn admits(&self, payer: &Payer) -> bool {
-        (payer.solo || !self.solo) && self.agent.as_ref().is_none_or(|agent| *agent == payer.agent)
+        let is_in_project = |part: &String| {
+            payer.project_name().to_lowercase().contains(part.to_lowercase().trim_end_matches('/'))
+        };
+        (payer.solo || !self.solo)
+            && self.agent.as_ref().is_none_or(|agent| *agent == payer.agent)
+            && self.project.as_ref().is_none_or(is_in_project)
     }
 
     pub fn is_about_now(&self) -> bool {
@@ -92,43 +124,34 @@ impl Burn {
                 invalid(format!("--timezone {name} is no zone, such as UTC or Asia/Tokyo"))
             })
         })?;
-        let read = |flag, text: &Option<String>, time_of_day| {
-            let fault = |text| {
-                invalid(format!(
-                    "{flag} {text} is no date or time, such as 2026-03-01 or 2026-03-01T09:30"
-                ))
-            };
-            text.as_deref()
-                .map(|text| instant(text.trim(), time_of_day, &zone).ok_or_else(|| fault(text)))
-                .transpose()
+        let read = |flag, text: &Option<String>| {
+            text.as_deref().map(|text| period::parse(flag, text, now, &zone)).transpose()
         };
-        let (since, until) =
-            (read("--since", &self.since, Time::MIN)?, read("--until", &self.until, Time::MAX)?);
-        let window = match self.window.as_deref() {
-            None => Some(usual).filter(|_| since.or(until).is_none()),
+        let mut since = read("--since", &self.since)?.map(|range| *range.start());
+        let mut until = read("--until", &self.until)?.map(|range| *range.end());
+        let window = match self.window.as_deref().map(str::trim) {
+            None => Some(usual).filter(|_| since.or(until).is_none() && !self.by.has_period()),
             Some(all) if all.eq_ignore_ascii_case("all") => None,
-            Some(text) => Some(warden_ops::settings::length(text).ok_or_else(|| {
-                invalid(format!(
-                    "--window {text} is neither `all` nor a length, such as 90m, 5h or 7d"
-                ))
-            })?),
+            Some(text) if let Some(length) = warden_ops::settings::length(text) => Some(length),
+            Some(text) if let Some(day) = period::day(text, now, &zone) => {
+                since = Some(*day.start());
+                until = until.or(Some(*day.end()));
+                None
+            }
+            Some(text) => {
+                return Err(invalid(format!(
+                    "--window {text} is no length or day, such as 90m, 5h, 7d, today or all"
+                )));
+            }
         };
         let start = since.or(window.map(|length| before(until.unwrap_or(now), length)));
         // All means all, even what a clock that ran ahead has stamped.
         let end = until.unwrap_or(if window.is_some() { now } else { Timestamp::MAX });
         let range = start.unwrap_or(Timestamp::MIN)..=end;
         if range.is_empty() {
-            return Err(invalid("--since is later than --until".into()));
+            let remedy = "Give the earlier time first, as in --since 7d --until yesterday";
+            return Err(invalid("--since is later than --until".into()).remedy(remedy));
         }
         Ok(Period { range, window, zone })
     }
-}
-
-/// A bare date stands for `time_of_day` on it.
-pub fn instant(text: &str, time_of_day: Time, zone: &TimeZone) -> Option<Timestamp> {
-    let local = || match text.contains(['T', 't', ' ']) {
-        true => text.parse::<DateTime>().ok(),
-        false => Some(text.parse::<Date>().ok()?.to_datetime(time_of_day)),
-    };
-    text.parse().ok().or_else(|| zone.to_timestamp(local()?).ok())
 }

@@ -6,6 +6,7 @@ use warden_burn::{By, Group, Outlook, Tally};
 use warden_core::Timestamp;
 use warden_core::text::one_line;
 
+use super::args::{Keys, name_of};
 use super::{Burn, Findings, percent};
 use crate::app::App;
 use crate::output::{Done, say};
@@ -45,20 +46,35 @@ fn figures(tally: &Tally) -> [Value; 10] {
 }
 
 /// The columns that say what a row stands for.
-fn names(by: By, group: &Group) -> Vec<(&'static str, &str)> {
-    let (name, installation) = (("name", &*group.name), &*group.payer.runtime);
-    let runtime = ("runtime", installation.split(':').next().unwrap_or_default());
-    let installation = ("installation", installation);
-    match by {
-        By::Session => vec![name, runtime, installation, ("agent", &group.payer.agent)],
-        By::Agent => vec![name, runtime, installation],
-        _ => vec![name],
+fn names(
+    keys: Keys,
+    found: &Findings,
+    group: &Group,
+    now: Timestamp,
+) -> Vec<(&'static str, Value)> {
+    let parts = std::iter::once(&*group.name).chain(group.second_name.as_deref());
+    let mut columns = vec![("name", parts.clone().collect::<Vec<_>>().join(" ").into())];
+    if keys.second.is_some() {
+        columns.extend(keys.iter().map(name_of).zip(parts.map(Value::from)));
     }
+    if keys.has(By::Session) || keys.has(By::Agent) {
+        let installation = &*group.payer.runtime;
+        columns.push(("runtime", installation.split(':').next().into()));
+        columns.push(("installation", installation.into()));
+    }
+    if keys.has(By::Session) && !keys.has(By::Agent) {
+        columns.push(("agent", group.payer.agent.as_str().into()));
+    }
+    if keys.has(By::Block) {
+        let block = found.block_of(group);
+        columns.extend([("start", json!(block.start)), ("end", json!(block.end))]);
+        columns.push(("current", block.contains(&now).into()));
+    }
+    columns
 }
 
-fn row(names: Vec<(&str, &str)>, tally: &Tally) -> Value {
-    let names = names.into_iter().map(|(key, name)| (key, name.into()));
-    names.chain(FIGURES.into_iter().zip(figures(tally))).collect()
+fn row(names: Vec<(&str, Value)>, tally: &Tally) -> Value {
+    names.into_iter().chain(FIGURES.into_iter().zip(figures(tally))).collect()
 }
 
 fn channel(session: &Group) -> Value {
@@ -112,15 +128,18 @@ pub fn as_json(app: &App, asked: &Burn, found: &Findings) -> Value {
         "budgets": budgets.collect::<Vec<_>>(),
         "total_consumed": found.total.tokens.consumed(),
         "totals": row(Vec::new(), &found.total),
-        "by": asked.by.name(),
+        "by": asked.by.iter().map(name_of).collect::<Vec<_>>().join(","),
         "subscriptions_usd_a_month": found.plans,
         "unpriced_models": found.unpriced(),
         "skipped": found.metered.skipped,
         "problems": found.metered.problems,
     });
     // Moved in, because the macro would copy them.
-    report["groups"] =
-        found.groups.iter().map(|group| row(names(asked.by.by(), group), &group.tally)).collect();
+    report["groups"] = found
+        .groups
+        .iter()
+        .map(|group| row(names(asked.by, found, group, app.now()), &group.tally))
+        .collect();
     report["channels"] = found.sessions.iter().map(channel).collect();
     report["quota"] =
         found.quota.iter().map(crate::commands::claude::walls::limit_as_json).collect();
@@ -128,15 +147,20 @@ pub fn as_json(app: &App, asked: &Burn, found: &Findings) -> Value {
     report
 }
 
-pub fn print_csv(asked: &Burn, found: &Findings) -> Done {
-    let (by, nobody) = (asked.by.by(), Group::default());
-    let headings = names(by, &nobody).into_iter().map(|(heading, _)| heading).chain(FIGURES);
+pub fn print_csv(app: &App, asked: &Burn, found: &Findings) -> Done {
+    let names = |group| names(asked.by, found, group, app.now()).into_iter();
+    let mut nobody = Group::default();
+    nobody.second_name = asked.by.second.map(|_| String::new());
+    let headings = names(&nobody).map(|(heading, _)| heading).chain(FIGURES);
     say(&headings.collect::<Vec<_>>().join(","))?;
     found.groups.iter().try_for_each(|group| {
-        let number =
-            |figure: Value| if figure.is_null() { String::new() } else { figure.to_string() };
-        let cells = names(by, group).into_iter().map(|(_, name)| cell(name));
-        say(&cells.chain(figures(&group.tally).map(number)).collect::<Vec<_>>().join(","))
+        let cells = names(group).map(|(_, name)| name).chain(figures(&group.tally));
+        let as_text = |value| match value {
+            Value::Null => String::new(),
+            Value::String(name) => cell(&name),
+            other => other.to_string(),
+        };
+        say(&cells.map(as_text).collect::<Vec<_>>().join(","))
     })
 }
 

@@ -1,7 +1,8 @@
 //! What ate the window.
 
-pub mod args;
+mod args;
 mod data;
+mod table;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +12,7 @@ pub use args::Burn;
 use args::Period;
 use warden_burn::quota::Limit;
 use warden_burn::wall::Axis;
-use warden_burn::{By, Group, Outlook, Prices, Report, Standing, Tally};
+use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Standing, Tally};
 use warden_core::time::{after, before};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_supervisor::{Metered, Supervisor};
@@ -25,6 +26,8 @@ use crate::progress::ProgressBar;
 struct Findings {
     period: Period,
     groups: Vec<Group>,
+    /// Empty unless they are a key.
+    blocks: Blocks,
     sessions: Vec<Group>,
     models: Vec<Group>,
     total: Tally,
@@ -47,12 +50,16 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     let has_outlook = asked.is_about_now() && !asked.csv;
     let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
     let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
-    let mut metered = catch_up(&supervisor, starts.fold(*period.range.start(), Timestamp::min))?;
+    // Where a block begins depends on the blocks before it.
+    let has_blocks = asked.by.has(By::Block);
+    let start = if has_blocks { Timestamp::MIN } else { *period.range.start() };
+    let mut metered = catch_up(&supervisor, starts.fold(start, Timestamp::min))?;
     report_problems(app, &mut metered.problems);
 
     let report = |by| Report::new(by, period.zone.clone());
-    let groups =
-        if json || asked.csv { report(asked.by.by()) } else { report(asked.by.by()).over_time() };
+    let blocks = if has_blocks { supervisor.blocks()? } else { Blocks::default() };
+    let groups = report(asked.by.first).then_by(asked.by.second).in_blocks(blocks.clone());
+    let groups = if json || asked.csv { groups } else { groups.over_time() };
     let mut reports = [groups, report(By::Session), report(By::Model)];
     let (mut total, mut by_everyone) = (Tally::default(), Tally::default());
     supervisor.spend(period.range.clone(), &prices, |spend| {
@@ -62,7 +69,8 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
             reports.iter_mut().for_each(|report| report.add(spend));
         }
     })?;
-    let [groups, sessions, models] = reports.map(Report::into_groups);
+    let [groups, mut sessions, models] = reports.map(Report::into_groups);
+    sessions.sort_by_key(|session| std::cmp::Reverse(session.tally.tokens.consumed()));
     let outlooks =
         windows.map(|window| outlook(app, &supervisor, window)).collect::<Result<_>>()?;
     let providers: BTreeSet<_> =
@@ -75,6 +83,7 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
         quota,
         period,
         groups,
+        blocks,
         sessions,
         models,
         total,
@@ -86,7 +95,7 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     found.caveats(app).iter().for_each(|caveat| warn(caveat));
     match (json, asked.csv) {
         (true, _) => say_json(&data::as_json(app, asked, &found)),
-        (_, true) => data::print_csv(asked, &found),
+        (_, true) => data::print_csv(app, asked, &found),
         _ => text::print(app, asked, &found),
     }?;
     // The answer does not wait for older files, but they must be read before their runtime deletes them.
@@ -131,6 +140,12 @@ fn percent(consumed: u64, budget: u64) -> Option<u64> {
 }
 
 impl Findings {
+    /// The start and the end of the block that holds `group`.
+    fn block_of(&self, group: &Group) -> std::ops::Range<Timestamp> {
+        let start = self.blocks.start_of(group.last_at);
+        start..after(start, Blocks::LENGTH)
+    }
+
     fn unpriced(&self) -> Vec<&str> {
         let unpriced = self.models.iter().filter(|model| model.tally.unpriced_calls > 0);
         unpriced.map(|model| model.name.as_str()).collect()
@@ -139,7 +154,8 @@ impl Findings {
     /// What each agent of a gateway spent, by its name and its runtime.
     fn by_agent(&self) -> BTreeMap<(&str, &str), Tally> {
         let mut agents = BTreeMap::<_, Tally>::new();
-        for Group { payer, tally, .. } in self.sessions.iter().filter(|session| !session.payer.solo)
+        for Group { payer, tally, .. } in
+            self.sessions.iter().filter(|session| session.payer.is_agent())
         {
             *agents.entry((payer.agent.as_str(), payer.runtime.as_str())).or_default() += *tally;
         }

@@ -1,44 +1,17 @@
 //! The report for people.
 
-use anstyle::Style;
 use warden_burn::wall::{Axis, Wall};
-use warden_burn::{By, Group, Outlook, Standing, Tally};
+use warden_burn::{By, Outlook, Standing, Tally};
 use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
 
-use super::{Burn, Findings};
+use super::{Burn, Findings, table};
 use crate::app::App;
-use crate::output::{BOLD, Done, Table, say};
-use crate::progress::bar;
-
-const MOST_ROWS: usize = 25;
-const SPARKS: usize = 20;
-
-/// When `groups` consumed, from `start` to `end`, against their own peak.
-fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
-    let mut slots = [0.0_f64; SPARKS];
-    for (at, consumed) in groups.iter().flat_map(|group| &group.timeline) {
-        let slot = between(start, *at).div_duration_f64(between(start, end)) * SPARKS as f64;
-        slots[(slot as usize).min(SPARKS - 1)] += *consumed as f64;
-    }
-    warden_core::text::sparkline(&slots)
-}
-
-fn name(by: By, group: &Group) -> String {
-    match by {
-        By::Session => format!(
-            "{} {}",
-            group.payer.agent,
-            warden_core::short_channel(&group.name, group.payer.solo)
-        ),
-        By::Agent => format!("{} ({})", group.name, group.payer.runtime),
-        _ => group.name.clone(),
-    }
-}
+use crate::output::{Done, say};
 
 pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
-    let (period, by) = (&found.period, asked.by.by());
+    let period = &found.period;
     let times = found.groups.iter().flat_map(|group| group.timeline.keys().copied());
     let Some((first, last)) = times.clone().min().zip(times.max()) else {
         let (start, end) = (*period.range.start(), *period.range.end());
@@ -66,50 +39,15 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
         .into();
     let [start, end] =
         [span.0, span.1].map(|at| period.zone.to_datetime(at).strftime("%F %R").to_string());
-    say(&format!("Tokens from {start} to {end}. Consumed is input, output and cache writes.\n"))?;
-
-    let heading = asked.by.name().to_uppercase();
-    let mut table = Table::new(&[
-        &heading,
-        " CONSUMED",
-        " SHARE",
-        "",
-        " CALLS",
-        " CACHE HITS",
-        " LIST PRICE",
-        "OVER TIME",
-    ]);
-    let mut row = |style, name: &str, groups: &[Group]| {
-        let mut tally = Tally::default();
-        groups.iter().for_each(|group| tally += group.tally);
-        let share = tally.tokens.consumed() as f64 / found.total.tokens.consumed().max(1) as f64;
-        let in_percent = |share: f64| format!("{:.0}%", share * 100.0);
-        let hits = tally.tokens.cache_hit_rate().map_or("-".into(), in_percent);
-        let (consumed, calls) = (thousands(tally.tokens.consumed()), thousands(tally.calls));
-        table.row(
-            style,
-            &[
-                name,
-                &consumed,
-                &in_percent(share),
-                &bar(share, 10),
-                &calls,
-                &hits,
-                &tally.cost_in_words(),
-                &sparkline(groups, span),
-            ],
-        );
-    };
-    let is_cut = !by.is_period() && found.groups.len() > MOST_ROWS + 1;
-    let (listed, rest) = found.groups.split_at(if is_cut { MOST_ROWS } else { found.groups.len() });
-    listed.chunks(1).for_each(|one| row(Style::new(), &name(by, &one[0]), one));
-    if is_cut {
-        row(Style::new(), &format!("{} others", rest.len()), rest);
-    }
-    row(BOLD, "Total", &found.groups);
-    table.print()?;
+    say(&format!(
+        "From {start} to {end}, at list prices.\nConsumed is input, output and cache writes.\n"
+    ))?;
+    table::print(asked.by, found, span, app.now())?;
     say("")?;
 
+    if asked.by.has(By::Block) {
+        print_current_block(app, found)?;
+    }
     for (provider, monthly) in &found.plans {
         let mut used = Tally::default();
         let models = found
@@ -126,6 +64,21 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
         say(&format!("{}: {percent}% of its budget, {figures}", agent.unwrap_or("The plan")))?;
     }
     print_windows(app, found)
+}
+
+fn print_current_block(app: &App, found: &Findings) -> Done {
+    let now = app.now();
+    let current: Vec<_> =
+        found.groups.iter().filter(|group| found.block_of(group).contains(&now)).collect();
+    let Some(block) = current.first().map(|group| found.block_of(group)) else { return Ok(()) };
+    let mut spent = Tally::default();
+    current.iter().for_each(|group| spent += group.tally);
+    say(&format!(
+        "* The current block has cost {}, and ends at {}, in {}.",
+        spent.cost_in_words(),
+        found.period.zone.to_datetime(block.end).strftime("%R"),
+        roughly(between(now, block.end)),
+    ))
 }
 
 fn print_windows(app: &App, found: &Findings) -> Done {
@@ -153,6 +106,6 @@ fn print_outlook(outlook: &Outlook) -> Done {
         thousands(outlook.consumed),
         thousands(outlook.projected),
         (biggest.tally.tokens.consumed() as f64 * 100.0 / outlook.consumed.max(1) as f64).round(),
-        name(By::Session, biggest),
+        table::label(By::Session, &biggest.name, &biggest.payer),
     ))
 }

@@ -3,10 +3,8 @@
 mod pages;
 mod scope;
 
-use jiff::civil::Time;
 use serde_json::{Value, json};
 use warden_core::text::one_line;
-use warden_core::time::before;
 use warden_core::{Error, ErrorKind, Result, Timestamp, short_channel};
 use warden_memory::words;
 use warden_supervisor::{Said, Search, TimeZone, Wanted};
@@ -105,23 +103,7 @@ pub fn run(mut app: App, asked: &Query, json: bool) -> Done {
 }
 
 fn since(text: &str, now: Timestamp) -> Result<Timestamp> {
-    let (zone, text) = (TimeZone::system(), text.trim());
-    let today = zone.to_datetime(now).date();
-    let named = match text {
-        "today" => Some(today),
-        "yesterday" => today.yesterday().ok(),
-        _ => None,
-    };
-    let named = named.and_then(|day| zone.to_timestamp(day.to_datetime(Time::MIN)).ok());
-    let ago = || warden_ops::settings::length(text).map(|length| before(now, length));
-    named.or_else(|| super::burn::args::instant(text, Time::MIN, &zone)).or_else(ago).ok_or_else(
-        || {
-            let cause = format!(
-                "--since {text} is no date, time or length, such as 2026-03-01, yesterday or 7d"
-            );
-            Error::new(ErrorKind::Invalid, cause)
-        },
-    )
+    Ok(*crate::period::parse("--since", text, now, &TimeZone::system())?.start())
 }
 
 fn heading(Said { id, at, speaker, origin, .. }: &Said) -> String {

@@ -1,0 +1,118 @@
+//! The report's table, with as many columns as the terminal has room for.
+
+use anstyle::Style;
+use warden_burn::{By, Group, Payer, Tally};
+use warden_core::Timestamp;
+use warden_core::text::thousands;
+use warden_core::time::between;
+
+use super::Findings;
+use super::args::{Keys, name_of};
+use crate::output::{BOLD, Done, Table};
+use crate::progress::bar;
+
+const MOST_ROWS: usize = 25;
+const SPARKS: usize = 20;
+const FIGURES: [&str; 11] = [
+    " COST",
+    " SHARE",
+    "",
+    " CONSUMED",
+    " INPUT",
+    " OUTPUT",
+    " CACHE WRITE",
+    " CACHE READ",
+    " CALLS",
+    " CACHE HITS",
+    "OVER TIME",
+];
+/// The order in which columns give way in a narrow terminal. The cost and the bar always stay.
+const GIVE_WAY: [&[&str]; 6] = [
+    &["OVER TIME"],
+    &[" CACHE HITS"],
+    &[" INPUT", " OUTPUT", " CACHE WRITE", " CACHE READ"],
+    &[" CALLS"],
+    &[" SHARE"],
+    &[" CONSUMED"],
+];
+
+/// What a row shows for the `name` that it has `by` this key.
+pub fn label(by: By, name: &str, payer: &Payer) -> String {
+    match by {
+        By::Session => format!("{} {}", payer.agent, warden_core::short_channel(name, payer.solo)),
+        By::Agent if payer.runtime != name => format!("{name} ({})", payer.runtime),
+        _ => name.to_owned(),
+    }
+}
+
+pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Timestamp) -> Done {
+    let names: Vec<_> = keys.iter().map(|by| name_of(by).to_uppercase()).collect();
+    let mut table =
+        Table::new(&names.iter().map(String::as_str).chain(FIGURES).collect::<Vec<_>>());
+    // Tokens stand in for dollars only where nothing has a price.
+    let has_dollars = found.total.cost_usd > 0.0;
+    let size =
+        |tally: &Tally| if has_dollars { tally.cost_usd } else { tally.tokens.consumed() as f64 };
+    let share = |tally: &Tally, of: f64| if of > 0.0 { size(tally) / of } else { 0.0 };
+    let largest = found.groups.iter().map(|group| size(&group.tally)).fold(0.0, f64::max);
+    let mut add_row = |style, mut labels: Vec<String>, groups: &[Group]| {
+        let mut tally = Tally::default();
+        groups.iter().for_each(|group| tally += group.tally);
+        let tokens = tally.tokens;
+        let in_percent = |share: f64| format!("{:.0}%", share * 100.0);
+        labels.resize(names.len(), String::new());
+        let figures = [
+            tally.cost_in_words(),
+            in_percent(share(&tally, size(&found.total))),
+            if style == BOLD { String::new() } else { bar(share(&tally, largest), 10) },
+            thousands(tokens.consumed()),
+            in_short(tokens.input),
+            in_short(tokens.output),
+            in_short(tokens.cache_write),
+            in_short(tokens.cache_read),
+            thousands(tally.calls),
+            tokens.cache_hit_rate().map_or("-".into(), in_percent),
+            sparkline(groups, span),
+        ];
+        table.row(style, &labels.iter().chain(&figures).map(String::as_str).collect::<Vec<_>>());
+    };
+    let labels = |group: &Group| {
+        let names = std::iter::once(&group.name).chain(&group.second_name);
+        let label = |(by, name): (By, &String)| match by {
+            By::Block if found.block_of(group).contains(&now) => format!("{name} *"),
+            _ => label(by, name, &group.payer),
+        };
+        keys.iter().zip(names).map(label).collect()
+    };
+
+    let is_cut = !keys.has_period() && found.groups.len() > MOST_ROWS + 1;
+    let (listed, rest) = found.groups.split_at(if is_cut { MOST_ROWS } else { found.groups.len() });
+    listed.chunks(1).for_each(|one| add_row(Style::new(), labels(&one[0]), one));
+    if is_cut {
+        add_row(Style::new(), vec![format!("{} others", rest.len())], rest);
+    }
+    add_row(BOLD, vec!["Total".into()], &found.groups);
+    if keys.has_period() {
+        table.remove(&["OVER TIME"]);
+    }
+    table.fit(&GIVE_WAY);
+    table.print()
+}
+
+/// `1234567` as `1.2M`.
+fn in_short(count: u64) -> String {
+    let units = [("B", 1e9), ("M", 1e6), ("k", 1e3)];
+    // From 999,950 on, a figure in thousands would be rounded to 1000.0.
+    let unit = units.into_iter().find(|(_, size)| count as f64 >= size * 0.999_95);
+    unit.map_or(count.to_string(), |(unit, size)| format!("{:.1}{unit}", count as f64 / size))
+}
+
+/// When `groups` consumed, from `start` to `end`, against their own peak.
+fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
+    let mut slots = [0.0_f64; SPARKS];
+    for (at, consumed) in groups.iter().flat_map(|group| &group.timeline) {
+        let slot = between(start, *at).div_duration_f64(between(start, end)) * SPARKS as f64;
+        slots[(slot as usize).min(SPARKS - 1)] += *consumed as f64;
+    }
+    warden_core::text::sparkline(&slots)
+}

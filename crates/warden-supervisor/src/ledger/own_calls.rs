@@ -1,0 +1,59 @@
+//! Our own model calls, which the main store keeps only for a while.
+
+use rusqlite::{OptionalExtension, Row};
+use warden_burn::{Extras, Payer};
+use warden_core::Result;
+
+use super::call::{Call, Role};
+use super::id_of;
+use super::writing::{Batch, Position};
+use crate::Supervisor;
+use crate::asking::{OF_JOBS, OF_PROBES};
+use crate::store::Store;
+
+impl Supervisor {
+    /// All that the main store has, unless the `ledger` has taken in just those. It knows each by its id.
+    pub(super) fn own_calls(&self, ledger: &Store) -> Result<Batch> {
+        let (mut batch, source) = (Batch::default(), id_of(Payer::WARDEN));
+        let sql = "SELECT count(*) || ' ' || max(at) FROM model_calls WHERE model NOT NULL";
+        let stamp: Option<String> =
+            self.store().with(|db| db.query_row(sql, [], |row| row.get(0)))?;
+        let sql = "SELECT stamp FROM sources WHERE id = ?";
+        let known = ledger.with(|db| db.query_row(sql, [source], |row| row.get(0)).optional())?;
+        let Some(stamp) = stamp.map(|text| id_of(&text)).filter(|stamp| Some(*stamp) != known)
+        else {
+            return Ok(batch);
+        };
+        let sql = "SELECT id, at, chat, model, input, output, cache_write, cache_read \
+            FROM model_calls WHERE model NOT NULL";
+        self.store().with(|db| {
+            db.prepare(sql)?.query_map([], |row| add(&mut batch, row))?.collect::<Result<(), _>>()
+        })?;
+        batch.positions.push((source, Position { stamp, ..Position::default() }));
+        Ok(batch)
+    }
+}
+
+fn add(batch: &mut Batch, row: &Row<'_>) -> rusqlite::Result<()> {
+    let (number, at, subject, model): (i64, i64, String, String) = row.try_into()?;
+    let count = |column| row.get(column).map(i64::unsigned_abs);
+    let purpose = match () {
+        () if subject.starts_with(OF_JOBS) => "jobs",
+        () if subject.starts_with(OF_PROBES) => "probes",
+        () => "summaries",
+    };
+    let call = Call {
+        id: id_of(&format!("{} {number} {at}", Payer::WARDEN)),
+        payer: id_of(&format!("{} {purpose}", Payer::WARDEN)),
+        model: id_of(&model),
+        at,
+        count: 1,
+        tokens: [count(4)?, count(5)?, count(6)?, 0, count(7)?].into(),
+        role: Role::Aside,
+        extras: Extras::default(),
+    };
+    batch.payers.entry(call.payer).or_insert_with(|| (0, Payer::warden(purpose)));
+    batch.models.insert(call.model, model);
+    batch.calls.extend((call.tokens.total() > 0).then_some(call));
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! From the events of one source to the calls that the ledger keeps.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::SyncSender;
+
+use serde::{Deserialize, Serialize};
+use warden_burn::{Extras, Payer, Tokens};
+use warden_core::{
+    Counter, Cursor, Event, EventKind, EventSink, Owner, Request, RuntimeId, SessionTotal, Source,
+    Timestamp, Usage, Wants,
+};
+
+use super::call::{Call, Role};
+use super::id_of;
+use super::remainders::{Sum, Total};
+use super::writing::{Batch, Position};
+
+/// No window is a hundredth of this, so a larger count is damage.
+const MOST_IN_A_CALL: u64 = 1_000_000_000;
+const MOST_IN_A_SUM: u64 = 1_000_000_000_000_000;
+/// A huge source is handed on in parts of this many calls.
+const PART: usize = 256;
+/// The providers' random ids are longer than this. A shorter one may be given out again.
+const SHORTEST_UNIQUE_ID: usize = 20;
+
+/// What the next reading of a source has to know of this one.
+#[derive(Default, Serialize, Deserialize)]
+struct Memory {
+    /// The time of the latest call, in milliseconds.
+    latest: Option<i64>,
+    last_response: Option<Response>,
+    /// The other sessions whose calls it holds. A fork begins with copies of its parent's.
+    parents: BTreeSet<i64>,
+}
+
+/// The latest report of a response whose id came from the server.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Response {
+    given_id: i64,
+    /// The id under which it is counted.
+    id: i64,
+    request: Option<i64>,
+    /// The size of its prompt, once that is final.
+    prompt: Option<u64>,
+}
+
+impl Response {
+    /// Whether `later`, which has the same id from the server, is another call.
+    fn is_followed_by(&self, later: &Self, its_prompt: u64) -> bool {
+        match self.request.zip(later.request) {
+            Some((own, other)) => own != other,
+            None => self.prompt.is_some_and(|own| own != its_prompt),
+        }
+    }
+}
+
+pub struct Reader<'a> {
+    runtime: &'a str,
+    source: &'a Source,
+    owner: &'a Owner,
+    to: &'a SyncSender<Batch>,
+    part: Batch,
+    skipped: u64,
+    last_at: Option<Timestamp>,
+    memory: Memory,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        runtime: &'a str,
+        source: &'a Source,
+        owner: &'a Owner,
+        from: &Position,
+        to: &'a SyncSender<Batch>,
+    ) -> Self {
+        let memory = postcard::from_bytes(&from.memory).unwrap_or_default();
+        let part = Batch::default();
+        let mut reader =
+            Self { runtime, source, owner, to, part, skipped: from.skipped, last_at: None, memory };
+        reader.payer(None);
+        reader
+    }
+
+    /// Hands on the rest, with the place at which the source with this `id` goes on.
+    pub fn finish(mut self, id: i64, cursor: &Cursor) {
+        let position = Position {
+            stamp: id_of(&self.source.stamp),
+            skipped: self.skipped,
+            cursor: cursor.as_str().to_owned(),
+            // Writing numbers to a vector cannot fail.
+            memory: postcard::to_stdvec(&self.memory).unwrap_or_default(),
+        };
+        self.part.positions.push((id, position));
+        self.hand_on();
+    }
+
+    fn hand_on(&mut self) {
+        let _ = self.to.send(std::mem::take(&mut self.part));
+    }
+
+    /// A fork holds calls that its parent paid for. The parent's own source has the last word on it.
+    fn payer(&mut self, session: Option<&str>) -> i64 {
+        let (owner, session) = (self.owner, session.unwrap_or(&self.owner.session));
+        let (id, is_own) = (id_of(session), session == owner.session);
+        if !is_own {
+            self.memory.parents.insert(id);
+        }
+        self.part.payers.entry(id).or_insert_with(|| {
+            let mut payer = Payer::default();
+            payer.runtime = owner.runtime.as_ref().map_or(self.runtime, RuntimeId::as_str).into();
+            payer.agent.clone_from(&owner.agent);
+            payer.channel =
+                owner.channel.as_deref().filter(|_| is_own).unwrap_or(session).to_owned();
+            payer.project = owner.folder.as_ref().map(|path| path.to_string_lossy().into());
+            payer.solo = owner.personal;
+            (if is_own { 1 + u8::from(owner.channel.is_some()) } else { 0 }, payer)
+        });
+        id
+    }
+
+    fn call(&mut self, usage: &Usage, count: u64, most: u64) -> Option<Call> {
+        let tokens = Tokens::from(usage);
+        let has_id = !usage.call_id.is_empty() || usage.request.is_some();
+        let is_sound = has_id && tokens.total().max(count).max(usage.web_searches) <= most;
+        let Some(at) = self.last_at.or(self.source.modified).filter(|_| is_sound) else {
+            self.skipped += 1;
+            return None;
+        };
+        let (payer, model) = (self.payer(usage.payer.as_deref()), id_of(&usage.model));
+        self.part.models.entry(model).or_insert_with(|| usage.model.clone());
+        // A fork repeats some replies with their usage zeroed, and a failed call has none.
+        (tokens.total() > 0).then(|| Call {
+            id: id_of(&usage.call_id),
+            payer,
+            model,
+            at: at.as_millisecond(),
+            count,
+            tokens,
+            role: Role::Other,
+            extras: Extras::from(usage),
+        })
+    }
+
+    /// The id of `call`: the server's, unless that may stand for other calls too. Then the time and
+    /// the prompt of its first report are mixed in, which its copies share.
+    fn unique_id(&mut self, usage: &Usage, call: &Call) -> i64 {
+        let Some(request) = &usage.request else { return call.id };
+        let prompt = call.tokens.prompt();
+        let mut response = Response {
+            given_id: call.id,
+            id: call.id,
+            request: if let Request::Id(id) = request { Some(id_of(id)) } else { None },
+            prompt: Some(prompt).filter(|size| *size > 0 && *request != Request::Streaming),
+        };
+        response.id = match self.memory.last_response.filter(|last| last.given_id == call.id) {
+            Some(last) if !last.is_followed_by(&response, prompt) => last.id,
+            None if usage.call_id.len() >= SHORTEST_UNIQUE_ID => call.id,
+            _ => {
+                let id = id_of(&format!("{} {} {prompt}", usage.call_id, call.at));
+                self.part.given_ids.insert(id, call.id);
+                id
+            }
+        };
+        self.memory.last_response = Some(response);
+        response.id
+    }
+
+    fn add_call(&mut self, usage: &Usage, in_subagent: bool) {
+        let Some(mut call) = self.call(usage, 1, MOST_IN_A_CALL) else { return };
+        call.id = self.unique_id(usage, &call);
+        call.role = match (usage.is_aside, in_subagent) {
+            (true, _) => Role::Aside,
+            (false, true) => Role::Other,
+            (false, false) => Role::Main,
+        };
+        self.memory.latest = self.memory.latest.max(Some(call.at));
+        match self.part.calls.last_mut().filter(|last| last.id == call.id) {
+            Some(last) => *last = last.merged(call),
+            None => self.part.calls.push(call),
+        }
+        if self.part.calls.len() >= PART {
+            self.hand_on();
+        }
+    }
+
+    fn add_counter(&mut self, counter: &Counter) {
+        let most = MOST_IN_A_CALL.saturating_mul(counter.calls.max(1)).min(MOST_IN_A_SUM);
+        let reading = self.call(&counter.usage, counter.calls, most);
+        self.part.counters.extend(reading);
+    }
+
+    fn add_total(&mut self, total: &SessionTotal) {
+        let Some(first) = total.models.first() else { return };
+        let models: Vec<_> =
+            total.models.iter().map(|usage| (usage.model.clone(), Sum::from(usage))).collect();
+        if models.iter().any(|(_, sum)| sum.tokens.total().max(sum.web_searches) > MOST_IN_A_SUM) {
+            return self.damaged();
+        }
+        let payer = self.payer(first.payer.as_deref());
+        let began = total.began.as_millisecond();
+        // The total holds its parents' calls too, and they may have no total of their own to say so.
+        let parents = self.memory.parents.iter();
+        self.part.totals.extend(parents.map(|parent| Total::empty(began, *parent)));
+        let after = self.memory.latest.unwrap_or(began);
+        self.part.totals.push(Total { began, payer, after, models });
+    }
+}
+
+impl EventSink for Reader<'_> {
+    fn wants(&self) -> Wants {
+        Wants::USAGE
+    }
+
+    fn event(&mut self, event: Event) {
+        self.last_at = event.at.or(self.last_at);
+        match &event.kind {
+            EventKind::Usage(usage) => self.add_call(usage, event.in_subagent),
+            EventKind::Counter(counter) => self.add_counter(counter),
+            EventKind::SessionTotal(total) => self.add_total(total),
+            _ => {}
+        }
+    }
+
+    fn damaged(&mut self) {
+        self.skipped += 1;
+    }
+
+    /// What was counted stays counted, and is recognised if it comes again.
+    fn restart(&mut self) {
+        self.skipped = 0;
+        self.memory = Memory::default();
+    }
+}
