@@ -124,6 +124,16 @@ def daemon(**settings):
         assert process.wait(15) == 0, "SIGTERM is a clean stop"
 
 
+LAP_TOKENS, LAPS = 100_000, 10
+
+
+def budget_of_two_laps(agent):
+    """Settings under which `agent` has room for a fifth of a long turn."""
+    spent = json.loads(warden("burn", "--agent", agent, "--json").stdout)["total_consumed"]
+    budget = spent + 2 * LAP_TOKENS - 10_000
+    return {"burn_enforce": 1, "burn_window_budget": budget, "summary_model": "none"}
+
+
 class Supervised:
     """A chat as session-warden sees it. A subclass sets `agent` and `key`."""
 

@@ -1,9 +1,11 @@
 """Enforcement against the real gateway. `test_reaper` runs these on the one that it starts."""
 
 import json
+import os
 import time
+import unittest
 
-from harness import daemon, until, warden
+from harness import LAP_TOKENS, LAPS, budget_of_two_laps, daemon, until, warden
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
 from openclaw_script import AGENTS
 
@@ -50,6 +52,56 @@ class Enforcement:
             time.sleep(6)
         self.assertEqual(len(requests("STUBBORN")), stopped_at)
         self.assertEqual([len(chat.history(deed)) for deed in ["abort", "wake"]], [2, 1])
+
+    def test_enforcement_stops_a_turn_at_its_budget_and_finishes_it_after_the_reset(self):
+        self.addCleanup(warden, "scan")
+        for agent in AGENTS:
+            with self.subTest(agent):
+                chat, word = Chat(agent), f"LAP-{agent}"
+                budget = budget_of_two_laps(agent)
+                chat.scan(**budget)
+                before = len(requests(""))
+                chat.say(f"Run a {word}")
+                until("the notice", lambda c=chat: any("will carry on" in r for r in c.replies()))
+                until("the turn ends", lambda c=chat: c.entry()["status"] != "running")
+                chat.scan(**budget)
+                self.assertLessEqual(len(requests("")) - before, 2 + 2)
+                self.assertNotIn("⚠️", "".join(chat.replies()))
+
+                def has_finished(chat=chat):
+                    return chat.scan() == [] and "FINISHED" in chat.replies()
+
+                until("it goes on", has_finished)
+                self.assertEqual(len(requests(word)), LAPS + 1)
+                (wake,) = [r for r in requests("The pause is over") if word in r.newest]
+                self.assertTrue(f"{word} 0" in wake.text, "it has the work that it had done")
+                self.assertEqual((len(chat.history("abort")), chat.history("rotate")), (1, []))
+
+    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "it waits out the window several times")
+    def test_enforcement_spreads_a_long_turn_over_as_many_windows_as_it_needs(self):
+        self.addCleanup(warden, "scan")
+        budget = {"burn_enforce": 1, "burn_window_budget": 2 * LAP_TOKENS}
+        with daemon(**budget, burn_window_seconds=40, poll_seconds=2):
+            time.sleep(40)
+            chats = [Chat(agent) for agent in AGENTS]
+            for chat in chats:
+                chat.say(f"Run a MILE-{chat.agent}")
+            for chat in chats:
+                until("it has finished", lambda c=chat: "FINISHED" in c.replies(), 500)
+                self.assertGreaterEqual(len(chat.history("abort")), 2)
+                self.assertEqual(len(requests(f"MILE-{chat.agent}")), LAPS + 1)
+
+    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "CI has no time for it")
+    def test_enforcement_aborts_a_turn_that_goes_on_when_it_is_told_to_end(self):
+        chat, budget = Chat("alpha"), budget_of_two_laps("alpha")
+        self.addCleanup(warden, "scan")
+        chat.scan(**budget)
+        before = len(requests(""))
+        chat.say("Run a DEAF-alpha")
+        until("it is stopped", lambda: chat.entry().get("status") in ["killed", "failed"])
+        time.sleep(5)
+        self.assertLessEqual(len(requests("")) - before, 2 + 2)
+        self.assertEqual(len(chat.replies()), 1, chat.replies())
 
     def test_enforcement_pauses_one_agent_and_answers_what_was_kept(self):
         chats = {agent: Chat(agent) for agent in AGENTS}

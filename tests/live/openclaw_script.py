@@ -1,6 +1,7 @@
 """What the scripted model answers in the OpenClaw suite."""
 
 import learning_script
+from harness import LAP_TOKENS, LAPS
 from openclaw_lab import HAS_SQLITE
 
 AGENTS = ["alpha", "beta"]
@@ -61,6 +62,19 @@ def errand(step):
     return once(f"errand-{step}.", tools=calls, delay=4)
 
 
+def long_turn(agent, word):
+    """Each lap's result brings on the next, and so does a wake that quotes the word.
+
+    The result of a refused call has the call's id, so with the word in that it brings on one too.
+    """
+    for lap in range(LAPS):
+        echo = {"command": f"echo {word} {lap}"}
+        call = {"name": "Bash" if agent == "alpha" else "exec", "input": echo}
+        call |= {"id": f"toolu_{word}_{lap}"} if word.startswith("DEAF") else {}
+        yield once(word, tools=[call], usage={"output_tokens": LAP_TOKENS})
+    yield once(word, text="FINISHED")
+
+
 # The first rule that fits wins. Telegram quotes recent messages, so a word can come round again.
 SCRIPT = {
     "replies": [
@@ -72,6 +86,8 @@ SCRIPT = {
         always("QUIZ-1", text="I am beta, on mock/big."),
         always(f"{GUEST_SAYS} SLOW-SUMMARY", text=SUMMARY, delay=12),
         always(SUMMARY_REQUEST, text=SUMMARY),
+        *(lap for a in AGENTS for w in ["LAP", "MILE"] for lap in long_turn(a, f"{w}-{a}")),
+        *long_turn("alpha", "DEAF-alpha"),
         circling("STUBBORN"),
         always("stopped for a loop", text="ANOTHER-WAY"),
         *(

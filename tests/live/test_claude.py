@@ -116,6 +116,39 @@ class Walls(unittest.TestCase):
         until("it has continued", lambda: "FINISHED" in terminal.screen(), 300)
 
 
+class Meter(unittest.TestCase):
+    def test_the_dollars_are_those_that_claude_code_reports(self):
+        big = {"input_tokens": 100_000, "output_tokens": 10_000}
+        step = {"type": "message", "input_tokens": 50_000, "output_tokens": 5000}
+        advice = {**step, "type": "advisor_message", "model": "claude-opus-5"}
+        searches = {"server_tool_use": {"web_search_requests": 5}}
+        hour = {"ephemeral_1h_input_tokens": 9000, "ephemeral_5m_input_tokens": 0}
+        cached = {"cache_read_input_tokens": 70_000, "cache_creation_input_tokens": 9000}
+        search = [{"name": "WebSearch", "input": {"query": "otters"}}]
+        replies = [
+            on("DEAR", tools=search, usage={**big, "speed": "fast", "inference_geo": "us"}),
+            {"when": "Perform a web search", "usage": {**big, **searches, "inference_geo": "us"}},
+            on("otters", tools=spawning("Count the holts."), usage={"inference_geo": "us"}),
+            on("holts", usage={**cached, "cache_creation": hour, "inference_geo": "us"}),
+            on("ADVISED", usage={**big, **searches, "iterations": [step, advice, step]}),
+            on("LONG", usage={"input_tokens": 150_000}),
+        ]
+        desk = Desk(self, replies)
+
+        def ask(prompt, model, *flags):
+            flags = ["--output-format=json", "--allowedTools=WebSearch", "--model", model, *flags]
+            return json.loads(desk.run("claude", "-p", prompt, *flags))
+
+        first = ask("DEAR", "claude-opus-5-6")
+        self.assertEqual(first["modelUsage"]["claude-opus-5-6"]["webSearchRequests"], 5)
+        resumed = ask("ADVISED", "claude-sonnet-5-6", "--resume", first["session_id"])
+        forked = ask("LONG", "claude-haiku-5-5", "--resume", first["session_id"], "--fork-session")
+        for run in [first, resumed]:
+            self.assertLess(run["total_cost_usd"], forked["total_cost_usd"], "it adds up the runs")
+        ours = desk.json("burn")["totals"]["cost_usd"]
+        self.assertAlmostEqual(ours, forked["total_cost_usd"], places=5)
+
+
 class Handoffs(unittest.TestCase):
     def test_the_next_action_outlasts_a_compaction_and_a_reboot(self):
         summary = {"when": "Respond with TEXT ONLY", "text": "<summary>Some work.</summary>"}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import hermes_lab as lab
 import learning_script as learning
-from harness import BIN, LAB, Log, daemon, files_with, spawn, status_of, until, variables, warden
+from harness import BIN, LAB, LAP_TOKENS, LAPS, Log, budget_of_two_laps, daemon, files_with, spawn, status_of, until, variables, warden
 from hermes_lab import IS_NEW, STATE, Chat, requests
 
 HANDOFF = "Handoff from your previous session"
@@ -23,12 +23,25 @@ def on(word, **reply):
     return {"starts": word, "tools": True, **reply}
 
 
+def run_lap(lap):
+    call = {"name": "terminal", "arguments": {"command": f"echo LAP-{lap}."}}
+    return {"tool_calls": [call], "usage": {"completion": LAP_TOKENS}}
+
+
+CIRCLE = {"tool_calls": [{"name": "terminal", "arguments": {"command": "echo ROUND"}}], "delay": 1}
 SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
 SUMMARY_USAGE = {"prompt": 700, "completion": 40, "cached": 200}
 RECALL = {"question": "What is the gate code?", "session_id": "any", "channel": "any"}
 SCRIPT = [
     {"match": "End of the transcript", "tools": False, "content": SUMMARY, "usage": SUMMARY_USAGE},
     on("LOOK-UP", tool_calls=[{"name": "chat_recall", "arguments": RECALL}]),
+    on("MARATHON", **run_lap(1)),
+    *({"role": "tool", "match": f"LAP-{lap}.", **run_lap(lap + 1)} for lap in range(1, LAPS)),
+    {"role": "tool", "match": f"LAP-{LAPS}.", "content": "ok FINISHED"},
+    on("INCOMPLETE: the last turn was stopped because you were paused", **run_lap(3)),
+    on("You were paused", content="ok CAUGHT-UP"),
+    on("CIRCLE", **CIRCLE),
+    {"role": "tool", "match": "ROUND", **CIRCLE},
     {"role": "tool", "content": "ok, done"},
     on("BLOAT", content="ok", usage={"prompt": 60000}),
     on("HALF", content="ok", usage={"prompt": 120000}),
@@ -336,6 +349,44 @@ class B_WithTheHook(unittest.TestCase):
             return chat.metered() == [len(served), prompt - cached, output, cached]
 
         until("the ledger agrees with the model server", has_counted_all, 20)
+
+    @unittest.skipUnless(IS_NEW, "the older gateway takes no plugin")
+    def test_enforcement_stops_a_turn_at_its_budget_and_answers_all_after_the_reset(self):
+        def laps():
+            return [e for e in lab.MODEL.read() if (e["usage"] or {}).get("completion") == LAP_TOKENS]
+
+        chat, newcomer, budget = Chat(), Chat(), budget_of_two_laps("ada")
+        self.addCleanup(warden, "scan")
+        chat.scan(**budget)
+        chat.say("MARATHON")
+        until("the notice", lambda: any("will carry on" in reply for reply in chat.replies()))
+        newcomer.say("HELD until later")
+        self.assertIn("Your message is kept", until("the notice", newcomer.replies)[0])
+        until("the turn ends", lambda: lab.gateway_state()["active_agents"] == 0)
+        chat.scan(**budget)
+        self.assertEqual((len(laps()), requests("HELD")), (2, []))
+
+        until("it goes on", lambda: chat.scan() == [] and "ok FINISHED" in chat.replies())
+        until("it is answered", lambda: chat.scan() == [] and "ok CAUGHT-UP" in newcomer.replies())
+        (wake,) = requests("The pause is over")
+        self.assertIn("> MARATHON", wake.newest)
+        self.assertIn("LAP-2.", wake.text, "it has the work that it had done")
+        self.assertEqual((len(laps()), chat.history("rotate")), (LAPS, []))
+        self.assertIn("> HELD until later", requests("You were paused")[0].newest)
+
+    @unittest.skipUnless(IS_NEW, "the older gateway takes no plugin")
+    def test_enforcement_stops_a_loop_and_the_agent_knows_why(self):
+        chat = Chat()
+        chat.say("CIRCLE the block")
+        until("the loop runs", lambda: len(requests("ROUND")) > 6)
+        (action,) = chat.scan(burn_enforce=1)
+        outcome = [action[key] for key in ["action", "reason", "outcome"]]
+        self.assertEqual(outcome, ["abort", "loop", "rotated"], action)
+        stopped_at = len(requests("ROUND"))
+        until("the agent is back", lambda: chat.scan() == [] and "ok RECOVERED" in chat.replies())
+        (wake,) = requests("stopped for a loop")
+        self.assertIn("> CIRCLE the block", wake.newest)
+        self.assertEqual(len(requests("ROUND")), stopped_at + 1, "only the wake names it")
 
     def test_a_one_shot_turn_gives_the_answer_alone(self):
         def ask(prompt):

@@ -11,6 +11,7 @@ import unittest
 import urllib.error
 import urllib.parse
 import urllib.request
+from datetime import UTC, datetime
 from pathlib import Path
 
 import registry_lab
@@ -60,14 +61,8 @@ def query(expression):
 
 
 class Views(unittest.TestCase):
-    def test_prometheus_adds_up_two_wardens(self):
-        hosts = {9477: Demo("one"), 9478: Demo("two")}
-        next(hosts[9478].home.glob(".openclaw/agents/support/sessions/*earlier*")).unlink()
-        (hosts[9478].home / ".local/state/session-warden/ledger.sqlite").unlink(missing_ok=True)
-        payload = {
-            "rate_limits": {"five_hour": {"used_percentage": 40, "resets_at": time.time() + 999}}
-        }
-        run("session-warden", "statusline", stdin=json.dumps(payload), HOME=hosts[9477].home)
+    def start_fleet(self, hosts, **settings):
+        """Runs a warden on each host, by its port, and a Prometheus that scrapes them."""
         wardens = [
             spawn(
                 "warden.log",
@@ -75,8 +70,8 @@ class Views(unittest.TestCase):
                 "run",
                 HOME=host.home,
                 WARDEN_METRICS_LISTEN=str(port),
-                WARDEN_BURN_PLAN_BUDGET="900m",
                 WARDEN_OVERSEER_FILE=host.home / "status.json",
+                **settings,
             )
             for port, host in hosts.items()
         ]
@@ -87,14 +82,66 @@ class Views(unittest.TestCase):
             "scrape_configs": [{"job_name": "session-warden", "static_configs": targets}],
         }
         (LAB / "prometheus.yml").write_text(json.dumps(config))
-        flags = [f"--config.file={LAB}/prometheus.yml", f"--storage.tsdb.path={LAB}/tsdb"]
+        flags = [f"--config.file={LAB}/prometheus.yml", f"--storage.tsdb.path={LAB}/{min(hosts)}"]
         prometheus = spawn(
             "prometheus.log", "prometheus", *flags, "--web.listen-address=127.0.0.1:9090"
         )
         for process in [*wardens, prometheus]:
             self.addCleanup(process.wait)
             self.addCleanup(process.terminate)
+        return wardens, prometheus
 
+    def test_two_wardens_share_one_budget_also_while_prometheus_is_away(self):
+        hosts = {9487: Demo("east"), 9488: Demo("west")}
+        east, west = hosts.values()
+        window = {"WARDEN_BURN_WINDOW_SECONDS": "30d"}
+        both = sum(host.json("burn", **window)["total_consumed"] for host in hosts.values())
+        settings = {
+            **window,
+            "WARDEN_BURN_PLAN_BUDGET": str(both + 1000),
+            "WARDEN_BURN_PROMETHEUS_URL": "http://127.0.0.1:9090",
+            "WARDEN_BURN_ENFORCE": "1",
+            "WARDEN_POLL_SECONDS": "1",
+        }
+        wardens, prometheus = self.start_fleet(hosts, **settings)
+
+        def spend(host, tokens):
+            message = {"id": str(tokens), "model": "m", "usage": {"output_tokens": tokens}}
+            now = datetime.now(UTC).isoformat()
+            line = {"type": "assistant", "timestamp": now, "message": message}
+            folder = next(host.home.glob(".claude/projects/*"))
+            (folder / f"{tokens}.jsonl").write_text(json.dumps(line) + "\n")
+
+        def until_counted(tokens):
+            def is_counted():
+                (plan,) = east.json("burn", **settings)["budgets"]
+                return plan["figures"].startswith(f"{tokens:,} of")
+
+            until(f"{tokens} tokens are counted", is_counted)
+
+        spend(west, 600)
+        until_counted(both + 600)
+        wardens[1].terminate()
+        until("it is missed", lambda: query("sum(up)") == [1])
+        spend(east, 1)
+        until_counted(both + 601)
+        self.assertEqual(east.json("status")["pauses"], [])
+
+        prometheus.terminate()
+        until("it says so", lambda: east.json("status")["otherHosts"]["fault"])
+        spend(east, 399)
+        pause = until("the budget is used up", lambda: east.json("status")["pauses"])[0]
+        self.assertRegex(pause["evidence"], "100%.* of 1 other host from .* ago .cannot reach Prom")
+
+    def test_prometheus_adds_up_two_wardens(self):
+        hosts = {9477: Demo("one"), 9478: Demo("two")}
+        next(hosts[9478].home.glob(".openclaw/agents/support/sessions/*earlier*")).unlink()
+        (hosts[9478].home / ".local/state/session-warden/ledger.sqlite").unlink(missing_ok=True)
+        payload = {
+            "rate_limits": {"five_hour": {"used_percentage": 40, "resets_at": time.time() + 999}}
+        }
+        run("session-warden", "statusline", stdin=json.dumps(payload), HOME=hosts[9477].home)
+        wardens, _ = self.start_fleet(hosts, WARDEN_BURN_PLAN_BUDGET="900m")
         until("both are scraped", lambda: query("sum(up)") == [2])
         totals = [host.json("burn", "--window=all")["totals"] for host in hosts.values()]
         each = [

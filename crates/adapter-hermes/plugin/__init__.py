@@ -1,29 +1,27 @@
 """Runs inside Hermes's gateway, and does what no public call of Hermes can do.
 
-It starts a turn in a chat, puts one question to a chat's model, and takes a chat back to an earlier
-session. session-warden asks for these on a Unix socket in the Hermes home: one line of JSON in, one
-line of JSON out. It also gives each chat a tool that searches the chat's own past.
+It starts or stops a turn in a chat, puts one question to a chat's model, and takes a chat back to
+an earlier session. session-warden asks for these on a Unix socket in the Hermes home: one line of
+JSON in, one line of JSON out. It also gives each chat a tool that searches the chat's own past, and
+holds a paused agent back.
 """
 
 import asyncio
 import json
 import logging
 import os
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-FOLDER = Path(__file__).absolute().parents[2] / "session-warden"
+from . import brake
+from .shared import COMMAND, FOLDER, Json, run_warden, running_gateway
+
 SOCKET = FOLDER / "plugin.sock"
 # It tells session-warden which gateway has loaded this plugin.
 SIGN_IN = FOLDER / "plugin.json"
-# How to run session-warden. Its installer writes this.
-COMMAND = FOLDER / "command.json"
 RECALL = {
     "name": "chat_recall",
     "description": "Search all that was said in this chat, its earlier sessions too. "
@@ -42,7 +40,6 @@ START_SECONDS = 600
 # A wake that comes again this soon is a repeat, from a session-warden that was restarted.
 REPEAT_SECONDS = 60
 
-Json = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 
@@ -51,33 +48,17 @@ def register(context: Any) -> None:
     if any("gateway" in argument for argument in sys.argv):
         threading.Thread(target=wait_for_gateway, name="session-warden", daemon=True).start()
         context.register_tool(RECALL["name"], "session-warden", RECALL, recall, COMMAND.exists)
+        context.register_hook("pre_gateway_dispatch", brake.refuse_message)
+        context.register_middleware("llm_execution", brake.before_model_call)
 
 
 def recall(arguments: Json, session_id: str = "", **_others: object) -> str:
     """Hermes says which session calls. The model gives only the question or the hit."""
-    command = json.loads(COMMAND.read_text())
     hit, question = arguments.get("open"), str(arguments.get("question", ""))[:2000]
     wanted = [f"--open={hit}"] if hit else ["--", question]
-    done = subprocess.run(
-        [command["program"], "recall", f"--channel={session_id}", *wanted],
-        env=command["env"],
-        capture_output=True,
-        encoding="utf-8",
-        timeout=RECALL_SECONDS,
-        check=False,
-    )
+    done = run_warden(["recall", f"--channel={session_id}", *wanted], RECALL_SECONDS)
     result = {"error": done.stderr} if done.returncode else {"found": done.stdout}
     return json.dumps(result, ensure_ascii=False)
-
-
-def running_gateway() -> Any:
-    # The module is `__main__` if the gateway was started with `python -m gateway.run`.
-    for name in ("gateway.run", "__main__"):
-        find: Callable[[], Any] | None = getattr(sys.modules.get(name), "_gateway_runner_ref", None)
-        gateway = find() if find else None
-        if getattr(gateway, "_gateway_loop", None):
-            return gateway
-    return None
 
 
 def wait_for_gateway() -> None:
@@ -102,13 +83,13 @@ class Server:
         FOLDER.mkdir(exist_ok=True)
         FOLDER.chmod(0o700)
         await asyncio.start_unix_server(self.serve, SOCKET, limit=LONGEST_REQUEST)
-        sign_in = {"pid": os.getpid(), "version": import_module("hermes_cli").__version__}
-        SIGN_IN.write_text(json.dumps(sign_in))
+        version = import_module("hermes_cli").__version__
+        SIGN_IN.write_text(json.dumps({"pid": os.getpid(), "version": version, "brakes": True}))
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             request = json.loads(await reader.readline())
-            calls = {"wake": self.wake, "ask": self.ask, "resume": self.resume}
+            calls = {"wake": self.wake, "abort": self.abort, "ask": self.ask, "resume": self.resume}
             answer = await calls[request["call"]](request)
         # This plugin uses Hermes's internals, which a newer Hermes may have changed.
         except Exception as error:
@@ -141,6 +122,14 @@ class Server:
             )
             await adapter.handle_message(event)
             self.woken_at[request["tag"]] = now
+        return {"outcome": "done"}
+
+    async def abort(self, request: Json) -> Json:
+        agent = self.gateway._running_agents.get(request["chat"])
+        if hasattr(agent, "interrupt"):
+            brake.interrupt(agent)
+        if request["notice"]:
+            await brake.post(self.gateway, self.source_of(request), request["notice"])
         return {"outcome": "done"}
 
     async def resume(self, request: Json) -> Json:

@@ -1,3 +1,3 @@
 name: session-warden
-description: Lets session-warden wake a chat and ask its model, and lets a chat search its own past.
+description: Lets session-warden wake a chat, ask its model and hold it to a budget, and lets a chat search its own past.
 provides_tools: [chat_recall]

@@ -19,6 +19,7 @@
 //! ```
 
 mod agent;
+mod brake;
 mod chat;
 mod config;
 mod database;
@@ -46,8 +47,9 @@ use agent::Agent;
 pub use history::Archived;
 pub use home::Home;
 use warden_core::{
-    Agents, Answer, Control, Delivery, History, Listing, Mark, Memory, Models, Probe, Question,
-    Recovery, Reset, Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Answer, Brake, Control, Delivery, History, Listing, Mark, Memory, Models, Probe,
+    Question, Recovery, Reset, Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring,
+    async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -111,6 +113,10 @@ impl Runtime for Hermes {
     }
 
     fn control(&self) -> Option<&dyn Control> {
+        Some(self)
+    }
+
+    fn brake(&self) -> Option<&dyn Brake> {
         Some(self)
     }
 

@@ -16,7 +16,9 @@ use crate::config::Config;
 use crate::gateway::Gateway;
 
 pub const NAME: &str = "session-warden";
-pub const FILES: [(&str, &str); 2] = [
+pub const FILES: [(&str, &str); 4] = [
+    ("shared.py", include_str!("../plugin/shared.py")),
+    ("brake.py", include_str!("../plugin/brake.py")),
     ("plugin.yaml", include_str!("../plugin/plugin.yaml")),
     ("__init__.py", include_str!("../plugin/__init__.py")),
 ];
@@ -31,6 +33,9 @@ pub struct SignIn {
     pid: u32,
     /// Hermes's version.
     pub version: String,
+    /// Whether it can refuse and stop turns. A gateway runs the plugin that it started with.
+    #[serde(default)]
+    pub brakes: bool,
 }
 
 pub fn folder(home: &Home) -> PathBuf {

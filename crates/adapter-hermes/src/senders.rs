@@ -51,6 +51,14 @@ impl Senders {
     }
 }
 
+/// The sender of a message that the plugin has seen arrive.
+pub fn of_user(home: &Home, platform: &str, user: &str, name: Option<String>) -> Sender {
+    let mut sender = Sender::guest(format!("{platform}:{user}"));
+    sender.name = name;
+    sender.is_owner = is_sole_user(home, platform, user);
+    sender
+}
+
 fn is_sole_user(home: &Home, platform: &str, user: &str) -> bool {
     let dotenv = files::dotenv(&home.folder.join(".env"));
     let mut allowed = BTreeSet::new();

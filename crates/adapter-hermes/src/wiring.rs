@@ -210,7 +210,12 @@ impl Wiring for Agent {
         let mut done = home.set_hooks(None, dry_run)?;
         done.extend(home.enable_plugin(false, dry_run)?);
         let ours = [notes::folder(home), installed_note(home), plugin::folder(home)];
-        for path in ours.iter().chain(&plugin::traces(home)).filter(|path| path.exists()) {
+        for path in ours
+            .iter()
+            .chain(&plugin::traces(home))
+            .chain(&crate::brake::orders(home))
+            .filter(|path| path.exists())
+        {
             (!dry_run).then(|| files::remove_all(path)).transpose()?;
             done.push(format!("delete {}", path.display()));
         }

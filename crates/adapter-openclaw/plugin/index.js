@@ -6,6 +6,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
+import { holdToBudgets, isOverBudget } from "./budget.js";
 import { offerModel } from "./model.js";
 import { tidyNotices } from "./notices.js";
 import { offerRecall } from "./recall.js";
@@ -157,7 +158,12 @@ export default {
       if (news) remove(sessionKey, "news");
       return text || news ? { appendSystemContext: text, prependContext: news } : undefined;
     });
-    api.on("before_agent_reply", refusal);
+    api.on("before_agent_reply", async (event, turn) => {
+      // The last turn may have used up a budget since session-warden last looked.
+      if (turn.agentId) await isOverBudget(turn.agentId);
+      return refusal(event, turn);
+    });
+    holdToBudgets(api);
     api.on("before_dispatch", holdDuringReset);
     followMessages(api);
     limitReplays(api);

@@ -1,18 +1,21 @@
 //! Stopping a turn through the gateway, and refusing new ones through the plugin.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use warden_core::{Brake, Error, ErrorKind, Refusal, Refused, Result, SessionKey, async_trait};
-use warden_host::files;
+use warden_core::{
+    Brake, Cursor, ErrorKind, Event, EventKind, EventSink, History, Message, Refusal, Refused,
+    Result, SessionKey, Timestamp, Wants, async_trait,
+};
+use warden_host::KeptMessages;
 use warden_host::process::Tree;
 
 use crate::backend::Children;
-use crate::entry::{Status, is_file_name};
+use crate::entry::Status;
 use crate::gateway::CALL_DEADLINE;
 use crate::sender::Noted;
+use crate::slots::Told;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
 
@@ -28,10 +31,50 @@ struct Kept {
     message: Noted,
 }
 
+/// The time and the id of the latest model call.
+struct LastCall(Option<(Option<Timestamp>, String)>);
+
+impl EventSink for LastCall {
+    fn wants(&self) -> Wants {
+        Wants::USAGE
+    }
+
+    fn event(&mut self, event: Event) {
+        if let EventKind::Usage(usage) = event.kind {
+            self.0 = self.0.take().max(Some((event.at, usage.call_id)));
+        }
+    }
+}
+
 impl OpenClaw {
-    /// The plugin writes a file here for each message, named so that they sort by time.
-    fn refused_folder(&self) -> PathBuf {
-        self.0.home.own_folder().join("refused")
+    fn kept(&self) -> KeptMessages {
+        KeptMessages(self.0.home.own_folder().join("refused"))
+    }
+
+    /// The gateway forgets a Claude Code session whose first turn is aborted, and with it all its work.
+    /// So such a turn first gets the chance to end by itself, as the plugin's refusal of its tool
+    /// call tells it to. For any other turn this returns `None`.
+    async fn tell_to_end(&self, session: &SessionKey) -> Result<Option<Told>> {
+        let (agent, session) = (self.declared_agent(session).await?, session.clone());
+        self.with_fleet(move |fleet| {
+            let row = agent.row(&session)?;
+            if !agent.runs_on_claude(row) || row.entry.claude_session().is_some() {
+                return Ok(None);
+            }
+            let mut last = LastCall(None);
+            for source in fleet.sources_of_row(&agent, row) {
+                fleet.read(&source, &Cursor::default(), &mut last)?;
+            }
+            let call = last.0.map(|(_, id)| id);
+            slots::tell_to_end(
+                &fleet.home,
+                &session.channel,
+                row.entry.turn_started(),
+                call.as_deref(),
+            )
+            .map(Some)
+        })
+        .await
     }
 
     /// The Claude Code that surely works on the chat's running turn, and its tools.
@@ -72,6 +115,25 @@ impl Brake for OpenClaw {
         self.until_recorded(session).await
     }
 
+    async fn abort_for_pause(&self, session: &SessionKey, notice: Option<&Message>) -> Result<()> {
+        let told = self.tell_to_end(session).await?;
+        if matches!(told, None | Some(Told::InVain)) {
+            self.abort(session).await?;
+        }
+        let Some(notice) = notice.filter(|_| matches!(told, None | Some(Told::First))) else {
+            return Ok(());
+        };
+        match self.post(session, notice, &format!("paused {}", Timestamp::now())).await {
+            // A chat in the gateway's own web page has no channel to write to.
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
+            posted => posted,
+        }
+    }
+
+    fn require_checks(&self, until: Option<Timestamp>) -> Result<()> {
+        slots::require_checks(&self.0.home, until)
+    }
+
     async fn kill(&self, session: &SessionKey, grace: Duration) -> Result<Option<u32>> {
         let Some((pid, tree)) = self.process_of_turn(session).await? else { return Ok(None) };
         tree.end(grace).await.map(|_| Some(pid))
@@ -90,45 +152,16 @@ impl Brake for OpenClaw {
     }
 
     fn refused(&self) -> Result<Vec<Refused>> {
-        let mut messages = Vec::new();
-        for path in files::list(&self.refused_folder())? {
-            let Some(name) = path
-                .file_name()
-                .and_then(|name| name.to_str())
-                .filter(|name| name.ends_with(".json"))
-            else {
-                continue;
-            };
-            let Some(bytes) = files::read(&path)? else { continue };
-            match serde_json::from_slice::<Kept>(&bytes) {
-                Ok(kept) => {
-                    let mut refused =
-                        Refused::new(name, SessionKey::new(kept.agent_id, kept.session_key), "");
-                    refused.message = self.0.message_of(kept.message);
-                    messages.push(refused);
-                }
-                // Set aside, so that it is told of once and holds up no other.
-                Err(error) => {
-                    let aside = path.with_extension("damaged");
-                    std::fs::rename(&path, &aside)
-                        .map_err(|error| Error::io("rename", &path, &error))?;
-                    return Err(Error::invalid(
-                        &aside,
-                        format!("a kept message cannot be read: {error}"),
-                    ));
-                }
-            }
-        }
-        Ok(messages)
+        let refused = |(name, kept): (String, Kept)| {
+            let mut refused =
+                Refused::new(name, SessionKey::new(kept.agent_id, kept.session_key), "");
+            refused.message = self.0.message_of(kept.message);
+            refused
+        };
+        Ok(self.kept().all()?.into_iter().map(refused).collect())
     }
 
     fn forget(&self, message: &Refused) -> Result<()> {
-        if !is_file_name(&message.id) {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("{} is no kept message", message.id),
-            ));
-        }
-        files::remove(&self.refused_folder().join(&message.id)).map(drop)
+        self.kept().forget(&message.id)
     }
 }

@@ -74,6 +74,42 @@ pub fn refuse(home: &Home, agent: &str, refusal: Option<&Refusal>) -> Result<()>
     )
 }
 
+/// This slot is the whole gateway's, so it has no key.
+pub fn require_checks(home: &Home, until: Option<Timestamp>) -> Result<()> {
+    match until.filter(|_| home.own_folder().is_dir()) {
+        Some(until) => write(home, "", "checks", json!({"until": until.as_millisecond()})),
+        None => files::remove(&path(home, "", "checks")).map(drop),
+    }
+}
+
+/// Whether a turn has been told to end before.
+#[derive(PartialEq)]
+pub enum Told {
+    First,
+    /// One reply of the model can call several tools.
+    AfterTheSameCall,
+    InVain,
+}
+
+/// Notes that the `turn` which began then is told to end, after its model call `call`.
+pub fn tell_to_end(
+    home: &Home,
+    chat: &str,
+    turn: Option<Timestamp>,
+    call: Option<&str>,
+) -> Result<Told> {
+    let note = files::read(&path(home, chat, "ending"))?;
+    let note: Value =
+        note.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    match note.get("turn") == Some(&json!(turn)) {
+        true if call.is_some() && note["call"].as_str() == call => Ok(Told::AfterTheSameCall),
+        true => Ok(Told::InVain),
+        false => {
+            write(home, chat, "ending", json!({"turn": turn, "call": call})).map(|()| Told::First)
+        }
+    }
+}
+
 /// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.
 /// With `holds_messages`, it keeps those that arrive during the reset as it does a paused agent's.
 pub fn announce_reset(home: &Home, session: &SessionKey, holds_messages: bool) -> Result<()> {

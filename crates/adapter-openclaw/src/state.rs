@@ -101,6 +101,8 @@ impl Fleet {
         state.declared = agent.declared;
         state.one_shot = matches!(row.key.split(':').nth(2), Some("subagent" | "acp"))
             || row.key.contains(":run:");
+        state.parent =
+            entry.spawned_by.clone().filter(|key| crate::fleet::belongs_to(key, &agent.id));
         state.began = match row.reset_reason.as_deref() {
             Some("new") => Began::ByPerson,
             Some("daily" | "idle") => Began::ByRuntime,

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use warden_core::{Attachment, Delivery, Error, ErrorKind, Recovery, Result, SessionKey};
+use warden_core::{Attachment, Delivery, Error, ErrorKind, Message, Recovery, Result, SessionKey};
 use warden_host::{blocking, files};
 
 use crate::entry::Entry;
@@ -55,7 +55,8 @@ impl OpenClaw {
         match self.start_turn(session, wake).await {
             Ok(_) => Ok(Delivery::Started),
             Err(error) if error.kind() == ErrorKind::Unsupported && wake.reply_in_chat => {
-                self.ask_to_resend(session, wake).await.map(|()| Delivery::AskedToResend)
+                let request = Message::new(PLEASE_RESEND, wake.sender.clone());
+                self.post(session, &request, &wake.tag).await.map(|()| Delivery::AskedToResend)
             }
             Err(error) => Err(error),
         }
@@ -111,9 +112,15 @@ impl OpenClaw {
         Ok(Started { connection, run_id })
     }
 
-    async fn ask_to_resend(&self, session: &SessionKey, wake: &Recovery) -> Result<()> {
+    /// Writes `message` where a reply to its sender would go, with no model call, and once for each `key`.
+    pub(crate) async fn post(
+        &self,
+        session: &SessionKey,
+        message: &Message,
+        key: &str,
+    ) -> Result<()> {
         let entry = self.declared_agent(session).await?.row(session)?.entry.clone();
-        let route = own_route(session, &Origin::of(wake.sender.as_ref()), &entry)
+        let route = own_route(session, &Origin::of(message.sender.as_ref()), &entry)
             .or_else(|| entry.reply_route());
         let route = route
             .filter(|route| route.channel != "webchat")
@@ -122,8 +129,8 @@ impl OpenClaw {
             "agentId": session.agent,
             "channel": route.channel,
             "to": route.to,
-            "message": PLEASE_RESEND,
-            "idempotencyKey": wake.tag,
+            "message": message.text,
+            "idempotencyKey": key,
         });
         for (name, value) in [("accountId", route.account), ("threadId", route.thread)] {
             value.into_iter().for_each(|value| params[name] = value.into());

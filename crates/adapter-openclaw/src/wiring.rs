@@ -34,6 +34,7 @@ fn chats_literal(home: &Home) -> String {
 /// The manifest comes last, as it makes the folder a plugin.
 fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
     let files = [
+        ("budget.js", include_str!("../plugin/budget.js")),
         ("model.js", include_str!("../plugin/model.js")),
         ("notices.js", include_str!("../plugin/notices.js")),
         ("recall.js", include_str!("../plugin/recall.js")),

@@ -20,6 +20,7 @@
 //! ```
 
 mod blocks;
+mod cache;
 #[doc(hidden)]
 pub mod calibration;
 mod outlook;
@@ -32,6 +33,7 @@ mod trail;
 pub mod wall;
 
 pub use blocks::Blocks;
+pub use cache::{CacheFailure, CacheWatch};
 pub use outlook::Outlook;
 pub use prices::{Price, Prices};
 pub use report::{By, Group, Report};

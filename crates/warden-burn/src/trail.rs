@@ -52,16 +52,21 @@ impl Trail {
 
     /// How it stands against `budget`, if there is one, in a trailing `window`.
     pub fn against(&self, budget: Budget, window: Duration) -> Option<Standing> {
+        let breached_until = self.falls_under(100, budget, window);
+        Some(Standing { breached_until, ..Standing::of(&self.total(), budget)? })
+    }
+
+    /// When enough will have left the `window` for it to be under `percent` of `budget`, unless it is already.
+    pub fn falls_under(&self, percent: u64, budget: Budget, window: Duration) -> Option<Timestamp> {
         let mut calls = self.0.clone();
         calls.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         let mut newer = Tally::default();
-        // The budget is breached for as long as this call stays in the window.
+        // That share is reached for as long as this call stays in the window.
         let decisive = calls.iter().find(|(_, calls)| {
             newer += *calls;
-            used(&newer, budget).is_some_and(|(percent, _)| percent >= 100)
+            used(&newer, budget).is_some_and(|(used, _)| used >= percent)
         });
-        let breached_until = decisive.map(|(at, _)| after(*at, window));
-        Some(Standing { breached_until, ..Standing::of(&self.total(), budget)? })
+        decisive.map(|(at, _)| after(*at, window))
     }
 }
 

@@ -155,7 +155,6 @@ impl App {
         self.notifiers()
             .into_iter()
             .fold(self.with_learning(self.with_fleet_jobs(builder)), Builder::boxed_notifier)
-            .time_zone(TimeZone::system())
     }
 
     /// A supervisor that only looks, and knows the jobs and the notifiers.
@@ -173,6 +172,7 @@ impl App {
             .store(Storage::Folder(self.folders.state.clone()))
             .settings(self.settings.config.supervisor.clone())
             .hooked_handoffs(self.guards())
+            .time_zone(TimeZone::system())
             .clock(self.clock());
         self.runtimes().into_iter().fold(builder, Builder::shared_runtime)
     }
@@ -201,6 +201,12 @@ impl App {
     pub fn supervisor(&self) -> Result<Supervisor> {
         let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
         let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
+        let prometheus =
+            Some(&self.settings.config.burn_prometheus_url).filter(|url| !url.is_empty());
+        let builder = prometheus
+            .map(|url| warden_services::Prometheus::new(url))
+            .into_iter()
+            .fold(builder, Builder::hosts);
         // A slip in that file must not stop the supervising.
         let prices = warden_ops::prices::load(&self.folders)
             .map_err(|fault| warn(&format!("the built-in prices are used, as {fault}")));

@@ -144,6 +144,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Cleanup { dry_run }) => block_on(upkeep::cleanup(&app()?.dry(dry_run), json)),
         Some(Command::ContextSync) => block_on(upkeep::context_sync(&app()?, json)),
         Some(Command::Meter) => upkeep::meter(&app()?, json),
+        Some(Command::CheckBudget(asked)) => block_on(pause::check(app()?, asked, json)),
         Some(Command::Migrate(asked)) => block_on(migrate::run(env.clone(), &asked, json)),
         Some(Command::Rotate(rotation)) => {
             block_on(rotate::run(app()?.dry(rotation.dry_run), rotation, json))
@@ -209,6 +210,11 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
 
 /// Only the commands that need a tokio runtime pay for starting one.
 fn block_on(command: impl Future<Output = Done>) -> Done {
+    on_a_runtime(std::pin::pin!(command))
+}
+
+/// It is not generic, so that it is compiled once.
+fn on_a_runtime(command: std::pin::Pin<&mut dyn Future<Output = Done>>) -> Done {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let done = runtime.block_on(command);
     // A worker that is deep in a huge transcript must not hold up a stop.

@@ -32,7 +32,7 @@ impl App {
             "ntfy" => Webhook::ntfy,
             _ => Webhook::by_host,
         };
-        let burn_only = || Desktop::new(&self.env).only(&["burn", "warn", "budget"]);
+        let burn_only = || Desktop::new(&self.env).only(&["burn", "cache", "warn", "budget"]);
         let desktop = alerts.desktop.then(|| Desktop::new(&self.env));
         [
             telegram

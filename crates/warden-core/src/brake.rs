@@ -3,7 +3,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{Message, Result, SessionKey};
+use crate::policy::Reason;
+use crate::{Message, Result, Runtime, SessionKey};
 
 /// Stops an agent from spending. The calls that are not async block, briefly.
 #[async_trait]
@@ -11,6 +12,23 @@ pub trait Brake: Send + Sync {
     /// Stops the chat's running turn, and no other, and returns once its end is on record. With no
     /// turn running it does nothing.
     async fn abort(&self, session: &SessionKey) -> Result<()>;
+
+    /// Whether a turn can be stopped for this `reason`, a loop or a stall. If not, that is only reported.
+    fn can_abort(&self, _reason: Reason) -> bool {
+        true
+    }
+
+    /// Stops the chat's running turn because its agent is paused, and posts the `notice` to its sender
+    /// with no model call. The turn may be waiting for the [check](Self::require_checks) that calls this.
+    async fn abort_for_pause(&self, session: &SessionKey, _notice: Option<&Message>) -> Result<()> {
+        self.abort(session).await
+    }
+
+    /// Until that time, has the runtime ask the supervisor to check the budgets before each tool or
+    /// model call. Without that, a running turn goes on beyond a budget.
+    fn require_checks(&self, _until: Option<Timestamp>) -> Result<()> {
+        Ok(())
+    }
 
     /// Ends the process of the chat's running turn, and its tools, without the gateway's help: with
     /// TERM, and after `grace` with KILL. Returns its id, or `None` if no process is surely the chat's.
@@ -31,6 +49,13 @@ pub trait Brake: Send + Sync {
 
     /// Drops a refused message, once it is on its way to the agent. It can be repeated.
     fn forget(&self, message: &Refused) -> Result<()>;
+}
+
+impl dyn Runtime {
+    /// Whether it has a brake that [can stop a turn](Brake::can_abort) for this `reason`.
+    pub fn can_abort(&self, reason: Reason) -> bool {
+        self.brake().is_some_and(|brake| brake.can_abort(reason))
+    }
 }
 
 /// How the turns of a paused agent are refused.

@@ -69,7 +69,7 @@ pub use jiff::Timestamp;
 pub use knowledge::{Knowledge, Page};
 pub use memory::{Memory, MemoryLayout, Slot};
 pub use message::{Attachment, Message, Sender};
-pub use ports::{Alert, Answer, ChatService, Model, Notifier, Posted, Question};
+pub use ports::{Alert, Answer, ChatService, Hosts, Model, Notifier, Posted, Question, Spent};
 pub use repetition::Cycle;
 pub use runtime::{Control, Delivery, Models, Probe, Recovery, Reset, Runtime, Wiring};
 pub use session::{

@@ -1,6 +1,10 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::Span;
 use crate::{Result, Route, RuntimeId, SessionKey, Timestamp, Usage};
 
 /// A language model that answers one question, with no tools and no memory.
@@ -120,4 +124,22 @@ impl Posted {
     pub fn new(at: Timestamp, author: Option<String>, text: impl Into<String>) -> Self {
         Self { at, author, text: text.into() }
     }
+}
+
+/// A service that knows what the wardens on all of a fleet's hosts have spent.
+#[async_trait]
+pub trait Hosts: Send + Sync {
+    /// The latest figure of each warden for `span`, by the warden's id. That span began so long
+    /// `ago`, and a warden that has been silent since then is left out.
+    async fn spent(&self, span: Span, ago: Duration) -> Result<BTreeMap<String, Spent>>;
+}
+
+/// What budgets count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spent {
+    /// Tokens of input, output and cache writes.
+    pub tokens: u64,
+    /// Dollars at list prices.
+    pub dollars: f64,
 }

@@ -225,6 +225,8 @@ pub struct SessionState {
     pub declared: bool,
     /// True for a session that serves one job and is then dropped, such as a subagent's.
     pub one_shot: bool,
+    /// The chat of the same agent that started it as its subagent.
+    pub parent: Option<String>,
     /// True for a session that a person runs for themselves. It is only observed.
     pub personal: bool,
     /// The share of its window, in percent, above which that person wants it replaced after all.
@@ -282,6 +284,7 @@ impl SessionState {
             began: Began::Unknown,
             declared: true,
             one_shot: false,
+            parent: None,
             personal: false,
             replace_above: None,
         }

@@ -26,6 +26,7 @@ pub mod content;
 pub mod jsonl;
 mod provider;
 mod redact;
+mod skim;
 mod tools;
 mod transcript;
 

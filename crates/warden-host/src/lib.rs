@@ -23,6 +23,7 @@ mod cores;
 pub mod files;
 #[doc(hidden)]
 pub mod git;
+mod kept;
 mod lock;
 mod own_command;
 pub mod process;
@@ -31,16 +32,27 @@ pub mod systemd;
 
 pub use command::{Command, Output, find_program};
 pub use cores::on_every_core;
+pub use kept::KeptMessages;
 pub use lock::Lock;
 pub use own_command::OwnCommand;
 
 /// Runs blocking `work` on a worker thread. A panic in it goes on in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    // With one type of task for all work, tokio's machinery is compiled once and not for each caller.
+    run_to_its_end(Box::new(move || drop(sender.send(work())))).await;
+    match receiver.await {
         Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // Only a runtime that is shutting down cancels the work, and it drops this task next.
-        Err(Err(_cancelled)) => std::future::pending().await,
+        Err(_) => std::future::pending().await,
+    }
+}
+
+async fn run_to_its_end(work: Box<dyn FnOnce() + Send>) {
+    if let Err(Ok(panic)) =
+        tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic)
+    {
+        std::panic::resume_unwind(panic)
     }
 }
 

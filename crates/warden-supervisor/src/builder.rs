@@ -54,6 +54,7 @@ pub(crate) struct Parts {
     pub hooked: Option<Box<dyn HookedHandoffs>>,
     pub zone: TimeZone,
     pub prices: Option<Prices>,
+    pub hosts: Option<Box<dyn warden_core::Hosts>>,
 }
 
 pub(crate) struct Engine {
@@ -126,6 +127,13 @@ impl Builder {
     #[must_use]
     pub fn chat_service(mut self, service: impl ChatService + 'static) -> Self {
         self.parts.chat_services.push(Box::new(service));
+        self
+    }
+
+    /// Has the plan's budgets count what the wardens on these `hosts` have spent too.
+    #[must_use]
+    pub fn hosts(mut self, hosts: impl warden_core::Hosts + 'static) -> Self {
+        self.parts.hosts = Some(Box::new(hosts));
         self
     }
 
@@ -248,6 +256,7 @@ impl Supervisor {
             hooked: None,
             zone: TimeZone::UTC,
             prices: None,
+            hosts: None,
             settings: Settings::default(),
             runtimes: Vec::new(),
             model: None,

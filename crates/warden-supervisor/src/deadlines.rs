@@ -176,6 +176,28 @@ impl Brake for WithDeadlines {
         within(ACT, self.id(), "stopping a turn", self.own_brake()?.abort(session)).await
     }
 
+    fn can_abort(&self, reason: warden_core::policy::Reason) -> bool {
+        self.0.brake().is_some_and(|brake| brake.can_abort(reason))
+    }
+
+    async fn abort_for_pause(
+        &self,
+        session: &SessionKey,
+        notice: Option<&warden_core::Message>,
+    ) -> Result<()> {
+        within(
+            ACT,
+            self.id(),
+            "stopping a turn",
+            self.own_brake()?.abort_for_pause(session, notice),
+        )
+        .await
+    }
+
+    fn require_checks(&self, until: Option<warden_core::Timestamp>) -> Result<()> {
+        self.own_brake()?.require_checks(until)
+    }
+
     async fn kill(&self, session: &SessionKey, grace: Duration) -> Result<Option<u32>> {
         let killing = self.own_brake()?.kill(session, grace);
         within(grace.saturating_add(ACT), self.id(), "ending a process", killing).await

@@ -103,7 +103,8 @@ impl Chat {
         }
         if let Verdict::Act(_, finding) = &decision.verdict {
             let deed = Deed::of(&decision.verdict);
-            let lacks_a_brake = deed == Some(Deed::Abort) && self.runtime.brake().is_none();
+            let lacks_a_brake =
+                deed == Some(Deed::Abort) && !self.runtime.can_abort(finding.reason);
             if self.runtime.control().is_none() || lacks_a_brake {
                 decision.verdict = Verdict::Alert(finding.clone());
             } else if self.would_lose_its_handoff(&decision.verdict) {

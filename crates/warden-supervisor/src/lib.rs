@@ -90,7 +90,7 @@ pub use cleanup::Retention;
 pub use compactions::note_compaction;
 pub use condition::Condition;
 pub use daily::DailyNotes;
-pub use firewall::Pause;
+pub use firewall::{BudgetStanding, OtherHosts, Pause};
 pub use forgetting::{Copies, Forget};
 pub use handoffs::HookedHandoffs;
 pub use host::{Deed, Happenings, Proposal};

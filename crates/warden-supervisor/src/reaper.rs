@@ -51,7 +51,9 @@ impl Supervisor {
         tasks: &mut Tasks,
     ) -> Result<Scan> {
         let (mut scan, mut mine, mut locks) = (Scan::default(), Vec::new(), Vec::new());
-        for runtime in runtimes.iter().filter(|runtime| runtime.brake().is_some()) {
+        for runtime in
+            runtimes.iter().filter(|runtime| runtime.can_abort(warden_core::policy::Reason::Stall))
+        {
             match self.latch(&**runtime, "reaper").try_take() {
                 Ok(Some(lock)) => {
                     mine.push(runtime.clone());

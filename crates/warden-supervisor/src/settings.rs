@@ -57,6 +57,10 @@ pub struct Settings {
     pub budget_window: Duration,
     /// What all sessions together may spend in it.
     pub plan_budget: Budget,
+    /// What they may spend in a calendar day.
+    pub plan_day_budget: Budget,
+    /// What they may spend in a calendar month.
+    pub plan_month_budget: Budget,
     /// Where the modes of a plan's windows begin.
     pub ladder: Ladder,
     /// Whether the model spends the plan's quota, and so is not asked while a wall is at hand.
@@ -123,6 +127,8 @@ impl Default for Settings {
             meter: true,
             budget_window: Duration::from_secs(5 * 3600),
             plan_budget: Budget::default(),
+            plan_day_budget: Budget::default(),
+            plan_month_budget: Budget::default(),
             ladder: Ladder::default(),
             model_is_on_plan: false,
             alarm_cooldown: Duration::from_secs(3600),
@@ -150,6 +156,11 @@ impl Settings {
     /// The limits of `agent`.
     pub fn limits_of(&self, agent: &str) -> &Limits {
         self.agent_limits.get(agent).unwrap_or(&self.limits)
+    }
+
+    /// The budgets of all sessions together, in the order of [`Span::ALL`](warden_core::policy::Span::ALL).
+    pub fn plan_budgets(&self) -> [Budget; 3] {
+        [self.plan_budget, self.plan_day_budget, self.plan_month_budget]
     }
 
     /// Whether `agent` is among those that are supervised.

@@ -29,6 +29,8 @@ pub mod fact {
     pub const LAST_ACTION: &str = "last_action";
     pub const PAUSES: &str = "pauses";
     pub const ALARMS: &str = "alarms";
+    pub const ENFORCED: &str = "enforced";
+    pub const OTHER_HOSTS: &str = "other_hosts";
     pub const METER_WATCH: &str = "meter_watch";
     pub const LAST_DIGEST: &str = "last_digest";
     pub const SLEEPS: &str = "sleeps";
@@ -64,6 +66,8 @@ pub struct Survey {
     pub pauses: Vec<Pause>,
     /// Why a runtime that has an agent which is paused, or may be, cannot refuse its turns.
     pub cannot_refuse: BTreeMap<RuntimeId, String>,
+    /// What the fleet's other hosts have spent, if the plan's budgets count that.
+    pub other_hosts: Option<crate::OtherHosts>,
     /// The stamps of the runtimes that were read whole and without a problem.
     pub(crate) stamps: Vec<(RuntimeId, u64, Arc<Census>)>,
     /// When the first of the runtimes that were passed over is due.
@@ -205,6 +209,7 @@ impl Supervisor {
         self.apply_breaker(&mut survey, holds, when.now)?;
         survey.pauses = when.pauses;
         survey.cannot_refuse = self.unable_to_refuse(&survey);
+        survey.other_hosts = self.other_hosts()?;
         Ok(survey)
     }
 

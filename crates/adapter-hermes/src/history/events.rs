@@ -88,6 +88,10 @@ impl Story {
     }
 
     fn reply(&mut self, row: &Message) {
+        // Hermes closes a turn that was stopped after a tool call with these words of its own.
+        if row.ends_turn() && row.content.starts_with("Operation interrupted") {
+            return self.push(row.at, EventKind::Interrupted);
+        }
         if row.ends_turn() || !row.content.trim().is_empty() {
             self.push(row.at, EventKind::Reply(Reply::new(&row.content, row.ends_turn())));
         }

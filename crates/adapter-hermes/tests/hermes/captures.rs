@@ -16,7 +16,7 @@ async fn both_versions_keep_the_contract() {
         let home = capture(version);
         let report = conformance(&open(&home)).await;
         report.assert_ok();
-        assert_eq!(report.skipped, ["brake", "wakes"]);
+        assert_eq!(report.skipped, ["wakes"]);
     }
 }
 

@@ -14,7 +14,10 @@ pub const GROUPS: [(&str, &str); 10] = [
         "Act on a chat or an agent",
         "rotate undo handoff rules model-switch pause resume restore forget extract",
     ),
-    ("Supervise", "run scan jobs reap-stalls context-sync meter oversee cleanup notify"),
+    (
+        "Supervise",
+        "run scan jobs reap-stalls context-sync meter check-budget oversee cleanup notify",
+    ),
     ("Your Claude Code sessions", "note seal keep reap checkpoint init memory"),
     ("Run by Claude Code", "statusline hook mcp"),
     (

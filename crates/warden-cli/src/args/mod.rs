@@ -73,6 +73,8 @@ pub enum Command {
     ContextSync,
     /// Bring the ledger of tokens up to date once
     Meter,
+    /// Pause an agent if it has just used up a budget. The gateways' plugins run this before each call
+    CheckBudget(crate::commands::pause::Check),
     /// Replace one chat's session now. Exits 2 if it has to wait
     Rotate(Rotation),
     /// Save what an agent's chats are doing, and leave their sessions as they are

@@ -1,7 +1,7 @@
-//! `pause` and `resume`.
+//! `pause`, `resume` and `check-budget`.
 
 use serde_json::json;
-use warden_core::{Error, ErrorKind, RuntimeId};
+use warden_core::{Error, ErrorKind, RuntimeId, SessionKey};
 
 use super::find;
 use crate::app::App;
@@ -18,6 +18,36 @@ pub struct Asked {
     /// Say what would be done, and do nothing
     #[arg(long, short = 'n')]
     pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The agent
+    #[arg(long)]
+    agent: String,
+    /// Its installation, such as `openclaw`
+    #[arg(long)]
+    runtime: String,
+    /// The chat whose turn is about to make a call. The turn is stopped if the agent is over a budget
+    #[arg(long)]
+    channel: Option<String>,
+    /// This is the turn's first call, so a pause by hand stops it too
+    #[arg(long, requires = "channel")]
+    first_call: bool,
+}
+
+pub async fn check(app: App, asked: Check, json: bool) -> Done {
+    logging::start(Some(app.settings.log.clone()), false);
+    let (supervisor, runtime) = (app.supervisor()?, RuntimeId::new(&asked.runtime));
+    let must_stop = match &asked.channel {
+        Some(channel) => {
+            let session = SessionKey::new(&asked.agent, channel);
+            supervisor.check_turn(&runtime, &session, asked.first_call).await?
+        }
+        None => supervisor.check_budgets(&runtime, &asked.agent).await?.is_some(),
+    };
+    let outcome = if must_stop { "stop" } else { "go" };
+    if json { say_json(&json!({"agent": asked.agent, "outcome": outcome})) } else { say(outcome) }
 }
 
 pub async fn pause(app: App, asked: Asked, json: bool) -> Done {

@@ -127,6 +127,9 @@ fn as_json(survey: &Survey) -> Value {
         "lastRotation": survey.last_rotation.map(local_time),
         "pauses": survey.pauses.iter().map(pause).collect::<Vec<_>>(),
         "cannotRefuse": survey.cannot_refuse,
+        "otherHosts": survey.other_hosts.as_ref().map(|hosts| {
+            json!({"count": hosts.count, "readAt": hosts.read_at.map(local_time), "fault": hosts.fault})
+        }),
         "undeclared": survey.undeclared,
         "problems": survey.problems,
     })
@@ -182,6 +185,13 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
     for Pause { agent, since, until, evidence, .. } in &survey.pauses {
         let end = until.map_or("it is resumed".into(), local_time);
         say_in(YELLOW, &format!("{agent} was paused {}, until {end}: {evidence}", ago(*since)))?;
+    }
+    if let Some(hosts) = &survey.other_hosts {
+        let style = if hosts.fault.is_some() { YELLOW } else { anstyle::Style::new() };
+        say_in(
+            style,
+            &format!("The plan's budgets go by what this host spends, {}.", hosts.in_words(now)),
+        )?;
     }
     for (runtime, why) in &survey.cannot_refuse {
         say_in(YELLOW, &format!("{runtime} cannot refuse the turns of a paused agent: {why}"))?;

@@ -57,6 +57,16 @@ fn periods_are_cut_at_the_instant_and_days_in_the_zone() {
         ("--since 2026-03-02T07:00 --until 2026-03-02T08:00:00Z", "small 4000"),
         ("--by project --solo", "/work/shop 40000"),
         ("--agent other", ""),
+        ("--by day", "2026-02-28 1000, 2026-03-02 42000"),
+        ("--by month --project SHOP/", "2026-02 1000, 2026-03 42000"),
+        ("--by month --project shoe", ""),
+        ("--by day,session", "2026-02-28 small 1000, 2026-03-02 big 36000, 2026-03-02 small 6000"),
+        ("--by session,day", "big 2026-03-02 36000, small 2026-02-28 1000, small 2026-03-02 6000"),
+        ("--since today", "big 36000, small 6000"),
+        ("--since 1w --until yesterday", "small 1000"),
+        ("--since 1h", "big 36000"),
+        ("--window today --timezone America/Denver", "big 36000, small 4000"),
+        ("--window yesterday --timezone America/Denver", "small 2000"),
     ] {
         assert_eq!(rows(&warden, flags), expected, "{flags}");
     }
@@ -64,6 +74,9 @@ fn periods_are_cut_at_the_instant_and_days_in_the_zone() {
     warden.fails(&["burn", "--since", "03/01"], 1, &["--since 03/01", "2026-03-01"]);
     warden.fails(&["burn", "--timezone", "Mars"], 1, &["--timezone Mars"]);
     warden.fails(&["burn", "--since", "2026-03-02", "--until", "2026-03-01"], 1, &["later than"]);
+    warden.fails(&["burn", "--since", "2026"], 1, &["--since 2026", "yesterday or 7d"]);
+    warden.fails(&["burn", "--by", "day,modle"], 1, &["`modle`", "--by day,model"]);
+    warden.fails(&["burn", "--by", "day,day"], 1, &["two different"]);
 }
 
 #[test]
@@ -92,7 +105,7 @@ fn budgets_the_subscription_and_the_projection_are_shown() {
         "unknown big    $0.18    90%  ██████████    36,000",
         "-  ···················█",
         "claude: $0.20 at list price, on a subscription of $200.00 a month",
-        "The plan: 40% of its budget, 40,000 of 100,000 tokens",
+        "The plan is at 40% of its budget for 5 h: 40,000 of 100,000 tokens.",
         "5-hour window (estimate): 40,000 so far, 720,000 a window at this pace, at the plan's budget in 28",
         "Weekly window (estimate): 43,000 so far, 294,000 a window at this pace. 84% of it is unknown big.",
     ] {
@@ -123,7 +136,7 @@ fn an_unknown_model_is_unpriced_until_the_user_prices_it_and_its_name_stays_text
     );
     assert_eq!(csv(), format!("{heading}\n{row},7.0,0\n"));
     warden.home.write(prices, "{\"models\": 3}");
-    warden.fails(&["burn"], 1, &["prices.json", "line 1"]);
+    warden.fails(&["burn"], 1, &["prices.json", "line 1", r#"{"in": 3, "out": 15}"#]);
 }
 
 #[test]
@@ -134,4 +147,63 @@ fn a_steady_pace_under_the_budget_refills_first() {
     transcript(&warden, "steady", &times.map(|at| call(&at, &at, HAIKU, 1000)).collect::<String>());
     assert_eq!(warden.json(&["burn"])["projections"][0]["mode"], "NORMAL");
     assert!(warden.ok(&["burn"]).contains("refills first"));
+}
+
+#[test]
+fn a_date_is_the_whole_day_where_the_clocks_change_at_midnight() {
+    for (zone, day, hours) in [
+        ("America/Santiago", "2026-04-04", 25),
+        ("America/Santiago", "2026-09-06", 23),
+        ("America/Nuuk", "2026-03-28", 23),
+        ("America/Havana", "2026-11-01", 25),
+    ] {
+        let (warden, start) =
+            (Warden::empty(), format!("{day}T00:30Z").parse::<jiff::Timestamp>().unwrap());
+        let times =
+            (-24..48).map(|hour| (start + jiff::SignedDuration::from_hours(hour)).to_string());
+        transcript(&warden, "s", &times.map(|at| call(&at, &at, HAIKU, 1)).collect::<String>());
+        let flags = format!("--since {day} --until {day} --timezone {zone} --by day");
+        assert_eq!(rows(&warden, &flags), format!("{day} {hours}"), "{zone}");
+    }
+}
+
+#[test]
+fn a_block_begins_at_the_hour_of_its_first_call_and_the_current_one_is_marked() {
+    let warden = two_sessions();
+    let all = "2026-02-28 18:00 1000, 2026-03-02 06:00 6000, 2026-03-02 11:00 36000";
+    assert_eq!(rows(&warden, "--by block"), all);
+    // A block that began before the period keeps its start.
+    assert_eq!(
+        rows(&warden, "--by block --window 5h"),
+        "2026-03-02 06:00 4000, 2026-03-02 11:00 36000"
+    );
+    let csv = warden.ok(&["burn", "--by", "block,model", "--csv"]);
+    assert!(csv.starts_with("name,block,model,start,end,current,calls,"), "{csv}");
+    assert_has(&csv, &["T11:00:00Z,false,2,", "2026-03-02T11:00:00Z,2026-03-02T16:00:00Z,true,1,"]);
+    let shown = warden.ok(&["burn", "--by", "block"]);
+    assert_has(
+        &shown,
+        &["\n2026-03-02 11:00 *", "* The current block has cost $0.18, and ends at 16:00, in 4 h."],
+    );
+}
+
+#[test]
+fn the_dearest_comes_first_and_the_table_fits_the_terminal() {
+    let warden = two_sessions();
+    transcript(&warden, "dear", &call("dear", "2026-03-02T11:00:00Z", "claude-opus-4-1", 10_000));
+    assert_eq!(rows(&warden, ""), "dear 10000, big 36000, small 4000");
+    let table = |columns: &str| {
+        let shown =
+            Ran::of(warden.command(&["burn", "--by", "day,model"]).env("COLUMNS", columns)).out;
+        shown.split("\n\n").nth(1).unwrap().to_owned()
+    };
+    assert_has(&table("200"), &["INPUT  OUTPUT  CACHE WRITE  CACHE READ  CALLS  CACHE HITS"]);
+    let narrow = [
+        "DAY         MODEL               COST",
+        "2026-02-28  …iku-4-5-20251001  $0.01  ░░░░░░░░░░",
+        "2026-03-02  claude-opus-4-1    $0.75  ██████████",
+        "2026-03-02  …iku-4-5-20251001  $0.21  ███░░░░░░░",
+        "Total                          $0.96",
+    ];
+    assert_eq!(table("48"), narrow.join("\n"));
 }

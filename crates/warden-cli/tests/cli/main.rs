@@ -15,6 +15,7 @@ mod fleet;
 mod health;
 mod learning;
 mod ledger;
+mod meter;
 mod migrate;
 mod operating;
 mod oversee;

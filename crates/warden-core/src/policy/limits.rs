@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// The limits that one agent's chats are held to. A count of 0 turns its limit off.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -43,6 +45,12 @@ pub struct Limits {
     pub spike_tokens: u64,
     /// What the agent may spend in a window.
     pub budget: Budget,
+    /// What it may spend in a calendar day.
+    pub day_budget: Budget,
+    /// What it may spend in a calendar month.
+    pub month_budget: Budget,
+    /// An alarm is raised when this many calls in a row miss a cache that should have served them.
+    pub cache_misses: u64,
     /// An alarm is raised from this share of a budget on, in percent.
     pub warn_percent: u64,
     /// The gap between two rotations of a chat.
@@ -59,8 +67,36 @@ pub struct Limits {
     pub compaction_drop: u64,
 }
 
-/// What may be spent in a window. Either figure is off at 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+impl Limits {
+    /// Its budgets, in the order of [`Span::ALL`].
+    pub fn budgets(&self) -> [Budget; 3] {
+        [self.budget, self.day_budget, self.month_budget]
+    }
+}
+
+/// The time that a budget is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// The last so many hours.
+    Window,
+    /// The calendar day.
+    Day,
+    /// The calendar month.
+    Month,
+}
+
+impl Span {
+    /// Each of them, shortest first.
+    pub const ALL: [Self; 3] = [Self::Window, Self::Day, Self::Month];
+
+    /// `window`, `day` or `month`.
+    pub fn name(self) -> &'static str {
+        ["window", "day", "month"][self as usize]
+    }
+}
+
+/// What may be spent in a [`Span`]. Either figure is off at 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Budget {
     /// In tokens of input, output and cache writes.
@@ -91,6 +127,9 @@ impl Default for Limits {
             abort_cooldown: Duration::from_secs(3600),
             spike_tokens: 150_000,
             budget: Budget::default(),
+            day_budget: Budget::default(),
+            month_budget: Budget::default(),
+            cache_misses: 5,
             warn_percent: 70,
             cooldown: Duration::from_secs(600),
             max_remedies: 3,

@@ -17,6 +17,6 @@ mod verdict;
 pub use breaker::{BREAKER_PACE, breaker_trips};
 pub use evidence::{Diagnosis, Evidence, Health, Remedies, Sleep};
 pub use level::{Fill, Level};
-pub use limits::{Budget, Limits};
+pub use limits::{Budget, Limits, Span};
 pub use rules::{decide, decide_manual};
 pub use verdict::{Action, Decision, Finding, Gate, Reason, Verdict};

@@ -7,7 +7,7 @@ use warden_core::{
 
 use super::memo::Memo;
 use super::usage::{self, Call, Counts, SYNTHETIC};
-use super::{prompts, results};
+use super::{plain_reply, prompts, results};
 use crate::content::{Content, Raw, flag, parse, string, words};
 use crate::jsonl::Format;
 use crate::tool_call;
@@ -96,7 +96,7 @@ fn detail(field: Raw<'_>) -> Detail<'_> {
 impl Format for Transcript {
     fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool {
         let is_meter = sink.wants() == Wants::USAGE;
-        if is_meter && usage::read_plain_line(record, sink) {
+        if is_meter && plain_reply::read(record, sink) {
             return true;
         }
         let Ok(line) = serde_json::from_str::<Line<'_>>(record) else {
@@ -161,7 +161,7 @@ impl Format for Transcript {
     }
 
     fn may_matter(&self, line: &[u8], wants: Wants) -> bool {
-        wants != Wants::USAGE || usage::may_hold_usage(line)
+        wants != Wants::USAGE || plain_reply::may_hold_usage(line)
     }
 
     fn record_keys(&self) -> &[&str] {

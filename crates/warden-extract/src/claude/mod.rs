@@ -2,6 +2,7 @@
 
 mod lines;
 mod memo;
+mod plain_reply;
 mod prompts;
 mod results;
 mod setting;

@@ -1,30 +1,28 @@
-//! The tokens of a call. A meter reads whole histories for these alone, so they have a short way.
+//! The tokens of a call, and of a whole session.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
 use serde::Deserialize;
 use warden_core::text::is_regional_model;
-use warden_core::{Event, EventKind, EventSink, Request, SessionTotal, Timestamp, Usage};
+use warden_core::{EventKind, Request, SessionTotal, Timestamp, Usage};
 
 use crate::content::{Raw, parse, string};
 
 pub const SYNTHETIC: &str = "<synthetic>";
 
 /// A `usage` object of the Anthropic API, or one of its `iterations`.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Counts<'a> {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation: Option<Split>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cache_creation_input_tokens: Option<u64>,
+    pub cache_read_input_tokens: Option<u64>,
+    pub cache_creation: Option<Split>,
+    pub server_tool_use: Option<ServerTools>,
+    pub speed: Option<Cow<'a, str>>,
+    pub inference_geo: Option<Cow<'a, str>>,
     #[serde(borrow)]
-    server_tool_use: Raw<'a>,
-    speed: Raw<'a>,
-    inference_geo: Raw<'a>,
     iterations: Raw<'a>,
     #[serde(rename = "type")]
     kind: Raw<'a>,
@@ -32,13 +30,13 @@ pub struct Counts<'a> {
 }
 
 #[derive(Deserialize)]
-struct Split {
-    ephemeral_1h_input_tokens: Option<u64>,
+pub struct Split {
+    pub ephemeral_1h_input_tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
-struct ServerTools {
-    web_search_requests: u64,
+pub struct ServerTools {
+    pub web_search_requests: Option<u64>,
 }
 
 /// What a line says about a call, apart from its counts.
@@ -84,14 +82,15 @@ impl Counts<'_> {
         usage.payer = call.payer.map(str::to_owned);
         usage.request = call.request;
         usage.is_aside = call.is_aside;
-        usage.fast = string(self.speed).is_some_and(|speed| speed == "fast");
-        usage.regional = string(self.inference_geo).is_some_and(|place| place == "us")
+        usage.fast = self.speed.is_some_and(|speed| speed == "fast");
+        usage.regional = self.inference_geo.is_some_and(|place| place == "us")
             || call.requested_model.is_some_and(is_regional_model);
         usage.web_searches =
-            parse(self.server_tool_use).map_or(0, |tools: ServerTools| tools.web_search_requests);
+            self.server_tool_use.and_then(|tools| tools.web_search_requests).unwrap_or(0);
 
         let rounds: Vec<Counts<'_>> = parse(self.iterations).unwrap_or_default();
-        for (number, round) in rounds.iter().enumerate() {
+        // A single round has the counts of the whole call.
+        for (number, round) in rounds.iter().enumerate().filter(|_| rounds.len() > 1) {
             let Some(mut counted) = round.tokens() else { continue };
             match string(round.kind).as_deref() {
                 // The counts at the top leave these out.
@@ -103,8 +102,7 @@ impl Counts<'_> {
                     counted.is_aside = true;
                     emit(EventKind::Usage(counted));
                 }
-                _ if rounds.len() > 1 => usage.last_prompt = Some(counted.context()),
-                _ => {}
+                _ => usage.last_prompt = Some(counted.context()),
             }
         }
         emit(EventKind::Usage(usage));
@@ -146,79 +144,4 @@ pub fn session_total(line: &str) -> Option<SessionTotal> {
     };
     let began = Timestamp::from_millisecond(state.start_time).ok()?;
     Some(SessionTotal::new(began, state.model_usage.into_iter().map(of_model).collect()))
-}
-
-/// Whether `line` may tell of a call. Inside a string the closing quote would be escaped.
-pub fn may_hold_usage(line: &[u8]) -> bool {
-    static MARKS: LazyLock<[Finder<'static>; 3]> =
-        LazyLock::new(|| ["\"assistant\"", "\"model_call\"", "\"cost-state\""].map(Finder::new));
-    MARKS.iter().any(|mark| mark.find(line).is_some())
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Reply<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    timestamp: &'a str,
-    #[serde(default)]
-    is_sidechain: bool,
-    #[serde(default)]
-    is_api_error_message: bool,
-    session_id: &'a str,
-    request_session_id: Option<&'a str>,
-    request_id: Option<&'a str>,
-    request_ref: Option<&'a str>,
-    requested_model: Option<&'a str>,
-    message: Option<Message<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Message<'a> {
-    id: &'a str,
-    model: &'a str,
-    stop_reason: Option<&'a str>,
-    usage: Counts<'a>,
-}
-
-/// A reply's content is most of its line, and searching it is much faster than parsing it.
-fn without_content(line: &str) -> Cow<'_, str> {
-    const OPENING: &str = r#""content":["#;
-    static MARKS: LazyLock<[Finder<'static>; 3]> =
-        LazyLock::new(|| [OPENING, r#"],"stop_reason":"#, "\"assistant\""].map(Finder::new));
-    let [opening, closing, role] = &*MARKS;
-    let cut = || {
-        let (head, rest) = line.split_at(opening.find(line.as_bytes())? + OPENING.len());
-        let (content, tail) = rest.split_at(closing.find(rest.as_bytes())?);
-        // A line that was cut off can have another run into it, whose counts are not its own.
-        role.find(content.as_bytes()).is_none().then(|| [head, tail].concat())
-    };
-    cut().map_or(Cow::Borrowed(line), Cow::Owned)
-}
-
-/// Gives `sink` the call in a reply of the usual shape, or nothing for a subagent's echo. Returns
-/// false for any other line, which has to go the long way.
-pub fn read_plain_line(line: &str, sink: &mut dyn EventSink) -> bool {
-    let line = without_content(line);
-    let Ok(reply) = serde_json::from_str::<Reply<'_>>(&line) else { return false };
-    if reply.kind == "progress" {
-        return true;
-    }
-    let Some(Message { id, model, stop_reason, usage }) = reply.message else { return false };
-    if reply.kind != "assistant" || reply.is_api_error_message || model == SYNTHETIC {
-        return false;
-    }
-    let call = Call {
-        id,
-        model,
-        payer: reply.request_session_id.or(Some(reply.session_id)),
-        requested_model: reply.requested_model,
-        request: Some(request(reply.request_ref.or(reply.request_id), stop_reason.is_some())),
-        is_aside: false,
-    };
-    usage.emit(call, &mut |kind| {
-        let mut event = Event::new(reply.timestamp.parse().ok(), kind);
-        event.in_subagent = reply.is_sidechain;
-        sink.event(event);
-    })
 }

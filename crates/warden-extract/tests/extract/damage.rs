@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::Cursor;
-use warden_extract::jsonl::MAX_LINE;
+use warden_core::{Cursor, Event, EventSink, Wants};
+use warden_extract::claude;
+use warden_extract::jsonl::{self, MAX_LINE};
 
 use crate::{Seen, fixture, prompt};
 
@@ -88,4 +89,30 @@ fn a_replaced_or_shortened_file_is_read_afresh() {
         seen.read(&changed, &cursor);
         assert_eq!((seen.events, seen.restarts), (Seen::of(&changed).events, 1));
     }
+}
+
+/// A meter takes a short way through most lines, which must lead where the long one does.
+#[test]
+fn a_meter_finds_the_same_calls_as_a_full_reading_wherever_a_line_was_cut() {
+    struct Meter(Vec<Event>);
+    impl EventSink for Meter {
+        fn wants(&self) -> Wants {
+            Wants::USAGE
+        }
+
+        fn event(&mut self, event: Event) {
+            self.0.push(event);
+        }
+    }
+    let compare = |text: &str| {
+        let (mut meter, mut all) = (Meter(Vec::new()), Seen::of(text).events);
+        jsonl::read_all(text.as_bytes(), &claude::Transcript, &mut meter).unwrap();
+        all.retain(|event| Wants::USAGE.includes(&event.kind));
+        assert_eq!(meter.0, all, "{text}");
+    };
+    let text = String::from_utf8(real_transcript()).unwrap();
+    compare(&text);
+    let replies = text.lines().filter(|line| line.contains(r#""type":"assistant""#));
+    let [cut, whole] = replies.take(2).collect::<Vec<_>>()[..] else { panic!() };
+    cut.char_indices().for_each(|(at, _)| compare(&format!("{}{whole}\n", &cut[..at])));
 }

@@ -43,7 +43,9 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         let finding = "none is installed, so nothing of ours starts it after a reboot";
         checks.insert(0, Check::warn("service", finding, "session-warden install service"));
     }
-    if config.supervisor.limits.reap && runtimes.iter().any(|runtime| runtime.brake().is_some()) {
+    if config.supervisor.limits.reap
+        && runtimes.iter().any(|runtime| runtime.can_abort(warden_core::policy::Reason::Stall))
+    {
         // A pass ends stalled turns too, so only the reaper's independence is lost.
         let reaper = heartbeat("reap-stalls", condition.since_reap, config.doctor.max_reap_age);
         let is_covered = condition.since_reap.is_none()

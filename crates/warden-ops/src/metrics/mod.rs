@@ -9,7 +9,7 @@ use std::time::Duration;
 pub use serve::{address, serve};
 use warden_burn::wall::Axis;
 use warden_burn::{Prices, Tally};
-use warden_core::policy::Level;
+use warden_core::policy::{Level, Span};
 use warden_core::time::before;
 use warden_core::{Pulse, Result, Timestamp};
 use warden_host::blocking;
@@ -95,8 +95,7 @@ impl Page {
 
     /// It blocks.
     fn add_spend(&mut self, supervisor: &Supervisor, prices: &Prices) -> Result<()> {
-        let (settings, now, mut sums) =
-            (supervisor.settings(), supervisor.now(), BTreeMap::<_, Tally>::new());
+        let (settings, mut sums) = (supervisor.settings(), BTreeMap::<_, Tally>::new());
         supervisor.spend(Timestamp::MIN..=Timestamp::MAX, prices, |spend| {
             *sums
                 .entry([&*spend.payer.runtime, &spend.payer.agent, spend.model].map(str::to_owned))
@@ -129,15 +128,23 @@ impl Page {
             );
             self.add("cost_dollars_total", "The list price of the others.", &of, *cost_usd);
         }
-        let mut recent = Tally::default();
-        supervisor.spend(before(now, settings.budget_window)..=now, prices, |spend| {
-            recent += spend.tally
-        })?;
+        let (spent, id) = (supervisor.spent(prices)?, supervisor.id()?);
+        for (span, tally) in Span::ALL.into_iter().zip(spent) {
+            let of = [("span", span.name()), ("warden", &id)];
+            let tokens = tally.tokens.consumed() as f64;
+            self.add("spent_tokens", "What budgets in tokens count, on this host.", &of, tokens);
+            self.add(
+                "spent_dollars",
+                "What budgets in dollars count, on this host.",
+                &of,
+                tally.cost_usd,
+            );
+        }
         self.add(
             "window_consumed_tokens",
             "Input, output and cache writes in the window of the budgets.",
             &[],
-            recent.tokens.consumed() as f64,
+            spent[Span::Window as usize].tokens.consumed() as f64,
         );
         self.add(
             "plan_budget_tokens",

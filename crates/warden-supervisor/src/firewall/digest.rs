@@ -60,7 +60,7 @@ impl Supervisor {
         }
         let events = self.deeds_since(since)?.into_iter().filter_map(|(action, reason, count)| {
             match (action.as_str(), reason.as_str()) {
-                ("alert", "burn" | "warn" | "budget" | "loop") => {
+                ("alert", "burn" | "cache" | "warn" | "budget" | "loop") => {
                     Some(format!("{count} {}", reason.to_uppercase()))
                 }
                 ("pause", "budget") => Some(format!("{count} paused")),

@@ -1,7 +1,10 @@
 //! From what the ledger holds to alarms, pauses and the daily digest.
 
 mod alarms;
+mod budgets;
+mod checking;
 mod digest;
+mod hosts;
 mod pause;
 mod pausing;
 mod relay;
@@ -10,6 +13,8 @@ mod spending;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub use budgets::BudgetStanding;
+pub use hosts::OtherHosts;
 pub use pause::Pause;
 use warden_burn::Prices;
 use warden_core::{Result, Runtime, Timestamp};
@@ -43,14 +48,19 @@ impl Supervisor {
             let is_new = |stamp: &Option<u64>| !self.0.rests.is_metered(runtime.id(), *stamp);
             changed.extend(stamp.filter(is_new).map(|stamp| (runtime.clone(), stamp)));
         }
+        let asked = self.ask_other_hosts().await;
         let supervisor = self.clone();
         blocking(move || {
+            let began = supervisor.now();
             // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
             let breaches =
                 supervisor.alert_about_walls().and(supervisor.check_spending(&runtimes, &changed));
-            let kept = supervisor.keep_pauses(&runtimes, breaches.as_deref().ok());
+            let kept = supervisor.keep_pauses(&runtimes, breaches.as_deref().ok(), began);
+            let published = supervisor.publish_budgets(&runtimes);
             // If the store is what is at fault, the caller still has the error.
             kept.and(breaches.map(drop))
+                .and(published)
+                .and(asked)
                 .inspect_err(|fault| drop(supervisor.report_fault(None, fault)))
         })
         .await
@@ -71,9 +81,14 @@ impl Supervisor {
         let stamps =
             changed.iter().filter_map(|(runtime, stamp)| Some((runtime.id().clone(), (*stamp)?)));
         self.0.rests.note_metered(stamps.filter(|_| metered.problems.is_empty()));
-        let given = self.0.parts.prices.as_ref();
-        let prices = given.map_or_else(|| Cow::Owned(Prices::built_in()), Cow::Borrowed);
-        let breaches = self.raise_alarms(&self.spending(runtimes, &prices)?)?;
+        let prices = self.prices();
+        self.renew_watches()?;
+        let breaches = self.raise_alarms(runtimes, &prices)?;
         self.write_digest(&prices).map(|()| breaches)
+    }
+
+    pub(crate) fn prices(&self) -> Cow<'_, Prices> {
+        let given = self.0.parts.prices.as_ref();
+        given.map_or_else(|| Cow::Owned(Prices::built_in()), Cow::Borrowed)
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use warden_core::policy::Budget;
 use warden_core::{Refusal, Result, RuntimeId, Timestamp};
 
+use super::budgets::spans_of;
 use crate::chat::{Chat, Subject};
 use crate::survey::fact;
 use crate::{Supervisor, Survey};
@@ -56,14 +56,23 @@ impl Pause {
     }
 
     /// Anyone in a chat reads this, so it has no figures.
+    fn in_public_words(&self) -> String {
+        self.until.map_or("This agent is paused.".into(), |until| {
+            let time = until.strftime("%a %-d %b %H:%M UTC");
+            format!("This agent is over its budget, and paused until about {time}.")
+        })
+    }
+
     pub(super) fn refusal(&self) -> Refusal {
-        let how = self.until.map_or("paused".into(), |until| {
-            format!("over its budget, and paused until about {}", until.strftime("%a %H:%M UTC"))
-        });
-        let notice = format!(
-            "This agent is {how}. Your message is kept, and will be answered when it resumes."
-        );
-        Refusal::new(notice, self.until)
+        let promise = "Your message is kept, and will be answered when it resumes.";
+        Refusal::new(format!("{} {promise}", self.in_public_words()), self.until)
+    }
+
+    pub(super) fn notice_of_stop(&self) -> String {
+        format!(
+            "{} Its work so far is kept, and it will carry on when it resumes.",
+            self.in_public_words()
+        )
     }
 }
 
@@ -78,6 +87,21 @@ pub struct Pauses {
 }
 
 impl Pauses {
+    /// Begins or extends the pause that a budget calls for. Returns false if a person has waived that.
+    pub fn add_due(&mut self, due: &Pause) -> bool {
+        let is_its = |pause: &Pause| pause.is_of(&due.runtime, &due.agent);
+        let is_waived = self.waived.iter().any(|pause| is_its(pause) && pause.holds_at(due.since));
+        match self.active.iter_mut().find(|pause| is_its(pause)) {
+            Some(pause) if pause.until.is_some() => {
+                *pause = Pause { since: pause.since, ..due.clone() }
+            }
+            Some(_) => {}
+            None if is_waived => return false,
+            None => self.active.push(due.clone()),
+        }
+        true
+    }
+
     pub fn lift(&mut self, runtime: &RuntimeId, agent: &str) -> Option<Pause> {
         let lifted = self.active.extract_if(.., |pause| pause.is_of(runtime, agent)).next();
         self.waived.extend(lifted.clone().filter(|pause| pause.until.is_some()));
@@ -122,7 +146,8 @@ impl Supervisor {
         let settings = self.settings();
         let may_be_paused = |agent| {
             let limits = settings.limits_of(agent);
-            limits.enforce && [limits.budget, settings.plan_budget] != [Budget::default(); 2]
+            limits.enforce
+                && !spans_of([limits.budgets(), settings.plan_budgets()].into_iter()).is_empty()
         };
         let chats = survey
             .chats

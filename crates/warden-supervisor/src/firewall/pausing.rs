@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warden_core::time::to_the_second;
-use warden_core::{Refusal, Result, Runtime, RuntimeId};
+use warden_core::{Refusal, Result, Runtime, RuntimeId, Timestamp};
 use warden_host::blocking;
 
 use super::pause::{Pause, Pauses};
@@ -49,36 +49,34 @@ impl Supervisor {
         blocking(move || supervisor.change_pauses(&[runtime], Some("manual"), change)).await
     }
 
-    /// Makes the budgets' pauses in `runtimes` those that are `due`, if that is known.
+    /// Begins a budget's `pause`. Returns false if a person has waived it.
+    pub(super) fn begin_pause(&self, runtime: &Arc<dyn Runtime>, pause: &Pause) -> Result<bool> {
+        self.change_pauses(std::slice::from_ref(runtime), None, |pauses| pauses.add_due(pause))
+    }
+
+    /// Makes the budgets' pauses in `runtimes` those that are `due`, if that is known. One that a
+    /// check has begun since `judged_at` rests on newer figures, and stays.
     pub(super) fn keep_pauses(
         &self,
         runtimes: &[Arc<dyn Runtime>],
         due: Option<&[Pause]>,
+        judged_at: Timestamp,
     ) -> Result<()> {
         let now = self.now();
         let is_judged = |pause: &Pause| {
             self.settings().covers(&pause.agent)
                 && runtimes.iter().any(|runtime| *runtime.id() == pause.runtime)
         };
-        self.change_pauses(runtimes, None, |Pauses { active, waived, .. }| {
-            waived.retain(|pause| pause.holds_at(now));
-            active.retain(|pause| {
-                match due.filter(|_| pause.until.is_some() && is_judged(pause)) {
+        self.change_pauses(runtimes, None, |pauses| {
+            pauses.waived.retain(|pause| pause.holds_at(now));
+            pauses.active.retain(|pause| {
+                let is_older = pause.until.is_some() && pause.since <= judged_at;
+                match due.filter(|_| is_older && is_judged(pause)) {
                     Some(due) => due.iter().any(|due| due.is_of(&pause.runtime, &pause.agent)),
                     None => pause.holds_at(now) || !is_judged(pause),
                 }
             });
-            for due in due.unwrap_or_default() {
-                match active.iter_mut().find(|pause| pause.is_of(&due.runtime, &due.agent)) {
-                    Some(pause) if pause.until.is_some() => {
-                        *pause = Pause { since: pause.since, ..due.clone() }
-                    }
-                    None if !waived.iter().any(|pause| pause.is_of(&due.runtime, &due.agent)) => {
-                        active.push(due.clone())
-                    }
-                    _ => {}
-                }
-            }
+            due.unwrap_or_default().iter().for_each(|due| _ = pauses.add_due(due));
         })
     }
 

@@ -1,34 +1,108 @@
-//! Who has spent what of late.
+//! Who has spent what, in the spans that budgets are for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::ToSpan;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use warden_burn::{Prices, Trail};
-use warden_core::time::{before, between};
-use warden_core::{Result, Runtime, RuntimeId, SessionKey, Timestamp};
+use warden_burn::{Prices, Spend, Tally, Trail};
+use warden_core::policy::Span;
+use warden_core::time::{after, before, between, roughly};
+use warden_core::{Result, Runtime, RuntimeId, Timestamp};
 
 use crate::Supervisor;
-use crate::chat::ChatId;
 use crate::survey::fact;
 
 pub const SPIKE_WINDOW: Duration = Duration::from_secs(300);
 
+/// Where each [`Span`] lies at one instant.
+pub struct Spans {
+    pub now: Timestamp,
+    pub window: Duration,
+    pub zone: TimeZone,
+}
+
+impl Spans {
+    /// The first instant that counts.
+    pub fn start(&self, span: Span) -> Timestamp {
+        let today = self.zone.to_datetime(self.now).date();
+        match span {
+            Span::Window => after(before(self.now, self.window), Duration::from_millis(1)),
+            Span::Day => self.midnight_of(today),
+            Span::Month => self.midnight_of(today.first_of_month()),
+        }
+    }
+
+    /// When the next day or month begins. The window has no end.
+    pub fn end(&self, span: Span) -> Option<Timestamp> {
+        let today = self.zone.to_datetime(self.now).date();
+        match span {
+            Span::Window => None,
+            Span::Day => Some(self.midnight_of(today.saturating_add(1.day()))),
+            Span::Month => Some(self.midnight_of(today.last_of_month().saturating_add(1.day()))),
+        }
+    }
+
+    fn midnight_of(&self, day: jiff::civil::Date) -> Timestamp {
+        self.zone.to_timestamp(day.into()).unwrap_or(self.now)
+    }
+
+    pub fn in_words(&self, span: Span) -> String {
+        match span {
+            Span::Window => roughly(self.window),
+            Span::Day => "today".into(),
+            Span::Month => "this month".into(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Spending {
-    /// Every session, within the budgets' window.
+    /// Every session of this host.
     pub plan: Account,
-    /// The same for each supervised agent of a gateway.
+    /// Each agent of a gateway.
     pub agents: BTreeMap<(RuntimeId, String), Account>,
-    /// Each supervised session, within the [`SPIKE_WINDOW`].
-    pub sessions: HashMap<ChatId, Trail>,
 }
 
 #[derive(Default)]
 pub struct Account {
-    pub trail: Trail,
+    /// Call by call, which tells when a breach ends.
+    pub window: Trail,
+    day: Tally,
+    month: Tally,
     pub unpriced: BTreeSet<String>,
+}
+
+impl Account {
+    pub fn add(&mut self, span: Span, at: Timestamp, calls: Tally) {
+        match span {
+            Span::Window => self.window.add(at, calls),
+            Span::Day => self.day += calls,
+            Span::Month => self.month += calls,
+        }
+    }
+
+    pub fn total(&self, span: Span) -> Tally {
+        match span {
+            Span::Window => self.window.total(),
+            Span::Day => self.day,
+            Span::Month => self.month,
+        }
+    }
+}
+
+impl Spending {
+    fn add(&mut self, span: Span, spend: &Spend<'_>) {
+        let payer = spend.payer;
+        let key = payer.is_agent().then(|| (RuntimeId::new(&payer.runtime), payer.agent.clone()));
+        let agent = key.map(|key| self.agents.entry(key).or_default());
+        for account in agent.into_iter().chain([&mut self.plan]) {
+            account.add(span, spend.at, spend.tally);
+            account.unpriced.extend((spend.tally.unpriced_calls > 0).then(|| spend.model.into()));
+        }
+    }
 }
 
 /// Since when a runtime has been metered without a gap as long as each window.
@@ -36,66 +110,84 @@ pub struct Account {
 /// A running total books its whole rise at one instant. What it gained in such a gap may be
 /// older than the window, so it counts toward no alarm.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Watch {
+pub struct Watch {
     last: Timestamp,
-    for_spikes: Timestamp,
+    pub for_spikes: Timestamp,
     for_budgets: Timestamp,
+    /// When it was first metered. A day or a month leaves out only what was gained before that.
+    #[serde(default)]
+    first: Timestamp,
+}
+
+pub struct Watches(BTreeMap<RuntimeId, Watch>);
+
+impl Watches {
+    /// Whether `spend` is known to have been spent at about its time.
+    pub fn is_dated(&self, spend: &Spend<'_>, since: impl Fn(&Watch) -> Timestamp) -> bool {
+        spend.tally.calls <= 1
+            || self
+                .0
+                .get(&RuntimeId::new(&spend.payer.runtime))
+                .is_none_or(|watch| spend.at > since(watch))
+    }
 }
 
 impl Supervisor {
+    pub(super) fn spans(&self) -> Spans {
+        let zone = self.0.parts.zone.clone();
+        Spans { now: self.now(), window: self.settings().budget_window, zone }
+    }
+
+    /// What the ledger holds for each of the `wanted` spans.
     pub(super) fn spending(
         &self,
-        runtimes: &[Arc<dyn Runtime>],
+        spans: &Spans,
+        wanted: &[Span],
         prices: &Prices,
     ) -> Result<Spending> {
-        let (now, window, mut spending) =
-            (self.now(), self.settings().budget_window, Spending::default());
-        let (budgets_from, spikes_from) = (before(now, window), before(now, SPIKE_WINDOW));
-        let watches = self.renew_watches(now)?;
-        self.calls(budgets_from.min(spikes_from)..=now, prices, |spend| {
-            let (payer, runtime) = (spend.payer, RuntimeId::new(&spend.payer.runtime));
-            let is_dated = |since: fn(&Watch) -> Timestamp| {
-                spend.tally.calls <= 1
-                    || watches.get(&runtime).is_some_and(|watch| spend.at > since(watch))
+        let (watches, mut spending) = (self.watches()?, Spending::default());
+        let all_watched_from =
+            watches.0.values().map(|watch| watch.first).max().unwrap_or_default();
+        for &span in wanted {
+            // A month's calls are many, and where all are dated their sums will do.
+            let (watched_from, singly_until): (fn(&Watch) -> Timestamp, _) = match span {
+                Span::Window => (|watch| watch.for_budgets, spans.now),
+                _ => (|watch| watch.first, all_watched_from.min(spans.now)),
             };
-            let is_supervised = self.settings().covers(&payer.agent)
-                && runtimes.iter().any(|own| *own.id() == runtime);
-            let charge = |account: &mut Account| {
-                account.trail.add(spend.at, spend.tally);
-                account
-                    .unpriced
-                    .extend((spend.tally.unpriced_calls > 0).then(|| spend.model.to_owned()));
-            };
-            if spend.at > budgets_from && is_dated(|watch| watch.for_budgets) {
-                charge(&mut spending.plan);
-                if is_supervised && !payer.solo {
-                    charge(
-                        spending.agents.entry((runtime.clone(), payer.agent.clone())).or_default(),
-                    );
+            let start = spans.start(span);
+            self.calls(start..=singly_until, prices, |spend| {
+                if watches.is_dated(spend, watched_from) {
+                    spending.add(span, spend);
                 }
-            }
-            // A remainder holds the calls of a whole run, at the time of its end.
-            let is_recent = spend.at > spikes_from && !spend.is_remainder;
-            if is_recent && is_supervised && is_dated(|watch| watch.for_spikes) {
-                let chat = ChatId { runtime, key: SessionKey::new(&payer.agent, &payer.channel) };
-                spending.sessions.entry(chat).or_default().add(spend.at, spend.tally);
-            }
-        })?;
+            })?;
+            let rest = start.max(after(singly_until, Duration::from_millis(1)))..=spans.now;
+            self.spend(rest, prices, |spend| spending.add(span, spend))?;
+        }
         Ok(spending)
     }
 
-    fn renew_watches(&self, now: Timestamp) -> Result<BTreeMap<RuntimeId, Watch>> {
-        let old: BTreeMap<RuntimeId, Watch> =
-            self.store().fact(fact::METER_WATCH)?.unwrap_or_default();
+    /// What this host's sessions have spent in each of [`Span::ALL`], as budgets count it. It blocks.
+    pub fn spent(&self, prices: &Prices) -> Result<[Tally; 3]> {
+        let plan = self.spending(&self.spans(), &Span::ALL, prices)?.plan;
+        Ok(Span::ALL.map(|span| plan.total(span)))
+    }
+
+    pub(super) fn watches(&self) -> Result<Watches> {
+        Ok(Watches(self.store().fact(fact::METER_WATCH)?.unwrap_or_default()))
+    }
+
+    pub(super) fn renew_watches(&self) -> Result<()> {
+        let (Watches(old), now) = (self.watches()?, self.now());
         let renewed = |runtime: &Arc<dyn Runtime>| {
-            let unbroken =
-                |window| old.get(runtime.id()).filter(|old| between(old.last, now) <= window);
+            let old = old.get(runtime.id());
+            let unbroken = |window| old.filter(|old| between(old.last, now) <= window);
             let for_spikes = unbroken(SPIKE_WINDOW).map_or(now, |old| old.for_spikes.min(now));
             let for_budgets =
                 unbroken(self.settings().budget_window).map_or(now, |old| old.for_budgets.min(now));
-            (runtime.id().clone(), Watch { last: now, for_spikes, for_budgets })
+            let first = old.map_or(now, |old| old.first.min(now));
+            (runtime.id().clone(), Watch { last: now, for_spikes, for_budgets, first })
         };
         let watches: BTreeMap<_, _> = self.0.parts.runtimes.iter().map(renewed).collect();
-        self.store().note(|changes| changes.set_fact(fact::METER_WATCH, &watches)).map(|()| watches)
+        self.store().note(|changes| changes.set_fact(fact::METER_WATCH, &watches))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rusqlite::Row;
-use warden_burn::{Extras, Prices};
+use warden_burn::Extras;
 use warden_core::{Result, Timestamp};
 
 use super::call::{Call, Role, RowKey, Sums, quarter_of, start_of};
@@ -13,7 +13,7 @@ impl Supervisor {
     /// Returns how many calls from before `cutoff` lose their own entry.
     pub(crate) fn fold_calls(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
         let Some(ledger) = self.existing_ledger()? else { return Ok(0) };
-        let prices = self.0.parts.prices.clone().unwrap_or_else(Prices::built_in);
+        let prices = self.prices();
         let fold_row = |row: &Row<'_>| {
             let key: RowKey = (row.get(0)?, row.get(1)?, row.get(2)?);
             let calls: Vec<_> = Call::unpack(key, row.get_ref(3)?.as_blob()?).collect();

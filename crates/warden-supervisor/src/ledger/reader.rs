@@ -54,6 +54,12 @@ impl Response {
     }
 }
 
+struct Names {
+    payer: Option<String>,
+    model: String,
+    ids: (i64, i64),
+}
+
 pub struct Reader<'a> {
     runtime: &'a str,
     source: &'a Source,
@@ -63,6 +69,8 @@ pub struct Reader<'a> {
     skipped: u64,
     last_at: Option<Timestamp>,
     memory: Memory,
+    /// Those of the last call, which most calls repeat. They are in `part` already.
+    last_names: Option<Names>,
 }
 
 impl<'a> Reader<'a> {
@@ -75,8 +83,17 @@ impl<'a> Reader<'a> {
     ) -> Self {
         let memory = postcard::from_bytes(&from.memory).unwrap_or_default();
         let part = Batch::default();
-        let mut reader =
-            Self { runtime, source, owner, to, part, skipped: from.skipped, last_at: None, memory };
+        let mut reader = Self {
+            runtime,
+            source,
+            owner,
+            to,
+            part,
+            skipped: from.skipped,
+            last_at: None,
+            memory,
+            last_names: None,
+        };
         reader.payer(None);
         reader
     }
@@ -95,6 +112,7 @@ impl<'a> Reader<'a> {
     }
 
     fn hand_on(&mut self) {
+        self.last_names = None;
         let _ = self.to.send(std::mem::take(&mut self.part));
     }
 
@@ -118,6 +136,21 @@ impl<'a> Reader<'a> {
         id
     }
 
+    fn payer_and_model(&mut self, usage: &Usage) -> (i64, i64) {
+        if let Some(last) = self
+            .last_names
+            .as_ref()
+            .filter(|last| last.payer == usage.payer && last.model == usage.model)
+        {
+            return last.ids;
+        }
+        let ids = (self.payer(usage.payer.as_deref()), id_of(&usage.model));
+        self.part.models.insert(ids.1, usage.model.clone());
+        self.last_names =
+            Some(Names { payer: usage.payer.clone(), model: usage.model.clone(), ids });
+        ids
+    }
+
     fn call(&mut self, usage: &Usage, count: u64, most: u64) -> Option<Call> {
         let tokens = Tokens::from(usage);
         let has_id = !usage.call_id.is_empty() || usage.request.is_some();
@@ -126,8 +159,7 @@ impl<'a> Reader<'a> {
             self.skipped += 1;
             return None;
         };
-        let (payer, model) = (self.payer(usage.payer.as_deref()), id_of(&usage.model));
-        self.part.models.entry(model).or_insert_with(|| usage.model.clone());
+        let (payer, model) = self.payer_and_model(usage);
         // A fork repeats some replies with their usage zeroed, and a failed call has none.
         (tokens.total() > 0).then(|| Call {
             id: id_of(&usage.call_id),
@@ -229,5 +261,6 @@ impl EventSink for Reader<'_> {
     fn restart(&mut self) {
         self.skipped = 0;
         self.memory = Memory::default();
+        self.last_names = None;
     }
 }

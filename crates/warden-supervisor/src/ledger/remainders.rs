@@ -162,8 +162,10 @@ fn remainders(db: &Connection, totals: &[Total], sessions: &[Vec<Call>]) -> Sql<
     let mut left: Vec<_> = sessions.iter().map(|calls| calls.iter().peekable()).collect();
     // By base name: the id of the name that the calls have, and their sum.
     let mut counted = BTreeMap::<String, (i64, Sum)>::new();
-    let (mut found, mut regional) = (Vec::new(), false);
+    let mut found = Vec::new();
     for total in totals {
+        // A region is a setting of the account, so the unrecorded calls of a run were in it too.
+        let mut regional = false;
         // Subagents and compactions can follow a run's last call, but only the next run has another.
         let may_be_in_it = |call: &&Call| call.at <= total.after || call.role != Role::Main;
         for call in left
@@ -173,7 +175,7 @@ fn remainders(db: &Connection, totals: &[Total], sessions: &[Vec<Call>]) -> Sql<
             let (_, sum) =
                 counted.entry(names[&call.model].clone()).or_insert((call.model, Sum::default()));
             *sum = sum.plus(Sum { tokens: call.tokens, web_searches: call.extras.web_searches });
-            regional = if call.role == Role::Main { call.extras.regional } else { regional };
+            regional |= call.extras.regional;
         }
         for (name, mut sum) in beyond(&total.models, &counted) {
             let (model, so_far) =

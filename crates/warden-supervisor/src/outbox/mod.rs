@@ -138,6 +138,7 @@ impl Supervisor {
             Ok(Progress::Pending) => self.store().commit(|changes| changes.put_off(&queued, now)),
             Ok(Progress::Untouched) => Ok(()),
             Ok(Progress::Held) => self.store().note(|changes| {
+                changes.set_item(&queued.key, &queued.item)?;
                 changes.renew(&queued.key, after(now, self.settings().wake_lifetime))
             }),
             Err(error) => {

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -44,6 +45,9 @@ pub struct Wake {
     messages: Vec<Message>,
     #[serde(default)]
     announces: bool,
+    /// If it waits for a pause to end, the time after that in which it is not sent either.
+    #[serde(default)]
+    held: Option<Range<Timestamp>>,
 }
 
 /// Format version 1 kept only where the reply goes.
@@ -140,6 +144,7 @@ impl Wake {
                     .clone(),
                 messages,
                 announces: false,
+                held: None,
             }
         };
         groups.into_iter().enumerate().map(wake).collect()
@@ -166,6 +171,7 @@ impl Wake {
             sender: messages.first().and_then(|first| first.sender.clone()),
             messages,
             announces: false,
+            held: None,
         }
     }
 
@@ -223,6 +229,10 @@ impl Wake {
         Self { text, announces: true, ..self }
     }
 
+    pub fn after_a_pause(self, held: Range<Timestamp>) -> Self {
+        Self { held: Some(held), ..self }
+    }
+
     pub fn even_after_a_newer_turn(self) -> Self {
         Self { needless_above: None, ..self }
     }
@@ -259,9 +269,13 @@ impl Wake {
         let Some(chat) = Chat::find(supervisor, &self.chat) else {
             return if expired { self.give_up(supervisor, true) } else { Ok(Progress::Pending) };
         };
+        let is_held = self.held.as_ref().is_some_and(|held| held.contains(&supervisor.now()));
         if self.sent_at.is_none()
-            && (chat.is_paused()? || supervisor.gateway_is_out(&self.chat.runtime)?)
+            && (is_held || chat.is_paused()? || supervisor.gateway_is_out(&self.chat.runtime)?)
         {
+            return Ok(Progress::Held);
+        } else if self.held.take().is_some() && expired {
+            // The machine slept, or no warden ran, through the end of the pause. Its time starts now.
             return Ok(Progress::Held);
         }
         let dropped = |why| {

@@ -170,7 +170,7 @@ impl Chat {
         self.note_stop(rotation, "abort", &rotation.occasion.finding.evidence)
     }
 
-    pub(super) fn brake(&self) -> Result<&dyn Brake> {
+    pub fn brake(&self) -> Result<&dyn Brake> {
         self.runtime.brake().ok_or_else(|| Error::unsupported("stop a turn"))
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
+use warden_core::policy::Reason;
 use warden_core::{Activity, Error, ErrorKind, Pulse, Result};
 
 use super::Rotation;
@@ -62,7 +63,7 @@ impl Chat {
     /// One that is down may have been stopped on purpose, and is left so.
     pub(super) async fn revive_gateway(&self, rotation: &Rotation) -> Result<bool> {
         let trouble = match self.pulse().await {
-            _ if !self.limits().reap || self.runtime.brake().is_none() => return Ok(false),
+            _ if !self.limits().reap || !self.runtime.can_abort(Reason::Stall) => return Ok(false),
             Pulse::Silent(_) => "did not answer",
             Pulse::Up(_) if rotation.reset_timed_out => "did not clear a dead turn",
             _ => return Ok(false),

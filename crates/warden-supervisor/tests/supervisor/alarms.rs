@@ -34,7 +34,7 @@ impl World {
         inbox.0.lock().unwrap().iter().map(line).collect()
     }
 
-    async fn expect_alerts(&self, starts: &[&str]) {
+    pub async fn expect_alerts(&self, starts: &[&str]) {
         let alerts = self.alerts().await;
         let fits = alerts.len() == starts.len()
             && alerts.iter().zip(starts).all(|(alert, start)| alert.starts_with(start));
@@ -127,4 +127,39 @@ async fn the_digest_comes_once_a_local_day() {
     world.settings.send_digest = false;
     world.expect_alerts(&[]).await;
     assert_eq!(world.history(), ["alert burn", "digest daily", "digest daily"]);
+}
+
+impl World {
+    /// A call with a prompt of 100,000 tokens, half a minute after the last.
+    fn prompt(&self, written: u64, read: u64) {
+        self.wait(29);
+        let mut usage = Usage::default();
+        (usage.call_id, usage.model) = (self.now().to_string(), "claude-opus-5".into());
+        (usage.input, usage.cache_write, usage.cache_read) =
+            (100_000 - written - read, written, read);
+        self.add(EventKind::Usage(usage), Activity::Idle);
+    }
+}
+
+#[tokio::test]
+async fn a_cache_that_stops_working_is_told_with_its_cost_and_an_expired_or_absent_one_is_not() {
+    let mut world = World::new();
+    world.settings.limits.spike_tokens = 0;
+    (0..9).for_each(|_| world.prompt(0, 0));
+    world.expect_alerts(&[]).await;
+    for _ in 0..9 {
+        world.wait(300);
+        world.prompt(100_000, 0);
+    }
+    world.expect_alerts(&[]).await;
+    world.prompt(1000, 99_000);
+    (0..4).for_each(|_| world.prompt(100_000, 0));
+    world.expect_alerts(&[]).await;
+    world.prompt(100_000, 0);
+    // Each of 120 calls an hour pays $6.25 and not $0.50 for a million tokens.
+    let alert = "cache scout: The prompt cache has stopped working: the last 5 calls read 0% of their \
+        prompts from it. At this pace that costs $69.00 an hour more";
+    world.expect_alerts(&[alert]).await;
+    world.prompt(100_000, 0);
+    world.expect_alerts(&[]).await;
 }

@@ -5,13 +5,13 @@ use warden_supervisor::{Deed, Moment, Step};
 use crate::*;
 
 impl World {
-    fn enforcing() -> Self {
+    pub fn enforcing() -> Self {
         let mut world = Self::new();
         (world.settings.limits.enforce, world.settings.limits.budget.tokens) = (true, 1000);
         world
     }
 
-    fn engine(&self) -> Supervisor {
+    pub fn engine(&self) -> Supervisor {
         self.builder().build().unwrap()
     }
 

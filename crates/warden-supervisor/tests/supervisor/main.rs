@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod alarms;
+mod budgets;
 mod checkpoints;
 mod crashes;
 mod daemon;

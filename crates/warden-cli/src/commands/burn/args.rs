@@ -114,6 +114,10 @@ impl Burn {
             && self.project.as_ref().is_none_or(is_in_project)
     }
 
+    pub fn is_filtered(&self) -> bool {
+        self.solo || self.agent.is_some() || self.project.is_some()
+    }
+
     pub fn is_about_now(&self) -> bool {
         self.until.is_none()
     }

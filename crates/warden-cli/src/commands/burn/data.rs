@@ -108,13 +108,11 @@ pub fn as_json(app: &App, asked: &Burn, found: &Findings) -> Value {
     let (config, period) = (&app.settings.config.supervisor, &found.period);
     let (budget, plan_budget) = (config.limits.budget.tokens, config.plan_budget.tokens);
     let share = |consumed, budget| period.window.and(percent(consumed, budget));
-    let by_agents = found
-        .by_agent()
-        .into_values()
-        .map(|spent| spent.tokens.consumed())
-        .fold(0, u64::saturating_add);
-    let budgets = found.budgets(app).into_iter().map(|(agent, standing)| {
-        json!({"agent": agent, "percent": standing.percent, "figures": standing.figures})
+    let of_agents = found.sessions.iter().filter(|session| session.payer.is_agent());
+    let by_agents =
+        of_agents.map(|session| session.tally.tokens.consumed()).fold(0, u64::saturating_add);
+    let budgets = found.budgets.iter().map(|own| {
+        json!({"agent": own.agent, "span": own.span.name(), "percent": own.percent, "figures": own.figures})
     });
     let edge = |at: &Timestamp| (![Timestamp::MIN, Timestamp::MAX].contains(at)).then_some(*at);
     let mut report = json!({

@@ -12,10 +12,10 @@ pub use args::Burn;
 use args::Period;
 use warden_burn::quota::Limit;
 use warden_burn::wall::Axis;
-use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Standing, Tally};
+use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Tally};
 use warden_core::time::{after, before};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
-use warden_supervisor::{Metered, Supervisor};
+use warden_supervisor::{BudgetStanding, Metered, Supervisor};
 
 use super::report_problems;
 use crate::app::App;
@@ -38,6 +38,8 @@ struct Findings {
     quota: Vec<Limit>,
     /// The dollars a month for each provider that was used and has a subscription.
     plans: BTreeMap<String, f64>,
+    /// They are shown only beside a report of their own window.
+    budgets: Vec<BudgetStanding>,
     metered: Metered,
 }
 
@@ -52,7 +54,12 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
     // Where a block begins depends on the blocks before it.
     let has_blocks = asked.by.has(By::Block);
-    let start = if has_blocks { Timestamp::MIN } else { *period.range.start() };
+    let settings = &app.settings.config.supervisor;
+    let has_budgets = has_outlook && period.window == Some(settings.budget_window);
+    let limits = settings.agent_limits.values().chain([&settings.limits]);
+    let mut of_month = limits.map(|limits| limits.month_budget).chain([settings.plan_month_budget]);
+    let needs_the_month = has_budgets && of_month.any(|budget| budget != Default::default());
+    let start = if has_blocks || needs_the_month { Timestamp::MIN } else { *period.range.start() };
     let mut metered = catch_up(&supervisor, starts.fold(start, Timestamp::min))?;
     report_problems(app, &mut metered.problems);
 
@@ -78,6 +85,12 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     let mut plans = prices.plans().clone();
     plans.retain(|provider, _| providers.contains(provider.as_str()));
 
+    let mut budgets = if has_budgets { supervisor.budgets(&prices)? } else { Vec::new() };
+    budgets.retain(|budget| {
+        let is_listed =
+            |agent: &String| sessions.iter().any(|session| session.payer.agent == *agent);
+        budget.agent.as_ref().is_none_or(|agent| !asked.is_filtered() || is_listed(agent))
+    });
     let quota = if has_outlook { app.own_guard().plan() } else { Vec::new() };
     let found = Findings {
         quota,
@@ -90,6 +103,7 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
         by_everyone,
         outlooks,
         plans,
+        budgets,
         metered,
     };
     found.caveats(app).iter().for_each(|caveat| warn(caveat));
@@ -149,33 +163,6 @@ impl Findings {
     fn unpriced(&self) -> Vec<&str> {
         let unpriced = self.models.iter().filter(|model| model.tally.unpriced_calls > 0);
         unpriced.map(|model| model.name.as_str()).collect()
-    }
-
-    /// What each agent of a gateway spent, by its name and its runtime.
-    fn by_agent(&self) -> BTreeMap<(&str, &str), Tally> {
-        let mut agents = BTreeMap::<_, Tally>::new();
-        for Group { payer, tally, .. } in
-            self.sessions.iter().filter(|session| session.payer.is_agent())
-        {
-            *agents.entry((payer.agent.as_str(), payer.runtime.as_str())).or_default() += *tally;
-        }
-        agents
-    }
-
-    /// How each agent that has a budget stands, and then the plan. A budget is for one length of
-    /// window, and says nothing about another.
-    fn budgets(&self, app: &App) -> Vec<(Option<&str>, Standing)> {
-        let settings = &app.settings.config.supervisor;
-        if self.period.window != Some(settings.budget_window) {
-            return Vec::new();
-        }
-        let of_agents = self
-            .by_agent()
-            .into_iter()
-            .map(|((agent, _), spent)| (Some(agent), spent, settings.limits_of(agent).budget));
-        let all = of_agents.chain([(None, self.by_everyone, settings.plan_budget)]);
-        all.filter_map(|(agent, spent, budget)| Some((agent, Standing::of(&spent, budget)?)))
-            .collect()
     }
 
     fn caveats(&self, app: &App) -> Vec<String> {

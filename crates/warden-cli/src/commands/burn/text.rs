@@ -1,7 +1,7 @@
 //! The report for people.
 
 use warden_burn::wall::{Axis, Wall};
-use warden_burn::{By, Outlook, Standing, Tally};
+use warden_burn::{By, Outlook, Tally};
 use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
@@ -60,9 +60,6 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
             used.cost_in_words()
         ))?;
     }
-    for (agent, Standing { percent, figures, .. }) in found.budgets(app) {
-        say(&format!("{}: {percent}% of its budget, {figures}", agent.unwrap_or("The plan")))?;
-    }
     print_windows(app, found)
 }
 
@@ -82,6 +79,7 @@ fn print_current_block(app: &App, found: &Findings) -> Done {
 }
 
 fn print_windows(app: &App, found: &Findings) -> Done {
+    found.budgets.iter().try_for_each(|budget| say(&format!("{}.", budget.in_words)))?;
     found.outlooks.iter().try_for_each(print_outlook)?;
     found.quota.iter().try_for_each(|limit| {
         say(&format!(

@@ -1,0 +1,136 @@
+//! A short way to the usage in a line. A meter reads whole histories for that alone.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use warden_core::{Event, EventSink};
+
+use super::usage::{Call, Counts, SYNTHETIC, ServerTools, Split, request};
+use crate::skim::Skim;
+
+static ASSISTANT: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"assistant\""));
+
+/// Whether `line` may tell of a call. Inside a string the quotes would be escaped.
+pub fn may_hold_usage(line: &[u8]) -> bool {
+    /// It begins both a compaction's `model_call` and a total's `modelUsage`, which come early in their lines.
+    static MODEL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"model"));
+    MODEL.find(&line[..line.len().min(512)]).is_some() || ASSISTANT.find(line).is_some()
+}
+
+#[derive(Default)]
+struct Reply<'a> {
+    kind: &'a str,
+    timestamp: &'a str,
+    is_sidechain: bool,
+    is_error: bool,
+    session: Option<&'a str>,
+    paying_session: Option<&'a str>,
+    request_id: Option<&'a str>,
+    request_ref: Option<&'a str>,
+    requested_model: Option<&'a str>,
+    id: Option<&'a str>,
+    model: &'a str,
+    stop_reason: Option<&'a str>,
+    counts: Counts<'a>,
+}
+
+/// Gives `sink` the call in a reply of the usual shape, or nothing for a subagent's echo. Returns
+/// false for any other line, which has to go the long way.
+pub fn read(line: &str, sink: &mut dyn EventSink) -> bool {
+    let (mut skim, mut reply) = (Skim::new(line), Reply::default());
+    if skim.object(|skim, key| reply.read_field(skim, key)).is_none() || !skim.rest().is_empty() {
+        return false;
+    }
+    let is_paid = reply.kind == "assistant" && !reply.is_error && reply.model != SYNTHETIC;
+    let Some(id) = reply.id.filter(|_| is_paid) else { return reply.kind == "progress" };
+    let call = Call {
+        id,
+        model: reply.model,
+        payer: reply.paying_session.or(reply.session),
+        requested_model: reply.requested_model,
+        request: Some(request(reply.request_ref.or(reply.request_id), reply.stop_reason.is_some())),
+        is_aside: false,
+    };
+    reply.counts.emit(call, &mut |kind| {
+        let mut event = Event::new(reply.timestamp.parse().ok(), kind);
+        event.in_subagent = reply.is_sidechain;
+        sink.event(event);
+    })
+}
+
+impl<'a> Reply<'a> {
+    fn read_field(&mut self, skim: &mut Skim<'a>, key: &[u8]) -> Option<()> {
+        match key {
+            b"type" => self.kind = skim.text()?,
+            b"timestamp" => self.timestamp = skim.text()?,
+            b"isSidechain" => self.is_sidechain = skim.flag()?,
+            b"isApiErrorMessage" => self.is_error = skim.flag()?,
+            b"sessionId" => self.session = skim.text_or_null()?,
+            b"requestSessionId" => self.paying_session = skim.text_or_null()?,
+            b"requestId" => self.request_id = skim.text_or_null()?,
+            b"requestRef" => self.request_ref = skim.text_or_null()?,
+            b"requestedModel" => self.requested_model = skim.text_or_null()?,
+            b"message" => skim.object(|skim, key| self.read_message_field(skim, key))?,
+            _ => skim.skip()?,
+        }
+        Some(())
+    }
+
+    fn read_message_field(&mut self, skim: &mut Skim<'a>, key: &[u8]) -> Option<()> {
+        match key {
+            b"id" => self.id = Some(skim.text()?),
+            b"model" => self.model = skim.text()?,
+            b"stop_reason" => self.stop_reason = skim.text_or_null()?,
+            b"content" => skip_content(skim)?,
+            b"usage" => skim.object(|skim, key| read_count(&mut self.counts, skim, key))?,
+            _ => skim.skip()?,
+        }
+        Some(())
+    }
+}
+
+fn read_count<'a>(counts: &mut Counts<'a>, skim: &mut Skim<'a>, key: &[u8]) -> Option<()> {
+    match key {
+        b"input_tokens" => counts.input_tokens = Some(skim.count()?),
+        b"output_tokens" => counts.output_tokens = Some(skim.count()?),
+        b"cache_creation_input_tokens" => counts.cache_creation_input_tokens = Some(skim.count()?),
+        b"cache_read_input_tokens" => counts.cache_read_input_tokens = Some(skim.count()?),
+        b"cache_creation" => {
+            let ephemeral_1h_input_tokens = count_in(skim, b"ephemeral_1h_input_tokens")?;
+            counts.cache_creation = Some(Split { ephemeral_1h_input_tokens });
+        }
+        b"server_tool_use" => {
+            let web_search_requests = count_in(skim, b"web_search_requests")?;
+            counts.server_tool_use = Some(ServerTools { web_search_requests });
+        }
+        b"speed" => counts.speed = skim.text_or_null()?.map(Into::into),
+        b"inference_geo" => counts.inference_geo = skim.text_or_null()?.map(Into::into),
+        // A single round has the counts of the whole call.
+        b"iterations" if skim.takes(b"[") => {
+            if !skim.takes(b"]") {
+                skim.skip()?;
+                skim.takes(b"]").then_some(())?;
+            }
+        }
+        _ => skim.skip()?,
+    }
+    Some(())
+}
+
+/// The count under the key `wanted`, if the object has one.
+fn count_in(skim: &mut Skim<'_>, wanted: &[u8]) -> Option<Option<u64>> {
+    let mut count = None;
+    let field = |skim: &mut Skim<'_>, key: &[u8]| match key == wanted {
+        true => skim.count().map(|found| count = Some(found)),
+        false => skim.skip(),
+    };
+    skim.object(field).map(|()| count)
+}
+
+/// A reply's content is most of its line, and searching for its end is faster than stepping through it.
+fn skip_content(skim: &mut Skim<'_>) -> Option<()> {
+    static END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#"],"stop_reason":"#));
+    let Some(length) = END.find(skim.rest()) else { return skim.skip() };
+    // A line that was cut off can have another run into it, whose counts are not its own.
+    ASSISTANT.find(&skim.rest()[..length]).is_none().then(|| skim.advance(length + 1))
+}

@@ -1,0 +1,190 @@
+//! Holding a running turn, a day, a month and many hosts to a budget.
+
+use std::collections::BTreeMap;
+
+use warden_core::policy::Span;
+use warden_supervisor::TimeZone;
+
+use crate::*;
+
+impl World {
+    /// A call within the running turn, and then the check that a plugin asks for. That runs in a
+    /// process with none of the settings.
+    async fn call_and_check(&self, output: u64) -> bool {
+        let mut usage = Usage::default();
+        (usage.call_id, usage.model, usage.output) = (self.now().to_string(), "m".into(), output);
+        self.add(EventKind::Usage(usage), Activity::Running);
+        let other = self.builder().settings(Settings::default()).build().unwrap();
+        other.check_turn(self.runtime.id(), &self.key, false).await.unwrap()
+    }
+
+    fn paused_until(&self) -> Option<String> {
+        Some(self.seen().refusal?.until?.to_string())
+    }
+}
+
+#[tokio::test]
+async fn a_turn_is_stopped_at_its_budget_keeps_its_session_and_goes_on_when_there_is_room() {
+    let world = World::enforcing();
+    world.scan().await;
+    let (generation, sender) = (world.seen().state.mark.generation, Sender::guest("irc:ann"));
+    world.add(
+        EventKind::Prompt(Prompt::from_sender("Count the crates", sender.clone())),
+        Activity::Running,
+    );
+    assert!(!world.call_and_check(100).await);
+    world.wait(600);
+    assert!(!world.call_and_check(899).await);
+    assert!(world.call_and_check(1).await);
+    assert_eq!(world.seen().state.activity, Activity::Aborted);
+
+    world.scan_after(17_000).await;
+    assert!(world.seen().refusal.is_some());
+    // With a tenth of the budget free, it would be stopped again at once.
+    world.scan_after(500).await;
+    assert!(world.seen().refusal.is_none() && world.seen().wakes.is_empty());
+    world.scan_after(600).await;
+    let seen = world.seen();
+    let [wake] = &seen.wakes[..] else { panic!("{:?}", seen.wakes) };
+    assert!(
+        wake.text.contains("> Count the crates") && wake.text.contains("The pause is over"),
+        "{wake:?}"
+    );
+    assert_eq!((&wake.sender, &seen.state.mark.generation), (&Some(sender), &generation));
+    assert_eq!(
+        world.history(),
+        [
+            "pause budget",
+            "alert pause",
+            "abort budget",
+            "alert budget",
+            "alert warn",
+            "resume budget",
+            "wake unanswered"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn no_turn_is_stopped_without_enforcement_or_after_a_resume_by_hand() {
+    let mut world = World::enforcing();
+    world.settings.limits.enforce = false;
+    world.scan().await;
+    world.ask("Go on");
+    assert!(!world.call_and_check(5000).await);
+    world.settings.limits.enforce = true;
+    world.scan().await;
+    assert!(world.call_and_check(1).await);
+    world.engine().resume(world.runtime.id(), "scout").await.unwrap();
+    assert_eq!(world.seen().wakes.len(), 1);
+    assert!(!world.call_and_check(5000).await);
+}
+
+#[tokio::test]
+async fn a_pause_by_hand_stops_only_a_turn_that_is_beginning() {
+    let (world, id) = (World::new(), FakeRuntime::default().id().clone());
+    world.ask("Go on");
+    world.engine().pause(&id, "scout", "asked").await.unwrap();
+    for is_beginning in [false, true] {
+        assert_eq!(
+            world.engine().check_turn(&id, &world.key, is_beginning).await.unwrap(),
+            is_beginning
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_stopped_subagents_parent_is_woken_once() {
+    let (world, helper) = (World::enforcing(), SessionKey::new("scout", "helper"));
+    world.spend(0, 1000);
+    world.scan().await;
+    world.runtime.chat(&helper, |chat| {
+        (chat.state.one_shot, chat.state.parent) = (true, Some(world.key.channel.clone()));
+        chat.state.activity = Activity::Running;
+    });
+    for _ in 0..2 {
+        assert!(world.engine().check_turn(world.runtime.id(), &helper, false).await.unwrap());
+    }
+    // No warden ran for longer than a wake usually lives.
+    world.scan_after(DAY).await;
+    world.scan().await;
+    let wakes = world.seen().wakes;
+    assert!(
+        matches!(&wakes[..], [wake] if wake.text.contains("your subagent was stopped")),
+        "{wakes:?}"
+    );
+    assert!(world.runtime.chat(&helper, |chat| chat.wakes.is_empty()));
+}
+
+#[tokio::test]
+async fn a_day_and_a_month_are_those_of_the_calendar_in_the_local_zone() {
+    let mut world = World::new();
+    let limits = &mut world.settings.limits;
+    (limits.enforce, limits.day_budget.tokens, limits.month_budget.cents) = (true, 1000, 1);
+    let scan_after = async |seconds| {
+        world.wait(seconds);
+        let supervisor = world.builder().time_zone(TimeZone::fixed(jiff::tz::offset(2))).build();
+        supervisor.unwrap().scan().await.unwrap();
+        world.paused_until()
+    };
+    world.spend(0, 600);
+    assert_eq!(scan_after(6 * 3600).await, None);
+    world.spend(0, 400);
+    assert_eq!(scan_after(0).await.as_deref(), Some("2026-12-23T22:00:00Z"));
+    assert!(scan_after(11 * 3600).await.is_some());
+    assert_eq!(scan_after(3600).await, None);
+    world.spend(0, 1000);
+    assert_eq!(scan_after(0).await.as_deref(), Some("2026-12-31T22:00:00Z"));
+    assert!(scan_after(7 * DAY).await.is_some());
+    assert_eq!(scan_after(DAY).await, None);
+}
+
+/// The tokens of each warden, or `None` while the service is away.
+#[derive(Clone, Default)]
+struct Fleet(Arc<Mutex<Option<BTreeMap<String, u64>>>>);
+
+#[async_trait]
+impl Hosts for Fleet {
+    async fn spent(&self, _: Span, _: Duration) -> Result<BTreeMap<String, Spent>> {
+        let figure = |(id, tokens)| {
+            let mut spent = Spent::default();
+            spent.tokens = tokens;
+            (id, spent)
+        };
+        let all = self
+            .0
+            .lock()
+            .unwrap()
+            .clone()
+            .ok_or_else(|| Error::new(ErrorKind::Unavailable, "away"))?;
+        Ok(all.into_iter().map(figure).collect())
+    }
+}
+
+#[tokio::test]
+async fn the_plan_counts_other_hosts_by_their_last_figure_for_as_long_as_its_window_lasts() {
+    let (mut world, fleet) = (World::new(), Fleet::default());
+    (world.settings.limits.enforce, world.settings.plan_budget.tokens) = (true, 1000);
+    let standing_after = async |seconds| {
+        world.wait(seconds);
+        let supervisor = world.builder().hosts(fleet.clone()).build().unwrap();
+        supervisor.scan().await.unwrap();
+        supervisor.budgets(&Default::default()).unwrap().remove(0).in_words
+    };
+    let own_id = world.engine().id().unwrap();
+    *fleet.0.lock().unwrap() = Some([(own_id, 90), ("other".into(), 500)].into());
+    world.spend(0, 100);
+    assert!(standing_after(0).await.ends_with(": 600 of 1,000 tokens, with 1 other host"));
+    *fleet.0.lock().unwrap() = None;
+    world.wait(597);
+    world.spend(0, 400);
+    let said = standing_after(0).await;
+    assert!(
+        said.ends_with("1,000 tokens, with the figures of 1 other host from 10 min ago (away)"),
+        "{said}"
+    );
+    assert!(world.paused_until().is_some());
+    assert!(standing_after(17_500).await.contains(": 400 of 1,000 tokens"));
+    assert_eq!(world.paused_until(), None);
+    assert_eq!(world.history().iter().filter(|deed| *deed == "alert hosts").count(), 1);
+}
