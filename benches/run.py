@@ -78,8 +78,8 @@ def write_transcript(path: Path, size: int, huge_every: int = 0) -> None:
                 return
 
 
-def write_fleet(home: Path, chats: int, status: str) -> None:
-    """One CLI-backed agent in the JSON store, whose first chat is bound to the session `s`."""
+def write_fleet(home: Path, chats: int, status: str, bound: int = 1) -> None:
+    """One CLI-backed agent in the JSON store. Its first `bound` chats have a session `s0`, `s1`…"""
     folder = home / ".openclaw/agents/a/sessions"
     folder.mkdir(parents=True, exist_ok=True)
     config = {"gateway": {"port": 1}, "agents": {"list": [{"id": "a", "model": "claude-cli/m"}]}}
@@ -91,7 +91,8 @@ def write_fleet(home: Path, chats: int, status: str) -> None:
         message = {"role": "user", "content": "Where is my parcel?"}
         record = {"type": "message", "timestamp": stamp(NOW - 600), "message": message}
         (folder / f"c{chat}.jsonl").write_bytes(line(record))
-    store["agent:a:0"]["cliSessionIds"] = {"claude-cli": "s"}
+    for chat in range(bound):
+        store[f"agent:a:{chat}"]["cliSessionIds"] = {"claude-cli": f"s{chat}"}
     (folder / "sessions.json").write_bytes(line(store))
 
 
@@ -100,7 +101,7 @@ def measure(home: Path, *arguments: str, **settings: str) -> timing.Run:
 
 
 def broken_session(home: Path) -> None:
-    write_transcript(home / ".claude/projects/p/s.jsonl", 50 * MB)
+    write_transcript(home / ".claude/projects/p/s0.jsonl", 50 * MB)
     runs = []
     for _ in range(RUNS):
         shutil.rmtree(home / ".local", ignore_errors=True)
@@ -132,11 +133,29 @@ def quiet_fleet(home: Path) -> None:
     report("`scan` of 1,000 unchanged chats", [measure(home, "scan") for _ in range(RUNS)])
 
 
+def large_fleet(home: Path) -> None:
+    write_fleet(home, 10_000, "done")
+    report("First `scan` of 10,000 live chats", [measure(home, "scan")])
+
+
+def many_rotations(home: Path) -> None:
+    chats = 63
+    write_transcript(home / ".claude/projects/p/s0.jsonl", 10 * MB)
+    for chat in range(1, chats):
+        shutil.copy(*(home / f".claude/projects/p/s{own}.jsonl" for own in [0, chat]))
+    # If most of a fleet is due at once, only one chat a minute is rotated.
+    write_fleet(home, 2 * chats, "done", bound=chats)
+    run = measure(home, "scan", WARDEN_MAX_TOKENS="1000")
+    log = (home / ".local/state/session-warden/scan.log").read_text()
+    assert log.count("ROTATE complete") == chats, log
+    report(f"A `scan` that rotates {chats} sessions of 10 MB", [run])
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     print(timing.HEADING)
-    for benchmark in [broken_session, huge_transcript, quiet_fleet]:
+    for benchmark in [broken_session, huge_transcript, quiet_fleet, large_fleet, many_rotations]:
         with tempfile.TemporaryDirectory() as home:
             benchmark(Path(home))
 

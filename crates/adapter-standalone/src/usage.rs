@@ -81,19 +81,18 @@ fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, found: &
         }
     };
     let mut visit = |entry: DirEntry| {
-        let (path, name) = (entry.path(), entry.file_name());
-        let (name, kind) = (name.to_str()?, entry.file_type().ok()?);
-        let session = session.unwrap_or(name.trim_end_matches(".jsonl"));
-        if kind.is_dir() && !matches!(name, "tool-results" | "memory") {
+        let (name, kind) = (entry.file_name().into_string().ok()?, entry.file_type().ok()?);
+        let (path, session) =
+            (folder.join(&name), session.unwrap_or(name.trim_end_matches(".jsonl")));
+        if kind.is_dir() && !matches!(&*name, "tool-results" | "memory") {
             gather(&path, Some(session), depth.checked_sub(1)?, rules, found);
         } else if holds_events(&path) {
             let file = if kind.is_symlink() { path.metadata() } else { entry.metadata() }.ok()?;
-            let stamp = files::stamp_of(&file) + rules;
-            let mut source = Source::new(path.to_str()?, &SessionKey::new("", ""), session, stamp);
+            let (stamp, id) = (files::stamp_of(&file) + rules, path.to_str()?);
             // As in a rotation's archive, its name is its path from the project's folder on.
-            let levels = usize::from(DEPTH - depth) + 1;
-            source.name =
-                PathBuf::from_iter(path.iter().skip(path.iter().count() - levels)).to_str()?.into();
+            let (before_name, _) = id.rmatch_indices('/').nth(usize::from(DEPTH - depth))?;
+            let mut source =
+                Source::named(id, &id[before_name + 1..], &SessionKey::new("", ""), session, stamp);
             (source.path, source.restorable) = (Some(path), true);
             source.modified = file.modified().ok().and_then(|time| time.try_into().ok());
             found.sources.push(source);

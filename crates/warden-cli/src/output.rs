@@ -86,7 +86,10 @@ pub fn say_in(style: Style, text: &str) -> Done {
 }
 
 pub fn say_json(value: &Value) -> Done {
-    Ok(writeln!(io::stdout(), "{value:#}")?)
+    // Or else each few lines would be a write of their own.
+    let mut out = io::BufWriter::with_capacity(64 << 10, io::stdout());
+    writeln!(out, "{value:#}")?;
+    Ok(out.flush()?)
 }
 
 /// Prints the changes that were made, or would be.

@@ -89,12 +89,23 @@ pub struct Source {
 impl Source {
     /// A source of `session` in `generation`, archived under a name made from `id`.
     pub fn new(id: &str, session: &SessionKey, generation: &str, stamp: String) -> Self {
+        Self::named(id, &crate::text::safe_name(id), session, generation, stamp)
+    }
+
+    /// The same, archived under `name`.
+    pub fn named(
+        id: &str,
+        name: &str,
+        session: &SessionKey,
+        generation: &str,
+        stamp: String,
+    ) -> Self {
         Self {
             id: id.to_owned(),
             session: session.clone(),
             generation: generation.to_owned(),
             stamp,
-            name: crate::text::safe_name(id),
+            name: name.to_owned(),
             path: None,
             restorable: false,
             modified: None,

@@ -1,5 +1,6 @@
 //! Doing to one chat what its verdict calls for.
 
+use futures_util::StreamExt;
 use warden_core::policy::{Action, Finding, Reason, Verdict};
 use warden_core::{Activity, Error, Result};
 
@@ -10,14 +11,18 @@ use crate::outbox::Wake;
 use crate::slow::OVERDUE;
 use crate::{ChatReport, Deed, Outcome};
 
+/// Much of the care of a chat is waiting for the disk.
+const TENDED_AT_ONCE: usize = 3;
+
 pub async fn tend(chats: Vec<Chat>) {
-    for chat in chats {
+    let tend_one = async |chat: Chat| {
         if let Err(error) =
             within(OVERDUE, &chat.id.runtime, "reading a chat", chat.tend_if_free()).await
         {
             chat.failed(error);
         }
-    }
+    };
+    futures_util::stream::iter(chats).for_each_concurrent(TENDED_AT_ONCE, tend_one).await;
 }
 
 pub fn obstacle(report: &ChatReport) -> Option<Outcome> {

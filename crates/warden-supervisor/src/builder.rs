@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::rest::Rests;
 use crate::store::{Access, JOURNAL, Store};
 use crate::{Job, Moment, Prices, Proposal, Settings, Step, Supervisor, TimeZone};
 
+const WORKERS: usize = 6;
 /// Each call may be a whole Claude Code process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
 const STORE: &str = "warden.sqlite";
@@ -65,6 +67,8 @@ pub(crate) struct Engine {
     pub job_calls: Semaphore,
     /// For the rounds of care that passes start. With two, a long one holds up no new chat.
     pub rounds: Semaphore,
+    /// For reading and archiving a runtime's chats, each of which takes several megabytes meanwhile.
+    pub workers: HashMap<RuntimeId, Semaphore>,
     pub locks: Arc<LocalLocks>,
     pub ledger: Ledger,
     pub rests: Rests,
@@ -234,7 +238,9 @@ impl Builder {
                 .and_then(|()| Store::open(&folder.join(STORE), JOURNAL, Access::Mend))?,
         };
         let model_calls = Semaphore::new(MODEL_CALLS_AT_ONCE);
+        let workers = ids.into_iter().map(|id| (id.clone(), Semaphore::new(WORKERS))).collect();
         Ok(Supervisor(Arc::new(Engine {
+            workers,
             parts: self.parts,
             store,
             model_calls,

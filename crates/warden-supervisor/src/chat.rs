@@ -162,6 +162,7 @@ impl Chat {
         &self,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> T {
+        let _worker = self.supervisor.0.workers[&self.id.runtime].acquire().await;
         let chat = self.clone();
         blocking(move || work(&chat)).await
     }

@@ -62,7 +62,12 @@ impl Chat {
     ) -> Result<Vec<Result<PathBuf>>> {
         let mut results = Vec::new();
         if let Some(path) = &handoff.full_text_at {
-            files::write(path, handoff.render_full().as_bytes())?;
+            let text = handoff.render_full();
+            // A live chat's text is made again from its transcript, so it need not wait for the disk.
+            match Some(path) == self.handoff_path("").as_ref() {
+                true => files::publish(path, text.as_bytes())?,
+                false => drop(files::write(path, text.as_bytes())?),
+            }
             results.push(Ok(path.clone()));
         }
         let caption =

@@ -12,6 +12,7 @@ use crate::handoffs::Basis;
 use crate::judge::Circumstances;
 use crate::memory::session_label;
 use crate::outbox::Wake;
+use crate::store::Changes;
 
 /// A runtime is settled after each of this many turns in a generation that we began.
 const UNSETTLED_TURNS: u64 = 3;
@@ -120,6 +121,7 @@ impl Chat {
         remedies.last_retry = None;
         let mut lineage =
             Lineage { generation: state.mark.generation.clone(), remedies, ..Lineage::default() };
+        let is_new = old.is_none();
         let handoff = match (old, state.began) {
             (None, _) => self.inherited_from_bash(&layout),
             (Some(_), Began::ByPerson) => self.keep_only_pinned_rules(&layout)?,
@@ -144,8 +146,14 @@ impl Chat {
                 Some(handoff)
             }
         };
-        self.store()
-            .commit(|changes| changes.begin_generation(&self.id, &lineage, handoff.as_ref()))?;
+        let begin =
+            |changes: &Changes<'_>| changes.begin_generation(&self.id, &lineage, handoff.as_ref());
+        // A chat that is seen for the first time would just be seen so again.
+        if is_new && handoff.is_none() {
+            self.store().note(begin)
+        } else {
+            self.store().commit(begin)
+        }?;
         Ok(lineage)
     }
 

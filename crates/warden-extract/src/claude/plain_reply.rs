@@ -8,13 +8,13 @@ use warden_core::{Event, EventSink};
 use super::usage::{Call, Counts, SYNTHETIC, ServerTools, Split, request};
 use crate::skim::Skim;
 
-static ASSISTANT: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"assistant\""));
-
 /// Whether `line` may tell of a call. Inside a string the quotes would be escaped.
 pub fn may_hold_usage(line: &[u8]) -> bool {
-    /// It begins both a compaction's `model_call` and a total's `modelUsage`, which come early in their lines.
+    /// It comes early in a reply, and begins a compaction's `model_call` and a total's `modelUsage`.
     static MODEL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"model"));
-    MODEL.find(&line[..line.len().min(512)]).is_some() || ASSISTANT.find(line).is_some()
+    /// A reply can also follow a line that was cut off. The rare letters make this search fast.
+    static COUNT: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("_tokens\""));
+    MODEL.find(&line[..line.len().min(512)]).is_some() || COUNT.find(line).is_some()
 }
 
 #[derive(Default)]
@@ -130,7 +130,9 @@ fn count_in(skim: &mut Skim<'_>, wanted: &[u8]) -> Option<Option<u64>> {
 /// A reply's content is most of its line, and searching for its end is faster than stepping through it.
 fn skip_content(skim: &mut Skim<'_>) -> Option<()> {
     static END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#"],"stop_reason":"#));
+    static START: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#""content":["#));
     let Some(length) = END.find(skim.rest()) else { return skim.skip() };
     // A line that was cut off can have another run into it, whose counts are not its own.
-    ASSISTANT.find(&skim.rest()[..length]).is_none().then(|| skim.advance(length + 1))
+    START.find(&skim.rest()[..length]).is_none().then_some(())?;
+    skim.advance(length + 1)
 }

@@ -67,29 +67,33 @@ fn read_whole_lines(
     sink: &mut dyn EventSink,
 ) -> io::Result<(u64, Vec<u8>)> {
     let mut input = BufReader::with_capacity(64 << 10, input);
-    let (mut length, mut line) = (0, Vec::new());
+    // Most lines lie whole in the buffer, and need no copy. `begun` has the start of one that does not.
+    let (mut length, mut begun, mut begun_length) = (0, Vec::new(), 0);
     loop {
-        // Most lines lie whole in the buffer, and need no copy.
         let (buffer, mut start) = (input.fill_buf()?, 0);
+        if buffer.is_empty() {
+            return Ok((length, begun));
+        }
         for end in memchr::memchr_iter(b'\n', buffer) {
-            read_record(&buffer[start..end], format, memo, sink);
-            start = end + 1;
+            let line = &buffer[start..end];
+            if begun_length == 0 {
+                read_record(line, format, memo, sink);
+            } else if begun_length + line.len() < MAX_LINE {
+                begun.extend_from_slice(line);
+                read_record(&begun, format, memo, sink);
+            } else {
+                sink.damaged();
+            }
+            length += (begun_length + line.len() + 1) as u64;
+            begun.clear();
+            (begun_length, start) = (0, end + 1);
         }
-        input.consume(start);
-        length += start as u64;
-        line.clear();
-        input.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line)?;
-        if line.ends_with(b"\n") {
-            read_record(&line, format, memo, sink);
-        } else if line.len() == MAX_LINE
-            && let Some(rest) = skip_line(&mut input)?
-        {
-            length += rest;
-            sink.damaged();
-        } else {
-            return Ok((length, line));
+        begun_length += buffer.len() - start;
+        if begun.len() < MAX_LINE {
+            begun.extend_from_slice(&buffer[start..]);
         }
-        length += line.len() as u64;
+        let read = buffer.len();
+        input.consume(read);
     }
 }
 
@@ -114,19 +118,4 @@ fn parse_object(
     sink: &mut dyn EventSink,
 ) -> bool {
     text.starts_with('{') && text.ends_with('}') && format.parse(text, memo, sink)
-}
-
-/// The number of bytes up to and including the next line break, if there is one.
-fn skip_line(input: &mut impl BufRead) -> io::Result<Option<u64>> {
-    let mut skipped = 0;
-    loop {
-        let buffer = input.fill_buf()?;
-        let end = memchr::memchr(b'\n', buffer).map(|at| at + 1);
-        let taken = end.unwrap_or(buffer.len());
-        input.consume(taken);
-        skipped += taken as u64;
-        if end.is_some() || taken == 0 {
-            return Ok(end.map(|_| skipped));
-        }
-    }
 }

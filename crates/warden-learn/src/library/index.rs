@@ -43,7 +43,8 @@ impl Library {
         let mut attempt = || {
             let mut index = Index(Connection::open(&path)?);
             index.0.busy_timeout(Duration::from_secs(60))?;
-            index.0.pragma_update(None, "synchronous", "NORMAL")?;
+            // If a power cut damages it, it is made again.
+            index.0.pragma_update(None, "synchronous", "OFF")?;
             if index.0.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(0) {
                 index.0.execute_batch(SCHEMA)?;
                 index.catch_up(self, true)?;

@@ -1,6 +1,11 @@
 -- Whether any of a row's calls has extras, so that its sums alone do not give its price.
 ALTER TABLE spend ADD COLUMN has_extras INTEGER NOT NULL DEFAULT 0;
 
+-- The calls are most of a row, and a report reads only the sums.
+CREATE INDEX spend_sums ON spend (
+    quarter, payer, model, last_at, context, count,
+    input, output, cache_write, cache_write_1h, cache_read, has_extras
+);
 CREATE INDEX spend_by_payer ON spend (payer, quarter);
 
 -- Format 1 took all calls that a relay gave one id for one call.

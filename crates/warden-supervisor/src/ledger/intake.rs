@@ -13,15 +13,9 @@ use super::writing::{Batch, Position};
 use crate::Supervisor;
 
 /// So many parts may wait, so that the readers go on during a commit.
-const WAITING: usize = 512;
+const WAITING: usize = 384;
 /// Each commit rewrites much of the index of calls, and what waits for one takes memory.
-const BATCH: usize = 60_000;
-
-/// How many times `BATCH` and `WAITING` a reading of so many sources gets. It has a larger index
-/// to rewrite, so it commits less often, as far as memory allows.
-fn scale_for(sources: usize) -> usize {
-    (1 + sources / 5000).min(4)
-}
+const BATCH: usize = 48_000;
 
 /// How far a reading has got.
 #[derive(Clone, Copy, Debug)]
@@ -105,18 +99,23 @@ impl Supervisor {
         drop(known);
         jobs.sort_by_key(|job| std::cmp::Reverse(job.source.modified.unwrap_or(Timestamp::MAX)));
 
-        let scale = scale_for(jobs.len());
-        let (sender, receiver) = sync_channel::<Batch>(WAITING * scale);
+        let (sender, receiver) = sync_channel::<Batch>(WAITING);
         let (mut progress, mut batch) = (Progress { done: 0, total: jobs.len() }, Batch::default());
         let faults = std::thread::scope(|scope| {
             let readers = scope.spawn(move || on_every_core(jobs, |job| job.read(&sender).err()));
             // If this fails, the receiver is dropped, and the readers' work goes nowhere.
+            let nearly_all = progress.total - progress.total / 8;
             for part in receiver {
+                let was_done = progress.done;
                 progress.done += part.positions.len();
                 metered.skipped +=
                     part.positions.iter().map(|(_, position)| position.skipped).sum::<u64>();
                 batch.append(part);
-                if batch.calls.len() >= BATCH * scale {
+                // No reading goes on beside the last commit, so this keeps that one short.
+                let is_nearly_done = was_done < nearly_all
+                    && progress.done >= nearly_all
+                    && batch.calls.len() > BATCH / 4;
+                if batch.calls.len() >= BATCH || is_nearly_done {
                     ledger.write(file, &mut batch)?;
                 }
                 on_progress(progress);

@@ -1,9 +1,10 @@
 //! Reading the ledger.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
 
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, OptionalExtension, Row};
 use warden_burn::{Blocks, Payer, Price, Prices, Spend, Tally};
 use warden_core::{Result, Timestamp};
 
@@ -52,16 +53,23 @@ impl Supervisor {
         let millis = period.start().as_millisecond()..=period.end().as_millisecond();
         let edges = [*millis.start(), *millis.end()].map(quarter_of);
         self.ledger()?.with(|db| {
-            // One snapshot, or a row could name a payer that was added after the payers were read.
+            // One snapshot, or a row could name a model that was added after the models were read.
             let db = db.transaction()?;
-            let (payers, models) = (payers(&db)?, models(&db, prices)?);
+            let (mut payers, models) = (HashMap::new(), models(&db, prices)?);
+            let mut select_calls = db.prepare_cached("SELECT calls FROM spend WHERE rowid = ?")?;
             let mut select = db.prepare_cached(
-                "SELECT * FROM spend WHERE quarter BETWEEN ? AND ? ORDER BY quarter",
+                "SELECT quarter, payer, model, last_at, context, count, input, output, cache_write, \
+                 cache_write_1h, cache_read, rowid, has_extras FROM spend INDEXED BY spend_sums \
+                 WHERE quarter BETWEEN ? AND ? ORDER BY quarter",
             )?;
             let mut rows = select.query(edges)?;
             while let Some(row) = rows.next()? {
                 let key = (row.get(0)?, row.get(1)?, row.get(2)?);
-                let Some((payer, (model, price))) = payers.get(&key.1).zip(models.get(&key.2))
+                let payer = match payers.entry(key.1) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(payer(&db, key.1)?),
+                };
+                let Some((payer, (model, price))) = payer.as_ref().zip(models.get(&key.2))
                 else {
                     continue;
                 };
@@ -78,7 +86,8 @@ impl Supervisor {
                 };
                 let needs_each = row.get(12)? || price.is_some_and(|price| price.depends_on_size());
                 if one_by_one || edges.contains(&key.0) || needs_each {
-                    let calls = Call::unpack(key, row.get_ref(11)?.as_blob()?);
+                    let packed: Vec<u8> = select_calls.query_row([row.get::<_, i64>(11)?], |row| row.get(0))?;
+                    let calls = Call::unpack(key, &packed);
                     let calls: Vec<_> = calls.filter(|call| millis.contains(&call.at)).collect();
                     for calls in calls.chunks(if one_by_one { 1 } else { usize::MAX }) {
                         let cost = |price| calls.iter().map(|call| cost_of(call, price)).sum();
@@ -112,15 +121,14 @@ fn sums_in(row: &Row<'_>) -> Sql<Sums> {
     Ok(Sums { last_at: row.get(3)?, context, count: count(5)?, tokens })
 }
 
-fn payers(db: &Connection) -> Sql<HashMap<i64, Payer>> {
+fn payer(db: &Connection, id: i64) -> Sql<Option<Payer>> {
     let payer = |row: &Row<'_>| {
-        let (id, mut payer) = (row.get(5)?, Payer::default());
+        let mut payer = Payer::default();
         (payer.runtime, payer.agent, payer.channel, payer.project, payer.solo) = row.try_into()?;
-        Ok((id, payer))
+        Ok(payer)
     };
-    db.prepare_cached("SELECT runtime, agent, channel, project, solo, id FROM payers")?
-        .query_map([], payer)?
-        .collect()
+    let sql = "SELECT runtime, agent, channel, project, solo FROM payers WHERE id = ?";
+    db.prepare_cached(sql)?.query_row([id], payer).optional()
 }
 
 fn models(db: &Connection, prices: &Prices) -> Sql<HashMap<i64, (String, Option<Price>)>> {

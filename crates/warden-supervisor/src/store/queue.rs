@@ -33,10 +33,10 @@ impl Store {
         self.with(|db| db.query_row(sql, [], |row| row.try_into()))
     }
 
-    /// The page that has failed least often and waited longest, with its key.
+    /// The page that has waited longest, with its key.
     pub fn next_page(&self, lane: &str) -> Result<Option<(String, Page)>> {
         let sql = "SELECT key, item FROM outbox WHERE rowid = (SELECT rowid FROM outbox \
-            WHERE lane = ? AND closed_at IS NULL ORDER BY attempts, rowid LIMIT 1)";
+            WHERE lane = ? AND closed_at IS NULL ORDER BY due_at, rowid LIMIT 1)";
         let found = |row: &rusqlite::Row<'_>| row.try_into().map(|(key, Json(page))| (key, page));
         self.with(|db| db.prepare_cached(sql)?.query_row([lane], found).optional())
     }
@@ -82,7 +82,10 @@ impl Changes<'_> {
     pub fn settle_page(&self, key: &str, is_done: bool) -> Sql {
         let sql = match is_done {
             true => "DELETE FROM outbox WHERE key = ?",
-            false => "UPDATE outbox SET attempts = attempts + 1 WHERE key = ?",
+            false => {
+                "UPDATE outbox SET attempts = attempts + 1, due_at = (SELECT max(due_at) + 1 FROM outbox others \
+                WHERE others.lane = outbox.lane AND others.closed_at IS NULL) WHERE key = ?"
+            }
         };
         self.run(sql, [key]).map(drop)
     }
