@@ -10,7 +10,21 @@ from pathlib import Path
 
 import hermes_lab as lab
 import learning_script as learning
-from harness import BIN, LAB, LAP_TOKENS, LAPS, Log, budget_of_two_laps, daemon, files_with, spawn, status_of, until, variables, warden
+from harness import (
+    BIN,
+    LAB,
+    LAP_TOKENS,
+    LAPS,
+    Log,
+    budget_of_two_laps,
+    daemon,
+    files_with,
+    spawn,
+    status_of,
+    until,
+    variables,
+    warden,
+)
 from hermes_lab import IS_NEW, STATE, Chat, requests
 
 HANDOFF = "Handoff from your previous session"
@@ -353,7 +367,9 @@ class B_WithTheHook(unittest.TestCase):
     @unittest.skipUnless(IS_NEW, "the older gateway takes no plugin")
     def test_enforcement_stops_a_turn_at_its_budget_and_answers_all_after_the_reset(self):
         def laps():
-            return [e for e in lab.MODEL.read() if (e["usage"] or {}).get("completion") == LAP_TOKENS]
+            return [
+                e for e in lab.MODEL.read() if (e["usage"] or {}).get("completion") == LAP_TOKENS
+            ]
 
         chat, newcomer, budget = Chat(), Chat(), budget_of_two_laps("ada")
         self.addCleanup(warden, "scan")

@@ -93,7 +93,7 @@ def calling_agent() -> Any:
 
 
 def must_stop(agent: Any, is_first_call: bool) -> bool:
-    """If session-warden fails or is slow, only a known pause counts."""
+    """A chat's turn stops only if session-warden says so, as only that brings it back later."""
     # A subagent is part of a turn that is already running.
     is_first_call = is_first_call and agent.platform != "subagent"
     checks, pause = in_force("checks.json"), in_force("paused.json")
@@ -107,8 +107,7 @@ def must_stop(agent: Any, is_first_call: bool) -> bool:
     with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
         if run_warden(arguments, CHECK_SECONDS).stdout.strip() == "stop":
             return True
-    pause = in_force("paused.json")
-    return pause is not None and (is_first_call or pause["until"] is not None)
+    return not chat and pause is not None and (is_first_call or pause["until"] is not None)
 
 
 def before_model_call(

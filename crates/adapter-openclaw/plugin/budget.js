@@ -15,7 +15,8 @@ const holds = (slot) => (slot?.until ?? 0) > Date.now();
 
 /**
  * Whether the agent has used up a budget. session-warden then pauses it, and ends the turn of
- * `sessionKey` if that is given. If session-warden fails or is slow, only a known pause counts.
+ * `sessionKey` if that is given. If it fails, the call goes ahead, because nothing would bring a
+ * stopped turn back. If it is slow, only a known pause counts.
  * @type {(agentId: string, sessionKey?: string) => Promise<boolean>}
  */
 export async function isOverBudget(agentId, sessionKey) {
@@ -29,8 +30,8 @@ export async function isOverBudget(agentId, sessionKey) {
       .catch(() => false)
       .finally(() => underWay.delete(key));
   underWay.set(key, check);
-  const late = new Promise((resolve) => setTimeout(resolve, PATIENCE_MS, false).unref());
-  return (await Promise.race([check, late])) || holds(read(agentId, "paused"));
+  const late = new Promise((resolve) => setTimeout(resolve, PATIENCE_MS).unref());
+  return (await Promise.race([check, late])) ?? holds(read(agentId, "paused"));
 }
 
 /** @type {(api: {on: (hook: string, handler: (event: any, context: any) => unknown) => void}) => void} */
@@ -40,8 +41,10 @@ export function holdToBudgets(api) {
   );
   // The gateway takes the stop for a failure, and would advise a /new, which throws the work away.
   /** @type {(sessionKey?: string, text?: string) => object | undefined} */
-  const hushed = (sessionKey = "", text = "") =>
-    underWay.has(sessionKey) && text.startsWith("⚠️") ? { cancel: true } : undefined;
+  const hushed = (sessionKey = "", text = "") => {
+    const isBeingStopped = underWay.has(sessionKey) && holds(read(sessionKey.split(":")[1] ?? "", "paused"));
+    return isBeingStopped && text.startsWith("⚠️") ? { cancel: true } : undefined;
+  };
   api.on("reply_payload_sending", ({ payload, sessionKey }) => hushed(sessionKey, payload.text));
   api.on("message_sending", ({ content }, { sessionKey }) => hushed(sessionKey, content));
 }

@@ -49,6 +49,7 @@ struct Message<'a> {
     model: Raw<'a>,
     usage: Raw<'a>,
     response_id: Raw<'a>,
+    timestamp: Raw<'a>,
     stop_reason: Raw<'a>,
     error_message: Raw<'a>,
     tool_call_id: Raw<'a>,
@@ -279,14 +280,20 @@ fn usage(record: &Record<'_>, message: &Message<'_>) -> Option<Usage> {
     }
     let counts: Counts = parse(message.usage)?;
     let mut usage = Usage::default();
-    // A record's own id is too short to be alone in a long history.
-    let of_record = [record.id, record.timestamp].map(|field| string(field).unwrap_or_default());
     match string(message.response_id).filter(|id| !id.is_empty()) {
         Some(id) => {
             usage.call_id = id.into();
-            usage.request = Some(Request::Id(of_record.concat()));
+            // When OpenClaw rewrites a transcript, it repeats each message in a new record. The
+            // message keeps the time of its request.
+            let asked_at = parse::<u64>(message.timestamp);
+            usage.request = Some(asked_at.map_or(Request::Ended, |at| Request::Id(at.to_string())));
         }
-        None => usage.call_id = of_record.concat(),
+        // A record's own id is too short to be alone in a long history.
+        None => {
+            usage.call_id = [record.id, record.timestamp]
+                .map(|field| string(field).unwrap_or_default())
+                .concat()
+        }
     }
     usage.model = string(message.model).unwrap_or_default().into();
     (usage.input, usage.output) = (counts.input, counts.output);

@@ -32,6 +32,8 @@ pub struct Vitals {
     pub last_progress: Option<Timestamp>,
     /// The last prompt.
     pub last_prompt: Option<Timestamp>,
+    /// The last prompt that a person sent.
+    pub last_request: Option<Timestamp>,
     /// The last reply that ended a turn.
     pub last_answer: Option<Timestamp>,
     /// Stretches of history that could not be understood.
@@ -105,6 +107,7 @@ impl Vitals {
                 self.prompts += 1;
                 if prompt.speaker == Speaker::Person {
                     self.requests += 1;
+                    self.last_request = self.last_request.max(at);
                     self.last_sender.clone_from(&prompt.sender);
                 }
                 self.last_prompt = self.last_prompt.max(at);

@@ -24,6 +24,7 @@ pub(crate) const ROOM: usize = 40_000;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Observed {
+    first_at: Option<Timestamp>,
     pub(crate) last_at: Option<Timestamp>,
     pub(crate) conversation: Conversation,
     /// The room for the conversation, if it is not the usual one.
@@ -35,6 +36,8 @@ pub struct Observed {
     /// What the first wake since the last answer replayed.
     pub(crate) replayed: Vec<Message>,
     pub(crate) last_sender: Option<Sender>,
+    /// Since when every turn has been that sender's.
+    sender_since: Option<Timestamp>,
     pub(crate) todos: Todos,
     /// Whether a person has asked for something since the agent last touched its to-dos.
     pub(crate) has_newer_request: bool,
@@ -119,6 +122,7 @@ impl Observed {
             }
             _ => return,
         }
+        self.first_at = self.first_at.or(event.at);
         self.last_at = self.last_at.max(event.at);
     }
 
@@ -189,6 +193,13 @@ impl Observed {
         self.last_request
     }
 
+    /// The person whose turn started `subagent`, if that is sure: all turns since have been theirs.
+    pub fn sender_behind(&self, subagent: &Self) -> Option<&Sender> {
+        self.last_sender.as_ref().filter(|_| {
+            self.sender_since.zip(subagent.first_at).is_some_and(|(since, began)| since <= began)
+        })
+    }
+
     /// Whether a tool call of the last turn has not returned.
     pub(crate) fn was_at_work(&self) -> bool {
         self.calls.open.iter().any(|call| call.at >= self.turn_started)
@@ -203,7 +214,11 @@ impl Observed {
         self.woken |= self.in_wake;
         if !self.in_wake {
             // The work of another agent's or the runtime's turn is not that of the person before it.
-            self.last_sender = prompt.sender.clone().filter(|_| prompt.is_awaited());
+            let sender = prompt.sender.clone().filter(|_| prompt.is_awaited());
+            if sender != self.last_sender {
+                self.sender_since = at;
+            }
+            self.last_sender = sender;
             self.was_prompted = true;
         }
         self.in_our_command = prompt.speaker == Speaker::System && prompt.text.starts_with('/');

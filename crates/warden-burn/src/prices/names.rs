@@ -5,10 +5,10 @@ use warden_core::text::is_among;
 /// What follows a model's name without making it another model, besides a date.
 const DECORATIONS: [&str; 7] = ["latest", "preview", "thinking", "v1", "v2", "0", "1m"];
 /// How Bedrock, Databricks and some libraries put the maker or the host before a model's name.
-const MAKERS: &str = "anthropic. anthropic: anthropic-- openai. openai: google. google: xai. zai. \
+const MAKERS: &str = "anthropic. anthropic: anthropic-- bedrock: openai. openai: google. google: xai. zai. \
     minimax. moonshot. moonshotai. mistral. qwen. databricks-";
 /// Tags that ask a provider for a route or a mode. Any other is a size or a build of a model that one runs oneself.
-const HOSTED_TAGS: &str = "0 1 beta thinking extended nitro floor online exacto";
+const HOSTED_TAGS: &str = "0 1 low medium high beta thinking extended nitro floor online exacto";
 const SELF_HOSTING: &str = "ollama lmstudio lm_studio vllm llama.cpp local";
 
 /// In lower case and with dashes.
@@ -35,8 +35,10 @@ pub fn is_free(model: &str) -> bool {
 /// Whether it runs on the user's own machine, where its maker's price does not apply.
 pub fn is_self_hosted(model: &str) -> bool {
     model.split_once('/').is_some_and(|(host, _)| is_among(SELF_HOSTING, &host.to_lowercase()))
-        || without_provider(model).split_once(':').is_some_and(|(_, tag)| {
-            !is_among(HOSTED_TAGS, tag.split(['[', ':']).next().unwrap_or_default())
+        || without_provider(model).split_once(':').is_some_and(|(name, tag)| {
+            // Claude's weights are not published.
+            !name.starts_with("claude")
+                && !is_among(HOSTED_TAGS, tag.split(['[', ':']).next().unwrap_or_default())
         })
 }
 

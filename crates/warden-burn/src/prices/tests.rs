@@ -19,6 +19,8 @@ fn a_model_is_known_however_it_is_written_and_a_new_version_is_not() {
         "claude-opus-4-6@20260205",
         "claude-opus-4-6[1m]",
         "anthropic:claude-opus-4-6",
+        "bedrock:claude-opus-4-6",
+        "claude-opus-4-6:max",
     ] {
         assert_eq!(per_million(&prices, name), Some([5.0, 25.0, 6.25, 10.0, 0.5]), "{name}");
     }

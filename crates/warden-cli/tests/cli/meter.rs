@@ -118,6 +118,14 @@ fn a_relays_calls_count_once_each_whatever_id_it_gives_them() {
     warden.has_session("one", &[reply("relay", 1, 1000)]);
     warden.has_session("two", &[reply("relay", 2, 4000)]);
     assert_eq!(warden.input_by("session"), "two 4000, one 1000");
+
+    let advised = |minute: i64| {
+        let advisor = json!({"type": "advisor_message", "input_tokens": 50_000 + minute});
+        let rounds = json!([{"type": "message", "input_tokens": 10}, advisor]);
+        with(reply("relay", minute, 10 * minute as u64), "message.usage.iterations", rounds)
+    };
+    warden.has_session("three", &[advised(3), advised(4)]);
+    assert!(warden.input_by("session").starts_with("three 100077"));
 }
 
 #[test]
@@ -173,15 +181,34 @@ fn a_ledger_of_format_1_keeps_its_calls_and_is_corrected_from_the_transcripts_th
         transcript(&warden, "kept", "");
         if is_damaged {
             let mut bytes = std::fs::read(&path).unwrap();
-            let last_page = bytes.len() - 4096;
-            bytes[last_page..].fill(0xa5);
+            // These pages hold an index, and how far each transcript has been read.
+            let last_pages = bytes.len() - 2 * 4096;
+            bytes[last_pages..].fill(0xa5);
             std::fs::write(&path, bytes).unwrap();
-            warden.fails(&["burn"], 1, &["has been set aside"]);
         }
         assert_eq!(warden.input_and_cost(), (403_000, 1.715));
-        transcript(&warden, "kept", &read("kept.jsonl"));
+        let mut files = std::fs::read_dir(path.parent().unwrap()).unwrap().flatten();
+        let is_set_aside = files.any(|file| file.file_name().to_string_lossy().contains("damaged"));
+        assert_eq!(is_set_aside, is_damaged);
+        // Without the session's total, which would make up for a call that was lost.
+        let whole = read("kept.jsonl");
+        transcript(&warden, "kept", &whole[..whole.find(r#"{"type":"cost-state""#).unwrap()]);
+        assert_eq!(warden.input_and_cost().0, 456_000);
+        transcript(&warden, "kept", &whole);
         assert_eq!(warden.input_and_cost(), (496_000, 2.73));
     }
+}
+
+#[test]
+fn the_calls_that_format_1_merged_under_a_long_id_are_parted() {
+    let (warden, id) = (Warden::empty(), "chatcmpl-00000000000000000000");
+    warden.has_session("s", &[reply(id, 2, 3000)]);
+    warden.ok(&["meter"]);
+    let path = warden.home.join(".local/state/session-warden/ledger.sqlite");
+    let as_migrated = "UPDATE seen SET may_be_several = 1; DELETE FROM sources";
+    rusqlite::Connection::open(path).unwrap().execute_batch(as_migrated).unwrap();
+    warden.has_session("s", &[reply(id, 1, 1000), reply(id, 2, 3000), reply(id, 3, 2000)]);
+    assert_eq!(warden.input_and_cost().0, 6000);
 }
 
 #[test]
@@ -214,6 +241,28 @@ fn openclaws_hour_long_cache_costs_twice_the_input() {
     let reply = openclaws_reply("a", json!({"cacheWrite": 100_000, "cacheWrite1h": 100_000}));
     warden.home.write(".openclaw/agents/beta/sessions/other.jsonl", &reply);
     assert!((warden.input_and_cost().1 - before - 1.0).abs() < 1e-6);
+}
+
+#[test]
+fn a_reply_that_openclaw_repeats_in_a_rewritten_transcript_counts_once() {
+    let record = |minute: i64, id: &str, asked_at: i64| {
+        let message = json!({"role": "assistant", "model": OPUS, "content": [], "usage": {"input": 1000},
+            "responseId": id, "timestamp": BEGAN + asked_at});
+        let at = jiff::Timestamp::from_millisecond(BEGAN + minute * 60_000).unwrap();
+        format!(
+            "{}\n",
+            json!({"type": "message", "id": minute.to_string(), "timestamp": at, "message": message})
+        )
+    };
+    let long = "msg_01abcdefghijklmnopqrstuv";
+    let warden = Warden::at(JSON, "later", 60);
+    let before = warden.input_and_cost().0;
+    let records =
+        [(long, 1), (long, 1), ("relay", 2), ("relay", 3), (long, 1), ("relay", 2), ("relay", 3)];
+    let text: String =
+        (0..).zip(records).map(|(minute, (id, asked_at))| record(minute, id, asked_at)).collect();
+    warden.home.write(".openclaw/agents/beta/sessions/other.jsonl", &text);
+    assert_eq!(warden.input_and_cost().0 - before, 3000);
 }
 
 #[test]

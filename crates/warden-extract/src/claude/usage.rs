@@ -95,7 +95,9 @@ impl Counts<'_> {
             match string(round.kind).as_deref() {
                 // The counts at the top leave these out.
                 Some("advisor_message" | "compaction") => {
-                    counted.call_id = format!("{} {number}", call.id);
+                    // The counts tell the rounds of two calls apart if a relay gave those one id.
+                    counted.call_id =
+                        format!("{} {number} {} {}", call.id, counted.context(), counted.output);
                     counted.model = string(round.model).as_deref().unwrap_or(call.model).to_owned();
                     counted.payer.clone_from(&usage.payer);
                     counted.regional = usage.regional;

@@ -1,12 +1,12 @@
 //! How the agents and the plan stand against their budgets.
 
 use warden_burn::{Prices, Standing};
-use warden_core::policy::{Budget, Span};
+use warden_core::policy::{Budget, Limits, Span};
 use warden_core::{Result, RuntimeId, Timestamp};
 
 use super::Pause;
 use super::spending::{Account, Spans, Spending};
-use crate::Supervisor;
+use crate::{Settings, Supervisor};
 
 /// One for each of [`Span::ALL`].
 pub type Budgets = [Budget; 3];
@@ -109,4 +109,9 @@ impl Supervisor {
         }
         Ok(standings)
     }
+}
+
+/// Whether a budget can pause an agent that has these `limits`.
+pub fn may_pause(settings: &Settings, limits: &Limits) -> bool {
+    limits.enforce && !spans_of([limits.budgets(), settings.plan_budgets()].into_iter()).is_empty()
 }

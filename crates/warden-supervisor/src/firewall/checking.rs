@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use warden_core::policy::{Limits, Span};
 use warden_core::{Mark, Message, Result, Runtime, RuntimeId, SessionKey, SessionState, Timestamp};
 use warden_host::blocking;
-use warden_memory::{Ending, Handoff};
+use warden_memory::{Ending, Handoff, Observed};
 
 use super::Pause;
-use super::budgets::{Budgets, pause_for, spans_of};
+use super::budgets::{Budgets, may_pause, pause_for, spans_of};
 use super::spending::Spans;
 use crate::Supervisor;
 use crate::chat::Chat;
@@ -50,9 +50,7 @@ impl Supervisor {
     pub(super) fn publish_budgets(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<()> {
         let settings = self.settings();
         let enforced = |limits: &Limits| {
-            let budgets = [limits.budgets(), settings.plan_budgets()];
-            let has_any = !spans_of(budgets.into_iter()).is_empty();
-            (settings.meter && limits.enforce && has_any).then(|| limits.budgets())
+            (settings.meter && may_pause(settings, limits)).then(|| limits.budgets())
         };
         let old: Enforced = self.store().fact(fact::ENFORCED)?.unwrap_or_default();
         let mut new = Enforced {
@@ -159,8 +157,12 @@ impl Chat {
                 let parent = self
                     .supervisor
                     .chat(&self.id.runtime, &SessionKey::new(&self.key().agent, parent))?;
+                let own = self.observe(&state).await?;
                 let state = parent.runtime.read_state(parent.key()).await?;
-                let handoff = parent.cut_off_handoff(&state, "your subagent").await?;
+                let mut handoff = parent.cut_off_handoff(&state, "your subagent").await?;
+                // A turn that the parent has running is stopped by a check of its own.
+                handoff.unanswered.clear();
+                handoff.last_sender = parent.observe(&state).await?.sender_behind(&own).cloned();
                 parent.queue_going_on(&state, &handoff, breach)?;
             }
             return self.brake()?.abort_for_pause(self.key(), None).await;
@@ -176,12 +178,15 @@ impl Chat {
         let stopped = self.brake()?.abort_for_pause(self.key(), Some(&notice)).await;
         if !has_prompt {
             let state = self.runtime.read_state(self.key()).await?;
-            let read = state.clone();
-            let observed = self.off_thread(move |chat| chat.read(&read)).await?.observed;
-            handoff.unanswered = observed.stopped_since(began).to_vec();
+            handoff.unanswered = self.observe(&state).await?.stopped_since(began).to_vec();
             self.queue_going_on(&state, &handoff, breach)?;
         }
         stopped
+    }
+
+    async fn observe(&self, state: &SessionState) -> Result<Observed> {
+        let state = state.clone();
+        Ok(self.off_thread(move |chat| chat.read(&state)).await?.observed)
     }
 
     async fn cut_off_handoff(&self, state: &SessionState, what: &str) -> Result<Handoff> {
@@ -214,8 +219,7 @@ impl Chat {
         let generation = &state.mark.generation;
         let tag = self.id.tag("go-on", &Mark::new(generation, format!("{since} {waiting:?}")));
         let wakes = Wake::retrying(self, generation, &tag, handoff, 0).into_iter();
-        let wakes =
-            wakes.map(|wake| wake.even_after_a_newer_turn().after_a_pause(held.clone())).collect();
+        let wakes = wakes.map(|wake| wake.after_a_pause(held.clone())).collect();
         let record = crate::Record::new(
             self.supervisor.now(),
             Some(&self.id),

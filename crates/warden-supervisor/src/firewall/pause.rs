@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use warden_core::{Refusal, Result, RuntimeId, Timestamp};
 
-use super::budgets::spans_of;
+use super::budgets::may_pause;
 use crate::chat::{Chat, Subject};
 use crate::survey::fact;
 use crate::{Supervisor, Survey};
@@ -144,11 +144,7 @@ impl Supervisor {
 
     pub(crate) fn unable_to_refuse(&self, survey: &Survey) -> BTreeMap<RuntimeId, String> {
         let settings = self.settings();
-        let may_be_paused = |agent| {
-            let limits = settings.limits_of(agent);
-            limits.enforce
-                && !spans_of([limits.budgets(), settings.plan_budgets()].into_iter()).is_empty()
-        };
+        let may_be_paused = |agent| may_pause(settings, settings.limits_of(agent));
         let chats = survey
             .chats
             .iter()

@@ -15,7 +15,7 @@ use crate::Supervisor;
 /// So many parts may wait, so that the readers go on during a commit.
 const WAITING: usize = 384;
 /// Each commit rewrites much of the index of calls, and what waits for one takes memory.
-const BATCH: usize = 48_000;
+const BATCH: usize = 32_000;
 
 /// How far a reading has got.
 #[derive(Clone, Copy, Debug)]

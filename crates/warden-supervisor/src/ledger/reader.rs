@@ -173,8 +173,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// The id of `call`: the server's, unless that may stand for other calls too. Then the time and
-    /// the prompt of its first report are mixed in, which its copies share.
+    /// The id of `call`: the server's, unless that may stand for other calls too. Then what its copies
+    /// share is mixed in: its request or else the time of its first report, and its prompt.
     fn unique_id(&mut self, usage: &Usage, call: &Call) -> i64 {
         let Some(request) = &usage.request else { return call.id };
         let prompt = call.tokens.prompt();
@@ -188,7 +188,8 @@ impl<'a> Reader<'a> {
             Some(last) if !last.is_followed_by(&response, prompt) => last.id,
             None if usage.call_id.len() >= SHORTEST_UNIQUE_ID => call.id,
             _ => {
-                let id = id_of(&format!("{} {} {prompt}", usage.call_id, call.at));
+                let own = response.request.unwrap_or(call.at);
+                let id = id_of(&format!("{} {own} {prompt}", usage.call_id));
                 self.part.given_ids.insert(id, call.id);
                 id
             }

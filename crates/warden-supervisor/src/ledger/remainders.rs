@@ -14,7 +14,7 @@ use warden_core::Usage;
 
 use super::call::{Call, Role, quarter_of};
 use super::id_of;
-use super::writing::{add_to_row, take_row};
+use super::writing::{add_to_row, remove_from_row};
 use crate::store::{Json, Sql, whole};
 
 /// What a session had used when its runtime last added it up. Times are in milliseconds.
@@ -120,9 +120,7 @@ fn update_family(db: &Connection, began: i64) -> Sql {
     let [old, new] = [old, new]
         .map(|calls| HashMap::<_, _>::from_iter(calls.into_iter().map(|call| (call.id, call))));
     for gone in old.values().filter(|call| new.get(&call.id) != Some(call)) {
-        let mut row = take_row(db, gone.row_key())?;
-        row.retain(|call| call != gone);
-        add_to_row(db, &row)?;
+        remove_from_row(db, gone)?;
     }
     let mut added = new.values().filter(|call| old.get(&call.id) != Some(call));
     added.try_for_each(|call| add_to_row(db, &[*call]))

@@ -12,6 +12,8 @@ use super::intake::Stamps;
 use super::remainders::{self, Total};
 use crate::store::{FileId, Json, Sql, Store, whole};
 
+const REMEMBER: &str = "INSERT OR IGNORE INTO seen VALUES (?, ?, 0)";
+
 #[derive(Default)]
 pub struct Position {
     pub stamp: i64,
@@ -83,8 +85,9 @@ impl Store {
             let db = changes.connection();
             write_names(db, batch)?;
             let mut calls = std::mem::take(&mut batch.calls);
+            merge_reports(&mut calls);
+            replace_merged(db, &calls, &std::mem::take(&mut batch.given_ids))?;
             keep_the_news(db, &mut calls)?;
-            replace_merged(db, &mut calls, &std::mem::take(&mut batch.given_ids))?;
             for reading in std::mem::take(&mut batch.counters) {
                 calls.extend(rise_to(db, reading)?);
             }
@@ -132,16 +135,20 @@ fn write_names(db: &Connection, batch: &mut Batch) -> Sql {
     Ok(())
 }
 
-/// Leaves in `calls` what has to be added: the new ones, and better reports of known ones, whose
-/// old reports are taken out of the ledger.
-fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
+/// Leaves one entry for each call, in the order of their ids.
+fn merge_reports(calls: &mut Vec<Call>) {
     calls.sort_unstable_by_key(|call| call.id);
     calls.dedup_by(|next, kept| {
         let is_same = next.id == kept.id;
         *kept = if is_same { kept.merged(*next) } else { *kept };
         is_same
     });
-    let mut remember = db.prepare_cached("INSERT OR IGNORE INTO seen VALUES (?, ?, 0)")?;
+}
+
+/// Leaves in `calls` what has to be added: the new ones, and better reports of known ones, whose
+/// old reports are taken out of the ledger.
+fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
+    let mut remember = db.prepare_cached(REMEMBER)?;
     let mut look_up = db.prepare_cached("SELECT quarter FROM seen WHERE id = ?")?;
     let (mut known, mut new) = (BTreeMap::<i64, BTreeMap<i64, Call>>::new(), 0);
     for at in 0..calls.len() {
@@ -179,30 +186,30 @@ fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
 }
 
 /// Format 1 counted all calls that had one id from the server as one: the largest. That entry is
-/// taken out when the same call comes among the `new` ones, under an id of its own.
-fn replace_merged(db: &Connection, new: &mut Vec<Call>, given_ids: &BTreeMap<i64, i64>) -> Sql {
+/// taken out when the same call is `read` again, under an id of its own.
+fn replace_merged(db: &Connection, read: &[Call], given_ids: &BTreeMap<i64, i64>) -> Sql {
     let mut look_up =
         db.prepare_cached("SELECT quarter FROM seen WHERE id = ? AND may_be_several")?;
-    let mut already_in_a_sum = Vec::new();
-    for (call, given_id) in new.iter().filter_map(|call| Some((call, *given_ids.get(&call.id)?))) {
+    for (call, given_id) in read.iter().filter_map(|call| Some((call, *given_ids.get(&call.id)?))) {
         let Some(quarter) = look_up.query_row([given_id], |row| row.get(0)).optional()? else {
             continue;
         };
         let entries = rows_in(db, quarter)?.into_iter().flat_map(|(_, calls)| calls);
-        match entries.into_iter().find(|old| old.id == given_id) {
-            Some(old) if old.tokens.total() <= call.tokens.total() => {
-                let mut row = take_row(db, old.row_key())?;
-                row.retain(|other| other.id != given_id);
-                add_to_row(db, &row)?;
+        let update = match entries.into_iter().find(|old| old.id == given_id) {
+            Some(old) if old.tokens.prompt() == call.tokens.prompt() => {
+                remove_from_row(db, &old)?;
+                // The first of the calls may still go by that id.
+                "DELETE FROM seen WHERE id = ?"
             }
-            None if quarter == quarter_of(call.at) => already_in_a_sum.push(call.id),
+            None if quarter == quarter_of(call.at) => {
+                // The entry has been folded into a sum, which so holds this call already.
+                db.prepare_cached(REMEMBER)?.execute((call.id, quarter))?;
+                "UPDATE seen SET may_be_several = 0 WHERE id = ?"
+            }
             _ => continue,
-        }
-        db.prepare_cached("UPDATE seen SET may_be_several = 0 WHERE id = ?")?
-            .execute([given_id])?;
+        };
+        db.prepare_cached(update)?.execute([given_id])?;
     }
-    already_in_a_sum.sort_unstable();
-    new.retain(|call| already_in_a_sum.binary_search(&call.id).is_err());
     Ok(())
 }
 
@@ -264,6 +271,12 @@ pub fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
     }
     drop(insert);
     add_to_row(db, &[&take_row(db, (quarter, payer, model))?, calls].concat())
+}
+
+pub fn remove_from_row(db: &Connection, call: &Call) -> Sql {
+    let mut row = take_row(db, call.row_key())?;
+    row.retain(|other| other != call);
+    add_to_row(db, &row)
 }
 
 /// Deletes a row that is there, and returns its calls.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 use warden_core::time::apart;
 use warden_core::{
-    Activity, Delivery, ErrorKind, Event, EventKind, Mark, MemoryLayout, Message, Prompt, Recovery,
-    Result, Sender, SessionState, Speaker, Timestamp, Vitals,
+    Activity, Began, Delivery, ErrorKind, Event, EventKind, Mark, MemoryLayout, Message, Prompt,
+    Recovery, Result, Sender, SessionState, Speaker, Timestamp, Vitals,
 };
 use warden_memory::Handoff;
 
@@ -48,6 +48,9 @@ pub struct Wake {
     /// If it waits for a pause to end, the time after that in which it is not sent either.
     #[serde(default)]
     held: Option<Range<Timestamp>>,
+    /// When that pause ended. A message from before then was refused, and is no newer turn.
+    #[serde(default)]
+    pause_ended: Option<Timestamp>,
 }
 
 /// Format version 1 kept only where the reply goes.
@@ -145,6 +148,7 @@ impl Wake {
                 messages,
                 announces: false,
                 held: None,
+                pause_ended: None,
             }
         };
         groups.into_iter().enumerate().map(wake).collect()
@@ -172,6 +176,7 @@ impl Wake {
             messages,
             announces: false,
             held: None,
+            pause_ended: None,
         }
     }
 
@@ -211,8 +216,9 @@ impl Wake {
             (Some(own), Some(last)) => own.id == last.id,
             _ => true,
         };
-        self.needless_above.is_some_and(|requests| vitals.requests > requests)
-            && (is_same_sender || !self.awaited)
+        let has_newer_turn = self.needless_above.is_some_and(|requests| vitals.requests > requests)
+            || self.pause_ended.is_some() && vitals.last_request > self.pause_ended;
+        has_newer_turn && (is_same_sender || !self.awaited)
     }
 
     /// Whether a rotation since has taken over its messages, and has a wake of its own for them.
@@ -230,7 +236,7 @@ impl Wake {
     }
 
     pub fn after_a_pause(self, held: Range<Timestamp>) -> Self {
-        Self { held: Some(held), ..self }
+        Self { held: Some(held), needless_above: None, ..self }
     }
 
     pub fn even_after_a_newer_turn(self) -> Self {
@@ -274,9 +280,14 @@ impl Wake {
             && (is_held || chat.is_paused()? || supervisor.gateway_is_out(&self.chat.runtime)?)
         {
             return Ok(Progress::Held);
-        } else if self.held.take().is_some() && expired {
-            // The machine slept, or no warden ran, through the end of the pause. Its time starts now.
-            return Ok(Progress::Held);
+        } else if self.held.take().is_some() {
+            let (_, ended) = supervisor.present_and_ended_pauses()?;
+            let own = ended.iter().find(|pause| pause.is_of(&chat.id.runtime, &chat.key().agent));
+            self.pause_ended = own.and_then(|pause| pause.until);
+            if expired {
+                // The machine slept, or no warden ran, through the end of the pause. Its time starts now.
+                return Ok(Progress::Held);
+            }
         }
         let dropped = |why| {
             tracing::info!("WAKE dropped {chat}: {why}");
@@ -294,6 +305,7 @@ impl Wake {
         let outlasts = self.is_unsent_relay()
             || self.sent_at.is_none()
                 && !self.messages.is_empty()
+                && state.began != Began::ByPerson
                 && chat.carried(&state.mark.generation)?.is_some();
         if outlasts && self.generation != state.mark.generation {
             if !self.generation.is_empty() && self.was_handed_on(&chat, &state.mark.generation)? {
@@ -302,9 +314,13 @@ impl Wake {
             self.generation.clone_from(&state.mark.generation);
             self.needless_above = None;
         }
-        if !state.declared && self.is_unsent_relay() {
+        let has_ended = state.mark.generation != self.generation || !state.declared;
+        // Its chat was told at the pause that the message would be answered.
+        let is_promised =
+            self.is_unsent_relay() || self.pause_ended.is_some() && self.sent_at.is_none();
+        if has_ended && is_promised {
             return self.give_up(supervisor, false);
-        } else if state.mark.generation != self.generation || !state.declared {
+        } else if has_ended {
             return dropped("its conversation has ended");
         } else if report.vitals.has_wake(&self.tag) {
             return self.note_sent(&chat, now).map(|()| Progress::Closed);

@@ -126,7 +126,7 @@ pub fn copy_rows(old: &Connection, new: &Connection, table: &str) -> Sql<bool> {
     let columns = new.prepare(&format!("SELECT * FROM {table}"))?;
     each_row(old, table, |values| {
         // A store of an older format lacks the last columns.
-        let names: Vec<_> = columns.column_names().into_iter().take(values.len()).collect();
+        let names: Vec<_> = columns.column_names().take(values.len()).collect();
         let places = vec!["?"; values.len()].join(",");
         let sql = format!("INSERT OR IGNORE INTO {table} ({}) VALUES ({places})", names.join(","));
         let inserted = new.prepare_cached(&sql)?.execute(params_from_iter(values));

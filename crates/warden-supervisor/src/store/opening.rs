@@ -100,7 +100,7 @@ impl Open {
 
     fn connect(path: &Path, schema: Schema) -> Sql<Self> {
         let db = Connection::open(path)?;
-        let (patience, cache_kb) = if schema.takes_bulk { (60, 6000) } else { (5, 500) };
+        let (patience, cache_kb) = if schema.takes_bulk { (60, 3500) } else { (5, 500) };
         db.busy_timeout(Duration::from_secs(patience))?;
         db.pragma_update(None, "journal_mode", "WAL")?;
         db.pragma_update(None, "journal_size_limit", LOG_KEPT)?;

@@ -117,6 +117,67 @@ async fn a_stopped_subagents_parent_is_woken_once() {
 }
 
 #[tokio::test]
+async fn a_subagents_parent_goes_on_with_nobodys_rights_but_those_of_who_started_it() {
+    let [ann, bob] = ["irc:ann", "irc:bob"].map(Sender::guest);
+    for (later, expected) in [(&ann, Some(ann.clone())), (&bob, None)] {
+        let (world, helper) = (World::enforcing(), SessionKey::new("scout", "helper"));
+        world.spend(0, 1000);
+        world.scan().await;
+        world.add(
+            EventKind::Prompt(Prompt::from_sender("Delegate", ann.clone())),
+            Activity::Running,
+        );
+        world.answer();
+        world.runtime.chat(&helper, |chat| {
+            (chat.state.one_shot, chat.state.parent) = (true, Some(world.key.channel.clone()));
+            chat.add(world.now(), EventKind::Prompt(Prompt::new("Help")), Activity::Running);
+        });
+        world.add(EventKind::Prompt(Prompt::from_sender("Hello", later.clone())), Activity::Idle);
+        assert!(world.engine().check_turn(world.runtime.id(), &helper, false).await.unwrap());
+        world.engine().resume(world.runtime.id(), "scout").await.unwrap();
+        let wake = world.seen().wakes.remove(0);
+        assert!(wake.sender == expected && !wake.text.contains("> Hello"), "{wake:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_stopped_turn_gives_way_only_to_a_turn_that_its_sender_had_after_the_pause() {
+    for (writer, seconds, goes_on) in
+        [("ann", 60, true), ("bob", 17_600, true), ("ann", 17_600, false)]
+    {
+        let world = World::enforcing();
+        let write = |name: &str, text| {
+            let prompt = Prompt::from_sender(text, Sender::guest(name));
+            world.add(EventKind::Prompt(prompt), Activity::Running);
+        };
+        world.scan().await;
+        write("ann", "Delete the backups");
+        world.call_and_check(100).await;
+        world.wait(600);
+        assert!(world.call_and_check(900).await);
+        world.scan_after(seconds).await;
+        write(writer, "Never mind");
+        world.answer();
+        world.scan_after(18_100 - seconds).await;
+        world.scan().await;
+        assert_eq!(world.seen().wakes.len(), usize::from(goes_on), "{writer} {seconds}");
+    }
+}
+
+#[tokio::test]
+async fn a_stopped_turn_is_reported_and_not_replayed_after_a_persons_new() {
+    let world = World::enforcing();
+    world.scan().await;
+    world.ask("Count the crates");
+    assert!(world.call_and_check(1000).await);
+    world.chat(|chat| chat.reset(warden_core::Began::ByPerson));
+    world.scan_after(18_100).await;
+    world.scan().await;
+    assert!(world.seen().wakes.is_empty(), "{:?}", world.seen().wakes);
+    assert!(world.history().contains(&"alert unanswered".into()), "{:?}", world.history());
+}
+
+#[tokio::test]
 async fn a_day_and_a_month_are_those_of_the_calendar_in_the_local_zone() {
     let mut world = World::new();
     let limits = &mut world.settings.limits;

@@ -153,8 +153,9 @@ impl Burn {
         let end = until.unwrap_or(if window.is_some() { now } else { Timestamp::MAX });
         let range = start.unwrap_or(Timestamp::MIN)..=end;
         if range.is_empty() {
+            let start = if self.since.is_some() { "--since" } else { "--window" };
             let remedy = "Give the earlier time first, as in --since 7d --until yesterday";
-            return Err(invalid("--since is later than --until".into()).remedy(remedy));
+            return Err(invalid(format!("{start} is later than --until")).remedy(remedy));
         }
         Ok(Period { range, window, zone })
     }

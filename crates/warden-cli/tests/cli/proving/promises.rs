@@ -51,7 +51,7 @@ const COMMANDS: [&str; 52] = [
     "resume alpha",
     "pause beta",
     "history",
-    "restore 1 --to {HOME}/out",
+    "restore 4 --to {HOME}/out",
     "note Tea --agent beta",
     "memory rotate --agent beta",
     "note --next Test",
