@@ -6,6 +6,7 @@ cargo build --release && benches/inside.py target/release/session-warden
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -32,7 +33,10 @@ class Session:
         (home / ".claude").mkdir()
         self.env = {"HOME": str(home), "PATH": str(home), "COLUMNS": "120"}
         self.env["CLAUDE_PROJECT_DIR"] = str(home)
-        self.run([str(warden), "install", "claude", "--yes"], b"")
+        # How a program got into the page cache changes its start by up to a millisecond.
+        (home / "bin").mkdir()
+        copy = shutil.copy(warden, home / "bin/session-warden")
+        self.run([str(copy), "install", "claude", "--yes"], b"")
         settings = json.loads((home / ".claude/settings.json").read_text())
         self.statusline: list[str] = settings["statusLine"]["command"].split()
         self.hook: list[str] = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].split()

@@ -98,7 +98,13 @@ impl Library {
             .collect::<Vec<_>>()
             .join(", ");
         let page = if links.is_empty() { page.clone() } else { page.clone().with("links", &links) };
-        files::write(&self.file_of(&page.slug), page.to_markdown().as_bytes())?;
+        let (file, text) = (self.file_of(&page.slug), page.to_markdown());
+        // A live chat's page is made again from its transcript, so it need not wait for the disk.
+        if page.slug.starts_with("session-warden/live/") {
+            files::publish(&file, text.as_bytes())?;
+        } else {
+            files::write(&file, text.as_bytes())?;
+        }
         self.with_index(|index| index.add(self, &page.slug))
     }
 }
