@@ -398,7 +398,8 @@ class B_WithTheHook(unittest.TestCase):
         (action,) = chat.scan(burn_enforce=1)
         outcome = [action[key] for key in ["action", "reason", "outcome"]]
         self.assertEqual(outcome, ["abort", "loop", "rotated"], action)
-        stopped_at = len(requests("ROUND"))
+        # The wake may have reached the model already.
+        stopped_at = sum("stopped for a loop" not in one.newest for one in requests("ROUND"))
         until("the agent is back", lambda: chat.scan() == [] and "ok RECOVERED" in chat.replies())
         (wake,) = requests("stopped for a loop")
         self.assertIn("> CIRCLE the block", wake.newest)
