@@ -52,7 +52,7 @@ pub fn publish(
 }
 
 pub fn forget(home: &Home, chat: &str) -> Result<()> {
-    let slots = ["current", "standby", "news", "waiting", "began", "resetting", "tools"];
+    let slots = ["current", "standby", "news", "waiting", "began", "resetting", "tools", "ending"];
     slots.iter().try_for_each(|slot| files::remove(&path(home, chat, slot)).map(drop))
 }
 
