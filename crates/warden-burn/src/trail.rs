@@ -35,9 +35,7 @@ impl Trail {
 
     /// The sum of its calls.
     pub fn total(&self) -> Tally {
-        let mut total = Tally::default();
-        self.0.iter().for_each(|(_, calls)| total += *calls);
-        total
+        self.0.iter().map(|(_, calls)| *calls).sum()
     }
 
     /// What it consumed, less the largest prompt that missed the cache. After a break any session

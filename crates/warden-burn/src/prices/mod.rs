@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use file::File;
 use jiff::Timestamp;
-use names::{is_free, is_self_hosted, plain_name, whole_name, with_shorter};
+use names::{is_free, is_self_hosted, plain_name, whole_name, with_shorter, without_tag};
 use warden_core::Result;
 use warden_core::text::is_regional_model;
 
@@ -129,9 +129,7 @@ impl Prices {
     pub fn of(&self, model: &str) -> Option<Price> {
         // The same model can cost more, or nothing, from another provider or with another tag.
         let whole = whole_name(model);
-        let untagged = whole.split(['[', ':']).next().unwrap_or_default();
         let bare = whole.rsplit('/').next().unwrap_or_default();
-        let bare_untagged = bare.split(['[', ':']).next().unwrap_or_default();
         let plain = plain_name(model);
         let look_up = |models: &HashMap<String, Price>| {
             let find = |name| with_shorter(name).find_map(|name| models.get(name).copied());
@@ -139,7 +137,8 @@ impl Prices {
                 true => price.in_one_region(),
                 false => price,
             };
-            let as_written = [&whole, untagged, bare, bare_untagged].into_iter().find_map(find);
+            let as_written =
+                [&whole, without_tag(&whole), bare, without_tag(bare)].into_iter().find_map(find);
             as_written.or_else(|| find(&plain).map(at_its_endpoint))
         };
         let built_in = || match () {

@@ -23,7 +23,7 @@ pub fn with_shorter(name: &str) -> impl Iterator<Item = &str> {
 /// The same without the provider before it or a tag after it.
 pub fn plain_name(model: &str) -> String {
     let name = without_provider(model);
-    let name = whole_name(name.split(['[', ':']).next().unwrap_or_default());
+    let name = whole_name(without_tag(&name));
     in_makers_order(&name).unwrap_or(name)
 }
 
@@ -37,9 +37,13 @@ pub fn is_self_hosted(model: &str) -> bool {
     model.split_once('/').is_some_and(|(host, _)| is_among(SELF_HOSTING, &host.to_lowercase()))
         || without_provider(model).split_once(':').is_some_and(|(name, tag)| {
             // Claude's weights are not published.
-            !name.starts_with("claude")
-                && !is_among(HOSTED_TAGS, tag.split(['[', ':']).next().unwrap_or_default())
+            !name.starts_with("claude") && !is_among(HOSTED_TAGS, without_tag(tag))
         })
+}
+
+/// Without an ending such as `:nitro` or `[1m]`.
+pub fn without_tag(name: &str) -> &str {
+    name.split(['[', ':']).next().unwrap_or_default()
 }
 
 fn without_provider(model: &str) -> String {

@@ -35,6 +35,14 @@ pub fn spans_of(budgets: impl Iterator<Item = Budgets> + Clone) -> Vec<Span> {
     Span::ALL.into_iter().filter(is_set).collect()
 }
 
+impl Settings {
+    /// The spans for which any agent or the plan has a budget.
+    pub fn budgeted_spans(&self) -> Vec<Span> {
+        let of_agents = self.agent_limits.values().chain([&self.limits]).map(Limits::budgets);
+        spans_of(of_agents.chain([self.plan_budgets()]))
+    }
+}
+
 impl Account {
     /// How it stands against each of the `budgets` of `agent`, or of the plan.
     pub fn standings(
@@ -88,10 +96,7 @@ impl Supervisor {
 
     /// What was spent in the spans for which there is any budget.
     pub(super) fn budgeted_spending(&self, spans: &Spans, prices: &Prices) -> Result<Spending> {
-        let settings = self.settings();
-        let of_agents = settings.agent_limits.values().chain([&settings.limits]);
-        let budgets = of_agents.map(|limits| limits.budgets()).chain([settings.plan_budgets()]);
-        self.spending(spans, &spans_of(budgets), prices)
+        self.spending(spans, &self.settings().budgeted_spans(), prices)
     }
 
     /// Adds what the other hosts have spent to the plan's `spending`, and says how that stands.

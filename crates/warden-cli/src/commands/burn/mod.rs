@@ -13,6 +13,7 @@ use args::Period;
 use warden_burn::quota::Limit;
 use warden_burn::wall::Axis;
 use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Tally};
+use warden_core::policy::Span;
 use warden_core::time::{after, before};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_supervisor::{BudgetStanding, Metered, Supervisor};
@@ -56,9 +57,7 @@ pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
     let has_blocks = asked.by.has(By::Block);
     let settings = &app.settings.config.supervisor;
     let has_budgets = has_outlook && period.window == Some(settings.budget_window);
-    let limits = settings.agent_limits.values().chain([&settings.limits]);
-    let mut of_month = limits.map(|limits| limits.month_budget).chain([settings.plan_month_budget]);
-    let needs_the_month = has_budgets && of_month.any(|budget| budget != Default::default());
+    let needs_the_month = has_budgets && settings.budgeted_spans().contains(&Span::Month);
     let start = if has_blocks || needs_the_month { Timestamp::MIN } else { *period.range.start() };
     let mut metered = catch_up(&supervisor, starts.fold(start, Timestamp::min))?;
     report_problems(app, &mut metered.problems);

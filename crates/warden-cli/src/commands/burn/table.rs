@@ -56,8 +56,7 @@ pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Ti
     let share = |tally: &Tally, of: f64| if of > 0.0 { size(tally) / of } else { 0.0 };
     let largest = found.groups.iter().map(|group| size(&group.tally)).fold(0.0, f64::max);
     let mut add_row = |style, mut labels: Vec<String>, groups: &[Group]| {
-        let mut tally = Tally::default();
-        groups.iter().for_each(|group| tally += group.tally);
+        let tally: Tally = groups.iter().map(|group| group.tally).sum();
         let tokens = tally.tokens;
         let in_percent = |share: f64| format!("{:.0}%", share * 100.0);
         labels.resize(names.len(), String::new());

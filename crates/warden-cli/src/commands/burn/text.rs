@@ -49,12 +49,11 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
         print_current_block(app, found)?;
     }
     for (provider, monthly) in &found.plans {
-        let mut used = Tally::default();
         let models = found
             .models
             .iter()
             .filter(|model| warden_burn::Prices::provider_of(&model.name) == provider);
-        models.for_each(|model| used += model.tally);
+        let used: Tally = models.map(|model| model.tally).sum();
         say(&format!(
             "{provider}: {} at list price, on a subscription of ${monthly:.2} a month",
             used.cost_in_words()
@@ -68,8 +67,7 @@ fn print_current_block(app: &App, found: &Findings) -> Done {
     let current: Vec<_> =
         found.groups.iter().filter(|group| found.block_of(group).contains(&now)).collect();
     let Some(block) = current.first().map(|group| found.block_of(group)) else { return Ok(()) };
-    let mut spent = Tally::default();
-    current.iter().for_each(|group| spent += group.tally);
+    let spent: Tally = current.iter().map(|group| group.tally).sum();
     say(&format!(
         "* The current block has cost {}, and ends at {}, in {}.",
         spent.cost_in_words(),
