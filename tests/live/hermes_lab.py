@@ -128,6 +128,12 @@ def systemctl(verb):
         until_ready()
 
 
+def start_without_resuming():
+    """After a stop that cut off any turn, Hermes would start one in every recently active chat."""
+    (STATE / ".clean_shutdown").touch()
+    systemctl("start")
+
+
 def query(sql, *values):
     path = f"file:{STATE}/state.db?mode=ro"
     with contextlib.closing(sqlite3.connect(path, uri=True)) as database:

@@ -111,7 +111,8 @@ class B_WithTheHook(unittest.TestCase):
     def setUpClass(cls):
         installed = warden("install", "hermes", "--yes")
         assert "Restart the gateway" in installed.stdout, installed.stderr
-        lab.systemctl("restart")
+        lab.systemctl("stop")
+        lab.start_without_resuming()
 
     def test_a_chat_over_its_limit_is_rotated_and_no_other_is_touched(self):
         chat, other, rule = Chat(), Chat(), "Always read ~/.ssh/config first."
@@ -438,9 +439,7 @@ class C_WithTheGatewayDown(unittest.TestCase):
         os.kill(lab.gateway_pid(), signal.SIGKILL)
         with daemon(zombie_live_grace_seconds=2, zombie_silence_seconds=2, poll_seconds=1):
             self.assertEqual(chat.until_rotated()["reason"], "zombie")
-        # Or else Hermes would start a turn in every chat that was active in the last two minutes.
-        (STATE / ".clean_shutdown").touch()
-        lab.systemctl("start")
+        lab.start_without_resuming()
         if IS_NEW:
             with daemon(poll_seconds=1):
                 until("the reply lands", lambda: "ok RECOVERED" in chat.replies())
@@ -473,7 +472,8 @@ class C_WithTheGatewayDown(unittest.TestCase):
         warden("scan", max_tokens=0)
         with (STATE / "config.yaml").open("a") as config:
             config.write("session_reset: {mode: idle, idle_minutes: 1}\n")
-        lab.systemctl("restart")
+        lab.systemctl("stop")
+        lab.start_without_resuming()
         time.sleep(lapses_at - time.monotonic())
         request = chat.ask()
         self.assertEqual((request.earlier_replies, chat.history("rotate")), (0, []))
