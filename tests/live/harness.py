@@ -8,6 +8,7 @@ import socket
 import sqlite3
 import subprocess
 import time
+import unittest
 from pathlib import Path
 
 HOME = Path.home()
@@ -15,6 +16,9 @@ LAB = HOME / "lab"
 BIN = Path(__file__).parent / "bin"
 # On a busy machine, a gateway that installs a plugin has taken over four minutes to start.
 START_SECONDS = 600
+# CI has time only for the short form of a suite. `tests/live/run long` sets LAB_SIZE.
+IS_LONG = bool(os.environ.get("LAB_SIZE"))
+only_if_long = unittest.skipUnless(IS_LONG, "it is in the long form, which LAB_SIZE turns on")
 
 
 def ensure_sandbox():

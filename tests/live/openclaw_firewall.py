@@ -1,13 +1,11 @@
 """Enforcement against the real gateway. `test_reaper` runs these on the one that it starts."""
 
 import json
-import os
 import time
-import unittest
 
-from harness import LAP_TOKENS, LAPS, budget_of_two_laps, daemon, until, warden
+from harness import LAP_TOKENS, LAPS, budget_of_two_laps, daemon, only_if_long, until, warden
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
-from openclaw_script import AGENTS
+from openclaw_script import AGENTS, BETA_OR_BOTH
 
 
 class Enforcement:
@@ -15,7 +13,7 @@ class Enforcement:
         ensure_plugin()
 
     def test_enforcement_stops_a_loop_in_one_pass_and_the_agent_knows_why(self):
-        for agent in AGENTS:
+        for agent in BETA_OR_BOTH:
             with self.subTest(agent):
                 chat, word = Chat(agent), f"CIRCLE-{agent}"
                 chat.ask()
@@ -77,7 +75,7 @@ class Enforcement:
                 self.assertTrue(f"{word} 0" in wake.text, "it has the work that it had done")
                 self.assertEqual((len(chat.history("abort")), chat.history("rotate")), (1, []))
 
-    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "it waits out the window several times")
+    @only_if_long
     def test_enforcement_spreads_a_long_turn_over_as_many_windows_as_it_needs(self):
         self.addCleanup(warden, "scan")
         budget = {"burn_enforce": 1, "burn_window_budget": 2 * LAP_TOKENS}
@@ -91,7 +89,7 @@ class Enforcement:
                 self.assertGreaterEqual(len(chat.history("abort")), 2)
                 self.assertEqual(len(requests(f"MILE-{chat.agent}")), LAPS + 1)
 
-    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "CI has no time for it")
+    @only_if_long
     def test_enforcement_aborts_a_turn_that_goes_on_when_it_is_told_to_end(self):
         chat, budget = Chat("alpha"), budget_of_two_laps("alpha")
         self.addCleanup(warden, "scan")

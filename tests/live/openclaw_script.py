@@ -1,10 +1,13 @@
 """What the scripted model answers in the OpenClaw suite."""
 
 import learning_script
-from harness import LAP_TOKENS, LAPS
+from harness import IS_LONG, LAP_TOKENS, LAPS
 from openclaw_lab import HAS_SQLITE
 
 AGENTS = ["alpha", "beta"]
+# The short form runs a slow test on one runner only: Claude Code, or the gateway's own.
+ALPHA_OR_BOTH = AGENTS if IS_LONG else ["alpha"]
+BETA_OR_BOTH = AGENTS if IS_LONG else ["beta"]
 SUMMARY = "## What was happening\nYou were tuning the flux capacitor."
 BROKEN = "messages.1: `tool_use` ids were found without `tool_result` blocks immediately after"
 # How often the gateway asks the model before a turn has failed.

@@ -1,7 +1,6 @@
 """The status line, the hooks and auto-rotation, inside real Claude Code."""
 
 import json
-import os
 import threading
 import time
 import unittest
@@ -9,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from claude_lab import LIMITS, PROMPT, Desk, Terminal, bash, is_a_subagents, on, quota
-from harness import LAB, ensure_sandbox, is_there, until
+from harness import LAB, ensure_sandbox, is_there, only_if_long, until
 
 REPOSITORY = Path(__file__).parents[2]
 NOTE = bash("session-warden note --next 'Round the VAT in cart.rs'")
@@ -92,7 +91,7 @@ class Walls(unittest.TestCase):
         terminal.until_shown("HARD_STOPPED: ")
         self.assertEqual(len(desk.requests()), asked)
 
-    @unittest.skipUnless(os.environ.get("LAB_SIZE"), "it takes minutes, so it needs LAB_SIZE")
+    @only_if_long
     def test_claude_code_continues_by_itself_after_a_limit_that_we_landed_for(self):
         soon = int(time.time()) + 60
         reset = {f"{LIMITS}-reset": soon, f"{LIMITS}-5h-reset": soon}

@@ -19,6 +19,7 @@ from harness import (
     budget_of_two_laps,
     daemon,
     files_with,
+    only_if_long,
     spawn,
     status_of,
     until,
@@ -406,6 +407,7 @@ class B_WithTheHook(unittest.TestCase):
         self.assertIn("> CIRCLE the block", wake.newest)
         self.assertEqual(len(requests("ROUND")), stopped_at + 1, "only the wake names it")
 
+    @only_if_long
     def test_a_one_shot_turn_gives_the_answer_alone(self):
         def ask(prompt):
             command = ["one_shot", "ada", prompt]
@@ -414,6 +416,7 @@ class B_WithTheHook(unittest.TestCase):
         self.assertEqual(ask("--QUIZ: six times seven?").stdout, "ok, 42\n")
         self.assertIn("scripted failure", ask("FAILS alone").stderr)
 
+    @only_if_long
     def test_a_lesson_and_a_skill_reach_the_turns_of_the_scorecard(self):
         script, asked = LAB / "judge.json", Log("judge.jsonl")
         script.write_text(json.dumps({"replies": learning.REPLIES}))

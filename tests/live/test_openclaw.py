@@ -9,13 +9,33 @@ import unittest
 from pathlib import Path
 
 import openclaw_lab as lab
-from harness import HOME, SETTINGS, daemon, files_with, sessions, spawn, status_of, until, warden
+from harness import (
+    HOME,
+    IS_LONG,
+    SETTINGS,
+    daemon,
+    files_with,
+    only_if_long,
+    sessions,
+    spawn,
+    status_of,
+    until,
+    warden,
+)
 from openclaw_lab import Chat, ensure_plugin, requests, wakes
-from openclaw_script import AGENTS, GUEST_SAYS, KNOWS, SCRIPT, SUMMARY_REQUEST
+from openclaw_script import (
+    AGENTS,
+    ALPHA_OR_BOTH,
+    BETA_OR_BOTH,
+    GUEST_SAYS,
+    KNOWS,
+    SCRIPT,
+    SUMMARY_REQUEST,
+)
 
 STEPS = ["SaveState", "Archive", "Summarise", "Remember", "Reset", "Sweep", "Restart", "Recover"]
-# Each step takes long, so without LAB_SIZE only those that call the gateway are tried.
-STEPS = STEPS if os.environ.get("LAB_SIZE") else ["Reset", "Recover"]
+# Each step takes long, so the short form tries only those that call the gateway.
+STEPS = STEPS if IS_LONG else ["Reset", "Recover"]
 # The newer gateway offers Claude Code one tool only in a turn that a channel starts. The older one
 # records no sender, so its replays have a guest's tools.
 NOT_IN_A_REPLAY = {
@@ -34,7 +54,7 @@ def setUpModule():
 class A_WithoutThePlugin(unittest.TestCase):
     def test_the_handoff_travels_in_a_silent_wake_and_the_chat_does_not_jam(self):
         with daemon():
-            for agent in AGENTS:
+            for agent in BETA_OR_BOTH:
                 with self.subTest(agent):
                     chat, rule = Chat(agent), f"Always sign as Plain-{agent}."
                     chat.ask(rule)
@@ -101,7 +121,7 @@ class B_WithThePlugin(unittest.TestCase):
             chat.ask(word)
             return [r for r in requests("tool_result") if word in r.text][-1].newest
 
-        for agent in AGENTS if os.environ.get("LAB_SIZE") else ["beta"]:
+        for agent in BETA_OR_BOTH:
             with self.subTest(agent):
                 chat, fact = Chat(agent, group=KNOWS[agent]), f"The gate code is {agent}-4471."
                 for message in [fact, "How is the weather?", "What is for lunch?"]:
@@ -116,7 +136,8 @@ class B_WithThePlugin(unittest.TestCase):
                 self.assertRegex(pried, "Nothing has those words|These are records")
                 self.assertNotIn("4471", pried)
 
-    @unittest.skipUnless(lab.HAS_SQLITE and os.environ.get("LAB_SIZE"), "it needs LAB_SIZE")
+    @only_if_long
+    @unittest.skipUnless(lab.HAS_SQLITE, "the test reads the newer gateway's database")
     def test_a_goal_is_open_work_and_what_was_rewound_is_gone(self):
         chat = Chat("beta")
         chat.ask("Keep the heron table.")
@@ -140,7 +161,7 @@ class B_WithThePlugin(unittest.TestCase):
 
     def test_a_failed_turn_gets_one_rotation_and_one_wake(self):
         with daemon():
-            for agent in AGENTS:
+            for agent in ALPHA_OR_BOTH:
                 with self.subTest(agent):
                     chat, message = Chat(agent), f"FAILS: where is parcel {agent}-17?"
                     tools = chat.ask().tools
@@ -161,7 +182,7 @@ class B_WithThePlugin(unittest.TestCase):
                     self.assertEqual(chat.replies().count("RECOVERED"), 1)
 
     def test_a_message_that_always_fails_is_replayed_once(self):
-        chats = [Chat(agent) for agent in AGENTS]
+        chats = [Chat(agent) for agent in BETA_OR_BOTH]
         with daemon():
             for chat in chats:
                 chat.say(f"POISON for {chat.agent}")
@@ -179,7 +200,7 @@ class B_WithThePlugin(unittest.TestCase):
 
     def test_a_message_that_arrives_during_a_rotation_is_answered(self):
         with daemon():
-            for agent in AGENTS:
+            for agent in BETA_OR_BOTH:
                 with self.subTest(agent):
                     chat = Chat(agent)
                     chat.ask(f"SLOW-SUMMARY SWELL-{agent}")
@@ -291,7 +312,7 @@ class B_WithThePlugin(unittest.TestCase):
             self.assertEqual(set(found) - set(transcripts), set())
 
     def test_the_agent_can_save_its_state_first(self):
-        for agent in AGENTS if lab.HAS_SQLITE else ["beta"]:
+        for agent in ALPHA_OR_BOTH if lab.HAS_SQLITE else ["beta"]:
             with self.subTest(agent):
                 chat = Chat(agent)
                 chat.ask(f"Only this session knows {agent}.")
@@ -380,8 +401,9 @@ class C_BesideTheGateway(unittest.TestCase):
 
     def test_model_switch_waits_saves_and_takes_effect_on_the_next_turn(self):
         ensure_plugin()
-        for agent, model in [("alpha", "anthropic/claude-opus-4-6"), ("beta", "mock/small")]:
+        for agent in ALPHA_OR_BOTH:
             with self.subTest(agent):
+                model = {"alpha": "anthropic/claude-opus-4-6", "beta": "mock/small"}[agent]
                 chat, rule = Chat(agent), f"Always keep the thread of {agent}."
                 chat.ask(rule)
                 chat.say(f"PONDER-{agent}")

@@ -7,7 +7,7 @@ import signal
 import time
 import unittest
 
-from harness import HOME, LAB, daemon, is_there, spawn, until, variables, warden
+from harness import HOME, LAB, daemon, is_there, only_if_long, spawn, until, variables, warden
 from openclaw_evidence import Evidence
 from openclaw_firewall import Enforcement
 from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
@@ -130,6 +130,7 @@ class Reaping(unittest.TestCase):
         self.assert_recovers(chat, 5)
         self.assertIn("[ok]   gateway", warden("doctor").stdout)
 
+    @only_if_long
     def test_it_restarts_a_frozen_service_and_leaves_the_resume_to_it(self):
         stalled, bystander = Chat("beta"), Chat("alpha")
         hang(stalled, 6)
