@@ -2,10 +2,14 @@
 
 import json
 import time
+import unittest
 
 from harness import LAP_TOKENS, LAPS, budget_of_two_laps, daemon, only_if_long, until, warden
-from openclaw_lab import Chat, ensure_plugin, requests, wakes
+from openclaw_lab import HAS_SQLITE, Chat, ensure_plugin, requests, wakes
 from openclaw_script import AGENTS, BETA_OR_BOTH
+
+# The older gateway calls no plugin before Claude Code's own tools.
+STOPPABLE = AGENTS if HAS_SQLITE else ["beta"]
 
 
 class Enforcement:
@@ -53,7 +57,7 @@ class Enforcement:
 
     def test_enforcement_stops_a_turn_at_its_budget_and_finishes_it_after_the_reset(self):
         self.addCleanup(warden, "scan")
-        for agent in AGENTS:
+        for agent in STOPPABLE:
             with self.subTest(agent):
                 chat, word = Chat(agent), f"LAP-{agent}"
                 budget = budget_of_two_laps(agent)
@@ -81,7 +85,7 @@ class Enforcement:
         budget = {"burn_enforce": 1, "burn_window_budget": 2 * LAP_TOKENS}
         with daemon(**budget, burn_window_seconds=40, poll_seconds=2):
             time.sleep(40)
-            chats = [Chat(agent) for agent in AGENTS]
+            chats = [Chat(agent) for agent in STOPPABLE]
             for chat in chats:
                 chat.say(f"Run a MILE-{chat.agent}")
             for chat in chats:
@@ -90,6 +94,7 @@ class Enforcement:
                 self.assertEqual(len(requests(f"MILE-{chat.agent}")), LAPS + 1)
 
     @only_if_long
+    @unittest.skipUnless("alpha" in STOPPABLE, "the older gateway hides Claude Code's tool calls")
     def test_enforcement_aborts_a_turn_that_goes_on_when_it_is_told_to_end(self):
         chat, budget = Chat("alpha"), budget_of_two_laps("alpha")
         self.addCleanup(warden, "scan")

@@ -73,6 +73,8 @@ def long_turn(agent, word):
     for lap in range(LAPS):
         echo = {"command": f"echo {word} {lap}"}
         call = {"name": "Bash" if agent == "alpha" else "exec", "input": echo}
+        if agent == "beta" and not HAS_SQLITE:  # There it may run no command.
+            call = {"name": "read", "input": {"path": f"{word} {lap}"}}
         call |= {"id": f"toolu_{word}_{lap}"} if word.startswith("DEAF") else {}
         yield once(word, tools=[call], usage={"output_tokens": LAP_TOKENS})
     yield once(word, text="FINISHED")
