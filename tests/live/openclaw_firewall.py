@@ -8,9 +8,6 @@ from harness import LAP_TOKENS, LAPS, budget_of_two_laps, daemon, only_if_long, 
 from openclaw_lab import HAS_SQLITE, Chat, ensure_plugin, requests, wakes
 from openclaw_script import AGENTS, BETA_OR_BOTH
 
-# The older gateway calls no plugin before Claude Code's own tools.
-STOPPABLE = AGENTS if HAS_SQLITE else ["beta"]
-
 
 class Enforcement:
     def setUp(self):
@@ -57,7 +54,7 @@ class Enforcement:
 
     def test_enforcement_stops_a_turn_at_its_budget_and_finishes_it_after_the_reset(self):
         self.addCleanup(warden, "scan")
-        for agent in STOPPABLE:
+        for agent in AGENTS:
             with self.subTest(agent):
                 chat, word = Chat(agent), f"LAP-{agent}"
                 budget = budget_of_two_laps(agent)
@@ -85,16 +82,19 @@ class Enforcement:
         budget = {"burn_enforce": 1, "burn_window_budget": 2 * LAP_TOKENS}
         with daemon(**budget, burn_window_seconds=40, poll_seconds=2):
             time.sleep(40)
-            chats = [Chat(agent) for agent in STOPPABLE]
+            chats = [Chat(agent) for agent in AGENTS]
             for chat in chats:
                 chat.say(f"Run a MILE-{chat.agent}")
             for chat in chats:
                 until("it has finished", lambda c=chat: "FINISHED" in c.replies(), 500)
-                self.assertGreaterEqual(len(chat.history("abort")), 2)
+                # The older gateway tells no plugin of a wake's turn on Claude Code.
+                stops = 1 if chat.agent == "alpha" and not HAS_SQLITE else 2
+                self.assertGreaterEqual(len(chat.history("abort")), stops)
+                self.assertEqual(len(chat.history("wake")), len(chat.history("abort")))
                 self.assertEqual(len(requests(f"MILE-{chat.agent}")), LAPS + 1)
 
     @only_if_long
-    @unittest.skipUnless("alpha" in STOPPABLE, "the older gateway hides Claude Code's tool calls")
+    @unittest.skipUnless(HAS_SQLITE, "the older gateway lets no plugin refuse Claude Code's tools")
     def test_enforcement_aborts_a_turn_that_goes_on_when_it_is_told_to_end(self):
         chat, budget = Chat("alpha"), budget_of_two_laps("alpha")
         self.addCleanup(warden, "scan")

@@ -71,12 +71,15 @@ def long_turn(agent, word):
     The result of a refused call has the call's id, so with the word in that it brings on one too.
     """
     for lap in range(LAPS):
-        echo = {"command": f"echo {word} {lap}"}
+        # A handoff leaves out `echo`, and the older gateway's Claude Code may write no file.
+        echo = {"command": f"expr '{word} {lap}'"}
         call = {"name": "Bash" if agent == "alpha" else "exec", "input": echo}
         if agent == "beta" and not HAS_SQLITE:  # There it may run no command.
             call = {"name": "read", "input": {"path": f"{word} {lap}"}}
         call |= {"id": f"toolu_{word}_{lap}"} if word.startswith("DEAF") else {}
-        yield once(word, tools=[call], usage={"output_tokens": LAP_TOKENS})
+        # On the older gateway the check runs during Claude Code's next model call, so that takes time.
+        delay = {"delay": 3} if agent == "alpha" and not HAS_SQLITE else {}
+        yield once(word, tools=[call], usage={"output_tokens": LAP_TOKENS}, **delay)
     yield once(word, text="FINISHED")
 
 

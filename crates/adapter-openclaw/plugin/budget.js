@@ -10,6 +10,21 @@ const STOPPED = "The agent's budget is used up. Call no other tool, and end this
  * @type {Map<string, Promise<boolean>>} */
 const underWay = new Map();
 
+/** The chats whose latest tool calls were checked before they ran.
+ * @type {Set<string>} */
+const checkedBeforeTool = new Set();
+
+/**
+ * @typedef {{
+ *   on: (hook: string, handler: (event: any, context: any) => unknown) => void,
+ *   registerAgentEventSubscription?: (subscription: object) => void,
+ *   runtime?: {version?: string},
+ * }} Api
+ */
+
+/** @type {(sessionKey: string) => string} */
+const agentOf = (sessionKey) => sessionKey.split(":")[1] ?? "";
+
 /** @type {(slot: Record<string, any> | undefined) => boolean} */
 const holds = (slot) => (slot?.until ?? 0) > Date.now();
 
@@ -34,15 +49,47 @@ export async function isOverBudget(agentId, sessionKey) {
   return (await Promise.race([check, late])) ?? holds(read(agentId, "paused"));
 }
 
-/** @type {(api: {on: (hook: string, handler: (event: any, context: any) => unknown) => void}) => void} */
+/**
+ * The older gateway calls no hook before Claude Code's own tools, and only reports them. So the check
+ * comes when their results are in, and the stop cuts off the model call that follows, not a tool.
+ * It reports the start of a turn, which names the chat, only if that came from a channel.
+ * @type {(api: Api) => void}
+ */
+function checkAfterTools(api) {
+  const [year, month] = (api.runtime?.version ?? "").split(".").map(Number);
+  if (!(year === 2026 && month < 9)) return;
+  /** The chat of each running turn, and how many of its tool calls have no result yet.
+   * @type {Map<string, {sessionKey: string, open: number}>} */
+  const runs = new Map();
+  /** @type {(event: {runId: string, sessionKey?: string, stream: string, data: {phase?: string}}) => void} */
+  const handle = ({ runId, sessionKey, stream, data: { phase } }) => {
+    const run = runs.get(runId);
+    if (stream === "lifecycle") {
+      if (phase === "start" && sessionKey) runs.set(runId, { sessionKey, open: 0 });
+      else if (phase === "end" || phase === "error") runs.delete(runId);
+    } else if (run && phase === "start") {
+      run.open += 1;
+    } else if (run && phase === "result") {
+      run.open = Math.max(run.open - 1, 0);
+      if (run.open > 0 || checkedBeforeTool.delete(run.sessionKey)) return;
+      isOverBudget(agentOf(run.sessionKey), run.sessionKey);
+    }
+  };
+  api.registerAgentEventSubscription?.({ id: "budget", streams: ["lifecycle", "tool"], handle });
+}
+
+/** @type {(api: Api) => void} */
 export function holdToBudgets(api) {
-  api.on("before_tool_call", async (_event, { agentId, sessionKey }) =>
-    agentId && sessionKey && (await isOverBudget(agentId, sessionKey)) ? { block: true, blockReason: STOPPED } : undefined,
-  );
+  api.on("before_tool_call", async (_event, { agentId, sessionKey }) => {
+    if (!agentId || !sessionKey) return undefined;
+    checkedBeforeTool.add(sessionKey);
+    return (await isOverBudget(agentId, sessionKey)) ? { block: true, blockReason: STOPPED } : undefined;
+  });
+  checkAfterTools(api);
   // The gateway takes the stop for a failure, and would advise a /new, which throws the work away.
   /** @type {(sessionKey?: string, text?: string) => object | undefined} */
   const hushed = (sessionKey = "", text = "") => {
-    const isBeingStopped = underWay.has(sessionKey) && holds(read(sessionKey.split(":")[1] ?? "", "paused"));
+    const isBeingStopped = underWay.has(sessionKey) && holds(read(agentOf(sessionKey), "paused"));
     return isBeingStopped && text.startsWith("⚠️") ? { cancel: true } : undefined;
   };
   api.on("reply_payload_sending", ({ payload, sessionKey }) => hushed(sessionKey, payload.text));

@@ -96,7 +96,8 @@ impl OpenClaw {
 impl Brake for OpenClaw {
     async fn abort(&self, session: &SessionKey) -> Result<()> {
         let (agent, chat) = (self.declared_agent(session).await?, &session.channel);
-        if agent.row(session)?.entry.status != Some(Status::Running) {
+        let entry = &agent.row(session)?.entry;
+        if entry.status != Some(Status::Running) {
             return Ok(());
         }
         let mut connection = self.find_gateway().await?.connect().await?;
@@ -104,7 +105,10 @@ impl Brake for OpenClaw {
             Store::Sqlite(_) => ("sessions.abort", json!({"key": chat})),
             // The older gateway's abort misses a turn that came from a channel. Steering ends one
             // before it sends its message, and this message starts none.
-            Store::Json(_) => ("sessions.steer", json!({"key": chat, "message": "/stop"})),
+            Store::Json(_) => {
+                slots::note_stopped(&self.0.home, chat, entry.turn_started())?;
+                ("sessions.steer", json!({"key": chat, "message": "/stop"}))
+            }
         };
         let turn = self.process_of_turn(session).await?;
         connection.call(method, &params, CALL_DEADLINE).await?;
@@ -115,8 +119,18 @@ impl Brake for OpenClaw {
         self.until_recorded(session).await
     }
 
+    /// The older gateway gives a wake another system prompt than a chat's turn, and so starts a new
+    /// Claude Code session for it.
+    async fn abort_loses_context(&self, session: &SessionKey) -> Result<bool> {
+        let agent = self.declared_agent(session).await?;
+        Ok(matches!(agent.store, Store::Json(_)) && agent.runs_on_claude(agent.row(session)?))
+    }
+
     async fn abort_for_pause(&self, session: &SessionKey, notice: Option<&Message>) -> Result<()> {
-        let told = self.tell_to_end(session).await?;
+        let told = match self.abort_loses_context(session).await? {
+            true => None,
+            false => self.tell_to_end(session).await?,
+        };
         if matches!(told, None | Some(Told::InVain)) {
             self.abort(session).await?;
         }

@@ -26,6 +26,12 @@ fn path(home: &Home, chat: &str, slot: &str) -> PathBuf {
     folder(home).join(format!("{}.{slot}.json", hex::encode(Sha256::digest(chat))))
 }
 
+/// What a slot holds, or null if it is missing or damaged.
+fn read(home: &Home, chat: &str, slot: &str) -> Result<Value> {
+    let bytes = files::read(&path(home, chat, slot))?;
+    Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
+}
+
 fn write(home: &Home, chat: &str, slot: &str, mut content: Value) -> Result<()> {
     (content["version"], content["sessionKey"]) = (VERSION.into(), chat.into());
     files::write(&path(home, chat, slot), content.to_string().as_bytes()).map(drop)
@@ -52,7 +58,17 @@ pub fn publish(
 }
 
 pub fn forget(home: &Home, chat: &str) -> Result<()> {
-    let slots = ["current", "standby", "news", "waiting", "began", "resetting", "tools", "ending"];
+    let slots = [
+        "current",
+        "standby",
+        "news",
+        "waiting",
+        "began",
+        "resetting",
+        "tools",
+        "ending",
+        "stopped",
+    ];
     slots.iter().try_for_each(|slot| files::remove(&path(home, chat, slot)).map(drop))
 }
 
@@ -98,9 +114,7 @@ pub fn tell_to_end(
     turn: Option<Timestamp>,
     call: Option<&str>,
 ) -> Result<Told> {
-    let note = files::read(&path(home, chat, "ending"))?;
-    let note: Value =
-        note.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    let note = read(home, chat, "ending")?;
     match note.get("turn") == Some(&json!(turn)) {
         true if call.is_some() && note["call"].as_str() == call => Ok(Told::AfterTheSameCall),
         true => Ok(Told::InVain),
@@ -108,6 +122,16 @@ pub fn tell_to_end(
             write(home, chat, "ending", json!({"turn": turn, "call": call})).map(|()| Told::First)
         }
     }
+}
+
+/// Notes that we are stopping the `turn` which began then.
+pub fn note_stopped(home: &Home, chat: &str, turn: Option<Timestamp>) -> Result<()> {
+    write(home, chat, "stopped", json!({"turn": turn}))
+}
+
+/// Whether we stopped the `turn` which began then.
+pub fn was_stopped(home: &Home, chat: &str, turn: Option<Timestamp>) -> bool {
+    read(home, chat, "stopped").is_ok_and(|note| turn.is_some() && note["turn"] == json!(turn))
 }
 
 /// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.
@@ -129,9 +153,7 @@ pub fn forget_who_began(home: &Home, chat: &str) -> Result<()> {
 
 /// Who made the last reset, as the plugin saw it.
 pub fn who_began(home: &Home, chat: &str) -> Began {
-    let note = files::read(&path(home, chat, "began")).ok().flatten();
-    let note: Value =
-        note.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    let note = read(home, chat, "began").unwrap_or_default();
     match note["text"].as_str() {
         Some("person") => Began::ByPerson,
         Some("runtime") => Began::ByRuntime,

@@ -14,7 +14,7 @@ use crate::backend::Children;
 use crate::entry::{Number, Status};
 use crate::fleet::{Agent, Chats, Fleet};
 use crate::store::Row;
-use crate::{gateway, slots};
+use crate::{Home, gateway, slots};
 
 /// From taking its lock to resuming the turns, on a busy machine.
 const RESUMES_WITHIN: Duration = Duration::from_secs(180);
@@ -54,7 +54,8 @@ impl Fleet {
     ) -> SessionState {
         let entry = &row.entry;
         let updated_at = entry.updated_at.and_then(Number::instant).unwrap_or_default();
-        let mut state = SessionState::new(agent.key(row), row.mark(), activity(row), updated_at);
+        let activity = activity(row, &self.home);
+        let mut state = SessionState::new(agent.key(row), row.mark(), activity, updated_at);
         let turn = entry.ended_at.and_then(Number::instant).max(entry.turn_started());
         state.turn_changed_at = turn.map(|turn| {
             entry.last_interaction_at.and_then(Number::instant).map_or(turn, |at| at.max(turn))
@@ -177,7 +178,7 @@ fn has_just_taken_a_message(row: &Row) -> bool {
     })
 }
 
-fn activity(row: &Row) -> Activity {
+fn activity(row: &Row, home: &Home) -> Activity {
     let entry = &row.entry;
     let error =
         |otherwise: &str| Failure::new(None, entry.last_run_error.as_deref().unwrap_or(otherwise));
@@ -195,6 +196,12 @@ fn activity(row: &Row) -> Activity {
         Some(Status::Other) => Activity::Unknown,
         None if entry.leaves_status_open() => Activity::Unknown,
         Some(Status::Killed) => Activity::Aborted,
+        // The older gateway records some stopped turns as timed out or failed.
+        Some(Status::Failed | Status::Timeout)
+            if slots::was_stopped(home, &row.key, entry.turn_started()) =>
+        {
+            Activity::Aborted
+        }
         Some(Status::Failed) => Activity::Failed(error("")),
         Some(Status::Timeout) => Activity::Failed(error("the turn timed out")),
         None if !row.has_messages() && !has_figures && entry.claude_session().is_none() => {

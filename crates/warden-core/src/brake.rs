@@ -18,6 +18,12 @@ pub trait Brake: Send + Sync {
         true
     }
 
+    /// Whether a wake after [`abort_for_pause`](Self::abort_for_pause) would find the model without the
+    /// stopped turn's work. If so, that wake carries the handoff.
+    async fn abort_loses_context(&self, _session: &SessionKey) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Stops the chat's running turn because its agent is paused, and posts the `notice` to its sender
     /// with no model call. The turn may be waiting for the [check](Self::require_checks) that calls this.
     async fn abort_for_pause(&self, session: &SessionKey, _notice: Option<&Message>) -> Result<()> {

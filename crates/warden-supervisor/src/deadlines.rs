@@ -180,6 +180,11 @@ impl Brake for WithDeadlines {
         self.0.brake().is_some_and(|brake| brake.can_abort(reason))
     }
 
+    async fn abort_loses_context(&self, session: &SessionKey) -> Result<bool> {
+        let asking = self.own_brake()?.abort_loses_context(session);
+        within(ACT, self.id(), "stopping a turn", asking).await
+    }
+
     async fn abort_for_pause(
         &self,
         session: &SessionKey,

@@ -1,5 +1,6 @@
 use adapter_openclaw::OpenClaw;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use warden_core::{Activity, ErrorKind, Mark, Recovery, Reset, Result, Runtime};
 use warden_host::process::Process;
 use warden_tests::{JSON, SQLITE, Scratch, files_under, json_in};
@@ -117,4 +118,20 @@ async fn resets_of_many_chats_at_once_do_not_undo_each_other() {
         chats.into_iter().map(reset_one).collect::<tokio::task::JoinSet<_>>().join_all().await;
     assert_eq!(answers, [Reset::Done; 40]);
     assert!(!home.read(STORE).contains("old"));
+}
+
+#[tokio::test]
+async fn a_turn_that_timed_out_counts_as_stopped_only_if_we_stopped_that_turn() {
+    let (home, chat) = (Scratch::with_openclaw(JSON, "later"), key("alpha:main"));
+    let mut store = json_in(&home.join(STORE));
+    store[&chat.channel]["status"] = "timeout".into();
+    store[&chat.channel]["startedAt"] = 2000.into();
+    home.write(STORE, &store.to_string());
+    let slot = hex::encode(Sha256::digest(&chat.channel));
+    for (turn, is_stopped) in [("1970-01-01T00:00:01Z", false), ("1970-01-01T00:00:02Z", true)] {
+        let note = json!({"turn": turn}).to_string();
+        home.write(format!(".openclaw/session-warden/chats/{slot}.stopped.json"), &note);
+        let activity = open(&home).read_state(&chat).await.unwrap().activity;
+        assert_eq!(activity == Activity::Aborted, is_stopped, "{activity:?}");
+    }
 }

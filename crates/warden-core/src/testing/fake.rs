@@ -47,6 +47,8 @@ pub struct FakeChat {
     pub outage: Option<Error>,
     /// Whether its running turn goes on when it is asked to stop.
     pub ignores_abort: bool,
+    /// Whether its model forgets a turn that is stopped for a pause.
+    pub abort_loses_context: bool,
 }
 
 impl FakeChat {
@@ -107,6 +109,7 @@ impl FakeRuntime {
             probe: None,
             outage: None,
             ignores_abort: false,
+            abort_loses_context: false,
         }))
     }
 

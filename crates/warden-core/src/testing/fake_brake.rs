@@ -15,6 +15,10 @@ impl Brake for FakeRuntime {
         })
     }
 
+    async fn abort_loses_context(&self, session: &SessionKey) -> Result<bool> {
+        self.existing(session, |chat| Ok(chat.abort_loses_context))
+    }
+
     async fn kill(&self, session: &SessionKey, _grace: Duration) -> Result<Option<u32>> {
         self.existing(session, |chat| {
             let Liveness::Alive(pid) = chat.state.process else { return Ok(None) };

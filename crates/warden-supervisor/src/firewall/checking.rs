@@ -163,7 +163,7 @@ impl Chat {
                 // A turn that the parent has running is stopped by a check of its own.
                 handoff.unanswered.clear();
                 handoff.last_sender = parent.observe(&state).await?.sender_behind(&own).cloned();
-                parent.queue_going_on(&state, &handoff, breach)?;
+                parent.queue_going_on(&state, &handoff, breach).await?;
             }
             return self.brake()?.abort_for_pause(self.key(), None).await;
         }
@@ -172,14 +172,14 @@ impl Chat {
         // as its turn ends.
         let has_prompt = !handoff.unanswered.is_empty();
         if has_prompt {
-            self.queue_going_on(&state, &handoff, breach)?;
+            self.queue_going_on(&state, &handoff, breach).await?;
         }
         let notice = Message::new(breach.0.notice_of_stop(), handoff.last_sender.clone());
         let stopped = self.brake()?.abort_for_pause(self.key(), Some(&notice)).await;
         if !has_prompt {
             let state = self.runtime.read_state(self.key()).await?;
             handoff.unanswered = self.observe(&state).await?.stopped_since(began).to_vec();
-            self.queue_going_on(&state, &handoff, breach)?;
+            self.queue_going_on(&state, &handoff, breach).await?;
         }
         stopped
     }
@@ -202,7 +202,7 @@ impl Chat {
         Ok(handoff)
     }
 
-    fn queue_going_on(
+    async fn queue_going_on(
         &self,
         state: &SessionState,
         handoff: &Handoff,
@@ -218,8 +218,15 @@ impl Chat {
         let waiting: Vec<_> = handoff.unanswered.iter().map(|message| &message.text).collect();
         let generation = &state.mark.generation;
         let tag = self.id.tag("go-on", &Mark::new(generation, format!("{since} {waiting:?}")));
-        let wakes = Wake::retrying(self, generation, &tag, handoff, 0).into_iter();
-        let wakes = wakes.map(|wake| wake.after_a_pause(held.clone())).collect();
+        let wakes = if self.brake()?.abort_loses_context(self.key()).await? {
+            // A hook shows only the handoff that a generation began with, so the wake carries this one.
+            let mut layout = self.off_thread(Self::layout).await?;
+            layout.hooked = false;
+            Wake::carrying(self, generation, &tag, handoff, &layout)
+        } else {
+            Wake::retrying(self, generation, &tag, handoff, 0)
+        };
+        let wakes = wakes.into_iter().map(|wake| wake.after_a_pause(held.clone())).collect();
         let record = crate::Record::new(
             self.supervisor.now(),
             Some(&self.id),

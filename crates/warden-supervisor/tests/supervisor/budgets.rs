@@ -66,6 +66,23 @@ async fn a_turn_is_stopped_at_its_budget_keeps_its_session_and_goes_on_when_ther
 }
 
 #[tokio::test]
+async fn the_wake_after_a_pause_carries_the_handoff_only_if_the_stop_lost_the_context() {
+    for is_lost in [false, true] {
+        let world = World::enforcing();
+        world.runtime.chat(&world.key, |chat| chat.abort_loses_context = is_lost);
+        world.scan().await;
+        world.ask("The port is 7431");
+        world.answer();
+        world.ask("Count the crates");
+        assert!(world.call_and_check(1000).await);
+        world.engine().resume(world.runtime.id(), "scout").await.unwrap();
+        let wake = world.seen().wakes.remove(0);
+        assert!(wake.text.contains("> Count the crates"), "{wake:?}");
+        assert_eq!(wake.text.contains("7431"), is_lost, "{wake:?}");
+    }
+}
+
+#[tokio::test]
 async fn no_turn_is_stopped_without_enforcement_or_after_a_resume_by_hand() {
     let mut world = World::enforcing();
     world.settings.limits.enforce = false;
