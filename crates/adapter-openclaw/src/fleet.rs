@@ -54,8 +54,14 @@ impl Agent {
 
     /// The key and entry of each of its chats.
     pub fn chats(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        let own = self.entries.iter().filter(|(key, _)| belongs_to(key, &self.id));
+        let own = self.entries.by_key.iter().filter(|(key, _)| belongs_to(key, &self.id));
         own.filter_map(|(key, entry)| Some((key.as_str(), &**entry.as_ref().ok()?)))
+    }
+
+    /// The key and entry of each of its sessions that another started.
+    pub fn subagents(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        let own = self.entries.subagents.iter().filter(|(key, _)| belongs_to(key, &self.id));
+        own.map(|(key, entry)| (key.as_str(), &**entry))
     }
 
     pub fn runs_on_claude(&self, row: &Row) -> bool {

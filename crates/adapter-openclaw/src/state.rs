@@ -125,7 +125,7 @@ struct Subagents(HashMap<String, (bool, Option<Timestamp>)>);
 
 impl Subagents {
     fn of(agents: &[Agent]) -> Self {
-        let spawned: HashMap<_, _> = (agents.iter().flat_map(Agent::chats))
+        let spawned: HashMap<_, _> = (agents.iter().flat_map(Agent::subagents))
             .filter_map(|(key, entry)| Some((key, (entry.spawned_by.as_deref()?, entry))))
             .collect();
         let mut all = HashMap::<String, (bool, Option<Timestamp>)>::new();

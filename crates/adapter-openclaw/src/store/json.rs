@@ -57,8 +57,8 @@ pub fn rows(store: &Path, entries: &Entries, only: Option<&str>) -> Vec<Result<R
         })
     };
     match only {
-        Some(key) => entries.get_key_value(key).into_iter().map(row).collect(),
-        None => entries.iter().map(row).collect(),
+        Some(key) => entries.by_key.get_key_value(key).into_iter().map(row).collect(),
+        None => entries.by_key.iter().map(row).collect(),
     }
 }
 

@@ -25,8 +25,25 @@ pub enum Store {
     Sqlite(PathBuf),
 }
 
-/// Every entry of a store, by key.
-pub type Entries = BTreeMap<String, Result<Arc<Entry>>>;
+/// Every entry of a store.
+pub struct Entries {
+    pub by_key: BTreeMap<String, Result<Arc<Entry>>>,
+    /// The entries of subagents again. Each chat's state depends on them, and a search of all
+    /// entries for each chat would take quadratic time.
+    pub subagents: Vec<(String, Arc<Entry>)>,
+}
+
+impl FromIterator<(String, Result<Arc<Entry>>)> for Entries {
+    fn from_iter<I: IntoIterator<Item = (String, Result<Arc<Entry>>)>>(entries: I) -> Self {
+        let by_key = BTreeMap::from_iter(entries);
+        let subagents = (by_key.iter())
+            .filter_map(|(key, entry)| Some((key, entry.as_ref().ok()?)))
+            .filter(|(_, entry)| entry.spawned_by.is_some())
+            .map(|(key, entry)| (key.clone(), entry.clone()))
+            .collect();
+        Self { by_key, subagents }
+    }
+}
 
 /// What has been read before, so that work on each of many chats does not parse all of them.
 #[derive(Default)]

@@ -135,7 +135,7 @@ pub fn rows(
     for (key, session_id, json) in database.nodes(only)? {
         let Searched { up_to, last_reset } = database.query(|db| resets.search(db, &session_id))?;
         let (after, reset_reason) = last_reset.map_or((-1, None), |(seq, why)| (seq, Some(why)));
-        let entry = match known.get(&key) {
+        let entry = match known.by_key.get(&key) {
             Some(Ok(entry)) if entry.hash == stable_hash(json.as_bytes()) => Ok(entry.clone()),
             _ => hashed_entry(path, &key, &json),
         };
