@@ -77,7 +77,7 @@ def long_turn(agent, word):
         if agent == "beta" and not HAS_SQLITE:  # There it may run no command.
             call = {"name": "read", "input": {"path": f"{word} {lap}"}}
         call |= {"id": f"toolu_{word}_{lap}"} if word.startswith("DEAF") else {}
-        # On the older gateway the check runs during Claude Code's next model call, so that takes time.
+        # The older gateway's check runs during Claude Code's next model call, so that takes time.
         delay = {"delay": 3} if agent == "alpha" and not HAS_SQLITE else {}
         yield once(word, tools=[call], usage={"output_tokens": LAP_TOKENS}, **delay)
     yield once(word, text="FINISHED")
