@@ -10,10 +10,6 @@ const STOPPED = "The agent's budget is used up. Call no other tool, and end this
  * @type {Map<string, Promise<boolean>>} */
 const underWay = new Map();
 
-/** The chats whose latest tool calls were checked before they ran.
- * @type {Set<string>} */
-const checkedBeforeTool = new Set();
-
 /**
  * @typedef {{
  *   on: (hook: string, handler: (event: any, context: any) => unknown) => void,
@@ -58,6 +54,10 @@ export async function isOverBudget(agentId, sessionKey) {
 function checkAfterTools(api) {
   const [year, month] = (api.runtime?.version ?? "").split(".").map(Number);
   if (!(year === 2026 && month < 9)) return;
+  /** The chats whose latest tool calls were checked before they ran.
+   * @type {Set<string>} */
+  const checkedBeforeTool = new Set();
+  api.on("before_tool_call", (_event, { sessionKey }) => void checkedBeforeTool.add(sessionKey));
   /** The chat of each running turn, and how many of its tool calls have no result yet.
    * @type {Map<string, {sessionKey: string, open: number}>} */
   const runs = new Map();
@@ -80,12 +80,11 @@ function checkAfterTools(api) {
 
 /** @type {(api: Api) => void} */
 export function holdToBudgets(api) {
-  api.on("before_tool_call", async (_event, { agentId, sessionKey }) => {
-    if (!agentId || !sessionKey) return undefined;
-    checkedBeforeTool.add(sessionKey);
-    return (await isOverBudget(agentId, sessionKey)) ? { block: true, blockReason: STOPPED } : undefined;
-  });
+  // It comes first, as no later hook hears of a call that one has refused.
   checkAfterTools(api);
+  api.on("before_tool_call", async (_event, { agentId, sessionKey }) =>
+    agentId && sessionKey && (await isOverBudget(agentId, sessionKey)) ? { block: true, blockReason: STOPPED } : undefined,
+  );
   // The gateway takes the stop for a failure, and would advise a /new, which throws the work away.
   /** @type {(sessionKey?: string, text?: string) => object | undefined} */
   const hushed = (sessionKey = "", text = "") => {
