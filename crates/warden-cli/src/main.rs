@@ -109,7 +109,7 @@ fn dispatch(Args { command, json, .. }: Args, env: Env) -> Done {
         Some(Command::Version) => version(json),
         Some(Command::Extract { file, handoff }) => extract::run(&file, handoff, json),
         Some(Command::Config { action }) => config::run(&env, action, json),
-        Some(Command::Demo { dir }) => block_on(demo::run(dir)),
+        Some(Command::Demo { dir }) => block_on(demo::run(dir, &env)),
         Some(Command::Status { agent, all }) => {
             block_on(status::run(app()?.only(agent), all, json))
         }

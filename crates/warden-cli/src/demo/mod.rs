@@ -16,11 +16,11 @@ use crate::app::App;
 use crate::commands::{scan, status};
 use crate::output::{BOLD, Done, say, say_in};
 
-pub async fn run(kept_in: Option<PathBuf>) -> Done {
+pub async fn run(kept_in: Option<PathBuf>, env: &Env) -> Done {
     let Some(folder) = kept_in else {
         let scratch = tempfile::TempDir::with_prefix("session-warden-demo-")
             .map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
-        show(scratch.path()).await?;
+        show(scratch.path(), env).await?;
         return say(
             "The scratch folder is deleted. To look around in one: session-warden demo --dir FOLDER",
         );
@@ -31,20 +31,23 @@ pub async fn run(kept_in: Option<PathBuf>) -> Done {
     }
     files::create_folder(&folder)?;
     let folder = folder.canonicalize()?;
-    show(&folder).await?;
+    show(&folder, env).await?;
     say(&format!(
         "Look around with: HOME={} session-warden top (or history, burn, board)",
         folder.display()
     ))
 }
 
-async fn show(home: &Path) -> Done {
+async fn show(home: &Path, env: &Env) -> Done {
     let heading = |text: &str| say_in(BOLD, &format!("\n{text}\n"));
+    // Of the real environment only the clock gets in: no settings, no model, no gateway.
+    let clock = env.iter().filter(|(name, _)| *name == "WARDEN_NOW").collect::<Env>();
+    let env = clock.with("HOME", home.to_string_lossy());
+    let now = App::load(env.clone())?.now();
     [openclaw::lay_out, hermes::lay_out, standalone::lay_out, past::lay_out]
         .iter()
-        .try_for_each(|lay_out| lay_out(home, Timestamp::now()))?;
-    // Nothing of the real environment gets in: no settings, no model, no gateway.
-    let mut app = App::load(Env::from_iter([("HOME", home.to_string_lossy())]))?;
+        .try_for_each(|lay_out| lay_out(home, now))?;
+    let mut app = App::load(env)?;
     app.is_offline = true;
     let supervisor = app.supervisor()?;
     // Without its hook, no healthy chat of Hermes would be rotated.

@@ -23,6 +23,7 @@ mod privacy;
 mod proving;
 mod runtimes;
 mod service;
+mod snapshots;
 mod stalls;
 mod summaries;
 
@@ -213,14 +214,8 @@ fn help_version_and_usage_errors_work_even_with_a_broken_config() {
 }
 
 #[test]
-fn help_starts_with_what_matters_and_there_are_completions_and_manual_pages() {
+fn there_are_completions_and_manual_pages() {
     let warden = Warden::empty();
-    let help = warden.ok(&["--help"]);
-    let first = help.split("Start here:\n").nth(1).unwrap().lines().take(5);
-    let first: Vec<_> = first.filter_map(|line| line.split_whitespace().next()).collect();
-    assert_eq!(first, ["demo", "status", "install", "doctor", "burn"]);
-    assert_has(&warden.ok(&["help", "burn"]), &["Examples:", "session-warden burn --window 7d"]);
-
     warden.home.write("completions", &warden.ok(&["completions", "bash"]));
     let complete = r#". "$0"; COMP_WORDS=(session-warden burn --win) COMP_CWORD=2
         $(complete -p session-warden | grep -o '_session[^ ]*') session-warden --win burn; echo $COMPREPLY"#;
@@ -247,22 +242,10 @@ fn finding_no_runtime_is_a_problem() {
 }
 
 #[test]
-fn the_demo_rotates_for_real_and_leaves_nothing_behind() {
+fn the_demo_ignores_the_users_settings_and_leaves_nothing_behind() {
     let warden = Warden::empty().with("MAX_CONTEXT_PCT", "0");
-    let shown = warden.ok(&["demo"]);
+    assert!(warden.ok(&["demo"]).contains("rotated builder"));
     assert!(files_under(warden.home.path()).is_empty());
-    for expected in [
-        "rotated builder",
-        "rotated support",
-        "rotated ada",
-        "standalone  shop",
-        "kept support main",
-        "Move the refunds table",
-        "INCOMPLETE:",
-    ] {
-        assert!(shown.contains(expected), "{expected} in {shown}");
-    }
-    assert_eq!(shown.split("Status after").nth(1).unwrap().matches(" fresh ").count(), 3);
 
     warden.ok(&["demo", "--dir", "kept"]);
     assert!(files_under(warden.home.path()).keys().all(|path| path.starts_with("kept")));
