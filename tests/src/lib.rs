@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used)]
 
 #[cfg(test)]
+mod components;
+#[cfg(test)]
 mod layering;
 mod server;
 

@@ -180,7 +180,7 @@ impl Guard {
         }
         let plan = match (sensed.is_on_plan, is_recorded) {
             (false, _) => Vec::new(),
-            (true, true) => log.limits_for_all(now, &self.ladder),
+            (true, true) => log.limits_and_compact(now, &self.ladder),
             (true, false) => {
                 let mut own = Quota::default();
                 news.into_iter().for_each(|news| own.add(now, news, &self.ladder));

@@ -2,9 +2,12 @@
 //! and replaces a session that is bloated or broken.
 //!
 //! [`Supervisor::survey`] only looks. [`Supervisor::scan`] looks and acts once, and
-//! [`Supervisor::run`] goes on doing so. Every step of a rotation is journalled, so after a crash
+//! [`Supervisor::run`](crate::Supervisor::run) goes on doing so. Every step of a rotation is journalled, so after a crash
 //! the next scan carries on where it stopped. It installs no signal handler or logger, and reads no
 //! environment variable.
+//!
+//! Inside, each module is a component that calls only those of lower layers. `docs/architecture.md`
+//! in the repository has the picture.
 //!
 //! ```
 //! use warden_core::testing::FakeRuntime;
@@ -27,90 +30,56 @@
 //! # Ok(()) }
 //! ```
 
-mod acting;
-mod adoption;
 mod alerts;
-mod archive;
-mod asking;
-mod builder;
-mod census;
-mod chat;
-mod checkpoint;
+mod archives;
+mod base;
+mod budgets;
 mod cleanup;
-mod compactions;
-mod condition;
-mod daemon;
-mod daily;
-mod deadlines;
-mod facts;
-mod firewall;
-mod forgetting;
-mod gateway_watch;
+mod gateways;
 mod handoffs;
-mod host;
 mod incidents;
 mod jobs;
 mod judge;
-mod knowledge;
 mod ledger;
-mod locks;
+mod loops;
+mod maintenance;
 mod memory;
+mod notes;
 mod outbox;
-mod own_archives;
-mod pass;
+mod pages;
+mod polling;
 mod quota;
-mod rate_guard;
-mod reading;
-mod reaper;
+mod reader;
 mod recall;
-mod rest;
-mod restart;
-mod rotation;
-mod rules;
-mod settings;
-mod slow;
-mod store;
-mod subagents;
-mod summary;
-mod survey;
-mod switch;
-mod sync;
-mod timekeeping;
-mod trial;
-mod unsharing;
-mod watcher;
+mod rotator;
+mod summarizer;
+mod supervisor;
+mod surveyor;
+mod switcher;
+mod wakes;
 
-use std::sync::Arc;
-
-pub use adoption::Inheritance;
-pub use archive::{Restored, open_archive, restore};
-pub use builder::{Builder, Storage};
-pub use checkpoint::Checkpoint;
-pub use cleanup::Retention;
-pub use compactions::note_compaction;
-pub use condition::Condition;
-pub use daily::DailyNotes;
-pub use firewall::{BudgetStanding, OtherHosts, Pause};
-pub use forgetting::{Copies, Forget};
-pub use handoffs::HookedHandoffs;
-pub use host::{Deed, Happenings, Proposal};
+pub use alerts::NotifierResult;
+pub use archives::{Origin, Restored, open_archive, restore};
+pub use base::{
+    ActionCount, Deed, Happenings, Pause, Progress, Proposal, Record, Retention, Settings,
+};
+pub use budgets::{BudgetStanding, OtherHosts};
+pub use cleanup::{Copies, Forget};
+pub use handoffs::{HookedHandoffs, PinFile, RuleChange};
 pub use jiff::tz::TimeZone;
-pub use jobs::{Job, JobReport, JobRun, Plan, Timing};
-pub use ledger::{Metered, Progress};
-pub use pass::{Outcome, Scan, Taken};
+pub use jobs::{JobReport, JobRun, Plan, Timing};
+pub use judge::{ChatReport, Subagent, note_compaction};
+pub use ledger::Metered;
+pub use loops::{Condition, Orphan, Scan, Taken};
+pub use maintenance::{ActiveChats, Checkpoint, Inheritance};
+pub use notes::DailyNotes;
 pub use quota::QuotaLog;
-pub use rate_guard::{Demotion, Guarded, RateGuard, RateLimits};
-pub use recall::{Origin, Recalled, Said, Search, Wanted};
-pub use rotation::{Moment, Step, Undone};
-pub use rules::{PinFile, RuleChange};
-pub use settings::Settings;
-pub use store::Record;
-pub use subagents::Subagent;
-pub use survey::{ChatReport, Survey};
-pub use switch::Switch;
+pub use recall::{Recalled, Said, Search, Wanted};
+#[cfg(feature = "testing")]
+pub use rotator::{Moment, Step};
+pub use rotator::{Outcome, Undone};
+pub use supervisor::{Builder, Job, Storage, Supervisor};
+pub use surveyor::Survey;
+pub use switcher::{Demotion, Guarded, RateGuard, RateLimits, Switch};
 pub use warden_burn::Prices;
 pub use warden_memory::Handoff;
-
-/// Supervises the chats of its runtimes. Clones share one engine.
-#[derive(Clone)]
-pub struct Supervisor(Arc<builder::Engine>);

@@ -14,8 +14,7 @@ use warden_core::text::{stable_hash, unique_name};
 use warden_core::{Result, Timestamp};
 use warden_host::files;
 
-use crate::Supervisor;
-use crate::chat::Subject;
+use crate::base::Base;
 
 /// No window is longer.
 const DAYS_KEPT: i64 = 8;
@@ -24,7 +23,6 @@ const SNAPSHOT_AFTER: usize = 2048;
 
 /// One account's record. Its calls block, briefly.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct QuotaLog(PathBuf);
 
 #[derive(Serialize, Deserialize)]
@@ -76,8 +74,8 @@ impl QuotaLog {
         self.read(now, ladder).0.quota.limits(now, ladder)
     }
 
-    /// The same, and spares the next reader some work.
-    pub fn limits_for_all(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
+    /// Like [`limits`](Self::limits), but may save a snapshot and delete old files.
+    pub fn limits_and_compact(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
         let (snapshot, new_bytes, first_day) = self.read(now, ladder);
         let is_new_day = first_day < snapshot.day && self.0.exists();
         if new_bytes >= SNAPSHOT_AFTER || is_new_day {
@@ -124,27 +122,14 @@ impl QuotaLog {
     }
 }
 
-impl Supervisor {
+impl QuotaLog {
     /// For each account of which something is known, the window that is at LAND or beyond.
-    pub(crate) fn walls_at_hand(&self) -> Vec<Option<Limit>> {
-        let logs = self.path("").map(|state| QuotaLog::all(&state)).unwrap_or_default();
-        let known = logs.iter().map(|log| log.limits(self.now(), &self.settings().ladder));
-        let at_hand = |limits: Vec<Limit>| {
+    pub(crate) fn near_limits(base: &Base) -> Vec<Option<Limit>> {
+        let logs = base.path("").map(|state| Self::all(&state)).unwrap_or_default();
+        let known = logs.iter().map(|log| log.limits(base.now(), &base.settings().ladder));
+        let near = |limits: Vec<Limit>| {
             worst(&limits).copied().filter(|limit| limit.forecast.mode >= Mode::Land)
         };
-        known.filter(|limits| !limits.is_empty()).map(at_hand).collect()
-    }
-
-    /// One alert as a window's wall comes near, and one if it is hit.
-    pub(crate) fn alert_about_walls(&self) -> Result<()> {
-        self.walls_at_hand().iter().flatten().try_for_each(|limit| {
-            let is_hit = limit.forecast.mode == Mode::HardStopped;
-            let text = format!(
-                "Of the Claude plan, {}. Nothing was stopped by us. `session-warden walls` shows who is spending it.",
-                limit.in_words(self.now())
-            );
-            let occasion = format!("{:?} {} {is_hit}", limit.axis, limit.round);
-            self.alert("wall", Subject::Fleet, &occasion, &text)
-        })
+        known.filter(|limits| !limits.is_empty()).map(near).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use warden_core::{Error, ErrorKind, RuntimeId, SessionKey};
-use warden_supervisor::{Checkpoint, Supervisor, Switch};
+use warden_supervisor::{ActiveChats, Checkpoint, Supervisor, Switch};
 
 use super::find;
 use crate::app::App;
@@ -18,7 +18,8 @@ pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
     let channel =
         asked.channel.as_deref().map(|name| named(name).map_or(name, |chat| &chat.key.channel));
     let (runtime, observer) = (runtime.id(), app.observer()?);
-    let (sessions, mut faults) = observer.active_chats(runtime, agent, channel).await?;
+    let ActiveChats { sessions, mut faults, .. } =
+        observer.active_chats(runtime, agent, channel).await?;
     if sessions.is_empty() && !faults.is_empty() {
         return last_of(faults);
     } else if let Some(name) = channel.filter(|name| named(name).is_none()) {

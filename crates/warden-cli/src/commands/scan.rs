@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use warden_core::Activity;
 use warden_core::policy::{Action, Finding, Reason, Verdict};
-use warden_supervisor::{ChatReport, Outcome, Scan};
+use warden_supervisor::{ChatReport, Orphan, Outcome, Scan};
 
 use super::report_problems;
 use crate::app::App;
@@ -26,7 +26,9 @@ pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
         super::warn_of_unknown_agents(&app, &scan.survey);
         scan.survey.chats.retain(|chat| !stalls_only || chat.state.activity == Activity::Running);
         app.warn_of_remarks();
-        for (_, agent, pid) in app.observer()?.orphans().await?.iter().filter(|_| stalls_only) {
+        for Orphan { agent, pid, .. } in
+            app.observer()?.orphans().await?.iter().filter(|_| stalls_only)
+        {
             warn(&format!("would end process {pid} of {agent}, which outlived its gateway"));
         }
     } else if app.ensure_runtime().is_ok() {

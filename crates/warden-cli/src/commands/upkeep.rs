@@ -3,7 +3,7 @@
 use serde_json::json;
 use warden_core::{Alert, Error, ErrorKind, Timestamp};
 use warden_ops::cleanup::Cleanup;
-use warden_supervisor::Job;
+use warden_supervisor::{Job, NotifierResult};
 
 use crate::app::App;
 use crate::logging;
@@ -70,17 +70,17 @@ pub async fn notify_test(app: &App, json: bool) -> Done {
             .remedy(remedy)
             .into());
     } else if json {
-        let each = outcomes.iter().map(|(name, fault)| {
+        let each = outcomes.iter().map(|NotifierResult { name, fault, .. }| {
             json!({"name": name, "sent": fault.is_none(), "error": fault.as_ref().map(Error::to_string)})
         });
         say_json(&json!({"notifiers": each.collect::<Vec<_>>()}))?;
     } else {
-        outcomes.iter().try_for_each(|(name, fault)| match fault {
+        outcomes.iter().try_for_each(|NotifierResult { name, fault, .. }| match fault {
             None => say_in(GREEN, &format!("[ok]   {name}")),
             Some(fault) => say_in(RED, &format!("[FAIL] {name}: {fault}")),
         })?;
     }
-    match outcomes.iter().all(|(_, fault)| fault.is_none()) {
+    match outcomes.iter().all(|outcome| outcome.fault.is_none()) {
         true => Ok(()),
         false => Err(Failure::Exit(1, String::new())),
     }

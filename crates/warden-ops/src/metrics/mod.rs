@@ -157,10 +157,10 @@ impl Page {
 
     fn add_upkeep(&mut self, setup: &Setup, supervisor: &Supervisor) -> Result<()> {
         let now = supervisor.now();
-        let taken = supervisor.deeds_since(before(now, Duration::from_hours(1)))?;
+        let taken = supervisor.action_counts(before(now, Duration::from_hours(1)))?;
         for (action, count) in taken
             .iter()
-            .map(|(action, _, count)| (&**action, *count))
+            .map(|counted| (&*counted.action, counted.count))
             .chain(ACTIONS.map(|action| (action, 0)))
         {
             self.add(

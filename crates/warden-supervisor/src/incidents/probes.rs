@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use warden_core::time::{apart, between};
 use warden_core::{Probe, Result, RuntimeId, SessionKey, Timestamp};
 
-use crate::asking::OF_PROBES;
-use crate::chat::Chat;
-use crate::{Deed, Record, Supervisor};
+use super::Incidents;
+use crate::base::store::OF_PROBES;
+use crate::base::{Chat, Deed, Record};
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 /// A model as one agent reaches it. Agents can have logins of their own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,7 +21,7 @@ pub struct AgentModel {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum ProbeOutcome {
     Answered,
     Failed,
     /// The runtime has no probe, or the day's probes are used up.
@@ -31,34 +33,33 @@ pub enum Outcome {
 pub struct Probed {
     pub of: AgentModel,
     pub at: Timestamp,
-    pub outcome: Outcome,
+    pub outcome: ProbeOutcome,
 }
 
-fn fact(runtime: &RuntimeId) -> String {
+fn store_key(runtime: &RuntimeId) -> String {
     format!("probes {runtime}")
 }
 
-impl Supervisor {
+impl Incidents {
     pub(super) fn last_probes(&self, runtime: &RuntimeId) -> Result<Vec<Probed>> {
-        let mut all: Vec<Probed> = self.store().fact(&fact(runtime))?.unwrap_or_default();
+        let mut all: Vec<Probed> =
+            self.base.store().value(&store_key(runtime))?.unwrap_or_default();
         // One that lies ahead was made by a clock since set back.
-        all.retain(|probed| between(self.now(), probed.at).is_zero());
+        all.retain(|probed| between(self.base.now(), probed.at).is_zero());
         Ok(all)
     }
 
     /// Probes each model through the chat that is named with it, unless another task is doing so.
-    pub(crate) async fn probe(
-        &self,
-        runtime: &RuntimeId,
-        due: &[(AgentModel, SessionKey)],
-    ) -> Result<()> {
-        let Some(_alone) = self.latch(&**self.runtime(runtime)?, "probes").try_take()? else {
+    pub async fn probe(&self, runtime: &RuntimeId, due: &[(AgentModel, SessionKey)]) -> Result<()> {
+        let Some(_alone) =
+            self.base.runtime_lock(&**self.base.runtime(runtime)?, "probes").try_take()?
+        else {
             return Ok(());
         };
         for (model, key) in due {
-            let chat = self.chat(runtime, key)?;
-            let at = self.now();
-            let outcome = chat.probe(model).await?;
+            let chat = self.base.chat(runtime, key)?;
+            let at = self.base.now();
+            let outcome = self.probe_through(&chat, model).await?;
             let mut all = self.last_probes(runtime)?;
             let is_news = !all
                 .iter()
@@ -66,49 +67,48 @@ impl Supervisor {
             all.retain(|old| old.of != *model && apart(old.at, at) < HOUR * 24);
             all.push(Probed { of: model.clone(), at, outcome });
             let evidence = match outcome {
-                Outcome::Answered => Some(("answered", "answered")),
-                Outcome::Failed => Some(("failed", "did not answer")),
-                Outcome::Impossible => None,
+                ProbeOutcome::Answered => Some(("answered", "answered")),
+                ProbeOutcome::Failed => Some(("failed", "did not answer")),
+                ProbeOutcome::Impossible => None,
             };
-            self.store().commit(|changes| {
+            self.base.store().commit(|changes| {
                 if let Some((reason, did)) = evidence.filter(|_| is_news) {
                     let evidence =
                         format!("{} {did} a call with no history and no tools", model.model);
                     changes.record(&Record::new(at, Some(&chat.id), "probe", reason, &evidence))?;
                 }
-                changes.set_fact(&fact(runtime), &all)
+                changes.set_value(&store_key(runtime), &all)
             })?;
         }
         Ok(())
     }
-}
 
-const HOUR: Duration = Duration::from_secs(3600);
-
-impl Chat {
-    async fn probe(&self, model: &AgentModel) -> Result<Outcome> {
-        let may_probe =
-            !self.is_vetoed(Deed::Probe, &format!("to see whether {} works", model.model));
-        let Some(control) = self.runtime.control().filter(|_| may_probe) else {
-            return Ok(Outcome::Impossible);
+    async fn probe_through(&self, chat: &Chat, model: &AgentModel) -> Result<ProbeOutcome> {
+        let may_probe = !self.base.is_vetoed(
+            chat,
+            Deed::Probe,
+            &format!("to see whether {} works", model.model),
+        );
+        let Some(control) = chat.runtime.control().filter(|_| may_probe) else {
+            return Ok(ProbeOutcome::Impossible);
         };
-        let (subject, now) = (format!("{OF_PROBES}{self}"), self.supervisor.now());
-        let cap = self.supervisor.settings().probe_daily_cap;
+        let (subject, now) = (format!("{OF_PROBES}{chat}"), self.base.now());
+        let cap = self.base.settings().probe_daily_cap;
         let Some(call) =
-            self.store().commit(|changes| changes.start_model_call(&subject, cap, now))?
+            self.base.store().commit(|changes| changes.start_model_call(&subject, cap, now))?
         else {
-            return Ok(Outcome::Impossible);
+            return Ok(ProbeOutcome::Impossible);
         };
-        match control.probe(self.key()).await {
+        match control.probe(chat.key()).await {
             Ok(Probe::Answered(usage)) => {
-                self.store().note(|changes| changes.meter_model_call(call, &usage))?;
-                Ok(Outcome::Answered)
+                self.base.store().note(|changes| changes.meter_model_call(call, &usage))?;
+                Ok(ProbeOutcome::Answered)
             }
-            Ok(_) => Ok(Outcome::Failed),
+            Ok(_) => Ok(ProbeOutcome::Failed),
             Err(error) => {
-                tracing::debug!("PROBE skipped {self}: {error}");
-                self.store().note(|changes| changes.forget_model_call(call))?;
-                Ok(Outcome::Impossible)
+                tracing::debug!("PROBE skipped {chat}: {error}");
+                self.base.store().note(|changes| changes.forget_model_call(call))?;
+                Ok(ProbeOutcome::Impossible)
             }
         }
     }

@@ -8,12 +8,11 @@ use warden_core::policy::{Diagnosis, Reason, Verdict};
 use warden_core::time::{after, apart, between};
 use warden_core::{Activity, Cause, Models, Result, Runtime, RuntimeId, SessionKey, Timestamp};
 
-use super::probes::{AgentModel, Outcome, Probed};
-use super::telling::News;
-use super::{Failed, Incident, Incidents};
-use crate::chat::Chat;
-use crate::judge::Circumstances;
-use crate::{ChatReport, Settings, Supervisor};
+use super::Incidents;
+use super::news::News;
+use super::probes::{AgentModel, ProbeOutcome, Probed};
+use crate::base::{Incident, IncidentLog, PassContext, Settings};
+use crate::judge::{ChatReport, Failed};
 
 /// An incident is remembered this long after its all-clear, in case that was false.
 const REMEMBERED: Duration = Duration::from_hours(1);
@@ -26,7 +25,7 @@ const PROBE_TAKES: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug)]
 pub struct Review {
     pub runtime: RuntimeId,
-    pub(super) incidents: Incidents,
+    pub(super) incidents: IncidentLog,
     pub(super) news: Vec<News>,
     /// The models that are due for a probe, each with a chat that uses it.
     pub probes: Vec<(AgentModel, SessionKey)>,
@@ -49,10 +48,10 @@ impl Failing<'_> {
 
     /// When it was rotated for this very error, if its new session has never answered.
     fn rotated_in_vain(&self) -> Option<Timestamp> {
-        let lineage = self.report.lineage.as_ref()?;
-        let is_same = lineage.generation == self.report.state.mark.generation
-            && lineage.rotated_for == Some(self.failed.failure.signature());
-        lineage
+        let chat_record = self.report.chat_record.as_ref()?;
+        let is_same = chat_record.generation == self.report.state.mark.generation
+            && chat_record.rotated_for == Some(self.failed.failure.signature());
+        chat_record
             .remedies
             .last_rotation
             .filter(|_| is_same && self.report.vitals.last_answer.is_none())
@@ -66,59 +65,12 @@ struct Reviewer<'a> {
     first_models: HashMap<&'a str, Option<String>>,
     last_probes: Vec<Probed>,
     settings: &'a Settings,
-    when: &'a Circumstances,
+    pass: &'a PassContext,
     review: Review,
 }
 
-impl Supervisor {
-    /// Reviews the `chats` of `runtime`, and gives each failed one the verdict that follows. It blocks.
-    pub(crate) fn review(
-        &self,
-        runtime: &Arc<dyn Runtime>,
-        chats: &mut [ChatReport],
-        when: &Circumstances,
-    ) -> Result<Option<Review>> {
-        let before = self.incidents(runtime.id())?;
-        if before == Incidents::default() && chats.iter().all(|chat| chat.failed.is_none()) {
-            return Ok(None);
-        }
-        let mut first_models = HashMap::new();
-        for agent in chats.iter().map(|chat| chat.state.key.agent.as_str()) {
-            let first = || runtime.models()?.chain(agent).ok()?.into_iter().next();
-            first_models.entry(agent).or_insert_with(first);
-        }
-        let review = Review {
-            runtime: runtime.id().clone(),
-            incidents: Incidents::default(),
-            news: Vec::new(),
-            probes: Vec::new(),
-            look_again: None,
-        };
-        let last_probes = self.last_probes(runtime.id())?;
-        let reviewer = Reviewer {
-            chats,
-            models: runtime.models(),
-            first_models,
-            last_probes,
-            settings: self.settings(),
-            when,
-            review,
-        };
-        let review = reviewer.run(before);
-
-        for report in chats.iter_mut().filter(|report| report.readable) {
-            let Some(failed) = &report.failed else { continue };
-            let diagnosis = review.incidents.diagnosis(&report.state.key, failed);
-            Chat::new(self, runtime, &report.state.key).decide(report, diagnosis, None, when);
-            let look_again = &mut report.decision.look_again;
-            *look_again = look_again.iter().chain(&review.look_again).min().copied();
-        }
-        Ok(Some(review))
-    }
-}
-
 impl<'a> Reviewer<'a> {
-    fn run(mut self, before: Incidents) -> Review {
+    fn run(mut self, before: IncidentLog) -> Review {
         let mut groups: BTreeMap<String, Vec<Failing<'a>>> =
             before.all.keys().map(|signature| (signature.clone(), Vec::new())).collect();
         for report in self.chats.iter().filter(|report| report.readable) {
@@ -132,7 +84,7 @@ impl<'a> Reviewer<'a> {
             });
             match own.map(|incident| incident.cleared_at) {
                 _ if failed.failure.cause == Cause::Session => {}
-                _ if between(failed.at, self.when.now) > LONGEST_WAIT => {}
+                _ if between(failed.at, self.pass.now) > LONGEST_WAIT => {}
                 Some(Some(cleared_at)) if failed.at <= cleared_at => {
                     self.diagnose(&chat, Diagnosis::Passed)
                 }
@@ -159,7 +111,7 @@ impl<'a> Reviewer<'a> {
                 [] if !is_open => {}
                 _ => self.review_incident(incident.get_or_insert_default(), &signature, &group),
             }
-            let is_recent = |at| apart(at, self.when.now) < REMEMBERED;
+            let is_recent = |at| apart(at, self.pass.now) < REMEMBERED;
             incident.take_if(|incident| !incident.cleared_at.is_none_or(is_recent));
             self.review.incidents.all.extend(incident.map(|incident| (signature, incident)));
         }
@@ -189,7 +141,7 @@ impl<'a> Reviewer<'a> {
         self.last_probes.iter().find(|probed| probed.of == *model)
     }
 
-    fn probe_since_failure(&self, chat: &Failing<'_>) -> Option<Outcome> {
+    fn probe_since_failure(&self, chat: &Failing<'_>) -> Option<ProbeOutcome> {
         self.last_probe(&chat.model)
             .filter(|probed| probed.at >= chat.failed.at)
             .map(|probed| probed.outcome)
@@ -204,21 +156,21 @@ impl<'a> Reviewer<'a> {
     }
 
     fn is_paused(&self, chat: &Failing<'_>) -> bool {
-        self.when.pauses.iter().any(|pause| pause.is_of(&self.review.runtime, &chat.key().agent))
+        self.pass.pauses.iter().any(|pause| pause.is_of(&self.review.runtime, &chat.key().agent))
     }
 
     fn ask_for_probe(&mut self, chat: &Failing<'_>) {
         if !self.review.probes.iter().any(|(model, _)| *model == chat.model) {
             self.review.probes.push((chat.model.clone(), chat.key().clone()));
         }
-        self.look_again(after(self.when.now, PROBE_TAKES));
+        self.look_again(after(self.pass.now, PROBE_TAKES));
     }
 
     /// Whether one chat's failure is enough to show that the cause lies outside its session.
     fn is_outside(&self, chat: &Failing<'_>) -> bool {
         chat.failed.failure.cause.is_outside()
             || chat.rotated_in_vain().is_some()
-            || self.probe_since_failure(chat) == Some(Outcome::Failed)
+            || self.probe_since_failure(chat) == Some(ProbeOutcome::Failed)
     }
 
     /// Whether its new session failed like the old one while the agent's other chats worked. Then
@@ -244,7 +196,7 @@ impl<'a> Reviewer<'a> {
             after(chat.failed.at, self.settings.limits_of(&chat.key().agent).outside_retry);
         match (self.probe_since_failure(chat), elsewhere.filter(|at| *at > chat.failed.at)) {
             (None, _) => self.ask_for_probe(chat),
-            (Some(Outcome::Answered), _) => self.diagnose(chat, Diagnosis::ModelWorks),
+            (Some(ProbeOutcome::Answered), _) => self.diagnose(chat, Diagnosis::ModelWorks),
             (_, Some(at)) if at <= soon_after => self.diagnose(chat, Diagnosis::ModelWorks),
             // A much later answer may only mean that an outage has ended.
             (_, Some(_)) => self.diagnose(chat, Diagnosis::Passed),
@@ -261,7 +213,7 @@ impl<'a> Reviewer<'a> {
 
     fn review_incident(&mut self, incident: &mut Incident, signature: &str, group: &[Failing<'a>]) {
         self.take_in(incident, group);
-        let now = self.when.now;
+        let now = self.pass.now;
         let grace =
             group.first().map(|first| self.settings.limits_of(&first.key().agent).failed_grace);
         // The runtime may still repair it, and more chats may join before the one alert.
@@ -364,7 +316,7 @@ impl<'a> Reviewer<'a> {
     fn last_success(&self, incident: &Incident, model: &AgentModel) -> Option<Timestamp> {
         let by_probe = self
             .last_probe(model)
-            .filter(|probed| probed.outcome == Outcome::Answered && incident.relapses == 0);
+            .filter(|probed| probed.outcome == ProbeOutcome::Answered && incident.relapses == 0);
         let by_turn = self.last_answer(|chat| {
             (incident.relapses < 2 || incident.chats.contains(&chat.state.key))
                 && self.model_of(chat) == *model
@@ -376,15 +328,15 @@ impl<'a> Reviewer<'a> {
     fn tester(&self, incident: &Incident, model: &AgentModel) -> Option<SessionKey> {
         let can_test = |chat: &ChatReport| {
             let last_remedy =
-                chat.lineage.as_ref().and_then(|lineage| lineage.remedies.last_remedy);
+                chat.chat_record.as_ref().and_then(|chat_record| chat_record.remedies.last_remedy);
             let retry_was_lost = last_remedy.is_some_and(|at| {
                 chat.failed.as_ref().is_some_and(|failed| failed.at <= at)
-                    && between(at, self.when.now) > self.settings.wake_lifetime
+                    && between(at, self.pass.now) > self.settings.wake_lifetime
             });
             (chat.failed.is_some() || chat.state.activity == Activity::Running)
                 && chat.vitals.owes_an_answer()
                 && !retry_was_lost
-                && between(incident.since, self.when.now) <= LONGEST_WAIT
+                && between(incident.since, self.pass.now) <= LONGEST_WAIT
                 && self.model_of(chat) == *model
         };
         let report_of = |key: &SessionKey| self.chats.iter().find(|chat| chat.state.key == *key);
@@ -400,17 +352,17 @@ impl<'a> Reviewer<'a> {
             return false;
         };
         let longest = self.settings.limits_of(&chat.key().agent).outside_retry;
-        let gap = (between(incident.since, self.when.now) / 10)
+        let gap = (between(incident.since, self.pass.now) / 10)
             .min(longest)
             .max(self.settings.poll_interval);
         let lifts_at = chats.iter().filter_map(|chat| chat.failed.failure.clears_at).max();
         let last = self.last_probe(&chat.model).filter(|probed| probed.at >= incident.since);
         let due_at = last.map(|probed| after(probed.at, gap)).max(lifts_at);
-        match due_at.filter(|at| *at > self.when.now) {
+        match due_at.filter(|at| *at > self.pass.now) {
             Some(at) => self.look_again(at),
             None => self.ask_for_probe(chat),
         }
-        due_at <= Some(self.when.now)
+        due_at <= Some(self.pass.now)
     }
 
     /// Whether a chat of the incident may still fail: its turn is running, or this survey leaves it out.
@@ -422,5 +374,53 @@ impl<'a> Reviewer<'a> {
         };
         self.chats.iter().any(is_running)
             || incident.chats.iter().any(|key| !self.settings.covers(&key.agent))
+    }
+}
+
+impl Incidents {
+    /// Reviews the `chats` of `runtime`, and gives each failed one the verdict that follows. It blocks.
+    pub fn review(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        chats: &mut [ChatReport],
+        pass: &PassContext,
+    ) -> Result<Option<Review>> {
+        let before = IncidentLog::load(self.base.store(), runtime.id())?;
+        if before == IncidentLog::default() && chats.iter().all(|chat| chat.failed.is_none()) {
+            return Ok(None);
+        }
+        let mut first_models = HashMap::new();
+        for agent in chats.iter().map(|chat| chat.state.key.agent.as_str()) {
+            let first = || runtime.models()?.chain(agent).ok()?.into_iter().next();
+            first_models.entry(agent).or_insert_with(first);
+        }
+        let review = Review {
+            runtime: runtime.id().clone(),
+            incidents: IncidentLog::default(),
+            news: Vec::new(),
+            probes: Vec::new(),
+            look_again: None,
+        };
+        let last_probes = self.last_probes(runtime.id())?;
+        let reviewer = Reviewer {
+            chats,
+            models: runtime.models(),
+            first_models,
+            last_probes,
+            settings: self.base.settings(),
+            pass,
+            review,
+        };
+        let review = reviewer.run(before);
+
+        for report in chats.iter_mut().filter(|report| report.readable) {
+            let Some(failed) = &report.failed else { continue };
+            let diagnosis = review.incidents.diagnosis(&report.state.key, failed.at);
+            let chat = self.base.chat_in(runtime, &report.state.key);
+            self.judge.decide(&chat, report, diagnosis, None, pass);
+            let look_again = &mut report.decision.look_again;
+            *look_again = look_again.iter().chain(&review.look_again).min().copied();
+        }
+        Ok(Some(review))
     }
 }

@@ -7,35 +7,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-pub use timing::Timing;
 use tokio::task::JoinSet;
 use warden_core::text::{one_line, safe_name};
 use warden_core::time::{after, between, roughly};
 use warden_core::{Error, ErrorKind, Result, Timestamp, async_trait};
 use warden_extract::redact;
 
-use crate::Supervisor;
-use crate::chat::Subject;
+pub use self::timing::Timing;
+use crate::alerts::Alerts;
+use crate::base::{Base, Subject};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// Work that [`Supervisor::run`] does at its times. One that was missed is made up for once.
+/// A job together with all that it needs to run.
 #[async_trait]
-pub trait Job: Send + Sync {
-    /// Its name and its times.
+pub trait Runnable: Send + Sync {
     fn plan(&self) -> Plan;
 
-    /// Does it once, and says in a line what came of it. The future is dropped at the deadline.
-    async fn run(&self, supervisor: &Supervisor) -> Result<String>;
+    async fn run(&self) -> Result<String>;
 
-    /// Whether a run was cut short and can be taken up. It is then due an hour after it last began.
-    fn is_unfinished(&self, _supervisor: &Supervisor) -> bool {
-        false
-    }
+    /// Whether a run was cut short and can be taken up.
+    fn is_unfinished(&self) -> bool;
 }
 
-/// When and for how long a [`Job`] runs.
+/// When and for how long a [`Job`](crate::Job) runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {
@@ -82,71 +78,80 @@ pub struct JobReport {
     pub next: Option<Timestamp>,
 }
 
-impl Supervisor {
-    /// How each job stands. It changes nothing.
-    pub fn jobs(&self) -> Result<Vec<JobReport>> {
-        self.0.parts.jobs.iter().map(|job| self.report_on(&**job)).collect()
+/// Runs the jobs at their times.
+#[derive(Clone)]
+pub struct Jobs {
+    pub base: Arc<Base>,
+    pub alerts: Arc<Alerts>,
+}
+
+impl Jobs {
+    /// See `Supervisor::jobs`.
+    pub fn reports(&self, jobs: &[Arc<dyn Runnable>]) -> Result<Vec<JobReport>> {
+        jobs.iter().map(|job| self.report_on(&**job)).collect()
     }
 
-    fn report_on(&self, job: &dyn Job) -> Result<JobReport> {
-        let (plan, settings, now) = (job.plan(), self.settings(), self.now());
-        let last: Option<JobRun> = self.store().fact(&format!("job {}", plan.name))?;
+    fn report_on(&self, job: &dyn Runnable) -> Result<JobReport> {
+        let (plan, settings, now) = (job.plan(), self.base.settings(), self.base.now());
+        let last: Option<JobRun> = self.base.store().value(&format!("job {}", plan.name))?;
         let is_enabled = !settings.disabled_jobs.contains(&plan.name)
             && (!plan.needs_consent || settings.enabled_jobs.contains(&plan.name));
         // A run that lies ahead means that the clock was set back.
         let since = last.as_ref().map(|last| last.started).filter(|started| *started <= now);
         let next = match (since, plan.timing) {
             (None, Timing::Every(_)) => Some(now),
-            (Some(since), timing) => timing.next_after(since, &self.0.parts.zone),
+            (Some(since), timing) => timing.next_after(since, self.base.time_zone()),
             (None, timing) => {
-                timing.next_after(self.circumstances()?.watching_since, &self.0.parts.zone)
+                timing.next_after(self.base.pass_context()?.watching_since, self.base.time_zone())
             }
         };
-        let again =
-            since.filter(|_| is_enabled && job.is_unfinished(self)).map(|at| after(at, HOUR));
+        let again = since.filter(|_| is_enabled && job.is_unfinished()).map(|at| after(at, HOUR));
         let next = next.into_iter().chain(again).min();
         Ok(JobReport { plan, last, next: next.filter(|_| is_enabled) })
     }
 
-    /// Does `work` as a run of the job in `plan`. Returns `None` if that job is running already.
-    #[doc(hidden)]
+    /// See `Supervisor::perform`.
     pub async fn perform<T: Display>(
         &self,
         plan: &Plan,
         work: impl Future<Output = Result<T>>,
     ) -> Result<Option<T>> {
-        self.ensure_may_act()?;
-        let Some(_alone) = self.own_latch(format!("job-{}", safe_name(&plan.name))).try_take()?
+        self.base.ensure_may_act()?;
+        let Some(_alone) = self.base.lock(format!("job-{}", safe_name(&plan.name))).try_take()?
         else {
             return Ok(None);
         };
-        let fact = format!("job {}", plan.name);
+        let store_key = format!("job {}", plan.name);
         let mut run =
-            JobRun { started: self.now(), ended: None, failed: false, result: String::new() };
+            JobRun { started: self.base.now(), ended: None, failed: false, result: String::new() };
         // Noted first, so that a job which takes the process down is not run at every start.
-        self.store().note(|changes| changes.set_fact(&fact, &run))?;
+        self.base.store().note(|changes| changes.set_value(&store_key, &run))?;
         let late = |_| {
             let cause = format!("it did not finish within {}", roughly(plan.deadline));
             Err(Error::new(ErrorKind::Timeout, cause))
         };
         let outcome = tokio::time::timeout(plan.deadline, work).await.unwrap_or_else(late);
         let said = outcome.as_ref().map_or_else(ToString::to_string, ToString::to_string);
-        (run.ended, run.failed) = (Some(self.now()), outcome.is_err());
+        (run.ended, run.failed) = (Some(self.base.now()), outcome.is_err());
         run.result = one_line(&redact(&said), 500);
-        self.store().note(|changes| changes.set_fact(&fact, &run))?;
+        self.base.store().note(|changes| changes.set_value(&store_key, &run))?;
         outcome.map(Some)
     }
 
-    /// Runs the jobs that are due, side by side, and waits for them.
-    pub async fn run_due_jobs(&self) -> Result<()> {
+    /// See `Supervisor::run_due_jobs`.
+    pub async fn run_due(&self, jobs: &[Arc<dyn Runnable>]) -> Result<()> {
         let mut tasks = JoinSet::new();
-        self.start_due_jobs(&mut tasks)?;
+        self.start_due_jobs(jobs, &mut tasks)?;
         tasks.join_all().await;
         Ok(())
     }
 
-    pub(crate) async fn keep_scheduling(self, mut may_run: tokio::sync::watch::Receiver<bool>) {
-        let (mut tasks, poll) = (JoinSet::new(), self.settings().poll_interval);
+    pub async fn keep_scheduling(
+        self,
+        jobs: Vec<Arc<dyn Runnable>>,
+        mut may_run: tokio::sync::watch::Receiver<bool>,
+    ) {
+        let (mut tasks, poll) = (JoinSet::new(), self.base.settings().poll_interval);
         // The first pass and the first metering come first.
         tokio::time::sleep(Duration::from_secs(2)).await;
         loop {
@@ -157,17 +162,21 @@ impl Supervisor {
                 return;
             }
             // The passes report a fault of the store. A timer stands still while the machine sleeps.
-            let soonest = self.start_due_jobs(&mut tasks).ok().flatten();
-            let wait = soonest.map_or(poll, |at| between(self.now(), at).min(poll));
+            let soonest = self.start_due_jobs(&jobs, &mut tasks).ok().flatten();
+            let wait = soonest.map_or(poll, |at| between(self.base.now(), at).min(poll));
             tokio::time::sleep(wait.max(Duration::from_secs(1))).await;
         }
     }
 
     /// Returns when the next one is due.
-    fn start_due_jobs(&self, tasks: &mut JoinSet<()>) -> Result<Option<Timestamp>> {
+    fn start_due_jobs(
+        &self,
+        jobs: &[Arc<dyn Runnable>],
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Option<Timestamp>> {
         let mut times = Vec::new();
-        for job in &self.0.parts.jobs {
-            let (JobReport { plan, next, .. }, now) = (self.report_on(&**job)?, self.now());
+        for job in jobs {
+            let (JobReport { plan, next, .. }, now) = (self.report_on(&**job)?, self.base.now());
             times.extend(next);
             if next.is_some_and(|next| next <= now) {
                 tasks.spawn(self.clone().run_and_report(job.clone(), plan));
@@ -176,15 +185,15 @@ impl Supervisor {
         Ok(times.into_iter().min())
     }
 
-    async fn run_and_report(self, job: Arc<dyn Job>, plan: Plan) {
-        let Err(error) = self.perform(&plan, job.run(&self)).await else { return };
+    async fn run_and_report(self, job: Arc<dyn Runnable>, plan: Plan) {
+        let Err(error) = self.perform(&plan, job.run()).await else { return };
         let name = &plan.name;
         let text = format!(
             "The job {name} failed: {}. It runs again at its next time; to try it now, run \
              `session-warden {name}`.",
             error.to_string().trim_end_matches('.')
         );
-        if self.alarm_within(DAY, "fault", Subject::Fleet, name, &text).is_err() {
+        if self.alerts.alarm_within(DAY, "fault", Subject::Fleet, name, &text).is_err() {
             tracing::error!("ERROR {}", redact(&text));
         }
     }

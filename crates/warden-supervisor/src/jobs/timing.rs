@@ -1,3 +1,5 @@
+//! When a job runs.
+
 use std::fmt;
 use std::time::Duration;
 

@@ -7,25 +7,15 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use warden_core::{Cursor, ErrorKind, History, Problem, Result, Runtime, Source, Timestamp};
 use warden_host::on_every_core;
 
-use super::id_of;
-use super::reader::Reader;
-use super::writing::{Batch, Position};
-use crate::Supervisor;
+use super::reader::CallReader;
+use super::writing::{Batch, Position, position_in, stamps_in, write_batch};
+use super::{Ledger, id_of};
+use crate::base::Progress;
 
 /// So many parts may wait, so that the readers go on during a commit.
 const WAITING: usize = 384;
 /// Each commit rewrites much of the index of calls, and what waits for one takes memory.
 const BATCH: usize = 32_000;
-
-/// How far a reading has got.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The sources that have been read.
-    pub done: usize,
-    /// All that have something new.
-    pub total: usize,
-}
 
 /// What a reading met with.
 #[derive(Clone, Debug, Default)]
@@ -47,27 +37,41 @@ struct Job<'a> {
     from: Position,
 }
 
-impl Supervisor {
-    /// Brings the ledger up to date for the time from `since` on, newest sources first. It blocks.
+impl Job<'_> {
+    fn read(self, to: &SyncSender<Batch>) -> Result<()> {
+        let owner = self.history.owner(&self.source)?;
+        let mut reader = CallReader::new(self.runtime, &self.source, &owner, &self.from, to);
+        let cursor =
+            self.history.read(&self.source, &Cursor::new(&self.from.cursor), &mut reader)?;
+        reader.finish(self.id, &cursor);
+        Ok(())
+    }
+}
+
+/// The stamp and the skipped lines of each source that has been read.
+pub type Stamps = HashMap<i64, (i64, u64)>;
+
+impl Ledger {
+    /// See `Supervisor::meter`.
     pub fn meter(&self, since: Timestamp, on_progress: impl FnMut(Progress)) -> Result<Metered> {
-        self.meter_in(self.runtimes().iter(), since, on_progress)
+        self.meter_in(self.base.runtimes().iter(), since, on_progress)
     }
 
-    pub(crate) fn meter_in<'a>(
+    pub fn meter_in<'a>(
         &self,
         runtimes: impl Iterator<Item = &'a Arc<dyn Runtime>>,
         since: Timestamp,
         mut on_progress: impl FnMut(Progress),
     ) -> Result<Metered> {
-        let (ledger, mut metered, mut jobs) = (self.ledger()?, Metered::default(), Vec::new());
+        let (ledger, mut metered, mut jobs) = (self.store()?, Metered::default(), Vec::new());
 
         let histories: Vec<_> =
             runtimes.filter_map(|runtime| Some((runtime.id(), runtime.history()?))).collect();
         if histories.is_empty() {
             return Ok(metered);
         }
-        let (file, known) = (ledger.file(), ledger.stamps()?);
-        ledger.write(file, &mut self.own_calls(ledger)?)?;
+        let (file, known) = (ledger.file(), stamps_in(ledger)?);
+        write_batch(ledger, file, &mut self.own_calls(ledger)?)?;
         for (runtime, history) in &histories {
             let listed = history
                 .usage_sources()
@@ -84,7 +88,7 @@ impl Supervisor {
                     _ if !is_recent => metered.left_unread += 1,
                     found => {
                         let from =
-                            found.map(|_| ledger.position(id)).transpose()?.unwrap_or_default();
+                            found.map(|_| position_in(ledger, id)).transpose()?.unwrap_or_default();
                         jobs.push(Job {
                             history: &**history,
                             runtime: runtime.as_str(),
@@ -116,12 +120,11 @@ impl Supervisor {
                     && progress.done >= nearly_all
                     && batch.calls.len() > BATCH / 4;
                 if batch.calls.len() >= BATCH || is_nearly_done {
-                    ledger.write(file, &mut batch)?;
+                    write_batch(ledger, file, &mut batch)?;
                 }
                 on_progress(progress);
             }
-            ledger
-                .write(file, &mut batch)
+            write_batch(ledger, file, &mut batch)
                 .map(|()| readers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
         ledger.with(|db| db.execute_batch("PRAGMA shrink_memory"))?;
@@ -131,17 +134,3 @@ impl Supervisor {
         Ok(metered)
     }
 }
-
-impl Job<'_> {
-    fn read(self, to: &SyncSender<Batch>) -> Result<()> {
-        let owner = self.history.owner(&self.source)?;
-        let mut reader = Reader::new(self.runtime, &self.source, &owner, &self.from, to);
-        let cursor =
-            self.history.read(&self.source, &Cursor::new(&self.from.cursor), &mut reader)?;
-        reader.finish(self.id, &cursor);
-        Ok(())
-    }
-}
-
-/// The stamp and the skipped lines of each source that has been read.
-pub type Stamps = HashMap<i64, (i64, u64)>;

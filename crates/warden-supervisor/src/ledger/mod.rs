@@ -13,11 +13,15 @@ mod replay;
 mod salvage;
 mod writing;
 
-pub use intake::{Metered, Progress};
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use warden_burn::Prices;
 use warden_core::Result;
 
-use crate::Supervisor;
-use crate::store::{Access, Schema, Store};
+pub use self::intake::Metered;
+use crate::base::Base;
+use crate::base::store::{Access, Schema, Store};
 
 const FILE: &str = "ledger.sqlite";
 const SCHEMA: Schema = Schema {
@@ -26,32 +30,43 @@ const SCHEMA: Schema = Schema {
     takes_bulk: true,
 };
 
-/// The store is opened on first use, because most commands have no use for it.
-pub type Ledger = std::sync::OnceLock<Store>;
+/// Meters the model calls of all runtimes, and answers what was spent.
+pub struct Ledger {
+    pub base: Arc<Base>,
+    /// It is opened on first use, because most commands have no use for it.
+    pub store: OnceLock<Store>,
+    /// The prices that the host program gave, in place of the built-in ones.
+    pub prices: Option<Prices>,
+}
 
-impl Supervisor {
-    fn ledger(&self) -> Result<&Store> {
-        if let Some(ledger) = self.0.ledger.get() {
+impl Ledger {
+    pub fn prices(&self) -> Cow<'_, Prices> {
+        let given = self.prices.as_ref();
+        given.map_or_else(|| Cow::Owned(Prices::built_in()), Cow::Borrowed)
+    }
+
+    fn store(&self) -> Result<&Store> {
+        if let Some(ledger) = self.store.get() {
             return Ok(ledger);
         }
-        self.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
+        self.base.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
         // Even a dry run adds what it reads, as that changes no total.
-        let access = if self.store().is_read_only() { Access::Write } else { Access::Mend };
-        let ledger = match self.path(FILE) {
+        let access = if self.base.store().is_read_only() { Access::Write } else { Access::Repair };
+        let ledger = match self.base.path(FILE) {
             Some(path) => Store::open(&path, SCHEMA, access)?,
             None => Store::in_memory(SCHEMA, false)?,
         };
-        Ok(self.0.ledger.get_or_init(|| ledger))
+        Ok(self.store.get_or_init(|| ledger))
     }
 
     /// The ledger, if looking at it does not create one.
-    fn existing_ledger(&self) -> Result<Option<&Store>> {
-        let exists = self.path(FILE).map_or(self.0.ledger.get().is_some(), |file| file.exists());
-        exists.then(|| self.ledger()).transpose()
+    fn existing_store(&self) -> Result<Option<&Store>> {
+        let exists = self.base.path(FILE).map_or(self.store.get().is_some(), |file| file.exists());
+        exists.then(|| self.store()).transpose()
     }
 
-    pub(crate) fn check_ledger(&self) -> Result<()> {
-        self.existing_ledger()?.map_or(Ok(()), Store::check_integrity)
+    pub fn check_integrity(&self) -> Result<()> {
+        self.existing_store()?.map_or(Ok(()), Store::check_integrity)
     }
 }
 

@@ -5,19 +5,17 @@ use warden_burn::{Extras, Payer};
 use warden_core::Result;
 
 use super::call::{Call, Role};
-use super::id_of;
 use super::writing::{Batch, Position};
-use crate::Supervisor;
-use crate::asking::{OF_JOBS, OF_PROBES};
-use crate::store::Store;
+use super::{Ledger, id_of};
+use crate::base::store::{OF_JOBS, OF_PROBES, Store};
 
-impl Supervisor {
+impl Ledger {
     /// All that the main store has, unless the `ledger` has taken in just those. It knows each by its id.
     pub(super) fn own_calls(&self, ledger: &Store) -> Result<Batch> {
         let (mut batch, source) = (Batch::default(), id_of(Payer::WARDEN));
         let sql = "SELECT count(*) || ' ' || max(at) FROM model_calls WHERE model NOT NULL";
         let stamp: Option<String> =
-            self.store().with(|db| db.query_row(sql, [], |row| row.get(0)))?;
+            self.base.store().with(|db| db.query_row(sql, [], |row| row.get(0)))?;
         let sql = "SELECT stamp FROM sources WHERE id = ?";
         let known = ledger.with(|db| db.query_row(sql, [source], |row| row.get(0)).optional())?;
         let Some(stamp) = stamp.map(|text| id_of(&text)).filter(|stamp| Some(*stamp) != known)
@@ -26,7 +24,7 @@ impl Supervisor {
         };
         let sql = "SELECT id, at, chat, model, input, output, cache_write, cache_read \
             FROM model_calls WHERE model NOT NULL";
-        self.store().with(|db| {
+        self.base.store().with(|db| {
             db.prepare(sql)?.query_map([], |row| add(&mut batch, row))?.collect::<Result<(), _>>()
         })?;
         batch.positions.push((source, Position { stamp, ..Position::default() }));

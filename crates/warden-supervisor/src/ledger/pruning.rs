@@ -6,13 +6,13 @@ use rusqlite::Row;
 use warden_burn::Extras;
 use warden_core::{Result, Timestamp};
 
+use super::Ledger;
 use super::call::{Call, Role, RowKey, Sums, quarter_of, start_of};
-use crate::Supervisor;
 
-impl Supervisor {
+impl Ledger {
     /// Returns how many calls from before `cutoff` lose their own entry.
-    pub(crate) fn fold_calls(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
-        let Some(ledger) = self.existing_ledger()? else { return Ok(0) };
+    pub fn fold_calls(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
+        let Some(ledger) = self.existing_store()? else { return Ok(0) };
         let prices = self.prices();
         let fold_row = |row: &Row<'_>| {
             let key: RowKey = (row.get(0)?, row.get(1)?, row.get(2)?);

@@ -8,13 +8,12 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use warden_burn::{Blocks, Payer, Price, Prices, Spend, Tally};
 use warden_core::{Result, Timestamp};
 
+use super::Ledger;
 use super::call::{Call, Role, Sums, quarter_of, start_of};
-use crate::Supervisor;
-use crate::store::Sql;
+use crate::base::store::Sql;
 
-impl Supervisor {
-    /// Shows `visit` all that the ledger holds for `period`, oldest first, at these `prices`. It
-    /// blocks, and reads no source: [`meter`](Self::meter) does that.
+impl Ledger {
+    /// See `Supervisor::spend`.
     pub fn spend(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -24,7 +23,7 @@ impl Supervisor {
         self.read_ledger(period, prices, false, visit)
     }
 
-    /// The same, call by call, in no order within a quarter of an hour. A counter's rise is one.
+    /// See `Supervisor::calls`.
     pub fn calls(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -34,12 +33,11 @@ impl Supervisor {
         self.read_ledger(period, prices, true, visit)
     }
 
-    /// The five-hour blocks of all that the ledger holds. It blocks.
+    /// See `Supervisor::blocks`.
     pub fn blocks(&self) -> Result<Blocks> {
         let sql = "SELECT DISTINCT quarter FROM spend ORDER BY quarter";
-        let quarters: Vec<i64> = self
-            .ledger()?
-            .with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())?;
+        let quarters: Vec<i64> =
+            self.store()?.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())?;
         Ok(quarters.into_iter().map(start_of).collect())
     }
 
@@ -52,7 +50,7 @@ impl Supervisor {
     ) -> Result<()> {
         let millis = period.start().as_millisecond()..=period.end().as_millisecond();
         let edges = [*millis.start(), *millis.end()].map(quarter_of);
-        self.ledger()?.with(|db| {
+        self.store()?.with(|db| {
             // One snapshot, or a row could name a model that was added after the models were read.
             let db = db.transaction()?;
             let (mut payers, models) = (HashMap::new(), models(&db, prices)?);
@@ -121,7 +119,7 @@ fn sums_in(row: &Row<'_>) -> Sql<Sums> {
     Ok(Sums { last_at: row.get(3)?, context, count: count(5)?, tokens })
 }
 
-fn payer(db: &Connection, id: i64) -> Sql<Option<Payer>> {
+pub fn payer(db: &Connection, id: i64) -> Sql<Option<Payer>> {
     let payer = |row: &Row<'_>| {
         let mut payer = Payer::default();
         (payer.runtime, payer.agent, payer.channel, payer.project, payer.solo) = row.try_into()?;

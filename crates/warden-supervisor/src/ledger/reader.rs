@@ -60,7 +60,7 @@ struct Names {
     ids: (i64, i64),
 }
 
-pub struct Reader<'a> {
+pub struct CallReader<'a> {
     runtime: &'a str,
     source: &'a Source,
     owner: &'a Owner,
@@ -73,7 +73,7 @@ pub struct Reader<'a> {
     last_names: Option<Names>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> CallReader<'a> {
     pub fn new(
         runtime: &'a str,
         source: &'a Source,
@@ -239,7 +239,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl EventSink for Reader<'_> {
+impl EventSink for CallReader<'_> {
     fn wants(&self) -> Wants {
         Wants::USAGE
     }

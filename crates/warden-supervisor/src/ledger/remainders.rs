@@ -15,7 +15,7 @@ use warden_core::Usage;
 use super::call::{Call, Role, quarter_of};
 use super::id_of;
 use super::writing::{add_to_row, remove_from_row};
-use crate::store::{Json, Sql, whole};
+use crate::base::store::{Json, Sql, whole};
 
 /// What a session had used when its runtime last added it up. Times are in milliseconds.
 pub struct Total {

@@ -5,7 +5,7 @@ use warden_burn::calibration::{Consumption, Hit};
 use warden_core::{Cursor, Event, EventKind, EventSink, Result, Timestamp, Wants};
 use warden_host::on_every_core;
 
-use crate::Supervisor;
+use super::Ledger;
 
 struct Hits(Vec<Hit>);
 
@@ -21,9 +21,8 @@ impl EventSink for Hits {
     }
 }
 
-impl Supervisor {
-    /// What the ledger holds of the models of `provider`, as [`Prices::provider_of`] names it.
-    #[doc(hidden)]
+impl Ledger {
+    /// See `Supervisor::consumption`.
     pub fn consumption(&self, provider: &str) -> Result<Consumption> {
         let mut calls = Vec::new();
         self.calls(Timestamp::MIN..=Timestamp::MAX, &Prices::default(), |spend| {
@@ -34,11 +33,9 @@ impl Supervisor {
         Ok(calls.into_iter().collect())
     }
 
-    /// Each call that was refused for a used-up plan, in the sources that are still there.
-    /// [`meter`](Self::meter) tells of those that cannot be read.
-    #[doc(hidden)]
+    /// See `Supervisor::limit_hits`.
     pub fn limit_hits(&self) -> Vec<Hit> {
-        let histories = self.0.parts.runtimes.iter().filter_map(|runtime| runtime.history());
+        let histories = self.base.runtimes().iter().filter_map(|runtime| runtime.history());
         let hits = histories.flat_map(|history| {
             on_every_core(history.usage_sources().unwrap_or_default().sources, |source| {
                 let mut hits = Hits(Vec::new());

@@ -5,8 +5,7 @@ use rusqlite::types::Value;
 
 use super::call::{Call, Role};
 use super::writing::add_to_row;
-use crate::store::Sql;
-use crate::store::mending::{copy_rows, each_row};
+use crate::base::store::{Json, Sql, copy_rows, each_row};
 
 pub fn salvage(old: &Connection, new: &Connection) -> Sql {
     let has_names = copy_rows(old, new, "payers")? & copy_rows(old, new, "models")?;
@@ -51,7 +50,7 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
     // A call that has been folded into a sum is known only by its entry there.
     new.execute(
         "DELETE FROM seen WHERE quarter NOT IN (SELECT value FROM json_each(?))",
-        [crate::store::Json(folded)],
+        [Json(folded)],
     )?;
     new.execute_batch(
         "INSERT INTO seen (id, quarter) SELECT * FROM kept WHERE id != 0 \

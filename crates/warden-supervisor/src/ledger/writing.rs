@@ -10,7 +10,7 @@ use super::call::{Call, RowKey, Sums, quarter_of};
 use super::id_of;
 use super::intake::Stamps;
 use super::remainders::{self, Total};
-use crate::store::{FileId, Json, Sql, Store, whole};
+use crate::base::store::{FileId, Json, Sql, Store, whole};
 
 const REMEMBER: &str = "INSERT OR IGNORE INTO seen VALUES (?, ?, 0)";
 
@@ -53,54 +53,51 @@ impl Batch {
     }
 }
 
-impl Store {
-    pub(super) fn stamps(&self) -> Result<Stamps> {
-        let stamp = |row: &rusqlite::Row<'_>| {
-            Ok((row.get(0)?, (row.get(1)?, row.get::<_, u32>(2)?.into())))
-        };
-        self.with(|db| {
-            db.prepare("SELECT id, stamp, skipped FROM sources")?.query_map([], stamp)?.collect()
+pub fn stamps_in(ledger: &Store) -> Result<Stamps> {
+    let stamp =
+        |row: &rusqlite::Row<'_>| Ok((row.get(0)?, (row.get(1)?, row.get::<_, u32>(2)?.into())));
+    ledger.with(|db| {
+        db.prepare("SELECT id, stamp, skipped FROM sources")?.query_map([], stamp)?.collect()
+    })
+}
+
+pub fn position_in(ledger: &Store, source: i64) -> Result<Position> {
+    let sql = "SELECT stamp, skipped, cursor, memory FROM sources WHERE id = ?";
+    let position = |row: &rusqlite::Row<'_>| {
+        Ok(Position {
+            stamp: row.get(0)?,
+            skipped: row.get::<_, u32>(1)?.into(),
+            cursor: row.get(2)?,
+            memory: row.get(3)?,
         })
-    }
+    };
+    ledger.with(|db| db.prepare_cached(sql)?.query_row([source], position))
+}
 
-    pub(super) fn position(&self, source: i64) -> Result<Position> {
-        let sql = "SELECT stamp, skipped, cursor, memory FROM sources WHERE id = ?";
-        let position = |row: &rusqlite::Row<'_>| {
-            Ok(Position {
-                stamp: row.get(0)?,
-                skipped: row.get::<_, u32>(1)?.into(),
-                cursor: row.get(2)?,
-                memory: row.get(3)?,
-            })
-        };
-        self.with(|db| db.prepare_cached(sql)?.query_row([source], position))
+/// Commits `batch`, which was read from the cursors in `file`, and empties it.
+pub fn write_batch(ledger: &Store, file: Option<FileId>, batch: &mut Batch) -> Result<()> {
+    if batch.calls.is_empty() && batch.positions.is_empty() {
+        return Ok(());
     }
-
-    /// Commits `batch`, which was read from the cursors in `file`, and empties it.
-    pub(super) fn write(&self, file: Option<FileId>, batch: &mut Batch) -> Result<()> {
-        if batch.calls.is_empty() && batch.positions.is_empty() {
-            return Ok(());
+    ledger.note_in(file, |changes| {
+        let db = changes.connection();
+        write_names(db, batch)?;
+        let mut calls = std::mem::take(&mut batch.calls);
+        merge_reports(&mut calls);
+        replace_merged(db, &calls, &std::mem::take(&mut batch.given_ids))?;
+        keep_the_news(db, &mut calls)?;
+        for reading in std::mem::take(&mut batch.counters) {
+            calls.extend(rise_to(db, reading)?);
         }
-        self.note_in(file, |changes| {
-            let db = changes.connection();
-            write_names(db, batch)?;
-            let mut calls = std::mem::take(&mut batch.calls);
-            merge_reports(&mut calls);
-            replace_merged(db, &calls, &std::mem::take(&mut batch.given_ids))?;
-            keep_the_news(db, &mut calls)?;
-            for reading in std::mem::take(&mut batch.counters) {
-                calls.extend(rise_to(db, reading)?);
-            }
-            calls.sort_unstable_by_key(Call::row_key);
-            calls
-                .chunk_by(|a, b| a.row_key() == b.row_key())
-                .try_for_each(|row| add_to_row(db, row))?;
-            remainders::update(db, std::mem::take(&mut batch.totals), &calls)?;
-            calls.clear();
-            batch.calls = calls;
-            Ok(())
-        })
-    }
+        calls.sort_unstable_by_key(Call::row_key);
+        calls
+            .chunk_by(|a, b| a.row_key() == b.row_key())
+            .try_for_each(|row| add_to_row(db, row))?;
+        remainders::update(db, std::mem::take(&mut batch.totals), &calls)?;
+        calls.clear();
+        batch.calls = calls;
+        Ok(())
+    })
 }
 
 fn write_names(db: &Connection, batch: &mut Batch) -> Sql {

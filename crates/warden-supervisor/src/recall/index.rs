@@ -8,9 +8,9 @@ use rusqlite::{Connection, OptionalExtension, params};
 use warden_core::{Cursor, Timestamp};
 use warden_memory::words::spaced;
 
-use super::Origin;
 use super::passages::Passage;
-use crate::store::Json;
+use crate::archives::Origin;
+use crate::base::store::{Json, Sql};
 
 /// A passage's id is its source's number, and then its place in the source in so many bits. So
 /// neighbours have neighbouring ids, and an id tells its source with no lookup.
@@ -28,8 +28,6 @@ const SCHEMA: &str = "
     INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
     PRAGMA user_version = 1;
     COMMIT;";
-
-pub type Sql<T = ()> = rusqlite::Result<T>;
 
 /// A source that is in the index.
 pub struct Known {

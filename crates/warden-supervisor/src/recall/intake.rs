@@ -13,10 +13,13 @@ use warden_core::{
 };
 use warden_host::{files, on_every_core};
 
-use super::index::{Index, Known, Sources, Sql, id_of};
+use super::index::{Index, Known, Sources, id_of};
 use super::passages::{self, Passage};
-use super::{Origin, Search};
-use crate::{Progress, Supervisor, archive};
+use super::{Recall, Search};
+use crate::archives::{Origin, archive};
+use crate::base::Progress;
+use crate::base::store::Sql;
+use crate::notes::date_of;
 
 /// A long source is handed to the writer in parts of this many steps, and so many parts may wait.
 const PART: usize = 500;
@@ -46,11 +49,97 @@ enum Step {
     End(Box<(String, Origin, Cursor)>),
 }
 
-impl Supervisor {
+struct Job {
+    number: i64,
+    stamp: String,
+    place: Place,
+    from: Cursor,
+}
+
+impl Job {
+    fn read(self, formats: &[&dyn ArchiveFormat], to: &SyncSender<(i64, Vec<Step>)>) -> Result<()> {
+        let mut reader =
+            PassageReader { number: self.number, to, steps: Vec::new(), last_at: None };
+        let (origin, cursor) = match self.place {
+            Place::Transcript(runtime, history, source) => {
+                let owner = history.owner(&source)?;
+                // A gateway that runs Claude Code has the same messages, with their chats and senders.
+                let is_another_runtimes = owner.runtime.is_some();
+                let read =
+                    (!is_another_runtimes).then(|| history.read(&source, &self.from, &mut reader));
+                (Origin::of_owner(&runtime, owner), read.transpose()?.unwrap_or_default())
+            }
+            Place::Archive(folder, recorded) => {
+                reader.restart();
+                warden_extract::read_transcript(
+                    archive::open_archive(&folder)?,
+                    formats,
+                    &mut reader,
+                )
+                .map_err(|error| Error::io("read", &folder, &error))?;
+                (archive::origin_of(&folder).unwrap_or(recorded), Cursor::default())
+            }
+            Place::Notes(path, agent) => {
+                reader.restart();
+                let (text, at) =
+                    (files::read_text(&path)?.unwrap_or_default(), files::modified(&path));
+                let facts = text.lines().filter(|line| !line.starts_with('#'));
+                let passages = facts
+                    .flat_map(|fact| passages::of_text(at, "note", fact.trim_start_matches("- ")));
+                reader.steps.extend(passages.map(Step::Add));
+                (
+                    Origin { agent, session: path.display().to_string(), ..Origin::default() },
+                    Cursor::default(),
+                )
+            }
+        };
+        reader.steps.push(Step::End((self.stamp, origin, cursor).into()));
+        reader.hand_on();
+        Ok(())
+    }
+}
+
+struct PassageReader<'a> {
+    number: i64,
+    to: &'a SyncSender<(i64, Vec<Step>)>,
+    steps: Vec<Step>,
+    last_at: Option<Timestamp>,
+}
+
+impl PassageReader<'_> {
+    fn hand_on(&mut self) {
+        let _ = self.to.send((self.number, std::mem::take(&mut self.steps)));
+    }
+}
+
+impl EventSink for PassageReader<'_> {
+    fn wants(&self) -> Wants {
+        Wants::MESSAGES
+    }
+
+    fn event(&mut self, mut event: Event) {
+        self.last_at = event.at.or(self.last_at);
+        event.at = self.last_at;
+        match event.kind {
+            EventKind::Rewound(since) => self.steps.push(Step::Rewind(since)),
+            _ => self.steps.extend(passages::of_event(event).into_iter().map(Step::Add)),
+        }
+        if self.steps.len() >= PART {
+            self.hand_on();
+        }
+    }
+
+    fn restart(&mut self) {
+        self.steps.push(Step::Restart);
+    }
+}
+
+impl Recall {
     /// Every transcript and archive, or the transcripts of the `only` runtime and every archive.
     fn list_sources(&self, only: Option<&RuntimeId>, problems: &mut Vec<Problem>) -> Vec<Listed> {
         let mut all = Vec::new();
-        for runtime in self.runtimes().iter().filter(|own| only.is_none_or(|only| only == own.id()))
+        for runtime in
+            self.base.runtimes().iter().filter(|own| only.is_none_or(|only| only == own.id()))
         {
             let Some(history) = runtime.history() else { continue };
             let listed =
@@ -65,7 +154,8 @@ impl Supervisor {
                 },
             ));
         }
-        let archives = self.archives().map_err(|error| problems.push(Problem::new(None, &error)));
+        let archives =
+            self.archives.list().map_err(|error| problems.push(Problem::new(None, &error)));
         all.extend(archives.unwrap_or_default().into_iter().filter_map(|folder| {
             let (name, stamp) = (folder.display().to_string(), archive::stamp(&folder)?);
             Some(Listed { name, stamp, place: Place::Archive(folder, Origin::default()) })
@@ -95,7 +185,7 @@ impl Supervisor {
         let jobs = self.plan(index, &mut known, listed)?;
 
         let formats: Vec<_> =
-            self.runtimes().iter().filter_map(|own| own.history()?.archive_format()).collect();
+            self.base.runtimes().iter().filter_map(|own| own.history()?.archive_format()).collect();
         let (sender, receiver) = sync_channel(WAITING);
         let (mut progress, mut committed) =
             (Progress { done: 0, total: jobs.len() }, Instant::now());
@@ -137,7 +227,7 @@ impl Supervisor {
                 continue;
             } else if let Place::Archive(folder, origin) = &mut place {
                 let all =
-                    rotations.get_or_init(|| self.history(None, u32::MAX).unwrap_or_default());
+                    rotations.get_or_init(|| self.base.history(None, u32::MAX).unwrap_or_default());
                 let record = all.iter().find(|record| record.archive.as_ref() == Some(folder));
                 let recorded = record
                     .and_then(|own| Some(Origin::of_chat(&own.chat()?, own.session.as_ref()?)));
@@ -152,8 +242,7 @@ impl Supervisor {
 }
 
 fn notes_in(agent: &str, folder: &Path) -> Vec<Listed> {
-    let days =
-        files::walk(folder, 2).into_iter().filter(|path| crate::daily::date_of(path).is_some());
+    let days = files::walk(folder, 2).into_iter().filter(|path| date_of(path).is_some());
     let listed = |path: PathBuf| {
         let (name, stamp) = (format!("{NOTES}{}", path.display()), files::stamp(&path)?);
         Some(Listed { name, stamp, place: Place::Notes(path, agent.to_owned()) })
@@ -200,88 +289,4 @@ fn write(index: &Index, number: i64, source: &mut Known, steps: Vec<Step>) -> Sq
         index.remove_from(number, source.passages)?;
     }
     Ok(false)
-}
-
-struct Job {
-    number: i64,
-    stamp: String,
-    place: Place,
-    from: Cursor,
-}
-
-impl Job {
-    fn read(self, formats: &[&dyn ArchiveFormat], to: &SyncSender<(i64, Vec<Step>)>) -> Result<()> {
-        let mut reader = Reader { number: self.number, to, steps: Vec::new(), last_at: None };
-        let (origin, cursor) = match self.place {
-            Place::Transcript(runtime, history, source) => {
-                let owner = history.owner(&source)?;
-                // A gateway that runs Claude Code has the same messages, with their chats and senders.
-                let is_another_runtimes = owner.runtime.is_some();
-                let read =
-                    (!is_another_runtimes).then(|| history.read(&source, &self.from, &mut reader));
-                (Origin::of_owner(&runtime, owner), read.transpose()?.unwrap_or_default())
-            }
-            Place::Archive(folder, recorded) => {
-                reader.restart();
-                warden_extract::read_transcript(
-                    archive::open_archive(&folder)?,
-                    formats,
-                    &mut reader,
-                )
-                .map_err(|error| Error::io("read", &folder, &error))?;
-                (archive::origin_of(&folder).unwrap_or(recorded), Cursor::default())
-            }
-            Place::Notes(path, agent) => {
-                reader.restart();
-                let (text, at) =
-                    (files::read_text(&path)?.unwrap_or_default(), files::modified(&path));
-                let facts = text.lines().filter(|line| !line.starts_with('#'));
-                let passages = facts
-                    .flat_map(|fact| passages::of_text(at, "note", fact.trim_start_matches("- ")));
-                reader.steps.extend(passages.map(Step::Add));
-                (
-                    Origin { agent, session: path.display().to_string(), ..Origin::default() },
-                    Cursor::default(),
-                )
-            }
-        };
-        reader.steps.push(Step::End((self.stamp, origin, cursor).into()));
-        reader.hand_on();
-        Ok(())
-    }
-}
-
-struct Reader<'a> {
-    number: i64,
-    to: &'a SyncSender<(i64, Vec<Step>)>,
-    steps: Vec<Step>,
-    last_at: Option<Timestamp>,
-}
-
-impl Reader<'_> {
-    fn hand_on(&mut self) {
-        let _ = self.to.send((self.number, std::mem::take(&mut self.steps)));
-    }
-}
-
-impl EventSink for Reader<'_> {
-    fn wants(&self) -> Wants {
-        Wants::MESSAGES
-    }
-
-    fn event(&mut self, mut event: Event) {
-        self.last_at = event.at.or(self.last_at);
-        event.at = self.last_at;
-        match event.kind {
-            EventKind::Rewound(since) => self.steps.push(Step::Rewind(since)),
-            _ => self.steps.extend(passages::of_event(event).into_iter().map(Step::Add)),
-        }
-        if self.steps.len() >= PART {
-            self.hand_on();
-        }
-    }
-
-    fn restart(&mut self) {
-        self.steps.push(Step::Restart);
-    }
 }

@@ -9,54 +9,17 @@ mod passages;
 mod ranking;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use index::Index;
-use serde::{Deserialize, Serialize};
 use warden_core::{Error, ErrorKind, Problem, Result, RuntimeId, Timestamp};
 use warden_host::{Lock, files};
 
-use crate::chat::ChatId;
-use crate::{Progress, Supervisor};
+use self::index::Index;
+use crate::archives::{Archives, Origin};
+use crate::base::{Base, Progress};
 
 /// Another layout would have another name, as the index can be made again.
 const FILE: &str = "recall-1.sqlite";
-
-/// Where something was said.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The runtime. Daily notes have none.
-    pub runtime: Option<RuntimeId>,
-    /// The agent.
-    pub agent: String,
-    /// The chat, if that is known.
-    pub channel: Option<String>,
-    /// The session's id, or the name of a file of notes.
-    pub session: String,
-    /// The folder that the session worked in.
-    pub folder: Option<PathBuf>,
-    /// Whether the session is a person's own.
-    pub personal: bool,
-}
-
-impl Origin {
-    pub(crate) fn of_chat(chat: &ChatId, session: &str) -> Self {
-        let (runtime, channel) = (Some(chat.runtime.clone()), Some(chat.key.channel.clone()));
-        Self {
-            runtime,
-            agent: chat.key.agent.clone(),
-            channel,
-            session: session.into(),
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn of_owner(runtime: &RuntimeId, owner: warden_core::Owner) -> Self {
-        let warden_core::Owner { session, agent, channel, folder, personal, .. } = owner;
-        Self { runtime: Some(runtime.clone()), agent, channel, session, folder, personal }
-    }
-}
 
 /// A message, or a part of a long one, with its secrets masked.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,10 +88,15 @@ pub struct Recalled {
     pub problems: Vec<Problem>,
 }
 
-impl Supervisor {
-    /// Brings the index up to date, and searches it. It blocks, and calls no model. Even a read-only
-    /// supervisor keeps the index in its folder, and one with no folder makes it anew each time.
-    pub fn recall(
+/// Keeps the index of all that was said, and searches it.
+pub struct Recall {
+    pub base: Arc<Base>,
+    pub archives: Arc<Archives>,
+}
+
+impl Recall {
+    /// See `Supervisor::recall`.
+    pub fn search(
         &self,
         search: &Search<'_>,
         mut on_progress: impl FnMut(Progress),
@@ -149,7 +117,7 @@ impl Supervisor {
     }
 
     /// Takes all out of the index whose source is gone, if there is an index. It blocks.
-    pub(crate) fn prune_index(&self) -> Result<()> {
+    pub fn prune_index(&self) -> Result<()> {
         match self.index_file().is_some() {
             true => self.with_index(|index| self.drop_the_gone(index)),
             false => Ok(()),
@@ -157,19 +125,19 @@ impl Supervisor {
     }
 
     /// The file of the index, if there is one.
-    pub(crate) fn index_file(&self) -> Option<PathBuf> {
-        self.path(FILE).filter(|path| path.exists())
+    pub fn index_file(&self) -> Option<PathBuf> {
+        self.base.path(FILE).filter(|path| path.exists())
     }
 
     /// It blocks.
-    pub(crate) fn delete_index(&self) -> Result<()> {
+    pub fn delete_index(&self) -> Result<()> {
         let Some(path) = self.index_file() else { return Ok(()) };
         let _alone = Lock::take(&path.with_extension("lock"))?;
         delete(&path)
     }
 
     fn with_index<T>(&self, mut work: impl FnMut(&Index) -> rusqlite::Result<T>) -> Result<T> {
-        let path = self.path(FILE);
+        let path = self.base.path(FILE);
         let _alone =
             path.as_ref().map(|path| Lock::take(&path.with_extension("lock"))).transpose()?;
         let mut attempt = || {

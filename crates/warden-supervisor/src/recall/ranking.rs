@@ -7,9 +7,10 @@ use std::collections::{HashMap, HashSet};
 use warden_memory::files::plain_words;
 use warden_memory::words::terms;
 
-use super::index::{Index, Sources, Sql, id_of, parts_of};
+use super::index::{Index, Sources, id_of, parts_of};
 use super::passages::Passage;
 use super::{Said, Search};
+use crate::base::store::Sql;
 
 /// What a word counts for if it is in the passage so many places before, and so many after.
 const BEFORE: [f32; 5] = [1.0, 0.7, 0.5, 0.3, 0.3];

@@ -1,0 +1,122 @@
+//! What a person is told, and how often.
+
+mod sending;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warden_core::text::stable_hash;
+use warden_core::time::apart;
+use warden_core::{Error, Notifier, Result, SessionKey, Timestamp, short_channel};
+use warden_extract::redact;
+
+pub use self::sending::NotifierResult;
+use crate::base::{Base, Chat, ChatId, Record, Subject, keys};
+use crate::outbox::Outbox;
+
+/// An alert names this many chats, and counts the rest.
+const NAMED: usize = 12;
+
+/// Tells a person what needs them, no more often than they can bear.
+pub struct Alerts {
+    pub base: Arc<Base>,
+    pub outbox: Arc<Outbox>,
+    pub notifiers: Vec<Box<dyn Notifier>>,
+}
+
+impl Alerts {
+    /// Reports a fault of this chat, or only logs it if the store is what fails.
+    pub fn report_chat_fault(&self, chat: &Chat, error: &Error) {
+        if self.report_fault(Some(&chat.id), error).is_err() {
+            tracing::error!("ERROR {chat}: {error}");
+        }
+    }
+
+    /// Logs, records and queues an alert, unless one with this `cause` and `occasion` has been.
+    pub fn alert<'a>(
+        &self,
+        cause: &str,
+        about: impl Into<Subject<'a>>,
+        occasion: &str,
+        text: &str,
+    ) -> Result<()> {
+        let about = about.into();
+        let key = format!("alert {cause} {} {:x}", about.name(), stable_hash(occasion.as_bytes()));
+        if self.base.store().recalls(&key, self.base.now())? {
+            return Ok(());
+        }
+        let text = redact(text);
+        let record = Record::new(self.base.now(), about, "alert", cause, &text);
+        let is_new = self.notify(&key, cause, about, &text, Some(&record))?;
+        match (is_new, cause) {
+            (false, _) => {}
+            (true, "fault") => tracing::error!("ERROR{about}: {text}"),
+            (true, _) => tracing::warn!("ALERT {cause}{about}: {text}"),
+        }
+        Ok(())
+    }
+
+    /// Alerts, unless the same `cause` and `kind` have been for this subject within the cooldown.
+    pub fn alarm(&self, cause: &str, about: Subject<'_>, kind: &str, text: &str) -> Result<()> {
+        self.alarm_within(self.base.settings().alarm_cooldown, cause, about, kind, text)
+    }
+
+    /// See `Supervisor::raise`.
+    pub async fn raise(
+        &self,
+        cause: &str,
+        kind: &str,
+        text: &str,
+        cooldown: Duration,
+    ) -> Result<()> {
+        self.base.ensure_may_act()?;
+        self.alarm_within(cooldown, cause, Subject::Fleet, kind, text)?;
+        self.flush().await
+    }
+
+    pub fn alarm_within(
+        &self,
+        cooldown: Duration,
+        cause: &str,
+        about: Subject<'_>,
+        kind: &str,
+        text: &str,
+    ) -> Result<()> {
+        let (_alone, now) = (self.base.lock("alarms").take()?, self.base.now());
+        let mut raised: BTreeMap<String, (Timestamp, Duration)> =
+            self.base.store().value(keys::ALARMS)?.unwrap_or_default();
+        raised.retain(|_, (at, quiet)| apart(*at, now) < *quiet);
+        if raised.insert(format!("{cause} {} {kind}", about.name()), (now, cooldown)).is_some() {
+            return Ok(());
+        }
+        self.alert(cause, about, &format!("{kind} {now}"), text)?;
+        self.base.store().commit(|changes| changes.set_value(keys::ALARMS, &raised))
+    }
+
+    /// Tells of something that went wrong, at most once an hour while it lasts.
+    pub fn report_fault(&self, chat: Option<&ChatId>, error: &Error) -> Result<()> {
+        self.alert_hourly("fault", chat, &error.to_string(), &error.to_string())
+    }
+
+    pub fn alert_hourly(
+        &self,
+        cause: &str,
+        chat: Option<&ChatId>,
+        subject: &str,
+        text: &str,
+    ) -> Result<()> {
+        self.alert(cause, chat, &format!("{} {subject}", self.base.now().as_second() / 3600), text)
+    }
+}
+
+/// The names of `chats`, as an alert lists them.
+pub fn names(chats: &[SessionKey]) -> String {
+    let name =
+        |chat: &SessionKey| format!("{} {}", chat.agent, short_channel(&chat.channel, false));
+    let named = chats.iter().take(NAMED).map(name).collect::<Vec<_>>().join(", ");
+    match chats.len().saturating_sub(NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}

@@ -1,0 +1,120 @@
+//! Reading and adding to the history of what was done.
+
+use std::path::PathBuf;
+
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+use warden_core::{Result, Timestamp};
+
+use super::Base;
+use super::chat::Subject;
+use super::store::Record;
+
+/// What a supervisor does, as it happens.
+#[derive(Debug)]
+pub struct Happenings {
+    receiver: Receiver<Record>,
+    missed: u64,
+}
+
+impl Happenings {
+    /// The next record, or `None` once the supervisor is gone. It is safe to cancel.
+    pub async fn next(&mut self) -> Option<Record> {
+        loop {
+            match self.receiver.recv().await {
+                Ok(record) => return Some(record),
+                Err(RecvError::Lagged(count)) => self.missed += count,
+                Err(RecvError::Closed) => return None,
+            }
+        }
+    }
+
+    /// How many records were skipped, because the supervisor never waits for a slow reader.
+    /// [`Supervisor::history`](crate::Supervisor::history) has them.
+    pub fn missed(&self) -> u64 {
+        self.missed
+    }
+}
+
+/// How often one action was taken for one reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ActionCount {
+    /// The action, as in [`Record::action`].
+    pub action: String,
+    /// The reason, as in [`Record::reason`].
+    pub reason: String,
+    /// How many records have both.
+    pub count: u64,
+}
+
+impl Base {
+    /// See `Supervisor::subscribe`.
+    pub fn subscribe(&self) -> Happenings {
+        Happenings { receiver: self.store().subscribe(), missed: 0 }
+    }
+
+    /// See `Supervisor::history`.
+    pub fn history(&self, agent: Option<&str>, limit: u32) -> Result<Vec<Record>> {
+        self.records(agent, None, limit)
+    }
+
+    /// See `Supervisor::history_of`.
+    pub fn history_of(&self, action: &str, limit: u32) -> Result<Vec<Record>> {
+        self.records(None, Some(action), limit)
+    }
+
+    pub(super) fn records(
+        &self,
+        agent: Option<&str>,
+        action: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<Record>> {
+        let record = |row: &rusqlite::Row<'_>| {
+            let (id, at, runtime, agent, channel, action, reason, evidence, session, archive) =
+                row.try_into()?;
+            let at = Timestamp::from_millisecond(at).unwrap_or_default();
+            let archive = Option::<String>::map(archive, PathBuf::from);
+            Ok(Record {
+                id,
+                at,
+                runtime,
+                agent,
+                channel,
+                action,
+                reason,
+                evidence,
+                session,
+                archive,
+            })
+        };
+        let sql = "SELECT id, at, runtime, agent, channel, action, reason, evidence, session, archive \
+            FROM history WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR action = ?2) ORDER BY id DESC LIMIT ?3";
+        self.store()
+            .with(|db| db.prepare(sql)?.query_map((agent, action, limit), record)?.collect())
+    }
+
+    /// See `Supervisor::record`.
+    pub fn record(
+        &self,
+        agent: (&warden_core::RuntimeId, &str),
+        action: &str,
+        reason: &str,
+        evidence: &str,
+    ) -> Result<()> {
+        let record =
+            Record::new(self.now(), Subject::Agent(agent.0, agent.1), action, reason, evidence);
+        self.store().commit(|changes| changes.record(&record))
+    }
+
+    /// See `Supervisor::action_counts`.
+    pub fn action_counts(&self, since: Timestamp) -> Result<Vec<ActionCount>> {
+        let sql = "SELECT action, reason, count(*) FROM history WHERE at >= ? GROUP BY 1, 2";
+        let count = |row: &rusqlite::Row<'_>| {
+            let (action, reason, count): (_, _, i64) = row.try_into()?;
+            Ok(ActionCount { action, reason, count: count.unsigned_abs() })
+        };
+        self.store()
+            .with(|db| db.prepare(sql)?.query_map([since.as_millisecond()], count)?.collect())
+    }
+}

@@ -1,0 +1,113 @@
+//! The table of what was done.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use warden_core::{Result, RuntimeId, SessionKey, Timestamp};
+use warden_extract::redact;
+
+use super::{Changes, Sql, Store};
+use crate::base::chat::{ChatId, Subject};
+
+/// Something that the supervisor did, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// Rises with each record.
+    pub id: i64,
+    /// When it was done.
+    pub at: Timestamp,
+    /// The runtime that it was done in.
+    pub runtime: Option<String>,
+    /// The agent that it was done to.
+    pub agent: Option<String>,
+    /// The chat that it was done to.
+    pub channel: Option<String>,
+    /// `rotate`, `undo`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
+    /// `resume`, `note`, `digest`, `cleanup`, `forget`, `adopt`, `lesson`, `skill`, `install` or `alert`.
+    /// A trial puts `would-` in front.
+    pub action: String,
+    /// A word for why.
+    pub reason: String,
+    /// The figures or the account behind it.
+    pub evidence: String,
+    /// The id of the session that was replaced.
+    pub session: Option<String>,
+    /// The folder that holds that session's archive.
+    pub archive: Option<PathBuf>,
+}
+
+impl Record {
+    /// The chat that it is about.
+    pub(crate) fn chat(&self) -> Option<ChatId> {
+        let key = SessionKey::new(self.agent.as_ref()?, self.channel.as_ref()?);
+        Some(ChatId { runtime: RuntimeId::new(self.runtime.as_ref()?), key })
+    }
+
+    pub(crate) fn new<'a>(
+        at: Timestamp,
+        about: impl Into<Subject<'a>>,
+        action: &str,
+        reason: &str,
+        evidence: &str,
+    ) -> Self {
+        let about = about.into();
+        Self {
+            id: 0,
+            at,
+            runtime: about.agent().map(|(runtime, _)| runtime.to_string()),
+            agent: about.agent().map(|(_, agent)| agent.to_owned()),
+            channel: about.session().map(|session| session.channel.clone()),
+            action: action.to_owned(),
+            reason: reason.to_owned(),
+            evidence: evidence.to_owned(),
+            session: None,
+            archive: None,
+        }
+    }
+}
+
+impl Store {
+    /// Returns how many records from before `cutoff` there were.
+    pub fn forget_history(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
+        let before = [cutoff.as_millisecond()];
+        let sql = "SELECT count(*) FROM history WHERE at < ?";
+        let count: u32 = self.with(|db| db.query_row(sql, before, |row| row.get(0)))?;
+        if !dry_run {
+            self.commit(|changes| {
+                changes.run("DELETE FROM history WHERE at < ?", before)?;
+                changes.run("DELETE FROM model_calls WHERE at < ?", before)
+            })?;
+        }
+        Ok(count as usize)
+    }
+}
+
+impl Changes<'_> {
+    pub fn forget_record(&self, id: i64) -> Sql {
+        self.run("DELETE FROM history WHERE id = ?", [id]).map(drop)
+    }
+
+    pub fn record(&self, record: &Record) -> Sql {
+        let Record {
+            at, runtime, agent, channel, action, reason, evidence, session, archive, ..
+        } = record;
+        let archive = archive.as_ref().map(|path| path.to_string_lossy());
+        self.run(
+            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                at.as_millisecond(),
+                runtime,
+                agent,
+                channel,
+                action,
+                redact(reason),
+                redact(evidence),
+                session,
+                archive,
+            ),
+        )?;
+        self.1.borrow_mut().push(Record { id: self.0.last_insert_rowid(), ..record.clone() });
+        Ok(())
+    }
+}

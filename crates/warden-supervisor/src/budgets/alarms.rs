@@ -1,0 +1,171 @@
+//! Spikes, caches that have stopped working, and budgets that are nearly or wholly spent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warden_burn::wall::Mode;
+use warden_burn::{CacheFailure, CacheWatch, Prices, Trail};
+use warden_core::text::thousands;
+use warden_core::time::{before, roughly, to_the_second};
+use warden_core::{Result, Runtime, RuntimeId, SessionKey};
+
+use super::Budgets;
+use super::spending::{Account, SPIKE_WINDOW};
+use super::standing::{BudgetStanding, pause_for};
+use crate::base::{BudgetSet, ChatId, Pause, Subject};
+use crate::quota::QuotaLog;
+
+const WHERE_TO_LOOK: &str = "`session-warden burn` shows what consumed it.";
+/// A session's calls of this long show whether it had a working cache.
+const CACHE_WINDOW: Duration = Duration::from_hours(1);
+
+impl Budgets {
+    /// Returns the pauses that the breaches in `runtimes` call for.
+    pub(super) fn raise_alarms(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        prices: &Prices,
+    ) -> Result<Vec<Pause>> {
+        let (settings, spans) = (self.base.settings(), self.spans());
+        let is_supervised = |runtime: &RuntimeId, agent: &str| {
+            settings.covers(agent) && runtimes.iter().any(|own| own.id() == runtime)
+        };
+        self.watch_sessions(is_supervised, prices)?;
+
+        let mut spending = self.budgeted_spending(&spans, prices)?;
+        let of_plan = self.plan_standings(&mut spending, settings.plan_budgets(), &spans)?;
+        self.warn_of_unpriced(settings.plan_budgets(), &spending.plan)?;
+        self.warn_of_budgets(Subject::Fleet, &of_plan, settings.limits.warn_percent)?;
+        // A check may have paused an agent for the plan's sake before it spent anything.
+        for pause in self.base.pauses()? {
+            spending.agents.entry((pause.runtime, pause.agent)).or_default();
+        }
+        let mut pauses = Vec::new();
+        for ((runtime, agent), account) in &spending.agents {
+            if !is_supervised(runtime, agent) {
+                continue;
+            }
+            let limits = settings.limits_of(agent);
+            let own = account.standings(Some(agent), limits.budgets(), &spans);
+            self.warn_of_unpriced(limits.budgets(), account)?;
+            self.warn_of_budgets(Subject::Agent(runtime, agent), &own, limits.warn_percent)?;
+            let due = pause_for(runtime, agent, own.iter().chain(&of_plan), spans.now);
+            pauses.extend(due.filter(|_| limits.enforce));
+        }
+        Ok(pauses)
+    }
+
+    fn watch_sessions(
+        &self,
+        is_supervised: impl Fn(&RuntimeId, &str) -> bool,
+        prices: &Prices,
+    ) -> Result<()> {
+        let (now, watches) = (self.base.now(), self.watches()?);
+        let mut sessions = HashMap::<_, (Trail, CacheWatch)>::new();
+        self.ledger.calls(before(now, CACHE_WINDOW)..=now, prices, |spend| {
+            let (payer, runtime) = (spend.payer, RuntimeId::new(&spend.payer.runtime));
+            // A remainder holds the calls of a whole run, at the time of its end.
+            let is_dated = !spend.is_remainder && watches.is_dated(spend, |watch| watch.for_spikes);
+            if is_dated && is_supervised(&runtime, &payer.agent) {
+                let chat = ChatId { runtime, key: SessionKey::new(&payer.agent, &payer.channel) };
+                let (recent, cache) = sessions.entry(chat).or_default();
+                cache.add(spend);
+                if spend.at > before(now, SPIKE_WINDOW) {
+                    recent.add(spend.at, spend.tally);
+                }
+            }
+        })?;
+        for (chat, (recent, cache)) in &sessions {
+            let limits = self.base.settings().limits_of(&chat.key.agent);
+            if limits.spike_tokens > 0 && recent.beyond_one_refill() > limits.spike_tokens {
+                let [consumed, limit] =
+                    [recent.total().tokens.consumed(), limits.spike_tokens].map(thousands);
+                let text = format!(
+                    "The session consumed {consumed} tokens in {}, limit {limit}. It is left running. {WHERE_TO_LOOK}",
+                    roughly(SPIKE_WINDOW)
+                );
+                self.alerts.alarm("burn", Subject::Chat(chat), "", &text)?;
+            }
+            let failure = cache.failure(limits.cache_misses, now, |model| prices.of(model));
+            if let Some(failure) = failure.filter(|_| limits.cache_misses > 0) {
+                self.alerts.alarm("cache", Subject::Chat(chat), "", &in_words(&failure))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn warn_of_budgets(
+        &self,
+        about: Subject<'_>,
+        standings: &[BudgetStanding],
+        from_percent: u64,
+    ) -> Result<()> {
+        standings.iter().try_for_each(
+            |BudgetStanding { span, percent, in_words, breached_until, .. }| {
+                let (cause, until) = match breached_until {
+                    Some(until) => (
+                        "budget",
+                        format!(
+                            " It is back under it at {} at the earliest.",
+                            to_the_second(*until)
+                        ),
+                    ),
+                    None if from_percent > 0 && *percent >= from_percent => ("warn", String::new()),
+                    None => return Ok(()),
+                };
+                // A day or a month only fills up, so an hourly repeat would tell nothing new.
+                let spans = self.spans();
+                let left = spans.end(*span).map(|end| warden_core::time::between(spans.now, end));
+                let quiet = left.unwrap_or(self.base.settings().alarm_cooldown);
+                self.alerts.alarm_within(
+                    quiet,
+                    cause,
+                    about,
+                    span.name(),
+                    &format!("{in_words}.{until} {WHERE_TO_LOOK}"),
+                )
+            },
+        )
+    }
+
+    fn warn_of_unpriced(&self, budgets: BudgetSet, account: &Account) -> Result<()> {
+        let today = self.base.now().as_second().div_euclid(86_400);
+        let counts_dollars = budgets.iter().any(|budget| budget.cents > 0);
+        account.unpriced.iter().filter(|_| counts_dollars).try_for_each(|model| {
+            let text = format!(
+                "A budget in dollars leaves out {model}, which has no price. Add it to prices.json."
+            );
+            self.alerts.alert("unpriced", Subject::Fleet, &format!("{today} {model}"), &text)
+        })
+    }
+
+    /// One alert as a window's wall comes near, and one if it is hit.
+    pub(super) fn alert_about_walls(&self) -> Result<()> {
+        QuotaLog::near_limits(&self.base).iter().flatten().try_for_each(|limit| {
+            let is_hit = limit.forecast.mode == Mode::HardStopped;
+            let text = format!(
+                "Of the Claude plan, {}. Nothing was stopped by us. `session-warden walls` shows who is spending it.",
+                limit.in_words(self.base.now())
+            );
+            let occasion = format!("{:?} {} {is_hit}", limit.axis, limit.round);
+            self.alerts.alert("wall", Subject::Fleet, &occasion, &text)
+        })
+    }
+}
+
+fn in_words(failure: &CacheFailure) -> String {
+    let cost = match failure.dollars_an_hour {
+        Some(dollars) => {
+            format!("costs ${dollars:.2} an hour more than a working cache, at list prices")
+        }
+        None => format!("sends {} tokens an hour again", thousands(failure.tokens_an_hour)),
+    };
+    format!(
+        "The prompt cache has stopped working: the last {} calls read {:.0}% of their prompts from it. \
+         At this pace that {cost}. The usual cause is a system prompt or a list of tools that changes \
+         with each call. The session is left running.",
+        failure.calls,
+        failure.hit_rate * 100.0,
+    )
+}

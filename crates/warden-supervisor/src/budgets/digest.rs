@@ -1,0 +1,80 @@
+//! One account a day of what was spent, and what was done about it.
+
+use std::time::Duration;
+
+use jiff::civil::Date;
+use warden_burn::{By, Prices, Report, Tally};
+use warden_core::Result;
+use warden_core::text::{one_line, thousands};
+use warden_core::time::before;
+
+use super::Budgets;
+use crate::base::{ActionCount, Record, Subject, keys};
+
+const DAY: Duration = Duration::from_secs(86_400);
+const BIGGEST: usize = 5;
+
+impl Budgets {
+    /// Writes today's, if its hour has come and there is anything to tell.
+    pub(super) fn write_digest(&self, prices: &Prices) -> Result<()> {
+        let (now, settings) = (self.base.now(), self.base.settings());
+        let local = self.base.time_zone().to_datetime(now);
+        if settings.digest_hour.is_none_or(|hour| local.hour().unsigned_abs() < hour)
+            || self.base.store().value::<Date>(keys::LAST_DIGEST)? == Some(local.date())
+        {
+            return Ok(());
+        }
+        let Some(text) = self.digest(prices)? else { return Ok(()) };
+        tracing::info!("DIGEST {}", one_line(&text, 2000));
+        if settings.send_digest {
+            self.alerts.notify(
+                &format!("digest {}", local.date()),
+                "digest",
+                Subject::Fleet,
+                &text,
+                None,
+            )?;
+        }
+        self.base.store().commit(|changes| {
+            changes.record(&Record::new(now, None, "digest", "daily", &text))?;
+            changes.set_value(keys::LAST_DIGEST, &local.date())
+        })
+    }
+
+    fn digest(&self, prices: &Prices) -> Result<Option<String>> {
+        let (since, mut total) = (before(self.base.now(), DAY), Tally::default());
+        let mut agents = Report::new(By::Agent, self.base.time_zone().clone());
+        self.ledger.spend(since..=self.base.now(), prices, |spend| {
+            total += spend.tally;
+            agents.add(spend);
+        })?;
+        if total.calls == 0 {
+            return Ok(None);
+        }
+        let figures = |tally: &Tally| {
+            format!("{} tokens, {}", thousands(tally.tokens.consumed()), tally.cost_in_words())
+        };
+        let mut lines = vec![format!("The last 24 hours, at list prices: {}.", figures(&total))];
+        for agent in agents.into_groups().iter().take(BIGGEST) {
+            lines.push(format!(
+                "{} ({}): {}.",
+                one_line(&agent.name, 80),
+                agent.payer.runtime,
+                figures(&agent.tally)
+            ));
+        }
+        let events = self.base.action_counts(since)?.into_iter().filter_map(
+            |ActionCount { action, reason, count }| match (action.as_str(), reason.as_str()) {
+                ("alert", "burn" | "cache" | "warn" | "budget" | "loop") => {
+                    Some(format!("{count} {}", reason.to_uppercase()))
+                }
+                ("pause", "budget") => Some(format!("{count} paused")),
+                ("abort", _) => Some(format!("{count} stopped")),
+                _ => None,
+            },
+        );
+        let events = events.collect::<Vec<_>>().join(", ");
+        lines.push(format!("Alarms: {}.", if events.is_empty() { "none" } else { &events }));
+        Ok(Some(lines.join("\n")))
+    }
+}

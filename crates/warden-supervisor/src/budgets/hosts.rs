@@ -1,0 +1,137 @@
+//! What the fleet's other hosts have spent, which counts toward the plan's budgets.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_burn::Tally;
+use warden_core::policy::Span;
+use warden_core::time::{between, roughly};
+use warden_core::{Error, ErrorKind, Hosts, Result, Spent, Timestamp};
+use warden_extract::redact;
+use warden_host::files;
+
+use super::Budgets;
+use super::spending::{Account, Spans};
+use crate::base::{Subject, keys, spans_of};
+
+/// Pauses have to begin and end on time, whether the service answers or not.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+/// The last that is known of the other hosts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OtherHosts {
+    /// When their figures were read, if they ever were.
+    pub read_at: Option<Timestamp>,
+    /// How many they are.
+    pub count: usize,
+    /// Their sum for each of [`Span::ALL`]. It is zero where the plan has no budget.
+    pub spent: [Spent; 3],
+    /// Why they could not be read at the last try.
+    pub fault: Option<String>,
+}
+
+impl OtherHosts {
+    /// A figure counts for as long as its span lasts.
+    pub(super) fn add_to(&self, plan: &mut Account, spans: &Spans) {
+        for (span, spent) in Span::ALL.into_iter().zip(self.spent) {
+            if let Some(at) = self.read_at.filter(|at| *at >= spans.start(span)) {
+                plan.add(
+                    span,
+                    at,
+                    Tally::new(1, [spent.tokens, 0, 0, 0, 0].into(), Some(spent.dollars)),
+                );
+            }
+        }
+    }
+
+    /// What the plan's figures include, as the end of a sentence.
+    pub fn in_words(&self, now: Timestamp) -> String {
+        let hosts = format!("{} other host{}", self.count, if self.count == 1 { "" } else { "s" });
+        match (self.read_at, &self.fault) {
+            (_, None) => format!("with {hosts}"),
+            (Some(at), Some(fault)) => {
+                format!(
+                    "with the figures of {hosts} from {} ago ({fault})",
+                    roughly(between(at, now))
+                )
+            }
+            (None, Some(fault)) => format!("without the other hosts ({fault})"),
+        }
+    }
+}
+
+impl Budgets {
+    /// See `Supervisor::id`.
+    pub fn id(&self) -> Result<String> {
+        let Some(path) = self.base.path("warden-id") else { return Ok("unnamed".into()) };
+        let mut id = String::new();
+        files::update(&path, |old| {
+            let old = String::from_utf8_lossy(old.unwrap_or_default()).trim().to_owned();
+            let is_new = old.is_empty();
+            id = if is_new { format!("{:016x}", fastrand::u64(..)) } else { old };
+            Ok(is_new.then(|| id.clone().into_bytes()))
+        })?;
+        Ok(id)
+    }
+
+    /// See `Supervisor::other_hosts`.
+    pub fn other_hosts(&self) -> Result<Option<OtherHosts>> {
+        Ok(self.base.store().value(keys::OTHER_HOSTS)?.flatten())
+    }
+
+    /// Brings that up to date. If it cannot, the last figures stay.
+    pub(super) async fn ask_other_hosts(&self) -> Result<()> {
+        let wanted = spans_of(std::iter::once(self.base.settings().plan_budgets()));
+        let hosts = self.hosts.as_deref().filter(|_| !wanted.is_empty());
+        let old = self.other_hosts()?;
+        let new = match hosts {
+            None => None,
+            Some(hosts) => Some(self.read_hosts(hosts, &wanted).await.unwrap_or_else(|fault| {
+                let fault = Some(redact(&fault.to_string()).into_owned());
+                OtherHosts { fault, ..old.clone().unwrap_or_default() }
+            })),
+        };
+        if new == old {
+            return Ok(());
+        }
+        self.base.store().note(|changes| changes.set_value(keys::OTHER_HOSTS, &new))?;
+        let is_out = |hosts: &OtherHosts| hosts.fault.is_some();
+        match new.filter(|new| is_out(new) && !old.as_ref().is_some_and(is_out)) {
+            Some(new) => {
+                let text = format!(
+                    "The plan's budgets now go by what this host spends, {}.",
+                    new.in_words(self.base.now())
+                );
+                self.alerts.alarm("hosts", Subject::Fleet, "", &text)
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn read_hosts(&self, hosts: &dyn Hosts, wanted: &[Span]) -> Result<OtherHosts> {
+        let (spans, own_id) = (self.spans(), self.id()?);
+        let mut found = OtherHosts { read_at: Some(spans.now), ..OtherHosts::default() };
+        let mut ids = BTreeSet::new();
+        for &span in wanted {
+            let asking = hosts.spent(span, between(spans.start(span), spans.now));
+            let late = |_| {
+                Error::new(
+                    ErrorKind::Timeout,
+                    format!("no answer came within {}", roughly(DEADLINE)),
+                )
+            };
+            let mut wardens = tokio::time::timeout(DEADLINE, asking).await.map_err(late)??;
+            // The ledger has this host's figure, and a newer one.
+            wardens.remove(&own_id);
+            for (id, spent) in wardens {
+                let sum = &mut found.spent[span as usize];
+                sum.tokens = sum.tokens.saturating_add(spent.tokens);
+                sum.dollars += spent.dollars;
+                ids.insert(id);
+            }
+        }
+        Ok(OtherHosts { count: ids.len(), ..found })
+    }
+}

@@ -1,0 +1,111 @@
+//! From what the ledger holds to alarms, pauses and the daily digest.
+
+mod alarms;
+mod checking;
+mod digest;
+mod hosts;
+mod pausing;
+mod relay;
+mod spending;
+mod standing;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use warden_core::{Hosts, Result, Runtime, RuntimeId, Timestamp};
+use warden_host::blocking;
+
+pub use self::hosts::OtherHosts;
+pub use self::standing::{BudgetStanding, may_pause};
+use crate::alerts::Alerts;
+use crate::base::{Base, Pause};
+use crate::handoffs::Handoffs;
+use crate::ledger::Ledger;
+use crate::polling::{Polling, Slow, locked};
+use crate::reader::Reader;
+use crate::wakes::Wakes;
+
+/// Watches what is spent, raises alarms, and pauses agents.
+#[derive(Clone)]
+pub struct Budgets {
+    pub base: Arc<Base>,
+    pub polling: Arc<Polling>,
+    pub reader: Arc<Reader>,
+    pub ledger: Arc<Ledger>,
+    pub alerts: Arc<Alerts>,
+    pub handoffs: Arc<Handoffs>,
+    pub wakes: Arc<Wakes>,
+    /// The fleet's other hosts, whose spending counts toward the plan's budgets.
+    pub hosts: Option<Arc<dyn Hosts>>,
+    /// The stamp at which each runtime was last metered.
+    pub metered: Arc<Mutex<HashMap<RuntimeId, u64>>>,
+}
+
+impl Budgets {
+    /// Meters what is new, and acts on it in the `runtimes` that this warden is in charge of. With
+    /// `stamping`, it leaves out the runtimes that have not changed, and those that are slow to say.
+    pub async fn enforce(
+        &self,
+        runtimes: Vec<Arc<dyn Runtime>>,
+        mut stamping: Option<&mut Slow<Option<u64>>>,
+    ) -> Result<()> {
+        if runtimes.is_empty() {
+            return Ok(());
+        }
+        let mut changed = Vec::new();
+        for runtime in self.base.runtimes() {
+            let (this, own) = (self.clone(), runtime.clone());
+            let stamp = match &mut stamping {
+                // The passes report a runtime that hangs.
+                Some(slow) => slow
+                    .run(runtime.id(), blocking(move || this.polling.stamp(&*own)))
+                    .await
+                    .unwrap_or(None),
+                None => Some(None),
+            };
+            let is_new = |stamp: &Option<u64>| {
+                stamp.is_none() || locked(&self.metered).get(runtime.id()) != stamp.as_ref()
+            };
+            changed.extend(stamp.filter(is_new).map(|stamp| (runtime.clone(), stamp)));
+        }
+        let asked = self.ask_other_hosts().await;
+        let this = self.clone();
+        blocking(move || {
+            let began = this.base.now();
+            // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
+            let breaches = this.alert_about_walls().and(this.check_spending(&runtimes, &changed));
+            let kept = this.keep_pauses(&runtimes, breaches.as_deref().ok(), began);
+            let published = this.publish_budgets(&runtimes);
+            // If the store is what is at fault, the caller still has the error.
+            kept.and(breaches.map(drop))
+                .and(published)
+                .and(asked)
+                .inspect_err(|fault| drop(this.alerts.report_fault(None, fault)))
+        })
+        .await
+    }
+
+    /// Returns the pauses that budgets call for.
+    fn check_spending(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        changed: &[(Arc<dyn Runtime>, Option<u64>)],
+    ) -> Result<Vec<Pause>> {
+        if !self.base.settings().meter {
+            return Ok(Vec::new());
+        }
+        // A source that cannot be read is reported by the survey, or else by `burn`.
+        let metered = self.ledger.meter_in(
+            changed.iter().map(|(runtime, _)| runtime),
+            Timestamp::MIN,
+            |_| {},
+        )?;
+        let stamps =
+            changed.iter().filter_map(|(runtime, stamp)| Some((runtime.id().clone(), (*stamp)?)));
+        locked(&self.metered).extend(stamps.filter(|_| metered.problems.is_empty()));
+        let prices = self.ledger.prices();
+        self.renew_watches()?;
+        let breaches = self.raise_alarms(runtimes, &prices)?;
+        self.write_digest(&prices).map(|()| breaches)
+    }
+}

@@ -1,0 +1,166 @@
+//! Beginning and ending pauses. The store has them, and runtimes are told of them.
+
+use std::sync::Arc;
+
+use warden_core::time::to_the_second;
+use warden_core::{Refusal, Result, Runtime, RuntimeId, Timestamp};
+use warden_host::blocking;
+
+use super::Budgets;
+use crate::base::{Pause, Pauses, Record, keys};
+
+impl Budgets {
+    /// See `Supervisor::cannot_refuse`.
+    pub fn cannot_refuse(&self, runtime: &RuntimeId) -> Option<String> {
+        match self.base.runtime(runtime).ok()?.brake() {
+            Some(brake) => brake.cannot_refuse(),
+            None => Some("it has no hook for that".into()),
+        }
+    }
+
+    /// See `Supervisor::pause`.
+    pub async fn pause(&self, runtime: &RuntimeId, agent: &str, why: &str) -> Result<()> {
+        let pause = Pause::new(runtime, agent, self.base.now(), None, why.to_owned());
+        self.change_by_hand(runtime, move |pauses| {
+            let since =
+                pauses.lift(&pause.runtime, &pause.agent).map_or(pause.since, |old| old.since);
+            pauses.active.push(Pause { since, ..pause });
+        })
+        .await
+    }
+
+    /// See `Supervisor::resume`.
+    pub async fn resume(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Pause>> {
+        self.base.ensure_may_act()?;
+        // The runtime may still have a refusal from a store that is lost.
+        self.base.runtime(runtime)?.brake().map_or(Ok(()), |brake| brake.refuse(agent, None))?;
+        let (id, agent) = (runtime.clone(), agent.to_owned());
+        let lifted = self.change_by_hand(runtime, move |pauses| pauses.lift(&id, &agent)).await?;
+        self.wakes.flush().await.map(|()| lifted)
+    }
+
+    /// Queues the messages that `runtime` has kept for agents that are not paused.
+    pub async fn relay_kept(&self, runtime: &RuntimeId) -> Result<()> {
+        self.change_by_hand(runtime, |_| ()).await
+    }
+
+    async fn change_by_hand<T: Send + 'static>(
+        &self,
+        runtime: &RuntimeId,
+        change: impl FnOnce(&mut Pauses) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.base.ensure_may_act()?;
+        let (this, runtime) = (self.clone(), self.base.runtime(runtime)?.clone());
+        blocking(move || this.change_pauses(&[runtime], Some("manual"), change)).await
+    }
+
+    /// Begins a budget's `pause`. Returns false if a person has waived it.
+    pub(super) fn begin_pause(&self, runtime: &Arc<dyn Runtime>, pause: &Pause) -> Result<bool> {
+        self.change_pauses(std::slice::from_ref(runtime), None, |pauses| pauses.add_due(pause))
+    }
+
+    /// Makes the budgets' pauses in `runtimes` those that are `due`, if that is known. One that a
+    /// check has begun since `judged_at` rests on newer figures, and stays.
+    pub(super) fn keep_pauses(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        due: Option<&[Pause]>,
+        judged_at: Timestamp,
+    ) -> Result<()> {
+        let now = self.base.now();
+        let is_judged = |pause: &Pause| {
+            self.base.settings().covers(&pause.agent)
+                && runtimes.iter().any(|runtime| *runtime.id() == pause.runtime)
+        };
+        self.change_pauses(runtimes, None, |pauses| {
+            pauses.waived.retain(|pause| pause.holds_at(now));
+            pauses.active.retain(|pause| {
+                let is_older = pause.until.is_some() && pause.since <= judged_at;
+                match due.filter(|_| is_older && is_judged(pause)) {
+                    Some(due) => due.iter().any(|due| due.is_of(&pause.runtime, &pause.agent)),
+                    None => pause.holds_at(now) || !is_judged(pause),
+                }
+            });
+            due.unwrap_or_default().iter().for_each(|due| _ = pauses.add_due(due));
+        })
+    }
+
+    /// A refusal is lifted before its pause leaves the store, and made after its pause is there, so
+    /// no crash leaves one that nobody knows of.
+    fn change_pauses<T>(
+        &self,
+        runtimes: &[Arc<dyn Runtime>],
+        reason: Option<&str>,
+        change: impl FnOnce(&mut Pauses) -> T,
+    ) -> Result<T> {
+        let (_alone, now) = (self.base.lock("pauses").take()?, self.base.now());
+        let old: Pauses = self.base.store().value(keys::PAUSES)?.unwrap_or_default();
+        let mut new = old.clone();
+        let result = change(&mut new);
+        let tell = |pause: &Pause, refusal: Option<Refusal>| {
+            let runtime = runtimes.iter().find(|runtime| *runtime.id() == pause.runtime);
+            let brake = runtime.and_then(|runtime| runtime.brake());
+            brake.map_or(Ok(()), |brake| brake.refuse(&pause.agent, refusal.as_ref()))
+        };
+        let like = |pause: &Pause, among: &[Pause]| {
+            among.iter().find(|other| other.is_of(&pause.runtime, &pause.agent)).map(Pause::reason)
+        };
+
+        let mut records = Vec::new();
+        for ended in old.active.iter().filter(|pause| like(pause, &new.active).is_none()) {
+            tell(ended, None)?;
+            new.ended.retain(|pause| !pause.is_of(&ended.runtime, &ended.agent));
+            new.ended.push(Pause { until: Some(now), ..ended.clone() });
+            let evidence = format!("it was paused since {}", to_the_second(ended.since));
+            tracing::info!("RESUME{}: {evidence}", ended.subject());
+            records.push(Record::new(
+                now,
+                ended.subject(),
+                "resume",
+                reason.unwrap_or("budget"),
+                &evidence,
+            ));
+        }
+        let begun: Vec<_> = new
+            .active
+            .iter()
+            .filter(|pause| like(pause, &old.active) != Some(pause.reason()))
+            .collect();
+        for pause in &begun {
+            tracing::info!("PAUSE{}: {}", pause.subject(), pause.evidence);
+            records.push(Record::new(
+                now,
+                pause.subject(),
+                "pause",
+                pause.reason(),
+                &pause.evidence,
+            ));
+        }
+        if new != old {
+            self.base.store().commit(|changes| {
+                records.iter().try_for_each(|record| changes.record(record))?;
+                changes.set_value(keys::PAUSES, &new)
+            })?;
+        }
+        new.active.iter().try_for_each(|pause| tell(pause, Some(pause.refusal())))?;
+        begun
+            .iter()
+            .filter(|pause| pause.until.is_some())
+            .try_for_each(|pause| self.announce_pause(pause))?;
+        runtimes.iter().try_for_each(|runtime| self.relay_refused(&**runtime, &new.active))?;
+        Ok(result)
+    }
+
+    fn announce_pause(&self, pause: &Pause) -> Result<()> {
+        let Pause { runtime, agent, evidence, .. } = pause;
+        let text = match self.cannot_refuse(runtime) {
+            None => format!(
+                "{evidence}. {agent} is paused until that passes, or until you run `session-warden resume {agent}`."
+            ),
+            Some(why) => format!(
+                "{evidence}. Nothing wakes {agent} now, but {runtime} cannot refuse its turns: {why}."
+            ),
+        };
+        self.alerts.alarm("pause", pause.subject(), "", &text)
+    }
+}

@@ -1,0 +1,134 @@
+//! A gateway that is down or frozen is one incident: one alert, and one all-clear.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_core::policy::Sleep;
+use warden_core::time::{apart, between, roughly, to_the_second};
+use warden_core::{Activity, Pulse, Result, Runtime, RuntimeId, Timestamp};
+
+use super::Gateways;
+use crate::alerts::names;
+use crate::base::ChatId;
+
+/// By then a service manager would have started it again.
+const SURELY_DOWN: Duration = Duration::from_secs(60);
+/// A gateway that is starting, or is very busy, can keep us waiting for longer.
+const SURELY_FROZEN: Duration = Duration::from_secs(120);
+/// After a longer gap between two looks, as across a reboot, it may have been up meanwhile.
+const LONGEST_GAP: Duration = Duration::from_secs(600);
+/// A gateway that we never saw up is missed only if a chat has used it within this time.
+const IN_USE: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Watch {
+    was_ever_up: bool,
+    /// The first and the last of the looks in a row that found it out of service.
+    outage: Option<(Timestamp, Timestamp)>,
+    /// Whether we are sure of the outage, and whether it was then worth an alert.
+    was_alerted: Option<bool>,
+}
+
+fn store_key(runtime: &RuntimeId) -> String {
+    format!("gateway {runtime}")
+}
+
+impl Gateways {
+    fn watch_of(&self, runtime: &RuntimeId) -> Result<Watch> {
+        Ok(self.base.store().value(&store_key(runtime))?.unwrap_or_default())
+    }
+
+    /// Whether a person has been told that this gateway is out of service, and not yet that it is up.
+    pub fn is_out(&self, runtime: &RuntimeId) -> Result<bool> {
+        Ok(self.base.settings().watch_gateways && self.watch_of(runtime)?.was_alerted == Some(true))
+    }
+
+    /// Looks again at those of the gateways of `runtimes` that were last seen out of service.
+    pub async fn follow_outages(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<()> {
+        for runtime in runtimes {
+            if self.watch_of(runtime.id())?.outage.is_some() {
+                self.look_at_gateway(&**runtime).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn look_at_gateway(&self, runtime: &dyn Runtime) -> Result<()> {
+        match runtime.gateway().filter(|_| self.base.settings().watch_gateways) {
+            Some(gateway) => self.note_pulse(runtime, gateway.pulse().await).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn note_pulse(&self, runtime: &dyn Runtime, pulse: Pulse) -> Result<()> {
+        let (id, now) = (runtime.id(), self.base.now());
+        let before = self.watch_of(id)?;
+        let mut watch = before.clone();
+        match (pulse, before.outage) {
+            _ if !self.base.settings().watch_gateways => {}
+            (Pulse::Up(_), outage) => {
+                if let Some((since, _)) = outage.filter(|_| before.was_alerted == Some(true)) {
+                    let text = format!(
+                        "All clear: the gateway of {id} is up again, after {}.",
+                        roughly(between(since, now))
+                    );
+                    self.alerts.alert("all-clear", None, &format!("{id} {since}"), &text)?;
+                }
+                watch = Watch { was_ever_up: true, ..Watch::default() };
+            }
+            _ if before.was_alerted.is_some() => {}
+            (_, outage) => {
+                let since = outage
+                    .filter(|(_, last)| apart(*last, now) <= LONGEST_GAP)
+                    .map_or(now, |(since, _)| since);
+                watch.outage = Some((since, now));
+                let sure_after = if pulse == Pulse::Down { SURELY_DOWN } else { SURELY_FROZEN };
+                if Sleep::time_awake(&self.base.past(now)?.sleeps, since, now) >= sure_after {
+                    watch.was_alerted = Some(
+                        self.alert_about_outage(runtime, pulse, since, before.was_ever_up).await?,
+                    );
+                }
+            }
+        }
+        if watch != before {
+            self.base.store().commit(|changes| changes.set_value(&store_key(id), &watch))?;
+            self.alerts.flush().await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether it was worth an alert.
+    async fn alert_about_outage(
+        &self,
+        runtime: &dyn Runtime,
+        pulse: Pulse,
+        since: Timestamp,
+        was_ever_up: bool,
+    ) -> Result<bool> {
+        let (id, rotating) = (runtime.id(), self.base.store().open_rotations()?);
+        let chats = runtime.list_sessions().await.unwrap_or_default().sessions;
+        let is_rotating = |key| rotating.contains(&ChatId { runtime: id.clone(), key }.name());
+        let waiting: Vec<_> = (chats.iter())
+            .filter(|chat| chat.activity == Activity::Running || is_rotating(chat.key.clone()))
+            .map(|chat| chat.key.clone())
+            .collect();
+        if !was_ever_up
+            && waiting.is_empty()
+            && !chats.iter().any(|chat| apart(chat.updated_at, since) < IN_USE)
+        {
+            return Ok(false);
+        }
+        let mut text = format!(
+            "The gateway of {id} {} since {}, so none of its chats gets an answer. Run `{}`.",
+            if pulse == Pulse::Down { "has been down" } else { "has not answered" },
+            to_the_second(since),
+            runtime.gateway().map(|gateway| gateway.restart_command()).unwrap_or_default(),
+        );
+        if !waiting.is_empty() {
+            text += &format!("\nWaiting: {}.", names(&waiting));
+        }
+        self.alerts.alert("gateway", None, &format!("{id} {since}"), &text).map(|()| true)
+    }
+}

@@ -1,0 +1,73 @@
+//! The file of the rules that an owner has pinned or dropped.
+
+use std::path::PathBuf;
+
+use warden_core::{Error, ErrorKind, Result, Timestamp};
+use warden_host::files;
+use warden_memory::{Handoff, Item, Pins};
+
+use super::Handoffs;
+use crate::base::Chat;
+
+/// A change to the rules of a chat or a project.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RuleChange {
+    /// Pin a rule with these words.
+    Add(String),
+    /// Drop the rule with this id.
+    Drop(String),
+}
+
+/// The file that holds the [`Pins`] of one chat or project. It outlasts sessions and `/new`.
+pub struct PinFile(pub PathBuf);
+
+impl PinFile {
+    fn parse(&self, bytes: Option<&[u8]>) -> Result<Pins> {
+        bytes.map_or(Ok(Pins::default()), serde_json::from_slice).map_err(|error| {
+            Error::invalid(&self.0, format!("it holds no rules: {error}"))
+                .remedy("Correct or delete it")
+        })
+    }
+
+    /// What has been pinned and dropped.
+    pub fn load(&self) -> Result<Pins> {
+        self.parse(files::read(&self.0)?.as_deref())
+    }
+
+    /// If the file is damaged, `handoff` keeps the rules that it was handed.
+    pub fn apply_to(&self, handoff: &mut Handoff) {
+        match self.load() {
+            Ok(pins) => handoff.apply(&pins),
+            Err(error) => tracing::warn!("RULES not read: {error}"),
+        }
+    }
+
+    /// Makes `change`, given the rules that hold now. Returns the rule that it added or dropped.
+    pub fn change(&self, change: &RuleChange, rules: &[Item], now: Timestamp) -> Result<Item> {
+        let mut pins = self.load()?;
+        let rule = match change {
+            RuleChange::Add(text) => pins.add(&warden_extract::redact(text), now)?,
+            RuleChange::Drop(id) => {
+                let rule = rules
+                    .iter()
+                    .find(|rule| rule.id == id.trim_matches(['[', ']']))
+                    .ok_or_else(|| {
+                        Error::new(ErrorKind::NotFound, format!("there is no rule {id}"))
+                            .remedy("`session-warden rules` lists them")
+                    })?;
+                pins.drop(&rule.id);
+                rule.clone()
+            }
+        };
+        let json =
+            serde_json::to_vec_pretty(&pins).map_err(|error| Error::invalid(&self.0, error))?;
+        files::write(&self.0, &json).map(|_| rule)
+    }
+}
+
+impl Handoffs {
+    pub fn pins(&self, chat: &Chat) -> Option<PinFile> {
+        self.base.path(&format!("rules/{}.json", chat.id.name())).map(PinFile)
+    }
+}

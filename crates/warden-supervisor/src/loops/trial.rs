@@ -1,0 +1,83 @@
+//! Watching beside another supervisor, and writing down what we would have done.
+
+use std::collections::BTreeSet;
+
+use tokio::time::{sleep, timeout};
+use warden_core::Result;
+use warden_core::policy::Verdict;
+
+use super::Loops;
+use super::daemon::LEAST_GAP;
+use super::reaper::{Orphan, outlived};
+use super::watcher::Watcher;
+use crate::base::{ChatId, Record, Subject};
+
+/// The verdicts that stand and have been recorded.
+const RECORDED: &str = "trial";
+
+impl Loops {
+    /// See `Supervisor::trial`.
+    pub async fn trial(&self, stop: impl Future<Output = ()>) -> Result<()> {
+        self.base.ensure_may_act()?;
+        let watching = async {
+            let mut watcher = Watcher::new();
+            loop {
+                watcher
+                    .watch(self.base.runtimes().iter().flat_map(|runtime| runtime.watch_folders()));
+                self.record_verdicts().await?;
+                sleep(LEAST_GAP).await;
+                let rest = self.base.settings().poll_interval.saturating_sub(LEAST_GAP);
+                let _ = timeout(rest, watcher.changed.notified()).await;
+            }
+        };
+        tokio::select! {
+            () = stop => Ok(()),
+            failed = watching => failed,
+        }
+    }
+
+    async fn record_verdicts(&self) -> Result<()> {
+        let (survey, now) = (self.surveyor.survey().await?, self.base.now());
+        let verdicts = survey.chats.iter().filter_map(|chat| {
+            let (action, finding) = match &chat.decision.verdict {
+                Verdict::Act(action, finding) => (action.as_str(), finding),
+                Verdict::Alert(finding) => ("alert", finding),
+                _ => return None,
+            };
+            let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
+            let (action, reason) = (format!("would-{action}"), finding.reason.as_str());
+            let key = format!("{action} {reason} {} {}", id.name(), chat.state.mark.generation);
+            Some((key, Record::new(now, Some(&id), &action, reason, &finding.evidence)))
+        });
+        let faults = survey.problems.iter().map(|problem| {
+            (
+                problem.message.clone(),
+                Record::new(now, None, "would-alert", "fault", &problem.message),
+            )
+        });
+        let orphans = self.orphans().await?.into_iter().map(|Orphan { runtime, agent, pid }| {
+            (
+                outlived(pid),
+                Record::new(
+                    now,
+                    Subject::Agent(&runtime, &agent),
+                    "would-kill",
+                    "orphan",
+                    &outlived(pid),
+                ),
+            )
+        });
+        let standing: Vec<_> = verdicts.chain(faults).chain(orphans).collect();
+        let known: BTreeSet<String> = self.base.store().value(RECORDED)?.unwrap_or_default();
+        self.base.store().note(|changes| {
+            for (_, record) in standing.iter().filter(|(key, _)| !known.contains(key)) {
+                let Record { action, reason, evidence, agent, channel, .. } = record;
+                let chat =
+                    agent.iter().chain(channel).fold(String::new(), |all, part| all + " " + part);
+                tracing::info!("DRY-RUN {action}{chat} [{reason}] {evidence}");
+                changes.record(record)?;
+            }
+            changes.set_value(RECORDED, &standing.iter().map(|(key, _)| key).collect::<Vec<_>>())
+        })
+    }
+}

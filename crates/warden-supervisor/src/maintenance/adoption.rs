@@ -1,0 +1,77 @@
+//! Taking a chat over from another supervisor.
+
+use warden_core::{Result, RuntimeId, SessionKey, Slot, Timestamp};
+use warden_memory::Handoff;
+
+use super::Maintenance;
+use crate::base::{ChatId, Record};
+use crate::handoffs::session_label;
+use crate::wakes::Wake;
+
+/// What another supervisor knew of a chat, and had not finished.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Inheritance {
+    /// When it last rotated the chat.
+    pub last_rotation: Option<Timestamp>,
+    /// How many of its remedies in a row had not helped.
+    pub failures: u64,
+    /// What the present session should have been told. If that needs a wake, one is queued.
+    pub handoff: Option<Handoff>,
+}
+
+impl Maintenance {
+    /// See `Supervisor::disown`.
+    pub fn disown(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<()> {
+        self.base.ensure_may_act()?;
+        let chat = ChatId { runtime: runtime.clone(), key: session.clone() };
+        self.base.store().commit(|changes| changes.close_wakes_of(&chat, self.base.now()))
+    }
+
+    /// See `Supervisor::adopt`.
+    pub async fn adopt(
+        &self,
+        runtime: &RuntimeId,
+        session: &SessionKey,
+        from: Inheritance,
+    ) -> Result<()> {
+        self.base.ensure_may_act()?;
+        let chat = self.base.chat(runtime, session)?;
+        let (_lock, report) =
+            (self.base.lock_chat_soon(&chat).await?, self.judge.look(&chat).await?);
+        chat.off_thread(self, move |this, chat| {
+            let (state, now) = (&report.state, this.base.now());
+            let (mut chat_record, layout) = (this.follow(chat, state)?, chat.layout()?);
+            let remedies = &mut chat_record.remedies;
+            remedies.last_rotation = remedies.last_rotation.max(from.last_rotation);
+            remedies.last_remedy = remedies.last_remedy.max(from.last_rotation);
+            remedies.in_a_row = remedies.in_a_row.max(from.failures);
+            let mut handoff = from.handoff;
+            if let Some(handoff) = &mut handoff {
+                let mut carried = this.base.store().carried(&chat.id)?.unwrap_or_default().items;
+                carried.retain(|item| !handoff.items.contains(item));
+                handoff.items.append(&mut carried);
+                handoff.full_text_at = this.base.handoff_path(chat, "-adopted");
+                this.memory.remember(chat, &layout, handoff, &session_label(state))?;
+                this.memory.publish(chat, &layout, Slot::Current, Some(handoff))?;
+            }
+            let tag = chat.id.tag("wake", &state.mark);
+            let wakes: Vec<_> = (handoff.iter().filter(|handoff| handoff.needs_wake()))
+                .flat_map(|handoff| {
+                    Wake::carrying(chat, &chat_record.generation, &tag, handoff, &layout)
+                })
+                .map(Wake::even_after_a_newer_turn)
+                .collect();
+            chat_record.owes_briefing |= handoff.is_some() && wakes.is_empty() && !layout.hooked;
+            this.base.store().commit(|changes| {
+                changes.set_chat_record(&chat.id, &chat_record)?;
+                let Some(handoff) = &handoff else { return Ok(()) };
+                changes.set_carried(&chat.id, Some(handoff))?;
+                Wake::queue_all(wakes, changes, &this.base)?;
+                let evidence = "another supervisor had left its recovery unfinished";
+                changes.record(&Record::new(now, Some(&chat.id), "adopt", "migration", evidence))
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,75 @@
+//! Writing down what a chat has done, when its context starts to lose it.
+
+use std::path::PathBuf;
+
+use warden_core::Result;
+use warden_core::policy::Level;
+
+use super::Maintenance;
+use crate::base::{Chat, ChatRecord, PassContext, Record};
+use crate::judge::ChatReport;
+use crate::notes::DailyNotes;
+
+impl Maintenance {
+    fn daily_folder(&self, chat: &Chat, report: &ChatReport) -> Option<PathBuf> {
+        let settings = self.base.settings();
+        if report.state.personal {
+            return settings.personal_daily_folder.clone();
+        }
+        let own = || chat.runtime.memory()?.daily_folder(&chat.key().agent);
+        settings.daily_folder.clone().or_else(own)
+    }
+
+    /// Whether the chat has reached a level, or had a compaction, since its facts were last saved.
+    pub(super) fn has_facts_to_save(
+        &self,
+        chat: &Chat,
+        report: &ChatReport,
+        chat_record: Option<&ChatRecord>,
+        pass: &PassContext,
+    ) -> bool {
+        let (level, compactions) =
+            chat_record.map(|chat_record| chat_record.facts_saved_at).unwrap_or_default();
+        self.base.settings().save_facts
+            && report.level > Level::Green
+            && (report.level > level || report.compactions > compactions)
+            && !report.state.one_shot
+            && !self.base.is_dormant(chat, &report.state, pass)
+            && self.daily_folder(chat, report).is_some()
+    }
+
+    /// It blocks.
+    pub(super) fn save_facts(
+        &self,
+        chat: &Chat,
+        report: &ChatReport,
+        chat_record: &mut ChatRecord,
+    ) -> Result<()> {
+        let Some(notes) = self.daily_folder(chat, report) else { return Ok(()) };
+        let (settings, now, key) = (self.base.settings(), self.base.now(), chat.key());
+        let is_private = settings.daily_folder.is_none()
+            && (report.state.personal || !chat.layout()?.shares_daily_notes);
+        // A person who asked for their own sessions' facts in a shared folder gets no quotations there.
+        let (folder, with_words) = match settings.share_handoffs || is_private {
+            true => (Some(notes), true),
+            false if report.state.personal => (Some(notes), false),
+            false => (self.base.folder_of(&chat.id), true),
+        };
+        let used =
+            report.fill.percent.map(|percent| format!("{percent}% used, ")).unwrap_or_default();
+        let standing = format!("{}: {used}compactions: {}", report.level, report.compactions);
+        let mut facts = vec![format!("The context of {} {} is {standing}", key.agent, key.channel)];
+        facts.extend(self.handoffs.live(chat, &report.state)?.facts(with_words));
+        let notes = folder.map(|folder| DailyNotes::new(folder, self.base.time_zone().clone()));
+        let saved = notes.map(|notes| notes.add(&facts, now)).transpose()?;
+
+        chat_record.facts_saved_at =
+            (report.level.max(chat_record.facts_saved_at.0), report.compactions);
+        let place = saved.map(|(file, _)| format!("; saved in {}", file.display()));
+        let evidence = standing + &place.unwrap_or_default();
+        self.base.store().commit(|changes| {
+            changes.record(&Record::new(now, Some(&chat.id), "note", "context", &evidence))?;
+            changes.set_chat_record(&chat.id, chat_record)
+        })
+    }
+}

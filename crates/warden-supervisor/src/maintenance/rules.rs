@@ -1,0 +1,76 @@
+//! The rules that an owner pins and drops by hand.
+
+use warden_core::{Error, ErrorKind, MemoryLayout, Result, RuntimeId, SessionKey, Slot};
+use warden_memory::{Handoff, Item};
+
+use super::Maintenance;
+use crate::base::Chat;
+use crate::handoffs::RuleChange;
+
+impl Maintenance {
+    /// Takes the handoff away after a person's `/new`. Returns what the chat is still shown.
+    pub(super) fn keep_only_pinned_rules(
+        &self,
+        chat: &Chat,
+        layout: &MemoryLayout,
+    ) -> Result<Option<Handoff>> {
+        self.memory.withdraw(chat, layout)?;
+        let mut pinned = Handoff::default();
+        self.handoffs.pins(chat).inspect(|pins| pins.apply_to(&mut pinned));
+        if pinned.items.is_empty() {
+            return Ok(None);
+        }
+        self.memory.publish(chat, layout, Slot::Current, Some(&pinned)).map(|()| Some(pinned))
+    }
+
+    /// See `Supervisor::rules`.
+    pub async fn rules(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<Vec<Item>> {
+        let chat = self.base.chat(runtime, session)?;
+        let state = chat.runtime.read_state(session).await?;
+        chat.off_thread(self, move |this, chat| {
+            this.handoffs.pins(chat).map(|pins| pins.load()).transpose()?;
+            Ok(this.handoffs.live(chat, &state)?.rules().into_iter().cloned().collect())
+        })
+        .await
+    }
+
+    /// See `Supervisor::change_rules`.
+    pub async fn change_rules(
+        &self,
+        runtime: &RuntimeId,
+        session: &SessionKey,
+        change: RuleChange,
+    ) -> Result<Item> {
+        self.base.ensure_may_act()?;
+        let chat = self.base.chat(runtime, session)?;
+        let pins = self
+            .handoffs
+            .pins(&chat)
+            .ok_or_else(|| Error::new(ErrorKind::Unsupported, "rules need a state folder"))?;
+        let _lock = self.base.lock_chat_soon(&chat).await?;
+        let (rules, state) =
+            (self.rules(runtime, session).await?, chat.runtime.read_state(session).await?);
+        chat.off_thread(self, move |this, chat| {
+            let rule = pins.change(&change, &rules, this.base.now())?;
+            let mut chat_record = this.follow(chat, &state)?;
+            let mut shown = this.base.carried(chat, &chat_record.generation)?.unwrap_or_default();
+            pins.apply_to(&mut shown);
+            let is_blank = shown.is_empty() && shown.items.is_empty();
+            this.memory.publish(
+                chat,
+                &chat.layout()?,
+                Slot::Current,
+                Some(&shown).filter(|_| !is_blank),
+            )?;
+            // The handoff that stands by for a reset of the runtime's is out of date too.
+            chat_record.synced = None;
+            this.base.store().commit(|changes| {
+                changes
+                    .set_chat_record(&chat.id, &chat_record)
+                    .and(changes.set_carried(&chat.id, Some(&shown)))
+            })?;
+            Ok(rule)
+        })
+        .await
+    }
+}

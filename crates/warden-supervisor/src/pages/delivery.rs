@@ -1,0 +1,139 @@
+//! Bringing pages to each store of knowledge. A store that is locked or down holds up no other.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use warden_core::text::safe_name;
+use warden_core::time::{after, between};
+use warden_core::{Knowledge, Page, Result, Timestamp};
+use warden_extract::redact;
+
+use super::Pages;
+
+/// A command does not wait for a slow store for longer. The rest goes out at the next pass.
+const STINT: Duration = Duration::from_secs(30);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(960);
+const LIFETIME: Duration = Duration::from_hours(30 * 24);
+const DEADLINE: Duration = Duration::from_secs(600);
+/// A queued page of this kind asks for the page with its slug to be deleted.
+const REMOVED: &str = "removed";
+
+/// How a store has fared since it last worked.
+#[derive(Default, Serialize, Deserialize)]
+struct Trouble {
+    failures: u32,
+    #[serde(rename = "rests_until")]
+    backoff_until: Option<Timestamp>,
+    fault: Option<String>,
+}
+
+fn lane_of(store: &dyn Knowledge) -> String {
+    format!("pages-{}", safe_name(store.name()))
+}
+
+impl Pages {
+    /// See `Supervisor::knowledge`.
+    pub fn stores(&self) -> impl Iterator<Item = &dyn Knowledge> {
+        self.stores.iter().map(|store| &**store)
+    }
+
+    /// See `Supervisor::queue_page`.
+    pub fn queue(&self, page: &Page) -> Result<()> {
+        let (mut page, now) = (page.clone(), self.base.now());
+        (page.title, page.body) = (redact(&page.title).into(), redact(&page.body).into());
+        self.stores().try_for_each(|store| {
+            self.base
+                .store()
+                .note(|changes| changes.queue_page(&lane_of(store), &page, now, LIFETIME))
+        })
+    }
+
+    /// Deletes these pages from the first store now. The others may be away, so their deletions are queued.
+    pub async fn remove(&self, slugs: &[String]) -> Result<()> {
+        self.base.store().commit(|changes| {
+            for (place, store) in self.stores().enumerate() {
+                for slug in slugs {
+                    let mut page = Page::new(&[], REMOVED, "", "");
+                    page.slug.clone_from(slug);
+                    match place {
+                        0 => changes.unqueue_page(&lane_of(store), slug),
+                        _ => changes.queue_page(&lane_of(store), &page, self.base.now(), LIFETIME),
+                    }?;
+                }
+            }
+            Ok(())
+        })?;
+        if let Some(first) = self.stores().next() {
+            first.remove(slugs).await?;
+        }
+        self.flush().await
+    }
+
+    /// See `Supervisor::deliver_pages`.
+    pub async fn flush(&self) -> Result<()> {
+        for store in self.stores() {
+            let (lane, began) = (lane_of(store), Instant::now());
+            let trouble: Trouble = self.base.store().value(&lane)?.unwrap_or_default();
+            let backoff = trouble.backoff_until.map(|until| between(self.base.now(), until));
+            let is_backing_off =
+                backoff.is_some_and(|backoff| !backoff.is_zero() && backoff <= LONGEST_BACKOFF);
+            if is_backing_off || self.base.store().next_page(&lane)?.is_none() {
+                continue;
+            }
+            let Some(_alone) = self.base.lock(&lane).try_take()? else { continue };
+            while let Some((key, page)) = self.base.store().next_page(&lane)?
+                && began.elapsed() < STINT
+                && self.deliver(store, &key, &page).await?
+            {}
+        }
+        Ok(())
+    }
+
+    /// Returns whether the store is ready for more.
+    async fn deliver(&self, store: &dyn Knowledge, key: &str, page: &Page) -> Result<bool> {
+        let late = |_| {
+            Err(warden_core::Error::new(
+                warden_core::ErrorKind::Timeout,
+                "it did not answer in time",
+            ))
+        };
+        let slug = std::slice::from_ref(&page.slug);
+        let change = if page.kind == REMOVED { store.remove(slug) } else { store.put(page) };
+        let outcome = tokio::time::timeout(DEADLINE, change).await.unwrap_or_else(late);
+        let (lane, name, mut trouble) = (lane_of(store), store.name(), Trouble::default());
+        match outcome
+            .map_err(|fault| (fault.is_retryable(), redact(&fault.to_string()).into_owned()))
+        {
+            Ok(()) => {}
+            Err((false, fault)) => {
+                tracing::error!("ERROR {name} will not take the page {}: {fault}", page.slug)
+            }
+            Err((true, fault)) => {
+                let failures =
+                    self.base.store().value(&lane)?.map_or(0, |old: Trouble| old.failures);
+                let backoff = Duration::from_secs(15 << failures.min(6));
+                (trouble.failures, trouble.backoff_until) =
+                    (failures + 1, Some(after(self.base.now(), backoff)));
+                if trouble.failures.is_power_of_two() {
+                    tracing::warn!("PAGES wait for {name}: {fault}");
+                }
+                trouble.fault = Some(fault);
+            }
+        }
+        let is_done = trouble.fault.is_none();
+        self.base.store().note(|changes| {
+            changes.settle_page(key, is_done).and(changes.set_value(&lane, &trouble))
+        })?;
+        Ok(is_done)
+    }
+
+    /// The names of the stores that take no pages at present, each with the reason.
+    pub fn faults(&self) -> Result<Vec<(String, String)>> {
+        let mut faults = Vec::new();
+        for store in self.stores() {
+            let trouble: Option<Trouble> = self.base.store().value(&lane_of(store))?;
+            faults.extend(trouble.and_then(|own| Some((store.name().to_owned(), own.fault?))));
+        }
+        Ok(faults)
+    }
+}

@@ -1,0 +1,123 @@
+//! The last step: queuing what follows from a rotation.
+
+use std::time::Duration;
+
+use warden_core::policy::Reason;
+use warden_core::{MemoryLayout, Result};
+
+use super::Rotator;
+use super::journal::Rotation;
+use crate::base::store::Lane;
+use crate::base::{Chat, ChatRecord, Subject, keys};
+use crate::wakes::Wake;
+
+const FOLLOW_UP_LIFETIME: Duration = Duration::from_secs(86_400);
+
+impl Rotator {
+    /// Ends the rotation. All that follows from it is queued in the same transaction.
+    pub(super) async fn recover(&self, chat: &Chat, rotation: &Rotation) -> Result<()> {
+        let (layout, now) =
+            (chat.off_thread(self, |_, chat| chat.layout()).await?, self.base.now());
+        let (handoff, occasion) = (&rotation.handoff, &rotation.occasion);
+        let tag = chat.id.tag("wake", &occasion.mark);
+        let announces = self.base.settings().announce_recoveries
+            && rotation.is_broken()
+            // A wake that broke must not bring on another.
+            && occasion.unhelpful == 0;
+        // No message will come to set a person's unattended session going again.
+        let carries_on = occasion.personal && handoff.next_step().is_some();
+        let wakes = !occasion.dormant
+            && (handoff.needs_wake() || !layout.hooked || announces || carries_on);
+        self.notify_of_rotation(chat, rotation, wakes && handoff.needs_wake(), &layout)?;
+        let mut queued = Wake::carrying(chat, &rotation.new_generation, &tag, handoff, &layout);
+        if let Some(mut last) = queued.pop() {
+            if wakes && handoff.needs_wake() {
+                last = last.adding(
+                    self.pages.briefing(chat, handoff).await.as_deref().unwrap_or_default(),
+                );
+            }
+            queued.push(if announces { last.announcing() } else { last });
+        }
+        if rotation.may_have_missed || !rotation.waiting.is_empty() {
+            queued = queued.into_iter().map(Wake::even_after_a_newer_turn).collect();
+        }
+        let mut remedies = self.base.store().chat_record(&chat.id)?.unwrap_or_default().remedies;
+        (remedies.last_rotation, remedies.last_remedy, remedies.in_a_row) =
+            (Some(now), Some(now), occasion.unhelpful + 1);
+        let looped = occasion.finding.reason == Reason::Loop;
+        remedies.last_abort = looped.then_some(now).or(remedies.last_abort);
+        // The replay in the new session stands for the retry of an unknown error.
+        remedies.last_retry = occasion.unknown_error.as_ref().map(|_| now);
+        let chat_record = ChatRecord {
+            generation: rotation.new_generation.clone(),
+            remedies,
+            rotated_for: occasion.unknown_error.clone(),
+            owes_briefing: !wakes && !layout.hooked,
+            settled: Some(String::new()),
+            ..ChatRecord::default()
+        };
+        self.base.store().commit(|changes| {
+            changes.begin_generation(&chat.id, &chat_record, Some(handoff))?;
+            changes.record(&rotation.record(now, "rotate", &occasion.finding.evidence))?;
+            changes.set_value(keys::LAST_ROTATION, &now)?;
+            wakes.then(|| Wake::queue_all(queued, changes, &self.base)).transpose()?;
+            changes.queue(
+                Lane::FollowUps,
+                &format!("follow-up {}", rotation.id),
+                &rotation.id,
+                now,
+                FOLLOW_UP_LIFETIME,
+            )?;
+            rotation.close(changes, now)
+        })
+    }
+
+    fn notify_of_rotation(
+        &self,
+        chat: &Chat,
+        rotation: &Rotation,
+        is_replayed: bool,
+        layout: &MemoryLayout,
+    ) -> Result<()> {
+        let (settings, finding) = (self.base.settings(), &rotation.occasion.finding);
+        let before = self.base.carried(chat, rotation.ended_generation())?.unwrap_or_default();
+        let withholds =
+            rotation.handoff.withheld.iter().any(|message| !before.withheld.contains(message));
+        if withholds && finding.reason != Reason::Loop {
+            let file = rotation.handoff.full_text_at.as_ref();
+            let kept =
+                file.map(|file| format!(" It is kept in {}", file.display())).unwrap_or_default();
+            let text = format!(
+                "A message failed or hung again in a new session, so it may be the cause. The session \
+                 was replaced once more, without it. Its sender should put it in other words.{kept}"
+            );
+            return self.alerts.alert("poison", Some(&chat.id), &rotation.id.to_string(), &text);
+        }
+        let (cause, is_wanted) = match finding.reason {
+            // A person asked for the one, and has had an alarm about the other.
+            Reason::Manual | Reason::Loop => return Ok(()),
+            Reason::Failed | Reason::Zombie | Reason::Stall => {
+                ("recovery", settings.notify_recoveries)
+            }
+            _ => ("rotation", settings.notify_rotations),
+        };
+        let outlook = match &layout.needs_setup {
+            Some(command) => {
+                format!("Its handoff cannot reach the new one until you run `{command}`.")
+            }
+            None if is_replayed => "The new one has its handoff, and is to answer what was left \
+                unanswered. You get another alert if it cannot."
+                .into(),
+            None => "The new one has its handoff. Nothing needs doing.".into(),
+        };
+        let text = format!(
+            "The session was archived and replaced ({}): {}. {outlook} `session-warden history` has the details.",
+            finding.reason.as_str(),
+            finding.evidence.trim_end_matches('.'),
+        );
+        let key = format!("rotated {}", rotation.id);
+        let told = is_wanted
+            .then(|| self.alerts.notify(&key, cause, Subject::Chat(&chat.id), &text, None));
+        told.transpose().map(drop)
+    }
+}

@@ -1,0 +1,88 @@
+//! Passing over a runtime in which nothing has changed and nothing is due.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use warden_core::policy::{Gate, Verdict};
+use warden_core::time::after;
+use warden_core::{Result, RuntimeId, Timestamp};
+
+use super::Surveyor;
+use super::census::Census;
+use super::survey::Survey;
+use crate::base::{Chat, PassContext};
+use crate::judge::ChatReport;
+use crate::polling::locked;
+
+/// No stamp shows that a process has died, so everything is looked at this often.
+const LONGEST_IDLE: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub struct IdleRuntime {
+    stamp: u64,
+    since: Timestamp,
+    pub until: Timestamp,
+    pub census: Arc<Census>,
+}
+
+impl Surveyor {
+    /// What is known of `runtime`, if it was found idle and still is at this `stamp`.
+    pub(super) fn idle_runtime(
+        &self,
+        runtime: &RuntimeId,
+        stamp: Option<u64>,
+    ) -> Result<Option<IdleRuntime>> {
+        let (idle, now) = (locked(&self.idle).get(runtime).cloned(), self.base.now());
+        let idle = idle
+            .filter(|idle| Some(idle.stamp) == stamp && (idle.since..idle.until).contains(&now));
+        // Another process may have begun one.
+        let is_rotating = idle.is_some() && !self.base.store().open_rotations()?.is_empty();
+        Ok(idle.filter(|_| !is_rotating))
+    }
+
+    /// Marks each runtime as idle in which a pass has found nothing to do or to follow.
+    pub fn note_idle_runtimes(
+        &self,
+        survey: &Survey,
+        needs_maintenance: impl Fn(&Chat, &ChatReport, &PassContext) -> bool,
+    ) -> Result<()> {
+        let mut later = self.base.pass_context()?;
+        let since = std::mem::replace(&mut later.now, after(self.base.now(), LONGEST_IDLE));
+        for (runtime, stamp, census) in &survey.stamps {
+            let chats = survey.chats.iter().filter(|chat| chat.runtime == *runtime);
+            let is_quiet = |report: &ChatReport| {
+                let waits = matches!(
+                    report.decision.verdict,
+                    Verdict::Leave
+                        | Verdict::Alert(_)
+                        | Verdict::Hold(
+                            Gate::BackOff
+                                | Gate::Cooldown
+                                | Gate::Grace
+                                | Gate::Busy
+                                | Gate::Background
+                                | Gate::Undone
+                                | Gate::NoRoute
+                                | Gate::LeftToCompaction,
+                            _
+                        )
+                );
+                let chat = self.base.chat(runtime, &report.state.key);
+                waits
+                    && report.subagents.is_empty()
+                    && chat.is_ok_and(|chat| !needs_maintenance(&chat, report, &later))
+            };
+            let until = chats
+                .clone()
+                .filter_map(|chat| chat.decision.look_again)
+                .fold(later.now, Timestamp::min);
+            let idle = IdleRuntime { stamp: *stamp, since, until, census: census.clone() };
+            let mut all_idle = locked(&self.idle);
+            match chats.clone().all(is_quiet) {
+                true => all_idle.insert(runtime.clone(), idle),
+                false => all_idle.remove(runtime),
+            };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,320 @@
+//! Changing an agent's model, once its work is saved.
+
+mod notifying;
+mod rate_guard;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use warden_core::text::unique_name;
+use warden_core::time::{roughly, to_the_second};
+use warden_core::{Error, ErrorKind, Models, Result, RuntimeId, SessionKey};
+use warden_host::blocking;
+
+pub use self::rate_guard::{Demotion, Guarded, RateGuard, RateLimits};
+use crate::alerts::Alerts;
+use crate::base::{Base, Record, Subject};
+use crate::gateways::Gateways;
+use crate::maintenance::{Checkpoint, Maintenance};
+use crate::memory::MemoryFiles;
+use crate::pages::Pages;
+use crate::wakes::Wakes;
+
+pub const NEW_MODELS: &str = "the chats of the gateway needed it to take up new models";
+
+/// What a change of model did, or would do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Switch {
+    /// The model before. If it is the new one, nothing was done.
+    pub from: Option<String>,
+    /// The agent's fallbacks afterwards.
+    pub fallbacks: Vec<String>,
+    /// The copy that was kept of the old config.
+    pub backup: Option<PathBuf>,
+    /// The chats that were saved first.
+    pub checkpoints: Vec<Checkpoint>,
+    /// The chats that keep a model of their own, and that model.
+    pub overrides: Vec<(SessionKey, String)>,
+    /// Whether the gateway had to be restarted for it.
+    pub restarted: bool,
+    /// What went wrong without stopping the change.
+    pub warnings: Vec<Error>,
+    active: Vec<SessionKey>,
+}
+
+impl Switch {
+    fn stop_unless(&self, force: bool) -> Result<()> {
+        let stays = |fault: &Error| {
+            Error::new(fault.kind(), format!("the model stays, as the handoff failed: {fault}"))
+        };
+        self.warnings.first().filter(|_| !force).map(stays).map_or(Ok(()), Err)
+    }
+}
+
+/// An agent's last change of model, so that one which was cut short is finished, and recorded once.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Change {
+    from: Option<String>,
+    to: String,
+    /// Whether the restart, or the word to the chats, may be missing.
+    is_owed: bool,
+    is_recorded: bool,
+}
+
+impl Change {
+    fn store_key(runtime: &RuntimeId, agent: &str) -> String {
+        format!("model change {}", Subject::Agent(runtime, agent).name())
+    }
+}
+
+/// Changes agents' models, on request or at a provider's limit.
+#[derive(Clone)]
+pub struct Switcher {
+    pub base: Arc<Base>,
+    pub alerts: Arc<Alerts>,
+    pub pages: Arc<Pages>,
+    pub gateways: Arc<Gateways>,
+    pub memory: Arc<MemoryFiles>,
+    pub wakes: Arc<Wakes>,
+    pub maintenance: Arc<Maintenance>,
+}
+
+impl Switcher {
+    async fn with_models<T: Send + 'static>(
+        &self,
+        runtime: &RuntimeId,
+        work: impl FnOnce(&dyn Models) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let runtime = self.base.runtime(runtime)?.clone();
+        blocking(move || {
+            work(runtime.models().ok_or_else(|| Error::unsupported("change a model"))?)
+        })
+        .await
+    }
+
+    /// See `Supervisor::plan_switch`.
+    pub async fn plan_switch(
+        &self,
+        runtime: &RuntimeId,
+        agent: &str,
+        model: &str,
+        force: bool,
+    ) -> Result<Switch> {
+        if model.is_empty() || model.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            return Err(Error::new(ErrorKind::Invalid, format!("{model:?} is no name of a model")));
+        }
+        let (name, new) = (agent.to_owned(), model.to_owned());
+        let chain = self.with_models(runtime, move |models| {
+            models.check_name(&new).and_then(|()| models.chain(&name))
+        });
+        let from = chain.await?.into_iter().next();
+        let (mut switch, has_chats) = self.chats_before(runtime, agent, from, model).await?;
+        if switch.from.as_deref() != Some(model) && !has_chats && !force {
+            let none = Error::new(ErrorKind::NotFound, format!("no chat of {agent} was found"));
+            switch.warnings.push(none.remedy("If it has none yet, add --force"));
+        }
+        switch.stop_unless(force).map(|()| switch)
+    }
+
+    /// The chats that a change `from` one model to `model` concerns, and whether the agent has any.
+    async fn chats_before(
+        &self,
+        runtime: &RuntimeId,
+        agent: &str,
+        from: Option<String>,
+        model: &str,
+    ) -> Result<(Switch, bool)> {
+        let mut switch = Switch { from, ..Switch::default() };
+        let mut chats = self.base.runtime(runtime)?.list_sessions().await?.sessions;
+        chats.retain(|chat| chat.key.agent == agent);
+        if switch.from.as_deref() != Some(model) {
+            let active = self.maintenance.active_chats(runtime, agent, None).await?;
+            switch.active = active.sessions;
+            switch.warnings = active.faults;
+        }
+        let has_chats = !chats.is_empty();
+        let overrides = chats.into_iter().filter_map(|chat| Some((chat.key, chat.model_override?)));
+        switch.overrides = overrides.filter(|(_, own)| own != model).collect();
+        Ok((switch, has_chats))
+    }
+
+    /// Checkpoints those chats, and fails if the model must not change.
+    async fn save_before(
+        &self,
+        runtime: &RuntimeId,
+        switch: &mut Switch,
+        why: &str,
+        force: bool,
+    ) -> Result<()> {
+        for result in self.maintenance.checkpoint(runtime, &switch.active, why).await? {
+            switch.checkpoints.extend(result.map_err(|fault| switch.warnings.push(fault)));
+        }
+        for busy in switch.checkpoints.iter().filter(|made| made.is_mid_turn && !force) {
+            let (chat, waited) =
+                (&busy.state.key.channel, roughly(self.base.settings().handoff_wait));
+            let cause = format!("a turn in {chat} still runs after {waited}");
+            switch.warnings.push(Error::new(ErrorKind::Busy, cause));
+        }
+        switch.stop_unless(force)
+    }
+
+    /// See `Supervisor::switch_model`.
+    pub async fn switch_model(
+        &self,
+        runtime: &RuntimeId,
+        agent: &str,
+        model: &str,
+        force: bool,
+    ) -> Result<Switch> {
+        self.base.ensure_may_act()?;
+        let busy = || Error::new(ErrorKind::Busy, "another change of its model is under way");
+        let name = unique_name(&Change::store_key(runtime, agent));
+        let _alone = self.base.lock(name).try_take()?.ok_or_else(busy)?;
+        let mut switch = self.plan_switch(runtime, agent, model, force).await?;
+        let mut change = Change {
+            from: switch.from.clone(),
+            to: model.into(),
+            is_owed: true,
+            is_recorded: false,
+        };
+        let store_key = Change::store_key(runtime, agent);
+        if switch.from.as_deref() == Some(model) {
+            let begun = self.base.store().value::<Change>(&store_key)?;
+            let Some(begun) = begun.filter(|begun| begun.is_owed && begun.to == model) else {
+                return Ok(switch);
+            };
+            switch = self.chats_before(runtime, agent, begun.from.clone(), model).await?.0;
+            change = begun;
+        }
+        let advise = |error: Error| match error.kind() {
+            ErrorKind::Busy => error.remedy("Try again later, or add --force"),
+            _ => error,
+        };
+        self.save_before(runtime, &mut switch, "model-switch", force).await.map_err(advise)?;
+        self.base.store().commit(|changes| changes.set_value(&store_key, &change))?;
+
+        let (name, new, lock) = (
+            agent.to_owned(),
+            model.to_owned(),
+            self.base.runtime_lock(&**self.base.runtime(runtime)?, "models"),
+        );
+        let written = self.with_models(runtime, move |models| {
+            let _alone = lock.take()?;
+            let others = models.chain(&name)?.into_iter().filter(|old| *old != new);
+            let backup = models
+                .set_chain(&name, &[new.clone()].into_iter().chain(others).collect::<Vec<_>>())?;
+            Ok((
+                backup,
+                models.chain(&name)?.into_iter().skip(1).collect(),
+                models.needs_restart(&name),
+            ))
+        });
+        let needs_restart;
+        (switch.backup, switch.fallbacks, needs_restart) = written.await?;
+        let mut is_over = true;
+        if needs_restart {
+            let restarted = self.restart_for_models(runtime).await;
+            is_over = restarted.is_ok();
+            switch.restarted = restarted.map_err(|fault| switch.warnings.push(fault)) == Ok(true);
+        }
+        let faults = self.announce(runtime, (agent, model), "manual", &switch).await;
+        let done = Change { is_owed: false, is_recorded: true, ..change };
+        is_over &=
+            !faults.iter().any(|fault| matches!(fault.kind(), ErrorKind::Io | ErrorKind::Busy));
+        switch.warnings.extend(faults);
+        is_over
+            .then(|| self.base.store().commit(|changes| changes.set_value(&store_key, &done)))
+            .transpose()?;
+        Ok(switch)
+    }
+
+    /// Returns whether it was running. One that is down reads the new config when it starts.
+    async fn restart_for_models(&self, runtime: &RuntimeId) -> Result<bool> {
+        match self.base.runtime(runtime)?.restart_gateway().await {
+            Ok(()) => {
+                self.gateways.note_restart(runtime)?;
+                let mut record =
+                    Record::new(self.base.now(), None, "restart", "models", NEW_MODELS);
+                record.runtime = Some(runtime.to_string());
+                self.base.store().commit(|changes| changes.record(&record)).map(|()| true)
+            }
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(false),
+            Err(error) => {
+                let cause =
+                    format!("the chats keep the old model until the gateway is restarted: {error}");
+                Err(Error::new(error.kind(), cause))
+            }
+        }
+    }
+
+    /// Notes that the rate guard, which has a journal of its own, is about to change a chain.
+    fn begin_change(&self, runtime: &RuntimeId, agent: &str) -> Result<()> {
+        let store_key = Change::store_key(runtime, agent);
+        self.base.store().commit(|changes| changes.set_value(&store_key, &Change::default()))
+    }
+
+    fn record_change(&self, runtime: &RuntimeId, agent: &str, record: &Record) -> Result<()> {
+        let store_key = Change::store_key(runtime, agent);
+        let change = self.base.store().value::<Change>(&store_key)?.unwrap_or_default();
+        if change.is_recorded {
+            return Ok(());
+        }
+        self.base.store().commit(|changes| {
+            changes.record(record)?;
+            changes.set_value(&store_key, &Change { is_recorded: true, ..change })
+        })
+    }
+
+    /// Tells the history and the chats of the change, and returns what went wrong.
+    async fn announce(
+        &self,
+        runtime: &RuntimeId,
+        (agent, model): (&str, &str),
+        reason: &str,
+        switch: &Switch,
+    ) -> Vec<Error> {
+        let (now, from) = (self.base.now(), switch.from.as_deref().unwrap_or("the default"));
+        let (about, change) = (Subject::Agent(runtime, agent), format!("from {from} to {model}"));
+        let record = Record::new(now, about, "model-switch", reason, &change);
+        tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
+        let mut faults = Vec::from_iter(self.record_change(runtime, agent, &record).err());
+
+        let notice =
+            format!("At {} your model was changed from {from} to {model}.", to_the_second(now));
+        let (mut all_hooked, is_new_provider) =
+            (true, from.split('/').next() != model.split('/').next());
+        for key in
+            switch.active.iter().filter(|key| !switch.overrides.iter().any(|(own, _)| own == *key))
+        {
+            let checkpoint = switch.checkpoints.iter().find(|made| made.state.key == *key).cloned();
+            match async {
+                self.notify_chat(
+                    &self.base.chat(runtime, key)?,
+                    checkpoint,
+                    notice.clone(),
+                    is_new_provider,
+                )
+                .await
+            }
+            .await
+            {
+                Ok(hooked) => all_hooked &= hooked,
+                Err(fault) => faults.push(fault),
+            }
+        }
+        let flushed = async {
+            self.wakes.flush().await?;
+            self.alerts.flush().await?;
+            self.pages.flush().await
+        };
+        faults.extend(flushed.await.err());
+        if !all_hooked {
+            let cause = "no hook or plugin is installed, so a chat learns of its new model only if it can be woken";
+            faults.push(
+                Error::new(ErrorKind::NotFound, cause).remedy("Run `session-warden install`"),
+            );
+        }
+        faults
+    }
+}

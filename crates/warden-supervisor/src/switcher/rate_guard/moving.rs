@@ -1,0 +1,252 @@
+//! Bringing each agent's chain to what the limits call for. Any step can be repeated.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warden_core::time::after;
+use warden_core::{Error, ErrorKind, Models, Result, Runtime, RuntimeId, SessionKey, Timestamp};
+use warden_host::files;
+
+use super::chains::{Served, demoted, meant_by};
+use super::{Demotion, Guarded, RateLimits};
+use crate::switcher::{NEW_MODELS, Switcher};
+
+/// How long after a limit an agent that has left its config can still get its chain back.
+const AWAITED: Duration = Duration::from_hours(30 * 24);
+
+/// What we have done to one agent's chain.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MovedChain {
+    pub runtime: RuntimeId,
+    pub agent: String,
+    /// The chain that its user wants.
+    own: Vec<Served>,
+    was_inherited: bool,
+    wrote: Vec<Served>,
+    /// The chain before a change of which its chats have yet to be told.
+    replaces: Option<Vec<Served>>,
+    /// Whether its user has chosen a model in spite of the limit.
+    is_overruled: bool,
+    failures: u32,
+    #[serde(rename = "rests_until")]
+    backoff_until: Option<Timestamp>,
+    pub fault: Option<String>,
+}
+
+impl MovedChain {
+    pub fn is_demoted(&self) -> bool {
+        !self.is_overruled && self.wrote != self.own
+    }
+
+    /// Takes in the chain as it is now.
+    fn follow(&mut self, current: &[Served]) {
+        // The change was noted, and never made.
+        let was_not_made = |before: &mut Vec<Served>| {
+            before == current
+                || before.first() == current.first() && before.first() != self.wrote.first()
+        };
+        if let Some(before) = self.replaces.take_if(was_not_made) {
+            self.wrote = before;
+        }
+        let meant = meant_by(current, &self.wrote, &self.own);
+        self.is_overruled |= meant.is_none() && self.is_demoted();
+        self.was_inherited &= current == self.wrote;
+        self.replaces.take_if(|_| current != self.wrote);
+        (self.own, self.wrote) = (meant.unwrap_or(current.to_vec()), current.to_vec());
+    }
+}
+
+fn chain_of(models: &dyn Models, agent: &str) -> Result<Vec<Served>> {
+    let served = |model: String| (model.clone(), models.provider_of(agent, &model));
+    Ok(models.chain(agent)?.into_iter().map(served).collect())
+}
+
+fn first(chain: &[Served]) -> Option<String> {
+    chain.first().map(|(model, _)| model.clone())
+}
+
+/// One run, in one runtime.
+pub struct Mover<'a> {
+    pub switcher: &'a Switcher,
+    pub runtime: &'a Arc<dyn Runtime>,
+    pub limits: &'a mut RateLimits,
+    pub done: &'a mut Guarded,
+    pub has_backup: bool,
+}
+
+impl Mover<'_> {
+    pub async fn move_all(&mut self, always_restarts: bool) -> Result<()> {
+        let (id, now) = (self.runtime.id(), self.switcher.base.now());
+        let listed = self.runtime.agents().map(|agents| agents.profiles()).transpose()?;
+        let mut agents: Vec<_> =
+            listed.into_iter().flatten().map(|profile| profile.agent).collect();
+        agents.retain(|agent| self.switcher.base.settings().covers(agent));
+        agents.extend(
+            self.limits
+                .held
+                .iter()
+                .filter(|held| held.runtime == *id)
+                .map(|held| held.agent.clone()),
+        );
+        agents.sort();
+        agents.dedup();
+        for agent in agents {
+            let Err(fault) = self.move_one(&agent, always_restarts).await else { continue };
+            self.done.failed.push((agent.clone(), fault.to_string()));
+            if let Some(held) =
+                self.limits.held.iter_mut().find(|held| held.runtime == *id && held.agent == agent)
+            {
+                // Each try can cost a summary for each chat.
+                held.backoff_until =
+                    Some(after(now, Duration::from_secs(100 << held.failures.min(5))));
+                (held.failures, held.fault) = (held.failures + 1, Some(fault.to_string()));
+            }
+        }
+        if self.limits.owed_restarts.contains(id) && !self.done.is_dry {
+            self.restart().await?;
+        }
+        Ok(())
+    }
+
+    /// A restart that is held back or fails stays owed, and the next run tries it again.
+    async fn restart(&mut self) -> Result<()> {
+        let id = self.runtime.id();
+        let whole_gateway = self.switcher.base.chat_in(self.runtime, &SessionKey::new("", ""));
+        if let Some(obstacle) = self.switcher.gateways.claim_restart(&whole_gateway, NEW_MODELS)? {
+            self.done.warnings.push(format!("the restart of {id} has to wait, as {obstacle}"));
+            return Ok(());
+        }
+        match self.switcher.restart_for_models(id).await {
+            Ok(_) => self.limits.owed_restarts.retain(|owed| owed != id),
+            Err(fault) => {
+                self.switcher.alerts.report_fault(None, &fault)?;
+                self.done.warnings.push(fault.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts `held` in the place of what was known of `agent`.
+    fn note(&mut self, agent: &str, held: Option<&MovedChain>) -> Result<()> {
+        self.limits.held.retain(|old| old.runtime != *self.runtime.id() || old.agent != agent);
+        self.limits.held.extend(held.cloned());
+        self.limits.save(self.switcher, self.done.is_dry)
+    }
+
+    async fn move_one(&mut self, agent: &str, always_restarts: bool) -> Result<()> {
+        let (switcher, id, name) = (self.switcher, self.runtime.id(), agent.to_owned());
+        let read = switcher
+            .with_models(id, move |models| Ok((chain_of(models, &name)?, models.inherits(&name))));
+        let (current, inherits) = match read.await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                // It may only be commented out, or its config be away for a moment.
+                let is_recent =
+                    |ended: &Demotion| after(ended.since, AWAITED) > switcher.base.now();
+                let is_awaited =
+                    !self.limits.active.is_empty() || self.limits.ended.iter().any(is_recent);
+                return if is_awaited { Ok(()) } else { self.note(agent, None) };
+            }
+            read => read?,
+        };
+        let known = self.limits.held.iter().find(|held| held.runtime == *id && held.agent == agent);
+        let mut held = known.cloned().unwrap_or_else(|| MovedChain {
+            runtime: id.clone(),
+            agent: agent.into(),
+            own: current.clone(),
+            was_inherited: inherits,
+            wrote: current.clone(),
+            replaces: None,
+            is_overruled: false,
+            failures: 0,
+            backoff_until: None,
+            fault: None,
+        });
+        held.follow(&current);
+        held.was_inherited |= inherits;
+        let limited: Vec<_> =
+            self.limits.active.iter().map(|limit| limit.provider.clone()).collect();
+        let wanted = if held.is_overruled { current.clone() } else { demoted(&held.own, &limited) };
+        let is_back = wanted == held.own;
+        let stays_known = !is_back || held.is_overruled && !limited.is_empty();
+        if wanted == current && held.replaces.is_none() {
+            (held.backoff_until, held.fault) = (None, None);
+            let kept = format!("{agent} keeps the first model that you chose meanwhile");
+            self.done.warnings.extend((held.is_overruled && !stays_known).then_some(kept));
+            return if known.is_some() {
+                self.note(agent, stays_known.then_some(&held))
+            } else {
+                Ok(())
+            };
+        }
+        self.note(agent, Some(&held))?;
+        let backoff =
+            held.backoff_until.map(|until| until.duration_since(switcher.base.now()).as_secs());
+        if backoff.is_some_and(|seconds| (1..=3600).contains(&seconds)) {
+            return Ok(());
+        }
+
+        let before = held.replaces.clone().filter(|_| wanted == current).unwrap_or(current.clone());
+        let (from, to) = (first(&before), first(&wanted).unwrap_or_default());
+        let why = if is_back { "rate-guard-restore" } else { "rate-guard-demote" };
+        if !self.done.is_dry {
+            let mut switch = switcher.chats_before(id, agent, from.clone(), &to).await?.0;
+            switcher.save_before(id, &mut switch, why, false).await?;
+            let (untouched, owed) = (held.clone(), self.limits.owed_restarts.len());
+            (held.replaces, held.wrote, held.fault) = (Some(before), wanted.clone(), None);
+            (held.failures, held.backoff_until) = (0, None);
+            let needs_restart =
+                self.runtime.models().is_some_and(|models| models.needs_restart(agent));
+            self.limits
+                .owed_restarts
+                .extend((needs_restart || always_restarts).then(|| id.clone()));
+            self.limits.changed_at = Some(switcher.base.now());
+            self.note(agent, Some(&held))?;
+            (wanted != current).then(|| switcher.begin_change(id, agent)).transpose()?;
+            if wanted != current
+                && let Err(fault) = self.write(&held, current, is_back && held.was_inherited).await
+            {
+                self.limits.owed_restarts.truncate(owed);
+                return self.note(agent, Some(&untouched)).and(Err(fault));
+            }
+            // What the runtime's default has become meanwhile is the model now.
+            let now_first = self
+                .runtime
+                .models()
+                .and_then(|models| models.chain(agent).ok()?.into_iter().next());
+            if let Some(model) = now_first.filter(|model| Some(model) != from.as_ref()) {
+                let faults = switcher.announce(id, (agent, &model), why, &switch).await;
+                self.done.warnings.extend(faults.iter().map(ToString::to_string));
+            }
+            held.replaces = None;
+            self.note(agent, stays_known.then_some(&held))?;
+        }
+        if is_back { &mut self.done.restored } else { &mut self.done.demoted }
+            .push((agent.into(), to));
+        Ok(())
+    }
+
+    async fn write(
+        &mut self,
+        held: &MovedChain,
+        expected: Vec<Served>,
+        inherits: bool,
+    ) -> Result<()> {
+        let (held, lock) =
+            (held.clone(), self.switcher.base.runtime_lock(&**self.runtime, "models"));
+        let write = self.switcher.with_models(self.runtime.id(), move |models| {
+            let _alone = lock.take()?;
+            let chain: Vec<_> = held.wrote.into_iter().map(|(model, _)| model).collect();
+            match chain_of(models, &held.agent)? == expected {
+                false => {
+                    Err(Error::new(ErrorKind::Busy, "its models were changed during the handoff"))
+                }
+                true if inherits => models.inherit(&held.agent),
+                true => models.set_chain(&held.agent, &chain),
+            }
+        });
+        // The first copy of a run has all that was there before it.
+        let later = write.await?.filter(|_| std::mem::replace(&mut self.has_backup, true));
+        later.map_or(Ok(()), |backup| files::remove(&backup).map(drop))
+    }
+}
