@@ -11,7 +11,7 @@ use warden_extract::redact;
 use super::Alerts;
 use crate::base::store::{Lane, Queued};
 use crate::base::{Record, Subject, keys};
-use crate::outbox::{Attempted, Handler};
+use crate::outbox::{Attempted, Handler, Trouble, backoff_after};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -41,16 +41,6 @@ pub struct NotifierResult {
     pub fault: Option<Error>,
 }
 
-/// How a notifier has fared since it last worked.
-#[derive(Default, Serialize, Deserialize)]
-struct Trouble {
-    failures: u32,
-    #[serde(rename = "rests_until")]
-    backoff_until: Option<Timestamp>,
-    /// What is wrong, once that needs a person.
-    fault: Option<String>,
-}
-
 impl Handler for Alerts {
     type Item = Notice;
     const LANE: Lane = Lane::Alerts;
@@ -74,12 +64,10 @@ impl Alerts {
         let (mut has_tried, mut is_owed) = (false, false);
         for (name, notifier) in self.named_notifiers() {
             let now = self.base.now();
-            let backoff = self.trouble(&name)?.backoff_until.map(|until| between(now, until));
+
             if notice.settled.contains(&name) {
                 continue;
-            } else if backoff
-                .is_some_and(|backoff| !backoff.is_zero() && backoff <= LONGEST_BACKOFF)
-            {
+            } else if self.trouble(&name)?.is_backing_off(now, LONGEST_BACKOFF) {
                 is_owed = true;
                 continue;
             }
@@ -191,9 +179,8 @@ impl Alerts {
         let mut trouble = Trouble::default();
         if let Some(fault) = &fault {
             trouble.failures = self.trouble(name)?.failures.saturating_add(1);
-            // The first retries come at the next passes, and the rest up to four minutes apart.
-            let beyond = trouble.failures.checked_sub(3).filter(|_| fault.is_retryable());
-            let own_backoff = Duration::from_secs(beyond.map_or(0, |beyond| 15 << beyond.min(4)));
+            let own_backoff =
+                if fault.is_retryable() { backoff_after(trouble.failures) } else { Duration::ZERO };
             let backoff =
                 own_backoff.max(fault.retry_after().unwrap_or_default()).min(LONGEST_BACKOFF);
             let said = redact(&fault.to_string()).into_owned();

@@ -21,12 +21,6 @@ pub struct LocalLocks {
     freed: Condvar,
 }
 
-impl LocalLocks {
-    fn held(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 /// A lock, held or not.
 pub enum NamedLock {
     File(PathBuf),
@@ -43,7 +37,7 @@ impl NamedLock {
     pub fn try_take(self) -> Result<Option<LockGuard>> {
         let taken = match &self {
             Self::File(path) => Lock::try_take(path)?.map(Some),
-            Self::Local(locks, name) => locks.held().insert(name.clone()).then_some(None),
+            Self::Local(locks, name) => locked(&locks.held).insert(name.clone()).then_some(None),
         };
         Ok(taken.map(|_file| LockGuard { lock: self, _file }))
     }
@@ -53,7 +47,9 @@ impl NamedLock {
         let _file = match &self {
             Self::File(path) => Some(Lock::take(path)?),
             Self::Local(locks, name) => {
-                drop(locks.freed.wait_while(locks.held(), |held| !held.insert(name.clone())));
+                drop(
+                    locks.freed.wait_while(locked(&locks.held), |held| !held.insert(name.clone())),
+                );
                 None
             }
         };
@@ -64,7 +60,7 @@ impl NamedLock {
 impl Drop for LockGuard {
     fn drop(&mut self) {
         if let NamedLock::Local(locks, name) = &self.lock {
-            locks.held().remove(name);
+            locked(&locks.held).remove(name);
             locks.freed.notify_all();
         }
     }
@@ -104,4 +100,9 @@ impl Base {
     pub fn lock_home(&self, runtime: &Arc<dyn Runtime>) -> Result<Option<LockGuard>> {
         self.runtime_lock(&**runtime, "supervisor").try_take()
     }
+}
+
+/// Locks `mutex`, even if a thread panicked while it held it.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

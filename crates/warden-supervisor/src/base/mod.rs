@@ -30,7 +30,7 @@ pub use self::deadlines::{WithDeadlines, within};
 pub use self::history::{ActionCount, Happenings};
 pub use self::incident_log::{Incident, IncidentLog};
 use self::locks::LocalLocks;
-pub use self::locks::LockGuard;
+pub use self::locks::{LockGuard, locked};
 pub use self::pass_context::PassContext;
 pub use self::pauses::{Pause, Pauses};
 pub use self::settings::{BudgetSet, Retention, Settings, spans_of};

@@ -15,15 +15,16 @@ use std::sync::{Arc, Mutex};
 use warden_core::{Hosts, Result, Runtime, RuntimeId, Timestamp};
 use warden_host::blocking;
 
-pub use self::hosts::OtherHosts;
-pub use self::standing::{BudgetStanding, may_pause};
 use crate::alerts::Alerts;
-use crate::base::{Base, Pause};
+use crate::base::{Base, Pause, locked};
 use crate::handoffs::Handoffs;
 use crate::ledger::Ledger;
-use crate::polling::{Polling, Slow, locked};
+use crate::polling::{Polling, Slow};
 use crate::reader::Reader;
 use crate::wakes::Wakes;
+
+pub use self::hosts::OtherHosts;
+pub use self::standing::{BudgetStanding, may_pause};
 
 /// Watches what is spent, raises alarms, and pauses agents.
 #[derive(Clone)]

@@ -89,7 +89,7 @@ impl Maintenance {
             && synced.is_none_or(is_stale)
     }
 
-    /// Whether `tend` has anything to do.
+    /// Whether `maintain` has anything to do.
     pub fn needs_maintenance(&self, chat: &Chat, report: &ChatReport, pass: &PassContext) -> bool {
         let (state, chat_record) = (&report.state, report.chat_record.as_ref());
         let owed = |chat_record: &ChatRecord| {

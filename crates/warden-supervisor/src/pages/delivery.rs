@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use warden_core::text::safe_name;
-use warden_core::time::{after, between};
-use warden_core::{Knowledge, Page, Result, Timestamp};
+use warden_core::time::after;
+use warden_core::{Knowledge, Page, Result};
 use warden_extract::redact;
 
 use super::Pages;
+use crate::outbox::Trouble;
 
 /// A command does not wait for a slow store for longer. The rest goes out at the next pass.
 const STINT: Duration = Duration::from_secs(30);
@@ -17,15 +17,6 @@ const LIFETIME: Duration = Duration::from_hours(30 * 24);
 const DEADLINE: Duration = Duration::from_secs(600);
 /// A queued page of this kind asks for the page with its slug to be deleted.
 const REMOVED: &str = "removed";
-
-/// How a store has fared since it last worked.
-#[derive(Default, Serialize, Deserialize)]
-struct Trouble {
-    failures: u32,
-    #[serde(rename = "rests_until")]
-    backoff_until: Option<Timestamp>,
-    fault: Option<String>,
-}
 
 fn lane_of(store: &dyn Knowledge) -> String {
     format!("pages-{}", safe_name(store.name()))
@@ -74,9 +65,7 @@ impl Pages {
         for store in self.stores() {
             let (lane, began) = (lane_of(store), Instant::now());
             let trouble: Trouble = self.base.store().value(&lane)?.unwrap_or_default();
-            let backoff = trouble.backoff_until.map(|until| between(self.base.now(), until));
-            let is_backing_off =
-                backoff.is_some_and(|backoff| !backoff.is_zero() && backoff <= LONGEST_BACKOFF);
+            let is_backing_off = trouble.is_backing_off(self.base.now(), LONGEST_BACKOFF);
             if is_backing_off || self.base.store().next_page(&lane)?.is_none() {
                 continue;
             }

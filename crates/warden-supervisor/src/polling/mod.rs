@@ -3,12 +3,15 @@
 mod slow;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-pub use self::slow::{DAEMON_PATIENCE, OVERDUE, Slow};
 use tokio::time::Instant;
 use warden_core::{Runtime, RuntimeId};
+
+use crate::base::locked;
+
+pub use self::slow::{DAEMON_PATIENCE, OVERDUE, Slow};
 
 const SHARED_FOR: Duration = Duration::from_secs(1);
 
@@ -23,11 +26,6 @@ pub struct Polling {
 }
 
 type Stamped = (Instant, Option<u64>);
-
-/// Locks `mutex`, even if a thread panicked while it held it.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Polling {
     /// A daemon's loops wake together, and one walk through the files can serve them all.

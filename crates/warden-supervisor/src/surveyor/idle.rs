@@ -10,9 +10,8 @@ use warden_core::{Result, RuntimeId, Timestamp};
 use super::Surveyor;
 use super::census::Census;
 use super::survey::Survey;
-use crate::base::{Chat, PassContext};
+use crate::base::{Chat, PassContext, locked};
 use crate::judge::ChatReport;
-use crate::polling::locked;
 
 /// No stamp shows that a process has died, so everything is looked at this often.
 const LONGEST_IDLE: Duration = Duration::from_secs(600);

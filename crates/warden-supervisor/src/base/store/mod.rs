@@ -10,7 +10,7 @@ mod values;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
@@ -18,10 +18,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::broadcast;
 use warden_core::{Error, ErrorKind, Result};
 
+use self::opening::{Occasion, Open, file_at};
+use super::locked;
+
 pub use self::history::Record;
 pub use self::model_calls::{OF_JOBS, OF_PROBES};
 pub use self::opening::FileId;
-use self::opening::{Occasion, Open, file_at};
 pub use self::queue::{Lane, Queued};
 pub use self::repair::{copy_rows, each_row};
 pub use self::values::{Json, whole};
@@ -129,15 +131,11 @@ impl Store {
 
     /// The file that it has open, unless it is in memory.
     pub fn file(&self) -> Option<FileId> {
-        self.lock().file
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.open).file
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
-        let mut open = self.lock();
+        let mut open = locked(&self.open);
         // SQLite would go on using a file that has been moved or deleted.
         if !self.is_read_only() && open.has_moved(&self.path) {
             return Err(self.reopen(&mut open, false));

@@ -1,14 +1,16 @@
 //! Working off the durable queues, with retries and expiry.
 
+mod backoff;
+
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warden_core::time::after;
 use warden_core::{ErrorKind, Result, RuntimeId};
 
+pub use self::backoff::{Trouble, backoff_after};
 use crate::base::Base;
 use crate::base::store::{Changes, Lane, Queued, Sql};
 
@@ -110,15 +112,14 @@ impl Outbox {
                 changes.renew(&queued.key, after(now, self.base.settings().wake_lifetime))
             }),
             Err(error) => {
-                // The first retries come at the next passes, and the rest up to four minutes apart.
                 queued.attempts += 1;
-                let wait = queued.attempts.checked_sub(3).map_or(0, |beyond| 15 << beyond.min(4));
+                let wait = backoff_after(queued.attempts);
                 if queued.attempts.is_power_of_two() {
                     tracing::error!("ERROR {} (attempt {}): {error}", queued.key, queued.attempts);
                 }
-                self.base.store().commit(|changes| {
-                    changes.put_off(H::LANE, &queued, after(now, Duration::from_secs(wait)))
-                })
+                self.base
+                    .store()
+                    .commit(|changes| changes.put_off(H::LANE, &queued, after(now, wait)))
             }
         };
         noted.map(|()| fault)
