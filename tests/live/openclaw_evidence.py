@@ -53,7 +53,7 @@ class Evidence:
                 (replay,) = replays(message)
                 self.assertEqual(replay.tools, own, sender)
                 self.assertIn('"type": "image"', replay.newest)
-                self.assertTrue(attached_file(replay).is_file())
+                self.assertTrue(attached_file(replay).is_file(), attached_file(replay))
                 self.assertEqual("From the guest" in replay.newest, sender != lab.OWNER)
         self.assertGreater(tools[lab.GUEST], tools[lab.LIMITED_GUEST])
 
@@ -69,7 +69,7 @@ class Evidence:
                 until("the reply lands", lambda c=chat: "RECOVERED" in c.replies())
                 (replay,) = replays(quoted)
                 self.assertIn(shown, replay.newest)
-                self.assertTrue(attached_file(replay).is_file())
+                self.assertTrue(attached_file(replay).is_file(), attached_file(replay))
 
     def test_a_follow_up_behind_a_stall_is_answered_and_so_is_the_stalled_message(self):
         # Two at a time, and on both runners.

@@ -33,6 +33,7 @@ mod fleet;
 mod gateway;
 mod history;
 mod home;
+mod media;
 mod memory;
 mod model;
 mod package;

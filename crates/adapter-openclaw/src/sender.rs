@@ -1,7 +1,9 @@
-//! Who sent a message, and what came with it, as the transcript and the plugin record that.
+//! Who sent a message, as the transcript and the plugin record that.
 
 use serde::{Deserialize, Serialize};
-use warden_core::{Attachment, Message, Sender};
+use warden_core::{Message, Sender};
+
+use crate::media::{Media, attachments};
 
 /// Where a person wrote, and the rights that OpenClaw gave them. As JSON, it is a [`Sender`]'s origin.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,23 +43,6 @@ impl Origin {
         sender.name = self.name;
         Some(sender)
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Media {
-    pub path: Option<String>,
-    pub url: Option<String>,
-    pub content_type: Option<String>,
-    pub kind: Option<String>,
-}
-
-pub fn attachments(media: Vec<Media>) -> Vec<Attachment> {
-    let attachment = |media: Media| {
-        let media_type = media.content_type.or(media.kind).unwrap_or_else(|| "file".into());
-        Some(Attachment::new(media_type, media.path.or(media.url)?))
-    };
-    media.into_iter().filter_map(attachment).collect()
 }
 
 /// A message that the plugin has noted.

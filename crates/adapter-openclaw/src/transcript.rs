@@ -12,7 +12,8 @@ use warden_extract::content::{Content, Raw, add_ending, flag, parse, string, too
 use warden_extract::jsonl::{self, Format};
 use warden_extract::tool_call;
 
-use crate::sender::{self, Media, Origin};
+use crate::media::{self, Media};
+use crate::sender::Origin;
 
 /// How the messages begin that OpenClaw itself sends in the user's role.
 const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEARTBEAT.md"];
@@ -174,7 +175,7 @@ fn prompt(message: &Message<'_>) -> Prompt {
     };
     prompt.sender = origin.into_sender().filter(|_| prompt.speaker == Speaker::Person);
     let media = parse(facts.media).unwrap_or_else(|| listed_files(message));
-    prompt.attachments = sender::attachments(media);
+    prompt.attachments = media::attachments(media);
     prompt
 }
 
