@@ -184,7 +184,7 @@ class Handoffs(unittest.TestCase):
         recall = [{"name": "mcp__warden__recall", "input": {"query": "the gate code"}}]
         replies = [on("BEGIN", tools=note), on("Noted in", tools=status), on("LOOK", tools=recall)]
         desk = Desk(self, replies)
-        plugin = REPOSITORY / "crates/warden-guard/plugin"
+        plugin = REPOSITORY / "crates/adapter-standalone/plugin"
         for folder in [REPOSITORY, plugin]:
             self.assertIn("Validation passed\n", desk.run("claude", "plugin", "validate", folder))
         desk.run("claude", "mcp", "add", "--scope=user", "warden", "--", "session-warden", "mcp")

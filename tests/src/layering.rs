@@ -10,35 +10,25 @@ const EFFECTFUL: [&str; 7] =
 /// Which of our crates `name` may depend on.
 fn allowed(name: &str) -> Vec<&'static str> {
     let engine = [&PURE[..], &["warden-host"]].concat();
+    let with = |lower: &str, more: &[&'static str]| [&allowed(lower), more].concat();
     match name {
         "warden-core" | "warden-tests" => vec![],
         "warden-burn" | "warden-extract" | "warden-memory" | "warden-host" => vec!["warden-core"],
         "warden-services" => vec!["warden-core", "warden-host"],
         "adapter-openclaw" | "adapter-hermes" | "adapter-standalone" => {
-            vec!["warden-core", "warden-extract", "warden-host"]
+            vec!["warden-core", "warden-burn", "warden-extract", "warden-host"]
         }
         "warden-supervisor" => engine,
         "warden-guard" | "warden-learn" => [engine, vec!["warden-supervisor"]].concat(),
-        // Its catalog declares every setting, so it has to know their types.
-        "warden-ops" => {
-            [engine, vec!["warden-supervisor", "warden-guard", "warden-learn"]].concat()
-        }
-        "warden-cli" => {
-            let adapters = vec!["adapter-openclaw", "adapter-hermes", "adapter-standalone"];
-            [
-                engine,
-                adapters,
-                vec![
-                    "warden-supervisor",
-                    "warden-guard",
-                    "warden-learn",
-                    "warden-ops",
-                    "warden-services",
-                ],
-            ]
-            .concat()
-        }
-        "example-adapter" => vec!["warden-core"],
+        "warden-config" => with("warden-guard", &["warden-guard", "warden-learn"]),
+        "warden-ops" => with("warden-config", &["warden-config"]),
+        "warden-views" => with("warden-ops", &["warden-ops"]),
+        "warden-app" => with("warden-views", &["warden-views", "warden-services"]),
+        "warden-cli" => with(
+            "warden-app",
+            &["warden-app", "adapter-openclaw", "adapter-hermes", "adapter-standalone"],
+        ),
+        "example-adapter" => vec!["warden-core", "warden-cli"],
         "example-embed" => vec!["warden-core", "warden-supervisor"],
         "example-pure" => PURE.to_vec(),
         new => panic!("say here what {new} may depend on"),

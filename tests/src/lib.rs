@@ -6,6 +6,8 @@ mod components;
 #[cfg(test)]
 mod layering;
 mod server;
+#[cfg(test)]
+mod sources;
 
 use std::collections::BTreeMap;
 use std::fs;

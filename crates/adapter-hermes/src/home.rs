@@ -102,14 +102,6 @@ impl Home {
         self
     }
 
-    /// Tells the plugin how to run `session-warden`, which answers its `recall` tool. It holds from
-    /// the next install on.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_command(self, command: OwnCommand) -> Self {
-        Self { command: Some(command), ..self }
-    }
-
     pub(crate) fn ensure_agent(&self, agent: &str) -> Result<()> {
         let unknown = || Error::new(ErrorKind::NotFound, format!("Hermes has no agent {agent}"));
         (agent == self.agent).then_some(()).ok_or_else(unknown)

@@ -28,6 +28,7 @@ mod gateway;
 mod history;
 mod home;
 mod hook;
+mod kind;
 mod notes;
 mod plugin;
 mod profile;
@@ -46,6 +47,7 @@ use std::time::Duration;
 use agent::Agent;
 pub use history::Archived;
 pub use home::Home;
+pub use kind::HermesKind;
 use warden_core::{
     Agents, Answer, Brake, Control, Delivery, History, Listing, Mark, Memory, Models, Probe,
     Question, Recovery, Reset, Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring,

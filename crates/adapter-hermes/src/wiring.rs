@@ -71,7 +71,7 @@ pub fn is_installed(home: &Home, config: &Config) -> bool {
     let list = list.unwrap_or_default();
     let works = |event: &str, command: &str| {
         let Some((program, folder)) = command.split_once(ARGUMENT) else { return false };
-        let unquoted = |word: &str| PathBuf::from(word.trim_matches('\'').replace(r"'\''", "'"));
+        let unquoted = |word: &str| PathBuf::from(shlex::split(word).unwrap_or_default().join(" "));
         unquoted(program).exists()
             && unquoted(folder).canonicalize().ok() == home.folder.canonicalize().ok()
             && (config.accepts_every_hook() || approves(&list, event, command))

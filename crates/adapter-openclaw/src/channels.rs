@@ -54,7 +54,6 @@ pub enum ChannelState {
 /// What [`OpenClaw::heal_channels`] did.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Healing {
     /// The packages that were installed.
     pub installed: Vec<String>,
@@ -72,7 +71,6 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 impl OpenClaw {
     /// How long the gateway has been running, once it has finished starting.
-    #[doc(hidden)]
     pub async fn uptime(&self) -> Option<Duration> {
         let readiness = self.find_gateway().await.ok()?.readiness().await?;
         let is_starting = items(&readiness["failing"]).filter_map(Value::as_str).any(|part| {
@@ -136,7 +134,6 @@ impl OpenClaw {
     }
 
     /// The finding on one channel.
-    #[doc(hidden)]
     pub fn channel_check(&self, id: &str, state: ChannelState) -> Check {
         let (home, name) = (&self.0.home, safe_name(id));
         let (how, fix) = match state {
@@ -179,7 +176,6 @@ impl OpenClaw {
 
     /// Installs `@openclaw/<id>` for each of `channels` that has no plugin and has not been tried within
     /// `cooldown`, and then restarts the gateway once. The tries are noted in `folder`, or else in its home.
-    #[doc(hidden)]
     pub async fn heal_channels(
         &self,
         channels: &[(String, ChannelState)],

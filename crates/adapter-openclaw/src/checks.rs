@@ -124,6 +124,7 @@ pub fn skill_lists(fleet: &Fleet) -> Vec<SkillList> {
         (list.count, list.chars) = (costs.len() as u64, costs.values().sum::<usize>() as u64);
         (list.max_chars, list.agent) = (config.skills_limit(&agent), agent);
         list.raise_with = home.command_line("config set skills.limits.maxSkillsPromptChars");
+        list.disable_with = "openclaw config set skills.entries.NAME.enabled false".into();
         list
     };
     agents::ids(&config).into_iter().map(list).collect()

@@ -51,7 +51,8 @@ impl OpenClaw {
             jobs.filter_map(rusqlite::Result::transpose).collect::<rusqlite::Result<_>>()
         };
         if path.exists() {
-            read().map_err(|error| Error::invalid(&path, error))
+            read()
+                .map_err(|error| Error::caused_by(warden_core::ErrorKind::Invalid, error).at(&path))
         } else {
             Ok(Vec::new())
         }

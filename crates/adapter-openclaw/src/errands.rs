@@ -68,8 +68,7 @@ impl OpenClaw {
 
     /// Posts `text` to a Discord `channel` through the gateway's `account`, with `buttons` that each
     /// have a label and a value.
-    #[doc(hidden)]
-    pub async fn post_card(
+    pub(crate) async fn send_card(
         &self,
         account: &str,
         channel: &str,

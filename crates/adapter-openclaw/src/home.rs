@@ -20,9 +20,13 @@ pub struct Home {
     pub(crate) claude_projects: PathBuf,
     pub(crate) profile: Option<String>,
     pub(crate) env: Env,
+    /// Whether the gateway is taken to be stopped, and is never contacted.
     pub(crate) offline: bool,
     pub(crate) pools: Vec<String>,
+    /// For the plugin: the least time between two notices of a limit in one chat, and whether it
+    /// puts raw errors in plain words.
     pub(crate) notices: Option<(Duration, bool)>,
+    /// How the plugin runs session-warden, for its `recall` tool and for clicks on a card.
     pub(crate) command: Option<OwnCommand>,
 }
 
@@ -96,35 +100,10 @@ impl Home {
         self
     }
 
-    /// Has the plugin show a chat at most one notice of a limit in `quiet`, unless that is zero, and put
-    /// raw errors in plain words if it `rewords`. It holds from the next pass or install on.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_notices(mut self, quiet: Duration, rewords: bool) -> Self {
-        self.notices = Some((quiet, rewords));
-        self
-    }
-
-    /// Tells the plugin how to run `session-warden`, which answers its `recall` tool and the clicks
-    /// on a card. It holds from the next install on.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_command(self, command: OwnCommand) -> Self {
-        Self { command: Some(command), ..self }
-    }
-
     /// The `openclaw` command as a person types it for this installation.
     pub(crate) fn command_line(&self, rest: &str) -> String {
         let profile = self.profile.as_ref().map(|name| format!(" --profile {}", shell_word(name)));
         format!("openclaw{} {rest}", profile.unwrap_or_default())
-    }
-
-    /// Takes the gateway to be stopped, and never contacts it. For a copy of a state folder.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn offline(mut self) -> Self {
-        self.offline = true;
-        self
     }
 
     /// What we keep inside OpenClaw's state: locks, published handoffs, our device key.

@@ -33,6 +33,7 @@ mod fleet;
 mod gateway;
 mod history;
 mod home;
+mod kind;
 mod media;
 mod memory;
 mod model;
@@ -51,14 +52,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use channels::{ChannelState, Healing};
-pub use config::DiscordAccess;
+
 use fleet::{Chats, Fleet};
 pub use home::Home;
+pub use kind::OpenClawKind;
 pub use package::Package;
 pub use transcript::Transcript;
 use warden_core::{
-    Agents, Brake, Control, Delivery, History, Listing, Memory, Models, Recovery, Result, Route,
-    Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Brake, Control, Delivery, Footprint, History, Listing, Memory, Models, Recovery,
+    Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
 };
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
@@ -93,20 +95,7 @@ impl OpenClaw {
         (folders.collect(), bound.collect())
     }
 
-    /// How the gateway is in a channel of Discord. It blocks.
-    #[doc(hidden)]
-    pub fn discord_access(&self, route: &Route) -> Option<DiscordAccess> {
-        Some(self.0.trusted_config().ok()?.discord_access(route))
-    }
-
-    /// The variables that its config gives the MCP server `name`. It blocks.
-    #[doc(hidden)]
-    pub fn mcp_variables(&self, name: &str) -> Vec<(String, String)> {
-        self.0.trusted_config().map(|config| config.mcp_variables(name)).unwrap_or_default()
-    }
-
     /// Whether it has a config at all.
-    #[doc(hidden)]
     pub fn is_set_up(&self) -> bool {
         self.0.home.config.exists()
     }
@@ -125,6 +114,10 @@ impl OpenClaw {
 impl Runtime for OpenClaw {
     fn id(&self) -> &RuntimeId {
         &self.0.home.id
+    }
+
+    fn footprint(&self, kind: &str) -> Option<Footprint> {
+        (kind == "standalone").then(|| self.claude_footprint())
     }
 
     async fn list_sessions(&self) -> Result<Listing> {

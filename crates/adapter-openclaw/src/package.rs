@@ -14,7 +14,6 @@ const DEADLINE: Duration = Duration::from_mins(30);
 
 /// OpenClaw's npm package.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct Package {
     folder: PathBuf,
     env: Env,

@@ -3,6 +3,8 @@
 //! Each transcript is a chat, with its subagents under it, and the registry of live sessions tells
 //! what it is doing. These sessions belong to a person, so none is changed unless they give their [`Consent`].
 //!
+//! [`ClaudeCodeKind`] finds it for the command line, speaks its hook protocol and installs the hooks.
+//!
 //! ```
 //! use adapter_standalone::Standalone;
 //! use warden_core::{Env, Runtime};
@@ -17,8 +19,12 @@
 
 mod agents;
 mod attribution;
+mod config;
 mod glimpse;
 mod history;
+mod hooks;
+mod install;
+mod kind;
 mod rotation;
 mod sessions;
 mod tmux;
@@ -28,18 +34,15 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-pub use rotation::Consent;
+pub use kind::ClaudeCodeKind;
 pub use sessions::Open;
-pub use tmux::Pane;
 use warden_core::{
     Agents, Control, Delivery, Env, History, Listing, Memory, Recovery, Result, Runtime, RuntimeId,
     SessionKey, SessionState, Timestamp, async_trait,
 };
+pub use warden_core::{Consent, Footprint};
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
-
-/// The folders in which a gateway runs Claude Code, and the ids of its sessions, each with its agent.
-pub type Footprint = (Vec<(PathBuf, String)>, Vec<(String, String)>);
 
 type WindowOf = dyn Fn(&str) -> Option<u64> + Send + Sync;
 type Gateway = (RuntimeId, Footprint);
@@ -89,7 +92,7 @@ impl Standalone {
         let is_new =
             |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
         Self {
-            id: RuntimeId::new("standalone"),
+            id: RuntimeId::new(kind::ID),
             projects: projects.into_iter().filter(is_new).collect(),
             cowork: Vec::new(),
             env: env.clone(),
@@ -157,8 +160,12 @@ impl Standalone {
 
     /// Lets a supervisor replace the sessions in tmux that `consent` names. It keeps notes in `folder`.
     #[must_use]
-    pub fn rotating_in_tmux(mut self, folder: PathBuf, consent: impl Consent + 'static) -> Self {
-        let (consent, handoffs) = (Arc::new(consent), Mutex::default());
+    pub fn rotating_in_tmux(self, folder: PathBuf, consent: impl Consent + 'static) -> Self {
+        self.rotating_with(folder, Arc::new(consent))
+    }
+
+    fn rotating_with(mut self, folder: PathBuf, consent: Arc<dyn Consent>) -> Self {
+        let handoffs = Mutex::default();
         self.rotating = Some(Arc::new(rotation::Rotating { folder, consent, handoffs }));
         self
     }

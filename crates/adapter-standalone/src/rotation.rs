@@ -9,32 +9,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use warden_core::{
-    Control, Delivery, Error, ErrorKind, Mark, Memory, MemoryLayout, Recovery, Reset, Result,
-    SessionKey, SessionState, Slot, WindowSource, async_trait,
+    Consent, Control, Delivery, Error, ErrorKind, Mark, Memory, MemoryLayout, Recovery, Reset,
+    Result, SessionKey, SessionState, Slot, WindowSource, async_trait,
 };
-use warden_extract::claude::LARGE_WINDOW;
-use warden_extract::claude::Registered;
+use warden_extract::claude::{LARGE_WINDOW, Registered};
 use warden_host::{blocking, files, within};
 
-use crate::{Pane, Standalone};
+use crate::Standalone;
+use crate::tmux::Pane;
 
 const CLEAR_TAKES: Duration = Duration::from_secs(30);
 /// A hook passes on 10,000 UTF-16 units.
 const BUDGET: usize = 7000;
-
-/// A person's leave to replace their sessions, and the way by which a handoff gets to the next one.
-pub trait Consent: Send + Sync {
-    /// The share of its window, in percent, above which this session may be replaced, if it may.
-    fn replace_above(&self, session: &str) -> Option<u64>;
-
-    /// Whether Claude Code compacts a full context by itself in `folder`, as it does by default.
-    fn compacts_in(&self, _folder: &std::path::Path) -> bool {
-        true
-    }
-
-    /// Has the session that follows a `/clear` of this one begin with `text`, or takes that back.
-    fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()>;
-}
 
 pub struct Rotating {
     pub folder: PathBuf,
@@ -84,8 +70,7 @@ impl Standalone {
     }
 
     /// The tmux pane that the process `pid` runs in, if it is in one.
-    #[doc(hidden)]
-    pub fn pane_of(&self, pid: u32) -> Option<Pane> {
+    fn pane_of(&self, pid: u32) -> Option<Pane> {
         Pane::of(pid, &*self.processes, &self.env)
     }
 

@@ -15,7 +15,7 @@ const PROMPT: &str = "❯\u{a0}";
 
 /// A pane that a Claude Code process runs in. Its calls block.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
+
 pub struct Pane {
     pid: u32,
     socket: PathBuf,

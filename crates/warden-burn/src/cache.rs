@@ -16,7 +16,6 @@ const LEAST_HIT_RATE: f64 = 0.25;
 
 /// The calls of one session, in any order.
 #[derive(Clone, Debug, Default)]
-#[doc(hidden)]
 pub struct CacheWatch(Vec<Calls>);
 
 /// One call, or the rise of a running total.
@@ -32,7 +31,6 @@ struct Calls {
 /// The latest calls of a session, which all missed the cache.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct CacheFailure {
     /// How many they are.
     pub calls: u64,

@@ -21,7 +21,6 @@
 
 mod blocks;
 mod cache;
-#[doc(hidden)]
 pub mod calibration;
 mod outlook;
 mod prices;

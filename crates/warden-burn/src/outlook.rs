@@ -11,7 +11,6 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// so it trails the present, and counts what is [consumed](crate::Tokens::consumed).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Outlook {
     /// The window.
     pub axis: Axis,

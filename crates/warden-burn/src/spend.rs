@@ -37,7 +37,6 @@ impl Tally {
     }
 
     /// The list price as `$1.50`, as `$1.50+` if some calls have none, or as `unpriced`.
-    #[doc(hidden)]
     pub fn cost_in_words(&self) -> String {
         let more = if self.unpriced_calls > 0 { "+" } else { "" };
         self.known_cost().map_or("unpriced".into(), |dollars| format!("${dollars:.2}{more}"))

@@ -11,13 +11,11 @@ use crate::Tally;
 
 /// The calls of a session, an agent or a plan within one window.
 #[derive(Clone, Debug, Default)]
-#[doc(hidden)]
 pub struct Trail(Vec<(Timestamp, Tally)>);
 
 /// How a [`Trail`] stands against a budget.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Standing {
     /// How much is used, in whole percent. Of a budget in tokens and in dollars, the fuller counts.
     pub percent: u64,

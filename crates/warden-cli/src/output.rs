@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use warden_app::commands::find::AgentError;
 use warden_core::policy::Level;
 use warden_core::text::{one_line, printable};
-use warden_core::{Check, Status};
+use warden_core::{Check, Result, Status};
+use warden_views::table::Table;
 
 pub const BOLD: Style = Style::new().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
@@ -38,6 +39,15 @@ pub enum Failure {
 impl From<warden_core::Error> for Failure {
     fn from(error: warden_core::Error) -> Self {
         Self::Error(error)
+    }
+}
+
+impl From<AgentError> for Failure {
+    fn from(error: AgentError) -> Self {
+        match error {
+            AgentError::Unknown(why) => Self::Exit(2, why),
+            AgentError::Failed(error) => Self::Error(error),
+        }
     }
 }
 
@@ -92,6 +102,10 @@ pub fn say_json(value: &Value) -> Done {
     Ok(out.flush()?)
 }
 
+pub fn say_table(table: &Table) -> Done {
+    table.lines().iter().try_for_each(|(style, line)| say_in(*style, line))
+}
+
 /// Prints the changes that were made, or would be.
 pub fn say_changes(changes: &[String], dry_run: bool) -> Done {
     if changes.is_empty() {
@@ -140,98 +154,8 @@ pub fn confirm(changes: &[String]) -> Done {
 }
 
 /// `COLUMNS`, or else the width of the terminal that the results go to.
-fn terminal_width() -> Option<usize> {
+pub fn terminal_width() -> Option<usize> {
     let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let measured = || Some(rustix::termios::tcgetwinsize(io::stdout()).ok()?.ws_col.into());
     given.or_else(measured).filter(|width| *width > 0)
-}
-
-/// Shortens `cell` to `width`. The end of a path or a name tells more than its start.
-fn keep_the_end(cell: &mut String, width: usize) {
-    if cell.width() > width {
-        let mut used = "…".width();
-        let fits = |letter: &char| {
-            used += letter.width().unwrap_or(0);
-            used <= width
-        };
-        let kept: usize = cell.chars().rev().take_while(fits).map(char::len_utf8).sum();
-        cell.replace_range(..cell.len() - kept, "…");
-    }
-}
-
-const NARROWEST_COLUMN: usize = 10;
-
-/// Columns that line up. A heading that starts with a space aligns its column to the right.
-pub struct Table(Vec<(Style, Vec<String>)>);
-
-impl Table {
-    pub fn new(headings: &[&str]) -> Self {
-        Self(vec![(BOLD, headings.iter().map(|heading| (*heading).to_owned()).collect())])
-    }
-
-    pub fn row(&mut self, style: Style, cells: &[&str]) {
-        self.0.push((style, cells.iter().map(|cell| one_line(cell, 400)).collect()));
-    }
-
-    fn width(&self, column: usize) -> usize {
-        self.0.iter().map(|(_, cells)| cells[column].trim().width()).max().unwrap_or(0)
-    }
-
-    /// Takes out the columns with these `headings`.
-    pub fn remove(&mut self, headings: &[&str]) {
-        while let Some(column) = self.0[0].1.iter().position(|own| headings.contains(&own.as_str()))
-        {
-            self.0.iter_mut().for_each(|(_, cells)| drop(cells.remove(column)));
-        }
-    }
-
-    /// Makes it as narrow as the terminal, if there is one. Sets of columns `give_way` in their
-    /// order, and then the widest column loses the start of its cells.
-    pub fn fit(&mut self, give_way: &[&[&str]]) {
-        let Some(room) = terminal_width() else { return };
-        let columns = |table: &Self| 0..table.0[0].1.len();
-        let excess = |table: &Self| {
-            columns(table)
-                .map(|column| table.width(column) + 2)
-                .sum::<usize>()
-                .saturating_sub(room + 2)
-        };
-        for headings in give_way {
-            if excess(self) > 0 {
-                self.remove(headings);
-            }
-        }
-        for _ in 0..excess(self) {
-            let widest = columns(self).max_by_key(|column| self.width(*column)).unwrap_or(0);
-            let width = self.width(widest).saturating_sub(1).max(NARROWEST_COLUMN);
-            self.0.iter_mut().for_each(|(_, cells)| keep_the_end(&mut cells[widest], width));
-        }
-    }
-
-    pub fn print(&self) -> Done {
-        let columns: Vec<_> = self.0[0]
-            .1
-            .iter()
-            .enumerate()
-            .map(|(at, heading)| (self.width(at), heading.starts_with(' ')))
-            .collect();
-        self.0.iter().try_for_each(|(style, cells)| {
-            let padded = cells.iter().map(|cell| cell.trim()).zip(&columns).map(
-                |(cell, (width, to_the_right))| {
-                    let padding = " ".repeat(width - cell.width());
-                    if *to_the_right {
-                        format!("{padding}{cell}  ")
-                    } else {
-                        format!("{cell}{padding}  ")
-                    }
-                },
-            );
-            say_in(*style, padded.collect::<String>().trim_end())
-        })
-    }
-}
-
-/// An instant in the machine's time zone, with its offset.
-pub fn local_time(at: warden_core::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }

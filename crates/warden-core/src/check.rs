@@ -71,4 +71,6 @@ pub struct SkillList {
     pub max_chars: Option<u64>,
     /// The command that raises that limit, less the new number.
     pub raise_with: String,
+    /// The command that turns a skill off, with `NAME` in place of the skill's name.
+    pub disable_with: String,
 }

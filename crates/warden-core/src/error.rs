@@ -1,7 +1,7 @@
-use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 /// The result of anything that a runtime or a port does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,19 +29,35 @@ pub enum ErrorKind {
 }
 
 /// A failure that names its file, its cause and what to do about it.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     cause: String,
     path: Option<PathBuf>,
     remedy: Option<String>,
     retry_after: Option<Duration>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
     /// An error of `kind` that `cause` describes.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, cause: cause.to_string(), path: None, remedy: None, retry_after: None }
+        Self {
+            kind,
+            cause: cause.to_string(),
+            path: None,
+            remedy: None,
+            retry_after: None,
+            source: None,
+        }
+    }
+
+    /// An error of `kind` that has the message of `source`, and keeps it as its source.
+    pub fn caused_by(
+        kind: ErrorKind,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(kind, &source).with_source(source)
     }
 
     /// The runtime cannot do `what`.
@@ -64,7 +80,23 @@ impl Error {
             Os::NotADirectory => (ErrorKind::Invalid, "A file is in the way of this path"),
             _ => (ErrorKind::Io, "Check that this user may read and write it"),
         };
-        Self::new(kind, format!("cannot {doing} it: {error}")).at(path).remedy(remedy)
+        // An `io::Error` cannot be cloned, so the source is a copy with its code or its kind and text.
+        let copy = match error.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(error.kind(), error.to_string()),
+        };
+        Self::new(kind, format!("cannot {doing} it: {error}"))
+            .at(path)
+            .remedy(remedy)
+            .with_source(copy)
+    }
+
+    /// Keeps the error that led to this one, for [`source`](std::error::Error::source). It does not
+    /// change the message.
+    #[must_use]
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.source = Some(Arc::new(source));
+        self
     }
 
     /// Names the file that the error is about.
@@ -121,5 +153,11 @@ impl fmt::Display for Error {
             Some(remedy) => write!(f, "{}. {remedy}.", self.cause.trim_end_matches('.')),
             None => f.write_str(&self.cause),
         }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
     }
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Check, Result, Timestamp};
+use crate::{Check, Error, Result, Route, Timestamp};
 
 /// The long-running process that serves a runtime's chats.
 #[async_trait]
@@ -33,6 +33,40 @@ pub trait Gateway: Send + Sync {
     async fn end_orphan(&self, _pid: u32, _grace: Duration) -> Result<bool> {
         Ok(false)
     }
+
+    /// The gateway's bot and rules for a Discord channel, so that missed messages can be read. It blocks.
+    fn discord_access(&self, _route: &Route) -> Option<DiscordAccess> {
+        None
+    }
+
+    /// Posts `text` to a Discord `channel` through the gateway's `account`. Each of the `buttons` has
+    /// a label and a value.
+    async fn post_card(
+        &self,
+        _account: &str,
+        _channel: &str,
+        _text: &str,
+        _buttons: &[(&str, String)],
+    ) -> Result<()> {
+        Err(Error::unsupported("post a card"))
+    }
+
+    /// The environment variables that the gateway's config gives the MCP server `name`. It blocks.
+    fn mcp_variables(&self, _name: &str) -> Vec<(String, String)> {
+        Vec::new()
+    }
+}
+
+/// Whose messages a gateway answers in one Discord channel, and as which bot.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct DiscordAccess {
+    /// The token of the gateway's bot.
+    pub token: Option<String>,
+    /// The ids or names of the people whom it answers. `None` means everyone.
+    pub senders: Option<Vec<String>>,
+    /// Whether it answers only messages that mention it.
+    pub needs_mention: bool,
 }
 
 /// How a gateway is doing.

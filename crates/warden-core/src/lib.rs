@@ -3,6 +3,7 @@
 //! - A [`Runtime`] lists its chats as [`SessionState`]s, and may offer a [`History`] of
 //!   [`Event`]s, [`Control`] over a chat, a [`Brake`], a place for its [`Memory`], and its
 //!   agents' [`Models`].
+//! - A [`RuntimeKind`] finds the installations of one runtime, and [`Hooks`] reads its hook calls.
 //! - [`Vitals`] folds events into the few figures that [`policy::decide`] turns into a verdict.
 //! - [`Model`], [`Notifier`], [`ChatService`] and [`Knowledge`] are the ports to the world outside.
 //!
@@ -37,6 +38,8 @@ mod event;
 mod failure;
 mod gateway;
 mod history;
+mod hooks;
+mod kind;
 mod knowledge;
 mod memory;
 mod message;
@@ -63,15 +66,23 @@ pub use event::{
     ToolCall, ToolResult,
 };
 pub use failure::{Cause, Failure};
-pub use gateway::{Gateway, Pulse, Recurring};
+pub use gateway::{DiscordAccess, Gateway, Pulse, Recurring};
 pub use history::{ArchiveFormat, Cursor, EventSink, History, Owner, Source, Sources, Wants};
+pub use hooks::{
+    Consent, ContextHealth, Decoded, HookCall, HookCommand, HookEvent, HookReply, HookedSessions,
+    Hooks, OpenSession, ReadSeek, SessionSource, StatusFigures, StatusLineCall, SubagentProgress,
+    ToolUse, WiringContext,
+};
 pub use jiff::Timestamp;
+pub use kind::{
+    CallingChat, Discovery, KindInfo, KindSetting, KindSettings, RuntimeKind, ValueType,
+};
 pub use knowledge::{Knowledge, Page};
 pub use memory::{Memory, MemoryLayout, Slot};
 pub use message::{Attachment, Message, Sender};
 pub use ports::{Alert, Answer, ChatService, Hosts, Model, Notifier, Posted, Question, Spent};
 pub use repetition::Cycle;
-pub use runtime::{Control, Delivery, Models, Probe, Recovery, Reset, Runtime, Wiring};
+pub use runtime::{Control, Delivery, Footprint, Models, Probe, Recovery, Reset, Runtime, Wiring};
 pub use session::{
     Activity, Began, Listing, Liveness, Mark, Problem, Route, RuntimeId, SessionKey, SessionState,
     WindowSource, short_channel,

@@ -94,7 +94,17 @@ pub trait Runtime: Send + Sync {
     fn watch_folders(&self) -> Vec<PathBuf> {
         Vec::new()
     }
+
+    /// The sessions of another `kind` of runtime that this one runs for its own chats, or `None` if
+    /// it never runs that kind. They are then not taken for a person's own. It blocks.
+    fn footprint(&self, _kind: &str) -> Option<Footprint> {
+        None
+    }
 }
+
+/// The folders in which a gateway runs another runtime, and the ids of the sessions that it has
+/// started there. Each comes with the name of the gateway's agent.
+pub type Footprint = (Vec<(PathBuf, String)>, Vec<(String, String)>);
 
 /// Changes one chat, and no other.
 #[async_trait]

@@ -56,7 +56,6 @@ fn steers_terminal(c: char) -> bool {
 }
 
 /// Whether `word`, in any case, is among the words of `list`, which has spaces between them.
-#[doc(hidden)]
 pub fn is_among(list: &str, word: &str) -> bool {
     // On words this short, splitting a `str` takes several times as long.
     list.as_bytes().split(|byte| *byte == b' ').any(|own| own.eq_ignore_ascii_case(word.as_bytes()))
@@ -90,14 +89,12 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
 }
 
 /// Whether `model` is Bedrock's name for a model in one region, such as `eu.anthropic.claude-opus-5`.
-#[doc(hidden)]
 pub fn is_regional_model(model: &str) -> bool {
     let name = model.rsplit('/').next().unwrap_or_default();
     name.split_once(".anthropic.").is_some_and(|(region, _)| region != "global")
 }
 
 /// `1234567` as `1,234,567`.
-#[doc(hidden)]
 pub fn thousands(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -105,12 +102,13 @@ pub fn thousands(number: u64) -> String {
     }
 }
 
-/// One character for each of `values`, as high as its share of the largest.
-#[doc(hidden)]
-pub fn sparkline(values: &[f64]) -> String {
-    let peak = values.iter().copied().fold(1.0, f64::max);
-    let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    values.iter().map(|value| heights[((value / peak * 8.0).ceil() as usize).min(8)]).collect()
+/// The `choices` as a sentence lists them, such as `a, b or c`. Empty ones are left out.
+pub fn one_of<'a>(choices: impl IntoIterator<Item = &'a str>) -> String {
+    let choices: Vec<_> = choices.into_iter().filter(|choice| !choice.is_empty()).collect();
+    match &choices[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
+        _ => choices.concat(),
+    }
 }
 
 #[cfg(test)]

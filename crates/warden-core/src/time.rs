@@ -25,7 +25,6 @@ pub fn apart(one: Timestamp, other: Timestamp) -> Duration {
 }
 
 /// A length of time in its largest fitting unit, such as `45 s` or `3 h`.
-#[doc(hidden)]
 pub fn roughly(length: Duration) -> String {
     match length.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),

@@ -4,7 +4,8 @@ use crate::Timestamp;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// The provider's id for the call.
+    /// The provider's id for the call, or the runtime's own. An id of fewer than 20 bytes, such as a
+    /// line number, need only be unique within its session. A longer one is taken to be unique everywhere.
     pub call_id: String,
     /// The model that answered.
     pub model: String,
@@ -76,7 +77,7 @@ impl SessionTotal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counter {
-    /// The sums. Their `call_id` names the counter.
+    /// The sums. Their `call_id` names the counter, and must be unique among all runtimes.
     pub usage: Usage,
     /// How many calls they cover.
     pub calls: u64,

@@ -21,7 +21,6 @@
 
 mod archived;
 pub mod claude;
-#[doc(hidden)]
 pub mod content;
 pub mod jsonl;
 mod provider;

@@ -1,6 +1,6 @@
 //! Which account's quota a session spends.
 //!
-//! Sessions of one Claude Code folder can use several accounts, by a token or after a `/login`, and
+//! Sessions of one runtime's folder can use several accounts, by a token or after a `/login`, and
 //! no payload names one. But each account's windows reset at times of their own, and those tell.
 
 use warden_burn::quota::{Limit, SAME_WINDOW, Sample};
@@ -14,7 +14,7 @@ const MOST_ACCOUNTS: usize = 8;
 
 impl Guard {
     pub(crate) fn log_of(&self, account: usize) -> QuotaLog {
-        let home: std::path::PathBuf = self.claude_home().components().collect();
+        let home: std::path::PathBuf = self.sessions.home().components().collect();
         let number = if account == 0 { String::new() } else { format!(" {account}") };
         QuotaLog::new(&self.state, &format!("{}{number}", home.display()))
     }

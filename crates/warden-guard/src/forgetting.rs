@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use warden_core::Result;
 use warden_host::files;
 
-use crate::record::{file, load};
+use crate::record::file;
 use crate::{Filed, Guard};
 
 impl Guard {
     /// Each handoff's data file, and what is in it.
     fn all_filed(&self) -> impl Iterator<Item = (PathBuf, Filed)> {
         let paths = files::walk(&self.path("handoffs"), 1).into_iter();
-        paths.filter_map(|path| load(&path).map(|filed| (path, filed)))
+        paths.filter_map(|path| files::read_json(&path).map(|filed| (path, filed)))
     }
 
     /// The ids of the sessions that have a handoff in `folder` or below it, in any of its work trees.
@@ -27,7 +27,7 @@ impl Guard {
     /// The record folders of the sessions that carry on from one of `records`, directly or not.
     fn successors_of(&self, records: &[PathBuf]) -> Vec<PathBuf> {
         let with_predecessor = |folder: PathBuf| {
-            let before: String = load(&folder.join(file::FOLLOWS))?;
+            let before: String = files::read_json(&folder.join(file::FOLLOWS))?;
             Some((folder, self.record(&before).path("")))
         };
         let all = files::list(&self.path("sessions")).unwrap_or_default();

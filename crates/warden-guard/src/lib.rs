@@ -1,16 +1,16 @@
-//! What runs inside a Claude Code session: the status line, the hooks and the MCP server. This
-//! crate is internal to session-warden: its API may change at any time.
+//! What the hooks, the status line and the MCP server do in a person's own sessions, for any
+//! runtime. This crate is internal to session-warden: its API may change at any time.
 //!
-//! The status line senses, and the hooks act on what it has published. Neither opens the store or
-//! takes a lock. Unless a call says otherwise, it blocks.
+//! The status line records how near each limit is, and the hooks act on that record. Neither opens
+//! the store or takes a lock. Every call blocks, unless it says otherwise.
 
 mod accounts;
 mod checkpoints;
-mod compaction;
+
 mod forgetting;
 mod handoff;
 pub mod hook;
-pub mod install;
+mod install;
 pub mod mcp;
 mod readiness;
 mod record;
@@ -23,19 +23,21 @@ mod upkeep;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use warden_burn::wall::Ladder;
+use warden_core::text::shell_word;
+use warden_core::{Env, HookedSessions, KindInfo, Timestamp};
+
 pub use checkpoints::Restored;
 pub use handoff::{Changes, Filed, Resumption};
+pub use install::Installer;
 pub use readiness::ColdRead;
 pub use sensor::Picture;
 pub use settings::Settings;
 pub use upkeep::Checkpointing;
-use warden_burn::wall::Ladder;
-use warden_core::text::shell_word;
-use warden_core::{Env, Timestamp};
 
 const PROGRAM: &str = "session-warden";
 
-/// All that one call has to go by.
+/// Looks after the sessions of one runtime, at one moment.
 #[derive(Clone)]
 pub struct Guard {
     /// session-warden's state folder.
@@ -48,38 +50,17 @@ pub struct Guard {
     pub env: Env,
     /// The time.
     pub now: Timestamp,
-    /// Lists the sessions that a person has open.
-    pub open_sessions: Arc<dyn Fn() -> Vec<Open> + Send + Sync>,
-}
-
-/// A session that a person has open.
-#[derive(Clone, Debug)]
-pub struct Open {
-    /// Its id.
-    pub id: String,
-    /// The folder that it was started in.
-    pub folder: PathBuf,
-    /// Its transcript, once it has one.
-    pub transcript: Option<PathBuf>,
-    /// When its process started.
-    pub started_at: Option<Timestamp>,
-    /// Its version of Claude Code.
-    pub version: Option<String>,
+    /// The runtime that the sessions belong to.
+    pub kind: KindInfo,
+    /// Access to that runtime's sessions.
+    pub sessions: Arc<dyn HookedSessions>,
+    /// Whether a gateway has started this process, for one of its chats.
+    pub is_under_a_gateway: bool,
 }
 
 impl Guard {
-    /// Claude Code's own folder.
-    pub fn claude_home(&self) -> PathBuf {
-        self.env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| self.env.expand("~/.claude"))
-    }
-
-    /// Whether a gateway runs this Claude Code, for one of its chats.
-    pub fn is_under_a_gateway(&self) -> bool {
-        ["OPENCLAW_CLI", "OPENCLAW_MCP_SESSION_KEY"].iter().any(|name| self.env.get(name).is_some())
-    }
-
     fn path(&self, name: &str) -> PathBuf {
-        self.state.join("claude").join(name)
+        self.state.join(self.kind.install_name).join(name)
     }
 
     /// How a session's shell has to name us.

@@ -119,10 +119,11 @@ impl Server {
     async fn start(&self, words: Vec<String>, input: Option<String>) -> CallToolResult {
         // We outlive a `/clear`, so the id in our own environment may be stale.
         let parent = std::os::unix::process::parent_id().to_string();
-        let link = self.guard.link_of(self.guard.env.get("CLAUDE_PID").unwrap_or(&parent));
+        let link = self.guard.link_of(self.guard.sessions.calling_process().unwrap_or(&parent));
         let session = files::read_text(&link).ok().flatten().into_iter();
-        let env =
-            session.fold(self.guard.env.clone(), |env, id| env.with("CLAUDE_CODE_SESSION_ID", id));
+        let env = session.fold(self.guard.env.clone(), |env, id| {
+            env.with(self.guard.sessions.session_variable(), id)
+        });
         let child = Command::new(&self.program, &env).args(words).input(input.unwrap_or_default());
         match child.run(DEADLINE).await {
             Ok(output) if output.status.success() => {

@@ -6,7 +6,7 @@ use std::path::Path;
 use warden_core::text::{clip, one_line};
 use warden_core::time::{between, roughly};
 use warden_core::{Check, Error, Question, Result};
-use warden_extract::{PROVIDER_WITHIN, last_provider, redact};
+use warden_extract::redact;
 use warden_host::files;
 
 use crate::handoff::{Story, digest};
@@ -37,7 +37,7 @@ impl Guard {
         folder: &Path,
     ) -> (Vec<Check>, Option<Resumption>) {
         let session = session.map(str::to_owned).or_else(|| self.session_at(folder));
-        let mut checks = self.wiring_checks(Some(folder), true);
+        let mut checks = self.wiring_checks(Some(folder));
         let sensed: Option<Sensed> =
             session.as_ref().and_then(|id| self.record(id).load(file::SENSED));
         checks.push(match sensed {
@@ -47,7 +47,7 @@ impl Guard {
             None => Check::warn(
                 "sensor",
                 "no status line has run for this session, so its walls are unseen; it first runs after a message",
-                "session-warden install claude",
+                format!("session-warden install {}", self.kind.install_name),
             ),
         });
         let found =
@@ -136,9 +136,9 @@ impl Guard {
         }
         let next = filed.handoff.next_step().unwrap_or_default().to_owned();
         let story: Option<Story> = self.record(&filed.session).load(file::STORY);
-        let end = story.and_then(|story| files::tail(&story.transcript?, PROVIDER_WITHIN).ok());
+
         Ok(ColdRead {
-            provider: end.and_then(|end| last_provider(&end)),
+            provider: story.and_then(|story| self.sessions.provider(&story.transcript?)),
             question: Question::new(include_str!("cold-prompt.md"), material),
             next,
             files: names,

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warden_core::text::unique_name;
 use warden_core::time::between;
-use warden_core::{Result, Timestamp};
+use warden_core::{Consent, Result, Timestamp};
 use warden_host::files;
 
 use crate::Guard;
@@ -38,6 +38,8 @@ pub mod file {
     /// The referee's verdict.
     pub const BLOCKED: &str = "blocked";
     pub const SUBAGENTS: &str = "subagents";
+    /// When its last compaction began. Only a session that a gateway runs has this file.
+    pub const COMPACTING: &str = "compacting";
 }
 
 /// One session's folder.
@@ -64,21 +66,12 @@ impl Start {
     }
 }
 
-/// A file that is missing or damaged holds nothing.
-pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
-}
-
-pub fn as_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).unwrap_or_default()
-}
-
 impl Guard {
     pub(crate) fn record(&self, id: &str) -> Record {
         Record { id: id.to_owned(), folder: self.path("sessions").join(unique_name(id)) }
     }
 
-    /// The file that names the session which a Claude Code process is in.
+    /// The file that names the session which a process of the runtime is in.
     pub(crate) fn link_of(&self, pid: &str) -> PathBuf {
         self.path("processes").join(unique_name(pid))
     }
@@ -86,6 +79,11 @@ impl Guard {
     /// Pins a session and those that follow it in its terminal, so that none is rotated or reaped.
     pub fn keep(&self, session: &str, is_kept: bool) -> Result<()> {
         self.record(session).mark(file::KEPT, is_kept)
+    }
+
+    /// When the last compaction of `session` began, if a gateway runs that session.
+    pub fn compaction_began(&self, session: &str) -> Option<Timestamp> {
+        files::read_text(&self.record(session).path(file::COMPACTING)).ok()??.parse().ok()
     }
 
     /// Whether a session is pinned.
@@ -96,15 +94,6 @@ impl Guard {
     /// Whether our hooks run in a session, so that a handoff would reach the one after it.
     pub fn is_hooked(&self, session: &str) -> bool {
         self.settings.enabled && self.record(session).has(file::START)
-    }
-
-    /// Has the session that follows a `/clear` of this one begin with `text`, or takes that back.
-    pub fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()> {
-        let record = self.record(session);
-        match text {
-            Some(text) => files::write(&record.path(file::ARMED), text.as_bytes()).map(drop),
-            None => record.mark(file::ARMED, false),
-        }
     }
 }
 
@@ -118,17 +107,17 @@ impl Record {
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        load(&self.path(name))
+        files::read_json(&self.path(name))
     }
 
     /// For what can be worked out again.
     pub fn publish(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        files::publish(&self.path(name), &as_json(value))
+        files::publish(&self.path(name), &files::to_json(value))
     }
 
     /// For what must outlast a power cut.
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        files::write(&self.path(name), &as_json(value)).map(drop)
+        files::write(&self.path(name), &files::to_json(value)).map(drop)
     }
 
     pub fn mark(&self, name: &str, is_set: bool) -> Result<()> {
@@ -139,5 +128,23 @@ impl Record {
     /// True the first time for each `occasion`. If that cannot be remembered, it never is.
     pub fn once(&self, occasion: &str) -> bool {
         files::claim(&self.path("once").join(unique_name(occasion)))
+    }
+}
+
+impl Consent for Guard {
+    fn replace_above(&self, session: &str) -> Option<u64> {
+        (self.is_hooked(session) && !self.is_kept(session)).then_some(self.settings.rotate_percent)
+    }
+
+    fn compacts_in(&self, folder: &Path) -> bool {
+        self.sessions.compacts_in(folder)
+    }
+
+    fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()> {
+        let record = self.record(session);
+        match text {
+            Some(text) => files::write(&record.path(file::ARMED), text.as_bytes()).map(drop),
+            None => record.mark(file::ARMED, false),
+        }
     }
 }

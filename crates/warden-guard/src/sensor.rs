@@ -1,14 +1,15 @@
 //! From a status line's payload to how near each wall is.
 
+use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use warden_burn::quota::{Limit, News, Quota, Sample, worst};
 use warden_burn::wall::{Axis, Gauge, Mode};
-use warden_core::Timestamp;
 use warden_core::time::between;
+use warden_core::{StatusFigures, Timestamp};
+use warden_host::files;
 use warden_supervisor::QuotaLog;
 
 use crate::Guard;
@@ -16,16 +17,8 @@ use crate::record::{Record, file};
 
 /// A session whose figures stand still is recorded no more often than this.
 const QUIET_GAP: Duration = Duration::from_secs(60);
-/// With any of these, Claude Code does not use the login.
-const OTHER_PAYERS: [&str; 5] = [
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
-    "CLAUDE_CODE_USE_FOUNDRY",
-];
 
-/// The figures in one payload. One that is missing or of the wrong type is left out.
+/// The figures in one payload. One that is missing or impossible is left out.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Figures {
     pub tokens: Option<u64>,
@@ -41,32 +34,28 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn of(payload: &Value) -> Self {
-        let (context, cost) = (&payload["context_window"], &payload["cost"]);
-        let sample = |(axis, name): (Axis, &str)| {
-            let limit = &payload["rate_limits"][name];
-            let resets_at = Timestamp::from_second(limit["resets_at"].as_f64()? as i64).ok()?;
-            Some(Sample::new(axis, limit["used_percentage"].as_f64()?, resets_at))
+    pub fn of(reported: &StatusFigures) -> Self {
+        let sample = |(axis, limit): (Axis, Option<(f64, Timestamp)>)| {
+            limit.map(|(used, resets_at)| Sample::new(axis, used, resets_at))
         };
-        let windows = [(Axis::FiveHour, "five_hour"), (Axis::SevenDay, "seven_day")];
-        let window = context["context_window_size"].as_u64().filter(|window| *window > 0);
-        let percent =
-            context["used_percentage"].as_f64().filter(|used| (0.0..=200.0).contains(used));
+        let windows = [(Axis::FiveHour, reported.five_hour), (Axis::SevenDay, reported.seven_day)];
+        let window = reported.window.filter(|window| *window > 0);
+        let percent = reported.percent.filter(|used| (0.0..=200.0).contains(used));
         // The tokens are finer than the percentage, and stale where that is missing.
         let share = |percent: f64| Some((percent * window? as f64 / 100.0) as u64);
         let agrees = |tokens: &u64| {
             let own = window.map(|window| *tokens as f64 * 100.0 / window as f64);
             percent.zip(own).is_some_and(|(percent, own)| (percent - own).abs() <= 1.0)
         };
-        let tokens = context["total_input_tokens"].as_u64().filter(agrees);
+        let tokens = reported.tokens.filter(agrees);
         Self {
             tokens: tokens.or_else(|| share(percent?)),
             window,
             percent,
-            cost: cost["total_cost_usd"].as_f64().filter(|cost| *cost >= 0.0),
-            api_millis: cost["total_api_duration_ms"].as_u64(),
+            cost: reported.cost.filter(|cost| *cost >= 0.0),
+            api_millis: reported.api_millis,
             samples: windows.into_iter().filter_map(sample).collect(),
-            model: payload["model"]["id"].as_str().unwrap_or_default().into(),
+            model: reported.model.clone().unwrap_or_default(),
         }
     }
 
@@ -192,7 +181,7 @@ impl Guard {
 
     fn take_in(&self, sensed: &mut Sensed, figures: Figures) {
         let wall = figures.tokens.zip(figures.window).map(|(tokens, window)| {
-            self.context_wall(sensed.folder.as_deref(), &figures.model, tokens, window)
+            self.sessions.context_limit(sensed.folder.as_deref(), &figures.model, tokens, window)
         });
         let (before, used) = (sensed.figures.way_to(sensed.wall), figures.way_to(wall));
         if before.is_some_and(|before| used.is_none_or(|used| used < before / 2.0)) {
@@ -233,8 +222,7 @@ impl Guard {
 
     /// Whether a session spends the plan. One that draws no status line does, unless another pays.
     pub(crate) fn is_on_plan(&self, sensed: Option<&Sensed>) -> bool {
-        let another_pays = || OTHER_PAYERS.iter().any(|name| self.is_set(name));
-        sensed.map_or_else(|| !another_pays(), |sensed| sensed.is_on_plan)
+        sensed.map_or_else(|| self.sessions.uses_plan(), |sensed| sensed.is_on_plan)
     }
 
     /// The quota that a session spends.
@@ -243,7 +231,7 @@ impl Guard {
         account.map_or_else(|| self.quota_log(), |account| self.log_of(account))
     }
 
-    /// The context window that Claude Code last gave the status line of `session`.
+    /// The context window that the runtime last gave the status line of `session`.
     pub fn reported_window(&self, session: &str) -> Option<u64> {
         self.record(session).load::<Sensed>(file::SENSED)?.figures.window
     }
@@ -268,7 +256,7 @@ impl Guard {
     pub fn picture(&self, session: Option<&str>, folder: &std::path::Path) -> Picture {
         let latest = || {
             let all = warden_host::files::list(&self.path("sessions")).ok()?.into_iter();
-            let all = all.filter_map(|record| crate::record::load(&record.join(file::SENSED)));
+            let all = all.filter_map(|record| files::read_json(&record.join(file::SENSED)));
             let is_here =
                 |sensed: &Sensed| sensed.folder.as_ref().is_some_and(|own| folder.starts_with(own));
             all.filter(is_here).max_by_key(|sensed| sensed.at)

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use warden_core::time::between;
-use warden_core::{Result, async_trait};
+use warden_core::{OpenSession, Result, async_trait};
 use warden_host::{blocking, files};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
@@ -12,8 +12,8 @@ use crate::Guard;
 use crate::handoff::Purpose;
 use crate::record::file;
 
-/// The job.
-pub struct Checkpointing(pub Guard);
+/// The job that seals every open session, in the runtime of each of these guards.
+pub struct Checkpointing(pub Vec<Guard>);
 
 #[async_trait]
 impl Job for Checkpointing {
@@ -22,9 +22,17 @@ impl Job for Checkpointing {
     }
 
     async fn run(&self, supervisor: &Supervisor) -> Result<String> {
-        let guard = Guard { now: supervisor.now(), ..self.0.clone() };
-        let count = blocking(move || guard.checkpoint_all()).await?;
-        Ok(format!("open Claude Code sessions that were sealed: {count}"))
+        let mut results = Vec::new();
+        for guard in &self.0 {
+            let name = guard.kind.name;
+            let guard = Guard { now: supervisor.now(), ..guard.clone() };
+            let sealed = blocking(move || guard.checkpoint_all()).await;
+            results.push(
+                sealed.map(|count| format!("open {name} sessions that were sealed: {count}")),
+            );
+        }
+        // A failure in one runtime has not kept the others from being sealed.
+        Ok(results.into_iter().collect::<Result<Vec<_>>>()?.join("; "))
     }
 }
 
@@ -32,9 +40,9 @@ impl Guard {
     /// Seals each open session. One that fails holds up no other.
     fn checkpoint_all(&self) -> Result<usize> {
         let upgraded = self.upgrade_checkpoints(false).map(drop);
-        let mut open = if self.settings.enabled { (self.open_sessions)() } else { Vec::new() };
+        let mut open = if self.settings.enabled { self.sessions.open() } else { Vec::new() };
         open.retain(|open| open.transcript.is_some());
-        let seal = |open: &crate::Open| {
+        let seal = |open: &OpenSession| {
             // Git checkpoints are made only for a person who has installed the hooks.
             let purpose =
                 if self.is_hooked(&open.id) { Purpose::Checkpoint } else { Purpose::Seal };

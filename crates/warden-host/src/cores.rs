@@ -1,7 +1,6 @@
 use std::sync::{Mutex, PoisonError};
 
 /// `work` on each item, with the results in the order of the items. It blocks.
-#[doc(hidden)]
 pub fn on_every_core<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(items.len());
     // Each result is written to its final place, so that large ones are in memory only once.

@@ -15,19 +15,15 @@
 
 #[cfg(windows)]
 compile_error!("session-warden needs Linux or macOS. On Windows, build and run it inside WSL.");
-
-#[doc(hidden)]
 pub mod clocks;
 mod command;
 mod cores;
 pub mod files;
-#[doc(hidden)]
 pub mod git;
 mod kept;
 mod lock;
 mod own_command;
 pub mod process;
-#[doc(hidden)]
 pub mod systemd;
 
 pub use command::{Command, Output, find_program};
@@ -57,7 +53,6 @@ async fn run_to_its_end(work: Box<dyn FnOnce() + Send>) {
 }
 
 /// Waits for `work`. It gets a thread of its own, because the caller's may belong to a runtime.
-#[doc(hidden)]
 pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::Result<T> {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -67,11 +62,10 @@ pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::R
         let thread = std::thread::Builder::new().spawn_scoped(scope, run)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
-    done.map_err(|error| warden_core::Error::new(warden_core::ErrorKind::Io, error))
+    done.map_err(|error| warden_core::Error::caused_by(warden_core::ErrorKind::Io, error))
 }
 
 /// The first thing that `attempt` comes up with, or `None` if `patience` runs out before.
-#[doc(hidden)]
 pub async fn within<T>(
     patience: std::time::Duration,
     mut attempt: impl FnMut() -> warden_core::Result<Option<T>>,

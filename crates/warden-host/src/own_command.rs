@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use warden_core::{Env, Result, RuntimeId};
+use warden_core::{Discovery, Env, Result, RuntimeId};
 
 use crate::files;
 
@@ -8,7 +8,6 @@ const FILE: &str = "command.json";
 
 /// How a gateway's plugin runs `session-warden`.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct OwnCommand {
     /// The program.
     pub program: PathBuf,
@@ -17,6 +16,11 @@ pub struct OwnCommand {
 }
 
 impl OwnCommand {
+    /// The command that `discovery` describes, if the program's path is known.
+    pub fn of(discovery: &Discovery) -> Option<Self> {
+        Some(Self { program: discovery.program.clone()?, env: discovery.program_env.clone() })
+    }
+
     /// Writes it to `folder`, for the plugin of `runtime`. Returns a line if that is a change.
     pub fn leave_in(
         &self,

@@ -117,7 +117,6 @@ impl Handoff {
     }
 
     /// A handoff of nothing but open work, such as another tool left.
-    #[doc(hidden)]
     pub fn of_open_items<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
         let items = texts.into_iter().map(|text| Item::new(ItemKind::Open, text)).collect();
         Self { items, ..Self::default() }
@@ -195,7 +194,6 @@ impl Handoff {
     }
 
     /// Takes the conversation and the summary of `other` in place of its own.
-    #[doc(hidden)]
     pub fn take_conversation_of(&mut self, other: Self) {
         (self.story, self.summary, self.summary_is_old) = (other.story, other.summary, true);
     }
@@ -310,7 +308,6 @@ impl Handoff {
     }
 
     /// Leaves out the summary of the last compaction, for a session that has it already.
-    #[doc(hidden)]
     pub fn forget_compaction(&mut self) {
         self.story.conversation.forget_compaction();
     }

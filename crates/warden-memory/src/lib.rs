@@ -33,7 +33,6 @@ mod story;
 mod summarising;
 mod summary;
 mod todos;
-#[doc(hidden)]
 pub mod words;
 
 pub use handoff::{Ending, Handoff};
@@ -45,5 +44,4 @@ pub use summarising::Summarising;
 pub use summary::Summary;
 
 /// The end of a wake whose agent is to say that it is back.
-#[doc(hidden)]
 pub const ANNOUNCE_RETURN: &str = "Whatever else you do, tell the chat in one short sentence that you were restarted and are back.";

@@ -217,7 +217,6 @@ impl Handoff {
 }
 
 /// The message that brings an agent what was written to it while it was paused or being reset.
-#[doc(hidden)]
 pub fn kept_messages(messages: &[Message]) -> String {
     let opening = "You were paused or being reset when these messages came. Answer them \
         now, in one reply. Oldest first:\n";

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use warden_config::{LogFile, Setup};
 use warden_core::time::between;
 use warden_core::{Result, async_trait};
 use warden_host::files;
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
-
-use crate::Setup;
-use crate::log_file::LogFile;
 
 /// A review's sample and the journal of a run that was cut short quote many chats, and are kept this long.
 const QUOTES_KEPT: Duration = Duration::from_hours(30 * 24);
@@ -17,14 +15,12 @@ const QUOTES_KEPT: Duration = Duration::from_hours(30 * 24);
 /// The job.
 pub struct Cleanup(pub Setup);
 
-impl Setup {
-    /// Our log, and the others in the state folder.
-    pub(crate) fn logs(&self) -> Vec<PathBuf> {
-        let mut logs = files::list(&self.folders.state).unwrap_or_default();
-        let own = &self.settings.log.path;
-        logs.retain(|path| path != own && path.extension().is_some_and(|ending| ending == "log"));
-        logs.into_iter().chain([own.clone()]).collect()
-    }
+/// Our log, and the others in the state folder.
+pub(crate) fn logs(setup: &Setup) -> Vec<PathBuf> {
+    let mut logs = files::list(&setup.folders.state).unwrap_or_default();
+    let own = &setup.settings.log.path;
+    logs.retain(|path| path != own && path.extension().is_some_and(|ending| ending == "log"));
+    logs.into_iter().chain([own.clone()]).collect()
 }
 
 impl Cleanup {
@@ -38,7 +34,7 @@ impl Cleanup {
             (!dry_run).then(|| files::remove_all(&path)).transpose()?;
             done.push(format!("delete {}", path.display()));
         }
-        for path in self.0.logs() {
+        for path in logs(&self.0) {
             done.extend(LogFile { path, ..self.0.settings.log }.trim(dry_run)?);
         }
         Ok(done)

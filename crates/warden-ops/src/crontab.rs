@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use warden_config::Setup;
 use warden_core::{Env, Result};
 use warden_host::{Command, find_program};
 
-use crate::Setup;
-
 const DEADLINE: Duration = Duration::from_secs(20);
 
+/// The crontab of the user that we run as.
 pub struct Crontab<'a> {
     program: PathBuf,
     env: &'a Env,
@@ -33,6 +33,7 @@ impl<'a> Crontab<'a> {
         if is_absent { Ok(Vec::new()) } else { Ok(output.succeeded("`crontab -l`")?.stdout_bytes) }
     }
 
+    /// Replaces the whole crontab with `content`.
     pub async fn write(&self, content: Vec<u8>) -> Result<()> {
         let command = Command::new(&self.program, self.env).args(["-"]).input(content);
         command.run(DEADLINE).await?.succeeded("`crontab -`").map(drop)

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use adapter_openclaw::{Home, OpenClaw};
-use warden_core::{Env, Result, async_trait};
+use adapter_openclaw::OpenClawKind;
+use warden_config::{Catalog, Folders, Setup};
+use warden_core::{Discovery, Env, Result, RuntimeKind, async_trait};
 use warden_ops::migrate::{self, Migration};
-use warden_ops::{Folders, Setup, settings};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 use warden_tests::{JSON, Scratch};
 
@@ -38,10 +38,18 @@ async fn a_scheduled_job_is_enabled_and_a_plugin_turned_off_once_there_is_a_comm
         (home.path().display().to_string(), home.join("bin").display().to_string());
     let env = Env::from_iter([("HOME", folder), ("PATH", path)]);
     let folders = Folders::of(&env).unwrap();
-    let settings = settings::load(&folders, &env).unwrap();
-    let mut setup =
-        Setup { folders, settings, program: "/bin/warden".into(), commands: Vec::new() };
-    let gateway = OpenClaw::new(Home::at(home.join(".openclaw"), &env).offline());
+    let settings =
+        warden_config::load(&Catalog::new([OpenClawKind.info()]), &folders, &env, None).unwrap();
+    let mut setup = Setup {
+        folders,
+        settings,
+        program: "/bin/warden".into(),
+        commands: Vec::new(),
+        plan_limits: std::sync::Arc::new(|_| Vec::new()),
+    };
+    let mut discovery = Discovery::new(env, home.join("state"));
+    discovery.is_offline = true;
+    let gateway = OpenClawKind::installations(&discovery).remove(0);
     let supervisor = Supervisor::builder().runtime(gateway).job(Reflect).build().unwrap();
     let plugin = || {
         warden_tests::json_in(&home.join(".openclaw/openclaw.json"))["plugins"]["entries"]["fleet-rate-guard"].clone()

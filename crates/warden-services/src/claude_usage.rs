@@ -11,7 +11,6 @@ use crate::http;
 
 /// Asks `url` with the login that Claude Code keeps in `credentials`. Returns the used share of the
 /// weekly limit, in percent, and when that resets.
-#[doc(hidden)]
 pub async fn weekly_usage(url: &str, credentials: &Path) -> Result<(f64, Timestamp)> {
     let login: Value =
         serde_json::from_slice(&files::read(credentials)?.unwrap_or_default()).unwrap_or_default();

@@ -60,6 +60,7 @@ mod wakes;
 
 pub use alerts::NotifierResult;
 pub use archives::{Origin, Restored, open_archive, restore};
+pub use base::store::ActionKind;
 pub use base::{
     ActionCount, Deed, Happenings, Pause, Progress, Proposal, Record, Retention, Settings,
 };
@@ -68,7 +69,7 @@ pub use cleanup::{Copies, Forget};
 pub use handoffs::{HookedHandoffs, PinFile, RuleChange};
 pub use jiff::tz::TimeZone;
 pub use jobs::{JobReport, JobRun, Plan, Timing};
-pub use judge::{ChatReport, Subagent, note_compaction};
+pub use judge::{ChatReport, Subagent};
 pub use ledger::Metered;
 pub use loops::{Condition, Orphan, Scan, Taken};
 pub use maintenance::{ActiveChats, Checkpoint, Inheritance};

@@ -2,14 +2,21 @@
 //!
 //! Each chat is a folder with `1.log`, `2.log` and so on, of which the highest is its session. A
 //! line is `user: TEXT` or `agent: TEXT`, with `\n` for a line break. The runtime answers any `user`
-//! line that is appended.
+//! line that is appended. After each model call it writes `usage: MODEL INPUT OUTPUT`.
+//!
+//! [`Logbook`] is the adapter, and [`LogbookKind`] finds it. Both need only `warden-core`. `main.rs`
+//! builds the whole command line with them.
+
+mod kind;
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use warden_core::*;
+use warden_core::{Usage, *};
+
+pub use crate::kind::LogbookKind;
 
 const AGENT: &str = "scribe";
 
@@ -46,7 +53,7 @@ impl Logbook {
     fn state(&self, chat: &SessionKey) -> Result<SessionState> {
         let (number, path) = self.session(chat)?;
         let lines = whole_lines(&path)?;
-        let activity = match lines.last() {
+        let activity = match lines.iter().rfind(|line| !line.starts_with("usage: ")) {
             None => Activity::Fresh,
             Some(line) if line.starts_with("user: ") => Activity::Running,
             Some(_) => Activity::Idle,
@@ -67,6 +74,17 @@ fn whole_lines(path: &Path) -> Result<Vec<String>> {
     let text = fs::read_to_string(path).map_err(failed("read", path))?;
     let lines = text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
     Ok(lines.map(|line| line.replace("\\n", "\n")).collect())
+}
+
+/// The call on the line with this `number`. The number is its id, which has to be unique only in its session.
+fn usage(number: usize, text: &str) -> Option<Usage> {
+    let [model, input, output] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
+    let mut usage = Usage::default();
+    usage.call_id = number.to_string();
+    usage.model = model.to_owned();
+    usage.input = input.parse().ok()?;
+    usage.output = output.parse().ok()?;
+    Some(usage)
 }
 
 #[async_trait]
@@ -124,7 +142,10 @@ impl History for Logbook {
         let source = |chat: &SessionKey| {
             let (number, path) = self.session(chat).ok()?;
             let stamp = path.metadata().ok()?.len().to_string();
-            Some(Source::new(path.to_str()?, chat, &number.to_string(), stamp))
+            let mut source = Source::new(path.to_str()?, chat, &number.to_string(), stamp);
+            // The lines have no times, so their usage counts from when the file was written.
+            source.modified = path.metadata().ok()?.modified().ok()?.try_into().ok();
+            Some(source)
         };
         Ok(self.keys()?.iter().filter_map(source).collect())
     }
@@ -136,13 +157,17 @@ impl History for Logbook {
         if new.is_none() && *from != Cursor::default() {
             sink.restart();
         }
-        for line in new.unwrap_or(&lines) {
+        let first = lines.len() - new.map_or(lines.len(), <[_]>::len);
+        for (number, line) in lines.iter().enumerate().skip(first) {
             match line.split_once(": ") {
                 Some(("user", text)) => {
                     sink.event(Event::new(None, EventKind::Prompt(Prompt::new(text))))
                 }
                 Some(("agent", text)) => {
                     sink.event(Event::new(None, EventKind::Reply(Reply::new(text, true))))
+                }
+                Some(("usage", text)) if let Some(usage) = usage(number, text) => {
+                    sink.event(Event::new(None, EventKind::Usage(usage)))
                 }
                 _ => sink.damaged(),
             }

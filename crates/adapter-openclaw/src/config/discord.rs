@@ -1,22 +1,9 @@
 //! Whom the gateway listens to in a channel of Discord.
 
 use serde_json::Value;
-use warden_core::Route;
+use warden_core::{DiscordAccess, Route};
 
 use super::Config;
-
-/// How the gateway is in one channel of Discord.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-#[doc(hidden)]
-pub struct DiscordAccess {
-    /// The token of its bot.
-    pub token: Option<String>,
-    /// The ids or names of those whom it answers, unless it answers all.
-    pub senders: Option<Vec<String>>,
-    /// Whether it answers only what mentions it.
-    pub needs_mention: bool,
-}
 
 impl Config {
     /// A chat does not name its guild, so of the guilds that it may be in, the strictest counts.
@@ -31,7 +18,8 @@ impl Config {
             guilds.retain(names_it);
         }
         let token = self.text(&account["token"]).or_else(|| self.text(&discord["token"]));
-        let mut access = DiscordAccess { token, ..DiscordAccess::default() };
+        let mut access = DiscordAccess::default();
+        access.token = token;
         for guild in guilds {
             let places = [&guild["channels"][&route.channel], &guild["channels"]["*"], guild];
             let rule =

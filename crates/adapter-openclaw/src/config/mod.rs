@@ -8,7 +8,6 @@ mod senders;
 
 use std::path::{Path, PathBuf};
 
-pub use discord::DiscordAccess;
 use secrecy::SecretString;
 use serde_json::Value;
 use warden_core::{Env, Error, Result};

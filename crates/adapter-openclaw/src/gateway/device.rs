@@ -44,6 +44,5 @@ fn random<const N: usize>() -> Result<[u8; N]> {
 
 /// A random id in the form that the gateway gives its sessions.
 pub fn new_uuid() -> Result<String> {
-    let hex = hex::encode(random::<15>()?);
-    Ok(format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..]))
+    Ok(uuid::Builder::from_random_bytes(random()?).into_uuid().to_string())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
-use warden_core::{Error, ErrorKind, Pulse, Result, async_trait};
+use warden_core::{DiscordAccess, Error, ErrorKind, Pulse, Result, Route, async_trait};
 use warden_host::process::{Identity, Load, Signal, ThisMachine, Tree, Verified};
 use warden_host::systemd::Unit;
 use warden_host::{Command, find_program};
@@ -137,6 +137,24 @@ impl warden_core::Gateway for OpenClaw {
 
     fn recurring(&self) -> Result<Vec<warden_core::Recurring>> {
         self.cron_jobs()
+    }
+
+    fn discord_access(&self, route: &Route) -> Option<DiscordAccess> {
+        Some(self.0.trusted_config().ok()?.discord_access(route))
+    }
+
+    async fn post_card(
+        &self,
+        account: &str,
+        channel: &str,
+        text: &str,
+        buttons: &[(&str, String)],
+    ) -> Result<()> {
+        self.send_card(account, channel, text, buttons).await
+    }
+
+    fn mcp_variables(&self, name: &str) -> Vec<(String, String)> {
+        self.0.trusted_config().map(|config| config.mcp_variables(name)).unwrap_or_default()
     }
 
     fn restart_command(&self) -> String {

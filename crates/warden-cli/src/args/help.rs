@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use clap::CommandFactory;
+use warden_app::Frontend;
+use warden_app::commands::install;
 
 use super::Args;
 
@@ -103,8 +105,15 @@ fn overview(all: &clap::Command) -> String {
 }
 
 /// The whole command line, with its help.
-pub fn command() -> clap::Command {
-    let all = Args::command().mut_subcommands(|command| {
+pub fn command(frontend: &Frontend) -> clap::Command {
+    let kinds = frontend.kinds_by_use().into_iter().map(|kind| kind.install_name);
+    let targets: Vec<_> = kinds.chain([install::SERVICE]).collect();
+    let all = Args::command().mut_subcommands(|mut command| {
+        if matches!(command.get_name(), "install" | "uninstall") {
+            command = command.mut_args(|arg| {
+                if arg.get_id() == "target" { arg.value_parser(targets.clone()) } else { arg }
+            });
+        }
         let is_its = |(line, _): &&(&str, &str)| line.split(' ').next() == Some(command.get_name());
         match EXAMPLES.iter().filter(is_its).collect::<Vec<_>>() {
             own if own.is_empty() => command,
@@ -127,7 +136,7 @@ mod tests {
     #[test]
     fn each_command_is_in_one_group_and_each_example_parses() {
         let mut grouped: Vec<_> = GROUPS.iter().flat_map(|(_, names)| names.split(' ')).collect();
-        let all = command();
+        let all = command(&crate::Cli::new().into_frontend());
         let mut names: Vec<_> = all.get_subcommands().map(clap::Command::get_name).collect();
         grouped.sort_unstable();
         names.sort_unstable();
@@ -136,7 +145,10 @@ mod tests {
             let (plain, quoted) = line.split_once(" '").map_or((line, None), |(a, b)| (a, Some(b)));
             let words = ["session-warden"].into_iter().chain(plain.split(' ')).chain(quoted);
             assert_eq!(
-                command().try_get_matches_from(words).err().map(|error| error.to_string()),
+                command(&crate::Cli::new().into_frontend())
+                    .try_get_matches_from(words)
+                    .err()
+                    .map(|error| error.to_string()),
                 None
             );
         }

@@ -1,14 +1,19 @@
-mod details;
+//! The arguments of every command, and the help that is made from them.
+
 pub mod help;
+pub mod manuals;
 
 use std::path::PathBuf;
 
 use clap::{ArgAction, Parser, Subcommand};
-pub use details::{
-    ConfigAction, Handoff, Health, MemoryAction, ModelSwitch, NotifyAction, Rotation,
-};
 
 use crate::commands::claude::{Which, handoffs, reap};
+use crate::commands::config::ConfigAction;
+use crate::commands::handoff::{Handoff, ModelSwitch};
+use crate::commands::health::Health;
+use crate::commands::notes::MemoryAction;
+use crate::commands::rotate::Rotation;
+use crate::commands::upkeep::NotifyAction;
 use crate::commands::{doctor, fleet, install, jobs, learn, migrate, oversee, run, scan};
 
 /// Keeps long-running AI agent sessions healthy: it replaces one that is bloated, dead or stuck,

@@ -1,43 +1,25 @@
-//! How well the forecast would have served this history.
+//! `calibrate`.
 
 use anstyle::Style;
-use serde_json::{Value, json};
-use warden_burn::Outlook;
+use warden_app::commands::calibrate;
+use warden_app::{App, local_time};
 use warden_burn::calibration::{Accuracy, HORIZON, Miss, Replay};
 use warden_burn::wall::{Axis, Ladder};
-use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::roughly;
+use warden_views::table::Table;
 
-use super::burn::catch_up;
-use super::report_problems;
-use crate::app::App;
-use crate::output::{BOLD, Done, GREEN, Table, YELLOW, local_time, say, say_json};
+use crate::output::{BOLD, Done, GREEN, YELLOW, say, say_json, say_table};
 
 pub fn run(app: &App, diagnose: bool, json: bool) -> Done {
-    let (supervisor, settings) = (app.meter()?, &app.settings.config.supervisor);
-    let mut problems = catch_up(&supervisor, Timestamp::MIN)?.problems;
-    report_problems(app, &mut problems);
-    let consumption = supervisor.consumption("claude")?;
-    let is_for_five_hours = settings.budget_window == Outlook::WINDOWS[0].1;
-    let budget = if is_for_five_hours { settings.plan_budget.tokens } else { 0 };
-    let (accuracy, walls) =
-        (consumption.accuracy(), consumption.replay(supervisor.limit_hits(), budget));
-    let warned = walls.iter().filter(|wall| wall.lead.is_ok()).count();
-    let scored = walls.iter().filter(|wall| wall.lead != Err(Miss::UnknownSize)).count();
+    let found = calibrate::run(app)?;
     if json {
-        return say_json(&json!({
-            "estimate": true,
-            "horizon_seconds": HORIZON.as_secs(),
-            "accuracy": accuracy.iter().map(accuracy_as_json).collect::<Vec<_>>(),
-            "walls": walls.iter().map(wall_as_json).collect::<Vec<_>>(),
-            "walls_scored": scored,
-            "walls_warned": warned,
-            "problems": problems,
-        }));
+        return say_json(&found.as_json());
     }
-
-    print_accuracy(&accuracy)?;
+    let walls = &found.walls;
+    let warned = found.warned();
+    let scored = found.scored();
+    print_accuracy(&found.accuracy)?;
     say(&match (walls.len(), walls.len() - scored) {
         (0, _) => "\nNo rate limit was hit in this history.".to_owned(),
         (_, 0) => format!("\nWalls warned of (estimate): {warned} of {scored}."),
@@ -48,32 +30,9 @@ pub fn run(app: &App, diagnose: bool, json: bool) -> Done {
     })?;
     match diagnose {
         _ if walls.is_empty() => Ok(()),
-        true => print_walls(&walls),
+        true => print_walls(walls),
         false => say("`--diagnose` lists them."),
     }
-}
-
-fn accuracy_as_json(accuracy: &Accuracy) -> Value {
-    json!({
-        "trailing_seconds": accuracy.trailing.as_secs(),
-        "in_use": accuracy.trailing == Ladder::default().trailing,
-        "forecasts": accuracy.forecasts,
-        "median_error": accuracy.median_error.map(|error| (error * 1000.0).round() / 1000.0),
-    })
-}
-
-fn wall_as_json(wall: &Replay) -> Value {
-    json!({
-        "at": wall.hit.at,
-        "window": wall.axis,
-        "refusals": wall.refusals,
-        "consumed": wall.consumed,
-        "used_pct": wall.forecast.map(|forecast| forecast.used.round()),
-        "pct_a_minute": wall.forecast.and_then(|forecast| forecast.rate),
-        "mode": wall.forecast.map(|forecast| forecast.mode),
-        "lead_seconds": wall.lead.ok().map(|lead| lead.as_secs()),
-        "miss": wall.lead.err().map(|miss| miss.to_string()),
-    })
 }
 
 fn print_accuracy(accuracy: &[Accuracy]) -> Done {
@@ -93,7 +52,7 @@ fn print_accuracy(accuracy: &[Accuracy]) -> Done {
         let error = median_error.map_or("-".into(), |error| format!("{:.0}%", error * 100.0));
         table.row(style, &[&roughly(*trailing), &thousands(*forecasts as u64), &error, note]);
     }
-    table.print()
+    say_table(&table)
 }
 
 fn print_walls(walls: &[Replay]) -> Done {
@@ -128,5 +87,5 @@ fn print_walls(walls: &[Replay]) -> Done {
             ],
         );
     }
-    table.print()
+    say_table(&table)
 }

@@ -1,17 +1,36 @@
 use anstyle::Style;
 use serde_json::{Value, json};
+use warden_app::Frontend;
+use warden_config::{Folders, Loaded, Shown};
 use warden_core::Env;
-use warden_ops::Folders;
-use warden_ops::settings::{self, Loaded, Shown};
+use warden_views::table::Table;
 
-use crate::args::ConfigAction;
-use crate::output::{Done, Table, YELLOW, say, say_json, warn};
+use crate::output::{Done, YELLOW, say, say_json, say_table, warn};
+
+#[derive(clap::Subcommand)]
+pub enum ConfigAction {
+    /// List every setting, with its value and where that comes from
+    List,
+    /// Print one value
+    Get { key: String },
+    /// Check a value and write it to config.toml. For one agent's limit, use agents.ID.KEY
+    Set {
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Take a setting out of config.toml
+    Unset { key: String },
+    /// Empty config.toml, and keep its content as config.toml.bak
+    Reset,
+}
 
 /// The editing actions do not load the settings first, so that they can mend a bad one.
-pub fn run(env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
+pub fn run(frontend: &Frontend, env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
+    let catalog = frontend.catalog();
     let (folders, here) = (Folders::of(env)?, std::env::current_dir().ok());
     let (file, load) =
-        (folders.config_file(), || settings::load_in(&folders, env, here.as_deref()));
+        (folders.config_file(), || warden_config::load(&catalog, &folders, env, here.as_deref()));
     let key = match action.unwrap_or(ConfigAction::List) {
         ConfigAction::List => return list(&load()?, json),
         ConfigAction::Get { key } => {
@@ -19,7 +38,7 @@ pub fn run(env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
             return if json { say_json(&as_json(&shown)) } else { say(&shown.value) };
         }
         ConfigAction::Reset => {
-            return match settings::reset(&file)? {
+            return match warden_config::reset(&file)? {
                 backup if json => say_json(&json!({"backup": backup})),
                 Some(backup) => say(&format!(
                     "Emptied {}. Its content is kept in {}",
@@ -30,11 +49,11 @@ pub fn run(env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
             };
         }
         ConfigAction::Set { key, value } => {
-            settings::set(&file, &key, &value)?;
+            warden_config::set(&catalog, &file, &key, &value)?;
             key
         }
         ConfigAction::Unset { key } => {
-            settings::unset(&file, &key)?;
+            warden_config::unset(&catalog, &file, &key)?;
             key
         }
     };
@@ -72,6 +91,6 @@ fn list(loaded: &Loaded, json: bool) -> Done {
             &[&shown.key, &shown.value, &shown.source],
         );
     }
-    table.print()?;
+    say_table(&table)?;
     loaded.remarks.iter().try_for_each(|remark| say(&remark.to_string()))
 }

@@ -1,48 +1,75 @@
 //! `handoff` and `model-switch`.
 
 use serde_json::{Value, json};
-use warden_core::{Error, ErrorKind, RuntimeId, SessionKey};
-use warden_supervisor::{ActiveChats, Checkpoint, Supervisor, Switch};
+use warden_app::App;
+use warden_app::commands::find;
+use warden_app::commands::handoff::{self, Chosen};
+use warden_core::{Error, RuntimeId, SessionKey};
+use warden_supervisor::{Checkpoint, Supervisor, Switch};
 
-use super::find;
-use crate::app::App;
-use crate::args::{Handoff, ModelSwitch};
-use crate::logging;
 use crate::output::{BOLD, Done, last_of, say, say_in, say_json, warn};
 
+#[derive(clap::Args)]
+pub struct Handoff {
+    /// The agent
+    pub agent: String,
+    #[arg(hide = true)]
+    pub bare_reason: Option<String>,
+    /// Only this chat
+    #[arg(long, value_name = "KEY")]
+    pub channel: Option<String>,
+    /// Why, for the history
+    #[arg(long)]
+    pub reason: Option<String>,
+    /// Succeed even if there is nothing to save
+    #[arg(long)]
+    pub force: bool,
+    /// The installation, such as `hermes:ada`, if several have this agent
+    #[arg(long)]
+    pub runtime: Option<String>,
+    /// Print the handoff, and write nothing. No model is called
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ModelSwitch {
+    /// The agent
+    pub agent: String,
+    /// The model, as its runtime names it
+    pub model: String,
+    /// Restart the gateway afterwards, even where it does not need that
+    #[arg(long)]
+    pub restart: bool,
+    /// Switch even if the handoff fails or a turn will not end
+    #[arg(long)]
+    pub force: bool,
+    /// The installation, such as `hermes:ada`, if several have this agent
+    #[arg(long)]
+    pub runtime: Option<String>,
+    /// Say what would change, and do nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
 pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
-    app.looks_back_for.clone_from(&asked.channel);
     let agent = &asked.agent;
-    let (runtime, chats) = find::agent(&app, agent, asked.runtime.as_deref()).await?;
-    let named = |name: &str| chats.iter().find(|chat| find::is_named(chat, name));
-    let channel =
-        asked.channel.as_deref().map(|name| named(name).map_or(name, |chat| &chat.key.channel));
-    let (runtime, observer) = (runtime.id(), app.observer()?);
-    let ActiveChats { sessions, mut faults, .. } =
-        observer.active_chats(runtime, agent, channel).await?;
-    if sessions.is_empty() && !faults.is_empty() {
-        return last_of(faults);
-    } else if let Some(name) = channel.filter(|name| named(name).is_none()) {
-        let keys: String = chats.iter().map(|chat| format!("\n  {}", chat.key.channel)).collect();
-        return Err(Error::new(
-            ErrorKind::NotFound,
-            format!("{agent} has no chat {name}. Its chats are:{keys}"),
-        )
-        .into());
-    } else if sessions.is_empty() && !asked.force && !app.settings.config.handoff_force {
-        let cause = format!(
-            "nothing was captured, as {} has had no message since its last reset",
-            channel.unwrap_or(agent)
-        );
-        return Err(Error::new(ErrorKind::NotFound, cause).into());
-    } else if app.is_dry() {
-        return preview(&observer, runtime, agent, &sessions, json).await.and(last_of(faults));
+    let Chosen { runtime, sessions, mut faults, observer } = handoff::choose(
+        &mut app,
+        agent,
+        asked.channel.as_deref(),
+        asked.runtime.as_deref(),
+        asked.force,
+    )
+    .await?;
+    if app.is_dry() {
+        return preview(&observer, &runtime, agent, &sessions, json).await.and(last_of(faults));
     }
 
-    logging::start(Some(app.settings.log.clone()), false);
+    app.start_log();
     let reason = asked.reason.or(asked.bare_reason).unwrap_or_else(|| "manual".into());
     let reason = warden_extract::redact(&reason);
-    let results = app.supervisor()?.checkpoint(runtime, &sessions, &reason).await?;
+    let results = app.supervisor()?.checkpoint(&runtime, &sessions, &reason).await?;
     let made: Vec<_> = results
         .into_iter()
         .filter_map(|result| result.map_err(|fault| faults.push(fault)).ok())
@@ -109,7 +136,7 @@ pub async fn switch(app: App, asked: ModelSwitch, json: bool) -> Done {
     let switch = if app.is_dry() {
         app.observer()?.plan_switch(runtime.id(), agent, model, force).await?
     } else {
-        logging::start(Some(app.settings.log.clone()), false);
+        app.start_log();
         app.supervisor()?.switch_model(runtime.id(), agent, model, force).await?
     };
     let Switch { from, fallbacks, backup, checkpoints, overrides, warnings, .. } = &switch;

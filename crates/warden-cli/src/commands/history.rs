@@ -1,11 +1,11 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
-use warden_core::{Error, ErrorKind, Result};
+use warden_app::commands::history::archive_named;
+use warden_app::{App, local_time};
 use warden_supervisor::Record;
 
-use crate::app::App;
-use crate::output::{BOLD, Done, local_time, say, say_in, say_json};
+use crate::output::{BOLD, Done, say, say_in, say_json};
 
 pub fn list(app: &App, agent: Option<&str>, limit: u32, json: bool) -> Done {
     let records = app.observer()?.history(agent, limit)?;
@@ -52,24 +52,4 @@ pub fn restore(app: &App, which: &str, to: Option<&Path>, json: bool) -> Done {
         Some(session) => say(&format!("Resume it with: claude --resume {}", session.display())),
         None => Ok(()),
     }
-}
-
-fn archive_named(app: &App, which: &str) -> Result<PathBuf> {
-    if which.contains('/') {
-        return Ok(which.into());
-    }
-    let number = which.trim_start_matches('#').parse().ok();
-    let is_named =
-        |record: &Record| Some(record.id) == number || record.session.as_deref() == Some(which);
-    let observer = app.observer()?;
-    let archive = observer
-        .history(None, u32::MAX)?
-        .into_iter()
-        .filter(is_named)
-        .find_map(|record| record.archive);
-    let mut folders = observer.own_archive(which).into_iter().chain([which.into()]);
-    archive.or_else(|| folders.find(|folder| folder.is_dir())).ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("no rotation with an archive is named {which}"))
-            .remedy("`session-warden history` lists them")
-    })
 }

@@ -1,10 +1,9 @@
 use serde_json::json;
+use warden_app::{App, Frontend};
 use warden_core::Env;
 use warden_ops::migrate::{self, Migration};
 use warden_ops::service::Service;
 
-use crate::app::App;
-use crate::logging;
 use crate::output::{Done, ask, confirm, say, say_changes, say_json, warn};
 
 #[derive(clap::Args)]
@@ -23,8 +22,8 @@ pub struct Asked {
     adopt_retention: bool,
 }
 
-pub async fn run(env: Env, asked: &Asked, json: bool) -> Done {
-    let app = if asked.undo { App::load_anyhow(env) } else { App::load(env) }?;
+pub async fn run(frontend: &Frontend, env: Env, asked: &Asked, json: bool) -> Done {
+    let app = if asked.undo { App::load_anyhow(frontend, env) } else { App::load(frontend, env) }?;
     if app.is_dry() && !asked.dry_run {
         warn(&format!(
             "this is a dry run, as dry_run is on, from {}",
@@ -33,7 +32,7 @@ pub async fn run(env: Env, asked: &Asked, json: bool) -> Done {
     }
     let (setup, dry_run) = (app.setup(), app.is_dry() || asked.dry_run);
     let may_ask = !dry_run && !asked.yes;
-    logging::start(None, true);
+    app.log_to(None, true);
     let (changes, notes) = if asked.undo {
         let planned = migrate::changes_to_undo(&setup)?;
         if !dry_run && !planned.is_empty() {

@@ -1,44 +1,27 @@
 //! `note` and `memory rotate`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
-use warden_core::{Error, ErrorKind, Result};
+use warden_app::App;
+use warden_app::commands::notes::notes;
+use warden_core::{Error, ErrorKind};
 use warden_host::files;
-use warden_supervisor::{DailyNotes, TimeZone};
 
 use super::claude::handoffs::{self, Intent};
-use crate::app::App;
 use crate::output::{Done, say, say_json};
 
-/// The folder of the notes that name no agent.
-pub fn own_folder(app: &App) -> PathBuf {
-    let of_openclaw =
-        || Some(app.env.expand("~/.openclaw/workspace/memory")).filter(|own| own.is_dir());
-    let named = app.settings.config.supervisor.daily_folder.clone();
-    named.or_else(of_openclaw).unwrap_or_else(|| app.env.expand("~/.claude/memory"))
-}
-
-fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
-    let of_agent = |agent| {
-        let runtimes = app.runtimes();
-        let mut folders =
-            runtimes.iter().filter_map(|runtime| runtime.memory()?.daily_folder(agent));
-        match (folders.next(), folders.next()) {
-            (Some(folder), None) => Ok(folder),
-            (None, _) => Err(Error::new(
-                ErrorKind::NotFound,
-                format!("no gateway has an agent named {agent}"),
-            )),
-            _ => Err(Error::new(ErrorKind::Invalid, format!("several installations have {agent}"))
-                .remedy("Name the folder in MEMORY_DIR")),
-        }
-    };
-    let folder = match (&app.settings.config.supervisor.daily_folder, agent) {
-        (None, Some(agent)) => of_agent(agent)?,
-        _ => own_folder(app),
-    };
-    Ok(DailyNotes::new(folder, TimeZone::system()))
+#[derive(clap::Subcommand)]
+pub enum MemoryAction {
+    /// Move the daily notes that are older than KEEP_DAYS into archive/
+    Rotate {
+        /// Use this agent's folder
+        #[arg(long)]
+        agent: Option<String>,
+        /// Print what would be moved, and do nothing
+        #[arg(long, short = 'n')]
+        dry_run: bool,
+    },
 }
 
 pub fn add(

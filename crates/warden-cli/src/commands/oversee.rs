@@ -1,16 +1,12 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use warden_core::{Alert, Error, ErrorKind, Notifier};
-use warden_ops::overseer::Overseer;
-use warden_ops::settings::length;
-use warden_services::Voice;
+use warden_app::App;
+use warden_app::commands::oversee;
+use warden_config::length;
+use warden_core::Result;
 
-use crate::app::App;
-use crate::output::{Done, say, warn};
-
-/// It exits after this many cycles in a row without a subagent.
-const EMPTY_CYCLES: u32 = 2;
+use crate::output::{Done, say};
 
 #[derive(clap::Args)]
 pub struct Asked {
@@ -44,38 +40,10 @@ pub async fn run(mut app: App, asked: Asked, json: bool) -> Done {
     config.workdir = asked.workdir.unwrap_or(std::mem::take(&mut config.workdir));
     config.interval = asked.interval.unwrap_or(config.interval);
     config.max_stale = asked.max_stale.unwrap_or(config.max_stale);
-    let (interval, overseer) = (config.interval, Overseer::new(&app.setup()));
-    // The daemon holds it for a moment at each of its own cycles.
-    let Some(_claim) = warden_host::within(Duration::from_secs(3), || overseer.claim()).await?
-    else {
-        let taken = Error::new(ErrorKind::Busy, "another overseer writes it").at(&overseer.file);
-        warn(&taken.to_string());
-        return Ok(());
+    let show = |status: &Value, details: &[Value]| {
+        say(&if json { status.to_string() } else { summary(status, details) })
     };
-    // It keeps what it has read, which an observer cannot.
-    let (supervisor, mut empty, mut spoken) = (app.meter()?, 0, Vec::new());
-    loop {
-        let status = overseer.cycle(&supervisor).await?;
-        let details = status["subagents"]["details"].as_array().cloned().unwrap_or_default();
-        say(&if json { status.to_string() } else { summary(&status, &details) })?;
-        let is_troubled = |one: &&Value| one["status"] == "warning" || one["status"] == "stuck";
-        let troubled = details.iter().filter(is_troubled).filter(|_| asked.voice);
-        let sentences: Vec<_> = troubled.map(sentence).collect();
-        for sentence in sentences.iter().filter(|sentence| !spoken.contains(*sentence)) {
-            let said = Voice::new(&app.env).notify(&Alert::new("subagent", None, sentence)).await;
-            said.unwrap_or_else(|error| warn(&error.to_string()));
-        }
-        (spoken, empty) = (sentences, if details.is_empty() { empty + 1 } else { 0 });
-        if asked.once || empty == EMPTY_CYCLES {
-            return Ok(());
-        }
-        tokio::time::sleep(interval).await;
-    }
-}
-
-fn sentence(subagent: &Value) -> String {
-    let how = if subagent["status"] == "stuck" { "is stuck" } else { "has gone quiet" };
-    format!("A subagent {how}: {}", subagent["label"].as_str().unwrap_or_default())
+    oversee::run(&app, asked.once, asked.voice, show).await
 }
 
 fn summary(status: &Value, details: &[Value]) -> String {

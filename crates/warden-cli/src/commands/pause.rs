@@ -1,12 +1,11 @@
 //! `pause`, `resume` and `check-budget`.
 
 use serde_json::json;
-use warden_core::{Error, ErrorKind, RuntimeId, SessionKey};
+use warden_app::commands::pause::runtime_of;
+use warden_app::{App, local_time};
+use warden_core::{RuntimeId, SessionKey};
 
-use super::find;
-use crate::app::App;
-use crate::logging;
-use crate::output::{Done, Failure, say, say_json, warn};
+use crate::output::{Done, say, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Asked {
@@ -37,7 +36,7 @@ pub struct Check {
 }
 
 pub async fn check(app: App, asked: Check, json: bool) -> Done {
-    logging::start(Some(app.settings.log.clone()), false);
+    app.start_log();
     let (supervisor, runtime) = (app.supervisor()?, RuntimeId::new(&asked.runtime));
     let must_stop = match &asked.channel {
         Some(channel) => {
@@ -51,9 +50,10 @@ pub async fn check(app: App, asked: Check, json: bool) -> Done {
 }
 
 pub async fn pause(app: App, asked: Asked, json: bool) -> Done {
-    let (runtime, agent) = (runtime_of(&app, &asked).await?, &asked.agent);
+    let (runtime, agent) =
+        (runtime_of(&app, &asked.agent, asked.runtime.as_deref()).await?, &asked.agent);
     if !app.is_dry() {
-        logging::start(Some(app.settings.log.clone()), false);
+        app.start_log();
         app.meter()?.pause(&runtime, agent, "a person asked for it").await?;
     }
     let obstacle = app.observer()?.cannot_refuse(&runtime);
@@ -73,11 +73,12 @@ pub async fn pause(app: App, asked: Asked, json: bool) -> Done {
 }
 
 pub async fn resume(app: App, asked: Asked, json: bool) -> Done {
-    let (runtime, agent) = (runtime_of(&app, &asked).await?, &asked.agent);
+    let (runtime, agent) =
+        (runtime_of(&app, &asked.agent, asked.runtime.as_deref()).await?, &asked.agent);
     let lifted = if app.is_dry() {
         app.observer()?.pauses()?.into_iter().find(|pause| pause.is_of(&runtime, agent))
     } else {
-        logging::start(Some(app.settings.log.clone()), false);
+        app.start_log();
         app.meter()?.resume(&runtime, agent).await?
     };
     let (outcome, text) = match lifted.map(|pause| pause.until) {
@@ -85,34 +86,12 @@ pub async fn resume(app: App, asked: Asked, json: bool) -> Done {
         Some(_) if app.is_dry() => ("would resume", format!("Would resume {agent}")),
         Some(None) => ("resumed", format!("Resumed {agent}")),
         Some(Some(until)) => {
-            let until = crate::output::local_time(until);
+            let until = local_time(until);
             ("resumed", format!("Resumed {agent}. No budget pauses it again before {until}"))
         }
     };
     match json {
         true => say_json(&json!({"runtime": runtime.kind(), "agent": agent, "outcome": outcome})),
         false => say(&text),
-    }
-}
-
-async fn runtime_of(app: &App, asked: &Asked) -> Result<RuntimeId, Failure> {
-    app.ensure_runtime()?;
-    // An agent that has left its roster since can still be resumed.
-    let mut paused = app.observer()?.pauses()?;
-    paused.retain(|pause| pause.agent == asked.agent && asked.runtime.is_none());
-    let found = find::agent(app, &asked.agent, asked.runtime.as_deref()).await;
-    match (found, &paused[..]) {
-        (Ok((runtime, _)), _)
-            if runtime.control().is_some() && runtime.id().kind() != "standalone" =>
-        {
-            Ok(runtime.id().clone())
-        }
-        (_, [pause]) => Ok(pause.runtime.clone()),
-        (Err(failure), _) => Err(failure),
-        (Ok(_), _) => {
-            let cause =
-                format!("the sessions of {} are a person's own, and are never paused", asked.agent);
-            Err(Error::new(ErrorKind::Refused, cause).into())
-        }
     }
 }

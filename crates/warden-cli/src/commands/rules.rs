@@ -1,13 +1,11 @@
 //! `rules`.
 
 use serde_json::{Value, json};
-use warden_core::{Error, ErrorKind, SessionState};
+use warden_app::commands::rules::Chats;
+use warden_app::{App, here};
 use warden_memory::{Item, ItemKind};
 use warden_supervisor::RuleChange;
 
-use super::claude::here;
-use super::find;
-use crate::app::App;
 use crate::output::{BOLD, Done, say, say_in, say_json};
 
 #[derive(clap::Args)]
@@ -57,48 +55,11 @@ pub async fn run(app: App, asked: Asked, json: bool) -> Done {
             None => list(&[(None, app.own_guard().rules(&here()?)?)], json),
         };
     };
-    let (runtime, mut chats) = find::agent(&app, agent, asked.runtime.as_deref()).await?;
-    chats.retain(|chat| {
-        asked.channel.as_ref().map_or(!chat.one_shot, |name| find::is_named(chat, name))
-    });
-    ensure_gateways(&chats, agent)?;
-    match (change, &chats[..]) {
-        (Some(change), [chat]) => {
-            let supervisor = app.supervisor()?;
-            changed(
-                &change,
-                &supervisor.change_rules(runtime.id(), &chat.key, change.clone()).await?,
-                json,
-            )
-        }
-        (Some(_), _) => {
-            let names: Vec<_> = chats.iter().map(SessionState::short_channel).collect();
-            let error = Error::new(ErrorKind::Invalid, format!("{agent} has several chats"));
-            Err(error.remedy(format!("Choose one with --channel: {}", names.join(", "))).into())
-        }
-        (None, _) => {
-            let (observer, mut all) = (app.observer()?, Vec::new());
-            for chat in &chats {
-                all.push((
-                    Some(&*chat.key.channel),
-                    observer.rules(runtime.id(), &chat.key).await?,
-                ));
-            }
-            list(&all, json)
-        }
-    }
-}
-
-fn ensure_gateways(chats: &[SessionState], agent: &str) -> warden_core::Result<()> {
-    match chats.first() {
-        None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no such chat"))
-            .remedy("`session-warden status` lists its chats")),
-        Some(chat) if chat.personal => Err(Error::new(
-            ErrorKind::Invalid,
-            "the rules of your own sessions belong to their project",
-        )
-        .remedy("Run `session-warden rules` in its folder, without --agent")),
-        Some(_) => Ok(()),
+    let chats =
+        Chats::find(&app, agent, asked.channel.as_deref(), asked.runtime.as_deref()).await?;
+    match change {
+        Some(change) => changed(&change, &chats.change(&app, change.clone()).await?, json),
+        None => list(&chats.rules(&app).await?, json),
     }
 }
 

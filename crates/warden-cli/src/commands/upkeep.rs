@@ -1,28 +1,24 @@
 //! `cleanup`, `context-sync`, `meter` and `notify test`.
 
 use serde_json::json;
+use warden_app::App;
+use warden_app::commands::upkeep;
 use warden_core::{Alert, Error, ErrorKind, Timestamp};
-use warden_ops::cleanup::Cleanup;
-use warden_supervisor::{Job, NotifierResult};
+use warden_supervisor::NotifierResult;
 
-use crate::app::App;
-use crate::logging;
 use crate::output::{
     Done, Failure, GREEN, RED, is_watched, say, say_changes, say_in, say_json, warn,
 };
 
+#[derive(clap::Subcommand)]
+pub enum NotifyAction {
+    /// Send a test alert by every way that is set up
+    Test,
+}
+
 pub async fn cleanup(app: &App, json: bool) -> Done {
-    let (job, dry_run, mut changes) = (Cleanup(app.setup()), app.is_dry(), Vec::new());
-    if dry_run {
-        changes = job.sweep(&app.observer()?, true).await?;
-    } else {
-        let supervisor = app.supervisor()?;
-        let sweep = async {
-            changes = job.sweep(&supervisor, false).await?;
-            Ok(Cleanup::summary(&changes))
-        };
-        supervisor.perform(&job.plan(), sweep).await?;
-    }
+    let dry_run = app.is_dry();
+    let changes = upkeep::cleanup(app).await?;
     match (json, dry_run || is_watched()) {
         (true, _) => say_json(&json!({"changes": changes, "dryRun": dry_run})),
         (false, true) => say_changes(&changes, dry_run),
@@ -32,7 +28,7 @@ pub async fn cleanup(app: &App, json: bool) -> Done {
 
 pub async fn context_sync(app: &App, json: bool) -> Done {
     app.ensure_runtime()?;
-    logging::start(Some(app.settings.log.clone()), false);
+    app.start_log();
     let synced = if app.is_dry() { 0 } else { app.supervisor()?.sync().await? };
     match json {
         true => say_json(&json!({"synced": synced})),

@@ -78,7 +78,7 @@ fn a_bad_setting_names_its_place_and_can_be_mended() {
 fn the_settings_page_is_current() {
     let page = std::fs::read_to_string(warden_tests::fixture("../../docs/settings.md")).unwrap();
     let introduction = page.split("## ").next().unwrap();
-    let page = format!("{introduction}{}", warden_ops::settings::reference());
+    let page = format!("{introduction}{}", crate::catalog().reference());
     warden_tests::assert_current("docs/settings.md", &page);
 }
 

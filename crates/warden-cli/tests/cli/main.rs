@@ -251,3 +251,13 @@ fn the_demo_ignores_the_users_settings_and_leaves_nothing_behind() {
     assert!(files_under(warden.home.path()).keys().all(|path| path.starts_with("kept")));
     warden.fails(&["demo", "--dir", "kept"], 1, &["not empty"]);
 }
+
+/// Every setting of the program.
+fn catalog() -> warden_config::Catalog {
+    use warden_core::RuntimeKind;
+    warden_config::Catalog::new([
+        adapter_openclaw::OpenClawKind.info(),
+        adapter_hermes::HermesKind.info(),
+        adapter_standalone::ClaudeCodeKind.info(),
+    ])
+}

@@ -286,6 +286,6 @@ impl History for FakeRuntime {
 
     fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()> {
         let written = self.events(source)?.iter().try_for_each(|event| writeln!(to, "{event:?}"));
-        written.map_err(|error| Error::new(ErrorKind::Io, error))
+        written.map_err(|error| Error::caused_by(ErrorKind::Io, error))
     }
 }

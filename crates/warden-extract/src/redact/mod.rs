@@ -56,7 +56,6 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 }
 
 /// `message` with its secrets masked, and the words as they were sent kept for a replay.
-#[doc(hidden)]
 pub fn redact_message(mut message: Message) -> Message {
     let sent = message.text.trim().to_owned();
     message.text = redact(&sent).into_owned();
@@ -65,7 +64,6 @@ pub fn redact_message(mut message: Message) -> Message {
 }
 
 /// The same for a model's answer, in which a JSON object must still parse afterwards.
-#[doc(hidden)]
 pub fn redact_answer(text: &str) -> String {
     let parts = || {
         let (start, end) = (text.find('{')?, text.rfind('}')? + 1);
@@ -99,7 +97,6 @@ fn redact_value(value: &mut Value) {
 }
 
 /// Masks the secrets in each text of `event`.
-#[doc(hidden)]
 pub fn redact_event(event: &mut Event) {
     let clean = |text: &mut String| {
         if let Cow::Owned(masked) = redact(text) {

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use choosing::Choice;
-pub use restoring::Restored;
 use serde::{Deserialize, Serialize};
 use store::{REFS, Store};
 use warden_core::text::{one_line, safe_name};
@@ -24,6 +23,8 @@ use warden_host::git::{Git, Uncommitted};
 
 use crate::Guard;
 use crate::handoff::{GIT_DEADLINE, Place, folder_name, listed};
+
+pub use restoring::Restored;
 
 /// For work that no hook waits for, or that may copy a whole tree.
 const LONG_DEADLINE: Duration = Duration::from_secs(120);

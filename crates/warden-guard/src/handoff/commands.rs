@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use warden_core::text::{one_line, safe_name};
 use warden_core::{Error, ErrorKind, Result};
-use warden_extract::{claude, redact};
+use warden_extract::redact;
 use warden_host::files;
 
 use super::{Filed, Note, Place, Purpose};
 use crate::Guard;
-use crate::record::{Record, file, load};
+use crate::record::{Record, file};
 
 /// Notes that no session was there to take are filed as this one's.
 const NOBODY: &str = "notes";
@@ -17,20 +17,14 @@ const NOBODY: &str = "notes";
 impl Guard {
     /// The session whose tool is running us.
     pub fn own_session(&self) -> Option<&str> {
-        self.env.get("CLAUDE_CODE_SESSION_ID")
+        self.env.get(self.sessions.session_variable())
     }
 
     /// The session that a command in `folder` is about: the caller, or the last one that worked there.
     pub fn session_at(&self, folder: &Path) -> Option<String> {
         let filed =
             || self.recent_in(&self.place_of(folder)).into_iter().next().map(|own| own.session);
-        let unfiled = || {
-            let name = claude::project_folder(folder.canonicalize().ok()?.to_str()?);
-            let mut paths = files::list(&self.claude_home().join("projects").join(name)).ok()?;
-            paths.retain(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
-            let newest = paths.into_iter().max_by_key(|path| files::modified(path))?;
-            Some(newest.file_stem()?.to_str()?.to_owned())
-        };
+        let unfiled = || self.sessions.latest_in(folder);
         self.own_session().map(str::to_owned).or_else(filed).or_else(unfiled)
     }
 
@@ -110,9 +104,10 @@ impl Guard {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
         };
         let paths = files::walk(&self.path("handoffs"), 1).into_iter().filter(is_named);
-        let filed = paths.filter_map(|path| load(&path)).map(|filed: Filed| filed.session);
+        let filed =
+            paths.filter_map(|path| files::read_json(&path)).map(|filed: Filed| filed.session);
         let mut ids: Vec<_> =
-            filed.chain((self.open_sessions)().into_iter().map(|open| open.id)).collect();
+            filed.chain(self.sessions.open().into_iter().map(|open| open.id)).collect();
         ids.retain(|id| id.starts_with(prefix));
         ids.sort();
         ids.dedup();

@@ -12,20 +12,21 @@ mod workspace;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use place::{GIT_DEADLINE, Place, folder_name};
-pub use resuming::{Resumption, digest};
 use serde::{Deserialize, Serialize};
-pub use story::Story;
 use warden_core::text::unique_name;
 use warden_core::{Result, Timestamp};
 use warden_host::files;
 use warden_memory::{Ending, Handoff, Summary};
 use workspace::Workspace;
-pub use workspace::{Changes, listed};
 
 use crate::Guard;
 use crate::checkpoints::Checkpoint;
-use crate::record::{Record, as_json, file, load};
+use crate::record::{Record, file};
+
+pub use place::{GIT_DEADLINE, Place, folder_name};
+pub use resuming::{Resumption, digest};
+pub use story::Story;
+pub use workspace::{Changes, listed};
 
 /// How long a hook that a person waits for reads a transcript.
 pub const HURRIED: Duration = Duration::from_millis(1500);
@@ -100,12 +101,7 @@ impl Guard {
         patience: Duration,
     ) -> Story {
         let mut story: Story = record.load(file::STORY).unwrap_or_default();
-        let sought = || {
-            let folders = files::list(&self.claude_home().join("projects")).ok()?.into_iter();
-            folders
-                .map(|folder| folder.join(format!("{}.jsonl", record.id)))
-                .find(|path| path.is_file())
-        };
+        let sought = || self.sessions.find_transcript(&record.id);
         // A hook of the first prompt names a transcript that is not there yet.
         let named = transcript.map(PathBuf::from).or(story.transcript.clone());
         let is_expected = transcript.is_some()
@@ -113,7 +109,7 @@ impl Guard {
         let found =
             named.clone().filter(|path| is_expected || path.is_file()).or_else(sought).or(named);
         found.into_iter().for_each(|path| story.follow(path));
-        story.catch_up(patience);
+        story.catch_up(&*self.sessions, patience);
         story
     }
 
@@ -166,7 +162,7 @@ impl Guard {
         purpose: Purpose<'_>,
     ) -> Result<Filed> {
         let [data, text] = ["json", "md"].map(|ending| self.path_in(&place, &record.id, ending));
-        let known = load(&data).map(|filed: Filed| filed.workspace).unwrap_or_default();
+        let known = files::read_json(&data).map(|filed: Filed| filed.workspace).unwrap_or_default();
         let (workspace, uncommitted) = self.survey(&place, story.told.observed.files(), &known);
         let mut seal: Option<Seal> = record.load(file::SEAL);
         if let Purpose::Seal(why) | Purpose::Checkpoint(why) = purpose {
@@ -199,7 +195,7 @@ impl Guard {
             is_scripted: story.is_scripted,
         };
         for (path, content) in
-            [(text, filed.handoff.render_full().into_bytes()), (data, as_json(&filed))]
+            [(text, filed.handoff.render_full().into_bytes()), (data, files::to_json(&filed))]
         {
             match purpose {
                 Purpose::Turn => files::publish(&path, &content),

@@ -1,6 +1,6 @@
 //! What a handoff is filed under: a repository and a branch, a work tree, or a folder.
 
-use std::fmt;
+use std::fmt::{self, Debug};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 

@@ -11,7 +11,6 @@ use warden_host::files;
 
 use super::{Filed, Place};
 use crate::Guard;
-use crate::record::{as_json, load};
 
 /// So many sessions of a person are listed, and as many of scripts.
 const LISTED: usize = 20;
@@ -45,13 +44,13 @@ impl Guard {
                 files::remove(&self.recent_path(&filed.place, &old.session))?;
             }
         }
-        files::publish(&path, &as_json(&Recent::of(filed)))
+        files::publish(&path, &files::to_json(&Recent::of(filed)))
     }
 
     /// The latest sessions with a handoff in `place`, newest first, and a person's before a script's.
     pub(crate) fn recent_in(&self, place: &Place) -> Vec<Recent> {
         let paths = files::list(&self.path("recent").join(place.key())).unwrap_or_default();
-        let mut all: Vec<Recent> = paths.iter().filter_map(|path| load(path)).collect();
+        let mut all: Vec<Recent> = paths.iter().filter_map(|path| files::read_json(path)).collect();
         all.retain(|recent| self.path_in(place, &recent.session, "json").exists());
         if all.is_empty() {
             all = self.list_anew(place);
@@ -66,13 +65,17 @@ impl Guard {
         paths.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
         paths.sort_by_cached_key(|path| Reverse(files::modified(path)));
         let (mut all, mut counts) = (Vec::new(), [0, 0]);
-        for recent in paths.iter().filter_map(|path| load(path)).map(|filed| Recent::of(&filed)) {
+        for recent in
+            paths.iter().filter_map(|path| files::read_json(path)).map(|filed| Recent::of(&filed))
+        {
             let count = &mut counts[usize::from(recent.is_scripted)];
             *count += 1;
             if *count <= LISTED {
                 // On a full disk it is made again next time.
-                let _ =
-                    files::publish(&self.recent_path(place, &recent.session), &as_json(&recent));
+                let _ = files::publish(
+                    &self.recent_path(place, &recent.session),
+                    &files::to_json(&recent),
+                );
                 all.push(recent);
             }
             if counts[0] == LISTED {
@@ -83,6 +86,6 @@ impl Guard {
     }
 
     pub(crate) fn filed_in(&self, place: &Place, session: &str) -> Option<Filed> {
-        load(&self.path_in(place, session, "json"))
+        files::read_json(&self.path_in(place, session, "json"))
     }
 }

@@ -10,7 +10,7 @@ use super::{Changes, Filed, HURRIED, Place, THOROUGH};
 use crate::Guard;
 use crate::record::{Record, file};
 
-/// Claude Code cuts a hook's context to a preview beyond 10,000 UTF-16 units.
+/// The size of a handoff that a hook passes on. Beyond 10,000 UTF-16 units, a runtime may show only a preview.
 const BUDGET: usize = 8000;
 const MOST_UNITS: usize = 9500;
 
@@ -67,7 +67,7 @@ impl Guard {
 
     /// The handoff of `session`, or else the one that is to be taken up in `folder`.
     pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
-        let (place, open) = (self.place_of(folder), (self.open_sessions)());
+        let (place, open) = (self.place_of(folder), self.sessions.open());
         let mut ids: Vec<_> = self.recent_in(&place).into_iter().map(|own| own.session).collect();
         let is_open = |id: &str| open.iter().any(|open| open.id == id);
         ids.sort_by_key(|id| (self.own_session() == Some(id), is_open(id)));
@@ -76,7 +76,7 @@ impl Guard {
         let fresh =
             |filed| Some(self.up_to_date(filed, false)).filter(|filed| !filed.handoff.is_empty());
         let found = fitting.find_map(fresh).or_else(|| fresh(self.filed_by(session?)?));
-        let filed = found.ok_or_else(|| nothing_in(&place))?;
+        let filed = found.ok_or_else(|| self.nothing_in(&place))?;
         let changes = self.changes_since(&filed.place, &filed.workspace, &place);
         let others =
             ids.into_iter().filter(|id| *id != filed.session && self.own_session() != Some(id));
@@ -96,6 +96,11 @@ impl Guard {
         Ok(())
     }
 
+    fn nothing_in(&self, place: &Place) -> Error {
+        let name = self.kind.install_name;
+        Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("`session-warden install {name}` has one written at each turn, and `seal` writes one now"))
+    }
+
     fn is_first_offer(&self, filed: &Filed) -> bool {
         self.record(&filed.session).once(&format!("offered {:?}", filed.handoff.last_at))
     }
@@ -109,7 +114,7 @@ impl Guard {
         before: Option<Filed>,
     ) -> Option<String> {
         let latest = || {
-            let open = (self.open_sessions)();
+            let open = self.sessions.open();
             let is_over = |id: &str| id != to.id && open.iter().all(|open| open.id != id);
             let recent = self.recent_in(place);
             let over = recent.iter().filter(|own| !own.is_scripted && is_over(&own.session));
@@ -129,10 +134,4 @@ impl Guard {
             self.program(),
         ))
     }
-}
-
-fn nothing_in(place: &Place) -> Error {
-    Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(
-        "`session-warden install claude` has one written at each turn, and `seal` writes one now",
-    )
 }

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use warden_core::{Cursor, Event, EventKind, EventSink, Timestamp, Vitals};
-use warden_extract::{Redacting, claude, jsonl};
-use warden_host::files;
+use warden_core::{Cursor, Event, EventKind, EventSink, HookedSessions, Timestamp, Vitals};
+use warden_extract::Redacting;
 use warden_memory::Observed;
 
 use super::Place;
@@ -49,7 +48,7 @@ pub struct Told {
 
 impl Story {
     /// Reads what is new, for no longer than `patience`. The next call goes on from there.
-    pub fn catch_up(&mut self, patience: Duration) {
+    pub fn catch_up(&mut self, sessions: &dyn HookedSessions, patience: Duration) {
         let Some(transcript) = self.transcript.clone() else { return };
         if self.is_outdated() && transcript.is_file() {
             (self.cursors, self.told) = Default::default();
@@ -57,12 +56,10 @@ impl Story {
         if self.cursors.is_empty() {
             self.version = VERSION;
         }
-        let beside = files::walk(&transcript.with_extension("").join("subagents"), 2);
-        let paths: Vec<_> = [transcript].into_iter().chain(beside).collect();
+        let paths = sessions.files_of(&transcript);
         let until = Instant::now() + patience;
         for _attempt in 0..2 {
-            let readable = paths.iter().filter(|path| claude::holds_events(path));
-            readable.for_each(|path| self.read(path, until));
+            paths.iter().for_each(|path| self.read(sessions, path, until));
             if !self.told.is_void {
                 return;
             }
@@ -76,7 +73,7 @@ impl Story {
         self.version != VERSION && !self.cursors.is_empty()
     }
 
-    /// Takes `transcript` for the session's. Claude Code moves it when the session enters a work tree.
+    /// Takes `transcript` for the session's. A runtime may move it when the session enters a work tree.
     pub fn follow(&mut self, transcript: PathBuf) {
         if let Some(from) = self.transcript.as_deref().and_then(Path::parent)
             && let Some(to) = transcript.parent().filter(|to| *to != from)
@@ -90,12 +87,12 @@ impl Story {
     }
 
     /// A transcript does not exist before the first prompt, and is deleted after a month.
-    fn read(&mut self, path: &Path, until: Instant) {
+    fn read(&mut self, sessions: &dyn HookedSessions, path: &Path, until: Instant) {
         let Ok(file) = path.is_file().then(|| File::open(path)).transpose() else { return };
         let Some(file) = file else { return };
         let cursor = self.cursors.entry(path.to_owned()).or_default();
-        let (input, sink) = (Hurried { file, until, run: 0 }, &mut Redacting(&mut self.told));
-        if let Ok(further) = jsonl::read(input, &claude::Transcript, cursor, sink) {
+        let mut input = Hurried { file, until, run: 0 };
+        if let Ok(further) = sessions.read(&mut input, cursor, &mut Redacting(&mut self.told)) {
             *cursor = further;
         }
     }

@@ -1,10 +1,12 @@
 //! The state of the files at a handoff, and what has changed since.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use warden_core::Result;
 use warden_core::text::one_line;
 use warden_host::files;
 use warden_host::git::Uncommitted;

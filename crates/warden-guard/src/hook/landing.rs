@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
 use warden_burn::quota::Limit;
 use warden_burn::wall::{Axis, Mode};
-use warden_core::Result;
 use warden_core::time::between;
+use warden_core::{HookReply, Result};
 
-use super::{Hook, refusal};
+use super::{Hook, add_context};
 use crate::Picture;
 use crate::handoff::{HURRIED, Note, Purpose, Story};
 use crate::record::file;
 
 /// A next action that is older, and has had a request after it, counts as none.
 const NOTE_LASTS: Duration = Duration::from_secs(900);
-/// Claude Code waits for no reset that is further off.
+/// A runtime does not wait for a reset that is further off than this.
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 impl Hook<'_> {
@@ -27,26 +26,19 @@ impl Hook<'_> {
         format!("{} note --next '<the one step to take next>'", self.guard.program())
     }
 
-    /// Whether Claude Code would wait out this limit and go on. It does so only for a turn that
+    /// Whether the runtime would wait out this limit and go on. It does so only for a turn that
     /// the limit has cut off, and not for one that ended before.
     fn continues_by_itself(&self, limit: &Limit) -> bool {
-        let is_on = || {
-            let settings = self.guard.claude_settings(Some(&self.project()));
-            settings
-                .iter()
-                .find_map(|own| own["autoContinueAtUsageLimit"].as_bool())
-                .unwrap_or(true)
-        };
         limit.resets_at.is_some_and(|at| between(self.guard.now, at) <= LONGEST_WAIT)
-            && !self.is_scripted()
-            && is_on()
+            && !self.call.is_scripted
+            && self.guard.sessions.waits_for_reset(self.project())
     }
 
     /// Seals and briefs, as far as the mode calls for it.
-    pub(super) fn land(&self, picture: &Picture) -> Option<Value> {
+    pub(super) fn land(&self, picture: &Picture) -> Option<HookReply> {
         // A seal that fails is no reason to keep the warning back.
         let _ = self.seal_if_due(picture);
-        picture.pressing().find_map(|limit| self.brief(limit)).map(|text| self.context(&text))
+        picture.pressing().find_map(|limit| self.brief(limit)).map(add_context)
     }
 
     pub(super) fn seal_if_due(&self, picture: &Picture) -> Result<()> {
@@ -66,6 +58,7 @@ impl Hook<'_> {
         (briefed.contains(&mode) && is_new(mode)).then_some(())?;
         briefed.into_iter().filter(|lower| *lower < mode).for_each(|lower| _ = is_new(lower));
         let (note, program) = (self.note_command(), self.guard.program());
+        let runtime = self.guard.kind.name;
         let advice = match (mode, limit.axis) {
             (Mode::Prepare, Axis::Context) => "Keep large outputs out of the context.".into(),
             (Mode::Prepare, _) => "Finish what is under way, and start nothing expensive.".into(),
@@ -74,7 +67,7 @@ impl Hook<'_> {
             ),
             _ if self.continues_by_itself(limit) => format!(
                 "Run these two, then carry on in small steps. Start no subagent, and nothing that must \
-                 not be cut off. Do not end your turn because of the limit: Claude Code waits for the \
+                 not be cut off. Do not end your turn because of the limit: {runtime} waits for the \
                  reset and then continues.\n{note}\n{program} seal"
             ),
             (Mode::Land, _) => format!(
@@ -91,7 +84,12 @@ impl Hook<'_> {
     }
 
     /// Refuses one end of a turn, while a wall is near and no next action is written down.
-    pub(super) fn brake(&self, picture: &Picture, story: &Story) -> Option<Value> {
+    pub(super) fn brake(
+        &self,
+        picture: &Picture,
+        story: &Story,
+        was_blocked: bool,
+    ) -> Option<HookReply> {
         let guard = self.guard;
         let limit = picture
             .worst()
@@ -101,7 +99,7 @@ impl Hook<'_> {
                 || between(note.at, guard.now) < NOTE_LASTS
         };
         let brakes = guard.settings.stop_brake
-            && self.payload.stop_hook_active != Some(true)
+            && !was_blocked
             && !self.record.load(file::NEXT).is_some_and(is_current)
             && self.once_for("braked", limit);
         // Another limit that is as near must not brake again.
@@ -111,7 +109,7 @@ impl Hook<'_> {
             .filter(|other| brakes && other.forecast.mode >= Mode::Land)
             .for_each(|other| _ = self.once_for("braked", other));
         brakes.then(|| {
-            refusal(&format!(
+            HookReply::Block(format!(
                 "session-warden {}: {}, and no next action is written down. Run this, then end your \
                  turn: {}\nIt is asked only once. The setting stop_brake turns it off.",
                 limit.forecast.mode,

@@ -1,8 +1,8 @@
 //! Our own `note` and `seal`, which must not stop an unattended session at a permission prompt.
 
-use serde_json::{Value, json};
 use warden_burn::wall::Mode;
 use warden_core::text::shell_word;
+use warden_core::{HookReply, ToolUse};
 
 use super::Hook;
 use crate::PROGRAM;
@@ -39,6 +39,8 @@ impl Hook<'_> {
     /// What follows our `note` or `seal` in `command`. Only our own spellings of the program count,
     /// as any other path can lead the shell elsewhere than it leads us, and into the project.
     fn own_arguments<'c>(&self, command: &'c str) -> Option<&'c str> {
+        // This spares most commands the search of `PATH`.
+        [" note", " seal"].iter().any(|word| command.contains(word)).then_some(())?;
         let on_path = warden_host::find_program(PROGRAM, &self.guard.env)
             .filter(|path| path.is_absolute())
             .map(|_| PROGRAM.to_owned());
@@ -53,33 +55,22 @@ impl Hook<'_> {
         (arguments.is_empty() || arguments.starts_with([' ', ';'])).then_some(arguments)
     }
 
-    /// The input of the tool call, if it may run `note` or `seal`. Most calls need no parsing.
-    fn likely_own_input(&self) -> Option<Value> {
-        let text = self
-            .payload
-            .tool_input
-            .filter(|_| self.payload.tool_name.as_deref() == Some("Bash"))?;
-        [" note", " seal"].iter().any(|word| text.get().contains(word)).then(|| self.input())?
-    }
-
     /// Whether the tool call runs `note` or `seal`, with any options, and nothing else.
-    pub(super) fn runs_own_command_alone(&self) -> bool {
-        let words = |input: Value| plain_words(self.own_arguments(input["command"].as_str()?)?);
-        self.likely_own_input().and_then(words).is_some()
+    pub(super) fn runs_own_command_alone(&self, tool: &ToolUse) -> bool {
+        let ToolUse::Shell { command, .. } = tool else { return false };
+        self.own_arguments(command).and_then(plain_words).is_some()
     }
 
     /// The answer to a tool call that runs `note` or `seal`, if it needs one.
-    pub(super) fn before_own_command(&self) -> Option<Value> {
-        let input = self.likely_own_input()?;
-        if only_saves_state(self.own_arguments(input["command"].as_str()?)?) {
-            // Leaving the sandbox is for the person to allow.
-            let allow = || self.specific(json!({"permissionDecision": "allow"}));
-            return (input["dangerouslyDisableSandbox"] != true).then(allow);
+    pub(super) fn before_own_command(&self, tool: &ToolUse) -> Option<HookReply> {
+        let ToolUse::Shell { command, leaves_sandbox, asks_permission } = tool else { return None };
+        if only_saves_state(self.own_arguments(command)?) {
+            // Only the person may allow a command to leave the sandbox.
+            return (!leaves_sandbox).then_some(HookReply::AllowTool);
         }
-        let would_ask = self.payload.permission_mode.as_deref() != Some("bypassPermissions");
         let is_landing = || self.guard.picture_of(&self.record).mode() >= Mode::Land;
-        (would_ask && is_landing() && self.record.once("retyped")).then(|| {
-            self.deny(&format!(
+        (*asks_permission && is_landing() && self.record.once("retyped")).then(|| {
+            HookReply::DenyTool(format!(
                 "This form would wait for the person's permission. Run each command alone, with its \
                  text in single quotes:\n{}\n{} seal",
                 self.note_command(),

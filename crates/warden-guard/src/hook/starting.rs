@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
-use warden_core::Result;
 use warden_core::time::{between, roughly};
+use warden_core::{Consent, HookReply, OpenSession, Result, SessionSource};
 use warden_host::files;
 use warden_memory::Ending;
 
-use super::Hook;
+use super::{Hook, add_context};
 use crate::handoff::{HURRIED, Purpose, THOROUGH, digest};
 use crate::record::{Start, file};
 use crate::statusline::subagents;
@@ -16,20 +15,17 @@ use crate::statusline::subagents;
 impl Hook<'_> {
     /// The session after a `/clear` is not told which came before it, but has the same process.
     fn link(&self) -> PathBuf {
-        let pid = self.guard.env.get("CLAUDE_PID");
+        let pid = self.guard.sessions.calling_process();
         self.guard.link_of(pid.unwrap_or(&self.project().to_string_lossy()))
     }
 
-    pub(super) fn session_start(&self) -> Result<Option<Value>> {
-        let (guard, source) = (self.guard, self.payload.source.as_deref().unwrap_or("startup"));
-        if source == "compact" {
-            return Ok(self.after_compaction());
-        }
+    pub(super) fn session_start(&self, source: SessionSource) -> Result<Option<HookReply>> {
+        let guard = self.guard;
         let before = files::read_text(&self.link()).ok().flatten();
-        let before = before.filter(|id| source == "clear" && *id != self.record.id);
+        let before = before.filter(|id| source == SessionSource::Cleared && *id != self.record.id);
         files::publish(&self.link(), self.record.id.as_bytes())?;
         self.record.publish(file::START, &Start::at(guard.now))?;
-        subagents::keep_only(&self.record, [].into_iter())?;
+        subagents::keep_only(&self.record, &[])?;
         if before.as_ref().is_some_and(|id| guard.is_kept(id)) {
             guard.keep(&self.record.id, true)?;
         }
@@ -47,33 +43,33 @@ impl Hook<'_> {
             // The handoff goes out even if this cannot be recorded.
             let _ = filed.map(|filed| guard.carry_on(&self.record.id, &filed));
             let _ = before.map(|id| guard.hand_over(&id, None));
-            let mut output = self.context(&text);
-            output["systemMessage"] =
-                "session-warden: this session has the last one's handoff.".into();
-            return Ok(Some(output));
-        } else if self.is_scripted() {
+            let notice = "session-warden: this session has the last one's handoff.";
+            return Ok(Some(HookReply::Show {
+                to_model: Some(text),
+                to_person: Some(notice.into()),
+            }));
+        } else if self.call.is_scripted {
             return Ok(None);
         }
 
-        let is_offered = guard.settings.offer_handoffs && matches!(source, "startup" | "clear");
+        let is_offered = guard.settings.offer_handoffs && source != SessionSource::Resumed;
         let offer = is_offered.then(|| guard.offer(&self.record, &self.place(), filed)).flatten();
-        let mut output = offer.as_ref().map_or(json!({}), |offer| {
-            self.context(&format!(
-                "{offer} (run it only if the person asks to go on with earlier work)"
-            ))
+        let to_model = offer.as_ref().map(|offer| {
+            format!("{offer} (run it only if the person asks to go on with earlier work)")
         });
         let said: Vec<_> = offer.into_iter().chain(self.load_warning()).collect();
-        output["systemMessage"] = said.join("\n").into();
+
         // A person without the daemon has no other clean-up.
         let _ = guard.is_first_today("pruned").then(|| guard.prune_records());
-        Ok((!said.is_empty()).then_some(output))
+        Ok((!said.is_empty())
+            .then(|| HookReply::Show { to_model, to_person: Some(said.join("\n")) }))
     }
 
     fn load_warning(&self) -> Option<String> {
         let (guard, settings) = (self.guard, &self.guard.settings);
-        let mut others = (guard.open_sessions)();
+        let mut others = guard.sessions.open();
         others.retain(|other| other.id != self.record.id);
-        let age = |other: &crate::Open| {
+        let age = |other: &OpenSession| {
             let own =
                 guard.record(&other.id).load(file::START).map(|start: Start| start.age(guard.now));
             own.or(other.started_at.map(|at| between(at, guard.now)))
@@ -102,7 +98,7 @@ impl Hook<'_> {
     }
 
     /// It needs no write, so it works on a full disk too.
-    fn after_compaction(&self) -> Option<Value> {
+    pub(super) fn after_compaction(&self) -> Option<HookReply> {
         let story = self.story(THOROUGH);
         let place = story.place.clone().unwrap_or_else(|| self.place());
         let mut handoff = self.guard.compose(&self.record, &story, &place, Ending::Finished);
@@ -111,14 +107,14 @@ impl Hook<'_> {
         }
         handoff.notice = Some("Your context has just been compacted.".into());
         handoff.forget_compaction();
-        (!handoff.is_empty()).then(|| self.context(&digest(&handoff)))
+        (!handoff.is_empty()).then(|| add_context(digest(&handoff)))
     }
 
     /// A person is waiting to leave, so there is no git checkpoint.
-    pub(super) fn session_end(&self) -> Result<()> {
-        match self.payload.reason.as_deref() {
-            Some("clear") => files::publish(&self.link(), self.record.id.as_bytes())?,
-            _ => drop(files::remove(&self.link())?),
+    pub(super) fn session_end(&self, is_cleared: bool) -> Result<()> {
+        match is_cleared {
+            true => files::publish(&self.link(), self.record.id.as_bytes())?,
+            false => drop(files::remove(&self.link())?),
         }
         let story = self.story(HURRIED);
         // Without a terminal, the hook for a failure seldom gets to finish.

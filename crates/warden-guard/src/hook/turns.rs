@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
 use warden_burn::quota::News;
 use warden_burn::wall::{Axis, Mode};
-use warden_core::{Cause, Event, EventKind, Failure, Reply, Result};
+use warden_core::{Cause, Event, EventKind, Failure, HookReply, Reply, Result};
 use warden_supervisor::QuotaLog;
 
-use super::{Hook, refusal};
+use super::Hook;
 use crate::handoff::{HURRIED, Purpose, Story};
 use crate::record::{Start, file};
 use crate::statusline::subagents;
@@ -26,24 +25,28 @@ impl Hook<'_> {
         self.guard.quota_of(self.record.load(file::SENSED).as_ref())
     }
 
-    pub(super) fn prompt(&self) -> Result<Option<Value>> {
-        let (guard, prompt) =
-            (self.guard, self.payload.prompt.as_deref().unwrap_or_default().trim());
-        let command = prompt.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
-        let command = command.map(|name| name.trim_start_matches("session-warden:"));
+    pub(super) fn prompt(
+        &self,
+        command: Option<&str>,
+        is_automatic: bool,
+    ) -> Result<Option<HookReply>> {
+        let guard = self.guard;
         let picture = guard.picture_of(&self.record);
         // The model cannot be asked now, so the answer has to come from here.
         if let Some(limit) =
             picture.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped)
             && command == Some("wait")
         {
-            return Ok(Some(refusal(&format!("HARD_STOPPED: {}.", limit.in_words(guard.now)))));
+            return Ok(Some(HookReply::Block(format!(
+                "HARD_STOPPED: {}.",
+                limit.in_words(guard.now)
+            ))));
         } else if let Some(block) = guard.block_of(&self.record)?.filter(|block| block.is_kill)
             && command != Some("reboot")
         {
-            return Ok(Some(refusal(&block.text)));
+            return Ok(Some(HookReply::Block(block.text)));
         }
-        if !prompt.starts_with("<task-notification>") {
+        if !is_automatic {
             // Work goes on after a seal, so a later `/clear` means a clean slate.
             self.record.mark(file::ARMED, command == Some("reboot"))?;
         }
@@ -57,35 +60,36 @@ impl Hook<'_> {
         Ok(self.land(&picture))
     }
 
-    pub(super) fn stop(&self) -> Result<Option<Value>> {
+    pub(super) fn stop(
+        &self,
+        was_blocked: bool,
+        still_running: Option<&[String]>,
+    ) -> Result<Option<HookReply>> {
         let (guard, picture) = (self.guard, self.guard.picture_of(&self.record));
         let is_served = picture.mode() == Mode::HardStopped;
         if is_served {
             self.quota_log().add(guard.now, &[News::Served])?;
         }
-        if let Some(tasks) = &self.payload.background_tasks {
-            subagents::keep_only(
-                &self.record,
-                tasks.iter().filter_map(|task| task["id"].as_str()),
-            )?;
+        if let Some(ids) = still_running {
+            subagents::keep_only(&self.record, ids)?;
         }
         let (story, place) = (self.story(HURRIED), self.place());
         guard.adopt_notes(&self.record, &place)?;
         guard.judge(&self.record, &story)?;
         // The last reply may not be in the transcript yet, and must not be counted twice once it is.
         let mut ahead = story.clone();
-        if let Some(text) = &self.payload.last_assistant_message {
+        if let Some(text) = &self.call.last_reply {
             let reply = Reply::new(warden_extract::redact(text), true);
             ahead.told.observed.add(&Event::new(None, EventKind::Reply(reply)));
         }
         let handoff = guard.compose(&self.record, &ahead, &place, warden_memory::Ending::Finished);
         guard.file(&self.record, story, place, handoff, Purpose::Turn)?;
         self.seal_if_due(&picture)?;
-        Ok(self.brake(&picture, &ahead))
+        Ok(self.brake(&picture, &ahead, was_blocked))
     }
 
     pub(super) fn failure(&self) -> Result<()> {
-        let said = self.payload.last_assistant_message.as_deref().unwrap_or_default();
+        let said = self.call.last_reply.as_deref().unwrap_or_default();
         let is_limit = Cause::classify(None, said) == Cause::RateLimit || said.contains("429");
         let mut story = Story::default();
         for wait in WAITS_FOR_THE_ERROR.into_iter().take(if is_limit { usize::MAX } else { 1 }) {
@@ -107,7 +111,7 @@ impl Hook<'_> {
     pub(super) fn note_refusal(&self, story: &Story) -> Result<()> {
         let (guard, failure) = (self.guard, story.told.vitals.error_of_last_turn());
         let said = failure.map(|failure| failure.message.as_str());
-        let said = said.or(self.payload.last_assistant_message.as_deref()).unwrap_or_default();
+        let said = said.or(self.call.last_reply.as_deref()).unwrap_or_default();
         if failure.map_or_else(
             || Failure::new(None, said).is_one_models_limit,
             |own| own.is_one_models_limit,

@@ -5,26 +5,23 @@ mod reading;
 mod stamps;
 mod text;
 
+pub use moving::{copy_exactly, exchange, free_name, move_into, move_to};
+pub use reading::{dotenv, free_space};
+pub use reading::{
+    export, list, modified, read, read_json, read_with, stamp, stamp_of, tail, walk,
+};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+pub use stamps::Stamper;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
-
-#[doc(hidden)]
-pub use moving::{copy_exactly, exchange, free_name, move_into, move_to};
-#[doc(hidden)]
-pub use reading::{dotenv, free_space};
-pub use reading::{export, list, modified, read, read_with, stamp, stamp_of, tail, walk};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-pub use stamps::Stamper;
 use tempfile::NamedTempFile;
 pub use text::{as_text, read_text};
-#[doc(hidden)]
 pub use text::{decode, read_written, refuse_utf16};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 /// How the name of a file begins until it is put in place. A kill can leave one behind.
-#[doc(hidden)]
 pub const STAGING_PREFIX: &str = ".warden-";
 
 /// Replaces the content of `path`, unless it is the same. Returns whether it wrote.
@@ -33,13 +30,11 @@ pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
 }
 
 /// Replaces the content of `path` and its mode, in one step.
-#[doc(hidden)]
 pub fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     Staged::for_path(path)?.commit_with(content, mode)
 }
 
 /// Like [`write_with_mode`], but a symlink gives way to the file, and its target is left alone.
-#[doc(hidden)]
 pub fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     Staged::for_target(path.to_owned(), path)?.commit_with(content, mode)
 }
@@ -69,7 +64,6 @@ pub fn update(
 }
 
 /// Replaces a file of ours at once and whole, with no wait for the disk. A power cut may empty it.
-#[doc(hidden)]
 pub fn publish(path: &Path, content: &[u8]) -> Result<()> {
     let (folder, failed) = (folder_of(path), |error| Error::io("write", path, &error));
     let create = || NamedTempFile::with_prefix_in(STAGING_PREFIX, folder).map_err(failed);
@@ -91,14 +85,12 @@ pub fn append(path: &Path, lines: &str) -> Result<()> {
 }
 
 /// Creates the empty, private file `path`. Of all who try, one gets `true`; none does if it cannot be kept.
-#[doc(hidden)]
 pub fn claim(path: &Path) -> bool {
     let create = || File::options().write(true).create_new(true).mode(0o600).open(path);
     !path.exists() && create_folder(folder_of(path)).is_ok() && create().is_ok()
 }
 
 /// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the copy.
-#[doc(hidden)]
 pub fn back_up(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
     let copy = path.with_added_extension(ending);
     // A config can hold tokens.
@@ -106,7 +98,6 @@ pub fn back_up(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
 }
 
 /// Like [`back_up`], to a name with the time in it that no earlier copy has.
-#[doc(hidden)]
 pub fn back_up_anew(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
     let dated = format!("{ending}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     let mut names = std::iter::once(dated.clone()).chain((2..).map(|n| format!("{dated}-{n}")));
@@ -115,7 +106,6 @@ pub fn back_up_anew(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
 }
 
 /// The copies of `path` that [`back_up`] or [`back_up_anew`] made with one of these `endings`.
-#[doc(hidden)]
 pub fn backups_of(path: &Path, endings: &[&str]) -> Vec<PathBuf> {
     let is_backup = |other: &PathBuf| {
         let mut starts = endings.iter().map(|ending| path.with_added_extension(ending));
@@ -125,7 +115,6 @@ pub fn backups_of(path: &Path, endings: &[&str]) -> Vec<PathBuf> {
 }
 
 /// Sets the time of `path` to now, for a program that watches it. The content is not touched.
-#[doc(hidden)]
 pub fn touch(path: &Path) -> Result<()> {
     let touched = File::open(path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
     touched.map_err(|error| Error::io("touch", path, &error))
@@ -144,7 +133,6 @@ pub fn remove_all(path: &Path) -> Result<()> {
 }
 
 /// Has git ignore all that is in `folder`. Returns the file that does so, unless it was there already.
-#[doc(hidden)]
 pub fn keep_out_of_git(folder: &Path, dry_run: bool) -> Result<Option<PathBuf>> {
     let missing = Some(folder.join(".gitignore")).filter(|path| !path.exists());
     missing.iter().filter(|_| !dry_run).try_for_each(|path| write(path, b"*\n").map(drop))?;
@@ -252,6 +240,11 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// `value` as JSON, for a file that [`read_json`] reads. It is empty if JSON cannot hold the value.
+pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_default()
 }
 
 #[cfg(test)]

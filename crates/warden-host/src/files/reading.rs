@@ -3,6 +3,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+use walkdir::{DirEntry, WalkDir};
 use warden_core::{Env, Error, Result, Timestamp};
 
 use super::{if_present, read_text};
@@ -58,13 +60,18 @@ pub fn modified(path: &Path) -> Option<Timestamp> {
     fs::metadata(path).ok()?.modified().ok()?.try_into().ok()
 }
 
-/// The files in `folder` and up to `depth` levels below it. What cannot be listed is left out.
+/// The files in `folder` and up to `depth` levels below it, in name order. Links are followed, and
+/// one that leads nowhere counts as a file. What cannot be listed is left out.
 pub fn walk(folder: &Path, depth: u8) -> Vec<PathBuf> {
-    let within = |path: PathBuf| match (path.is_dir(), depth.checked_sub(1)) {
-        (false, _) => vec![path],
-        (true, deeper) => deeper.map(|depth| walk(&path, depth)).unwrap_or_default(),
+    let walk = WalkDir::new(folder).min_depth(1).max_depth(usize::from(depth) + 1);
+    let file = |entry: walkdir::Result<DirEntry>| match entry {
+        Ok(entry) => (!entry.file_type().is_dir()).then(|| entry.into_path()),
+        Err(error) => error
+            .path()
+            .filter(|path| error.depth() > 0 && path.is_symlink() && !path.exists())
+            .map(Into::into),
     };
-    list(folder).unwrap_or_default().into_iter().flat_map(within).collect()
+    walk.follow_links(true).sort_by_file_name().into_iter().filter_map(file).collect()
 }
 
 /// What `read` makes of the file at `path`.
@@ -107,4 +114,9 @@ pub fn dotenv(path: &Path) -> Env {
 pub fn free_space(path: &Path) -> Option<u64> {
     let disk = path.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// The value in the JSON file at `path`, or `None` if the file is missing or damaged.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
 }

@@ -24,14 +24,12 @@ pub fn own_uid() -> u32 {
 }
 
 /// Leaves the terminal and the process group that we were started in, so that their end is not ours.
-#[doc(hidden)]
 pub fn detach() {
     let _ = rustix::process::setsid();
 }
 
 /// Ends what is left of the process group that our own `child` leads. Call it before that is waited for,
 /// as only then is the id sure to be its own.
-#[doc(hidden)]
 pub fn end_group(child: &std::process::Child) {
     let leader = rustix::process::Pid::from_child(child);
     let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);

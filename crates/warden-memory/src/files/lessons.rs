@@ -66,7 +66,6 @@ pub fn lessons_in(memory: &str, form: MemoryForm) -> Vec<String> {
 }
 
 /// The letters and digits of `text` in lower case, with one space between its words.
-#[doc(hidden)]
 pub fn plain_words(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for c in text.chars() {
@@ -82,7 +81,6 @@ pub fn plain_words(text: &str) -> String {
 }
 
 /// The plain words of a lesson, less its `[date, source: …]`.
-#[doc(hidden)]
 pub fn gist_of(lesson: &str) -> String {
     let tag = lesson.rsplit_once('[').filter(|(_, tag)| tag.contains("source:"));
     plain_words(tag.map_or(lesson, |(text, _)| text))

@@ -12,7 +12,6 @@ pub(super) const INDEX_ENDING: &str = " — handoff; read it only in that chat";
 const MAX_NAME: usize = 200;
 
 /// The note's file name. Ask for the `unique` one where another chat's key folds to the same.
-#[doc(hidden)]
 pub fn note_name(channel: &str, unique: bool) -> String {
     let plain = safe_name(channel);
     format!(
@@ -32,13 +31,11 @@ pub fn note(caption: &Caption, body: &str) -> String {
 }
 
 /// The chat that `note` belongs to. A note from the bash tool does not say.
-#[doc(hidden)]
 pub fn note_owner(note: &str) -> Option<&str> {
     note.lines().take(10).find_map(|line| line.strip_prefix(OWNER)?.strip_suffix('_'))
 }
 
 /// The unfinished work that a note lists.
-#[doc(hidden)]
 pub fn pending_in_note(note: &str) -> Vec<&str> {
     let pending =
         sections(note).into_iter().filter(|(heading, _)| *heading == PENDING.to_lowercase());

@@ -3,7 +3,7 @@
 mod line;
 mod schedule;
 
-pub(crate) use schedule::{Scheduled, Starter};
+pub(crate) use schedule::{Scheduled, Starter, bash_schedule, replaces};
 
 /// One of its scripts.
 #[derive(Debug, PartialEq)]

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use warden_config::Setup;
 use warden_core::Result;
 use warden_host::files;
 
 use super::Script;
 use super::line::Line;
-use crate::Setup;
 use crate::crontab::{self, Crontab};
 
 /// One cron line, unit, drop-in or launchd agent that runs such scripts.
@@ -43,41 +43,34 @@ fn directives(text: &str) -> impl Iterator<Item = (&str, &str)> {
     lines.filter_map(|line| line.split_once('=')).map(|(key, value)| (key.trim(), value.trim()))
 }
 
-impl Setup {
-    /// Whether this program has `command`.
-    pub(crate) fn has(&self, command: &str) -> bool {
-        self.commands.iter().any(|own| own == command)
-    }
+/// Whether we do all that it does.
+pub(crate) fn replaces(setup: &Setup, scheduled: &Scheduled) -> bool {
+    !scheduled.does_more && scheduled.scripts.iter().all(|script| setup.has_command(script.command))
+}
 
-    /// Whether we do all that it does.
-    pub(crate) fn replaces(&self, scheduled: &Scheduled) -> bool {
-        !scheduled.does_more && scheduled.scripts.iter().all(|script| self.has(script.command))
-    }
-
-    pub(crate) async fn bash_schedule(&self) -> Result<Vec<Scheduled>> {
-        let (home, mut found) = (self.folders.bash_home.to_string_lossy(), Vec::new());
-        if let Some(crontab) = Crontab::find(self) {
-            for line in crontab::split(&crontab.read().await?, |_| true).0 {
-                let text = String::from_utf8_lossy(&line).into_owned();
-                let times = if text.trim_start().starts_with('@') { 1 } else { 5 };
-                let command = text.split_whitespace().skip(times).collect::<Vec<_>>().join(" ");
-                let Line { scripts, does_more } = Line::read(&command, &home);
-                found.push(Scheduled {
-                    scripts,
-                    does_more,
-                    is_enabled: true,
-                    starter: Starter::CronLine(line),
-                });
-            }
+pub(crate) async fn bash_schedule(setup: &Setup) -> Result<Vec<Scheduled>> {
+    let (home, mut found) = (setup.folders.bash_home.to_string_lossy(), Vec::new());
+    if let Some(crontab) = Crontab::find(setup) {
+        for line in crontab::split(&crontab.read().await?, |_| true).0 {
+            let text = String::from_utf8_lossy(&line).into_owned();
+            let times = if text.trim_start().starts_with('@') { 1 } else { 5 };
+            let command = text.split_whitespace().skip(times).collect::<Vec<_>>().join(" ");
+            let Line { scripts, does_more } = Line::read(&command, &home);
+            found.push(Scheduled {
+                scripts,
+                does_more,
+                is_enabled: true,
+                starter: Starter::CronLine(line),
+            });
         }
-        let agents = self.settings.env.expand("~/Library/LaunchAgents");
-        let all = [files::walk(&self.units_folder(), 1), files::walk(&agents, 0)].concat();
-        found.extend(
-            all.iter().filter(|path| !is_link(path)).filter_map(|path| in_file(path, &all, &home)),
-        );
-        found.retain(|scheduled| !scheduled.scripts.is_empty());
-        Ok(found)
     }
+    let agents = setup.settings.env.expand("~/Library/LaunchAgents");
+    let all = [files::walk(&setup.folders.units_folder(), 1), files::walk(&agents, 0)].concat();
+    found.extend(
+        all.iter().filter(|path| !is_link(path)).filter_map(|path| in_file(path, &all, &home)),
+    );
+    found.retain(|scheduled| !scheduled.scripts.is_empty());
+    Ok(found)
 }
 
 fn in_file(path: &Path, all: &[PathBuf], home: &str) -> Option<Scheduled> {

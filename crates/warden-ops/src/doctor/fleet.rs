@@ -1,18 +1,23 @@
 //! The runtimes: their gateways, their stores, and the way to each agent's prompt.
 
-use warden_core::text::{shell_word, thousands};
+use warden_config::Setup;
+use warden_core::text::{one_of, shell_word, thousands};
 use warden_core::time::{between, roughly};
-use warden_core::{Check, Pulse, Result, Runtime, SkillList};
+use warden_core::{Check, KindInfo, Pulse, Result, Runtime, SkillList};
 use warden_supervisor::{Supervisor, Survey};
-
-use crate::Setup;
 
 pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>> {
     let (survey, config) = (supervisor.survey_changes().await?, &setup.settings.config);
     let mut checks = Vec::new();
+    let kinds = setup.settings.catalog.kinds();
     if supervisor.runtimes().is_empty() {
-        let fix = "session-warden config set openclaw_home FOLDER";
-        checks.push(Check::fail("runtimes", "no OpenClaw, Hermes or Claude Code was found", fix));
+        let key = kinds.first().map_or("", |kind| kind.folder_setting);
+        let finding = format!("no {} was found", one_of(kinds.iter().map(|kind| kind.name)));
+        checks.push(Check::fail(
+            "runtimes",
+            finding,
+            format!("session-warden config set {key} FOLDER"),
+        ));
     }
     for runtime in supervisor.runtimes() {
         if !config.doctor.skip_gateway {
@@ -22,7 +27,7 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
         checks.extend(wiring.checks());
         checks.extend(wiring.skill_lists().iter().filter_map(|list| skills(list, setup)));
     }
-    checks.extend(formats(&survey));
+    checks.extend(formats(&survey, kinds));
     let named = config.supervisor.agents.iter().chain(config.supervisor.agent_limits.keys());
     checks.extend(
         agents_without_chats(&survey, named)
@@ -37,14 +42,21 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
             format!("session-warden handoff {}", shell_word(agent)),
         ));
     }
+    let is_here = |kind: &KindInfo| {
+        supervisor.runtimes().iter().any(|runtime| runtime.id().kind() == kind.id)
+    };
+    let with_roster = kinds.iter().find(|kind| !kind.declare_command.is_empty() && is_here(kind));
+    let name = with_roster.map_or("its runtime", |kind| kind.name);
     for (agent, last) in &survey.undeclared_activity {
         let age = between(*last, supervisor.now());
         let finding = format!(
-            "{agent} is not declared in OpenClaw's config, and ran {} ago. Something still starts it, such as a \
+            "{agent} is not declared in {name}'s config, and ran {} ago. Something still starts it, such as a \
              binding or a cron job; remove that, or declare it again",
             roughly(age)
         );
-        let fix = format!("openclaw agents add {}", shell_word(agent));
+        let fix = with_roster.map_or("session-warden status".into(), |kind| {
+            format!("{} {}", kind.declare_command, shell_word(agent))
+        });
         checks.extend(
             (age <= config.doctor.stray_age).then(|| Check::fail("undeclared", finding, fix)),
         );
@@ -76,14 +88,16 @@ async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {
     })
 }
 
-fn formats(survey: &Survey) -> Vec<Check> {
+fn formats(survey: &Survey, kinds: &[KindInfo]) -> Vec<Check> {
     if survey.problems.is_empty() {
         let chats: usize = survey.chat_counts.values().sum();
         return vec![Check::ok("formats", format!("{chats} chats can be read"))];
     }
     let check = |problem: &warden_core::Problem| {
-        let of_openclaw = problem.message.to_lowercase().contains("openclaw");
-        let fix = if of_openclaw { "openclaw doctor --fix" } else { "session-warden status" };
+        let message = problem.message.to_lowercase();
+        let kind =
+            kinds.iter().find(|kind| !kind.repair_command.is_empty() && message.contains(kind.id));
+        let fix = kind.map_or("session-warden status", |kind| kind.repair_command);
         Check::fail("formats", &problem.message, fix)
     };
     survey.problems.iter().take(10).map(check).collect()
@@ -106,7 +120,7 @@ fn skills(list: &SkillList, setup: &Setup) -> Option<Check> {
     };
     let fix = match over(80) {
         [false, false] => return (list.count > 0).then(|| Check::ok("skills", finding)),
-        [_, true] => "openclaw config set skills.entries.NAME.enabled false".into(),
+        [_, true] => list.disable_with.clone(),
         _ => format!("{} {}", list.raise_with, (list.chars * 3 / 2).next_multiple_of(1000)),
     };
     let found = if over(100).contains(&true) { Check::fail } else { Check::warn };

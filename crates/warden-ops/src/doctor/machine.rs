@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use warden_config::Setup;
 use warden_core::text::{shell_word, thousands};
 use warden_core::{Check, Result};
 use warden_host::{files, find_program};
 
-use crate::Setup;
+use crate::bash::bash_schedule;
 
 pub async fn checks(setup: &Setup) -> Vec<Check> {
     let mut checks = Vec::from_iter(disk(setup));
@@ -35,7 +36,7 @@ fn disk(setup: &Setup) -> Option<Check> {
 }
 
 fn logs(setup: &Setup) -> impl Iterator<Item = Check> {
-    setup.logs().into_iter().filter_map(|log| {
+    crate::cleanup::logs(setup).into_iter().filter_map(|log| {
         let bytes = log.metadata().ok()?.len();
         let finding = format!("{} has {} bytes", log.display(), thousands(bytes));
         (bytes > setup.settings.config.doctor.log_warn_bytes)
@@ -93,17 +94,16 @@ fn settings(setup: &Setup) -> Vec<Check> {
 }
 
 fn summaries(setup: &Setup) -> Option<Check> {
-    let config = &setup.settings.config;
-    let needs_claude = config.summary_provider == "claude" && config.summary_model != "none";
-    (needs_claude && find_program("claude", &setup.settings.env).is_none()).then(|| {
-        let finding = "claude is not on PATH, so handoffs hold only what was observed";
+    let program = setup.settings.config.summary_program()?;
+    find_program(program, &setup.settings.env).is_none().then(|| {
+        let finding = format!("{program} is not on PATH, so handoffs hold only what was observed");
         Check::warn("summaries", finding, "session-warden config set summary_model none")
     })
 }
 
 /// Two supervisors would rotate the same chat twice.
 async fn bash_warden(setup: &Setup) -> Option<Check> {
-    let schedule = match setup.bash_schedule().await {
+    let schedule = match bash_schedule(setup).await {
         Ok(schedule) => schedule,
         Err(fault) => return Some(Check::warn("bash-warden", fault.to_string(), "crontab -l")),
     };
@@ -115,7 +115,8 @@ async fn bash_warden(setup: &Setup) -> Option<Check> {
     let is_still_bash = |name: &&str| {
         !crate::migrate::is_forwarder(&setup.folders.bash_home.join("bin").join(name))
     };
-    let names = running.filter(|script| setup.has(script.command)).map(|script| script.name);
+    let names =
+        running.filter(|script| setup.has_command(script.command)).map(|script| script.name);
     let names: BTreeSet<_> = names.filter(is_still_bash).collect();
     let finding = format!("it is still scheduled: {}", Vec::from_iter(names.clone()).join(", "));
     (!names.is_empty()).then(|| Check::fail("bash-warden", finding, "session-warden migrate"))

@@ -9,14 +9,15 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-pub use fleet::agents_without_chats;
+use warden_config::Setup;
 use warden_core::time::apart;
 use warden_core::{Alert, Check, Error, Notifier, Result, Status, Timestamp, async_trait};
 use warden_guard::Guard;
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
-use crate::Setup;
 use crate::service::Service;
+
+pub use fleet::agents_without_chats;
 
 /// Checking the stores means reading all of them, so the job does it only this often.
 const STORES_EVERY: Duration = Duration::from_secs(6 * 3600);
@@ -24,7 +25,7 @@ const STORES_EVERY: Duration = Duration::from_secs(6 * 3600);
 /// The checks, and the job that runs them.
 pub struct Doctor {
     setup: Setup,
-    guard: Guard,
+    guards: Vec<Guard>,
     heartbeat: Option<Box<dyn Notifier>>,
     stores_were_sound: Mutex<Option<Timestamp>>,
     failed_last_time: Mutex<BTreeSet<String>>,
@@ -70,10 +71,10 @@ impl fmt::Display for Report {
 
 impl Doctor {
     /// The doctor of `setup`. It notifies `heartbeat` after each run with no failure.
-    pub fn new(setup: Setup, guard: Guard, heartbeat: Option<Box<dyn Notifier>>) -> Self {
+    pub fn new(setup: Setup, guards: Vec<Guard>, heartbeat: Option<Box<dyn Notifier>>) -> Self {
         Self {
             setup,
-            guard,
+            guards,
             heartbeat,
             stores_were_sound: Mutex::default(),
             failed_last_time: Mutex::default(),
@@ -91,7 +92,7 @@ impl Doctor {
             Err(fault) => Err(fault.clone()),
         };
         checks.extend(examined.err().map(|fault| own::broken_store(&fault)));
-        checks.extend(self.guard.wiring_checks(None, false));
+        checks.extend(self.guards.iter().flat_map(|guard| guard.wiring_checks(None)));
         checks.extend(machine::checks(setup).await);
         if let Some(heartbeat) = &self.heartbeat
             && checks.iter().all(|check| check.status != Status::Fail)

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use warden_config::Setup;
 use warden_core::text::shell_word;
 use warden_core::time::{apart, roughly};
 use warden_core::{Check, Error, ErrorKind, Result};
 use warden_supervisor::Supervisor;
 
-use crate::Setup;
 use crate::service::Service;
 
 /// More than a bad night leaves waiting.

@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use toml_edit::{Document, Item};
+use warden_config::{Setup, line_at};
 use warden_core::{Error, Result};
 use warden_host::{files, find_program};
-
-use crate::Setup;
-use crate::settings::line_at;
 
 /// One server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +22,7 @@ pub struct Definition {
     pub(super) start_seconds: u64,
 }
 
-/// Gives the variables that OpenClaw's config has for a server.
+/// Gives the variables that a gateway's config has for a server.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Vec<(String, String)>;
 type Found<T> = std::result::Result<T, (usize, String)>;
 

@@ -8,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use warden_config::LogFile;
 use warden_core::text::{printable, stable_hash};
 use warden_core::time::to_the_second;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
@@ -17,7 +18,6 @@ use warden_host::process::{self, Identity, Tree};
 use warden_host::{Lock, block_on, files};
 
 use super::Definition;
-use crate::log_file::LogFile;
 
 const TICK: Duration = Duration::from_millis(250);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -89,8 +89,8 @@ pub fn listens(port: u16) -> bool {
 
 /// Keeps the server that `orders` describes, until this process is ended.
 pub fn keep(orders: impl Read) -> Result<()> {
-    let Orders { server, folder, log_bytes, logs_kept } =
-        serde_json::from_reader(orders).map_err(|error| Error::new(ErrorKind::Invalid, error))?;
+    let Orders { server, folder, log_bytes, logs_kept } = serde_json::from_reader(orders)
+        .map_err(|error| Error::caused_by(ErrorKind::Invalid, error))?;
     process::detach();
     let file = |ending: &str| folder.join(format!("{}.{ending}", server.name));
     let Some(_alone) = Lock::try_take(&file("lock"))? else { return Ok(()) };

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-pub use definitions::{Definition, Variables};
-pub use keeper::keep;
 use keeper::{GRACE, Kept, Orders, Pinned, listens};
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
+use warden_config::Setup;
 use warden_core::{Error, ErrorKind, Result};
 use warden_host::process::Tree;
 use warden_host::{Lock, blocking, files, within};
 
-use crate::Setup;
+pub use definitions::{Definition, Variables};
+pub use keeper::keep;
 
 /// How one server stands.
 #[derive(Serialize)]

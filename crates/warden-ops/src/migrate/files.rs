@@ -3,13 +3,14 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use warden_config::Setup;
+use warden_config::bash::FOUND_ANYWAY;
 use warden_core::Result;
 use warden_core::text::shell_word;
 use warden_host::files;
 
 use super::{Migration, Step};
 use crate::bash::SCRIPTS;
-use crate::{Setup, settings};
 
 const LISTS: [&str; 5] = [
     "fleet-roster.tsv",
@@ -19,12 +20,6 @@ const LISTS: [&str; 5] = [
     "scorecard-tasks.jsonl",
 ];
 const RECORDS: [&str; 4] = ["snapshot", "scorecard", "evals", "fleet-review"];
-/// The bash tool has to spell these out. We find them by ourselves, and every profile with them.
-const FOUND_ANYWAY: [(&str, &str); 3] = [
-    ("openclaw_home", "~/.openclaw"),
-    ("claude_projects", "~/.claude/projects"),
-    ("hermes_bin", "~/hermes-agent/venv/bin/hermes"),
-];
 
 /// The commands of its `session-warden` that may have no counterpart here.
 const COMMANDS: [(&str, &str); 6] = [
@@ -95,7 +90,12 @@ impl Migration {
         values.extend((jobs.len() > known).then_some(("jobs_enabled", enabled.as_str())));
 
         let path = folders.config_file();
-        let content = settings::with_values(&path, files::read(&path)?.as_deref(), &values)?;
+        let content = warden_config::with_values(
+            &loaded.catalog,
+            &path,
+            files::read(&path)?.as_deref(),
+            &values,
+        )?;
         let shown: Vec<_> = values.iter().map(|(key, text)| format!("{key} = {text}")).collect();
         self.write(path, content, None, shown.join(", "))?;
 
@@ -191,7 +191,7 @@ impl Migration {
         };
         for script in SCRIPTS
             .iter()
-            .filter(|script| setup.has(script.command) && is_theirs(&bin.join(script.name)))
+            .filter(|script| setup.has_command(script.command) && is_theirs(&bin.join(script.name)))
         {
             let content = forwarder("", &setup.program, &format!("{} ", script.command));
             let what = format!("it runs `session-warden {}`", script.command);
@@ -202,8 +202,10 @@ impl Migration {
             if !is_forwarder(&main) {
                 self.copy(&main, old.clone())?;
             }
-            let left =
-                COMMANDS.iter().filter(|(command, _)| !setup.has(command)).map(|(_, names)| *names);
+            let left = COMMANDS
+                .iter()
+                .filter(|(command, _)| !setup.has_command(command))
+                .map(|(_, names)| *names);
             let first = format!(
                 "case $1 in {}) exec {} \"$@\" ;; esac\n",
                 left.collect::<Vec<_>>().join("|"),

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use warden_config::Setup;
 use warden_core::text::stable_hash;
 use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
 use warden_host::{Lock, files};
 use warden_supervisor::Supervisor;
 
 use super::Step;
-use crate::Setup;
 use crate::crontab::{self, Crontab};
-use crate::service::Service;
+use crate::service::{Service, control};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -104,12 +104,12 @@ impl<'a> Journal<'a> {
             // With its files gone, a unit that cannot be reached now is not started again.
             Step::StopUnit(unit) => {
                 self.note(Undo::Unit(unit.clone()))?;
-                warn_of(setup.control("systemctl", &["--user", "stop", &unit]).await);
+                warn_of(control(setup, "systemctl", &["--user", "stop", &unit]).await);
                 Ok(())
             }
             Step::Unload(path) => {
                 self.note(Undo::Agent(path.clone()))?;
-                warn_of(setup.control("launchctl", &["unload", &path.to_string_lossy()]).await);
+                warn_of(control(setup, "launchctl", &["unload", &path.to_string_lossy()]).await);
                 Ok(())
             }
             Step::DropCronLines(lines) => {
@@ -137,13 +137,13 @@ impl<'a> Journal<'a> {
     }
 
     pub async fn reload_units(&self) {
-        let units = self.setup.units_folder();
+        let units = self.setup.folders.units_folder();
         if self
             .entries
             .iter()
             .any(|entry| matches!(entry, Undo::File { path, .. } if path.starts_with(&units)))
         {
-            warn_of(self.setup.control("systemctl", &["--user", "daemon-reload"]).await);
+            warn_of(control(self.setup, "systemctl", &["--user", "daemon-reload"]).await);
         }
     }
 
@@ -169,12 +169,12 @@ impl<'a> Journal<'a> {
                 }
             }
             Undo::Unit(unit) => {
-                warn_of(self.setup.control("systemctl", &["--user", "daemon-reload"]).await);
-                warn_of(self.setup.control("systemctl", &["--user", "start", unit]).await);
+                warn_of(control(self.setup, "systemctl", &["--user", "daemon-reload"]).await);
+                warn_of(control(self.setup, "systemctl", &["--user", "start", unit]).await);
                 Ok(())
             }
             Undo::Agent(path) => {
-                warn_of(self.setup.control("launchctl", &["load", &path.to_string_lossy()]).await);
+                warn_of(control(self.setup, "launchctl", &["load", &path.to_string_lossy()]).await);
                 Ok(())
             }
             Undo::Crontab { before, lines } => {

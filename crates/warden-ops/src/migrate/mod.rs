@@ -8,13 +8,15 @@ mod schedule;
 use std::fmt;
 use std::path::PathBuf;
 
-pub(crate) use files::is_forwarder;
-pub use journal::{changes_to_undo, undo};
+use warden_config::Setup;
 use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
 use warden_supervisor::{Inheritance, Supervisor};
 
-use crate::Setup;
+use crate::bash::bash_schedule;
 use crate::service::{Manager, Service};
+
+pub(crate) use files::is_forwarder;
+pub use journal::{changes_to_undo, undo};
 
 /// One change.
 enum Step {
@@ -80,7 +82,7 @@ impl Migration {
         supervisor: &Supervisor,
         adopts_retention: bool,
     ) -> Result<Self> {
-        let schedule = setup.bash_schedule().await?;
+        let schedule = bash_schedule(setup).await?;
         if schedule.is_empty()
             && !["config", "state", "bin"]
                 .iter()
@@ -98,14 +100,15 @@ impl Migration {
         let setup = &setup;
         let (mut scheduled, jobs) = (schedule::scheduled_jobs(&schedule), supervisor.jobs()?);
         scheduled.retain(|name| {
-            setup.has(name)
+            setup.has_command(name)
                 && jobs.iter().any(|job| job.plan.name == *name && job.plan.needs_consent)
         });
         migration.plan_settings(setup, scheduled, adopts_retention)?;
         migration.plan_home(setup)?;
         migration.plan_copies(setup)?;
         // It stops before its queues are taken, so that it does not work on them too.
-        let takes_over = schedule::scheduled_jobs(&schedule).iter().any(|job| setup.has(job));
+        let takes_over =
+            schedule::scheduled_jobs(&schedule).iter().any(|job| setup.has_command(job));
         migration.plan_retirement(setup, schedule);
         migration.plan_plugins(setup, supervisor)?;
         migration.plan_pending(setup, supervisor).await?;

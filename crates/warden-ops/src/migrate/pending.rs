@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use warden_config::Setup;
 use warden_core::text::safe_name;
 use warden_core::time::between;
 use warden_core::{Message, Result, Timestamp};
-use warden_extract::{Redacting, claude, jsonl, redact_message};
+use warden_extract::{Redacting, read_transcript, redact_message};
 use warden_host::files;
 use warden_memory::{Ending, Handoff, Observed};
 use warden_supervisor::{ChatReport, Inheritance, Supervisor};
 
 use super::{Migration, Step};
-use crate::Setup;
 
 const QUEUES: [&str; 3] = ["pending-summaries", "pending-recoveries", "crash-buffers"];
 /// The reasons for which its wake began with `INCOMPLETE:`.
@@ -108,7 +108,7 @@ fn handoff_from(items: &[Item]) -> Handoff {
     for archive in items.iter().filter_map(|item| item.fields["archived_jsonl"].as_str()) {
         // Without the transcript there is still the wake.
         let _ = files::read_with(Path::new(archive), |file| {
-            jsonl::read_all(file, &claude::Transcript, &mut Redacting(&mut observed))
+            read_transcript(file, &[], &mut Redacting(&mut observed))
         });
     }
     let mut reasons = items.iter().filter_map(|item| item.fields["reason"].as_str());

@@ -2,20 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use warden_config::Setup;
+use warden_config::bash::PLUGINS;
 use warden_core::Result;
 use warden_supervisor::Supervisor;
 
 use super::{Migration, Step};
-use crate::Setup;
-use crate::bash::{Scheduled, Starter};
-
-/// Its OpenClaw plugins, each with the command that comes with our replacement, and the setting that
-/// turns that on.
-const PLUGINS: [(&str, &str, Option<&str>); 3] = [
-    ("fleet-rate-guard", "rate-guard", Some("openclaw_quiet_limits_seconds")),
-    ("error-humanizer", "rate-guard", Some("openclaw_plain_errors")),
-    ("harvest-skill-actions", "harvest-skills", None),
-];
+use crate::bash::{Scheduled, Starter, replaces};
 
 pub fn scheduled_jobs(schedule: &[Scheduled]) -> Vec<&'static str> {
     let enabled = schedule.iter().filter(|scheduled| scheduled.is_enabled);
@@ -34,8 +27,9 @@ impl Migration {
     pub(super) fn plan_retirement(&mut self, setup: &Setup, schedule: Vec<Scheduled>) {
         let (mut lines, mut notes) = (Vec::new(), BTreeSet::new());
         for scheduled in schedule {
-            let lacking = scheduled.scripts.iter().find(|script| !setup.has(script.command));
-            match (setup.replaces(&scheduled), scheduled.starter) {
+            let lacking =
+                scheduled.scripts.iter().find(|script| !setup.has_command(script.command));
+            match (replaces(setup, &scheduled), scheduled.starter) {
                 (true, Starter::CronLine(line)) => lines.push(line),
                 (true, Starter::Files(files)) => {
                     let running = files.iter().filter(|_| scheduled.is_enabled);
@@ -73,7 +67,7 @@ impl Migration {
         for runtime in supervisor.runtimes() {
             let Some(wiring) = runtime.wiring() else { continue };
             for (id, command, setting) in PLUGINS {
-                match (wiring.switch_plugin(id, false, true)?, setup.has(command)) {
+                match (wiring.switch_plugin(id, false, true)?, setup.has_command(command)) {
                     (false, _) => {}
                     (true, true) => {
                         self.steps.push(Step::DisablePlugin(runtime.id().clone(), id));

@@ -1,8 +1,9 @@
+use warden_config::Setup;
 use warden_core::Result;
 
 use super::definitions::CRON_TAG;
-use crate::Setup;
 use crate::crontab::{self, Crontab};
+use crate::service::control;
 
 /// Makes changes and lists them, or in a dry run only lists them.
 pub struct Changes<'a> {
@@ -25,7 +26,7 @@ impl Changes<'_> {
     }
 
     pub async fn run(&mut self, program: &str, words: &[&str]) -> Result<()> {
-        self.make(format!("run {program} {}", words.join(" ")), self.setup.control(program, words))
+        self.make(format!("run {program} {}", words.join(" ")), control(self.setup, program, words))
             .await
     }
 

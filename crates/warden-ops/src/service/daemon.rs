@@ -4,11 +4,10 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use warden_config::Folders;
 use warden_core::{Env, Result};
 use warden_host::process::{Identity, Process, ProcessTable, Signal, ThisMachine, Verified};
 use warden_host::{Command, Lock, files, within};
-
-use crate::Folders;
 
 fn lock_file(folders: &Folders) -> PathBuf {
     folders.state.join("locks/daemon")

@@ -4,36 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use warden_config::Setup;
 use warden_core::text::shell_word;
 use warden_core::{Error, ErrorKind, Result};
 
 use super::Manager;
-use crate::Setup;
 
 pub const LABEL: &str = "dev.session-warden";
 /// Each file of ours says this, and no other is touched.
 pub const SIGNATURE: &str = "Written by `session-warden install service`.";
 pub const CRON_TAG: &str = "# session-warden-service";
-/// Where we and the runtimes keep our files, and how the network is reached. None is a secret.
-pub const CARRIED: [&str; 17] = [
-    "HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_STATE_HOME",
-    "WARDEN_HOME",
-    "CLAUDE_CONFIG_DIR",
-    "GBRAIN_HOME",
-    "HERMES_HOME",
-    "OPENCLAW_HOME",
-    "OPENCLAW_STATE_DIR",
-    "OPENCLAW_CONFIG_PATH",
-    "OPENCLAW_PROFILE",
-    "OPENCLAW_GATEWAY_PORT",
-    "OPENCLAW_BIN",
-    "TMPDIR",
-    "TZ",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-];
 
 /// The service as it was asked for. It is kept, so that `doctor` can tell if it has gone.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,8 +31,11 @@ impl Wanted {
                 path.push(folder);
             }
         }
-        let carried =
-            CARRIED.iter().filter_map(|name| Some((name.to_string(), env.get(name)?.into())));
+        let carried = setup
+            .settings
+            .catalog
+            .service_variables()
+            .filter_map(|name| Some((name.to_string(), env.get(name)?.into())));
         let variables: BTreeMap<_, String> =
             carried.chain([("PATH".into(), path.join(":"))]).collect();
         let program = ("the program's path".into(), setup.program.to_string_lossy().into_owned());

@@ -4,6 +4,7 @@ use warden_core::Check;
 use warden_host::process::own_uid;
 
 use super::{Manager, Service};
+use crate::service::control;
 
 const INSTALL: &str = "session-warden install service";
 
@@ -11,7 +12,7 @@ impl Service<'_> {
     /// Whether the user's systemd ends at logout, and takes the service with it.
     async fn lacks_lingering(&self) -> bool {
         let asked = ["show-user", &own_uid().to_string(), "--value", "--property=Linger"];
-        !self.0.control("loginctl", &asked).await.is_ok_and(|said| said.stdout.trim() == "yes")
+        !control(self.0, "loginctl", &asked).await.is_ok_and(|said| said.stdout.trim() == "yes")
     }
 
     /// What a person should know after an install with `manager`.

@@ -9,15 +9,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use changes::Changes;
-pub use definitions::CARRIED;
 use definitions::{LABEL, SIGNATURE, Wanted, cron_line};
 use serde::{Deserialize, Serialize};
+use warden_config::Setup;
 use warden_core::{Error, ErrorKind, Result};
 use warden_host::process::own_uid;
 use warden_host::systemd::with_user_bus;
 use warden_host::{Command, Output, files, find_program};
 
-use crate::Setup;
 use crate::crontab::Crontab;
 
 const UNIT: &str = "session-warden.service";
@@ -33,19 +32,13 @@ pub enum Manager {
     Cron,
 }
 
-impl Setup {
-    /// Runs `program`, which is `systemctl`, `loginctl` or `launchctl`.
-    pub(crate) async fn control(&self, program: &str, words: &[&str]) -> Result<Output> {
-        let env = with_user_bus(&self.settings.env);
-        let missing = || Error::new(ErrorKind::NotFound, format!("{program} is not on PATH"));
-        let command = Command::new(&find_program(program, &env).ok_or_else(missing)?, &env);
-        let output = command.args(words).run(DEADLINE).await?;
-        output.succeeded(&format!("`{program} {}`", words.join(" ")))
-    }
-
-    pub(crate) fn units_folder(&self) -> PathBuf {
-        self.folders.config.with_file_name("systemd").join("user")
-    }
+/// Runs `program`, which is `systemctl`, `loginctl` or `launchctl`.
+pub async fn control(setup: &Setup, program: &str, words: &[&str]) -> Result<Output> {
+    let env = with_user_bus(&setup.settings.env);
+    let missing = || Error::new(ErrorKind::NotFound, format!("{program} is not on PATH"));
+    let command = Command::new(&find_program(program, &env).ok_or_else(missing)?, &env);
+    let output = command.args(words).run(DEADLINE).await?;
+    output.succeeded(&format!("`{program} {}`", words.join(" ")))
 }
 
 /// The service of one installation.
@@ -54,7 +47,7 @@ pub struct Service<'a>(pub &'a Setup);
 impl Service<'_> {
     fn file_of(&self, manager: Manager) -> PathBuf {
         match manager {
-            Manager::Systemd => self.0.units_folder().join(UNIT),
+            Manager::Systemd => self.0.folders.units_folder().join(UNIT),
             Manager::Launchd => {
                 self.0.settings.env.expand(&format!("~/Library/LaunchAgents/{LABEL}.plist"))
             }
@@ -83,7 +76,7 @@ impl Service<'_> {
     pub async fn choose_manager(&self) -> Result<Manager> {
         if let Some(manager) = self.manager() {
             Ok(manager)
-        } else if self.0.control("systemctl", &["--user", "show-environment"]).await.is_ok() {
+        } else if control(self.0, "systemctl", &["--user", "show-environment"]).await.is_ok() {
             Ok(Manager::Systemd)
         } else if find_program("launchctl", &self.0.settings.env).is_some() {
             Ok(Manager::Launchd)
@@ -185,11 +178,11 @@ impl Service<'_> {
                 if is_new {
                     changes.run("systemctl", &["--user", "daemon-reload"]).await?;
                 }
-                if setup.control("systemctl", &["--user", "is-enabled", UNIT]).await.is_err() {
+                if control(setup, "systemctl", &["--user", "is-enabled", UNIT]).await.is_err() {
                     changes.run("systemctl", &["--user", "enable", UNIT]).await?;
                 }
                 if is_new
-                    || setup.control("systemctl", &["--user", "is-active", UNIT]).await.is_err()
+                    || control(setup, "systemctl", &["--user", "is-active", UNIT]).await.is_err()
                 {
                     changes.run("systemctl", &["--user", "restart", UNIT]).await?;
                 }
@@ -216,7 +209,7 @@ impl Service<'_> {
     }
 
     async fn is_loaded(&self) -> bool {
-        self.0.control("launchctl", &["print", &launchd_target()]).await.is_ok()
+        control(self.0, "launchctl", &["print", &launchd_target()]).await.is_ok()
     }
 
     async fn boot_out(&self, changes: &mut Changes<'_>) -> Result<()> {

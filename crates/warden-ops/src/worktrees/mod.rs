@@ -8,54 +8,19 @@ mod standing;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use collecting::{Collector, Swept};
 use serde::Serialize;
-pub use standing::Standing;
+use warden_config::{Setup, WorktreeConfig};
 use warden_core::text::unique_name;
 use warden_core::{Env, Error, ErrorKind, Result, Timestamp};
 use warden_host::git::Git;
 use warden_host::{Lock, files};
 
-use crate::Setup;
+pub use collecting::{Collector, Swept};
+pub use standing::Standing;
 
 /// A checkout or a removal of a large tree takes minutes.
 const GIT_DEADLINE: Duration = Duration::from_secs(600);
 const FETCH_DEADLINE: Duration = Duration::from_secs(60);
-
-/// Where they are, and when they go.
-#[derive(Clone)]
-#[allow(missing_docs, reason = "the catalog describes each field")]
-pub struct Settings {
-    pub root: String,
-    pub branch_prefix: String,
-    pub git_name: String,
-    pub git_email: String,
-    pub agent: String,
-    pub active_minutes: u64,
-    pub clean_hours: u64,
-    pub stale_days: u64,
-    pub dry_run: bool,
-    pub warn_count: u64,
-    pub warn_mb: u64,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            root: "~/.openclaw/worktrees".into(),
-            branch_prefix: "ani".into(),
-            git_name: String::new(),
-            git_email: String::new(),
-            agent: String::new(),
-            active_minutes: 20,
-            clean_hours: 6,
-            stale_days: 7,
-            dry_run: false,
-            warn_count: 20,
-            warn_mb: 2048,
-        }
-    }
-}
 
 /// One worktree in the registry.
 #[derive(Clone, Serialize)]
@@ -74,7 +39,7 @@ pub struct Worktree {
 /// The worktrees of this machine.
 #[derive(Clone)]
 pub struct Worktrees {
-    settings: Settings,
+    settings: WorktreeConfig,
     root: PathBuf,
     state: PathBuf,
     env: Env,

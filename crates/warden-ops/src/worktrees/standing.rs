@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use walkdir::WalkDir;
 use warden_core::{Result, Timestamp};
 use warden_host::files;
 use warden_host::git::Git;
@@ -21,19 +22,15 @@ pub struct Measure {
 
 impl Measure {
     pub fn of(folder: &Path) -> Self {
-        let (mut whole, mut folders) =
-            (Self { changed: files::modified(folder), ..Self::default() }, vec![folder.to_owned()]);
-        while let Some(folder) = folders.pop() {
-            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-                let Ok(file) = entry.metadata() else { continue };
-                whole.bytes += file.len();
-                // Some caches have an empty file of that name.
-                whole.repositories +=
-                    u64::from(entry.file_name() == ".git" && (file.is_dir() || file.len() > 0));
-                whole.changed =
-                    whole.changed.max(file.modified().ok().and_then(|at| at.try_into().ok()));
-                folders.extend(file.is_dir().then(|| entry.path()));
-            }
+        let mut whole = Self { changed: files::modified(folder), ..Self::default() };
+        for entry in WalkDir::new(folder).min_depth(1).into_iter().flatten() {
+            let Ok(file) = entry.metadata() else { continue };
+            whole.bytes += file.len();
+            // Some caches have an empty file of that name.
+            whole.repositories +=
+                u64::from(entry.file_name() == ".git" && (file.is_dir() || file.len() > 0));
+            whole.changed =
+                whole.changed.max(file.modified().ok().and_then(|at| at.try_into().ok()));
         }
         whole
     }

@@ -19,7 +19,6 @@ const ACKNOWLEDGE: u8 = 6;
 
 /// A bot, by its token.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct DiscordBot {
     api: String,
     token: SecretString,
@@ -28,7 +27,6 @@ pub struct DiscordBot {
 /// A click on a button.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Click {
     /// The id of who clicked.
     pub user: String,

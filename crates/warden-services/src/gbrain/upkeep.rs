@@ -77,7 +77,6 @@ impl GBrain {
 
     /// Links each session page to its agent and to the entities that it names, and tells `on_page` of
     /// it. A page of ours that is not private yet is marked so. It can be repeated.
-    #[doc(hidden)]
     pub async fn backfill_links(
         &self,
         dry_run: bool,

@@ -11,9 +11,11 @@ use warden_core::time::apart;
 use warden_core::{Error, Notifier, Result, SessionKey, Timestamp, short_channel};
 use warden_extract::redact;
 
-pub use self::sending::NotifierResult;
+use crate::base::store::ActionKind;
 use crate::base::{Base, Chat, ChatId, Record, Subject, keys};
 use crate::outbox::Outbox;
+
+pub use self::sending::NotifierResult;
 
 /// An alert names this many chats, and counts the rest.
 const NAMED: usize = 12;
@@ -47,7 +49,7 @@ impl Alerts {
             return Ok(());
         }
         let text = redact(text);
-        let record = Record::new(self.base.now(), about, "alert", cause, &text);
+        let record = Record::new(self.base.now(), about, ActionKind::Alert, cause, &text);
         let is_new = self.notify(&key, cause, about, &text, Some(&record))?;
         match (is_new, cause) {
             (false, _) => {}

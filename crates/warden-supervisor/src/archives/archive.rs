@@ -136,8 +136,8 @@ pub fn save<'a>(
         }
     }
     manifest.version = VERSION;
-    let json =
-        serde_json::to_vec_pretty(&manifest).map_err(|error| Error::invalid(folder, error))?;
+    let json = serde_json::to_vec_pretty(&manifest)
+        .map_err(|error| Error::caused_by(ErrorKind::Invalid, error).at(folder))?;
     files::write(&folder.join(MANIFEST), &json).map(drop)
 }
 
@@ -208,7 +208,7 @@ pub fn restore(folder: &Path, to: Option<&Path>) -> Result<Vec<Restored>> {
         plan.push((copy, Restored { written: !path.exists(), path }));
     }
     if plan.is_empty() {
-        let error = Error::new(ErrorKind::NotFound, "it holds no Claude Code transcript to resume")
+        let error = Error::new(ErrorKind::NotFound, "it holds no transcript that can be resumed")
             .at(folder);
         return Err(error.remedy("Unpack what it holds with --to FOLDER"));
     }

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use warden_core::time::roughly;
 use warden_core::{
-    Agents, Answer, Brake, Check, Control, Delivery, Error, ErrorKind, Gateway, History, Listing,
-    Mark, Memory, Message, Models, Probe, Pulse, Question, Recovery, Recurring, Refusal, Refused,
-    Reset, Result, Runtime, RuntimeId, SessionKey, SessionState, Wiring, async_trait,
+    Agents, Answer, Brake, Check, Control, Delivery, DiscordAccess, Error, ErrorKind, Footprint,
+    Gateway, History, Listing, Mark, Memory, Message, Models, Probe, Pulse, Question, Recovery,
+    Recurring, Refusal, Refused, Reset, Result, Route, Runtime, RuntimeId, SessionKey,
+    SessionState, Wiring, async_trait,
 };
 
 /// For a call that only reads.
@@ -114,6 +115,10 @@ impl Runtime for WithDeadlines {
 
     fn watch_folders(&self) -> Vec<PathBuf> {
         self.0.watch_folders()
+    }
+
+    fn footprint(&self, kind: &str) -> Option<Footprint> {
+        self.0.footprint(kind)
     }
 }
 
@@ -256,5 +261,24 @@ impl Gateway for WithDeadlines {
     async fn end_orphan(&self, pid: u32, grace: Duration) -> Result<bool> {
         let ending = self.own_gateway()?.end_orphan(pid, grace);
         within(grace.saturating_add(ACT), self.id(), "ending a process", ending).await
+    }
+
+    fn discord_access(&self, route: &Route) -> Option<DiscordAccess> {
+        self.0.gateway()?.discord_access(route)
+    }
+
+    async fn post_card(
+        &self,
+        account: &str,
+        channel: &str,
+        text: &str,
+        buttons: &[(&str, String)],
+    ) -> Result<()> {
+        let posting = self.own_gateway()?.post_card(account, channel, text, buttons);
+        within(ACT, self.id(), "posting a card", posting).await
+    }
+
+    fn mcp_variables(&self, name: &str) -> Vec<(String, String)> {
+        self.0.gateway().map(|gateway| gateway.mcp_variables(name)).unwrap_or_default()
     }
 }

@@ -103,7 +103,7 @@ impl Base {
         evidence: &str,
     ) -> Result<()> {
         let record =
-            Record::new(self.now(), Subject::Agent(agent.0, agent.1), action, reason, evidence);
+            Record::named(self.now(), Subject::Agent(agent.0, agent.1), action, reason, evidence);
         self.store().commit(|changes| changes.record(&record))
     }
 

@@ -18,6 +18,7 @@ use warden_memory::{Ending, Handoff, Observed};
 use super::Budgets;
 use super::spending::Spans;
 use super::standing::{may_pause, pause_for};
+use crate::base::store::ActionKind;
 use crate::base::{BudgetSet, Chat, Pause, Record, keys, spans_of};
 use crate::handoffs::Basis;
 use crate::wakes::Wake;
@@ -233,8 +234,13 @@ impl Budgets {
             Wake::retrying(chat, generation, &tag, handoff, 0)
         };
         let wakes = wakes.into_iter().map(|wake| wake.after_a_pause(held.clone())).collect();
-        let record =
-            Record::new(self.base.now(), Some(&chat.id), "abort", pause.reason(), &pause.evidence);
+        let record = Record::new(
+            self.base.now(),
+            Some(&chat.id),
+            ActionKind::Abort,
+            pause.reason(),
+            &pause.evidence,
+        );
         self.base.store().commit(|changes| {
             let is_new = Wake::queue_all(wakes, changes, &self.base)?;
             if is_new { changes.record(&record) } else { Ok(()) }

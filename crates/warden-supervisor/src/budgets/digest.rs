@@ -9,6 +9,7 @@ use warden_core::text::{one_line, thousands};
 use warden_core::time::before;
 
 use super::Budgets;
+use crate::base::store::ActionKind;
 use crate::base::{ActionCount, Record, Subject, keys};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -36,7 +37,7 @@ impl Budgets {
             )?;
         }
         self.base.store().commit(|changes| {
-            changes.record(&Record::new(now, None, "digest", "daily", &text))?;
+            changes.record(&Record::new(now, None, ActionKind::Digest, "daily", &text))?;
             changes.set_value(keys::LAST_DIGEST, &local.date())
         })
     }

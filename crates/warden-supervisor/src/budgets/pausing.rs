@@ -7,6 +7,7 @@ use warden_core::{Refusal, Result, Runtime, RuntimeId, Timestamp};
 use warden_host::blocking;
 
 use super::Budgets;
+use crate::base::store::ActionKind;
 use crate::base::{Pause, Pauses, Record, keys};
 
 impl Budgets {
@@ -116,7 +117,7 @@ impl Budgets {
             records.push(Record::new(
                 now,
                 ended.subject(),
-                "resume",
+                ActionKind::Resume,
                 reason.unwrap_or("budget"),
                 &evidence,
             ));
@@ -131,7 +132,7 @@ impl Budgets {
             records.push(Record::new(
                 now,
                 pause.subject(),
-                "pause",
+                ActionKind::Pause,
                 pause.reason(),
                 &pause.evidence,
             ));

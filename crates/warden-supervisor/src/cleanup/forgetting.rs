@@ -9,6 +9,7 @@ use warden_host::{blocking, files};
 use super::Cleanup;
 use super::inventory::{ChatCopies, Inventory, field};
 use crate::archives::{Origin, archive};
+use crate::base::store::ActionKind;
 use crate::base::{Chat, Record, Subject, keys};
 use crate::memory::Take;
 use crate::reader::Reading;
@@ -194,7 +195,8 @@ impl Cleanup {
         self.base.ensure_may_act()?;
         self.delete(copies).await?;
         let evidence = format!("{} copies were deleted", copies.lines().len());
-        let record = Record::new(self.base.now(), Subject::Fleet, "forget", "manual", &evidence);
+        let record =
+            Record::new(self.base.now(), Subject::Fleet, ActionKind::Forget, "manual", &evidence);
         self.base.store().commit(|changes| changes.record(&record))
     }
 

@@ -11,14 +11,16 @@ use warden_core::time::before;
 use warden_core::{Result, Timestamp};
 use warden_host::{blocking, files};
 
-pub use self::forgetting::{Copies, Forget};
 use crate::alerts::Alerts;
 use crate::archives::Archives;
+use crate::base::store::ActionKind;
 use crate::base::{Base, Record, Subject};
 use crate::ledger::Ledger;
 use crate::memory::MemoryFiles;
 use crate::pages::Pages;
 use crate::recall::Recall;
+
+pub use self::forgetting::{Copies, Forget};
 
 /// A crash can leave a scratch folder behind. No hook runs for this long.
 const SCRATCH_DAYS: u64 = 2;
@@ -115,7 +117,13 @@ impl Cleanup {
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         done.extend(counts.map(|(count, what)| format!("delete {count} {what}")));
         if !dry_run {
-            let record = Record::new(now, Subject::Fleet, "cleanup", "retention", &done.join("; "));
+            let record = Record::new(
+                now,
+                Subject::Fleet,
+                ActionKind::Cleanup,
+                "retention",
+                &done.join("; "),
+            );
             self.base.store().commit(|changes| {
                 changes.forget_closed(trusted)?;
                 done.first().map_or(Ok(()), |_| changes.record(&record))

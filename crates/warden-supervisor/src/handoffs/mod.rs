@@ -9,9 +9,10 @@ use warden_core::{Activity, Result, RuntimeId, SessionState, Timestamp, Vitals};
 use warden_extract::redact;
 use warden_memory::{Ending, Handoff, Observed, Summary};
 
-pub use self::pins::{PinFile, RuleChange};
 use crate::base::{Base, Chat};
 use crate::reader::{Reader, Reading};
+
+pub use self::pins::{PinFile, RuleChange};
 
 /// Room for the lines with which a rotation's handoff points to its full text and its archive.
 const CLOSING: usize = 500;
@@ -23,6 +24,11 @@ pub trait HookedHandoffs: Send + Sync {
 
     /// Keeps a `summary` of that session for its later handoffs, and for those of the next session.
     fn keep_summary(&self, runtime: &RuntimeId, session: &str, summary: &Summary) -> Result<()>;
+
+    /// When the hooks last saw a compaction begin in `session`, which a gateway runs for a chat.
+    fn compaction_began(&self, _session: &str) -> Option<Timestamp> {
+        None
+    }
 }
 
 /// The session that a handoff is to be built for.

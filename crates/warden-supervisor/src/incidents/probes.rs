@@ -7,7 +7,7 @@ use warden_core::time::{apart, between};
 use warden_core::{Probe, Result, RuntimeId, SessionKey, Timestamp};
 
 use super::Incidents;
-use crate::base::store::OF_PROBES;
+use crate::base::store::{ActionKind, OF_PROBES};
 use crate::base::{Chat, Deed, Record};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -75,7 +75,13 @@ impl Incidents {
                 if let Some((reason, did)) = evidence.filter(|_| is_news) {
                     let evidence =
                         format!("{} {did} a call with no history and no tools", model.model);
-                    changes.record(&Record::new(at, Some(&chat.id), "probe", reason, &evidence))?;
+                    changes.record(&Record::new(
+                        at,
+                        Some(&chat.id),
+                        ActionKind::Probe,
+                        reason,
+                        &evidence,
+                    ))?;
                 }
                 changes.set_value(&store_key(runtime), &all)
             })?;

@@ -1,13 +1,10 @@
 //! The runtime's own compactions: whether one is under way, and whether one would keep more than a rotation.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use warden_core::policy::Finding;
-use warden_core::text::unique_name;
 use warden_core::time::apart;
-use warden_core::{Activity, Result, SessionState, Timestamp, Vitals};
-use warden_host::files;
+use warden_core::{Activity, SessionState, Vitals};
 
 use super::Judge;
 use super::report::ChatReport;
@@ -16,26 +13,13 @@ use crate::base::Chat;
 /// A summary that could not be made is tried again after this time.
 const RETRY_AFTER: Duration = Duration::from_hours(6);
 
-/// It is among the hooks' files on the session, and is pruned with them.
-fn note_of(state: &Path, session: &str) -> PathBuf {
-    state.join("claude/sessions").join(unique_name(session)).join("compacting")
-}
-
-/// Notes in the folder `state` that Claude Code has begun to compact `session`.
-pub fn note_compaction(state: &Path, session: &str, now: Timestamp) -> Result<()> {
-    files::publish(&note_of(state, session), now.to_string().as_bytes())
-}
-
 impl Judge {
     /// Whether a compaction began after the last sign of the chat's running turn.
     pub(super) fn is_compacting(&self, chat: &SessionState, vitals: &Vitals) -> bool {
         let began = || {
             let session =
                 chat.backend_session.as_ref().filter(|_| chat.activity == Activity::Running)?;
-            files::read_text(&note_of(&self.base.path("")?, session))
-                .ok()??
-                .parse::<Timestamp>()
-                .ok()
+            self.handoffs.hooked.as_ref()?.compaction_began(session)
         };
         began().is_some_and(|at| Some(at) >= vitals.last_progress)
     }

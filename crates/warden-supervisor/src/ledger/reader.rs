@@ -176,7 +176,7 @@ impl<'a> CallReader<'a> {
     /// The id of `call`: the server's, unless that may stand for other calls too. Then what its copies
     /// share is mixed in: its request or else the time of its first report, and its prompt.
     fn unique_id(&mut self, usage: &Usage, call: &Call) -> i64 {
-        let Some(request) = &usage.request else { return call.id };
+        let Some(request) = &usage.request else { return self.own_id(usage, call) };
         let prompt = call.tokens.prompt();
         let mut response = Response {
             given_id: call.id,
@@ -196,6 +196,16 @@ impl<'a> CallReader<'a> {
         };
         self.memory.last_response = Some(response);
         response.id
+    }
+
+    /// The id of a `call` that the runtime has named itself. Other sessions may use a short name too.
+    fn own_id(&mut self, usage: &Usage, call: &Call) -> i64 {
+        if usage.call_id.len() >= SHORTEST_UNIQUE_ID {
+            return call.id;
+        }
+        let id = id_of(&format!("{} {} {}", self.runtime, call.payer, usage.call_id));
+        self.part.given_ids.insert(id, call.id);
+        id
     }
 
     fn add_call(&mut self, usage: &Usage, in_subagent: bool) {

@@ -10,6 +10,7 @@ use warden_core::{Problem, Result, Runtime, RuntimeId};
 
 use super::Loops;
 use super::pass::{Scan, Tasks};
+use crate::base::store::ActionKind;
 use crate::base::{Record, Subject, keys};
 use crate::polling::{DAEMON_PATIENCE, OVERDUE, Slow};
 use crate::surveyor::{Scope, Survey};
@@ -123,7 +124,8 @@ impl Loops {
             if gateway.end_orphan(pid, self.base.settings().kill_grace).await? {
                 let (about, evidence) = (Subject::Agent(runtime.id(), &agent), outlived(pid));
                 tracing::info!("KILL complete{about}: {evidence}");
-                let record = Record::new(self.base.now(), about, "kill", "orphan", &evidence);
+                let record =
+                    Record::new(self.base.now(), about, ActionKind::Kill, "orphan", &evidence);
                 self.base.store().commit(|changes| changes.record(&record))?;
             }
         }

@@ -47,18 +47,18 @@ impl Loops {
             let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
             let (action, reason) = (format!("would-{action}"), finding.reason.as_str());
             let key = format!("{action} {reason} {} {}", id.name(), chat.state.mark.generation);
-            Some((key, Record::new(now, Some(&id), &action, reason, &finding.evidence)))
+            Some((key, Record::named(now, Some(&id), &action, reason, &finding.evidence)))
         });
         let faults = survey.problems.iter().map(|problem| {
             (
                 problem.message.clone(),
-                Record::new(now, None, "would-alert", "fault", &problem.message),
+                Record::named(now, None, "would-alert", "fault", &problem.message),
             )
         });
         let orphans = self.orphans().await?.into_iter().map(|Orphan { runtime, agent, pid }| {
             (
                 outlived(pid),
-                Record::new(
+                Record::named(
                     now,
                     Subject::Agent(&runtime, &agent),
                     "would-kill",

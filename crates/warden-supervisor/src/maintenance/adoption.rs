@@ -4,6 +4,7 @@ use warden_core::{Result, RuntimeId, SessionKey, Slot, Timestamp};
 use warden_memory::Handoff;
 
 use super::Maintenance;
+use crate::base::store::ActionKind;
 use crate::base::{ChatId, Record};
 use crate::handoffs::session_label;
 use crate::wakes::Wake;
@@ -69,7 +70,13 @@ impl Maintenance {
                 changes.set_carried(&chat.id, Some(handoff))?;
                 Wake::queue_all(wakes, changes, &this.base)?;
                 let evidence = "another supervisor had left its recovery unfinished";
-                changes.record(&Record::new(now, Some(&chat.id), "adopt", "migration", evidence))
+                changes.record(&Record::new(
+                    now,
+                    Some(&chat.id),
+                    ActionKind::Adopt,
+                    "migration",
+                    evidence,
+                ))
             })
         })
         .await

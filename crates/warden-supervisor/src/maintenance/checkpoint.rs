@@ -15,6 +15,7 @@ use warden_core::{
 use warden_memory::{Ending, Handoff};
 
 use super::Maintenance;
+use crate::base::store::ActionKind;
 use crate::base::{Chat, Deed, Record};
 use crate::handoffs::{Basis, ending_now, session_label};
 use crate::judge::ChatReport;
@@ -197,8 +198,13 @@ impl Maintenance {
             // The next refresh would replace it with one that has no summary.
             chat_record.synced = Some((now, state.mark.progress.clone()));
             let place = files.first().map(|file| format!("saved in {}", file.display()));
-            let mut record =
-                Record::new(now, Some(&chat.id), "handoff", &why, &place.unwrap_or_default());
+            let mut record = Record::new(
+                now,
+                Some(&chat.id),
+                ActionKind::Handoff,
+                &why,
+                &place.unwrap_or_default(),
+            );
             record.session = Some(session);
             this.base.store().commit(|changes| {
                 changes.record(&record).and(changes.set_chat_record(&chat.id, &chat_record))

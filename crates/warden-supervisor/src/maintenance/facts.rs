@@ -6,6 +6,7 @@ use warden_core::Result;
 use warden_core::policy::Level;
 
 use super::Maintenance;
+use crate::base::store::ActionKind;
 use crate::base::{Chat, ChatRecord, PassContext, Record};
 use crate::judge::ChatReport;
 use crate::notes::DailyNotes;
@@ -68,7 +69,13 @@ impl Maintenance {
         let place = saved.map(|(file, _)| format!("; saved in {}", file.display()));
         let evidence = standing + &place.unwrap_or_default();
         self.base.store().commit(|changes| {
-            changes.record(&Record::new(now, Some(&chat.id), "note", "context", &evidence))?;
+            changes.record(&Record::new(
+                now,
+                Some(&chat.id),
+                ActionKind::Note,
+                "context",
+                &evidence,
+            ))?;
             changes.set_chat_record(&chat.id, chat_record)
         })
     }

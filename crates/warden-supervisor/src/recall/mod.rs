@@ -152,7 +152,8 @@ impl Recall {
             delete(path)?;
             outcome = attempt();
         }
-        outcome.map_err(|error| Error::new(ErrorKind::Io, error).at(&path.unwrap_or_default()))
+        outcome
+            .map_err(|error| Error::caused_by(ErrorKind::Io, error).at(&path.unwrap_or_default()))
     }
 }
 

@@ -8,6 +8,7 @@ use warden_memory::{Ending, Handoff};
 use super::journal::{Rotation, Step};
 use super::steps::Flow;
 use super::{Outcome, Rotator};
+use crate::base::store::ActionKind;
 use crate::base::{Chat, Deed};
 use crate::handoffs::Basis;
 use crate::judge::ChatReport;
@@ -189,17 +190,17 @@ impl Rotator {
             return Err(Error::new(ErrorKind::Refused, "the turn loops, and did not stop")
                 .remedy("Stop it in the chat, or restart the gateway"));
         }
-        self.note_stop(chat, rotation, "abort", &rotation.occasion.finding.evidence)
+        self.note_stop(chat, rotation, ActionKind::Abort, &rotation.occasion.finding.evidence)
     }
 
     pub(super) fn note_stop(
         &self,
         chat: &Chat,
         rotation: &Rotation,
-        how: &str,
+        how: ActionKind,
         evidence: &str,
     ) -> Result<()> {
-        tracing::info!("{} complete {chat}: {evidence}", how.to_uppercase());
+        tracing::info!("{} complete {chat}: {evidence}", how.as_str().to_uppercase());
         let record = rotation.record(self.base.now(), how, evidence);
         self.base.store().commit(|changes| changes.record(&record))
     }

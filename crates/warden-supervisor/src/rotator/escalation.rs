@@ -10,6 +10,7 @@ use super::Rotator;
 use super::abort::Turn;
 use super::journal::Rotation;
 use crate::base::Chat;
+use crate::base::store::ActionKind;
 
 const ABORT_DEADLINE: Duration = Duration::from_secs(10);
 /// A gateway can take 15 s to write down that a turn has ended.
@@ -33,7 +34,7 @@ impl Rotator {
                 outcome => is_ending = outcome.is_err(),
             }
             if !self.is_still_stuck(chat, turn).await? {
-                return self.note_stop(chat, rotation, "abort", evidence);
+                return self.note_stop(chat, rotation, ActionKind::Abort, evidence);
             }
         } else if !self.is_still_stuck(chat, turn).await? {
             return Ok(());
@@ -42,13 +43,15 @@ impl Rotator {
         let killed = chat.brake()?.kill(chat.key(), self.base.settings().kill_grace).await?;
         if let Some(pid) = killed {
             let evidence = format!("{evidence}; process {pid} and its tools were ended");
-            self.note_stop(chat, rotation, "kill", &evidence)?;
+            self.note_stop(chat, rotation, ActionKind::Kill, &evidence)?;
         }
         let since = Instant::now();
         while answers && (is_ending || killed.is_some()) && since.elapsed() < RECORDED_WITHIN {
             if !self.is_still_stuck(chat, turn).await? {
-                return killed
-                    .map_or_else(|| self.note_stop(chat, rotation, "abort", evidence), |_| Ok(()));
+                return killed.map_or_else(
+                    || self.note_stop(chat, rotation, ActionKind::Abort, evidence),
+                    |_| Ok(()),
+                );
             }
             sleep(Duration::from_millis(500)).await;
         }
@@ -94,9 +97,9 @@ impl Rotator {
     }
 
     pub(super) fn record_restart(&self, rotation: &Rotation, why: &str) -> Result<()> {
-        self.base
-            .store()
-            .commit(|changes| changes.record(&rotation.record(self.base.now(), "restart", why)))
+        self.base.store().commit(|changes| {
+            changes.record(&rotation.record(self.base.now(), ActionKind::Restart, why))
+        })
     }
 
     pub(super) async fn restart_if_set(&self, chat: &Chat, rotation: &Rotation) -> Result<()> {

@@ -8,7 +8,7 @@ use warden_core::{Mark, Message, Result, Timestamp};
 use warden_memory::{Ending, Handoff};
 
 use super::abort::Turn;
-use crate::base::store::{Changes, Json, Sql, Store};
+use crate::base::store::{ActionKind, Changes, Json, Sql, Store};
 use crate::base::{ChatId, Record};
 use crate::reader::Tracked;
 use crate::summarizer::Summarised;
@@ -131,7 +131,7 @@ impl Rotation {
         self.occasion.ending != Ending::Finished
     }
 
-    pub fn record(&self, now: Timestamp, action: &str, evidence: &str) -> Record {
+    pub fn record(&self, now: Timestamp, action: ActionKind, evidence: &str) -> Record {
         let mut record = Record::new(
             now,
             Some(&self.chat),

@@ -24,12 +24,11 @@ use warden_core::{Began, ChatService, Env, Error, ErrorKind, Pulse, Result};
 use warden_memory::Handoff;
 
 use self::abort::{Turn, ending_of_stopped_turn};
-pub use self::journal::{Moment, Step};
 use self::journal::{Occasion, Rotation};
 use self::steps::Flow;
-pub use self::undo::Undone;
 use crate::alerts::Alerts;
 use crate::archives::archive;
+use crate::base::store::ActionKind;
 use crate::base::{Base, Chat};
 use crate::gateways::Gateways;
 use crate::handoffs::{Handoffs, ending_now, session_label};
@@ -41,6 +40,9 @@ use crate::pages::Pages;
 use crate::reader::Reader;
 use crate::summarizer::{Summarised, Summarizer};
 use crate::wakes::Wake;
+
+pub use self::journal::{Moment, Step};
+pub use self::undo::Undone;
 
 const OVERTAKEN: &str = "the chat was reset by someone else";
 const NEEDLESS: &str = "the reason for it no longer holds";
@@ -274,7 +276,7 @@ impl Rotator {
         };
         self.base.store().commit(|changes| {
             Wake::queue_all(retries, changes, &self.base)?;
-            changes.record(&rotation.record(now, "cancel", why))?;
+            changes.record(&rotation.record(now, ActionKind::Cancel, why))?;
             Rotation::delete(changes, rotation.id)
         })?;
         tracing::info!("ROTATE cancelled {chat}: {why}");

@@ -7,7 +7,7 @@ use warden_core::{MemoryLayout, Result};
 
 use super::Rotator;
 use super::journal::Rotation;
-use crate::base::store::Lane;
+use crate::base::store::{ActionKind, Lane};
 use crate::base::{Chat, ChatRecord, Subject, keys};
 use crate::wakes::Wake;
 
@@ -58,7 +58,11 @@ impl Rotator {
         };
         self.base.store().commit(|changes| {
             changes.begin_generation(&chat.id, &chat_record, Some(handoff))?;
-            changes.record(&rotation.record(now, "rotate", &occasion.finding.evidence))?;
+            changes.record(&rotation.record(
+                now,
+                ActionKind::Rotate,
+                &occasion.finding.evidence,
+            ))?;
             changes.set_value(keys::LAST_ROTATION, &now)?;
             wakes.then(|| Wake::queue_all(queued, changes, &self.base)).transpose()?;
             changes.queue(

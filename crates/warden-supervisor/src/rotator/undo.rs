@@ -6,6 +6,7 @@ use warden_core::{Activity, Error, ErrorKind, Result, Slot};
 
 use super::Rotator;
 use crate::archives::archive;
+use crate::base::store::ActionKind;
 use crate::base::{Chat, ChatRecord, Record};
 use crate::handoffs::session_label;
 
@@ -85,8 +86,13 @@ impl Rotator {
                 was_brought_back: true,
                 ..ChatRecord::default()
             };
-            let mut record =
-                Record::new(now, Some(&chat.id), "undo", "manual", "the previous session is back");
+            let mut record = Record::new(
+                now,
+                Some(&chat.id),
+                ActionKind::Undo,
+                "manual",
+                "the previous session is back",
+            );
             record.session = Some(previous);
             this.base.store().commit(|changes| {
                 changes.close_wakes_of(&chat.id, now)?;

@@ -11,14 +11,16 @@ use warden_core::time::{roughly, to_the_second};
 use warden_core::{Error, ErrorKind, Models, Result, RuntimeId, SessionKey};
 use warden_host::blocking;
 
-pub use self::rate_guard::{Demotion, Guarded, RateGuard, RateLimits};
 use crate::alerts::Alerts;
+use crate::base::store::ActionKind;
 use crate::base::{Base, Record, Subject};
 use crate::gateways::Gateways;
 use crate::maintenance::{Checkpoint, Maintenance};
 use crate::memory::MemoryFiles;
 use crate::pages::Pages;
 use crate::wakes::Wakes;
+
+pub use self::rate_guard::{Demotion, Guarded, RateGuard, RateLimits};
 
 pub const NEW_MODELS: &str = "the chats of the gateway needed it to take up new models";
 
@@ -235,7 +237,7 @@ impl Switcher {
             Ok(()) => {
                 self.gateways.note_restart(runtime)?;
                 let mut record =
-                    Record::new(self.base.now(), None, "restart", "models", NEW_MODELS);
+                    Record::new(self.base.now(), None, ActionKind::Restart, "models", NEW_MODELS);
                 record.runtime = Some(runtime.to_string());
                 self.base.store().commit(|changes| changes.record(&record)).map(|()| true)
             }
@@ -276,7 +278,7 @@ impl Switcher {
     ) -> Vec<Error> {
         let (now, from) = (self.base.now(), switch.from.as_deref().unwrap_or("the default"));
         let (about, change) = (Subject::Agent(runtime, agent), format!("from {from} to {model}"));
-        let record = Record::new(now, about, "model-switch", reason, &change);
+        let record = Record::new(now, about, ActionKind::ModelSwitch, reason, &change);
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
         let mut faults = Vec::from_iter(self.record_change(runtime, agent, &record).err());
 

@@ -8,14 +8,15 @@ use std::time::Duration;
 use warden_core::time::apart;
 use warden_core::{Activity, Began, Delivery, ErrorKind, Recovery, Result, RuntimeId, Timestamp};
 
-pub use self::wake::Wake;
 use crate::alerts::Alerts;
-use crate::base::store::{Lane, Queued};
+use crate::base::store::{ActionKind, Lane, Queued};
 use crate::base::{Base, Chat, Deed, Record, within};
 use crate::gateways::Gateways;
 use crate::judge::Judge;
 use crate::outbox::{Attempted, Handler, Outbox};
 use crate::reader::LastWake;
+
+pub use self::wake::Wake;
 
 /// The deadline of one attempt. It covers the reading of the chat too, which has no deadline of its own.
 const WAKE_DEADLINE: Duration = Duration::from_secs(300);
@@ -154,7 +155,8 @@ impl Wakes {
             Delivery::AskedToResend => {
                 let evidence = "no turn can be started with the sender's rights, so they were asked to send it again";
                 tracing::info!("WAKE asked to resend {chat}");
-                let record = Record::new(now, Some(&wake.chat), "wake", "resend", evidence);
+                let record =
+                    Record::new(now, Some(&wake.chat), ActionKind::Wake, "resend", evidence);
                 self.base.store().commit(|changes| changes.record(&record))?;
             }
             _ if wake.awaited => {
@@ -179,7 +181,7 @@ impl Wakes {
         };
         tracing::info!("WAKE sent {chat} reason={reason}");
         self.base.store().commit(|changes| {
-            changes.record(&Record::new(now, Some(&wake.chat), "wake", reason, evidence))
+            changes.record(&Record::new(now, Some(&wake.chat), ActionKind::Wake, reason, evidence))
         })
     }
 

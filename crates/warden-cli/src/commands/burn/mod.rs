@@ -1,181 +1,69 @@
-//! What ate the window.
+//! `burn`.
 
-mod args;
-mod data;
+use warden_app::App;
+use warden_app::commands::burn::{self, Keys, Query};
+use warden_core::{Error, ErrorKind};
+
+use crate::output::{Done, say, say_json};
+
 mod table;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
-
-pub use args::Burn;
-use args::Period;
-use warden_burn::quota::Limit;
-use warden_burn::wall::Axis;
-use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Tally};
-use warden_core::policy::Span;
-use warden_core::time::{after, before};
-use warden_core::{Error, ErrorKind, Result, Timestamp};
-use warden_supervisor::{BudgetStanding, Metered, Supervisor};
-
-use super::report_problems;
-use crate::app::App;
-use crate::output::{Done, say_json, warn};
-use crate::progress::ProgressBar;
-
-/// All that is shown, in whichever form.
-struct Findings {
-    period: Period,
-    groups: Vec<Group>,
-    /// Empty unless they are a key.
-    blocks: Blocks,
-    sessions: Vec<Group>,
-    models: Vec<Group>,
-    total: Tally,
-    /// What was spent, whatever the filters.
-    by_everyone: Tally,
-    outlooks: Vec<Outlook>,
-    /// The plan's windows as the status lines report them.
-    quota: Vec<Limit>,
-    /// The dollars a month for each provider that was used and has a subscription.
-    plans: BTreeMap<String, f64>,
-    /// They are shown only beside a report of their own window.
-    budgets: Vec<BudgetStanding>,
-    metered: Metered,
+#[derive(clap::Args)]
+pub struct Burn {
+    /// How far to look back, such as 5h, 7d, today, yesterday or all. The default is all for rows
+    /// that are periods, and otherwise burn_window_seconds
+    #[arg(long, conflicts_with = "since")]
+    window: Option<String>,
+    /// What each row stands for: session, agent, model, project, day, week, month or block (of
+    /// five hours), or two of them, such as day,model
+    #[arg(long, default_value = "session", value_parser = Keys::parse)]
+    by: Keys,
+    /// Start at this date or time, such as 2026-03-01, 2026-03-01T09:30, yesterday or 7d
+    #[arg(long)]
+    since: Option<String>,
+    /// End with this date, or at this time
+    #[arg(long)]
+    until: Option<String>,
+    /// Only this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only the projects that have this text in their path
+    #[arg(long)]
+    project: Option<String>,
+    /// Only your own sessions, which no gateway runs
+    #[arg(long)]
+    solo: bool,
+    /// The zone of days and times, such as Europe/Paris. The default is the machine's
+    #[arg(long)]
+    timezone: Option<String>,
+    /// Print the rows as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
 }
 
-pub fn run(app: &App, asked: &Burn, json: bool) -> Done {
-    if json && asked.csv {
+pub fn run(app: &App, asked: Burn, json: bool) -> Done {
+    let Burn { window, by, since, until, agent, project, solo, timezone, csv } = asked;
+    if json && csv {
         return Err(Error::new(ErrorKind::Invalid, "--csv cannot be used with --json").into());
     }
-    let period = asked.period(app.now(), app.settings.config.supervisor.budget_window)?;
-    let (prices, supervisor) = (warden_ops::prices::load(&app.folders)?, app.meter()?);
-    let has_outlook = asked.is_about_now() && !asked.csv;
-    let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
-    let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
-    // Where a block begins depends on the blocks before it.
-    let has_blocks = asked.by.has(By::Block);
-    let settings = &app.settings.config.supervisor;
-    let has_budgets = has_outlook && period.window == Some(settings.budget_window);
-    let needs_the_month = has_budgets && settings.budgeted_spans().contains(&Span::Month);
-    let start = if has_blocks || needs_the_month { Timestamp::MIN } else { *period.range.start() };
-    let mut metered = catch_up(&supervisor, starts.fold(start, Timestamp::min))?;
-    report_problems(app, &mut metered.problems);
-
-    let report = |by| Report::new(by, period.zone.clone());
-    let blocks = if has_blocks { supervisor.blocks()? } else { Blocks::default() };
-    let groups = report(asked.by.first).then_by(asked.by.second).in_blocks(blocks.clone());
-    let groups = if json || asked.csv { groups } else { groups.over_time() };
-    let mut reports = [groups, report(By::Session), report(By::Model)];
-    let (mut total, mut by_everyone) = (Tally::default(), Tally::default());
-    supervisor.spend(period.range.clone(), &prices, |spend| {
-        by_everyone += spend.tally;
-        if asked.admits(spend.payer) {
-            total += spend.tally;
-            reports.iter_mut().for_each(|report| report.add(spend));
-        }
-    })?;
-    let [groups, mut sessions, models] = reports.map(Report::into_groups);
-    sessions.sort_by_key(|session| std::cmp::Reverse(session.tally.tokens.consumed()));
-    let outlooks =
-        windows.map(|window| outlook(app, &supervisor, window)).collect::<Result<_>>()?;
-    let providers: BTreeSet<_> =
-        models.iter().map(|model| Prices::provider_of(&model.name)).collect();
-    let mut plans = prices.plans().clone();
-    plans.retain(|provider, _| providers.contains(provider.as_str()));
-
-    let mut budgets = if has_budgets { supervisor.budgets(&prices)? } else { Vec::new() };
-    budgets.retain(|budget| {
-        let is_listed =
-            |agent: &String| sessions.iter().any(|session| session.payer.agent == *agent);
-        budget.agent.as_ref().is_none_or(|agent| !asked.is_filtered() || is_listed(agent))
-    });
-    let quota = if has_outlook { app.own_guard().plan() } else { Vec::new() };
-    let found = Findings {
-        quota,
-        period,
-        groups,
-        blocks,
-        sessions,
-        models,
-        total,
-        by_everyone,
-        outlooks,
-        plans,
-        budgets,
-        metered,
-    };
-    found.caveats(app).iter().for_each(|caveat| warn(caveat));
-    match (json, asked.csv) {
-        (true, _) => say_json(&data::as_json(app, asked, &found)),
-        (_, true) => data::print_csv(app, asked, &found),
-        _ => text::print(app, asked, &found),
-    }?;
-    // The answer does not wait for older files, but they must be read before their runtime deletes them.
-    if found.metered.left_unread > 0 {
-        catch_up(&supervisor, Timestamp::MIN)?;
-    }
-    Ok(())
-}
-
-/// Meters what is new.
-pub fn catch_up(supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
-    let mut bar = ProgressBar::new();
-    supervisor.meter(since, |progress| bar.show(progress))
-}
-
-fn outlook(
-    app: &App,
-    supervisor: &Supervisor,
-    window: (Axis, Duration, Duration),
-) -> Result<Outlook> {
-    let ((_, length, late), now, config) = (window, app.now(), &app.settings.config.supervisor);
-    let (mut sessions, mut of_late) =
-        (Report::new(By::Session, jiff::tz::TimeZone::UTC), Tally::default());
-    supervisor.spend(before(now, length)..=now, &Prices::default(), |spend| sessions.add(spend))?;
-    supervisor
-        .spend(before(now, late)..=now, &Prices::default(), |spend| of_late += spend.tally)?;
-    let (start, mut leaving) = (before(now, length), Tally::default());
-    supervisor
-        .spend(start..=after(start, late), &Prices::default(), |spend| leaving += spend.tally)?;
-    let budget = if length == config.budget_window { config.plan_budget.tokens } else { 0 };
-    Ok(Outlook::new(
+    let query = Query {
         window,
-        sessions.into_groups(),
-        [of_late, leaving].map(|calls| calls.tokens.consumed()),
-        budget,
-    ))
-}
-
-/// `consumed` in whole percent of `budget`, unless that is 0.
-fn percent(consumed: u64, budget: u64) -> Option<u64> {
-    consumed.saturating_mul(100).checked_div(budget)
-}
-
-impl Findings {
-    /// The start and the end of the block that holds `group`.
-    fn block_of(&self, group: &Group) -> std::ops::Range<Timestamp> {
-        let start = self.blocks.start_of(group.last_at);
-        start..after(start, Blocks::LENGTH)
-    }
-
-    fn unpriced(&self) -> Vec<&str> {
-        let unpriced = self.models.iter().filter(|model| model.tally.unpriced_calls > 0);
-        unpriced.map(|model| model.name.as_str()).collect()
-    }
-
-    fn caveats(&self, app: &App) -> Vec<String> {
-        let (unpriced, skipped, file) =
-            (self.unpriced(), self.metered.skipped, app.folders.prices_file());
-        let of_prices = (!unpriced.is_empty()).then(|| {
-            format!(
-                "the cost leaves out what has no price: {}. Add it to {}",
-                unpriced.join(", "),
-                file.display()
-            )
-        });
-        let of_damage = (skipped > 0)
-            .then(|| format!("broken lines and impossible counts that were skipped: {skipped}"));
-        of_prices.into_iter().chain(of_damage).collect()
-    }
+        by,
+        since,
+        until,
+        agent,
+        project,
+        solo,
+        timezone,
+        is_rows_only: csv,
+        needs_timeline: !json && !csv,
+    };
+    let found = burn::find(app, &query)?;
+    match (json, csv) {
+        (true, _) => say_json(&burn::as_json(app, &query, &found)),
+        (_, true) => burn::as_csv(app, &query, &found).iter().try_for_each(|line| say(line)),
+        _ => text::print(app, by, &found),
+    }?;
+    Ok(found.finish(app)?)
 }

@@ -1,14 +1,14 @@
 //! The report's table, with as many columns as the terminal has room for.
 
 use anstyle::Style;
+use warden_app::commands::burn::{Findings, Keys, name_of};
 use warden_burn::{By, Group, Payer, Tally};
 use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::between;
+use warden_views::table::{Table, in_short};
 
-use super::Findings;
-use super::args::{Keys, name_of};
-use crate::output::{BOLD, Done, Table};
+use crate::output::{BOLD, Done, say_table, terminal_width};
 use crate::progress::bar;
 
 const MOST_ROWS: usize = 25;
@@ -94,16 +94,10 @@ pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Ti
     if keys.has_period() {
         table.remove(&["OVER TIME"]);
     }
-    table.fit(&GIVE_WAY);
-    table.print()
-}
-
-/// `1234567` as `1.2M`.
-fn in_short(count: u64) -> String {
-    let units = [("B", 1e9), ("M", 1e6), ("k", 1e3)];
-    // From 999,950 on, a figure in thousands would be rounded to 1000.0.
-    let unit = units.into_iter().find(|(_, size)| count as f64 >= size * 0.999_95);
-    unit.map_or(count.to_string(), |(unit, size)| format!("{:.1}{unit}", count as f64 / size))
+    if let Some(width) = terminal_width() {
+        table.fit(width, &GIVE_WAY);
+    }
+    say_table(&table)
 }
 
 /// When `groups` consumed, from `start` to `end`, against their own peak.
@@ -113,5 +107,5 @@ fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
         let slot = between(start, *at).div_duration_f64(between(start, end)) * SPARKS as f64;
         slots[(slot as usize).min(SPARKS - 1)] += *consumed as f64;
     }
-    warden_core::text::sparkline(&slots)
+    warden_views::table::sparkline(&slots)
 }

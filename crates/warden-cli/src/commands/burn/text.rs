@@ -1,16 +1,17 @@
 //! The report for people.
 
+use warden_app::App;
+use warden_app::commands::burn::{Findings, Keys};
 use warden_burn::wall::{Axis, Wall};
 use warden_burn::{By, Outlook, Tally};
 use warden_core::Timestamp;
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
 
-use super::{Burn, Findings, table};
-use crate::app::App;
+use super::table;
 use crate::output::{Done, say};
 
-pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
+pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
     let period = &found.period;
     let times = found.groups.iter().flat_map(|group| group.timeline.keys().copied());
     let Some((first, last)) = times.clone().min().zip(times.max()) else {
@@ -42,10 +43,10 @@ pub fn print(app: &App, asked: &Burn, found: &Findings) -> Done {
     say(&format!(
         "From {start} to {end}, at list prices.\nConsumed is input, output and cache writes.\n"
     ))?;
-    table::print(asked.by, found, span, app.now())?;
+    table::print(by, found, span, app.now())?;
     say("")?;
 
-    if asked.by.has(By::Block) {
+    if by.has(By::Block) {
         print_current_block(app, found)?;
     }
     for (provider, monthly) in &found.plans {

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use warden_app::{App, here};
 use warden_core::{Error, ErrorKind};
 use warden_guard::{Filed, Restored};
 
-use super::{Which, here};
-use crate::app::App;
+use super::Which;
 use crate::output::{Done, say, say_json, warn};
 
 #[derive(clap::Args)]

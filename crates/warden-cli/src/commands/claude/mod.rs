@@ -5,15 +5,12 @@ pub mod readiness;
 pub mod reap;
 pub mod walls;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use serde_json::json;
+use warden_app::commands::upkeep;
+use warden_app::{App, here};
 use warden_core::{Error, ErrorKind, Result};
-use warden_guard::{Checkpointing, Guard};
-use warden_supervisor::Job;
+use warden_guard::Guard;
 
-use crate::app::App;
 use crate::output::{Done, is_watched, say, say_changes, say_json};
 
 #[derive(clap::Args)]
@@ -28,15 +25,6 @@ impl Which {
     fn id(&self, guard: &Guard) -> Result<Option<String>> {
         self.session.as_ref().map(|prefix| guard.session_named(prefix)).transpose()
     }
-}
-
-pub fn here() -> Result<PathBuf> {
-    std::env::current_dir().map_err(|error| Error::io("open", ".".as_ref(), &error))
-}
-
-/// With the settings of the project that we are in.
-pub fn load(env: warden_core::Env) -> Result<App> {
-    App::load_in(env, Some(&here()?))
 }
 
 pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
@@ -57,7 +45,8 @@ pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
 }
 
 pub fn init(app: &App, json: bool) -> Done {
-    let (changes, dry_run) = (app.installer().init(&here()?, app.is_dry())?, app.is_dry());
+    let (changes, dry_run) =
+        (app.own_guard().wire_project(app.program(), &here()?, app.is_dry())?, app.is_dry());
     let advice = (!changes.is_empty())
         .then_some("That file names a path on this machine, so keep it out of git.");
     match json {
@@ -69,13 +58,7 @@ pub fn init(app: &App, json: bool) -> Done {
 }
 
 pub async fn checkpoint(app: &App, json: bool) -> Done {
-    let (job, mut result) =
-        (Checkpointing(app.guards().now()), Some("nothing is sealed in a dry run".to_owned()));
-    if !app.is_dry() {
-        let supervisor = app.meter()?;
-        result = supervisor.perform(&job.plan(), job.run(&supervisor)).await?;
-    }
-    let result = result.unwrap_or("the job is running already".into());
+    let result = upkeep::checkpoint(app).await?;
     match json {
         true => say_json(&json!({"result": result})),
         false if is_watched() => say(&result),
@@ -84,10 +67,5 @@ pub async fn checkpoint(app: &App, json: bool) -> Done {
 }
 
 pub async fn mcp(app: App) -> Done {
-    let program = app.own_program().unwrap_or_else(|| "session-warden".into());
-    Ok(warden_guard::mcp::serve(app.own_guard(), program).await?)
-}
-
-fn seconds(length: Option<Duration>) -> Option<u64> {
-    length.map(|length| length.as_secs())
+    Ok(warden_guard::mcp::serve(app.own_guard(), app.program()).await?)
 }

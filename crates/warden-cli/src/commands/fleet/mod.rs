@@ -6,10 +6,12 @@ mod servers;
 mod views;
 mod worktrees;
 
-use openclaw::ChannelHealer;
-use warden_core::Env;
+pub use openclaw::ChannelHealer;
 
-use crate::app::App;
+use warden_app::App;
+use warden_core::Result;
+
+use crate::executor::block_on;
 use crate::output::Done;
 
 #[derive(clap::Subcommand)]
@@ -45,9 +47,9 @@ pub enum Command {
     },
 }
 
-pub fn run(env: Env, command: Command, json: bool) -> Done {
-    use crate::block_on;
-    let app = || App::load(env.clone());
+pub fn run(app: impl Fn() -> Result<App>, command: Command, json: bool) -> Done {
+    use block_on;
+
     match command {
         Command::Top(asked) => block_on(views::top(&app()?, asked, json)),
         Command::Board(asked) => block_on(views::board(&app()?, asked, json)),
@@ -65,21 +67,5 @@ pub fn run(env: Env, command: Command, json: bool) -> Done {
             Ok(warden_ops::mcp_servers::keep(std::io::stdin())?)
         }
         Command::McpSupervisor { action } => block_on(servers::run(&app()?, action, json)),
-    }
-}
-
-impl App {
-    /// The jobs of these tools.
-    pub fn with_fleet_jobs(
-        &self,
-        builder: warden_supervisor::Builder,
-    ) -> warden_supervisor::Builder {
-        let setup = self.setup();
-        builder
-            .job(rate_guard::Guarding(self.clone()))
-            .job(ChannelHealer::new(self.clone()))
-            .job(warden_ops::worktrees::Collector(warden_ops::worktrees::Worktrees::of(&setup)))
-            .job(servers::Tending(self.clone()))
-            .job(warden_ops::board::Board { setup, is_private: false })
     }
 }

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use adapter_openclaw::{ChannelState, Healing, OpenClaw, Package};
+use adapter_openclaw::{ChannelState, Healing, OpenClaw, OpenClawKind, Package};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
+use warden_app::App;
 use warden_core::{Check, Error, ErrorKind, Result, Runtime, RuntimeId, Status, async_trait};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
-use crate::app::App;
-use crate::logging;
 use crate::output::{Done, Failure, say, say_checks, say_json, warn};
 
 #[derive(clap::Args)]
@@ -90,7 +89,7 @@ impl Job for ChannelHealer {
 
     async fn run(&self, supervisor: &Supervisor) -> Result<String> {
         let (mut seen, mut installed) = (self.seen.lock().await, Vec::new());
-        for gateway in self.app.openclaw() {
+        for gateway in installations(&self.app) {
             let Some(uptime) = gateway.uptime().await else { continue };
             if seen.get(gateway.id()).is_none_or(|(at, lasts)| at.elapsed() > uptime.min(*lasts)) {
                 let (healed, cooldown) = (
@@ -115,7 +114,7 @@ pub async fn parity(mut app: App, asked: Parity, json: bool) -> Done {
     if let Some(config) = app.env.get("OPENCLAW_CONFIG").map(str::to_owned) {
         app.env = app.env.with("OPENCLAW_CONFIG_PATH", config);
     }
-    let (mut gateways, job) = (app.openclaw(), ChannelHealer::new(app.clone()));
+    let (mut gateways, job) = (installations(&app), ChannelHealer::new(app.clone()));
     gateways.retain(OpenClaw::is_set_up);
     let (mut checks, mut results) = (Vec::new(), Vec::<Value>::new());
     let mut note =
@@ -140,8 +139,7 @@ pub async fn parity(mut app: App, asked: Parity, json: bool) -> Done {
             note(gateway, (gateway.channels().await?, Healing::default()));
             continue;
         }
-        logging::start(Some(app.settings.log.clone()), false);
-        let supervisor = app.supervisor()?;
+        let supervisor = app.logged_supervisor()?;
         let work = async {
             job.heal(gateway, &supervisor)
                 .await
@@ -180,7 +178,8 @@ pub async fn update(app: App, asked: Update, json: bool) -> Done {
     }?;
     let planned = if asked.rollback { package.kept_version() } else { Some(asked.version) };
     let (to, mut checks) = (if app.is_dry() { planned } else { package.version() }, Vec::new());
-    for gateway in app.openclaw().iter().filter(|gateway| gateway.is_set_up() && !app.is_dry()) {
+    for gateway in installations(&app).iter().filter(|gateway| gateway.is_set_up() && !app.is_dry())
+    {
         let failed = |name, fault: String| {
             Check::fail(name, fault, "session-warden openclaw-update --rollback")
         };
@@ -222,4 +221,8 @@ pub async fn update(app: App, asked: Update, json: bool) -> Done {
         .all(|check| check.status == Status::Ok)
         .then_some(())
         .ok_or(Failure::Exit(1, String::new()))
+}
+
+fn installations(app: &App) -> Vec<OpenClaw> {
+    OpenClawKind::installations(&app.discovery(&OpenClawKind))
 }

@@ -1,14 +1,12 @@
-//! `mcp-supervisor`, and its job.
-
-use std::time::Duration;
+//! `mcp-supervisor`.
 
 use serde_json::json;
-use warden_core::{Error, ErrorKind, Result, async_trait};
-use warden_ops::mcp_servers::{Report, Servers, Wish};
-use warden_supervisor::{Job, Plan, Supervisor, Timing};
+use warden_app::App;
+use warden_app::mcp_servers::{apply, trouble};
+use warden_ops::mcp_servers::Wish;
+use warden_views::table::Table;
 
-use crate::app::App;
-use crate::output::{Done, Failure, GREEN, RED, Table, is_watched, say_json};
+use crate::output::{Done, Failure, GREEN, RED, is_watched, say_json, say_table};
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -30,20 +28,6 @@ pub enum Action {
     Ensure(Which),
     #[command(hide = true)]
     Keep,
-}
-
-async fn apply(app: &App, wish: Wish, only: Option<&str>) -> Result<Vec<Report>> {
-    let (setup, gateways) = (app.setup(), app.openclaw());
-    let variables = |name: &str| {
-        gateways.iter().take(1).flat_map(|gateway| gateway.mcp_variables(name)).collect()
-    };
-    let servers = Servers::of(&setup, &variables, if app.is_dry() { Wish::Status } else { wish })?;
-    servers.apply(only).await
-}
-
-fn trouble(report: &Report) -> String {
-    let why = report.fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
-    format!("{} is {}{why}. Its log is {}", report.name, report.state, report.log.display())
 }
 
 pub async fn run(app: &App, action: Action, json: bool) -> Done {
@@ -68,40 +52,10 @@ pub async fn run(app: &App, action: Action, json: bool) -> Done {
     match json {
         true => say_json(&json!({"servers": reports})),
         false if is_quiet => Ok(()),
-        false => table.print(),
+        false => say_table(&table),
     }?;
     let failing = reports
         .iter()
         .find(|report| report.state != if wish == Wish::Stop { "stopped" } else { "running" });
     failing.map_or(Ok(()), |report| Err(Failure::Exit(1, trouble(report))))
-}
-
-pub struct Tending(pub App);
-
-#[async_trait]
-impl Job for Tending {
-    fn plan(&self) -> Plan {
-        let mut plan = Plan::new(
-            "mcp-supervisor",
-            Timing::Every(Duration::from_secs(60)),
-            Duration::from_hours(2),
-        );
-        plan.needs_consent = true;
-        plan
-    }
-
-    async fn run(&self, _supervisor: &Supervisor) -> Result<String> {
-        let reports = apply(&self.0, Wish::Tend, None).await?;
-        match reports
-            .iter()
-            .find(|report| !matches!(report.state, "running" | "stopped") && report.restarts > 2)
-        {
-            Some(failing) => Err(Error::new(ErrorKind::Unavailable, trouble(failing))),
-            None => Ok(format!(
-                "{} of {} are running",
-                reports.iter().filter(|report| report.is_running()).count(),
-                reports.len()
-            )),
-        }
-    }
 }

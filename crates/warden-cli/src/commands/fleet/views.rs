@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use warden_core::{Error, ErrorKind, Timestamp};
+use warden_app::App;
+use warden_app::commands::board;
+use warden_core::{Result, Timestamp};
 
-use crate::app::App;
-use crate::commands::burn::catch_up;
-use crate::logging;
 use crate::output::{Done, is_watched, say, say_json, warn};
 
 #[derive(clap::Args)]
@@ -49,9 +48,9 @@ pub async fn top(app: &App, asked: Top, json: bool) -> Done {
         return crate::commands::status::run(app, false, true).await;
     }
     app.ensure_runtime()?;
-    logging::start((!app.is_dry()).then(|| app.settings.log.clone()), false);
-    let supervisor = if app.is_dry() { app.observer() } else { app.supervisor() }?;
-    let top = warden_ops::top::Top { setup: app.setup(), supervisor, interval: asked.interval };
+    app.log_to((!app.is_dry()).then(|| app.settings.log.clone()), false);
+    let supervisor = app.supervisor_unless_dry()?;
+    let top = warden_views::top::Top { setup: app.setup(), supervisor, interval: asked.interval };
     if asked.frames.is_none() && is_watched() && std::io::stdin().is_terminal() {
         return Ok(top.show().await?);
     }
@@ -68,44 +67,7 @@ pub async fn top(app: &App, asked: Top, json: bool) -> Done {
 }
 
 pub async fn board(app: &App, asked: Board, json: bool) -> Done {
-    let (board, supervisor) = (
-        warden_ops::board::Board { setup: app.setup(), is_private: asked.private },
-        app.reporter()?,
-    );
-    let usual = if asked.private { app.folders.state.join("board") } else { board.public_folder() };
-    let folder = asked.out.unwrap_or(usual);
-    let real = |folder: &PathBuf| {
-        folder.canonicalize().or_else(|_| std::path::absolute(folder)).unwrap_or_default()
-    };
-    if asked.private && real(&folder).starts_with(real(&board.public_folder())) {
-        let error =
-            Error::new(ErrorKind::Refused, "it is in fleet_out, which is public").at(&folder);
-        return Err(error.remedy("Give --private another folder").into());
-    }
-    if asked.only.as_deref() != Some("timers") {
-        let since = warden_core::time::before(
-            app.now(),
-            Duration::from_hours(24 * app.settings.config.fleet.board_days),
-        );
-        catch_up(&supervisor, since)?.problems.iter().for_each(|problem| warn(&problem.message));
-    }
-    let (data, faults) = match asked.only.as_deref() {
-        Some("costs") => (board.costs(&supervisor).await?, Vec::new()),
-        Some(_) => board.timers(&supervisor).await?,
-        None => board.live(&supervisor).await?,
-    };
-    faults.iter().for_each(|fault| warn(&format!("some loops are missing: {fault}")));
-    let roster = app.settings.roster_file(&app.folders);
-    if !asked.private && !roster.exists() {
-        warn(&format!("no agent is shown until it is listed in {}", roster.display()));
-    }
-    let written = match &asked.only {
-        _ if app.is_dry() => Vec::new(),
-        Some(part) => {
-            vec![board.write(&folder, &format!("{part}.json"), &format!("{data:#}\n"))?]
-        }
-        None => board.publish(&folder, &data)?,
-    };
+    let written = board::write(app, asked.out, asked.private, asked.only.as_deref()).await?;
     match json {
         true => say_json(&json!({"files": written})),
         false => written
@@ -117,11 +79,11 @@ pub async fn board(app: &App, asked: Board, json: bool) -> Done {
 
 pub async fn metrics(app: &App, json: bool) -> Done {
     let supervisor = app.reporter()?;
-    catch_up(&supervisor, Timestamp::MIN)?
+    app.catch_up(&supervisor, Timestamp::MIN)?
         .problems
         .iter()
         .for_each(|problem| warn(&problem.message));
-    let text = warden_ops::metrics::text(&app.setup(), &supervisor).await?;
+    let text = warden_views::metrics::text(&app.setup(), &supervisor).await?;
     if json {
         let series = text
             .lines()

@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use anstyle::Style;
 use serde_json::json;
+use warden_app::App;
+use warden_app::commands::upkeep;
 use warden_core::time::{between, roughly};
-use warden_host::blocking;
-use warden_ops::worktrees::{Collector, Worktrees};
-use warden_supervisor::Job;
+use warden_ops::worktrees::Worktrees;
+use warden_views::table::Table;
 
-use crate::app::App;
-use crate::logging;
-use crate::output::{Done, Table, is_watched, say, say_changes, say_json, warn};
+use crate::output::{Done, is_watched, say, say_changes, say_json, say_table, warn};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -69,23 +68,15 @@ pub fn run(app: &App, action: Action, json: bool) -> Done {
             match json {
                 true => say_json(&json!({"worktrees": rows})),
                 false if rows.is_empty() => say("There are no worktrees."),
-                false => table.print(),
+                false => say_table(&table),
             }
         }
     }
 }
 
 pub async fn reap(app: App, json: bool) -> Done {
-    let (job, now) = (Collector(Worktrees::of(&app.setup())), app.now());
-    let (worktrees, dry_run) =
-        (job.0.clone(), app.is_dry() || app.settings.config.worktrees.dry_run);
-    let sweep = blocking(move || worktrees.sweep(now, dry_run));
-    let swept = if dry_run {
-        sweep.await?
-    } else {
-        logging::start(Some(app.settings.log.clone()), false);
-        app.meter()?.perform(&job.plan(), sweep).await?.unwrap_or_default()
-    };
+    let dry_run = app.is_dry() || app.settings.config.worktrees.dry_run;
+    let swept = upkeep::reap_worktrees(&app, dry_run).await?;
     let lines = |all: &[(PathBuf, String)], verb: &str| {
         all.iter()
             .map(|(path, why)| format!("{verb} {}: {why}", path.display()))

@@ -4,19 +4,19 @@ use std::io::IsTerminal;
 
 use anstyle::Style;
 use serde_json::json;
+use warden_app::App;
+use warden_app::commands::review::agent_named;
 use warden_core::{Error, ErrorKind};
 use warden_learn::{Asked, Prompt, Task};
+use warden_views::table::Table;
 
-use super::review::agent_named;
-use crate::app::App;
-use crate::logging;
-use crate::output::{Done, Table, is_watched, say, say_json, warn};
+use crate::output::{Done, is_watched, say, say_json, say_table, warn};
 
 pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
     let (learning, supervisor) = (app.learning(), app.supervisor()?);
     asked.agent.iter().try_for_each(|name| agent_named(app, &supervisor, name).map(drop))?;
     let shows_progress = std::io::stderr().is_terminal();
-    logging::start((!asked.dry_run).then(|| app.settings.log.clone()), shows_progress);
+    app.log_to((!asked.dry_run).then(|| app.settings.log.clone()), shows_progress);
     let work = learning.run(task, &supervisor, &asked);
     let outcome = match asked.dry_run {
         true => Some(work.await?),
@@ -75,5 +75,5 @@ pub fn prompts(app: &App, name: Option<&str>, json: bool) -> Done {
             &[prompt.name, if file.exists() { "yours" } else { "ours" }, &file.to_string_lossy()],
         );
     }
-    table.print()
+    say_table(&table)
 }

@@ -1,9 +1,9 @@
 //! `backfill-links`.
 
 use serde_json::json;
+use warden_app::App;
 use warden_core::{Error, ErrorKind};
 
-use crate::app::App;
 use crate::output::{Done, say, say_json};
 
 pub async fn backfill(app: &App, json: bool) -> Done {

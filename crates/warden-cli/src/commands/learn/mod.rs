@@ -4,9 +4,11 @@ mod jobs;
 mod links;
 mod review;
 
+use warden_app::App;
+use warden_app::commands::review::serve;
 use warden_learn::{Asked, Task};
 
-use crate::app::App;
+use crate::executor::block_on;
 use crate::output::Done;
 
 /// As in the bash tool, these exit 2 on a usage error.
@@ -23,7 +25,7 @@ pub const SCRIPTS: [&str; 7] = [
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Search all that was said in any session, and the notes, handoffs, lessons and reports
-    Recall(super::recall::Query),
+    Recall(super::recall::Asked),
     /// Write a page for each of your own Claude Code sessions that has enough new turns
     Snapshot(Dry),
     /// Tend the stores of knowledge, and write the day's digest
@@ -119,21 +121,21 @@ pub fn run(app: App, command: Command, json: bool) -> Done {
         Command::EvalMemory { scope, generate: agent } => {
             (Task::Evals, Asked { agent, generate: true, ..scoped(scope) })
         }
-        Command::Recall(query) => return super::recall::run(app, &query, json),
+        Command::Recall(asked) => return super::recall::run(app, asked, json),
         Command::Prompts { name } => return jobs::prompts(&app, name.as_deref(), json),
-        Command::HarvestActions => return crate::block_on(review::serve(&app)),
+        Command::HarvestActions => return block_on(async { Ok(serve(&app).await?) }),
         Command::BackfillLinks(dry) => {
-            return crate::block_on(links::backfill(&app.dry(dry.dry_run), json));
+            return block_on(links::backfill(&app.dry(dry.dry_run), json));
         }
         Command::Lessons { action } => return review::lessons(&app, action, json),
-        Command::Skills { action } => return crate::block_on(review::skills(&app, action, json)),
+        Command::Skills { action } => return block_on(review::skills(&app, action, json)),
         Command::ApplyLessons { agent, all, dry } => {
-            return crate::block_on(review::apply(&app.dry(dry.dry_run), &agent, all, json));
+            return block_on(review::apply(&app.dry(dry.dry_run), &agent, all, json));
         }
         Command::PromoteSkill { draft, shared, dry } => {
-            return crate::block_on(review::promote(&app.dry(dry.dry_run), &draft, shared, json));
+            return block_on(review::promote(&app.dry(dry.dry_run), &draft, shared, json));
         }
     };
     let app = app.dry(asked.dry_run);
-    crate::block_on(jobs::run(&app, task, Asked { dry_run: app.is_dry(), ..asked }, json))
+    block_on(jobs::run(&app, task, Asked { dry_run: app.is_dry(), ..asked }, json))
 }

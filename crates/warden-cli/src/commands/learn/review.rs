@@ -1,14 +1,12 @@
 //! A person's review of the lessons and the draft skills.
 
 use serde_json::json;
+use warden_app::App;
+use warden_app::commands::review::{agent_named, agents, no_cards, refuse_if_dry};
 use warden_core::text::{one_line, shell_word};
-use warden_core::{Error, ErrorKind};
 use warden_learn::Agent;
-use warden_supervisor::Supervisor;
 
-use crate::app::App;
-use crate::logging;
-use crate::output::{BOLD, Done, Failure, say, say_in, say_json, warn};
+use crate::output::{BOLD, Done, say, say_in, say_json, warn};
 
 const AT_THE_SHELL: &str = "a command";
 
@@ -66,41 +64,18 @@ pub enum Skills {
     },
 }
 
-pub fn agent_named(app: &App, supervisor: &Supervisor, name: &str) -> Result<Agent, Failure> {
-    app.learning().agent(supervisor, name).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Failure::Exit(2, error.to_string()),
-        _ => error.into(),
-    })
-}
-
-fn agents(app: &App, name: Option<String>) -> Result<Vec<Agent>, Failure> {
-    let supervisor = app.observer()?;
-    if let Some(name) = name {
-        return Ok(vec![agent_named(app, &supervisor, &name)?]);
-    }
-    let (agents, faults) = app.learning().agents(&supervisor)?;
-    faults.iter().for_each(|fault| warn(&fault.to_string()));
-    Ok(agents)
-}
-
 /// `value`, with its agent's name.
 fn of(agent: &Agent, mut value: serde_json::Value) -> serde_json::Value {
     value["agent"] = agent.name.as_str().into();
     value
 }
 
-fn refuse_if_dry(app: &App) -> Done {
-    let error =
-        || Error::new(ErrorKind::Refused, "the setting dry_run is on, so nothing is changed");
-    if app.is_dry() { Err(error().into()) } else { Ok(()) }
-}
-
 pub fn lessons(app: &App, action: Option<Lessons>, json: bool) -> Done {
     let name = match action.unwrap_or(Lessons::List { agent: None }) {
         Lessons::List { agent } => agent,
         Lessons::Reject { agent, numbers, all } => {
-            let agent =
-                refuse_if_dry(app).and_then(|()| agent_named(app, &app.observer()?, &agent))?;
+            refuse_if_dry(app)?;
+            let agent = agent_named(app, &app.observer()?, &agent)?;
             let rejected = agent.reject(&if all {
                 (1..=agent.pending()?.len()).collect()
             } else {
@@ -142,7 +117,7 @@ pub fn lessons(app: &App, action: Option<Lessons>, json: bool) -> Done {
 }
 
 pub async fn apply(app: &App, name: &str, all: bool, json: bool) -> Done {
-    let supervisor = if app.is_dry() { app.observer()? } else { app.supervisor()? };
+    let supervisor = app.supervisor_unless_dry()?;
     let agent = agent_named(app, &supervisor, name)?;
     let applied = agent.apply(&supervisor, all, app.is_dry())?;
     let (file, waiting) = (agent.profile.memory_file.display(), agent.pending()?.len());
@@ -164,7 +139,7 @@ pub async fn apply(app: &App, name: &str, all: bool, json: bool) -> Done {
 }
 
 pub async fn promote(app: &App, draft: &Named, is_shared: bool, json: bool) -> Done {
-    let supervisor = if app.is_dry() { app.observer()? } else { app.supervisor()? };
+    let supervisor = app.supervisor_unless_dry()?;
     let agent = agent_named(app, &supervisor, &draft.agent)?;
     let (verb, place) = match app.is_dry() {
         true => ("would move to", agent.place_for(&draft.skill, is_shared)?),
@@ -196,7 +171,7 @@ pub async fn skills(app: &App, action: Option<Skills>, json: bool) -> Done {
             };
         }
         Skills::Reject(named) => {
-            let supervisor = refuse_if_dry(app).and_then(|()| Ok(app.supervisor()?))?;
+            let supervisor = refuse_if_dry(app).and_then(|()| app.supervisor())?;
             let agent = agent_named(app, &supervisor, &named.agent)?;
             let place = agent.reject_draft(&supervisor, &named.skill, AT_THE_SHELL)?;
             return match json {
@@ -209,7 +184,7 @@ pub async fn skills(app: &App, action: Option<Skills>, json: bool) -> Done {
         }
         Skills::Click { user, button } => {
             refuse_if_dry(app)?;
-            logging::start(Some(app.settings.log.clone()), false);
+            app.start_log();
             return say_json(&json!(app.learning().click(&app.supervisor()?, &user, &button)));
         }
     };
@@ -238,24 +213,4 @@ pub async fn skills(app: &App, action: Option<Skills>, json: bool) -> Done {
         (_, true) => say("No skill waits for review."),
         _ => Ok(()),
     }
-}
-
-fn no_cards() -> Error {
-    Error::new(ErrorKind::NotFound, "no way to post cards is set up")
-        .remedy("Set harvest_discord_channel_id, and discord_bot_token or harvest_discord_account")
-}
-
-pub async fn serve(app: &App) -> Done {
-    refuse_if_dry(app)?;
-    let through_openclaw = || {
-        Error::new(
-            ErrorKind::Invalid,
-            "the cards go through OpenClaw, whose plugin takes the clicks",
-        )
-    };
-    let bot = app
-        .own_bot()
-        .ok_or_else(|| app.learning().cards.map_or_else(no_cards, |_| through_openclaw()))?;
-    logging::start(Some(app.settings.log.clone()), true);
-    Err(app.serve_clicks(bot, &app.supervisor()?).await.into())
 }

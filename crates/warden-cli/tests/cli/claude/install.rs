@@ -128,7 +128,7 @@ fn the_plugin_has_the_same_hooks_and_gives_way_to_the_installed_ones() {
             .collect::<Vec<_>>()
     };
     assert_eq!(
-        limits(json_in(&fixture("../../crates/warden-guard/plugin/hooks/hooks.json"))),
+        limits(json_in(&fixture("../../crates/adapter-standalone/plugin/hooks/hooks.json"))),
         limits(settings(&desk, SETTINGS))
     );
 }

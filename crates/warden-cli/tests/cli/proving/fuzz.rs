@@ -151,7 +151,7 @@ fn the_words_of_a_model_or_a_provider_are_read_without_a_panic() {
 fn settings_and_lists_are_read_or_refused_with_their_name() {
     let home = warden_tests::Scratch::empty();
     let env = warden_core::Env::from_iter([("HOME", home.path().to_str().unwrap())]);
-    let folders = warden_ops::Folders::of(&env).unwrap();
+    let folders = warden_config::Folders::of(&env).unwrap();
     let seeds = [
         "max_tokens = '150k'\ncooldown_seconds = '10m'\nburn_window_budget_usd = 2.50\n[agents.a]\nmax_turns = 9\n",
         "export A=\"$HOME/x\" # y\nWARDEN_MAX_TURNS=${WARDEN_MAX_TURNS:-5}\n[ -f ~/z ] && . ~/z\nB='$(id -u)'\n",
@@ -162,7 +162,7 @@ fn settings_and_lists_are_read_or_refused_with_their_name() {
         for file in [folders.config_file(), folders.secrets_file()] {
             std::fs::write(&file, input).unwrap();
             let faults = [
-                warden_ops::settings::load(&folders, &env).err(),
+                warden_config::load(&crate::catalog(), &folders, &env, None).err(),
                 warden_learn::roster_in(&file).err(),
             ];
             assert!(faults.iter().flatten().all(|fault| fault.path().is_some()), "{faults:?}");

@@ -6,7 +6,7 @@ use serde::Serialize;
 use warden_core::{Result, RuntimeId, SessionKey, Timestamp};
 use warden_extract::redact;
 
-use super::{Changes, Sql, Store};
+use super::{ActionKind, Changes, Sql, Store};
 use crate::base::chat::{ChatId, Subject};
 
 /// Something that the supervisor did, and why.
@@ -23,9 +23,8 @@ pub struct Record {
     pub agent: Option<String>,
     /// The chat that it was done to.
     pub channel: Option<String>,
-    /// `rotate`, `undo`, `abort`, `kill`, `cancel`, `wake`, `restart`, `handoff`, `model-switch`, `pause`,
-    /// `resume`, `note`, `digest`, `cleanup`, `forget`, `adopt`, `lesson`, `skill`, `install` or `alert`.
-    /// A trial puts `would-` in front.
+    /// A word for what was done, such as `rotate`. [`kind`](Self::kind) has it as a type. A trial puts
+    /// `would-` in front.
     pub action: String,
     /// A word for why.
     pub reason: String,
@@ -38,6 +37,16 @@ pub struct Record {
 }
 
 impl Record {
+    /// What was done, or in a trial what would have been done.
+    pub fn kind(&self) -> ActionKind {
+        ActionKind::named(self.action.trim_start_matches("would-"))
+    }
+
+    /// Whether it comes from a trial, so that nothing was really done.
+    pub fn is_trial(&self) -> bool {
+        self.action.starts_with("would-")
+    }
+
     /// The chat that it is about.
     pub(crate) fn chat(&self) -> Option<ChatId> {
         let key = SessionKey::new(self.agent.as_ref()?, self.channel.as_ref()?);
@@ -45,6 +54,17 @@ impl Record {
     }
 
     pub(crate) fn new<'a>(
+        at: Timestamp,
+        about: impl Into<Subject<'a>>,
+        action: ActionKind,
+        reason: &str,
+        evidence: &str,
+    ) -> Self {
+        Self::named(at, about, action.as_str(), reason, evidence)
+    }
+
+    /// A record whose action has no [`ActionKind`] of its own, such as a trial's or a job's.
+    pub(crate) fn named<'a>(
         at: Timestamp,
         about: impl Into<Subject<'a>>,
         action: &str,

@@ -1,5 +1,6 @@
 //! Our SQLite files, and what the main one holds.
 
+mod action_kind;
 mod chats;
 mod history;
 mod model_calls;
@@ -21,6 +22,7 @@ use warden_core::{Error, ErrorKind, Result};
 use self::opening::{Occasion, Open, file_at};
 use super::locked;
 
+pub use self::action_kind::ActionKind;
 pub use self::history::Record;
 pub use self::model_calls::{OF_JOBS, OF_PROBES};
 pub use self::opening::FileId;
@@ -94,7 +96,7 @@ impl Store {
 
     pub fn in_memory(schema: Schema, read_only: bool) -> Result<Self> {
         let path = Path::new(":memory:");
-        let open = Open::in_memory(schema).map_err(|error| fault(path, &error))?;
+        let open = Open::in_memory(schema).map_err(|error| fault(path, error))?;
         Ok(Self::new(path, schema, open, if read_only { Access::Read } else { Access::Write }))
     }
 
@@ -142,7 +144,7 @@ impl Store {
         }
         match work(&mut open.connection) {
             Err(error) if self.access.repairs(&error) => Err(self.reopen(&mut open, true)),
-            done => done.map_err(|error| fault(&self.path, &error)),
+            done => done.map_err(|error| fault(&self.path, error)),
         }
     }
 
@@ -236,10 +238,10 @@ impl Changes<'_> {
     }
 }
 
-fn fault(path: &Path, error: &rusqlite::Error) -> Error {
+fn fault(path: &Path, error: rusqlite::Error) -> Error {
     use ErrorCode::*;
     let (kind, remedy) = match error.sqlite_error_code() {
-        _ if repair::is_damage(error) => {
+        _ if repair::is_damage(&error) => {
             (ErrorKind::Invalid, "The next pass, or `session-warden doctor --fix`, sets it aside")
         }
         Some(DatabaseBusy | DatabaseLocked | FileLockingProtocolFailed) => {
@@ -256,5 +258,8 @@ fn fault(path: &Path, error: &rusqlite::Error) -> Error {
             "If that lasts, move it aside; archives and memory files are not in it",
         ),
     };
-    Error::new(kind, format!("cannot use session-warden's store: {error}")).at(path).remedy(remedy)
+    Error::new(kind, format!("cannot use session-warden's store: {error}"))
+        .at(path)
+        .remedy(remedy)
+        .with_source(error)
 }

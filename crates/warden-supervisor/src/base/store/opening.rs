@@ -51,7 +51,7 @@ impl Open {
     pub fn to_read(path: &Path, schema: Schema) -> Result<Option<Self>> {
         let Some(file) = file_at(path) else { return Ok(None) };
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        let open = Self::new(connection.map_err(|error| fault(path, &error))?, Some(file));
+        let open = Self::new(connection.map_err(|error| fault(path, error))?, Some(file));
         // A kill while it was being created leaves a journal, which only a writer can roll back.
         let code =
             |error: rusqlite::Error| error.sqlite_error().map(|error| error.extended_code.get());
@@ -93,7 +93,7 @@ impl Open {
                     (Self::connect(path, schema), aside)
                 }
             };
-        let open = open.map_err(|error| fault(path, &error))?;
+        let open = open.map_err(|error| fault(path, error))?;
         open.known_version(path, schema).map(|_| (open, aside))
     }
 
@@ -131,7 +131,7 @@ impl Open {
     }
 
     fn known_version(&self, path: &Path, schema: Schema) -> Result<usize> {
-        let version = self.version().map_err(|error| fault(path, &error))?;
+        let version = self.version().map_err(|error| fault(path, error))?;
         let cause = format!("it was written by a newer session-warden (schema {version})");
         match version <= schema.steps.len() {
             true => Ok(version),

@@ -59,7 +59,7 @@ pub fn replace(path: &Path, schema: Schema) -> Result<Option<PathBuf>> {
     let new = beside(path, ".new");
     files::remove(&new)?;
     files::write(&new, b"")?;
-    fill(&new, path, schema).map_err(|error| fault(&new, &error))?;
+    fill(&new, path, schema).map_err(|error| fault(&new, error))?;
     files::move_to(&new, &beside(path, READY))?;
     finish_replacing(path)
 }

@@ -1,0 +1,153 @@
+//! The JSON that Claude Code gives a hook, and the JSON that it takes back.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use warden_core::{Env, HookCall, HookEvent, HookReply, SessionSource, ToolUse};
+
+use crate::install::has_own_hook;
+
+#[derive(Deserialize)]
+struct Payload<'a> {
+    session_id: String,
+    hook_event_name: String,
+    transcript_path: Option<PathBuf>,
+    cwd: Option<PathBuf>,
+    source: Option<String>,
+    reason: Option<String>,
+    prompt: Option<String>,
+    prompt_id: Option<String>,
+    permission_mode: Option<String>,
+    tool_name: Option<String>,
+    #[serde(borrow)]
+    tool_input: Option<&'a RawValue>,
+    agent_id: Option<String>,
+    agent_type: Option<String>,
+    stop_hook_active: Option<bool>,
+    last_assistant_message: Option<String>,
+    background_tasks: Option<Vec<Value>>,
+    notification_type: Option<String>,
+}
+
+/// The event in `input`, if it is one that we act on. The plugin's hook ignores an event for which
+/// the user's settings run our hook too.
+pub fn decode(env: &Env, input: &[u8], is_plugin: bool) -> Option<HookCall> {
+    let payload: Payload<'_> = serde_json::from_slice(input).ok()?;
+    if is_plugin && has_own_hook(env, &payload.hook_event_name) {
+        return None;
+    }
+    let mut call = HookCall::new(payload.event()?, payload.session_id);
+    call.transcript = payload.transcript_path;
+    call.folder = payload.cwd;
+    call.project = env.path("CLAUDE_PROJECT_DIR");
+    call.is_scripted =
+        env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"));
+    call.in_subagent = payload.agent_id.is_some();
+    call.last_reply = payload.last_assistant_message;
+    Some(call)
+}
+
+/// The output that gives `reply` to the event in `input`.
+pub fn encode(input: &[u8], reply: &HookReply) -> Option<Value> {
+    let payload: Payload<'_> = serde_json::from_slice(input).ok()?;
+    let specific = |mut fields: Value| {
+        fields["hookEventName"] = payload.hook_event_name.as_str().into();
+        json!({"hookSpecificOutput": fields})
+    };
+    Some(match reply {
+        HookReply::Show { to_model, to_person } => {
+            let mut output = match to_model {
+                Some(text) => specific(json!({"additionalContext": text})),
+                None => json!({}),
+            };
+            if let Some(text) = to_person {
+                output["systemMessage"] = text.as_str().into();
+            }
+            output
+        }
+        HookReply::AllowTool => specific(json!({"permissionDecision": "allow"})),
+        HookReply::DenyTool(reason) => {
+            specific(json!({"permissionDecision": "deny", "permissionDecisionReason": reason}))
+        }
+        HookReply::ReplaceSubagentPrompt(prompt) => {
+            let mut input = payload.tool_input();
+            *input.get_mut("prompt")? = prompt.as_str().into();
+            specific(json!({"updatedInput": input}))
+        }
+        HookReply::Block(reason) => json!({"decision": "block", "reason": reason}),
+        _ => return None,
+    })
+}
+
+impl Payload<'_> {
+    fn event(&self) -> Option<HookEvent> {
+        let subagent = || self.agent_id.clone().zip(self.agent_type.clone());
+        Some(match self.hook_event_name.as_str() {
+            "PreToolUse" => HookEvent::BeforeTool(self.tool_use()),
+            "PostToolUse" => HookEvent::AfterTool,
+            "SessionStart" => match self.source.as_deref() {
+                None | Some("startup") => HookEvent::SessionStart(SessionSource::New),
+                Some("clear") => HookEvent::SessionStart(SessionSource::Cleared),
+                Some("compact") => HookEvent::AfterCompaction,
+                Some(_) => HookEvent::SessionStart(SessionSource::Resumed),
+            },
+            "UserPromptSubmit" => self.prompt(),
+            "Stop" => {
+                let id = |task: &Value| Some(task["id"].as_str()?.to_owned());
+                let tasks = self.background_tasks.as_ref();
+                HookEvent::Stop {
+                    was_blocked: self.stop_hook_active == Some(true),
+                    still_running: tasks.map(|tasks| tasks.iter().filter_map(id).collect()),
+                }
+            }
+            "StopFailure" => HookEvent::TurnFailed,
+            "PreCompact" => HookEvent::BeforeCompaction,
+            "SessionEnd" => {
+                HookEvent::SessionEnd { is_cleared: self.reason.as_deref() == Some("clear") }
+            }
+            "SubagentStart" => {
+                subagent().map(|(id, kind)| HookEvent::SubagentStart { id, kind })?
+            }
+            "SubagentStop" => subagent().map(|(id, _)| HookEvent::SubagentStop(id))?,
+            "Notification" if self.notification_type.as_deref() == Some("permission_prompt") => {
+                HookEvent::WaitingForPermission { turn: self.prompt_id.clone() }
+            }
+            _ => return None,
+        })
+    }
+
+    fn prompt(&self) -> HookEvent {
+        let text = self.prompt.as_deref().unwrap_or_default().trim();
+        let command = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
+        HookEvent::Prompt {
+            // The plugin's commands have its name in front.
+            command: command.map(|name| name.trim_start_matches("session-warden:").to_owned()),
+            is_automatic: text.starts_with("<task-notification>"),
+        }
+    }
+
+    /// The input of an edit can be large, so only that of a command or a subagent is parsed.
+    fn tool_use(&self) -> ToolUse {
+        match self.tool_name.as_deref().unwrap_or_default() {
+            "Bash" => {
+                let input = self.tool_input();
+                ToolUse::Shell {
+                    command: input["command"].as_str().unwrap_or_default().to_owned(),
+                    leaves_sandbox: input["dangerouslyDisableSandbox"] == true,
+                    asks_permission: self.permission_mode.as_deref() != Some("bypassPermissions"),
+                }
+            }
+            "Agent" | "Task" => {
+                ToolUse::Spawn(self.tool_input()["prompt"].as_str().map(Into::into))
+            }
+            "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => ToolUse::Edit,
+            _ => ToolUse::Other,
+        }
+    }
+
+    fn tool_input(&self) -> Value {
+        self.tool_input.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+}

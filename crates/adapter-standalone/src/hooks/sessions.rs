@@ -1,0 +1,161 @@
+//! Where Claude Code keeps a person's sessions, and what its settings say about them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use warden_core::policy::Limits;
+use warden_core::{
+    Check, ContextHealth, Cursor, Env, EventSink, HookedSessions, KindSettings, OpenSession,
+    ReadSeek, Result, StatusLineCall, SubagentProgress, Wiring, WiringContext,
+};
+use warden_extract::{PROVIDER_WITHIN, claude, jsonl, last_provider};
+use warden_host::files;
+use warden_host::process::ThisMachine;
+
+use super::{compaction, health, status_line};
+use crate::config::{self, home, is_set};
+use crate::install::Installer;
+use crate::tmux::Pane;
+use crate::{Open, kind};
+
+/// If any of these is set, Claude Code does not use the login.
+const OTHER_PAYERS: [&str; 5] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+];
+
+/// Every hook call makes one of these, so it looks at no file until it is asked.
+pub struct Sessions {
+    pub env: Env,
+    pub settings: KindSettings,
+}
+
+impl Sessions {
+    fn registered(&self) -> Vec<Open> {
+        kind::find(&self.env, &self.settings).map(|found| found.open()).unwrap_or_default()
+    }
+
+    fn installer(&self, context: &WiringContext) -> Installer {
+        Installer { env: self.env.clone(), context: context.clone() }
+    }
+}
+
+impl HookedSessions for Sessions {
+    fn home(&self) -> PathBuf {
+        home(&self.env)
+    }
+
+    fn session_variable(&self) -> &'static str {
+        kind::SESSION_VARIABLE
+    }
+
+    fn calling_process(&self) -> Option<&str> {
+        self.env.get("CLAUDE_PID")
+    }
+
+    fn open(&self) -> Vec<OpenSession> {
+        let describe = |open: Open| {
+            let mut session = OpenSession::default();
+            session.id = open.id;
+            session.pid = open.pid;
+            session.start_ticks = open.identity.map(|identity| identity.start_ticks);
+            session.started_at = open.started_at;
+            session.folder = open.folder;
+            session.transcript = open.transcript;
+            session.is_at_work = open.is_at_work;
+            session
+        };
+        self.registered().into_iter().map(describe).collect()
+    }
+
+    fn detached_in(&self, session: &OpenSession) -> Option<String> {
+        Pane::of(session.pid, &ThisMachine, &self.env)?.detached_session().ok()?
+    }
+
+    fn latest_in(&self, folder: &Path) -> Option<String> {
+        let name = claude::project_folder(folder.canonicalize().ok()?.to_str()?);
+        let mut paths = files::list(&self.home().join("projects").join(name)).ok()?;
+        paths.retain(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
+        let newest = paths.into_iter().max_by_key(|path| files::modified(path))?;
+        Some(newest.file_stem()?.to_str()?.to_owned())
+    }
+
+    fn find_transcript(&self, session: &str) -> Option<PathBuf> {
+        let projects = files::list(&self.home().join("projects")).ok()?.into_iter();
+        projects.map(|project| project.join(format!("{session}.jsonl"))).find(|path| path.is_file())
+    }
+
+    fn files_of(&self, transcript: &Path) -> Vec<PathBuf> {
+        let of_subagents = files::walk(&transcript.with_extension("").join("subagents"), 2);
+        let all = [transcript.to_owned()].into_iter().chain(of_subagents);
+        all.filter(|path| claude::holds_events(path)).collect()
+    }
+
+    fn read(
+        &self,
+        file: &mut dyn ReadSeek,
+        from: &Cursor,
+        sink: &mut dyn EventSink,
+    ) -> io::Result<Cursor> {
+        jsonl::read(file, &claude::Transcript, from, sink)
+    }
+
+    fn provider(&self, transcript: &Path) -> Option<String> {
+        last_provider(&files::tail(transcript, PROVIDER_WITHIN).ok()?)
+    }
+
+    fn subagent(&self, call: &StatusLineCall, id: &str) -> Option<SubagentProgress> {
+        status_line::subagent(call, id)
+    }
+
+    fn compacts_in(&self, folder: &Path) -> bool {
+        compaction::is_on(&self.env, &config::layers(&self.env, Some(folder)))
+    }
+
+    fn context_limit(&self, folder: Option<&Path>, model: &str, tokens: u64, window: u64) -> u64 {
+        compaction::context_limit(
+            &self.env,
+            &config::layers(&self.env, folder),
+            model,
+            tokens,
+            window,
+        )
+    }
+
+    fn uses_plan(&self) -> bool {
+        !OTHER_PAYERS.iter().any(|name| is_set(&self.env, name))
+    }
+
+    fn waits_for_reset(&self, folder: &Path) -> bool {
+        let layers = config::layers(&self.env, Some(folder));
+        layers.iter().find_map(|layer| layer["autoContinueAtUsageLimit"].as_bool()).unwrap_or(true)
+    }
+
+    fn login_file(&self) -> Option<PathBuf> {
+        Some(self.home().join(".credentials.json"))
+    }
+
+    fn health(&self, input: &[u8], folder: &Path, limits: &Limits) -> Result<ContextHealth> {
+        health::read(input, folder, limits)
+    }
+
+    fn wiring(&self, context: &WiringContext) -> Option<Box<dyn Wiring>> {
+        Some(Box::new(self.installer(context)))
+    }
+
+    fn wire_project(
+        &self,
+        context: &WiringContext,
+        folder: &Path,
+        dry_run: bool,
+    ) -> Result<Vec<String>> {
+        self.installer(context).init(folder, dry_run)
+    }
+
+    fn checks(&self, context: &WiringContext, project: Option<&Path>) -> Vec<Check> {
+        self.installer(context).check(project, || self.registered())
+    }
+}

@@ -1,0 +1,88 @@
+//! How the command line finds Claude Code, and the settings that it has for it.
+
+use std::sync::Arc;
+
+use warden_core::{
+    CallingChat, Discovery, Env, Hooks, KindInfo, KindSetting, KindSettings, Runtime, RuntimeKind,
+    ValueType,
+};
+
+use crate::Standalone;
+
+pub const ID: &str = "standalone";
+pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
+
+#[rustfmt::skip]
+const SETTINGS: &[KindSetting] = &[
+    KindSetting::new("claude_projects", ValueType::Text,
+        "Claude Code's `projects` folder. Empty means those in `CLAUDE_CONFIG_DIR` and `~/.claude`.")
+        .before("hermes_homes"),
+    KindSetting::new("claude_config_dirs", ValueType::Paths,
+        "Further folders like `~/.claude`, whose sessions are observed too.")
+        .before("hermes_homes"),
+    KindSetting::new("agent_path_map", ValueType::Text,
+        "The rules that name a Claude Code session's agent. Empty means `agent-paths.env` beside `config.toml`, or else the bash tool's.")
+        .before("hermes_homes"),
+];
+
+/// Claude Code as a [`RuntimeKind`]. Register it after the gateways, so that it leaves out the
+/// sessions that they run.
+#[derive(Clone, Copy, Debug)]
+pub struct ClaudeCodeKind;
+
+/// The sessions in all of Claude Code's folders, or `None` if it has no folder on this machine.
+pub fn find(env: &Env, settings: &KindSettings) -> Option<Standalone> {
+    let (mut projects, cowork) = match settings.path("claude_projects", env) {
+        Some(named) => (vec![named], Vec::new()),
+        None => (Standalone::discover(env), Standalone::discover_cowork(env)),
+    };
+    let further = settings.list("claude_config_dirs").iter();
+    projects.extend(further.map(|root| env.expand(root).join("projects")));
+    let is_there = !projects.is_empty() || !cowork.is_empty();
+    is_there.then(|| Standalone::new(projects, env).with_cowork(cowork))
+}
+
+impl RuntimeKind for ClaudeCodeKind {
+    fn info(&self) -> KindInfo {
+        let mut info = KindInfo::new(ID, "Claude Code");
+        info.install_name = "claude";
+        info.is_personal = true;
+        info.folders = &["~/.claude"];
+        info.folder_variable = "CLAUDE_CONFIG_DIR";
+        info.folder_setting = "claude_projects";
+        info.settings = SETTINGS;
+        info.service_variables = &["CLAUDE_CONFIG_DIR"];
+        info.notes_folder = "~/.claude/memory";
+        info.how_to_resume = "Resume it yourself, in its folder: claude --resume";
+        info
+    }
+
+    fn discover(&self, discovery: &Discovery) -> Vec<Arc<dyn Runtime>> {
+        let Discovery { env, settings, .. } = discovery;
+        let Some(mut standalone) = find(env, settings) else { return Vec::new() };
+        let rules = settings.path("agent_path_map", env);
+        standalone.rules_file = rules.or_else(|| Some((discovery.config_file)("agent-paths.env")));
+        standalone.reported_window = discovery.reported_window.clone();
+        if let Some(consent) = discovery.consent.clone() {
+            standalone = standalone.rotating_with(discovery.state.join("chats"), consent);
+        }
+        for other in discovery.found.clone() {
+            let id = other.id().clone();
+            standalone =
+                standalone.leaving_out(id, move || other.footprint(ID).unwrap_or_default());
+        }
+        match &discovery.id_prefix {
+            Some(prefix) => standalone.id_prefix.clone_from(prefix),
+            None => standalone.cutoff = discovery.cutoff.clone(),
+        }
+        vec![Arc::new(standalone)]
+    }
+
+    fn calling_chat(&self, env: &Env) -> Option<CallingChat> {
+        env.get(SESSION_VARIABLE).map(CallingChat::named)
+    }
+
+    fn hooks(&self) -> Option<&dyn Hooks> {
+        Some(self)
+    }
+}

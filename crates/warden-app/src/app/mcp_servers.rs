@@ -1,0 +1,57 @@
+//! Keeping MCP servers running, as a job and as a command.
+
+use std::time::Duration;
+
+use warden_core::{Error, ErrorKind, Result, async_trait};
+use warden_ops::mcp_servers::{Report, Servers, Wish};
+use warden_supervisor::{Job, Plan, Supervisor, Timing};
+
+use super::App;
+
+/// Brings the servers, or `only` the one of that name, to the state that `wish` names.
+pub async fn apply(app: &App, wish: Wish, only: Option<&str>) -> Result<Vec<Report>> {
+    let setup = app.setup();
+    let runtimes = app.runtimes();
+    let gateway = runtimes.iter().find_map(|runtime| runtime.gateway());
+    let variables =
+        |name: &str| gateway.map(|gateway| gateway.mcp_variables(name)).unwrap_or_default();
+    let servers = Servers::of(&setup, &variables, if app.is_dry() { Wish::Status } else { wish })?;
+    servers.apply(only).await
+}
+
+/// A sentence about a server that is not in the state that it should be in.
+pub fn trouble(report: &Report) -> String {
+    let why = report.fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
+    format!("{} is {}{why}. Its log is {}", report.name, report.state, report.log.display())
+}
+
+/// The job that restarts servers that have ended.
+pub(super) struct McpServersJob(pub App);
+
+#[async_trait]
+impl Job for McpServersJob {
+    fn plan(&self) -> Plan {
+        let mut plan = Plan::new(
+            "mcp-supervisor",
+            Timing::Every(Duration::from_secs(60)),
+            Duration::from_hours(2),
+        );
+        plan.needs_consent = true;
+        plan
+    }
+
+    async fn run(&self, _supervisor: &Supervisor) -> Result<String> {
+        let reports = apply(&self.0, Wish::Tend, None).await?;
+        match reports
+            .iter()
+            .find(|report| !matches!(report.state, "running" | "stopped") && report.restarts > 2)
+        {
+            Some(failing) => Err(Error::new(ErrorKind::Unavailable, trouble(failing))),
+            None => Ok(format!(
+                "{} of {} are running",
+                reports.iter().filter(|report| report.is_running()).count(),
+                reports.len()
+            )),
+        }
+    }
+}

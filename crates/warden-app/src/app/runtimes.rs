@@ -1,0 +1,75 @@
+//! Finding the runtimes of this machine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use warden_core::text::one_of;
+use warden_core::time::before;
+use warden_core::{
+    CallingChat, Discovery, Error, ErrorKind, KindInfo, Result, Runtime, RuntimeId, RuntimeKind,
+};
+
+use super::App;
+
+/// A person's session, or that of a single job, is no longer listed after this long without activity.
+pub const HORIZON: Duration = Duration::from_secs(86_400);
+
+impl App {
+    /// The installations of every kind of runtime.
+    pub fn runtimes(&self) -> Vec<Arc<dyn Runtime>> {
+        let mut found = Vec::new();
+        for kind in self.frontend.kinds.iter() {
+            let mut discovery = self.discovery(*kind);
+            discovery.found.clone_from(&found);
+            found.extend(kind.discover(&discovery));
+        }
+        found
+    }
+
+    /// What `kind` needs to find its installations.
+    pub fn discovery(&self, kind: &dyn RuntimeKind) -> Discovery {
+        let config = &self.settings.config;
+        let folders = self.folders.clone();
+        let clock = self.clock();
+        let variables = self.settings.catalog.service_variables();
+        let mut discovery =
+            Discovery::new(self.env.clone(), folders.state.join(kind.info().install_name));
+        discovery.settings = config.kinds.clone();
+        discovery.config_file = Arc::new(move |name| folders.list(name));
+        discovery.program = self.own_program();
+        discovery.program_env =
+            variables.filter_map(|name| Some((name, self.env.get(name)?))).collect();
+        discovery.is_offline = self.is_offline;
+        discovery.cutoff = Arc::new(move || before(clock(), HORIZON));
+        discovery.id_prefix.clone_from(&self.looks_back_for);
+        if let Some(guard) = self.guard_of(kind).map(Arc::new) {
+            discovery.consent =
+                (config.guard.enabled && config.guard.auto_rotate).then(|| guard.clone() as _);
+            discovery.reported_window = Arc::new(move |session| guard.reported_window(session));
+        }
+        discovery
+    }
+
+    /// Fails if there is no runtime, so that finding nothing is never reported as good health.
+    pub fn ensure_runtime(&self) -> Result<()> {
+        if !self.runtimes().is_empty() {
+            return Ok(());
+        }
+        let kinds = self.settings.catalog.kinds();
+        let names = one_of(kinds.iter().map(|kind| kind.name));
+        let folders = one_of(kinds.iter().filter_map(|kind| kind.folders.first().copied()));
+        let variables = one_of(kinds.iter().map(|kind| kind.folder_variable));
+        let error = Error::new(ErrorKind::NotFound, format!("no {names} was found in {folders}"));
+        Err(error.remedy(format!("Set {variables}, or try `session-warden demo`")))
+    }
+
+    /// The facts about the kind that `runtime` is an installation of.
+    pub fn kind_of(&self, runtime: &RuntimeId) -> Option<&KindInfo> {
+        self.settings.catalog.kinds().iter().find(|kind| kind.id == runtime.kind())
+    }
+
+    /// The chat whose tool is running us.
+    pub fn calling_chat(&self) -> Option<CallingChat> {
+        self.frontend.kinds.iter().find_map(|kind| kind.calling_chat(&self.env))
+    }
+}

@@ -1,0 +1,155 @@
+//! Building a supervisor from the settings, with as much as each command needs.
+
+use warden_core::{Error, ErrorKind, Result, Timestamp};
+use warden_ops::cleanup::Cleanup;
+use warden_ops::worktrees::{Collector, Worktrees};
+use warden_services::{AnthropicApi, ClaudeCli};
+use warden_supervisor::{Builder, Metered, Storage, Supervisor, TimeZone};
+use warden_views::board::Board;
+use warden_views::overseer::Overseer;
+
+use super::App;
+use super::mcp_servers::McpServersJob;
+use super::rate_guard::RateGuardJob;
+
+impl App {
+    /// A supervisor that knows the runtimes, even if its store is damaged.
+    pub fn supervisor_anyhow(&self) -> Result<Supervisor> {
+        self.builder().build().or_else(|_| self.builder().store(Storage::Memory).build())
+    }
+
+    fn with_upkeep(&self, builder: Builder) -> Builder {
+        let builder = builder
+            .job(self.doctor())
+            .job(Cleanup(self.setup()))
+            .job(Overseer::new(&self.setup()))
+            .job(self.checkpointing());
+        self.notifiers()
+            .into_iter()
+            .fold(self.with_learning(self.with_fleet_jobs(builder)), Builder::boxed_notifier)
+    }
+
+    fn with_fleet_jobs(&self, builder: Builder) -> Builder {
+        let setup = self.setup();
+        (self.frontend.add_jobs)(self, builder.job(RateGuardJob(self.clone())))
+            .job(Collector(Worktrees::of(&setup)))
+            .job(McpServersJob(self.clone()))
+            .job(Board { setup, is_private: false })
+    }
+
+    /// A supervisor that acts. From now on the log goes to its file.
+    pub fn logged_supervisor(&self) -> Result<Supervisor> {
+        self.start_log();
+        self.supervisor()
+    }
+
+    /// A supervisor that acts, or in a dry run one that only looks.
+    pub fn supervisor_unless_dry(&self) -> Result<Supervisor> {
+        if self.is_dry() { self.observer() } else { self.supervisor() }
+    }
+
+    /// Meters what is new since `since`, and shows the progress.
+    pub fn catch_up(&self, supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
+        supervisor.meter(since, (self.frontend.progress_bar)())
+    }
+
+    /// A supervisor that only looks, and knows the jobs and the notifiers.
+    pub fn inspector(&self) -> Result<Supervisor> {
+        self.with_upkeep(self.judging()).read_only().build()
+    }
+
+    /// Like [`inspector`](Self::inspector), but it keeps what it has read for the next time.
+    pub fn reporter(&self) -> Result<Supervisor> {
+        self.with_upkeep(self.judging()).build()
+    }
+
+    fn builder(&self) -> Builder {
+        let builder = Supervisor::builder()
+            .store(Storage::Folder(self.folders.state.clone()))
+            .settings(self.settings.config.supervisor.clone())
+            .hooked_handoffs(self.hooked_handoffs())
+            .time_zone(TimeZone::system())
+            .clock(self.clock());
+        self.runtimes().into_iter().fold(builder, Builder::shared_runtime)
+    }
+
+    /// A verdict can depend on whether there is a model. One that is set up wrongly counts as none.
+    fn judging(&self) -> Builder {
+        self.with_model(self.builder()).unwrap_or_else(|_| self.builder())
+    }
+
+    /// A supervisor that only looks.
+    pub fn observer(&self) -> Result<Supervisor> {
+        self.judging().read_only().build()
+    }
+
+    /// A supervisor for `recall`, which changes nothing but its index.
+    pub fn searcher(&self) -> Result<Supervisor> {
+        self.builder().read_only().build()
+    }
+
+    /// A supervisor for the ledger, which needs no model.
+    pub fn meter(&self) -> Result<Supervisor> {
+        self.builder().build()
+    }
+
+    /// A supervisor that acts.
+    pub fn supervisor(&self) -> Result<Supervisor> {
+        let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
+        let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
+        let prometheus =
+            Some(&self.settings.config.burn_prometheus_url).filter(|url| !url.is_empty());
+        let builder = prometheus
+            .map(|url| warden_services::Prometheus::new(url))
+            .into_iter()
+            .fold(builder, Builder::hosts);
+        // A slip in that file must not stop the supervising.
+        let prices = warden_config::prices::load(&self.folders)
+            .map_err(|fault| self.warn(&format!("the built-in prices are used, as {fault}")));
+        let builder = prices.into_iter().fold(builder, Builder::prices);
+        #[cfg(feature = "crash-points")]
+        let builder = match self.env.get("WARDEN_CRASH_AT").map(str::to_owned) {
+            None => builder,
+            Some(point) => builder.on_step(move |step, moment| {
+                if format!("{moment:?}-{step:?}") == point {
+                    std::process::abort();
+                }
+            }),
+        };
+        builder.build()
+    }
+
+    fn with_model(&self, builder: Builder) -> Result<Builder> {
+        let config = &self.settings.config;
+        let setting = |own: &str, variable| {
+            Some(own).filter(|own| !own.is_empty()).or(self.env.get(variable)).map(str::to_owned)
+        };
+        match (config.summary_model.as_str(), config.summary_provider.as_str()) {
+            ("none", _) => Ok(builder),
+            (model, "api") => {
+                let missing = || {
+                    Error::new(ErrorKind::Invalid, "summary_provider is api, and there is no key")
+                        .remedy("Put WARDEN_ANTHROPIC_API_KEY in secrets.env, beside config.toml")
+                };
+                let key =
+                    setting(&config.anthropic_api_key, "ANTHROPIC_API_KEY").ok_or_else(missing)?;
+                let url = setting(&config.anthropic_base_url, "ANTHROPIC_BASE_URL");
+                Ok(builder.model(AnthropicApi::new(
+                    url.as_deref().unwrap_or("https://api.anthropic.com"),
+                    &key,
+                    model,
+                )))
+            }
+            (model, _) => {
+                let is_named = ["summary_model", "summary_provider"].iter().any(|key| {
+                    self.settings.get(key).is_ok_and(|setting| setting.source != "default")
+                });
+                let builder = if is_named { builder } else { builder.summaries_on_chats_models() };
+                let claude = ClaudeCli::find(model, &self.env).into_iter();
+                let claude =
+                    claude.map(|own| if is_named { own } else { own.for_its_own_provider() });
+                Ok(claude.fold(builder, Builder::model))
+            }
+        }
+    }
+}

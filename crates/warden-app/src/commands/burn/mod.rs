@@ -1,0 +1,175 @@
+//! `burn`: what consumed the tokens, and what that costs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use warden_burn::quota::Limit;
+use warden_burn::wall::Axis;
+use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Tally};
+use warden_core::policy::Span;
+use warden_core::time::{after, before};
+use warden_core::{Result, Timestamp};
+use warden_supervisor::{BudgetStanding, Metered, Supervisor};
+
+use crate::app::App;
+
+mod data;
+mod query;
+
+pub use data::{as_csv, as_json};
+pub use query::{Keys, Period, Query, name_of};
+
+/// Everything that the report shows, in any of its forms.
+pub struct Findings {
+    /// The time that it covers.
+    pub period: Period,
+    /// Its rows.
+    pub groups: Vec<Group>,
+    /// The five-hour blocks, if the rows are grouped by them.
+    blocks: Blocks,
+    sessions: Vec<Group>,
+    /// The spending of each model.
+    pub models: Vec<Group>,
+    /// The sum of the rows.
+    pub total: Tally,
+    /// What was spent in the period, without the filters.
+    pub by_everyone: Tally,
+    /// Our own forecast for each of the plan's windows.
+    pub outlooks: Vec<Outlook>,
+    /// The plan's windows as the status lines report them.
+    pub quota: Vec<Limit>,
+    /// The dollars a month for each provider that was used and has a subscription.
+    pub plans: BTreeMap<String, f64>,
+    /// How the budgets stand, if the report covers their window.
+    pub budgets: Vec<BudgetStanding>,
+    metered: Metered,
+    supervisor: Supervisor,
+}
+
+/// Meters what the report needs, and adds it up. Call [`Findings::finish`] once it is shown.
+pub fn find(app: &App, asked: &Query) -> Result<Findings> {
+    let period = asked.period(app.now(), app.settings.config.supervisor.budget_window)?;
+    let (prices, supervisor) = (warden_config::prices::load(&app.folders)?, app.meter()?);
+    let has_outlook = asked.is_about_now() && !asked.is_rows_only;
+    let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
+    let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
+    // Where a block begins depends on the blocks before it.
+    let has_blocks = asked.by.has(By::Block);
+    let settings = &app.settings.config.supervisor;
+    let has_budgets = has_outlook && period.window == Some(settings.budget_window);
+    let needs_the_month = has_budgets && settings.budgeted_spans().contains(&Span::Month);
+    let start = if has_blocks || needs_the_month { Timestamp::MIN } else { *period.range.start() };
+    let mut metered = app.catch_up(&supervisor, starts.fold(start, Timestamp::min))?;
+    app.report_problems(&mut metered.problems);
+
+    let report = |by| Report::new(by, period.zone.clone());
+    let blocks = if has_blocks { supervisor.blocks()? } else { Blocks::default() };
+    let groups = report(asked.by.first).then_by(asked.by.second).in_blocks(blocks.clone());
+    let groups = if asked.needs_timeline { groups.over_time() } else { groups };
+    let mut reports = [groups, report(By::Session), report(By::Model)];
+    let (mut total, mut by_everyone) = (Tally::default(), Tally::default());
+    supervisor.spend(period.range.clone(), &prices, |spend| {
+        by_everyone += spend.tally;
+        if asked.admits(spend.payer) {
+            total += spend.tally;
+            reports.iter_mut().for_each(|report| report.add(spend));
+        }
+    })?;
+    let [groups, mut sessions, models] = reports.map(Report::into_groups);
+    sessions.sort_by_key(|session| std::cmp::Reverse(session.tally.tokens.consumed()));
+    let outlooks =
+        windows.map(|window| outlook(app, &supervisor, window)).collect::<Result<_>>()?;
+    let providers: BTreeSet<_> =
+        models.iter().map(|model| Prices::provider_of(&model.name)).collect();
+    let mut plans = prices.plans().clone();
+    plans.retain(|provider, _| providers.contains(provider.as_str()));
+
+    let mut budgets = if has_budgets { supervisor.budgets(&prices)? } else { Vec::new() };
+    budgets.retain(|budget| {
+        let is_listed =
+            |agent: &String| sessions.iter().any(|session| session.payer.agent == *agent);
+        budget.agent.as_ref().is_none_or(|agent| !asked.is_filtered() || is_listed(agent))
+    });
+    let quota = if has_outlook { app.own_guard().plan() } else { Vec::new() };
+    let found = Findings {
+        quota,
+        period,
+        groups,
+        blocks,
+        sessions,
+        models,
+        total,
+        by_everyone,
+        outlooks,
+        plans,
+        budgets,
+        metered,
+        supervisor,
+    };
+    found.caveats(app).iter().for_each(|caveat| app.warn(caveat));
+    Ok(found)
+}
+
+fn outlook(
+    app: &App,
+    supervisor: &Supervisor,
+    window: (Axis, Duration, Duration),
+) -> Result<Outlook> {
+    let ((_, length, late), now, config) = (window, app.now(), &app.settings.config.supervisor);
+    let (mut sessions, mut of_late) =
+        (Report::new(By::Session, jiff::tz::TimeZone::UTC), Tally::default());
+    supervisor.spend(before(now, length)..=now, &Prices::default(), |spend| sessions.add(spend))?;
+    supervisor
+        .spend(before(now, late)..=now, &Prices::default(), |spend| of_late += spend.tally)?;
+    let (start, mut leaving) = (before(now, length), Tally::default());
+    supervisor
+        .spend(start..=after(start, late), &Prices::default(), |spend| leaving += spend.tally)?;
+    let budget = if length == config.budget_window { config.plan_budget.tokens } else { 0 };
+    Ok(Outlook::new(
+        window,
+        sessions.into_groups(),
+        [of_late, leaving].map(|calls| calls.tokens.consumed()),
+        budget,
+    ))
+}
+
+/// `consumed` in whole percent of `budget`, unless that is 0.
+fn percent(consumed: u64, budget: u64) -> Option<u64> {
+    consumed.saturating_mul(100).checked_div(budget)
+}
+
+impl Findings {
+    /// Meters the older files that the report did not wait for, before their runtime deletes them.
+    pub fn finish(self, app: &App) -> Result<()> {
+        if self.metered.left_unread > 0 {
+            app.catch_up(&self.supervisor, Timestamp::MIN)?;
+        }
+        Ok(())
+    }
+
+    /// The start and the end of the block that holds `group`.
+    pub fn block_of(&self, group: &Group) -> std::ops::Range<Timestamp> {
+        let start = self.blocks.start_of(group.last_at);
+        start..after(start, Blocks::LENGTH)
+    }
+
+    fn unpriced(&self) -> Vec<&str> {
+        let unpriced = self.models.iter().filter(|model| model.tally.unpriced_calls > 0);
+        unpriced.map(|model| model.name.as_str()).collect()
+    }
+
+    fn caveats(&self, app: &App) -> Vec<String> {
+        let (unpriced, skipped, file) =
+            (self.unpriced(), self.metered.skipped, app.folders.prices_file());
+        let of_prices = (!unpriced.is_empty()).then(|| {
+            format!(
+                "the cost leaves out what has no price: {}. Add it to {}",
+                unpriced.join(", "),
+                file.display()
+            )
+        });
+        let of_damage = (skipped > 0)
+            .then(|| format!("broken lines and impossible counts that were skipped: {skipped}"));
+        of_prices.into_iter().chain(of_damage).collect()
+    }
+}

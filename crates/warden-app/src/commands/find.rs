@@ -1,0 +1,90 @@
+//! From the names that a person gives to a runtime and a chat.
+
+use std::sync::Arc;
+
+use warden_core::{Error, ErrorKind, Listing, Result, Runtime, RuntimeId, SessionState};
+
+use crate::app::App;
+
+/// Each runtime that `installation` allows, by its id or its sort, with its chats and problems.
+pub async fn listings(
+    app: &App,
+    installation: Option<&str>,
+) -> Result<Vec<(Arc<dyn Runtime>, Listing)>> {
+    let (runtimes, mut listings) = (app.runtimes(), Vec::new());
+    let is_named =
+        |id: &RuntimeId| installation.is_none_or(|name| name == id.as_str() || name == id.kind());
+    let is_exact = |runtime: &Arc<dyn Runtime>| Some(runtime.id().as_str()) == installation;
+    let has_exact = runtimes.iter().any(is_exact);
+    for runtime in runtimes
+        .iter()
+        .filter(|runtime| if has_exact { is_exact(runtime) } else { is_named(runtime.id()) })
+    {
+        listings.push((runtime.clone(), runtime.list_sessions().await?));
+    }
+    if let Some(name) = installation.filter(|_| listings.is_empty()) {
+        let ids: Vec<_> = runtimes.iter().map(|runtime| runtime.id().as_str()).collect();
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            format!("there is no installation {name}, only: {}", ids.join(", ")),
+        ));
+    }
+    Ok(listings)
+}
+
+/// Whether `name` is the chat's key, in full or as `status` shows it, or the id of its session.
+pub fn is_named(chat: &SessionState, name: &str) -> bool {
+    let ids = [&chat.session_id, &chat.backend_session].into_iter().flatten();
+    [&chat.key.channel, chat.short_channel()]
+        .into_iter()
+        .chain(ids.map(String::as_str))
+        .any(|own| own == name)
+}
+
+/// The runtime of `agent`, and its chats. A gateway's agent comes before a person's sessions.
+pub async fn agent(
+    app: &App,
+    agent: &str,
+    installation: Option<&str>,
+) -> Result<(Arc<dyn Runtime>, Vec<SessionState>), AgentError> {
+    let (mut found, mut hiding) = (Vec::new(), None);
+    for (runtime, mut listing) in listings(app, installation).await? {
+        listing.sessions.retain(|chat| chat.key.agent == agent && chat.declared);
+        match runtime.models().map(|models| models.chain(agent)) {
+            Some(Ok(_)) => found.push((runtime, listing.sessions)),
+            _ if !listing.sessions.is_empty() => found.push((runtime, listing.sessions)),
+            Some(Err(fault)) if fault.kind() != ErrorKind::NotFound => hiding = Some(fault),
+            _ => {}
+        }
+    }
+    if found.iter().any(|(runtime, _)| runtime.models().is_some()) {
+        found.retain(|(runtime, _)| runtime.models().is_some());
+    }
+    let ids: Vec<_> = found.iter().map(|(runtime, _)| runtime.id().to_string()).collect();
+    let why = match (found.pop(), hiding) {
+        (Some(only), _) if found.is_empty() => return Ok(only),
+        (Some(_), _) => format!(
+            "several installations have {agent}. Choose one with --runtime: {}",
+            ids.join(", ")
+        ),
+        (None, Some(fault)) => return Err(fault.into()),
+        (None, None) => format!(
+            "there is no agent named {agent}. `session-warden status` lists those with a chat"
+        ),
+    };
+    Err(AgentError::Unknown(why))
+}
+
+/// Why a name does not lead to one agent.
+pub enum AgentError {
+    /// No runtime has that agent, or several have. The text says which.
+    Unknown(String),
+    /// The search failed.
+    Failed(Error),
+}
+
+impl From<Error> for AgentError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}

@@ -1,0 +1,56 @@
+//! `handoff`: choosing the chats whose work is to be saved.
+
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_supervisor::{ActiveChats, Supervisor};
+
+use super::find::{self, AgentError};
+use crate::app::App;
+
+/// The chats of one agent that have something to save.
+pub struct Chosen {
+    /// The agent's runtime.
+    pub runtime: RuntimeId,
+    /// The chats.
+    pub sessions: Vec<SessionKey>,
+    /// Why other chats of the agent could not be read.
+    pub faults: Vec<Error>,
+    /// The supervisor that has read them. It changes nothing.
+    pub observer: Supervisor,
+}
+
+/// The chats of `agent` that have had a message since their last reset, or only the one named
+/// `channel`. Unless `force` is set, it fails if there are none.
+pub async fn choose(
+    app: &mut App,
+    agent: &str,
+    channel: Option<&str>,
+    installation: Option<&str>,
+    force: bool,
+) -> Result<Chosen, AgentError> {
+    app.looks_back_for = channel.map(Into::into);
+    let (runtime, chats) = find::agent(app, agent, installation).await?;
+    let named = |name: &str| chats.iter().find(|chat| find::is_named(chat, name));
+    let channel = channel.map(|name| named(name).map_or(name, |chat| &chat.key.channel));
+    let (runtime, observer) = (runtime.id(), app.observer()?);
+    let ActiveChats { sessions, mut faults, .. } =
+        observer.active_chats(runtime, agent, channel).await?;
+    if sessions.is_empty() && !faults.is_empty() {
+        let last = faults.remove(faults.len() - 1);
+        faults.iter().for_each(|fault| app.warn(&fault.to_string()));
+        return Err(last.into());
+    } else if let Some(name) = channel.filter(|name| named(name).is_none()) {
+        let keys: String = chats.iter().map(|chat| format!("\n  {}", chat.key.channel)).collect();
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            format!("{agent} has no chat {name}. Its chats are:{keys}"),
+        )
+        .into());
+    } else if sessions.is_empty() && !force && !app.settings.config.handoff_force {
+        let cause = format!(
+            "nothing was captured, as {} has had no message since its last reset",
+            channel.unwrap_or(agent)
+        );
+        return Err(Error::new(ErrorKind::NotFound, cause).into());
+    }
+    Ok(Chosen { runtime: runtime.clone(), sessions, faults, observer })
+}

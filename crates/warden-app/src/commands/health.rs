@@ -1,0 +1,154 @@
+//! `health`: how full one session's context is.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use warden_core::policy::{Fill, Level};
+use warden_core::time::between;
+use warden_core::{ContextHealth, Error, ErrorKind, Result, RuntimeId, SessionState};
+
+use super::find;
+use crate::app::{App, HORIZON};
+
+/// How full one context is, and whose it is.
+pub struct Reading {
+    /// The used share of the window, and the number of compactions.
+    pub fill: Fill,
+    /// The level that this comes to.
+    pub level: Level,
+    /// The tokens in the context.
+    pub tokens: Option<u64>,
+    window: Option<u64>,
+    runtime: Option<RuntimeId>,
+    /// The session's agent.
+    pub agent: Option<String>,
+    /// The session's chat.
+    pub channel: Option<String>,
+}
+
+impl Reading {
+    /// The one line that can end a chat message.
+    pub fn footer(&self) -> String {
+        let alarm = if self.level == Level::Red { "⚠️ " } else { "" };
+        let percent = self.fill.percent.map_or("?".into(), |percent| percent.to_string());
+        match self.fill.compactions {
+            0 => format!("{alarm}📊 {percent}% Context Window"),
+            times => format!("{alarm}📊 {percent}% Context Window | {times}x compacted"),
+        }
+    }
+
+    /// The reading as JSON.
+    pub fn as_json(&self) -> Value {
+        json!({
+            "level": self.level, "percent": self.fill.percent, "compactions": self.fill.compactions,
+            "tokens": self.tokens, "contextWindow": self.window, "footer": self.footer(),
+            "runtime": self.runtime.as_ref().map(RuntimeId::kind), "agent": self.agent, "channel": self.channel,
+        })
+    }
+}
+
+/// The reading in the `input` of a status line.
+pub fn of_status_line(app: &App, input: &[u8]) -> Result<Reading> {
+    let limits = &app.settings.config.supervisor.limits;
+    let ContextHealth { session, tokens, window, fill, .. } =
+        app.own_guard().sessions.health(input, &app.folders.state.join("health"), limits)?;
+    Ok(Reading {
+        fill,
+        level: fill.level(limits),
+        tokens,
+        window,
+        runtime: None,
+        agent: None,
+        channel: session,
+    })
+}
+
+/// The reading of the chat whose tool is running us.
+pub async fn of_calling_chat(app: App) -> Result<Reading> {
+    let unnamed = || {
+        Error::new(ErrorKind::Invalid, "no session was named")
+            .remedy("Give an agent, a chat or a session id, or a status-line payload on stdin")
+    };
+    let chat = app.calling_chat().ok_or_else(unnamed)?;
+    let installation = chat.runtime.as_ref().map(RuntimeId::as_str);
+    of_chat(app, Wanted { installation, agent: None, name: Some(&chat.name) }).await
+}
+
+/// The names that a person has given for a chat.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    /// Its installation.
+    pub installation: Option<&'a str>,
+    /// Its agent.
+    pub agent: Option<&'a str>,
+    /// Its key or its session's id. Without an `agent`, this can also be an agent's name.
+    pub name: Option<&'a str>,
+}
+
+/// The reading of the `wanted` chat. If several of an agent's chats fit, it is the fullest one of
+/// the last day, or else the latest.
+pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
+    let mut found = fitting(&app, wanted).await;
+    if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        && wanted.name.is_some()
+    {
+        app.looks_back_for = wanted.name.map(str::to_owned);
+        found = fitting(&app, wanted).await;
+    }
+    let ((runtime, chats), observer) = (found?, app.observer()?);
+    let mut worst = observer.report(&runtime, &chats[0].key).await?;
+    for chat in chats[1..]
+        .iter()
+        .filter(|chat| between(chat.updated_at, app.now()) < HORIZON && !chat.one_shot)
+    {
+        let report = observer.report(&runtime, &chat.key).await?;
+        worst = if report.level > worst.level { report } else { worst };
+    }
+    let (tokens, window, key) = (Some(worst.tokens), worst.state.context_window, worst.state.key);
+    let (runtime, agent, channel) = (Some(runtime), Some(key.agent), Some(key.channel));
+    Ok(Reading { fill: worst.fill, level: worst.level, tokens, window, runtime, agent, channel })
+}
+
+/// The chats that fit, latest first. They are all one agent's, and there is at least one.
+async fn fitting(
+    app: &App,
+    Wanted { installation, agent, name }: Wanted<'_>,
+) -> Result<(RuntimeId, Vec<SessionState>)> {
+    let (mut chats, mut unread) = (Vec::new(), String::new());
+    for (runtime, listing) in find::listings(app, installation).await? {
+        unread.extend(listing.problems.iter().map(|problem| format!("\n{}", problem.message)));
+        let of_agent = listing
+            .sessions
+            .into_iter()
+            .filter(|chat| chat.declared && agent.is_none_or(|agent| agent == chat.key.agent));
+        chats.extend(of_agent.map(|chat| (runtime.id().clone(), chat)));
+    }
+    let names_agent = |chat: &SessionState| agent.is_none() && name == Some(&chat.key.agent);
+    chats.retain(|(_, chat)| {
+        names_agent(chat) || name.is_none_or(|name| find::is_named(chat, name))
+    });
+    // An agent's name beats a chat's, and a gateway's agent a person's sessions.
+    let rank = |chat: &SessionState| (names_agent(chat), !chat.personal);
+    let best = chats.iter().map(|(_, chat)| rank(chat)).max();
+    chats.retain(|(_, chat)| Some(rank(chat)) == best);
+    chats.sort_by_key(|(_, chat)| (chat.one_shot, std::cmp::Reverse(chat.updated_at)));
+
+    let owners: BTreeSet<_> =
+        chats.iter().map(|(runtime, chat)| format!("{} of {runtime}", chat.key.agent)).collect();
+    let names = [agent, name].into_iter().flatten().collect::<Vec<_>>().join(" ");
+    match chats.first().map(|(runtime, _)| runtime.clone()) {
+        Some(runtime) if owners.len() == 1 => {
+            Ok((runtime, chats.into_iter().map(|(_, chat)| chat).collect()))
+        }
+        Some(_) => {
+            let cause =
+                format!("{names} fits several agents: {}", Vec::from_iter(owners).join(", "));
+            Err(Error::new(ErrorKind::Invalid, cause)
+                .remedy("Choose one with --agent or --runtime"))
+        }
+        None => Err(Error::new(
+            ErrorKind::NotFound,
+            format!("no chat fits {names}. `session-warden status --all` lists them{unread}"),
+        )),
+    }
+}

@@ -1,0 +1,28 @@
+//! The work of the commands that have to decide something. The others only call a supervisor or a guard.
+
+pub mod board;
+pub mod burn;
+pub mod calibrate;
+pub mod doctor;
+pub mod extract;
+pub mod find;
+pub mod forget;
+pub mod handoff;
+pub mod health;
+pub mod history;
+pub mod install;
+pub mod jobs;
+pub mod logs;
+pub mod notes;
+pub mod oversee;
+pub mod pause;
+pub mod readiness;
+pub mod reap;
+pub mod recall;
+pub mod review;
+pub mod rotate;
+pub mod rules;
+pub mod scan;
+pub mod status;
+pub mod upkeep;
+pub mod walls;

@@ -1,0 +1,56 @@
+//! `oversee`: keeping the status file on the subagents fresh.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use warden_core::{Alert, Error, ErrorKind, Notifier, Result};
+use warden_services::Voice;
+use warden_views::overseer::Overseer;
+
+use crate::app::App;
+
+/// It exits after this many cycles in a row without a subagent.
+const EMPTY_CYCLES: u32 = 2;
+
+/// Makes cycles until there are no subagents, or only one cycle if `once` is set. `show` is given
+/// each cycle's status and the subagents in it. If it `speaks`, each troubled subagent is named aloud.
+pub async fn run<E: From<Error>>(
+    app: &App,
+    once: bool,
+    speaks: bool,
+    show: impl Fn(&Value, &[Value]) -> Result<(), E>,
+) -> Result<(), E> {
+    let config = &app.settings.config.overseer;
+    let (interval, overseer) = (config.interval, Overseer::new(&app.setup()));
+    // The daemon holds it for a moment at each of its own cycles.
+    let Some(_claim) = warden_host::within(Duration::from_secs(3), || overseer.claim()).await?
+    else {
+        let taken = Error::new(ErrorKind::Busy, "another overseer writes it").at(&overseer.file);
+        app.warn(&taken.to_string());
+        return Ok(());
+    };
+    // It keeps what it has read, which an observer cannot.
+    let (supervisor, mut empty, mut spoken) = (app.meter()?, 0, Vec::new());
+    loop {
+        let status = overseer.cycle(&supervisor).await?;
+        let details = status["subagents"]["details"].as_array().cloned().unwrap_or_default();
+        show(&status, &details)?;
+        let is_troubled = |one: &&Value| one["status"] == "warning" || one["status"] == "stuck";
+        let troubled = details.iter().filter(is_troubled).filter(|_| speaks);
+        let sentences: Vec<_> = troubled.map(sentence).collect();
+        for sentence in sentences.iter().filter(|sentence| !spoken.contains(*sentence)) {
+            let said = Voice::new(&app.env).notify(&Alert::new("subagent", None, sentence)).await;
+            said.unwrap_or_else(|error| app.warn(&error.to_string()));
+        }
+        (spoken, empty) = (sentences, if details.is_empty() { empty + 1 } else { 0 });
+        if once || empty == EMPTY_CYCLES {
+            return Ok(());
+        }
+        tokio::time::sleep(interval).await;
+    }
+}
+
+fn sentence(subagent: &Value) -> String {
+    let how = if subagent["status"] == "stuck" { "is stuck" } else { "has gone quiet" };
+    format!("A subagent {how}: {}", subagent["label"].as_str().unwrap_or_default())
+}

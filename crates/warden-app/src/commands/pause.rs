@@ -1,0 +1,32 @@
+//! `pause` and `resume`: finding the agent.
+
+use warden_core::{Error, ErrorKind, Result, RuntimeId};
+
+use super::find::{self, AgentError};
+use crate::app::App;
+
+/// The runtime of an `agent` that can be paused, in the `installation` if one is named.
+pub async fn runtime_of(
+    app: &App,
+    agent: &str,
+    installation: Option<&str>,
+) -> Result<RuntimeId, AgentError> {
+    app.ensure_runtime()?;
+    // An agent that has left its roster since can still be resumed.
+    let mut paused = app.observer()?.pauses()?;
+    paused.retain(|pause| pause.agent == agent && installation.is_none());
+    let found = find::agent(app, agent, installation).await;
+    let is_personal =
+        |runtime: &RuntimeId| app.kind_of(runtime).is_some_and(|kind| kind.is_personal);
+    match (found, &paused[..]) {
+        (Ok((runtime, _)), _) if runtime.control().is_some() && !is_personal(runtime.id()) => {
+            Ok(runtime.id().clone())
+        }
+        (_, [pause]) => Ok(pause.runtime.clone()),
+        (Err(failure), _) => Err(failure),
+        (Ok(_), _) => {
+            let cause = format!("the sessions of {agent} are a person's own, and are never paused");
+            Err(Error::new(ErrorKind::Refused, cause).into())
+        }
+    }
+}

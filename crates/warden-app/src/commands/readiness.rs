@@ -1,0 +1,44 @@
+//! `doctor --resume`: whether a fresh session could continue the work.
+
+use warden_core::{Check, Error, ErrorKind, Result};
+use warden_guard::{Guard, Resumption};
+use warden_ops::doctor::Report;
+
+use crate::app::{App, here};
+
+/// Checks `session`, or else the last one in this folder. If `is_cold`, a model is also asked to
+/// take up the handoff, and its answer is returned too.
+pub async fn check(
+    app: &App,
+    session: Option<&str>,
+    is_cold: bool,
+) -> Result<(Report, Option<String>)> {
+    let guard = app.own_guard();
+    let (mut checks, found) = guard.readiness(session, &here()?);
+    let mut answer = None;
+    if let Some(found) = found.filter(|_| is_cold && !app.is_dry()) {
+        match cold_read(app, &guard, &found).await {
+            Ok((said, of_it)) => (answer, checks) = (Some(said), [checks, of_it].concat()),
+            Err(fault) => checks.push(Check::fail(
+                "cold read",
+                fault.to_string(),
+                "session-warden config get summary_model",
+            )),
+        }
+    }
+    Ok((Report(checks), answer))
+}
+
+async fn cold_read(app: &App, guard: &Guard, found: &Resumption) -> Result<(String, Vec<Check>)> {
+    let trial = guard.cold_read(found)?;
+    let capped =
+        || Error::new(ErrorKind::Refused, "the model calls of summary_daily_cap are used up");
+    let (supervisor, provider) = (app.supervisor()?, trial.provider.as_deref());
+    if provider.is_some() && supervisor.has_model() && !supervisor.model_may_read(provider) {
+        let error =
+            Error::new(ErrorKind::Refused, "the session did not run on the provider of `claude`");
+        return Err(error.remedy("To send its handoff there, set summary_model"));
+    }
+    let answer = supervisor.ask("cold read", &trial.question).await?.ok_or_else(capped)?;
+    Ok((answer.clone(), trial.checks(&answer)))
+}

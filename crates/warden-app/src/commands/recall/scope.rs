@@ -1,0 +1,113 @@
+//! What a search may see.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_host::git::project_of;
+use warden_supervisor::Origin;
+
+use super::Query;
+use crate::app::{App, here};
+use crate::commands::{find, notes};
+
+pub enum Scope<'a> {
+    /// All that the person's own filters let through.
+    Person(&'a Query),
+    Chat(RuntimeId, SessionKey),
+    /// The person's own sessions in this runtime and project, with the project of each folder met so far.
+    Project(RuntimeId, PathBuf, RefCell<HashMap<PathBuf, PathBuf>>),
+}
+
+impl<'a> Scope<'a> {
+    pub fn of(app: &App, asked: &'a Query) -> Result<Self> {
+        if let Some(name) = &asked.channel {
+            return chat_named(app, asked, name);
+        } else if !asked.as_agent {
+            return Ok(Self::Person(asked));
+        }
+        let guard = app.own_guard();
+        if guard.is_under_a_gateway {
+            // Any of the gateway's chats may be asking.
+            let error = Error::new(ErrorKind::Refused, "this tool is for a person's own sessions");
+            return Err(error.remedy("Use the tool chat_recall"));
+        }
+        Ok(match guard.settings.recall_all_projects {
+            true => Self::Person(asked),
+            false => Self::Project(
+                RuntimeId::new(guard.kind.id),
+                project_of(&here()?),
+                RefCell::default(),
+            ),
+        })
+    }
+
+    pub fn admits(&self, origin: &Origin) -> bool {
+        match self {
+            Self::Person(Query { agent, project, .. }) => {
+                let folder = origin.folder.as_ref().map(|folder| folder.to_string_lossy());
+                agent.as_ref().is_none_or(|agent| *agent == origin.agent)
+                    && project
+                        .as_ref()
+                        .is_none_or(|part| folder.is_some_and(|own| own.contains(part)))
+            }
+            Self::Chat(_, key) => {
+                origin.agent == key.agent
+                    && *origin.channel.as_ref().unwrap_or(&origin.session) == key.channel
+            }
+            Self::Project(_, project, known) => origin.folder.as_ref().is_some_and(|folder| {
+                let mut known = known.borrow_mut();
+                origin.personal
+                    && known.entry(folder.clone()).or_insert_with(|| project_of(folder)) == project
+            }),
+        }
+    }
+
+    pub fn runtime(&self) -> Option<RuntimeId> {
+        match self {
+            Self::Person(_) => None,
+            Self::Chat(runtime, _) | Self::Project(runtime, ..) => Some(runtime.clone()),
+        }
+    }
+
+    /// Notes and pages belong to no one chat or project.
+    pub fn has_pages(&self) -> bool {
+        matches!(self, Self::Person(asked) if asked.project.is_none())
+    }
+
+    /// The folders of daily notes, each with its agent.
+    pub fn notes(&self, app: &App) -> Vec<(String, PathBuf)> {
+        if !self.has_pages() {
+            return Vec::new();
+        }
+        let runtimes = app.runtimes();
+        let profiles =
+            runtimes.iter().filter_map(|runtime| runtime.agents()?.profiles().ok()).flatten();
+        let of_agents = profiles.map(|profile| (profile.agent, profile.notes));
+        of_agents.chain([(String::new(), notes::own_folder(app))]).collect()
+    }
+}
+
+fn chat_named(app: &App, asked: &Query, name: &str) -> Result<Scope<'static>> {
+    let mut found = Vec::new();
+    for (runtime, listing) in warden_host::block_on(find::listings(app, asked.runtime.as_deref()))??
+    {
+        let chats = listing.sessions.into_iter().filter(|chat| {
+            find::is_named(chat, name)
+                && asked.agent.as_ref().is_none_or(|agent| *agent == chat.key.agent)
+        });
+        found
+            .extend(chats.map(|chat| (chat.declared, Scope::Chat(runtime.id().clone(), chat.key))));
+    }
+    // A copy of a gateway's home has the same chats, and declares none.
+    if found.iter().any(|(is_declared, _)| *is_declared) {
+        found.retain(|(is_declared, _)| *is_declared);
+    }
+    match (found.pop(), found.is_empty()) {
+        (Some((_, only)), true) => Ok(only),
+        (None, _) => Err(Error::new(ErrorKind::NotFound, format!("there is no chat {name}"))),
+        _ => Err(Error::new(ErrorKind::Invalid, format!("several chats are named {name}"))
+            .remedy("Choose one with --agent and --runtime")),
+    }
+}

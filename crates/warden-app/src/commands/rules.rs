@@ -1,0 +1,63 @@
+//! `rules`, for the chats of a gateway. A project's rules are the guard's.
+
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionState};
+use warden_memory::Item;
+use warden_supervisor::RuleChange;
+
+use super::find::{self, AgentError};
+use crate::app::App;
+
+/// The chats of one agent whose rules are meant.
+pub struct Chats {
+    agent: String,
+    runtime: RuntimeId,
+    chats: Vec<SessionState>,
+}
+
+impl Chats {
+    /// The chats of `agent`, or only the one named `channel`.
+    pub async fn find(
+        app: &App,
+        agent: &str,
+        channel: Option<&str>,
+        installation: Option<&str>,
+    ) -> Result<Self, AgentError> {
+        let (runtime, mut chats) = find::agent(app, agent, installation).await?;
+        chats.retain(|chat| channel.map_or(!chat.one_shot, |name| find::is_named(chat, name)));
+        ensure_gateways(&chats, agent)?;
+        Ok(Self { agent: agent.to_owned(), runtime: runtime.id().clone(), chats })
+    }
+
+    /// Each chat's key and its rules.
+    pub async fn rules(&self, app: &App) -> Result<Vec<(Option<&str>, Vec<Item>)>> {
+        let observer = app.observer()?;
+        let mut all = Vec::new();
+        for chat in &self.chats {
+            all.push((Some(&*chat.key.channel), observer.rules(&self.runtime, &chat.key).await?));
+        }
+        Ok(all)
+    }
+
+    /// Makes `change`, and returns the rule that it added or dropped. It fails for several chats.
+    pub async fn change(&self, app: &App, change: RuleChange) -> Result<Item> {
+        let [chat] = &self.chats[..] else {
+            let names: Vec<_> = self.chats.iter().map(SessionState::short_channel).collect();
+            let error = Error::new(ErrorKind::Invalid, format!("{} has several chats", self.agent));
+            return Err(error.remedy(format!("Choose one with --channel: {}", names.join(", "))));
+        };
+        app.supervisor()?.change_rules(&self.runtime, &chat.key, change).await
+    }
+}
+
+fn ensure_gateways(chats: &[SessionState], agent: &str) -> Result<()> {
+    match chats.first() {
+        None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no such chat"))
+            .remedy("`session-warden status` lists its chats")),
+        Some(chat) if chat.personal => Err(Error::new(
+            ErrorKind::Invalid,
+            "the rules of your own sessions belong to their project",
+        )
+        .remedy("Run `session-warden rules` in its folder, without --agent")),
+        Some(_) => Ok(()),
+    }
+}

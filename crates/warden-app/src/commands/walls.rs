@@ -1,0 +1,118 @@
+//! `walls` and `wait`: how near each of the plan's limits is.
+
+use serde_json::{Value, json};
+use warden_burn::quota::Limit;
+use warden_burn::wall::{Axis, Wall};
+use warden_burn::{By, Group, Prices, Report};
+use warden_core::{Result, Timestamp};
+use warden_guard::Picture;
+
+use crate::app::{App, here};
+
+/// The limits of one session, and who is using them up.
+pub struct Walls {
+    /// How near each limit is.
+    pub picture: Picture,
+    /// The limit that is most urgent, in words.
+    pub why: Option<String>,
+    /// The week's pace, unless the weekly limit is unknown.
+    pub pace: Option<Pace>,
+    /// The sessions that have used the 5-hour window, each with its share in percent, largest first.
+    pub shares: Vec<(f64, Group)>,
+}
+
+/// How fast the weekly limit is being used. Each figure is in percent.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// The share of the limit that is used.
+    pub used: f64,
+    /// The share of the week that has passed.
+    pub elapsed: f64,
+    /// Where the week ends at this pace. In its first hours that cannot be told.
+    pub projected: Option<f64>,
+}
+
+/// The limits of `session`, or else of the calling session or the last one in this folder.
+pub fn find(app: &App, session: Option<String>) -> Result<Walls> {
+    let guard = app.own_guard();
+    let now = app.now();
+    let session = session.or(guard.own_session().map(Into::into));
+    let picture = guard.picture(session.as_deref(), &here()?);
+    let of = |axis| picture.limits.iter().find(|limit| limit.axis == axis);
+    let pace = of(Axis::SevenDay).and_then(|week| {
+        let elapsed = week.elapsed(now)?;
+        let used = week.forecast.used;
+        Some(Pace { used, elapsed, projected: (elapsed >= 2.0).then(|| used * 100.0 / elapsed) })
+    });
+    let shares =
+        of(Axis::FiveHour).and_then(Limit::began).map(|began| shares(app, began)).transpose();
+    let shares =
+        shares.map_err(|fault| app.warn(&fault.to_string())).ok().flatten().unwrap_or_default();
+    let why = picture.worst().map(|limit| limit.in_words(now));
+    Ok(Walls { picture, why, pace, shares })
+}
+
+impl Walls {
+    /// The limits as JSON.
+    pub fn as_json(&self) -> Value {
+        let Self { picture, why, pace, shares } = self;
+        let shares = shares.iter().map(|(share, own)| {
+            json!({"agent": own.payer.agent, "channel": own.name, "cwd": own.payer.project, "consumed": own.tally.tokens.consumed(), "percent": share})
+        });
+        json!({
+            "mode": picture.mode(),
+            "why": why,
+            "session": picture.session,
+            "contextPercent": picture.context_percent,
+            "walls": picture.limits.iter().map(limit_as_json).collect::<Vec<_>>(),
+            "weeklyPace": pace.map(|Pace { used, elapsed, projected }| json!({"usedPercent": used, "elapsedPercent": elapsed, "projectedPercent": projected})),
+            "shares": shares.collect::<Vec<_>>(),
+        })
+    }
+}
+
+/// Of the `limits` that are used up, the one that resets last, with the time of that reset.
+pub fn used_up(limits: &[Limit]) -> Option<(Timestamp, &Limit)> {
+    let full = limits.iter().filter(|limit| limit.forecast.used >= 100.0);
+    full.filter_map(|limit| Some((limit.resets_at?, limit))).max_by_key(|(at, _)| *at)
+}
+
+fn time_left(limit: &Limit) -> Option<std::time::Duration> {
+    if let Wall::In(left) = limit.forecast.wall { Some(left) } else { None }
+}
+
+pub(super) fn limit_as_json(limit: &Limit) -> Value {
+    let forecast = &limit.forecast;
+    json!({
+        "axis": limit.axis,
+        "mode": forecast.mode,
+        "usedPercent": forecast.used,
+        "percentPerMinute": forecast.rate,
+        "secondsToWall": time_left(limit).map(|left| left.as_secs()),
+        "refillsFirst": forecast.wall == Wall::RefillsFirst,
+        "resetsAt": limit.resets_at,
+    })
+}
+
+/// The sessions that have called Claude in the 5-hour window, each with its share in percent. The
+/// provider's weights are unknown, so the share is that of the list price, or else of the tokens.
+fn shares(app: &App, began: Timestamp) -> Result<Vec<(f64, Group)>> {
+    let (supervisor, prices) = (app.meter()?, warden_config::prices::load(&app.folders)?);
+    app.catch_up(&supervisor, began)?;
+    let mut sessions = Report::new(By::Session, jiff::tz::TimeZone::UTC);
+    supervisor.spend(began..=app.now(), &prices, |spend| {
+        if Prices::provider_of(spend.model) == "claude" {
+            sessions.add(spend);
+        }
+    })?;
+    let sessions = sessions.into_groups();
+    let is_priced = sessions.iter().all(|session| session.tally.unpriced_calls == 0);
+    let weight = |session: &Group| {
+        if is_priced { session.tally.cost_usd } else { session.tally.tokens.consumed() as f64 }
+    };
+    let total = sessions.iter().map(weight).sum::<f64>().max(f64::MIN_POSITIVE);
+    let mut shares: Vec<_> =
+        sessions.into_iter().map(|own| (weight(&own) * 100.0 / total, own)).collect();
+    shares.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    Ok(shares)
+}

@@ -1,0 +1,243 @@
+//! The daemon: a supervisor that runs until it is stopped, and what runs beside it.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+use warden_core::time::roughly;
+use warden_core::{Env, Error, ErrorKind, Result, RuntimeId};
+use warden_host::files;
+use warden_ops::service::daemon;
+use warden_supervisor::Supervisor;
+use warden_views::metrics;
+
+use crate::app::{App, Frontend};
+
+const TICK: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
+/// New runtimes are looked for once in so many ticks, and the watchdog is fed at least as often.
+const SLOW_TICKS: u64 = 30;
+/// A first pass over a huge history can take minutes.
+const LONGEST_PASS: Duration = Duration::from_secs(900);
+
+/// One set of settings, and the supervisor that was built from it.
+struct Running(App, Supervisor);
+
+/// By default glibc gives each thread a heap that it never hands back, which doubles a daemon's
+/// memory. These change that, and are read only when a program starts.
+const ALLOCATOR: [(&str, &str); 2] =
+    [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "65536")];
+
+/// Starts over in the same process with those variables. It returns if that is needless or fails.
+pub fn with_a_small_heap(env: &Env) {
+    if cfg!(target_env = "gnu")
+        && env.get(ALLOCATOR[0].0).is_none()
+        && let Ok(program) = std::env::current_exe()
+    {
+        let _ = in_our_place(&program).envs(ALLOCATOR).exec();
+    }
+}
+
+/// `program` with the arguments that we were started with.
+fn in_our_place(program: &Path) -> std::process::Command {
+    let (mut command, mut arguments) = (std::process::Command::new(program), std::env::args_os());
+    command.arg0(arguments.next().unwrap_or_default()).args(arguments);
+    command
+}
+
+/// How the daemon was asked to run.
+pub struct Options {
+    /// Only record what would be done.
+    pub dry_run: bool,
+    /// Do not show the log to the person.
+    pub quiet: bool,
+    /// Return at once if a daemon runs already.
+    pub unless_running: bool,
+}
+
+/// Supervises until a signal stops it. It takes up new settings, and a new version of the program.
+pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
+    let for_us_alone =
+        ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", ALLOCATOR[0].0, ALLOCATOR[1].0];
+    let own = for_us_alone.into_iter().fold(env.clone(), |env, name| env.without(name));
+    let load = || App::load(frontend, own.clone()).map(|app| app.dry(asked.dry_run));
+    let app = load()?;
+    app.ensure_runtime()?;
+    let claim = (asked.unless_running || !asked.dry_run)
+        .then(|| daemon::claim(&app.folders, asked.unless_running))
+        .transpose()?;
+    if asked.unless_running && matches!(claim, Some(None)) {
+        return Ok(());
+    }
+    let program = app.own_program().map(daemon::Program::at);
+    let listen = |kind| signal(kind).map_err(|error| Error::caused_by(ErrorKind::Io, error));
+    let mut term = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut running = match app.supervisor() {
+        Ok(supervisor) => Running(app, supervisor),
+        Err(error) if app.is_dry() => return Err(error),
+        Err(error) => {
+            app.alert_without_store(&format!(
+                "session-warden cannot start, and supervises nothing: {error}"
+            ))
+            .await;
+            return Err(error);
+        }
+    };
+    let mut news =
+        format!("START session-warden {} pid={}", env!("CARGO_PKG_VERSION"), std::process::id());
+    loop {
+        let Running(app, supervisor) = &running;
+        app.log_to((!app.is_dry()).then(|| app.settings.log.clone()), !asked.quiet);
+        tracing::info!("{news}");
+        let suspect = app.settings.remarks.iter().filter(|remark| remark.is_suspect);
+        suspect.for_each(|remark| tracing::warn!("SETTINGS {remark}"));
+        daemon::tell_systemd(&env, "READY=1");
+
+        let (mut next, mut new_program) = (None, None);
+        let until = async {
+            tokio::select! {
+                _ = term.recv() => {}
+                _ = interrupt.recv() => {}
+                () = running.keep_answering_clicks() => {}
+                () = running.keep_serving_metrics() => {}
+                successor = running.until_changed(&env, &load) => next = Some(successor),
+                path = daemon::until_replaced(program.as_ref(), &own) => new_program = Some(path),
+            }
+        };
+        if app.is_dry() {
+            supervisor.trial(until).await?
+        } else {
+            supervisor.run(until).await?
+        }
+        if let Some(path) = new_program {
+            tracing::info!(
+                "UPGRADE {} has been replaced, and the new one takes over",
+                path.display()
+            );
+            drop((running, claim));
+            // The process id stays, so the service manager notices nothing.
+            return Err(Error::io("run", &path, &in_our_place(&path).exec()));
+        }
+        let Some(next) = next else { break };
+        (running, news) = (next, "RELOAD the settings or the runtimes have changed".into());
+    }
+    daemon::tell_systemd(&env, "STOPPING=1");
+    tracing::info!("STOP");
+    Ok(())
+}
+
+fn stamps(files: &[PathBuf]) -> Vec<Option<String>> {
+    files.iter().map(|file| files::stamp(file)).collect()
+}
+
+impl Running {
+    /// Returns what takes its place, once the settings have changed and are good.
+    async fn until_changed(&self, env: &Env, load: impl Fn() -> Result<App>) -> Self {
+        let Self(app, supervisor) = self;
+        let files = [&app.settings.files[..], &[app.folders.prices_file()]].concat();
+        let (started, mut tick, mut told) = (Instant::now(), 0, None);
+        let pace = daemon::watchdog_pace(env)
+            .map_or(SLOW_TICKS, |pace| pace.as_secs().clamp(1, SLOW_TICKS));
+        let mut last_seen = stamps(&files);
+        let mut tried = (last_seen.clone(), ids(supervisor.runtimes()));
+        loop {
+            let mut found = tried.1.clone();
+            if tick % SLOW_TICKS == 0 {
+                // One that has gone stays, so that its absence is reported.
+                found.extend(ids(&app.runtimes()).into_iter().filter(|id| !tried.1.contains(id)));
+            }
+            if tick % pace == 0 {
+                match self.standstill(started) {
+                    None => daemon::tell_systemd(env, "WATCHDOG=1"),
+                    // The doctor and the outbox need the store, which may be what is at fault.
+                    Some(why) if told.is_none_or(|at: Instant| at.elapsed() > HOUR) => {
+                        told = Some(Instant::now());
+                        app.alert_without_store(&format!(
+                            "session-warden supervises nothing: {why}"
+                        ))
+                        .await;
+                    }
+                    Some(_) => {}
+                }
+            }
+            tokio::time::sleep(TICK).await;
+            tick += 1;
+            // An editor may empty a file before it fills it, so a change has to stand for a tick.
+            let seen = stamps(&files);
+            if std::mem::replace(&mut last_seen, seen.clone()) != seen
+                || tried == (seen.clone(), found.clone())
+            {
+                continue;
+            }
+            tried = (seen, found);
+            let built = load().and_then(|app| {
+                Ok(Self(app.clone(), app.ensure_runtime().and_then(|()| app.supervisor())?))
+            });
+            let error = match built {
+                Ok(successor) => return successor,
+                Err(error) => error,
+            };
+            let text =
+                format!("The new settings cannot be used, so the old ones stay in force: {error}");
+            let raised = async {
+                (!app.is_dry()).then_some(())?;
+                supervisor.raise("fault", &error.to_string(), &text, HOUR).await.ok()
+            };
+            raised.await.unwrap_or_else(|| tracing::error!("ERROR {text}"));
+        }
+    }
+
+    /// It never returns: a bot that Discord refuses is no reason to stop supervising.
+    async fn keep_answering_clicks(&self) {
+        let Self(app, supervisor) = self;
+        if let Some(bot) = app.own_bot().filter(|_| !app.is_dry()) {
+            let text = format!(
+                "The buttons of the skills' cards do not work: {}",
+                app.serve_clicks(bot, supervisor).await
+            );
+            let raised =
+                supervisor.raise("fault", "cards", &text, Duration::from_secs(86_400)).await;
+            raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
+        }
+        std::future::pending().await
+    }
+
+    /// It never returns either. A port that is taken is tried again.
+    async fn keep_serving_metrics(&self) {
+        let (Self(app, supervisor), listen) = (self, &self.0.settings.config.fleet.metrics_listen);
+        while let Some(address) = warden_config::address(listen).filter(|_| !app.is_dry()) {
+            let text = format!(
+                "The metrics are not served: {}",
+                metrics::serve(address, app.setup(), supervisor.clone()).await
+            );
+            let raised =
+                supervisor.raise("fault", "metrics", &text, Duration::from_secs(86_400)).await;
+            raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
+            tokio::time::sleep(Duration::from_secs(30)).await;
+        }
+        std::future::pending().await
+    }
+
+    /// Why the pass or the reaper has stood still for too long, if one has.
+    fn standstill(&self, started: Instant) -> Option<String> {
+        let limit = LONGEST_PASS.max(self.1.settings().poll_interval * 3);
+        if self.0.is_dry() || started.elapsed() < limit {
+            return None;
+        }
+        let is_recent = |since: Option<Duration>| since.is_some_and(|since| since < limit);
+        match self.1.condition() {
+            Ok(now) if is_recent(now.since_scan) && is_recent(now.since_reap) => None,
+            Ok(_) => Some(format!(
+                "no pass has begun for {}. See `session-warden doctor`",
+                roughly(limit)
+            )),
+            Err(fault) => Some(fault.to_string()),
+        }
+    }
+}
+
+fn ids(runtimes: &[std::sync::Arc<dyn warden_core::Runtime>]) -> Vec<RuntimeId> {
+    runtimes.iter().map(|runtime| runtime.id().clone()).collect()
+}

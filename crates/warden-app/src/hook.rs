@@ -1,0 +1,84 @@
+//! Answering one call of a hook or of the status line. These run inside someone's turn, so they open
+//! no store, and a failure is only logged.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::text::one_line;
+use warden_core::{Alert, Decoded, Env, Error, Notifier, Result, RuntimeKind};
+use warden_guard::hook::Answer;
+use warden_guard::statusline;
+use warden_services::Desktop;
+
+use crate::app::{App, Frontend};
+use crate::logging::local_time;
+
+/// The output for one call of `command`, which is a hook command of `kind`. It may be empty.
+pub fn answer(
+    frontend: &Frontend,
+    kind: &dyn RuntimeKind,
+    command: &str,
+    arguments: &[OsString],
+    env: Env,
+    input: &[u8],
+) -> String {
+    let Some(hooks) = kind.hooks() else { return String::new() };
+    let load = |env: Env, project: &Option<PathBuf>| {
+        let project = project.clone().or_else(|| std::env::current_dir().ok());
+        let (app, settings_error) =
+            App::load_or_default(frontend, env.without("KEEP_DAYS"), project.as_deref()).ok()?;
+        let guard = app.guard_of(kind)?;
+        Some((app, guard, settings_error))
+    };
+    let (app, text, error) = match hooks.decode(command, arguments, &env, input) {
+        Decoded::Print(text) => return text,
+        Decoded::Event(call) => {
+            let Some((app, guard, _)) = load(env, &call.project) else { return String::new() };
+            let (text, error) = match warden_guard::hook::answer(&guard, &call) {
+                Ok(Some(Answer::Reply(reply))) => (hooks.encode(input, &reply), None),
+                Ok(Some(Answer::Notify(alert))) => (String::new(), notify(&app, &alert)),
+                other => (String::new(), other.err()),
+            };
+            (app, text, error)
+        }
+        Decoded::StatusLine(call) => {
+            let Some((app, guard, settings_error)) = load(env, &call.project) else {
+                return String::new();
+            };
+            let (mut text, error) = statusline::draw(&guard, &call, input);
+            if settings_error.is_some() {
+                text += "\nsession-warden: a setting is at fault; see `session-warden config`";
+            }
+            (app, text, error)
+        }
+        _ => return String::new(),
+    };
+    if let Some(error) = error {
+        let error = one_line(&warden_extract::redact(&error.to_string()), 500);
+        let _ = app
+            .settings
+            .log
+            .append(&format!("[{}] ERROR {command}: {error}", local_time(app.now())));
+    }
+    text
+}
+
+const NOTIFY_DEADLINE: Duration = Duration::from_secs(5);
+
+/// It is of use only now, so it does not go through the outbox.
+fn notify(app: &App, alert: &Alert) -> Option<Error> {
+    let mut notifiers = app.notifiers();
+    if notifiers.is_empty() || cfg!(target_os = "macos") && !app.settings.config.alerts.desktop {
+        notifiers.push(Box::new(Desktop::new(&app.env)) as Box<dyn Notifier>);
+    }
+    let sent = warden_host::block_on(async {
+        let mut fault = None;
+        for notifier in notifiers {
+            let sent = tokio::time::timeout(NOTIFY_DEADLINE, notifier.notify(alert)).await;
+            fault = sent.ok().and_then(Result::err).or(fault);
+        }
+        fault
+    });
+    sent.unwrap_or_else(Some)
+}

@@ -1,0 +1,204 @@
+//! Each setting, declared once.
+
+mod claude;
+mod fleet;
+mod general;
+mod learning;
+mod limits;
+mod unattended;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use claude::OF_THE_PERSON;
+use fleet::FLEET;
+use general::GENERAL;
+use learning::LEARNING;
+use limits::LIMITS;
+use unattended::{ALERTS, UPKEEP};
+use warden_core::{Env, Error, ErrorKind, KindInfo, Result};
+
+use super::Config;
+use super::value::Field;
+
+pub use claude::OF_PROJECTS;
+
+/// A key, the field that it sets, and a sentence about it.
+#[derive(Clone)]
+pub struct Setting(pub &'static str, pub Field, pub &'static str);
+
+const ANY: u64 = u64::MAX;
+const ZERO: Duration = Duration::ZERO;
+const SECOND: Duration = Duration::from_secs(1);
+
+impl Setting {
+    pub fn variable(&self) -> String {
+        format!("WARDEN_{}", self.0.to_uppercase())
+    }
+}
+
+/// A setting, for all agents or for one.
+#[derive(Clone)]
+pub struct Key {
+    pub agent: Option<String>,
+    pub setting: Setting,
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.agent.iter().try_for_each(|agent| write!(f, "agents.{agent}."))?;
+        f.write_str(self.setting.0)
+    }
+}
+
+/// Every setting: session-warden's own, and those of the kinds of runtime that it is built with.
+#[derive(Clone)]
+pub struct Catalog {
+    kinds: Arc<[KindInfo]>,
+    /// The settings under the headings of the settings page.
+    sections: Arc<[(&'static str, Vec<Setting>)]>,
+}
+
+impl Catalog {
+    /// The catalog of a program that has these `kinds` of runtime.
+    pub fn new(kinds: impl IntoIterator<Item = KindInfo>) -> Self {
+        let kinds: Arc<[KindInfo]> = kinds.into_iter().collect();
+        let mut sections = [
+            ("Limits", LIMITS),
+            ("Supervising", GENERAL),
+            ("Alerts", ALERTS),
+            ("Upkeep", UPKEEP),
+            ("The fleet", FLEET),
+            ("Learning", LEARNING),
+            ("Inside Claude Code", OF_THE_PERSON),
+            ("Inside Claude Code, also for one project", OF_PROJECTS),
+            ("Other runtimes", &[]),
+        ]
+        .map(|(title, settings)| (title, settings.to_vec()));
+        for declared in kinds.iter().flat_map(|kind| kind.settings) {
+            let setting = Setting(
+                declared.key,
+                Field::OfKind(declared.key, declared.value_type),
+                declared.about,
+            );
+            let is_next = |other: &Setting| Some(other.0) == declared.listed_before;
+            let [listed @ .., (_, others)] = &mut sections;
+            match listed
+                .iter_mut()
+                .find_map(|(_, section)| Some((section.iter().position(is_next)?, section)))
+            {
+                Some((index, section)) => section.insert(index, setting),
+                None => others.push(setting),
+            }
+        }
+        Self { kinds, sections: sections.into() }
+    }
+
+    /// The kinds of runtime, in the order in which they were registered.
+    pub fn kinds(&self) -> &[KindInfo] {
+        &self.kinds
+    }
+
+    /// The environment variables that a service or a plugin needs to run us. None holds a secret.
+    pub fn service_variables(&self) -> impl Iterator<Item = &'static str> {
+        const OWN: [&str; 9] = [
+            "HOME",
+            "XDG_CONFIG_HOME",
+            "XDG_STATE_HOME",
+            "WARDEN_HOME",
+            "GBRAIN_HOME",
+            "TMPDIR",
+            "TZ",
+            "SSL_CERT_FILE",
+            "SSL_CERT_DIR",
+        ];
+        OWN.into_iter().chain(self.kinds.iter().flat_map(|kind| kind.service_variables).copied())
+    }
+
+    /// The folder for the daily notes of a person's own sessions.
+    pub fn personal_notes_folder(&self, env: &Env) -> Option<PathBuf> {
+        let has_one = |kind: &&KindInfo| kind.is_personal && !kind.notes_folder.is_empty();
+        self.kinds.iter().find(has_one).map(|kind| env.expand(kind.notes_folder))
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Setting> {
+        self.sections.iter().flat_map(|(_, settings)| settings)
+    }
+
+    /// The value of every setting where nobody has set one.
+    pub(crate) fn defaults(&self) -> Config {
+        let mut config = Config::default();
+        for declared in self.kinds.iter().flat_map(|kind| kind.settings) {
+            // A default that cannot be read, such as an empty one, leaves the value at zero or off.
+            let _ =
+                Field::OfKind(declared.key, declared.value_type).set(&mut config, declared.default);
+        }
+        config
+    }
+
+    /// The setting of the variable `name`. Some also have the name that the earlier tools gave them.
+    pub(crate) fn of_variable(&self, name: &str) -> Option<Setting> {
+        const UNPREFIXED: [&str; 9] = [
+            "MEMORY_DIR",
+            "KEEP_DAYS",
+            "HEALTH_GREEN_MAX",
+            "HEALTH_RED_MIN",
+            "COMPACTION_DROP",
+            "WT_",
+            "CHANNEL_PARITY_",
+            "MCP_SERVER_BINARY",
+            "FLEET_OUT",
+        ];
+        let is_known = UNPREFIXED.iter().any(|start| name.starts_with(start));
+        let key = name.strip_prefix("WARDEN_").or(is_known.then_some(name))?;
+        let is_it =
+            |setting: &&Setting| setting.0.bytes().map(|c| c.to_ascii_uppercase()).eq(key.bytes());
+        self.all().find(is_it).cloned()
+    }
+
+    /// Reads `max_tokens`, `WARDEN_MAX_TOKENS` or `agents.<id>.max_tokens`.
+    pub(crate) fn key(&self, text: &str) -> Result<Key> {
+        let (agent, name) =
+            match text.strip_prefix("agents.").and_then(|rest| rest.rsplit_once('.')) {
+                Some((agent, name)) => (Some(agent.to_owned()), name),
+                None => (None, text),
+            };
+        let name = name.to_lowercase().replace('-', "_");
+        let name = name.trim_start_matches("warden_");
+        let Some(setting) = self.all().find(|setting| setting.0 == name) else {
+            let likeness = |setting: &&Setting| {
+                strsim::jaro_winkler(setting.0, name) + f64::from(setting.0.contains(name))
+            };
+            let nearest = self
+                .all()
+                .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+                .filter(|setting| likeness(setting) > 0.8);
+            let suggestion = nearest
+                .map(|setting| format!(" (did you mean {}?)", setting.0))
+                .unwrap_or_default();
+            let error =
+                Error::new(ErrorKind::Invalid, format!("there is no setting {text}{suggestion}"));
+            return Err(error.remedy("`session-warden config` lists them all"));
+        };
+        if agent.is_some() && !LIMITS.iter().any(|limit| limit.0 == name) {
+            let error =
+                Error::new(ErrorKind::Invalid, format!("{name} cannot be set for one agent"));
+            return Err(error.remedy("Only the limits can"));
+        }
+        Ok(Key { agent, setting: setting.clone() })
+    }
+
+    /// The tables of the settings page, in Markdown.
+    pub fn reference(&self) -> String {
+        let row = |Setting(key, field, about): &Setting| {
+            format!("| `{key}` | {} | {about} |\n", field.show(&mut self.defaults()))
+        };
+        let table = |(title, settings): &(&str, Vec<Setting>)| {
+            let rows: String = settings.iter().map(row).collect();
+            format!("## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}")
+        };
+        let sections = self.sections.iter().filter(|(_, settings)| !settings.is_empty());
+        sections.map(table).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,113 @@
+//! Tables and sparklines in plain text.
+
+use anstyle::Style;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use warden_core::text::one_line;
+
+/// Shortens `cell` to `width`. The end of a path or a name tells more than its start.
+fn keep_the_end(cell: &mut String, width: usize) {
+    if cell.width() > width {
+        let mut used = "…".width();
+        let fits = |letter: &char| {
+            used += letter.width().unwrap_or(0);
+            used <= width
+        };
+        let kept: usize = cell.chars().rev().take_while(fits).map(char::len_utf8).sum();
+        cell.replace_range(..cell.len() - kept, "…");
+    }
+}
+
+const NARROWEST_COLUMN: usize = 10;
+
+/// Columns that line up. A heading that starts with a space aligns its column to the right.
+pub struct Table(Vec<(Style, Vec<String>)>);
+
+impl Table {
+    /// A table with these `headings` and no rows.
+    pub fn new(headings: &[&str]) -> Self {
+        Self(vec![(
+            Style::new().bold(),
+            headings.iter().map(|heading| (*heading).to_owned()).collect(),
+        )])
+    }
+
+    /// Adds a row. It needs a cell for each heading.
+    pub fn row(&mut self, style: Style, cells: &[&str]) {
+        self.0.push((style, cells.iter().map(|cell| one_line(cell, 400)).collect()));
+    }
+
+    fn width(&self, column: usize) -> usize {
+        self.0.iter().map(|(_, cells)| cells[column].trim().width()).max().unwrap_or(0)
+    }
+
+    /// Takes out the columns with these `headings`.
+    pub fn remove(&mut self, headings: &[&str]) {
+        while let Some(column) = self.0[0].1.iter().position(|own| headings.contains(&own.as_str()))
+        {
+            self.0.iter_mut().for_each(|(_, cells)| drop(cells.remove(column)));
+        }
+    }
+
+    /// Makes it fit into `room` columns of the terminal. Sets of columns `give_way` in their
+    /// order, and then the widest column loses the start of its cells.
+    pub fn fit(&mut self, room: usize, give_way: &[&[&str]]) {
+        let columns = |table: &Self| 0..table.0[0].1.len();
+        let excess = |table: &Self| {
+            columns(table)
+                .map(|column| table.width(column) + 2)
+                .sum::<usize>()
+                .saturating_sub(room + 2)
+        };
+        for headings in give_way {
+            if excess(self) > 0 {
+                self.remove(headings);
+            }
+        }
+        for _ in 0..excess(self) {
+            let widest = columns(self).max_by_key(|column| self.width(*column)).unwrap_or(0);
+            let width = self.width(widest).saturating_sub(1).max(NARROWEST_COLUMN);
+            self.0.iter_mut().for_each(|(_, cells)| keep_the_end(&mut cells[widest], width));
+        }
+    }
+
+    /// Its lines, each with its style.
+    pub fn lines(&self) -> Vec<(Style, String)> {
+        let columns: Vec<_> = self.0[0]
+            .1
+            .iter()
+            .enumerate()
+            .map(|(at, heading)| (self.width(at), heading.starts_with(' ')))
+            .collect();
+        self.0
+            .iter()
+            .map(|(style, cells)| {
+                let padded = cells.iter().map(|cell| cell.trim()).zip(&columns).map(
+                    |(cell, (width, to_the_right))| {
+                        let padding = " ".repeat(width - cell.width());
+                        if *to_the_right {
+                            format!("{padding}{cell}  ")
+                        } else {
+                            format!("{cell}{padding}  ")
+                        }
+                    },
+                );
+                (*style, padded.collect::<String>().trim_end().to_owned())
+            })
+            .collect()
+    }
+}
+
+/// One character for each of `values`, as high as its share of the largest.
+pub fn sparkline(values: &[f64]) -> String {
+    let peak = values.iter().copied().fold(1.0, f64::max);
+    let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    values.iter().map(|value| heights[((value / peak * 8.0).ceil() as usize).min(8)]).collect()
+}
+
+/// A count in few characters, such as `1.2M` for `1234567`.
+pub fn in_short(count: u64) -> String {
+    let units = [("B", 1e9), ("M", 1e6), ("k", 1e3)];
+    // From 999,950 on, a figure in thousands would be rounded to 1000.0.
+    let unit = units.into_iter().find(|(_, size)| count as f64 >= size * 0.999_95);
+    unit.map_or(count.to_string(), |(unit, size)| format!("{:.1}{unit}", count as f64 / size))
+}

@@ -1,0 +1,203 @@
+//! What one frame shows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use warden_burn::quota::Limit;
+use warden_burn::wall::{Axis, Gauge, Wall, context_used};
+use warden_burn::{Prices, Spend};
+use warden_config::Setup;
+use warden_core::policy::Health;
+use warden_core::time::{before, between};
+use warden_core::{Activity, Result, Timestamp};
+use warden_host::blocking;
+use warden_supervisor::{ChatReport, Record, Supervisor, Survey};
+
+/// The sparkline covers this time, in so many slots.
+const RECENT: Duration = Duration::from_hours(1);
+pub const SLOTS: usize = 10;
+/// A verdict can change with time alone.
+const LONGEST_REUSE: Duration = Duration::from_secs(10);
+
+/// More chats than this are read faster all at once.
+const ONE_BY_ONE: usize = 8;
+
+/// A word for what a chat is doing.
+pub fn state_of(chat: &ChatReport) -> &'static str {
+    match chat.state.activity {
+        _ if chat.state.waiting_for.is_some() => "waiting",
+        Activity::Failed(_) => "failed",
+        Activity::Running if chat.health == Health::Critical => "stuck",
+        Activity::Running => "running",
+        Activity::Fresh => "fresh",
+        _ => "idle",
+    }
+}
+
+/// One chat's calls of late.
+#[derive(Default)]
+pub struct Burn {
+    pub slots: [u64; SLOTS],
+    contexts: Vec<(Timestamp, u64)>,
+}
+
+impl Burn {
+    fn add(&mut self, call: &Spend<'_>, now: Timestamp) {
+        let slot = between(before(now, RECENT), call.at).div_duration_f64(RECENT) * SLOTS as f64;
+        let slot = &mut self.slots[(slot as usize).min(SLOTS - 1)];
+        *slot = slot.saturating_add(call.tally.tokens.consumed());
+        self.contexts.extend(call.context.map(|tokens| (call.at, tokens)));
+    }
+}
+
+/// The whole fleet at one moment.
+#[derive(Default)]
+pub struct Glance {
+    pub now: Timestamp,
+    /// Its chats are in the order in which they need a person.
+    pub survey: Arc<Survey>,
+    burns: Arc<HashMap<[String; 3], Burn>>,
+    pub plan: Vec<Limit>,
+    pub actions: Vec<Record>,
+    ladder: warden_burn::wall::Ladder,
+}
+
+impl Glance {
+    pub fn burn_of(&self, chat: &ChatReport) -> Option<&Burn> {
+        self.burns.get(
+            &[chat.runtime.as_str(), &chat.state.key.agent, &chat.state.key.channel]
+                .map(Into::into),
+        )
+    }
+
+    /// How long its context lasts at the present pace.
+    pub fn wall_of(&self, chat: &ChatReport) -> Option<Duration> {
+        let (mut contexts, window) =
+            (self.burn_of(chat)?.contexts.clone(), chat.state.context_window?);
+        contexts.sort_unstable();
+        let mut gauge = Gauge::new(Axis::Context);
+        // The calls before a reset or a compaction say nothing of this context.
+        let growing = contexts.chunk_by(|earlier, later| later.1 >= earlier.1 / 2).next_back()?;
+        growing.last().filter(|(_, tokens)| chat.tokens >= tokens / 2)?;
+        growing.iter().for_each(|(at, tokens)| {
+            gauge.read(*at, context_used(*tokens, window), None, &self.ladder)
+        });
+        match gauge.forecast(self.now, &self.ladder)?.wall {
+            Wall::In(left) => Some(left),
+            _ => None,
+        }
+    }
+
+    pub fn is_paused(&self, chat: &ChatReport) -> bool {
+        self.survey.pauses.iter().any(|pause| pause.is_of(&chat.runtime, &chat.state.key.agent))
+    }
+}
+
+/// Takes glances, and reads the runtimes again only when they have changed.
+pub struct Watch {
+    setup: Setup,
+    supervisor: Supervisor,
+    last: Option<(Instant, Vec<Option<u64>>, Arc<Glance>)>,
+}
+
+impl Watch {
+    pub fn new(setup: Setup, supervisor: Supervisor) -> Self {
+        Self { setup, supervisor, last: None }
+    }
+
+    pub async fn glance(&mut self) -> Result<Arc<Glance>> {
+        let (supervisor, now) = (self.supervisor.clone(), self.supervisor.now());
+        let (actions, own) = (supervisor.history(None, 8)?, supervisor.clone());
+        let stamps: Vec<_> =
+            blocking(move || own.runtimes().iter().map(|runtime| runtime.stamp()).collect()).await;
+        let known = self
+            .last
+            .take()
+            .filter(|(at, _, glance)| at.elapsed() < LONGEST_REUSE && glance.actions == actions);
+        let read_at = known.as_ref().map_or_else(Instant::now, |(at, ..)| *at);
+        let (survey, burns) = match &known {
+            Some((_, old, glance)) if *old == stamps && !stamps.contains(&None) => {
+                (glance.survey.clone(), glance.burns.clone())
+            }
+            _ => {
+                let survey = async {
+                    let updated = match &known {
+                        Some((_, old, glance)) => {
+                            updated(&supervisor, &glance.survey, |at| {
+                                old[at].is_none() || old[at] != stamps[at]
+                            })
+                            .await
+                        }
+                        None => None,
+                    };
+                    match updated {
+                        Some(survey) => Ok(survey),
+                        None => supervisor.survey().await,
+                    }
+                };
+                let own = supervisor.clone();
+                let (burns, survey) = tokio::join!(blocking(move || burns(&own, now)), survey);
+                (Arc::new(in_order(survey?)), Arc::new(burns?))
+            }
+        };
+        let (plan, ladder) = ((self.setup.plan_limits)(now), supervisor.settings().ladder.clone());
+        let glance = Arc::new(Glance { now, survey, burns, plan, actions, ladder });
+        self.last = Some((read_at, stamps, glance.clone()));
+        Ok(glance)
+    }
+}
+
+/// `last`, with only the chats that have changed judged again. `None` if a whole survey is better.
+async fn updated(
+    supervisor: &Supervisor,
+    last: &Survey,
+    has_changed: impl Fn(usize) -> bool,
+) -> Option<Survey> {
+    let mut survey = last.clone();
+    for (_, runtime) in supervisor.runtimes().iter().enumerate().filter(|(at, _)| has_changed(*at))
+    {
+        let (id, listed) = (runtime.id(), runtime.list_sessions().await.ok()?.sessions);
+        let supervised = listed
+            .iter()
+            .filter(|state| state.declared && supervisor.settings().covers(&state.key.agent));
+        let mut new: HashMap<_, _> = supervised.map(|state| (&state.key, state)).collect();
+        // What a running turn does shows only in its transcript.
+        survey.chats.retain(|chat| {
+            let is_same = chat.state.activity != Activity::Running
+                && new.get(&chat.state.key) == Some(&&chat.state);
+            chat.runtime != *id || is_same && new.remove(&chat.state.key).is_some()
+        });
+        (new.len() <= ONE_BY_ONE).then_some(())?;
+        for key in new.into_keys() {
+            survey.chats.push(supervisor.report(id, key).await.ok()?);
+        }
+    }
+    Some(survey)
+}
+
+fn in_order(mut survey: Survey) -> Survey {
+    survey.chats.sort_by_cached_key(|chat| {
+        let urgency = ["waiting", "stuck", "failed", "running"]
+            .iter()
+            .position(|state| *state == state_of(chat));
+        (urgency.unwrap_or(usize::MAX), std::cmp::Reverse(chat.state.updated_at))
+    });
+    survey
+}
+
+fn burns(supervisor: &Supervisor, now: Timestamp) -> Result<HashMap<[String; 3], Burn>> {
+    let (since, mut burns) = (before(now, RECENT), HashMap::<_, Burn>::new());
+    // A daemon that runs keeps the ledger fresh.
+    let settings = supervisor.settings();
+    if !settings.meter
+        || supervisor.condition()?.since_scan.is_none_or(|age| age > settings.poll_interval * 2)
+    {
+        supervisor.meter(since, |_| {})?;
+    }
+    supervisor.calls(since..=now, &Prices::default(), |call| {
+        let key = [&call.payer.runtime, &call.payer.agent, &call.payer.channel].map(Clone::clone);
+        burns.entry(key).or_default().add(call, now);
+    })?;
+    Ok(burns)
+}

@@ -1,0 +1,269 @@
+//! A live view of every session, in a terminal.
+
+mod drawing;
+mod glance;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drawing::name_of;
+use glance::{Glance, Watch};
+use ratatui::buffer::Buffer;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+use ratatui::widgets::Widget;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
+use warden_config::Setup;
+use warden_core::text::printable;
+use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_supervisor::{ChatReport, Outcome, Supervisor};
+
+pub(crate) use glance::state_of;
+
+const PAGE: isize = 10;
+
+/// What a key does once it is confirmed.
+#[derive(Clone, Copy)]
+enum Deed {
+    Rotate,
+    Pause,
+    Resume,
+}
+
+impl Deed {
+    /// The answer comes first, so that a long name cannot push it off the screen.
+    fn question(self, chat: &ChatReport) -> String {
+        let agent = warden_core::text::one_line(&chat.state.key.agent, 100);
+        match self {
+            Self::Rotate => format!("[y/N] Replace the session of {}?", name_of(chat)),
+            Self::Pause => format!("[y/N] Pause {agent}, in all its chats?"),
+            Self::Resume => format!("[y/N] Resume {agent}?"),
+        }
+    }
+
+    async fn perform(self, supervisor: &Supervisor, chat: &ChatReport) -> Result<String> {
+        let (runtime, key) = (&chat.runtime, &chat.state.key);
+        Ok(match self {
+            Self::Rotate => match supervisor.rotate(runtime, key, "MANUAL").await? {
+                Outcome::Rotated(_) => format!("Rotated {}.", name_of(chat)),
+                Outcome::Waiting(why) => format!("A later pass will finish the rotation: {why}"),
+                Outcome::Held(gate) => format!("Not rotated, as {gate}"),
+                Outcome::Skipped(why) => format!("Not rotated, as {why}"),
+                Outcome::Failed(error) => return Err(error),
+                _ => "Not rotated.".into(),
+            },
+            Self::Pause => {
+                supervisor.pause(runtime, &key.agent, "a person asked for it").await?;
+                let caveat = supervisor
+                    .cannot_refuse(runtime)
+                    .map(|why| format!(" Only wakes are kept from it: {why}"));
+                format!("Paused {}.{}", key.agent, caveat.unwrap_or_default())
+            }
+            Self::Resume => supervisor
+                .resume(runtime, &key.agent)
+                .await
+                .map(|_| format!("Resumed {}.", key.agent))?,
+        })
+    }
+}
+
+#[derive(Default)]
+enum Overlay {
+    #[default]
+    None,
+    Message(String),
+    /// It holds the chat that was meant, however the list moves.
+    Question(Deed, Box<ChatReport>),
+    /// The chat's name, the text, and how far that is scrolled.
+    Handoff(String, String, u16),
+}
+
+#[derive(Default)]
+struct View {
+    glance: Arc<Glance>,
+    chosen: Option<(RuntimeId, SessionKey)>,
+    /// The first row on the screen.
+    top: usize,
+    overlay: Overlay,
+}
+
+impl View {
+    fn position(&self) -> usize {
+        let is_it = |chat: &ChatReport| {
+            self.chosen
+                .as_ref()
+                .is_some_and(|(runtime, key)| (runtime, key) == (&chat.runtime, &chat.state.key))
+        };
+        self.glance.survey.chats.iter().position(is_it).unwrap_or(0)
+    }
+
+    /// Returns whether to go on. What takes time becomes one of the `tasks`.
+    fn press(
+        &mut self,
+        key: KeyEvent,
+        supervisor: &Supervisor,
+        tasks: &mut JoinSet<Result<Overlay>>,
+    ) -> bool {
+        let (chats, supervisor) = (&self.glance.survey.chats, supervisor.clone());
+        let step = match key.code {
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return false,
+            KeyCode::Down | KeyCode::Char('j') => 1,
+            KeyCode::Up | KeyCode::Char('k') => -1,
+            KeyCode::PageDown => PAGE,
+            KeyCode::PageUp => -PAGE,
+            KeyCode::End => isize::MAX,
+            KeyCode::Home => isize::MIN,
+            _ => 0,
+        };
+        let chat = chats
+            .get(self.position().saturating_add_signed(step).min(chats.len().saturating_sub(1)));
+        self.overlay = match (std::mem::take(&mut self.overlay), key.code, chat) {
+            (Overlay::Question(deed, chat), KeyCode::Char('y' | 'Y'), _) => {
+                tasks.spawn(
+                    async move { deed.perform(&supervisor, &chat).await.map(Overlay::Message) },
+                );
+                Overlay::Message("At work…".into())
+            }
+            (Overlay::Question(..), ..) => Overlay::Message("Nothing was done.".into()),
+            (Overlay::Handoff(name, text, scroll), ..) if step != 0 => {
+                let line = usize::from(scroll)
+                    .saturating_add_signed(step)
+                    .min(text.lines().count() + text.len() / 80);
+                Overlay::Handoff(name, text, line.try_into().unwrap_or(u16::MAX))
+            }
+            (Overlay::Handoff(..), ..) => Overlay::None,
+            (_, KeyCode::Char('q') | KeyCode::Esc, _) => return false,
+            (_, _, None) => Overlay::None,
+            (_, code, Some(chat)) => {
+                self.chosen = Some((chat.runtime.clone(), chat.state.key.clone()));
+                let (chat, is_paused) = (Box::new(chat.clone()), self.glance.is_paused(chat));
+                match code {
+                    KeyCode::Char('r') => Overlay::Question(Deed::Rotate, chat),
+                    KeyCode::Char('p') if chat.state.personal => {
+                        Overlay::Message("A person's own session is never paused.".into())
+                    }
+                    KeyCode::Char('p') => {
+                        Overlay::Question(if is_paused { Deed::Resume } else { Deed::Pause }, chat)
+                    }
+                    KeyCode::Enter | KeyCode::Char('h') => {
+                        tasks.spawn(async move {
+                            let handoff =
+                                supervisor.observed_handoff(&chat.runtime, &chat.state.key).await?;
+                            Ok(Overlay::Handoff(
+                                name_of(&chat),
+                                printable(&handoff.render_full()).into_owned(),
+                                0,
+                            ))
+                        });
+                        Overlay::None
+                    }
+                    _ => Overlay::None,
+                }
+            }
+        };
+        true
+    }
+}
+
+/// The view.
+pub struct Top {
+    /// The installation.
+    pub setup: Setup,
+    /// It reads, and does what is confirmed.
+    pub supervisor: Supervisor,
+    /// The gap between two frames.
+    pub interval: Duration,
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot use the terminal: {error}"))
+}
+
+impl Top {
+    /// Prints `count` frames of plain text that are `size` columns and rows large, until `out` is closed.
+    pub async fn print(self, count: u64, size: (u16, u16), mut out: impl Write) -> Result<()> {
+        let mut watch = Watch::new(self.setup, self.supervisor);
+        for frame in 0..count {
+            (frame > 0).then(|| std::thread::sleep(self.interval));
+            let mut screen = Buffer::empty(Rect::new(0, 0, size.0, size.1));
+            View { glance: watch.glance().await?, ..View::default() }
+                .render(screen.area, &mut screen);
+            let line = |cells: &[ratatui::buffer::Cell]| {
+                let (mut text, mut covered) = (String::new(), 0);
+                for cell in cells {
+                    // A wide character covers the next cell.
+                    text.extend((covered == 0).then(|| cell.symbol()));
+                    covered = if covered == 0 {
+                        Span::raw(cell.symbol()).width().saturating_sub(1)
+                    } else {
+                        covered - 1
+                    };
+                }
+                format!("{}\n", text.trim_end())
+            };
+            let text: String = screen
+                .content
+                .chunks(size.0.into())
+                .take(usize::from(size.1) - 1)
+                .map(line)
+                .collect();
+            if writeln!(out, "{text}").and_then(|()| out.flush()).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the terminal over until the person leaves.
+    pub async fn show(self) -> Result<()> {
+        let mut watch = Watch::new(self.setup, self.supervisor.clone());
+        let (mut view, mut tasks) =
+            (View { glance: watch.glance().await?, ..View::default() }, JoinSet::new());
+        let ((glance_to, mut glances), (event_to, mut events)) =
+            (mpsc::channel(1), mpsc::channel(64));
+        let (hurry, mut ended) =
+            (Arc::new(Notify::new()), signal(SignalKind::terminate()).map_err(failed)?);
+        let hurried = hurry.clone();
+        let watching = tokio::spawn(async move {
+            loop {
+                let _ = tokio::time::timeout(self.interval, hurried.notified()).await;
+                let _ = glance_to.send(watch.glance().await).await;
+            }
+        });
+        let mut terminal = ratatui::try_init().map_err(failed)?;
+        std::thread::spawn(move || {
+            while event::read().is_ok_and(|event| event_to.blocking_send(event).is_ok()) {}
+        });
+        let drawn = loop {
+            if let Err(error) = terminal.draw(|frame| frame.render_widget(&mut view, frame.area()))
+            {
+                break Err(failed(error));
+            }
+            let news = tokio::select! {
+                _ = ended.recv() => break Ok(()),
+                event = events.recv() => match event {
+                    Some(Event::Key(key)) if !view.press(key, &self.supervisor, &mut tasks) => break Ok(()),
+                    Some(_) => continue,
+                    None => break Ok(()),
+                },
+                Some(glance) = glances.recv() => glance.map(|glance| view.glance = glance).map(|()| None),
+                Some(Ok(done)) = tasks.join_next() => done.inspect(|_| hurry.notify_one()).map(Some),
+            };
+            match news.unwrap_or_else(|fault| Some(Overlay::Message(fault.to_string()))) {
+                Some(overlay) if !matches!(view.overlay, Overlay::Question(..)) => {
+                    view.overlay = overlay
+                }
+                _ => {}
+            }
+        };
+        ratatui::restore();
+        watching.abort();
+        // What was confirmed is finished.
+        tasks.join_all().await;
+        drawn
+    }
+}
