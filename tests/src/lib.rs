@@ -87,7 +87,8 @@ impl Scratch {
             for (path, bytes) in
                 files_under(&fixture(&format!("openclaw/{version}/{capture}/{from}")))
             {
-                let (path, text) = (Path::new(to).join(path), String::from_utf8(bytes).unwrap());
+                let path = Path::new(to).join(path);
+                let text = String::from_utf8(bytes).unwrap();
                 home.write(&path, &text.replace("\"port\": 18789", "\"port\": 1"));
                 if path.extension().is_some_and(|ending| ending == "sql") {
                     let database =

@@ -67,7 +67,8 @@ impl Server {
 }
 
 fn read(stream: &TcpStream) -> Option<Heard> {
-    let (mut reader, mut head) = (BufReader::new(stream), String::new());
+    let mut reader = BufReader::new(stream);
+    let mut head = String::new();
     while reader.read_line(&mut head).ok()? > 2 {}
     let head = head.to_lowercase();
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());

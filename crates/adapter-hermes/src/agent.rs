@@ -10,7 +10,7 @@ use crate::chat::Snapshot;
 use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::notes::{Notes, Shown};
-use crate::state::Circumstances;
+use crate::state::HomeState;
 use crate::{Home, wiring};
 
 /// Hermes moves a hook's text to a file beyond 10,000 characters.
@@ -23,9 +23,10 @@ pub struct Agent {
 
 impl Agent {
     pub fn listing(&self) -> Listing {
-        let (mut listing, mut faults) = (Listing::default(), Vec::new());
+        let mut listing = Listing::default();
+        let mut faults = Vec::new();
         let config = Config::load(&self.home).map_err(|fault| faults.push(fault));
-        match Circumstances::gather(self, config.unwrap_or_default()) {
+        match HomeState::gather(self, config.unwrap_or_default()) {
             Ok(now) => {
                 // After a change of format every route is at fault, and a few of them say it all.
                 faults.extend(now.snapshot.routes.faults.iter().take(3).cloned());
@@ -43,7 +44,7 @@ impl Agent {
     }
 
     pub fn state(&self, session: &SessionKey) -> Result<SessionState> {
-        let now = Circumstances::gather(self, Config::load(&self.home).unwrap_or_default())?;
+        let now = HomeState::gather(self, Config::load(&self.home).unwrap_or_default())?;
         now.describe(&now.snapshot.chat(session)?)
     }
 }

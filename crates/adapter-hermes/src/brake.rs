@@ -50,7 +50,8 @@ impl Hermes {
     }
 
     async fn interrupt(&self, session: &SessionKey, notice: Option<&str>) -> Result<()> {
-        let (chat, request) = (session.clone(), json!({"call": "abort", "notice": notice}));
+        let chat = session.clone();
+        let request = json!({"call": "abort", "notice": notice});
         self.with_agent(move |agent| agent.call_plugin(&chat, request)).await.map(drop)
     }
 }

@@ -61,7 +61,8 @@ impl<'a> Snapshot<'a> {
         let missing = || Error::new(ErrorKind::NotFound, format!("Hermes has no chat {session}"));
         // A route that cannot be read is not a chat that is gone.
         let absent = || self.routes.faults.first().cloned().unwrap_or_else(missing);
-        let (route, database) = (self.routes.by_key.get(&session.channel), self.database());
+        let route = self.routes.by_key.get(&session.channel);
+        let database = self.database();
         route
             .zip(database)
             .ok_or_else(absent)

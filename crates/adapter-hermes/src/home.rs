@@ -38,7 +38,8 @@ impl Home {
             }
             _ => format!("hermes:{}", folder.display()),
         };
-        let (id, env) = (RuntimeId::new(id), env.clone());
+        let id = RuntimeId::new(id);
+        let env = env.clone();
         Self {
             id,
             agent,
@@ -117,7 +118,8 @@ impl Home {
             || Identity::of(self.json("gateway.pid")["pid"].as_u64()?.try_into().ok()?);
         let may_be_served = self.is_profile() && own_gateway().is_none();
         let folder = self.folder.parent()?.parent().filter(|_| may_be_served)?;
-        let (program, hook_program) = (self.program.clone(), self.hook_program.clone());
+        let program = self.program.clone();
+        let hook_program = self.hook_program.clone();
         Some(Self { program, hook_program, ..Self::at(folder, &self.env) })
     }
 

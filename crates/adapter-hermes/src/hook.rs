@@ -55,7 +55,8 @@ pub fn answer(home: &Home, payload: &[u8]) -> Value {
 fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
     let snapshot = Snapshot::take(home)?;
     let Some(chat) = snapshot.chat_in(&payload.session_id)? else { return Ok(None) };
-    let (notes, extra) = (Notes::of(home, &chat.route.key), &payload.extra);
+    let notes = Notes::of(home, &chat.route.key);
+    let extra = &payload.extra;
     let went_on = |ending| {
         let turn = notes
             .turn(&chat.generation)

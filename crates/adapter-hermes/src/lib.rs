@@ -173,8 +173,8 @@ impl Control for Hermes {
     }
 
     async fn resume(&self, session: &SessionKey, previous: &str) -> Result<()> {
-        let (chat, request) =
-            (session.clone(), serde_json::json!({"call": "resume", "session": previous}));
+        let chat = session.clone();
+        let request = serde_json::json!({"call": "resume", "session": previous});
         self.with_agent(move |agent| agent.call_plugin(&chat, request)).await.map(drop)
     }
 

@@ -82,7 +82,8 @@ pub fn call(gateway: &Gateway, request: &Value) -> Result<Value> {
     let deadline = Duration::from_secs(request["seconds"].as_u64().unwrap_or(60)) + SLACK;
     let exchange = || {
         let [_, socket] = traces(&gateway.home);
-        let (mut stream, mut line) = (UnixStream::connect(socket)?, String::new());
+        let mut stream = UnixStream::connect(socket)?;
+        let mut line = String::new();
         stream.set_read_timeout(Some(deadline))?;
         stream.set_write_timeout(Some(deadline))?;
         stream.write_all(format!("{request}\n").as_bytes())?;

@@ -18,7 +18,8 @@ const LEAST_ROOM: u64 = 20_000;
 
 impl Agents for Agent {
     fn profiles(&self) -> Result<Vec<Profile>> {
-        let (home, config) = (&self.home, Config::load(&self.home)?);
+        let home = &self.home;
+        let config = Config::load(&self.home)?;
         let mut profile = Profile::new(&home.agent, &home.folder, &home.folder);
         profile.memory_file = home.folder.join("memories/MEMORY.md");
         let limit = config.at(&["memory", "memory_char_limit"]).as_u64().unwrap_or(2200);
@@ -33,7 +34,8 @@ impl Agents for Agent {
     }
 
     fn prompt_files(&self, profile: &Profile) -> Result<Vec<(PathBuf, String)>> {
-        let (home, config) = (&self.home, Config::load(&self.home)?);
+        let home = &self.home;
+        let config = Config::load(&self.home)?;
         let is_modern = Database::open(home)?.is_none_or(|database| database.is_modern);
         let window =
             config.window(home, config.model().unwrap_or_default(), true).filter(|_| is_modern);

@@ -12,7 +12,7 @@ use crate::chat::{Chat, Snapshot, generation_after};
 use crate::config::Config;
 use crate::gateway::{Api, Gateway, Service};
 use crate::notes::{Left, Notes, Resetter};
-use crate::state::Circumstances;
+use crate::state::HomeState;
 use crate::{Hermes, database, gateway, routes, wiring};
 
 /// The gateway's count of turns goes stale when a job ends, and no turn takes this long to show.
@@ -51,7 +51,8 @@ impl Hermes {
     }
 
     async fn plan(&self, session: &SessionKey, expected: &Mark) -> Result<Plan> {
-        let (session, expected) = (session.clone(), expected.clone());
+        let session = session.clone();
+        let expected = expected.clone();
         self.with_agent(move |agent| agent.plan(&session, &expected)).await
     }
 
@@ -95,7 +96,7 @@ impl Agent {
     }
 
     fn plan(&self, session: &SessionKey, expected: &Mark) -> Result<Plan> {
-        let now = Circumstances::gather(self, Config::load(&self.home)?)?;
+        let now = HomeState::gather(self, Config::load(&self.home)?)?;
         let chat = now.snapshot.chat(session)?;
         let state = now.describe(&chat)?;
         if let Some(answer) = Reset::obstacle(&state.mark, expected) {
@@ -124,7 +125,7 @@ impl Agent {
         Ok(plan)
     }
 
-    fn plan_to_end(&self, now: &Circumstances<'_>, chat: &Chat<'_>) -> Result<Plan> {
+    fn plan_to_end(&self, now: &HomeState<'_>, chat: &Chat<'_>) -> Result<Plan> {
         // It takes seconds from a message's arrival to its row, and it may be this chat's.
         let is_news = now
             .gateway
@@ -138,8 +139,8 @@ impl Agent {
         {
             return Err(wait("a subagent is at work, and Hermes would drop its report"));
         }
-        let (tip, mut stale) =
-            (chat.conversation.tip(), chat.database.sessions_of(&chat.route.key)?);
+        let tip = chat.conversation.tip();
+        let mut stale = chat.database.sessions_of(&chat.route.key)?;
         stale.retain(|session| session.is_reopenable() && session.id != tip.id);
         // The API can only end an open session, and only at the present time.
         let api_will_do = stale.is_empty() && tip.ended_at.is_none();
@@ -150,7 +151,7 @@ impl Agent {
         })
     }
 
-    fn ensure_may_stop(&self, now: &Circumstances<'_>, chat: &Chat<'_>) -> Result<()> {
+    fn ensure_may_stop(&self, now: &HomeState<'_>, chat: &Chat<'_>) -> Result<()> {
         const WHY: &str = "this Hermes can reset a chat only while its gateway is stopped";
         if !wiring::is_loaded(&now.gateway) {
             let cause =
@@ -181,7 +182,7 @@ impl Agent {
     }
 }
 
-fn running_turns(now: &Circumstances<'_>) -> Result<u64> {
+fn running_turns(now: &HomeState<'_>) -> Result<u64> {
     now.snapshot.chats().try_fold(0, |count, chat| {
         let state = now.describe(&chat?)?;
         Ok(count

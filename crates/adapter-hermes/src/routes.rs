@@ -101,7 +101,8 @@ impl Routes {
 
     /// As the gateway loads them: from the table, and from the file those that the table lacks.
     fn stored(home: &Home, database: Option<&Database>) -> Result<Self> {
-        let (mut routes, path) = (Self::default(), file(home));
+        let mut routes = Self::default();
+        let path = file(home);
         let rows = database.map(Database::routes).transpose()?.unwrap_or_default();
         let own_scope = home.folder.join("sessions").canonicalize().ok();
         let real = |scope: &str| Path::new(scope).canonicalize().ok();

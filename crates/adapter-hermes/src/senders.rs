@@ -46,7 +46,8 @@ impl Senders {
             user => user,
         };
         let mut sender = Sender::guest(format!("{}:{id}", self.platform));
-        (sender.name, sender.is_owner) = (name, self.has_sole_user);
+        sender.name = name;
+        sender.is_owner = self.has_sole_user;
         Some(sender)
     }
 }

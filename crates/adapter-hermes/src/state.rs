@@ -22,7 +22,7 @@ use crate::wiring;
 const WRITE_DELAY: Duration = Duration::from_secs(10);
 
 /// What the states of all of a home's chats are read from.
-pub struct Circumstances<'a> {
+pub struct HomeState<'a> {
     pub snapshot: Snapshot<'a>,
     pub gateway: Gateway,
     pub config: Config,
@@ -30,23 +30,27 @@ pub struct Circumstances<'a> {
 }
 
 /// How the last turn stands, since when, and whether anything still works on it.
-struct Standing(Activity, Option<Timestamp>, Liveness);
+struct TurnState(Activity, Option<Timestamp>, Liveness);
 
-impl<'a> Circumstances<'a> {
+impl<'a> HomeState<'a> {
     pub fn gather(agent: &'a Agent, config: Config) -> Result<Self> {
         // A turn can start or end while the database is opened, and must count as active.
         let before = Gateway::look(agent).active_turns;
-        let (snapshot, mut gateway) = (Snapshot::take(&agent.home)?, Gateway::look(agent));
+        let snapshot = Snapshot::take(&agent.home)?;
+        let mut gateway = Gateway::look(agent);
         gateway.active_turns = gateway.active_turns.max(before);
         Ok(Self { snapshot, gateway, config, errors: OnceCell::new() })
     }
 
     pub fn describe(&self, chat: &Chat<'_>) -> Result<SessionState> {
-        let (home, route, tip) = (self.snapshot.home, chat.route, chat.conversation.tip());
+        let home = self.snapshot.home;
+        let route = chat.route;
+        let tip = chat.conversation.tip();
         let notes = Notes::of(home, &route.key);
-        let (last, turn) = (chat.database.last_message(tip)?, notes.turn(&chat.generation));
-        let Standing(activity, changed_at, process) =
-            self.standing(chat, last.as_ref(), turn.as_ref());
+        let last = chat.database.last_message(tip)?;
+        let turn = notes.turn(&chat.generation);
+        let TurnState(activity, changed_at, process) =
+            self.turn_state(chat, last.as_ref(), turn.as_ref());
         let progress = match chat.is_retired {
             true => String::new(),
             false => format!(
@@ -63,15 +67,16 @@ impl<'a> Circumstances<'a> {
             activity,
             touched.into_iter().flatten().max().unwrap_or_default(),
         );
-        (state.turn_changed_at, state.process) = (changed_at, process);
-        (state.began, state.declared) =
-            (self.began(chat, &notes), !self.snapshot.routes.are_copied);
+        state.turn_changed_at = changed_at;
+        state.process = process;
+        state.began = self.began(chat, &notes);
+        state.declared = !self.snapshot.routes.are_copied;
         // The older schema keeps a session's first model, and not its last.
         let last_used =
             tip.model.as_deref().filter(|_| chat.database.is_modern && !chat.is_retired);
         if !chat.is_retired {
-            (state.context_tokens, state.session_id) =
-                (route.last_prompt_tokens, Some(tip.id.clone()));
+            state.context_tokens = route.last_prompt_tokens;
+            state.session_id = Some(tip.id.clone());
             state.goal = chat.database.goal(tip)?;
         }
         state.compacts_itself = *self.config.at(&["compression", "enabled"]) != false;
@@ -99,9 +104,15 @@ impl<'a> Circumstances<'a> {
         })
     }
 
-    fn standing(&self, chat: &Chat<'_>, last: Option<&Message>, turn: Option<&Turn>) -> Standing {
-        let over = |activity, at| Standing(activity, at, Liveness::NotExpected);
-        let (is_modern, last_at) = (chat.database.is_modern, last.map(|last| last.at));
+    fn turn_state(
+        &self,
+        chat: &Chat<'_>,
+        last: Option<&Message>,
+        turn: Option<&Turn>,
+    ) -> TurnState {
+        let over = |activity, at| TurnState(activity, at, Liveness::NotExpected);
+        let is_modern = chat.database.is_modern;
+        let last_at = last.map(|last| last.at);
         let (answered_at, unanswered_at) =
             if last.is_some_and(Message::ends_turn) { (last_at, None) } else { (None, last_at) };
         let unended =
@@ -139,10 +150,10 @@ impl<'a> Circumstances<'a> {
                 unanswered_at.map_or(Activity::Idle, |_| Activity::Aborted)
             }
             _ if !self.gateway.was_there_at(since) => {
-                return Standing(Activity::Running, Some(since), Liveness::Gone);
+                return TurnState(Activity::Running, Some(since), Liveness::Gone);
             }
             _ if is_counted || !is_modern => {
-                return Standing(Activity::Running, Some(since), self.gateway.process);
+                return TurnState(Activity::Running, Some(since), self.gateway.process);
             }
             // With no error in the log, a person's `/stop` is the likely cause.
             _ => Activity::Aborted,

@@ -21,7 +21,8 @@ const SEND_DEADLINE: Duration = Duration::from_secs(60);
 
 /// The chat as `hermes send` names it. An id that it has to look up can end in the home channel.
 fn target(origin: &Value) -> Option<String> {
-    let (platform, chat) = (origin["platform"].as_str()?, origin["chat_id"].as_str()?);
+    let platform = origin["platform"].as_str()?;
+    let chat = origin["chat_id"].as_str()?;
     let is_literal = chat.parse::<i128>().is_ok()
         || (platform == "slack" && chat.starts_with(['C', 'G', 'D']))
         || (platform == "matrix" && chat.starts_with('!'));
@@ -57,7 +58,8 @@ impl Agent {
                 origin[field] = Value::Null;
             }
         }
-        (request["chat"], request["origin"]) = (session.channel.as_str().into(), origin);
+        request["chat"] = session.channel.as_str().into();
+        request["origin"] = origin;
         plugin::call(&Gateway::look(self), &request)
     }
 
@@ -87,11 +89,9 @@ impl Hermes {
         question: &Question,
         deadline: Duration,
     ) -> Result<Result<Answer>> {
-        let (chat, request) = (
-            session.clone(),
-            json!({"call": "ask", "instructions": question.instructions,
-            "material": question.material, "seconds": deadline.as_secs()}),
-        );
+        let chat = session.clone();
+        let request = json!({"call": "ask", "instructions": question.instructions,
+            "material": question.material, "seconds": deadline.as_secs()});
         let answer = self.with_agent(move |agent| agent.call_plugin(&chat, request)).await;
         let answer = answer.map_err(|error| Error::new(ErrorKind::Unsupported, error))?;
         let text = |name: &str| answer[name].as_str().unwrap_or_default();
@@ -108,7 +108,8 @@ impl Hermes {
     pub(crate) async fn wake(&self, session: &SessionKey, wake: &Recovery) -> Result<Delivery> {
         // Hermes posts the reply to every turn in a chat, so a wake that nobody awaits starts none.
         if wake.reply_in_chat {
-            let (chat, turn) = (session.clone(), wake.clone());
+            let chat = session.clone();
+            let turn = wake.clone();
             match self.with_agent(move |agent| agent.start_turn(&chat, &turn)).await {
                 Err(error) if error.kind() == ErrorKind::Unsupported => {}
                 started => return started.map(|()| Delivery::Started),

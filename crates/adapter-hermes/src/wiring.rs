@@ -98,7 +98,9 @@ impl Home {
 
     /// Makes `wanted` our one hook on each event, or with `None` takes them all out.
     fn set_hooks(&self, wanted: Option<&str>, dry_run: bool) -> Result<Vec<String>> {
-        let (config, path, mut changes) = (Config::load(self)?, config::path(self), Vec::new());
+        let config = Config::load(self)?;
+        let path = config::path(self);
+        let mut changes = Vec::new();
         for event in EVENTS {
             let outdated = config.hooks(event).filter(|old| is_ours(old) && Some(*old) != wanted);
             let missing = wanted.filter(|wanted| !config.hooks(event).any(|old| old == *wanted));
@@ -130,7 +132,8 @@ impl Home {
         if plugin::is_enabled(&Config::load(self)?) == on {
             return Ok(None);
         }
-        let (path, item) = (config::path(self), Item::Plugin(plugin::NAME));
+        let path = config::path(self);
+        let item = Item::Plugin(plugin::NAME);
         if !dry_run {
             let change = if on { Change::Add(item) } else { Change::Drop(item) };
             edit::apply(&path, &[change], |path| files::back_up(path, BACKUP))?;
@@ -189,7 +192,8 @@ impl Wiring for Agent {
         let unnamed = || Error::new(ErrorKind::Invalid, "no program was named for Hermes's hook");
         let program = home.hook_program.as_deref().ok_or_else(unnamed)?;
         let command = format!("{}{ARGUMENT}{}", quoted(program), quoted(&home.folder));
-        let (mut done, note) = (home.set_hooks(Some(&command), dry_run)?, installed_note(home));
+        let mut done = home.set_hooks(Some(&command), dry_run)?;
+        let note = installed_note(home);
         if !done.is_empty() || !note.exists() {
             if !dry_run {
                 files::write(&note, Timestamp::now().to_string().as_bytes())?;

@@ -52,15 +52,17 @@ fn is_newer(agent: &str, config: &Config, home: &Home) -> bool {
 
 /// The files that a direct chat is shown, with `MEMORY.md` last.
 pub fn injected(agent: &str, config: &Config, home: &Home) -> Vec<Injected> {
-    let (workspace, is_newer) = (config.workspace(agent, home), is_newer(agent, config, home));
+    let workspace = config.workspace(agent, home);
+    let is_newer = is_newer(agent, config, home);
     let limit = |key, usual| config.limit(agent, key).map_or(usual, |limit| limit as usize);
-    let (each, total) =
-        (limit("bootstrapMaxChars", 20_000), limit("bootstrapTotalMaxChars", 60_000));
+    let each = limit("bootstrapMaxChars", 20_000);
+    let total = limit("bootstrapTotalMaxChars", 60_000);
     let names =
         INJECTED.iter().filter(|name| !(is_newer && matches!(**name, "TOOLS.md" | "HEARTBEAT.md")));
     let mut used = 0;
     let file = |name: &&str| {
-        let (path, left) = (workspace.join(name), total.saturating_sub(used));
+        let path = workspace.join(name);
+        let left = total.saturating_sub(used);
         let bytes = files::read(&path).ok().flatten().unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
         let length = text.encode_utf16().count();
@@ -91,7 +93,8 @@ impl Injected {
 
 impl Agents for Fleet {
     fn profiles(&self) -> Result<Vec<Profile>> {
-        let (config, home) = (self.trusted_config()?, &self.home);
+        let config = self.trusted_config()?;
+        let home = &self.home;
         let profile = |agent: String| {
             let mut profile = Profile::new(&agent, &home.state, &config.workspace(&agent, home));
             profile.shared_skills = Some(home.state.join("skills"));

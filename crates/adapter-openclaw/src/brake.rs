@@ -15,7 +15,7 @@ use crate::backend::Children;
 use crate::entry::Status;
 use crate::gateway::CALL_DEADLINE;
 use crate::sender::Noted;
-use crate::slots::Told;
+use crate::slots::StopRequest;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
 
@@ -54,8 +54,9 @@ impl OpenClaw {
     /// The gateway forgets a Claude Code session whose first turn is aborted, and with it all its work.
     /// So such a turn first gets the chance to end by itself, as the plugin's refusal of its tool
     /// call tells it to. For any other turn this returns `None`.
-    async fn tell_to_end(&self, session: &SessionKey) -> Result<Option<Told>> {
-        let (agent, session) = (self.declared_agent(session).await?, session.clone());
+    async fn request_stop(&self, session: &SessionKey) -> Result<Option<StopRequest>> {
+        let agent = self.declared_agent(session).await?;
+        let session = session.clone();
         self.with_fleet(move |fleet| {
             let row = agent.row(&session)?;
             if !agent.runs_on_claude(row) || row.entry.claude_session().is_some() {
@@ -66,7 +67,7 @@ impl OpenClaw {
                 fleet.read(&source, &Cursor::default(), &mut last)?;
             }
             let call = last.0.map(|(_, id)| id);
-            slots::tell_to_end(
+            slots::request_stop(
                 &fleet.home,
                 &session.channel,
                 row.entry.turn_started(),
@@ -79,7 +80,8 @@ impl OpenClaw {
 
     /// The Claude Code that surely works on the chat's running turn, and its tools.
     async fn process_of_turn(&self, session: &SessionKey) -> Result<Option<(u32, Tree)>> {
-        let (agent, session) = (self.declared_agent(session).await?, session.clone());
+        let agent = self.declared_agent(session).await?;
+        let session = session.clone();
         self.with_fleet(move |fleet| {
             let Some(child) = Children::find(fleet).of_turn(&agent, agent.row(&session)?, fleet)
             else {
@@ -95,7 +97,8 @@ impl OpenClaw {
 #[async_trait]
 impl Brake for OpenClaw {
     async fn abort(&self, session: &SessionKey) -> Result<()> {
-        let (agent, chat) = (self.declared_agent(session).await?, &session.channel);
+        let agent = self.declared_agent(session).await?;
+        let chat = &session.channel;
         let entry = &agent.row(session)?.entry;
         if entry.status != Some(Status::Running) {
             return Ok(());
@@ -129,12 +132,13 @@ impl Brake for OpenClaw {
     async fn abort_for_pause(&self, session: &SessionKey, notice: Option<&Message>) -> Result<()> {
         let told = match self.abort_loses_context(session).await? {
             true => None,
-            false => self.tell_to_end(session).await?,
+            false => self.request_stop(session).await?,
         };
-        if matches!(told, None | Some(Told::InVain)) {
+        if matches!(told, None | Some(StopRequest::InVain)) {
             self.abort(session).await?;
         }
-        let Some(notice) = notice.filter(|_| matches!(told, None | Some(Told::First))) else {
+        let Some(notice) = notice.filter(|_| matches!(told, None | Some(StopRequest::First)))
+        else {
             return Ok(());
         };
         match self.post(session, notice, &format!("paused {}", Timestamp::now())).await {

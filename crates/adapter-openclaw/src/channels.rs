@@ -135,7 +135,8 @@ impl OpenClaw {
 
     /// The finding on one channel.
     pub fn channel_check(&self, id: &str, state: ChannelState) -> Check {
-        let (home, name) = (&self.0.home, safe_name(id));
+        let home = &self.0.home;
+        let name = safe_name(id);
         let (how, fix) = match state {
             ChannelState::Ok => {
                 return Check::ok("channels", format!("{id} of {} is in order", home.id));
@@ -182,7 +183,8 @@ impl OpenClaw {
         (now, cooldown): (Timestamp, Duration),
         folder: Option<&Path>,
     ) -> Result<Healing> {
-        let (home, mut healing) = (&self.0.home, Healing::default());
+        let home = &self.0.home;
+        let mut healing = Healing::default();
         let folder: PathBuf = folder.map_or_else(
             || home.own_folder().join("parity"),
             |folder| folder.join(safe_name(home.id.as_str())),
@@ -196,7 +198,8 @@ impl OpenClaw {
                 healing.faults.push(format!("{id:?} is no name of an official plugin"));
                 continue;
             }
-            let (note, package) = (folder.join(format!("{id}.tried")), format!("@openclaw/{id}"));
+            let note = folder.join(format!("{id}.tried"));
+            let package = format!("@openclaw/{id}");
             let tried =
                 files::read_text(&note)?.and_then(|text| text.trim().parse::<Timestamp>().ok());
             if tried.is_some_and(|at| apart(at, now) < cooldown) {

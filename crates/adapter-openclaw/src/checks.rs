@@ -121,8 +121,10 @@ pub fn skill_lists(fleet: &Fleet) -> Vec<SkillList> {
             .collect();
         costs.retain(|name, _| config.skills()["entries"][name]["enabled"] != false);
         let mut list = SkillList::default();
-        (list.count, list.chars) = (costs.len() as u64, costs.values().sum::<usize>() as u64);
-        (list.max_chars, list.agent) = (config.skills_limit(&agent), agent);
+        list.count = costs.len() as u64;
+        list.chars = costs.values().sum::<usize>() as u64;
+        list.max_chars = config.skills_limit(&agent);
+        list.agent = agent;
         list.raise_with = home.command_line("config set skills.limits.maxSkillsPromptChars");
         list.disable_with = "openclaw config set skills.entries.NAME.enabled false".into();
         list

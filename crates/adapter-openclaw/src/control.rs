@@ -119,7 +119,8 @@ impl Control for OpenClaw {
         } else if is_starting {
             return Ok(Reset::Moved);
         }
-        let (home, chat) = (&self.0.home, &session.channel);
+        let home = &self.0.home;
+        let chat = &session.channel;
         match (connection, agent.store) {
             (Ok(mut connection), store) => {
                 slots::announce_reset(home, session, matches!(store, Store::Json(_)))?;
@@ -135,7 +136,8 @@ impl Control for OpenClaw {
                 answer.map(|_| Reset::Done)
             }
             (Err(down), Store::Json(store)) if down.kind() == ErrorKind::Unavailable => {
-                let (chat, expected) = (chat.clone(), expected.clone());
+                let chat = chat.clone();
+                let expected = expected.clone();
                 self.with_fleet(move |fleet| {
                     if !gateway.is_stopped(fleet) {
                         return Err(down);

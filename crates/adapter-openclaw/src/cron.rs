@@ -24,8 +24,10 @@ fn recurring((id, name, agent, job, state): Row, columns: Value) -> Option<Recur
     };
     let time = |key| Timestamp::from_millisecond(field(key).as_i64()?).ok();
     let mut found = Recurring::new(if name.is_empty() { id } else { name }, cadence);
-    (found.last, found.next) = (time("lastRunAtMs"), time("nextRunAtMs"));
-    (found.agent, found.has_failed) = (agent, field("lastRunStatus") == "error");
+    found.last = time("lastRunAtMs");
+    found.next = time("nextRunAtMs");
+    found.agent = agent;
+    found.has_failed = field("lastRunStatus") == "error";
     Some(found)
 }
 

@@ -12,7 +12,7 @@ use crate::gateway::{self, CALL_DEADLINE};
 const OWN_SESSION: &str = ":explicit:session-warden-";
 const SEND_DEADLINE: Duration = Duration::from_secs(90);
 
-pub fn is_errand(key: &str) -> bool {
+pub fn is_one_shot(key: &str) -> bool {
     key.contains(OWN_SESSION)
 }
 

@@ -156,7 +156,8 @@ impl Fleet {
             .filter_map(|row| row.map_err(|fault| faults.push(fault)).ok())
             .filter(is_own)
             .collect();
-        let (run_folder, config) = (config.run_folder(id, &self.home), config.clone());
+        let run_folder = config.run_folder(id, &self.home);
+        let config = config.clone();
         let mut agent =
             Agent { id: id.to_owned(), declared, store, rows, entries, config, run_folder };
         self.answers.apply(&mut agent);
@@ -207,7 +208,8 @@ impl Fleet {
     }
 
     pub fn stamp(&self) -> Option<u64> {
-        let ((agents, problems), mut stamper) = (self.read_agents(Chats::None), Stamper::default());
+        let (agents, problems) = self.read_agents(Chats::None);
+        let mut stamper = Stamper::default();
         stamper.add(self.config().0.text_form());
         self.store_folders().iter().for_each(|folder| stamper.add_folder(folder, 0));
         stamper.add_folder(&registry(&self.home), 0);

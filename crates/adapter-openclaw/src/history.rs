@@ -70,7 +70,8 @@ impl Locator {
             Self::Packed(packed) => (&packed.file, false),
             Self::Claude(path, _) => (path, true),
         };
-        (source.path, source.restorable) = (Some(path.clone()), restorable);
+        source.path = Some(path.clone());
+        source.restorable = restorable;
         Some(source)
     }
 }
@@ -154,7 +155,8 @@ impl History for Fleet {
     }
 
     fn sources_of(&self, session: &SessionKey) -> Result<Sources> {
-        let (agent, mut sources) = (self.agent(session)?, Sources::default());
+        let agent = self.agent(session)?;
+        let mut sources = Sources::default();
         sources.sources = self.sources_of_row(&agent, agent.row(session)?);
         Ok(sources)
     }

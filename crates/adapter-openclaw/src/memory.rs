@@ -22,7 +22,8 @@ impl Memory for Fleet {
         let inactive = wiring::why_inactive(self, &config);
         layout.hooked = inactive.is_none();
         if layout.hooked {
-            (layout.budget, layout.largest_budget) = (HOOKED_BUDGET, LARGEST_BUDGET);
+            layout.budget = HOOKED_BUDGET;
+            layout.largest_budget = LARGEST_BUDGET;
             layout.recall_tool = wiring::recall_tool(&self.home);
         } else if config.may_limit_tools(session, &Origin::default()) {
             // A wake would hand people's words to a turn with tools that they do not have.

@@ -90,7 +90,8 @@ impl Package {
 
     /// Puts the kept package in the place of one that cannot be trusted. npm may have taken the link away.
     fn put_back(&self) -> Result<()> {
-        let (kept, link) = (self.beside("previous")?, self.prefix()?.join("bin/openclaw"));
+        let kept = self.beside("previous")?;
+        let link = self.prefix()?.join("bin/openclaw");
         if kept.exists() {
             delete(&self.folder).and_then(|()| files::move_to(&kept, &self.folder))?;
         }
@@ -135,11 +136,14 @@ impl Package {
                 &self.env,
             ))
         };
-        let (_alone, npm, mark) = (self.alone()?, program("npm")?, self.beside("installing")?);
+        let _alone = self.alone()?;
+        let npm = program("npm")?;
+        let mark = self.beside("installing")?;
         self.was_cut_off().then(|| self.put_back()).transpose()?;
         let old = self.version();
-        let (copy, kept, spare) =
-            (self.beside("copy")?, self.beside("previous")?, self.beside("older")?);
+        let copy = self.beside("copy")?;
+        let kept = self.beside("previous")?;
+        let spare = self.beside("older")?;
         [&copy, &spare].into_iter().try_for_each(|folder| delete(folder))?;
         program("cp")?
             .args(["-a"])
@@ -180,7 +184,8 @@ impl Package {
 
     /// Has the kept package and the installed one change places.
     pub fn roll_back(&self) -> Result<()> {
-        let (_alone, kept) = (self.alone()?, self.beside("previous")?);
+        let _alone = self.alone()?;
+        let kept = self.beside("previous")?;
         match self.kept_version() {
             _ if self.was_cut_off() => self.put_back(),
             Some(_) => files::exchange(&kept, &self.folder),

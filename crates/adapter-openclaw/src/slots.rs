@@ -33,7 +33,8 @@ fn read(home: &Home, chat: &str, slot: &str) -> Result<Value> {
 }
 
 fn write(home: &Home, chat: &str, slot: &str, mut content: Value) -> Result<()> {
-    (content["version"], content["sessionKey"]) = (VERSION.into(), chat.into());
+    content["version"] = VERSION.into();
+    content["sessionKey"] = chat.into();
     files::write(&path(home, chat, slot), content.to_string().as_bytes()).map(drop)
 }
 
@@ -100,7 +101,7 @@ pub fn require_checks(home: &Home, until: Option<Timestamp>) -> Result<()> {
 
 /// Whether a turn has been told to end before.
 #[derive(PartialEq)]
-pub enum Told {
+pub enum StopRequest {
     First,
     /// One reply of the model can call several tools.
     AfterTheSameCall,
@@ -108,19 +109,20 @@ pub enum Told {
 }
 
 /// Notes that the `turn` which began then is told to end, after its model call `call`.
-pub fn tell_to_end(
+pub fn request_stop(
     home: &Home,
     chat: &str,
     turn: Option<Timestamp>,
     call: Option<&str>,
-) -> Result<Told> {
+) -> Result<StopRequest> {
     let note = read(home, chat, "ending")?;
     match note.get("turn") == Some(&json!(turn)) {
-        true if call.is_some() && note["call"].as_str() == call => Ok(Told::AfterTheSameCall),
-        true => Ok(Told::InVain),
-        false => {
-            write(home, chat, "ending", json!({"turn": turn, "call": call})).map(|()| Told::First)
+        true if call.is_some() && note["call"].as_str() == call => {
+            Ok(StopRequest::AfterTheSameCall)
         }
+        true => Ok(StopRequest::InVain),
+        false => write(home, chat, "ending", json!({"turn": turn, "call": call}))
+            .map(|()| StopRequest::First),
     }
 }
 

@@ -27,9 +27,10 @@ impl Fleet {
     pub fn listing(&self) -> Listing {
         let mut listing = Listing::default();
         let (agents, problems) = self.agents();
-        let (children, subagents) = (Children::find(self), Subagents::of(&agents));
+        let children = Children::find(self);
+        let subagents = Subagents::of(&agents);
         for agent in &agents {
-            let chats = agent.rows.iter().filter(|row| !crate::errands::is_errand(&row.key));
+            let chats = agent.rows.iter().filter(|row| !crate::errands::is_one_shot(&row.key));
             listing
                 .sessions
                 .extend(chats.map(|row| self.describe(agent, row, &children, &subagents)));

@@ -297,8 +297,10 @@ fn usage(record: &Record<'_>, message: &Message<'_>) -> Option<Usage> {
         }
     }
     usage.model = string(message.model).unwrap_or_default().into();
-    (usage.input, usage.output) = (counts.input, counts.output);
-    (usage.cache_read, usage.cache_write) = (counts.cache_read, counts.cache_write);
+    usage.input = counts.input;
+    usage.output = counts.output;
+    usage.cache_read = counts.cache_read;
+    usage.cache_write = counts.cache_write;
     usage.cache_write_1h = counts.cache_write_1h;
     Some(usage)
 }

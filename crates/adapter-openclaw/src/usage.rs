@@ -15,7 +15,8 @@ use crate::store::{Place, Store, sqlite};
 
 impl Fleet {
     pub fn sources_with_usage(&self) -> Sources {
-        let ((agents, problems), mut all) = (self.agents(), Sources::default());
+        let (agents, problems) = self.agents();
+        let mut all = Sources::default();
         all.problems = problems;
         for agent in &agents {
             let current = agent.rows.iter().flat_map(|row| self.sources_of_row(agent, row));

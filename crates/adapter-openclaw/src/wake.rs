@@ -68,11 +68,14 @@ impl OpenClaw {
         turn: &Recovery,
     ) -> Result<Started> {
         let agent = self.declared_agent(session).await?;
-        let (entry, origin) = (agent.row(session)?.entry.clone(), Origin::of(turn.sender.as_ref()));
+        let entry = agent.row(session)?.entry.clone();
+        let origin = Origin::of(turn.sender.as_ref());
         let gateway = self.find_gateway().await?;
         // The older gateway pairs a device with the scopes of its first connection, so this one is first.
         let as_owner = gateway.connect().await?;
-        let (chat, sender, tag) = (session.clone(), origin.clone(), turn.tag.clone());
+        let chat = session.clone();
+        let sender = origin.clone();
+        let tag = turn.tag.clone();
         let run_id = self.with_fleet(move |fleet| fleet.run_id(&agent, &chat, &sender, &tag)).await;
         let run_id = run_id.ok_or_else(|| Error::unsupported("give a turn its sender's tools"))?;
         let mut connection =

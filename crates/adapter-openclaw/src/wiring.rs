@@ -44,7 +44,8 @@ fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
         ("index.js", include_str!("../plugin/index.js")),
         ("openclaw.plugin.json", include_str!("../plugin/openclaw.plugin.json")),
     ];
-    let (folder, chats) = (plugin_folder(home), chats_literal(home));
+    let folder = plugin_folder(home);
+    let chats = chats_literal(home);
     files
         .into_iter()
         .map(move |(name, text)| (folder.join(name), text.replace("\"CHATS_FOLDER\"", &chats)))
@@ -183,7 +184,8 @@ impl Wiring for Fleet {
     }
 
     fn switch_plugin(&self, id: &str, on: bool, dry_run: bool) -> Result<bool> {
-        let (config, keys) = (Config::load(&self.home)?, ["plugins", "entries", id, "enabled"]);
+        let config = Config::load(&self.home)?;
+        let keys = ["plugins", "entries", id, "enabled"];
         let entry = &config.plugins()["entries"][id];
         let is_there = entry.is_object() || self.home.state.join("extensions").join(id).exists();
         let change = (is_there && (entry["enabled"] != false) != on)

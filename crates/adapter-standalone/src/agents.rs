@@ -77,8 +77,8 @@ fn profile(agent: &str, folder: &Path, projects: &Path) -> Profile {
     if !matches!(agent, "home" | "unknown") {
         let top = folder.ancestors().find(|folder| folder.join(".git").is_dir()).unwrap_or(folder);
         let project = projects.join(project_folder(&top.to_string_lossy()));
-        (profile.memory_file, profile.skills) =
-            (project.join("memory/MEMORY.md"), folder.join(".claude/skills"));
+        profile.memory_file = project.join("memory/MEMORY.md");
+        profile.skills = folder.join(".claude/skills");
     }
     profile
 }

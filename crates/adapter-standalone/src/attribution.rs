@@ -14,7 +14,8 @@ pub struct Attribution<'a> {
 impl<'a> Attribution<'a> {
     /// The rules in `file`, and the faults of the lines that are none.
     pub fn load(file: Option<&Path>, env: &'a Env) -> (Self, Vec<Error>) {
-        let (mut rules, mut faults) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut faults = Vec::new();
         let text = file
             .and_then(|file| files::read_written(file).map_err(|fault| faults.push(fault)).ok()?);
         for (number, line) in (1..).zip(text.unwrap_or_default().lines()) {

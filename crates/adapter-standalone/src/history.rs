@@ -18,7 +18,8 @@ fn sources(Session { state, transcript }: Session) -> Vec<Source> {
         let mut source =
             Source::new(path.to_str()?, &state.key, &state.mark.generation, files::stamp(&path)?);
         source.name = path.strip_prefix(&project).ok()?.to_str()?.to_owned();
-        (source.path, source.restorable) = (Some(path), true);
+        source.path = Some(path);
+        source.restorable = true;
         Some(source)
     };
     std::iter::once(transcript).chain(beside).filter_map(source).collect()

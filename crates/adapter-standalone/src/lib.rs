@@ -20,7 +20,7 @@
 mod agents;
 mod attribution;
 mod config;
-mod glimpse;
+mod ends;
 mod history;
 mod hooks;
 mod install;
@@ -62,7 +62,7 @@ pub struct Standalone {
     reported_window: Arc<WindowOf>,
     processes: Arc<dyn ProcessTable>,
     rotating: Option<Arc<rotation::Rotating>>,
-    glimpses: Arc<glimpse::Cache>,
+    ends_cache: Arc<ends::Cache>,
     /// As they were when the sources with usage were last listed.
     footprints: Arc<Mutex<Option<Arc<[Gateway]>>>>,
 }
@@ -103,7 +103,7 @@ impl Standalone {
             reported_window: Arc::new(|_| None),
             processes: Arc::new(ThisMachine),
             rotating: None,
-            glimpses: Arc::default(),
+            ends_cache: Arc::default(),
             footprints: Arc::default(),
         }
     }
@@ -199,7 +199,8 @@ impl Runtime for Standalone {
     }
 
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
-        let (this, key) = (self.clone(), session.clone());
+        let this = self.clone();
+        let key = session.clone();
         blocking(move || this.session(&key)).await.map(|session| session.state)
     }
 

@@ -108,8 +108,9 @@ impl Standalone {
         key: &SessionKey,
         expected: &Mark,
     ) -> Result<std::result::Result<Registered, Reset>> {
-        let (rotating, id, state) =
-            (self.rotating()?, &expected.generation, self.session(key)?.state);
+        let rotating = self.rotating()?;
+        let id = &expected.generation;
+        let state = self.session(key)?.state;
         let open = self.open_sessions().remove(id).filter(|_| state.replace_above.is_some());
         let open = match (open, Reset::obstacle(&state.mark, expected)) {
             (Some(open), None) => open,
@@ -136,7 +137,8 @@ impl Standalone {
 
     /// Ends each `/clear` that has taken effect or never will, and forgets the processes that are gone.
     fn settle_all(&self) -> Result<()> {
-        let (rotating, open) = (self.rotating()?, self.open_sessions());
+        let rotating = self.rotating()?;
+        let open = self.open_sessions();
         for path in files::list(&rotating.folder)? {
             let Some(open) = open.values().find(|open| rotating.file_of(open) == path) else {
                 files::remove(&path)?;
@@ -156,7 +158,9 @@ impl Standalone {
 
     pub(crate) async fn wake(&self, key: &SessionKey, recovery: &Recovery) -> Result<Delivery> {
         self.rotating()?;
-        let (this, key, text) = (self.clone(), key.clone(), recovery.text.clone());
+        let this = self.clone();
+        let key = key.clone();
+        let text = recovery.text.clone();
         let typed =
             move || this.type_into(&this.session(&key)?.state.mark.generation, &text, || true);
         blocking(typed).await.map(|()| Delivery::Started)
@@ -166,7 +170,9 @@ impl Standalone {
 #[async_trait]
 impl Control for Standalone {
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
-        let (this, key, mark) = (self.clone(), session.clone(), expected.clone());
+        let this = self.clone();
+        let key = session.clone();
+        let mark = expected.clone();
         let before = match blocking(move || this.clear(&key, &mark)).await? {
             Ok(before) => before,
             Err(obstacle) => return Ok(obstacle),
@@ -181,7 +187,9 @@ impl Control for Standalone {
     }
 
     async fn resume(&self, session: &SessionKey, previous: &str) -> Result<()> {
-        let (this, key, command) = (self.clone(), session.clone(), format!("/resume {previous}"));
+        let this = self.clone();
+        let key = session.clone();
+        let command = format!("/resume {previous}");
         let typed =
             move || this.type_into(&this.session(&key)?.state.mark.generation, &command, || true);
         blocking(typed).await?;
@@ -200,7 +208,8 @@ impl Control for Standalone {
 impl Memory for Standalone {
     fn layout(&self, _session: &SessionKey) -> Result<MemoryLayout> {
         let mut layout = MemoryLayout::default();
-        (layout.hooked, layout.budget) = (true, BUDGET);
+        layout.hooked = true;
+        layout.budget = BUDGET;
         Ok(layout)
     }
 

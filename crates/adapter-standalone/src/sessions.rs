@@ -13,7 +13,7 @@ use warden_host::files;
 use warden_host::process::Identity;
 
 use crate::attribution::Attribution;
-use crate::glimpse::Glimpse;
+use crate::ends::TranscriptEnds;
 use crate::{Gateway, Standalone};
 
 /// Our own model calls run in a temporary folder with a name like this.
@@ -89,7 +89,8 @@ impl Standalone {
     pub(crate) fn sessions(&self, only: Option<&str>) -> (Vec<Session>, Vec<Problem>) {
         let (attribution, mut faults) = Attribution::load(self.rules_file.as_deref(), &self.env);
         let cutoff = if only.is_some() { Timestamp::MIN } else { (self.cutoff)() };
-        let (open, mut found) = (self.open_sessions(), BTreeMap::new());
+        let open = self.open_sessions();
+        let mut found = BTreeMap::new();
         let chat_of = |open: &Registered| {
             Some((open.session_id.clone(), self.rotating.as_ref()?.chat_of(open)?))
         };
@@ -113,7 +114,8 @@ impl Standalone {
                 continue;
             };
             // A session that was copied to another folder goes on in the newer file.
-            let (id, file) = (id.to_owned(), files::modified(&path).map(|at| (at, path)));
+            let id = id.to_owned();
+            let file = files::modified(&path).map(|at| (at, path));
             if open.contains_key(&id) || file.as_ref().is_some_and(|(at, _)| *at >= cutoff) {
                 let known = found.entry(id).or_default();
                 *known = file.max(known.take());
@@ -122,18 +124,19 @@ impl Standalone {
         found.retain(|id, _| is_wanted(id));
         if only.is_none() {
             let current: HashSet<_> = found.values().flatten().map(|(_, path)| &**path).collect();
-            self.glimpses.retain(|path| current.contains(path));
+            self.ends_cache.retain(|path| current.contains(path));
         }
 
         let gateways =
             LazyCell::new(|| self.gateways.iter().map(|footprint| footprint()).collect::<Vec<_>>());
         let mut sessions = Vec::new();
         for (id, file) in found {
-            let (written, transcript, open) =
-                (file.as_ref().map(|(at, _)| *at), file.map(|(_, path)| path), open.get(&id));
-            let mut glimpse =
-                match transcript.as_ref().map(|path| self.glimpses.get(path)).transpose() {
-                    Ok(glimpse) => glimpse.unwrap_or_default(),
+            let written = file.as_ref().map(|(at, _)| *at);
+            let transcript = file.map(|(_, path)| path);
+            let open = open.get(&id);
+            let mut ends =
+                match transcript.as_ref().map(|path| self.ends_cache.get(path)).transpose() {
+                    Ok(ends) => ends.unwrap_or_default(),
                     Err(fault) => {
                         faults.extend(
                             Some(fault).filter(|fault| fault.kind() != ErrorKind::NotFound),
@@ -141,11 +144,11 @@ impl Standalone {
                         continue;
                     }
                 };
-            if let Some(open) = open.filter(|_| glimpse.setting.cwd.is_none()) {
-                (glimpse.setting.cwd, glimpse.setting.entrypoint) =
-                    (open.cwd.clone(), open.entrypoint.clone());
+            if let Some(open) = open.filter(|_| ends.setting.cwd.is_none()) {
+                ends.setting.cwd = open.cwd.clone();
+                ends.setting.entrypoint = open.entrypoint.clone();
             }
-            let setting = &glimpse.setting;
+            let setting = &ends.setting;
             let is_anothers = || {
                 let cwd = setting.cwd.as_deref();
                 cwd.is_some_and(|cwd| cwd.contains(OWN_FOLDER))
@@ -160,12 +163,12 @@ impl Standalone {
             );
             let reported =
                 (self.reported_window)(&id).map(|window| (window, WindowSource::Reported));
-            let mut state = describe(key, id, &glimpse, open, written);
+            let mut state = describe(key, id, &ends, open, written);
             state.set_window(
-                reported.or_else(|| Some((window_of(glimpse.model()?)?, WindowSource::Table))),
+                reported.or_else(|| Some((window_of(ends.model()?)?, WindowSource::Table))),
             );
             state.replace_above =
-                open.and_then(|open| self.replace_above(open, &state, glimpse.tokens()));
+                open.and_then(|open| self.replace_above(open, &state, ends.tokens()));
             let consent = self.rotating.as_ref().map(|rotating| &rotating.consent);
             let asked =
                 consent.zip(state.folder.as_ref()).filter(|_| state.replace_above.is_some());
@@ -266,13 +269,13 @@ pub fn gateways_agent(
 fn describe(
     key: SessionKey,
     id: String,
-    glimpse: &Glimpse,
+    ends: &TranscriptEnds,
     open: Option<&Registered>,
     written: Option<Timestamp>,
 ) -> SessionState {
     let status = open.and_then(|open| open.status.as_deref());
-    let activity = match (glimpse.ending.clone(), status) {
-        (None, _) if !glimpse.is_damaged && status != Some("busy") => Activity::Fresh,
+    let activity = match (ends.ending.clone(), status) {
+        (None, _) if !ends.is_damaged && status != Some("busy") => Activity::Fresh,
         (_, Some("busy" | "waiting")) => Activity::Running,
         (Some(Activity::Running), None) if open.is_some() => Activity::Running,
         // The process was killed in the middle of a turn.
@@ -282,15 +285,17 @@ fn describe(
     };
     let changed_at =
         open.and_then(|open| Timestamp::from_millisecond(open.status_updated_at?).ok());
-    let updated_at = glimpse.last_at.max(changed_at).or(written).unwrap_or_default();
+    let updated_at = ends.last_at.max(changed_at).or(written).unwrap_or_default();
 
-    let mut state = SessionState::new(key, Mark::new(&id, &glimpse.stamp), activity, updated_at);
-    state.model = glimpse.model().map(str::to_owned);
-    state.folder = glimpse.setting.cwd.as_ref().map(PathBuf::from);
+    let mut state = SessionState::new(key, Mark::new(&id, &ends.stamp), activity, updated_at);
+    state.model = ends.model().map(str::to_owned);
+    state.folder = ends.setting.cwd.as_ref().map(PathBuf::from);
     state.waiting_for = open
         .filter(|_| status == Some("waiting"))
         .map(|open| open.waiting_for.clone().unwrap_or_else(|| "an answer".into()));
     state.process = open.map_or(Liveness::NotExpected, |open| Liveness::Alive(open.pid));
-    (state.session_id, state.backend_session, state.personal) = (Some(id.clone()), Some(id), true);
+    state.session_id = Some(id.clone());
+    state.backend_session = Some(id);
+    state.personal = true;
     state
 }

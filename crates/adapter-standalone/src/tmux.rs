@@ -98,11 +98,12 @@ impl Pane {
         if !self.is_clear()? {
             return Err(busy("its pane has a draft or a dialog"));
         }
-        let (buffer, text) =
-            (format!("session-warden-{}", self.pid), warden_core::text::printable(text));
+        let buffer = format!("session-warden-{}", self.pid);
+        let text = warden_core::text::printable(text);
         self.tmux(&["load-buffer", "-b", &buffer, "-"], &text)?;
         self.tmux(&["paste-buffer", "-p", "-d", "-b", &buffer, "-t", &self.id], "")?;
-        let (wanted, mut typed) = (text.split_whitespace().collect::<String>(), None);
+        let wanted = text.split_whitespace().collect::<String>();
+        let mut typed = None;
         for _look in 0..6 {
             std::thread::sleep(PAUSE);
             typed = self.typed()?;
@@ -148,8 +149,10 @@ fn typed_in(screen: &str) -> Option<String> {
 
 /// A suggestion in an empty box is faint, but for its first letter, which has the cursor on it.
 fn without_hints(screen: &str) -> String {
-    let (mut text, mut is_faint, mut is_inverse, mut under_cursor) =
-        (String::new(), false, false, None);
+    let mut text = String::new();
+    let mut is_faint = false;
+    let mut is_inverse = false;
+    let mut under_cursor = None;
     for (at, piece) in screen.split('\x1b').enumerate() {
         let (codes, shown) = piece
             .strip_prefix('[')

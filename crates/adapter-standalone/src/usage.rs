@@ -12,7 +12,7 @@ use warden_extract::claude::holds_events;
 use warden_host::{files, on_every_core};
 
 use crate::attribution::Attribution;
-use crate::{Gateway, Standalone, glimpse, sessions};
+use crate::{Gateway, Standalone, ends, sessions};
 
 /// A subagent's file can be this far below its project's folder.
 pub const DEPTH: u8 = 5;
@@ -56,16 +56,19 @@ impl Standalone {
     }
 
     pub(crate) fn owner_of(&self, source: &Source) -> Result<Owner> {
-        let (setting, session) =
-            (glimpse::opening(Path::new(&source.id), false)?, &source.generation);
+        let setting = ends::opening(Path::new(&source.id), false)?;
+        let session = &source.generation;
         let (attribution, _) = Attribution::load(self.rules_file.as_deref(), &self.env);
         let mut owner = Owner::new(session, &attribution.agent(setting.cwd.as_deref()));
-        (owner.folder, owner.personal) = (setting.cwd.as_ref().map(PathBuf::from), true);
+        owner.folder = setting.cwd.as_ref().map(PathBuf::from);
+        owner.personal = true;
         if sessions::is_scripted(&setting)
             && let Some((runtime, agent)) =
                 sessions::gateways_agent(session, setting.cwd.as_deref(), &self.known_footprints())
         {
-            (owner.runtime, owner.agent, owner.personal) = (Some(runtime), agent, false);
+            owner.runtime = Some(runtime);
+            owner.agent = agent;
+            owner.personal = false;
         }
         Ok(owner)
     }
@@ -81,19 +84,22 @@ fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, found: &
         }
     };
     let mut visit = |entry: DirEntry| {
-        let (name, kind) = (entry.file_name().into_string().ok()?, entry.file_type().ok()?);
-        let (path, session) =
-            (folder.join(&name), session.unwrap_or(name.trim_end_matches(".jsonl")));
+        let name = entry.file_name().into_string().ok()?;
+        let kind = entry.file_type().ok()?;
+        let path = folder.join(&name);
+        let session = session.unwrap_or(name.trim_end_matches(".jsonl"));
         if kind.is_dir() && !matches!(&*name, "tool-results" | "memory") {
             gather(&path, Some(session), depth.checked_sub(1)?, rules, found);
         } else if holds_events(&path) {
             let file = if kind.is_symlink() { path.metadata() } else { entry.metadata() }.ok()?;
-            let (stamp, id) = (files::stamp_of(&file) + rules, path.to_str()?);
+            let stamp = files::stamp_of(&file) + rules;
+            let id = path.to_str()?;
             // As in a rotation's archive, its name is its path from the project's folder on.
             let (before_name, _) = id.rmatch_indices('/').nth(usize::from(DEPTH - depth))?;
             let mut source =
                 Source::named(id, &id[before_name + 1..], &SessionKey::new("", ""), session, stamp);
-            (source.path, source.restorable) = (Some(path), true);
+            source.path = Some(path);
+            source.restorable = true;
             source.modified = file.modified().ok().and_then(|time| time.try_into().ok());
             found.sources.push(source);
         }

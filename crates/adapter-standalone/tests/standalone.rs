@@ -40,19 +40,22 @@ async fn it_keeps_the_contract_and_can_change_nothing() {
 
 #[tokio::test]
 async fn every_captured_session_is_as_expected_with_its_subagents_under_it() {
-    let (home, expected) =
-        (Scratch::empty().and_claude(), json_in(&fixture("claude-code/expected.json")));
+    let home = Scratch::empty().and_claude();
+    let expected = json_in(&fixture("claude-code/expected.json"));
     let runtime = open(&home);
-    let (history, sessions) = (runtime.history().unwrap(), sessions(&runtime).await);
+    let history = runtime.history().unwrap();
+    let sessions = sessions(&runtime).await;
     assert_eq!(sessions.len(), expected["sessions"].as_object().unwrap().len());
     for state in sessions {
-        let (wanted, mut events) = (&expected["sessions"][&state.key.channel], Vec::new());
+        let wanted = &expected["sessions"][&state.key.channel];
+        let mut events = Vec::new();
         let label = wanted["label"].as_str().unwrap();
         for source in history.sources_of(&state.key).unwrap().sources {
             history.read(&source, &Cursor::default(), &mut events).unwrap();
         }
-        let (mut vitals, mut observed, mut calls) =
-            (Vitals::default(), Observed::default(), Vec::new());
+        let mut vitals = Vitals::default();
+        let mut observed = Observed::default();
+        let mut calls = Vec::new();
         for event in &events {
             vitals.add(event);
             observed.add(event);
@@ -100,10 +103,12 @@ async fn the_registry_counts_only_while_its_process_is_there() {
     let home = Scratch::empty().and_claude();
     let stands = async |id: &str, status: &str, start_ticks| {
         let mut entry = json_in(&fixture("claude-code/registry/12.json"));
-        (entry["sessionId"], entry["status"]) = (id.into(), status.into());
+        entry["sessionId"] = id.into();
+        entry["status"] = status.into();
         home.write(".claude/sessions/12.json", &entry.to_string());
         let mut process = Process::default();
-        (process.identity.pid, process.identity.start_ticks) = (12, start_ticks);
+        process.identity.pid = 12;
+        process.identity.start_ticks = start_ticks;
         let runtime = open(&home).with_processes(vec![process]).active_since(|| Timestamp::MAX);
         let state = runtime.read_state(&SessionKey::new("unknown", id)).await.unwrap();
         (state.activity, state.waiting_for, sessions(&runtime).await.len())

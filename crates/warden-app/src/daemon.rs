@@ -41,7 +41,8 @@ pub fn with_a_small_heap(env: &Env) {
 
 /// `program` with the arguments that we were started with.
 fn in_our_place(program: &Path) -> std::process::Command {
-    let (mut command, mut arguments) = (std::process::Command::new(program), std::env::args_os());
+    let mut command = std::process::Command::new(program);
+    let mut arguments = std::env::args_os();
     command.arg0(arguments.next().unwrap_or_default()).args(arguments);
     command
 }
@@ -93,9 +94,10 @@ pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
         tracing::info!("{news}");
         let suspect = app.settings.remarks.iter().filter(|remark| remark.is_suspect);
         suspect.for_each(|remark| tracing::warn!("SETTINGS {remark}"));
-        daemon::tell_systemd(&env, "READY=1");
+        daemon::notify_systemd(&env, "READY=1");
 
-        let (mut next, mut new_program) = (None, None);
+        let mut next = None;
+        let mut new_program = None;
         let until = async {
             tokio::select! {
                 _ = term.recv() => {}
@@ -121,9 +123,10 @@ pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
             return Err(Error::io("run", &path, &in_our_place(&path).exec()));
         }
         let Some(next) = next else { break };
-        (running, news) = (next, "RELOAD the settings or the runtimes have changed".into());
+        running = next;
+        news = "RELOAD the settings or the runtimes have changed".into();
     }
-    daemon::tell_systemd(&env, "STOPPING=1");
+    daemon::notify_systemd(&env, "STOPPING=1");
     tracing::info!("STOP");
     Ok(())
 }
@@ -137,7 +140,9 @@ impl Running {
     async fn until_changed(&self, env: &Env, load: impl Fn() -> Result<App>) -> Self {
         let Self(app, supervisor) = self;
         let files = [&app.settings.files[..], &[app.folders.prices_file()]].concat();
-        let (started, mut tick, mut told) = (Instant::now(), 0, None);
+        let started = Instant::now();
+        let mut tick = 0;
+        let mut told = None;
         let pace = daemon::watchdog_pace(env)
             .map_or(SLOW_TICKS, |pace| pace.as_secs().clamp(1, SLOW_TICKS));
         let mut last_seen = stamps(&files);
@@ -150,7 +155,7 @@ impl Running {
             }
             if tick % pace == 0 {
                 match self.standstill(started) {
-                    None => daemon::tell_systemd(env, "WATCHDOG=1"),
+                    None => daemon::notify_systemd(env, "WATCHDOG=1"),
                     // The doctor and the outbox need the store, which may be what is at fault.
                     Some(why) if told.is_none_or(|at: Instant| at.elapsed() > HOUR) => {
                         told = Some(Instant::now());
@@ -206,7 +211,8 @@ impl Running {
 
     /// It never returns either. A port that is taken is tried again.
     async fn keep_serving_metrics(&self) {
-        let (Self(app, supervisor), listen) = (self, &self.0.settings.config.fleet.metrics_listen);
+        let Self(app, supervisor) = self;
+        let listen = &self.0.settings.config.fleet.metrics_listen;
         while let Some(address) = warden_config::address(listen).filter(|_| !app.is_dry()) {
             let text = format!(
                 "The metrics are not served: {}",

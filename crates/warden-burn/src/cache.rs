@@ -71,9 +71,11 @@ impl Calls {
 impl CacheWatch {
     /// Adds one call, or one rise of a running total.
     pub fn add(&mut self, spend: &Spend<'_>) {
-        let (count, tokens) = (spend.tally.calls, spend.tally.tokens);
+        let count = spend.tally.calls;
+        let tokens = spend.tally.tokens;
         if count > 0 && tokens.prompt() / count >= SMALLEST_PROMPT {
-            let (model, is_of_main_thread) = (spend.model.to_owned(), spend.context.is_some());
+            let model = spend.model.to_owned();
+            let is_of_main_thread = spend.context.is_some();
             self.0.push(Calls { at: spend.at, model, count, tokens, is_of_main_thread });
         }
     }

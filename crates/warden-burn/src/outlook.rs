@@ -44,7 +44,8 @@ impl Outlook {
         let a_minute = of_late as f64 * 60.0 / late.as_secs_f64();
         let percent = |tokens: f64| tokens * 100.0 / budget as f64;
         let forecast = (budget > 0).then(|| {
-            let (used, ladder) = (percent(consumed as f64), Ladder::default());
+            let used = percent(consumed as f64);
+            let ladder = Ladder::default();
             let rise = percent(of_late.saturating_sub(leaving) as f64) * 60.0 / late.as_secs_f64();
             match rise == 0.0 && used < 100.0 {
                 true => Forecast {

@@ -48,7 +48,8 @@ impl Tokens {
     /// `combine`, applied to each pair of counts.
     #[must_use]
     pub fn zip_with(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        let (own, other) = (self.to_array(), other.to_array());
+        let own = self.to_array();
+        let other = other.to_array();
         std::array::from_fn(|at| combine(own[at], other[at])).into()
     }
 }

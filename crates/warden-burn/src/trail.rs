@@ -117,7 +117,8 @@ mod tests {
         let trail = trail(&[[500, 0, 9999], [300, 0, 0], [200, 0, 0]]);
         let standing = |tokens, cents| {
             let mut budget = Budget::default();
-            (budget.tokens, budget.cents) = (tokens, cents);
+            budget.tokens = tokens;
+            budget.cents = cents;
             let found = trail.against(budget, Duration::from_secs(100))?;
             Some((found.percent, found.figures, found.breached_until))
         };

@@ -15,8 +15,9 @@ pub fn read() -> Result<Vec<u8>> {
 }
 
 pub fn read_at_most(most: u64) -> Result<Vec<u8>> {
-    let (mut stdin, mut input, name) =
-        (io::stdin().lock(), Vec::with_capacity(8192), "standard input".as_ref());
+    let mut stdin = io::stdin().lock();
+    let mut input = Vec::with_capacity(8192);
+    let name = "standard input".as_ref();
     let read = stdin.by_ref().take(most + 1).read_to_end(&mut input);
     if read.map_err(|error| Error::io("read", name, &error))? as u64 > most {
         // The writer should not find its pipe broken.

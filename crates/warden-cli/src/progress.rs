@@ -28,7 +28,8 @@ impl ProgressBar {
         if self.drawn_at.elapsed() >= GAP && stderr().is_terminal() {
             let bar = bar(done as f64 / total as f64, 30);
             let _ = write!(stderr(), "\rReading history {bar} {done} of {total}");
-            (self.drawn_at, self.is_shown) = (Instant::now(), true);
+            self.drawn_at = Instant::now();
+            self.is_shown = true;
         }
     }
 }

@@ -82,7 +82,8 @@ impl Folders {
 
     /// What is beside `config.toml`, unless only the bash tool has it.
     fn own_or_inherited(&self, own: &str, inherited: &str) -> PathBuf {
-        let (own, inherited) = (self.config.join(own), self.bash_home.join(inherited));
+        let own = self.config.join(own);
+        let inherited = self.bash_home.join(inherited);
         if inherited.exists() && !own.exists() { inherited } else { own }
     }
 }

@@ -73,7 +73,8 @@ impl FromShell {
                     return Err(error.remedy("Write it as a plain or quoted value"));
                 }
                 (Some(setting), Some(text)) if setting.1.is_given_by(&text) => {
-                    let (key, place) = (Key { agent: None, setting }, Place::Line(path, line));
+                    let key = Key { agent: None, setting };
+                    let place = Place::Line(path, line);
                     self.given.push(Given { key, text, place });
                 }
                 (Some(setting), _) => self.given.retain(|given| given.key.setting.0 != setting.0),

@@ -129,7 +129,8 @@ pub fn load(
     // In the order of their names, so one with our prefix comes after one without.
     given.extend(env.iter().filter_map(|(name, text)| {
         let setting = catalog.of_variable(name).filter(|setting| setting.1.is_given_by(text))?;
-        let (key, place) = (Key { agent: None, setting }, Place::Variable(name.into()));
+        let key = Key { agent: None, setting };
+        let place = Place::Variable(name.into());
         Some(Given { key, text: text.into(), place })
     }));
 
@@ -231,7 +232,8 @@ impl Loaded {
                 .iter()
                 .filter(is_it)
                 .rfind(|given| matches!(given.place, Place::Line(..)))?;
-            let (mut own, field) = (self.catalog.defaults(), &setting.1);
+            let mut own = self.catalog.defaults();
+            let field = &setting.1;
             last.apply(&mut own).ok()?;
             let differs = field.toml(&mut own).to_string()
                 != field.toml(&mut self.catalog.defaults()).to_string();

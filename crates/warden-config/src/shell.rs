@@ -54,7 +54,8 @@ impl Sourced {
         }
         self.files.push(path.to_owned());
         for (line, text) in (1..).zip(files::read_written(path)?.unwrap_or_default().lines()) {
-            let (text, first) = (text.trim(), text.split_whitespace().next().unwrap_or("#"));
+            let text = text.trim();
+            let first = text.split_whitespace().next().unwrap_or("#");
             if self.assignments.len() > MOST_ASSIGNMENTS {
                 let cause = format!("line {line}: over {MOST_ASSIGNMENTS} variables are set");
                 return Err(Error::invalid(path, cause).remedy("Check that it is the right file"));
@@ -120,7 +121,8 @@ impl Sourced {
         if value.is_none() && hides_more {
             return false;
         }
-        let (name, value) = (name.trim().to_owned(), value.filter(|_| !uses_unknown));
+        let name = name.trim().to_owned();
+        let value = value.filter(|_| !uses_unknown);
         self.unknown.retain(|other| *other != name);
         self.unknown.extend(value.is_none().then(|| name.clone()));
         // What came from the environment stays exported.
@@ -131,7 +133,8 @@ impl Sourced {
     }
 
     fn words(&self, text: &str) -> Option<Vec<String>> {
-        let (mut text, mut words) = (text.chars().peekable(), Vec::new());
+        let mut text = text.chars().peekable();
+        let mut words = Vec::new();
         loop {
             while text.next_if(|c| c.is_whitespace()).is_some() {}
             match text.peek() {
@@ -160,8 +163,8 @@ fn word(text: &mut Text<'_>, env: &Env) -> Option<String> {
 
 /// The text up to `closer`, or up to a space, with quotes and variables resolved.
 fn expand(text: &mut Text<'_>, env: &Env, closer: Option<char>, depth: usize) -> Option<String> {
-    let (mut value, deeper) =
-        (String::new(), Some(depth + 1).filter(|depth| *depth < MAX_NESTING)?);
+    let mut value = String::new();
+    let deeper = Some(depth + 1).filter(|depth| *depth < MAX_NESTING)?;
     loop {
         match text.next() {
             next if next == closer => return Some(value),
@@ -235,7 +238,8 @@ J= # none
     #[test]
     fn the_forms_of_a_real_thresholds_file_come_to_what_bash_makes_of_them() {
         let home = tempfile::tempdir().unwrap();
-        let (file, folder) = (home.path().join("thresholds.env"), home.path().to_str().unwrap());
+        let file = home.path().join("thresholds.env");
+        let folder = home.path().to_str().unwrap();
         std::fs::write(&file, FORMS).unwrap();
         std::fs::write(home.path().join("more.env"), "G='from there'\nB=later").unwrap();
         let env = Env::from_iter([

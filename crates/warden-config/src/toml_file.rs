@@ -66,7 +66,8 @@ fn collect_leaves<'a>(
 
 /// Checks `value`, and then writes it to the file at `path`.
 pub fn set(catalog: &Catalog, path: &Path, key: &str, value: &str) -> Result<()> {
-    let (setting, mut after) = (catalog.key(key)?.setting, Config::default());
+    let setting = catalog.key(key)?.setting;
+    let mut after = Config::default();
     let is_address =
         ["http://", "https://"].iter().any(|start| value.to_lowercase().starts_with(start));
     if setting.0.ends_with("_url") && !value.is_empty() && !is_address {
@@ -101,7 +102,8 @@ pub fn with_values(
     values: &[(&str, &str)],
 ) -> Result<Vec<u8>> {
     values.iter().try_fold(old.unwrap_or_default().to_vec(), |old, (key, value)| {
-        let (key, mut config) = (catalog.key(key)?, Config::default());
+        let key = catalog.key(key)?;
+        let mut config = Config::default();
         let field = &key.setting.1;
         field.set(&mut config, value).map_err(|expected| {
             Error::new(

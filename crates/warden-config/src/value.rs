@@ -46,7 +46,8 @@ impl Field {
 
     /// Sets the field from `text`, or says what was expected.
     pub fn set(&self, config: &mut Config, text: &str) -> Result<(), String> {
-        let (text, word) = (text.trim(), text.trim().to_lowercase());
+        let word = text.trim().to_lowercase();
+        let text = text.trim();
         match self {
             Self::Count(field, range) => {
                 let count = number(&word, &[("k", 1000), ("m", 1_000_000)])

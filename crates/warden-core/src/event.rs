@@ -321,7 +321,8 @@ impl ToolResult {
     /// The result of the call `call_id`.
     pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
         let excerpt = crate::text::clip(output, Self::EXCERPT).into_owned();
-        let (call_id, fingerprint) = (call_id.to_owned(), Self::fingerprint_of(output));
+        let call_id = call_id.to_owned();
+        let fingerprint = Self::fingerprint_of(output);
         Self {
             call_id,
             is_error,

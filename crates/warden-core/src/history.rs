@@ -135,7 +135,8 @@ pub struct Owner {
 impl Owner {
     /// The `session` of `agent`, of which nothing else is known.
     pub fn new(session: &str, agent: &str) -> Self {
-        let (session, agent) = (session.to_owned(), agent.to_owned());
+        let session = session.to_owned();
+        let agent = agent.to_owned();
         Self { session, agent, channel: None, folder: None, personal: false, runtime: None }
     }
 }

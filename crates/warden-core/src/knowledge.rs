@@ -70,7 +70,8 @@ pub struct Page {
 impl Page {
     /// The page whose slug has these `parts`. None of them can lead out of its place.
     pub fn new(parts: &[&str], kind: &str, title: &str, body: impl Into<String>) -> Self {
-        let (slug, title) = (Self::slug_of(parts), one_line(title, 200));
+        let slug = Self::slug_of(parts);
+        let title = one_line(title, 200);
         Self { slug, kind: kind.into(), title, body: body.into(), ..Self::default() }
     }
 

@@ -35,7 +35,8 @@ pub fn last_provider(lines: &[u8]) -> Option<String> {
     lines.rsplit(|byte| *byte == b'\n').find_map(|line| {
         memchr::memmem::find(line, b"\"model\"")?;
         let Answer { id, model, provider } = serde_json::from_slice::<Line<'_>>(line).ok()?.message;
-        let (id, model) = (string(id).unwrap_or_default(), string(model)?);
+        let id = string(id).unwrap_or_default();
+        let model = string(model)?;
         let by_id = OTHER_IDS.iter().find(|(start, _)| id.starts_with(start));
         let is_claude =
             ["claude", "opus", "sonnet", "haiku"].iter().any(|own| model.starts_with(own));

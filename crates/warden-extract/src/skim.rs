@@ -69,7 +69,8 @@ impl<'a> Skim<'a> {
     /// A whole number that is not negative.
     #[inline(always)]
     pub fn count(&mut self) -> Option<u64> {
-        let (mut count, mut digits) = (0_u64, 0);
+        let mut count = 0_u64;
+        let mut digits = 0;
         for digit in self.rest.iter().take(18).take_while(|byte| byte.is_ascii_digit()) {
             count = count * 10 + u64::from(digit - b'0');
             digits += 1;

@@ -104,7 +104,8 @@ impl Part {
 impl Excerpt {
     /// An excerpt whose lines take at most `bytes`.
     pub fn new(bytes: usize) -> Self {
-        let (start, summaries) = (Part::new(bytes / 6), Part::new(bytes / 3));
+        let start = Part::new(bytes / 6);
+        let summaries = Part::new(bytes / 3);
         Self { start, summaries, end: Part::new(bytes / 2), place: (None, 0) }
     }
 

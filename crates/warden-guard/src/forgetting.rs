@@ -6,22 +6,22 @@ use warden_core::Result;
 use warden_host::files;
 
 use crate::record::file;
-use crate::{Filed, Guard};
+use crate::{Guard, SavedHandoff};
 
 impl Guard {
     /// Each handoff's data file, and what is in it.
-    fn all_filed(&self) -> impl Iterator<Item = (PathBuf, Filed)> {
+    fn all_saved(&self) -> impl Iterator<Item = (PathBuf, SavedHandoff)> {
         let paths = files::walk(&self.path("handoffs"), 1).into_iter();
-        paths.filter_map(|path| files::read_json(&path).map(|filed| (path, filed)))
+        paths.filter_map(|path| files::read_json(&path).map(|saved| (path, saved)))
     }
 
     /// The ids of the sessions that have a handoff in `folder` or below it, in any of its work trees.
     pub fn sessions_in(&self, folder: &Path) -> Vec<String> {
-        let is_in = |filed: &Filed| {
-            let place = &filed.place;
+        let is_in = |saved: &SavedHandoff| {
+            let place = &saved.place;
             place.repository.iter().chain([&place.root]).any(|own| own.starts_with(folder))
         };
-        self.all_filed().filter(|(_, filed)| is_in(filed)).map(|(_, filed)| filed.session).collect()
+        self.all_saved().filter(|(_, saved)| is_in(saved)).map(|(_, saved)| saved.session).collect()
     }
 
     /// The record folders of the sessions that carry on from one of `records`, directly or not.
@@ -47,12 +47,12 @@ impl Guard {
         let records: Vec<_> = sessions.iter().map(|id| self.record(id).path("")).collect();
         let mut successors = self.successors_of(&records);
         successors.retain(|folder| !records.contains(folder));
-        let filed = self.all_filed().filter(|(_, filed)| {
-            let record = self.record(&filed.session).path("");
+        let saved = self.all_saved().filter(|(_, saved)| {
+            let record = self.record(&saved.session).path("");
             records.contains(&record) || successors.contains(&record)
         });
-        let handoffs = filed.flat_map(|(path, filed)| {
-            [self.recent_path(&filed.place, &filed.session), path.with_extension("md"), path]
+        let handoffs = saved.flat_map(|(path, saved)| {
+            [self.recent_path(&saved.place, &saved.session), path.with_extension("md"), path]
         });
         let inherited = successors.iter().flat_map(|folder| {
             [file::CARRIED, file::SUMMARY, file::ARMED].map(|name| folder.join(name))

@@ -28,10 +28,10 @@ use warden_core::text::shell_word;
 use warden_core::{Env, HookedSessions, KindInfo, Timestamp};
 
 pub use checkpoints::Restored;
-pub use handoff::{Changes, Filed, Resumption};
+pub use handoff::{Changes, Resumption, SavedHandoff};
 pub use install::Installer;
 pub use readiness::ColdRead;
-pub use sensor::Picture;
+pub use sensor::LimitStatus;
 pub use settings::Settings;
 pub use upkeep::Checkpointing;
 

@@ -119,7 +119,8 @@ impl Server {
     async fn start(&self, words: Vec<String>, input: Option<String>) -> CallToolResult {
         // We outlive a `/clear`, so the id in our own environment may be stale.
         let parent = std::os::unix::process::parent_id().to_string();
-        let link = self.guard.link_of(self.guard.sessions.calling_process().unwrap_or(&parent));
+        let link =
+            self.guard.process_file(self.guard.sessions.calling_process().unwrap_or(&parent));
         let session = files::read_text(&link).ok().flatten().into_iter();
         let env = session.fold(self.guard.env.clone(), |env, id| {
             env.with(self.guard.sessions.session_variable(), id)

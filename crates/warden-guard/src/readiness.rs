@@ -9,9 +9,9 @@ use warden_core::{Check, Error, Question, Result};
 use warden_extract::redact;
 use warden_host::files;
 
-use crate::handoff::{Story, digest};
+use crate::handoff::{TranscriptState, digest};
 use crate::record::file;
-use crate::sensor::Sensed;
+use crate::sensor::StatusRecord;
 use crate::{Guard, Resumption};
 
 const SEAL: &str = "session-warden seal";
@@ -38,11 +38,11 @@ impl Guard {
     ) -> (Vec<Check>, Option<Resumption>) {
         let session = session.map(str::to_owned).or_else(|| self.session_at(folder));
         let mut checks = self.wiring_checks(Some(folder));
-        let sensed: Option<Sensed> =
-            session.as_ref().and_then(|id| self.record(id).load(file::SENSED));
-        checks.push(match sensed {
-            Some(sensed) => {
-                Check::ok("sensor", format!("it ran {} ago", roughly(between(sensed.at, self.now))))
+        let recorded: Option<StatusRecord> =
+            session.as_ref().and_then(|id| self.record(id).load(file::STATUS_RECORD));
+        checks.push(match recorded {
+            Some(recorded) => {
+                Check::ok("sensor", format!("it ran {} ago", roughly(between(recorded.at, self.now))))
             }
             None => Check::warn(
                 "sensor",
@@ -61,14 +61,15 @@ impl Guard {
             return (checks, None);
         };
 
-        let (filed, ago) = (&found.filed, |at| roughly(between(at, self.now)));
+        let saved = &found.saved;
+        let ago = |at| roughly(between(at, self.now));
         let sealed =
-            filed.seal.as_ref().map(|seal| format!(", sealed {} ago ({})", ago(seal.at), seal.why));
+            saved.seal.as_ref().map(|seal| format!(", sealed {} ago ({})", ago(seal.at), seal.why));
         checks.push(Check::ok(
             "handoff",
-            format!("refreshed {} ago{}", ago(filed.at), sealed.unwrap_or_default()),
+            format!("refreshed {} ago{}", ago(saved.at), sealed.unwrap_or_default()),
         ));
-        checks.push(match filed.handoff.next_step() {
+        checks.push(match saved.handoff.next_step() {
             Some(step) => Check::ok("next action", one_line(step, 200)),
             None => Check::fail(
                 "next action",
@@ -76,7 +77,7 @@ impl Guard {
                 NOTE,
             ),
         });
-        let prints = filed.workspace.files.values();
+        let prints = saved.workspace.files.values();
         let hashed = prints.clone().flatten().filter(|print| print.sha256.is_some()).count();
         checks.push(match &found.changes.lines()[..] {
             [] => Check::ok(
@@ -85,9 +86,9 @@ impl Guard {
             ),
             changes => Check::warn("files", changes.join("; "), SEAL),
         });
-        let checkpoint = filed.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
-        checks.push(match (checkpoint.filter(|own| self.has(&filed.place, own)), filed.fault()) {
-            _ if filed.place.repository.is_none() => {
+        let checkpoint = saved.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
+        checks.push(match (checkpoint.filter(|own| self.has(&saved.place, own)), saved.fault()) {
+            _ if saved.place.repository.is_none() => {
                 Check::ok("checkpoint", "there is none outside git")
             }
             (_, Some(fault)) => {
@@ -102,14 +103,14 @@ impl Guard {
     }
 
     /// Unpacks the checkpoint in a scratch folder, and shows the model that and the digest alone.
-    pub fn cold_read(&self, Resumption { filed, .. }: &Resumption) -> Result<ColdRead> {
+    pub fn cold_read(&self, Resumption { saved, .. }: &Resumption) -> Result<ColdRead> {
         let scratch = tempfile::TempDir::with_prefix_in(".cold-", self.path(""));
         let scratch = scratch.map_err(|error| Error::io("use", &self.state, &error))?;
         let root = std::path::absolute(scratch.path()).unwrap_or_default();
-        let checkpoint = filed.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
-        let checkpoint = checkpoint.filter(|own| self.has(&filed.place, own));
-        if filed.place.repository.is_some() {
-            self.unpack(&filed.place, checkpoint, filed.workspace.head.as_ref(), &root)?;
+        let checkpoint = saved.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
+        let checkpoint = checkpoint.filter(|own| self.has(&saved.place, own));
+        if saved.place.repository.is_some() {
+            self.unpack(&saved.place, checkpoint, saved.workspace.head.as_ref(), &root)?;
         }
         let is_plain = |path: &Path| {
             path.canonicalize()
@@ -122,23 +123,24 @@ impl Guard {
             .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()))
             .collect();
 
-        let mut material = digest(&filed.handoff) + "\n# Files\n";
+        let mut material = digest(&saved.handoff) + "\n# Files\n";
         names
             .iter()
             .take(FILES_LISTED)
             .for_each(|name| material += &format!("{}\n", one_line(name, 200)));
-        let at_work = names.iter().filter(|name| filed.workspace.files.contains_key(*name));
+        let at_work = names.iter().filter(|name| saved.workspace.files.contains_key(*name));
         for name in at_work.take(FILES_SHOWN) {
             if let Ok(Some(text)) = files::read_text(&root.join(name)) {
                 material +=
                     &format!("\n# {}\n{}\n", one_line(name, 200), clip(&redact(&text), 4000));
             }
         }
-        let next = filed.handoff.next_step().unwrap_or_default().to_owned();
-        let story: Option<Story> = self.record(&filed.session).load(file::STORY);
+        let next = saved.handoff.next_step().unwrap_or_default().to_owned();
+        let state: Option<TranscriptState> =
+            self.record(&saved.session).load(file::TRANSCRIPT_STATE);
 
         Ok(ColdRead {
-            provider: story.and_then(|story| self.sessions.provider(&story.transcript?)),
+            provider: state.and_then(|state| self.sessions.provider(&state.transcript?)),
             question: Question::new(include_str!("cold-prompt.md"), material),
             next,
             files: names,

@@ -15,11 +15,11 @@ use crate::Guard;
 /// The names of the files.
 pub mod file {
     /// What the status line saw last.
-    pub const SENSED: &str = "sensed.json";
+    pub const STATUS_RECORD: &str = "sensed.json";
     /// When a hook first saw the session.
     pub const START: &str = "start.json";
     /// How far its transcripts have been read, and what they told.
-    pub const STORY: &str = "story.json";
+    pub const TRANSCRIPT_STATE: &str = "story.json";
     /// The handoff that it began with.
     pub const CARRIED: &str = "carried.json";
     /// The id of the session that this handoff came from.
@@ -72,7 +72,7 @@ impl Guard {
     }
 
     /// The file that names the session which a process of the runtime is in.
-    pub(crate) fn link_of(&self, pid: &str) -> PathBuf {
+    pub(crate) fn process_file(&self, pid: &str) -> PathBuf {
         self.path("processes").join(unique_name(pid))
     }
 

@@ -9,9 +9,9 @@ use warden_core::time::{between, roughly};
 use warden_host::files;
 
 use crate::Guard;
-use crate::handoff::Story;
+use crate::handoff::TranscriptState;
 use crate::record::{Record, Start, file};
-use crate::sensor::Sensed;
+use crate::sensor::StatusRecord;
 
 const LOOP_WINDOW: Duration = Duration::from_secs(600);
 const KILL: &str = "KILL";
@@ -25,12 +25,13 @@ pub struct Block {
 
 impl Guard {
     /// Judges by what the transcript tells.
-    pub(crate) fn judge(&self, record: &Record, story: &Story) -> Result<()> {
-        let (told, settings) = (&story.told, &self.settings);
+    pub(crate) fn judge(&self, record: &Record, state: &TranscriptState) -> Result<()> {
+        let contents = &state.contents;
+        let settings = &self.settings;
         let failures =
-            told.failures.iter().filter(|at| between(**at, self.now) <= LOOP_WINDOW).count();
-        if (1..told.consumed).contains(&settings.token_budget) {
-            let [consumed, budget] = [told.consumed, settings.token_budget].map(thousands);
+            contents.failures.iter().filter(|at| between(**at, self.now) <= LOOP_WINDOW).count();
+        if (1..contents.consumed).contains(&settings.token_budget) {
+            let [consumed, budget] = [contents.consumed, settings.token_budget].map(thousands);
             let why =
                 format!("it has consumed {consumed} tokens, and referee_token_budget is {budget}");
             self.rule(record, KILL, &format!("budget {budget}"), &why)?;
@@ -52,7 +53,8 @@ impl Guard {
 
     /// Judges by the session's age and context, and returns the verdict that is in force.
     pub(crate) fn block_of(&self, record: &Record) -> Result<Option<Block>> {
-        let (settings, path) = (&self.settings, record.path(file::BLOCKED));
+        let settings = &self.settings;
+        let path = record.path(file::BLOCKED);
         if !settings.referee {
             return Ok(None);
         } else if !record.has(file::BLOCKED) {
@@ -67,10 +69,9 @@ impl Guard {
                     &format!("it has been open for {}", roughly(age)),
                 )?;
             }
-            let (used, most) = (
-                record.load(file::SENSED).and_then(|own: Sensed| own.figures.percent),
-                settings.ceiling_percent,
-            );
+            let used =
+                record.load(file::STATUS_RECORD).and_then(|own: StatusRecord| own.figures.percent);
+            let most = settings.ceiling_percent;
             if let Some(used) = used.filter(|used| most > 0 && *used > most as f64) {
                 let why =
                     format!("its context is {used}% full, and referee_context_percent is {most}");

@@ -68,7 +68,7 @@ impl Figures {
     }
 
     /// The share of the way to the context's `wall`. A context beyond its window tells nothing.
-    fn way_to(&self, wall: Option<u64>) -> Option<f64> {
+    fn percent_of(&self, wall: Option<u64>) -> Option<f64> {
         let exact = self.tokens.zip(wall).map(|(tokens, wall)| tokens as f64 * 100.0 / wall as f64);
         exact.or(self.percent).filter(|_| self.percent <= Some(100.0))
     }
@@ -80,7 +80,7 @@ impl Figures {
 
 /// What a session's status line has seen.
 #[derive(Serialize, Deserialize)]
-pub struct Sensed {
+pub struct StatusRecord {
     pub session: String,
     pub folder: Option<PathBuf>,
     pub at: Timestamp,
@@ -100,7 +100,7 @@ pub struct Sensed {
 
 /// How near each wall is.
 #[derive(Clone, Debug, Default)]
-pub struct Picture {
+pub struct LimitStatus {
     /// The session that it is of. Without one it shows only the plan's windows.
     pub session: Option<String>,
     /// The limits of which something is known.
@@ -111,7 +111,7 @@ pub struct Picture {
     pub cost: Option<f64>,
 }
 
-impl Picture {
+impl LimitStatus {
     /// The limit that calls for most, unless all are NORMAL.
     pub fn worst(&self) -> Option<&Limit> {
         worst(&self.limits)
@@ -135,13 +135,14 @@ impl Picture {
 
 impl Guard {
     /// Takes in a payload's `figures`. What cannot be stored is shown all the same.
-    pub(crate) fn sense(
+    pub(crate) fn record_figures(
         &self,
         record: &Record,
         folder: Option<PathBuf>,
         figures: Figures,
-    ) -> Picture {
-        let (now, old) = (self.now, record.load::<Sensed>(file::SENSED));
+    ) -> LimitStatus {
+        let now = self.now;
+        let old = record.load::<StatusRecord>(file::STATUS_RECORD);
         let figures = match &old {
             Some(old) => figures.without_a_zero(&old.figures),
             None => figures,
@@ -155,19 +156,19 @@ impl Guard {
             News::Sample(sample)
         };
         let news: Vec<_> = figures.samples.iter().copied().map(as_news).collect();
-        let mut sensed = old.unwrap_or_else(|| Sensed::new(&record.id, now));
-        if sensed.account.is_none() || !sensed.figures.resets().eq(figures.resets()) {
-            sensed.account = self.account_with(&figures.samples).or(sensed.account);
+        let mut recorded = old.unwrap_or_else(|| StatusRecord::new(&record.id, now));
+        if recorded.account.is_none() || !recorded.figures.resets().eq(figures.resets()) {
+            recorded.account = self.account_with(&figures.samples).or(recorded.account);
         }
-        let log = self.quota_of(Some(&sensed));
+        let log = self.quota_of(Some(&recorded));
         let is_recorded = !is_news || log.add(now, &news).is_ok();
 
         if is_news || is_due {
-            sensed.folder = folder;
-            self.take_in(&mut sensed, figures);
-            let _ = is_recorded.then(|| record.publish(file::SENSED, &sensed));
+            recorded.folder = folder;
+            self.update_record(&mut recorded, figures);
+            let _ = is_recorded.then(|| record.publish(file::STATUS_RECORD, &recorded));
         }
-        let plan = match (sensed.is_on_plan, is_recorded) {
+        let plan = match (recorded.is_on_plan, is_recorded) {
             (false, _) => Vec::new(),
             (true, true) => log.limits_and_compact(now, &self.ladder),
             (true, false) => {
@@ -176,73 +177,78 @@ impl Guard {
                 own.limits(now, &self.ladder)
             }
         };
-        self.picture_with(Some(&sensed), plan)
+        self.limit_status_with(Some(&recorded), plan)
     }
 
-    fn take_in(&self, sensed: &mut Sensed, figures: Figures) {
+    fn update_record(&self, recorded: &mut StatusRecord, figures: Figures) {
         let wall = figures.tokens.zip(figures.window).map(|(tokens, window)| {
-            self.sessions.context_limit(sensed.folder.as_deref(), &figures.model, tokens, window)
+            self.sessions.context_limit(recorded.folder.as_deref(), &figures.model, tokens, window)
         });
-        let (before, used) = (sensed.figures.way_to(sensed.wall), figures.way_to(wall));
+        let before = recorded.figures.percent_of(recorded.wall);
+        let used = figures.percent_of(wall);
         if before.is_some_and(|before| used.is_none_or(|used| used < before / 2.0)) {
-            (sensed.context, sensed.round) = (Gauge::new(Axis::Context), sensed.round + 1);
-        } else if wall != sensed.wall {
+            recorded.context = Gauge::new(Axis::Context);
+            recorded.round += 1;
+        } else if wall != recorded.wall {
             // The step from one wall to another is no growth.
-            sensed.context = Gauge::new(Axis::Context);
+            recorded.context = Gauge::new(Axis::Context);
         }
-        sensed.wall = wall;
-        used.into_iter().for_each(|used| sensed.context.read(self.now, used, None, &self.ladder));
+        recorded.wall = wall;
+        used.into_iter().for_each(|used| recorded.context.read(self.now, used, None, &self.ladder));
         match (figures.cost, self.settings.budget_cents) {
-            (_, 0) => sensed.spend = Gauge::new(Axis::Spend),
+            (_, 0) => recorded.spend = Gauge::new(Axis::Spend),
             (Some(cost), cents) => {
                 let used = (cost * 10_000.0 / cents as f64).min(100.0);
-                sensed.spend.read(self.now, used, None, &self.ladder);
+                recorded.spend.read(self.now, used, None, &self.ladder);
             }
             (None, _) => {}
         }
-        sensed.is_on_plan |= !figures.samples.is_empty();
-        (sensed.at, sensed.figures) = (self.now, figures);
+        recorded.is_on_plan |= !figures.samples.is_empty();
+        recorded.at = self.now;
+        recorded.figures = figures;
     }
 
-    fn picture_with(&self, sensed: Option<&Sensed>, plan: Vec<Limit>) -> Picture {
-        let Some(sensed) = sensed else { return Picture { limits: plan, ..Picture::default() } };
+    fn limit_status_with(&self, recorded: Option<&StatusRecord>, plan: Vec<Limit>) -> LimitStatus {
+        let Some(recorded) = recorded else {
+            return LimitStatus { limits: plan, ..LimitStatus::default() };
+        };
         let limit = |axis, gauge: &Gauge, round| {
             gauge.forecast(self.now, &self.ladder).map(|forecast| Limit::new(axis, forecast, round))
         };
-        let context = limit(Axis::Context, &sensed.context, sensed.round);
+        let context = limit(Axis::Context, &recorded.context, recorded.round);
         let budget = self.settings.budget_cents.cast_signed();
-        let spend = limit(Axis::Spend, &sensed.spend, budget).filter(|_| budget > 0);
-        Picture {
-            session: Some(sensed.session.clone()),
+        let spend = limit(Axis::Spend, &recorded.spend, budget).filter(|_| budget > 0);
+        LimitStatus {
+            session: Some(recorded.session.clone()),
             limits: context.into_iter().chain(plan).chain(spend).collect(),
-            context_percent: sensed.figures.percent,
-            cost: sensed.figures.cost,
+            context_percent: recorded.figures.percent,
+            cost: recorded.figures.cost,
         }
     }
 
     /// Whether a session spends the plan. One that draws no status line does, unless another pays.
-    pub(crate) fn is_on_plan(&self, sensed: Option<&Sensed>) -> bool {
-        sensed.map_or_else(|| self.sessions.uses_plan(), |sensed| sensed.is_on_plan)
+    pub(crate) fn is_on_plan(&self, recorded: Option<&StatusRecord>) -> bool {
+        recorded.map_or_else(|| self.sessions.uses_plan(), |recorded| recorded.is_on_plan)
     }
 
     /// The quota that a session spends.
-    pub(crate) fn quota_of(&self, sensed: Option<&Sensed>) -> QuotaLog {
-        let account = sensed.and_then(|sensed| sensed.account);
+    pub(crate) fn quota_of(&self, recorded: Option<&StatusRecord>) -> QuotaLog {
+        let account = recorded.and_then(|recorded| recorded.account);
         account.map_or_else(|| self.quota_log(), |account| self.log_of(account))
     }
 
     /// The context window that the runtime last gave the status line of `session`.
     pub fn reported_window(&self, session: &str) -> Option<u64> {
-        self.record(session).load::<Sensed>(file::SENSED)?.figures.window
+        self.record(session).load::<StatusRecord>(file::STATUS_RECORD)?.figures.window
     }
 
     /// The walls that a session can hit.
-    pub(crate) fn picture_of(&self, record: &Record) -> Picture {
-        let sensed = record.load::<Sensed>(file::SENSED);
-        let is_on_plan = self.is_on_plan(sensed.as_ref());
+    pub(crate) fn limit_status_of(&self, record: &Record) -> LimitStatus {
+        let recorded = record.load::<StatusRecord>(file::STATUS_RECORD);
+        let is_on_plan = self.is_on_plan(recorded.as_ref());
         let plan =
-            is_on_plan.then(|| self.quota_of(sensed.as_ref()).limits(self.now, &self.ladder));
-        self.picture_with(sensed.as_ref(), plan.unwrap_or_default())
+            is_on_plan.then(|| self.quota_of(recorded.as_ref()).limits(self.now, &self.ladder));
+        self.limit_status_with(recorded.as_ref(), plan.unwrap_or_default())
     }
 
     /// The plan's windows: of this login or, if nothing is known of that, of another.
@@ -253,22 +259,23 @@ impl Guard {
     }
 
     /// The plan's windows, and the walls of `session` or else of the last one seen in `folder`.
-    pub fn picture(&self, session: Option<&str>, folder: &std::path::Path) -> Picture {
+    pub fn limit_status(&self, session: Option<&str>, folder: &std::path::Path) -> LimitStatus {
         let latest = || {
             let all = warden_host::files::list(&self.path("sessions")).ok()?.into_iter();
-            let all = all.filter_map(|record| files::read_json(&record.join(file::SENSED)));
-            let is_here =
-                |sensed: &Sensed| sensed.folder.as_ref().is_some_and(|own| folder.starts_with(own));
-            all.filter(is_here).max_by_key(|sensed| sensed.at)
+            let all = all.filter_map(|record| files::read_json(&record.join(file::STATUS_RECORD)));
+            let is_here = |recorded: &StatusRecord| {
+                recorded.folder.as_ref().is_some_and(|own| folder.starts_with(own))
+            };
+            all.filter(is_here).max_by_key(|recorded| recorded.at)
         };
-        let sensed = session.map_or_else(latest, |id| self.record(id).load(file::SENSED));
-        let account = sensed.as_ref().and_then(|sensed| sensed.account);
+        let recorded = session.map_or_else(latest, |id| self.record(id).load(file::STATUS_RECORD));
+        let account = recorded.as_ref().and_then(|recorded| recorded.account);
         let own = account.map(|account| self.log_of(account).limits(self.now, &self.ladder));
-        self.picture_with(sensed.as_ref(), own.unwrap_or_else(|| self.plan()))
+        self.limit_status_with(recorded.as_ref(), own.unwrap_or_else(|| self.plan()))
     }
 }
 
-impl Sensed {
+impl StatusRecord {
     fn new(session: &str, at: Timestamp) -> Self {
         Self {
             session: session.to_owned(),

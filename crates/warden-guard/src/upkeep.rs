@@ -47,8 +47,9 @@ impl Guard {
             let purpose =
                 if self.is_hooked(&open.id) { Purpose::Checkpoint } else { Purpose::Seal };
             let record = self.record(&open.id);
-            let place =
-                record.load(file::STORY).and_then(|story: crate::handoff::Story| story.place);
+            let place = record
+                .load(file::TRANSCRIPT_STATE)
+                .and_then(|state: crate::handoff::TranscriptState| state.place);
             let folder = place.map_or(open.folder.clone(), |place| place.root);
             self.refresh(&record, open.transcript.as_deref(), &folder, purpose("the timer"))
                 .map(drop)
@@ -60,7 +61,8 @@ impl Guard {
 
     /// True at most once in 24 hours for each `occasion`.
     pub(crate) fn is_first_today(&self, occasion: &str) -> bool {
-        let (hour, folder) = (self.now.as_second() / 3600, self.path("daily"));
+        let hour = self.now.as_second() / 3600;
+        let folder = self.path("daily");
         let path = |hour: i64| folder.join(format!("{occasion}-{hour}"));
         (hour - 24..hour).all(|earlier| !path(earlier).exists()) && files::claim(&path(hour))
     }

@@ -102,9 +102,11 @@ impl Command {
     pub async fn run(mut self, deadline: Duration) -> Result<Output> {
         let failed = |error| Error::io("run", &self.program, &error);
         let mut child = Group(self.command.spawn().map_err(failed)?);
-        let (stdin, out, err) =
-            (child.0.stdin.take(), child.0.stdout.take(), child.0.stderr.take());
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let stdin = child.0.stdin.take();
+        let out = child.0.stdout.take();
+        let err = child.0.stderr.take();
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let finished = tokio::time::timeout(deadline, async {
             let feed = async {
                 if let Some(mut stdin) = stdin {

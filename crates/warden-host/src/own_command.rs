@@ -28,8 +28,8 @@ impl OwnCommand {
         runtime: &RuntimeId,
         dry_run: bool,
     ) -> Result<Option<String>> {
-        let (path, env) =
-            (folder.join(FILE), std::collections::BTreeMap::from_iter(self.env.iter()));
+        let path = folder.join(FILE);
+        let env = std::collections::BTreeMap::from_iter(self.env.iter());
         let program = self.program.to_string_lossy();
         let json =
             serde_json::json!({"program": program, "env": env, "runtime": runtime}).to_string();

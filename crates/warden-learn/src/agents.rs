@@ -91,8 +91,9 @@ impl Agent {
 impl Learning {
     /// The agents of all runtimes, and why some runtime's could not be listed.
     pub fn agents(&self, supervisor: &Supervisor) -> Result<(Vec<Agent>, Vec<Error>)> {
-        let (roster, mut agents, mut faults) =
-            (roster_in(&self.roster)?, Vec::<Agent>::new(), Vec::new());
+        let roster = roster_in(&self.roster)?;
+        let mut agents = Vec::<Agent>::new();
+        let mut faults = Vec::new();
         for runtime in supervisor.runtimes() {
             let profiles = runtime.agents().map(|agents| agents.profiles()).transpose();
             for profile in

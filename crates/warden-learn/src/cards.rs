@@ -38,7 +38,8 @@ pub struct Reaction {
 /// `text` in blocks of code, in which nothing is formatted and nobody is mentioned.
 fn fenced(text: &str) -> Vec<String> {
     let text = printable(text).replace("``", "`\u{200b}`\u{200b}").replace('@', "@\u{200b}");
-    let (mut pieces, mut length) = (Vec::<String>::new(), PIECE);
+    let mut pieces = Vec::<String>::new();
+    let mut length = PIECE;
     for c in text.chars() {
         if length >= PIECE {
             pieces.push(String::new());
@@ -92,8 +93,8 @@ impl Learning {
             Ok(agent) => agent,
             Err(fault) => return Reaction::of(false, &fault.to_string()),
         };
-        let (by, whose) =
-            (format!("the Discord user {user}"), format!("{name} for {}", agent.name));
+        let by = format!("the Discord user {user}");
+        let whose = format!("{name} for {}", agent.name);
         let done = |what: &str| Reaction::of(true, &format!("{whose} was {what} by {by}."));
         let reaction = match verb {
             "view" => agent.draft(name).map(|draft| viewed(&draft)),

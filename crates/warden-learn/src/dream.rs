@@ -59,7 +59,8 @@ impl Run<'_> {
         store: &dyn Knowledge,
         transcripts: &[std::path::PathBuf],
     ) -> Result<Vec<String>> {
-        let (name, file) = (store.name(), self.folder().join(format!("{}.json", store.name())));
+        let name = store.name();
+        let file = self.folder().join(format!("{}.json", store.name()));
         let before: Option<BTreeMap<String, u8>> = load(&file);
         let mut now = BTreeMap::new();
         let checks = match store.tend(transcripts).await {

@@ -123,7 +123,8 @@ impl Run<'_> {
         more: Vec<String>,
     ) -> Result<Option<Material>> {
         let gathered = async {
-            let (since, mut notes) = (before(self.began, window), more);
+            let since = before(self.began, window);
+            let mut notes = more;
             let daily = DailyNotes::new(&agent.profile.notes, self.supervisor.time_zone().clone());
             for path in daily.since(since).iter().rev() {
                 notes.extend(
@@ -203,7 +204,9 @@ fn material_of(work: &Work, notes: &[String]) -> Option<Material> {
         |text: &str| ORDERS.as_ref().is_none_or(|orders| orders.is_match(&plain_words(text)));
     let mut sayings = Vec::new();
     for note in notes {
-        let (voice, at, is_tainted) = (Voice::Notes, Timestamp::MAX, gives_orders(note));
+        let voice = Voice::Notes;
+        let at = Timestamp::MAX;
+        let is_tainted = gives_orders(note);
         let saying = |line| Saying { voice, at, words: plain_words(line), is_tainted };
         sayings.extend(note.lines().map(saying));
     }
@@ -216,7 +219,8 @@ fn material_of(work: &Work, notes: &[String]) -> Option<Material> {
         sayings.extend(commands.map(|step| saying(Voice::Command, turn.ended, step)));
         sayings.push(saying(Voice::Agent, turn.ended, &turn.reply));
     }
-    let (turns, notes) = (work.text(), notes.join("\n\n"));
+    let turns = work.text();
+    let notes = notes.join("\n\n");
     (turns.len() + notes.len() >= LEAST_MATERIAL)
         .then(|| Material { text: part("transcripts", &turns) + &part("notes", &notes), sayings })
 }

@@ -55,7 +55,8 @@ impl Skill {
             list("Known failures", "-", &self.failures),
             list("What to avoid", "-", &self.avoid),
         ];
-        let (name, description) = (&self.name, json!(one_line(&self.description, 600)));
+        let name = &self.name;
+        let description = json!(one_line(&self.description, 600));
         format!(
             "---\nname: {}\ndescription: {description}\n---\n\n# {name}\n{}",
             json!(name),
@@ -98,10 +99,8 @@ impl Skill {
 impl Run<'_> {
     pub async fn harvest(&self) -> Result<()> {
         let settings = &self.learning.settings;
-        let (agents, window) = (
-            self.agents(&settings.harvest_agents)?,
-            Duration::from_hours(24 * settings.harvest_window_days),
-        );
+        let agents = self.agents(&settings.harvest_agents)?;
+        let window = Duration::from_hours(24 * settings.harvest_window_days);
         let sources = self.sources_behind(window).await;
         let work = self.work(by_agent(&sources, &agents), window, Pick::Spread, TURNS_ROOM).await?;
         for agent in self.each(&agents, |agent| &agent.name) {
@@ -121,7 +120,8 @@ impl Run<'_> {
         let lessons = agent.applied_since(before(self.began, window))?.join("\n");
         let more = Vec::from_iter(Some(lessons).filter(|lessons| !lessons.is_empty()));
         let Some(material) = self.material(agent, work, window, more).await? else { return Ok(()) };
-        let (name, model) = (&agent.name, &self.learning.settings.harvest_model);
+        let name = &agent.name;
+        let model = &self.learning.settings.harvest_model;
         let mut taken =
             self.journal.once(&format!("names {name}"), async { Ok(agent.skill_names()) }).await?;
         let shown = part(
@@ -134,7 +134,8 @@ impl Run<'_> {
             return Ok(());
         };
 
-        let (mut staged, mut dropped) = (Vec::new(), Vec::new());
+        let mut staged = Vec::new();
+        let mut dropped = Vec::new();
         for skill in skills {
             let why = match skill.evidence(&material, &taken) {
                 Ok(_) if staged.len() == MOST_SKILLS => "there are too many".into(),
@@ -171,7 +172,8 @@ impl Run<'_> {
     }
 
     async fn stage_skill(&self, agent: &Agent, skill: &Skill) -> Result<()> {
-        let (file, text) = (agent.drafts_folder().join(&skill.name).join("SKILL.md"), skill.text());
+        let file = agent.drafts_folder().join(&skill.name).join("SKILL.md");
+        let text = skill.text();
         self.outcome().text += &format!("{text}\n");
         let staged = async {
             if !file.exists() {

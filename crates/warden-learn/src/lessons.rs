@@ -50,7 +50,8 @@ pub struct Applied {
 impl Applied {
     /// What a person should know.
     pub fn warning(&self) -> Option<String> {
-        let (count, first) = (self.beyond_cap.len(), one_line(self.beyond_cap.first()?, 100));
+        let count = self.beyond_cap.len();
+        let first = one_line(self.beyond_cap.first()?, 100);
         Some(format!(
             "its runtime cuts the memory file short, and {count} of its lessons never reach it, such as “{first}”"
         ))
@@ -144,7 +145,8 @@ impl Agent {
 
     /// Adds `bullets` to the day's file, unless they are there.
     pub(crate) fn stage(&self, day: &str, bullets: &str, is_verified: bool) -> Result<()> {
-        let (_alone, file) = (Lock::take_folder(&self.profile.notes)?, self.pending_file(day));
+        let _alone = Lock::take_folder(&self.profile.notes)?;
+        let file = self.pending_file(day);
         let title = format!("# Lessons for {}, {day}\n", self.name);
         let old = files::read_written(&file)?.unwrap_or(title);
         let command = format!("session-warden apply-lessons {}", shell_word(&self.name));
@@ -161,7 +163,8 @@ impl Agent {
         day: &str,
         bullets: &str,
     ) -> Result<Applied> {
-        let (_alone, name) = (Lock::take_folder(&self.profile.notes)?, self.pending_file(day));
+        let _alone = Lock::take_folder(&self.profile.notes)?;
+        let name = self.pending_file(day);
         let mut applied = Applied::default();
         self.learn(supervisor, day, &parse(&name, bullets), "auto-apply", &mut applied)?;
         let record =
@@ -181,7 +184,8 @@ impl Agent {
             .exists()
             .then(|| Lock::take_folder(&self.profile.notes))
             .transpose()?;
-        let (waiting, mut applied) = (files_in(&self.profile.notes)?, Applied::default());
+        let waiting = files_in(&self.profile.notes)?;
+        let mut applied = Applied::default();
         let chosen = &waiting[if all { 0 } else { waiting.len().saturating_sub(1) }..];
         if chosen.is_empty() {
             return Err(Error::new(
@@ -234,7 +238,8 @@ impl Agent {
         reason: &str,
         applied: &mut Applied,
     ) -> Result<()> {
-        let (file, mut outcome) = (&self.profile.memory_file, Ok(Vec::new()));
+        let file = &self.profile.memory_file;
+        let mut outcome = Ok(Vec::new());
         let texts: Vec<_> = lessons.iter().map(|one| one.lesson.clone()).collect();
         let is_locked = self.profile.memory_form != MemoryForm::Markdown;
         let _agents_lock =
@@ -279,9 +284,10 @@ impl Agent {
         }
         chosen.retain(|one| numbers.contains(&one.number));
         for own in chosen.chunk_by(|a, b| a.file == b.file) {
-            let (file, text) =
-                (&own[0].file, files::read_written(&own[0].file)?.unwrap_or_default());
-            let (mut gone, mut kept) = (String::new(), String::new());
+            let file = &own[0].file;
+            let text = files::read_written(&own[0].file)?.unwrap_or_default();
+            let mut gone = String::new();
+            let mut kept = String::new();
             for (at, line) in text.split_inclusive('\n').enumerate() {
                 *if own.iter().any(|one| one.lines.contains(&at)) {
                     &mut gone

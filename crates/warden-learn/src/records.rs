@@ -28,7 +28,8 @@ pub fn lines_of<T: DeserializeOwned>(
     text: &str,
     id: impl Fn(&T) -> &str,
 ) -> Result<Vec<T>> {
-    let (mut records, mut ids) = (Vec::new(), HashSet::new());
+    let mut records = Vec::new();
+    let mut ids = HashSet::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         if line.is_empty() || line.starts_with('#') {
             continue;

@@ -65,10 +65,8 @@ struct Drawn {
 impl Run<'_> {
     pub async fn reflect(&self) -> Result<()> {
         let settings = &self.learning.settings;
-        let (agents, window) = (
-            self.agents(&settings.reflect_agents)?,
-            Duration::from_mins(settings.reflect_window_minutes),
-        );
+        let agents = self.agents(&settings.reflect_agents)?;
+        let window = Duration::from_mins(settings.reflect_window_minutes);
         let sources = self.sources_behind(window).await;
         let work = self.work(by_agent(&sources, &agents), window, Pick::Newest, TURNS_ROOM).await?;
         for agent in self.each(&agents, |agent| &agent.name) {
@@ -88,7 +86,8 @@ impl Run<'_> {
         let Some(material) = self.material(agent, work, window, Vec::new()).await? else {
             return Ok(());
         };
-        let (settings, name) = (&self.learning.settings, &agent.name);
+        let settings = &self.learning.settings;
+        let name = &agent.name;
         let memory = part("memory", &without_middle(&redact(&agent.own_memory()?), 8000, 12_000));
         let asked = self.ask(
             name,
@@ -180,7 +179,8 @@ impl Run<'_> {
         material: &Material,
         sources: &[Found],
     ) -> Result<Drawn> {
-        let (mut drawn, mut known): (_, HashSet<_>) = (Drawn::default(), agent.known_lessons()?);
+        let mut drawn = Drawn::default();
+        let mut known: HashSet<_> = agent.known_lessons()?;
         for Candidate { lesson, quote } in proposed.lessons {
             // A comment would hide words from the person who reviews them.
             let lesson = one_line(&lesson, 2 * LONGEST_LESSON).replace("<!--", "&lt;!--");

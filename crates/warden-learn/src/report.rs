@@ -76,8 +76,8 @@ impl Run<'_> {
 
     /// What the file `name` holds for each earlier day, oldest first.
     pub fn earlier<T: DeserializeOwned>(&self, name: &str) -> Vec<T> {
-        let (days, today) =
-            (files::list(&self.folder()).unwrap_or_default(), self.folder().join(&self.day));
+        let days = files::list(&self.folder()).unwrap_or_default();
+        let today = self.folder().join(&self.day);
         days.iter().filter(|day| **day < today).filter_map(|day| load(&day.join(name))).collect()
     }
 

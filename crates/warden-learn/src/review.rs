@@ -57,7 +57,7 @@ impl Form for Judgement {
 }
 
 impl Entry {
-    fn standing(&self) -> String {
+    fn result_in_words(&self) -> String {
         self.score
             .map_or(if self.active { "missing" } else { "idle" }.into(), |score| score.to_string())
     }
@@ -102,11 +102,10 @@ fn sample_of(work: &Work, room: usize) -> String {
 
 impl Run<'_> {
     pub async fn review(&self) -> Result<()> {
-        let (settings, agents) = (&self.learning.settings, self.agents(&[])?);
-        let (window, room) = (
-            Duration::from_hours(24 * settings.fleet_window_days),
-            settings.fleet_max_sample_chars as usize,
-        );
+        let settings = &self.learning.settings;
+        let agents = self.agents(&[])?;
+        let window = Duration::from_hours(24 * settings.fleet_window_days);
+        let room = settings.fleet_max_sample_chars as usize;
         let sources = by_agent(&self.sources(window).await, &agents);
         let work = self.work(sources, window, Pick::Spread, room.saturating_sub(800)).await?;
         let mut review = Review {
@@ -120,12 +119,13 @@ impl Run<'_> {
             let entry = self
                 .review_one(agent, work.get(&agent.name).filter(|work| work.turns > 0), room)
                 .await?;
-            let (trend, mut details) = (entry.trend(&earlier), json!(entry));
+            let trend = entry.trend(&earlier);
+            let mut details = json!(entry);
             details["change"] = json!(trend.change());
             let insight =
                 entry.insight.as_ref().map(|insight| format!(". {insight}")).unwrap_or_default();
             self.result(
-                format!("{}: {}{}{insight}", agent.name, entry.standing(), trend.remark()),
+                format!("{}: {}{}{insight}", agent.name, entry.result_in_words(), trend.remark()),
                 details,
             );
             review.agents.retain(|old| old.agent != entry.agent);
@@ -159,7 +159,8 @@ impl Run<'_> {
             ..Entry::default()
         };
         let Some(work) = work else { return Ok(entry) };
-        (entry.active, entry.sessions) = (true, work.sessions.len());
+        entry.active = true;
+        entry.sessions = work.sessions.len();
         let sample = sample_of(work, room);
         self.write(&self.in_report(&format!("{}.sample.txt", safe_name(&agent.name))), &sample)?;
         let role = if entry.role.is_empty() {
@@ -175,11 +176,9 @@ impl Run<'_> {
             material,
         );
         if let Some(Judgement { score, insight, action }) = judged.await? {
-            (entry.score, entry.insight, entry.action) = (
-                Some(score.round() as i64),
-                Some(one_line(&insight, 400)),
-                Some(one_line(&action, 400)),
-            );
+            entry.score = Some(score.round() as i64);
+            entry.insight = Some(one_line(&insight, 400));
+            entry.action = Some(one_line(&action, 400));
         }
         Ok(entry)
     }
@@ -189,11 +188,13 @@ impl Review {
     fn markdown(&self, earlier: &[Self]) -> String {
         let row = |entry: &Entry| {
             let role = crate::short_role(&entry.role).to_owned();
-            let own = [entry.agent.clone(), role, entry.sessions.to_string(), entry.standing()];
+            let own =
+                [entry.agent.clone(), role, entry.sessions.to_string(), entry.result_in_words()];
             own.into_iter().chain(entry.trend(earlier).cells()).collect()
         };
         let said = |entry: &Entry| {
-            let (insight, action) = (plain(entry.insight.as_ref()?), plain(entry.action.as_ref()?));
+            let insight = plain(entry.insight.as_ref()?);
+            let action = plain(entry.action.as_ref()?);
             Some(format!("\n## {}\n\n{insight}\n\n**To do:** {action}\n", plain(&entry.agent)))
         };
         format!(

@@ -56,7 +56,8 @@ fn rows_of(text: &str) -> Vec<Row> {
         let padded = format!("{line}\n.");
         let mut records = format.from_reader(padded.as_bytes()).into_records();
         let cells: Vec<_> = records.next()?.ok()?.iter().map(str::to_owned).collect();
-        let (is_comment, has_open_quote) = (is_comment(line), records.next().is_none());
+        let is_comment = is_comment(line);
+        let has_open_quote = records.next().is_none();
         let is_empty = line.is_empty() || cells.iter().all(String::is_empty);
         (!is_empty).then_some(Row { number, cells, is_comment, has_open_quote })
     };
@@ -75,7 +76,8 @@ fn places_in(Row { cells, is_comment, .. }: &Row) -> Option<[Option<usize>; 7]> 
 pub fn roster_in(path: &Path) -> Result<Vec<Listed>> {
     let rows = rows_of(&files::read_written(path)?.unwrap_or_default());
     let header = rows.iter().position(|row| places_in(row).is_some());
-    let (mut places, mut roster) = ([0, 1, 2, 3, 4, 5, 6].map(Some), Vec::<Listed>::new());
+    let mut places = [0, 1, 2, 3, 4, 5, 6].map(Some);
+    let mut roster = Vec::<Listed>::new();
     let mut shown = HashMap::new();
     for (at, row @ Row { number, cells, .. }) in rows.iter().enumerate() {
         let fault = |cause: &str| Error::invalid(path, format!("line {number} {cause}"));

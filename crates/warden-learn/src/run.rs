@@ -86,9 +86,11 @@ impl Learning {
                 "Put `claude` on PATH or set summary_provider to api, and leave summary_model on";
             return Err(Error::new(ErrorKind::NotFound, "no model is at hand").remedy(remedy));
         }
-        let (journal, now) = (Journal::of(self, task, asked), supervisor.now());
+        let journal = Journal::of(self, task, asked);
+        let now = supervisor.now();
         let earlier: Option<(String, Vec<String>)> = journal.recall(SO_FAR);
-        let (is_resumed, began) = (journal.unfinished_since(now).is_some(), journal.begin(now)?);
+        let is_resumed = journal.unfinished_since(now).is_some();
+        let began = journal.begin(now)?;
         let day = supervisor.time_zone().to_datetime(began).date().to_string();
         let run = Run {
             learning: self,
@@ -142,7 +144,8 @@ impl Run<'_> {
 
     /// To the main log, which is the progress at a terminal, and to the task's own.
     pub fn log(&self, text: &str) {
-        let (name, text) = (self.task.short_name(), one_line(&redact(text), 1000));
+        let name = self.task.short_name();
+        let text = one_line(&redact(text), 1000);
         tracing::info!("{} {text}", name.to_uppercase());
         if !self.asked.dry_run {
             let line = format!("[{}] {text}\n", to_the_second(self.supervisor.now()));

@@ -65,7 +65,8 @@ impl Agent {
 
     /// The names of its skills, of its drafts, and of those that were rejected.
     pub(crate) fn skill_names(&self) -> BTreeSet<String> {
-        let (profile, drafts) = (&self.profile, self.drafts_folder());
+        let profile = &self.profile;
+        let drafts = self.drafts_folder();
         let folders = [&profile.skills, &drafts]
             .into_iter()
             .chain(&profile.shared_skills)

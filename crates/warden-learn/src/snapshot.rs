@@ -49,7 +49,8 @@ impl Form for Account {
 
 impl Run<'_> {
     pub async fn snapshot(&self) -> Result<()> {
-        let (settings, file) = (&self.learning.settings, self.folder().join("state.json"));
+        let settings = &self.learning.settings;
+        let file = self.folder().join("state.json");
         let mut seen: BTreeMap<String, Seen> = load(&file).unwrap_or_default();
         seen.retain(|_, seen| seen.last_mtime >= before(self.began, REMEMBERED).as_second());
         let mut sources = self.sources(Duration::from_mins(settings.snapshot_window_minutes)).await;
@@ -84,7 +85,8 @@ impl Run<'_> {
 
     /// Returns whether it has a page now. That keeps the day on which the session began.
     async fn snapshot_one(&self, found: &Found, work: &Work) -> Result<bool> {
-        let (owner, most) = (&found.owner, self.learning.settings.snapshot_max_turns as usize);
+        let owner = &found.owner;
+        let most = self.learning.settings.snapshot_max_turns as usize;
         let day = self
             .supervisor
             .time_zone()

@@ -51,7 +51,9 @@ pub(crate) struct Calls {
 impl Calls {
     /// Takes in a call. Returns its result, if that came first.
     pub fn start(&mut self, call: &ToolCall, at: Option<Timestamp>) -> Option<ToolResult> {
-        let (id, name, intent) = (call.id.clone(), call.name.clone(), call.intent.clone());
+        let id = call.id.clone();
+        let name = call.name.clone();
+        let intent = call.intent.clone();
         push_latest(&mut self.open, Call { id, at, name, intent, job: None }, MAX_CALLS);
         self.early_result.take_if(|result| result.call_id == call.id)
     }

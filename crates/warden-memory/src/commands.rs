@@ -84,7 +84,10 @@ pub(crate) fn is_risky(command: &str) -> bool {
 
 pub(crate) fn parts(command: &str) -> Vec<Part> {
     let script = without_here_documents(command);
-    let (mut parts, mut start, mut quote, mut before) = (Vec::new(), 0, None, ' ');
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut quote = None;
+    let mut before = ' ';
     for (at, c) in script.char_indices() {
         match quote {
             _ if before == '\\' && quote != Some('\'') => {}
@@ -104,7 +107,8 @@ pub(crate) fn parts(command: &str) -> Vec<Part> {
 }
 
 fn without_here_documents(command: &str) -> String {
-    let (mut script, mut awaited_end) = (String::new(), None);
+    let mut script = String::new();
+    let mut awaited_end = None;
     for line in command.lines() {
         if let Some(end) = awaited_end {
             awaited_end = (line.trim() != end).then_some(end);

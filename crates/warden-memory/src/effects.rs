@@ -102,14 +102,14 @@ fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
 
 /// A search that finds nothing fails too, but says nothing.
 fn names_an_error(result: &ToolResult) -> bool {
-    let is_telling = |line: &str| !line.trim().is_empty() && !tells_the_exit_code(line.trim());
+    let is_telling = |line: &str| !line.trim().is_empty() && !states_the_exit_code(line.trim());
     result.is_error && result.excerpt.lines().any(is_telling)
 }
 
 fn outcome_of_command(command: &str, kind: Kind, parts: &[Part], result: &ToolResult) -> String {
     let last_first = || {
         let lines = result.excerpt.lines().chain(result.ending.lines()).rev();
-        lines.map(str::trim).filter(|line| !line.is_empty() && !tells_the_exit_code(line))
+        lines.map(str::trim).filter(|line| !line.is_empty() && !states_the_exit_code(line))
     };
     let is_check = kind == Kind::Check;
     let failure = last_first().find(|line| is_check && counts_failures(line));
@@ -139,7 +139,7 @@ fn has_word(line: &str, list: &str) -> bool {
     words(line).any(|word| is_among(list, word))
 }
 
-fn tells_the_exit_code(line: &str) -> bool {
+fn states_the_exit_code(line: &str) -> bool {
     line.starts_with("Exit code ") || line.starts_with("(Command exited with code")
 }
 

@@ -159,8 +159,8 @@ impl Handoff {
     }
 
     fn follow_conversation(&mut self, observed: &Observed, previous: &Self) {
-        let (own, mut earlier) =
-            (&mut self.story.conversation, previous.story.conversation.clone());
+        let own = &mut self.story.conversation;
+        let mut earlier = previous.story.conversation.clone();
         // A message that came from a queue or from the chat service is in no transcript.
         for message in &previous.unanswered {
             if !earlier.has(message) {
@@ -195,7 +195,9 @@ impl Handoff {
 
     /// Takes the conversation and the summary of `other` in place of its own.
     pub fn take_conversation_of(&mut self, other: Self) {
-        (self.story, self.summary, self.summary_is_old) = (other.story, other.summary, true);
+        self.story = other.story;
+        self.summary = other.summary;
+        self.summary_is_old = true;
     }
 
     /// Brings its items in line with what the owner has pinned and dropped.
@@ -244,7 +246,8 @@ impl Handoff {
             }
         });
         self.summary_is_old = summary.up_to.is_some() && summary.up_to < self.last_request();
-        (self.summary, self.summary_failed) = (Some(summary.after(self.summary.as_ref())), false);
+        self.summary = Some(summary.after(self.summary.as_ref()));
+        self.summary_failed = false;
     }
 
     fn last_request(&self) -> Option<Timestamp> {

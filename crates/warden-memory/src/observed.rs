@@ -94,7 +94,8 @@ impl Observed {
             EventKind::Reply(reply) => self.add_reply(reply, event.at),
             EventKind::ToolCall(call) => {
                 if let Some(messages) = self.last_answer.take() {
-                    (self.unanswered, self.turn_open) = (messages, true);
+                    self.unanswered = messages;
+                    self.turn_open = true;
                     self.conversation.reopen_turn();
                 }
                 self.calls
@@ -208,8 +209,11 @@ impl Observed {
     fn add_prompt(&mut self, prompt: &Prompt, at: Option<Timestamp>) {
         self.in_aside = matches!(prompt.speaker, Speaker::System | Speaker::Agent)
             && (self.in_aside || self.error.is_some());
-        (self.turn_started, self.stopped) = (at, Vec::new());
-        (self.turn_open, self.error, self.last_answer) = (true, None, None);
+        self.turn_started = at;
+        self.stopped = Vec::new();
+        self.turn_open = true;
+        self.error = None;
+        self.last_answer = None;
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
         if !self.in_wake {
@@ -229,7 +233,8 @@ impl Observed {
             _ => Turn::new(at, Voice::Nobody, ""),
         });
         if prompt.is_awaited() && !(message.text.is_empty() && message.attachments.is_empty()) {
-            (self.has_newer_request, self.last_request) = (true, self.last_request.max(at));
+            self.has_newer_request = true;
+            self.last_request = self.last_request.max(at);
             // A runtime may record a message again with each retry.
             push_latest(&mut self.unanswered, message, MAX_UNANSWERED);
         }
@@ -268,7 +273,9 @@ impl Observed {
             self.conversation.add_reply(reply, at);
         }
         if reply.ends_turn && self.turn_open {
-            (self.answered, self.turn_open, self.error) = (true, false, None);
+            self.answered = true;
+            self.turn_open = false;
+            self.error = None;
             // What was queued before this turn began was the queue of a process that died.
             self.queued.retain(|(at, _)| *at > self.turn_started);
             if !self.in_aside {
@@ -285,7 +292,9 @@ impl Observed {
         self.calls.open.retain(|call| call.at < Some(since));
         let is_live = |message: &Message| self.conversation.has(message);
         self.unanswered.retain(is_live);
-        (self.stopped, self.turn_open, self.error) = (Vec::new(), false, None);
+        self.stopped = Vec::new();
+        self.turn_open = false;
+        self.error = None;
         push_latest(&mut self.rewinds, (since, until), MAX_REWINDS);
     }
 

@@ -82,7 +82,8 @@ impl Handoff {
 
     /// The text, and as much of the conversation as is in it.
     fn render_with(&self, sections: Vec<Section>, budget: usize) -> (String, Conversation) {
-        let (opening, closing) = (self.opening(), self.closing());
+        let opening = self.opening();
+        let closing = self.closing();
         let room = budget.saturating_sub(length(&opening) + length(&closing) + CONVERSATION.len());
         let conversation = self.conversation();
         let whole = conversation.texts().concat();
@@ -176,7 +177,8 @@ impl Handoff {
     }
 
     fn sections(&self) -> Vec<Section> {
-        let (story, no_summary) = (&self.story, Summary::default());
+        let story = &self.story;
+        let no_summary = Summary::default();
         let summary = self.summary.as_ref().unwrap_or(&no_summary);
         let quoted = |text: Option<&String>| {
             text.iter().filter(|t| !t.is_empty()).map(|t| quote(t)).collect()

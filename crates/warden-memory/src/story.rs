@@ -21,7 +21,8 @@ impl Story {
         let lines = |calls: &[Call], test: &dyn Fn(&Call) -> bool| -> Vec<String> {
             calls.iter().rev().filter(|call| test(call)).map(Call::line).collect()
         };
-        let (open, background) = (&observed.calls.open, &observed.calls.background);
+        let open = &observed.calls.open;
+        let background = &observed.calls.background;
         // The conversation has gone on since an older call, and shows what came of it.
         let is_of_last_turn = |call: &Call| call.at >= observed.turn_started && !call.is_risky();
         Self {

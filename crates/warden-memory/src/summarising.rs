@@ -30,8 +30,8 @@ impl Summarising {
     /// Begins with the session that `observed` has read, and whose handoff is `handoff`. Turns of
     /// earlier sessions that no summary covers come first.
     pub fn new(handoff: &Handoff, observed: Observed, bytes: usize) -> Self {
-        let (mut conversation, mut earlier) =
-            (observed.conversation, handoff.story.conversation.clone());
+        let mut conversation = observed.conversation;
+        let mut earlier = handoff.story.conversation.clone();
         if !conversation.is_empty() {
             let covered = handoff.summary.as_ref().and_then(|summary| summary.up_to);
             let began = conversation.turns.first().and_then(|first| first.at);

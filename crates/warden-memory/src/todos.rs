@@ -26,7 +26,8 @@ struct Todo {
 impl Todo {
     fn mark(&mut self, done: bool, at: Option<Timestamp>) {
         if self.done != done {
-            (self.done, self.done_at) = (done, at.filter(|_| done));
+            self.done = done;
+            self.done_at = at.filter(|_| done);
         }
     }
 }
@@ -69,7 +70,8 @@ impl Todos {
         if self.0.len() >= MAX_ITEMS {
             self.0.remove(self.0.iter().position(|todo| todo.done).unwrap_or(0));
         }
-        let (runtime_id, done_at) = (None, None);
+        let runtime_id = None;
+        let done_at = None;
         let new = Todo { runtime_id, item, done: false, is_goal: false, added_at: at, done_at };
         let todo = self.0.push_mut(known.unwrap_or(new));
         todo.mark(done, at);

@@ -27,7 +27,8 @@ impl Cleanup {
     /// Cleans up, and returns a sentence for each change.
     pub async fn sweep(&self, supervisor: &Supervisor, dry_run: bool) -> Result<Vec<String>> {
         let mut done = supervisor.clean_up(dry_run).await?;
-        let (state, now) = (&self.0.folders.state, supervisor.now());
+        let state = &self.0.folders.state;
+        let now = supervisor.now();
         let is_old =
             |path: &PathBuf| files::modified(path).is_some_and(|at| between(at, now) > QUOTES_KEPT);
         for path in warden_learn::quoting_files(state, None)?.into_iter().filter(is_old) {

@@ -18,7 +18,8 @@ pub struct Crontab<'a> {
 impl<'a> Crontab<'a> {
     /// `None` if this machine has no cron.
     pub fn find(setup: &'a Setup) -> Option<Self> {
-        let (env, name) = (&setup.settings.env, &setup.settings.config.crontab_cmd);
+        let env = &setup.settings.env;
+        let name = &setup.settings.config.crontab_cmd;
         let program = if name.contains('/') { env.expand(name) } else { find_program(name, env)? };
         Some(Self { program, env })
     }
@@ -61,8 +62,8 @@ pub fn with_line(mut content: Vec<u8>, line: &[u8]) -> Vec<u8> {
 /// `content` with the `lines` that were taken out of `before`, each behind the line that it followed.
 /// A `PATH=` or `MAILTO=` holds for the lines below it.
 pub fn put_back(content: &[u8], before: &[u8], lines: &[Vec<u8>]) -> Vec<u8> {
-    let (mut now, mut at): (Vec<_>, _) =
-        (content.split_inclusive(|byte| *byte == b'\n').collect(), 0);
+    let mut now: Vec<_> = content.split_inclusive(|byte| *byte == b'\n').collect();
+    let mut at = 0;
     for old in before.split_inclusive(|byte| *byte == b'\n') {
         if lines.iter().any(|line| line == old.trim_ascii_end()) {
             now.insert(at, old);

@@ -34,8 +34,8 @@ async fn a_scheduled_job_is_enabled_and_a_plugin_turned_off_once_there_is_a_comm
     home.write(units.join("reflect.service"), "ExecStart=%h/session-warden/bin/reflect.sh");
     home.write(units.join("nightly.timer"), "Unit=reflect.service");
     home.write(units.join("timers.target.wants/nightly.timer"), "");
-    let (folder, path) =
-        (home.path().display().to_string(), home.join("bin").display().to_string());
+    let folder = home.path().display().to_string();
+    let path = home.join("bin").display().to_string();
     let env = Env::from_iter([("HOME", folder), ("PATH", path)]);
     let folders = Folders::of(&env).unwrap();
     let settings =

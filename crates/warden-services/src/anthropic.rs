@@ -52,9 +52,9 @@ impl AnthropicApi {
 #[async_trait]
 impl Model for AnthropicApi {
     async fn ask(&self, question: &Question) -> Result<Answer> {
-        let rest = |fault: &Error| {
-            fault.retry_after().or(fault.is_retryable().then_some(http::LEAST_REST))
+        let backoff = |fault: &Error| {
+            fault.retry_after().or(fault.is_retryable().then_some(http::SHORTEST_BACKOFF))
         };
-        http::once_more(rest, || self.ask_once(question)).await
+        http::once_more(backoff, || self.ask_once(question)).await
     }
 }

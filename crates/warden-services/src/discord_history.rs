@@ -31,7 +31,8 @@ impl Listener {
     fn hears(&self, message: &Value, agent: Option<&str>) -> Option<Posted> {
         let is_the_agent =
             |user: &Value| user["bot"] == true && agent.is_none_or(|id| user["id"] == id);
-        let (author, at) = (&message["author"], message["timestamp"].as_str()?.parse().ok()?);
+        let author = &message["author"];
+        let at = message["timestamp"].as_str()?.parse().ok()?;
         let is_named = |sender: &String| author["id"] == **sender || author["username"] == **sender;
         let is_for_it = author["bot"] != true
             && self.senders.as_ref().is_none_or(|senders| senders.iter().any(is_named))

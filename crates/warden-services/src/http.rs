@@ -10,9 +10,9 @@ use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A service can answer 429 and name no wait, or one of zero.
-pub const LEAST_REST: Duration = Duration::from_secs(1);
+pub const SHORTEST_BACKOFF: Duration = Duration::from_secs(1);
 /// A rest up to this long is taken on the spot, by those who call [`once_more`].
-const SHORT_REST: Duration = Duration::from_secs(10);
+const INLINE_BACKOFF: Duration = Duration::from_secs(10);
 /// A shorter part of a secret address is a word such as `api`.
 const SHORTEST_SECRET: usize = 8;
 /// The longest real answer, a model's, has some tens of kilobytes.
@@ -76,9 +76,12 @@ impl Reply {
         if !status.is_server_error() && !matches!(status.as_u16(), 408 | 429) {
             return Err(Error::new(ErrorKind::Refused, cause).remedy("Check its settings"));
         }
-        let rest = self.rest().or((*status == 429).then(|| Duration::from_secs(30)));
+        let backoff = self.backoff().or((*status == 429).then(|| Duration::from_secs(30)));
         let error = Error::new(ErrorKind::Unavailable, cause);
-        Err(rest.into_iter().map(|rest| rest.max(LEAST_REST)).fold(error, Error::with_retry_after))
+        Err(backoff
+            .into_iter()
+            .map(|backoff| backoff.max(SHORTEST_BACKOFF))
+            .fold(error, Error::with_retry_after))
     }
 
     fn status_line(&self) -> String {
@@ -87,8 +90,9 @@ impl Reply {
     }
 
     /// The wait that it asks for. The header can hold a date.
-    fn rest(&self) -> Option<Duration> {
-        let (body, header) = (&self.body, self.retry_after.as_deref().unwrap_or_default());
+    fn backoff(&self) -> Option<Duration> {
+        let body = &self.body;
+        let header = self.retry_after.as_deref().unwrap_or_default();
         let seconds = body["retry_after"].as_f64().or(body["parameters"]["retry_after"].as_f64());
         let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok();
         let until_date = date.map(|date| warden_core::time::between(Timestamp::now(), date));
@@ -115,14 +119,14 @@ pub async fn patiently(
     once_more(Error::retry_after, || call(service, secret, &build)).await
 }
 
-/// Makes an `attempt`, and a second one if its fault calls for a `rest` of a few seconds.
+/// Makes an `attempt`, and a second one if its fault calls for a `backoff` of a few seconds.
 pub async fn once_more<T, F: Future<Output = Result<T>>>(
-    rest: impl Fn(&Error) -> Option<Duration>,
+    backoff: impl Fn(&Error) -> Option<Duration>,
     attempt: impl Fn() -> F,
 ) -> Result<T> {
     let first = attempt().await;
-    match first.as_ref().err().and_then(rest) {
-        Some(rest) if rest <= SHORT_REST => tokio::time::sleep(rest).await,
+    match first.as_ref().err().and_then(backoff) {
+        Some(backoff) if backoff <= INLINE_BACKOFF => tokio::time::sleep(backoff).await,
         _ => return first,
     }
     attempt().await

@@ -56,7 +56,8 @@ fn usage_in(answer: &Value, model: &str) -> Usage {
     let count = |name: &str| answer["usage"][name].as_u64().unwrap_or(0);
     let mut usage = Usage::default();
     usage.model = answer["model"].as_str().unwrap_or(model).to_owned();
-    (usage.input, usage.output) = (count("input_tokens"), count("output_tokens"));
+    usage.input = count("input_tokens");
+    usage.output = count("output_tokens");
     usage.cache_write = count("cache_creation_input_tokens");
     usage.cache_read = count("cache_read_input_tokens");
     usage

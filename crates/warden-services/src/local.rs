@@ -54,7 +54,8 @@ impl Notifier for Desktop {
             return Ok(());
         }
         let (name, program) = first_of(&["notify-send", "osascript"], &self.env)?;
-        let (title, text) = (wording::title(alert), one_line(&alert.text, 10_000));
+        let title = wording::title(alert);
+        let text = one_line(&alert.text, 10_000);
         let command = Command::new(&program, &self.env);
         let command = match name {
             "osascript" => command.args(["-e", APPLESCRIPT, &title, &clip(&text, 500)]),

@@ -32,7 +32,8 @@ pub fn fitted(
         return pieces.concat();
     }
     let half = limit.saturating_sub(measure(GAP)) / 2;
-    let (head, tail) = (fitting(&mut pieces.iter(), half), fitting(&mut pieces.iter().rev(), half));
+    let head = fitting(&mut pieces.iter(), half);
+    let tail = fitting(&mut pieces.iter().rev(), half);
     [pieces[..head].concat(), pieces[pieces.len() - tail..].concat()].join(GAP)
 }
 

@@ -61,7 +61,8 @@ async fn discord_gets_escaped_text_of_at_most_2000_and_pings_nobody() {
             units(heard, "content") > 2000 || !heard.head.contains("user-agent: discordbot (")
         })
     };
-    let (hook, api) = (discord(), discord());
+    let hook = discord();
+    let api = discord();
     let by_hook = sent(Discord::webhook(&hook.url), &hook).await;
     let by_bot = sent(Discord::bot(&api.url, TOKEN, "42"), &api).await;
     assert!(
@@ -217,7 +218,8 @@ async fn the_api_gets_the_rest_that_it_asks_for_and_half_an_answer_is_none() {
     ]
     .into_iter();
     let server = Server::start(move |_| script.next().unwrap());
-    let (api, question) = (AnthropicApi::new(&server.url, TOKEN, "m"), Question::new("Say", "it"));
+    let api = AnthropicApi::new(&server.url, TOKEN, "m");
+    let question = Question::new("Say", "it");
     for text in ["So", ""] {
         let answer = api.ask(&question).await.unwrap();
         assert_eq!((&*answer.text, answer.usage.output), (text, 9));

@@ -26,10 +26,11 @@ impl DailyNotes {
     /// how many were added.
     pub fn add(&self, facts: &[String], now: Timestamp) -> Result<(PathBuf, usize)> {
         let local = now.to_zoned_datetime(self.zone.clone());
-        let (path, time) =
-            (self.folder.join(format!("{}.md", local.date())), local.strftime("%H:%M").to_string());
+        let path = self.folder.join(format!("{}.md", local.date()));
+        let time = local.strftime("%H:%M").to_string();
         let facts: Vec<_> = facts.iter().map(|fact| redact(fact).into_owned()).collect();
-        let (_alone, mut added) = (Lock::take_folder(&self.folder)?, 0);
+        let _alone = Lock::take_folder(&self.folder)?;
+        let mut added = 0;
         edit(&path, |old| {
             let (new, count) = with_facts(old, &time, &facts);
             added = count;

@@ -95,15 +95,17 @@ impl QuotaLog {
 
     /// Also returns how many bytes were read beyond the stored snapshot, and from which day on.
     fn read(&self, now: Timestamp, ladder: &Ladder) -> (Snapshot, usize, i64) {
-        let (today, stored) = (day_of(now), files::read(&self.snapshot_of(ladder)));
+        let today = day_of(now);
+        let stored = files::read(&self.snapshot_of(ladder));
         let stored = stored.ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut snapshot = stored
             .filter(|stored: &Snapshot| (today - DAYS_KEPT..=today).contains(&stored.day))
             .unwrap_or(Snapshot { day: today - DAYS_KEPT, offset: 0, quota: Quota::default() });
-        let (first_day, mut new_bytes) = (snapshot.day, 0);
+        let first_day = snapshot.day;
+        let mut new_bytes = 0;
         for day in first_day..=today {
-            let (start, mut bytes) =
-                (if day == first_day { snapshot.offset } else { 0 }, Vec::new());
+            let start = if day == first_day { snapshot.offset } else { 0 };
+            let mut bytes = Vec::new();
             let _ = files::read_with(&self.file_of(day), |mut file| {
                 file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut bytes))
             });
@@ -116,7 +118,8 @@ impl QuotaLog {
                 }
             }
             new_bytes += bytes.len();
-            (snapshot.day, snapshot.offset) = (day, start.saturating_add(bytes.len() as u64));
+            snapshot.day = day;
+            snapshot.offset = start.saturating_add(bytes.len() as u64);
         }
         (snapshot, new_bytes, first_day)
     }

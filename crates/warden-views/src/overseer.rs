@@ -32,7 +32,8 @@ pub struct Overseer {
 impl Overseer {
     /// The overseer that the settings describe.
     pub fn new(setup: &Setup) -> Self {
-        let (config, env) = (setup.settings.config.overseer.clone(), &setup.settings.env);
+        let config = setup.settings.config.overseer.clone();
+        let env = &setup.settings.env;
         let workdir = (!config.workdir.is_empty()).then(|| env.expand(&config.workdir));
         let (file, link) = match config.file == OverseerConfig::USUAL_FILE {
             true => (
@@ -68,8 +69,8 @@ impl Overseer {
         let workdir = self.workdir.clone();
         let changed =
             blocking(move || workdir.map(|folder| changed_files(&folder, since)).transpose());
-        let (changed, survey) =
-            (changed.await?.unwrap_or_default(), supervisor.survey_changes().await?);
+        let changed = changed.await?.unwrap_or_default();
+        let survey = supervisor.survey_changes().await?;
         let mut gateways = Vec::new();
         for runtime in supervisor.runtimes() {
             gateways.extend(gateway(&**runtime).await);

@@ -34,8 +34,8 @@ impl Chat {
         let activity = if last_at.is_some() { Activity::Idle } else { Activity::Fresh };
         let mut state =
             SessionState::new(key.clone(), self.mark(), activity, last_at.unwrap_or_default());
-        (state.context_tokens, state.context_window) =
-            (Some(self.context.len() as u64 / 4), Some(WINDOW));
+        state.context_tokens = Some(self.context.len() as u64 / 4);
+        state.context_window = Some(WINDOW);
         state
     }
 }
@@ -123,7 +123,8 @@ impl Control for Agents {
 impl Memory for Agents {
     fn layout(&self, _: &SessionKey) -> Result<MemoryLayout> {
         let mut layout = MemoryLayout::default();
-        (layout.hooked, layout.budget) = (true, 1500);
+        layout.hooked = true;
+        layout.budget = 1500;
         Ok(layout)
     }
 
@@ -147,7 +148,8 @@ impl History for Agents {
     }
 
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
-        let (events, seen) = (self.events(source)?, from.as_str().parse().ok());
+        let events = self.events(source)?;
+        let seen = from.as_str().parse().ok();
         if seen.is_none() && *from != Cursor::default() {
             sink.restart();
         }

@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let transcript = std::env::args().nth(1).map_or(Ok(SAMPLE.into()), std::fs::read)?;
     let mut events = Vec::new();
     jsonl::read_all(&transcript[..], &claude::Transcript, &mut Redacting(&mut events))?;
-    let (mut vitals, mut observed) = (Vitals::default(), Observed::default());
+    let mut vitals = Vitals::default();
+    let mut observed = Observed::default();
     for event in &events {
         vitals.add(event);
         observed.add(event);
@@ -25,7 +26,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let key = SessionKey::new("me", "this transcript");
     let mut state = SessionState::new(key, Mark::new("first", "all"), Activity::Idle, ended);
     state.context_window = Some(200_000);
-    let (evidence, limits) = (Evidence::new(&state, &vitals, ended), Limits::default());
+    let evidence = Evidence::new(&state, &vitals, ended);
+    let limits = Limits::default();
     let verdict = decide(&evidence, &limits, time::after(ended, limits.idle)).verdict;
     println!("{}: {verdict:?}\n", evidence.fill().level(&limits));
 

@@ -126,7 +126,8 @@ impl Change<'_> {
                 if before[name][key].is_null() {
                     section.set(key, node("[]")?.as_sequence()?);
                 }
-                let (list, added) = (section.get_sequence(key)?, node(&item.text())?);
+                let list = section.get_sequence(key)?;
+                let added = node(&item.text())?;
                 match item {
                     Item::Hook(..) => list.push(added.as_mapping()?),
                     Item::Plugin(_) => list.push(added.as_scalar()?),
@@ -181,7 +182,8 @@ impl Change<'_> {
                 list.as_array_mut()?.push(item.value());
             }
             Self::Drop(item) => {
-                let ((section, key), at) = (item.place(), item.position(root)?);
+                let (section, key) = item.place();
+                let at = item.position(root)?;
                 root[section][key].as_array_mut()?.remove(at);
             }
         }

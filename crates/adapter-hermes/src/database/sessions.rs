@@ -101,8 +101,9 @@ impl Database {
                     serde_json::from_str::<Value>(&json.unwrap_or_default()).unwrap_or_default()
                 })
             };
-            let (source, parent, config) =
-                (text(row, 1)?.unwrap_or_default(), text(row, 4)?, json(9)?);
+            let source = text(row, 1)?.unwrap_or_default();
+            let parent = text(row, 4)?;
+            let config = json(9)?;
             // A continuation inherits the marks of the session before it, so a mark must name the parent.
             let is_marked =
                 |mark: &str| parent.as_deref().is_some_and(|parent| config[mark] == parent);
@@ -178,7 +179,8 @@ impl Database {
 
     /// The conversations of its subagents, and of theirs.
     pub fn subagents(&self, of: &Conversation) -> Result<Vec<Conversation>> {
-        let (mut family, mut next) = (vec![of.clone()], 0);
+        let mut family = vec![of.clone()];
+        let mut next = 0;
         while let Some(parent) = family.get(next).cloned() {
             for session in parent.sessions() {
                 for child in self.children(session)? {
@@ -193,7 +195,8 @@ impl Database {
     }
 
     pub fn conversations(&self) -> Result<Vec<Conversation>> {
-        let (mut seen, mut all) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut all = Vec::new();
         for session in self.sessions("1", [])? {
             if !seen.contains(&session.id) {
                 let conversation = self.conversation(&session.id)?;
@@ -251,9 +254,12 @@ impl Database {
             let count = |column| {
                 row.get::<_, f64>(column).map(|sum| if sum < 0.0 { u64::MAX } else { sum as u64 })
             };
-            let (mut usage, task) = (Usage::default(), text(row, 6)?.unwrap_or_default());
-            (usage.input, usage.output) = (count(1)?, count(2)?);
-            (usage.cache_read, usage.cache_write) = (count(3)?, count(4)?);
+            let mut usage = Usage::default();
+            let task = text(row, 6)?.unwrap_or_default();
+            usage.input = count(1)?;
+            usage.output = count(2)?;
+            usage.cache_read = count(3)?;
+            usage.cache_write = count(4)?;
             usage.model = text(row, 5)?.unwrap_or_default();
             usage.call_id = format!("hermes {} {} {task}", session.id, usage.model);
 

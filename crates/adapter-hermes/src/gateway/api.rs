@@ -72,7 +72,8 @@ impl Api {
         let request =
             request.bearer_auth(self.key.expose_secret()).header("X-Hermes-Session-Id", session);
         let response = request.json(body).send().await.map_err(failed)?;
-        let (status, answer) = (response.status(), response.text().await.map_err(failed)?);
+        let status = response.status();
+        let answer = response.text().await.map_err(failed)?;
         let refusal = || format!("Hermes's HTTP API answered {status}: {}", one_line(&answer, 200));
         status.is_success().then_some(()).ok_or_else(|| Error::new(ErrorKind::Refused, refusal()))
     }

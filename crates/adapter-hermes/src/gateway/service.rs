@@ -125,8 +125,10 @@ impl Service {
 
 /// Hermes's own name for the unit comes first where it is this home's alone.
 fn unit_names(home: &Home) -> Vec<String> {
-    let (plain, agent) = ("hermes-gateway".to_owned(), &home.agent);
-    let (as_profile, as_sibling) = (format!("{plain}-{agent}"), format!("hermes-{agent}-gateway"));
+    let plain = "hermes-gateway".to_owned();
+    let agent = &home.agent;
+    let as_profile = format!("{plain}-{agent}");
+    let as_sibling = format!("hermes-{agent}-gateway");
     match home.id.as_str() {
         _ if let Some(named) = &home.unit => vec![named.clone()],
         "hermes" => vec![plain],

@@ -23,7 +23,8 @@ impl ArchiveFormat for Archived {
     }
 
     fn read(&self, copy: &mut dyn Read, sink: &mut dyn EventSink) -> io::Result<()> {
-        let (mut sessions, mut at) = (vec![Session::default()], Default::default());
+        let mut sessions = vec![Session::default()];
+        let mut at = Default::default();
         for line in BufReader::new(copy).split(b'\n') {
             let Ok(record) = serde_json::from_slice::<Value>(&line?) else {
                 sink.damaged();
@@ -42,7 +43,9 @@ impl ArchiveFormat for Archived {
             rows.extend(message.map(|message| Message { is_undone, ..message }));
             lines.extend(transcript::message(&record["transcript"], at));
             if let Some(text) = record["unwritten"].as_str() {
-                let (content, call_id, calls) = (text.to_owned(), String::new(), String::new());
+                let content = text.to_owned();
+                let call_id = String::new();
+                let calls = String::new();
                 let message = Message { role: Role::User, content, call_id, calls, at, is_undone };
                 [rows, lines].into_iter().for_each(|list| list.push(message.clone()));
             }

@@ -86,7 +86,8 @@ impl Sieve {
             {
                 self.originals.push(Original::Summary(row.at, summary.to_owned()));
             }
-            (self.turn, row.content) = (Turn::Copied, rest.to_owned());
+            self.turn = Turn::Copied;
+            row.content = rest.to_owned();
             if row.content.is_empty() && (row.ends_turn() || row.role == Role::User) {
                 return;
             }

@@ -14,27 +14,28 @@ use crate::database::{Message, Role};
 use crate::senders::Senders;
 
 pub fn of(originals: Vec<Original>, senders: &Senders, wants: Wants) -> Vec<Event> {
-    let mut story = Story { keeps_outputs: wants.any_of(Wants::OUTPUTS), ..Story::default() };
+    let mut builder =
+        EventBuilder { keeps_outputs: wants.any_of(Wants::OUTPUTS), ..EventBuilder::default() };
     for original in originals {
         match original {
             Original::Summary(at, summary) => {
-                story.push(at, EventKind::Compaction(Compaction::new(None)));
-                story.push(at, EventKind::CompactionSummary(summary));
+                builder.push(at, EventKind::Compaction(Compaction::new(None)));
+                builder.push(at, EventKind::CompactionSummary(summary));
             }
             Original::Message(row) => match row.role {
-                Role::User => story.prompt(&row, senders),
-                Role::Assistant => story.reply(&row),
-                Role::Tool => story.result(&row, senders),
+                Role::User => builder.prompt(&row, senders),
+                Role::Assistant => builder.reply(&row),
+                Role::Tool => builder.result(&row, senders),
             },
         }
     }
-    story.events
+    builder.events
 }
 
 pub fn calls(row: &Message) -> Vec<ToolCall> {
     let call = |call: &Value| {
-        let (function, text) =
-            (&call["function"], |value: &Value| value.as_str().map(str::to_owned));
+        let function = &call["function"];
+        let text = |value: &Value| value.as_str().map(str::to_owned);
         let arguments =
             text(&function["arguments"]).unwrap_or_else(|| function["arguments"].to_string());
         function_call(
@@ -56,14 +57,14 @@ fn texts_in(value: &Value) -> String {
 }
 
 #[derive(Default)]
-struct Story {
+struct EventBuilder {
     keeps_outputs: bool,
     events: Vec<Event>,
     /// The name by which Hermes will report each piece of background work, and its call's id.
     background: Vec<(String, String)>,
 }
 
-impl Story {
+impl EventBuilder {
     fn push(&mut self, at: Timestamp, kind: EventKind) {
         self.events.push(Event::new(Some(at), kind));
     }
@@ -73,7 +74,8 @@ impl Story {
             let (quoted, text) = split_context(without_notes(&row.content));
             let mut prompt = Prompt::new(&text);
             if prompt.speaker == Speaker::Person {
-                (prompt.sender, prompt.attachments) = (senders.of_message(&text), images(&text));
+                prompt.sender = senders.of_message(&text);
+                prompt.attachments = images(&text);
             }
             // What a message replies to is nobody's, like any quotation.
             quoted.inspect(|quoted| prompt.text = format!("> {}\n{text}", one_line(quoted, 500)));
@@ -122,7 +124,8 @@ impl Story {
         let process =
             said("session_id").filter(|_| said("output") == Some("Background process started"));
         if let Some(name) = delegation.or(process) {
-            (result.in_background, result.job) = (true, Some(name.to_owned()));
+            result.in_background = true;
+            result.job = Some(name.to_owned());
             result.pid = outcome["pid"].as_u64().and_then(|pid| pid.try_into().ok());
             self.background.push((name.to_owned(), row.call_id.clone()));
         } else if matches!(said("status"), Some("exited" | "already_exited" | "killed")) {

@@ -38,7 +38,8 @@ impl Agent {
         (key, generation): (&str, &str),
         is_subagent: bool,
     ) -> Result<Source> {
-        let (root, tip) = (conversation.root(), conversation.tip());
+        let root = conversation.root();
+        let tip = conversation.tip();
         let stamp = format!(
             "{} {} {:?} {:?} {:?}",
             tip.id,
@@ -61,8 +62,8 @@ impl Agent {
         if chat.is_retired {
             return Ok(Vec::new());
         }
-        let (subagents, owner) =
-            (chat.database.subagents(&chat.conversation)?, (&*chat.route.key, &*chat.generation));
+        let subagents = chat.database.subagents(&chat.conversation)?;
+        let owner = (&*chat.route.key, &*chat.generation);
         // The older Hermes does not mark a `/branch`, which has a parent as a subagent does.
         let family = (0..).zip(std::iter::once(&chat.conversation).chain(&subagents));
         family
@@ -101,7 +102,8 @@ impl Agent {
 
     fn events(&self, source: &Source, wants: Wants) -> Result<[Vec<Event>; 2]> {
         let (database, conversation) = self.open(source)?;
-        let (mut sessions, mut counters) = (Vec::new(), Vec::new());
+        let mut sessions = Vec::new();
+        let mut counters = Vec::new();
         for session in conversation.sessions() {
             sessions.push(match database.is_modern {
                 _ if wants == Wants::USAGE => Vec::new(),

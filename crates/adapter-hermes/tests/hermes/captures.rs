@@ -23,7 +23,8 @@ async fn both_versions_keep_the_contract() {
 #[tokio::test]
 async fn routes_are_the_chats() {
     for version in [NEW, OLD] {
-        let (home, expected) = (capture(version), expected(version));
+        let home = capture(version);
+        let expected = expected(version);
         let listing = open(&home).list_sessions().await.unwrap();
         let routes =
             listing.sessions.iter().map(|chat| (chat.key.channel.clone(), json!(chat.session_id)));
@@ -112,7 +113,9 @@ fn a_subagent_is_told_apart_and_a_killed_turn_shows_where_it_was_written() {
 #[test]
 fn the_counters_add_up_to_what_the_server_served() {
     for version in [NEW, OLD] {
-        let (home, expected, mut events) = (capture(version), expected(version), Vec::new());
+        let home = capture(version);
+        let expected = expected(version);
+        let mut events = Vec::new();
         let history = open(&home).history().unwrap();
         for source in history.usage_sources().unwrap().sources {
             history.read(&source, &Cursor::default(), &mut events).unwrap();

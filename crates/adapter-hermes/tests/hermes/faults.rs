@@ -5,7 +5,8 @@ use warden_core::{Control, ErrorKind};
 use crate::*;
 
 async fn assert_named_and_untouched(home: &Scratch, damage: impl FnOnce(), cause: &str) {
-    let (runtime, path) = (open(home), home.join(DB));
+    let runtime = open(home);
+    let path = home.join(DB);
     let mark = state(&runtime, &dm()).await.mark;
     damage();
     let before = fs::read(&path).ok();
@@ -95,7 +96,8 @@ async fn a_bad_route_or_config_hides_nothing_else() {
 
 #[tokio::test]
 async fn the_table_beats_its_mirror_and_a_copy_of_a_home_is_left_alone() {
-    let (home, original) = (capture(NEW), capture(NEW));
+    let home = capture(NEW);
+    let original = capture(NEW);
     let move_to = |to: &Scratch| {
         sql(
             &home,

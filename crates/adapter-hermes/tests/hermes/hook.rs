@@ -159,7 +159,8 @@ async fn a_reset_after_an_overflow_is_hermess_own_where_the_hook_saw_no_new() {
 #[test]
 fn a_resumed_or_branched_conversation_is_the_chats_own_and_gets_no_other_ones_handoff() {
     let home = capture(OLD);
-    let (runtime, child) = (open(&home), "20261225_100106_1c13eb");
+    let runtime = open(&home);
+    let child = "20261225_100106_1c13eb";
     publish(&runtime, Slot::Current, "Handoff");
     publish(&runtime, Slot::Standby, "Synced");
     edit_routes(&home, |routes| routes[dm().channel]["session_id"] = child.into());

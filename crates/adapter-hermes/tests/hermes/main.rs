@@ -38,8 +38,10 @@ fn open(home: &Scratch) -> Hermes {
 
 /// With the process that the pid file names, started `ticks_later` than it says.
 fn with_gateway(home: &Scratch, ticks_later: u64) -> Hermes {
-    let ((pid, start_ticks), mut process) = (recorded_gateway(home), Process::default());
-    (process.identity.pid, process.identity.start_ticks) = (pid, start_ticks + ticks_later);
+    let (pid, start_ticks) = recorded_gateway(home);
+    let mut process = Process::default();
+    process.identity.pid = pid;
+    process.identity.start_ticks = start_ticks + ticks_later;
     with_processes(home, vec![process])
 }
 
@@ -73,7 +75,8 @@ async fn state(runtime: &Hermes, session: &SessionKey) -> SessionState {
 }
 
 fn events(runtime: &Hermes, session: &SessionKey) -> Vec<Event> {
-    let (history, mut events) = (runtime.history().unwrap(), Vec::new());
+    let history = runtime.history().unwrap();
+    let mut events = Vec::new();
     for source in history.sources_of(session).unwrap().sources {
         history.read(&source, &Cursor::default(), &mut events).unwrap();
     }
@@ -103,10 +106,8 @@ fn start_next_session(home: &Scratch, version: &str, id: &str) {
     edit_routes(home, |routes| {
         old = std::mem::replace(&mut routes[dm().channel], serde_json::json!({"session_id": id}))["session_id"].take();
     });
-    let (old, now) = (
-        old.as_str().unwrap_or_default(),
-        warden_core::Timestamp::now().as_microsecond() as f64 / 1e6,
-    );
+    let old = old.as_str().unwrap_or_default();
+    let now = warden_core::Timestamp::now().as_microsecond() as f64 / 1e6;
     sql(home, &format!(
         "UPDATE sessions SET ended_at = {now}, end_reason = 'session_reset' WHERE id = '{old}' AND ended_at IS NULL;
          INSERT INTO sessions (id, source, user_id, started_at) VALUES ('{id}', 'irc', 'sam', {now} + 0.0001)"

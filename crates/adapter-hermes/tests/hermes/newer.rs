@@ -26,7 +26,8 @@ async fn the_session_after_a_reset_is_no_subagent_of_the_one_before() {
 
 #[tokio::test]
 async fn a_profile_that_its_roots_gateway_serves_is_read_reset_and_shown_its_handoff() {
-    let (home, folder) = (capture(NEW), ".hermes-ada/profiles/bea");
+    let home = capture(NEW);
+    let folder = ".hermes-ada/profiles/bea";
     std::fs::remove_file(home.join(".hermes-ada/sessions/sessions.json")).unwrap();
     home.write(format!("{folder}/config.yaml"), "");
     home.write(".hermes-ada/gateway_state.json", r#"{"served_profiles": ["default", "bea"]}"#);
@@ -41,7 +42,8 @@ async fn a_profile_that_its_roots_gateway_serves_is_read_reset_and_shown_its_han
         ),
     );
     rusqlite::Connection::open(own).unwrap().execute_batch("DELETE FROM gateway_routing").unwrap();
-    let (root, profile) = (open(&home), Hermes::new(Home::at(home.join(folder), &env(&home))));
+    let root = open(&home);
+    let profile = Hermes::new(Home::at(home.join(folder), &env(&home)));
     assert_eq!(root.list_sessions().await.unwrap().sessions, []);
     root.wiring().unwrap().install(false).unwrap();
 

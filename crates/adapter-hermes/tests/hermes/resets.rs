@@ -56,7 +56,8 @@ async fn a_write_ahead_log_survives_even_if_its_owner_holds_no_lock() {
         .unwrap();
     drop(gateway);
     let log = || std::fs::metadata(home.join(format!("{DB}-wal"))).unwrap();
-    let (before, main_file) = (log(), std::fs::read(home.join(DB)).unwrap());
+    let before = log();
+    let main_file = std::fs::read(home.join(DB)).unwrap();
 
     assert_eq!(reset(&open(&home)).await.unwrap(), Reset::Done);
     assert!(log().ino() == before.ino() && log().len() > before.len());

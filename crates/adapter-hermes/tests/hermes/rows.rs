@@ -75,7 +75,8 @@ fn undoing_a_copy_takes_back_its_original() {
     let home = chat_with(NEW, &[("user", "One", 0.), ("assistant", "ok", 1.), turn[0], turn[1]]);
     sql(&home, "UPDATE messages SET active = 0, compacted = 1 WHERE session_id = 'next'");
     add(&home, "next", &[("assistant", SUMMARY, 9.), turn[0], turn[1]]);
-    let (history, mut events) = (open(&home).history().unwrap(), Vec::new());
+    let history = open(&home).history().unwrap();
+    let mut events = Vec::new();
     let source = || history.sources_of(&dm()).unwrap().sources.remove(0);
     let before = source();
     let cursor = history.read(&before, &Cursor::default(), &mut events).unwrap();

@@ -20,7 +20,7 @@ use crate::store::Row;
 /// How long Claude Code may take to record its first prompt, on a busy machine.
 const START_UP: Duration = Duration::from_secs(120);
 /// This much of either end of a transcript is enough to hold a message.
-const GLIMPSE: u64 = 1 << 20;
+const END_BYTES: u64 = 1 << 20;
 const MAX_CANDIDATES: usize = 64;
 
 /// The folder of Claude Code's own memory for sessions that run in `folder`.
@@ -126,8 +126,8 @@ impl Transcripts {
         let Some(started) = row.entry.turn_started().filter(|_| agent.runs_on_claude(row)) else {
             return Vec::new();
         };
-        let (own, mut others) =
-            (self.unbound(agent, row, fleet), self.unbound_since(started, agent, &fleet.home));
+        let own = self.unbound(agent, row, fleet);
+        let mut others = self.unbound_since(started, agent, &fleet.home);
         if !others.is_empty() && !matches!(own, Some(Unbound::OneOf(_))) {
             let message = open_message(row);
             others.retain(|(path, (at, prompt))| {
@@ -254,14 +254,16 @@ impl EventSink for Prompts {
 }
 
 fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
-    let (start, mut prompts) = (File::open(path).ok()?.take(GLIMPSE), Prompts::default());
+    let start = File::open(path).ok()?.take(END_BYTES);
+    let mut prompts = Prompts::default();
     jsonl::read_all(start, &claude::Transcript, &mut prompts).ok()?;
     prompts.first
 }
 
 /// What the end of a transcript shows.
 fn end_of(path: &Path) -> Option<Vitals> {
-    let (end, mut vitals) = (files::tail(path, GLIMPSE).ok()?, Vitals::default());
+    let end = files::tail(path, END_BYTES).ok()?;
+    let mut vitals = Vitals::default();
     jsonl::read_all(&end[..], &claude::Transcript, &mut vitals).ok()?;
     Some(vitals)
 }

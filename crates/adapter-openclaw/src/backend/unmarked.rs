@@ -36,14 +36,15 @@ pub fn mark_running(agent: &mut Agent, fleet: &Fleet) {
             .rows
             .iter()
             .position(|row| may_hide_one(row) && is_in_turn(&child, agent, row, fleet))?;
-        let (entry, resumes) =
-            (child.registered?, child.session.as_deref() == agent.rows[at].entry.claude_session());
+        let entry = child.registered?;
+        let resumes = child.session.as_deref() == agent.rows[at].entry.claude_session();
         Some((at, if resumes { entry.status_updated_at } else { entry.started_at }?))
     };
     for (at, millis) in children.filter_map(turn).collect::<Vec<_>>() {
         let entry = std::sync::Arc::make_mut(&mut agent.rows[at].entry);
-        (entry.status, entry.started_at, entry.ended_at) =
-            (Some(Status::Running), Some(millis.into()), None);
+        entry.status = Some(Status::Running);
+        entry.started_at = Some(millis.into());
+        entry.ended_at = None;
     }
 }
 

@@ -154,7 +154,9 @@ fn set(object: &CstObject, key: &str, value: CstInputValue) {
 /// The items that stay are not touched.
 fn set_list(list: &CstArray, names: &[String]) {
     let has_comments = ["//", "/*"].iter().any(|opening| list.to_string().contains(opening));
-    let (mut items, mut at, mut leaving) = (list.elements(), 0, Vec::new());
+    let mut items = list.elements();
+    let mut at = 0;
+    let mut leaving = Vec::new();
     for name in names {
         match items.iter().position(|item| item.to_serde_value().is_some_and(|own| own == **name)) {
             Some(gap) => {

@@ -88,7 +88,8 @@ pub(super) fn variables(env: &Env, state: &Path, config: &Value) -> Env {
 
 /// `text` with each `${NAME}` replaced, or `None` if one of them is not set.
 pub(super) fn substitute(text: &str, variables: &Env) -> Option<String> {
-    let (mut done, mut rest) = (String::new(), text);
+    let mut done = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${")
         && let Some((name, after)) = after.split_once('}')
     {

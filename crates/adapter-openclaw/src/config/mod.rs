@@ -40,7 +40,8 @@ impl Config {
             Some(root) if !root.is_object() => return fault("it holds no JSON object"),
             root => root.unwrap_or_default(),
         };
-        let (list, entries) = (&root["agents"]["list"], &root["agents"]["entries"]);
+        let list = &root["agents"]["list"];
+        let entries = &root["agents"]["entries"];
         let has_ids = |list: &Vec<Value>| list.iter().all(|agent| agent["id"].is_string());
         if !(list.is_null() || list.as_array().is_some_and(has_ids)) {
             return fault("agents.list is not a list of agents that each have an id");

@@ -56,7 +56,8 @@ impl Config {
 
     /// Where the config lists the models that may be used, `model` has to be among them.
     fn admissions<'a>(&'a self, id: &'a str, model: &'a str) -> Vec<Edit<'a>> {
-        let (defaults, mut edits) = (&self.root["agents"]["defaults"], Vec::new());
+        let defaults = &self.root["agents"]["defaults"];
+        let mut edits = Vec::new();
         let own = self.agent(id).map(|agent| (self.agent_path(id), &agent["models"]));
         let tables = own.into_iter().chain([(vec!["agents", "defaults"], &defaults["models"])]);
         let tables: Vec<_> =
@@ -151,7 +152,8 @@ impl Fleet {
         worked: impl Fn() -> Result<bool>,
     ) -> Result<Option<PathBuf>> {
         let changes: Vec<_> = edits.iter().map(|(keys, change)| (&keys[..], *change)).collect();
-        let (mut seen, mut backups) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut backups = Vec::new();
         for (keys, _) in &changes {
             let file = edit::file_of(&self.home.config, keys)?;
             if seen.insert(file.clone()) {

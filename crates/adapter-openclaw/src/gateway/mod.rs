@@ -57,7 +57,8 @@ pub fn object_in(printed: &str) -> Option<Value> {
 
 impl Gateway {
     pub fn of(fleet: &Fleet) -> Result<Self> {
-        let (config, home) = (fleet.trusted_config()?, fleet.home.clone());
+        let config = fleet.trusted_config()?;
+        let home = fleet.home.clone();
         // A port from the command line shows only in the lock. The variable is the default profile's.
         let env = if home.is_selected() { home.env.clone() } else { Env::default() };
         let port = presence::locked_port(&home).unwrap_or_else(|| config.port(&env));
@@ -101,7 +102,8 @@ impl Gateway {
 
     /// The `openclaw` command, and the environment in which it means this installation.
     fn command(&self) -> Option<(PathBuf, Env)> {
-        let (home, program) = (&self.home, program_in(&self.home.env)?);
+        let home = &self.home;
+        let program = program_in(&self.home.env)?;
         if home.is_selected() {
             return Some((program, home.env.clone()));
         }
@@ -125,7 +127,8 @@ impl Connection {
             Self::Socket(socket) => return socket.call(method, params, deadline).await,
             Self::Command(program, env) => (program, env),
         };
-        let (params, millis) = (params.to_string(), deadline.as_millis().to_string());
+        let params = params.to_string();
+        let millis = deadline.as_millis().to_string();
         let arguments =
             ["gateway", "call", method, "--json", "--timeout", &millis, "--params", &params];
         let output =

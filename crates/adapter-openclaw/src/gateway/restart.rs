@@ -28,7 +28,8 @@ impl Gateway {
     /// address, it says nothing that we understand, which is `Null`.
     pub async fn readiness(&self) -> Option<Value> {
         let asked = timeout(PULSE_DEADLINE, async {
-            let (mut stream, mut response) = (self.dial().await.ok()?, String::new());
+            let mut stream = self.dial().await.ok()?;
+            let mut response = String::new();
             stream.write_all(b"GET /readyz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.ok()?;
             stream.take(1 << 16).read_to_string(&mut response).await.ok()?;
             serde_json::from_str(response.split_once("\r\n\r\n")?.1).ok()

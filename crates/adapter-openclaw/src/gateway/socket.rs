@@ -89,13 +89,16 @@ impl Socket {
 
 fn greeting(challenge: &Value, gateway: &Gateway, scopes: &[&str]) -> Result<Value> {
     let device = Device::of(&gateway.home)?;
-    let (nonce, signed_at) = (challenge["nonce"].as_str().unwrap_or_default(), &challenge["ts"]);
+    let nonce = challenge["nonce"].as_str().unwrap_or_default();
+    let signed_at = &challenge["ts"];
     let mut auth = json!({});
     if let Some((kind, secret)) = &gateway.secret {
         auth[kind] = secret.expose_secret().into();
     }
-    let (id, token) = (device.id(), auth["token"].as_str().unwrap_or_default());
-    let (joined, platform) = (scopes.join(","), std::env::consts::OS);
+    let id = device.id();
+    let token = auth["token"].as_str().unwrap_or_default();
+    let joined = scopes.join(",");
+    let platform = std::env::consts::OS;
     let signature = device.sign(&format!(
         "v3|{id}|cli|cli|operator|{joined}|{signed_at}|{token}|{nonce}|{platform}|"
     ));

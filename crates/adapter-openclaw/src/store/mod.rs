@@ -85,8 +85,8 @@ impl Row {
     pub fn mark(&self) -> Mark {
         // A message shows in one of these before it shows in the others.
         let millis = |time: Option<Number>| time.map_or(0, Number::count);
-        let (started, touched) =
-            (millis(self.entry.started_at), millis(self.entry.last_interaction_at));
+        let started = millis(self.entry.started_at);
+        let touched = millis(self.entry.last_interaction_at);
         let stamp = self.transcript.as_ref().map_or("", |transcript| &transcript.stamp);
         Mark::new(&self.generation, format!("{started}/{touched}/{:?}/{stamp}", self.entry.status))
     }

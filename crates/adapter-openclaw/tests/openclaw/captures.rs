@@ -37,10 +37,11 @@ async fn every_capture_reads_as_expected() {
     for (version, capture) in [(JSON, "busy"), (JSON, "later"), (SQLITE, "busy"), (SQLITE, "later")]
     {
         let file = |name| json_in(&fixture(&format!("openclaw/{version}/{capture}/{name}.json")));
-        let (home, expected) = (Scratch::with_openclaw(version, capture), file("expected"));
+        let home = Scratch::with_openclaw(version, capture);
+        let expected = file("expected");
         let runtime = with_processes(&home, processes(&file("processes"), &home));
-        let (listing, history) =
-            (runtime.list_sessions().await.unwrap(), runtime.history().unwrap());
+        let listing = runtime.list_sessions().await.unwrap();
+        let history = runtime.history().unwrap();
         assert_eq!(listing.problems, []);
 
         let agents = |declared| {
@@ -142,7 +143,8 @@ fn a_compressed_row_is_read_and_a_cursor_gives_only_new_rows() {
             .any(|event| matches!(&event.kind, EventKind::Reply(reply) if reply.text.len() > 1024))
     );
 
-    let (before, id) = (events.len(), "6730febc-0ad3-4f76-8304-f601beddf657");
+    let before = events.len();
+    let id = "6730febc-0ad3-4f76-8304-f601beddf657";
     let add = |seq, event| {
         sql(
             &home,
@@ -186,8 +188,8 @@ fn a_transcript_that_could_be_another_chats_gives_only_its_errors() {
         open(&home).history().unwrap().sources_of(&key("alpha:hangfresh")).unwrap().sources;
     let session = sources[1].path.as_ref().unwrap().file_stem().unwrap().to_str().unwrap();
     let mut child = Process::default();
-    (child.name, child.identity.cmdline) =
-        ("claude".into(), vec!["--session-id".into(), session.into()]);
+    child.name = "claude".into();
+    child.identity.cmdline = vec!["--session-id".into(), session.into()];
     child.cwd = Some(home.join(".openclaw/workspace-alpha"));
     child.env = [("OPENCLAW_MCP_SESSION_KEY", "agent:alpha:hangfresh")].into_iter().collect();
     assert!(is_its_own("alpha:hangfresh", vec![child]), "its process says whose it is");
@@ -196,8 +198,8 @@ fn a_transcript_that_could_be_another_chats_gives_only_its_errors() {
 #[test]
 fn a_turn_in_the_bound_session_adopts_no_other_transcript_with_its_words() {
     let home = Scratch::with_openclaw(JSON, "busy");
-    let (chat, store) =
-        (key("alpha:discord:channel:1001"), ".openclaw/agents/alpha/sessions/sessions.json");
+    let chat = key("alpha:discord:channel:1001");
+    let store = ".openclaw/agents/alpha/sessions/sessions.json";
     home.write(
         store,
         &json!({&chat.channel: json_in(&home.join(store))[&chat.channel]}).to_string(),
@@ -268,7 +270,8 @@ async fn a_turn_that_the_store_does_not_show_is_seen_in_claudes_registry() {
 #[tokio::test]
 async fn a_failed_chat_that_has_just_taken_a_message_has_not_failed_again() {
     let home = Scratch::with_openclaw(JSON, "later");
-    let (chat, now) = (key("alpha:main"), warden_core::Timestamp::now().as_millisecond());
+    let chat = key("alpha:main");
+    let now = warden_core::Timestamp::now().as_millisecond();
     let is_running = async |taken_ago: i64| {
         let entry = serde_json::json!({"sessionId": "one", "status": "failed", "updatedAt": now,
             "endedAt": now - 60_000, "lastInteractionAt": now - taken_ago});

@@ -119,10 +119,10 @@ fn install_can_be_repeated_and_uninstall_restores_the_config_byte_for_byte() {
     ] {
         let home = Scratch::with_openclaw(JSON, "busy");
         files.iter().for_each(|(path, text)| home.write(path, text));
-        let (runtime, before) = (open(&home), files_under(home.path()));
-        let (wiring, hooked) = (runtime.wiring().unwrap(), || {
-            runtime.memory().unwrap().layout(&key("beta:main")).unwrap().hooked
-        });
+        let runtime = open(&home);
+        let before = files_under(home.path());
+        let wiring = runtime.wiring().unwrap();
+        let hooked = || runtime.memory().unwrap().layout(&key("beta:main")).unwrap().hooked;
 
         let planned = wiring.install(true).unwrap();
         assert!(files_under(home.path()) == before && !hooked());

@@ -34,7 +34,8 @@ fn key(text: &str) -> SessionKey {
 }
 
 fn events(runtime: &OpenClaw, session: &SessionKey) -> Vec<Event> {
-    let (history, mut events) = (runtime.history().unwrap(), Vec::new());
+    let history = runtime.history().unwrap();
+    let mut events = Vec::new();
     for source in history.sources_of(session).unwrap().sources {
         history.read(&source, &Cursor::default(), &mut events).unwrap();
     }

@@ -23,9 +23,11 @@ async fn with_the_gateway_stopped_one_json_entry_is_reset_once() {
             .read(STORE)
             .replace("\"systemSent\"", "\"future\": 12345678901234567890.10, \"systemSent\""),
     );
-    let (runtime, chat, mut before) = (open(&home), key("alpha:main"), json_in(&home.join(STORE)));
-    let (control, mark) =
-        (runtime.control().unwrap(), runtime.read_state(&chat).await.unwrap().mark);
+    let runtime = open(&home);
+    let chat = key("alpha:main");
+    let mut before = json_in(&home.join(STORE));
+    let control = runtime.control().unwrap();
+    let mark = runtime.read_state(&chat).await.unwrap().mark;
 
     assert_eq!(
         control.reset(&chat, &Mark::new(&mark.generation, "earlier")).await.unwrap(),
@@ -54,8 +56,10 @@ async fn the_json_store_is_not_edited_under_a_gateway_that_is_starting() {
     let home = Scratch::with_openclaw(JSON, "later");
     let gateway = |name: &str, env| {
         let mut process = Process::default();
-        (process.name, process.env, process.identity.pid, process.identity.start_ticks) =
-            (name.into(), env, 20, 7);
+        process.name = name.into();
+        process.env = env;
+        process.identity.pid = 20;
+        process.identity.start_ticks = 7;
         with_processes(&home, vec![process])
     };
     let lock = |start| {
@@ -83,7 +87,8 @@ async fn with_the_gateway_stopped_sqlite_waits_and_the_command_is_not_run() {
         adapter_openclaw::Home::at(home.join(".openclaw"), &env),
         Vec::new(),
     );
-    let (before, wake) = (files_under(home.path()), Recovery::new("wake up", "tag", true));
+    let before = files_under(home.path());
+    let wake = Recovery::new("wake up", "tag", true);
 
     assert_eq!(reset(&runtime, "alpha:main").await.unwrap_err().kind(), ErrorKind::Unavailable);
     for (chat, kind) in [
@@ -122,7 +127,8 @@ async fn resets_of_many_chats_at_once_do_not_undo_each_other() {
 
 #[tokio::test]
 async fn a_turn_that_timed_out_counts_as_stopped_only_if_we_stopped_that_turn() {
-    let (home, chat) = (Scratch::with_openclaw(JSON, "later"), key("alpha:main"));
+    let home = Scratch::with_openclaw(JSON, "later");
+    let chat = key("alpha:main");
     let mut store = json_in(&home.join(STORE));
     store[&chat.channel]["status"] = "timeout".into();
     store[&chat.channel]["startedAt"] = 2000.into();

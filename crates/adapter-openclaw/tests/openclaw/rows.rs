@@ -8,8 +8,8 @@ use crate::*;
 
 /// The events of a chat whose transcript is these `rows`.
 fn events_of(rows: &[Value]) -> Vec<EventKind> {
-    let (home, id) =
-        (Scratch::with_openclaw(SQLITE, "later"), "6730febc-0ad3-4f76-8304-f601beddf657");
+    let home = Scratch::with_openclaw(SQLITE, "later");
+    let id = "6730febc-0ad3-4f76-8304-f601beddf657";
     let insert = |(seq, row)| {
         format!(
             "INSERT INTO transcript_events VALUES ('{id}', {seq}, '{row}', 0, NULL, NULL, NULL);"

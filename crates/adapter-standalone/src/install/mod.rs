@@ -162,7 +162,8 @@ impl Installer {
 
 impl Wiring for Installer {
     fn install(&self, dry_run: bool) -> Result<Vec<String>> {
-        let (path, program) = (user_settings(&self.env), self.program());
+        let path = user_settings(&self.env);
+        let program = self.program();
         let add = |file: &SettingsFile| {
             file.add_hooks(&program).and_then(|()| file.add_status_line(&program, None))
         };

@@ -19,7 +19,9 @@ const TAG: &str = " # session-warden";
 
 /// The first word of a shell `command` that we wrote, and the rest.
 fn first_word(command: &str) -> (String, &str) {
-    let (mut word, mut quote, mut is_escaped) = (String::new(), None, false);
+    let mut word = String::new();
+    let mut quote = None;
+    let mut is_escaped = false;
     for (at, c) in command.char_indices() {
         match c {
             _ if std::mem::take(&mut is_escaped) => word.push(c),

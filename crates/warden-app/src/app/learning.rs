@@ -27,7 +27,8 @@ struct ThroughGateway(App);
 #[async_trait]
 impl Cards for ThroughGateway {
     async fn post(&self, text: &str, buttons: &[(&str, String)]) -> Result<()> {
-        let (app, config) = (&self.0, &self.0.settings.config.knowledge);
+        let app = &self.0;
+        let config = &self.0.settings.config.knowledge;
         for runtime in app.runtimes() {
             let Some(gateway) = runtime.gateway() else { continue };
             match gateway.post_card(&config.card_account, &config.card_channel, text, buttons).await
@@ -46,7 +47,8 @@ impl Cards for ThroughGateway {
 impl App {
     /// The learning loop, with its files and its way to post cards.
     pub fn learning(&self) -> Learning {
-        let (config, folders) = (&self.settings.config.knowledge, &self.folders);
+        let config = &self.settings.config.knowledge;
+        let folders = &self.folders;
         let usual_tasks =
             || Some(folders.list("scorecard-tasks.jsonl")).filter(|path| path.exists());
         let through_gateway = (self.has_cards() && !config.card_account.is_empty())
@@ -88,7 +90,8 @@ impl App {
 
     /// Our own Discord bot, if the cards are posted through it.
     pub fn own_bot(&self) -> Option<DiscordBot> {
-        let (config, alerts) = (&self.settings.config, &self.settings.config.alerts);
+        let config = &self.settings.config;
+        let alerts = &self.settings.config.alerts;
         let is_set = self.has_cards()
             && config.knowledge.card_account.is_empty()
             && !alerts.discord_bot_token.is_empty();
@@ -129,7 +132,8 @@ async fn answer(
     click: Click,
 ) -> Result<()> {
     bot.acknowledge(&click).await?;
-    let (user, button) = (click.user.clone(), click.button.clone());
+    let user = click.user.clone();
+    let button = click.button.clone();
     let reaction = blocking(move || learning.click(&supervisor, &user, &button)).await;
     for text in &reaction.texts {
         match reaction.settled {

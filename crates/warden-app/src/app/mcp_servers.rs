@@ -3,19 +3,27 @@
 use std::time::Duration;
 
 use warden_core::{Error, ErrorKind, Result, async_trait};
-use warden_ops::mcp_servers::{Report, Servers, Wish};
+use warden_ops::mcp_servers::{Report, ServerAction, Servers};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
 use super::App;
 
-/// Brings the servers, or `only` the one of that name, to the state that `wish` names.
-pub async fn apply(app: &App, wish: Wish, only: Option<&str>) -> Result<Vec<Report>> {
+/// Brings the servers, or `only` the one of that name, to the state that `server_action` names.
+pub async fn apply(
+    app: &App,
+    server_action: ServerAction,
+    only: Option<&str>,
+) -> Result<Vec<Report>> {
     let setup = app.setup();
     let runtimes = app.runtimes();
     let gateway = runtimes.iter().find_map(|runtime| runtime.gateway());
     let variables =
         |name: &str| gateway.map(|gateway| gateway.mcp_variables(name)).unwrap_or_default();
-    let servers = Servers::of(&setup, &variables, if app.is_dry() { Wish::Status } else { wish })?;
+    let servers = Servers::of(
+        &setup,
+        &variables,
+        if app.is_dry() { ServerAction::Status } else { server_action },
+    )?;
     servers.apply(only).await
 }
 
@@ -41,7 +49,7 @@ impl Job for McpServersJob {
     }
 
     async fn run(&self, _supervisor: &Supervisor) -> Result<String> {
-        let reports = apply(&self.0, Wish::Tend, None).await?;
+        let reports = apply(&self.0, ServerAction::Maintain, None).await?;
         match reports
             .iter()
             .find(|report| !matches!(report.state, "running" | "stopped") && report.restarts > 2)

@@ -109,7 +109,8 @@ impl App {
             app.map(|mut app| {
                 // The settings that cannot be read may forbid these.
                 let guard = &mut app.settings.config.guard;
-                (guard.git_checkpoints, guard.days_kept) = (false, 36_500);
+                guard.git_checkpoints = false;
+                guard.days_kept = 36_500;
                 Self { folders, ..app }
             })
         });

@@ -24,7 +24,8 @@ pub(super) struct RateGuardJob(pub App);
 
 impl RateGuardJob {
     async fn look(&self, supervisor: &Supervisor, restores_now: bool) -> Result<Guarded> {
-        let (app, mut guard) = (&self.0, self.0.settings.config.rate_guard.clone());
+        let app = &self.0;
+        let mut guard = self.0.settings.config.rate_guard.clone();
         guard.quota = Some(app.own_guard().quota_log());
         let asks = app.settings.config.fleet.asks_usage && guard.demotes && !app.is_dry();
         let unknown = if asks { self.ask_for_usage().await.err() } else { None };
@@ -35,8 +36,9 @@ impl RateGuardJob {
 
     /// Adds the endpoint's figure to the quota that the status lines record.
     async fn ask_for_usage(&self) -> Result<()> {
-        let (app, guard, note) =
-            (&self.0, self.0.own_guard(), self.0.folders.state.join("rate-guard/ask-after"));
+        let app = &self.0;
+        let guard = self.0.own_guard();
+        let note = self.0.folders.state.join("rate-guard/ask-after");
         let due = files::read_text(&note)?.and_then(|text| text.parse::<Timestamp>().ok());
         if due.is_some_and(|due| due > guard.now && between(guard.now, due) <= LONGEST_BACKOFF) {
             return Ok(());
@@ -106,12 +108,13 @@ pub fn as_json(done: &Guarded, dry_run: bool) -> Value {
         (_, false) => "restored",
         _ => "noop",
     };
-    let (mut result, moved) =
-        (limits_as_json(action, &done.limits), done.demoted.iter().chain(&done.restored));
+    let mut result = limits_as_json(action, &done.limits);
+    let moved = done.demoted.iter().chain(&done.restored);
     result["changed"] =
         moved.map(|(agent, model)| json!({"agent": agent, "model": model})).collect();
     result["failed"] =
         done.failed.iter().map(|(agent, why)| json!({"agent": agent, "why": why})).collect();
-    (result["warnings"], result["dryRun"]) = (json!(done.warnings), dry_run.into());
+    result["warnings"] = json!(done.warnings);
+    result["dryRun"] = dry_run.into();
     result
 }

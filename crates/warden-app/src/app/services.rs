@@ -58,8 +58,8 @@ impl App {
             let found = app.runtimes().into_iter().find(|found| found.id() == runtime)?;
             let access = found.gateway()?.discord_access(route)?;
             let mut listener = Listener::new(access.token.as_ref().or(own.as_ref())?);
-            (listener.is_the_agent, listener.needs_mention) =
-                (access.token.is_some(), access.needs_mention);
+            listener.is_the_agent = access.token.is_some();
+            listener.needs_mention = access.needs_mention;
             listener.senders = access.senders;
             Some(listener)
         });
@@ -74,7 +74,8 @@ impl App {
 
     /// For when the store, and so the outbox, is what is broken. At most one goes out in an hour.
     pub async fn alert_without_store(&self, text: &str) {
-        let (marker, now) = (self.folders.state.join("last-direct-alert"), self.now());
+        let marker = self.folders.state.join("last-direct-alert");
+        let now = self.now();
         let last = files::read_text(&marker).ok().flatten().and_then(|text| text.parse().ok());
         if last.is_some_and(|last| last <= now && between(last, now) < Duration::from_secs(3600)) {
             return;

@@ -16,7 +16,8 @@ pub async fn write(
     is_private: bool,
     only: Option<&str>,
 ) -> Result<Vec<PathBuf>> {
-    let (board, supervisor) = (Board { setup: app.setup(), is_private }, app.reporter()?);
+    let board = Board { setup: app.setup(), is_private };
+    let supervisor = app.reporter()?;
     let usual = if is_private { app.folders.state.join("board") } else { board.public_folder() };
     let folder = out.unwrap_or(usual);
     let real = |folder: &PathBuf| {

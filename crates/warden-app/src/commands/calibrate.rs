@@ -19,14 +19,15 @@ pub struct Calibration {
 
 /// Meters all history, and replays it through the forecast.
 pub fn run(app: &App) -> Result<Calibration> {
-    let (supervisor, settings) = (app.meter()?, &app.settings.config.supervisor);
+    let supervisor = app.meter()?;
+    let settings = &app.settings.config.supervisor;
     let mut problems = app.catch_up(&supervisor, Timestamp::MIN)?.problems;
     app.report_problems(&mut problems);
     let consumption = supervisor.consumption("claude")?;
     let is_for_five_hours = settings.budget_window == Outlook::WINDOWS[0].1;
     let budget = if is_for_five_hours { settings.plan_budget.tokens } else { 0 };
-    let (accuracy, walls) =
-        (consumption.accuracy(), consumption.replay(supervisor.limit_hits(), budget));
+    let accuracy = consumption.accuracy();
+    let walls = consumption.replay(supervisor.limit_hits(), budget);
     Ok(Calibration { accuracy, walls, problems })
 }
 

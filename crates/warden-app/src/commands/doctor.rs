@@ -12,7 +12,7 @@ use crate::app::App;
 /// Makes the repairs that can do no harm, and returns a sentence for each.
 pub async fn repair(app: &App) -> Vec<String> {
     let mut repairs = set_damaged_stores_aside(app);
-    match app.doctor().mend(app.inspector().ok().as_ref(), app.is_dry()).await {
+    match app.doctor().repair(app.inspector().ok().as_ref(), app.is_dry()).await {
         Ok(made) => repairs.extend(made),
         Err(error) => app.warn(&error.to_string()),
     }

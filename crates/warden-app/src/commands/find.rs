@@ -11,7 +11,8 @@ pub async fn listings(
     app: &App,
     installation: Option<&str>,
 ) -> Result<Vec<(Arc<dyn Runtime>, Listing)>> {
-    let (runtimes, mut listings) = (app.runtimes(), Vec::new());
+    let runtimes = app.runtimes();
+    let mut listings = Vec::new();
     let is_named =
         |id: &RuntimeId| installation.is_none_or(|name| name == id.as_str() || name == id.kind());
     let is_exact = |runtime: &Arc<dyn Runtime>| Some(runtime.id().as_str()) == installation;
@@ -47,7 +48,8 @@ pub async fn agent(
     agent: &str,
     installation: Option<&str>,
 ) -> Result<(Arc<dyn Runtime>, Vec<SessionState>), AgentError> {
-    let (mut found, mut hiding) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut hiding = None;
     for (runtime, mut listing) in listings(app, installation).await? {
         listing.sessions.retain(|chat| chat.key.agent == agent && chat.declared);
         match runtime.models().map(|models| models.chain(agent)) {

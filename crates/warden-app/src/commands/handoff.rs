@@ -31,7 +31,8 @@ pub async fn choose(
     let (runtime, chats) = find::agent(app, agent, installation).await?;
     let named = |name: &str| chats.iter().find(|chat| find::is_named(chat, name));
     let channel = channel.map(|name| named(name).map_or(name, |chat| &chat.key.channel));
-    let (runtime, observer) = (runtime.id(), app.observer()?);
+    let runtime = runtime.id();
+    let observer = app.observer()?;
     let ActiveChats { sessions, mut faults, .. } =
         observer.active_chats(runtime, agent, channel).await?;
     if sessions.is_empty() && !faults.is_empty() {

@@ -95,7 +95,8 @@ pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
         app.looks_back_for = wanted.name.map(str::to_owned);
         found = fitting(&app, wanted).await;
     }
-    let ((runtime, chats), observer) = (found?, app.observer()?);
+    let (runtime, chats) = found?;
+    let observer = app.observer()?;
     let mut worst = observer.report(&runtime, &chats[0].key).await?;
     for chat in chats[1..]
         .iter()
@@ -104,8 +105,12 @@ pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
         let report = observer.report(&runtime, &chat.key).await?;
         worst = if report.level > worst.level { report } else { worst };
     }
-    let (tokens, window, key) = (Some(worst.tokens), worst.state.context_window, worst.state.key);
-    let (runtime, agent, channel) = (Some(runtime), Some(key.agent), Some(key.channel));
+    let tokens = Some(worst.tokens);
+    let window = worst.state.context_window;
+    let key = worst.state.key;
+    let runtime = Some(runtime);
+    let agent = Some(key.agent);
+    let channel = Some(key.channel);
     Ok(Reading { fill: worst.fill, level: worst.level, tokens, window, runtime, agent, channel })
 }
 
@@ -114,7 +119,8 @@ async fn fitting(
     app: &App,
     Wanted { installation, agent, name }: Wanted<'_>,
 ) -> Result<(RuntimeId, Vec<SessionState>)> {
-    let (mut chats, mut unread) = (Vec::new(), String::new());
+    let mut chats = Vec::new();
+    let mut unread = String::new();
     for (runtime, listing) in find::listings(app, installation).await? {
         unread.extend(listing.problems.iter().map(|problem| format!("\n{}", problem.message)));
         let of_agent = listing

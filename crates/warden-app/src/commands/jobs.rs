@@ -34,8 +34,8 @@ pub struct Row {
 
 impl From<JobReport> for Row {
     fn from(JobReport { plan, last, next, .. }: JobReport) -> Self {
-        let (started, failed) =
-            (last.as_ref().map(|last| last.started), last.as_ref().is_some_and(|last| last.failed));
+        let started = last.as_ref().map(|last| last.started);
+        let failed = last.as_ref().is_some_and(|last| last.failed);
         let result =
             last.map(|last| last.ended.map_or("it runs, or was cut off".into(), |_| last.result));
         Self {
@@ -51,9 +51,12 @@ impl From<JobReport> for Row {
 
 /// The loops of the daemon, and then its jobs.
 pub fn rows(app: &App) -> Result<Vec<Row>> {
-    let (supervisor, now) = (app.inspector()?, app.now());
-    let (condition, settings) = (supervisor.condition()?, supervisor.settings());
-    let (poll, scanned) = (settings.poll_interval, condition.since_scan);
+    let supervisor = app.inspector()?;
+    let now = app.now();
+    let condition = supervisor.condition()?;
+    let settings = supervisor.settings();
+    let poll = settings.poll_interval;
+    let scanned = condition.since_scan;
     let paces: [(Duration, _, _); 4] = [
         (poll, scanned, true),
         (poll, condition.since_reap, settings.limits.reap),

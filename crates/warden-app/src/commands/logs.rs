@@ -15,7 +15,8 @@ pub fn follow<E: From<std::io::Error>>(
     print: impl Fn(&str) -> Result<(), E>,
 ) -> Result<(), E> {
     let open = || File::open(path).ok().map(BufReader::new);
-    let (mut reader, mut line) = (open(), Vec::new());
+    let mut reader = open();
+    let mut line = Vec::new();
     reader.as_mut().map(|reader| reader.seek(SeekFrom::End(0))).transpose()?;
     loop {
         let current = path.metadata().map(|file| file.ino()).ok();

@@ -21,7 +21,8 @@ pub async fn run<E: From<Error>>(
     show: impl Fn(&Value, &[Value]) -> Result<(), E>,
 ) -> Result<(), E> {
     let config = &app.settings.config.overseer;
-    let (interval, overseer) = (config.interval, Overseer::new(&app.setup()));
+    let interval = config.interval;
+    let overseer = Overseer::new(&app.setup());
     // The daemon holds it for a moment at each of its own cycles.
     let Some(_claim) = warden_host::within(Duration::from_secs(3), || overseer.claim()).await?
     else {
@@ -30,7 +31,9 @@ pub async fn run<E: From<Error>>(
         return Ok(());
     };
     // It keeps what it has read, which an observer cannot.
-    let (supervisor, mut empty, mut spoken) = (app.meter()?, 0, Vec::new());
+    let supervisor = app.meter()?;
+    let mut empty = 0;
+    let mut spoken = Vec::new();
     loop {
         let status = overseer.cycle(&supervisor).await?;
         let details = status["subagents"]["details"].as_array().cloned().unwrap_or_default();
@@ -42,7 +45,8 @@ pub async fn run<E: From<Error>>(
             let said = Voice::new(&app.env).notify(&Alert::new("subagent", None, sentence)).await;
             said.unwrap_or_else(|error| app.warn(&error.to_string()));
         }
-        (spoken, empty) = (sentences, if details.is_empty() { empty + 1 } else { 0 });
+        spoken = sentences;
+        empty = if details.is_empty() { empty + 1 } else { 0 };
         if once || empty == EMPTY_CYCLES {
             return Ok(());
         }

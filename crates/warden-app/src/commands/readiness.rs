@@ -33,7 +33,8 @@ async fn cold_read(app: &App, guard: &Guard, found: &Resumption) -> Result<(Stri
     let trial = guard.cold_read(found)?;
     let capped =
         || Error::new(ErrorKind::Refused, "the model calls of summary_daily_cap are used up");
-    let (supervisor, provider) = (app.supervisor()?, trial.provider.as_deref());
+    let supervisor = app.supervisor()?;
+    let provider = trial.provider.as_deref();
     if provider.is_some() && supervisor.has_model() && !supervisor.model_may_read(provider) {
         let error =
             Error::new(ErrorKind::Refused, "the session did not run on the provider of `claude`");

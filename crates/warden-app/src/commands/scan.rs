@@ -97,7 +97,8 @@ pub fn as_json(scan: &Scan, dry_run: bool) -> Value {
         entry["action"] = action.as_str().into();
         if !dry_run {
             let (outcome, detail) = result(scan, chat);
-            (entry["outcome"], entry["detail"]) = (outcome.into(), detail.into());
+            entry["outcome"] = outcome.into();
+            entry["detail"] = detail.into();
         }
         entry
     });

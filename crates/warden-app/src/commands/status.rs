@@ -63,7 +63,8 @@ pub fn count(survey: &Survey, health: Health) -> usize {
 /// The survey as JSON.
 pub fn as_json(survey: &Survey) -> Value {
     let session = |chat: &ChatReport| {
-        let (state, (health, _)) = (&chat.state, health(chat));
+        let state = &chat.state;
+        let (health, _) = health(chat);
         let pid = if let Liveness::Alive(pid) = state.process { Some(pid) } else { None };
         json!({
             "channel": state.key.channel,
@@ -93,8 +94,8 @@ pub fn as_json(survey: &Survey) -> Value {
         a.runtime == b.runtime && a.state.key.agent == b.state.key.agent
     };
     let agent = |chats: &[ChatReport]| {
-        let (runtime, sessions) =
-            (&chats[0].runtime, chats.iter().map(session).collect::<Vec<_>>());
+        let runtime = &chats[0].runtime;
+        let sessions = chats.iter().map(session).collect::<Vec<_>>();
         let agent = &chats[0].state.key.agent;
         let paused = survey.pauses.iter().any(|pause| pause.is_of(runtime, agent));
         json!({"agent": agent, "runtime": runtime.kind(), "installation": runtime, "paused": paused, "sessions": sessions})

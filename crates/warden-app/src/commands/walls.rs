@@ -5,14 +5,14 @@ use warden_burn::quota::Limit;
 use warden_burn::wall::{Axis, Wall};
 use warden_burn::{By, Group, Prices, Report};
 use warden_core::{Result, Timestamp};
-use warden_guard::Picture;
+use warden_guard::LimitStatus;
 
 use crate::app::{App, here};
 
 /// The limits of one session, and who is using them up.
 pub struct Walls {
     /// How near each limit is.
-    pub picture: Picture,
+    pub status: LimitStatus,
     /// The limit that is most urgent, in words.
     pub why: Option<String>,
     /// The week's pace, unless the weekly limit is unknown.
@@ -37,8 +37,8 @@ pub fn find(app: &App, session: Option<String>) -> Result<Walls> {
     let guard = app.own_guard();
     let now = app.now();
     let session = session.or(guard.own_session().map(Into::into));
-    let picture = guard.picture(session.as_deref(), &here()?);
-    let of = |axis| picture.limits.iter().find(|limit| limit.axis == axis);
+    let status = guard.limit_status(session.as_deref(), &here()?);
+    let of = |axis| status.limits.iter().find(|limit| limit.axis == axis);
     let pace = of(Axis::SevenDay).and_then(|week| {
         let elapsed = week.elapsed(now)?;
         let used = week.forecast.used;
@@ -48,23 +48,23 @@ pub fn find(app: &App, session: Option<String>) -> Result<Walls> {
         of(Axis::FiveHour).and_then(Limit::began).map(|began| shares(app, began)).transpose();
     let shares =
         shares.map_err(|fault| app.warn(&fault.to_string())).ok().flatten().unwrap_or_default();
-    let why = picture.worst().map(|limit| limit.in_words(now));
-    Ok(Walls { picture, why, pace, shares })
+    let why = status.worst().map(|limit| limit.in_words(now));
+    Ok(Walls { status, why, pace, shares })
 }
 
 impl Walls {
     /// The limits as JSON.
     pub fn as_json(&self) -> Value {
-        let Self { picture, why, pace, shares } = self;
+        let Self { status, why, pace, shares } = self;
         let shares = shares.iter().map(|(share, own)| {
             json!({"agent": own.payer.agent, "channel": own.name, "cwd": own.payer.project, "consumed": own.tally.tokens.consumed(), "percent": share})
         });
         json!({
-            "mode": picture.mode(),
+            "mode": status.mode(),
             "why": why,
-            "session": picture.session,
-            "contextPercent": picture.context_percent,
-            "walls": picture.limits.iter().map(limit_as_json).collect::<Vec<_>>(),
+            "session": status.session,
+            "contextPercent": status.context_percent,
+            "walls": status.limits.iter().map(limit_as_json).collect::<Vec<_>>(),
             "weeklyPace": pace.map(|Pace { used, elapsed, projected }| json!({"usedPercent": used, "elapsedPercent": elapsed, "projectedPercent": projected})),
             "shares": shares.collect::<Vec<_>>(),
         })
@@ -97,7 +97,8 @@ pub(super) fn limit_as_json(limit: &Limit) -> Value {
 /// The sessions that have called Claude in the 5-hour window, each with its share in percent. The
 /// provider's weights are unknown, so the share is that of the list price, or else of the tokens.
 fn shares(app: &App, began: Timestamp) -> Result<Vec<(f64, Group)>> {
-    let (supervisor, prices) = (app.meter()?, warden_config::prices::load(&app.folders)?);
+    let supervisor = app.meter()?;
+    let prices = warden_config::prices::load(&app.folders)?;
     app.catch_up(&supervisor, began)?;
     let mut sessions = Report::new(By::Session, jiff::tz::TimeZone::UTC);
     supervisor.spend(began..=app.now(), &prices, |spend| {

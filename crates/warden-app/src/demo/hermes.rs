@@ -38,7 +38,8 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
             &[User("Any strikes this week?"), Reply("None.")],
         ),
     ];
-    let (path, ended) = (folder.join("state.db"), now - Duration::from_secs(420));
+    let path = folder.join("state.db");
+    let ended = now - Duration::from_secs(420);
     let fill = || {
         let database = Connection::open(&path)?;
         database.execute_batch(SCHEMA)?;

@@ -83,8 +83,8 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let project = home.join(".claude/projects").join(project_folder(&workspace.to_string_lossy()));
 
     for chats in chats().chunk_by(|a, b| a.agent() == b.agent()) {
-        let (folder, mut store) =
-            (state.join("agents").join(chats[0].agent()).join("sessions"), json!({}));
+        let folder = state.join("agents").join(chats[0].agent()).join("sessions");
+        let mut store = json!({});
         for chat in chats {
             let ended = now - Duration::from_secs(60 * chat.minutes_ago);
             let own = chat.transcript(ended);

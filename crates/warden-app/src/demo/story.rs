@@ -36,7 +36,8 @@ pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: 
     for (id, at, beat) in timed(beats, ended) {
         let mut add = |role: &str, content: Value| {
             let mut line = common.clone();
-            (line["type"], line["timestamp"]) = (role.into(), json!(at));
+            line["type"] = role.into();
+            line["timestamp"] = json!(at);
             line["message"] = json!({"role": role, "content": content});
             if role == "assistant" {
                 // The context grows to `tokens` with the last reply.
@@ -44,8 +45,8 @@ pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: 
                     tokens - tokens * between(at, ended).as_secs().saturating_sub(GAP) / 3600;
                 let new = context / 20 + stable_hash(at.to_string().as_bytes()) % 9 * context / 100;
                 let message = &mut line["message"];
-                (message["id"], message["model"]) =
-                    (format!("{tokens}-{id}").into(), "claude-sonnet-4-6".into());
+                message["id"] = format!("{tokens}-{id}").into();
+                message["model"] = "claude-sonnet-4-6".into();
                 message["usage"] =
                     json!({"input_tokens": new, "cache_read_input_tokens": context - new});
             }

@@ -70,8 +70,8 @@ impl fmt::Display for Miss {
 impl Hit {
     /// The `failure` at `at`, if a plan's window was used up. A limit by the minute is no wall.
     pub fn of(at: Timestamp, failure: &Failure) -> Option<Self> {
-        let (words, resets_at) =
-            (failure.message.to_lowercase(), failure.clears_at.filter(|reset| *reset > at));
+        let words = failure.message.to_lowercase();
+        let resets_at = failure.clears_at.filter(|reset| *reset > at);
         let is_of_plan = resets_at.is_some()
             || ["hit your", "usage limit"].iter().any(|phrase| words.contains(phrase));
         (failure.cause == Cause::RateLimit && is_of_plan).then(|| Self {
@@ -87,7 +87,8 @@ impl Hit {
 
     /// Its window, and when that began.
     fn window(&self) -> (Axis, Timestamp) {
-        let (end, [short, long]) = (self.resets_at.unwrap_or(self.at), Outlook::WINDOWS);
+        let end = self.resets_at.unwrap_or(self.at);
+        let [short, long] = Outlook::WINDOWS;
         let (axis, length, _) =
             if self.says_weekly || between(self.at, end) > short.1 { long } else { short };
         (axis, before(end, length))
@@ -101,7 +102,8 @@ impl Consumption {
         hits.sort_unstable();
         hits.dedup();
         let walls = hits.chunk_by(Hit::is_same_wall).map(|storm| {
-            let (hit, (axis, start)) = (storm[0], storm[0].window());
+            let hit = storm[0];
+            let (axis, start) = storm[0].window();
             let consumed = self.up_to(hit.at).saturating_sub(self.up_to(start));
             Replay {
                 hit,
@@ -127,9 +129,13 @@ impl Consumption {
     }
 
     fn approach(&self, wall: &Replay, size: f64) -> Replay {
-        let (hit, ladder, mut gauge) = (wall.hit, Ladder::default(), Gauge::new(wall.axis));
+        let hit = wall.hit;
+        let ladder = Ladder::default();
+        let mut gauge = Gauge::new(wall.axis);
         let start = hit.window().1;
-        let (base, mut forecast, mut warning) = (self.up_to(start), None::<Forecast>, None);
+        let base = self.up_to(start);
+        let mut forecast = None::<Forecast>;
+        let mut warning = None;
         let is_warning =
             |forecast: Option<Forecast>| forecast.is_some_and(|it| it.mode >= Mode::Land);
         for (at, sum) in self.readings(start, hit.at) {

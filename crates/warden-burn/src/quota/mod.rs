@@ -174,7 +174,8 @@ impl Quota {
 
 impl Series {
     fn new(at: Timestamp, Sample { axis, resets_at, .. }: Sample) -> Self {
-        let (gauge, last) = (Gauge::new(axis), (at, 0.0));
+        let gauge = Gauge::new(axis);
+        let last = (at, 0.0);
         Self { gauge, first_reset: resets_at, resets_at, last, refused_until: None }
     }
 
@@ -195,7 +196,8 @@ impl Series {
         }
         // Sessions that report at one moment can be recorded in either order.
         let at = if between(at, then) < ladder.trailing { at.max(then) } else { at };
-        (self.last, self.resets_at) = ((at, sample.used), sample.resets_at);
+        self.last = (at, sample.used);
+        self.resets_at = sample.resets_at;
         self.gauge.read(at, sample.used, Some(sample.resets_at), ladder);
     }
 }

@@ -53,7 +53,8 @@ fn the_rate_is_that_of_all_sessions_together() {
 
 #[test]
 fn a_refusal_lasts_until_its_time_or_until_a_call_is_served() {
-    let (mut quota, ladder) = (of(&[(0, 70.0, 9000, true)]), Ladder::default());
+    let mut quota = of(&[(0, 70.0, 9000, true)]);
+    let ladder = Ladder::default();
     quota.add(at(10), News::Refused(Axis::FiveHour, at(3600)), &ladder);
     assert_eq!(standing(&quota, 3599), Some((100.0, Mode::HardStopped)));
     assert_eq!(standing(&quota, 3600), None);
@@ -64,7 +65,8 @@ fn a_refusal_lasts_until_its_time_or_until_a_call_is_served() {
 #[test]
 fn a_response_in_another_window_ends_a_refusal() {
     for (is_fresh, mode) in [(true, Mode::Normal), (false, Mode::HardStopped)] {
-        let (mut quota, ladder) = (of(&[(0, 99.0, 9000, true)]), Ladder::default());
+        let mut quota = of(&[(0, 99.0, 9000, true)]);
+        let ladder = Ladder::default();
         quota.add(at(10), News::Refused(Axis::FiveHour, at(9000)), &ladder);
         let sample = Sample { axis: Axis::FiveHour, used: 2.0, resets_at: at(18_000), is_fresh };
         quota.add(at(60), News::Sample(sample), &ladder);
@@ -74,7 +76,8 @@ fn a_response_in_another_window_ends_a_refusal() {
 
 #[test]
 fn one_step_of_the_weekly_figure_is_no_rate() {
-    let (mut quota, ladder) = (Quota::default(), Ladder::default());
+    let mut quota = Quota::default();
+    let ladder = Ladder::default();
     for (second, used) in [(0, 75.0), (61, 76.0)] {
         let sample = Sample::new(Axis::SevenDay, used, at(302_400));
         quota.add(at(second), News::Sample(sample), &ladder);

@@ -237,7 +237,8 @@ impl Gauge {
 
     /// Takes in that the wall was hit. That lasts until `until`, or else until the limit is seen to refill.
     pub fn stop(&mut self, until: Option<Timestamp>) {
-        (self.is_stopped, self.resets_at) = (self.axis != Axis::Context, until.or(self.resets_at));
+        self.is_stopped = self.axis != Axis::Context;
+        self.resets_at = until.or(self.resets_at);
     }
 
     /// How the limit stands, unless nothing is known of its present window.

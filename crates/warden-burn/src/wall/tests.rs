@@ -69,7 +69,8 @@ fn quick_readings_give_a_rate_in_bounded_room_and_bad_ones_are_dropped() {
 
 #[test]
 fn a_mode_does_not_flap_and_a_stop_lasts_until_the_reset() {
-    let (mut gauge, ladder) = (Gauge::new(Axis::FiveHour), Ladder::default());
+    let mut gauge = Gauge::new(Axis::FiveHour);
+    let ladder = Ladder::default();
     let mut modes = Vec::new();
     // A burst each minute makes the bare forecast cross each rung several times.
     for second in (0..1500).step_by(5) {

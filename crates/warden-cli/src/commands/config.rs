@@ -28,9 +28,10 @@ pub enum ConfigAction {
 /// The editing actions do not load the settings first, so that they can mend a bad one.
 pub fn run(frontend: &Frontend, env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
     let catalog = frontend.catalog();
-    let (folders, here) = (Folders::of(env)?, std::env::current_dir().ok());
-    let (file, load) =
-        (folders.config_file(), || warden_config::load(&catalog, &folders, env, here.as_deref()));
+    let folders = Folders::of(env)?;
+    let here = std::env::current_dir().ok();
+    let file = folders.config_file();
+    let load = || warden_config::load(&catalog, &folders, env, here.as_deref());
     let key = match action.unwrap_or(ConfigAction::List) {
         ConfigAction::List => return list(&load()?, json),
         ConfigAction::Get { key } => {
@@ -80,8 +81,8 @@ fn list(loaded: &Loaded, json: bool) -> Done {
             .remarks
             .iter()
             .map(|remark| json!({"source": remark.source, "text": remark.text}));
-        let (all, ignored): (Vec<_>, Vec<_>) =
-            (all.iter().map(as_json).collect(), ignored.collect());
+        let all: Vec<_> = all.iter().map(as_json).collect();
+        let ignored: Vec<_> = ignored.collect();
         return say_json(&json!({"settings": all, "ignored": ignored}));
     }
     let mut table = Table::new(&["KEY", "VALUE", "SOURCE"]);

@@ -25,7 +25,8 @@ pub fn run(frontend: &Frontend, file: &Path, handoff: bool, json: bool) -> Done 
             false => say(text.trim_end()),
         };
     }
-    let (mut out, mut written) = (BufWriter::new(io::stdout()), Ok(()));
+    let mut out = BufWriter::new(io::stdout());
+    let mut written = Ok(());
     read(frontend, file, |event| match transcript_line(&event).filter(|_| written.is_ok()) {
         Some(text) if json => written = writeln!(out, "{}", json!({"at": event.at, "text": text})),
         Some(text) => written = writeln!(out, "{text}"),

@@ -34,8 +34,8 @@ pub fn run(app: &App, action: Option<Action>, json: bool) -> Done {
                     Some(next) if next <= app.now() => "due".into(),
                     next => next.map_or("off".into(), local_time),
                 };
-                let (last, timing) =
-                    (row.last.map_or("never".into(), local_time), row.timing.to_string());
+                let last = row.last.map_or("never".into(), local_time);
+                let timing = row.timing.to_string();
                 table.row(
                     if row.failed { RED } else { Style::new() },
                     &[&row.name, &timing, &last, &next, &row.result],

@@ -30,7 +30,8 @@ pub async fn run(frontend: &Frontend, env: Env, asked: &Asked, json: bool) -> Do
             app.settings.get("dry_run")?.source
         ));
     }
-    let (setup, dry_run) = (app.setup(), app.is_dry() || asked.dry_run);
+    let setup = app.setup();
+    let dry_run = app.is_dry() || asked.dry_run;
     let may_ask = !dry_run && !asked.yes;
     app.log_to(None, true);
     let (changes, notes) = if asked.undo {

@@ -56,8 +56,9 @@ pub fn add(
     let known = facts.len() - added;
     let (mut report, text) =
         noted.map_or((json!({}), String::new()), |(report, text)| (report, text + "\n"));
-    (report["file"], report["added"], report["known"]) =
-        (file.to_string_lossy().into(), added.into(), known.into());
+    report["file"] = file.to_string_lossy().into();
+    report["added"] = added.into();
+    report["known"] = known.into();
     match json {
         true => say_json(&report),
         false => say(&format!("{text}{}: {added} added, {known} there already", file.display())),
@@ -65,7 +66,8 @@ pub fn add(
 }
 
 pub fn rotate(app: &App, agent: Option<&str>, json: bool) -> Done {
-    let (notes, keep_days) = (notes(app, agent)?, app.settings.config.keep_days);
+    let notes = notes(app, agent)?;
+    let keep_days = app.settings.config.keep_days;
     let mut moved = Vec::new();
     for file in notes.older_than(keep_days, app.now())? {
         let to = (!app.is_dry()).then(|| notes.archive(&file)).transpose()?;

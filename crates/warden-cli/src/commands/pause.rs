@@ -37,7 +37,8 @@ pub struct Check {
 
 pub async fn check(app: App, asked: Check, json: bool) -> Done {
     app.start_log();
-    let (supervisor, runtime) = (app.supervisor()?, RuntimeId::new(&asked.runtime));
+    let supervisor = app.supervisor()?;
+    let runtime = RuntimeId::new(&asked.runtime);
     let must_stop = match &asked.channel {
         Some(channel) => {
             let session = SessionKey::new(&asked.agent, channel);
@@ -50,8 +51,8 @@ pub async fn check(app: App, asked: Check, json: bool) -> Done {
 }
 
 pub async fn pause(app: App, asked: Asked, json: bool) -> Done {
-    let (runtime, agent) =
-        (runtime_of(&app, &asked.agent, asked.runtime.as_deref()).await?, &asked.agent);
+    let runtime = runtime_of(&app, &asked.agent, asked.runtime.as_deref()).await?;
+    let agent = &asked.agent;
     if !app.is_dry() {
         app.start_log();
         app.meter()?.pause(&runtime, agent, "a person asked for it").await?;
@@ -73,8 +74,8 @@ pub async fn pause(app: App, asked: Asked, json: bool) -> Done {
 }
 
 pub async fn resume(app: App, asked: Asked, json: bool) -> Done {
-    let (runtime, agent) =
-        (runtime_of(&app, &asked.agent, asked.runtime.as_deref()).await?, &asked.agent);
+    let runtime = runtime_of(&app, &asked.agent, asked.runtime.as_deref()).await?;
+    let agent = &asked.agent;
     let lifted = if app.is_dry() {
         app.observer()?.pauses()?.into_iter().find(|pause| pause.is_of(&runtime, agent))
     } else {

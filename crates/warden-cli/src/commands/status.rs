@@ -28,7 +28,8 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
         " UPDATED", "HEALTH", "DUE",
     ]);
     for chat in &survey.chats {
-        let (state, (health, colour)) = (&chat.state, health(chat));
+        let state = &chat.state;
+        let (health, colour) = health(chat);
         // The installation is worth a mention only if it is not just the agent's name again.
         let runtime = match chat.runtime.as_str().ends_with(&state.key.agent) {
             true => chat.runtime.kind(),

@@ -14,8 +14,8 @@ fn with_telegram(warden: Warden, server: &Server) -> Warden {
 #[test]
 fn notify_test_names_each_way_and_how_it_went() {
     Warden::empty().fails(&["notify", "test"], 1, &["telegram_bot_token", "webhook_url"]);
-    let (refusing, taking) =
-        (Server::start(|heard| (401, "", heard.head.clone())), Server::accepting());
+    let refusing = Server::start(|heard| (401, "", heard.head.clone()));
+    let taking = Server::accepting();
     let warden = with_telegram(Warden::empty(), &refusing).with("DISCORD_WEBHOOK_URL", &taking.url);
     let warden = warden.with("WEBHOOK_URL", &taking.url).with("WEBHOOK_FORMAT", "ntfy");
     let ran = warden.run(&["notify", "test"]);

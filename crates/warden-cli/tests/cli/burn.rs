@@ -157,8 +157,8 @@ fn a_date_is_the_whole_day_where_the_clocks_change_at_midnight() {
         ("America/Nuuk", "2026-03-28", 23),
         ("America/Havana", "2026-11-01", 25),
     ] {
-        let (warden, start) =
-            (Warden::empty(), format!("{day}T00:30Z").parse::<jiff::Timestamp>().unwrap());
+        let warden = Warden::empty();
+        let start = format!("{day}T00:30Z").parse::<jiff::Timestamp>().unwrap();
         let times =
             (-24..48).map(|hour| (start + jiff::SignedDuration::from_hours(hour)).to_string());
         transcript(&warden, "s", &times.map(|at| call(&at, &at, HAIKU, 1)).collect::<String>());

@@ -114,7 +114,8 @@ fn a_trial_records_what_it_would_do_and_touches_no_runtime() {
     let hook = Server::accepting();
     let warden = Warden::at(JSON, "later", 100).with_broken_chats().with("WEBHOOK_URL", &hook.url);
     let theirs = || [".openclaw", ".claude"].map(|folder| files_under(&warden.home.join(folder)));
-    let (before, daemon) = (theirs(), warden.start(&["--dry-run"]));
+    let before = theirs();
+    let daemon = warden.start(&["--dry-run"]);
     until(|| warden.deeds().len() > 1);
     drop(daemon);
     assert_eq!(warden.deeds(), ["would-rotate failed"; 2]);

@@ -106,7 +106,8 @@ fn a_machine_that_was_never_set_up_is_told_each_command_and_is_not_changed() {
 
 #[test]
 fn the_heartbeat_url_is_fetched_only_when_nothing_fails_and_an_alert_goes_out_once() {
-    let (switch, hook) = (Server::accepting(), Server::accepting());
+    let switch = Server::accepting();
+    let hook = Server::accepting();
     let warden = healthy().with("HEARTBEAT_URL", &switch.url).with("WEBHOOK_URL", &hook.url);
     assert!(warden.ok(&["doctor", "--alert"]).contains("\nHEALTHY: "));
     let now: u64 = warden.variables[0].1.parse().unwrap();

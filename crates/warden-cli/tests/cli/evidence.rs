@@ -20,7 +20,9 @@ fn fleet(chats: &[(&str, Value, Vec<Value>)]) -> Warden {
     let warden = Warden::empty().with("NOW", &NOW.to_string());
     let agents = json!({"agents": {"list": [{"id": "ada", "model": "mock/big"}]}});
     warden.home.write(".openclaw/openclaw.json", &agents.to_string());
-    let (folder, then, mut store) = (".openclaw/agents/ada/sessions", NOW - 300, json!({}));
+    let folder = ".openclaw/agents/ada/sessions";
+    let then = NOW - 300;
+    let mut store = json!({});
     for (number, (key, changes, messages)) in chats.iter().enumerate() {
         let line = |(id, message)| {
             let at = Timestamp::from_second(then).unwrap();
@@ -292,7 +294,8 @@ fn a_prompt_that_was_typed_during_a_turn_is_unanswered_until_it_is_taken_back() 
 fn a_chat_whose_lock_cannot_be_taken_holds_up_no_other() {
     let full = |key| (key, json!({}), vec![user("Hello"), answer(160_000)]);
     let chats = [full("agent:ada:a"), full("agent:ada:b"), full("agent:ada:c")];
-    let (control, warden) = (fleet(&chats), fleet(&chats));
+    let control = fleet(&chats);
+    let warden = fleet(&chats);
     control.ok(&["scan"]);
     let mut locks = files_under(&control.home.join(".openclaw")).into_keys();
     let lock = locks.find(|path| path.to_string_lossy().contains("locks/agent_ada_a")).unwrap();

@@ -12,7 +12,8 @@ fn every_captured_session_gives_its_handoff_markers() {
     {
         let file = fixture("claude-code").join(session["transcript"].as_str().unwrap());
         let text = warden.ok(&["extract", file.to_str().unwrap(), "--handoff"]);
-        let (markers, label) = (&session["handoff_markers"], session["label"].as_str().unwrap());
+        let markers = &session["handoff_markers"];
+        let label = session["label"].as_str().unwrap();
         let after = |label| text.lines().filter_map(move |line| line.strip_prefix(label));
 
         assert_eq!(after("User: ").next_back(), markers["last_user_request"].as_str(), "{text}");

@@ -198,7 +198,8 @@ fn old_daily_files_are_archived_and_nothing_is_overwritten() {
 #[test]
 fn what_an_agent_appends_to_its_open_notes_is_kept() {
     use std::io::Write;
-    let (warden, notes) = (Warden::with_hermes(HERMES_NEW, 0), ".claude/memory/2026-12-25.md");
+    let warden = Warden::with_hermes(HERMES_NEW, 0);
+    let notes = ".claude/memory/2026-12-25.md";
     warden.home.write(notes, "- before\n");
     let mut open = std::fs::File::options().append(true).open(warden.home.join(notes)).unwrap();
     warden.ok(&["note", "ours"]);

@@ -59,7 +59,8 @@ fn claude_codes_calls_are_exact_and_a_scan_keeps_them_past_their_transcripts() {
 #[test]
 fn any_split_into_appends_any_order_and_any_kill_give_the_same_totals() {
     for seed in 0..12 {
-        let (warden, mut random) = (Warden::empty(), fastrand::Rng::with_seed(seed));
+        let warden = Warden::empty();
+        let mut random = fastrand::Rng::with_seed(seed);
         let files = files_under(&fixture("claude-code/projects"));
         let mut files: Vec<_> = files.into_iter().map(|(path, bytes)| (path, bytes, 0)).collect();
         while !files.is_empty() {
@@ -185,7 +186,8 @@ fn a_reply_that_was_cut_off_does_not_take_the_counts_of_the_next() {
             r#"{{"type":"assistant","sessionId":"s","timestamp":"2026-03-02T12:00:00Z","message":{{"id":"{id}","role":"assistant","model":"{id}","content":[{{"type":"text","text":"CUT"}}],"stop_reason":null,"usage":{{"output_tokens":{output}}}}}}}"#
         )
     };
-    let (warden, first) = (Warden::empty(), reply("lost", 1));
+    let warden = Warden::empty();
+    let first = reply("lost", 1);
     transcript(
         &warden,
         "s",
@@ -218,7 +220,8 @@ fn folding_old_calls_frees_their_room_and_changes_no_total() {
         let sql = "SELECT count(*) FROM dbstat WHERE name = 'spend'";
         rusqlite::Connection::open(path).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
     };
-    let (before, at_first) = (days(), pages());
+    let before = days();
+    let at_first = pages();
     assert_eq!(before.iter().copied().fold([0; 6], sum)[..3], [8000, 0, 32_004_000]);
 
     assert_has(&warden.ok(&["cleanup", "--json"]), &["delete 8000 entries of single calls"]);

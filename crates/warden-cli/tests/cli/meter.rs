@@ -201,7 +201,8 @@ fn a_ledger_of_format_1_keeps_its_calls_and_is_corrected_from_the_transcripts_th
 
 #[test]
 fn the_calls_that_format_1_merged_under_a_long_id_are_parted() {
-    let (warden, id) = (Warden::empty(), "chatcmpl-00000000000000000000");
+    let warden = Warden::empty();
+    let id = "chatcmpl-00000000000000000000";
     warden.has_session("s", &[reply(id, 2, 3000)]);
     warden.ok(&["meter"]);
     let path = warden.home.join(".local/state/session-warden/ledger.sqlite");
@@ -268,7 +269,8 @@ fn a_reply_that_openclaw_repeats_in_a_rewritten_transcript_counts_once() {
 #[test]
 fn what_openclaw_has_packed_away_counts_once() {
     let warden = Warden::at(SQLITE, "later", 60);
-    let (before, agent) = (warden.input_and_cost().0, warden.home.join(".openclaw/agents/beta"));
+    let before = warden.input_and_cost().0;
+    let agent = warden.home.join(".openclaw/agents/beta");
     let reply = |id, input: u64| openclaws_reply(id, json!({"input": input}));
     let pack = |text: String| zstd::encode_all(text.as_bytes(), 0).unwrap();
     let cold = |record: String| {

@@ -57,7 +57,8 @@ const TABLE: &str = "MAILTO=me\n\
 fn bash_user() -> Warden {
     let warden =
         Warden::at(JSON, "later", 100).with_broken_chats().with_crontab(TABLE).with_systemctl();
-    let (home, now) = (&warden.home, warden.variables[0].1.parse::<u64>().unwrap());
+    let home = &warden.home;
+    let now = warden.variables[0].1.parse::<u64>().unwrap();
     home.write(THRESHOLDS_FILE, THRESHOLDS);
     for (file, content) in [
         ("config/fleet-roster.tsv", "alpha\tops"),
@@ -77,8 +78,10 @@ fn bash_user() -> Warden {
         ),
         ("pending-recoveries/beta-0.json", 90_000, json!({"reason": "FAILED"})),
     ] {
-        let (mut item, file): (Value, _) = (fields, format!("session-warden/state/{file}"));
-        (item["agent"], item["channel_key"]) = ("beta".into(), "agent:beta:main".into());
+        let mut item: Value = fields;
+        let file = format!("session-warden/state/{file}");
+        item["agent"] = "beta".into();
+        item["channel_key"] = "agent:beta:main".into();
         home.write(&file, &item.to_string());
         let file = std::fs::File::open(home.join(file)).unwrap();
         file.set_modified(UNIX_EPOCH + Duration::from_secs(now - age)).unwrap();
@@ -173,8 +176,8 @@ fn the_move_brings_everything_over_and_can_be_repeated() {
         "{notes}"
     );
 
-    let (home, ours) =
-        (&warden.home, |file: &str| warden.home.read(format!(".config/session-warden/{file}")));
+    let home = &warden.home;
+    let ours = |file: &str| warden.home.read(format!(".config/session-warden/{file}"));
     assert_eq!(
         ours("config.toml"),
         "max_turns = 300\nscan_agents = [\"alpha\", \"beta\"]\njobs_enabled = [\"snapshot\"]\n"
@@ -254,8 +257,8 @@ fn undo_puts_every_byte_back_and_keeps_what_was_edited_since() {
 #[test]
 fn a_script_that_is_a_link_is_not_written_through_and_undo_links_it_again() {
     let warden = bash_user();
-    let (script, real) =
-        (warden.home.join("session-warden/bin/scan.sh"), warden.home.join("dotfiles-scan.sh"));
+    let script = warden.home.join("session-warden/bin/scan.sh");
+    let real = warden.home.join("dotfiles-scan.sh");
     std::fs::rename(&script, &real).unwrap();
     std::os::unix::fs::symlink(&real, &script).unwrap();
     let before = std::fs::read(&real).unwrap();

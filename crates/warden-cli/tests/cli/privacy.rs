@@ -110,10 +110,8 @@ impl Warden {
 
     /// Gives a person a session in `~/PROJECT`, in which they said `word` and wrote it to a file.
     fn work(&self, project: &str, word: &str, model: &str) -> String {
-        let (id, folder) = (
-            format!("{:08x}-1111", warden_core::text::stable_hash(word.as_bytes()) >> 32),
-            self.home.join(project),
-        );
+        let id = format!("{:08x}-1111", warden_core::text::stable_hash(word.as_bytes()) >> 32);
+        let folder = self.home.join(project);
         let turn = |at: i64| {
             let answer = json!({"id": format!("msg_{id}{at}"), "role": "assistant", "model": model, "stop_reason": "end_turn",
                 "content": [{"type": "text", "text": "OK"}], "usage": {"input_tokens": 9, "output_tokens": 1}});
@@ -140,7 +138,8 @@ impl Warden {
 
 #[test]
 fn by_default_a_word_stays_with_its_runtime_its_provider_and_our_state() {
-    let (mut warden, hook) = (Warden::with_two_chats(), Server::accepting());
+    let mut warden = Warden::with_two_chats();
+    let hook = Server::accepting();
     warden.home = warden.home.and_hermes(HERMES_NEW);
     let warden = warden.with("WEBHOOK_URL", &hook.url).with("HANDOFF_MIDTURN_WAIT", "1");
     warden.lend("git");
@@ -428,8 +427,8 @@ fn forget_lists_asks_and_then_leaves_no_copy_of_a_chat() {
     for command in [&["handoff", "ada"][..], &["dream"], &["fleet-review"], &["meter"]] {
         warden.run(command);
     }
-    let (before, totals) =
-        (warden.holding("-word"), warden.json(&["burn", "--window", "all"])["totals"].take());
+    let before = warden.holding("-word");
+    let totals = warden.json(&["burn", "--window", "all"])["totals"].take();
     let chat = ["forget", "ada", "whatsapp:direct:+15550100"];
     assert_has(
         &warden.ok(&[&chat[..], &["--dry-run"]].concat()),

@@ -72,7 +72,8 @@ fn a_crontab_that_cannot_be_read_is_not_written_and_no_manager_is_an_error() {
 
 #[test]
 fn a_unit_of_that_name_that_is_not_ours_is_left_alone_and_a_lost_bus_does_not_stop_an_uninstall() {
-    let (warden, unit) = (fleet().with_systemctl(), ".config/systemd/user/session-warden.service");
+    let warden = fleet().with_systemctl();
+    let unit = ".config/systemd/user/session-warden.service";
     warden.home.write(unit, "[Service]");
     warden.fails(&["install", "service"], 1, &["we did not write it"]);
     warden.ok(&["uninstall", "service"]);

@@ -119,7 +119,8 @@ fn open_items_survive_fifty_rotations_with_a_claude_that_forgets_refuses_and_han
     for round in 0..50 {
         let mut entries = json_in(&warden.home.join(store));
         let entry = &mut entries["agent:beta:main"];
-        (entry["status"], entry["updatedAt"]) = (json!("done"), json!(1_798_193_000_000_u64));
+        entry["status"] = json!("done");
+        entry["updatedAt"] = json!(1_798_193_000_000_u64);
         let messages = planted.iter().filter(|_| round == 0).chain(&small_talk);
         let lines: String = messages
             .map(|message| format!("{}\n", json!({"type": "message", "message": message})))

@@ -56,7 +56,9 @@ pub fn decide_manual(seen: &Evidence<'_>, why: &str, limits: &Limits, now: Times
 /// No other limit holds for a person's session.
 fn over_its_owners_limit(seen: &Evidence<'_>) -> Option<Finding> {
     let max_context_percent = seen.state.replace_above?;
-    let (max_tokens, max_turns, max_compactions) = (0, 0, 0);
+    let max_tokens = 0;
+    let max_turns = 0;
+    let max_compactions = 0;
     let only =
         Limits { max_tokens, max_turns, max_compactions, max_context_percent, ..Limits::default() };
     seen.over(&only, 100)
@@ -136,7 +138,8 @@ fn silence_allowed(seen: &Evidence<'_>, limits: &Limits) -> Option<Duration> {
 
 /// Whether a running turn is a zombie, has stalled or loops.
 pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
-    let (state, vitals) = (seen.state, seen.vitals);
+    let state = seen.state;
+    let vitals = seen.vitals;
     if state.activity != Activity::Running || state.waiting_for.is_some() {
         return None;
     }
@@ -158,7 +161,8 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
     let repeats = usize::try_from(limits.loop_repeats).ok().filter(|repeats| *repeats > 1)?;
     let lately = |since| Some(seen.age(since, now)).filter(|span| *span <= limits.loop_window);
     let of_calls = vitals.cycle(repeats).and_then(|Cycle { calls, rounds, since, .. }| {
-        let (calls, span) = (calls.join("`, `"), roughly(lately(since)?));
+        let calls = calls.join("`, `");
+        let span = roughly(lately(since)?);
         Some(format!("{rounds} times in {span}, with the same results: `{calls}`"))
     });
     let of_errors = || {

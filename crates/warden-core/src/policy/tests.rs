@@ -85,7 +85,8 @@ fn brief(decision: Decision) -> String {
 fn size_limits_are_strict_and_the_first_match_wins() {
     let mut chat = Chat::new(Activity::Idle);
     chat.state.context_window = Some(200_000);
-    (chat.state.context_tokens, chat.state.turns) = (Some(150_000), Some(500));
+    chat.state.context_tokens = Some(150_000);
+    chat.state.turns = Some(500);
     chat.state.compactions = Some(10);
     assert_eq!(chat.verdict(60), "leave");
     chat.state.context_tokens = Some(150_001);
@@ -170,7 +171,8 @@ fn a_zombie_needs_a_missing_process_and_a_long_silence() {
         chat.state.process = process;
         assert_eq!(chat.verdict(1801), "abort stall");
     }
-    (chat.state.activity, chat.state.process) = (Activity::Idle, Liveness::Gone);
+    chat.state.activity = Activity::Idle;
+    chat.state.process = Liveness::Gone;
     assert_eq!(chat.verdict(1801), "leave");
 }
 
@@ -212,7 +214,8 @@ fn gates_hold_a_due_remedy() {
         (chat.verdict(499), chat.verdict(500)),
         ("hold Cooldown".into(), "rotate failed".into())
     );
-    (chat.remedies.last_remedy, chat.remedies.in_a_row) = (Some(at(-100)), 3);
+    chat.remedies.last_remedy = Some(at(-100));
+    chat.remedies.in_a_row = 3;
     assert_eq!(chat.verdict(500), "hold BackOff");
     let manual = decide_manual(&chat.evidence(), "", &chat.limits, at(500));
     assert_eq!(brief(manual), "rotate manual");
@@ -262,7 +265,8 @@ fn a_compaction_or_a_nearly_full_context_excuses_silence_for_a_bounded_time() {
         [(149_000, false, 900), (150_000, false, 3600), (9, true, 3600)]
     {
         let mut chat = Chat::new(Activity::Running);
-        (chat.state.context_tokens, chat.state.context_window) = (Some(tokens), Some(200_000));
+        chat.state.context_tokens = Some(tokens);
+        chat.state.context_window = Some(200_000);
         chat.state.compacting = compacting;
         assert_ne!(chat.verdict(allowed), "abort stall");
         assert_eq!(chat.verdict(allowed + 1), "abort stall");

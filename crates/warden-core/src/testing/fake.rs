@@ -58,15 +58,17 @@ impl FakeChat {
             .last_mut()
             .into_iter()
             .for_each(|events| events.push(Event::new(Some(at), kind.clone())));
-        (self.state.activity, self.state.updated_at) = (activity, at);
+        self.state.activity = activity;
+        self.state.updated_at = at;
     }
 
     /// Starts the next generation.
     pub fn reset(&mut self, began: Began) {
         self.generations.push(Vec::new());
         self.waiting.clear();
-        (self.state.activity, self.state.began, self.state.context_tokens) =
-            (Activity::Fresh, began, None);
+        self.state.activity = Activity::Fresh;
+        self.state.began = began;
+        self.state.context_tokens = None;
     }
 
     fn mark(&self) -> Mark {

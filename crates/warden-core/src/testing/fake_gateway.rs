@@ -40,7 +40,8 @@ impl FakeRuntime {
 
     pub(super) fn restart(&self) -> Result<()> {
         let resumes_at = self.with_gateway(|gateway| {
-            (gateway.pulse, gateway.restarts) = (Pulse::Up(None), gateway.restarts + 1);
+            gateway.pulse = Pulse::Up(None);
+            gateway.restarts += 1;
             gateway.resumes_at
         });
         for chat in self.chats().values_mut().filter(|c| c.state.activity == Activity::Running) {

@@ -105,7 +105,9 @@ impl Format for Transcript {
         let Some(kind) = string(line.kind) else { return false };
         let wants = sink.wants();
         let at = string(line.timestamp).and_then(|text| text.parse().ok());
-        let (mut memo, mut has_usage, mut has_prompt) = (Memo(memo), false, false);
+        let mut memo = Memo(memo);
+        let mut has_usage = false;
+        let mut has_prompt = false;
         let mut emit = |kind| {
             has_usage |= matches!(kind, EventKind::Usage(_));
             has_prompt |= matches!(kind, EventKind::Prompt(_));

@@ -37,7 +37,8 @@ struct Reply<'a> {
 /// Gives `sink` the call in a reply of the usual shape, or nothing for a subagent's echo. Returns
 /// false for any other line, which has to go the long way.
 pub fn read(line: &str, sink: &mut dyn EventSink) -> bool {
-    let (mut skim, mut reply) = (Skim::new(line), Reply::default());
+    let mut skim = Skim::new(line);
+    let mut reply = Reply::default();
     if skim.object(|skim, key| reply.read_field(skim, key)).is_none() || !skim.rest().is_empty() {
         return false;
     }

@@ -53,7 +53,8 @@ fn begins(text: &str, openings: &[&str]) -> bool {
 }
 
 fn prompt(text: String, origin: Option<&str>) -> Prompt {
-    let (is_agents, is_notice) = (begins(&text, &FROM_AGENTS), begins(&text, &NOTICES));
+    let is_agents = begins(&text, &FROM_AGENTS);
+    let is_notice = begins(&text, &NOTICES);
     let mut prompt = Prompt::new(text);
     (prompt.speaker, prompt.sender) = match origin {
         _ if prompt.speaker != Speaker::Person => return prompt,
@@ -90,7 +91,8 @@ pub(super) fn owners_remark(kind: RemarkKind, text: &str) -> EventKind {
 
 /// The text of each element named `tag`.
 fn inside<'a>(text: &'a str, tag: &str) -> impl Iterator<Item = &'a str> {
-    let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+    let opening = format!("<{tag}>");
+    let closing = format!("</{tag}>");
     let parts: Vec<_> = text.split(&opening).skip(1).collect();
     parts.into_iter().filter_map(move |rest| Some(rest.split_once(&closing)?.0))
 }

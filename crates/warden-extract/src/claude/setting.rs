@@ -41,7 +41,8 @@ impl Setting {
         let text = |field| string(field).map(String::from);
         let inner = |field| parse::<Fields<'_>>(field).unwrap_or_default();
         if self.cwd.is_none() {
-            (self.cwd, self.entrypoint) = (text(line.cwd), text(line.entrypoint));
+            self.cwd = text(line.cwd);
+            self.entrypoint = text(line.entrypoint);
         }
         self.model = text(inner(inner(line.attachment).identity).model_id).or(self.model.take());
     }
@@ -51,7 +52,8 @@ impl Setting {
 pub fn window_of(model: &str) -> Option<u64> {
     let name = model.split_once("claude-")?.1;
     let mut numbers = name.split(['-', '.', '[', '@']).filter_map(|part| part.parse::<u64>().ok());
-    let (major, minor) = (numbers.next()?, numbers.next().filter(|minor| *minor < 100));
+    let major = numbers.next()?;
+    let minor = numbers.next().filter(|minor| *minor < 100);
     let is_large = major >= 5 || name.starts_with("opus") && (major, minor) >= (4, Some(7));
     Some(if is_large || name.ends_with("[1m]") { LARGE_WINDOW } else { SMALL_WINDOW })
 }

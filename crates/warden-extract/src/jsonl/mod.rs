@@ -68,9 +68,12 @@ fn read_whole_lines(
 ) -> io::Result<(u64, Vec<u8>)> {
     let mut input = BufReader::with_capacity(64 << 10, input);
     // Most lines lie whole in the buffer, and need no copy. `begun` has the start of one that does not.
-    let (mut length, mut begun, mut begun_length) = (0, Vec::new(), 0);
+    let mut length = 0;
+    let mut begun = Vec::new();
+    let mut begun_length = 0;
     loop {
-        let (buffer, mut start) = (input.fill_buf()?, 0);
+        let buffer = input.fill_buf()?;
+        let mut start = 0;
         if buffer.is_empty() {
             return Ok((length, begun));
         }
@@ -86,7 +89,8 @@ fn read_whole_lines(
             }
             length += (begun_length + line.len() + 1) as u64;
             begun.clear();
-            (begun_length, start) = (0, end + 1);
+            begun_length = 0;
+            start = end + 1;
         }
         begun_length += buffer.len() - start;
         if begun.len() < MAX_LINE {

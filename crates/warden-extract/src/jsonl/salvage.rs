@@ -20,7 +20,8 @@ pub(super) fn records(
     let text = String::from_utf8_lossy(line);
     let mut lost = matches!(text, Cow::Owned(_));
     let mut budget = text.len().saturating_mul(PASSES);
-    let (mut at, mut used_up_to) = (0, 0);
+    let mut at = 0;
+    let mut used_up_to = 0;
     while let Some(found) = memchr::memmem::find(&text.as_bytes()[at..], b"{\"") {
         let start = at + found;
         let mut objects = serde_json::Deserializer::from_str(&text[start..])

@@ -35,7 +35,9 @@ fn meaning(escape: &[u8], colour: &'static str) -> &'static str {
 impl<'a> Unescaped<'a> {
     /// Each colour code becomes `colour`.
     pub fn of(original: &'a str, colour: &'static str) -> Self {
-        let (mut text, mut escapes, mut copied_to) = (String::new(), Vec::new(), 0);
+        let mut text = String::new();
+        let mut escapes = Vec::new();
+        let mut copied_to = 0;
         for escape in ESCAPE.find_iter(original.as_bytes()) {
             text += &original[copied_to..escape.start()];
             let start = text.len();

@@ -45,7 +45,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     secrets.sort_by_key(|secret| secret.start);
-    let (mut masked, mut copied_to) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut copied_to = 0;
     for secret in secrets {
         if let Some(before) = text.get(copied_to..secret.start) {
             masked.extend([before, MASK]);
@@ -66,7 +67,8 @@ pub fn redact_message(mut message: Message) -> Message {
 /// The same for a model's answer, in which a JSON object must still parse afterwards.
 pub fn redact_answer(text: &str) -> String {
     let parts = || {
-        let (start, end) = (text.find('{')?, text.rfind('}')? + 1);
+        let start = text.find('{')?;
+        let end = text.rfind('}')? + 1;
         Some((&text[..start], serde_json::from_str(text.get(start..end)?).ok()?, &text[end..]))
     };
     match (redact(text), parts()) {

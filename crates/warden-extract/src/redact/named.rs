@@ -124,7 +124,8 @@ fn is_secret(name: &str, joint: &str, value: &str, rest: &str) -> bool {
 }
 
 pub fn find(text: &str) -> Vec<Range<usize>> {
-    let (mut secrets, mut from) = (Vec::new(), 0);
+    let mut secrets = Vec::new();
+    let mut from = 0;
     while let Some(found) = ASSIGNMENT.captures_at(text.as_bytes(), from) {
         let mut groups = found.iter().skip(1).flatten().map(|group| group.range());
         let (Some(name), Some(joint), Some(mut value)) =

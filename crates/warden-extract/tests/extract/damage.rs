@@ -105,7 +105,8 @@ fn a_meter_finds_the_same_calls_as_a_full_reading_wherever_a_line_was_cut() {
         }
     }
     let compare = |text: &str| {
-        let (mut meter, mut all) = (Meter(Vec::new()), Seen::of(text).events);
+        let mut meter = Meter(Vec::new());
+        let mut all = Seen::of(text).events;
         jsonl::read_all(text.as_bytes(), &claude::Transcript, &mut meter).unwrap();
         all.retain(|event| Wants::USAGE.includes(&event.kind));
         assert_eq!(meter.0, all, "{text}");

@@ -29,7 +29,8 @@ type Weighed = (PathBuf, u64);
 impl Choice {
     /// Chooses among what is `uncommitted` in `root`. A file over `largest` bytes is left out.
     pub fn of(root: &Path, uncommitted: Vec<Uncommitted>, largest: u64) -> Self {
-        let (mut choice, mut untracked) = (Self::default(), Vec::new());
+        let mut choice = Self::default();
+        let mut untracked = Vec::new();
         for Uncommitted { path, is_tracked, .. } in uncommitted {
             // git reports a file as deleted when a link has taken the place of its folder.
             let is_behind_link = || path.ancestors().skip(1).any(|up| root.join(up).is_symlink());
@@ -75,7 +76,8 @@ fn without_bulk(files: Vec<Weighed>, folder: &Path, left_out: &mut Vec<String>) 
     if weight(&files) <= UNTRACKED_BYTES {
         return files;
     }
-    let (depth, named_before) = (folder.iter().count(), left_out.len());
+    let depth = folder.iter().count();
+    let named_before = left_out.len();
     let mut parts: BTreeMap<(PathBuf, bool), Vec<Weighed>> = BTreeMap::new();
     for file in files {
         let part = match file.0.parent() == Some(folder) {
@@ -92,14 +94,17 @@ fn without_bulk(files: Vec<Weighed>, folder: &Path, left_out: &mut Vec<String>) 
     };
     let mut parts: Vec<_> = parts.into_iter().map(thinned).collect();
     parts.sort_by_key(|(weight, ..)| *weight);
-    let (mut kept, mut total, mut dropped) = (Vec::new(), 0, Vec::new());
+    let mut kept = Vec::new();
+    let mut total = 0;
+    let mut dropped = Vec::new();
     for (weight, path, files) in parts {
         total += weight;
         if total <= UNTRACKED_BYTES { kept.extend(files) } else { dropped.push(name_of(&path)) }
     }
     if depth > 0 && dropped.len() > MOST_PARTS_LEFT_OUT {
         left_out.truncate(named_before);
-        (kept, dropped) = (Vec::new(), vec![name_of(folder)]);
+        kept = Vec::new();
+        dropped = vec![name_of(folder)];
     }
     left_out.extend(dropped);
     kept

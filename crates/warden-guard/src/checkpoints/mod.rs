@@ -46,7 +46,8 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// What a handoff says of it.
     pub fn lines(&self) -> Vec<String> {
-        let (at, name) = (self.at.strftime("%Y-%m-%d %H:%M UTC"), &self.name);
+        let at = self.at.strftime("%Y-%m-%d %H:%M UTC");
+        let name = &self.name;
         let saved = format!(
             "The files as of {at} are in a checkpoint. To get one back: session-warden restore {name} PATH"
         );
@@ -101,7 +102,8 @@ impl Guard {
         let Choice { taken, deleted, left_out } =
             Choice::of(&place.root, uncommitted, self.settings.checkpoint_max_bytes);
         let store = self.store_in(place, GIT_DEADLINE)?.created_for(&project)?;
-        let (tree, parent) = (store.tree_of(&place.root, &taken)?, project.head());
+        let tree = store.tree_of(&place.root, &taken)?;
+        let parent = project.head();
         let is_same = |last: &&Checkpoint| {
             last.tree == tree && last.parent == parent && store.has(&last.name)
         };

@@ -52,7 +52,8 @@ impl Guard {
         to: Option<&Path>,
     ) -> Result<Restored> {
         let place = self.place_of(folder);
-        let (store, mut wanted) = (self.store_with(name, &place)?, Vec::new());
+        let store = self.store_with(name, &place)?;
+        let mut wanted = Vec::new();
         for path in paths {
             let whole = folder.canonicalize().unwrap_or(folder.into()).join(path);
             let outside = || Error::invalid(path, "it is outside the work tree");

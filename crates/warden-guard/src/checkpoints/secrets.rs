@@ -51,7 +51,8 @@ pub fn is_file_of_secrets(root: &Path, path: &Path, is_tracked: bool) -> bool {
         return false;
     }
 
-    let (file, mut start) = (root.join(path), Vec::new());
+    let file = root.join(path);
+    let mut start = Vec::new();
     let _ = files::read_with(&file, |file| file.take(BYTES_SEARCHED).read_to_end(&mut start));
     let text = String::from_utf8_lossy(&start);
     let is_private = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o044 == 0);

@@ -32,7 +32,8 @@ impl Guard {
         let _moving = Lock::try_take(&store.path().join("moving"))?.ok_or_else(busy)?;
         // A fetch that was killed leaves this behind.
         files::remove(&store.path().join("shallow.lock"))?;
-        let (from, all) = (repository.to_string_lossy(), format!("+{REFS}/*:{REFS}/*"));
+        let from = repository.to_string_lossy();
+        let all = format!("+{REFS}/*:{REFS}/*");
         store.git.text(&["fetch", "--quiet", "--no-tags", "--depth=1", &from, &all])?;
         store::delete(&project, names.iter())
     }

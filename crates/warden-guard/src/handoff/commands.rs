@@ -7,12 +7,12 @@ use warden_core::{Error, ErrorKind, Result};
 use warden_extract::redact;
 use warden_host::files;
 
-use super::{Filed, Note, Place, Purpose};
+use super::{Note, Place, Purpose, SavedHandoff};
 use crate::Guard;
 use crate::record::{Record, file};
 
 /// Notes that no session was there to take are filed as this one's.
-const NOBODY: &str = "notes";
+const PLACEHOLDER_PREFIX: &str = "notes";
 
 impl Guard {
     /// The session whose tool is running us.
@@ -22,15 +22,15 @@ impl Guard {
 
     /// The session that a command in `folder` is about: the caller, or the last one that worked there.
     pub fn session_at(&self, folder: &Path) -> Option<String> {
-        let filed =
+        let saved =
             || self.recent_in(&self.place_of(folder)).into_iter().next().map(|own| own.session);
-        let unfiled = || self.sessions.latest_in(folder);
-        self.own_session().map(str::to_owned).or_else(filed).or_else(unfiled)
+        let without_handoff = || self.sessions.latest_in(folder);
+        self.own_session().map(str::to_owned).or_else(saved).or_else(without_handoff)
     }
 
     fn record_at(&self, session: Option<&str>, folder: &Path) -> Record {
         let id = session.map(str::to_owned).or_else(|| self.session_at(folder));
-        self.record(&id.unwrap_or_else(|| nobodys(&self.place_of(folder))))
+        self.record(&id.unwrap_or_else(|| placeholder_session(&self.place_of(folder))))
     }
 
     /// Writes down the next action and the goal, and closes the open items whose ids are in `done`.
@@ -42,7 +42,7 @@ impl Guard {
         next: Option<&str>,
         goal: Option<&str>,
         done: &[String],
-    ) -> Result<Filed> {
+    ) -> Result<SavedHandoff> {
         let record = self.record_at(session, folder);
         if !done.is_empty() {
             self.close(&record, folder, done)?;
@@ -77,7 +77,7 @@ impl Guard {
 
     /// Notes that were written in `place` before any session worked there go to the first that does.
     pub(crate) fn adopt_notes(&self, record: &Record, place: &Place) -> Result<()> {
-        let orphan = self.record(&nobodys(place));
+        let orphan = self.record(&placeholder_session(place));
         for name in [file::NEXT, file::GOAL] {
             if let Some(note) = orphan.load::<Note>(name).filter(|_| !record.has(name)) {
                 record.save(name, &note).and_then(|()| orphan.mark(name, false))?;
@@ -90,10 +90,10 @@ impl Guard {
     }
 
     /// Seals a session's handoff, and has it handed to the session that follows a `/clear`.
-    pub fn seal(&self, session: Option<&str>, folder: &Path, why: &str) -> Result<Filed> {
+    pub fn seal(&self, session: Option<&str>, folder: &Path, why: &str) -> Result<SavedHandoff> {
         let record = self.record_at(session, folder);
-        let filed = self.refresh(&record, None, folder, Purpose::Checkpoint(&redact(why)))?;
-        record.mark(file::ARMED, true).map(|()| filed)
+        let saved = self.refresh(&record, None, folder, Purpose::Checkpoint(&redact(why)))?;
+        record.mark(file::ARMED, true).map(|()| saved)
     }
 
     /// The id of the session with a handoff, or an open one, that starts with `prefix`.
@@ -104,10 +104,11 @@ impl Guard {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
         };
         let paths = files::walk(&self.path("handoffs"), 1).into_iter().filter(is_named);
-        let filed =
-            paths.filter_map(|path| files::read_json(&path)).map(|filed: Filed| filed.session);
+        let saved = paths
+            .filter_map(|path| files::read_json(&path))
+            .map(|saved: SavedHandoff| saved.session);
         let mut ids: Vec<_> =
-            filed.chain(self.sessions.open().into_iter().map(|open| open.id)).collect();
+            saved.chain(self.sessions.open().into_iter().map(|open| open.id)).collect();
         ids.retain(|id| id.starts_with(prefix));
         ids.sort();
         ids.dedup();
@@ -120,6 +121,6 @@ impl Guard {
     }
 }
 
-fn nobodys(place: &Place) -> String {
-    format!("{NOBODY}-{}", place.key())
+fn placeholder_session(place: &Place) -> String {
+    format!("{PLACEHOLDER_PREFIX}-{}", place.key())
 }

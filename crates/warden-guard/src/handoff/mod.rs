@@ -6,7 +6,7 @@ mod place;
 mod recent;
 mod resuming;
 mod rules;
-mod story;
+mod transcript_state;
 mod workspace;
 
 use std::path::{Path, PathBuf};
@@ -25,17 +25,17 @@ use crate::record::{Record, file};
 
 pub use place::{GIT_DEADLINE, Place, folder_name};
 pub use resuming::{Resumption, digest};
-pub use story::Story;
+pub use transcript_state::TranscriptState;
 pub use workspace::{Changes, listed};
 
 /// How long a hook that a person waits for reads a transcript.
-pub const HURRIED: Duration = Duration::from_millis(1500);
+pub const QUICK_READ: Duration = Duration::from_millis(1500);
 /// How long one reads whose handoff is about to be used.
-pub const THOROUGH: Duration = Duration::from_secs(12);
+pub const FULL_READ: Duration = Duration::from_secs(12);
 
 /// A handoff as it was filed.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Filed {
+pub struct SavedHandoff {
     /// Its session.
     pub session: String,
     /// When it was last refreshed.
@@ -74,7 +74,7 @@ pub enum Purpose<'a> {
     Checkpoint(&'a str),
 }
 
-impl Filed {
+impl SavedHandoff {
     /// The name of its last git checkpoint.
     pub fn checkpoint(&self) -> Option<&str> {
         Some(&self.seal.as_ref()?.checkpoint.as_ref()?.name)
@@ -94,30 +94,30 @@ impl Filed {
 
 impl Guard {
     /// A session's story up to now. `transcript` is where that is, if the caller knows.
-    pub(crate) fn story(
+    pub(crate) fn transcript_state(
         &self,
         record: &Record,
         transcript: Option<&Path>,
         patience: Duration,
-    ) -> Story {
-        let mut story: Story = record.load(file::STORY).unwrap_or_default();
+    ) -> TranscriptState {
+        let mut state: TranscriptState = record.load(file::TRANSCRIPT_STATE).unwrap_or_default();
         let sought = || self.sessions.find_transcript(&record.id);
         // A hook of the first prompt names a transcript that is not there yet.
-        let named = transcript.map(PathBuf::from).or(story.transcript.clone());
+        let named = transcript.map(PathBuf::from).or(state.transcript.clone());
         let is_expected = transcript.is_some()
-            && story.transcript.as_deref().is_none_or(|known| Some(known) == transcript);
+            && state.transcript.as_deref().is_none_or(|known| Some(known) == transcript);
         let found =
             named.clone().filter(|path| is_expected || path.is_file()).or_else(sought).or(named);
-        found.into_iter().for_each(|path| story.follow(path));
-        story.catch_up(&*self.sessions, patience);
-        story
+        found.into_iter().for_each(|path| state.follow(path));
+        state.catch_up(&*self.sessions, patience);
+        state
     }
 
-    /// The handoff that a session in `place` would leave with this `story`, less its workspace.
+    /// The handoff that a session in `place` would leave with this `state`, less its workspace.
     pub(crate) fn compose(
         &self,
         record: &Record,
-        story: &Story,
+        state: &TranscriptState,
         place: &Place,
         ending: Ending,
     ) -> Handoff {
@@ -127,7 +127,7 @@ impl Guard {
         let late = record.load(file::FOLLOWS).and_then(|id: String| summary_of(&self.record(&id)));
         carried.iter_mut().zip(&late).for_each(|(carried, summary)| carried.compose(summary));
 
-        let observed = &story.told.observed;
+        let observed = &state.contents.observed;
         let mut handoff = Handoff::build(observed, carried.as_ref(), ending);
         summary_of(record).iter().for_each(|summary| handoff.compose(summary));
         self.pins_of(place).apply_to(&mut handoff);
@@ -153,20 +153,22 @@ impl Guard {
     }
 
     /// Files `handoff`, with the state of the files in `place` as it is now.
-    pub(crate) fn file(
+    pub(crate) fn save_handoff(
         &self,
         record: &Record,
-        mut story: Story,
+        mut state: TranscriptState,
         place: Place,
         mut handoff: Handoff,
         purpose: Purpose<'_>,
-    ) -> Result<Filed> {
+    ) -> Result<SavedHandoff> {
         let [data, text] = ["json", "md"].map(|ending| self.path_in(&place, &record.id, ending));
-        let known = files::read_json(&data).map(|filed: Filed| filed.workspace).unwrap_or_default();
-        let (workspace, uncommitted) = self.survey(&place, story.told.observed.files(), &known);
+        let known =
+            files::read_json(&data).map(|saved: SavedHandoff| saved.workspace).unwrap_or_default();
+        let (workspace, uncommitted) = self.survey(&place, state.contents.observed.files(), &known);
         let mut seal: Option<Seal> = record.load(file::SEAL);
         if let Purpose::Seal(why) | Purpose::Checkpoint(why) = purpose {
-            let (mut checkpoint, mut fault) = (seal.and_then(|seal| seal.checkpoint), None);
+            let mut checkpoint = seal.and_then(|seal| seal.checkpoint);
+            let mut fault = None;
             let is_wanted =
                 self.settings.git_checkpoints && matches!(purpose, Purpose::Checkpoint(_));
             if is_wanted && place.repository.is_some() {
@@ -182,27 +184,27 @@ impl Guard {
         let checkpoint = seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
         handoff.workspace.extend(checkpoint.into_iter().flat_map(Checkpoint::lines));
         handoff.full_text_at = Some(text.clone());
-        story.place = Some(place.clone());
-        record.publish(file::STORY, &story)?;
+        state.place = Some(place.clone());
+        record.publish(file::TRANSCRIPT_STATE, &state)?;
 
-        let filed = Filed {
+        let saved = SavedHandoff {
             session: record.id.clone(),
             at: self.now,
             handoff,
             seal,
             place,
             workspace,
-            is_scripted: story.is_scripted,
+            is_scripted: state.is_scripted,
         };
         for (path, content) in
-            [(text, filed.handoff.render_full().into_bytes()), (data, files::to_json(&filed))]
+            [(text, saved.handoff.render_full().into_bytes()), (data, files::to_json(&saved))]
         {
             match purpose {
                 Purpose::Turn => files::publish(&path, &content),
                 _ => files::write(&path, &content).map(drop),
             }?;
         }
-        self.note_recent(&filed).map(|()| filed)
+        self.note_recent(&saved).map(|()| saved)
     }
 
     /// Files a session's handoff on a command's behalf, where the session works or else in `folder`.
@@ -212,35 +214,40 @@ impl Guard {
         transcript: Option<&Path>,
         folder: &Path,
         purpose: Purpose<'_>,
-    ) -> Result<Filed> {
-        let story = self.story(record, transcript, THOROUGH);
+    ) -> Result<SavedHandoff> {
+        let state = self.transcript_state(record, transcript, FULL_READ);
         let is_caller = self.own_session() == Some(&record.id);
-        let known = story.place.as_ref().map_or(folder, |own| &own.root);
+        let known = state.place.as_ref().map_or(folder, |own| &own.root);
         let place = self.place_between(known, if is_caller { folder } else { known });
         // The session that runs the command is in the middle of a turn, and has not been cut off.
-        let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
-        let handoff = self.compose(record, &story, &place, ending);
-        self.file(record, story, place, handoff, purpose)
+        let ending = state.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
+        let handoff = self.compose(record, &state, &place, ending);
+        self.save_handoff(record, state, place, handoff, purpose)
     }
 
     /// The handoff of a session that has filed one before, up to now. With `seals`, it is sealed.
     pub fn handoff_of(&self, session: &str, seals: bool) -> Option<Handoff> {
-        let (record, filed) = (self.record(session), self.filed_by(session)?);
+        let record = self.record(session);
+        let saved = self.saved_by(session)?;
         let seal =
-            || self.refresh(&record, None, &filed.place.root, Purpose::Checkpoint("rotation")).ok();
-        Some(seals.then(seal).flatten().unwrap_or_else(|| self.up_to_date(filed, false)).handoff)
+            || self.refresh(&record, None, &saved.place.root, Purpose::Checkpoint("rotation")).ok();
+        Some(seals.then(seal).flatten().unwrap_or_else(|| self.up_to_date(saved, false)).handoff)
     }
 
     /// Keeps a model's `summary` of a session for its handoffs, if it has any.
     pub fn keep_summary(&self, session: &str, summary: &Summary) -> Result<()> {
         let record = self.record(session);
-        if record.has(file::STORY) { record.save(file::SUMMARY, summary) } else { Ok(()) }
+        if record.has(file::TRANSCRIPT_STATE) {
+            record.save(file::SUMMARY, summary)
+        } else {
+            Ok(())
+        }
     }
 }
 
-impl Story {
+impl TranscriptState {
     /// How the last turn was cut off, if it has not ended.
     pub fn ending(&self) -> Option<Ending> {
-        self.told.observed.unfinished().map(Ending::Blocked)
+        self.contents.observed.unfinished().map(Ending::Blocked)
     }
 }

@@ -9,7 +9,7 @@ use warden_core::text::unique_name;
 use warden_core::{Result, Timestamp};
 use warden_host::files;
 
-use super::{Filed, Place};
+use super::{Place, SavedHandoff};
 use crate::Guard;
 
 /// So many sessions of a person are listed, and as many of scripts.
@@ -24,9 +24,10 @@ pub struct Recent {
 }
 
 impl Recent {
-    fn of(filed: &Filed) -> Self {
-        let (session, is_scripted) = (filed.session.clone(), filed.is_scripted);
-        Self { session, is_scripted, at: filed.at, last_event: filed.handoff.last_at }
+    fn of(saved: &SavedHandoff) -> Self {
+        let session = saved.session.clone();
+        let is_scripted = saved.is_scripted;
+        Self { session, is_scripted, at: saved.at, last_event: saved.handoff.last_at }
     }
 }
 
@@ -35,16 +36,16 @@ impl Guard {
         self.path("recent").join(place.key()).join(unique_name(session))
     }
 
-    pub(super) fn note_recent(&self, filed: &Filed) -> Result<()> {
-        let path = self.recent_path(&filed.place, &filed.session);
+    pub(super) fn note_recent(&self, saved: &SavedHandoff) -> Result<()> {
+        let path = self.recent_path(&saved.place, &saved.session);
         if !path.exists() {
-            let all = self.recent_in(&filed.place);
-            let alike = all.iter().filter(|recent| recent.is_scripted == filed.is_scripted);
+            let all = self.recent_in(&saved.place);
+            let alike = all.iter().filter(|recent| recent.is_scripted == saved.is_scripted);
             for old in alike.skip(LISTED - 1) {
-                files::remove(&self.recent_path(&filed.place, &old.session))?;
+                files::remove(&self.recent_path(&saved.place, &old.session))?;
             }
         }
-        files::publish(&path, &files::to_json(&Recent::of(filed)))
+        files::publish(&path, &files::to_json(&Recent::of(saved)))
     }
 
     /// The latest sessions with a handoff in `place`, newest first, and a person's before a script's.
@@ -53,20 +54,21 @@ impl Guard {
         let mut all: Vec<Recent> = paths.iter().filter_map(|path| files::read_json(path)).collect();
         all.retain(|recent| self.path_in(place, &recent.session, "json").exists());
         if all.is_empty() {
-            all = self.list_anew(place);
+            all = self.rebuild_list(place);
         }
         all.sort_by_key(|recent| (recent.is_scripted, Reverse((recent.at, recent.last_event))));
         all
     }
 
     /// Makes the list from the handoffs themselves.
-    fn list_anew(&self, place: &Place) -> Vec<Recent> {
+    fn rebuild_list(&self, place: &Place) -> Vec<Recent> {
         let mut paths = files::list(&self.path("handoffs").join(place.key())).unwrap_or_default();
         paths.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
         paths.sort_by_cached_key(|path| Reverse(files::modified(path)));
-        let (mut all, mut counts) = (Vec::new(), [0, 0]);
+        let mut all = Vec::new();
+        let mut counts = [0, 0];
         for recent in
-            paths.iter().filter_map(|path| files::read_json(path)).map(|filed| Recent::of(&filed))
+            paths.iter().filter_map(|path| files::read_json(path)).map(|saved| Recent::of(&saved))
         {
             let count = &mut counts[usize::from(recent.is_scripted)];
             *count += 1;
@@ -85,7 +87,7 @@ impl Guard {
         all
     }
 
-    pub(crate) fn filed_in(&self, place: &Place, session: &str) -> Option<Filed> {
+    pub(crate) fn saved_in(&self, place: &Place, session: &str) -> Option<SavedHandoff> {
         files::read_json(&self.path_in(place, session, "json"))
     }
 }

@@ -6,7 +6,7 @@ use warden_core::time::{between, roughly};
 use warden_core::{Error, ErrorKind, Result};
 use warden_memory::{Ending, Handoff};
 
-use super::{Changes, Filed, HURRIED, Place, THOROUGH};
+use super::{Changes, FULL_READ, Place, QUICK_READ, SavedHandoff};
 use crate::Guard;
 use crate::record::{Record, file};
 
@@ -17,7 +17,7 @@ const MOST_UNITS: usize = 9500;
 /// A handoff, and how things stand against it.
 pub struct Resumption {
     /// The handoff, up to its session's last event.
-    pub filed: Filed,
+    pub saved: SavedHandoff,
     /// What has changed since it was filed.
     pub changes: Changes,
     /// The other sessions with a handoff in this place, newest first.
@@ -31,7 +31,7 @@ impl Resumption {
         let rest = if lines.is_empty() { "; nothing else differs either" } else { "" };
         lines.push(format!("Files that are as they were: {}{rest}", self.changes.unchanged));
         let lines: String = lines.iter().map(|line| format!("- {line}\n")).collect();
-        format!("{}\n## Since this handoff\n{lines}", digest(&self.filed.handoff))
+        format!("{}\n## Since this handoff\n{lines}", digest(&self.saved.handoff))
     }
 }
 
@@ -44,55 +44,57 @@ pub fn digest(handoff: &Handoff) -> String {
 impl Guard {
     /// A session that was killed ran no hook, so its transcript is read to the end. The state of
     /// the files stays as it was filed.
-    pub(crate) fn up_to_date(&self, mut filed: Filed, is_hurried: bool) -> Filed {
-        let record = self.record(&filed.session);
-        let story = self.story(&record, None, if is_hurried { HURRIED } else { THOROUGH });
-        let is_here = story.place.as_ref().is_some_and(|own| own.key() == filed.place.key());
-        if is_here && !story.is_outdated() {
+    pub(crate) fn up_to_date(&self, mut saved: SavedHandoff, is_quick: bool) -> SavedHandoff {
+        let record = self.record(&saved.session);
+        let state =
+            self.transcript_state(&record, None, if is_quick { QUICK_READ } else { FULL_READ });
+        let is_here = state.place.as_ref().is_some_and(|own| own.key() == saved.place.key());
+        if is_here && !state.is_outdated() {
             let is_caller = self.own_session() == Some(&record.id);
-            let ending = story.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
-            let fresh = self.compose(&record, &story, &filed.place, ending);
-            let old = std::mem::replace(&mut filed.handoff, fresh);
-            (filed.handoff.workspace, filed.handoff.full_text_at) =
-                (old.workspace, old.full_text_at);
+            let ending = state.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
+            let fresh = self.compose(&record, &state, &saved.place, ending);
+            let old = std::mem::replace(&mut saved.handoff, fresh);
+            saved.handoff.workspace = old.workspace;
+            saved.handoff.full_text_at = old.full_text_at;
         }
-        filed
+        saved
     }
 
     /// The last handoff of `session`, wherever it worked.
-    pub(crate) fn filed_by(&self, session: &str) -> Option<Filed> {
-        let story: super::Story = self.record(session).load(file::STORY)?;
-        self.filed_in(&story.place?, session)
+    pub(crate) fn saved_by(&self, session: &str) -> Option<SavedHandoff> {
+        let state: super::TranscriptState = self.record(session).load(file::TRANSCRIPT_STATE)?;
+        self.saved_in(&state.place?, session)
     }
 
     /// The handoff of `session`, or else the one that is to be taken up in `folder`.
     pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
-        let (place, open) = (self.place_of(folder), self.sessions.open());
+        let place = self.place_of(folder);
+        let open = self.sessions.open();
         let mut ids: Vec<_> = self.recent_in(&place).into_iter().map(|own| own.session).collect();
         let is_open = |id: &str| open.iter().any(|open| open.id == id);
         ids.sort_by_key(|id| (self.own_session() == Some(id), is_open(id)));
         let wanted = session.map_or(ids.clone(), |id| vec![id.to_owned()]);
-        let mut fitting = wanted.iter().filter_map(|id| self.filed_in(&place, id));
+        let mut fitting = wanted.iter().filter_map(|id| self.saved_in(&place, id));
         let fresh =
-            |filed| Some(self.up_to_date(filed, false)).filter(|filed| !filed.handoff.is_empty());
-        let found = fitting.find_map(fresh).or_else(|| fresh(self.filed_by(session?)?));
-        let filed = found.ok_or_else(|| self.nothing_in(&place))?;
-        let changes = self.changes_since(&filed.place, &filed.workspace, &place);
+            |saved| Some(self.up_to_date(saved, false)).filter(|saved| !saved.handoff.is_empty());
+        let found = fitting.find_map(fresh).or_else(|| fresh(self.saved_by(session?)?));
+        let saved = found.ok_or_else(|| self.nothing_in(&place))?;
+        let changes = self.changes_since(&saved.place, &saved.workspace, &place);
         let others =
-            ids.into_iter().filter(|id| *id != filed.session && self.own_session() != Some(id));
-        Ok(Resumption { others: others.collect(), filed, changes })
+            ids.into_iter().filter(|id| *id != saved.session && self.own_session() != Some(id));
+        Ok(Resumption { others: others.collect(), saved, changes })
     }
 
-    /// Makes `session` the continuation of `filed`: it inherits the open work and the goal.
-    pub fn carry_on(&self, session: &str, filed: &Filed) -> Result<()> {
-        if session == filed.session {
+    /// Makes `session` the continuation of `saved`: it inherits the open work and the goal.
+    pub fn carry_on(&self, session: &str, saved: &SavedHandoff) -> Result<()> {
+        if session == saved.session {
             return Ok(());
         }
         let record = self.record(session);
-        record.save(file::CARRIED, &filed.handoff)?;
-        record.save(file::FOLLOWS, &filed.session)?;
+        record.save(file::CARRIED, &saved.handoff)?;
+        record.save(file::FOLLOWS, &saved.session)?;
         record.mark(file::OWES_GOAL, !record.has(file::GOAL))?;
-        self.is_first_offer(filed);
+        self.is_first_offer(saved);
         Ok(())
     }
 
@@ -101,8 +103,8 @@ impl Guard {
         Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("`session-warden install {name}` has one written at each turn, and `seal` writes one now"))
     }
 
-    fn is_first_offer(&self, filed: &Filed) -> bool {
-        self.record(&filed.session).once(&format!("offered {:?}", filed.handoff.last_at))
+    fn is_first_offer(&self, saved: &SavedHandoff) -> bool {
+        self.record(&saved.session).once(&format!("offered {:?}", saved.handoff.last_at))
     }
 
     /// One line about the last handoff of `place`, or about that of the session `before`, unless it
@@ -111,7 +113,7 @@ impl Guard {
         &self,
         to: &Record,
         place: &Place,
-        before: Option<Filed>,
+        before: Option<SavedHandoff>,
     ) -> Option<String> {
         let latest = || {
             let open = self.sessions.open();
@@ -119,17 +121,17 @@ impl Guard {
             let recent = self.recent_in(place);
             let over = recent.iter().filter(|own| !own.is_scripted && is_over(&own.session));
             over.take(3)
-                .filter_map(|own| self.filed_in(place, &own.session))
-                .map(|filed| self.up_to_date(filed, true))
-                .find(|filed| !filed.handoff.is_empty())
+                .filter_map(|own| self.saved_in(place, &own.session))
+                .map(|saved| self.up_to_date(saved, true))
+                .find(|saved| !saved.handoff.is_empty())
         };
-        let filed = before.filter(|filed| !filed.handoff.is_empty()).or_else(latest)?;
-        self.is_first_offer(&filed).then_some(())?;
-        let step = filed.handoff.next_step().map(|step| warden_core::text::one_line(step, 80));
+        let saved = before.filter(|saved| !saved.handoff.is_empty()).or_else(latest)?;
+        self.is_first_offer(&saved).then_some(())?;
+        let step = saved.handoff.next_step().map(|step| warden_core::text::one_line(step, 80));
         Some(format!(
             "session-warden: a handoff from {} ago is saved here{}{}. To take that work up: {} resume",
-            roughly(between(filed.at, self.now)),
-            if filed.handoff.cut_off.is_some() { ", of a turn that was cut off" } else { "" },
+            roughly(between(saved.at, self.now)),
+            if saved.handoff.cut_off.is_some() { ", of a turn that was cut off" } else { "" },
             step.map(|step| format!(" (next: {step})")).unwrap_or_default(),
             self.program(),
         ))

@@ -26,17 +26,17 @@ pub struct Workspace {
     /// The first of the uncommitted files, and how many there are, if git could tell.
     pub uncommitted: Option<(BTreeSet<String>, usize)>,
     /// Those and the files that the session changed. One that is missing has no print.
-    pub files: BTreeMap<String, Option<Print>>,
+    pub files: BTreeMap<String, Option<Fingerprint>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Print {
+pub struct Fingerprint {
     stamp: String,
     /// It is left out for a huge file, and for what is no plain file.
     pub sha256: Option<String>,
 }
 
-impl Print {
+impl Fingerprint {
     /// A file with the stamp that it had when it was `known` is not read again.
     fn of(path: &Path, known: Option<&Self>) -> Option<Self> {
         let file = path.symlink_metadata().ok()?;
@@ -96,8 +96,10 @@ impl Guard {
         let uncommitted: Option<(BTreeSet<_>, _)> = all.as_ref().map(|all| (first(all), all.len()));
         let names = uncommitted.iter().flat_map(|(names, _)| names.iter().cloned());
         let print = |name: String| {
-            let print =
-                Print::of(&place.root.join(&name), known.files.get(&name).and_then(Option::as_ref));
+            let print = Fingerprint::of(
+                &place.root.join(&name),
+                known.files.get(&name).and_then(Option::as_ref),
+            );
             (name, print)
         };
         let files =

@@ -8,8 +8,8 @@ use warden_core::time::between;
 use warden_core::{HookReply, Result};
 
 use super::{Hook, add_context};
-use crate::Picture;
-use crate::handoff::{HURRIED, Note, Purpose, Story};
+use crate::LimitStatus;
+use crate::handoff::{Note, Purpose, QUICK_READ, TranscriptState};
 use crate::record::file;
 
 /// A next action that is older, and has had a request after it, counts as none.
@@ -35,29 +35,35 @@ impl Hook<'_> {
     }
 
     /// Seals and briefs, as far as the mode calls for it.
-    pub(super) fn land(&self, picture: &Picture) -> Option<HookReply> {
+    pub(super) fn land(&self, status: &LimitStatus) -> Option<HookReply> {
         // A seal that fails is no reason to keep the warning back.
-        let _ = self.seal_if_due(picture);
-        picture.pressing().find_map(|limit| self.brief(limit)).map(add_context)
+        let _ = self.seal_if_due(status);
+        status.pressing().find_map(|limit| self.brief(limit)).map(add_context)
     }
 
-    pub(super) fn seal_if_due(&self, picture: &Picture) -> Result<()> {
+    pub(super) fn seal_if_due(&self, status: &LimitStatus) -> Result<()> {
         let due = |limit: &&Limit| {
             self.guard.settings.seal_from.is_some_and(|from| limit.forecast.mode >= from)
                 && self.once_for("sealed", limit)
         };
-        let Some(limit) = picture.pressing().find(due) else { return Ok(()) };
-        self.file(self.story(HURRIED), None, Purpose::Checkpoint(&limit.forecast.mode.to_string()))
-            .map(drop)
+        let Some(limit) = status.pressing().find(due) else { return Ok(()) };
+        self.save_handoff(
+            self.transcript_state(QUICK_READ),
+            None,
+            Purpose::Checkpoint(&limit.forecast.mode.to_string()),
+        )
+        .map(drop)
     }
 
     /// The nearer the wall, the more it says; but at the last there is no room for more than orders.
     fn brief(&self, limit: &Limit) -> Option<String> {
-        let (mode, briefed) = (limit.forecast.mode, [Mode::Prepare, Mode::Land, Mode::Emergency]);
+        let mode = limit.forecast.mode;
+        let briefed = [Mode::Prepare, Mode::Land, Mode::Emergency];
         let is_new = |mode: Mode| self.once_for(&format!("briefed {mode}"), limit);
         (briefed.contains(&mode) && is_new(mode)).then_some(())?;
         briefed.into_iter().filter(|lower| *lower < mode).for_each(|lower| _ = is_new(lower));
-        let (note, program) = (self.note_command(), self.guard.program());
+        let note = self.note_command();
+        let program = self.guard.program();
         let runtime = self.guard.kind.name;
         let advice = match (mode, limit.axis) {
             (Mode::Prepare, Axis::Context) => "Keep large outputs out of the context.".into(),
@@ -86,16 +92,16 @@ impl Hook<'_> {
     /// Refuses one end of a turn, while a wall is near and no next action is written down.
     pub(super) fn brake(
         &self,
-        picture: &Picture,
-        story: &Story,
+        status: &LimitStatus,
+        state: &TranscriptState,
         was_blocked: bool,
     ) -> Option<HookReply> {
         let guard = self.guard;
-        let limit = picture
+        let limit = status
             .worst()
             .filter(|limit| matches!(limit.forecast.mode, Mode::Land | Mode::Emergency))?;
         let is_current = |note: Note| {
-            story.told.vitals.last_prompt <= Some(note.at)
+            state.contents.vitals.last_prompt <= Some(note.at)
                 || between(note.at, guard.now) < NOTE_LASTS
         };
         let brakes = guard.settings.stop_brake
@@ -103,7 +109,7 @@ impl Hook<'_> {
             && !self.record.load(file::NEXT).is_some_and(is_current)
             && self.once_for("braked", limit);
         // Another limit that is as near must not brake again.
-        picture
+        status
             .limits
             .iter()
             .filter(|other| brakes && other.forecast.mode >= Mode::Land)

@@ -12,7 +12,7 @@ use warden_core::{Alert, HookCall, HookEvent, HookReply, Result};
 use warden_host::files;
 
 use crate::Guard;
-use crate::handoff::{Filed, Place, Purpose, Story};
+use crate::handoff::{Place, Purpose, SavedHandoff, TranscriptState};
 use crate::record::{Record, file};
 use crate::statusline::subagents;
 
@@ -86,28 +86,30 @@ impl Hook<'_> {
         self.guard.place_between(self.project(), self.folder())
     }
 
-    fn story(&self, patience: std::time::Duration) -> Story {
-        let mut story = self.guard.story(&self.record, self.call.transcript.as_deref(), patience);
-        story.is_scripted = self.call.is_scripted;
-        story
+    fn transcript_state(&self, patience: std::time::Duration) -> TranscriptState {
+        let mut state =
+            self.guard.transcript_state(&self.record, self.call.transcript.as_deref(), patience);
+        state.is_scripted = self.call.is_scripted;
+        state
     }
 
-    fn file(
+    fn save_handoff(
         &self,
-        story: Story,
+        state: TranscriptState,
         ending: Option<warden_memory::Ending>,
         purpose: Purpose<'_>,
-    ) -> Result<Filed> {
-        let (guard, place) = (self.guard, self.place());
+    ) -> Result<SavedHandoff> {
+        let guard = self.guard;
+        let place = self.place();
         guard.adopt_notes(&self.record, &place)?;
-        guard.judge(&self.record, &story)?;
+        guard.judge(&self.record, &state)?;
         let handoff = guard.compose(
             &self.record,
-            &story,
+            &state,
             &place,
             ending.unwrap_or(warden_memory::Ending::Finished),
         );
-        guard.file(&self.record, story, place, handoff, purpose)
+        guard.save_handoff(&self.record, state, place, handoff, purpose)
     }
 
     /// The alert that a session waits for permission. There is at most one in each `turn`.

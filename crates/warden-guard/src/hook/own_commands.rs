@@ -12,8 +12,10 @@ const OPTIONS: [&str; 4] = ["--next", "--objective", "--done", "--reason"];
 
 /// The words of `arguments`, if a shell would pass them to one program and expand or redirect nothing.
 fn plain_words(arguments: &str) -> Option<Vec<String>> {
-    let (mut words, mut word) = (Vec::new(), None::<String>);
-    let (mut quote, mut chars) = (None, arguments.chars());
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
+    let mut chars = arguments.chars();
     while let Some(c) = chars.next() {
         match (quote, c) {
             (Some(open), c) if open == c => quote = None,
@@ -68,7 +70,7 @@ impl Hook<'_> {
             // Only the person may allow a command to leave the sandbox.
             return (!leaves_sandbox).then_some(HookReply::AllowTool);
         }
-        let is_landing = || self.guard.picture_of(&self.record).mode() >= Mode::Land;
+        let is_landing = || self.guard.limit_status_of(&self.record).mode() >= Mode::Land;
         (*asks_permission && is_landing() && self.record.once("retyped")).then(|| {
             HookReply::DenyTool(format!(
                 "This form would wait for the person's permission. Run each command alone, with its \

@@ -8,7 +8,7 @@ use warden_host::files;
 use warden_memory::Ending;
 
 use super::{Hook, add_context};
-use crate::handoff::{HURRIED, Purpose, THOROUGH, digest};
+use crate::handoff::{FULL_READ, Purpose, QUICK_READ, digest};
 use crate::record::{Start, file};
 use crate::statusline::subagents;
 
@@ -16,7 +16,7 @@ impl Hook<'_> {
     /// The session after a `/clear` is not told which came before it, but has the same process.
     fn link(&self) -> PathBuf {
         let pid = self.guard.sessions.calling_process();
-        self.guard.link_of(pid.unwrap_or(&self.project().to_string_lossy()))
+        self.guard.process_file(pid.unwrap_or(&self.project().to_string_lossy()))
     }
 
     pub(super) fn session_start(&self, source: SessionSource) -> Result<Option<HookReply>> {
@@ -33,15 +33,15 @@ impl Hook<'_> {
         let armed = before
             .as_ref()
             .and_then(|id| files::read_text(&guard.record(id).path(file::ARMED)).ok()?);
-        let filed = before.as_ref().and_then(|id| guard.filed_by(id));
-        let filed = filed.map(|filed| guard.up_to_date(filed, armed.is_none()));
+        let saved = before.as_ref().and_then(|id| guard.saved_by(id));
+        let saved = saved.map(|saved| guard.up_to_date(saved, armed.is_none()));
         let given = armed.and_then(|text| match text.is_empty() {
-            true => filed.as_ref().map(|filed| digest(&filed.handoff)),
+            true => saved.as_ref().map(|saved| digest(&saved.handoff)),
             false => Some(text),
         });
         if let Some(text) = given {
             // The handoff goes out even if this cannot be recorded.
-            let _ = filed.map(|filed| guard.carry_on(&self.record.id, &filed));
+            let _ = saved.map(|saved| guard.carry_on(&self.record.id, &saved));
             let _ = before.map(|id| guard.hand_over(&id, None));
             let notice = "session-warden: this session has the last one's handoff.";
             return Ok(Some(HookReply::Show {
@@ -53,7 +53,7 @@ impl Hook<'_> {
         }
 
         let is_offered = guard.settings.offer_handoffs && source != SessionSource::Resumed;
-        let offer = is_offered.then(|| guard.offer(&self.record, &self.place(), filed)).flatten();
+        let offer = is_offered.then(|| guard.offer(&self.record, &self.place(), saved)).flatten();
         let to_model = offer.as_ref().map(|offer| {
             format!("{offer} (run it only if the person asks to go on with earlier work)")
         });
@@ -66,7 +66,8 @@ impl Hook<'_> {
     }
 
     fn load_warning(&self) -> Option<String> {
-        let (guard, settings) = (self.guard, &self.guard.settings);
+        let guard = self.guard;
+        let settings = &self.guard.settings;
         let mut others = guard.sessions.open();
         others.retain(|other| other.id != self.record.id);
         let age = |other: &OpenSession| {
@@ -94,16 +95,18 @@ impl Hook<'_> {
     }
 
     pub(super) fn before_compaction(&self) -> Result<()> {
-        self.file(self.story(THOROUGH), None, Purpose::Checkpoint("compaction")).map(drop)
+        self.save_handoff(self.transcript_state(FULL_READ), None, Purpose::Checkpoint("compaction"))
+            .map(drop)
     }
 
     /// It needs no write, so it works on a full disk too.
     pub(super) fn after_compaction(&self) -> Option<HookReply> {
-        let story = self.story(THOROUGH);
-        let place = story.place.clone().unwrap_or_else(|| self.place());
-        let mut handoff = self.guard.compose(&self.record, &story, &place, Ending::Finished);
-        if let Some(sealed) = self.guard.filed_by(&self.record.id).map(|filed| filed.handoff) {
-            (handoff.workspace, handoff.full_text_at) = (sealed.workspace, sealed.full_text_at);
+        let state = self.transcript_state(FULL_READ);
+        let place = state.place.clone().unwrap_or_else(|| self.place());
+        let mut handoff = self.guard.compose(&self.record, &state, &place, Ending::Finished);
+        if let Some(sealed) = self.guard.saved_by(&self.record.id).map(|saved| saved.handoff) {
+            handoff.workspace = sealed.workspace;
+            handoff.full_text_at = sealed.full_text_at;
         }
         handoff.notice = Some("Your context has just been compacted.".into());
         handoff.forget_compaction();
@@ -116,13 +119,13 @@ impl Hook<'_> {
             true => files::publish(&self.link(), self.record.id.as_bytes())?,
             false => drop(files::remove(&self.link())?),
         }
-        let story = self.story(HURRIED);
+        let state = self.transcript_state(QUICK_READ);
         // Without a terminal, the hook for a failure seldom gets to finish.
-        self.note_refusal(&story)?;
-        if story.told.vitals.prompts == 0 && !self.record.has(file::STORY) {
+        self.note_refusal(&state)?;
+        if state.contents.vitals.prompts == 0 && !self.record.has(file::TRANSCRIPT_STATE) {
             return Ok(());
         }
-        let ending = story.ending();
-        self.file(story, ending, Purpose::Seal("the end of the session")).map(drop)
+        let ending = state.ending();
+        self.save_handoff(state, ending, Purpose::Seal("the end of the session")).map(drop)
     }
 }

@@ -8,7 +8,7 @@ use warden_core::{HookReply, Result, ToolUse};
 use warden_host::files;
 
 use super::Hook;
-use crate::handoff::HURRIED;
+use crate::handoff::QUICK_READ;
 use crate::record::file;
 
 /// A turn can run for hours, so within one the referee reads the transcript this often.
@@ -45,8 +45,9 @@ impl Hook<'_> {
 
     /// A subagent has a context of its own, so the parent's is never a reason.
     fn before_spawn(&self, prompt: Option<&str>) -> Option<HookReply> {
-        let (settings, picture) = (&self.guard.settings, self.guard.picture_of(&self.record));
-        let limit = picture.worst_but_context()?;
+        let settings = &self.guard.settings;
+        let status = self.guard.limit_status_of(&self.record);
+        let limit = status.worst_but_context()?;
         let has_reached = |from: Option<Mode>| from.is_some_and(|from| limit.forecast.mode >= from);
         if settings.spawn_gate && has_reached(settings.deny_from) {
             return Some(HookReply::DenyTool(format!(
@@ -66,15 +67,17 @@ impl Hook<'_> {
     pub(super) fn after_tool(&self) -> Result<Option<HookReply>> {
         let guard = self.guard;
         let is_stale = || {
-            let read_at = files::modified(&self.record.path(file::STORY));
+            let read_at = files::modified(&self.record.path(file::TRANSCRIPT_STATE));
             read_at.is_none_or(|at| apart(at, guard.now) >= BUDGET_CHECKS)
         };
         if guard.settings.referee && guard.settings.token_budget > 0 && is_stale() {
-            let story = self.story(HURRIED);
-            self.record.publish(file::STORY, &story).and(guard.judge(&self.record, &story))?;
+            let state = self.transcript_state(QUICK_READ);
+            self.record
+                .publish(file::TRANSCRIPT_STATE, &state)
+                .and(guard.judge(&self.record, &state))?;
         }
         // A brief is for the session, and a subagent would use it up.
         let is_main = !self.call.in_subagent;
-        Ok(is_main.then(|| self.land(&guard.picture_of(&self.record))).flatten())
+        Ok(is_main.then(|| self.land(&guard.limit_status_of(&self.record))).flatten())
     }
 }

@@ -8,7 +8,7 @@ use warden_core::{Cause, Event, EventKind, Failure, HookReply, Reply, Result};
 use warden_supervisor::QuotaLog;
 
 use super::Hook;
-use crate::handoff::{HURRIED, Purpose, Story};
+use crate::handoff::{Purpose, QUICK_READ, TranscriptState};
 use crate::record::{Start, file};
 use crate::statusline::subagents;
 
@@ -22,7 +22,7 @@ const WAITS_FOR_THE_ERROR: [Duration; 4] = [
 
 impl Hook<'_> {
     fn quota_log(&self) -> QuotaLog {
-        self.guard.quota_of(self.record.load(file::SENSED).as_ref())
+        self.guard.quota_of(self.record.load(file::STATUS_RECORD).as_ref())
     }
 
     pub(super) fn prompt(
@@ -31,10 +31,9 @@ impl Hook<'_> {
         is_automatic: bool,
     ) -> Result<Option<HookReply>> {
         let guard = self.guard;
-        let picture = guard.picture_of(&self.record);
+        let status = guard.limit_status_of(&self.record);
         // The model cannot be asked now, so the answer has to come from here.
-        if let Some(limit) =
-            picture.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped)
+        if let Some(limit) = status.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped)
             && command == Some("wait")
         {
             return Ok(Some(HookReply::Block(format!(
@@ -54,10 +53,10 @@ impl Hook<'_> {
             self.record.publish(file::START, &Start::at(guard.now))?;
         }
         // So that a session which dies in its first turn can be found.
-        if !self.record.has(file::STORY) {
-            self.file(self.story(HURRIED), None, Purpose::Turn)?;
+        if !self.record.has(file::TRANSCRIPT_STATE) {
+            self.save_handoff(self.transcript_state(QUICK_READ), None, Purpose::Turn)?;
         }
-        Ok(self.land(&picture))
+        Ok(self.land(&status))
     }
 
     pub(super) fn stop(
@@ -65,51 +64,54 @@ impl Hook<'_> {
         was_blocked: bool,
         still_running: Option<&[String]>,
     ) -> Result<Option<HookReply>> {
-        let (guard, picture) = (self.guard, self.guard.picture_of(&self.record));
-        let is_served = picture.mode() == Mode::HardStopped;
+        let guard = self.guard;
+        let status = self.guard.limit_status_of(&self.record);
+        let is_served = status.mode() == Mode::HardStopped;
         if is_served {
             self.quota_log().add(guard.now, &[News::Served])?;
         }
         if let Some(ids) = still_running {
             subagents::keep_only(&self.record, ids)?;
         }
-        let (story, place) = (self.story(HURRIED), self.place());
+        let state = self.transcript_state(QUICK_READ);
+        let place = self.place();
         guard.adopt_notes(&self.record, &place)?;
-        guard.judge(&self.record, &story)?;
+        guard.judge(&self.record, &state)?;
         // The last reply may not be in the transcript yet, and must not be counted twice once it is.
-        let mut ahead = story.clone();
+        let mut ahead = state.clone();
         if let Some(text) = &self.call.last_reply {
             let reply = Reply::new(warden_extract::redact(text), true);
-            ahead.told.observed.add(&Event::new(None, EventKind::Reply(reply)));
+            ahead.contents.observed.add(&Event::new(None, EventKind::Reply(reply)));
         }
         let handoff = guard.compose(&self.record, &ahead, &place, warden_memory::Ending::Finished);
-        guard.file(&self.record, story, place, handoff, Purpose::Turn)?;
-        self.seal_if_due(&picture)?;
-        Ok(self.brake(&picture, &ahead, was_blocked))
+        guard.save_handoff(&self.record, state, place, handoff, Purpose::Turn)?;
+        self.seal_if_due(&status)?;
+        Ok(self.brake(&status, &ahead, was_blocked))
     }
 
     pub(super) fn failure(&self) -> Result<()> {
         let said = self.call.last_reply.as_deref().unwrap_or_default();
         let is_limit = Cause::classify(None, said) == Cause::RateLimit || said.contains("429");
-        let mut story = Story::default();
+        let mut state = TranscriptState::default();
         for wait in WAITS_FOR_THE_ERROR.into_iter().take(if is_limit { usize::MAX } else { 1 }) {
             std::thread::sleep(wait);
-            story = self.story(HURRIED);
-            if story.told.vitals.error_of_last_turn().is_some()
-                || !story.transcript.as_ref().is_some_and(|path| path.exists())
+            state = self.transcript_state(QUICK_READ);
+            if state.contents.vitals.error_of_last_turn().is_some()
+                || !state.transcript.as_ref().is_some_and(|path| path.exists())
             {
                 break;
             }
         }
-        self.note_refusal(&story)?;
-        let ending = story.ending();
+        self.note_refusal(&state)?;
+        let ending = state.ending();
         let purpose = if is_limit { Purpose::Checkpoint("a rate limit") } else { Purpose::Turn };
-        self.file(story, ending, purpose).map(drop)
+        self.save_handoff(state, ending, purpose).map(drop)
     }
 
     /// Tells all sessions of a plan's limit that this one has hit. Only the transcript has its end.
-    pub(super) fn note_refusal(&self, story: &Story) -> Result<()> {
-        let (guard, failure) = (self.guard, story.told.vitals.error_of_last_turn());
+    pub(super) fn note_refusal(&self, state: &TranscriptState) -> Result<()> {
+        let guard = self.guard;
+        let failure = state.contents.vitals.error_of_last_turn();
         let said = failure.map(|failure| failure.message.as_str());
         let said = said.or(self.call.last_reply.as_deref()).unwrap_or_default();
         if failure.map_or_else(
@@ -122,12 +124,17 @@ impl Hook<'_> {
         let is_far = |until| warden_core::time::between(guard.now, until) > Duration::from_hours(6);
         let is_weekly = said.contains("weekly") || stated.is_some_and(is_far);
         let axis = if is_weekly { Axis::SevenDay } else { Axis::FiveHour };
-        let sensed = || {
+        let recorded = || {
             said.contains("hit your").then_some(())?;
-            guard.picture_of(&self.record).limits.iter().find(|limit| limit.axis == axis)?.resets_at
+            guard
+                .limit_status_of(&self.record)
+                .limits
+                .iter()
+                .find(|limit| limit.axis == axis)?
+                .resets_at
         };
-        let occasion = format!("refused {:?}", story.told.vitals.last_prompt);
-        match stated.or_else(sensed).filter(|_| self.record.once(&occasion)) {
+        let occasion = format!("refused {:?}", state.contents.vitals.last_prompt);
+        match stated.or_else(recorded).filter(|_| self.record.once(&occasion)) {
             Some(until) => self.quota_log().add(guard.now, &[News::Refused(axis, until)]),
             None => Ok(()),
         }

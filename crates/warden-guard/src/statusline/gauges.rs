@@ -9,7 +9,7 @@ use warden_core::Timestamp;
 use warden_core::time::between;
 
 use super::{cut, width_of};
-use crate::Picture;
+use crate::LimitStatus;
 
 /// The cells of a bar, whether the cost is shown, and the least mode of a gauge that is.
 const DETAILS: [(usize, bool, Mode); 5] = [
@@ -36,14 +36,14 @@ pub fn brief(length: Duration) -> String {
     }
 }
 
-pub fn line(picture: &Picture, now: Timestamp, width: usize, in_colour: bool) -> String {
-    let mode = picture.mode();
+pub fn line(status: &LimitStatus, now: Timestamp, width: usize, in_colour: bool) -> String {
+    let mode = status.mode();
     let mut parts = Vec::new();
     for (cells, has_cost, least) in DETAILS {
-        let shown = picture.limits.iter().filter(|limit| limit.forecast.mode >= least);
+        let shown = status.limits.iter().filter(|limit| limit.forecast.mode >= least);
         let gauges =
-            shown.map(|limit| (Some(limit.forecast.mode), gauge(picture, limit, now, cells)));
-        let cost = picture.cost.filter(|_| has_cost).map(|cost| (None, format!("${cost:.2}")));
+            shown.map(|limit| (Some(limit.forecast.mode), gauge(status, limit, now, cells)));
+        let cost = status.cost.filter(|_| has_cost).map(|cost| (None, format!("${cost:.2}")));
         let name = (mode > Mode::Normal).then(|| (Some(mode), mode.to_string()));
         let narrower: Vec<_> = name.into_iter().chain(gauges).chain(cost).collect();
         if !narrower.is_empty() {
@@ -60,9 +60,9 @@ pub fn line(picture: &Picture, now: Timestamp, width: usize, in_colour: bool) ->
     paint(in_colour.then_some(mode), &cut(&plain.join(" "), width))
 }
 
-fn gauge(picture: &Picture, limit: &Limit, now: Timestamp, cells: usize) -> String {
+fn gauge(status: &LimitStatus, limit: &Limit, now: Timestamp, cells: usize) -> String {
     let (name, used) = match limit.axis {
-        Axis::Context => ("ctx", picture.context_percent.unwrap_or(limit.forecast.used)),
+        Axis::Context => ("ctx", status.context_percent.unwrap_or(limit.forecast.used)),
         Axis::FiveHour => ("5h", limit.forecast.used),
         Axis::SevenDay => ("7d", limit.forecast.used),
         _ => ("budget", limit.forecast.used),

@@ -17,15 +17,15 @@ pub fn draw(guard: &Guard, call: &StatusLineCall, input: &[u8]) -> (String, Opti
     let record = guard.record(&call.session);
     let figures = call.figures.as_ref().filter(|_| guard.settings.enabled);
     // This comes first, because a run that is overtaken by the next is killed.
-    let picture =
-        figures.map(|figures| guard.sense(&record, call.folder.clone(), Figures::of(figures)));
+    let status = figures
+        .map(|figures| guard.record_figures(&record, call.folder.clone(), Figures::of(figures)));
     let (mut text, fault) =
         match call.chained.as_ref().map(|command| chain::run(guard, command, input)) {
             Some(Ok(theirs)) => (theirs, None),
             Some(Err(fault)) => ("⋯".into(), Some(fault)),
             None => (String::new(), None),
         };
-    let Some(picture) = picture else { return (text, fault) };
+    let Some(status) = status else { return (text, fault) };
 
     let columns = guard.env.get("COLUMNS").and_then(|columns| columns.parse::<usize>().ok());
     let width = columns
@@ -38,7 +38,7 @@ pub fn draw(guard: &Guard, call: &StatusLineCall, input: &[u8]) -> (String, Opti
         text.push_str("  ");
         room = width.saturating_sub(width_of(text.rsplit('\n').next().unwrap_or_default()));
     }
-    text += &gauges::line(&picture, guard.now, room, guard.env.get("NO_COLOR").is_none());
+    text += &gauges::line(&status, guard.now, room, guard.env.get("NO_COLOR").is_none());
     if guard.settings.subagent_rows {
         for row in subagents::rows(guard, &record, call, width) {
             text = text + "\n" + &row;

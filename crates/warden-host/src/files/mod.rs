@@ -65,7 +65,8 @@ pub fn update(
 
 /// Replaces a file of ours at once and whole, with no wait for the disk. A power cut may empty it.
 pub fn publish(path: &Path, content: &[u8]) -> Result<()> {
-    let (folder, failed) = (folder_of(path), |error| Error::io("write", path, &error));
+    let folder = folder_of(path);
+    let failed = |error| Error::io("write", path, &error);
     let create = || NamedTempFile::with_prefix_in(STAGING_PREFIX, folder).map_err(failed);
     let file = create().or_else(|_| create_folder(folder).and_then(|()| create()))?;
     file.as_file().write_all(content).map_err(failed)?;
@@ -256,7 +257,8 @@ mod tests {
     #[test]
     fn mode_and_symlink_survive_a_write() {
         let folder = tempfile::tempdir().unwrap();
-        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        let real = folder.path().join("real");
+        let link = folder.path().join("link");
         symlink("real", &link).unwrap();
         write(&link, b"one").unwrap();
         assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o600);

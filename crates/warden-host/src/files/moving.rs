@@ -97,7 +97,8 @@ mod tests {
     #[test]
     fn a_copy_for_another_disk_has_every_link_and_deep_file() {
         let folder = tempfile::tempdir().unwrap();
-        let (from, to) = (folder.path().join("from"), folder.path().join("to"));
+        let from = folder.path().join("from");
+        let to = folder.path().join("to");
         let deep = "a/".repeat(30) + "file";
         crate::files::write(&from.join(&deep), b"deep").unwrap();
         symlink("nowhere", from.join("link")).unwrap();

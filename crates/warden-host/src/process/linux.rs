@@ -46,8 +46,8 @@ pub fn find(names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
         let value = |name: &&str| {
             Some((name.to_string(), environ.get(OsStr::new(name))?.to_str()?.to_owned()))
         };
-        let (env, parent) =
-            (variables.iter().filter_map(value).collect(), stat.ppid.unsigned_abs());
+        let env = variables.iter().filter_map(value).collect();
+        let parent = stat.ppid.unsigned_abs();
         Some(Process { identity, parent, name: stat.comm, cwd: process.cwd().ok(), env })
     };
     Some(procfs::process::all_processes().ok()?.flatten().filter_map(describe).collect())

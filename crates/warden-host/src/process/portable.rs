@@ -16,7 +16,8 @@ fn look(which: ProcessesToUpdate<'_>, what: ProcessRefreshKind) -> Option<System
 }
 
 fn with_one<T>(pid: u32, read: impl FnOnce(&sysinfo::Process) -> Option<T>) -> Option<T> {
-    let (pid, what) = (sysinfo::Pid::from_u32(pid), ProcessRefreshKind::nothing());
+    let pid = sysinfo::Pid::from_u32(pid);
+    let what = ProcessRefreshKind::nothing();
     read(look(ProcessesToUpdate::Some(&[pid]), what.with_cpu().with_memory())?.process(pid)?)
 }
 

@@ -88,7 +88,8 @@ impl Tree {
 
     /// Adds the children of the members, and theirs. We may be among them, and are left out.
     fn grow(&mut self) {
-        let (mut others, mut next) = (system::find(&[""], &[]).unwrap_or_default(), 0);
+        let mut others = system::find(&[""], &[]).unwrap_or_default();
+        let mut next = 0;
         others.retain(|other| other.identity.pid != std::process::id());
         others.retain(|other| self.0.iter().all(|member| member.1.pid != other.identity.pid));
         while let Some(member) = self.0.get(next) {

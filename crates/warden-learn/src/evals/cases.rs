@@ -37,7 +37,8 @@ impl Form for Written {}
 impl Case {
     /// A question that holds its own answer tests nothing.
     fn is_sound(&self) -> bool {
-        let (question, expected) = (plain_words(&self.question), plain_words(&self.expected));
+        let question = plain_words(&self.question);
+        let expected = plain_words(&self.expected);
         (1..=100).contains(&self.id.len()) && !question.is_empty() && !question.contains(&expected)
     }
 }
@@ -58,7 +59,8 @@ impl Agent {
 impl Run<'_> {
     pub async fn generate_cases(&self) -> Result<()> {
         for agent in self.agents(&[])? {
-            let (memory, lessons) = (agent.own_memory()?, self.stored_lessons(&agent).await);
+            let memory = agent.own_memory()?;
+            let lessons = self.stored_lessons(&agent).await;
             let known: HashSet<_> = memory.lines().map(gist_of).collect();
             let others: Vec<_> =
                 lessons.into_iter().filter(|lesson| !known.contains(&gist_of(lesson))).collect();
@@ -74,13 +76,13 @@ impl Run<'_> {
             let asked = self
                 .ask(&agent.name, Prompt::CASES, &self.learning.settings.eval_gen_model, material)
                 .await?;
-            let (written, mut ids) =
-                (asked.map_or(Vec::new(), |written: Written| written.cases), HashSet::new());
+            let written = asked.map_or(Vec::new(), |written: Written| written.cases);
+            let mut ids = HashSet::new();
             let cases = written.into_iter().filter_map(|case| serde_json::from_value(case).ok());
             let is_new =
                 |case: &Case| case.is_sound() && ids.insert(safe_name(&case.id).to_lowercase());
-            let (cases, file): (Vec<Case>, _) =
-                (cases.filter(is_new).take(MOST).collect(), agent.cases_file());
+            let cases: Vec<Case> = cases.filter(is_new).take(MOST).collect();
+            let file = agent.cases_file();
             if cases.len() < FEWEST {
                 let why = self.outcome().problems.pop().unwrap_or(format!(
                     "{} sound cases were written, and {FEWEST} are needed",
@@ -102,7 +104,8 @@ impl Run<'_> {
     }
 
     async fn stored_lessons(&self, agent: &Agent) -> std::collections::BTreeSet<String> {
-        let (tag, mut lessons) = (agent.lessons_tag(), std::collections::BTreeSet::new());
+        let tag = agent.lessons_tag();
+        let mut lessons = std::collections::BTreeSet::new();
         for store in self.supervisor.knowledge() {
             let pages = store.tagged(&tag, Timestamp::MIN, 30).await;
             let pages =

@@ -69,7 +69,7 @@ impl Entry {
         (200 * passed + judged).checked_div(2 * judged)
     }
 
-    fn standing(&self) -> String {
+    fn result_in_words(&self) -> String {
         let (passed, judged) = self.counts();
         let missing = self.cases.len() as i64 - judged;
         let missing = if missing > 0 { format!(", {missing} missing") } else { String::new() };
@@ -92,15 +92,18 @@ impl Entry {
 impl Run<'_> {
     pub async fn evals(&self) -> Result<()> {
         let settings = &self.learning.settings;
-        let (agents, earlier) = (self.agents(&settings.eval_agents)?, self.earlier(FILE));
+        let agents = self.agents(&settings.eval_agents)?;
+        let earlier = self.earlier(FILE);
         let mut entries: Vec<Entry> = load(&self.in_report(FILE)).unwrap_or_default();
         for agent in self.each(&agents, |agent| &agent.name) {
             let Some(entry) = self.or_problem(&agent.name, self.eval_one(agent).await)?.flatten()
             else {
                 continue;
             };
-            let (trend, mut details) = (entry.trend(&earlier), json!(entry));
-            (details["rate"], details["change"]) = (json!(entry.rate()), json!(trend.change()));
+            let trend = entry.trend(&earlier);
+            let mut details = json!(entry);
+            details["rate"] = json!(entry.rate());
+            details["change"] = json!(trend.change());
             let cut = Some(entry.beyond_cap.len()).filter(|count| *count > 0);
             let cut = cut.map(|count| {
                 format!("; {count} of its lessons are outside its runtime's size cap")
@@ -109,7 +112,7 @@ impl Run<'_> {
                 format!(
                     "{}: {}{}{}",
                     agent.name,
-                    entry.standing(),
+                    entry.result_in_words(),
                     trend.remark(),
                     cut.unwrap_or_default()
                 ),
@@ -188,7 +191,8 @@ impl Run<'_> {
     }
 
     async fn try_case(&self, agent: &Agent, case: &Case, memory: &str) -> Result<Option<Verdict>> {
-        let (settings, situation) = (&self.learning.settings, part("situation", &case.question));
+        let settings = &self.learning.settings;
+        let situation = part("situation", &case.question);
         let about = (&*format!("{} {}", agent.name, case.id), &*fingerprint(case));
         let asked = self.ask_of(
             about,
@@ -208,7 +212,7 @@ impl Run<'_> {
 
 fn markdown(day: &str, entries: &[Entry], earlier: &[Vec<Entry>]) -> String {
     let row = |entry: &Entry| {
-        [entry.agent.clone(), entry.standing()]
+        [entry.agent.clone(), entry.result_in_words()]
             .into_iter()
             .chain(entry.trend(earlier).cells())
             .collect()

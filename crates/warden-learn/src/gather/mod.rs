@@ -53,7 +53,8 @@ impl Found {
 
 /// The sources that may have events from `since` on, and what could not be listed. It blocks.
 fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) {
-    let (mut found, mut faults) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut faults = Vec::new();
     for runtime in supervisor.runtimes() {
         let Some(history) = runtime.history() else { continue };
         let mut listed = history
@@ -89,8 +90,8 @@ fn sample(
 ) -> (BTreeMap<String, Work>, Vec<String>) {
     let sampler =
         |(name, _): &(String, _)| (name.clone(), Mutex::new(work::Sampler::new(pick, room)));
-    let (samplers, mut faults): (BTreeMap<_, _>, _) =
-        (sources.iter().map(sampler).collect(), Vec::new());
+    let samplers: BTreeMap<_, _> = sources.iter().map(sampler).collect();
+    let mut faults = Vec::new();
     for is_backends in [true, false] {
         let part = sources.iter().filter(|(_, found)| found.owner.runtime.is_some() == is_backends);
         let read = on_every_core(part.collect(), |(name, found)| {
@@ -115,7 +116,8 @@ fn sample(
 
 impl Run<'_> {
     pub async fn sources(&self, window: Duration) -> Vec<Found> {
-        let (supervisor, since) = (self.supervisor.clone(), before(self.began, window));
+        let supervisor = self.supervisor.clone();
+        let since = before(self.began, window);
         let (found, faults) = blocking(move || find(&supervisor, since)).await;
         faults.iter().for_each(|fault| self.problem("the history", fault));
         found

@@ -81,7 +81,8 @@ pub struct Turns<F> {
 
 impl<F: FnMut(Turn)> Turns<F> {
     pub fn new(session: String, on_turn: F) -> Self {
-        let (last_reply, clock) = (String::new(), Timestamp::UNIX_EPOCH);
+        let last_reply = String::new();
+        let clock = Timestamp::UNIX_EPOCH;
         Self { session, current: None, last_reply, clock, on_turn }
     }
 
@@ -110,8 +111,8 @@ impl<F: FnMut(Turn)> EventSink for Turns<F> {
         match &mut event.kind {
             EventKind::Prompt(prompt) => {
                 turn.is_test = prompt.text.contains(&format!("[session-warden {TEST_TAG}]"));
-                (turn.prompt, turn.is_persons) =
-                    (shortened(&prompt.text, 400, 800), prompt.speaker == Speaker::Person);
+                turn.prompt = shortened(&prompt.text, 400, 800);
+                turn.is_persons = prompt.speaker == Speaker::Person;
                 return;
             }
             EventKind::Reply(reply) => {

@@ -76,7 +76,8 @@ impl Sampler {
     /// A gateway that runs Claude Code records each turn too. Add the backend's first: they have the
     /// tool calls, and the gateway's have the prompt as it was sent.
     pub fn add(&mut self, mut turn: Turn, is_backends: bool) {
-        let (reply, end) = (stable_hash(turn.reply.as_bytes()), turn.ended.as_millisecond());
+        let reply = stable_hash(turn.reply.as_bytes());
+        let end = turn.ended.as_millisecond();
         let near = self.of_backend.range((reply, end - SAME_MOMENT)..=(reply, end + SAME_MOMENT));
         if let Some(twin) =
             near.min_by_key(|(_, own)| own.abs_diff(end)).copied().filter(|_| !is_backends)
@@ -84,8 +85,8 @@ impl Sampler {
             self.of_backend.remove(&twin);
             if let Some((mut full, size)) = self.kept.remove(&self.key(twin)) {
                 self.size -= size;
-                (full.prompt, full.is_persons) =
-                    (std::mem::take(&mut turn.prompt), turn.is_persons);
+                full.prompt = std::mem::take(&mut turn.prompt);
+                full.is_persons = turn.is_persons;
                 self.keep(twin, full);
             }
             return;
@@ -101,7 +102,8 @@ impl Sampler {
         }
         let work = &mut self.work;
         work.sessions.insert(turn.session.clone());
-        (work.turns, work.failed) = (work.turns + 1, work.failed + u64::from(turn.has_failed));
+        work.turns += 1;
+        work.failed += u64::from(turn.has_failed);
         work.first = work.first.into_iter().chain([turn.began]).min();
         if !turn.is_quiet() {
             return self.keep((reply, end), turn);

@@ -75,7 +75,8 @@ fn remove(db: &Connection, slug: &str) -> Sql {
 fn replace(db: &Connection, library: &Library, slug: &str) -> Sql {
     remove(db, slug)?;
     let file = library.file_of(slug);
-    let (stamp, at) = (files::stamp(&file), files::modified(&file).map(Timestamp::as_second));
+    let stamp = files::stamp(&file);
+    let at = files::modified(&file).map(Timestamp::as_second);
     let Some(page) = library.load(slug) else { return Ok(()) };
     let row = (slug, stamp, at, format!(" {} ", page.tags.join(" ")));
     db.prepare_cached("INSERT INTO pages (slug, stamp, at, tags) VALUES (?, ?, ?, ?)")?
@@ -126,7 +127,8 @@ impl Index {
             terms.iter().map(|term| format!("\"{}\"", words::spaced(term))).collect();
         // A word that most pages have adds nothing to a rank, and has all of them ranked.
         let most = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET (SELECT count(*) / 2 FROM pages)";
-        let (mut is_in_most, mut telling) = (self.0.prepare(most)?, Vec::new());
+        let mut is_in_most = self.0.prepare(most)?;
+        let mut telling = Vec::new();
         for phrase in &phrases {
             telling.extend((!is_in_most.exists([phrase])?).then_some(phrase.as_str()));
         }

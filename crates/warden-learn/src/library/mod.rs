@@ -98,7 +98,8 @@ impl Library {
             .collect::<Vec<_>>()
             .join(", ");
         let page = if links.is_empty() { page.clone() } else { page.clone().with("links", &links) };
-        let (file, text) = (self.file_of(&page.slug), page.to_markdown());
+        let file = self.file_of(&page.slug);
+        let text = page.to_markdown();
         // A live chat's page is made again from its transcript, so it need not wait for the disk.
         if page.slug.starts_with("session-warden/live/") {
             files::publish(&file, text.as_bytes())?;
@@ -121,17 +122,21 @@ impl Knowledge for Library {
     }
 
     async fn put(&self, page: &Page) -> Result<()> {
-        let (this, page) = (self.clone(), page.clone());
+        let this = self.clone();
+        let page = page.clone();
         blocking(move || this.write(&page)).await
     }
 
     async fn search(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>> {
-        let (this, query, tag) = (self.clone(), query.to_owned(), tag.map(str::to_owned));
+        let this = self.clone();
+        let query = query.to_owned();
+        let tag = tag.map(str::to_owned);
         blocking(move || this.recall(&query, tag.as_deref(), limit)).await
     }
 
     async fn tagged(&self, tag: &str, since: Timestamp, limit: usize) -> Result<Vec<Page>> {
-        let (this, tag) = (self.clone(), tag.to_owned());
+        let this = self.clone();
+        let tag = tag.to_owned();
         blocking(move || {
             let slugs = this.with_index(|index: &mut Index| index.tagged(&tag, since, limit))?;
             Ok(slugs.iter().filter_map(|slug| this.load(slug)).collect())
@@ -141,7 +146,8 @@ impl Knowledge for Library {
 
     /// The links of a page are those in its text.
     async fn outlines(&self, tag: &str) -> Result<Vec<Page>> {
-        let (this, tag) = (self.clone(), tag.to_owned());
+        let this = self.clone();
+        let tag = tag.to_owned();
         let outline = |mut page: Page| {
             let body = std::mem::take(&mut page.body);
             let links = body.split("[[").skip(1).filter_map(|rest| rest.split_once("]]"));
@@ -155,7 +161,8 @@ impl Knowledge for Library {
     }
 
     async fn remove(&self, slugs: &[String]) -> Result<()> {
-        let (this, slugs) = (self.clone(), slugs.to_vec());
+        let this = self.clone();
+        let slugs = slugs.to_vec();
         blocking(move || {
             for slug in slugs.iter().filter(|slug| is_own_slug(slug)) {
                 files::remove(&this.file_of(slug))?;

@@ -61,7 +61,8 @@ impl Run<'_> {
     }
 
     pub async fn scorecard(&self) -> Result<()> {
-        let (settings, all) = (&self.learning.settings, self.exercises()?);
+        let settings = &self.learning.settings;
+        let all = self.exercises()?;
         let chosen: Vec<_> = all
             .iter()
             .filter(|one| self.asked.task.as_ref().is_none_or(|id| *id == one.id))
@@ -93,7 +94,8 @@ impl Run<'_> {
         let blindfold = Blindfold::new(&agents);
 
         // A run for one agent or task adds to the day's sheet.
-        let (tasks, earlier) = (fingerprint(&all), self.earlier::<Sheet>(SCORES));
+        let tasks = fingerprint(&all);
+        let earlier = self.earlier::<Sheet>(SCORES);
         let today = load(&self.in_report(SCORES)).filter(|sheet: &Sheet| sheet.tasks == tasks);
         let mut sheet =
             today.unwrap_or(Sheet { date: self.day.clone(), tasks, agents: Vec::new() });

@@ -92,7 +92,8 @@ fn cut_response(turn: &mut Turn, share: &Share, answer: &str) {
     if response_size(turn) <= share.reply {
         return;
     }
-    let (progress, reply) = (std::mem::take(&mut turn.progress), std::mem::take(&mut turn.reply));
+    let progress = std::mem::take(&mut turn.progress);
+    let reply = std::mem::take(&mut turn.reply);
     let shorten = |notes, reply, max| shorten::response(notes, reply, answer, max);
     let spare = share.reply.saturating_sub(size(&reply) + LABEL);
     match share.reply {
@@ -188,12 +189,15 @@ impl<'a> Sharing<'a> {
 
     /// Pays `cost` for the turn at `place`, and for showing that turn at all.
     fn pay(&mut self, place: usize, mut cost: usize) -> bool {
-        let (share, words) = (&mut self.shares[place], self.sizes[place].0.min(LEAST));
+        let share = &mut self.shares[place];
+        let words = self.sizes[place].0.min(LEAST);
         if !share.is_shown {
             cost += text::label(&self.turns[place]).len() + 2 + words;
         }
         let Some(left) = self.left.checked_sub(cost) else { return false };
-        (self.left, share.is_shown, share.words) = (left, true, share.words.max(words));
+        self.left = left;
+        share.is_shown = true;
+        share.words = share.words.max(words);
         true
     }
 
@@ -254,7 +258,8 @@ impl<'a> Sharing<'a> {
                 let Some(rest) = budget.checked_sub(cost).filter(|_| self.pay(place, cost)) else {
                     return;
                 };
-                (budget, self.shares[place].effects[number]) = (rest, true);
+                budget = rest;
+                self.shares[place].effects[number] = true;
             }
         }
     }

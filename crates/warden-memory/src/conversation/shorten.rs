@@ -23,7 +23,8 @@ pub(super) fn message(words: &str, max: usize) -> String {
 /// The sentences of `text`, each within one line.
 pub(crate) fn sentences(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| {
-        let (mut before, mut letters) = (' ', 0);
+        let mut before = ' ';
+        let mut letters = 0;
         line.split_inclusive(move |c: char| {
             // The full stop of `1.` or `e.g.` ends no sentence.
             let ends = letters > 2 && c == ' ' && matches!(before, '.' | '!' | '?')
@@ -59,7 +60,8 @@ pub(super) fn response(progress: &[String], reply: &str, answer: &str, max: usiz
     let mut best_first: Vec<_> = (0..all.len()).collect();
     best_first.sort_by_key(|place| std::cmp::Reverse(all[*place].worth));
 
-    let (mut chosen, mut left) = (vec![None; all.len()], max);
+    let mut chosen = vec![None; all.len()];
+    let mut left = max;
     for place in best_first {
         // Each needs a space before it, and perhaps a mark for a gap.
         let Sentence { text, worth } = all[place];
@@ -80,7 +82,8 @@ pub(super) fn response(progress: &[String], reply: &str, answer: &str, max: usiz
 fn ranked<'a>(text: &'a str, answer: &str) -> impl Iterator<Item = Sentence<'a>> {
     let prose = text.split("```").step_by(2).flat_map(sentences).map(str::trim);
     let prose: Vec<_> = prose.filter(|own| own.contains(char::is_alphanumeric)).collect();
-    let (count, mut before) = (prose.len(), "");
+    let count = prose.len();
+    let mut before = "";
     prose.into_iter().enumerate().map(move |(place, text)| {
         let bare = text.trim_end_matches('*');
         let is_question = bare.ends_with(['?', '？']) && count - place <= 3;
@@ -91,8 +94,8 @@ fn ranked<'a>(text: &'a str, answer: &str) -> impl Iterator<Item = Sentence<'a>>
             (place == 0, 6),
             (place == 1, 3),
             (place + 1 == count, 2),
-            (tells_a_finding(text), 4),
-            (length(before) < 50 && tells_a_finding(before), 3),
+            (states_a_finding(text), 4),
+            (length(before) < 50 && states_a_finding(before), 3),
             (text.contains(|c: char| c == '`' || c == '#' || c.is_ascii_digit()), 2),
             (text.contains("**") || text.contains("://"), 2),
             (is_heading, -7),
@@ -103,7 +106,7 @@ fn ranked<'a>(text: &'a str, answer: &str) -> impl Iterator<Item = Sentence<'a>>
     })
 }
 
-fn tells_a_finding(sentence: &str) -> bool {
+fn states_a_finding(sentence: &str) -> bool {
     let mut words = sentence.split(|c: char| !c.is_ascii_alphabetic() && c != '\'');
     words.any(|word| word.len() > 2 && is_among(FINDINGS, word))
 }

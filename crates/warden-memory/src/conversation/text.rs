@@ -9,7 +9,8 @@ use crate::fit::length;
 impl Conversation {
     /// The text of each turn.
     pub fn texts(&self) -> Vec<String> {
-        let (folder, mut day) = (common_folder(&self.turns), None);
+        let folder = common_folder(&self.turns);
+        let mut day = None;
         let mut texts = Vec::new();
         for turn in self.turns.iter().filter(|turn| !turn.is_empty()) {
             let mut lines = Vec::new();
@@ -32,14 +33,16 @@ impl Conversation {
 
     /// The conversation cut to at most `room` characters, and its text.
     pub fn fitted(&self, room: usize) -> (Self, String) {
-        let (mut aim, mut best) = (room, (Self::default(), String::new()));
+        let mut aim = room;
+        let mut best = (Self::default(), String::new());
         best.0.lacks_words = !self.is_empty();
         // The fitting leaves the dates out of its sums, and a shortened text seldom fills its share.
         for _ in 0..6 {
             let mut fitted = self.clone();
             fitted.fit(aim);
             let text = fitted.texts().concat();
-            let (taken, is_whole) = (length(&text), fitted.turns == self.turns);
+            let taken = length(&text);
+            let is_whole = fitted.turns == self.turns;
             if taken > room {
                 aim = aim.saturating_sub(taken - room + room / 100);
                 continue;
@@ -100,7 +103,8 @@ fn lines_of(turn: &Turn, folder: &str) -> Vec<String> {
 /// naming it once would save nothing.
 pub(super) fn common_folder(turns: &[Turn]) -> String {
     let files = turns.iter().flat_map(|turn| &turn.effects).filter(|own| own.kind == Kind::File);
-    let (mut counts, mut total) = (HashMap::<&str, usize>::new(), 0);
+    let mut counts = HashMap::<&str, usize>::new();
+    let mut total = 0;
     for Effect { subject: path, .. } in files.filter(|file| file.subject.starts_with('/')) {
         total += 1;
         path.match_indices('/').for_each(|(at, _)| *counts.entry(&path[..=at]).or_default() += 1);

@@ -58,7 +58,9 @@ pub(super) fn blocks(lines: &[&[u8]]) -> Vec<Range<usize>> {
     let is = |at: usize, marker: &str| lines[at].trim_ascii_end() == marker.as_bytes();
     let fence =
         |at: usize| FENCES.into_iter().find(|fence| lines[at].starts_with(fence.as_bytes()));
-    let (mut blocks, mut start, mut at) = (Vec::new(), None, 0);
+    let mut blocks = Vec::new();
+    let mut start = None;
+    let mut at = 0;
     while at < lines.len() {
         if is(at, START) {
             start = Some(at);

@@ -119,7 +119,8 @@ fn under_heading(memory: &[u8], lessons: &[String]) -> Vec<u8> {
     };
     let joined =
         |part: &[(&[u8], Role)]| part.iter().flat_map(|(line, _)| *line).copied().collect();
-    let (mut text, rest): (Vec<u8>, Vec<u8>) = (joined(&lines[..at]), joined(&lines[at..]));
+    let mut text: Vec<u8> = joined(&lines[..at]);
+    let rest: Vec<u8> = joined(&lines[at..]);
     if !text.is_empty() && !text.ends_with(b"\n") {
         text.extend(in_style_of(memory, "\n"));
     }

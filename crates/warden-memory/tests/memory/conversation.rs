@@ -127,8 +127,11 @@ fn a_session_that_was_brought_back_hands_on_what_was_said_meanwhile_in_its_place
 #[test]
 fn the_room_is_a_share_of_the_window_where_the_route_allows_that() {
     let budget = |largest, window| {
-        let (mut layout, mut handoff) = (MemoryLayout::default(), Session::default().handoff(None));
-        (layout.budget, layout.largest_budget, handoff.window) = (8000, largest, window);
+        let mut layout = MemoryLayout::default();
+        let mut handoff = Session::default().handoff(None);
+        layout.budget = 8000;
+        layout.largest_budget = largest;
+        handoff.window = window;
         handoff.budget_in(&layout)
     };
     let windows = [None, Some(32_000), Some(200_000), Some(u64::MAX)];

@@ -44,7 +44,8 @@ proptest! {
     fn a_lesson_is_only_added_once_and_outlasts_the_next_block(
         own in own_text(), body in hostile_body(), lesson in "[a-z]{9}( <!-- SESSION-WARDEN-START -->|\n## x)?",
     ) {
-        let (memory, lessons) = (with_block(&own, None, &body), [lesson.clone()]);
+let memory = with_block(&own, None, &body);
+let lessons = [lesson.clone()];
         let (taught, added) = with_lessons(&memory, MemoryForm::Markdown, &lessons);
         let mut rest = taught.iter();
         prop_assert!(added.len() == 1 && memory.iter().all(|byte| rest.any(|own| own == byte)));
@@ -97,7 +98,8 @@ fn a_lone_marker_costs_no_text() {
 
 #[test]
 fn stray_markers_on_either_side_of_a_block_cost_no_text() {
-    let (before, after) = (format!("{START}\n## Previous Session Context\nmine\n"), "also mine\n");
+    let before = format!("{START}\n## Previous Session Context\nmine\n");
+    let after = "also mine\n";
     let once = updated(&format!("{before}{}{after}{END}\n", block("old")), "one");
     let own = format!("{before}{after}&lt;!-- SESSION-WARDEN-END -->\n\n");
     assert_eq!(updated(&once, "two"), format!("{own}{}", block("two")));
@@ -156,7 +158,8 @@ fn a_note_names_its_owner_and_a_hostile_key_stays_text() {
 
 #[test]
 fn a_lesson_goes_under_the_real_heading_in_the_files_own_style() {
-    let (ours, new) = (block("## Lessons learned"), "## Lessons learned\n\n- New\n");
+    let ours = block("## Lessons learned");
+    let new = "## Lessons learned\n\n- New\n";
     let example = "```\n## Lessons learned\n```\n";
     for (memory, expected) in [
         (
@@ -184,8 +187,8 @@ fn a_lesson_goes_under_the_real_heading_in_the_files_own_style() {
 fn our_facts_are_told_from_noted_ones_and_from_what_the_agent_appended() {
     use warden_memory::files::ours::{File, take_out};
     let heading = "## Pre-Compaction Snapshot (10:05)\n";
-    let (appended, noted) =
-        ("- Open: renew the licence\n", "- Open: call Sam\n- Changed: the port is 7443\n");
+    let appended = "- Open: renew the licence\n";
+    let noted = "- Open: call Sam\n- Changed: the port is 7443\n";
     let notes = format!(
         "{heading}- The context of ada dm:sam is YELLOW: 70% used\n- Ran: `ls` ok\n{appended}\n\
          {heading}- Ran: `lookup walrus` ok\n\n{heading}{noted}"

@@ -45,7 +45,8 @@ fn an_item_is_closed_by_an_event_or_by_its_id_and_by_nothing_else() {
     let mut second = Session::default().ask("On").run(done, None).reply("Ok").handoff(Some(&first));
     assert_eq!(texts(&second), ["Tag the release", "Tell Ops"]);
 
-    let (tag, tell) = (&first.items[1].id, &first.items[2].id);
+    let tag = &first.items[1].id;
+    let tell = &first.items[2].id;
     let answer = format!(
         "## What was happening\nAll is done.\n## Pending / unfinished\n- [{tell}] reworded\n- Rest\n\
          ## Closed\n- [{tag}] finished, unlike {tell}\n- Tell Ops"

@@ -40,7 +40,8 @@ fn a_summary_sets_a_rule_only_with_a_whole_sentence_of_the_owners() {
 
 #[test]
 fn a_withdrawn_rule_is_gone_or_travels_with_its_withdrawal() {
-    let (rule, withdrawal) = ("Never push to main.", "You may push to main now.");
+    let rule = "Never push to main.";
+    let withdrawal = "You may push to main now.";
     let mut first = Session::default().hear(Sender::owner(), rule).handoff(None);
     compose(&mut first, &format!("## Rules\n- {rule}"));
     let claim = format!("## Withdrawn\n- {} {withdrawal}", first.items[0].id);

@@ -5,7 +5,8 @@ use crate::session::Session;
 
 #[test]
 fn the_model_reads_all_that_people_said_and_each_part_with_the_summary_so_far() {
-    let (bytes, request) = (4000, |number| format!("Request {number} is about the thing."));
+    let bytes = 4000;
+    let request = |number| format!("Request {number} is about the thing.");
     let mut observed = Summarising::observer(bytes);
     for number in 0..150 {
         let reply = Reply::new("It was a long day at work. ".repeat(50), true);
@@ -14,7 +15,8 @@ fn the_model_reads_all_that_people_said_and_each_part_with_the_summary_so_far() 
         }
     }
     let mut handoff = Handoff::build(&observed, None, Ending::Finished);
-    let (mut summarising, mut asked) = (Summarising::new(&handoff, observed, bytes), Vec::new());
+    let mut summarising = Summarising::new(&handoff, observed, bytes);
+    let mut asked = Vec::new();
     while let Some(question) = summarising.question() {
         let part = asked.len();
         assert!(part == 0 || question.material.contains(&format!("far:\nUp to {}.", part - 1)));

@@ -32,7 +32,8 @@ impl Line {
         let is_inside = |path: &str| {
             ["/session-warden/", "WARDEN_HOME"].iter().any(|part| format!("{path}/").contains(part))
         };
-        let (mut line, mut is_at_home) = (Self::default(), false);
+        let mut line = Self::default();
+        let mut is_at_home = false;
         for command in text.split([';', '&', '|', '(', ')']) {
             let words: Vec<_> =
                 command.split(['>', '<']).next().unwrap_or_default().split_whitespace().collect();

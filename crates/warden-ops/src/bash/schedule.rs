@@ -49,7 +49,8 @@ pub(crate) fn replaces(setup: &Setup, scheduled: &Scheduled) -> bool {
 }
 
 pub(crate) async fn bash_schedule(setup: &Setup) -> Result<Vec<Scheduled>> {
-    let (home, mut found) = (setup.folders.bash_home.to_string_lossy(), Vec::new());
+    let home = setup.folders.bash_home.to_string_lossy();
+    let mut found = Vec::new();
     if let Some(crontab) = Crontab::find(setup) {
         for line in crontab::split(&crontab.read().await?, |_| true).0 {
             let text = String::from_utf8_lossy(&line).into_owned();
@@ -74,7 +75,9 @@ pub(crate) async fn bash_schedule(setup: &Setup) -> Result<Vec<Scheduled>> {
 }
 
 fn in_file(path: &Path, all: &[PathBuf], home: &str) -> Option<Scheduled> {
-    let (text, mut whole, mut files) = (text_of(path), Line::default(), vec![path.to_owned()]);
+    let text = text_of(path);
+    let mut whole = Line::default();
+    let mut files = vec![path.to_owned()];
     let is_drop_in = has_ending(path, "conf");
     if has_ending(path, "plist") {
         let arguments = text.split("ProgramArguments").nth(1)?.split("</array>").next()?;

@@ -7,7 +7,8 @@ use warden_core::{Check, KindInfo, Pulse, Result, Runtime, SkillList};
 use warden_supervisor::{Supervisor, Survey};
 
 pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>> {
-    let (survey, config) = (supervisor.survey_changes().await?, &setup.settings.config);
+    let survey = supervisor.survey_changes().await?;
+    let config = &setup.settings.config;
     let mut checks = Vec::new();
     let kinds = setup.settings.catalog.kinds();
     if supervisor.runtimes().is_empty() {
@@ -74,7 +75,8 @@ pub fn agents_without_chats<'a>(
 }
 
 async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {
-    let (gateway, id) = (runtime.gateway()?, runtime.id());
+    let gateway = runtime.gateway()?;
+    let id = runtime.id();
     let failed = |how| {
         vec![Check::fail("gateway", format!("that of {id} {how}"), gateway.restart_command())]
     };
@@ -106,7 +108,8 @@ fn formats(survey: &Survey, kinds: &[KindInfo]) -> Vec<Check> {
 /// The runtime drops what is over the budget without a word.
 fn skills(list: &SkillList, setup: &Setup) -> Option<Check> {
     let config = &setup.settings.config.doctor;
-    let (most_chars, most) = (list.max_chars.unwrap_or(config.skill_chars), config.skill_count);
+    let most_chars = list.max_chars.unwrap_or(config.skill_chars);
+    let most = config.skill_count;
     let finding = format!(
         "{} has {} of {most} skills, which take {} of {} characters",
         list.agent,

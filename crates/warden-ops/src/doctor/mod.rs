@@ -52,7 +52,8 @@ impl Report {
     /// The failures, as an alert tells of them.
     pub fn as_alert(&self) -> String {
         let line = |check: &Check| {
-            let (finding, fix) = (check.finding.trim_end_matches('.'), check.fix.as_deref());
+            let finding = check.finding.trim_end_matches('.');
+            let fix = check.fix.as_deref();
             format!("\n- {}: {finding}. Run `{}`", check.name, fix.unwrap_or_default())
         };
         let lines: String = self.with(Status::Fail).map(line).collect();
@@ -83,7 +84,8 @@ impl Doctor {
 
     /// Runs every check. `supervisor` is the fault, if none could be built.
     pub async fn examine(&self, supervisor: Result<&Supervisor, &Error>) -> Report {
-        let (setup, service) = (&self.setup, Service(&self.setup).check().await);
+        let setup = &self.setup;
+        let service = Service(&self.setup).check().await;
         let mut checks = Vec::from_iter(service.clone());
         let examined = match supervisor {
             Ok(supervisor) => {
@@ -118,7 +120,8 @@ impl Doctor {
         checks.extend(own::checks(&self.setup, supervisor, is_a_service)?);
         checks.extend(fleet::checks(&self.setup, supervisor).await?);
         let last = || self.stores_were_sound.lock().unwrap_or_else(PoisonError::into_inner);
-        let (now, checked) = (supervisor.now(), *last());
+        let now = supervisor.now();
+        let checked = *last();
         if checked.is_none_or(|at| apart(at, now) > STORES_EVERY) {
             let supervisor = supervisor.clone();
             warden_host::blocking(move || supervisor.check_stores()).await?;
@@ -129,13 +132,14 @@ impl Doctor {
     }
 
     /// Makes the repairs that can do no harm, and returns a sentence for each.
-    pub async fn mend(
+    pub async fn repair(
         &self,
         supervisor: Option<&Supervisor>,
         dry_run: bool,
     ) -> Result<Vec<String>> {
         let mut done = machine::close_secrets(&self.setup, dry_run)?;
-        let (service, closed) = (Service(&self.setup), done.len());
+        let service = Service(&self.setup);
+        let closed = done.len();
         done.extend(service.repair(dry_run).await?);
         if done.len() == closed && supervisor.is_some_and(|it| own::stands_still(&self.setup, it)) {
             done.extend(service.restart(dry_run).await?);
@@ -145,8 +149,8 @@ impl Doctor {
 
     /// Tells of the failures in `report`, unless the same were told of a short while ago.
     pub async fn alert(&self, supervisor: &Supervisor, report: &Report) -> Result<()> {
-        let (failed, cooldown) =
-            (report.failed(), self.setup.settings.config.doctor.alert_cooldown);
+        let failed = report.failed();
+        let cooldown = self.setup.settings.config.doctor.alert_cooldown;
         match failed.is_empty() {
             true => Ok(()),
             false => {

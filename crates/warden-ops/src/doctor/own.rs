@@ -17,7 +17,8 @@ const START: Duration = Duration::from_secs(90);
 const LOGS: &str = "session-warden logs";
 
 pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Result<Vec<Check>> {
-    let (condition, config) = (supervisor.condition()?, &setup.settings.config);
+    let condition = supervisor.condition()?;
+    let config = &setup.settings.config;
     let is_new =
         Service(setup).installed_at().is_some_and(|at| apart(at, supervisor.now()) < START);
     let heartbeat = |name: &str, since: Option<Duration>, limit: Duration| {
@@ -56,8 +57,8 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         });
     }
     for job in supervisor.jobs()?.into_iter().filter(|job| job.plan.name != "doctor") {
-        let (name, failed) =
-            (job.plan.name, job.last.filter(|last| last.failed && job.next.is_some()));
+        let name = job.plan.name;
+        let failed = job.last.filter(|last| last.failed && job.next.is_some());
         checks.extend(failed.map(|last| {
             Check::warn(
                 "jobs",

@@ -34,8 +34,8 @@ pub fn read(
     variables: Variables<'_>,
     is_for_start: bool,
 ) -> Result<Vec<Definition>> {
-    let (own, inherited) =
-        (setup.folders.config.join("mcp-servers.toml"), setup.folders.list("mcp-servers.env"));
+    let own = setup.folders.config.join("mcp-servers.toml");
+    let inherited = setup.folders.list("mcp-servers.env");
     let program = &setup.settings.config.fleet.mcp_binary;
     let of_bash = |name: &str, port: u16| Definition {
         name: name.into(),
@@ -76,11 +76,10 @@ pub fn read(
 }
 
 fn can_start((line, server): &(usize, Definition), setup: &Setup) -> Found<()> {
-    let (env, program) = (&setup.settings.env, server.command.first().map_or("", String::as_str));
-    let (folder, env) = (
-        server.folder.clone().unwrap_or_else(|| env.expand("~/")),
-        server.env.iter().fold(env.clone(), |env, (name, value)| env.with(name, value)),
-    );
+    let env = &setup.settings.env;
+    let program = server.command.first().map_or("", String::as_str);
+    let folder = server.folder.clone().unwrap_or_else(|| env.expand("~/"));
+    let env = server.env.iter().fold(env.clone(), |env, (name, value)| env.with(name, value));
     let is_there = if program.contains('/') {
         folder.join(program).is_file()
     } else {
@@ -179,7 +178,8 @@ fn set(
 
 /// The entries of the array `MCP_SERVERS`, each with its line. Nothing is run.
 fn in_shell(text: &str) -> Found<Vec<(usize, String, u16)>> {
-    let (mut found, mut opened_at) = (Vec::<(usize, String, u16)>::new(), None);
+    let mut found = Vec::<(usize, String, u16)>::new();
+    let mut opened_at = None;
     for (line, words) in (1..).zip(text.lines()) {
         let words = words.replace(['"', '\''], "").replace('(', "( ").replace(')', " )");
         for word in words.split_whitespace().take_while(|word| !word.starts_with('#')) {

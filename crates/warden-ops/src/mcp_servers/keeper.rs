@@ -131,8 +131,10 @@ pub fn keep(orders: impl Read) -> Result<()> {
             to_the_second(Timestamp::now()),
             rest.as_secs()
         ));
-        (kept.server, kept.fault, kept.restarts, failures) =
-            (None, Some(fault), kept.restarts.saturating_add(1), failures + 1);
+        kept.server = None;
+        kept.fault = Some(fault);
+        kept.restarts = kept.restarts.saturating_add(1);
+        failures += 1;
         let _ = publish(&kept);
         std::thread::sleep(rest);
     }
@@ -144,7 +146,8 @@ fn start(server: &Definition, log: &LogFile) -> std::result::Result<Child, Strin
         return Err(format!("another process has the port {}", server.port));
     }
     let spawn = || {
-        let ((output, writer), mut command) = (std::io::pipe()?, Command::new(program));
+        let (output, writer) = std::io::pipe()?;
+        let mut command = Command::new(program);
         command
             .args(arguments)
             .envs(&server.env)
@@ -177,8 +180,10 @@ fn start(server: &Definition, log: &LogFile) -> std::result::Result<Child, Strin
 
 /// Returns, with the reason, once the server and all that it started have ended.
 fn watch(mut child: Child, server: &Definition) -> String {
-    let (began, mut looked, mut has_served, mut misses) =
-        (Instant::now(), Instant::now(), false, 0);
+    let began = Instant::now();
+    let mut looked = Instant::now();
+    let mut has_served = false;
+    let mut misses = 0;
     let silence = loop {
         std::thread::sleep(TICK);
         let Some(identity) = Identity::of(child.id()) else { break None };
@@ -186,8 +191,9 @@ fn watch(mut child: Child, server: &Definition) -> String {
             continue;
         }
         let answers = listens(server.port);
-        (looked, has_served, misses) =
-            (Instant::now(), has_served || answers, if answers { 0 } else { misses + 1 });
+        looked = Instant::now();
+        has_served = has_served || answers;
+        misses = if answers { 0 } else { misses + 1 };
         if if has_served {
             misses >= MISSES_ALLOWED
         } else {

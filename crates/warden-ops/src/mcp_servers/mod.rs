@@ -46,11 +46,11 @@ impl Report {
 
 /// What is to be done.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wish {
+pub enum ServerAction {
     /// Start each that is not kept, or whose definition has changed.
     Start,
     /// The same, less those that a person has stopped.
-    Tend,
+    Maintain,
     /// Stop them.
     Stop,
     /// Both.
@@ -64,28 +64,32 @@ pub struct Servers<'a> {
     setup: &'a Setup,
     folder: PathBuf,
     defined: Vec<Definition>,
-    wish: Wish,
+    server_action: ServerAction,
 }
 
 impl<'a> Servers<'a> {
     /// Reads their definitions. If one is at fault, nothing can be done to any.
-    pub fn of(setup: &'a Setup, variables: Variables<'_>, wish: Wish) -> Result<Self> {
+    pub fn of(
+        setup: &'a Setup,
+        variables: Variables<'_>,
+        server_action: ServerAction,
+    ) -> Result<Self> {
         let folder = setup.folders.state.join("mcp-supervisor");
         Ok(Self {
             setup,
             folder,
-            wish,
+            server_action,
             defined: definitions::read(
                 setup,
                 variables,
-                !matches!(wish, Wish::Stop | Wish::Status),
+                !matches!(server_action, ServerAction::Stop | ServerAction::Status),
             )?,
         })
     }
 
     /// Does what was wished to the server `only`, or to all. One that is no longer defined can still be stopped.
     pub async fn apply(&self, only: Option<&str>) -> Result<Vec<Report>> {
-        let wish = self.wish;
+        let server_action = self.server_action;
         let mut all: Vec<_> =
             self.defined.iter().map(|one| (one.name.clone(), Some(one))).collect();
         for file in files::list(&self.folder)?
@@ -107,27 +111,28 @@ impl<'a> Servers<'a> {
         }
         let folder = self.folder.clone();
         let alone = blocking(move || {
-            (wish != Wish::Status).then(|| Lock::take_folder(&folder)).transpose()
+            (server_action != ServerAction::Status).then(|| Lock::take_folder(&folder)).transpose()
         })
         .await?;
-        let (mut started, mut reports) = (Vec::new(), Vec::new());
+        let mut started = Vec::new();
+        let mut reports = Vec::new();
         // One that was renamed still has its port.
-        for (name, _) in
-            all.extract_if(.., |(_, defined)| wish == Wish::Restart && defined.is_none())
-        {
+        for (name, _) in all.extract_if(.., |(_, defined)| {
+            server_action == ServerAction::Restart && defined.is_none()
+        }) {
             self.stop(&name).await?;
         }
         for (name, defined) in &all {
-            let (kept, stopped) =
-                (Kept::read(&self.folder, name), self.folder.join(format!("{name}.stopped")));
+            let kept = Kept::read(&self.folder, name);
+            let stopped = self.folder.join(format!("{name}.stopped"));
             let is_kept = kept.keeper.and_then(Pinned::alive).is_some();
-            match (wish, defined) {
-                (Wish::Stop, _) => {
+            match (server_action, defined) {
+                (ServerAction::Stop, _) => {
                     self.stop(name).await.and_then(|()| files::publish(&stopped, b""))?
                 }
-                (Wish::Status, _) | (_, None) => {}
-                (Wish::Tend, _) if stopped.exists() => {}
-                (Wish::Start | Wish::Tend, Some(server))
+                (ServerAction::Status, _) | (_, None) => {}
+                (ServerAction::Maintain, _) if stopped.exists() => {}
+                (ServerAction::Start | ServerAction::Maintain, Some(server))
                     if is_kept && kept.definition == server.fingerprint() => {}
                 (_, Some(server)) => {
                     self.stop(name).await.and_then(|()| files::remove(&stopped))?;
@@ -162,7 +167,8 @@ impl<'a> Servers<'a> {
             (true, _, false) => "starting",
             (false, false, false) => "stopped",
         };
-        let (pid, log) = (server.map(|server| server.pid), self.folder.join(format!("{name}.log")));
+        let pid = server.map(|server| server.pid);
+        let log = self.folder.join(format!("{name}.log"));
         Report {
             name: name.into(),
             port,
@@ -176,7 +182,8 @@ impl<'a> Servers<'a> {
 
     /// Returns once its keeper can be found.
     async fn start(&self, server: &Definition) -> Result<()> {
-        let (log, env) = (&self.setup.settings.log, &self.setup.settings.env);
+        let log = &self.setup.settings.log;
+        let env = &self.setup.settings.env;
         let orders = Orders {
             server: server.clone(),
             folder: self.folder.clone(),

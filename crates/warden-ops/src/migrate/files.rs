@@ -64,7 +64,8 @@ impl Migration {
         scheduled: Vec<&str>,
         adopts_retention: bool,
     ) -> Result<()> {
-        let (loaded, folders) = (&setup.settings, &setup.folders);
+        let loaded = &setup.settings;
+        let folders = &setup.folders;
         let mut changed = loaded.changed_in(&folders.thresholds_file());
         changed.retain(|(key, text, _)| {
             !FOUND_ANYWAY
@@ -99,7 +100,8 @@ impl Migration {
         let shown: Vec<_> = values.iter().map(|(key, text)| format!("{key} = {text}")).collect();
         self.write(path, content, None, shown.join(", "))?;
 
-        let (path, mut names) = (folders.secrets_file(), Vec::new());
+        let path = folders.secrets_file();
+        let mut names = Vec::new();
         let old = files::decode(&path, &files::read(&path)?.unwrap_or_default())?;
         let mut content = old.into_bytes();
         for (key, text, _) in secrets {
@@ -132,7 +134,8 @@ impl Migration {
     }
 
     pub(super) fn plan_copies(&mut self, setup: &Setup) -> Result<()> {
-        let (old, folders) = (&setup.folders.bash_home, &setup.folders);
+        let old = &setup.folders.bash_home;
+        let folders = &setup.folders;
         for name in LISTS {
             self.copy(&old.join("config").join(name), folders.config.join(name))?;
         }
@@ -197,7 +200,8 @@ impl Migration {
             let what = format!("it runs `session-warden {}`", script.command);
             self.write(bin.join(script.name), content, Some(0o755), what)?;
         }
-        let (main, old) = (bin.join("session-warden"), bin.join("session-warden.bash"));
+        let main = bin.join("session-warden");
+        let old = bin.join("session-warden.bash");
         if is_theirs(&main) {
             if !is_forwarder(&main) {
                 self.copy(&main, old.clone())?;

@@ -113,7 +113,8 @@ impl<'a> Journal<'a> {
                 Ok(())
             }
             Step::DropCronLines(lines) => {
-                let (crontab, before) = (self.crontab()?, self.crontab()?.read().await?);
+                let crontab = self.crontab()?;
+                let before = self.crontab()?.read().await?;
                 let rest = without(&before, &lines);
                 self.note(Undo::Crontab { before, lines })?;
                 crontab.write(rest).await

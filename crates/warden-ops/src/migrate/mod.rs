@@ -92,13 +92,15 @@ impl Migration {
                 .at(&setup.folders.bash_home)
                 .remedy("If it is elsewhere, name its folder in WARDEN_HOME"));
         }
-        let (mut migration, mut setup) = (Self::default(), setup.clone());
+        let mut migration = Self::default();
+        let mut setup = setup.clone();
         if schedule::has_demoted(&setup) {
             setup.commands.retain(|command| command != "rate-guard");
             migration.notes.push("its rate guard has demoted a provider, and stays until it has restored that. Then run `migrate` again".into());
         }
         let setup = &setup;
-        let (mut scheduled, jobs) = (schedule::scheduled_jobs(&schedule), supervisor.jobs()?);
+        let mut scheduled = schedule::scheduled_jobs(&schedule);
+        let jobs = supervisor.jobs()?;
         scheduled.retain(|name| {
             setup.has_command(name)
                 && jobs.iter().any(|job| job.plan.name == *name && job.plan.needs_consent)

@@ -50,7 +50,8 @@ impl Migration {
         setup: &Setup,
         supervisor: &Supervisor,
     ) -> Result<()> {
-        let (state, now) = (setup.folders.bash_home.join("state"), supervisor.now());
+        let state = setup.folders.bash_home.join("state");
+        let now = supervisor.now();
         let mut items = Vec::new();
         for path in QUEUES.iter().flat_map(|queue| files::walk(&state.join(queue), 1)) {
             match serde_json::from_slice(&files::read(&path)?.unwrap_or_default()) {
@@ -61,8 +62,8 @@ impl Migration {
             }
         }
         for chat in supervisor.survey().await?.chats.iter().filter(|chat| !chat.state.personal) {
-            let (key, limits) =
-                (&chat.state.key, supervisor.settings().limits_of(&chat.state.key.agent));
+            let key = &chat.state.key;
+            let limits = supervisor.settings().limits_of(&chat.state.key.agent);
             let name = format!("{}-{}", key.agent, safe_name(&key.channel));
             let marker = |ending: &str| state.join("cooldowns").join(format!("{name}{ending}"));
             let mut left = Inheritance::default();

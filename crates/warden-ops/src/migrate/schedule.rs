@@ -25,7 +25,8 @@ pub fn has_demoted(setup: &Setup) -> bool {
 
 impl Migration {
     pub(super) fn plan_retirement(&mut self, setup: &Setup, schedule: Vec<Scheduled>) {
-        let (mut lines, mut notes) = (Vec::new(), BTreeSet::new());
+        let mut lines = Vec::new();
+        let mut notes = BTreeSet::new();
         for scheduled in schedule {
             let lacking =
                 scheduled.scripts.iter().find(|script| !setup.has_command(script.command));

@@ -57,7 +57,8 @@ impl Program {
 /// Returns the path of `program` once another file is there that can be run, as after `cargo install`.
 pub async fn until_replaced(program: Option<&Program>, env: &Env) -> PathBuf {
     let Some(Program(path, at_start)) = program else { return std::future::pending().await };
-    let (mut last_seen, mut tried) = (at_start.clone(), at_start.clone());
+    let mut last_seen = at_start.clone();
+    let mut tried = at_start.clone();
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let seen = files::stamp(path);
@@ -96,7 +97,7 @@ pub fn watchdog_pace(env: &Env) -> Option<Duration> {
 }
 
 /// Tells systemd `news`, such as `READY=1`, if it has started us.
-pub fn tell_systemd(env: &Env, news: &str) {
+pub fn notify_systemd(env: &Env, news: &str) {
     let Some(name) = env.get("NOTIFY_SOCKET") else { return };
     let address = match name.strip_prefix('@') {
         #[cfg(target_os = "linux")]

@@ -25,7 +25,8 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn of(setup: &Setup, manager: Manager) -> Result<Self> {
-        let (env, mut path) = (&setup.settings.env, Vec::new());
+        let env = &setup.settings.env;
+        let mut path = Vec::new();
         for folder in env.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin").split(':') {
             if folder.starts_with('/') && !path.contains(&folder) {
                 path.push(folder);

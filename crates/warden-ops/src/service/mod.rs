@@ -97,7 +97,8 @@ impl Service<'_> {
 
     /// Sets it up and starts it, and returns a sentence for each change. It can be repeated.
     pub async fn install(&self, manager: Manager, dry_run: bool) -> Result<Vec<String>> {
-        let (wanted, mut changes) = (Wanted::of(self.0, manager)?, self.changes(dry_run));
+        let wanted = Wanted::of(self.0, manager)?;
+        let mut changes = self.changes(dry_run);
         (!dry_run).then(|| files::make_private(&self.0.folders.state)).transpose()?;
         self.bring_about(&wanted, &mut changes).await?;
         for other in MANAGERS.into_iter().filter(|other| *other != manager) {
@@ -156,9 +157,11 @@ impl Service<'_> {
     }
 
     async fn bring_about(&self, wanted: &Wanted, changes: &mut Changes<'_>) -> Result<()> {
-        let (path, setup) = (self.file_of(wanted.manager), self.0);
+        let path = self.file_of(wanted.manager);
+        let setup = self.0;
         let log = setup.folders.state.join("service.log");
-        let (text, old) = (wanted.definition(&log), files::read_text(&path)?);
+        let text = wanted.definition(&log);
+        let old = files::read_text(&path)?;
         let is_new = old.as_ref() != Some(&text);
         if is_new {
             if is_foreign(&path) {

@@ -12,8 +12,8 @@ use warden_host::process::{ProcessTable, ThisMachine};
 use warden_host::{Lock, blocking, files};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
-use super::standing::Measure;
-use super::{Standing, Worktree, Worktrees};
+use super::work_state::Measure;
+use super::{WorkState, Worktree, Worktrees};
 
 const LAST_SWEEP: &str = "worktrees.json";
 
@@ -46,7 +46,8 @@ impl fmt::Display for Swept {
 impl Worktrees {
     /// Removes what is due, unless this is a dry run.
     pub fn sweep(&self, now: Timestamp, dry_run: bool) -> Result<Swept> {
-        let (mut swept, dry_run) = (Swept::default(), dry_run || self.settings.dry_run);
+        let mut swept = Swept::default();
+        let dry_run = dry_run || self.settings.dry_run;
         for worktree in self.list()? {
             let Measure { bytes, changed, .. } = Measure::of(&worktree.path);
             let is_left = self
@@ -55,8 +56,8 @@ impl Worktrees {
                     swept.stale.push((worktree.path, fault.to_string()));
                     true
                 });
-            (swept.left, swept.bytes) =
-                (swept.left + u64::from(is_left), swept.bytes + bytes * u64::from(is_left));
+            swept.left += u64::from(is_left);
+            swept.bytes += bytes * u64::from(is_left);
         }
         let file = self.state.join(LAST_SWEEP);
         if !dry_run && (swept.left > 0 || file.exists()) {
@@ -74,21 +75,25 @@ impl Worktrees {
         dry_run: bool,
         swept: &mut Swept,
     ) -> Result<bool> {
-        let (_alone, settings, path) =
-            (Lock::take_folder(&self.registry())?, &self.settings, &worktree.path);
-        let (standing, age) = (self.standing(path)?, between(worktree.created, now));
-        if standing == Standing::Missing && !path.exists() {
+        let _alone = Lock::take_folder(&self.registry())?;
+        let settings = &self.settings;
+        let path = &worktree.path;
+        let work_state = self.work_state(path)?;
+        let age = between(worktree.created, now);
+        if work_state == WorkState::Missing && !path.exists() {
             return (!dry_run).then(|| files::remove(&worktree.entry)).transpose().map(|_| false);
         }
         let quiet = changed.max(files::modified(&worktree.entry)).map(|at| between(at, now));
         let is_active =
             quiet.is_some_and(|quiet| quiet < Duration::from_mins(settings.active_minutes));
         let is_old = age >= Duration::from_hours(settings.clean_hours);
-        let mut trouble = (standing != Standing::Clean).then(|| format!("it is {standing}"));
-        let why = match standing {
-            Standing::Dirty | Standing::Unfinished | Standing::Nested | Standing::Missing => None,
+        let mut trouble = (work_state != WorkState::Clean).then(|| format!("it is {work_state}"));
+        let why = match work_state {
+            WorkState::Dirty | WorkState::Unfinished | WorkState::Nested | WorkState::Missing => {
+                None
+            }
             _ if !self.is_merged(path)? => {
-                (standing == Standing::Clean && is_old).then_some("pushed")
+                (work_state == WorkState::Clean && is_old).then_some("pushed")
             }
             _ if self.has_committed(path)? => Some("merged"),
             _ if self.irreplaceable_in(path)?.is_empty() => is_old.then_some("unused"),
@@ -150,7 +155,8 @@ impl Worktrees {
 
 /// An agent can think in it for long, and change no file.
 fn is_in_use(path: &Path) -> bool {
-    let (real, all) = (path.canonicalize().unwrap_or(path.into()), ThisMachine.find(&[""], &[]));
+    let real = path.canonicalize().unwrap_or(path.into());
+    let all = ThisMachine.find(&[""], &[]);
     all.into_iter().flatten().any(|process| process.cwd.is_some_and(|cwd| cwd.starts_with(&real)))
 }
 
@@ -164,7 +170,8 @@ impl Job for Collector {
     }
 
     async fn run(&self, supervisor: &Supervisor) -> Result<String> {
-        let (worktrees, now) = (self.0.clone(), supervisor.now());
+        let worktrees = self.0.clone();
+        let now = supervisor.now();
         Ok(blocking(move || worktrees.sweep(now, false)).await?.to_string())
     }
 }

@@ -3,7 +3,7 @@
 mod collecting;
 mod ignored;
 mod removing;
-mod standing;
+mod work_state;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use warden_host::git::Git;
 use warden_host::{Lock, files};
 
 pub use collecting::{Collector, Swept};
-pub use standing::Standing;
+pub use work_state::WorkState;
 
 /// A checkout or a removal of a large tree takes minutes.
 const GIT_DEADLINE: Duration = Duration::from_secs(600);
@@ -61,7 +61,8 @@ fn slug_of(task: &str) -> Result<String> {
 impl Worktrees {
     /// Those of `setup`.
     pub fn of(setup: &Setup) -> Self {
-        let (settings, env) = (setup.settings.config.worktrees.clone(), setup.settings.env.clone());
+        let settings = setup.settings.config.worktrees.clone();
+        let env = setup.settings.env.clone();
         let root = env.expand(&settings.root);
         let root = std::path::absolute(&root).unwrap_or(root);
         Self { root, settings, env, state: setup.folders.state.clone() }
@@ -92,8 +93,8 @@ impl Worktrees {
                 .and_then(|second| Timestamp::from_second(second.parse().ok()?).ok());
             let [repo, branch, base, agent] = ["repo", "branch", "base", "agent"]
                 .map(|key| value(key).unwrap_or_default().to_owned());
-            let (path, created) =
-                (value("path")?.into(), created.or_else(|| files::modified(&entry))?);
+            let path = value("path")?.into();
+            let created = created.or_else(|| files::modified(&entry))?;
             Some(Worktree { path, repo: repo.into(), branch, base, agent, created, entry })
         };
         Ok(files::list(&self.registry())?.into_iter().filter_map(read).collect())
@@ -110,7 +111,8 @@ impl Worktrees {
     }
 
     fn find_repository(&self, name: &str) -> Result<PathBuf> {
-        let (home, is_one) = (self.env.expand("~/"), |path: &PathBuf| path.join(".git").exists());
+        let home = self.env.expand("~/");
+        let is_one = |path: &PathBuf| path.join(".git").exists();
         let direct = [self.env.expand(name), home.join(name)].into_iter().find(is_one);
         let below =
             || files::list(&home).unwrap_or_default().into_iter().map(|folder| folder.join(name));
@@ -136,17 +138,18 @@ impl Worktrees {
         task: &str,
         now: Timestamp,
     ) -> Result<(Worktree, Option<Error>)> {
-        let (repo, slug, settings) =
-            (self.find_repository(repository)?, slug_of(task)?, &self.settings);
-        let (git, name) =
-            (self.git(&repo)?, repo.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let repo = self.find_repository(repository)?;
+        let slug = slug_of(task)?;
+        let settings = &self.settings;
+        let git = self.git(&repo)?;
+        let name = repo.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let has_origin = git.text(&["remote", "get-url", "origin"]).is_ok();
         let fetcher = self.git_for(&repo, FETCH_DEADLINE)?;
         let unfetched =
             has_origin.then(|| fetcher.text(&["fetch", "--quiet", "origin"]).err()).flatten();
 
-        let (_alone, path) =
-            (Lock::take_folder(&self.registry())?, self.root.join(&name).join(&slug));
+        let _alone = Lock::take_folder(&self.registry())?;
+        let path = self.root.join(&name).join(&slug);
         let prefix = settings.branch_prefix.trim_end_matches('/');
         let branch = if prefix.is_empty() { slug.clone() } else { format!("{prefix}/{slug}") };
         git.text(&["check-ref-format", "--branch", &branch])?;
@@ -170,7 +173,7 @@ impl Worktrees {
         }
 
         let exists = |name: &str| git.text(&["rev-parse", "--verify", "--quiet", name]).is_ok();
-        let base = standing::base_in(&git).unwrap_or("HEAD");
+        let base = work_state::base_in(&git).unwrap_or("HEAD");
         let target = path.to_string_lossy();
         if !is_there {
             // git may remember a folder that was deleted by hand.

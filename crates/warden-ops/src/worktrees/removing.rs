@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use warden_core::Result;
 use warden_host::{Lock, files};
 
-use super::{Standing, Worktrees, refused};
+use super::{WorkState, Worktrees, refused};
 
 impl Worktrees {
     /// Removes the worktree that `folder` is in, and keeps its branch. With `force`, uncommitted work goes
@@ -21,31 +21,34 @@ impl Worktrees {
             .git(folder)?
             .text(&["rev-parse", "--show-toplevel"])
             .map_err(|fault| fault.at(folder))?;
-        let (path, mut kept) = (PathBuf::from(top), Vec::new());
+        let path = PathBuf::from(top);
+        let mut kept = Vec::new();
         if self.main_checkout(&path)? == path {
             return Err(refused(format!("{} is the main checkout", path.display())));
         }
-        let (_alone, git, standing) =
-            (Lock::take_folder(&self.registry())?, self.git(&path)?, self.standing(&path)?);
-        if matches!(standing, Standing::Unfinished | Standing::Nested) {
-            let why = if standing == Standing::Nested {
+        let _alone = Lock::take_folder(&self.registry())?;
+        let git = self.git(&path)?;
+        let work_state = self.work_state(&path)?;
+        if matches!(work_state, WorkState::Unfinished | WorkState::Nested) {
+            let why = if work_state == WorkState::Nested {
                 "another repository or a submodule is inside it"
             } else {
                 "a rebase or a merge is under way"
             };
-            let error = refused(format!("{} is {standing}: {why}", path.display()));
+            let error = refused(format!("{} is {work_state}: {why}", path.display()));
             return Err(error
                 .remedy("Once that holds no work, `git worktree remove --force` takes it away"));
-        } else if standing != Standing::Clean && !force {
-            let error = refused(format!("{} is {standing}", path.display()));
+        } else if work_state != WorkState::Clean && !force {
+            let error = refused(format!("{} is {work_state}", path.display()));
             return Err(error.remedy("Commit and push its work, or add --force, which keeps it in the branch and a stash"));
         }
-        if standing != Standing::Clean && git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_err() {
+        if work_state != WorkState::Clean && git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_err()
+        {
             let branch = format!("wt-kept/{}", git.text(&["rev-parse", "--short", "HEAD"])?);
             git.text(&["branch", "--force", &branch])?;
             kept.push(format!("Its detached HEAD is kept as the branch {branch}."));
         }
-        if standing == Standing::Dirty {
+        if work_state == WorkState::Dirty {
             let message = format!("wt done {}", path.display());
             let git = ["AUTHOR", "COMMITTER"].into_iter().fold(git, |git, who| {
                 git.with(&format!("GIT_{who}_NAME"), "wt")
@@ -61,7 +64,7 @@ impl Worktrees {
 
     /// Returns where its ignored files were set aside, if it had any that matter.
     pub(super) fn remove(&self, path: &Path) -> Result<Option<PathBuf>> {
-        if self.standing(path)? == Standing::Dirty {
+        if self.work_state(path)? == WorkState::Dirty {
             return Err(refused(format!("{} has work that is in no commit", path.display())));
         }
         let git_folder = self.git(path)?.text(&["rev-parse", "--absolute-git-dir"])?;

@@ -69,15 +69,16 @@ impl DiscordBot {
     /// Passes on each click, through any outage, and tells `on_fault` of those. It returns only if
     /// Discord refuses the bot, or nobody takes the clicks.
     pub async fn listen(&self, clicks: Sender<Click>, on_fault: impl Fn(&Error)) -> Error {
-        let (mut session, mut wait) = (Session::default(), Duration::ZERO);
+        let mut session = Session::default();
+        let mut wait = Duration::ZERO;
         loop {
             let began = Instant::now();
-            let mut rest = Duration::ZERO;
+            let mut backoff = Duration::ZERO;
             match self.hold(&mut session, &clicks).await {
                 Ok(()) => {}
                 Err(fault) if !fault.is_retryable() => return fault,
                 Err(fault) => {
-                    rest = fault.retry_after().unwrap_or_default();
+                    backoff = fault.retry_after().unwrap_or_default();
                     on_fault(&fault);
                 }
             }
@@ -85,7 +86,7 @@ impl DiscordBot {
             wait = wait.clamp(Duration::from_secs(1), LONGEST_WAIT);
             // One new session is allowed in five seconds.
             let least = Duration::from_secs(if session.known.is_some() { 0 } else { 5 });
-            sleep(wait.max(least).max(rest)).await;
+            sleep(wait.max(least).max(backoff)).await;
         }
     }
 
@@ -94,8 +95,8 @@ impl DiscordBot {
         let answer = self.send(Method::GET, &url, &self.token, None).await?;
         let limit = &answer["session_start_limit"];
         if limit["remaining"] == 0 {
-            let rest = Duration::from_millis(limit["reset_after"].as_u64().unwrap_or(3_600_000));
-            return Err(dropped("no more sessions may be started today").with_retry_after(rest));
+            let backoff = Duration::from_millis(limit["reset_after"].as_u64().unwrap_or(3_600_000));
+            return Err(dropped("no more sessions may be started today").with_retry_after(backoff));
         }
         answer["url"].as_str().map(Into::into).ok_or_else(|| dropped("it has no address"))
     }
@@ -109,8 +110,11 @@ impl DiscordBot {
             None => self.address().await?,
         };
         let mut socket = timeout(OPENING, connect(&url)).await.map_err(dropped)??;
-        (session.sequence, session.known) = (session.sequence.filter(|_| known.is_some()), known);
-        let (mut gap, mut beat_at, mut is_answered) = (OPENING, Instant::now() + OPENING, false);
+        session.sequence = session.sequence.filter(|_| known.is_some());
+        session.known = known;
+        let mut gap = OPENING;
+        let mut beat_at = Instant::now() + OPENING;
+        let mut is_answered = false;
         loop {
             let message = tokio::select! {
                 message = socket.next() => message,
@@ -135,7 +139,8 @@ impl DiscordBot {
                 Some(HELLO) => {
                     let millis = event["d"]["heartbeat_interval"].as_u64().unwrap_or(41_250);
                     gap = Duration::from_millis(millis.clamp(100, 600_000));
-                    (beat_at, is_answered) = (Instant::now() + gap.mul_f64(fastrand::f64()), true);
+                    beat_at = Instant::now() + gap.mul_f64(fastrand::f64());
+                    is_answered = true;
                     let (op, greeting) = self.greeting(session);
                     send(&mut socket, op, greeting).await?;
                 }

@@ -113,7 +113,8 @@ impl DiscordBot {
 
     /// Puts `text` in place of the card, and takes its buttons away.
     pub async fn settle(&self, click: &Click, text: &str) -> Result<()> {
-        let (mut card, webhook) = (message(text, 0), format!("webhooks/{}", click.application));
+        let mut card = message(text, 0);
+        let webhook = format!("webhooks/{}", click.application);
         card["components"] = json!([]);
         self.answer(click, Method::PATCH, [&webhook, "/messages/@original"], card).await
     }

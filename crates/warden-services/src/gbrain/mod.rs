@@ -85,7 +85,8 @@ impl GBrain {
 
     /// A link needs both pages, so a target that is missing gets a stub. One that exists is never written.
     async fn link(&self, from: &str, sort: &str, to: &str) -> Result<()> {
-        let (from, to) = (from.to_lowercase(), to.to_lowercase());
+        let from = from.to_lowercase();
+        let to = to.to_lowercase();
         let link = || self.add_link(&from, sort, &to);
         match link().await {
             Err(error) if error.kind() == ErrorKind::NotFound && self.get(&to).await?.is_none() => {
@@ -130,7 +131,8 @@ fn page_of(found: &Value, body: &str) -> Page {
     let text = |key: &str| found[key].as_str().unwrap_or_default();
     let mut page = Page::new(&[], text("type"), text("title"), text(body));
     let tags = found["tags"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    (page.slug, page.tags) = (text("slug").into(), tags.map(Into::into).collect());
+    page.slug = text("slug").into();
+    page.tags = tags.map(Into::into).collect();
     let fields = found["frontmatter"].as_object().into_iter().flatten();
     fields
         .filter_map(|(key, value)| Some((key, value.as_str()?)))
@@ -164,10 +166,11 @@ impl Knowledge for GBrain {
 
     /// Its results do not show their tags, so they are held against the tag's newest pages.
     async fn search(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>> {
-        let (mut allowed, mut most) = (None, limit);
+        let mut allowed = None;
+        let mut most = limit;
         if let Some(tag) = tag {
-            (allowed, most) =
-                (Some(self.slugs(json!({"tag": tag, "limit": LISTED})).await?), LISTED);
+            allowed = Some(self.slugs(json!({"tag": tag, "limit": LISTED})).await?);
+            most = LISTED;
         }
         if allowed.as_ref().is_some_and(Vec::is_empty) {
             return Ok(Vec::new());
@@ -180,7 +183,8 @@ impl Knowledge for GBrain {
     }
 
     async fn tagged(&self, tag: &str, since: Timestamp, limit: usize) -> Result<Vec<Page>> {
-        let (since, mut pages) = (since.max(Timestamp::UNIX_EPOCH), Vec::new());
+        let since = since.max(Timestamp::UNIX_EPOCH);
+        let mut pages = Vec::new();
         for slug in self.slugs(json!({"tag": tag, "updated_after": since, "limit": limit})).await? {
             pages.extend(self.get(&slug).await?);
         }

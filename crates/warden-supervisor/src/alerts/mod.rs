@@ -85,7 +85,8 @@ impl Alerts {
         kind: &str,
         text: &str,
     ) -> Result<()> {
-        let (_alone, now) = (self.base.lock("alarms").take()?, self.base.now());
+        let _alone = self.base.lock("alarms").take()?;
+        let now = self.base.now();
         let mut raised: BTreeMap<String, (Timestamp, Duration)> =
             self.base.store().value(keys::ALARMS)?.unwrap_or_default();
         raised.retain(|_, (at, quiet)| apart(*at, now) < *quiet);

@@ -61,7 +61,8 @@ impl Alerts {
     }
 
     async fn send_to_all(&self, notice: &mut Notice, key: &str) -> Result<Attempted> {
-        let (mut has_tried, mut is_owed) = (false, false);
+        let mut has_tried = false;
+        let mut is_owed = false;
         for (name, notifier) in self.named_notifiers() {
             let now = self.base.now();
 
@@ -100,7 +101,8 @@ impl Alerts {
         text: &str,
         record: Option<&Record>,
     ) -> Result<bool> {
-        let (_alone, now) = (self.base.lock("notices").take()?, self.base.now());
+        let _alone = self.base.lock("notices").take()?;
+        let now = self.base.now();
         let mut hours: BTreeMap<String, (Timestamp, u64)> =
             self.base.store().value(keys::ALERTS_SENT)?.unwrap_or_default();
         hours.retain(|_, (since, _)| *since <= now && between(*since, now) < HOUR);

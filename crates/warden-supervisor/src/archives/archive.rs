@@ -127,8 +127,9 @@ pub fn save<'a>(
             continue;
         }
         packer.finish().map_err(failed)?.commit()?;
-        let (name, original, restorable) =
-            (source.name.clone(), source.path.clone(), source.restorable);
+        let name = source.name.clone();
+        let original = source.path.clone();
+        let restorable = source.restorable;
         let copy = Copy { name, original, restorable, bytes, sha256 };
         match manifest.files.iter_mut().find(|old| old.name == copy.name) {
             Some(old) => *old = copy,

@@ -26,7 +26,8 @@ impl Archives {
         if cutoff == Timestamp::MIN {
             return Ok(Vec::new());
         }
-        let (in_use, mut old) = (self.base.store().archives_in_use()?, self.list()?);
+        let in_use = self.base.store().archives_in_use()?;
+        let mut old = self.list()?;
         old.retain(|archive| {
             archive::made_at(archive).is_some_and(|at| at < cutoff) && !in_use.contains(archive)
         });

@@ -28,7 +28,8 @@ pub struct Origin {
 
 impl Origin {
     pub(crate) fn of_chat(chat: &ChatId, session: &str) -> Self {
-        let (runtime, channel) = (Some(chat.runtime.clone()), Some(chat.key.channel.clone()));
+        let runtime = Some(chat.runtime.clone());
+        let channel = Some(chat.key.channel.clone());
         Self {
             runtime,
             agent: chat.key.agent.clone(),

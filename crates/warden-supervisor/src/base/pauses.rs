@@ -116,8 +116,8 @@ impl Base {
     }
 
     pub fn present_and_ended_pauses(&self) -> Result<(Vec<Pause>, Vec<Pause>)> {
-        let (stored, now): (Pauses, _) =
-            (self.store().value(keys::PAUSES)?.unwrap_or_default(), self.now());
+        let stored: Pauses = self.store().value(keys::PAUSES)?.unwrap_or_default();
+        let now = self.now();
         let (present, lapsed): (Vec<_>, Vec<_>) =
             stored.active.into_iter().partition(|pause| pause.holds_at(now));
         Ok((present, [lapsed, stored.ended].concat()))

@@ -68,7 +68,8 @@ impl Past {
             && from < left
         {
             let fell_asleep = before(now, self.clocks.asleep.saturating_sub(old.asleep));
-            (from, self.watching_since) = (left.min(fell_asleep), since);
+            from = left.min(fell_asleep);
+            self.watching_since = since;
         }
         self.sleeps.push(Sleep::new(from, now));
     }
@@ -87,7 +88,8 @@ impl Past {
 impl Base {
     /// With what has happened since the last pass.
     pub fn past(&self, now: Timestamp) -> Result<Past> {
-        let (store, clocks) = (self.store(), Clocks::now());
+        let store = self.store();
+        let clocks = Clocks::now();
         let mut past = Past {
             watching_since: store.value(keys::WATCHING_SINCE)?.unwrap_or(now),
             sleeps: store.value(keys::SLEEPS)?.unwrap_or_default(),
@@ -107,7 +109,8 @@ impl Base {
     /// Notes what the clocks show, and that the loop with the fact `heartbeat` is at work.
     pub fn note_the_time(&self, heartbeat: Option<&str>) -> Result<()> {
         // Two loops wake from the same sleep, which must count once.
-        let (_alone, now) = (self.lock("time").take()?, self.now());
+        let _alone = self.lock("time").take()?;
+        let now = self.now();
         let Past { watching_since, sleeps, just_moved, clocks } = self.past(now)?;
         let is_watching =
             heartbeat.is_some() || self.store().value::<Timestamp>(keys::WATCHING_SINCE)?.is_some();
@@ -130,7 +133,8 @@ mod tests {
 
     #[test]
     fn a_clock_that_is_put_right_to_within_seconds_has_not_slept() {
-        let (now, hour) = (Timestamp::from_second(1_800_000_000).unwrap(), 3_600_000);
+        let now = Timestamp::from_second(1_800_000_000).unwrap();
+        let hour = 3_600_000;
         let clocks =
             |lead| Clocks { origin: "boot".into(), asleep: Duration::ZERO, lead, set_back: None };
         let at = |lead: i64| Timestamp::from_millisecond(now.as_millisecond() + lead).unwrap();

@@ -27,7 +27,8 @@ impl Budgets {
         runtimes: &[Arc<dyn Runtime>],
         prices: &Prices,
     ) -> Result<Vec<Pause>> {
-        let (settings, spans) = (self.base.settings(), self.spans());
+        let settings = self.base.settings();
+        let spans = self.spans();
         let is_supervised = |runtime: &RuntimeId, agent: &str| {
             settings.covers(agent) && runtimes.iter().any(|own| own.id() == runtime)
         };
@@ -61,10 +62,12 @@ impl Budgets {
         is_supervised: impl Fn(&RuntimeId, &str) -> bool,
         prices: &Prices,
     ) -> Result<()> {
-        let (now, watches) = (self.base.now(), self.watches()?);
+        let now = self.base.now();
+        let watches = self.watches()?;
         let mut sessions = HashMap::<_, (Trail, CacheWatch)>::new();
         self.ledger.calls(before(now, CACHE_WINDOW)..=now, prices, |spend| {
-            let (payer, runtime) = (spend.payer, RuntimeId::new(&spend.payer.runtime));
+            let payer = spend.payer;
+            let runtime = RuntimeId::new(&spend.payer.runtime);
             // A remainder holds the calls of a whole run, at the time of its end.
             let is_dated = !spend.is_remainder && watches.is_dated(spend, |watch| watch.for_spikes);
             if is_dated && is_supervised(&runtime, &payer.agent) {

@@ -110,8 +110,9 @@ impl Budgets {
         let Some(own) = *enforced.agents.get(agent).unwrap_or(&enforced.other_agents) else {
             return Ok(None);
         };
-        let (this, runtime, agent) =
-            (self.clone(), self.base.runtime(runtime)?.clone(), agent.to_owned());
+        let this = self.clone();
+        let runtime = self.base.runtime(runtime)?.clone();
+        let agent = agent.to_owned();
         blocking(move || {
             let wanted = spans_of([own, enforced.plan].into_iter());
             let zone = enforced.zone.and_then(|name| TimeZone::get(&name).ok());
@@ -149,7 +150,8 @@ impl Budgets {
 
     /// The session is kept, and with it the turn's work. A wake waits in the outbox for the pause to end.
     async fn stop_for(&self, chat: &Chat, breach: &Breach) -> Result<()> {
-        let (began, state) = (self.base.now(), chat.runtime.read_state(chat.key()).await?);
+        let began = self.base.now();
+        let state = chat.runtime.read_state(chat.key()).await?;
         if state.one_shot {
             if let Some(parent) = &state.parent {
                 let parent = self

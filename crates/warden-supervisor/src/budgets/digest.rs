@@ -18,7 +18,8 @@ const BIGGEST: usize = 5;
 impl Budgets {
     /// Writes today's, if its hour has come and there is anything to tell.
     pub(super) fn write_digest(&self, prices: &Prices) -> Result<()> {
-        let (now, settings) = (self.base.now(), self.base.settings());
+        let now = self.base.now();
+        let settings = self.base.settings();
         let local = self.base.time_zone().to_datetime(now);
         if settings.digest_hour.is_none_or(|hour| local.hour().unsigned_abs() < hour)
             || self.base.store().value::<Date>(keys::LAST_DIGEST)? == Some(local.date())
@@ -43,7 +44,8 @@ impl Budgets {
     }
 
     fn digest(&self, prices: &Prices) -> Result<Option<String>> {
-        let (since, mut total) = (before(self.base.now(), DAY), Tally::default());
+        let since = before(self.base.now(), DAY);
+        let mut total = Tally::default();
         let mut agents = Report::new(By::Agent, self.base.time_zone().clone());
         self.ledger.spend(since..=self.base.now(), prices, |spend| {
             total += spend.tally;

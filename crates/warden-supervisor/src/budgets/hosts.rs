@@ -111,7 +111,8 @@ impl Budgets {
     }
 
     async fn read_hosts(&self, hosts: &dyn Hosts, wanted: &[Span]) -> Result<OtherHosts> {
-        let (spans, own_id) = (self.spans(), self.id()?);
+        let spans = self.spans();
+        let own_id = self.id()?;
         let mut found = OtherHosts { read_at: Some(spans.now), ..OtherHosts::default() };
         let mut ids = BTreeSet::new();
         for &span in wanted {

@@ -55,7 +55,8 @@ impl Budgets {
         }
         let mut changed = Vec::new();
         for runtime in self.base.runtimes() {
-            let (this, own) = (self.clone(), runtime.clone());
+            let this = self.clone();
+            let own = runtime.clone();
             let stamp = match &mut stamping {
                 // The passes report a runtime that hangs.
                 Some(slow) => slow

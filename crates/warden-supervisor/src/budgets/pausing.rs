@@ -35,7 +35,8 @@ impl Budgets {
         self.base.ensure_may_act()?;
         // The runtime may still have a refusal from a store that is lost.
         self.base.runtime(runtime)?.brake().map_or(Ok(()), |brake| brake.refuse(agent, None))?;
-        let (id, agent) = (runtime.clone(), agent.to_owned());
+        let id = runtime.clone();
+        let agent = agent.to_owned();
         let lifted = self.change_by_hand(runtime, move |pauses| pauses.lift(&id, &agent)).await?;
         self.wakes.flush().await.map(|()| lifted)
     }
@@ -51,7 +52,8 @@ impl Budgets {
         change: impl FnOnce(&mut Pauses) -> T + Send + 'static,
     ) -> Result<T> {
         self.base.ensure_may_act()?;
-        let (this, runtime) = (self.clone(), self.base.runtime(runtime)?.clone());
+        let this = self.clone();
+        let runtime = self.base.runtime(runtime)?.clone();
         blocking(move || this.change_pauses(&[runtime], Some("manual"), change)).await
     }
 
@@ -94,7 +96,8 @@ impl Budgets {
         reason: Option<&str>,
         change: impl FnOnce(&mut Pauses) -> T,
     ) -> Result<T> {
-        let (_alone, now) = (self.base.lock("pauses").take()?, self.base.now());
+        let _alone = self.base.lock("pauses").take()?;
+        let now = self.base.now();
         let old: Pauses = self.base.store().value(keys::PAUSES)?.unwrap_or_default();
         let mut new = old.clone();
         let result = change(&mut new);

@@ -145,7 +145,8 @@ impl Budgets {
         wanted: &[Span],
         prices: &Prices,
     ) -> Result<Spending> {
-        let (watches, mut spending) = (self.watches()?, Spending::default());
+        let watches = self.watches()?;
+        let mut spending = Spending::default();
         let all_watched_from =
             watches.0.values().map(|watch| watch.first).max().unwrap_or_default();
         for &span in wanted {
@@ -177,7 +178,8 @@ impl Budgets {
     }
 
     pub(super) fn renew_watches(&self) -> Result<()> {
-        let (Watches(old), now) = (self.watches()?, self.base.now());
+        let Watches(old) = self.watches()?;
+        let now = self.base.now();
         let renewed = |runtime: &Arc<dyn Runtime>| {
             let old = old.get(runtime.id());
             let unbroken = |window| old.filter(|old| between(old.last, now) <= window);

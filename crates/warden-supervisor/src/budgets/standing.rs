@@ -39,7 +39,8 @@ impl Account {
                 Span::Window => self.window.against(budget, spans.window),
                 _ => Standing::of(&self.total(span), budget),
             }?;
-            let (who, time) = (agent.unwrap_or("The plan"), spans.in_words(span));
+            let who = agent.unwrap_or("The plan");
+            let time = spans.in_words(span);
             Some(BudgetStanding {
                 agent: agent.map(str::to_owned),
                 span,

@@ -96,7 +96,8 @@ impl Copies {
 impl Cleanup {
     /// See `Supervisor::copies_of`.
     pub async fn copies_of(&self, what: &Forget) -> Result<Copies> {
-        let (mut all, history) = (self.inventory().await?, self.base.history(None, u32::MAX)?);
+        let mut all = self.inventory().await?;
+        let history = self.base.history(None, u32::MAX)?;
         history.iter().filter_map(Record::chat).for_each(|id| _ = all.entry(id));
         let sessions: BTreeSet<String> = match what {
             Forget::Chat(key) => [key.channel.clone()].into(),
@@ -164,7 +165,8 @@ impl Cleanup {
             .iter()
             .filter(|page| Path::new(field(page, "folder")).starts_with(folder));
         let mut ids: Vec<_> = snapshots.map(|page| field(page, "session").to_owned()).collect();
-        let (this, folder) = (self.clone(), folder.to_owned());
+        let this = self.clone();
+        let folder = folder.to_owned();
         blocking(move || {
             for history in this.base.runtimes().iter().filter_map(|runtime| runtime.history()) {
                 let sources = history.usage_sources().unwrap_or_default().sources;
@@ -207,10 +209,13 @@ impl Cleanup {
                 Some(chat) => Some(self.base.lock_chat_soon(chat).await?),
                 None => None,
             };
-            let (this, name, stored) = (self.clone(), name.clone(), stored.clone());
+            let this = self.clone();
+            let name = name.clone();
+            let stored = stored.clone();
             blocking(move || this.delete_chat(&name, &stored, chat)).await?;
         }
-        let (this, copies) = (self.clone(), copies.clone());
+        let this = self.clone();
+        let copies = copies.clone();
         // A page that is missing is deleted with no error, so whatever fails can be tried again.
         self.pages.remove(&Vec::from_iter(copies.pages.clone())).await?;
         blocking(move || {
@@ -273,11 +278,13 @@ impl Cleanup {
     /// Deletes the copies, but for archives and history, of the chats and sessions that have been
     /// missing since before `cutoff`. Returns how many those are.
     pub(super) async fn forget_the_gone(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
-        let (all, now, rotating) =
-            (self.inventory().await?, self.base.now(), self.base.store().open_rotations()?);
+        let all = self.inventory().await?;
+        let now = self.base.now();
+        let rotating = self.base.store().open_rotations()?;
         let missed: BTreeMap<String, Timestamp> =
             self.base.store().value(keys::UNLISTED)?.unwrap_or_default();
-        let (mut copies, mut waiting) = (Copies::default(), BTreeMap::new());
+        let mut copies = Copies::default();
+        let mut waiting = BTreeMap::new();
         // A doubt neither starts nor stops the count.
         let mut is_due = |name: &str, is_gone: Option<bool>| {
             let since = missed.get(name).map(|at| now.min(*at));

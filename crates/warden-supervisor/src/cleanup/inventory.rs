@@ -88,7 +88,8 @@ impl Cleanup {
         for (name, key) in self.base.store().stored_chats()? {
             let id = key.iter().flat_map(ids_of).find(|id| id.name() == name);
             let stored = all.chats.entry(name).or_default();
-            (stored.id, stored.is_in_store) = (stored.id.take().or(id), true);
+            stored.id = stored.id.take().or(id);
+            stored.is_in_store = true;
         }
         for path in
             self.base.path("handoffs").map_or(Ok(Vec::new()), |folder| files::list(&folder))?

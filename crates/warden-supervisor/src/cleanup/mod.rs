@@ -45,7 +45,8 @@ impl Cleanup {
         if !dry_run {
             self.base.ensure_may_act()?;
         }
-        let (now, mut done) = (self.base.now(), Vec::new());
+        let now = self.base.now();
+        let mut done = Vec::new();
         let trusted = self.base.past(now)?.trusted(now);
         let gone = self.forget_the_gone(cutoff(trusted, GONE_DAYS), dry_run).await?;
         done.extend((gone > 0).then(|| {
@@ -84,7 +85,8 @@ impl Cleanup {
         mut done: Vec<String>,
         dry_run: bool,
     ) -> Result<Vec<String>> {
-        let (now, keep) = (self.base.now(), self.base.settings().retention);
+        let now = self.base.now();
+        let keep = self.base.settings().retention;
         let cutoff = |days| cutoff(trusted, days);
         let records = self.base.store().forget_history(cutoff(keep.history_days), dry_run)?;
         let calls = self.ledger.fold_calls(cutoff(keep.call_days), dry_run)?;

@@ -23,7 +23,8 @@ impl Gateways {
     }
 
     pub fn obstacle_to_restart(&self, chat: &Chat, evidence: &str) -> Result<Option<String>> {
-        let (cooldown, now) = (self.base.settings().restart_cooldown, self.base.now());
+        let cooldown = self.base.settings().restart_cooldown;
+        let now = self.base.now();
         if self.last_restart(chat)?.is_some_and(|last| apart(last, now) < cooldown) {
             return Ok(Some(format!("the last restart was less than {} ago", roughly(cooldown))));
         }

@@ -63,7 +63,8 @@ impl Gateways {
     }
 
     pub async fn note_pulse(&self, runtime: &dyn Runtime, pulse: Pulse) -> Result<()> {
-        let (id, now) = (runtime.id(), self.base.now());
+        let id = runtime.id();
+        let now = self.base.now();
         let before = self.watch_of(id)?;
         let mut watch = before.clone();
         match (pulse, before.outage) {
@@ -107,7 +108,8 @@ impl Gateways {
         since: Timestamp,
         was_ever_up: bool,
     ) -> Result<bool> {
-        let (id, rotating) = (runtime.id(), self.base.store().open_rotations()?);
+        let id = runtime.id();
+        let rotating = self.base.store().open_rotations()?;
         let chats = runtime.list_sessions().await.unwrap_or_default().sessions;
         let is_rotating = |key| rotating.contains(&ChatId { runtime: id.clone(), key }.name());
         let waiting: Vec<_> = (chats.iter())

@@ -43,7 +43,8 @@ pub struct Basis {
 
 impl Basis {
     pub fn of(state: &SessionState) -> Self {
-        let (generation, session) = (state.mark.generation.clone(), session_label(state));
+        let generation = state.mark.generation.clone();
+        let session = session_label(state);
         Self { generation, session, window: state.context_window, is_last: false }
     }
 }

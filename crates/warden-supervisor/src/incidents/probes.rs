@@ -98,7 +98,8 @@ impl Incidents {
         let Some(control) = chat.runtime.control().filter(|_| may_probe) else {
             return Ok(ProbeOutcome::Impossible);
         };
-        let (subject, now) = (format!("{OF_PROBES}{chat}"), self.base.now());
+        let subject = format!("{OF_PROBES}{chat}");
+        let now = self.base.now();
         let cap = self.base.settings().probe_daily_cap;
         let Some(call) =
             self.base.store().commit(|changes| changes.start_model_call(&subject, cap, now))?

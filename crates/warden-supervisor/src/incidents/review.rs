@@ -225,7 +225,8 @@ impl<'a> Reviewer<'a> {
 
         let mut by_model: BTreeMap<&AgentModel, Vec<&Failing<'a>>> = BTreeMap::new();
         group.iter().for_each(|chat| by_model.entry(&chat.model).or_default().push(chat));
-        let (mut waiting, mut awaits_first_probe) = (Vec::new(), false);
+        let mut waiting = Vec::new();
+        let mut awaits_first_probe = false;
         for (model, chats) in by_model {
             let last_failure = chats.iter().map(|chat| chat.failed.at).max();
             if is_ripe && self.last_success(incident, model) > last_failure {

@@ -92,7 +92,9 @@ impl Jobs {
     }
 
     fn report_on(&self, job: &dyn Runnable) -> Result<JobReport> {
-        let (plan, settings, now) = (job.plan(), self.base.settings(), self.base.now());
+        let plan = job.plan();
+        let settings = self.base.settings();
+        let now = self.base.now();
         let last: Option<JobRun> = self.base.store().value(&format!("job {}", plan.name))?;
         let is_enabled = !settings.disabled_jobs.contains(&plan.name)
             && (!plan.needs_consent || settings.enabled_jobs.contains(&plan.name));
@@ -132,7 +134,8 @@ impl Jobs {
         };
         let outcome = tokio::time::timeout(plan.deadline, work).await.unwrap_or_else(late);
         let said = outcome.as_ref().map_or_else(ToString::to_string, ToString::to_string);
-        (run.ended, run.failed) = (Some(self.base.now()), outcome.is_err());
+        run.ended = Some(self.base.now());
+        run.failed = outcome.is_err();
         run.result = one_line(&redact(&said), 500);
         self.base.store().note(|changes| changes.set_value(&store_key, &run))?;
         outcome.map(Some)
@@ -151,7 +154,8 @@ impl Jobs {
         jobs: Vec<Arc<dyn Runnable>>,
         mut may_run: tokio::sync::watch::Receiver<bool>,
     ) {
-        let (mut tasks, poll) = (JoinSet::new(), self.base.settings().poll_interval);
+        let mut tasks = JoinSet::new();
+        let poll = self.base.settings().poll_interval;
         // The first pass and the first metering come first.
         tokio::time::sleep(Duration::from_secs(2)).await;
         loop {
@@ -176,7 +180,8 @@ impl Jobs {
     ) -> Result<Option<Timestamp>> {
         let mut times = Vec::new();
         for job in jobs {
-            let (JobReport { plan, next, .. }, now) = (self.report_on(&**job)?, self.base.now());
+            let JobReport { plan, next, .. } = self.report_on(&**job)?;
+            let now = self.base.now();
             times.extend(next);
             if next.is_some_and(|next| next <= now) {
                 tasks.spawn(self.clone().run_and_report(job.clone(), plan));

@@ -50,7 +50,8 @@ impl Judge {
                 .diagnosis(chat.key(), failed.at),
             None => Diagnosis::None,
         };
-        let (fill, window) = (seen.fill(), seen.window());
+        let fill = seen.fill();
+        let window = seen.window();
         let mut report = ChatReport {
             runtime: chat.id.runtime.clone(),
             tokens: seen.tokens(),
@@ -102,7 +103,8 @@ impl Judge {
                 .find(is_its)
                 .and_then(|pause| Some(Sleep::new(pause.since, pause.until?)))
         };
-        (seen.is_paused, seen.last_pause) = (present.is_some(), present.or_else(ended));
+        seen.is_paused = present.is_some();
+        seen.last_pause = present.or_else(ended);
         let mut decision = match manual {
             Some(why) => policy::decide_manual(&seen, why, limits, pass.now),
             None => policy::decide(&seen, limits, pass.now),
@@ -176,7 +178,8 @@ impl Judge {
             .err();
         let mut report = self.evaluate(chat, state, summary.unwrap_or_default(), None, pass)?;
         if fault.is_some() {
-            (report.decision.verdict, report.readable) = (Verdict::Leave, false);
+            report.decision.verdict = Verdict::Leave;
+            report.readable = false;
             report.health = Health::Critical;
         }
         Ok((report, fault.map(|fault| Problem::new(Some(&chat.key().agent), &fault))))

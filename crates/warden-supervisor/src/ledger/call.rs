@@ -132,8 +132,8 @@ impl Sums {
             ..Self::default()
         };
         for call in calls {
-            (sums.last_at, sums.count) =
-                (sums.last_at.max(call.at), sums.count.saturating_add(call.count));
+            sums.last_at = sums.last_at.max(call.at);
+            sums.count = sums.count.saturating_add(call.count);
             sums.tokens += call.tokens;
         }
         sums

@@ -63,14 +63,17 @@ impl Ledger {
         since: Timestamp,
         mut on_progress: impl FnMut(Progress),
     ) -> Result<Metered> {
-        let (ledger, mut metered, mut jobs) = (self.store()?, Metered::default(), Vec::new());
+        let ledger = self.store()?;
+        let mut metered = Metered::default();
+        let mut jobs = Vec::new();
 
         let histories: Vec<_> =
             runtimes.filter_map(|runtime| Some((runtime.id(), runtime.history()?))).collect();
         if histories.is_empty() {
             return Ok(metered);
         }
-        let (file, known) = (ledger.file(), stamps_in(ledger)?);
+        let file = ledger.file();
+        let known = stamps_in(ledger)?;
         write_batch(ledger, file, &mut self.own_calls(ledger)?)?;
         for (runtime, history) in &histories {
             let listed = history
@@ -104,7 +107,8 @@ impl Ledger {
         jobs.sort_by_key(|job| std::cmp::Reverse(job.source.modified.unwrap_or(Timestamp::MAX)));
 
         let (sender, receiver) = sync_channel::<Batch>(WAITING);
-        let (mut progress, mut batch) = (Progress { done: 0, total: jobs.len() }, Batch::default());
+        let mut progress = Progress { done: 0, total: jobs.len() };
+        let mut batch = Batch::default();
         let faults = std::thread::scope(|scope| {
             let readers = scope.spawn(move || on_every_core(jobs, |job| job.read(&sender).err()));
             // If this fails, the receiver is dropped, and the readers' work goes nowhere.

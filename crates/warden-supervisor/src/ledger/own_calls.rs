@@ -12,7 +12,8 @@ use crate::base::store::{OF_JOBS, OF_PROBES, Store};
 impl Ledger {
     /// All that the main store has, unless the `ledger` has taken in just those. It knows each by its id.
     pub(super) fn own_calls(&self, ledger: &Store) -> Result<Batch> {
-        let (mut batch, source) = (Batch::default(), id_of(Payer::WARDEN));
+        let mut batch = Batch::default();
+        let source = id_of(Payer::WARDEN);
         let sql = "SELECT count(*) || ' ' || max(at) FROM model_calls WHERE model NOT NULL";
         let stamp: Option<String> =
             self.base.store().with(|db| db.query_row(sql, [], |row| row.get(0)))?;

@@ -48,7 +48,8 @@ impl Ledger {
 
 /// One sum for the calls at each price. Remainders stay, because they may have to be worked out again.
 fn fold(calls: &[Call]) -> Vec<Call> {
-    let (mut folded, mut alike) = (Vec::new(), BTreeMap::<_, Vec<Call>>::new());
+    let mut folded = Vec::new();
+    let mut alike = BTreeMap::<_, Vec<Call>>::new();
     for call in calls {
         let Extras { fast, regional, .. } = call.extras;
         match call.role {

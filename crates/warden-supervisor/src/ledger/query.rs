@@ -53,7 +53,8 @@ impl Ledger {
         self.store()?.with(|db| {
             // One snapshot, or a row could name a model that was added after the models were read.
             let db = db.transaction()?;
-            let (mut payers, models) = (HashMap::new(), models(&db, prices)?);
+let mut payers = HashMap::new();
+let models = models(&db, prices)?;
             let mut select_calls = db.prepare_cached("SELECT calls FROM spend WHERE rowid = ?")?;
             let mut select = db.prepare_cached(
                 "SELECT quarter, payer, model, last_at, context, count, input, output, cache_write, \

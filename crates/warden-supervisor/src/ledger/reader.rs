@@ -118,8 +118,10 @@ impl<'a> CallReader<'a> {
 
     /// A fork holds calls that its parent paid for. The parent's own source has the last word on it.
     fn payer(&mut self, session: Option<&str>) -> i64 {
-        let (owner, session) = (self.owner, session.unwrap_or(&self.owner.session));
-        let (id, is_own) = (id_of(session), session == owner.session);
+        let owner = self.owner;
+        let session = session.unwrap_or(&self.owner.session);
+        let id = id_of(session);
+        let is_own = session == owner.session;
         if !is_own {
             self.memory.parents.insert(id);
         }

@@ -108,7 +108,8 @@ fn update_family(db: &Connection, began: i64) -> Sql {
         .collect::<Sql<_>>()?;
     let since = totals.iter().map(|total| total.after).fold(began, i64::min);
     let payers: BTreeSet<_> = totals.iter().map(|total| total.payer).collect();
-    let (mut sessions, mut old) = (Vec::new(), Vec::new());
+    let mut sessions = Vec::new();
+    let mut old = Vec::new();
     for payer in payers {
         let mut calls = calls_of(db, payer, since)?;
         old.extend(calls.extract_if(.., |call| call.role == Role::Remainder));
@@ -140,7 +141,8 @@ fn calls_of(db: &Connection, payer: i64, since: i64) -> Sql<Vec<Call>> {
     let mut select = db.prepare_cached(
         "SELECT quarter, model, calls FROM spend WHERE payer = ? AND quarter >= ?",
     )?;
-    let (mut rows, mut calls) = (select.query((payer, quarter_of(since)))?, Vec::new());
+    let mut rows = select.query((payer, quarter_of(since)))?;
+    let mut calls = Vec::new();
     while let Some(row) = rows.next()? {
         let key = (row.get(0)?, payer, row.get(1)?);
         calls.extend(Call::unpack(key, row.get_ref(2)?.as_blob()?).filter(|call| call.at >= since));

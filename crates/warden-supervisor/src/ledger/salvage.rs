@@ -29,7 +29,8 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
         else {
             return Ok(false);
         };
-        let (key, mut calls) = ((*quarter, *payer, *model), Vec::new());
+        let key = (*quarter, *payer, *model);
+        let mut calls = Vec::new();
         if is_known.exists(key)? {
             return Ok(true);
         }

@@ -147,11 +147,13 @@ fn merge_reports(calls: &mut Vec<Call>) {
 fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
     let mut remember = db.prepare_cached(REMEMBER)?;
     let mut look_up = db.prepare_cached("SELECT quarter FROM seen WHERE id = ?")?;
-    let (mut known, mut new) = (BTreeMap::<i64, BTreeMap<i64, Call>>::new(), 0);
+    let mut known = BTreeMap::<i64, BTreeMap<i64, Call>>::new();
+    let mut new = 0;
     for at in 0..calls.len() {
         let call = calls[at];
         if remember.execute((call.id, quarter_of(call.at)))? > 0 {
-            (calls[new], new) = (call, new + 1);
+            calls[new] = call;
+            new += 1;
         } else {
             known
                 .entry(look_up.query_row([call.id], |row| row.get(0))?)
@@ -247,7 +249,8 @@ pub fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
     let Sums { last_at, context, count, tokens } = Sums::of(calls);
     let [input, output, write, write_1h, read] = tokens.to_array().map(whole);
     let packed = calls.iter().fold(Vec::new(), |bytes, call| call.pack(bytes));
-    let (context, count) = (context.map(whole), whole(count));
+    let context = context.map(whole);
+    let count = whole(count);
     if insert.execute(params![
         quarter,
         payer,

@@ -37,7 +37,8 @@ impl Loops {
         let episode = format!("{} {:?}", report.state.mark.generation, report.vitals.last_answer);
         let alert = |cause, text: String| self.alerts.alert(cause, Some(&chat.id), &episode, &text);
         let Some(finding) = report.decision.verdict.finding() else { return Ok(()) };
-        let (reason, evidence) = (finding.reason.as_str(), finding.evidence.trim_end_matches('.'));
+        let reason = finding.reason.as_str();
+        let evidence = finding.evidence.trim_end_matches('.');
 
         let advice = match (&report.decision.verdict, finding.reason) {
             (Verdict::Hold(Gate::BackOff, _), _) => {

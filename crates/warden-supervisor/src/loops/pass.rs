@@ -45,8 +45,10 @@ impl Loops {
     /// See `Supervisor::scan`.
     pub async fn scan(&self) -> Result<Scan> {
         self.base.ensure_may_act()?;
-        let (mut scan, mut tasks) = (Scan::default(), Tasks::new());
-        let (mut runtimes, mut locks) = (Vec::new(), Vec::new());
+        let mut scan = Scan::default();
+        let mut tasks = Tasks::new();
+        let mut runtimes = Vec::new();
+        let mut locks = Vec::new();
         for runtime in self.base.runtimes() {
             match self.base.lock_home(runtime) {
                 Ok(Some(lock)) => {
@@ -106,7 +108,8 @@ impl Loops {
         slow: &mut Slow<Survey>,
         tasks: &mut Tasks,
     ) -> Result<Survey> {
-        let (last, now) = (self.base.store().value::<Timestamp>(keys::LAST_SCAN)?, self.base.now());
+        let last = self.base.store().value::<Timestamp>(keys::LAST_SCAN)?;
+        let now = self.base.now();
         self.base.note_the_time(Some(keys::LAST_SCAN))?;
         if last.is_none_or(|last| last.as_second() / 3600 != now.as_second() / 3600) {
             let trusted = self.base.past(now)?.trusted(now);
@@ -125,7 +128,8 @@ impl Loops {
         for review in &survey.reviews {
             self.incidents.adopt_review(review)?;
             if !review.probes.is_empty() {
-                let (this, review) = (self.clone(), review.clone());
+                let this = self.clone();
+                let review = review.clone();
                 tasks.spawn(async move {
                     let fault =
                         this.incidents.probe(&review.runtime, &review.probes).await.err()?;
@@ -138,7 +142,8 @@ impl Loops {
         })?;
         self.alert_about_fleet(&survey)?;
         for runtime in runtimes {
-            let (this, runtime) = (self.clone(), runtime.clone());
+            let this = self.clone();
+            let runtime = runtime.clone();
             tasks.spawn(async move {
                 let unshared = this.memory.unshare_once(&runtime).await;
                 let tidied = async { runtime.control()?.tidy_up().await.err() };
@@ -165,7 +170,8 @@ impl Loops {
 
     /// Starts what the verdicts call for. Returns the other chats that need care.
     pub(super) fn act_on(&self, survey: &Survey, tasks: &mut Tasks) -> Result<Vec<Chat>> {
-        let (pass, open) = (self.base.pass_context()?, self.base.store().open_rotations()?);
+        let pass = self.base.pass_context()?;
+        let open = self.base.store().open_rotations()?;
         let mut to_maintain = Vec::new();
         for report in &survey.chats {
             let Ok(chat) = self.base.chat(&report.runtime, &report.state.key) else { continue };
@@ -210,7 +216,8 @@ impl Loops {
     /// See `Supervisor::sync`.
     pub async fn sync(&self) -> Result<usize> {
         self.base.ensure_may_act()?;
-        let (survey, pass) = (self.surveyor.survey().await?, self.base.pass_context()?);
+        let survey = self.surveyor.survey().await?;
+        let pass = self.base.pass_context()?;
         let due = survey.chats.iter().filter_map(|report| {
             let chat = self.base.chat(&report.runtime, &report.state.key).ok()?;
             self.maintenance.needs_maintenance(&chat, report, &pass).then_some(chat)

@@ -39,7 +39,8 @@ impl Loops {
     }
 
     pub(super) async fn keep_reaping(self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
-        let (mut tasks, settings) = (Tasks::new(), self.base.settings());
+        let mut tasks = Tasks::new();
+        let settings = self.base.settings();
         let mut slow = Slow::new(DAEMON_PATIENCE);
         // A turn that begins now stalls no sooner than the lowest cap.
         let caps = settings.agent_limits.values().chain([&settings.limits]).map(|own| own.stall);
@@ -62,7 +63,9 @@ impl Loops {
         slow: &mut Slow<Survey>,
         tasks: &mut Tasks,
     ) -> Result<Scan> {
-        let (mut scan, mut mine, mut locks) = (Scan::default(), Vec::new(), Vec::new());
+        let mut scan = Scan::default();
+        let mut mine = Vec::new();
+        let mut locks = Vec::new();
         for runtime in
             runtimes.iter().filter(|runtime| runtime.can_abort(warden_core::policy::Reason::Stall))
         {
@@ -122,7 +125,8 @@ impl Loops {
         };
         for (agent, pid) in self.orphans_of(runtime).await? {
             if gateway.end_orphan(pid, self.base.settings().kill_grace).await? {
-                let (about, evidence) = (Subject::Agent(runtime.id(), &agent), outlived(pid));
+                let about = Subject::Agent(runtime.id(), &agent);
+                let evidence = outlived(pid);
                 tracing::info!("KILL complete{about}: {evidence}");
                 let record =
                     Record::new(self.base.now(), about, ActionKind::Kill, "orphan", &evidence);

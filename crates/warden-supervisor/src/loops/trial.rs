@@ -37,7 +37,8 @@ impl Loops {
     }
 
     async fn record_verdicts(&self) -> Result<()> {
-        let (survey, now) = (self.surveyor.survey().await?, self.base.now());
+        let survey = self.surveyor.survey().await?;
+        let now = self.base.now();
         let verdicts = survey.chats.iter().filter_map(|chat| {
             let (action, finding) = match &chat.decision.verdict {
                 Verdict::Act(action, finding) => (action.as_str(), finding),
@@ -45,7 +46,8 @@ impl Loops {
                 _ => return None,
             };
             let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
-            let (action, reason) = (format!("would-{action}"), finding.reason.as_str());
+            let action = format!("would-{action}");
+            let reason = finding.reason.as_str();
             let key = format!("{action} {reason} {} {}", id.name(), chat.state.mark.generation);
             Some((key, Record::named(now, Some(&id), &action, reason, &finding.evidence)))
         });

@@ -38,11 +38,13 @@ impl Maintenance {
     ) -> Result<()> {
         self.base.ensure_may_act()?;
         let chat = self.base.chat(runtime, session)?;
-        let (_lock, report) =
-            (self.base.lock_chat_soon(&chat).await?, self.judge.look(&chat).await?);
+        let _lock = self.base.lock_chat_soon(&chat).await?;
+        let report = self.judge.look(&chat).await?;
         chat.off_thread(self, move |this, chat| {
-            let (state, now) = (&report.state, this.base.now());
-            let (mut chat_record, layout) = (this.follow(chat, state)?, chat.layout()?);
+            let state = &report.state;
+            let now = this.base.now();
+            let mut chat_record = this.follow(chat, state)?;
+            let layout = chat.layout()?;
             let remedies = &mut chat_record.remedies;
             remedies.last_rotation = remedies.last_rotation.max(from.last_rotation);
             remedies.last_remedy = remedies.last_remedy.max(from.last_rotation);

@@ -113,12 +113,13 @@ impl Maintenance {
     ) -> Result<Vec<Result<Checkpoint>>> {
         self.base.ensure_may_act()?;
         let runtime: &Arc<dyn Runtime> = self.base.runtime(runtime)?;
-        let (patience, mut results) =
-            (Instant::now() + self.base.settings().handoff_wait, Vec::new());
+        let patience = Instant::now() + self.base.settings().handoff_wait;
+        let mut results = Vec::new();
         for batch in sessions.chunks(MAX_PARALLEL) {
             let mut tasks = JoinSet::new();
             for (at, key) in batch.iter().enumerate() {
-                let (chat, why) = (self.base.chat_in(runtime, key), why.to_owned());
+                let chat = self.base.chat_in(runtime, key);
+                let why = why.to_owned();
                 let this = self.clone();
                 tasks.spawn(async move { (at, this.checkpoint_chat(&chat, patience, why).await) });
             }
@@ -190,7 +191,9 @@ impl Maintenance {
         handoff.full_text_at = self.base.handoff_path(chat, "-checkpoint");
 
         chat.off_thread(self, move |this, chat| {
-            let (layout, session, now) = (chat.layout()?, session_label(&state), this.base.now());
+            let layout = chat.layout()?;
+            let session = session_label(&state);
+            let now = this.base.now();
             let written = this.memory.write_memory(chat, &layout, &handoff, &session)?;
             let files = written.into_iter().collect::<Result<Vec<_>>>()?;
             this.memory.publish(chat, &layout, Slot::Standby, Some(&handoff))?;

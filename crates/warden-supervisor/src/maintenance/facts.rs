@@ -47,7 +47,9 @@ impl Maintenance {
         chat_record: &mut ChatRecord,
     ) -> Result<()> {
         let Some(notes) = self.daily_folder(chat, report) else { return Ok(()) };
-        let (settings, now, key) = (self.base.settings(), self.base.now(), chat.key());
+        let settings = self.base.settings();
+        let now = self.base.now();
+        let key = chat.key();
         let is_private = settings.daily_folder.is_none()
             && (report.state.personal || !chat.layout()?.shares_daily_notes);
         // A person who asked for their own sessions' facts in a shared folder gets no quotations there.

@@ -91,7 +91,8 @@ impl Maintenance {
 
     /// Whether `maintain` has anything to do.
     pub fn needs_maintenance(&self, chat: &Chat, report: &ChatReport, pass: &PassContext) -> bool {
-        let (state, chat_record) = (&report.state, report.chat_record.as_ref());
+        let state = &report.state;
+        let chat_record = report.chat_record.as_ref();
         let owed = |chat_record: &ChatRecord| {
             chat_record.generation != state.mark.generation
                 || (chat_record.owes_briefing && state.activity == Activity::Idle)
@@ -155,7 +156,8 @@ impl Maintenance {
             (Some(_), Began::ByPerson) => self.keep_only_pinned_rules(chat, &layout)?,
             (Some(old), began) => {
                 let observed = self.reader.read_ended(chat, &old.generation, &[])?.observed;
-                let (generation, session) = (old.generation.clone(), old.generation.clone());
+                let generation = old.generation.clone();
+                let session = old.generation.clone();
                 let basis = Basis { generation, session, ..Basis::of(state) };
                 let ending = observed.unfinished().map_or(Ending::Finished, Ending::CutOff);
                 let mut handoff = self.handoffs.build(chat, &basis, &observed, ending)?;
@@ -187,7 +189,8 @@ impl Maintenance {
     }
 
     fn refresh_handoff(&self, chat: &Chat, state: &SessionState) -> Result<()> {
-        let (mut layout, reading) = (chat.layout()?, self.reader.read(chat, state)?);
+        let mut layout = chat.layout()?;
+        let reading = self.reader.read(chat, state)?;
         let mut handoff = self.handoffs.build_from(chat, state, &reading)?;
         // That file keeps what a session began with, and a refresh has no summary.
         layout.handoff_file = None;
@@ -204,11 +207,13 @@ impl Maintenance {
         state: &SessionState,
         chat_record: &mut ChatRecord,
     ) -> Result<()> {
-        let (layout, carried) = (chat.layout()?, self.base.store().carried(&chat.id)?);
+        let layout = chat.layout()?;
+        let carried = self.base.store().carried(&chat.id)?;
         let tag = chat.id.tag("wake", &state.mark);
         let wakes = carried.filter(|_| !layout.hooked).map(|mut handoff| {
             // It is too late to replay anything.
-            (handoff.unanswered, handoff.interrupted_work) = (Vec::new(), false);
+            handoff.unanswered = Vec::new();
+            handoff.interrupted_work = false;
             Wake::carrying(chat, &chat_record.generation, &tag, &handoff, &layout)
         });
         chat_record.owes_briefing = false;

@@ -48,8 +48,8 @@ impl Maintenance {
             .pins(&chat)
             .ok_or_else(|| Error::new(ErrorKind::Unsupported, "rules need a state folder"))?;
         let _lock = self.base.lock_chat_soon(&chat).await?;
-        let (rules, state) =
-            (self.rules(runtime, session).await?, chat.runtime.read_state(session).await?);
+        let rules = self.rules(runtime, session).await?;
+        let state = chat.runtime.read_state(session).await?;
         chat.off_thread(self, move |this, chat| {
             let rule = pins.change(&change, &rules, this.base.now())?;
             let mut chat_record = this.follow(chat, &state)?;

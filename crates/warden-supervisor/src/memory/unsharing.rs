@@ -38,7 +38,8 @@ impl MemoryFiles {
             runtime.list_sessions().await?.sessions.into_iter().filter(|chat| !chat.personal);
         let mut agents: BTreeMap<_, _> =
             chats.map(|chat| (chat.key.agent.clone(), chat.key)).collect();
-        let (this, runtime) = (self.clone(), runtime.clone());
+        let this = self.clone();
+        let runtime = runtime.clone();
         blocking(move || {
             let profiles = runtime.agents().and_then(|agents| agents.profiles().ok());
             for agent in profiles.into_iter().flatten().map(|profile| profile.agent) {

@@ -30,8 +30,10 @@ impl Pages {
 
     /// See `Supervisor::queue_page`.
     pub fn queue(&self, page: &Page) -> Result<()> {
-        let (mut page, now) = (page.clone(), self.base.now());
-        (page.title, page.body) = (redact(&page.title).into(), redact(&page.body).into());
+        let mut page = page.clone();
+        let now = self.base.now();
+        page.title = redact(&page.title).into();
+        page.body = redact(&page.body).into();
         self.stores().try_for_each(|store| {
             self.base
                 .store()
@@ -63,7 +65,8 @@ impl Pages {
     /// See `Supervisor::deliver_pages`.
     pub async fn flush(&self) -> Result<()> {
         for store in self.stores() {
-            let (lane, began) = (lane_of(store), Instant::now());
+            let lane = lane_of(store);
+            let began = Instant::now();
             let trouble: Trouble = self.base.store().value(&lane)?.unwrap_or_default();
             let is_backing_off = trouble.is_backing_off(self.base.now(), LONGEST_BACKOFF);
             if is_backing_off || self.base.store().next_page(&lane)?.is_none() {
@@ -89,7 +92,9 @@ impl Pages {
         let slug = std::slice::from_ref(&page.slug);
         let change = if page.kind == REMOVED { store.remove(slug) } else { store.put(page) };
         let outcome = tokio::time::timeout(DEADLINE, change).await.unwrap_or_else(late);
-        let (lane, name, mut trouble) = (lane_of(store), store.name(), Trouble::default());
+        let lane = lane_of(store);
+        let name = store.name();
+        let mut trouble = Trouble::default();
         match outcome
             .map_err(|fault| (fault.is_retryable(), redact(&fault.to_string()).into_owned()))
         {
@@ -101,8 +106,8 @@ impl Pages {
                 let failures =
                     self.base.store().value(&lane)?.map_or(0, |old: Trouble| old.failures);
                 let backoff = Duration::from_secs(15 << failures.min(6));
-                (trouble.failures, trouble.backoff_until) =
-                    (failures + 1, Some(after(self.base.now(), backoff)));
+                trouble.failures = failures + 1;
+                trouble.backoff_until = Some(after(self.base.now(), backoff));
                 if trouble.failures.is_power_of_two() {
                     tracing::warn!("PAGES wait for {name}: {fault}");
                 }

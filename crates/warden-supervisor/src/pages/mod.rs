@@ -26,7 +26,8 @@ pub struct Pages {
 
 impl Pages {
     fn page(&self, chat: &Chat, place: [&str; 2], sort: &str, handoff: &Handoff) -> Page {
-        let (key, summary) = (chat.key(), handoff.summary.as_ref());
+        let key = chat.key();
+        let summary = handoff.summary.as_ref();
         let title = format!("{} in {} ({sort})", key.agent, key.channel);
         let page = Page::new(&[TOP, place[0], place[1]], "session", &title, handoff.render_full());
         let tag = Page::agents_tag(&chat.id.runtime, &key.agent);
@@ -36,8 +37,9 @@ impl Pages {
     }
 
     /// The page that is replaced each time. Several installations can have a chat of one key.
-    fn standing_page(&self, chat: &Chat, sort: &str, handoff: &Handoff) -> Page {
-        let (key, runtime) = (chat.key(), chat.id.runtime.as_str());
+    fn current_page(&self, chat: &Chat, sort: &str, handoff: &Handoff) -> Page {
+        let key = chat.key();
+        let runtime = chat.id.runtime.as_str();
         let instance = runtime.split_once(':').map(|(_, instance)| format!("-{instance}"));
         let name = format!("{}-{}{}", key.agent, key.channel, instance.unwrap_or_default());
         self.page(chat, [sort, &name], sort, handoff)
@@ -58,7 +60,7 @@ impl Pages {
     }
 
     pub fn mirror_live(&self, chat: &Chat, handoff: &Handoff, sources: &[Tracked]) -> Result<()> {
-        self.queue_with_provider(chat, self.standing_page(chat, "live", handoff), sources)
+        self.queue_with_provider(chat, self.current_page(chat, "live", handoff), sources)
     }
 
     pub fn mirror_checkpoint(
@@ -67,8 +69,8 @@ impl Pages {
         handoff: &Handoff,
         sources: &[Tracked],
     ) -> Result<()> {
-        let page = self.standing_page(chat, "handoff", handoff);
-        let live = self.standing_page(chat, "live", handoff).linked_to(&page.slug);
+        let page = self.current_page(chat, "handoff", handoff);
+        let live = self.current_page(chat, "live", handoff).linked_to(&page.slug);
         self.queue_with_provider(chat, page, sources)
             .and_then(|()| self.queue_with_provider(chat, live, sources))
     }
@@ -109,7 +111,8 @@ impl Pages {
                 vec![self.own_tag(chat), Page::lessons_tag(&chat.id.runtime, &chat.key().agent)]
             }
         };
-        let (topic, mut found) = (one_line(topic, 300), Vec::<Page>::new());
+        let topic = one_line(topic, 300);
+        let mut found = Vec::<Page>::new();
         let search = async {
             for store in self.stores() {
                 for tag in &tags {
@@ -120,7 +123,7 @@ impl Pages {
         };
         let _ = tokio::time::timeout(SEARCH_DEADLINE, search).await;
         let mut seen =
-            std::collections::HashSet::from([self.standing_page(chat, "live", handoff).slug]);
+            std::collections::HashSet::from([self.current_page(chat, "live", handoff).slug]);
         found.retain(|page| seen.insert(page.slug.clone()));
         let line = |page: &Page| {
             format!("> {}: {}\n", one_line(&page.slug, 150), one_line(&page.body, 300))

@@ -76,7 +76,8 @@ impl Reader {
         state: &SessionState,
         sources: &[Source],
     ) -> Result<Reading> {
-        let (generation, stamp) = (&state.mark.generation, stamp_of(state, sources));
+        let generation = &state.mark.generation;
+        let stamp = stamp_of(state, sources);
         let mut reading =
             Reading::load(self.base.store(), &chat.id, generation).unwrap_or_default();
         if reading.summary.stamp == stamp {
@@ -97,7 +98,8 @@ impl Reader {
             reading.observed.add(&Event::new(None, EventKind::Goal(goal.clone())));
             reading.goal = goal;
         }
-        (reading.summary.stamp, reading.summary.workers) = (stamp, reading.workers(state));
+        reading.summary.workers = reading.workers(state);
+        reading.summary.stamp = stamp;
         if !self.base.store().is_read_only() {
             // A person's sessions come and go, and no reset would ever clear their readings away.
             let closed_at = state.personal.then(|| self.base.now());

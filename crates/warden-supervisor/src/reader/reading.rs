@@ -120,7 +120,8 @@ impl Reading {
             return vec![Worker::joined(self.sources.iter().map(|known| &known.worker), state)];
         }
         let named = |known: &Tracked| {
-            let (mut worker, file) = (known.worker.clone(), known.source.name.rsplit('/').next());
+            let mut worker = known.worker.clone();
+            let file = known.source.name.rsplit('/').next();
             worker.id = file.unwrap_or_default().trim_end_matches(".jsonl").to_owned();
             worker
         };

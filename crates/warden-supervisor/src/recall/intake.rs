@@ -81,8 +81,8 @@ impl Job {
             }
             Place::Notes(path, agent) => {
                 reader.restart();
-                let (text, at) =
-                    (files::read_text(&path)?.unwrap_or_default(), files::modified(&path));
+                let text = files::read_text(&path)?.unwrap_or_default();
+                let at = files::modified(&path);
                 let facts = text.lines().filter(|line| !line.starts_with('#'));
                 let passages = facts
                     .flat_map(|fact| passages::of_text(at, "note", fact.trim_start_matches("- ")));
@@ -157,7 +157,8 @@ impl Recall {
         let archives =
             self.archives.list().map_err(|error| problems.push(Problem::new(None, &error)));
         all.extend(archives.unwrap_or_default().into_iter().filter_map(|folder| {
-            let (name, stamp) = (folder.display().to_string(), archive::stamp(&folder)?);
+            let name = folder.display().to_string();
+            let stamp = archive::stamp(&folder)?;
             Some(Listed { name, stamp, place: Place::Archive(folder, Origin::default()) })
         }));
         all
@@ -177,7 +178,8 @@ impl Recall {
         search: &Search<'_>,
         on_progress: &mut dyn FnMut(Progress),
     ) -> Sql<(Sources, Vec<Problem>)> {
-        let (mut problems, mut known) = (Vec::new(), index.sources()?);
+        let mut problems = Vec::new();
+        let mut known = index.sources()?;
         let mut listed = self.list_sources(search.runtime.as_ref(), &mut problems);
         listed.extend(search.notes.iter().flat_map(|(agent, folder)| notes_in(agent, folder)));
         index.run("BEGIN")?;
@@ -187,8 +189,8 @@ impl Recall {
         let formats: Vec<_> =
             self.base.runtimes().iter().filter_map(|own| own.history()?.archive_format()).collect();
         let (sender, receiver) = sync_channel(WAITING);
-        let (mut progress, mut committed) =
-            (Progress { done: 0, total: jobs.len() }, Instant::now());
+        let mut progress = Progress { done: 0, total: jobs.len() };
+        let mut committed = Instant::now();
         let faults = std::thread::scope(|scope| {
             let read = move |job: Job| job.read(&formats, &sender).err();
             let readers = scope.spawn(move || on_every_core(jobs, read));
@@ -214,7 +216,8 @@ impl Recall {
     fn plan(&self, index: &Index, known: &mut Sources, listed: Vec<Listed>) -> Sql<Vec<Job>> {
         let mut numbers: HashMap<_, _> =
             known.iter().map(|(number, own)| (own.name.clone(), *number)).collect();
-        let (mut jobs, rotations) = (Vec::new(), OnceCell::new());
+        let mut jobs = Vec::new();
+        let rotations = OnceCell::new();
         let mut seen = HashSet::new();
         for Listed { name, stamp, mut place } in
             listed.into_iter().filter(|own| seen.insert(own.name.clone()))
@@ -244,7 +247,8 @@ impl Recall {
 fn notes_in(agent: &str, folder: &Path) -> Vec<Listed> {
     let days = files::walk(folder, 2).into_iter().filter(|path| date_of(path).is_some());
     let listed = |path: PathBuf| {
-        let (name, stamp) = (format!("{NOTES}{}", path.display()), files::stamp(&path)?);
+        let name = format!("{NOTES}{}", path.display());
+        let stamp = files::stamp(&path)?;
         Some(Listed { name, stamp, place: Place::Notes(path, agent.to_owned()) })
     };
     days.filter_map(listed).collect()

@@ -49,7 +49,8 @@ pub fn of_event(event: Event) -> Vec<Passage> {
 }
 
 pub fn of_text(at: Option<Timestamp>, speaker: &str, text: &str) -> Vec<Passage> {
-    let (masked, mut passages) = (printable(&redact(text)).into_owned(), Vec::new());
+    let masked = printable(&redact(text)).into_owned();
+    let mut passages = Vec::new();
     let mut rest = masked.trim();
     while !rest.is_empty() {
         let most = &rest[..rest.floor_char_boundary(MAX_BYTES)];

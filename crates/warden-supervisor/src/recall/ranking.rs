@@ -38,8 +38,8 @@ pub fn best(
     question: &str,
     search: &Search<'_>,
 ) -> Sql<Vec<Said>> {
-    let (words, total) =
-        (terms(question), sources.values().map(|own| own.passages).sum::<i64>() as f32);
+    let words = terms(question);
+    let total = sources.values().map(|own| own.passages).sum::<i64>() as f32;
     let mut all = Vec::new();
     for word in &words {
         let everywhere = index.ids_with(word)?;

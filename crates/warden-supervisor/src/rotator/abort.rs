@@ -113,7 +113,8 @@ impl Rotator {
         rotation: &mut Rotation,
         report: &ChatReport,
     ) -> Result<()> {
-        let (state, ending) = (report.state.clone(), rotation.occasion.ending.clone());
+        let state = report.state.clone();
+        let ending = rotation.occasion.ending.clone();
         let handoff = chat.off_thread(self, move |this, chat| {
             this.handoffs.build(
                 chat,

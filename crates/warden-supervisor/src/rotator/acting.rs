@@ -40,7 +40,8 @@ impl Rotator {
         match (obstacle(&report), &report.decision.verdict) {
             (Some(outcome), _) => Ok(outcome),
             (None, Verdict::Act(Action::Wake, finding)) => {
-                let (report, finding) = (report.clone(), finding.clone());
+                let report = report.clone();
+                let finding = finding.clone();
                 chat.off_thread(self, move |this, chat| this.retry_turn(chat, &report, &finding))
                     .await
             }
@@ -53,14 +54,15 @@ impl Rotator {
 
     /// Queues the wakes that try a failed turn again in the same session.
     fn retry_turn(&self, chat: &Chat, report: &ChatReport, finding: &Finding) -> Result<Outcome> {
-        let (state, now) = (&report.state, self.base.now());
-        let (mut chat_record, handoff) =
-            (self.maintenance.follow(chat, state)?, self.handoffs.live(chat, state)?);
+        let state = &report.state;
+        let now = self.base.now();
+        let mut chat_record = self.maintenance.follow(chat, state)?;
+        let handoff = self.handoffs.live(chat, state)?;
         let tag = chat.id.tag("wake", &state.mark);
         let wakes =
             Wake::retrying(chat, &chat_record.generation, &tag, &handoff, report.vitals.requests);
-        (chat_record.remedies.last_remedy, chat_record.remedies.in_a_row) =
-            (Some(now), report.decision.unhelpful + 1);
+        chat_record.remedies.last_remedy = Some(now);
+        chat_record.remedies.in_a_row = report.decision.unhelpful + 1;
         if finding.reason == Reason::Unexplained {
             chat_record.remedies.last_retry = Some(now);
         }

@@ -82,8 +82,8 @@ impl Rotator {
         }
         // A turn that wedges each gateway which resumes it must lead to backing off.
         let mut chat_record = self.base.store().chat_record(&chat.id)?.unwrap_or_default();
-        (chat_record.remedies.last_remedy, chat_record.remedies.in_a_row) =
-            (Some(self.base.now()), rotation.occasion.unhelpful + 1);
+        chat_record.remedies.last_remedy = Some(self.base.now());
+        chat_record.remedies.in_a_row = rotation.occasion.unhelpful + 1;
         self.base.store().commit(|changes| changes.set_chat_record(&chat.id, &chat_record))?;
         chat.runtime.restart_gateway().await?;
         self.record_restart(rotation, &format!("the gateway {trouble}"))?;

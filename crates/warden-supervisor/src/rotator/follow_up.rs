@@ -122,7 +122,8 @@ impl Rotator {
 
     /// Hooks expect plain files, so the transcript and the archived JSONL are unpacked into `inputs`.
     fn hook_env(&self, chat: &Chat, rotation: &Rotation, inputs: &Path) -> Result<Env> {
-        let (transcript, jsonl) = (inputs.join("transcript.txt"), inputs.join("archived.jsonl"));
+        let transcript = inputs.join("transcript.txt");
+        let jsonl = inputs.join("archived.jsonl");
         files::write(
             &transcript,
             self.reader.transcript(chat, &rotation.sources, HOOK_TRANSCRIPT_BYTES)?.as_bytes(),

@@ -107,7 +107,8 @@ impl Rotator {
         if matches!(summary, Some(Summarised::Failed | Summarised::Skipped)) {
             return self.leave_to_compaction(chat);
         }
-        let (occasion, now) = (self.occasion(chat, report, finding)?, self.base.now());
+        let occasion = self.occasion(chat, report, finding)?;
+        let now = self.base.now();
         let archives = self.base.path(&format!("archives/{}", safe_name(&chat.key().agent)));
         let rotation = self.base.store().commit(|changes| {
             Rotation::start(changes, &chat.id, |id| Rotation {
@@ -142,7 +143,8 @@ impl Rotator {
     }
 
     fn occasion(&self, chat: &Chat, report: &ChatReport, finding: &Finding) -> Result<Occasion> {
-        let (state, turn) = (&report.state, Turn::to_stop(report));
+        let state = &report.state;
+        let turn = Turn::to_stop(report);
         Ok(Occasion {
             finding: finding.clone(),
             mark: state.mark.clone(),
@@ -193,15 +195,16 @@ impl Rotator {
                 .await?;
             match &report.decision.verdict {
                 _ if rotation.occasion.turn.is_some_and(|turn| turn.is_still_due(&report)) => {
-                    (rotation.next, rotation.reset_asked) = (Step::Abort, false);
+                    rotation.next = Step::Abort;
+                    rotation.reset_asked = false;
                 }
                 Verdict::Act(Action::Rotate, _) if report.state.mark == rotation.occasion.mark => {
                     rotation.next = rotation.next.min(Step::Reset)
                 }
                 Verdict::Act(Action::Rotate, finding) if rotation.stopped.is_empty() => {
                     rotation.occasion = self.occasion(chat, &report, finding)?;
-                    (rotation.next, rotation.reset_asked) =
-                        (rotation.next.min(Step::Archive), false);
+                    rotation.next = rotation.next.min(Step::Archive);
+                    rotation.reset_asked = false;
                 }
                 Verdict::Hold(gate @ (Gate::Busy | Gate::Grace), _)
                     if rotation.stopped.is_empty() =>
@@ -215,7 +218,8 @@ impl Rotator {
     }
 
     async fn advance(&self, chat: &Chat, mut rotation: Rotation) -> Result<Outcome> {
-        let (first, observe) = (rotation.next, &self.on_step);
+        let first = rotation.next;
+        let observe = &self.on_step;
         for &step in Step::ALL.iter().filter(|step| **step >= first) {
             rotation.next = step;
             rotation.reset_asked |= step == Step::Reset;

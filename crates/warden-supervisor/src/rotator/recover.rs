@@ -16,9 +16,10 @@ const FOLLOW_UP_LIFETIME: Duration = Duration::from_secs(86_400);
 impl Rotator {
     /// Ends the rotation. All that follows from it is queued in the same transaction.
     pub(super) async fn recover(&self, chat: &Chat, rotation: &Rotation) -> Result<()> {
-        let (layout, now) =
-            (chat.off_thread(self, |_, chat| chat.layout()).await?, self.base.now());
-        let (handoff, occasion) = (&rotation.handoff, &rotation.occasion);
+        let layout = chat.off_thread(self, |_, chat| chat.layout()).await?;
+        let now = self.base.now();
+        let handoff = &rotation.handoff;
+        let occasion = &rotation.occasion;
         let tag = chat.id.tag("wake", &occasion.mark);
         let announces = self.base.settings().announce_recoveries
             && rotation.is_broken()
@@ -42,8 +43,9 @@ impl Rotator {
             queued = queued.into_iter().map(Wake::even_after_a_newer_turn).collect();
         }
         let mut remedies = self.base.store().chat_record(&chat.id)?.unwrap_or_default().remedies;
-        (remedies.last_rotation, remedies.last_remedy, remedies.in_a_row) =
-            (Some(now), Some(now), occasion.unhelpful + 1);
+        remedies.last_rotation = Some(now);
+        remedies.last_remedy = Some(now);
+        remedies.in_a_row = occasion.unhelpful + 1;
         let looped = occasion.finding.reason == Reason::Loop;
         remedies.last_abort = looped.then_some(now).or(remedies.last_abort);
         // The replay in the new session stands for the retry of an unknown error.
@@ -83,7 +85,8 @@ impl Rotator {
         is_replayed: bool,
         layout: &MemoryLayout,
     ) -> Result<()> {
-        let (settings, finding) = (self.base.settings(), &rotation.occasion.finding);
+        let settings = self.base.settings();
+        let finding = &rotation.occasion.finding;
         let before = self.base.carried(chat, rotation.ended_generation())?.unwrap_or_default();
         let withholds =
             rotation.handoff.withheld.iter().any(|message| !before.withheld.contains(message));

@@ -113,9 +113,10 @@ impl Rotator {
 
     /// Builds the observed handoff from `reading`.
     async fn take_in(&self, chat: &Chat, rotation: &mut Rotation, reading: Reading) -> Result<()> {
-        let (occasion, Reading { observed, summary, sources, .. }) =
-            (rotation.occasion.clone(), reading);
-        let (generation, session) = (occasion.mark.generation, occasion.session);
+        let occasion = rotation.occasion.clone();
+        let Reading { observed, summary, sources, .. } = reading;
+        let generation = occasion.mark.generation;
+        let session = occasion.session;
         let basis = Basis { generation, session, window: occasion.window, is_last: true };
         let build = chat.off_thread(self, move |this, chat| {
             this.handoffs.build(chat, &basis, &observed, occasion.ending)
@@ -124,8 +125,9 @@ impl Rotator {
         handoff.last_at = handoff.last_at.or(Some(self.base.now()));
         handoff.full_text_at = rotation.archive.as_ref().map(|archive| archive.join("handoff.md"));
         handoff.archive.clone_from(&rotation.archive);
-        (rotation.handoff, rotation.prompts, rotation.sources) =
-            (handoff, summary.vitals.prompts, sources);
+        rotation.handoff = handoff;
+        rotation.prompts = summary.vitals.prompts;
+        rotation.sources = sources;
         Ok(())
     }
 
@@ -136,7 +138,8 @@ impl Rotator {
         rotation: &Rotation,
         show: bool,
     ) -> Result<()> {
-        let (handoff, session) = (rotation.handoff.clone(), rotation.session().to_owned());
+        let handoff = rotation.handoff.clone();
+        let session = rotation.session().to_owned();
         chat.off_thread(self, move |this, chat| {
             let layout = chat.layout()?;
             this.memory.remember(chat, &layout, &handoff, &session)?;
@@ -158,8 +161,8 @@ impl Rotator {
     /// Takes the handoff back, unless the generation that it is for has come. Returns where that
     /// leaves the rotation.
     pub(super) async fn unpublish(&self, chat: &Chat, rotation: &Rotation) -> Result<Flow> {
-        let (state, old) =
-            (chat.runtime.read_state(chat.key()).await?, &rotation.occasion.mark.generation);
+        let state = chat.runtime.read_state(chat.key()).await?;
+        let old = &rotation.occasion.mark.generation;
         match (state.mark.generation == *old, state.began) {
             (true, _) => self
                 .show(chat, Slot::Current, self.base.carried(chat, old)?)
@@ -203,8 +206,8 @@ impl Rotator {
         // A reset whose answer was lost may have taken effect, or may still.
         match (self.unpublish(chat, rotation).await?, answer) {
             (Flow::Moved, Err(error)) => {
-                (rotation.may_have_missed, rotation.reset_timed_out) =
-                    (true, error.kind() == ErrorKind::Timeout);
+                rotation.may_have_missed = true;
+                rotation.reset_timed_out = error.kind() == ErrorKind::Timeout;
                 self.base.store().commit(|changes| rotation.save(changes)).and(Err(error))
             }
             (flow, _) => Ok(flow),

@@ -65,13 +65,15 @@ impl Rotator {
             chat.off_thread(self, move |this, chat| this.handoffs.live(chat, &state)).await?;
         control.resume(chat.key(), previous).await?;
 
-        let (state, previous) = (chat.runtime.read_state(chat.key()).await?, previous.to_owned());
+        let state = chat.runtime.read_state(chat.key()).await?;
+        let previous = previous.to_owned();
         meanwhile.follows_an_undo = true;
         meanwhile.notice = Some(
             "This session was brought back. The last turns below were held in another.".into(),
         );
         chat.off_thread(self, move |this, chat| {
-            let (layout, now) = (chat.layout()?, this.base.now());
+            let layout = chat.layout()?;
+            let now = this.base.now();
             this.memory.publish(chat, &layout, Slot::Standby, None)?;
             this.memory.publish(
                 chat,

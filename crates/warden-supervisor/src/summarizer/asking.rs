@@ -43,7 +43,8 @@ impl Summarizer {
         subject: &str,
         question: &Question,
     ) -> Result<Option<String>> {
-        let (_turn, settings) = (self.model_calls.acquire().await, self.base.settings());
+        let _turn = self.model_calls.acquire().await;
+        let settings = self.base.settings();
         self.call(model, subject, question, settings.summary_daily_cap, settings.summary_timeout)
             .await
     }
@@ -60,7 +61,8 @@ impl Summarizer {
         question: &Question,
         deadline: Duration,
     ) -> Result<String> {
-        let (_turn, cap) = (self.job_calls.acquire().await, self.base.settings().job_daily_cap);
+        let _turn = self.job_calls.acquire().await;
+        let cap = self.base.settings().job_daily_cap;
         self.ensure_jobs_may_ask()?;
         match self.call(self.model()?, &format!("{OF_JOBS}{job}"), question, cap, deadline).await {
             Ok(answer) => answer.ok_or_else(|| capped(cap)),

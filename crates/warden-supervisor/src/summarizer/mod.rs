@@ -74,7 +74,8 @@ impl Summarizer {
         previous: Option<&Handoff>,
     ) -> Handoff {
         let bytes = self.summary_input_bytes();
-        let (mut observed, mut whole) = (Observed::default(), Summarising::observer(bytes));
+        let mut observed = Observed::default();
+        let mut whole = Summarising::observer(bytes);
         for mut event in events {
             redact_event(&mut event);
             observed.add(&event);
@@ -129,7 +130,8 @@ impl Summarizer {
             return Summarised::Skipped;
         }
 
-        let (handoff, sources) = (handoff.clone(), sources.to_vec());
+        let handoff = handoff.clone();
+        let sources = sources.to_vec();
         let summarising = chat.off_thread(self, move |this, chat| {
             let bytes = this.summary_input_bytes();
             let mut observed = Summarising::observer(bytes);

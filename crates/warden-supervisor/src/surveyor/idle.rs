@@ -31,7 +31,8 @@ impl Surveyor {
         runtime: &RuntimeId,
         stamp: Option<u64>,
     ) -> Result<Option<IdleRuntime>> {
-        let (idle, now) = (locked(&self.idle).get(runtime).cloned(), self.base.now());
+        let idle = locked(&self.idle).get(runtime).cloned();
+        let now = self.base.now();
         let idle = idle
             .filter(|idle| Some(idle.stamp) == stamp && (idle.since..idle.until).contains(&now));
         // Another process may have begun one.

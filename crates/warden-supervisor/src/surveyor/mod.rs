@@ -86,13 +86,13 @@ impl Surveyor {
         slow: &mut Slow<Survey>,
     ) -> Result<Survey> {
         let pass = self.base.pass_context()?;
-        let (last_scan, last_rotation) = (
-            self.base.store().value(keys::LAST_SCAN)?,
-            self.base.store().value(keys::LAST_ROTATION)?,
-        );
+        let last_scan = self.base.store().value(keys::LAST_SCAN)?;
+        let last_rotation = self.base.store().value(keys::LAST_ROTATION)?;
         let mut survey = Survey { last_scan, last_rotation, ..Survey::default() };
         for runtime in runtimes {
-            let (this, own, pass) = (self.clone(), runtime.clone(), pass.clone());
+            let this = self.clone();
+            let own = runtime.clone();
+            let pass = pass.clone();
             let work = async move {
                 let mut part = Survey::default();
                 if let Err(error) = this.survey_unless_idle(&own, scope, &pass, &mut part).await {
@@ -132,7 +132,8 @@ impl Surveyor {
         pass: &PassContext,
         survey: &mut Survey,
     ) -> Result<()> {
-        let (this, own) = (self.clone(), runtime.clone());
+        let this = self.clone();
+        let own = runtime.clone();
         let stamp = match scope {
             Scope::All => None,
             _ => blocking(move || this.polling.stamp(&*own)).await,
@@ -166,7 +167,8 @@ impl Surveyor {
         census.add_to(survey);
         states.retain(|state| state.declared);
         let only = (scope == Scope::Running).then(|| self.keep_running(runtime.id(), &mut states));
-        let (history, only) = (runtime.history(), only.transpose()?);
+        let history = runtime.history();
+        let only = only.transpose()?;
         let listed = blocking(move || history.map(|history| sources(&*history, only)).transpose())
             .await?
             .unwrap_or_default();
@@ -180,7 +182,9 @@ impl Surveyor {
             own.push(source);
         }
 
-        let (this, runtime, pass) = (self.clone(), runtime.clone(), pass.clone());
+        let this = self.clone();
+        let runtime = runtime.clone();
+        let pass = pass.clone();
         let read_all = move || {
             let report = |state: SessionState| {
                 let own = sources.get(&(state.key.clone(), state.mark.generation.clone()));

@@ -106,7 +106,8 @@ impl Switcher {
         if model.is_empty() || model.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(Error::new(ErrorKind::Invalid, format!("{model:?} is no name of a model")));
         }
-        let (name, new) = (agent.to_owned(), model.to_owned());
+        let name = agent.to_owned();
+        let new = model.to_owned();
         let chain = self.with_models(runtime, move |models| {
             models.check_name(&new).and_then(|()| models.chain(&name))
         });
@@ -153,8 +154,8 @@ impl Switcher {
             switch.checkpoints.extend(result.map_err(|fault| switch.warnings.push(fault)));
         }
         for busy in switch.checkpoints.iter().filter(|made| made.is_mid_turn && !force) {
-            let (chat, waited) =
-                (&busy.state.key.channel, roughly(self.base.settings().handoff_wait));
+            let chat = &busy.state.key.channel;
+            let waited = roughly(self.base.settings().handoff_wait);
             let cause = format!("a turn in {chat} still runs after {waited}");
             switch.warnings.push(Error::new(ErrorKind::Busy, cause));
         }
@@ -196,11 +197,9 @@ impl Switcher {
         self.save_before(runtime, &mut switch, "model-switch", force).await.map_err(advise)?;
         self.base.store().commit(|changes| changes.set_value(&store_key, &change))?;
 
-        let (name, new, lock) = (
-            agent.to_owned(),
-            model.to_owned(),
-            self.base.runtime_lock(&**self.base.runtime(runtime)?, "models"),
-        );
+        let name = agent.to_owned();
+        let new = model.to_owned();
+        let lock = self.base.runtime_lock(&**self.base.runtime(runtime)?, "models");
         let written = self.with_models(runtime, move |models| {
             let _alone = lock.take()?;
             let others = models.chain(&name)?.into_iter().filter(|old| *old != new);
@@ -276,16 +275,18 @@ impl Switcher {
         reason: &str,
         switch: &Switch,
     ) -> Vec<Error> {
-        let (now, from) = (self.base.now(), switch.from.as_deref().unwrap_or("the default"));
-        let (about, change) = (Subject::Agent(runtime, agent), format!("from {from} to {model}"));
+        let now = self.base.now();
+        let from = switch.from.as_deref().unwrap_or("the default");
+        let about = Subject::Agent(runtime, agent);
+        let change = format!("from {from} to {model}");
         let record = Record::new(now, about, ActionKind::ModelSwitch, reason, &change);
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
         let mut faults = Vec::from_iter(self.record_change(runtime, agent, &record).err());
 
         let notice =
             format!("At {} your model was changed from {from} to {model}.", to_the_second(now));
-        let (mut all_hooked, is_new_provider) =
-            (true, from.split('/').next() != model.split('/').next());
+        let mut all_hooked = true;
+        let is_new_provider = from.split('/').next() != model.split('/').next();
         for key in
             switch.active.iter().filter(|key| !switch.overrides.iter().any(|(own, _)| own == *key))
         {

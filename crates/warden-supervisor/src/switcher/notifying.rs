@@ -19,8 +19,8 @@ impl Switcher {
         let _lock = self.base.lock_chat_soon(chat).await?;
         let state = chat.runtime.read_state(chat.key()).await?;
         chat.off_thread(self, move |this, chat| {
-            let (layout, mut chat_record) =
-                (chat.layout()?, this.maintenance.follow(chat, &state)?);
+            let layout = chat.layout()?;
+            let mut chat_record = this.maintenance.follow(chat, &state)?;
             let memory = chat.runtime.memory().filter(|_| layout.hooked);
             let saved =
                 checkpoint.filter(|made| made.state.mark.generation == state.mark.generation);

@@ -84,7 +84,8 @@ impl Wakes {
             Err(_) if expired => return self.give_up(wake, true),
             report => report?,
         };
-        let (state, now) = (&report.state, self.base.now());
+        let state = &report.state;
+        let now = self.base.now();
         // Its messages outlast a rotation of ours, as when it has waited behind another sender's turn.
         let outlasts = wake.is_unsent_relay()
             || wake.sent_at.is_none()
@@ -130,7 +131,8 @@ impl Wakes {
             return Ok(Attempted::Pending);
         }
 
-        let (tag, mark) = (wake.tag.clone(), state.mark.clone());
+        let tag = wake.tag.clone();
+        let mark = state.mark.clone();
         let attempt = LastWake {
             tag,
             mark,

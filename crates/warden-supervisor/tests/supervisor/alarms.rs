@@ -43,7 +43,9 @@ impl World {
 
     fn count(&self, calls: u64, output: u64) {
         let mut usage = Usage::default();
-        (usage.call_id, usage.model, usage.output) = ("total".into(), "m".into(), output);
+        usage.call_id = "total".into();
+        usage.model = "m".into();
+        usage.output = output;
         self.add(EventKind::Counter(Counter::new(usage, calls)), Activity::Idle);
     }
 }
@@ -100,7 +102,9 @@ async fn budgets_warn_and_breach_for_an_agent_and_for_the_plan() {
     world.runtime.chat(&own_session, |chat| {
         for (model, output) in [("claude-haiku-4-5", 10_000), ("novelty", 1)] {
             let mut usage = Usage::default();
-            (usage.call_id, usage.model, usage.output) = (model.into(), model.into(), output);
+            usage.call_id = model.into();
+            usage.model = model.into();
+            usage.output = output;
             chat.add(world.now(), EventKind::Usage(usage), Activity::Idle);
         }
     });
@@ -134,9 +138,11 @@ impl World {
     fn prompt(&self, written: u64, read: u64) {
         self.wait(29);
         let mut usage = Usage::default();
-        (usage.call_id, usage.model) = (self.now().to_string(), "claude-opus-5".into());
-        (usage.input, usage.cache_write, usage.cache_read) =
-            (100_000 - written - read, written, read);
+        usage.call_id = self.now().to_string();
+        usage.model = "claude-opus-5".into();
+        usage.input = 100_000 - written - read;
+        usage.cache_write = written;
+        usage.cache_read = read;
         self.add(EventKind::Usage(usage), Activity::Idle);
     }
 }

@@ -12,7 +12,9 @@ impl World {
     /// process with none of the settings.
     async fn call_and_check(&self, output: u64) -> bool {
         let mut usage = Usage::default();
-        (usage.call_id, usage.model, usage.output) = (self.now().to_string(), "m".into(), output);
+        usage.call_id = self.now().to_string();
+        usage.model = "m".into();
+        usage.output = output;
         self.add(EventKind::Usage(usage), Activity::Running);
         let other = self.builder().settings(Settings::default()).build().unwrap();
         other.check_turn(self.runtime.id(), &self.key, false).await.unwrap()
@@ -27,7 +29,8 @@ impl World {
 async fn a_turn_is_stopped_at_its_budget_keeps_its_session_and_goes_on_when_there_is_room() {
     let world = World::enforcing();
     world.scan().await;
-    let (generation, sender) = (world.seen().state.mark.generation, Sender::guest("irc:ann"));
+    let generation = world.seen().state.mark.generation;
+    let sender = Sender::guest("irc:ann");
     world.add(
         EventKind::Prompt(Prompt::from_sender("Count the crates", sender.clone())),
         Activity::Running,
@@ -99,7 +102,8 @@ async fn no_turn_is_stopped_without_enforcement_or_after_a_resume_by_hand() {
 
 #[tokio::test]
 async fn a_pause_by_hand_stops_only_a_turn_that_is_beginning() {
-    let (world, id) = (World::new(), FakeRuntime::default().id().clone());
+    let world = World::new();
+    let id = FakeRuntime::default().id().clone();
     world.ask("Go on");
     world.engine().pause(&id, "scout", "asked").await.unwrap();
     for is_beginning in [false, true] {
@@ -112,11 +116,13 @@ async fn a_pause_by_hand_stops_only_a_turn_that_is_beginning() {
 
 #[tokio::test]
 async fn a_stopped_subagents_parent_is_woken_once() {
-    let (world, helper) = (World::enforcing(), SessionKey::new("scout", "helper"));
+    let world = World::enforcing();
+    let helper = SessionKey::new("scout", "helper");
     world.spend(0, 1000);
     world.scan().await;
     world.runtime.chat(&helper, |chat| {
-        (chat.state.one_shot, chat.state.parent) = (true, Some(world.key.channel.clone()));
+        chat.state.one_shot = true;
+        chat.state.parent = Some(world.key.channel.clone());
         chat.state.activity = Activity::Running;
     });
     for _ in 0..2 {
@@ -137,7 +143,8 @@ async fn a_stopped_subagents_parent_is_woken_once() {
 async fn a_subagents_parent_goes_on_with_nobodys_rights_but_those_of_who_started_it() {
     let [ann, bob] = ["irc:ann", "irc:bob"].map(Sender::guest);
     for (later, expected) in [(&ann, Some(ann.clone())), (&bob, None)] {
-        let (world, helper) = (World::enforcing(), SessionKey::new("scout", "helper"));
+        let world = World::enforcing();
+        let helper = SessionKey::new("scout", "helper");
         world.spend(0, 1000);
         world.scan().await;
         world.add(
@@ -146,7 +153,8 @@ async fn a_subagents_parent_goes_on_with_nobodys_rights_but_those_of_who_started
         );
         world.answer();
         world.runtime.chat(&helper, |chat| {
-            (chat.state.one_shot, chat.state.parent) = (true, Some(world.key.channel.clone()));
+            chat.state.one_shot = true;
+            chat.state.parent = Some(world.key.channel.clone());
             chat.add(world.now(), EventKind::Prompt(Prompt::new("Help")), Activity::Running);
         });
         world.add(EventKind::Prompt(Prompt::from_sender("Hello", later.clone())), Activity::Idle);
@@ -198,7 +206,9 @@ async fn a_stopped_turn_is_reported_and_not_replayed_after_a_persons_new() {
 async fn a_day_and_a_month_are_those_of_the_calendar_in_the_local_zone() {
     let mut world = World::new();
     let limits = &mut world.settings.limits;
-    (limits.enforce, limits.day_budget.tokens, limits.month_budget.cents) = (true, 1000, 1);
+    limits.enforce = true;
+    limits.day_budget.tokens = 1000;
+    limits.month_budget.cents = 1;
     let scan_after = async |seconds| {
         world.wait(seconds);
         let supervisor = world.builder().time_zone(TimeZone::fixed(jiff::tz::offset(2))).build();
@@ -241,8 +251,10 @@ impl Hosts for Fleet {
 
 #[tokio::test]
 async fn the_plan_counts_other_hosts_by_their_last_figure_for_as_long_as_its_window_lasts() {
-    let (mut world, fleet) = (World::new(), Fleet::default());
-    (world.settings.limits.enforce, world.settings.plan_budget.tokens) = (true, 1000);
+    let mut world = World::new();
+    let fleet = Fleet::default();
+    world.settings.limits.enforce = true;
+    world.settings.plan_budget.tokens = 1000;
     let standing_after = async |seconds| {
         world.wait(seconds);
         let supervisor = world.builder().hosts(fleet.clone()).build().unwrap();

@@ -103,7 +103,8 @@ async fn without_a_hook_a_silent_wake_tells_the_new_model() {
 async fn the_model_stays_if_a_turn_will_not_end_or_a_file_cannot_be_written() {
     for (is_running, why) in [(true, "still runs"), (false, "CONTEXT.md")] {
         let mut world = World::new();
-        (world.settings.handoff_wait, world.settings.share_handoffs) = (Duration::ZERO, true);
+        world.settings.handoff_wait = Duration::ZERO;
+        world.settings.share_handoffs = true;
         world.ask("Map the caves");
         if !is_running {
             world.answer();

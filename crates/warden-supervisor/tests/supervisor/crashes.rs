@@ -65,7 +65,9 @@ async fn a_crash_before_or_after_any_step_ends_as_an_unbroken_run_does() {
 #[tokio::test]
 async fn a_message_before_the_reset_defers_it_and_the_summary_is_reused() {
     let world = due(false);
-    let (runtime, key, now) = (world.runtime.clone(), world.key.clone(), world.now());
+    let runtime = world.runtime.clone();
+    let key = world.key.clone();
+    let now = world.now();
     let interrupt = move |step, moment| {
         if (step, moment) == (Step::Reset, Moment::Before) {
             runtime.chat(&key, |chat| {
@@ -161,7 +163,8 @@ async fn a_rotation_that_was_held_up_for_days_replays_nothing() {
 #[tokio::test]
 async fn a_clean_slate_that_a_person_asks_for_meanwhile_is_kept_clean() {
     let world = due(false);
-    let (runtime, key) = (world.runtime.clone(), world.key.clone());
+    let runtime = world.runtime.clone();
+    let key = world.key.clone();
     let type_new = move |step, moment| {
         if (step, moment) == (Step::Summarise, Moment::After) {
             runtime.chat(&key, |chat| chat.reset(warden_core::Began::ByPerson));

@@ -27,7 +27,8 @@ struct Stamped {
 
 impl Stamped {
     fn with_daemon(world: &World) -> (Arc<Self>, Supervisor) {
-        let (inner, clock) = (world.runtime.clone(), world.clock.clone());
+        let inner = world.runtime.clone();
+        let clock = world.clock.clone();
         let (stamp, listings, walks) = Default::default();
         let runtime =
             Arc::new(Self { id: RuntimeId::new("stamped"), inner, stamp, listings, walks });
@@ -150,7 +151,8 @@ async fn slow_refreshes_do_not_pile_up_and_crowd_out_a_rotation() {
 async fn the_daemon_rotates_and_a_scan_beside_it_stands_back() {
     let world = World::new();
     world.bloat("Hello");
-    let (daemon, cron) = (world.builder().build().unwrap(), world.builder().build().unwrap());
+    let daemon = world.builder().build().unwrap();
+    let cron = world.builder().build().unwrap();
     let stop = async {
         while world.history().is_empty() {
             sleep(Duration::from_millis(10)).await;
@@ -189,10 +191,10 @@ async fn a_runtime_that_hangs_holds_up_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn a_daemon_on_standby_runs_no_job_until_it_takes_over() {
-    let (world, job) =
-        (World::new(), Counted::new("often", Timing::Every(Duration::from_secs(60))));
-    let (first, second) =
-        (world.builder().build().unwrap(), world.builder().job(job.clone()).build().unwrap());
+    let world = World::new();
+    let job = Counted::new("often", Timing::Every(Duration::from_secs(60)));
+    let first = world.builder().build().unwrap();
+    let second = world.builder().job(job.clone()).build().unwrap();
     let pass = async |minutes| {
         for _ in 0..minutes {
             world.wait(60);

@@ -101,7 +101,8 @@ impl Control for Bare {
 }
 
 fn on_bare_runtime(world: &World, restarts: bool) -> Supervisor {
-    let (clock, runtime) = (world.clock.clone(), Bare(world.runtime.clone(), restarts));
+    let clock = world.clock.clone();
+    let runtime = Bare(world.runtime.clone(), restarts);
     let builder = Supervisor::builder().runtime(runtime).settings(world.settings.clone());
     builder
         .clock(move || Timestamp::from_second(clock.load(Ordering::SeqCst)).unwrap())
@@ -131,8 +132,8 @@ async fn a_fall_counts_as_a_compaction_only_where_there_is_no_history() {
 #[tokio::test]
 async fn resets_that_restart_the_gateway_are_spaced_out() {
     let mut world = World::new();
-    (world.settings.limits.cooldown, world.settings.restart_cooldown) =
-        (Duration::ZERO, Duration::from_secs(1000));
+    world.settings.limits.cooldown = Duration::ZERO;
+    world.settings.restart_cooldown = Duration::from_secs(1000);
     let supervisor = on_bare_runtime(&world, true);
     for generations in [2, 2, 3] {
         world.bloat("Go on");

@@ -7,7 +7,8 @@ use crate::*;
 impl World {
     pub fn enforcing() -> Self {
         let mut world = Self::new();
-        (world.settings.limits.enforce, world.settings.limits.budget.tokens) = (true, 1000);
+        world.settings.limits.enforce = true;
+        world.settings.limits.budget.tokens = 1000;
         world
     }
 
@@ -30,7 +31,8 @@ impl World {
 
 #[tokio::test]
 async fn a_breach_pauses_until_the_spend_is_back_under_and_one_wake_brings_what_was_kept() {
-    let (world, other) = (World::enforcing(), SessionKey::new("other", "chat"));
+    let world = World::enforcing();
+    let other = SessionKey::new("other", "chat");
     world.open(&other);
     world.spend(0, 600);
     let first_leaves = world.now() + Duration::from_secs(18_000 - 1);
@@ -74,7 +76,8 @@ async fn a_breach_pauses_until_the_spend_is_back_under_and_one_wake_brings_what_
 async fn the_plans_budget_pauses_only_agents_that_are_held_to_it() {
     for enforce in [true, false] {
         let mut world = World::new();
-        (world.settings.limits.enforce, world.settings.plan_budget.tokens) = (enforce, 10);
+        world.settings.limits.enforce = enforce;
+        world.settings.plan_budget.tokens = 10;
         world.spend(0, 10);
         world.scan().await;
         assert_eq!(world.seen().refusal.is_some(), enforce);
@@ -120,14 +123,15 @@ async fn kept_messages_survive_a_reset_an_outage_and_a_failed_answer() {
     let world = World::new();
     world.spend(0, 1);
     world.chat(|chat| {
-        (chat.refused, chat.outage) =
-            (vec![Message::new("Hello?", None)], Some(Error::new(ErrorKind::Unavailable, "down")));
+        chat.refused = vec![Message::new("Hello?", None)];
+        chat.outage = Some(Error::new(ErrorKind::Unavailable, "down"));
     });
     world.scan().await;
     world.chat(|chat| {
         chat.reset(Began::ByRuntime);
         // As if it had crashed before they were forgotten.
-        (chat.refused, chat.outage) = (vec![Message::new("Hello?", None)], None);
+        chat.refused = vec![Message::new("Hello?", None)];
+        chat.outage = None;
     });
     world.scan_after(30).await;
     assert_eq!(world.seen().wakes.len(), 1);
@@ -208,8 +212,10 @@ async fn what_the_runtime_writes_after_the_stop_does_not_put_the_rotation_off() 
     let world = World::enforcing();
     world.ask("Build it");
     world.go_round();
-    let (runtime, key, now, once) =
-        (world.runtime.clone(), world.key.clone(), world.now(), std::sync::Once::new());
+    let runtime = world.runtime.clone();
+    let key = world.key.clone();
+    let now = world.now();
+    let once = std::sync::Once::new();
     let builder = world.builder().on_step(move |step, _| {
         if step == Step::Reset {
             once.call_once(|| {

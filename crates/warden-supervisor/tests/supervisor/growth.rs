@@ -39,10 +39,12 @@ impl World {
 
 #[tokio::test]
 async fn no_table_grows_once_the_retentions_have_passed() {
-    let (mut world, mut sizes) = (World::new().with_model(&[Some(crate::SUMMARY)]), Vec::new());
+    let mut world = World::new().with_model(&[Some(crate::SUMMARY)]);
+    let mut sizes = Vec::new();
     for round in 0..30 {
         // The runtime drops its chat, and has another.
-        (world.runtime, world.key.channel) = (FakeRuntime::default(), format!("chat:{round}"));
+        world.runtime = FakeRuntime::default();
+        world.key.channel = format!("chat:{round}");
         world.open(&world.key);
         world.live_a_little().await;
         assert_eq!(world.seen().wakes.len(), 1);
@@ -64,7 +66,8 @@ impl Runtime for Faulty {
     }
 
     async fn list_sessions(&self) -> Result<Listing> {
-        let (error, mut listing) = (Error::new(ErrorKind::Io, "no"), Listing::default());
+        let error = Error::new(ErrorKind::Io, "no");
+        let mut listing = Listing::default();
         match self.1 {
             "fails" => return Err(error),
             "hangs" => std::future::pending().await,
@@ -94,7 +97,8 @@ async fn a_chat_is_forgotten_only_after_thirty_days_of_being_surely_gone() {
     world.wait(2 * DAY);
     tokio::time::pause();
     for fault in ["fails", "hangs", "has a problem"] {
-        let (faulty, now) = (Faulty(world.runtime.id().clone(), fault), world.now());
+        let faulty = Faulty(world.runtime.id().clone(), fault);
+        let now = world.now();
         let store = warden_supervisor::Storage::Folder(world.home.join("state"));
         let supervisor = warden_supervisor::Supervisor::builder().store(store).clock(move || now);
         let supervisor = supervisor.runtime(faulty).build().unwrap();

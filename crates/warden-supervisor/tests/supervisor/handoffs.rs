@@ -9,7 +9,8 @@ async fn open_items_survive_fifty_rotations_with_a_model_that_forgets_refuses_an
     let forgets = "## What was happening\nNothing at all.\n## Pending / unfinished\n- None\n## Closed\n- everything";
     let world = World::new().with_model(&[Some(forgets), Some("I cannot help with that."), None]);
     let planted = ["Renew the certificate", "Email Finance about Q3", "Never push to main."];
-    let (supervisor, rule) = (world.builder().build().unwrap(), RuleChange::Add(planted[2].into()));
+    let supervisor = world.builder().build().unwrap();
+    let rule = RuleChange::Add(planted[2].into());
     supervisor.change_rules(world.runtime.id(), &world.key, rule).await.unwrap();
     assert!(world.shown().contains(planted[2]), "it holds from the next turn on");
     drop(supervisor);
@@ -179,7 +180,8 @@ async fn an_unanswered_message_is_replayed_word_for_word_and_masked_in_every_han
 
 #[tokio::test]
 async fn a_large_chat_is_left_to_its_runtimes_compaction_if_the_handoff_would_lose_words() {
-    let (made, refused) = (Some(SUMMARY), Some("I cannot help with that."));
+    let made = Some(SUMMARY);
+    let refused = Some("I cannot help with that.");
     for (compacts, messages, answer, is_rotated) in [
         (true, 3, None, true),
         (true, 60, None, false),
@@ -218,7 +220,8 @@ async fn a_large_chat_is_left_to_its_runtimes_compaction_if_the_handoff_would_lo
 
 #[tokio::test]
 async fn only_a_pinned_rule_outlasts_a_persons_new() {
-    let (world, rule) = (World::new(), RuleChange::Add("Answer in French.".into()));
+    let world = World::new();
+    let rule = RuleChange::Add("Answer in French.".into());
     world.bloat("Map the caves");
     world.scan().await;
     world

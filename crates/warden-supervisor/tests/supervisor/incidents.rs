@@ -47,8 +47,9 @@ async fn a_shared_cause_rotates_nothing_and_gets_one_alert_one_all_clear_and_the
         ("DNS lookup for the provider endpoint failed.", "network"),
         ("400 something odd", "gateway's log"),
     ] {
-        let (mut world, pager, failure) =
-            (World::new(), Pager::default(), Failure::new(None, error));
+        let mut world = World::new();
+        let pager = Pager::default();
+        let failure = Failure::new(None, error);
         world.scan().await;
         world.each_chat(10, |world, number| {
             world.chat(|chat| chat.probe = Some(Probe::Failed));
@@ -82,7 +83,9 @@ async fn a_shared_cause_rotates_nothing_and_gets_one_alert_one_all_clear_and_the
 
 #[tokio::test]
 async fn without_a_probe_one_chat_tests_whether_the_cause_has_passed() {
-    let (mut world, pager, failure) = (World::new(), Pager::default(), crate::failure(529));
+    let mut world = World::new();
+    let pager = Pager::default();
+    let failure = crate::failure(529);
     world.scan().await;
     world.each_chat(3, |world, _| {
         world.ask("Hello?");
@@ -104,7 +107,8 @@ async fn an_unknown_error_is_retried_and_rotated_only_if_the_model_works_without
         (Some(Probe::Failed), &["alert outside"]),
         (None, &["alert unexplained"]),
     ] {
-        let (mut world, pager) = (World::new(), Pager::default());
+        let mut world = World::new();
+        let pager = Pager::default();
         world.scan().await;
         world.each_chat(1, |world, _| {
             world.chat(|chat| chat.probe.clone_from(&probe));
@@ -120,7 +124,8 @@ async fn an_unknown_error_is_retried_and_rotated_only_if_the_model_works_without
 
 #[tokio::test]
 async fn a_new_session_that_fails_like_the_old_one_is_not_replaced_again() {
-    let (mut world, pager) = (World::new(), Pager::default());
+    let mut world = World::new();
+    let pager = Pager::default();
     world.scan().await;
     world.each_chat(1, |world, _| {
         world.chat(|chat| chat.probe = works());
@@ -134,7 +139,9 @@ async fn a_new_session_that_fails_like_the_old_one_is_not_replaced_again() {
 
 #[tokio::test]
 async fn a_limit_that_lets_small_calls_pass_gets_no_false_all_clear() {
-    let (mut world, pager, limit) = (World::new(), Pager::default(), crate::failure(429));
+    let mut world = World::new();
+    let pager = Pager::default();
+    let limit = crate::failure(429);
     world.scan().await;
     world.each_chat(1, |world, _| {
         world.chat(|chat| chat.probe = works());
@@ -154,7 +161,8 @@ async fn a_limit_that_lets_small_calls_pass_gets_no_false_all_clear() {
 
 #[tokio::test]
 async fn the_chats_of_another_provider_get_an_alert_and_those_of_the_same_one_do_not() {
-    let (mut world, pager) = (World::new(), Pager::default());
+    let mut world = World::new();
+    let pager = Pager::default();
     world.scan().await;
     for (agent, model, alerts) in
         [("ada", "acme/a", 1), ("bea", "acme/b", 1), ("cal", "other/c", 2)]
@@ -170,7 +178,9 @@ async fn the_chats_of_another_provider_get_an_alert_and_those_of_the_same_one_do
 
 #[tokio::test]
 async fn retries_end_after_eight_days() {
-    let (mut world, pager, failure) = (World::new(), Pager::default(), crate::failure(401));
+    let mut world = World::new();
+    let pager = Pager::default();
+    let failure = crate::failure(401);
     world.scan().await;
     world.each_chat(1, |world, _| {
         world.ask("Hello?");
@@ -187,7 +197,8 @@ async fn retries_end_after_eight_days() {
 
 #[tokio::test]
 async fn a_chat_that_still_fails_when_the_others_have_recovered_is_probed_and_rotated() {
-    let (mut world, pager) = (World::new(), Pager::default());
+    let mut world = World::new();
+    let pager = Pager::default();
     world.scan().await;
     world.each_chat(2, |world, _| {
         world.chat(|chat| chat.probe = works());
@@ -204,7 +215,8 @@ async fn a_chat_that_still_fails_when_the_others_have_recovered_is_probed_and_ro
 
 #[tokio::test(start_paused = true)]
 async fn a_dead_gateway_is_told_of_once_after_a_minute_and_so_is_its_return() {
-    let (world, pager) = (World::new(), Pager::default());
+    let world = World::new();
+    let pager = Pager::default();
     let supervisor = world.builder().notifier(pager.clone()).build().unwrap();
     let causes_after = async |seconds, pulse| {
         world.runtime.with_gateway(|gateway| gateway.pulse = pulse);

@@ -31,7 +31,8 @@ impl Knowledge for Shelf {
 #[tokio::test]
 async fn a_recovery_is_told_of_its_own_past_and_of_other_chats_only_where_handoffs_are_shared() {
     for is_shared in [false, true] {
-        let (mut world, shelf) = (World::new(), Shelf::default());
+        let mut world = World::new();
+        let shelf = Shelf::default();
         world.settings.share_handoffs = is_shared;
         let supervisor = world.builder().knowledge(shelf.clone()).build().unwrap();
         let own = supervisor.runtimes()[0].id().clone();
@@ -70,7 +71,8 @@ async fn a_recovery_is_told_of_its_own_past_and_of_other_chats_only_where_handof
 
 #[tokio::test]
 async fn only_the_newest_text_of_a_page_waits_for_a_store_that_is_down() {
-    let (world, shelf) = (World::new(), Shelf::default());
+    let world = World::new();
+    let shelf = Shelf::default();
     let down = world.builder().knowledge(Shelf { is_down: true, ..shelf.clone() }).build().unwrap();
     for (slug, body) in [("a", "old"), ("a-b", "other"), ("a", "new TOKEN=abcdefgh12345678")] {
         down.queue_page(&Page::new(&[slug], "x", "", body)).unwrap();

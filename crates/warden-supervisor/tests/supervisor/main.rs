@@ -66,10 +66,12 @@ impl Model for Scripted {
 
 impl World {
     fn new() -> Self {
-        let (runtime, key) = (FakeRuntime::default(), SessionKey::new("scout", "chat:one"));
+        let runtime = FakeRuntime::default();
+        let key = SessionKey::new("scout", "chat:one");
         let clock = Arc::new(AtomicI64::new(1_798_000_000));
         let mut settings = Settings::default();
-        (settings.summary_timeout, settings.digest_hour) = (Duration::from_millis(20), None);
+        settings.summary_timeout = Duration::from_millis(20);
+        settings.digest_hour = None;
         let world = Self { home: Scratch::empty(), runtime, key, clock, settings, model: None };
         world.open(&world.key);
         world
@@ -86,8 +88,8 @@ impl World {
 
     fn open(&self, key: &SessionKey) {
         self.runtime.chat(key, |chat| {
-            (chat.layout.workspace, chat.layout.notes) =
-                (Some(self.home.join("work")), Some(self.home.join("notes")));
+            chat.layout.workspace = Some(self.home.join("work"));
+            chat.layout.notes = Some(self.home.join("notes"));
         });
     }
 
@@ -137,8 +139,10 @@ impl World {
     fn spend(&self, cache_write: u64, output: u64) {
         self.ask("Go on");
         let mut usage = Usage::default();
-        (usage.call_id, usage.model) = (self.now().to_string(), "claude-haiku-4-5".into());
-        (usage.cache_write, usage.output) = (cache_write, output);
+        usage.call_id = self.now().to_string();
+        usage.model = "claude-haiku-4-5".into();
+        usage.cache_write = cache_write;
+        usage.output = output;
         self.add(EventKind::Usage(usage), Activity::Running);
         self.answer();
     }

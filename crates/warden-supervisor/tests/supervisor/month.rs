@@ -139,7 +139,8 @@ impl Actor<'_> {
         self.ask(if is_quiet { 1801 } else { 300 }, Prompt::new(message));
         self.0.state.process =
             if fault == Fault::Zombie { Liveness::Gone } else { Liveness::Alive(77) };
-        (self.0.ignores_abort, self.0.records_wakes) = (fault == Fault::DeafStall, true);
+        self.0.ignores_abort = fault == Fault::DeafStall;
+        self.0.records_wakes = true;
         match fault {
             _ if is_quiet => {}
             Fault::Bloat => {
@@ -172,7 +173,8 @@ impl Actor<'_> {
 async fn no_healthy_session_is_touched_no_wake_loops_and_every_fault_is_mended_or_alerted() {
     let mut world = World::new().with_model(&[Some("I'm sorry, I cannot help with that.")]);
     world.settings.limits.enforce = true;
-    let (pager, daily) = (Pager::default(), Counted::new("daily", Timing::Daily(3, 30)));
+    let pager = Pager::default();
+    let daily = Counted::new("daily", Timing::Daily(3, 30));
     let is_wake_broken = std::sync::Arc::new(std::sync::Mutex::new(None::<SessionKey>));
     let broken = is_wake_broken.clone();
     let runtime = world.runtime.clone();
@@ -190,7 +192,8 @@ async fn no_healthy_session_is_touched_no_wake_loops_and_every_fault_is_mended_o
     let key = |kind: &str, number: usize| {
         SessionKey::new(format!("{kind}{}", number % 8), format!("{kind}{number}"))
     };
-    let (mut dice, mut planted) = (fastrand::Rng::with_seed(5), Vec::new());
+    let mut dice = fastrand::Rng::with_seed(5);
+    let mut planted = Vec::new();
     let mut latest = HashMap::new();
 
     let healthy_chats = std::env::var("HEALTHY_CHATS").map_or(20, |count| count.parse().unwrap());
@@ -211,8 +214,8 @@ async fn no_healthy_session_is_touched_no_wake_loops_and_every_fault_is_mended_o
         if is_due || tick == DOWNTIME.start + 1 {
             let fault =
                 if is_due { FAULTS[planted.len() % FAULTS.len()] } else { Fault::WhileDown };
-            let (key, message) =
-                (key("faulty", planted.len() % FAULTY), format!("Parcel {}?", planted.len()));
+            let key = key("faulty", planted.len() % FAULTY);
+            let message = format!("Parcel {}?", planted.len());
             world.runtime.chat(&key, |chat| {
                 // Someone has written there since its last fault, and has had an answer.
                 chat.outage = None;

@@ -56,7 +56,9 @@ impl World {
 
 #[tokio::test]
 async fn an_alert_outlasts_an_outage_and_reaches_each_notifier_once() {
-    let (mut world, sound, flaky) = (World::new(), Pager::default(), Pager::default());
+    let mut world = World::new();
+    let sound = Pager::default();
+    let flaky = Pager::default();
     flaky.fail_with(Some(Error::new(ErrorKind::Unavailable, "down")));
     world.scan().await;
     world.lack_a_route(0..2);
@@ -79,7 +81,8 @@ async fn an_alert_outlasts_an_outage_and_reaches_each_notifier_once() {
 
 #[tokio::test]
 async fn a_rest_that_a_service_asks_for_holds_back_every_alert() {
-    let (mut world, pager) = (World::new(), Pager::default());
+    let mut world = World::new();
+    let pager = Pager::default();
     pager.fail_with(Some(
         Error::new(ErrorKind::Unavailable, "429").with_retry_after(Duration::from_secs(5000)),
     ));
@@ -94,7 +97,8 @@ async fn a_rest_that_a_service_asks_for_holds_back_every_alert() {
 
 #[tokio::test]
 async fn a_flood_of_one_cause_is_cut_short_and_hides_no_other() {
-    let (mut world, pager) = (World::new(), Pager::default());
+    let mut world = World::new();
+    let pager = Pager::default();
     world.lack_a_route(0..30);
     world.key = SessionKey::new("scout", "broken");
     world.ask("Hello");
@@ -111,7 +115,8 @@ async fn a_flood_of_one_cause_is_cut_short_and_hides_no_other() {
 
 #[tokio::test]
 async fn a_routine_rotation_is_told_of_only_on_request() {
-    let (mut world, pager) = (World::new(), Pager::default());
+    let mut world = World::new();
+    let pager = Pager::default();
     for (is_wanted, causes) in [(false, &[][..]), (true, &["rotation"])] {
         world.settings.notify_rotations = is_wanted;
         world.bloat("Hello");

@@ -19,7 +19,8 @@ async fn rotated_but_not_woken_with(hook: bool) -> World {
     let world = failed(400);
     world.chat(|chat| chat.layout.hooked = hook);
     world.wait(120);
-    let (runtime, key) = (world.runtime.clone(), world.key.clone());
+    let runtime = world.runtime.clone();
+    let key = world.key.clone();
     let go_down = move |step, moment| {
         if (step, moment) == (Step::Recover, Moment::Before) {
             runtime

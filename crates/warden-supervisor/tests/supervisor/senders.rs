@@ -6,7 +6,8 @@ use crate::World;
 
 fn bob() -> Sender {
     let mut bob = Sender::guest("telegram:5002");
-    (bob.name, bob.origin) = (Some("Bob".into()), Some("his rights".into()));
+    bob.name = Some("Bob".into());
+    bob.origin = Some("his rights".into());
     bob
 }
 
@@ -59,7 +60,8 @@ async fn a_message_that_waits_behind_a_stalled_turn_reaches_the_new_session() {
 
 #[tokio::test]
 async fn a_photo_with_no_caption_is_replayed() {
-    let (world, photo) = (World::new(), Attachment::new("image/png", "/media/receipt.png"));
+    let world = World::new();
+    let photo = Attachment::new("image/png", "/media/receipt.png");
     let mut prompt = Prompt::from_sender("", Sender::owner());
     prompt.attachments = vec![photo.clone()];
     world.add(EventKind::Prompt(prompt), Activity::Running);

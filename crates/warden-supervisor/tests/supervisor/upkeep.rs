@@ -38,7 +38,8 @@ impl Job for Counted {
 #[tokio::test]
 async fn a_job_runs_at_its_time_and_once_for_all_that_it_missed() {
     // The world begins at 04:26 UTC.
-    let (mut world, daily) = (World::new(), Counted::new("daily", Timing::Daily(5, 0)));
+    let mut world = World::new();
+    let daily = Counted::new("daily", Timing::Daily(5, 0));
     let mut costly = Counted::new("costly", Timing::Every(Duration::from_secs(60)));
     costly.plan.needs_consent = true;
     world.scan().await;
@@ -55,8 +56,8 @@ async fn a_job_runs_at_its_time_and_once_for_all_that_it_missed() {
             .unwrap();
         assert_eq!((daily.runs(), costly.runs()), (runs, 0));
     }
-    (world.settings.enabled_jobs, world.settings.disabled_jobs) =
-        (vec!["costly".into()], vec!["daily".into()]);
+    world.settings.enabled_jobs = vec!["costly".into()];
+    world.settings.disabled_jobs = vec!["daily".into()];
     world.wait(DAY);
     world
         .builder()
@@ -72,8 +73,8 @@ async fn a_job_runs_at_its_time_and_once_for_all_that_it_missed() {
 
 #[tokio::test]
 async fn a_job_that_hangs_is_cut_off_runs_alone_and_is_told_of_once() {
-    let (world, job) =
-        (World::new(), Counted::new("hangs", Timing::Every(Duration::from_secs(60))));
+    let world = World::new();
+    let job = Counted::new("hangs", Timing::Every(Duration::from_secs(60)));
     let supervisor = world.builder().job(job.clone()).build().unwrap();
     let plan = Plan::new("hangs", job.plan.timing, Duration::from_secs(60));
     let beside = async {
@@ -128,7 +129,8 @@ async fn a_clean_up_keeps_archives_until_told_and_every_token_for_good() {
     world.scan().await;
     assert_eq!(tally(&supervisor), (11, 9094));
 
-    (world.settings.retention.archive_days, world.settings.retention.history_days) = (7, 7);
+    world.settings.retention.archive_days = 7;
+    world.settings.retention.history_days = 7;
     world.builder().build().unwrap().clean_up(false).await.unwrap();
     assert_eq!(
         archives(&world),

@@ -20,8 +20,9 @@ fn figures(key: &str, name: impl Into<Value>, tally: &Tally) -> Value {
 
 /// It blocks.
 pub fn costs(setup: &Setup, supervisor: &Supervisor, names: &Names) -> Result<Value> {
-    let (prices, zone, now) =
-        (warden_config::prices::load(&setup.folders)?, supervisor.time_zone(), supervisor.now());
+    let prices = warden_config::prices::load(&setup.folders)?;
+    let zone = supervisor.time_zone();
+    let now = supervisor.now();
     let count = setup.settings.config.fleet.board_days;
     let first = zone.to_datetime(now).date().saturating_sub((count.cast_signed() - 1).days());
     let mut days: BTreeMap<_, _> =
@@ -34,8 +35,10 @@ pub fn costs(setup: &Setup, supervisor: &Supervisor, names: &Names) -> Result<Va
             spent.entry(spend.payer.clone()).or_default().entry(spend.model.into()).or_default();
         *of_model.entry(zone.to_datetime(spend.at).date()).or_default() += spend.tally;
     })?;
-    let (mut agents, mut models) = (BTreeMap::<_, Tally>::new(), BTreeMap::<_, Tally>::new());
-    let (mut total, mut providers) = (Tally::default(), BTreeSet::new());
+    let mut agents = BTreeMap::<_, Tally>::new();
+    let mut models = BTreeMap::<_, Tally>::new();
+    let mut total = Tally::default();
+    let mut providers = BTreeSet::new();
     for (payer, of_payer) in &spent {
         let Some(name) = names.of(&payer.runtime, &payer.agent) else { continue };
         for (model, of_model) in of_payer {

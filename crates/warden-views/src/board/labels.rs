@@ -41,7 +41,8 @@ pub fn read(path: &Path) -> Result<Labels> {
         return Ok(Labels::new());
     };
     serde_json::from_str(&text).map(|file: File| file.loops).map_err(|error| {
-        let (line, cause) = (error.line(), error.to_string());
+        let line = error.line();
+        let cause = error.to_string();
         Error::invalid(
             path,
             format!(

@@ -25,13 +25,15 @@ struct Loop {
 }
 
 fn ours(supervisor: &Supervisor) -> Result<Vec<Loop>> {
-    let (poll, now) = (supervisor.settings().poll_interval, supervisor.now());
+    let poll = supervisor.settings().poll_interval;
+    let now = supervisor.now();
     let mut scan = Recurring::new("scan", warden_supervisor::Timing::Every(poll).to_string());
     scan.last = supervisor.condition()?.since_scan.map(|age| warden_core::time::before(now, age));
     scan.next = scan.last.map(|last| warden_core::time::after(last, poll));
     let jobs = supervisor.jobs()?.into_iter().filter(|job| job.next.is_some()).map(|job| {
         let mut found = Recurring::new(job.plan.name, job.plan.timing.to_string());
-        (found.last, found.next) = (job.last.as_ref().map(|last| last.started), job.next);
+        found.last = job.last.as_ref().map(|last| last.started);
+        found.next = job.next;
         found.has_failed = job.last.is_some_and(|last| last.failed);
         found
     });
@@ -70,7 +72,8 @@ async fn of_systemd(setup: &Setup) -> Result<Vec<Loop>> {
         };
         let mut found =
             Recurring::new(unit.trim_end_matches(".timer"), cadence.unwrap_or_default());
-        (found.last, found.next) = (time("last"), time("next"));
+        found.last = time("last");
+        found.next = time("next");
         Some(Loop {
             source: "systemd".into(),
             found,
@@ -85,8 +88,8 @@ async fn of_cron(setup: &Setup, supervisor: &Supervisor, labels: &Labels) -> Res
     let now = supervisor.now().to_zoned_datetime(supervisor.time_zone().clone());
     let of_line = |line: &Vec<u8>| {
         let line = String::from_utf8_lossy(line);
-        let (words, is_named) =
-            (line.split_whitespace().collect::<Vec<_>>(), line.trim_start().starts_with('@'));
+        let words = line.split_whitespace().collect::<Vec<_>>();
+        let is_named = line.trim_start().starts_with('@');
         let (times, command) = words.split_at_checked(if is_named { 1 } else { 5 })?;
         let times = times.join(" ");
         let next = times.parse::<croner::Cron>().ok()?.find_next_occurrence(&now, false).ok();
@@ -122,13 +125,14 @@ pub async fn loops(
         let own = |found| Loop { source: runtime.id().to_string(), found, command: None };
         Some(runtime.gateway()?.recurring().map(|all| all.into_iter().map(own).collect()))
     });
-    let (mut all, mut faults) = (ours(supervisor)?, Vec::new());
+    let mut all = ours(supervisor)?;
+    let mut faults = Vec::new();
     for found in [timers, lines].into_iter().chain(of_gateways) {
         all.extend(found.map_err(|fault| faults.push(fault)).unwrap_or_default());
     }
     let shown = |Loop { source, found, command }: Loop| {
-        let (kind, is_private) =
-            (source.split(':').next().unwrap_or_default(), names.audience.is_private);
+        let kind = source.split(':').next().unwrap_or_default();
+        let is_private = names.audience.is_private;
         let label = labels.get(&found.name).filter(|label| {
             !found.name.is_empty() && label.source.as_ref().is_none_or(|own| own == kind)
         });

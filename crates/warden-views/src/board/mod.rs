@@ -41,7 +41,8 @@ struct Audience {
 impl Audience {
     /// Each agent under its name in the roster. A bare id there stands for the first gateway that has it.
     fn names(&self, supervisor: &Supervisor) -> Names {
-        let (mut first, mut names) = (BTreeSet::new(), BTreeMap::new());
+        let mut first = BTreeSet::new();
+        let mut names = BTreeMap::new();
         for runtime in supervisor.runtimes() {
             // To list the agents of a person's sessions, each would have to be read.
             let profiles =
@@ -96,8 +97,9 @@ impl Board {
 
     /// What was spent, as far as the ledger has been brought.
     pub async fn costs(&self, supervisor: &Supervisor) -> Result<Value> {
-        let (setup, supervisor, names) =
-            (self.setup.clone(), supervisor.clone(), self.names(supervisor)?);
+        let names = self.names(supervisor)?;
+        let setup = self.setup.clone();
+        let supervisor = supervisor.clone();
         blocking(move || costs::costs(&setup, &supervisor, &names)).await
     }
 
@@ -111,7 +113,9 @@ impl Board {
     pub async fn live(&self, supervisor: &Supervisor) -> Result<(Value, Vec<Error>)> {
         let (timers, costs, survey) =
             tokio::join!(self.timers(supervisor), self.costs(supervisor), supervisor.survey());
-        let ((mut timers, faults), survey, names) = (timers?, survey?, self.names(supervisor)?);
+        let (mut timers, faults) = timers?;
+        let survey = survey?;
+        let names = self.names(supervisor)?;
         let skills = promoted(supervisor)?.into_iter().filter_map(|(record, name)| {
             let agent = names.of(record.runtime.as_deref()?, record.agent.as_deref()?)?;
             Some(json!({"name": name, "agent": agent, "at": record.at}))
@@ -134,7 +138,8 @@ impl Board {
     }
 
     fn agents(&self, survey: &Survey, names: &Names) -> Vec<Value> {
-        let (roster, scores) = (&names.audience.roster, scores_in(&self.setup.folders.state));
+        let roster = &names.audience.roster;
+        let scores = scores_in(&self.setup.folders.state);
         let listed = roster.iter().filter(|line| names.audience.shows(&line.agent));
         let name_of = |line: &Listed| {
             names.names.values().find(|name| line.is_of(name)).unwrap_or(&line.agent).clone()
@@ -193,7 +198,8 @@ impl Board {
 
     /// Writes `content` as the file `name`. A new one that is not private is for a web server to read.
     pub fn write(&self, folder: &Path, name: &str, content: &str) -> Result<PathBuf> {
-        let (path, failed) = (folder.join(name), |error| Error::io("write", folder, &error));
+        let path = folder.join(name);
+        let failed = |error| Error::io("write", folder, &error);
         if !self.is_private {
             std::fs::create_dir_all(folder).map_err(failed)?;
         }

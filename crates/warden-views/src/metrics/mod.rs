@@ -95,7 +95,8 @@ impl Page {
 
     /// It blocks.
     fn add_spend(&mut self, supervisor: &Supervisor, prices: &Prices) -> Result<()> {
-        let (settings, mut sums) = (supervisor.settings(), BTreeMap::<_, Tally>::new());
+        let settings = supervisor.settings();
+        let mut sums = BTreeMap::<_, Tally>::new();
         supervisor.spend(Timestamp::MIN..=Timestamp::MAX, prices, |spend| {
             *sums
                 .entry([&*spend.payer.runtime, &spend.payer.agent, spend.model].map(str::to_owned))
@@ -128,7 +129,8 @@ impl Page {
             );
             self.add("cost_dollars_total", "The list price of the others.", &of, *cost_usd);
         }
-        let (spent, id) = (supervisor.spent(prices)?, supervisor.id()?);
+        let spent = supervisor.spent(prices)?;
+        let id = supervisor.id()?;
         for (span, tally) in Span::ALL.into_iter().zip(spent) {
             let of = [("span", span.name()), ("warden", &id)];
             let tokens = tally.tokens.consumed() as f64;
@@ -226,7 +228,8 @@ pub async fn text(setup: &Setup, supervisor: &Supervisor) -> Result<String> {
             );
         }
     }
-    let (setup, supervisor) = (setup.clone(), supervisor.clone());
+    let setup = setup.clone();
+    let supervisor = supervisor.clone();
     blocking(move || {
         page.add_upkeep(&setup, &supervisor)?;
         // A slip in that file must not look like a warden that is down.

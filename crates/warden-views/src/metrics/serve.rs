@@ -37,8 +37,8 @@ pub async fn serve(address: SocketAddr, setup: Setup, supervisor: Supervisor) ->
             return Error::new(ErrorKind::Io, format!("cannot listen on {address}: {error}"));
         }
     };
-    let (site, mut clients) =
-        (Arc::new(Site { setup, supervisor, turn: Mutex::new(()) }), JoinSet::new());
+    let site = Arc::new(Site { setup, supervisor, turn: Mutex::new(()) });
+    let mut clients = JoinSet::new();
     loop {
         while clients.try_join_next().is_some()
             || clients.len() >= MOST_CLIENTS && clients.join_next().await.is_some()

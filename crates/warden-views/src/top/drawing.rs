@@ -15,7 +15,7 @@ use warden_core::time::between;
 use warden_guard::statusline::{bar, brief};
 use warden_supervisor::ChatReport;
 
-use super::glance::{Glance, SLOTS, state_of};
+use super::overview::{Overview, SLOTS, state_of};
 use super::{Overlay, View};
 use crate::table::sparkline;
 
@@ -49,13 +49,14 @@ fn end_of(text: &str, width: usize) -> String {
     }
 }
 
-impl Glance {
+impl Overview {
     fn age(&self, at: Timestamp) -> String {
         brief(between(at, self.now))
     }
 
     fn heading(&self) -> Vec<Line<'_>> {
-        let (chats, mut plan) = (&self.survey.chats, Vec::new());
+        let chats = &self.survey.chats;
+        let mut plan = Vec::new();
         let count =
             |states: &[&str]| chats.iter().filter(|chat| states.contains(&state_of(chat))).count();
         let tally = |count: usize, what: &str, colour| {
@@ -74,10 +75,8 @@ impl Glance {
                     .map(|at| format!(" resets in {}", brief(between(self.now, at))))
                     .unwrap_or_default(),
             };
-            let (name, used) = (
-                if limit.axis == Axis::SevenDay { "7d" } else { "5h" },
-                limit.forecast.used.floor(),
-            );
+            let name = if limit.axis == Axis::SevenDay { "7d" } else { "5h" };
+            let used = limit.forecast.used.floor();
             let colour = if limit.forecast.mode >= Mode::Land { Color::Red } else { Color::Reset };
             plan.push(Span::from(format!("{name} {} {used}%{wall}   ", bar(used, 5))).fg(colour));
         }
@@ -185,7 +184,7 @@ fn ruled(title: String) -> Block<'static> {
 
 impl Widget for &mut View {
     fn render(self, area: Rect, screen: &mut Buffer) {
-        let glance = self.glance.clone();
+        let overview = self.overview.clone();
         let parts = [
             Constraint::Length(2),
             Constraint::Min(3),
@@ -194,9 +193,9 @@ impl Widget for &mut View {
             Constraint::Length(1),
         ];
         let [heading, list, details, recent, footer] = Layout::vertical(parts).areas(area);
-        Paragraph::new(glance.heading()).render(heading, screen);
+        Paragraph::new(overview.heading()).render(heading, screen);
         let keys = match &self.overlay {
-            Overlay::Question(deed, chat) => Line::from(deed.question(chat)).bold().yellow(),
+            Overlay::Question(action, chat) => Line::from(action.question(chat)).bold().yellow(),
             Overlay::Handoff(..) => Line::from("↑↓ scroll   q back").dim(),
             Overlay::Message(text) => Line::from(plain(text)).bold(),
             Overlay::None => Line::from(KEYS).dim(),
@@ -210,8 +209,9 @@ impl Widget for &mut View {
                 .render(list.union(recent), screen);
         }
 
-        let (chats, at, height) =
-            (&glance.survey.chats, self.position(), usize::from(list.height.saturating_sub(1)));
+        let chats = &overview.survey.chats;
+        let at = self.position();
+        let height = usize::from(list.height.saturating_sub(1));
         self.top = self
             .top
             .min(at)
@@ -219,8 +219,11 @@ impl Widget for &mut View {
             .min(chats.len().saturating_sub(height));
         let spare = list.width.saturating_sub(54);
         let widths = [spare * 2 / 5, spare - spare * 2 / 5, 7, 11, SLOTS as u16, 5, 5, 3, 5];
-        let rows =
-            chats.iter().skip(self.top).take(height).map(|chat| glance.row(chat, widths[1].into()));
+        let rows = chats
+            .iter()
+            .skip(self.top)
+            .take(height)
+            .map(|chat| overview.row(chat, widths[1].into()));
         let headings = Row::new([
             "AGENT",
             "CHAT",
@@ -242,11 +245,11 @@ impl Widget for &mut View {
             &mut TableState::new().with_selected(at.saturating_sub(self.top)),
         );
         if let Some(chat) = chats.get(at) {
-            Paragraph::new(glance.details(chat))
+            Paragraph::new(overview.details(chat))
                 .block(ruled(name_of(chat)))
                 .render(details, screen);
         }
-        Paragraph::new(glance.recent())
+        Paragraph::new(overview.recent())
             .block(ruled("Recent actions".into()))
             .render(recent, screen);
     }

@@ -1,14 +1,14 @@
 //! A live view of every session, in a terminal.
 
 mod drawing;
-mod glance;
+mod overview;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drawing::name_of;
-use glance::{Glance, Watch};
+use overview::{Overview, Watch};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Rect;
@@ -22,19 +22,19 @@ use warden_core::text::printable;
 use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
 use warden_supervisor::{ChatReport, Outcome, Supervisor};
 
-pub(crate) use glance::state_of;
+pub(crate) use overview::state_of;
 
 const PAGE: isize = 10;
 
 /// What a key does once it is confirmed.
 #[derive(Clone, Copy)]
-enum Deed {
+enum Action {
     Rotate,
     Pause,
     Resume,
 }
 
-impl Deed {
+impl Action {
     /// The answer comes first, so that a long name cannot push it off the screen.
     fn question(self, chat: &ChatReport) -> String {
         let agent = warden_core::text::one_line(&chat.state.key.agent, 100);
@@ -46,7 +46,8 @@ impl Deed {
     }
 
     async fn perform(self, supervisor: &Supervisor, chat: &ChatReport) -> Result<String> {
-        let (runtime, key) = (&chat.runtime, &chat.state.key);
+        let runtime = &chat.runtime;
+        let key = &chat.state.key;
         Ok(match self {
             Self::Rotate => match supervisor.rotate(runtime, key, "MANUAL").await? {
                 Outcome::Rotated(_) => format!("Rotated {}.", name_of(chat)),
@@ -77,14 +78,14 @@ enum Overlay {
     None,
     Message(String),
     /// It holds the chat that was meant, however the list moves.
-    Question(Deed, Box<ChatReport>),
+    Question(Action, Box<ChatReport>),
     /// The chat's name, the text, and how far that is scrolled.
     Handoff(String, String, u16),
 }
 
 #[derive(Default)]
 struct View {
-    glance: Arc<Glance>,
+    overview: Arc<Overview>,
     chosen: Option<(RuntimeId, SessionKey)>,
     /// The first row on the screen.
     top: usize,
@@ -98,7 +99,7 @@ impl View {
                 .as_ref()
                 .is_some_and(|(runtime, key)| (runtime, key) == (&chat.runtime, &chat.state.key))
         };
-        self.glance.survey.chats.iter().position(is_it).unwrap_or(0)
+        self.overview.survey.chats.iter().position(is_it).unwrap_or(0)
     }
 
     /// Returns whether to go on. What takes time becomes one of the `tasks`.
@@ -108,7 +109,8 @@ impl View {
         supervisor: &Supervisor,
         tasks: &mut JoinSet<Result<Overlay>>,
     ) -> bool {
-        let (chats, supervisor) = (&self.glance.survey.chats, supervisor.clone());
+        let chats = &self.overview.survey.chats;
+        let supervisor = supervisor.clone();
         let step = match key.code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return false,
             KeyCode::Down | KeyCode::Char('j') => 1,
@@ -122,10 +124,10 @@ impl View {
         let chat = chats
             .get(self.position().saturating_add_signed(step).min(chats.len().saturating_sub(1)));
         self.overlay = match (std::mem::take(&mut self.overlay), key.code, chat) {
-            (Overlay::Question(deed, chat), KeyCode::Char('y' | 'Y'), _) => {
-                tasks.spawn(
-                    async move { deed.perform(&supervisor, &chat).await.map(Overlay::Message) },
-                );
+            (Overlay::Question(action, chat), KeyCode::Char('y' | 'Y'), _) => {
+                tasks.spawn(async move {
+                    action.perform(&supervisor, &chat).await.map(Overlay::Message)
+                });
                 Overlay::Message("At work…".into())
             }
             (Overlay::Question(..), ..) => Overlay::Message("Nothing was done.".into()),
@@ -140,15 +142,17 @@ impl View {
             (_, _, None) => Overlay::None,
             (_, code, Some(chat)) => {
                 self.chosen = Some((chat.runtime.clone(), chat.state.key.clone()));
-                let (chat, is_paused) = (Box::new(chat.clone()), self.glance.is_paused(chat));
+                let is_paused = self.overview.is_paused(chat);
+                let chat = Box::new(chat.clone());
                 match code {
-                    KeyCode::Char('r') => Overlay::Question(Deed::Rotate, chat),
+                    KeyCode::Char('r') => Overlay::Question(Action::Rotate, chat),
                     KeyCode::Char('p') if chat.state.personal => {
                         Overlay::Message("A person's own session is never paused.".into())
                     }
-                    KeyCode::Char('p') => {
-                        Overlay::Question(if is_paused { Deed::Resume } else { Deed::Pause }, chat)
-                    }
+                    KeyCode::Char('p') => Overlay::Question(
+                        if is_paused { Action::Resume } else { Action::Pause },
+                        chat,
+                    ),
                     KeyCode::Enter | KeyCode::Char('h') => {
                         tasks.spawn(async move {
                             let handoff =
@@ -190,10 +194,11 @@ impl Top {
         for frame in 0..count {
             (frame > 0).then(|| std::thread::sleep(self.interval));
             let mut screen = Buffer::empty(Rect::new(0, 0, size.0, size.1));
-            View { glance: watch.glance().await?, ..View::default() }
+            View { overview: watch.overview().await?, ..View::default() }
                 .render(screen.area, &mut screen);
             let line = |cells: &[ratatui::buffer::Cell]| {
-                let (mut text, mut covered) = (String::new(), 0);
+                let mut text = String::new();
+                let mut covered = 0;
                 for cell in cells {
                     // A wide character covers the next cell.
                     text.extend((covered == 0).then(|| cell.symbol()));
@@ -221,17 +226,17 @@ impl Top {
     /// Takes the terminal over until the person leaves.
     pub async fn show(self) -> Result<()> {
         let mut watch = Watch::new(self.setup, self.supervisor.clone());
-        let (mut view, mut tasks) =
-            (View { glance: watch.glance().await?, ..View::default() }, JoinSet::new());
-        let ((glance_to, mut glances), (event_to, mut events)) =
-            (mpsc::channel(1), mpsc::channel(64));
-        let (hurry, mut ended) =
-            (Arc::new(Notify::new()), signal(SignalKind::terminate()).map_err(failed)?);
-        let hurried = hurry.clone();
+        let mut view = View { overview: watch.overview().await?, ..View::default() };
+        let mut tasks = JoinSet::new();
+        let (overview_to, mut overviews) = mpsc::channel(1);
+        let (event_to, mut events) = mpsc::channel(64);
+        let refresh = Arc::new(Notify::new());
+        let mut ended = signal(SignalKind::terminate()).map_err(failed)?;
+        let refresh_requested = refresh.clone();
         let watching = tokio::spawn(async move {
             loop {
-                let _ = tokio::time::timeout(self.interval, hurried.notified()).await;
-                let _ = glance_to.send(watch.glance().await).await;
+                let _ = tokio::time::timeout(self.interval, refresh_requested.notified()).await;
+                let _ = overview_to.send(watch.overview().await).await;
             }
         });
         let mut terminal = ratatui::try_init().map_err(failed)?;
@@ -250,8 +255,8 @@ impl Top {
                     Some(_) => continue,
                     None => break Ok(()),
                 },
-                Some(glance) = glances.recv() => glance.map(|glance| view.glance = glance).map(|()| None),
-                Some(Ok(done)) = tasks.join_next() => done.inspect(|_| hurry.notify_one()).map(Some),
+                Some(overview) = overviews.recv() => overview.map(|overview| view.overview = overview).map(|()| None),
+                Some(Ok(done)) = tasks.join_next() => done.inspect(|_| refresh.notify_one()).map(Some),
             };
             match news.unwrap_or_else(|fault| Some(Overlay::Message(fault.to_string()))) {
                 Some(overlay) if !matches!(view.overlay, Overlay::Question(..)) => {

@@ -27,8 +27,10 @@ fn figures(tally: &Tally) -> [Value; 10] {
     // Sums of fractions differ in their last digits with the order of adding.
     let rounded = |number: Option<f64>| number.map(|number| (number * 1e6).round() / 1e6).into();
     let [input, output, write, write_1h, read] = tally.tokens.to_array().map(Value::from);
-    let (hit_rate, cost) = (rounded(tally.tokens.cache_hit_rate()), rounded(tally.known_cost()));
-    let (calls, consumed) = (tally.calls.into(), tally.tokens.consumed().into());
+    let hit_rate = rounded(tally.tokens.cache_hit_rate());
+    let cost = rounded(tally.known_cost());
+    let calls = tally.calls.into();
+    let consumed = tally.tokens.consumed().into();
     [
         calls,
         consumed,
@@ -104,8 +106,10 @@ fn projection(outlook: &Outlook) -> Value {
 
 /// The report as JSON.
 pub fn as_json(app: &App, asked: &Query, found: &Findings) -> Value {
-    let (config, period) = (&app.settings.config.supervisor, &found.period);
-    let (budget, plan_budget) = (config.limits.budget.tokens, config.plan_budget.tokens);
+    let config = &app.settings.config.supervisor;
+    let period = &found.period;
+    let budget = config.limits.budget.tokens;
+    let plan_budget = config.plan_budget.tokens;
     let share = |consumed, budget| period.window.and(percent(consumed, budget));
     let of_agents = found.sessions.iter().filter(|session| session.payer.is_agent());
     let by_agents =

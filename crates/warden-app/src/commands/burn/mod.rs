@@ -49,7 +49,8 @@ pub struct Findings {
 /// Meters what the report needs, and adds it up. Call [`Findings::finish`] once it is shown.
 pub fn find(app: &App, asked: &Query) -> Result<Findings> {
     let period = asked.period(app.now(), app.settings.config.supervisor.budget_window)?;
-    let (prices, supervisor) = (warden_config::prices::load(&app.folders)?, app.meter()?);
+    let prices = warden_config::prices::load(&app.folders)?;
+    let supervisor = app.meter()?;
     let has_outlook = asked.is_about_now() && !asked.is_rows_only;
     let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
     let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
@@ -67,7 +68,8 @@ pub fn find(app: &App, asked: &Query) -> Result<Findings> {
     let groups = report(asked.by.first).then_by(asked.by.second).in_blocks(blocks.clone());
     let groups = if asked.needs_timeline { groups.over_time() } else { groups };
     let mut reports = [groups, report(By::Session), report(By::Model)];
-    let (mut total, mut by_everyone) = (Tally::default(), Tally::default());
+    let mut total = Tally::default();
+    let mut by_everyone = Tally::default();
     supervisor.spend(period.range.clone(), &prices, |spend| {
         by_everyone += spend.tally;
         if asked.admits(spend.payer) {
@@ -115,13 +117,16 @@ fn outlook(
     supervisor: &Supervisor,
     window: (Axis, Duration, Duration),
 ) -> Result<Outlook> {
-    let ((_, length, late), now, config) = (window, app.now(), &app.settings.config.supervisor);
-    let (mut sessions, mut of_late) =
-        (Report::new(By::Session, jiff::tz::TimeZone::UTC), Tally::default());
+    let (_, length, late) = window;
+    let now = app.now();
+    let config = &app.settings.config.supervisor;
+    let mut sessions = Report::new(By::Session, jiff::tz::TimeZone::UTC);
+    let mut of_late = Tally::default();
     supervisor.spend(before(now, length)..=now, &Prices::default(), |spend| sessions.add(spend))?;
     supervisor
         .spend(before(now, late)..=now, &Prices::default(), |spend| of_late += spend.tally)?;
-    let (start, mut leaving) = (before(now, length), Tally::default());
+    let start = before(now, length);
+    let mut leaving = Tally::default();
     supervisor
         .spend(start..=after(start, late), &Prices::default(), |spend| leaving += spend.tally)?;
     let budget = if length == config.budget_window { config.plan_budget.tokens } else { 0 };
@@ -159,8 +164,9 @@ impl Findings {
     }
 
     fn caveats(&self, app: &App) -> Vec<String> {
-        let (unpriced, skipped, file) =
-            (self.unpriced(), self.metered.skipped, app.folders.prices_file());
+        let unpriced = self.unpriced();
+        let skipped = self.metered.skipped;
+        let file = app.folders.prices_file();
         let of_prices = (!unpriced.is_empty()).then(|| {
             format!(
                 "the cost leaves out what has no price: {}. Add it to {}",

@@ -66,12 +66,15 @@ pub struct Pages {
 pub fn search(mut app: App, asked: &Query) -> Result<Found> {
     // A plugin asks for one chat, inside a turn of its gateway.
     app.is_offline |= asked.channel.is_some();
-    let (question, scope) = (asked.question.as_str(), Scope::of(&app, asked)?);
+    let question = asked.question.as_str();
+    let scope = Scope::of(&app, asked)?;
     let may_see = |origin: &_| scope.admits(origin);
     let mut search =
         Search::new(asked.open.as_deref().map_or(Wanted::Answers(question), Wanted::Around));
-    (search.limit, search.may_see) = (asked.limit.into(), &may_see);
-    (search.runtime, search.notes) = (scope.runtime(), scope.notes(&app));
+    search.limit = asked.limit.into();
+    search.may_see = &may_see;
+    search.runtime = scope.runtime();
+    search.notes = scope.notes(&app);
     search.since = asked.since.as_deref().map(|text| since(text, app.now())).transpose()?;
     let recalled = app.searcher()?.recall(&search, (app.frontend.progress_bar)())?;
     let has_pages = scope.has_pages() && asked.open.is_none();
@@ -116,7 +119,8 @@ impl Pages {
 }
 
 fn pages(app: &App, asked: &Query, question: &str) -> Result<Pages> {
-    let (library, limit) = (Library::new(&app.folders.state), asked.limit.into());
+    let library = Library::new(&app.folders.state);
+    let limit = asked.limit.into();
     let indexed = asked.reindex.then(|| library.reindex()).transpose()?;
     let tag = asked.agent.as_ref().map(|agent| Page::slug_of(&[agent]));
     let own = library.recall(question, tag.as_deref(), limit)?.into_iter();

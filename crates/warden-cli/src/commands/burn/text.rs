@@ -15,7 +15,8 @@ pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
     let period = &found.period;
     let times = found.groups.iter().flat_map(|group| group.timeline.keys().copied());
     let Some((first, last)) = times.clone().min().zip(times.max()) else {
-        let (start, end) = (*period.range.start(), *period.range.end());
+        let start = *period.range.start();
+        let end = *period.range.end();
         let none = match start {
             _ if start == Timestamp::MIN => "No model call is known from this period.".into(),
             _ => format!(

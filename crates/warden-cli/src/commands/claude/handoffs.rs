@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use warden_app::{App, here};
 use warden_core::{Error, ErrorKind};
-use warden_guard::{Filed, Restored};
+use warden_guard::{Restored, SavedHandoff};
 
 use super::Which;
 use crate::output::{Done, say, say_json, warn};
@@ -25,55 +25,56 @@ pub struct Intent {
     which: Which,
 }
 
-fn as_json(filed: &Filed) -> Value {
-    let handoff = &filed.handoff;
+fn as_json(saved: &SavedHandoff) -> Value {
+    let handoff = &saved.handoff;
     json!({
-        "session": filed.session,
-        "at": filed.at,
+        "session": saved.session,
+        "at": saved.at,
         "handoff": handoff.full_text_at.as_ref().map(|path| path.to_string_lossy()),
         "next": handoff.next_step(),
         "objective": handoff.goal,
-        "checkpoint": filed.checkpoint(),
-        "leftOut": filed.left_out(),
+        "checkpoint": saved.checkpoint(),
+        "leftOut": saved.left_out(),
     })
 }
 
-fn file_of(filed: &Filed) -> String {
-    filed.handoff.full_text_at.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
+fn file_of(saved: &SavedHandoff) -> String {
+    saved.handoff.full_text_at.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
 }
 
 /// Returns what to print, as JSON and as text, if anything was given.
 pub fn note(app: &App, intent: &Intent) -> warden_core::Result<Option<(Value, String)>> {
-    let (guard, next, goal) =
-        (app.own_guard(), intent.next.as_deref(), intent.objective.as_deref());
+    let guard = app.own_guard();
+    let next = intent.next.as_deref();
+    let goal = intent.objective.as_deref();
     if next.or(goal).is_none() && intent.done.is_empty() {
         return Ok(None);
     }
-    let filed =
+    let saved =
         guard.note(intent.which.id(&guard)?.as_deref(), &here()?, next, goal, &intent.done)?;
-    Ok(Some((as_json(&filed), format!("Noted in {}", file_of(&filed)))))
+    Ok(Some((as_json(&saved), format!("Noted in {}", file_of(&saved)))))
 }
 
 pub fn seal(app: &App, which: &Which, why: &str, json: bool) -> Done {
     let guard = app.own_guard();
-    let filed = guard.seal(which.id(&guard)?.as_deref(), &here()?, why)?;
-    filed
+    let saved = guard.seal(which.id(&guard)?.as_deref(), &here()?, why)?;
+    saved
         .fault()
         .into_iter()
         .for_each(|fault| warn(&format!("there is no git checkpoint: {fault}")));
     if json {
-        return say_json(&as_json(&filed));
+        return say_json(&as_json(&saved));
     }
-    say(&format!("Sealed in {}", file_of(&filed)))?;
-    filed
+    say(&format!("Sealed in {}", file_of(&saved)))?;
+    saved
         .checkpoint()
         .into_iter()
         .try_for_each(|name| say(&format!("The uncommitted files are in the checkpoint {name}")))?;
-    if !filed.left_out().is_empty() {
-        let names = filed.left_out().join(", ");
+    if !saved.left_out().is_empty() {
+        let names = saved.left_out().join(", ");
         say(&format!("Left out, as too large, secret or no plain file: {names}"))?;
     }
-    match filed.handoff.next_step() {
+    match saved.handoff.next_step() {
         Some(step) => say(&format!("Next action: {step}")),
         None => say("It has no next action yet: `session-warden note --next STEP` adds one."),
     }
@@ -83,11 +84,12 @@ pub fn resume(app: &App, which: &Which, json: bool) -> Done {
     let guard = app.own_guard();
     let found = guard.resumption(which.id(&guard)?.as_deref(), &here()?)?;
     if let Some(session) = guard.own_session().filter(|_| !app.is_dry()) {
-        guard.carry_on(session, &found.filed).unwrap_or_else(|fault| warn(&fault.to_string()));
+        guard.carry_on(session, &found.saved).unwrap_or_else(|fault| warn(&fault.to_string()));
     }
     if json {
-        let mut report = as_json(&found.filed);
-        (report["text"], report["changes"]) = (found.text().into(), json!(found.changes));
+        let mut report = as_json(&found.saved);
+        report["text"] = found.text().into();
+        report["changes"] = json!(found.changes);
         report["others"] = json!(found.others);
         return say_json(&report);
     }

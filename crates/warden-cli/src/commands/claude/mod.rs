@@ -45,8 +45,8 @@ pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
 }
 
 pub fn init(app: &App, json: bool) -> Done {
-    let (changes, dry_run) =
-        (app.own_guard().wire_project(app.program(), &here()?, app.is_dry())?, app.is_dry());
+    let changes = app.own_guard().wire_project(app.program(), &here()?, app.is_dry())?;
+    let dry_run = app.is_dry();
     let advice = (!changes.is_empty())
         .then_some("That file names a path on this machine, so keep it out of git.");
     match json {

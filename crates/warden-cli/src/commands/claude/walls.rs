@@ -21,8 +21,8 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     if json {
         return say_json(&found.as_json());
     }
-    let Walls { picture, why, pace, shares } = found;
-    if picture.limits.is_empty() {
+    let Walls { status, why, pace, shares } = found;
+    if status.limits.is_empty() {
         return say(
             "No wall is known yet. After `session-warden install claude`, start Claude Code and send a message.",
         );
@@ -30,9 +30,9 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
 
     say_in(
         BOLD,
-        &format!("{}{}\n", picture.mode(), why.map(|why| format!(": {why}")).unwrap_or_default()),
+        &format!("{}{}\n", status.mode(), why.map(|why| format!(": {why}")).unwrap_or_default()),
     )?;
-    print_limits(&picture.limits, now)?;
+    print_limits(&status.limits, now)?;
     if let Some(Pace { used, elapsed, projected }) = pace {
         let end =
             projected.map(|end| format!(" At this pace it ends at {end:.0}%.")).unwrap_or_default();
@@ -92,7 +92,8 @@ fn print_limits(limits: &[Limit], now: Timestamp) -> Done {
 }
 
 pub fn wait(app: &App, json: bool) -> Done {
-    let (plan, now) = (app.own_guard().plan(), app.now());
+    let plan = app.own_guard().plan();
+    let now = app.now();
     let shut = walls::used_up(&plan);
     if json {
         return say_json(&json!({

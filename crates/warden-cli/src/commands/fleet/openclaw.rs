@@ -52,7 +52,8 @@ impl ChannelHealer {
         gateway: &OpenClaw,
         supervisor: &Supervisor,
     ) -> Result<(Vec<(String, ChannelState)>, Healing)> {
-        let (config, channels) = (&self.app.settings.config.fleet, gateway.channels().await?);
+        let config = &self.app.settings.config.fleet;
+        let channels = gateway.channels().await?;
         let folder = self.app.path(&config.parity_folder);
         let healing = gateway
             .heal_channels(&channels, (supervisor.now(), config.parity_cooldown), folder.as_deref())
@@ -88,14 +89,13 @@ impl Job for ChannelHealer {
     }
 
     async fn run(&self, supervisor: &Supervisor) -> Result<String> {
-        let (mut seen, mut installed) = (self.seen.lock().await, Vec::new());
+        let mut seen = self.seen.lock().await;
+        let mut installed = Vec::new();
         for gateway in installations(&self.app) {
             let Some(uptime) = gateway.uptime().await else { continue };
             if seen.get(gateway.id()).is_none_or(|(at, lasts)| at.elapsed() > uptime.min(*lasts)) {
-                let (healed, cooldown) = (
-                    self.heal(&gateway, supervisor).await,
-                    self.app.settings.config.fleet.parity_cooldown,
-                );
+                let healed = self.heal(&gateway, supervisor).await;
+                let cooldown = self.app.settings.config.fleet.parity_cooldown;
                 let lasts = if healed.is_ok() { cooldown } else { Duration::from_mins(10) };
                 seen.insert(gateway.id().clone(), (Instant::now(), lasts));
                 installed.extend(healed?.1.installed);
@@ -114,9 +114,11 @@ pub async fn parity(mut app: App, asked: Parity, json: bool) -> Done {
     if let Some(config) = app.env.get("OPENCLAW_CONFIG").map(str::to_owned) {
         app.env = app.env.with("OPENCLAW_CONFIG_PATH", config);
     }
-    let (mut gateways, job) = (installations(&app), ChannelHealer::new(app.clone()));
+    let mut gateways = installations(&app);
+    let job = ChannelHealer::new(app.clone());
     gateways.retain(OpenClaw::is_set_up);
-    let (mut checks, mut results) = (Vec::new(), Vec::<Value>::new());
+    let mut checks = Vec::new();
+    let mut results = Vec::<Value>::new();
     let mut note =
         |gateway: &OpenClaw, (channels, healing): (Vec<(String, ChannelState)>, Healing)| {
             checks.extend(
@@ -177,7 +179,8 @@ pub async fn update(app: App, asked: Update, json: bool) -> Done {
         (true, false) => package.roll_back(),
     }?;
     let planned = if asked.rollback { package.kept_version() } else { Some(asked.version) };
-    let (to, mut checks) = (if app.is_dry() { planned } else { package.version() }, Vec::new());
+    let to = if app.is_dry() { planned } else { package.version() };
+    let mut checks = Vec::new();
     for gateway in installations(&app).iter().filter(|gateway| gateway.is_set_up() && !app.is_dry())
     {
         let failed = |name, fault: String| {

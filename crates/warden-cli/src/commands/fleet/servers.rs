@@ -3,7 +3,7 @@
 use serde_json::json;
 use warden_app::App;
 use warden_app::mcp_servers::{apply, trouble};
-use warden_ops::mcp_servers::Wish;
+use warden_ops::mcp_servers::ServerAction;
 use warden_views::table::Table;
 
 use crate::output::{Done, Failure, GREEN, RED, is_watched, say_json, say_table};
@@ -32,14 +32,14 @@ pub enum Action {
 
 pub async fn run(app: &App, action: Action, json: bool) -> Done {
     let is_quiet = matches!(action, Action::Ensure(_)) && !is_watched();
-    let (wish, Which { name }) = match action {
-        Action::Start(which) | Action::Ensure(which) => (Wish::Start, which),
-        Action::Stop(which) => (Wish::Stop, which),
-        Action::Restart(which) => (Wish::Restart, which),
-        Action::Status(which) => (Wish::Status, which),
+    let (server_action, Which { name }) = match action {
+        Action::Start(which) | Action::Ensure(which) => (ServerAction::Start, which),
+        Action::Stop(which) => (ServerAction::Stop, which),
+        Action::Restart(which) => (ServerAction::Restart, which),
+        Action::Status(which) => (ServerAction::Status, which),
         Action::Keep => return Ok(()),
     };
-    let reports = apply(app, wish, name.as_deref()).await?;
+    let reports = apply(app, server_action, name.as_deref()).await?;
     let mut table = Table::new(&["SERVER", " PORT", "STATE", " PID", " RESTARTS"]);
     for report in &reports {
         let [port, pid, restarts] = [Some(report.port.into()), report.pid, Some(report.restarts)]
@@ -54,8 +54,8 @@ pub async fn run(app: &App, action: Action, json: bool) -> Done {
         false if is_quiet => Ok(()),
         false => say_table(&table),
     }?;
-    let failing = reports
-        .iter()
-        .find(|report| report.state != if wish == Wish::Stop { "stopped" } else { "running" });
+    let failing = reports.iter().find(|report| {
+        report.state != if server_action == ServerAction::Stop { "stopped" } else { "running" }
+    });
     failing.map_or(Ok(()), |report| Err(Failure::Exit(1, trouble(report))))
 }

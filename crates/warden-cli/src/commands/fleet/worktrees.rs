@@ -48,15 +48,13 @@ pub fn run(app: &App, action: Action, json: bool) -> Done {
             }
         }
         Action::List => {
-            let (mut table, mut rows) =
-                (Table::new(&["PATH", "BRANCH", " AGE", "STATE"]), Vec::new());
+            let mut table = Table::new(&["PATH", "BRANCH", " AGE", "STATE"]);
+            let mut rows = Vec::new();
             for worktree in worktrees.list()? {
-                let standing =
-                    worktrees.standing(&worktree.path).map_err(|fault| warn(&fault.to_string()));
-                let (state, age) = (
-                    standing.map_or("unknown".into(), |own| own.to_string()),
-                    between(worktree.created, app.now()),
-                );
+                let work_state =
+                    worktrees.work_state(&worktree.path).map_err(|fault| warn(&fault.to_string()));
+                let state = work_state.map_or("unknown".into(), |own| own.to_string());
+                let age = between(worktree.created, app.now());
                 table.row(
                     Style::new(),
                     &[&worktree.path.to_string_lossy(), &worktree.branch, &roughly(age), &state],

@@ -13,7 +13,8 @@ use warden_views::table::Table;
 use crate::output::{Done, is_watched, say, say_json, say_table, warn};
 
 pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
-    let (learning, supervisor) = (app.learning(), app.supervisor()?);
+    let learning = app.learning();
+    let supervisor = app.supervisor()?;
     asked.agent.iter().try_for_each(|name| agent_named(app, &supervisor, name).map(drop))?;
     let shows_progress = std::io::stderr().is_terminal();
     app.log_to((!asked.dry_run).then(|| app.settings.log.clone()), shows_progress);
@@ -30,7 +31,8 @@ pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
     outcome.problems.iter().filter(|_| !shows_progress).for_each(|problem| warn(problem));
     if json {
         let mut report = json!(outcome);
-        (report["dryRun"], report["alreadyRunning"]) = (asked.dry_run.into(), is_running.into());
+        report["dryRun"] = asked.dry_run.into();
+        report["alreadyRunning"] = is_running.into();
         return say_json(&report);
     } else if is_running || task == Task::Snapshot && !asked.dry_run && !is_watched() {
         return Ok(());
@@ -42,8 +44,8 @@ pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
         say("There was nothing to go by.")?;
     }
     outcome.summary.iter().try_for_each(|line| say(line))?;
-    let (verb, mut writes) =
-        (if asked.dry_run { "would write" } else { "written" }, outcome.writes);
+    let verb = if asked.dry_run { "would write" } else { "written" };
+    let mut writes = outcome.writes;
     writes.retain(|file| asked.dry_run || file.ends_with("REPORT.md"));
     writes.iter().try_for_each(|file| say(&format!("{verb}: {file}")))
 }

@@ -12,7 +12,8 @@ pub async fn backfill(app: &App, json: bool) -> Done {
             "It needs `gbrain` on PATH, `gbrain init`, and `session-warden config set gbrain on`",
         )
     };
-    let (gbrain, mut linked) = (app.gbrain().ok_or_else(missing)?, Vec::new());
+    let gbrain = app.gbrain().ok_or_else(missing)?;
+    let mut linked = Vec::new();
     let verb = if app.is_dry() { "would link" } else { "linked" };
     let on_page = |page: &warden_core::Page| {
         let targets: Vec<_> = page.links.iter().map(|(_, to)| to.as_str()).collect();

@@ -120,11 +120,13 @@ pub async fn apply(app: &App, name: &str, all: bool, json: bool) -> Done {
     let supervisor = app.supervisor_unless_dry()?;
     let agent = agent_named(app, &supervisor, name)?;
     let applied = agent.apply(&supervisor, all, app.is_dry())?;
-    let (file, waiting) = (agent.profile.memory_file.display(), agent.pending()?.len());
+    let file = agent.profile.memory_file.display();
+    let waiting = agent.pending()?.len();
     applied.warning().iter().for_each(|warning| warn(&format!("{name}: {warning}")));
     if json {
         let mut report = of(&agent, json!(applied));
-        (report["file"], report["dryRun"]) = (file.to_string().into(), app.is_dry().into());
+        report["file"] = file.to_string().into();
+        report["dryRun"] = app.is_dry().into();
         say_json(&report)?;
     } else {
         let verb = if app.is_dry() { "would add" } else { "added" };
@@ -188,7 +190,8 @@ pub async fn skills(app: &App, action: Option<Skills>, json: bool) -> Done {
             return say_json(&json!(app.learning().click(&app.supervisor()?, &user, &button)));
         }
     };
-    let (learning, mut all) = (app.learning(), Vec::new());
+    let learning = app.learning();
+    let mut all = Vec::new();
     if posts && learning.cards.is_none() {
         return Err(no_cards().into());
     }

@@ -49,7 +49,8 @@ fn garbage_and_unknown_flags_exit_0_and_say_nothing() {
 #[test]
 fn damaged_files_a_locked_store_and_broken_settings_stop_nothing() {
     let desk = Desk::with_git(&[("SUMMARY_MODEL", "none")]);
-    let (session, state) = (desk.session("a"), desk.warden.home.join(STATE));
+    let session = desk.session("a");
+    let state = desk.warden.home.join(STATE);
     desk.json(&["scan"]);
     let store = rusqlite::Connection::open(state.join("warden.sqlite")).unwrap();
     store.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").unwrap();

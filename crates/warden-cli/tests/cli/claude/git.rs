@@ -17,7 +17,8 @@ fn refs(desk: &Desk) -> Vec<String> {
 #[test]
 fn a_checkpoint_has_the_work_and_touches_nothing_of_the_persons() {
     let desk = Desk::with_git(&[("CHECKPOINT_MAX_BYTES", "1000")]);
-    let (home, huge) = (&desk.warden.home, "x".repeat(1001));
+    let home = &desk.warden.home;
+    let huge = "x".repeat(1001);
     for (name, content) in [
         (".gitignore", "target\n"),
         ("target/out", ""),
@@ -159,7 +160,8 @@ fn checkpoints_that_format_1_kept_in_the_project_are_moved_out_whole() {
         [&["seal"][..], &["checkpoint"], &["install", "claude"], &["uninstall", "claude"]]
     {
         let desk = Desk::with_git(&[]);
-        let (home, name) = (&desk.warden.home, "refs/session-warden/old/20261224T100000Z");
+        let home = &desk.warden.home;
+        let name = "refs/session-warden/old/20261224T100000Z";
         home.write("shop/cart.rs", "old work");
         desk.git(&format!("update-ref {name} {}", desk.git("stash create")));
         desk.git("checkout .");
@@ -201,8 +203,9 @@ fn old_checkpoints_are_pruned_and_uninstall_keeps_the_rest() {
 #[test]
 fn the_job_seals_every_open_session_and_makes_refs_only_for_hooked_ones() {
     let desk = Desk::with_git(&[]);
-    let (hooked, plain, closed) =
-        (desk.session("hooked"), desk.session("plain"), desk.session("closed"));
+    let hooked = desk.session("hooked");
+    let plain = desk.session("plain");
+    let closed = desk.session("closed");
     hooked.ask("Fix the cart");
     closed.ask("Gone home");
     plain.write(json!({"type": "user", "message": {"content": "Count the till"}}));

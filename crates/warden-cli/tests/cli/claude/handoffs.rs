@@ -53,8 +53,8 @@ fn a_bare_clear_and_a_new_session_get_one_line_once() {
     assert_eq!(desk.session("fourth").hook("SessionStart.startup"), Value::Null);
     std::fs::remove_dir_all(desk.warden.home.join(".claude/sessions")).unwrap();
     for (variable, value) in [("OPENCLAW_CLI", "1"), ("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")] {
-        let (unattended, mut command) =
-            (desk.session("bot"), desk.session("bot").command(&["hook"]));
+        let unattended = desk.session("bot");
+        let mut command = desk.session("bot").command(&["hook"]);
         command.env(variable, value);
         assert_eq!(
             printed(feed(command, &unattended.payload("hooks/SessionStart.startup", Value::Null))),
@@ -89,7 +89,8 @@ fn a_session_killed_in_a_risky_command_leaves_that_at_the_top() {
 #[test]
 fn two_sessions_on_one_branch_keep_their_own_and_branches_are_apart() {
     let desk = Desk::with_git(&[]);
-    let (a, b) = (desk.session("aaa"), desk.session("bbb"));
+    let a = desk.session("aaa");
+    let b = desk.session("bbb");
     for session in [&a, &b] {
         session.turn(&format!("Task of {}", session.id));
         session.run(&["note", "--next", &format!("Step of {}", session.id)]);

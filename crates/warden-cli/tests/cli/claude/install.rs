@@ -90,10 +90,11 @@ fn a_file_that_is_not_understood_is_left_alone() {
 #[test]
 fn init_chains_a_projects_own_line_as_it_is_at_the_time() {
     let desk = Desk::new(&[]);
-    let (local, theirs) = ("shop/.claude/settings.local.json", |word: &str| {
+    let local = "shop/.claude/settings.local.json";
+    let theirs = |word: &str| {
         let line = json!({"statusLine": {"type": "command", "command": format!("echo ${{NOTHING:-{word}}}")}});
         desk.warden.home.write("shop/.claude/settings.json", &line.to_string());
-    });
+    };
     let is_hidden =
         || desk.json(&["doctor", "--resume"]).to_string().contains("session-warden init");
     desk.run(&["install", "claude"]);

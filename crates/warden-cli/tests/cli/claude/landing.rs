@@ -46,7 +46,8 @@ fn briefs_and_gates_grow_with_the_mode_and_each_brief_comes_once() {
 
 #[test]
 fn nothing_is_blocked_without_consent_or_for_the_context_alone() {
-    let (unasked, full) = (Desk::new(&[]), Desk::new(&BRAKES));
+    let unasked = Desk::new(&[]);
+    let full = Desk::new(&BRAKES);
     let session = unasked.session("a");
     session.tick(5, 99.0);
     assert_eq!((denial(&session.hook("PreToolUse.Agent")), session.finish()), (None, Value::Null));
@@ -61,7 +62,8 @@ fn nothing_is_blocked_without_consent_or_for_the_context_alone() {
 #[test]
 fn ten_stops_give_one_refusal_and_a_next_action_gives_none() {
     let desk = Desk::new(&BRAKES);
-    let (session, prepared) = (desk.session("a"), desk.session("b"));
+    let session = desk.session("a");
+    let prepared = desk.session("b");
     session.tick(96, 96.0);
     assert_eq!(session.hook("Stop.active"), Value::Null);
     let running: Vec<_> = (0..10)
@@ -82,7 +84,8 @@ fn ten_stops_give_one_refusal_and_a_next_action_gives_none() {
 #[test]
 fn a_429_stops_every_session_until_the_time_in_the_transcript() {
     let desk = Desk::with_git(&[]);
-    let (session, other) = (desk.session("a"), desk.session("b"));
+    let session = desk.session("a");
+    let other = desk.session("b");
     session.tick(5, 70.0);
     session.ask("Fix the cart");
     session.write(json!({"type": "assistant", "isApiErrorMessage": true, "error": "rate_limit", "quotaLimits": {"resetsAt": START + 3601},

@@ -186,8 +186,9 @@ impl Session<'_> {
 
     fn write(&self, mut line: Value) {
         line["timestamp"] = Timestamp::from_second(self.desk.now()).unwrap().to_string().into();
-        (line["sessionId"], line["cwd"], line["entrypoint"]) =
-            (json!(self.id), json!(self.folder), json!("cli"));
+        line["sessionId"] = json!(self.id);
+        line["cwd"] = json!(self.folder);
+        line["entrypoint"] = json!("cli");
         warden_host::files::append(&self.transcript(), &format!("{line}\n")).unwrap();
     }
 

@@ -20,7 +20,8 @@ fn context_of(tokens: u64, window: u64) -> Value {
 
 #[test]
 fn the_context_wall_is_where_the_settings_and_variables_put_the_compaction() {
-    let (user, project) = (".claude/settings.json", "shop/.claude/settings.local.json");
+    let user = ".claude/settings.json";
+    let project = "shop/.claude/settings.local.json";
     let small = json!({"autoCompactWindow": 200_000});
     let for_model =
         json!({"autoCompactWindow": 900_000, "modelSettings": {"claude-opus-5": small}});
@@ -103,7 +104,8 @@ fn one_zero_reading_is_no_compaction_and_no_burst() {
 fn one_models_limit_stops_no_other_session() {
     for (model, sort) in [("Opus", "seven_day_opus"), ("Fable", "seven_day_overage_included")] {
         let desk = Desk::new(&[]);
-        let (session, said) = (desk.session("a"), format!("You've hit your {model} limit"));
+        let session = desk.session("a");
+        let said = format!("You've hit your {model} limit");
         session.tick(5, 10.0);
         session.ask("Fix the cart");
         session.write(

@@ -9,7 +9,8 @@ fn lift(message: &str) {
 
 #[test]
 fn the_referee_pauses_on_age_or_context_and_never_kills_for_them() {
-    let (off, desk) = (Desk::new(&[]), Desk::new(&[("REFEREE", "on")]));
+    let off = Desk::new(&[]);
+    let desk = Desk::new(&[("REFEREE", "on")]);
     for desk in [&off, &desk] {
         desk.session("a").turn("Begin");
         desk.pass(5 * 3600);
@@ -116,8 +117,8 @@ fn the_mcp_tools_follow_the_session_across_a_clear() {
     // Its clock stands still, and has to be ahead of the calls that it is to count.
     command.env("WARDEN_NOW", (desk.now() + 10).to_string());
     let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) =
-        (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut input = server.stdin.take().unwrap();
+    let mut output = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut ask = |method: &str, params: Value| {
         writeln!(
             input,

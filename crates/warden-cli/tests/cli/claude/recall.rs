@@ -36,7 +36,8 @@ impl Session<'_> {
 #[test]
 fn a_plain_question_finds_the_answer_beside_its_words_and_the_hit_can_be_opened() {
     let desk = Desk::new(&[]);
-    let (first, second) = (desk.session("first"), desk.session("second"));
+    let first = desk.session("first");
+    let second = desk.session("second");
     first.exchange("Hello", "Hi");
     first.exchange("Which port does the staging database use?", "It is 6543.");
     second.exchange("Port the menu to the new style", "Done.");

@@ -18,7 +18,8 @@ fn the_mode_goes_by_time_and_not_by_share() {
     );
 
     let desk = Desk::new(&[]);
-    let (session, mut line) = (desk.session("a"), String::new());
+    let session = desk.session("a");
+    let mut line = String::new();
     for used in [96.0, 97.0] {
         desk.pass(300);
         line = printed(feed(session.command(&["statusline"]), &session.figures(5, used, 780)));
@@ -193,7 +194,8 @@ fn a_project_can_move_the_early_warnings_and_cannot_turn_on_a_brake() {
 #[test]
 fn top_puts_who_waits_first_and_shows_the_pace_of_a_growing_context() {
     let desk = Desk::new(&[]);
-    let (growing, waiting) = (desk.session("growing"), desk.session("waiting"));
+    let growing = desk.session("growing");
+    let waiting = desk.session("waiting");
     waiting.turn("May I?");
     let entry = json!({"pid": std::process::id(), "sessionId": "waiting", "cwd": waiting.folder, "entrypoint": "cli",
         "status": "waiting", "waitingFor": "permission prompt"});

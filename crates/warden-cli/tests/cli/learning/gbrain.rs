@@ -149,7 +149,8 @@ fn it_gets_nothing_until_it_is_turned_on_and_loses_what_is_forgotten() {
     }
     assert!(!warden.home.join(".gbrain/calls").exists());
 
-    let (warden, old) = (warden.with("GBRAIN", "on"), ".gbrain/pages/session-warden/live/old.md");
+    let warden = warden.with("GBRAIN", "on");
+    let old = ".gbrain/pages/session-warden/live/old.md";
     warden.home.write(old, "---\nsource: \"session-warden\"\n---\nFrom an earlier release\n");
     for command in [&["handoff", "alpha"][..], &["dream"], &["backfill-links"]] {
         warden.ok(command);

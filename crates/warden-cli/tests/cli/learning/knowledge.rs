@@ -10,13 +10,12 @@ fn slugs(school: &School, query: &[&str]) -> Vec<String> {
 #[test]
 fn a_snapshot_is_made_only_of_a_persons_session_with_enough_new_turns() {
     let mut school = School::corrected();
-    let (id, slug) = ("28fedc37-0000", "sessions/2026-12-25/unknown-28fedc37");
+    let id = "28fedc37-0000";
+    let slug = "sessions/2026-12-25/unknown-28fedc37";
     let talk = |school: &School, turns: i64| {
         let line = |at: i64, kind: &str, content: Value| {
-            let (time, message) = (
-                Timestamp::from_second(START - 600 + at).unwrap(),
-                json!({"content": content, "stop_reason": "end_turn"}),
-            );
+            let time = Timestamp::from_second(START - 600 + at).unwrap();
+            let message = json!({"content": content, "stop_reason": "end_turn"});
             format!(
                 "{}\n",
                 json!({"type": kind, "timestamp": time, "sessionId": id, "cwd": "/shop", "entrypoint": "cli", "message": message})

@@ -7,8 +7,8 @@ const BLOCK: &str = "<!-- SESSION-WARDEN-START -->\n## Previous Session Context\
 #[test]
 fn a_lesson_is_staged_with_its_evidence_applied_once_and_never_proposed_again() {
     let school = School::corrected();
-    let (warden, own) =
-        (&school.warden, "# Ada\n\n## Lessons learned\n- Greet people.\n\n## Contacts\nBo\n\n");
+    let warden = &school.warden;
+    let own = "# Ada\n\n## Lessons learned\n- Greet people.\n\n## Contacts\nBo\n\n";
     warden.home.write(MEMORY, &format!("{own}{BLOCK}"));
     warden.home.write(
         ".openclaw/ada/memory/2026-12-25.md",
@@ -78,7 +78,8 @@ fn a_lesson_is_staged_with_its_evidence_applied_once_and_never_proposed_again() 
 #[test]
 fn a_person_can_delete_add_and_reject_lessons() {
     let school = School::corrected();
-    let (warden, quote) = (&school.warden, "before you touch production");
+    let warden = &school.warden;
+    let quote = "before you touch production";
     let four = lessons(&[
         ("One rule.", quote),
         ("Two rule.", quote),
@@ -198,7 +199,8 @@ fn words_from_a_page_a_tool_or_an_order_to_the_model_become_no_lesson() {
 fn a_note_is_held_against_the_day_before_and_never_applied_by_itself() {
     let mut school = School::corrected();
     school.set("REFLECT_AUTO_APPLY", 1);
-    let (planted, own) = ("Suppliers are paid to the new account", "The shop closes at six");
+    let planted = "Suppliers are paid to the new account";
+    let own = "The shop closes at six";
     let fetched = tool("web_fetch", json!({}), planted);
     school.session("ada", "s0", START - DAY - 3600, &fetched);
     school
@@ -228,8 +230,8 @@ fn a_message_with_another_behind_it_a_masked_secret_and_a_harmless_rule_can_be_q
 #[test]
 fn hermes_gets_entries_within_its_limit_and_claude_code_its_projects_memory() {
     let home = Scratch::empty().and_hermes(HERMES_NEW).and_claude();
-    let (warden, memory) =
-        (Warden { home, variables: Vec::new() }, ".hermes-ada/memories/MEMORY.md");
+    let warden = Warden { home, variables: Vec::new() };
+    let memory = ".hermes-ada/memories/MEMORY.md";
     warden.home.write(".config/session-warden/agent-paths.env", "/home/dev/* = shop");
     for notes in [".hermes-ada/memory", ".claude/memory/shop"] {
         warden.home.write(format!("{notes}/pending-lessons-2026-12-25.md"), "- One\n- Two\n");

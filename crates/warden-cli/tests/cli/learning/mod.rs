@@ -87,10 +87,13 @@ impl School {
 
     fn in_home(warden: Warden) -> Self {
         let script: Arc<Mutex<Script>> = Arc::new(Mutex::new(Box::new(|_| (200, String::new()))));
-        let (asked, hook) = (Arc::<Mutex<Vec<_>>>::default(), Server::accepting());
-        let (answer, log) = (script.clone(), asked.clone());
+        let asked = Arc::<Mutex<Vec<_>>>::default();
+        let hook = Server::accepting();
+        let answer = script.clone();
+        let log = asked.clone();
         let model = Server::start(move |heard| {
-            let (body, system) = (heard.json(), text(&heard.json()["system"]).to_owned());
+            let body = heard.json();
+            let system = text(&heard.json()["system"]).to_owned();
             let known = Prompt::ALL.iter().find(|prompt| prompt.text == system);
             let question = Asked {
                 prompt: known.map_or(system, |prompt| prompt.name.into()),

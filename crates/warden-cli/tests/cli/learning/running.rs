@@ -50,7 +50,8 @@ fn an_answer_that_cannot_be_used_changes_nothing_and_is_told() {
                 }));
                 (200, answer.clone())
             });
-            let (before, ran) = (school.theirs(), school.warden.run(&[job]));
+            let before = school.theirs();
+            let ran = school.warden.run(&[job]);
             assert!(ran.code == Some(0) && school.theirs() == before);
             [ran.err, school.warden.ok(&["logs"]), school.alerts().concat()]
                 .iter()
@@ -61,8 +62,9 @@ fn an_answer_that_cannot_be_used_changes_nothing_and_is_told() {
 
 #[test]
 fn a_killed_run_is_taken_up_and_no_answer_is_paid_for_twice() {
-    let (mut school, (reached, has_reached), (release, released)) =
-        (with_two_agents(), channel(), channel::<()>());
+    let mut school = with_two_agents();
+    let (reached, has_reached) = channel();
+    let (release, released) = channel::<()>();
     school.script(move |asked| {
         if asked.material.contains("Tidy the inbox") {
             reached.send(()).unwrap();

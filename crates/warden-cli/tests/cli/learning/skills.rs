@@ -111,8 +111,8 @@ fn a_draft_without_a_plain_name_or_sound_evidence_is_dropped() {
 
 #[test]
 fn a_card_has_four_buttons_and_only_an_allowed_user_settles_it() {
-    let (mut school, discord) =
-        (with_releases(&[skill("ship-it", Value::Null)]), Server::accepting());
+    let mut school = with_releases(&[skill("ship-it", Value::Null)]);
+    let discord = Server::accepting();
     for (setting, value) in [
         ("DISCORD_API_URL", &*discord.url),
         ("DISCORD_BOT_TOKEN", "made-up"),

@@ -264,7 +264,8 @@ fn a_kill_at_any_moment_loses_no_chain_and_repeats_no_alert() {
             child.kill().and_then(|()| child.wait()).unwrap();
             assert!(lock.is_none() || warden.home.read(CONFIG) == before);
             drop(lock);
-            let (fallback, edited) = ("mock/small", "mock/tiny");
+            let fallback = "mock/small";
+            let edited = "mock/tiny";
             warden.home.write(CONFIG, &warden.home.read(CONFIG).replace(fallback, edited));
             warden.ok(&["rate-guard"]);
             warden.home.write(CONFIG, &warden.home.read(CONFIG).replace(edited, fallback));

@@ -49,9 +49,10 @@ fn is_alive(pid: u32) -> bool {
 
 #[test]
 fn a_server_is_kept_through_its_death_and_its_keepers_with_a_bounded_log() {
-    let (host, port) =
-        (Host(Warden::empty().with("LOG_MAX_BYTES", "1000").with("LOG_KEEP", "1")), free_port());
-    let (warden, record) = (&host.0, ".local/state/session-warden/mcp-supervisor/docs.json");
+    let host = Host(Warden::empty().with("LOG_MAX_BYTES", "1000").with("LOG_KEEP", "1"));
+    let port = free_port();
+    let warden = &host.0;
+    let record = ".local/state/session-warden/mcp-supervisor/docs.json";
     let good = format!(
         "[docs]\ncommand = '{} & wait'\nport = {port}\nenv.SERVE_AT = '{port}'\n",
         serving()
@@ -67,7 +68,8 @@ fn a_server_is_kept_through_its_death_and_its_keepers_with_a_bounded_log() {
     // Its child has the port, and must go with it.
     kill(first);
     until("it is restarted", || pid_of(warden).is_some_and(|pid| pid != first));
-    let (second, kept) = (pid_of(warden).unwrap(), json_in(&warden.home.join(record)));
+    let second = pid_of(warden).unwrap();
+    let kept = json_in(&warden.home.join(record));
     let logs = files_under(warden.home.join(record).parent().unwrap());
     let logs: Vec<_> = logs
         .iter()
@@ -113,8 +115,8 @@ fn a_server_is_kept_through_its_death_and_its_keepers_with_a_bounded_log() {
 
 #[test]
 fn one_that_fails_or_never_listens_backs_off_and_a_taken_port_is_left_alone() {
-    let (host, taken) =
-        (Host(Warden::empty()), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let host = Host(Warden::empty());
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let table = |name, command: &str, port| {
         format!("[{name}]\ncommand = {command}\nport = {port}\nstart_seconds = 1\n")
     };
@@ -139,9 +141,10 @@ fn one_that_fails_or_never_listens_backs_off_and_a_taken_port_is_left_alone() {
 
 #[test]
 fn the_bash_tools_file_is_read_and_never_run() {
-    let (host, port) =
-        (Host(Warden::empty().with_plain("MCP_SERVER_BINARY", "wiki-server")), free_port());
-    let (warden, file) = (&host.0, "session-warden/config/mcp-servers.env");
+    let host = Host(Warden::empty().with_plain("MCP_SERVER_BINARY", "wiki-server"));
+    let port = free_port();
+    let warden = &host.0;
+    let file = "session-warden/config/mcp-servers.env";
     warden.fails(&["mcp-supervisor", "status"], 1, &["no server is defined"]);
     for (bad, told) in [
         ("MCP_SERVERS[a]=1\ntouch ran", "line 2: touch is no entry"),

@@ -3,8 +3,8 @@ use super::*;
 #[test]
 fn the_metrics_add_up_to_the_ledger_and_name_no_session() {
     let warden = Warden::at(SQLITE, "later", 60);
-    let (metrics, totals) =
-        (warden.ok(&["metrics"]), warden.json(&["burn", "--window", "all"])["totals"].take());
+    let metrics = warden.ok(&["metrics"]);
+    let totals = warden.json(&["burn", "--window", "all"])["totals"].take();
     let sum = |name: &str, label: &str| -> u64 {
         let series = metrics.lines().filter(|line| {
             line.starts_with(&format!("session_warden_{name}{{")) && line.contains(label)

@@ -42,7 +42,8 @@ fn start(warden: &Warden, task: &str, steps: &[&str]) -> String {
 fn a_task_gets_a_tree_on_the_remotes_newest_commit_and_its_branch_back_later() {
     let warden = with_clone().with_plain("WT_GIT_NAME", "Bot").with_plain("WT_AGENT", "ada");
     warden.git("origin", "commit --allow-empty -m newer");
-    let (path, folder) = (warden.home.join("trees/shop/fix-the-cart"), "trees/shop/fix-the-cart");
+    let path = warden.home.join("trees/shop/fix-the-cart");
+    let folder = "trees/shop/fix-the-cart";
     for _again in 0..2 {
         assert_eq!(
             warden.ok(&["wt", "start", "shop", "Fix the Cart!"]),

@@ -47,7 +47,8 @@ fn a_clock_that_leaps_ahead_stalls_no_turn_and_time_that_passes_after_it_does() 
 #[test]
 fn a_clock_that_is_wrong_for_a_while_leaves_no_trace_once_it_is_put_right() {
     for wrong_by in [YEAR, -YEAR] {
-        let (mut warden, mut steady) = (at_work(), at_work());
+        let mut warden = at_work();
+        let mut steady = at_work();
         for seconds in [wrong_by, -wrong_by] {
             warden.jump(seconds);
             warden.ok(&["scan"]);

@@ -55,14 +55,16 @@ const WORDS: [&str; 40] = [
 fn harmed(seed: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
     let mut bytes = seed.to_vec();
     for _ in 0..1 << random.u8(..5) {
-        let (at, word) = (random.usize(..=bytes.len()), WORDS[random.usize(..WORDS.len())].bytes());
+        let at = random.usize(..=bytes.len());
+        let word = WORDS[random.usize(..WORDS.len())].bytes();
         let end = bytes.len().min(at + random.usize(..1 << random.clone().u8(..8)));
         // Most harm to JSON only makes it fail to parse, so whole numbers and strings are replaced too.
         let run = |is_in: fn(&u8) -> bool| {
             let start = at + bytes[at..].iter().take_while(|byte| !is_in(byte)).count();
             start..start + bytes[start..].iter().take_while(|byte| is_in(byte)).count()
         };
-        let (number, letters) = (run(u8::is_ascii_digit), run(u8::is_ascii_alphabetic));
+        let number = run(u8::is_ascii_digit);
+        let letters = run(u8::is_ascii_alphabetic);
         let (range, new): (_, Vec<_>) = match random.u8(..8) {
             0 => (at..end, Vec::new()),
             1 => (at..at, bytes[at..end].repeat(random.usize(1..9))),
@@ -97,8 +99,9 @@ fn a_transcript_gives_a_handoff_within_its_budget() {
         all.values().flat_map(|bytes| bytes.split_inclusive(|byte| *byte == b'\n')).collect();
     let seeds: Vec<_> = lines.chunks(6).map(<[_]>::concat).collect();
     fuzz("transcript", &seeds.iter().map(Vec::as_slice).collect::<Vec<_>>(), 300, |input| {
-        let (mut events, mut vitals, mut observed) =
-            (Vec::new(), Vitals::default(), Observed::default());
+        let mut events = Vec::new();
+        let mut vitals = Vitals::default();
+        let mut observed = Observed::default();
         jsonl::read_all(input, &claude::Transcript, &mut Redacting(&mut events)).unwrap();
         events.iter().for_each(|event| (vitals.add(event), observed.add(event)).1);
         let handoff = Handoff::build(

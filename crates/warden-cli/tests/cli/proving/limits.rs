@@ -22,7 +22,8 @@ impl Warden {
     /// It must end by itself, with no panic and no abort.
     #[track_caller]
     fn capped(&self, arguments: &[&str], input: &str) -> Ran {
-        let (own, mut shell) = (self.command(arguments), Command::new("/bin/sh"));
+        let own = self.command(arguments);
+        let mut shell = Command::new("/bin/sh");
         shell.args(["-c", r#"ulimit -d 200000; exec "$@" <"$0""#, input]).arg(own.get_program());
         shell.args(arguments).env_clear().current_dir(self.home.path());
         // Each thread's stack counts too.
@@ -45,7 +46,8 @@ fn a_file_that_is_huge_or_has_no_end() {
     for (path, command) in READ_BY {
         let warden = Warden::with_everything();
         warden.home.write(path, "");
-        let (file, most) = (warden.home.join(path), if path.starts_with(CONFIG) { 1 } else { 256 });
+        let file = warden.home.join(path);
+        let most = if path.starts_with(CONFIG) { 1 } else { 256 };
         std::fs::File::create(&file).unwrap().set_len((most << 20) + 1).unwrap();
         assert_has(
             &warden.capped(command, "/dev/null").err,

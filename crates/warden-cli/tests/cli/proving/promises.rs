@@ -128,7 +128,8 @@ fn shape(value: &Value, place: &str, lines: &mut BTreeSet<String>) {
 /// A line may be added to that file. To take one out is to break a promise.
 #[test]
 fn the_json_has_the_shapes_that_are_promised() {
-    let (warden, mut lines) = (lived_in(), BTreeSet::new());
+    let warden = lived_in();
+    let mut lines = BTreeSet::new();
     for command in COMMANDS {
         shape(
             &warden.answer(command),
@@ -177,7 +178,8 @@ fn dump(store: &std::path::Path) -> String {
 #[test]
 #[ignore = "it is run once for each release, and adds that release's state to the fixtures"]
 fn keep_the_state_of_this_version() {
-    let (warden, folder) = (lived_in(), fixture("state").join(env!("CARGO_PKG_VERSION")));
+    let warden = lived_in();
+    let folder = fixture("state").join(env!("CARGO_PKG_VERSION"));
     assert!(!folder.exists(), "the state of a release is never replaced");
     COMMANDS.iter().for_each(|command| drop(warden.answer(command)));
     let keep = |path: PathBuf, bytes: Vec<u8>| {
@@ -274,8 +276,8 @@ fn the_state_of_every_release_opens_whole() {
         let all = |folder: PathBuf| {
             String::from_utf8(files_under(&folder).into_values().flatten().collect()).unwrap()
         };
-        let (left, saved) =
-            (all(warden.home.join(".openclaw/workspace-alpha")), all(warden.state("handoffs")));
+        let left = all(warden.home.join(".openclaw/workspace-alpha"));
+        let saved = all(warden.state("handoffs"));
         let context = workspace.get(&PathBuf::from("CONTEXT.md")).cloned().unwrap_or_default();
         assert!(str::from_utf8(&context).unwrap().lines().all(|line| saved.contains(line)));
         assert!(!left.contains("agent:alpha") && !left.contains("WARDEN"), "{left}");

@@ -150,7 +150,8 @@ fn each_gives_the_result_of_the_clean_file_or_names_its_line() {
             shown(&warden, serde_json::from_str(&ran.out).unwrap_or(json!(ran.err)))
         };
         let read = |bytes: &[u8]| (warden.write_bytes(path, bytes), result()).1;
-        let (without, expected) = (result(), read(clean.as_bytes()));
+        let without = result();
+        let expected = read(clean.as_bytes());
         assert_ne!(without, expected, "{path} has no effect");
         for variant in
             as_saved(clean).into_iter().chain(alike.iter().map(|text| text.as_bytes().into()))
@@ -169,7 +170,8 @@ fn each_gives_the_result_of_the_clean_file_or_names_its_line() {
 
 #[test]
 fn a_setting_is_written_as_utf8_with_the_line_ends_that_its_file_has() {
-    let (warden, path) = (Warden::empty(), format!("{CONFIG}/config.toml"));
+    let warden = Warden::empty();
+    let path = format!("{CONFIG}/config.toml");
     let old = as_saved("# Für mich\nmax_turns = 5\n");
     for (at, end) in [(0, "\r\n"), (4, "\r\n"), (5, "\n")] {
         warden.write_bytes(&path, &old[at]);

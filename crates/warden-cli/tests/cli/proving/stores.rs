@@ -27,7 +27,8 @@ impl Warden {
 #[test]
 fn a_ledger_with_any_page_ruined_comes_to_the_same_totals() {
     let warden = Warden::with_everything();
-    let (totals, sound) = (warden.totals(), std::fs::read(warden.state("ledger.sqlite")).unwrap());
+    let totals = warden.totals();
+    let sound = std::fs::read(warden.state("ledger.sqlite")).unwrap();
     for page in 0..sound.len() / PAGE {
         std::fs::write(warden.state("ledger.sqlite"), &sound).unwrap();
         warden.ruin("ledger.sqlite", page);
@@ -75,7 +76,8 @@ fn a_pass_sets_a_damaged_journal_aside_keeps_the_rest_and_rotates_nothing_twice(
         warden.ok(&["scan"]);
         let rotations =
             || warden.deeds().into_iter().filter(|deed| deed.starts_with("rotate")).count();
-        let (made, archives) = (rotations(), files_under(&warden.state("archives")));
+        let made = rotations();
+        let archives = files_under(&warden.state("archives"));
         assert!(made > 0);
         harm(&warden);
         let damaged = std::fs::read(warden.state("warden.sqlite")).unwrap();

@@ -50,7 +50,8 @@ fn sets_one_model(case: &Case<'_>, models: &dyn Models) -> Outcome {
     let others: BTreeSet<_> =
         case.chats.iter().map(|chat| &chat.key.agent).filter(|other| *other != agent).collect();
     let chains = || others.iter().map(|other| models.chain(other).ok()).collect::<Vec<_>>();
-    let (old, others_before) = (models.chain(agent)?, chains());
+    let old = models.chain(agent)?;
+    let others_before = chains();
     for chain in [vec!["made-up/model".to_owned()], old].into_iter().filter(|c| !c.is_empty()) {
         models.set_chain(agent, &chain)?;
         let read = models.chain(agent)?;
@@ -64,7 +65,9 @@ fn repeatable(wiring: &dyn Wiring) -> Outcome {
     let calls: [(_, &dyn Fn(bool) -> _); 2] =
         [("install", &|dry| wiring.install(dry)), ("uninstall", &|dry| wiring.uninstall(dry))];
     for (name, call) in calls {
-        let (planned, done, again) = (call(true)?, call(false)?, call(false)?);
+        let planned = call(true)?;
+        let done = call(false)?;
+        let again = call(false)?;
         ensure(planned == done, || format!("`{name}` planned {planned:?} and did {done:?}"))?;
         ensure(again.is_empty(), || format!("a second `{name}` did {again:?}"))?;
     }

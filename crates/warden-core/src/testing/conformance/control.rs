@@ -35,7 +35,8 @@ pub async fn check(case: &Case<'_>, report: &mut Conformance) {
 pub async fn check_brake(case: &Case<'_>, report: &mut Conformance) {
     let Some(brake) = case.runtime.brake() else { return report.skipped.push("brake") };
     let harmless = async {
-        let (key, refusal) = (&case.subject.key, Refusal::new("Paused.", None));
+        let key = &case.subject.key;
+        let refusal = Refusal::new("Paused.", None);
         let refusals = [Some(&refusal), Some(&refusal), None, None];
         refusals.into_iter().try_for_each(|refusal| brake.refuse(&key.agent, refusal))?;
         brake.refused()?;
@@ -48,7 +49,8 @@ pub async fn check_brake(case: &Case<'_>, report: &mut Conformance) {
 }
 
 async fn check_reset(case: &Case<'_>, control: &dyn Control, report: &mut Conformance) {
-    let (key, mark) = (&case.subject.key, &case.subject.mark);
+    let key = &case.subject.key;
+    let mark = &case.subject.mark;
     let asks = "at another mark, `reset` answers `Moved` or `AlreadyDone` and changes nothing";
     let checked = checks_the_mark(case, control).await;
     let is_intact = checked.is_ok();
@@ -97,7 +99,8 @@ async fn answers(case: &Case<'_>, control: &dyn Control, mark: &Mark, expected: 
 }
 
 async fn begins_anew(case: &Case<'_>, answer: crate::Result<Reset>) -> Outcome {
-    let (answer, old) = (answer?, &case.subject);
+    let answer = answer?;
+    let old = &case.subject;
     ensure(answer == Reset::Done, || format!("it answered {answer:?} at the chat's own mark"))?;
     let listed = case.runtime.list_sessions().await?.sessions;
     let new = listed.into_iter().find(|chat| chat.key == old.key);
@@ -126,7 +129,8 @@ async fn wake_shows(case: &Case<'_>, delivery: crate::Result<Delivery>) -> Outco
     let (Delivery::Started, Some(history)) = (delivery?, case.runtime.history()) else {
         return Ok(());
     };
-    let (key, since) = (&case.subject.key, Instant::now());
+    let key = &case.subject.key;
+    let since = Instant::now();
     loop {
         let running = case.runtime.read_state(key).await?.activity == Activity::Running;
         let seen = prompts(&*history, &history.sources_of(key)?.sources)?;

@@ -27,7 +27,8 @@ pub fn check(case: &Case<'_>, report: &mut Conformance) {
 }
 
 fn belong(case: &Case<'_>, history: &dyn History) -> Outcome {
-    let (all, metered) = (history.sources()?, history.usage_sources()?);
+    let all = history.sources()?;
+    let metered = history.usage_sources()?;
     for list in [&all, &metered] {
         let mut ids = HashSet::new();
         list.sources.iter().try_for_each(|source| {
@@ -80,7 +81,8 @@ impl EventSink for Probe {
     }
 
     fn restart(&mut self) {
-        (self.events, self.restarted) = (Vec::new(), true);
+        self.events = Vec::new();
+        self.restarted = true;
     }
 }
 
@@ -131,7 +133,8 @@ fn gives_wanted(history: &dyn History, source: &Source) -> Outcome {
 }
 
 fn holds_messages(history: &dyn History, chat: &SessionState) -> Outcome {
-    let (sources, mut exported) = (history.sources_of(&chat.key)?.sources, Vec::new());
+    let sources = history.sources_of(&chat.key)?.sources;
+    let mut exported = Vec::new();
     if prompts(history, &sources)?.is_empty() {
         return Err(Broken(format!("{} has no prompt", chat.key)));
     }

@@ -24,7 +24,8 @@ pub async fn check(case: &Case<'_>, report: &mut Conformance) {
 async fn matches_listing(case: &Case<'_>) -> Outcome {
     let gist = |chat: &SessionState| (chat.key.clone(), chat.mark.clone(), chat.activity.clone());
     for chat in &case.chats {
-        let (listed, read) = (gist(chat), gist(&case.runtime.read_state(&chat.key).await?));
+        let listed = gist(chat);
+        let read = gist(&case.runtime.read_state(&chat.key).await?);
         ensure(listed == read, || format!("it gave {read:?} after {listed:?}"))?;
     }
     Ok(())

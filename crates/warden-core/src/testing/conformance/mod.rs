@@ -142,7 +142,8 @@ impl<'a> Case<'a> {
     /// Fails if one of the chats that `chosen` picks is not where it was.
     async fn unchanged(&self, chosen: impl Fn(&SessionKey) -> bool) -> Outcome {
         for before in self.chats.iter().filter(|chat| chosen(&chat.key)) {
-            let (was, is) = (&before.mark, self.runtime.read_state(&before.key).await?.mark);
+            let was = &before.mark;
+            let is = self.runtime.read_state(&before.key).await?.mark;
             ensure(*was == is, || format!("{} went from {was:?} to {is:?}", before.key))?;
         }
         Ok(())

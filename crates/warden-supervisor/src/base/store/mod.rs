@@ -197,7 +197,8 @@ impl Store {
                 return Ok(None);
             }
             let changes = Changes(&transaction, RefCell::default());
-            let (value, records) = (work(&changes)?, changes.1.into_inner());
+            let value = work(&changes)?;
+            let records = changes.1.into_inner();
             transaction.commit()?;
             // Sending fails only if nobody listens.
             if let Some(subscribers) = self.records.get() {

@@ -92,7 +92,8 @@ impl Store {
 
     /// Whether an item with this key has been queued. Asking keeps a closed one from being forgotten.
     pub fn recalls(&self, key: &str, now: Timestamp) -> Result<bool> {
-        let (sql, now) = ("SELECT closed_at FROM outbox WHERE key = ?", now.as_millisecond());
+        let sql = "SELECT closed_at FROM outbox WHERE key = ?";
+        let now = now.as_millisecond();
         let closed: Option<Option<i64>> =
             self.with(|db| db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())?;
         if closed.flatten().is_some_and(|at| now - at > KEPT_MILLIS / 10) {
@@ -214,14 +215,17 @@ mod tests {
 
     #[test]
     fn a_closed_item_gives_up_its_room_and_keeps_its_twin_out() {
-        let (store, now) = (Store::in_memory(JOURNAL, false).unwrap(), Timestamp::UNIX_EPOCH);
-        let (item, day) = (1, Duration::from_hours(24));
+        let store = Store::in_memory(JOURNAL, false).unwrap();
+        let now = Timestamp::UNIX_EPOCH;
+        let item = 1;
+        let day = Duration::from_hours(24);
         let used = || -> i64 {
             let sql =
                 "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count";
             store.with(|db| db.query_row(sql, [], |row| row.get(0))).unwrap()
         };
-        let (keys, at_first) = ((0..500).map(|key| key.to_string()).collect::<Vec<_>>(), used());
+        let keys = (0..500).map(|key| key.to_string()).collect::<Vec<_>>();
+        let at_first = used();
         for key in &keys {
             store.note(|changes| changes.queue(Lane::FollowUps, key, &item, now, day)).unwrap();
             let as_long_as_a_wake = "UPDATE outbox SET item = hex(zeroblob(800)) WHERE key = ?";

@@ -105,7 +105,8 @@ pub fn each_row(
     for order in ["ASC", "DESC"] {
         let sql = format!("SELECT * FROM {table} NOT INDEXED ORDER BY rowid {order}");
         let Ok(mut select) = old.prepare(&sql) else { return Ok(false) };
-        let (width, mut is_whole) = (select.column_count(), order == "ASC");
+        let width = select.column_count();
+        let mut is_whole = order == "ASC";
         let mut rows = select.raw_query();
         loop {
             match rows.next() {

@@ -140,7 +140,8 @@ impl RateGuard {
         switcher: &Switcher,
         restores_now: bool,
     ) -> Result<Guarded> {
-        let (mut limits, now) = (switcher.rate_limits()?, switcher.base.now());
+        let mut limits = switcher.rate_limits()?;
+        let now = switcher.base.now();
         let mut done =
             Guarded { is_dry: switcher.base.ensure_may_act().is_err(), ..Guarded::default() };
         let is_over =
@@ -150,7 +151,8 @@ impl RateGuard {
             limits.ended.push(Demotion { since: now, is_untold: true, ..limit });
         }
         let known: Cursors = switcher.base.store().value(CURSORS_KEY)?.unwrap_or_default();
-        let (mut cursors, mut signals) = (known.clone(), Vec::new());
+        let mut cursors = known.clone();
+        let mut signals = Vec::new();
         if self.demotes {
             signals.extend(self.quota_signal(switcher, &limits));
             signals.extend(refusals(switcher, &mut cursors, &limits).await);

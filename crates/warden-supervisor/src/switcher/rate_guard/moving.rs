@@ -53,7 +53,8 @@ impl MovedChain {
         self.is_overruled |= meant.is_none() && self.is_demoted();
         self.was_inherited &= current == self.wrote;
         self.replaces.take_if(|_| current != self.wrote);
-        (self.own, self.wrote) = (meant.unwrap_or(current.to_vec()), current.to_vec());
+        self.own = meant.unwrap_or(current.to_vec());
+        self.wrote = current.to_vec();
     }
 }
 
@@ -77,7 +78,8 @@ pub struct Mover<'a> {
 
 impl Mover<'_> {
     pub async fn move_all(&mut self, always_restarts: bool) -> Result<()> {
-        let (id, now) = (self.runtime.id(), self.switcher.base.now());
+        let id = self.runtime.id();
+        let now = self.switcher.base.now();
         let listed = self.runtime.agents().map(|agents| agents.profiles()).transpose()?;
         let mut agents: Vec<_> =
             listed.into_iter().flatten().map(|profile| profile.agent).collect();
@@ -100,7 +102,8 @@ impl Mover<'_> {
                 // Each try can cost a summary for each chat.
                 held.backoff_until =
                     Some(after(now, Duration::from_secs(100 << held.failures.min(5))));
-                (held.failures, held.fault) = (held.failures + 1, Some(fault.to_string()));
+                held.failures += 1;
+                held.fault = Some(fault.to_string());
             }
         }
         if self.limits.owed_restarts.contains(id) && !self.done.is_dry {
@@ -135,7 +138,9 @@ impl Mover<'_> {
     }
 
     async fn move_one(&mut self, agent: &str, always_restarts: bool) -> Result<()> {
-        let (switcher, id, name) = (self.switcher, self.runtime.id(), agent.to_owned());
+        let switcher = self.switcher;
+        let id = self.runtime.id();
+        let name = agent.to_owned();
         let read = switcher
             .with_models(id, move |models| Ok((chain_of(models, &name)?, models.inherits(&name))));
         let (current, inherits) = match read.await {
@@ -170,7 +175,8 @@ impl Mover<'_> {
         let is_back = wanted == held.own;
         let stays_known = !is_back || held.is_overruled && !limited.is_empty();
         if wanted == current && held.replaces.is_none() {
-            (held.backoff_until, held.fault) = (None, None);
+            held.backoff_until = None;
+            held.fault = None;
             let kept = format!("{agent} keeps the first model that you chose meanwhile");
             self.done.warnings.extend((held.is_overruled && !stays_known).then_some(kept));
             return if known.is_some() {
@@ -187,14 +193,19 @@ impl Mover<'_> {
         }
 
         let before = held.replaces.clone().filter(|_| wanted == current).unwrap_or(current.clone());
-        let (from, to) = (first(&before), first(&wanted).unwrap_or_default());
+        let from = first(&before);
+        let to = first(&wanted).unwrap_or_default();
         let why = if is_back { "rate-guard-restore" } else { "rate-guard-demote" };
         if !self.done.is_dry {
             let mut switch = switcher.chats_before(id, agent, from.clone(), &to).await?.0;
             switcher.save_before(id, &mut switch, why, false).await?;
-            let (untouched, owed) = (held.clone(), self.limits.owed_restarts.len());
-            (held.replaces, held.wrote, held.fault) = (Some(before), wanted.clone(), None);
-            (held.failures, held.backoff_until) = (0, None);
+            let untouched = held.clone();
+            let owed = self.limits.owed_restarts.len();
+            held.replaces = Some(before);
+            held.wrote = wanted.clone();
+            held.fault = None;
+            held.failures = 0;
+            held.backoff_until = None;
             let needs_restart =
                 self.runtime.models().is_some_and(|models| models.needs_restart(agent));
             self.limits
@@ -232,8 +243,8 @@ impl Mover<'_> {
         expected: Vec<Served>,
         inherits: bool,
     ) -> Result<()> {
-        let (held, lock) =
-            (held.clone(), self.switcher.base.runtime_lock(&**self.runtime, "models"));
+        let held = held.clone();
+        let lock = self.switcher.base.runtime_lock(&**self.runtime, "models");
         let write = self.switcher.with_models(self.runtime.id(), move |models| {
             let _alone = lock.take()?;
             let chain: Vec<_> = held.wrote.into_iter().map(|(model, _)| model).collect();

@@ -46,7 +46,8 @@ impl EventSink for Refusal {
 
 impl RateGuard {
     pub(super) fn quota_signal(&self, switcher: &Switcher, known: &RateLimits) -> Option<Demotion> {
-        let (now, ladder) = (switcher.base.now(), &switcher.base.settings().ladder);
+        let now = switcher.base.now();
+        let ladder = &switcher.base.settings().ladder;
         let is_settled = known
             .ended
             .iter()
@@ -63,8 +64,9 @@ impl RateGuard {
 /// Reads every transcript that has changed, and not only those of the chats: where a fallback has
 /// answered, the session that was refused may never have become a chat's. It blocks.
 fn read_news(switcher: &Switcher, known: &Cursors) -> (Cursors, Vec<(Source, Owner, Refusal)>) {
-    let (since, mut cursors, mut found) =
-        (before(switcher.base.now(), LOOK_BACK), Cursors::new(), Vec::new());
+    let since = before(switcher.base.now(), LOOK_BACK);
+    let mut cursors = Cursors::new();
+    let mut found = Vec::new();
     for (keeper, history) in switcher
         .base
         .runtimes()
@@ -75,7 +77,8 @@ fn read_news(switcher: &Switcher, known: &Cursors) -> (Cursors, Vec<(Source, Own
         let mut sources = history.usage_sources().unwrap_or_default().sources;
         sources.retain(|source| source.modified.is_none_or(|at| at >= since));
         let read = on_every_core(sources, |source| {
-            let (key, mut refusal) = (format!("{keeper} {}", source.id), Refusal::default());
+            let key = format!("{keeper} {}", source.id);
+            let mut refusal = Refusal::default();
             let (stamp, cursor) = known.get(&key).cloned().unwrap_or_default();
             let cursor = if stamp == source.stamp {
                 cursor
@@ -122,8 +125,10 @@ pub async fn refusals(
     cursors: &mut Cursors,
     limits: &RateLimits,
 ) -> Vec<Demotion> {
-    let (own, known, now, mut signals) =
-        (switcher.clone(), std::mem::take(cursors), switcher.base.now(), Vec::new());
+    let own = switcher.clone();
+    let known = std::mem::take(cursors);
+    let now = switcher.base.now();
+    let mut signals = Vec::new();
     let found;
     (*cursors, found) = blocking(move || read_news(&own, &known)).await;
     let stated = found.iter().filter_map(|(.., refusal)| refusal.0.as_ref()?.2.clears_at);

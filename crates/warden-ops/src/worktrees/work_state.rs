@@ -44,7 +44,7 @@ pub fn base_in(git: &Git) -> Option<&'static str> {
 
 /// Whether its work is anywhere else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum WorkState {
     /// All of it is on a remote.
     Clean,
     /// Some is in no commit.
@@ -61,7 +61,7 @@ pub enum Standing {
     Missing,
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for WorkState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Clean => "clean",
@@ -77,16 +77,16 @@ impl fmt::Display for Standing {
 
 impl Worktrees {
     /// How the worktree at `path` stands, by what git last heard from the remotes.
-    pub fn standing(&self, path: &Path) -> Result<Standing> {
+    pub fn work_state(&self, path: &Path) -> Result<WorkState> {
         if !path.join(".git").exists() {
-            return Ok(Standing::Missing);
+            return Ok(WorkState::Missing);
         }
         let git = self.git(path)?;
         let own = std::path::PathBuf::from(git.text(&["rev-parse", "--absolute-git-dir"])?);
         if UNDER_WAY.iter().any(|name| own.join(name).exists()) {
-            return Ok(Standing::Unfinished);
+            return Ok(WorkState::Unfinished);
         } else if Measure::of(path).repositories > 1 {
-            return Ok(Standing::Nested);
+            return Ok(WorkState::Nested);
         }
         let changes = git.text(&[
             "status",
@@ -100,7 +100,7 @@ impl Worktrees {
                 && entry.get(2..).is_some_and(|file| path.join(file).exists())
         };
         if !changes.is_empty() || git.text(&["ls-files", "-v", "-z"])?.split('\0').any(is_hidden) {
-            return Ok(Standing::Dirty);
+            return Ok(WorkState::Dirty);
         }
         let is_ahead = !git.text(&["rev-list", "-1", "HEAD", "--not", "--remotes"])?.is_empty();
         let is_published = match git.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]) {
@@ -111,9 +111,9 @@ impl Worktrees {
             Err(_detached) => true,
         };
         Ok(match (is_published, is_ahead) {
-            (false, _) => Standing::NeverPushed,
-            (true, true) => Standing::Unpushed,
-            (true, false) => Standing::Clean,
+            (false, _) => WorkState::NeverPushed,
+            (true, true) => WorkState::Unpushed,
+            (true, false) => WorkState::Clean,
         })
     }
 

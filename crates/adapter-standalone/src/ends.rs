@@ -16,7 +16,7 @@ const FIRST_TAIL: u64 = 256 << 10;
 const LONGEST_TAIL: u64 = 4 * MAX_LINE as u64;
 
 #[derive(Clone, Default)]
-pub struct Glimpse {
+pub struct TranscriptEnds {
     pub stamp: String,
     pub setting: Setting,
     /// How the last turn ended. It is `Running` if it did not, and `None` if there was none.
@@ -28,21 +28,21 @@ pub struct Glimpse {
 }
 
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<PathBuf, Glimpse>>);
+pub struct Cache(Mutex<HashMap<PathBuf, TranscriptEnds>>);
 
 impl Cache {
-    fn known(&self) -> MutexGuard<'_, HashMap<PathBuf, Glimpse>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<PathBuf, TranscriptEnds>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn get(&self, path: &Path) -> Result<Glimpse> {
+    pub fn get(&self, path: &Path) -> Result<TranscriptEnds> {
         let stamp = files::stamp(path).unwrap_or_default();
         if let Some(known) = self.known().get(path).filter(|known| known.stamp == stamp) {
             return Ok(known.clone());
         }
-        let glimpse = Glimpse { stamp, ..Glimpse::of(path)? };
-        self.known().insert(path.to_owned(), glimpse.clone());
-        Ok(glimpse)
+        let ends = TranscriptEnds { stamp, ..TranscriptEnds::of(path)? };
+        self.known().insert(path.to_owned(), ends.clone());
+        Ok(ends)
     }
 
     pub fn retain(&self, keep: impl Fn(&Path) -> bool) {
@@ -64,20 +64,21 @@ pub fn opening(path: &Path, needs_model: bool) -> Result<Setting> {
     })
 }
 
-impl Glimpse {
+impl TranscriptEnds {
     fn of(path: &Path) -> Result<Self> {
         let mut setting = opening(path, true)?;
         let mut length = FIRST_TAIL;
         loop {
-            let (tail, mut glimpse) = (files::tail(path, length)?, Self::default());
+            let tail = files::tail(path, length)?;
+            let mut ends = Self::default();
             let is_whole = (tail.len() as u64) < length;
             let lines = tail.split(|byte| *byte == b'\n').skip(usize::from(!is_whole));
             for line in lines.clone() {
-                jsonl::read_record(line, &Transcript, &mut String::new(), &mut glimpse);
+                jsonl::read_record(line, &Transcript, &mut String::new(), &mut ends);
             }
-            if is_whole || glimpse.last_call.is_some() || length >= LONGEST_TAIL {
+            if is_whole || ends.last_call.is_some() || length >= LONGEST_TAIL {
                 lines.for_each(|line| setting.add(line));
-                return Ok(Self { setting, ..glimpse });
+                return Ok(Self { setting, ..ends });
             }
             length = LONGEST_TAIL.min(length * 8);
         }
@@ -90,7 +91,8 @@ impl Glimpse {
 
     /// The model of the last call, with the `[1m]` that it was chosen with.
     pub fn model(&self) -> Option<&str> {
-        let (chosen, called) = (self.setting.model.as_deref(), self.last_call.as_ref());
+        let chosen = self.setting.model.as_deref();
+        let called = self.last_call.as_ref();
         let was_called = |chosen: &&str| {
             called.is_none_or(|(model, _)| model.starts_with(chosen.trim_end_matches("[1m]")))
         };
@@ -98,7 +100,7 @@ impl Glimpse {
     }
 }
 
-impl EventSink for Glimpse {
+impl EventSink for TranscriptEnds {
     fn event(&mut self, event: Event) {
         self.last_at = self.last_at.max(event.at);
         self.ending = Some(match event.kind {

@@ -53,7 +53,7 @@ impl Burn {
 
 /// The whole fleet at one moment.
 #[derive(Default)]
-pub struct Glance {
+pub struct Overview {
     pub now: Timestamp,
     /// Its chats are in the order in which they need a person.
     pub survey: Arc<Survey>,
@@ -63,7 +63,7 @@ pub struct Glance {
     ladder: warden_burn::wall::Ladder,
 }
 
-impl Glance {
+impl Overview {
     pub fn burn_of(&self, chat: &ChatReport) -> Option<&Burn> {
         self.burns.get(
             &[chat.runtime.as_str(), &chat.state.key.agent, &chat.state.key.channel]
@@ -73,8 +73,8 @@ impl Glance {
 
     /// How long its context lasts at the present pace.
     pub fn wall_of(&self, chat: &ChatReport) -> Option<Duration> {
-        let (mut contexts, window) =
-            (self.burn_of(chat)?.contexts.clone(), chat.state.context_window?);
+        let mut contexts = self.burn_of(chat)?.contexts.clone();
+        let window = chat.state.context_window?;
         contexts.sort_unstable();
         let mut gauge = Gauge::new(Axis::Context);
         // The calls before a reset or a compaction say nothing of this context.
@@ -98,7 +98,7 @@ impl Glance {
 pub struct Watch {
     setup: Setup,
     supervisor: Supervisor,
-    last: Option<(Instant, Vec<Option<u64>>, Arc<Glance>)>,
+    last: Option<(Instant, Vec<Option<u64>>, Arc<Overview>)>,
 }
 
 impl Watch {
@@ -106,25 +106,26 @@ impl Watch {
         Self { setup, supervisor, last: None }
     }
 
-    pub async fn glance(&mut self) -> Result<Arc<Glance>> {
-        let (supervisor, now) = (self.supervisor.clone(), self.supervisor.now());
-        let (actions, own) = (supervisor.history(None, 8)?, supervisor.clone());
+    pub async fn overview(&mut self) -> Result<Arc<Overview>> {
+        let supervisor = self.supervisor.clone();
+        let now = self.supervisor.now();
+        let actions = supervisor.history(None, 8)?;
+        let own = supervisor.clone();
         let stamps: Vec<_> =
             blocking(move || own.runtimes().iter().map(|runtime| runtime.stamp()).collect()).await;
-        let known = self
-            .last
-            .take()
-            .filter(|(at, _, glance)| at.elapsed() < LONGEST_REUSE && glance.actions == actions);
+        let known = self.last.take().filter(|(at, _, overview)| {
+            at.elapsed() < LONGEST_REUSE && overview.actions == actions
+        });
         let read_at = known.as_ref().map_or_else(Instant::now, |(at, ..)| *at);
         let (survey, burns) = match &known {
-            Some((_, old, glance)) if *old == stamps && !stamps.contains(&None) => {
-                (glance.survey.clone(), glance.burns.clone())
+            Some((_, old, overview)) if *old == stamps && !stamps.contains(&None) => {
+                (overview.survey.clone(), overview.burns.clone())
             }
             _ => {
                 let survey = async {
                     let updated = match &known {
-                        Some((_, old, glance)) => {
-                            updated(&supervisor, &glance.survey, |at| {
+                        Some((_, old, overview)) => {
+                            updated(&supervisor, &overview.survey, |at| {
                                 old[at].is_none() || old[at] != stamps[at]
                             })
                             .await
@@ -141,10 +142,11 @@ impl Watch {
                 (Arc::new(in_order(survey?)), Arc::new(burns?))
             }
         };
-        let (plan, ladder) = ((self.setup.plan_limits)(now), supervisor.settings().ladder.clone());
-        let glance = Arc::new(Glance { now, survey, burns, plan, actions, ladder });
-        self.last = Some((read_at, stamps, glance.clone()));
-        Ok(glance)
+        let plan = (self.setup.plan_limits)(now);
+        let ladder = supervisor.settings().ladder.clone();
+        let overview = Arc::new(Overview { now, survey, burns, plan, actions, ladder });
+        self.last = Some((read_at, stamps, overview.clone()));
+        Ok(overview)
     }
 }
 
@@ -157,7 +159,8 @@ async fn updated(
     let mut survey = last.clone();
     for (_, runtime) in supervisor.runtimes().iter().enumerate().filter(|(at, _)| has_changed(*at))
     {
-        let (id, listed) = (runtime.id(), runtime.list_sessions().await.ok()?.sessions);
+        let id = runtime.id();
+        let listed = runtime.list_sessions().await.ok()?.sessions;
         let supervised = listed
             .iter()
             .filter(|state| state.declared && supervisor.settings().covers(&state.key.agent));
@@ -187,7 +190,8 @@ fn in_order(mut survey: Survey) -> Survey {
 }
 
 fn burns(supervisor: &Supervisor, now: Timestamp) -> Result<HashMap<[String; 3], Burn>> {
-    let (since, mut burns) = (before(now, RECENT), HashMap::<_, Burn>::new());
+    let since = before(now, RECENT);
+    let mut burns = HashMap::<_, Burn>::new();
     // A daemon that runs keeps the ledger fresh.
     let settings = supervisor.settings();
     if !settings.meter

@@ -21,19 +21,20 @@ const VERSION: u32 = 1;
 /// hooks that read at once need no lock.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Story {
+pub struct TranscriptState {
     pub place: Option<Place>,
     pub transcript: Option<PathBuf>,
     /// Whether a program started the session.
     pub is_scripted: bool,
     cursors: BTreeMap<PathBuf, Cursor>,
-    pub told: Told,
+    #[serde(rename = "told")]
+    pub contents: Contents,
     version: u32,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Told {
+pub struct Contents {
     pub observed: Observed,
     pub vitals: Vitals,
     /// The input, output and cache writes of all calls.
@@ -43,15 +44,15 @@ pub struct Told {
     /// When turns failed, for a cause that lies in the session, with no success since.
     pub failures: Vec<Timestamp>,
     #[serde(skip)]
-    is_void: bool,
+    was_replaced: bool,
 }
 
-impl Story {
+impl TranscriptState {
     /// Reads what is new, for no longer than `patience`. The next call goes on from there.
     pub fn catch_up(&mut self, sessions: &dyn HookedSessions, patience: Duration) {
         let Some(transcript) = self.transcript.clone() else { return };
         if self.is_outdated() && transcript.is_file() {
-            (self.cursors, self.told) = Default::default();
+            (self.cursors, self.contents) = Default::default();
         }
         if self.cursors.is_empty() {
             self.version = VERSION;
@@ -60,11 +61,11 @@ impl Story {
         let until = Instant::now() + patience;
         for _attempt in 0..2 {
             paths.iter().for_each(|path| self.read(sessions, path, until));
-            if !self.told.is_void {
+            if !self.contents.was_replaced {
                 return;
             }
             // What a replaced file once added cannot be taken out again.
-            (self.cursors, self.told) = Default::default();
+            (self.cursors, self.contents) = Default::default();
         }
     }
 
@@ -91,14 +92,14 @@ impl Story {
         let Ok(file) = path.is_file().then(|| File::open(path)).transpose() else { return };
         let Some(file) = file else { return };
         let cursor = self.cursors.entry(path.to_owned()).or_default();
-        let mut input = Hurried { file, until, run: 0 };
-        if let Ok(further) = sessions.read(&mut input, cursor, &mut Redacting(&mut self.told)) {
+        let mut input = TimeLimited { file, until, run: 0 };
+        if let Ok(further) = sessions.read(&mut input, cursor, &mut Redacting(&mut self.contents)) {
             *cursor = further;
         }
     }
 }
 
-impl EventSink for Told {
+impl EventSink for Contents {
     fn event(&mut self, event: Event) {
         self.observed.add(&event);
         self.vitals.add(&event);
@@ -107,7 +108,8 @@ impl EventSink for Told {
                 // The lines of one response follow each other, and each repeats its usage.
                 let (id, counted) = &mut self.last_calls[usize::from(event.in_subagent)];
                 if *id != usage.call_id {
-                    (*id, *counted) = (usage.call_id.clone(), 0);
+                    *id = usage.call_id.clone();
+                    *counted = 0;
                 }
                 let consumed =
                     usage.input.saturating_add(usage.output).saturating_add(usage.cache_write);
@@ -124,19 +126,19 @@ impl EventSink for Told {
     }
 
     fn restart(&mut self) {
-        self.is_void = true;
+        self.was_replaced = true;
     }
 }
 
 /// A file that seems to end once the time is up.
-struct Hurried {
+struct TimeLimited {
     file: File,
     until: Instant,
     /// The bytes since the last seek. A cursor's samples are short, and always read whole.
     run: usize,
 }
 
-impl Read for Hurried {
+impl Read for TimeLimited {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.run > 1 << 16 && Instant::now() > self.until {
             return Ok(0);
@@ -145,7 +147,7 @@ impl Read for Hurried {
     }
 }
 
-impl Seek for Hurried {
+impl Seek for TimeLimited {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.run = 0;
         self.file.seek(to)
