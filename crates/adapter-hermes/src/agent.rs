@@ -1,4 +1,4 @@
-//! The chats of one home, and its memory.
+//! Lists the chats of one Hermes home, and publishes their handoffs.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,8 @@ use crate::notes::{Notes, Shown};
 use crate::state::HomeState;
 use crate::{Home, wiring};
 
-/// Hermes moves a hook's text to a file beyond 10,000 characters.
+/// The size budget of a handoff that the hook shows. Hermes moves a hook's text to a file if it is
+/// over 10,000 characters.
 const HOOK_BUDGET: usize = 8000;
 
 pub struct Agent {
@@ -28,7 +29,8 @@ impl Agent {
         let config = Config::load(&self.home).map_err(|fault| faults.push(fault));
         match HomeState::gather(self, config.unwrap_or_default()) {
             Ok(now) => {
-                // After a change of format every route is at fault, and a few of them say it all.
+                // Report at most three errors: after a format change every route is invalid, and a
+                // few are enough to show that.
                 faults.extend(now.snapshot.routes.faults.iter().take(3).cloned());
                 let states = now.snapshot.chats().map(|chat| now.describe(&chat?));
                 match states.collect() {
@@ -65,7 +67,8 @@ impl Memory for Agent {
         layout.recall_tool = has_tool.then(|| "chat_recall".into());
         layout.workspace = Some(self.home.folder.clone());
         layout.handoff_file = Some(self.home.folder.join("memories/HANDOFF.md"));
-        // Hermes's own memory is small, is loaded by every chat, and blocks text that it distrusts.
+        // We add no block to Hermes's own memory file, because it is small, every chat loads it,
+        // and Hermes blocks text in it that it distrusts.
         layout.takes_block = false;
         Ok(layout)
     }

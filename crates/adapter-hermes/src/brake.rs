@@ -19,6 +19,7 @@ use crate::{Hermes, Home, plugin, senders};
 const PAUSED: &str = "paused.json";
 const CHECKS: &str = "checks.json";
 
+/// A message that the plugin refused during a pause, and saved so that it can be delivered later.
 #[derive(Deserialize)]
 struct Kept {
     chat: String,
@@ -29,7 +30,7 @@ struct Kept {
     files: Vec<Attachment>,
 }
 
-/// The files that tell the plugin what to refuse.
+/// The paths of the files that tell the plugin to refuse turns and to check budgets.
 pub fn orders(home: &Home) -> [PathBuf; 2] {
     [PAUSED, CHECKS].map(|name| home.own_folder().join(name))
 }
@@ -39,7 +40,9 @@ impl Hermes {
         KeptMessages(self.0.home.own_folder().join("refused"))
     }
 
-    /// Writes an `order` for the plugin, with the names by which it asks for a check, or withdraws it.
+    /// Writes `order` to the file `name` for the plugin, or removes the file if `order` is `None`.
+    /// The runtime's id and the agent's name are added, because the plugin needs them to ask for a
+    /// budget check.
     fn give(&self, name: &str, order: Option<Value>) -> Result<()> {
         let home = &self.0.home;
         let path = home.own_folder().join(name);
@@ -73,12 +76,14 @@ impl Brake for Hermes {
         Ok(())
     }
 
-    /// An interruption is only a request, and a turn that hangs may never look at it.
+    /// Only a looping turn can be stopped, and only with the plugin. An interruption is just a
+    /// request, which a stalled turn may never see.
     fn can_abort(&self, reason: Reason) -> bool {
         reason == Reason::Loop && self.cannot_refuse().is_none()
     }
 
-    /// The turn cannot end before its check has, so this does not wait for it.
+    /// Interrupts the turn without waiting for it to end. The turn may be blocked on the very
+    /// budget check that makes this call.
     async fn abort_for_pause(&self, session: &SessionKey, notice: Option<&Message>) -> Result<()> {
         self.interrupt(session, notice.map(|notice| notice.text.as_str())).await
     }

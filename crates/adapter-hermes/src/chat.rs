@@ -1,4 +1,4 @@
-//! From a route to the conversation that it leads to.
+//! Resolves a gateway route to the conversation that it points to.
 
 use warden_core::{Error, ErrorKind, Result, SessionKey};
 
@@ -7,10 +7,10 @@ use crate::database::{Conversation, Database, Session};
 use crate::notes::Notes;
 use crate::routes::{Route, Routes};
 
-/// The database and the routes, at one moment.
+/// A home's database and routes, as read at one moment.
 pub struct Snapshot<'a> {
     pub home: &'a Home,
-    /// A home has none until its first turn.
+    /// The database, which a home does not have until its first turn.
     database: Option<Database>,
     pub routes: Routes,
 }
@@ -19,13 +19,15 @@ pub struct Chat<'a> {
     pub route: &'a Route,
     pub database: &'a Database,
     pub conversation: Conversation,
-    /// Hermes resets lazily: the route keeps the old conversation until the next message.
+    /// Whether the conversation has been reset. Hermes resets lazily, so the route points to the
+    /// old conversation until the next message.
     pub is_retired: bool,
     /// The last session of the conversation before this generation.
     pub predecessor: Option<Session>,
     /// Whether the hook saw a person's `/new` begin the conversation.
     pub is_clean_slate: bool,
-    /// Named after the conversation before, which is known before the new one has an id.
+    /// The generation's name. It is normally based on the previous conversation, whose id is known
+    /// before the new conversation has one.
     pub generation: String,
 }
 
@@ -59,7 +61,8 @@ impl<'a> Snapshot<'a> {
     pub fn chat(&self, session: &SessionKey) -> Result<Chat<'_>> {
         self.home.ensure_agent(&session.agent)?;
         let missing = || Error::new(ErrorKind::NotFound, format!("Hermes has no chat {session}"));
-        // A route that cannot be read is not a chat that is gone.
+        // Prefer an error from reading the routes, because an unreadable route does not mean that
+        // the chat is gone.
         let absent = || self.routes.faults.first().cloned().unwrap_or_else(missing);
         let route = self.routes.by_key.get(&session.channel);
         let database = self.database();
@@ -69,7 +72,7 @@ impl<'a> Snapshot<'a> {
             .and_then(|(route, db)| Chat::of(self.home, route, db))
     }
 
-    /// The chat whose present conversation holds the session `id`.
+    /// The chat whose current conversation includes the session `id`, if there is exactly one.
     pub fn chat_in(&self, id: &str) -> Result<Option<Chat<'_>>> {
         let Some(database) = self.database() else { return Ok(None) };
         let conversation = database.conversation(id)?;
@@ -93,7 +96,8 @@ impl<'a> Chat<'a> {
             false => database.predecessor(&route.key, &conversation)?,
         };
         let root = &conversation.root().id;
-        // A `/new` that follows a reset has the same predecessor, and is a generation of its own.
+        // A `/new` right after a reset has the same predecessor as that reset, so it needs a
+        // different generation name.
         let is_clean_slate = !is_retired && Notes::of(home, &route.key).is_clean_slate(root);
         let after = predecessor.as_ref().filter(|_| !is_clean_slate).map(generation_after);
         let generation = after.unwrap_or_else(|| format!("from {root}"));

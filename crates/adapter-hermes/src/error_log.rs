@@ -1,4 +1,4 @@
-//! `logs/errors.log`, the only place where Hermes keeps why a turn failed.
+//! Reads `logs/errors.log`, the only place where Hermes records why a turn failed.
 
 use jiff::SignedDuration;
 use warden_core::text::one_line;
@@ -9,9 +9,10 @@ use crate::Home;
 use crate::chat::Chat;
 
 const TAIL: u64 = 512 << 10;
-/// Every time zone is a whole number of these from UTC.
+/// Fifteen minutes, in seconds. Every time zone's offset from UTC is a multiple of this.
 const ZONE_STEP: i64 = 900;
-/// How the lines go with which a turn gives up, and the cause where they settle it.
+/// Phrases in the log that mean that a turn has given up, each with the cause if the phrase alone
+/// determines it.
 const LAST_WORDS: [(&str, Option<Cause>); 7] = [
     ("Non-retryable client error", None),
     ("API call failed after", None),
@@ -27,7 +28,8 @@ const LAST_WORDS: [(&str, Option<Cause>); 7] = [
 pub struct ErrorLog(Vec<(Timestamp, String)>);
 
 impl ErrorLog {
-    /// A gateway that serves several profiles may log a profile's error in either home.
+    /// Reads the recent errors of `home`. If another home's gateway serves this profile, that log
+    /// is read too, because the error may be in either.
     pub fn read(home: &Home) -> Self {
         let homes = [home.clone()].into_iter().chain(home.serving_home());
         let mut errors: Vec<_> = homes.flat_map(|home| Self::in_home(&home).0).collect();
@@ -42,7 +44,8 @@ impl ErrorLog {
         };
         let tail = String::from_utf8_lossy(&tail);
         let lines: Vec<_> = tail.lines().filter_map(dated).collect();
-        // The times are local and name no zone, but the last of them is when the file was written.
+        // The log's times are local and name no zone. Infer the offset by comparing the last line's
+        // time with the file's modification time.
         let ahead = lines.last().map_or(0, |(last, _)| last.as_second() - written.as_second());
         let zone =
             SignedDuration::from_secs((ahead + ZONE_STEP / 2).div_euclid(ZONE_STEP) * ZONE_STEP);
@@ -52,7 +55,8 @@ impl ErrorLog {
         Self(lines.into_iter().filter_map(error).collect())
     }
 
-    /// When and how a turn of `chat` gave up, if one has since `since`.
+    /// The time and details of the latest failure of a turn of `chat`, if there is one at or after
+    /// `since`.
     pub fn failure(&self, chat: &Chat<'_>, since: Timestamp) -> Option<(Timestamp, Failure)> {
         self.0.iter().rev().take_while(|(at, _)| *at >= since).find_map(|(at, line)| {
             let (logger, message) = line.split_once(": ")?;

@@ -52,7 +52,8 @@ impl Home {
         }
     }
 
-    /// `~/.hermes`, each `~/.hermes-<name>`, `HERMES_HOME`, and the profiles of them all.
+    /// Finds every home: `~/.hermes`, each `~/.hermes-<name>`, `HERMES_HOME`, and the profiles of
+    /// each.
     pub fn discover(env: &Env) -> Vec<Self> {
         let named = |folder: PathBuf, prefix: &'static str| {
             let is_named = move |path: &PathBuf| {
@@ -68,7 +69,7 @@ impl Home {
 
         let with_profiles =
             |root: PathBuf| [root.clone()].into_iter().chain(named(root.join("profiles"), ""));
-        // A wrong HERMES_HOME is kept, so that it is reported.
+        // `HERMES_HOME` is kept even if it is not a valid home, so that the mistake is reported.
         let is_home = |folder: &PathBuf| {
             Some(folder) == chosen.as_ref()
                 || ["config.yaml", "state.db"].iter().any(|file| folder.join(file).exists())
@@ -81,22 +82,24 @@ impl Home {
             .collect()
     }
 
-    /// Names the systemd unit of its gateway. `{agent}` in it stands for the agent's name.
+    /// Sets the systemd unit of this home's gateway. `{agent}` in `unit` is replaced by the agent's
+    /// name.
     #[must_use]
     pub fn with_unit(mut self, unit: &str) -> Self {
         self.unit = Some(unit.replace("{agent}", &self.agent));
         self
     }
 
-    /// Names the `hermes` command, if it is not on the `PATH`.
+    /// Sets the path of the `hermes` command, for when it is not on the `PATH`.
     #[must_use]
     pub fn with_program(mut self, program: impl Into<PathBuf>) -> Self {
         self.program = Some(program.into());
         self
     }
 
-    /// Names the program that installing sets up as the hook. Hermes runs it with the arguments
-    /// `hermes-hook` and the home's folder, and it must print [`answer_hook`](crate::Hermes::answer_hook).
+    /// Sets the program that an install registers as the hook. Hermes runs it with the arguments
+    /// `hermes-hook` and the home's folder, and it must print the result of
+    /// [`answer_hook`](crate::Hermes::answer_hook).
     #[must_use]
     pub fn with_hook_program(mut self, program: impl Into<PathBuf>) -> Self {
         self.hook_program = Some(program.into());
@@ -112,7 +115,8 @@ impl Home {
         self.folder.parent().is_some_and(|parent| parent.ends_with(Path::new("profiles")))
     }
 
-    /// The home that this one is a profile of, unless this one has a gateway of its own running.
+    /// The home that this home is a profile of. Returns `None` if this is not a profile, or if it
+    /// runs its own gateway.
     pub(crate) fn root(&self) -> Option<Self> {
         let own_gateway =
             || Identity::of(self.json("gateway.pid")["pid"].as_u64()?.try_into().ok()?);
@@ -123,13 +127,13 @@ impl Home {
         Some(Self { program, hook_program, ..Self::at(folder, &self.env) })
     }
 
-    /// What its file `name` holds, or null.
+    /// The JSON in this home's file `name`, or null if the file is missing or invalid.
     pub(crate) fn json(&self, name: &str) -> Value {
         let bytes = files::read(&self.folder.join(name)).ok().flatten();
         serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
     }
 
-    /// The home whose gateway serves this profile too.
+    /// The parent home, if this is a profile and the parent's gateway serves it.
     pub(crate) fn serving_home(&self) -> Option<Self> {
         let root = self.root()?;
         root.served_profiles().iter().any(|profile| profile.agent == self.agent).then_some(root)
@@ -147,20 +151,21 @@ impl Home {
         names.filter_map(|name| self.profile(name.as_str()?)).collect()
     }
 
-    /// Its profile `name`, if that has a database.
+    /// This home's profile `name`, if it exists and has a database.
     pub(crate) fn profile(&self, name: &str) -> Option<Self> {
         let folder = self.folder.join("profiles").join(name);
         (is_profile_name(name) && folder.join("state.db").exists())
             .then(|| Self::at(folder, &self.env))
     }
 
-    /// What we keep inside the home: locks, and the notes that we share with the hook.
+    /// Our folder inside the home. It holds locks, and the notes that we share with the hook.
     pub(crate) fn own_folder(&self) -> PathBuf {
         self.folder.join("session-warden")
     }
 }
 
-/// Hermes's own rule, which also keeps out copies such as `.hermes-ada.bak`.
+/// Whether `name` is a valid profile name by Hermes's own rule. This also excludes copies such as
+/// `.hermes-ada.bak`.
 fn is_profile_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }

@@ -1,4 +1,5 @@
-//! What runs inside Hermes's turns. It follows them, and shows each chat its own handoff.
+//! The shell hook that Hermes runs during its turns. It records each turn's progress, and shows
+//! each chat its own handoff.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,7 +16,8 @@ const TURN_ENDS: &str = "on_session_end";
 const PERSON_RESETS: &str = "on_session_reset";
 pub const EVENTS: [&str; 4] = [TURN_STARTS, TOOL_RETURNED, TURN_ENDS, PERSON_RESETS];
 
-/// Now and then Hermes has a copy of the agent look over the chat, under the chat's own session id.
+/// The prefixes of Hermes's review prompts. Now and then Hermes has a copy of the agent review the
+/// chat under the chat's own session id, and that is not one of the chat's turns.
 const REVIEWS: [&str; 3] = [
     "Review the conversation above and consider saving to memory",
     "Review the conversation above and update the skill library",
@@ -62,7 +64,8 @@ fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
             .turn(&chat.generation)
             .filter(|turn| turn.ending.is_none() && turn.id == extra.turn_id);
         turn.map_or(Ok(()), |turn| {
-            // The message can hold secrets, and one that is answered needs no replay.
+            // Drop the saved message once the turn completes, because it can hold secrets and will
+            // not need to be replayed.
             let message = turn.message.filter(|_| ending != Some(Ending::Completed));
             notes.set_turn(&Turn { active_at: Timestamp::now(), ending, message, ..turn })
         })
@@ -70,12 +73,13 @@ fn serve(home: &Home, payload: &Payload<'_>) -> Result<Option<String>> {
     match payload.hook_event_name.as_str() {
         TURN_STARTS if is_review(extra) || is_noted(&chat, &notes, extra) => {}
         TURN_STARTS => {
-            // A full disk must not cost the chat its handoff.
+            // Ignore a failed write, so that the chat gets its handoff even on a full disk.
             let _ = notes.set_turn(&new_turn(&chat, extra));
             return Ok(handoff(&chat, &notes, extra).filter(|text| !is_in_history(text, extra)));
         }
         TOOL_RETURNED if !chat.database.is_modern => went_on(None)?,
-        // With no ids to go by, a review's end shows in that the chat's own turn is not written yet.
+        // An older Hermes gives turns no ids. If the chat's own turn is not in the database yet,
+        // this must be the end of a review, so ignore it.
         TURN_ENDS if !chat.database.is_modern && !is_written(&chat, &notes)? => {}
         TURN_ENDS if extra.interrupted => went_on(Some(Ending::Interrupted))?,
         TURN_ENDS if extra.completed => went_on(Some(Ending::Completed))?,
@@ -91,7 +95,8 @@ fn is_review(extra: &Extra<'_>) -> bool {
         .is_some_and(|text| REVIEWS.iter().any(|review| text.starts_with(review)))
 }
 
-/// Whether a hook has served this turn already, as it has if a profile and its root both have one.
+/// Whether a hook has already handled this turn. That happens if a profile and its root home both
+/// have the hook installed.
 fn is_noted(chat: &Chat<'_>, notes: &Notes<'_>, extra: &Extra<'_>) -> bool {
     extra.turn_id.is_some()
         && notes.turn(&chat.generation).is_some_and(|turn| turn.id == extra.turn_id)
@@ -116,14 +121,16 @@ fn new_turn(chat: &Chat<'_>, extra: &Extra<'_>) -> Turn {
 }
 
 fn handoff(chat: &Chat<'_>, notes: &Notes<'_>, extra: &Extra<'_>) -> Option<String> {
-    // Whoever resets the chat publishes first, while the generation is still the old one.
+    // The handoff is published before the reset, so it carries the old generation's name. Accept it
+    // anyway if a reset is recorded as having begun this generation.
     let is_heir = notes.who_began(&chat.generation).is_some();
     let current =
         notes.shown(Slot::Current).filter(|shown| is_heir || shown.generation == chat.generation);
     if current.is_some() || is_heir || chat.is_clean_slate || !extra.is_first_turn {
         return current.map(|current| current.text);
     }
-    // A new conversation that neither we nor a person asked for is Hermes's own reset.
+    // Neither we nor a person asked for this new conversation, so Hermes reset the chat itself, and
+    // the standby handoff becomes current.
     let standby =
         notes.shown(Slot::Standby).filter(|standby| standby.generation != chat.generation)?;
     let _ = (notes.set_shown(Slot::Current, Some(&standby)))
@@ -131,7 +138,8 @@ fn handoff(chat: &Chat<'_>, notes: &Notes<'_>, extra: &Extra<'_>) -> Option<Stri
     Some(standby.text)
 }
 
-/// The newer Hermes keeps what a hook added until it compacts, and the older for one turn.
+/// Whether the model's history already contains `text`. A newer Hermes keeps what a hook added
+/// until it compacts, and an older one keeps it for one turn.
 fn is_in_history(text: &str, extra: &Extra<'_>) -> bool {
     #[derive(Deserialize)]
     struct Sent<'a> {

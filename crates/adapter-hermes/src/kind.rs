@@ -1,4 +1,5 @@
-//! How the command line finds Hermes, the settings that it has for it, and its hook.
+//! How the command line finds Hermes homes and calls the hook, and the settings that are specific
+//! to Hermes.
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -24,7 +25,8 @@ const SETTINGS: &[KindSetting] = &[
         .before("hooks_folder"),
 ];
 
-/// Hermes gives its hook the whole conversation, pictures included.
+/// The hook's subcommand. Its input limit is large because Hermes passes the whole conversation,
+/// pictures included.
 const COMMANDS: &[HookCommand] = &[HookCommand::new("hermes-hook", 256 << 20)];
 
 /// Hermes as a [`RuntimeKind`].
@@ -90,7 +92,8 @@ impl Hooks for HermesKind {
         COMMANDS
     }
 
-    /// The one argument is the home's folder. The answer is in that home, so no setting is needed.
+    /// Answers the hook call directly. The only argument is the home's folder, which holds
+    /// everything that the answer needs, so no settings are read.
     fn decode(&self, _command: &str, arguments: &[OsString], _env: &Env, input: &[u8]) -> Decoded {
         let home = Home::at(arguments.first().cloned().unwrap_or_default(), &Env::default());
         Decoded::Print(Hermes::new(home).answer_hook(input))

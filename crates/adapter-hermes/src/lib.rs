@@ -61,18 +61,19 @@ use warden_host::process::{ProcessTable, ThisMachine};
 pub struct Hermes(Arc<Agent>);
 
 impl Hermes {
-    /// The agent in `home`.
+    /// Creates the runtime for the agent in `home`.
     pub fn new(home: Home) -> Self {
         Self::with_processes(home, ThisMachine)
     }
 
-    /// The agent in `home`, on a machine whose processes are `processes`.
+    /// Creates the runtime for the agent in `home`, using `processes` as the machine's process
+    /// table.
     pub fn with_processes(home: Home, processes: impl ProcessTable + 'static) -> Self {
         Self(Arc::new(Agent { home, processes: Box::new(processes) }))
     }
 
-    /// What the hook should print, given the `payload` on its standard input. It blocks, briefly,
-    /// and whatever goes wrong, it lets the turn go ahead.
+    /// Returns what the hook should print, given the `payload` on its standard input. This blocks
+    /// briefly. Whatever goes wrong, the answer lets the turn go ahead.
     pub fn answer_hook(&self, payload: &[u8]) -> String {
         hook::answer(&self.0.home, payload).to_string()
     }
@@ -122,7 +123,8 @@ impl Runtime for Hermes {
         Some(self)
     }
 
-    /// A gateway that serves several profiles is watched once, as that of the home that started it.
+    /// Returns `None` for a profile that another home's gateway serves, so that a shared gateway is
+    /// watched only once.
     fn gateway(&self) -> Option<&dyn warden_core::Gateway> {
         self.0.home.serving_home().is_none().then_some(self)
     }
@@ -147,7 +149,8 @@ impl Runtime for Hermes {
         Some(self.0.home.own_folder().join("locks"))
     }
 
-    /// The routes are saved when a turn starts and when it ends.
+    /// Returns the folder of the gateway's routes, which Hermes saves when a turn starts and when
+    /// it ends.
     fn watch_folders(&self) -> Vec<PathBuf> {
         vec![self.0.home.gateway_home().folder.join("sessions")]
     }

@@ -1,4 +1,5 @@
-//! The small files through which we and the hook talk about one chat.
+//! Notes: the small JSON files through which the supervisor and the hook exchange state about one
+//! chat.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -29,19 +30,22 @@ pub enum Resetter {
     Runtime,
 }
 
-/// The last turn that the hook saw start. Hermes calls no hook when a turn fails.
+/// The last turn that the hook saw start. A failed turn has no `ending`, because Hermes calls no
+/// hook for it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Turn {
     pub generation: String,
-    /// Only the newer Hermes gives it one.
+    /// The turn's id, which only a newer Hermes provides.
     pub id: Option<String>,
     pub started_at: Timestamp,
-    /// When it last finished a tool call, or ended.
+    /// When the turn last finished a tool call, or ended.
     pub active_at: Timestamp,
     pub ending: Option<Ending>,
-    /// Its message, where the database gets that only at the turn's end.
+    /// The message that began the turn. It is saved only for an older Hermes, whose database gets
+    /// it when the turn ends.
     pub message: Option<String>,
-    /// The gateway does not count such a turn among the active ones.
+    /// Whether the turn came through the HTTP API. The gateway does not count such a turn among its
+    /// active ones.
     pub via_api: bool,
 }
 
@@ -53,14 +57,16 @@ pub enum Ending {
     Unfinished,
 }
 
-/// A route as it was at our last reset. Hermes drops the route, and keeps its model in memory.
+/// A chat's route as it was when we last reset the chat. We save it because Hermes drops the route,
+/// but keeps the chat's chosen model in memory.
 #[derive(Serialize, Deserialize)]
 pub struct Left {
     pub route: Route,
     pub at: Timestamp,
 }
 
-/// The routes that we reset, by key, unless they are `known`.
+/// The key and saved route of each chat that we reset, except for the chats whose keys are in
+/// `known`.
 pub fn routes_left(home: &Home, known: impl Iterator<Item = String>) -> Vec<(String, Route)> {
     let known: HashSet<_> = known.map(|chat| Notes::of(home, &chat).path("left")).collect();
     let paths = files::list(&folder(home)).unwrap_or_default().into_iter();
@@ -127,7 +133,8 @@ impl<'a> Notes<'a> {
         self.read::<String>("cleared").is_some_and(|session| session == id)
     }
 
-    /// Forgets all that the chat was to be shown or to keep.
+    /// Records that a person's `/new` began `new_session`, and deletes the chat's handoffs and
+    /// saved route.
     pub fn clear(&self, new_session: &str) -> Result<()> {
         self.write("cleared", Some(&new_session))?;
         ["current", "standby", "left"]
@@ -156,7 +163,7 @@ impl<'a> Notes<'a> {
         self.write("turn", Some(turn))
     }
 
-    /// Whether the chat's people were asked to resend on behalf of the wake `tag`.
+    /// Whether the chat has already been asked to resend its message for the wake `tag`.
     pub fn has_asked(&self, tag: &str) -> bool {
         self.read::<String>("asked").is_some_and(|last| last == tag)
     }

@@ -1,4 +1,4 @@
-//! Our plugin in the gateway: its files, and the calls that it takes.
+//! Our plugin in the gateway: its files, and calls to it over its Unix socket.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -22,18 +22,20 @@ pub const FILES: [(&str, &str); 4] = [
     ("plugin.yaml", include_str!("../plugin/plugin.yaml")),
     ("__init__.py", include_str!("../plugin/__init__.py")),
 ];
-/// The plugin needs this much time beyond the `seconds` that a request gives a model.
+/// The extra time that the plugin is given on top of the `seconds` that a request allows the model.
 const SLACK: Duration = Duration::from_secs(30);
-/// A gateway has loaded its plugins this long after it wrote its pid file.
+/// The longest that a gateway takes to load its plugins after it has written its pid file.
 const LOADS_WITHIN: Duration = Duration::from_secs(60);
 
-/// What the plugin writes once it listens.
+/// The file that the plugin writes once it listens on its socket, to announce which gateway has
+/// loaded it.
 #[derive(Deserialize)]
 pub struct SignIn {
     pid: u32,
     /// Hermes's version.
     pub version: String,
-    /// Whether it can refuse and stop turns. A gateway runs the plugin that it started with.
+    /// Whether the loaded plugin can refuse and stop turns. It may be older than the files on disk,
+    /// because a gateway keeps the plugin that it started with.
     #[serde(default)]
     pub brakes: bool,
 }
@@ -42,7 +44,7 @@ pub fn folder(home: &Home) -> PathBuf {
     home.folder.join("plugins").join(NAME)
 }
 
-/// The files that it makes while it runs: its sign-in and its socket.
+/// The paths of the files that the running plugin creates: its sign-in file and its socket.
 pub fn traces(home: &Home) -> [PathBuf; 2] {
     ["plugin.json", "plugin.sock"].map(|name| home.own_folder().join(name))
 }
@@ -51,7 +53,7 @@ pub fn is_enabled(config: &Config) -> bool {
     config.at(&["plugins", "enabled"]).as_array().is_some_and(|names| names.contains(&NAME.into()))
 }
 
-/// The files that are missing, or are those of another release.
+/// The path and correct content of each plugin file that is missing or from another release.
 pub fn outdated_files(home: &Home) -> Vec<(PathBuf, &'static str)> {
     let wanted = FILES.into_iter().map(|(name, text)| (folder(home).join(name), text));
     wanted
@@ -59,14 +61,15 @@ pub fn outdated_files(home: &Home) -> Vec<(PathBuf, &'static str)> {
         .collect()
 }
 
-/// The sign-in of the plugin in this very `gateway`.
+/// The plugin's sign-in file, if the current process of `gateway` wrote it.
 pub fn sign_in(gateway: &Gateway) -> Option<SignIn> {
     let [path, _] = traces(&gateway.home);
     let sign_in: SignIn = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
     (gateway.process != Liveness::Gone && gateway.pid == Some(sign_in.pid)).then_some(sign_in)
 }
 
-/// Returns the plugin's answer. The error is `Unsupported` if trying again would not help.
+/// Sends `request` to the plugin, and returns its answer. The error is `Unsupported` if trying
+/// again would not help.
 pub fn call(gateway: &Gateway, request: &Value) -> Result<Value> {
     let later =
         |why: &str| Error::new(ErrorKind::Unavailable, format!("Hermes cannot be reached: {why}"));

@@ -11,7 +11,8 @@ use crate::agent::Agent;
 use crate::config::Config;
 use crate::database::Database;
 
-/// Of these in its working folder, Hermes loads the first that it finds.
+/// The names of instruction files. Hermes loads the first of these that it finds in its working
+/// folder.
 const INSTRUCTIONS: [&str; 5] =
     [".hermes.md", "HERMES.md", "AGENTS.md", "CLAUDE.md", ".cursorrules"];
 const LEAST_ROOM: u64 = 20_000;
@@ -56,7 +57,8 @@ impl Agents for Agent {
             };
             shown.extend(files::read_text(&path)?.map(|text| (path, cut(text))));
         }
-        // These have their limits when they are written, and are loaded whole.
+        // The memory files are not truncated here, because Hermes limits them when it writes them
+        // and loads them whole.
         let user = profile.memory_file.with_file_name("USER.md");
         for (switch, path) in
             [("user_profile_enabled", user), ("memory_enabled", profile.memory_file.clone())]

@@ -1,4 +1,4 @@
-//! Ending one chat's conversation, in the way that each generation of Hermes allows.
+//! Resets one chat, in the way that the installed version of Hermes allows.
 
 use std::time::Duration;
 
@@ -15,18 +15,21 @@ use crate::notes::{Left, Notes, Resetter};
 use crate::state::HomeState;
 use crate::{Hermes, database, gateway, routes, wiring};
 
-/// The gateway's count of turns goes stale when a job ends, and no turn takes this long to show.
+/// The longest that a starting turn takes to show in the database. The gateway's count of active
+/// turns is ignored once it is older than this, because the count goes stale when a job ends.
 const TURN_SHOWS_WITHIN: Duration = Duration::from_secs(60);
 
 enum Plan {
     Answer(Reset),
-    /// The gateway drops a route whose session has ended, but would adopt any `stale` one instead.
+    /// Ends the chat's sessions, after which the gateway drops its route. The `stale` open sessions
+    /// must be ended too, or the gateway would adopt one of them.
     EndSessions {
         api: Option<Api>,
         stale: Vec<String>,
         current: String,
     },
-    /// The older gateway only heeds a flag in the route, which it reads when it starts.
+    /// Marks the route as suspended. That is the only reset that an older gateway obeys, and it
+    /// reads the flag only when it starts.
     Suspend,
     StopFirst,
 }
@@ -36,13 +39,15 @@ impl Hermes {
         match self.plan(session, expected).await? {
             Plan::StopFirst => {
                 let service = Service::find(&self.0).await?;
-                // A message may arrive until the gateway is down, so the mark is checked again then.
+                // Plan again once the gateway has stopped, which rechecks the mark, because a
+                // message may arrive until then.
                 let reset =
                     async { self.carry_out(session, self.plan(session, expected).await?).await };
                 service.while_stopped(reset).await
             }
             Plan::Suspend => {
-                // The gateway may be down only for another chat's reset, and about to start.
+                // Take the lock and plan again, because the gateway may be down only for another
+                // chat's reset, and about to start.
                 let _alone = gateway::lock_soon(&self.0.home).await?;
                 self.carry_out(session, self.plan(session, expected).await?).await
             }
@@ -115,7 +120,8 @@ impl Agent {
             false if now.gateway.process == Liveness::Gone => Plan::Suspend,
             false => return self.ensure_may_stop(&now, &chat).map(|()| Plan::StopFirst),
         };
-        // To the hook our reset would look like one that Hermes made by itself.
+        // Record that this reset is ours, or the hook would take it for one that Hermes made by
+        // itself.
         let next = generation_after(chat.conversation.tip());
         let notes = Notes::of(&self.home, &session.channel);
         notes.set_began(Some((&next, Resetter::Warden)))?;
@@ -126,7 +132,8 @@ impl Agent {
     }
 
     fn plan_to_end(&self, now: &HomeState<'_>, chat: &Chat<'_>) -> Result<Plan> {
-        // It takes seconds from a message's arrival to its row, and it may be this chat's.
+        // Wait if the gateway counts more turns than the database shows. A message takes seconds to
+        // get its row, and the unseen one may be this chat's.
         let is_news = now
             .gateway
             .reported_at
@@ -142,7 +149,8 @@ impl Agent {
         let tip = chat.conversation.tip();
         let mut stale = chat.database.sessions_of(&chat.route.key)?;
         stale.retain(|session| session.is_reopenable() && session.id != tip.id);
-        // The API can only end an open session, and only at the present time.
+        // The API can end only an open session, and only with the current time, so other cases need
+        // the direct write.
         let api_will_do = stale.is_empty() && tip.ended_at.is_none();
         Ok(Plan::EndSessions {
             api: Api::of(&self.home, &now.gateway, &now.config).filter(|_| api_will_do),

@@ -16,12 +16,14 @@ pub struct Route {
     #[serde(skip)]
     pub key: String,
     pub session_id: String,
-    /// In local time, so it is only ever compared. It moves as soon as a message arrives.
+    /// When the route last changed, which is as soon as a message arrives. It is in local time, so
+    /// it is only checked for changes and never parsed.
     pub updated_at: Option<String>,
     pub last_prompt_tokens: Option<u64>,
     #[serde(default)]
     pub suspended: bool,
-    /// Set by a person's `/new`, and by an overflow that no compaction cures, until the next message.
+    /// Whether the chat was just reset by a person's `/new`, or by an overflow that compaction
+    /// could not fix. The next message clears it.
     #[serde(default)]
     pub is_fresh_reset: bool,
     #[serde(default)]
@@ -46,7 +48,7 @@ impl Route {
 pub struct Routes {
     pub by_key: BTreeMap<String, Route>,
     pub faults: Vec<Error>,
-    /// Whether they are those of another home, of which this one is a copy.
+    /// Whether the routes belong to another home, which means that this home is a copy of that one.
     pub are_copied: bool,
 }
 
@@ -59,7 +61,8 @@ fn entries_in(path: &Path, bytes: &[u8]) -> Result<Map<String, Value>> {
     serde_json::from_slice(bytes).map_err(|error| damaged(error).remedy("Restore it from a backup"))
 }
 
-/// The profile of `root` that keeps the sessions of the chat `key`, unless `root` keeps them itself.
+/// The profile of `root` that holds the sessions of the chat `key`, or `None` if `root` holds them
+/// itself.
 fn profile_of(key: &str, root: &Home, database: &Database) -> Result<Option<Home>> {
     let name = key.split(':').nth(1).filter(|name| *name != "main");
     let Some(profile) = name.and_then(|name| root.profile(name)) else { return Ok(None) };
@@ -99,7 +102,8 @@ impl Routes {
         Ok(())
     }
 
-    /// As the gateway loads them: from the table, and from the file those that the table lacks.
+    /// Reads the routes as the gateway does: from the database's table, plus any in `sessions.json`
+    /// that the table lacks.
     fn stored(home: &Home, database: Option<&Database>) -> Result<Self> {
         let mut routes = Self::default();
         let path = file(home);
@@ -113,7 +117,8 @@ impl Routes {
             own.is_empty() && foreign.iter().any(|(scope, ..)| real(scope).is_some());
 
         let mirror = files::read(&path)?.map(|bytes| entries_in(&path, &bytes));
-        // A home that was moved keeps its old scope until its gateway starts.
+        // Fall back to the rows of another scope, because a home that was moved keeps its old path
+        // as its scope until its gateway starts.
         let rows = if own.is_empty() && mirror.is_none() { foreign } else { own };
         match mirror.transpose() {
             Ok(entries) => {
@@ -130,7 +135,8 @@ impl Routes {
         Ok(routes)
     }
 
-    /// A gateway that starts drops the routes that we reset, until their chats speak again.
+    /// Adds the saved routes of chats that we reset. A starting gateway drops those routes, and
+    /// does not recreate one until the chat's next message.
     fn add_dropped(&mut self, home: &Home, database: &Database) -> Result<()> {
         for (key, route) in notes::routes_left(home, self.by_key.keys().cloned()) {
             let latest = database.sessions_of(&key)?.pop();
@@ -153,7 +159,8 @@ impl Routes {
     }
 }
 
-/// Has the chat's next message start a new session. A running gateway would write over this.
+/// Marks the route as suspended, so that the chat's next message starts a new session. The gateway
+/// must be stopped, or it would overwrite the change.
 pub fn suspend(home: &Home, key: &str) -> Result<()> {
     let path = file(home);
     files::update(&path, |old| {

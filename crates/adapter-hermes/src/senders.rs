@@ -1,4 +1,4 @@
-//! Who wrote a message. Hermes stores a user for each session, and none for a message.
+//! Works out who wrote a message. Hermes stores a user for each session, but not for each message.
 
 use std::collections::BTreeSet;
 
@@ -14,13 +14,14 @@ pub fn is_shared(key: &str, user: &str) -> bool {
     !key.contains(":dm:") && !key.ends_with(&format!(":{user}"))
 }
 
-/// The people of one conversation.
+/// What is needed to identify the senders of one conversation's messages.
 #[derive(Default)]
 pub struct Senders {
     platform: String,
     user: Option<(String, Option<String>)>,
     is_shared: bool,
-    /// Hermes names no owner. A person who is the only one allowed on a platform counts as one.
+    /// Whether the session's user is the only one allowed on the platform. Such a user counts as
+    /// the owner, because Hermes names no owner.
     has_sole_user: bool,
 }
 
@@ -35,10 +36,10 @@ impl Senders {
         }
     }
 
-    /// The sender of `text`, if Hermes tells.
+    /// The sender of the message `text`, if that can be determined.
     pub fn of_message(&self, text: &str) -> Option<Sender> {
         let (id, name) = match self.user.clone()? {
-            // There Hermes puts the sender's name before each message.
+            // In a shared session, Hermes puts `[name]` before each message.
             _ if self.is_shared && !self.has_sole_user => {
                 let (name, _) = text.strip_prefix('[')?.split_once("] ")?;
                 (format!("named {name}"), Some(name.to_owned()))

@@ -1,4 +1,5 @@
-//! How a chat stands. Hermes records no status, so it is worked out from several traces.
+//! Works out the state of a chat. Hermes records no status, so it is inferred from the database,
+//! the hook's notes, the error log and the gateway's files.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -18,10 +19,11 @@ use crate::history::transcript_path;
 use crate::notes::{Ending, Notes, Resetter, Turn};
 use crate::wiring;
 
-/// The older Hermes logs a turn's failure first, and writes its messages within this time.
+/// The longest gap between an older Hermes logging a turn's failure and then writing the turn's
+/// messages.
 const WRITE_DELAY: Duration = Duration::from_secs(10);
 
-/// What the states of all of a home's chats are read from.
+/// The data about a home from which the state of each of its chats is worked out.
 pub struct HomeState<'a> {
     pub snapshot: Snapshot<'a>,
     pub gateway: Gateway,
@@ -29,12 +31,14 @@ pub struct HomeState<'a> {
     errors: OnceCell<ErrorLog>,
 }
 
-/// How the last turn stands, since when, and whether anything still works on it.
+/// The last turn's activity, when that last changed, and whether a process is still working on the
+/// turn.
 struct TurnState(Activity, Option<Timestamp>, Liveness);
 
 impl<'a> HomeState<'a> {
     pub fn gather(agent: &'a Agent, config: Config) -> Result<Self> {
-        // A turn can start or end while the database is opened, and must count as active.
+        // Count the active turns both before and after opening the database, so that a turn that
+        // starts or ends meanwhile counts as active.
         let before = Gateway::look(agent).active_turns;
         let snapshot = Snapshot::take(&agent.home)?;
         let mut gateway = Gateway::look(agent);
@@ -71,7 +75,8 @@ impl<'a> HomeState<'a> {
         state.process = process;
         state.began = self.began(chat, &notes);
         state.declared = !self.snapshot.routes.are_copied;
-        // The older schema keeps a session's first model, and not its last.
+        // Use the session's model only with the newer schema, because the older one stores a
+        // session's first model and not its last.
         let last_used =
             tip.model.as_deref().filter(|_| chat.database.is_modern && !chat.is_retired);
         if !chat.is_retired {
@@ -92,7 +97,8 @@ impl<'a> HomeState<'a> {
         Ok(state)
     }
 
-    /// The model that the chat chose. The gateway remembers one through our reset, though no route does.
+    /// The model that the chat chose with `/model`. After our reset no route has it, but the
+    /// gateway remembers it until it restarts.
     pub fn chosen_model(&self, chat: &Chat<'_>) -> Option<String> {
         let in_route = chat.route.chosen_model().filter(|_| !chat.is_retired).map(str::to_owned);
         in_route.or_else(|| {
@@ -132,7 +138,8 @@ impl<'a> HomeState<'a> {
         let errors = self.errors.get_or_init(|| ErrorLog::read(self.snapshot.home));
         let ending = turn.filter(|turn| turn.active_at >= since).and_then(|turn| turn.ending);
         let is_counted = self.gateway.active_turns > 0 || unended.is_some_and(|turn| turn.via_api);
-        // The older Hermes writes a turn down only when it is over, however it ends.
+        // An older Hermes writes a turn only when it is over, however it ends, so a write means
+        // that the turn has ended.
         let is_written = || {
             let transcript = transcript_path(self.snapshot.home, chat.conversation.tip());
             last_at.max(files::modified(&transcript)) > unended.map(|turn| turn.started_at)

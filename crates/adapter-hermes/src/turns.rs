@@ -1,4 +1,4 @@
-//! Turns of ours that no chat sees.
+//! Runs turns whose replies go to us and not to a chat.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -31,7 +31,8 @@ impl Agent {
                 .remedy("Set hermes_bin")
         })?;
         let env = home.env.clone().with("HERMES_HOME", home.folder.to_string_lossy());
-        // That file would redirect the call to another agent.
+        // An `active_profile` file would redirect the command to another agent, so ask for the
+        // default profile explicitly.
         let is_redirected = !home.is_profile() && home.folder.join("active_profile").exists();
         Ok(Command::new(&program, &env).args(["-p", "default"].iter().filter(|_| is_redirected)))
     }
@@ -65,12 +66,13 @@ impl Hermes {
         let Some(id) =
             output.stderr.lines().rev().find_map(names_session).filter(|_| output.status.success())
         else {
-            // Each version puts its error on another stream.
+            // Look at both streams, because Hermes versions differ in which one gets the error.
             output.stderr.insert_str(0, &output.stdout);
             let cause = format!("`hermes chat` failed with {}", output.complaint());
             return Err(Error::new(ErrorKind::Unavailable, cause));
         };
-        // Its output can hold reasoning and warnings beside the answer.
+        // Read the answer from the database, because the command's output can also hold reasoning
+        // and warnings.
         self.with_agent(move |agent| {
             let last =
                 Database::open(&agent.home)?.map(|db| db.last_message(db.conversation(&id)?.tip()));

@@ -19,7 +19,8 @@ const PLEASE_RESEND: &str =
     "Your last message could not be answered. Please send it again; the work so far is saved.";
 const SEND_DEADLINE: Duration = Duration::from_secs(60);
 
-/// The chat as `hermes send` names it. An id that it has to look up can end in the home channel.
+/// The chat's address for `hermes send`, or `None` if Hermes would have to look its id up. Such a
+/// lookup can send the message to the home channel instead.
 fn target(origin: &Value) -> Option<String> {
     let platform = origin["platform"].as_str()?;
     let chat = origin["chat_id"].as_str()?;
@@ -36,7 +37,8 @@ fn target(origin: &Value) -> Option<String> {
 }
 
 impl Agent {
-    /// Where the chat's messages come from. The older Hermes takes neither our plugin nor `hermes send`.
+    /// The origin of the chat's route, which says where its messages come from. Returns `None` for
+    /// an older Hermes, which supports neither our plugin nor `hermes send`.
     fn origin(&self, session: &SessionKey) -> Result<Option<Value>> {
         let snapshot = Snapshot::take(&self.home)?;
         let chat = snapshot.chat(session)?;
@@ -44,11 +46,12 @@ impl Agent {
             .filter(|origin| chat.database.is_modern && origin.is_object()))
     }
 
-    /// Makes the plugin's call `request` for the chat.
+    /// Adds the chat's key and origin to `request`, and sends it to the plugin.
     pub fn call_plugin(&self, session: &SessionKey, mut request: Value) -> Result<Value> {
         let mut origin =
             self.origin(session)?.ok_or_else(|| Error::unsupported("reach this chat"))?;
-        // These tell of the chat's first message. In a shared session, another person may have sent that.
+        // The origin describes the chat's first message, so clear its message id. In a shared
+        // session clear its user too, because another person may have sent that message.
         origin["message_id"] = Value::Null;
         let is_shared = |field: &str| {
             senders::is_shared(&session.channel, origin[field].as_str().unwrap_or_default())
@@ -63,9 +66,11 @@ impl Agent {
         plugin::call(&Gateway::look(self), &request)
     }
 
-    /// Hermes gives every allowed user of a platform the same tools, so the turn has its sender's.
+    /// Starts the wake's turn through the plugin. The turn has the same tools as its sender,
+    /// because Hermes gives every allowed user of a platform the same tools.
     fn start_turn(&self, session: &SessionKey, wake: &Recovery) -> Result<()> {
-        // Anybody can type the line that names an image, so only what Hermes has received is shown.
+        // Attach only images from Hermes's own caches, because anybody can type the line that names
+        // an image.
         let caches = [&self.home, &self.home.gateway_home()].map(|home| {
             ["cache/images", "image_cache"].map(|name| home.folder.join(name).canonicalize())
         });
@@ -82,7 +87,8 @@ impl Agent {
 }
 
 impl Hermes {
-    /// The inner error is the model's own failure. The outer one means that it could not be asked.
+    /// Asks the chat's model a `question` through the plugin. The inner error is the model's own
+    /// failure, and the outer error means that the model could not be asked.
     pub(crate) async fn call_model(
         &self,
         session: &SessionKey,
@@ -106,7 +112,8 @@ impl Hermes {
     }
 
     pub(crate) async fn wake(&self, session: &SessionKey, wake: &Recovery) -> Result<Delivery> {
-        // Hermes posts the reply to every turn in a chat, so a wake that nobody awaits starts none.
+        // Start a turn only if a reply is wanted in the chat, because Hermes posts the reply of
+        // every turn there.
         if wake.reply_in_chat {
             let chat = session.clone();
             let turn = wake.clone();

@@ -15,13 +15,14 @@ use crate::gateway::Gateway;
 use crate::hook::EVENTS;
 use crate::{Home, notes, plugin};
 
-/// By this our hooks are known, wherever the program was when they were installed.
+/// The argument by which we recognise our hooks' commands, wherever the program was when they were
+/// installed.
 const ARGUMENT: &str = " hermes-hook ";
 const BACKUP: &str = "bak-session-warden";
 pub const INSTALL: &str = "session-warden install hermes";
 const TESTED: &str = "0.19.0";
 
-/// The version of the package in the Python environment that `program` belongs to.
+/// The version of Hermes that is installed in the Python environment of `program`.
 fn installed_version(program: &Path) -> Option<String> {
     let libraries = program.canonicalize().ok()?.ancestors().nth(2)?.join("lib");
     let pythons = files::list(&libraries).ok()?.into_iter();
@@ -33,7 +34,7 @@ fn installed_version(program: &Path) -> Option<String> {
     })
 }
 
-/// Hermes splits a command into words as a shell would.
+/// Quotes `path` for a hook's command, which Hermes splits into words as a shell would.
 fn quoted(path: &Path) -> String {
     shell_word(&path.to_string_lossy()).into_owned()
 }
@@ -46,7 +47,8 @@ fn allowlist_path(home: &Home) -> PathBuf {
     home.folder.join("shell-hooks-allowlist.json")
 }
 
-/// Its time tells whether a gateway was started after the hooks were last changed.
+/// The path of a marker file whose modification time shows when the hooks were last changed. A
+/// gateway that started earlier has not loaded them.
 fn installed_note(home: &Home) -> PathBuf {
     home.own_folder().join("installed")
 }
@@ -64,7 +66,8 @@ fn approves(list: &Value, event: &str, command: &str) -> bool {
     approvals.any(|approval| approval["event"] == event && approval["command"] == command)
 }
 
-/// Whether a gateway that starts now shows chats what we publish.
+/// Whether our hook is configured and approved for every event, so that a gateway that starts now
+/// would run it.
 pub fn is_installed(home: &Home, config: &Config) -> bool {
     let path = allowlist_path(home);
     let list = files::read(&path).and_then(|bytes| allowlist_in(&path, bytes.as_deref()));
@@ -79,7 +82,7 @@ pub fn is_installed(home: &Home, config: &Config) -> bool {
     EVENTS.iter().all(|event| config.hooks(event).any(|command| works(event, command)))
 }
 
-/// Whether `gateway` runs the hook. It reads its hooks only when it starts.
+/// Whether `gateway` has loaded our hook. A gateway reads its hooks only when it starts.
 pub fn is_loaded(gateway: &Gateway) -> bool {
     let installed_at = files::modified(&installed_note(&gateway.home));
     Config::load(&gateway.home).is_ok_and(|config| is_installed(&gateway.home, &config))
@@ -96,7 +99,8 @@ impl Home {
         format!("HERMES_HOME={} hermes gateway restart", quoted(&self.folder))
     }
 
-    /// Makes `wanted` our one hook on each event, or with `None` takes them all out.
+    /// Makes the command `wanted` our only hook on each event, or removes all our hooks if it is
+    /// `None`. Returns a description of each change.
     fn set_hooks(&self, wanted: Option<&str>, dry_run: bool) -> Result<Vec<String>> {
         let config = Config::load(self)?;
         let path = config::path(self);
@@ -123,7 +127,8 @@ impl Home {
         Ok(done)
     }
 
-    /// The older Hermes lacks what the plugin calls.
+    /// Whether this home's Hermes can run our plugin. An older Hermes lacks the internals that the
+    /// plugin calls.
     fn takes_plugin(&self) -> bool {
         !matches!(Database::open(self), Ok(Some(database)) if !database.is_modern)
     }
@@ -156,7 +161,8 @@ impl Home {
         Ok(done)
     }
 
-    /// Returns whether that is a change.
+    /// Approves the command `wanted` for each event, and removes our other approvals. Returns
+    /// whether that changes the allowlist.
     fn set_approvals(&self, wanted: Option<&str>, dry_run: bool) -> Result<bool> {
         let path = allowlist_path(self);
         let revise = |old: Option<&[u8]>| {
@@ -200,7 +206,8 @@ impl Wiring for Agent {
             }
             done.push(format!("write {}", note.display()));
         }
-        // People keep a Hermes home in git, and the notes hold handoffs.
+        // Some people keep a Hermes home in git, and our notes hold handoffs, which must not be
+        // committed.
         let ignore = files::keep_out_of_git(&home.own_folder(), dry_run)?;
         done.extend(ignore.map(|path| format!("write {}", path.display())));
         if home.takes_plugin() {
@@ -235,7 +242,7 @@ impl Wiring for Agent {
     fn checks(&self) -> Vec<Check> {
         let gateway = Gateway::look(self);
         let home = &gateway.home;
-        // The listing of sessions reports a config that cannot be read.
+        // An unreadable config is not reported here, because the listing of sessions reports it.
         let Ok(config) = Config::load(home) else { return Vec::new() };
         let finding =
             |part, state| format!("the {part} of the Hermes agent {} {state}", self.home.agent);
@@ -263,7 +270,8 @@ impl Wiring for Agent {
                 finding("plugin", "is not running in its gateway, so its chats cannot be woken");
             checks.push(Check::warn("plugin", finding, home.restart_command()));
         }
-        // A newer Hermes may be the very reason why the plugin has not signed in.
+        // Fall back to the installed version, because an untested Hermes may be the very reason why
+        // the plugin has not signed in.
         let version =
             sign_in.map(|running| running.version).or_else(|| installed_version(&self.program()?));
         checks.extend(version.and_then(|own| Check::untested_version("Hermes", &own, TESTED)));

@@ -10,10 +10,12 @@ use crate::config::Config;
 use crate::fleet::Fleet;
 use crate::store;
 
-/// The workspace's files, in the order in which they use up the total cap.
+/// The workspace files that OpenClaw puts into an agent's prompt, in the order in which they use up
+/// the total size cap.
 const INJECTED: [&str; 7] =
     ["AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "HEARTBEAT.md", "MEMORY.md"];
-/// What OpenClaw puts in place of a file's middle is about this long.
+/// The approximate length of the marker that OpenClaw puts in place of the middle of a truncated
+/// file.
 const MARK: usize = 110;
 
 pub fn ids(config: &Config) -> Vec<String> {
@@ -21,7 +23,7 @@ pub fn ids(config: &Config) -> Vec<String> {
     if roster.is_empty() { vec!["main".into()] } else { roster }
 }
 
-/// The weakest first.
+/// The folders from which the agent's skills are loaded, lowest precedence first.
 pub fn skill_folders(agent: &str, config: &Config, home: &Home) -> Vec<PathBuf> {
     let extra = config.skills()["load"]["extraDirs"].as_array().into_iter().flatten();
     let workspace = config.workspace(agent, home);
@@ -35,22 +37,24 @@ pub fn skill_folders(agent: &str, config: &Config, home: &Home) -> Vec<PathBuf> 
     extra.filter_map(|folder| Some(home.resolve(folder.as_str()?))).chain(usual).collect()
 }
 
-/// A file of the workspace. Its lengths are in UTF-16 units, as OpenClaw counts.
+/// A workspace file that OpenClaw puts into the prompt. Lengths are in UTF-16 units, because
+/// OpenClaw counts in those.
 pub struct Injected {
     pub path: PathBuf,
     text: String,
     pub length: usize,
     pub room: usize,
-    /// The setting that gives it no more room, and the value at which it would fit.
+    /// The setting that limits this file's size, and the value that it would need for the whole
+    /// file to fit.
     pub cap: (&'static str, usize),
 }
 
-/// The newer OpenClaw keeps its sessions in SQLite.
+/// Whether the agent has an SQLite session database, which we take as the sign of a newer OpenClaw.
 fn is_newer(agent: &str, config: &Config, home: &Home) -> bool {
     store::databases_for(&config.store(agent, home), agent).into_iter().any(|path| path.exists())
 }
 
-/// The files that a direct chat is shown, with `MEMORY.md` last.
+/// The workspace files that OpenClaw puts into the prompt of a direct chat, with `MEMORY.md` last.
 pub fn injected(agent: &str, config: &Config, home: &Home) -> Vec<Injected> {
     let workspace = config.workspace(agent, home);
     let is_newer = is_newer(agent, config, home);
@@ -78,7 +82,9 @@ pub fn injected(agent: &str, config: &Config, home: &Home) -> Vec<Injected> {
 }
 
 impl Injected {
-    /// Of an oversized `AGENTS.md`, OpenClaw also shows a digest of the middle, which is left out here.
+    /// The file's path and its text as the prompt has it, with the middle cut out if it is too
+    /// long. OpenClaw also shows a digest of the middle of an oversized `AGENTS.md`, which is left
+    /// out here.
     fn shown(self) -> (PathBuf, String) {
         if self.length <= self.room {
             return (self.path, self.text);

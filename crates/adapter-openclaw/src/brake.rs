@@ -19,9 +19,11 @@ use crate::slots::StopRequest;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
 
-/// What is left of a turn that the gateway has stopped gets this long to end by itself.
+/// How long the processes of a turn that the gateway has stopped get to exit before they are
+/// killed.
 const ABORT_GRACE: Duration = Duration::from_secs(3);
 
+/// A message that the plugin held back, and saved so that it can be delivered later.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Kept {
@@ -31,7 +33,7 @@ struct Kept {
     message: Noted,
 }
 
-/// The time and the id of the latest model call.
+/// An event sink that keeps the time and id of the latest model call.
 struct LastCall(Option<(Option<Timestamp>, String)>);
 
 impl EventSink for LastCall {
@@ -51,9 +53,12 @@ impl OpenClaw {
         KeptMessages(self.0.home.own_folder().join("refused"))
     }
 
-    /// The gateway forgets a Claude Code session whose first turn is aborted, and with it all its work.
-    /// So such a turn first gets the chance to end by itself, as the plugin's refusal of its tool
-    /// call tells it to. For any other turn this returns `None`.
+    /// Records that the first turn of a Claude Code session has been asked to end, and returns
+    /// `None` for any other turn.
+    ///
+    /// The gateway forgets a session whose first turn is aborted, and with it all its work. So that
+    /// turn first gets a chance to end by itself, which the plugin tells it to do when it refuses
+    /// its tool call.
     async fn request_stop(&self, session: &SessionKey) -> Result<Option<StopRequest>> {
         let agent = self.declared_agent(session).await?;
         let session = session.clone();
@@ -78,7 +83,8 @@ impl OpenClaw {
         .await
     }
 
-    /// The Claude Code that surely works on the chat's running turn, and its tools.
+    /// The pid and process tree of the Claude Code that runs the chat's turn, if it can be
+    /// identified for certain.
     async fn process_of_turn(&self, session: &SessionKey) -> Result<Option<(u32, Tree)>> {
         let agent = self.declared_agent(session).await?;
         let session = session.clone();
@@ -106,8 +112,8 @@ impl Brake for OpenClaw {
         let mut connection = self.find_gateway().await?.connect().await?;
         let (method, params) = match agent.store {
             Store::Sqlite(_) => ("sessions.abort", json!({"key": chat})),
-            // The older gateway's abort misses a turn that came from a channel. Steering ends one
-            // before it sends its message, and this message starts none.
+            // An older gateway's abort misses a turn that came from a channel. Steering ends the
+            // turn before it sends its message, and `/stop` starts no new turn.
             Store::Json(_) => {
                 slots::note_stopped(&self.0.home, chat, entry.turn_started())?;
                 ("sessions.steer", json!({"key": chat, "message": "/stop"}))
@@ -115,15 +121,16 @@ impl Brake for OpenClaw {
         };
         let turn = self.process_of_turn(session).await?;
         connection.call(method, &params, CALL_DEADLINE).await?;
-        // Claude Code and its tools can outlive that, and a reset too, whatever the gateway answers.
+        // Whatever the gateway answers, Claude Code and its tools can outlive the abort and even a
+        // reset, so end them here.
         if let Some((_, tree)) = turn {
             tree.end(ABORT_GRACE).await?;
         }
         self.until_recorded(session).await
     }
 
-    /// The older gateway gives a wake another system prompt than a chat's turn, and so starts a new
-    /// Claude Code session for it.
+    /// True for a chat on Claude Code under an older gateway. That gateway gives a wake a different
+    /// system prompt from a normal turn, and so starts a new Claude Code session for it.
     async fn abort_loses_context(&self, session: &SessionKey) -> Result<bool> {
         let agent = self.declared_agent(session).await?;
         Ok(matches!(agent.store, Store::Json(_)) && agent.runs_on_claude(agent.row(session)?))

@@ -1,4 +1,5 @@
-//! Channels that are enabled and dark: for want of a plugin, or of a connection.
+//! Finds and repairs channels that are enabled but not working, because they lack a plugin or a
+//! connection.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,10 +17,11 @@ use crate::gateway::{self, CALL_DEADLINE};
 const LIST_DEADLINE: Duration = Duration::from_secs(120);
 const INSTALL_DEADLINE: Duration = Duration::from_secs(600);
 
-/// The pauses between the tries of an install that finds OpenClaw's state locked.
+/// The seconds to wait before each retry of an install that finds OpenClaw's state locked.
 const LOCK_WAITS: [u64; 4] = [1, 5, 15, 30];
 
-/// A gateway that has just started takes that lock now and then, and the command does not wait for it.
+/// Installs the plugin `package`, and retries while OpenClaw's state is locked. A gateway that has
+/// just started takes that lock now and then, and the install command does not wait for it.
 async fn install(gateway: &gateway::Gateway, package: &str) -> Result<()> {
     let mut waits = LOCK_WAITS.into_iter();
     loop {
@@ -34,20 +36,20 @@ async fn install(gateway: &gateway::Gateway, package: &str) -> Result<()> {
     }
 }
 
-/// How a channel that is enabled stands.
+/// The state of an enabled channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ChannelState {
-    /// It has a plugin, and nothing is known against it.
+    /// The channel has a plugin, and no problem is known.
     Ok,
-    /// No plugin provides it.
+    /// No plugin provides the channel.
     NoPlugin,
-    /// Its plugin is turned off, or does not load.
+    /// The channel's plugin is turned off, or does not load.
     PluginOff,
-    /// The running gateway does not have it.
+    /// The running gateway does not list the channel.
     NotStarted,
-    /// The gateway has it, and it does not run or has lost its connection.
+    /// The gateway lists the channel, but it is stopped or has lost its connection.
     NotConnected,
 }
 
@@ -57,11 +59,11 @@ pub enum ChannelState {
 pub struct Healing {
     /// The packages that were installed.
     pub installed: Vec<String>,
-    /// The channels that were tried a short while ago.
+    /// The channels that were skipped because an install was tried within the cooldown.
     pub waiting: Vec<String>,
     /// Whether the gateway was restarted.
     pub restarted: bool,
-    /// What failed.
+    /// A message for each step that failed.
     pub faults: Vec<String>,
 }
 
@@ -79,7 +81,8 @@ impl OpenClaw {
         readiness["uptimeMs"].as_u64().filter(|_| !is_starting).map(Duration::from_millis)
     }
 
-    /// Each channel that is enabled, as the running gateway has it. With none running, all are `Ok`.
+    /// The state of each enabled channel, as the running gateway reports it. If no gateway is
+    /// running, all are `Ok`.
     async fn running_channels(&self) -> Result<Vec<(String, ChannelState)>> {
         let enabled =
             self.with_fleet(|fleet| fleet.trusted_config().map(|config| config.channels())).await?;
@@ -89,7 +92,8 @@ impl OpenClaw {
         let gateway = self.find_gateway().await?;
         let status =
             gateway.connect().await?.call("channels.status", &json!({}), CALL_DEADLINE).await?;
-        // This gives a channel that has just started some time to connect.
+        // The readiness report gives a channel that has just started some time to connect before it
+        // lists it as failing.
         let readiness = gateway.readiness().await.unwrap_or_default();
         let state = |id: &str| match &status["channelAccounts"][id] {
             Value::Null => ChannelState::NotStarted,
@@ -104,7 +108,8 @@ impl OpenClaw {
         Ok(enabled.into_iter().map(|id| (id.clone(), state(&id))).collect())
     }
 
-    /// Each channel that is enabled. It runs `openclaw plugins list`, which takes some seconds.
+    /// The state of each enabled channel, including whether it has a plugin. This runs `openclaw
+    /// plugins list`, which takes several seconds.
     pub async fn channels(&self) -> Result<Vec<(String, ChannelState)>> {
         let mut channels = self.running_channels().await?;
         if channels.is_empty() {
@@ -133,7 +138,7 @@ impl OpenClaw {
         Ok(channels)
     }
 
-    /// The finding on one channel.
+    /// Describes the `state` of the channel `id` as a check result, with the command that fixes it.
     pub fn channel_check(&self, id: &str, state: ChannelState) -> Check {
         let home = &self.0.home;
         let name = safe_name(id);
@@ -175,8 +180,9 @@ impl OpenClaw {
         }
     }
 
-    /// Installs `@openclaw/<id>` for each of `channels` that has no plugin and has not been tried within
-    /// `cooldown`, and then restarts the gateway once. The tries are noted in `folder`, or else in its home.
+    /// Installs `@openclaw/<id>` for each of `channels` that has no plugin and has not been tried
+    /// within `cooldown`, and then restarts the gateway once. Attempts are recorded in `folder`, or
+    /// by default in our folder inside OpenClaw's state.
     pub async fn heal_channels(
         &self,
         channels: &[(String, ChannelState)],
@@ -191,7 +197,8 @@ impl OpenClaw {
         );
         let owed = folder.join("restart-owed");
         for (id, _) in channels.iter().filter(|(_, state)| *state == ChannelState::NoPlugin) {
-            // Anything else could name another package, a version or a flag.
+            // Accept only a plain id, because other characters could name another package, a
+            // version or a flag.
             if !id.starts_with(|c: char| c.is_ascii_lowercase())
                 || !id.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
             {
@@ -209,10 +216,12 @@ impl OpenClaw {
             let gateway = self.find_gateway().await?;
             gateway.openclaw()?;
             files::write(&note, now.to_string().as_bytes())?;
-            // The install rewrites the config, and can drop its comments.
+            // Back up the config, because the install rewrites it and can drop its comments.
             files::back_up_anew(&home.config, "bak-channel-parity")?;
             match install(&gateway, &package).await {
-                // The newer command can install it as it starts, and then complain that it is there.
+                // A newer `openclaw` command can install the plugin at startup and then fail
+                // because it is already there. So an error counts only if the plugin is still
+                // missing.
                 Err(fault)
                     if self.channels().await?.contains(&(id.clone(), ChannelState::NoPlugin)) =>
                 {

@@ -1,4 +1,4 @@
-//! What `doctor` asks of an installation.
+//! The checks that `doctor` runs on an OpenClaw installation.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,14 +14,16 @@ use crate::fleet::Fleet;
 use crate::{Home, Package, wiring};
 
 const NEWEST_TESTED: &str = "2026.9.6";
-/// What the prompt adds around a skill's name and description.
+/// The number of characters of markup that the prompt adds around a skill's name and description.
 const SKILL_MARKUP: usize = 24;
-/// What a turn that is heavy with tools needs. One of Claude Code's commands may take ten minutes.
+/// The output limit that we recommend for a Claude Code turn, which is enough for heavy use of
+/// tools.
 const TURN_CHARS: u64 = 32 << 20;
+/// The no-output timeout that we recommend. One of Claude Code's commands may take ten minutes.
 const SILENCE_MILLIS: u64 = 660_000;
 
 pub fn all(fleet: &Fleet) -> Vec<Check> {
-    // The listing of sessions reports a config that cannot be read.
+    // An unreadable config is not reported here, because the listing of sessions reports it.
     let (Ok(config), home) = (fleet.trusted_config(), &fleet.home) else { return Vec::new() };
     let plugin = match wiring::why_inactive(fleet, &config) {
         Some((why, fix)) => {
@@ -53,7 +55,8 @@ fn untested_version(home: &Home) -> Option<Check> {
     Check::untested_version("OpenClaw", &Package::find(&home.env).ok()?.version()?, NEWEST_TESTED)
 }
 
-/// OpenClaw cuts a workspace file to its cap without a word.
+/// Warns if the agent's `MEMORY.md` is over its size cap, because OpenClaw truncates it without
+/// telling the user.
 fn cut_memory(agent: &str, config: &Config, home: &Home) -> Option<Check> {
     let Injected { path, length, room, cap: (key, wanted), .. } =
         agents::injected(agent, config, home).pop()?;
@@ -67,7 +70,8 @@ fn cut_memory(agent: &str, config: &Config, home: &Home) -> Option<Check> {
     (length > room).then(|| Check::warn("file-caps", finding, home.command_line(&fix)))
 }
 
-/// These settings have taken the place of patches to OpenClaw's code.
+/// Checks that OpenClaw's limits on the output and the silence of a Claude Code turn are high
+/// enough. Setting these limits makes patching OpenClaw's code unnecessary.
 fn claude_limits(config: &Config, home: &Home) -> Option<Check> {
     agents::ids(config).iter().find(|agent| config.runs_on_claude(agent, None))?;
     Package::find(&home.env).ok().filter(Package::has_output_limits)?;
@@ -101,7 +105,8 @@ fn claude_limits(config: &Config, home: &Home) -> Option<Check> {
     Some(Check::warn("claude-limits", finding, fix))
 }
 
-/// Two units for one gateway fight over its port, and the loser restarts without end.
+/// Warns if the gateway is enabled as both a user and a system unit. The two compete for one port,
+/// and the loser restarts endlessly.
 fn twin_units(home: &Home) -> Option<Check> {
     let name = "openclaw-gateway.service";
     let user = home.env.expand("~/.config/systemd/user/default.target.wants").join(name);
@@ -132,7 +137,7 @@ pub fn skill_lists(fleet: &Fleet) -> Vec<SkillList> {
     agents::ids(&config).into_iter().map(list).collect()
 }
 
-/// The name of the skill in `folder`, and what it costs in the prompt.
+/// The name of the skill in `folder`, and how many characters it takes in the prompt.
 fn skill_in(folder: PathBuf) -> Option<(String, usize)> {
     let text = files::read_text(&folder.join("SKILL.md")).ok()??;
     let header: Vec<_> = text.lines().skip(1).take_while(|line| line.trim() != "---").collect();

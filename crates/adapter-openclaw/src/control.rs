@@ -18,14 +18,18 @@ use crate::store::{Row, Store, json};
 use crate::wake::Started;
 use crate::{OpenClaw, runs, slots};
 
-/// After a turn is stopped or fails, the gateway begins that of a waiting message within this time.
+/// The longest that the gateway takes to start the turn of a waiting message, after the previous
+/// turn was stopped or failed.
 const RELEASED_WITHIN: Duration = Duration::from_secs(3);
-/// A message that a free chat has not taken up after this long gets no turn.
+/// If an idle chat has not started a turn for a waiting message within this time, we assume that it
+/// never will.
 const TAKEN_UP_WITHIN: Duration = Duration::from_secs(20);
-/// The supervisor has asked for the waiting messages no longer than this before it asks for a reset.
+/// The supervisor fetches the waiting messages at most this many milliseconds before it asks for a
+/// reset. It may not have seen a message that arrived since, so such a message stops the reset.
 const ASKED_WITHIN_MS: i64 = 1000;
 
-/// Why a chat that is now at `row` must not be reset, if it must not.
+/// The reason not to reset the chat at `row`, or `None` if the chat is still at the `expected`
+/// mark.
 pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
     row.map_or(Some(Reset::AlreadyDone), |row| Reset::obstacle(&row.mark(), expected))
 }
@@ -35,8 +39,9 @@ impl OpenClaw {
         self.with_fleet(Gateway::of).await
     }
 
-    /// The gateway creates any key that it is given, and the older one runs a retired agent, so
-    /// every call is preceded by this check.
+    /// Reads the agent of `session`, and fails unless the config declares it. Calls to the gateway
+    /// are preceded by this check, because the gateway creates any session key that it is given,
+    /// and an older one even runs a retired agent.
     pub(crate) async fn declared_agent(&self, session: &SessionKey) -> Result<Agent> {
         let key = session.clone();
         let agent = self.with_fleet(move |fleet| fleet.agent(&key)).await?;
@@ -47,10 +52,12 @@ impl OpenClaw {
         Ok(agent)
     }
 
-    /// The gateway reports the end of a turn a moment before it has written all of it down.
+    /// Waits up to 30 seconds until the chat is not running and its mark has stopped changing. The
+    /// gateway reports the end of a turn a moment before it has finished writing it.
     pub(crate) async fn until_recorded(&self, session: &SessionKey) -> Result<()> {
         let mut before = None;
-        // The older one leaves a turn that it stopped marked as running for 15 s.
+        // The wait has to be long, because an older gateway leaves a turn that it stopped marked as
+        // running for 15 s.
         for _ in 0..60 {
             let state = self.read_state(session).await?;
             if state.activity != Activity::Running && before.as_ref() == Some(&state.mark) {
@@ -62,14 +69,16 @@ impl OpenClaw {
         Ok(())
     }
 
-    /// Whether a turn is starting that the store does not show yet. A reset would kill it, and lose its message.
+    /// Whether a turn is starting that the store does not show yet. A reset would kill that turn
+    /// and lose its message.
     async fn has_turn_starting(
         &self,
         session: &SessionKey,
         connection: &mut Connection,
     ) -> Result<bool> {
         let entry = self.declared_agent(session).await?.row(session)?.entry.clone();
-        // A stalled turn that nothing could end is still marked, and the reset is what clears it.
+        // A stalled turn that could not be stopped is still marked as running. It must not block
+        // the reset, because the reset is what clears it.
         if entry.status == Some(Status::Running) {
             return Ok(false);
         }
@@ -83,7 +92,8 @@ impl OpenClaw {
             between(received.max(ended_at), Timestamp::now()) < TAKEN_UP_WITHIN
         };
         let active = match connection {
-            // The older gateway would pair the command for reading alone, and then refuse its reset.
+            // Do not ask through the `openclaw` command. An older gateway would pair the command
+            // with read-only scope, and then refuse its reset call.
             Connection::Command(..) => Default::default(),
             _ => runs::active_chats(connection, &session.agent, Some(&session.channel)).await?,
         };
@@ -106,7 +116,8 @@ impl Control for OpenClaw {
 
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset> {
         let asked_at = Timestamp::now().as_millisecond() - ASKED_WITHIN_MS;
-        // Connecting comes first, to leave the least time between the check and the reset.
+        // Connect first, to leave as little time as possible between the check of the mark and the
+        // reset.
         let gateway = self.find_gateway().await?;
         let mut connection = gateway.connect().await;
         let is_starting = match &mut connection {
@@ -124,7 +135,8 @@ impl Control for OpenClaw {
         match (connection, agent.store) {
             (Ok(mut connection), store) => {
                 slots::announce_reset(home, session, matches!(store, Store::Json(_)))?;
-                // This comes after the announcement, so that each message is either seen or held.
+                // Look for new messages after announcing the reset, so that each message is either
+                // seen here or held by the plugin.
                 if slots::waiting(home, chat)?.iter().any(|waiting| waiting.at >= asked_at) {
                     return slots::withdraw_announcement(home, chat).map(|()| Reset::Moved);
                 }
@@ -142,7 +154,8 @@ impl Control for OpenClaw {
                     if !gateway.is_stopped(fleet) {
                         return Err(down);
                     }
-                    // Chats share the file, and several may be rotated at once.
+                    // Lock the store, because chats share one file and several may be rotated at
+                    // once.
                     let _editing = Lock::take(&fleet.home.own_folder().join("locks/store"))?;
                     slots::forget_who_began(&fleet.home, &chat)?;
                     json::reset(&store, &chat, &expected, &gateway::new_uuid()?)
@@ -175,8 +188,9 @@ impl Control for OpenClaw {
         self.call_model(chat, question, limit).await?
     }
 
-    /// After a reset, the older gateway's cached copy of the entry and the one on disk come to
-    /// differ in key order, and it refuses the chat's messages until the file's time changes.
+    /// Touches `sessions.json`, so that an older gateway drops its cache. After a reset, its cached
+    /// entry and the one on disk end up with different key orders, and it refuses the chat's
+    /// messages until the file's modification time changes.
     async fn settle(&self, session: &SessionKey) -> Result<()> {
         match self.declared_agent(session).await?.store {
             Store::Json(store) => files::touch(&store),

@@ -17,7 +17,7 @@ fn recurring((id, name, agent, job, state): Row, columns: Value) -> Option<Recur
     let every = job["schedule"]["everyMs"]
         .as_u64()
         .map(|millis| format!("every {}", roughly(Duration::from_millis(millis))));
-    // One that runs once has neither.
+    // A job that runs only once has neither an interval nor a cron expression, and is skipped.
     let cadence = every.or(job["schedule"]["expr"].as_str().map(Into::into))?;
     let field = |key: &str| {
         Some(&state[key]).filter(|value| !value.is_null()).unwrap_or(&columns[key]).clone()

@@ -4,7 +4,7 @@ use warden_core::{Route, Timestamp};
 
 use crate::wake::ReplyRoute;
 
-/// A chat's record, which is the same JSON in both stores.
+/// OpenClaw's record of one chat. It is the same JSON in `sessions.json` and in the SQLite store.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
@@ -30,24 +30,26 @@ pub struct Entry {
     model_override: Option<String>,
     provider_override: Option<String>,
     model_override_source: Option<String>,
-    /// The three places in which releases have kept the id of the Claude Code session.
+    /// The id of the chat's Claude Code session. Depending on the release, OpenClaw keeps it in
+    /// this field or in one of the next two.
     #[serde(rename = "cliSessionBindings", deserialize_with = "id_in_binding")]
     bound_claude_session: Option<String>,
     #[serde(rename = "cliSessionIds", deserialize_with = "id_in_table")]
     listed_claude_session: Option<String>,
     #[serde(rename = "claudeCliSessionId", deserialize_with = "plain_id")]
     named_claude_session: Option<String>,
-    /// What `/goal` has set, while that is being pursued. A reset clears it.
+    /// The objective that `/goal` has set, while the goal is active. A reset clears it.
     #[serde(deserialize_with = "active_goal")]
     pub goal: Option<String>,
     delivery: Value,
     delivery_context: Value,
-    /// The hash of the database row that it was read from.
+    /// The hash of the database row that this entry was read from.
     #[serde(skip)]
     pub hash: u64,
 }
 
-/// Keeps one string of a value, as a daemon has every chat's entry in memory.
+/// Deserializes only the string at the JSON `pointer`. Dropping the rest saves memory, because the
+/// daemon holds every chat's entry.
 fn text_at<'de, D: Deserializer<'de>>(json: D, pointer: &str) -> Result<Option<String>, D::Error> {
     Ok(Value::deserialize(json)?.pointer(pointer).and_then(Value::as_str).map(Into::into))
 }
@@ -69,7 +71,7 @@ fn plain_id<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Err
     text_at(json, "")
 }
 
-/// How the last turn stands.
+/// The status of a chat's last turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -79,16 +81,17 @@ pub enum Status {
     Failed,
     Killed,
     Timeout,
-    /// It waits for its place among the gateway's turns.
+    /// The turn is waiting in the gateway's queue.
     Queued,
-    /// A restart of the gateway cut it off.
+    /// A restart of the gateway cut the turn off.
     Interrupted,
-    /// One that a later release has added.
+    /// A status that we do not know, such as one that a later release has added.
     #[serde(other)]
     Other,
 }
 
-/// JavaScript has one sort of number.
+/// A count or a time in milliseconds. It is an `f64` because JavaScript has no separate integer
+/// type.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct Number(f64);
 
@@ -125,18 +128,20 @@ impl Entry {
         Some(format!("{}/{}", self.provider_override.as_ref()?, self.model_override.as_ref()?))
     }
 
-    /// That model, unless it is only the gateway's note of a fallback, which it drops by itself.
+    /// The model that was chosen for this chat. An override that only records an automatic fallback
+    /// does not count, because the gateway drops it by itself.
     pub fn chosen_model(&self) -> Option<String> {
         self.model_override().filter(|_| self.model_override_source.as_deref() != Some("auto"))
     }
 
-    /// Whether only the gateway can say if a turn is under way.
+    /// Whether the entry does not show if a turn is running, so that the gateway must be asked.
     pub fn leaves_status_open(&self) -> bool {
         let has_not_ended = self.turn_started() > self.ended_at.and_then(Number::instant);
         self.status == Some(Status::Other) || self.status.is_none() && has_not_ended
     }
 
-    /// Where the newer and the older gateway note the chat's route.
+    /// The two fields that can hold the chat's reply route: that of newer gateways, then that of
+    /// older ones.
     fn routes(&self) -> [&Value; 2] {
         [&self.delivery["context"], &self.delivery_context]
     }
@@ -155,7 +160,7 @@ impl Entry {
         })
     }
 
-    /// Whether a reply has a chat to go to.
+    /// Whether the chat has a reply route on a channel other than the gateway's web chat.
     pub fn has_route(&self) -> bool {
         self.routes().into_iter().any(|route| {
             route["to"].is_string()
@@ -173,7 +178,8 @@ impl Entry {
             })
     }
 
-    /// The channel of the chat with this `key`, unless it is one with a person.
+    /// The messaging channel that the chat with this `key` is in, or `None` for a direct chat with
+    /// a person.
     pub fn channel_route(&self, key: &str) -> Option<Route> {
         let routes = self.routes();
         let of_replies = |route: &&Value| {

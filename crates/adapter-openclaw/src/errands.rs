@@ -1,4 +1,4 @@
-//! A turn outside any chat, and a card with buttons.
+//! Runs one-off turns outside any chat, and posts Discord cards with buttons.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use warden_core::{Cursor, Error, ErrorKind, Event, EventKind, History, Result, S
 use crate::OpenClaw;
 use crate::gateway::{self, CALL_DEADLINE};
 
-/// The session of such a turn stays, so that it is metered, and is no chat.
+/// The part of a session key that marks one of our one-off turns. Such a session is kept so that
+/// its usage is metered, but is not listed as a chat.
 const OWN_SESSION: &str = ":explicit:session-warden-";
 const SEND_DEADLINE: Duration = Duration::from_secs(90);
 
@@ -17,6 +18,7 @@ pub fn is_one_shot(key: &str) -> bool {
 }
 
 impl OpenClaw {
+    /// Runs `prompt` as one turn of `agent` in a new session of its own, and returns the reply.
     pub(crate) async fn errand(
         &self,
         agent: &str,
@@ -76,8 +78,8 @@ impl OpenClaw {
         buttons: &[(&str, String)],
     ) -> Result<()> {
         let openclaw = self.find_gateway().await?.openclaw()?;
-        // Otherwise any click, even a refused one, would use the card up; and one that no plugin takes
-        // would reach an agent as a message.
+        // Without `reusable`, any click, even a refused one, would use the card up. Without the
+        // `callback` type, a click that no plugin handles would reach an agent as a message.
         let button = |(label, value): &(&str, String)| json!({"label": label, "reusable": true, "action": {"type": "callback", "value": value}});
         let buttons: Vec<_> = buttons.iter().map(button).collect();
         let blocks =

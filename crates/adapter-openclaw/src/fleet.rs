@@ -16,6 +16,7 @@ use crate::runs::Answers;
 use crate::sender::Noted;
 use crate::store::{self, Cache, Entries, Row, Store};
 
+/// The agents and chats of one OpenClaw installation, with the caches used in reading them.
 pub struct Fleet {
     pub home: Home,
     pub processes: Box<dyn ProcessTable>,
@@ -26,20 +27,20 @@ pub struct Fleet {
     last_good: Mutex<Option<Arc<Config>>>,
 }
 
-/// An agent that has a store.
+/// An agent that has a session store, as it was read at one moment.
 pub struct Agent {
     pub id: String,
     pub declared: bool,
     pub store: Store,
-    /// All of its chats, or the one that was asked for.
+    /// The rows of all the agent's chats, or only of those that the caller asked for.
     pub rows: Vec<Row>,
     pub entries: Arc<Entries>,
     pub config: Arc<Config>,
-    /// The real path of the folder in which its turns run.
+    /// The real path of the folder in which the agent's turns run.
     pub run_folder: PathBuf,
 }
 
-/// The chats whose rows are wanted.
+/// Selects the chats whose rows are loaded when an agent is read.
 #[derive(Clone, Copy)]
 pub enum Chats<'a> {
     All,
@@ -52,13 +53,14 @@ impl Agent {
         SessionKey::new(&self.id, &row.key)
     }
 
-    /// The key and entry of each of its chats.
+    /// The key and entry of each of the agent's chats.
     pub fn chats(&self) -> impl Iterator<Item = (&str, &Entry)> {
         let own = self.entries.by_key.iter().filter(|(key, _)| belongs_to(key, &self.id));
         own.filter_map(|(key, entry)| Some((key.as_str(), &**entry.as_ref().ok()?)))
     }
 
-    /// The key and entry of each of its sessions that another started.
+    /// The key and entry of each of the agent's sessions that another session started as a
+    /// subagent.
     pub fn subagents(&self) -> impl Iterator<Item = (&str, &Entry)> {
         let own = self.entries.subagents.iter().filter(|(key, _)| belongs_to(key, &self.id));
         own.map(|(key, entry)| (key.as_str(), &**entry))
@@ -74,7 +76,8 @@ impl Agent {
     }
 }
 
-/// Agents can share a store.
+/// Whether the session `key` belongs to `agent`. This must be checked because agents can share a
+/// store.
 pub fn belongs_to(key: &str, agent: &str) -> bool {
     key.strip_prefix("agent:").is_none_or(|rest| rest.split(':').next() == Some(agent))
 }
@@ -89,7 +92,8 @@ impl Fleet {
         Self { home, processes, transcripts, cache, answers, has_published_manners, last_good }
     }
 
-    /// The config to read by, and the fault in today's. The gateway also runs on with the last good one.
+    /// The config to use for reading, and the error if the current file does not load. In that case
+    /// the last good config is used, as the gateway does too.
     fn config(&self) -> (Arc<Config>, Option<Error>) {
         let loaded = Config::load(&self.home);
         let mut last_good = self.last_good.lock().unwrap_or_else(PoisonError::into_inner);
@@ -103,7 +107,8 @@ impl Fleet {
         }
     }
 
-    /// The config to act by. Without any, we cannot tell a retired agent or find the gateway.
+    /// The config to use for actions. Fails if the current file does not load and there is no last
+    /// good one, because we then cannot recognise a retired agent or find the gateway.
     pub fn trusted_config(&self) -> Result<Arc<Config>> {
         match self.config() {
             (config, Some(error)) if config.is_absent() => Err(error),
@@ -111,7 +116,8 @@ impl Fleet {
         }
     }
 
-    /// A message that the plugin noted, as the history would have it.
+    /// Converts a message that the plugin recorded to a `Message`, and marks its sender as the
+    /// owner if the config makes them one.
     pub fn message_of(&self, noted: Noted) -> Message {
         let mut message = noted.into_message();
         message.sender.iter_mut().for_each(|sender| self.config().0.recognise_owner(sender));
@@ -186,7 +192,8 @@ impl Fleet {
                 Ok(agent) => agents.extend(agent),
                 Err(fault) => faults.push(fault),
             }
-            // After a change of format every entry is at fault, and a few of them say it all.
+            // Report at most three errors: after a format change every entry is invalid, and a few
+            // are enough to show that.
             problems.extend(faults.iter().take(3).map(|fault| Problem::new(Some(id), fault)));
         }
         (agents, problems)

@@ -23,7 +23,7 @@ use crate::store::packed::Packed;
 use crate::store::{Place, Row, json};
 use crate::transcript::Transcript;
 
-/// What a source's id stands for.
+/// Where a source's events are stored. A source's id is this value as JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Locator {
@@ -36,12 +36,12 @@ pub enum Locator {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Take {
-    /// All of them, because OpenClaw's transcript is missing or because it is a subagent's.
+    /// Every event, because OpenClaw's transcript is missing or the file is a subagent's.
     All,
-    /// All but the messages that OpenClaw has too.
+    /// Every event except the messages that OpenClaw's transcript also has.
     Work,
     Errors,
-    /// It is only archived.
+    /// No events. The file is only archived.
     Nothing,
 }
 
@@ -56,7 +56,7 @@ impl Locator {
         serde_json::to_string(self).ok()
     }
 
-    /// Whether it is a file of Claude Code's whose usage is surely its chat's.
+    /// Whether this is a Claude Code file whose usage certainly belongs to the source's chat.
     pub fn is_bound_claude(&self) -> bool {
         matches!(self, Self::Claude(_, Take::All | Take::Work))
     }
@@ -118,7 +118,7 @@ impl Fleet {
 
 impl History for Fleet {
     fn sources(&self) -> Result<Sources> {
-        // The listing of sessions reports the problems.
+        // Problems are ignored here, because the listing of sessions reports them.
         let mut sources = Sources::default();
         for agent in self.agents().0 {
             sources
@@ -189,7 +189,7 @@ impl History for Fleet {
                 return packed.unpack(|content| std::io::copy(content, to).map(drop));
             }
             Locator::Own(Place::Rows(rows)) => {
-                // What was rewound must not come back from the archive.
+                // Leave out rewound events, so that they cannot come back from the archive.
                 let rewound = rows.rewound()?;
                 return rows.each(0, i64::MAX, |seq, event| {
                     if rewound.contains(&seq) {
@@ -220,6 +220,7 @@ fn read_file(
     files::read_with(path, |file| jsonl::read(file, format, from, sink))
 }
 
+/// An event sink that passes on only those events of a Claude Code file that its `Take` selects.
 struct Taking<'a>(Take, &'a mut dyn EventSink);
 
 impl EventSink for Taking<'_> {
@@ -228,13 +229,15 @@ impl EventSink for Taking<'_> {
     }
 
     fn event(&mut self, mut event: Event) {
-        // To Claude Code every message is its owner's, whoever wrote to the gateway.
+        // Clear the sender, because Claude Code attributes every message to its owner, whoever
+        // wrote to the gateway.
         if let EventKind::Prompt(prompt) = &mut event.kind {
             prompt.sender = None;
         }
         let taken = match (self.0, &event.kind) {
             (_, EventKind::Queued(_) | EventKind::Dequeued(_)) => false,
-            // The gateway runs Claude Code with no person at it.
+            // These events come from a person at Claude Code's terminal, and the gateway runs it
+            // without one.
             (_, EventKind::Remark(_) | EventKind::Rewound(_) | EventKind::Goal(_)) => false,
             (Take::Errors, kind) => matches!(kind, EventKind::ApiError(_) | EventKind::Retry(_)),
             (Take::Work, EventKind::Reply(reply)) => !reply.ends_turn || event.in_subagent,
@@ -255,10 +258,11 @@ impl EventSink for Taking<'_> {
     }
 }
 
-/// Passes events on, with a sole allowed sender marked as the owner.
+/// An event sink that passes events on, and marks a prompt's sender as the owner if the config
+/// makes them one.
 struct Promoting<'a> {
     fleet: &'a Fleet,
-    /// It is loaded for the first guest.
+    /// OpenClaw's config, which is loaded when the first prompt from a guest is seen.
     config: Option<Arc<Config>>,
     sink: &'a mut dyn EventSink,
 }

@@ -23,8 +23,8 @@ pub struct Home {
     /// Whether the gateway is taken to be stopped, and is never contacted.
     pub(crate) offline: bool,
     pub(crate) pools: Vec<String>,
-    /// For the plugin: the least time between two notices of a limit in one chat, and whether it
-    /// puts raw errors in plain words.
+    /// The plugin's settings for notices: the least time between two limit notices in one chat, and
+    /// whether to reword raw errors in plain language.
     pub(crate) notices: Option<(Duration, bool)>,
     /// How the plugin runs session-warden, for its `recall` tool and for clicks on a card.
     pub(crate) command: Option<OwnCommand>,
@@ -50,8 +50,9 @@ impl Home {
         }
     }
 
-    /// The installation that `env` selects, as OpenClaw would; or else the default one and every
-    /// profile. A profile on the port of another is a copy of it, and is left out.
+    /// Finds the installation that `env` selects, as OpenClaw would, or else the default one and
+    /// every profile. A profile with the same port as another is taken for a copy and left out,
+    /// unless its gateway is running.
     pub fn discover(env: &Env) -> Vec<Self> {
         let Some(selected) = Self::state_for(env) else { return Vec::new() };
         let named = LOCATION_VARIABLES[2..].iter().any(|name| env.get(name).is_some());
@@ -93,7 +94,8 @@ impl Home {
         self
     }
 
-    /// Takes these agents for OpenClaw's own pools of subagents, unless the roster names them.
+    /// Treats these agents as OpenClaw's own pools of subagents, which are not supervised unless
+    /// the config declares them.
     #[must_use]
     pub fn with_pools(mut self, agents: Vec<String>) -> Self {
         self.pools = agents;
@@ -106,12 +108,14 @@ impl Home {
         format!("openclaw{} {rest}", profile.unwrap_or_default())
     }
 
-    /// What we keep inside OpenClaw's state: locks, published handoffs, our device key.
+    /// Our folder inside OpenClaw's state folder. It holds locks, published handoffs and our device
+    /// key.
     pub(crate) fn own_folder(&self) -> PathBuf {
         self.state.join("session-warden")
     }
 
-    /// A path from the config, in which `~` is OpenClaw's idea of home.
+    /// Resolves a path from the config. `~` means `OPENCLAW_HOME` if that is set, and a relative
+    /// path starts at the state folder.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
         let expanded = match (self.env.path("OPENCLAW_HOME"), Path::new(path).strip_prefix("~")) {
             (Some(home), Ok(rest)) => home.join(rest),

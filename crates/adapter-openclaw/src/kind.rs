@@ -1,4 +1,5 @@
-//! How the command line finds OpenClaw, and the settings that it has for it.
+//! How the command line finds OpenClaw installations, and the settings that are specific to
+//! OpenClaw.
 
 use std::sync::Arc;
 
@@ -31,7 +32,8 @@ const SETTINGS: &[KindSetting] = &[
 pub struct OpenClawKind;
 
 impl OpenClawKind {
-    /// The installations that [`discover`](RuntimeKind::discover) finds, with their own type.
+    /// The installations that [`discover`](RuntimeKind::discover) finds, as `OpenClaw` values
+    /// instead of trait objects.
     pub fn installations(discovery: &Discovery) -> Vec<OpenClaw> {
         let Discovery { env, settings, .. } = discovery;
         let homes = match settings.path("openclaw_home", env) {

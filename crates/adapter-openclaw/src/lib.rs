@@ -65,26 +65,27 @@ use warden_core::{
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
 
-/// Things, each with the id of its agent.
+/// A list of items, each paired with the id of the agent that it belongs to.
 pub type WithAgents<T> = Vec<(T, String)>;
 
-/// One installation of OpenClaw. Clones share what they have read.
+/// One installation of OpenClaw. Clones share their caches.
 #[derive(Clone)]
 pub struct OpenClaw(Arc<Fleet>);
 
 impl OpenClaw {
-    /// The installation in `home`.
+    /// Creates the runtime for the installation in `home`.
     pub fn new(home: Home) -> Self {
         Self::with_processes(home, ThisMachine)
     }
 
-    /// The installation in `home`, on a machine whose processes are `processes`.
+    /// Creates the runtime for the installation in `home`, using `processes` as the machine's
+    /// process table.
     pub fn with_processes(home: Home, processes: impl ProcessTable + 'static) -> Self {
         Self(Arc::new(Fleet::new(home, Box::new(processes))))
     }
 
-    /// The folders in which the gateway runs Claude Code, and the sessions of it that chats are
-    /// bound to, each with its agent. It blocks.
+    /// The folders in which the gateway runs Claude Code, and the Claude Code sessions that chats
+    /// are bound to, each with its agent's id. This blocks while it reads files.
     pub fn claude_footprint(&self) -> (WithAgents<PathBuf>, WithAgents<String>) {
         let agents = self.0.read_agents(Chats::None).0;
         let folders = agents.iter().map(|agent| (agent.run_folder.clone(), agent.id.clone()));
@@ -95,7 +96,7 @@ impl OpenClaw {
         (folders.collect(), bound.collect())
     }
 
-    /// Whether it has a config at all.
+    /// Whether the installation's config file exists.
     pub fn is_set_up(&self) -> bool {
         self.0.home.config.exists()
     }

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use warden_core::Attachment;
 use warden_host::files;
 
-/// What OpenClaw's transcript has in place of a short secret, and of the middle of a long one.
+/// The marks with which OpenClaw's transcript hides a secret: `***` replaces a short one, and `…`
+/// the middle of a long one.
 const MASKS: [&str; 2] = ["***", "…"];
 
-/// One file, as the transcript and the plugin record it.
+/// One attached file, as OpenClaw's transcript and our plugin record it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Media {
@@ -30,8 +31,9 @@ pub fn attachments(media: Vec<Media>) -> Vec<Attachment> {
     media.into_iter().filter_map(attachment).collect()
 }
 
-/// The one received file that fits a masked path. OpenClaw masks any part of a path that looks like a
-/// key, which a file's name can, and now and then one of OpenClaw's own random ids.
+/// Recovers a masked path by finding the only received file that matches it. OpenClaw masks any
+/// part of a path that looks like a secret key, which can be a file's name or, occasionally, one of
+/// OpenClaw's own random ids.
 fn unmask(recorded: &str) -> Option<String> {
     let marked = MASKS.iter().fold(recorded.to_owned(), |path, mask| path.replace(mask, "\0"));
     let (start, _) = marked.split_once('\0')?;

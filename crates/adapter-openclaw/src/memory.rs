@@ -6,7 +6,8 @@ use crate::fleet::Fleet;
 use crate::sender::Origin;
 use crate::{backend, slots, wiring};
 
-/// The plugin's text is not cut, but every turn pays for it.
+/// The size budget of a handoff that the plugin shows. OpenClaw does not truncate the plugin's
+/// text, but every turn pays tokens for it.
 const HOOKED_BUDGET: usize = 8000;
 const LARGEST_BUDGET: usize = 32_000;
 
@@ -17,7 +18,8 @@ impl Memory for Fleet {
         let agent = &session.agent;
         (!config.names(agent)).then(|| self.agent(session)).transpose()?;
         let workspace = config.workspace(agent, &self.home);
-        // OpenClaw makes each workspace a git repository to be pushed, so no file there is private.
+        // OpenClaw makes each workspace a git repository that is meant to be pushed, so no file in
+        // it is treated as private.
         let mut layout = MemoryLayout::default();
         let inactive = wiring::why_inactive(self, &config);
         layout.hooked = inactive.is_none();
@@ -26,7 +28,8 @@ impl Memory for Fleet {
             layout.largest_budget = LARGEST_BUDGET;
             layout.recall_tool = wiring::recall_tool(&self.home);
         } else if config.may_limit_tools(session, &Origin::default()) {
-            // A wake would hand people's words to a turn with tools that they do not have.
+            // Without the plugin the handoff travels in a wake, which would give people's words to
+            // a turn with tools that those people may not use.
             layout.needs_setup = inactive.map(|(_, command)| command);
         }
         let has_claude_code = self.home.claude_projects.parent().is_some_and(Path::exists);
@@ -36,7 +39,8 @@ impl Memory for Fleet {
         Ok(layout)
     }
 
-    /// A Claude Code session keeps the system prompt that it began with.
+    /// Puts `text` before the next message of a chat that runs on Claude Code. Such a session keeps
+    /// the system prompt that it began with, so it would not see a changed handoff.
     fn announce(&self, session: &SessionKey, text: &str) -> Result<()> {
         let agent = self.agent(session)?;
         match agent.runs_on_claude(agent.row(session)?) {

@@ -7,11 +7,12 @@ use warden_core::{Answer, Error, ErrorKind, Question, Result, SessionKey, Usage}
 
 use crate::OpenClaw;
 
-/// The gateway needs this much time beyond the model's.
+/// The extra time that the gateway is given on top of the model's deadline.
 const SLACK: Duration = Duration::from_secs(30);
 
 impl OpenClaw {
-    /// The inner error is the model's own failure. The outer one means that it could not be asked.
+    /// Asks the chat's model a `question` through the plugin. The inner error is the model's own
+    /// failure, and the outer error means that the model could not be asked.
     pub(crate) async fn call_model(
         &self,
         session: &SessionKey,
@@ -44,7 +45,8 @@ impl OpenClaw {
                 usage.cache_write = count("cacheWriteTokens");
                 Ok(Ok(Answer::new(text("text"), usage)))
             }
-            // The gateway starts Claude Code for such a call without the user's settings, and a login can be in those.
+            // "Not logged in" does not count as the model's failure. The gateway starts Claude Code
+            // for this call without the user's settings, which may hold the login.
             "failed" if !text("error").contains("Not logged in") => {
                 Ok(Err(Error::new(ErrorKind::Unavailable, text("error"))))
             }

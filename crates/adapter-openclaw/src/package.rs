@@ -1,4 +1,4 @@
-//! The installed program: its version, an update of it, and the way back.
+//! OpenClaw's npm package: reading its version, updating it, and rolling an update back.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -35,10 +35,11 @@ fn delete(folder: &Path) -> Result<()> {
 }
 
 impl Package {
-    /// The one behind the `openclaw` command of `env`.
+    /// Finds the package that the `openclaw` command in `env` links to.
     pub fn find(env: &Env) -> Result<Self> {
         let Some(program) = gateway::program_in(env) else {
-            // An install that was cut off can leave no command.
+            // An interrupted install can leave no `openclaw` command, so look for its marker file
+            // under each prefix on `PATH`.
             let prefixes = std::env::split_paths(env.get("PATH").unwrap_or_default())
                 .filter_map(|bin| Some(bin.parent()?.join(PLACE)));
             let mut packages = prefixes.map(|folder| Self { folder, env: env.clone() });
@@ -53,7 +54,7 @@ impl Package {
         Ok(Self { folder: folder.ok_or_else(unknown)?.into(), env: env.clone() })
     }
 
-    /// Its version.
+    /// The installed version.
     pub fn version(&self) -> Option<String> {
         version_in(&self.folder)
     }
@@ -63,13 +64,15 @@ impl Package {
         version_in(&self.beside("previous").ok()?)
     }
 
-    /// The settings come and go, and only the manual that ships with a version tells.
+    /// Whether this version has the `reliability.outputLimits` settings. Only some releases do, and
+    /// the only way to tell is the manual in the package.
     pub(crate) fn has_output_limits(&self) -> bool {
         let manual = files::read_text(&self.folder.join("docs/gateway/cli-backends.md"));
         manual.ok().flatten().is_some_and(|text| text.contains("reliability.outputLimits"))
     }
 
-    /// Only a global install has all its dependencies inside its own folder.
+    /// The npm prefix of the package. Fails unless it is a global install, because only that has
+    /// all its dependencies inside its own folder.
     fn prefix(&self) -> Result<&Path> {
         let other = || {
             Error::new(ErrorKind::Refused, "it was not installed with `npm install --global`")
@@ -79,7 +82,8 @@ impl Package {
         self.folder.ancestors().nth(3).filter(|_| self.folder.ends_with(PLACE)).ok_or_else(other)
     }
 
-    /// A place on the same disk that npm leaves alone.
+    /// The path `lib/openclaw-<what>` under the npm prefix. It is on the same disk as the package,
+    /// and npm leaves it alone.
     fn beside(&self, what: &str) -> Result<PathBuf> {
         Ok(self.prefix()?.join(format!("lib/openclaw-{what}")))
     }
@@ -88,7 +92,8 @@ impl Package {
         self.beside("installing").is_ok_and(|mark| mark.exists())
     }
 
-    /// Puts the kept package in the place of one that cannot be trusted. npm may have taken the link away.
+    /// Replaces a failed or interrupted install with the saved package, and recreates the
+    /// `openclaw` link if npm has removed it.
     fn put_back(&self) -> Result<()> {
         let kept = self.beside("previous")?;
         let link = self.prefix()?.join("bin/openclaw");
@@ -106,12 +111,14 @@ impl Package {
         files::remove(&self.beside("installing")?).map(drop)
     }
 
+    /// Takes the lock that allows only one update or rollback at a time.
     fn alone(&self) -> Result<Lock> {
         let busy = || Error::new(ErrorKind::Busy, "another update is under way");
         Lock::try_take(&self.beside("update.lock")?)?.ok_or_else(busy)
     }
 
-    /// Fails if [`update`](Self::update) would not try `version`.
+    /// Fails if [`update`](Self::update) would refuse `version`: it is not a plain version or tag,
+    /// or the package is not a global install.
     pub fn check_update(&self, version: &str) -> Result<()> {
         let is_plain = version.starts_with(|c: char| c.is_ascii_alphanumeric())
             && version.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
@@ -125,8 +132,8 @@ impl Package {
         }
     }
 
-    /// Installs `version`, or the one with that tag, and keeps the old package. If that fails, or the new
-    /// one does not start, the old one is put back.
+    /// Installs `version`, which may be an npm tag, and saves the old package. If the install fails
+    /// or the new package does not start, the old one is restored.
     pub async fn update(&self, version: &str) -> Result<()> {
         self.check_update(version)?;
         let program = |name: &str| {
@@ -151,7 +158,8 @@ impl Package {
             .run(DEADLINE)
             .await?
             .succeeded("the copy of the old package")?;
-        // From here on `roll_back` has it, however this ends.
+        // Once the copy is in place, `roll_back` can restore the old package however the update
+        // ends.
         kept.exists().then(|| files::move_to(&kept, &spare)).transpose()?;
         files::move_to(&copy, &kept).and_then(|()| files::write(&mark, b""))?;
 
@@ -174,7 +182,8 @@ impl Package {
         };
         let outcome = installed.await.map(drop);
         if outcome.is_err() { self.put_back() } else { files::remove(&mark).map(drop) }?;
-        // A run that changed nothing must not cost the way back.
+        // If the version did not change, restore the earlier backup, so that a rollback still has a
+        // different version to return to.
         if self.version() == old && spare.exists() {
             delete(&kept).and_then(|()| files::move_to(&spare, &kept))?;
         }
@@ -182,7 +191,8 @@ impl Package {
             .and(outcome.map_err(|fault| fault.remedy("The old version is still installed")))
     }
 
-    /// Has the kept package and the installed one change places.
+    /// Swaps the installed package with the one that the last update saved. After an interrupted
+    /// update, it restores the saved one.
     pub fn roll_back(&self) -> Result<()> {
         let _alone = self.alone()?;
         let kept = self.beside("previous")?;

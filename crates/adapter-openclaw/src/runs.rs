@@ -1,5 +1,5 @@
-//! Asking the gateway which chats have an active run. It knows that before its store does, and
-//! releases after 2026.9.6 do not store it at all.
+//! Asks the gateway which chats have an active run. The gateway knows of a run before its store
+//! does, and releases after 2026.9.6 do not store it at all.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,8 +12,8 @@ use crate::entry::Status;
 use crate::fleet::Agent;
 use crate::gateway::{CALL_DEADLINE, Connection};
 
-/// What the gateway last said of each chat whose entry leaves it open: when that entry was written,
-/// and whether a run was active.
+/// The gateway's last answer for each chat whose entry does not show if a turn is running. Each
+/// value is the entry's update time in milliseconds, and whether a run was active.
 #[derive(Default)]
 pub struct Answers(Mutex<HashMap<SessionKey, (i64, bool)>>);
 
@@ -22,7 +22,8 @@ impl Answers {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives the rows of `agent` the status that the gateway has told us.
+    /// Sets the status of the rows of `agent` from the gateway's answers, unless the entry has been
+    /// updated since.
     pub fn apply(&self, agent: &mut Agent) {
         for row in agent.rows.iter_mut().filter(|row| row.entry.leaves_status_open()) {
             let written = row.entry.updated_at.map(|at| at.count() as i64);
@@ -51,8 +52,8 @@ pub async fn active_chats(
 }
 
 impl OpenClaw {
-    /// Asks about those of `chats` whose state is unknown, or was only known from an earlier answer
-    /// to be running. Returns whether the chats should be read again.
+    /// Asks the gateway about each of `chats` whose activity is unknown, or that an earlier answer
+    /// showed as running. Returns whether the chats should be read again.
     pub(crate) async fn ask_about_runs(&self, chats: &[SessionState]) -> bool {
         let was_active = |chat: &SessionState| {
             self.0.answers.all().get(&chat.key).is_some_and(|(_, is_active)| *is_active)

@@ -5,7 +5,8 @@ use warden_core::{Message, Sender};
 
 use crate::media::{Media, attachments};
 
-/// Where a person wrote, and the rights that OpenClaw gave them. As JSON, it is a [`Sender`]'s origin.
+/// Who wrote a message, on which channel, and with what rights in OpenClaw. It is stored as JSON in
+/// a [`Sender`]'s origin.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Origin {
@@ -14,18 +15,20 @@ pub struct Origin {
     pub sender_id: Option<String>,
     #[serde(skip_serializing)]
     pub name: Option<String>,
-    /// Whether OpenClaw itself takes them for an owner. Only that earns the owner's tools.
+    /// Whether OpenClaw itself regards the sender as an owner. Only then does a turn get the
+    /// owner's tools.
     pub is_owner: bool,
 }
 
 impl Origin {
-    /// That of `sender`. One that is missing, or is not ours, has no rights.
+    /// Parses the origin of `sender`. If it is missing or not in our format, the result has no
+    /// rights.
     pub fn of(sender: Option<&Sender>) -> Self {
         let json = sender.and_then(|sender| sender.origin.as_deref());
         json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// The plugin knows a sender by the same id.
+    /// The sender's id as `channel:sender`, which is the form that the plugin uses too.
     pub fn id(&self) -> Option<String> {
         Some(format!(
             "{}:{}",
@@ -34,7 +37,8 @@ impl Origin {
         ))
     }
 
-    /// An owner with no id has come by the gateway's own interface.
+    /// Converts this to a `Sender`, or `None` for an unidentified guest. An owner without an id
+    /// wrote through the gateway's own interface.
     pub fn into_sender(self) -> Option<Sender> {
         let mut sender =
             self.id().map(Sender::guest).or_else(|| self.is_owner.then(Sender::owner))?;
@@ -45,7 +49,7 @@ impl Origin {
     }
 }
 
-/// A message that the plugin has noted.
+/// An incoming message as the plugin recorded it.
 #[derive(Deserialize)]
 pub struct Noted {
     pub text: String,

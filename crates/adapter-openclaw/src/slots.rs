@@ -1,4 +1,5 @@
-//! The small files through which we and the plugin talk about one chat. See `plugin/slots.js`.
+//! Slots: the small JSON files through which session-warden and its plugin exchange state, mostly
+//! about one chat. See `plugin/slots.js`.
 
 use std::path::{Path, PathBuf};
 
@@ -38,7 +39,8 @@ fn write(home: &Home, chat: &str, slot: &str, mut content: Value) -> Result<()> 
     files::write(&path(home, chat, slot), content.to_string().as_bytes()).map(drop)
 }
 
-/// The plugin turns to the standby text once the Claude Code `transcript` is gone.
+/// Writes the handoff `text` to one of the chat's slots, or empties the slot. The plugin switches
+/// to the standby text once the Claude Code `transcript` is gone.
 pub fn publish(
     home: &Home,
     chat: &str,
@@ -73,12 +75,13 @@ pub fn forget(home: &Home, chat: &str) -> Result<()> {
     slots.iter().try_for_each(|slot| files::remove(&path(home, chat, slot)).map(drop))
 }
 
-/// The plugin puts `text` before the chat's next message.
+/// Has the plugin put `text` before the chat's next message.
 pub fn announce(home: &Home, chat: &str, text: &str) -> Result<()> {
     write(home, chat, "news", json!({"text": text}))
 }
 
-/// An agent has this one slot, under its id.
+/// Has the plugin refuse the turns of `agent`, or lifts that if `refusal` is `None`. This slot is
+/// keyed by the agent's id instead of a chat's key.
 pub fn refuse(home: &Home, agent: &str, refusal: Option<&Refusal>) -> Result<()> {
     let Some(Refusal { notice, until, .. }) = refusal else {
         return files::remove(&path(home, agent, "paused")).map(drop);
@@ -91,7 +94,8 @@ pub fn refuse(home: &Home, agent: &str, refusal: Option<&Refusal>) -> Result<()>
     )
 }
 
-/// This slot is the whole gateway's, so it has no key.
+/// Has the plugin ask for a budget check before each turn and tool call, up to the time `until`.
+/// The slot applies to the whole gateway, so its key is empty.
 pub fn require_checks(home: &Home, until: Option<Timestamp>) -> Result<()> {
     match until.filter(|_| home.own_folder().is_dir()) {
         Some(until) => write(home, "", "checks", json!({"until": until.as_millisecond()})),
@@ -99,16 +103,18 @@ pub fn require_checks(home: &Home, until: Option<Timestamp>) -> Result<()> {
     }
 }
 
-/// Whether a turn has been told to end before.
+/// The result of asking a turn to end: whether it had been asked before.
 #[derive(PartialEq)]
 pub enum StopRequest {
     First,
-    /// One reply of the model can call several tools.
+    /// The turn was already asked after the same model call, because one reply can call several
+    /// tools.
     AfterTheSameCall,
     InVain,
 }
 
-/// Notes that the `turn` which began then is told to end, after its model call `call`.
+/// Records that the turn that started at `turn` is being asked to end after the model call `call`,
+/// and returns whether it had been asked before.
 pub fn request_stop(
     home: &Home,
     chat: &str,
@@ -126,18 +132,19 @@ pub fn request_stop(
     }
 }
 
-/// Notes that we are stopping the `turn` which began then.
+/// Records that we are stopping the turn that started at `turn`.
 pub fn note_stopped(home: &Home, chat: &str, turn: Option<Timestamp>) -> Result<()> {
     write(home, chat, "stopped", json!({"turn": turn}))
 }
 
-/// Whether we stopped the `turn` which began then.
+/// Whether we stopped the turn that started at `turn`.
 pub fn was_stopped(home: &Home, chat: &str, turn: Option<Timestamp>) -> bool {
     read(home, chat, "stopped").is_ok_and(|note| turn.is_some() && note["turn"] == json!(turn))
 }
 
-/// To the plugin our reset looks like a person's `/reset`, unless it is told beforehand.
-/// With `holds_messages`, it keeps those that arrive during the reset as it does a paused agent's.
+/// Tells the plugin that we are about to reset the chat, because it would otherwise take the reset
+/// for a person's `/reset`. With `holds_messages`, the plugin also saves messages that arrive
+/// during the reset, as it does for a paused agent.
 pub fn announce_reset(home: &Home, session: &SessionKey, holds_messages: bool) -> Result<()> {
     forget_who_began(home, &session.channel)?;
     let holds_for = holds_messages.then_some(&session.agent);
@@ -163,10 +170,10 @@ pub fn who_began(home: &Home, chat: &str) -> Began {
     }
 }
 
-/// A message that the gateway has received, and no turn has taken up.
+/// A message that the gateway has received and for which no turn has started yet.
 #[derive(Deserialize)]
 pub struct Waiting {
-    /// In milliseconds since 1970.
+    /// When the message arrived, in milliseconds since the Unix epoch.
     pub at: i64,
     #[serde(flatten)]
     pub message: Noted,
@@ -182,7 +189,8 @@ pub fn waiting(home: &Home, chat: &str) -> Result<Vec<Waiting>> {
     Ok(slot.map(|slot| slot.messages).unwrap_or_default())
 }
 
-/// Tells the plugin what to do about notices and errors. A home that has no opinion changes nothing.
+/// Writes the plugin's settings for limit notices and raw errors. Does nothing if `home` was not
+/// given these settings.
 pub fn publish_manners(home: &Home) -> Result<()> {
     let path = home.own_folder().join("manners.json");
     match home.notices {

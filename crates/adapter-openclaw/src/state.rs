@@ -1,4 +1,4 @@
-//! How each chat stands.
+//! Works out the state of each chat from its entry, transcripts and processes.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,11 +16,13 @@ use crate::fleet::{Agent, Chats, Fleet};
 use crate::store::Row;
 use crate::{Home, gateway, slots};
 
-/// From taking its lock to resuming the turns, on a busy machine.
+/// The longest that a starting gateway needs on a busy machine, from taking its lock to resuming
+/// interrupted turns.
 const RESUMES_WITHIN: Duration = Duration::from_secs(180);
-/// From taking a message to marking its turn, or to Claude Code's entry in its registry.
+/// The longest time from the gateway's accepting a message until its turn shows in the store or in
+/// Claude Code's registry.
 const STARTS_WITHIN: Duration = Duration::from_secs(10);
-/// What OpenClaw takes for the window of a model that it does not know.
+/// The context window that OpenClaw assumes for a model that it does not know.
 const DEFAULT_WINDOW: u64 = 200_000;
 
 impl Fleet {
@@ -41,7 +43,7 @@ impl Fleet {
 
     pub fn state(&self, session: &SessionKey) -> Result<SessionState> {
         let agent = self.agent(session)?;
-        // A subagent can belong to another agent.
+        // Read all agents, because a chat's subagent can belong to another agent.
         let subagents = Subagents::of(&self.read_agents(Chats::None).0);
         Ok(self.describe(&agent, agent.row(session)?, &Children::find(self), &subagents))
     }
@@ -88,7 +90,8 @@ impl Fleet {
             _ => {}
         }
         state.route = entry.channel_route(&row.key);
-        // The store's figure can be a sum over a turn's calls.
+        // The store's token count is only an estimate of the context, because it can be a sum over
+        // all of a turn's calls.
         state.context_estimate = entry.total_tokens.map(Number::count);
         state.set_window(window(agent, row));
         state.turns = entry.num_turns.map(Number::count);
@@ -113,7 +116,9 @@ impl Fleet {
         state
     }
 
-    /// A gateway takes up the turns that the one before left running. They are its own until then.
+    /// The time by which a restarted gateway should have resumed the turn of `row`, if that turn
+    /// began before the restart. Until then the turn is left to the gateway. Returns `None` for
+    /// jobs and subagents.
     fn resumed_by(&self, row: &Row) -> Option<Timestamp> {
         let is_job = matches!(row.key.split(':').nth(2), Some("cron" | "subagent" | "acp"));
         let started = gateway::started_at(&self.home, &*self.processes).filter(|_| !is_job)?;
@@ -121,7 +126,8 @@ impl Fleet {
     }
 }
 
-/// For each chat that has had subagents, whether one is at work, and when the last one ended.
+/// For each chat that has had subagents, by key: whether any is still working, and when the last
+/// one ended.
 struct Subagents(HashMap<String, (bool, Option<Timestamp>)>);
 
 impl Subagents {
@@ -143,7 +149,8 @@ impl Subagents {
     }
 }
 
-/// The store has a window for every chat, also where OpenClaw knows none and has taken its default.
+/// The chat's context window and where the figure comes from, or `None` if the stored figure cannot
+/// be trusted. The store has a window for every chat, even where OpenClaw only assumed its default.
 fn window(agent: &Agent, row: &Row) -> Option<(u64, WindowSource)> {
     let entry = &row.entry;
     let stored = entry.context_tokens?.count();
@@ -155,10 +162,12 @@ fn window(agent: &Agent, row: &Row) -> Option<(u64, WindowSource)> {
     ) {
         _ if entry.context_tokens_source.as_deref() == Some("runtime") => WindowSource::Reported,
         Some(Some(set)) if set == stored => WindowSource::Configured,
-        // The config has changed since the last turn, or OpenClaw has not used it.
+        // The stored window differs from the config, so the config has changed since the last turn
+        // or OpenClaw did not use it.
         Some(Some(_)) => return None,
         Some(None) if stored == DEFAULT_WINDOW => return None,
-        // Claude Code has its own table, and compacts by that.
+        // Claude Code compacts by its own table of windows, so a smaller figure from OpenClaw does
+        // not apply.
         _ if agent.runs_on_claude(row) && window_of(model).is_some_and(|own| own > stored) => {
             return None;
         }
@@ -170,7 +179,9 @@ fn window(agent: &Agent, row: &Row) -> Option<(u64, WindowSource)> {
     Some((stored, source))
 }
 
-/// The last turn's status stays until the next turn shows. It must not pass for that turn's failure.
+/// Whether the chat accepted a message in the last few seconds, after its last turn ended. The
+/// entry keeps the old turn's status until the new turn shows, and that must not be mistaken for a
+/// failure of the new turn.
 fn has_just_taken_a_message(row: &Row) -> bool {
     let taken_at = row.entry.last_interaction_at.and_then(Number::instant);
     let ended_at = row.entry.ended_at.and_then(Number::instant);
@@ -183,7 +194,7 @@ fn activity(row: &Row, home: &Home) -> Activity {
     let entry = &row.entry;
     let error =
         |otherwise: &str| Failure::new(None, entry.last_run_error.as_deref().unwrap_or(otherwise));
-    // With no transcript to go by, the figures are all that there is.
+    // Without a transcript, the token count is the only sign that the chat has had a turn.
     let has_figures =
         row.transcript.is_none() && entry.total_tokens.is_some_and(|tokens| tokens.count() > 0);
     match entry.status {

@@ -1,4 +1,4 @@
-//! OpenClaw's own transcript: the same records in a file and in the database.
+//! Parses OpenClaw's own transcript, whose records are the same in a file and in the database.
 
 use std::io::{self, Read};
 
@@ -15,13 +15,13 @@ use warden_extract::tool_call;
 use crate::media::{self, Media};
 use crate::sender::Origin;
 
-/// How the messages begin that OpenClaw itself sends in the user's role.
+/// The prefixes of messages that OpenClaw itself sends in the user's role.
 const SYSTEM_OPENINGS: [&str; 4] = ["[System]", "[OpenClaw", "[cron:", "Read HEARTBEAT.md"];
-/// The statuses that OpenClaw itself counts as a tool's failure.
+/// The statuses of a tool result that OpenClaw itself counts as failures.
 const FAILURES: &str = "error failed failure timeout timed_out blocked denied forbidden unavailable \
     approval-unavailable disabled aborted cancelled canceled killed invalid";
 
-/// OpenClaw's transcript, as its file or an archive holds it.
+/// The format of OpenClaw's transcript, in its own file or in an archive.
 #[derive(Clone, Copy, Debug)]
 pub struct Transcript;
 
@@ -90,7 +90,8 @@ impl Format for Transcript {
             }
             _ => {}
         }
-        // To a meter, counts that are no counts are as lost as a broken line.
+        // When metering, report a model call with missing or invalid token counts as damage,
+        // because its usage is lost just as with a broken line.
         let is_unsound = |message: &Message<'_>| {
             let is_call = is(message.role, "assistant")
                 && !is(message.provider, "openclaw")
@@ -110,7 +111,8 @@ impl Format for Transcript {
 }
 
 impl ArchiveFormat for Transcript {
-    /// A generation that follows a reset has no header.
+    /// Recognises the format from the first line. That can be any record, because a generation that
+    /// follows a reset has no header.
     fn recognises(&self, start: &[u8]) -> bool {
         let first_line =
             String::from_utf8_lossy(start.split(|byte| *byte == b'\n').next().unwrap_or_default())
@@ -129,7 +131,7 @@ fn is(field: Raw<'_>, expected: &str) -> bool {
     string(field).is_some_and(|text| text == expected)
 }
 
-/// What the newer gateway notes beside a message.
+/// The metadata that a newer gateway records with a message, under `__openclaw`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Facts<'a> {
@@ -166,7 +168,8 @@ fn prompt(message: &Message<'_>) -> Prompt {
     prompt.speaker = match provenance.as_deref() {
         Some("inter_session") => Speaker::Agent,
         Some("internal_system") => return Prompt::system(prompt.text),
-        // Nobody can pass for the runtime or for us by the words that they type.
+        // A message from a channel is always a person's, so nobody can impersonate OpenClaw or
+        // session-warden by typing a prefix.
         _ if is_from_channel => Speaker::Person,
         _ if SYSTEM_OPENINGS.iter().any(|opening| prompt.text.starts_with(opening)) => {
             return Prompt::system(prompt.text);
@@ -179,7 +182,8 @@ fn prompt(message: &Message<'_>) -> Prompt {
     prompt
 }
 
-/// The older gateway gives a message's files as two lists, and may know the type of none.
+/// A message's attachments as an older gateway records them: a list of paths, and a list of types
+/// that may be missing.
 fn listed_files(message: &Message<'_>) -> Vec<Media> {
     let list = |field| parse::<Vec<Option<String>>>(field).unwrap_or_default().into_iter();
     let mut types = list(message.media_types);
@@ -187,7 +191,7 @@ fn listed_files(message: &Message<'_>) -> Vec<Media> {
     list(message.media_paths).map(file).collect()
 }
 
-/// What a tool notes beside its output. A failure often shows only here.
+/// The metadata that a tool records with its output. A failure often shows only here.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Details<'a> {
@@ -213,17 +217,18 @@ fn result(message: &Message<'_>, wants: Wants, emit: &mut dyn FnMut(EventKind)) 
         || parse::<i64>(details.exit_code).is_some_and(|code| code != 0);
     let is_running = status == "running";
     match string(message.tool_name).as_deref().unwrap_or("exec") {
-        // `process` looks at, or stops, a command that `exec` left running.
+        // The `process` tool polls or stops a command that `exec` left running. While that command
+        // runs, there is no ending to record.
         "process" if is_running => {}
         "exec" | "bash" | "process" => {
             add_ending(&mut result, message.content);
             result.job = string(details.session_id).map(Into::into);
             result.pid = parse(details.pid).filter(|_| is_running);
             result.in_background = result.pid.is_some();
-            // It has not run, and will only if a person allows it.
+            // A command that awaits a person's approval has not run, so it counts as failed.
             result.is_error |= status == "approval-pending";
         }
-        // The answers come first, each after the header of its question.
+        // The result begins with one `header: answer` line for each question.
         "ask_user" if status == "answered" => {
             let text = words(message.content);
             let answers = text.lines().take_while(|line| !line.is_empty());
@@ -237,11 +242,12 @@ fn result(message: &Message<'_>, wants: Wants, emit: &mut dyn FnMut(EventKind)) 
 }
 
 fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(EventKind)) {
-    // The gateway records what it sent to the chat, its own error notices too.
+    // Skip the gateway's records of what it sent to the chat, which include its own error notices.
     if is(message.provider, "openclaw") || is(message.model, "delivery-mirror") {
         return;
     }
-    // For a CLI turn the figures here are wrong, and Claude Code's own file has the right ones.
+    // Ignore the token counts of a turn that ran on a CLI. They are wrong here, and Claude Code's
+    // own transcript has the right ones.
     let paid = || usage(record, message).filter(|_| !is(message.api, "cli"));
     if is(message.stop_reason, "error") {
         let error = string(message.error_message).unwrap_or_default();
@@ -255,7 +261,8 @@ fn assistant(record: &Record<'_>, message: &Message<'_>, emit: &mut dyn FnMut(Ev
     let calls = || content.blocks("toolCall");
     let text = content.words();
     let aborted = is(message.stop_reason, "aborted");
-    // An agent that has answered through a tool ends its turn without a word.
+    // An empty reply still counts if it ends the turn, because an agent that has answered through a
+    // tool ends without any text.
     let ends_turn = calls().next().is_none() && !aborted;
     if ends_turn || !text.trim().is_empty() {
         emit(EventKind::Reply(Reply::new(text, ends_turn)));
@@ -284,12 +291,12 @@ fn usage(record: &Record<'_>, message: &Message<'_>) -> Option<Usage> {
     match string(message.response_id).filter(|id| !id.is_empty()) {
         Some(id) => {
             usage.call_id = id.into();
-            // When OpenClaw rewrites a transcript, it repeats each message in a new record. The
-            // message keeps the time of its request.
+            // Identify the request by the message's timestamp. When OpenClaw rewrites a transcript
+            // it repeats each message in a new record, but the message keeps that time.
             let asked_at = parse::<u64>(message.timestamp);
             usage.request = Some(asked_at.map_or(Request::Ended, |at| Request::Id(at.to_string())));
         }
-        // A record's own id is too short to be alone in a long history.
+        // Add the timestamp, because a record's own id is too short to be unique in a long history.
         None => {
             usage.call_id = [record.id, record.timestamp]
                 .map(|field| string(field).unwrap_or_default())

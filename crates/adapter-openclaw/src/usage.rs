@@ -1,6 +1,6 @@
-//! Every transcript of OpenClaw's own that holds usage, whether or not a chat still uses it.
+//! Lists every OpenClaw transcript that holds usage, whether or not a chat still uses it.
 //!
-//! Of Claude Code's, only those that are bound to a chat are known here.
+//! Claude Code's transcripts are included only if they are bound to a chat.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -28,7 +28,7 @@ impl Fleet {
                 Err(fault) => all.problems.push(Problem::new(Some(&agent.id), &fault)),
             }
         }
-        // Agents can share a store.
+        // Agents can share a store, so remove duplicate sources, keeping the one that names a chat.
         all.sources.sort_by_key(|source| source.session.channel.is_empty());
         let mut seen = HashSet::new();
         all.sources.retain(|source| seen.insert(source.id.clone()));
@@ -51,7 +51,8 @@ impl Fleet {
     }
 }
 
-/// Each has the id of its session for a generation, and no channel if no chat is known for it.
+/// All of the agent's OpenClaw transcripts, live or archived. Each source has its session id as its
+/// generation, and an empty channel if its chat is not known.
 fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
     let database = match &agent.store {
         Store::Json(store) => return in_folder(agent, store.parent().unwrap_or(store), |_| true),
@@ -77,7 +78,8 @@ fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
     };
     let packed = packed::listed_in(database)?;
     let listed: HashSet<_> = packed.iter().map(|listed| &*listed.packed.file).collect();
-    // The database took over the live transcripts of an older gateway, but not those that it had set aside.
+    // The database imported an older gateway's live transcripts, but not the reset or deleted ones,
+    // so those are still read from their files.
     let is_left_over = |path: &Path| {
         path.extension().is_some_and(|ending| ending != "jsonl") && !listed.contains(path)
     };
@@ -97,11 +99,12 @@ fn in_folder(
         .collect();
     let of_file = |path: PathBuf| {
         let (session, ending) = path.file_name()?.to_str()?.split_once('.')?;
-        // A reset or a deletion adds to the name. A trajectory repeats the calls in another form.
+        // A reset or a deletion adds a suffix after `.jsonl`. Trajectory files are left out,
+        // because they repeat the same calls in another form.
         let is_transcript =
             ending.starts_with("jsonl") && !ending.ends_with(".lock") && !ending.ends_with(".tmp");
         (is_transcript && is_wanted(&path)).then_some(())?;
-        // A topic adds to the id.
+        // Match by prefix, because the file name of a topic has a suffix after the session id.
         let chat = chats.range(..=session).next_back().filter(|(id, _)| session.starts_with(**id));
         let file = path.metadata().ok()?;
         let is_packed = ending.ends_with(".zst");

@@ -1,7 +1,8 @@
-//! Starting a turn in a chat, with no more rights than the person whose message it takes up.
+//! Starts a turn in a chat, with no more rights than the person whose message it answers.
 //!
-//! A turn of ours is the owner's if our connection has the admin scope, and the gateway applies no
-//! policy for senders to it. Where the config has such a policy, the plugin limits the turn.
+//! A turn that we start has the owner's rights if our connection has the admin scope, and the
+//! gateway applies no per-sender tool policy to it. Where the config has such a policy, the plugin
+//! limits the turn.
 
 use std::path::Path;
 
@@ -20,7 +21,7 @@ use crate::store::Store;
 use crate::{OpenClaw, wiring};
 
 const PLEASE_RESEND: &str = "A message here could not be answered. Please send it again.";
-/// The gateway's limit on an image in a call.
+/// The gateway's limit, in bytes, on an image that is attached to a call.
 const LARGEST_IMAGE: u64 = 5_000_000;
 
 /// A turn that has been started.
@@ -30,8 +31,8 @@ pub struct Started {
 }
 
 impl Fleet {
-    /// The id for a run that has no more tools than `origin`, unless that cannot be ensured. The
-    /// plugin reads from the id whose tools the run gets.
+    /// The id for a run that must have no more tools than `origin`, or `None` if that cannot be
+    /// ensured. The plugin reads from the id which sender's tools the run gets.
     fn run_id(
         &self,
         agent: &Agent,
@@ -43,7 +44,7 @@ impl Fleet {
             return Some(tag.to_owned());
         }
         let sender = hex::encode(Sha256::digest(origin.id().unwrap_or_default()));
-        // The older gateway lets no plugin take tools from a turn.
+        // An older gateway does not let a plugin remove tools from a turn.
         let can_limit =
             matches!(agent.store, Store::Sqlite(_)) && wiring::limits_replays(self, &agent.config);
         can_limit.then(|| format!("{tag}:as:{sender}"))
@@ -71,7 +72,8 @@ impl OpenClaw {
         let entry = agent.row(session)?.entry.clone();
         let origin = Origin::of(turn.sender.as_ref());
         let gateway = self.find_gateway().await?;
-        // The older gateway pairs a device with the scopes of its first connection, so this one is first.
+        // Connect as the owner first even for a guest's turn, because an older gateway pairs a
+        // device with the scopes of its first connection.
         let as_owner = gateway.connect().await?;
         let chat = session.clone();
         let sender = origin.clone();
@@ -86,7 +88,8 @@ impl OpenClaw {
             "message": turn.text,
             "deliver": turn.reply_in_chat && entry.has_route(),
             "idempotencyKey": run_id,
-            // Without this the chat's next message would start yet another Claude session.
+            // Without this provenance, the chat's next message would start another new Claude Code
+            // session.
             "inputProvenance": {"kind": "internal_system", "sourceTool": "session-warden"},
         });
         if let Some(route) = own_route(session, &origin, &entry).filter(|_| turn.reply_in_chat) {
@@ -106,7 +109,8 @@ impl OpenClaw {
             let mut with_images = params.clone();
             with_images["attachments"] = images.into();
             match connection.call("agent", &with_images, CALL_DEADLINE).await {
-                // The model takes no images. The text says where they are.
+                // The model does not accept images, so retry without them. The text says where the
+                // files are.
                 Err(error) if error.kind() == ErrorKind::Refused => {}
                 answer => return answer.map(|_| Started { connection, run_id }),
             }
@@ -115,7 +119,8 @@ impl OpenClaw {
         Ok(Started { connection, run_id })
     }
 
-    /// Writes `message` where a reply to its sender would go, with no model call, and once for each `key`.
+    /// Posts `message` where a reply to its sender would go, without a model call. The gateway
+    /// sends it only once for each `key`.
     pub(crate) async fn post(
         &self,
         session: &SessionKey,
@@ -156,13 +161,14 @@ pub struct ReplyRoute {
     pub thread: Option<String>,
 }
 
-/// The way to `origin`, if the chat's own route leads to someone else. As a rule all of an agent's
-/// direct chats share one session.
+/// A reply route to the sender `origin`, if the chat's own route leads to someone else. That can
+/// happen because all of an agent's direct chats usually share one session.
 fn own_route(session: &SessionKey, origin: &Origin, entry: &Entry) -> Option<ReplyRoute> {
     let is_shared = session.channel.split(':').count() == 3;
     let (channel, id) = match (&origin.channel, &origin.sender_id) {
         (Some(channel), Some(id)) => (channel.clone(), id.as_str()),
-        // They wrote in the gateway's own interface, which shows them the session.
+        // An owner without an id wrote in the gateway's own interface, which shows them the
+        // session, so no delivery is needed.
         (_, None) if origin.is_owner => ("webchat".to_owned(), ""),
         _ => return None,
     };
@@ -175,7 +181,8 @@ fn own_route(session: &SessionKey, origin: &Origin, entry: &Entry) -> Option<Rep
     })
 }
 
-/// An attachment as the gateway takes it with a turn, which it does only for images.
+/// Encodes `attachment` for the gateway's `agent` call, which accepts only images. Returns `None`
+/// for any other file, or one that is too large or unreadable.
 fn image(attachment: &Attachment) -> Option<Value> {
     let path = Path::new(&attachment.location);
     let fits = path.is_absolute() && path.metadata().is_ok_and(|file| file.len() <= LARGEST_IMAGE);

@@ -16,7 +16,8 @@ const BACKUP: &str = "bak-session-warden";
 const ALLOW: &[&str] = &["plugins", "allow"];
 const ENTRY: &[&str] = &["plugins", "entries", ID];
 const ENABLED: &[&str] = &["plugins", "entries", ID, "enabled"];
-/// Without this OpenClaw drops the plugin's hooks, with only a line in its log.
+/// The setting that gives the plugin access to conversations. Without it OpenClaw drops the
+/// plugin's hooks, with only a line in its log.
 const ACCESS: &[&str] = &["plugins", "entries", ID, "hooks", "allowConversationAccess"];
 const ANY_AGENT: &[&str] = &["plugins", "entries", ID, "llm", "allowAgentIdOverride"];
 const ANY_MODEL: &[&str] = &["plugins", "entries", ID, "llm", "allowModelOverride"];
@@ -31,7 +32,8 @@ fn chats_literal(home: &Home) -> String {
     Value::from(std::path::absolute(&folder).unwrap_or(folder).to_string_lossy()).to_string()
 }
 
-/// The manifest comes last, as it makes the folder a plugin.
+/// The path and content of each of the plugin's files. The manifest comes last, because writing it
+/// makes the folder a plugin.
 fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
     let files = [
         ("budget.js", include_str!("../plugin/budget.js")),
@@ -65,7 +67,8 @@ pub fn recall_tool(home: &Home) -> Option<String> {
     is_there.then(|| "chat_recall".into())
 }
 
-/// Whether the running gateway has a plugin that holds a replay to its sender's tools.
+/// Whether the running gateway has loaded a plugin that limits a replayed message to its sender's
+/// tools.
 pub fn limits_replays(fleet: &Fleet, config: &Config) -> bool {
     let says_so = |pid: &u32| {
         let note = files::read(&slots::sign_in(&fleet.home, (*pid).into())).ok().flatten();
@@ -80,7 +83,8 @@ fn lists_us(list: &Value) -> bool {
     list.as_array().is_some_and(|names| names.iter().any(|name| name == ID))
 }
 
-/// What the config still lacks. An absent or empty allowlist admits every plugin.
+/// The config changes that are still needed for the plugin to load. An absent or empty allowlist
+/// admits every plugin, and needs no change.
 fn missing_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'static>)> {
     let plugins = config.plugins();
     let entry = &plugins["entries"][ID];
@@ -96,14 +100,14 @@ fn missing_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'st
     .collect()
 }
 
-/// What the plugin still lacks to ask any agent's model.
+/// The config changes that are still needed for the plugin to call any agent's model.
 fn missing_model_settings(config: &Config) -> Vec<(&'static [&'static str], Change<'static>)> {
     let llm = &config.plugins()["entries"][ID]["llm"];
     let is_unset = |keys: &&[&str]| keys.last().is_some_and(|key| llm[key].is_null());
     [ANY_AGENT, ANY_MODEL].into_iter().filter(is_unset).map(|keys| (keys, Change::Enable)).collect()
 }
 
-/// A setting by which the user has ruled the plugin out.
+/// Describes a setting by which the user has disabled the plugin, if there is one.
 fn veto(config: &Config) -> Option<&'static str> {
     let plugins = config.plugins();
     [
@@ -118,7 +122,8 @@ fn veto(config: &Config) -> Option<&'static str> {
     .find_map(|(set, why)| set.then_some(why))
 }
 
-/// Why the gateway does not act on what we publish, if it does not, and the command that mends it.
+/// Why the plugin is not active in the gateway, and the command that fixes that. Returns `None` if
+/// it is active.
 pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<(&'static str, String)> {
     let home = &fleet.home;
     let names_our_folder = |path: &PathBuf| {
@@ -134,7 +139,8 @@ pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<(&'static str, Str
     if !is_installed {
         return Some(("the plugin is missing", "session-warden install openclaw".into()));
     }
-    // A gateway can miss a change to its config. One that is down loads the plugin when it starts.
+    // Check that a running gateway has really loaded the plugin, because it can miss a config
+    // change. A stopped gateway loads the plugin when it starts.
     let running = gateway::pids(home, &*fleet.processes);
     let has_it = running.is_empty()
         || running.iter().any(|pid| slots::sign_in(home, (*pid).into()).exists());
@@ -170,7 +176,8 @@ impl Wiring for Fleet {
         vec!["A running OpenClaw gateway loads the plugin by itself.".into()]
     }
 
-    /// The gateway reloads all its plugins, and a turn that is under way can lose its reply.
+    /// Always true: a change makes the gateway reload all its plugins, and a running turn can then
+    /// lose its reply.
     fn disturbs_turns(&self) -> bool {
         true
     }
@@ -207,10 +214,12 @@ impl Wiring for Fleet {
                 .remedy("Change that setting, or do without the plugin"));
         }
         let mut done = Vec::new();
-        // People keep the state folder in git too, and the slots hold handoffs.
+        // Some people keep the state folder in git, and our slots hold handoffs, which must not be
+        // committed.
         let ignore = files::keep_out_of_git(&home.own_folder(), dry_run)?;
         done.extend(ignore.map(|path| format!("write {}", path.display())));
-        // The config comes last, because the gateway loads the plugin when that changes.
+        // Write the files before editing the config, because the gateway loads the plugin when the
+        // config changes.
         for (path, text) in plugin_files(home) {
             if files::read(&path)?.as_deref() != Some(text.as_bytes()) {
                 if !dry_run {
@@ -238,7 +247,8 @@ impl Wiring for Fleet {
         let home = &self.home;
         let config = Config::load(home)?;
         let plugins = config.plugins();
-        // Emptying the allowlist would admit every plugin.
+        // Stay on the allowlist if we are its only entry, because an empty allowlist admits every
+        // plugin.
         let others_allowed =
             plugins["allow"].as_array().is_some_and(|names| names.iter().any(|name| name != ID));
         let mut changes = Vec::new();

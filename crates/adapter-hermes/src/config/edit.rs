@@ -1,4 +1,4 @@
-//! Edits that keep the comments and layout of `config.yaml`, as `hermes config set` does not.
+//! Edits `config.yaml` and keeps its comments and layout, which `hermes config set` does not.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -8,7 +8,8 @@ use warden_core::{Error, Result};
 use warden_host::files;
 use yaml_edit::{Document, Mapping, YamlFile};
 
-/// A hook that hangs holds up the turn for this many seconds.
+/// The timeout, in seconds, that we configure for our hook. A hook that hangs holds up the turn for
+/// this long.
 const HOOK_TIMEOUT: u64 = 10;
 
 #[derive(Clone, Copy)]
@@ -21,13 +22,13 @@ pub enum Change<'a> {
 /// An item of one of the config's lists.
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
-    /// An event and a command.
+    /// A hook, given as its event and its command.
     Hook(&'a str, &'a str),
     Plugin(&'a str),
 }
 
 impl<'a> Item<'a> {
-    /// The section and the key of its list.
+    /// The section and the key of the list that this item belongs in.
     fn place(self) -> (&'static str, &'a str) {
         match self {
             Self::Hook(event, _) => ("hooks", event),
@@ -60,7 +61,8 @@ impl<'a> Item<'a> {
     }
 }
 
-/// Makes the changes, once `back_up` has kept a copy, and returns that copy.
+/// Applies `changes` to the config at `path`. Calls `back_up` before writing, and returns the path
+/// of the backup.
 pub fn apply(
     path: &Path,
     changes: &[Change<'_>],
@@ -70,7 +72,8 @@ pub fn apply(
     files::update(path, |old| {
         let text = files::as_text(path, old.unwrap_or_default())?;
         let (bom, yaml) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
-        // Each change is also made to the parsed value, and the new text has to mean just that.
+        // As a safety check, each change is also made to the parsed value, and the edited text must
+        // parse to the same value.
         let mut wanted =
             Some(super::parse(path, yaml)?).filter(Value::is_object).unwrap_or(json!({}));
         let new = changes.iter().try_fold(yaml.to_owned(), |yaml, change| {
@@ -94,7 +97,8 @@ pub fn apply(
     Ok(backup)
 }
 
-/// Strings are written as JSON, which every YAML reader takes for the same text.
+/// Parses a YAML fragment for insertion. Callers quote strings as JSON, which every YAML parser
+/// reads as the same text.
 fn node(yaml: &str) -> Option<Document> {
     Document::from_str(yaml).ok()
 }
@@ -145,7 +149,8 @@ impl Change<'_> {
                 if section.is_empty() {
                     root.remove(name);
                 }
-                // What has a comment is the user's, even if it is empty.
+                // Keep the emptied list or section if removing it would also remove a comment of
+                // the user's.
                 if file.to_string().matches('#').count() < emptied.matches('#').count() {
                     return Some(emptied);
                 }
@@ -154,7 +159,7 @@ impl Change<'_> {
         Some(file.to_string())
     }
 
-    /// For a file that holds nothing but comments.
+    /// Applies the change to a file that has no settings, only comments at most, by appending text.
     fn as_only_content(self, yaml: &str) -> Option<String> {
         let added = match self {
             Self::Model(name) => format!("model:\n  default: {}\n", json!(name)),
@@ -191,7 +196,8 @@ impl Change<'_> {
     }
 }
 
-/// `root` without the empty lists of hooks and plugins, which mean the same as none.
+/// Normalizes `root` for comparison by removing empty lists of hooks and plugins, which mean the
+/// same as absent ones.
 fn meaning(root: Value) -> Map<String, Value> {
     let Value::Object(mut root) = root else { return Map::new() };
     for name in ["hooks", "plugins"] {

@@ -11,7 +11,8 @@ use warden_host::files;
 
 use crate::Home;
 
-/// The default is a config that is absent or could not be read.
+/// The parsed `config.yaml`. The default value stands for a config that is absent or could not be
+/// read.
 #[derive(Default)]
 pub struct Config(Value);
 
@@ -21,7 +22,8 @@ pub fn path(home: &Home) -> PathBuf {
 
 fn parse(path: &Path, text: &str) -> Result<Value> {
     let fault = |cause: String| Error::invalid(path, cause).remedy("Correct the file");
-    // As Python reads it. The message must not quote the file, which holds keys.
+    // The last of duplicate keys wins, as in Python. Errors must not quote the file, because it
+    // holds API keys.
     let options = serde_saphyr::options! {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         with_snippet: false,
@@ -37,7 +39,8 @@ fn load(path: &Path) -> Result<Value> {
     parse(path, &files::read_text(path)?.unwrap_or_default())
 }
 
-/// Unlike Claude Code, Hermes runs the 4.6 models with their large window.
+/// The context window that Hermes assumes for a Claude `model`. Unlike Claude Code, Hermes runs the
+/// 4.6 models with their large window.
 fn built_in_window(model: &str) -> Option<u64> {
     let name = model.replace('.', "-");
     let is_large =
@@ -58,7 +61,8 @@ impl Config {
             .find(|name| !name.is_empty())
     }
 
-    /// The window of `model`, in Hermes's own order. `is_default` says that no chat chose the model.
+    /// The context window of `model` and where the figure comes from, looked up in the same order
+    /// as Hermes does. `is_default` means that the chat has not chosen its own model.
     pub fn window(
         &self,
         home: &Home,
@@ -75,7 +79,8 @@ impl Config {
                 custom.chain(named).map(|provider| &provider["models"][model]["context_length"]);
             overrides.filter_map(number).max().or_else(|| providers.filter_map(number).max())
         };
-        // Of several providers of one model the largest counts, as too small a window rotates too soon.
+        // If several providers serve the model, use the largest window, because too small a window
+        // would rotate the chat too soon.
         let cached = || {
             let cache = load(&home.folder.join("context_length_cache.yaml")).ok()?;
             let known = cache["context_lengths"].as_object()?.iter();
@@ -113,19 +118,22 @@ impl Config {
     }
 }
 
-/// Hermes writes an empty `url` for a provider's usual server.
+/// Identifies the provider `name` at the base `url`. An empty `url` counts as none, because Hermes
+/// writes that for a provider's usual server.
 pub fn provider_at(name: &str, url: Option<&str>) -> String {
     warden_extract::provider_at(name, url.filter(|url| !url.is_empty()))
 }
 
-/// Hermes's fallbacks each have a provider and a key of their own, and are left as they are.
+/// Only the primary model is read and changed. Hermes's fallbacks each have their own provider and
+/// key, and are left alone.
 impl Models for Home {
     fn chain(&self, agent: &str) -> Result<Vec<String>> {
         self.ensure_agent(agent)?;
         Ok(Config::load(self)?.model().map(str::to_owned).into_iter().collect())
     }
 
-    /// In Hermes, what comes before the slash in a model's name is its maker, and need not serve it.
+    /// Returns the provider that the config sets. In Hermes the part of a model's name before the
+    /// slash is its maker, which need not be the provider that serves it.
     fn provider_of(&self, _agent: &str, _model: &str) -> Option<String> {
         let config = Config::load(self).ok()?;
         let [provider, url] =

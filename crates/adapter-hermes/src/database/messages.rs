@@ -17,12 +17,12 @@ pub enum Role {
 pub struct Message {
     pub role: Role,
     pub content: String,
-    /// The call that a tool's message answers.
+    /// For a tool's result, the id of the tool call that it answers.
     pub call_id: String,
-    /// An assistant's calls, as a JSON list; empty if there are none.
+    /// For an assistant's message, its tool calls as a JSON list. Empty if there are none.
     pub calls: String,
     pub at: Timestamp,
-    /// Whether `/undo` took it back.
+    /// Whether `/undo` took the message back.
     pub is_undone: bool,
 }
 
@@ -36,7 +36,8 @@ impl Database {
     fn query_messages(&self, session: &Session, which: &str) -> Result<Vec<Message>> {
         let undone =
             if self.has("messages.compacted") { "active = 0 AND compacted = 0" } else { "0" };
-        // What a group's members say to each other is stored too, and is owed no answer.
+        // Skip `observed` rows. They hold what a group's members say to each other, which needs no
+        // answer.
         let addressed =
             if self.has("messages.observed") { "NOT coalesce(observed, 0)" } else { "1" };
         let sql = format!(
@@ -59,7 +60,8 @@ impl Database {
         })
     }
 
-    /// In the order of their ids, because the copies that a compaction makes keep their old times.
+    /// The session's messages, ordered by id. Timestamps would give the wrong order, because the
+    /// copies that a compaction makes keep their old times.
     pub fn messages(&self, session: &Session) -> Result<Vec<Message>> {
         self.query_messages(session, "ORDER BY id")
     }
@@ -70,7 +72,7 @@ impl Database {
 
     /// The last message that the model has in its context.
     pub fn last_message(&self, session: &Session) -> Result<Option<Message>> {
-        // By way of the index, so that no other message has to be read.
+        // The subquery finds the id through the index, so that no other message has to be read.
         let active = self.in_context();
         let which = format!(
             "AND id IN (SELECT id FROM messages WHERE session_id = ?1 AND {active}) ORDER BY id DESC LIMIT 1"
@@ -78,7 +80,8 @@ impl Database {
         Ok(self.query_messages(session, &which)?.pop())
     }
 
-    /// A text that changes whenever a message is added, taken back or compacted away.
+    /// A fingerprint that changes whenever a message of the session is added, undone or compacted
+    /// away.
     pub fn progress(&self, session: &Session) -> Result<String> {
         let sql = format!(
             "SELECT count(*) || '-' || coalesce(max(id), 0) FROM messages WHERE session_id = ? AND {}",
@@ -87,7 +90,8 @@ impl Database {
         Ok(self.rows(&sql, [&session.id], |row| row.get(0))?.pop().unwrap_or_default())
     }
 
-    /// The session's row and those of its messages, with every column, each under its table's name.
+    /// The session's row and its messages' rows, for the archive. Each is a JSON object of its
+    /// non-null columns, nested under its table's name.
     pub fn dump(&self, session: &Session) -> Result<Vec<Value>> {
         let mut all = Vec::new();
         for (table, column) in [("sessions", "id"), ("messages", "session_id")] {

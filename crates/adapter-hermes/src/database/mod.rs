@@ -1,4 +1,4 @@
-//! `state.db`. It is opened read-only and briefly, except by [`end_sessions`].
+//! Access to Hermes's `state.db`. It is opened read-only and briefly, except by [`end_sessions`].
 
 mod messages;
 mod sessions;
@@ -17,7 +17,8 @@ use warden_core::{Error, ErrorKind, Result, Timestamp};
 use crate::Home;
 
 pub const DRIFT: &str = "This Hermes may be newer than session-warden knows; update session-warden";
-/// Hermes holds its locks for milliseconds, and a hook must not keep a turn waiting.
+/// How long to wait for a locked database. Hermes holds its locks for milliseconds, and a hook must
+/// not keep a turn waiting.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
 const NEEDED: [(&str, &str); 2] = [
@@ -37,9 +38,11 @@ const NEEDED_IF_MODERN: [(&str, &str); 3] = [
 pub struct Database {
     path: PathBuf,
     connection: Connection,
-    /// As `table.column`. Hermes adds columns whatever its version number says, so we go by these.
+    /// The columns that exist, as `table.column`. We rely on these because Hermes adds columns
+    /// regardless of its schema version.
     columns: HashSet<String>,
-    /// Whether its gateway writes a turn as it goes, and drops a route whose session has ended.
+    /// Whether this is the schema of a newer Hermes, whose gateway writes a turn while it runs and
+    /// drops a route whose session has ended.
     pub is_modern: bool,
     resets: OnceCell<Vec<Session>>,
 }
@@ -49,7 +52,7 @@ impl Database {
         home.folder.join("state.db")
     }
 
-    /// The database as it is at this moment, or `None` if the home has none.
+    /// Opens a read-only snapshot of the database, or returns `None` if the home has none.
     pub fn open(home: &Home) -> Result<Option<Self>> {
         let path = Self::path(home);
         if !path.exists() {
@@ -102,7 +105,8 @@ impl Database {
         self.rows(sql, params, |_| Ok(())).map(|rows| !rows.is_empty())
     }
 
-    /// What `/goal` has set in `session`, while that is being pursued. A reset strands it.
+    /// The goal that `/goal` has set in `session`, while it is active. After a reset it stays
+    /// behind with the old session.
     pub fn goal(&self, session: &Session) -> Result<Option<String>> {
         let sql = "SELECT value ->> 'goal' FROM state_meta WHERE key = 'goal:' || ? \
             AND CASE WHEN json_valid(value) THEN value ->> 'status' = 'active' END";
@@ -110,7 +114,8 @@ impl Database {
         Ok(self.has("state_meta.value").then(read).transpose()?.and_then(|mut rows| rows.pop()?))
     }
 
-    /// Whether the chat is a Telegram topic, which goes back to its session whatever its route says.
+    /// Whether the chat is a Telegram topic that is bound to a session. Hermes returns to that
+    /// session whatever the route says.
     pub fn is_pinned(&self, key: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM telegram_dm_topic_bindings WHERE session_key = ?";
         Ok(self.has("telegram_dm_topic_bindings.session_key") && self.exists(sql, [key])?)
@@ -140,18 +145,20 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let connect = || {
         let connection = Connection::open_with_flags(path, flags)?;
         connection.busy_timeout(LOCK_WAIT)?;
-        // Closing would otherwise fold in and delete a write-ahead log that the gateway still uses.
+        // Without this, closing the connection would checkpoint and delete a write-ahead log that
+        // the gateway still uses.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         Ok(connection)
     };
     connect().map_err(|error| fault(path, &error))
 }
 
-/// The one write that we make: it ends the sessions `stale` and `current` as `/new` would.
+/// Ends the sessions `stale` and `current` as `/new` would. This is our only write to the database.
 pub fn end_sessions(home: &Home, stale: &[String], current: &str) -> Result<()> {
     let path = Database::path(home);
     let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    // The stale ones keep an old time, because the last to end names the next generation.
+    // Stale sessions get an old end time, because the next generation is named after the session
+    // that ended last.
     let sql = "UPDATE sessions SET end_reason = 'session_reset', \
         ended_at = CASE id WHEN ?1 THEN ?2 ELSE coalesce(ended_at, started_at) END \
         WHERE id = ?1 OR id IN (SELECT value FROM json_each(?3))";
@@ -170,7 +177,9 @@ fn seconds(instant: Timestamp) -> f64 {
     instant.as_microsecond() as f64 / 1e6
 }
 
-/// Python stores whatever it is given, so a column is read as text whatever it holds.
+/// Reads a text or blob column as a string, replacing invalid UTF-8, and gives `None` for any other
+/// type. Hermes's Python code stores whatever it is given, so an unexpected type must not be an
+/// error.
 fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
     let bytes = row.get_ref(column)?.as_bytes().ok();
     Ok(bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))

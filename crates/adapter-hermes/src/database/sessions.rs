@@ -1,4 +1,4 @@
-//! Sessions, and how they hang together.
+//! Reads sessions, and links them into conversations, subagents and predecessors.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -10,15 +10,16 @@ use warden_core::{Counter, Result, Timestamp, Usage};
 
 use super::{Database, instant, text};
 
-/// The older gateway ends a session and starts its successor in one go, if the disk is not slow.
+/// The longest gap between the end of a session and the start of its successor. An older gateway
+/// does both at once, unless the disk is slow.
 const SUCCESSION: Duration = Duration::from_secs(30);
-/// The gateway takes up a session that ended in one of these ways, with its history.
+/// The end reasons after which the gateway reopens a session, with its history.
 const REOPENED: [&str; 2] = ["agent_close", "ws_orphan_reap"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Session {
     pub id: String,
-    /// Its platform, such as `telegram`.
+    /// The session's platform, such as `telegram`.
     pub source: String,
     pub user: Option<String>,
     pub user_name: Option<String>,
@@ -27,10 +28,11 @@ pub struct Session {
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     end_reason: Option<String>,
-    /// The key of its chat, which the older schema does not keep.
+    /// The key of the session's chat. The older schema does not store it.
     pub chat: Option<String>,
     is_delegate: bool,
-    /// Whether it has a parent and is a conversation of its own, after a `/branch` or a reset.
+    /// Whether the session has a parent but is a separate conversation, as after a `/branch` or a
+    /// reset.
     is_branch: bool,
 }
 
@@ -43,13 +45,14 @@ impl Session {
         self.ended_at.is_none() || REOPENED.iter().any(|reason| self.ended_by(reason))
     }
 
-    /// Whether its conversation has ended for good.
+    /// Whether the session's conversation has ended for good: it cannot be reopened, and did not
+    /// continue after a compaction.
     pub fn is_over(&self) -> bool {
         !self.is_reopenable() && !self.ended_by("compression")
     }
 }
 
-/// A session, and those in which it went on after each compaction.
+/// A first session, and the sessions that continued it after each compaction.
 #[derive(Clone, Debug)]
 pub struct Conversation {
     root: Session,
@@ -81,7 +84,8 @@ impl Conversation {
 impl Database {
     fn sessions(&self, which: &str, params: impl Params) -> Result<Vec<Session>> {
         let chat = if self.is_modern { "session_key" } else { "NULL" };
-        // Not every session that follows a reset is marked.
+        // Hermes does not mark every session that follows a reset, so also infer that from how and
+        // when its parent ended.
         let follows_reset = match self.is_modern {
             true => {
                 "EXISTS (SELECT 1 FROM sessions parent WHERE parent.id = sessions.parent_session_id \
@@ -104,7 +108,8 @@ impl Database {
             let source = text(row, 1)?.unwrap_or_default();
             let parent = text(row, 4)?;
             let config = json(9)?;
-            // A continuation inherits the marks of the session before it, so a mark must name the parent.
+            // A continuation inherits the markers in the previous session's `model_config`, so a
+            // marker counts only if it names this session's parent.
             let is_marked =
                 |mark: &str| parent.as_deref().is_some_and(|parent| config[mark] == parent);
             let is_delegate = is_marked("_delegate_from") || source == "subagent";
@@ -127,7 +132,7 @@ impl Database {
         })
     }
 
-    /// Who served `session`.
+    /// The provider that served `session`.
     pub fn provider(&self, session: &Session) -> Result<Option<String>> {
         let sql = "SELECT billing_provider, billing_base_url FROM sessions WHERE id = ?";
         let found = self.rows(sql, [&session.id], |row| Ok((text(row, 0)?, text(row, 1)?)))?.pop();
@@ -142,7 +147,8 @@ impl Database {
         self.sessions("parent_session_id = ?", [&parent.id])
     }
 
-    /// The older schema does not mark a subagent, but only the continuation began as its parent ended.
+    /// The session that continued `parent` after a compaction. The older schema does not mark
+    /// subagents, so this picks the child that started closest to the end of `parent`.
     fn continuation(&self, parent: &Session) -> Result<Option<Session>> {
         let Some(ended_at) = parent.ended_at.filter(|_| parent.ended_by("compression")) else {
             return Ok(None);
@@ -152,7 +158,8 @@ impl Database {
         Ok(children.filter(|child| !child.is_delegate && !child.is_branch).min_by_key(distance))
     }
 
-    /// The conversation that the session `id` is part of. A route can be ahead of its row.
+    /// The conversation that the session `id` is part of. A route can name a session before its row
+    /// is written, and such a session is returned empty.
     pub fn conversation(&self, id: &str) -> Result<Conversation> {
         let unwritten = || Session { id: id.to_owned(), ..Session::default() };
         let mut root = self.session(id)?.unwrap_or_else(unwritten);
@@ -177,7 +184,7 @@ impl Database {
         Ok(conversation)
     }
 
-    /// The conversations of its subagents, and of theirs.
+    /// The conversations of all subagents below the conversation `of`, at any depth.
     pub fn subagents(&self, of: &Conversation) -> Result<Vec<Conversation>> {
         let mut family = vec![of.clone()];
         let mut next = 0;
@@ -207,14 +214,15 @@ impl Database {
         Ok(all)
     }
 
-    /// The session that the chat `key` left for `conversation`.
+    /// The session that the chat `key` was in before it moved to `conversation`.
     pub fn predecessor(&self, key: &str, conversation: &Conversation) -> Result<Option<Session>> {
         let root = conversation.root();
         let mut ended =
             if self.is_modern { self.sessions_of(key)? } else { self.resets_before(root)? };
         let is_unwritten = root.started_at == Timestamp::UNIX_EPOCH;
         let came_before = |session: &Session| {
-            // `/resume` goes back to a conversation that is older than the one it leaves.
+            // A session that ended in a switch counts even if it ended later, because `/resume`
+            // goes back to a conversation that is older than the one it leaves.
             is_unwritten
                 || session.ended_at <= Some(root.started_at)
                 || session.ended_by("session_switch")
@@ -227,7 +235,8 @@ impl Database {
         self.sessions("session_key = ?", [key])
     }
 
-    /// Without keys, only the time, the platform and the user tell whose a session was.
+    /// The sessions whose reset may have led to `root`. The older schema has no chat keys, so they
+    /// are matched by time, platform and user.
     fn resets_before(&self, root: &Session) -> Result<Vec<Session>> {
         let resets = match self.resets.get() {
             Some(resets) => resets,
@@ -245,12 +254,14 @@ impl Database {
         Ok(resets.iter().filter(led_to_it).cloned().collect())
     }
 
-    /// What `session` has used, for each model and task that the schema tells apart.
+    /// The usage totals of `session`, one for each model and task that the schema distinguishes,
+    /// each with the time of its last use.
     pub fn counters(&self, session: &Session) -> Result<Vec<(Timestamp, Counter)>> {
         const SUMS: &str = "total(api_call_count), total(input_tokens), total(output_tokens), \
             total(cache_read_tokens), total(cache_write_tokens)";
         let counter = |row: &rusqlite::Row<'_>| {
-            // To a meter, a count that is too large is damage, and so must a negative one be.
+            // Turn a negative count into `u64::MAX`, because the meter reports an oversized count
+            // as damage.
             let count = |column| {
                 row.get::<_, f64>(column).map(|sum| if sum < 0.0 { u64::MAX } else { sum as u64 })
             };

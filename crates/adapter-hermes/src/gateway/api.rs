@@ -21,7 +21,8 @@ pub struct Api {
 }
 
 impl Api {
-    /// `None` unless this very gateway serves it, because another home's may hold the port.
+    /// The API of `gateway`, or `None` unless that gateway reports that it serves one and a key is
+    /// set. Another home's gateway may hold the port.
     pub fn of(home: &Home, gateway: &Gateway, config: &Config) -> Option<Self> {
         let dotenv = files::dotenv(&home.folder.join(".env"));
         let setting = |name: &str| {
@@ -66,7 +67,8 @@ impl Api {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.clear().extend(path);
         }
-        // It is plain HTTP, and a machine without root certificates must be able to make the call.
+        // Load no root certificates. The call is plain HTTP, and must work on a machine that has
+        // none.
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(deadline);
         let request = client.build().map_err(failed)?.request(method, url);
         let request =

@@ -16,19 +16,23 @@ use warden_host::process::Load;
 use crate::agent::Agent;
 use crate::{Hermes, Home};
 
+/// What a gateway's pid file and state file say about it at one moment.
 pub struct Gateway {
-    /// The home that started it, which is another if it serves several profiles.
+    /// The home that started the gateway. If it serves several profiles, this may not be the
+    /// agent's own home.
     pub home: Home,
-    /// Its files outlive a kill and still say `running`, so only its pid and start time count.
+    /// Whether the gateway's process is alive, judged only by its pid and start time. Its files
+    /// survive a kill and still say `running`.
     pub process: Liveness,
-    /// The pid in its file, also where this system cannot confirm the start time.
+    /// The pid in `gateway.pid`, even if this system cannot confirm the process's start time.
     pub pid: Option<u32>,
     pub started_at: Option<Timestamp>,
-    /// The turns under way. The older gateway always says none, and the newer can say too many.
+    /// The number of running turns that the gateway reports. An older gateway always reports none,
+    /// and a newer one can report too many.
     pub active_turns: u64,
-    /// When it last said so.
+    /// When the gateway last wrote its state file, which holds `active_turns`.
     pub reported_at: Option<Timestamp>,
-    /// The command that it was started with.
+    /// The program that the gateway was started with.
     pub program: Option<PathBuf>,
     serves_api: bool,
 }
@@ -58,14 +62,15 @@ impl Gateway {
             reported_at: files::modified(&state_file),
             active_turns: state["active_agents"].as_u64().unwrap_or(0),
             program: known.and_then(|record| record["argv"][0].as_str().map(Into::into)),
-            // Its API would end a session in the database of the home that started it.
+            // Only the home that started the gateway may use its API, because the API ends sessions
+            // in that home's database.
             serves_api: state["platforms"]["api_server"]["state"] == "connected"
                 && home.folder == agent.home.folder,
             home,
         }
     }
 
-    /// Whether this very process may have been running at `then`.
+    /// Whether the current gateway process may already have been running at the time `then`.
     pub fn was_there_at(&self, then: Timestamp) -> bool {
         self.process != Liveness::Gone && self.started_at <= Some(then)
     }
@@ -73,7 +78,7 @@ impl Gateway {
 
 #[async_trait]
 impl warden_core::Gateway for Hermes {
-    /// Its API is optional, so only its process tells.
+    /// Judges the gateway's health by its process alone, because its API is optional.
     async fn pulse(&self) -> Pulse {
         match self.with_agent(|agent| Gateway::look(agent).process).await {
             Liveness::Gone => Pulse::Down,

@@ -14,13 +14,15 @@ use super::Gateway;
 use crate::Home;
 use crate::agent::Agent;
 
-/// The older gateway lets running turns finish for up to three minutes.
+/// How long a systemd start, stop or restart may take. An older gateway lets running turns finish
+/// for up to three minutes.
 const STOP_DEADLINE: Duration = Duration::from_secs(240);
 const START_DEADLINE: Duration = Duration::from_secs(90);
 const ASK_DEADLINE: Duration = Duration::from_secs(10);
 const REMEDY: &str = "Run it as a systemd service, and name the unit in the setting hermes_unit";
 
-/// How the note about a stopped gateway names its unit.
+/// The systemd unit that we have stopped. It is saved to a file, so that the unit is started again
+/// even if we are killed.
 #[derive(Serialize, Deserialize)]
 struct Stopped {
     scope: String,
@@ -33,7 +35,8 @@ pub struct Service {
 }
 
 impl Service {
-    /// The unit that runs the gateway. If none runs, the one that the user named or Hermes would.
+    /// Finds the unit that runs the gateway. If no gateway is running, this is the unit that the
+    /// user named, or else the one with Hermes's usual name.
     pub async fn find(agent: &Arc<Agent>) -> Result<Self> {
         let Gateway { home, process, .. } = Gateway::look(agent);
         let names = unit_names(&home);
@@ -50,7 +53,8 @@ impl Service {
                 _ => {}
             }
         }
-        // Stopping a unit that runs something else could take down another agent's gateway.
+        // Fail instead of guessing, because stopping a unit that runs something else could take
+        // down another agent's gateway.
         fallback.ok_or_else(|| {
             let cause =
                 format!("Hermes's gateway is run by none of the units {}", names.join(", "));
@@ -78,7 +82,8 @@ impl Service {
         self.bring_up("restart", Gateway::look(&self.agent).process).await
     }
 
-    /// systemd is content once it has forked, so the gateway's own pid file confirms the start.
+    /// Runs `systemctl` with `verb`, and waits until `gateway.pid` shows a live process other than
+    /// `old`. systemd reports success as soon as it has forked, which does not prove a start.
     async fn bring_up(&self, verb: &str, old: Liveness) -> Result<()> {
         self.call(&[verb], STOP_DEADLINE).await?;
         let is_up = |now| (now != old && matches!(now, Liveness::Alive(_))).then_some(());
@@ -93,7 +98,8 @@ impl Service {
         })
     }
 
-    /// Stops the gateway, does `work`, and starts the gateway again whatever came of that.
+    /// Stops the gateway, runs `work`, and starts the gateway again whether or not `work`
+    /// succeeded.
     pub async fn while_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let home = &self.agent.home;
         let _alone = lock(home)?.ok_or_else(busy)?;
@@ -123,7 +129,8 @@ impl Service {
     }
 }
 
-/// Hermes's own name for the unit comes first where it is this home's alone.
+/// The unit names to try for this home's gateway, most likely first. The name that Hermes itself
+/// gives the unit comes first only if no other home could have it.
 fn unit_names(home: &Home) -> Vec<String> {
     let plain = "hermes-gateway".to_owned();
     let agent = &home.agent;
@@ -141,7 +148,8 @@ fn lock(home: &Home) -> Result<Option<Lock>> {
     Lock::try_take(&home.own_folder().join("locks/gateway"))
 }
 
-/// The right to change what the gateway reads at its start, once no restart of ours is under way.
+/// Takes the lock that allows changing what the gateway reads at startup. If we are restarting the
+/// gateway, this waits up to `ASK_DEADLINE` for the restart to finish.
 pub async fn lock_soon(home: &Home) -> Result<Lock> {
     warden_host::within(ASK_DEADLINE, || lock(home)).await?.ok_or_else(busy)
 }
@@ -154,7 +162,7 @@ fn stopped_note(home: &Home) -> PathBuf {
     home.own_folder().join("stopped-unit.json")
 }
 
-/// Starts a gateway that we stopped, if we were killed before we could.
+/// Starts a gateway that we stopped, if we were killed before we could start it again.
 pub async fn start_if_left_stopped(agent: &Arc<Agent>) -> Result<()> {
     let note = stopped_note(&agent.home);
     let Some(_alone) = note.exists().then(|| lock(&agent.home)).transpose()?.flatten() else {
@@ -166,7 +174,8 @@ pub async fn start_if_left_stopped(agent: &Arc<Agent>) -> Result<()> {
     }
 }
 
-/// A supervisor that is told to stop drops its tasks, and must not take the gateway with it.
+/// A guard that starts the gateway's unit when it is dropped. A supervisor that is shutting down
+/// drops its tasks, and must not leave the gateway stopped.
 struct StartOnDrop<'a>(Option<&'a Service>);
 
 impl Drop for StartOnDrop<'_> {

@@ -1,4 +1,4 @@
-//! Reading an archived conversation, which has a line for each row that Hermes had of it.
+//! Reads an archived conversation, which has one JSON line for each of its rows in Hermes.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -13,7 +13,8 @@ use crate::senders::Senders;
 #[derive(Clone, Copy, Debug)]
 pub struct Archived;
 
-/// The messages of one session: those of the database, and those of the older Hermes's file.
+/// The two copies of one session's messages: from the database, and from an older Hermes's
+/// transcript file.
 type Session = [Vec<Message>; 2];
 
 impl ArchiveFormat for Archived {

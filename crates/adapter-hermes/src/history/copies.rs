@@ -1,4 +1,5 @@
-//! Telling what was said from the copies that a compaction makes, and from what was taken back.
+//! Separates a conversation's original messages from the copies that a compaction makes, and from
+//! undone turns.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use warden_core::time::between;
 use super::text::{split_summary, without_notes, words};
 use crate::database::{Message, Role};
 
-/// The rows that one write adds lie within this time of each other.
+/// Rows whose timestamps are closer than this are assumed to come from one write.
 const ONE_WRITE: Duration = Duration::from_secs(2);
 
 pub enum Original {
@@ -18,7 +19,8 @@ pub enum Original {
     Summary(Timestamp, String),
 }
 
-/// The messages of a conversation's `sessions`, each once.
+/// The messages and compaction summaries of a conversation's `sessions`, without copies or undone
+/// turns.
 pub fn originals(sessions: Vec<Vec<Message>>) -> Vec<Original> {
     let undone = sessions.iter().flatten().filter(|row| row.is_undone && row.role == Role::User);
     let mut sieve = Sieve { undone: undone.map(identity).collect(), ..Sieve::default() };
@@ -33,16 +35,19 @@ pub fn originals(sessions: Vec<Vec<Message>>) -> Vec<Original> {
     sieve.originals
 }
 
-/// A copy of a person's message keeps its time, but may have been joined with the next.
+/// A key that is the same for a person's message and its copies: the time and a hash of the first
+/// line. A copy keeps the time, but may have been joined with the next message.
 fn identity(prompt: &Message) -> (Timestamp, u64) {
     let text = words(&prompt.content);
     let first_line = without_notes(&text).lines().next().unwrap_or_default();
     (prompt.at, stable_hash(first_line.trim().as_bytes()))
 }
 
+/// A hash of the parts of a message that stay the same when a compaction copies it.
 fn substance(row: &Message) -> u64 {
     let text = match row.role {
-        // A copy of a tool's output may be shortened, and so may the arguments of a call.
+        // Hash only the call ids, because a copy may shorten a tool's output and a call's
+        // arguments.
         Role::Tool => row.call_id.clone(),
         Role::Assistant if !row.ends_turn() => {
             super::events::calls(row).into_iter().map(|call| call.id).collect()
@@ -52,28 +57,30 @@ fn substance(row: &Message) -> u64 {
     stable_hash(format!("{:?} {text}", row.role).as_bytes())
 }
 
+/// Goes through a conversation's rows in order, and keeps those that are not copies.
 #[derive(Default)]
 struct Sieve {
     originals: Vec<Original>,
     seen: HashSet<u64>,
-    /// What was seen in the sessions before this one.
+    /// The hashes of the messages in the sessions before the current one.
     inherited: HashSet<u64>,
     prompts: HashSet<(Timestamp, u64)>,
     undone: HashSet<(Timestamp, u64)>,
-    /// The last prompt and its time, while it has no answer.
+    /// The hash and time of the last prompt, while it has no answer.
     open_prompt: Option<(u64, Timestamp)>,
     turn: Turn,
 }
 
-/// What the turn is that the rows now belong to.
+/// Whether the turn that the current rows belong to is new, copied or undone.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Turn {
     #[default]
     New,
     Copied,
-    /// A copy of the turn that was under way, and which goes on after its copied rows.
+    /// A copy of the turn that was running at the compaction, which continues after its copied
+    /// rows.
     Resumed,
-    /// The original of a turn whose copy was taken back.
+    /// The original of a turn whose copy was undone.
     Undone,
 }
 
@@ -119,7 +126,8 @@ impl Sieve {
             !self.prompts.insert(identity) || (is_opening && self.inherited.contains(&substance));
         match self.open_prompt.filter(|(open, _)| *open == substance) {
             _ if self.undone.contains(&identity) => Turn::Undone,
-            // The older Hermes also writes the message of a failed turn twice.
+            // A repeat of the unanswered prompt continues the same turn. Besides a compaction's
+            // copy, this covers an older Hermes writing the message of a failed turn twice.
             Some((_, at))
                 if is_copy || self.turn == Turn::Copied || between(at, prompt.at) < ONE_WRITE =>
             {

@@ -1,4 +1,4 @@
-//! From messages to events.
+//! Converts Hermes's messages to events.
 
 use serde_json::Value;
 use warden_core::text::one_line;
@@ -60,7 +60,8 @@ fn texts_in(value: &Value) -> String {
 struct EventBuilder {
     keeps_outputs: bool,
     events: Vec<Event>,
-    /// The name by which Hermes will report each piece of background work, and its call's id.
+    /// For each running background job, the name by which Hermes will report it and the id of the
+    /// tool call that started it.
     background: Vec<(String, String)>,
 }
 
@@ -77,7 +78,8 @@ impl EventBuilder {
                 prompt.sender = senders.of_message(&text);
                 prompt.attachments = images(&text);
             }
-            // What a message replies to is nobody's, like any quotation.
+            // Format the replied-to message as a quotation, so that it is not taken for the
+            // sender's own words.
             quoted.inspect(|quoted| prompt.text = format!("> {}\n{text}", one_line(quoted, 500)));
             return self.push(row.at, EventKind::Prompt(prompt));
         }
@@ -90,7 +92,7 @@ impl EventBuilder {
     }
 
     fn reply(&mut self, row: &Message) {
-        // Hermes closes a turn that was stopped after a tool call with these words of its own.
+        // Hermes itself writes this text to close a turn that was stopped after a tool call.
         if row.ends_turn() && row.content.starts_with("Operation interrupted") {
             return self.push(row.at, EventKind::Interrupted);
         }
@@ -101,7 +103,7 @@ impl EventBuilder {
     }
 
     fn result(&mut self, row: &Message, senders: &Senders) {
-        // Hermes may add a warning after the JSON.
+        // Parse only the first JSON value, because Hermes may add a warning after it.
         let mut values = serde_json::Deserializer::from_str(&row.content).into_iter::<Value>();
         let outcome = values.next().and_then(Result::ok).unwrap_or_default();
         let said = |field: &str| outcome[field].as_str().filter(|text| !text.is_empty());
@@ -129,7 +131,8 @@ impl EventBuilder {
             result.pid = outcome["pid"].as_u64().and_then(|pid| pid.try_into().ok());
             self.background.push((name.to_owned(), row.call_id.clone()));
         } else if matches!(said("status"), Some("exited" | "already_exited" | "killed")) {
-            // The result of `process` does not always name the process, and its call does.
+            // Take the job's name from the call, because the result of the `process` tool does not
+            // always name the process.
             result.job = self.call(&row.call_id).map(|call| call.intent.subject().to_owned());
         }
         if outcome["todos"].is_array() {
@@ -140,7 +143,8 @@ impl EventBuilder {
         let is_clarify = self.call(&row.call_id).is_some_and(|call| call.name == "clarify");
         let answer = said("question").zip(said("user_response")).filter(|_| is_clarify);
         let answer = answer.map(|(question, answer)| (RemarkKind::Answer(question.into()), answer));
-        // A tool's own output can hold any words, but it is all inside the JSON.
+        // Look for a person's steering messages only after the JSON. The tool's own output, which
+        // could imitate one, is all inside the JSON.
         let added = if outcome.is_object() { &row.content[values.byte_offset()..] } else { "" };
         for (kind, text) in
             answer.into_iter().chain(steering(added).map(|text| (RemarkKind::Other, text)))
@@ -158,7 +162,8 @@ impl EventBuilder {
         })
     }
 
-    /// A call can change a part of the to-do list, and its result has the whole.
+    /// Replaces the list in a `todo` call with the one in its result. A call may change only part
+    /// of the to-do list, but its result has the whole list.
     fn complete_todos(&mut self, call_id: &str, outcome: &Value) {
         if let Some(call) = self.call(call_id).filter(|call| call.name == "todo") {
             call.intent = function_call(call_id, &call.name, &outcome.to_string()).intent;

@@ -1,7 +1,8 @@
-//! A conversation as a source of events.
+//! Presents a Hermes conversation as a source of events.
 //!
 //! Hermes rewrites rows when it compacts, undoes or retries, so a conversation is always read
-//! whole. The cursor holds a hash of the events so far, which tells whether they still stand.
+//! whole. The cursor holds a hash of the events read so far, which shows whether they have changed
+//! since.
 
 mod archived;
 mod copies;
@@ -64,7 +65,8 @@ impl Agent {
         }
         let subagents = chat.database.subagents(&chat.conversation)?;
         let owner = (&*chat.route.key, &*chat.generation);
-        // The older Hermes does not mark a `/branch`, which has a parent as a subagent does.
+        // Tell subagents by their position in the list, and not by `Conversation::is_subagent`. An
+        // older Hermes does not mark a `/branch`, which has a parent just as a subagent does.
         let family = (0..).zip(std::iter::once(&chat.conversation).chain(&subagents));
         family
             .map(|(at, conversation)| self.source(chat.database, conversation, owner, at > 0))
@@ -84,7 +86,8 @@ impl Agent {
         Ok((database, conversation))
     }
 
-    /// The message of a turn that the older Hermes has not written down, and may never.
+    /// The message of a turn that the hook saw start but that is not in the database. An older
+    /// Hermes writes it only when the turn ends, which may never happen.
     fn unwritten(&self, source: &Source, last: Option<&Message>) -> Option<Message> {
         let turn = Notes::of(&self.home, &source.session.channel).turn(&source.generation)?;
         let is_missing = turn.ending.is_none() && last.is_none_or(|last| last.at < turn.started_at);
@@ -132,7 +135,7 @@ fn hash(events: &[Event]) -> u64 {
 
 impl History for Agent {
     fn sources(&self) -> Result<Sources> {
-        // The listing of sessions reports the problems.
+        // Errors are ignored here, because the listing of sessions reports them.
         let current =
             Snapshot::take(&self.home).and_then(|snapshot| self.current_sources(&snapshot));
         Ok(current.unwrap_or_default())

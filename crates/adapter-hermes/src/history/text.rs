@@ -1,4 +1,4 @@
-//! The wrappings that Hermes puts around what was said.
+//! Parses the markers and notes that Hermes adds around the text of messages.
 
 use serde_json::Value;
 use warden_core::Attachment;
@@ -7,10 +7,10 @@ const MULTI_PART: &str = "\0json:";
 const SUMMARY_OPENINGS: [&str; 2] = ["[CONTEXT COMPACTION", "[CONTEXT SUMMARY]"];
 const MERGED_OPENING: &str = "[PRIOR CONTEXT";
 const SUMMARY_CLOSING: &str = "--- END OF CONTEXT SUMMARY";
-/// How the notes begin that Hermes puts before a person's message.
+/// The prefixes of the notes that Hermes puts before a person's message.
 const NOTES: [&str; 3] =
     ["[System note:", "[Note: model was just switched", "[IMPORTANT: MCP servers"];
-/// How the messages begin that no person wrote.
+/// The prefixes of messages in the user's role that no person wrote.
 const NOTICES: [&str; 5] = [
     "[ASYNC DELEGATION",
     "[IMPORTANT:",
@@ -18,7 +18,8 @@ const NOTICES: [&str; 5] = [
     "[Your active task list was preserved",
     "[Continuing toward ",
 ];
-/// How the messages of other people begin and end that Hermes puts before a person's own.
+/// The opening and closing markers of a block of other people's messages, which Hermes puts before
+/// a person's own as context.
 const SCROLLBACK: [(&str, &str); 4] = [
     ("[Messages prefixed with [unverified]", NEW_MESSAGE),
     ("[Context around the replied-to message]", NEW_MESSAGE),
@@ -26,10 +27,10 @@ const SCROLLBACK: [(&str, &str); 4] = [
     ("[Thread context ", "\n[End of thread context]\n\n"),
 ];
 const NEW_MESSAGE: &str = "\n\n[New message]\n";
-/// What is around a message that a person sends into a running turn.
+/// The opening and closing markers of a message that a person sends into a running turn.
 const STEER: (&str, &str) = ("[OUT-OF-BAND USER MESSAGE", "[/OUT-OF-BAND USER MESSAGE]");
 
-/// What a row's content says. A picture stands as `[image]`.
+/// The plain text of a row's `content`, with `[image]` in place of each picture.
 pub fn words(content: &str) -> String {
     let parts = content.strip_prefix(MULTI_PART).and_then(|json| serde_json::from_str(json).ok());
     parts.as_ref().map_or_else(|| content.to_owned(), words_in)
@@ -44,7 +45,8 @@ pub fn words_in(content: &Value) -> String {
     }
 }
 
-/// A compaction's summary in `text`, and the message that it was put in front of.
+/// Splits `text` into a compaction's summary and the message that follows it. Returns `None` if it
+/// holds no summary.
 pub fn split_summary(text: &str) -> Option<(&str, &str)> {
     let start = SUMMARY_OPENINGS.iter().find_map(|opening| text.find(opening));
     let start = start.filter(|start| *start == 0 || text.starts_with(MERGED_OPENING))?;
@@ -62,13 +64,14 @@ pub fn without_notes(mut text: &str) -> &str {
     text
 }
 
-/// The message that `text` replies to, and the rest of it without the channel's scrollback.
+/// Splits `text` into the quoted message that it replies to, if any, and the rest without the
+/// channel's scrollback.
 pub fn split_context(text: &str) -> (Option<&str>, String) {
     let quoted = text
         .strip_prefix("[Replying to")
         .and_then(|rest| rest.split_once(": \"")?.1.rsplit_once("\"]\n\n"));
     let (quoted, text) = quoted.map_or((None, text), |(quoted, rest)| (Some(quoted), rest));
-    // A bystander can type the line that ends the scrollback, so the last one counts.
+    // Use the last closing marker, because a bystander can type that marker into the scrollback.
     let span = |(opening, closing): &(&str, &str)| {
         let start = text.find(opening)?;
         Some((start, start + text[start..].rfind(closing)? + closing.len()))
@@ -77,7 +80,8 @@ pub fn split_context(text: &str) -> (Option<&str>, String) {
     (quoted, [&text[..start], &text[end..]].concat())
 }
 
-/// The messages that a person sent into the turn, in what Hermes has `added` to a tool's result.
+/// The messages that a person sent into a running turn, found in the text that Hermes has `added`
+/// after a tool's result.
 pub fn steering(added: &str) -> impl Iterator<Item = &str> {
     added
         .split(STEER.0)
@@ -90,7 +94,8 @@ pub fn is_from_hermes(text: &str) -> bool {
     rest.is_empty() || NOTICES.iter().any(|notice| rest.starts_with(notice))
 }
 
-/// The images that the model was shown with a message. Any other file is named in its text only.
+/// The images that the model was shown with the message `text`. Other files are only named in the
+/// text, and are not returned.
 pub fn images(text: &str) -> Vec<Attachment> {
     let paths = text
         .lines()

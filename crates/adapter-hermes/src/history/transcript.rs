@@ -1,4 +1,5 @@
-//! `sessions/<id>.jsonl` of the older Hermes, whose database loses messages after an `/undo`.
+//! Reads the `sessions/<id>.jsonl` files of an older Hermes, whose database loses messages after an
+//! `/undo`.
 
 use std::path::PathBuf;
 
@@ -23,7 +24,7 @@ pub fn lines(home: &Home, session: &Session) -> Vec<Value> {
         .collect()
 }
 
-/// The message in a line of the file, or in a row of the database as JSON.
+/// Parses a message from a line of the transcript file, or from a database row in JSON form.
 pub fn message(line: &Value, at: Timestamp) -> Option<Message> {
     let calls =
         line.get("tool_calls").map(|calls| calls.as_str().map_or(calls.to_string(), Into::into));
@@ -37,7 +38,9 @@ pub fn message(line: &Value, at: Timestamp) -> Option<Message> {
     })
 }
 
-/// The file's messages if it has more than `rows`, as Hermes chooses. Only rows have usable times.
+/// The session's messages: those of its transcript file if it has more than the database's `rows`,
+/// and otherwise `rows`. Hermes chooses in the same way. Times are taken from `rows` where
+/// possible, because the file has no usable ones.
 pub fn completed(home: &Home, session: &Session, rows: Vec<Message>) -> Vec<Message> {
     let lines = lines(home, session);
     let mut messages: Vec<_> =
@@ -55,7 +58,8 @@ pub fn completed(home: &Home, session: &Session, rows: Vec<Message>) -> Vec<Mess
                 && words(&row.content) == message.content
         };
         let matched = rest.iter().take(2).position(is_it);
-        // A lost message was written along with the next one that was kept.
+        // A message that the database lost gets the time of the next row, because the two were
+        // written together.
         message.at = rest.get(matched.unwrap_or(0)).map_or(written, |row| row.at);
         rest = &rest[matched.map_or(0, |at| at + 1)..];
     }

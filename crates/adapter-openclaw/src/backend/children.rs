@@ -11,16 +11,19 @@ use crate::entry::{Entry, Status};
 use crate::fleet::{Agent, Chats, Fleet};
 use crate::store::Row;
 
-/// Only the older gateway tells its child which chat it serves.
+/// The environment variable that names the chat that a Claude Code process serves. Only older
+/// gateways set it.
 const CHAT: &str = "OPENCLAW_MCP_SESSION_KEY";
+/// An environment variable that marks a process as started by OpenClaw.
 const OF_GATEWAY: &str = "OPENCLAW_CLI";
 
-/// The running Claude Code processes. `None` if we cannot look.
+/// The running Claude Code processes, or `None` if the process table cannot be read.
 pub struct Children(Option<Vec<Child>>);
 
+/// A running process that may be a Claude Code started by the gateway.
 pub struct Child {
     pub process: Process,
-    /// The session that it is in.
+    /// The id of the Claude Code session that the process runs, if known.
     pub session: Option<String>,
     pub registered: Option<Registered>,
 }
@@ -38,18 +41,21 @@ impl Child {
         }
     }
 
-    /// Whether it works for `agent`. Another installation can have a chat with the same key.
+    /// Whether OpenClaw started this process for `agent`. The working folder is compared, because
+    /// another installation can have a chat with the same key.
     pub fn is_of(&self, agent: &Agent) -> bool {
         [CHAT, OF_GATEWAY].iter().any(|name| self.process.env.get(name).is_some())
             && self.process.cwd.as_ref() == Some(&agent.run_folder)
     }
 
-    /// A person can open Claude Code in a terminal that an agent started, with the agent's variables.
+    /// Whether this is an interactive Claude Code. A person can open one in a terminal that an
+    /// agent started, and it then inherits the agent's environment variables.
     fn is_interactive(&self) -> bool {
         self.registered.as_ref().is_some_and(|entry| entry.entrypoint.as_deref() == Some("cli"))
     }
 
-    /// Whether its command line is one that only a gateway writes.
+    /// Whether the command line mentions OpenClaw's MCP tools, which it does only if a gateway
+    /// started the process.
     fn has_gateways_tools(&self) -> bool {
         let marks = ["/openclaw-cli-mcp-", "mcp__openclaw__"];
         self.process
@@ -59,7 +65,8 @@ impl Child {
             .any(|word| marks.iter().any(|mark| word.contains(mark)))
     }
 
-    /// A turn that began a new Claude session has no binding yet that would name its process.
+    /// Whether the process works for `agent` but cannot be matched to any chat. That happens when a
+    /// turn begins a new Claude Code session, which the chat's entry does not name yet.
     pub fn is_unclaimed(&self, agent: &Agent) -> bool {
         self.is_of(agent)
             && self.process.env.get(CHAT).is_none()
@@ -94,7 +101,9 @@ impl Children {
         self.0.into_iter().flatten()
     }
 
-    /// The one child of `agent` that fits. A Claude Code that a tool runs inherits the chat's name.
+    /// The one non-interactive process of `agent` for which `fits` holds, or `None` if that is
+    /// ambiguous. A Claude Code that a tool runs inherits the chat's key, so if several fit, only
+    /// those that the gateway started count.
     fn only(self, agent: &Agent, fits: impl Fn(&Child) -> bool) -> Option<Child> {
         let is_own = |child: &Child| child.is_of(agent) && !child.is_interactive();
         let mut own: Vec<_> = self.all().filter(|child| is_own(child) && fits(child)).collect();
@@ -104,12 +113,12 @@ impl Children {
         own.pop().filter(|_| own.is_empty())
     }
 
-    /// The only child that says that it serves this chat of `agent`.
+    /// The process of `agent` whose environment names `chat`, if there is exactly one.
     pub fn of_chat(self, agent: &Agent, chat: &str) -> Option<Child> {
         self.only(agent, |child| child.serves(chat, &Entry::default()))
     }
 
-    /// The only child that works on the running turn of `row`.
+    /// The process that works on the running turn of `row`, if there is exactly one.
     pub fn of_turn(self, agent: &Agent, row: &Row, fleet: &Fleet) -> Option<Child> {
         let begun = match fleet.transcripts.unbound(agent, row, fleet) {
             Some(Unbound::Certain(path)) => path.file_stem()?.to_str().map(str::to_owned),
@@ -122,8 +131,8 @@ impl Children {
         self.only(agent, works_on_it).filter(|_| row.entry.status == Some(Status::Running))
     }
 
-    /// Those that a gateway of this installation started, and that have no gateway above them, each
-    /// with its agent.
+    /// The Claude Code processes that a gateway of this installation started and that have no
+    /// gateway among their ancestors any more, each with its agent's id.
     pub fn orphans(self, fleet: &Fleet) -> Vec<(String, Identity)> {
         let gateways = crate::gateway::pids(&fleet.home, &*fleet.processes);
         let left: Vec<_> = (self.all().filter(Child::has_gateways_tools))
@@ -133,7 +142,8 @@ impl Children {
             return Vec::new();
         };
         let parent = |of: &Process| all.iter().find(|other| other.identity.pid == of.parent);
-        // With no gateway up, the `openclaw` command runs a turn by itself.
+        // An `openclaw` command counts as an owner too, because it runs a turn itself when no
+        // gateway is up.
         let may_own_it = |above: &Process| {
             gateways.contains(&above.identity.pid)
                 || crate::gateway::NAMES.iter().any(|name| above.name.starts_with(name))

@@ -1,4 +1,4 @@
-//! Claude Code behind a CLI-backed agent: its processes and its transcripts.
+//! The processes and transcripts of Claude Code, for agents whose turns OpenClaw runs in it.
 
 mod children;
 mod transcripts;

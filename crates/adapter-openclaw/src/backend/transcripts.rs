@@ -19,7 +19,8 @@ use crate::store::Row;
 
 /// How long Claude Code may take to record its first prompt, on a busy machine.
 const START_UP: Duration = Duration::from_secs(120);
-/// This much of either end of a transcript is enough to hold a message.
+/// How many bytes are read from the start or the end of a transcript. This is enough to hold a
+/// message.
 const END_BYTES: u64 = 1 << 20;
 const MAX_CANDIDATES: usize = 64;
 
@@ -33,25 +34,29 @@ fn project_of(folder: &Path, home: &Home) -> PathBuf {
     home.claude_projects.join(project_folder(&folder.to_string_lossy()))
 }
 
-/// The transcripts that a chat's last turn may have begun, which no binding names.
+/// The Claude Code transcript that a chat's last turn may have begun, when the chat's entry is not
+/// bound to that session.
 #[derive(Clone)]
 pub enum Unbound {
     Certain(PathBuf),
-    /// These began at the right time, but may be other chats'. Only the errors in them may be used.
+    /// Transcripts that began at the right time but may belong to other chats. Only the errors in
+    /// them may be used.
     OneOf(Vec<PathBuf>),
 }
 
 /// Finds the Claude Code transcripts of a chat.
 #[derive(Default)]
 pub struct Transcripts {
-    /// The folder in which each agent's were last found.
+    /// The folder in which a transcript was last found, by agent id.
     folders: Mutex<HashMap<String, PathBuf>>,
-    /// The result for each chat's last turn, once that turn has ended.
+    /// The cached result of the search for an unbound transcript, by chat key, with the start time
+    /// of the turn. It is cached once the turn has ended or its process is identified.
     unbound: Mutex<HashMap<String, (Timestamp, Unbound)>>,
 }
 
 impl Transcripts {
-    /// The transcript of the bound session. The folder's name is only a hint, since workspaces move.
+    /// The transcript of the Claude Code session that `entry` is bound to. If it is not in the
+    /// expected project folder, all are searched, because a workspace can move.
     pub fn bound(&self, agent: &Agent, entry: &Entry, home: &Home) -> Option<PathBuf> {
         let name = format!("{}.jsonl", entry.claude_session()?);
         let holds_it = |folder: &PathBuf| folder.join(&name).exists();
@@ -72,8 +77,10 @@ impl Transcripts {
         folders
     }
 
-    /// A binding is written only on success, so a hung or failed turn must be found by its time and
-    /// words. For the older gateway this is the only place where the cause of a failure is kept.
+    /// Finds the transcript of the chat's last turn by its start time and message text. OpenClaw
+    /// binds a chat to a Claude Code session only when a turn succeeds, so a hung or failed turn
+    /// must be found this way. With an older gateway, this transcript is the only record of why a
+    /// turn failed.
     pub fn unbound(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Option<Unbound> {
         let home = &fleet.home;
         let status = row.entry.status.filter(|status| *status != Status::Done)?;
@@ -109,7 +116,8 @@ impl Transcripts {
             [(path, (_, prompt))] if !has_rival(agent, row, started, prompt, fleet) => {
                 Unbound::Certain(path.clone())
             }
-            // The older gateway records the message of a turn that an RPC began only if it succeeds.
+            // If an RPC started the turn, an older gateway records its message only on success, so
+            // there is no text to match.
             [] if status == Status::Failed && message.is_empty() => Unbound::OneOf(paths(others)),
             _ => Unbound::OneOf(paths(quoting)),
         };
@@ -119,9 +127,10 @@ impl Transcripts {
         Some(found)
     }
 
-    /// The work in the other transcripts that a running turn may be writing: any, if its own is not
-    /// known, and else those in which the gateway may have begun it anew. A turn that is taken for
-    /// stalled gets killed, so all of it counts in its favour.
+    /// The vitals of other transcripts that the running turn of `row` may be writing. If the turn's
+    /// own transcript is not known, these are all recent unbound ones; otherwise they are those in
+    /// which the gateway may have restarted the turn. A turn that looks stalled gets killed, so
+    /// activity in any of them counts as its progress.
     pub fn work_in_doubt(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Vec<Vitals> {
         let Some(started) = row.entry.turn_started().filter(|_| agent.runs_on_claude(row)) else {
             return Vec::new();
@@ -143,13 +152,15 @@ impl Transcripts {
         others.into_iter().flat_map(with_subagents).filter_map(|path| end_of(&path)).collect()
     }
 
-    /// Whether any transcript of the agent's is where we look. If not, they are kept elsewhere.
+    /// Whether the agent's Claude Code transcripts are in the folders that we search. If none is,
+    /// Claude Code keeps them elsewhere.
     pub fn are_in_sight(&self, agent: &Agent, home: &Home) -> bool {
         self.likely_folders(agent, home).iter().any(|folder| folder.is_dir())
             || agent.chats().any(|(_, entry)| self.bound(agent, entry, home).is_some())
     }
 
-    /// The unbound transcripts that were written to after `started`, each with its first prompt.
+    /// The transcripts that no chat is bound to and that were written to since `started`, each with
+    /// the time and text of its first prompt.
     fn unbound_since(
         &self,
         started: Timestamp,
@@ -178,7 +189,8 @@ impl Transcripts {
     }
 }
 
-/// Whether Claude's `session` began with the message that waits in `row`, and with no other chat's.
+/// Whether the Claude Code `session` began with the unanswered message of `row`, and cannot have
+/// begun with another chat's message.
 pub fn began_with_message_of(session: &str, agent: &Agent, row: &Row, fleet: &Fleet) -> bool {
     let folders = fleet.transcripts.likely_folders(agent, &fleet.home).into_iter();
     let mut paths = folders
@@ -191,7 +203,8 @@ pub fn began_with_message_of(session: &str, agent: &Agent, row: &Row, fleet: &Fl
         && !has_rival(agent, row, at, &prompt, fleet)
 }
 
-/// Whether another chat's turn, which no binding accounts for, may have begun with `prompt`.
+/// Whether another chat has a turn that started near `started`, has not succeeded, and may also
+/// have begun with `prompt`.
 fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: &Fleet) -> bool {
     let overlaps = |(key, entry): &(&str, &Entry)| {
         *key != own.key
@@ -211,7 +224,8 @@ fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: 
     })
 }
 
-/// Whether `message` stands on lines of its own in `prompt`, as OpenClaw passes it on.
+/// Whether `prompt` contains `message` as OpenClaw passes it on: at the start of a line or after a
+/// prefix, and ending its line. A match in replayed history does not count.
 fn quotes(prompt: &str, message: &str) -> bool {
     let message = message.trim();
     let follows = |before: &str| {
@@ -229,7 +243,7 @@ fn quotes(prompt: &str, message: &str) -> bool {
         })
 }
 
-/// Keeps the first prompt, and the last if it has no answer.
+/// An event sink that keeps a transcript's first prompt, and its last prompt if that has no reply.
 #[derive(Default)]
 struct Prompts {
     first: Option<(Timestamp, String)>,
@@ -260,7 +274,7 @@ fn first_prompt(path: &Path) -> Option<(Timestamp, String)> {
     prompts.first
 }
 
-/// What the end of a transcript shows.
+/// The vitals of the last `END_BYTES` of the transcript at `path`.
 fn end_of(path: &Path) -> Option<Vitals> {
     let end = files::tail(path, END_BYTES).ok()?;
     let mut vitals = Vitals::default();
@@ -268,6 +282,7 @@ fn end_of(path: &Path) -> Option<Vitals> {
     Some(vitals)
 }
 
+/// The last message in the chat's OpenClaw transcript, if it has no reply.
 fn open_message(row: &Row) -> Option<String> {
     let mut prompts = Prompts::default();
     crate::history::read_own(&row.transcript.as_ref()?.place, &Cursor::default(), &mut prompts)

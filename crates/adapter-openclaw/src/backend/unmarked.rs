@@ -1,7 +1,7 @@
-//! The turns that the gateway does not mark as running.
+//! Detects running turns that the gateway does not mark as running.
 //!
-//! When a call such as our wake starts a turn on Claude Code, the chat's entry stays as it was until
-//! the turn has ended. Claude Code's registry shows it.
+//! When an RPC such as our wake starts a turn on Claude Code, the chat's entry does not change
+//! until the turn has ended. Claude Code's registry of processes does show the turn.
 
 use warden_extract::claude::Registered;
 use warden_host::files;
@@ -16,11 +16,12 @@ fn is_busy(entry: &Registered) -> bool {
     entry.status.as_deref().is_some_and(|status| status != "idle")
 }
 
-/// Makes the rows of such turns look like those of any other running turn.
+/// Marks a row of `agent` as running if Claude Code's registry shows a turn that the gateway has
+/// not recorded.
 pub fn mark_running(agent: &mut Agent, fleet: &Fleet) {
     let may_hide_one =
         |row: &Row| row.entry.status != Some(Status::Running) && agent.runs_on_claude(row);
-    // That costs less than a look at every process.
+    // Check the registry first, because reading it is cheaper than scanning every process.
     let anyone_is_busy = || {
         let files = files::list(&registry(&fleet.home)).unwrap_or_default().into_iter();
         files
@@ -55,7 +56,8 @@ fn is_in_turn(child: &Child, agent: &Agent, row: &Row, fleet: &Fleet) -> bool {
     let busy_since = entry.status_updated_at.map(Number::from).and_then(Number::instant);
     let began_it =
         || child.is_unclaimed(agent) && began_with_message_of(&entry.session_id, agent, row, fleet);
-    // A process can stay busy for a while after its turn, or after a reset.
+    // A process can stay busy for a while after its turn or after a reset, so it counts only if it
+    // became busy later than those.
     let last_end = row.entry.ended_at.or(row.entry.session_started_at).and_then(Number::instant);
     busy_since > last_end && (child.serves(&row.key, &row.entry) || began_it())
 }

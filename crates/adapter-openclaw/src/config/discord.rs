@@ -1,4 +1,4 @@
-//! Whom the gateway listens to in a channel of Discord.
+//! Reads from the config whose messages the gateway accepts in a Discord channel.
 
 use serde_json::Value;
 use warden_core::{DiscordAccess, Route};
@@ -6,8 +6,9 @@ use warden_core::{DiscordAccess, Route};
 use super::Config;
 
 impl Config {
-    /// A chat does not name its guild, so of the guilds that it may be in, the strictest counts.
-    /// Roles cannot be looked up, and admit nobody here.
+    /// The bot token and access rules for the Discord channel of `route`. A chat does not name its
+    /// guild, so the strictest rules of all the guilds that it may be in apply. Roles cannot be
+    /// looked up, so they admit nobody here.
     pub fn discord_access(&self, route: &Route) -> DiscordAccess {
         let discord = &self.root["channels"]["discord"];
         let account = &discord["accounts"][route.account.as_deref().unwrap_or("default")];

@@ -9,29 +9,31 @@ use warden_host::files;
 
 use super::load::{self, INCLUDE, MAX_INCLUDE_DEPTH};
 
-/// Removing an item would take its comment along, so it becomes this text, which is then cut out.
+/// A placeholder for a list item that is being removed. Removing the item directly would also
+/// remove its comment, so it is replaced by this text, which is then cut from the output.
 const VACATED: &str = "session-warden: vacated";
 
-/// One change, to the key at the end of a path. In a list, a key stands for the item with that `id`.
+/// One change to the key at the end of a path of keys. Where the path goes through a list, a key
+/// selects the item with that `id`.
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
-    /// Sets it to true, creating the objects above it.
+    /// Sets the key to true, creating any missing parent objects.
     Enable,
-    /// Sets it to false, likewise.
+    /// Sets the key to false, creating any missing parent objects.
     Disable,
-    /// Sets it to this text.
+    /// Sets the key to this text.
     Text(&'a str),
-    /// Sets it to this list.
+    /// Sets the key to this list.
     List(&'a [String]),
-    /// Creates it as an empty object, unless it is there.
+    /// Sets the key to an empty object, unless it already holds an object.
     Object,
-    /// Removes it, and the objects above it that this leaves empty.
+    /// Removes the key, and any parent objects that this leaves empty.
     Remove,
-    /// Removes it alone.
+    /// Removes the key, and keeps its parent objects.
     Unset,
-    /// Adds a name to the list.
+    /// Adds a name to the list at the key.
     Add(&'a str),
-    /// Takes a name out of the list.
+    /// Removes a name from the list at the key.
     Drop(&'a str),
 }
 
@@ -60,7 +62,8 @@ pub fn apply(config: &Path, changes: &[(&[&str], Change<'_>)]) -> Result<()> {
             Ok(Some(format!("{}{new}", &text[..text.len() - json.len()]).into_bytes()))
         })?;
     }
-    // The older gateway does not watch included files.
+    // Touch the main config so that it is reloaded, because an older gateway does not watch
+    // included files.
     files::touch(config)
 }
 
@@ -104,7 +107,8 @@ fn owner<'k>(file: &Path, keys: &'k [&'k str], depth: usize) -> Result<(PathBuf,
     Ok((file.to_owned(), keys))
 }
 
-/// `None` if something of another type is in the way.
+/// Applies `change` at the path `keys` below `object`. Returns `None` if a value on the path has an
+/// unexpected type.
 fn change_in(object: &CstObject, keys: &[&str], change: Change<'_>) -> Option<()> {
     let (key, rest) = keys.split_first()?;
     let found = object.get(key);
@@ -151,7 +155,7 @@ fn set(object: &CstObject, key: &str, value: CstInputValue) {
     }
 }
 
-/// The items that stay are not touched.
+/// Makes `list` hold exactly `names`, without touching the items that can stay in place.
 fn set_list(list: &CstArray, names: &[String]) {
     let has_comments = ["//", "/*"].iter().any(|opening| list.to_string().contains(opening));
     let mut items = list.elements();

@@ -1,4 +1,4 @@
-//! From JSON5 files with includes and variables to one value.
+//! Loads a JSON5 config into one value, resolving its includes and variables.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,8 @@ pub(super) const INCLUDE: &str = "$include";
 pub(super) const MAX_INCLUDE_DEPTH: usize = 10;
 pub(super) const REMEDY: &str = "Correct the file; `openclaw doctor` can help";
 
-/// The parser would also forgive a missing comma, which OpenClaw does not.
+/// Parser options that match OpenClaw's. By default the parser accepts a missing comma, which
+/// OpenClaw rejects.
 pub(super) fn json5() -> ParseOptions {
     ParseOptions { allow_missing_commas: false, ..ParseOptions::default() }
 }
@@ -73,7 +74,8 @@ fn merge(into: &mut Value, from: Value) {
     }
 }
 
-/// What the gateway would see: its environment, then the state's `.env`, then the config's `env`.
+/// The variables that the gateway would see. Its environment takes precedence, then the state
+/// folder's `.env`, then the config's `env`.
 pub(super) fn variables(env: &Env, state: &Path, config: &Value) -> Env {
     let from_file = files::dotenv(&state.join(".env"));
     let tables = [&config["env"], &config["env"]["vars"]].into_iter().filter_map(Value::as_object);

@@ -16,7 +16,8 @@ use crate::Home;
 
 const DEFAULT_PORT: u16 = 18789;
 
-/// The default is a config that could not be read, and so has no opinion.
+/// The parsed `openclaw.json`. The default value stands for a config that could not be read, and
+/// has no settings.
 #[derive(Default)]
 pub struct Config {
     root: Value,
@@ -56,7 +57,7 @@ impl Config {
         self.root.is_null()
     }
 
-    /// It differs for configs that differ.
+    /// The config as JSON text, for detecting that it has changed.
     pub fn text_form(&self) -> String {
         self.root.to_string()
     }
@@ -65,7 +66,8 @@ impl Config {
         load::substitute(value.as_str()?, &self.variables).filter(|text| !text.trim().is_empty())
     }
 
-    /// The agents in the roster, in either of its shapes.
+    /// The id and settings of each agent in the config, whether in `agents.list` or in
+    /// `agents.entries`.
     pub fn roster(&self) -> Vec<(String, &Value)> {
         let agents = &self.root["agents"];
         let listed = agents["list"].as_array().into_iter().flatten();
@@ -85,7 +87,8 @@ impl Config {
         own.unwrap_or(&self.root["agents"]["defaults"][key])
     }
 
-    /// Whether the agent counts as declared; `None` for a pool that is not even reported.
+    /// Whether the agent `id` counts as declared by the config. Returns `None` for an undeclared
+    /// agent that is one of OpenClaw's subagent `pools`, which is not reported at all.
     pub fn declares(&self, id: &str, is_only_agent: bool, pools: &[String]) -> Option<bool> {
         let implied =
             id == "main" && self.roster().is_empty() && (!self.is_absent() || is_only_agent);
@@ -95,7 +98,7 @@ impl Config {
         (!pools.iter().any(|pool| pool == id)).then_some(self.is_absent())
     }
 
-    /// Whether the config itself declares the agent.
+    /// Whether a config file exists and declares the agent `id`.
     pub fn names(&self, id: &str) -> bool {
         !self.is_absent() && self.declares(id, false, &[]) == Some(true)
     }
@@ -136,8 +139,8 @@ impl Config {
         }
     }
 
-    /// The program that runs the agent's primary model, or the one that a chat `chose`, unless
-    /// OpenClaw does so itself.
+    /// The external program, such as `claude-cli`, that runs the model that a chat `chose`, or else
+    /// the agent's primary model. Returns `None` if OpenClaw runs the model itself.
     pub fn program_for(&self, id: &str, chose: Option<String>) -> Option<String> {
         let model = self.inherited(id, "model");
         let name = chose.or_else(|| self.text(model)).or_else(|| self.text(&model["primary"]))?;
@@ -154,8 +157,10 @@ impl Config {
         self.program_for(id, chose).is_some_and(|program| program == "claude-cli")
     }
 
-    /// The window that is set for `model`, if its provider is defined here: in the agent's
-    /// `contextTokens`, or with the model. The inner `None` means that OpenClaw has only its default.
+    /// The context window that the config sets for `model`: the smaller of the agent's
+    /// `contextTokens` and the window given with the model or its provider. Returns `Some(None)` if
+    /// the model is defined here without any window, so that OpenClaw uses its default, and `None`
+    /// if the config says nothing about it.
     pub fn window(&self, id: &str, provider: &str, model: &str) -> Option<Option<u64>> {
         let cap = self.inherited(id, "contextTokens").as_u64();
         let provider = &self.root["models"]["providers"][provider];

@@ -21,7 +21,8 @@ impl Config {
         Some(Self::load(home)?).filter(|config| config.names(id)).ok_or_else(unknown)
     }
 
-    /// The names as they are written, so that a `${VARIABLE}` among them can be written back.
+    /// The agent's primary model and then its fallbacks. The names are not expanded, so that a
+    /// `${VARIABLE}` among them can be written back.
     fn chain(&self, id: &str) -> Vec<String> {
         let model = self.inherited(id, "model");
         let fallbacks = model["fallbacks"].as_array().into_iter().flatten();
@@ -29,7 +30,8 @@ impl Config {
         names.filter_map(|name| Some(name.as_str()?.to_owned())).collect()
     }
 
-    /// The path of the agent's own settings. An agent that no roster holds is the only one.
+    /// The path of keys to the agent's own settings. An agent that the config does not list is the
+    /// only agent, so its settings are the defaults.
     fn agent_path<'a>(&self, id: &'a str) -> Vec<&'a str> {
         let agents = &self.root["agents"];
         match (self.agent(id), agents["entries"].get(id)) {
@@ -54,7 +56,7 @@ impl Config {
         edits
     }
 
-    /// Where the config lists the models that may be used, `model` has to be among them.
+    /// The edits that add `model` to each of the config's lists of allowed models that lacks it.
     fn admissions<'a>(&'a self, id: &'a str, model: &'a str) -> Vec<Edit<'a>> {
         let defaults = &self.root["agents"]["defaults"];
         let mut edits = Vec::new();
@@ -67,7 +69,8 @@ impl Config {
         let old = entries
             .find(|(_, entry)| entry["alias"] == *written)
             .map_or(&written, |(name, _)| name);
-        // Another model of the same provider is meant to run in the same way, on the same login.
+        // A new model from the same provider inherits the old model's `agentRuntime`, so that it
+        // runs in the same way and on the same login.
         let is_sibling = old.split('/').next() == model.split('/').next();
         for (path, table) in
             tables.iter().filter(|(_, table)| !table.is_empty() && !table.contains_key(model))
@@ -94,7 +97,8 @@ impl Models for Fleet {
         Ok(Config::of_agent(&self.home, agent)?.chain(agent))
     }
 
-    /// The older gateway reloads its config, but its channels go on with the one that they began with.
+    /// True for an agent with a chat on a channel under an older gateway. That gateway reloads its
+    /// config, but its channels keep the config that they started with.
     fn needs_restart(&self, id: &str) -> bool {
         let mut agents =
             self.agents().0.into_iter().filter(|agent| agent.id == id && !self.home.offline);
@@ -145,7 +149,8 @@ impl Models for Fleet {
 }
 
 impl Fleet {
-    /// Makes the `edits`, and takes them back unless they have `worked`. Returns the backup.
+    /// Applies `edits` to the config, and restores the old files if that fails or `worked` returns
+    /// false. Returns the path of the first backup.
     fn edit_models(
         &self,
         edits: &[Edit<'_>],

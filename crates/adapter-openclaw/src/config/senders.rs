@@ -7,8 +7,8 @@ use super::Config;
 use crate::sender::Origin;
 
 impl Config {
-    /// Whether a tool policy for senders may hold for `origin` in `chat`. The gateway applies none
-    /// to a turn of ours. In doubt the answer is yes.
+    /// Whether a per-sender tool policy may apply to `origin` in `chat`. This matters because the
+    /// gateway applies no such policy to a turn that we start. In doubt the answer is yes.
     pub fn may_limit_tools(&self, chat: &SessionKey, origin: &Origin) -> bool {
         let search = Search { chat: &chat.channel, sender: origin.sender_id.as_deref() };
         let own = self.agent(&chat.agent).map_or(&Value::Null, |agent| &agent["tools"]);
@@ -21,9 +21,9 @@ impl Config {
             || channels.any(|(_, channel)| search.finds_policy(channel))
     }
 
-    /// Makes `sender` the owner if the config names them as one, which the older gateway does not
-    /// record. So is the only sender who may write, if nobody is named. Their origin stays as it
-    /// is, so they gain no tool by this.
+    /// Marks `sender` as the owner if the config names them as one, which an older gateway does not
+    /// record. If the config names no owner, the only allowed sender counts as one. The sender's
+    /// origin is not changed, so they gain no tools by this.
     pub fn recognise_owner(&self, sender: &mut Sender) {
         let origin = Origin::of(Some(sender));
         let (Some(channel), Some(id)) = (&origin.channel, &origin.sender_id) else { return };
@@ -43,20 +43,22 @@ impl Config {
     }
 }
 
+/// A search of the config for tool policies that may apply to one sender in one chat.
 struct Search<'a> {
     chat: &'a str,
     sender: Option<&'a str>,
 }
 
 impl Search<'_> {
-    /// Whether a key of a `toolsBySender` may mean the sender. Only one that is another id surely does not.
+    /// Whether any key of the `toolsBySender` table `policies` may match the sender. A key is ruled
+    /// out only if it is the id of somebody else.
     fn names_sender(&self, policies: &Value) -> bool {
         let may_match = |key: &String| {
             let key = key.trim().to_lowercase();
             let id = key
                 .strip_prefix("id:")
                 .or_else(|| Some(key.strip_prefix("channel:")?.split_once(':')?.1));
-            // An IRC sender is also known by a part of their id.
+            // Match substrings, because an IRC sender can also be named by a part of their id.
             id.zip(self.sender).is_none_or(|(id, sender)| {
                 sender.to_lowercase().contains(id.trim().trim_start_matches('@'))
             })
@@ -70,9 +72,11 @@ impl Search<'_> {
         let is_in_group = self.chat.split(':').any(|part| matches!(part, "group" | "channel"));
         settings.as_object().into_iter().flatten().any(|(key, value)| match key.as_str() {
             "toolsBySender" => self.names_sender(value),
-            // That of a direct chat or a named channel is found by way of the sender's message.
+            // The gateway finds the `tools` policy of a direct chat or a named channel through the
+            // sender's message, which a turn that we start does not have.
             "tools" => true,
-            // A group's own `tools` hold for our turns too.
+            // The gateway applies a group's own `tools` to our turns too, so only the group's
+            // per-sender and per-topic policies matter.
             "groups" => value.as_object().into_iter().flatten().any(|(id, group)| {
                 is_in_group
                     && !is_another_group(id)

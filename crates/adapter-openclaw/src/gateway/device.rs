@@ -7,11 +7,13 @@ use warden_host::{Lock, files};
 
 use crate::Home;
 
-/// Our own identity at the gateway. The `openclaw` command's can be stuck with too few scopes.
+/// The key pair that identifies session-warden to the gateway. We have our own, because the
+/// `openclaw` command's identity can be stuck with too few scopes.
 pub struct Device(SigningKey);
 
 impl Device {
-    /// The stored key, or a new one. It is kept so that the gateway pairs one device, not one a call.
+    /// Loads the stored key, or creates and stores one. Reusing the key keeps the gateway from
+    /// pairing a new device for each call.
     pub fn of(home: &Home) -> Result<Self> {
         let path = home.own_folder().join("device.key");
         let _creating = Lock::take(&home.own_folder().join("locks/device"))?;

@@ -22,7 +22,7 @@ use crate::Home;
 use crate::fleet::Fleet;
 
 pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
-/// What the `openclaw` command may need to start on a busy machine.
+/// The extra time that the `openclaw` command is given to start on a busy machine.
 const COMMAND_START: Duration = Duration::from_secs(60);
 
 /// How to reach the gateway of one installation.
@@ -32,7 +32,7 @@ pub struct Gateway {
     secret: Option<(&'static str, SecretString)>,
 }
 
-/// A way to make calls.
+/// A way to call the gateway: its WebSocket, or the `openclaw` command.
 pub enum Connection {
     Socket(Box<Socket>),
     Command(PathBuf, Env),
@@ -47,7 +47,7 @@ pub fn no_program() -> Error {
         .remedy("Set OPENCLAW_BIN")
 }
 
-/// The JSON object that a command has printed. Warnings can come before it.
+/// The first JSON object in a command's output. Warnings can come before it.
 pub fn object_in(printed: &str) -> Option<Value> {
     let starts = printed.match_indices('{').map(|(start, _)| &printed[start..]);
     starts
@@ -59,14 +59,18 @@ impl Gateway {
     pub fn of(fleet: &Fleet) -> Result<Self> {
         let config = fleet.trusted_config()?;
         let home = fleet.home.clone();
-        // A port from the command line shows only in the lock. The variable is the default profile's.
+        // A port that was given on the gateway's command line shows only in its lock file.
+        // `OPENCLAW_GATEWAY_PORT` applies only to the installation that our environment selects.
         let env = if home.is_selected() { home.env.clone() } else { Env::default() };
         let port = presence::locked_port(&home).unwrap_or_else(|| config.port(&env));
         Ok(Self { port, secret: config.gateway_secret(), home })
     }
 
-    /// Fails as `Unavailable` if nothing listens. The command is never run then, because the older
-    /// one would run the turn in its own process.
+    /// Connects with the owner's scopes, and falls back to the `openclaw` command if the handshake
+    /// fails.
+    ///
+    /// Fails as `Unavailable` if nothing listens on the port. The command is not used then, because
+    /// an older one would run the turn in its own process.
     pub async fn connect(&self) -> Result<Connection> {
         let stream = self.dial().await?;
         match Socket::open(stream, self, &socket::OWNER_SCOPES).await {
@@ -77,7 +81,8 @@ impl Gateway {
         }
     }
 
-    /// A connection whose turns are not the owner's. The command has no such mode.
+    /// Connects without the admin scope, so that turns started on the connection lack the owner's
+    /// rights. There is no fallback to the `openclaw` command, which has no such mode.
     pub async fn connect_as_guest(&self) -> Result<Connection> {
         let socket = Socket::open(self.dial().await?, self, &socket::GUEST_SCOPES).await?;
         Ok(Connection::Socket(Box::new(socket)))
@@ -88,7 +93,7 @@ impl Gateway {
             let cause = format!("the OpenClaw gateway is not answering on port {}", self.port);
             Error::new(ErrorKind::Unavailable, cause).remedy("Start it, and this will carry on")
         };
-        // With no config, the gateway on the default port is not known to be this installation's.
+        // Without a config, a gateway on the default port may belong to another installation.
         if self.home.offline || !self.home.config.exists() {
             return Err(down());
         }
@@ -100,7 +105,7 @@ impl Gateway {
         self.command().map(|(program, env)| Command::new(&program, &env)).ok_or_else(no_program)
     }
 
-    /// The `openclaw` command, and the environment in which it means this installation.
+    /// The path of the `openclaw` command, and an environment that makes it use this installation.
     fn command(&self) -> Option<(PathBuf, Env)> {
         let home = &self.home;
         let program = program_in(&self.home.env)?;

@@ -1,4 +1,5 @@
-//! Whether a gateway is running, when its port says nothing.
+//! Detects a running gateway from its lock files and processes, which works even if its port is
+//! closed.
 
 use std::path::{Path, PathBuf};
 
@@ -12,10 +13,11 @@ use crate::Home;
 use crate::fleet::Fleet;
 use crate::home::LOCATION_VARIABLES;
 
-/// The names that a gateway or an `openclaw` command can have.
+/// The process names that a gateway or an `openclaw` command can have.
 pub const NAMES: [&str; 2] = ["openclaw", "node"];
 
-/// The lock files that name this installation's config and a process that is still there.
+/// The contents of the gateway lock files that name this installation's config and a process that
+/// is still running.
 fn live_locks(home: &Home, processes: &dyn ProcessTable) -> Vec<Value> {
     let temporary = home.env.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
     let named = |folder: PathBuf, prefix: &'static str| {
@@ -26,7 +28,8 @@ fn live_locks(home: &Home, processes: &dyn ProcessTable) -> Vec<Value> {
     };
     let folders =
         [home.state.join("tmp"), temporary].into_iter().flat_map(|tmp| named(tmp, "openclaw-"));
-    // The lock databases beside them are held locked, and must not be opened.
+    // Read only the `.lock` files. The lock databases beside them are held locked, and must not be
+    // opened.
     let paths = folders
         .flat_map(|folder| named(folder, "gateway."))
         .filter(|path| path.extension().is_some_and(|e| e == "lock"));
@@ -57,13 +60,13 @@ pub fn holds_lock(home: &Home) -> bool {
     !live_locks(home, &ThisMachine).is_empty()
 }
 
-/// The gateway's process, if its lock shows one.
+/// The pids of the running gateways that this installation's lock files name.
 pub fn pids(home: &Home, processes: &dyn ProcessTable) -> Vec<u32> {
     let locks = live_locks(home, processes);
     locks.iter().filter_map(|lock| lock["pid"].as_u64()?.try_into().ok()).collect()
 }
 
-/// When the gateway last started, also in the same process.
+/// When the gateway last started, including a restart within the same process.
 pub fn started_at(home: &Home, processes: &dyn ProcessTable) -> Option<Timestamp> {
     let locks = live_locks(home, processes);
     locks.iter().filter_map(|lock| lock["createdAt"].as_str()?.parse().ok()).max()
@@ -74,7 +77,9 @@ pub(super) fn locked_port(home: &Home) -> Option<u16> {
 }
 
 impl Gateway {
-    /// Whether nothing can be writing to the store. A gateway that is starting has no open port yet.
+    /// Whether the gateway is stopped, so that nothing can be writing to the store. Locks and
+    /// processes are checked as well as the port, because a starting gateway has not opened its
+    /// port yet.
     pub fn is_stopped(&self, fleet: &Fleet) -> bool {
         let uses_our_state = |env: &warden_core::Env| {
             Home::state_for(env).is_none_or(|state| same_file(&state, &self.home.state))

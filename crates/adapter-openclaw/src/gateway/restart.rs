@@ -1,4 +1,4 @@
-//! How the gateway is doing, and bringing it back.
+//! Checks the gateway's health, and restarts it.
 
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ use super::{Gateway, pids};
 use crate::OpenClaw;
 use crate::backend::Children;
 
-/// It answers in milliseconds, unless it is loading something large.
+/// How long a health check may take. The gateway answers in milliseconds, unless it is loading
+/// something large.
 const PULSE_DEADLINE: Duration = Duration::from_secs(10);
-/// The gateway first lets running turns finish, for up to 315 s.
+/// How long a restart may take. The gateway first lets running turns finish, for up to 315 s.
 const RESTART_DEADLINE: Duration = Duration::from_secs(480);
 
 impl Gateway {
@@ -24,8 +25,9 @@ impl Gateway {
         pids(&self.home, &ThisMachine).pop().filter(|_| !self.home.offline)
     }
 
-    /// What it says of its readiness, or `None` if it keeps us waiting. Behind TLS, or on another
-    /// address, it says nothing that we understand, which is `Null`.
+    /// The gateway's answer to `GET /readyz`, or `None` if the request times out. The value is
+    /// `Null` if there is no answer that we can parse, as when the gateway is behind TLS or on
+    /// another address.
     pub async fn readiness(&self) -> Option<Value> {
         let asked = timeout(PULSE_DEADLINE, async {
             let mut stream = self.dial().await.ok()?;
@@ -48,7 +50,8 @@ impl Gateway {
         }
     }
 
-    /// The exit code and the pid both mislead, so a restart is confirmed by the gateway's uptime.
+    /// Restarts the gateway and waits until it is ready. The restart is confirmed by the gateway's
+    /// uptime, because neither the command's exit code nor the pid is reliable.
     pub async fn restart(&self) -> Result<()> {
         let asked = Instant::now();
         match self.pulse().await {
@@ -73,7 +76,8 @@ impl Gateway {
         command.run(RESTART_DEADLINE).await?.succeeded("`openclaw gateway restart`").map(drop)
     }
 
-    /// Restarts it without its help. Returns whether a service manager runs that very process.
+    /// Restarts an unresponsive gateway through systemd or launchd. Returns false, and does
+    /// nothing, if neither of them runs the process `pid`.
     async fn restart_service(&self, pid: Option<u32>) -> Result<bool> {
         let (Some(pid), home) = (pid, &self.home) else { return Ok(false) };
         let suffix = home.profile.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
@@ -99,7 +103,8 @@ impl Gateway {
         output.succeeded("`launchctl kickstart`").map(|_| true)
     }
 
-    /// Nothing would start a gateway again that is no service, so it is never ended.
+    /// Sends `SIGCONT` to a suspended gateway, and fails if it still does not answer. A gateway
+    /// that is not a service is never killed, because nothing would start it again.
     async fn thaw(&self, pid: Option<u32>) -> Result<()> {
         if let Some(gateway) = pid.filter(|_| is_stopped(pid)).and_then(Identity::of) {
             Verified::check(&gateway)?.signal(Signal::Continue)?;

@@ -69,7 +69,8 @@ impl Socket {
         Err(Error::new(kind, format!("the OpenClaw gateway refused {method}: {why}")))
     }
 
-    /// The next frame that is `wanted`. The gateway sends events of its own in between.
+    /// Returns the next frame for which `wanted` holds, skipping others such as the events that the
+    /// gateway sends unasked.
     async fn next(&mut self, wanted: impl Fn(&Value) -> bool) -> Result<Value> {
         loop {
             match self.stream.next().await.transpose().map_err(broken)? {

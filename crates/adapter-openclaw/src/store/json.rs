@@ -14,7 +14,7 @@ use warden_host::files;
 use super::{Entries, OwnTranscript, Place, Row, parse_entry};
 use crate::entry::{Entry, is_file_name};
 
-/// What the gateway's own reset drops from an entry.
+/// The fields that the gateway's own reset removes from an entry.
 const DROPPED: [&str; 15] = [
     "status",
     "startedAt",
@@ -83,7 +83,8 @@ fn transcript(store: &Path, entry: &Entry) -> Option<OwnTranscript> {
     })
 }
 
-/// Only a few short records come before the first message.
+/// Whether the transcript holds a message. Only its start is read, because only a few short records
+/// come before the first message.
 fn has_messages(transcript: &Path) -> bool {
     const HEADER: usize = 2048;
     let mut start = Vec::new();
@@ -92,7 +93,7 @@ fn has_messages(transcript: &Path) -> bool {
     read.is_err() || start.len() == HEADER || String::from_utf8_lossy(&start).contains("\"role\"")
 }
 
-/// The transcript once at `path`, which a reset or a deletion renames.
+/// The current path of the transcript that was at `path`. A reset or a deletion renames the file.
 pub fn locate(path: &Path) -> PathBuf {
     let renamed = || {
         let prefix = format!("{}.", path.file_name()?.to_str()?);
@@ -106,7 +107,8 @@ pub fn locate(path: &Path) -> PathBuf {
     if path.exists() { None } else { renamed() }.unwrap_or_else(|| path.to_owned())
 }
 
-/// Resets the chat as the gateway would. The gateway takes no lock, so it must be stopped.
+/// Resets the chat by editing `sessions.json` as the gateway would. The gateway must be stopped,
+/// because it does not lock the file.
 pub fn reset(store: &Path, key: &str, expected: &Mark, new_id: &str) -> Result<Reset> {
     let mut outcome = Reset::AlreadyDone;
     files::update(store, |old| {

@@ -1,4 +1,4 @@
-//! Keeping what was read from a store for as long as its files stay the same.
+//! Caches what was read from a store for as long as its files do not change.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use warden_core::Result;
 use warden_host::files::Stamper;
 
-/// A stamp, and whether it had settled.
+/// A fingerprint of a store's files, and whether they had settled: were old enough that any further
+/// write would change the fingerprint.
 type Stamp = (u64, bool);
 
 pub struct Memo<T>(Mutex<HashMap<PathBuf, (Stamp, T)>>);
@@ -19,12 +20,14 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T: Clone> Memo<T> {
-    /// What `read` gives, from memory only where that cannot be out of date.
+    /// Returns the cached value for `store`, or calls `read`. The result is cached only if the
+    /// files were not written recently, so it is never stale.
     pub fn once_settled(&self, store: &Path, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         self.get(store, false, read)
     }
 
-    /// The same, also just after a write. It is read once more when that has settled.
+    /// Returns the cached value for `store`, or calls `read`. The result is cached even just after
+    /// a write, and is read once more when the files have settled.
     pub fn at_once(&self, store: &Path, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         self.get(store, true, read)
     }

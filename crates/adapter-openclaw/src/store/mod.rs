@@ -1,4 +1,4 @@
-//! An agent's sessions, in either generation of the store.
+//! Reads an agent's sessions from either store format: `sessions.json` or SQLite.
 
 pub mod json;
 mod memo;
@@ -18,7 +18,7 @@ use crate::entry::{Entry, Number};
 const DRIFT: &str =
     "If OpenClaw was updated, update session-warden too; otherwise run `openclaw doctor`";
 
-/// An agent's store.
+/// The path and format of an agent's session store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Store {
     Json(PathBuf),
@@ -28,8 +28,8 @@ pub enum Store {
 /// Every entry of a store.
 pub struct Entries {
     pub by_key: BTreeMap<String, Result<Arc<Entry>>>,
-    /// The entries of subagents again. Each chat's state depends on them, and a search of all
-    /// entries for each chat would take quadratic time.
+    /// The entries of subagents, which are also in `by_key`. Each chat's state depends on them, and
+    /// searching all entries for each chat would take quadratic time.
     pub subagents: Vec<(String, Arc<Entry>)>,
 }
 
@@ -45,7 +45,8 @@ impl FromIterator<(String, Result<Arc<Entry>>)> for Entries {
     }
 }
 
-/// What has been read before, so that work on each of many chats does not parse all of them.
+/// Caches what was read from the stores, so that working on one chat does not parse every chat
+/// again.
 #[derive(Default)]
 pub struct Cache {
     entries: Memo<Arc<Entries>>,
@@ -60,7 +61,7 @@ pub struct Row {
     pub key: String,
     pub entry: Arc<Entry>,
     pub generation: String,
-    /// Why the generation before ended, where the store says.
+    /// Why the previous generation ended, if the store records that.
     pub reset_reason: Option<String>,
     pub transcript: Option<OwnTranscript>,
 }
@@ -70,7 +71,8 @@ pub struct Row {
 pub struct OwnTranscript {
     pub place: Place,
     pub stamp: String,
-    /// It is looked up only for an entry with no status.
+    /// Whether the generation has any message. The transcript is checked only if the entry has no
+    /// status; otherwise this is true.
     pub has_messages: bool,
 }
 
@@ -83,7 +85,8 @@ pub enum Place {
 
 impl Row {
     pub fn mark(&self) -> Mark {
-        // A message shows in one of these before it shows in the others.
+        // The mark combines the times, the status and the transcript's stamp, because a new message
+        // can show in any one of them first.
         let millis = |time: Option<Number>| time.map_or(0, Number::count);
         let started = millis(self.entry.started_at);
         let touched = millis(self.entry.last_interaction_at);
@@ -97,9 +100,11 @@ impl Row {
 }
 
 impl Store {
-    /// The store that stands for `json`, the path of a `sessions.json`; none if the agent never ran.
+    /// Finds the agent's store, given the path `json` where its `sessions.json` would be. Returns
+    /// `None` if the agent never ran.
     pub fn find(json: &Path, agent: &str, cache: &Cache) -> Result<Option<Self>> {
-        // Either file can be a leftover, so only the tables in the database settle it.
+        // Either the database or the JSON file can be a leftover, so the database's tables decide
+        // which is in use.
         for database in databases_for(json, agent) {
             if database.exists()
                 && cache.holds_sessions.once_settled(&database, sqlite::holds_sessions)?
@@ -123,7 +128,8 @@ impl Store {
         Ok(None)
     }
 
-    /// Every chat, or the one with the key `only`. A chat that cannot be read hides no other.
+    /// The row of every chat, or only of the chat with the key `only`. A chat that cannot be read
+    /// gives its own error, and does not hide the others.
     pub fn rows(
         &self,
         entries: &Entries,
@@ -152,7 +158,8 @@ impl Store {
     }
 }
 
-/// Where OpenClaw puts the database that takes the place of `json`.
+/// The paths at which OpenClaw may put the SQLite database that replaces the `sessions.json` at
+/// `json`.
 pub fn databases_for(json: &Path, agent: &str) -> Vec<PathBuf> {
     let agent_folder = json.ancestors().nth(2).filter(|folder| {
         json.ends_with("sessions/sessions.json")

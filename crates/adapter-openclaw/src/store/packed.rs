@@ -1,5 +1,6 @@
-//! Transcripts that OpenClaw has packed away: those of deleted and replaced sessions, a subagent's
-//! within the hour, and old ones if cold storage is on. Only their usage is read.
+//! Transcripts that OpenClaw has archived ("packed"): those of deleted and replaced sessions, those
+//! of subagents within an hour, and old ones if cold storage is on. They are read only for their
+//! usage.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -12,16 +13,18 @@ use warden_host::files;
 use super::sqlite::Database;
 use crate::transcript::Transcript;
 
-/// A packed transcript never changes, so it is either unread or read to its end.
+/// The cursor of a packed transcript that has been read. Such a transcript never changes, so it is
+/// either unread or read to its end.
 const READ_TO_ITS_END: &str = "1:end";
 const REMOVED: &str = "session_transcript_archives";
 const COLD: &str = "session_transcript_cold_archives";
 
+/// The location of a transcript that OpenClaw has archived.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Packed {
-    /// The database that lists it, and may hold its content.
+    /// The database that lists the transcript, and may hold its content.
     database: Option<PathBuf>,
-    /// The file that holds it otherwise.
+    /// The file that holds the transcript if the database does not.
     pub file: PathBuf,
     is_cold: bool,
 }
@@ -34,7 +37,7 @@ pub struct Listed {
     pub packed_at: Option<Timestamp>,
 }
 
-/// The folder of the files that belong to `database`.
+/// The folder of the transcript files that belong to `database`.
 pub fn folder_of(database: &Path) -> PathBuf {
     let folder = database.parent().unwrap_or(database);
     if folder.ends_with("agent") { folder.with_file_name("sessions") } else { folder.to_owned() }
@@ -74,7 +77,7 @@ pub fn listed_in(path: &Path) -> Result<Vec<Listed>> {
 }
 
 impl Packed {
-    /// One that no database lists.
+    /// A packed transcript in `file` that no database lists.
     pub fn in_file(file: PathBuf) -> Self {
         Self { database: None, file, is_cold: false }
     }
@@ -111,7 +114,8 @@ impl Packed {
     }
 }
 
-/// Cold storage has a line for each row of several tables. An event's row holds a transcript's record.
+/// The format of a cold-storage file, which has one line for each row of several tables. The row of
+/// an event holds one transcript record.
 struct Cold;
 
 impl Format for Cold {

@@ -1,4 +1,4 @@
-//! `openclaw-agent.sqlite`. It is only ever opened read-only, and briefly.
+//! Reads the session store `openclaw-agent.sqlite`. It is only ever opened read-only, and briefly.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -15,13 +15,14 @@ use super::{DRIFT, Entries, OwnTranscript, Place, Row, parse_entry};
 use crate::entry::Entry;
 use crate::transcript::Transcript;
 
-/// The events of one generation: those after a reset event, up to the next.
+/// The range of database rows that holds one generation's events: those after a reset event, up to
+/// the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rows {
     pub database: PathBuf,
     session_id: String,
     after: i64,
-    /// Whether it goes on through later resets.
+    /// Whether the range continues past later reset events.
     #[serde(default)]
     whole: bool,
 }
@@ -59,7 +60,7 @@ impl<'a> Database<'a> {
             "1"
         };
         let which = if only.is_some() { "session_key = ?1" } else { "?1 IS NULL" };
-        // A node with an empty entry only holds on to the transcript of a chat that is gone.
+        // Skip nodes with an empty entry, which only keep the transcript of a chat that is gone.
         let sql = format!(
             "SELECT session_key, current_session_id, entry_json FROM session_nodes \
              WHERE {live} AND {which} AND entry_json != '{{}}' ORDER BY session_key"
@@ -67,7 +68,8 @@ impl<'a> Database<'a> {
         self.query(|db| db.prepare(&sql)?.query_map([only], |row| row.try_into())?.collect())
     }
 
-    /// The schema moves fast, so we ask for columns and not for a version.
+    /// Whether `table` has `column`. The schema changes often, so we check for columns instead of a
+    /// version number.
     pub fn has_column(&self, table: &str, column: &str) -> Result<bool> {
         self.query(|db| {
             db.prepare("SELECT 1 FROM pragma_table_info(?) WHERE name = ?")?.exists([table, column])
@@ -121,7 +123,8 @@ fn hashed_entry(path: &Path, key: &str, json: &str) -> Result<Arc<Entry>> {
     Ok(Arc::new(entry))
 }
 
-/// A row shares its entry with those that are `known`, unless that has changed since.
+/// The row of every chat, or only of the chat with the key `only`. An entry in `known` is reused if
+/// its JSON has not changed.
 pub fn rows(
     path: &Path,
     only: Option<&str>,
@@ -129,7 +132,8 @@ pub fn rows(
     resets: &Resets,
 ) -> Result<Vec<Result<Row>>> {
     let database = Database::open(path)?;
-    // One snapshot, or a reset could fall between an entry and its events.
+    // Read in one transaction, or a reset could happen between reading an entry and reading its
+    // events.
     database.query(|db| db.execute_batch("BEGIN"))?;
     let mut rows = Vec::new();
     for (key, session_id, json) in database.nodes(only)? {
@@ -149,7 +153,8 @@ pub fn rows(
                 .exists(params![session_id, after])
             })?;
         rows.push(entry.map(|entry| Row {
-            // The session id outlives a reset here, so it cannot name a generation alone.
+            // In this store a reset keeps the session id, so the generation also includes the
+            // position of the last reset.
             generation: format!("{session_id}/{}", after + 1),
             transcript: Some(OwnTranscript {
                 place: Place::Rows(Rows {
@@ -173,10 +178,10 @@ pub fn rows(
 pub struct WholeSession {
     pub rows: Rows,
     pub id: String,
-    /// The key of its chat.
+    /// The key of the session's chat.
     pub chat: Option<String>,
     pub last_event: i64,
-    /// Whether a rewind has copied it to a new session.
+    /// Whether a rewind has copied this session's events to a new session.
     pub is_superseded: bool,
 }
 
@@ -197,7 +202,8 @@ pub fn whole_sessions(path: &Path) -> Result<Vec<WholeSession>> {
     Database::open(path)?.query(|db| db.prepare(&sql)?.query_map([], session)?.collect())
 }
 
-/// Whether an event is the one with which a rewind ends its copy.
+/// An SQL condition that matches the `leaf` event, which a rewind adds after the events that it
+/// copies.
 const IS_LEAF: &str = "CASE WHEN instr(event_json, '\"leaf\"') AND json_valid(event_json) \
     THEN event_json ->> 'type' = 'leaf' END";
 
@@ -225,7 +231,8 @@ impl Resets {
 }
 
 impl Rows {
-    /// The cursor is the last row's number and hash, so that a rewritten transcript is noticed.
+    /// Sends the events after the cursor `from` to `sink`, and returns the new cursor. A cursor
+    /// holds the last row's number and hash, so that a rewritten transcript is noticed.
     pub fn read(&self, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
         let position =
             |seq: i64, event: &[u8]| Cursor::new(format!("1:{seq}:{:x}", stable_hash(event)));
@@ -241,7 +248,8 @@ impl Rows {
             if fits { start = seq + 1 } else { sink.restart() }
         }
         let mut last = (start, Vec::new());
-        // What was rewound has been paid for all the same.
+        // Skip rewound events only for a reader that wants messages. Their usage was still paid
+        // for.
         let wants_branch = start == self.after + 1 && sink.wants().any_of(Wants::MESSAGES);
         let rewound = if wants_branch { self.rewound()? } else { HashSet::new() };
         self.each(start, i64::MAX, |seq, event| {
@@ -259,8 +267,8 @@ impl Rows {
         })
     }
 
-    /// The numbers of the events that are not on the live branch. A rewind copies all events to a new
-    /// session, and adds a `leaf` that names the last one that counts.
+    /// The sequence numbers of the events that a rewind took back. A rewind copies all events to a
+    /// new session, and adds a `leaf` event that names the last one that still counts.
     pub fn rewound(&self) -> Result<HashSet<i64>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -319,7 +327,8 @@ impl Rows {
             let bytes = |column| row.get_ref(column).ok().and_then(|value| value.as_bytes().ok());
             let unpacked =
                 bytes(2).and_then(|packed| unpacker.decompress(packed, unpacked_size(packed)).ok());
-            // A frame that does not unpack goes on as it is, and is counted as damage.
+            // A frame that does not decompress is passed on unchanged, so that the reader counts it
+            // as damaged.
             let event = bytes(1).or(unpacked.as_deref()).or(bytes(2)).unwrap_or_default();
             if !self.whole && is_reset(event) {
                 break;
