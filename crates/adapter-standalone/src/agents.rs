@@ -1,7 +1,7 @@
-//! Where the lessons and skills of a person's own sessions go.
+//! Decides where the lessons and skills learned from a person's own sessions are written.
 //!
-//! An agent that a path rule names gets those of its topmost project. Any other has no project of its
-//! own, and gets the person's.
+//! An agent that a path rule names uses the memory and skills of its topmost project. Any other
+//! agent has no project of its own, and uses the person's user-level files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use warden_host::files;
 
 use crate::Standalone;
 
-/// Claude Code loads so many lines and bytes of a project's memory.
+/// The most lines and bytes of a project's memory file that Claude Code loads.
 const MEMORY_CAP: (usize, usize) = (200, 25_000);
 
 fn depth(folder: &Path) -> (usize, &Path) {
@@ -24,7 +24,8 @@ impl Agents for Standalone {
     fn profiles(&self) -> Result<Vec<Profile>> {
         let mut sources = self.sources_with_usage().sources;
         sources.sort_by_key(|source| std::cmp::Reverse(source.modified));
-        // The sessions of one project folder have all begun in one place.
+        // All sessions in one project folder started in the same working folder, so one transcript
+        // of each project is enough.
         let mut agents = BTreeMap::<String, (PathBuf, PathBuf)>::new();
         let mut known = std::collections::HashSet::new();
         for source in &sources {

@@ -1,4 +1,4 @@
-//! From a session's working folder to the name of an agent.
+//! Maps a session's working folder to the name of an agent.
 
 use std::path::Path;
 
@@ -12,7 +12,8 @@ pub struct Attribution<'a> {
 }
 
 impl<'a> Attribution<'a> {
-    /// The rules in `file`, and the faults of the lines that are none.
+    /// Loads the `glob = name` rules in `file`. It also returns an error for each invalid line, or
+    /// for a file that cannot be read.
     pub fn load(file: Option<&Path>, env: &'a Env) -> (Self, Vec<Error>) {
         let mut rules = Vec::new();
         let mut faults = Vec::new();
@@ -49,14 +50,15 @@ fn bare(text: &str) -> &str {
 
 fn rule(line: &str, env: &Env) -> Option<(Pattern, String)> {
     let (glob, name) = line.split_once('=').map(|(glob, name)| (bare(glob), bare(name)))?;
-    // No working folder ends in a slash.
+    // Drop a trailing slash from the glob, because no working folder ends in one.
     let glob = glob.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(glob);
     let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| glob.strip_prefix(home));
     let mut glob = match in_home.zip(env.get("HOME")) {
         Some((rest, home)) => Pattern::escape(home) + rest,
         None => glob.to_owned(),
     };
-    // One star crosses slashes already, and the parser takes two only between slashes.
+    // Collapse `**` to `*`. A single star already matches slashes, and the glob parser accepts `**`
+    // only as a whole path component.
     while glob.contains("**") {
         glob = glob.replace("**", "*");
     }

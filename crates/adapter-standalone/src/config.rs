@@ -6,26 +6,27 @@ use serde_json::Value;
 use warden_core::Env;
 use warden_host::files;
 
-/// The folder of the settings that an administrator manages.
+/// The folder that holds the settings managed by an administrator.
 const MANAGED: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode"
 } else {
     "/etc/claude-code"
 };
 
-/// The names of a project's settings files, the stronger first.
+/// The names of a project's settings files, in order of precedence.
 pub const PROJECT_FILES: [&str; 2] = ["settings.local.json", "settings.json"];
 
 pub fn home(env: &Env) -> PathBuf {
     env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| env.expand("~/.claude"))
 }
 
-/// The file of the settings that hold in all of the person's projects.
+/// The path of the user-level settings, which apply to all of the person's projects.
 pub fn user_settings(env: &Env) -> PathBuf {
     home(env).join("settings.json")
 }
 
-/// The settings for a session in `folder`, the strongest first.
+/// The contents of the settings files that apply to a session in `folder`, highest precedence
+/// first.
 pub fn layers(env: &Env, folder: Option<&Path>) -> Vec<Value> {
     let of_project = folder
         .into_iter()
@@ -35,7 +36,7 @@ pub fn layers(env: &Env, folder: Option<&Path>) -> Vec<Value> {
     paths.filter_map(|path| files::read_json(&path)).collect()
 }
 
-/// Whether Claude Code takes the environment `variable` to be switched on.
+/// Whether Claude Code treats the environment `variable` as switched on.
 pub fn is_set(env: &Env, variable: &str) -> bool {
     env.get(variable).is_some_and(|value| !matches!(value, "0" | "false"))
 }

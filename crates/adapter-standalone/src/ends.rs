@@ -1,4 +1,5 @@
-//! What the two ends of a transcript tell, without reading the rest.
+//! Reads a session's state from the start and the end of its transcript, without reading the
+//! middle.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
@@ -10,16 +11,19 @@ use warden_extract::claude::{Setting, Transcript};
 use warden_extract::jsonl::{self, MAX_LINE};
 use warden_host::files;
 
-/// The folder and the model come with the first prompt.
+/// How many lines at the start of a transcript are searched for the working folder and the model.
+/// Both are recorded with the first prompt.
 const OPENING_LINES: usize = 40;
 const FIRST_TAIL: u64 = 256 << 10;
 const LONGEST_TAIL: u64 = 4 * MAX_LINE as u64;
 
+/// What the first and the last lines of a transcript show about its session.
 #[derive(Clone, Default)]
 pub struct TranscriptEnds {
     pub stamp: String,
     pub setting: Setting,
-    /// How the last turn ended. It is `Running` if it did not, and `None` if there was none.
+    /// How the last turn ended. It is `Running` if that turn has not ended, and `None` if there was
+    /// no turn.
     pub ending: Option<Activity>,
     pub last_at: Option<Timestamp>,
     /// The model and the prompt size of the last call.
@@ -27,6 +31,7 @@ pub struct TranscriptEnds {
     pub is_damaged: bool,
 }
 
+/// The `TranscriptEnds` of each transcript, kept until the file changes.
 #[derive(Default)]
 pub struct Cache(Mutex<HashMap<PathBuf, TranscriptEnds>>);
 
@@ -50,7 +55,8 @@ impl Cache {
     }
 }
 
-/// What the first lines say: up to the folder, or if it `needs_model` up to that.
+/// Reads the first lines of a transcript until it has found the working folder and, if
+/// `needs_model` is set, the model.
 pub fn opening(path: &Path, needs_model: bool) -> Result<Setting> {
     files::read_with(path, |file| {
         let mut setting = Setting::default();
@@ -89,7 +95,8 @@ impl TranscriptEnds {
         self.last_call.as_ref().map_or(0, |(_, tokens)| *tokens)
     }
 
-    /// The model of the last call, with the `[1m]` that it was chosen with.
+    /// The session's model, including any `[1m]` suffix that it was chosen with. If the last call
+    /// used another model than the chosen one, it is the model of that call.
     pub fn model(&self) -> Option<&str> {
         let chosen = self.setting.model.as_deref();
         let called = self.last_call.as_ref();

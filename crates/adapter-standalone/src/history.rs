@@ -1,4 +1,4 @@
-//! A session's transcript, and what Claude Code keeps beside it.
+//! Implements `History` over a session's transcript and the files that Claude Code keeps beside it.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ fn sources(Session { state, transcript }: Session) -> Vec<Source> {
 
 impl History for Standalone {
     fn sources(&self) -> Result<Sources> {
-        // The listing of sessions reports the problems.
+        // Problems are dropped here, because `list_sessions` reports them.
         Ok(self.sessions(None).0.into_iter().flat_map(sources).collect())
     }
 

@@ -1,4 +1,4 @@
-//! How the command line finds Claude Code, and the settings that it has for it.
+//! How the command line finds Claude Code, and the settings that are specific to Claude Code.
 
 use std::sync::Arc;
 

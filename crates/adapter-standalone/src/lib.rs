@@ -1,9 +1,11 @@
 //! Claude Code on its own, as a session-warden [`Runtime`].
 //!
-//! Each transcript is a chat, with its subagents under it, and the registry of live sessions tells
-//! what it is doing. These sessions belong to a person, so none is changed unless they give their [`Consent`].
+//! Each transcript, together with those of its subagents, is one chat. Claude Code's registry of
+//! live sessions shows what each chat is doing. These sessions belong to a person, so none is
+//! changed unless they give their [`Consent`].
 //!
-//! [`ClaudeCodeKind`] finds it for the command line, speaks its hook protocol and installs the hooks.
+//! [`ClaudeCodeKind`] finds Claude Code for the command line, implements its hook protocol and
+//! installs the hooks.
 //!
 //! ```
 //! use adapter_standalone::Standalone;
@@ -44,10 +46,12 @@ pub use warden_core::{Consent, Footprint};
 use warden_host::blocking;
 use warden_host::process::{ProcessTable, ThisMachine};
 
+/// Looks up the context window that Claude Code reported for a session id.
 type WindowOf = dyn Fn(&str) -> Option<u64> + Send + Sync;
+/// A gateway's id, with the folders and the Claude Code sessions that it uses.
 type Gateway = (RuntimeId, Footprint);
 
-/// The Claude Code sessions in one or more `projects` folders. Clones share what they have read.
+/// The Claude Code sessions in one or more `projects` folders. Clones share their caches.
 #[derive(Clone)]
 pub struct Standalone {
     id: RuntimeId,
@@ -63,17 +67,19 @@ pub struct Standalone {
     processes: Arc<dyn ProcessTable>,
     rotating: Option<Arc<rotation::Rotating>>,
     ends_cache: Arc<ends::Cache>,
-    /// As they were when the sources with usage were last listed.
+    /// The gateways' footprints, cached until the sources with usage are next listed.
     footprints: Arc<Mutex<Option<Arc<[Gateway]>>>>,
 }
 
 impl Standalone {
-    /// The `projects` folders of `CLAUDE_CONFIG_DIR`, `~/.claude` and `~/.config/claude`, where those exist.
+    /// Finds the `projects` folders under `CLAUDE_CONFIG_DIR`, `~/.claude` and `~/.config/claude`,
+    /// skipping any of those three that does not exist.
     pub fn discover(env: &Env) -> Vec<PathBuf> {
         let usual = env.home().map(|home| home.join(".claude"));
         let roots = env.path("CLAUDE_CONFIG_DIR").into_iter().chain(usual);
         let usual = roots.filter(|root| root.is_dir()).map(|root| root.join("projects"));
-        // Other programs use that name too, so the folder alone proves nothing.
+        // Other programs also use a `claude` config folder, so it counts only if it contains
+        // `projects`.
         let in_config = config_folders(env).map(|folder| folder.join("claude/projects"));
         usual.chain(in_config.filter(|projects| projects.is_dir())).collect()
     }
@@ -86,7 +92,7 @@ impl Standalone {
         sessions.filter(|folder| folder.is_dir()).collect()
     }
 
-    /// The sessions in these `projects` folders.
+    /// Creates a runtime for the sessions in these `projects` folders.
     pub fn new(projects: impl IntoIterator<Item = PathBuf>, env: &Env) -> Self {
         let mut seen = HashSet::new();
         let is_new =
@@ -115,14 +121,16 @@ impl Standalone {
         self
     }
 
-    /// Names agents by the `glob = name` lines in `file`, which need not exist.
+    /// Assigns each session to an agent by matching its working folder against the `glob = name`
+    /// lines in `file`. The file need not exist.
     #[must_use]
     pub fn with_path_rules(mut self, file: impl Into<PathBuf>) -> Self {
         self.rules_file = Some(file.into());
         self
     }
 
-    /// Lists no session that a gateway owns, and charges its usage to the gateway's agent.
+    /// Excludes the sessions that `gateway` runs from the listing, and charges their usage to the
+    /// gateway's agents. `footprint` returns the folders and sessions that the gateway uses.
     #[must_use]
     pub fn leaving_out(
         mut self,
@@ -133,22 +141,24 @@ impl Standalone {
         self
     }
 
-    /// Lists only the sessions that are open, or were active after `cutoff`. Older ones cost no read.
+    /// Lists only the sessions that are open, or were active after `cutoff`. The transcripts of
+    /// older sessions are not read.
     #[must_use]
     pub fn active_since(mut self, cutoff: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         self.cutoff = Arc::new(cutoff);
         self
     }
 
-    /// Lists only the sessions whose id starts with `prefix`. The others cost no read.
+    /// Lists only the sessions whose id starts with `prefix`. The transcripts of other sessions are
+    /// not read.
     #[must_use]
     pub fn with_id_prefix(mut self, prefix: &str) -> Self {
         self.id_prefix = prefix.to_owned();
         self
     }
 
-    /// Asks `window_of` for the context window that Claude Code reported for a session. No
-    /// transcript states it, so otherwise the model's usual one is shown.
+    /// Uses `window_of` to look up the context window that Claude Code reported for a session.
+    /// Transcripts do not state the window, so without this the model's usual window is assumed.
     #[must_use]
     pub fn with_reported_windows(
         mut self,
@@ -158,7 +168,8 @@ impl Standalone {
         self
     }
 
-    /// Lets a supervisor replace the sessions in tmux that `consent` names. It keeps notes in `folder`.
+    /// Lets a supervisor rotate the sessions in tmux for which `consent` allows it. The files that
+    /// track which chat each process belongs to are kept in `folder`.
     #[must_use]
     pub fn rotating_in_tmux(self, folder: PathBuf, consent: impl Consent + 'static) -> Self {
         self.rotating_with(folder, Arc::new(consent))
@@ -170,7 +181,7 @@ impl Standalone {
         self
     }
 
-    /// Takes the machine's processes to be `processes`.
+    /// Uses `processes` in place of this machine's process table.
     #[must_use]
     pub fn with_processes(mut self, processes: impl ProcessTable + 'static) -> Self {
         self.processes = Arc::new(processes);
@@ -238,7 +249,8 @@ impl Runtime for Standalone {
     }
 
     fn stamp(&self) -> Option<u64> {
-        // No file shows that a draft has left a pane.
+        // Rotation waits for a pane to have no draft, and no file changes when a draft is removed.
+        // So with rotation on, there is no stamp.
         self.rotating.is_none().then_some(())?;
         let mut stamper = warden_host::files::Stamper::default();
         self.rules_file.iter().for_each(|rules| stamper.add_file(rules));

@@ -1,7 +1,7 @@
-//! Replacing a person's session by typing `/clear` into its tmux pane, where they have asked for that.
+//! Rotates a person's session by typing `/clear` into its tmux pane, if they have turned that on.
 //!
 //! `/clear` gives the session a new id. The chat keeps the first id as its key for as long as the
-//! process lives, and a file named after the process says so.
+//! process lives, and a file named after the process records that key.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -18,14 +18,17 @@ use warden_host::{blocking, files, within};
 use crate::Standalone;
 use crate::tmux::Pane;
 
+/// How long to wait for a typed `/clear` or `/resume` to take effect.
 const CLEAR_TAKES: Duration = Duration::from_secs(30);
-/// A hook passes on 10,000 UTF-16 units.
+/// The size budget of a handoff. It must fit in the 10,000 UTF-16 units that a hook can pass on.
 const BUDGET: usize = 7000;
 
+/// The state needed to rotate sessions in tmux.
 pub struct Rotating {
     pub folder: PathBuf,
     pub consent: Arc<dyn Consent>,
-    /// By chat. A reset follows its handoff within one process.
+    /// The handoff for each chat's next reset. Memory is enough for these, because the process that
+    /// publishes a handoff also does the reset.
     pub handoffs: Mutex<HashMap<String, String>>,
 }
 
@@ -38,7 +41,9 @@ impl Rotating {
         self.folder.join(format!("{}-{}", open.pid, open.start_ticks().unwrap_or_default()))
     }
 
-    /// The file holds the chat, its session, and whether a `/clear` of ours is under way.
+    /// Reads the file of the process in `open`, and returns its chat and whether our `/clear` is in
+    /// progress. Returns `None` if the file is about another session and no `/clear` is in
+    /// progress.
     fn noted(&self, open: &Registered) -> Option<(String, bool)> {
         let text = files::read_text(&self.file_of(open)).ok()??;
         let [chat, session, stage] = text.lines().collect::<Vec<_>>()[..] else { return None };
@@ -46,7 +51,8 @@ impl Rotating {
         (session == open.session_id || is_clearing).then(|| (chat.to_owned(), is_clearing))
     }
 
-    /// The chat that the session in `open` carries on, if it is not its own.
+    /// The key of the chat that the session in `open` continues, if that differs from the session's
+    /// own id.
     pub fn chat_of(&self, open: &Registered) -> Option<String> {
         self.noted(open).map(|(chat, _)| chat).filter(|chat| *chat != open.session_id)
     }
@@ -74,7 +80,8 @@ impl Standalone {
         Pane::of(pid, &*self.processes, &self.env)
     }
 
-    /// The pane is looked at only once the session is over its limit.
+    /// The percentage of its context window above which the session may be rotated, or `None` if it
+    /// may not be rotated now. The pane is inspected only once the session is over that percentage.
     pub(crate) fn replace_above(
         &self,
         open: &Registered,
@@ -84,7 +91,8 @@ impl Standalone {
         let consent = &self.rotating.as_ref()?.consent;
         (is_idle(open) && open.tmux.is_some()).then_some(())?;
         let percent = consent.replace_above(&open.session_id)?;
-        // The table cannot know whether a model with a small window was started with the large one.
+        // A small window from the model table is only a guess, because the session may have been
+        // started with the large window.
         let is_sure = |window: &u64| {
             state.window_source == Some(WindowSource::Reported) || *window >= LARGE_WINDOW
         };
@@ -93,7 +101,8 @@ impl Standalone {
         (!is_over || self.pane_of(open.pid)?.is_clear().ok()?).then_some(percent)
     }
 
-    /// Types `text` into the session `id`, if that is idle, and unless `is_unmoved` says otherwise.
+    /// Types `text` into the session `id` and submits it, provided that the session is idle and
+    /// `is_unmoved` returns true just before the Enter.
     fn type_into(&self, id: &str, text: &str, is_unmoved: impl Fn() -> bool) -> Result<()> {
         let idle = || self.open_sessions().remove(id).filter(is_idle);
         let pane = idle().and_then(|open| self.pane_of(open.pid));
@@ -102,7 +111,9 @@ impl Standalone {
         pane.submit(text, || idle().is_some() && is_unmoved())
     }
 
-    /// Types `/clear`, and returns the process's entry as it was before.
+    /// Types `/clear` into the chat `key`, and returns the process's registry entry from before.
+    /// The inner `Err` says why the chat was left alone, such as having moved past the mark
+    /// `expected`.
     fn clear(
         &self,
         key: &SessionKey,
@@ -135,7 +146,8 @@ impl Standalone {
         }
     }
 
-    /// Ends each `/clear` that has taken effect or never will, and forgets the processes that are gone.
+    /// Marks each overdue `/clear` as over, since by then it has taken effect or never will. It
+    /// also deletes the files of processes that have exited.
     fn settle_all(&self) -> Result<()> {
         let rotating = self.rotating()?;
         let open = self.open_sessions();

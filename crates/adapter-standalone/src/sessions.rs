@@ -1,4 +1,4 @@
-//! Finding the sessions, and how each stands.
+//! Finds Claude Code's sessions, and works out the state of each.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -16,12 +16,12 @@ use crate::attribution::Attribution;
 use crate::ends::TranscriptEnds;
 use crate::{Gateway, Standalone};
 
-/// Our own model calls run in a temporary folder with a name like this.
+/// The name prefix of the temporary folders in which session-warden's own model calls run.
 const OWN_FOLDER: &str = "session-warden-model-";
 
 pub struct Session {
     pub state: SessionState,
-    /// There is none until the first prompt.
+    /// The path of the transcript. A session has none until its first prompt.
     pub transcript: Option<PathBuf>,
 }
 
@@ -29,26 +29,27 @@ pub struct Session {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Open {
-    /// Its id.
+    /// The session's id.
     pub id: String,
-    /// Its process.
+    /// The id of the session's process.
     pub pid: u32,
-    /// Who that is, if the registry's start time proves it.
+    /// The identity of the process, if its start time matches the one in Claude Code's session
+    /// registry.
     pub identity: Option<Identity>,
-    /// When that started.
+    /// When the process started.
     pub started_at: Option<Timestamp>,
-    /// The folder that it was started in.
+    /// The folder that the session was started in.
     pub folder: PathBuf,
-    /// Its transcript, once it has one.
+    /// The session's transcript, once it has one.
     pub transcript: Option<PathBuf>,
     /// Whether a turn, a subagent or a background command is running.
     pub is_at_work: bool,
-    /// Its version of Claude Code.
+    /// The version of Claude Code that runs the session.
     pub version: Option<String>,
 }
 
 impl Standalone {
-    /// The sessions that people have open, oldest first. It reads no transcript, and blocks.
+    /// The sessions that people have open, oldest first. This call blocks, but reads no transcript.
     pub fn open(&self) -> Vec<Open> {
         let is_a_persons = |open: &Registered| {
             !open.entrypoint.as_ref().is_some_and(|entry| entry.starts_with("sdk"))
@@ -85,7 +86,9 @@ impl Standalone {
         found.ok_or_else(|| problems.pop().map_or_else(missing, unreadable))
     }
 
-    /// The sessions after the cutoff, or `only` the one with that id, by agent and then newest first.
+    /// The sessions that are open or were active after the cutoff, sorted by agent and then newest
+    /// first, and any problems in reading them. With `only`, it returns just the chat with that id,
+    /// however old.
     pub(crate) fn sessions(&self, only: Option<&str>) -> (Vec<Session>, Vec<Problem>) {
         let (attribution, mut faults) = Attribution::load(self.rules_file.as_deref(), &self.env);
         let cutoff = if only.is_some() { Timestamp::MIN } else { (self.cutoff)() };
@@ -113,7 +116,8 @@ impl Standalone {
             let Some(id) = id_of(&path).filter(|id| is_wanted(id)) else {
                 continue;
             };
-            // A session that was copied to another folder goes on in the newer file.
+            // A session that was copied to another project folder has two transcripts, and
+            // continues in the newer one.
             let id = id.to_owned();
             let file = files::modified(&path).map(|at| (at, path));
             if open.contains_key(&id) || file.as_ref().is_some_and(|(at, _)| *at >= cutoff) {
@@ -207,11 +211,12 @@ impl Standalone {
         }
     }
 
-    /// The registry's entries whose process is still there, by session.
+    /// The entries in Claude Code's session registry whose process still exists, keyed by session
+    /// id.
     pub(crate) fn open_sessions(&self) -> HashMap<String, Registered> {
         let registries = self.projects.iter().map(|projects| projects.with_file_name("sessions"));
         let paths = registries.flat_map(|folder| files::list(&folder).unwrap_or_default());
-        // The files beside the entries hold keys, and are not ours to read.
+        // The other files in the registry's folder hold keys, which we must not read.
         let entries = paths.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
         let entries = entries.filter_map(|path| Registered::parse(&files::read(&path).ok()??));
         entries
@@ -223,7 +228,8 @@ impl Standalone {
     }
 }
 
-/// Older versions kept a subagent's file beside the sessions'.
+/// The session id in a transcript's file name. Returns `None` for a subagent's transcript, which
+/// older versions of Claude Code kept beside those of the sessions.
 fn id_of(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_suffix(".jsonl").filter(|id| !id.starts_with("agent-"))
 }
@@ -236,7 +242,8 @@ pub fn is_scripted(setting: &Setting) -> bool {
     setting.entrypoint.as_ref().is_none_or(|entry| entry.starts_with("sdk"))
 }
 
-/// The gateway that started this scripted session, if one did, and for which agent.
+/// The gateway that started the scripted session `id` in `cwd`, if any, and the name of the
+/// gateway's agent.
 pub fn gateways_agent(
     id: &str,
     cwd: Option<&str>,
@@ -254,7 +261,8 @@ pub fn gateways_agent(
     if let Some((gateway, agent)) = bound.or_else(by_folder) {
         return Some((gateway.clone(), agent.clone()));
     }
-    // A gateway that is gone, or an agent that has left its config, is still told by the folder's name.
+    // If the gateway is gone or the agent is no longer in its config, the working folder's path
+    // still identifies both.
     let is_state = |name: &&str| *name == ".openclaw" || name.starts_with(".openclaw-");
     let names = cwd.iter().filter_map(|name| name.to_str());
     let below: Vec<_> = names.skip_while(|name| !is_state(name)).collect();

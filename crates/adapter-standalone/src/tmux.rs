@@ -1,5 +1,6 @@
-//! The tmux pane of a session. Keys that reach it at the wrong moment would join a person's draft
-//! or approve a tool call, so the screen is read before each one.
+//! Types into the tmux pane of a session. Keys sent at the wrong moment would be added to a
+//! person's draft or would approve a tool call, so the screen is checked before typing and before
+//! pressing Enter.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,11 +10,13 @@ use warden_host::process::ProcessTable;
 use warden_host::{Command, find_program};
 
 const DEADLINE: Duration = Duration::from_secs(5);
-/// An Enter that follows a paste at once is taken for a part of it.
+/// The wait before each look at the screen after a paste. An Enter that follows a paste immediately
+/// is treated as part of the paste.
 const PAUSE: Duration = Duration::from_millis(500);
+/// The characters at the start of Claude Code's input box.
 const PROMPT: &str = "❯\u{a0}";
 
-/// A pane that a Claude Code process runs in. Its calls block.
+/// A tmux pane that a Claude Code process runs in. Its methods block.
 #[derive(Clone, Debug)]
 
 pub struct Pane {
@@ -28,7 +31,7 @@ fn busy(why: &str) -> Error {
 }
 
 impl Pane {
-    /// The pane that the process `pid` was started in, if it was in one.
+    /// The pane that the process `pid` was started in, or `None` if it was not started in tmux.
     pub(crate) fn of(pid: u32, processes: &dyn ProcessTable, env: &Env) -> Option<Self> {
         let all = processes.find(&["claude", "node"], &["TMUX", "TMUX_PANE"])?;
         let own = all.into_iter().find(|process| process.identity.pid == pid)?.env;
@@ -55,7 +58,8 @@ impl Pane {
         Ok(self.tmux(&["display-message", "-p", "-t", &self.id, format], "")?.trim_end().to_owned())
     }
 
-    /// The name of its tmux session, if no client is attached to that.
+    /// The name of the pane's tmux session, if no client is attached to it and Claude Code is in
+    /// the pane's foreground.
     pub fn detached_session(&self) -> Result<Option<String>> {
         let shown = self.show(
             "#{session_attached}#{session_group_attached}#{window_active_clients} #{session_name}",
@@ -65,8 +69,8 @@ impl Pane {
         Ok(found.filter(|_| self.is_in_front()).map(|(_, name)| name.to_owned()))
     }
 
-    /// Whether keys would reach the process, and not a shell that it was suspended to or an editor
-    /// that it runs inside.
+    /// Whether Claude Code is the pane's foreground process. If it is suspended or runs inside an
+    /// editor, keys would go to the shell or the editor instead.
     fn is_in_front(&self) -> bool {
         let own = self
             .run("ps", &["-o", "tty=,stat=", "-p", &self.pid.to_string()], "")
@@ -81,19 +85,21 @@ impl Pane {
         }
     }
 
-    /// What is typed in the input box, if that is where keys go.
+    /// The text in the input box, without whitespace. Returns `None` if keys would not go to the
+    /// input box.
     fn typed(&self) -> Result<Option<String>> {
         let is_plain = self.show("#{pane_in_mode}#{pane_synchronized}#{pane_input_off}")? == "000";
         let screen = self.tmux(&["capture-pane", "-p", "-e", "-t", &self.id], "")?;
         Ok(typed_in(&screen).filter(|_| is_plain && self.is_in_front()))
     }
 
-    /// Whether it shows the input box, empty, and no dialog.
+    /// Whether the pane shows an empty input box and no dialog.
     pub(crate) fn is_clear(&self) -> Result<bool> {
         Ok(self.typed()?.is_some_and(|typed| typed.is_empty()) && self.show("#{cursor_x}")? == "2")
     }
 
-    /// Submits `text`, if the pane is clear and `may_submit` still holds just before the Enter.
+    /// Pastes `text` and presses Enter, if the pane is clear and `may_submit` still returns true
+    /// just before the Enter. If it cannot submit after pasting, it tries to erase the pasted text.
     pub(crate) fn submit(&self, text: &str, may_submit: impl Fn() -> bool) -> Result<()> {
         if !self.is_clear()? {
             return Err(busy("its pane has a draft or a dialog"));
@@ -123,7 +129,8 @@ impl Pane {
                 return press("Enter", 1);
             }
             Some(typed) if typed.ends_with(&wanted) => press("BSpace", length)?,
-            // Left in front of their words, a command would run when they send them.
+            // The person has typed after our text. Delete our text, or it would run as a command
+            // when they press Enter.
             Some(typed) if typed.starts_with(&wanted) && !text.contains('\n') => press("Home", 1)
                 .and_then(|()| press("DC", length))
                 .and_then(|()| press("End", 1))?,
@@ -133,8 +140,8 @@ impl Pane {
     }
 }
 
-/// The text in the input box of a `screen` with escapes, less its spaces. The box is the last thing
-/// between two rules.
+/// Extracts the text in the input box, without whitespace, from a `screen` captured with escape
+/// sequences. The box is the area between the last two horizontal rules.
 fn typed_in(screen: &str) -> Option<String> {
     let text = without_hints(screen);
     let lines: Vec<_> = text.lines().collect();
@@ -142,12 +149,14 @@ fn typed_in(screen: &str) -> Option<String> {
     let end = lines.iter().rposition(is_rule)?;
     let inside = lines[lines[..end].iter().rposition(is_rule)? + 1..end].join("\n");
     let typed = inside.strip_prefix(PROMPT)?;
-    // Empty lines are a draft too.
+    // A box that holds only empty lines also counts as a draft.
     let is_blank = typed.trim().is_empty() && typed.contains('\n');
     Some(if is_blank { "\n".into() } else { typed.split_whitespace().collect() })
 }
 
-/// A suggestion in an empty box is faint, but for its first letter, which has the cursor on it.
+/// Strips the escape sequences from `screen`, and removes the suggestion that Claude Code shows in
+/// an empty input box. A suggestion is faint, except for its first letter, which is under the
+/// cursor.
 fn without_hints(screen: &str) -> String {
     let mut text = String::new();
     let mut is_faint = false;

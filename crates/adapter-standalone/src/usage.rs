@@ -1,6 +1,8 @@
-//! Every transcript that holds usage, however old, and whose it is.
+//! Lists every transcript that holds token usage, however old, and finds the agent that each is
+//! charged to.
 //!
-//! A gateway's are among them, because a gateway forgets the sessions that it no longer uses.
+//! The transcripts of gateways' sessions are included, because a gateway forgets the sessions that
+//! it no longer uses.
 
 use std::fs::DirEntry;
 use std::io::ErrorKind::{NotADirectory, NotFound};
@@ -14,15 +16,17 @@ use warden_host::{files, on_every_core};
 use crate::attribution::Attribution;
 use crate::{Gateway, Standalone, ends, sessions};
 
-/// A subagent's file can be this far below its project's folder.
+/// How many folder levels below a project's folder are searched for subagents' transcripts.
 pub const DEPTH: u8 = 5;
 
 impl Standalone {
-    /// This costs one `stat` for each file, and opens none.
+    /// Lists every transcript that can hold usage. This costs one `stat` for each transcript, and
+    /// opens none.
     pub(crate) fn sources_with_usage(&self) -> Sources {
         *self.footprints.lock().unwrap_or_else(PoisonError::into_inner) = None;
         let mut faults = Attribution::load(self.rules_file.as_deref(), &self.env).1;
-        // New rules can give old sessions to other agents.
+        // The stamp of the path rules is added to each source's stamp, because new rules can assign
+        // old sessions to other agents.
         let rules = self.rules_file.as_deref().and_then(files::stamp).unwrap_or_default();
         let projects = [self.project_folders(&mut faults), self.cowork_projects()].concat();
         let found = on_every_core(projects, |project| {
@@ -39,7 +43,8 @@ impl Standalone {
         all
     }
 
-    /// Each Cowork session has a Claude Code folder of its own, so they come and go.
+    /// The project folders of all Cowork sessions. They are searched for on each call, because each
+    /// Cowork session has its own Claude Code folder.
     pub(crate) fn cowork_projects(&self) -> Vec<PathBuf> {
         let patterns = self.cowork.iter().flat_map(|folder| {
             let folder = glob::Pattern::escape(&folder.to_string_lossy());
@@ -74,7 +79,8 @@ impl Standalone {
     }
 }
 
-/// Each source has the id of its session for a generation.
+/// Adds the transcripts in `folder`, and up to `depth` levels below it, to `found`. Each source's
+/// generation is the id of its session, and its stamp ends in `rules`.
 fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, found: &mut Sources) {
     let entries = match folder.read_dir() {
         Ok(entries) => entries,
@@ -94,7 +100,8 @@ fn gather(folder: &Path, session: Option<&str>, depth: u8, rules: &str, found: &
             let file = if kind.is_symlink() { path.metadata() } else { entry.metadata() }.ok()?;
             let stamp = files::stamp_of(&file) + rules;
             let id = path.to_str()?;
-            // As in a rotation's archive, its name is its path from the project's folder on.
+            // The source's name is its path relative to the project's folder, as in a rotation's
+            // archive.
             let (before_name, _) = id.rmatch_indices('/').nth(usize::from(DEPTH - depth))?;
             let mut source =
                 Source::named(id, &id[before_name + 1..], &SessionKey::new("", ""), session, stamp);

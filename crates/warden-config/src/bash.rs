@@ -1,7 +1,7 @@
-//! What the bash session-warden's own configuration says about the runtimes.
+//! Facts about how the bash tool was configured for the runtimes.
 
-/// Settings that the bash tool needs, each with its usual value. We find those paths by ourselves,
-/// and further profiles too, so `migrate` does not copy them.
+/// The path settings that the bash tool needs, each with its usual value. session-warden finds
+/// these paths by itself, along with any further profiles, so `migrate` does not copy them.
 pub const FOUND_ANYWAY: [(&str, &str); 3] = [
     ("openclaw_home", "~/.openclaw"),
     ("claude_projects", "~/.claude/projects"),

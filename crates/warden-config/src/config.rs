@@ -3,7 +3,8 @@ use std::time::Duration;
 use warden_core::{Error, ErrorKind, KindSettings, Result};
 use warden_supervisor::{RateGuard, Settings};
 
-/// The value of every setting. An empty text stands for the default that its sentence describes.
+/// The value of every setting. An empty string means the default that the setting's entry in the
+/// catalog describes.
 #[derive(Clone)]
 #[allow(missing_docs, reason = "the catalog describes each field")]
 pub struct Config {
@@ -35,7 +36,7 @@ pub struct Config {
     pub worktrees: WorktreeConfig,
 }
 
-/// The care of a fleet, and its views.
+/// The settings of the tools that maintain a fleet of agents, and of its board and metrics.
 #[derive(Clone, Default)]
 #[allow(missing_docs, reason = "the catalog describes each field")]
 pub struct FleetConfig {
@@ -49,7 +50,7 @@ pub struct FleetConfig {
     pub metrics_listen: String,
 }
 
-/// The files and services of the learning loop.
+/// The settings for the files and services that the learning loop uses.
 #[derive(Clone, Default)]
 #[allow(missing_docs, reason = "the catalog describes each field")]
 pub struct KnowledgeConfig {
@@ -84,7 +85,7 @@ pub struct AlertConfig {
     pub heartbeat_url: String,
 }
 
-/// What `doctor` takes for healthy.
+/// The thresholds that `doctor` uses in its health checks.
 #[derive(Clone)]
 #[allow(missing_docs, reason = "the catalog describes each field")]
 pub struct DoctorConfig {
@@ -99,7 +100,7 @@ pub struct DoctorConfig {
     pub skill_count: u64,
 }
 
-/// How the overseer looks.
+/// The overseer's settings: where it writes its status, what it watches, and how often.
 #[derive(Clone)]
 #[allow(missing_docs, reason = "the catalog describes each field")]
 pub struct OverseerConfig {
@@ -110,7 +111,8 @@ pub struct OverseerConfig {
 }
 
 impl OverseerConfig {
-    /// Where agents' heartbeats look for the status by default. It is a link into the state folder.
+    /// The default path at which agents' heartbeats look for the overseer's status. It is a link
+    /// into the state folder.
     pub const USUAL_FILE: &str = "/tmp/overseer/status.json";
 }
 
@@ -219,12 +221,14 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The program that has to be on `PATH` for summaries, if they are made with one.
+    /// The program that must be on `PATH` to write summaries, or `None` if summaries are off or use
+    /// the API.
     pub fn summary_program(&self) -> Option<&'static str> {
         (self.summary_provider == "claude" && self.summary_model != "none").then_some("claude")
     }
 
-    /// A mode that began later than the one after it would never be reached.
+    /// Checks that the modes' thresholds are in order. A mode that began later than the next, more
+    /// urgent one would never be reached.
     pub(super) fn check_ladder(&self) -> Result<()> {
         let keys = ["watch_seconds", "prepare_seconds", "land_seconds", "emergency_seconds"];
         let left = self.supervisor.ladder.time_left.map(|left| left.as_secs());

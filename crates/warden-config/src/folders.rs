@@ -7,16 +7,17 @@ const HOME_FILE: &str = "warden-home";
 /// Where session-warden keeps its own files.
 #[derive(Clone, Debug)]
 pub struct Folders {
-    /// `config.toml` and `secrets.env`.
+    /// The folder for `config.toml` and `secrets.env`.
     pub config: PathBuf,
-    /// The store, the log, archives and handoffs.
+    /// The folder for the store, the log, archives and handoffs.
     pub state: PathBuf,
     /// The bash tool's home, from which `config/thresholds.env` and `hooks/` are still read.
     pub bash_home: PathBuf,
 }
 
 impl Folders {
-    /// The folders that `env` implies.
+    /// Works out the folders from `HOME`, the XDG variables, and `WARDEN_HOME` or the file that
+    /// stands in for it.
     pub fn of(env: &Env) -> Result<Self> {
         let homeless = || {
             Error::new(ErrorKind::Invalid, "HOME is not set")
@@ -45,12 +46,12 @@ impl Folders {
         self.config.join("config.toml")
     }
 
-    /// The user's own prices.
+    /// The file with the user's own model prices.
     pub fn prices_file(&self) -> PathBuf {
         self.config.join("prices.json")
     }
 
-    /// The file whose line stands in for `WARDEN_HOME`.
+    /// The file that holds the path to use when `WARDEN_HOME` is not set.
     pub fn home_file(&self) -> PathBuf {
         self.config.join(HOME_FILE)
     }
@@ -65,12 +66,13 @@ impl Folders {
         self.config.with_file_name("systemd").join("user")
     }
 
-    /// The bash tool's settings.
+    /// The bash tool's settings file, `thresholds.env`.
     pub fn thresholds_file(&self) -> PathBuf {
         self.bash_home.join("config/thresholds.env")
     }
 
-    /// A list such as `fleet-roster.tsv`.
+    /// The path of the list file `name`, such as `fleet-roster.tsv`. It is beside `config.toml`,
+    /// unless only the bash tool has that file.
     pub fn list(&self, name: &str) -> PathBuf {
         self.own_or_inherited(name, &format!("config/{name}"))
     }
@@ -80,7 +82,8 @@ impl Folders {
         self.own_or_inherited("hooks/post-summary", "hooks/post-summary")
     }
 
-    /// What is beside `config.toml`, unless only the bash tool has it.
+    /// The path `own` in the config folder, unless that is missing and `inherited` exists in the
+    /// bash tool's home.
     fn own_or_inherited(&self, own: &str, inherited: &str) -> PathBuf {
         let own = self.config.join(own);
         let inherited = self.bash_home.join(inherited);

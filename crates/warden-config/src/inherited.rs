@@ -1,4 +1,5 @@
-//! The settings in the files for a shell, and what else is in them.
+//! Sorts the variables in `thresholds.env` and `secrets.env` into settings, exported variables and
+//! lines that have no effect.
 
 use std::path::{Path, PathBuf};
 
@@ -9,14 +10,15 @@ use super::layers::{Given, Place};
 use super::retired;
 use super::shell::{Assignment, Sourced};
 
-/// A line or a variable that has no effect.
+/// A notice that a line or a variable has no effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remark {
-    /// `environment`, or a file and line.
+    /// Where the line or variable was found: `environment`, or a file and line.
     pub source: String,
-    /// What it is, and why.
+    /// What has no effect, and why.
     pub text: String,
-    /// Whether a person may have meant something by it that we miss.
+    /// Whether the person probably expected an effect, as with an unknown setting or a skipped
+    /// line.
     pub is_suspect: bool,
 }
 
@@ -40,27 +42,30 @@ impl std::fmt::Display for Remark {
     }
 }
 
-/// What the files for a shell come to.
+/// What has been collected from the shell-style files, `thresholds.env` and `secrets.env`.
 #[derive(Default)]
 pub struct FromShell {
     given: Vec<Given>,
     pub remarks: Vec<Remark>,
     pub exported: Vec<(String, String)>,
     pub files: Vec<PathBuf>,
-    /// Those that hold a secret of another program.
+    /// The files that hold another program's secret.
     pub with_secrets: Vec<PathBuf>,
 }
 
 impl FromShell {
-    /// Such a file also holds variables that are not ours, so an unknown one is no error.
+    /// Reads the shell-style file at `path`, and returns the settings in it. Such a file also holds
+    /// other programs' variables, so an unknown variable is not an error.
     pub fn read(&mut self, catalog: &Catalog, path: &Path, env: &Env) -> Result<Vec<Given>> {
-        // The environment is a layer of its own, and `${NAME:-default}` must not pass it off as this file.
+        // Hide the environment's settings while parsing. They are a separate layer, and
+        // `${NAME:-default}` would make them appear to come from this file.
         let is_needed = |(name, _): &(&str, &str)| catalog.of_variable(name).is_none();
         let env =
             if path.exists() { env.iter().filter(is_needed).collect() } else { Env::default() };
         let sourced = Sourced::read(path, &env)?;
         for Assignment { path, line, name, value, is_exported } in sourced.assignments {
-            // A shell would take it for another variable, but a person means ours.
+            // Accept `warden_` names in any case. A shell would treat them as different variables,
+            // but the person means our settings.
             let name = Some(name.to_uppercase())
                 .filter(|name| name.starts_with("WARDEN_"))
                 .unwrap_or(name);

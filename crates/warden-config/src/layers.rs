@@ -11,7 +11,7 @@ use super::{Config, retired, toml_file};
 use crate::LogFile;
 use crate::{Catalog, Folders};
 
-/// One setting's value, as it was found.
+/// One value given for a setting, as unparsed text, with the place where it was found.
 #[derive(Clone)]
 pub struct Given {
     pub key: Key,
@@ -19,6 +19,7 @@ pub struct Given {
     pub place: Place,
 }
 
+/// Where a value was given: on a line of a file, or in an environment variable.
 #[derive(Clone)]
 pub enum Place {
     Line(PathBuf, usize),
@@ -26,7 +27,8 @@ pub enum Place {
 }
 
 impl Given {
-    /// Puts the value into `config`, or says where it is and what is wrong with it.
+    /// Parses the value and stores it in `config`. The error says where the value was given and
+    /// what was expected.
     pub fn apply(&self, config: &mut Config) -> Result<()> {
         self.key.setting.1.set(config, &self.text).map_err(|expected| {
             let cause = |name: String| format!("{name} is {:?}, and must be {expected}", self.text);
@@ -49,45 +51,47 @@ impl Given {
     }
 }
 
-/// The settings in force.
+/// The settings in force after all layers have been read, and where they came from.
 #[derive(Clone)]
 pub struct Loaded {
-    /// Their values.
+    /// The value of every setting.
     pub config: Config,
-    /// The log that they describe.
+    /// The log file, as the settings configure it.
     pub log: LogFile,
-    /// The environment, with what the files for a shell export.
+    /// The environment, plus the variables that `thresholds.env` and `secrets.env` export.
     pub env: Env,
-    /// What was found and has no effect.
+    /// The lines and variables that were found but have no effect.
     pub remarks: Vec<Remark>,
-    /// The files that they were read from, or would be.
+    /// The settings files that were read, or would have been if they existed.
     pub files: Vec<PathBuf>,
-    /// Which settings there are.
+    /// The catalog of all settings.
     pub catalog: Catalog,
-    /// Whether `thresholds.env` exports variables that are not ours.
+    /// Whether `thresholds.env` exports variables that are not session-warden's settings.
     pub has_exports: bool,
     with_secrets: Vec<PathBuf>,
     given: Vec<Given>,
-    /// The bash tool's retention of archives, which deletes nothing until a person adopts it.
+    /// The archive retention set in the bash tool's `thresholds.env`, if it has not been adopted.
+    /// It deletes nothing until a person adopts it.
     pub unadopted_retention: Option<String>,
 }
 
-/// One setting, for a person to read.
+/// One setting and its value, formatted for display.
 pub struct Shown {
-    /// Its key in `config.toml`.
+    /// The setting's key in `config.toml`.
     pub key: String,
-    /// Its variable, unless it is for one agent.
+    /// The setting's environment variable. A setting for one agent has none.
     pub variable: Option<String>,
-    /// Its value.
+    /// The value in force. A secret is shown as `(hidden)`.
     pub value: String,
-    /// `default`, `environment`, or a file and line.
+    /// Where the value came from: `default`, `environment`, or a file and line.
     pub source: String,
-    /// What it does.
+    /// The catalog's description of the setting.
     pub about: &'static str,
 }
 
-/// The settings in the nearest `.claude/session-warden.toml` at or above `folder`. It may have come
-/// with a clone, so those that are the person's alone get a remark and have no effect.
+/// Reads the settings in the nearest `.claude/session-warden.toml` at or above `folder`. That file
+/// may come from a cloned repository, so a setting that only the person may set is ignored and gets
+/// a remark.
 fn of_project(catalog: &Catalog, folder: &Path, remarks: &mut Vec<Remark>) -> Result<Vec<Given>> {
     let mut files = folder.ancestors().map(|folder| folder.join(".claude/session-warden.toml"));
     let Some(file) = files.find(|file| file.is_file()) else { return Ok(Vec::new()) };
@@ -101,8 +105,8 @@ fn of_project(catalog: &Catalog, folder: &Path, remarks: &mut Vec<Remark>) -> Re
     Ok(allowed)
 }
 
-/// Reads `thresholds.env`, `config.toml`, `secrets.env`, the settings of the `project` in this folder
-/// and the environment. The later one wins.
+/// Loads the settings from `thresholds.env`, `config.toml`, `secrets.env`, the settings file of the
+/// project at `project`, and the environment. Each of these overrides the ones before it.
 pub fn load(
     catalog: &Catalog,
     folders: &Folders,
@@ -111,7 +115,8 @@ pub fn load(
 ) -> Result<Loaded> {
     let mut shell = FromShell::default();
     shell.files.push(folders.config_file());
-    // The bash tool sets it before it reads the file.
+    // The bash tool sets `WARDEN_HOME` before it sources `thresholds.env`, so the file may refer to
+    // it.
     let at_home = env.clone().with("WARDEN_HOME", folders.bash_home.to_string_lossy());
     let mut given = shell.read(catalog, &folders.thresholds_file(), &at_home)?;
     let has_exports = !shell.exported.is_empty();
@@ -126,7 +131,8 @@ pub fn load(
             .into_iter()
             .flatten(),
     );
-    // In the order of their names, so one with our prefix comes after one without.
+    // Variables come in name order, so a `WARDEN_` variable follows, and overrides, its older
+    // unprefixed form.
     given.extend(env.iter().filter_map(|(name, text)| {
         let setting = catalog.of_variable(name).filter(|setting| setting.1.is_given_by(text))?;
         let key = Key { agent: None, setting };
@@ -142,14 +148,17 @@ pub fn load(
     }));
     let is_foreign = |name: &&str| catalog.of_variable(name).is_none();
     for name in env.iter().map(|(name, _)| name).filter(is_foreign) {
-        // A hook is given variables with our prefix, and may run us.
+        // Unknown `WARDEN_` variables get no remark, because we pass such variables to hook
+        // scripts, which may run session-warden in turn.
         let why = retired::why(name).filter(|why| *why != retired::UNKNOWN);
         remarks.extend(why.map(|why| Remark::no_effect("environment".into(), name, why)));
     }
-    // `thresholds.env` includes `secrets.env`, which is then read twice.
+    // Remove duplicate remarks: `thresholds.env` includes `secrets.env`, so that file is read
+    // twice.
     let mut seen = HashSet::new();
     remarks.retain(|remark| seen.insert(remark.to_string()));
-    // Such a file's `PATH` is how cron finds the runtimes, and is built on the one that we have.
+    // The environment wins over exported variables, except for `PATH`. A file's `PATH` extends the
+    // current one, and is how a cron job finds the runtimes.
     let is_new = |(name, _): &(String, String)| name == "PATH" || env.get(name).is_none();
     let exported = exported.into_iter().filter(is_new);
     let env = exported.fold(env.clone(), |env, (name, value)| env.with(name, value));
@@ -193,7 +202,7 @@ pub fn load(
 }
 
 impl Loaded {
-    /// `fleet-roster.tsv`.
+    /// The path of the roster of agents: the `fleet_roster` setting, or else `fleet-roster.tsv`.
     pub fn roster_file(&self, folders: &Folders) -> PathBuf {
         match self.config.knowledge.roster.as_str() {
             "" => folders.list("fleet-roster.tsv"),
@@ -201,7 +210,7 @@ impl Loaded {
         }
     }
 
-    /// Every setting, and then those of single agents.
+    /// Every setting with its value, followed by the overrides for single agents.
     pub fn list(&self) -> Vec<Shown> {
         let general =
             self.catalog.all().map(|setting| Key { agent: None, setting: setting.clone() });
@@ -221,8 +230,8 @@ impl Loaded {
             .chain(&self.with_secrets)
     }
 
-    /// The keys whose value in force comes from `file` and is not the default, with those values and
-    /// whether each is a secret.
+    /// The settings that `file` sets to something other than the default, and that no later file
+    /// overrides. Each comes as its key, its value, and whether it is a secret.
     pub fn changed_in(&self, file: &std::path::Path) -> Vec<(&'static str, String, bool)> {
         let changed = |setting: &Setting| {
             let is_it =
@@ -243,7 +252,7 @@ impl Loaded {
         self.catalog.all().filter_map(changed).collect()
     }
 
-    /// The setting `key`.
+    /// Looks up the setting `key` and its value, for display.
     pub fn get(&self, key: &str) -> Result<Shown> {
         self.catalog.key(key).map(|key| self.show(&key))
     }

@@ -32,19 +32,20 @@ pub use log_file::LogFile;
 pub use toml_file::{line_at, reset, set, unset, with_values};
 pub use value::{address, length};
 
-/// This installation of session-warden.
+/// A description of this installation of session-warden: its folders, settings and executable.
 #[derive(Clone)]
 pub struct Setup {
-    /// Where its files are.
+    /// The folders that hold session-warden's files.
     pub folders: Folders,
-    /// Its settings, and its environment.
+    /// The loaded settings and environment.
     pub settings: Loaded,
-    /// The path by which other programs should run it.
+    /// The path that other programs should use to run session-warden.
     pub program: PathBuf,
 
-    /// The commands that it has.
+    /// The names of the subcommands that this program has.
     pub commands: Vec<String>,
-    /// Gives the state of the plan's limits at a time, as the status lines have recorded it.
+    /// Returns the state of the plan's limits at a given time, from what the status lines have
+    /// recorded.
     pub plan_limits: Arc<dyn Fn(Timestamp) -> Vec<Limit> + Send + Sync>,
 }
 

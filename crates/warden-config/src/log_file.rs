@@ -11,9 +11,9 @@ use warden_host::files;
 /// A log that several processes may append to.
 #[derive(Clone, Debug)]
 pub struct LogFile {
-    /// Where it is.
+    /// The path of the current log file.
     pub path: PathBuf,
-    /// The size at which it becomes `<path>.1`.
+    /// The size in bytes at which the log is renamed to `<path>.1`.
     pub max_bytes: u64,
     /// How many rolled copies are kept.
     pub keep: u64,
@@ -46,7 +46,8 @@ impl LogFile {
         }
     }
 
-    /// Rolls it if it is full, and deletes the copies beyond those that are kept. Returns what it did.
+    /// Rolls the log over if it is full, and deletes the rolled copies beyond `keep`. Returns a
+    /// line for each action. A dry run only returns the lines.
     pub fn trim(&self, dry_run: bool) -> Result<Vec<String>> {
         let surplus = (self.keep + 1..).map(|number| self.copy(number));
         let mut done = Vec::new();
@@ -69,7 +70,7 @@ impl LogFile {
         }
     }
 
-    /// The last `count` lines, from the rolled copies too if need be.
+    /// The last `count` lines of the log, continuing into the rolled copies if needed.
     pub fn tail(&self, count: usize) -> Result<Vec<String>> {
         let mut lines = Vec::new();
         for number in 0..=self.keep {

@@ -1,6 +1,7 @@
 //! The bash tool's settings that have no effect here, and why.
 
-/// A name that ends in `_` stands for all that start with it. Each has `WARDEN_` in front.
+/// The retired variables, without their `WARDEN_` prefix, and the reason why each group has no
+/// effect. A name that ends in `_` matches every name that starts with it.
 #[rustfmt::skip]
 const RETIRED: &[(&[&str], &str)] = &[
     (&["RECOVERY_DEDUP_SECONDS"], "a wake carries a tag, and is never sent twice"),
@@ -19,7 +20,8 @@ const RETIRED: &[(&[&str], &str)] = &[
         "it is for a part of the bash tool that session-warden does not replace"),
 ];
 
-/// Why the variable `name`, which is in no catalog, has no effect. `None` if it is not meant for us.
+/// Explains why the variable `name`, which is not in the catalog, has no effect. Returns `None` if
+/// it lacks the `WARDEN_` prefix, or is `WARDEN_HOME` or `WARDEN_NOW`.
 pub fn why(name: &str) -> Option<&'static str> {
     let name = name.strip_prefix("WARDEN_").filter(|name| !matches!(*name, "HOME" | "NOW"))?;
     let covers = |known: &&str| *known == name || known.ends_with('_') && name.starts_with(known);
@@ -27,4 +29,5 @@ pub fn why(name: &str) -> Option<&'static str> {
     Some(found.map_or(UNKNOWN, |(_, why)| why))
 }
 
+/// The reason given for a `WARDEN_` variable that is neither a setting nor a retired one.
 pub const UNKNOWN: &str = "there is no such setting";

@@ -1,4 +1,5 @@
-//! Files of variables that bash would source: `thresholds.env` and `secrets.env`. Nothing is run.
+//! Parses the files of variables that bash would source, `thresholds.env` and `secrets.env`,
+//! without running anything.
 
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
@@ -8,18 +9,20 @@ use warden_core::{Env, Error, Result};
 use warden_host::files;
 use warden_host::process::own_uid;
 
-/// Defaults can hold defaults, and files can include files. Real ones go two deep.
+/// Limits how deeply quotes and `${NAME:-default}` can nest, and how many files are read through
+/// includes. Real files nest two deep.
 const MAX_NESTING: usize = 16;
 const LONGEST_VALUE: usize = 32 << 10;
-/// Real files have fewer than 200.
+/// The most assignments that a file and its includes may have. Real files have fewer than 200.
 const MOST_ASSIGNMENTS: usize = 2000;
-/// After one of these, the lines that follow may or may not count.
+/// The words that start shell control flow. After one of them, only a shell could tell which lines
+/// take effect.
 const CONTROL: [&str; 10] =
     ["if", "case", "for", "while", "until", "function", "{", "(", "return", "exit"];
 
 type Text<'a> = Peekable<Chars<'a>>;
 
-/// `NAME=value` on a line. The value is `None` if only a shell could work it out.
+/// One `NAME=value` line. The value is `None` if only a shell could work it out.
 pub struct Assignment {
     pub path: PathBuf,
     pub line: usize,
@@ -28,13 +31,13 @@ pub struct Assignment {
     pub is_exported: bool,
 }
 
-/// What sourcing a file would come to.
+/// The result of parsing a file as if bash had sourced it.
 #[derive(Default)]
 pub struct Sourced {
     pub assignments: Vec<Assignment>,
-    /// The lines that are commands, and were passed over.
+    /// The file and line number of each command that was skipped.
     pub commands: Vec<(PathBuf, usize)>,
-    /// The file, and those that it includes.
+    /// The file that was read, and the files that it includes.
     pub files: Vec<PathBuf>,
     env: Env,
     /// The variables whose value only a shell could work out.
@@ -48,7 +51,7 @@ impl Sourced {
     }
 
     fn source(&mut self, path: &Path) -> Result<()> {
-        // That also ends a file that includes itself.
+        // Reading each file only once also stops a file that includes itself.
         if self.files.iter().any(|known| known == path) || self.files.len() == MAX_NESTING {
             return Ok(());
         }
@@ -84,7 +87,8 @@ impl Sourced {
                     );
                     return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
                 }
-                // A setting in it would be passed over in silence.
+                // Fail on a command that sets a `WARDEN_` variable, because skipping it would
+                // silently lose the setting.
                 _ if text.split([' ', '{', ';', '&']).any(sets_ours) => {
                     let cause = format!("line {line}: only a shell could tell what it sets");
                     return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
@@ -99,7 +103,7 @@ impl Sourced {
         Ok(())
     }
 
-    /// Returns whether `text` is an assignment.
+    /// Records `text` if it is an assignment, and returns whether it is one.
     fn assign(&mut self, text: &str, is_exported: bool, path: &Path, line: usize) -> bool {
         let Some((name, rest)) = text.split_once('=').filter(|(name, _)| is_name(name.trim()))
         else {
@@ -107,14 +111,16 @@ impl Sourced {
         };
         let is_blank = rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#');
         let mut rest = rest.trim_start().chars().peekable();
-        // A setting in what follows would be passed over in silence.
+        // A second assignment on the line may set a `WARDEN_` variable, which must not be lost
+        // silently.
         let hides_more = text.split([' ', ';', '&']).skip(1).any(sets_ours);
         let uses_unknown = self.unknown.iter().any(|other| {
             [format!("${other}"), format!("${{{other}")].iter().any(|used| text.contains(used))
         });
         let value = match is_blank {
             true => Some(String::new()),
-            // Anything but a comment after the value would make it a command's variable.
+            // If anything but a comment follows the value, the line is a command, and the variable
+            // is set only for that command.
             false => word(&mut rest, &self.env)
                 .filter(|_| rest.find(|c| !c.is_whitespace()).is_none_or(|c| c == '#')),
         };
@@ -125,7 +131,7 @@ impl Sourced {
         let value = value.filter(|_| !uses_unknown);
         self.unknown.retain(|other| *other != name);
         self.unknown.extend(value.is_none().then(|| name.clone()));
-        // What came from the environment stays exported.
+        // `PATH` comes from the environment, so it stays exported even without `export`.
         let is_exported = is_exported || name == "PATH";
         self.env = std::mem::take(&mut self.env).with(&name, value.clone().unwrap_or_default());
         self.assignments.push(Assignment { path: path.to_owned(), line, name, value, is_exported });
@@ -161,7 +167,8 @@ fn word(text: &mut Text<'_>, env: &Env) -> Option<String> {
     expand(text, env, None, 0)
 }
 
-/// The text up to `closer`, or up to a space, with quotes and variables resolved.
+/// Reads `text` up to `closer`, or up to whitespace or `;` if there is no closer, and resolves
+/// quotes and variables. Returns `None` if only a shell could work out the value.
 fn expand(text: &mut Text<'_>, env: &Env, closer: Option<char>, depth: usize) -> Option<String> {
     let mut value = String::new();
     let deeper = Some(depth + 1).filter(|depth| *depth < MAX_NESTING)?;
@@ -191,13 +198,15 @@ fn expand(text: &mut Text<'_>, env: &Env, closer: Option<char>, depth: usize) ->
             }
             Some(c) => value.push(c),
         }
-        // Lines such as `A=$A$A` double it each time.
+        // Limit the length, because each line such as `A=$A$A` doubles the value.
         if value.len() > LONGEST_VALUE {
             return None;
         }
     }
 }
 
+/// Expands what follows a `$`: a variable, with or without a default, or `$(id -u)`. Returns `None`
+/// for any other form.
 fn variable(text: &mut Text<'_>, env: &Env, depth: usize) -> Option<String> {
     if text.next_if_eq(&'(').is_some() {
         let command: String = text.take_while(|c| *c != ')').collect();

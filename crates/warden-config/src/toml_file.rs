@@ -1,4 +1,4 @@
-//! `config.toml`. Edits keep the user's comments and layout.
+//! Reads and edits `config.toml`. Edits keep the user's comments and layout.
 
 use std::path::{Path, PathBuf};
 
@@ -39,7 +39,8 @@ pub fn read(catalog: &Catalog, path: &Path) -> Result<Vec<Given>> {
         let fault =
             |cause: &dyn std::fmt::Display| Error::invalid(path, format!("line {line}: {cause}"));
         let key = catalog.key(&name).map_err(|error| fault(&error))?;
-        // To many people `150.000` is no 150, so it is checked as it was written.
+        // Many people write 150,000 as `150.000`, which TOML reads as 150. So such a number is
+        // validated as it was written.
         let is_grouped = |raw: &&str| raw.rsplit_once('.').is_some_and(|(_, end)| end.len() == 3);
         let grouped = text.get(span).filter(|raw| item.is_float() && is_grouped(raw));
         let text = grouped.map(Into::into).or_else(|| item.as_value().and_then(text_of));
@@ -64,7 +65,7 @@ fn collect_leaves<'a>(
     }
 }
 
-/// Checks `value`, and then writes it to the file at `path`.
+/// Validates `value`, and sets `key` to it in the file at `path`.
 pub fn set(catalog: &Catalog, path: &Path, key: &str, value: &str) -> Result<()> {
     let setting = catalog.key(key)?.setting;
     let mut after = Config::default();
@@ -75,10 +76,10 @@ pub fn set(catalog: &Catalog, path: &Path, key: &str, value: &str) -> Result<()>
             Error::new(ErrorKind::Invalid, format!("{key} must begin with https:// or http://"));
         return Err(error.remedy("Nothing was written"));
     }
-    // Checked before the lock is taken, which creates the folder.
+    // Validate the value before taking the lock, because taking it creates the folder.
     with_values(catalog, path, None, &[(key, value)])?;
     let _editing = lock(path)?;
-    // A file that is at fault in other ways can still be edited, so that it can be mended.
+    // Ignore other errors in the file, so that `config set` can be used to repair it.
     read(catalog, path).unwrap_or_default().iter().for_each(|given| drop(given.apply(&mut after)));
     if after.check_ladder().is_ok() && setting.1.set(&mut after, value).is_ok() {
         after.check_ladder().map_err(|error| error.remedy("Nothing was written"))?;
@@ -89,12 +90,14 @@ pub fn set(catalog: &Catalog, path: &Path, key: &str, value: &str) -> Result<()>
     files::update(path, |old| with_values(catalog, path, old, &[(key, value)]).map(Some)).map(drop)
 }
 
-/// Two edits at once would each start from the same content, and one would be lost.
+/// Locks the folder of `path` for an edit. Without the lock, two concurrent edits would start from
+/// the same content, and one would be lost.
 fn lock(path: &Path) -> Result<Lock> {
     Lock::take_folder(path.parent().unwrap_or(path))
 }
 
-/// The `old` content of the file at `path`, with these keys set to these values.
+/// Returns the `old` content of the file at `path` with each key in `values` set to its value. It
+/// writes nothing.
 pub fn with_values(
     catalog: &Catalog,
     path: &Path,
@@ -127,7 +130,8 @@ pub fn with_values(
     })
 }
 
-/// Takes `key` out of the file at `path`, even if it is no setting. Returns whether it was there.
+/// Removes `key` from the file at `path`, even if it is not a known setting, and returns whether it
+/// was there. An unknown key that is not in the file is an error.
 pub fn unset(catalog: &Catalog, path: &Path, key: &str) -> Result<bool> {
     let known = catalog.key(key);
     let (agent, name) = key.strip_prefix("agents.").and_then(|rest| rest.rsplit_once('.')).unzip();
@@ -146,7 +150,8 @@ pub fn unset(catalog: &Catalog, path: &Path, key: &str) -> Result<bool> {
     if removed { Ok(true) } else { known.map(|_| false) }
 }
 
-/// Moves the file at `path` aside, and returns where to.
+/// Backs up the file at `path` and empties it. Returns the backup's path, or `None` if the file was
+/// missing or empty.
 pub fn reset(path: &Path) -> Result<Option<PathBuf>> {
     if files::read(path)?.is_none_or(|old| old.is_empty()) {
         return Ok(None);
@@ -156,14 +161,16 @@ pub fn reset(path: &Path) -> Result<Option<PathBuf>> {
     files::write(path, b"").map(|_| backup)
 }
 
-/// How `table` spells the key `name`.
+/// The key under which `table` holds the setting `name`. It may differ in case, in its dashes or by
+/// a `WARDEN_` prefix.
 fn spelling_in(catalog: &Catalog, table: &dyn TableLike, name: &str) -> Option<String> {
     let is_it =
         |spelt: &&str| *spelt == name || catalog.key(spelt).is_ok_and(|key| key.setting.0 == name);
     table.iter().map(|(spelt, _)| spelt).find(is_it).map(str::to_owned)
 }
 
-/// The `old` content with a change to the top table, or to the table of `agent`.
+/// Returns the `old` content after applying `change` to the top-level table, or to the table of
+/// `agent`.
 fn edited(
     path: &Path,
     old: &[u8],

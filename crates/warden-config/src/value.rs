@@ -1,4 +1,4 @@
-//! The sorts of value, as people write them.
+//! The types of setting values, and how each is parsed from text and written back.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -9,19 +9,20 @@ use warden_core::ValueType;
 
 use super::Config;
 
+/// The longest duration that a setting accepts, in seconds.
 const LONGEST: u64 = 366 * 86_400;
 
-/// Where a setting's value goes, and what it must be.
+/// A setting's type, with an accessor for the field of `Config` that stores its value.
 #[derive(Clone)]
 pub enum Field {
     Count(fn(&mut Config) -> &mut u64, RangeInclusive<u64>),
-    /// It is kept in cents.
+    /// An amount of dollars, stored in cents.
     Dollars(fn(&mut Config) -> &mut u64),
     /// An hour of the day, or none.
     Hour(fn(&mut Config) -> &mut Option<u8>),
     /// A mode of the ladder, or none.
     Mode(fn(&mut Config) -> &mut Option<Mode>),
-    /// With its least value.
+    /// A duration, with the smallest value allowed.
     Seconds(fn(&mut Config) -> &mut Duration, Duration),
     Switch(fn(&mut Config) -> &mut bool),
     Text(fn(&mut Config) -> &mut String),
@@ -32,19 +33,21 @@ pub enum Field {
     Secret(fn(&mut Config) -> &mut String),
     Choice(fn(&mut Config) -> &mut String, &'static [&'static str]),
     Words(fn(&mut Config) -> &mut Vec<String>),
-    /// Unlike words, they can hold spaces.
+    /// A list of paths, separated by colons or commas. Unlike `Words`, an item can contain spaces.
     Paths(fn(&mut Config) -> &mut Vec<String>),
-    /// A setting that a kind of runtime declares. It is kept under its key.
+    /// A setting that a kind of runtime declares. Its value is stored in `Config::kinds` under its
+    /// key.
     OfKind(&'static str, ValueType),
 }
 
 impl Field {
-    /// Whether a variable that holds `text` sets the field. As a rule an empty one does not.
+    /// Whether a variable with the value `text` sets this field. An empty variable counts as unset,
+    /// except for an `Hour`, which it turns off.
     pub fn is_given_by(&self, text: &str) -> bool {
         !text.is_empty() || matches!(self, Self::Hour(_))
     }
 
-    /// Sets the field from `text`, or says what was expected.
+    /// Parses `text` and stores it in the field. The error describes the value that was expected.
     pub fn set(&self, config: &mut Config, text: &str) -> Result<(), String> {
         let word = text.trim().to_lowercase();
         let text = text.trim();
@@ -142,14 +145,15 @@ impl Field {
         }
     }
 
-    /// The field's value, as it is shown.
+    /// The field's value for display, with a secret hidden.
     pub fn show(&self, config: &mut Config) -> String {
         let text = text_of(&self.toml(config)).unwrap_or_default();
         if matches!(self, Self::Secret(_)) && !text.is_empty() { "(hidden)".into() } else { text }
     }
 }
 
-/// A TOML value as it would be written in a variable.
+/// Converts a TOML value to the text that an environment variable would hold. Returns `None` for a
+/// date or a table.
 pub fn text_of(value: &toml_edit::Value) -> Option<String> {
     use toml_edit::Value;
     match value {
@@ -183,7 +187,7 @@ fn list(text: &str, separator: char) -> Vec<String> {
     items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 
-/// An amount of dollars with at most two decimals.
+/// Parses an amount of dollars with at most two decimals into cents.
 fn cents(text: &str) -> Option<u64> {
     let (dollars, decimals) =
         text.trim_start_matches('$').split_once('.').unwrap_or((text.trim_start_matches('$'), ""));
@@ -195,24 +199,26 @@ fn cents(text: &str) -> Option<u64> {
         .checked_add(cents)
 }
 
-/// A length of time, in seconds or with its unit.
+/// Parses a duration: a number of seconds, or a number with a unit, such as `10m` or `2h`.
 pub fn length(text: &str) -> Option<Duration> {
     let units = [("s", 1), ("min", 60), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
     number(&text.trim().to_lowercase(), &units).map(Duration::from_secs)
 }
 
-/// A whole number, perhaps in groups of three digits and with one of the `units` after it.
+/// Parses a whole number, which may have its digits in groups of three and may end in one of the
+/// `units`.
 fn number(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let unit =
         units.iter().find_map(|(name, size)| Some((text.strip_suffix(name)?.trim_end(), *size)));
     let (digits, size) = unit.unwrap_or((text, 1));
     let groups: Vec<_> = digits.split([',', '_']).collect();
-    // `1,5` is one and a half to many people.
+    // Reject groups that do not have three digits, because many people write one and a half as
+    // `1,5`.
     let well_grouped = groups.iter().skip(1).all(|group| group.len() == 3);
     groups.concat().parse::<u64>().ok().filter(|_| well_grouped)?.checked_mul(size)
 }
 
-/// The address that `text` names. A port alone is one of loopback.
+/// Parses a socket address. A port by itself means that port on loopback.
 pub fn address(text: &str) -> Option<SocketAddr> {
     let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
     port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse()).ok()

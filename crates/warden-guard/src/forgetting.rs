@@ -1,4 +1,4 @@
-//! Deleting what the hooks have kept of a session or a project.
+//! Deletes what the hooks have stored about a session or a project.
 
 use std::path::{Path, PathBuf};
 
@@ -9,13 +9,14 @@ use crate::record::file;
 use crate::{Guard, SavedHandoff};
 
 impl Guard {
-    /// Each handoff's data file, and what is in it.
+    /// Every saved handoff, with the path of its JSON file.
     fn all_saved(&self) -> impl Iterator<Item = (PathBuf, SavedHandoff)> {
         let paths = files::walk(&self.path("handoffs"), 1).into_iter();
         paths.filter_map(|path| files::read_json(&path).map(|saved| (path, saved)))
     }
 
-    /// The ids of the sessions that have a handoff in `folder` or below it, in any of its work trees.
+    /// The ids of the sessions that saved a handoff in `folder` or below it. Sessions in any work
+    /// tree of a repository there are included.
     pub fn sessions_in(&self, folder: &Path) -> Vec<String> {
         let is_in = |saved: &SavedHandoff| {
             let place = &saved.place;
@@ -24,7 +25,8 @@ impl Guard {
         self.all_saved().filter(|(_, saved)| is_in(saved)).map(|(_, saved)| saved.session).collect()
     }
 
-    /// The record folders of the sessions that carry on from one of `records`, directly or not.
+    /// The record folders of the sessions that continue one of `records`, directly or through other
+    /// sessions.
     fn successors_of(&self, records: &[PathBuf]) -> Vec<PathBuf> {
         let with_predecessor = |folder: PathBuf| {
             let before: String = files::read_json(&folder.join(file::FOLLOWS))?;
@@ -41,8 +43,9 @@ impl Guard {
         found
     }
 
-    /// Deletes the handoffs, notes and git checkpoints of these `sessions`, and the handoffs that
-    /// build on theirs, unless this is a dry run. Returns a line for each.
+    /// Deletes the handoffs, notes and git checkpoints of `sessions`, and the handoffs of the
+    /// sessions that continue them. Returns a line for each deleted item. A dry run returns the
+    /// lines and deletes nothing.
     pub fn forget(&self, sessions: &[&str], dry_run: bool) -> Result<Vec<String>> {
         let records: Vec<_> = sessions.iter().map(|id| self.record(id).path("")).collect();
         let mut successors = self.successors_of(&records);

@@ -6,7 +6,8 @@ use warden_core::{Check, Result, Wiring, WiringContext};
 
 use crate::Guard;
 
-/// Has the runtime install or remove the hooks, and brings our own files into line with that.
+/// Installs or removes the hooks through the runtime's adapter, and updates the guard's own files
+/// to match.
 pub struct Installer {
     guard: Guard,
     runtime: Box<dyn Wiring>,
@@ -22,13 +23,14 @@ impl Guard {
         context
     }
 
-    /// The installer of hooks that run `program`, unless the runtime has nothing to install.
+    /// An installer for hooks that run `program`, or `None` if the runtime has nothing to install.
     pub fn installer(&self, program: PathBuf) -> Option<Installer> {
         let runtime = self.sessions.wiring(&self.wiring_context(program))?;
         Some(Installer { guard: self.clone(), runtime })
     }
 
-    /// Makes the status line of `program` show in the project around `folder`, which has its own.
+    /// Makes the status line of `program` visible in the project around `folder`, whose own status
+    /// line would hide it. Returns a sentence for each change.
     pub fn wire_project(
         &self,
         program: PathBuf,
@@ -38,7 +40,8 @@ impl Guard {
         self.sessions.wire_project(&self.wiring_context(program), folder, dry_run)
     }
 
-    /// Checks that the runtime would run us. With a `project`, having no hooks is a finding.
+    /// Checks that the runtime would run our hooks and status line. If a `project` is given, it is
+    /// also reported when no hooks are installed.
     pub fn wiring_checks(&self, project: Option<&Path>) -> Vec<Check> {
         self.sessions.checks(&self.wiring_context(PathBuf::new()), project)
     }

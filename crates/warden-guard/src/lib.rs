@@ -37,33 +37,37 @@ pub use upkeep::Checkpointing;
 
 const PROGRAM: &str = "session-warden";
 
-/// Looks after the sessions of one runtime, at one moment.
+/// Implements the hooks, the status line and the handoff commands for the sessions of one runtime.
+/// Each guard has a fixed current time, `now`.
 #[derive(Clone)]
 pub struct Guard {
     /// session-warden's state folder.
     pub state: PathBuf,
-    /// How it behaves.
+    /// The settings of the hooks and the status line.
     pub settings: Settings,
-    /// Where the modes begin.
+    /// The thresholds at which each mode begins as a limit comes near.
     pub ladder: Ladder,
-    /// The environment.
+    /// The environment variables of this process.
     pub env: Env,
-    /// The time.
+    /// The time that the guard treats as the present.
     pub now: Timestamp,
     /// The runtime that the sessions belong to.
     pub kind: KindInfo,
-    /// Access to that runtime's sessions.
+    /// Access to the runtime's sessions and their transcripts.
     pub sessions: Arc<dyn HookedSessions>,
-    /// Whether a gateway has started this process, for one of its chats.
+    /// Whether this process was started on behalf of a gateway's chat, rather than a person's own
+    /// session.
     pub is_under_a_gateway: bool,
 }
 
 impl Guard {
+    /// The path of `name` in this runtime's part of the state folder.
     fn path(&self, name: &str) -> PathBuf {
         self.state.join(self.kind.install_name).join(name)
     }
 
-    /// How a session's shell has to name us.
+    /// The shell word that runs session-warden in a session: its name if it is on `PATH`, and
+    /// otherwise the quoted path of this executable.
     fn program(&self) -> String {
         let is_on_path = warden_host::find_program(PROGRAM, &self.env).is_some();
         let own = std::env::current_exe().ok().filter(|_| !is_on_path);

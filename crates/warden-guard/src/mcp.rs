@@ -1,4 +1,5 @@
-//! The MCP server. Each tool runs one of our commands, so that the two cannot differ.
+//! The MCP server. Each tool runs a session-warden command as a child process, so a tool and its
+//! command cannot behave differently.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -117,7 +118,8 @@ impl Server {
     }
 
     async fn start(&self, words: Vec<String>, input: Option<String>) -> CallToolResult {
-        // We outlive a `/clear`, so the id in our own environment may be stale.
+        // This server keeps running across a `/clear`, so the session id in its environment may be
+        // stale. The hooks keep the current id in the process file.
         let parent = std::os::unix::process::parent_id().to_string();
         let link =
             self.guard.process_file(self.guard.sessions.calling_process().unwrap_or(&parent));
@@ -136,7 +138,8 @@ impl Server {
     }
 }
 
-/// Serves on standard input and output until the client leaves. `program` is our own.
+/// Serves MCP on standard input and output until the client disconnects. `program` is the
+/// session-warden executable that the tools run.
 pub async fn serve(guard: Guard, program: PathBuf) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| Error::new(ErrorKind::Io, format!("MCP: {error}"));
     let running = Server { guard, program }.serve((tokio::io::stdin(), tokio::io::stdout())).await;

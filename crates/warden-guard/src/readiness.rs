@@ -1,4 +1,4 @@
-//! Whether a fresh session could continue, if this one died now.
+//! Checks whether a fresh session could continue the work if the current session died now.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,18 +19,20 @@ const NOTE: &str = "session-warden note --next \"<the one step to take next>\"";
 const FILES_SHOWN: usize = 10;
 const FILES_LISTED: usize = 200;
 
-/// A trial of a handoff on a model that has never seen the session.
+/// A test of a handoff, in which a model that has never seen the session is asked to continue from
+/// it.
 pub struct ColdRead {
     /// What the model is asked.
     pub question: Question,
-    /// The provider that the session ran on, if its transcript tells.
+    /// The provider that the session ran on, if its transcript shows that.
     pub provider: Option<String>,
     next: String,
     files: Vec<String>,
 }
 
 impl Guard {
-    /// The checks of `session`, or else of the last one in `folder`; and its handoff, if it has one.
+    /// Checks whether another session could continue `session`, which defaults to the calling
+    /// session or the last one in `folder`. Returns the checks, and the handoff if there is one.
     pub fn readiness(
         &self,
         session: Option<&str>,
@@ -102,7 +104,8 @@ impl Guard {
         (checks, Some(found))
     }
 
-    /// Unpacks the checkpoint in a scratch folder, and shows the model that and the digest alone.
+    /// Prepares a cold read. It unpacks the git checkpoint in a scratch folder, and builds a
+    /// question that shows the model only those files and the handoff's digest.
     pub fn cold_read(&self, Resumption { saved, .. }: &Resumption) -> Result<ColdRead> {
         let scratch = tempfile::TempDir::with_prefix_in(".cold-", self.path(""));
         let scratch = scratch.map_err(|error| Error::io("use", &self.state, &error))?;
@@ -149,7 +152,9 @@ impl Guard {
 }
 
 impl ColdRead {
-    /// These compare words, and do not show understanding: for that, read the `answer`.
+    /// Checks that the model's `answer` shares words with the next action and names a file of the
+    /// checkpoint. This only compares words, so read the answer to judge whether the model
+    /// understood.
     pub fn checks(&self, answer: &str) -> Vec<Check> {
         let words = |text: &str| -> BTreeSet<String> {
             text.split(|c: char| !c.is_alphanumeric())

@@ -12,42 +12,51 @@ use warden_host::files;
 
 use crate::Guard;
 
-/// The names of the files.
+/// The names of the files in a session's record folder.
 pub mod file {
-    /// What the status line saw last.
+    /// The figures that the status line last saw, as a `StatusRecord`.
     pub const STATUS_RECORD: &str = "sensed.json";
     /// When a hook first saw the session.
     pub const START: &str = "start.json";
-    /// How far its transcripts have been read, and what they told.
+    /// How far the session's transcripts have been read and what they contained, as a
+    /// `TranscriptState`.
     pub const TRANSCRIPT_STATE: &str = "story.json";
-    /// The handoff that it began with.
+    /// The handoff that the session inherited from its predecessor.
     pub const CARRIED: &str = "carried.json";
-    /// The id of the session that this handoff came from.
+    /// The id of the session's predecessor, whose handoff it inherited.
     pub const FOLLOWS: &str = "follows.json";
-    /// A model's summary of it.
+    /// A model's summary of the session.
     pub const SUMMARY: &str = "summary.json";
-    /// The ids of the open items that it has closed.
+    /// The ids of the handoff's open items that the session has closed.
     pub const DONE: &str = "done.json";
+    /// The next action, as written with `note --next`.
     pub const NEXT: &str = "next.json";
+    /// The goal, as written with `note --objective`.
     pub const GOAL: &str = "goal.json";
+    /// The session's latest seal.
     pub const SEAL: &str = "seal.json";
-    /// The session after a `/clear` is to be handed this text, or if it is empty the digest.
+    /// If this file exists, the session that follows a `/clear` is given its text. If the file is
+    /// empty, that session is given the handoff's digest.
     pub const ARMED: &str = "armed";
+    /// Exists if the session is pinned, so that it is neither rotated nor reaped.
     pub const KEPT: &str = "kept";
+    /// Exists if the session continues another one and has not yet stated its goal.
     pub const OWES_GOAL: &str = "owes-goal";
-    /// The referee's verdict.
+    /// The referee's verdict that has stopped the session. Deleting the file lifts the verdict.
     pub const BLOCKED: &str = "blocked";
+    /// A folder with one file for each running subagent.
     pub const SUBAGENTS: &str = "subagents";
-    /// When its last compaction began. Only a session that a gateway runs has this file.
+    /// When the session's last compaction began. Only a session that a gateway runs has this file.
     pub const COMPACTING: &str = "compacting";
 }
 
-/// One session's folder.
+/// The folder of small files that the guard keeps for one session.
 pub struct Record {
     pub id: String,
     folder: PathBuf,
 }
 
+/// When a session started, and how long the machine had been asleep in total by then.
 #[derive(Serialize, Deserialize)]
 pub struct Start {
     at: Timestamp,
@@ -59,7 +68,7 @@ impl Start {
         Self { at: now, asleep: warden_host::clocks::time_asleep() }
     }
 
-    /// The time since then in which the machine was awake.
+    /// The session's age, not counting the time that the machine was asleep.
     pub fn age(&self, now: Timestamp) -> Duration {
         between(self.at, now)
             .saturating_sub(warden_host::clocks::time_asleep().saturating_sub(self.asleep))
@@ -71,12 +80,13 @@ impl Guard {
         Record { id: id.to_owned(), folder: self.path("sessions").join(unique_name(id)) }
     }
 
-    /// The file that names the session which a process of the runtime is in.
+    /// The file that holds the id of the current session of the runtime's process `pid`.
     pub(crate) fn process_file(&self, pid: &str) -> PathBuf {
         self.path("processes").join(unique_name(pid))
     }
 
-    /// Pins a session and those that follow it in its terminal, so that none is rotated or reaped.
+    /// Pins or unpins `session`. A pinned session is neither rotated nor reaped, and the pin passes
+    /// on to the sessions that follow it in its terminal.
     pub fn keep(&self, session: &str, is_kept: bool) -> Result<()> {
         self.record(session).mark(file::KEPT, is_kept)
     }
@@ -91,7 +101,7 @@ impl Guard {
         self.record(session).has(file::KEPT)
     }
 
-    /// Whether our hooks run in a session, so that a handoff would reach the one after it.
+    /// Whether our hooks run in `session`, so that a handoff would reach its successor.
     pub fn is_hooked(&self, session: &str) -> bool {
         self.settings.enabled && self.record(session).has(file::START)
     }
@@ -110,22 +120,25 @@ impl Record {
         files::read_json(&self.path(name))
     }
 
-    /// For what can be worked out again.
+    /// Replaces the file `name` without syncing it to disk. Use this for data that can be rebuilt.
     pub fn publish(&self, name: &str, value: &impl Serialize) -> Result<()> {
         files::publish(&self.path(name), &files::to_json(value))
     }
 
-    /// For what must outlast a power cut.
+    /// Replaces the file `name` and syncs it to disk. Use this for data that must survive a power
+    /// cut.
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
         files::write(&self.path(name), &files::to_json(value)).map(drop)
     }
 
+    /// Creates the empty flag file `name` if `is_set`, and deletes it otherwise.
     pub fn mark(&self, name: &str, is_set: bool) -> Result<()> {
         let path = self.path(name);
         if is_set { files::publish(&path, b"") } else { files::remove(&path).map(drop) }
     }
 
-    /// True the first time for each `occasion`. If that cannot be remembered, it never is.
+    /// Returns true only on the session's first call with this `occasion`. If the call cannot be
+    /// recorded on disk, it returns false.
     pub fn once(&self, occasion: &str) -> bool {
         files::claim(&self.path("once").join(unique_name(occasion)))
     }

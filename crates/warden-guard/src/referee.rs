@@ -1,5 +1,5 @@
-//! Mechanical rules that stop a session. A false stop costs more than a missed one, so each cause
-//! counts once, and deleting one file lifts it.
+//! The referee: fixed rules that stop a session. A wrong stop costs more than a missed one, so each
+//! cause stops a session only once, and deleting one file lifts the stop.
 
 use std::time::Duration;
 
@@ -13,10 +13,11 @@ use crate::handoff::TranscriptState;
 use crate::record::{Record, Start, file};
 use crate::sensor::StatusRecord;
 
+/// Only the failed turns within this time count toward the referee's limit on failures.
 const LOOP_WINDOW: Duration = Duration::from_secs(600);
 const KILL: &str = "KILL";
 
-/// A verdict that is in force.
+/// A verdict of the referee that currently blocks a session.
 pub struct Block {
     /// Whether prompts are refused too, and not only tool calls.
     pub is_kill: bool,
@@ -24,7 +25,8 @@ pub struct Block {
 }
 
 impl Guard {
-    /// Judges by what the transcript tells.
+    /// Stops the session if its transcript shows that it is over the token budget, or that too many
+    /// turns in a row have failed.
     pub(crate) fn judge(&self, record: &Record, state: &TranscriptState) -> Result<()> {
         let contents = &state.contents;
         let settings = &self.settings;
@@ -42,6 +44,8 @@ impl Guard {
         Ok(())
     }
 
+    /// Records `verdict` against the session, if the referee is on and this `cause` has not stopped
+    /// the session before.
     fn rule(&self, record: &Record, verdict: &str, cause: &str, why: &str) -> Result<()> {
         match self.settings.referee && record.once(&format!("referee {cause}")) {
             true => {
@@ -51,7 +55,8 @@ impl Guard {
         }
     }
 
-    /// Judges by the session's age and context, and returns the verdict that is in force.
+    /// Pauses the session if it is too old or its context is too full, and returns the verdict that
+    /// is in force, if any.
     pub(crate) fn block_of(&self, record: &Record) -> Result<Option<Block>> {
         let settings = &self.settings;
         let path = record.path(file::BLOCKED);

@@ -1,4 +1,4 @@
-//! From a status line's payload to how near each wall is.
+//! Records the figures in a status line's payload, and computes from them how near each limit is.
 
 use std::fmt::Debug;
 use std::path::PathBuf;
@@ -15,18 +15,20 @@ use warden_supervisor::QuotaLog;
 use crate::Guard;
 use crate::record::{Record, file};
 
-/// A session whose figures stand still is recorded no more often than this.
+/// The shortest interval at which a session's status record is rewritten while its figures do not
+/// change.
 const QUIET_GAP: Duration = Duration::from_secs(60);
 
-/// The figures in one payload. One that is missing or impossible is left out.
+/// The validated figures of one status-line payload. A figure that is missing or impossible is left
+/// out.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Figures {
     pub tokens: Option<u64>,
     pub window: Option<u64>,
-    /// The used share of the window.
+    /// The used share of the context window, in percent.
     pub percent: Option<f64>,
     pub cost: Option<f64>,
-    /// It grows with each response.
+    /// The session's total time in API calls. An increase shows that a new response has arrived.
     api_millis: Option<u64>,
     samples: Vec<Sample>,
     #[serde(default)]
@@ -41,7 +43,8 @@ impl Figures {
         let windows = [(Axis::FiveHour, reported.five_hour), (Axis::SevenDay, reported.seven_day)];
         let window = reported.window.filter(|window| *window > 0);
         let percent = reported.percent.filter(|used| (0.0..=200.0).contains(used));
-        // The tokens are finer than the percentage, and stale where that is missing.
+        // The token count is more precise than the percentage, but it is stale when the percentage
+        // is missing. So it is used only if the two agree.
         let share = |percent: f64| Some((percent * window? as f64 / 100.0) as u64);
         let agrees = |tokens: &u64| {
             let own = window.map(|window| *tokens as f64 * 100.0 / window as f64);
@@ -59,7 +62,8 @@ impl Figures {
         }
     }
 
-    /// Now and then a payload gives a context of zero, and the next one the old size again.
+    /// Replaces a context size of zero with the size from `before`. Now and then a payload reports
+    /// zero, and the next one reports the old size again.
     fn without_a_zero(self, before: &Self) -> Self {
         match self.percent == Some(0.0) && self.tokens.unwrap_or(0) == 0 {
             true => Self { tokens: before.tokens, percent: before.percent, ..self },
@@ -67,7 +71,9 @@ impl Figures {
         }
     }
 
-    /// The share of the way to the context's `wall`. A context beyond its window tells nothing.
+    /// The context's size as a percentage of `wall` tokens, or of its window if that cannot be
+    /// computed. Returns `None` if the context is reported as larger than its window, because such
+    /// a figure is meaningless.
     fn percent_of(&self, wall: Option<u64>) -> Option<f64> {
         let exact = self.tokens.zip(wall).map(|(tokens, wall)| tokens as f64 * 100.0 / wall as f64);
         exact.or(self.percent).filter(|_| self.percent <= Some(100.0))
@@ -78,7 +84,8 @@ impl Figures {
     }
 }
 
-/// What a session's status line has seen.
+/// The latest figures of a session's status line, and the history of its context size and cost. The
+/// status line writes this record, and the hooks read it.
 #[derive(Serialize, Deserialize)]
 pub struct StatusRecord {
     pub session: String,
@@ -86,24 +93,26 @@ pub struct StatusRecord {
     pub at: Timestamp,
     pub figures: Figures,
     is_on_plan: bool,
-    /// Which of the folder's accounts it uses.
+    /// The index of the account that the session uses, among those seen in the runtime's folder.
     #[serde(default)]
     account: Option<usize>,
-    /// The size at which its context is compacted.
+    /// The size in tokens at which the session's context is compacted.
     #[serde(default)]
     wall: Option<u64>,
     context: Gauge,
-    /// How often the context has shrunk.
+    /// How many times the context has shrunk. Each time, the warnings about the context can be
+    /// given again.
     round: i64,
     spend: Gauge,
 }
 
-/// How near each wall is.
+/// How near a session is to each of its limits.
 #[derive(Clone, Debug, Default)]
 pub struct LimitStatus {
-    /// The session that it is of. Without one it shows only the plan's windows.
+    /// The session that this status describes. If there is none, `limits` holds only the plan's
+    /// windows.
     pub session: Option<String>,
-    /// The limits of which something is known.
+    /// The limits for which there is data.
     pub limits: Vec<Limit>,
     /// The used share of the context window, in percent.
     pub context_percent: Option<f64>,
@@ -112,29 +121,32 @@ pub struct LimitStatus {
 }
 
 impl LimitStatus {
-    /// The limit that calls for most, unless all are NORMAL.
+    /// The limit in the most urgent mode, or `None` if all limits are NORMAL.
     pub fn worst(&self) -> Option<&Limit> {
         worst(&self.limits)
     }
 
-    /// The same, of those whose wall ends the work.
+    /// Like `worst`, but ignores the context limit, because reaching that one does not end the
+    /// work.
     pub fn worst_but_context(&self) -> Option<&Limit> {
         worst(self.limits.iter().filter(|limit| limit.axis != Axis::Context))
     }
 
-    /// Both, so that a full context hides no wall that ends the work.
+    /// The worst limit other than the context, followed by the worst limit of all. Both are
+    /// returned so that a full context cannot hide a limit that would end the work.
     pub(crate) fn pressing(&self) -> impl Iterator<Item = &Limit> {
         self.worst_but_context().into_iter().chain(self.worst())
     }
 
-    /// What the worst calls for.
+    /// The mode of the most urgent limit.
     pub fn mode(&self) -> Mode {
         self.worst().map_or(Mode::Normal, |limit| limit.forecast.mode)
     }
 }
 
 impl Guard {
-    /// Takes in a payload's `figures`. What cannot be stored is shown all the same.
+    /// Records a payload's `figures`, and returns the session's resulting status. The status
+    /// includes the figures even if they could not be stored.
     pub(crate) fn record_figures(
         &self,
         record: &Record,
@@ -190,7 +202,8 @@ impl Guard {
             recorded.context = Gauge::new(Axis::Context);
             recorded.round += 1;
         } else if wall != recorded.wall {
-            // The step from one wall to another is no growth.
+            // When the wall moves, the percentage jumps although the context has not grown, so the
+            // earlier readings are discarded.
             recorded.context = Gauge::new(Axis::Context);
         }
         recorded.wall = wall;
@@ -226,23 +239,26 @@ impl Guard {
         }
     }
 
-    /// Whether a session spends the plan. One that draws no status line does, unless another pays.
+    /// Whether a session's usage counts against the plan. For a session with no status record, we
+    /// assume that it does, unless the runtime is set up to pay in another way.
     pub(crate) fn is_on_plan(&self, recorded: Option<&StatusRecord>) -> bool {
         recorded.map_or_else(|| self.sessions.uses_plan(), |recorded| recorded.is_on_plan)
     }
 
-    /// The quota that a session spends.
+    /// The quota log of the account that a session uses, or the one from `quota_log` if its account
+    /// is unknown.
     pub(crate) fn quota_of(&self, recorded: Option<&StatusRecord>) -> QuotaLog {
         let account = recorded.and_then(|recorded| recorded.account);
         account.map_or_else(|| self.quota_log(), |account| self.log_of(account))
     }
 
-    /// The context window that the runtime last gave the status line of `session`.
+    /// The size of the context window that the runtime last reported to the status line of
+    /// `session`.
     pub fn reported_window(&self, session: &str) -> Option<u64> {
         self.record(session).load::<StatusRecord>(file::STATUS_RECORD)?.figures.window
     }
 
-    /// The walls that a session can hit.
+    /// How near the session of `record` is to each limit that applies to it.
     pub(crate) fn limit_status_of(&self, record: &Record) -> LimitStatus {
         let recorded = record.load::<StatusRecord>(file::STATUS_RECORD);
         let is_on_plan = self.is_on_plan(recorded.as_ref());
@@ -251,14 +267,16 @@ impl Guard {
         self.limit_status_with(recorded.as_ref(), plan.unwrap_or_default())
     }
 
-    /// The plan's windows: of this login or, if nothing is known of that, of another.
+    /// The state of the plan's windows for this login. If nothing is known about this login, it
+    /// returns those of another.
     pub fn plan(&self) -> Vec<Limit> {
         let logs = [self.quota_log()].into_iter().chain(QuotaLog::all(&self.state));
         let mut known = logs.map(|log| log.limits(self.now, &self.ladder));
         known.find(|limits| !limits.is_empty()).unwrap_or_default()
     }
 
-    /// The plan's windows, and the walls of `session` or else of the last one seen in `folder`.
+    /// The state of the plan's windows and of the limits of `session`. Without a `session`, it uses
+    /// the one last seen in `folder` or in a parent of it.
     pub fn limit_status(&self, session: Option<&str>, folder: &std::path::Path) -> LimitStatus {
         let latest = || {
             let all = warden_host::files::list(&self.path("sessions")).ok()?.into_iter();

@@ -1,4 +1,4 @@
-//! The periodic checkpoint of every open session, and forgetting old ones.
+//! Periodically seals every open session, and deletes old records, handoffs and git checkpoints.
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::Guard;
 use crate::handoff::Purpose;
 use crate::record::file;
 
-/// The job that seals every open session, in the runtime of each of these guards.
+/// The periodic job that seals every open session. It holds one guard for each runtime.
 pub struct Checkpointing(pub Vec<Guard>);
 
 #[async_trait]
@@ -31,13 +31,15 @@ impl Job for Checkpointing {
                 sealed.map(|count| format!("open {name} sessions that were sealed: {count}")),
             );
         }
-        // A failure in one runtime has not kept the others from being sealed.
+        // Errors are returned only after the loop, so that a failure in one runtime does not keep
+        // the others from being sealed.
         Ok(results.into_iter().collect::<Result<Vec<_>>>()?.join("; "))
     }
 }
 
 impl Guard {
-    /// Seals each open session. One that fails holds up no other.
+    /// Seals every open session, and returns their number. A failure in one session does not stop
+    /// the others. Once a day it also deletes old records.
     fn checkpoint_all(&self) -> Result<usize> {
         let upgraded = self.upgrade_checkpoints(false).map(drop);
         let mut open = if self.settings.enabled { self.sessions.open() } else { Vec::new() };
@@ -59,7 +61,7 @@ impl Guard {
         sealed.and(if is_due { self.prune_records() } else { Ok(()) }).map(|()| open.len())
     }
 
-    /// True at most once in 24 hours for each `occasion`.
+    /// Returns true at most once in 24 hours for each `occasion`.
     pub(crate) fn is_first_today(&self, occasion: &str) -> bool {
         let hour = self.now.as_second() / 3600;
         let folder = self.path("daily");
@@ -67,10 +69,12 @@ impl Guard {
         (hour - 24..hour).all(|earlier| !path(earlier).exists()) && files::claim(&path(hour))
     }
 
-    /// Deletes what has not been written to for as long as handoffs are kept.
+    /// Deletes the session records, handoffs and related files that have not been written for
+    /// `days_kept` days, and prunes the git checkpoints.
     pub(crate) fn prune_records(&self) -> Result<()> {
         let kept = Duration::from_hours(24 * self.settings.days_kept);
-        // The files' times are the machine's, whatever our clock is set to.
+        // Modification times come from the machine's clock, so a `now` that is set ahead of it must
+        // not make files look old.
         let now = self.now.min(warden_core::Timestamp::now());
         let is_old = |path: &Path| files::modified(path).is_some_and(|at| between(at, now) > kept);
         for record in
@@ -86,13 +90,13 @@ impl Guard {
         for place in
             [files::list(&self.path("handoffs"))?, files::list(&self.path("recent"))?].concat()
         {
-            // It stays unless it is empty.
+            // `remove_dir` deletes only an empty folder, which is what we want.
             let _ = std::fs::remove_dir(place);
         }
         self.prune_checkpoints()
     }
 
-    /// Forgets in which sessions the hooks run.
+    /// Deletes every session's start file, so that no session counts as running our hooks.
     pub(crate) fn unhook_sessions(&self) -> Result<()> {
         let records = files::list(&self.path("sessions"))?;
         records.iter().try_for_each(|record| files::remove(&record.join(file::START)).map(drop))

@@ -1,4 +1,4 @@
-//! The size at which Claude Code compacts a context. No payload states it.
+//! Works out the context size at which Claude Code compacts, which no payload states.
 
 use serde_json::Value;
 use warden_burn::wall::compaction_point;
@@ -7,12 +7,14 @@ use warden_host::process::Identity;
 
 use crate::config::is_set;
 
-/// Claude Code keeps this much of a window for the answer.
+/// The tokens of a context window that Claude Code reserves for the model's answer.
 const ANSWER_RESERVE: u64 = 20_000;
-/// Without automatic compaction, it refuses to go on this far below the window's end.
+/// With automatic compaction off, Claude Code refuses to continue this many tokens before the end
+/// of the window.
 const STOP_RESERVE: u64 = 23_000;
 
-/// A size as `--autocompact` takes it: `200000`, `200k`, `1M`, or `200` for thousands.
+/// Parses a token count as `--autocompact` accepts it: `200000`, `200k`, `1M`, or `200`, which
+/// means thousands.
 fn size(text: &str) -> Option<u64> {
     let text = text.trim().to_lowercase();
     let number: f64 = text.trim_end_matches(['k', 'm']).parse().ok()?;
@@ -30,14 +32,17 @@ fn autocompact_flag(env: &Env) -> Option<String> {
     words.find(|word| *word == "--autocompact").and(words.next()).map(str::to_owned)
 }
 
-/// Whether a full context is compacted automatically, under these layers of `settings`.
+/// Whether Claude Code compacts a full context automatically, given `env` and the layers of
+/// `settings`.
 pub fn is_on(env: &Env, settings: &[Value]) -> bool {
     settings.iter().find_map(|layer| layer["autoCompactEnabled"].as_bool()) != Some(false)
         && !is_set(env, "DISABLE_AUTO_COMPACT")
         && !is_set(env, "DISABLE_COMPACT")
 }
 
-/// The size at which a context of `tokens`, in the `window` of `model`, is compacted or full.
+/// The size in tokens at which Claude Code compacts a session's context or, with compaction off,
+/// refuses to continue. `tokens` is the context's current size, and `window` is the context window
+/// of `model`.
 pub fn context_limit(env: &Env, settings: &[Value], model: &str, tokens: u64, window: u64) -> u64 {
     if !is_on(env, settings) {
         return window.saturating_sub(STOP_RESERVE).max(window / 2);
@@ -52,7 +57,8 @@ pub fn context_limit(env: &Env, settings: &[Value], model: &str, tokens: u64, wi
         .or_else(|| autocompact_flag(env).map(|flag| size(&flag).unwrap_or(window)))
         .or_else(for_model)
         .or_else(|| settings.iter().find_map(|own| own["autoCompactWindow"].as_u64()));
-    // A context that has outgrown the chosen size shows that this session does not go by it.
+    // If the context is already larger than the configured size, this session is not using that
+    // setting.
     let window = chosen
         .map(|chosen| chosen.max(100_000))
         .filter(|chosen| tokens <= *chosen)

@@ -1,4 +1,4 @@
-//! The JSON that Claude Code gives a hook, and the JSON that it takes back.
+//! Decodes the JSON that Claude Code sends to a hook, and encodes the JSON of the hook's reply.
 
 use std::path::PathBuf;
 
@@ -31,8 +31,9 @@ struct Payload<'a> {
     notification_type: Option<String>,
 }
 
-/// The event in `input`, if it is one that we act on. The plugin's hook ignores an event for which
-/// the user's settings run our hook too.
+/// Decodes the event in `input`, or returns `None` if we do not act on it. The plugin's hook
+/// ignores an event for which the user's settings also run our hook, so that it is not handled
+/// twice.
 pub fn decode(env: &Env, input: &[u8], is_plugin: bool) -> Option<HookCall> {
     let payload: Payload<'_> = serde_json::from_slice(input).ok()?;
     if is_plugin && has_own_hook(env, &payload.hook_event_name) {
@@ -49,7 +50,7 @@ pub fn decode(env: &Env, input: &[u8], is_plugin: bool) -> Option<HookCall> {
     Some(call)
 }
 
-/// The output that gives `reply` to the event in `input`.
+/// Encodes `reply` as the hook's output for the event in `input`.
 pub fn encode(input: &[u8], reply: &HookReply) -> Option<Value> {
     let payload: Payload<'_> = serde_json::from_slice(input).ok()?;
     let specific = |mut fields: Value| {
@@ -122,13 +123,14 @@ impl Payload<'_> {
         let text = self.prompt.as_deref().unwrap_or_default().trim();
         let command = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
         HookEvent::Prompt {
-            // The plugin's commands have its name in front.
+            // Claude Code prefixes a plugin's commands with the plugin's name.
             command: command.map(|name| name.trim_start_matches("session-warden:").to_owned()),
             is_automatic: text.starts_with("<task-notification>"),
         }
     }
 
-    /// The input of an edit can be large, so only that of a command or a subagent is parsed.
+    /// Classifies the tool call. Only the input of a shell command or a subagent is parsed, because
+    /// the input of an edit can be large.
     fn tool_use(&self) -> ToolUse {
         match self.tool_name.as_deref().unwrap_or_default() {
             "Bash" => {

@@ -1,4 +1,4 @@
-//! The context health in the payload that Claude Code gives a status line.
+//! Computes context health from the payload that Claude Code gives a status line.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use warden_host::files;
 
 const READINGS_KEPT: Duration = Duration::from_secs(30 * 86_400);
 
-/// The fields that tell about the context.
+/// The fields of a status-line payload that describe the context.
 #[derive(Deserialize)]
 struct StatusPayload {
     session_id: Option<String>,
@@ -28,7 +28,8 @@ struct Window {
     context_window_size: Option<u64>,
 }
 
-/// The health in the status-line payload `input`. Earlier readings are kept in `folder`.
+/// Computes the context health from the status-line payload `input`. Each session's last reading is
+/// kept in `folder`.
 pub fn read(input: &[u8], folder: &Path, limits: &Limits) -> Result<ContextHealth> {
     let payload = StatusPayload::parse(input)?;
     let mut health = ContextHealth::default();
@@ -39,7 +40,7 @@ pub fn read(input: &[u8], folder: &Path, limits: &Limits) -> Result<ContextHealt
 }
 
 impl StatusPayload {
-    /// The payload in `bytes`.
+    /// Parses a payload, and rejects one with a negative percentage.
     fn parse(bytes: &[u8]) -> Result<Self> {
         let wrong = |cause: String| {
             Error::new(ErrorKind::Invalid, format!("the input is no status-line payload: {cause}"))
@@ -55,14 +56,15 @@ impl StatusPayload {
         }
     }
 
-    /// The context's size and that of its window, where the payload gives them.
+    /// The sizes in tokens of the context and of its window, if the payload gives them.
     fn tokens(&self) -> (Option<u64>, Option<u64>) {
         let window = &self.context_window;
         (window.total_input_tokens.filter(|tokens| *tokens > 0), window.context_window_size)
     }
 
-    /// How full the context is. Without a transcript, compactions are inferred from the earlier
-    /// payloads of the session, of which a trace is kept in `folder`.
+    /// How full the context is, and how often it has been compacted. Without a transcript,
+    /// compactions are inferred by comparing with the session's previous reading, which is kept in
+    /// `folder`.
     fn fill(&self, folder: &Path, limits: &Limits) -> Result<Fill> {
         let (tokens, window) = self.tokens();
         let share = |tokens| Fill::of_tokens(tokens, window, 0).percent;
@@ -73,7 +75,8 @@ impl StatusPayload {
             files::read_with(transcript, |file| {
                 jsonl::read_all(file, &claude::Transcript, &mut vitals)
             })?;
-            // Just after a compaction the payload has no figure, and the transcript an estimate.
+            // Just after a compaction the payload has no context size, but the transcript has an
+            // estimate.
             let percent = percent.or_else(|| share(vitals.context.unwrap_or(0)));
             return Ok(Fill::new(percent, vitals.compactions));
         }

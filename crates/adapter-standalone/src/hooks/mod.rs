@@ -14,7 +14,8 @@ use warden_core::{Decoded, Env, HookCommand, HookReply, HookedSessions, Hooks, K
 
 use crate::ClaudeCodeKind;
 
-/// The largest real inputs, with a file before and after its edit, have a few megabytes.
+/// The most bytes of input that a hook or the status line reads. The largest real inputs, which
+/// hold a file before and after an edit, are a few megabytes.
 const INPUT_LIMIT: u64 = 16 << 20;
 const COMMANDS: &[HookCommand] =
     &[HookCommand::new("hook", INPUT_LIMIT), HookCommand::new("statusline", INPUT_LIMIT)];
@@ -24,7 +25,8 @@ impl Hooks for ClaudeCodeKind {
         COMMANDS
     }
 
-    /// Unknown flags are ignored, because a later version may have installed them.
+    /// Decodes the input of the `hook` or `statusline` command. Unknown flags are ignored, because
+    /// a later version of session-warden may have installed them.
     fn decode(&self, command: &str, arguments: &[OsString], env: &Env, input: &[u8]) -> Decoded {
         if command == "statusline" {
             return Decoded::StatusLine(Box::new(status_line::decode(arguments, env, input)));

@@ -18,7 +18,8 @@ use crate::install::Installer;
 use crate::tmux::Pane;
 use crate::{Open, kind};
 
-/// If any of these is set, Claude Code does not use the login.
+/// The environment variables that make Claude Code pay through an API key, a token or a cloud
+/// provider. If any is set, it does not use the login's plan.
 const OTHER_PAYERS: [&str; 5] = [
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -27,7 +28,8 @@ const OTHER_PAYERS: [&str; 5] = [
     "CLAUDE_CODE_USE_FOUNDRY",
 ];
 
-/// Every hook call makes one of these, so it looks at no file until it is asked.
+/// Gives the guard access to Claude Code's sessions and settings. Every hook call creates this
+/// value, so it reads no file until a method needs one.
 pub struct Sessions {
     pub env: Env,
     pub settings: KindSettings,

@@ -1,4 +1,5 @@
-//! The JSON that Claude Code gives a status line, and what a subagent's files add to it.
+//! Decodes the JSON that Claude Code gives a status line, and reads subagents' progress from their
+//! files.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,8 @@ use warden_host::files;
 
 use crate::install::SettingsFile;
 
-/// Claude Code indents the line, and wraps one that reaches its edge.
+/// The terminal columns that the status line must leave free. Claude Code indents the line, and
+/// wraps it if it reaches the edge.
 const MARGIN: usize = 4;
 
 pub fn decode(arguments: &[OsString], env: &Env, input: &[u8]) -> StatusLineCall {
@@ -30,8 +32,8 @@ pub fn decode(arguments: &[OsString], env: &Env, input: &[u8]) -> StatusLineCall
     call
 }
 
-/// The status line that ours replaced: the command after `--after`, or the one that is now in the
-/// settings file after `--after-file`.
+/// The command of the status line that ours replaced. It is either the value of `--after`, or the
+/// command that is currently in the settings file named by `--after-file`.
 fn chained_command(arguments: &[OsString]) -> Option<Result<String>> {
     let value_of = |flag: &str| arguments.iter().skip_while(|word| *word != flag).nth(1);
     if let Some(command) = value_of("--after") {
@@ -41,7 +43,8 @@ fn chained_command(arguments: &[OsString]) -> Option<Result<String>> {
     file.map(|file| file.foreign_status_line()).transpose()
 }
 
-/// A figure that is missing or has the wrong type is left out.
+/// Extracts the figures from a status-line payload. A figure that is missing or has the wrong type
+/// is left out.
 fn figures(payload: &Value) -> StatusFigures {
     let limit = |name: &str| {
         let limit = &payload["rate_limits"][name];
@@ -61,7 +64,7 @@ fn figures(payload: &Value) -> StatusFigures {
     figures
 }
 
-/// What the files of the subagent `id` say about it, or `None` if it has finished.
+/// Reads the progress of the subagent `id` from its files. Returns `None` if it has finished.
 pub fn subagent(call: &StatusLineCall, id: &str) -> Option<SubagentProgress> {
     let folder = call.transcript.as_ref()?.with_extension("").join("subagents");
     let path = |ending| folder.join(format!("agent-{id}.{ending}"));
@@ -72,7 +75,7 @@ pub fn subagent(call: &StatusLineCall, id: &str) -> Option<SubagentProgress> {
     let mut progress = SubagentProgress::default();
     progress.task = about["description"].as_str().map(Into::into);
     if let Some((model, tokens)) = last_call(&path("jsonl")) {
-        // A subagent on its parent's model has its parent's window.
+        // A subagent that uses its parent's model has the same context window as its parent.
         let has_model = |parent: &&StatusFigures| {
             parent.model.as_ref().is_some_and(|own| own.starts_with(&model))
         };
@@ -84,7 +87,8 @@ pub fn subagent(call: &StatusLineCall, id: &str) -> Option<SubagentProgress> {
     Some(progress)
 }
 
-/// The last call is as a rule within the first of these many bytes from the end.
+/// How many bytes at the end of a transcript are searched for the last model call, on the first and
+/// the second attempt. The first is usually enough.
 const TAILS: [u64; 2] = [32 << 10, 512 << 10];
 
 struct LastCall(Option<(String, u64)>);

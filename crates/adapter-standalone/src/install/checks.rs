@@ -1,4 +1,4 @@
-//! Whether Claude Code would really run us.
+//! Checks that Claude Code would really run our hooks and status line.
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,11 @@ use crate::Open;
 use crate::config::{PROJECT_FILES, home, user_settings};
 
 const INSTALL: &str = "session-warden install claude";
+/// The version of Claude Code that this adapter was tested with.
 const TESTED: &str = "2.1.358";
 
-/// Whether the user's settings run our hook for `event`, so that the plugin's need not.
+/// Whether the user's settings run our hook for `event`, so that the plugin's hook can skip that
+/// event.
 pub fn has_own_hook(env: &Env, event: &str) -> bool {
     let settings: Option<Value> = files::read_json(&user_settings(env));
     settings
@@ -26,7 +28,8 @@ fn can_run(env: &Env, program: &str) -> bool {
 }
 
 impl Installer {
-    /// The local and the shared settings of the project around `folder`, the stronger first.
+    /// The paths of the local and the shared settings of the project around `folder`, in that
+    /// order, which is their order of precedence.
     pub(super) fn project_settings(&self, folder: &Path) -> Option<[PathBuf; 2]> {
         let users = [home(&self.env), self.env.expand("~/.claude")];
         let folders = folder
@@ -37,8 +40,9 @@ impl Installer {
         pairs.find(|pair| pair.iter().any(|path| path.exists()))
     }
 
-    /// Checks the hooks and the status line. With a `project`, its settings count too, and it is a
-    /// finding if nothing is installed. `open` lists the open sessions, whose versions are checked.
+    /// Checks the hooks and the status line. If a `project` is given, its settings are checked too,
+    /// and it is also reported when nothing is installed. `open` lists the open sessions, whose
+    /// versions are checked.
     pub fn check(&self, project: Option<&Path>, open: impl Fn() -> Vec<Open>) -> Vec<Check> {
         let is_needed = project.is_some();
         let file = match SettingsFile::read(&user_settings(&self.env)) {

@@ -1,4 +1,5 @@
-//! Wiring us into Claude Code, and out again.
+//! Installs session-warden's hooks, status line, skill and commands in Claude Code, and removes
+//! them.
 
 mod checks;
 mod settings_file;
@@ -17,7 +18,7 @@ pub use settings_file::SettingsFile;
 
 const PROGRAM: &str = "session-warden";
 
-/// The events that we are to be called for, each with its time limit in seconds.
+/// The events that our hook is registered for, each with its timeout in seconds.
 const EVENTS: [(&str, u64); 11] = [
     ("SessionStart", 30),
     ("UserPromptSubmit", 10),
@@ -36,7 +37,8 @@ macro_rules! plugin_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../plugin/", $name)))),*] };
 }
 
-/// The plugin's skill and commands, which are also installed without it.
+/// The path and content of the plugin's skill and of each slash command. `install` also writes
+/// these files, so they work without the plugin.
 const FILES: [(&str, &str); 11] = plugin_files!(
     "skills/landing/SKILL.md",
     "commands/reboot.md",
@@ -75,8 +77,9 @@ impl Installer {
         self.context.backups.join(unique_name(&path.to_string_lossy()))
     }
 
-    /// What the settings at `path` would hold without us: byte for byte what they did, if nothing
-    /// else has changed them.
+    /// The content of the settings file at `path` with our entries removed, given its current
+    /// content `now`. If nobody has changed the file since we wrote it, this is the original byte
+    /// for byte, or `None` if there was no file.
     fn without_us(&self, path: &Path, now: Option<&[u8]>) -> Result<Option<Vec<u8>>> {
         let start = match (files::read_json::<Backup>(&self.backup_of(path)), now) {
             (Some(backup), Some(now)) if backup.written.as_bytes() == now => {
@@ -91,7 +94,8 @@ impl Installer {
         Ok(Some(if file.value() == before { start } else { file.bytes() }))
     }
 
-    /// Returns whether that is a change.
+    /// Replaces our entries in the settings file at `path` with those that `add` makes, and saves a
+    /// backup. Returns whether the settings change, or would change in a dry run.
     fn wire(
         &self,
         path: &Path,
@@ -120,7 +124,8 @@ impl Installer {
         files::update(path, edit).map(|_| is_change)
     }
 
-    /// The skill and the commands as they are to be, less those whose place a person's own file has.
+    /// Returns the skill and command files to install, with their content, and then the paths to
+    /// skip because the person has a file of their own there.
     fn own_files(&self) -> (Vec<(PathBuf, String)>, Vec<PathBuf>) {
         let program = &self.context.shell_name;
         let files = FILES.iter().map(|(name, text)| {
@@ -141,7 +146,8 @@ impl Installer {
         (own, theirs.into_iter().map(|(path, _)| path).collect())
     }
 
-    /// Chains the status line that the project around `folder` has, which hides ours.
+    /// If the project around `folder` has its own status line, which would hide ours, adds ours to
+    /// the project's local settings and chains the project's. Returns a sentence for each change.
     pub fn init(&self, folder: &Path, dry_run: bool) -> Result<Vec<String>> {
         let Some([local, shared]) = self.project_settings(folder) else {
             return Ok(Vec::new());
@@ -173,7 +179,8 @@ impl Wiring for Installer {
         );
         let mut changes = Vec::from_iter(self.wire(&path, dry_run, add)?.then_some(said));
         for (path, written) in self.own_files().0 {
-            // An earlier run may have been cut short between the file and its backup.
+            // Check the backup as well as the file, because an earlier run may have been
+            // interrupted between writing the two.
             let noted = files::read_json(&self.backup_of(&path)).map(|own: Backup| own.written);
             let found = [files::read_text(&path).ok().flatten(), noted];
             if found.iter().all(|found| found.as_ref() == Some(&written)) {
@@ -203,7 +210,8 @@ impl Wiring for Installer {
         let mut changes = Vec::new();
         for path in settings {
             let now = files::read(&path)?;
-            // A file of which nothing is ours need not even parse.
+            // A file that does not mention session-warden is not parsed, so invalid JSON in it
+            // cannot make uninstalling fail.
             let is_touched = now.as_ref().is_some_and(|now| {
                 [PROGRAM, &self.context.program.to_string_lossy()]
                     .iter()
@@ -229,7 +237,7 @@ impl Wiring for Installer {
                 files::remove(&path).and_then(|_| files::remove(&self.backup_of(&path)))?;
                 let folders =
                     path.ancestors().skip(1).take_while(|folder| *folder != home(&self.env));
-                // Each stays unless it is empty.
+                // `remove_dir` deletes only an empty folder, which is what we want.
                 folders.for_each(|folder| _ = std::fs::remove_dir(folder));
             }
         }

@@ -1,4 +1,5 @@
-//! Claude Code's `settings.json`, edited so that all else in it stays as it is.
+//! Edits our entries in Claude Code's `settings.json`, and leaves everything else in the file
+//! unchanged.
 
 use std::path::{Path, PathBuf};
 
@@ -11,13 +12,14 @@ use warden_host::files;
 
 use super::{EVENTS, PROGRAM};
 
-/// An idle session draws its status line only this often, in seconds, and without it never.
+/// The status line's `refreshInterval`, in seconds. Without that setting, an idle session never
+/// redraws its status line.
 const REFRESH: u64 = 15;
 const AFTER: &str = "statusline --after ";
-/// By this comment a command of ours is known, if the program's file has another name.
+/// A shell comment that marks a command as ours when the executable is not named `session-warden`.
 const TAG: &str = " # session-warden";
 
-/// The first word of a shell `command` that we wrote, and the rest.
+/// Splits a shell `command` that we wrote into its first word, unquoted, and the rest.
 fn first_word(command: &str) -> (String, &str) {
     let mut word = String::new();
     let mut quote = None;
@@ -35,7 +37,7 @@ fn first_word(command: &str) -> (String, &str) {
     (word, "")
 }
 
-/// The program and its arguments, if a shell `command` runs us.
+/// If the shell `command` runs session-warden, returns the program and its arguments.
 fn ours(command: &str) -> Option<(String, &str)> {
     let (program, rest) = first_word(command.trim());
     let path = Path::new(&program);
@@ -53,12 +55,15 @@ fn command_line(program: &str, arguments: &str) -> String {
     format!("{program} {arguments}{tag}")
 }
 
+/// If the command in the settings `entry` runs this `subcommand` of session-warden, returns the
+/// program.
 fn runs_our(subcommand: &str, entry: &Value) -> Option<String> {
     let (program, rest) = ours(entry["command"].as_str()?)?;
     (rest.split(' ').next() == Some(subcommand)).then_some(program)
 }
 
-/// A settings file that has been parsed. One that is missing is empty.
+/// A parsed settings file that can be edited without losing its formatting. A missing file is
+/// treated as empty.
 pub struct SettingsFile {
     path: PathBuf,
     mark: &'static str,
@@ -108,12 +113,12 @@ impl SettingsFile {
         entries.find_map(|entry| runs_our("hook", entry))
     }
 
-    /// The program of our status line, if that is the one here.
+    /// The program that the status line runs, if this file's status line is ours.
     pub fn own_status_line(&self) -> Option<String> {
         runs_our("statusline", &self.value()["statusLine"])
     }
 
-    /// The command of the status line here, unless it is ours.
+    /// The command of this file's status line, unless that status line is ours.
     pub fn foreign_status_line(&self) -> Option<String> {
         let command = self.value()["statusLine"]["command"].as_str()?.to_owned();
         (self.own_status_line().is_none() && !command.trim().is_empty()).then_some(command)
@@ -135,7 +140,8 @@ impl SettingsFile {
         Ok(())
     }
 
-    /// Makes ours the status line. It chains the one that is here, or else that of the file `beneath`.
+    /// Sets the status line to ours. Ours chains the status line that this file has or, if it has
+    /// none, the one in the file `beneath`.
     pub fn add_status_line(&self, program: &str, beneath: Option<&Path>) -> Result<()> {
         let theirs =
             self.foreign_status_line().map(|command| format!("{AFTER}{}", shell_word(&command)));
@@ -152,7 +158,8 @@ impl SettingsFile {
         }
         let line =
             self.top.object_value_or_create("statusLine").ok_or_else(|| self.odd("statusLine"))?;
-        // A timer would also run a chained line, which may be slow.
+        // Set no refresh interval when a status line is chained, because each refresh would also
+        // run that command, which may be slow.
         let refresh = is_alone.then(|| ("refreshInterval", REFRESH.into()));
         for (key, value) in
             [("type", "command".into()), ("command", command.into())].into_iter().chain(refresh)
@@ -166,7 +173,8 @@ impl SettingsFile {
         Ok(())
     }
 
-    /// Takes out our hooks and what they leave empty, and puts back the status line that ours chains.
+    /// Removes our hooks and any containers that this leaves empty, and restores the status line
+    /// that ours chains.
     pub fn remove_ours(&self) {
         let hooks = self.top.object_value("hooks");
         let is_ours = |entry: &CstNode| {
@@ -200,7 +208,7 @@ impl SettingsFile {
             Some((theirs, command)) => command.set_value(first_word(theirs).0.into()),
             None => line.remove(),
         }
-        // What ours chained may be that of another copy of us.
+        // Repeat, because the restored status line may belong to another copy of session-warden.
         self.remove_ours();
     }
 }

@@ -1,11 +1,12 @@
-//! The settings of what runs inside Claude Code.
+//! The settings of the hooks and the status line that run inside Claude Code.
 
 use std::time::Duration;
 
 use super::{ANY, SECOND, Setting, ZERO};
 use crate::value::Field::{Count, Dollars, Mode, Paths, Seconds, Switch};
 
-/// A project may set these. None names a command, or has a say in when a session lands or is stopped.
+/// The settings that a project's own file may set. None of them names a command, or decides when a
+/// session reaches LAND or is stopped.
 #[rustfmt::skip]
 pub static OF_PROJECTS: &[Setting] = &[
     Setting("watch_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[0], ZERO),
@@ -28,6 +29,7 @@ pub static OF_PROJECTS: &[Setting] = &[
         "A larger file is left out of a git checkpoint."),
 ];
 
+/// The settings inside Claude Code that only the person may set, and a project may not.
 #[rustfmt::skip]
 pub static OF_THE_PERSON: &[Setting] = &[
     Setting("guard", Switch(|c| &mut c.guard.enabled),

@@ -1,4 +1,4 @@
-//! The settings of supervising, and where things are.
+//! The supervisor's general settings, and the paths of its files.
 
 use super::{ANY, SECOND, Setting, ZERO};
 use crate::value::Field::{

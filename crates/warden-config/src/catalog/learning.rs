@@ -3,7 +3,7 @@
 use super::{ANY, SECOND, Setting};
 use crate::value::Field::{Count, Seconds, Switch, Text, Words};
 
-/// In minutes.
+/// A year, in minutes.
 const YEAR: u64 = 366 * 1440;
 
 #[rustfmt::skip]

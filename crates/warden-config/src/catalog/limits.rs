@@ -1,4 +1,4 @@
-//! The settings that can also be given for one agent.
+//! The limits, which are the only settings that can also be set for a single agent.
 
 use super::{ANY, SECOND, Setting, ZERO};
 use crate::value::Field::{Count, Dollars, Seconds, Switch};

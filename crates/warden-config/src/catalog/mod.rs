@@ -1,4 +1,4 @@
-//! Each setting, declared once.
+//! The catalog, in which each setting is declared once.
 
 mod claude;
 mod fleet;
@@ -24,7 +24,7 @@ use super::value::Field;
 
 pub use claude::OF_PROJECTS;
 
-/// A key, the field that it sets, and a sentence about it.
+/// A setting's declaration: its key, the field that it sets, and its description.
 #[derive(Clone)]
 pub struct Setting(pub &'static str, pub Field, pub &'static str);
 
@@ -38,7 +38,7 @@ impl Setting {
     }
 }
 
-/// A setting, for all agents or for one.
+/// A reference to a setting, either for all agents or for one agent.
 #[derive(Clone)]
 pub struct Key {
     pub agent: Option<String>,
@@ -56,7 +56,7 @@ impl std::fmt::Display for Key {
 #[derive(Clone)]
 pub struct Catalog {
     kinds: Arc<[KindInfo]>,
-    /// The settings under the headings of the settings page.
+    /// The settings, grouped under the headings of the settings page in the docs.
     sections: Arc<[(&'static str, Vec<Setting>)]>,
 }
 
@@ -100,7 +100,8 @@ impl Catalog {
         &self.kinds
     }
 
-    /// The environment variables that a service or a plugin needs to run us. None holds a secret.
+    /// The environment variables that a service or a plugin needs in order to run session-warden.
+    /// None holds a secret.
     pub fn service_variables(&self) -> impl Iterator<Item = &'static str> {
         const OWN: [&str; 9] = [
             "HOME",
@@ -126,18 +127,19 @@ impl Catalog {
         self.sections.iter().flat_map(|(_, settings)| settings)
     }
 
-    /// The value of every setting where nobody has set one.
+    /// A `Config` in which every setting has its default value.
     pub(crate) fn defaults(&self) -> Config {
         let mut config = Config::default();
         for declared in self.kinds.iter().flat_map(|kind| kind.settings) {
-            // A default that cannot be read, such as an empty one, leaves the value at zero or off.
+            // A default that does not parse, such as an empty one, leaves the value at zero or off.
             let _ =
                 Field::OfKind(declared.key, declared.value_type).set(&mut config, declared.default);
         }
         config
     }
 
-    /// The setting of the variable `name`. Some also have the name that the earlier tools gave them.
+    /// The setting that the environment variable `name` sets. Some settings also accept the name
+    /// without `WARDEN_` that earlier tools used.
     pub(crate) fn of_variable(&self, name: &str) -> Option<Setting> {
         const UNPREFIXED: [&str; 9] = [
             "MEMORY_DIR",
@@ -157,7 +159,7 @@ impl Catalog {
         self.all().find(is_it).cloned()
     }
 
-    /// Reads `max_tokens`, `WARDEN_MAX_TOKENS` or `agents.<id>.max_tokens`.
+    /// Parses a key such as `max_tokens`, `WARDEN_MAX_TOKENS` or `agents.<id>.max_tokens`.
     pub(crate) fn key(&self, text: &str) -> Result<Key> {
         let (agent, name) =
             match text.strip_prefix("agents.").and_then(|rest| rest.rsplit_once('.')) {

@@ -1,4 +1,4 @@
-//! Which of the uncommitted files go into a checkpoint.
+//! Chooses which of the uncommitted files go into a git checkpoint.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,26 +8,32 @@ use warden_host::git::Uncommitted;
 
 use super::secrets::is_file_of_secrets;
 
-/// Untracked files may take this much together. More is data or build output that nobody has ignored.
+/// The most bytes of untracked files in one checkpoint. Anything beyond this is probably data or
+/// build output that nobody has told git to ignore.
 const UNTRACKED_BYTES: u64 = 25 << 20;
-/// What a file counts beyond its size, so that thousands of small ones are bulky too.
+/// Added to the size of each untracked file, so that thousands of small files also exceed the
+/// limit.
 const BYTES_PER_FILE: u64 = 10 << 10;
-/// A folder of which more parts than this would have to be left out is left out whole.
+/// If more than this many parts of a folder would have to be left out, the whole folder is left
+/// out. A part is a subfolder, or the files with one extension.
 const MOST_PARTS_LEFT_OUT: usize = 3;
 
+/// The uncommitted files, divided into those that a checkpoint copies, those that were deleted, and
+/// those that it leaves out.
 #[derive(Default)]
 pub struct Choice {
     pub taken: Vec<PathBuf>,
     pub deleted: Vec<String>,
-    /// Files, folders, and patterns such as `data/*.jpg`.
+    /// The files, folders and patterns, such as `data/*.jpg`, that the checkpoint leaves out.
     pub left_out: Vec<String>,
 }
 
-/// An untracked file, and what it counts.
+/// An untracked file and its weight, which is its size plus `BYTES_PER_FILE`.
 type Weighed = (PathBuf, u64);
 
 impl Choice {
-    /// Chooses among what is `uncommitted` in `root`. A file over `largest` bytes is left out.
+    /// Chooses among the `uncommitted` files in `root`. A file of more than `largest` bytes is left
+    /// out.
     pub fn of(root: &Path, uncommitted: Vec<Uncommitted>, largest: u64) -> Self {
         let mut choice = Self::default();
         let mut untracked = Vec::new();
@@ -50,6 +56,7 @@ impl Choice {
         choice
     }
 
+    /// Adds `path` to the checkpoint, unless the file is unreadable or holds secrets.
     fn take(&mut self, root: &Path, path: PathBuf, is_tracked: bool) {
         let file = root.join(&path);
         if file.is_symlink()
@@ -70,8 +77,9 @@ fn weight(files: &[Weighed]) -> u64 {
     files.iter().map(|(_, bytes)| bytes).sum()
 }
 
-/// The `files` below `folder` less its heaviest parts, whose names go to `left_out`. A part is a
-/// folder in it, or its files with one extension.
+/// Drops the heaviest parts of `folder` until its `files` fit in `UNTRACKED_BYTES`, and returns the
+/// remaining files. A part is a subfolder, or the folder's files with one extension. The names of
+/// the dropped parts are added to `left_out`.
 fn without_bulk(files: Vec<Weighed>, folder: &Path, left_out: &mut Vec<String>) -> Vec<Weighed> {
     if weight(&files) <= UNTRACKED_BYTES {
         return files;

@@ -26,16 +26,17 @@ use crate::handoff::{GIT_DEADLINE, Place, folder_name, listed};
 
 pub use restoring::Restored;
 
-/// For work that no hook waits for, or that may copy a whole tree.
+/// The deadline for git commands that no hook waits for, or that may copy a whole tree.
 const LONG_DEADLINE: Duration = Duration::from_secs(120);
 
+/// A git checkpoint: one commit of a project's uncommitted files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub name: String,
     pub commit: String,
-    /// When the files were last seen to be so.
+    /// The last time that the files were seen to match this checkpoint.
     at: Timestamp,
-    /// The project's HEAD at the time.
+    /// The project's HEAD when the checkpoint was made.
     parent: Option<String>,
     tree: String,
     pub left_out: Vec<String>,
@@ -44,7 +45,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// What a handoff says of it.
+    /// The lines that describe this checkpoint in a handoff.
     pub fn lines(&self) -> Vec<String> {
         let at = self.at.strftime("%Y-%m-%d %H:%M UTC");
         let name = &self.name;
@@ -59,12 +60,13 @@ impl Checkpoint {
     }
 }
 
-/// How the names of a session's checkpoints begin.
+/// The prefix that the ref names of all checkpoints of `session` share.
 fn prefix_of(session: &str) -> String {
     format!("{REFS}/{}/", safe_name(&one_line(session, 36)))
 }
 
-/// A time as the last part of a checkpoint's name, which sorts by it.
+/// Formats a time as the last part of a checkpoint's name, so that a session's checkpoints sort by
+/// time.
 fn stamp(at: Timestamp) -> String {
     at.strftime("%Y%m%dT%H%M%SZ").to_string()
 }
@@ -87,7 +89,8 @@ impl Guard {
         self.store_of(place.repository.as_ref().ok_or_else(outside)?, deadline)
     }
 
-    /// If the files are as they were at the `last` one, that stands for it.
+    /// Makes a git checkpoint of the uncommitted files in `place`. If those files and HEAD are
+    /// unchanged since the `last` checkpoint, it returns that checkpoint with a new time instead.
     pub(crate) fn checkpoint(
         &self,
         session: &str,
@@ -95,7 +98,8 @@ impl Guard {
         uncommitted: Option<Vec<Uncommitted>>,
         last: Option<&Checkpoint>,
     ) -> Result<Checkpoint> {
-        // If this takes too long for a hook, the next job or `install` does it.
+        // If moving the old checkpoints takes too long for a hook, the next periodic job or
+        // `install` moves them.
         let _ = self.move_old_checkpoints_of(place, GIT_DEADLINE);
         let project = self.git_in(&place.root, GIT_DEADLINE)?;
         let uncommitted = uncommitted.map_or_else(|| project.uncommitted(), Ok)?;
@@ -116,16 +120,19 @@ impl Guard {
         Ok(Checkpoint { name, commit, at: self.now, parent, tree, left_out, deleted })
     }
 
+    /// The time at which the retention period begins, in the form used in checkpoint names.
     fn oldest_kept(&self) -> String {
         stamp(before(self.now, Duration::from_hours(24 * self.settings.days_kept)))
     }
 
+    /// Whether `checkpoint` still exists in the store of `place`.
     pub(crate) fn has(&self, place: &Place, checkpoint: &Checkpoint) -> bool {
         let _ = self.move_old_checkpoints_of(place, LONG_DEADLINE);
         self.store_in(place, GIT_DEADLINE).is_ok_and(|store| store.has(&checkpoint.name))
     }
 
-    /// Writes the files of `place` into `folder`, as they were at `checkpoint` or else at `head`.
+    /// Writes the files of `place` into `folder` as they were at `checkpoint` or, without a
+    /// checkpoint, at the commit `head`.
     pub(crate) fn unpack(
         &self,
         place: &Place,
@@ -135,7 +142,8 @@ impl Guard {
     ) -> Result<()> {
         let project = self.git_in(&place.root, LONG_DEADLINE)?;
         let base = checkpoint.map_or(head, |own| own.parent.as_ref());
-        // The project may have dropped that commit since. The checkpoint's own files are still there.
+        // The project may no longer have the base commit. The checkpoint's own files can be
+        // unpacked without it.
         if let Some(base) = base.filter(|base| project.text(&["cat-file", "-e", base]).is_ok()) {
             store::check_out(project, base, &[], folder)?;
         }
@@ -144,7 +152,7 @@ impl Guard {
         store::check_out(self.store_in(place, LONG_DEADLINE)?.git, &checkpoint.commit, &[], folder)
     }
 
-    /// Every project's store.
+    /// The checkpoint stores of all projects.
     fn stores(&self) -> Result<Vec<Store>> {
         let open = |path: &PathBuf| Store::at(path, self.git_in(Path::new("/"), LONG_DEADLINE)?);
         files::list(&self.path("checkpoints"))?.iter().map(open).collect()

@@ -1,4 +1,4 @@
-//! Bringing files back from a git checkpoint.
+//! Restores files from a git checkpoint.
 
 use std::path::{Path, PathBuf};
 
@@ -12,19 +12,21 @@ use crate::handoff::{GIT_DEADLINE, Place, listed};
 
 /// What [`Guard::restore`] did.
 pub struct Restored {
-    /// The files that it wrote.
+    /// The files that were restored.
     pub files: Vec<PathBuf>,
-    /// The folder that has what was in their places, if anything was.
+    /// The folder to which existing files were moved to make way for the restored ones, if there
+    /// were any.
     pub set_aside: Option<PathBuf>,
 }
 
 impl Guard {
-    /// Whether `name` has the form of a checkpoint's.
+    /// Whether `name` looks like the name of a git checkpoint.
     pub fn is_checkpoint_name(name: &str) -> bool {
         name.starts_with(REFS)
     }
 
-    /// The store with the checkpoint `name`. It is another place's if the project has moved or gone.
+    /// Finds the store that holds the checkpoint `name`. The stores of other projects are searched
+    /// too, because the project may have been moved or deleted.
     fn store_with(&self, name: &str, place: &Place) -> Result<Store> {
         self.move_old_checkpoints_of(place, LONG_DEADLINE)?;
         let own = self.store_in(place, LONG_DEADLINE).ok();
@@ -42,8 +44,8 @@ impl Guard {
         })
     }
 
-    /// Writes the files at `paths` as they were at the checkpoint `name`, into the work tree around
-    /// `folder` or else into `to`. A path is relative to `folder`.
+    /// Restores the files at `paths`, which are relative to `folder`, from the checkpoint `name`.
+    /// They are written into `to` if it is given, and otherwise into the work tree around `folder`.
     pub fn restore(
         &self,
         folder: &Path,
@@ -69,7 +71,8 @@ impl Guard {
         wanted.sort();
         wanted.dedup();
 
-        // What is there now may be newer work, and its only copy.
+        // Existing files are moved aside and not overwritten, because they may be the only copy of
+        // newer work.
         let target = to.map_or(place.root, |to| folder.join(to));
         let name_aside = format!("before-restore-{}", stamp(self.now));
         let aside = files::free_name(&self.state.join("set-aside"), Path::new(&name_aside));

@@ -1,4 +1,4 @@
-//! Telling a file of secrets from source code.
+//! Distinguishes files that hold secrets from source code.
 
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -11,9 +11,11 @@ use warden_host::files;
 const NAMES: &str = ".env .envrc .netrc .npmrc .pypirc .pgpass .htpasswd .git-credentials .dev.vars .mcp.json .my.cnf kubeconfig";
 const BEGINNINGS: &str = ".env. id_rsa id_ed25519 id_ecdsa";
 const ENDINGS: &str = "env pem key p12 pfx ppk jks keystore kdbx tfstate tfvars";
-/// These count only for data. `password.rs` and `secrets/mod.rs` are code.
+/// Words in a file's name that suggest secrets. They count only for data files, because
+/// `password.rs` and `secrets/mod.rs` are code.
 const WORDS: &str = "secret credential password apikey";
-/// Code whose whole name is made of these holds settings, such as `local_settings.py`.
+/// A source file whose name consists only of these words, such as `local_settings.py`, is taken to
+/// hold settings.
 const SETTINGS_WORDS: &str = "env config setting secret credential local dev prod production";
 const FOLDERS: &str = "secrets .secrets .ssh .aws .docker .kube .gnupg";
 const DATA_ENDINGS: &str = "json yaml yml toml ini txt conf cfg cnf properties xml csv tsv";
@@ -25,8 +27,8 @@ fn stem_and_ending(name: &str) -> (&str, &str) {
     name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""))
 }
 
-/// Whether the file at `path` in `root` is there to hold secrets. One that git tracks needs more
-/// evidence, as the person has chosen to commit it.
+/// Whether the purpose of the file at `path` in `root` is to hold secrets. A file that git tracks
+/// needs more evidence, because the person has chosen to commit it.
 pub fn is_file_of_secrets(root: &Path, path: &Path, is_tracked: bool) -> bool {
     let lower = path.to_string_lossy().to_lowercase().replace("api_key", "apikey");
     let (folders, name) = lower.rsplit_once('/').unwrap_or(("", &lower));
@@ -35,7 +37,8 @@ pub fn is_file_of_secrets(root: &Path, path: &Path, is_tracked: bool) -> bool {
     let (stem, ending) = stem_and_ending(name);
     let words = || stem.split(['-', '_', '.', ' ']).map(|word| word.trim_end_matches('s'));
     let has_word = |list| words().any(|word| is_among(list, word));
-    // `Dockerfile` and its like are code, and `passwords.md` is no manual.
+    // Names like `Dockerfile` are code despite having no extension, and a top-level `passwords.md`
+    // is data rather than documentation.
     let is_data = ending.is_empty() && !name.ends_with("file")
         || is_among(DATA_ENDINGS, ending)
         || ending == "md" && folders.is_empty() && words().all(|word| is_among(WORDS, word));
@@ -61,7 +64,8 @@ pub fn is_file_of_secrets(root: &Path, path: &Path, is_tracked: bool) -> bool {
         && text.split_whitespace().count() == 1
         && !text.starts_with(['{', '[']);
     let secrets = redact(&text).matches("[REDACTED]").count();
-    // Source with a password or a key among many other lines is work that must not be lost.
+    // A source file with one password or key among many other lines is work that must not be lost,
+    // so finding a secret is not enough to exclude a file.
     let is_for_secrets = is_data
         || is_secret_sort
         || words().all(|word| is_among(SETTINGS_WORDS, word))

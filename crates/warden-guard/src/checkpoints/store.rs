@@ -9,10 +9,12 @@ use warden_host::files;
 use warden_host::git::Git;
 
 pub const REFS: &str = "refs/session-warden";
+/// The most checkpoints that are kept for one session.
 const KEPT_OF_A_SESSION: usize = 10;
-/// In a commit's message, this comes before the project's HEAD.
+/// The text that precedes the project's HEAD in a checkpoint's commit message.
 const BASE: &str = "Based on ";
-/// A file is kept byte for byte, whatever the project's `.gitattributes` say.
+/// The git attributes that make the store keep each file byte for byte, whatever the project's
+/// `.gitattributes` say.
 const ATTRIBUTES: &[u8] = b"* -text -filter -ident -working-tree-encoding\n";
 
 pub struct Store {
@@ -20,7 +22,7 @@ pub struct Store {
     pub git: Git,
 }
 
-/// git with an index of its own, which lasts as long as the folder that comes with it.
+/// Gives `git` a temporary index file. The index exists until the returned folder is dropped.
 fn with_scratch_index(git: Git) -> Result<(Git, tempfile::TempDir)> {
     let scratch = tempfile::TempDir::with_prefix("session-warden-");
     let scratch = scratch.map_err(|error| Error::io("use", &std::env::temp_dir(), &error))?;
@@ -32,8 +34,8 @@ fn nul_separated(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect()
 }
 
-/// Writes these `paths` of `commit` into `folder`, where nothing may be in their way. If none is
-/// given, it writes all files over what is there.
+/// Writes `paths` from `commit` into `folder`, and fails if one of them exists there. If `paths` is
+/// empty, it writes all of the commit's files and overwrites existing ones.
 pub fn check_out(git: Git, commit: &str, paths: &[PathBuf], folder: &Path) -> Result<()> {
     files::create_folder(folder)?;
     let (git, _scratch) = with_scratch_index(git.with("GIT_WORK_TREE", &folder.to_string_lossy()))?;
@@ -61,7 +63,8 @@ impl Store {
         &self.path
     }
 
-    /// Creates it if need be, with the sort of object ids that `project` has.
+    /// Creates the repository if it does not exist, with the same object format (hash algorithm) as
+    /// `project`.
     pub fn created_for(self, project: &Git) -> Result<Self> {
         let attributes = self.path.join("info/attributes");
         if !attributes.exists() {
@@ -69,14 +72,16 @@ impl Store {
             let format = project.text(&["rev-parse", "--show-object-format"])?;
             let format = format!("--object-format={format}");
             let created = self.git.text(&["init", "--quiet", "--bare", "--template=", &format]);
-            // Another session may be creating it at this moment.
+            // `git init` can fail because another session is creating the repository at the same
+            // moment.
             created.or_else(|_| self.git.text(&["rev-parse", "--git-dir"]))?;
             files::write(&attributes, ATTRIBUTES)?;
         }
         Ok(self)
     }
 
-    /// Copies the files at `paths` in `root`, and returns the tree that holds them.
+    /// Copies the files at `paths` in `root` into the store, and returns the id of the git tree
+    /// that holds them.
     pub fn tree_of(&self, root: &Path, paths: &[PathBuf]) -> Result<String> {
         let git = self.git.clone().with("GIT_WORK_TREE", &root.to_string_lossy());
         let (git, _scratch) = with_scratch_index(git)?;
@@ -95,7 +100,8 @@ impl Store {
         self.git.text(&["rev-parse", "--verify", name]).is_ok()
     }
 
-    /// In the order of their names, which within a session is that of their times.
+    /// The names of all checkpoints in the store, sorted. Within one session, that puts the oldest
+    /// first.
     pub fn names(&self) -> Result<Vec<String>> {
         if self.path.join("HEAD").exists() { names_in(&self.git) } else { Ok(Vec::new()) }
     }
@@ -110,7 +116,8 @@ impl Store {
         Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
     }
 
-    /// Says where the files are that had no uncommitted change at the checkpoint `name`.
+    /// Advice on where to find a file that the checkpoint `name` lacks because the file had no
+    /// uncommitted changes.
     pub fn where_the_rest_is(&self, name: &str, project: &Git) -> String {
         let message = self.git.text(&["cat-file", "commit", name]).unwrap_or_default();
         match message.lines().find_map(|line| line.strip_prefix(BASE)) {
@@ -126,7 +133,8 @@ impl Store {
         }
     }
 
-    /// Deletes the checkpoints that were made before `oldest`, or have many successors.
+    /// Deletes the checkpoints made before the timestamp `oldest`, and all but the newest
+    /// `KEPT_OF_A_SESSION` of each session.
     pub fn drop_old(&self, oldest: &str) -> Result<()> {
         let names = self.names()?;
         let is_due = |(at, name): &(usize, &String)| {
@@ -138,8 +146,8 @@ impl Store {
         delete(&self.git, names.iter().enumerate().filter(is_due).map(|(_, name)| name))
     }
 
-    /// Frees the room of deleted checkpoints. Unless that must be `at_once`, it spares new objects,
-    /// which may be those of a checkpoint that is being made.
+    /// Frees the disk space of deleted checkpoints. Unless `at_once` is set, it keeps objects from
+    /// the last hour, which may belong to a checkpoint that is still being made.
     pub fn compact(&self, at_once: bool) -> Result<()> {
         let prune = if at_once { "--prune=now" } else { "--prune=1.hour.ago" };
         match self.path.join("HEAD").exists() {

@@ -1,5 +1,6 @@
-//! Format version 1 kept checkpoints in the projects' own repositories, and listed those in
-//! `claude/repositories`. This moves them to our stores, under the same names.
+//! Migrates git checkpoints from format version 1, which kept them in the projects' own
+//! repositories and listed those repositories in `claude/repositories`. The checkpoints move to our
+//! stores and keep their names.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,11 +14,13 @@ use crate::Guard;
 use crate::handoff::Place;
 
 impl Guard {
-    /// The repositories that still hold checkpoints, each with the file that says so.
+    /// The project repositories that are listed as still holding checkpoints, each with the file
+    /// that lists it.
     fn old_repositories(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
         let with_path = |note: PathBuf| Some((files::read_text(&note).ok()??.into(), note));
         let noted = files::list(&self.path("repositories"))?.into_iter().filter_map(with_path);
-        // One that is missing may be on a disk that is not mounted now.
+        // A missing repository is skipped but stays listed, because it may be on a disk that is not
+        // mounted.
         Ok(noted.filter(|(repository, _): &(PathBuf, _)| repository.is_dir()).collect())
     }
 
@@ -30,7 +33,7 @@ impl Guard {
         let store = self.store_of(repository, deadline)?.created_for(&project)?;
         let busy = || Error::new(ErrorKind::Busy, "its checkpoints are being moved").at(repository);
         let _moving = Lock::try_take(&store.path().join("moving"))?.ok_or_else(busy)?;
-        // A fetch that was killed leaves this behind.
+        // A `git fetch` that was killed leaves this lock file behind.
         files::remove(&store.path().join("shallow.lock"))?;
         let from = repository.to_string_lossy();
         let all = format!("+{REFS}/*:{REFS}/*");
@@ -38,18 +41,20 @@ impl Guard {
         store::delete(&project, names.iter())
     }
 
-    /// A project that has been moved is in no list, so each is looked at when we work in it.
+    /// Moves any version 1 checkpoints out of the repository of `place`. A project that has been
+    /// moved is not listed under its new path, so each project is checked whenever we work in it.
     pub(super) fn move_old_checkpoints_of(&self, place: &Place, deadline: Duration) -> Result<()> {
         place.repository.iter().try_for_each(|repository| self.move_from(repository, deadline))
     }
 
-    /// Moves those of all listed repositories, and returns a sentence for each repository.
+    /// Moves the version 1 checkpoints of all listed repositories to our stores, and returns a
+    /// sentence for each repository.
     pub fn upgrade_checkpoints(&self, dry_run: bool) -> Result<Vec<String>> {
         let said = |(repository, _): &(PathBuf, _)| {
             format!("move the git checkpoints in {} to the state folder", repository.display())
         };
         let all = self.old_repositories()?;
-        // One repository that fails holds up no other.
+        // A failure in one repository does not stop the others from being moved.
         let moved = all.iter().filter(|_| !dry_run).map(|(repository, note)| {
             self.move_from(repository, LONG_DEADLINE).and_then(|()| files::remove(note).map(drop))
         });

@@ -1,4 +1,4 @@
-//! `note` and `seal`, and which session a command is about.
+//! The `note` and `seal` commands, and finding the session that a command applies to.
 
 use std::path::{Path, PathBuf};
 
@@ -11,16 +11,18 @@ use super::{Note, Place, Purpose, SavedHandoff};
 use crate::Guard;
 use crate::record::{Record, file};
 
-/// Notes that no session was there to take are filed as this one's.
+/// The prefix of a placeholder session's id. Notes that are written in a place with no session are
+/// saved under that id.
 const PLACEHOLDER_PREFIX: &str = "notes";
 
 impl Guard {
-    /// The session whose tool is running us.
+    /// The id of the session whose tool call started this process, if any.
     pub fn own_session(&self) -> Option<&str> {
         self.env.get(self.sessions.session_variable())
     }
 
-    /// The session that a command in `folder` is about: the caller, or the last one that worked there.
+    /// The session that a command run in `folder` applies to: the calling session, or else the last
+    /// one that worked there.
     pub fn session_at(&self, folder: &Path) -> Option<String> {
         let saved =
             || self.recent_in(&self.place_of(folder)).into_iter().next().map(|own| own.session);
@@ -33,8 +35,8 @@ impl Guard {
         self.record(&id.unwrap_or_else(|| placeholder_session(&self.place_of(folder))))
     }
 
-    /// Writes down the next action and the goal, and closes the open items whose ids are in `done`.
-    /// An empty text takes a note back.
+    /// Records the `next` action and the `goal`, and closes the open items whose ids are in `done`.
+    /// An empty text deletes the earlier note.
     pub fn note(
         &self,
         session: Option<&str>,
@@ -75,7 +77,8 @@ impl Guard {
         record.save(file::DONE, &done)
     }
 
-    /// Notes that were written in `place` before any session worked there go to the first that does.
+    /// Moves the notes that were written in `place` before any session worked there to the session
+    /// of `record`. A note that this session already has is not replaced.
     pub(crate) fn adopt_notes(&self, record: &Record, place: &Place) -> Result<()> {
         let orphan = self.record(&placeholder_session(place));
         for name in [file::NEXT, file::GOAL] {
@@ -89,16 +92,19 @@ impl Guard {
         Ok(())
     }
 
-    /// Seals a session's handoff, and has it handed to the session that follows a `/clear`.
+    /// Seals a session's handoff, and arranges for the session that follows a `/clear` to receive
+    /// it.
     pub fn seal(&self, session: Option<&str>, folder: &Path, why: &str) -> Result<SavedHandoff> {
         let record = self.record_at(session, folder);
         let saved = self.refresh(&record, None, folder, Purpose::Checkpoint(&redact(why)))?;
         record.mark(file::ARMED, true).map(|()| saved)
     }
 
-    /// The id of the session with a handoff, or an open one, that starts with `prefix`.
+    /// Expands `prefix` to the full id of a session that is open or has a handoff. It fails if no
+    /// session matches, or if the prefix is ambiguous.
     pub fn session_named(&self, prefix: &str) -> Result<String> {
-        // A file's name begins with its session's id.
+        // A handoff's file name begins with its session's id, so only the matching files need to be
+        // read.
         let start = safe_name(prefix).chars().take(80).collect::<String>();
         let is_named = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))

@@ -1,5 +1,5 @@
-//! The handoffs of a person's sessions. Each session has a file of its own in each place that it
-//! has worked in, so two on one branch overwrite nothing.
+//! The handoffs of a person's sessions. Each session has its own file for each place that it has
+//! worked in, so two sessions on one branch do not overwrite each other's handoff.
 
 mod commands;
 mod place;
@@ -28,19 +28,19 @@ pub use resuming::{Resumption, digest};
 pub use transcript_state::TranscriptState;
 pub use workspace::{Changes, listed};
 
-/// How long a hook that a person waits for reads a transcript.
+/// The time limit for reading a transcript in a hook that a person is waiting for.
 pub const QUICK_READ: Duration = Duration::from_millis(1500);
-/// How long one reads whose handoff is about to be used.
+/// The time limit for reading a transcript when its handoff is about to be used.
 pub const FULL_READ: Duration = Duration::from_secs(12);
 
-/// A handoff as it was filed.
+/// A handoff as it is stored on disk, with the state of the work tree when it was saved.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedHandoff {
-    /// Its session.
+    /// The id of the session that saved the handoff.
     pub session: String,
-    /// When it was last refreshed.
+    /// When the handoff was last refreshed.
     pub at: Timestamp,
-    /// The handoff, which names the file that holds its text.
+    /// The handoff itself. Its `full_text_at` is the path of the file with its full text.
     pub handoff: Handoff,
     pub(crate) seal: Option<Seal>,
     pub(crate) place: Place,
@@ -48,52 +48,56 @@ pub struct SavedHandoff {
     is_scripted: bool,
 }
 
+/// When and why a session's handoff was last sealed, and the session's latest git checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Seal {
     pub at: Timestamp,
     pub why: String,
     pub checkpoint: Option<Checkpoint>,
-    /// Why there is no checkpoint of this seal, though there should be.
+    /// The error, if this seal tried to make a git checkpoint and failed.
     pub fault: Option<String>,
 }
 
+/// A next action or a goal that was written down with `note`.
 #[derive(Serialize, Deserialize)]
 pub struct Note {
     text: String,
     pub at: Timestamp,
 }
 
-/// What a refresh is for.
+/// Why a handoff is being saved. This decides whether it is sealed, and whether a git checkpoint is
+/// made.
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     /// A turn has begun or ended.
     Turn,
-    /// A seal for this reason, which is synced to the disk.
+    /// A seal, for the given reason. The handoff is synced to disk.
     Seal(&'a str),
-    /// A seal with a git checkpoint.
+    /// A seal, for the given reason, that also makes a git checkpoint.
     Checkpoint(&'a str),
 }
 
 impl SavedHandoff {
-    /// The name of its last git checkpoint.
+    /// The name of the session's last git checkpoint.
     pub fn checkpoint(&self) -> Option<&str> {
         Some(&self.seal.as_ref()?.checkpoint.as_ref()?.name)
     }
 
-    /// The uncommitted files and folders that its last git checkpoint lacks.
+    /// The uncommitted files and folders that the session's last git checkpoint left out.
     pub fn left_out(&self) -> &[String] {
         let checkpoint = self.seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
         checkpoint.map_or(&[], |checkpoint| &checkpoint.left_out)
     }
 
-    /// Why its last seal has no checkpoint, though it should.
+    /// The error, if the last seal tried to make a git checkpoint and failed.
     pub fn fault(&self) -> Option<&str> {
         self.seal.as_ref()?.fault.as_deref()
     }
 }
 
 impl Guard {
-    /// A session's story up to now. `transcript` is where that is, if the caller knows.
+    /// Loads the session's transcript state, and reads what is new in its transcripts for at most
+    /// `patience`. `transcript` is the path of the main transcript, if the caller knows it.
     pub(crate) fn transcript_state(
         &self,
         record: &Record,
@@ -102,7 +106,8 @@ impl Guard {
     ) -> TranscriptState {
         let mut state: TranscriptState = record.load(file::TRANSCRIPT_STATE).unwrap_or_default();
         let sought = || self.sessions.find_transcript(&record.id);
-        // A hook of the first prompt names a transcript that is not there yet.
+        // At the first prompt, the hook's input names a transcript that does not exist yet. That
+        // path is accepted without searching for another.
         let named = transcript.map(PathBuf::from).or(state.transcript.clone());
         let is_expected = transcript.is_some()
             && state.transcript.as_deref().is_none_or(|known| Some(known) == transcript);
@@ -113,7 +118,8 @@ impl Guard {
         state
     }
 
-    /// The handoff that a session in `place` would leave with this `state`, less its workspace.
+    /// Builds the handoff of a session in `place` from its transcript `state`, its notes and what
+    /// it inherited. The lines about the workspace are left for the caller to add.
     pub(crate) fn compose(
         &self,
         record: &Record,
@@ -123,7 +129,8 @@ impl Guard {
     ) -> Handoff {
         let summary_of = |record: &Record| record.load::<Summary>(file::SUMMARY);
         let mut carried: Option<Handoff> = record.load(file::CARRIED);
-        // The summary of a broken session comes after the next one has begun.
+        // A broken session is summarized only after its successor has started, so the inherited
+        // handoff may lack that summary.
         let late = record.load(file::FOLLOWS).and_then(|id: String| summary_of(&self.record(&id)));
         carried.iter_mut().zip(&late).for_each(|(carried, summary)| carried.compose(summary));
 
@@ -152,7 +159,8 @@ impl Guard {
         self.path("handoffs").join(place.key()).join(format!("{}.{ending}", unique_name(session)))
     }
 
-    /// Files `handoff`, with the state of the files in `place` as it is now.
+    /// Saves `handoff` together with the current state of the files in `place`. Depending on
+    /// `purpose`, it also seals the handoff and makes a git checkpoint.
     pub(crate) fn save_handoff(
         &self,
         record: &Record,
@@ -207,7 +215,8 @@ impl Guard {
         self.note_recent(&saved).map(|()| saved)
     }
 
-    /// Files a session's handoff on a command's behalf, where the session works or else in `folder`.
+    /// Rebuilds and saves a session's handoff for a caller other than a hook. It is saved under the
+    /// place where the session works, or under `folder` if that place is unknown.
     pub(crate) fn refresh(
         &self,
         record: &Record,
@@ -219,13 +228,15 @@ impl Guard {
         let is_caller = self.own_session() == Some(&record.id);
         let known = state.place.as_ref().map_or(folder, |own| &own.root);
         let place = self.place_between(known, if is_caller { folder } else { known });
-        // The session that runs the command is in the middle of a turn, and has not been cut off.
+        // The session that runs this command has an unfinished turn, but that turn has not been cut
+        // off.
         let ending = state.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
         let handoff = self.compose(record, &state, &place, ending);
         self.save_handoff(record, state, place, handoff, purpose)
     }
 
-    /// The handoff of a session that has filed one before, up to now. With `seals`, it is sealed.
+    /// The up-to-date handoff of `session`, or `None` if the session has never saved one. If
+    /// `seals` is set, the handoff is also sealed.
     pub fn handoff_of(&self, session: &str, seals: bool) -> Option<Handoff> {
         let record = self.record(session);
         let saved = self.saved_by(session)?;
@@ -234,7 +245,8 @@ impl Guard {
         Some(seals.then(seal).flatten().unwrap_or_else(|| self.up_to_date(saved, false)).handoff)
     }
 
-    /// Keeps a model's `summary` of a session for its handoffs, if it has any.
+    /// Stores a model's `summary` of `session` for use in its handoffs. It does nothing for a
+    /// session that has no handoffs.
     pub fn keep_summary(&self, session: &str, summary: &Summary) -> Result<()> {
         let record = self.record(session);
         if record.has(file::TRANSCRIPT_STATE) {
@@ -246,7 +258,7 @@ impl Guard {
 }
 
 impl TranscriptState {
-    /// How the last turn was cut off, if it has not ended.
+    /// How the last turn was cut off, or `None` if it finished.
     pub fn ending(&self) -> Option<Ending> {
         self.contents.observed.unfinished().map(Ending::Blocked)
     }

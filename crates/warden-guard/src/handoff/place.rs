@@ -1,4 +1,4 @@
-//! What a handoff is filed under: a repository and a branch, a work tree, or a folder.
+//! The place under which a handoff is saved: a repository and a branch, a work tree, or a folder.
 
 use std::fmt::{self, Debug};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ pub const GIT_DEADLINE: Duration = Duration::from_secs(4);
 /// Where a session works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// The top of the work tree, or outside git the folder.
+    /// The top folder of the work tree or, outside git, the working folder itself.
     pub root: PathBuf,
     /// The git folder that all work trees of the repository share.
     pub repository: Option<PathBuf>,
@@ -44,7 +44,9 @@ impl Guard {
         in_git().unwrap_or_else(|| Place { root: real(folder), repository: None, branch: None })
     }
 
-    /// A session that has gone into another repository still works for the one that it began in.
+    /// The place of a session that started in `project` and is now in the folder `current`. It
+    /// follows the session within one repository, but a session that has moved into another
+    /// repository keeps the place where it started.
     pub(crate) fn place_between(&self, project: &Path, current: &Path) -> Place {
         let home = self.place_of(project);
         let moved =
@@ -54,7 +56,7 @@ impl Guard {
 }
 
 impl Place {
-    /// The name of its folder of handoffs.
+    /// The name of the folder that holds this place's handoffs.
     pub fn key(&self) -> String {
         let (path, branch) = match (&self.repository, &self.branch) {
             (Some(repository), Some(branch)) => (repository, branch.as_str()),
@@ -64,7 +66,7 @@ impl Place {
     }
 }
 
-/// A name for what we keep of `branch` in the repository or folder at `path`.
+/// A unique, readable file name for our data about `branch` of the repository or folder at `path`.
 pub fn folder_name(path: &Path, branch: &str) -> String {
     let named = if path.ends_with(".git") { path.parent().unwrap_or(path) } else { path };
     let name = named.file_name().unwrap_or_default().to_string_lossy();

@@ -1,5 +1,5 @@
-//! The latest handoffs of each place. A place can have thousands, so a hook reads only a short list,
-//! which is a folder with a small file for each session.
+//! An index of the latest handoffs of each place. A place can have thousands of handoffs, so a hook
+//! reads only this short list, which is a folder with a small file for each session.
 
 use std::cmp::Reverse;
 use std::path::PathBuf;
@@ -12,9 +12,11 @@ use warden_host::files;
 use super::{Place, SavedHandoff};
 use crate::Guard;
 
-/// So many sessions of a person are listed, and as many of scripts.
+/// The most sessions in a place's list. The limit applies separately to a person's sessions and to
+/// scripted ones.
 const LISTED: usize = 20;
 
+/// One session's entry in a place's list of latest handoffs.
 #[derive(Serialize, Deserialize)]
 pub struct Recent {
     pub session: String,
@@ -36,6 +38,8 @@ impl Guard {
         self.path("recent").join(place.key()).join(unique_name(session))
     }
 
+    /// Adds or updates the entry for `saved` in its place's list, and drops the oldest entries to
+    /// make room.
     pub(super) fn note_recent(&self, saved: &SavedHandoff) -> Result<()> {
         let path = self.recent_path(&saved.place, &saved.session);
         if !path.exists() {
@@ -48,7 +52,8 @@ impl Guard {
         files::publish(&path, &files::to_json(&Recent::of(saved)))
     }
 
-    /// The latest sessions with a handoff in `place`, newest first, and a person's before a script's.
+    /// The latest sessions with a handoff in `place`. A person's sessions come before scripted
+    /// ones, and each group is sorted newest first.
     pub(crate) fn recent_in(&self, place: &Place) -> Vec<Recent> {
         let paths = files::list(&self.path("recent").join(place.key())).unwrap_or_default();
         let mut all: Vec<Recent> = paths.iter().filter_map(|path| files::read_json(path)).collect();
@@ -60,7 +65,7 @@ impl Guard {
         all
     }
 
-    /// Makes the list from the handoffs themselves.
+    /// Rebuilds the list of the latest handoffs in `place` from the handoff files.
     fn rebuild_list(&self, place: &Place) -> Vec<Recent> {
         let mut paths = files::list(&self.path("handoffs").join(place.key())).unwrap_or_default();
         paths.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
@@ -73,7 +78,7 @@ impl Guard {
             let count = &mut counts[usize::from(recent.is_scripted)];
             *count += 1;
             if *count <= LISTED {
-                // On a full disk it is made again next time.
+                // A failed write, as on a full disk, is harmless: the list is rebuilt next time.
                 let _ = files::publish(
                     &self.recent_path(place, &recent.session),
                     &files::to_json(&recent),

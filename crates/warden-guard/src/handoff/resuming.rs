@@ -1,4 +1,4 @@
-//! Taking a handoff up again.
+//! Finds a saved handoff, and offers it to another session or resumes from it.
 
 use std::path::Path;
 
@@ -10,22 +10,25 @@ use super::{Changes, FULL_READ, Place, QUICK_READ, SavedHandoff};
 use crate::Guard;
 use crate::record::{Record, file};
 
-/// The size of a handoff that a hook passes on. Beyond 10,000 UTF-16 units, a runtime may show only a preview.
+/// The size budget of a handoff that a hook passes on. The runtime may show only a preview of
+/// output beyond 10,000 UTF-16 units.
 const BUDGET: usize = 8000;
+/// The most UTF-16 units in a digest. A longer digest is rendered again with a smaller budget.
 const MOST_UNITS: usize = 9500;
 
-/// A handoff, and how things stand against it.
+/// A handoff to resume from, with the changes to the work tree since it was saved.
 pub struct Resumption {
-    /// The handoff, up to its session's last event.
+    /// The handoff, updated to its session's last event.
     pub saved: SavedHandoff,
-    /// What has changed since it was filed.
+    /// What has changed in the work tree since the handoff was saved.
     pub changes: Changes,
-    /// The other sessions with a handoff in this place, newest first.
+    /// The other sessions with a handoff in this place. Closed sessions come before open ones, then
+    /// a person's before a script's, then the newest first.
     pub others: Vec<String>,
 }
 
 impl Resumption {
-    /// The handoff and the check of the workspace, for a session to read.
+    /// The text for the resuming session: the handoff's digest, followed by what has changed since.
     pub fn text(&self) -> String {
         let mut lines = self.changes.lines();
         let rest = if lines.is_empty() { "; nothing else differs either" } else { "" };
@@ -35,15 +38,15 @@ impl Resumption {
     }
 }
 
-/// As much of `handoff` as a hook can pass on.
+/// Renders `handoff`, shortened to the size that a hook can pass on.
 pub fn digest(handoff: &Handoff) -> String {
     let text = handoff.render(BUDGET);
     if text.encode_utf16().count() > MOST_UNITS { handoff.render(MOST_UNITS / 2) } else { text }
 }
 
 impl Guard {
-    /// A session that was killed ran no hook, so its transcript is read to the end. The state of
-    /// the files stays as it was filed.
+    /// Updates `saved` with the rest of its session's transcript, because a session that was killed
+    /// ran no final hook. The state of the files stays as it was saved.
     pub(crate) fn up_to_date(&self, mut saved: SavedHandoff, is_quick: bool) -> SavedHandoff {
         let record = self.record(&saved.session);
         let state =
@@ -66,7 +69,8 @@ impl Guard {
         self.saved_in(&state.place?, session)
     }
 
-    /// The handoff of `session`, or else the one that is to be taken up in `folder`.
+    /// Loads the handoff of `session` or, without one, the best handoff to resume from in `folder`.
+    /// It prefers the handoff of a closed session, and takes the calling session's own last.
     pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
         let place = self.place_of(folder);
         let open = self.sessions.open();
@@ -103,12 +107,14 @@ impl Guard {
         Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("`session-warden install {name}` has one written at each turn, and `seal` writes one now"))
     }
 
+    /// Records that `saved` has been offered to a session, and returns whether this is the first
+    /// time.
     fn is_first_offer(&self, saved: &SavedHandoff) -> bool {
         self.record(&saved.session).once(&format!("offered {:?}", saved.handoff.last_at))
     }
 
-    /// One line about the last handoff of `place`, or about that of the session `before`, unless it
-    /// has been offered already.
+    /// A line that offers the session `to` a handoff: `before`, which is its predecessor's, or else
+    /// the latest of a closed session in `place`. Each handoff is offered only once.
     pub(crate) fn offer(
         &self,
         to: &Record,

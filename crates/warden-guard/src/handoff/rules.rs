@@ -1,4 +1,5 @@
-//! A project's rules. They hold on all its branches and in all its work trees.
+//! The rules in a project's handoffs. They apply on all of the project's branches and in all of its
+//! work trees.
 
 use std::path::Path;
 
@@ -23,7 +24,8 @@ impl Guard {
         Ok(handoff.rules().into_iter().cloned().collect())
     }
 
-    /// Changes the rules of the project in `folder`. Returns the rule that it added or dropped.
+    /// Applies `change` to the rules of the project in `folder`, and returns the rule that was
+    /// added or dropped.
     pub fn change_rules(&self, folder: &Path, change: &RuleChange) -> Result<Item> {
         self.pins_of(&self.place_of(folder)).change(change, &self.rules(folder)?, self.now)
     }

@@ -1,4 +1,4 @@
-//! Keeping up with a session's transcripts, so that each hook reads only what is new.
+//! Reads a session's transcripts incrementally, so that each hook reads only what is new.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -14,17 +14,18 @@ use warden_memory::Observed;
 use super::Place;
 
 const FAILURES_KEPT: usize = 64;
-/// Raised when events are read or folded in a new way, so that the transcripts are read again.
+/// The version of the transcript state. Increase it when events are read or folded differently, so
+/// that the transcripts are read again.
 const VERSION: u32 = 1;
 
-/// What a session's transcripts have told, up to some cursors. Any such state is right, so two
-/// hooks that read at once need no lock.
+/// What has been read from a session's transcripts, with the cursors that mark how far. Every such
+/// state is valid by itself, so two hooks that read at the same time need no lock.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TranscriptState {
     pub place: Option<Place>,
     pub transcript: Option<PathBuf>,
-    /// Whether a program started the session.
+    /// Whether a program, rather than a person, started the session.
     pub is_scripted: bool,
     cursors: BTreeMap<PathBuf, Cursor>,
     #[serde(rename = "told")]
@@ -32,23 +33,27 @@ pub struct TranscriptState {
     version: u32,
 }
 
+/// The data that is accumulated from the events in a session's transcripts.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
     pub observed: Observed,
     pub vitals: Vitals,
-    /// The input, output and cache writes of all calls.
+    /// The total of the input, output and cache-write tokens of the conversation's model calls.
     pub consumed: u64,
-    /// The last call of the main thread and of a subagent, each with what it has counted for.
+    /// The id of the last model call, and the tokens already counted for it. The first entry is for
+    /// the main thread, and the second for subagents.
     last_calls: [(String, u64); 2],
-    /// When turns failed, for a cause that lies in the session, with no success since.
+    /// The times of the turns that have failed since the last successful call. Failures with a
+    /// cause outside the session, such as an outage, are not included.
     pub failures: Vec<Timestamp>,
     #[serde(skip)]
     was_replaced: bool,
 }
 
 impl TranscriptState {
-    /// Reads what is new, for no longer than `patience`. The next call goes on from there.
+    /// Reads the new parts of the transcripts for at most `patience`. The next call continues where
+    /// this one stopped.
     pub fn catch_up(&mut self, sessions: &dyn HookedSessions, patience: Duration) {
         let Some(transcript) = self.transcript.clone() else { return };
         if self.is_outdated() && transcript.is_file() {
@@ -64,17 +69,20 @@ impl TranscriptState {
             if !self.contents.was_replaced {
                 return;
             }
-            // What a replaced file once added cannot be taken out again.
+            // A transcript was replaced. Its old events cannot be subtracted from the state, so
+            // everything is read again.
             (self.cursors, self.contents) = Default::default();
         }
     }
 
-    /// Whether an earlier release read the transcripts, and kept less of them.
+    /// Whether another release built this state. An earlier release may have kept less of the
+    /// transcripts.
     pub fn is_outdated(&self) -> bool {
         self.version != VERSION && !self.cursors.is_empty()
     }
 
-    /// Takes `transcript` for the session's. A runtime may move it when the session enters a work tree.
+    /// Sets the path of the session's transcript, and moves the cursors along if its folder has
+    /// changed. The runtime may move a transcript when the session enters a work tree.
     pub fn follow(&mut self, transcript: PathBuf) {
         if let Some(from) = self.transcript.as_deref().and_then(Path::parent)
             && let Some(to) = transcript.parent().filter(|to| *to != from)
@@ -87,7 +95,8 @@ impl TranscriptState {
         self.transcript = Some(transcript);
     }
 
-    /// A transcript does not exist before the first prompt, and is deleted after a month.
+    /// Reads the new events in `path` until the deadline `until`. A missing file is not an error: a
+    /// transcript does not exist before the first prompt, and Claude Code deletes it after a month.
     fn read(&mut self, sessions: &dyn HookedSessions, path: &Path, until: Instant) {
         let Ok(file) = path.is_file().then(|| File::open(path)).transpose() else { return };
         let Some(file) = file else { return };
@@ -105,7 +114,8 @@ impl EventSink for Contents {
         self.vitals.add(&event);
         match &event.kind {
             EventKind::Usage(usage) if !usage.is_aside => {
-                // The lines of one response follow each other, and each repeats its usage.
+                // The lines of one response are consecutive and each repeats its usage, so only the
+                // increase is counted.
                 let (id, counted) = &mut self.last_calls[usize::from(event.in_subagent)];
                 if *id != usage.call_id {
                     *id = usage.call_id.clone();
@@ -130,11 +140,12 @@ impl EventSink for Contents {
     }
 }
 
-/// A file that seems to end once the time is up.
+/// A file reader that reports the end of the file once a deadline has passed.
 struct TimeLimited {
     file: File,
     until: Instant,
-    /// The bytes since the last seek. A cursor's samples are short, and always read whole.
+    /// The bytes read since the last seek. The deadline applies only after 64 KiB, so the short
+    /// samples that validate a cursor are always read in full.
     run: usize,
 }
 

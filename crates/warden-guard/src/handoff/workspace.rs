@@ -1,4 +1,4 @@
-//! The state of the files at a handoff, and what has changed since.
+//! The state of the work tree when a handoff was saved, and what has changed since.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -14,30 +14,38 @@ use warden_host::git::Uncommitted;
 use super::Place;
 use crate::Guard;
 
+/// The most uncommitted files that a handoff records.
 const MOST_FILES: usize = 200;
+/// The size in bytes of the largest file that is hashed.
 const MOST_HASHED: u64 = 5 << 20;
-/// So many files are named in a line.
+/// The most names that `listed` puts in one line.
 const NAMED: usize = 12;
 
+/// A snapshot of a work tree: its HEAD, and the files that were being worked on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Workspace {
     pub head: Option<String>,
-    /// The first of the uncommitted files, and how many there are, if git could tell.
+    /// The names of the first `MOST_FILES` uncommitted files, and the total number of uncommitted
+    /// files. It is `None` if git could not list them.
     pub uncommitted: Option<(BTreeSet<String>, usize)>,
-    /// Those and the files that the session changed. One that is missing has no print.
+    /// The fingerprints of the recorded uncommitted files and of the files that the session edited.
+    /// A missing file has `None`.
     pub files: BTreeMap<String, Option<Fingerprint>>,
 }
 
+/// A file's metadata stamp and content hash, used to detect whether the file has changed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fingerprint {
     stamp: String,
-    /// It is left out for a huge file, and for what is no plain file.
+    /// The hash of the content. It is `None` for a huge file, and for anything that is not a
+    /// regular file.
     pub sha256: Option<String>,
 }
 
 impl Fingerprint {
-    /// A file with the stamp that it had when it was `known` is not read again.
+    /// The fingerprint of the file at `path`, or `None` if it is missing. If its stamp matches the
+    /// `known` fingerprint, the file is not read again.
     fn of(path: &Path, known: Option<&Self>) -> Option<Self> {
         let file = path.symlink_metadata().ok()?;
         let stamp = files::stamp_of(&file);
@@ -55,30 +63,31 @@ impl Fingerprint {
     }
 }
 
-/// How the files are now, against a handoff.
+/// How the work tree differs from its state when a handoff was saved.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Changes {
-    /// How many files are as they were.
+    /// The number of recorded files that have not changed.
     pub unchanged: usize,
-    /// The files with another content.
+    /// The files whose content has changed.
     pub changed: Vec<String>,
     /// The files that are gone.
     pub missing: Vec<String>,
-    /// The files that have uncommitted changes now, and had none.
+    /// The files that have uncommitted changes now, but had none at the handoff.
     pub newly_uncommitted: Vec<String>,
-    /// The files that had uncommitted changes, and have none now.
+    /// The files that had uncommitted changes at the handoff, but have none now.
     pub no_longer_uncommitted: Vec<String>,
-    /// HEAD then and now, if it has moved.
+    /// HEAD at the handoff and now, if it has moved.
     pub head: Option<[Option<String>; 2]>,
-    /// The commits since, newest first.
+    /// The commits made since the handoff, newest first.
     pub commits: Vec<String>,
-    /// The place then and now, if the branch or the work tree is another.
+    /// The place at the handoff and now, if the branch or the work tree differs.
     pub place: Option<[String; 2]>,
 }
 
 impl Guard {
-    /// Looks at the `edited` files and the uncommitted ones. Also returns all of the latter.
+    /// Takes a snapshot of the `edited` files and the uncommitted files in `place`, reusing the
+    /// hashes in `known` for unchanged files. It also returns the full list of uncommitted files.
     pub(super) fn survey(
         &self,
         place: &Place,
@@ -142,6 +151,7 @@ fn short(commit: Option<&String>) -> &str {
     commit.and_then(|commit| commit.get(..8)).unwrap_or("no commit")
 }
 
+/// Joins the first few `names` with commas, and says how many of the `count` names are not shown.
 pub fn listed<'a>(names: impl Iterator<Item = &'a String>, count: usize) -> String {
     let names: Vec<_> = names.take(NAMED).map(|name| one_line(name, 200)).collect();
     let more = (count > names.len()).then(|| format!(" and {} more", count - names.len()));
@@ -160,7 +170,7 @@ impl Workspace {
 }
 
 impl Changes {
-    /// A line for each sort of change.
+    /// One line of text for each kind of change that occurred.
     pub fn lines(&self) -> Vec<String> {
         let lists = [
             ("CHANGED", &self.changed),

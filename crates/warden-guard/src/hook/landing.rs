@@ -1,4 +1,5 @@
-//! What is said and done as a wall comes near. Each thing happens once before that limit refills.
+//! What the hooks do as a limit comes near: warn the session, seal its handoff, and refuse to end a
+//! turn. None of these repeats until that limit resets.
 
 use std::time::Duration;
 
@@ -12,12 +13,15 @@ use crate::LimitStatus;
 use crate::handoff::{Note, Purpose, QUICK_READ, TranscriptState};
 use crate::record::file;
 
-/// A next action that is older, and has had a request after it, counts as none.
+/// How long a noted next action stays current. After this time it no longer counts, if a prompt has
+/// arrived since it was written.
 const NOTE_LASTS: Duration = Duration::from_secs(900);
-/// A runtime does not wait for a reset that is further off than this.
+/// The longest time that the runtime waits for a limit to reset.
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 impl Hook<'_> {
+    /// Returns true only the first time that the action `what` is asked about for `limit`, until
+    /// that limit resets.
     fn once_for(&self, what: &str, limit: &Limit) -> bool {
         self.record.once(&format!("{what} {:?} {}", limit.axis, limit.round))
     }
@@ -26,17 +30,18 @@ impl Hook<'_> {
         format!("{} note --next '<the one step to take next>'", self.guard.program())
     }
 
-    /// Whether the runtime would wait out this limit and go on. It does so only for a turn that
-    /// the limit has cut off, and not for one that ended before.
+    /// Whether the runtime would wait for `limit` to reset and then continue. It does so only for a
+    /// turn that the limit cut off, and not for a turn that ended earlier.
     fn continues_by_itself(&self, limit: &Limit) -> bool {
         limit.resets_at.is_some_and(|at| between(self.guard.now, at) <= LONGEST_WAIT)
             && !self.call.is_scripted
             && self.guard.sessions.waits_for_reset(self.project())
     }
 
-    /// Seals and briefs, as far as the mode calls for it.
+    /// Seals the handoff and warns the session, if the mode of a limit requires it. Returns the
+    /// warning.
     pub(super) fn land(&self, status: &LimitStatus) -> Option<HookReply> {
-        // A seal that fails is no reason to keep the warning back.
+        // The session must get its warning even if the seal fails.
         let _ = self.seal_if_due(status);
         status.pressing().find_map(|limit| self.brief(limit)).map(add_context)
     }
@@ -55,7 +60,9 @@ impl Hook<'_> {
         .map(drop)
     }
 
-    /// The nearer the wall, the more it says; but at the last there is no room for more than orders.
+    /// The warning for `limit`, once for each mode from PREPARE to EMERGENCY. The advice gets more
+    /// detailed as the limit comes nearer, except that in EMERGENCY there is room only for the
+    /// commands to run.
     fn brief(&self, limit: &Limit) -> Option<String> {
         let mode = limit.forecast.mode;
         let briefed = [Mode::Prepare, Mode::Land, Mode::Emergency];
@@ -89,7 +96,8 @@ impl Hook<'_> {
         Some(format!("session-warden {mode}: {}. {advice}", limit.in_words(self.guard.now)))
     }
 
-    /// Refuses one end of a turn, while a wall is near and no next action is written down.
+    /// Refuses once to end a turn, if `stop_brake` is on, a limit is at LAND or EMERGENCY, and no
+    /// current next action is written down.
     pub(super) fn brake(
         &self,
         status: &LimitStatus,
@@ -108,7 +116,8 @@ impl Hook<'_> {
             && !was_blocked
             && !self.record.load(file::NEXT).is_some_and(is_current)
             && self.once_for("braked", limit);
-        // Another limit that is as near must not brake again.
+        // Mark every limit at LAND or beyond as handled, so that another one does not refuse the
+        // next stop too.
         status
             .limits
             .iter()

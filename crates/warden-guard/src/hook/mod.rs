@@ -1,4 +1,4 @@
-//! What is done about each event of a session.
+//! Handles each hook event of a session.
 
 mod landing;
 mod own_commands;
@@ -16,31 +16,33 @@ use crate::handoff::{Place, Purpose, SavedHandoff, TranscriptState};
 use crate::record::{Record, file};
 use crate::statusline::subagents;
 
-/// What is to be done about an event.
+/// What the caller must do in response to a hook event.
 pub enum Answer {
     /// Give the runtime this reply.
     Reply(HookReply),
-    /// Send this to the person.
+    /// Send this alert to the person.
     Notify(Alert),
 }
 
-/// One event of one session.
+/// The context for handling one hook event of one session.
 struct Hook<'a> {
     guard: &'a Guard,
     record: Record,
     call: &'a HookCall,
 }
 
-/// Does what the event in `call` requires, and returns the answer to it, if it needs one.
+/// Handles the event in `call`, and returns the answer to it, if it needs one.
 pub fn answer(guard: &Guard, call: &HookCall) -> Result<Option<Answer>> {
     if !guard.settings.enabled {
         return Ok(None);
     }
     let hook = Hook { guard, record: guard.record(&call.session), call };
-    // A gateway's chats share a folder, and none may be shown another's handoff.
+    // A gateway's chats share one folder, and no chat may be shown another's handoff. So under a
+    // gateway the hooks only record compactions.
     if guard.is_under_a_gateway {
         if call.event == HookEvent::BeforeCompaction {
-            // The supervisor must not take the silence that follows for a stall.
+            // Record the time, so that the supervisor does not mistake the silence during the
+            // compaction for a stall.
             files::publish(&hook.record.path(file::COMPACTING), guard.now.to_string().as_bytes())?;
         }
         return Ok(None);
@@ -112,7 +114,8 @@ impl Hook<'_> {
         guard.save_handoff(&self.record, state, place, handoff, purpose)
     }
 
-    /// The alert that a session waits for permission. There is at most one in each `turn`.
+    /// The alert that the session is waiting for permission, if `notify_permission` is on. Each
+    /// `turn` gets at most one.
     fn permission_alert(&self, turn: Option<&str>) -> Option<Alert> {
         let is_new = self.guard.settings.notify_permission
             && self.record.once(&format!("permission {turn:?}"));

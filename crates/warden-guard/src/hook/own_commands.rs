@@ -1,4 +1,5 @@
-//! Our own `note` and `seal`, which must not stop an unattended session at a permission prompt.
+//! Approves session-warden's own `note` and `seal` commands, so that they do not stop an unattended
+//! session at a permission prompt.
 
 use warden_burn::wall::Mode;
 use warden_core::text::shell_word;
@@ -7,10 +8,12 @@ use warden_core::{HookReply, ToolUse};
 use super::Hook;
 use crate::PROGRAM;
 
-/// These change nothing but the session's own handoff.
+/// The options of `note` and `seal` that are approved automatically. They change nothing but the
+/// session's own handoff.
 const OPTIONS: [&str; 4] = ["--next", "--objective", "--done", "--reason"];
 
-/// The words of `arguments`, if a shell would pass them to one program and expand or redirect nothing.
+/// Splits `arguments` into words as a shell would. Returns `None` if the shell would expand or
+/// redirect anything, or run more than one program.
 fn plain_words(arguments: &str) -> Option<Vec<String>> {
     let mut words = Vec::new();
     let mut word = None::<String>;
@@ -38,10 +41,12 @@ fn only_saves_state(arguments: &str) -> bool {
 }
 
 impl Hook<'_> {
-    /// What follows our `note` or `seal` in `command`. Only our own spellings of the program count,
-    /// as any other path can lead the shell elsewhere than it leads us, and into the project.
+    /// The rest of `command` after `session-warden note` or `session-warden seal`, if it starts
+    /// with one of those. The program must be spelled as its name on `PATH` or as this executable's
+    /// path. The shell could resolve any other path differently than we do, possibly to a file in
+    /// the project.
     fn own_arguments<'c>(&self, command: &'c str) -> Option<&'c str> {
-        // This spares most commands the search of `PATH`.
+        // This cheap test saves searching `PATH` for most commands.
         [" note", " seal"].iter().any(|word| command.contains(word)).then_some(())?;
         let on_path = warden_host::find_program(PROGRAM, &self.guard.env)
             .filter(|path| path.is_absolute())
@@ -63,7 +68,9 @@ impl Hook<'_> {
         self.own_arguments(command).and_then(plain_words).is_some()
     }
 
-    /// The answer to a tool call that runs `note` or `seal`, if it needs one.
+    /// Answers a tool call that runs `note` or `seal`. A call that only saves state is allowed.
+    /// Near a limit, a call that would wait for permission is refused once, with advice on how to
+    /// rewrite it.
     pub(super) fn before_own_command(&self, tool: &ToolUse) -> Option<HookReply> {
         let ToolUse::Shell { command, leaves_sandbox, asks_permission } = tool else { return None };
         if only_saves_state(self.own_arguments(command)?) {

@@ -1,4 +1,4 @@
-//! The start and the end of a session, and compaction.
+//! Handles the start and the end of a session, and compaction.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,8 @@ use crate::record::{Start, file};
 use crate::statusline::subagents;
 
 impl Hook<'_> {
-    /// The session after a `/clear` is not told which came before it, but has the same process.
+    /// The file that holds the id of the latest session of the runtime's process. A session that
+    /// starts after a `/clear` is not told its predecessor's id, but it runs in the same process.
     fn link(&self) -> PathBuf {
         let pid = self.guard.sessions.calling_process();
         self.guard.process_file(pid.unwrap_or(&self.project().to_string_lossy()))
@@ -40,7 +41,7 @@ impl Hook<'_> {
             false => Some(text),
         });
         if let Some(text) = given {
-            // The handoff goes out even if this cannot be recorded.
+            // The new session gets the handoff even if recording the continuation fails.
             let _ = saved.map(|saved| guard.carry_on(&self.record.id, &saved));
             let _ = before.map(|id| guard.hand_over(&id, None));
             let notice = "session-warden: this session has the last one's handoff.";
@@ -59,12 +60,14 @@ impl Hook<'_> {
         });
         let said: Vec<_> = offer.into_iter().chain(self.load_warning()).collect();
 
-        // A person without the daemon has no other clean-up.
+        // Prune here too, because nothing else cleans up for a person who does not run the daemon.
         let _ = guard.is_first_today("pruned").then(|| guard.prune_records());
         Ok((!said.is_empty())
             .then(|| HookReply::Show { to_model, to_person: Some(said.join("\n")) }))
     }
 
+    /// A warning that too many sessions are open, or that one has been open for too long. It is
+    /// given at most once a day.
     fn load_warning(&self) -> Option<String> {
         let guard = self.guard;
         let settings = &self.guard.settings;
@@ -99,7 +102,8 @@ impl Hook<'_> {
             .map(drop)
     }
 
-    /// It needs no write, so it works on a full disk too.
+    /// Gives the session its handoff after a compaction. This needs no write, so it also works on a
+    /// full disk.
     pub(super) fn after_compaction(&self) -> Option<HookReply> {
         let state = self.transcript_state(FULL_READ);
         let place = state.place.clone().unwrap_or_else(|| self.place());
@@ -113,14 +117,16 @@ impl Hook<'_> {
         (!handoff.is_empty()).then(|| add_context(digest(&handoff)))
     }
 
-    /// A person is waiting to leave, so there is no git checkpoint.
+    /// Seals the handoff when the session ends. It makes no git checkpoint, because the person is
+    /// waiting to exit.
     pub(super) fn session_end(&self, is_cleared: bool) -> Result<()> {
         match is_cleared {
             true => files::publish(&self.link(), self.record.id.as_bytes())?,
             false => drop(files::remove(&self.link())?),
         }
         let state = self.transcript_state(QUICK_READ);
-        // Without a terminal, the hook for a failure seldom gets to finish.
+        // Without a terminal, the hook for a failed turn seldom gets to finish, so a rate limit is
+        // recorded here too.
         self.note_refusal(&state)?;
         if state.contents.vitals.prompts == 0 && !self.record.has(file::TRANSCRIPT_STATE) {
             return Ok(());

@@ -1,4 +1,5 @@
-//! Before and after a tool call. These run all the time, and as a rule read two small files.
+//! The hooks before and after a tool call. They run very often, so they usually read only two small
+//! files.
 
 use std::time::Duration;
 
@@ -11,8 +12,10 @@ use super::Hook;
 use crate::handoff::QUICK_READ;
 use crate::record::file;
 
-/// A turn can run for hours, so within one the referee reads the transcript this often.
+/// How often the referee reads the transcript during a turn to check the token budget. A turn can
+/// run for hours, so a check at its end is not enough.
 const BUDGET_CHECKS: Duration = Duration::from_secs(60);
+/// The text that is appended to a subagent's prompt when a limit is near.
 const ANNOTATION: &str = "[session-warden] A limit is near, and you may be cut off without notice. \
     Save what you find to a file as you go, and give a partial answer early rather than a whole one late.";
 
@@ -22,7 +25,8 @@ impl Hook<'_> {
         if let Some(answer) = self.before_own_command(tool) {
             return Ok(Some(answer));
         } else if let Some(block) = guard.block_of(&self.record)? {
-            // Even a session that the referee has stopped can save what it knows.
+            // A session that the referee has stopped may still run `note` and `seal`, to save what
+            // it knows.
             return Ok(
                 (!self.runs_own_command_alone(tool)).then_some(HookReply::DenyTool(block.text))
             );
@@ -43,7 +47,8 @@ impl Hook<'_> {
         }))
     }
 
-    /// A subagent has a context of its own, so the parent's is never a reason.
+    /// Refuses a new subagent, or adds a warning to its prompt, when a limit is near. The parent's
+    /// context limit is ignored, because a subagent has its own context.
     fn before_spawn(&self, prompt: Option<&str>) -> Option<HookReply> {
         let settings = &self.guard.settings;
         let status = self.guard.limit_status_of(&self.record);
@@ -76,7 +81,8 @@ impl Hook<'_> {
                 .publish(file::TRANSCRIPT_STATE, &state)
                 .and(guard.judge(&self.record, &state))?;
         }
-        // A brief is for the session, and a subagent would use it up.
+        // Each warning is given only once and is meant for the main session, so a subagent must not
+        // receive it.
         let is_main = !self.call.in_subagent;
         Ok(is_main.then(|| self.land(&guard.limit_status_of(&self.record))).flatten())
     }

@@ -1,4 +1,4 @@
-//! The start and the end of a turn.
+//! Handles the start and the end of a turn.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::handoff::{Purpose, QUICK_READ, TranscriptState};
 use crate::record::{Start, file};
 use crate::statusline::subagents;
 
-/// The hook can run before the failure is in the transcript.
+/// The delays before each attempt to read a rate-limit error from the transcript. The hook can run
+/// before the runtime has written the error there.
 const WAITS_FOR_THE_ERROR: [Duration; 4] = [
     Duration::ZERO,
     Duration::from_millis(100),
@@ -32,7 +33,8 @@ impl Hook<'_> {
     ) -> Result<Option<HookReply>> {
         let guard = self.guard;
         let status = guard.limit_status_of(&self.record);
-        // The model cannot be asked now, so the answer has to come from here.
+        // The model cannot be called while the limit is used up, so the hook answers `/wait`
+        // itself.
         if let Some(limit) = status.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped)
             && command == Some("wait")
         {
@@ -46,13 +48,15 @@ impl Hook<'_> {
             return Ok(Some(HookReply::Block(block.text)));
         }
         if !is_automatic {
-            // Work goes on after a seal, so a later `/clear` means a clean slate.
+            // Any prompt but `/reboot` means that work has continued since the last seal, so a
+            // later `/clear` should start without the handoff.
             self.record.mark(file::ARMED, command == Some("reboot"))?;
         }
         if !self.record.has(file::START) {
             self.record.publish(file::START, &Start::at(guard.now))?;
         }
-        // So that a session which dies in its first turn can be found.
+        // Save a handoff at the first prompt, so that a session which dies in its first turn can be
+        // found.
         if !self.record.has(file::TRANSCRIPT_STATE) {
             self.save_handoff(self.transcript_state(QUICK_READ), None, Purpose::Turn)?;
         }
@@ -77,7 +81,8 @@ impl Hook<'_> {
         let place = self.place();
         guard.adopt_notes(&self.record, &place)?;
         guard.judge(&self.record, &state)?;
-        // The last reply may not be in the transcript yet, and must not be counted twice once it is.
+        // The last reply may not be in the transcript yet. Add it only to a copy of the state, so
+        // that it is not counted twice once it is there.
         let mut ahead = state.clone();
         if let Some(text) = &self.call.last_reply {
             let reply = Reply::new(warden_extract::redact(text), true);
@@ -108,7 +113,9 @@ impl Hook<'_> {
         self.save_handoff(state, ending, purpose).map(drop)
     }
 
-    /// Tells all sessions of a plan's limit that this one has hit. Only the transcript has its end.
+    /// If the last turn hit a limit of the plan, records that in the quota log, where all sessions
+    /// see it. The reset time comes from the transcript, because the hook's input lacks it, or else
+    /// from the session's known limits.
     pub(super) fn note_refusal(&self, state: &TranscriptState) -> Result<()> {
         let guard = self.guard;
         let failure = state.contents.vitals.error_of_last_turn();

@@ -1,4 +1,4 @@
-//! Running the status line that ours took the place of.
+//! Runs the chained status line, which is the one that the person had before ours replaced it.
 
 use std::path::Path;
 
@@ -8,10 +8,12 @@ use warden_host::{Command, find_program};
 
 use crate::Guard;
 
-/// It is set for the chained line, so that two which chain each other come to an end.
+/// The environment variable that is set for the chained command, so that two status lines which
+/// chain each other do not recurse forever.
 const IN_CHAIN: &str = "SESSION_WARDEN_CHAINED";
 
-/// Runs the shell `command` of another status line with our `input`, and returns its output.
+/// Runs the shell `command` of the chained status line on the same `input` that we received, and
+/// returns its output.
 pub fn run(guard: &Guard, command: &Result<String>, input: &[u8]) -> Result<String> {
     if guard.env.get(IN_CHAIN).is_some() {
         return Ok(String::new());
@@ -23,7 +25,8 @@ pub fn run(guard: &Guard, command: &Result<String>, input: &[u8]) -> Result<Stri
     let output = warden_host::block_on(async {
         let mut term = signal(SignalKind::terminate())
             .map_err(|error| Error::caused_by(ErrorKind::Io, error))?;
-        // If we were simply ended, nothing would hold the child to its deadline.
+        // Catch SIGTERM, because if it killed this process, nothing would enforce the child's
+        // deadline.
         tokio::select! {
             output = child.run(guard.settings.chain_timeout) => output,
             _ = term.recv() => Err(Error::new(ErrorKind::Timeout, "the next run overtook it")),

@@ -1,4 +1,4 @@
-//! The line of gauges, in as much detail as fits.
+//! Draws the line of gauges, in as much detail as fits the terminal's width.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -11,7 +11,8 @@ use warden_core::time::between;
 use super::{cut, width_of};
 use crate::LimitStatus;
 
-/// The cells of a bar, whether the cost is shown, and the least mode of a gauge that is.
+/// The levels of detail, widest first. Each gives the number of cells in a bar, whether the cost is
+/// shown, and the lowest mode in which a gauge is shown.
 const DETAILS: [(usize, bool, Mode); 5] = [
     (10, true, Mode::Normal),
     (5, true, Mode::Normal),
@@ -20,13 +21,13 @@ const DETAILS: [(usize, bool, Mode); 5] = [
     (0, false, Mode::Watch),
 ];
 
-/// `percent` of so many `cells`.
+/// A progress bar that is `cells` characters wide and filled to `percent`.
 pub fn bar(percent: f64, cells: usize) -> String {
     let full = ((percent * cells as f64 / 100.0).round() as usize).min(cells);
     "▓".repeat(full) + &"░".repeat(cells - full)
 }
 
-/// A length of time in few columns, such as `45s` or `3h05m`.
+/// Formats a duration compactly, such as `45s` or `3h05m`.
 pub fn brief(length: Duration) -> String {
     match length.as_secs() {
         seconds @ ..100 => format!("{seconds}s"),
@@ -76,7 +77,8 @@ fn gauge(status: &LimitStatus, limit: &Limit, now: Timestamp, cells: usize) -> S
     {
         let _ = write!(text, " ⚠ ~{}", brief(left));
     }
-    // A window that is nearly full and calm needs its reason.
+    // A window that is nearly full but still NORMAL also shows its reset time, which explains why
+    // there is no warning.
     if let Some(reset) = limit.resets_at.filter(|_| !is_calm || used >= 80.0) {
         let _ = write!(text, " ↻{}", brief(between(now, reset)));
     }

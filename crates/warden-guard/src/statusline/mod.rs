@@ -1,4 +1,5 @@
-//! The status line: it records the payload's figures, and draws how near each wall is.
+//! The status line. It records the figures in the runtime's payload, and shows how near each limit
+//! is.
 
 mod chain;
 mod gauges;
@@ -12,11 +13,13 @@ use crate::sensor::Figures;
 
 pub use gauges::{bar, brief};
 
-/// What to print, and what went wrong with the chained line, for the log.
+/// Records the figures in `call`, and returns the status line's text. It also returns any error
+/// from the chained status line, for the caller to log.
 pub fn draw(guard: &Guard, call: &StatusLineCall, input: &[u8]) -> (String, Option<Error>) {
     let record = guard.record(&call.session);
     let figures = call.figures.as_ref().filter(|_| guard.settings.enabled);
-    // This comes first, because a run that is overtaken by the next is killed.
+    // Record the figures before running the chained line, because the runtime kills this process if
+    // the next refresh starts first.
     let status = figures
         .map(|figures| guard.record_figures(&record, call.folder.clone(), Figures::of(figures)));
     let (mut text, fault) =
@@ -47,12 +50,13 @@ pub fn draw(guard: &Guard, call: &StatusLineCall, input: &[u8]) -> (String, Opti
     (text, fault)
 }
 
-/// The columns that `text` takes, without its colours.
+/// The width of `text` in terminal columns, ignoring colour codes.
 fn width_of(text: &str) -> usize {
     anstream::adapter::strip_str(text).flat_map(str::chars).filter_map(char::width).sum()
 }
 
-/// Plain `text` in at most `width` columns.
+/// Truncates `text`, which must have no colour codes, to `width` columns. A truncated text ends in
+/// an ellipsis.
 fn cut(text: &str, width: usize) -> String {
     if width_of(text) <= width {
         return text.to_owned();

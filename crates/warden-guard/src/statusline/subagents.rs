@@ -1,4 +1,5 @@
-//! A row for each running subagent. The hooks note when each starts and stops.
+//! The status line's rows for running subagents. The hooks record when each subagent starts and
+//! stops.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,7 +23,8 @@ struct Running {
     id: String,
     kind: String,
     since: Timestamp,
-    /// The median length of the project's earlier runs of this kind, and their number.
+    /// The median duration of the project's earlier subagents of this kind, and how many runs that
+    /// is based on.
     usual: Option<(Duration, usize)>,
 }
 
@@ -30,6 +32,8 @@ fn place_of(record: &Record, id: &str) -> PathBuf {
     record.path(file::SUBAGENTS).join(unique_name(id))
 }
 
+/// The file that stores how long the project's recent subagents of this `kind` ran, and those
+/// durations in seconds.
 fn runs_of(guard: &Guard, project: &Path, kind: &str) -> (PathBuf, Vec<u64>) {
     let path = guard.path("runs").join(unique_name(&format!("{kind} {}", project.display())));
     let seconds = files::read_json(&path).unwrap_or_default();
@@ -55,7 +59,8 @@ pub fn stopped(guard: &Guard, record: &Record, project: &Path, id: &str) -> Resu
     files::publish(&path, &files::to_json(&&seconds[seconds.len().saturating_sub(RUNS_KEPT)..]))
 }
 
-/// Forgets all but these. One that was killed has no last event.
+/// Forgets every running subagent that is not in `ids`. This is needed because a subagent that was
+/// killed sends no stop event.
 pub fn keep_only(record: &Record, ids: &[String]) -> Result<()> {
     let kept: Vec<_> = ids.iter().map(|id| place_of(record, id)).collect();
     let mut gone = files::list(&record.path(file::SUBAGENTS))?;
