@@ -1,4 +1,5 @@
-//! Spikes, caches that have stopped working, and budgets that are nearly or wholly spent.
+//! Raises alarms for usage spikes, prompt caches that have stopped working, and budgets that are
+//! nearly or fully spent.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,11 +18,12 @@ use crate::base::{BudgetSet, ChatId, Pause, Subject};
 use crate::quota::QuotaLog;
 
 const WHERE_TO_LOOK: &str = "`session-warden burn` shows what consumed it.";
-/// A session's calls of this long show whether it had a working cache.
+/// How far back a session's calls are examined to tell whether its prompt cache works.
 const CACHE_WINDOW: Duration = Duration::from_hours(1);
 
 impl Budgets {
-    /// Returns the pauses that the breaches in `runtimes` call for.
+    /// Raises the spike, cache and budget alarms for `runtimes`. Returns the pauses that their
+    /// exceeded budgets call for.
     pub(super) fn raise_alarms(
         &self,
         runtimes: &[Arc<dyn Runtime>],
@@ -38,7 +40,8 @@ impl Budgets {
         let of_plan = self.plan_standings(&mut spending, settings.plan_budgets(), &spans)?;
         self.warn_of_unpriced(settings.plan_budgets(), &spending.plan)?;
         self.warn_of_budgets(Subject::Fleet, &of_plan, settings.limits.warn_percent)?;
-        // A check may have paused an agent for the plan's sake before it spent anything.
+        // Include every paused agent, because a check may have paused one for the plan's budget
+        // before it spent anything itself.
         for pause in self.base.pauses()? {
             spending.agents.entry((pause.runtime, pause.agent)).or_default();
         }
@@ -57,6 +60,8 @@ impl Budgets {
         Ok(pauses)
     }
 
+    /// Raises an alarm for each supervised session whose usage has spiked or whose prompt cache has
+    /// stopped working.
     fn watch_sessions(
         &self,
         is_supervised: impl Fn(&RuntimeId, &str) -> bool,
@@ -68,7 +73,8 @@ impl Budgets {
         self.ledger.calls(before(now, CACHE_WINDOW)..=now, prices, |spend| {
             let payer = spend.payer;
             let runtime = RuntimeId::new(&spend.payer.runtime);
-            // A remainder holds the calls of a whole run, at the time of its end.
+            // Skip remainders. A remainder lumps together calls from a whole run and is dated at
+            // the run's end, so it would look like a spike.
             let is_dated = !spend.is_remainder && watches.is_dated(spend, |watch| watch.for_spikes);
             if is_dated && is_supervised(&runtime, &payer.agent) {
                 let chat = ChatId { runtime, key: SessionKey::new(&payer.agent, &payer.channel) };
@@ -117,7 +123,8 @@ impl Budgets {
                     None if from_percent > 0 && *percent >= from_percent => ("warn", String::new()),
                     None => return Ok(()),
                 };
-                // A day or a month only fills up, so an hourly repeat would tell nothing new.
+                // Usage within a day or a month only grows, so stay quiet until the span ends. An
+                // hourly repeat would say nothing new.
                 let spans = self.spans();
                 let left = spans.end(*span).map(|end| warden_core::time::between(spans.now, end));
                 let quiet = left.unwrap_or(self.base.settings().alarm_cooldown);
@@ -143,7 +150,7 @@ impl Budgets {
         })
     }
 
-    /// One alert as a window's wall comes near, and one if it is hit.
+    /// Alerts once when a limit of the Claude plan comes near, and once more if it is hit.
     pub(super) fn alert_about_walls(&self) -> Result<()> {
         QuotaLog::near_limits(&self.base).iter().flatten().try_for_each(|limit| {
             let is_hit = limit.forecast.mode == Mode::HardStopped;

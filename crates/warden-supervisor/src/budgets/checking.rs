@@ -1,7 +1,8 @@
-//! Holding a running turn to its budgets.
+//! Enforces budgets on a running turn.
 //!
-//! A turn can spend many budgets between two polls, so its runtime asks for a check before each call.
-//! That may run in another process, which lacks the settings of this one and finds them in the store.
+//! A turn can spend several times its budget between two polls, so its runtime asks for a check
+//! before each call. The check may run in another process, which lacks this process's settings and
+//! reads the budgets from the store.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -23,29 +24,33 @@ use crate::base::{BudgetSet, Chat, Pause, Record, keys, spans_of};
 use crate::handoffs::Basis;
 use crate::wakes::Wake;
 
-/// Checks lapse within twice this time of a warden's last poll, because nothing would then bring a
-/// stopped turn back.
+/// How often, in seconds, the request for budget checks is renewed. The request lapses within twice
+/// this time of a warden's last poll, because without a warden nothing would resume a stopped turn.
 const RENEWED_EVERY: i64 = 3600;
-/// As old calls leave the window, room comes back a little at a time. A stopped turn waits until no
-/// more than this percentage is used, or it would be stopped again after each call.
+/// A stopped turn resumes only when no more than this percentage of the window's budget is used.
+/// Room comes back a little at a time as old calls leave the window, so otherwise the turn would be
+/// stopped again after each call.
 const GOES_ON_UNDER: u64 = 75;
 
-/// The budgets that pause an agent.
+/// The budgets that can pause an agent, as saved in the store for checks that run in other
+/// processes.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Enforced {
     window: Duration,
     zone: Option<String>,
     plan: BudgetSet,
-    /// `None` for an agent that is never paused.
+    /// The budgets of each named agent, or `None` for an agent that is never paused.
     agents: BTreeMap<String, Option<BudgetSet>>,
     other_agents: Option<BudgetSet>,
 }
 
-/// A pause, and the time after it in which its stopped turns still wait for more room.
+/// The pause that an exceeded budget calls for, and the time after it during which stopped turns
+/// still wait for more room in the budget.
 struct Breach(Pause, Range<Timestamp>);
 
 impl Budgets {
-    /// Keeps the budgets for the checks, and asks `runtimes` for checks if there are any.
+    /// Saves the enforced budgets in the store for checks to read. If there are any, asks
+    /// `runtimes` to request a check before each call.
     pub(super) fn publish_budgets(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<()> {
         let settings = self.base.settings();
         let enforced = |limits: &Limits| {
@@ -58,7 +63,8 @@ impl Budgets {
             plan: settings.plan_budgets(),
             ..old.clone()
         };
-        // A warden that supervises only some agents leaves the others as they are.
+        // A warden that supervises only some agents leaves the other agents' stored budgets as they
+        // are.
         let mut agents: Vec<_> = settings.agents.iter().collect();
         if agents.is_empty() {
             new.agents.clear();
@@ -78,12 +84,14 @@ impl Budgets {
         brakes.try_for_each(|brake| brake.require_checks(until))
     }
 
-    /// See `Supervisor::check_budgets`.
+    /// Pauses `agent` if it has used up an enforced budget, and returns that pause. Implements
+    /// `Supervisor::check_budgets`.
     pub async fn check_budgets(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Pause>> {
         Ok(self.find_breach(runtime, agent).await?.map(|Breach(pause, _)| pause))
     }
 
-    /// See `Supervisor::check_turn`.
+    /// Stops a running turn if a budget is used up, or if the turn is only beginning and its agent
+    /// is paused. Returns whether it did. Implements `Supervisor::check_turn`.
     pub async fn check_turn(
         &self,
         runtime: &RuntimeId,
@@ -104,6 +112,8 @@ impl Budgets {
         }
     }
 
+    /// Meters new usage, and pauses `agent` if its own or the plan's enforced budget is used up.
+    /// Returns `None` if there is room, or if a person has waived the pause.
     async fn find_breach(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Breach>> {
         self.base.ensure_may_act()?;
         let enforced: Enforced = self.base.store().value(keys::ENFORCED)?.unwrap_or_default();
@@ -148,7 +158,8 @@ impl Budgets {
         .await
     }
 
-    /// The session is kept, and with it the turn's work. A wake waits in the outbox for the pause to end.
+    /// Stops the chat's running turn because of `breach`. The session is kept, and with it the
+    /// turn's work. A wake waits in the outbox to resume that work when the pause ends.
     async fn stop_for(&self, chat: &Chat, breach: &Breach) -> Result<()> {
         let began = self.base.now();
         let state = chat.runtime.read_state(chat.key()).await?;
@@ -160,7 +171,8 @@ impl Budgets {
                 let own = self.observe(chat, &state).await?;
                 let state = parent.runtime.read_state(parent.key()).await?;
                 let mut handoff = self.cut_off_handoff(&parent, &state, "your subagent").await?;
-                // A turn that the parent has running is stopped by a check of its own.
+                // Do not replay the parent's messages. If the parent has a turn running, that
+                // turn's own check stops it.
                 handoff.unanswered.clear();
                 handoff.last_sender =
                     self.observe(&parent, &state).await?.sender_behind(&own).cloned();
@@ -169,8 +181,8 @@ impl Budgets {
             return chat.brake()?.abort_for_pause(chat.key(), None).await;
         }
         let mut handoff = self.cut_off_handoff(chat, &state, "the last turn").await?;
-        // The wake comes first, so that a crash loses nothing. But a runtime may record a prompt only
-        // as its turn ends.
+        // Queue the wake before stopping the turn, so that a crash loses nothing. But some runtimes
+        // record a prompt only when its turn ends, and then the wake has to be queued afterwards.
         let has_prompt = !handoff.unanswered.is_empty();
         if has_prompt {
             self.queue_going_on(chat, &state, &handoff, breach).await?;
@@ -190,6 +202,7 @@ impl Budgets {
         Ok(chat.off_thread(self, move |this, chat| this.reader.read(chat, &state)).await?.observed)
     }
 
+    /// Builds a handoff which says that `what` was stopped for a pause, and that the pause is over.
     async fn cut_off_handoff(
         &self,
         chat: &Chat,
@@ -213,6 +226,8 @@ impl Budgets {
         Ok(handoff)
     }
 
+    /// Queues the wakes that resume a stopped turn after the pause, and records the stop in the
+    /// history.
     async fn queue_going_on(
         &self,
         chat: &Chat,
@@ -220,7 +235,8 @@ impl Budgets {
         handoff: &Handoff,
         Breach(pause, held): &Breach,
     ) -> Result<()> {
-        // Several calls of one turn, or several subagents, can ask in one pause. One wake serves them all.
+        // Several calls of one turn, or several subagents, can ask for a check during one pause.
+        // Their tags use the pause's start, so that one wake serves them all.
         let paused =
             self.base.pauses()?.into_iter().find(|own| own.is_of(&pause.runtime, &pause.agent));
         let since = paused.map_or(pause.since, |paused| paused.since);
@@ -228,7 +244,8 @@ impl Budgets {
         let generation = &state.mark.generation;
         let tag = chat.id.tag("go-on", &Mark::new(generation, format!("{since} {waiting:?}")));
         let wakes = if chat.brake()?.abort_loses_context(chat.key()).await? {
-            // A hook shows only the handoff that a generation began with, so the wake carries this one.
+            // The stop loses the session's context. A hook shows only the handoff that a generation
+            // began with, so the wake itself must carry this handoff.
             let mut layout = chat.off_thread(self, |_, chat| chat.layout()).await?;
             layout.hooked = false;
             Wake::carrying(chat, generation, &tag, handoff, &layout)

@@ -1,4 +1,4 @@
-//! One account a day of what was spent, and what was done about it.
+//! The daily digest: a summary of what was spent, and of the alarms and actions that followed.
 
 use std::time::Duration;
 
@@ -13,10 +13,11 @@ use crate::base::store::ActionKind;
 use crate::base::{ActionCount, Record, Subject, keys};
 
 const DAY: Duration = Duration::from_secs(86_400);
+/// How many of the agents that spent most are listed in the digest.
 const BIGGEST: usize = 5;
 
 impl Budgets {
-    /// Writes today's, if its hour has come and there is anything to tell.
+    /// Writes today's digest, if its hour has come, it is not yet written, and anything was spent.
     pub(super) fn write_digest(&self, prices: &Prices) -> Result<()> {
         let now = self.base.now();
         let settings = self.base.settings();

@@ -15,25 +15,28 @@ use super::Budgets;
 use super::spending::{Account, Spans};
 use crate::base::{Subject, keys, spans_of};
 
-/// Pauses have to begin and end on time, whether the service answers or not.
+/// The time limit for one request for the other hosts' spending. It is short because pauses must
+/// begin and end on time, whether or not the service answers.
 const DEADLINE: Duration = Duration::from_secs(5);
 
-/// The last that is known of the other hosts.
+/// The last known spending of the fleet's other hosts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OtherHosts {
-    /// When their figures were read, if they ever were.
+    /// When the other hosts' figures were last read, if ever.
     pub read_at: Option<Timestamp>,
-    /// How many they are.
+    /// The number of other hosts.
     pub count: usize,
-    /// Their sum for each of [`Span::ALL`]. It is zero where the plan has no budget.
+    /// The other hosts' total spending in each of [`Span::ALL`]. It is zero for a span in which the
+    /// plan has no budget.
     pub spent: [Spent; 3],
-    /// Why they could not be read at the last try.
+    /// The error from the last attempt to read the figures, if that attempt failed.
     pub fault: Option<String>,
 }
 
 impl OtherHosts {
-    /// A figure counts for as long as its span lasts.
+    /// Adds the other hosts' spending to the `plan` account. A figure counts only while the time at
+    /// which it was read is within its span.
     pub(super) fn add_to(&self, plan: &mut Account, spans: &Spans) {
         for (span, spent) in Span::ALL.into_iter().zip(self.spent) {
             if let Some(at) = self.read_at.filter(|at| *at >= spans.start(span)) {
@@ -46,7 +49,8 @@ impl OtherHosts {
         }
     }
 
-    /// What the plan's figures include, as the end of a sentence.
+    /// Says which hosts the plan's figures include, as the end of a sentence, such as "with 2 other
+    /// hosts".
     pub fn in_words(&self, now: Timestamp) -> String {
         let hosts = format!("{} other host{}", self.count, if self.count == 1 { "" } else { "s" });
         match (self.read_at, &self.fault) {
@@ -63,7 +67,8 @@ impl OtherHosts {
 }
 
 impl Budgets {
-    /// See `Supervisor::id`.
+    /// This warden's random id, which is created on first use and kept in the state folder.
+    /// Implements `Supervisor::id`.
     pub fn id(&self) -> Result<String> {
         let Some(path) = self.base.path("warden-id") else { return Ok("unnamed".into()) };
         let mut id = String::new();
@@ -76,12 +81,13 @@ impl Budgets {
         Ok(id)
     }
 
-    /// See `Supervisor::other_hosts`.
+    /// The other hosts' spending as it was last stored. Implements `Supervisor::other_hosts`.
     pub fn other_hosts(&self) -> Result<Option<OtherHosts>> {
         Ok(self.base.store().value(keys::OTHER_HOSTS)?.flatten())
     }
 
-    /// Brings that up to date. If it cannot, the last figures stay.
+    /// Fetches and stores the other hosts' spending. If that fails, the last figures are kept, and
+    /// the first failure raises an alarm.
     pub(super) async fn ask_other_hosts(&self) -> Result<()> {
         let wanted = spans_of(std::iter::once(self.base.settings().plan_budgets()));
         let hosts = self.hosts.as_deref().filter(|_| !wanted.is_empty());
@@ -124,7 +130,7 @@ impl Budgets {
                 )
             };
             let mut wardens = tokio::time::timeout(DEADLINE, asking).await.map_err(late)??;
-            // The ledger has this host's figure, and a newer one.
+            // Leave out this host, because the ledger has a newer figure for it.
             wardens.remove(&own_id);
             for (id, spent) in wardens {
                 let sum = &mut found.spent[span as usize];

@@ -1,4 +1,4 @@
-//! From what the ledger holds to alarms, pauses and the daily digest.
+//! Turns the usage in the ledger into alarms, pauses and the daily digest.
 
 mod alarms;
 mod checking;
@@ -38,13 +38,15 @@ pub struct Budgets {
     pub wakes: Arc<Wakes>,
     /// The fleet's other hosts, whose spending counts toward the plan's budgets.
     pub hosts: Option<Arc<dyn Hosts>>,
-    /// The stamp at which each runtime was last metered.
+    /// Each runtime's change stamp at the time it was last metered, so that an unchanged runtime
+    /// can be skipped.
     pub metered: Arc<Mutex<HashMap<RuntimeId, u64>>>,
 }
 
 impl Budgets {
-    /// Meters what is new, and acts on it in the `runtimes` that this warden is in charge of. With
-    /// `stamping`, it leaves out the runtimes that have not changed, and those that are slow to say.
+    /// Meters new usage, then raises alarms and updates pauses in `runtimes`, which are those that
+    /// this warden is in charge of. With `stamping`, metering skips any runtime whose change stamp
+    /// is the same as before or is slow to arrive.
     pub async fn enforce(
         &self,
         runtimes: Vec<Arc<dyn Runtime>>,
@@ -58,7 +60,7 @@ impl Budgets {
             let this = self.clone();
             let own = runtime.clone();
             let stamp = match &mut stamping {
-                // The passes report a runtime that hangs.
+                // The error is ignored here, because the passes report a runtime that hangs.
                 Some(slow) => slow
                     .run(runtime.id(), blocking(move || this.polling.stamp(&*own)))
                     .await
@@ -74,11 +76,13 @@ impl Budgets {
         let this = self.clone();
         blocking(move || {
             let began = this.base.now();
-            // Whatever is wrong with the ledger, pauses still end and kept messages are answered.
+            // Do not return early on an error. Even if the ledger is broken, pauses must end and
+            // refused messages must be answered.
             let breaches = this.alert_about_walls().and(this.check_spending(&runtimes, &changed));
             let kept = this.keep_pauses(&runtimes, breaches.as_deref().ok(), began);
             let published = this.publish_budgets(&runtimes);
-            // If the store is what is at fault, the caller still has the error.
+            // Reporting the error fails if the store itself is broken, but the caller still gets
+            // the error.
             kept.and(breaches.map(drop))
                 .and(published)
                 .and(asked)
@@ -87,7 +91,8 @@ impl Budgets {
         .await
     }
 
-    /// Returns the pauses that budgets call for.
+    /// Meters the `changed` runtimes, raises alarms and writes the digest. Returns the pauses that
+    /// the budgets call for in `runtimes`.
     fn check_spending(
         &self,
         runtimes: &[Arc<dyn Runtime>],

@@ -1,4 +1,5 @@
-//! Beginning and ending pauses. The store has them, and runtimes are told of them.
+//! Begins and ends the pauses of agents. Pauses are kept in the store, and each runtime is told to
+//! refuse the turns of its paused agents.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use crate::base::store::ActionKind;
 use crate::base::{Pause, Pauses, Record, keys};
 
 impl Budgets {
-    /// See `Supervisor::cannot_refuse`.
+    /// Why `runtime` cannot refuse a paused agent's turns, or `None` if it can. Implements
+    /// `Supervisor::cannot_refuse`.
     pub fn cannot_refuse(&self, runtime: &RuntimeId) -> Option<String> {
         match self.base.runtime(runtime).ok()?.brake() {
             Some(brake) => brake.cannot_refuse(),
@@ -19,7 +21,7 @@ impl Budgets {
         }
     }
 
-    /// See `Supervisor::pause`.
+    /// Pauses `agent` until a person resumes it. Implements `Supervisor::pause`.
     pub async fn pause(&self, runtime: &RuntimeId, agent: &str, why: &str) -> Result<()> {
         let pause = Pause::new(runtime, agent, self.base.now(), None, why.to_owned());
         self.change_by_hand(runtime, move |pauses| {
@@ -30,10 +32,12 @@ impl Budgets {
         .await
     }
 
-    /// See `Supervisor::resume`.
+    /// Ends the pause of `agent`, and delivers the messages that were refused meanwhile. Implements
+    /// `Supervisor::resume`.
     pub async fn resume(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Pause>> {
         self.base.ensure_may_act()?;
-        // The runtime may still have a refusal from a store that is lost.
+        // Lift the refusal even if no pause is stored, because the runtime may still have one from
+        // a store that was lost.
         self.base.runtime(runtime)?.brake().map_or(Ok(()), |brake| brake.refuse(agent, None))?;
         let id = runtime.clone();
         let agent = agent.to_owned();
@@ -41,7 +45,8 @@ impl Budgets {
         self.wakes.flush().await.map(|()| lifted)
     }
 
-    /// Queues the messages that `runtime` has kept for agents that are not paused.
+    /// Queues wakes for the messages that `runtime` refused and kept, except for agents that are
+    /// still paused.
     pub async fn relay_kept(&self, runtime: &RuntimeId) -> Result<()> {
         self.change_by_hand(runtime, |_| ()).await
     }
@@ -57,13 +62,15 @@ impl Budgets {
         blocking(move || this.change_pauses(&[runtime], Some("manual"), change)).await
     }
 
-    /// Begins a budget's `pause`. Returns false if a person has waived it.
+    /// Begins or extends a `pause` that a budget calls for. Returns false if a person has waived it
+    /// by resuming the agent.
     pub(super) fn begin_pause(&self, runtime: &Arc<dyn Runtime>, pause: &Pause) -> Result<bool> {
         self.change_pauses(std::slice::from_ref(runtime), None, |pauses| pauses.add_due(pause))
     }
 
-    /// Makes the budgets' pauses in `runtimes` those that are `due`, if that is known. One that a
-    /// check has begun since `judged_at` rests on newer figures, and stays.
+    /// Updates the budget pauses in `runtimes` to match `due`. If `due` is unknown, only expired
+    /// pauses end. A pause that a check began after `judged_at` is based on newer figures, and is
+    /// kept.
     pub(super) fn keep_pauses(
         &self,
         runtimes: &[Arc<dyn Runtime>],
@@ -88,8 +95,11 @@ impl Budgets {
         })
     }
 
-    /// A refusal is lifted before its pause leaves the store, and made after its pause is there, so
-    /// no crash leaves one that nobody knows of.
+    /// Applies `change` to the stored pauses, passes the result on to `runtimes`, and records and
+    /// announces what changed.
+    ///
+    /// A runtime's refusal is lifted before its pause leaves the store, and set only after its
+    /// pause is stored. That way a crash never leaves a refusal that the store does not know about.
     fn change_pauses<T>(
         &self,
         runtimes: &[Arc<dyn Runtime>],

@@ -1,4 +1,5 @@
-//! Bringing an agent the messages that were refused while it was paused or its chat was being reset.
+//! Delivers to an agent the messages that were refused while it was paused or its chat was being
+//! reset.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +12,13 @@ use super::Budgets;
 use crate::base::{ChatId, Pause};
 use crate::wakes::Wake;
 
-/// A wake quotes this many characters, and points to a file for the rest.
+/// The most characters of the refused messages that a wake quotes. It points to a file for the
+/// rest.
 const QUOTED: usize = 30_000;
 
 impl Budgets {
-    /// Queues one wake for each chat, or sender in it, that has such messages, unless its agent is still `paused`.
+    /// Queues the messages that `runtime` refused, as one wake for each chat and sender. Skips the
+    /// agents in `paused`.
     pub(super) fn relay_refused(&self, runtime: &dyn Runtime, paused: &[Pause]) -> Result<()> {
         let Some(brake) = runtime.brake() else { return Ok(()) };
         let mut messages = brake.refused()?;
@@ -25,7 +28,8 @@ impl Budgets {
         if messages.is_empty() {
             return Ok(());
         }
-        // After a crash, some that were queued may not have been forgotten.
+        // After a crash the runtime may still hold messages that were already queued. Their ids are
+        // stored so that none is queued twice.
         let store_key = format!("relayed {}", runtime.id());
         let queued: BTreeSet<String> = self.base.store().value(&store_key)?.unwrap_or_default();
         let mut chats: BTreeMap<_, Vec<&Refused>> = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! Who has spent what, in the spans that budgets are for.
+//! Sums what the plan and each agent have spent in each period that a budget can cover.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,9 +15,10 @@ use warden_core::{Result, Runtime, RuntimeId, Timestamp};
 use super::Budgets;
 use crate::base::keys;
 
+/// The period over which a session's usage is summed to detect a spike.
 pub const SPIKE_WINDOW: Duration = Duration::from_secs(300);
 
-/// Where each [`Span`] lies at one instant.
+/// Gives the start and end of each budget [`Span`] as of the time `now`.
 pub struct Spans {
     pub now: Timestamp,
     pub window: Duration,
@@ -25,7 +26,7 @@ pub struct Spans {
 }
 
 impl Spans {
-    /// The first instant that counts.
+    /// The first instant that belongs to `span`.
     pub fn start(&self, span: Span) -> Timestamp {
         let today = self.zone.to_datetime(self.now).date();
         match span {
@@ -35,7 +36,7 @@ impl Spans {
         }
     }
 
-    /// When the next day or month begins. The window has no end.
+    /// When the next day or month begins, or `None` for the sliding window, which has no end.
     pub fn end(&self, span: Span) -> Option<Timestamp> {
         let today = self.zone.to_datetime(self.now).date();
         match span {
@@ -58,20 +59,24 @@ impl Spans {
     }
 }
 
+/// What the plan and each agent have spent.
 #[derive(Default)]
 pub struct Spending {
-    /// Every session of this host.
+    /// The plan's account, which covers every session on this host.
     pub plan: Account,
-    /// Each agent of a gateway.
+    /// The account of each agent of a gateway, keyed by runtime and agent name.
     pub agents: BTreeMap<(RuntimeId, String), Account>,
 }
 
+/// What one agent, or the plan, has spent in each budget span.
 #[derive(Default)]
 pub struct Account {
-    /// Call by call, which tells when a breach ends.
+    /// The usage in the sliding window, kept call by call so that we can tell when a used-up budget
+    /// has room again.
     pub window: Trail,
     day: Tally,
     month: Tally,
+    /// The models that were used and have no known price.
     pub unpriced: BTreeSet<String>,
 }
 
@@ -105,16 +110,18 @@ impl Spending {
     }
 }
 
-/// Since when a runtime has been metered without a gap as long as each window.
+/// Since when a runtime has been metered without a gap longer than the spike window, and without
+/// one longer than the budget window.
 ///
-/// A running total books its whole rise at one instant. What it gained in such a gap may be
-/// older than the window, so it counts toward no alarm.
+/// Some sources give only a running total, whose whole increase is booked at one instant. What such
+/// a total gained during a gap may be older than the window, so it counts toward no alarm.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Watch {
     last: Timestamp,
     pub for_spikes: Timestamp,
     for_budgets: Timestamp,
-    /// When it was first metered. A day or a month leaves out only what was gained before that.
+    /// When the runtime was first metered. Daily and monthly budgets leave out only what a running
+    /// total gained before then.
     #[serde(default)]
     first: Timestamp,
 }
@@ -122,7 +129,8 @@ pub struct Watch {
 pub struct Watches(BTreeMap<RuntimeId, Watch>);
 
 impl Watches {
-    /// Whether `spend` is known to have been spent at about its time.
+    /// Whether the time of `spend` can be trusted: it is a single call, or was booked after the
+    /// time that `since` picks from its runtime's `Watch`.
     pub fn is_dated(&self, spend: &Spend<'_>, since: impl Fn(&Watch) -> Timestamp) -> bool {
         spend.tally.calls <= 1
             || self
@@ -138,7 +146,7 @@ impl Budgets {
         Spans { now: self.base.now(), window: self.base.settings().budget_window, zone }
     }
 
-    /// What the ledger holds for each of the `wanted` spans.
+    /// Sums the ledger's usage for the plan and each agent, in each of the `wanted` spans.
     pub(super) fn spending(
         &self,
         spans: &Spans,
@@ -150,7 +158,8 @@ impl Budgets {
         let all_watched_from =
             watches.0.values().map(|watch| watch.first).max().unwrap_or_default();
         for &span in wanted {
-            // A month's calls are many, and where all are dated their sums will do.
+            // A month has many calls. They are read one by one only as far as their times may be
+            // unreliable, and after that the ledger's sums are enough.
             let (watched_from, singly_until): (fn(&Watch) -> Timestamp, _) = match span {
                 Span::Window => (|watch| watch.for_budgets, spans.now),
                 _ => (|watch| watch.first, all_watched_from.min(spans.now)),
@@ -167,7 +176,7 @@ impl Budgets {
         Ok(spending)
     }
 
-    /// See `Supervisor::spent`.
+    /// What this host's sessions have spent in each budget span. Implements `Supervisor::spent`.
     pub fn spent(&self, prices: &Prices) -> Result<[Tally; 3]> {
         let plan = self.spending(&self.spans(), &Span::ALL, prices)?.plan;
         Ok(Span::ALL.map(|span| plan.total(span)))
@@ -177,6 +186,8 @@ impl Budgets {
         Ok(Watches(self.base.store().value(keys::METER_WATCH)?.unwrap_or_default()))
     }
 
+    /// Records that every runtime has just been metered, and restarts its unbroken periods if the
+    /// gap since the last time was too long.
     pub(super) fn renew_watches(&self) -> Result<()> {
         let Watches(old) = self.watches()?;
         let now = self.base.now();

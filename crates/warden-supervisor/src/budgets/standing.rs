@@ -1,4 +1,4 @@
-//! How the agents and the plan stand against their budgets.
+//! Works out how much of their budgets the agents and the plan have used.
 
 use warden_burn::{Prices, Standing};
 use warden_core::policy::{Limits, Span};
@@ -8,26 +8,29 @@ use super::Budgets;
 use super::spending::{Account, Spans, Spending};
 use crate::base::{BudgetSet, Pause, Settings, spans_of};
 
-/// How an agent or the plan stands against one of its budgets.
+/// How much of one budget an agent or the plan has used.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BudgetStanding {
     /// The agent, or `None` for the plan.
     pub agent: Option<String>,
-    /// The time that the budget is for.
+    /// The period that the budget covers.
     pub span: Span,
-    /// How much is used, in whole percent. Of a budget in tokens and in dollars, the fuller counts.
+    /// How much is used, in whole percent. If the budget limits both tokens and dollars, this is
+    /// the higher of the two percentages.
     pub percent: u64,
-    /// The figures behind that, in words.
+    /// The figures that `percent` is based on, as text.
     pub figures: String,
-    /// All of this as a sentence, without its full stop.
+    /// A sentence that gives the agent, the percentage, the period and the figures, without a full
+    /// stop.
     pub in_words: String,
-    /// If the budget is used up, when there is room again at the earliest.
+    /// If the budget is used up, the earliest time at which it has room again.
     pub breached_until: Option<Timestamp>,
 }
 
 impl Account {
-    /// How it stands against each of the `budgets` of `agent`, or of the plan.
+    /// How much of each of `budgets` this account has used. `agent` names the account's owner, and
+    /// is `None` for the plan.
     pub fn standings(
         &self,
         agent: Option<&str>,
@@ -54,7 +57,8 @@ impl Account {
     }
 }
 
-/// The pause that the longest breach among these `standings` calls for.
+/// The pause that `standings` call for, or `None` if no budget is used up. It lasts until the last
+/// of the used-up budgets has room again.
 pub fn pause_for<'a>(
     runtime: &RuntimeId,
     agent: &str,
@@ -66,7 +70,8 @@ pub fn pause_for<'a>(
 }
 
 impl Budgets {
-    /// See `Supervisor::budgets`.
+    /// How much of its budgets each agent has used, followed by the plan. Implements
+    /// `Supervisor::budgets`.
     pub fn standings(&self, prices: &Prices) -> Result<Vec<BudgetStanding>> {
         let spans = self.spans();
         let mut spending = self.budgeted_spending(&spans, prices)?;
@@ -83,7 +88,8 @@ impl Budgets {
         self.spending(spans, &self.base.settings().budgeted_spans(), prices)
     }
 
-    /// Adds what the other hosts have spent to the plan's `spending`, and says how that stands.
+    /// Adds what the other hosts have spent to the plan's account in `spending`, and returns how
+    /// much of each of the plan's `budgets` is used.
     pub(super) fn plan_standings(
         &self,
         spending: &mut Spending,

@@ -1,4 +1,5 @@
-//! Deleting our copies of a chat: when a person asks, and some time after its runtime has deleted it.
+//! Deletes our copies of a chat, either when a person asks or some time after its runtime has
+//! deleted it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,32 +15,35 @@ use crate::base::{Chat, Record, Subject, keys};
 use crate::memory::Take;
 use crate::reader::Reading;
 
-/// What is to be forgotten.
+/// Selects the chat or sessions whose copies are to be deleted.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Forget {
     /// A chat, with all its sessions. Its channel may be the short form that `status` shows.
     Chat(SessionKey),
-    /// The session with this id. All handoffs of its chat go too, since each builds on the one before.
+    /// The session with this id. All handoffs of its chat are deleted too, because each builds on
+    /// the one before.
     Session(String),
-    /// A person's own sessions in this folder or below it, and those with these ids.
+    /// A person's own sessions that worked in this folder or below it, plus the sessions with these
+    /// ids.
     Project(PathBuf, Vec<String>),
 }
 
-/// What we hold of something that is to be forgotten.
+/// The copies that we hold of whatever a `Forget` selects: handoffs, pages, archives and history
+/// records.
 #[derive(Clone, Default)]
 pub struct Copies {
     chats: BTreeMap<String, ChatCopies>,
     pages: BTreeSet<String>,
     archives: BTreeSet<PathBuf>,
-    /// The index of `recall`. It is made again from what is left.
+    /// The search index of `recall`. It is deleted whole, and rebuilt from the data that remains.
     index: Option<PathBuf>,
     records: Vec<i64>,
     sessions: BTreeSet<String>,
 }
 
 impl Copies {
-    /// A line for each thing that would be deleted.
+    /// Describes what would be deleted, one line for each item.
     pub fn lines(&self) -> Vec<String> {
         let stored =
             self.chats.iter().filter(|(_, stored)| stored.is_in_store).map(|(name, stored)| {
@@ -65,19 +69,20 @@ impl Copies {
             .collect()
     }
 
-    /// The ids of the sessions that they are of.
+    /// The ids of the sessions that these copies belong to.
     pub fn sessions(&self) -> impl Iterator<Item = &str> {
         self.sessions.iter().map(String::as_str)
     }
 
-    /// The chats that they are of, each with whether its runtime still lists it.
+    /// The chats that these copies belong to, each with whether its runtime still lists it.
     pub fn chats(&self) -> impl Iterator<Item = (&SessionKey, bool)> {
         self.chats
             .values()
             .filter_map(|stored| Some((&stored.id.as_ref()?.key, stored.state.is_some())))
     }
 
-    /// Adds the pages of its chats and sessions, and the digests that were made from those.
+    /// Adds the pages about the selected chats and sessions, and the daily digests that link to
+    /// those pages.
     fn with_pages(mut self, all: &Inventory) -> Self {
         self.pages.extend(self.chats.values().flat_map(|stored| stored.pages.clone()));
         let snapshots =
@@ -94,7 +99,7 @@ impl Copies {
 }
 
 impl Cleanup {
-    /// See `Supervisor::copies_of`.
+    /// Finds our copies of `what`, without changing anything. Implements `Supervisor::copies_of`.
     pub async fn copies_of(&self, what: &Forget) -> Result<Copies> {
         let mut all = self.inventory().await?;
         let history = self.base.history(None, u32::MAX)?;
@@ -111,7 +116,7 @@ impl Cleanup {
                 let short = short_channel(&key.channel, !key.channel.contains(':'));
                 own.agent == key.agent && [&*key.channel, short].contains(&&*own.channel)
             }
-            // The chat of a person's own session has the session's id.
+            // A person's own session forms a chat whose channel is the session's id.
             _ => sessions.contains(&key.channel),
         };
         let is_chosen = |session: &Option<String>| {
@@ -153,7 +158,7 @@ impl Cleanup {
         );
         copies.archives.retain(|path| path.exists());
         copies.sessions.extend(sessions);
-        // A search may have copied any chat's words.
+        // The search index may hold text from any chat, so it is always deleted.
         copies.index = self.recall.index_file();
         Ok(copies.with_pages(&all))
     }
@@ -192,7 +197,7 @@ impl Cleanup {
         .await
     }
 
-    /// See `Supervisor::forget`.
+    /// Deletes `copies`, and records that in the history. Implements `Supervisor::forget`.
     pub async fn forget(&self, copies: &Copies) -> Result<()> {
         self.base.ensure_may_act()?;
         self.delete(copies).await?;
@@ -216,7 +221,8 @@ impl Cleanup {
         }
         let this = self.clone();
         let copies = copies.clone();
-        // A page that is missing is deleted with no error, so whatever fails can be tried again.
+        // Removing a missing page is not an error, so a deletion that fails partway can be
+        // repeated.
         self.pages.remove(&Vec::from_iter(copies.pages.clone())).await?;
         blocking(move || {
             copies.archives.iter().try_for_each(|path| files::remove_all(path))?;
@@ -256,7 +262,8 @@ impl Cleanup {
         }
         stored.files.iter().try_for_each(|path| files::remove_all(path))?;
         let now = self.base.now();
-        // Of a chat that goes on we keep how far it was read, so that only new words are copied.
+        // For a chat that still exists we keep its cursors, so that only new messages are copied
+        // from here on.
         let listed = stored.id.as_ref().zip(stored.state.as_ref());
         let reading = listed
             .and_then(|(id, state)| Reading::load(self.base.store(), id, &state.mark.generation));
@@ -275,8 +282,9 @@ impl Cleanup {
         })
     }
 
-    /// Deletes the copies, but for archives and history, of the chats and sessions that have been
-    /// missing since before `cutoff`. Returns how many those are.
+    /// Deletes our copies of the chats and sessions that have been missing since before `cutoff`,
+    /// except for their archives and history records. Returns how many chats and sessions that
+    /// covers.
     pub(super) async fn forget_the_gone(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
         let all = self.inventory().await?;
         let now = self.base.now();
@@ -285,7 +293,8 @@ impl Cleanup {
             self.base.store().value(keys::UNLISTED)?.unwrap_or_default();
         let mut copies = Copies::default();
         let mut waiting = BTreeMap::new();
-        // A doubt neither starts nor stops the count.
+        // `is_gone` is `None` if we cannot tell. That neither starts nor resets the timer that
+        // measures how long the chat or session has been missing.
         let mut is_due = |name: &str, is_gone: Option<bool>| {
             let since = missed.get(name).map(|at| now.min(*at));
             let since = if is_gone == Some(true) { since.or(Some(now)) } else { since };

@@ -1,4 +1,4 @@
-//! Which chats we hold copies of, and where those are.
+//! Finds the chats that we hold copies of, and where those copies are.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -13,26 +13,28 @@ use crate::pages::TOP;
 
 const LISTING_WAIT: Duration = Duration::from_secs(60);
 
-/// What we hold of one chat, but for its archives and its records in the history.
+/// The copies that we hold of one chat, apart from its archives and its records in the history.
 #[derive(Clone, Default)]
 pub struct ChatCopies {
-    /// Nothing tells it any more if all that is left is a file with the chat's name.
+    /// The chat's id, or `None` if it cannot be recovered, as when all that is left is a file named
+    /// after the chat.
     pub id: Option<ChatId>,
-    /// How its runtime lists it, if it does.
+    /// The chat's state as its runtime lists it, or `None` if the runtime does not list it.
     pub state: Option<SessionState>,
     pub is_in_store: bool,
     pub files: Vec<PathBuf>,
     pub pages: Vec<String>,
 }
 
+/// The chats that the runtimes list, and the copies of chats and sessions that we hold.
 #[derive(Default)]
 pub struct Inventory {
-    /// The listed chats and those with a copy, by the name that the store knows them by.
+    /// Every chat that a runtime lists or that we have a copy of, keyed by its name in the store.
     pub chats: BTreeMap<String, ChatCopies>,
-    /// The pages that `snapshot` wrote of a person's own sessions.
+    /// The pages that the `snapshot` command wrote about a person's own sessions.
     pub snapshots: Vec<Page>,
     pub digests: Vec<Page>,
-    /// The runtimes whose listing may lack a chat.
+    /// The runtimes whose listing failed or had problems, and so may be missing a chat.
     pub in_doubt: HashSet<RuntimeId>,
 }
 
@@ -43,7 +45,8 @@ impl Inventory {
         stored
     }
 
-    /// Whether the runtime has surely no such chat any more.
+    /// Whether the chat is certainly gone: its runtime's listing is complete and does not include
+    /// it.
     pub fn is_gone(&self, stored: &ChatCopies) -> bool {
         let is_sure = stored
             .id
@@ -53,12 +56,13 @@ impl Inventory {
     }
 }
 
+/// The value of the page's field `name`, or an empty string if it has no such field.
 pub fn field<'a>(page: &'a Page, name: &str) -> &'a str {
     page.fields.get(name).map_or("", String::as_str)
 }
 
-/// The chat that a file or folder in `handoffs/` belongs to. Format version 1 also had `kept-*.md`
-/// there, which name no chat.
+/// The name of the chat that a file or folder in `handoffs/` belongs to. Returns `None` for other
+/// names, such as the `kept-*.md` files of format version 1.
 fn chat_named_by(path: &Path) -> Option<&str> {
     let name = path.file_name()?.to_str()?;
     let name = name.trim_end_matches(".md").trim_end_matches("-checkpoint");
@@ -68,6 +72,8 @@ fn chat_named_by(path: &Path) -> Option<&str> {
 }
 
 impl Cleanup {
+    /// Lists the chats of every runtime, and finds our copies in the store, in `handoffs/` and
+    /// among the pages of the first knowledge store.
     pub(super) async fn inventory(&self) -> Result<Inventory> {
         let mut all = Inventory::default();
         for runtime in self.base.runtimes() {
@@ -99,7 +105,8 @@ impl Cleanup {
             }
         }
         let Some(store) = self.pages.stores().next() else { return Ok(all) };
-        // A page with another source is one that a person wrote.
+        // A page whose `source` field matches neither case below was written by a person, and is
+        // not one of our copies.
         for page in store.outlines("session").await? {
             let key = SessionKey::new(field(&page, "agent"), field(&page, "channel"));
             let is_its =
@@ -107,7 +114,8 @@ impl Cleanup {
             match field(&page, "source") {
                 "snapshot" => all.snapshots.push(page),
                 TOP => {
-                    // Its runtime may have left the machine.
+                    // The chat's runtime may have been removed from this machine, so its id can be
+                    // unknown.
                     let absent = || ChatId { runtime: RuntimeId::new(""), key: key.clone() };
                     let id = ids_of(&key).into_iter().find(is_its).unwrap_or_else(absent);
                     all.entry(id).pages.push(page.slug);
@@ -120,7 +128,8 @@ impl Cleanup {
         Ok(all)
     }
 
-    /// The ids of the sessions whose transcript is still there, or `None` if a fault may hide some.
+    /// The ids of the sessions whose transcript still exists, or `None` if an error may have hidden
+    /// some of them.
     pub(super) async fn sessions_with_a_transcript(&self) -> Option<HashSet<String>> {
         let this = self.clone();
         blocking(move || {

@@ -1,4 +1,4 @@
-//! Keeping the state folder from growing without end.
+//! Deletes old and unwanted data, so that the state folder does not grow without limit.
 
 mod forgetting;
 mod inventory;
@@ -22,12 +22,14 @@ use crate::recall::Recall;
 
 pub use self::forgetting::{Copies, Forget};
 
-/// A crash can leave a scratch folder behind. No hook runs for this long.
+/// The age in days at which a scratch folder is deleted. A crash can leave one behind, and no hook
+/// runs for this long.
 const SCRATCH_DAYS: u64 = 2;
-/// Runtimes drop chats without notice. One that has not been listed for this long is gone.
+/// How many days a chat must be missing from its runtime's listing before our copies of it are
+/// deleted. Runtimes drop chats without notice.
 const GONE_DAYS: u64 = 30;
 
-/// Deletes what has outlived its retention, and what a person wants forgotten.
+/// Deletes data that is past its retention period, and data that a person asks us to forget.
 #[derive(Clone)]
 pub struct Cleanup {
     pub base: Arc<Base>,
@@ -40,7 +42,8 @@ pub struct Cleanup {
 }
 
 impl Cleanup {
-    /// See `Supervisor::clean_up`.
+    /// Deletes data that is past its retention period, and returns a sentence for each kind of work
+    /// done. Implements `Supervisor::clean_up`.
     pub async fn clean_up(&self, dry_run: bool) -> Result<Vec<String>> {
         if !dry_run {
             self.base.ensure_may_act()?;
@@ -78,7 +81,9 @@ impl Cleanup {
         .await
     }
 
-    /// Adds to what is `done`, and records it all.
+    /// Deletes expired history records, archives and stray files, and folds old ledger calls into
+    /// their sums. Appends a line for each kind to `done`, records all of `done` in the history,
+    /// and returns it.
     fn remove_the_old(
         &self,
         trusted: Timestamp,
@@ -135,7 +140,8 @@ impl Cleanup {
         Ok(done)
     }
 
-    /// What is in `folder` of the state folder, starts with `prefix`, and was last written before `cutoff`.
+    /// The entries in `folder`, a subfolder of the state folder, whose names start with `prefix`
+    /// and that were last modified before `cutoff`.
     fn older(&self, folder: &str, prefix: &str, cutoff: Timestamp) -> Result<Vec<PathBuf>> {
         let mut paths =
             self.base.path(folder).map_or(Ok(Vec::new()), |folder| files::list(&folder))?;
@@ -147,7 +153,8 @@ impl Cleanup {
     }
 }
 
-/// What is from before this is more than `days` old. Zero days is for ever.
+/// The time before which data is more than `days` old. Zero days means "keep forever", and gives
+/// the earliest possible time.
 fn cutoff(now: Timestamp, days: u64) -> Timestamp {
     match days {
         0 => Timestamp::MIN,

@@ -1,8 +1,8 @@
-//! Failures whose cause may lie outside the session. A cause that chats share is one incident: it
-//! gets one alert, then one all-clear, and then the chats are retried.
+//! Handles failures whose cause may lie outside the session. Chats that fail for the same cause
+//! form one incident: it gets one alert, then one all-clear, and then the chats are retried.
 //!
-//! Each survey reviews a runtime's failed chats together, without acting. A pass then
-//! stores the result, tells of it, and makes the probes that it calls for.
+//! Each survey reviews a runtime's failed chats together, without acting. A pass then stores the
+//! result, raises its alerts, and makes the probes that it asks for.
 
 mod news;
 mod probes;
@@ -25,7 +25,8 @@ pub struct Incidents {
 }
 
 impl Incidents {
-    /// Raises the alerts of `review`, and then stores it. A crash between the two repeats no alert.
+    /// Raises the alerts of `review`, and then stores its incidents. Alerts are deduplicated, so a
+    /// crash between the two steps does not repeat one.
     pub fn adopt_review(&self, review: &Review) -> Result<()> {
         review.news.iter().try_for_each(|news| self.alert_about_news(&review.runtime, news))?;
         if review.incidents != IncidentLog::load(self.base.store(), &review.runtime)? {

@@ -1,4 +1,4 @@
-//! What a person is told about an incident.
+//! The alerts that a person gets about an incident.
 
 use warden_core::text::{one_line, shell_word};
 use warden_core::time::to_the_second;
@@ -8,7 +8,8 @@ use super::Incidents;
 use crate::alerts::names;
 use crate::base::{ChatId, Subject};
 
-/// Each `occasion` or `episode` is told of once.
+/// A development in an incident that a person is alerted to. The `occasion` or `episode` field is
+/// the deduplication key, so each is reported once.
 #[derive(Clone, Debug)]
 pub enum News {
     Began {
@@ -22,7 +23,7 @@ pub enum News {
         since: Timestamp,
         retried: usize,
     },
-    /// A chat has failed twice, and nothing can show where the cause lies.
+    /// A chat has failed twice, and there is no evidence of whether its session is the cause.
     Unexplained {
         episode: String,
         chat: SessionKey,

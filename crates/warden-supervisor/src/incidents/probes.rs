@@ -1,4 +1,4 @@
-//! Probes: tiny calls that show whether a model works without any chat's history.
+//! Probes: tiny calls without any chat's history, which show whether a model works.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::base::{Chat, Deed, Record};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// A model as one agent reaches it. Agents can have logins of their own.
+/// A model together with the agent that uses it. Agents can have their own logins, so a model can
+/// work for one agent and fail for another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgentModel {
     pub agent: String,
@@ -24,11 +25,12 @@ pub struct AgentModel {
 pub enum ProbeOutcome {
     Answered,
     Failed,
-    /// The runtime has no probe, or the day's probes are used up.
+    /// No probe was made, for example because the runtime does not support probes or the daily cap
+    /// is reached.
     Impossible,
 }
 
-/// The last probe of one model.
+/// The time and outcome of the latest probe of one agent's model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probed {
     pub of: AgentModel,
@@ -44,12 +46,13 @@ impl Incidents {
     pub(super) fn last_probes(&self, runtime: &RuntimeId) -> Result<Vec<Probed>> {
         let mut all: Vec<Probed> =
             self.base.store().value(&store_key(runtime))?.unwrap_or_default();
-        // One that lies ahead was made by a clock since set back.
+        // A probe dated in the future was made before the clock was set back, so it is ignored.
         all.retain(|probed| between(self.base.now(), probed.at).is_zero());
         Ok(all)
     }
 
-    /// Probes each model through the chat that is named with it, unless another task is doing so.
+    /// Probes each model in `due` through the chat that is paired with it, and stores the outcomes.
+    /// Does nothing if another task is already probing this runtime.
     pub async fn probe(&self, runtime: &RuntimeId, due: &[(AgentModel, SessionKey)]) -> Result<()> {
         let Some(_alone) =
             self.base.runtime_lock(&**self.base.runtime(runtime)?, "probes").try_take()?

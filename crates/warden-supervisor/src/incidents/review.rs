@@ -1,4 +1,5 @@
-//! Looking at a runtime's failed chats together. Nothing here acts or writes.
+//! Reviews a runtime's failed chats together, to find the causes that they share. Nothing here acts
+//! or writes.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -14,14 +15,16 @@ use super::probes::{AgentModel, ProbeOutcome, Probed};
 use crate::base::{Incident, IncidentLog, PassContext, Settings};
 use crate::judge::{ChatReport, Failed};
 
-/// An incident is remembered this long after its all-clear, in case that was false.
+/// How long an incident is remembered after its all-clear, in case the all-clear was false.
 const REMEMBERED: Duration = Duration::from_hours(1);
-/// A chat waits, and an incident is retried on a timer, this long at most. It outlasts a weekly limit.
+/// The longest that a failed chat waits for an incident to end, and that an incident is retried on
+/// a timer. It is longer than a weekly limit lasts.
 const LONGEST_WAIT: Duration = Duration::from_hours(8 * 24);
-/// How soon a pass looks for the result of a probe.
+/// How long after asking for a probe the next pass looks for its result.
 const PROBE_TAKES: Duration = Duration::from_secs(2);
 
-/// What a review found.
+/// The result of reviewing one runtime's failed chats: its incidents, the alerts to raise and the
+/// probes to make.
 #[derive(Clone, Debug)]
 pub struct Review {
     pub runtime: RuntimeId,
@@ -29,11 +32,11 @@ pub struct Review {
     pub(super) news: Vec<News>,
     /// The models that are due for a probe, each with a chat that uses it.
     pub probes: Vec<(AgentModel, SessionKey)>,
-    /// When time alone may change it.
+    /// The earliest time at which this review could change even if nothing else happens.
     look_again: Option<Timestamp>,
 }
 
-/// A chat whose last turn failed for a cause that is not known to lie in its session.
+/// A chat whose last turn failed for a cause that is not known to be its own session.
 #[derive(Clone)]
 struct Failing<'a> {
     report: &'a ChatReport,
@@ -46,7 +49,7 @@ impl Failing<'_> {
         &self.report.state.key
     }
 
-    /// When it was rotated for this very error, if its new session has never answered.
+    /// When the chat was rotated for this same error, if its new session has never answered.
     fn rotated_in_vain(&self) -> Option<Timestamp> {
         let chat_record = self.report.chat_record.as_ref()?;
         let is_same = chat_record.generation == self.report.state.mark.generation
@@ -58,10 +61,11 @@ impl Failing<'_> {
     }
 }
 
+/// The inputs of one runtime's review, and the `Review` that is being built from them.
 struct Reviewer<'a> {
     chats: &'a [ChatReport],
     models: Option<&'a dyn Models>,
-    /// The first model of each agent that has been looked up.
+    /// The first model in each agent's chain, or `None` where that could not be looked up.
     first_models: HashMap<&'a str, Option<String>>,
     last_probes: Vec<Probed>,
     settings: &'a Settings,
@@ -70,6 +74,8 @@ struct Reviewer<'a> {
 }
 
 impl<'a> Reviewer<'a> {
+    /// Groups the failed chats by error signature and reviews each group. `before` holds the
+    /// incidents from the previous review.
     fn run(mut self, before: IncidentLog) -> Review {
         let mut groups: BTreeMap<String, Vec<Failing<'a>>> =
             before.all.keys().map(|signature| (signature.clone(), Vec::new())).collect();
@@ -97,7 +103,8 @@ impl<'a> Reviewer<'a> {
             group.sort_by_key(|chat| chat.failed.at);
             let mut incident = before.all.get(&signature).cloned();
             let is_open = incident.as_ref().is_some_and(|incident| incident.cleared_at.is_none());
-            // The others have recovered, and this one has failed again.
+            // The incident's other chats have recovered, and its one remaining chat has failed
+            // again.
             let is_left_behind =
                 incident.as_ref().is_some_and(|own| own.relapses > 0 && own.chats.len() == 1);
             match &group[..] {
@@ -126,13 +133,13 @@ impl<'a> Reviewer<'a> {
         AgentModel { agent: state.key.agent.clone(), model: model.cloned().unwrap_or_default() }
     }
 
-    /// Who serves the chat's model. It is empty if the runtime cannot say.
+    /// The provider that serves the chat's model, or an empty string if the runtime cannot say.
     fn provider_of(&self, chat: &Failing<'_>) -> String {
         let AgentModel { agent, model } = &chat.model;
         self.models.and_then(|models| models.provider_of(agent, model)).unwrap_or_default()
     }
 
-    /// The last answer of the chats that fit.
+    /// The time of the latest answer in any chat for which `fits` returns true.
     fn last_answer(&self, fits: impl Fn(&ChatReport) -> bool) -> Option<Timestamp> {
         self.chats.iter().filter(|chat| fits(chat)).filter_map(|chat| chat.vitals.last_answer).max()
     }
@@ -173,8 +180,8 @@ impl<'a> Reviewer<'a> {
             || self.probe_since_failure(chat) == Some(ProbeOutcome::Failed)
     }
 
-    /// Whether its new session failed like the old one while the agent's other chats worked. Then
-    /// the replayed message is the cause, and not the agent's prompt or tools.
+    /// Whether the chat's new session failed like the old one while the agent's other chats worked.
+    /// In that case the replayed message is the cause, and not the agent's prompt or tools.
     fn is_poisoned(&self, chat: &Failing<'_>) -> bool {
         let Some(rotated_at) = chat.rotated_in_vain() else { return false };
         self.chats.iter().any(|other| {
@@ -183,7 +190,8 @@ impl<'a> Reviewer<'a> {
         })
     }
 
-    /// A chat that is alone with an unknown error. The policy has it retried once before this.
+    /// Diagnoses a chat that is the only one with an unknown error. Does nothing until the single
+    /// retry that the policy gives such a chat has failed too.
     fn review_alone(&mut self, chat: &Failing<'_>) {
         let verdict = &chat.report.decision.verdict;
         let has_failed_its_retry = matches!(verdict, Verdict::Alert(_))
@@ -211,12 +219,15 @@ impl<'a> Reviewer<'a> {
         }
     }
 
+    /// Updates `incident` from its failing chats in `group`. Diagnoses each chat, plans probes, and
+    /// adds the alert or the all-clear when it is due.
     fn review_incident(&mut self, incident: &mut Incident, signature: &str, group: &[Failing<'a>]) {
         self.take_in(incident, group);
         let now = self.pass.now;
         let grace =
             group.first().map(|first| self.settings.limits_of(&first.key().agent).failed_grace);
-        // The runtime may still repair it, and more chats may join before the one alert.
+        // The alert waits for the grace period, because the runtime may still recover by itself,
+        // and more chats may join the incident before its single alert goes out.
         let ripe_at = after(incident.since, grace.unwrap_or_default());
         let is_ripe = ripe_at <= now || !incident.told_of.is_empty();
         if !is_ripe {
@@ -252,7 +263,8 @@ impl<'a> Reviewer<'a> {
 
         let occasion = format!("{signature} {} {}", incident.since, incident.relapses);
         if !waiting.is_empty() {
-            // Another provider's login or limit is another thing to mend.
+            // Each provider gets its own alert, because its login or limit has to be fixed
+            // separately.
             waiting.retain(|chat| !incident.told_of.contains(&self.provider_of(chat)));
             let last = waiting.iter().max_by_key(|chat| chat.failed.at);
             if let Some(last) = last.filter(|_| is_ripe && !awaits_first_probe) {
@@ -266,7 +278,8 @@ impl<'a> Reviewer<'a> {
         } else if incident.relapses > 0
             && group.iter().any(|chat| chat.report.vitals.owes_an_answer())
         {
-            // Such evidence has misled us before, so the all-clear waits for a retry that works.
+            // Evidence of recovery has already been wrong in this incident, so the all-clear waits
+            // until a retry succeeds.
         } else if !group.is_empty() || !self.has_unsettled_chat(incident) {
             incident.cleared_at = Some(now);
             let has_worked = self.last_answer(|chat| incident.chats.contains(&chat.state.key))
@@ -284,7 +297,9 @@ impl<'a> Reviewer<'a> {
         }
     }
 
-    /// Adds the chats that have failed since the last review, and notices a false all-clear.
+    /// Adds to `incident` the chats that have failed since the last review. Counts a relapse if a
+    /// chat that was released for a retry has failed again, which means that the all-clear was
+    /// false.
     fn take_in(&self, incident: &mut Incident, group: &[Failing<'_>]) {
         let Some(first) = group.first() else { return };
         let has_relapsed = |chat: &Failing<'_>| {
@@ -301,11 +316,13 @@ impl<'a> Reviewer<'a> {
         if relapsed {
             incident.relapses += 1;
             incident.released.clear();
-            // Chats that have recovered show nothing about those that still fail.
+            // Drop the chats that have recovered, because their answers say nothing about the chats
+            // that still fail.
             incident.chats.retain(|key| group.iter().any(|chat| chat.key() == key));
         }
         for chat in group {
-            // A probe has worked, and the new session has failed all the same.
+            // A rotation that did not help counts as a relapse: a probe succeeded, yet the new
+            // session failed too.
             incident.relapses = incident.relapses.max(chat.rotated_in_vain().is_some().into());
             if !incident.chats.contains(chat.key()) {
                 incident.chats.push(chat.key().clone());
@@ -313,7 +330,8 @@ impl<'a> Reviewer<'a> {
         }
     }
 
-    /// When `model` was last seen to work, by evidence that has not misled us in this incident.
+    /// When `model` was last seen to work. Ignores evidence that has proved wrong in this incident:
+    /// probes after one relapse, and chats outside the incident after two.
     fn last_success(&self, incident: &Incident, model: &AgentModel) -> Option<Timestamp> {
         let by_probe = self
             .last_probe(model)
@@ -325,7 +343,8 @@ impl<'a> Reviewer<'a> {
         by_turn.max(by_probe.map(|probed| probed.at))
     }
 
-    /// The one chat that is retried on a timer, as a probe can be missing or wrong.
+    /// Picks the one chat on `model` that is retried on a timer to test whether the incident is
+    /// over. This is needed because a probe can be unavailable or wrong.
     fn tester(&self, incident: &Incident, model: &AgentModel) -> Option<SessionKey> {
         let can_test = |chat: &ChatReport| {
             let last_remedy =
@@ -344,8 +363,8 @@ impl<'a> Reviewer<'a> {
         incident.chats.iter().find(|key| report_of(key).is_some_and(can_test)).cloned()
     }
 
-    /// Asks for a probe of the model of `chats`, and returns true, if one is due. The gaps between
-    /// probes grow with the incident's age.
+    /// If a probe of the model that `chats` use is due, asks for one and returns true. The gaps
+    /// between probes grow with the incident's age.
     fn plan_probe(&mut self, incident: &Incident, chats: &[&Failing<'_>]) -> bool {
         let Some(chat) =
             chats.first().filter(|chat| incident.relapses == 0 && !self.is_paused(chat))
@@ -379,7 +398,8 @@ impl<'a> Reviewer<'a> {
 }
 
 impl Incidents {
-    /// Reviews the `chats` of `runtime`, and gives each failed one the verdict that follows. It blocks.
+    /// Reviews the `chats` of `runtime` together, and updates the verdict of each failed chat from
+    /// its diagnosis. Returns `None` if there is nothing to review. Blocks the thread.
     pub fn review(
         &self,
         runtime: &Arc<dyn Runtime>,

@@ -1,4 +1,4 @@
-//! Telling a person what a survey leaves to them.
+//! Alerts a person to the findings of a survey that need their attention.
 
 use warden_core::Result;
 use warden_core::policy::{Gate, Reason, Verdict};
@@ -32,7 +32,7 @@ impl Loops {
         self.alerts.alert_hourly("breaker", None, "", &text)
     }
 
-    /// Tells a person what the verdict on this chat leaves to them, once for each episode.
+    /// Alerts a person if the verdict on this chat needs their attention, once for each episode.
     pub(super) fn alert_about_chat(&self, chat: &Chat, report: &ChatReport) -> Result<()> {
         let episode = format!("{} {:?}", report.state.mark.generation, report.vitals.last_answer);
         let alert = |cause, text: String| self.alerts.alert(cause, Some(&chat.id), &episode, &text);
@@ -46,7 +46,8 @@ impl Loops {
                 let text = format!(
                     "{tried} remedies in a row did not help, so the chat is left alone for now: {evidence}."
                 );
-                // The chat may go on answering meanwhile, which is no new episode.
+                // Deduplicate by the last remedy. The chat may keep answering during the backoff,
+                // and that must not count as a new episode.
                 let since =
                     report.chat_record.as_ref().map(|chat_record| chat_record.remedies.last_remedy);
                 let text = text + " Look into it, then run `session-warden rotate`.";
@@ -66,7 +67,8 @@ impl Loops {
                     &text,
                 );
             }
-            // The incidents tell of these, once for all chats.
+            // The `incidents` component reports these failures, with one alert for all affected
+            // chats.
             (Verdict::Alert(_), Reason::Outside | Reason::Unexplained) => return Ok(()),
             (Verdict::Alert(_), Reason::Unanswered) => {
                 "It is too old to be replayed. Send it again if it still matters."

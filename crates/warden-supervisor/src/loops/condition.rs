@@ -1,4 +1,4 @@
-//! How the supervisor itself is doing.
+//! Reports the health of the supervisor itself.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,30 +9,32 @@ use warden_core::{Result, RuntimeId, Timestamp};
 use super::Loops;
 use crate::base::keys;
 
-/// What the store says of the supervisors that use it.
+/// The health of the supervisors that use a store, as recorded in that store.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Condition {
     /// How long the machine has been awake since the last pass began.
     pub since_scan: Option<Duration>,
-    /// The same for the stall reaper.
+    /// How long the machine has been awake since the stall reaper last ran.
     pub since_reap: Option<Duration>,
     /// How many items wait in the outbox.
     pub waiting: u32,
-    /// How many of them have failed again and again.
+    /// How many items in the outbox have failed repeatedly.
     pub failing: u32,
-    /// The names of the notifiers, each with what keeps it from working.
+    /// The name of each notifier, with the error that keeps it from working, if any.
     pub notifiers: Vec<(String, Option<String>)>,
-    /// The names of the stores of knowledge for which pages have to wait, each with the reason.
+    /// The names of the knowledge stores that pages cannot be delivered to at present, each with
+    /// the reason.
     pub stalled_stores: Vec<(String, String)>,
-    /// The damaged stores that have been set aside, and are still there.
+    /// The damaged database files that were set aside and still exist.
     pub set_aside: Vec<PathBuf>,
-    /// The runtimes whose gateway a person has been told is out of service.
+    /// The runtimes whose gateway has been reported to a person as out of service.
     pub gateways_out: Vec<RuntimeId>,
 }
 
 impl Loops {
-    /// See `Supervisor::condition`.
+    /// Reads the supervisor's heartbeats, outbox backlog and known errors. Implements
+    /// `Supervisor::condition`.
     pub fn condition(&self) -> Result<Condition> {
         let pass = self.base.pass_context()?;
         let since = |heartbeat| -> Result<_> {
@@ -56,7 +58,7 @@ impl Loops {
         })
     }
 
-    /// See `Supervisor::check_stores`.
+    /// Fails if the store or the ledger is damaged. Implements `Supervisor::check_stores`.
     pub fn check_stores(&self) -> Result<()> {
         self.base.store().check_integrity().and(self.ledger.check_integrity())
     }

@@ -1,4 +1,4 @@
-//! Making passes until told to stop.
+//! The daemon, which makes passes until it is told to stop.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,9 +19,11 @@ use crate::polling::{DAEMON_PATIENCE, Slow};
 use crate::rotator::Outcome;
 use crate::surveyor::{Scope, Survey};
 
-/// A turn writes many times, and a pass a second is enough to follow it.
+/// The shortest gap before a file event starts another pass. A turn writes many times, and one pass
+/// a second is enough to follow it.
 pub const LEAST_GAP: Duration = Duration::from_secs(1);
-/// What is still going after this is cut off, and the journal takes it up at the next start.
+/// How long the daemon waits for running tasks when it stops. Any that remain are cancelled, and
+/// resume from the journal at the next start.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
 struct Daemon<'a> {
@@ -43,7 +45,8 @@ impl Daemon<'_> {
                 notes.push(format!("ERROR {error}"));
                 self.loops.base.settings().poll_interval
             });
-            // These cannot be de-duplicated in the store, which may be what is at fault.
+            // Log each note only when it is new. The store cannot deduplicate these, because the
+            // store itself may be what is failing.
             notes
                 .iter()
                 .filter(|note| !said.contains(*note))
@@ -57,13 +60,15 @@ impl Daemon<'_> {
         }
     }
 
-    /// Makes a pass, and returns how long the next may wait.
+    /// Makes a pass, and returns the longest time to wait before the next. Lines for the log are
+    /// added to `notes`.
     async fn pass(&mut self, notes: &mut Vec<String>) -> Result<Duration> {
         let loops = self.loops;
         while let Some(ended) = self.tasks.try_join_next() {
             notes.extend(ended.err().map(|panic| format!("ERROR {panic}")));
         }
-        // Jobs work on all runtimes, so only one warden may run them: the one that has the first.
+        // Jobs cover all runtimes, so only one warden may run them: the one that holds the first
+        // runtime's lock.
         let mut runs_jobs = true;
         for (place, runtime) in loops.base.runtimes().iter().enumerate() {
             if !self.homes.iter().any(|(held, _)| held.id() == runtime.id()) {
@@ -98,6 +103,7 @@ impl Daemon<'_> {
         Ok(wait.min(loops.until_next_poll()))
     }
 
+    /// Waits until a watched folder is written to or a rotation finishes.
     async fn something_changed(&mut self) {
         loop {
             tokio::select! {
@@ -113,7 +119,8 @@ impl Daemon<'_> {
 }
 
 impl Loops {
-    /// See `Supervisor::run`.
+    /// Runs the passes, the stall reaper, the budgets, the gateway checks and `jobs` until `stop`
+    /// completes. Implements `Supervisor::run`.
     pub async fn run(
         &self,
         jobs: Vec<Arc<dyn Runnable>>,
@@ -149,7 +156,8 @@ impl Loops {
         outcome
     }
 
-    /// It runs beside the passes, which a long first reading of the history must not hold up.
+    /// Enforces budgets at every poll. This loop is separate from the passes, so that a long first
+    /// metering of the history does not delay them.
     async fn keep_enforcing_budgets(&self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
         let mut said = None;
         let mut stamping = Slow::new(DAEMON_PATIENCE);
@@ -157,7 +165,8 @@ impl Loops {
             let in_charge_of = runtimes.borrow_and_update().clone();
             let guarded = async {
                 self.budgets.enforce(in_charge_of, Some(&mut stamping)).await?;
-                // What it has queued must not wait for a pass.
+                // Send the wakes and alerts that `enforce` queued right away, without waiting for a
+                // pass.
                 self.wakes.flush().await.and(self.alerts.flush().await)
             };
             let fault = guarded.await.err().map(|error| error.to_string());
@@ -174,7 +183,7 @@ impl Loops {
         loop {
             let in_charge_of = runtimes.borrow_and_update().clone();
             for runtime in in_charge_of {
-                // The passes report the faults of the store.
+                // The error is ignored here, because the passes report errors of the store.
                 let _ = self.gateways.look_at_gateway(&*runtime).await;
             }
             let _ = timeout(self.until_next_poll(), runtimes.changed()).await;

@@ -11,18 +11,19 @@ use crate::polling::{OVERDUE, Slow};
 use crate::rotator::Outcome;
 use crate::surveyor::{Scope, Survey};
 
-/// Each holds a lock and may hold a connection. Further chats wait for the next pass.
+/// The most tasks in flight before a pass stops acting on further chats, which then wait for the
+/// next pass. Each task holds a lock and may hold a connection.
 const MAX_TASKS: usize = 64;
 
-/// One chat that a scan acted on.
+/// One chat that a scan acted on, and the outcome.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Taken {
-    /// Its runtime.
+    /// The chat's runtime.
     pub runtime: RuntimeId,
-    /// The chat.
+    /// The chat's key.
     pub session: SessionKey,
-    /// What came of it.
+    /// The result of acting on the chat.
     pub outcome: Outcome,
 }
 
@@ -32,17 +33,17 @@ pub struct Taken {
 pub struct Scan {
     /// The chats and verdicts, before anything was done.
     pub survey: Survey,
-    /// What was done.
+    /// The chats that were acted on, each with its outcome.
     pub taken: Vec<Taken>,
     /// Runtimes that were left to another warden, which holds their lock.
     pub left_to_others: Vec<RuntimeId>,
 }
 
-/// The work that a pass has started. Only acting on a chat has a result.
+/// The tasks that a pass has started. Only a task that acts on a chat returns `Some`.
 pub type Tasks = JoinSet<Option<Taken>>;
 
 impl Loops {
-    /// See `Supervisor::scan`.
+    /// Makes one pass, and waits for the work that it starts. Implements `Supervisor::scan`.
     pub async fn scan(&self) -> Result<Scan> {
         self.base.ensure_may_act()?;
         let mut scan = Scan::default();
@@ -66,7 +67,8 @@ impl Loops {
                 self.pass(&runtimes, Scope::All, &mut Slow::new(OVERDUE), &mut tasks).await?,
             );
             scan.survey.problems.append(&mut unlockable.problems);
-            // The chats have locks of their own now, and a slow model must not hold up the next scan.
+            // Release the runtimes' locks. Each chat being acted on has its own lock, and a slow
+            // model must not hold up the next scan.
             drop(locks);
             scan.taken = tasks.join_all().await.into_iter().flatten().collect();
             let guarded = self.budgets.enforce(runtimes, None).await;
@@ -78,7 +80,8 @@ impl Loops {
         Ok(scan)
     }
 
-    /// See `Supervisor::rotate`.
+    /// Rotates one chat at a person's request, unless a gate holds it back. Implements
+    /// `Supervisor::rotate`.
     pub async fn rotate(
         &self,
         runtime: &RuntimeId,
@@ -116,7 +119,8 @@ impl Loops {
             self.base.store().note(|changes| changes.forget_closed(trusted))?;
         }
         let mut survey = self.surveyor.survey_of(runtimes, scope, slow).await?;
-        // A single scan has no next pass that would see the results of its probes.
+        // A one-off scan has no next pass to see the results of its probes, so it probes now and
+        // surveys again.
         if scope == Scope::All && survey.reviews.iter().any(|review| !review.probes.is_empty()) {
             for review in &survey.reviews {
                 if let Err(fault) = self.incidents.probe(&review.runtime, &review.probes).await {
@@ -160,7 +164,8 @@ impl Loops {
         })?;
         let this = self.clone();
         tasks.spawn(async move {
-            // On a busy machine they would pile up. The next pass finds the same chats.
+            // Skip this round if too many are running, because on a busy machine they would pile
+            // up. The next pass finds the same chats.
             let _round = this.maintenance_rounds.try_acquire().ok()?;
             this.maintenance.maintain_all(to_maintain).await;
             None
@@ -168,7 +173,8 @@ impl Loops {
         Ok(survey)
     }
 
-    /// Starts what the verdicts call for. Returns the other chats that need care.
+    /// Raises each chat's alerts, and starts a task for each chat that is due or has an open
+    /// rotation. Returns those of the other chats that need maintenance.
     pub(super) fn act_on(&self, survey: &Survey, tasks: &mut Tasks) -> Result<Vec<Chat>> {
         let pass = self.base.pass_context()?;
         let open = self.base.store().open_rotations()?;
@@ -191,7 +197,8 @@ impl Loops {
         Ok(to_maintain)
     }
 
-    /// A fault of this one chat is its outcome, and holds up no other.
+    /// Starts a task that acts on `chat`, unless the chat is locked. An error becomes that chat's
+    /// outcome, and does not hold up the other chats.
     fn start_acting(&self, chat: Chat, is_open: bool, tasks: &mut Tasks) -> Result<()> {
         let Some(lock) = self.base.try_lock_chat(&chat).transpose() else { return Ok(()) };
         if !is_open && lock.is_ok() {
@@ -213,7 +220,8 @@ impl Loops {
         Ok(())
     }
 
-    /// See `Supervisor::sync`.
+    /// Maintains the chats that are due for it, and returns how many those are. Implements
+    /// `Supervisor::sync`.
     pub async fn sync(&self) -> Result<usize> {
         self.base.ensure_may_act()?;
         let survey = self.surveyor.survey().await?;

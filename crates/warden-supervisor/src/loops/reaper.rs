@@ -1,4 +1,5 @@
-//! Looking at the running turns alone, so that nothing else which we do can hold that up.
+//! The stall reaper, which ends stalled turns and orphaned processes. It looks only at running
+//! turns, in a loop of its own, so that no other work can delay it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,16 +20,17 @@ use crate::surveyor::{Scope, Survey};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Orphan {
-    /// The runtime whose gateway started it.
+    /// The runtime whose gateway started the process.
     pub runtime: RuntimeId,
-    /// The agent that it worked for.
+    /// The agent that the process worked for.
     pub agent: String,
-    /// Its process id.
+    /// The process id.
     pub pid: u32,
 }
 
 impl Loops {
-    /// See `Supervisor::reap`.
+    /// Runs the stall reaper once, and waits for the work that it starts. Implements
+    /// `Supervisor::reap`.
     pub async fn reap(&self) -> Result<Scan> {
         self.base.ensure_may_act()?;
         let mut tasks = Tasks::new();
@@ -42,14 +44,16 @@ impl Loops {
         let mut tasks = Tasks::new();
         let settings = self.base.settings();
         let mut slow = Slow::new(DAEMON_PATIENCE);
-        // A turn that begins now stalls no sooner than the lowest cap.
+        // A turn that begins now cannot stall sooner than the lowest stall limit, so never wait
+        // longer than that.
         let caps = settings.agent_limits.values().chain([&settings.limits]).map(|own| own.stall);
         let longest = caps.filter(|cap| !cap.is_zero()).fold(settings.poll_interval, Duration::min);
         loop {
             while tasks.try_join_next().is_some() {}
             let in_charge_of = runtimes.borrow_and_update().clone();
             let scan = self.reap_in(&in_charge_of, &mut slow, &mut tasks).await;
-            // The passes report the same faults, also those of the store.
+            // Errors are ignored here, because the passes report the same ones, including those of
+            // the store.
             let soonest = scan.ok().and_then(|scan| scan.survey.look_again());
             let poll = self.polling.until_next_poll(longest);
             let wait = soonest.map_or(poll, |at| between(self.base.now(), at).min(poll));
@@ -95,7 +99,8 @@ impl Loops {
         Ok(scan)
     }
 
-    /// See `Supervisor::orphans`.
+    /// Lists the processes that outlived their gateway and that the reaper would end. Implements
+    /// `Supervisor::orphans`.
     pub async fn orphans(&self) -> Result<Vec<Orphan>> {
         let mut all = Vec::new();
         for runtime in self.base.runtimes() {
@@ -137,6 +142,7 @@ impl Loops {
     }
 }
 
+/// The evidence text for ending the orphaned process `pid`.
 pub fn outlived(pid: u32) -> String {
     format!("process {pid} outlived its gateway")
 }

@@ -1,4 +1,4 @@
-//! Watching beside another supervisor, and writing down what we would have done.
+//! Trial mode, which watches beside another supervisor and records what we would have done.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,13 @@ use super::reaper::{Orphan, outlived};
 use super::watcher::Watcher;
 use crate::base::{ChatId, Record, Subject};
 
-/// The verdicts that stand and have been recorded.
+/// The store key for the set of verdicts that still apply and are already in the history, so that
+/// each is recorded once.
 const RECORDED: &str = "trial";
 
 impl Loops {
-    /// See `Supervisor::trial`.
+    /// Records in the history what we would do, without doing it, until `stop` completes.
+    /// Implements `Supervisor::trial`.
     pub async fn trial(&self, stop: impl Future<Output = ()>) -> Result<()> {
         self.base.ensure_may_act()?;
         let watching = async {

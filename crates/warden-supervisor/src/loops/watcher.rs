@@ -1,4 +1,4 @@
-//! Hearing of writes to the runtimes' folders.
+//! Watches the runtimes' folders for writes.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -8,7 +8,8 @@ use notify::event::{EventKind, ModifyKind};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 
-/// File events only start a pass, so one that is lost costs no more than a tick of the timer.
+/// Signals `changed` when a watched folder is written to. An event only starts a pass early, so a
+/// lost one delays the pass no longer than the next timer tick.
 pub struct Watcher {
     inner: Option<RecommendedWatcher>,
     folders: HashSet<PathBuf>,
@@ -43,7 +44,8 @@ impl Watcher {
     }
 }
 
-/// Our own reading opens files and touches SQLite's shared memory, and must not start a pass.
+/// Whether `event` may be a real write. Our own reading opens files and touches SQLite's shared
+/// memory, and those events must not start a pass.
 fn is_a_write(event: &notify::Event) -> bool {
     let is_read =
         matches!(event.kind, EventKind::Access(_) | EventKind::Modify(ModifyKind::Metadata(_)));

@@ -1,4 +1,4 @@
-//! Taking a chat over from another supervisor.
+//! Takes a chat over from another supervisor, or gives one up to it.
 
 use warden_core::{Result, RuntimeId, SessionKey, Slot, Timestamp};
 use warden_memory::Handoff;
@@ -9,27 +9,30 @@ use crate::base::{ChatId, Record};
 use crate::handoffs::session_label;
 use crate::wakes::Wake;
 
-/// What another supervisor knew of a chat, and had not finished.
+/// The state and unfinished work that a chat brings along from another supervisor.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Inheritance {
-    /// When it last rotated the chat.
+    /// When the other supervisor last rotated the chat.
     pub last_rotation: Option<Timestamp>,
-    /// How many of its remedies in a row had not helped.
+    /// How many of the other supervisor's remedies in a row did not help.
     pub failures: u64,
-    /// What the present session should have been told. If that needs a wake, one is queued.
+    /// The handoff that the current session should have received. If it needs a wake, one is
+    /// queued.
     pub handoff: Option<Handoff>,
 }
 
 impl Maintenance {
-    /// See `Supervisor::disown`.
+    /// Drops a chat's queued wakes, because another supervisor takes the chat over. Implements
+    /// `Supervisor::disown`.
     pub fn disown(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<()> {
         self.base.ensure_may_act()?;
         let chat = ChatId { runtime: runtime.clone(), key: session.clone() };
         self.base.store().commit(|changes| changes.close_wakes_of(&chat, self.base.now()))
     }
 
-    /// See `Supervisor::adopt`.
+    /// Takes over a chat with the state and handoff that another supervisor left. Implements
+    /// `Supervisor::adopt`.
     pub async fn adopt(
         &self,
         runtime: &RuntimeId,

@@ -1,4 +1,4 @@
-//! Saving what an agent's chats are doing, without replacing their sessions.
+//! Checkpoints: saves the handoffs of an agent's chats without replacing their sessions.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,12 +20,14 @@ use crate::base::{Chat, Deed, Record};
 use crate::handoffs::{Basis, ending_now, session_label};
 use crate::judge::ChatReport;
 
-/// A chat that has been quiet for longer is not worth a model's tokens.
+/// How recently a chat must have been active to be worth spending a model's tokens on.
 const RECENT: Duration = Duration::from_secs(86_400);
 const POLL: Duration = Duration::from_millis(500);
-/// A turn counts as running a moment before its process starts, and after that has ended.
+/// How long a running turn must be without a process before it counts as dead. A turn is marked as
+/// running shortly before its process starts, and shortly after the process ends.
 const WITHOUT_A_PROCESS: Duration = Duration::from_secs(15);
-/// The most chats that are saved at once. Each holds a lock.
+/// The most chats that are checkpointed at once. The limit exists because each of them holds a
+/// lock.
 const MAX_PARALLEL: usize = 16;
 const SAVE_STATE: &str = "This session may be about to be replaced by an empty one. Write whatever \
     you will need to carry on, and have not written down yet, to your memory files. Then reply in \
@@ -35,13 +37,13 @@ const SAVE_STATE: &str = "This session may be about to be replaced by an empty o
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Checkpoint {
-    /// The chat, as it was then.
+    /// The chat's state at the time of the checkpoint.
     pub state: SessionState,
-    /// What it was doing.
+    /// The handoff, which describes what the chat was doing.
     pub handoff: Handoff,
-    /// The files that it was written to.
+    /// The files that the handoff was written to.
     pub files: Vec<PathBuf>,
-    /// Whether a turn was still at work when the wait for it ran out.
+    /// Whether a turn was still running when the wait for it timed out.
     pub is_mid_turn: bool,
 }
 
@@ -59,12 +61,13 @@ fn has_lost_its_process(report: &ChatReport) -> bool {
 pub struct ActiveChats {
     /// The chats that have messages, with the most recently active one last.
     pub sessions: Vec<SessionKey>,
-    /// What could not be read, and so may hide other chats.
+    /// Errors from reading the agent's chats. If there are any, `sessions` may be incomplete.
     pub faults: Vec<Error>,
 }
 
 impl Maintenance {
-    /// See `Supervisor::active_chats`.
+    /// Lists the chats of `agent` that have messages, or only its chat `channel`. Implements
+    /// `Supervisor::active_chats`.
     pub async fn active_chats(
         &self,
         runtime: &RuntimeId,
@@ -85,14 +88,16 @@ impl Maintenance {
         listing.sessions.sort_by_key(|chat| chat.updated_at);
         let (fresh, active): (Vec<_>, Vec<_>) =
             listing.sessions.into_iter().partition(|chat| chat.activity == Activity::Fresh);
-        // A transcript in which nothing can be read looks like one with no messages.
+        // An unreadable transcript looks like an empty one, so read each fresh chat to surface any
+        // error.
         for chat in fresh {
             faults.extend(self.judge.report_on(runtime, &chat.key).await.err());
         }
         Ok(ActiveChats { sessions: active.into_iter().map(|chat| chat.key).collect(), faults })
     }
 
-    /// See `Supervisor::observed_handoff`.
+    /// Builds the handoff that the chat would leave now, without calling a model. Implements
+    /// `Supervisor::observed_handoff`.
     pub async fn observed_handoff(
         &self,
         runtime: &RuntimeId,
@@ -104,7 +109,8 @@ impl Maintenance {
         chat.off_thread(self, move |this, chat| this.handoff_at(chat, &report, is_mid_turn)).await
     }
 
-    /// See `Supervisor::checkpoint`.
+    /// Saves the handoff of each of `sessions`, after waiting for its running turn. Implements
+    /// `Supervisor::checkpoint`.
     pub async fn checkpoint(
         &self,
         runtime: &RuntimeId,
@@ -130,7 +136,8 @@ impl Maintenance {
         self.pages.flush().await.map(|()| results)
     }
 
-    /// It blocks.
+    /// Builds the chat's handoff for the state in `report`, without a model's summary. Blocks the
+    /// thread.
     fn handoff_at(&self, chat: &Chat, report: &ChatReport, is_mid_turn: bool) -> Result<Handoff> {
         let ending = match is_mid_turn {
             true => Ending::Blocked("a turn was still running".into()),
@@ -143,7 +150,8 @@ impl Maintenance {
         Ok(handoff)
     }
 
-    /// Waits for the running turn, if there is one. Returns whether that turned out to be dead.
+    /// Waits for the chat's running turn to end, until `patience` at the latest. Returns true if
+    /// the turn is still marked as running but its process is gone.
     async fn until_turn_ends(&self, chat: &Chat, patience: Instant) -> Result<bool> {
         let mut last_alive = Instant::now();
         loop {
@@ -198,7 +206,8 @@ impl Maintenance {
             let files = written.into_iter().collect::<Result<Vec<_>>>()?;
             this.memory.publish(chat, &layout, Slot::Standby, Some(&handoff))?;
             this.pages.mirror_checkpoint(chat, &handoff, &sources)?;
-            // The next refresh would replace it with one that has no summary.
+            // Mark the handoff as refreshed, or the next refresh would replace it with one that has
+            // no summary.
             chat_record.synced = Some((now, state.mark.progress.clone()));
             let place = files.first().map(|file| format!("saved in {}", file.display()));
             let mut record = Record::new(
@@ -221,10 +230,12 @@ impl Maintenance {
         .await
     }
 
-    /// Nothing depends on the turn, so its failure is only logged.
+    /// Asks the agent, in a turn that nobody in the chat sees, to save its state to its memory
+    /// files, if that is enabled. Nothing depends on this turn, so a failure is only logged.
     pub async fn ask_to_save_state(&self, chat: &Chat, report: &ChatReport) {
         let settings = self.base.settings();
-        // After a crash the chat may have had this turn already, under an earlier mark.
+        // After a crash the chat may already have had this turn under an earlier mark, so check its
+        // last prompt.
         let is_wanted = settings.save_state_turn
             && !report.vitals.is_last_prompt_ours("save")
             && self.base.is_paused(chat).is_ok_and(|is_paused| !is_paused)

@@ -1,4 +1,5 @@
-//! Writing down what a chat has done, when its context starts to lose it.
+//! Saves what a chat has done to the daily notes, before it is lost from a context that is filling
+//! up.
 
 use std::path::PathBuf;
 
@@ -21,7 +22,8 @@ impl Maintenance {
         settings.daily_folder.clone().or_else(own)
     }
 
-    /// Whether the chat has reached a level, or had a compaction, since its facts were last saved.
+    /// Whether the chat's facts should be saved: its context has reached a higher level, or has
+    /// been compacted, since they were last saved.
     pub(super) fn has_facts_to_save(
         &self,
         chat: &Chat,
@@ -39,7 +41,8 @@ impl Maintenance {
             && self.daily_folder(chat, report).is_some()
     }
 
-    /// It blocks.
+    /// Adds the facts from the chat's live handoff to the daily notes, and records that in the
+    /// history. Blocks the thread.
     pub(super) fn save_facts(
         &self,
         chat: &Chat,
@@ -52,7 +55,8 @@ impl Maintenance {
         let key = chat.key();
         let is_private = settings.daily_folder.is_none()
             && (report.state.personal || !chat.layout()?.shares_daily_notes);
-        // A person who asked for their own sessions' facts in a shared folder gets no quotations there.
+        // If the facts of a person's own session go to a shared folder, they leave out quotations
+        // from the conversation.
         let (folder, with_words) = match settings.share_handoffs || is_private {
             true => (Some(notes), true),
             false if report.state.personal => (Some(notes), false),

@@ -1,4 +1,4 @@
-//! Looking after a chat between rotations.
+//! Keeps a chat's handoffs, rules and notes up to date between its rotations.
 
 mod adoption;
 mod checkpoint;
@@ -26,9 +26,10 @@ use crate::reader::Reader;
 use crate::summarizer::Summarizer;
 use crate::wakes::Wake;
 
-/// Much of the care of a chat is waiting for the disk.
+/// How many chats one task maintains concurrently. Much of that work is waiting for the disk.
 const MAINTAINED_AT_ONCE: usize = 3;
-/// A runtime is settled after each of this many turns in a generation that we began.
+/// How many turns after one of our resets are each followed by a call to `Control::settle`, which
+/// lets the runtime do any upkeep that the reset needs.
 const UNSETTLED_TURNS: u64 = 3;
 
 /// Keeps the handoffs, rules and notes of a chat current between its rotations.
@@ -78,7 +79,7 @@ impl Maintenance {
             && !state.personal
             && !self.base.is_dormant(chat, state, pass);
         let is_stale = |(at, progress): &(Timestamp, String)| {
-            // A running turn works without moving its mark.
+            // A running turn can make progress without moving the chat's mark.
             let changed = *progress != state.mark.progress || state.activity == Activity::Running;
             changed && (pass.now < *at || between(*at, pass.now) >= interval)
         };
@@ -89,7 +90,7 @@ impl Maintenance {
             && synced.is_none_or(is_stale)
     }
 
-    /// Whether `maintain` has anything to do.
+    /// Whether `maintain` has any work to do for this chat.
     pub fn needs_maintenance(&self, chat: &Chat, report: &ChatReport, pass: &PassContext) -> bool {
         let state = &report.state;
         let chat_record = report.chat_record.as_ref();
@@ -104,6 +105,8 @@ impl Maintenance {
                 || self.has_facts_to_save(chat, report, chat_record, pass))
     }
 
+    /// Does the upkeep that is due for one chat: catches up with a reset, settles the runtime,
+    /// queues a handoff that is still owed, refreshes the standby handoff and saves facts.
     async fn maintain(&self, chat: &Chat) -> Result<()> {
         let report = self.judge.report(chat, None).await?;
         let state = report.state.clone();
@@ -136,7 +139,8 @@ impl Maintenance {
         .await
     }
 
-    /// Brings the lineage up to the generation of `state`, after a reset that was not ours.
+    /// Returns the chat's record, updated to the generation of `state`. If someone else has reset
+    /// the chat, this also decides what the new generation inherits from the old one.
     pub fn follow(&self, chat: &Chat, state: &SessionState) -> Result<ChatRecord> {
         let old = self.base.store().chat_record(&chat.id)?;
         if let Some(current) = old.clone().filter(|old| old.generation == state.mark.generation) {
@@ -163,8 +167,9 @@ impl Maintenance {
                 let mut handoff = self.handoffs.build(chat, &basis, &observed, ending)?;
                 handoff.full_text_at = self.base.handoff_path(chat, "");
                 if began != Began::ByRuntime {
-                    // A person may have asked for a clean slate. The open items are kept, but of the
-                    // conversation only what the chat is still being shown.
+                    // The runtime does not say who reset the chat, so a person may have asked for a
+                    // clean slate. Keep the open items, but only as much of the conversation as the
+                    // chat is still being shown.
                     let shown = self.base.carried(chat, &old.generation)?.filter(|_| layout.hooked);
                     handoff.take_conversation_of(shown.unwrap_or_default());
                 } else {
@@ -179,7 +184,8 @@ impl Maintenance {
         let begin = |changes: &Changes<'_>| {
             changes.begin_generation(&chat.id, &chat_record, handoff.as_ref())
         };
-        // A chat that is seen for the first time would just be seen so again.
+        // A new chat without a handoff needs no durable write. If the record is lost, the chat is
+        // simply treated as new again.
         if is_new && handoff.is_none() {
             self.base.store().note(begin)
         } else {
@@ -188,11 +194,14 @@ impl Maintenance {
         Ok(chat_record)
     }
 
+    /// Rebuilds the chat's live handoff, saves it, and publishes it on standby in case the runtime
+    /// resets the chat by itself.
     fn refresh_handoff(&self, chat: &Chat, state: &SessionState) -> Result<()> {
         let mut layout = chat.layout()?;
         let reading = self.reader.read(chat, state)?;
         let mut handoff = self.handoffs.build_from(chat, state, &reading)?;
-        // That file keeps what a session began with, and a refresh has no summary.
+        // Leave the handoff file alone. It holds the handoff that the session began with, and a
+        // refreshed handoff has no summary.
         layout.handoff_file = None;
         handoff.full_text_at = self.base.handoff_path(chat, "");
         handoff.last_at = handoff.last_at.or(Some(state.updated_at));
@@ -201,6 +210,8 @@ impl Maintenance {
         self.memory.publish(chat, &layout, Slot::Standby, Some(&handoff))
     }
 
+    /// Queues a wake that delivers the chat's handoff, unless a hook shows it, and clears
+    /// `owes_briefing`.
     pub fn queue_briefing(
         &self,
         chat: &Chat,
@@ -211,7 +222,8 @@ impl Maintenance {
         let carried = self.base.store().carried(&chat.id)?;
         let tag = chat.id.tag("wake", &state.mark);
         let wakes = carried.filter(|_| !layout.hooked).map(|mut handoff| {
-            // It is too late to replay anything.
+            // This wake only delivers the handoff. It is too late to replay messages or resume
+            // work.
             handoff.unanswered = Vec::new();
             handoff.interrupted_work = false;
             Wake::carrying(chat, &chat_record.generation, &tag, &handoff, &layout)
@@ -224,6 +236,8 @@ impl Maintenance {
     }
 }
 
+/// Whether `Control::settle` is due: we began this generation, it is in its first few turns, and it
+/// has progressed since the last call.
 fn is_unsettled(chat_record: &ChatRecord, report: &ChatReport) -> bool {
     chat_record.settled.as_ref().is_some_and(|progress| *progress != report.state.mark.progress)
         && (1..=UNSETTLED_TURNS).contains(&report.vitals.prompts)

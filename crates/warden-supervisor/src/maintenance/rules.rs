@@ -1,4 +1,4 @@
-//! The rules that an owner pins and drops by hand.
+//! Lists and changes a chat's rules, which its owner can pin or drop by hand.
 
 use warden_core::{Error, ErrorKind, MemoryLayout, Result, RuntimeId, SessionKey, Slot};
 use warden_memory::{Handoff, Item};
@@ -8,7 +8,8 @@ use crate::base::Chat;
 use crate::handoffs::RuleChange;
 
 impl Maintenance {
-    /// Takes the handoff away after a person's `/new`. Returns what the chat is still shown.
+    /// Withdraws the chat's handoff after a person's `/new`, and publishes only the pinned rules in
+    /// its place. Returns that reduced handoff, or `None` if no rule is pinned.
     pub(super) fn keep_only_pinned_rules(
         &self,
         chat: &Chat,
@@ -23,7 +24,8 @@ impl Maintenance {
         self.memory.publish(chat, layout, Slot::Current, Some(&pinned)).map(|()| Some(pinned))
     }
 
-    /// See `Supervisor::rules`.
+    /// The rules that the chat's next handoff would have, newest first. Implements
+    /// `Supervisor::rules`.
     pub async fn rules(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<Vec<Item>> {
         let chat = self.base.chat(runtime, session)?;
         let state = chat.runtime.read_state(session).await?;
@@ -34,7 +36,8 @@ impl Maintenance {
         .await
     }
 
-    /// See `Supervisor::change_rules`.
+    /// Pins or drops a rule, and updates the handoff that the session is shown. Implements
+    /// `Supervisor::change_rules`.
     pub async fn change_rules(
         &self,
         runtime: &RuntimeId,
@@ -62,7 +65,8 @@ impl Maintenance {
                 Slot::Current,
                 Some(&shown).filter(|_| !is_blank),
             )?;
-            // The handoff that stands by for a reset of the runtime's is out of date too.
+            // Force a refresh, because the standby handoff, which is shown if the runtime resets
+            // the chat, has the old rules too.
             chat_record.synced = None;
             this.base.store().commit(|changes| {
                 changes

@@ -1,4 +1,4 @@
-//! Stopping a turn that loops or has stalled, so that its session can be replaced.
+//! Stops a turn that loops or has stalled, so that its session can be replaced.
 
 use serde::{Deserialize, Serialize};
 use warden_core::policy::{Finding, Reason, Verdict};
@@ -14,7 +14,8 @@ use crate::handoffs::Basis;
 use crate::judge::ChatReport;
 use crate::wakes::Wake;
 
-/// Tells one turn of a generation from the next. A running turn's mark moves all the time.
+/// Identifies one turn within a generation. The chat's mark cannot do that, because it keeps moving
+/// while a turn runs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Turn {
     prompts: u64,
@@ -24,6 +25,7 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// The chat's current turn, if the verdict in `report` says to stop it.
     pub fn to_stop(report: &ChatReport) -> Option<Self> {
         is_due_to_stop(report).then(|| Self::last_of(report))
     }
@@ -33,12 +35,12 @@ impl Turn {
         Self { prompts, requests, last_answer }
     }
 
-    /// Whether a person's next message has been taken up.
+    /// Whether the chat has received another message from a person since this turn began.
     fn is_followed(self, report: &ChatReport) -> bool {
         report.vitals.requests > self.requests
     }
 
-    /// Whether it is still the chat's last turn, and is either stuck or has been stopped.
+    /// Whether this is still the chat's last turn, and it is either stuck or has been stopped.
     pub fn is_still_due(self, report: &ChatReport) -> bool {
         report.vitals.prompts == self.prompts
             && match report.state.activity {
@@ -53,7 +55,8 @@ fn is_due_to_stop(report: &ChatReport) -> bool {
     Deed::of(&report.decision.verdict) == Some(Deed::Abort)
 }
 
-/// A stalled turn becomes one if its process ends and the gateway does not notice.
+/// Whether the verdict says that the chat's turn is a zombie. A stalled turn becomes one if its
+/// process ends and the gateway does not notice.
 fn is_zombie(report: &ChatReport) -> bool {
     matches!(&report.decision.verdict, Verdict::Act(_, found) if found.reason == Reason::Zombie)
 }
@@ -95,12 +98,13 @@ impl Rotator {
             && turn.is_followed(&report)
             && report.vitals.last_answer > turn.last_answer;
         if runs_on || has_answered_another {
-            // A message was waiting behind the turn, or the gateway has resumed it. No cooldown
-            // begins, in case that gets stuck too.
+            // A message was waiting behind the stopped turn, or the gateway has resumed that turn.
+            // Cancel without starting a cooldown, in case the new turn gets stuck too.
             return Ok(Flow::Needless);
         }
-        // A runtime may record the prompt, or a last word, only as the turn ends. A waiting message
-        // may be recorded by now too, and must still count as one that came after the turn.
+        // Take a new snapshot, because a runtime may record the prompt or a last reply only when
+        // the turn ends. Keep the old request count: a waiting message may have been recorded too,
+        // and must still count as coming after the turn.
         rotation.occasion.turn = Some(Turn { requests: turn.requests, ..Turn::last_of(&report) });
         rotation.occasion.mark = report.state.mark;
         Ok(Flow::Next)
@@ -127,16 +131,18 @@ impl Rotator {
         self.base.store().commit(|changes| rotation.save(changes))
     }
 
-    /// The wakes that answer a stopped turn's messages, if a message that waited behind it has
-    /// kept the session. That message's turn answers only itself.
+    /// Builds the wakes that replay a stopped turn's messages, for when the session is kept because
+    /// another message was waiting behind that turn. The waiting message's turn does not answer the
+    /// earlier ones.
     pub(super) async fn retries_of_stopped(
         &self,
         chat: &Chat,
         rotation: &Rotation,
     ) -> Result<Vec<Wake>> {
         let Some(turn) = rotation.occasion.turn else { return Ok(Vec::new()) };
-        // A gateway that was restarted takes the turn up again by itself, and a prompt that is no
-        // person's shows that it has.
+        // A restarted gateway resumes the turn by itself, and then no replay is needed. Progress
+        // since the rotation began, without a new message from a person, also shows that the turn
+        // was resumed.
         let report = self.judge.look(chat).await?;
         let is_resumed = self.gateways.last_restart(chat)? >= Some(rotation.started_at)
             || report.vitals.last_progress > Some(rotation.started_at);
@@ -145,7 +151,7 @@ impl Rotator {
         }
         let mut stopped = rotation.stopped.clone();
         if stopped.is_empty() {
-            // A runtime may record a prompt only as its turn ends.
+            // Read the chat again, because a runtime may record a prompt only when its turn ends.
             let observed = chat
                 .off_thread(self, move |this, chat| this.reader.read(chat, &report.state))
                 .await?
@@ -169,7 +175,9 @@ impl Rotator {
         Ok(Message::by_sender(&stopped).into_iter().enumerate().map(wake).collect())
     }
 
-    /// A runtime goes on writing for a moment after a stop. That moves the mark, and is no message.
+    /// Resumes, up to three times, a rotation that is still open after it stopped a turn. A runtime
+    /// keeps writing for a moment after a stop, which moves the mark although no message has
+    /// arrived.
     pub(super) async fn outlast_late_writes(
         &self,
         chat: &Chat,

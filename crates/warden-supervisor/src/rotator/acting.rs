@@ -1,4 +1,4 @@
-//! Doing to one chat what its verdict calls for.
+//! Carries out the verdict on one chat.
 
 use warden_core::policy::{Action, Finding, Reason, Verdict};
 use warden_core::{Activity, Result, RuntimeId, SessionKey};
@@ -9,6 +9,7 @@ use crate::base::{Chat, Deed, LockGuard};
 use crate::judge::ChatReport;
 use crate::wakes::Wake;
 
+/// The outcome to return if the chat must not be acted on, or `None` if nothing is in the way.
 pub fn obstacle(report: &ChatReport) -> Option<Outcome> {
     match &report.decision.verdict {
         Verdict::Hold(gate, _) => Some(Outcome::Held(*gate)),
@@ -23,7 +24,9 @@ pub fn obstacle(report: &ChatReport) -> Option<Outcome> {
 }
 
 impl Rotator {
-    /// Decides again, because the chat or another warden may have moved since the survey, and acts.
+    /// Resumes the chat's open rotation, or else acts on a fresh verdict, because the chat may have
+    /// changed, or another warden may have acted, since the survey. `manual` is the reason if a
+    /// person asked for the rotation.
     pub async fn act(
         &self,
         chat: &Chat,
@@ -77,7 +80,8 @@ impl Rotator {
         Ok(Outcome::Woken)
     }
 
-    /// See `Supervisor::obstacle_to_rotating`.
+    /// What would keep the chat from being rotated, if anything. Implements
+    /// `Supervisor::obstacle_to_rotating`.
     pub async fn obstacle_to_rotating(
         &self,
         runtime: &RuntimeId,

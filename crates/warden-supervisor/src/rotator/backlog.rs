@@ -1,4 +1,4 @@
-//! Messages that a broken session never got, from the chat service's own history.
+//! Recovers messages that a broken session never received, from the chat service's own history.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use super::journal::Rotation;
 use crate::base::Chat;
 
 const DEADLINE: Duration = Duration::from_secs(10);
-/// What a gateway posts in place of an answer has one of these near its start.
+/// Phrases that identify a gateway's error notice. A post with one of these near its start does not
+/// count as an answer.
 const NOTICES: [&str; 9] = [
     "⚠",
     "❌",
@@ -30,7 +31,8 @@ fn is_an_answer(message: &Posted) -> bool {
     message.author.is_none() && !NOTICES.iter().any(|notice| opening.contains(notice))
 }
 
-/// The gateway turns a mention into a name, or drops it.
+/// The words of `text` without `@` and `#` mentions. The gateway turns a mention into a name or
+/// drops it, so mentions are ignored when messages are compared.
 fn without_mentions(text: &str) -> Vec<&str> {
     text.split_whitespace()
         .filter(|word| !word.trim_start_matches('<').starts_with(['@', '#']))
@@ -38,7 +40,8 @@ fn without_mentions(text: &str) -> Vec<&str> {
 }
 
 impl Rotator {
-    /// Adds to the handoff what people wrote after the `last_answer`, if the transcripts lack it.
+    /// For a broken chat, adds to the handoff the messages that people wrote after `last_answer`
+    /// and that the transcripts lack.
     pub(super) async fn add_backlog(
         &self,
         chat: &Chat,
@@ -53,7 +56,7 @@ impl Rotator {
             Ok(posted) => posted,
             Err(fault) => return self.alerts.report_fault(Some(&chat.id), &fault),
         };
-        // An earlier rotation has dealt with what came before it.
+        // Messages from before the previous rotation were already handled by that rotation.
         let rotated =
             self.base.store().chat_record(&chat.id)?.and_then(|old| old.remedies.last_rotation);
         let oldest = before(now, self.base.settings().backlog_age);
@@ -74,7 +77,8 @@ impl Rotator {
                 && !words.is_empty()
                 && !known.iter().any(is_known)
             {
-                // The service gives only a name, which earns no rights.
+                // The chat service gives only a name, which proves no identity, so the sender
+                // counts as a guest.
                 let mut sender = Sender::guest(format!("named {author}"));
                 sender.name = Some(author.clone());
                 handoff.unanswered.push(redact_message(Message::new(&message.text, Some(sender))));

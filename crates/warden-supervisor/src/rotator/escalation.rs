@@ -1,4 +1,4 @@
-//! Ending a stalled turn by the mildest means that works, and restarting a gateway.
+//! Ends a stalled turn by the mildest means that works, and restarts gateways.
 
 use std::time::Duration;
 
@@ -13,12 +13,14 @@ use crate::base::Chat;
 use crate::base::store::ActionKind;
 
 const ABORT_DEADLINE: Duration = Duration::from_secs(10);
-/// A gateway can take 15 s to write down that a turn has ended.
+/// How long to wait for a gateway to record that a turn has ended. A gateway can take 15 s to do
+/// so.
 const RECORDED_WITHIN: Duration = Duration::from_secs(20);
 
 impl Rotator {
-    /// The runtime's abort, then signals, then a restart. A turn that is still marked as running
-    /// afterwards has nothing behind it, and the reset clears the mark.
+    /// Ends a stalled turn by trying the runtime's abort, then signals, then a gateway restart. If
+    /// the turn is still marked as running afterwards, no process is behind it, and the reset
+    /// clears that status.
     pub(super) async fn end_stalled_turn(
         &self,
         chat: &Chat,
@@ -63,8 +65,8 @@ impl Rotator {
         Ok(report.state.activity == Activity::Running && turn.is_still_due(&report))
     }
 
-    /// Restarts a gateway that does not answer, or cannot reset the chat. Returns whether it did.
-    /// One that is down may have been stopped on purpose, and is left so.
+    /// Restarts a gateway that does not answer, or that cannot reset the chat. Returns whether it
+    /// did. A gateway that is down may have been stopped on purpose, and is left down.
     pub(super) async fn revive_gateway(&self, chat: &Chat, rotation: &Rotation) -> Result<bool> {
         let trouble = match chat.pulse().await {
             _ if !self.base.limits_of(chat).reap || !chat.runtime.can_abort(Reason::Stall) => {
@@ -80,7 +82,8 @@ impl Rotator {
             let cause = format!("the gateway {trouble}, and is not restarted, as {obstacle}");
             return Err(Error::new(ErrorKind::Busy, cause));
         }
-        // A turn that wedges each gateway which resumes it must lead to backing off.
+        // Count the restart as a remedy, so that a turn that hangs the gateway each time it is
+        // resumed leads to a backoff.
         let mut chat_record = self.base.store().chat_record(&chat.id)?.unwrap_or_default();
         chat_record.remedies.last_remedy = Some(self.base.now());
         chat_record.remedies.in_a_row = rotation.occasion.unhelpful + 1;

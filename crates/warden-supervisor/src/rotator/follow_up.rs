@@ -1,4 +1,5 @@
-//! What a rotation leaves for later: a broken chat's summary, and the post-summary hooks.
+//! The work that follows a rotation: a broken chat's summary, the rotation's page, and the
+//! post-summary hooks.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,8 @@ use crate::base::store::{Changes, Lane, Queued, Sql};
 use crate::outbox::{Attempted, Handler};
 use crate::summarizer::Summarised;
 
-/// A hook's transcript is bounded too, but far above what a model is given.
+/// The size limit of the transcript that a post-summary hook is given. It is far above what a model
+/// is given.
 const HOOK_TRANSCRIPT_BYTES: usize = 16 << 20;
 
 impl Handler for Rotator {
@@ -32,7 +34,7 @@ impl Handler for Rotator {
 }
 
 impl Rotator {
-    /// Does the follow-ups that are due.
+    /// Runs the queued follow-ups of finished rotations that are due.
     pub async fn flush(&self) -> Result<()> {
         self.outbox.drain(self).await
     }
@@ -77,14 +79,16 @@ impl Rotator {
                 .store()
                 .commit(|changes| changes.set_carried(&chat.id, Some(&rotation.handoff)));
         }
-        // The generation that it was meant for is gone, so only the archive gets it.
+        // The generation that the summary was meant for has ended, so only the archived handoff
+        // gets it.
         let path = rotation.handoff.full_text_at.iter();
         path.into_iter().try_for_each(|path| {
             files::write(path, rotation.handoff.render_full().as_bytes()).map(drop)
         })
     }
 
-    /// Runs each executable `*.sh` in name order. One that fails is logged, and stops no other.
+    /// Runs each executable `*.sh` in the hooks folder, in name order. A hook that fails is logged,
+    /// and does not stop the others.
     async fn run_hooks(&self, chat: &Chat, rotation: Rotation) -> Result<()> {
         let settings = self.base.settings();
         let is_hook = |path: &PathBuf| {
@@ -120,7 +124,8 @@ impl Rotator {
         Ok(())
     }
 
-    /// Hooks expect plain files, so the transcript and the archived JSONL are unpacked into `inputs`.
+    /// Builds the environment of the post-summary hooks. Hooks expect plain files, so this unpacks
+    /// the transcript and the archived JSONL into `inputs`.
     fn hook_env(&self, chat: &Chat, rotation: &Rotation, inputs: &Path) -> Result<Env> {
         let transcript = inputs.join("transcript.txt");
         let jsonl = inputs.join("archived.jsonl");

@@ -1,4 +1,4 @@
-//! A rotation's entry in the journal.
+//! The rotation journal, which stores each rotation's progress so that it can resume after a crash.
 
 use std::path::PathBuf;
 
@@ -18,19 +18,19 @@ use crate::summarizer::Summarised;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Step {
-    /// Stopping the running turn, if that is what is wrong.
+    /// Stopping the running turn, if it loops or has stalled.
     Abort,
-    /// The agent's own turn to save its state, if that is turned on.
+    /// Giving the agent a turn to save its own state, if that is turned on.
     SaveState,
-    /// Copying the conversation.
+    /// Copying the conversation to the archive.
     Archive,
-    /// Asking a model, unless the chat is broken and cannot wait.
+    /// Asking a model for a summary, unless the chat is broken and cannot wait for one.
     Summarise,
     /// Writing the handoff.
     Remember,
-    /// Starting the next generation.
+    /// Resetting the chat, which starts its next generation.
     Reset,
-    /// Adding what slipped in just before the reset.
+    /// Adding to the archive and the handoff whatever arrived just before the reset.
     Sweep,
     /// Restarting the gateway, if that is turned on.
     Restart,
@@ -59,7 +59,7 @@ impl Step {
 pub enum Moment {
     /// The step is journalled and has not run.
     Before,
-    /// It has had its effect, and the journal has not moved on.
+    /// The step has taken effect, but the journal has not yet moved on to the next.
     After,
 }
 
@@ -75,17 +75,19 @@ pub struct Rotation {
     /// Whether the runtime has been asked to reset, whatever it answered.
     pub reset_asked: bool,
     pub reset_timed_out: bool,
-    /// The sources and cursors at the time of the archive, and the prompts up to them.
+    /// The chat's sources and their cursors at the time of the archive. `prompts` is the number of
+    /// prompts up to those cursors.
     pub sources: Vec<Tracked>,
     pub prompts: u64,
     pub summary: Option<Summarised>,
     /// Whether the summary came after the handoff was written.
     pub summary_is_unwritten: bool,
     pub handoff: Handoff,
-    /// Whether the new generation may have begun without all that is unanswered in front of it.
+    /// Whether the new generation may have begun without seeing all of the unanswered messages.
     pub may_have_missed: bool,
     pub new_generation: String,
-    /// The messages of the turn that was stopped, in case its session stays after all.
+    /// The messages of the turn that was stopped, kept so that they can be retried if the session
+    /// is not replaced after all.
     #[serde(default)]
     pub stopped: Vec<Message>,
     /// The messages that waited in the runtime's queue when the reset was asked for.
@@ -95,13 +97,15 @@ pub struct Rotation {
     pub retry_at: Option<Timestamp>,
 }
 
-/// The state of the chat that a rotation acts on. It is taken again if the chat moves.
+/// A snapshot of the chat that a rotation acts on, with the reason for rotating it. The snapshot is
+/// retaken if the chat's mark moves.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Occasion {
     pub finding: Finding,
     pub mark: Mark,
     pub session: String,
     pub ending: Ending,
+    /// How many remedies in a row had not helped before this rotation.
     pub unhelpful: u64,
     pub dormant: bool,
     /// Whether the session is a person's own.
@@ -113,7 +117,7 @@ pub struct Occasion {
     pub folder: Option<PathBuf>,
     /// The turn that is to be stopped.
     pub turn: Option<Turn>,
-    /// The signature of the error, if its cause is unknown.
+    /// The signature of the error that the last turn failed with, if its cause is unknown.
     #[serde(default)]
     pub unknown_error: Option<String>,
 }
@@ -127,6 +131,7 @@ impl Rotation {
         &self.occasion.session
     }
 
+    /// Whether the session did not end with a finished turn.
     pub fn is_broken(&self) -> bool {
         self.occasion.ending != Ending::Finished
     }
@@ -158,7 +163,7 @@ impl Rotation {
         )
     }
 
-    /// Journals the rotation that `make` builds from its id.
+    /// Adds a rotation to the journal. `make` builds it from the id that it is assigned.
     pub fn start(
         changes: &Changes<'_>,
         chat: &ChatId,
@@ -175,14 +180,14 @@ impl Rotation {
             .map(drop)
     }
 
-    /// Marks it as finished. It stays in the journal until its follow-up is done.
+    /// Marks the rotation as finished. It stays in the journal until its follow-up is done.
     pub fn close(&self, changes: &Changes<'_>, now: Timestamp) -> Sql {
         self.save(changes)?;
         let sql = "UPDATE rotations SET closed_at = ? WHERE id = ?";
         changes.run(sql, (now.as_millisecond(), self.id)).map(drop)
     }
 
-    /// Takes the rotation `id` out of the journal. That id is never given out again.
+    /// Removes the rotation `id` from the journal. That id is never reused.
     pub fn delete(changes: &Changes<'_>, id: i64) -> Sql {
         changes.run("DELETE FROM rotations WHERE id = ?", [id]).map(drop)
     }

@@ -1,6 +1,7 @@
-//! Replacing a chat's session, in journalled steps.
+//! Replaces a chat's session, in journalled steps.
 //!
-//! The journal holds the step that is next. A crash repeats that step, so each can be repeated.
+//! The journal holds the step that is next. After a crash that step runs again, so every step must
+//! be safe to repeat.
 
 mod abort;
 mod acting;
@@ -46,12 +47,13 @@ pub use self::undo::Undone;
 
 const OVERTAKEN: &str = "the chat was reset by someone else";
 const NEEDLESS: &str = "the reason for it no longer holds";
-/// A runtime that stays busy for longer is worth an alert.
+/// How long a rotation waits for a busy runtime before an alert is raised.
 const PATIENCE: Duration = Duration::from_secs(900);
-/// No retry is put off for longer, so a later one was planned by a clock since set back.
+/// An upper bound on the backoff before a rotation is retried. A retry that is further away was
+/// planned before the clock was set back, and is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-/// What came of acting on a chat.
+/// The result of acting on a chat.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Outcome {
@@ -59,13 +61,13 @@ pub enum Outcome {
     Rotated(Option<PathBuf>),
     /// A wake was queued.
     Woken,
-    /// The rotation has begun, and goes on once what the text describes is over.
+    /// The rotation has begun, and continues once the condition that the text describes is over.
     Waiting(String),
-    /// A gate is shut, and nothing was done.
+    /// This gate held the action back, so nothing was done.
     Held(Gate),
     /// Nothing was done, for the reason in the text.
     Skipped(String),
-    /// It went wrong. A rotation that had begun is taken up again later.
+    /// The action failed. A rotation that had begun is resumed later.
     Failed(Error),
 }
 
@@ -97,7 +99,8 @@ impl Rotator {
         report: &ChatReport,
         finding: &Finding,
     ) -> Result<Outcome> {
-        // If we cannot tell where the handoff goes, we find out before anything is written.
+        // Look up the memory layout first, so that we fail before anything is written if the
+        // handoff has nowhere to go.
         let state = report.state.clone();
         chat.off_thread(self, move |this, chat| {
             chat.layout().and_then(|_| this.maintenance.follow(chat, &state))
@@ -165,7 +168,8 @@ impl Rotator {
         })
     }
 
-    /// Carries on with a rotation that a crash, a fault or a new message held up.
+    /// Resumes a rotation that a crash, an error or a new message interrupted, or cancels it if it
+    /// no longer applies. With `at_once`, it ignores the backoff.
     async fn resume_rotation(
         &self,
         chat: &Chat,
@@ -217,6 +221,7 @@ impl Rotator {
         self.advance(chat, rotation).await
     }
 
+    /// Runs the rotation's remaining steps, journalling each one before it starts.
     async fn advance(&self, chat: &Chat, mut rotation: Rotation) -> Result<Outcome> {
         let first = rotation.next;
         let observe = &self.on_step;
@@ -245,12 +250,13 @@ impl Rotator {
         Ok(Outcome::Rotated(rotation.archive))
     }
 
-    /// Leaves the rotation open. A gateway that is down is asked at every pass; other faults back off.
+    /// Handles a step's `error`, and leaves the rotation open for a retry. A runtime that is down
+    /// or busy is tried again on every pass. Other errors back off.
     async fn put_off(&self, chat: &Chat, mut rotation: Rotation, error: Error) -> Result<Outcome> {
         if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Busy) {
             let pulse = chat.pulse().await;
             if !matches!(pulse, Pulse::Up(_)) {
-                // That is one incident, however many chats wait for the gateway.
+                // Report this as one outage of the gateway, however many chats are waiting for it.
                 self.gateways.note_pulse(&*chat.runtime, pulse).await?;
             } else if error.kind() != ErrorKind::Busy
                 || self.base.now() > after(rotation.started_at, PATIENCE)
@@ -269,7 +275,7 @@ impl Rotator {
 
     async fn cancel(&self, chat: &Chat, rotation: &Rotation, why: &str) -> Result<Outcome> {
         if rotation.reset_asked {
-            // A crash may have left the handoff published for a generation that never came.
+            // A crash may have left the handoff published for a generation that never began.
             let _ = self.unpublish(chat, rotation).await;
         }
         let now = self.base.now();

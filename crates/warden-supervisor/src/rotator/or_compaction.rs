@@ -1,6 +1,8 @@
-//! Choosing between a rotation and the runtime's own compaction, for a chat that has only grown large.
+//! Chooses between a rotation and the runtime's own compaction, for a chat whose only problem is
+//! its size.
 //!
-//! A compaction keeps a model's summary. A handoff must keep as much: a summary, or all that people said.
+//! A compaction keeps a model's summary. To be as good, a handoff must hold either a summary or
+//! everything that people said.
 
 use warden_core::Result;
 use warden_core::policy::{Finding, Gate};
@@ -12,7 +14,9 @@ use crate::judge::{ChatReport, has_the_choice};
 use crate::summarizer::Summarised;
 
 impl Rotator {
-    /// Asks for the summary before anything else is done, if the rotation depends on it.
+    /// Asks for the summary up front if the rotation depends on it, which is when the runtime could
+    /// compact the chat instead and the handoff has no room for everything that people said.
+    /// Returns `None` otherwise.
     pub(super) async fn summary_if_needed(
         &self,
         chat: &Chat,

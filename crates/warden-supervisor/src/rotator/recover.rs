@@ -1,4 +1,4 @@
-//! The last step: queuing what follows from a rotation.
+//! The last step of a rotation, which queues its wakes and its follow-up.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::wakes::Wake;
 const FOLLOW_UP_LIFETIME: Duration = Duration::from_secs(86_400);
 
 impl Rotator {
-    /// Ends the rotation. All that follows from it is queued in the same transaction.
+    /// Ends the rotation. Its wakes and its follow-up are queued in the same transaction.
     pub(super) async fn recover(&self, chat: &Chat, rotation: &Rotation) -> Result<()> {
         let layout = chat.off_thread(self, |_, chat| chat.layout()).await?;
         let now = self.base.now();
@@ -23,9 +23,11 @@ impl Rotator {
         let tag = chat.id.tag("wake", &occasion.mark);
         let announces = self.base.settings().announce_recoveries
             && rotation.is_broken()
-            // A wake that broke must not bring on another.
+            // Do not announce if an earlier remedy has failed, because a wake that broke the
+            // session must not trigger another wake.
             && occasion.unhelpful == 0;
-        // No message will come to set a person's unattended session going again.
+        // A person's unattended session needs a wake to continue, because no message will arrive to
+        // start it.
         let carries_on = occasion.personal && handoff.next_step().is_some();
         let wakes = !occasion.dormant
             && (handoff.needs_wake() || !layout.hooked || announces || carries_on);
@@ -48,7 +50,7 @@ impl Rotator {
         remedies.in_a_row = occasion.unhelpful + 1;
         let looped = occasion.finding.reason == Reason::Loop;
         remedies.last_abort = looped.then_some(now).or(remedies.last_abort);
-        // The replay in the new session stands for the retry of an unknown error.
+        // For an unknown error, the replay in the new session counts as its one retry.
         remedies.last_retry = occasion.unknown_error.as_ref().map(|_| now);
         let chat_record = ChatRecord {
             generation: rotation.new_generation.clone(),
@@ -101,7 +103,8 @@ impl Rotator {
             return self.alerts.alert("poison", Some(&chat.id), &rotation.id.to_string(), &text);
         }
         let (cause, is_wanted) = match finding.reason {
-            // A person asked for the one, and has had an alarm about the other.
+            // No notice is needed. A person asked for a manual rotation, and has already had an
+            // alarm about a loop.
             Reason::Manual | Reason::Loop => return Ok(()),
             Reason::Failed | Reason::Zombie | Reason::Stall => {
                 ("recovery", settings.notify_recoveries)

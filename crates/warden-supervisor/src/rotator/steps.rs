@@ -10,13 +10,14 @@ use crate::base::Chat;
 use crate::handoffs::Basis;
 use crate::reader::{Reading, Tracked};
 
+/// How a rotation continues after one of its steps.
 pub enum Flow {
     Next,
-    /// The chat has moved on, so the reset must wait.
+    /// The chat's mark has moved, so the reset must wait.
     Moved,
-    /// A person has asked for a clean slate meanwhile.
+    /// Someone else has reset the chat meanwhile, as when a person asks for a clean slate.
     Overtaken,
-    /// The trouble has passed by itself.
+    /// The problem has gone away by itself, so the rotation is not needed.
     Needless,
 }
 
@@ -33,7 +34,8 @@ impl Rotator {
             return Ok(());
         }
         self.maintenance.ask_to_save_state(chat, &before).await;
-        // Our own turn has moved the mark. Anyone else's must still stop the reset.
+        // Our own turn has moved the mark, so expect the new one. If anyone else has had a turn,
+        // the old mark stays and prevents the reset.
         let after = self.judge.look(chat).await?;
         if after.vitals.requests == before.vitals.requests
             && after.state.activity != Activity::Running
@@ -111,7 +113,8 @@ impl Rotator {
         archive::save(folder, origin, &*history, grown)
     }
 
-    /// Builds the observed handoff from `reading`.
+    /// Builds the rotation's handoff from `reading`, without a model's summary, and notes how far
+    /// the sources were read.
     async fn take_in(&self, chat: &Chat, rotation: &mut Rotation, reading: Reading) -> Result<()> {
         let occasion = rotation.occasion.clone();
         let Reading { observed, summary, sources, .. } = reading;
@@ -131,7 +134,8 @@ impl Rotator {
         Ok(())
     }
 
-    /// Writes the memory files and, for a generation that has begun, shows it the handoff.
+    /// Writes the rotation's handoff to the memory files. With `show`, which is for a generation
+    /// that has begun, it also publishes the handoff to the chat.
     pub(super) async fn write_handoff(
         &self,
         chat: &Chat,
@@ -158,8 +162,8 @@ impl Rotator {
         .await
     }
 
-    /// Takes the handoff back, unless the generation that it is for has come. Returns where that
-    /// leaves the rotation.
+    /// Withdraws the handoff that was published ahead of the reset, unless the generation that it
+    /// was meant for has begun. Returns how the rotation should continue.
     pub(super) async fn unpublish(&self, chat: &Chat, rotation: &Rotation) -> Result<Flow> {
         let state = chat.runtime.read_state(chat.key()).await?;
         let old = &rotation.occasion.mark.generation;
@@ -192,7 +196,8 @@ impl Rotator {
             rotation.waiting = waiting.into_iter().map(warden_extract::redact_message).collect();
             self.base.store().commit(|changes| rotation.save(changes))?;
         }
-        // A message can start the new generation at once, and a CLI session keeps what it began with.
+        // Publish the handoff before the reset. A message can start the new generation at once, and
+        // a CLI session keeps the handoff that it began with.
         self.show(chat, Slot::Current, Some(rotation.handoff.clone())).await?;
         rotation.may_have_missed = false;
         let answer = chat.control()?.reset(chat.key(), &rotation.occasion.mark).await;
@@ -203,7 +208,8 @@ impl Rotator {
             }
             return Ok(Flow::Next);
         }
-        // A reset whose answer was lost may have taken effect, or may still.
+        // A reset whose reply was lost may have taken effect, or may yet do so, so check the chat's
+        // generation.
         match (self.unpublish(chat, rotation).await?, answer) {
             (Flow::Moved, Err(error)) => {
                 rotation.may_have_missed = true;
@@ -214,6 +220,8 @@ impl Rotator {
         }
     }
 
+    /// After the reset, adds to the archive and the handoff whatever reached the old generation
+    /// late, and publishes the final handoff.
     async fn sweep(&self, chat: &Chat, rotation: &mut Rotation) -> Result<()> {
         rotation.new_generation = chat.runtime.read_state(chat.key()).await?.mark.generation;
         if rotation.new_generation == rotation.occasion.mark.generation {
@@ -240,7 +248,8 @@ impl Rotator {
         }
         let last_answer = reading.summary.vitals.last_answer;
         self.take_in(chat, rotation, reading).await?;
-        // One of them may have reached the history just before the reset.
+        // A message that was waiting in the runtime's queue may have reached the history just
+        // before the reset, and must not be added twice.
         let handoff = &mut rotation.handoff;
         let is_known = |waiting: &Message| {
             let mut own =

@@ -1,4 +1,4 @@
-//! Bringing back the session that a rotation replaced.
+//! Undoes a rotation by bringing back the session that it replaced.
 
 use std::path::PathBuf;
 
@@ -10,23 +10,24 @@ use crate::base::store::ActionKind;
 use crate::base::{Chat, ChatRecord, Record};
 use crate::handoffs::session_label;
 
-/// What came of an [`undo`](crate::Supervisor::undo).
+/// The outcome of an [`undo`](crate::Supervisor::undo).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Undone {
     /// The chat is in its previous session again.
     Resumed,
-    /// The runtime cannot be made to go back, for this reason. The chat is as it was.
+    /// The runtime cannot return to the previous session, for this reason. The chat is unchanged.
     Impossible(Error),
 }
 
 impl Rotator {
-    /// See `Supervisor::undo`.
+    /// Returns a chat to the session that `rotation` replaced. Implements `Supervisor::undo`.
     pub async fn undo(&self, rotation: &Record) -> Result<Undone> {
         self.base.ensure_may_act()?;
         let invalid = || Error::new(ErrorKind::Invalid, "that entry of the history is no rotation");
         let (id, previous) = rotation.chat().zip(rotation.session.as_ref()).ok_or_else(invalid)?;
-        // Claude Code may have deleted the transcript of a person's session, and needs it to resume.
+        // Restore the transcript of a person's own session from the archive. Claude Code may have
+        // deleted it, and needs it to resume.
         let folder = rotation.archive.clone();
         let is_personal =
             |folder: &PathBuf| archive::origin_of(folder).is_some_and(|own| own.personal);

@@ -1,4 +1,4 @@
-//! What a host program can give to a supervisor.
+//! The builder with which a host program configures a supervisor.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,18 +16,19 @@ use crate::base::{Options, Proposal, Settings, WithDeadlines};
 use crate::handoffs::HookedHandoffs;
 use crate::rotator::{Moment, Step};
 
-/// Where a supervisor keeps what it knows.
+/// Where a supervisor keeps its state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Storage {
-    /// Nowhere that outlives it. No archive is made, and no post-summary hook runs.
+    /// In memory only, so nothing outlives the supervisor. No archive is made, and no post-summary
+    /// hook runs.
     #[default]
     Memory,
-    /// In this folder: the store, the archives, and the full text of handoffs.
+    /// In this folder, which holds the store, the archives, and the full text of handoffs.
     Folder(PathBuf),
 }
 
-/// Puts a [`Supervisor`] together.
+/// Configures and builds a [`Supervisor`].
 pub struct Builder {
     pub(super) base: Options,
     pub(super) model: Option<Arc<dyn Model>>,
@@ -70,12 +71,13 @@ impl Builder {
         }
     }
 
-    /// Sets where things are kept. The default is memory.
+    /// Sets where the supervisor keeps its state. The default is in memory.
     #[must_use]
     pub fn store(mut self, storage: Storage) -> Self {
         self.base.folder = match storage {
             Storage::Memory => None,
-            // Handoffs point to files here, for agents that run in other folders.
+            // The path must be absolute, because handoffs name files in this folder to agents that
+            // run in other folders.
             Storage::Folder(folder) => Some(std::path::absolute(&folder).unwrap_or(folder)),
         };
         self
@@ -87,7 +89,7 @@ impl Builder {
         self.shared_runtime(Arc::new(runtime))
     }
 
-    /// Adds a runtime that the caller keeps a hold on.
+    /// Adds a runtime to supervise, which the caller can keep using through its own `Arc`.
     #[must_use]
     pub fn shared_runtime(mut self, runtime: Arc<dyn Runtime>) -> Self {
         self.base.runtimes.push(Arc::new(WithDeadlines(runtime)));
@@ -101,42 +103,45 @@ impl Builder {
         self
     }
 
-    /// Has each chat's own model write its summaries, where the runtime can
-    /// [ask it](warden_core::Control::ask_model). The [`model`](Self::model) steps in if that fails.
+    /// Has the summaries of each chat written by its own model, in runtimes that can [ask
+    /// it](warden_core::Control::ask_model). If that fails, the [`model`](Self::model) is used
+    /// instead.
     #[must_use]
     pub fn summaries_on_chats_models(mut self) -> Self {
         self.asks_chats_models = true;
         self
     }
 
-    /// Adds a way to reach a person. Alerts always go to the log and the history too.
+    /// Adds a notifier, which delivers alerts to a person. Alerts always go to the log and the
+    /// history too.
     #[must_use]
     pub fn notifier(self, notifier: impl Notifier + 'static) -> Self {
         self.boxed_notifier(Box::new(notifier))
     }
 
-    /// Adds one whose type is chosen at run time.
+    /// Adds a notifier whose type is chosen at run time.
     #[must_use]
     pub fn boxed_notifier(mut self, notifier: Box<dyn Notifier>) -> Self {
         self.notifiers.push(notifier);
         self
     }
 
-    /// Adds a place to look for messages that a broken session never got.
+    /// Adds a chat service whose history is searched for messages that a broken session never
+    /// received.
     #[must_use]
     pub fn chat_service(mut self, service: impl ChatService + 'static) -> Self {
         self.chat_services.push(Box::new(service));
         self
     }
 
-    /// Has the plan's budgets count what the wardens on these `hosts` have spent too.
+    /// Makes the plan's budgets also count what the wardens on these `hosts` have spent.
     #[must_use]
     pub fn hosts(mut self, hosts: impl Hosts + 'static) -> Self {
         self.hosts = Some(Arc::new(hosts));
         self
     }
 
-    /// Adds a store that gets a page for each rotation, checkpoint and live chat.
+    /// Adds a knowledge store, which gets a page for each rotation, checkpoint and live chat.
     #[must_use]
     pub fn knowledge(mut self, store: impl Knowledge + 'static) -> Self {
         self.knowledge.push(Box::new(store));
@@ -150,7 +155,7 @@ impl Builder {
         self
     }
 
-    /// Leaves the handoffs of sessions that have our hooks to `hooked`.
+    /// Delegates to `hooked` the handoffs of sessions that run with our hooks installed.
     #[must_use]
     pub fn hooked_handoffs(mut self, hooked: impl HookedHandoffs + 'static) -> Self {
         self.hooked = Some(Box::new(hooked));
@@ -178,23 +183,25 @@ impl Builder {
         self
     }
 
-    /// Replaces the built-in prices, by which budgets in dollars are judged.
+    /// Replaces the built-in model prices, which are used for budgets in dollars.
     #[must_use]
     pub fn prices(mut self, prices: Prices) -> Self {
         self.prices = Some(prices);
         self
     }
 
-    /// Sets the zone whose days the daily notes and the digest follow. The default is UTC.
+    /// Sets the time zone in which the days of the daily notes and the digest begin. The default is
+    /// UTC.
     #[must_use]
     pub fn time_zone(mut self, zone: TimeZone) -> Self {
         self.base.zone = zone;
         self
     }
 
-    /// Holds back each deed for which `forbids` returns true, for as long as it does.
+    /// Sets a veto: each proposed action for which `forbids` returns true is held back, for as long
+    /// as it keeps returning true.
     ///
-    /// It is asked in every survey and again just before acting, so it must be quick.
+    /// `forbids` is called in every survey and again just before acting, so it must be quick.
     #[must_use]
     pub fn veto(mut self, forbids: impl Fn(&Proposal<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.base.veto = Box::new(forbids);
@@ -209,14 +216,14 @@ impl Builder {
         self
     }
 
-    /// Makes a supervisor that can survey and show its history, and that changes nothing.
+    /// Makes the supervisor read-only. It can survey and show its history, but changes nothing.
     #[must_use]
     pub fn read_only(mut self) -> Self {
         self.base.read_only = true;
         self
     }
 
-    /// Opens the store, and creates or upgrades it if need be.
+    /// Builds the supervisor. This opens the store, and creates or upgrades it if necessary.
     pub fn build(self) -> Result<Supervisor> {
         Ok(Supervisor(Arc::new(Components::assemble(self)?)))
     }

@@ -1,4 +1,4 @@
-//! Making the components, lowest layer first, and giving each what it uses.
+//! Constructs the components, lowest layer first, and gives each the components that it calls.
 
 use std::sync::{Arc, OnceLock};
 
@@ -31,12 +31,13 @@ use crate::surveyor::Surveyor;
 use crate::switcher::Switcher;
 use crate::wakes::Wakes;
 
-/// Each call may be a whole process of a coding agent.
+/// The most model calls that run at once, apart from those of jobs. Each call may start a whole
+/// coding agent process.
 const MODEL_CALLS_AT_ONCE: usize = 2;
-/// How many tasks may maintain chats at once. With two, a long one holds up no new chat.
+/// How many tasks may maintain chats at once. With two, one long task does not hold up a new chat.
 const MAINTENANCE_ROUNDS: usize = 2;
 
-/// The components that the public methods lead to.
+/// The components that the public methods of `Supervisor` delegate to.
 pub struct Components {
     pub loops: Arc<Loops>,
     pub switcher: Arc<Switcher>,

@@ -1,4 +1,4 @@
-//! Jobs, which are given the whole supervisor.
+//! The `Job` trait, for scheduled work that has access to the whole supervisor.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,16 +9,19 @@ use super::Supervisor;
 use crate::jobs::{Plan, Runnable, Timing};
 use crate::switcher::{Guarded, RateGuard};
 
-/// Work that [`Supervisor::run`](crate::Supervisor::run) does at its times. One that was missed is made up for once.
+/// Work that [`Supervisor::run`](crate::Supervisor::run) does on a schedule. If scheduled runs were
+/// missed, the job runs once to catch up.
 #[async_trait]
 pub trait Job: Send + Sync {
-    /// Its name and its times.
+    /// The job's name, schedule and deadline.
     fn plan(&self) -> Plan;
 
-    /// Does it once, and says in a line what came of it. The future is dropped at the deadline.
+    /// Runs the job once, and returns a one-line summary of the result. The future is dropped at
+    /// the plan's deadline.
     async fn run(&self, supervisor: &Supervisor) -> Result<String>;
 
-    /// Whether a run was cut short and can be taken up. It is then due an hour after it last began.
+    /// Whether a run was interrupted and can be resumed. If so, the job is due again an hour after
+    /// it last began.
     fn is_unfinished(&self, _supervisor: &Supervisor) -> bool {
         false
     }
@@ -50,8 +53,11 @@ impl Supervisor {
 }
 
 impl RateGuard {
-    /// Looks at the limits once, and changes the chains that they call for. With `restores_now`, every
-    /// demotion ends, and is not renewed before its reset. A read-only supervisor says what it would do.
+    /// Checks the providers' weekly limits once, and reorders the agents' chains of models to
+    /// match.
+    ///
+    /// With `restores_now`, every demotion ends, and is not renewed before its limit resets. A
+    /// read-only supervisor only reports what it would do.
     pub async fn look(&self, supervisor: &Supervisor, restores_now: bool) -> Result<Guarded> {
         self.adjust_chains(&supervisor.0.switcher, restores_now).await
     }

@@ -1,4 +1,4 @@
-//! The public face of the engine. Each method only calls the component that does the work.
+//! The engine's public API. Each method only calls the component that does the work.
 
 mod builder;
 mod components;
@@ -41,18 +41,20 @@ use crate::switcher::{RateLimits, Switch};
 pub struct Supervisor(Arc<Components>);
 
 impl Supervisor {
-    /// Starts on a supervisor with no runtime, the default settings, and a store in memory.
+    /// Returns a builder that starts with no runtime, the default settings, and a store in memory.
     pub fn builder() -> Builder {
         Builder::new()
     }
 
-    /// Its heartbeats and its outbox. It changes nothing.
+    /// Reports the supervisor's own health, such as its heartbeats and its outbox backlog. Changes
+    /// nothing.
     pub fn condition(&self) -> Result<Condition> {
         self.0.loops.condition()
     }
 
-    /// Fails if the store or the ledger is damaged. Unless this supervisor is read-only, they are
-    /// then set aside for new ones. It reads all of both, and blocks.
+    /// Fails if the store or the ledger is damaged. Unless this supervisor is read-only, a damaged
+    /// file is then set aside and replaced by a new one. Reads both files in full, and blocks the
+    /// thread.
     pub fn check_stores(&self) -> Result<()> {
         self.0.loops.check_stores()
     }
@@ -61,18 +63,19 @@ impl Supervisor {
     ///
     /// The stall reaper and the [jobs](crate::Job) run in tasks of their own.
     ///
-    /// While another warden holds a runtime's lock, this one stands by to take over. It runs no job
-    /// while another has its first runtime.
+    /// While another warden holds a runtime's lock, this one stands by to take over. It runs no
+    /// jobs while another warden holds the lock of its first runtime.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
         self.0.loops.run(self.runnable_jobs(), stop).await
     }
 
-    /// Makes one pass, and waits for all that it starts.
+    /// Makes one pass, which surveys the chats and acts on the verdicts, and waits for all the work
+    /// that it starts.
     pub async fn scan(&self) -> Result<Scan> {
         self.0.loops.scan().await
     }
 
-    /// Rotates one chat because a person asks, if its gates allow.
+    /// Rotates one chat at a person's request, unless a gate holds the rotation back.
     pub async fn rotate(
         &self,
         runtime: &RuntimeId,
@@ -82,14 +85,14 @@ impl Supervisor {
         self.0.loops.rotate(runtime, session, why).await
     }
 
-    /// Refreshes the handoffs of the live chats that are due for it, and rotates none. Returns how
-    /// many chats it looked after.
+    /// Refreshes the handoffs of the live chats that are due for it, without rotating any. Returns
+    /// how many chats were due for maintenance.
     pub async fn sync(&self) -> Result<usize> {
         self.0.loops.sync().await
     }
 
-    /// Ends each stalled turn and rotates its chat, and ends what a dead gateway left behind. It
-    /// waits for all that it starts.
+    /// Ends each stalled turn and rotates its chat, and ends the processes that a dead gateway left
+    /// behind. Waits for all the work that it starts.
     pub async fn reap(&self) -> Result<Scan> {
         self.0.loops.reap().await
     }
@@ -100,18 +103,21 @@ impl Supervisor {
         self.0.loops.orphans().await
     }
 
-    /// Until `stop` completes, adds each thing that it would do to the history, once. It takes no
-    /// runtime's lock, tells no one, and uses up no alarm or cooldown.
+    /// Watches without acting until `stop` completes, and adds each action that it would take to
+    /// the history, once. It takes no runtime's lock, notifies no one, and uses up no alarm or
+    /// cooldown.
     pub async fn trial(&self, stop: impl Future<Output = ()>) -> Result<()> {
         self.0.loops.trial(stop).await
     }
 
-    /// What the [`RateGuard`](crate::RateGuard) has done. It changes nothing.
+    /// The stored state of the [`RateGuard`](crate::RateGuard): its demotions and the chains that
+    /// it has changed. Changes nothing.
     pub fn rate_limits(&self) -> Result<RateLimits> {
         self.0.switcher.rate_limits()
     }
 
-    /// What [`switch_model`](Self::switch_model) starts from, or why it would not. It changes nothing.
+    /// Previews [`switch_model`](Self::switch_model): returns the state that it would start from,
+    /// or the error that would stop it. Changes nothing.
     pub async fn plan_switch(
         &self,
         runtime: &RuntimeId,
@@ -122,9 +128,11 @@ impl Supervisor {
         self.0.switcher.plan_switch(runtime, agent, model, force).await
     }
 
-    /// Checkpoints every active chat of `agent`, makes `model` its first, and tells the chats.
+    /// Checkpoints every active chat of `agent`, makes `model` the agent's first model, and
+    /// notifies the chats.
     ///
-    /// If a checkpoint fails or a turn will not end, the model stays, unless `force` is given.
+    /// If a checkpoint fails or a turn does not end in time, the model is not changed, unless
+    /// `force` is set.
     pub async fn switch_model(
         &self,
         runtime: &RuntimeId,
@@ -135,7 +143,8 @@ impl Supervisor {
         self.0.switcher.switch_model(runtime, agent, model, force).await
     }
 
-    /// What [`rotate`](Self::rotate) would answer instead of rotating, if anything. It acts on nothing.
+    /// The outcome that [`rotate`](Self::rotate) would return instead of rotating, or `None` if
+    /// nothing is in the way. Takes no action.
     pub async fn obstacle_to_rotating(
         &self,
         runtime: &RuntimeId,
@@ -144,9 +153,9 @@ impl Supervisor {
         self.0.rotator.obstacle_to_rotating(runtime, session).await
     }
 
-    /// Takes a chat back to the session that the `rotation` in its history replaced. That session is
-    /// not rotated for its size again. Where the runtime can show a running session a handoff, it
-    /// is told what was said meanwhile.
+    /// Returns a chat to the session that `rotation`, a record from the history, replaced. That
+    /// session is not rotated for its size again. If the runtime can show a handoff to a running
+    /// session, the session is told what was said in the meantime.
     pub async fn undo(&self, rotation: &Record) -> Result<Undone> {
         self.0.rotator.undo(rotation).await
     }
@@ -156,26 +165,29 @@ impl Supervisor {
         self.0.surveyor.survey().await
     }
 
-    /// The same, but the chats are only counted of a runtime in which [`run`](Self::run) has found
-    /// nothing to do, no problem and no subagent, and that has not changed since.
+    /// Surveys the chats, but only counts those of an idle runtime instead of reading them. A
+    /// runtime is idle if [`run`](Self::run) found no work, problem or subagent in it, and it has
+    /// not changed since.
     pub async fn survey_changes(&self) -> Result<Survey> {
         self.0.surveyor.survey_changes().await
     }
 
-    /// How each agent that has spent anything stands against its budgets, and then the plan. It
-    /// blocks, and reads no source: [`meter`](Self::meter) does that.
+    /// How much of its budgets each agent with any spending has used, followed by the plan. Blocks
+    /// the thread. Reads only the ledger, which [`meter`](Self::meter) brings up to date.
     pub fn budgets(&self, prices: &Prices) -> Result<Vec<BudgetStanding>> {
         self.0.budgets.standings(prices)
     }
 
-    /// Meters what is new, and pauses `agent` if that has used up a budget which `scan` or `run`
-    /// enforces. Returns that pause.
+    /// Meters new usage, and pauses `agent` if a budget that `scan` or `run` enforces is used up.
+    /// Returns that pause.
     pub async fn check_budgets(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Pause>> {
         self.0.budgets.check_budgets(runtime, agent).await
     }
 
-    /// Does the same for a running turn of `session`, and stops it if a budget is used up. A pause by
-    /// hand stops it only if it `is_beginning`. Returns whether it did. The turn goes on after the pause.
+    /// Checks the budgets for a running turn of `session`, and returns whether it stopped the turn.
+    ///
+    /// If a budget is used up, the agent is paused and the turn is stopped. A manual pause stops
+    /// the turn only if it `is_beginning`. A stopped turn resumes after the pause.
     pub async fn check_turn(
         &self,
         runtime: &RuntimeId,
@@ -185,43 +197,48 @@ impl Supervisor {
         self.0.budgets.check_turn(runtime, session, is_beginning).await
     }
 
-    /// A random name for this warden's ledger, by which it tells its own figures from those of others.
+    /// A random id for this warden's ledger, by which the warden tells its own figures from those
+    /// of other hosts.
     pub fn id(&self) -> Result<String> {
         self.0.budgets.id()
     }
 
-    /// What is known of the other hosts, if the plan's budgets count them.
+    /// The last known spending of the fleet's other hosts, or `None` if the plan's budgets do not
+    /// count them.
     pub fn other_hosts(&self) -> Result<Option<OtherHosts>> {
         self.0.budgets.other_hosts()
     }
 
-    /// Why the turns of a paused agent of `runtime` would still be taken, if they would. It blocks.
+    /// Why `runtime` cannot refuse the turns of a paused agent, or `None` if it can. Blocks the
+    /// thread.
     pub fn cannot_refuse(&self, runtime: &RuntimeId) -> Option<String> {
         self.0.budgets.cannot_refuse(runtime)
     }
 
-    /// Pauses `agent` until it is [resumed](Self::resume). Its running turns go on.
+    /// Pauses `agent` until it is [resumed](Self::resume). Turns that are already running continue.
     pub async fn pause(&self, runtime: &RuntimeId, agent: &str, why: &str) -> Result<()> {
         self.0.budgets.pause(runtime, agent, why).await
     }
 
-    /// Ends the pause of `agent`, and brings it the messages that were refused. Returns the pause,
-    /// if there was one. No budget pauses the agent again before that would have ended.
+    /// Ends the pause of `agent`, and delivers the messages that were refused meanwhile. Returns
+    /// the pause, if there was one. No budget pauses the agent again before that pause would have
+    /// ended by itself.
     pub async fn resume(&self, runtime: &RuntimeId, agent: &str) -> Result<Option<Pause>> {
         self.0.budgets.resume(runtime, agent).await
     }
 
-    /// What this host's sessions have spent in each of [`Span::ALL`](warden_core::policy::Span::ALL), as budgets count it. It blocks.
+    /// What this host's sessions have spent in each of
+    /// [`Span::ALL`](warden_core::policy::Span::ALL), as budgets count it. Blocks the thread.
     pub fn spent(&self, prices: &Prices) -> Result<[Tally; 3]> {
         self.0.budgets.spent(prices)
     }
 
-    /// Drops the wakes that wait for a chat, because another supervisor takes it over.
+    /// Drops a chat's queued wakes, because another supervisor takes the chat over.
     pub fn disown(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<()> {
         self.0.maintenance.disown(runtime, session)
     }
 
-    /// Carries on with a chat where another supervisor left off. It can be repeated.
+    /// Takes over a chat where another supervisor left off. The call is safe to repeat.
     pub async fn adopt(
         &self,
         runtime: &RuntimeId,
@@ -241,7 +258,8 @@ impl Supervisor {
         self.0.maintenance.active_chats(runtime, agent, channel).await
     }
 
-    /// The handoff that the chat would leave now. It calls no model and changes nothing.
+    /// Builds the handoff that the chat would leave if it were rotated now. Calls no model and
+    /// changes nothing.
     pub async fn observed_handoff(
         &self,
         runtime: &RuntimeId,
@@ -250,8 +268,8 @@ impl Supervisor {
         self.0.maintenance.observed_handoff(runtime, session).await
     }
 
-    /// Waits out the running turns of `sessions`, then writes the handoff of each to its memory files.
-    /// Each has a result of its own, in their order.
+    /// Waits for the running turns of `sessions` to end, then writes each chat's handoff to its
+    /// memory files. Returns one result for each of `sessions`, in the same order.
     pub async fn checkpoint(
         &self,
         runtime: &RuntimeId,
@@ -266,8 +284,9 @@ impl Supervisor {
         self.0.maintenance.rules(runtime, session).await
     }
 
-    /// Changes a chat's rules, and the handoff that its session is shown. Returns the rule that it
-    /// added or dropped. It needs a [folder](crate::Storage::Folder).
+    /// Changes a chat's rules, and updates the handoff that its session is shown. Returns the rule
+    /// that was added or dropped. The supervisor must keep its state in a
+    /// [folder](crate::Storage::Folder).
     pub async fn change_rules(
         &self,
         runtime: &RuntimeId,
@@ -277,7 +296,8 @@ impl Supervisor {
         self.0.maintenance.change_rules(runtime, session, change).await
     }
 
-    /// Removes what has outlived its retention, and returns a sentence for each sort.
+    /// Deletes data that is past its retention period, and returns a sentence for each kind of work
+    /// done. With `dry_run`, it only returns the sentences.
     pub async fn clean_up(&self, dry_run: bool) -> Result<Vec<String>> {
         self.0.cleanup.clean_up(dry_run).await
     }
@@ -287,22 +307,24 @@ impl Supervisor {
         self.0.cleanup.copies_of(what).await
     }
 
-    /// Deletes these `copies`. Token totals stay. Of a chat that goes on, only what is new is copied again.
+    /// Deletes `copies`, but keeps the token totals. If the chat still exists, only its new
+    /// messages are copied from then on.
     pub async fn forget(&self, copies: &Copies) -> Result<()> {
         self.0.cleanup.forget(copies).await
     }
 
-    /// The report on one chat. It acts on nothing.
+    /// Reads one chat, and returns its report with the verdict. Takes no action.
     pub async fn report(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<ChatReport> {
         self.0.judge.report_on(runtime, session).await
     }
 
-    /// How each job stands. It changes nothing.
+    /// The status of each job, with its last run and its next. Changes nothing.
     pub fn jobs(&self) -> Result<Vec<JobReport>> {
         self.0.jobs.reports(&self.runnable_jobs())
     }
 
-    /// Does `work` as a run of the job in `plan`. Returns `None` if that job is running already.
+    /// Runs `work` as a run of the job in `plan`, under that job's lock and deadline. Returns
+    /// `None` if the job is already running.
     pub async fn perform<T: Display>(
         &self,
         plan: &Plan,
@@ -311,13 +333,13 @@ impl Supervisor {
         self.0.jobs.perform(plan, work).await
     }
 
-    /// Runs the jobs that are due, side by side, and waits for them.
+    /// Runs all due jobs concurrently, and waits for them.
     pub async fn run_due_jobs(&self) -> Result<()> {
         self.0.jobs.run_due(&self.runnable_jobs()).await
     }
 
-    /// Replaces a memory file of `runtime` with what `change` makes of it, while no handoff is being
-    /// written there. A file that is missing is empty. It blocks.
+    /// Replaces the contents of a memory file of `runtime` with the result of `change`, while no
+    /// handoff is being written there. A missing file is treated as empty. Blocks the thread.
     pub fn edit_memory(
         &self,
         runtime: &dyn warden_core::Runtime,
@@ -327,30 +349,33 @@ impl Supervisor {
         self.0.memory.edit_memory(runtime, path, change)
     }
 
-    /// Takes our text out of the memory files of the agents of `runtime`, after saving it in the state
-    /// folder. The agents' own text stays as it is. Returns the files.
+    /// Removes our text from the memory files of the agents of `runtime`, after saving it in the
+    /// state folder. The agents' own text is unchanged. Returns the files that had our text.
     pub async fn unshare(&self, runtime: &Arc<dyn Runtime>, dry_run: bool) -> Result<Vec<PathBuf>> {
         self.0.memory.unshare(runtime, dry_run).await
     }
 
-    /// Whether it has a model to ask.
+    /// Whether the supervisor was given a model to ask.
     pub fn has_model(&self) -> bool {
         self.0.summarizer.has_model()
     }
 
-    /// Whether its model may be shown a chat that ran on `provider`.
+    /// Whether the supervisor's model may be shown a chat that ran on `provider`.
     pub fn model_may_read(&self, provider: Option<&str>) -> bool {
         self.0.summarizer.model_may_read(provider)
     }
 
-    /// The model's answer with its secrets masked, or `None` if the day's calls are used up. The
-    /// call is metered under `subject`.
+    /// Asks the supervisor's model, and returns its answer with secrets masked, or `None` if the
+    /// daily cap on calls is reached. The call is metered under `subject`.
     pub async fn ask(&self, subject: &str, question: &Question) -> Result<Option<String>> {
         self.0.summarizer.ask(subject, question).await
     }
 
-    /// Like [`ask`](Self::ask) for a `job`, from the jobs' own allowance. It fails as [`Busy`](warden_core::ErrorKind::Busy) if
-    /// asking on is of no use for now: at the cap, near the plan's wall, at a rate limit or in an outage.
+    /// Asks the supervisor's model on behalf of `job`, like [`ask`](Self::ask) but counted against
+    /// the jobs' own daily cap.
+    ///
+    /// Fails with [`Busy`](warden_core::ErrorKind::Busy) if further calls are pointless for now: at
+    /// the cap, near the plan's limit, at a rate limit or in an outage.
     pub async fn ask_for_job(
         &self,
         job: &str,
@@ -360,14 +385,17 @@ impl Supervisor {
         self.0.summarizer.ask_for_job(job, question, deadline).await
     }
 
-    /// Fails as [`Busy`](warden_core::ErrorKind::Busy) at the jobs' cap, or near the plan's wall.
+    /// Checks that jobs may call the model. Fails with [`Busy`](warden_core::ErrorKind::Busy) if
+    /// their daily cap is reached or the plan's quota is nearly used up.
     pub fn ensure_jobs_may_ask(&self) -> Result<()> {
         self.0.summarizer.ensure_jobs_may_ask()
     }
 
-    /// The handoff of a conversation that is held in memory, and that began with `previous`.
+    /// Builds a handoff from the `events` of a conversation that is held in memory. `previous` is
+    /// the handoff that the conversation began with.
     ///
-    /// Secrets are masked. If there is a model, its summary is added and counts toward the daily cap.
+    /// Secrets are masked. If there is a model, its summary is added and counts toward the daily
+    /// cap.
     pub async fn handoff_from(
         &self,
         events: impl IntoIterator<Item = Event>,
@@ -376,8 +404,10 @@ impl Supervisor {
         self.0.summarizer.handoff_from_events(events, previous).await
     }
 
-    /// Brings the index up to date, and searches it. It blocks, and calls no model. Even a read-only
-    /// supervisor keeps the index in its folder, and one with no folder makes it anew each time.
+    /// Brings the search index up to date, and searches it. Blocks the thread, and calls no model.
+    ///
+    /// Even a read-only supervisor keeps the index in its state folder. A supervisor without a
+    /// folder rebuilds the index on each call.
     pub fn recall(
         &self,
         search: &Search<'_>,
@@ -386,17 +416,19 @@ impl Supervisor {
         self.0.recall.search(search, on_progress)
     }
 
-    /// The stores of knowledge that it writes to.
+    /// The knowledge stores that the supervisor writes pages to.
     pub fn knowledge(&self) -> impl Iterator<Item = &dyn Knowledge> {
         self.0.pages.stores()
     }
 
-    /// Queues `page` for each store, with its secrets masked, in place of one with its slug that still waits.
+    /// Queues `page` for each knowledge store, with its secrets masked. It replaces any queued page
+    /// with the same slug.
     pub fn queue_page(&self, page: &Page) -> Result<()> {
         self.0.pages.queue(page)
     }
 
-    /// Hands the stores the pages that wait, unless another task or process is doing so.
+    /// Delivers the queued pages to the knowledge stores, unless another task or process is doing
+    /// so.
     pub async fn deliver_pages(&self) -> Result<()> {
         self.0.pages.flush().await
     }
@@ -413,23 +445,27 @@ impl Supervisor {
         self.0.alerts.raise(cause, kind, text, cooldown).await
     }
 
-    /// Sends `alert` to each notifier at once.
+    /// Sends `alert` to each notifier immediately, without queuing it, and returns each notifier's
+    /// result.
     pub async fn try_notifiers(&self, alert: &Alert) -> Result<Vec<NotifierResult>> {
         self.0.alerts.try_notifiers(alert).await
     }
 
-    /// The folder of a person's archived `session`. No retention applies to it.
+    /// The folder for the archive of `session`, which is one of a person's own sessions. Retention
+    /// never deletes it.
     pub fn own_archive(&self, session: &str) -> Option<PathBuf> {
         self.0.archives.own_archive(session)
     }
 
-    /// Brings the ledger up to date for the time from `since` on, newest sources first. It blocks.
+    /// Brings the ledger up to date for the time from `since` on, newest sources first. Blocks the
+    /// thread.
     pub fn meter(&self, since: Timestamp, on_progress: impl FnMut(Progress)) -> Result<Metered> {
         self.0.ledger.meter(since, on_progress)
     }
 
-    /// Shows `visit` all that the ledger holds for `period`, oldest first, at these `prices`. It
-    /// blocks, and reads no source: [`meter`](Self::meter) does that.
+    /// Calls `visit` for all usage that the ledger holds for `period`, oldest first, priced at
+    /// `prices`. Blocks the thread. Reads only the ledger, which [`meter`](Self::meter) brings up
+    /// to date.
     pub fn spend(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -439,7 +475,9 @@ impl Supervisor {
         self.0.ledger.spend(period, prices, visit)
     }
 
-    /// The same, call by call, in no order within a quarter of an hour. A counter's rise is one.
+    /// Calls `visit` for each single model call that the ledger holds for `period`, priced at
+    /// `prices`. Calls within the same quarter of an hour come in no particular order. An increase
+    /// in a running total is visited as one entry.
     pub fn calls(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -449,18 +487,20 @@ impl Supervisor {
         self.0.ledger.calls(period, prices, visit)
     }
 
-    /// The five-hour blocks of all that the ledger holds. It blocks.
+    /// Divides the ledger's calls into five-hour blocks, like the windows of a Claude plan. Blocks
+    /// the thread.
     pub fn blocks(&self) -> Result<Blocks> {
         self.0.ledger.blocks()
     }
 
-    /// What the ledger holds of the models of `provider`, as [`Prices::provider_of`] names it.
+    /// The consumption over time that the ledger holds for the models of `provider`, as
+    /// [`Prices::provider_of`] names it.
     pub fn consumption(&self, provider: &str) -> Result<Consumption> {
         self.0.ledger.consumption(provider)
     }
 
-    /// Each call that was refused for a used-up plan, in the sources that are still there.
-    /// [`meter`](Self::meter) tells of those that cannot be read.
+    /// Each call that was refused because a plan was used up, in the sources that still exist.
+    /// Unreadable sources are skipped here, and [`meter`](Self::meter) reports them.
     pub fn limit_hits(&self) -> Vec<Hit> {
         self.0.ledger.limit_hits()
     }
@@ -470,12 +510,13 @@ impl Supervisor {
         self.0.base.pauses()
     }
 
-    /// Each [`Record`] from now on, once it is in the store.
+    /// Subscribes to the history. Each new [`Record`] is delivered once it is in the store.
     pub fn subscribe(&self) -> Happenings {
         self.0.base.subscribe()
     }
 
-    /// The last `limit` things that were done, to `agent` or to any, newest first.
+    /// The last `limit` records of the history, newest first. With `agent`, only that agent's
+    /// records.
     pub fn history(&self, agent: Option<&str>, limit: u32) -> Result<Vec<Record>> {
         self.0.base.history(agent, limit)
     }
@@ -501,22 +542,22 @@ impl Supervisor {
         self.0.base.action_counts(since)
     }
 
-    /// The time on its clock.
+    /// The current time on the supervisor's clock.
     pub fn now(&self) -> Timestamp {
         self.0.base.now()
     }
 
-    /// The settings that it was built with.
+    /// The settings that the supervisor was built with.
     pub fn settings(&self) -> &Settings {
         self.0.base.settings()
     }
 
-    /// The zone whose days it follows.
+    /// The time zone in which the supervisor's days begin and end.
     pub fn time_zone(&self) -> &TimeZone {
         self.0.base.time_zone()
     }
 
-    /// The runtimes that it supervises.
+    /// The runtimes that are being supervised.
     pub fn runtimes(&self) -> &[Arc<dyn Runtime>] {
         self.0.base.runtimes()
     }

@@ -6,9 +6,10 @@ use warden_core::{SessionState, Timestamp};
 
 use super::survey::Survey;
 
+/// The chat counts of one runtime, and when each of its undeclared agents was last active.
 #[derive(Debug, Default)]
 pub struct Census {
-    /// How many of the chats can be acted on.
+    /// How many chats can be acted on: those of declared agents, without a person's own sessions.
     pub fleet: usize,
     chat_counts: BTreeMap<String, usize>,
     undeclared_activity: BTreeMap<String, Timestamp>,

@@ -1,4 +1,4 @@
-//! Passing over a runtime in which nothing has changed and nothing is due.
+//! Lets surveys skip a runtime in which nothing has changed and nothing is due.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +13,11 @@ use super::survey::Survey;
 use crate::base::{Chat, PassContext, locked};
 use crate::judge::ChatReport;
 
-/// No stamp shows that a process has died, so everything is looked at this often.
+/// The longest that an idle runtime is skipped. A runtime's change stamp does not show that a
+/// process has died, so every runtime is read at least this often.
 const LONGEST_IDLE: Duration = Duration::from_secs(600);
 
+/// A runtime that surveys skip until `until`, as long as its change stamp stays the same.
 #[derive(Clone)]
 pub struct IdleRuntime {
     stamp: u64,
@@ -25,7 +27,8 @@ pub struct IdleRuntime {
 }
 
 impl Surveyor {
-    /// What is known of `runtime`, if it was found idle and still is at this `stamp`.
+    /// The cached entry for `runtime` if it can still be skipped: it was found idle, its `stamp` is
+    /// unchanged, the entry has not expired, and no rotation is open.
     pub(super) fn idle_runtime(
         &self,
         runtime: &RuntimeId,
@@ -35,12 +38,13 @@ impl Surveyor {
         let now = self.base.now();
         let idle = idle
             .filter(|idle| Some(idle.stamp) == stamp && (idle.since..idle.until).contains(&now));
-        // Another process may have begun one.
+        // Another process may have begun a rotation since the runtime was found idle.
         let is_rotating = idle.is_some() && !self.base.store().open_rotations()?.is_empty();
         Ok(idle.filter(|_| !is_rotating))
     }
 
-    /// Marks each runtime as idle in which a pass has found nothing to do or to follow.
+    /// Remembers a runtime as idle if `survey` found nothing in it to act on or keep watching.
+    /// Otherwise the runtime stops counting as idle.
     pub fn note_idle_runtimes(
         &self,
         survey: &Survey,

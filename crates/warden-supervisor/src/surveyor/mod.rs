@@ -1,4 +1,4 @@
-//! Looking at every chat and deciding, without acting.
+//! Reads every chat and gets a verdict on it, without acting.
 
 mod census;
 mod idle;
@@ -28,9 +28,9 @@ use crate::polling::{OVERDUE, Polling, Slow};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     All,
-    /// All but those of idle runtimes.
+    /// All chats except those of idle runtimes.
     Changed,
-    /// Those of them whose turn is running, or is being ended.
+    /// Only the chats that have a running turn or an open rotation, in runtimes that are not idle.
     Running,
 }
 
@@ -44,7 +44,8 @@ pub struct Surveyor {
     pub budgets: Arc<Budgets>,
     /// The runtimes that are skipped for as long as nothing changes in them.
     pub idle: Arc<Mutex<HashMap<RuntimeId, IdleRuntime>>>,
-    /// Jobs survey in turns, because all at once would raise a daemon's peak of memory.
+    /// Makes jobs survey one at a time, because concurrent surveys would raise the daemon's peak
+    /// memory use.
     pub surveying: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -68,12 +69,13 @@ impl Surveyor {
             .collect()
     }
 
-    /// See `Supervisor::survey`.
+    /// Surveys every chat of every runtime. Implements `Supervisor::survey`.
     pub async fn survey(&self) -> Result<Survey> {
         self.survey_of(self.base.runtimes(), Scope::All, &mut Slow::new(OVERDUE)).await
     }
 
-    /// See `Supervisor::survey_changes`.
+    /// Surveys the chats of the runtimes that are not idle. Implements
+    /// `Supervisor::survey_changes`.
     pub async fn survey_changes(&self) -> Result<Survey> {
         let _turn = self.surveying.lock().await;
         self.survey_of(self.base.runtimes(), Scope::Changed, &mut Slow::new(OVERDUE)).await
@@ -109,7 +111,8 @@ impl Surveyor {
         survey.problems.retain(|problem| {
             problem.agent.as_ref().is_none_or(|agent| self.base.settings().covers(agent))
         });
-        // The reaper sees too few chats to tell, and goes by the last pass.
+        // The stall reaper sees too few chats to tell whether the breaker should trip, so it relies
+        // on the last pass.
         let tripped = (scope == Scope::Running)
             .then(|| self.base.store().value(keys::BREAKER_TRIPPED))
             .transpose()?;
@@ -124,7 +127,8 @@ impl Surveyor {
         Ok(survey)
     }
 
-    /// Fills `survey`, which is empty, with the chats of one runtime.
+    /// Fills the empty `survey` with the chats of one runtime, or only with its cached counts if
+    /// the runtime is idle.
     async fn survey_unless_idle(
         &self,
         runtime: &Arc<dyn Runtime>,
@@ -151,7 +155,8 @@ impl Surveyor {
         Ok(())
     }
 
-    /// The census takes in the chats outside `scope` too.
+    /// Adds to `survey` a report on each chat of `runtime` that is in `scope`. Returns the
+    /// runtime's census, which also counts the chats outside `scope`.
     async fn survey_runtime(
         &self,
         runtime: &Arc<dyn Runtime>,
@@ -177,7 +182,7 @@ impl Surveyor {
         for source in listed.sources {
             let own =
                 sources.entry((source.session.clone(), source.generation.clone())).or_default();
-            // Most chats have one or two, and a plain push makes room for four.
+            // Most chats have one or two sources, and a plain `push` would allocate room for four.
             own.reserve_exact(1);
             own.push(source);
         }
@@ -204,10 +209,12 @@ impl Surveyor {
                     None
                 }
             };
-            // Collecting reuses the results' memory, which is much of a daemon's peak.
+            // Collecting in place reuses the results' allocation, which is much of the daemon's
+            // peak memory use.
             let mut chats: Vec<_> =
                 on_every_core(states, report).into_iter().filter_map(take_report).collect();
-            // The reaper sees too few chats to compare them.
+            // The stall reaper sees too few chats to compare their failures, so it skips the
+            // incident review.
             let review = (scope != Scope::Running)
                 .then(|| this.incidents.review(&runtime, &mut chats, &pass));
             (chats, problems, review.transpose())
@@ -219,6 +226,8 @@ impl Surveyor {
         Ok(census)
     }
 
+    /// Keeps only the chats in `states` that have a running turn or an open rotation, and returns
+    /// their keys.
     fn keep_running(
         &self,
         runtime: &RuntimeId,
@@ -232,9 +241,11 @@ impl Surveyor {
         Ok(states.iter().map(|state| state.key.clone()).collect())
     }
 
-    /// When too much is due at once, lets one chat through now and then, a broken one first.
+    /// Applies the circuit breaker. If too many chats are due at once, or `holds` is set, it lets
+    /// one chat through per `BREAKER_PACE`, the least healthy first, and holds back the rest.
     fn apply_breaker(&self, survey: &mut Survey, holds: bool, now: Timestamp) -> Result<()> {
-        // The retries after an incident are all due at once by design, and replace no session.
+        // Retries after an incident do not count. They are all due at once by design, and replace
+        // no session.
         let is_due = |chat: &&mut ChatReport| match &chat.decision.verdict {
             Verdict::Act(_, finding) => finding.reason != Reason::Outside,
             _ => false,
@@ -250,7 +261,8 @@ impl Surveyor {
             last.is_none_or(|last| now < last || between(last, now) >= policy::BREAKER_PACE);
         due.sort_by_key(|chat| std::cmp::Reverse(chat.health));
         for chat in due {
-            // A rotation that is stuck may not keep the one place.
+            // Skip a chat that is already rotating, so that a stuck rotation cannot occupy the
+            // single slot.
             let id = ChatId { runtime: chat.runtime.clone(), key: chat.state.key.clone() };
             if let Verdict::Act(_, finding) = &chat.decision.verdict
                 && !self.base.store().is_rotating(&id)?
@@ -263,7 +275,7 @@ impl Surveyor {
     }
 }
 
-/// The sources of all chats, or `only` of some.
+/// The sources of the chats in `only`, or of all chats if that is `None`.
 fn sources(history: &dyn History, only: Option<Vec<SessionKey>>) -> Result<Sources> {
     let Some(chats) = only else { return history.sources() };
     let mut all = Sources::default();

@@ -11,44 +11,47 @@ use crate::budgets::OtherHosts;
 use crate::incidents::Review;
 use crate::judge::ChatReport;
 
-/// Every chat, with what should be done about it.
+/// The result of a survey: every chat, with the verdict on what should be done about it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Survey {
     /// The supervised chats.
     pub chats: Vec<ChatReport>,
-    /// How many of them each agent has.
+    /// How many supervised chats each agent has.
     pub chat_counts: BTreeMap<String, usize>,
-    /// What could not be read.
+    /// The problems that kept something from being read.
     pub problems: Vec<Problem>,
-    /// Agents that have chats and that their runtime's roster does not hold.
+    /// The agents that have chats but are not declared in their runtime's config.
     pub undeclared: BTreeSet<String>,
-    /// When each of those agents was last active.
+    /// When each undeclared agent was last active.
     pub undeclared_activity: BTreeMap<String, Timestamp>,
-    /// When a supervisor last acted on this state folder's behalf.
+    /// When a supervisor that uses this state folder last began a pass.
     pub last_scan: Option<Timestamp>,
-    /// When it last rotated a chat.
+    /// When a supervisor that uses this state folder last rotated a chat.
     pub last_rotation: Option<Timestamp>,
-    /// How many chats are due, if that is so many that the breaker has tripped.
+    /// The number of chats that are due for action, if there are so many that the circuit breaker
+    /// has tripped.
     pub breaker: Option<usize>,
     /// The agents that are paused.
     pub pauses: Vec<Pause>,
-    /// Why a runtime that has an agent which is paused, or may be, cannot refuse its turns.
+    /// The runtimes that cannot refuse turns although one of their agents is or may be paused, each
+    /// with the reason.
     pub cannot_refuse: BTreeMap<RuntimeId, String>,
-    /// What the fleet's other hosts have spent, if the plan's budgets count that.
+    /// What the fleet's other hosts have spent, if the plan's budgets include them.
     pub other_hosts: Option<OtherHosts>,
-    /// The stamps of the runtimes that were read whole and without a problem.
+    /// The change stamp and chat counts of each runtime that was read in full and without a
+    /// problem.
     pub(crate) stamps: Vec<(RuntimeId, u64, Arc<Census>)>,
-    /// When the first of the runtimes that were passed over is due.
+    /// The earliest time at which a skipped runtime must be looked at again.
     pub(super) skipped_until: Option<Timestamp>,
-    /// What the failures of each runtime have in common.
+    /// The incident review of each runtime, which says what its failed chats have in common.
     pub(crate) reviews: Vec<Review>,
-    /// How many chats there are, also outside the survey's scope.
+    /// How many chats can be acted on, including those outside the survey's scope.
     pub(super) fleet: usize,
 }
 
 impl Survey {
-    /// When a verdict may change by the passing of time alone.
+    /// The earliest time at which a verdict may change even if nothing else happens.
     pub(crate) fn look_again(&self) -> Option<Timestamp> {
         self.chats
             .iter()
@@ -61,7 +64,7 @@ impl Survey {
         self.skipped_until = self.skipped_until.into_iter().chain(at).min();
     }
 
-    /// Adds the survey of one runtime.
+    /// Merges `part`, the survey of one runtime, into this survey.
     pub(super) fn add(&mut self, mut part: Self) {
         if self.chats.is_empty() {
             self.chats = part.chats;

@@ -1,4 +1,4 @@
-//! Changing an agent's model, once its work is saved.
+//! Changes an agent's model, after saving the work of its chats.
 
 mod notifying;
 mod rate_guard;
@@ -22,30 +22,32 @@ use crate::wakes::Wakes;
 
 pub use self::rate_guard::{Demotion, Guarded, RateGuard, RateLimits};
 
+/// The reason that is recorded when a gateway is restarted to load new models.
 pub const NEW_MODELS: &str = "the chats of the gateway needed it to take up new models";
 
 /// What a change of model did, or would do.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Switch {
-    /// The model before. If it is the new one, nothing was done.
+    /// The agent's previous model. If it is already the requested model, nothing was done.
     pub from: Option<String>,
-    /// The agent's fallbacks afterwards.
+    /// The agent's fallback models after the change.
     pub fallbacks: Vec<String>,
-    /// The copy that was kept of the old config.
+    /// The backup of the config from before the change.
     pub backup: Option<PathBuf>,
-    /// The chats that were saved first.
+    /// The checkpoints that were made of the agent's chats before the change.
     pub checkpoints: Vec<Checkpoint>,
-    /// The chats that keep a model of their own, and that model.
+    /// The chats that override the agent's model and so keep their own, each with that model.
     pub overrides: Vec<(SessionKey, String)>,
-    /// Whether the gateway had to be restarted for it.
+    /// Whether the gateway was restarted to apply the change.
     pub restarted: bool,
-    /// What went wrong without stopping the change.
+    /// Errors that did not prevent the change.
     pub warnings: Vec<Error>,
     active: Vec<SessionKey>,
 }
 
 impl Switch {
+    /// Turns the first warning into an error that stops the change, unless `force` is set.
     fn stop_unless(&self, force: bool) -> Result<()> {
         let stays = |fault: &Error| {
             Error::new(fault.kind(), format!("the model stays, as the handoff failed: {fault}"))
@@ -54,12 +56,13 @@ impl Switch {
     }
 }
 
-/// An agent's last change of model, so that one which was cut short is finished, and recorded once.
+/// The journal entry for an agent's last change of model. It lets an interrupted change be
+/// finished, and recorded in the history only once.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Change {
     from: Option<String>,
     to: String,
-    /// Whether the restart, or the word to the chats, may be missing.
+    /// Whether the gateway's restart, or the notice to the chats, may still be outstanding.
     is_owed: bool,
     is_recorded: bool,
 }
@@ -95,7 +98,8 @@ impl Switcher {
         .await
     }
 
-    /// See `Supervisor::plan_switch`.
+    /// Checks that the agent's model can be changed, and finds the affected chats, without changing
+    /// anything. Implements `Supervisor::plan_switch`.
     pub async fn plan_switch(
         &self,
         runtime: &RuntimeId,
@@ -120,7 +124,8 @@ impl Switcher {
         switch.stop_unless(force).map(|()| switch)
     }
 
-    /// The chats that a change `from` one model to `model` concerns, and whether the agent has any.
+    /// Starts a `Switch` that lists the chats affected by changing the agent's model from `from` to
+    /// `model`. Also returns whether the agent has any chats.
     async fn chats_before(
         &self,
         runtime: &RuntimeId,
@@ -142,7 +147,8 @@ impl Switcher {
         Ok((switch, has_chats))
     }
 
-    /// Checkpoints those chats, and fails if the model must not change.
+    /// Checkpoints the active chats of `switch`. Unless `force` is set, fails if a chat could not
+    /// be read or saved, or is still in a turn.
     async fn save_before(
         &self,
         runtime: &RuntimeId,
@@ -162,7 +168,8 @@ impl Switcher {
         switch.stop_unless(force)
     }
 
-    /// See `Supervisor::switch_model`.
+    /// Checkpoints the agent's chats, makes `model` its first model, and notifies the chats.
+    /// Implements `Supervisor::switch_model`.
     pub async fn switch_model(
         &self,
         runtime: &RuntimeId,
@@ -230,7 +237,8 @@ impl Switcher {
         Ok(switch)
     }
 
-    /// Returns whether it was running. One that is down reads the new config when it starts.
+    /// Restarts the gateway so that it loads the new models, and returns whether it was running. A
+    /// gateway that is down reads the new config when it starts.
     async fn restart_for_models(&self, runtime: &RuntimeId) -> Result<bool> {
         match self.base.runtime(runtime)?.restart_gateway().await {
             Ok(()) => {
@@ -249,7 +257,8 @@ impl Switcher {
         }
     }
 
-    /// Notes that the rate guard, which has a journal of its own, is about to change a chain.
+    /// Clears the agent's `Change` entry before the rate guard changes its chain, so that the new
+    /// change gets recorded in the history. The rate guard journals its progress separately.
     fn begin_change(&self, runtime: &RuntimeId, agent: &str) -> Result<()> {
         let store_key = Change::store_key(runtime, agent);
         self.base.store().commit(|changes| changes.set_value(&store_key, &Change::default()))
@@ -267,7 +276,8 @@ impl Switcher {
         })
     }
 
-    /// Tells the history and the chats of the change, and returns what went wrong.
+    /// Records the change of model in the history, and notifies the affected chats. Returns the
+    /// errors that occurred.
     async fn announce(
         &self,
         runtime: &RuntimeId,

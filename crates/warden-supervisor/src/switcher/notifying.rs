@@ -1,4 +1,4 @@
-//! Telling a chat that its model has changed.
+//! Notifies a chat that its model has changed.
 
 use warden_core::{Activity, Result, Slot};
 
@@ -7,8 +7,8 @@ use crate::base::Chat;
 use crate::maintenance::{Checkpoint, is_recent};
 
 impl Switcher {
-    /// Shows the chat the `notice` and its checkpoint, for the rest of its generation. Returns
-    /// whether a hook does that.
+    /// Shows the chat the `notice` and its checkpoint for the rest of its generation. Returns
+    /// whether a hook shows them. Without a hook they can only reach it in a wake.
     pub(super) async fn notify_chat(
         &self,
         chat: &Chat,
@@ -24,14 +24,16 @@ impl Switcher {
             let memory = chat.runtime.memory().filter(|_| layout.hooked);
             let saved =
                 checkpoint.filter(|made| made.state.mark.generation == state.mark.generation);
-            // A backend's earlier session can be resumed, with its old system prompt and none of the turns since.
+            // A new provider also gets the handoff, because its backend may resume an earlier
+            // session that has an old system prompt and none of the turns since.
             let missed = saved
                 .iter()
                 .filter(|_| is_new_provider)
                 .map(|made| format!("\n\n{}", made.handoff.render(layout.budget)));
             let news = missed.fold(notice.clone(), |news, missed| news + &missed);
             memory.map(|memory| memory.announce(chat.key(), &news)).transpose()?;
-            // Without a checkpoint it keeps what it had, but an earlier notice must go.
+            // Without a checkpoint the chat keeps its current handoff, but any earlier notice must
+            // be replaced.
             let own = saved.map(|made| {
                 let mut handoff = made.handoff;
                 handoff.is_own = true;

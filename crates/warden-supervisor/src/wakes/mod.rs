@@ -1,4 +1,4 @@
-//! Sending the messages that set an agent to work again.
+//! Sends wakes, the messages that start a turn so that an agent goes back to work.
 
 mod wake;
 
@@ -18,9 +18,11 @@ use crate::reader::LastWake;
 
 pub use self::wake::Wake;
 
-/// The deadline of one attempt. It covers the reading of the chat too, which has no deadline of its own.
+/// The time limit for one attempt to send a wake. It also covers reading the chat, which has no
+/// deadline of its own.
 const WAKE_DEADLINE: Duration = Duration::from_secs(300);
-/// A wake that was accepted, and has not shown in the history after this long, was lost.
+/// How long a wake that the runtime accepted may take to appear in the chat's history. After that
+/// it counts as lost.
 const SHOWS_WITHIN: Duration = Duration::from_secs(120);
 
 impl Handler for Wakes {
@@ -52,7 +54,8 @@ impl Wakes {
         self.outbox.drain(self).await
     }
 
-    /// Sends the wake if it is still wanted. It stays queued until it shows in the chat's history.
+    /// Sends the wake if it is still needed. The wake stays queued until it appears in the chat's
+    /// history.
     async fn send(&self, wake: &mut Wake, expired: bool) -> Result<Attempted> {
         let Some(chat) = self.base.find_chat(&wake.chat) else {
             return if expired { self.give_up(wake, true) } else { Ok(Attempted::Pending) };
@@ -69,7 +72,8 @@ impl Wakes {
             let own = ended.iter().find(|pause| pause.is_of(&chat.id.runtime, &chat.key().agent));
             wake.pause_ended = own.and_then(|pause| pause.until);
             if expired {
-                // The machine slept, or no warden ran, through the end of the pause. Its time starts now.
+                // The machine was asleep, or no warden was running, when the pause ended. `Paused`
+                // renews the wake's expiry, so that its lifetime starts now.
                 return Ok(Attempted::Paused);
             }
         }
@@ -86,7 +90,8 @@ impl Wakes {
         };
         let state = &report.state;
         let now = self.base.now();
-        // Its messages outlast a rotation of ours, as when it has waited behind another sender's turn.
+        // An unsent wake that carries messages survives one of our rotations, which can happen
+        // while it waits behind another sender's turn.
         let outlasts = wake.is_unsent_relay()
             || wake.sent_at.is_none()
                 && !wake.messages.is_empty()
@@ -102,7 +107,8 @@ impl Wakes {
             wake.needless_above = None;
         }
         let has_ended = state.mark.generation != wake.generation || !state.declared;
-        // Its chat was told at the pause that the message would be answered.
+        // When the agent was paused, the chat was told that the message would be answered. Such a
+        // wake must not be dropped silently.
         let is_promised =
             wake.is_unsent_relay() || wake.pause_ended.is_some() && wake.sent_at.is_none();
         if has_ended && is_promised {
@@ -116,7 +122,8 @@ impl Wakes {
         } else if wake.sent_at.is_some() && state.activity == Activity::Aborted {
             return dropped("someone stopped it");
         } else if wake.sent_at.is_none() && wake.awaited && state.activity == Activity::Running {
-            // It may wait behind a long turn, and must not expire meanwhile.
+            // The wake may have to wait behind a long turn. `Paused` keeps it from expiring
+            // meanwhile.
             return Ok(Attempted::Paused);
         } else if expired && !(wake.sent_at.is_some() && state.activity == Activity::Running) {
             return self.give_up(wake, true);
@@ -172,6 +179,7 @@ impl Wakes {
         Ok(if will_show { Attempted::Pending } else { Attempted::Closed })
     }
 
+    /// Sets the wake's `sent_at` and, if this is its first delivery, records it in the history.
     fn note_sent(&self, wake: &mut Wake, chat: &Chat, now: Timestamp) -> Result<()> {
         if wake.sent_at.replace(now).is_some() {
             return Ok(());
@@ -187,6 +195,8 @@ impl Wakes {
         })
     }
 
+    /// Closes a wake that cannot be delivered, and alerts a person if they need to act. If the
+    /// obstacle is temporary, a handoff that the wake carried is marked as still owed to the chat.
     fn give_up(&self, wake: &Wake, undeliverable_for_now: bool) -> Result<Attempted> {
         let store = self.base.store();
         let chat_record = store
@@ -217,7 +227,8 @@ impl Wakes {
         Ok(Attempted::Closed)
     }
 
-    /// Whether a rotation since has taken over its messages, and has a wake of its own for them.
+    /// Whether a later rotation has put all of this wake's messages in the handoff of `generation`,
+    /// and so deals with them itself.
     fn was_handed_on(&self, wake: &Wake, chat: &Chat, generation: &str) -> Result<bool> {
         let carried = self.base.carried(chat, generation)?.unwrap_or_default();
         let is_there =

@@ -1,4 +1,4 @@
-//! A wake as it is queued.
+//! The `Wake` type, which is what the outbox stores for a wake that waits to be sent.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -10,7 +10,8 @@ use warden_memory::Handoff;
 use crate::base::store::{Changes, Lane, Sql};
 use crate::base::{Base, Chat, ChatId};
 
-/// A message that sets an agent to work again, addressed to one generation of one chat.
+/// A message that starts a turn so that an agent goes back to work. It is addressed to one
+/// generation of one chat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wake {
     pub(super) chat: ChatId,
@@ -19,31 +20,36 @@ pub struct Wake {
     pub(super) text: String,
     /// Whether someone is waiting for the reply. If not, the wake only carries the handoff.
     pub(super) awaited: bool,
-    /// Whether the handoff has no other way to the model.
+    /// Whether the wake's text includes the handoff, because no hook can show it to the model.
     pub(super) carries_handoff: bool,
-    /// The wake is needless once its sender has written again, beyond this many messages.
+    /// The wake is no longer needed once people have sent more than this many messages in its
+    /// generation. If a reply is awaited, the last of them must be from the wake's sender.
     pub(super) needless_above: Option<u64>,
     pub(super) sent_at: Option<Timestamp>,
-    /// The file with the messages that it relays.
+    /// The file that holds the full text of the messages that this wake relays.
     #[serde(default)]
     pub(super) kept_in: Option<PathBuf>,
-    /// Whose rights the turn gets.
+    /// The person with whose rights the woken turn runs.
     #[serde(default, alias = "reply_to", deserialize_with = "stored_sender")]
     pub(super) sender: Option<Sender>,
-    /// The messages that it replays, all of that sender.
+    /// The messages that this wake replays. All of them are from `sender`.
     #[serde(default)]
     pub(super) messages: Vec<Message>,
+    /// Whether the agent is asked to tell its chat that it is back.
     #[serde(default)]
     pub(super) announces: bool,
-    /// If it waits for a pause to end, the time after that in which it is not sent either.
+    /// Set if the wake waits for a pause to end. The range is the time after the pause during which
+    /// the wake is still held back.
     #[serde(default)]
     pub(super) held: Option<Range<Timestamp>>,
-    /// When that pause ended. A message from before then was refused, and is no newer turn.
+    /// When the pause that this wake waited for ended. A message from before then was refused, so
+    /// it does not count as a newer turn.
     #[serde(default)]
     pub(super) pause_ended: Option<Timestamp>,
 }
 
-/// Format version 1 kept only where the reply goes.
+/// Deserializes a wake's sender. Also accepts format version 1, which stored only a string that
+/// says where the reply goes.
 fn stored_sender<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<Sender>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
@@ -62,8 +68,8 @@ fn stored_sender<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<Sender>,
 }
 
 impl Wake {
-    /// The wakes for a generation that begins with `handoff`. Each sender who is waiting gets one,
-    /// because a turn can have only one person's rights.
+    /// Builds the wakes for a generation that begins with `handoff`. Each sender who is waiting for
+    /// an answer gets one, because a turn can have only one person's rights.
     pub fn carrying(
         chat: &Chat,
         generation: &str,
@@ -84,7 +90,8 @@ impl Wake {
                 text: own.wake_text(carries_handoff.then_some(layout.budget)),
                 awaited: handoff.needs_wake(),
                 carries_handoff,
-                // With a hook, a newer turn has had the unanswered messages in front of it.
+                // If a hook shows the handoff, any newer turn has already seen the unanswered
+                // messages.
                 needless_above: layout.hooked.then_some(0),
                 sent_at: None,
                 kept_in: None,
@@ -101,7 +108,7 @@ impl Wake {
         groups.into_iter().enumerate().map(wake).collect()
     }
 
-    /// The wake that brings one sender's `messages` to whichever generation the chat is in.
+    /// Builds a wake that delivers one sender's `messages` to whichever generation the chat is in.
     pub fn relaying(
         chat: ChatId,
         tag: String,
@@ -127,12 +134,13 @@ impl Wake {
         }
     }
 
+    /// Appends `text` to the wake's text.
     pub fn adding(mut self, text: &str) -> Self {
         self.text += text;
         self
     }
 
-    /// Says which generation its messages were sent to.
+    /// Sets the generation that the wake's messages were originally sent to.
     pub fn sent_in(self, generation: &str) -> Self {
         Self { generation: generation.to_owned(), ..self }
     }
@@ -141,7 +149,8 @@ impl Wake {
         self.tag.starts_with(Prompt::RELAY) && self.sent_at.is_none()
     }
 
-    /// The wakes that try a failed turn again, in a generation that has had so many `requests`.
+    /// Builds the wakes that retry a failed turn in the same generation. `requests` is the number
+    /// of messages that people have sent in that generation so far.
     pub fn retrying(
         chat: &Chat,
         generation: &str,
@@ -149,15 +158,17 @@ impl Wake {
         handoff: &Handoff,
         requests: u64,
     ) -> Vec<Self> {
-        // The session still has its context, so it needs the handoff no more than a hooked one does.
+        // The session still has its context, so the wake can leave out the handoff, just as if a
+        // hook showed it.
         let mut layout = MemoryLayout::default();
         layout.hooked = true;
         let wakes = Self::carrying(chat, generation, tag, handoff, &layout).into_iter();
         wakes.map(|wake| Self { needless_above: Some(requests), ..wake }).collect()
     }
 
-    /// Whether its sender has had a newer turn, which had the unanswered messages in front of it.
-    /// Another person's turn does not count, as it ran with that person's rights.
+    /// Whether the wake's sender has had a newer turn, which already saw the unanswered messages.
+    /// If a reply is awaited, another person's turn does not count, because it ran with that
+    /// person's rights.
     pub(super) fn is_overtaken(&self, vitals: &Vitals) -> bool {
         let is_same_sender = match (&self.sender, &vitals.last_sender) {
             (Some(own), Some(last)) => own.id == last.id,
@@ -168,12 +179,14 @@ impl Wake {
         has_newer_turn && (is_same_sender || !self.awaited)
     }
 
-    /// Has the agent tell its chat that it is back.
+    /// Adds an instruction for the agent to tell its chat that it is back.
     pub fn announcing(self) -> Self {
         let text = format!("{}\n{}", self.text.trim_end(), warden_memory::ANNOUNCE_RETURN);
         Self { text, announces: true, ..self }
     }
 
+    /// Marks the wake as one that waits for a pause to end, and holds it back during `held` as
+    /// well.
     pub fn after_a_pause(self, held: Range<Timestamp>) -> Self {
         Self { held: Some(held), needless_above: None, ..self }
     }
@@ -186,7 +199,7 @@ impl Wake {
         changes.queue(Lane::Wakes, &self.tag, &self, base.now(), base.settings().wake_lifetime)
     }
 
-    /// Queues `wakes` in their order. Returns whether any is new.
+    /// Queues `wakes` in order. Returns whether any of them was not queued before.
     pub fn queue_all(wakes: Vec<Self>, changes: &Changes<'_>, base: &Base) -> Sql<bool> {
         wakes.into_iter().try_fold(false, |any, wake| Ok(wake.queue(changes, base)? || any))
     }

@@ -1,17 +1,22 @@
-//! Where each model belongs in a chain.
+//! Reorders an agent's chain of models to demote a provider, and to restore it later.
 
-/// A model, and who serves it.
+/// A model's name, and its provider if that is known.
 pub type Served = (String, Option<String>);
 
-/// `chain` with the models of the `limited` providers at its end. A chain that has no other stays.
+/// Returns `chain` with the models of the `limited` providers moved to its end. A chain with no
+/// other models is unchanged.
 pub fn demoted(chain: &[Served], limited: &[String]) -> Vec<Served> {
     let mut chain = chain.to_vec();
     chain.sort_by_key(|(_, provider)| provider.as_ref().is_some_and(|own| limited.contains(own)));
     chain
 }
 
-/// What the user means by `current`, which they have edited since we `wrote` it in place of `own`:
-/// the providers that we moved go back to their places. `None` if they have chosen another first model.
+/// Works out the chain that the user wants once a demotion is undone.
+///
+/// `own` is their original chain, `wrote` is the demoted chain that we replaced it with, and
+/// `current` is `wrote` with any edits they have made since. Their edits are kept, and the
+/// providers that we moved go back to their places. Returns `None` if they have chosen another
+/// first model.
 pub fn meant_by(current: &[Served], wrote: &[Served], own: &[Served]) -> Option<Vec<Served>> {
     if current == wrote {
         return Some(own.to_vec());
@@ -23,7 +28,7 @@ pub fn meant_by(current: &[Served], wrote: &[Served], own: &[Served]) -> Option<
     let moved: Vec<_> = sank.map(|(_, provider)| provider).collect();
     let is_moved = |(_, provider): &Served| moved.contains(&provider);
     let (theirs, mut chain): (Vec<_>, Vec<_>) = current.iter().cloned().partition(is_moved);
-    // A new model takes the place of one that has gone.
+    // A model that the user added takes the place of one that they removed.
     let mut vacant = (0..own.len()).filter(|at| is_moved(&own[*at]) && !theirs.contains(&own[*at]));
     let mut placed: Vec<_> = theirs
         .iter()
@@ -42,7 +47,8 @@ pub fn meant_by(current: &[Served], wrote: &[Served], own: &[Served]) -> Option<
 mod tests {
     use super::*;
 
-    /// A model's first letter is its provider.
+    /// Parses a chain from names separated by spaces. The first letter of a model's name is its
+    /// provider.
     fn chain(models: &str) -> Vec<Served> {
         models.split(' ').map(|model| (model.into(), Some(model[..1].into()))).collect()
     }

@@ -1,4 +1,5 @@
-//! Moving a provider whose weekly limit is near or hit to the end of each chain, and back after its reset.
+//! The rate guard. When a provider's weekly limit is near or hit, it moves that provider to the end
+//! of each agent's chain of models, and moves it back after the limit resets.
 
 mod chains;
 mod moving;
@@ -20,21 +21,23 @@ use crate::quota::QuotaLog;
 const LIMITS_KEY: &str = "rate_guard";
 const CURSORS_KEY: &str = "rate_guard_cursors";
 
-/// The guard, which is also a [`Job`](crate::Job) that waits until it is enabled.
+/// Moves a provider that is near or at its weekly limit to the end of each agent's chain of models,
+/// and back after the reset. It is also a [`Job`](crate::Job), which runs only once it is enabled.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RateGuard {
-    /// Whether it demotes. It restores in any case.
+    /// Whether providers are demoted. Demoted providers are restored either way.
     pub demotes: bool,
-    /// The used share of Claude's weekly limit, in percent, from which that counts as near.
+    /// The usage of Claude's weekly limit, in percent, at which the limit counts as near.
     pub percent: u64,
-    /// How long after the reset a provider is restored.
+    /// How long after its limit resets a provider is restored.
     pub grace: Duration,
-    /// Whether it alerts.
+    /// Whether an alert is raised when a provider is demoted or restored.
     pub notifies: bool,
-    /// Whether it also restarts a gateway that would take up a change by itself.
+    /// Whether the gateway is restarted after every change, even if it would load the change by
+    /// itself.
     pub restarts: bool,
-    /// The quota of the Claude login that the agents use.
+    /// The quota log of the Claude login that the agents use.
     pub quota: Option<QuotaLog>,
 }
 
@@ -45,18 +48,19 @@ impl Default for RateGuard {
     }
 }
 
-/// One provider's time at the end of the chains.
+/// A period during which one provider is kept at the end of the agents' chains of models.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Demotion {
-    /// The provider.
+    /// The provider that is demoted.
     pub provider: String,
-    /// When it began or, once it has ended, when it did that.
+    /// When the demotion began or, for one that is over, when it ended.
     pub since: Timestamp,
-    /// When the limit lifts, as it was known at the start. Later figures can be next week's.
+    /// When the limit lifts, as known when the demotion began. It is not updated, because later
+    /// figures can belong to next week.
     pub resets_at: Timestamp,
-    /// The evidence.
+    /// The evidence that the limit is near or hit, as text.
     pub detail: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_untold: bool,
@@ -68,14 +72,14 @@ impl Demotion {
     }
 }
 
-/// What the guard has done, and has yet to undo.
+/// The rate guard's stored state: its demotions, and the chain changes that it has yet to undo.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RateLimits {
     /// The demotions that are in force.
     pub active: Vec<Demotion>,
-    /// The last one of each provider that has ended, the latest last.
+    /// Each provider's most recent finished demotion, in the order in which they ended.
     pub ended: Vec<Demotion>,
     held: Vec<MovedChain>,
     changed_at: Option<Timestamp>,
@@ -83,7 +87,7 @@ pub struct RateLimits {
 }
 
 impl RateLimits {
-    /// The agents whose chain is not their own at present.
+    /// The agents whose chain of models is currently reordered by a demotion.
     pub fn demoted(&self) -> impl Iterator<Item = &str> {
         self.held.iter().filter(|held| held.is_demoted()).map(|held| &*held.agent)
     }
@@ -99,19 +103,20 @@ impl RateLimits {
     }
 }
 
-/// What one run did, or would do.
+/// What one run of the rate guard did, or would do in a dry run.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Guarded {
-    /// The agents that have lost a provider's place, each with its first model now.
+    /// The agents in whose chain a provider was demoted, each with its new first model.
     pub demoted: Vec<(String, String)>,
-    /// The same for those that have their own chain back.
+    /// The agents whose original chain was restored, each with its new first model.
     pub restored: Vec<(String, String)>,
-    /// The agents that stay as they were, each with the reason. They are tried again.
+    /// The agents whose chain could not be changed, each with the reason. A later run tries them
+    /// again.
     pub failed: Vec<(String, String)>,
-    /// What went wrong without stopping a change.
+    /// Problems that did not prevent a change.
     pub warnings: Vec<String>,
-    /// How things stand afterwards.
+    /// The rate guard's state after the run.
     pub limits: RateLimits,
     is_dry: bool,
 }
@@ -134,7 +139,8 @@ impl fmt::Display for Guarded {
 }
 
 impl RateGuard {
-    /// Does the work of [`look`](Self::look).
+    /// Ends the demotions that are over, begins new ones, and updates the agents' chains to match.
+    /// Implements [`look`](Self::look).
     pub(crate) async fn adjust_chains(
         &self,
         switcher: &Switcher,
@@ -229,7 +235,7 @@ impl RateGuard {
 }
 
 impl Switcher {
-    /// See `Supervisor::rate_limits`.
+    /// Loads the rate guard's stored state. Implements `Supervisor::rate_limits`.
     pub fn rate_limits(&self) -> Result<RateLimits> {
         Ok(self.base.store().value(LIMITS_KEY)?.unwrap_or_default())
     }

@@ -1,4 +1,5 @@
-//! Bringing each agent's chain to what the limits call for. Any step can be repeated.
+//! Rewrites each agent's chain of models to match the demotions in force. Every step is safe to
+//! repeat.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,21 +13,24 @@ use super::chains::{Served, demoted, meant_by};
 use super::{Demotion, Guarded, RateLimits};
 use crate::switcher::{NEW_MODELS, Switcher};
 
-/// How long after a limit an agent that has left its config can still get its chain back.
+/// How long after a demotion ends we remember the original chain of an agent that has disappeared
+/// from its config, so that the chain can be restored if the agent returns.
 const AWAITED: Duration = Duration::from_hours(30 * 24);
 
-/// What we have done to one agent's chain.
+/// The rate guard's record of how it changed one agent's chain of models.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MovedChain {
     pub runtime: RuntimeId,
     pub agent: String,
-    /// The chain that its user wants.
+    /// The chain that the user wants, without any demotion.
     own: Vec<Served>,
     was_inherited: bool,
+    /// The chain as we last wrote it or found it in the config.
     wrote: Vec<Served>,
-    /// The chain before a change of which its chats have yet to be told.
+    /// The previous chain, kept until the agent's chats have been notified of the change.
     replaces: Option<Vec<Served>>,
-    /// Whether its user has chosen a model in spite of the limit.
+    /// Whether the user has chosen another first model despite the limit. The chain is then left as
+    /// they set it.
     is_overruled: bool,
     failures: u32,
     #[serde(rename = "rests_until")]
@@ -39,9 +43,10 @@ impl MovedChain {
         !self.is_overruled && self.wrote != self.own
     }
 
-    /// Takes in the chain as it is now.
+    /// Updates this record from `current`, the chain that is in the config, which the user may have
+    /// edited.
     fn follow(&mut self, current: &[Served]) {
-        // The change was noted, and never made.
+        // Detects a change that was journalled but never written to the config.
         let was_not_made = |before: &mut Vec<Served>| {
             before == current
                 || before.first() == current.first() && before.first() != self.wrote.first()
@@ -67,7 +72,7 @@ fn first(chain: &[Served]) -> Option<String> {
     chain.first().map(|(model, _)| model.clone())
 }
 
-/// One run, in one runtime.
+/// The state of one run of the rate guard, while it updates the chains of one runtime.
 pub struct Mover<'a> {
     pub switcher: &'a Switcher,
     pub runtime: &'a Arc<dyn Runtime>,
@@ -99,7 +104,8 @@ impl Mover<'_> {
             if let Some(held) =
                 self.limits.held.iter_mut().find(|held| held.runtime == *id && held.agent == agent)
             {
-                // Each try can cost a summary for each chat.
+                // Back off, because each attempt can cost a model's summary for each of the agent's
+                // chats.
                 held.backoff_until =
                     Some(after(now, Duration::from_secs(100 << held.failures.min(5))));
                 held.failures += 1;
@@ -112,7 +118,8 @@ impl Mover<'_> {
         Ok(())
     }
 
-    /// A restart that is held back or fails stays owed, and the next run tries it again.
+    /// Restarts the gateway so that it loads the new chains. A restart that is held back or fails
+    /// stays in `owed_restarts`, and the next run tries it again.
     async fn restart(&mut self) -> Result<()> {
         let id = self.runtime.id();
         let whole_gateway = self.switcher.base.chat_in(self.runtime, &SessionKey::new("", ""));
@@ -130,7 +137,7 @@ impl Mover<'_> {
         Ok(())
     }
 
-    /// Puts `held` in the place of what was known of `agent`.
+    /// Replaces the stored record of `agent` with `held`, or removes it if `held` is `None`.
     fn note(&mut self, agent: &str, held: Option<&MovedChain>) -> Result<()> {
         self.limits.held.retain(|old| old.runtime != *self.runtime.id() || old.agent != agent);
         self.limits.held.extend(held.cloned());
@@ -145,7 +152,8 @@ impl Mover<'_> {
             .with_models(id, move |models| Ok((chain_of(models, &name)?, models.inherits(&name))));
         let (current, inherits) = match read.await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                // It may only be commented out, or its config be away for a moment.
+                // Keep the agent's record for a while. The agent may only be commented out, or its
+                // config may be missing for a moment.
                 let is_recent =
                     |ended: &Demotion| after(ended.since, AWAITED) > switcher.base.now();
                 let is_awaited =
@@ -220,7 +228,8 @@ impl Mover<'_> {
                 self.limits.owed_restarts.truncate(owed);
                 return self.note(agent, Some(&untouched)).and(Err(fault));
             }
-            // What the runtime's default has become meanwhile is the model now.
+            // Read the first model back, because an agent that inherits its chain gets the
+            // runtime's default, which may have changed meanwhile.
             let now_first = self
                 .runtime
                 .models()
@@ -256,7 +265,7 @@ impl Mover<'_> {
                 true => models.set_chain(&held.agent, &chain),
             }
         });
-        // The first copy of a run has all that was there before it.
+        // Keep only the run's first backup, which holds the config as it was before the run.
         let later = write.await?.filter(|_| std::mem::replace(&mut self.has_backup, true));
         later.map_or(Ok(()), |backup| files::remove(&backup).map(drop))
     }

@@ -1,4 +1,4 @@
-//! Which providers' weekly limits are near or hit.
+//! Detects which providers' weekly limits are near or hit.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,16 +16,19 @@ use super::{Demotion, RateGuard, RateLimits};
 use crate::switcher::Switcher;
 
 const CLAUDE: &str = "anthropic";
-/// Just after a reset, last week's share can still be reported, with next week's time.
+/// How long Claude's quota figures are ignored after a reset, because last week's usage can still
+/// be reported with next week's reset time. Reset times that are closer than this also count as the
+/// same limit.
 const SETTLING: Duration = Duration::from_hours(1);
-/// No weekly limit lifts later.
+/// The longest that a weekly limit can take to lift. A refusal that names a later time is ignored.
 const WEEK: Duration = Duration::from_hours(7 * 24 + 1);
 const LOOK_BACK: Duration = Duration::from_hours(24);
 
-/// The stamp of each source that has changed of late, and how far it has been read.
+/// For each recently changed source, its change stamp and how far it has been read.
 pub type Cursors = BTreeMap<String, (String, Cursor)>;
 
-/// The last refusal for a weekly limit in a source, and when that lifts.
+/// Collects a source's last refusal for a weekly limit: when it happened, when the limit lifts, and
+/// the failure itself.
 #[derive(Default)]
 struct Refusal(Option<(Timestamp, Timestamp, Failure)>);
 
@@ -45,6 +48,7 @@ impl EventSink for Refusal {
 }
 
 impl RateGuard {
+    /// A demotion of Claude's provider, if its weekly quota is at least `percent` used.
     pub(super) fn quota_signal(&self, switcher: &Switcher, known: &RateLimits) -> Option<Demotion> {
         let now = switcher.base.now();
         let ladder = &switcher.base.settings().ladder;
@@ -61,8 +65,11 @@ impl RateGuard {
     }
 }
 
-/// Reads every transcript that has changed, and not only those of the chats: where a fallback has
-/// answered, the session that was refused may never have become a chat's. It blocks.
+/// Reads what is new in every recently changed transcript, and returns the new cursors and the
+/// refusals found. Blocks the thread.
+///
+/// The chats' own transcripts are not enough: if a fallback model answered, the session that was
+/// refused may never have belonged to a chat.
 fn read_news(switcher: &Switcher, known: &Cursors) -> (Cursors, Vec<(Source, Owner, Refusal)>) {
     let since = before(switcher.base.now(), LOOK_BACK);
     let mut cursors = Cursors::new();
@@ -73,7 +80,7 @@ fn read_news(switcher: &Switcher, known: &Cursors) -> (Cursors, Vec<(Source, Own
         .iter()
         .filter_map(|runtime| Some((runtime.id(), runtime.history()?)))
     {
-        // The passes report what cannot be listed or read.
+        // Errors are ignored here, because the passes report sources that cannot be listed or read.
         let mut sources = history.usage_sources().unwrap_or_default().sources;
         sources.retain(|source| source.modified.is_none_or(|at| at >= since));
         let read = on_every_core(sources, |source| {
@@ -104,6 +111,8 @@ fn read_news(switcher: &Switcher, known: &Cursors) -> (Cursors, Vec<(Source, Own
     (cursors, found)
 }
 
+/// Guesses which provider refused a call: that of the first model the chat would try which is
+/// consistent with the error message.
 async fn provider_behind(
     runtime: &dyn Runtime,
     source: &Source,
@@ -119,7 +128,8 @@ async fn provider_behind(
     tried.filter_map(|model| models.provider_of(agent, &model)).find(fits)
 }
 
-/// The refusals that are new since `cursors`, which it moves on.
+/// Returns a demotion for each weekly-limit refusal that is new since `cursors`, and advances
+/// `cursors`.
 pub async fn refusals(
     switcher: &Switcher,
     cursors: &mut Cursors,
@@ -147,7 +157,8 @@ pub async fn refusals(
             _ if failure.clears_at.is_some() => Some(CLAUDE.into()),
             _ if past_resets.iter().any(|reset| at < *reset) => None,
             _ if failure.message.contains("hit your weekly limit") => Some(CLAUDE.into()),
-            // It came from a chain that is no longer there, or from the end of this one.
+            // Do not guess a provider. The refusal came either from a chain that has since changed,
+            // or from an already demoted provider at the end of the current chain.
             _ if Some(at) <= limits.changed_at || limits.active.iter().any(is_known) => None,
             Some(runtime) => provider_behind(&**runtime, &source, &agent, &failure).await,
             None => None,
@@ -157,7 +168,8 @@ pub async fn refusals(
             (failure.clears_at.is_none(), Demotion::new(&provider, now, until, detail))
         }));
     }
-    // The runtime repeats the provider's error without its time.
+    // Put refusals that state a reset time first, so that they take precedence. The runtime repeats
+    // the provider's error without that time.
     signals.sort_by_key(|(is_guessed, _)| *is_guessed);
     signals.into_iter().map(|(_, signal)| signal).collect()
 }
