@@ -1,4 +1,5 @@
-//! The daemon: a supervisor that runs until it is stopped, and what runs beside it.
+//! The daemon behind `run`. It runs a supervisor until it is stopped, and meanwhile serves metrics,
+//! answers Discord clicks, and watches for new settings and a new binary.
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,22 +15,27 @@ use warden_views::metrics;
 
 use crate::app::{App, Frontend};
 
+/// How often the daemon checks whether the settings files have changed.
 const TICK: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
-/// New runtimes are looked for once in so many ticks, and the watchdog is fed at least as often.
+/// The number of ticks between searches for new runtimes. The systemd watchdog is notified at least
+/// this often.
 const SLOW_TICKS: u64 = 30;
-/// A first pass over a huge history can take minutes.
+/// How long a pass may take before the daemon counts as stuck, unless three poll intervals are
+/// longer. It is generous because a first pass over a huge history can take minutes.
 const LONGEST_PASS: Duration = Duration::from_secs(900);
 
 /// One set of settings, and the supervisor that was built from it.
 struct Running(App, Supervisor);
 
-/// By default glibc gives each thread a heap that it never hands back, which doubles a daemon's
-/// memory. These change that, and are read only when a program starts.
+/// Environment variables that tune glibc's allocator. By default it gives each thread a heap that
+/// it never returns, which doubles the daemon's memory. glibc reads them only when a program
+/// starts.
 const ALLOCATOR: [(&str, &str); 2] =
     [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "65536")];
 
-/// Starts over in the same process with those variables. It returns if that is needless or fails.
+/// Re-executes this program with the `ALLOCATOR` variables set, to reduce its memory use. It
+/// returns only if that is unnecessary or `exec` fails.
 pub fn with_a_small_heap(env: &Env) {
     if cfg!(target_env = "gnu")
         && env.get(ALLOCATOR[0].0).is_none()
@@ -39,7 +45,7 @@ pub fn with_a_small_heap(env: &Env) {
     }
 }
 
-/// `program` with the arguments that we were started with.
+/// A command that runs `program` with this process's own arguments, for use with `exec`.
 fn in_our_place(program: &Path) -> std::process::Command {
     let mut command = std::process::Command::new(program);
     let mut arguments = std::env::args_os();
@@ -47,17 +53,18 @@ fn in_our_place(program: &Path) -> std::process::Command {
     command
 }
 
-/// How the daemon was asked to run.
+/// The command-line options of the daemon.
 pub struct Options {
     /// Only record what would be done.
     pub dry_run: bool,
-    /// Do not show the log to the person.
+    /// Do not echo the log to the terminal.
     pub quiet: bool,
-    /// Return at once if a daemon runs already.
+    /// Return at once if another daemon is running, instead of waiting on standby.
     pub unless_running: bool,
 }
 
-/// Supervises until a signal stops it. It takes up new settings, and a new version of the program.
+/// Supervises until SIGTERM or SIGINT. It reloads when the settings change, and re-executes itself
+/// when its binary is replaced.
 pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
     let for_us_alone =
         ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", ALLOCATOR[0].0, ALLOCATOR[1].0];
@@ -119,7 +126,7 @@ pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
                 path.display()
             );
             drop((running, claim));
-            // The process id stays, so the service manager notices nothing.
+            // `exec` keeps the process id, so the service manager does not see a restart.
             return Err(Error::io("run", &path, &in_our_place(&path).exec()));
         }
         let Some(next) = next else { break };
@@ -131,12 +138,15 @@ pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
     Ok(())
 }
 
+/// A fingerprint of each of `files` that changes whenever the file does.
 fn stamps(files: &[PathBuf]) -> Vec<Option<String>> {
     files.iter().map(|file| files::stamp(file)).collect()
 }
 
 impl Running {
-    /// Returns what takes its place, once the settings have changed and are good.
+    /// Waits until the settings change or a new runtime appears, and returns the rebuilt app and
+    /// supervisor. Invalid settings are reported and not used. Meanwhile it notifies the systemd
+    /// watchdog, or alerts if supervision has stalled.
     async fn until_changed(&self, env: &Env, load: impl Fn() -> Result<App>) -> Self {
         let Self(app, supervisor) = self;
         let files = [&app.settings.files[..], &[app.folders.prices_file()]].concat();
@@ -150,13 +160,15 @@ impl Running {
         loop {
             let mut found = tried.1.clone();
             if tick % SLOW_TICKS == 0 {
-                // One that has gone stays, so that its absence is reported.
+                // Only add runtimes. One that has disappeared stays in the supervisor, so that its
+                // absence is reported.
                 found.extend(ids(&app.runtimes()).into_iter().filter(|id| !tried.1.contains(id)));
             }
             if tick % pace == 0 {
                 match self.standstill(started) {
                     None => daemon::notify_systemd(env, "WATCHDOG=1"),
-                    // The doctor and the outbox need the store, which may be what is at fault.
+                    // Alert directly, because the doctor and the outbox need the store, which may
+                    // be what is broken.
                     Some(why) if told.is_none_or(|at: Instant| at.elapsed() > HOUR) => {
                         told = Some(Instant::now());
                         app.alert_without_store(&format!(
@@ -169,7 +181,8 @@ impl Running {
             }
             tokio::time::sleep(TICK).await;
             tick += 1;
-            // An editor may empty a file before it fills it, so a change has to stand for a tick.
+            // An editor may truncate a file before it writes it, so wait until the files have been
+            // unchanged for a tick.
             let seen = stamps(&files);
             if std::mem::replace(&mut last_seen, seen.clone()) != seen
                 || tried == (seen.clone(), found.clone())
@@ -194,7 +207,8 @@ impl Running {
         }
     }
 
-    /// It never returns: a bot that Discord refuses is no reason to stop supervising.
+    /// Answers clicks on the Discord review cards, if session-warden's own bot posts them. It never
+    /// returns, because an error from Discord should raise an alert and not stop supervision.
     async fn keep_answering_clicks(&self) {
         let Self(app, supervisor) = self;
         if let Some(bot) = app.own_bot().filter(|_| !app.is_dry()) {
@@ -209,7 +223,8 @@ impl Running {
         std::future::pending().await
     }
 
-    /// It never returns either. A port that is taken is tried again.
+    /// Serves the Prometheus metrics, if an address is configured. It never returns: if it cannot
+    /// listen, it raises an alert and tries again every 30 seconds.
     async fn keep_serving_metrics(&self) {
         let Self(app, supervisor) = self;
         let listen = &self.0.settings.config.fleet.metrics_listen;
@@ -226,7 +241,8 @@ impl Running {
         std::future::pending().await
     }
 
-    /// Why the pass or the reaper has stood still for too long, if one has.
+    /// Returns a message if the pass loop or the stall reaper has not run for too long, or if the
+    /// store cannot say when they ran.
     fn standstill(&self, started: Instant) -> Option<String> {
         let limit = LONGEST_PASS.max(self.1.settings().poll_interval * 3);
         if self.0.is_dry() || started.elapsed() < limit {

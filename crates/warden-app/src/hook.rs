@@ -1,5 +1,5 @@
-//! Answering one call of a hook or of the status line. These run inside someone's turn, so they open
-//! no store, and a failure is only logged.
+//! Answers one call of a hook or of the status line. Such a call runs inside a session's turn, so
+//! it never opens the store, and errors are only logged.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -14,7 +14,8 @@ use warden_services::Desktop;
 use crate::app::{App, Frontend};
 use crate::logging::local_time;
 
-/// The output for one call of `command`, which is a hook command of `kind`. It may be empty.
+/// Handles one call of `command`, which is a hook command of `kind`, and returns the text to print.
+/// The text may be empty.
 pub fn answer(
     frontend: &Frontend,
     kind: &dyn RuntimeKind,
@@ -66,7 +67,8 @@ pub fn answer(
 
 const NOTIFY_DEADLINE: Duration = Duration::from_secs(5);
 
-/// It is of use only now, so it does not go through the outbox.
+/// Sends `alert` straight to the notifiers, and returns the last error. A hook's alert is only
+/// useful at once, so it is not queued in the outbox.
 fn notify(app: &App, alert: &Alert) -> Option<Error> {
     let mut notifiers = app.notifiers();
     if notifiers.is_empty() || cfg!(target_os = "macos") && !app.settings.config.alerts.desktop {

@@ -1,9 +1,10 @@
-//! What the commands of session-warden do. This crate is internal to it: its API may change at any
-//! time.
+//! The logic of session-warden's commands. This crate is internal to session-warden: its API may
+//! change at any time.
 //!
 //! An [`App`] holds the settings, and builds the supervisors, guards and services from them. Each
-//! module of [`commands`] does the work of one command and returns the result. Nothing here prints,
-//! parses arguments or knows an adapter: those come from the [`Frontend`].
+//! module of [`commands`] does the work of a command, or of a few related ones, and returns the
+//! result. This crate does not print, parse the command line or depend on an adapter. The
+//! [`Frontend`] supplies the adapters and the ways to show output.
 
 mod app;
 pub mod commands;

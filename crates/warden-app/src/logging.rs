@@ -1,4 +1,4 @@
-//! Lines of the form `[time] TEXT`, as the bash tool wrote them.
+//! Writes `tracing` events to the log as `[time] TEXT` lines, which is the bash tool's format.
 
 use std::fmt::Debug;
 use std::sync::{PoisonError, RwLock};
@@ -12,21 +12,22 @@ use warden_core::text::one_line;
 
 static DESTINATION: RwLock<Option<Destination>> = RwLock::new(None);
 
-/// Where the lines go.
+/// Where log lines are sent.
 pub struct Destination {
     pub file: Option<LogFile>,
-    /// Shows each line to the person too.
+    /// If set, each line is also shown to the user with this function.
     pub echo: Option<fn(&str)>,
-    /// Reports that the file cannot be written.
+    /// Called with the error if the log file cannot be written.
     pub warn: fn(&str),
 }
 
-/// From now on, sends the log to `destination`.
+/// Sends all later log events to `destination`, which replaces any earlier one.
 pub fn start(destination: Destination) {
     *DESTINATION.write().unwrap_or_else(PoisonError::into_inner) = Some(destination);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Lines));
 }
 
+/// The `tracing` layer that formats session-warden's own events and sends them to `DESTINATION`.
 struct Lines;
 
 impl<S: Subscriber> Layer<S> for Lines {
@@ -49,7 +50,7 @@ impl<S: Subscriber> Layer<S> for Lines {
     }
 }
 
-/// An instant in the machine's time zone, with its offset.
+/// Formats `at` as ISO 8601 in the machine's time zone, with the UTC offset.
 pub fn local_time(at: warden_core::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }

@@ -1,4 +1,4 @@
-//! The times that people give on the command line.
+//! Parses the dates, times and durations that options such as `--since` accept.
 
 use std::ops::RangeInclusive;
 
@@ -8,7 +8,8 @@ use jiff::tz::TimeZone;
 use warden_core::time::before;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
-/// The first and the last instant that the value of `flag` stands for: a whole day, or one instant.
+/// Parses `text` into a range: a whole day for a date, or a single instant for a time or for a
+/// duration before `now`. `flag` names the option in the error message.
 pub fn parse(
     flag: &str,
     text: &str,
@@ -18,7 +19,8 @@ pub fn parse(
     let text = text.trim();
     let instant = || {
         let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-        // A bare number is more likely a year than so many seconds.
+        // A duration must have a unit, because a bare number is more likely a year than a count of
+        // seconds.
         let has_unit = text.ends_with(char::is_alphabetic);
         let ago = || Some(before(now, warden_config::length(text).filter(|_| has_unit)?));
         text.parse().ok().or_else(local).or_else(ago)
@@ -32,7 +34,9 @@ pub fn parse(
     })
 }
 
-/// The day that `text` names. It ends where the next begins, because its last hour can come twice or not at all.
+/// Parses `today`, `yesterday` or a date into that day's first and last instant. The end is
+/// computed from the start of the next day, because a daylight-saving change can repeat or skip the
+/// last hour.
 pub fn day(text: &str, now: Timestamp, zone: &TimeZone) -> Option<RangeInclusive<Timestamp>> {
     let today = zone.to_datetime(now).date();
     let date = match text.to_lowercase().as_str() {

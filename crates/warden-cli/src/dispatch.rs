@@ -1,4 +1,4 @@
-//! From the parsed arguments to the command that they name.
+//! Runs the command that the parsed arguments name, loading the settings if it needs them.
 
 use warden_app::commands::install::Direction;
 use warden_app::{App, Frontend, here};
@@ -12,7 +12,8 @@ use crate::executor::block_on;
 use crate::output::Done;
 
 pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env) -> Done {
-    // Backup scripts use this name too, and theirs must not stop a scan.
+    // Backup scripts also set `KEEP_DAYS`, and a value that is invalid here must not stop a scan.
+    // So only the commands that need the variable see it.
     let needs_it = matches!(command, Some(Command::Memory { .. } | Command::Config { .. }));
     let env = if needs_it { env } else { env.without("KEEP_DAYS") };
     let app = || App::load(frontend, env.clone());

@@ -1,15 +1,15 @@
-//! What comes on standard input.
+//! Reads standard input, with a limit on its size.
 
 use std::io::{self, Read};
 
 use warden_core::{Error, Result};
 
-/// The most that `note` and `health` read.
+/// The most bytes that `note` and `health` read from standard input.
 const LARGEST_PAYLOAD: u64 = 16 << 20;
-/// Of an input that is too long, this much more is read and dropped.
+/// The most extra bytes that are read and discarded when the input is over its limit.
 const MOST_DROPPED: u64 = 256 << 20;
 
-/// All of it, without a byte-order mark.
+/// Reads all of standard input, up to `LARGEST_PAYLOAD`, and strips a UTF-8 byte-order mark.
 pub fn read() -> Result<Vec<u8>> {
     read_at_most(LARGEST_PAYLOAD)
 }
@@ -20,7 +20,7 @@ pub fn read_at_most(most: u64) -> Result<Vec<u8>> {
     let name = "standard input".as_ref();
     let read = stdin.by_ref().take(most + 1).read_to_end(&mut input);
     if read.map_err(|error| Error::io("read", name, &error))? as u64 > most {
-        // The writer should not find its pipe broken.
+        // Drain the rest of the input, so that the writer does not get a broken pipe.
         let _ = io::copy(&mut stdin.take(MOST_DROPPED), &mut io::sink());
         return Err(Error::invalid(name, format!("it is larger than {} MiB", most >> 20)));
     }

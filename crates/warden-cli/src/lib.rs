@@ -38,7 +38,7 @@ use crate::commands::fleet::ChannelHealer;
 use crate::output::Failure;
 use crate::progress::ProgressBar;
 
-/// The command line, with the kinds of runtime that it supervises.
+/// The `session-warden` command-line program, with the kinds of runtime that it supervises.
 pub struct Cli {
     kinds: Vec<&'static dyn RuntimeKind>,
 }
@@ -50,9 +50,9 @@ impl Default for Cli {
 }
 
 impl Cli {
-    /// The command line with every runtime that session-warden comes with.
+    /// Creates the program with all the built-in kinds of runtime.
     pub fn new() -> Self {
-        // A gateway comes before the runtimes that it can run.
+        // The order matters: a gateway must be discovered before the runtimes that it can run.
         Self { kinds: Vec::new() }
             .runtime(adapter_openclaw::OpenClawKind)
             .runtime(adapter_hermes::HermesKind)
@@ -66,7 +66,7 @@ impl Cli {
         self
     }
 
-    /// Runs the command in this process's arguments, and returns the exit code.
+    /// Parses this process's arguments, runs the command that they name, and returns the exit code.
     pub fn run(self) -> ExitCode {
         let frontend = self.into_frontend();
         let arguments = arguments();
@@ -118,7 +118,8 @@ fn hook_named(
     })
 }
 
-/// A hook runs inside someone's turn, so it skips the parser and exits 0 whatever goes wrong.
+/// Answers a hook call. A hook runs inside a session's turn, so this skips the argument parser and
+/// exits with 0 whatever goes wrong.
 fn run_hook(
     frontend: &Frontend,
     kind: &dyn RuntimeKind,
@@ -137,8 +138,8 @@ fn run_hook(
 }
 
 fn parse(frontend: &Frontend, command: &str, arguments: &[OsString]) -> Result<Args, clap::Error> {
-    // No flag's name has a space in it, so such a fact or question is no flag. A space in front keeps
-    // clap from taking it for one.
+    // Text for `note` or `recall` may start with `-`. If it also contains a space it cannot be a
+    // flag's name, so put a space in front to stop clap from parsing it as a flag.
     let flags = "next objective since project agent channel runtime open";
     let is_flag = |word: &str| flags.split(' ').any(|flag| word.starts_with(&format!("--{flag}=")));
     let as_fact =
@@ -157,12 +158,13 @@ fn usage_error_code(command: &str) -> u8 {
         "health" => commands::health::NO_ANSWER,
         "model-switch" | "modelswitch" => 2,
         _ if commands::learn::SCRIPTS.contains(&command) => 2,
-        // Exit 2, which clap would use, means "not now" in `rotate`.
+        // clap would exit with 2, but for `rotate` that code means "try again later".
         _ => 1,
     }
 }
 
-/// The command line. Through a link with the name of one of the bash tool's scripts, that is the command.
+/// This process's arguments. If the program was started through a link that is named after one of
+/// the bash tool's scripts, the matching subcommand is inserted.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let called = arguments.first().and_then(|path| std::path::Path::new(path).file_name());

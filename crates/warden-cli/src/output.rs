@@ -1,4 +1,4 @@
-//! Results to stdout, and everything else to stderr.
+//! Terminal output and prompts. Results go to stdout, and everything else to stderr.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -24,14 +24,15 @@ pub fn style_of(level: Level) -> Style {
     }
 }
 
+/// The result of a command that has printed its own output.
 pub type Done = Result<(), Failure>;
 
-/// Why a command did not do its job.
+/// The reason why a command ends with an error or with a non-zero exit code.
 pub enum Failure {
     Error(warden_core::Error),
-    /// It may work later.
+    /// The command cannot act now but may succeed later. The exit code is 2.
     NotNow(String),
-    /// The exit code is part of the answer. The text may be empty.
+    /// Exit with this code, after printing the message unless it is empty.
     Exit(u8, String),
     Output(io::Error),
 }
@@ -79,14 +80,14 @@ pub fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "session-warden: {}", printable(message));
 }
 
-/// Tells of each fault, and fails with the last.
+/// Prints all errors but the last as warnings, and returns the last, if any, as the failure.
 pub fn last_of(mut faults: Vec<warden_core::Error>) -> Done {
     let last = faults.pop();
     faults.iter().for_each(|fault| warn(&fault.to_string()));
     last.map_or(Ok(()), |fault| Err(fault.into()))
 }
 
-/// Prints a line of text that may have come from outside.
+/// Prints a line to stdout. The text may be untrusted, so its control characters are replaced.
 pub fn say(text: &str) -> Done {
     say_in(Style::new(), text)
 }
@@ -96,7 +97,7 @@ pub fn say_in(style: Style, text: &str) -> Done {
 }
 
 pub fn say_json(value: &Value) -> Done {
-    // Or else each few lines would be a write of their own.
+    // Stdout is line-buffered, so without this buffer every few lines would cost a system call.
     let mut out = io::BufWriter::with_capacity(64 << 10, io::stdout());
     writeln!(out, "{value:#}")?;
     Ok(out.flush()?)
@@ -106,7 +107,7 @@ pub fn say_table(table: &Table) -> Done {
     table.lines().iter().try_for_each(|(style, line)| say_in(*style, line))
 }
 
-/// Prints the changes that were made, or would be.
+/// Prints the changes that were made, or in a dry run those that would be made.
 pub fn say_changes(changes: &[String], dry_run: bool) -> Done {
     if changes.is_empty() {
         return say("Nothing needed changing.");
@@ -128,12 +129,13 @@ pub fn say_checks(checks: &[Check]) -> Done {
     Ok(())
 }
 
-/// Under cron, anything on stdout becomes an email.
+/// Whether stdout is a terminal. Routine commands stay silent otherwise, because cron emails any
+/// output.
 pub fn is_watched() -> bool {
     io::stdout().is_terminal()
 }
 
-/// The answer to a question of yes or no, or `None` if there is nobody to ask.
+/// Asks a yes-or-no question, and returns the answer, or `None` if stdin is not a terminal.
 pub fn ask(question: &str) -> io::Result<Option<bool>> {
     if !io::stdin().is_terminal() {
         return Ok(None);
@@ -144,7 +146,8 @@ pub fn ask(question: &str) -> io::Result<Option<bool>> {
     Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }
 
-/// Shows `changes` to the person at the terminal, if there is one, and fails unless they agree.
+/// Lists `changes` and asks for confirmation. It fails if the user declines, and succeeds without
+/// asking if there are no changes or stdin is not a terminal.
 pub fn confirm(changes: &[String]) -> Done {
     let listed: String = changes.iter().map(|change| format!("  {change}\n")).collect();
     match changes.first().map(|_| ask(&format!("This will:\n{listed}Go ahead?"))).transpose()? {
@@ -153,7 +156,7 @@ pub fn confirm(changes: &[String]) -> Done {
     }
 }
 
-/// `COLUMNS`, or else the width of the terminal that the results go to.
+/// The width to fit output into: `COLUMNS` if that is set, or else the width of stdout's terminal.
 pub fn terminal_width() -> Option<usize> {
     let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let measured = || Some(rustix::termios::tcgetwinsize(io::stdout()).ok()?.ws_col.into());

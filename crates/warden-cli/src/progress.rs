@@ -1,19 +1,20 @@
-//! Showing how far a long reading has got.
+//! The progress bar that is shown while a long history is read.
 
 use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
 
 use warden_supervisor::Progress;
 
+/// The time before the bar is first drawn, and the shortest time between redraws.
 const GAP: Duration = Duration::from_millis(150);
 
-/// `share`, from 0 to 1, of `width` cells.
+/// Draws a bar of `width` cells that is filled to `share`, a fraction from 0 to 1.
 pub fn bar(share: f64, width: usize) -> String {
     let full = ((share * width as f64).round() as usize).min(width);
     "█".repeat(full) + &"░".repeat(width - full)
 }
 
-/// A bar that appears if the reading takes a while and a person is watching.
+/// A progress bar on stderr. It appears only if the work takes a while and stderr is a terminal.
 pub struct ProgressBar {
     drawn_at: Instant,
     is_shown: bool,

@@ -1,4 +1,5 @@
-//! A small file that says how the gateways and the subagents are doing, for a heartbeat to read.
+//! The overseer, which writes a small JSON status file about the gateways and the subagents, for an
+//! agent's heartbeat to read.
 
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -14,23 +15,25 @@ use warden_host::process::{Load, own_uid};
 use warden_host::{Lock, blocking, files};
 use warden_supervisor::{ChatReport, Job, Plan, Subagent, Supervisor, Timing};
 
-/// Tools write to these by themselves.
+/// Folders that are skipped when changed files are counted, because tools write to them on their
+/// own.
 const UNWATCHED: [&str; 5] = [".git", "node_modules", "target", ".venv", "__pycache__"];
+/// The most directory entries that one search for changed files looks at.
 const MOST_FILES: usize = 200_000;
 
-/// The overseer, and its job.
+/// Writes the status file, either for the `oversee` command or as a periodic job.
 pub struct Overseer {
-    /// The file that it writes.
+    /// The path of the status file.
     pub file: PathBuf,
     link: Option<PathBuf>,
     workdir: Option<PathBuf>,
     config: OverseerConfig,
-    /// How many cycles there have been, and when the last began.
+    /// The number of cycles so far, and when the last one began.
     cycles: Mutex<(u64, Option<SystemTime>)>,
 }
 
 impl Overseer {
-    /// The overseer that the settings describe.
+    /// Builds an overseer from the settings.
     pub fn new(setup: &Setup) -> Self {
         let config = setup.settings.config.overseer.clone();
         let env = &setup.settings.env;
@@ -45,18 +48,21 @@ impl Overseer {
         Self { file, link, workdir, config, cycles: Mutex::default() }
     }
 
-    /// The right to write the file, unless another overseer has it.
+    /// Takes the lock that gives the right to write the status file. Returns `None` if another
+    /// overseer holds it.
     pub fn claim(&self) -> Result<Option<Lock>> {
         let folder =
             self.file.parent().filter(|up| !up.as_os_str().is_empty()).unwrap_or(Path::new("."));
         files::create_folder(folder)?;
-        // In a shared folder, another user could have put a link there to one of our files.
+        // Check the owners first. In a shared folder, another user could have planted a symlink to
+        // one of this user's files.
         let lock = self.file.with_added_extension("lock");
         [folder, &self.file, &lock].into_iter().try_for_each(|path| ensure_own(path, &[0]))?;
         Lock::try_take(&lock)
     }
 
-    /// Looks once, writes the file, and returns its content. The caller holds the claim.
+    /// Checks the gateways, the subagents and the working folder once, writes the status file, and
+    /// returns its content. The caller must hold the lock from `claim`.
     pub async fn cycle(&self, supervisor: &Supervisor) -> Result<Value> {
         let (cycle, last) = {
             let mut cycles = self.cycles.lock().unwrap_or_else(PoisonError::into_inner);
@@ -122,7 +128,8 @@ impl Overseer {
     }
 }
 
-/// Fails if `path` exists, and belongs neither to us nor to one of the `trusted` users.
+/// Fails if `path` exists and its owner is neither the current user nor one of the `trusted` user
+/// ids.
 fn ensure_own(path: &Path, trusted: &[u32]) -> Result<()> {
     match path.symlink_metadata().map(|found| found.uid()) {
         Ok(owner) if owner != own_uid() && !trusted.contains(&owner) => {
@@ -134,7 +141,7 @@ fn ensure_own(path: &Path, trusted: &[u32]) -> Result<()> {
     }
 }
 
-/// Points `link` to `file`, in a folder that no other user can read or write to.
+/// Makes `link` a symlink to `file`, after closing the link's folder to all other users.
 fn link_privately(link: &Path, file: &Path) -> Result<()> {
     let folder = link.parent().unwrap_or(link);
     files::create_folder(folder)?;

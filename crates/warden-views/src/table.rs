@@ -4,7 +4,8 @@ use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use warden_core::text::one_line;
 
-/// Shortens `cell` to `width`. The end of a path or a name tells more than its start.
+/// Shortens `cell` to `width` columns by replacing its start with `…`. The end of a path or a name
+/// says more than its start.
 fn keep_the_end(cell: &mut String, width: usize) {
     if cell.width() > width {
         let mut used = "…".width();
@@ -17,9 +18,11 @@ fn keep_the_end(cell: &mut String, width: usize) {
     }
 }
 
+/// The width below which `Table::fit` does not shorten a column.
 const NARROWEST_COLUMN: usize = 10;
 
-/// Columns that line up. A heading that starts with a space aligns its column to the right.
+/// A plain-text table with aligned columns. A column is right-aligned if its heading starts with a
+/// space.
 pub struct Table(Vec<(Style, Vec<String>)>);
 
 impl Table {
@@ -40,7 +43,7 @@ impl Table {
         self.0.iter().map(|(_, cells)| cells[column].trim().width()).max().unwrap_or(0)
     }
 
-    /// Takes out the columns with these `headings`.
+    /// Removes the columns with these `headings`.
     pub fn remove(&mut self, headings: &[&str]) {
         while let Some(column) = self.0[0].1.iter().position(|own| headings.contains(&own.as_str()))
         {
@@ -48,8 +51,9 @@ impl Table {
         }
     }
 
-    /// Makes it fit into `room` columns of the terminal. Sets of columns `give_way` in their
-    /// order, and then the widest column loses the start of its cells.
+    /// Narrows the table to `room` terminal columns. It removes the sets of columns in `give_way`,
+    /// in order, until the table fits. If it is still too wide, it cuts the start off the cells of
+    /// the widest columns.
     pub fn fit(&mut self, room: usize, give_way: &[&[&str]]) {
         let columns = |table: &Self| 0..table.0[0].1.len();
         let excess = |table: &Self| {
@@ -70,7 +74,7 @@ impl Table {
         }
     }
 
-    /// Its lines, each with its style.
+    /// Renders the table as lines, each with its style. The first line holds the headings.
     pub fn lines(&self) -> Vec<(Style, String)> {
         let columns: Vec<_> = self.0[0]
             .1
@@ -97,17 +101,17 @@ impl Table {
     }
 }
 
-/// One character for each of `values`, as high as its share of the largest.
+/// Draws `values` as a sparkline: one bar character each, scaled to the largest value.
 pub fn sparkline(values: &[f64]) -> String {
     let peak = values.iter().copied().fold(1.0, f64::max);
     let heights = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     values.iter().map(|value| heights[((value / peak * 8.0).ceil() as usize).min(8)]).collect()
 }
 
-/// A count in few characters, such as `1.2M` for `1234567`.
+/// Abbreviates a count, such as `1.2M` for `1234567`.
 pub fn in_short(count: u64) -> String {
     let units = [("B", 1e9), ("M", 1e6), ("k", 1e3)];
-    // From 999,950 on, a figure in thousands would be rounded to 1000.0.
+    // Switch units slightly early, or 999,950 would be shown as 1000.0k.
     let unit = units.into_iter().find(|(_, size)| count as f64 >= size * 0.999_95);
     unit.map_or(count.to_string(), |(unit, size)| format!("{:.1}{unit}", count as f64 / size))
 }

@@ -1,4 +1,5 @@
-//! What the command line gives to this crate.
+//! The `Frontend`: what the command line supplies so that this crate need not print anything or
+//! depend on an adapter.
 
 use std::sync::Arc;
 
@@ -8,30 +9,33 @@ use warden_supervisor::{Builder, Progress};
 
 use super::App;
 
-/// The runtimes that a program is built with, its commands, and its ways to reach the person.
+/// What the command line supplies to the app: the kinds of runtime that the program is built with,
+/// the names of its commands, and callbacks that show things to the user.
 #[derive(Clone)]
 pub struct Frontend {
-    /// The kinds of runtime, gateways first.
+    /// The supported kinds of runtime. A gateway comes before the runtimes that it can run.
     pub kinds: Arc<[&'static dyn RuntimeKind]>,
     /// Lists the names of the program's commands.
     pub commands: fn() -> Vec<String>,
-    /// Shows a warning.
+    /// Shows the user a warning.
     pub warn: fn(&str),
-    /// Shows a line of the log.
+    /// Shows the user a line of the log.
     pub echo: fn(&str),
     /// Makes a progress bar, which goes away when it is dropped.
     pub progress_bar: fn() -> Box<dyn FnMut(Progress)>,
-    /// Adds the jobs that need an adapter's own type.
+    /// Registers the periodic jobs that use an adapter's concrete types, which this crate cannot
+    /// name.
     pub add_jobs: fn(&App, Builder) -> Builder,
 }
 
 impl Frontend {
-    /// Every setting that the program has.
+    /// The catalog of all settings, including those that the kinds of runtime declare.
     pub fn catalog(&self) -> Catalog {
         Catalog::new(self.kinds.iter().map(|kind| kind.info()))
     }
 
-    /// The facts about the kinds, in the order for a person to read: their own tools first.
+    /// The description of each kind of runtime, in the order used in help and messages: the kinds
+    /// that a person runs for themselves come before the gateways.
     pub fn kinds_by_use(&self) -> Vec<KindInfo> {
         let mut kinds: Vec<_> = self.kinds.iter().map(|kind| kind.info()).collect();
         kinds.sort_by_key(|kind| !kind.is_personal);

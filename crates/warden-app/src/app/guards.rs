@@ -1,4 +1,5 @@
-//! Building a guard for each runtime that has hooks, and joining the guards to the supervisor.
+//! Builds a `Guard` for each kind of runtime that has hooks, and gives the supervisor access to the
+//! guards' handoffs.
 
 use std::sync::Arc;
 
@@ -9,7 +10,8 @@ use warden_supervisor::HookedHandoffs;
 
 use super::App;
 
-/// Stands in for a runtime with hooks, in a program that has none.
+/// A placeholder with no sessions, so that `own_guard` can return a guard even if no kind of
+/// runtime has hooks.
 struct NoSessions;
 
 impl HookedSessions for NoSessions {}
@@ -43,7 +45,8 @@ impl App {
         self.frontend.kinds.iter().filter_map(|kind| self.guard_of(*kind)).collect()
     }
 
-    /// The guard of the runtime whose session is running us, or else that of the first with hooks.
+    /// The guard for the session that started this process. If no session did, it is the guard of
+    /// the first kind of runtime that has hooks.
     pub fn own_guard(&self) -> Guard {
         let guard = self.guards().into_iter().min_by_key(|guard| guard.own_session().is_none());
         guard.unwrap_or_else(|| {
@@ -51,7 +54,8 @@ impl App {
         })
     }
 
-    /// The guards for work on all sessions alike, even if one of them has started this process.
+    /// Like `guards`, but the guards do not know which session started this process, so they treat
+    /// all sessions alike.
     fn guards_for_all_sessions(&self) -> Vec<Guard> {
         let forget_caller = |guard: Guard| Guard {
             env: guard.env.without(guard.sessions.session_variable()),
@@ -60,7 +64,7 @@ impl App {
         self.guards().into_iter().map(forget_caller).collect()
     }
 
-    /// The job that seals every open session.
+    /// The periodic job that seals every open session.
     pub fn checkpointing(&self) -> Checkpointing {
         Checkpointing(self.guards_for_all_sessions())
     }
@@ -70,7 +74,8 @@ impl App {
     }
 }
 
-/// Gives a supervisor, which can run for months, what the hooks know about each session.
+/// Gives the supervisor access to what the hooks have saved about each session. A `Guard` holds a
+/// fixed time and a supervisor can run for months, so this keeps a clock too.
 struct Guards {
     all: Vec<Guard>,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,

@@ -1,4 +1,5 @@
-//! Joining the learning loop to its files, to GBrain and to Discord.
+//! Connects the learning loop to its files, to GBrain, and to Discord, where draft skills are
+//! posted as cards with buttons for review.
 
 use std::sync::Arc;
 
@@ -10,9 +11,10 @@ use warden_supervisor::{Builder, Supervisor};
 
 use super::App;
 
-/// So many clicks may wait for their answer.
+/// The most button clicks that can be queued, and the most that are answered at once.
 const WAITING: usize = 32;
 
+/// Posts review cards through session-warden's own Discord bot. The string is the channel's id.
 struct OwnBot(DiscordBot, String);
 
 #[async_trait]
@@ -22,6 +24,7 @@ impl Cards for OwnBot {
     }
 }
 
+/// Posts review cards through the Discord account of the first gateway that supports cards.
 struct ThroughGateway(App);
 
 #[async_trait]
@@ -45,7 +48,8 @@ impl Cards for ThroughGateway {
 }
 
 impl App {
-    /// The learning loop, with its files and its way to post cards.
+    /// Builds the learning loop from the settings, with its file paths and, if one is set up, a way
+    /// to post review cards to Discord.
     pub fn learning(&self) -> Learning {
         let config = &self.settings.config.knowledge;
         let folders = &self.folders;
@@ -65,7 +69,8 @@ impl App {
         }
     }
 
-    /// GBrain, if it is switched on and installed.
+    /// The client for the GBrain knowledge store, if that is enabled and installed and the app is
+    /// not offline.
     pub fn gbrain(&self) -> Option<GBrain> {
         let config = &self.settings.config.knowledge;
         let mut gbrain = GBrain::find(&self.env).filter(|_| config.gbrain && !self.is_offline)?;
@@ -74,7 +79,8 @@ impl App {
         Some(gbrain)
     }
 
-    /// The library comes first, because the jobs read from the first store.
+    /// Adds the knowledge stores and the learning loop's jobs to `builder`. The local library is
+    /// added before GBrain, because the jobs read from the first store.
     pub(super) fn with_learning(&self, builder: Builder) -> Builder {
         let builder = builder.knowledge(Library::new(&self.folders.state));
         let builder = self.gbrain().into_iter().fold(builder, Builder::knowledge);
@@ -88,7 +94,8 @@ impl App {
         config.posts_cards && !config.card_channel.is_empty()
     }
 
-    /// Our own Discord bot, if the cards are posted through it.
+    /// The client for session-warden's own Discord bot, if review cards are posted through that bot
+    /// and not through a gateway.
     pub fn own_bot(&self) -> Option<DiscordBot> {
         let config = &self.settings.config;
         let alerts = &self.settings.config.alerts;
@@ -98,8 +105,8 @@ impl App {
         is_set.then(|| DiscordBot::new(&alerts.discord_api_url, &alerts.discord_bot_token))
     }
 
-    /// Answers the clicks on `bot`'s cards, and stands by while another process does. It returns only
-    /// with a fault that lasts.
+    /// Answers button clicks on the review cards that `bot` has posted. If another process is doing
+    /// so already, it waits to take over. It returns only on a permanent error.
     pub async fn serve_clicks(&self, bot: DiscordBot, supervisor: &Supervisor) -> Error {
         let _alone = loop {
             match Lock::try_take(&self.folders.state.join("locks/discord-bot")) {
@@ -125,6 +132,7 @@ impl App {
     }
 }
 
+/// Carries out one button click on a review card, and replies in Discord.
 async fn answer(
     bot: DiscordBot,
     learning: Learning,

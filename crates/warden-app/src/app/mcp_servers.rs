@@ -8,7 +8,8 @@ use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
 use super::App;
 
-/// Brings the servers, or `only` the one of that name, to the state that `server_action` names.
+/// Applies `server_action` to every MCP server, or only to the one named `only`, and reports each
+/// server's state. A dry run only reports.
 pub async fn apply(
     app: &App,
     server_action: ServerAction,
@@ -27,13 +28,14 @@ pub async fn apply(
     servers.apply(only).await
 }
 
-/// A sentence about a server that is not in the state that it should be in.
+/// The error message for an MCP server that is in the wrong state: its state, the cause if that is
+/// known, and the path of its log.
 pub fn trouble(report: &Report) -> String {
     let why = report.fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
     format!("{} is {}{why}. Its log is {}", report.name, report.state, report.log.display())
 }
 
-/// The job that restarts servers that have ended.
+/// The periodic job that restarts MCP servers that have exited.
 pub(super) struct McpServersJob(pub App);
 
 #[async_trait]

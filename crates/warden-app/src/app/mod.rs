@@ -1,4 +1,5 @@
-//! The settings in force, and everything that is built from them.
+//! `App`: the loaded settings, and the methods that build runtimes, supervisors, guards and
+//! services from them.
 
 mod frontend;
 mod guards;
@@ -22,32 +23,32 @@ use warden_supervisor::Survey;
 
 use crate::logging::{self, Destination};
 
-/// One run of the program, with its settings.
+/// The context that a command runs in: the settings, the environment, the folders and the frontend.
 #[derive(Clone)]
 pub struct App {
-    /// What the command line has given.
+    /// The kinds of runtime and the output callbacks that the command line supplies.
     pub frontend: Frontend,
-    /// The environment, with what the settings files export.
+    /// The process's environment, plus the variables that the settings files export.
     pub env: Env,
-    /// Where our own files are.
+    /// The folders that hold session-warden's own settings and state.
     pub folders: Folders,
     /// The settings in force.
     pub settings: Loaded,
-    /// If it is set, a person's sessions whose id starts with it are listed, however old they are.
-    /// Otherwise the recent ones are.
+    /// A session id prefix. If it is set, a person's own sessions are listed if their id starts
+    /// with it, however old they are. If it is `None`, the recent ones are listed.
     pub looks_back_for: Option<String>,
-    /// Whether no gateway may be contacted.
+    /// If true, no gateway is contacted, and neither GBrain nor Discord's message history is used.
     pub is_offline: bool,
     fixed_now: Option<Timestamp>,
 }
 
 impl App {
-    /// Reads the settings. It fails if one of them is wrong.
+    /// Loads the settings. It fails if any setting is invalid.
     pub fn load(frontend: &Frontend, env: Env) -> Result<Self> {
         Self::load_in(frontend, env, None)
     }
 
-    /// Reads the settings, with those of the `project` in this folder.
+    /// Like `load`, but also applies the settings of the project in the folder `project`.
     pub fn load_in(frontend: &Frontend, env: Env, project: Option<&Path>) -> Result<Self> {
         Self::with(frontend, Folders::of(&env)?, &env, project)
     }
@@ -80,7 +81,8 @@ impl App {
         })
     }
 
-    /// Reads the settings, or warns and uses the defaults. For commands that must always work, such as `uninstall`.
+    /// Like `load`, but an invalid setting causes a warning and a fallback to the defaults. It is
+    /// for commands that must always work, such as `uninstall`.
     pub fn load_anyhow(frontend: &Frontend, env: Env) -> Result<Self> {
         let (app, fault) = Self::load_or_default(frontend, env, None)?;
         fault
@@ -89,7 +91,9 @@ impl App {
         Ok(app)
     }
 
-    /// Reads as many of the settings as it can. Also returns what is wrong with the rest.
+    /// Loads the settings, leaving out sources until the rest are valid: first the project's
+    /// settings, then the settings files, then the `WARDEN_` variables. Also returns the error that
+    /// made it leave any out.
     pub fn load_or_default(
         frontend: &Frontend,
         env: Env,
@@ -107,7 +111,8 @@ impl App {
             let app = Self::with(frontend, blind.clone(), &env, None)
                 .or_else(|_| Self::with(frontend, blind, &plain, None));
             app.map(|mut app| {
-                // The settings that cannot be read may forbid these.
+                // The unreadable settings may forbid git checkpoints or keep files for longer, so
+                // make no checkpoints and expire nothing.
                 let guard = &mut app.settings.config.guard;
                 guard.git_checkpoints = false;
                 guard.days_kept = 36_500;
@@ -125,18 +130,19 @@ impl App {
         self
     }
 
-    /// Makes this a dry run if `dry_run` is set. The setting of that name does so too.
+    /// Turns on dry-run mode if `dry_run` is true. It never turns off a dry run that the settings
+    /// ask for.
     pub fn dry(mut self, dry_run: bool) -> Self {
         self.settings.config.dry_run |= dry_run;
         self
     }
 
-    /// Whether nothing may be changed.
+    /// Whether this is a dry run, in which nothing may be changed.
     pub fn is_dry(&self) -> bool {
         self.settings.config.dry_run
     }
 
-    /// The time, which `WARDEN_NOW` can fix.
+    /// The current time, or the fixed time in `WARDEN_NOW` if that is set.
     pub fn now(&self) -> Timestamp {
         self.clock()()
     }
@@ -147,7 +153,8 @@ impl App {
         move || fixed_now.unwrap_or_else(Timestamp::now)
     }
 
-    /// This installation, for the tools that look after the machine.
+    /// Describes this installation of session-warden for `warden-ops` and `warden-views`, which
+    /// cannot use an `App`.
     pub fn setup(&self) -> Setup {
         let guard = self.own_guard();
         Setup {
@@ -159,25 +166,25 @@ impl App {
         }
     }
 
-    /// The path by which others should run this program: its link on `PATH` if there is one, because
-    /// that outlasts an update.
+    /// The path that hooks and services should use to run this program. A link to it on `PATH` is
+    /// preferred, because the link stays valid after an update.
     pub fn own_program(&self) -> Option<PathBuf> {
         let real = std::env::current_exe().ok()?;
         let linked = warden_host::find_program("session-warden", &self.env);
         linked.filter(|link| link.canonicalize().is_ok_and(|to| to == real)).or(Some(real))
     }
 
-    /// The program's path, or its bare name if the path is unknown.
+    /// Like `own_program`, but falls back to the bare name `session-warden`.
     pub fn program(&self) -> PathBuf {
         self.own_program().unwrap_or_else(|| "session-warden".into())
     }
 
-    /// The path in a setting, unless that is empty.
+    /// Expands the value of a setting into a path. Returns `None` if the value is empty.
     pub fn path(&self, setting: &str) -> Option<PathBuf> {
         (!setting.is_empty()).then(|| self.env.expand(setting))
     }
 
-    /// Writes a setting to `config.toml`, for later runs.
+    /// Writes a setting to `config.toml`. It takes effect in later runs, and not in this `App`.
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
         warden_config::set(&self.settings.catalog, &self.folders.config_file(), key, value)
     }
@@ -187,12 +194,13 @@ impl App {
         (self.frontend.warn)(message);
     }
 
-    /// From now on, writes the log to its file.
+    /// Starts writing log events to the log file.
     pub fn start_log(&self) {
         self.log_to(Some(self.settings.log.clone()), false);
     }
 
-    /// From now on, writes the log to `file` if there is one, and with `echo` shows it to the person.
+    /// Starts writing log events to `file`, if one is given. With `echo`, they are also shown to
+    /// the user.
     pub fn log_to(&self, file: Option<LogFile>, echo: bool) {
         logging::start(Destination {
             file,
@@ -201,20 +209,22 @@ impl App {
         });
     }
 
-    /// Warns of `problems`, after adding one if no runtime was found.
+    /// Shows each of `problems` as a warning. If no runtime was found, that is first added to the
+    /// list.
     pub fn report_problems(&self, problems: &mut Vec<Problem>) {
         problems.extend(self.ensure_runtime().err().map(|error| Problem::new(None, &error)));
         problems.iter().for_each(|problem| self.warn(&problem.message));
     }
 
-    /// Warns of each agent that the settings name and that has no chat.
+    /// Warns about each agent that is named in the settings but has no chat in `survey`.
     pub fn warn_of_unknown_agents(&self, survey: &Survey) {
         let named = &self.settings.config.supervisor.agents;
         warden_ops::doctor::agents_without_chats(survey, named)
             .for_each(|finding| self.warn(&finding));
     }
 
-    /// Warns of the lines and variables that look like settings and have no effect.
+    /// Warns about config lines and environment variables that look like settings but have no
+    /// effect.
     pub fn warn_of_remarks(&self) {
         let suspect = self.settings.remarks.iter().filter(|remark| remark.is_suspect);
         suspect.for_each(|remark| self.warn(&remark.to_string()));

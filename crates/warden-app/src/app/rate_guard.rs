@@ -1,4 +1,5 @@
-//! The rate guard, as a job and as a command.
+//! The rate guard, which moves a provider to the end of each agent's model chain while its weekly
+//! limit is near. It runs as a periodic job and as the `rate-guard` command.
 
 use std::time::Duration;
 
@@ -12,17 +13,21 @@ use warden_supervisor::{Guarded, Job, Plan, RateLimits, Supervisor};
 
 use super::App;
 
-/// The endpoint answers 429 to those who ask often, and can name a wait of zero.
+/// The time to wait after a successful request to the usage endpoint, which answers 429 if it is
+/// asked often.
 const REQUEST_GAP: Duration = Duration::from_secs(110);
 
+/// The shortest wait after a failed request to the usage endpoint, whose `Retry-After` can be zero.
 const SHORTEST_BACKOFF: Duration = Duration::from_mins(15);
 
 const LONGEST_BACKOFF: Duration = Duration::from_hours(6);
 
-/// The job that moves a provider to the end of the chains while its weekly limit is near.
+/// The periodic job that moves a provider to the end of the model chains while its weekly limit is
+/// near.
 pub(super) struct RateGuardJob(pub App);
 
 impl RateGuardJob {
+    /// Runs the rate guard once, after fetching the weekly usage if the settings allow that.
     async fn look(&self, supervisor: &Supervisor, restores_now: bool) -> Result<Guarded> {
         let app = &self.0;
         let mut guard = self.0.settings.config.rate_guard.clone();
@@ -34,7 +39,8 @@ impl RateGuardJob {
         Ok(done)
     }
 
-    /// Adds the endpoint's figure to the quota that the status lines record.
+    /// Fetches the weekly usage from the provider's endpoint, and adds it to the quota log that the
+    /// status lines write. It does nothing if the wait after the last request has not passed.
     async fn ask_for_usage(&self) -> Result<()> {
         let app = &self.0;
         let guard = self.0.own_guard();
@@ -85,12 +91,13 @@ fn limits_as_json(action: &str, limits: &RateLimits) -> Value {
     json!({"action": action, "active": active, "limited": limits.active, "stillDemoted": limits.demoted().collect::<Vec<_>>(), "lastRestored": last})
 }
 
-/// Which providers are demoted now, as JSON.
+/// The JSON for `rate-guard --status`: which providers are demoted now.
 pub fn status(app: &App) -> Result<Value> {
     Ok(limits_as_json("status", &app.observer()?.rate_limits()?))
 }
 
-/// Runs the rate guard once, unless it is running already. With `restores_now`, every agent gets its own chain back.
+/// Runs the rate guard once. Returns `None` if it is running already. With `restores_now`, every
+/// agent gets its original model chain back at once.
 pub async fn run(app: &App, restores_now: bool) -> Result<Option<Guarded>> {
     app.ensure_runtime()?;
     let job = RateGuardJob(app.clone());
@@ -101,7 +108,7 @@ pub async fn run(app: &App, restores_now: bool) -> Result<Option<Guarded>> {
     supervisor.perform(&job.plan(), job.look(&supervisor, restores_now)).await
 }
 
-/// What a run has `done`, as JSON.
+/// The JSON that `rate-guard` prints for the result of one run.
 pub fn as_json(done: &Guarded, dry_run: bool) -> Value {
     let action = match (done.demoted.is_empty(), done.restored.is_empty()) {
         (false, _) => "demoted",

@@ -1,4 +1,4 @@
-//! Finding the runtimes of this machine.
+//! Finds the runtimes that are installed on this machine.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +11,12 @@ use warden_core::{
 
 use super::App;
 
-/// A person's session, or that of a single job, is no longer listed after this long without activity.
+/// How long a person's own session, or a one-shot session such as a subagent's, stays listed after
+/// its last activity.
 pub const HORIZON: Duration = Duration::from_secs(86_400);
 
 impl App {
-    /// The installations of every kind of runtime.
+    /// Finds the installations of every kind of runtime.
     pub fn runtimes(&self) -> Vec<Arc<dyn Runtime>> {
         let mut found = Vec::new();
         for kind in self.frontend.kinds.iter() {
@@ -26,7 +27,7 @@ impl App {
         found
     }
 
-    /// What `kind` needs to find its installations.
+    /// Builds the `Discovery` that `kind` needs to find its installations.
     pub fn discovery(&self, kind: &dyn RuntimeKind) -> Discovery {
         let config = &self.settings.config;
         let folders = self.folders.clone();
@@ -63,12 +64,12 @@ impl App {
         Err(error.remedy(format!("Set {variables}, or try `session-warden demo`")))
     }
 
-    /// The facts about the kind that `runtime` is an installation of.
+    /// The description of the kind of runtime that `runtime` is an installation of.
     pub fn kind_of(&self, runtime: &RuntimeId) -> Option<&KindInfo> {
         self.settings.catalog.kinds().iter().find(|kind| kind.id == runtime.kind())
     }
 
-    /// The chat whose tool is running us.
+    /// The chat whose agent started this process with a tool call, if the environment names one.
     pub fn calling_chat(&self) -> Option<CallingChat> {
         self.frontend.kinds.iter().find_map(|kind| kind.calling_chat(&self.env))
     }

@@ -1,4 +1,4 @@
-//! From the settings to the services that alerts go to.
+//! Builds the notifiers, the Discord history reader and the doctor from the settings.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use warden_services::{
 
 use super::App;
 
+/// The value of a setting, or `None` if it is empty.
 fn given(setting: &str) -> Option<&str> {
     Some(setting).filter(|text| !text.is_empty())
 }
@@ -21,7 +22,7 @@ fn boxed(notifier: impl Notifier + 'static) -> Box<dyn Notifier> {
 }
 
 impl App {
-    /// Each way to send an alert that is set up.
+    /// A notifier for each alert destination that is configured.
     pub fn notifiers(&self) -> Vec<Box<dyn Notifier>> {
         let alerts = &self.settings.config.alerts;
         let telegram = given(&alerts.telegram_bot_token).zip(given(&alerts.telegram_chat_id));
@@ -49,7 +50,9 @@ impl App {
         .collect()
     }
 
-    /// The gateway's own bot is sure to be in the channel, so its token comes first.
+    /// Builds the reader of a chat's recent Discord messages, unless the app is offline or the
+    /// backlog is turned off. It prefers the gateway's bot token to session-warden's own, because
+    /// the gateway's bot is sure to be in the channel.
     pub(super) fn discord_history(&self) -> Option<DiscordHistory> {
         let config = &self.settings.config;
         let app = self.clone();
@@ -66,13 +69,14 @@ impl App {
         (!self.is_offline && !config.supervisor.backlog_age.is_zero()).then_some(history)
     }
 
-    /// The doctor of this installation.
+    /// Builds the `Doctor` that checks this installation.
     pub fn doctor(&self) -> Doctor {
         let url = given(&self.settings.config.alerts.heartbeat_url).filter(|_| !self.is_dry());
         Doctor::new(self.setup(), self.guards(), url.map(Heartbeat::new).map(boxed))
     }
 
-    /// For when the store, and so the outbox, is what is broken. At most one goes out in an hour.
+    /// Sends an alert straight to the notifiers, for when the store is broken and so the outbox
+    /// cannot be used. At most one such alert is sent per hour.
     pub async fn alert_without_store(&self, text: &str) {
         let marker = self.folders.state.join("last-direct-alert");
         let now = self.now();
@@ -80,7 +84,8 @@ impl App {
         if last.is_some_and(|last| last <= now && between(last, now) < Duration::from_secs(3600)) {
             return;
         }
-        // On a full disk this fails, and too many alerts are better than none.
+        // Writing the marker fails on a full disk. Send anyway: too many alerts are better than
+        // none.
         let _ = files::write(&marker, now.to_string().as_bytes());
         for notifier in self.notifiers() {
             let sent =

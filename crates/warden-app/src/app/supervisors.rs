@@ -1,4 +1,5 @@
-//! Building a supervisor from the settings, with as much as each command needs.
+//! Builds supervisors from the settings. There are several variants, so that each command gets only
+//! the parts and the write access that it needs.
 
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_ops::cleanup::Cleanup;
@@ -13,11 +14,12 @@ use super::mcp_servers::McpServersJob;
 use super::rate_guard::RateGuardJob;
 
 impl App {
-    /// A supervisor that knows the runtimes, even if its store is damaged.
+    /// A basic supervisor that falls back to an in-memory store if the real one cannot be opened.
     pub fn supervisor_anyhow(&self) -> Result<Supervisor> {
         self.builder().build().or_else(|_| self.builder().store(Storage::Memory).build())
     }
 
+    /// Adds all periodic jobs, the knowledge stores and the notifiers to `builder`.
     fn with_upkeep(&self, builder: Builder) -> Builder {
         let builder = builder
             .job(self.doctor())
@@ -37,28 +39,31 @@ impl App {
             .job(Board { setup, is_private: false })
     }
 
-    /// A supervisor that acts. From now on the log goes to its file.
+    /// Starts logging to the log file, and builds the full supervisor.
     pub fn logged_supervisor(&self) -> Result<Supervisor> {
         self.start_log();
         self.supervisor()
     }
 
-    /// A supervisor that acts, or in a dry run one that only looks.
+    /// The full supervisor, or a read-only one in a dry run.
     pub fn supervisor_unless_dry(&self) -> Result<Supervisor> {
         if self.is_dry() { self.observer() } else { self.supervisor() }
     }
 
-    /// Meters what is new since `since`, and shows the progress.
+    /// Brings the token ledger up to date for the time from `since` on, and shows a progress bar
+    /// meanwhile.
     pub fn catch_up(&self, supervisor: &Supervisor, since: Timestamp) -> Result<Metered> {
         supervisor.meter(since, (self.frontend.progress_bar)())
     }
 
-    /// A supervisor that only looks, and knows the jobs and the notifiers.
+    /// A read-only supervisor that has the jobs and the notifiers registered, so that it can report
+    /// on them.
     pub fn inspector(&self) -> Result<Supervisor> {
         self.with_upkeep(self.judging()).read_only().build()
     }
 
-    /// Like [`inspector`](Self::inspector), but it keeps what it has read for the next time.
+    /// Like [`inspector`](Self::inspector), but it can write to the store, so what it reads is
+    /// saved for the next run.
     pub fn reporter(&self) -> Result<Supervisor> {
         self.with_upkeep(self.judging()).build()
     }
@@ -73,27 +78,30 @@ impl App {
         self.runtimes().into_iter().fold(builder, Builder::shared_runtime)
     }
 
-    /// A verdict can depend on whether there is a model. One that is set up wrongly counts as none.
+    /// A builder with the summary model added, because a verdict can depend on whether there is a
+    /// model. A misconfigured model is left out.
     fn judging(&self) -> Builder {
         self.with_model(self.builder()).unwrap_or_else(|_| self.builder())
     }
 
-    /// A supervisor that only looks.
+    /// A read-only supervisor without jobs or notifiers, for judging chats and reading the history.
     pub fn observer(&self) -> Result<Supervisor> {
         self.judging().read_only().build()
     }
 
-    /// A supervisor for `recall`, which changes nothing but its index.
+    /// A read-only supervisor for `recall`. It writes only to the search index.
     pub fn searcher(&self) -> Result<Supervisor> {
         self.builder().read_only().build()
     }
 
-    /// A supervisor for the ledger, which needs no model.
+    /// A supervisor that can write to the store but has no model, jobs or notifiers. That is enough
+    /// for work such as updating the ledger.
     pub fn meter(&self) -> Result<Supervisor> {
         self.builder().build()
     }
 
-    /// A supervisor that acts.
+    /// The full supervisor, which can act on chats. It has the summary model, the jobs and the
+    /// notifiers.
     pub fn supervisor(&self) -> Result<Supervisor> {
         let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
         let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
@@ -103,7 +111,7 @@ impl App {
             .map(|url| warden_services::Prometheus::new(url))
             .into_iter()
             .fold(builder, Builder::hosts);
-        // A slip in that file must not stop the supervising.
+        // A mistake in the prices file must not stop supervision.
         let prices = warden_config::prices::load(&self.folders)
             .map_err(|fault| self.warn(&format!("the built-in prices are used, as {fault}")));
         let builder = prices.into_iter().fold(builder, Builder::prices);
@@ -119,6 +127,7 @@ impl App {
         builder.build()
     }
 
+    /// Adds the model that writes summaries, as `summary_model` and `summary_provider` choose it.
     fn with_model(&self, builder: Builder) -> Result<Builder> {
         let config = &self.settings.config;
         let setting = |own: &str, variable| {

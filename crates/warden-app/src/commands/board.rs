@@ -8,8 +8,8 @@ use warden_views::board::Board;
 
 use crate::app::App;
 
-/// Writes the board to the folder `out`, or else to its usual one, and returns the files. With
-/// `only`, which is `costs` or `timers`, it writes that part alone.
+/// Writes the board to the folder `out`, or else to its default folder, and returns the paths
+/// written. If `only` is `costs` or `timers`, it writes just that JSON file.
 pub async fn write(
     app: &App,
     out: Option<PathBuf>,

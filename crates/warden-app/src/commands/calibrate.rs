@@ -1,4 +1,5 @@
-//! `calibrate`: how well the forecast would have served this history.
+//! `calibrate`: replays the recorded usage through the forecast, to measure how well it would have
+//! done.
 
 use serde_json::{Value, json};
 use warden_burn::Outlook;
@@ -8,16 +9,17 @@ use warden_core::{Problem, Result, Timestamp};
 
 use crate::app::App;
 
-/// The forecast, tried on the history.
+/// The result of replaying the recorded usage through the forecast.
 pub struct Calibration {
-    /// Its error, for each length of the recent past that it could go by.
+    /// The forecast's error for each length of trailing window over which the pace could be
+    /// measured.
     pub accuracy: Vec<Accuracy>,
-    /// Each limit that was hit, and whether it would have been warned of.
+    /// Each rate limit that was hit, and whether the forecast would have warned of it.
     pub walls: Vec<Replay>,
     problems: Vec<Problem>,
 }
 
-/// Meters all history, and replays it through the forecast.
+/// Brings the whole ledger up to date, and replays it through the forecast.
 pub fn run(app: &App) -> Result<Calibration> {
     let supervisor = app.meter()?;
     let settings = &app.settings.config.supervisor;
@@ -32,12 +34,12 @@ pub fn run(app: &App) -> Result<Calibration> {
 }
 
 impl Calibration {
-    /// How many of the limits would have been warned of.
+    /// The number of rate-limit hits that the forecast would have warned of.
     pub fn warned(&self) -> usize {
         self.walls.iter().filter(|wall| wall.lead.is_ok()).count()
     }
 
-    /// How many of the limits can be scored, because their size is known.
+    /// The number of rate-limit hits that can be scored, because the size of the limit is known.
     pub fn scored(&self) -> usize {
         self.walls.iter().filter(|wall| wall.lead != Err(Miss::UnknownSize)).count()
     }

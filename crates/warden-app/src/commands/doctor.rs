@@ -9,7 +9,7 @@ use warden_supervisor::Job;
 
 use crate::app::App;
 
-/// Makes the repairs that can do no harm, and returns a sentence for each.
+/// Makes the safe repairs of `doctor --fix`, and returns a description of each.
 pub async fn repair(app: &App) -> Vec<String> {
     let mut repairs = set_damaged_stores_aside(app);
     match app.doctor().repair(app.inspector().ok().as_ref(), app.is_dry()).await {
@@ -19,14 +19,16 @@ pub async fn repair(app: &App) -> Vec<String> {
     repairs
 }
 
-/// The report for when the settings cannot be read, so that nothing else can be checked.
+/// A report whose only check is the failure to load the settings. Nothing else can be checked
+/// without them.
 pub fn broken_settings(error: &Error) -> Report {
     let file = error.path().map(|path| shell_word(&path.to_string_lossy()).into_owned());
     let fix = file.map_or("env | grep WARDEN_".into(), |file| format!("$EDITOR {file}"));
     Report(vec![Check::fail("settings", error.to_string(), fix)])
 }
 
-/// A supervisor that may write does that as soon as it finds the damage.
+/// Replaces a damaged store with a new one, and returns a description of the repair. It only has to
+/// check the stores with a writable supervisor, which sets a damaged one aside by itself.
 fn set_damaged_stores_aside(app: &App) -> Vec<String> {
     let fault = app.observer().and_then(|observer| observer.check_stores()).err();
     let damaged = fault.iter().filter(|fault| fault.kind() == ErrorKind::Invalid);

@@ -11,10 +11,11 @@ use warden_extract::{read_transcript, redact_event};
 
 use crate::app::Frontend;
 
-/// Events go from one thread to the other in batches of so many.
+/// The number of events that the parsing thread sends to the masking thread at a time.
 const BATCH: usize = 64;
 
-/// Gives `take` each event in `file`, with its secrets masked. Returns the number of damaged lines.
+/// Calls `take` with each event in `file`, with secrets masked, and returns the number of damaged
+/// lines. `file` is a transcript, an archive, or `-` for standard input.
 pub fn read(frontend: &Frontend, file: &Path, mut take: impl FnMut(Event) + Send) -> Result<u64> {
     let failed = |error| Error::io("read", file, &error);
     let input: Box<dyn Read> = match file == Path::new("-") {
@@ -24,10 +25,11 @@ pub fn read(frontend: &Frontend, file: &Path, mut take: impl FnMut(Event) + Send
         }
         false => Box::new(File::open(file).map_err(failed)?),
     };
-    // The later kinds come first, so that an added one can claim its files before a built-in one does.
+    // Reverse the order, so that a kind that was added later can claim its files before a built-in
+    // kind does.
     let formats: Vec<_> =
         frontend.kinds.iter().rev().filter_map(|kind| kind.archive_format()).collect();
-    // Masking takes about as long as parsing, so the two run side by side.
+    // Masking takes about as long as parsing, so it runs on a second thread.
     let (to, batches) = sync_channel::<Vec<Event>>(4);
     let (events, damaged) = std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -59,6 +61,8 @@ pub fn read(frontend: &Frontend, file: &Path, mut take: impl FnMut(Event) + Send
     Ok(damaged)
 }
 
+/// An event sink that sends events to the masking thread in batches, and counts events and damaged
+/// lines.
 struct Batching {
     to: SyncSender<Vec<Event>>,
     batch: Vec<Event>,

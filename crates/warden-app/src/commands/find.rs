@@ -1,4 +1,4 @@
-//! From the names that a person gives to a runtime and a chat.
+//! Resolves the names that a user types to runtimes, agents and chats.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use warden_core::{Error, ErrorKind, Listing, Result, Runtime, RuntimeId, Session
 
 use crate::app::App;
 
-/// Each runtime that `installation` allows, by its id or its sort, with its chats and problems.
+/// Lists the chats of each runtime that matches `installation`, or of all runtimes if it is `None`.
+/// An exact runtime id is tried first, and then a kind such as `openclaw`.
 pub async fn listings(
     app: &App,
     installation: Option<&str>,
@@ -42,7 +43,8 @@ pub fn is_named(chat: &SessionState, name: &str) -> bool {
         .any(|own| own == name)
 }
 
-/// The runtime of `agent`, and its chats. A gateway's agent comes before a person's sessions.
+/// Finds the runtime that has `agent`, and that agent's chats. If the name matches both a gateway's
+/// agent and a person's own sessions, the gateway's agent wins.
 pub async fn agent(
     app: &App,
     agent: &str,
@@ -77,11 +79,11 @@ pub async fn agent(
     Err(AgentError::Unknown(why))
 }
 
-/// Why a name does not lead to one agent.
+/// The error from looking up an agent by name.
 pub enum AgentError {
-    /// No runtime has that agent, or several have. The text says which.
+    /// No runtime has the agent, or several do. The string is the message for the user.
     Unknown(String),
-    /// The search failed.
+    /// Any other error, such as a runtime that could not be read.
     Failed(Error),
 }
 

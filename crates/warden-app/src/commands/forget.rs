@@ -9,7 +9,8 @@ use warden_supervisor::{Copies, Forget, Supervisor};
 
 use crate::app::App;
 
-/// The session whose id is `id` or starts with it.
+/// The target for forgetting the session whose id is `id` or starts with it. If the guard knows no
+/// such session, `id` is used as it is.
 pub fn session(app: &App, id: &str) -> Result<Forget> {
     match app.own_guard().session_named(id) {
         Err(unknown) if unknown.kind() == ErrorKind::NotFound => Ok(Forget::Session(id.to_owned())),
@@ -17,7 +18,8 @@ pub fn session(app: &App, id: &str) -> Result<Forget> {
     }
 }
 
-/// A person's sessions in `folder` and below it. The folder itself may have been deleted.
+/// The target for forgetting a person's own sessions in `folder` and below it. The folder need not
+/// exist any more.
 pub fn project(app: &App, folder: &Path) -> Result<Forget> {
     let real = folder.canonicalize().or_else(|_| std::path::absolute(folder));
     let real = real.map_err(|error| Error::io("open", folder, &error))?;
@@ -25,9 +27,9 @@ pub fn project(app: &App, folder: &Path) -> Result<Forget> {
     Ok(Forget::Project(real, sessions))
 }
 
-/// Everything that forgetting one thing would delete.
+/// The plan of one `forget`: everything that it would delete.
 pub struct Deletion {
-    /// A sentence for each thing that is deleted.
+    /// A description of each thing to be deleted, for the user.
     pub changes: Vec<String>,
     supervisor: Supervisor,
     guards: Vec<Guard>,
@@ -37,12 +39,13 @@ pub struct Deletion {
 }
 
 impl Deletion {
-    /// Finds our copies of `target`. It fails if there are none.
+    /// Finds all of session-warden's copies of `target`. It fails if there are none.
     pub async fn plan(app: &App, target: &Forget) -> Result<Self> {
         let guards = app.guards();
         let supervisor = if app.is_dry() { app.inspector()? } else { app.reporter()? };
         if !app.is_dry() {
-            // Checkpoints and pages that have not yet reached their place would be missed.
+            // First move checkpoints and queued pages to their final places, or the search would
+            // miss them.
             guards.iter().try_for_each(|guard| guard.upgrade_checkpoints(false).map(drop))?;
             supervisor.deliver_pages().await?;
         }
@@ -63,16 +66,17 @@ impl Deletion {
         Ok(Self { changes, supervisor, guards, copies, quoting })
     }
 
-    /// Deletes it all.
+    /// Deletes everything in the plan.
     pub async fn apply(&self) -> Result<()> {
         let sessions: Vec<_> = self.copies.sessions().collect();
-        // The handoffs go first, because the supervisor then rewrites the index of pages that covers them.
+        // Delete the guards' handoffs first, because `Supervisor::forget` then rewrites the page
+        // index, which covers them.
         self.guards.iter().try_for_each(|guard| guard.forget(&sessions, false).map(drop))?;
         self.quoting.iter().try_for_each(|path| files::remove_all(path))?;
         self.supervisor.forget(&self.copies).await
     }
 
-    /// Whether a runtime still has one of the chats itself.
+    /// Whether a runtime still has its own copy of one of the forgotten chats.
     pub fn is_still_in_a_runtime(&self) -> bool {
         self.copies.chats().any(|(_, is_listed)| is_listed)
     }

@@ -6,20 +6,21 @@ use warden_supervisor::{ActiveChats, Supervisor};
 use super::find::{self, AgentError};
 use crate::app::App;
 
-/// The chats of one agent that have something to save.
+/// The chats of one agent that `handoff` is to save.
 pub struct Chosen {
     /// The agent's runtime.
     pub runtime: RuntimeId,
-    /// The chats.
+    /// The chats that have had a message since their last reset.
     pub sessions: Vec<SessionKey>,
-    /// Why other chats of the agent could not be read.
+    /// The errors for the agent's chats that could not be read.
     pub faults: Vec<Error>,
-    /// The supervisor that has read them. It changes nothing.
+    /// The read-only supervisor that read the chats.
     pub observer: Supervisor,
 }
 
-/// The chats of `agent` that have had a message since their last reset, or only the one named
-/// `channel`. Unless `force` is set, it fails if there are none.
+/// Selects the chats of `agent` that have had a message since their last reset, or only the one
+/// named `channel`. It fails if there are none, unless `force` or the setting `handoff_force` is
+/// set.
 pub async fn choose(
     app: &mut App,
     agent: &str,

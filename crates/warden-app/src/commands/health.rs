@@ -10,11 +10,11 @@ use warden_core::{ContextHealth, Error, ErrorKind, Result, RuntimeId, SessionSta
 use super::find;
 use crate::app::{App, HORIZON};
 
-/// How full one context is, and whose it is.
+/// How full one session's context window is, and which session that is.
 pub struct Reading {
     /// The used share of the window, and the number of compactions.
     pub fill: Fill,
-    /// The level that this comes to.
+    /// The level (green, yellow or red) that `fill` amounts to.
     pub level: Level,
     /// The tokens in the context.
     pub tokens: Option<u64>,
@@ -27,7 +27,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The one line that can end a chat message.
+    /// The line that `health --footer` prints, for an agent to append to its chat messages.
     pub fn footer(&self) -> String {
         let alarm = if self.level == Level::Red { "⚠️ " } else { "" };
         let percent = self.fill.percent.map_or("?".into(), |percent| percent.to_string());
@@ -47,7 +47,7 @@ impl Reading {
     }
 }
 
-/// The reading in the `input` of a status line.
+/// Takes a reading from `input`, which is the JSON payload that a status line receives.
 pub fn of_status_line(app: &App, input: &[u8]) -> Result<Reading> {
     let limits = &app.settings.config.supervisor.limits;
     let ContextHealth { session, tokens, window, fill, .. } =
@@ -63,7 +63,7 @@ pub fn of_status_line(app: &App, input: &[u8]) -> Result<Reading> {
     })
 }
 
-/// The reading of the chat whose tool is running us.
+/// Takes a reading of the chat whose agent started this process with a tool call.
 pub async fn of_calling_chat(app: App) -> Result<Reading> {
     let unnamed = || {
         Error::new(ErrorKind::Invalid, "no session was named")
@@ -74,19 +74,19 @@ pub async fn of_calling_chat(app: App) -> Result<Reading> {
     of_chat(app, Wanted { installation, agent: None, name: Some(&chat.name) }).await
 }
 
-/// The names that a person has given for a chat.
+/// The names by which the user has selected a chat.
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
-    /// Its installation.
+    /// The id or the kind of the chat's runtime.
     pub installation: Option<&'a str>,
-    /// Its agent.
+    /// The chat's agent.
     pub agent: Option<&'a str>,
-    /// Its key or its session's id. Without an `agent`, this can also be an agent's name.
+    /// The chat's key or its session's id. If `agent` is `None`, this can also be an agent's name.
     pub name: Option<&'a str>,
 }
 
-/// The reading of the `wanted` chat. If several of an agent's chats fit, it is the fullest one of
-/// the last day, or else the latest.
+/// Takes a reading of the `wanted` chat. If several of an agent's chats match, it uses the one with
+/// the worst level among those active in the last day, or else the most recent.
 pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
     let mut found = fitting(&app, wanted).await;
     if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
@@ -114,7 +114,8 @@ pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
     Ok(Reading { fill: worst.fill, level: worst.level, tokens, window, runtime, agent, channel })
 }
 
-/// The chats that fit, latest first. They are all one agent's, and there is at least one.
+/// Finds the matching chats, most recent first but with one-shot sessions last. It fails unless
+/// there is at least one and they all belong to one agent.
 async fn fitting(
     app: &App,
     Wanted { installation, agent, name }: Wanted<'_>,
@@ -133,7 +134,8 @@ async fn fitting(
     chats.retain(|(_, chat)| {
         names_agent(chat) || name.is_none_or(|name| find::is_named(chat, name))
     });
-    // An agent's name beats a chat's, and a gateway's agent a person's sessions.
+    // Prefer a match on an agent's name to one on a chat's, and then a gateway's agent to a
+    // person's own sessions.
     let rank = |chat: &SessionState| (names_agent(chat), !chat.personal);
     let best = chats.iter().map(|(_, chat)| rank(chat)).max();
     chats.retain(|(_, chat)| Some(rank(chat)) == best);

@@ -8,7 +8,8 @@ use warden_supervisor::{ActionKind, Record};
 
 use crate::app::App;
 
-/// The latest rotation that `which` names, by its number or its agent, in the chat `channel`.
+/// Finds the rotation to undo. `which` is its number in the history, or an agent. Without a number
+/// it is the latest rotation, of that agent and of the chat `channel` if they are given.
 pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> Result<Record> {
     let number = which.and_then(|which| which.trim_start_matches('#').parse().ok());
     let is_named = |record: &Record| {
@@ -28,7 +29,8 @@ pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> 
         })
 }
 
-/// What a person can do by hand, where the runtime cannot go back.
+/// Advice on getting the old session's content back by hand, for when the runtime cannot undo
+/// `rotation`.
 pub fn instead(app: &App, rotation: &Record) -> String {
     let session = shell_word(rotation.session.as_deref().unwrap_or_default());
     let runtime = rotation.runtime.as_deref().map(RuntimeId::new);

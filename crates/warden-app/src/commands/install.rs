@@ -13,7 +13,8 @@ use warden_ops::service::{Manager, Service};
 
 use crate::app::App;
 
-/// The target that stands for the service. Every other one is the install name of a kind of runtime.
+/// The name of the `install` target for the background service. Every other target is the install
+/// name of a kind of runtime.
 pub const SERVICE: &str = "service";
 
 /// Whether to install or to uninstall.
@@ -25,15 +26,17 @@ pub enum Direction {
     Out,
 }
 
-/// An install or an uninstall: first what it would change, and then what it has changed.
+/// One install or uninstall. After `plan` it lists what would change, and after `apply` what has
+/// changed.
 pub struct Installation {
-    /// A sentence for each change.
+    /// A description of each change, for the user.
     pub changes: Vec<String>,
-    /// What the person should know or do.
+    /// Notes and next steps for the user.
     pub advice: Vec<String>,
-    /// The failures. One part's failure stops no other part.
+    /// The errors so far. When one part (the service, hooks or a plugin) fails, the others still go
+    /// ahead.
     pub faults: Vec<Error>,
-    /// Whether hooks for a person's own sessions are among the parts.
+    /// Whether the plan includes the hooks for a person's own sessions.
     pub has_hooks: bool,
     direction: Direction,
     /// The parts that have something to change, each with its changes.
@@ -41,8 +44,9 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// Works out the changes to `target`, or to everything that is found. The service is to run under
-    /// `manager`, or else under the best one that works here.
+    /// Works out what must change for `target`, or for everything that is found if it is `None`.
+    /// The service is to run under `manager`, or else under the best service manager that works on
+    /// this machine.
     pub async fn plan(
         app: &App,
         direction: Direction,
@@ -93,7 +97,7 @@ impl Installation {
     }
 }
 
-/// The parts that `target` stands for and that are on this machine, in the order of the work.
+/// The parts on this machine that `target` selects, in the order in which they are to be changed.
 async fn parts(
     app: &App,
     direction: Direction,
@@ -136,7 +140,8 @@ async fn parts(
     Ok(parts)
 }
 
-/// The parts of one kind of runtime. Hooks can be installed before the runtime has ever run.
+/// The parts to install for one kind of runtime: its hooks if it has an installer for them, or else
+/// each of its installations. Hooks can be installed before the runtime has ever run.
 fn parts_of(app: &App, kind: &KindInfo) -> Result<Vec<Part>> {
     let guard = app.guards().into_iter().find(|guard| guard.kind.id == kind.id);
     if let Some(hooks) = guard.and_then(|guard| hooks_of(app, &guard)) {
@@ -158,16 +163,22 @@ fn hooks_of(app: &App, guard: &Guard) -> Option<Part> {
     Some(Part::Hooks(Box::new(guard.installer(app.program())?)))
 }
 
+/// The longest time to wait for running turns to end before changing a gateway's plugin.
 const QUIET_WAIT: Duration = Duration::from_secs(60);
 
+/// One thing that is installed or uninstalled: a person's hooks, a gateway's plugin or hook, or the
+/// service.
 enum Part {
     Hooks(Box<Installer>),
     Runtime(Arc<dyn Runtime>),
-    /// With no manager, it is to be uninstalled.
+    /// The background service, with the manager to install it under. `None` means that it is to be
+    /// uninstalled.
     Service(Box<Setup>, Option<Manager>),
 }
 
 impl Part {
+    /// Installs or uninstalls this part, and returns a description of each change. With `dry_run`
+    /// it only describes them.
     async fn change(&self, direction: Direction, app: &App, dry_run: bool) -> Result<Vec<String>> {
         let runtime = match self {
             Self::Service(setup, Some(manager)) => {
@@ -213,6 +224,8 @@ impl Part {
     }
 }
 
+/// Waits up to `QUIET_WAIT` for the running turns of `runtime` to end. Stalled turns are not waited
+/// for.
 async fn wait_for_quiet(runtime: &dyn Runtime, app: &App) -> Result<()> {
     let stall = app.settings.config.supervisor.limits.stall;
     let works = |chat: &SessionState| {

@@ -8,7 +8,8 @@ use warden_supervisor::{JobReport, Timing};
 
 use crate::app::App;
 
-/// The loops of `run`, each with the setting that governs it.
+/// The daemon's built-in loops, which `jobs` lists beside the jobs, each with the setting that
+/// controls it.
 const LOOPS: [(&str, &str); 4] = [
     ("scan", "poll_seconds"),
     ("reap-stalls", "reap_enabled"),
@@ -16,19 +17,19 @@ const LOOPS: [(&str, &str); 4] = [
     ("meter", "burn_enabled"),
 ];
 
-/// One job, or one loop of the daemon.
+/// One row of the `jobs` listing: a periodic job, or one of the daemon's built-in loops.
 pub struct Row {
-    /// Its name.
+    /// The name of the job or loop.
     pub name: String,
-    /// When it runs.
+    /// The schedule.
     pub timing: Timing,
-    /// When it last started.
+    /// When the last run started.
     pub last: Option<Timestamp>,
-    /// When it runs next, unless it is off.
+    /// When the next run is due, or `None` if the job is turned off.
     pub next: Option<Timestamp>,
-    /// Whether its last run failed.
+    /// Whether the last run failed.
     pub failed: bool,
-    /// What its last run reported.
+    /// The message that the last run ended with.
     pub result: String,
 }
 
@@ -49,7 +50,7 @@ impl From<JobReport> for Row {
     }
 }
 
-/// The loops of the daemon, and then its jobs.
+/// The rows of the `jobs` listing: the daemon's built-in loops, and then the periodic jobs.
 pub fn rows(app: &App) -> Result<Vec<Row>> {
     let supervisor = app.inspector()?;
     let now = app.now();
@@ -78,7 +79,7 @@ pub fn rows(app: &App) -> Result<Vec<Row>> {
     Ok(loops.chain(supervisor.jobs()?.into_iter().map(Row::from)).collect())
 }
 
-/// Turns the job `name` on or off.
+/// Turns the job `name` on or off, by editing `jobs_enabled` and `jobs_disabled` in `config.toml`.
 pub fn switch(app: &App, name: &str, on: bool) -> Result<()> {
     let rows = rows(app)?;
     if let Some((_, setting)) = LOOPS.iter().find(|(own, _)| *own == name) {

@@ -1,4 +1,4 @@
-//! `logs --follow`.
+//! `logs --follow`: printing lines as they are added to the log.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use warden_core::Result;
 
-/// Gives `print` each line that is added to the log at `path`, also after it is rolled over. It
-/// returns only with an error.
+/// Calls `print` with each line that is appended to the log at `path`, and reopens the file when it
+/// is rolled over. It returns only on an error.
 pub fn follow<E: From<std::io::Error>>(
     path: &Path,
     print: impl Fn(&str) -> Result<(), E>,
@@ -26,7 +26,7 @@ pub fn follow<E: From<std::io::Error>>(
         {
             print(String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end())?;
         }
-        // The log has been rolled over, or has only now been created.
+        // A different inode means that the log was rolled over or has just been created.
         if current
             != reader
                 .as_ref()

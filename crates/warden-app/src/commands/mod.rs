@@ -1,4 +1,5 @@
-//! The work of the commands that have to decide something. The others only call a supervisor or a guard.
+//! The logic of the commands, without argument parsing or printing. A command that only calls a
+//! supervisor or a guard has no module here.
 
 pub mod board;
 pub mod burn;

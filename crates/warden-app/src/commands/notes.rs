@@ -7,8 +7,8 @@ use warden_supervisor::{DailyNotes, TimeZone};
 
 use crate::app::App;
 
-/// The folder of the notes that name no agent: the one in the settings, or else a gateway's if that
-/// exists, or else that of the person's own sessions.
+/// The folder of the daily notes when no agent is named. It is the folder in the settings, or else
+/// a gateway's notes folder if one exists, or else that of the person's own sessions.
 pub(super) fn own_folder(app: &App) -> PathBuf {
     let catalog = &app.settings.catalog;
     let of_gateways = catalog
@@ -23,7 +23,8 @@ pub(super) fn own_folder(app: &App) -> PathBuf {
         .unwrap_or_else(|| app.folders.state.join("memory"))
 }
 
-/// The daily notes of `agent`, or those that belong to no agent.
+/// Opens the daily notes of `agent`, or the default ones if no agent is named. A notes folder in
+/// the settings overrides both.
 pub fn notes(app: &App, agent: Option<&str>) -> Result<DailyNotes> {
     let of_agent = |agent| {
         let runtimes = app.runtimes();

@@ -1,4 +1,4 @@
-//! `oversee`: keeping the status file on the subagents fresh.
+//! `oversee`: keeping the subagents' status file up to date.
 
 use std::time::Duration;
 
@@ -9,11 +9,12 @@ use warden_views::overseer::Overseer;
 
 use crate::app::App;
 
-/// It exits after this many cycles in a row without a subagent.
+/// `oversee` exits after this many cycles in a row without a subagent.
 const EMPTY_CYCLES: u32 = 2;
 
-/// Makes cycles until there are no subagents, or only one cycle if `once` is set. `show` is given
-/// each cycle's status and the subagents in it. If it `speaks`, each troubled subagent is named aloud.
+/// Rewrites the status file at each interval until no subagents are left, or just once if `once` is
+/// set. `show` is called with each cycle's status and the subagents in it. With `speaks`, a
+/// subagent that goes quiet or gets stuck is announced aloud.
 pub async fn run<E: From<Error>>(
     app: &App,
     once: bool,
@@ -23,14 +24,16 @@ pub async fn run<E: From<Error>>(
     let config = &app.settings.config.overseer;
     let interval = config.interval;
     let overseer = Overseer::new(&app.setup());
-    // The daemon holds it for a moment at each of its own cycles.
+    // Retry for a few seconds, because the daemon holds the lock briefly during each of its own
+    // cycles.
     let Some(_claim) = warden_host::within(Duration::from_secs(3), || overseer.claim()).await?
     else {
         let taken = Error::new(ErrorKind::Busy, "another overseer writes it").at(&overseer.file);
         app.warn(&taken.to_string());
         return Ok(());
     };
-    // It keeps what it has read, which an observer cannot.
+    // Use a writable supervisor, which saves what it has read between cycles. A read-only one
+    // cannot.
     let supervisor = app.meter()?;
     let mut empty = 0;
     let mut spoken = Vec::new();

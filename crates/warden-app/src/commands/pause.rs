@@ -5,14 +5,16 @@ use warden_core::{Error, ErrorKind, Result, RuntimeId};
 use super::find::{self, AgentError};
 use crate::app::App;
 
-/// The runtime of an `agent` that can be paused, in the `installation` if one is named.
+/// Finds the runtime in which to pause or resume `agent`, within `installation` if one is named. It
+/// fails for a person's own sessions, which are never paused.
 pub async fn runtime_of(
     app: &App,
     agent: &str,
     installation: Option<&str>,
 ) -> Result<RuntimeId, AgentError> {
     app.ensure_runtime()?;
-    // An agent that has left its roster since can still be resumed.
+    // Look among the current pauses too, so that an agent that was removed from its runtime's
+    // roster can still be resumed.
     let mut paused = app.observer()?.pauses()?;
     paused.retain(|pause| pause.agent == agent && installation.is_none());
     let found = find::agent(app, agent, installation).await;

@@ -6,8 +6,8 @@ use warden_ops::doctor::Report;
 
 use crate::app::{App, here};
 
-/// Checks `session`, or else the last one in this folder. If `is_cold`, a model is also asked to
-/// take up the handoff, and its answer is returned too.
+/// Checks whether the work of `session`, or else of the last session in the current folder, could
+/// be resumed. With `is_cold`, the handoff is also tried on a model, whose answer is returned.
 pub async fn check(
     app: &App,
     session: Option<&str>,
@@ -29,6 +29,8 @@ pub async fn check(
     Ok((Report(checks), answer))
 }
 
+/// Tries the handoff on a model that has not seen the session, only the handoff and the
+/// checkpoint's files. Returns the model's answer and the checks of that answer.
 async fn cold_read(app: &App, guard: &Guard, found: &Resumption) -> Result<(String, Vec<Check>)> {
     let trial = guard.cold_read(found)?;
     let capped =

@@ -7,13 +7,13 @@ use crate::app::App;
 
 /// A session in a tmux session that nobody is attached to.
 pub struct Detached {
-    /// The session.
+    /// The open session of the agent program that runs inside tmux.
     pub open: OpenSession,
-    /// The name of its tmux session.
+    /// The name of the tmux session.
     pub tmux: String,
-    /// Why it must be left alone, if it must.
+    /// The reason why the session must not be ended, if there is one.
     pub spared: Option<&'static str>,
-    /// Whether we have ended it.
+    /// Whether `end_all` has ended the session.
     pub is_ended: bool,
 }
 
@@ -49,7 +49,8 @@ pub fn list(app: &App, prefixes: &[String]) -> Result<Vec<Detached>> {
     Ok(left.collect())
 }
 
-/// Seals and ends each of the `sessions` that is not spared. Returns the failures.
+/// Seals and ends each of the `sessions` that is not spared. Returns the errors for those that
+/// could not be ended.
 pub async fn end_all(app: &App, sessions: &mut [Detached]) -> Result<Vec<Error>> {
     app.start_log();
     let mut errors = Vec::new();

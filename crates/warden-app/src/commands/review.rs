@@ -1,4 +1,5 @@
-//! Finding the agents whose lessons and skills a person reviews, and answering clicks on cards.
+//! Helpers for the commands that review lessons and draft skills, and `harvest-actions`, which
+//! answers button clicks on the review cards in Discord.
 
 use warden_core::{Error, ErrorKind, Result};
 use warden_learn::Agent;
@@ -7,7 +8,7 @@ use warden_supervisor::Supervisor;
 use super::find::AgentError;
 use crate::app::App;
 
-/// The agent of this `name`, as the learning loop knows it.
+/// Looks up the learning loop's agent called `name`.
 pub fn agent_named(app: &App, supervisor: &Supervisor, name: &str) -> Result<Agent, AgentError> {
     app.learning().agent(supervisor, name).map_err(|error| match error.kind() {
         ErrorKind::NotFound => AgentError::Unknown(error.to_string()),
@@ -15,7 +16,7 @@ pub fn agent_named(app: &App, supervisor: &Supervisor, name: &str) -> Result<Age
     })
 }
 
-/// The agent of this `name`, or else all of them.
+/// The learning loop's agent called `name`, or all of its agents if no name is given.
 pub fn agents(app: &App, name: Option<String>) -> Result<Vec<Agent>, AgentError> {
     let supervisor = app.observer()?;
     if let Some(name) = name {
@@ -26,13 +27,13 @@ pub fn agents(app: &App, name: Option<String>) -> Result<Vec<Agent>, AgentError>
     Ok(agents)
 }
 
-/// The error for when cards are asked for and cannot be posted.
+/// The error for a command that needs Discord review cards when no way to post them is set up.
 pub fn no_cards() -> Error {
     Error::new(ErrorKind::NotFound, "no way to post cards is set up")
         .remedy("Set harvest_discord_channel_id, and discord_bot_token or harvest_discord_account")
 }
 
-/// Fails if the setting `dry_run` is on, for the commands that have no dry run.
+/// Fails if the setting `dry_run` is on. It is for commands that cannot do a dry run.
 pub fn refuse_if_dry(app: &App) -> Result<()> {
     match app.is_dry() {
         true => {
@@ -42,7 +43,8 @@ pub fn refuse_if_dry(app: &App) -> Result<()> {
     }
 }
 
-/// Answers the clicks on the cards of our own bot. It returns only with an error.
+/// Answers button clicks on the review cards of session-warden's own Discord bot. It returns only
+/// on an error.
 pub async fn serve(app: &App) -> Result<()> {
     refuse_if_dry(app)?;
     let through_openclaw = || {

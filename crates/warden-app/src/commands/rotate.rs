@@ -5,13 +5,13 @@ use warden_supervisor::{ChatReport, Outcome, Survey};
 
 use crate::app::App;
 
-/// The chat that was named, and what came of rotating it.
+/// The result of `rotate`: the chat that was selected, and the outcome.
 pub struct Rotation {
     /// The chat's runtime.
     pub runtime: RuntimeId,
-    /// The chat.
+    /// The chat's key.
     pub key: SessionKey,
-    /// It is `None` in a dry run that found no obstacle.
+    /// The outcome of the rotation. It is `None` in a dry run that found nothing to prevent it.
     pub outcome: Option<Outcome>,
 }
 
@@ -40,6 +40,8 @@ pub async fn run(
     Ok(Rotation { runtime: runtime.clone(), key: state.key.clone(), outcome })
 }
 
+/// Finds the one chat in `survey` whose full or short key is `channel`. The error explains why
+/// there is none, or that there are several.
 fn find<'a>(
     survey: &'a Survey,
     agent: &String,

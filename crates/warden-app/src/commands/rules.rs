@@ -1,4 +1,5 @@
-//! `rules`, for the chats of a gateway. A project's rules are the guard's.
+//! `rules --agent`: listing and changing the rules of a gateway's chats. A project's rules are
+//! handled by the guard.
 
 use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionState};
 use warden_memory::Item;
@@ -7,7 +8,7 @@ use warden_supervisor::RuleChange;
 use super::find::{self, AgentError};
 use crate::app::App;
 
-/// The chats of one agent whose rules are meant.
+/// The chats of one agent that a `rules` command applies to.
 pub struct Chats {
     agent: String,
     runtime: RuntimeId,
@@ -15,7 +16,7 @@ pub struct Chats {
 }
 
 impl Chats {
-    /// The chats of `agent`, or only the one named `channel`.
+    /// Selects the chats of `agent` other than one-shot sessions, or only the chat named `channel`.
     pub async fn find(
         app: &App,
         agent: &str,
@@ -28,7 +29,7 @@ impl Chats {
         Ok(Self { agent: agent.to_owned(), runtime: runtime.id().clone(), chats })
     }
 
-    /// Each chat's key and its rules.
+    /// The rules of each selected chat, with the chat's key.
     pub async fn rules(&self, app: &App) -> Result<Vec<(Option<&str>, Vec<Item>)>> {
         let observer = app.observer()?;
         let mut all = Vec::new();
@@ -38,7 +39,8 @@ impl Chats {
         Ok(all)
     }
 
-    /// Makes `change`, and returns the rule that it added or dropped. It fails for several chats.
+    /// Applies `change`, and returns the rule that was added or dropped. It fails if more than one
+    /// chat is selected.
     pub async fn change(&self, app: &App, change: RuleChange) -> Result<Item> {
         let [chat] = &self.chats[..] else {
             let names: Vec<_> = self.chats.iter().map(SessionState::short_channel).collect();
@@ -49,6 +51,7 @@ impl Chats {
     }
 }
 
+/// Fails if `chats` is empty, or if they are a person's own sessions and not a gateway's chats.
 fn ensure_gateways(chats: &[SessionState], agent: &str) -> Result<()> {
     match chats.first() {
         None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no such chat"))

@@ -7,7 +7,8 @@ use warden_supervisor::{ChatReport, Orphan, Outcome, Scan};
 
 use crate::app::App;
 
-/// Makes one pass over all chats, or with `stalls_only` over the running turns.
+/// Makes one pass over all chats, or with `stalls_only` over just the running turns. A dry run
+/// judges the chats and does not act.
 pub async fn run(app: &App, stalls_only: bool) -> Result<Scan> {
     let mut scan = Scan::default();
     if app.is_dry() {
@@ -42,7 +43,8 @@ pub fn due(scan: &Scan) -> impl Iterator<Item = (&ChatReport, Action, &Finding)>
     })
 }
 
-/// The chats that have a finding and are left as they are, each with the reason.
+/// The chats in which the pass found a problem but took no action, each with the reason for not
+/// acting.
 pub fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)> {
     scan.survey.chats.iter().filter_map(|chat| match &chat.decision.verdict {
         Verdict::Hold(gate, finding) => Some((chat, finding, gate.to_string())),
@@ -57,7 +59,7 @@ pub fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)
     })
 }
 
-/// A word for what came of acting on `chat`, and the details.
+/// The outcome of the pass's action on `chat`, as one word and the details.
 pub fn result(scan: &Scan, chat: &ChatReport) -> (&'static str, String) {
     match scan
         .taken
@@ -70,7 +72,7 @@ pub fn result(scan: &Scan, chat: &ChatReport) -> (&'static str, String) {
     }
 }
 
-/// A word for `outcome`, and the details.
+/// Describes `outcome` as one word, such as `rotated`, and the details.
 pub fn describe(outcome: &Outcome) -> (&'static str, String) {
     match outcome {
         Outcome::Rotated(archive) => {
@@ -85,7 +87,7 @@ pub fn describe(outcome: &Outcome) -> (&'static str, String) {
     }
 }
 
-/// The pass as JSON.
+/// The result of a pass as JSON.
 pub fn as_json(scan: &Scan, dry_run: bool) -> Value {
     let entry = |chat: &ChatReport, finding: &Finding| {
         let key = &chat.state.key;

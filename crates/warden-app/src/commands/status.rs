@@ -9,7 +9,8 @@ use warden_supervisor::{ChatReport, Pause, Survey};
 use crate::app::{App, HORIZON};
 use crate::logging::local_time;
 
-/// Judges every chat. Unless `all` is set, old sessions of a person or of single jobs are left out.
+/// Judges every chat. Unless `all` is set, a person's own sessions and one-shot sessions are left
+/// out once they have been idle for `HORIZON`.
 pub async fn survey(app: &mut App, all: bool) -> Result<Survey> {
     app.looks_back_for = all.then(String::new);
     app.warn_of_remarks();
@@ -23,7 +24,8 @@ pub async fn survey(app: &mut App, all: bool) -> Result<Survey> {
     Ok(survey)
 }
 
-/// A word for the chat's activity. Scripts know these words from the bash tool.
+/// The chat's activity as one word. These are the words that the bash tool printed, and scripts
+/// rely on them.
 pub fn status(chat: &ChatReport) -> &'static str {
     match chat.state.activity {
         Activity::Running => "running",
@@ -35,7 +37,7 @@ pub fn status(chat: &ChatReport) -> &'static str {
     }
 }
 
-/// A word for the chat's health, and the level whose colour it is shown in.
+/// The chat's health as one word, and the level that gives the word its colour.
 pub fn health(chat: &ChatReport) -> (&'static str, Level) {
     match chat.health {
         Health::Healthy => ("HEALTHY", Level::Green),
@@ -44,7 +46,8 @@ pub fn health(chat: &ChatReport) -> (&'static str, Level) {
     }
 }
 
-/// What is due for the chat, in a few words, and the evidence for it.
+/// The chat's verdict as `reason: action`, and the evidence for it. Returns `None` if nothing is
+/// due.
 pub fn verdict(chat: &ChatReport) -> Option<(String, &str)> {
     let (what, finding) = match &chat.decision.verdict {
         Verdict::Act(action, finding) => (action.as_str().to_owned(), finding),

@@ -1,4 +1,4 @@
-//! Running a job of the upkeep now: `cleanup`, `checkpoint` and `reap-worktrees`.
+//! `cleanup`, `checkpoint` and `reap-worktrees`, each of which runs one periodic job on demand.
 
 use warden_core::Result;
 use warden_host::blocking;
@@ -8,7 +8,7 @@ use warden_supervisor::Job;
 
 use crate::app::App;
 
-/// Deletes what has outlived its retention, and returns a sentence for each change.
+/// Deletes what is past its retention period, and returns a description of each change.
 pub async fn cleanup(app: &App) -> Result<Vec<String>> {
     let job = Cleanup(app.setup());
     if app.is_dry() {
@@ -24,7 +24,7 @@ pub async fn cleanup(app: &App) -> Result<Vec<String>> {
     Ok(changes)
 }
 
-/// Seals every open session, and returns a sentence about the result.
+/// Seals every open session, and returns a summary for the user.
 pub async fn checkpoint(app: &App) -> Result<String> {
     if app.is_dry() {
         return Ok("nothing is sealed in a dry run".into());

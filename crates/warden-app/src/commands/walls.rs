@@ -9,13 +9,14 @@ use warden_guard::LimitStatus;
 
 use crate::app::{App, here};
 
-/// The limits of one session, and who is using them up.
+/// The data that `walls` shows: how near a session is to each limit, and which sessions are using
+/// up the plan.
 pub struct Walls {
     /// How near each limit is.
     pub status: LimitStatus,
-    /// The limit that is most urgent, in words.
+    /// A description of the most urgent limit.
     pub why: Option<String>,
-    /// The week's pace, unless the weekly limit is unknown.
+    /// How fast the weekly limit is being used, or `None` if that limit is unknown.
     pub pace: Option<Pace>,
     /// The sessions that have used the 5-hour window, each with its share in percent, largest first.
     pub shares: Vec<(f64, Group)>,
@@ -28,11 +29,13 @@ pub struct Pace {
     pub used: f64,
     /// The share of the week that has passed.
     pub elapsed: f64,
-    /// Where the week ends at this pace. In its first hours that cannot be told.
+    /// The share of the limit that will be used by the end of the week at this pace. It is `None`
+    /// in the week's first hours, which are too few to project from.
     pub projected: Option<f64>,
 }
 
-/// The limits of `session`, or else of the calling session or the last one in this folder.
+/// Gathers the limits of `session`. The default is the session that started this process, or else
+/// the last one in the current folder.
 pub fn find(app: &App, session: Option<String>) -> Result<Walls> {
     let guard = app.own_guard();
     let now = app.now();
@@ -95,7 +98,8 @@ pub(super) fn limit_as_json(limit: &Limit) -> Value {
 }
 
 /// The sessions that have called Claude in the 5-hour window, each with its share in percent. The
-/// provider's weights are unknown, so the share is that of the list price, or else of the tokens.
+/// provider does not say how it weighs tokens, so shares go by list price, or by token count if any
+/// call has no price.
 fn shares(app: &App, began: Timestamp) -> Result<Vec<(f64, Group)>> {
     let supervisor = app.meter()?;
     let prices = warden_config::prices::load(&app.folders)?;

@@ -1,4 +1,5 @@
-//! One agent as Hermes 0.19 would have left it, less the columns that nothing here reads.
+//! The demo's Hermes agent, in the format of Hermes 0.19, without the columns that session-warden
+//! does not read.
 
 use std::path::Path;
 use std::time::Duration;
@@ -19,6 +20,7 @@ const SCHEMA: &str = "
         tool_calls, timestamp, active DEFAULT 1, compacted DEFAULT 0);
     CREATE TABLE gateway_routing (scope, session_key, entry_json);";
 
+/// Writes the demo's Hermes config and database under `home`.
 pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     use Beat::{Reply, Tool, User};
     let folder = home.join(".hermes-ada");

@@ -1,4 +1,4 @@
-//! A made-up fleet in a folder of its own, for the real supervisor to work on.
+//! `demo`: writes a made-up fleet into a scratch folder, for the real supervisor to work on.
 
 mod hermes;
 mod openclaw;
@@ -13,9 +13,11 @@ use warden_supervisor::Supervisor;
 
 use crate::app::{App, Frontend};
 
-/// Writes the fleet into the empty folder `home`, and returns the app and the supervisor for it.
+/// Writes the demo's fleet into the empty folder `home`, and returns an app and a supervisor that
+/// use it as their home folder.
 pub fn set_up(frontend: &Frontend, home: &Path, env: &Env) -> Result<(App, Supervisor)> {
-    // Of the real environment only the clock gets in: no settings, no model, no gateway.
+    // Keep only `WARDEN_NOW` from the real environment, so that the demo finds no real settings,
+    // model or gateway.
     let clock = env.iter().filter(|(name, _)| *name == "WARDEN_NOW").collect::<Env>();
     let env = clock.with("HOME", home.to_string_lossy());
     let now = App::load(frontend, env.clone())?.now();
@@ -25,7 +27,7 @@ pub fn set_up(frontend: &Frontend, home: &Path, env: &Env) -> Result<(App, Super
     let mut app = App::load(frontend, env)?;
     app.is_offline = true;
     let supervisor = app.supervisor()?;
-    // Without its hook, no healthy chat of Hermes would be rotated.
+    // Install the Hermes hook, because a healthy Hermes chat is not rotated without it.
     let of_hermes = supervisor.runtimes().iter().filter(|runtime| runtime.id().kind() == "hermes");
     of_hermes
         .filter_map(|runtime| runtime.wiring())

@@ -1,4 +1,4 @@
-//! A small fleet as OpenClaw 2026.6 and Claude Code would have left it on disk.
+//! The demo's OpenClaw agents, in the file formats of OpenClaw 2026.6 and Claude Code.
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,7 +18,7 @@ struct Chat {
     beats: Vec<Beat>,
 }
 
-/// `builder` runs on Claude Code, and the others on OpenClaw's own runner.
+/// The demo agent that runs on Claude Code. The others use OpenClaw's own runner.
 const ON_CLAUDE: &str = "builder";
 
 fn chats() -> Vec<Chat> {
@@ -70,9 +70,11 @@ fn chats() -> Vec<Chat> {
     .collect()
 }
 
+/// Writes the demo's OpenClaw config, session stores and transcripts under `home`.
 pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let state = home.join(".openclaw");
-    // Nothing listens on this port, so a command run in the kept folder cannot reach a real gateway.
+    // Nothing listens on port 1, so commands that are run later in a kept demo folder cannot reach
+    // a real gateway.
     let config = json!({"gateway": {"port": 1}, "agents": {"list": [
         {"id": ON_CLAUDE, "workspace": "~/builder", "model": "claude-cli/claude-sonnet-4-6"},
         {"id": "support", "workspace": "~/support", "model": "anthropic/claude-sonnet-4-6"},
@@ -131,7 +133,7 @@ impl Chat {
         entry
     }
 
-    /// OpenClaw's own transcript, which has no tool calls.
+    /// The chat's transcript in OpenClaw's own format, without the tool calls.
     fn transcript(&self, ended: Timestamp) -> String {
         let line = |(id, at, beat): (String, Timestamp, &Beat)| {
             let message = match beat {

@@ -1,4 +1,4 @@
-//! The fleet's last month, for the board: its roster, spend, reviews and skills.
+//! A made-up month of history for the demo's board: the roster, spending, review scores and skills.
 
 use std::path::Path;
 use std::time::Duration;
@@ -22,6 +22,8 @@ fn days_before(now: Timestamp, days: u64) -> Timestamp {
     now - Duration::from_hours(24 * days)
 }
 
+/// Writes the demo's roster, settings, old transcripts, draft skills and review scores under
+/// `home`.
 pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let write = |path: &str, text: &str| files::write(&home.join(path), text.as_bytes()).map(drop);
     write(".config/session-warden/fleet-roster.tsv", ROSTER)?;

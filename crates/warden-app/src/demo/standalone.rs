@@ -1,4 +1,5 @@
-//! A person's own Claude Code session, which is nearly full and is only observed.
+//! The demo's example of a person's own Claude Code session. Its context is nearly full, but the
+//! supervisor only observes it.
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! What happens in a made-up chat, whatever its runtime.
+//! The scripts of the demo's chats, in a form that is independent of the runtime.
 
 use std::time::Duration;
 
@@ -7,9 +7,10 @@ use warden_core::Timestamp;
 use warden_core::text::stable_hash;
 use warden_core::time::between;
 
-/// The seconds between two beats.
+/// The number of seconds between two steps of a demo chat.
 const GAP: u64 = 200;
 
+/// One step of a demo chat.
 #[derive(Clone)]
 pub enum Beat {
     User(&'static str),
@@ -19,7 +20,8 @@ pub enum Beat {
     Error(&'static str),
 }
 
-/// Each of the `beats` with an id and a time, the last of them just before `ended`.
+/// Gives each of the `beats` an id and a timestamp. They are `GAP` seconds apart, and the last is
+/// just before `ended`.
 pub fn timed(beats: &[Beat], ended: Timestamp) -> impl Iterator<Item = (String, Timestamp, &Beat)> {
     beats.iter().enumerate().map(move |(number, beat)| {
         (
@@ -30,7 +32,8 @@ pub fn timed(beats: &[Beat], ended: Timestamp) -> impl Iterator<Item = (String, 
     })
 }
 
-/// The transcript that Claude Code would have written. Each line gets the fields of `common`.
+/// Renders `beats` as a Claude Code transcript whose context ends at `tokens`. Each line also gets
+/// the fields of `common`.
 pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: &Value) -> String {
     let mut transcript = String::new();
     for (id, at, beat) in timed(beats, ended) {
@@ -40,7 +43,7 @@ pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: 
             line["timestamp"] = json!(at);
             line["message"] = json!({"role": role, "content": content});
             if role == "assistant" {
-                // The context grows to `tokens` with the last reply.
+                // Make the context grow over time, so that it reaches `tokens` at the last reply.
                 let context =
                     tokens - tokens * between(at, ended).as_secs().saturating_sub(GAP) / 3600;
                 let new = context / 20 + stable_hash(at.to_string().as_bytes()) % 9 * context / 100;

@@ -1,4 +1,4 @@
-//! The front page of `--help`, and the examples on the others.
+//! Builds the main page of `--help`, and the examples on each command's page.
 
 use std::fmt::Write;
 
@@ -8,7 +8,8 @@ use warden_app::commands::install;
 
 use super::Args;
 
-/// Each command is in one group. Those of the first are shown with their sentence.
+/// The groups in which `--help` lists the commands, as a heading and space-separated names. Each
+/// command is in exactly one. Only the first group shows each command's description.
 pub const GROUPS: [(&str, &str); 10] = [
     ("Start here", "demo status install doctor burn"),
     ("Look", "top health history logs walls wait calibrate board metrics"),
@@ -34,7 +35,7 @@ pub const GROUPS: [(&str, &str); 10] = [
     ("Set up", "config migrate uninstall completions man version"),
 ];
 
-/// A command line, and what it does. It is shown in the help of its command.
+/// Example command lines with their descriptions. Each is shown in the help of its command.
 const EXAMPLES: [(&str, &str); 26] = [
     ("scan --dry-run", "What would be done now"),
     ("install claude", "Only the status line and the hooks of Claude Code"),
@@ -63,6 +64,7 @@ const EXAMPLES: [(&str, &str); 26] = [
     ("completions fish", "For ~/.config/fish/completions/session-warden.fish"),
     ("man --out man1", "A page for each command, in that folder"),
 ];
+/// How many of the first `EXAMPLES` are also shown on the main page of `--help`.
 const ON_THE_FRONT: usize = 5;
 const WIDTH: usize = 100;
 
@@ -104,7 +106,7 @@ fn overview(all: &clap::Command) -> String {
     text
 }
 
-/// The whole command line, with its help.
+/// Builds the complete clap command, with the help text and the valid `install` targets.
 pub fn command(frontend: &Frontend) -> clap::Command {
     let kinds = frontend.kinds_by_use().into_iter().map(|kind| kind.install_name);
     let targets: Vec<_> = kinds.chain([install::SERVICE]).collect();

@@ -1,4 +1,4 @@
-//! What is generated from the definition of the command line.
+//! `completions` and `man`, whose output is generated from the clap definitions.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -10,10 +10,11 @@ use super::help;
 use crate::output::Done;
 
 pub fn completions(frontend: &Frontend, shell: clap_complete::Shell) -> Done {
-    // It would panic on a closed pipe.
+    // Generate into a buffer, because `clap_complete` panics if it writes to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut help::command(frontend), "session-warden", &mut script);
-    // For bash it spells the hyphen in our name in two ways, and then completes no flag.
+    // For bash, `clap_complete` encodes the hyphen in `session-warden` in two different ways, which
+    // breaks the completion of flags.
     let script =
         String::from_utf8_lossy(&script).replace("session__subcmd__warden", "session__warden");
     Ok(io::stdout().write_all(script.as_bytes())?)

@@ -1,4 +1,4 @@
-//! The arguments of every command, and the help that is made from them.
+//! The clap definition of the command line. Longer lists of arguments are in each command's module.
 
 pub mod help;
 pub mod manuals;

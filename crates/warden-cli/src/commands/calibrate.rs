@@ -1,4 +1,4 @@
-//! `calibrate`.
+//! The `calibrate` command, which shows how well the forecast would have done on past usage.
 
 use anstyle::Style;
 use warden_app::commands::calibrate;

@@ -1,3 +1,5 @@
+//! The `config` command, which lists and edits the settings.
+
 use anstyle::Style;
 use serde_json::{Value, json};
 use warden_app::Frontend;
@@ -25,7 +27,7 @@ pub enum ConfigAction {
     Reset,
 }
 
-/// The editing actions do not load the settings first, so that they can mend a bad one.
+/// Runs a `config` action. Edits do not load the settings first, so that they can fix a bad one.
 pub fn run(frontend: &Frontend, env: &Env, action: Option<ConfigAction>, json: bool) -> Done {
     let catalog = frontend.catalog();
     let folders = Folders::of(env)?;
@@ -58,7 +60,7 @@ pub fn run(frontend: &Frontend, env: &Env, action: Option<ConfigAction>, json: b
             key
         }
     };
-    // A stronger layer may still have the last word, so show what is now in force.
+    // A source with higher priority may override `config.toml`, so show the value now in force.
     match load().map(|loaded| loaded.get(&key)) {
         Ok(Ok(shown)) if json => say_json(&as_json(&shown)),
         Ok(Ok(shown)) => say(&format!("{} = {} (from {})", shown.key, shown.value, shown.source)),

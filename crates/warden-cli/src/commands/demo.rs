@@ -1,4 +1,4 @@
-//! `demo`.
+//! The `demo` command, which runs one scan over a made-up fleet and shows what it did.
 
 use std::path::{Path, PathBuf};
 

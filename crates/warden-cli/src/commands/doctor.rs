@@ -1,3 +1,5 @@
+//! The `doctor` command, which checks the installation and can make safe repairs.
+
 use serde_json::json;
 use warden_app::App;
 use warden_app::commands::doctor;

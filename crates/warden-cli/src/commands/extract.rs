@@ -1,3 +1,5 @@
+//! The `extract` command, which prints a transcript or an archive with its secrets masked.
+
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `forget`.
+//! The `forget` command, which deletes session-warden's copies of a chat, session or project.
 
 use std::path::PathBuf;
 

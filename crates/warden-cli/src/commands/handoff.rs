@@ -1,4 +1,4 @@
-//! `handoff` and `model-switch`.
+//! The `handoff` and `model-switch` commands, which both save the handoffs of an agent's chats.
 
 use serde_json::{Value, json};
 use warden_app::App;

@@ -1,3 +1,5 @@
+//! The `health` command, which shows how full one session's context window is.
+
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -9,9 +11,9 @@ use warden_core::text::thousands;
 
 use crate::output::{Done, Failure, say, say_in, say_json, style_of};
 
-/// 0, 1 and 2 are the levels.
+/// The exit code of `health` when it fails. Codes 0, 1 and 2 mean green, yellow and red.
 pub const NO_ANSWER: u8 = 3;
-/// An agent's tool may leave the input open with nothing in it.
+/// How long to wait for a payload on stdin, which an agent's tool may leave open and empty.
 const PAYLOAD_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]

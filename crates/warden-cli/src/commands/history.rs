@@ -1,3 +1,5 @@
+//! The `history` command, and `restore` of an archived transcript.
+
 use std::path::Path;
 
 use serde_json::json;

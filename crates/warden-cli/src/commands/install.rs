@@ -1,3 +1,5 @@
+//! The `install` and `uninstall` commands, with the questions that they ask the user.
+
 use clap::ValueEnum;
 use serde_json::json;
 use warden_app::App;
@@ -60,7 +62,8 @@ pub async fn run(app: App, direction: Direction, asked: &Asked, json: bool) -> D
     last_of(faults)
 }
 
-/// These two settings can block a person's session, so each needs their yes. An earlier answer stands.
+/// Asks whether to turn on `spawn_gate` and `stop_brake`, which need consent because they can block
+/// a person's session. A setting that the user has already chosen is left as it is.
 fn ask_about_brakes(
     app: &App,
     yes: bool,

@@ -1,3 +1,5 @@
+//! The `jobs` command, which lists the periodic jobs and turns them on or off.
+
 use anstyle::Style;
 use serde_json::json;
 use warden_app::commands::jobs;

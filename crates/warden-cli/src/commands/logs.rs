@@ -1,3 +1,5 @@
+//! The `logs` command, which prints the end of the log and can follow it.
+
 use serde_json::json;
 use warden_app::App;
 use warden_app::commands::logs;

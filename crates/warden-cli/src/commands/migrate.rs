@@ -1,3 +1,5 @@
+//! The `migrate` command, which takes over from the bash tool or undoes that.
+
 use serde_json::json;
 use warden_app::{App, Frontend};
 use warden_core::Env;
@@ -44,7 +46,8 @@ pub async fn run(frontend: &Frontend, env: Env, asked: &Asked, json: bool) -> Do
         let note = "our service was there before, and now runs beside the bash tool. To stop it: session-warden uninstall service";
         (planned, Vec::from_iter(runs_on.then(|| note.to_owned())))
     } else {
-        // Retiring the bash tool for a daemon that finds nothing would leave nobody in charge.
+        // Do not retire the bash tool if the daemon would find no runtime, since nothing would then
+        // supervise the agents.
         app.ensure_runtime()?;
         let inspector = app.inspector()?;
         let undecided =

@@ -1,4 +1,5 @@
-//! One module for each command or group of commands: its arguments, its call and its output.
+//! One module for each command or group of commands. It defines the arguments, calls `warden-app`
+//! or a supervisor or guard that the app builds, and prints the result.
 
 pub mod burn;
 pub mod calibrate;

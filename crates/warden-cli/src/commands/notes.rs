@@ -1,4 +1,4 @@
-//! `note` and `memory rotate`.
+//! The `note` and `memory rotate` commands, which add to the daily notes and archive old ones.
 
 use std::path::Path;
 

@@ -1,3 +1,5 @@
+//! The `oversee` command, which keeps a status file about the subagents up to date.
+
 use std::time::Duration;
 
 use serde_json::Value;

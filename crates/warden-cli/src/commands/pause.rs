@@ -1,4 +1,4 @@
-//! `pause`, `resume` and `check-budget`.
+//! The `pause`, `resume AGENT` and `check-budget` commands, which stop and allow an agent's turns.
 
 use serde_json::json;
 use warden_app::commands::pause::runtime_of;

@@ -1,4 +1,4 @@
-//! `recall`.
+//! The `recall` command, which searches past messages, notes and pages.
 
 use warden_app::commands::recall::{self, Query};
 use warden_app::{App, local_time};

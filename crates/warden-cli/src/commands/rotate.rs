@@ -1,3 +1,5 @@
+//! The `rotate` command, which replaces one chat's session now.
+
 use serde_json::json;
 use warden_app::App;
 use warden_app::commands::rotate;

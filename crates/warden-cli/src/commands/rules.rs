@@ -1,4 +1,4 @@
-//! `rules`.
+//! The `rules` command, which lists and edits the rules that every handoff carries.
 
 use serde_json::{Value, json};
 use warden_app::commands::rules::Chats;
@@ -83,7 +83,7 @@ fn changed(change: &RuleChange, rule: &Item, json: bool) -> Done {
     }
 }
 
-/// Each list of rules comes with its chat, if it is not a project's.
+/// Prints lists of rules. Each is paired with its chat's key, or with `None` for a project's rules.
 fn list(all: &[(Option<&str>, Vec<Item>)], json: bool) -> Done {
     if json {
         let each = all.iter().flat_map(|(channel, rules)| {

@@ -1,4 +1,4 @@
-//! `run`.
+//! The `run` command, which starts the daemon in the foreground.
 
 use warden_app::{Frontend, daemon};
 use warden_core::Env;

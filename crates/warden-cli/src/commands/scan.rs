@@ -1,3 +1,5 @@
+//! The `scan` and `reap-stalls` commands, which make one pass and print what it did.
+
 use warden_app::App;
 use warden_app::commands::scan::{self, as_json, due, held, result};
 use warden_core::policy::Finding;
@@ -24,7 +26,8 @@ pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
     }
 }
 
-/// One line for each chat that is due or held.
+/// Describes a pass: an entry for each chat that was due for an action or was held back, and for
+/// each runtime that another warden supervises.
 fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
     let about = |chat: &ChatReport, finding: &Finding| {
         let key = &chat.state.key;

@@ -1,3 +1,5 @@
+//! The `status` command, which prints a table of all chats and their health.
+
 use warden_app::commands::status::{as_json, count, health, status, survey, verdict};
 use warden_app::{App, local_time};
 use warden_core::policy::Health;
@@ -14,7 +16,7 @@ pub async fn run(mut app: App, all: bool, json: bool) -> Done {
     if json { say_json(&as_json(&survey)) } else { print(&survey, app.now()) }
 }
 
-/// The chat's window size and where that comes from, such as `200k reported`.
+/// The size of the chat's context window and the source of that figure, such as `200k reported`.
 fn window(chat: &ChatReport) -> String {
     let Some(tokens) = chat.state.context_window else { return "unknown".into() };
     let source = chat.state.window_source.map_or("reported", WindowSource::as_str);
@@ -30,7 +32,7 @@ pub fn print(survey: &Survey, now: Timestamp) -> Done {
     for chat in &survey.chats {
         let state = &chat.state;
         let (health, colour) = health(chat);
-        // The installation is worth a mention only if it is not just the agent's name again.
+        // Show the full runtime id only if it does not just repeat the agent's name.
         let runtime = match chat.runtime.as_str().ends_with(&state.key.agent) {
             true => chat.runtime.kind(),
             false => chat.runtime.as_str(),

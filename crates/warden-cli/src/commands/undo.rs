@@ -1,4 +1,4 @@
-//! `undo`.
+//! The `undo` command, which takes a chat back to the session that a rotation replaced.
 
 use serde_json::json;
 use warden_app::commands::history::{instead, rotation_named};

@@ -1,4 +1,4 @@
-//! `cleanup`, `context-sync`, `meter` and `notify test`.
+//! The maintenance commands `cleanup`, `context-sync`, `meter` and `notify test`.
 
 use serde_json::json;
 use warden_app::App;

@@ -13,12 +13,14 @@ use super::{Names, model_name};
 
 const DAYS_A_MONTH: f64 = 30.0;
 
+/// A JSON object with the cost, tokens and calls of `tally`, and with `name` under `key`.
 fn figures(key: &str, name: impl Into<Value>, tally: &Tally) -> Value {
     let cents = tally.known_cost().map(|dollars| (dollars * 100.0).round() / 100.0);
     json!({key: name.into(), "usd": cents, "tokens": tally.tokens.total(), "calls": tally.calls, "unpricedCalls": tally.unpriced_calls})
 }
 
-/// It blocks.
+/// The board's cost data: the spending of the last `board_days` days by day, by agent and by model.
+/// Agents that are not on the board are left out. It blocks while it reads the ledger.
 pub fn costs(setup: &Setup, supervisor: &Supervisor, names: &Names) -> Result<Value> {
     let prices = warden_config::prices::load(&setup.folders)?;
     let zone = supervisor.time_zone();

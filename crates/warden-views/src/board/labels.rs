@@ -1,4 +1,5 @@
-//! `timers-labels.json`.
+//! Reads `timers-labels.json`, in which the user describes recurring tasks ("loops") and chooses
+//! which of them the public board shows.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +9,8 @@ use serde::de::IgnoredAny;
 use warden_core::{Error, Result};
 use warden_host::files;
 
-/// A key with a slip in it could leave a loop public, so none is passed over.
+/// The user's description of one recurring task. Unknown keys are rejected, because a misspelt key
+/// could leave a task public by mistake.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Label {
@@ -17,9 +19,10 @@ pub struct Label {
     pub cadence: Option<String>,
     pub public: Option<bool>,
     pub desc: Option<String>,
-    /// The name of the file that its cron line runs.
+    /// The name of a script. A cron line that runs this script gets this label.
     pub script: Option<String>,
-    /// A file whose last change is its last run.
+    /// A file whose modification time is used as the time of the task's last run, if that is not
+    /// otherwise known.
     pub log: Option<String>,
     pub source: Option<String>,
     #[serde(rename = "comment", alias = "_comment")]
@@ -36,6 +39,7 @@ struct File {
     _comment: IgnoredAny,
 }
 
+/// Reads the labels, keyed by task name. A missing or empty file has none.
 pub fn read(path: &Path) -> Result<Labels> {
     let Some(text) = files::read_written(path)?.filter(|text| !text.trim().is_empty()) else {
         return Ok(Labels::new());

@@ -1,4 +1,5 @@
-//! What recurs on this machine: our jobs, systemd's timers, cron's lines and the gateways' jobs.
+//! Lists the recurring tasks ("loops") for the board: session-warden's jobs, systemd timers, cron
+//! lines and the gateways' jobs.
 
 use std::time::Duration;
 
@@ -14,16 +15,21 @@ use warden_supervisor::Supervisor;
 use super::Names;
 use super::labels::{Label, Labels};
 
+/// The `source` of session-warden's own jobs.
 const OURS: &str = "session-warden";
+/// The agent name that is shown for a task that belongs to no agent on the board.
 const NOBODY: &str = "ops";
 
+/// One recurring task, with the scheduler that it was found in.
 struct Loop {
     source: String,
-    /// Its name is the key of its label.
+    /// The task's name, schedule and run times. The name is the key under which its label is looked
+    /// up.
     found: Recurring,
     command: Option<String>,
 }
 
+/// The supervisor's own recurring tasks: the scan, and each job that is enabled.
 fn ours(supervisor: &Supervisor) -> Result<Vec<Loop>> {
     let poll = supervisor.settings().poll_interval;
     let now = supervisor.now();
@@ -114,6 +120,8 @@ async fn of_cron(setup: &Setup, supervisor: &Supervisor, labels: &Labels) -> Res
     Ok(crontab::split(&crontab.read().await?, |_| true).0.iter().filter_map(of_line).collect())
 }
 
+/// The recurring tasks that the board may show, as JSON, and the errors from schedulers that could
+/// not be read.
 pub async fn loops(
     setup: &Setup,
     supervisor: &Supervisor,

@@ -1,7 +1,7 @@
-//! A static page about the fleet.
+//! The board: a static web page about the fleet.
 //!
-//! Unless it is private, each field is a number, a time, a word of ours, the name of a model or a
-//! skill, or text from the roster or the labels.
+//! The public board must be safe to publish. Each of its fields is a number, a time, a fixed word
+//! from this program, the name of a model or a skill, or text from the user's roster or labels.
 
 mod costs;
 mod labels;
@@ -22,16 +22,17 @@ const SESSIONS_SHOWN: usize = 12;
 const SKILLS_SHOWN: usize = 20;
 const SCORES_SHOWN: usize = 8;
 
-/// The board, which is also the job that keeps the public one fresh.
+/// Builds and writes the board. It is also the periodic job that keeps the public board up to date.
 #[derive(Clone)]
 pub struct Board {
-    /// The installation.
+    /// The settings and folders of this session-warden installation.
     pub setup: Setup,
-    /// Whether it shows everything.
+    /// Whether to show everything, including hidden agents, chat keys, folders and commands.
     pub is_private: bool,
 }
 
-/// Who is on the board.
+/// Decides which agents the board shows: all if it is private, and otherwise those that the roster
+/// marks for it.
 #[derive(Clone)]
 struct Audience {
     roster: Vec<Listed>,
@@ -39,12 +40,14 @@ struct Audience {
 }
 
 impl Audience {
-    /// Each agent under its name in the roster. A bare id there stands for the first gateway that has it.
+    /// Gives each gateway's agent the name that the roster uses for it. The first gateway that has
+    /// an id gets the bare id, and later ones get `id@runtime`.
     fn names(&self, supervisor: &Supervisor) -> Names {
         let mut first = BTreeSet::new();
         let mut names = BTreeMap::new();
         for runtime in supervisor.runtimes() {
-            // To list the agents of a person's sessions, each would have to be read.
+            // Skip the runtimes of a person's own sessions, because listing their agents would mean
+            // reading every session.
             let profiles =
                 runtime.models().and(runtime.agents()).and_then(|agents| agents.profiles().ok());
             for agent in profiles.into_iter().flatten().map(|profile| profile.agent) {
@@ -64,6 +67,7 @@ impl Audience {
     }
 }
 
+/// Maps a runtime and an agent id to the name that the board shows for that agent.
 #[derive(Clone)]
 struct Names {
     audience: Audience,
@@ -72,7 +76,7 @@ struct Names {
 }
 
 impl Names {
-    /// The name of an agent, if it is on the board.
+    /// The board's name for `agent` of `runtime`, or `None` if the board does not show that agent.
     fn of(&self, runtime: &str, agent: &str) -> Option<String> {
         let other =
             || if self.first.contains(agent) { format!("{agent}@{runtime}") } else { agent.into() };
@@ -81,7 +85,8 @@ impl Names {
     }
 }
 
-/// A model's own name. What is in front of it can be a path or an account.
+/// The last part of a model's name. The prefix is dropped because it can reveal a path or an
+/// account.
 fn model_name(model: &str) -> &str {
     model.rsplit(['/', '\\']).next().unwrap_or_default()
 }
@@ -95,7 +100,7 @@ impl Board {
         .names(supervisor))
     }
 
-    /// What was spent, as far as the ledger has been brought.
+    /// The board's cost data as JSON. It uses the ledger as it is, and does not update it first.
     pub async fn costs(&self, supervisor: &Supervisor) -> Result<Value> {
         let names = self.names(supervisor)?;
         let setup = self.setup.clone();
@@ -103,13 +108,15 @@ impl Board {
         blocking(move || costs::costs(&setup, &supervisor, &names)).await
     }
 
-    /// What recurs, and the faults that hide some of it.
+    /// The board's list of recurring tasks as JSON, and the errors from schedulers that could not
+    /// be read.
     pub async fn timers(&self, supervisor: &Supervisor) -> Result<(Value, Vec<Error>)> {
         let labels = labels::read(&self.setup.folders.list("timers-labels.json"))?;
         loops::loops(&self.setup, supervisor, &labels, &self.names(supervisor)?).await
     }
 
-    /// All that the page shows, and those faults.
+    /// All of the page's data, as it goes into `live.json`, and the errors from schedulers that
+    /// could not be read.
     pub async fn live(&self, supervisor: &Supervisor) -> Result<(Value, Vec<Error>)> {
         let (timers, costs, survey) =
             tokio::join!(self.timers(supervisor), self.costs(supervisor), supervisor.survey());
@@ -196,7 +203,9 @@ impl Board {
         session
     }
 
-    /// Writes `content` as the file `name`. A new one that is not private is for a web server to read.
+    /// Writes `content` to the file `name` in `folder`. A new file of the public board is made
+    /// world-readable, for a web server. It fails if that would mix a public and a private board in
+    /// one folder.
     pub fn write(&self, folder: &Path, name: &str, content: &str) -> Result<PathBuf> {
         let path = folder.join(name);
         let failed = |error| Error::io("write", folder, &error);
@@ -223,7 +232,8 @@ impl Board {
         Ok(path)
     }
 
-    /// Writes `live.json`, and `index.html` with a copy of it for where nothing can be fetched.
+    /// Writes `live.json` and `index.html`. The page embeds a copy of the data, so that it also
+    /// works where it cannot fetch `live.json`.
     pub fn publish(&self, folder: &Path, live: &Value) -> Result<Vec<PathBuf>> {
         let data = live.to_string();
         let page = include_str!("page.html")
@@ -233,7 +243,7 @@ impl Board {
         Ok(vec![self.write(folder, "live.json", &data)?, self.write(folder, "index.html", &page)?])
     }
 
-    /// Where the public one goes.
+    /// The folder that the public board is written to, from the setting `fleet_out`.
     pub fn public_folder(&self) -> PathBuf {
         self.setup.settings.env.expand(&self.setup.settings.config.fleet.board_folder)
     }

@@ -1,4 +1,4 @@
-//! What Prometheus is told. No label names a chat or a session.
+//! The metrics, in Prometheus's text format. No label names a chat or a session.
 
 mod serve;
 
@@ -17,15 +17,18 @@ use warden_supervisor::{Supervisor, Survey};
 
 pub use serve::serve;
 
-/// These are shown even at zero, so that a rule has a series to go by.
+/// The actions whose count is exported even when it is zero, so that an alerting rule always has a
+/// series to evaluate.
 const ACTIONS: [&str; 6] = ["rotate", "abort", "kill", "wake", "restart", "alert"];
 
-/// The text format, family by family.
+/// The metrics of one scrape. It maps each metric's name to its help text and to the value for each
+/// set of labels.
 #[derive(Default)]
 struct Page(BTreeMap<&'static str, (&'static str, BTreeMap<String, f64>)>);
 
 impl Page {
-    /// Values with the same labels add up. A name that ends in `_total` is a counter's.
+    /// Adds `value` to the series with this `name` and these `labels`. A name that ends in `_total`
+    /// is exported as a counter, and any other as a gauge.
     fn add(&mut self, name: &'static str, help: &'static str, labels: &[(&str, &str)], value: f64) {
         let label = |(key, value): &(&str, &str)| {
             format!(
@@ -93,7 +96,7 @@ impl Page {
         self.add("last_scan_timestamp_seconds", "When the last pass began, or 0.", &[], scanned);
     }
 
-    /// It blocks.
+    /// Adds the metrics about tokens, cost and budgets. It blocks while it reads the ledger.
     fn add_spend(&mut self, supervisor: &Supervisor, prices: &Prices) -> Result<()> {
         let settings = supervisor.settings();
         let mut sums = BTreeMap::<_, Tally>::new();
@@ -157,6 +160,8 @@ impl Page {
         Ok(())
     }
 
+    /// Adds the metrics about recent actions, jobs, the outbox, the rate guard and the plan's
+    /// quota.
     fn add_upkeep(&mut self, setup: &Setup, supervisor: &Supervisor) -> Result<()> {
         let now = supervisor.now();
         let taken = supervisor.action_counts(before(now, Duration::from_hours(1)))?;
@@ -210,14 +215,15 @@ impl Page {
     }
 }
 
-/// All metrics, as far as the ledger has been brought.
+/// Renders all metrics in Prometheus's text format. It uses the ledger as it is, and does not
+/// update it first.
 pub async fn text(setup: &Setup, supervisor: &Supervisor) -> Result<String> {
     let mut page = Page::default();
     page.add("build_info", "The version.", &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
     page.add_sessions(&supervisor.survey().await?);
     for runtime in supervisor.runtimes() {
         if let Some(gateway) = runtime.gateway() {
-            // A scrape has ten seconds.
+            // Prometheus gives a scrape ten seconds, so a gateway that hangs must not use them up.
             let pulse = tokio::time::timeout(Duration::from_secs(2), gateway.pulse()).await;
             let is_up = matches!(pulse, Ok(Pulse::Up(_)));
             page.add(
@@ -232,7 +238,8 @@ pub async fn text(setup: &Setup, supervisor: &Supervisor) -> Result<String> {
     let supervisor = supervisor.clone();
     blocking(move || {
         page.add_upkeep(&setup, &supervisor)?;
-        // A slip in that file must not look like a warden that is down.
+        // A mistake in the prices file must not fail the scrape, which would look as if
+        // session-warden were down.
         let prices =
             warden_config::prices::load(&setup.folders).unwrap_or_else(|_| Prices::built_in());
         page.add_spend(&supervisor, &prices).map(|()| page.text())

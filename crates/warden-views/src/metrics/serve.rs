@@ -1,4 +1,4 @@
-//! `/metrics` and `/healthz`.
+//! The HTTP server for `/metrics` and `/healthz`.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -22,14 +22,15 @@ const MOST_CLIENTS: usize = 32;
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(60);
 
+/// The state that all connections to the server share.
 struct Site {
     setup: Setup,
     supervisor: Supervisor,
-    /// Scrapes that come together take turns.
+    /// Held while the metrics are computed, so that concurrent scrapes run one at a time.
     turn: Mutex<()>,
 }
 
-/// Answers at `address`. It returns only if it cannot listen there.
+/// Serves `/metrics` and `/healthz` at `address`. It returns only if it cannot listen there.
 pub async fn serve(address: SocketAddr, setup: Setup, supervisor: Supervisor) -> Error {
     let listener = match TcpListener::bind(address).await {
         Ok(listener) => listener,
@@ -100,7 +101,7 @@ impl Site {
     }
 }
 
-/// The cause can name a path, so only the log has it.
+/// Logs `fault` and returns a 503 response. The response omits the cause, which can contain a path.
 fn failure(fault: Error) -> (StatusCode, String) {
     tracing::error!("ERROR the metrics: {fault}");
     (StatusCode::SERVICE_UNAVAILABLE, "It failed, and the log says why.\n".into())

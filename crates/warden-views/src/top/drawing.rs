@@ -1,4 +1,4 @@
-//! From a glance to a screen.
+//! Draws one frame of `top` from an `Overview`.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -20,7 +20,9 @@ use super::{Overlay, View};
 use crate::table::sparkline;
 
 const KEYS: &str = "↑↓ choose   enter handoff   r rotate   p pause or resume   q quit";
+/// The height in rows of the pane about the selected chat.
 const DETAILS: u16 = 4;
+/// The height in rows of the pane of recent actions.
 const ACTIONS: u16 = 4;
 
 fn plain(text: &str) -> String {
@@ -39,7 +41,8 @@ fn compact(count: u64) -> String {
     }
 }
 
-/// The end of a chat's key tells it from the others.
+/// Shortens `text` to `width` characters by replacing its start with `…`. The end of a chat's key
+/// is what distinguishes it from others.
 fn end_of(text: &str, width: usize) -> String {
     let excess = text.chars().count().saturating_sub(width);
     if excess == 0 {
@@ -175,6 +178,7 @@ impl Overview {
     }
 }
 
+/// A block with a titled line across its top.
 fn ruled(title: String) -> Block<'static> {
     Block::new()
         .borders(Borders::TOP)

@@ -1,4 +1,4 @@
-//! A live view of every session, in a terminal.
+//! `top`: a live view of every session, in a terminal.
 
 mod drawing;
 mod overview;
@@ -24,9 +24,10 @@ use warden_supervisor::{ChatReport, Outcome, Supervisor};
 
 pub(crate) use overview::state_of;
 
+/// The number of rows that Page Up and Page Down move by.
 const PAGE: isize = 10;
 
-/// What a key does once it is confirmed.
+/// An action on the selected chat, which the user must confirm.
 #[derive(Clone, Copy)]
 enum Action {
     Rotate,
@@ -35,7 +36,8 @@ enum Action {
 }
 
 impl Action {
-    /// The answer comes first, so that a long name cannot push it off the screen.
+    /// The confirmation prompt. `[y/N]` comes first, so that a long name cannot push it off the
+    /// screen.
     fn question(self, chat: &ChatReport) -> String {
         let agent = warden_core::text::one_line(&chat.state.key.agent, 100);
         match self {
@@ -72,22 +74,26 @@ impl Action {
     }
 }
 
+/// What is shown on top of the normal view: a message or a question in the footer, or a handoff in
+/// place of the list.
 #[derive(Default)]
 enum Overlay {
     #[default]
     None,
     Message(String),
-    /// It holds the chat that was meant, however the list moves.
+    /// A confirmation prompt. It keeps its own copy of the chat, so the action hits the right chat
+    /// even if the list is reordered meanwhile.
     Question(Action, Box<ChatReport>),
-    /// The chat's name, the text, and how far that is scrolled.
+    /// A handoff that is being read: the chat's name, the text, and the number of lines scrolled.
     Handoff(String, String, u16),
 }
 
+/// The state of the screen: the data, the selected chat, the scroll position and the overlay.
 #[derive(Default)]
 struct View {
     overview: Arc<Overview>,
     chosen: Option<(RuntimeId, SessionKey)>,
-    /// The first row on the screen.
+    /// The index of the first chat that is visible in the list.
     top: usize,
     overlay: Overlay,
 }
@@ -102,7 +108,7 @@ impl View {
         self.overview.survey.chats.iter().position(is_it).unwrap_or(0)
     }
 
-    /// Returns whether to go on. What takes time becomes one of the `tasks`.
+    /// Handles a key press, and returns false if the user quits. Slow work is spawned on `tasks`.
     fn press(
         &mut self,
         key: KeyEvent,
@@ -173,13 +179,13 @@ impl View {
     }
 }
 
-/// The view.
+/// The `top` dashboard, which can run interactively or print frames as plain text.
 pub struct Top {
-    /// The installation.
+    /// The settings and folders of this session-warden installation.
     pub setup: Setup,
-    /// It reads, and does what is confirmed.
+    /// The supervisor that reads the chats and performs the actions that the user confirms.
     pub supervisor: Supervisor,
-    /// The gap between two frames.
+    /// The time between two frames.
     pub interval: Duration,
 }
 
@@ -188,7 +194,8 @@ fn failed(error: io::Error) -> Error {
 }
 
 impl Top {
-    /// Prints `count` frames of plain text that are `size` columns and rows large, until `out` is closed.
+    /// Prints `count` frames as plain text, for a screen of `size` (columns, rows). It stops early
+    /// if `out` is closed.
     pub async fn print(self, count: u64, size: (u16, u16), mut out: impl Write) -> Result<()> {
         let mut watch = Watch::new(self.setup, self.supervisor);
         for frame in 0..count {
@@ -200,7 +207,7 @@ impl Top {
                 let mut text = String::new();
                 let mut covered = 0;
                 for cell in cells {
-                    // A wide character covers the next cell.
+                    // A wide character also covers the next cell, which must not be printed.
                     text.extend((covered == 0).then(|| cell.symbol()));
                     covered = if covered == 0 {
                         Span::raw(cell.symbol()).width().saturating_sub(1)
@@ -223,7 +230,7 @@ impl Top {
         Ok(())
     }
 
-    /// Takes the terminal over until the person leaves.
+    /// Runs the interactive, full-screen dashboard until the user quits.
     pub async fn show(self) -> Result<()> {
         let mut watch = Watch::new(self.setup, self.supervisor.clone());
         let mut view = View { overview: watch.overview().await?, ..View::default() };
@@ -267,7 +274,7 @@ impl Top {
         };
         ratatui::restore();
         watching.abort();
-        // What was confirmed is finished.
+        // Let the actions that the user has confirmed finish before exiting.
         tasks.join_all().await;
         drawn
     }

@@ -1,4 +1,4 @@
-//! What one frame shows.
+//! Gathers the data for one frame of `top`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,16 +14,19 @@ use warden_core::{Activity, Result, Timestamp};
 use warden_host::blocking;
 use warden_supervisor::{ChatReport, Record, Supervisor, Survey};
 
-/// The sparkline covers this time, in so many slots.
+/// The length of time that a chat's sparkline covers.
 const RECENT: Duration = Duration::from_hours(1);
+/// The number of bars in a chat's sparkline.
 pub const SLOTS: usize = 10;
-/// A verdict can change with time alone.
+/// The longest time for which a survey is reused. It must be redone even if no file has changed,
+/// because a verdict can change with time alone.
 const LONGEST_REUSE: Duration = Duration::from_secs(10);
 
-/// More chats than this are read faster all at once.
+/// The most changed chats of one runtime that are judged one by one. For more than that, a full
+/// survey is faster.
 const ONE_BY_ONE: usize = 8;
 
-/// A word for what a chat is doing.
+/// The chat's state as one word, such as `running` or `stuck`.
 pub fn state_of(chat: &ChatReport) -> &'static str {
     match chat.state.activity {
         _ if chat.state.waiting_for.is_some() => "waiting",
@@ -35,7 +38,8 @@ pub fn state_of(chat: &ChatReport) -> &'static str {
     }
 }
 
-/// One chat's calls of late.
+/// One chat's model calls in the last hour: the tokens consumed in each slot of the sparkline, and
+/// the context size at each call.
 #[derive(Default)]
 pub struct Burn {
     pub slots: [u64; SLOTS],
@@ -51,11 +55,11 @@ impl Burn {
     }
 }
 
-/// The whole fleet at one moment.
+/// A snapshot of the whole fleet, from which one frame is drawn.
 #[derive(Default)]
 pub struct Overview {
     pub now: Timestamp,
-    /// Its chats are in the order in which they need a person.
+    /// The judged chats, sorted so that those that most need a person come first.
     pub survey: Arc<Survey>,
     burns: Arc<HashMap<[String; 3], Burn>>,
     pub plan: Vec<Limit>,
@@ -71,13 +75,14 @@ impl Overview {
         )
     }
 
-    /// How long its context lasts at the present pace.
+    /// Estimates how long it will take the chat's context window to fill up at the current pace.
     pub fn wall_of(&self, chat: &ChatReport) -> Option<Duration> {
         let mut contexts = self.burn_of(chat)?.contexts.clone();
         let window = chat.state.context_window?;
         contexts.sort_unstable();
         let mut gauge = Gauge::new(Axis::Context);
-        // The calls before a reset or a compaction say nothing of this context.
+        // Use only the calls since the context last shrank by half, because calls before a reset or
+        // a compaction say nothing about the current context.
         let growing = contexts.chunk_by(|earlier, later| later.1 >= earlier.1 / 2).next_back()?;
         growing.last().filter(|(_, tokens)| chat.tokens >= tokens / 2)?;
         growing.iter().for_each(|(at, tokens)| {
@@ -94,7 +99,8 @@ impl Overview {
     }
 }
 
-/// Takes glances, and reads the runtimes again only when they have changed.
+/// Produces an `Overview` for each frame. It reuses the last survey for up to `LONGEST_REUSE` while
+/// the runtimes are unchanged.
 pub struct Watch {
     setup: Setup,
     supervisor: Supervisor,
@@ -150,7 +156,8 @@ impl Watch {
     }
 }
 
-/// `last`, with only the chats that have changed judged again. `None` if a whole survey is better.
+/// Updates the survey `last` by judging only the chats that have changed. Returns `None` if a full
+/// survey is needed, because too many have changed or one could not be read.
 async fn updated(
     supervisor: &Supervisor,
     last: &Survey,
@@ -165,7 +172,8 @@ async fn updated(
             .iter()
             .filter(|state| state.declared && supervisor.settings().covers(&state.key.agent));
         let mut new: HashMap<_, _> = supervised.map(|state| (&state.key, state)).collect();
-        // What a running turn does shows only in its transcript.
+        // Always judge a running chat again, because its progress shows only in its transcript and
+        // not in its listed state.
         survey.chats.retain(|chat| {
             let is_same = chat.state.activity != Activity::Running
                 && new.get(&chat.state.key) == Some(&&chat.state);
@@ -189,10 +197,12 @@ fn in_order(mut survey: Survey) -> Survey {
     survey
 }
 
+/// The last hour's model calls of each chat, keyed by runtime, agent and channel.
 fn burns(supervisor: &Supervisor, now: Timestamp) -> Result<HashMap<[String; 3], Burn>> {
     let since = before(now, RECENT);
     let mut burns = HashMap::<_, Burn>::new();
-    // A daemon that runs keeps the ledger fresh.
+    // A running daemon keeps the ledger up to date, so update it here only if no daemon is doing
+    // that.
     let settings = supervisor.settings();
     if !settings.meter
         || supervisor.condition()?.since_scan.is_none_or(|age| age > settings.poll_interval * 2)

@@ -1,4 +1,4 @@
-//! The report as JSON and as CSV.
+//! The `burn` report as JSON and as CSV.
 
 use serde_json::{Value, json};
 use warden_burn::wall::Wall;
@@ -9,6 +9,7 @@ use warden_core::text::one_line;
 use super::{Findings, Keys, Query, name_of, percent};
 use crate::app::App;
 
+/// The names of the numeric columns of each row.
 const FIGURES: [&str; 10] = [
     "calls",
     "consumed",
@@ -22,9 +23,9 @@ const FIGURES: [&str; 10] = [
     "unpriced_calls",
 ];
 
-/// In the order of [`FIGURES`].
+/// The numeric cells of one row, in the order of [`FIGURES`].
 fn figures(tally: &Tally) -> [Value; 10] {
-    // Sums of fractions differ in their last digits with the order of adding.
+    // Round, because the last digits of a floating-point sum depend on the order of addition.
     let rounded = |number: Option<f64>| number.map(|number| (number * 1e6).round() / 1e6).into();
     let [input, output, write, write_1h, read] = tally.tokens.to_array().map(Value::from);
     let hit_rate = rounded(tally.tokens.cache_hit_rate());
@@ -45,7 +46,8 @@ fn figures(tally: &Tally) -> [Value; 10] {
     ]
 }
 
-/// The columns that say what a row stands for.
+/// The columns that identify a row, such as its name and its runtime, as pairs of heading and
+/// value.
 fn names(
     keys: Keys,
     found: &Findings,
@@ -104,7 +106,7 @@ fn projection(outlook: &Outlook) -> Value {
     })
 }
 
-/// The report as JSON.
+/// The `burn` report as JSON.
 pub fn as_json(app: &App, asked: &Query, found: &Findings) -> Value {
     let config = &app.settings.config.supervisor;
     let period = &found.period;
@@ -135,7 +137,7 @@ pub fn as_json(app: &App, asked: &Query, found: &Findings) -> Value {
         "skipped": found.metered.skipped,
         "problems": found.metered.problems,
     });
-    // Moved in, because the macro would copy them.
+    // These large arrays are assigned afterwards, because `json!` would copy them.
     report["groups"] = found
         .groups
         .iter()
@@ -147,7 +149,7 @@ pub fn as_json(app: &App, asked: &Query, found: &Findings) -> Value {
     report
 }
 
-/// The lines of the report as CSV, the headings first.
+/// The `burn` report as lines of CSV, starting with the headings.
 pub fn as_csv(app: &App, asked: &Query, found: &Findings) -> Vec<String> {
     let names = |group| names(asked.by, found, group, app.now()).into_iter();
     let mut nobody = Group::default();
@@ -166,7 +168,7 @@ pub fn as_csv(app: &App, asked: &Query, found: &Findings) -> Vec<String> {
     [headings].into_iter().chain(rows).collect()
 }
 
-/// A name that a spreadsheet takes as one cell of text, and never as a formula.
+/// Escapes `name` so that a spreadsheet reads it as one CSV cell of text, and never as a formula.
 fn cell(name: &str) -> String {
     let name = one_line(name, 4096);
     let guard = if name.starts_with(['=', '+', '-', '@']) { "'" } else { "" };

@@ -19,11 +19,11 @@ mod query;
 pub use data::{as_csv, as_json};
 pub use query::{Keys, Period, Query, name_of};
 
-/// Everything that the report shows, in any of its forms.
+/// The data of a `burn` report, from which the text, JSON and CSV forms are made.
 pub struct Findings {
-    /// The time that it covers.
+    /// The period that the report covers.
     pub period: Period,
-    /// Its rows.
+    /// The report's rows, grouped by the query's keys.
     pub groups: Vec<Group>,
     /// The five-hour blocks, if the rows are grouped by them.
     blocks: Blocks,
@@ -32,21 +32,22 @@ pub struct Findings {
     pub models: Vec<Group>,
     /// The sum of the rows.
     pub total: Tally,
-    /// What was spent in the period, without the filters.
+    /// The total spent in the period, ignoring the query's filters.
     pub by_everyone: Tally,
-    /// Our own forecast for each of the plan's windows.
+    /// An estimate from the ledger for each of the plan's windows (five hours and a week).
     pub outlooks: Vec<Outlook>,
-    /// The plan's windows as the status lines report them.
+    /// The usage of the plan's windows, as the status lines have recorded it.
     pub quota: Vec<Limit>,
-    /// The dollars a month for each provider that was used and has a subscription.
+    /// The monthly subscription price in dollars of each provider that was used and has one.
     pub plans: BTreeMap<String, f64>,
-    /// How the budgets stand, if the report covers their window.
+    /// The state of each budget. It is empty unless the report covers the current budget window.
     pub budgets: Vec<BudgetStanding>,
     metered: Metered,
     supervisor: Supervisor,
 }
 
-/// Meters what the report needs, and adds it up. Call [`Findings::finish`] once it is shown.
+/// Updates the ledger as far back as the report needs, and computes the report. Call
+/// [`Findings::finish`] after showing it.
 pub fn find(app: &App, asked: &Query) -> Result<Findings> {
     let period = asked.period(app.now(), app.settings.config.supervisor.budget_window)?;
     let prices = warden_config::prices::load(&app.folders)?;
@@ -54,7 +55,7 @@ pub fn find(app: &App, asked: &Query) -> Result<Findings> {
     let has_outlook = asked.is_about_now() && !asked.is_rows_only;
     let windows = Outlook::WINDOWS.into_iter().filter(|_| has_outlook);
     let starts = windows.clone().map(|(_, length, _)| before(app.now(), length));
-    // Where a block begins depends on the blocks before it.
+    // A five-hour block's start depends on the blocks before it, so blocks need the whole history.
     let has_blocks = asked.by.has(By::Block);
     let settings = &app.settings.config.supervisor;
     let has_budgets = has_outlook && period.window == Some(settings.budget_window);
@@ -112,6 +113,7 @@ pub fn find(app: &App, asked: &Query) -> Result<Findings> {
     Ok(found)
 }
 
+/// Estimates the usage of one of the plan's windows, given as an entry of `Outlook::WINDOWS`.
 fn outlook(
     app: &App,
     supervisor: &Supervisor,
@@ -138,13 +140,14 @@ fn outlook(
     ))
 }
 
-/// `consumed` in whole percent of `budget`, unless that is 0.
+/// `consumed` as a whole percentage of `budget`, or `None` if the budget is 0.
 fn percent(consumed: u64, budget: u64) -> Option<u64> {
     consumed.saturating_mul(100).checked_div(budget)
 }
 
 impl Findings {
-    /// Meters the older files that the report did not wait for, before their runtime deletes them.
+    /// Adds to the ledger the older transcripts that the report skipped, so that they are counted
+    /// before their runtime deletes them.
     pub fn finish(self, app: &App) -> Result<()> {
         if self.metered.left_unread > 0 {
             app.catch_up(&self.supervisor, Timestamp::MIN)?;
@@ -152,7 +155,7 @@ impl Findings {
         Ok(())
     }
 
-    /// The start and the end of the block that holds `group`.
+    /// The time range of the five-hour block that contains `group`.
     pub fn block_of(&self, group: &Group) -> std::ops::Range<Timestamp> {
         let start = self.blocks.start_of(group.last_at);
         start..after(start, Blocks::LENGTH)

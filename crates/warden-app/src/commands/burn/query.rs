@@ -1,4 +1,4 @@
-//! What a report of the spending is asked to cover, and how its rows are grouped.
+//! The options of a `burn` report: its period, its filters and how its rows are grouped.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 use crate::period;
 
-/// The report that is asked for. Times and lengths are as the person wrote them.
+/// The options of a `burn` report. Times and durations are the unparsed text that the user typed.
 pub struct Query {
     /// How far to look back.
     pub window: Option<String>,
@@ -20,17 +20,17 @@ pub struct Query {
     pub since: Option<String>,
     /// The end of the period.
     pub until: Option<String>,
-    /// Only this agent.
+    /// Count only this agent.
     pub agent: Option<String>,
-    /// Only the projects that have this text in their path.
+    /// Count only the projects that have this text in their path.
     pub project: Option<String>,
-    /// Only a person's own sessions.
+    /// Count only a person's own sessions, which no gateway runs.
     pub solo: bool,
-    /// The name of the time zone.
+    /// The time zone in which days and times are read. The default is the machine's.
     pub timezone: Option<String>,
-    /// Whether the rows are wanted alone, without forecasts and budgets.
+    /// Whether to compute only the rows, without forecasts and budgets.
     pub is_rows_only: bool,
-    /// Whether each row needs its spending over time.
+    /// Whether to record each row's spending over time, for a sparkline.
     pub needs_timeline: bool,
 }
 
@@ -45,7 +45,7 @@ const KEYS: [(&str, By); 8] = [
     ("block", By::Block),
 ];
 
-/// What the rows are grouped by.
+/// The one or two keys that the rows of a `burn` report are grouped by.
 #[derive(Clone, Copy)]
 pub struct Keys {
     /// The main key.
@@ -55,7 +55,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Reads one key, or two with a comma between them.
+    /// Parses the value of `--by`: one key, or two different keys separated by a comma.
     pub fn parse(text: &str) -> Result<Self, String> {
         let key = |word: &str| {
             let known = KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
@@ -76,29 +76,29 @@ impl Keys {
         std::iter::once(self.first).chain(self.second)
     }
 
-    /// Whether `key` is one of them.
+    /// Whether `key` is the first or the second key.
     pub fn has(self, key: By) -> bool {
         self.iter().any(|own| own == key)
     }
 
-    /// Whether one of them is a period, such as a day.
+    /// Whether either key is a period of time, such as a day.
     pub fn has_period(self) -> bool {
         self.iter().any(By::is_period)
     }
 }
 
-/// The word for `key` on the command line.
+/// The name that `--by` uses for `key`.
 pub fn name_of(key: By) -> &'static str {
     KEYS.iter().find(|(_, by)| *by == key).map_or("", |(name, _)| name)
 }
 
-/// The time that is asked about.
+/// The period that a `burn` report covers.
 pub struct Period {
-    /// Its first and its last instant.
+    /// The first and the last instant of the period.
     pub range: RangeInclusive<Timestamp>,
-    /// Its length, if it was asked for by that.
+    /// The period's length, if it was given as a length, such as `7d`, or is the default window.
     pub window: Option<Duration>,
-    /// The zone in which its days are counted.
+    /// The time zone in which days begin and end.
     pub zone: TimeZone,
 }
 
@@ -107,6 +107,7 @@ fn invalid(message: String) -> Error {
 }
 
 impl Query {
+    /// Whether the spending of `payer` passes the query's filters.
     pub(super) fn admits(&self, payer: &Payer) -> bool {
         let is_in_project = |part: &String| {
             payer.project_name().to_lowercase().contains(part.to_lowercase().trim_end_matches('/'))
@@ -124,6 +125,8 @@ impl Query {
         self.until.is_none()
     }
 
+    /// Works out the period from `window`, `since` and `until`. With none of them it is the last
+    /// `usual`, or all time if the rows are grouped by a period.
     pub(super) fn period(&self, now: Timestamp, usual: Duration) -> Result<Period> {
         let zone = self.timezone.as_deref().map_or(Ok(TimeZone::system()), |name| {
             TimeZone::get(name).map_err(|_| {
@@ -151,7 +154,8 @@ impl Query {
             }
         };
         let start = since.or(window.map(|length| before(until.unwrap_or(now), length)));
-        // All means all, even what a clock that ran ahead has stamped.
+        // An open-ended period includes future timestamps, which a clock that ran ahead may have
+        // written.
         let end = until.unwrap_or(if window.is_some() { now } else { Timestamp::MAX });
         let range = start.unwrap_or(Timestamp::MIN)..=end;
         if range.is_empty() {

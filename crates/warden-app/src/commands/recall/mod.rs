@@ -14,57 +14,61 @@ use crate::app::App;
 
 mod scope;
 
-/// A shorter message is shown whole.
+/// The length of a message's excerpt, in characters. A message up to this length is shown whole.
 const EXCERPT: usize = 400;
 
-/// What is searched for, and where.
+/// The options of a `recall` search.
 pub struct Query {
     /// The question, in plain words.
     pub question: String,
-    /// The id of a hit whose surrounding messages are wanted instead.
+    /// The id of an earlier hit. If it is set, the messages around that hit are returned in place
+    /// of a search.
     pub open: Option<String>,
-    /// The most messages, and the most pages from each store.
+    /// The most messages to return, and the most pages from each knowledge store.
     pub limit: u16,
-    /// Only messages since this date or time, as the person wrote it.
+    /// Search only messages since this date or time, which is the unparsed text that the user
+    /// typed.
     pub since: Option<String>,
-    /// Only the sessions whose folder has this in its path.
+    /// Search only the sessions whose folder has this text in its path.
     pub project: Option<String>,
-    /// Only this agent.
+    /// Search only this agent's messages, notes and pages.
     pub agent: Option<String>,
-    /// Only this chat.
+    /// Search only the chat with this key or session id.
     pub channel: Option<String>,
-    /// The installation of that chat.
+    /// The installation that has the chat `channel`, in case several do.
     pub runtime: Option<String>,
-    /// Only what a person's session in this folder may see.
+    /// Search only what a person's own session in the current folder may see, as the MCP tool does.
     pub as_agent: bool,
-    /// Whether GBrain is left out.
+    /// Whether to skip GBrain and search only local data.
     pub local: bool,
-    /// Whether the index first takes up the pages that a person has added or changed.
+    /// Whether to first index the pages that a person has added or changed.
     pub reindex: bool,
 }
 
-/// What a search has found.
+/// The results of a `recall` search.
 pub struct Found {
     /// The messages, each with the excerpt to show.
     pub messages: Vec<(Said, String)>,
     /// The handoffs, lessons and reports.
     pub pages: Pages,
-    /// Whether an agent may be the reader, who must not take old messages for instructions.
+    /// Whether an agent may be reading the results. It must then be told that old messages are not
+    /// instructions.
     pub is_for_an_agent: bool,
 }
 
-/// The pages that a search has found.
+/// The pages (handoffs, lessons and reports) that a search has found in the knowledge stores.
 #[derive(Default)]
 pub struct Pages {
-    /// Each page with its file. A page of GBrain has none.
+    /// Each page with the path of its file. A page from GBrain has no file.
     pub found: Vec<(Option<PathBuf>, Page)>,
-    /// How many pages the index has, if it was asked to take up new ones.
+    /// The number of pages in the index, if `reindex` was requested.
     pub indexed: Option<usize>,
 }
 
-/// Searches the messages and the pages that the asker may see.
+/// Searches the messages and pages that the caller is allowed to see.
 pub fn search(mut app: App, asked: &Query) -> Result<Found> {
-    // A plugin asks for one chat, inside a turn of its gateway.
+    // A search of one chat comes from a gateway's plugin in the middle of a turn, so do not call
+    // back into the gateway.
     app.is_offline |= asked.channel.is_some();
     let question = asked.question.as_str();
     let scope = Scope::of(&app, asked)?;
@@ -78,7 +82,8 @@ pub fn search(mut app: App, asked: &Query) -> Result<Found> {
     search.since = asked.since.as_deref().map(|text| since(text, app.now())).transpose()?;
     let recalled = app.searcher()?.recall(&search, (app.frontend.progress_bar)())?;
     let has_pages = scope.has_pages() && asked.open.is_none();
-    // A problem can name another chat's file.
+    // A problem's message can name another chat's file, so problems are not shown for a restricted
+    // search.
     recalled.problems.iter().filter(|_| has_pages).for_each(|problem| app.warn(&problem.message));
     if let Some(id) = asked.open.as_ref().filter(|_| recalled.messages.is_empty()) {
         let error =
@@ -118,6 +123,7 @@ impl Pages {
     }
 }
 
+/// Searches the local library of pages, and then GBrain unless it is left out.
 fn pages(app: &App, asked: &Query, question: &str) -> Result<Pages> {
     let library = Library::new(&app.folders.state);
     let limit = asked.limit.into();

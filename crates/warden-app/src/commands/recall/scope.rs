@@ -1,4 +1,4 @@
-//! What a search may see.
+//! Limits a `recall` search to what its caller may see.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,11 +12,14 @@ use super::Query;
 use crate::app::{App, here};
 use crate::commands::{find, notes};
 
+/// The set of messages that one search may return.
 pub enum Scope<'a> {
-    /// All that the person's own filters let through.
+    /// Everything that passes the query's `agent` and `project` filters.
     Person(&'a Query),
+    /// Only the messages of one chat.
     Chat(RuntimeId, SessionKey),
-    /// The person's own sessions in this runtime and project, with the project of each folder met so far.
+    /// Only the person's own sessions in one runtime and project. The map caches the project that
+    /// each session folder belongs to.
     Project(RuntimeId, PathBuf, RefCell<HashMap<PathBuf, PathBuf>>),
 }
 
@@ -29,7 +32,7 @@ impl<'a> Scope<'a> {
         }
         let guard = app.own_guard();
         if guard.is_under_a_gateway {
-            // Any of the gateway's chats may be asking.
+            // The caller could be any of the gateway's chats, so there is no safe scope to give it.
             let error = Error::new(ErrorKind::Refused, "this tool is for a person's own sessions");
             return Err(error.remedy("Use the tool chat_recall"));
         }
@@ -71,12 +74,14 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Notes and pages belong to no one chat or project.
+    /// Whether the search includes notes and pages. They belong to no single chat or project, so a
+    /// search that is limited to one leaves them out.
     pub fn has_pages(&self) -> bool {
         matches!(self, Self::Person(asked) if asked.project.is_none())
     }
 
-    /// The folders of daily notes, each with its agent.
+    /// The folders of daily notes to search, each with its agent's name. The default folder has an
+    /// empty name.
     pub fn notes(&self, app: &App) -> Vec<(String, PathBuf)> {
         if !self.has_pages() {
             return Vec::new();
@@ -100,7 +105,8 @@ fn chat_named(app: &App, asked: &Query, name: &str) -> Result<Scope<'static>> {
         found
             .extend(chats.map(|chat| (chat.declared, Scope::Chat(runtime.id().clone(), chat.key))));
     }
-    // A copy of a gateway's home has the same chats, and declares none.
+    // A copy of a gateway's home folder lists the same chats, but none of them as declared, so
+    // prefer the declared ones.
     if found.iter().any(|(is_declared, _)| *is_declared) {
         found.retain(|(is_declared, _)| *is_declared);
     }

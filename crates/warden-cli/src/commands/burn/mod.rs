@@ -1,4 +1,4 @@
-//! `burn`.
+//! The `burn` command, which reports token use and cost as text, JSON or CSV.
 
 use warden_app::App;
 use warden_app::commands::burn::{self, Keys, Query};

@@ -1,4 +1,4 @@
-//! The report's table, with as many columns as the terminal has room for.
+//! The table of the `burn` report, with as many columns as fit in the terminal.
 
 use anstyle::Style;
 use warden_app::commands::burn::{Findings, Keys, name_of};
@@ -12,6 +12,7 @@ use crate::output::{BOLD, Done, say_table, terminal_width};
 use crate::progress::bar;
 
 const MOST_ROWS: usize = 25;
+/// The number of bars in a row's sparkline.
 const SPARKS: usize = 20;
 const FIGURES: [&str; 11] = [
     " COST",
@@ -26,7 +27,8 @@ const FIGURES: [&str; 11] = [
     " CACHE HITS",
     "OVER TIME",
 ];
-/// The order in which columns give way in a narrow terminal. The cost and the bar always stay.
+/// The sets of columns that are removed, in this order, until the table fits the terminal. The cost
+/// and the bar always stay.
 const GIVE_WAY: [&[&str]; 6] = [
     &["OVER TIME"],
     &[" CACHE HITS"],
@@ -36,7 +38,7 @@ const GIVE_WAY: [&[&str]; 6] = [
     &[" CONSUMED"],
 ];
 
-/// What a row shows for the `name` that it has `by` this key.
+/// The text that a row shows for `name`, which is the row's value for the grouping key `by`.
 pub fn label(by: By, name: &str, payer: &Payer) -> String {
     match by {
         By::Session => format!("{} {}", payer.agent, warden_core::short_channel(name, payer.solo)),
@@ -49,7 +51,7 @@ pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Ti
     let names: Vec<_> = keys.iter().map(|by| name_of(by).to_uppercase()).collect();
     let mut table =
         Table::new(&names.iter().map(String::as_str).chain(FIGURES).collect::<Vec<_>>());
-    // Tokens stand in for dollars only where nothing has a price.
+    // Shares and bars are based on cost, or on tokens if nothing has a price.
     let has_dollars = found.total.cost_usd > 0.0;
     let size =
         |tally: &Tally| if has_dollars { tally.cost_usd } else { tally.tokens.consumed() as f64 };
@@ -100,7 +102,7 @@ pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Ti
     say_table(&table)
 }
 
-/// When `groups` consumed, from `start` to `end`, against their own peak.
+/// A sparkline of the tokens that `groups` consumed from `start` to `end`, scaled to its own peak.
 fn sparkline(groups: &[Group], (start, end): (Timestamp, Timestamp)) -> String {
     let mut slots = [0.0_f64; SPARKS];
     for (at, consumed) in groups.iter().flat_map(|group| &group.timeline) {

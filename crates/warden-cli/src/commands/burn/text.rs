@@ -1,4 +1,4 @@
-//! The report for people.
+//! Prints the `burn` report as human-readable text.
 
 use warden_app::App;
 use warden_app::commands::burn::{Findings, Keys};

@@ -1,4 +1,5 @@
-//! `note --next`, `seal`, `resume`, and `restore` of a git checkpoint.
+//! The commands for a person's own handoffs: `note --next`, `seal`, `resume`, and `restore` of a
+//! git checkpoint.
 
 use std::path::{Path, PathBuf};
 
@@ -42,7 +43,8 @@ fn file_of(saved: &SavedHandoff) -> String {
     saved.handoff.full_text_at.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
 }
 
-/// Returns what to print, as JSON and as text, if anything was given.
+/// Records `--next`, `--objective` and `--done` in the session's handoff. Returns the output both
+/// as JSON and as text, or `None` if none of those flags was given.
 pub fn note(app: &App, intent: &Intent) -> warden_core::Result<Option<(Value, String)>> {
     let guard = app.own_guard();
     let next = intent.next.as_deref();
@@ -106,7 +108,8 @@ pub fn resume(app: &App, which: &Which, json: bool) -> Done {
 
 pub fn restore(app: &App, name: &str, paths: &[PathBuf], to: Option<&Path>, json: bool) -> Done {
     let all = [PathBuf::from(".")];
-    // With no path, a slip would overwrite all the work since.
+    // Require a path when restoring in place, or one mistake would overwrite all the work done
+    // since the checkpoint.
     let paths = match (paths, to) {
         ([], None) => {
             let error = Error::new(ErrorKind::Invalid, "no file was named");

@@ -1,4 +1,4 @@
-//! `doctor --resume`.
+//! `doctor --resume`, which checks whether a fresh session could continue the work.
 
 use serde_json::json;
 use warden_app::App;

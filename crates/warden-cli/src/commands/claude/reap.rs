@@ -1,4 +1,4 @@
-//! Ending the sessions that were left in detached tmux.
+//! The `reap` command, which ends Claude Code sessions that were left in detached tmux.
 
 use anstyle::Style;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! `walls` and `wait`.
+//! The `walls` and `wait` commands, which show how near each limit is and when it resets.
 
 use serde_json::json;
 use warden_app::commands::walls::{self, Pace, Walls};

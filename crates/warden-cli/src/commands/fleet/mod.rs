@@ -1,4 +1,4 @@
-//! The operator's tools.
+//! The commands for operating a fleet, such as `top`, `rate-guard`, `wt` and `mcp-supervisor`.
 
 mod openclaw;
 mod rate_guard;

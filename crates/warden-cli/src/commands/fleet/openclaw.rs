@@ -1,4 +1,5 @@
-//! `channel-parity` and its job, and `openclaw-update`.
+//! The commands that need the OpenClaw adapter: `channel-parity` with its job, and
+//! `openclaw-update`.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -35,10 +36,11 @@ pub struct Update {
     pub dry_run: bool,
 }
 
-/// The job. It heals after each start of a gateway, and again after each cooldown.
+/// The `channel-parity` job, which installs the missing plugins of OpenClaw's enabled channels. It
+/// checks a gateway after each start of that gateway, and again after each cooldown.
 pub struct ChannelHealer {
     app: App,
-    /// When each gateway was last looked at, and how long that lasts.
+    /// When each gateway was last checked, and how long to wait before the next check.
     seen: Mutex<BTreeMap<RuntimeId, (Instant, Duration)>>,
 }
 
@@ -109,7 +111,8 @@ impl Job for ChannelHealer {
     }
 }
 
-/// A machine without OpenClaw is no fault, so that a gateway's start can call it blindly.
+/// Runs `channel-parity`. It succeeds on a machine without OpenClaw, so that a gateway's start
+/// script can call it unconditionally.
 pub async fn parity(mut app: App, asked: Parity, json: bool) -> Done {
     if let Some(config) = app.env.get("OPENCLAW_CONFIG").map(str::to_owned) {
         app.env = app.env.with("OPENCLAW_CONFIG_PATH", config);

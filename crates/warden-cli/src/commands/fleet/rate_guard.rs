@@ -1,4 +1,4 @@
-//! `rate-guard`.
+//! The `rate-guard` command, which demotes a provider while its weekly limit is near.
 
 use serde_json::json;
 use warden_app::{App, rate_guard};
@@ -21,7 +21,7 @@ pub struct Asked {
     pub dry_run: bool,
 }
 
-/// The output is always one JSON object, as that of the bash tool is.
+/// Runs `rate-guard`. Like the bash tool, it prints one JSON object even without `--json`.
 pub async fn run(app: App, asked: Asked) -> Done {
     if asked.status {
         return say_json(&rate_guard::status(&app)?);

@@ -1,4 +1,4 @@
-//! `mcp-supervisor`.
+//! The `mcp-supervisor` command, which starts, stops and lists MCP servers.
 
 use serde_json::json;
 use warden_app::App;

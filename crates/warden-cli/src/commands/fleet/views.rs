@@ -1,4 +1,4 @@
-//! `top`, `board` and `metrics`.
+//! The `top`, `board` and `metrics` commands, which show the whole fleet.
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;

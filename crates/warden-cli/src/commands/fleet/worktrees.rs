@@ -1,4 +1,4 @@
-//! `wt` and `reap-worktrees`.
+//! The `wt` and `reap-worktrees` commands, which manage a git worktree for each task.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Running one of the jobs now, and showing their prompts.
+//! Runs one of the learning loop's jobs on demand, and shows the jobs' prompts for `prompts`.
 
 use std::io::IsTerminal;
 

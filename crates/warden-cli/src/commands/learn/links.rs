@@ -1,4 +1,4 @@
-//! `backfill-links`.
+//! The `backfill-links` command, which links GBrain's old session pages to agents and entities.
 
 use serde_json::json;
 use warden_app::App;

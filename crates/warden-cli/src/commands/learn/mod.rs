@@ -11,7 +11,7 @@ use warden_learn::{Asked, Task};
 use crate::executor::block_on;
 use crate::output::Done;
 
-/// As in the bash tool, these exit 2 on a usage error.
+/// The commands that exit with 2 on a usage error, as the bash tool's scripts do.
 pub const SCRIPTS: [&str; 7] = [
     "reflect",
     "harvest-skills",

@@ -1,4 +1,4 @@
-//! A person's review of the lessons and the draft skills.
+//! The commands with which a person lists, accepts and rejects lessons and draft skills.
 
 use serde_json::json;
 use warden_app::App;
@@ -8,6 +8,7 @@ use warden_learn::Agent;
 
 use crate::output::{BOLD, Done, say, say_in, say_json, warn};
 
+/// Who is recorded as having decided on a skill when that is done from the command line.
 const AT_THE_SHELL: &str = "a command";
 
 #[derive(clap::Subcommand)]
@@ -64,7 +65,7 @@ pub enum Skills {
     },
 }
 
-/// `value`, with its agent's name.
+/// Adds an `agent` field with the agent's name to the JSON object `value`.
 fn of(agent: &Agent, mut value: serde_json::Value) -> serde_json::Value {
     value["agent"] = agent.name.as_str().into();
     value
