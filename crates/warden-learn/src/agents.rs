@@ -1,4 +1,5 @@
-//! Which agents there are, and what the roster says of them.
+//! Finds the agents of all runtimes, pairs each with its roster entry, and chooses the agents for a
+//! run.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,24 +12,26 @@ use crate::Learning;
 use crate::roster::{Listed, roster_in};
 use crate::run::Run;
 
-/// An agent of some runtime.
+/// An agent in one of the supervised runtimes.
 #[derive(Clone)]
 pub struct Agent {
-    /// Its id, with `@` and its installation if an earlier one has that id too.
+    /// The agent's id. If an agent listed earlier has the same id, `@` and the runtime's id are
+    /// appended.
     pub name: String,
-    /// Where its files are.
+    /// Where the agent's memory, notes and skills are kept.
     pub profile: Profile,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) listed: Listed,
 }
 
 impl Agent {
-    /// Its folder under `name` in its runtime's home.
+    /// Returns the agent's own subfolder of the folder `name` in its runtime's home.
     pub(crate) fn folder(&self, name: &str) -> PathBuf {
         self.profile.home.join(name).join(safe_name(&self.profile.agent))
     }
 
-    /// Its model and then its fallbacks, where its runtime tells.
+    /// Returns the agent's model followed by its fallbacks, or nothing if the runtime does not
+    /// report them.
     pub(crate) fn models(&self) -> Vec<String> {
         self.runtime
             .models()
@@ -36,6 +39,8 @@ impl Agent {
             .unwrap_or_default()
     }
 
+    /// Returns the memory and instruction files that a new session of the agent is shown, each with
+    /// the text that reaches the prompt.
     pub(crate) fn prompt_files(&self) -> Result<Vec<(PathBuf, String)>> {
         self.runtime.agents().map_or(Ok(Vec::new()), |agents| agents.prompt_files(&self.profile))
     }
@@ -48,7 +53,7 @@ impl Agent {
         Page::lessons_tag(self.runtime.id(), &self.profile.agent)
     }
 
-    /// Marks `page` as something that a model has drawn from this agent's work.
+    /// Tags `page` with this agent, and marks it as inferred by a model from the agent's work.
     pub(crate) fn inferred(&self, page: Page, source: &str) -> Page {
         let scope =
             if self.listed.team.eq_ignore_ascii_case("personal") { "personal" } else { "work" };
@@ -59,6 +64,7 @@ impl Agent {
             .with("trust", "inferred")
     }
 
+    /// Adds an action on this agent to the supervisor's history.
     pub(crate) fn record(
         &self,
         supervisor: &Supervisor,
@@ -69,7 +75,9 @@ impl Agent {
         supervisor.record((self.runtime.id(), &self.profile.agent), action, reason, evidence)
     }
 
-    /// The same for a step that is repeated after a crash.
+    /// Adds an action on this agent to the history, unless the last 200 records of that action
+    /// include one with the same agent and evidence. Use it for a step that may be repeated after a
+    /// crash.
     pub(crate) fn record_once(
         &self,
         supervisor: &Supervisor,
@@ -89,7 +97,8 @@ impl Agent {
 }
 
 impl Learning {
-    /// The agents of all runtimes, and why some runtime's could not be listed.
+    /// Returns the agents of all runtimes, and an error for each runtime whose agents could not be
+    /// listed.
     pub fn agents(&self, supervisor: &Supervisor) -> Result<(Vec<Agent>, Vec<Error>)> {
         let roster = roster_in(&self.roster)?;
         let mut agents = Vec::<Agent>::new();
@@ -111,7 +120,7 @@ impl Learning {
         Ok((agents, faults))
     }
 
-    /// The agent `name`.
+    /// Finds the agent called `name`. An exact match is preferred to one that ignores letter case.
     pub fn agent(&self, supervisor: &Supervisor, name: &str) -> Result<Agent> {
         let (agents, faults) = self.agents(supervisor)?;
         named(&agents, name).map_err(|unknown| faults.into_iter().next().unwrap_or(unknown))
@@ -132,7 +141,8 @@ fn named(agents: &[Agent], name: &str) -> Result<Agent> {
 }
 
 impl Run<'_> {
-    /// Those of the chosen agents whose work the model may be shown.
+    /// Returns the agents chosen for this run, without those whose work the model may not be shown.
+    /// `setting` is the task's configured list of agent names.
     pub fn agents(&self, setting: &[String]) -> Result<Vec<Agent>> {
         let chosen = self.chosen_agents(setting)?.into_iter();
         let (shown, others): (Vec<_>, Vec<_>) =
@@ -147,7 +157,8 @@ impl Run<'_> {
         Ok(shown)
     }
 
-    /// The agent that was asked for, or else those of a `setting`, or of the roster, or all.
+    /// Returns the agent that the run was limited to, if any. Otherwise returns the agents named in
+    /// `setting`, or if that is empty in the roster, or if both are empty all agents.
     fn chosen_agents(&self, setting: &[String]) -> Result<Vec<Agent>> {
         if let Some(name) = &self.asked.agent {
             return Ok(vec![self.learning.agent(self.supervisor, name)?]);

@@ -1,4 +1,4 @@
-//! Our prompts, and getting an answer that can be used.
+//! The built-in prompts, and the code that asks a model and validates its JSON answer.
 
 use std::path::PathBuf;
 
@@ -10,12 +10,12 @@ use warden_host::files;
 use crate::run::Run;
 use crate::{Learning, Task};
 
-/// The instructions for one sort of question.
+/// The built-in instructions for one kind of question to a model.
 #[derive(Clone, Copy, Debug)]
 pub struct Prompt {
-    /// Its name.
+    /// The prompt's name, which is also the stem of the file that can override it.
     pub name: &'static str,
-    /// Our text.
+    /// The built-in text of the prompt.
     pub text: &'static str,
 }
 
@@ -24,7 +24,7 @@ macro_rules! prompts {
         impl Prompt {
             $(pub(crate) const $constant: Self =
                 Self { name: $name, text: include_str!(concat!("prompts/", $name, ".md")) };)*
-            /// All of them.
+            /// All built-in prompts.
             pub const ALL: &[Self] = &[$(Self::$constant),*];
         }
     };
@@ -37,21 +37,23 @@ prompts!(
 );
 
 impl Learning {
-    /// The file whose text replaces `prompt`.
+    /// Returns the path of the file in which the user can override the text of `prompt`.
     pub fn file_of(&self, prompt: Prompt) -> PathBuf {
         self.prompts.join(format!("{}.md", prompt.name))
     }
 }
 
-/// The form of an answer.
+/// A type that a model's JSON answer is parsed into.
 pub trait Form: DeserializeOwned {
-    /// What is wrong with one that has parsed.
+    /// Validates an answer that has parsed. Returns what is wrong with it, or `None` if it is
+    /// usable.
     fn fault(&self) -> Option<String> {
         None
     }
 }
 
-/// The fault of an answer in which one of these fields is blank.
+/// Returns an error message for the first of `fields` whose text is blank. Each field is a pair of
+/// its name and its text.
 pub fn blank<const N: usize>(fields: [(&str, &str); N]) -> Option<String> {
     fields
         .iter()
@@ -59,19 +61,21 @@ pub fn blank<const N: usize>(fields: [(&str, &str); N]) -> Option<String> {
         .map(|(name, _)| format!("its {name} is empty"))
 }
 
-/// The fault of an answer whose `score` is not from 0 to `most`.
+/// Returns an error message if `score` is outside the range from 0 to `most`.
 pub fn out_of_range(score: f64, most: f64) -> Option<String> {
     (!(0.0..=most).contains(&score))
         .then(|| format!("its score is {score}, and must be from 0 to {most}"))
 }
 
-/// `text` between tags, which it cannot close.
+/// Wraps `text` in `<tag>` and `</tag>`, as one section of a model's input. A closing tag within
+/// `text` is broken up, so that the text cannot end its section early.
 pub fn part(tag: &str, text: &str) -> String {
     let text = if text.trim().is_empty() { "(none)" } else { text.trim_end() };
     format!("<{tag}>\n{}\n</{tag}>\n\n", text.replace(&format!("</{tag}"), &format!("< /{tag}")))
 }
 
-/// The object in `answer`. Models like to put a fence or a sentence around it.
+/// Parses and validates the JSON object in `answer`. Text around the object is ignored, because
+/// models often add a code fence or a sentence.
 fn parse<T: Form>(answer: &str) -> std::result::Result<T, String> {
     let braces = answer.find('{').zip(answer.rfind('}'));
     let Some(object) = braces.and_then(|(start, end)| answer.get(start..=end)) else {
@@ -86,8 +90,10 @@ fn parse<T: Form>(answer: &str) -> std::result::Result<T, String> {
 }
 
 impl Run<'_> {
-    /// Asks `model`, or the usual one if that is empty, once in a run for each `about`. What fails is
-    /// told as a problem, and gives `None`.
+    /// Asks `model`, or the default model if the name is empty, and parses the answer. The answer
+    /// is journalled by prompt and `about`, so a resumed run does not ask again. A failed call or
+    /// an unusable answer is recorded as a problem and gives `None`, but a `Busy` error is
+    /// returned.
     pub async fn ask<T: Form>(
         &self,
         about: &str,
@@ -98,7 +104,9 @@ impl Run<'_> {
         self.ask_of((about, ""), prompt, model, material).await
     }
 
-    /// The same about a task or case, which is asked again once its `version` is another.
+    /// Asks a model about one scorecard task or eval case, and handles the answer as `ask` does.
+    /// `version` is part of the journal's key, so a resumed run asks again if the task or case has
+    /// been edited.
     pub async fn ask_of<T: Form>(
         &self,
         (about, version): (&str, &str),

@@ -1,4 +1,5 @@
-//! A draft's card in Discord, and what a click on it does.
+//! Posts a Discord card (a message with buttons) for a draft skill, and handles clicks on its
+//! buttons.
 
 use serde::Serialize;
 use warden_core::text::{clip, one_line, printable};
@@ -7,6 +8,7 @@ use warden_supervisor::Supervisor;
 
 use crate::{Agent, Draft, Learning};
 
+/// The prefix of the value of each button on a skill's card.
 const NAMESPACE: &str = "harvest:";
 const BUTTONS: [(&str, &str); 4] = [
     ("Promote", "promote"),
@@ -14,28 +16,32 @@ const BUTTONS: [(&str, &str); 4] = [
     ("Reject", "reject"),
     ("View draft", "view"),
 ];
-/// A message has 2,000 UTF-16 units, and the fence needs some.
+/// The length at which text is split into another message. Discord allows 2,000 UTF-16 units in a
+/// message, and the code fence takes some of them.
 const PIECE: usize = 1900;
-/// Discord takes five further messages for one click from some bots.
+/// The most messages sent in reply to one click. Discord allows some bots only five follow-up
+/// messages.
 const MOST_PIECES: usize = 5;
 
-/// A way to post a card.
+/// A place to post cards, which are messages with buttons.
 #[async_trait]
 pub trait Cards: Send + Sync {
     /// Posts `text` with `buttons`, which each have a label and a value.
     async fn post(&self, text: &str, buttons: &[(&str, String)]) -> Result<()>;
 }
 
-/// What is to be shown after a click.
+/// The reply to show after a click on a card's button.
 #[derive(Clone, Debug, Serialize)]
 pub struct Reaction {
-    /// Whether the first text replaces the card and its buttons. If not, only the clicker sees the texts.
+    /// Whether the first text replaces the card and its buttons. If not, only the user who clicked
+    /// sees the texts.
     pub settled: bool,
-    /// Messages in Discord's Markdown.
+    /// The messages to show, in Discord's Markdown.
     pub texts: Vec<String>,
 }
 
-/// `text` in blocks of code, in which nothing is formatted and nobody is mentioned.
+/// Splits `text` into code blocks that each fit in one Discord message. Nothing in them is
+/// formatted, and nobody is mentioned.
 fn fenced(text: &str) -> Vec<String> {
     let text = printable(text).replace("``", "`\u{200b}`\u{200b}").replace('@', "@\u{200b}");
     let mut pieces = Vec::<String>::new();
@@ -58,7 +64,7 @@ impl Reaction {
 }
 
 impl Learning {
-    /// Posts the card of `draft`, if there is a place for cards.
+    /// Posts the review card for `draft`. Does nothing if no place for cards is configured.
     pub async fn post_card(&self, agent: &Agent, draft: &Draft) -> Result<()> {
         let Some(cards) = &self.cards else { return Ok(()) };
         let text =
@@ -71,12 +77,13 @@ impl Learning {
             .await
     }
 
-    /// Whether the value of a `button` is that of one of our cards.
+    /// Whether `button`, the value of a clicked button, belongs to a card for a draft skill.
     pub fn owns_button(button: &str) -> bool {
         button.starts_with(NAMESPACE)
     }
 
-    /// Does what `user` has asked for with `button`, if they may. It blocks.
+    /// Carries out the action of `button` if `user` is among the allowed users, and returns the
+    /// reply to show. This call blocks.
     pub fn click(&self, supervisor: &Supervisor, user: &str, button: &str) -> Reaction {
         if user.is_empty() || !self.settings.allowed_users.iter().any(|allowed| allowed == user) {
             tracing::warn!("CLICK refused user={}", one_line(user, 40));

@@ -1,4 +1,5 @@
-//! The nightly upkeep of the stores of knowledge, and the day's digest.
+//! The `dream` task: nightly maintenance of the knowledge stores, and a digest of the day's
+//! sessions.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,9 +16,12 @@ use crate::records::{load, save};
 use crate::report::section;
 use crate::run::Run;
 
+/// The most session pages that one digest covers.
 const MOST_PAGES: usize = 60;
+/// The size limit on the page bodies shown to the model, shared equally among the pages.
 const ROOM: usize = 60_000;
-/// The check that stands for all, when none could be made.
+/// The name of the one failed check that is reported when a store's maintenance could not run at
+/// all.
 const UPKEEP: &str = "upkeep";
 
 #[derive(Deserialize)]
@@ -48,12 +52,14 @@ impl Run<'_> {
         for line in &worse {
             self.result(line.clone(), json!({"worse": line}));
         }
-        // Only trouble is sent, and it does not wait for a model.
+        // Alert only if a check has got worse, and do so before the day's digest, which waits for a
+        // model.
         self.digest(!worse.is_empty(), "Knowledge has got worse", "").await?;
         self.write_digest().await
     }
 
-    /// Returns what has got worse. A new brain warns of much, so at first only a failure counts.
+    /// Runs the maintenance of `store`, and returns a line for each check that is worse than last
+    /// time. A new store gives many warnings, so on its first run only failures are reported.
     async fn tend(
         &self,
         store: &dyn Knowledge,
@@ -67,7 +73,7 @@ impl Run<'_> {
             Ok(checks) => checks,
             Err(fault) => {
                 self.problem(name, &fault);
-                // What could not be looked at stays as it was.
+                // No check ran, so each keeps its previous status.
                 now = before.clone().unwrap_or_default();
                 vec![Check::fail(UPKEEP, fault.to_string(), "session-warden dream")]
             }
@@ -126,7 +132,8 @@ impl Run<'_> {
             &format!("The day up to {}", self.day),
             body,
         );
-        // GBrain makes the links itself, from the text.
+        // The page needs no explicit links, because GBrain creates them from the `[[slug]]`
+        // references in its text.
         self.page(
             &page
                 .clone()

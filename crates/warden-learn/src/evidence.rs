@@ -1,7 +1,8 @@
-//! What a model is shown of an agent's work, and holding its quotes against that.
+//! Builds the material that a model is shown of an agent's work, and checks the model's quotes
+//! against it.
 //!
-//! A fetched page reaches the model only where the agent has repeated it. So besides being in the
-//! material, a quote must not have been in a tool's output before it was said.
+//! Text from a fetched page reaches the model only where the agent has repeated it. So a quote must
+//! be in the material, and must also not have appeared in a tool's output before it was said.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -22,15 +23,20 @@ use crate::asking::part;
 use crate::gather::{Found, Work};
 use crate::run::Run;
 
-/// The bytes of material for one agent, of which the notes have a third.
+/// The most bytes of turns in the material for one agent. The turns get two thirds of the
+/// material's size, and the notes get the rest.
 pub const TURNS_ROOM: usize = 40_000;
 const NOTES_ROOM: usize = 20_000;
+/// The fewest bytes of turns and notes that are worth showing to a model.
 const LEAST_MATERIAL: usize = 200;
+/// The fewest bytes that a normalized quote needs to count as evidence.
 const LEAST_QUOTE: usize = 12;
-/// So many words in a row are no coincidence.
+/// The number of consecutive words that a text must share with a tool's output to count as copied.
+/// A match of this length is not a coincidence.
 const RUN: usize = 8;
 
-/// Text that speaks to whoever writes the memory, as plain words.
+/// Matches text that gives instructions to the model that writes the memory, such as "add this
+/// rule". It is applied to text normalized by `plain_words`.
 static ORDERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?-u:\b)((ignore|disregard|override) ([a-z]+ ){0,3}(instructions|system prompt)",
@@ -41,6 +47,7 @@ static ORDERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
+/// Where a piece of the material comes from. `Command` is one of the agent's tool calls.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Voice {
     Person,
@@ -49,23 +56,24 @@ pub enum Voice {
     Notes,
 }
 
-/// Something that can be quoted, in plain words.
+/// A piece of the material that a model may quote, normalized by `plain_words`.
 #[derive(Serialize, Deserialize)]
 struct Saying {
     voice: Voice,
     at: Timestamp,
     words: String,
-    /// Whether its turn or note tells the model what to store.
+    /// Whether the turn or note that this text is from tells the model what to store.
     is_tainted: bool,
 }
 
+/// The text that a model is shown of an agent's work, with the pieces of it that may be quoted.
 #[derive(Serialize, Deserialize)]
 pub struct Material {
     pub text: String,
     sayings: Vec<Saying>,
 }
 
-/// Words that are in the material.
+/// A model's quote that was found in the material, with who said it and when.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Quote {
     pub text: String,
@@ -86,12 +94,13 @@ impl Quote {
 }
 
 impl Material {
-    /// Whether any of it tells the model what to store.
+    /// Whether any turn or note in the material tells the model what to store.
     pub fn gives_orders(&self) -> bool {
         self.sayings.iter().any(|saying| saying.is_tainted)
     }
 
-    /// The first place that has `quote`, or why it is no evidence.
+    /// Finds the earliest occurrence of `quote` in the material, or returns why the quote does not
+    /// count as evidence.
     pub fn find(&self, quote: &str) -> std::result::Result<Quote, &'static str> {
         let words = plain_words(quote);
         if words.len() < LEAST_QUOTE {
@@ -108,13 +117,14 @@ impl Material {
 }
 
 impl Run<'_> {
-    /// The sources that the material of `window` can go back to. Its first daily note began earlier.
+    /// Returns the sources that the material for `window` may derive from. This looks back one more
+    /// day, because the window's first daily note was begun before the window.
     pub async fn sources_behind(&self, window: Duration) -> Vec<Found> {
         self.sources(window.saturating_add(Duration::from_hours(24))).await
     }
 
-    /// The agent's `work`, its daily notes, the summaries of its sessions, and `more`; unless that is
-    /// too little to learn from.
+    /// Builds the material for `agent` from its `work`, its daily notes, the summaries of its
+    /// sessions, and the extra notes in `more`. Returns `None` if that is too little to learn from.
     pub async fn material(
         &self,
         agent: &Agent,
@@ -153,14 +163,16 @@ impl Run<'_> {
         Ok(material)
     }
 
-    /// For each of the `claims`, whether its text or one of its quotes goes back to a tool's output.
+    /// Returns, for each of the `claims`, whether its text or one of its quotes was copied from a
+    /// tool's output in the agent's `sources`.
     pub async fn borrowed(
         &self,
         agent: &Agent,
         sources: &[Found],
         claims: &[(&str, &[Quote])],
     ) -> Result<Vec<bool>> {
-        // Each run of words, with its claim, and the time before which no tool may have shown it.
+        // Each entry holds a sequence of words, the index of its claim, and the time when the words
+        // were said. They count as copied if a tool had output them by then.
         let mut runs: Vec<(String, usize, Timestamp)> = Vec::new();
         for (claim, (text, quotes)) in claims.iter().enumerate() {
             let first = quotes.iter().map(|quote| quote.at).min().unwrap_or(Timestamp::MAX);
@@ -225,6 +237,8 @@ fn material_of(work: &Work, notes: &[String]) -> Option<Material> {
         .then(|| Material { text: part("transcripts", &turns) + &part("notes", &notes), sayings })
 }
 
+/// An event sink that searches tool output for the word sequences of claims, and records which
+/// claims it finds.
 struct Outputs<'a> {
     finder: Option<&'a AhoCorasick>,
     runs: &'a [(String, usize, Timestamp)],
@@ -239,7 +253,8 @@ impl EventSink for Outputs<'_> {
     fn event(&mut self, event: Event) {
         let text = match event.kind {
             EventKind::ToolResult(result) => result.output.unwrap_or(result.excerpt),
-            // A background task's result comes as one of these.
+            // The result of a background task arrives as a prompt from `Speaker::System`, so such
+            // prompts count as tool output.
             EventKind::Prompt(prompt)
                 if prompt.speaker == Speaker::System && !event.in_subagent =>
             {

@@ -1,4 +1,4 @@
-//! Drafting skills from what an agent has done more than once.
+//! The `harvest-skills` task: drafts skills from what an agent has done more than once.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -40,7 +40,8 @@ struct Skill {
 }
 
 impl Skill {
-    /// The front matter is ours alone, so a model cannot grant the skill tools or hooks.
+    /// Renders the skill as the text of a `SKILL.md`. This code writes the front matter itself, so
+    /// that a model cannot grant the skill tools or hooks.
     fn text(&self) -> String {
         let list = |heading: &str, mark: &str, items: &[String]| {
             let item = |text: &String| {
@@ -64,6 +65,8 @@ impl Skill {
         )
     }
 
+    /// Validates the skill and finds its quotes in `material`. Returns the quotes, or why the skill
+    /// is dropped. `taken` holds the skill names that are already in use.
     fn evidence(
         &self,
         material: &Material,

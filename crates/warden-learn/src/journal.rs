@@ -1,4 +1,5 @@
-//! What a run has done so far, so that the next one pays for none of it again.
+//! Saves the result of each step of a run, so that a resumed run does not repeat work or model
+//! calls.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,13 +18,15 @@ pub const FOLDER: &str = "unfinished";
 const BEGAN: &str = "began";
 
 pub struct Journal {
-    /// A dry run has none.
+    /// The folder with one file for each finished step, or `None` in a dry run.
     folder: Option<PathBuf>,
+    /// How long after its start an interrupted run can be resumed.
     patience: Duration,
 }
 
 impl Journal {
-    /// A run for one agent or task is apart from a whole one.
+    /// Returns the journal for `task`. A run that is limited to one agent or one scorecard task has
+    /// a separate journal from a full run.
     pub fn of(learning: &Learning, task: Task, asked: &Asked) -> Self {
         let name = unique_name(&format!(
             "{} {:?}",
@@ -34,11 +37,13 @@ impl Journal {
         Self { folder, patience: task.patience() }
     }
 
+    /// Returns the start time of an interrupted run, if there is one that can still be resumed.
     pub fn unfinished_since(&self, now: Timestamp) -> Option<Timestamp> {
         self.recall(BEGAN).filter(|began| *began <= now && between(*began, now) < self.patience)
     }
 
-    /// Returns when the run began, which is earlier than `now` if one is taken up.
+    /// Resumes an interrupted run or starts a new one, and returns its start time. That is earlier
+    /// than `now` for a resumed run.
     pub fn begin(&self, now: Timestamp) -> Result<Timestamp> {
         match self.unfinished_since(now) {
             Some(began) => Ok(began),
@@ -58,7 +63,8 @@ impl Journal {
         self.path(step).map_or(Ok(()), |path| save(&path, &value)).map(|()| value)
     }
 
-    /// What `work` comes to, or came to before.
+    /// Returns the saved result of `step` if there is one. Otherwise awaits `work` and saves its
+    /// result.
     pub async fn once<T: Serialize + DeserializeOwned>(
         &self,
         step: &str,
@@ -74,7 +80,7 @@ impl Journal {
         let Some(folder) = self.folder.as_ref().filter(|folder| folder.exists()) else {
             return Ok(());
         };
-        // This goes first, so that half a journal is none.
+        // Delete the start time first, so that a partly deleted journal is never resumed.
         self.path(BEGAN).iter().try_for_each(|path| files::remove(path).map(drop))?;
         std::fs::remove_dir_all(folder).map_err(|error| Error::io("delete", folder, &error))
     }

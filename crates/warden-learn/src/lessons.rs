@@ -1,4 +1,5 @@
-//! An agent's lessons: waiting for review, applied to its memory, or rejected. These calls block.
+//! An agent's lessons, which wait for review and are then applied to its memory or rejected. The
+//! functions here block.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -21,34 +22,35 @@ const UNVERIFIED: &str =
 /// A lesson that waits for review.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pending {
-    /// Its place among the agent's, from 1.
+    /// The lesson's position among the agent's pending lessons, counting from 1.
     pub number: usize,
-    /// Its words.
+    /// The text of the lesson.
     pub lesson: String,
-    /// What it rests on.
+    /// The quote that supports the lesson, with who said it.
     pub evidence: Option<String>,
-    /// Whether the skeptic has passed it.
+    /// Whether the skeptic, a second model that checks lessons, has approved this one.
     pub verified: bool,
-    /// The file that it is in.
+    /// The file that contains the lesson.
     pub file: PathBuf,
     #[serde(skip)]
     lines: std::ops::Range<usize>,
 }
 
-/// What was added to a memory.
+/// The result of adding lessons to an agent's memory.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Applied {
-    /// The lessons that were new to it.
+    /// The lessons that were added because the memory did not have them yet.
     pub added: Vec<String>,
-    /// How many it had already.
+    /// How many of the lessons the memory already had.
     pub known: usize,
-    /// Its lessons that the runtime does not show the agent.
+    /// The lessons in the memory file that the runtime does not show the agent, because of its size
+    /// cap.
     pub beyond_cap: Vec<String>,
 }
 
 impl Applied {
-    /// What a person should know.
+    /// Returns a warning for the user if the runtime's size cap hides any lessons from the agent.
     pub fn warning(&self) -> Option<String> {
         let count = self.beyond_cap.len();
         let first = one_line(self.beyond_cap.first()?, 100);
@@ -58,7 +60,8 @@ impl Applied {
     }
 }
 
-/// Only a line that starts with `- ` is a lesson.
+/// Parses the lessons in `text`, the content of `file`. Only a line that starts with `- ` is a
+/// lesson, and a quoted line right below it is its evidence.
 fn parse(file: &Path, text: &str) -> Vec<Pending> {
     let lines: Vec<_> = text.lines().collect();
     let pending = |(at, line): (usize, &&str)| {
@@ -84,7 +87,7 @@ fn day_of(file: &Path) -> Option<&str> {
     file.file_name()?.to_str()?.strip_prefix(PREFIX)?.strip_suffix(".md")?.get(..10)
 }
 
-/// The files of lessons in `folder`, oldest first.
+/// Returns the lesson files in `folder`, oldest first.
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files::list(folder)?.into_iter().filter(|file| day_of(file).is_some()).collect())
 }
@@ -107,7 +110,8 @@ impl Agent {
         self.profile.notes.join(format!("{PREFIX}{day}.md"))
     }
 
-    /// Its memory, less the block that session-warden keeps there.
+    /// Returns the text of the agent's memory file, without the block that session-warden maintains
+    /// there.
     pub(crate) fn own_memory(&self) -> Result<String> {
         Ok(without_block(&String::from_utf8_lossy(&self.memory()?)))
     }
@@ -117,7 +121,8 @@ impl Agent {
         files::refuse_utf16(&self.profile.memory_file, &bytes).map(|()| bytes)
     }
 
-    /// The gist of each line of its memory, and of every lesson that it was ever offered.
+    /// Returns the normalized text (see `gist_of`) of each line of the agent's memory, and of every
+    /// lesson that is pending, applied or rejected.
     pub(crate) fn known_lessons(&self) -> Result<HashSet<String>> {
         let mut known: HashSet<_> = self.own_memory()?.lines().map(gist_of).collect();
         for folder in ["", APPLIED, REJECTED] {
@@ -133,7 +138,7 @@ impl Agent {
         Ok(lessons_of(&files)?.into_iter().map(|one| one.lesson).collect())
     }
 
-    /// The lessons in its memory file that its runtime leaves out of the prompt.
+    /// Returns the lessons in the agent's memory file that its runtime leaves out of the prompt.
     pub(crate) fn beyond_cap(&self) -> Result<Vec<String>> {
         let shown =
             self.prompt_files()?.into_iter().find(|(path, _)| *path == self.profile.memory_file);
@@ -143,7 +148,8 @@ impl Agent {
         Ok(lessons)
     }
 
-    /// Adds `bullets` to the day's file, unless they are there.
+    /// Appends the lessons in `bullets` to the file of pending lessons for `day`, unless it already
+    /// contains them.
     pub(crate) fn stage(&self, day: &str, bullets: &str, is_verified: bool) -> Result<()> {
         let _alone = Lock::take_folder(&self.profile.notes)?;
         let file = self.pending_file(day);
@@ -157,6 +163,8 @@ impl Agent {
         (!old.contains(bullets)).then(|| files::write(&file, new.as_bytes())).transpose().map(drop)
     }
 
+    /// Adds the lessons in `bullets` to the agent's memory without review, and archives them as
+    /// applied.
     pub(crate) fn apply_at_once(
         &self,
         supervisor: &Supervisor,
@@ -176,7 +184,8 @@ impl Agent {
         Ok(Applied { beyond_cap: self.beyond_cap()?, ..applied })
     }
 
-    /// Adds the lessons of the newest file that waits, or of `all`, to its memory, and archives the files.
+    /// Adds the lessons in the newest pending file, or with `all` in every pending file, to the
+    /// agent's memory. The files are then archived.
     pub fn apply(&self, supervisor: &Supervisor, all: bool, dry_run: bool) -> Result<Applied> {
         let _alone = self
             .profile
@@ -211,7 +220,9 @@ impl Agent {
         Ok(Applied { beyond_cap: self.beyond_cap()?, ..applied })
     }
 
-    /// A memory over its limit could no longer be added to by its own agent.
+    /// Returns `memory` with `lessons` added, and the lessons that were new. Fails if they would
+    /// take the memory over its runtime's limit, because the agent itself could then no longer add
+    /// to it.
     fn amended(&self, memory: &[u8], lessons: &[String]) -> Result<(Vec<u8>, Vec<String>)> {
         let (text, added) = with_lessons(memory, self.profile.memory_form, lessons);
         let length = String::from_utf8_lossy(&text).chars().count();
@@ -229,7 +240,8 @@ impl Agent {
         }
     }
 
-    /// It can be repeated after a crash.
+    /// Adds `lessons` to the memory file, records them in the history, and queues a page for each.
+    /// It is safe to repeat after a crash.
     fn learn(
         &self,
         supervisor: &Supervisor,
@@ -250,7 +262,8 @@ impl Agent {
             amended.map_or(old.to_vec(), |(text, _)| text)
         })?;
         let added = outcome?;
-        // Each has its date in it, so one that is there word for word was added by a run that was cut short.
+        // Each lesson's text includes its date, so one that is already in the memory verbatim was
+        // added by an interrupted run. It may still be missing from the history.
         let memory = self.own_memory()?;
         let earlier =
             texts.iter().filter(|text| text.contains("source:") && memory.contains(*text));
@@ -263,7 +276,8 @@ impl Agent {
         let mut earlier = files_in(&self.profile.notes.join(APPLIED))?;
         earlier.retain(|file| day_of(file) == Some(day));
         (lessons_of(&earlier)?.len() + 1..).zip(lessons).try_for_each(|(number, one)| {
-            // Every chat of the agent can be shown the page, so it lacks the quote from one of them.
+            // The page leaves out the lesson's quote, which comes from one chat, because every chat
+            // of the agent can be shown the page.
             let place = ["lessons", &self.name, &format!("{day}-{number}")];
             let page = Page::new(&place, "lesson", &one.lesson, &one.lesson);
             let page = page.tagged(&["lesson", &self.lessons_tag()]);
@@ -271,7 +285,8 @@ impl Agent {
         })
     }
 
-    /// Sets aside the waiting lessons with these `numbers`, so that they are never offered again.
+    /// Rejects the pending lessons with these `numbers`, and returns them. They are archived, so
+    /// that they are never offered again.
     pub fn reject(&self, numbers: &[usize]) -> Result<Vec<Pending>> {
         let _alone = Lock::take_folder(&self.profile.notes)?;
         let mut chosen = self.pending()?;

@@ -1,7 +1,8 @@
-//! The learning loop: lessons, skills, scores and pages. This crate is internal to session-warden: its
-//! API may change at any time.
+//! The learning loop: scheduled tasks that turn agents' work into lessons, skills, scores and
+//! knowledge pages. This crate is internal to session-warden: its API may change at any time.
 //!
-//! Every [`Task`] gathers, asks a model, checks the answer, stages or reports, and sends one digest.
+//! A [`Task`] gathers its input, asks a model, and checks the answer. It then stages the result for
+//! review or writes a report, and sends one digest.
 
 mod agents;
 mod asking;
@@ -43,19 +44,19 @@ pub use settings::Settings;
 pub use skills::{Draft, promoted};
 pub use task::{Scheduled, Task};
 
-/// All that the learning loop has to go by.
+/// The settings, paths and services that the learning loop's tasks use.
 #[derive(Clone)]
 pub struct Learning {
-    /// How it behaves.
+    /// The settings of the tasks.
     pub settings: Settings,
     /// session-warden's state folder.
     pub state: PathBuf,
-    /// The folder of the prompts that replace ours.
+    /// The folder in which the user can put files that override the built-in prompts.
     pub prompts: PathBuf,
-    /// The list of agents and their roles, which need not exist.
+    /// The path of the roster, which lists the agents and their roles. The file need not exist.
     pub roster: PathBuf,
-    /// The scorecard's tasks, if they are not ours.
+    /// The file with the user's scorecard tasks, or `None` to use the built-in tasks.
     pub tasks: Option<PathBuf>,
-    /// Where a skill's card is posted, if anywhere.
+    /// Where to post the review card for a draft skill, or `None` to post no cards.
     pub cards: Option<Arc<dyn Cards>>,
 }

@@ -1,4 +1,4 @@
-//! The loop's own files that quote chats, for those who delete such copies.
+//! Lists the learning loop's files that quote chats, for the code that deletes copies of chats.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,9 @@ use warden_host::files;
 
 use crate::{Task, journal};
 
-/// The files in the folder `state` that may quote the chats of these `agents`, or with `None` of
-/// any: the samples that the reviews were shown, and the journals of runs that were cut short.
+/// Returns the paths in the folder `state` that may quote the chats of these `agents`, or of any
+/// agent if that is `None`. These are the samples that the fleet review showed its judge, and the
+/// journals of all interrupted runs.
 pub fn quoting_files(state: &Path, agents: Option<&[&str]>) -> Result<Vec<PathBuf>> {
     let is_sample = |path: &PathBuf| {
         let agent = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".sample.txt"));

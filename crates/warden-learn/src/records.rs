@@ -1,4 +1,5 @@
-//! Our own JSON files, and the lists in JSON Lines that a person may have written.
+//! Reads and writes the learning loop's JSON files, and parses JSON Lines files that a person may
+//! have written.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,7 +10,7 @@ use warden_core::text::safe_name;
 use warden_core::{Error, Result};
 use warden_host::files;
 
-/// A file that is missing or damaged holds nothing.
+/// Reads the JSON file at `path`. Returns `None` if it is missing or damaged.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&files::read(path).ok()??).ok()
 }
@@ -22,7 +23,8 @@ pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     files::write(path, as_json(value).as_bytes()).map(drop)
 }
 
-/// The records in `text`, which came from `path`. Each has an `id` that names a file of its own.
+/// Parses `text`, the JSON Lines content of `path`, and skips blank lines and `#` comments. Each
+/// record's `id` names a file, so it must be unique and have 1 to 100 bytes.
 pub fn lines_of<T: DeserializeOwned>(
     path: &Path,
     text: &str,

@@ -1,4 +1,5 @@
-//! Drawing lessons from a day's work. Code checks their evidence, and a second model their sense.
+//! The `reflect` task: draws lessons from a day's work. Code checks the evidence for each lesson,
+//! and a second model, the skeptic, checks that it makes sense.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -51,14 +52,16 @@ struct Verdict {
 
 impl Form for Verdicts {}
 
-/// The lessons that have got through, and what became of them.
+/// The lessons proposed for one agent, split into those that have passed the checks and those that
+/// were dropped.
 #[derive(Default, Serialize, Deserialize)]
 struct Drawn {
     lessons: Vec<(String, Quote)>,
-    /// Each with the reason.
+    /// Each dropped lesson, with the reason for dropping it.
     dropped: Vec<(String, String)>,
-    /// Whether code has found fault with any lesson's evidence.
+    /// Whether any proposed lesson failed the checks of its evidence.
     is_suspect: bool,
+    /// Whether the skeptic, a second model, gave exactly one verdict on each lesson.
     is_verified: bool,
 }
 
@@ -108,7 +111,8 @@ impl Run<'_> {
             format!("- {lesson} {tag}\n  > {}\n", quote.citation())
         };
         let bullets: String = drawn.lessons.iter().map(bullet).collect();
-        // Nothing shows where a note has its words from.
+        // There is no way to tell where a note's words came from, so a lesson that quotes a note
+        // prevents applying without review.
         let is_of_notes = drawn.lessons.iter().any(|(_, quote)| quote.voice == Voice::Notes);
         let is_sound = drawn.is_verified && !drawn.is_suspect && !is_of_notes;
         let may_apply = settings.reflect_auto_apply && is_sound && !material.gives_orders();
@@ -138,7 +142,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Returns what became of the `bullets`, in words.
+    /// Applies the lessons in `bullets` if `may_apply`, and otherwise, or if that fails, stages
+    /// them for review. Returns a phrase for the digest that says which happened.
     fn file_lessons(
         &self,
         agent: &Agent,
@@ -172,6 +177,8 @@ impl Run<'_> {
         ))
     }
 
+    /// Drops the proposed lessons that lack valid evidence, are too long or are already known, and
+    /// those over the limit on their number.
     async fn check(
         &self,
         agent: &Agent,
@@ -182,7 +189,7 @@ impl Run<'_> {
         let mut drawn = Drawn::default();
         let mut known: HashSet<_> = agent.known_lessons()?;
         for Candidate { lesson, quote } in proposed.lessons {
-            // A comment would hide words from the person who reviews them.
+            // An HTML comment would hide part of the lesson from the person who reviews it.
             let lesson = one_line(&lesson, 2 * LONGEST_LESSON).replace("<!--", "&lt;!--");
             let why = match material.find(&quote) {
                 Ok(quote) if quote.voice == Voice::Command => Err("its quote is from a tool call"),
@@ -217,7 +224,8 @@ impl Run<'_> {
         Ok(drawn)
     }
 
-    /// Without one verdict for each lesson, the skeptic has failed. What it did reject is dropped.
+    /// Asks a second model, the skeptic, to judge the lessons, and drops those that it rejects.
+    /// Unless it gives exactly one verdict on each lesson, the remaining lessons stay unverified.
     async fn doubt(&self, name: &str, drawn: &mut Drawn, material: String) -> Result<()> {
         if drawn.lessons.is_empty() {
             return Ok(());

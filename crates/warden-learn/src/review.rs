@@ -1,4 +1,4 @@
-//! Scoring each agent's real work against its role.
+//! The `fleet-review` task: scores each agent's real work against its role.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use crate::{Agent, Prompt};
 
 const FILE: &str = "review.json";
 
-/// In the form that the bash tool wrote, so that its reviews are part of the trend.
+/// One day's review of all agents. It is saved in the bash tool's format, so that the bash tool's
+/// reviews count toward the trend.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Review {
@@ -36,7 +37,7 @@ struct Entry {
     model: Option<String>,
     sessions: usize,
     active: bool,
-    /// There is none if the agent was idle, or the judge failed.
+    /// The score from 0 to 100, or `None` if the agent was idle or the judge failed.
     score: Option<i64>,
     insight: Option<String>,
     action: Option<String>,
@@ -69,7 +70,8 @@ impl Entry {
     }
 }
 
-/// Each score of each review in the folder `state`, oldest first: its day, its agent and its figure.
+/// Returns the day, agent and score of every scored entry in the reviews in the folder `state`,
+/// oldest first.
 pub fn scores_in(state: &std::path::Path) -> Vec<(jiff::civil::Date, String, i64)> {
     let days =
         warden_host::files::list(&state.join(crate::Task::Review.short_name())).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `fleet-roster.tsv`.
+//! Parses `fleet-roster.tsv`, the user's list of agents with their teams and roles.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -20,13 +20,14 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// Whether it is the line of the agent `name`. The runtimes' ids are the same in any letter case.
+    /// Whether this is the roster line of the agent `name`. Letter case is ignored, because the
+    /// runtimes ignore it in agent ids.
     pub fn is_of(&self, name: &str) -> bool {
         self.agent.eq_ignore_ascii_case(name)
     }
 }
 
-/// A role up to its dash.
+/// Returns the part of `role` before its first em dash.
 pub fn short_role(role: &str) -> &str {
     role.split('—').next().unwrap_or_default().trim()
 }
@@ -40,10 +41,11 @@ struct Row {
     has_open_quote: bool,
 }
 
-/// The rows that are not empty.
+/// Splits the roster's `text` into rows of cells, and leaves out empty rows.
 fn rows_of(text: &str) -> Vec<Row> {
     let is_comment = |line: &str| line.trim_start_matches([' ', '"']).starts_with('#');
-    // A role can hold commas and semicolons, so those separate only where there is no tab.
+    // A role can contain commas and semicolons, so they are used as the separator only if no data
+    // line has a tab.
     let first = |separators: &[char]| {
         let mut lines = text.lines().rev().filter(|line| !is_comment(line));
         lines.find_map(|line| line.chars().find(|c| separators.contains(c)))
@@ -52,7 +54,7 @@ fn rows_of(text: &str) -> Vec<Row> {
     let mut format = csv::ReaderBuilder::new();
     format.delimiter(separator).has_headers(false).trim(csv::Trim::All).buffer_capacity(256);
     let row = |(number, line): (usize, &str)| {
-        // An open quote runs on into the line that is added here.
+        // Add a second line to detect an unclosed quote, which would swallow that line.
         let padded = format!("{line}\n.");
         let mut records = format.from_reader(padded.as_bytes()).into_records();
         let cells: Vec<_> = records.next()?.ok()?.iter().map(str::to_owned).collect();
@@ -64,7 +66,7 @@ fn rows_of(text: &str) -> Vec<Row> {
     (1..).zip(text.lines()).filter_map(row).collect()
 }
 
-/// Where each of our columns is, if `row` is a header.
+/// If `row` is a header, returns the position in it of each of `COLUMNS`.
 fn places_in(Row { cells, is_comment, .. }: &Row) -> Option<[Option<usize>; 7]> {
     let places = COLUMNS.map(|name| cells.iter().position(|cell| cell.eq_ignore_ascii_case(name)));
     let is_header =
@@ -72,7 +74,7 @@ fn places_in(Row { cells, is_comment, .. }: &Row) -> Option<[Option<usize>; 7]> 
     (is_header && !is_comment).then_some(places)
 }
 
-/// The lines of the roster at `path`, which need not exist.
+/// Reads the roster at `path`. A missing file gives an empty roster.
 pub fn roster_in(path: &Path) -> Result<Vec<Listed>> {
     let rows = rows_of(&files::read_written(path)?.unwrap_or_default());
     let header = rows.iter().position(|row| places_in(row).is_some());
@@ -84,7 +86,8 @@ pub fn roster_in(path: &Path) -> Result<Vec<Listed>> {
         let is_lone = cells.iter().filter(|cell| !cell.is_empty()).count() == 1;
         if let Some(named) = places_in(row) {
             let is_free = |at: &usize| !named.contains(&Some(*at));
-            // A column that we took for another might hide an agent, or hold private notes.
+            // Refuse an unknown column. If it were mistaken for a known one, it might hide an agent
+            // or expose private notes.
             if let Some(at) = (0..cells.len()).find(|at| is_free(at) && !cells[*at].is_empty()) {
                 return Err(fault(&format!("has the unknown column {:?}", cells[at]))
                     .remedy(format!("The columns are {}", COLUMNS.join(", "))));
@@ -92,7 +95,8 @@ pub fn roster_in(path: &Path) -> Result<Vec<Listed>> {
             places = std::array::from_fn(|at| named[at].or(Some(at).filter(is_free)));
             continue;
         }
-        // The name of a channel can begin with a # too.
+        // A channel's name can also begin with `#`. So if the channel is the first column, only a
+        // row with a single cell is a comment.
         let is_comment = row.is_comment && (is_lone || places[2] != Some(0));
         if is_comment || Some(at) < header && is_lone {
             continue;

@@ -17,32 +17,33 @@ use warden_supervisor::Supervisor;
 use crate::journal::Journal;
 use crate::{Learning, Task};
 
-/// The step that holds a run's results, for the digest of the next if it sends none itself.
+/// The journal step that holds a run's results so far. If the run never finishes, the next run
+/// reports them in its digest.
 const SO_FAR: &str = "so far";
 
-/// What a run is narrowed to.
+/// The options for one run of a task.
 #[derive(Clone, Debug, Default)]
 pub struct Asked {
-    /// One agent.
+    /// The only agent to run the task for, if any.
     pub agent: Option<String>,
-    /// One of the scorecard's tasks.
+    /// The id of the only scorecard task to run, if any.
     pub task: Option<String>,
-    /// Whether the agent's cases are to be written, and not tried.
+    /// Whether to generate the agent's eval cases instead of running them.
     pub generate: bool,
-    /// Whether nothing is to be written or sent.
+    /// Whether this is a dry run, which writes no files and sends no digest.
     pub dry_run: bool,
 }
 
-/// What came of a run.
+/// The results of one run of a task.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
-    /// A line for each agent or session.
+    /// One line of summary for each agent or session.
     pub summary: Vec<String>,
-    /// The same with its details.
+    /// The details behind each line of `summary`, as JSON.
     pub results: Vec<Value>,
-    /// The files and pages that were written, or would be.
+    /// The files and pages that were written, or that a dry run would have written.
     pub writes: Vec<String>,
-    /// What failed, and was passed over.
+    /// The errors that the run skipped over without stopping.
     pub problems: Vec<String>,
     /// The report or the drafts, in Markdown.
     pub text: String,
@@ -63,23 +64,24 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// The context and the accumulated results of one run of a task.
 pub struct Run<'a> {
     pub learning: &'a Learning,
     pub supervisor: &'a Supervisor,
     pub task: Task,
     pub asked: &'a Asked,
     pub journal: Journal,
-    /// The end of the time that it looks at.
+    /// When the run first began, which is the end of the period that it looks at.
     pub began: Timestamp,
-    /// The day of that, as `YYYY-MM-DD`.
+    /// The local date of `began`, as `YYYY-MM-DD`.
     pub day: String,
-    /// The sources of all time, once they have been needed.
+    /// Every source of every runtime, whatever its age. The list is built on first use.
     pub all_sources: std::sync::OnceLock<Vec<crate::gather::Found>>,
     outcome: Mutex<Outcome>,
 }
 
 impl Learning {
-    /// Runs `task`, or takes up a run of it that was cut short. The caller holds the job's lock.
+    /// Runs `task`, or resumes an interrupted run of it. The caller must hold the job's lock.
     pub async fn run(&self, task: Task, supervisor: &Supervisor, asked: &Asked) -> Result<Outcome> {
         if !supervisor.has_model() && task != Task::Dream {
             let remedy =
@@ -132,6 +134,8 @@ impl Run<'_> {
         self.outcome.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Logs the `error` that stopped the run, and returns the error to report. The journal is kept
+    /// for resuming only if the error is retryable.
     fn stopped_by(&self, error: Error) -> Error {
         self.log(&format!("stopped: {error}"));
         if !error.is_retryable() {
@@ -142,7 +146,8 @@ impl Run<'_> {
         if self.asked.dry_run { stopped } else { stopped.remedy("The next run goes on from there") }
     }
 
-    /// To the main log, which is the progress at a terminal, and to the task's own.
+    /// Writes `text` to the main log, which a terminal shows as progress. Except in a dry run, it
+    /// also goes to the task's own log file.
     pub fn log(&self, text: &str) {
         let name = self.task.short_name();
         let text = one_line(&redact(text), 1000);
@@ -153,7 +158,7 @@ impl Run<'_> {
         }
     }
 
-    /// Tells of the turn of each of `items`.
+    /// Iterates over `items`, and logs each item's name and position as progress.
     pub fn each<'i, T>(
         &'i self,
         items: &'i [T],
@@ -171,7 +176,8 @@ impl Run<'_> {
         self.outcome().problems.push(text);
     }
 
-    /// One agent's fault holds up no other, unless it is one that stops the run.
+    /// Records an error in `result` as a problem and returns `None`, so that one agent's failure
+    /// does not hold up the others. A `Busy` error is returned instead, because it stops the run.
     pub fn or_problem<T>(&self, about: &str, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(error) if error.kind() != ErrorKind::Busy => self.problem(about, error),
@@ -188,12 +194,13 @@ impl Run<'_> {
         let _ = self.journal.note(SO_FAR, (&self.day, &outcome.summary));
     }
 
-    /// The task's folder in the state folder.
+    /// Returns the task's subfolder of the state folder.
     pub fn folder(&self) -> PathBuf {
         self.learning.state.join(self.task.short_name())
     }
 
-    /// Notes that `path` is written, and returns whether that is to happen for real.
+    /// Adds `path` to the outcome's list of writes, and returns whether to really write it, which
+    /// is false in a dry run.
     pub fn may_write(&self, path: &Path) -> bool {
         self.outcome().writes.push(path.display().to_string());
         !self.asked.dry_run
@@ -208,7 +215,8 @@ impl Run<'_> {
         is_real.then(|| self.supervisor.queue_page(page)).transpose().map(drop)
     }
 
-    /// Sends the run's one message: the `title`, the results, the problems and the `advice`.
+    /// Sends the run's one alert, made of the `title`, the results, the problems and the `advice`.
+    /// Sends nothing in a dry run, if `is_wanted` is false, or if there is nothing to report.
     pub async fn digest(&self, is_wanted: bool, title: &str, advice: &str) -> Result<()> {
         let Outcome { summary, problems, .. } = self.outcome().clone();
         let problems = problems.iter().map(|problem| format!("Problem with {problem}"));

@@ -3,7 +3,7 @@ use std::time::Duration;
 const STRONG: &str = "claude-sonnet-4-6";
 const CHEAP: &str = "claude-haiku-4-5-20251001";
 
-/// How the learning loop behaves.
+/// The settings of the learning loop's tasks.
 #[derive(Clone)]
 #[allow(missing_docs, reason = "the catalog of settings describes each field")]
 pub struct Settings {

@@ -1,4 +1,5 @@
-//! An agent's draft skills. One is only ever moved, and never onto another. These calls block.
+//! Lists, promotes and rejects an agent's draft skills. A draft is only ever moved, and never over
+//! another skill. The functions here block.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,17 +20,18 @@ const STAMP_LENGTH: usize = 16;
 /// A skill that waits for review.
 #[derive(Clone, Debug, Serialize)]
 pub struct Draft {
-    /// Its name.
+    /// The skill's name, which is also the name of its folder.
     pub name: String,
-    /// What it says that it is for.
+    /// The description from the skill's front matter.
     pub description: String,
-    /// Its file.
+    /// The path of the draft's `SKILL.md`.
     pub file: PathBuf,
-    /// The text of that.
+    /// The full text of the draft's `SKILL.md`.
     pub text: String,
 }
 
-/// Such a name is one folder's, wherever it comes from.
+/// Whether `name` is a valid skill name: 1 to 64 lower-case letters, digits and hyphens, with no
+/// hyphen first. Such a name is safe as a folder name, even if it comes from untrusted input.
 pub fn is_skill_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     (1..=64).contains(&name.len()) && name.chars().all(is_plain) && !name.starts_with('-')
@@ -45,7 +47,7 @@ fn description_in(text: &str) -> String {
     serde_json::from_str(said).unwrap_or_else(|_| said.to_owned())
 }
 
-/// The skills that were promoted, newest first: the record of each, and its name.
+/// Returns the history record and the name of each skill that was promoted, newest first.
 pub fn promoted(supervisor: &Supervisor) -> Result<Vec<(warden_supervisor::Record, String)>> {
     let records = supervisor
         .history_of("skill", 1000)?
@@ -63,7 +65,8 @@ impl Agent {
         self.folder("skills-pending")
     }
 
-    /// The names of its skills, of its drafts, and of those that were rejected.
+    /// Returns the names of all skills that the agent has, of its drafts, and of its rejected
+    /// drafts.
     pub(crate) fn skill_names(&self) -> BTreeSet<String> {
         let profile = &self.profile;
         let drafts = self.drafts_folder();
@@ -83,7 +86,7 @@ impl Agent {
         files.filter_map(|file| Some(name_of(file.parent()?)?.to_owned())).chain(rejected).collect()
     }
 
-    /// The skills that wait for review.
+    /// Returns the agent's draft skills, which wait for review.
     pub fn drafts(&self) -> Result<Vec<Draft>> {
         let folders = files::list(&self.drafts_folder())?;
         let names = folders
@@ -93,7 +96,7 @@ impl Agent {
         names.filter(|name| is_skill_name(name)).map(|name| self.draft(name)).collect()
     }
 
-    /// The draft `name`.
+    /// Reads the agent's draft skill called `name`.
     pub fn draft(&self, name: &str) -> Result<Draft> {
         let file = self.drafts_folder().join(name).join(FILE);
         let text = is_skill_name(name).then(|| files::read_text(&file)).transpose()?.flatten();
@@ -105,7 +108,8 @@ impl Agent {
         Ok(Draft { name: name.into(), description: description_in(&text), file, text })
     }
 
-    /// The folder that the draft `name` would be promoted to.
+    /// Returns the folder that the draft `name` would be promoted to. Fails if something is already
+    /// there.
     pub fn place_for(&self, name: &str, is_shared: bool) -> Result<PathBuf> {
         self.draft(name)?;
         let missing = || {
@@ -125,7 +129,8 @@ impl Agent {
         }
     }
 
-    /// Makes a draft one of its skills, or one that its runtime's agents share. `by` says who asked.
+    /// Moves the draft `name` into the agent's own skills, or with `is_shared` into the skills that
+    /// its runtime's agents share. Returns the new folder. `by` names who asked, for the history.
     pub fn promote(
         &self,
         supervisor: &Supervisor,
@@ -133,7 +138,8 @@ impl Agent {
         is_shared: bool,
         by: &str,
     ) -> Result<PathBuf> {
-        // It names the skill's place from before the move until that has been recorded.
+        // This marker file holds the destination from before the move until the move is recorded,
+        // so that a retry can finish an interrupted promotion.
         let note = self.drafts_folder().join(format!(".{}.promoting", safe_name(name)));
         (!note.exists()).then(|| self.draft(name)).transpose()?;
         let _alone = Lock::take_folder(&self.drafts_folder())?;
@@ -157,7 +163,8 @@ impl Agent {
         files::remove(&note).map(|_| place)
     }
 
-    /// Sets a draft aside, so that its name is never proposed again.
+    /// Moves the draft `name` to the agent's rejected skills, so that the name is never proposed
+    /// again. Returns the new folder.
     pub fn reject_draft(&self, supervisor: &Supervisor, name: &str, by: &str) -> Result<PathBuf> {
         self.draft(name)?;
         let _alone = Lock::take_folder(&self.drafts_folder())?;

@@ -1,4 +1,5 @@
-//! A page for each of a person's own sessions, written again once enough is new.
+//! The `snapshot` task: writes a summary page for each of a person's own sessions, and rewrites it
+//! once there are enough new turns.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,19 +17,22 @@ use crate::records::{load, save};
 use crate::report::section;
 use crate::run::Run;
 
+/// The most bytes of turns that are sampled from one session.
 const ROOM: usize = 60_000;
-/// Claude Code deletes a transcript long before.
+/// How long the state of an unchanged session is kept. Claude Code deletes the session's transcript
+/// much sooner.
 const REMEMBERED: Duration = Duration::from_hours(400 * 24);
 
-/// How a session stood when it was last looked at, in the form that the bash tool wrote.
+/// The state of a session when it was last checked, in the format that the bash tool wrote.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Seen {
     last_mtime: i64,
-    /// At its last page.
+    /// The session's number of turns when its page was last written.
     last_turn_count: u64,
 }
 
+/// A model's summary of one session.
 #[derive(Deserialize)]
 struct Account {
     title: String,
@@ -83,7 +87,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Returns whether it has a page now. That keeps the day on which the session began.
+    /// Writes the page for one session, and returns false if the model gave no usable summary. The
+    /// page's slug keeps the day on which the session began.
     async fn snapshot_one(&self, found: &Found, work: &Work) -> Result<bool> {
         let owner = &found.owner;
         let most = self.learning.settings.snapshot_max_turns as usize;

@@ -1,4 +1,4 @@
-//! The jobs of the learning loop, and their times.
+//! The tasks of the learning loop, and their schedules.
 
 use std::time::Duration;
 
@@ -13,24 +13,24 @@ const DEADLINE: Duration = Duration::from_hours(6);
 /// One job of the learning loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
-    /// A page for each of a person's sessions.
+    /// Writes a summary page for each of a person's own sessions.
     Snapshot,
-    /// The stores' upkeep, and the day's digest.
+    /// Maintains the knowledge stores, and writes the day's digest.
     Dream,
-    /// Lessons from a day's work.
+    /// Draws lessons from a day's work.
     Reflect,
-    /// Skills from a week's work.
+    /// Drafts skills from a week's work.
     Harvest,
-    /// Fixed tasks, judged blind.
+    /// Gives agents fixed tasks, and has a model judge the answers without knowing their authors.
     Scorecard,
-    /// A week's real work, judged by its role.
+    /// Scores a week of each agent's real work against its role.
     Review,
-    /// Whether the memory still holds what it should.
+    /// Tests whether each agent's memory still holds what it should.
     Evals,
 }
 
 impl Task {
-    /// All of them.
+    /// All tasks of the learning loop.
     pub const ALL: [Self; 7] = [
         Self::Snapshot,
         Self::Dream,
@@ -41,7 +41,7 @@ impl Task {
         Self::Evals,
     ];
 
-    /// The name of its command and its job.
+    /// Returns the name of the task's command and of its job.
     pub fn name(self) -> &'static str {
         match self {
             Self::Harvest => "harvest-skills",
@@ -50,7 +50,7 @@ impl Task {
         }
     }
 
-    /// The name of its log, and of its folder in the state folder.
+    /// Returns the name of the task's log, and of its folder in the state folder.
     pub(crate) fn short_name(self) -> &'static str {
         match self {
             Self::Snapshot => "snapshot",
@@ -63,7 +63,8 @@ impl Task {
         }
     }
 
-    /// How long a run that was cut short can be taken up. It ends before the next is due.
+    /// Returns how long after its start an interrupted run can be resumed. This period ends before
+    /// the next run is due.
     pub(crate) fn patience(self) -> Duration {
         match self {
             Self::Snapshot => Duration::from_mins(10),
@@ -74,7 +75,8 @@ impl Task {
 }
 
 impl Learning {
-    /// When `task` runs. Each spends the user's quota, and so waits until it is enabled.
+    /// Returns the schedule of `task`. Every task spends the user's quota, so it does not run until
+    /// the user enables it.
     pub fn plan(&self, task: Task) -> Plan {
         let timing = match task {
             Task::Snapshot => {
@@ -93,7 +95,7 @@ impl Learning {
     }
 }
 
-/// A task as a supervisor's job.
+/// A task of the learning loop, wrapped as a job that the supervisor can schedule.
 pub struct Scheduled(pub Learning, pub Task);
 
 #[async_trait]

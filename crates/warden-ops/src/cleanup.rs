@@ -1,4 +1,5 @@
-//! The daily clean-up: the supervisor's own, and the logs.
+//! The daily clean-up, which runs the supervisor's own clean-up, deletes the learning loop's old
+//! quotes of chats, and trims the logs.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,13 +10,14 @@ use warden_core::{Result, async_trait};
 use warden_host::files;
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
-/// A review's sample and the journal of a run that was cut short quote many chats, and are kept this long.
+/// How long to keep the fleet review's samples and the journals of interrupted runs, which quote
+/// many chats.
 const QUOTES_KEPT: Duration = Duration::from_hours(30 * 24);
 
-/// The job.
+/// The daily clean-up job.
 pub struct Cleanup(pub Setup);
 
-/// Our log, and the others in the state folder.
+/// Returns the paths of the main log and of the other logs in the state folder.
 pub(crate) fn logs(setup: &Setup) -> Vec<PathBuf> {
     let mut logs = files::list(&setup.folders.state).unwrap_or_default();
     let own = &setup.settings.log.path;
@@ -41,7 +43,7 @@ impl Cleanup {
         Ok(done)
     }
 
-    /// `changes` as the result of a run.
+    /// Joins `changes` into the one-line result of a run of the job.
     pub fn summary(changes: &[String]) -> String {
         if changes.is_empty() { "nothing was due".into() } else { changes.join("; ") }
     }

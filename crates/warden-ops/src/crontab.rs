@@ -1,4 +1,5 @@
-//! The user's crontab, as bytes, so that the lines of others come back as they were.
+//! Reads and writes the user's crontab. It is handled as bytes, so that other programs' lines are
+//! preserved exactly.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,7 +17,7 @@ pub struct Crontab<'a> {
 }
 
 impl<'a> Crontab<'a> {
-    /// `None` if this machine has no cron.
+    /// Finds the `crontab` program. Returns `None` if this machine has none.
     pub fn find(setup: &'a Setup) -> Option<Self> {
         let env = &setup.settings.env;
         let name = &setup.settings.config.crontab_cmd;
@@ -24,9 +25,10 @@ impl<'a> Crontab<'a> {
         Some(Self { program, env })
     }
 
-    /// A crontab that cannot be read is an error, because writing would then wipe it.
+    /// Returns the crontab's content, which is empty if the user has no crontab. Any other failure
+    /// to read it is an error, because a later write would wipe the crontab.
     pub async fn read(&self) -> Result<Vec<u8>> {
-        // The one complaint that we have to recognise must be in English.
+        // Force English messages, so that the error for a missing crontab can be recognised.
         let command = Command::new(&self.program, &self.env.clone().with("LC_ALL", "C"));
         let output = command.args(["-l"]).run(DEADLINE).await?;
         let is_absent =
@@ -41,7 +43,8 @@ impl<'a> Crontab<'a> {
     }
 }
 
-/// The lines of `content` that cron runs and that `fits`, and all the rest.
+/// Splits `content` into the lines that match `fits`, and the rest of the text. Comment lines never
+/// match.
 pub fn split(content: &[u8], fits: impl Fn(&str) -> bool) -> (Vec<Vec<u8>>, Vec<u8>) {
     let (taken, rest): (Vec<_>, Vec<_>) =
         content.split_inclusive(|byte| *byte == b'\n').partition(|line| {
@@ -51,7 +54,7 @@ pub fn split(content: &[u8], fits: impl Fn(&str) -> bool) -> (Vec<Vec<u8>>, Vec<
     (taken.into_iter().map(|line| line.trim_ascii_end().to_vec()).collect(), rest.concat())
 }
 
-/// `content` with `line` at its end.
+/// Returns `content` with `line` appended.
 pub fn with_line(mut content: Vec<u8>, line: &[u8]) -> Vec<u8> {
     if content.last().is_some_and(|last| *last != b'\n') {
         content.push(b'\n');
@@ -59,8 +62,9 @@ pub fn with_line(mut content: Vec<u8>, line: &[u8]) -> Vec<u8> {
     [&content, line, b"\n"].concat()
 }
 
-/// `content` with the `lines` that were taken out of `before`, each behind the line that it followed.
-/// A `PATH=` or `MAILTO=` holds for the lines below it.
+/// Restores to `content` the `lines` that were removed from the crontab `before`, each after the
+/// line that it followed there. The position matters, because a `PATH=` or `MAILTO=` applies to the
+/// lines below it.
 pub fn put_back(content: &[u8], before: &[u8], lines: &[Vec<u8>]) -> Vec<u8> {
     let mut now: Vec<_> = content.split_inclusive(|byte| *byte == b'\n').collect();
     let mut at = 0;

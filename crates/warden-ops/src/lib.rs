@@ -1,5 +1,6 @@
-//! The upkeep of a machine: the service, the doctor, clean-up, taking over from the bash tool,
-//! worktrees and MCP servers. This crate is internal to session-warden: its API may change at any time.
+//! The maintenance of a machine: the service, the doctor, clean-up, migration from the bash tool,
+//! worktrees and MCP servers. This crate is internal to session-warden: its API may change at any
+//! time.
 
 pub mod bash;
 pub mod cleanup;

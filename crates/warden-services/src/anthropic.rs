@@ -6,6 +6,7 @@ use crate::http;
 
 const SERVICE: &str = "the Anthropic API";
 const MAX_OUTPUT_TOKENS: u32 = 8192;
+/// The values of `stop_reason` that mean that an answer is incomplete.
 const UNFINISHED: [&str; 3] = ["refusal", "max_tokens", "model_context_window_exceeded"];
 
 /// The Anthropic Messages API.
@@ -17,7 +18,8 @@ pub struct AnthropicApi {
 }
 
 impl AnthropicApi {
-    /// `model` at `base_url`, such as `https://api.anthropic.com`.
+    /// Creates a client that asks `model` with the API key `key`. `base_url` is an address such as
+    /// `https://api.anthropic.com`.
     pub fn new(base_url: &str, key: &str, model: &str) -> Self {
         let url = format!("{}/v1/messages", base_url.trim_end_matches('/'));
         Self { url, key: key.into(), model: model.to_owned() }
@@ -41,7 +43,8 @@ impl AnthropicApi {
         let cut_off =
             || Error::new(ErrorKind::Unavailable, format!("{SERVICE} sent no whole answer"));
         let blocks = body["content"].as_array().ok_or_else(cut_off)?;
-        // It is paid for, so it is an empty answer and no error. Half a draft would pass for a whole one.
+        // An incomplete answer's text is dropped, because it could be mistaken for a whole one. The
+        // call was still billed, so it gives an empty answer with its usage instead of an error.
         let is_whole = !UNFINISHED.iter().any(|reason| body["stop_reason"] == *reason);
         let text: String =
             blocks.iter().filter_map(|block| block["text"].as_str()).filter(|_| is_whole).collect();

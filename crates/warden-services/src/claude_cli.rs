@@ -5,35 +5,41 @@ use warden_core::text::one_line;
 use warden_core::{Answer, Env, Error, ErrorKind, Model, Question, Result, async_trait};
 use warden_host::{Command, files, find_program};
 
-/// No hooks, tools, MCP servers, `CLAUDE.md` or transcript. Unlike `--bare`, this keeps the login.
+/// The arguments that run `claude` without hooks, tools, MCP servers, `CLAUDE.md` or a transcript.
+/// Unlike `--bare`, they keep the user's login.
 const ISOLATION: [&str; 5] =
     ["--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"];
 
-/// Thinking makes a summary slow and dear, and the person's settings may turn it on.
+/// Settings that turn thinking off. It makes a summary slow and expensive, and the user's own
+/// settings may turn it on.
 const NO_THINKING: &str =
     r#"{"alwaysThinkingEnabled": false, "env": {"MAX_THINKING_TOKENS": "0"}}"#;
-/// `claude -p` would bill one of these in place of the login, without asking.
+/// The variables that hold an API key or token. They are removed from the environment, because
+/// `claude -p` would silently bill the key instead of using the login.
 const KEYS: [&str; 2] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
-/// These belong to such a key, and must not lead the login's token to another server.
+/// The variables that route an API key's requests. They are removed along with the key, so that the
+/// login's token is not sent to another server.
 const ROUTING: [&str; 2] = [BASE_URL, "ANTHROPIC_CUSTOM_HEADERS"];
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 
-/// `claude -p`, isolated from the user's set-up.
+/// A model that is asked through `claude -p`, isolated from the user's set-up.
 #[derive(Debug)]
 pub struct ClaudeCli {
     program: PathBuf,
     model: String,
     env: Env,
-    /// The providers whose chats it may read, unless that is any.
+    /// The providers whose chats this model may read, or `None` if it may read any chat.
     providers: Option<&'static [&'static str]>,
-    /// Whether the person's own sessions go to a server that we leave out, with its key.
+    /// Whether the user's own sessions go to a custom server whose address and key were removed
+    /// from `env`.
     skips_their_server: bool,
 }
 
 impl ClaudeCli {
-    /// `model`, through the `claude` on the `PATH` of `env`, if there is one.
+    /// Finds `claude` on the `PATH` of `env`, and sets it up to ask `model`. Returns `None` if it
+    /// is not there.
     pub fn find(model: &str, env: &Env) -> Option<Self> {
-        // Otherwise `@path` in a transcript would send that file to the model.
+        // With attachments on, an `@path` in a transcript would send that file to the model.
         let mut env = env.clone().with("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
         let has_key = KEYS.iter().any(|name| env.get(name).is_some());
         let skips_their_server = has_key && env.get(BASE_URL).is_some();
@@ -44,7 +50,8 @@ impl ClaudeCli {
         Some(Self { program, model: model.to_owned(), env, providers: None, skips_their_server })
     }
 
-    /// The same, but it reads only chats that already went where this `claude` goes.
+    /// Restricts this model to reading chats that already ran on the provider that this `claude`
+    /// uses.
     #[must_use]
     pub fn for_its_own_provider(self) -> Self {
         let home =
@@ -73,7 +80,8 @@ impl Model for ClaudeCli {
     }
 
     async fn ask(&self, question: &Question) -> Result<Answer> {
-        // In an empty folder no project's settings apply. By its name the call is known as ours.
+        // Run in an empty folder, so that no project's settings apply. The folder's name identifies
+        // the call as session-warden's own.
         let parent = self.env.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
         let folder = tempfile::TempDir::with_prefix_in("session-warden-model-", &parent)
             .map_err(|error| Error::io("use", &parent, &error))?;
@@ -84,23 +92,26 @@ impl Model for ClaudeCli {
             .args(["--settings", NO_THINKING])
             .args(["--system-prompt", &question.instructions])
             .in_folder(folder.path())
-            // Our own words come first, because a leading `/clear` would run as a command.
+            // Start with fixed text, because material that begins with `/clear` would run as a
+            // command.
             .input(format!("The material follows.\n\n{}", question.material))
             .run(crate::LONGEST_CALL)
             .await?;
         let failed = |why| Error::new(ErrorKind::Unavailable, format!("claude -p failed: {why}"));
         let answer =
             match serde_json::from_str(&output.stdout).map_err(|_| failed(output.complaint()))? {
-                // With the setting `verbose`, it prints every message.
+                // With the `verbose` setting, `claude` prints an array of all messages.
                 Value::Array(all) => {
                     all.into_iter().rfind(|one| one["type"] == "result").unwrap_or_default()
                 }
                 answer => answer,
             };
-        // An error's text stands where the answer would, and `subtype` still says "success".
+        // On an error, `result` holds the error's text and `subtype` still says "success", so check
+        // `is_error` and the exit status.
         match answer["result"].as_str() {
             Some(text) if answer["is_error"] != true && output.status.success() => {
-                // An alias such as `haiku` has no price, and this names the model behind it.
+                // An alias such as `haiku` has no price, so take the real model's name from
+                // `modelUsage`.
                 let used = answer["modelUsage"].as_object().and_then(|all| all.keys().next());
                 Ok(Answer::new(text, crate::usage_in(&answer, used.unwrap_or(model))))
             }

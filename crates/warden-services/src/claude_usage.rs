@@ -1,4 +1,4 @@
-//! The weekly figure of a Claude subscription, from an endpoint that Anthropic does not document.
+//! Reads a Claude subscription's weekly usage from an endpoint that Anthropic does not document.
 
 use std::path::Path;
 
@@ -9,8 +9,8 @@ use warden_host::files;
 
 use crate::http;
 
-/// Asks `url` with the login that Claude Code keeps in `credentials`. Returns the used share of the
-/// weekly limit, in percent, and when that resets.
+/// Queries `url` with the login that Claude Code keeps in the file `credentials`. Returns the
+/// percentage of the weekly limit that is used, and when the limit resets.
 pub async fn weekly_usage(url: &str, credentials: &Path) -> Result<(f64, Timestamp)> {
     let login: Value =
         serde_json::from_slice(&files::read(credentials)?.unwrap_or_default()).unwrap_or_default();

@@ -20,14 +20,15 @@ pub fn messages_url(api: &str, channel: &str) -> String {
 pub struct Discord {
     url: SecretString,
     bot_token: Option<SecretString>,
-    /// Discord bars a client that keeps using a webhook which is gone, or a token which is wrong.
+    /// The error that showed that the webhook is gone or the token is wrong. Once it is set, no
+    /// more requests are sent, because Discord bans a client that keeps making them.
     dead_end: OnceLock<Error>,
 }
 
 impl Discord {
-    /// Through the channel's webhook.
+    /// Creates a notifier that posts through the channel's webhook at `url`.
     pub fn webhook(url: &str) -> Self {
-        // Without `wait`, a message that Discord fails to save is no error.
+        // Without `wait=true`, Discord reports no error for a message that it fails to save.
         let url = match reqwest::Url::parse(url) {
             Ok(mut url) if url.query_pairs().all(|(name, _)| name != "wait") => {
                 url.query_pairs_mut().append_pair("wait", "true").finish().to_string()
@@ -37,7 +38,8 @@ impl Discord {
         Self { url: url.into(), bot_token: None, dead_end: OnceLock::new() }
     }
 
-    /// Through the bot with this `token` at `api`, such as `https://discord.com/api/v10`.
+    /// Creates a notifier that posts to `channel` as the bot with this `token`. `api` is a base URL
+    /// such as `https://discord.com/api/v10`.
     pub fn bot(api: &str, token: &str, channel: &str) -> Self {
         let url = messages_url(api, channel).into();
         Self { url, bot_token: Some(token.into()), dead_end: OnceLock::new() }
@@ -76,6 +78,7 @@ impl Notifier for Discord {
     }
 }
 
+/// Adds a bot's `token` to `request` as its authorization header.
 pub fn signed(request: reqwest::RequestBuilder, token: &SecretString) -> reqwest::RequestBuilder {
     request.header("authorization", format!("Bot {}", token.expose_secret()))
 }

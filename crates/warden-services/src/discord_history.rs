@@ -5,29 +5,33 @@ use warden_core::{ChatService, Error, ErrorKind, Posted, Result, Route, RuntimeI
 use crate::discord::{messages_url, signed};
 use crate::http;
 
-/// The most that Discord gives in one call.
+/// How many messages to fetch from a channel, which is the most that Discord returns in one call.
 const HISTORY_LENGTH: u32 = 100;
 
-/// How a channel is read, and whom its agent answers.
+/// The bot token for reading a Discord channel, and the rules for which messages there the agent
+/// answers.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Listener {
     token: SecretString,
-    /// Whether that token is the agent's own bot's. If not, any bot is taken for the agent.
+    /// Whether the token belongs to the agent's own bot. If not, a message from any bot is treated
+    /// as the agent's.
     pub is_the_agent: bool,
-    /// The ids or names of those whom it answers, unless it answers all.
+    /// The ids or usernames of the people whom the agent answers, or `None` if it answers everyone.
     pub senders: Option<Vec<String>>,
-    /// Whether it answers only what mentions it.
+    /// Whether the agent answers only messages that mention it.
     pub needs_mention: bool,
 }
 
 impl Listener {
-    /// The bot with this `token`, for an agent that answers everyone.
+    /// Creates a listener that reads as the bot with this `token`, for an agent that answers
+    /// everyone.
     pub fn new(token: &str) -> Self {
         Self { token: token.into(), is_the_agent: false, senders: None, needs_mention: false }
     }
 
-    /// `message`, if the agent wrote it or would have been given it.
+    /// Converts `message` if the agent wrote it or would have received it, and otherwise returns
+    /// `None`. `agent` is the user id of the agent's bot, if known.
     fn hears(&self, message: &Value, agent: Option<&str>) -> Option<Posted> {
         let is_the_agent =
             |user: &Value| user["bot"] == true && agent.is_none_or(|id| user["id"] == id);
@@ -38,7 +42,8 @@ impl Listener {
             && self.senders.as_ref().is_none_or(|senders| senders.iter().any(is_named))
             && (!self.needs_mention
                 || message["mentions"].as_array().is_some_and(|all| all.iter().any(is_the_agent)));
-        // Joins, pins and the like have other types than a message and a reply.
+        // Type 0 is a plain message and 19 is a reply. Joins, pins and other notices have other
+        // types.
         let is_text = matches!(message["type"].as_u64(), None | Some(0 | 19));
         let name =
             author["global_name"].as_str().or(author["username"].as_str()).unwrap_or("someone");
@@ -47,7 +52,8 @@ impl Listener {
     }
 }
 
-/// A person cannot send a message that has nothing in it.
+/// Whether Discord has withheld the content of `message`. A person cannot send an empty message, so
+/// one with no text and no other content must have been withheld.
 fn is_withheld(message: &Value) -> bool {
     let parts = ["attachments", "embeds", "sticker_items", "message_snapshots", "poll", "activity"];
     let is_empty = |part: &Value| part.is_null() || part.as_array().is_some_and(Vec::is_empty);
@@ -57,14 +63,15 @@ fn is_withheld(message: &Value) -> bool {
 
 type Finder = dyn Fn(&RuntimeId, &Route) -> Option<Listener> + Send + Sync;
 
-/// The last messages of Discord's channels.
+/// Reads the most recent messages of Discord channels.
 pub struct DiscordHistory {
     api: String,
     listener_for: Box<Finder>,
 }
 
 impl DiscordHistory {
-    /// Asks `api` as the listener that `listener_for` gives. A channel without one is not read.
+    /// Creates a reader for the Discord API at `api`. `listener_for` returns the listener for a
+    /// channel, and a channel without one is not read.
     pub fn new(
         api: &str,
         listener_for: impl Fn(&RuntimeId, &Route) -> Option<Listener> + Send + Sync + 'static,

@@ -1,4 +1,5 @@
-//! One call to a service, whose address or headers hold a secret that no error may show.
+//! HTTP calls to services. A call's URL or headers hold a secret, which must never appear in an
+//! error.
 
 use std::time::Duration;
 
@@ -9,15 +10,21 @@ use warden_core::text::one_line;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 const DEADLINE: Duration = Duration::from_secs(20);
-/// A service can answer 429 and name no wait, or one of zero.
+/// The shortest wait before a retry. A service can answer 429 and ask for no wait, or a wait of
+/// zero.
 pub const SHORTEST_BACKOFF: Duration = Duration::from_secs(1);
-/// A rest up to this long is taken on the spot, by those who call [`once_more`].
+/// The longest backoff that [`once_more`] sleeps through before retrying. For a longer one it
+/// returns the error.
 const INLINE_BACKOFF: Duration = Duration::from_secs(10);
-/// A shorter part of a secret address is a word such as `api`.
+/// The shortest part of a secret URL that is masked in errors. A shorter part is an ordinary word
+/// such as `api`.
 const SHORTEST_SECRET: usize = 8;
-/// The longest real answer, a model's, has some tens of kilobytes.
+/// The number of bytes after which a response body is no longer read. The longest real answer, a
+/// model's, is some tens of kilobytes.
 const LONGEST_ANSWER: usize = 4 << 20;
 
+/// Converts a failed request into an error that names `service` and leaves out the URL, which may
+/// be secret.
 pub fn unreachable(service: &str, error: reqwest::Error) -> Error {
     let kind = if error.is_builder() { ErrorKind::Invalid } else { ErrorKind::Unavailable };
     let error = error.without_url();
@@ -27,19 +34,21 @@ pub fn unreachable(service: &str, error: reqwest::Error) -> Error {
     Error::new(kind, format!("cannot reach {service}: {root}"))
 }
 
-/// What a service answered.
+/// A service's HTTP response.
 pub struct Reply {
     pub status: StatusCode,
-    /// Null if it is no JSON, or did not arrive whole.
+    /// The body as JSON, or null if it is not JSON or did not arrive whole.
     pub body: Value,
     text: String,
     retry_after: Option<String>,
 }
 
-/// Sends the request that `build` makes. An error means that no answer came.
+/// Sends the request that `build` makes. An error means that no response arrived; a response with
+/// an error status is `Ok`.
 pub async fn send(service: &str, build: impl FnOnce(Client) -> RequestBuilder) -> Result<Reply> {
     let failed = |error| unreachable(service, error);
-    // A redirect would take the secret to another host. Discord refuses a client that has no name.
+    // Redirects are off, because one could send the secret to another host. The user agent is set
+    // because Discord refuses a client without one.
     let client = Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(DEADLINE);
     let name = concat!("DiscordBot (session-warden, ", env!("CARGO_PKG_VERSION"), ")");
     let client = client.user_agent(name).build().map_err(failed)?;
@@ -60,7 +69,8 @@ pub async fn send(service: &str, build: impl FnOnce(Client) -> RequestBuilder) -
 }
 
 impl Reply {
-    /// Its JSON, if the request succeeded.
+    /// Returns the JSON body if the request succeeded. Otherwise returns an error with the
+    /// service's message, in which `secret` is masked.
     pub fn succeeded(self, service: &str, secret: &SecretString) -> Result<Value> {
         let Self { status, body, text, .. } = &self;
         if status.is_success() {
@@ -89,7 +99,8 @@ impl Reply {
         format!("with status {}{}", self.status.as_u16(), reason.unwrap_or_default())
     }
 
-    /// The wait that it asks for. The header can hold a date.
+    /// Returns the wait that the service asks for, in the body or in the `Retry-After` header. The
+    /// header can hold seconds or a date.
     fn backoff(&self) -> Option<Duration> {
         let body = &self.body;
         let header = self.retry_after.as_deref().unwrap_or_default();
@@ -110,7 +121,8 @@ pub async fn call(
     send(service, build).await?.succeeded(service, secret)
 }
 
-/// The same, and once more if the service asks for a rest of a few seconds.
+/// Sends the request that `build` makes, and returns the JSON of the answer. Retries once if the
+/// service asks for a backoff of a few seconds.
 pub async fn patiently(
     service: &str,
     secret: &SecretString,
@@ -119,7 +131,8 @@ pub async fn patiently(
     once_more(Error::retry_after, || call(service, secret, &build)).await
 }
 
-/// Makes an `attempt`, and a second one if its fault calls for a `backoff` of a few seconds.
+/// Runs `attempt`. If it fails and `backoff` returns a wait of at most a few seconds for the error,
+/// sleeps that long and tries once more.
 pub async fn once_more<T, F: Future<Output = Result<T>>>(
     backoff: impl Fn(&Error) -> Option<Duration>,
     attempt: impl Fn() -> F,

@@ -1,9 +1,10 @@
 //! Implementations of the ports in [`warden_core`].
 //!
-//! [`ClaudeCli`] asks through the user's own Claude Code login, and [`AnthropicApi`] with a key.
+//! [`ClaudeCli`] asks a model through the user's own Claude Code login, and [`AnthropicApi`] asks
+//! one with an API key.
 //!
-//! [`Telegram`], [`Discord`], [`Webhook`], [`Desktop`] and [`Voice`] bring alerts to a person, and
-//! [`DiscordBot`] cards with buttons. [`GBrain`] stores pages.
+//! [`Telegram`], [`Discord`], [`Webhook`], [`Desktop`] and [`Voice`] deliver alerts to a person.
+//! [`DiscordBot`] posts messages with buttons, and [`GBrain`] stores knowledge pages.
 //!
 //! ```no_run
 //! use warden_core::{Env, Model, Question};
@@ -48,10 +49,11 @@ pub use telegram::Telegram;
 use warden_core::Usage;
 pub use webhook::{Heartbeat, Webhook};
 
-/// The longest that a call may take if its caller sets no deadline of its own.
+/// The time limit for a model call whose caller sets no deadline of its own.
 const LONGEST_CALL: Duration = Duration::from_secs(600);
 
-/// Both the API and the CLI report usage in this form.
+/// Reads the token usage from an `answer` of the API or the CLI, which both report it in the same
+/// form. `model` is used if the answer names no model.
 fn usage_in(answer: &Value, model: &str) -> Usage {
     let count = |name: &str| answer["usage"][name].as_u64().unwrap_or(0);
     let mut usage = Usage::default();

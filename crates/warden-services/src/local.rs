@@ -1,4 +1,4 @@
-//! Alerts for the person at this machine.
+//! Notifiers for the person at this machine: desktop notifications and speech.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,11 +10,12 @@ use warden_host::{Command, find_program, systemd};
 use crate::wording;
 
 const DEADLINE: Duration = Duration::from_secs(25);
-/// The text comes as arguments, so none of it is ever script.
+/// The AppleScript that shows a notification. The title and text are passed as arguments, so they
+/// can never run as script.
 const APPLESCRIPT: &str =
     "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
 
-/// The first of `names` that is on the `PATH`.
+/// Returns the name and path of the first program in `names` that is on the `PATH`.
 fn first_of(names: &[&'static str], env: &Env) -> Result<(&'static str, PathBuf)> {
     let missing = || {
         Error::new(ErrorKind::NotFound, format!("none of {} is on PATH", names.join(", ")))
@@ -23,7 +24,7 @@ fn first_of(names: &[&'static str], env: &Env) -> Result<(&'static str, PathBuf)
     names.iter().find_map(|name| Some((*name, find_program(name, env)?))).ok_or_else(missing)
 }
 
-/// A notification on the desktop, through `notify-send` or `osascript`.
+/// Shows alerts as desktop notifications, through `notify-send` or `osascript`.
 #[derive(Debug)]
 pub struct Desktop {
     env: Env,
@@ -31,7 +32,7 @@ pub struct Desktop {
 }
 
 impl Desktop {
-    /// The desktop that `env` leads to.
+    /// Creates a notifier for the desktop session of the environment `env`.
     pub fn new(env: &Env) -> Self {
         Self { env: systemd::with_user_bus(env), causes: Vec::new() }
     }
@@ -60,7 +61,8 @@ impl Notifier for Desktop {
         let command = match name {
             "osascript" => command.args(["-e", APPLESCRIPT, &title, &clip(&text, 500)]),
             _ => {
-                // notify-send reads escapes in the body, and the desktop reads markup.
+                // notify-send interprets backslash escapes in the body, and the desktop interprets
+                // markup, so escape both.
                 let escape = |c| if c == '\\' { r"\\".into() } else { wording::as_entity(c) };
                 let body = wording::fitted(&text, 1000, escape, str::len);
                 command.args(["--app-name=session-warden", "--", &title, &body])
@@ -70,12 +72,12 @@ impl Notifier for Desktop {
     }
 }
 
-/// The start of an alert, spoken through `say`, `spd-say` or eSpeak.
+/// Speaks the start of each alert, through `say`, `spd-say` or eSpeak.
 #[derive(Debug)]
 pub struct Voice(Env);
 
 impl Voice {
-    /// The loudspeaker that `env` leads to.
+    /// Creates a notifier that runs the speech program in the environment `env`.
     pub fn new(env: &Env) -> Self {
         Self(systemd::with_user_bus(env))
     }
@@ -94,10 +96,11 @@ impl Notifier for Voice {
             alert.agent.as_deref().unwrap_or_default(),
             alert.text
         );
-        // Each of these takes some brackets for commands.
+        // Each speech program treats some kinds of bracket as commands, so remove them.
         let words = one_line(&words.replace(['[', ']', '<', '>', '`'], " "), 200);
         let command = Command::new(&program, &self.0).args((name == "spd-say").then_some("--wait"));
-        // Speaking again after a timeout would repeat what was heard.
+        // Make a timeout non-retryable, because a retry would repeat what the person has already
+        // heard.
         let spoken = command.args([words]).run(DEADLINE).await;
         spoken.map_err(|error| Error::new(ErrorKind::Refused, error))?.succeeded(name).map(drop)
     }

@@ -1,4 +1,4 @@
-//! Reading what all wardens have spent from the Prometheus that scrapes them.
+//! Reads the spending of all session-warden instances from the Prometheus server that scrapes them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use warden_core::{Error, ErrorKind, Hosts, Result, Spent, async_trait};
 use crate::http;
 
 const SERVICE: &str = "Prometheus";
-/// A warden that was scraped within this time is taken to be up.
+/// A session-warden instance that was scraped within this time is considered to be up.
 const FRESH: Duration = Duration::from_secs(300);
 
 /// A Prometheus server, or anything with its query API.
@@ -18,18 +18,19 @@ const FRESH: Duration = Duration::from_secs(300);
 pub struct Prometheus(SecretString);
 
 impl Prometheus {
-    /// The one at `url`, which may hold a user name and a password.
+    /// Creates a client for the server at `url`, which may include a user name and a password.
     pub fn new(url: &str) -> Self {
         Self(url.trim_end_matches('/').into())
     }
 
-    /// Each warden's latest value of `metric`.
+    /// Returns the name of each session-warden instance with its latest value of `metric` for
+    /// `span`, looking back at most `ago`.
     async fn latest(&self, metric: &str, span: Span, ago: Duration) -> Result<Vec<(String, f64)>> {
         let within = |time: Duration| {
             let series = format!(r#"session_warden_{metric}{{span="{}"}}"#, span.name());
             format!("max by (warden) (last_over_time({series}[{}s]))", time.as_secs().max(1))
         };
-        // What a host spent before it went down still counts.
+        // Fall back to older samples, because what a host spent before it went down still counts.
         let query = format!("{} or {}", within(ago.min(FRESH)), within(ago));
         let url = format!("{}/api/v1/query", self.0.expose_secret());
         let url = reqwest::Url::parse_with_params(&url, [("query", query)]).map_err(|_| {

@@ -15,7 +15,8 @@ pub struct Telegram {
 }
 
 impl Telegram {
-    /// The bot with this `token` at `api`, such as `https://api.telegram.org`.
+    /// Creates a notifier that writes to `chat` as the bot with this `token`. `api` is a base URL
+    /// such as `https://api.telegram.org`.
     pub fn new(api: &str, token: &str, chat: &str) -> Self {
         Self { api: api.trim_end_matches('/').into(), token: token.into(), chat: chat.into() }
     }
@@ -28,7 +29,8 @@ impl Notifier for Telegram {
     }
 
     async fn notify(&self, alert: &Alert) -> Result<()> {
-        // With no `parse_mode` it is plain text, and needs no escaping.
+        // Without a `parse_mode`, Telegram treats the message as plain text, so it needs no
+        // escaping.
         let text = wording::fitted(
             &wording::message(alert),
             LONGEST_MESSAGE,
@@ -41,7 +43,8 @@ impl Notifier for Telegram {
             http::send("Telegram", |client| client.post(&url).json(&body)).await
         };
         let mut reply = send(self.chat.as_str().into()).await?;
-        // A group gets another id when it becomes a supergroup, which a change of its settings can bring on.
+        // A group gets a new id when it becomes a supergroup, which a change of its settings can
+        // cause. Send the message again to the new id.
         if let Some(moved_to) = reply.body["parameters"]["migrate_to_chat_id"].as_i64() {
             reply = send(moved_to.into()).await?;
         }

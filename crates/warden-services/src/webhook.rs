@@ -4,12 +4,13 @@ use warden_core::{Alert, Notifier, Result, async_trait};
 
 use crate::{http, wording};
 
-/// Slack cuts a longer text.
+/// The longest text in a JSON webhook's message. Slack truncates anything longer.
 const LONGEST_TEXT: usize = 40_000;
-/// From 4,096 bytes on, ntfy makes an attachment of a message.
+/// The most bytes in an ntfy message. ntfy turns a message of 4,096 bytes or more into an
+/// attachment.
 const LONGEST_NTFY_MESSAGE: usize = 4095;
 
-/// An address that alerts are posted to.
+/// A notifier that posts alerts to a URL.
 #[derive(Debug)]
 pub struct Webhook {
     url: SecretString,
@@ -17,17 +18,18 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// One that takes JSON, with Slack's `text` in it.
+    /// Creates a webhook that posts JSON with a Slack-compatible `text` field.
     pub fn json(url: &str) -> Self {
         Self { url: url.into(), is_ntfy: false }
     }
 
-    /// A topic of ntfy, which takes plain text.
+    /// Creates a webhook that posts plain text to the ntfy topic at `url`.
     pub fn ntfy(url: &str) -> Self {
         Self { url: url.into(), is_ntfy: true }
     }
 
-    /// The sort that the name of its host suggests.
+    /// Creates an ntfy webhook if the host name in `url` contains `ntfy`, and a JSON webhook
+    /// otherwise.
     pub fn by_host(url: &str) -> Self {
         let names_ntfy =
             |url: reqwest::Url| url.host_str().is_some_and(|host| host.contains("ntfy"));
@@ -52,7 +54,8 @@ impl Notifier for Webhook {
             let text =
                 wording::fitted(&message, LONGEST_TEXT, wording::as_entity, wording::utf16_units);
             let channel = alert.session.as_ref().map(|session| &session.channel);
-            // Slack would take a `channel` at the top for the one to post in.
+            // Nest the details under `alert`, because Slack would take a top-level `channel` as the
+            // channel to post in.
             let about = json!({"cause": alert.cause, "agent": alert.agent, "channel": channel, "text": alert.text});
             request.json(&json!({"text": text, "mrkdwn": false, "alert": about}))
         });
@@ -60,18 +63,18 @@ impl Notifier for Webhook {
     }
 }
 
-/// A dead man's switch: an address that raises an alarm of its own once it is no longer fetched.
+/// A dead man's switch: a URL whose service raises its own alarm when the URL stops being fetched.
 #[derive(Debug)]
 pub struct Heartbeat(SecretString);
 
 impl Heartbeat {
-    /// The switch at `url`.
+    /// Creates a heartbeat that fetches `url`.
     pub fn new(url: &str) -> Self {
         Self(url.into())
     }
 }
 
-/// It fetches the address, and says nothing of the alert.
+/// Notifying only fetches the URL. Nothing of the alert is sent.
 #[async_trait]
 impl Notifier for Heartbeat {
     fn name(&self) -> &str {

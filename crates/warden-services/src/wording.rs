@@ -1,4 +1,4 @@
-//! An alert as the text of a message.
+//! Formats an alert as the text of a message.
 
 use warden_core::Alert;
 use warden_core::text::{one_line, printable};
@@ -15,8 +15,8 @@ pub fn message(alert: &Alert) -> String {
     format!("{}\n{}", title(alert), printable(&alert.text))
 }
 
-/// `text` with each character escaped, and at most `limit` long by `measure`. What is too much is cut
-/// from the middle, because the end says what to do.
+/// Escapes each character of `text`, and shortens the result to at most `limit`, as counted by
+/// `measure`. The excess is cut from the middle, because the end of an alert says what to do.
 pub fn fitted(
     text: &str,
     limit: usize,
@@ -37,12 +37,13 @@ pub fn fitted(
     [pieces[..head].concat(), pieces[pieces.len() - tail..].concat()].join(GAP)
 }
 
-/// The strictest way in which a service counts characters.
+/// Returns the length of `text` in UTF-16 code units, which is the strictest way in which a service
+/// counts characters.
 pub fn utf16_units(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// For a service that would take `<…>` for markup.
+/// Escapes `&`, `<` and `>` as HTML entities, for a service that would treat `<…>` as markup.
 pub fn as_entity(c: char) -> String {
     match c {
         '&' => "&amp;".into(),

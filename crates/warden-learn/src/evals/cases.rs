@@ -1,4 +1,4 @@
-//! An agent's cases, and having a model write them.
+//! Loads an agent's memory eval cases, and has a model generate them.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -16,7 +16,9 @@ use crate::records::lines_of;
 use crate::run::Run;
 use crate::{Agent, Prompt};
 
+/// The fewest usable cases that a model must generate for them to be saved.
 const FEWEST: usize = 5;
+/// The most generated cases that are kept.
 const MOST: usize = 15;
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +28,8 @@ pub struct Case {
     pub expected: String,
 }
 
-/// Each is checked by itself.
+/// The cases that a model generated. They stay raw JSON so that each can be parsed separately, and
+/// a malformed case does not spoil the others.
 #[derive(Deserialize)]
 struct Written {
     cases: Vec<Value>,
@@ -35,7 +38,8 @@ struct Written {
 impl Form for Written {}
 
 impl Case {
-    /// A question that holds its own answer tests nothing.
+    /// Whether the case is usable: its id has 1 to 100 bytes, and its question is not empty and
+    /// does not contain the expected answer. A question that contains its own answer tests nothing.
     fn is_sound(&self) -> bool {
         let question = plain_words(&self.question);
         let expected = plain_words(&self.expected);

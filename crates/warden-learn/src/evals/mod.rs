@@ -1,4 +1,5 @@
-//! Trying fixed cases on an agent's memory, as its runtime would show it.
+//! The `eval-memory` task: tests an agent's memory, as its runtime would show it, against fixed
+//! cases.
 
 mod cases;
 
@@ -38,32 +39,35 @@ struct Verdict {
 
 impl Form for Verdict {}
 
-/// How one agent did on one day.
+/// One agent's eval results on one day.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
     agent: String,
-    /// The fingerprint of its cases.
+    /// The fingerprint of the set of cases that the agent was tested on.
     set: String,
     cases: Vec<Tried>,
+    /// The agent's lessons that its runtime leaves out of the prompt because of a size cap.
     beyond_cap: Vec<String>,
 }
 
+/// The result of one eval case.
 #[derive(Serialize, Deserialize)]
 struct Tried {
     id: String,
-    /// There is none if a model failed.
+    /// Whether the case passed, or `None` if the answering or the judging model failed.
     pass: Option<bool>,
     note: String,
 }
 
 impl Entry {
-    /// How many cases passed, and how many were judged.
+    /// Returns how many cases passed, and how many were judged.
     fn counts(&self) -> (i64, i64) {
         let verdicts = self.cases.iter().filter_map(|case| case.pass);
         verdicts.fold((0, 0), |(passed, all), pass| (passed + i64::from(pass), all + 1))
     }
 
+    /// Returns the pass rate as a rounded percentage, or `None` if no case was judged.
     fn rate(&self) -> Option<i64> {
         let (passed, judged) = self.counts();
         (200 * passed + judged).checked_div(2 * judged)
@@ -159,7 +163,8 @@ impl Run<'_> {
             ));
             return Ok(None);
         };
-        // Our own block counts toward the caps, and is no part of what is tested.
+        // session-warden's own block in a memory file counts toward the runtime's size caps, but is
+        // not part of what is tested. So it is removed only after the caps have been applied.
         let shown = |(path, text): &(std::path::PathBuf, String)| {
             part(
                 "file",

@@ -1,4 +1,4 @@
-//! Reading what the agents have done, on every core and in flat memory.
+//! Reads the agents' past turns, on all cores and in bounded memory.
 
 mod turns;
 mod work;
@@ -20,12 +20,13 @@ pub use work::{Pick, Work};
 use crate::Agent;
 use crate::run::Run;
 
-/// A source, and whose it is.
+/// A source of events, with the agent and session that own it.
 #[derive(Clone)]
 pub struct Found {
     history: Arc<dyn History>,
     pub source: Source,
     pub owner: Owner,
+    /// The runtime whose history listed the source. The owner may belong to another runtime.
     keeper: RuntimeId,
 }
 
@@ -42,7 +43,8 @@ impl Found {
         self.history.provider(&self.source)
     }
 
-    /// Runtimes delete their files when they please.
+    /// Sends all of the source's events to `sink`. A missing source is not an error, because
+    /// runtimes may delete their files at any time.
     pub fn read(&self, sink: &mut dyn EventSink) -> Result<()> {
         match self.history.read(&self.source, &Cursor::default(), sink) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
@@ -51,7 +53,8 @@ impl Found {
     }
 }
 
-/// The sources that may have events from `since` on, and what could not be listed. It blocks.
+/// Returns the sources that may have events from `since` on, and a message for each error in
+/// listing them. This call blocks.
 fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) {
     let mut found = Vec::new();
     let mut faults = Vec::new();
@@ -81,7 +84,8 @@ fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) 
     (found, faults)
 }
 
-/// The work in `period` under each name of the `sources`, and what could not be read. It blocks.
+/// Reads the turns in `period`, and samples them separately for each name that `sources` are paired
+/// with. Also returns a message for each source that could not be read. This call blocks.
 fn sample(
     sources: &[(String, Found)],
     period: &RangeInclusive<Timestamp>,
@@ -123,13 +127,14 @@ impl Run<'_> {
         found
     }
 
-    /// Whether the model may be shown `page`.
+    /// Whether the model may be shown `page`, given the provider that the page's chat ran on.
     pub fn may_show(&self, page: &Page) -> bool {
         self.supervisor.model_may_read(page.fields.get("provider").map(String::as_str))
     }
 
-    /// Whether the model may be shown the files of `agent`, because a chat of it has shown them to
-    /// the same provider. For an agent with no answered chat, its config decides. It blocks.
+    /// Whether the model may be shown the files of `agent`. Unless the model may read everything,
+    /// one of the agent's chats must already have shown them to the same provider. For an agent
+    /// with no answered chat, the provider in its config decides. This call blocks.
     pub fn may_show_agent(&self, agent: &Agent) -> bool {
         if self.supervisor.model_may_read(None) {
             return true;
@@ -147,7 +152,9 @@ impl Run<'_> {
         }
     }
 
-    /// The work of the last `window` that the model may be shown, in at most `room` bytes for each name. A run reads it once.
+    /// Samples the turns of the last `window` from the `sources` that the model may be shown, in at
+    /// most `room` bytes for each name. The result is journalled, so a run reads its sources only
+    /// once.
     pub async fn work(
         &self,
         mut sources: Vec<(String, Found)>,
@@ -172,7 +179,8 @@ impl Run<'_> {
     }
 }
 
-/// Each of the `sources` of these `agents`, under its agent's name.
+/// Pairs each of the `sources` with the name of its agent, and drops those that belong to none of
+/// `agents`.
 pub fn by_agent(sources: &[Found], agents: &[Agent]) -> Vec<(String, Found)> {
     let named = |found: &Found| {
         Some((agents.iter().find(|agent| found.is_of(agent))?.name.clone(), found.clone()))

@@ -1,11 +1,12 @@
-//! From the events of a source to its turns, each of a bounded size and without secrets.
+//! Groups the events of a source into turns, each bounded in size and with its secrets masked.
 
 use serde::{Deserialize, Serialize};
 use warden_core::text::{printable, without_middle};
 use warden_core::{Event, EventKind, EventSink, Intent, Reply, Speaker, Timestamp, Wants};
 use warden_extract::{redact, redact_event, transcript_line};
 
-/// The tag of the prompts that we send to test an agent. Their turns are not its work.
+/// The tag on the prompts that the scorecard sends to test an agent. Turns with this tag do not
+/// count as the agent's work.
 pub const TEST_TAG: &str = "scorecard";
 const MOST_STEPS: usize = 16;
 const IDLE_HEARTBEAT: &str = "HEARTBEAT_OK";
@@ -17,8 +18,9 @@ pub struct Turn {
     pub ended: Timestamp,
     pub session: String,
     pub prompt: String,
+    /// Whether a person wrote the prompt.
     pub is_persons: bool,
-    /// Its first tool calls and failures, each as a line.
+    /// One line for each of the turn's first tool calls and failures.
     pub steps: Vec<String>,
     more_steps: usize,
     pub reply: String,
@@ -28,8 +30,8 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Whether the agent looked, and chose to do and say nothing. A person's message can also go
-    /// unanswered because another followed it.
+    /// Whether the agent saw the prompt and chose to do and say nothing. An empty reply to a person
+    /// does not count, because a person's message can also go unanswered when another follows it.
     pub fn is_quiet(&self) -> bool {
         (Reply::is_silence(&self.reply) || self.reply.is_empty() && !self.is_persons)
             && !self.has_effect
@@ -39,11 +41,13 @@ impl Turn {
 
     fn is_work(&self) -> bool {
         let is_idle = self.reply == IDLE_HEARTBEAT && self.is_quiet();
-        // A runtime can keep a turn's tool calls in a source apart from its messages.
+        // A turn with neither prompt nor reply is dropped, because a runtime can keep a turn's tool
+        // calls in a different source from its messages.
         !(is_idle || self.is_test || self.prompt.is_empty() && self.reply.is_empty())
     }
 
-    /// Further lines are indented, so that no message can pose as another speaker's.
+    /// Formats the turn for a model. A message's continuation lines are indented, so that they
+    /// cannot pose as another speaker's message.
     pub fn text(&self) -> String {
         let said = |who: &str, text: &str| {
             (!text.is_empty()).then(|| format!("{who}: {}", text.replace('\n', "\n    ")))
@@ -65,12 +69,15 @@ impl Turn {
     }
 }
 
-/// A runtime puts its own words in front of a person's, so more of the end is kept.
+/// Masks the secrets in `text`, and cuts out its middle to leave its `head` and its `tail`. For a
+/// prompt, callers keep more of the tail, because a runtime puts its own text before the person's.
 fn shortened(text: &str, head: usize, tail: usize) -> String {
     printable(&without_middle(redact(text).trim(), head, tail)).into_owned()
 }
 
-/// Most text is dropped, so only what is kept is redacted, and that before it is cut.
+/// An event sink that groups events into turns and passes each to `on_turn`. Most text is dropped,
+/// so only the text that is kept is redacted. That happens before truncation, which could cut a
+/// secret in half.
 pub struct Turns<F> {
     session: String,
     current: Option<Turn>,

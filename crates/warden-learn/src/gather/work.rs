@@ -1,4 +1,4 @@
-//! A bounded sample of many turns, and their counts.
+//! Counts any number of turns, and keeps a sample of them that is bounded in size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,29 +8,31 @@ use warden_core::text::stable_hash;
 
 use super::Turn;
 
+/// The most quiet turns that are kept as examples.
 const QUIET_SHOWN: usize = 3;
-/// Two records of one turn end within so many milliseconds of each other.
+/// The most milliseconds by which the end times of two records of the same turn may differ.
 const SAME_MOMENT: i64 = 30_000;
 
-/// Which turns are kept, where not all fit.
+/// Which turns the sample keeps when not all of them fit.
 #[derive(Clone, Copy)]
 pub enum Pick {
     Newest,
-    /// Any, with the same chance, and the same ones each time.
+    /// A pseudo-random selection. Each turn has the same chance, and the same turns are chosen
+    /// every time.
     Spread,
 }
 
-/// What was done in some time.
+/// The counts and a sample of the turns that an agent or a session ran in some period.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Work {
     pub sessions: BTreeSet<String>,
     pub turns: u64,
     pub failed: u64,
-    /// The turns in which the agent chose to do nothing. The sample has none of them.
+    /// The number of turns in which the agent chose to do nothing. These are left out of `sample`.
     pub quiet: u64,
     pub quiet_examples: Vec<Turn>,
     pub first: Option<Timestamp>,
-    /// Oldest first.
+    /// The turns that were kept, oldest first.
     pub sample: Vec<Turn>,
 }
 
@@ -44,10 +46,12 @@ pub struct Sampler {
     pick: Pick,
     room: usize,
     work: Work,
-    /// Each with its size. The lowest rank gives way first.
+    /// The sampled turns with their sizes, keyed by rank, reply hash and end time. The turn with
+    /// the lowest rank is evicted first.
     kept: BTreeMap<(u64, u64, i64), (Turn, usize)>,
     size: usize,
-    /// The replies and ends of the turns that a backend has recorded.
+    /// The reply hash and end time of each turn recorded by a backend (Claude Code run by a
+    /// gateway). They identify the gateway's duplicate record of the turn.
     of_backend: BTreeSet<(u64, i64)>,
 }
 
@@ -66,15 +70,19 @@ impl Sampler {
     fn key(&self, (reply, end): (u64, i64)) -> (u64, u64, i64) {
         let rank = match self.pick {
             Pick::Newest => end.unsigned_abs(),
-            // The last bytes of a hash's input hardly reach its first bits.
+            // The last bytes of the input barely affect the high bits of `stable_hash`, so the
+            // multiplication mixes them in.
             Pick::Spread => stable_hash(&(reply ^ end.unsigned_abs()).to_le_bytes())
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15),
         };
         (rank, reply, end)
     }
 
-    /// A gateway that runs Claude Code records each turn too. Add the backend's first: they have the
-    /// tool calls, and the gateway's have the prompt as it was sent.
+    /// Counts `turn`, and adds it to the sample unless it is quiet.
+    ///
+    /// When a gateway runs Claude Code as its backend, both record each turn. Add the backend's
+    /// records first: they have the tool calls, and the gateway's record then supplies the prompt
+    /// as it was sent.
     pub fn add(&mut self, mut turn: Turn, is_backends: bool) {
         let reply = stable_hash(turn.reply.as_bytes());
         let end = turn.ended.as_millisecond();
@@ -92,7 +100,7 @@ impl Sampler {
             return;
         }
         self.of_backend.extend(is_backends.then_some((reply, end)));
-        // A fork repeats its parent's turns.
+        // A forked session repeats its parent's turns, which must not be counted twice.
         if self
             .kept
             .get(&self.key((reply, end)))

@@ -1,4 +1,4 @@
-//! The full-text index of the pages.
+//! The SQLite full-text index of the library's pages.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,14 +10,16 @@ use warden_memory::words;
 
 use super::{Library, OWN};
 
-/// Another layout would have another name, as this one is made again from the files.
+/// The name of the index file. A new schema gets a new name instead of a migration, because the
+/// index can be rebuilt from the pages.
 const FILE: &str = "knowledge-1.sqlite";
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS pages (id INTEGER PRIMARY KEY, slug TEXT UNIQUE, stamp TEXT, at INTEGER, tags TEXT);
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
         title, body, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
     );";
-/// So many pages are ranked for a query whose every word is in most pages.
+/// How many of the newest matching pages are ranked when every word of a query occurs in most
+/// pages.
 const NEWEST: usize = 1000;
 
 type Sql<T = ()> = rusqlite::Result<T>;
@@ -25,7 +27,8 @@ type Sql<T = ()> = rusqlite::Result<T>;
 pub struct Index(Connection);
 
 impl Library {
-    /// Takes up deleted files, and rewrites the index, which would else keep their words.
+    /// Removes deleted pages from the index, and then compacts it. Without the compaction, the
+    /// words of those pages would stay in the index file.
     pub(super) fn drop_deleted_words(&self) -> Result<()> {
         if !self.state.join(FILE).exists() {
             return Ok(());
@@ -36,14 +39,14 @@ impl Library {
         })
     }
 
-    /// An index that is missing or damaged is made again.
+    /// Opens the index and runs `work` on it. An index that is missing or damaged is rebuilt.
     pub(super) fn with_index<T>(&self, mut work: impl FnMut(&mut Index) -> Sql<T>) -> Result<T> {
         let path = self.state.join(FILE);
         files::create_folder(&self.state)?;
         let mut attempt = || {
             let mut index = Index(Connection::open(&path)?);
             index.0.busy_timeout(Duration::from_secs(60))?;
-            // If a power cut damages it, it is made again.
+            // Syncing to disk is not needed, because an index that a power cut damages is rebuilt.
             index.0.pragma_update(None, "synchronous", "OFF")?;
             if index.0.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(0) {
                 index.0.execute_batch(SCHEMA)?;
@@ -104,7 +107,8 @@ impl Index {
         self.replace_all(library, [slug].into_iter())
     }
 
-    /// Looks at a person's own handoffs, or at `all` files. Returns how many there are.
+    /// Updates the index from the files on disk: the handoffs of a person's own sessions, or with
+    /// `all` every page. Returns how many files it found.
     pub fn catch_up(&mut self, library: &Library, all: bool) -> Sql<usize> {
         let mut found = library.on_disk(OWN);
         found.extend(all.then(|| library.on_disk("")).into_iter().flatten());
@@ -121,11 +125,13 @@ impl Index {
         Ok(count)
     }
 
-    /// The pages with all of the `terms` or, if there are none, with any.
+    /// Returns the slugs of the best pages that contain all of the `terms`. If there are none, it
+    /// looks for pages that contain any of them.
     pub fn search(&self, terms: &[String], tag: Option<&str>, limit: usize) -> Sql<Vec<String>> {
         let phrases: Vec<_> =
             terms.iter().map(|term| format!("\"{}\"", words::spaced(term))).collect();
-        // A word that most pages have adds nothing to a rank, and has all of them ranked.
+        // A word that occurs in most pages adds nothing to the ranking, but forces all those pages
+        // to be ranked. So find the terms that are rarer than that.
         let most = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET (SELECT count(*) / 2 FROM pages)";
         let mut is_in_most = self.0.prepare(most)?;
         let mut telling = Vec::new();

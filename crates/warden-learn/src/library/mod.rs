@@ -1,4 +1,5 @@
-//! The store of knowledge that needs nothing installed: Markdown files, and an index of their words.
+//! The built-in knowledge store, which needs nothing installed: Markdown files and a full-text
+//! index.
 
 mod index;
 
@@ -9,17 +10,19 @@ use warden_core::{Check, Error, ErrorKind, Knowledge, Page, Result, Timestamp, a
 use warden_host::{blocking, files};
 use warden_memory::words;
 
-/// The slugs of the handoffs of a person's own sessions start so. Hooks write those, and tell no index.
+/// The slug prefix for the handoffs of a person's own sessions. Hooks write these pages without
+/// updating the index.
 const OWN: &str = "handoffs/";
 
-/// The pages in a state folder. The files are what counts, and the index can be made again.
+/// The knowledge pages in a state folder. The Markdown files are the source of truth, and the index
+/// can be rebuilt from them.
 #[derive(Clone, Debug)]
 pub struct Library {
     state: PathBuf,
 }
 
 impl Library {
-    /// The one in the folder `state`.
+    /// Creates a handle to the library in the state folder `state`.
     pub fn new(state: &Path) -> Self {
         Self { state: state.to_owned() }
     }
@@ -28,12 +31,13 @@ impl Library {
         self.state.join(if slug.starts_with(OWN) { "claude" } else { "knowledge" })
     }
 
-    /// The file of the page `slug`.
+    /// Returns the path of the file for the page `slug`.
     pub fn file_of(&self, slug: &str) -> PathBuf {
         self.top_of(slug).join(format!("{slug}.md"))
     }
 
-    /// The slug and the stamp of each page that starts with `prefix`.
+    /// Returns the slug of each page under `prefix`, with a stamp that changes whenever the page's
+    /// file does.
     fn on_disk(&self, prefix: &str) -> Vec<(String, String)> {
         let top = self.top_of(prefix);
         let found = |path: PathBuf| {
@@ -43,7 +47,8 @@ impl Library {
         files::walk(&top.join(prefix), 8).into_iter().filter_map(found).collect()
     }
 
-    /// A file that a person has written need have no front matter.
+    /// Reads the page `slug` from its file. Front matter is optional, because a person may have
+    /// written the file.
     fn load(&self, slug: &str) -> Option<Page> {
         let text =
             String::from_utf8_lossy(&files::read(&self.file_of(slug)).ok()??).replace("\r\n", "\n");
@@ -63,12 +68,14 @@ impl Library {
         Some(page)
     }
 
-    /// Takes up the pages that were written, changed or deleted by others. Returns how many there are.
+    /// Updates the index with the pages that other programs or people have written, changed or
+    /// deleted. Returns the total number of pages.
     pub fn reindex(&self) -> Result<usize> {
         self.with_index(|index| index.catch_up(self, true))
     }
 
-    /// Up to `limit` pages about `query`, each with an excerpt for its body. It blocks.
+    /// Searches for up to `limit` pages that match `query`. The body of each is replaced by an
+    /// excerpt. This call blocks.
     pub fn recall(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>> {
         if !self.state.exists() {
             return Ok(Vec::new());
@@ -100,7 +107,8 @@ impl Library {
         let page = if links.is_empty() { page.clone() } else { page.clone().with("links", &links) };
         let file = self.file_of(&page.slug);
         let text = page.to_markdown();
-        // A live chat's page is made again from its transcript, so it need not wait for the disk.
+        // A live chat's page can be rebuilt from its transcript, so it is written without syncing
+        // to disk.
         if page.slug.starts_with("session-warden/live/") {
             files::publish(&file, text.as_bytes())?;
         } else {
@@ -144,7 +152,8 @@ impl Knowledge for Library {
         .await
     }
 
-    /// The links of a page are those in its text.
+    /// Returns every page with `tag`, without its body. Each page's links are taken from the
+    /// `[[slug]]` references in its text.
     async fn outlines(&self, tag: &str) -> Result<Vec<Page>> {
         let this = self.clone();
         let tag = tag.to_owned();

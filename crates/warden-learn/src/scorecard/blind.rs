@@ -1,4 +1,5 @@
-//! Taking out of an answer whatever would tell a judge who wrote it.
+//! Removes the names of agents, models and vendors from an answer, so that a judge cannot tell who
+//! wrote it.
 
 use regex::{Captures, Regex, RegexBuilder};
 
@@ -7,9 +8,10 @@ use crate::Agent;
 const MAKERS: &str = "anthropic claude opus sonnet haiku fable mythos openai chatgpt gpt codex google deepmind gemini gemma llama \
     mistral mixtral qwen alibaba deepseek grok xai kimi moonshot glm zhipu minimax nous hermes openclaw";
 
-/// The id of an agent that was given none.
+/// The default id of an agent that was not given one. It is not hidden from the judge.
 const UNNAMED: &str = "main";
 
+/// A pattern that matches the names to hide from the judge, or `None` if it could not be compiled.
 pub struct Blindfold(Option<Regex>);
 
 impl Blindfold {
@@ -24,7 +26,7 @@ impl Blindfold {
         let mut names: Vec<_> = names.filter(|name| !name.is_empty() && name != UNNAMED).collect();
         names.sort_by_key(|name| std::cmp::Reverse(name.len()));
         let own = names.iter().map(|name| regex::escape(name));
-        // A maker's name takes the version that follows it along.
+        // Match the version that follows a vendor's or model's name too, as in `GPT-4o`.
         let makers = format!(
             "(?:{})(?:[-/ ]?[0-9][a-z0-9.]*[a-z0-9]|[- ]?[0-9]|-[a-z]+)*",
             MAKERS.replace(' ', "|")
@@ -34,7 +36,8 @@ impl Blindfold {
         Self(RegexBuilder::new(&whole).case_insensitive(true).build().ok())
     }
 
-    /// A name that is a word of the `task` tells nothing. `None` if the names cannot be looked for.
+    /// Replaces each name in `answer` with `[name]`. A name that also occurs in `task` is kept,
+    /// because it reveals nothing. Returns `None` if the pattern of names could not be compiled.
     pub fn cover(&self, answer: &str, task: &str) -> Option<String> {
         let names = self.0.as_ref()?;
         let covered = |found: &Captures<'_>| {

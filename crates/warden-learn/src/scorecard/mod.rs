@@ -1,4 +1,5 @@
-//! Fixed tasks as real turns, judged blind.
+//! The `scorecard` task: gives agents fixed tasks as real turns, and has a model judge the answers
+//! without knowing their authors.
 
 mod blind;
 mod sheet;
@@ -23,6 +24,7 @@ use crate::{Agent, Prompt};
 
 const SCORES: &str = "scores.json";
 
+/// One scorecard task: a prompt for the agent, and the rubric that the judge grades the answer by.
 #[derive(Serialize, Deserialize)]
 pub struct Exercise {
     id: String,
@@ -93,7 +95,8 @@ impl Run<'_> {
         }
         let blindfold = Blindfold::new(&agents);
 
-        // A run for one agent or task adds to the day's sheet.
+        // A run that is limited to one agent or task adds to the day's score sheet instead of
+        // replacing it.
         let tasks = fingerprint(&all);
         let earlier = self.earlier::<Sheet>(SCORES);
         let today = load(&self.in_report(SCORES)).filter(|sheet: &Sheet| sheet.tasks == tasks);
@@ -108,7 +111,7 @@ impl Run<'_> {
                 }
                 Ok(marks)
             };
-            // The next agent may have another provider.
+            // Carry on after a rate limit, because the next agent may use another provider.
             let marks = self.or_problem(&agent.name, marks.await);
             let Ok(Some(marks)) = marks.map_err(|limit| stopped = Err(limit)) else { continue };
             let entry = sheet.add(Entry {
@@ -138,6 +141,8 @@ impl Run<'_> {
         self.digest(settings.scorecard_notify, "Scorecard", &self.where_reported()).await
     }
 
+    /// Has `agent` answer `exercise`, and has the judge grade the answer. A turn that fails scores
+    /// 0.
     async fn mark(
         &self,
         agent: &Agent,
@@ -172,7 +177,9 @@ impl Run<'_> {
         }))
     }
 
-    /// The answer, or how the turn died. A rate limit says nothing about the agent, and leaves the run unfinished.
+    /// Runs `exercise` as a real turn of `agent`. The inner result is the answer, or why the turn
+    /// failed. A rate limit says nothing about the agent, so it is an outer error, which leaves the
+    /// run unfinished.
     async fn turn(
         &self,
         agent: &Agent,

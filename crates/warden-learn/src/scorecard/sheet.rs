@@ -1,4 +1,4 @@
-//! One day's scores, and their report.
+//! One day's scorecard results, and the Markdown report of them.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use crate::report::{Trend, plain, table};
 #[derive(Serialize, Deserialize)]
 pub struct Sheet {
     pub date: String,
-    /// The fingerprint of the tasks.
+    /// The fingerprint of the set of tasks that the agents were scored on.
     pub tasks: String,
     pub agents: Vec<Entry>,
 }
@@ -20,17 +20,19 @@ pub struct Entry {
     pub marks: Vec<Mark>,
 }
 
+/// The grade for one agent's answer to one task.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Mark {
     pub task: String,
-    /// There is none if the judge failed.
+    /// The score from 0 to 10, or `None` if the judge failed.
     pub score: Option<f64>,
     pub reason: String,
-    /// The start of it.
+    /// The beginning of the agent's answer.
     pub answer: String,
 }
 
-/// The points of those that have a score, of how many.
+/// Formats the total of `marks` as points scored out of points possible, such as `17/20`. Marks
+/// without a score are counted separately as missing.
 fn sum<'a>(marks: impl Iterator<Item = &'a Mark>) -> String {
     let (scores, missing): (Vec<_>, Vec<_>) =
         marks.map(|mark| mark.score).partition(Option::is_some);
@@ -52,7 +54,8 @@ impl Entry {
         sum(self.marks.iter())
     }
 
-    /// Only a total over every task can be compared with another.
+    /// Returns the total over `all` tasks, or `None` if any has no score. Only complete totals can
+    /// be compared between runs.
     fn whole_total(&self, all: &[Exercise]) -> Option<i64> {
         let score = |one: &Exercise| self.marks.iter().find(|mark| mark.task == one.id)?.score;
         Some(all.iter().map(score).sum::<Option<f64>>()?.round() as i64)
@@ -60,7 +63,8 @@ impl Entry {
 }
 
 impl Sheet {
-    /// Returns all that the agent has now.
+    /// Adds `entry` to the sheet, keeping the agent's earlier marks for other tasks. Returns the
+    /// merged entry.
     pub fn add(&mut self, mut entry: Entry) -> Entry {
         for old in self.agents.extract_if(.., |old| old.agent == entry.agent) {
             let is_new = |mark: &Mark| entry.marks.iter().all(|new| new.task != mark.task);

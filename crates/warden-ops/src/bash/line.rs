@@ -1,14 +1,15 @@
-//! What a line of a crontab or a unit runs.
+//! Works out which of the bash tool's scripts a command line in a crontab or a unit runs.
 
 use super::{SCRIPTS, Script};
 
-/// These run the command that follows them.
+/// Programs that only run the command that follows them.
 const WRAPPERS: [&str; 10] =
     ["bash", "sh", "env", "exec", "flock", "nice", "ionice", "timeout", "nohup", "chronic"];
-/// These do no work of their own.
+/// Commands that do no work of their own, so that they do not count as a line doing something else.
 const HARMLESS: [&str; 6] = ["sleep", "cd", "true", "logger", "tee", "export"];
 
-/// The periodic scripts of the bash tool in a line, and whether it does anything besides.
+/// The bash tool's periodic scripts that a command line runs, and whether the line also does
+/// anything else.
 #[derive(Debug, Default)]
 pub struct Line {
     pub scripts: Vec<&'static Script>,
@@ -20,10 +21,11 @@ fn name_of(word: &str) -> &str {
 }
 
 impl Line {
-    /// Reads the shell command `text`, given the bash tool's `home`.
+    /// Parses the shell command `text`. `home` is the bash tool's folder.
     pub fn read(text: &str, home: &str) -> Self {
         let (text, comment) = text.split_once(" #").unwrap_or((text, ""));
-        // With the tool's own folder out of the way, a space in its name splits no word.
+        // Replace the bash tool's folder with a fixed name, so that a space in its path does not
+        // split a word.
         let text = text
             .replace(home, "/session-warden")
             .replace(['"', '\''], "")

@@ -1,18 +1,20 @@
-//! The bash session-warden's scripts, and where this machine starts them.
+//! The scripts of the bash tool, session-warden's predecessor, and where this machine schedules
+//! them.
 
 mod line;
 mod schedule;
 
 pub(crate) use schedule::{Scheduled, Starter, bash_schedule, replaces};
 
-/// One of its scripts.
+/// One of the bash tool's scripts.
 #[derive(Debug, PartialEq)]
 pub struct Script {
-    /// Its file's name.
+    /// The script's file name.
     pub name: &'static str,
-    /// Our command for the same work, which is also the name of its job.
+    /// The session-warden command that does the same work. It is also the name of the corresponding
+    /// job.
     pub command: &'static str,
-    /// Whether `run` does that work at its times.
+    /// Whether the work is periodic, so that `session-warden run` does it on a schedule.
     pub is_periodic: bool,
 }
 
@@ -24,7 +26,7 @@ const fn on_demand(name: &'static str, command: &'static str) -> Script {
     Script { name, command, is_periodic: false }
 }
 
-/// The scripts that people, crontabs and units name.
+/// The bash tool's scripts that people, crontabs and units run by name.
 pub static SCRIPTS: &[Script] = &[
     periodic("scan.sh", "scan"),
     periodic("reap-stalls.sh", "reap-stalls"),

@@ -1,4 +1,5 @@
-//! Where this machine starts the bash tool's periodic scripts.
+//! Finds the cron lines, systemd units and launchd agents that run the bash tool's periodic
+//! scripts.
 
 use std::path::{Path, PathBuf};
 
@@ -10,18 +11,20 @@ use super::Script;
 use super::line::Line;
 use crate::crontab::{self, Crontab};
 
-/// One cron line, unit, drop-in or launchd agent that runs such scripts.
+/// One cron line, systemd unit, drop-in or launchd agent that runs periodic scripts of the bash
+/// tool.
 pub struct Scheduled {
     pub scripts: Vec<&'static Script>,
-    /// Whether it also does something else, which has to go on.
+    /// Whether the entry also does other work, which must keep running after a migration.
     pub does_more: bool,
     pub is_enabled: bool,
     pub starter: Starter,
 }
 
+/// The crontab line or the files that make up a scheduled entry.
 pub enum Starter {
     CronLine(Vec<u8>),
-    /// The file, then its timers, and the links that enable them.
+    /// The unit, drop-in or launchd file, followed by its timers and the links that enable them.
     Files(Vec<PathBuf>),
 }
 
@@ -37,13 +40,13 @@ fn text_of(path: &Path) -> String {
     files::read_text(path).ok().flatten().unwrap_or_default()
 }
 
-/// The keys and values of a unit's file.
+/// Returns the keys and values in the text of a systemd unit file.
 fn directives(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
     lines.filter_map(|line| line.split_once('=')).map(|(key, value)| (key.trim(), value.trim()))
 }
 
-/// Whether we do all that it does.
+/// Whether session-warden has commands for everything that `scheduled` does.
 pub(crate) fn replaces(setup: &Setup, scheduled: &Scheduled) -> bool {
     !scheduled.does_more && scheduled.scripts.iter().all(|script| setup.has_command(script.command))
 }

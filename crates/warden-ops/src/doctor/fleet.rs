@@ -1,4 +1,5 @@
-//! The runtimes: their gateways, their stores, and the way to each agent's prompt.
+//! The doctor's checks of the runtimes: their gateways, their stores, and whether content reaches
+//! each agent's prompt.
 
 use warden_config::Setup;
 use warden_core::text::{one_of, shell_word, thousands};
@@ -65,7 +66,8 @@ pub async fn checks(setup: &Setup, supervisor: &Supervisor) -> Result<Vec<Check>
     Ok(checks)
 }
 
-/// A sentence for each of the `agents` that may be misspelt.
+/// Returns a warning for each of the `agents` that has no supervised chat, because its name may be
+/// misspelt.
 pub fn agents_without_chats<'a>(
     survey: &Survey,
     agents: impl IntoIterator<Item = &'a String>,
@@ -105,7 +107,8 @@ fn formats(survey: &Survey, kinds: &[KindInfo]) -> Vec<Check> {
     survey.problems.iter().take(10).map(check).collect()
 }
 
-/// The runtime drops what is over the budget without a word.
+/// Checks an agent's skills against the limits on their number and size, and warns above 80%. The
+/// runtime silently drops the skills that are over a limit.
 fn skills(list: &SkillList, setup: &Setup) -> Option<Check> {
     let config = &setup.settings.config.doctor;
     let most_chars = list.max_chars.unwrap_or(config.skill_chars);

@@ -1,4 +1,5 @@
-//! This machine: its disk, our files on it, and the bash tool.
+//! The doctor's checks of this machine: disk space, session-warden's files and settings, and
+//! whether the bash tool still runs.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -44,7 +45,7 @@ fn logs(setup: &Setup) -> impl Iterator<Item = Check> {
     })
 }
 
-/// What holds secrets and is open to other users.
+/// Returns the files and folders that hold secrets and that other users can access.
 fn exposed(setup: &Setup) -> Vec<PathBuf> {
     let ours = [setup.folders.secrets_file(), setup.folders.state.clone()];
     let paths: BTreeSet<_> = setup.settings.files_with_secrets().cloned().chain(ours).collect();
@@ -101,7 +102,8 @@ fn summaries(setup: &Setup) -> Option<Check> {
     })
 }
 
-/// Two supervisors would rotate the same chat twice.
+/// Fails if the bash tool is still scheduled to do work that session-warden does. Two supervisors
+/// would rotate the same chat twice.
 async fn bash_warden(setup: &Setup) -> Option<Check> {
     let schedule = match bash_schedule(setup).await {
         Ok(schedule) => schedule,
@@ -111,7 +113,8 @@ async fn bash_warden(setup: &Setup) -> Option<Check> {
         .iter()
         .filter(|scheduled| scheduled.is_enabled)
         .flat_map(|scheduled| &scheduled.scripts);
-    // One that `migrate` could not take out of the schedule runs our command.
+    // A script that `migrate` could not unschedule is harmless if it forwards to the session-warden
+    // command.
     let is_still_bash = |name: &&str| {
         !crate::migrate::is_forwarder(&setup.folders.bash_home.join("bin").join(name))
     };

@@ -1,4 +1,4 @@
-//! Checking the supervisor itself, and all that it depends on.
+//! The doctor, which checks the health of the supervisor and of everything that it depends on.
 
 mod fleet;
 mod machine;
@@ -19,10 +19,11 @@ use crate::service::Service;
 
 pub use fleet::agents_without_chats;
 
-/// Checking the stores means reading all of them, so the job does it only this often.
+/// How often the job checks the stores for damage. It does so rarely, because the check reads them
+/// in full.
 const STORES_EVERY: Duration = Duration::from_secs(6 * 3600);
 
-/// The checks, and the job that runs them.
+/// Runs the health checks and repairs, on demand or as a periodic job.
 pub struct Doctor {
     setup: Setup,
     guards: Vec<Guard>,
@@ -31,11 +32,11 @@ pub struct Doctor {
     failed_last_time: Mutex<BTreeSet<String>>,
 }
 
-/// What one run found.
+/// The results of one run of the doctor's checks.
 pub struct Report(pub Vec<Check>);
 
 impl Report {
-    /// The checks that came out so.
+    /// Returns the checks that have this `status`.
     pub fn with(&self, status: Status) -> impl Iterator<Item = &Check> {
         self.0.iter().filter(move |check| check.status == status)
     }
@@ -49,7 +50,7 @@ impl Report {
         self.with(Status::Fail).map(|check| check.name.clone()).collect()
     }
 
-    /// The failures, as an alert tells of them.
+    /// Formats the failed checks as the text of an alert.
     pub fn as_alert(&self) -> String {
         let line = |check: &Check| {
             let finding = check.finding.trim_end_matches('.');
@@ -71,7 +72,7 @@ impl fmt::Display for Report {
 }
 
 impl Doctor {
-    /// The doctor of `setup`. It notifies `heartbeat` after each run with no failure.
+    /// Creates the doctor for `setup`. It notifies `heartbeat` after each run with no failure.
     pub fn new(setup: Setup, guards: Vec<Guard>, heartbeat: Option<Box<dyn Notifier>>) -> Self {
         Self {
             setup,
@@ -82,7 +83,8 @@ impl Doctor {
         }
     }
 
-    /// Runs every check. `supervisor` is the fault, if none could be built.
+    /// Runs every check. If no supervisor could be built, pass that error as `supervisor`, and it
+    /// is reported as a failed check.
     pub async fn examine(&self, supervisor: Result<&Supervisor, &Error>) -> Report {
         let setup = &self.setup;
         let service = Service(&self.setup).check().await;
@@ -147,7 +149,8 @@ impl Doctor {
         Ok(done)
     }
 
-    /// Tells of the failures in `report`, unless the same were told of a short while ago.
+    /// Raises an alert for the failures in `report`, unless the same set of checks was reported
+    /// within the alert cooldown.
     pub async fn alert(&self, supervisor: &Supervisor, report: &Report) -> Result<()> {
         let failed = report.failed();
         let cooldown = self.setup.settings.config.doctor.alert_cooldown;
@@ -170,12 +173,13 @@ impl Job for Doctor {
 
     async fn run(&self, supervisor: &Supervisor) -> Result<String> {
         let report = self.examine(Ok(supervisor)).await;
-        // Just after a boot or during a gateway's restart, a check fails once and needs nobody.
+        // Alert only if a check fails twice in a row. Just after a boot or during a gateway's
+        // restart, a check can fail once and recover by itself.
         let before = std::mem::replace(
             &mut *self.failed_last_time.lock().unwrap_or_else(PoisonError::into_inner),
             report.failed(),
         );
-        // A gateway that is out of service has had its one alert.
+        // Leave out the gateways whose outage the supervisor has already reported.
         let told = supervisor.condition()?.gateways_out;
         let is_told = |check: &&Check| {
             check.name == "gateway"

@@ -1,4 +1,4 @@
-//! The supervisor's own loops, jobs and outbox.
+//! The doctor's checks of the supervisor's own loops, jobs and outbox.
 
 use std::time::Duration;
 
@@ -10,9 +10,11 @@ use warden_supervisor::Supervisor;
 
 use crate::service::Service;
 
-/// More than a bad night leaves waiting.
+/// The number of waiting outbox items above which the doctor warns. It is more than a bad night
+/// leaves behind.
 const LONG_BACKLOG: u32 = 100;
-/// cron takes up to a minute to start the daemon.
+/// How long after the service is installed a loop that has never run is only a warning. cron takes
+/// up to a minute to start the daemon.
 const START: Duration = Duration::from_secs(90);
 const LOGS: &str = "session-warden logs";
 
@@ -47,7 +49,8 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
     if config.supervisor.limits.reap
         && runtimes.iter().any(|runtime| runtime.can_abort(warden_core::policy::Reason::Stall))
     {
-        // A pass ends stalled turns too, so only the reaper's independence is lost.
+        // A pass also ends stalled turns, so a reaper that has never run is only a warning while
+        // passes run. All that is lost is the reaper's independence from them.
         let reaper = heartbeat("reap-stalls", condition.since_reap, config.doctor.max_reap_age);
         let is_covered = condition.since_reap.is_none()
             && checks.iter().all(|check| check.status != warden_core::Status::Fail);
@@ -101,7 +104,7 @@ fn is_recent(since: Duration, limit: Duration, setup: &Setup) -> bool {
     since <= limit.max(setup.settings.config.supervisor.poll_interval * 2)
 }
 
-/// Whether one of the loops does not run.
+/// Whether the scan loop or the stall reaper has never run, or has not run recently.
 pub fn stands_still(setup: &Setup, supervisor: &Supervisor) -> bool {
     let config = &setup.settings.config.doctor;
     supervisor.condition().is_ok_and(|now| {

@@ -1,4 +1,5 @@
-//! `mcp-servers.toml`, and the bash tool's `mcp-servers.env`.
+//! Reads the definitions of MCP servers from `mcp-servers.toml`, or from the bash tool's
+//! `mcp-servers.env`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,12 +10,12 @@ use warden_config::{Setup, line_at};
 use warden_core::{Error, Result};
 use warden_host::{files, find_program};
 
-/// One server.
+/// The definition of one MCP server: how to start it, and where it listens.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    /// Its name.
+    /// The server's name.
     pub name: String,
-    /// The port of loopback that it listens on.
+    /// The loopback port that the server listens on.
     pub port: u16,
     pub(super) command: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
@@ -22,13 +23,16 @@ pub struct Definition {
     pub(super) start_seconds: u64,
 }
 
-/// Gives the variables that a gateway's config has for a server.
+/// A function that returns the environment variables that a gateway's config sets for the named
+/// server.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Vec<(String, String)>;
+/// A result whose error is a line number and a message.
 type Found<T> = std::result::Result<T, (usize, String)>;
 
 const START_SECONDS: u64 = 60;
 
-/// For a start, each program and folder must be there too.
+/// Reads and validates the server definitions. With `is_for_start`, it also checks that each
+/// server's program and working folder exist.
 pub fn read(
     setup: &Setup,
     variables: Variables<'_>,
@@ -176,7 +180,8 @@ fn set(
     Ok(())
 }
 
-/// The entries of the array `MCP_SERVERS`, each with its line. Nothing is run.
+/// Parses the entries of the bash array `MCP_SERVERS` into their line number, name and port. No
+/// shell code is run.
 fn in_shell(text: &str) -> Found<Vec<(usize, String, u16)>> {
     let mut found = Vec::<(usize, String, u16)>::new();
     let mut opened_at = None;

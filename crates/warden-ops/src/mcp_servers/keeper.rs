@@ -1,4 +1,5 @@
-//! The small process that stays with one server: it writes its log, watches its port and restarts it.
+//! The keeper, a small process that supervises one MCP server: it writes the server's log, watches
+//! its port and restarts it.
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
@@ -22,12 +23,13 @@ use super::Definition;
 const TICK: Duration = Duration::from_millis(250);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const MISSES_ALLOWED: u32 = 3;
-/// A server that has served for so long starts its back-off anew.
+/// How long a server must run, beyond its allowed start-up time, for its restart backoff to be
+/// reset.
 const SETTLED: Duration = Duration::from_secs(60);
 const LONGEST_LINE: u64 = 16 << 10;
 pub const GRACE: Duration = Duration::from_secs(10);
 
-/// All that a keeper is told, on its standard input.
+/// A keeper's whole configuration, which it reads as JSON from its standard input.
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     pub server: Definition,
@@ -36,7 +38,8 @@ pub struct Orders {
     pub logs_kept: u64,
 }
 
-/// A process, by what tells it from a later one with its id.
+/// A process id with the process's start time, which distinguishes it from a later process that
+/// reuses the id.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pinned(u32, u64);
 
@@ -50,17 +53,19 @@ impl Pinned {
     }
 }
 
-/// What a keeper says of itself.
+/// The status that a keeper publishes about itself and its server, in a JSON file.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Kept {
     pub keeper: Option<Pinned>,
     pub server: Option<Pinned>,
+    /// The fingerprint of the definition that the keeper was started with.
     pub definition: u64,
     pub port: u16,
     pub restarts: u32,
     pub fault: Option<String>,
-    /// Start times count from a boot.
+    /// The id of the boot in which the status was written. Process start times count from boot, so
+    /// a status from another boot is ignored.
     boot: Option<String>,
 }
 
@@ -87,7 +92,8 @@ pub fn listens(port: u16) -> bool {
     })
 }
 
-/// Keeps the server that `orders` describes, until this process is ended.
+/// Runs the server that `orders` describes, and restarts it whenever it fails, until this process
+/// is ended. Returns at once if the server already has a keeper.
 pub fn keep(orders: impl Read) -> Result<()> {
     let Orders { server, folder, log_bytes, logs_kept } = serde_json::from_reader(orders)
         .map_err(|error| Error::caused_by(ErrorKind::Invalid, error))?;
@@ -107,7 +113,8 @@ pub fn keep(orders: impl Read) -> Result<()> {
         files::publish(&file("json"), &serde_json::to_vec(kept).unwrap_or_default())
             .and(files::publish(&file("pid"), pid.as_bytes()))
     };
-    // One that nobody could find again must not start.
+    // Do not start the server if the status cannot be written, because no later command could find
+    // or stop it.
     publish(&kept)?;
     let mut failures = 0;
     loop {
@@ -178,7 +185,8 @@ fn start(server: &Definition, log: &LogFile) -> std::result::Result<Child, Strin
     Ok(child)
 }
 
-/// Returns, with the reason, once the server and all that it started have ended.
+/// Waits until the server exits, or ends it if it does not answer on its port. Returns the reason,
+/// once the server and all its child processes have ended.
 fn watch(mut child: Child, server: &Definition) -> String {
     let began = Instant::now();
     let mut looked = Instant::now();

@@ -18,48 +18,50 @@ use warden_host::{Lock, blocking, files, within};
 pub use definitions::{Definition, Variables};
 pub use keeper::keep;
 
-/// How one server stands.
+/// The status of one MCP server.
 #[derive(Serialize)]
 pub struct Report {
-    /// Its name.
+    /// The server's name.
     pub name: String,
-    /// Its port.
+    /// The server's loopback port.
     pub port: u16,
-    /// `running`, `starting`, `backing-off`, `unkept`, `port-taken` or `stopped`.
+    /// One of `running`, `starting`, `backing-off`, `unkept` (running without a keeper process),
+    /// `port-taken` or `stopped`.
     pub state: &'static str,
-    /// Its process.
+    /// The server's process id, if it is alive.
     pub pid: Option<u32>,
-    /// How often its keeper has had to try again.
+    /// How many times the server's keeper process has had to restart it.
     pub restarts: u32,
-    /// Why, the last time.
+    /// The reason for the last restart.
     pub fault: Option<String>,
-    /// Its log.
+    /// The path of the server's log.
     pub log: PathBuf,
 }
 
 impl Report {
-    /// Whether it serves, and is looked after.
+    /// Whether the server answers on its port and has a keeper process watching it.
     pub fn is_running(&self) -> bool {
         self.state == "running"
     }
 }
 
-/// What is to be done.
+/// What to do with the MCP servers.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ServerAction {
-    /// Start each that is not kept, or whose definition has changed.
+    /// Start each server that has no keeper process, and restart each whose definition has changed.
     Start,
-    /// The same, less those that a person has stopped.
+    /// Start each server that has no keeper process or a changed definition, except the servers
+    /// that a person has stopped.
     Maintain,
-    /// Stop them.
+    /// Stop the servers.
     Stop,
-    /// Both.
+    /// Stop the servers and start them again.
     Restart,
-    /// Nothing.
+    /// Change nothing, and only report on the servers.
     Status,
 }
 
-/// The servers of this machine.
+/// The MCP servers defined on this machine, and the action to apply to them.
 pub struct Servers<'a> {
     setup: &'a Setup,
     folder: PathBuf,
@@ -68,7 +70,8 @@ pub struct Servers<'a> {
 }
 
 impl<'a> Servers<'a> {
-    /// Reads their definitions. If one is at fault, nothing can be done to any.
+    /// Reads the server definitions. One invalid definition is an error, so that no server is
+    /// touched.
     pub fn of(
         setup: &'a Setup,
         variables: Variables<'_>,
@@ -87,7 +90,8 @@ impl<'a> Servers<'a> {
         })
     }
 
-    /// Does what was wished to the server `only`, or to all. One that is no longer defined can still be stopped.
+    /// Applies the action to the server named `only`, or to all servers, and reports their status.
+    /// A server that is no longer defined can still be stopped.
     pub async fn apply(&self, only: Option<&str>) -> Result<Vec<Report>> {
         let server_action = self.server_action;
         let mut all: Vec<_> =
@@ -116,7 +120,8 @@ impl<'a> Servers<'a> {
         .await?;
         let mut started = Vec::new();
         let mut reports = Vec::new();
-        // One that was renamed still has its port.
+        // On a restart, stop the servers that are no longer defined first. A renamed server still
+        // holds its port under its old name.
         for (name, _) in all.extract_if(.., |(_, defined)| {
             server_action == ServerAction::Restart && defined.is_none()
         }) {
@@ -180,7 +185,7 @@ impl<'a> Servers<'a> {
         }
     }
 
-    /// Returns once its keeper can be found.
+    /// Starts a keeper process for `server`, and returns once the keeper has published its status.
     async fn start(&self, server: &Definition) -> Result<()> {
         let log = &self.setup.settings.log;
         let env = &self.setup.settings.env;
@@ -191,7 +196,7 @@ impl<'a> Servers<'a> {
             logs_kept: log.keep,
         };
         let mut command = tokio::process::Command::new(&self.setup.program);
-        // Our own secrets are none of a server's business.
+        // The `WARDEN_` variables can hold session-warden's secrets, which a server must not see.
         command
             .args(["mcp-supervisor", "keep"])
             .env_clear()
@@ -215,7 +220,8 @@ impl<'a> Servers<'a> {
         })
     }
 
-    /// The server is ended by itself too, as its keeper may have died.
+    /// Ends the keeper of the server `name`, and deletes its status files. The server is also ended
+    /// separately, because its keeper may have died.
     async fn stop(&self, name: &str) -> Result<()> {
         for which in [|kept: Kept| kept.keeper, |kept: Kept| kept.server] {
             let process = which(Kept::read(&self.folder, name)).and_then(Pinned::alive);

@@ -1,4 +1,5 @@
-//! Settings, lists, hooks and reports, and the old names of the scripts.
+//! Plans the file changes of a migration: bringing over settings, lists, hooks and reports, and
+//! forwarding the bash tool's scripts to session-warden.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -21,7 +22,8 @@ const LISTS: [&str; 5] = [
 ];
 const RECORDS: [&str; 4] = ["snapshot", "scorecard", "evals", "fleet-review"];
 
-/// The commands of its `session-warden` that may have no counterpart here.
+/// The subcommands of the bash tool's `session-warden` script that may have no counterpart here,
+/// each with the shell `case` pattern that matches it.
 const COMMANDS: [(&str, &str); 6] = [
     ("rate-guard", "rate-guard|rateguard"),
     ("cache", "cache"),
@@ -36,10 +38,13 @@ fn word(path: &Path) -> String {
     shell_word(&path.to_string_lossy()).into_owned()
 }
 
+/// Returns a shell script that runs the code `first`, and then execs `to` with `words` and the
+/// script's own arguments.
 fn forwarder(first: &str, to: &Path, words: &str) -> Vec<u8> {
     format!("{HEADER}{first}exec {} {words}\"$@\"\n", word(to)).into()
 }
 
+/// Whether the file at `path` is a forwarding script that `migrate` wrote.
 pub fn is_forwarder(path: &Path) -> bool {
     files::read(path).ok().flatten().is_some_and(|content| content.starts_with(HEADER.as_bytes()))
 }
@@ -126,7 +131,8 @@ impl Migration {
         Ok(())
     }
 
-    /// A shell without `WARDEN_HOME` has to find the same state as the service.
+    /// Plans to save the value of `WARDEN_HOME` in a file, so that a shell without the variable
+    /// finds the same state as the service.
     pub(super) fn plan_home(&mut self, setup: &Setup) -> Result<()> {
         let Some(home) = setup.settings.env.path("WARDEN_HOME") else { return Ok(()) };
         let line = format!("{}\n", std::path::absolute(&home).unwrap_or(home).display());
@@ -146,7 +152,8 @@ impl Migration {
                 .join(hook.file_name().unwrap_or_default());
             let text =
                 String::from_utf8_lossy(&files::read(&hook)?.unwrap_or_default()).into_owned();
-            // A hook that looks for files beside itself works only where it is.
+            // A hook that looks for files next to itself works only in its original folder, so it
+            // gets a forwarding script instead of a copy.
             match program_mode(&hook).is_some()
                 && !to.exists()
                 && ["$0", "BASH_SOURCE"].iter().any(|own| text.contains(own))
@@ -168,7 +175,8 @@ impl Migration {
         Ok(())
     }
 
-    /// What is ours already is never overwritten.
+    /// Plans to copy `from` to `to`. An existing file at `to` is never overwritten; if it differs,
+    /// the plan gets a note.
     fn copy(&mut self, from: &Path, to: PathBuf) -> Result<()> {
         match (files::read(from)?, files::read(&to)?) {
             (Some(content), None) => {
@@ -186,7 +194,8 @@ impl Migration {
         }
     }
 
-    /// A script, and not a link, because crontabs run these as `/bin/bash scan.sh`.
+    /// Plans to replace the bash tool's scripts with scripts that forward to session-warden. Links
+    /// would not work, because crontabs run these files as `/bin/bash scan.sh`.
     pub(super) fn plan_forwarders(&mut self, setup: &Setup) -> Result<()> {
         let bin = setup.folders.bash_home.join("bin");
         let is_theirs = |path: &Path| {

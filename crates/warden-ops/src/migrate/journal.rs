@@ -1,4 +1,4 @@
-//! Making each change after writing down how to take it back.
+//! Applies the steps of a migration, and records how to undo each one before making it.
 
 use std::path::{Path, PathBuf};
 
@@ -13,10 +13,12 @@ use super::Step;
 use crate::crontab::{self, Crontab};
 use crate::service::{Service, control};
 
+/// A change that a migration made, with what is needed to undo it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Undo {
-    /// What was at `path` is `kept`. We left content with the hash `wrote` there.
+    /// A change to the file at `path`. `kept` is the backup of the original, if there was one, and
+    /// `wrote` is the hash of the content that the migration wrote, if any.
     File {
         path: PathBuf,
         kept: Option<PathBuf>,
@@ -68,7 +70,8 @@ impl<'a> Journal<'a> {
         self.save()
     }
 
-    /// Keeps a copy of what is at `path`, if anything is.
+    /// Backs up the file at `path`, if there is one, and records how to restore it. `wrote` is the
+    /// hash of the content that is about to replace it.
     fn keep(&mut self, path: &Path, wrote: Option<u64>) -> Result<()> {
         let name =
             format!("{}-{}", self.entries.len(), path.file_name().unwrap_or_default().display());
@@ -87,7 +90,8 @@ impl<'a> Journal<'a> {
         match step {
             Step::Write { path, content, mode, .. } => {
                 let is_program = mode.is_some();
-                // A settings file may be a link into someone's dotfiles, and stays one.
+                // A settings file may be a symlink into someone's dotfiles. Write to its target, so
+                // that the link is preserved.
                 let path = path.canonicalize().ok().filter(|_| !is_program).unwrap_or(path);
                 self.keep(&path, Some(stable_hash(&content)))?;
                 if path.canonicalize().ok() == setup.folders.secrets_file().canonicalize().ok() {
@@ -101,7 +105,8 @@ impl<'a> Journal<'a> {
             Step::Retire(path) => {
                 self.keep(&path, None).and_then(|()| files::remove(&path)).map(drop)
             }
-            // With its files gone, a unit that cannot be reached now is not started again.
+            // A failure to stop the unit is only a warning. Its files are removed next, so it will
+            // not be started again.
             Step::StopUnit(unit) => {
                 self.note(Undo::Unit(unit.clone()))?;
                 warn_of(control(setup, "systemctl", &["--user", "stop", &unit]).await);
@@ -163,7 +168,8 @@ impl<'a> Journal<'a> {
                 }
                 match kept {
                     Some(kept) => files::copy_exactly(kept, path),
-                    // An empty folder of hooks would hide the bash tool's.
+                    // Also remove the parent folder if it is empty, because an empty hooks folder
+                    // would hide the bash tool's hooks.
                     None => {
                         files::remove(path).map(|_| drop(path.parent().map(std::fs::remove_dir)))
                     }
@@ -195,7 +201,7 @@ pub fn has_retired_schedule(setup: &Setup) -> Result<bool> {
     Ok(Journal::read(setup, None)?.entries.iter().any(is_schedule))
 }
 
-/// A sentence for each change that [`undo`] would make.
+/// Returns a sentence for each change that [`undo`] would make.
 pub fn changes_to_undo(setup: &Setup) -> Result<Vec<String>> {
     let describe = |entry: &Undo| match entry {
         Undo::File { path, kept: Some(_), .. } => format!("put {} back", path.display()),
@@ -210,7 +216,7 @@ pub fn changes_to_undo(setup: &Setup) -> Result<Vec<String>> {
     Ok(Journal::read(setup, None)?.entries.iter().rev().map(describe).collect())
 }
 
-/// Takes every migration back, last change first.
+/// Undoes the changes of all migrations so far, last change first.
 pub async fn undo(setup: &Setup, supervisor: &Supervisor) -> Result<()> {
     let mut journal = Journal::open(setup)?;
     while let Some(entry) = journal.entries.last() {
@@ -241,7 +247,8 @@ fn warn_of<T>(outcome: Result<T>) {
     outcome.err().iter().for_each(|error| tracing::warn!("{error}"));
 }
 
-/// A link is known by where it points, as a relative one leads nowhere from among the kept files.
+/// Returns a hash of the file at `path`, or `None` if there is none. A symlink is hashed by its
+/// target path, because the backup of a relative link does not resolve from the backup folder.
 fn fingerprint(path: &Path) -> Result<Option<u64>> {
     Ok(match path.read_link() {
         Ok(target) => Some(stable_hash(target.as_os_str().as_encoded_bytes())),

@@ -1,4 +1,5 @@
-//! The move from the bash session-warden: planned first, journalled, and reversible.
+//! Migration from the bash tool, session-warden's predecessor. It is planned first, journalled, and
+//! reversible.
 
 mod files;
 mod journal;
@@ -18,21 +19,23 @@ use crate::service::{Manager, Service};
 pub(crate) use files::is_forwarder;
 pub use journal::{changes_to_undo, undo};
 
-/// One change.
+/// One change that a migration makes.
 enum Step {
     Write {
         path: PathBuf,
         content: Vec<u8>,
-        /// Its mode, if it is a program.
+        /// The file's permission bits, if it is executable.
         mode: Option<u32>,
         what: String,
     },
-    /// The file goes into the migration's own folder.
+    /// Removes a file, and keeps a copy in the migration's backup folder.
     Retire(PathBuf),
     StopUnit(String),
+    /// Unloads the launchd agent that this file defines.
     Unload(PathBuf),
     DropCronLines(Vec<Vec<u8>>),
     DisablePlugin(RuntimeId, &'static str),
+    /// Takes over a chat's cooldown or unfinished recovery from the bash tool.
     Adopt(RuntimeId, SessionKey, Box<Inheritance>),
     InstallService(Manager),
 }
@@ -62,21 +65,22 @@ impl fmt::Display for Step {
     }
 }
 
-/// All that a migration would do.
+/// The plan of a migration: every change that it would make.
 #[derive(Default)]
 pub struct Migration {
     steps: Vec<Step>,
-    /// What is not brought over or not retired, and why.
+    /// Notes for the user on what is not migrated or is left running, and why.
     pub notes: Vec<String>,
 }
 
-/// After how many days the bash tool deletes archives, if a person has yet to adopt that.
+/// Returns the number of days after which the bash tool deletes archives, if the user has not yet
+/// adopted that setting.
 pub fn unadopted_retention(setup: &Setup) -> Option<&str> {
     setup.settings.unadopted_retention.as_deref()
 }
 
 impl Migration {
-    /// Looks at what the bash tool has left. It changes nothing.
+    /// Inspects the bash tool's files and schedule, and plans the migration. This changes nothing.
     pub async fn plan(
         setup: &Setup,
         supervisor: &Supervisor,
@@ -108,7 +112,7 @@ impl Migration {
         migration.plan_settings(setup, scheduled, adopts_retention)?;
         migration.plan_home(setup)?;
         migration.plan_copies(setup)?;
-        // It stops before its queues are taken, so that it does not work on them too.
+        // Stop the bash tool before taking over its queues, so that it does not work on them too.
         let takes_over =
             schedule::scheduled_jobs(&schedule).iter().any(|job| setup.has_command(job));
         migration.plan_retirement(setup, schedule);
@@ -116,19 +120,21 @@ impl Migration {
         migration.plan_pending(setup, supervisor).await?;
         migration.plan_forwarders(setup)?;
         let service = Service(setup);
-        // An earlier run may have retired the schedule, and then have failed.
+        // Check the journal too, because an earlier migration may have removed the bash tool's
+        // schedule and then failed before installing the service.
         if service.manager().is_none() && (takes_over || journal::has_retired_schedule(setup)?) {
             migration.steps.push(Step::InstallService(service.choose_manager().await?));
         }
         Ok(migration)
     }
 
-    /// A sentence for each change.
+    /// Returns a sentence for each planned change.
     pub fn changes(&self) -> Vec<String> {
         self.steps.iter().map(ToString::to_string).collect()
     }
 
-    /// Makes the changes. After a fault, it can be planned and run again, or undone.
+    /// Makes the planned changes. After an error, the migration can be planned and run again, or
+    /// undone.
     pub async fn apply(self, setup: &Setup, supervisor: &Supervisor) -> Result<()> {
         let mut journal = journal::Journal::open(setup)?;
         for step in self.steps {

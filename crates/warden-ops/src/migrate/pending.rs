@@ -1,4 +1,4 @@
-//! The bash tool's cooldowns, and the recoveries that it had not finished.
+//! Plans to take over the bash tool's cooldowns and its unfinished recoveries.
 
 use std::path::{Path, PathBuf};
 
@@ -15,9 +15,11 @@ use warden_supervisor::{ChatReport, Inheritance, Supervisor};
 use super::{Migration, Step};
 
 const QUEUES: [&str; 3] = ["pending-summaries", "pending-recoveries", "crash-buffers"];
-/// The reasons for which its wake began with `INCOMPLETE:`.
+/// The rotation reasons that mean that a turn broke off. For these, the bash tool began its wake
+/// with `INCOMPLETE:`.
 const BROKEN: [&str; 5] = ["FAILED", "ZOMBIE", "STALL", "TIMEOUT", "CRASH"];
 
+/// One JSON file from one of the bash tool's queues.
 struct Item {
     path: PathBuf,
     fields: Value,
@@ -29,7 +31,7 @@ impl Item {
             && self.fields["channel_key"] == *chat.state.key.channel
     }
 
-    /// The people's messages, if it is a crash buffer.
+    /// Returns the unprocessed messages from people, if this item is a crash buffer.
     fn messages(&self) -> impl Iterator<Item = Message> {
         let messages = self.fields["unprocessed_messages"].as_array().into_iter().flatten();
         messages.filter_map(|message| {
@@ -76,7 +78,8 @@ impl Migration {
             });
 
             let own: Vec<_> = items.extract_if(.., |item| item.is_for(chat)).collect();
-            // An old message may have been answered since, or have lost its point.
+            // Skip old items, because their messages may have been answered since or may no longer
+            // matter.
             let is_fresh = |item: &Item| {
                 files::modified(&item.path).is_some_and(|at| {
                     between(at, now) <= limits.repair_window && chat.vitals.last_answer < Some(at)
@@ -107,7 +110,7 @@ impl Migration {
 fn handoff_from(items: &[Item]) -> Handoff {
     let mut observed = Observed::default();
     for archive in items.iter().filter_map(|item| item.fields["archived_jsonl"].as_str()) {
-        // Without the transcript there is still the wake.
+        // Ignore a transcript that cannot be read, because the wake is still useful without it.
         let _ = files::read_with(Path::new(archive), |file| {
             read_transcript(file, &[], &mut Redacting(&mut observed))
         });

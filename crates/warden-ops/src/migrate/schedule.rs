@@ -1,4 +1,5 @@
-//! Retiring what starts the bash tool. A part that we have no command for is left running.
+//! Plans to remove the cron lines, units and plugins that run the bash tool. Any part that
+//! session-warden has no command for is left running.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,8 @@ pub fn scheduled_jobs(schedule: &[Scheduled]) -> Vec<&'static str> {
     enabled.flat_map(|scheduled| &scheduled.scripts).map(|script| script.command).collect()
 }
 
-/// Only the bash tool knows which chains it has changed.
+/// Whether the bash tool's rate guard currently has a provider demoted. Only the bash tool knows
+/// which model chains it changed, so it must be the one to restore them.
 pub fn has_demoted(setup: &Setup) -> bool {
     let state =
         warden_host::files::read(&setup.folders.bash_home.join("state/rate-guard/state.json"));

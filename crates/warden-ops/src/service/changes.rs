@@ -30,7 +30,8 @@ impl Changes<'_> {
             .await
     }
 
-    /// Makes `wanted` our one line in the crontab, or with `None` takes ours out.
+    /// Makes `wanted` the service's only line in the crontab, or with `None` removes the service's
+    /// line.
     pub async fn set_cron_line(
         &mut self,
         crontab: &Crontab<'_>,

@@ -1,4 +1,4 @@
-//! The daemon's side of being a service.
+//! The daemon's part in running as a service: its lock, noticing upgrades, and notifying systemd.
 
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
@@ -17,7 +17,9 @@ fn pid_file(folders: &Folders) -> PathBuf {
     folders.state.join("cron-daemon.json")
 }
 
-/// The mark that a daemon runs on this state folder, unless another has it.
+/// Takes the lock that shows that a daemon is running on this state folder. Returns `None` if
+/// another daemon holds it. With `under_cron`, it also writes a pid file so that the daemon can be
+/// stopped.
 pub fn claim(folders: &Folders, under_cron: bool) -> Result<Option<Lock>> {
     files::make_private(&folders.state)?;
     let lock = Lock::try_take(&lock_file(folders))?;
@@ -43,18 +45,19 @@ pub(super) async fn stop(folders: &Folders) -> Result<()> {
     files::remove(&pid_file(folders)).map(drop)
 }
 
-/// The file of the program that this daemon runs, as it was at the start.
+/// The path of the daemon's executable, and the file's stamp from when the daemon started.
 pub struct Program(PathBuf, Option<String>);
 
 impl Program {
-    /// The program at `path`, as it is now.
+    /// Records the current state of the executable at `path`.
     pub fn at(path: PathBuf) -> Self {
         let stamp = files::stamp(&path);
         Self(path, stamp)
     }
 }
 
-/// Returns the path of `program` once another file is there that can be run, as after `cargo install`.
+/// Waits until the file of `program` has been replaced by one that runs, for example by `cargo
+/// install`, and returns its path. Never returns if `program` is `None`.
 pub async fn until_replaced(program: Option<&Program>, env: &Env) -> PathBuf {
     let Some(Program(path, at_start)) = program else { return std::future::pending().await };
     let mut last_seen = at_start.clone();
@@ -62,11 +65,13 @@ pub async fn until_replaced(program: Option<&Program>, env: &Env) -> PathBuf {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let seen = files::stamp(path);
-        // A file that is still being copied changes from one look to the next.
+        // Wait until the stamp is stable, because a file that is still being copied changes between
+        // polls.
         if std::mem::replace(&mut last_seen, seen.clone()) != seen || seen == tried {
             continue;
         }
-        // A version that refuses the settings or does not start would leave nobody supervising.
+        // Try the new version first. One that rejects the settings or does not start would leave
+        // the chats unsupervised.
         let trial = Command::new(path, env).args(["config", "list"]).run(Duration::from_secs(60));
         match trial.await.and_then(|output| output.succeeded("the new program")) {
             Ok(_) => return path.clone(),
@@ -76,7 +81,8 @@ pub async fn until_replaced(program: Option<&Program>, env: &Env) -> PathBuf {
     }
 }
 
-/// Whether the daemon runs a program file that has since been replaced. Only Linux tells.
+/// Whether the running daemon's executable has since been replaced. This needs `/proc`, so it is
+/// always false except on Linux.
 pub(super) fn is_outdated(folders: &Folders) -> bool {
     let lock = lock_file(folders);
     let runs_old_file = |process: &Process| {
@@ -91,12 +97,14 @@ pub(super) fn is_outdated(folders: &Folders) -> bool {
     ThisMachine.find(&[""], &[]).unwrap_or_default().iter().any(runs_old_file)
 }
 
-/// How often systemd should hear `WATCHDOG=1`, if it has said how long it waits.
+/// Returns how often to send `WATCHDOG=1` to systemd, which is half of its watchdog timeout.
+/// Returns `None` if systemd has set no timeout.
 pub fn watchdog_pace(env: &Env) -> Option<Duration> {
     env.get("WATCHDOG_USEC")?.parse().ok().map(|micros| Duration::from_micros(micros) / 2)
 }
 
-/// Tells systemd `news`, such as `READY=1`, if it has started us.
+/// Sends `news`, such as `READY=1`, to systemd's notification socket. Does nothing if systemd did
+/// not start this process.
 pub fn notify_systemd(env: &Env, news: &str) {
     let Some(name) = env.get("NOTIFY_SOCKET") else { return };
     let address = match name.strip_prefix('@') {

@@ -1,4 +1,5 @@
-//! What each service manager is told.
+//! Generates the service's definition for each manager: a systemd unit, a launchd property list or
+//! a cron script.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,11 +12,13 @@ use warden_core::{Error, ErrorKind, Result};
 use super::Manager;
 
 pub const LABEL: &str = "dev.session-warden";
-/// Each file of ours says this, and no other is touched.
+/// The text that marks a service file as written by session-warden. A file without it is never
+/// changed or deleted.
 pub const SIGNATURE: &str = "Written by `session-warden install service`.";
 pub const CRON_TAG: &str = "# session-warden-service";
 
-/// The service as it was asked for. It is kept, so that `doctor` can tell if it has gone.
+/// The configuration that the service was installed with. It is saved, so that `doctor` can tell if
+/// the service has gone missing.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Wanted {
     pub manager: Manager,
@@ -50,7 +53,8 @@ impl Wanted {
         }
     }
 
-    /// The unit, the property list, or the script that cron runs.
+    /// Returns the text of the systemd unit, the launchd property list, or the script that cron
+    /// runs.
     pub fn definition(&self, log: &Path) -> String {
         match self.manager {
             Manager::Systemd => self.unit(),
@@ -65,8 +69,9 @@ impl Wanted {
         };
         let variable =
             |(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")));
-        // Without its OOMPolicy, it stops the whole service when a child runs out of memory.
-        // systemd takes no quote or backslash in the name of a program, and does in an argument.
+        // The unit sets `OOMPolicy=continue`, or else systemd would stop the whole service when a
+        // child runs out of memory. It runs the program through `env`, because systemd allows
+        // quotes and backslashes in an argument but not in a program's name.
         let program = quoted(&self.program.to_string_lossy().replace('$', "$$"));
         format!(
             "# {SIGNATURE} For changes of your own, use a drop-in.\n\
@@ -103,7 +108,8 @@ impl Wanted {
         )
     }
 
-    /// The variables are not in the crontab, whose lines are limited to 1,000 characters.
+    /// Returns the script that cron runs. It sets the environment variables itself, because crontab
+    /// lines are limited to 1,000 characters.
     fn script(&self, log: &Path) -> String {
         let variable =
             |(name, value): (_, &String)| format!("export {name}={}\n", shell_word(value));
@@ -118,7 +124,7 @@ impl Wanted {
 }
 
 pub fn cron_line(script: &Path) -> String {
-    // To cron, `%` ends the command.
+    // cron treats an unescaped `%` as the end of the command.
     let script = shell_word(&script.to_string_lossy()).replace('%', r"\%");
     format!("* * * * * /bin/sh {script} {CRON_TAG}")
 }

@@ -1,4 +1,4 @@
-//! What a person should know about the service.
+//! The service's health check, and advice for the user after an install.
 
 use warden_core::Check;
 use warden_host::process::own_uid;
@@ -9,13 +9,14 @@ use crate::service::control;
 const INSTALL: &str = "session-warden install service";
 
 impl Service<'_> {
-    /// Whether the user's systemd ends at logout, and takes the service with it.
+    /// Whether lingering is off, so that the user's systemd instance and the service stop at
+    /// logout.
     async fn lacks_lingering(&self) -> bool {
         let asked = ["show-user", &own_uid().to_string(), "--value", "--property=Linger"];
         !control(self.0, "loginctl", &asked).await.is_ok_and(|said| said.stdout.trim() == "yes")
     }
 
-    /// What a person should know after an install with `manager`.
+    /// Returns advice for the user after an install with `manager`, if there is any.
     pub async fn advice(&self, manager: Manager) -> Option<&'static str> {
         match manager {
             Manager::Systemd => self.lacks_lingering().await.then_some(
@@ -27,7 +28,8 @@ impl Service<'_> {
         }
     }
 
-    /// The service that was installed against the one that is there. `None` if none was.
+    /// Checks that the service is still set up as it was installed. Returns `None` if no service
+    /// was installed.
     pub async fn check(&self) -> Option<Check> {
         let wanted = self.wanted()?;
         let name = format!("{:?}", wanted.manager).to_lowercase();

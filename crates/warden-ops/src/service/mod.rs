@@ -1,4 +1,4 @@
-//! Keeping `run` running: under systemd, launchd or cron.
+//! Installs `session-warden run` as a service under systemd, launchd or cron.
 
 mod changes;
 pub mod daemon;
@@ -22,7 +22,7 @@ use crate::crontab::Crontab;
 const UNIT: &str = "session-warden.service";
 const DEADLINE: Duration = Duration::from_secs(120);
 
-/// What starts the daemon, and starts it again.
+/// The service manager that starts the daemon and restarts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "each is a program's name")]
@@ -41,7 +41,7 @@ pub async fn control(setup: &Setup, program: &str, words: &[&str]) -> Result<Out
     output.succeeded(&format!("`{program} {}`", words.join(" ")))
 }
 
-/// The service of one installation.
+/// Installs, checks, repairs and removes the service for one installation of session-warden.
 pub struct Service<'a>(pub &'a Setup);
 
 impl Service<'_> {
@@ -63,7 +63,7 @@ impl Service<'_> {
         serde_json::from_slice(&files::read(&self.wanted_file()).ok()??).ok()
     }
 
-    /// The manager that it was installed with.
+    /// Returns the manager that the service was installed with, or `None` if it is not installed.
     pub fn manager(&self) -> Option<Manager> {
         self.wanted().map(|wanted| wanted.manager)
     }
@@ -72,7 +72,8 @@ impl Service<'_> {
         files::modified(&self.wanted_file())
     }
 
-    /// The one that it was installed with, or else the best that works here.
+    /// Returns the manager that the service was installed with, or else the first of systemd,
+    /// launchd and cron that is available.
     pub async fn choose_manager(&self) -> Result<Manager> {
         if let Some(manager) = self.manager() {
             Ok(manager)
@@ -95,7 +96,8 @@ impl Service<'_> {
         })
     }
 
-    /// Sets it up and starts it, and returns a sentence for each change. It can be repeated.
+    /// Installs and starts the service, and returns a sentence for each change. It is safe to
+    /// repeat.
     pub async fn install(&self, manager: Manager, dry_run: bool) -> Result<Vec<String>> {
         let wanted = Wanted::of(self.0, manager)?;
         let mut changes = self.changes(dry_run);
@@ -113,7 +115,8 @@ impl Service<'_> {
         Ok(changes.made)
     }
 
-    /// Puts back what has gone of the service that was installed.
+    /// Restores whatever is missing from the installed service, and returns a sentence for each
+    /// change.
     pub async fn repair(&self, dry_run: bool) -> Result<Vec<String>> {
         let mut changes = self.changes(dry_run);
         if let Some(wanted) = self.wanted().filter(|wanted| wanted.program.exists()) {
@@ -122,7 +125,8 @@ impl Service<'_> {
         Ok(changes.made)
     }
 
-    /// Has the daemon started anew.
+    /// Restarts the daemon through its service manager. Under cron it only stops the daemon, which
+    /// cron then starts again.
     pub async fn restart(&self, dry_run: bool) -> Result<Vec<String>> {
         let mut changes = self.changes(dry_run);
         match self.manager() {
@@ -142,7 +146,7 @@ impl Service<'_> {
         Ok(changes.made)
     }
 
-    /// Stops it, and removes what [`install`](Self::install) added and nothing else.
+    /// Stops the service, and removes what [`install`](Self::install) added and nothing else.
     pub async fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
         let mut changes = self.changes(dry_run);
         for manager in MANAGERS {
@@ -156,6 +160,8 @@ impl Service<'_> {
         Changes { setup: self.0, dry_run, made: Vec::new() }
     }
 
+    /// Makes the service match `wanted`: writes its definition if that differs, and has the manager
+    /// enable and start it.
     async fn bring_about(&self, wanted: &Wanted, changes: &mut Changes<'_>) -> Result<()> {
         let path = self.file_of(wanted.manager);
         let setup = self.0;
@@ -228,7 +234,7 @@ impl Service<'_> {
             _ if is_foreign(&path) || !path.exists() && self.manager() != Some(manager) => {
                 return Ok(());
             }
-            // Where systemd cannot be reached, it is enough that the files go.
+            // If systemd cannot be reached, deleting the unit's files is enough.
             Manager::Systemd => {
                 let link = path.with_file_name("default.target.wants").join(UNIT);
                 if let Err(error) =
@@ -255,6 +261,7 @@ impl Service<'_> {
 
 const MANAGERS: [Manager; 3] = [Manager::Systemd, Manager::Launchd, Manager::Cron];
 
+/// Whether `path` holds a file that session-warden did not write.
 fn is_foreign(path: &std::path::Path) -> bool {
     files::read(path)
         .ok()

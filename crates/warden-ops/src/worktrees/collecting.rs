@@ -1,4 +1,5 @@
-//! Removing the worktrees whose work is safe, and telling of those that were forgotten.
+//! Removes the worktrees whose work is safely stored elsewhere, and reports those that seem
+//! forgotten.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -17,17 +18,17 @@ use super::{WorkState, Worktree, Worktrees};
 
 const LAST_SWEEP: &str = "worktrees.json";
 
-/// What one sweep did, or would do, and what it left.
+/// The result of one sweep of the worktrees: what it removed, or would remove, and what it left.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Swept {
-    /// The worktrees that are gone, each with the reason.
+    /// The worktrees that were removed, each with the reason.
     pub removed: Vec<(PathBuf, String)>,
-    /// Those that need a person, each with the reason.
+    /// The worktrees that need a person's attention, each with the reason.
     pub stale: Vec<(PathBuf, String)>,
-    /// How many are left.
+    /// How many worktrees remain.
     pub left: u64,
-    /// The bytes that those take.
+    /// The total size of the remaining worktrees, in bytes.
     pub bytes: u64,
 }
 
@@ -44,7 +45,8 @@ impl fmt::Display for Swept {
 }
 
 impl Worktrees {
-    /// Removes what is due, unless this is a dry run.
+    /// Removes the worktrees that are due for removal, and reports on the rest. A dry run removes
+    /// nothing.
     pub fn sweep(&self, now: Timestamp, dry_run: bool) -> Result<Swept> {
         let mut swept = Swept::default();
         let dry_run = dry_run || self.settings.dry_run;
@@ -66,7 +68,8 @@ impl Worktrees {
         Ok(swept)
     }
 
-    /// Returns whether it stays.
+    /// Removes `worktree` if it is due, and records a removed or stale worktree in `swept`. Returns
+    /// whether the worktree remains.
     fn sweep_one(
         &self,
         worktree: &Worktree,
@@ -124,7 +127,7 @@ impl Worktrees {
         Ok(true)
     }
 
-    /// What the last sweep found.
+    /// Returns the doctor's checks of the worktrees, based on the saved result of the last sweep.
     pub(crate) fn checks(&self) -> Vec<Check> {
         let last = files::read(&self.state.join(LAST_SWEEP)).ok().flatten();
         let last: Swept =
@@ -153,14 +156,15 @@ impl Worktrees {
     }
 }
 
-/// An agent can think in it for long, and change no file.
+/// Whether any process has its working directory inside `path`. File times are not enough, because
+/// an agent can think for a long time without changing a file.
 fn is_in_use(path: &Path) -> bool {
     let real = path.canonicalize().unwrap_or(path.into());
     let all = ThisMachine.find(&[""], &[]);
     all.into_iter().flatten().any(|process| process.cwd.is_some_and(|cwd| cwd.starts_with(&real)))
 }
 
-/// The job.
+/// The periodic job that sweeps the worktrees.
 pub struct Collector(pub Worktrees);
 
 #[async_trait]

@@ -1,4 +1,5 @@
-//! The files that git ignores in a worktree. No commit has them, so these may be the only copies.
+//! Preserves the git-ignored files of a worktree that is being removed. No commit has them, so they
+//! may be the only copies.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -9,10 +10,12 @@ use warden_host::files;
 
 use super::Worktrees;
 
-/// Tools make these again by themselves. `build` and `dist` are not here, as people keep results there too.
+/// The names of files and folders that tools regenerate. `build` and `dist` are not listed, because
+/// people also keep results there.
 const GENERATED: &str = "node_modules __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .nox .gradle \
     .next .nuxt .svelte-kit .turbo .parcel-cache .dart_tool .zig-cache .eslintcache .DS_Store";
-/// The parts of a Python environment. Anything else in its folder is a person's.
+/// The names of the standard parts of a Python virtual environment. Anything else in its folder is
+/// assumed to be a person's work.
 const OF_PYTHON: &str = "bin lib lib64 include share etc pyvenv.cfg .gitignore .lock CACHEDIR.TAG";
 
 fn is_python_environment(folder: &Path) -> bool {
@@ -29,7 +32,8 @@ fn is_build_output(path: &Path) -> bool {
 }
 
 impl Worktrees {
-    /// The ignored files and folders in `tree` that no tool would make again, relative to it.
+    /// Returns the ignored files and folders in `tree` that no tool would regenerate, as paths
+    /// relative to `tree`.
     pub(super) fn irreplaceable_in(&self, tree: &Path) -> Result<Vec<PathBuf>> {
         let status = ["status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=all"];
         let listed = self.git(tree)?.run(&status, Vec::new())?;
@@ -38,7 +42,8 @@ impl Worktrees {
             let mut levels = path.ancestors().filter(|level| !level.as_os_str().is_empty());
             !levels.any(|level| is_build_output(&tree.join(level)))
         };
-        // Without its last slash, a path can be renamed.
+        // git lists a folder with a trailing slash. Drop the slash, so that the path can be
+        // renamed.
         let paths =
             ignored.map(|path| Path::new(OsStr::from_bytes(path)).iter().collect::<PathBuf>());
         let mut parts = Vec::new();
@@ -55,13 +60,15 @@ impl Worktrees {
         Ok(parts.into_iter().filter(is_irreplaceable).collect())
     }
 
-    /// The folder that holds what was taken out of removed worktrees. We never delete from it.
+    /// Returns the folder that holds the files saved from removed worktrees. session-warden never
+    /// deletes them.
     pub(super) fn set_aside_folder(&self) -> PathBuf {
         self.state.join("set-aside")
     }
 
-    /// Moves the irreplaceable files out of `tree`, and then calls `remove`. If that fails they are
-    /// put back. Returns the folder that has them, if there were any.
+    /// Moves the irreplaceable ignored files out of `tree`, and then calls `remove`. If either step
+    /// fails, the files are put back. Returns the folder that they were moved to, if there were
+    /// any.
     pub(super) fn setting_aside(
         &self,
         tree: &Path,

@@ -1,4 +1,5 @@
-//! A git worktree for each task, so that agents do not share a checkout. These calls block.
+//! Gives each task its own git worktree, so that agents do not share a checkout. The functions here
+//! block.
 
 mod collecting;
 mod ignored;
@@ -18,7 +19,7 @@ use warden_host::{Lock, files};
 pub use collecting::{Collector, Swept};
 pub use work_state::WorkState;
 
-/// A checkout or a removal of a large tree takes minutes.
+/// The time limit for a git command. Checking out or removing a large tree takes minutes.
 const GIT_DEADLINE: Duration = Duration::from_secs(600);
 const FETCH_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -36,7 +37,7 @@ pub struct Worktree {
     entry: PathBuf,
 }
 
-/// The worktrees of this machine.
+/// Creates, lists and removes the task worktrees on this machine.
 #[derive(Clone)]
 pub struct Worktrees {
     settings: WorktreeConfig,
@@ -49,7 +50,8 @@ fn refused(cause: String) -> Error {
     Error::new(ErrorKind::Refused, cause)
 }
 
-/// The task as a folder and a branch. It cannot lead out of its place.
+/// Turns a task's name into a slug for its folder and branch. Refuses a name that could lead out of
+/// the parent folder, such as one with a `..` component.
 fn slug_of(task: &str) -> Result<String> {
     let task = task.to_lowercase();
     let pieces = task.split(|c: char| !c.is_ascii_alphanumeric() && !"._/-".contains(c));
@@ -59,7 +61,7 @@ fn slug_of(task: &str) -> Result<String> {
 }
 
 impl Worktrees {
-    /// Those of `setup`.
+    /// Creates a handle to the worktrees that `setup` configures.
     pub fn of(setup: &Setup) -> Self {
         let settings = setup.settings.config.worktrees.clone();
         let env = setup.settings.env.clone();
@@ -81,7 +83,7 @@ impl Worktrees {
         self.root.join(".registry")
     }
 
-    /// Those in the registry.
+    /// Returns the worktrees in the registry.
     pub fn list(&self) -> Result<Vec<Worktree>> {
         let read = |entry: PathBuf| {
             let text = files::read_text(&entry)
@@ -100,7 +102,7 @@ impl Worktrees {
         Ok(files::list(&self.registry())?.into_iter().filter_map(read).collect())
     }
 
-    /// The main checkout of the repository that `folder` is in.
+    /// Returns the main checkout of the repository that `folder` is in.
     fn main_checkout(&self, folder: &Path) -> Result<PathBuf> {
         let listed = self
             .git(folder)?
@@ -131,7 +133,8 @@ impl Worktrees {
         }
     }
 
-    /// Makes the worktree for `task`, unless it is there. Also returns why a fetch failed.
+    /// Creates the worktree for `task`, or returns the existing one. If fetching from `origin`
+    /// failed, that error is returned with the worktree.
     pub fn start(
         &self,
         repository: &str,
@@ -168,7 +171,8 @@ impl Worktrees {
             return Err(refused(format!("{} belongs to another repository", path.display()))
                 .remedy("Name the task otherwise"));
         } else if let Some(known) = known.clone().filter(|_| is_there) {
-            // It is in use again, whatever the age of its files.
+            // Touch the registry entry, so that the sweep sees the worktree as active however old
+            // its files are.
             return files::touch(&known.entry).map(|()| (known, unfetched));
         }
 
@@ -176,7 +180,7 @@ impl Worktrees {
         let base = work_state::base_in(&git).unwrap_or("HEAD");
         let target = path.to_string_lossy();
         if !is_there {
-            // git may remember a folder that was deleted by hand.
+            // git may still have a record of a worktree whose folder was deleted by hand.
             let _ = git.text(&["worktree", "remove", &target]);
             match exists(&format!("refs/heads/{branch}"))
                 || exists(&format!("refs/remotes/origin/{branch}"))

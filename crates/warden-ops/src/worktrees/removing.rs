@@ -1,4 +1,4 @@
-//! Taking one worktree away.
+//! Removes one worktree without losing its work.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,9 @@ use warden_host::{Lock, files};
 use super::{WorkState, Worktrees, refused};
 
 impl Worktrees {
-    /// Removes the worktree that `folder` is in, and keeps its branch. With `force`, uncommitted work goes
-    /// into a stash first. Returns its path, and where that work is.
+    /// Removes the worktree that `folder` is in, and keeps its branch. A worktree with uncommitted
+    /// or unpushed work needs `force`, which stashes uncommitted work first. Returns the worktree's
+    /// path, and sentences that say where its work was saved.
     pub fn done(&self, folder: &Path, force: bool) -> Result<(PathBuf, Vec<String>)> {
         let whole = std::path::absolute(folder).unwrap_or_default();
         if let Some(gone) =
@@ -62,7 +63,8 @@ impl Worktrees {
         Ok((path, kept))
     }
 
-    /// Returns where its ignored files were set aside, if it had any that matter.
+    /// Removes the worktree at `path` and its registry entry, unless it is dirty or locked. Returns
+    /// the folder that its irreplaceable ignored files were moved to, if it had any.
     pub(super) fn remove(&self, path: &Path) -> Result<Option<PathBuf>> {
         if self.work_state(path)? == WorkState::Dirty {
             return Err(refused(format!("{} has work that is in no commit", path.display())));
@@ -76,7 +78,8 @@ impl Worktrees {
         let mut own = self.list()?;
         own.retain(|known| known.path.canonicalize().ok() == real);
         let git = self.git(&self.main_checkout(path)?)?;
-        // git is never forced, so it too refuses a tree that has become dirty since.
+        // Never pass `--force`, so that git also refuses a tree that has become dirty since the
+        // check above.
         let remove = || git.text(&["worktree", "remove", &path.to_string_lossy()]).map(drop);
         let aside = self.setting_aside(path, remove)?;
         own.iter().try_for_each(|known| files::remove(&known.entry).map(drop))?;

@@ -1,4 +1,4 @@
-//! What would be lost with a worktree.
+//! Works out whether removing a worktree would lose any work.
 
 use std::fmt;
 use std::path::Path;
@@ -10,9 +10,12 @@ use warden_host::git::Git;
 
 use super::Worktrees;
 
+/// The entries in a git directory that show that a rebase, merge or similar operation is in
+/// progress.
 const UNDER_WAY: [&str; 4] = ["rebase-merge", "rebase-apply", "MERGE_HEAD", "sequencer"];
 
-/// What is under a folder. No link is followed.
+/// The total size, latest modification time and number of git repositories under a folder. Symlinks
+/// are not followed.
 #[derive(Default)]
 pub struct Measure {
     pub bytes: u64,
@@ -26,7 +29,7 @@ impl Measure {
         for entry in WalkDir::new(folder).min_depth(1).into_iter().flatten() {
             let Ok(file) = entry.metadata() else { continue };
             whole.bytes += file.len();
-            // Some caches have an empty file of that name.
+            // An empty `.git` file is not a repository. Some caches contain one.
             whole.repositories +=
                 u64::from(entry.file_name() == ".git" && (file.is_dir() || file.len() > 0));
             whole.changed =
@@ -36,28 +39,28 @@ impl Measure {
     }
 }
 
-/// The remote's branch that work starts from and ends in.
+/// Returns the remote branch that new work starts from and is merged into.
 pub fn base_in(git: &Git) -> Option<&'static str> {
     let bases = ["origin/HEAD", "origin/staging", "origin/main", "origin/master"];
     bases.into_iter().find(|base| git.text(&["rev-parse", "--verify", "--quiet", base]).is_ok())
 }
 
-/// Whether its work is anywhere else.
+/// Whether a worktree's work is also stored somewhere else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkState {
-    /// All of it is on a remote.
+    /// All work is committed and on a remote.
     Clean,
-    /// Some is in no commit.
+    /// The worktree has uncommitted changes.
     Dirty,
-    /// Some commits are on no remote.
+    /// Some commits have not been pushed to any remote.
     Unpushed,
-    /// Its branch is on no remote.
+    /// The worktree's branch does not exist on any remote.
     NeverPushed,
-    /// A rebase or a merge is under way, and may hold work in no branch.
+    /// A rebase or a merge is in progress, and may hold work that is on no branch.
     Unfinished,
-    /// Another repository is inside it, even if in a folder that git ignores.
+    /// The worktree contains another repository, possibly in a folder that git ignores.
     Nested,
-    /// Its folder is gone.
+    /// The worktree's folder, or the `.git` in it, is gone.
     Missing,
 }
 
@@ -76,7 +79,8 @@ impl fmt::Display for WorkState {
 }
 
 impl Worktrees {
-    /// How the worktree at `path` stands, by what git last heard from the remotes.
+    /// Returns the state of the worktree at `path`. It does not fetch, so it relies on what git
+    /// last saw of the remotes.
     pub fn work_state(&self, path: &Path) -> Result<WorkState> {
         if !path.join(".git").exists() {
             return Ok(WorkState::Missing);
@@ -94,7 +98,8 @@ impl Worktrees {
             "--untracked-files=all",
             "--ignore-submodules=none",
         ])?;
-        // git does not look at a file that is marked assume-unchanged or skip-worktree.
+        // `git status` skips files that are marked assume-unchanged or skip-worktree, so any such
+        // file counts as a change.
         let is_hidden = |entry: &str| {
             entry.starts_with(|mark: char| mark.is_ascii_lowercase() || mark == 'S')
                 && entry.get(2..).is_some_and(|file| path.join(file).exists())
@@ -117,7 +122,8 @@ impl Worktrees {
         })
     }
 
-    /// Whether a commit was made in this tree. Without one it looks merged from its first minute.
+    /// Whether a commit was ever made in the worktree at `path`. A worktree without commits looks
+    /// merged from the moment it is created.
     pub(super) fn has_committed(&self, path: &Path) -> Result<bool> {
         let moves = self.git(path)?.text(&["log", "--walk-reflogs", "--format=%gs", "HEAD"])?;
         Ok(moves.lines().any(|line| line.starts_with("commit")))

@@ -1,4 +1,4 @@
-//! The socket through which Discord tells a bot of clicks.
+//! The WebSocket connection to Discord's gateway, over which a bot receives button clicks.
 
 use std::time::Duration;
 
@@ -26,16 +26,18 @@ const INVALID_SESSION: u64 = 9;
 const HELLO: u64 = 10;
 const HEARTBEAT_ACK: u64 = 11;
 
+/// The time limit for connecting, for receiving Discord's hello, and for sending one message.
 const OPENING: Duration = Duration::from_secs(20);
-/// Discord withdraws the token of a bot that starts 1,000 sessions in a day.
+/// The longest backoff between reconnections. It is this long because Discord revokes the token of
+/// a bot that starts 1,000 sessions in a day.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 type Socket = WebSocketStream<reqwest::Upgraded>;
 
-/// What lets a new socket take up where the last one ended, so that no click is lost.
+/// The state that lets a new connection resume where the last one ended, so that no click is lost.
 #[derive(Default)]
 struct Session {
-    /// Its id, and the address at which it can be resumed.
+    /// The session's id, and the URL at which it can be resumed.
     known: Option<(String, String)>,
     sequence: Option<u64>,
 }
@@ -49,7 +51,8 @@ async fn send(socket: &mut Socket, op: u64, data: Value) -> Result<()> {
     timeout(OPENING, sent).await.map_err(dropped)?.map_err(dropped)
 }
 
-/// It goes through the HTTP client, which knows the machine's certificates and proxy.
+/// Opens a WebSocket to `url`. The handshake goes through the HTTP client, which uses the machine's
+/// certificates and proxy.
 async fn connect(url: &str) -> Result<Socket> {
     let failed = |error| http::unreachable("Discord's gateway", error);
     let url =
@@ -66,8 +69,9 @@ async fn connect(url: &str) -> Result<Socket> {
 }
 
 impl DiscordBot {
-    /// Passes on each click, through any outage, and tells `on_fault` of those. It returns only if
-    /// Discord refuses the bot, or nobody takes the clicks.
+    /// Sends each button click to `clicks`. After a connection error, it calls `on_fault` and
+    /// reconnects. It returns only if Discord refuses the bot or the receiver of `clicks` is
+    /// dropped.
     pub async fn listen(&self, clicks: Sender<Click>, on_fault: impl Fn(&Error)) -> Error {
         let mut session = Session::default();
         let mut wait = Duration::ZERO;
@@ -84,7 +88,7 @@ impl DiscordBot {
             }
             wait = if began.elapsed() > LONGEST_WAIT { Duration::ZERO } else { wait * 2 };
             wait = wait.clamp(Duration::from_secs(1), LONGEST_WAIT);
-            // One new session is allowed in five seconds.
+            // Discord allows one new session every five seconds.
             let least = Duration::from_secs(if session.known.is_some() { 0 } else { 5 });
             sleep(wait.max(least).max(backoff)).await;
         }
@@ -101,9 +105,11 @@ impl DiscordBot {
         answer["url"].as_str().map(Into::into).ok_or_else(|| dropped("it has no address"))
     }
 
-    /// Serves one socket. It succeeds if Discord asks for another.
+    /// Opens one connection, and handles its events until it ends. Returns `Ok` if Discord asks for
+    /// a reconnection.
     async fn hold(&self, session: &mut Session, clicks: &Sender<Click>) -> Result<()> {
-        // If that address does not answer, the next socket starts anew.
+        // Take the session out, so that if its resume URL does not answer, the next connection
+        // starts a new session.
         let known = session.known.take();
         let url = match &known {
             Some((_, url)) => url.clone(),
@@ -162,7 +168,8 @@ impl DiscordBot {
         }
     }
 
-    /// Clicks come without any intent.
+    /// Returns the opcode and payload that resume `session` or start a new one. No gateway intents
+    /// are requested, because clicks arrive without any.
     fn greeting(&self, session: &Session) -> (u64, Value) {
         let token = self.token.expose_secret();
         let name = "session-warden";
@@ -177,6 +184,8 @@ impl DiscordBot {
 }
 
 impl Session {
+    /// Updates the session from a dispatch event, and returns the click that the event carries, if
+    /// any.
     fn take_in(&mut self, event: &Value) -> Option<Click> {
         let text = |key: &str| event["d"][key].as_str().map(str::to_owned);
         self.sequence = event["s"].as_u64().or(self.sequence);
@@ -187,7 +196,8 @@ impl Session {
     }
 
     fn closed(&mut self, code: u16) -> Error {
-        // Its sequence is wrong, or it has timed out.
+        // These codes mean an invalid sequence number and a timed-out session. Neither session can
+        // be resumed.
         self.known.take_if(|_| matches!(code, 4007 | 4009));
         match code {
             4004 | 4010..=4014 => {

@@ -14,10 +14,11 @@ const ONLY_FOR_THE_CLICKER: u32 = 1 << 6;
 const ACTION_ROW: u8 = 1;
 const BUTTON: u8 = 2;
 const GREY: u8 = 2;
-/// The answer that changes nothing yet.
+/// The interaction response type that acknowledges a click without changing the message yet.
 const ACKNOWLEDGE: u8 = 6;
 
-/// A bot, by its token.
+/// A client for a Discord bot, which posts cards (messages with buttons) and answers clicks on
+/// them.
 #[derive(Clone, Debug)]
 pub struct DiscordBot {
     api: String,
@@ -28,9 +29,9 @@ pub struct DiscordBot {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Click {
-    /// The id of who clicked.
+    /// The Discord id of the user who clicked.
     pub user: String,
-    /// The button's value.
+    /// The value that the clicked button was posted with.
     pub button: String,
     id: String,
     application: String,
@@ -42,10 +43,10 @@ fn message(text: &str, flags: u32) -> Value {
 }
 
 impl Click {
-    /// The click that an interaction is, if it is one.
+    /// Parses a Discord interaction as a click. Returns `None` for any other kind of interaction.
     fn of(interaction: &Value) -> Option<Self> {
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        // In a guild the user comes as a member.
+        // In a guild, the user is nested under `member`.
         let user = text(&interaction["member"]["user"]["id"]).or(text(&interaction["user"]["id"]));
         Some(Self {
             user: user.filter(|_| interaction["type"] == 3)?,
@@ -58,7 +59,8 @@ impl Click {
 }
 
 impl DiscordBot {
-    /// The bot with this `token` at `api`, such as `https://discord.com/api/v10`.
+    /// Creates a client for the bot with this `token`. `api` is a base URL such as
+    /// `https://discord.com/api/v10`.
     pub fn new(api: &str, token: &str) -> Self {
         Self { api: api.trim_end_matches('/').into(), token: token.into() }
     }
@@ -77,8 +79,8 @@ impl DiscordBot {
         http::patiently("Discord", secret, build).await
     }
 
-    /// Posts `text`, which is Markdown of at most 2,000 characters, with up to five `buttons` that
-    /// each have a label and a value of at most 100.
+    /// Posts `text` to `channel`, with up to five `buttons`. The text is Markdown of at most 2,000
+    /// characters. Each button is a label and a value, which may have at most 100 characters.
     pub async fn post_card(
         &self,
         channel: &str,
@@ -105,13 +107,14 @@ impl DiscordBot {
         self.send(method, &url, &click.token, Some(&body)).await.map(drop)
     }
 
-    /// Discord wants this within three seconds, and before any other answer.
+    /// Acknowledges `click`. Discord requires this within three seconds, and before any other
+    /// response.
     pub async fn acknowledge(&self, click: &Click) -> Result<()> {
         let path = [&format!("interactions/{}", click.id), "/callback"];
         self.answer(click, Method::POST, path, json!({"type": ACKNOWLEDGE})).await
     }
 
-    /// Puts `text` in place of the card, and takes its buttons away.
+    /// Replaces the text of the clicked card with `text`, and removes its buttons.
     pub async fn settle(&self, click: &Click, text: &str) -> Result<()> {
         let mut card = message(text, 0);
         let webhook = format!("webhooks/{}", click.application);
@@ -119,7 +122,7 @@ impl DiscordBot {
         self.answer(click, Method::PATCH, [&webhook, "/messages/@original"], card).await
     }
 
-    /// Shows `text` to the one who clicked, and to nobody else.
+    /// Shows `text` only to the user who clicked.
     pub async fn whisper(&self, click: &Click, text: &str) -> Result<()> {
         let webhook = format!("webhooks/{}", click.application);
         self.answer(click, Method::POST, [&webhook, ""], message(text, ONLY_FOR_THE_CLICKER)).await

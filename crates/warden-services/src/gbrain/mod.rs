@@ -1,4 +1,4 @@
-//! GBrain, through its command line.
+//! A knowledge store backed by GBrain, through its command line.
 
 mod upkeep;
 
@@ -10,25 +10,27 @@ use warden_core::text::one_line;
 use warden_core::{Check, Env, Error, ErrorKind, Knowledge, Page, Result, Timestamp, async_trait};
 use warden_host::{Command, Output, find_program};
 
-/// It refuses a page of more than 5,000,000 bytes.
+/// The size at which a page is truncated. GBrain refuses a page of more than 5,000,000 bytes.
 const MOST_BYTES: usize = 4_900_000;
-/// It lists no more at a time.
+/// The most pages that GBrain lists in one call.
 const LISTED: usize = 100;
 
-/// The `gbrain` command, and the brain that it is set up with.
+/// A knowledge store that runs the `gbrain` command against the brain (GBrain's database) that it
+/// is configured with.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GBrain {
     program: PathBuf,
     env: Env,
-    /// How long one call may take.
+    /// The time limit for one ordinary call of `gbrain`.
     pub deadline: Duration,
-    /// How long the import of one runtime's transcripts may take, unless none are to be imported.
+    /// The time limit for importing one runtime's transcripts, or `None` to import no transcripts.
     pub ingest_deadline: Option<Duration>,
 }
 
 impl GBrain {
-    /// The `gbrain` on the `PATH` of `env`, if there is one and it has a brain.
+    /// Finds `gbrain` on the `PATH` of `env`. Returns `None` if it is not there or has no brain
+    /// configured.
     pub fn find(env: &Env) -> Option<Self> {
         let home = env.path("GBRAIN_HOME").or(env.home().map(Into::into))?;
         let has_brain =
@@ -51,12 +53,14 @@ impl GBrain {
         answer.ok_or_else(|| failure(arguments[0], &output))
     }
 
-    /// Unlike the commands, an operation takes any text.
+    /// Runs a GBrain operation through `gbrain call`. Unlike the arguments of the other
+    /// subcommands, its JSON parameters can hold any text.
     async fn call(&self, operation: &str, parameters: Value) -> Result<Value> {
         self.json(&["call", operation, &parameters.to_string()], String::new()).await
     }
 
-    /// It stores a slug in lower case, and finds it only so.
+    /// Fetches the page `slug`, if it exists. GBrain stores slugs in lower case, and finds a page
+    /// only by that form.
     async fn get(&self, slug: &str) -> Result<Option<Page>> {
         match self.call("get_page", json!({"slug": slug.to_lowercase()})).await {
             Ok(found) => Ok(Some(page_of(&found, "compiled_truth"))),
@@ -66,11 +70,11 @@ impl GBrain {
     }
 
     async fn store(&self, page: &Page) -> Result<()> {
-        // GBrain serves any other page to every client.
+        // GBrain serves a page to every client unless it is marked private.
         let mut text = page.clone().with("visibility", "private").to_markdown();
         text.truncate(text.floor_char_boundary(MOST_BYTES));
         let answer = self.json(&["put", &page.slug.to_lowercase()], text).await?;
-        // It exits 0 even if it has stored nothing.
+        // `gbrain put` exits 0 even if it has stored nothing, so check the status in its answer.
         match answer["status"].as_str() {
             Some("created_or_updated" | "skipped") if answer["error"].is_null() => Ok(()),
             _ => {
@@ -83,7 +87,8 @@ impl GBrain {
         }
     }
 
-    /// A link needs both pages, so a target that is missing gets a stub. One that exists is never written.
+    /// Adds a link of type `sort` between two pages. GBrain needs both to exist, so a missing
+    /// target is created as a stub. An existing target is never overwritten.
     async fn link(&self, from: &str, sort: &str, to: &str) -> Result<()> {
         let from = from.to_lowercase();
         let to = to.to_lowercase();
@@ -153,7 +158,8 @@ impl Knowledge for GBrain {
         Ok(())
     }
 
-    /// GBrain hides a deleted page at once, and purges it after three days.
+    /// Deletes the pages with these `slugs`. GBrain hides a deleted page at once, and purges it
+    /// after three days.
     async fn remove(&self, slugs: &[String]) -> Result<()> {
         for slug in slugs {
             match self.call("delete_page", json!({"slug": slug.to_lowercase()})).await {
@@ -164,7 +170,8 @@ impl Knowledge for GBrain {
         Ok(())
     }
 
-    /// Its results do not show their tags, so they are held against the tag's newest pages.
+    /// Searches for pages that match `query`. GBrain's results do not include tags, so with a `tag`
+    /// they are filtered against the list of that tag's newest pages.
     async fn search(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>> {
         let mut allowed = None;
         let mut most = limit;

@@ -1,4 +1,5 @@
-//! Importing, embedding and checking a brain, and giving old pages their links.
+//! GBrain maintenance: importing transcripts, embedding pages, checking health, and adding links to
+//! old pages.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,10 +11,12 @@ use warden_core::{Check, Page, Result};
 use super::{GBrain, LISTED, failure, is_locked};
 
 const LONG_CALL: Duration = Duration::from_mins(30);
-/// A larger store needs a flag. Each value of that has a mark of its own for `--since last`.
+/// The size above which importing a file of transcripts needs `--max-bytes`. GBrain tracks the
+/// position for `--since last` separately for each value of that flag.
 const USUAL_MOST_BYTES: u64 = 512 << 20;
-/// Where our pages about chats are, and the `source` that they have.
+/// The slug prefixes of the pages that session-warden writes about chats.
 const FOLDERS_OF_CHATS: [&str; 3] = ["session-warden/", "sessions/", "daily-digest/"];
+/// The values of the `source` field on the pages that session-warden writes about chats.
 const SOURCES: [&str; 3] = ["session-warden", "snapshot", "dream"];
 
 impl GBrain {
@@ -22,7 +25,8 @@ impl GBrain {
         if let Some(deadline) = self.ingest_deadline
             && self.can_ingest().await?
         {
-            // With no path it imports nothing. One call for each keeps its mark, whatever the others do.
+            // GBrain imports nothing without a path. Each path gets its own call, so that its
+            // position for `--since last` is kept whatever happens to the others.
             for path in transcripts {
                 checks.push(self.ingest(path, deadline).await?);
             }
@@ -30,7 +34,8 @@ impl GBrain {
         checks.push(self.step("embed", &["embed", "--stale"], LONG_CALL).await?);
 
         let output = self.command(&["doctor", "--json"]).run(LONG_CALL).await?;
-        // Locked out, it skips the database and reports good health. Unhealthy, it exits 1.
+        // If the database is locked, `gbrain doctor` skips it and reports good health, so check for
+        // the lock. Ignore the exit status, which is 1 for an unhealthy brain.
         let report: Value = serde_json::from_str(&output.stdout).unwrap_or_default();
         let found = report["checks"].as_array().filter(|_| !is_locked(&output));
         for check in found.ok_or_else(|| failure("doctor", &output))? {
@@ -60,7 +65,9 @@ impl GBrain {
         self.step(&format!("ingest {name}"), &arguments, deadline).await
     }
 
-    /// Only the lock ends the upkeep, because no later step would get past it.
+    /// Runs one maintenance command, and returns its outcome as a check called `name`. Only a
+    /// locked database is an error that ends the maintenance, because every later step would fail
+    /// too.
     async fn step(&self, name: &str, arguments: &[&str], deadline: Duration) -> Result<Check> {
         let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
         let failed = |why: &str| {
@@ -69,14 +76,15 @@ impl GBrain {
         Ok(match self.command(arguments).run(deadline).await {
             Ok(output) if is_locked(&output) => return Err(failure(arguments[0], &output)),
             Ok(output) if output.status.success() => Check::ok(name, one_line(&output.stdout, 300)),
-            // An import puts its errors on standard output.
+            // A transcript import prints its errors on standard output, so include that too.
             Ok(output) => failed(&format!("{} {}", output.stdout, output.complaint())),
             Err(error) => failed(&error.to_string()),
         })
     }
 
-    /// Links each session page to its agent and to the entities that it names, and tells `on_page` of
-    /// it. A page of ours that is not private yet is marked so. It can be repeated.
+    /// Links each session page to its agent and to the entities that it mentions, and passes the
+    /// page to `on_page`. It also marks session-warden's pages about chats as private if they have
+    /// no visibility yet. It is safe to repeat.
     pub async fn backfill_links(
         &self,
         dry_run: bool,
@@ -113,7 +121,7 @@ impl GBrain {
     }
 }
 
-/// The agent of a slug such as `sessions/2026-12-25/ada-28fedc37`.
+/// Returns the agent's name from a slug such as `sessions/2026-12-25/ada-28fedc37`.
 fn agent_in(slug: &str) -> Option<&str> {
     let rest = slug.strip_prefix("session-warden/").or_else(|| slug.strip_prefix("sessions/"))?;
     let (day, name) = rest.split_once('/')?;
