@@ -1,13 +1,13 @@
 //! The engine of session-warden: it watches the chats of any [`Runtime`](warden_core::Runtime),
 //! and replaces a session that is bloated or broken.
 //!
-//! [`Supervisor::survey`] only looks. [`Supervisor::scan`] looks and acts once, and
-//! [`Supervisor::run`](crate::Supervisor::run) goes on doing so. Every step of a rotation is journalled, so after a crash
-//! the next scan carries on where it stopped. It installs no signal handler or logger, and reads no
-//! environment variable.
+//! [`Supervisor::survey`] reports on the chats without acting. [`Supervisor::scan`] makes one pass
+//! and acts on what it finds, and [`Supervisor::run`](crate::Supervisor::run) keeps making passes.
+//! Every step of a rotation is journalled, so after a crash the next scan resumes the rotation. The
+//! crate installs no signal handler or logger, and reads no environment variable.
 //!
-//! Inside, each module is a component that calls only those of lower layers. `docs/architecture.md`
-//! in the repository has the picture.
+//! Inside, each module is a component that calls only components in lower layers.
+//! `docs/architecture.md` in the repository has a diagram of the layers.
 //!
 //! ```
 //! use warden_core::testing::FakeRuntime;

@@ -1,4 +1,5 @@
-//! An agent's daily notes, which are files named `YYYY-MM-DD.md`, and safe edits of its files. These calls block.
+//! An agent's daily notes, which are files named `YYYY-MM-DD.md`, and a safe way to edit an agent's
+//! files. All calls here block.
 
 use std::path::{Path, PathBuf};
 
@@ -17,13 +18,13 @@ pub struct DailyNotes {
 }
 
 impl DailyNotes {
-    /// The notes in `folder`, whose days are those of `zone`.
+    /// Refers to the notes in `folder`. `zone` decides which day a time belongs to.
     pub fn new(folder: impl Into<PathBuf>, zone: TimeZone) -> Self {
         Self { folder: folder.into(), zone }
     }
 
-    /// Adds those `facts` that the day of `now` lacks, with secrets masked. Returns its file, and
-    /// how many were added.
+    /// Adds `facts` to the note for the day of `now`, with secrets masked, and skips any that it
+    /// already has. Returns the note's path and how many facts were added.
     pub fn add(&self, facts: &[String], now: Timestamp) -> Result<(PathBuf, usize)> {
         let local = now.to_zoned_datetime(self.zone.clone());
         let path = self.folder.join(format!("{}.md", local.date()));
@@ -39,7 +40,7 @@ impl DailyNotes {
         Ok((path, added))
     }
 
-    /// The files of the days from that of `since` on, with those that have been archived.
+    /// Lists the notes from the day of `since` onwards, oldest first, including archived ones.
     pub fn since(&self, since: Timestamp) -> Vec<PathBuf> {
         let first = since.to_zoned_datetime(self.zone.clone()).date();
         let mut all = files::walk(&self.folder, 1);
@@ -48,7 +49,7 @@ impl DailyNotes {
         all
     }
 
-    /// The files that are dated more than `keep_days` before the day of `now`.
+    /// Lists the notes that are dated more than `keep_days` before the day of `now`.
     pub fn older_than(&self, keep_days: u64, now: Timestamp) -> Result<Vec<PathBuf>> {
         let today = now.to_zoned_datetime(self.zone.clone()).date();
         let is_old = |path: &PathBuf| {
@@ -58,22 +59,23 @@ impl DailyNotes {
         Ok(files::list(&self.folder)?.into_iter().filter(is_old).collect())
     }
 
-    /// Moves `file` into the folder `archive` beside it, overwriting nothing. Returns where it is.
+    /// Moves `file` into the `archive` subfolder, overwriting nothing. Returns its new path.
     pub fn archive(&self, file: &Path) -> Result<PathBuf> {
         let _alone = Lock::take_folder(&self.folder)?;
         files::move_into(file, &self.folder.join("archive"))
     }
 }
 
+/// The date in a daily note's file name, or `None` if the name is not `YYYY-MM-DD.md`.
 pub fn date_of(path: &Path) -> Option<Date> {
     let stem = path.file_name()?.to_str()?.strip_suffix(".md")?;
     stem.parse().ok().filter(|date: &Date| date.to_string() == stem)
 }
 
-/// Gives an agent's file the content that `change` makes of it.
+/// Edits one of an agent's files. `change` gets the old content and returns the new content.
 ///
-/// Text that is only added is appended, because an agent that has the file open would go on
-/// writing to the old one if we replaced it.
+/// If the change only adds text at the end, that text is appended. An agent that has the file open
+/// would go on writing to the old file if we replaced it.
 pub fn edit(path: &Path, mut change: impl FnMut(&[u8]) -> Vec<u8>) -> Result<PathBuf> {
     let edit = |old: Option<&[u8]>| {
         let old = old.unwrap_or_default();

@@ -1,7 +1,8 @@
-//! The record of an account's quota, which every status line adds to.
+//! The log of an account's quota usage, which every status line appends to.
 //!
-//! It takes no lock. News is appended to a file for each day, and a snapshot holds what those
-//! files come to up to some offset. Any snapshot is right, so it does not matter whose is kept.
+//! The log needs no lock. Updates are appended to one file per day, and a snapshot caches the state
+//! that those files give up to some offset. Every snapshot is valid, so it does not matter which
+//! process writes the last one.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -16,15 +17,17 @@ use warden_host::files;
 
 use crate::base::Base;
 
-/// No window is longer.
+/// How many days of the log are kept. No quota window is longer than this.
 const DAYS_KEPT: i64 = 8;
-/// Fewer new bytes than this are read faster than a snapshot is written.
+/// How many new bytes of log make it worth saving a snapshot. Reading fewer is faster than writing
+/// the snapshot.
 const SNAPSHOT_AFTER: usize = 2048;
 
-/// One account's record. Its calls block, briefly.
+/// The quota log of one account. Its methods block briefly.
 #[derive(Clone, Debug)]
 pub struct QuotaLog(PathBuf);
 
+/// The state of the quota after the log has been read up to byte `offset` of the file for `day`.
 #[derive(Serialize, Deserialize)]
 struct Snapshot {
     day: i64,
@@ -37,12 +40,12 @@ fn day_of(at: Timestamp) -> i64 {
 }
 
 impl QuotaLog {
-    /// The record of `account` in the folder `state`.
+    /// The log of `account` in the state folder `state`.
     pub fn new(state: &Path, account: &str) -> Self {
         Self(state.join("quota").join(unique_name(account)))
     }
 
-    /// The record of every account in the folder `state`.
+    /// The logs of all accounts in the state folder `state`.
     pub fn all(state: &Path) -> Vec<Self> {
         files::list(&state.join("quota")).unwrap_or_default().into_iter().map(Self).collect()
     }
@@ -56,20 +59,21 @@ impl QuotaLog {
         self.0.join(format!("{day}.jsonl"))
     }
 
-    /// The modes in it hold for one ladder, and a project can have its own.
+    /// The path of the snapshot for `ladder`. A snapshot contains modes, which depend on the
+    /// ladder's thresholds, and a project can have its own ladder.
     fn snapshot_of(&self, ladder: &Ladder) -> PathBuf {
         self.0.join(format!("snapshot-{:x}.json", stable_hash(format!("{ladder:?}").as_bytes())))
     }
 
-    /// Records what was learnt at `now`.
+    /// Appends `news` to the log, with the time `now`.
     pub fn add(&self, now: Timestamp, news: &[News]) -> Result<()> {
-        // The break in front sets a line apart from one that a full disk cut short.
+        // The leading newline separates this line from an earlier one that a full disk cut short.
         let line = |news| format!("\n{}\n", serde_json::json!((now.as_second(), news)));
         let lines: String = news.iter().map(line).collect();
         if lines.is_empty() { Ok(()) } else { files::append(&self.file_of(day_of(now)), &lines) }
     }
 
-    /// The windows of which something is known at `now`.
+    /// The state at `now` of each quota window for which the log has data.
     pub fn limits(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
         self.read(now, ladder).0.quota.limits(now, ladder)
     }
@@ -79,7 +83,7 @@ impl QuotaLog {
         let (snapshot, new_bytes, first_day) = self.read(now, ladder);
         let is_new_day = first_day < snapshot.day && self.0.exists();
         if new_bytes >= SNAPSHOT_AFTER || is_new_day {
-            // Without a snapshot the figures are the same.
+            // A failure to save is ignored, because the snapshot is only a cache.
             let bytes = serde_json::to_vec(&snapshot).unwrap_or_default();
             let _ = files::publish(&self.snapshot_of(ladder), &bytes);
         }
@@ -93,7 +97,8 @@ impl QuotaLog {
         snapshot.quota.limits(now, ladder)
     }
 
-    /// Also returns how many bytes were read beyond the stored snapshot, and from which day on.
+    /// Loads the stored snapshot and applies the log entries that follow it. Returns the updated
+    /// snapshot, how many bytes of log were read, and the day at which reading began.
     fn read(&self, now: Timestamp, ladder: &Ladder) -> (Snapshot, usize, i64) {
         let today = day_of(now);
         let stored = files::read(&self.snapshot_of(ladder));
@@ -126,7 +131,8 @@ impl QuotaLog {
 }
 
 impl QuotaLog {
-    /// For each account of which something is known, the window that is at LAND or beyond.
+    /// Returns one entry for each account that has quota data: its most urgent window if that has
+    /// reached the mode LAND or a later one, and otherwise `None`.
     pub(crate) fn near_limits(base: &Base) -> Vec<Option<Limit>> {
         let logs = base.path("").map(|state| Self::all(&state)).unwrap_or_default();
         let known = logs.iter().map(|log| log.limits(base.now(), &base.settings().ladder));

@@ -1,4 +1,4 @@
-//! What a person is told, and how often.
+//! Raises alerts for a person, and limits how often they repeat.
 
 mod sending;
 
@@ -17,10 +17,10 @@ use crate::outbox::Outbox;
 
 pub use self::sending::NotifierResult;
 
-/// An alert names this many chats, and counts the rest.
+/// The most chats that an alert lists by name. The rest are only counted.
 const NAMED: usize = 12;
 
-/// Tells a person what needs them, no more often than they can bear.
+/// Alerts a person to what needs their attention, with duplicates removed and the rate limited.
 pub struct Alerts {
     pub base: Arc<Base>,
     pub outbox: Arc<Outbox>,
@@ -28,14 +28,16 @@ pub struct Alerts {
 }
 
 impl Alerts {
-    /// Reports a fault of this chat, or only logs it if the store is what fails.
+    /// Raises an alert about an error in this chat. If that fails because the store does, the error
+    /// is only logged.
     pub fn report_chat_fault(&self, chat: &Chat, error: &Error) {
         if self.report_fault(Some(&chat.id), error).is_err() {
             tracing::error!("ERROR {chat}: {error}");
         }
     }
 
-    /// Logs, records and queues an alert, unless one with this `cause` and `occasion` has been.
+    /// Logs, records and queues an alert, unless one with the same `cause`, subject and `occasion`
+    /// has already been raised.
     pub fn alert<'a>(
         &self,
         cause: &str,
@@ -59,12 +61,14 @@ impl Alerts {
         Ok(())
     }
 
-    /// Alerts, unless the same `cause` and `kind` have been for this subject within the cooldown.
+    /// Raises an alert, unless one with the same `cause`, `kind` and subject was raised within the
+    /// configured `alarm_cooldown`.
     pub fn alarm(&self, cause: &str, about: Subject<'_>, kind: &str, text: &str) -> Result<()> {
         self.alarm_within(self.base.settings().alarm_cooldown, cause, about, kind, text)
     }
 
-    /// See `Supervisor::raise`.
+    /// Raises an alert about the whole fleet and sends it, unless one with the same `cause` and
+    /// `kind` was raised within `cooldown`.
     pub async fn raise(
         &self,
         cause: &str,
@@ -77,6 +81,7 @@ impl Alerts {
         self.flush().await
     }
 
+    /// Like `alarm`, with the given `cooldown` instead of the configured one.
     pub fn alarm_within(
         &self,
         cooldown: Duration,
@@ -97,7 +102,7 @@ impl Alerts {
         self.base.store().commit(|changes| changes.set_value(keys::ALARMS, &raised))
     }
 
-    /// Tells of something that went wrong, at most once an hour while it lasts.
+    /// Raises an alert about `error`, at most once an hour while the error lasts.
     pub fn report_fault(&self, chat: Option<&ChatId>, error: &Error) -> Result<()> {
         self.alert_hourly("fault", chat, &error.to_string(), &error.to_string())
     }
@@ -113,7 +118,7 @@ impl Alerts {
     }
 }
 
-/// The names of `chats`, as an alert lists them.
+/// Formats the names of `chats` as a list for an alert.
 pub fn names(chats: &[SessionKey]) -> String {
     let name =
         |chat: &SessionKey| format!("{} {}", chat.agent, short_channel(&chat.channel, false));

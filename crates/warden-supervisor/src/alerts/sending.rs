@@ -1,4 +1,5 @@
-//! Bringing an alert to each notifier once, at a pace that people and services can bear.
+//! Delivers each alert to each notifier once, with rate limits that protect both people and
+//! services.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,25 +14,30 @@ use crate::base::store::{Lane, Queued};
 use crate::base::{Record, Subject, keys};
 use crate::outbox::{Attempted, Handler, Trouble, backoff_after};
 
+/// How long a notifier may take to send one alert.
 const DEADLINE: Duration = Duration::from_secs(30);
 const HOUR: Duration = Duration::from_secs(3600);
-/// A notifier that asks for a shorter rest is waited for on the spot.
+/// If a notifier asks for a backoff of at most this length, we wait and retry at once instead of
+/// leaving the alert in the queue.
 const SHORT_BACKOFF: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(86_400);
-/// An alert that is sent later than this says when it was raised.
+/// An alert that is delayed by more than this says when it was first raised.
 const LATE: Duration = Duration::from_secs(300);
-/// In a long outage the oldest give way. The history has them all.
+/// The most alerts that may wait in the queue. In a long outage the oldest are dropped, but the
+/// history still has them all.
 const MOST_WAITING: u32 = 200;
 
+/// An alert in the outbox, with the progress of its delivery.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notice {
     alert: Alert,
     raised_at: Timestamp,
-    /// The notifiers that have it, or never will.
+    /// The names of the notifiers that have received the alert, or have failed in a way that is not
+    /// retried.
     settled: Vec<String>,
 }
 
-/// What came of sending an alert to one notifier.
+/// The result of sending an alert to one notifier.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NotifierResult {
@@ -78,7 +84,8 @@ impl Alerts {
                 Some(fault) if fault.is_retryable() => is_owed = true,
                 _ => {
                     notice.settled.push(name);
-                    // A stop during the next notifier must not repeat this one.
+                    // Save the progress now, so that a shutdown during the next notifier does not
+                    // send to this one again.
                     self.base
                         .store()
                         .note(|changes| changes.set_item(Lane::Alerts, key, notice))?;
@@ -92,7 +99,9 @@ impl Alerts {
         })
     }
 
-    /// Queues `text` for the notifiers, with its `record`, unless `key` has been. Returns whether it did.
+    /// Queues `text` for the notifiers and adds `record` to the history, unless `key` has already
+    /// been queued. Returns whether the key was new. It also applies the limit of
+    /// `alerts_per_hour`.
     pub fn notify(
         &self,
         key: &str,
@@ -131,7 +140,8 @@ impl Alerts {
         })
     }
 
-    /// See `Supervisor::try_notifiers`.
+    /// Sends `alert` to every notifier immediately, bypassing the queue, and returns each one's
+    /// result.
     pub async fn try_notifiers(&self, alert: &Alert) -> Result<Vec<NotifierResult>> {
         self.base.ensure_may_act()?;
         let mut outcomes = Vec::new();
@@ -142,12 +152,13 @@ impl Alerts {
         Ok(outcomes)
     }
 
-    /// The names of the notifiers, each with what keeps it from working.
+    /// Lists the name of each notifier, with the error that keeps it from working, if any.
     pub fn notifier_faults(&self) -> Result<Vec<(String, Option<String>)>> {
         let with_fault = |(name, _): (String, _)| Ok((name.clone(), self.trouble(&name)?.fault));
         self.named_notifiers().into_iter().map(with_fault).collect()
     }
 
+    /// Pairs each notifier with a unique name, by adding a number to a name that repeats.
     fn named_notifiers(&self) -> Vec<(String, &dyn Notifier)> {
         let all = &self.notifiers;
         let named = all.iter().enumerate().map(|(at, notifier)| {
@@ -165,7 +176,8 @@ impl Alerts {
         Ok(self.base.store().value(&format!("notifier {notifier}"))?.unwrap_or_default())
     }
 
-    /// Returns the notifier's fault, if it had one. An error is the store's.
+    /// Sends `alert` to one notifier and updates that notifier's backoff. Returns the notifier's
+    /// error, if it failed. An `Err` means that the store failed.
     async fn send(&self, name: &str, to: &dyn Notifier, alert: &Alert) -> Result<Option<Error>> {
         let once = || async {
             let late = |_| Err(Error::new(ErrorKind::Timeout, "it did not answer in time"));

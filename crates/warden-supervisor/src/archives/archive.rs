@@ -1,4 +1,4 @@
-//! Compressed, checksummed copies of conversations, and putting them back.
+//! Writing and restoring archives, which are compressed, checksummed copies of conversations.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -14,21 +14,23 @@ use super::origin::Origin;
 const MANIFEST: &str = "manifest.json";
 const NAME_TIME: &str = "%Y%m%d-%H%M%S";
 const VERSION: u32 = 1;
-/// A broken chat waits for its archive, so speed counts for more than size.
+/// The zstd level. A broken chat has to wait for its archive, so speed matters more than size.
 const COMPRESSION_LEVEL: i32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Manifest {
     version: u32,
-    /// Whose it is. An archive can outlast the record in the history that says so too.
+    /// The chat and session that were archived. The history records this too, but an archive can
+    /// outlive that record.
     #[serde(default)]
     origin: Option<Origin>,
     files: Vec<Copy>,
 }
 
+/// The manifest's entry for one archived file.
 #[derive(Serialize, Deserialize)]
 struct Copy {
-    /// The copy is this file in the archive's folder, with `.zst` added.
+    /// The file's name in the archive's folder, without the `.zst` suffix.
     name: String,
     original: Option<PathBuf>,
     restorable: bool,
@@ -51,30 +53,31 @@ impl Manifest {
     }
 }
 
-/// The name of the archive of the rotation `id`.
+/// The folder name for the archive of the rotation `id`.
 pub fn folder_name(now: Timestamp, id: i64) -> String {
     format!("{}-{id}", now.strftime(NAME_TIME))
 }
 
-/// When the archive in `folder` was made, or `None` if that is none of ours.
+/// When the archive in `folder` was made, or `None` if the folder is not named like one of our
+/// archives.
 pub fn made_at(folder: &Path) -> Option<Timestamp> {
     let (time, _id) = folder.file_name()?.to_str()?.rsplit_once('-')?;
     let time = jiff::civil::DateTime::strptime(NAME_TIME, time).ok()?;
     jiff::tz::TimeZone::UTC.to_timestamp(time).ok()
 }
 
-/// The chat whose archive is in `folder`, if its manifest says.
+/// The chat whose archive is in `folder`, if the manifest records it.
 pub fn chat_of(folder: &Path) -> Option<SessionKey> {
     let origin = origin_of(folder)?;
     Some(SessionKey::new(&origin.agent, origin.channel.as_ref()?))
 }
 
-/// Where the conversation in `folder` was held, if its manifest says.
+/// The origin of the conversation that is archived in `folder`, if the manifest records it.
 pub fn origin_of(folder: &Path) -> Option<Origin> {
     Manifest::load(folder).ok()??.origin
 }
 
-/// A text that changes whenever the archive in `folder` does, or `None` if there is none.
+/// A string that changes whenever the archive in `folder` does, or `None` if there is no archive.
 pub fn stamp(folder: &Path) -> Option<String> {
     files::stamp(&folder.join(MANIFEST))
 }
@@ -84,8 +87,8 @@ pub fn is_newer_than(folder: &Path, time: Option<Timestamp>) -> bool {
     files::modified(&folder.join(MANIFEST)) > time
 }
 
-/// The conversation in `path`, unpacked. That is an archive's folder, whose first file holds the
-/// messages, or one packed file of an archive.
+/// Opens an archived conversation for reading, and decompresses it. `path` is either one compressed
+/// file of an archive, or an archive's folder, whose first file holds the messages.
 pub fn open_archive(path: &Path) -> Result<impl io::Read + use<>> {
     let first = || {
         let missing = || Error::new(ErrorKind::NotFound, "there is no archive here").at(path);
@@ -95,7 +98,8 @@ pub fn open_archive(path: &Path) -> Result<impl io::Read + use<>> {
     files::read_with(&if path.is_dir() { first()? } else { path.to_owned() }, zstd::Decoder::new)
 }
 
-/// Names come from adapters and manifests, and must not lead out of the folder.
+/// The path of the compressed file for `name`. Names come from adapters and manifests, so one that
+/// would lead out of `folder` is rejected.
 fn packed_path(folder: &Path, name: &str) -> Result<PathBuf> {
     match Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
         true => Ok(folder.join(format!("{name}.zst"))),
@@ -143,7 +147,7 @@ pub fn save<'a>(
 }
 
 impl Copy {
-    /// Writes the content to `to`, which appears only if the checksum holds.
+    /// Decompresses this file to `to`. The destination appears only if the checksum matches.
     fn unpack(&self, folder: &Path, to: &Path) -> Result<()> {
         let path = packed_path(folder, &self.name)?;
         let damaged =
@@ -168,7 +172,8 @@ impl Copy {
     }
 }
 
-/// Unpacks the main transcript to `to`: the one that can be resumed, or else the first.
+/// Decompresses the archive's main transcript to `to`. That is the file named after `session`,
+/// which can be resumed, or else the first file.
 pub fn unpack_main(folder: &Path, session: &str, to: &Path) -> Result<()> {
     let copies = Manifest::load(folder)?.unwrap_or_default().files;
     match copies
@@ -181,18 +186,20 @@ pub fn unpack_main(folder: &Path, session: &str, to: &Path) -> Result<()> {
     }
 }
 
-/// A file that [`restore`] dealt with.
+/// A file that [`restore`] wrote or found already in place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Restored {
-    /// Where it is now.
+    /// The path of the restored file.
     pub path: PathBuf,
-    /// False if it was there already.
+    /// Whether the file was written. It is false if the file was already there.
     pub written: bool,
 }
 
-/// Puts the resumable files of the archive in `folder` back where they were, or all of its files
-/// into the folder `to`. It overwrites nothing: if another file is in the way, it changes nothing.
+/// Restores the archive in `folder`. With `to`, all files are unpacked into that folder. Without
+/// it, the files that can be resumed go back to their original paths.
+///
+/// Nothing is overwritten: if a different file is in the way, the call fails and changes nothing.
 pub fn restore(folder: &Path, to: Option<&Path>) -> Result<Vec<Restored>> {
     let missing = || Error::new(ErrorKind::NotFound, "there is no archive here").at(folder);
     let manifest = Manifest::load(folder)?
@@ -219,7 +226,7 @@ pub fn restore(folder: &Path, to: Option<&Path>) -> Result<Vec<Restored>> {
     Ok(plan.into_iter().map(|(_, restored)| restored).collect())
 }
 
-/// Counts and hashes what passes through.
+/// A writer that counts and hashes the bytes that pass through it.
 struct Measured<W>(W, u64, Sha256);
 
 impl<W> Measured<W> {

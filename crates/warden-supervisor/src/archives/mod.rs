@@ -1,4 +1,5 @@
-//! The archives of replaced sessions, and of a person's own, which their tool deletes after a month.
+//! The archives of replaced sessions, and of a person's own sessions, which their runtime deletes
+//! after a month.
 
 pub mod archive;
 mod origin;
@@ -15,13 +16,14 @@ pub use self::archive::{Restored, open_archive, restore};
 pub use self::origin::Origin;
 use crate::base::Base;
 
-/// Knows where the archived conversations are.
+/// Finds the archived conversations, and archives a person's own sessions.
 pub struct Archives {
     pub base: Arc<Base>,
 }
 
 impl Archives {
-    /// One that a chat's present handoff points to stays, however old.
+    /// Lists the archives that were made before `cutoff`. An archive that a chat's current handoff
+    /// or an unfinished rotation refers to is left out, however old it is.
     pub fn old_archives(&self, cutoff: Timestamp) -> Result<Vec<PathBuf>> {
         if cutoff == Timestamp::MIN {
             return Ok(Vec::new());
@@ -34,19 +36,20 @@ impl Archives {
         Ok(old)
     }
 
-    /// What is in the folders of all agents' archives.
+    /// Lists the archive folders of all agents.
     pub fn list(&self) -> Result<Vec<PathBuf>> {
         let agents = self.base.path("archives").map_or(Ok(Vec::new()), |all| files::list(&all))?;
         let each = agents.iter().filter(|agent| agent.is_dir()).map(|agent| files::list(agent));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// See `Supervisor::own_archive`.
+    /// The folder for the archive of a person's own `session`. No retention limit applies to it.
     pub fn own_archive(&self, session: &str) -> Option<PathBuf> {
         self.base.path(&format!("archives/own.sessions/{}", safe_name(session)))
     }
 
-    /// Copies each session that has changed since its last copy. Returns how many those are. It blocks.
+    /// Archives each of a person's own sessions that has changed since it was last archived.
+    /// Returns how many such sessions there are. It blocks.
     pub fn archive_own_sessions(&self, dry_run: bool) -> Result<usize> {
         let mut count = 0;
         for runtime in self.base.runtimes() {
@@ -56,7 +59,8 @@ impl Archives {
                 sessions.entry(source.generation.clone()).or_default().push(source);
             }
             for (session, mut sources) in sessions {
-                // The main transcript comes first, and its subagents' lie in a folder beside it.
+                // Put the main transcript first. It has the shortest name, because its subagents'
+                // transcripts are in a folder beside it.
                 sources.sort_by_key(|source| source.name.len());
                 let changed = sources.iter().filter_map(|source| source.modified).max();
                 let folder =

@@ -1,4 +1,4 @@
-//! Where a conversation was held.
+//! The runtime, agent, chat and session that a conversation came from.
 
 use std::path::PathBuf;
 
@@ -7,14 +7,14 @@ use warden_core::RuntimeId;
 
 use crate::base::ChatId;
 
-/// Where something was said.
+/// The runtime, agent, chat and session that a conversation or a note came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Origin {
-    /// The runtime. Daily notes have none.
+    /// The runtime, or `None` for daily notes.
     pub runtime: Option<RuntimeId>,
-    /// The agent.
+    /// The agent's name.
     pub agent: String,
     /// The chat, if that is known.
     pub channel: Option<String>,

@@ -1,4 +1,4 @@
-//! How chats are named, and a handle on one.
+//! Identifiers for chats, and a handle for working on one chat.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use warden_core::{
 };
 use warden_host::blocking;
 
-/// Names a chat among those of all runtimes.
+/// Identifies a chat across all runtimes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ChatId {
     pub runtime: RuntimeId,
@@ -19,19 +19,20 @@ pub struct ChatId {
 }
 
 impl ChatId {
-    /// The form in which the store and file names know it.
+    /// The chat's unique name, as used in the store and in file names.
     pub fn name(&self) -> String {
         unique_name(&format!("{} {} {}", self.key.channel, self.key.agent, self.runtime))
     }
 
-    /// A tag for a turn of ours. Any warden that acts on this chat at `mark` comes to the same one.
+    /// Builds the tag that identifies a turn that we start. It is deterministic, so every warden
+    /// that acts on this chat at `mark` gets the same tag.
     pub fn tag(&self, purpose: &str, mark: &Mark) -> String {
         let occasion = format!("{} {} {}", self.name(), mark.generation, mark.progress);
         format!("{purpose}-{:016x}", stable_hash(occasion.as_bytes()))
     }
 }
 
-/// Whom a record or an alert is about.
+/// What a history record or an alert is about: all agents, one agent or one chat.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
     Fleet,
@@ -52,7 +53,7 @@ impl<'a> Subject<'a> {
         if let Self::Chat(chat) = self { Some(&chat.key) } else { None }
     }
 
-    /// Tells it from any other.
+    /// A name that is unique to this subject. It is empty for the fleet.
     pub fn name(self) -> String {
         match self {
             Self::Fleet => String::new(),
@@ -68,7 +69,7 @@ impl<'a> From<Option<&'a ChatId>> for Subject<'a> {
     }
 }
 
-/// The form that log lines use, with a space in front.
+/// Formats the subject for a log line, with a leading space. The fleet prints as nothing.
 impl fmt::Display for Subject<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -79,7 +80,7 @@ impl fmt::Display for Subject<'_> {
     }
 }
 
-/// One chat, with its runtime.
+/// A handle on one chat and its runtime.
 #[derive(Clone)]
 pub struct Chat {
     pub runtime: Arc<dyn Runtime>,
@@ -111,6 +112,7 @@ impl Chat {
         blocking(move || work(&component, &chat)).await
     }
 
+    /// Where the runtime keeps this chat's memory files, and how a handoff reaches its model.
     pub fn layout(&self) -> Result<MemoryLayout> {
         self.runtime
             .memory()
@@ -121,6 +123,7 @@ impl Chat {
         self.runtime.brake().ok_or_else(|| Error::unsupported("stop a turn"))
     }
 
+    /// Checks whether the runtime's gateway is up. A runtime without a gateway counts as up.
     pub async fn pulse(&self) -> Pulse {
         let Some(gateway) = self.runtime.gateway() else { return Pulse::Up(None) };
         gateway.pulse().await

@@ -12,22 +12,24 @@ use super::chat::Chat;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ChatRecord {
-    /// The generation that the rest is about.
+    /// The generation that the other fields describe.
     pub generation: String,
     pub remedies: Remedies,
-    /// The signature of the unknown error that ended the generation before.
+    /// The signature of the unknown error for which the previous generation was rotated.
     pub rotated_for: Option<String>,
-    /// Whether the handoff still has to reach this generation in a wake.
+    /// Whether this generation has yet to be sent its handoff in a wake.
     pub owes_briefing: bool,
-    /// The progress at which the runtime was last settled, if we began this generation.
+    /// The chat's progress when `Control::settle` was last called for it. It is set only if our own
+    /// reset began this generation.
     pub settled: Option<String>,
-    /// When the handoff was last refreshed, and at what progress.
+    /// When the handoff was last refreshed, and the chat's progress at that time.
     pub synced: Option<(Timestamp, String)>,
-    /// When a rotation was last given up for want of a summary.
+    /// When a rotation was last abandoned because no summary could be made.
     pub summary_failed_at: Option<Timestamp>,
     /// Whether a person brought this generation back with `undo`.
     pub was_brought_back: bool,
-    /// The level and the number of compactions at which facts last went to the daily notes.
+    /// The chat's level and its number of compactions when facts were last saved to the daily
+    /// notes.
     pub facts_saved_at: (Level, u64),
 }
 

@@ -1,5 +1,6 @@
-//! A deadline on each async call into an adapter, so that one which hangs holds nothing up for good.
-// A method with a default that is not forwarded here would never reach the adapter.
+//! Puts a deadline on each async call into an adapter, so that a call that hangs cannot block the
+//! supervisor for ever.
+// Every trait method must be forwarded here, or its default would run instead of the adapter's own.
 #![deny(clippy::missing_trait_methods)]
 
 use std::path::PathBuf;
@@ -14,14 +15,16 @@ use warden_core::{
     SessionState, Wiring, async_trait,
 };
 
-/// For a call that only reads.
+/// The deadline for a call that only reads.
 const READ: Duration = Duration::from_secs(60);
-/// For a call that asks a gateway or a model for something.
+/// The deadline for a call that sends a request to a gateway or a model.
 const ACT: Duration = Duration::from_secs(180);
-/// For a call that may restart a gateway, which first lets its turns finish.
+/// The deadline for a call that may restart a gateway. It is long because a gateway first lets its
+/// running turns finish.
 const RESTART: Duration = Duration::from_secs(1200);
 
-/// The result of `work`, or a timeout that says that `runtime` did not finish `what`.
+/// Awaits `work` for at most `deadline`. On a timeout, the error says that `runtime` did not finish
+/// `what`.
 pub async fn within<T>(
     deadline: Duration,
     runtime: &RuntimeId,
@@ -34,7 +37,8 @@ pub async fn within<T>(
     })
 }
 
-/// A runtime, with the same abilities.
+/// Wraps a runtime and puts a deadline on its async calls. The wrapper has the same capabilities as
+/// the runtime.
 pub struct WithDeadlines(pub Arc<dyn Runtime>);
 
 impl WithDeadlines {
@@ -142,7 +146,7 @@ impl Control for WithDeadlines {
             .await
     }
 
-    /// The caller has a deadline of its own for a model.
+    /// Forwards the question without a deadline, because the caller sets its own for model calls.
     async fn ask_model(
         &self,
         chat: &SessionKey,
@@ -154,7 +158,7 @@ impl Control for WithDeadlines {
 
     async fn reset_restarts_gateway(&self) -> bool {
         let Ok(control) = self.own_control() else { return false };
-        // In doubt it does, which only spaces the resets out.
+        // On a timeout, assume that a reset restarts the gateway. That only spaces the resets out.
         tokio::time::timeout(READ, control.reset_restarts_gateway()).await.unwrap_or(true)
     }
 

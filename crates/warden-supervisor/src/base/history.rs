@@ -1,4 +1,4 @@
-//! Reading and adding to the history of what was done.
+//! Reading and adding to the history of the supervisor's actions.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use super::Base;
 use super::chat::Subject;
 use super::store::Record;
 
-/// What a supervisor does, as it happens.
+/// A stream of the supervisor's history records, delivered as they are stored.
 #[derive(Debug)]
 pub struct Happenings {
     receiver: Receiver<Record>,
@@ -18,7 +18,8 @@ pub struct Happenings {
 }
 
 impl Happenings {
-    /// The next record, or `None` once the supervisor is gone. It is safe to cancel.
+    /// Waits for the next record. Returns `None` once the supervisor has been dropped. This method
+    /// is cancel-safe.
     pub async fn next(&mut self) -> Option<Record> {
         loop {
             match self.receiver.recv().await {
@@ -29,8 +30,8 @@ impl Happenings {
         }
     }
 
-    /// How many records were skipped, because the supervisor never waits for a slow reader.
-    /// [`Supervisor::history`](crate::Supervisor::history) has them.
+    /// How many records this stream has skipped, because the supervisor never waits for a slow
+    /// reader. [`Supervisor::history`](crate::Supervisor::history) still returns them.
     pub fn missed(&self) -> u64 {
         self.missed
     }
@@ -44,22 +45,23 @@ pub struct ActionCount {
     pub action: String,
     /// The reason, as in [`Record::reason`].
     pub reason: String,
-    /// How many records have both.
+    /// How many records have this action and this reason.
     pub count: u64,
 }
 
 impl Base {
-    /// See `Supervisor::subscribe`.
+    /// Subscribes to the history records that are stored from now on.
     pub fn subscribe(&self) -> Happenings {
         Happenings { receiver: self.store().subscribe(), missed: 0 }
     }
 
-    /// See `Supervisor::history`.
+    /// The last `limit` history records about `agent`, or about anything if it is `None`, newest
+    /// first.
     pub fn history(&self, agent: Option<&str>, limit: u32) -> Result<Vec<Record>> {
         self.records(agent, None, limit)
     }
 
-    /// See `Supervisor::history_of`.
+    /// The last `limit` history records of `action`, newest first.
     pub fn history_of(&self, action: &str, limit: u32) -> Result<Vec<Record>> {
         self.records(None, Some(action), limit)
     }
@@ -94,7 +96,7 @@ impl Base {
             .with(|db| db.prepare(sql)?.query_map((agent, action, limit), record)?.collect())
     }
 
-    /// See `Supervisor::record`.
+    /// Adds a history record that says that `action` was done to `agent`.
     pub fn record(
         &self,
         agent: (&warden_core::RuntimeId, &str),
@@ -107,7 +109,7 @@ impl Base {
         self.store().commit(|changes| changes.record(&record))
     }
 
-    /// See `Supervisor::action_counts`.
+    /// Counts the history records from `since` onwards, by action and reason.
     pub fn action_counts(&self, since: Timestamp) -> Result<Vec<ActionCount>> {
         let sql = "SELECT action, reason, count(*) FROM history WHERE at >= ? GROUP BY 1, 2";
         let count = |row: &rusqlite::Row<'_>| {

@@ -8,28 +8,31 @@ use warden_core::{Result, RuntimeId, SessionKey, Timestamp};
 
 use super::store::{Changes, Sql, Store};
 
-/// What is known about one runtime's failures.
+/// The stored incidents of one runtime, and the diagnoses of its failed chats.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct IncidentLog {
-    /// By the signature of their failure.
+    /// The incidents, keyed by the signature of their failure.
     pub all: BTreeMap<String, Incident>,
-    /// Each holds for the chat's failure at that time, and for no later one.
+    /// The diagnosis of each failed chat, with the time of the failure. A diagnosis does not apply
+    /// to a later failure of the same chat.
     pub diagnoses: Vec<(SessionKey, Timestamp, Diagnosis)>,
 }
 
+/// A failure that one or more chats share, such as a provider's outage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Incident {
-    /// Its first failure, or the first after a false all-clear.
+    /// The time of the first failure, or of the first failure after an all-clear that proved wrong.
     pub since: Timestamp,
-    /// Its chats, in the order in which they failed.
+    /// The affected chats, in the order in which they failed.
     pub chats: Vec<SessionKey>,
-    /// The chats that were let go for a retry, and when.
+    /// The chats that were allowed to retry, and when.
     pub released: Vec<(SessionKey, Timestamp)>,
-    /// How often a released chat has failed again. Each time, one more sort of evidence is distrusted.
+    /// How many times a chat has failed again after it was allowed to retry. With each relapse, one
+    /// more kind of evidence of recovery is no longer trusted.
     pub relapses: u32,
-    /// The providers whose chats an alert has named.
+    /// The providers whose failed chats have already been named in an alert.
     pub told_of: BTreeSet<String>,
     pub cleared_at: Option<Timestamp>,
 }

@@ -1,4 +1,4 @@
-//! The keys of the values in the store.
+//! The keys of the store's key-value table.
 
 pub const WATCHING_SINCE: &str = "watching_since";
 pub const LAST_SCAN: &str = "last_scan";

@@ -1,4 +1,5 @@
-//! Locks that other processes see where there is a folder for them, and this process's own if not.
+//! Named locks. Where there is a folder to keep them in, they are file locks that other processes
+//! see. Otherwise they apply only within this process.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -15,19 +16,20 @@ use super::chat::Chat;
 /// How long a person's command waits for a chat that the daemon is busy with.
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
+/// The names of the in-process locks that are currently held.
 #[derive(Default)]
 pub struct LocalLocks {
     held: Mutex<HashSet<PathBuf>>,
     freed: Condvar,
 }
 
-/// A lock, held or not.
+/// Identifies a lock, which may or may not be held.
 pub enum NamedLock {
     File(PathBuf),
     Local(Arc<LocalLocks>, PathBuf),
 }
 
-/// The lock ends when this is dropped.
+/// A held lock, which is released when this is dropped.
 pub struct LockGuard {
     lock: NamedLock,
     _file: Option<Lock>,
@@ -42,7 +44,8 @@ impl NamedLock {
         Ok(taken.map(|_file| LockGuard { lock: self, _file }))
     }
 
-    /// Blocks. Use it only where every holder is brief.
+    /// Blocks until the lock is free, and takes it. Use this only for locks that are always held
+    /// briefly.
     pub fn take(self) -> Result<LockGuard> {
         let _file = match &self {
             Self::File(path) => Some(Lock::take(path)?),
@@ -67,12 +70,14 @@ impl Drop for LockGuard {
 }
 
 impl Base {
-    /// The right to change this chat, unless another task or process has it.
+    /// Takes the lock that is needed to change `chat`. Returns `None` if another task or process
+    /// holds it.
     pub fn try_lock_chat(&self, chat: &Chat) -> Result<Option<LockGuard>> {
         let name = unique_name(&format!("{} {}", chat.key().channel, chat.key().agent));
         self.runtime_lock(&*chat.runtime, &name).try_take()
     }
 
+    /// Takes the lock on `chat`, and fails if it does not become free within `LOCK_WAIT`.
     pub async fn lock_chat_soon(&self, chat: &Chat) -> Result<LockGuard> {
         let taken = || Error::new(ErrorKind::Unavailable, "another warden is working on this chat");
         within(LOCK_WAIT, || self.try_lock_chat(chat))
@@ -80,7 +85,7 @@ impl Base {
             .ok_or_else(|| taken().remedy("Try again"))
     }
 
-    /// The lock `name` of this supervisor's store.
+    /// The lock called `name`, which is shared by all that use this supervisor's state folder.
     pub fn lock(&self, name: impl Into<PathBuf>) -> NamedLock {
         match self.path("locks") {
             Some(folder) => NamedLock::File(folder.join(name.into())),
@@ -88,7 +93,8 @@ impl Base {
         }
     }
 
-    /// The lock `name`, in a place that every warden of `runtime` shares if there is one.
+    /// The lock called `name` for `runtime`. If the runtime has a lock folder, the lock is kept
+    /// there, so that every warden of that runtime shares it.
     pub fn runtime_lock(&self, runtime: &dyn Runtime, name: &str) -> NamedLock {
         match runtime.lock_folder() {
             Some(folder) => NamedLock::File(folder.join(name)),
@@ -96,7 +102,8 @@ impl Base {
         }
     }
 
-    /// The right to make passes over `runtime`, unless another warden has it.
+    /// Takes the lock that is needed to make passes over `runtime`. Returns `None` if another
+    /// warden holds it.
     pub fn lock_home(&self, runtime: &Arc<dyn Runtime>) -> Result<Option<LockGuard>> {
         self.runtime_lock(&**runtime, "supervisor").try_take()
     }

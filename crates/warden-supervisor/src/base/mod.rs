@@ -38,7 +38,7 @@ pub use self::store::Record;
 use self::store::{Access, JOURNAL, Store, repair};
 pub use self::veto::{Deed, Proposal};
 
-/// What every component is given.
+/// The state that all components share: the store, locks, clock, settings, runtimes and veto.
 pub struct Base {
     /// The state folder, unless everything is kept in memory.
     folder: Option<PathBuf>,
@@ -52,7 +52,7 @@ pub struct Base {
     locks: Arc<LocalLocks>,
 }
 
-/// What a [`Base`] is made from.
+/// The arguments for opening a [`Base`].
 pub struct Options {
     pub folder: Option<PathBuf>,
     pub settings: Settings,
@@ -63,7 +63,8 @@ pub struct Options {
     pub read_only: bool,
 }
 
-/// How many chats of one runtime are read or archived at once. Each takes several megabytes meanwhile.
+/// How many chats of one runtime are read or archived at once. Each needs several megabytes of
+/// memory while it is processed.
 const WORKERS: usize = 6;
 const STORE: &str = "warden.sqlite";
 
@@ -119,7 +120,7 @@ impl Base {
         &self.store
     }
 
-    /// Fails if this supervisor may only look.
+    /// Fails if this supervisor is read-only.
     pub fn ensure_may_act(&self) -> Result<()> {
         match self.store.is_read_only() {
             true => Err(Error::new(ErrorKind::Refused, "this supervisor is read-only")),
@@ -127,7 +128,7 @@ impl Base {
         }
     }
 
-    /// A path in the state folder, if there is one.
+    /// The path of `name` in the state folder, or `None` if there is no state folder.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.folder.as_ref().map(|folder| folder.join(name))
     }
@@ -137,30 +138,31 @@ impl Base {
         self.runtimes.iter().find(|runtime| runtime.id() == id).ok_or_else(unknown)
     }
 
-    /// The chat `key` of the runtime with this id. It fails if there is no such runtime.
+    /// A handle on the chat `key` of the runtime with the given id. Fails if there is no such
+    /// runtime.
     pub fn chat(&self, runtime: &RuntimeId, key: &SessionKey) -> Result<Chat> {
         Ok(self.chat_in(self.runtime(runtime)?, key))
     }
 
-    /// The chat `key` of `runtime`, which is one of ours.
+    /// A handle on the chat `key` of `runtime`, which must be one of this supervisor's runtimes.
     pub fn chat_in(&self, runtime: &Arc<dyn Runtime>, key: &SessionKey) -> Chat {
         let id = ChatId { runtime: runtime.id().clone(), key: key.clone() };
         Chat { runtime: runtime.clone(), workers: self.workers[&id.runtime].clone(), id }
     }
 
-    /// The chat `id`, if we have its runtime.
+    /// A handle on the chat `id`, or `None` if this supervisor does not have its runtime.
     pub fn find_chat(&self, id: &ChatId) -> Option<Chat> {
         self.chat(&id.runtime, &id.key).ok()
     }
 }
 
-/// How far a reading has got.
+/// The progress of a job that reads many sources.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The sources that have been read.
+    /// How many sources have been read.
     pub done: usize,
-    /// All that have something new.
+    /// How many sources have new content to read.
     pub total: usize,
 }
 
@@ -169,17 +171,19 @@ impl Base {
         self.settings().limits_of(&chat.key().agent)
     }
 
+    /// Lists the damaged store files that have been moved aside.
     pub fn set_aside(&self) -> Result<Vec<PathBuf>> {
         self.path("").map_or(Ok(Vec::new()), |folder| repair::set_aside_in(&folder))
     }
 
-    /// Where the full text of this chat's live handoff is kept, or with a `suffix` that of another.
+    /// The path of the file with the full text of one of this chat's handoffs. An empty `suffix`
+    /// names the live handoff.
     pub fn handoff_path(&self, chat: &Chat, suffix: &str) -> Option<PathBuf> {
         self.path(&format!("handoffs/{}{suffix}.md", chat.id.name()))
     }
 
-    /// The folder for a chat's other texts: its observed facts, the messages that a pause kept, and
-    /// what was taken out of its agent's files.
+    /// The folder for a chat's texts other than handoffs: its observed facts, the messages that
+    /// arrived during a pause, and the text that was removed from its agent's files.
     pub fn folder_of(&self, chat: &ChatId) -> Option<PathBuf> {
         self.path(&format!("handoffs/{}", chat.name()))
     }

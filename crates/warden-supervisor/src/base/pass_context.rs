@@ -1,4 +1,4 @@
-//! What all verdicts of one pass have in common.
+//! The inputs that all verdicts of one pass share.
 
 use warden_core::policy::Sleep;
 use warden_core::time::between;
@@ -9,7 +9,8 @@ use super::chat::Chat;
 use super::pauses::Pause;
 use super::timekeeping::Past;
 
-/// What all verdicts of one moment have in common.
+/// The inputs that all verdicts of one pass share: the time, when supervision began, when the
+/// machine slept, and which agents are or were paused.
 #[derive(Clone)]
 pub struct PassContext {
     pub now: Timestamp,

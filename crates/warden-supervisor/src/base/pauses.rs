@@ -1,4 +1,4 @@
-//! Which agents are kept from starting turns.
+//! Pauses, which keep an agent from starting turns.
 
 use serde::{Deserialize, Serialize};
 use warden_core::{Refusal, Result, RuntimeId, Timestamp};
@@ -6,19 +6,20 @@ use warden_core::{Refusal, Result, RuntimeId, Timestamp};
 use super::chat::{Chat, Subject};
 use super::{Base, keys};
 
-/// An agent whose new turns are refused, and which nothing wakes.
+/// A pause of one agent. While it lasts, the agent's new turns are refused and it is not woken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pause {
-    /// Its runtime.
+    /// The runtime that the agent belongs to.
     pub runtime: RuntimeId,
-    /// The agent.
+    /// The name of the paused agent.
     pub agent: String,
     /// When the pause began.
     pub since: Timestamp,
-    /// When its spend will be back under the budget. A pause by hand has no end.
+    /// When the agent's spending will be back under its budget. It is `None` for a manual pause,
+    /// which has no set end.
     pub until: Option<Timestamp>,
-    /// Why, in words.
+    /// The reason for the pause, for a person to read.
     pub evidence: String,
 }
 
@@ -33,12 +34,12 @@ impl Pause {
         Self { runtime: runtime.clone(), agent: agent.to_owned(), since, until, evidence }
     }
 
-    /// Whether it is the pause of this agent.
+    /// Whether this pause applies to `agent` in `runtime`.
     pub fn is_of(&self, runtime: &RuntimeId, agent: &str) -> bool {
         self.runtime == *runtime && self.agent == agent
     }
 
-    /// `budget` or `manual`.
+    /// The cause of the pause: `budget` or `manual`.
     pub fn reason(&self) -> &'static str {
         if self.until.is_some() { "budget" } else { "manual" }
     }
@@ -51,7 +52,8 @@ impl Pause {
         Subject::Agent(&self.runtime, &self.agent)
     }
 
-    /// Anyone in a chat reads this, so it has no figures.
+    /// Describes the pause for the chat. Anyone in the chat can read this, so it gives no spending
+    /// figures.
     fn in_public_words(&self) -> String {
         self.until.map_or("This agent is paused.".into(), |until| {
             let time = until.strftime("%a %-d %b %H:%M UTC");
@@ -72,18 +74,22 @@ impl Pause {
     }
 }
 
+/// The stored pauses of all agents.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pauses {
     pub active: Vec<Pause>,
-    /// Those that a person lifted. Until each would have ended, no budget pauses its agent again.
+    /// The budget pauses that a person lifted early. No budget pauses such an agent again until the
+    /// lifted pause would have ended.
     pub waived: Vec<Pause>,
-    /// The last of each agent, with the time at which it really ended.
+    /// The last finished pause of each agent, with `until` set to the time at which it really
+    /// ended.
     pub ended: Vec<Pause>,
 }
 
 impl Pauses {
-    /// Begins or extends the pause that a budget calls for. Returns false if a person has waived that.
+    /// Begins or extends the budget pause `due`. Returns false if a person has waived the agent's
+    /// pause.
     pub fn add_due(&mut self, due: &Pause) -> bool {
         let is_its = |pause: &Pause| pause.is_of(&due.runtime, &due.agent);
         let is_waived = self.waived.iter().any(|pause| is_its(pause) && pause.holds_at(due.since));
@@ -110,7 +116,7 @@ impl Base {
         Ok(self.pauses()?.iter().any(|pause| pause.is_of(&chat.id.runtime, &chat.key().agent)))
     }
 
-    /// See `Supervisor::pauses`.
+    /// The pauses that are currently in force.
     pub fn pauses(&self) -> Result<Vec<Pause>> {
         self.present_and_ended_pauses().map(|(present, _)| present)
     }
@@ -124,7 +130,8 @@ impl Base {
     }
 }
 
-/// A pause that lies well ahead was begun by a clock since set back, and would last until that time.
+/// Whether a pause that began at `since` is dated more than an hour in the future. The clock must
+/// have been set back since then, and the pause would otherwise last until the clock caught up.
 fn is_of_another_clock(since: Timestamp, now: Timestamp) -> bool {
     warden_core::time::between(now, since) > std::time::Duration::from_secs(3600)
 }

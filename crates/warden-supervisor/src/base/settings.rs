@@ -7,13 +7,13 @@ use std::time::Duration;
 use warden_burn::wall::Ladder;
 use warden_core::policy::{Budget, Limits, Span};
 
-/// How many days each sort of thing is kept. Zero is for ever.
+/// How many days each kind of data is kept. Zero means for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
     /// Archived conversations.
     pub archive_days: u64,
-    /// Single calls in the ledger. Their sums stay.
+    /// The ledger's entries for individual model calls. Their sums are kept.
     pub call_days: u64,
     /// Records in the history, and the files of kept messages and observed facts.
     pub history_days: u64,
@@ -25,7 +25,7 @@ impl Default for Retention {
     }
 }
 
-/// One for each of [`Span::ALL`].
+/// One budget for each span in [`Span::ALL`], in that order.
 pub type BudgetSet = [Budget; 3];
 
 /// The spans for which any of these `budgets` is set.
@@ -46,93 +46,97 @@ impl Settings {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The limits of every agent that has none of its own.
+    /// The default limits, for agents that have no entry in `agent_limits`.
     pub limits: Limits,
-    /// The limits of single agents.
+    /// Limits for individual agents, by agent name.
     pub agent_limits: BTreeMap<String, Limits>,
     /// The agents to supervise; empty for all.
     pub agents: Vec<String>,
     /// The longest gap between two passes of `run`.
     pub poll_interval: Duration,
-    /// The least gap between two refreshes of a live chat's handoff; zero for none.
+    /// The minimum time between two refreshes of a live chat's handoff. Zero turns the refreshes
+    /// off.
     pub sync_interval: Duration,
-    /// How long a model may take over a summary.
+    /// How long a model may take to write a summary.
     pub summary_timeout: Duration,
-    /// How many model calls may be made in any 24 hours.
+    /// How many model calls may be made in any 24 hours, not counting jobs and probes.
     pub summary_daily_cap: u64,
-    /// How many more the jobs may make.
+    /// How many model calls jobs may make in any 24 hours, in addition to `summary_daily_cap`.
     pub job_daily_cap: u64,
     /// How many probes may be made in any 24 hours.
     pub probe_daily_cap: u64,
     /// Whether a gateway that is down, or does not answer, raises an alert.
     pub watch_gateways: bool,
-    /// How many bytes of transcript a model is given.
+    /// The most bytes of transcript that a model is given for a summary.
     pub summary_input_bytes: u64,
     /// Whether a healthy agent gets a turn to save its state before it is rotated.
     pub save_state_turn: bool,
-    /// How long that turn may take.
+    /// How long the turn in which an agent saves its state may take.
     pub save_state_timeout: Duration,
-    /// How long a wake that cannot be delivered is tried for.
+    /// How long a wake that cannot be delivered is retried.
     pub wake_lifetime: Duration,
     /// Whether the gateway is restarted after a rotation.
     pub restart_gateway: bool,
-    /// The least gap between two restarts.
+    /// The minimum time between two restarts of a gateway.
     pub restart_cooldown: Duration,
     /// Whether a handoff may be written to a file that the agent's other chats load.
     pub share_handoffs: bool,
-    /// Whether the clean-up archives a person's own sessions, before their tool deletes them.
+    /// Whether the clean-up archives a person's own sessions before their runtime deletes them.
     pub archive_own_sessions: bool,
-    /// How long a checkpoint waits for a running turn.
+    /// How long a checkpoint waits for a running turn to finish.
     pub handoff_wait: Duration,
-    /// Whether a chat's facts go to the daily notes when it reaches YELLOW or RED, or is compacted.
+    /// Whether a chat's facts are saved to the daily notes when it reaches the level YELLOW or RED,
+    /// or is compacted.
     pub save_facts: bool,
-    /// Whether `scan` and `run` keep the ledger up to date, and raise the alarms that rest on it.
+    /// Whether `scan` and `run` keep the ledger up to date, and raise the alarms that depend on it.
     pub meter: bool,
-    /// The trailing window that budgets are for.
+    /// The length of the trailing time window that budgets apply to.
     pub budget_window: Duration,
-    /// What all sessions together may spend in it.
+    /// What all sessions together may spend within `budget_window`.
     pub plan_budget: Budget,
-    /// What they may spend in a calendar day.
+    /// What all sessions together may spend in a calendar day.
     pub plan_day_budget: Budget,
-    /// What they may spend in a calendar month.
+    /// What all sessions together may spend in a calendar month.
     pub plan_month_budget: Budget,
-    /// Where the modes of a plan's windows begin.
+    /// The thresholds at which each mode begins as a plan's quota is used up.
     pub ladder: Ladder,
-    /// Whether the model spends the plan's quota, and so is not asked while a wall is at hand.
+    /// Whether our own model calls use the plan's quota. If so, none is made while that quota is
+    /// nearly used up.
     pub model_is_on_plan: bool,
-    /// The least gap between two alarms about the same thing.
+    /// The minimum time between two alarms about the same thing.
     pub alarm_cooldown: Duration,
-    /// The local hour of the daily digest, if there is to be one.
+    /// The local hour at which the daily digest is written, or `None` for no digest.
     pub digest_hour: Option<u8>,
     /// Whether the digest goes to the notifiers, and not only to the log and the history.
     pub send_digest: bool,
-    /// One folder for the daily notes of all agents, in place of each one's own.
+    /// A single folder for the daily notes of all agents, used instead of each agent's own folder.
     pub daily_folder: Option<PathBuf>,
     /// The folder for the facts of a person's own sessions. Without it they are not saved.
     pub personal_daily_folder: Option<PathBuf>,
-    /// The folder of post-summary hooks.
+    /// The folder of the hooks that are run after a summary.
     pub hooks_folder: Option<PathBuf>,
-    /// How long one hook may take.
+    /// How long one post-summary hook may run.
     pub hook_timeout: Duration,
     /// How long a process has to end after TERM, before it gets KILL.
     pub kill_grace: Duration,
-    /// Whether the notifiers are told of the rotation of a healthy chat.
+    /// Whether the notifiers are told when a healthy chat is rotated.
     pub notify_rotations: bool,
-    /// Whether they are told of the rotation of a broken one.
+    /// Whether the notifiers are told when a broken chat is rotated.
     pub notify_recoveries: bool,
-    /// Whether an agent says in its chat that it is back from such a rotation.
+    /// Whether an agent announces in its chat that it is back, after a broken session was rotated.
     pub announce_recoveries: bool,
-    /// How many alerts of one cause are sent in an hour; zero for any number.
+    /// The most alerts with the same cause that are sent in an hour. Zero means no limit.
     pub alerts_per_hour: u64,
-    /// How long an alert that cannot be sent is tried for.
+    /// How long an alert that cannot be sent is retried.
     pub alert_lifetime: Duration,
-    /// How old a message from a chat service's history may be, and still be taken for unanswered.
+    /// The greatest age at which a message from a chat service's history can still count as
+    /// unanswered.
     pub backlog_age: Duration,
-    /// The jobs that need consent, and have it.
+    /// The names of the jobs that need the user's consent and have been given it.
     pub enabled_jobs: Vec<String>,
-    /// The jobs that `run` leaves out.
+    /// The names of the jobs that `run` skips.
     pub disabled_jobs: Vec<String>,
-    /// What a clean-up keeps.
+    /// How long the clean-up keeps each kind of data.
     pub retention: Retention,
 }
 
@@ -188,7 +192,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The limits of `agent`.
+    /// The limits that apply to `agent`: its own if it has any, and otherwise the defaults.
     pub fn limits_of(&self, agent: &str) -> &Limits {
         self.agent_limits.get(agent).unwrap_or(&self.limits)
     }
@@ -198,7 +202,7 @@ impl Settings {
         [self.plan_budget, self.plan_day_budget, self.plan_month_budget]
     }
 
-    /// Whether `agent` is among those that are supervised.
+    /// Whether `agent` is supervised.
     pub fn covers(&self, agent: &str) -> bool {
         self.agents.is_empty() || self.agents.iter().any(|covered| covered == agent)
     }

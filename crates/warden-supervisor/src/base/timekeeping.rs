@@ -1,6 +1,7 @@
-//! Noting when passes were made, when the machine slept, and when its clock was set.
+//! Records when passes ran, when the machine slept, and when its clock was changed.
 //!
-//! A jump forwards counts as a sleep, so that it makes no turn stall and no message expire.
+//! A forward jump of the clock counts as a sleep, so that it does not make a turn look stalled or a
+//! queued message expire.
 
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use warden_host::clocks;
 
 use super::{Base, keys};
 
-/// Shorter differences between the clocks are noise.
+/// The shortest change between the clocks that counts as a sleep or a jump. Anything shorter is
+/// noise.
 const LEAST_SLEEP: Duration = Duration::from_secs(5);
 const SLEEPS_KEPT: usize = 100;
 
@@ -22,7 +24,8 @@ struct Clocks {
     origin: String,
     asleep: Duration,
     lead: i64,
-    /// The time from which the clock was set back, and when supervision had begun by that clock.
+    /// Set if the wall clock has been turned back: the time that it showed before the change, and
+    /// the start of supervision according to that earlier clock.
     set_back: Option<(Timestamp, Timestamp)>,
 }
 
@@ -33,16 +36,18 @@ impl Clocks {
     }
 }
 
-/// What the clocks have shown so far.
+/// When supervision began and when the machine has slept, as worked out from its clocks.
 pub struct Past {
     pub watching_since: Timestamp,
     pub sleeps: Vec<Sleep>,
-    /// The milliseconds of the sleep or the jump that is not in the store yet.
+    /// The length in milliseconds of a sleep or clock jump that has not been stored yet. It is
+    /// negative if the clock was set back.
     just_moved: i64,
     clocks: Clocks,
 }
 
 impl Past {
+    /// Compares the `new` clock readings with the previous ones, and records any sleep or jump.
     fn take_in(&mut self, mut new: Clocks, now: Timestamp) {
         new.set_back = self.clocks.set_back;
         let old = std::mem::replace(&mut self.clocks, new);
@@ -62,7 +67,8 @@ impl Past {
             return;
         }
         let mut from = before(now, moved);
-        // The years that a clock regains were no sleep, or all that broke in them would look recent.
+        // Time that a clock regains after being set back was not a sleep. If it counted as one,
+        // every failure in that span, which can be years, would look recent.
         let is_regained = |left| left <= after(now, LEAST_SLEEP);
         if let Some((left, since)) = self.clocks.set_back.take_if(|(left, _)| is_regained(*left))
             && from < left
@@ -74,7 +80,9 @@ impl Past {
         self.sleeps.push(Sleep::new(from, now));
     }
 
-    /// The time to delete by. A clock that has just leapt ahead may be wrong.
+    /// The time to use when deciding what is old enough to delete. A clock that has just jumped
+    /// ahead may be wrong, so for 24 hours after a sleep or jump this is the time at which that
+    /// began.
     pub fn trusted(&self, now: Timestamp) -> Timestamp {
         let is_recent = |sleep: &&Sleep| between(sleep.until, now) < Duration::from_hours(24);
         self.sleeps.iter().find(is_recent).map_or(now, |sleep| sleep.from)
@@ -86,7 +94,8 @@ impl Past {
 }
 
 impl Base {
-    /// With what has happened since the last pass.
+    /// Loads the stored sleeps and start of supervision, and applies any sleep or clock change
+    /// since they were stored.
     pub fn past(&self, now: Timestamp) -> Result<Past> {
         let store = self.store();
         let clocks = Clocks::now();
@@ -98,7 +107,8 @@ impl Base {
         };
         past.take_in(clocks, now);
         past.watching_since = past.watching_since.min(now);
-        // The time that a clock skipped by mistake is about to pass in earnest.
+        // If the clock had jumped ahead by mistake, the skipped time is about to pass for real, so
+        // it must not count as a sleep.
         if past.clocks.set_back.is_none_or(|(from, _)| from <= now) {
             past.sleeps.retain(|sleep| sleep.from < now);
             past.sleeps.iter_mut().for_each(|sleep| sleep.until = sleep.until.min(now));
@@ -106,9 +116,10 @@ impl Base {
         Ok(past)
     }
 
-    /// Notes what the clocks show, and that the loop with the fact `heartbeat` is at work.
+    /// Stores the current clock readings and any new sleep. If `heartbeat` is given, also stores
+    /// the current time under that key, to show that the calling loop is running.
     pub fn note_the_time(&self, heartbeat: Option<&str>) -> Result<()> {
-        // Two loops wake from the same sleep, which must count once.
+        // Two loops wake from the same sleep, and the lock ensures that it is counted only once.
         let _alone = self.lock("time").take()?;
         let now = self.now();
         let Past { watching_since, sleeps, just_moved, clocks } = self.past(now)?;

@@ -1,4 +1,4 @@
-//! Asking the host program whether something may be done.
+//! Lets the program that embeds the supervisor veto an automatic action.
 
 use warden_core::policy::{Action, Verdict};
 use warden_core::{RuntimeId, SessionKey};
@@ -6,7 +6,7 @@ use warden_core::{RuntimeId, SessionKey};
 use super::Base;
 use super::chat::Chat;
 
-/// Something that the supervisor would do by itself.
+/// An action that the supervisor would take automatically, and that can be vetoed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Deed {
@@ -16,14 +16,14 @@ pub enum Deed {
     Abort,
     /// Start a turn in the chat.
     Wake,
-    /// Make one tiny call to the chat's model, to see whether that works.
+    /// Make one tiny call to the chat's model, to see whether the model answers.
     Probe,
     /// Restart the gateway on the chat's behalf.
     Restart,
 }
 
 impl Deed {
-    /// What a pass does about `verdict`.
+    /// The action that a pass takes for `verdict`, if any.
     pub(crate) fn of(verdict: &Verdict) -> Option<Self> {
         match verdict {
             Verdict::Act(Action::Rotate, _) => Some(Self::Rotate),
@@ -34,17 +34,18 @@ impl Deed {
     }
 }
 
-/// What a [veto](crate::Builder::veto) is asked about.
+/// The proposed action that a [veto](crate::Builder::veto) is asked to allow or refuse.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Proposal<'a> {
     /// What would be done.
     pub deed: Deed,
-    /// The runtime.
+    /// The runtime that the action would be taken in.
     pub runtime: &'a RuntimeId,
-    /// The chat. For a restart that no one chat calls for, its agent and channel are empty.
+    /// The chat that would be affected. For a restart that is not on behalf of one chat, the agent
+    /// and the channel are empty.
     pub session: &'a SessionKey,
-    /// Why, in words.
+    /// The reason for the action, for a person to read.
     pub evidence: &'a str,
 }
 

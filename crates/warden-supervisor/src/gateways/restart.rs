@@ -1,4 +1,5 @@
-//! A restart holds up every chat, so restarts are spaced out, can be vetoed, and are recorded.
+//! Limits gateway restarts. A restart holds up every chat, so restarts are spaced out, can be
+//! vetoed, and are recorded.
 
 use warden_core::time::{apart, roughly};
 use warden_core::{Result, RuntimeId, Timestamp};
@@ -17,11 +18,12 @@ impl Gateways {
             .commit(|changes| changes.set_value(&last_restart(runtime), &self.base.now()))
     }
 
-    /// When we last restarted its gateway.
+    /// When we last restarted the gateway of this chat's runtime.
     pub fn last_restart(&self, chat: &Chat) -> Result<Option<Timestamp>> {
         self.base.store().value(&last_restart(&chat.id.runtime))
     }
 
+    /// Why the gateway may not be restarted now (the cooldown or a veto), or `None` if it may.
     pub fn obstacle_to_restart(&self, chat: &Chat, evidence: &str) -> Result<Option<String>> {
         let cooldown = self.base.settings().restart_cooldown;
         let now = self.base.now();
@@ -34,8 +36,9 @@ impl Gateways {
             .then(|| "the host program vetoed that".into()))
     }
 
-    /// Takes the next restart for this chat, or says what is in the way. It is noted before it is
-    /// made, so that neither a crash nor another chat can bring on a second one.
+    /// Reserves the next gateway restart for this chat and returns `None`, or returns the reason
+    /// why no restart is allowed. The restart is recorded before it happens, so that neither a
+    /// crash nor another chat can cause a second one.
     pub fn claim_restart(&self, chat: &Chat, evidence: &str) -> Result<Option<String>> {
         let _alone = self.base.lock("restart").take()?;
         let obstacle = self.obstacle_to_restart(chat, evidence)?;

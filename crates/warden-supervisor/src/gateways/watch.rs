@@ -1,4 +1,4 @@
-//! A gateway that is down or frozen is one incident: one alert, and one all-clear.
+//! Detects a gateway that is down or frozen. Each outage gets one alert and one all-clear.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,22 +12,28 @@ use super::Gateways;
 use crate::alerts::names;
 use crate::base::ChatId;
 
-/// By then a service manager would have started it again.
+/// How long a gateway must be down before we raise an alert. By then a service manager would have
+/// restarted it.
 const SURELY_DOWN: Duration = Duration::from_secs(60);
-/// A gateway that is starting, or is very busy, can keep us waiting for longer.
+/// How long a gateway must fail to answer before we raise an alert. This is longer than for one
+/// that is down, because a gateway that is starting or very busy can be slow to answer.
 const SURELY_FROZEN: Duration = Duration::from_secs(120);
-/// After a longer gap between two looks, as across a reboot, it may have been up meanwhile.
+/// The longest gap between two failed checks that still counts as one outage. After a longer gap,
+/// such as a reboot, the gateway may have been up in between.
 const LONGEST_GAP: Duration = Duration::from_secs(600);
-/// A gateway that we never saw up is missed only if a chat has used it within this time.
+/// If we have never seen a gateway up, its outage raises an alert only if a chat is waiting for it
+/// or has used it within this time.
 const IN_USE: Duration = Duration::from_hours(24);
 
+/// The stored outage state of one gateway.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Watch {
     was_ever_up: bool,
-    /// The first and the last of the looks in a row that found it out of service.
+    /// The times of the first and the last of the consecutive checks that found the gateway out of
+    /// service.
     outage: Option<(Timestamp, Timestamp)>,
-    /// Whether we are sure of the outage, and whether it was then worth an alert.
+    /// `None` until the outage is confirmed, and then whether an alert was raised for it.
     was_alerted: Option<bool>,
 }
 
@@ -45,7 +51,7 @@ impl Gateways {
         Ok(self.base.settings().watch_gateways && self.watch_of(runtime)?.was_alerted == Some(true))
     }
 
-    /// Looks again at those of the gateways of `runtimes` that were last seen out of service.
+    /// Checks again each gateway of `runtimes` that was out of service when it was last checked.
     pub async fn follow_outages(&self, runtimes: &[Arc<dyn Runtime>]) -> Result<()> {
         for runtime in runtimes {
             if self.watch_of(runtime.id())?.outage.is_some() {
@@ -62,6 +68,8 @@ impl Gateways {
         }
     }
 
+    /// Records the result of a check of the gateway, and raises an alert or an all-clear if one is
+    /// due.
     pub async fn note_pulse(&self, runtime: &dyn Runtime, pulse: Pulse) -> Result<()> {
         let id = runtime.id();
         let now = self.base.now();
@@ -100,7 +108,8 @@ impl Gateways {
         Ok(())
     }
 
-    /// Returns whether it was worth an alert.
+    /// Raises an alert about a confirmed outage, unless the gateway seems to be unused. Returns
+    /// whether it raised one.
     async fn alert_about_outage(
         &self,
         runtime: &dyn Runtime,

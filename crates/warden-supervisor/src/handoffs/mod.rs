@@ -1,4 +1,4 @@
-//! Building a chat's handoff. Everything that needs one asks here. These calls block.
+//! Builds a chat's handoff for every component that needs one. These calls block.
 
 mod pins;
 
@@ -14,18 +14,23 @@ use crate::reader::{Reader, Reading};
 
 pub use self::pins::{PinFile, RuleChange};
 
-/// Room for the lines with which a rotation's handoff points to its full text and its archive.
+/// The space that is reserved for the closing lines of a rotation's handoff, which point to its
+/// full text and its archive.
 const CLOSING: usize = 500;
 
-/// Builds the handoffs of the sessions that have hooks of ours, which know of notes and files too.
+/// Builds the handoffs of sessions that run our hooks. The hooks also know about the session's
+/// notes and files.
 pub trait HookedHandoffs: Send + Sync {
-    /// The handoff of `session`, unless it has no hooks. With `seals`, its files are saved too.
+    /// The handoff of `session`, or `None` if it does not run our hooks. If `seals` is set, the
+    /// session's files are saved too.
     fn handoff(&self, runtime: &RuntimeId, session: &str, seals: bool) -> Option<Handoff>;
 
-    /// Keeps a `summary` of that session for its later handoffs, and for those of the next session.
+    /// Stores a `summary` of `session`, for use in its later handoffs and in those of the next
+    /// session.
     fn keep_summary(&self, runtime: &RuntimeId, session: &str, summary: &Summary) -> Result<()>;
 
-    /// When the hooks last saw a compaction begin in `session`, which a gateway runs for a chat.
+    /// When the hooks last saw a compaction begin in `session`, which is a backend session that a
+    /// gateway runs for a chat.
     fn compaction_began(&self, _session: &str) -> Option<Timestamp> {
         None
     }
@@ -34,10 +39,10 @@ pub trait HookedHandoffs: Send + Sync {
 /// The session that a handoff is to be built for.
 pub struct Basis {
     pub generation: String,
-    /// Its id.
+    /// The session's id.
     pub session: String,
     pub window: Option<u64>,
-    /// Whether it is about to be replaced.
+    /// Whether the session is about to be replaced, which makes this its last handoff.
     pub is_last: bool,
 }
 
@@ -77,18 +82,18 @@ impl Handoffs {
         Ok(handoff)
     }
 
-    /// Keeps a `summary` of `session` for its later handoffs, if it has hooks of ours.
+    /// Stores a `summary` of `session` for its later handoffs, if the session runs our hooks.
     pub fn keep_summary(&self, chat: &Chat, session: &str, summary: &Summary) -> Result<()> {
         let hooked = self.hooked.as_ref();
         hooked.map_or(Ok(()), |hooked| hooked.keep_summary(&chat.id.runtime, session, summary))
     }
 
-    /// The handoff that the chat would leave now, with no model's help.
+    /// Builds the handoff that the chat would leave if it were rotated now, without asking a model.
     pub fn live(&self, chat: &Chat, state: &SessionState) -> Result<Handoff> {
         self.build_from(chat, state, &self.reader.read(chat, state)?)
     }
 
-    /// The same, for a caller that has the chat's `reading` at hand.
+    /// Like `live`, for a caller that already has the chat's `reading`.
     pub fn build_from(
         &self,
         chat: &Chat,
@@ -99,19 +104,22 @@ impl Handoffs {
         self.build(chat, &Basis::of(state), &reading.observed, ending)
     }
 
-    /// Whether `handoff` would show the chat's next session all that people said.
+    /// Whether everything that people said fits into the part of `handoff` that the chat's next
+    /// session would be shown.
     pub fn has_room_for_all_words(&self, chat: &Chat, handoff: &Handoff) -> Result<bool> {
         Ok(handoff.keeps_all_words(handoff.budget_in(&chat.layout()?).saturating_sub(CLOSING)))
     }
 }
 
-/// The id by which a person would look for the session.
+/// The id that a person would use to find the session: the backend session's id, else the session's
+/// own id, else the generation.
 pub fn session_label(state: &SessionState) -> String {
     let id = state.backend_session.as_ref().or(state.session_id.as_ref());
     id.unwrap_or(&state.mark.generation).clone()
 }
 
-/// How the last turn stands, for a handoff that is made now.
+/// How the chat's last turn ended, as a handoff describes it: finished, blocked by an outside
+/// cause, or cut off.
 pub fn ending(state: &SessionState, vitals: &Vitals) -> Ending {
     let seen = Evidence::new(state, vitals, Timestamp::MIN);
     let overtaken = vitals.overtaken_failure().map(|(_, failure)| failure);
@@ -125,7 +133,8 @@ pub fn ending(state: &SessionState, vitals: &Vitals) -> Ending {
     if failure.cause.is_outside() { Ending::Blocked(how) } else { Ending::CutOff(how) }
 }
 
-/// The same for a chat whose running turn will not go on.
+/// Like `ending`, but a turn that is still running counts as cut off. Use it when that turn will
+/// not continue.
 pub fn ending_now(state: &SessionState, vitals: &Vitals) -> Ending {
     match state.activity {
         Activity::Running => Ending::CutOff("the last turn stopped without an answer".into()),

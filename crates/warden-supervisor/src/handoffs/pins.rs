@@ -1,4 +1,4 @@
-//! The file of the rules that an owner has pinned or dropped.
+//! The file that lists the rules that an owner has pinned or dropped.
 
 use std::path::PathBuf;
 
@@ -13,13 +13,14 @@ use crate::base::Chat;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RuleChange {
-    /// Pin a rule with these words.
+    /// Pin a rule with this text.
     Add(String),
     /// Drop the rule with this id.
     Drop(String),
 }
 
-/// The file that holds the [`Pins`] of one chat or project. It outlasts sessions and `/new`.
+/// The file that holds the [`Pins`] of one chat or project. It survives new sessions, including
+/// those started with `/new`.
 pub struct PinFile(pub PathBuf);
 
 impl PinFile {
@@ -30,12 +31,13 @@ impl PinFile {
         })
     }
 
-    /// What has been pinned and dropped.
+    /// Reads the pinned and dropped rules. A missing file has none.
     pub fn load(&self) -> Result<Pins> {
         self.parse(files::read(&self.0)?.as_deref())
     }
 
-    /// If the file is damaged, `handoff` keeps the rules that it was handed.
+    /// Applies the pinned and dropped rules to `handoff`. If the file cannot be read, a warning is
+    /// logged and `handoff` keeps the rules that it already has.
     pub fn apply_to(&self, handoff: &mut Handoff) {
         match self.load() {
             Ok(pins) => handoff.apply(&pins),
@@ -43,7 +45,8 @@ impl PinFile {
         }
     }
 
-    /// Makes `change`, given the rules that hold now. Returns the rule that it added or dropped.
+    /// Applies `change` to the file. `rules` are the rules that are currently in force. Returns the
+    /// rule that was added or dropped.
     pub fn change(&self, change: &RuleChange, rules: &[Item], now: Timestamp) -> Result<Item> {
         let mut pins = self.load()?;
         let rule = match change {

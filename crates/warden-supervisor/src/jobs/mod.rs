@@ -1,4 +1,4 @@
-//! Periodic work, each piece with a lock, a deadline and a recorded result.
+//! Runs periodic jobs. Each job has a lock, a deadline and a recorded result.
 
 mod timing;
 
@@ -27,7 +27,7 @@ pub trait Runnable: Send + Sync {
 
     async fn run(&self) -> Result<String>;
 
-    /// Whether a run was cut short and can be taken up.
+    /// Whether a run was interrupted and can be resumed.
     fn is_unfinished(&self) -> bool;
 }
 
@@ -35,18 +35,19 @@ pub trait Runnable: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// Its name.
+    /// The job's name.
     pub name: String,
-    /// Its times.
+    /// When the job runs.
     pub timing: Timing,
-    /// How long it may take.
+    /// How long one run may take.
     pub deadline: Duration,
-    /// Whether it spends, or changes what is not ours, and so waits until it is enabled.
+    /// Whether the job runs only after the user has enabled it, because it spends quota or changes
+    /// something that is not ours.
     pub needs_consent: bool,
 }
 
 impl Plan {
-    /// A job that needs no consent.
+    /// Creates the plan of a job that needs no consent.
     pub fn new(name: &str, timing: Timing, deadline: Duration) -> Self {
         Self { name: name.to_owned(), timing, deadline, needs_consent: false }
     }
@@ -56,29 +57,29 @@ impl Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobRun {
-    /// When it began.
+    /// When the run began.
     pub started: Timestamp,
-    /// When it ended. It is `None` while it runs, and if its process died.
+    /// When the run ended. It is `None` while the job is running, and if its process died.
     pub ended: Option<Timestamp>,
-    /// Whether it failed.
+    /// Whether the run failed.
     pub failed: bool,
-    /// What came of it.
+    /// The run's result or error message, as one line.
     pub result: String,
 }
 
-/// How a job stands.
+/// The status of a job: its plan, its last run and its next run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct JobReport {
-    /// Its name and its times.
+    /// The job's name and schedule.
     pub plan: Plan,
-    /// Its last run.
+    /// The job's last run, if it has ever run.
     pub last: Option<JobRun>,
-    /// When it is due, if it is enabled.
+    /// When the job is next due, or `None` if it is not enabled.
     pub next: Option<Timestamp>,
 }
 
-/// Runs the jobs at their times.
+/// Runs the periodic jobs when they are due.
 #[derive(Clone)]
 pub struct Jobs {
     pub base: Arc<Base>,
@@ -86,7 +87,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// See `Supervisor::jobs`.
+    /// Reports the status of each of `jobs`. It changes nothing.
     pub fn reports(&self, jobs: &[Arc<dyn Runnable>]) -> Result<Vec<JobReport>> {
         jobs.iter().map(|job| self.report_on(&**job)).collect()
     }
@@ -98,7 +99,7 @@ impl Jobs {
         let last: Option<JobRun> = self.base.store().value(&format!("job {}", plan.name))?;
         let is_enabled = !settings.disabled_jobs.contains(&plan.name)
             && (!plan.needs_consent || settings.enabled_jobs.contains(&plan.name));
-        // A run that lies ahead means that the clock was set back.
+        // A last run that is in the future means that the clock was set back, so ignore it.
         let since = last.as_ref().map(|last| last.started).filter(|started| *started <= now);
         let next = match (since, plan.timing) {
             (None, Timing::Every(_)) => Some(now),
@@ -112,7 +113,8 @@ impl Jobs {
         Ok(JobReport { plan, last, next: next.filter(|_| is_enabled) })
     }
 
-    /// See `Supervisor::perform`.
+    /// Runs `work` as the job in `plan`, with that job's lock and deadline, and records the result.
+    /// Returns `None` if the job is already running.
     pub async fn perform<T: Display>(
         &self,
         plan: &Plan,
@@ -126,7 +128,8 @@ impl Jobs {
         let store_key = format!("job {}", plan.name);
         let mut run =
             JobRun { started: self.base.now(), ended: None, failed: false, result: String::new() };
-        // Noted first, so that a job which takes the process down is not run at every start.
+        // Record the start first, so that a job that crashes the process is not run again at every
+        // startup.
         self.base.store().note(|changes| changes.set_value(&store_key, &run))?;
         let late = |_| {
             let cause = format!("it did not finish within {}", roughly(plan.deadline));
@@ -141,7 +144,7 @@ impl Jobs {
         outcome.map(Some)
     }
 
-    /// See `Supervisor::run_due_jobs`.
+    /// Runs the jobs that are due concurrently, and waits for them to finish.
     pub async fn run_due(&self, jobs: &[Arc<dyn Runnable>]) -> Result<()> {
         let mut tasks = JoinSet::new();
         self.start_due_jobs(jobs, &mut tasks)?;
@@ -149,6 +152,8 @@ impl Jobs {
         Ok(())
     }
 
+    /// The daemon's scheduler loop, which starts each job when it is due. It waits while `may_run`
+    /// is false.
     pub async fn keep_scheduling(
         self,
         jobs: Vec<Arc<dyn Runnable>>,
@@ -156,7 +161,7 @@ impl Jobs {
     ) {
         let mut tasks = JoinSet::new();
         let poll = self.base.settings().poll_interval;
-        // The first pass and the first metering come first.
+        // Let the daemon's first pass and first metering start before any job.
         tokio::time::sleep(Duration::from_secs(2)).await;
         loop {
             while let Some(ended) = tasks.try_join_next() {
@@ -165,14 +170,15 @@ impl Jobs {
             if may_run.wait_for(|may_run| *may_run).await.is_err() {
                 return;
             }
-            // The passes report a fault of the store. A timer stands still while the machine sleeps.
+            // A store error is ignored here, because the passes report it. The wait is capped at
+            // the poll interval, because timers stop while the machine sleeps.
             let soonest = self.start_due_jobs(&jobs, &mut tasks).ok().flatten();
             let wait = soonest.map_or(poll, |at| between(self.base.now(), at).min(poll));
             tokio::time::sleep(wait.max(Duration::from_secs(1))).await;
         }
     }
 
-    /// Returns when the next one is due.
+    /// Starts the jobs that are due. Returns the earliest time at which any job is due.
     fn start_due_jobs(
         &self,
         jobs: &[Arc<dyn Runnable>],

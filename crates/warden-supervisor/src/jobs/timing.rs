@@ -15,18 +15,19 @@ const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Timing {
-    /// This long after it last began.
+    /// This long after the previous run began.
     Every(Duration),
-    /// Each day.
+    /// Every day, at this hour and minute.
     Daily(u8, u8),
-    /// On this day of the week, from 1 for Monday to 7 for Sunday.
+    /// Every week, at this weekday, hour and minute. Weekdays run from 1 for Monday to 7 for
+    /// Sunday.
     Weekly(u8, u8, u8),
-    /// On this day of each month that has it.
+    /// Every month, at this day, hour and minute. A month without that day is skipped.
     Monthly(u8, u8, u8),
 }
 
 impl Timing {
-    /// Its first time after `last`.
+    /// The first scheduled time after `last`, or `None` if the schedule is invalid.
     pub fn next_after(self, last: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let (hour, minute) = match self {
             Self::Every(gap) => return Some(after(last, gap)),
@@ -39,7 +40,8 @@ impl Timing {
             Self::Monthly(day, ..) => date.day().unsigned_abs() == day,
             _ => true,
         };
-        // Where the clocks change, a time that is skipped comes later, and one that repeats comes once.
+        // At a daylight saving change, a skipped time is moved later, and a repeated time is used
+        // once.
         let days = zone.to_datetime(last).date().series(1.day()).take(100).filter(fits);
         days.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok()).find(|at| *at > last)
     }

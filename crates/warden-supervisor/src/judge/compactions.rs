@@ -1,4 +1,5 @@
-//! The runtime's own compactions: whether one is under way, and whether one would keep more than a rotation.
+//! Checks on a runtime's own compactions: whether one is under way, and whether one would preserve
+//! more than a rotation.
 
 use std::time::Duration;
 
@@ -10,11 +11,13 @@ use super::Judge;
 use super::report::ChatReport;
 use crate::base::Chat;
 
-/// A summary that could not be made is tried again after this time.
+/// How long a chat is left to its runtime's compaction after a summary failed, before a summary is
+/// tried again.
 const RETRY_AFTER: Duration = Duration::from_hours(6);
 
 impl Judge {
-    /// Whether a compaction began after the last sign of the chat's running turn.
+    /// Whether the chat's running turn is being compacted, which is so if a compaction began after
+    /// the turn's last progress.
     pub(super) fn is_compacting(&self, chat: &SessionState, vitals: &Vitals) -> bool {
         let began = || {
             let session =
@@ -24,7 +27,9 @@ impl Judge {
         began().is_some_and(|at| Some(at) >= vitals.last_progress)
     }
 
-    /// Whether it is known without asking a model that a rotation would lose more. It blocks.
+    /// Whether we can tell, without asking a model, that a rotation would lose more than the
+    /// runtime's own compaction. That is so if a summary failed recently, or if no model can write
+    /// one and the handoff cannot hold all that people said. It blocks.
     pub(super) fn is_left_to_compaction(
         &self,
         chat: &Chat,
@@ -42,6 +47,8 @@ impl Judge {
     }
 }
 
+/// Whether the runtime's own compaction is an alternative to a rotation, because the chat has only
+/// grown large and its runtime compacts by itself.
 pub fn has_the_choice(report: &ChatReport, finding: &Finding) -> bool {
     finding.reason.is_size() && report.state.compacts_itself
 }

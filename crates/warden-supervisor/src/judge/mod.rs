@@ -1,4 +1,4 @@
-//! Coming to a verdict on one chat.
+//! Decides the verdict on one chat.
 
 mod compactions;
 mod report;
@@ -19,7 +19,7 @@ use crate::handoffs::Handoffs;
 use crate::reader::{Reader, ReadingSummary};
 use crate::summarizer::Summarizer;
 
-/// Comes to a verdict on one chat. It acts on nothing.
+/// Decides the verdict on one chat. It never acts on the verdict.
 #[derive(Clone)]
 pub struct Judge {
     pub base: Arc<Base>,
@@ -29,7 +29,9 @@ pub struct Judge {
 }
 
 impl Judge {
-    /// The report on this chat; with `manual`, as to a rotation that a person asks for, or might.
+    /// Builds the report on this chat. With `manual`, the chat is judged as if a person had asked
+    /// for a rotation with that reason. An empty reason means that nobody has asked yet, so the
+    /// veto is not consulted.
     fn evaluate(
         &self,
         chat: &Chat,
@@ -75,7 +77,7 @@ impl Judge {
         Ok(report)
     }
 
-    /// Gives `report` its verdict and its health.
+    /// Fills in the decision and the health of `report`.
     pub fn decide(
         &self,
         chat: &Chat,
@@ -112,7 +114,7 @@ impl Judge {
         if let Verdict::Act(_, finding) | Verdict::Hold(_, finding) | Verdict::Alert(finding) =
             &mut decision.verdict
         {
-            // It can quote an error that the runtime reported.
+            // Mask secrets, because the evidence can quote an error that the runtime reported.
             finding.evidence = redact(&finding.evidence).into_owned();
         }
         if let Verdict::Act(_, finding) = &decision.verdict {
@@ -139,13 +141,14 @@ impl Judge {
         report.decision = decision;
     }
 
-    /// Whether `verdict` rotates a healthy chat whose handoff has no way to its new session.
+    /// Whether `verdict` would rotate a healthy chat whose handoff cannot reach the new session.
     fn would_lose_its_handoff(&self, chat: &Chat, verdict: &Verdict) -> bool {
         let Verdict::Act(Action::Rotate, finding) = verdict else { return false };
         finding.reason.is_size() && chat.layout().is_ok_and(|layout| layout.needs_setup.is_some())
     }
 
-    /// The report on this chat as it is now.
+    /// Reads the chat's current state and history, and builds its report. With `manual`, the chat
+    /// is judged as if a person had asked for a rotation.
     pub async fn report(&self, chat: &Chat, manual: Option<String>) -> Result<ChatReport> {
         let state = chat.runtime.read_state(chat.key()).await?;
         chat.off_thread(self, move |this, chat| {
@@ -158,11 +161,14 @@ impl Judge {
         .await
     }
 
-    /// The chat as it is now, even if its history is unintelligible, judged as for a person's `rotate`.
+    /// Builds the chat's report as if a person had run `rotate`. This works even if its history
+    /// cannot be understood.
     pub async fn look(&self, chat: &Chat) -> Result<ChatReport> {
         self.report(chat, Some(String::new())).await
     }
 
+    /// Builds a report from a `state` and `sources` that the caller already has. If the history
+    /// cannot be read, the verdict is to leave the chat alone, and the problem is returned too.
     pub fn report_from(
         &self,
         chat: &Chat,
@@ -185,7 +191,7 @@ impl Judge {
         Ok((report, fault.map(|fault| Problem::new(Some(&chat.key().agent), &fault))))
     }
 
-    /// See `Supervisor::report`.
+    /// Builds the report on the chat `session` of `runtime`, without acting on it.
     pub async fn report_on(&self, runtime: &RuntimeId, session: &SessionKey) -> Result<ChatReport> {
         self.report(&self.base.chat(runtime, session)?, None).await
     }

@@ -1,4 +1,4 @@
-//! What the judge says about one chat.
+//! The judge's report on one chat.
 
 use warden_core::policy::{Decision, Fill, Health, Level};
 use warden_core::{Failure, RuntimeId, SessionState, Timestamp, Vitals};
@@ -23,7 +23,7 @@ impl Failed {
 }
 
 impl ChatReport {
-    /// Its lineage, unless that is about an earlier generation.
+    /// The chat's stored record, unless that describes an earlier generation.
     pub(crate) fn present_chat_record(&self) -> Option<&ChatRecord> {
         self.chat_record
             .as_ref()
@@ -31,33 +31,34 @@ impl ChatReport {
     }
 }
 
-/// One chat of a [`Survey`](crate::Survey).
+/// The state of one chat and the verdict on it, as listed in a [`Survey`](crate::Survey).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ChatReport {
-    /// Its runtime.
+    /// The runtime that the chat belongs to.
     pub runtime: RuntimeId,
-    /// What the runtime says about it.
+    /// The chat's state, as its runtime reports it.
     pub state: SessionState,
-    /// What its history says.
+    /// The counts and times that were read from the chat's history.
     pub vitals: Vitals,
-    /// Its context size.
+    /// The size of the chat's context, in tokens.
     pub tokens: u64,
-    /// Its number of prompts.
+    /// The number of prompts in the chat's session.
     pub turns: u64,
-    /// Its number of compactions.
+    /// The number of compactions in the chat's session.
     pub compactions: u64,
-    /// How it is doing.
+    /// The chat's overall health.
     pub health: Health,
-    /// How full its context is.
+    /// How full the chat's context is.
     pub fill: Fill,
-    /// What that comes to.
+    /// The level that `fill` amounts to under the chat's limits.
     pub level: Level,
-    /// What should be done.
+    /// What should be done about the chat.
     pub decision: Decision,
-    /// Whether its history could be read. If not, nothing is done to it.
+    /// Whether the chat's history could be read. If not, no action is taken on the chat.
     pub readable: bool,
-    /// The subagents that are at work for it; or itself, if it is one.
+    /// The subagents that are working for the chat. If the chat is itself a subagent, this lists
+    /// the chat.
     pub subagents: Vec<Subagent>,
     pub(crate) chat_record: Option<ChatRecord>,
     pub(crate) failed: Option<Failed>,

@@ -1,4 +1,4 @@
-//! Whether a subagent or a background command still works for a chat.
+//! Finds out whether a subagent or a background command is still working for a chat.
 
 use std::time::Duration;
 
@@ -10,10 +10,11 @@ use super::report::ChatReport;
 use crate::base::PassContext;
 use crate::reader::Worker;
 
-/// After this long, a process with a background command's id may be another one.
+/// How long a background command's process id is trusted. After this time the id may belong to
+/// another process.
 const PID_TRUSTED_FOR: Duration = Duration::from_hours(24);
 
-/// Whether a subagent or a background command works for the chat.
+/// Whether a subagent or a background command is still working for the chat.
 pub fn has_background_work(report: &ChatReport, limits: &Limits, pass: &PassContext) -> bool {
     let goes_on = |(began, pid): (Timestamp, Option<u32>)| {
         let age = Sleep::time_awake(&pass.sleeps, began, pass.now);
@@ -21,7 +22,8 @@ pub fn has_background_work(report: &ChatReport, limits: &Limits, pass: &PassCont
             (Some(pid), _) => age <= PID_TRUSTED_FOR && Identity::of(pid).is_some(),
             (None, Liveness::Gone) => false,
             (None, Liveness::Alive(_)) => age <= PID_TRUSTED_FOR,
-            // Its end may never be recorded.
+            // The command's end may never be recorded, so assume that it ends with the repair
+            // window.
             (None, _) => age <= limits.repair_window,
         }
     };
@@ -34,20 +36,22 @@ pub fn has_background_work(report: &ChatReport, limits: &Limits, pass: &PassCont
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Subagent {
-    /// The name of its transcript.
+    /// The name of the subagent's transcript.
     pub id: String,
-    /// The start of its task, with secrets masked.
+    /// The start of the subagent's task prompt, with secrets masked.
     pub label: String,
-    /// Its last prompt, reply or tool event.
+    /// The time of the subagent's last prompt, reply or tool event.
     pub last_progress: Timestamp,
-    /// The time since then in which the machine was awake.
+    /// How long the machine has been awake since `last_progress`.
     pub silence: Duration,
-    /// Whether it is waiting for a tool.
+    /// Whether the subagent is waiting for a tool's result.
     pub in_tool_call: bool,
 }
 
 impl Subagent {
-    /// A subagent that was killed writes no last word, so its parent's process and time must tell.
+    /// Selects the `workers` that are still running. A subagent that was killed writes no final
+    /// event, so this relies on whether its parent's process is alive and on how long the subagent
+    /// has been silent.
     pub(crate) fn at_work(
         workers: &[Worker],
         parent: &SessionState,

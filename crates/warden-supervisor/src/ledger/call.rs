@@ -1,4 +1,5 @@
-//! One call, and how two reports of it become one.
+//! The ledger's record of one model call, its packed form, and how two reports of a call are
+//! merged.
 
 use serde::{Deserialize, Serialize};
 use warden_burn::{Extras, Tokens};
@@ -12,31 +13,35 @@ pub struct Call {
     pub payer: i64,
     pub model: i64,
     pub at: i64,
-    /// More than one for the rise of a counter.
+    /// How many calls this entry represents. It can be more than one for the increase of a counter,
+    /// or for a sum of old calls.
     pub count: u64,
     pub tokens: Tokens,
     pub role: Role,
     pub extras: Extras,
 }
 
-/// Of two reports of one call, the later role here is believed.
+/// The part that a call plays in its session. If two reports of one call differ only in this, the
+/// variant that is listed later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     /// A subagent's call, or a sum of calls.
     Other,
-    /// A call of the main thread, whose prompt is its session's context.
+    /// A call of the main thread. The size of its prompt is the size of the session's context.
     Main,
-    /// A call beside the conversation, such as a compaction's.
+    /// A call outside the conversation, such as one for a compaction.
     Aside,
-    /// What a session's total has beyond its recorded calls.
+    /// The part of a session's total that its recorded calls do not account for.
     Remainder,
 }
 
-/// What is kept of a call besides the key of its row.
+/// The stored form of a call, without the fields that are in its row's key: the id, the offset in
+/// milliseconds into the quarter hour, the count, the tokens and the details.
 #[derive(Serialize, Deserialize)]
 struct Packed([u8; 8], u32, u64, [u64; 5], Details);
 
-/// The first two take one byte, and are what format 1 wrote as `false` and `true`.
+/// A packed call's role and extras. `Other` and `Main` take one byte, and are encoded as version 1
+/// of the ledger wrote `false` and `true`.
 #[derive(Serialize, Deserialize)]
 enum Details {
     Other,
@@ -44,9 +49,10 @@ enum Details {
     Full(Role, Extras),
 }
 
-/// The quarter, the payer and the model.
+/// The key of a row in the `spend` table: the quarter hour, the payer and the model.
 pub type RowKey = (i64, i64, i64);
 
+/// The number of the quarter hour that contains `millis`, counted from the Unix epoch.
 pub fn quarter_of(millis: i64) -> i64 {
     millis.div_euclid(QUARTER_MILLIS)
 }
@@ -60,7 +66,8 @@ impl Call {
         (quarter_of(self.at), self.payer, self.model)
     }
 
-    /// The largest counts and the earliest time. Any order of reports gives the same result.
+    /// Merges two reports of the same call, keeping the one with the larger counts and the earlier
+    /// of the two times. The order of the reports does not affect the result.
     #[must_use]
     pub fn merged(self, other: Self) -> Self {
         let size = |call: &Self| {
@@ -111,7 +118,7 @@ impl Call {
     }
 }
 
-/// What a row says of its calls.
+/// The totals that a row of the `spend` table stores for its calls.
 #[derive(Default)]
 pub struct Sums {
     pub last_at: i64,

@@ -1,4 +1,4 @@
-//! Reading what is new in every source, on every core.
+//! Updates the ledger by reading the new part of every source, in parallel on all cores.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,23 +12,27 @@ use super::writing::{Batch, Position, position_in, stamps_in, write_batch};
 use super::{Ledger, id_of};
 use crate::base::Progress;
 
-/// So many parts may wait, so that the readers go on during a commit.
+/// How many parts the reader threads may queue for the writer, so that they can keep reading during
+/// a commit.
 const WAITING: usize = 384;
-/// Each commit rewrites much of the index of calls, and what waits for one takes memory.
+/// How many calls are collected before a commit. Each commit rewrites much of the index of calls,
+/// which favours large batches, but calls that await a commit take memory.
 const BATCH: usize = 32_000;
 
-/// What a reading met with.
+/// What an update of the ledger skipped or could not read.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Metered {
-    /// The broken lines and impossible counts in the sources that are still there, and recent enough.
+    /// The number of broken lines and impossible token counts in the sources that still exist and
+    /// are recent enough.
     pub skipped: u64,
-    /// How many sources have something new, and were too old to be read.
+    /// How many sources have new content but were too old to be read.
     pub left_unread: usize,
     /// What could not be read, and so is missing from the ledger.
     pub problems: Vec<Problem>,
 }
 
+/// The task of reading one source from its stored position.
 struct Job<'a> {
     history: &'a dyn History,
     runtime: &'a str,
@@ -48,11 +52,12 @@ impl Job<'_> {
     }
 }
 
-/// The stamp and the skipped lines of each source that has been read.
+/// The stamp and the number of skipped lines of each source that has been read, by source id.
 pub type Stamps = HashMap<i64, (i64, u64)>;
 
 impl Ledger {
-    /// See `Supervisor::meter`.
+    /// Brings the ledger up to date with the sources that changed at or after `since`, newest
+    /// first. It blocks.
     pub fn meter(&self, since: Timestamp, on_progress: impl FnMut(Progress)) -> Result<Metered> {
         self.meter_in(self.base.runtimes().iter(), since, on_progress)
     }
@@ -111,7 +116,8 @@ impl Ledger {
         let mut batch = Batch::default();
         let faults = std::thread::scope(|scope| {
             let readers = scope.spawn(move || on_every_core(jobs, |job| job.read(&sender).err()));
-            // If this fails, the receiver is dropped, and the readers' work goes nowhere.
+            // If a write below fails, the receiver is dropped, and what the readers send is
+            // discarded.
             let nearly_all = progress.total - progress.total / 8;
             for part in receiver {
                 let was_done = progress.done;
@@ -119,7 +125,8 @@ impl Ledger {
                 metered.skipped +=
                     part.positions.iter().map(|(_, position)| position.skipped).sum::<u64>();
                 batch.append(part);
-                // No reading goes on beside the last commit, so this keeps that one short.
+                // The last commit cannot overlap with reading, so commit shortly before the end to
+                // keep the last one small.
                 let is_nearly_done = was_done < nearly_all
                     && progress.done >= nearly_all
                     && batch.calls.len() > BATCH / 4;
@@ -132,7 +139,7 @@ impl Ledger {
                 .map(|()| readers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
         ledger.with(|db| db.execute_batch("PRAGMA shrink_memory"))?;
-        // Runtimes delete their files when they please.
+        // A runtime may delete a file at any time, so a missing source is not a problem.
         let faults = faults.iter().flatten().filter(|fault| fault.kind() != ErrorKind::NotFound);
         metered.problems.extend(faults.map(|fault| Problem::new(None, fault)));
         Ok(metered)

@@ -1,6 +1,8 @@
-//! Every model call of every runtime, counted once and kept after its transcript is gone.
+//! The ledger of every model call of every runtime. Each call is counted once, and is kept after
+//! its transcript is gone.
 //!
-//! It has a file of its own, so that a long first reading never holds up a rotation's journal.
+//! The ledger has its own database file, so that a long first import never delays writes to the
+//! journal of a rotation.
 
 mod call;
 mod intake;
@@ -30,12 +32,12 @@ const SCHEMA: Schema = Schema {
     takes_bulk: true,
 };
 
-/// Meters the model calls of all runtimes, and answers what was spent.
+/// Meters the model calls of all runtimes, and answers queries about what was spent.
 pub struct Ledger {
     pub base: Arc<Base>,
-    /// It is opened on first use, because most commands have no use for it.
+    /// The ledger's database. It is opened on first use, because most commands do not need it.
     pub store: OnceLock<Store>,
-    /// The prices that the host program gave, in place of the built-in ones.
+    /// The prices that the embedding program supplied, which replace the built-in ones.
     pub prices: Option<Prices>,
 }
 
@@ -50,7 +52,7 @@ impl Ledger {
             return Ok(ledger);
         }
         self.base.path("").map(|folder| warden_host::files::make_private(&folder)).transpose()?;
-        // Even a dry run adds what it reads, as that changes no total.
+        // Even a dry run writes what it reads to the ledger, because doing so changes no total.
         let access = if self.base.store().is_read_only() { Access::Write } else { Access::Repair };
         let ledger = match self.base.path(FILE) {
             Some(path) => Store::open(&path, SCHEMA, access)?,
@@ -59,7 +61,8 @@ impl Ledger {
         Ok(self.store.get_or_init(|| ledger))
     }
 
-    /// The ledger, if looking at it does not create one.
+    /// The ledger's database, or `None` if it does not exist yet. Unlike `store`, this never
+    /// creates it.
     fn existing_store(&self) -> Result<Option<&Store>> {
         let exists = self.base.path(FILE).map_or(self.store.get().is_some(), |file| file.exists());
         exists.then(|| self.store()).transpose()
@@ -70,7 +73,7 @@ impl Ledger {
     }
 }
 
-/// The number that stands for `name` in the ledger.
+/// Hashes `name` to the id that the ledger stores for it.
 fn id_of(name: &str) -> i64 {
     warden_core::text::stable_hash(name.as_bytes()).cast_signed()
 }

@@ -1,4 +1,5 @@
-//! Our own model calls, which the main store keeps only for a while.
+//! Copies our own model calls into the ledger, because the main store keeps them only for a limited
+//! time.
 
 use rusqlite::{OptionalExtension, Row};
 use warden_burn::{Extras, Payer};
@@ -10,7 +11,9 @@ use super::{Ledger, id_of};
 use crate::base::store::{OF_JOBS, OF_PROBES, Store};
 
 impl Ledger {
-    /// All that the main store has, unless the `ledger` has taken in just those. It knows each by its id.
+    /// Returns all of our own model calls in the main store, or an empty batch if they have not
+    /// changed since `ledger` last imported them. The ledger recognises repeated calls by their
+    /// ids.
     pub(super) fn own_calls(&self, ledger: &Store) -> Result<Batch> {
         let mut batch = Batch::default();
         let source = id_of(Payer::WARDEN);

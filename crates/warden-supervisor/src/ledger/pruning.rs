@@ -1,4 +1,5 @@
-//! Folding old calls into their sums. The ids stay, so that no call is ever counted twice.
+//! Shrinks the ledger by replacing old calls with their sums. The calls' ids are kept, so that no
+//! call is ever counted twice.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +11,15 @@ use super::Ledger;
 use super::call::{Call, Role, RowKey, Sums, quarter_of, start_of};
 
 impl Ledger {
-    /// Returns how many calls from before `cutoff` lose their own entry.
+    /// Replaces the individual calls from before `cutoff` with their sums, unless `dry_run` is set.
+    /// Returns how many calls that affects.
     pub fn fold_calls(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
         let Some(ledger) = self.existing_store()? else { return Ok(0) };
         let prices = self.prices();
         let fold_row = |row: &Row<'_>| {
             let key: RowKey = (row.get(0)?, row.get(1)?, row.get(2)?);
             let calls: Vec<_> = Call::unpack(key, row.get_ref(3)?.as_blob()?).collect();
-            // Such a price cannot be worked out from a sum.
+            // A price that depends on the size of each prompt cannot be computed from a sum.
             let needs_each = prices
                 .of(row.get_ref(4)?.as_str()?)
                 .is_some_and(|price| price.at(start_of(key.0)).depends_on_size());
@@ -34,7 +36,8 @@ impl Ledger {
             )?;
             let rows = select.query_map([quarter_of(cutoff.as_millisecond())], fold_row)?;
             let folded = rows.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
-            // Written anew and not in place, so that the room of the calls is used again.
+            // The row is replaced instead of updated in place, so that SQLite reuses the freed
+            // space.
             let sql = "REPLACE INTO spend SELECT quarter, payer, model, last_at, context, count, \
                 input, output, cache_write, cache_write_1h, cache_read, ?, has_extras \
                 FROM spend WHERE (quarter, payer, model) = (?, ?, ?)";
@@ -46,7 +49,8 @@ impl Ledger {
     }
 }
 
-/// One sum for the calls at each price. Remainders stay, because they may have to be worked out again.
+/// Merges `calls` into one sum for each price (fast or not, regional or not). Remainders stay
+/// separate, because they may have to be recomputed.
 fn fold(calls: &[Call]) -> Vec<Call> {
     let mut folded = Vec::new();
     let mut alike = BTreeMap::<_, Vec<Call>>::new();

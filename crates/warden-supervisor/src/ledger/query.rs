@@ -1,4 +1,4 @@
-//! Reading the ledger.
+//! Queries on the ledger.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -13,7 +13,8 @@ use super::call::{Call, Role, Sums, quarter_of, start_of};
 use crate::base::store::Sql;
 
 impl Ledger {
-    /// See `Supervisor::spend`.
+    /// Calls `visit` with the spending that the ledger holds for `period`, oldest first, at these
+    /// `prices`. It blocks, and reads no source.
     pub fn spend(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -23,7 +24,8 @@ impl Ledger {
         self.read_ledger(period, prices, false, visit)
     }
 
-    /// See `Supervisor::calls`.
+    /// Like `spend`, but visits each call separately. Calls within a quarter hour are in no
+    /// particular order, and the increase of a counter is visited as one entry.
     pub fn calls(
         &self,
         period: RangeInclusive<Timestamp>,
@@ -33,7 +35,7 @@ impl Ledger {
         self.read_ledger(period, prices, true, visit)
     }
 
-    /// See `Supervisor::blocks`.
+    /// Groups the times of all calls in the ledger into five-hour blocks. It blocks.
     pub fn blocks(&self) -> Result<Blocks> {
         let sql = "SELECT DISTINCT quarter FROM spend ORDER BY quarter";
         let quarters: Vec<i64> =
@@ -51,7 +53,8 @@ impl Ledger {
         let millis = period.start().as_millisecond()..=period.end().as_millisecond();
         let edges = [*millis.start(), *millis.end()].map(quarter_of);
         self.store()?.with(|db| {
-            // One snapshot, or a row could name a model that was added after the models were read.
+            // Read in one transaction, or a row could name a model that was added after the models
+            // were loaded.
             let db = db.transaction()?;
 let mut payers = HashMap::new();
 let models = models(&db, prices)?;
@@ -74,7 +77,7 @@ let models = models(&db, prices)?;
                 };
                 let price = price.map(|price| price.at(start_of(key.0)));
                 let mut show = |sums: Sums, cost, is_remainder| {
-                    // A row that is cut down to nothing has no last call.
+                    // If none of a row's calls is in the period, `last_at` is not a valid time.
                     if let Ok(at) = Timestamp::from_millisecond(sums.last_at) {
                         let tally = Tally::new(sums.count, sums.tokens, cost);
                         let mut spend = Spend::new(payer, model, at, tally);
@@ -106,7 +109,7 @@ let models = models(&db, prices)?;
 
 fn cost_of(call: &Call, price: &Price) -> f64 {
     let mut extras = call.extras;
-    // A sum does not tell how long each prompt was.
+    // A sum does not record how long each prompt was, so use the rates for short prompts.
     if call.count != 1 {
         extras.prompt = Some(0);
     }

@@ -1,4 +1,4 @@
-//! From the events of one source to the calls that the ledger keeps.
+//! Turns the events of one source into the calls that the ledger stores.
 
 use std::collections::BTreeSet;
 use std::sync::mpsc::SyncSender;
@@ -15,37 +15,40 @@ use super::id_of;
 use super::remainders::{Sum, Total};
 use super::writing::{Batch, Position};
 
-/// No window is a hundredth of this, so a larger count is damage.
+/// The largest believable token count for one call. No context window is even a hundredth of this,
+/// so a larger count means that the data is damaged.
 const MOST_IN_A_CALL: u64 = 1_000_000_000;
 const MOST_IN_A_SUM: u64 = 1_000_000_000_000_000;
-/// A huge source is handed on in parts of this many calls.
+/// How many calls are sent to the writer at a time, so that a huge source is passed on in parts.
 const PART: usize = 256;
-/// The providers' random ids are longer than this. A shorter one may be given out again.
+/// The shortest call id that is trusted to be unique. Providers' random ids are longer than this,
+/// and a shorter id may be reused.
 const SHORTEST_UNIQUE_ID: usize = 20;
 
-/// What the next reading of a source has to know of this one.
+/// The state that is saved after reading a source, so that the next read can continue correctly.
 #[derive(Default, Serialize, Deserialize)]
 struct Memory {
     /// The time of the latest call, in milliseconds.
     latest: Option<i64>,
     last_response: Option<Response>,
-    /// The other sessions whose calls it holds. A fork begins with copies of its parent's.
+    /// The other sessions whose calls appear in this source. A fork begins with copies of its
+    /// parent's calls.
     parents: BTreeSet<i64>,
 }
 
-/// The latest report of a response whose id came from the server.
+/// The latest usage report for a response whose id was assigned by the server.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Response {
     given_id: i64,
-    /// The id under which it is counted.
+    /// The id under which the ledger counts the response.
     id: i64,
     request: Option<i64>,
-    /// The size of its prompt, once that is final.
+    /// The size of the response's prompt, once that is final.
     prompt: Option<u64>,
 }
 
 impl Response {
-    /// Whether `later`, which has the same id from the server, is another call.
+    /// Whether `later` is a different call, although the server gave it the same id as this one.
     fn is_followed_by(&self, later: &Self, its_prompt: u64) -> bool {
         match self.request.zip(later.request) {
             Some((own, other)) => own != other,
@@ -60,6 +63,7 @@ struct Names {
     ids: (i64, i64),
 }
 
+/// An event sink that extracts the model calls from one source, and sends them to the writer.
 pub struct CallReader<'a> {
     runtime: &'a str,
     source: &'a Source,
@@ -69,7 +73,8 @@ pub struct CallReader<'a> {
     skipped: u64,
     last_at: Option<Timestamp>,
     memory: Memory,
-    /// Those of the last call, which most calls repeat. They are in `part` already.
+    /// The payer and model of the last call, cached because most calls repeat them. They have
+    /// already been added to `part`.
     last_names: Option<Names>,
 }
 
@@ -98,7 +103,8 @@ impl<'a> CallReader<'a> {
         reader
     }
 
-    /// Hands on the rest, with the place at which the source with this `id` goes on.
+    /// Sends the remaining calls to the writer, with the position at which the next read of the
+    /// source `id` should start.
     pub fn finish(mut self, id: i64, cursor: &Cursor) {
         let position = Position {
             stamp: id_of(&self.source.stamp),
@@ -116,7 +122,9 @@ impl<'a> CallReader<'a> {
         let _ = self.to.send(std::mem::take(&mut self.part));
     }
 
-    /// A fork holds calls that its parent paid for. The parent's own source has the last word on it.
+    /// Registers `session`, or by default this source's own session, as a payer and returns its id.
+    /// A fork contains calls that its parent paid for, and what the parent's own source says about
+    /// that payer takes precedence.
     fn payer(&mut self, session: Option<&str>) -> i64 {
         let owner = self.owner;
         let session = session.unwrap_or(&self.owner.session);
@@ -175,8 +183,9 @@ impl<'a> CallReader<'a> {
         })
     }
 
-    /// The id of `call`: the server's, unless that may stand for other calls too. Then what its copies
-    /// share is mixed in: its request or else the time of its first report, and its prompt.
+    /// The id under which `call` is counted. This is the server's id, unless other calls may share
+    /// it. In that case the id is hashed with what all copies of this call have in common: the
+    /// request id (or else the time of the first report) and the prompt size.
     fn unique_id(&mut self, usage: &Usage, call: &Call) -> i64 {
         let Some(request) = &usage.request else { return self.own_id(usage, call) };
         let prompt = call.tokens.prompt();
@@ -200,7 +209,8 @@ impl<'a> CallReader<'a> {
         response.id
     }
 
-    /// The id of a `call` that the runtime has named itself. Other sessions may use a short name too.
+    /// The id of a `call` that the runtime named, rather than the server. Other sessions may use
+    /// the same short name, so a short name is hashed with the runtime and the payer.
     fn own_id(&mut self, usage: &Usage, call: &Call) -> i64 {
         if usage.call_id.len() >= SHORTEST_UNIQUE_ID {
             return call.id;
@@ -243,7 +253,8 @@ impl<'a> CallReader<'a> {
         }
         let payer = self.payer(first.payer.as_deref());
         let began = total.began.as_millisecond();
-        // The total holds its parents' calls too, and they may have no total of their own to say so.
+        // The total includes the parent sessions' calls. A parent may have no total of its own, so
+        // add an empty one to link it to this session.
         let parents = self.memory.parents.iter();
         self.part.totals.extend(parents.map(|parent| Total::empty(began, *parent)));
         let after = self.memory.latest.unwrap_or(began);
@@ -270,7 +281,8 @@ impl EventSink for CallReader<'_> {
         self.skipped += 1;
     }
 
-    /// What was counted stays counted, and is recognised if it comes again.
+    /// Resets the state when the source is read again from its start. Calls that were already
+    /// counted stay in the ledger, and are recognised if they appear again.
     fn restart(&mut self) {
         self.skipped = 0;
         self.memory = Memory::default();

@@ -1,9 +1,10 @@
-//! The calls that show only in a session's total, such as Claude Code's web searches and titles.
+//! Accounts for the calls that appear only in a session's total, such as Claude Code's web searches
+//! and title generation.
 //!
-//! A *remainder* is what a total has beyond the recorded calls and the earlier remainders. It is
-//! worked out anew whenever either changes, so the order in which files are read does not matter.
-//! Where it is not sure whether a call is in a total, it counts as in it: a remainder may be too
-//! small, but no call is counted twice.
+//! A *remainder* is the part of a total that the recorded calls and the earlier remainders do not
+//! cover. It is recomputed whenever the totals or the calls change, so the order in which files are
+//! read does not matter. If it is unclear whether a total includes a call, we assume that it does.
+//! A remainder may therefore be too small, but no call is counted twice.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -17,18 +18,19 @@ use super::id_of;
 use super::writing::{add_to_row, remove_from_row};
 use crate::base::store::{Json, Sql, whole};
 
-/// What a session had used when its runtime last added it up. Times are in milliseconds.
+/// A runtime's own running total of what a session has used. Times are in milliseconds.
 pub struct Total {
-    /// When counting began. A session and its forks, a *family*, share it.
+    /// When counting began. A session and its forks, together called a *family*, share this time.
     pub began: i64,
     pub payer: i64,
-    /// The time of the last call that was recorded before it.
+    /// The time of the last call that was recorded before this total.
     pub after: i64,
     pub models: Vec<(String, Sum)>,
 }
 
 impl Total {
-    /// It only says that `payer` belongs to the family.
+    /// A total with no usage, which only records that `payer` belongs to the family that began at
+    /// `began`.
     pub fn empty(began: i64, payer: i64) -> Self {
         Self { began, payer, after: began, models: Vec::new() }
     }
@@ -61,7 +63,7 @@ impl Sum {
     }
 }
 
-/// Keeps these `totals`, and brings up to date the remainders that they or the `new` calls change.
+/// Stores `totals`, and recomputes the remainders that they or the `new` calls affect.
 pub fn update(db: &Connection, totals: Vec<Total>, new: &[Call]) -> Sql {
     let mut families = BTreeSet::new();
     let mut keep = db.prepare_cached(
@@ -74,7 +76,7 @@ pub fn update(db: &Connection, totals: Vec<Total>, new: &[Call]) -> Sql {
             families.insert(began);
         }
     }
-    // A call of the main thread is in no total that came before it. Any other call may be.
+    // A main-thread call cannot be part of an earlier total. Any other call may be.
     let mut changes_from = BTreeMap::new();
     for call in new {
         let from = if call.role == Role::Main { call.at } else { i64::MIN };
@@ -95,6 +97,7 @@ pub fn update(db: &Connection, totals: Vec<Total>, new: &[Call]) -> Sql {
     families.into_iter().try_for_each(|began| update_family(db, began))
 }
 
+/// Recomputes the remainders of the session and forks whose counting began at `began`.
 fn update_family(db: &Connection, began: i64) -> Sql {
     let total = |row: &rusqlite::Row<'_>| {
         let (payer, after, Json(models)) = row.try_into()?;
@@ -127,7 +130,8 @@ fn update_family(db: &Connection, began: i64) -> Sql {
     added.try_for_each(|call| add_to_row(db, &[*call]))
 }
 
-/// It tells a family's remainders from those of another that the same session was in.
+/// The id of a remainder. It includes `began`, to tell apart the remainders of different families
+/// that the same session belonged to.
 fn remainder_id(began: i64, remainder: &Call) -> i64 {
     id_of(&format!(
         "{began} {:?} {:?}",
@@ -136,7 +140,7 @@ fn remainder_id(began: i64, remainder: &Call) -> i64 {
     ))
 }
 
-/// In the order of time.
+/// The calls of `payer` from `since` onwards, in time order.
 fn calls_of(db: &Connection, payer: i64, since: i64) -> Sql<Vec<Call>> {
     let mut select = db.prepare_cached(
         "SELECT quarter, model, calls FROM spend WHERE payer = ? AND quarter >= ?",
@@ -151,7 +155,8 @@ fn calls_of(db: &Connection, payer: i64, since: i64) -> Sql<Vec<Call>> {
     Ok(calls)
 }
 
-/// The remainders of a family, from its `totals` and the calls of each of its `sessions`.
+/// Computes the remainders of a session and its forks, from their `totals` and the recorded calls
+/// of each of the `sessions`.
 fn remainders(db: &Connection, totals: &[Total], sessions: &[Vec<Call>]) -> Sql<Vec<Call>> {
     let mut names = HashMap::new();
     for model in sessions.iter().flatten().map(|call| call.model).collect::<BTreeSet<_>>() {
@@ -160,13 +165,15 @@ fn remainders(db: &Connection, totals: &[Total], sessions: &[Vec<Call>]) -> Sql<
         names.insert(model, Prices::base_name(&name.unwrap_or_default()));
     }
     let mut left: Vec<_> = sessions.iter().map(|calls| calls.iter().peekable()).collect();
-    // By base name: the id of the name that the calls have, and their sum.
+    // For each base model name: the model id that the calls use, and the usage counted so far.
     let mut counted = BTreeMap::<String, (i64, Sum)>::new();
     let mut found = Vec::new();
     for total in totals {
-        // A region is a setting of the account, so the unrecorded calls of a run were in it too.
+        // The region is an account setting, so if a run's recorded calls were regional, its
+        // unrecorded calls were too.
         let mut regional = false;
-        // Subagents and compactions can follow a run's last call, but only the next run has another.
+        // Subagent and compaction calls can come after a run's last main-thread call and still be
+        // in its total. A later main-thread call belongs to the next run.
         let may_be_in_it = |call: &&Call| call.at <= total.after || call.role != Role::Main;
         for call in left
             .iter_mut()
@@ -187,7 +194,8 @@ fn remainders(db: &Connection, totals: &[Total], sessions: &[Vec<Call>]) -> Sql<
             let mut extras = Extras::default();
             extras.regional = regional;
             extras.web_searches = sum.web_searches;
-            // The sizes of its prompts are not known, so it gets the rates of short ones.
+            // A remainder's prompt sizes are unknown, so it is priced at the rates for short
+            // prompts.
             extras.prompt = Some(0);
             let Total { payer, after: at, .. } = *total;
             let call = Call {
@@ -208,10 +216,11 @@ fn remainders(db: &Connection, totals: &[Total], sessions: &[Vec<Call>]) -> Sql<
     Ok(found)
 }
 
-/// What each of a total's `models` has beyond what is `counted`.
+/// For each of a total's `models`, returns the usage that exceeds what is already `counted`.
 ///
-/// A total names the model that was asked for, and a call the one that answered, which through a
-/// relay can be another. So all models together get no more than the whole total has left.
+/// A total names the model that was requested, and a call names the model that answered. Through a
+/// relay the two can differ, so the sum over all models is capped at the uncounted part of the
+/// whole total.
 fn beyond<'a>(
     models: &'a [(String, Sum)],
     counted: &BTreeMap<String, (i64, Sum)>,
@@ -226,7 +235,8 @@ fn beyond<'a>(
         (name.as_str(), counted.get(&base_name).map_or(sum, |(_, counted)| sum.less(*counted)))
     };
     let mut surpluses: Vec<_> = by_base_name.into_iter().map(surplus).collect();
-    // A model whose calls went by another name has a surplus that is too large, so it comes last.
+    // If a model's calls were recorded under another name, its surplus is too large. Serve the
+    // largest surplus last, so that the cap falls on it.
     surpluses.sort_by_key(|(_, sum)| sum.tokens.total());
     let whole = models.iter().fold(Sum::default(), |all, (_, sum)| all.plus(*sum));
     let mut left = counted.values().fold(whole, |left, (_, sum)| left.less(*sum));

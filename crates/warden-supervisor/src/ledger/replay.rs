@@ -1,4 +1,5 @@
-//! What the forecast is [calibrated](warden_burn::calibration) on. These calls block.
+//! The past usage and limit errors on which the forecast is [calibrated](warden_burn::calibration).
+//! These calls block.
 
 use warden_burn::Prices;
 use warden_burn::calibration::{Consumption, Hit};
@@ -22,7 +23,7 @@ impl EventSink for Hits {
 }
 
 impl Ledger {
-    /// See `Supervisor::consumption`.
+    /// The token consumption over time that the ledger holds for the models of `provider`.
     pub fn consumption(&self, provider: &str) -> Result<Consumption> {
         let mut calls = Vec::new();
         self.calls(Timestamp::MIN..=Timestamp::MAX, &Prices::default(), |spend| {
@@ -33,7 +34,8 @@ impl Ledger {
         Ok(calls.into_iter().collect())
     }
 
-    /// See `Supervisor::limit_hits`.
+    /// Finds every call that was refused because a plan's quota was used up, in the sources that
+    /// still exist. Sources that cannot be read are skipped.
     pub fn limit_hits(&self) -> Vec<Hit> {
         let histories = self.base.runtimes().iter().filter_map(|runtime| runtime.history());
         let hits = histories.flat_map(|history| {

@@ -1,4 +1,5 @@
-//! What a new ledger takes over from a damaged one. The rest is read again, and no call counts twice.
+//! Copies what can be read from a damaged ledger into a new one. The rest is read again from the
+//! sources, and no call is counted twice.
 
 use rusqlite::Connection;
 use rusqlite::types::Value;
@@ -9,7 +10,8 @@ use crate::base::store::{Json, Sql, copy_rows, each_row};
 
 pub fn salvage(old: &Connection, new: &Connection) -> Sql {
     let has_names = copy_rows(old, new, "payers")? & copy_rows(old, new, "models")?;
-    // A counter that is ahead of its entries would never make up for those that are lost.
+    // Keep the counters only if every `spend` row is readable. A counter that is ahead of the
+    // stored entries would never add the lost amounts again.
     let has_counters = each_row(old, "spend", |_| Ok(true))?
         & copy_rows(old, new, "counters")?
         & (new.execute("DELETE FROM counters WHERE NOT json_valid(reading)", [])? == 0);
@@ -35,7 +37,8 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
             return Ok(true);
         }
         for call in Call::unpack(key, packed) {
-            // The rises of a counter are never `seen`, and one that is lost starts again from zero.
+            // A counter's increases are never listed in `seen`. If the counters are lost they are
+            // counted again from zero, so their old increases must be dropped.
             if call.id == 0
                 || call.role == Role::Remainder
                 || has_counters
@@ -48,7 +51,8 @@ pub fn salvage(old: &Connection, new: &Connection) -> Sql {
         }
         add_to_row(new, &calls).map(|()| true)
     })?;
-    // A call that has been folded into a sum is known only by its entry there.
+    // A call that was folded into a sum is known only by its entry in `seen`, so keep the entries
+    // of the quarter hours that have such sums.
     new.execute(
         "DELETE FROM seen WHERE quarter NOT IN (SELECT value FROM json_each(?))",
         [Json(folded)],

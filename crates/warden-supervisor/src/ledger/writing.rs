@@ -1,4 +1,5 @@
-//! Adding what was read. Calls and the cursors after them commit together.
+//! Writes newly read calls to the ledger. The calls and the cursors that follow them are committed
+//! together.
 
 use std::collections::BTreeMap;
 
@@ -14,24 +15,27 @@ use crate::base::store::{FileId, Json, Sql, Store, whole};
 
 const REMEMBER: &str = "INSERT OR IGNORE INTO seen VALUES (?, ?, 0)";
 
+/// How far a source has been read, and the state that is needed to continue from there.
 #[derive(Default)]
 pub struct Position {
     pub stamp: i64,
     pub skipped: u64,
     pub cursor: String,
-    /// What the [reader](super::reader) remembers.
+    /// The serialized state that the [reader](super::reader) needs to continue.
     pub memory: Vec<u8>,
 }
 
+/// What has been read from sources and has not been committed yet.
 #[derive(Default)]
 pub struct Batch {
     pub calls: Vec<Call>,
-    /// Readings of running totals, each under the id of its counter.
+    /// The latest values of running totals. Each entry's `id` is that of its counter.
     pub counters: Vec<Call>,
     pub totals: Vec<Total>,
-    /// The id that the server gave, for each call that is counted under another.
+    /// Maps the id under which a call is counted to the id that the server gave it, where the two
+    /// differ.
     pub given_ids: BTreeMap<i64, i64>,
-    /// Each with how sure the source is of it.
+    /// The payers by id, each with a rank of how sure the source is about it. A higher rank wins.
     pub payers: BTreeMap<i64, (u8, Payer)>,
     pub models: BTreeMap<i64, String>,
     pub positions: Vec<(i64, Position)>,
@@ -74,7 +78,8 @@ pub fn position_in(ledger: &Store, source: i64) -> Result<Position> {
     ledger.with(|db| db.prepare_cached(sql)?.query_row([source], position))
 }
 
-/// Commits `batch`, which was read from the cursors in `file`, and empties it.
+/// Commits `batch` and empties it. `file` is the ledger file whose cursors the batch was read from,
+/// and the commit fails if that file has been replaced.
 pub fn write_batch(ledger: &Store, file: Option<FileId>, batch: &mut Batch) -> Result<()> {
     if batch.calls.is_empty() && batch.positions.is_empty() {
         return Ok(());
@@ -132,7 +137,7 @@ fn write_names(db: &Connection, batch: &mut Batch) -> Sql {
     Ok(())
 }
 
-/// Leaves one entry for each call, in the order of their ids.
+/// Merges duplicate reports, leaving one entry for each call, sorted by id.
 fn merge_reports(calls: &mut Vec<Call>) {
     calls.sort_unstable_by_key(|call| call.id);
     calls.dedup_by(|next, kept| {
@@ -142,8 +147,9 @@ fn merge_reports(calls: &mut Vec<Call>) {
     });
 }
 
-/// Leaves in `calls` what has to be added: the new ones, and better reports of known ones, whose
-/// old reports are taken out of the ledger.
+/// Reduces `calls` to what has to be inserted: new calls, and improved reports of known calls. A
+/// row with an outdated report is deleted from the ledger, and its other calls are added to `calls`
+/// to be inserted again.
 fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
     let mut remember = db.prepare_cached(REMEMBER)?;
     let mut look_up = db.prepare_cached("SELECT quarter FROM seen WHERE id = ?")?;
@@ -184,8 +190,9 @@ fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
     Ok(())
 }
 
-/// Format 1 counted all calls that had one id from the server as one: the largest. That entry is
-/// taken out when the same call is `read` again, under an id of its own.
+/// Corrects entries from version 1 of the ledger, which counted all calls that shared a server id
+/// as one call, the largest. Such an entry is removed when the same call is `read` again under an
+/// id of its own.
 fn replace_merged(db: &Connection, read: &[Call], given_ids: &BTreeMap<i64, i64>) -> Sql {
     let mut look_up =
         db.prepare_cached("SELECT quarter FROM seen WHERE id = ? AND may_be_several")?;
@@ -197,11 +204,11 @@ fn replace_merged(db: &Connection, read: &[Call], given_ids: &BTreeMap<i64, i64>
         let update = match entries.into_iter().find(|old| old.id == given_id) {
             Some(old) if old.tokens.prompt() == call.tokens.prompt() => {
                 remove_from_row(db, &old)?;
-                // The first of the calls may still go by that id.
+                // The first of those calls may still be counted under the server's id.
                 "DELETE FROM seen WHERE id = ?"
             }
             None if quarter == quarter_of(call.at) => {
-                // The entry has been folded into a sum, which so holds this call already.
+                // The old entry has been folded into a sum, so that sum already includes this call.
                 db.prepare_cached(REMEMBER)?.execute((call.id, quarter))?;
                 "UPDATE seen SET may_be_several = 0 WHERE id = ?"
             }
@@ -222,7 +229,8 @@ fn rows_in(db: &Connection, quarter: i64) -> Sql<Vec<(RowKey, Vec<Call>)>> {
         .collect()
 }
 
-/// What a counter has risen by since it was last read, as one entry at the time of its last call.
+/// Stores a counter's new `reading`, and returns its increase since the previous reading as one
+/// entry, dated at the counter's last call. Returns `None` if it has not increased.
 fn rise_to(db: &Connection, reading: Call) -> Sql<Option<Call>> {
     let mut select = db.prepare_cached("SELECT reading FROM counters WHERE id = ?")?;
     let before: Option<Json<(u64, Tokens)>> =
@@ -240,7 +248,8 @@ fn rise_to(db: &Connection, reading: Call) -> Sql<Option<Call>> {
     Ok((now != (count, tokens)).then_some(rise))
 }
 
-/// `calls` all belong to one row.
+/// Adds `calls` to their row of the `spend` table, creating the row if necessary. All of them must
+/// have the same row key.
 pub fn add_to_row(db: &Connection, calls: &[Call]) -> Sql {
     let Some((quarter, payer, model)) = calls.first().map(Call::row_key) else { return Ok(()) };
     let mut insert = db.prepare_cached(
@@ -279,7 +288,7 @@ pub fn remove_from_row(db: &Connection, call: &Call) -> Sql {
     add_to_row(db, &row)
 }
 
-/// Deletes a row that is there, and returns its calls.
+/// Deletes the `spend` row with this key, which must exist, and returns its calls.
 pub fn take_row(db: &Connection, key: RowKey) -> Sql<Vec<Call>> {
     let sql = "DELETE FROM spend WHERE (quarter, payer, model) = (?, ?, ?) RETURNING calls";
     let packed: Vec<u8> = db.prepare_cached(sql)?.query_row(key, |row| row.get(0))?;

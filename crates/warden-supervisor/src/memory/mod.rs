@@ -1,4 +1,4 @@
-//! Writing a handoff where the agent finds it. These calls block.
+//! Writes a handoff to the places where the agent will find it. These calls block.
 
 mod unsharing;
 
@@ -15,12 +15,13 @@ use crate::alerts::Alerts;
 use crate::base::{Base, Chat, LockGuard};
 use crate::notes::edit;
 
-/// The bash tool's limit for a note. No route cuts these files, but agents do read them.
+/// The size limit for a handoff in a note, which is the same as the bash tool's. Nothing truncates
+/// these files on their way to the model, but agents do read them.
 const NOTE_BUDGET: usize = 16_000;
 const CONTEXT_BUDGET: usize = 8000;
 const MEMORY_LOCK: &str = "memory-files";
 
-/// Writes handoffs where agents find them, and takes them out again.
+/// Writes handoffs where agents will find them, and removes them again.
 #[derive(Clone)]
 pub struct MemoryFiles {
     pub base: Arc<Base>,
@@ -28,7 +29,8 @@ pub struct MemoryFiles {
 }
 
 impl MemoryFiles {
-    /// Shows `handoff`, or none, to this chat's model, if the runtime has a hook for that.
+    /// Publishes `handoff` in `slot`, for the runtime's hook to show to this chat's model. The slot
+    /// is cleared if `handoff` is `None` or the runtime has no such hook.
     pub fn publish(
         &self,
         chat: &Chat,
@@ -47,7 +49,8 @@ impl MemoryFiles {
             .map_or(Ok(()), |memory| memory.publish(chat.key(), slot, text.as_deref()))
     }
 
-    /// Writes the memory files, and tells a person about those of the agent's that cannot be.
+    /// Writes `handoff` to the memory files, and raises an alert for each of the agent's files that
+    /// cannot be written.
     pub fn remember(
         &self,
         chat: &Chat,
@@ -60,7 +63,8 @@ impl MemoryFiles {
         faults.try_for_each(|error| self.alerts.report_fault(Some(&chat.id), &error))
     }
 
-    /// Writes the full text, which must succeed, and then the agent's own files, which may not.
+    /// Writes the handoff's full text, and then the agent's own memory files. The call fails if the
+    /// full text cannot be written. Otherwise it returns one result for each file.
     pub fn write_memory(
         &self,
         chat: &Chat,
@@ -71,7 +75,8 @@ impl MemoryFiles {
         let mut results = Vec::new();
         if let Some(path) = &handoff.full_text_at {
             let text = handoff.render_full();
-            // A live chat's text is made again from its transcript, so it need not wait for the disk.
+            // A live chat's handoff can be rebuilt from its transcript, so it need not be synced to
+            // disk.
             match Some(path) == self.base.handoff_path(chat, "").as_ref() {
                 true => files::publish(path, text.as_bytes())?,
                 false => drop(files::write(path, text.as_bytes())?),
@@ -115,7 +120,7 @@ impl MemoryFiles {
         Ok(results)
     }
 
-    /// Takes the handoff away from the model, after a person asked for a clean slate.
+    /// Stops showing the handoff to the chat's model, after a person has asked for a clean slate.
     pub fn withdraw(&self, chat: &Chat, layout: &MemoryLayout) -> Result<()> {
         [Slot::Current, Slot::Standby]
             .into_iter()
@@ -132,7 +137,8 @@ impl MemoryFiles {
         .map(drop)
     }
 
-    /// The unfinished work in a note that the bash tool left for this chat.
+    /// Builds a handoff from the unfinished work in the note that the bash tool left for this chat,
+    /// if there is such a note.
     pub fn inherited_from_bash(&self, chat: &Chat, layout: &MemoryLayout) -> Option<Handoff> {
         let note = files::read_text(&self.note_path(chat, layout)?).ok()??;
         text::note_owner(&note)
@@ -144,7 +150,8 @@ impl MemoryFiles {
         layout.notes.as_ref().map(|folder| folder.join(self.note_name(chat, folder)))
     }
 
-    /// Different keys can fold to one name. The chat that came first keeps it.
+    /// The file name of this chat's note in `folder`. Different chats can map to the same name. The
+    /// chat that wrote its note first keeps that name, and the other gets a variant.
     fn note_name(&self, chat: &Chat, folder: &Path) -> String {
         let channel = &chat.key().channel;
         let note = files::read_text(&folder.join(text::note_name(channel, false))).ok().flatten();
@@ -154,12 +161,14 @@ impl MemoryFiles {
         text::note_name(channel, taken)
     }
 
-    /// The chats of an agent share its files, and agents can share a workspace.
+    /// Locks the memory files of all agents of this chat's runtime. The lock is that wide because
+    /// an agent's chats share its files, and agents can share a workspace.
     fn lock_agents_files(&self, chat: &Chat) -> Result<LockGuard> {
         self.base.runtime_lock(&*chat.runtime, MEMORY_LOCK).take()
     }
 
-    /// See `Supervisor::edit_memory`.
+    /// Edits a memory file of `runtime` with `change`, under the lock that keeps handoffs from
+    /// being written at the same time. A missing file counts as empty. It blocks.
     pub fn edit_memory(
         &self,
         runtime: &dyn warden_core::Runtime,

@@ -1,5 +1,5 @@
-//! Taking what we wrote out of the agents' memory files: after an upgrade, when `share_handoffs` is
-//! turned off, at an uninstall, and when a chat is forgotten.
+//! Removes the text that we wrote from the agents' memory files. This happens after an upgrade,
+//! when `share_handoffs` is turned off, on uninstall, and when a chat is forgotten.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,22 +14,23 @@ use super::MemoryFiles;
 use crate::base::{Chat, ChatId};
 use crate::notes::date_of;
 
-/// What is taken out is added to this file in its chat's folder.
+/// The file in a chat's folder to which removed text is saved.
 const SAVED: &str = "taken-out.md";
 
-/// Which of our text goes, and whether it is saved first.
+/// Which of our text to remove from an agent's files, and whether to save it first.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Take {
-    /// What a dry run would take.
+    /// Remove nothing, and only report the files that have our text. This is for a dry run.
     Nothing,
-    /// That of all the agent's chats, after it is saved.
+    /// Remove the text of all the agent's chats, after saving it.
     Everything,
-    /// That of this one chat, for good.
+    /// Remove only this chat's text, without saving it.
     ThisChat,
 }
 
 impl MemoryFiles {
-    /// See `Supervisor::unshare`.
+    /// Removes our text from the memory files of the agents of `runtime`, after saving it in the
+    /// state folder. The agents' own text is left as it is. Returns the affected files.
     pub async fn unshare(&self, runtime: &Arc<dyn Runtime>, dry_run: bool) -> Result<Vec<PathBuf>> {
         if runtime.memory().is_none() || self.base.path("").is_none() {
             return Ok(Vec::new());
@@ -55,7 +56,8 @@ impl MemoryFiles {
         .await
     }
 
-    /// Does that once, unless handoffs are shared. The daily clean-up tries again what fails.
+    /// Runs `unshare` for `runtime` once, unless `share_handoffs` is on. It runs again if that
+    /// setting or the list of agents changes. The daily clean-up retries whatever fails here.
     pub async fn unshare_once(&self, runtime: &Arc<dyn Runtime>) -> Result<()> {
         let store_key = format!("unshared {}", runtime.id());
         let wanted =
@@ -77,9 +79,10 @@ impl MemoryFiles {
         self.base.store().commit(|changes| changes.set_value(&store_key, &wanted))
     }
 
-    /// Returns the files of this chat's agent that had such text.
+    /// Removes our text from the files of this chat's agent, as `take` says. Returns the files that
+    /// contained such text.
     pub fn unshare_chat(&self, chat: &Chat, take: Take) -> Result<Vec<PathBuf>> {
-        // An agent that the runtime no longer has, has no files that we could find.
+        // If the runtime no longer has the agent, we cannot find its files.
         let Ok(layout) = chat.layout() else { return Ok(Vec::new()) };
         let agent = &chat.key().agent;
         let is_own_block = take == Take::Everything && layout.sole_reader && !layout.hooked;
@@ -112,7 +115,8 @@ impl MemoryFiles {
         if let Some(folder) =
             layout.notes.filter(|own| changed.iter().any(|path| path.starts_with(own)))
         {
-            // We may have made these, up to `~/.claude`. Each stays unless it is empty.
+            // We may have created these folders, up to `~/.claude`. Each is removed only if it is
+            // empty.
             folder.ancestors().take(4).for_each(|level| _ = std::fs::remove_dir(level));
         }
         Ok(changed)
@@ -147,7 +151,8 @@ impl MemoryFiles {
                     &part.text,
                 )?;
             }
-            // `HANDOFF.md` also has front matter of ours.
+            // We also write front matter to `HANDOFF.md`, so a file with only that left counts as
+            // empty.
             let is_front_matter = rest.starts_with(b"---\nname: handoff-")
                 && rest.trim_ascii_end().ends_with(b"type: project\n---");
             is_empty = rest.trim_ascii().is_empty() || is_front_matter;
@@ -161,7 +166,8 @@ impl MemoryFiles {
         Ok(Some(path.to_owned()))
     }
 
-    /// Takes the file at `path` away if it is a `session_<channel>.md` of ours.
+    /// Removes the file at `path`, as `take` says, if it is a `session_<channel>.md` note that we
+    /// wrote.
     fn take_note(&self, chat: &Chat, path: &Path, take: Take) -> Result<Option<PathBuf>> {
         let is_named_so =
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"session_"));
@@ -185,7 +191,7 @@ impl MemoryFiles {
         let chat = ChatId { key: SessionKey::new(&chat.key().agent, channel), ..chat.id.clone() };
         let Some(folder) = self.base.folder_of(&chat) else { return Ok(()) };
         let entry = format!("# From {}\n\n{text}\n", from.display());
-        // It is on the disk before the original goes. A second try adds nothing.
+        // The copy is on disk before the original is removed. A retry does not add it twice.
         let add = |old: Option<&[u8]>| {
             let old = String::from_utf8_lossy(old.unwrap_or_default());
             Ok((!old.contains(&entry)).then(|| format!("{old}{entry}").into_bytes()))

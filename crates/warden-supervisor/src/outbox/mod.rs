@@ -1,4 +1,4 @@
-//! Working off the durable queues, with retries and expiry.
+//! Delivers the items in the durable queues, with retries and expiry.
 
 mod backoff;
 
@@ -19,7 +19,7 @@ pub trait Handler: Sync {
     type Item: Serialize + DeserializeOwned + Send + Sync;
     const LANE: Lane;
 
-    /// Tries once to deliver an item. What it changes in the item is stored.
+    /// Tries once to deliver an item. Any change that it makes to the item is stored.
     fn attempt(
         &self,
         queued: &mut Queued<Self::Item>,
@@ -30,19 +30,20 @@ pub trait Handler: Sync {
         None
     }
 
-    /// Makes the changes that are committed together with the closing of `item`.
+    /// Makes further changes in the transaction that closes `item`.
     fn on_close(_changes: &Changes<'_>, _item: &Self::Item) -> Sql {
         Ok(())
     }
 }
 
-/// What became of an attempt that did not fail.
+/// The outcome of a delivery attempt that did not return an error.
 pub enum Attempted {
     /// The item is delivered, or no longer wanted.
     Closed,
     /// Store the item, and look at it again in the next pass.
     Pending,
-    /// The item cannot be sent yet, as when its agent is paused. Keep it, and renew its expiry.
+    /// The item cannot be sent yet, for example because its agent is paused. Keep it, and renew its
+    /// expiry.
     Paused,
     /// Nothing was tried, so there is nothing to store.
     Untouched,
@@ -60,14 +61,16 @@ impl Outbox {
         let mut tried = HashSet::new();
         let untried = |tried: &HashSet<String>| -> Result<Option<Queued<H::Item>>> {
             let mut due: Vec<Queued<H::Item>> = self.base.store().due(lane, self.base.now())?;
-            // It may only seem so, after a sleep that no other loop has noted yet.
+            // An item may only look expired, because of a sleep that no other loop has recorded
+            // yet.
             if due.iter().any(|queued| queued.expired) {
                 self.base.note_the_time(None)?;
                 due = self.base.store().due(lane, self.base.now())?;
             }
             Ok(due.into_iter().find(|queued| !tried.contains(&queued.key)))
         };
-        // Looking again after the lock is gone catches an item whose own drain found it taken.
+        // Check again after releasing the lock. An item may have been queued meanwhile by a task
+        // whose own drain found the lock taken.
         while untried(&tried)?.is_some() {
             let Some(_draining) = self.base.lock(lane.name()).try_take()? else {
                 break;
@@ -78,7 +81,8 @@ impl Outbox {
                 if self.attempt(handler, queued).await? == Some(ErrorKind::Timeout)
                     && runtime.is_some()
                 {
-                    // Its other wakes would hang too, and hold up those of other runtimes.
+                    // This runtime's other items would time out too, and delay those of other
+                    // runtimes, so skip them.
                     let due = self.base.store().due::<H::Item>(lane, self.base.now())?.into_iter();
                     let of_same =
                         due.filter(|other| H::runtime_of(&other.item) == runtime.as_ref());
@@ -89,7 +93,8 @@ impl Outbox {
         Ok(())
     }
 
-    /// Returns how the attempt failed, if it did. An error is the store's.
+    /// Tries once to deliver an item, and stores the outcome. Returns the kind of error if the
+    /// delivery failed. An `Err` means that the store failed.
     async fn attempt<H: Handler>(
         &self,
         handler: &H,

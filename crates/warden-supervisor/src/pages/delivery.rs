@@ -1,4 +1,5 @@
-//! Bringing pages to each store of knowledge. A store that is locked or down holds up no other.
+//! Delivers pages to each knowledge store. A store that is locked or down does not delay the
+//! others.
 
 use std::time::{Duration, Instant};
 
@@ -10,12 +11,16 @@ use warden_extract::redact;
 use super::Pages;
 use crate::outbox::Trouble;
 
-/// A command does not wait for a slow store for longer. The rest goes out at the next pass.
+/// How long one flush keeps delivering to a store, so that a command does not wait long for a slow
+/// one. The remaining pages go out at the next pass.
 const STINT: Duration = Duration::from_secs(30);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(960);
+/// How long an undelivered page stays in the queue.
 const LIFETIME: Duration = Duration::from_hours(30 * 24);
+/// How long a store may take to write or delete one page.
 const DEADLINE: Duration = Duration::from_secs(600);
-/// A queued page of this kind asks for the page with its slug to be deleted.
+/// The page kind that marks a queued deletion. Delivering such a page deletes the page with the
+/// same slug.
 const REMOVED: &str = "removed";
 
 fn lane_of(store: &dyn Knowledge) -> String {
@@ -23,12 +28,13 @@ fn lane_of(store: &dyn Knowledge) -> String {
 }
 
 impl Pages {
-    /// See `Supervisor::knowledge`.
+    /// The knowledge stores that pages are written to.
     pub fn stores(&self) -> impl Iterator<Item = &dyn Knowledge> {
         self.stores.iter().map(|store| &**store)
     }
 
-    /// See `Supervisor::queue_page`.
+    /// Queues `page` for each store, with its secrets masked. It replaces any waiting page with the
+    /// same slug.
     pub fn queue(&self, page: &Page) -> Result<()> {
         let mut page = page.clone();
         let now = self.base.now();
@@ -41,7 +47,8 @@ impl Pages {
         })
     }
 
-    /// Deletes these pages from the first store now. The others may be away, so their deletions are queued.
+    /// Deletes the pages with these slugs from the first store immediately. The other stores may be
+    /// unreachable, so their deletions are queued.
     pub async fn remove(&self, slugs: &[String]) -> Result<()> {
         self.base.store().commit(|changes| {
             for (place, store) in self.stores().enumerate() {
@@ -62,7 +69,8 @@ impl Pages {
         self.flush().await
     }
 
-    /// See `Supervisor::deliver_pages`.
+    /// Delivers the waiting pages to each store, unless the store is backing off or another task or
+    /// process is already delivering to it.
     pub async fn flush(&self) -> Result<()> {
         for store in self.stores() {
             let lane = lane_of(store);
@@ -81,7 +89,8 @@ impl Pages {
         Ok(())
     }
 
-    /// Returns whether the store is ready for more.
+    /// Delivers one page or deletion to `store`, and records the outcome. Returns false if the
+    /// store failed and needs a backoff.
     async fn deliver(&self, store: &dyn Knowledge, key: &str, page: &Page) -> Result<bool> {
         let late = |_| {
             Err(warden_core::Error::new(
@@ -121,7 +130,7 @@ impl Pages {
         Ok(is_done)
     }
 
-    /// The names of the stores that take no pages at present, each with the reason.
+    /// The names of the stores that currently fail to accept pages, each with its error.
     pub fn faults(&self) -> Result<Vec<(String, String)>> {
         let mut faults = Vec::new();
         for store in self.stores() {

@@ -1,4 +1,5 @@
-//! The pages that are made of a chat's handoffs, and what a recovery is told of earlier ones.
+//! Turns a chat's handoffs into pages for the knowledge stores, and finds earlier pages to include
+//! in a recovery wake.
 
 mod delivery;
 
@@ -12,12 +13,13 @@ use warden_memory::Handoff;
 use crate::base::{Base, Chat};
 use crate::reader::{Reader, Tracked};
 
+/// The first part of the slug of each page that we write.
 pub const TOP: &str = "session-warden";
-/// A person is waiting for the wake.
+/// How long a search of the stores may take. It is short because a person is waiting for the wake.
 const SEARCH_DEADLINE: Duration = Duration::from_secs(5);
 const MOST_FOUND: usize = 3;
 
-/// Writes pages to the stores of knowledge, and searches them.
+/// Writes pages to the knowledge stores, and searches them.
 pub struct Pages {
     pub base: Arc<Base>,
     pub reader: Arc<Reader>,
@@ -36,7 +38,9 @@ impl Pages {
             .mentioning(&summary.map(|summary| summary.entities.concat()).unwrap_or_default())
     }
 
-    /// The page that is replaced each time. Several installations can have a chat of one key.
+    /// Builds the chat's page of this `sort`, whose slug is fixed so that each version replaces the
+    /// last. The slug includes the runtime's instance, because several installations can have a
+    /// chat with the same key.
     fn current_page(&self, chat: &Chat, sort: &str, handoff: &Handoff) -> Page {
         let key = chat.key();
         let runtime = chat.id.runtime.as_str();
@@ -49,7 +53,8 @@ impl Pages {
         format!("chat-{}", Page::short_id(&chat.id.name()))
     }
 
-    /// A page names the provider of its `sources`, so that no job shows it to another.
+    /// Queues `page`, labelled with the model provider that its `sources` ran on, so that no job
+    /// shows the page to another provider.
     fn queue_with_provider(&self, chat: &Chat, page: Page, sources: &[Tracked]) -> Result<()> {
         let page = self
             .reader
@@ -86,7 +91,8 @@ impl Pages {
     ) -> Result<()> {
         let zone = self.base.time_zone();
         let day = zone.to_datetime(handoff.last_at.unwrap_or_default()).date().to_string();
-        // A runtime may keep a session's id across a reset.
+        // A runtime may keep a session's id across a reset. The generation then identifies the
+        // page.
 
         let id = match generation != session && generation.contains(session) {
             true => Page::short_id(&format!("generation {generation}")),
@@ -97,8 +103,9 @@ impl Pages {
         self.queue_with_provider(chat, page.tagged(&[&self.own_tag(chat)]), sources)
     }
 
-    /// What the stores have on the work in `handoff`. That is only the chat's own earlier sessions
-    /// and its agent's lessons or, if handoffs may be shared, any page of its agent.
+    /// Searches the stores for pages about the work in `handoff`, and formats them for a wake. Only
+    /// the chat's own earlier sessions and its agent's lessons are searched, unless
+    /// `share_handoffs` is on, which allows any page of its agent.
     pub async fn briefing(&self, chat: &Chat, handoff: &Handoff) -> Option<String> {
         let topic = handoff
             .unanswered

@@ -1,4 +1,4 @@
-//! When the loops look at the runtimes, and how they tell that one has changed.
+//! Decides when the loops poll the runtimes, and detects whether a runtime has changed.
 
 mod slow;
 
@@ -13,14 +13,16 @@ use crate::base::locked;
 
 pub use self::slow::{DAEMON_PATIENCE, OVERDUE, Slow};
 
+/// How long a runtime's stamp may be reused before it is computed again.
 const SHARED_FOR: Duration = Duration::from_secs(1);
 
-/// Decides when the daemon's loops look at the runtimes, and lets them share what they see.
+/// Aligns the polls of the daemon's loops, and lets them share each runtime's stamp, which is a
+/// number that changes whenever the runtime's chats do.
 #[derive(Default)]
 pub struct Polling {
-    /// The last stamp of each runtime, which only a daemon keeps.
+    /// The most recent stamp of each runtime. Only a daemon caches stamps.
     recent: Mutex<HashMap<RuntimeId, Arc<Mutex<Option<Stamped>>>>>,
-    /// When the daemon last heard of a change. No stamp from before is shared.
+    /// When the daemon was last notified of a change. A stamp from before that time is not reused.
     last_change: Mutex<Option<Instant>>,
     first_poll: OnceLock<Instant>,
 }
@@ -28,13 +30,15 @@ pub struct Polling {
 type Stamped = (Instant, Option<u64>);
 
 impl Polling {
-    /// A daemon's loops wake together, and one walk through the files can serve them all.
+    /// Turns on caching of the stamps of `runtimes`. A daemon's loops wake together, so one walk
+    /// through the files can serve them all.
     pub fn share_stamps(&self, runtimes: &[Arc<dyn Runtime>]) {
         locked(&self.recent).extend(runtimes.iter().map(|own| (own.id().clone(), Arc::default())));
     }
 
-    /// The wait for the next of the polls that are `interval` apart. Loops that each waited a whole
-    /// interval would drift apart, and share no stamp.
+    /// The time until the next poll, on a shared schedule with one poll every `interval`. If each
+    /// loop waited a whole interval instead, the loops would drift apart and could not share
+    /// stamps.
     pub fn until_next_poll(&self, interval: Duration) -> Duration {
         let elapsed = self.first_poll.get_or_init(Instant::now).elapsed();
         let overshoot = elapsed.as_nanos().checked_rem(interval.as_nanos()).unwrap_or(0);
@@ -45,6 +49,7 @@ impl Polling {
         *locked(&self.last_change) = Some(Instant::now());
     }
 
+    /// The stamp of `runtime`, from the cache if caching is on and the cached stamp is still fresh.
     pub fn stamp(&self, runtime: &dyn Runtime) -> Option<u64> {
         let Some(last) = locked(&self.recent).get(runtime.id()).cloned() else {
             return runtime.stamp();

@@ -1,6 +1,8 @@
-//! Work on one runtime that goes on in the background when it is slow, so that the others need not wait.
+//! Lets slow work on one runtime continue in the background, so that the other runtimes need not
+//! wait.
 //!
-//! An adapter's blocking call cannot be cancelled, so no second one is begun while the first lasts.
+//! An adapter's blocking call cannot be cancelled, so no second call is started while the first is
+//! still running.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,10 +14,11 @@ use warden_core::{Error, ErrorKind, Result, RuntimeId};
 
 /// How long a daemon's loop waits for one runtime before it turns to the next.
 pub const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
-/// Work that lasts longer is a fault. The first reading of a large history takes minutes.
+/// How long work on one runtime may take before it is reported as an error. The first read of a
+/// large history takes minutes.
 pub const OVERDUE: Duration = Duration::from_secs(600);
 
-/// The unfinished work of one loop or command.
+/// The unfinished background tasks of one loop or command, at most one for each runtime.
 pub struct Slow<T> {
     patience: Duration,
     unfinished: HashMap<RuntimeId, (Instant, JoinHandle<T>)>,
@@ -26,8 +29,9 @@ impl<T: Send + 'static> Slow<T> {
         Self { patience, unfinished: HashMap::new() }
     }
 
-    /// The result of `work`, or of the earlier work on `runtime` if that was left unfinished.
-    /// Returns `None` while it goes on, and fails once it is overdue.
+    /// Starts `work`, unless earlier work on `runtime` is still unfinished, and returns the result
+    /// of whichever is running. Returns `None` if that work outlasts `patience`, and fails once it
+    /// has run for `OVERDUE`.
     pub async fn run(
         &mut self,
         runtime: &RuntimeId,
@@ -51,7 +55,8 @@ impl<T: Send + 'static> Slow<T> {
         ended.map(Some).map_err(broke)
     }
 
-    /// How long the youngest unfinished work has lasted, which is a fair wait before the next look.
+    /// How long the newest unfinished task has been running, which is a reasonable time to wait
+    /// before checking again.
     pub fn wait(&self) -> Option<Duration> {
         self.unfinished.values().map(|(since, _)| since.elapsed()).min()
     }

@@ -1,4 +1,4 @@
-//! The last wake that a chat was sent, which its history may not show.
+//! The record of the last wake that was sent to a chat, which the chat's history may not show.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ use warden_core::{
 use crate::base::store::{Changes, Sql, Store};
 use crate::base::{ChatId, keys};
 
-/// A wake's turn starts this soon after its runtime has accepted it.
+/// The time within which a wake's turn starts, once the runtime has accepted the wake.
 const STARTS_WITHIN: Duration = Duration::from_secs(10);
 
-/// The last wake that was handed to a chat's runtime, and how the chat stood just before.
+/// The last wake that was passed to a chat's runtime, and the state of the chat just before.
 #[derive(Serialize, Deserialize)]
 pub struct LastWake {
     pub tag: String,
@@ -36,18 +36,20 @@ impl LastWake {
         changes.set_value(&keys::last_wake(&chat.name()), self)
     }
 
-    /// Whether its turn may be about to show, so that another wake would cut in on it.
+    /// Whether this wake's turn may be just about to start, so that another wake would interrupt
+    /// it.
     pub fn is_starting(&self, mark: &Mark, now: Timestamp) -> bool {
         self.mark == *mark && apart(self.at, now) < STARTS_WITHIN
     }
 
-    /// The messages that `prompt` replays, if it is this wake and replays any.
+    /// The messages that this wake replayed, if `prompt` is this wake's prompt and it replayed any.
     pub fn replayed_by(&self, prompt: &Prompt) -> Option<&[Message]> {
         let is_this = matches!(&prompt.speaker, Speaker::Warden(tag) if *tag == self.tag);
         (is_this && !self.messages.is_empty()).then_some(&self.messages)
     }
 
-    /// The wake as a prompt, if the chat has since had a turn of which its history shows no start.
+    /// Makes a prompt event to represent this wake, if the chat has had a turn since the wake but
+    /// its history shows no new prompt.
     pub fn as_failed_turn(&self, state: &SessionState, vitals: &Vitals) -> Option<Event> {
         let has_run = self.mark.generation == state.mark.generation && self.mark != state.mark;
         let prompt = EventKind::Prompt(Prompt::new(Prompt::tagged("", &self.tag)));

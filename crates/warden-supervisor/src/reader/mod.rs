@@ -1,4 +1,4 @@
-//! Keeping up with a chat's history, so that a pass reads only what is new.
+//! Reads each chat's history incrementally, so that a pass reads only what is new.
 
 mod last_wake;
 mod reading;
@@ -19,6 +19,7 @@ use self::reading::{VERSION, observe};
 pub use self::worker::Worker;
 use crate::base::{Base, Chat};
 
+/// A hash that changes whenever the chat's stored reading needs an update.
 fn stamp_of(state: &SessionState, sources: &[Source]) -> u64 {
     let stamps: String =
         sources.iter().flat_map(|source| [source.id.as_str(), &source.stamp]).collect();
@@ -28,14 +29,15 @@ fn stamp_of(state: &SessionState, sources: &[Source]) -> u64 {
     )
 }
 
-/// What the state shows to have happened, and a runtime need not record.
+/// Makes up the events that the chat's state implies but that its runtime may not have recorded: a
+/// wake whose turn failed, and an interruption.
 fn unrecorded(state: &SessionState, vitals: &Vitals, last_wake: Option<&LastWake>) -> Vec<Event> {
     if !matches!(state.activity, Activity::Aborted | Activity::Failed(_)) {
         return Vec::new();
     }
-    // A wake that ended without a trace must not be sent over and over.
+    // Count a wake that ended without a trace, or it would be sent over and over.
     let wake = last_wake.and_then(|attempt| attempt.as_failed_turn(state, vitals));
-    // Nor may what a person stopped be replayed.
+    // Record the interruption, so that a message that a person stopped is not replayed.
     let was_stopped =
         state.activity == Activity::Aborted && vitals.last_prompt <= Some(state.updated_at);
     wake.into_iter().chain(was_stopped.then(|| Event::new(None, EventKind::Interrupted))).collect()
@@ -47,7 +49,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// The chat's vitals, given its `sources`.
+    /// The chat's vitals and unfinished subagents. The stored summary is used if the chat's state
+    /// and `sources` have not changed, and otherwise the new events are read.
     pub fn summary_of(
         &self,
         chat: &Chat,
@@ -61,7 +64,7 @@ impl Reader {
         }
     }
 
-    /// Everything up to now in the generation of `state`.
+    /// Brings the reading of the generation in `state` up to date, and returns it.
     pub fn read(&self, chat: &Chat, state: &SessionState) -> Result<Reading> {
         let listed =
             chat.runtime.history().map(|history| history.sources_of(chat.key())).transpose()?;
@@ -101,7 +104,8 @@ impl Reader {
         reading.summary.workers = reading.workers(state);
         reading.summary.stamp = stamp;
         if !self.base.store().is_read_only() {
-            // A person's sessions come and go, and no reset would ever clear their readings away.
+            // A person's own sessions come and go without a reset that would delete their readings,
+            // so mark such a reading to expire.
             let closed_at = state.personal.then(|| self.base.now());
             self.base
                 .store()
@@ -121,8 +125,8 @@ impl Reader {
         }
     }
 
-    /// A generation that has ended, up to its last event. `known` are its sources, in case the
-    /// stored reading is gone.
+    /// Reads a generation that has ended, up to its last event. `known` lists its sources, in case
+    /// the stored reading is gone.
     pub fn read_ended(&self, chat: &Chat, generation: &str, known: &[Tracked]) -> Result<Reading> {
         let mut reading =
             Reading::load(self.base.store(), &chat.id, generation).unwrap_or_default();
@@ -142,7 +146,8 @@ impl Reader {
         Ok(excerpt.into_text())
     }
 
-    /// Gives `sink` all the events of `sources`, with their secrets masked.
+    /// Reads `sources` from their start and passes every event to `sink`, with secrets masked.
+    /// `before_each` is called before each source.
     pub fn read_whole<S: EventSink>(
         &self,
         chat: &Chat,
@@ -161,7 +166,8 @@ impl Reader {
         Ok(())
     }
 
-    /// The provider that all of these `sources` last ran on, if there is one. It blocks.
+    /// The model provider that `sources` last ran on, or `None` if it is unknown or they disagree.
+    /// It blocks.
     pub fn provider(&self, chat: &Chat, sources: &[Tracked]) -> Option<String> {
         let history = chat.runtime.history()?;
         let mut each = sources.iter().filter_map(|known| history.provider(&known.source));

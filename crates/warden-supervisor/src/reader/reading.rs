@@ -14,18 +14,22 @@ use super::worker::Worker;
 use crate::base::ChatId;
 use crate::base::store::{Changes, Json, Sql, Store};
 
-/// Raised when events are read or folded in a new way, so that what is stored is read again.
+/// The version of the stored readings. Increase it when events are read or folded in a new way, so
+/// that the sources are read again.
 pub const VERSION: u32 = 3;
 
-/// All that has been read of one generation.
+/// The state that has been built from one generation's events, and the cursors that say how far its
+/// sources have been read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reading {
     #[serde(rename = "glance")]
     pub summary: ReadingSummary,
     pub observed: Observed,
-    /// A source stays here once the runtime stops listing it, as when a backend session is replaced.
+    /// The generation's sources. A source stays here after the runtime stops listing it, for
+    /// example when a backend session is replaced.
     pub sources: Vec<Tracked>,
-    /// A person's own session gets no replay, so none of its secrets has to be kept.
+    /// Whether this is a person's own session. Its messages are never replayed, so their unmasked
+    /// text does not have to be kept.
     #[serde(default)]
     pub(super) is_personal: bool,
     /// The goal that the chat's state last showed.
@@ -42,12 +46,14 @@ pub struct ReadingSummary {
     pub vitals: Vitals,
     /// The subagents that have not finished.
     pub workers: Vec<Worker>,
-    /// The last fill and the falls before it, for a runtime that records no compactions.
+    /// The context's last fill level and the number of compactions inferred from drops in it, for a
+    /// runtime that does not record compactions.
     pub(super) inferred: Fill,
-    /// A source in which there is damage, and nothing else.
+    /// A source that has damaged lines and no readable event, if there is one.
     unintelligible: Option<Source>,
 }
 
+/// A source of a chat, and how far it has been read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tracked {
     pub source: Source,
@@ -57,7 +63,8 @@ pub struct Tracked {
 }
 
 impl ReadingSummary {
-    /// Fails if a verdict would rest on a history that we cannot understand.
+    /// Fails if one of the chat's sources has only damaged lines, because a verdict must not be
+    /// based on a history that we cannot understand.
     pub fn ensure_intelligible(&self) -> Result<()> {
         let Some(source) = &self.unintelligible else { return Ok(()) };
         let path = source.path.clone().unwrap_or_else(|| source.name.clone().into());
@@ -70,7 +77,8 @@ impl ReadingSummary {
 }
 
 impl Reading {
-    /// Drops all that was said. The cursors stay, so none of it is read again.
+    /// Erases the conversation's text from this reading. The cursors are kept, so the text is not
+    /// read again.
     pub fn forget_words(&mut self) {
         (self.observed, self.goal) = Default::default();
         self.summary.vitals.forget_words();
@@ -78,7 +86,7 @@ impl Reading {
         workers.chain(&mut self.summary.workers).for_each(Worker::forget_label);
     }
 
-    /// Reads what is new in the `listed` sources, or with `None` in every known one.
+    /// Reads the new events in the `listed` sources, or in all known sources if `listed` is `None`.
     pub(super) fn advance(
         &mut self,
         history: &dyn History,
@@ -105,7 +113,8 @@ impl Reading {
         }
         if self.version != VERSION || self.read(history, &changed, last_wake)? {
             self.version = VERSION;
-            // What a replaced source once added cannot be taken out again, so start over.
+            // The events that a replaced source has already contributed cannot be subtracted, so
+            // read everything again.
             (self.summary, self.observed, self.goal) = Default::default();
             self.sources.iter_mut().for_each(|known| {
                 (known.cursor, known.has_events, known.worker) = Default::default()
@@ -129,7 +138,8 @@ impl Reading {
         self.sources.iter().filter(unfinished).map(named).collect()
     }
 
-    /// Returns whether a source turned out to have been replaced.
+    /// Reads the new events of the sources whose flag in `which` is set. Returns true, and stops,
+    /// if a source turns out to have been replaced.
     fn read(
         &mut self,
         history: &dyn History,
@@ -150,7 +160,7 @@ impl Reading {
             match history.read(&known.source, &known.cursor, &mut fold) {
                 _ if fold.restarted => return Ok(true),
                 Ok(cursor) => known.cursor = cursor,
-                // Runtimes delete their files when they please.
+                // A runtime may delete a file at any time, so a missing source is not an error.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }
@@ -165,6 +175,7 @@ impl Reading {
     }
 }
 
+/// An event sink that masks the secrets in each event and adds it to a reading.
 struct Fold<'a> {
     summary: &'a mut ReadingSummary,
     observed: &'a mut Observed,
@@ -207,6 +218,8 @@ fn awaited_prompt(event: &mut Event) -> Option<&mut Prompt> {
     }
 }
 
+/// Adds `event` to `observed`. If it is the prompt of `last_wake`, also adds the messages that the
+/// wake replayed.
 pub fn observe(observed: &mut Observed, event: &Event, last_wake: Option<&LastWake>) {
     observed.add(event);
     if let EventKind::Prompt(prompt) = &event.kind
@@ -217,7 +230,8 @@ pub fn observe(observed: &mut Observed, event: &Event, last_wake: Option<&LastWa
 }
 
 impl ReadingSummary {
-    /// The stored summary is only a cache, so one that cannot be loaded counts as none.
+    /// Loads the stored summary of a generation. It is only a cache, so a failure to load it gives
+    /// `None`.
     pub fn load(store: &Store, chat: &ChatId, generation: &str) -> Option<Self> {
         let sql = "SELECT glance FROM readings WHERE chat = ? AND generation = ?";
         store.json(sql, (chat.name(), generation)).ok()?
@@ -225,13 +239,15 @@ impl ReadingSummary {
 }
 
 impl Reading {
-    /// The stored reading is only a cache, so one that cannot be loaded counts as none.
+    /// Loads the stored reading of a generation. It is only a cache, so a failure to load it gives
+    /// `None`.
     pub fn load(store: &Store, chat: &ChatId, generation: &str) -> Option<Self> {
         let sql = "SELECT reading FROM readings WHERE chat = ? AND generation = ?";
         store.json(sql, (chat.name(), generation)).ok()?
     }
 
-    /// Stores it. One that has a `closed_at` is deleted a month after that time.
+    /// Stores this reading. If `closed_at` is given, the reading is deleted a month after that
+    /// time.
     pub fn save(
         &self,
         changes: &Changes<'_>,

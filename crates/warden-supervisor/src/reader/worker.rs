@@ -1,17 +1,18 @@
-//! Following a subagent by its own events.
+//! Tracks a subagent's activity from the events in its own source.
 
 use serde::{Deserialize, Serialize};
 use warden_core::text::one_line;
 use warden_core::{Event, EventKind, SessionState, Timestamp};
 
-/// What the events of one source say of whoever writes it.
+/// The activity of the agent or subagent that writes one source, as its events show it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Worker {
     pub id: String,
     pub label: Option<String>,
     pub last_progress: Option<Timestamp>,
-    /// It is below zero for a moment if a result is recorded before its call.
+    /// The number of tool calls that await a result. It is briefly negative if a result is recorded
+    /// before its call.
     pub open_calls: i32,
     is_at_work: bool,
     is_main_thread: bool,
@@ -38,12 +39,14 @@ impl Worker {
         self.last_progress = self.last_progress.max(event.at);
     }
 
-    /// Whether it is worth keeping at hand for each survey of the chat in `state`.
+    /// Whether this is a subagent that is still working for the chat in `state`. Only such workers
+    /// are kept in the reading's summary, which every survey loads.
     pub fn is_unfinished_subagent_of(&self, state: &SessionState) -> bool {
         self.is_at_work && !self.is_main_thread && !state.one_shot
     }
 
-    /// A session that serves one job, whose work can be spread over several sources, as one worker.
+    /// Combines the sources of a one-shot session into a single worker. Such a session serves one
+    /// job, whose work can be spread over several sources.
     pub fn joined<'a>(parts: impl Iterator<Item = &'a Self>, state: &SessionState) -> Self {
         let whole = Self { id: state.key.channel.clone(), is_at_work: true, ..Self::default() };
         parts.fold(whole, |whole, part| Self {

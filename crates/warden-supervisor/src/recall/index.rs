@@ -1,4 +1,4 @@
-//! The index's file.
+//! The SQLite file that holds the search index.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -12,10 +12,12 @@ use super::passages::Passage;
 use crate::archives::Origin;
 use crate::base::store::{Json, Sql};
 
-/// A passage's id is its source's number, and then its place in the source in so many bits. So
-/// neighbours have neighbouring ids, and an id tells its source with no lookup.
+/// How many low bits of a passage's id hold its position in its source. The higher bits hold the
+/// source's number. Neighbouring passages therefore have consecutive ids, and an id gives its
+/// source without a lookup.
 const PLACE_BITS: u32 = 24;
-/// `secure-delete` takes a deleted passage's words out of the file at once.
+/// The index's tables. The `secure-delete` option erases a deleted passage's words from the file
+/// immediately.
 const SCHEMA: &str = "
     BEGIN;
     CREATE TABLE sources (
@@ -37,7 +39,7 @@ pub struct Known {
     pub passages: i64,
 }
 
-/// The sources by their numbers.
+/// The indexed sources, by source number.
 pub type Sources = HashMap<i64, Known>;
 
 pub struct Index(Connection);
@@ -46,7 +48,7 @@ pub fn id_of(source: i64, place: i64) -> i64 {
     source << PLACE_BITS | place.min((1 << PLACE_BITS) - 1)
 }
 
-/// The number of a passage's source, and its place in that.
+/// Splits a passage's id into its source's number and its position in that source.
 pub fn parts_of(id: i64) -> (i64, i64) {
     (id >> PLACE_BITS, id & ((1 << PLACE_BITS) - 1))
 }
@@ -115,7 +117,7 @@ impl Index {
         Ok(())
     }
 
-    /// Removes a source's passages from `place` on.
+    /// Removes a source's passages from position `place` onwards.
     pub fn remove_from(&self, source: i64, place: i64) -> Sql {
         let ids = (id_of(source, place), id_of(source, i64::MAX));
         let mut select =
@@ -133,7 +135,7 @@ impl Index {
             .map(drop)
     }
 
-    /// The place of a source's first passage that is not older than `time`.
+    /// The position of a source's first passage that is not older than `time`.
     pub fn first_since(&self, source: i64, time: Timestamp) -> Sql<Option<i64>> {
         let sql =
             "SELECT id FROM passages WHERE id BETWEEN ? AND ? AND at >= ? ORDER BY id LIMIT 1";
@@ -142,7 +144,7 @@ impl Index {
         Ok(id.map(|id| parts_of(id).1))
     }
 
-    /// The ids of the passages that have `term`, in order.
+    /// The ids of the passages that contain `term`, in ascending order.
     pub fn ids_with(&self, term: &str) -> Sql<Vec<i64>> {
         let mut select = self.0.prepare_cached("SELECT rowid FROM words WHERE words MATCH ?")?;
         select.query_map([format!("\"{}\"", spaced(term))], |row| row.get(0))?.collect()

@@ -1,4 +1,5 @@
-//! Bringing the index in line with its sources. They are read on every core, and one thread writes.
+//! Updates the index from its sources. The sources are read in parallel on all cores, and one
+//! thread writes.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -21,17 +22,20 @@ use crate::base::Progress;
 use crate::base::store::Sql;
 use crate::notes::date_of;
 
-/// A long source is handed to the writer in parts of this many steps, and so many parts may wait.
+/// How many steps are sent to the writer at a time, so that a long source is passed on in parts.
 const PART: usize = 500;
+/// How many parts the reader threads may queue for the writer.
 const WAITING: usize = 16;
-/// A first index that is cut off goes on from its last commit.
+/// How often indexing commits, so that an interrupted first run can resume from its last commit.
 const COMMIT_EVERY: Duration = Duration::from_secs(2);
-/// How the name of a source begins that is a file of notes.
+/// The prefix of the source name of a daily notes file.
 const NOTES: &str = "notes ";
 
+/// Where a source's text is stored.
 enum Place {
     Transcript(RuntimeId, Arc<dyn History>, Box<Source>),
-    /// With the origin that the history gives it, if its manifest has none.
+    /// An archive's folder, and the origin that the history records for it. That origin is used if
+    /// the manifest has none.
     Archive(PathBuf, Origin),
     Notes(PathBuf, String),
 }
@@ -42,6 +46,7 @@ struct Listed {
     place: Place,
 }
 
+/// A change to one source's passages, which a reader thread sends to the writer.
 enum Step {
     Add(Passage),
     Restart,
@@ -63,7 +68,8 @@ impl Job {
         let (origin, cursor) = match self.place {
             Place::Transcript(runtime, history, source) => {
                 let owner = history.owner(&source)?;
-                // A gateway that runs Claude Code has the same messages, with their chats and senders.
+                // Skip a Claude Code session that a gateway runs. The gateway's own transcript has
+                // the same messages, along with their chats and senders.
                 let is_another_runtimes = owner.runtime.is_some();
                 let read =
                     (!is_another_runtimes).then(|| history.read(&source, &self.from, &mut reader));
@@ -135,7 +141,8 @@ impl EventSink for PassageReader<'_> {
 }
 
 impl Recall {
-    /// Every transcript and archive, or the transcripts of the `only` runtime and every archive.
+    /// Lists every transcript and every archive. If `only` is given, just that runtime's
+    /// transcripts are listed, along with every archive.
     fn list_sources(&self, only: Option<&RuntimeId>, problems: &mut Vec<Problem>) -> Vec<Listed> {
         let mut all = Vec::new();
         for runtime in
@@ -171,7 +178,8 @@ impl Recall {
         index.run("COMMIT")
     }
 
-    /// Returns the sources that the index then has, and what could not be read.
+    /// Brings the index up to date for `search`. Returns the sources that the index then has, and
+    /// the problems with those that could not be read.
     pub(super) fn take_in(
         &self,
         index: &Index,
@@ -194,7 +202,8 @@ impl Recall {
         let faults = std::thread::scope(|scope| {
             let read = move |job: Job| job.read(&formats, &sender).err();
             let readers = scope.spawn(move || on_every_core(jobs, read));
-            // If this fails, the receiver is dropped, and the readers' work goes nowhere.
+            // If a write below fails, the receiver is dropped, and what the readers send is
+            // discarded.
             for (number, steps) in receiver {
                 let Some(source) = known.get_mut(&number) else { continue };
                 progress.done += usize::from(write(index, number, source, steps)?);
@@ -206,13 +215,14 @@ impl Recall {
             }
             Sql::Ok(readers.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
-        // Runtimes delete their files when they please.
+        // A runtime may delete a file at any time, so a missing source is not a problem.
         let faults = faults.iter().flatten().filter(|fault| fault.kind() != ErrorKind::NotFound);
         problems.extend(faults.map(|fault| Problem::new(None, fault)));
         index.run("COMMIT").map(|()| (known, problems))
     }
 
-    /// The reading that is needed of the `listed` sources.
+    /// Returns a job for each of the `listed` sources that is new or has changed, and adds the new
+    /// ones to the index.
     fn plan(&self, index: &Index, known: &mut Sources, listed: Vec<Listed>) -> Sql<Vec<Job>> {
         let mut numbers: HashMap<_, _> =
             known.iter().map(|(number, own)| (own.name.clone(), *number)).collect();
@@ -236,7 +246,7 @@ impl Recall {
                     .and_then(|own| Some(Origin::of_chat(&own.chat()?, own.session.as_ref()?)));
                 *origin = recorded.unwrap_or_default();
             }
-            // A reading that was cut off has left passages that its cursor does not cover.
+            // An interrupted read can have left passages beyond the stored cursor, so remove them.
             index.remove_from(number, source.passages)?;
             jobs.push(Job { number, stamp, place, from: index.cursor(number)? });
         }
@@ -254,7 +264,8 @@ fn notes_in(agent: &str, folder: &Path) -> Vec<Listed> {
     days.filter_map(listed).collect()
 }
 
-/// Removes the sources that are gone. If the `only` runtime was listed, nothing is known of the others.
+/// Removes the sources that no longer exist from the index. If only the runtime `only` was listed,
+/// the sources of other runtimes are kept, because nothing is known about them.
 fn drop_unlisted(
     index: &Index,
     known: &mut Sources,
@@ -272,7 +283,8 @@ fn drop_unlisted(
     known.extract_if(|_, own| is_gone(own)).try_for_each(|(number, _)| index.remove_source(number))
 }
 
-/// Returns whether that was the end of the source.
+/// Applies `steps` to the source `number` in the index. Returns whether they included the end of
+/// the source.
 fn write(index: &Index, number: i64, source: &mut Known, steps: Vec<Step>) -> Sql<bool> {
     for step in steps {
         let first_undone = match step {

@@ -1,7 +1,7 @@
-//! Searching all that was said, in the runtimes' transcripts and in our archives.
+//! Full-text search of the conversations in the runtimes' transcripts and in our archives.
 //!
-//! The index is only a copy. It follows its sources before each search, and is made again if it is
-//! missing or damaged.
+//! The index is only a copy. It is updated from its sources before each search, and is rebuilt if
+//! it is missing or damaged.
 
 mod index;
 mod intake;
@@ -18,54 +18,57 @@ use self::index::Index;
 use crate::archives::{Archives, Origin};
 use crate::base::{Base, Progress};
 
-/// Another layout would have another name, as the index can be made again.
+/// The index's file name. The index can be rebuilt, so a new schema gets a new file name instead of
+/// a migration.
 const FILE: &str = "recall-1.sqlite";
 
 /// A message, or a part of a long one, with its secrets masked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Said {
-    /// What [`Wanted::Around`] takes. It holds until the index is made again.
+    /// The id to pass to [`Wanted::Around`]. It is valid until the index is rebuilt.
     pub id: String,
-    /// When it was said.
+    /// When the message was written, if that is known.
     pub at: Option<Timestamp>,
-    /// `user`, `assistant`, `agent` for another agent, `note`, or a guest's label.
+    /// Who wrote the message: `user`, `assistant`, `agent` for another agent, `note`, or a guest's
+    /// label.
     pub speaker: String,
-    /// Its words.
+    /// The message's text.
     pub text: String,
-    /// Where it was said.
+    /// The chat, session or file of notes that the message came from.
     pub origin: Origin,
 }
 
-/// What a [`Search`] is for.
+/// What a [`Search`] looks for.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Wanted<'a> {
-    /// The messages that answer this question best, the best first. Any text will do.
+    /// The messages that best answer this question, best first. The question can be any text.
     Answers(&'a str),
     /// The message with this id, and those before and after it, in order.
     Around(&'a str),
 }
 
-/// A search of what was said.
+/// The parameters of a search of past conversations.
 #[non_exhaustive]
 pub struct Search<'a> {
     /// What to find.
     pub wanted: Wanted<'a>,
-    /// The most messages to give.
+    /// The most messages to return.
     pub limit: usize,
-    /// Nothing older is an answer.
+    /// If set, older messages are not returned as answers.
     pub since: Option<Timestamp>,
-    /// The only runtime to look in.
+    /// If set, only this runtime is searched.
     pub runtime: Option<RuntimeId>,
-    /// Whether the searcher may see what was said in a place.
+    /// Decides whether the searcher may see the messages from a given origin.
     pub may_see: &'a dyn Fn(&Origin) -> bool,
-    /// Folders of daily notes to look in too, each with its agent. A search of one runtime has none.
+    /// Folders of daily notes to search as well, each with its agent's name. Notes are not searched
+    /// if `runtime` is set.
     pub notes: Vec<(String, PathBuf)>,
 }
 
 impl<'a> Search<'a> {
-    /// A search for ten messages, from anywhere.
+    /// Creates a search that returns up to ten messages, with no filters.
     pub fn new(wanted: Wanted<'a>) -> Self {
         Self {
             wanted,
@@ -82,20 +85,21 @@ impl<'a> Search<'a> {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Recalled {
-    /// The messages.
+    /// The messages that were found.
     pub messages: Vec<Said>,
     /// What could not be read, and so was not searched.
     pub problems: Vec<Problem>,
 }
 
-/// Keeps the index of all that was said, and searches it.
+/// Maintains the full-text index of all conversations, and searches it.
 pub struct Recall {
     pub base: Arc<Base>,
     pub archives: Arc<Archives>,
 }
 
 impl Recall {
-    /// See `Supervisor::recall`.
+    /// Brings the index up to date, and searches it. It blocks, and calls no model. See
+    /// `Supervisor::recall`.
     pub fn search(
         &self,
         search: &Search<'_>,
@@ -116,7 +120,8 @@ impl Recall {
         })
     }
 
-    /// Takes all out of the index whose source is gone, if there is an index. It blocks.
+    /// Removes from the index everything whose source no longer exists. Does nothing if there is no
+    /// index. It blocks.
     pub fn prune_index(&self) -> Result<()> {
         match self.index_file().is_some() {
             true => self.with_index(|index| self.drop_the_gone(index)),
@@ -129,19 +134,21 @@ impl Recall {
         self.base.path(FILE).filter(|path| path.exists())
     }
 
-    /// It blocks.
+    /// Deletes the index's file, if there is one. It blocks.
     pub fn delete_index(&self) -> Result<()> {
         let Some(path) = self.index_file() else { return Ok(()) };
         let _alone = Lock::take(&path.with_extension("lock"))?;
         delete(&path)
     }
 
+    /// Locks and opens the index, and runs `work` on it. After any error but a full disk, the index
+    /// is deleted and `work` is tried once more on an empty one.
     fn with_index<T>(&self, mut work: impl FnMut(&Index) -> rusqlite::Result<T>) -> Result<T> {
         let path = self.base.path(FILE);
         let _alone =
             path.as_ref().map(|path| Lock::take(&path.with_extension("lock"))).transpose()?;
         let mut attempt = || {
-            // SQLite would make it readable by all.
+            // Create the file ourselves, because SQLite would make it readable by everyone.
             path.iter().for_each(|path| _ = files::claim(path));
             work(&Index::open(path.as_deref())?)
         };

@@ -1,10 +1,11 @@
-//! From events to the passages that are searched.
+//! Turns events into the passages that the index searches.
 
 use warden_core::text::printable;
 use warden_core::{Event, EventKind, Intent, RemarkKind, Reply, Sender, Speaker, Timestamp};
 use warden_extract::redact;
 
-/// A longer message is split, or a paste would hold some word of every question.
+/// The longest passage. A longer message is split, because a long paste would otherwise match some
+/// word of every question.
 const MAX_BYTES: usize = 1200;
 
 /// A message, or a part of a long one.
@@ -18,7 +19,8 @@ fn person(sender: Option<&Sender>) -> String {
     sender.and_then(Sender::guest_label).unwrap_or("user".into())
 }
 
-/// What was said in `event`, if anything.
+/// The searchable passages in `event`. There are none unless it is a message in the main
+/// conversation.
 pub fn of_event(event: Event) -> Vec<Passage> {
     let (speaker, text) = match event.kind {
         _ if event.in_subagent => return Vec::new(),
@@ -38,7 +40,7 @@ pub fn of_event(event: Event) -> Vec<Passage> {
         EventKind::Reply(reply) if !Reply::is_silence(&reply.text) => {
             ("assistant".into(), reply.text)
         }
-        // In a group an agent may speak only through a tool.
+        // In a group chat, an agent's only way to speak may be a messaging tool.
         EventKind::ToolCall(call) if call.name.ends_with("message") => match call.intent {
             Intent::Change(sent) => ("assistant".into(), sent),
             _ => return Vec::new(),
@@ -48,6 +50,7 @@ pub fn of_event(event: Event) -> Vec<Passage> {
     of_text(event.at, &speaker, &text)
 }
 
+/// Masks the secrets in `text`, and splits it into passages of at most `MAX_BYTES`.
 pub fn of_text(at: Option<Timestamp>, speaker: &str, text: &str) -> Vec<Passage> {
     let masked = printable(&redact(text)).into_owned();
     let mut passages = Vec::new();

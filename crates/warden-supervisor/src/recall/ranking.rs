@@ -1,5 +1,5 @@
-//! Ranking passages. One counts for the words of the question that it has, and for less of those that
-//! its neighbours have, since an answer seldom repeats the question that it answers.
+//! Ranks passages against a question. A passage scores for the question's words that it contains,
+//! and scores less for those in its neighbours, because an answer seldom repeats the question.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -12,26 +12,33 @@ use super::passages::Passage;
 use super::{Said, Search};
 use crate::base::store::Sql;
 
-/// What a word counts for if it is in the passage so many places before, and so many after.
+/// The weight of a word that occurs before the passage being scored, indexed by the distance in
+/// passages. Index 0 is the passage itself.
 const BEFORE: [f32; 5] = [1.0, 0.7, 0.5, 0.3, 0.3];
+/// The weight of a word that occurs after the passage being scored, indexed by the distance in
+/// passages.
 const AFTER: [f32; 5] = [1.0, 0.5, 0.4, 0.3, 0.3];
-/// What it counts for on top of that, if it is anywhere in the session.
+/// The extra weight of a word that occurs anywhere in the same session as the passage.
 const IN_SESSION: f32 = 0.2;
-/// A passage that ends in a question is less often the answer.
+/// The factor on the score of a passage that ends in a question mark, because such a passage is
+/// less often the answer.
 const QUESTION: f32 = 0.85;
-/// What it counts for that the question names a passage's speaker, its month or its year.
+/// The bonus for each word of the question that names the guest who wrote a passage, or the
+/// passage's month or year.
 const NAMED: f32 = 2.0;
-/// So many of the best passages are read, and ranked by what only they can tell.
+/// The minimum size of the shortlist of top-scoring passages that are loaded and ranked again by
+/// their speaker, date and text.
 const SHORTLIST: usize = 200;
 
 /// A term of the question.
 struct Term {
-    /// The passages that have it, in order.
+    /// The ids of the passages that contain the term, in ascending order.
     ids: Vec<i64>,
-    /// The rarer it is, the more.
+    /// The term's weight, which is higher for a rarer term.
     weight: f32,
 }
 
+/// Finds the passages in `sources` that best answer `question`, best first.
 pub fn best(
     index: &Index,
     sources: &Sources,
@@ -75,8 +82,8 @@ pub fn best(
         ranked
             .extend(passages.map(|(id, passage)| (rescored(score, &passage, &words), id, passage)));
     }
-    // An archive repeats its transcript, and a fork repeats the session that it came from. Of such
-    // copies, one that knows its chat is kept.
+    // An archive repeats its transcript, and a fork repeats the session that it came from. Among
+    // such duplicates, prefer one whose chat is known.
     let order = |(_, id, passage): &(f32, i64, Passage)| {
         (Reverse(passage.at), sources[&parts_of(*id).0].origin.channel.is_none(), *id)
     };
@@ -90,13 +97,14 @@ pub fn best(
         .collect())
 }
 
-/// The sorted `ids` of each source, with its number.
+/// Groups the sorted `ids` by source, and yields each source's number with its ids.
 fn by_source(ids: &[i64]) -> impl Iterator<Item = (i64, &[i64])> {
     let runs = ids.chunk_by(|one, next| parts_of(*one).0 == parts_of(*next).0);
     runs.map(|run| (parts_of(run[0]).0, run))
 }
 
-/// The passages that have a term and, for a question of several, those that follow them.
+/// The ids of the passages to score: each passage that contains a term and, if there are several
+/// terms, the passage after it.
 fn candidates(terms: &[Term]) -> Vec<i64> {
     let mut ids: Vec<_> = terms.iter().flat_map(|term| term.ids.iter().copied()).collect();
     ids.sort();
@@ -127,6 +135,7 @@ fn scores(terms: &[Term], ids: &[i64]) -> Vec<f32> {
     scores
 }
 
+/// Adjusts a passage's `score` for its speaker, its date and whether it is a question.
 fn rescored(score: f32, passage: &Passage, terms: &[String]) -> f32 {
     let guest = passage.speaker.split('"').nth(1).unwrap_or_default();
     let date = passage.at.map(|at| at.strftime("%B %Y").to_string()).unwrap_or_default();
@@ -136,7 +145,8 @@ fn rescored(score: f32, passage: &Passage, terms: &[String]) -> f32 {
         * if passage.text.ends_with(['?', '？']) { QUESTION } else { 1.0 }
 }
 
-/// Up to `count` passages with the one named `id` in their middle. None if its source is not among `sources`.
+/// Returns up to `count` consecutive passages, centred on the passage `id`. The result is empty if
+/// that passage's source is not among `sources`.
 pub fn around(index: &Index, sources: &Sources, id: &str, count: usize) -> Sql<Vec<Said>> {
     let parts = id.trim().trim_matches(['[', ']']).split_once('-');
     let parts =

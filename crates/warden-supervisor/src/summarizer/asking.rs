@@ -1,4 +1,4 @@
-//! Our own calls to a model, each with a deadline, metered, and capped for the day.
+//! Our own calls to a model. Each call has a deadline, is metered, and counts toward a daily cap.
 
 use std::time::Duration;
 
@@ -15,24 +15,27 @@ fn capped(cap: u64) -> Error {
 }
 
 impl Summarizer {
-    /// See `Supervisor::has_model`.
+    /// Whether the supervisor has been given a model to ask.
     pub fn has_model(&self) -> bool {
         self.model.is_some()
     }
 
-    /// See `Supervisor::model_may_read`.
+    /// Whether the supervisor's model may be shown a chat that ran on `provider`.
     pub fn model_may_read(&self, provider: Option<&str>) -> bool {
         self.model.as_ref().is_some_and(|model| model.may_read(provider))
     }
 
+    /// Whether the supervisor's model uses the plan's quota, and that quota is nearly used up.
     pub(super) fn plan_is_spent(&self) -> bool {
         let walls =
             self.base.settings().model_is_on_plan.then(|| QuotaLog::near_limits(&self.base));
-        // Which account the login is, is not known. One with room may be it.
+        // We do not know which account the model is logged in to. It may be any account that still
+        // has quota, so all of them must be near their limits.
         walls.is_some_and(|walls| !walls.is_empty() && walls.iter().all(Option::is_some))
     }
 
-    /// See `Supervisor::ask`.
+    /// Asks the supervisor's model, and meters the call under `subject`. Returns the answer with
+    /// its secrets masked, or `None` if the daily cap has been reached.
     pub async fn ask(&self, subject: &str, question: &Question) -> Result<Option<String>> {
         self.ask_of(self.model()?, subject, question).await
     }
@@ -54,7 +57,9 @@ impl Summarizer {
         self.model.as_deref().ok_or_else(missing)
     }
 
-    /// See `Supervisor::ask_for_job`.
+    /// Asks the supervisor's model on behalf of `job`, within the jobs' own daily cap. Fails as
+    /// `Busy` if further calls are pointless for now: at the cap, near the plan's limit, at a rate
+    /// limit or in an outage.
     pub async fn ask_for_job(
         &self,
         job: &str,
@@ -76,7 +81,8 @@ impl Summarizer {
         }
     }
 
-    /// See `Supervisor::ensure_jobs_may_ask`.
+    /// Fails as `Busy` if the jobs have reached their daily cap, or the plan's quota is nearly used
+    /// up.
     pub fn ensure_jobs_may_ask(&self) -> Result<()> {
         let cap = self.base.settings().job_daily_cap;
         match self.base.store().model_calls(OF_JOBS, self.base.now())? {

@@ -1,4 +1,4 @@
-//! Having a model summarise a session. No failure here stops a rotation.
+//! Asks a model to summarise a session. No failure here stops a rotation.
 
 mod asking;
 
@@ -15,11 +15,12 @@ use crate::base::{Base, Chat};
 use crate::handoffs::Handoffs;
 use crate::reader::{Reader, Tracked};
 
-/// What came of asking a model about a session.
+/// The outcome of asking a model to summarise a session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Summarised {
-    /// There is no model, no allowance left, or nothing to tell.
+    /// No summary was attempted: there is no model, the cap or quota is used up, or there is
+    /// nothing to summarise.
     Skipped,
     Failed,
     Made(Box<Summary>),
@@ -60,14 +61,17 @@ pub struct Summarizer {
     pub model: Option<Arc<dyn Model>>,
     /// Whether a chat's own model is asked first for its summaries.
     pub asks_chats_models: bool,
-    /// Limits how many calls are made at once, but for those of jobs.
+    /// Limits how many model calls run at once, not counting those of jobs.
     pub model_calls: Arc<Semaphore>,
-    /// Jobs take turns among themselves, so that no rotation waits for one.
+    /// Limits jobs to one model call at a time. Jobs have their own limit so that no rotation waits
+    /// for a job's call.
     pub job_calls: Arc<Semaphore>,
 }
 
 impl Summarizer {
-    /// See `Supervisor::handoff_from`.
+    /// Builds the handoff of an in-memory conversation that began with the handoff `previous`.
+    /// Secrets are masked. If there is a model, its summary is added and counts toward the daily
+    /// cap.
     pub async fn handoff_from_events(
         &self,
         events: impl IntoIterator<Item = Event>,
@@ -90,7 +94,7 @@ impl Summarizer {
         handoff
     }
 
-    /// Whether a model may be there to summarise this chat. It blocks.
+    /// Whether a model might be available to summarise this chat. It blocks.
     pub fn may_get_a_summary(&self, chat: &Chat) -> bool {
         self.has_model() || self.may_ask_its_own_model(chat)
     }
@@ -99,8 +103,8 @@ impl Summarizer {
         self.asks_chats_models && chat.layout().is_ok_and(|layout| layout.hooked)
     }
 
-    /// Asks about the conversation in `sources`, which is that of `session`. The chat's own model
-    /// comes first, and then the supervisor's.
+    /// Summarises the conversation of `session`, which is read from `sources`. The chat's own model
+    /// is tried first, and then the supervisor's.
     pub async fn summarise(
         &self,
         chat: &Chat,

@@ -1,6 +1,6 @@
-//! The sorts of action that the history records.
+//! The kinds of action that the history records.
 
-/// What a [`Record`](crate::Record) says was done.
+/// The kind of action in a history [`Record`](crate::Record).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ActionKind {
@@ -12,7 +12,7 @@ pub enum ActionKind {
     Abort,
     /// A process was ended.
     Kill,
-    /// A rotation was given up.
+    /// A rotation was abandoned.
     Cancel,
     /// A turn was started, so that an agent carries on.
     Wake,
@@ -44,7 +44,7 @@ pub enum ActionKind {
     Skill,
     /// A person was alerted.
     Alert,
-    /// An action that another program, or a later version, has recorded.
+    /// An action that this version does not know, recorded by another program or a later version.
     Other,
 }
 
@@ -72,7 +72,7 @@ const NAMES: [(ActionKind, &str); 20] = [
 ];
 
 impl ActionKind {
-    /// Its word in the history.
+    /// The name under which the history stores this action.
     pub fn as_str(self) -> &'static str {
         NAMES.iter().find(|(kind, _)| *kind == self).map_or("other", |(_, name)| name)
     }

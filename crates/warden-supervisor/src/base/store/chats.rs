@@ -17,7 +17,7 @@ impl Store {
         self.json("SELECT lineage FROM chats WHERE chat = ?", [chat.name()])
     }
 
-    /// The handoff with which the generation in the chat's lineage began.
+    /// The handoff with which the generation named in the chat's `ChatRecord` began.
     pub fn carried(&self, chat: &ChatId) -> Result<Option<Handoff>> {
         self.json("SELECT handoff FROM chats WHERE chat = ?", [chat.name()])
     }
@@ -33,7 +33,7 @@ impl Store {
         self.with(|db| db.prepare_cached(sql)?.exists([chat.name()]))
     }
 
-    /// The archives that a chat's handoff or an unfinished rotation names.
+    /// The archive folders that a chat's handoff or an unfinished rotation still refers to.
     pub fn archives_in_use(&self) -> Result<HashSet<PathBuf>> {
         let sql = "SELECT handoff ->> 'archive' FROM chats UNION \
             SELECT rotation ->> 'archive' FROM rotations WHERE closed_at IS NULL";
@@ -42,7 +42,8 @@ impl Store {
         Ok(named.into_iter().flatten().map(PathBuf::from).collect())
     }
 
-    /// The names of the chats of which something is stored, each with its key if that is stored too.
+    /// The names of all chats that the store has data about, each with its session key if that is
+    /// stored.
     pub fn stored_chats(&self) -> Result<Vec<(String, Option<SessionKey>)>> {
         let sql = "SELECT chat, NULL FROM chats UNION SELECT chat, NULL FROM rotations \
             UNION SELECT chat, reading -> '$.sources[0].source.session' FROM readings";
@@ -52,7 +53,8 @@ impl Store {
         self.with(|db| db.prepare(sql)?.query_map([], named)?.collect())
     }
 
-    /// Rewrites the file, because SQLite keeps deleted text in its free pages and in its log.
+    /// Rewrites the database file to erase deleted text, which SQLite otherwise keeps in its free
+    /// pages and its write-ahead log.
     pub fn drop_deleted_text(&self) -> Result<()> {
         self.with(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
     }
@@ -69,7 +71,8 @@ impl Changes<'_> {
             .map(drop)
     }
 
-    /// Starts the chat's lineage at a new generation, and forgets the readings of the others.
+    /// Stores the record and the handoff of a chat's new generation, and deletes the readings of
+    /// its other generations.
     pub fn begin_generation(
         &self,
         chat: &ChatId,

@@ -1,4 +1,4 @@
-//! The table of what was done.
+//! The `history` table, which records what the supervisor did.
 
 use std::path::PathBuf;
 
@@ -13,41 +13,41 @@ use crate::base::chat::{ChatId, Subject};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Record {
-    /// Rises with each record.
+    /// The record's id, which increases with each record.
     pub id: i64,
-    /// When it was done.
+    /// When the action was taken.
     pub at: Timestamp,
-    /// The runtime that it was done in.
+    /// The runtime that the action was taken in, if any.
     pub runtime: Option<String>,
-    /// The agent that it was done to.
+    /// The agent that the action affected, if any.
     pub agent: Option<String>,
-    /// The chat that it was done to.
+    /// The chat that the action affected, if any.
     pub channel: Option<String>,
-    /// A word for what was done, such as `rotate`. [`kind`](Self::kind) has it as a type. A trial puts
-    /// `would-` in front.
+    /// The name of the action, such as `rotate`. [`kind`](Self::kind) returns it as an enum. In a
+    /// trial, which only records what it would do, the name starts with `would-`.
     pub action: String,
-    /// A word for why.
+    /// A keyword for the reason.
     pub reason: String,
-    /// The figures or the account behind it.
+    /// The figures or the explanation that led to the action.
     pub evidence: String,
     /// The id of the session that was replaced.
     pub session: Option<String>,
-    /// The folder that holds that session's archive.
+    /// The folder that holds the archive of the replaced session.
     pub archive: Option<PathBuf>,
 }
 
 impl Record {
-    /// What was done, or in a trial what would have been done.
+    /// The kind of action that was taken, or that a trial would have taken.
     pub fn kind(&self) -> ActionKind {
         ActionKind::named(self.action.trim_start_matches("would-"))
     }
 
-    /// Whether it comes from a trial, so that nothing was really done.
+    /// Whether the record comes from a trial, in which the action was recorded but not taken.
     pub fn is_trial(&self) -> bool {
         self.action.starts_with("would-")
     }
 
-    /// The chat that it is about.
+    /// The chat that the record is about, if it is about one.
     pub(crate) fn chat(&self) -> Option<ChatId> {
         let key = SessionKey::new(self.agent.as_ref()?, self.channel.as_ref()?);
         Some(ChatId { runtime: RuntimeId::new(self.runtime.as_ref()?), key })
@@ -88,7 +88,8 @@ impl Record {
 }
 
 impl Store {
-    /// Returns how many records from before `cutoff` there were.
+    /// Deletes the history records and model calls from before `cutoff`, unless `dry_run` is set.
+    /// Returns the number of such history records.
     pub fn forget_history(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
         let before = [cutoff.as_millisecond()];
         let sql = "SELECT count(*) FROM history WHERE at < ?";

@@ -1,4 +1,4 @@
-//! Our SQLite files, and what the main one holds.
+//! Access to our SQLite files, and the tables of the main one.
 
 mod action_kind;
 mod chats;
@@ -30,23 +30,26 @@ pub use self::queue::{Lane, Queued};
 pub use self::repair::{copy_rows, each_row};
 pub use self::values::{Json, whole};
 
+/// The schema of the main store.
 pub const JOURNAL: Schema = Schema {
     steps: &[include_str!("001.sql")],
     salvage: repair::salvage_journal,
     takes_bulk: false,
 };
-/// How far a subscriber may fall behind.
+/// How many history records a subscriber may fall behind before it misses some.
 const RECORDS_BUFFERED: usize = 1024;
 const REPLACED: &str = "it has been replaced meanwhile";
 
-/// What a store holds.
+/// The schema of one store, and how to migrate and salvage it.
 #[derive(Clone, Copy)]
 pub struct Schema {
-    /// Each takes it one version up. A released step is never changed.
+    /// The SQL migrations, each of which raises the version by one. A migration is never changed
+    /// once it has been released.
     pub steps: &'static [&'static str],
-    /// Carries what can be read of a damaged store into an empty one.
+    /// Copies what can be read from a damaged store (the first argument) into an empty one.
     pub salvage: fn(&Connection, &Connection) -> Sql,
-    /// Whether it takes large batches, which others have to wait for.
+    /// Whether the store is written in large batches, so that other connections must wait longer
+    /// for it.
     pub takes_bulk: bool,
 }
 
@@ -55,7 +58,7 @@ pub struct Schema {
 pub enum Access {
     Read,
     Write,
-    /// It is also set aside if it is found damaged.
+    /// The store may be written, and is also moved aside and replaced if it is found to be damaged.
     Repair,
 }
 
@@ -65,28 +68,30 @@ impl Access {
     }
 }
 
+/// One SQLite database, which is reopened if its file is moved, replaced or found to be damaged.
 pub struct Store {
     path: PathBuf,
     schema: Schema,
     open: Mutex<Open>,
     access: Access,
-    /// Its buffer is large, so it is made only for a subscriber.
+    /// Broadcasts new history records. The channel's buffer is large, so it is created only when
+    /// someone subscribes.
     records: OnceLock<broadcast::Sender<Record>>,
 }
 
-/// Changes that are committed together, and the records among them.
+/// An open transaction, and the history records that were added in it.
 pub struct Changes<'a>(&'a Connection, RefCell<Vec<Record>>);
 
 pub type Sql<T = ()> = rusqlite::Result<T>;
 
 impl Store {
-    /// Creates or upgrades it if need be.
+    /// Opens the store at `path` for writing, and creates or upgrades it if necessary.
     pub fn open(path: &Path, schema: Schema, access: Access) -> Result<Self> {
         let (open, _) = Open::to_write(path, schema, access, Occasion::First)?;
         Ok(Self::new(path, schema, open, access))
     }
 
-    /// The store as it is, or an empty one in memory if there is none yet.
+    /// Opens the main store read-only, or an empty in-memory store if the file does not exist yet.
     pub fn open_read_only(path: &Path) -> Result<Self> {
         match Open::to_read(path, JOURNAL)? {
             Some(open) => Ok(Self::new(path, JOURNAL, open, Access::Read)),
@@ -131,11 +136,13 @@ impl Store {
         self.access == Access::Read
     }
 
-    /// The file that it has open, unless it is in memory.
+    /// The identity of the open database file, or `None` for an in-memory store.
     pub fn file(&self) -> Option<FileId> {
         locked(&self.open).file
     }
 
+    /// Runs `work` on the connection. If the file has moved, or is damaged and may be repaired, the
+    /// store is reopened and the call fails.
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T> {
         let mut open = locked(&self.open);
         // SQLite would go on using a file that has been moved or deleted.
@@ -148,7 +155,8 @@ impl Store {
         }
     }
 
-    /// It always fails, because the work at hand may rest on what the old file said.
+    /// Reopens a store whose file has moved or is damaged. It returns an error even if that
+    /// succeeds, because the caller's work may depend on what it read from the old file.
     fn reopen(&self, open: &mut Open, is_damaged: bool) -> Error {
         let occasion = if is_damaged { Occasion::Damaged(open) } else { Occasion::Moved(open) };
         let cause = match Open::to_write(&self.path, self.schema, self.access, occasion) {
@@ -165,17 +173,19 @@ impl Store {
         Error::new(ErrorKind::Unavailable, cause).at(&self.path).remedy("Try again")
     }
 
-    /// Makes changes that survive a power cut.
+    /// Runs `work` in a transaction that is synced to disk, so that it survives a power cut.
     pub fn commit<T>(&self, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
         self.transaction(self.file(), "FULL", work)
     }
 
-    /// Makes changes that can be worked out again, without waiting for the disk.
+    /// Runs `work` in a transaction that does not wait for the disk. Use it for data that can be
+    /// worked out again.
     pub fn note<T>(&self, work: impl FnOnce(&Changes<'_>) -> Sql<T>) -> Result<T> {
         self.note_in(self.file(), work)
     }
 
-    /// The same, for changes that rest on what was read from `file`.
+    /// Like `note`, for changes that depend on what was read from `file`. Fails if the store's file
+    /// has been replaced since.
     pub fn note_in<T>(
         &self,
         file: Option<FileId>,
@@ -209,7 +219,8 @@ impl Store {
         done?.ok_or_else(|| self.try_again(REPLACED))
     }
 
-    /// The JSON in the first column of the row that `sql` selects, if there is a row and a value.
+    /// Runs `sql` and parses the first column of its first row as JSON. Returns `None` if there is
+    /// no row, or the column is null.
     pub fn json<T: DeserializeOwned>(
         &self,
         sql: &str,
@@ -230,6 +241,7 @@ impl Changes<'_> {
     pub fn connection(&self) -> &Connection {
         self.0
     }
+    /// Executes `sql`, and returns whether it changed any row.
     pub fn run(&self, sql: &str, params: impl rusqlite::Params) -> Sql<bool> {
         self.0.prepare_cached(sql)?.execute(params).map(|rows| rows > 0)
     }
@@ -239,6 +251,7 @@ impl Changes<'_> {
     }
 }
 
+/// Converts a SQLite error into our error type, with a remedy for the user.
 fn fault(path: &Path, error: rusqlite::Error) -> Error {
     use ErrorCode::*;
     let (kind, remedy) = match error.sqlite_error_code() {
@@ -250,7 +263,7 @@ fn fault(path: &Path, error: rusqlite::Error) -> Error {
         }
         Some(OutOfMemory) => (ErrorKind::Io, "Free some memory"),
         Some(DiskFull) => (ErrorKind::Io, "Free some disk space"),
-        // A full disk shows so too, where SQLite creates a file or syncs one.
+        // A full disk also gives these codes, when SQLite creates or syncs a file.
         Some(CannotOpen | ReadOnly | PermissionDenied | SystemIoFailure) => {
             (ErrorKind::Io, "Check that the disk has room, and that this user may write there")
         }

@@ -1,4 +1,4 @@
-//! The count of our own model calls, which the daily caps rest on.
+//! The table of our own model calls, which is used to enforce the daily caps.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use warden_core::{Result, Timestamp, Usage};
 use super::values::whole;
 use super::{Changes, Sql, Store};
 
-/// How the subject of a job's call starts. These calls have a daily cap of their own.
+/// The prefix of the subject of a model call that a job makes. Jobs have their own daily cap.
 pub const OF_JOBS: &str = "job ";
-/// How the subject of a probe starts. These calls have a daily cap of their own.
+/// The prefix of the subject of a probe's model call. Probes have their own daily cap.
 pub const OF_PROBES: &str = "probe ";
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -23,7 +23,8 @@ impl Store {
 }
 
 impl Changes<'_> {
-    /// Counts a model call, unless `cap` of its sort were made in the last 24 hours.
+    /// Records the start of a model call and returns its id. Returns `None` if `cap` calls of the
+    /// same kind (job, probe or other) were already made in the last 24 hours.
     pub fn start_model_call(&self, chat: &str, cap: u64, now: Timestamp) -> Sql<Option<i64>> {
         let sql = "INSERT INTO model_calls (at, chat) SELECT ?1, ?2 \
             WHERE (SELECT count(*) FROM model_calls WHERE abs(at - ?1) < ?3 \
@@ -34,7 +35,8 @@ impl Changes<'_> {
         Ok(self.run(sql, values)?.then(|| self.0.last_insert_rowid()))
     }
 
-    /// Takes back a call that could not be made.
+    /// Deletes the record of a call that could not be made, so that it does not count toward the
+    /// cap.
     pub fn forget_model_call(&self, id: i64) -> Sql {
         self.run("DELETE FROM model_calls WHERE id = ?", [id]).map(drop)
     }

@@ -1,4 +1,4 @@
-//! Connecting to a store, and bringing it up to date.
+//! Opening a store's SQLite file, and migrating it to the current schema.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,25 +10,27 @@ use warden_host::{Lock, files};
 
 use super::{Access, Schema, Sql, fault, repair};
 
-/// SQLite never shrinks its log unless it is given a size to cut it back to.
+/// The size in bytes that SQLite truncates its write-ahead log to. Without such a limit it never
+/// shrinks the log.
 const LOG_KEPT: i64 = 8 << 20;
 
 /// A file's device and inode.
 pub type FileId = (u64, u64);
 
+/// An open connection to a store, and the identity of the files that it uses.
 pub struct Open {
     pub connection: Connection,
-    /// The file that it has open, unless it is in memory.
+    /// The database file that the connection has open, or `None` for an in-memory database.
     pub file: Option<FileId>,
-    /// The log and its index, if it writes to them.
+    /// The `-wal` and `-shm` files, if the connection writes to them.
     companions: Vec<(PathBuf, FileId)>,
 }
 
-/// Why a store is opened.
+/// Why a store is being opened.
 #[derive(Clone, Copy)]
 pub enum Occasion<'a> {
     First,
-    /// The file of this connection is no longer at the path.
+    /// The file that this connection has open is no longer at the store's path.
     Moved(&'a Open),
     Damaged(&'a Open),
 }
@@ -47,12 +49,13 @@ impl Open {
         open.migrate(schema).map(|()| open)
     }
 
-    /// `None` if there is no store yet.
+    /// Opens the store at `path` read-only. Returns `None` if there is no store yet.
     pub fn to_read(path: &Path, schema: Schema) -> Result<Option<Self>> {
         let Some(file) = file_at(path) else { return Ok(None) };
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let open = Self::new(connection.map_err(|error| fault(path, error))?, Some(file));
-        // A kill while it was being created leaves a journal, which only a writer can roll back.
+        // A process that was killed while creating the store leaves a journal behind, which only a
+        // writable connection can roll back.
         let code =
             |error: rusqlite::Error| error.sqlite_error().map(|error| error.extended_code.get());
         if open.version().err().and_then(code) == Some(rusqlite::ffi::SQLITE_READONLY_ROLLBACK) {
@@ -61,22 +64,25 @@ impl Open {
         Ok((open.known_version(path, schema)? > 0).then_some(open))
     }
 
-    /// If the file is damaged, or turns out to be, and `access` allows, it is set aside first.
-    /// Returns where to.
+    /// Opens the store at `path` for writing, and creates or migrates it if necessary.
+    ///
+    /// If the file is damaged and `access` allows repair, it is moved aside and replaced first. The
+    /// second result is then the damaged file's new path.
     pub fn to_write(
         path: &Path,
         schema: Schema,
         access: Access,
         occasion: Occasion<'_>,
     ) -> Result<(Self, Option<PathBuf>)> {
-        // Switching to WAL does not wait for another process that is doing the same.
+        // SQLite does not wait when another process is also switching to WAL, so take a lock.
         let _opening = Lock::take(&path.with_file_name("locks").join("store"))?;
         repair::finish_replacing(path)?;
         if let Occasion::Moved(old) = occasion {
             old.remove_companions()?;
         }
         if !path.exists() {
-            // A daemon may still have the deleted store's index open.
+            // A daemon may still have the deleted store's `-shm` file open, so do not reuse that
+            // file.
             files::remove(&repair::beside(path, "-shm"))?;
             files::write(path, b"")?;
         }
@@ -114,8 +120,9 @@ impl Open {
         Ok(open)
     }
 
-    /// SQLite finds them by name, and would use them for the next store at the path. It would play
-    /// the log into it, and lose its locks on the index when this connection closes.
+    /// Deletes this connection's `-wal` and `-shm` files. SQLite finds them by name, and would use
+    /// them for the next store at the same path. It would then replay the old log into the new
+    /// store, and lose its locks on the `-shm` file when this connection closes.
     fn remove_companions(&self) -> Result<()> {
         let mut own = self.companions.iter().filter(|(path, id)| file_at(path) == Some(*id));
         own.try_for_each(|(path, _)| files::remove(path).map(drop))
@@ -130,6 +137,7 @@ impl Open {
         version.map(|version: i32| version.unsigned_abs() as usize)
     }
 
+    /// The file's schema version. Fails if it is newer than `schema`.
     fn known_version(&self, path: &Path, schema: Schema) -> Result<usize> {
         let version = self.version().map_err(|error| fault(path, error))?;
         let cause = format!("it was written by a newer session-warden (schema {version})");

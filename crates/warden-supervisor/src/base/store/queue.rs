@@ -1,4 +1,4 @@
-//! The outbox's table.
+//! The `outbox` table, which holds the queued wakes, alerts, follow-ups and pages.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,12 +13,14 @@ use super::values::Json;
 use super::{Changes, Sql, Store};
 use crate::base::chat::ChatId;
 
-/// How long a closed item keeps its twin out.
+/// How long a closed item is kept. Until then its key prevents a duplicate from being queued.
 const KEPT_MILLIS: i64 = 30 * 86_400_000;
-/// No retry is put off for longer, so an item that is due later was queued by a clock since set back.
+/// The longest time that a retry is ever postponed. An item that is due later than this was queued
+/// before the clock was set back, and is treated as due.
 const LONGEST_DELAY_MILLIS: i64 = 3_600_000;
 
-/// A queue in the outbox. Each is drained by itself, so a slow model or a frozen gateway holds up no other.
+/// A queue in the outbox. Each lane is drained separately, so that a slow model or a frozen gateway
+/// does not delay the other lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Wakes,
@@ -46,14 +48,14 @@ impl Lane {
     }
 }
 
-/// An item as it is read back, under the tag of any lane.
+/// Deserializes a stored item, whichever lane's tag it is wrapped in.
 #[derive(Deserialize)]
 enum Tagged<T> {
     #[serde(rename = "wake", alias = "alert", alias = "follow_up")]
     Item(T),
 }
 
-/// An item that is due.
+/// A queued item that is due for delivery.
 pub struct Queued<T> {
     pub key: String,
     /// Failed attempts so far.
@@ -75,14 +77,15 @@ impl Store {
         self.with(|db| db.prepare_cached(sql)?.query_map(values, queued)?.collect())
     }
 
-    /// How many items wait, and how many of them have failed again and again.
+    /// Returns how many items are waiting, and how many of those have failed more than five times.
+    /// Pages are not counted.
     pub fn backlog(&self) -> Result<(u32, u32)> {
         let sql = "SELECT count(*), count(*) FILTER (WHERE attempts > 5) FROM outbox \
             WHERE closed_at IS NULL AND lane NOT GLOB 'pages-*'";
         self.with(|db| db.query_row(sql, [], |row| row.try_into()))
     }
 
-    /// The page that has waited longest, with its key.
+    /// The page that has waited longest in `lane`, with its key.
     pub fn next_page(&self, lane: &str) -> Result<Option<(String, Page)>> {
         let sql = "SELECT key, item FROM outbox WHERE rowid = (SELECT rowid FROM outbox \
             WHERE lane = ? AND closed_at IS NULL ORDER BY due_at, rowid LIMIT 1)";
@@ -90,7 +93,8 @@ impl Store {
         self.with(|db| db.prepare_cached(sql)?.query_row([lane], found).optional())
     }
 
-    /// Whether an item with this key has been queued. Asking keeps a closed one from being forgotten.
+    /// Whether an item with this key has been queued, even if it has since been closed. Asking also
+    /// extends the time for which a closed item is kept.
     pub fn recalls(&self, key: &str, now: Timestamp) -> Result<bool> {
         let sql = "SELECT closed_at FROM outbox WHERE key = ?";
         let now = now.as_millisecond();
@@ -106,7 +110,8 @@ impl Store {
 }
 
 impl Changes<'_> {
-    /// Queues `item`, unless one with its `key` has been. Returns whether it did.
+    /// Queues `item`, unless an item with the same `key` has already been queued. Returns whether
+    /// it was added.
     pub fn queue(
         &self,
         lane: Lane,
@@ -120,7 +125,8 @@ impl Changes<'_> {
         self.run(sql, (key, lane.name(), now.as_millisecond(), expires_at, lane.tagged(item)))
     }
 
-    /// A newer text has another key, so the delivery of an older one cannot settle it.
+    /// Queues `page`, replacing any waiting page with the same slug. Each version gets a new key,
+    /// so that finishing the delivery of an older version cannot remove the newer one.
     pub fn queue_page(&self, lane: &str, page: &Page, now: Timestamp, lifetime: Duration) -> Sql {
         let start = format!("{lane} {} ", page.slug);
         self.unqueue_page(lane, &page.slug)?;
@@ -135,7 +141,8 @@ impl Changes<'_> {
         self.run(sql, [format!("{lane} {slug} ")]).map(drop)
     }
 
-    /// Forgets a page that `is_done`, and else puts it behind the others.
+    /// Records an attempt to deliver a page. If `is_done`, the page is removed, and otherwise it
+    /// moves to the back of its lane.
     pub fn settle_page(&self, key: &str, is_done: bool) -> Sql {
         let sql = match is_done {
             true => "DELETE FROM outbox WHERE key = ?",
@@ -147,6 +154,7 @@ impl Changes<'_> {
         self.run(sql, [key]).map(drop)
     }
 
+    /// Postpones an item to `until`, and stores its current content and number of attempts.
     pub fn put_off(&self, lane: Lane, queued: &Queued<impl Serialize>, until: Timestamp) -> Sql {
         let sql = "UPDATE outbox SET due_at = ?, attempts = ?, item = ? WHERE key = ?";
         self.run(
@@ -164,6 +172,7 @@ impl Changes<'_> {
         self.close("item -> '$.wake.chat' = json(?)", (now.as_millisecond(), Json(chat)))
     }
 
+    /// Sets an item's expiry to `until`.
     pub fn renew(&self, key: &str, until: Timestamp) -> Sql {
         self.run("UPDATE outbox SET expires_at = ? WHERE key = ?", (until.as_millisecond(), key))
             .map(drop)
@@ -179,9 +188,10 @@ impl Changes<'_> {
         self.close(older, (now.as_millisecond(), lane.name(), keep))
     }
 
-    /// Closes the items `which` at the time that is the first of `values`.
+    /// Closes the items that match the SQL condition `which`. The first of `values` is the closing
+    /// time, and the rest are the condition's parameters.
     fn close(&self, which: &str, values: impl Params) -> Sql {
-        // SQLite would not reuse the room of a row that shrank in place, so it is written anew.
+        // SQLite would not reuse the space of a row that shrank in place, so the row is replaced.
         let sql = format!(
             "REPLACE INTO outbox (key, lane, due_at, expires_at, attempts, closed_at, item) \
             SELECT key, lane, due_at, expires_at, attempts, ?, 'null' FROM outbox WHERE {which}"
@@ -189,21 +199,26 @@ impl Changes<'_> {
         self.run(&sql, values).map(drop)
     }
 
-    /// A sleep, or a jump of the clock either way, does not count toward an item's life.
+    /// Moves the expiry of the open items by `millis`, so that a sleep, or a jump of the clock in
+    /// either direction, does not count toward an item's lifetime.
     pub fn shift_lifetimes(&self, millis: i64, now: Timestamp) -> Sql {
-        // An item that a shift would end was queued after the jump.
+        // If the shift would make an item expire, the item was queued after the jump, so leave it
+        // alone.
         let sql = "UPDATE outbox SET expires_at = expires_at + ?1 \
             WHERE closed_at IS NULL AND expires_at + ?1 > ?2";
         self.run(sql, (millis, now.as_millisecond())).map(drop)
     }
 
+    /// Deletes expired pages, and the items, readings and rotations that have been closed for
+    /// longer than `KEPT_MILLIS`.
     pub fn forget_closed(&self, now: Timestamp) -> Sql {
         let before = now.as_millisecond() - KEPT_MILLIS;
         self.run("DELETE FROM outbox WHERE closed_at < ?", [before])?;
         let expired = "DELETE FROM outbox WHERE lane GLOB 'pages-*' AND expires_at < ?";
         self.run(expired, [now.as_millisecond()])?;
         self.run("DELETE FROM readings WHERE closed_at < ?", [before])?;
-        // A damaged store can have lost the follow-up that would remove one.
+        // A closed rotation is normally removed by its follow-up, but a damaged store can have lost
+        // that follow-up.
         self.run("DELETE FROM rotations WHERE closed_at < ?", [before]).map(drop)
     }
 }

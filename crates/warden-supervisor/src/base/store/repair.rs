@@ -1,4 +1,4 @@
-//! Setting a damaged store aside, and carrying what can still be read into a new one.
+//! Moving a damaged store aside, and copying what can still be read into a new one.
 
 use std::path::{Path, PathBuf};
 
@@ -9,10 +9,12 @@ use warden_host::files;
 
 use super::{Schema, Sql, fault};
 
+/// Part of the file name of every store that has been moved aside.
 const MARK: &str = "sqlite.damaged-";
+/// The suffix of a replacement store that is complete but has not been moved into place yet.
 const READY: &str = ".ready";
 
-/// Whether `error` shows that the file has been harmed.
+/// Whether `error` shows that the database file is damaged.
 pub fn is_damage(error: &rusqlite::Error) -> bool {
     match error {
         rusqlite::Error::FromSqlConversionFailure(_, _, cause) => cause
@@ -26,7 +28,7 @@ pub fn is_damage(error: &rusqlite::Error) -> bool {
     }
 }
 
-/// The stores in `folder` that have been set aside.
+/// Lists the damaged stores in `folder` that have been moved aside.
 pub fn set_aside_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_one =
         |name: &str| name.contains(MARK) && !name.ends_with("-wal") && !name.ends_with("-shm");
@@ -35,6 +37,7 @@ pub fn set_aside_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The message that tells a person that a damaged store was moved to `aside`.
 pub fn news(aside: &Path) -> String {
     format!(
         "a store was damaged, and has been set aside as {}. A new one has all that could still be \
@@ -43,16 +46,18 @@ pub fn news(aside: &Path) -> String {
     )
 }
 
+/// `path` with `ending` appended to its file name.
 pub fn beside(path: &Path, ending: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(ending);
     name.into()
 }
 
-/// Puts a new store in the place of the one at `path`, and returns where that one is now. The caller
-/// holds the lock on opening it.
+/// Replaces the damaged store at `path` with a new one, and returns the damaged file's new path.
+/// The caller must hold the lock for opening the store.
 pub fn replace(path: &Path, schema: Schema) -> Result<Option<PathBuf>> {
-    // Other writers wait for this, and then find the file moved. Where it fails, so do they.
+    // Hold a write transaction on the old file, so that other writers wait and then find it moved.
+    // If the transaction cannot be started, their writes fail too.
     let _writing = Connection::open(path).and_then(|old| {
         old.execute_batch("PRAGMA writable_schema = ON; BEGIN IMMEDIATE").map(|()| old)
     });
@@ -64,7 +69,8 @@ pub fn replace(path: &Path, schema: Schema) -> Result<Option<PathBuf>> {
     finish_replacing(path)
 }
 
-/// Makes the moves that are left, if a new store is ready.
+/// If a replacement store is ready, moves the damaged store aside and the replacement into its
+/// place. Returns the damaged file's new path.
 pub fn finish_replacing(path: &Path) -> Result<Option<PathBuf>> {
     let ready = beside(path, READY);
     let Some(made_at) = files::modified(&ready) else { return Ok(None) };
@@ -72,7 +78,7 @@ pub fn finish_replacing(path: &Path) -> Result<Option<PathBuf>> {
     let mut names = (1..).map(|number| beside(path, &format!("{dated}-{number}")));
     let aside = names.find(|name| !name.exists()).filter(|_| path.exists());
     if let Some(aside) = &aside {
-        // The old log must never be played into the new file.
+        // The old write-ahead log must never be replayed into the new file.
         let log = beside(path, "-wal");
         log.exists().then(|| files::move_to(&log, &beside(aside, "-wal"))).transpose()?;
         files::remove(&beside(path, "-shm"))?;
@@ -83,7 +89,7 @@ pub fn finish_replacing(path: &Path) -> Result<Option<PathBuf>> {
 
 fn fill(new: &Path, old: &Path, schema: Schema) -> Sql {
     let old = Connection::open_with_flags(old, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    // With this, SQLite reads the start of a file that has been cut short.
+    // With `writable_schema` on, SQLite can read the start of a truncated file.
     let _ = old.pragma_update(None, "writable_schema", true);
     let mut new = Connection::open(new)?;
     new.pragma_update(None, "journal_mode", "MEMORY")?;
@@ -94,14 +100,14 @@ fn fill(new: &Path, old: &Path, schema: Schema) -> Sql {
     changes.commit()
 }
 
-/// Gives `take` each row of `table` that can be read, some of them twice. Returns whether that was
-/// all of them, and `take` agreed to each.
+/// Calls `take` with each readable row of `table`, and with some rows twice. Returns true if every
+/// row could be read and `take` returned true for each.
 pub fn each_row(
     old: &Connection,
     table: &str,
     mut take: impl FnMut(Vec<Value>) -> Sql<bool>,
 ) -> Sql<bool> {
-    // A scan ends at the first bad page, so what lies behind that is read from the other end.
+    // A scan stops at the first bad page, so the rows after that page are read in reverse order.
     for order in ["ASC", "DESC"] {
         let sql = format!("SELECT * FROM {table} NOT INDEXED ORDER BY rowid {order}");
         let Ok(mut select) = old.prepare(&sql) else { return Ok(false) };
@@ -122,7 +128,7 @@ pub fn each_row(
     Ok(false)
 }
 
-/// Copies the rows of `table` that can be read. Returns whether that was all of them.
+/// Copies the readable rows of `table` from `old` to `new`. Returns whether every row was copied.
 pub fn copy_rows(old: &Connection, new: &Connection, table: &str) -> Sql<bool> {
     let columns = new.prepare(&format!("SELECT * FROM {table}"))?;
     each_row(old, table, |values| {
@@ -138,7 +144,8 @@ pub fn copy_rows(old: &Connection, new: &Connection, table: &str) -> Sql<bool> {
     })
 }
 
-/// The readings are left behind, as they are made again from the transcripts.
+/// Copies what can be read of a damaged main store into `new`. The `readings` table is skipped,
+/// because it is rebuilt from the transcripts.
 pub fn salvage_journal(old: &Connection, new: &Connection) -> Sql {
     for table in ["facts", "chats", "rotations", "outbox", "history", "model_calls"] {
         copy_rows(old, new, table)?;

@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Sql;
 
-/// SQLite has no unsigned numbers.
+/// Converts a count to `i64`, saturating, because SQLite has no unsigned integers.
 pub fn whole(count: u64) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }
@@ -26,7 +26,8 @@ impl<T: Serialize> ToSql for Json<T> {
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let text = value.as_str()?;
-        // Text that is no JSON at all shows damage, and can look like a value of another type at first.
+        // Prefer a syntax error to a type error. Text that is not JSON at all means that the store
+        // is damaged, but the parser may first report it as a value of the wrong type.
         let cause = |error| serde_json::from_str::<IgnoredAny>(text).err().unwrap_or(error);
         serde_json::from_str(text).map(Self).map_err(|error| FromSqlError::other(cause(error)))
     }
