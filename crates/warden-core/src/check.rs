@@ -1,16 +1,16 @@
 use serde::Serialize;
 
-/// What one look at an installation found.
+/// The result of one health check of an installation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// A word for what was looked at, the same at each run.
+    /// A word for what was checked, which is the same on each run.
     pub name: String,
-    /// How bad it is.
+    /// How serious the finding is.
     pub status: Status,
     /// What was found, in words.
     pub finding: String,
-    /// The command that mends it.
+    /// The command that fixes the problem.
     pub fix: Option<String>,
 }
 
@@ -19,16 +19,17 @@ pub struct Check {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Status {
-    /// All is well.
+    /// Nothing is wrong.
     Ok,
-    /// It works, and a person may want to know.
+    /// The checked part works, but there is something that a person may want to know.
     Warn,
-    /// It needs a person.
+    /// The checked part is broken, and a person has to fix it.
     Fail,
 }
 
 impl Check {
-    /// A warning, if this `version` of `program` is newer than the newest that was `tested`.
+    /// Returns a warning if this `version` of `program` is newer than `tested`, the newest version
+    /// that session-warden was tested with.
     pub fn untested_version(program: &str, version: &str, tested: &str) -> Option<Self> {
         let numbers = |version: &str| -> Vec<u64> {
             version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).take(3).collect()
@@ -41,35 +42,35 @@ impl Check {
             .then(|| Self::warn("version", finding, "session-warden status"))
     }
 
-    /// All is well with `name`.
+    /// Creates a check that found nothing wrong with `name`.
     pub fn ok(name: &str, finding: impl Into<String>) -> Self {
         Self { name: name.into(), status: Status::Ok, finding: finding.into(), fix: None }
     }
 
-    /// `name` works, and `fix` would make it better.
+    /// Creates a warning: `name` works, but the command `fix` would improve it.
     pub fn warn(name: &str, finding: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { status: Status::Warn, fix: Some(fix.into()), ..Self::ok(name, finding) }
     }
 
-    /// `name` is broken, and `fix` mends it.
+    /// Creates a failed check: `name` is broken, and the command `fix` repairs it.
     pub fn fail(name: &str, finding: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { status: Status::Fail, ..Self::warn(name, finding, fix) }
     }
 }
 
-/// What the list of an agent's skills takes up in each of its prompts.
+/// How much room the list of an agent's skills takes in each of its prompts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SkillList {
-    /// The agent.
+    /// The agent's name.
     pub agent: String,
-    /// How many skills it has.
+    /// The number of skills that the agent has.
     pub count: u64,
-    /// How many characters they take.
+    /// The number of characters that the skills take in a prompt.
     pub chars: u64,
-    /// The most characters, if the runtime's own settings name that.
+    /// The most characters that the list may take, if the runtime's own settings give a limit.
     pub max_chars: Option<u64>,
-    /// The command that raises that limit, less the new number.
+    /// The command that raises `max_chars`. The new number is appended.
     pub raise_with: String,
     /// The command that turns a skill off, with `NAME` in place of the skill's name.
     pub disable_with: String,

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-/// A snapshot of environment variables, so that no library reads the process's own.
+/// A snapshot of environment variables. Library code is given one, so that it never reads the
+/// environment of the process.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Env(BTreeMap<String, String>);
 
@@ -56,7 +57,7 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
     }
 }
 
-/// Shows names only: values hold keys and tokens.
+/// Shows only the variables' names, because the values can hold keys and tokens.
 impl fmt::Debug for Env {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()

@@ -3,32 +3,32 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-/// The result of anything that a runtime or a port does.
+/// The result of any call to a runtime or a port.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What sort of thing went wrong. Match on this, never on the message.
+/// The category of an `Error`. Match on this, and never on the error's message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The runtime cannot do this at all.
+    /// The runtime does not support the operation at all.
     Unsupported,
     /// The session, file or record does not exist.
     NotFound,
     /// Data or settings that cannot be understood.
     Invalid,
-    /// The other side is down, or does not answer as it should.
+    /// The service that was called is down, or does not answer as it should.
     Unavailable,
-    /// Nothing is wrong, but other work has to end first.
+    /// Nothing is wrong, but other work has to end before the operation can run.
     Busy,
     /// A deadline passed.
     Timeout,
-    /// The other side, or a safety check, said no.
+    /// The service that was called, or a safety check, refused the operation.
     Refused,
     /// The operating system reported a failure.
     Io,
 }
 
-/// A failure that names its file, its cause and what to do about it.
+/// An error that names the file it concerns, its cause, and what to do about it.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -40,7 +40,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error of `kind` that `cause` describes.
+    /// Creates an error of `kind` with the message `cause`.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
         Self {
             kind,
@@ -52,7 +52,8 @@ impl Error {
         }
     }
 
-    /// An error of `kind` that has the message of `source`, and keeps it as its source.
+    /// Creates an error of `kind` that has the message of `source`, and keeps `source` as its
+    /// underlying error.
     pub fn caused_by(
         kind: ErrorKind,
         source: impl std::error::Error + Send + Sync + 'static,
@@ -60,17 +61,18 @@ impl Error {
         Self::new(kind, &source).with_source(source)
     }
 
-    /// The runtime cannot do `what`.
+    /// Creates an `Unsupported` error with the message "this runtime cannot `what`".
     pub fn unsupported(what: &str) -> Self {
         Self::new(ErrorKind::Unsupported, format!("this runtime cannot {what}"))
     }
 
-    /// The content of `path` cannot be understood.
+    /// Creates an `Invalid` error, for a file at `path` whose content cannot be understood.
     pub fn invalid(path: &Path, cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Invalid, cause).at(path)
     }
 
-    /// `doing` something (such as "read") to `path` failed.
+    /// Creates an error for a failed I/O operation on `path`, with a fitting kind and remedy.
+    /// `doing` is the verb for the message, such as "read".
     pub fn io(doing: &str, path: &Path, error: &io::Error) -> Self {
         use io::ErrorKind as Os;
         let (kind, remedy) = match error.kind() {
@@ -80,7 +82,8 @@ impl Error {
             Os::NotADirectory => (ErrorKind::Invalid, "A file is in the way of this path"),
             _ => (ErrorKind::Io, "Check that this user may read and write it"),
         };
-        // An `io::Error` cannot be cloned, so the source is a copy with its code or its kind and text.
+        // An `io::Error` cannot be cloned, so the source is rebuilt from its OS error code, or else
+        // from its kind and text.
         let copy = match error.raw_os_error() {
             Some(code) => io::Error::from_raw_os_error(code),
             None => io::Error::new(error.kind(), error.to_string()),
@@ -106,26 +109,26 @@ impl Error {
         self
     }
 
-    /// Says what a person can do, as a sentence without its full stop.
+    /// Adds advice on what a person can do, as a sentence without its full stop.
     #[must_use]
     pub fn remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());
         self
     }
 
-    /// Says how long the other side has asked to be left alone.
+    /// Records how long the service has asked callers to wait before they retry.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
     }
 
-    /// How long the other side has asked to be left alone.
+    /// How long the service has asked callers to wait before they retry.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 
-    /// What sort of thing went wrong.
+    /// The category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -7,36 +7,40 @@ use crate::{Attachment, Counter, Failure, Message, Sender, SessionTotal, Usage};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Event {
-    /// When it happened. Timestamps can be missing, and can run backwards.
+    /// When the event happened. Timestamps can be missing, and can run backwards.
     pub at: Option<Timestamp>,
-    /// Whether it happened in a subagent and not in the main thread.
+    /// Whether the event happened in a subagent and not in the main thread.
     pub in_subagent: bool,
     /// What happened.
     pub kind: EventKind,
 }
 
 impl Event {
-    /// An event of the main thread.
+    /// Creates an event of the main thread.
     pub fn new(at: Option<Timestamp>, kind: EventKind) -> Self {
         Self { at, in_subagent: false, kind }
     }
 }
 
-/// What happened.
+/// The type of an `Event`, with its data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EventKind {
     /// A message to the agent.
     Prompt(Prompt),
-    /// A message that waits for the running turn. It comes again as a prompt when it is taken up.
+    /// A message that is queued behind the running turn. It appears again as a `Prompt` when the
+    /// agent receives it.
     Queued(Prompt),
-    /// The queued message with these words, or else the oldest, has left the queue.
+    /// The queued message with this text has left the queue. `None` means the oldest queued
+    /// message.
     Dequeued(Option<String>),
     /// A person said something in the middle of a turn. It starts no turn of its own.
     Remark(Remark),
-    /// The prompt of this time was taken back, with all that came after it.
+    /// The conversation was rewound: the prompt with this timestamp was taken back, along with
+    /// everything after it.
     Rewound(Timestamp),
-    /// The runtime keeps the agent working toward this goal. `None` once it is met or dropped.
+    /// The runtime keeps the agent working toward this goal. `None` means that the goal was met or
+    /// dropped.
     Goal(Option<String>),
     /// Text from the agent.
     Reply(Reply),
@@ -46,11 +50,12 @@ pub enum EventKind {
     ToolResult(ToolResult),
     /// The background work that the call with this id started has ended.
     BackgroundEnded(String),
-    /// What a model call used.
+    /// The token usage of one model call.
     Usage(Usage),
-    /// What the calls of a conversation have used so far, where single calls are not recorded.
+    /// A running total of a conversation's usage, from a runtime that does not record single calls.
     Counter(Counter),
-    /// What the session has used so far, by the runtime's own count. It includes every `Usage` before it.
+    /// The session's total usage so far, by the runtime's own count. It includes every earlier
+    /// `Usage` event.
     SessionTotal(SessionTotal),
     /// The context was compacted.
     Compaction(Compaction),
@@ -58,9 +63,9 @@ pub enum EventKind {
     CompactionSummary(String),
     /// A model call failed, and will be tried again.
     Retry(Failure),
-    /// A model call failed for good.
+    /// A model call failed, and will not be tried again.
     ApiError(Failure),
-    /// The turn was stopped from outside, as a rule by a person.
+    /// The turn was stopped from outside, usually by a person.
     Interrupted,
 }
 
@@ -68,13 +73,14 @@ pub enum EventKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Speaker {
-    /// A person, or a program in a person's place. The prompt's [`Sender`] says who.
+    /// A person, or a program that acts for a person. The prompt's [`Sender`] says who.
     Person,
     /// Another agent.
     Agent,
-    /// The runtime: a heartbeat, a notice, a finished background task.
+    /// The runtime itself, for example with a heartbeat, a notice or the result of a background
+    /// task.
     System,
-    /// session-warden, in the wake that has this tag.
+    /// session-warden itself. The prompt is a wake, and the string is the wake's tag.
     Warden(String),
 }
 
@@ -82,20 +88,22 @@ pub enum Speaker {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Prompt {
-    /// Its words.
+    /// The text of the prompt.
     pub text: String,
-    /// What sort of speaker sent it.
+    /// What sort of speaker sent the prompt.
     pub speaker: Speaker,
-    /// The person who sent it, if the runtime says.
+    /// The person who sent the prompt, if the runtime says.
     pub sender: Option<Sender>,
-    /// What came with it.
+    /// The files that came with the prompt.
     pub attachments: Vec<Attachment>,
-    /// See [`Message::verbatim`]. An adapter leaves it empty.
+    /// The text before its secrets were masked; see [`Message::verbatim`]. An adapter leaves this
+    /// `None`.
     pub verbatim: Option<String>,
 }
 
 impl Prompt {
-    /// A person's message, unless its last line is the tag of one of our wakes.
+    /// Creates a prompt from a person. If the last line of `text` is the tag of a wake, the speaker
+    /// is `Speaker::Warden` instead.
     pub fn new(text: impl Into<String>) -> Self {
         let text = text.into();
         let last_line = text.trim_end().rsplit('\n').next().unwrap_or_default();
@@ -104,12 +112,13 @@ impl Prompt {
         Self { text, speaker, sender: None, attachments: Vec::new(), verbatim: None }
     }
 
-    /// A message that the runtime knows to be from `sender`, whatever its words claim.
+    /// Creates a prompt that the runtime knows to be from `sender`. The speaker is a person even if
+    /// `text` ends with the tag of a wake.
     pub fn from_sender(text: impl Into<String>, sender: Sender) -> Self {
         Self { speaker: Speaker::Person, sender: Some(sender), ..Self::new(text) }
     }
 
-    /// Its words, its sender and its attachments.
+    /// Copies the prompt's trimmed text, sender and attachments into a `Message`.
     pub fn to_message(&self) -> Message {
         let mut message = Message::new(self.text.trim(), self.sender.clone());
         message.attachments.clone_from(&self.attachments);
@@ -117,7 +126,8 @@ impl Prompt {
         message
     }
 
-    /// A message from the runtime itself, unless it is one of our wakes.
+    /// Creates a prompt from the runtime itself. If the last line of `text` is the tag of a wake,
+    /// the speaker is `Speaker::Warden` instead.
     pub fn system(text: impl Into<String>) -> Self {
         let mut prompt = Self::new(text);
         if prompt.speaker == Speaker::Person {
@@ -126,12 +136,14 @@ impl Prompt {
         prompt
     }
 
-    /// `text` with the last line by which [`Prompt::new`] knows the wake `tag`.
+    /// Appends a last line with `tag` to `text`, by which [`Prompt::new`] recognises the text as a
+    /// wake.
     pub fn tagged(text: &str, tag: &str) -> String {
         format!("{}\n\n{}{tag}]", text.trim_end(), Self::TAG_OPENING)
     }
 
-    /// Whether a person is waiting for the answer to these very words.
+    /// Whether a person is waiting for the answer to this prompt. That is so if a person sent it,
+    /// or if it is a wake that relays people's messages.
     pub fn is_awaited(&self) -> bool {
         match &self.speaker {
             Speaker::Warden(tag) => tag.starts_with(Self::RELAY),
@@ -139,7 +151,7 @@ impl Prompt {
         }
     }
 
-    /// How the tag of a wake begins that brings messages which the agent has never had.
+    /// The prefix of the tag of a wake that relays messages which the agent has never received.
     pub const RELAY: &str = "kept";
 
     const TAG_OPENING: &str = "[session-warden ";
@@ -149,16 +161,16 @@ impl Prompt {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Remark {
-    /// What it responds to.
+    /// What the remark responds to.
     pub kind: RemarkKind,
-    /// Its words. It has none if the person refused a call and gave no reason.
+    /// The text of the remark. It is empty if the person refused a tool call and gave no reason.
     pub text: String,
-    /// The person, if the runtime says.
+    /// The person who made the remark, if the runtime says.
     pub sender: Option<Sender>,
 }
 
 impl Remark {
-    /// The remark `text`, from a person who is not known.
+    /// Creates a remark whose sender is not known.
     pub fn new(kind: RemarkKind, text: impl Into<String>) -> Self {
         Self { kind, text: text.into(), sender: None }
     }
@@ -168,13 +180,14 @@ impl Remark {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RemarkKind {
-    /// It answers this question of the agent's.
+    /// The remark answers this question from the agent.
     Answer(String),
-    /// It refuses the tool call with this id. It comes before that call's result.
+    /// The remark refuses the tool call with this id. It comes before that call's result.
     Refusal(String),
-    /// It approves a plan, which is in this file. Its text is the plan, which the agent wrote.
+    /// The remark approves a plan. The value is the path of the plan's file, if known. The remark's
+    /// text is the plan itself, which the agent wrote.
     Approval(Option<String>),
-    /// Nothing in particular.
+    /// The remark responds to nothing in particular.
     Other,
 }
 
@@ -182,21 +195,22 @@ pub enum RemarkKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reply {
-    /// Its words.
+    /// The text of the reply.
     pub text: String,
-    /// Whether it ends the turn, and is not a remark between tool calls.
+    /// Whether the reply ends the turn, as opposed to being commentary between tool calls.
     pub ends_turn: bool,
-    /// Whether `ends_turn` is a guess, which a tool call that follows proves wrong.
+    /// Whether `ends_turn` is only a guess. A tool call after the reply proves the guess wrong.
     pub tentative: bool,
 }
 
 impl Reply {
-    /// The reply `text`.
+    /// Creates a reply that is not `tentative`.
     pub fn new(text: impl Into<String>, ends_turn: bool) -> Self {
         Self { text: text.into(), ends_turn, tentative: false }
     }
 
-    /// Whether `text` is one of the words with which the runtimes let an agent say nothing.
+    /// Whether `text` is one of the markers, such as `NO_REPLY`, with which the runtimes let an
+    /// agent say nothing.
     pub fn is_silence(text: &str) -> bool {
         let silences = "NO_REPLY HEARTBEAT_OK [SILENT] ANNOUNCE_SKIP REPLY_SKIP";
         crate::text::is_among(silences, text.trim().trim_matches(['.', '*', '`']))
@@ -207,18 +221,19 @@ impl Reply {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// The id that its result will name.
+    /// The id of the call, which its result repeats as `call_id`.
     pub id: String,
     /// The tool's name in the runtime.
     pub name: String,
     /// What the call is for.
     pub intent: Intent,
-    /// Equal for calls with the same tool and input.
+    /// A hash that is equal for calls with the same tool and input.
     pub fingerprint: u64,
 }
 
 impl ToolCall {
-    /// A call whose whole `input`, in any fixed encoding, is used only to tell calls apart.
+    /// Creates a tool call. `input` is the call's whole input in any consistent encoding, and is
+    /// used only to compute the fingerprint.
     pub fn new(id: &str, name: &str, intent: Intent, input: &str) -> Self {
         let hash = |text: &str| crate::text::stable_hash(text.as_bytes());
         let fingerprint = hash(name).rotate_left(1) ^ hash(input);
@@ -241,18 +256,19 @@ pub enum Intent {
     Spawn(String),
     /// Replaces the to-do list.
     SetTodos(Vec<Todo>),
-    /// Adds this to-do. Its id comes with the result.
+    /// Adds a to-do with this text. The to-do's id comes with the call's result.
     AddTodo(String),
-    /// Closes or reopens the to-do with this id.
+    /// Marks the to-do with this id as done (`true`) or reopens it (`false`).
     MarkTodo(String, bool),
-    /// Changes something else, such as a ticket or a schedule, or sends a message.
+    /// Changes something other than a file or a to-do, such as a ticket or a schedule, or sends a
+    /// message.
     Change(String),
-    /// Anything else, such as a read or a search, with its main argument.
+    /// Any other call, such as a read or a search. The string is its main argument.
     Other(String),
 }
 
 impl Intent {
-    /// The main argument, for a one-line account of the call.
+    /// The call's main argument, for a one-line description of the call.
     pub fn subject(&self) -> &str {
         match self {
             Self::Edit(text)
@@ -274,12 +290,12 @@ impl Intent {
 pub struct Todo {
     /// What is to be done.
     pub text: String,
-    /// Whether it has been.
+    /// Whether the to-do is finished.
     pub done: bool,
 }
 
 impl Todo {
-    /// The to-do `text`.
+    /// Creates a to-do entry.
     pub fn new(text: impl Into<String>, done: bool) -> Self {
         Self { text: text.into(), done }
     }
@@ -289,7 +305,7 @@ impl Todo {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {
-    /// The id of the call.
+    /// The id of the tool call that this result belongs to.
     pub call_id: String,
     /// Whether the tool failed.
     pub is_error: bool,
@@ -299,26 +315,27 @@ pub struct ToolResult {
     pub ending: String,
     /// All of the output, for a sink that wants [`OUTPUTS`](crate::Wants::OUTPUTS).
     pub output: Option<String>,
-    /// Equal for results with the same output.
+    /// A hash that is equal for results with the same output.
     pub fingerprint: u64,
     /// The id of the to-do that the call added.
     pub todo_id: Option<String>,
     /// Whether the work goes on in the background.
     pub in_background: bool,
-    /// The runtime's name for the background work that this call started or, if it is not
-    /// `in_background`, that this is the result of.
+    /// The runtime's name for a background job. If `in_background` is set, this call started the
+    /// job; otherwise this is the job's result.
     pub job: Option<String>,
-    /// The process that the call left running.
+    /// The id of the process that the call left running.
     pub pid: Option<u32>,
 }
 
 impl ToolResult {
-    /// How many characters of output are kept.
+    /// The most characters of output that `excerpt` holds.
     pub const EXCERPT: usize = 300;
-    /// How many bytes of a command's ending are kept, at most.
+    /// The most bytes of a command's output that `ending` holds.
     pub const ENDING: usize = 500;
 
-    /// The result of the call `call_id`.
+    /// Creates the result of the call `call_id`. Only an excerpt and a fingerprint of `output` are
+    /// kept.
     pub fn new(call_id: &str, is_error: bool, output: &str) -> Self {
         let excerpt = crate::text::clip(output, Self::EXCERPT).into_owned();
         let call_id = call_id.to_owned();
@@ -337,8 +354,9 @@ impl ToolResult {
         }
     }
 
-    /// Takes the [`ending`](Self::ending) from a command's `output`, or from the end of that.
-    /// It takes whole lines only, because a secret that is cut in two cannot be masked.
+    /// Sets [`ending`](Self::ending) to the last lines of a command's `output`, which may be the
+    /// whole output or only its tail. Only whole lines are kept, because a secret that is cut in
+    /// two cannot be masked.
     pub fn set_ending(&mut self, output: &str) {
         if output != self.excerpt {
             let start = output.ceil_char_boundary(output.len().saturating_sub(Self::ENDING));
@@ -347,8 +365,8 @@ impl ToolResult {
         }
     }
 
-    /// The fingerprint of a whole `output`, in any fixed encoding. Of a long one it takes the length
-    /// and both ends, so that its cost is bounded.
+    /// Computes the fingerprint of a tool's whole `output`, in any consistent encoding. For a long
+    /// output it hashes only the length and both ends, so that the cost is bounded.
     pub fn fingerprint_of(output: &str) -> u64 {
         const END: usize = 4096;
         let (start, rest) = output.as_bytes().split_at(output.len().min(END));
@@ -362,12 +380,12 @@ impl ToolResult {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Compaction {
-    /// The runtime's estimate of the context afterwards.
+    /// The runtime's estimate of the context size after the compaction, in tokens.
     pub tokens_after: Option<u64>,
 }
 
 impl Compaction {
-    /// A compaction that left about `tokens_after`.
+    /// Creates a compaction that left about `tokens_after` tokens of context.
     pub fn new(tokens_after: Option<u64>) -> Self {
         Self { tokens_after }
     }

@@ -7,34 +7,38 @@ use crate::{Check, Error, Result, Route, Timestamp};
 /// The long-running process that serves a runtime's chats.
 #[async_trait]
 pub trait Gateway: Send + Sync {
-    /// How it is doing. It takes a few seconds at most, whatever state the gateway is in.
+    /// Checks whether the gateway is up. This takes a few seconds at most, whatever state the
+    /// gateway is in.
     async fn pulse(&self) -> Pulse;
 
-    /// The command with which a person starts or restarts it.
+    /// The command with which a person starts or restarts the gateway.
     fn restart_command(&self) -> String;
 
-    /// Whether one that is up also does its work, such as serving each channel. It changes nothing.
+    /// Checks whether a gateway that is up also does its work, such as serving each channel. This
+    /// changes nothing.
     async fn checks(&self) -> Vec<Check> {
         Vec::new()
     }
 
-    /// The work that it starts by the clock. It blocks.
+    /// The jobs that the gateway starts on a schedule. This call blocks.
     fn recurring(&self) -> Result<Vec<Recurring>> {
         Ok(Vec::new())
     }
 
-    /// The processes that a dead gateway left behind, each as its agent and its id.
+    /// The processes that a dead gateway left behind, each as the name of its agent and its process
+    /// id.
     async fn orphans(&self) -> Result<Vec<(String, u32)>> {
         Ok(Vec::new())
     }
 
-    /// Ends the process `pid` and its tools if it is still one of those: with TERM, and after `grace`
-    /// with KILL. Returns whether it was.
+    /// Ends the process `pid` and its tools, if `orphans` would still list it. Sends TERM, and then
+    /// KILL after `grace`. Returns whether the process was still an orphan.
     async fn end_orphan(&self, _pid: u32, _grace: Duration) -> Result<bool> {
         Ok(false)
     }
 
-    /// The gateway's bot and rules for a Discord channel, so that missed messages can be read. It blocks.
+    /// The gateway's bot token and access rules for a Discord channel, so that missed messages can
+    /// be read. This call blocks.
     fn discord_access(&self, _route: &Route) -> Option<DiscordAccess> {
         None
     }
@@ -51,7 +55,8 @@ pub trait Gateway: Send + Sync {
         Err(Error::unsupported("post a card"))
     }
 
-    /// The environment variables that the gateway's config gives the MCP server `name`. It blocks.
+    /// The environment variables that the gateway's config gives the MCP server `name`. This call
+    /// blocks.
     fn mcp_variables(&self, _name: &str) -> Vec<(String, String)> {
         Vec::new()
     }
@@ -63,26 +68,27 @@ pub trait Gateway: Send + Sync {
 pub struct DiscordAccess {
     /// The token of the gateway's bot.
     pub token: Option<String>,
-    /// The ids or names of the people whom it answers. `None` means everyone.
+    /// The ids or names of the people whom the bot answers. `None` means everyone.
     pub senders: Option<Vec<String>>,
-    /// Whether it answers only messages that mention it.
+    /// Whether the bot answers only messages that mention it.
     pub needs_mention: bool,
 }
 
-/// How a gateway is doing.
+/// Whether a gateway is running and answering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pulse {
-    /// It works, in the process with this id if that is known.
+    /// The gateway works. The value is its process id, if that is known.
     Up(Option<u32>),
-    /// Its process is there, and does not answer.
+    /// The gateway's process is running, but does not answer. The value is its process id, if that
+    /// is known.
     Silent(Option<u32>),
-    /// It does not run.
+    /// The gateway is not running.
     Down,
 }
 
 impl Pulse {
-    /// The id of its process.
+    /// The id of the gateway's process, if it is running and the id is known.
     pub fn pid(self) -> Option<u32> {
         match self {
             Self::Up(pid) | Self::Silent(pid) => pid,
@@ -91,26 +97,26 @@ impl Pulse {
     }
 }
 
-/// Work that is started by the clock.
+/// A job that is started on a schedule.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recurring {
-    /// Its name.
+    /// The job's name.
     pub name: String,
-    /// Its times, in words or as cron has them.
+    /// The job's schedule, in words or as a cron expression.
     pub cadence: String,
-    /// The agent that does it.
+    /// The agent that runs the job.
     pub agent: Option<String>,
-    /// When it last ran.
+    /// When the job last ran.
     pub last: Option<Timestamp>,
-    /// When it runs next.
+    /// When the job runs next.
     pub next: Option<Timestamp>,
-    /// Whether its last run failed.
+    /// Whether the job's last run failed.
     pub has_failed: bool,
 }
 
 impl Recurring {
-    /// Work of which no run is known.
+    /// Creates a job whose last and next runs are not known.
     pub fn new(name: impl Into<String>, cadence: impl Into<String>) -> Self {
         Self { name: name.into(), cadence: cadence.into(), ..Self::default() }
     }

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Event, EventKind, Problem, Result, SessionKey, Timestamp};
 
-/// A runtime's record of what was said and done. It blocks, and is called on worker threads.
+/// A runtime's record of what was said and done. The methods block, and are called on worker
+/// threads.
 pub trait History: Send + Sync {
-    /// Everything that holds events of a chat's current generation.
+    /// Lists the sources that hold the events of each chat's current generation.
     fn sources(&self) -> Result<Sources>;
 
-    /// The sources of one chat. Override it where that is cheaper than listing them all.
+    /// Lists the sources of one chat. Override this if that is cheaper than listing all sources.
     fn sources_of(&self, session: &SessionKey) -> Result<Sources> {
         let mut all = self.sources()?;
         all.sources.retain(|source| source.session == *session);
@@ -19,80 +20,89 @@ pub trait History: Send + Sync {
         Ok(all)
     }
 
-    /// Every source that holds usage, also of conversations that have ended and of runs outside any
-    /// chat. A meter lists them often, so each should cost little more than its stamp.
+    /// Lists every source that holds token usage, including those of ended conversations and of
+    /// runs outside any chat. The ledger calls this often, so listing a source should cost little
+    /// more than getting its stamp.
     fn usage_sources(&self) -> Result<Sources> {
         self.sources()
     }
 
-    /// The agent and chat that one of those sources belongs to. It is asked only when the source has changed.
+    /// The agent and chat that the usage in `source` is charged to. This is called for a source
+    /// from `usage_sources`, and only when that source has changed.
     fn owner(&self, source: &Source) -> Result<Owner> {
         let SessionKey { agent, channel } = &source.session;
         Ok(Owner { channel: Some(channel.clone()), ..Owner::new(&source.id, agent) })
     }
 
-    /// Who gave the last answer in `source`, such as `anthropic` or `ollama`, if that is known.
-    /// See [`Model::may_read`](crate::Model::may_read).
+    /// The provider that gave the last answer in `source`, such as `anthropic` or `ollama`, if that
+    /// is known. See [`Model::may_read`](crate::Model::may_read).
     fn provider(&self, _source: &Source) -> Option<String> {
         None
     }
 
-    /// Gives `sink` the events after `from`, and returns where to go on next time.
+    /// Gives `sink` the events of `source` after the cursor `from`, and returns the cursor for the
+    /// next read.
     ///
-    /// A source stays readable after its chat is reset. If it no longer fits the cursor, call
-    /// [`EventSink::restart`] and read from the beginning.
+    /// A source must stay readable after its chat is reset. If the cursor no longer fits the
+    /// source, call [`EventSink::restart`] and read from the beginning.
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor>;
 
     /// Copies the source, in the runtime's own format, for the archive.
     fn export(&self, source: &Source, to: &mut dyn Write) -> Result<()>;
 
-    /// The reader of those copies. Without one, `recall` finds only what the runtime still has.
+    /// The parser for the copies that `export` writes. Without a parser, `recall` finds only what
+    /// the runtime still has.
     fn archive_format(&self) -> Option<&'static dyn ArchiveFormat> {
         None
     }
 }
 
-/// Reads what [`History::export`] wrote.
+/// Parses the archived copies that [`History::export`] wrote.
 pub trait ArchiveFormat: Sync {
-    /// Whether a copy that begins with these bytes is in this format.
+    /// Whether an archived copy that begins with the bytes `start` is in this format.
     fn recognises(&self, start: &[u8]) -> bool;
 
-    /// Gives `sink` the events of a copy.
+    /// Gives `sink` the events of an archived copy.
     fn read(&self, copy: &mut dyn Read, sink: &mut dyn EventSink) -> io::Result<()>;
 }
 
-/// Anything that holds events: a transcript, a subagent's, a range of rows.
+/// Anything that holds events, such as a chat's transcript, a subagent's transcript or a range of
+/// database rows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Source {
-    /// Unique within the runtime, and all that the adapter needs to find the source again.
+    /// The source's id. It is unique within the runtime, and is all that the adapter needs to find
+    /// the source again.
     pub id: String,
-    /// The chat that it belongs to.
+    /// The chat that the source belongs to.
     pub session: SessionKey,
-    /// The generation of that chat.
+    /// The generation of the chat that the source belongs to.
     pub generation: String,
-    /// Cheap to get, and different whenever the content is.
+    /// A value that is cheap to get, and that changes whenever the source's content changes.
     pub stamp: String,
-    /// Its file name in an archive.
+    /// The source's file name in an archive.
     pub name: String,
-    /// The file that holds it.
+    /// The file that holds the source.
     pub path: Option<PathBuf>,
     /// Whether an archived copy, put back at `path`, lets a person resume the conversation.
     pub restorable: bool,
-    /// None of its events is later than this. A question about a later time does not read it.
+    /// An upper bound on the times of the source's events. A query about a later time skips the
+    /// source.
     pub modified: Option<Timestamp>,
-    /// Whether a rewind or a deletion has left it behind. Only its usage still counts.
+    /// Whether a rewind or a deletion has removed the source from the conversation. If so, only its
+    /// token usage still counts.
     #[serde(default)]
     pub is_superseded: bool,
 }
 
 impl Source {
-    /// A source of `session` in `generation`, archived under a name made from `id`.
+    /// Creates a source of `session` in `generation`. Its file name in an archive is derived from
+    /// `id`.
     pub fn new(id: &str, session: &SessionKey, generation: &str, stamp: String) -> Self {
         Self::named(id, &crate::text::safe_name(id), session, generation, stamp)
     }
 
-    /// The same, archived under `name`.
+    /// Creates a source of `session` in `generation`, whose file name in an archive is `name`.
     pub fn named(
         id: &str,
         name: &str,
@@ -114,26 +124,27 @@ impl Source {
     }
 }
 
-/// Whom the usage in a source is charged to, where an event names no other payer.
+/// The session, agent and chat that a source's usage is charged to, unless an event names another
+/// payer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Owner {
-    /// The session's id, as the `payer` of a [`Usage`](crate::Usage) has it.
+    /// The session's id, in the form that the `payer` of a [`Usage`](crate::Usage) uses.
     pub session: String,
-    /// Its agent.
+    /// The agent that the session belongs to.
     pub agent: String,
-    /// Its chat, if that is known.
+    /// The channel of the session's chat, if that is known.
     pub channel: Option<String>,
-    /// The folder that it works in.
+    /// The folder that the session works in.
     pub folder: Option<PathBuf>,
-    /// Whether it is a person's own.
+    /// Whether the session is one that a person runs for themselves.
     pub personal: bool,
-    /// The runtime that started it, if that is not the one that keeps the source.
+    /// The runtime that started the session, if that is not the runtime that stores the source.
     pub runtime: Option<crate::RuntimeId>,
 }
 
 impl Owner {
-    /// The `session` of `agent`, of which nothing else is known.
+    /// Creates the owner for `session` of `agent`, about which nothing else is known.
     pub fn new(session: &str, agent: &str) -> Self {
         let session = session.to_owned();
         let agent = agent.to_owned();
@@ -147,7 +158,7 @@ impl Owner {
 pub struct Sources {
     /// Every source that was found.
     pub sources: Vec<Source>,
-    /// What could not be listed.
+    /// The errors for anything that could not be listed.
     pub problems: Vec<Problem>,
 }
 
@@ -157,26 +168,28 @@ impl FromIterator<Source> for Sources {
     }
 }
 
-/// How far a source has been read. The default is its beginning.
+/// How far a source has been read. The default cursor is at the source's beginning.
 ///
-/// The text is the adapter's own, and starts with a version so that a later one can tell.
+/// The adapter chooses the format of the text. The text starts with a version, so that a later
+/// release of the adapter can recognise an older format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Cursor(String);
 
 impl Cursor {
-    /// The cursor that `text` encodes.
+    /// Wraps `text`, which is a position in the adapter's own format.
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }
 
-    /// The encoded form; empty at the beginning.
+    /// The cursor's text, which is empty at the beginning of a source.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-/// A set of event sorts, so that a reader can skip the rest unparsed.
+/// The categories of event that a sink wants, so that a reader can skip the others without parsing
+/// them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wants(u8);
 
@@ -189,9 +202,10 @@ impl Wants {
     pub const USAGE: Self = Self(4);
     /// Compactions, their summaries, and API errors.
     pub const INCIDENTS: Self = Self(8);
-    /// Every sort of event.
+    /// Every category of event. This does not include `OUTPUTS`.
     pub const ALL: Self = Self(15);
-    /// Each tool result's whole [`output`](crate::ToolResult::output) too, which is slow to read.
+    /// Also asks for the whole [`output`](crate::ToolResult::output) of each tool result, which is
+    /// slow to read.
     pub const OUTPUTS: Self = Self(16);
 
     /// Whether the two sets overlap.
@@ -199,13 +213,13 @@ impl Wants {
         self.0 & other.0 != 0
     }
 
-    /// This set, less `other`.
+    /// This set without the categories in `other`.
     #[must_use]
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 
-    /// Whether `kind` is in the set.
+    /// Whether an event of this `kind` is in one of the set's categories.
     pub fn includes(self, kind: &EventKind) -> bool {
         use EventKind::*;
         self.any_of(match kind {
@@ -228,18 +242,19 @@ impl BitOr for Wants {
 
 /// Receives the events of a source, in order.
 pub trait EventSink {
-    /// The sorts of event that it has a use for. It may still be given others.
+    /// The categories of event that the sink needs. A reader may still give it other events.
     fn wants(&self) -> Wants {
         Wants::ALL
     }
 
-    /// The next event.
+    /// Receives the next event.
     fn event(&mut self, event: Event);
 
-    /// A stretch of the source could not be understood, and was skipped.
+    /// Called when a part of the source could not be parsed, and was skipped.
     fn damaged(&mut self) {}
 
-    /// The source was replaced or shortened: what follows starts from its beginning.
+    /// Called when the source was replaced or shortened. The events that follow start again from
+    /// the source's beginning.
     fn restart(&mut self) {}
 }
 

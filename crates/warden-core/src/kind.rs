@@ -1,4 +1,5 @@
-//! How the command line finds a runtime on a machine, and what it tells people about it.
+//! How the command line finds a runtime's installations on a machine, and how it describes the
+//! runtime to people.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,49 +11,54 @@ use crate::{ArchiveFormat, Consent, Env, Hooks, Runtime, RuntimeId, Timestamp};
 /// One program that runs agents, such as a gateway or a coding tool. A machine can have several
 /// installations of it, and each of them is a [`Runtime`].
 pub trait RuntimeKind: Sync {
-    /// Its names, its settings and its environment variables.
+    /// The kind's names, settings and environment variables.
     fn info(&self) -> KindInfo;
 
-    /// Its installations on this machine. This is called often, so it should read little.
+    /// Finds the kind's installations on this machine. This is called often, so it should read
+    /// little.
     fn discover(&self, discovery: &Discovery) -> Vec<Arc<dyn Runtime>>;
 
-    /// The chat whose tool has started this process, if `env` shows that it is a chat of this kind.
+    /// The chat whose tool call started this process, if `env` shows that a chat of this kind did.
     fn calling_chat(&self, _env: &Env) -> Option<CallingChat> {
         None
     }
 
-    /// The protocol of its hooks, if it runs session-warden as a hook.
+    /// The kind's hook protocol, if the runtime runs session-warden as a hook.
     fn hooks(&self) -> Option<&dyn Hooks> {
         None
     }
 
-    /// The reader of its archived transcripts, which `extract` uses without any installation.
+    /// The parser for the kind's archived transcripts. The `extract` command uses it without
+    /// needing an installation.
     fn archive_format(&self) -> Option<&'static dyn ArchiveFormat> {
         None
     }
 }
 
-/// Fixed facts about a [`RuntimeKind`]. Text that is left empty is left out of messages.
+/// Fixed facts about a [`RuntimeKind`]. A text field that is left empty is omitted from messages.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct KindInfo {
-    /// What [`RuntimeId::kind`] returns for its installations.
+    /// What [`RuntimeId::kind`] returns for the kind's installations.
     pub id: &'static str,
-    /// Its name in messages.
+    /// The kind's name in messages.
     pub name: &'static str,
-    /// Its name in `session-warden install NAME`. Its hooks keep their files in a folder of this name.
+    /// The kind's name in `session-warden install NAME`. Its hooks keep their files in a folder of
+    /// this name.
     pub install_name: &'static str,
-    /// Whether its sessions are a person's own. Those are never paused.
+    /// Whether the kind's sessions are ones that a person runs for themselves. Such sessions are
+    /// never paused.
     pub is_personal: bool,
-    /// The folders in which it is looked for, the usual one first.
+    /// The folders that are searched for an installation, with the usual folder first.
     pub folders: &'static [&'static str],
-    /// The environment variable that names another folder.
+    /// The environment variable that points to an installation outside the usual `folders`.
     pub folder_variable: &'static str,
-    /// The key of the setting that names another folder.
+    /// The key of the setting that points to an installation outside the usual `folders`.
     pub folder_setting: &'static str,
-    /// The settings that it adds to session-warden's own.
+    /// The settings that the kind adds to session-warden's own.
     pub settings: &'static [KindSetting],
-    /// The environment variables that the service needs to find it. None may hold a secret.
+    /// The environment variables that session-warden's service needs to find the runtime. None of
+    /// them may hold a secret.
     pub service_variables: &'static [&'static str],
     /// Environment variables that show that a process was started by this runtime. In such a
     /// process the hooks of other kinds do nothing, because the session is not a person's own.
@@ -61,37 +67,40 @@ pub struct KindInfo {
     pub notes_folder: &'static str,
     /// Tells a person how to go back to an earlier session. The session's id is appended.
     pub how_to_resume: &'static str,
-    /// The command that adds an agent to its config. The agent's name is appended.
+    /// The command that adds an agent to the runtime's config. The agent's name is appended.
     pub declare_command: &'static str,
-    /// The command that repairs its files.
+    /// The command that repairs the runtime's files.
     pub repair_command: &'static str,
 }
 
 impl KindInfo {
-    /// The facts of a kind that has only an `id` and a `name`.
+    /// Creates the facts of a kind from its `id` and `name`. `install_name` is set to `id`, and the
+    /// other fields are empty.
     pub fn new(id: &'static str, name: &'static str) -> Self {
         Self { id, name, install_name: id, ..Self::default() }
     }
 }
 
-/// A setting that a [`RuntimeKind`] declares. People set it like any other.
+/// A setting that a [`RuntimeKind`] declares. People set it like any of session-warden's own
+/// settings.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct KindSetting {
-    /// Its key in `config.toml`. Its environment variable is the key in capitals, after `WARDEN_`.
+    /// The setting's key in `config.toml`. Its environment variable is `WARDEN_` followed by the
+    /// key in capitals.
     pub key: &'static str,
-    /// The type of its value.
+    /// The type of the setting's value.
     pub value_type: ValueType,
-    /// Its default, as a person would write it.
+    /// The default value, as a person would write it.
     pub default: &'static str,
-    /// A sentence that says what it does.
+    /// A sentence that says what the setting does.
     pub about: &'static str,
-    /// The key of the setting in front of which it is listed. Without one it is listed last.
+    /// The key of the setting that this setting is listed before. With `None` it is listed last.
     pub listed_before: Option<&'static str>,
 }
 
 impl KindSetting {
-    /// A setting whose default is empty, zero or off.
+    /// Declares a setting whose default is empty, zero or off.
     pub const fn new(key: &'static str, value_type: ValueType, about: &'static str) -> Self {
         Self { key, value_type, default: "", about, listed_before: None }
     }
@@ -109,7 +118,7 @@ impl KindSetting {
     }
 }
 
-/// What a [`KindSetting`] holds.
+/// The type of the value of a [`KindSetting`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ValueType {
@@ -125,7 +134,8 @@ pub enum ValueType {
     Seconds,
 }
 
-/// The values of the kinds' settings, by key. A key that is missing is empty, zero or off.
+/// The values of the settings that runtime kinds declare, by key. A missing key reads as empty,
+/// zero or off.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct KindSettings {
@@ -166,14 +176,14 @@ impl KindSettings {
     }
 }
 
-/// A function from a name to what belongs to that name.
+/// A shared function that looks up a value by name.
 type Lookup<T> = Arc<dyn Fn(&str) -> T + Send + Sync>;
 
 /// Everything that a [`RuntimeKind`] is given to find its installations.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Discovery {
-    /// The environment.
+    /// The environment variables that session-warden runs with.
     pub env: Env,
     /// The values of the settings that the kinds declare.
     pub settings: KindSettings,
@@ -183,24 +193,25 @@ pub struct Discovery {
     pub config_file: Lookup<PathBuf>,
     /// The path by which a hook or a plugin can run session-warden.
     pub program: Option<PathBuf>,
-    /// The environment variables that the program needs to find its files and the runtimes.
+    /// The environment variables that `program` needs to find its own files and the runtimes.
     pub program_env: Env,
     /// Whether gateways must not be contacted.
     pub is_offline: bool,
-    /// Gives the time before which a person's closed sessions need not be listed.
+    /// Returns the cutoff time. A person's sessions that were closed before it need not be listed.
     pub cutoff: Arc<dyn Fn() -> Timestamp + Send + Sync>,
-    /// If it is set, list the sessions whose id starts with it, and ignore the cutoff.
+    /// If this is set, list the sessions whose id starts with this prefix, and ignore `cutoff`.
     pub id_prefix: Option<String>,
-    /// Gives the context window that a session has reported to our status line, from its id.
+    /// Given a session's id, returns the context window that the session has reported to
+    /// session-warden's status line.
     pub reported_window: Lookup<Option<u64>>,
-    /// Set if the person allows their sessions to be rotated.
+    /// The person's permission to rotate their own sessions, if they have given it.
     pub consent: Option<Arc<dyn Consent>>,
-    /// The installations of the kinds that come before this one.
+    /// The installations that were already found by the kinds registered before this kind.
     pub found: Vec<Arc<dyn Runtime>>,
 }
 
 impl Discovery {
-    /// A discovery in `env`, with no settings and no cutoff.
+    /// Creates the input for a discovery in `env`, with no settings and no cutoff.
     pub fn new(env: Env, state: PathBuf) -> Self {
         let config = state.clone();
         Self {
@@ -220,18 +231,18 @@ impl Discovery {
     }
 }
 
-/// The chat whose tool is running session-warden.
+/// The chat whose tool call is running session-warden.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CallingChat {
-    /// Its key, or the id of its session.
+    /// The chat's key, or the id of its session.
     pub name: String,
-    /// Its installation, if several of them can have a chat of that name.
+    /// The chat's installation, if several installations can have a chat of that name.
     pub runtime: Option<RuntimeId>,
 }
 
 impl CallingChat {
-    /// The chat with this key or session id, in any installation.
+    /// Refers to the chat with this key or session id, in any installation.
     pub fn named(name: &str) -> Self {
         Self { name: name.to_owned(), runtime: None }
     }

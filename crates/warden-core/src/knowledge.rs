@@ -12,15 +12,15 @@ use crate::{Check, Result, RuntimeId, Timestamp};
 /// A searchable store of pages.
 #[async_trait]
 pub trait Knowledge: Send + Sync {
-    /// Adds the page with its links, or replaces the one with its slug. After a retryable error it is
-    /// offered again.
+    /// Adds the page with its links, or replaces the page that has the same slug. After a retryable
+    /// error, the same page is tried again.
     async fn put(&self, page: &Page) -> Result<()>;
 
-    /// Up to `limit` pages about `query`, best first, each with only an excerpt for its body. With a
-    /// `tag`, only those that are known to have it.
+    /// Finds up to `limit` pages about `query`, best match first. Each has only an excerpt as its
+    /// body. If a `tag` is given, only pages that are known to have that tag are returned.
     async fn search(&self, query: &str, tag: Option<&str>, limit: usize) -> Result<Vec<Page>>;
 
-    /// Up to `limit` pages with `tag` that were written from `since` on, newest first.
+    /// Up to `limit` pages with `tag` that were written at or after `since`, newest first.
     async fn tagged(&self, _tag: &str, _since: Timestamp, _limit: usize) -> Result<Vec<Page>> {
         Ok(Vec::new())
     }
@@ -30,17 +30,19 @@ pub trait Knowledge: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Deletes these pages, and their words from any index. One that is missing is no error.
+    /// Deletes the pages with these slugs, and removes their text from any index. A missing page is
+    /// not an error.
     async fn remove(&self, _slugs: &[String]) -> Result<()> {
         Ok(())
     }
 
-    /// Does its nightly upkeep, and says how it is. It may import the runtimes' `transcripts`.
+    /// Runs the store's nightly maintenance, and returns checks of its health. The store may import
+    /// the runtimes' `transcripts`.
     async fn tend(&self, _transcripts: &[PathBuf]) -> Result<Vec<Check>> {
         Ok(Vec::new())
     }
 
-    /// A word that tells it from the other stores, also after a restart.
+    /// A word that distinguishes this store from the others. It must stay the same across restarts.
     fn name(&self) -> &str {
         "knowledge"
     }
@@ -51,31 +53,33 @@ pub trait Knowledge: Send + Sync {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Page {
-    /// Its name, in lower case, with `/` between the parts.
+    /// The page's name, in lower case, with `/` between its parts.
     pub slug: String,
-    /// What sort of page it is, such as `session` or `lesson`.
+    /// The type of the page, such as `session` or `lesson`.
     pub kind: String,
-    /// Its title.
+    /// The page's title.
     pub title: String,
-    /// Its text, in Markdown.
+    /// The page's text, in Markdown.
     pub body: String,
-    /// Words to list it by.
+    /// The tags under which the page is listed.
     pub tags: Vec<String>,
-    /// Where it comes from, such as its `source` and `trust`.
+    /// Metadata about where the page comes from, such as its `source` and `trust`.
     pub fields: BTreeMap<String, String>,
-    /// The sort of each link, and the slug that it leads to.
+    /// The page's links, each as the type of the link and the slug that it leads to.
     pub links: Vec<(String, String)>,
 }
 
 impl Page {
-    /// The page whose slug has these `parts`. None of them can lead out of its place.
+    /// Creates a page whose slug is made of `parts`. Each part is sanitised, so that a part such as
+    /// `..` cannot escape its place in the slug.
     pub fn new(parts: &[&str], kind: &str, title: &str, body: impl Into<String>) -> Self {
         let slug = Self::slug_of(parts);
         let title = one_line(title, 200);
         Self { slug, kind: kind.into(), title, body: body.into(), ..Self::default() }
     }
 
-    /// The slug with these `parts`. A part that had to be changed gets a mark of what it was.
+    /// Joins `parts` into a slug. A part that is not a plain lower-case name is sanitised, and gets
+    /// an eight-character suffix that keeps it distinct.
     pub fn slug_of(parts: &[&str]) -> String {
         let plain = |part: &&str| {
             let name: String = safe_name(part).to_lowercase().chars().take(100).collect();
@@ -87,7 +91,8 @@ impl Page {
         parts.iter().map(plain).collect::<Vec<_>>().join("/")
     }
 
-    /// Eight characters that stand for a session: the start of its id if that is a UUID.
+    /// An eight-character short form of `id`: its first eight digits if it is a UUID, and otherwise
+    /// a hash.
     pub fn short_id(id: &str) -> String {
         let is_random =
             |start: &&str| start.len() == 8 && start.chars().all(|c| c.is_ascii_hexdigit());
@@ -96,12 +101,13 @@ impl Page {
         start.map_or_else(|| format!("{:08x}", (hash >> 32 ^ hash) as u32), str::to_lowercase)
     }
 
-    /// The tag of an agent's pages. Another installation's agent of the same id has another.
+    /// The tag of an agent's pages. An agent with the same name in another installation gets a
+    /// different tag.
     pub fn agents_tag(runtime: &RuntimeId, agent: &str) -> String {
         format!("of-{}", Self::short_id(&format!("agent {runtime} {agent}")))
     }
 
-    /// The tag of those that hold its lessons.
+    /// The tag of the pages that hold an agent's lessons.
     pub fn lessons_tag(runtime: &RuntimeId, agent: &str) -> String {
         format!("lessons-{}", Self::agents_tag(runtime, agent))
     }
@@ -120,22 +126,22 @@ impl Page {
         self
     }
 
-    /// Makes it a page about the work of `agent`.
+    /// Marks the page as being about the work of `agent`, with a link, a tag and a field.
     #[must_use]
     pub fn by(mut self, agent: &str) -> Self {
         self.links.push(("performed_by".into(), Self::slug_of(&["agent", agent])));
         self.tagged(&[agent]).with("agent", agent)
     }
 
-    /// Links it to the page `slug`.
+    /// Adds a `mentions` link to the page `slug`.
     #[must_use]
     pub fn linked_to(mut self, slug: &str) -> Self {
         self.links.push(("mentions".into(), slug.into()));
         self
     }
 
-    /// Links it to the first eight `[[type/slug]]` in `text` that name a project, company, person, deal
-    /// or repository.
+    /// Adds links to the first eight `[[type/slug]]` references in `text` that name a project,
+    /// company, person, deal or repository.
     #[must_use]
     pub fn mentioning(self, text: &str) -> Self {
         let entity = |rest: &str| {
@@ -148,7 +154,7 @@ impl Page {
         slugs.fold(self, |page, slug| page.linked_to(&slug))
     }
 
-    /// The page with its front matter, in which every value is quoted.
+    /// Renders the page as Markdown with front matter, in which every value is quoted.
     pub fn to_markdown(&self) -> String {
         let quoted = |text: &String| {
             let text = one_line(text, 1000).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");

@@ -1,11 +1,11 @@
-//! The vocabulary that every part of session-warden shares.
+//! The types and traits that every part of session-warden shares.
 //!
 //! - A [`Runtime`] lists its chats as [`SessionState`]s, and may offer a [`History`] of
 //!   [`Event`]s, [`Control`] over a chat, a [`Brake`], a place for its [`Memory`], and its
 //!   agents' [`Models`].
-//! - A [`RuntimeKind`] finds the installations of one runtime, and [`Hooks`] reads its hook calls.
+//! - A [`RuntimeKind`] finds the installations of one runtime, and [`Hooks`] parses its hook calls.
 //! - [`Vitals`] folds events into the few figures that [`policy::decide`] turns into a verdict.
-//! - [`Model`], [`Notifier`], [`ChatService`] and [`Knowledge`] are the ports to the world outside.
+//! - [`Model`], [`Notifier`], [`ChatService`] and [`Knowledge`] are the traits for outside services.
 //!
 //! Nothing here reads a clock, a file or the network.
 //!

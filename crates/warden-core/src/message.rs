@@ -7,23 +7,24 @@ use crate::text::one_line;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Sender {
-    /// Tells them from every other sender in the runtime, such as `telegram:4242`.
+    /// An id that is unique among the runtime's senders, such as `telegram:4242`.
     pub id: String,
-    /// The name that they chose, which proves nothing.
+    /// The display name that the sender chose. It does not prove who they are.
     pub name: Option<String>,
-    /// Whether they own the agent. Everyone else is a guest.
+    /// Whether the sender owns the agent. Every other sender is a guest.
     pub is_owner: bool,
-    /// What the adapter needs to answer them, and to give a turn their rights, in its own format.
+    /// The data that the adapter needs to answer the sender and to give a turn the sender's rights,
+    /// in the adapter's own format.
     pub origin: Option<String>,
 }
 
 impl Sender {
-    /// The guest with this `id`.
+    /// Creates a sender who is a guest, and not the agent's owner.
     pub fn guest(id: impl Into<String>) -> Self {
         Self { id: id.into(), ..Self::default() }
     }
 
-    /// The only person of a runtime that has one, such as a terminal.
+    /// Creates the owner, for a runtime that has only one user, such as a tool in a terminal.
     pub fn owner() -> Self {
         Self { id: "owner".into(), is_owner: true, ..Self::default() }
     }
@@ -39,36 +40,37 @@ impl Sender {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Attachment {
-    /// Its media type, such as `image/png`.
+    /// The file's media type, such as `image/png`.
     pub media_type: String,
-    /// Where the runtime keeps it: a path, or else a URL.
+    /// Where the runtime keeps the file: a path, or else a URL.
     pub location: String,
 }
 
 impl Attachment {
-    /// The attachment of this `media_type` at `location`.
+    /// Creates an attachment of this `media_type` at `location`.
     pub fn new(media_type: impl Into<String>, location: impl Into<String>) -> Self {
         Self { media_type: media_type.into(), location: location.into() }
     }
 }
 
-/// A person's message that is owed an answer.
+/// A message from a person that the agent has yet to answer.
 #[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored")]
 #[non_exhaustive]
 pub struct Message {
-    /// Its words, which can be empty if it has an attachment.
+    /// The text of the message. It can be empty if the message has an attachment.
     pub text: String,
-    /// Who sent it, if the runtime says.
+    /// Who sent the message, if the runtime says.
     pub sender: Option<Sender>,
-    /// What came with it.
+    /// The files that came with the message.
     pub attachments: Vec<Attachment>,
-    /// Its words as they were sent, if `text` has secrets masked. Only a replay may use them.
+    /// The text as it was sent, if secrets are masked in `text`. It may be used only to replay the
+    /// message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verbatim: Option<String>,
 }
 
-/// A message is the same whether or not its unmasked words were kept.
+/// Equality ignores `verbatim`, so a message is the same whether or not its unmasked text was kept.
 impl PartialEq for Message {
     fn eq(&self, other: &Self) -> bool {
         (&self.text, &self.sender, &self.attachments)
@@ -76,7 +78,7 @@ impl PartialEq for Message {
     }
 }
 
-/// Format version 1 stored only the words.
+/// The stored forms of a `Message`. Version 1 of the format stored only the text.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Stored {
@@ -101,12 +103,12 @@ impl From<Stored> for Message {
 }
 
 impl Message {
-    /// The words `text` from `sender`.
+    /// Creates a message with no attachments.
     pub fn new(text: impl Into<String>, sender: Option<Sender>) -> Self {
         Self { text: text.into(), sender, attachments: Vec::new(), verbatim: None }
     }
 
-    /// The message with its secrets in it, for a replay to its own chat.
+    /// A copy of the message with its secrets unmasked, for a replay to the chat that it came from.
     #[must_use]
     pub fn as_sent(&self) -> Self {
         let mut sent = self.clone();
@@ -114,12 +116,12 @@ impl Message {
         sent
     }
 
-    /// The id of its sender, if that is known.
+    /// The id of the message's sender, if that is known.
     pub fn sender_id(&self) -> Option<&str> {
         self.sender.as_ref().map(|sender| sender.id.as_str())
     }
 
-    /// Its words, and then a line for each attachment.
+    /// The message's text, followed by a line for each attachment.
     pub fn full_text(&self) -> String {
         let attached = self.attachments.iter().map(|file| {
             format!(
@@ -132,7 +134,7 @@ impl Message {
         words.into_iter().chain(attached).collect::<Vec<_>>().join("\n")
     }
 
-    /// `messages` in one group for each sender, in the order in which the senders first wrote.
+    /// Groups `messages` by sender. The groups are in the order in which the senders first wrote.
     pub fn by_sender(messages: &[Self]) -> Vec<Vec<Self>> {
         let mut groups: Vec<Vec<Self>> = Vec::new();
         for message in messages {

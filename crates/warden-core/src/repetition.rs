@@ -1,4 +1,4 @@
-//! Telling a turn that goes round in circles from one that works.
+//! Detects a turn that loops by repeating the same tool calls.
 
 use std::collections::VecDeque;
 
@@ -9,34 +9,37 @@ use crate::text::{one_line, stable_hash};
 use crate::vitals::remember;
 use crate::{Intent, ToolCall, ToolResult};
 
-/// The most calls in one round of a cycle.
+/// The most tool calls in one round of a cycle that is detected.
 const LONGEST_ROUND: usize = 4;
-/// Twice can be a check and a second look.
+/// The fewest rounds that count as a cycle, if a round has several calls. Two rounds can be just a
+/// check and a recheck.
 const LEAST_ROUNDS: usize = 3;
 
-/// Tool calls that come round again and again, with the same results.
+/// A sequence of tool calls that a turn repeats again and again, with the same results.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cycle {
     /// The calls of one round, in a few words each.
     pub calls: Vec<String>,
-    /// How many rounds it took to tell.
+    /// The number of rounds that it took to detect the cycle.
     pub rounds: usize,
-    /// When the first of them began.
+    /// When the first of the counted rounds began.
     pub since: Timestamp,
-    /// Whether the results are known, and none of the calls is one that waits for something.
+    /// Whether the cycle is known to make no progress: every call before the latest has a result,
+    /// and none of those calls waits for something, as `sleep` does.
     pub is_futile: bool,
 }
 
-/// The latest tool calls of a main thread.
+/// The latest tool calls of a main thread, which are kept to detect cycles.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Repetition {
     calls: VecDeque<Made>,
-    /// The last few, in words.
+    /// Short descriptions of the last `LONGEST_ROUND` calls.
     names: VecDeque<String>,
 }
 
+/// One tool call that was made. Its id, input and output are kept as hashes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Made {
     id: u64,
@@ -46,7 +49,8 @@ struct Made {
     waits: bool,
 }
 
-/// To get the same answer from these again and again is how an agent waits for a long job.
+/// Whether `call` polls or sleeps. An agent that waits for a long job makes such calls again and
+/// again with the same result, so they do not prove a loop.
 fn waits(call: &ToolCall) -> bool {
     matches!(call.name.as_str(), "process" | "TaskOutput" | "BashOutput" | "Monitor")
         || matches!(&call.intent, Intent::Command(command) if command.split([' ', ';', '&']).any(|word| word == "sleep"))
@@ -73,7 +77,8 @@ impl Repetition {
         }
     }
 
-    /// The shortest cycle that the last `least` calls or more make, none of them before `start`.
+    /// Finds the shortest cycle that covers at least the last `least` calls. None of the cycle's
+    /// calls may be earlier than `start`.
     pub fn cycle(&self, least: usize, start: Option<Timestamp>) -> Option<Cycle> {
         (1..=LONGEST_ROUND).find_map(|length| {
             let rounds = if length == 1 { least } else { least.div_ceil(length).max(LEAST_ROUNDS) };

@@ -9,28 +9,34 @@ use crate::{
     Message, Question, Result, RuntimeId, Sender, SessionKey, SessionState, SkillList, Usage,
 };
 
-/// A program that runs agent sessions. An adapter knows its files and calls, and no policy.
+/// One installation of a program that runs agent sessions. An adapter implements this trait: it
+/// knows the program's files and calls, and holds no policy.
 ///
-/// Listing and reading are enough to be watched. Each further ability is an accessor that is
-/// `None` by default, so a runtime cannot claim what it does not implement.
+/// Listing and reading chats is enough to have them watched. Each further ability is an accessor
+/// that returns `None` by default, so a runtime cannot claim an ability that it does not implement.
 #[async_trait]
 pub trait Runtime: Send + Sync {
-    /// Names this installation.
+    /// The id of this installation.
     fn id(&self) -> &RuntimeId;
 
-    /// Every chat. What cannot be read goes into the listing's problems, and hides nothing else.
+    /// Lists every chat. Anything that cannot be read goes into the listing's `problems`, and must
+    /// not keep the other chats from being listed.
     async fn list_sessions(&self) -> Result<Listing>;
 
-    /// One chat, read afresh. Fails with [`NotFound`](crate::ErrorKind::NotFound) if it is gone.
+    /// Reads the current state of one chat. Fails with [`NotFound`](crate::ErrorKind::NotFound) if
+    /// the chat does not exist.
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState>;
 
-    /// Restarts the gateway, and returns once it is back.
+    /// Restarts the runtime's gateway, and returns once the gateway is up again.
     async fn restart_gateway(&self) -> Result<()> {
         Err(Error::unsupported("restart a gateway"))
     }
 
-    /// Starts a turn in the chat with the recovery's text, or says what was done instead. It does
-    /// not wait for the turn's end. The turn must have no more rights than the recovery's sender.
+    /// Wakes the agent by starting a turn in the chat with the recovery's text, and returns without
+    /// waiting for the turn to end. If no turn can be started, the `Delivery` says what was done
+    /// instead.
+    ///
+    /// The turn must have no more rights than the recovery's sender.
     async fn deliver_recovery(
         &self,
         _session: &SessionKey,
@@ -39,77 +45,85 @@ pub trait Runtime: Send + Sync {
         Err(Error::unsupported("wake an agent"))
     }
 
-    /// The record of what was said and done.
+    /// Access to the runtime's record of what was said and done in its chats.
     fn history(&self) -> Option<Arc<dyn History>> {
         None
     }
 
-    /// The means to reset a chat. Without it, chats are only watched.
+    /// The ability to reset a chat. Without it, chats are only watched.
     fn control(&self) -> Option<&dyn Control> {
         None
     }
 
-    /// The means to stop a turn and to refuse new ones. Without it, a runaway is only reported.
+    /// The ability to stop a turn and to refuse new turns. Without it, a runaway agent is only
+    /// reported.
     fn brake(&self) -> Option<&dyn Brake> {
         None
     }
 
-    /// The process that serves its chats, if it has one.
+    /// The long-running process that serves the runtime's chats, if the runtime has one.
     fn gateway(&self) -> Option<&dyn Gateway> {
         None
     }
 
-    /// The places from which a chat's model reads. Without it, a handoff travels in a wake.
+    /// The ability to put text where a chat's model reads it. Without it, a handoff is sent as part
+    /// of a wake.
     fn memory(&self) -> Option<&dyn Memory> {
         None
     }
 
-    /// The means to change an agent's model.
+    /// The ability to read and change an agent's model.
     fn models(&self) -> Option<&dyn Models> {
         None
     }
 
-    /// Where its agents keep their memory and skills. Without it, they are taught nothing.
+    /// Access to the memory and skill files of the runtime's agents. Without it, the learning loop
+    /// teaches these agents nothing.
     fn agents(&self) -> Option<&dyn Agents> {
         None
     }
 
-    /// What has to be installed in the runtime.
+    /// The ability to install and remove what session-warden needs in the runtime, such as a
+    /// plugin.
     fn wiring(&self) -> Option<&dyn Wiring> {
         None
     }
 
-    /// A folder in the runtime's home for locks, which every warden of this runtime shares.
+    /// A folder for lock files inside the runtime's own home, so that every warden of this runtime
+    /// shares the same locks.
     fn lock_folder(&self) -> Option<PathBuf> {
         None
     }
 
-    /// A number that stays the same only while no chat and no source changes, and that costs much less
-    /// than a listing. With one, a daemon looks at a quiet runtime less often. It blocks.
+    /// A number that changes whenever any chat or source changes, and that is much cheaper to get
+    /// than a listing. If a runtime has a stamp, the daemon lists it less often while it is quiet.
+    /// This call blocks.
     fn stamp(&self) -> Option<u64> {
         None
     }
 
-    /// Folders in which a change may mean that a chat has changed. They need not exist.
+    /// The folders to watch, because a change in them may mean that a chat has changed. They need
+    /// not exist.
     fn watch_folders(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 
-    /// The sessions of another `kind` of runtime that this one runs for its own chats, or `None` if
-    /// it never runs that kind. They are then not taken for a person's own. It blocks.
+    /// Describes the sessions of another `kind` of runtime that this runtime starts for its own
+    /// chats, so that they are not mistaken for a person's own sessions. Returns `None` if this
+    /// runtime never runs that kind. This call blocks.
     fn footprint(&self, _kind: &str) -> Option<Footprint> {
         None
     }
 }
 
-/// The folders in which a gateway runs another runtime, and the ids of the sessions that it has
-/// started there. Each comes with the name of the gateway's agent.
+/// Where a gateway runs another runtime: first the folders in which it does so, then the ids of the
+/// sessions that it has started there. Each entry is paired with the name of the gateway's agent.
 pub type Footprint = (Vec<(PathBuf, String)>, Vec<(String, String)>);
 
-/// Changes one chat, and no other.
+/// Actions on a chat, such as a reset. An action on one chat must not change any other chat.
 #[async_trait]
 pub trait Control: Send + Sync {
-    /// Starts the chat's next generation, if it is still at `expected`.
+    /// Starts the chat's next generation, but only if the chat is still at the `expected` mark.
     async fn reset(&self, session: &SessionKey, expected: &Mark) -> Result<Reset>;
 
     /// The messages that the runtime has accepted for the chat and has not yet written to its
@@ -118,19 +132,19 @@ pub trait Control: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Makes one tiny call to the chat's own model, with no history and no tools. An error means
-    /// that no such call could be made, which says nothing about the model.
+    /// Tests the chat's own model with one tiny call that has no history and no tools. An error
+    /// means that the call could not be made at all, which says nothing about the model.
     async fn probe(&self, _session: &SessionKey) -> Result<Probe> {
         Err(Error::unsupported("probe a model"))
     }
 
-    /// Takes an idle chat back to its earlier session with the id `previous`.
+    /// Returns an idle chat to its earlier session, which has the id `previous`.
     async fn resume(&self, _session: &SessionKey, _previous: &str) -> Result<()> {
         Err(Error::unsupported("go back to an earlier session"))
     }
 
-    /// Puts `question` to the chat's own model, with no history and no tools, and gives up at the
-    /// `deadline`.
+    /// Asks the chat's own model `question`, with no history and no tools. Gives up once `deadline`
+    /// has elapsed.
     async fn ask_model(
         &self,
         _session: &SessionKey,
@@ -140,22 +154,26 @@ pub trait Control: Send + Sync {
         Err(Error::unsupported("ask a chat's model"))
     }
 
-    /// Whether a reset would now restart the gateway. Such resets are spaced out.
+    /// Whether resetting a chat right now would restart the gateway. The supervisor spaces such
+    /// resets out.
     async fn reset_restarts_gateway(&self) -> bool {
         false
     }
 
-    /// Called at each pass, to finish what a crash in the middle of one of these calls left undone.
+    /// Finishes any work that was left undone by a crash in the middle of another `Control` call.
+    /// The supervisor calls this on each pass.
     async fn tidy_up(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Called after each of the first turns that follow our reset, for a runtime that needs care then.
+    /// Does any upkeep that the runtime needs after a reset. The supervisor calls this after each
+    /// of the first few turns that follow a reset of its own.
     async fn settle(&self, _session: &SessionKey) -> Result<()> {
         Ok(())
     }
 
-    /// Runs a turn inside the chat's own context, unseen by its people, and waits for its end.
+    /// Runs a turn in the chat's own context without showing it to the people in the chat, and
+    /// waits for the turn to end.
     async fn silent_turn(
         &self,
         _session: &SessionKey,
@@ -165,38 +183,39 @@ pub trait Control: Send + Sync {
         Err(Error::unsupported("run a turn inside a session"))
     }
 
-    /// Has `agent` answer `prompt` in a session that belongs to no chat, with its real tools.
+    /// Runs `prompt` as `agent`, with the agent's real tools, in a session that belongs to no chat.
+    /// Returns the answer.
     async fn one_shot(&self, _agent: &str, _prompt: &str, _deadline: Duration) -> Result<String> {
         Err(Error::unsupported("run a turn outside a chat"))
     }
 }
 
-/// What a [probe](Control::probe) showed.
+/// The result of a [probe](Control::probe), which is a tiny call that tests whether a model works.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Probe {
-    /// The model answered, and the call used this much.
+    /// The model answered, and the call had this token usage.
     Answered(Usage),
     /// The model did not answer.
     Failed,
 }
 
 impl Probe {
-    /// How long a model has for its answer.
+    /// How long a probed model has to answer.
     pub const DEADLINE: Duration = Duration::from_secs(60);
 
-    /// What a probe asks.
+    /// The question that a probe asks the model.
     pub fn question() -> Question {
         Question::new("", "Reply with the word OK.")
     }
 
-    /// What the model's answer to that, or its failure, shows.
+    /// Turns the model's answer to a probe, or the error of that call, into the probe's result.
     pub fn of(answer: Result<Answer>) -> Self {
         answer.map_or(Self::Failed, |answer| Self::Answered(answer.usage))
     }
 }
 
-/// The answer to a reset.
+/// The outcome of a request to reset a chat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reset {
@@ -204,12 +223,13 @@ pub enum Reset {
     Done,
     /// The expected generation had already ended. Nothing was changed.
     AlreadyDone,
-    /// The conversation went on meanwhile. Nothing was changed.
+    /// The conversation has moved past the expected mark. Nothing was changed.
     Moved,
 }
 
 impl Reset {
-    /// The answer for a chat that is at `actual`, unless the reset may go ahead.
+    /// Compares a chat's `actual` mark with the mark that a reset `expected`. Returns `None` if the
+    /// reset may go ahead, and otherwise the outcome to report.
     pub fn obstacle(actual: &Mark, expected: &Mark) -> Option<Self> {
         match actual.generation == expected.generation {
             true => (actual != expected).then_some(Self::Moved),
@@ -218,25 +238,26 @@ impl Reset {
     }
 }
 
-/// A message that sets an agent to work again.
+/// A wake: a message from session-warden that starts an agent working again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Recovery {
-    /// The message. Its last line holds the tag.
+    /// The text of the message. Its last line holds the `tag`.
     pub text: String,
-    /// The same on every attempt, for runtimes that can drop a repeat.
+    /// Identifies this wake. It is the same on every attempt, so a runtime can use it to drop
+    /// duplicates.
     pub tag: String,
     /// Whether people should see the reply. It is false when the wake only carries a handoff.
     pub reply_in_chat: bool,
-    /// The person whose message or work it takes up. The turn gets their rights, and they get the
-    /// reply. With `None`, the turn gets only the rights that every sender has.
+    /// The person whose message or work the wake resumes. The turn gets that person's rights, and
+    /// the reply goes to them. With `None`, the turn gets only the rights that every sender has.
     pub sender: Option<Sender>,
-    /// What came with their messages. The text already says where each one is.
+    /// The files that came with the sender's messages. `text` already says where each file is.
     pub attachments: Vec<Attachment>,
 }
 
 impl Recovery {
-    /// The message `text`, tagged so that it can be found in the history.
+    /// Creates a wake from `text`, and appends `tag` so that the wake can be found in the history.
     pub fn new(text: &str, tag: &str, reply_in_chat: bool) -> Self {
         Self {
             text: crate::Prompt::tagged(text, tag),
@@ -248,39 +269,43 @@ impl Recovery {
     }
 }
 
-/// What became of a recovery.
+/// The outcome of an attempt to deliver a wake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Delivery {
-    /// The runtime took it, and it will show in the chat's history.
+    /// The runtime accepted the wake, which will appear in the chat's history.
     Started,
     /// No turn could be started. The handoff reaches the model with the chat's next message.
     WithNextMessage,
-    /// No turn could be started with the sender's rights, so they were asked to send it again.
+    /// No turn could be started with the sender's rights, so the sender was asked to send their
+    /// message again.
     AskedToResend,
 }
 
-/// The models that agents run on. It blocks, briefly.
+/// Reads and changes the models that a runtime's agents use. The methods block briefly.
 pub trait Models: Send + Sync {
-    /// The agent's model, and then its fallbacks. Fails with
+    /// The agent's model chain: its main model, followed by its fallbacks. Fails with
     /// [`NotFound`](crate::ErrorKind::NotFound) if the runtime has no such agent.
     fn chain(&self, agent: &str) -> Result<Vec<String>>;
 
-    /// Gives this agent, and no other, the models in `chain` from its next turn on. A runtime
-    /// without fallbacks takes the first alone. Returns the copy that was kept of the old setting.
+    /// Makes `agent`, and no other agent, use the models in `chain` from its next turn on. A
+    /// runtime without fallbacks uses only the first model. Returns the path of the backup of the
+    /// old setting, if one was made.
     fn set_chain(&self, agent: &str, chain: &[String]) -> Result<Option<PathBuf>>;
 
-    /// Who serves `model`, which may be an alias of the agent's. All of Claude is `anthropic`.
+    /// The provider that serves `model`, which may be one of the agent's aliases for a model. Every
+    /// Claude model counts as `anthropic`.
     fn provider_of(&self, _agent: &str, model: &str) -> Option<String> {
         model.split_once('/').map(|(provider, _)| provider.to_owned())
     }
 
-    /// Whether the agent has no chain of its own, and follows the runtime's default.
+    /// Whether the agent has no model chain of its own, and so uses the runtime's default.
     fn inherits(&self, _agent: &str) -> bool {
         false
     }
 
-    /// Has the agent follow that default again. Returns the copy that was kept of the old setting.
+    /// Makes the agent use the runtime's default model chain again. Returns the path of the backup
+    /// of the old setting, if one was made.
     fn inherit(&self, _agent: &str) -> Result<Option<PathBuf>> {
         Err(Error::unsupported("give an agent the default model"))
     }
@@ -290,22 +315,25 @@ pub trait Models: Send + Sync {
         false
     }
 
-    /// Fails if the runtime could not take `model` as the name of a model.
+    /// Fails if the runtime would not accept `model` as the name of a model.
     fn check_name(&self, _model: &str) -> Result<()> {
         Ok(())
     }
 }
 
-/// What has to be installed in a runtime. Both calls can be repeated.
+/// Installs and removes what session-warden needs in a runtime, such as a plugin or hooks. Both
+/// `install` and `uninstall` are safe to repeat.
 pub trait Wiring: Send + Sync {
-    /// Sets it up, and returns one sentence for each change. A dry run changes nothing.
+    /// Installs session-warden's parts in the runtime, and returns one sentence for each change. A
+    /// dry run changes nothing.
     fn install(&self, dry_run: bool) -> Result<Vec<String>>;
 
     /// Removes what [`install`](Self::install) added, and nothing else.
     fn uninstall(&self, dry_run: bool) -> Result<Vec<String>>;
 
-    /// The files and folders of ours that stay in the runtime's folders after that, such as backups.
-    /// They may be the only copies of something, so whoever uninstalls moves them elsewhere.
+    /// The files and folders of session-warden, such as backups, that remain in the runtime's
+    /// folders after `uninstall`. They may be the only copies of something, so the caller moves
+    /// them elsewhere.
     fn leftovers(&self) -> Vec<PathBuf> {
         Vec::new()
     }
@@ -315,17 +343,20 @@ pub trait Wiring: Send + Sync {
         Vec::new()
     }
 
-    /// Whether what is installed would really bring a handoff to each agent. It changes nothing.
+    /// Checks whether the installed parts would really deliver a handoff to each agent. This
+    /// changes nothing.
     fn checks(&self) -> Vec<Check> {
         Vec::new()
     }
 
-    /// The skills of each agent, where the runtime drops those that do not fit its prompt.
+    /// The size of each agent's list of skills, for a runtime that drops the skills that do not fit
+    /// in its prompt.
     fn skill_lists(&self) -> Vec<SkillList> {
         Vec::new()
     }
 
-    /// Turns another's plugin on or off, if the runtime has it. Returns whether that is a change.
+    /// Turns the third-party plugin `id` on or off, if the runtime has that plugin. Returns whether
+    /// this is a change.
     fn switch_plugin(&self, _id: &str, _on: bool, _dry_run: bool) -> Result<bool> {
         Ok(false)
     }

@@ -12,12 +12,12 @@ use crate::{Error, Failure};
 pub struct RuntimeId(String);
 
 impl RuntimeId {
-    /// The id `kind` or `kind:instance`.
+    /// Wraps an id of the form `kind` or `kind:instance`.
     pub fn new(id: impl Into<String>) -> Self {
         Self(id.into())
     }
 
-    /// The sort of runtime, without the instance.
+    /// The kind of runtime, which is the id without its `:instance` part.
     pub fn kind(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(kind, _)| kind)
     }
@@ -34,7 +34,7 @@ impl fmt::Display for RuntimeId {
     }
 }
 
-/// Names a chat. It outlives rotations.
+/// Identifies a chat within a runtime. The key stays the same across rotations.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionKey {
@@ -45,31 +45,34 @@ pub struct SessionKey {
 }
 
 impl SessionKey {
-    /// The chat `channel` of `agent`.
+    /// Creates the key of the chat `channel` of `agent`.
     pub fn new(agent: impl Into<String>, channel: impl Into<String>) -> Self {
         Self { agent: agent.into(), channel: channel.into() }
     }
 }
 
-/// The form that log lines use.
+/// Formats the key as log lines show it: `agent=… channel=…`.
 impl fmt::Display for SessionKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "agent={} channel={}", self.agent, self.channel)
     }
 }
 
-/// How far a chat had got. Both parts are only ever compared for equality.
+/// A chat's generation, and how far its conversation has got. A reset names the mark that it
+/// expects, so a message that has arrived since prevents the reset. Both fields are only ever
+/// compared for equality.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Mark {
-    /// Changes at every reset, and at no other time.
+    /// Identifies the chat's current session. It changes at every reset, and at no other time.
     pub generation: String,
-    /// Changes when a turn starts or a message is added.
+    /// Identifies the position in the conversation. It changes when a turn starts or a message is
+    /// added.
     pub progress: String,
 }
 
 impl Mark {
-    /// The mark of `generation` at `progress`.
+    /// Creates the mark of a chat that is in `generation`, at the position `progress`.
     pub fn new(generation: impl Into<String>, progress: impl Into<String>) -> Self {
         Self { generation: generation.into(), progress: progress.into() }
     }
@@ -79,7 +82,7 @@ impl Mark {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Activity {
-    /// No message since the last reset.
+    /// The chat has had no message since its last reset.
     Fresh,
     /// The last turn ended well.
     Idle,
@@ -93,21 +96,21 @@ pub enum Activity {
     Unknown,
 }
 
-/// Where the size of a context window comes from, the most reliable first.
+/// Where the size of a context window was learned. The most reliable source is listed first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WindowSource {
-    /// The runtime reported it for this session.
+    /// The runtime reported the size for this session.
     Reported,
-    /// The person configured it.
+    /// The person configured the size.
     Configured,
-    /// The runtime's own table of models has it.
+    /// The size comes from the runtime's own table of models.
     Table,
 }
 
 impl WindowSource {
-    /// The word that reports use.
+    /// The source's name in reports, such as `configured`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Reported => "reported",
@@ -117,17 +120,17 @@ impl WindowSource {
     }
 }
 
-/// Whether the process that runs a chat's turn is there.
+/// Whether the process that runs a chat's turn is still alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Liveness {
     /// The chat has no process of its own.
     NotExpected,
-    /// This process is known to be the chat's.
+    /// The process with this id is alive, and is known to be the chat's.
     Alive(u32),
-    /// No process can be the chat's.
+    /// The chat's process has ended: no running process can belong to the chat.
     Gone,
-    /// Some process might be the chat's.
+    /// A running process might belong to the chat, but that is not certain.
     Unknown,
 }
 
@@ -135,15 +138,15 @@ pub enum Liveness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Began {
-    /// A person asked for a clean slate.
+    /// A person asked for a new session with a clean slate.
     ByPerson,
-    /// The runtime did, on a schedule of its own.
+    /// The runtime reset the chat on its own schedule.
     ByRuntime,
-    /// The runtime does not say.
+    /// The runtime does not say who started the generation.
     Unknown,
 }
 
-/// A channel of a chat service.
+/// The address of a channel on a chat service, such as Discord.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Route {
@@ -151,65 +154,71 @@ pub struct Route {
     pub service: String,
     /// The service's id for the channel.
     pub channel: String,
-    /// The runtime's name for its account there, if it has several.
+    /// The runtime's name for its account on the service, if it has several accounts.
     pub account: Option<String>,
 }
 
 impl Route {
-    /// The `channel` of `service`.
+    /// Creates a route to `channel` on `service`, with no account.
     pub fn new(service: impl Into<String>, channel: impl Into<String>) -> Self {
         Self { service: service.into(), channel: channel.into(), account: None }
     }
 }
 
-/// A chat as its runtime describes it. Counts belong to the current generation.
+/// The state of a chat as its runtime reports it. All counts cover only the current generation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SessionState {
-    /// The chat.
+    /// The key that identifies the chat.
     pub key: SessionKey,
-    /// How far it has got.
+    /// The chat's generation, and how far its conversation has got.
     pub mark: Mark,
-    /// What its last turn is doing.
+    /// What the chat's last turn is doing, or how it ended.
     pub activity: Activity,
-    /// When the runtime last touched the chat. That need not be progress.
+    /// When the runtime last updated the chat's record. An update does not imply that a turn made
+    /// progress.
     pub updated_at: Timestamp,
-    /// When the last turn ended; or if it is running, when it started or the runtime last saw it work.
+    /// When the last turn ended. For a running turn, this is when it started or when the runtime
+    /// last saw it working.
     pub turn_changed_at: Option<Timestamp>,
-    /// The prompt size of the last model call.
+    /// The size of the context in tokens, which is the prompt size of the last model call.
     pub context_tokens: Option<u64>,
-    /// A doubtful figure for the same. It counts only if the history shows no model call, and it
-    /// fits the window.
+    /// An unreliable estimate of the context size in tokens. It is used only if the history shows
+    /// no model call and the estimate fits in the context window.
     pub context_estimate: Option<u64>,
-    /// The largest prompt that the model takes. A default or a guess is `None`.
+    /// The size of the context window: the largest prompt that the model accepts, in tokens. Leave
+    /// it `None` if only a default or a guess is available.
     pub context_window: Option<u64>,
-    /// Where that comes from. A window with a source is dropped once the history shows a larger
-    /// request that succeeded.
+    /// Where `context_window` comes from. If this is set, the window is ignored once the history
+    /// shows a larger request that succeeded.
     pub window_source: Option<WindowSource>,
-    /// Prompts so far, where the runtime counts them. Otherwise the history is counted.
+    /// The number of prompts so far, if the runtime counts them. Otherwise they are counted in the
+    /// history.
     pub turns: Option<u64>,
-    /// Compactions so far, where the runtime counts them.
+    /// The number of compactions so far, if the runtime counts them.
     pub compactions: Option<u64>,
-    /// Whether the runtime compacts a full context by itself. A healthy chat is then rotated only if
-    /// its handoff has a summary, or has room for all that people said.
+    /// Whether the runtime compacts a full context by itself. If so, a healthy chat is rotated only
+    /// if its handoff has a summary, or has room for everything that people said.
     pub compacts_itself: bool,
     /// Whether a compaction is under way.
     pub compacting: bool,
-    /// Whether a tool call may be open that the chat's history does not show.
+    /// Whether a tool call may be running that the chat's history does not show.
     pub in_unseen_call: bool,
-    /// Whether the turn's work leaves no trace that can be read. Its silence then only alerts.
+    /// Whether the turn's work leaves no trace that the adapter can read. If so, a silent turn
+    /// raises an alert but is not stopped.
     pub works_unseen: bool,
     /// Whether another session, such as a subagent's, is at work for this chat.
     pub has_working_child: bool,
     /// The model last used.
     pub model: Option<String>,
-    /// The model that this chat chose for itself, which beats its agent's.
+    /// The model that was chosen for this chat alone. It takes precedence over the agent's model.
     pub model_override: Option<String>,
-    /// Where its people write.
+    /// The chat service and channel in which people write to this chat.
     pub route: Option<Route>,
     /// The folder that the session works in.
     pub folder: Option<PathBuf>,
-    /// What a running turn is waiting for a person to do. Such a turn has not stalled.
+    /// What a running turn is waiting for a person to do. A turn that waits for a person does not
+    /// count as stalled.
     pub waiting_for: Option<String>,
     /// The goal that the runtime keeps the agent working toward, if the history does not show it.
     pub goal: Option<String>,
@@ -217,23 +226,27 @@ pub struct SessionState {
     pub session_id: Option<String>,
     /// The id of the Claude Code session behind the chat.
     pub backend_session: Option<String>,
-    /// Whether its process is there.
+    /// Whether the process that runs the chat's turn is still alive.
     pub process: Liveness,
     /// Who started this generation.
     pub began: Began,
-    /// False for an agent that the runtime's roster no longer holds.
+    /// Whether the runtime's config declares the chat's agent. It is false for an agent that has
+    /// been removed from the config.
     pub declared: bool,
     /// True for a session that serves one job and is then dropped, such as a subagent's.
     pub one_shot: bool,
-    /// The chat of the same agent that started it as its subagent.
+    /// For a subagent's session, the chat that started it, which belongs to the same agent.
     pub parent: Option<String>,
-    /// True for a session that a person runs for themselves. It is only observed.
+    /// True for a session that a person runs for themselves. Such a session is only observed,
+    /// unless `replace_above` is set.
     pub personal: bool,
-    /// The share of its window, in percent, above which that person wants it replaced after all.
+    /// For a personal session, the percentage of the context window above which the person wants
+    /// the session rotated.
     pub replace_above: Option<u64>,
 }
 
-/// A gateway's key without its `agent:<id>:`, or the start of the id of a person's session.
+/// Shortens a chat's `channel` for display. A gateway's key loses its `agent:<id>:` prefix, and the
+/// id of a personal session is cut to its first eight characters.
 pub fn short_channel(channel: &str, is_personal: bool) -> &str {
     let short = match is_personal {
         true => channel.get(..8),
@@ -243,17 +256,17 @@ pub fn short_channel(channel: &str, is_personal: bool) -> &str {
 }
 
 impl SessionState {
-    /// Its chat's name, as short as it can be for a table.
+    /// The chat's channel, shortened for display in a table.
     pub fn short_channel(&self) -> &str {
         short_channel(&self.key.channel, self.personal)
     }
 
-    /// Sets its window together with the source, or with `None` makes it unknown.
+    /// Sets the context window together with its source. `None` makes both unknown.
     pub fn set_window(&mut self, window: Option<(u64, WindowSource)>) {
         (self.context_window, self.window_source) = window.unzip();
     }
 
-    /// A declared chat about which nothing else is known.
+    /// Creates the state of a chat whose agent is declared, and about which nothing else is known.
     pub fn new(key: SessionKey, mark: Mark, activity: Activity, updated_at: Timestamp) -> Self {
         Self {
             key,
@@ -291,20 +304,20 @@ impl SessionState {
     }
 }
 
-/// Something that could not be read.
+/// A part of a runtime's data that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
-    /// The agent that it affects, if only one.
+    /// The agent that is affected, if the problem affects only one.
     pub agent: Option<String>,
-    /// The file at fault.
+    /// The file that could not be read.
     pub path: Option<PathBuf>,
-    /// The file, the cause and what to do.
+    /// The error message, which names the file, the cause and what to do.
     pub message: String,
 }
 
 impl Problem {
-    /// `error`, as it affects `agent` or the whole runtime.
+    /// Describes `error` as a problem of `agent`, or of the whole runtime if `agent` is `None`.
     pub fn new(agent: Option<&str>, error: &Error) -> Self {
         Self {
             agent: agent.map(str::to_owned),
@@ -320,7 +333,7 @@ impl Problem {
 pub struct Listing {
     /// Every chat that could be read.
     pub sessions: Vec<SessionState>,
-    /// What could not.
+    /// The errors for anything that could not be read.
     pub problems: Vec<Problem>,
 }
 

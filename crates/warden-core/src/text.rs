@@ -1,4 +1,4 @@
-//! Keeping untrusted text short and harmless.
+//! Helpers that shorten, sanitise and format text, much of which is untrusted.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     }
 }
 
-/// The first `head` and the last `tail` characters of `text`, with a mark where the rest was.
+/// The first `head` and the last `tail` characters of `text`, with `[…]` in place of the rest.
 pub fn without_middle(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
     let mut starts = text.char_indices().map(|(at, _)| at);
     let cut = starts.nth(head).and_then(|from| {
@@ -42,7 +42,8 @@ pub fn one_line(text: &str, max: usize) -> String {
     clip(&line, max).into_owned()
 }
 
-/// `text` without the characters that steer a terminal. Line breaks and tabs stay.
+/// Makes `text` safe to print, by replacing each character that could control a terminal with
+/// U+FFFD. Line breaks and tabs are kept.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(steers_terminal) {
         return Cow::Borrowed(text);
@@ -55,19 +56,20 @@ fn steers_terminal(c: char) -> bool {
     reorders || (c.is_control() && c != '\n' && c != '\t')
 }
 
-/// Whether `word`, in any case, is among the words of `list`, which has spaces between them.
+/// Whether `word` is in the space-separated `list`, ignoring ASCII case.
 pub fn is_among(list: &str, word: &str) -> bool {
-    // On words this short, splitting a `str` takes several times as long.
+    // This splits bytes, because splitting a `str` takes several times as long on words this short.
     list.as_bytes().split(|byte| *byte == b' ').any(|own| own.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// `name` with every character outside `A-Za-z0-9_-` turned into `_`. Different names can meet.
+/// Replaces every character of `name` outside `A-Za-z0-9_-` with `_`. Different names can give the
+/// same result.
 pub fn safe_name(name: &str) -> String {
     let keep = |c: char| c.is_ascii_alphanumeric() || c == '-';
     name.chars().map(|c| if keep(c) { c } else { '_' }).collect()
 }
 
-/// `word` as a shell has to be given it.
+/// Quotes `word` for a shell, if it needs quoting.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:".contains(c))
     {
@@ -76,13 +78,14 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     }
 }
 
-/// A short file name that stands for `name` alone.
+/// Makes a short file name that is unique to `name`, from a readable prefix and a hash.
 pub fn unique_name(name: &str) -> String {
     let readable: String = safe_name(name).chars().take(80).collect();
     format!("{readable}-{:016x}", stable_hash(name.as_bytes()))
 }
 
-/// FNV-1a. Unlike the standard library's hash it never changes, so it may be stored.
+/// The 64-bit FNV-1a hash of `bytes`. Unlike the standard library's hash it never changes between
+/// releases, so it may be stored.
 pub fn stable_hash(bytes: &[u8]) -> u64 {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
@@ -94,7 +97,7 @@ pub fn is_regional_model(model: &str) -> bool {
     name.split_once(".anthropic.").is_some_and(|(region, _)| region != "global")
 }
 
-/// `1234567` as `1,234,567`.
+/// Formats a number with thousands separators: `1234567` becomes `1,234,567`.
 pub fn thousands(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -102,7 +105,7 @@ pub fn thousands(number: u64) -> String {
     }
 }
 
-/// The `choices` as a sentence lists them, such as `a, b or c`. Empty ones are left out.
+/// Joins `choices` as a sentence lists them, such as `a, b or c`. Empty choices are left out.
 pub fn one_of<'a>(choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<_> = choices.into_iter().filter(|choice| !choice.is_empty()).collect();
     match &choices[..] {

@@ -1,4 +1,4 @@
-//! Arithmetic on instants that cannot overflow, whatever a file claimed.
+//! Time arithmetic that cannot overflow, whatever timestamp a file contained, and time formatting.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub fn apart(one: Timestamp, other: Timestamp) -> Duration {
     between(one.min(other), one.max(other))
 }
 
-/// A length of time in its largest fitting unit, such as `45 s` or `3 h`.
+/// Formats a duration in the largest unit of which it has at least two, such as `45 s` or `3 h`.
 pub fn roughly(length: Duration) -> String {
     match length.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),
@@ -34,7 +34,7 @@ pub fn roughly(length: Duration) -> String {
     }
 }
 
-/// An instant to the second, in UTC.
+/// Formats an instant to the second in UTC, such as `2026-12-25T10:00:00Z`.
 pub fn to_the_second(at: Timestamp) -> String {
     at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }

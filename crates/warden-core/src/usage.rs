@@ -1,6 +1,7 @@
 use crate::Timestamp;
 
-/// The tokens of one model call. A call can be reported often: count the largest, once.
+/// The token usage of one model call. The same call can be reported several times; count only its
+/// largest report.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -9,9 +10,9 @@ pub struct Usage {
     pub call_id: String,
     /// The model that answered.
     pub model: String,
-    /// The session that paid, where the record says.
+    /// The session that paid for the call, if the runtime's record names it.
     pub payer: Option<String>,
-    /// Input tokens outside the cache.
+    /// Input tokens that were neither read from the cache nor written to it.
     pub input: u64,
     /// Output tokens.
     pub output: u64,
@@ -21,72 +22,78 @@ pub struct Usage {
     pub cache_write_1h: u64,
     /// Tokens read from the cache.
     pub cache_read: u64,
-    /// Whether it ran in fast mode.
+    /// Whether the call ran in fast mode.
     pub fast: bool,
-    /// Whether it was kept in one region, by US-only inference or a regional endpoint.
+    /// Whether the call was confined to one region, by US-only inference or a regional endpoint.
     pub regional: bool,
-    /// The web searches that the provider ran for it.
+    /// The number of web searches that the provider ran for the call.
     pub web_searches: u64,
-    /// The size of its last prompt, if the counts are a sum over several rounds on the server.
+    /// The size of the call's last prompt, if the counts are a sum over several rounds on the
+    /// server.
     pub last_prompt: Option<u64>,
-    /// Whether it was made beside the conversation, as an advisor's or a compaction's call is.
+    /// Whether the call was made outside the conversation, such as an advisor's call or a
+    /// compaction's call.
     pub is_aside: bool,
-    /// Set this if `call_id` is whatever the server sent. A relay may send one id, or an empty one,
-    /// for every call.
+    /// Tells calls with the same `call_id` apart. Set this if `call_id` is whatever the server
+    /// sent, because a relay may send the same id, or an empty one, for every call.
     pub request: Option<Request>,
 }
 
 impl Usage {
-    /// The size of the conversation's context at this call. It is 0 for a call beside the conversation.
+    /// The size of the conversation's context at this call, in tokens. It is 0 for a call outside
+    /// the conversation.
     pub fn context(&self) -> u64 {
         let sum = self.input.saturating_add(self.cache_write).saturating_add(self.cache_read);
         if self.is_aside { 0 } else { self.last_prompt.unwrap_or(sum) }
     }
 }
 
-/// What tells two calls apart when the server gave them one id.
+/// Extra information that tells two model calls apart when the server gave them the same id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Request {
-    /// An id that only this call's reports have.
+    /// A request id that only this call's reports have.
     Id(String),
-    /// There is no such id, and the response had ended, so its counts are final.
+    /// The call has no request id. The response had ended, so its counts are final.
     Ended,
-    /// There is no such id, and the counts may still change.
+    /// The call has no request id. The response was still streaming, so its counts may change.
     Streaming,
 }
 
-/// A runtime's own sum of all calls of a session so far, also those that it reported no [`Usage`] for.
+/// A runtime's own total for all of a session's calls so far, including calls for which it reported
+/// no [`Usage`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SessionTotal {
-    /// When the sum began. A fork carries on its parent's sum, and so has the same time.
+    /// When the runtime began counting. A forked session continues its parent's total, and so has
+    /// the same time.
     pub began: Timestamp,
-    /// The sum for each model.
+    /// The total usage for each model.
     pub models: Vec<Usage>,
 }
 
 impl SessionTotal {
-    /// The sums for these `models` since the time that counting `began`.
+    /// Creates the totals for these `models` since the time that counting `began`.
     pub fn new(began: Timestamp, models: Vec<Usage>) -> Self {
         Self { began, models }
     }
 }
 
-/// A running total of model calls. It only rises: of those with one id, count the largest, once.
+/// A running total over several model calls. The total only rises, so of all reports with the same
+/// id, count only the largest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counter {
-    /// The sums. Their `call_id` names the counter, and must be unique among all runtimes.
+    /// The summed usage. Its `call_id` names the counter, and must be unique among all runtimes.
     pub usage: Usage,
-    /// How many calls they cover.
+    /// The number of model calls that the total covers.
     pub calls: u64,
     /// What the calls were for, unless they were the agent's own turns.
     pub side_task: Option<String>,
 }
 
 impl Counter {
-    /// The total of the agent's own `calls`.
+    /// Creates a counter for `calls` model calls that were the agent's own turns.
     pub fn new(usage: Usage, calls: u64) -> Self {
         Self { usage, calls, side_task: None }
     }

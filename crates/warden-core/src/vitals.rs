@@ -6,68 +6,77 @@ use serde::{Deserialize, Serialize};
 use crate::repetition::Repetition;
 use crate::{Cycle, Event, EventKind, EventSink, Failure, Sender, Speaker};
 
-/// More than any sensible loop limit, and few enough to store with every session.
+/// The most entries in each list of recent items. This is more than any sensible loop limit, and
+/// few enough to store with every session.
 const REMEMBERED: usize = 64;
 
-/// The figures of one generation that the policy needs, folded from its events.
+/// The counts and times of one generation that the policy needs, folded from its events.
 ///
-/// Sources may be read one after another, so every instant here is a maximum, not the last seen.
+/// Sources may be read one after another, so each time here is the latest of all events, and not
+/// the time of the last event that was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Vitals {
-    /// Prompts in the main thread.
+    /// The number of prompts in the main thread.
     pub prompts: u64,
-    /// Those of them that a person sent.
+    /// The number of prompts in the main thread that a person sent.
     pub requests: u64,
-    /// Compactions of the main thread.
+    /// The number of compactions of the main thread.
     pub compactions: u64,
-    /// The context size at the first model call.
+    /// The context size at the first model call, in tokens.
     pub first_context: Option<u64>,
-    /// The context size now.
+    /// The current context size, in tokens.
     pub context: Option<u64>,
-    /// Who sent the last message that a person sent.
+    /// The sender of the last prompt that came from a person.
     pub last_sender: Option<Sender>,
-    /// The last prompt, reply or tool event, a subagent's too.
+    /// The time of the last prompt, reply or tool event, including those of subagents.
     pub last_progress: Option<Timestamp>,
-    /// The last prompt.
+    /// The time of the last prompt.
     pub last_prompt: Option<Timestamp>,
-    /// The last prompt that a person sent.
+    /// The time of the last prompt that a person sent.
     pub last_request: Option<Timestamp>,
-    /// The last reply that ended a turn.
+    /// The time of the last reply that ended a turn.
     pub last_answer: Option<Timestamp>,
-    /// Stretches of history that could not be understood.
+    /// The number of parts of the history that could not be parsed.
     pub damaged: u64,
-    /// The model of the last call, and the largest request that it has answered in a row of calls.
+    /// The model of the last call, and the largest context that it has answered since the model
+    /// last changed.
     largest_request: Option<(String, u64)>,
-    /// The calls whose work goes on in the background, each with its start and its process.
+    /// The tool calls whose work continues in the background, each as its call id, start time and
+    /// process id.
     background: VecDeque<(String, Timestamp, Option<u32>)>,
     last_error: Option<(Timestamp, Failure)>,
-    /// Whether a person's message has had no answer in a turn of its own or of ours.
+    /// Whether a person's message is still unanswered, both by its own turn and by any wake.
     answer_owed: bool,
-    /// How its turn failed, if a turn of the runtime's own has come since.
+    /// When and how the turn of a person's unanswered message failed. It is set once a prompt from
+    /// the runtime or another agent has followed that failure.
     overtaken: Option<(Timestamp, Failure)>,
     open_calls: VecDeque<(String, Timestamp)>,
-    /// The last result that had no call. A runtime may record it just before its call.
+    /// The call id of the last tool result, if no open call matched it. A runtime may record a
+    /// result just before its call.
     early_result: Option<String>,
     repetition: Repetition,
-    /// The last reply that surely ended a turn.
+    /// The time of the last reply that is known for certain to have ended a turn.
     turn_ended: Option<Timestamp>,
-    /// When the model calls failed that have had no success after them.
+    /// The times of the failed model calls that no progress has followed.
     errors_in_a_row: VecDeque<Timestamp>,
+    /// The tags of the latest wakes in the history, oldest first.
     wake_tags: VecDeque<String>,
+    /// Whether the last prompt is a wake.
     in_wake: bool,
 }
 
 impl Vitals {
-    /// Drops the words that it holds, of tool calls and errors. Its counts and times stay.
+    /// Erases the stored text of tool calls and errors. The counts and times are kept, except for
+    /// the recent calls that are used to detect loops.
     pub fn forget_words(&mut self) {
         self.repetition = Repetition::default();
         let failures = self.last_error.iter_mut().chain(&mut self.overtaken);
         failures.for_each(|(_, failure)| failure.message.clear());
     }
 
-    /// Takes in the next event.
+    /// Updates the vitals with the next event.
     pub fn add(&mut self, event: &Event) {
         use EventKind::*;
         if matches!(event.kind, Prompt(_) | Reply(_) | ToolCall(_) | ToolResult(_)) {
@@ -121,7 +130,8 @@ impl Vitals {
                 self.answer_owed = self.overtaken.is_some();
             }
             (Interrupted, _) => (self.answer_owed, self.overtaken) = (false, None),
-            // A fork repeats old replies with their usage zeroed.
+            // A forked session repeats old replies with their usage set to zero, so those are
+            // skipped.
             (Usage(usage), _) if usage.context() > 0 => {
                 self.context = Some(usage.context());
                 self.first_context = self.first_context.or(self.context);
@@ -132,7 +142,7 @@ impl Vitals {
             (Compaction(compaction), _) => {
                 self.compactions += 1;
                 self.context = compaction.tokens_after;
-                // The runtime has dealt with an overflow by itself.
+                // The compaction has resolved a context overflow, so that error no longer applies.
                 self.last_error.take_if(|(_, error)| error.cause == crate::Cause::Session);
             }
             (ApiError(failure) | Retry(failure), Some(at)) => self.add_error(at, failure),
@@ -140,7 +150,8 @@ impl Vitals {
         }
     }
 
-    /// A runtime often follows the provider's error with a vaguer one of its own.
+    /// Records a failed model call. A more informative error from the same turn is kept, because a
+    /// runtime often follows the provider's error with a vaguer one of its own.
     fn add_error(&mut self, at: Timestamp, failure: &Failure) {
         remember(&mut self.errors_in_a_row, at);
         let vague = failure.cause == crate::Cause::Unknown;
@@ -156,28 +167,29 @@ impl Vitals {
         }
     }
 
-    /// The most telling error since the last prompt.
+    /// The most informative error since the last prompt, unless an answer has followed it.
     pub fn error_of_last_turn(&self) -> Option<&Failure> {
         let (at, failure) = self.last_error.as_ref()?;
         (Some(*at) >= self.last_prompt.max(self.last_answer)).then_some(failure)
     }
 
-    /// When and how a person's message failed, if only turns such as heartbeats have come since.
+    /// When and how the turn of a person's message failed, if only automatic turns, such as
+    /// heartbeats, have come since.
     pub fn overtaken_failure(&self) -> Option<(Timestamp, &Failure)> {
         self.overtaken.as_ref().map(|(at, failure)| (*at, failure))
     }
 
-    /// Whether a person's message, or our wake, has had no answer.
+    /// Whether a person's message, or a wake, is still unanswered.
     pub fn owes_an_answer(&self) -> bool {
         self.answer_owed || self.in_wake && self.last_answer < self.last_prompt
     }
 
-    /// The largest request that the present model has answered.
+    /// The largest context, in tokens, that the current model has answered.
     pub fn largest_request(&self) -> u64 {
         self.largest_request.as_ref().map_or(0, |(_, tokens)| *tokens)
     }
 
-    /// When each piece of background work began whose end is not recorded, and its process.
+    /// The start time and process id of each background job whose end has not been recorded.
     pub fn background_work(&self) -> impl Iterator<Item = (Timestamp, Option<u32>)> {
         self.background.iter().map(|(_, at, pid)| (*at, *pid))
     }
@@ -187,19 +199,21 @@ impl Vitals {
         self.open_calls.iter().any(|(_, at)| Some(*at) >= self.last_prompt)
     }
 
-    /// The cycle that the last turn's last `count` tool calls, or a few more, go round in. A call
-    /// that comes once in each turn, as in a heartbeat, makes none.
+    /// The cycle that the last turn's latest `count` tool calls, or a few more, form. Only calls
+    /// within one turn count, so a call that is made once in each turn, as in a heartbeat, is not a
+    /// cycle.
     pub fn cycle(&self, count: usize) -> Option<Cycle> {
         self.repetition.cycle(count, self.last_prompt.max(self.turn_ended))
     }
 
-    /// When the last `count` model calls began to fail, if nothing else has happened since.
+    /// If the last `count` model calls all failed and nothing else has happened since, the time of
+    /// the first of those failures.
     pub fn errors_since(&self, count: usize) -> Option<Timestamp> {
         let first = self.errors_in_a_row.get(self.errors_in_a_row.len().checked_sub(count)?);
         first.copied().filter(|at| Some(*at) >= self.last_progress)
     }
 
-    /// Whether the last prompt is one of ours, with a tag that starts with `purpose`.
+    /// Whether the last prompt is a wake whose tag starts with `purpose`.
     pub fn is_last_prompt_ours(&self, purpose: &str) -> bool {
         self.in_wake && self.wake_tags.back().is_some_and(|tag| tag.starts_with(purpose))
     }
@@ -210,6 +224,8 @@ impl Vitals {
     }
 }
 
+/// Appends `item` to `list`, and drops the oldest entry if the list already has `REMEMBERED`
+/// entries.
 pub(crate) fn remember<T>(list: &mut VecDeque<T>, item: T) {
     if list.len() == REMEMBERED {
         list.pop_front();

@@ -10,12 +10,14 @@ use warden_core::text::{one_line, without_middle};
 use warden_core::time::roughly;
 use warden_core::{Env, Error, ErrorKind, Result};
 
-/// Output beyond this is read and dropped, so that a chatty child neither blocks nor fills memory.
+/// The most bytes that are kept of each output stream of a child. The rest is read and dropped, so
+/// that a chatty child neither blocks nor fills memory.
 pub(crate) const MAX_OUTPUT: usize = 8 << 20;
-/// A child's own background process can hold its pipes open for ever.
+/// How long to keep reading a child's pipes after it has exited. A background process that the
+/// child started can hold them open for ever.
 const PIPE_GRACE: Duration = Duration::from_millis(500);
 
-/// The executable `name` on the `PATH` of `env`.
+/// Finds the executable `name` on the `PATH` of `env`.
 pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
     let executable = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
@@ -24,7 +26,8 @@ pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
     folders.map(|folder| folder.join(name)).find(executable)
 }
 
-/// A child with exactly the environment that it is given, in a process group of its own.
+/// A command to run as a child process. The child gets exactly the environment that it is given,
+/// and a process group of its own.
 #[derive(Debug)]
 pub struct Command {
     program: PathBuf,
@@ -32,32 +35,35 @@ pub struct Command {
     input: Vec<u8>,
 }
 
-/// What a child left.
+/// The exit status and output of a child process that has finished.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// How it ended.
+    /// The child's exit status.
     pub status: ExitStatus,
-    /// Its standard output.
+    /// The child's standard output, with any invalid UTF-8 replaced.
     pub stdout: String,
-    /// The same, byte for byte.
+    /// The child's standard output as raw bytes.
     pub stdout_bytes: Vec<u8>,
-    /// Its standard error.
+    /// The child's standard error, with any invalid UTF-8 replaced.
     pub stderr: String,
 }
 
 impl Output {
-    /// Itself if the child succeeded, and else an error that says how `what` failed.
+    /// Returns this output if the child succeeded, and otherwise an error that says how `what`
+    /// failed.
     pub fn succeeded(self, what: &str) -> Result<Self> {
         let failed =
             || Error::new(ErrorKind::Refused, format!("{what} failed with {}", self.complaint()));
         if self.status.success() { Ok(self) } else { Err(failed()) }
     }
 
-    /// One line that says how it ended and what it complained of.
+    /// One line with the child's exit status and its error output, or its standard output if there
+    /// is no error output.
     pub fn complaint(&self) -> String {
         let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
-        // Warnings come first, and the cause last.
+        // This strips colour codes. Both ends of a long text are then kept, because warnings come
+        // first and the cause comes last.
         let pieces = said.split('\x1b').enumerate();
         let plain: String = pieces
             .map(|(at, piece)| {
@@ -69,7 +75,7 @@ impl Output {
 }
 
 impl Command {
-    /// `program`, to be run in `env`.
+    /// Prepares to run `program` with only the variables in `env`.
     pub fn new(program: &Path, env: &Env) -> Self {
         let mut command = tokio::process::Command::new(program);
         command.env_clear().envs(env.iter()).process_group(0);
@@ -98,7 +104,8 @@ impl Command {
         self
     }
 
-    /// Runs it. At the deadline, or if the future is dropped, its whole group is killed.
+    /// Runs the command and collects its output. If `deadline` elapses or the future is dropped,
+    /// the child's whole process group is killed.
     pub async fn run(mut self, deadline: Duration) -> Result<Output> {
         let failed = |error| Error::io("run", &self.program, &error);
         let mut child = Group(self.command.spawn().map_err(failed)?);
@@ -110,7 +117,8 @@ impl Command {
         let finished = tokio::time::timeout(deadline, async {
             let feed = async {
                 if let Some(mut stdin) = stdin {
-                    // A child that stops reading explains itself by its exit status.
+                    // A write error is ignored: if the child stops reading, its exit status says
+                    // why.
                     let _ = stdin.write_all(&self.input).await;
                 }
             };
@@ -134,7 +142,7 @@ impl Command {
         Ok(Output { status, stdout: text(&stdout), stdout_bytes: stdout, stderr: text(&stderr) })
     }
 
-    /// The same for a caller that blocks, inside a tokio runtime or with none.
+    /// A blocking version of `run`. It can be called inside or outside a tokio runtime.
     pub fn run_blocking(self, deadline: Duration) -> Result<Output> {
         crate::block_on(self.run(deadline))?
     }
@@ -147,10 +155,13 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
     }
 }
 
+/// A child that leads a process group, which is killed if this is dropped before the child is
+/// reaped.
 struct Group(tokio::process::Child);
 
 impl Drop for Group {
-    /// A child has an id only until it is reaped, and until then no one else can have that id.
+    /// Kills the child's process group, unless the child has been reaped. `id` returns the pid only
+    /// until then, and until then no other process can have that pid.
     fn drop(&mut self) {
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
             let _ = kill_process_group(leader, Signal::KILL);

@@ -9,23 +9,26 @@ use warden_core::{Env, Result};
 
 use crate::{Command, find_program};
 
+/// Options for every git call, which turn off hooks, the file system monitor and the split index.
 const QUIET: [&str; 6] =
     ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false"];
-/// These would point git at another repository than the folder's.
+/// The environment variables that are removed, because they would point git at a repository other
+/// than the folder's.
 const ELSEWHERE: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
 /// A path that differs from HEAD and is not ignored.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Uncommitted {
-    /// Its path from the top of the work tree. A submodule or a repository inside is one path.
+    /// The path, relative to the top of the work tree. A submodule or a nested repository counts as
+    /// one path.
     pub path: PathBuf,
-    /// Whether it is in HEAD or in the index.
+    /// Whether the path is in HEAD or in the index.
     pub is_tracked: bool,
 }
 
-/// The folder that stands for the project of `folder`: the main work tree of its repository, or
-/// outside git the folder itself. It runs no git, so it is quick.
+/// The folder that identifies the project of `folder`: the main work tree of its repository, or
+/// `folder` itself if it is not in one. This does not run git, so it is quick.
 pub fn project_of(folder: &Path) -> PathBuf {
     let Some(top) = folder.ancestors().find(|above| above.join(".git").exists()) else {
         return folder.to_owned();
@@ -38,7 +41,7 @@ pub fn project_of(folder: &Path) -> PathBuf {
     project.canonicalize().unwrap_or(project)
 }
 
-/// git, in one folder. Its calls block.
+/// Runs git commands in one folder. The methods block.
 #[derive(Clone, Debug)]
 pub struct Git {
     program: PathBuf,
@@ -48,27 +51,29 @@ pub struct Git {
 }
 
 impl Git {
-    /// The git on the `PATH` of `env`, if there is one. Each call has until `deadline`.
+    /// Finds git on the `PATH` of `env`, or returns `None` if it is not there. Each git call may
+    /// take at most `deadline`.
     pub fn new(folder: &Path, env: &Env, deadline: Duration) -> Option<Self> {
         let env = ELSEWHERE.into_iter().fold(env.clone(), Env::without);
         let env = env.with("GIT_OPTIONAL_LOCKS", "0").with("GIT_TERMINAL_PROMPT", "0");
         Some(Self { program: find_program("git", &env)?, env, folder: folder.into(), deadline })
     }
 
-    /// The same with one more variable.
+    /// Sets an environment variable for the git calls.
     #[must_use]
     pub fn with(mut self, name: &str, value: &str) -> Self {
         self.env = self.env.with(name, value);
         self
     }
 
-    /// What a call prints, less the last line break.
+    /// Runs git with `arguments`, and returns its output as text without trailing line breaks.
     pub fn text(&self, arguments: &[&str]) -> Result<String> {
         let output = self.run(arguments, Vec::new())?;
         Ok(String::from_utf8_lossy(&output).trim_end_matches('\n').to_owned())
     }
 
-    /// What a call prints, given `input`.
+    /// Runs git with `arguments` and the standard `input`, and returns its output. Fails if git
+    /// does.
     pub fn run(&self, arguments: &[&str], input: Vec<u8>) -> Result<Vec<u8>> {
         let command = Command::new(&self.program, &self.env).args(QUIET).args(arguments);
         let output = command.in_folder(&self.folder).input(input).run_blocking(self.deadline)?;
@@ -81,7 +86,8 @@ impl Git {
         self.text(&["rev-parse", "--verify", "--quiet", "HEAD"]).ok()
     }
 
-    /// What is uncommitted. If the untracked files are too many to list, only their folders are.
+    /// Lists the uncommitted paths. If there are too many untracked files to list, an untracked
+    /// folder is listed as one path.
     pub fn uncommitted(&self) -> Result<Vec<Uncommitted>> {
         let status = |untracked| {
             self.run(&["status", "--porcelain", "-z", "--no-renames", untracked], Vec::new())

@@ -5,13 +5,14 @@ use warden_core::{Error, ErrorKind, Result};
 
 use crate::files;
 
-/// A folder in which a gateway's plugin keeps the messages that it has refused. Each is a JSON file,
-/// named so that they sort by time.
+/// A folder in which a gateway's plugin keeps the messages that it has refused. Each message is a
+/// JSON file, and the file names sort by time.
 #[derive(Clone, Debug)]
 pub struct KeptMessages(pub PathBuf);
 
 impl KeptMessages {
-    /// Each message with its name, oldest first.
+    /// Reads every message, oldest first, each with its file name. A file that cannot be parsed is
+    /// renamed, and makes this call fail.
     pub fn all<T: DeserializeOwned>(&self) -> Result<Vec<(String, T)>> {
         let mut messages = Vec::new();
         for path in files::list(&self.0)? {
@@ -20,7 +21,8 @@ impl KeptMessages {
             let Some(bytes) = files::read(&path)? else { continue };
             match serde_json::from_slice(&bytes) {
                 Ok(message) => messages.push((name.to_owned(), message)),
-                // Set aside, so that it is told of once and holds up no other.
+                // The damaged file is renamed, so that it is reported only once and does not block
+                // the other messages.
                 Err(error) => {
                     let aside = path.with_extension("damaged");
                     std::fs::rename(&path, &aside)

@@ -1,9 +1,9 @@
-//! This machine: its files, its processes and its clock.
+//! Access to this machine's files, processes and clocks.
 //!
 //! - [`files`] replaces files atomically, and keeps their mode and symlinks.
-//! - [`Lock`] keeps two wardens from acting on one thing.
-//! - [`Command`] runs a child under a deadline, and leaves none behind.
-//! - [`process`] signals a process only through a handle that has proved its identity.
+//! - [`Lock`] keeps two wardens from acting on the same thing at once.
+//! - [`Command`] runs a child process, and kills its whole process group at a deadline.
+//! - [`process`] signals a process only after verifying its identity.
 //!
 //! ```
 //! let folder = tempfile::tempdir()?;
@@ -32,14 +32,16 @@ pub use kept::KeptMessages;
 pub use lock::Lock;
 pub use own_command::OwnCommand;
 
-/// Runs blocking `work` on a worker thread. A panic in it goes on in the caller.
+/// Runs blocking `work` on a worker thread. A panic in `work` is propagated to the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    // With one type of task for all work, tokio's machinery is compiled once and not for each caller.
+    // Boxing gives all work one task type, so tokio's machinery is compiled once and not for each
+    // caller.
     run_to_its_end(Box::new(move || drop(sender.send(work())))).await;
     match receiver.await {
         Ok(value) => value,
-        // Only a runtime that is shutting down cancels the work, and it drops this task next.
+        // The work is cancelled only when the tokio runtime is shutting down, and the runtime drops
+        // this task next.
         Err(_) => std::future::pending().await,
     }
 }
@@ -52,7 +54,8 @@ async fn run_to_its_end(work: Box<dyn FnOnce() + Send>) {
     }
 }
 
-/// Waits for `work`. It gets a thread of its own, because the caller's may belong to a runtime.
+/// Runs the future `work` to completion from blocking code. It runs on a new thread, because the
+/// caller's thread may already belong to a tokio runtime.
 pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::Result<T> {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -65,7 +68,8 @@ pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> warden_core::R
     done.map_err(|error| warden_core::Error::caused_by(warden_core::ErrorKind::Io, error))
 }
 
-/// The first thing that `attempt` comes up with, or `None` if `patience` runs out before.
+/// Calls `attempt` every 100 ms until it returns a value or an error. Returns `None` if `patience`
+/// runs out first.
 pub async fn within<T>(
     patience: std::time::Duration,
     mut attempt: impl FnMut() -> warden_core::Result<Option<T>>,

@@ -3,9 +3,10 @@ use std::path::Path;
 
 use warden_core::{Error, Result};
 
-/// An exclusive lock, which ends when it is dropped or its process dies.
+/// An exclusive file lock, which is released when it is dropped or its process dies.
 ///
-/// The file is never deleted: two processes could then lock different files of one name.
+/// The lock file is never deleted, because two processes could then lock different files with the
+/// same name.
 #[derive(Debug)]
 pub struct Lock(File);
 
@@ -20,14 +21,15 @@ impl Lock {
         }
     }
 
-    /// Waits for the lock at `path`. Use it only where every holder is brief.
+    /// Waits for the lock at `path`. Use this only for a lock that is always held briefly.
     pub fn take(path: &Path) -> Result<Self> {
         let file = open(path)?;
         file.lock().map_err(|error| Error::io("lock", path, &error))?;
         Ok(Self(file))
     }
 
-    /// Waits for the lock on `folder` itself, which is created if need be. It leaves no file behind.
+    /// Waits for a lock on `folder` itself, which is created if necessary. This leaves no lock file
+    /// behind.
     pub fn take_folder(folder: &Path) -> Result<Self> {
         crate::files::create_folder(folder)?;
         let locked = File::open(folder).and_then(|file| file.lock().map(|()| Self(file)));
@@ -36,7 +38,8 @@ impl Lock {
 }
 
 impl Drop for Lock {
-    /// Closing is not enough: a child that is just being started holds the file open too.
+    /// Unlocks explicitly. Closing the file is not enough, because a child process that is just
+    /// being started holds the file open too.
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }

@@ -9,9 +9,10 @@ const FILE: &str = "command.json";
 /// How a gateway's plugin runs `session-warden`.
 #[derive(Clone, Debug)]
 pub struct OwnCommand {
-    /// The program.
+    /// The path of the `session-warden` executable.
     pub program: PathBuf,
-    /// The variables by which it finds its files and those of the runtimes.
+    /// The environment variables by which the program finds its own files and those of the
+    /// runtimes.
     pub env: Env,
 }
 
@@ -21,7 +22,8 @@ impl OwnCommand {
         Some(Self { program: discovery.program.clone()?, env: discovery.program_env.clone() })
     }
 
-    /// Writes it to `folder`, for the plugin of `runtime`. Returns a line if that is a change.
+    /// Writes the command to `command.json` in `folder`, for the plugin of `runtime`. Returns a
+    /// line that describes the change, or `None` if the file is up to date.
     pub fn leave_in(
         &self,
         folder: &Path,
@@ -40,7 +42,7 @@ impl OwnCommand {
         Ok(Some(format!("write {}", path.display())))
     }
 
-    /// Whether one has been written to `folder`.
+    /// Whether `leave_in` has written a command to `folder`.
     pub fn is_in(folder: &Path) -> bool {
         folder.join(FILE).exists()
     }

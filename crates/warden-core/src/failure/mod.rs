@@ -13,7 +13,7 @@ use crate::time::{after, between};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {
-    /// Something in the conversation: it is too long or damaged, or its id is dead.
+    /// The cause is in the conversation: it is too long or damaged, or its id is no longer valid.
     Session,
     /// A rate limit or a used-up quota.
     RateLimit,
@@ -25,9 +25,9 @@ pub enum Cause {
     Credit,
     /// The account or its organisation is disabled.
     Account,
-    /// The provider has no model of that name.
+    /// The provider has no model with the requested name.
     Model,
-    /// The error names no cause that we know.
+    /// The error matches no known cause.
     Unknown,
 }
 
@@ -45,7 +45,7 @@ impl Cause {
         let by_status = match status.or_else(|| status_in(&message)) {
             Some(401 | 403) => Some(Self::Login),
             Some(402) => Some(Self::Credit),
-            // Either the context or the account's limit may be what is wrong.
+            // The cause may be the size of the context or the account's rate limit.
             Some(413) if message.contains("tokens per minute") => Some(Self::Unknown),
             Some(413) => Some(Self::Session),
             Some(429) => Some(Self::RateLimit),
@@ -58,19 +58,22 @@ impl Cause {
             .unwrap_or(Self::Unknown)
     }
 
-    /// Whether a new session would fail in the same way.
+    /// Whether the cause lies outside the session, so that a new session would fail in the same
+    /// way.
     pub fn is_outside(self) -> bool {
         !matches!(self, Self::Session | Self::Unknown)
     }
 }
 
-/// Claude Code says "You've hit your Opus limit" of a model, and uses lower case for the plan's limits.
+/// Whether `message` reports the usage limit of a single model. Claude Code capitalises a model's
+/// name, as in "You've hit your Opus limit", and uses lower case for the plan's limits.
 fn names_one_models_limit(message: &str) -> bool {
     let name = message.split_once("hit your ").and_then(|(_, rest)| rest.split_once(" limit"));
     name.is_some_and(|(name, _)| name.starts_with(char::is_uppercase) && !name.ends_with("usage"))
 }
 
-/// A status as errors quote it: first in the text, or after `:`, `(`, `HTTP` or `status`.
+/// Finds an HTTP error status in `message`: at the start of the text, or after `:`, `(`, `HTTP` or
+/// `status`.
 fn status_in(message: &str) -> Option<u16> {
     let mut before = ":";
     for word in message.split_whitespace() {
@@ -104,19 +107,20 @@ impl fmt::Display for Cause {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failure {
-    /// Why it failed.
+    /// Why the call or turn failed.
     pub cause: Cause,
     /// The error in the runtime's words.
     pub message: String,
-    /// When a limit lifts, if the provider said so.
+    /// When the rate limit or quota resets, if the provider said so.
     pub clears_at: Option<Timestamp>,
-    /// Whether it is the limit of one model, which leaves the plan's other models working.
+    /// Whether the failure is the usage limit of a single model, which leaves the plan's other
+    /// models working.
     #[serde(default)]
     pub is_one_models_limit: bool,
 }
 
 impl Failure {
-    /// A failure whose cause is read from `status` and `message`.
+    /// Creates a failure whose cause is classified from the HTTP `status` and the `message`.
     pub fn new(status: Option<u16>, message: impl Into<String>) -> Self {
         let message = message.into();
         let cause = Cause::classify(status, &message);
@@ -128,8 +132,9 @@ impl Failure {
         }
     }
 
-    /// Equal for failures that have the same cause. Errors of unknown cause are compared by their
-    /// words, without those that hold a digit, as ids and counts differ from call to call.
+    /// A string that is equal for failures with the same cause. For an unknown cause it is made of
+    /// the message's words, without any word that contains a digit, because ids and counts differ
+    /// from call to call.
     pub fn signature(&self) -> String {
         if self.cause != Cause::Unknown {
             return self.cause.to_string();
@@ -140,8 +145,9 @@ impl Failure {
         plain.take(40).collect::<Vec<_>>().join(" ").to_lowercase()
     }
 
-    /// When the limit lifts, if this failure `at` tells of a provider's weekly one. Where it does not
-    /// say when, that is taken to be a day later.
+    /// If this failure, which happened at the time `at`, reports a provider's weekly limit, returns
+    /// when that limit resets. If the failure gives no time, the reset is assumed to be a day
+    /// later.
     pub fn weekly_limit_until(&self, at: Timestamp) -> Option<Timestamp> {
         let said = self.message.to_lowercase();
         let minutes =

@@ -1,11 +1,13 @@
-//! How providers and runtimes word each cause, in lower case.
+//! The phrases by which each cause of failure is recognised in an error message, in lower case.
 //!
-//! The wordings are those that OpenClaw 2026.9.6, Hermes 0.19 and Claude Code 2.1.358 write or look
-//! for. A phrase in [`IN_THE_SESSION`] costs a chat its session, so only unmistakable ones are there.
+//! They are the phrases that OpenClaw 2026.9.6, Hermes 0.19 and Claude Code 2.1.358 write or look
+//! for. A match in [`IN_THE_SESSION`] gets a chat rotated, so that list has only unmistakable
+//! phrases.
 
 use super::Cause;
 
-/// The context is too long, the history is damaged, or the session's id is dead.
+/// Phrases that show that the cause is in the session: the context is too long, the history is
+/// damaged, or the session's id is no longer valid.
 pub const IN_THE_SESSION: &[&str] = &[
     "prompt is too long",
     "prompt too long",
@@ -68,7 +70,8 @@ pub const IN_THE_SESSION: &[&str] = &[
     "no conversation found",
 ];
 
-/// Wordings that say more than the status that they come with, such as a 400 for a spent balance.
+/// Phrases that take precedence over the HTTP status, because they are more specific. For example,
+/// a used-up credit balance can come with status 400.
 pub const OVER_THE_STATUS: &[(Cause, &[&str])] = &[
     (
         Cause::Account,
@@ -122,7 +125,7 @@ pub const OVER_THE_STATUS: &[(Cause, &[&str])] = &[
     ),
 ];
 
-/// Wordings that count where no status settles the cause. The first match wins.
+/// Phrases that are used only if no HTTP status decides the cause. The first match wins.
 pub const UNDER_THE_STATUS: &[(Cause, &[&str])] = &[
     (
         Cause::RateLimit,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::{Result, Timestamp};
 
-/// One event in one of a person's sessions.
+/// One call of a hook, which reports an event in one of a person's own sessions.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HookCall {
@@ -27,7 +27,7 @@ pub struct HookCall {
 }
 
 impl HookCall {
-    /// `event` in the session with this id, of which nothing else is known.
+    /// Creates a call for `event` in the session with this id, about which nothing else is known.
     pub fn new(event: HookEvent, session: String) -> Self {
         Self {
             event,
@@ -52,7 +52,7 @@ pub enum HookEvent {
     Prompt {
         /// The name of the slash command that the prompt consists of.
         command: Option<String>,
-        /// Whether the runtime wrote it, as when a background task has ended.
+        /// Whether the runtime wrote the prompt, as it does when a background task has ended.
         is_automatic: bool,
     },
     /// A tool is about to run.
@@ -63,7 +63,7 @@ pub enum HookEvent {
     Stop {
         /// Whether a hook has already kept this turn from ending once.
         was_blocked: bool,
-        /// The ids of the subagents that go on running, if the runtime says.
+        /// The ids of the subagents that are still running, if the runtime says.
         still_running: Option<Vec<String>>,
     },
     /// The turn has failed.
@@ -74,14 +74,16 @@ pub enum HookEvent {
     AfterCompaction,
     /// The session is ending.
     SessionEnd {
-        /// Whether the person cleared it, so that a new one follows in the same process.
+        /// Whether the person cleared the session, so that a new session follows in the same
+        /// process.
         is_cleared: bool,
     },
     /// A subagent has started.
     SubagentStart {
         /// The subagent's id.
         id: String,
-        /// The name of its definition, which its earlier runs share.
+        /// The name of the subagent's definition, which is the same for all runs of that
+        /// definition.
         kind: String,
     },
     /// The subagent with this id has stopped.
@@ -113,7 +115,7 @@ pub enum ToolUse {
     Shell {
         /// The command.
         command: String,
-        /// Whether it is to run outside the runtime's sandbox.
+        /// Whether the command is to run outside the runtime's sandbox.
         leaves_sandbox: bool,
         /// Whether the runtime asks the person before it runs an unknown command.
         asks_permission: bool,
@@ -122,7 +124,7 @@ pub enum ToolUse {
     Spawn(Option<String>),
     /// Change a file.
     Edit,
-    /// Anything else.
+    /// Use a tool that does not run a command, start a subagent or change a file.
     Other,
 }
 
@@ -130,7 +132,7 @@ pub enum ToolUse {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HookReply {
-    /// Go on, and show these texts.
+    /// Let the session continue, and show these texts.
     Show {
         /// Text to add to the model's context.
         to_model: Option<String>,
@@ -155,20 +157,20 @@ pub struct StatusLineCall {
     pub session: String,
     /// The session's transcript.
     pub transcript: Option<PathBuf>,
-    /// The folder that the session works in, as the input gives it.
+    /// The folder that the session works in, exactly as the runtime's input gives it.
     pub folder: Option<PathBuf>,
     /// The folder whose project settings apply.
     pub project: Option<PathBuf>,
     /// The session's figures, or `None` if the input could not be read.
     pub figures: Option<StatusFigures>,
-    /// The shell command of another status line, which is shown above ours. It is an error if the
-    /// file that names the command cannot be read.
+    /// The shell command of another status line, which is shown above session-warden's. It holds an
+    /// error if the file that names the command cannot be read.
     pub chained: Option<Result<String>>,
-    /// The columns at the edges of the terminal that the runtime keeps for itself.
+    /// The number of columns at the edges of the terminal that the runtime reserves for itself.
     pub margin: usize,
 }
 
-/// The figures that a runtime reports about a session. One that it does not report is `None`.
+/// The figures that a runtime reports about a session. A figure that it does not report is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct StatusFigures {

@@ -17,19 +17,22 @@ use crate::{Env, KindSettings};
 
 /// Translates between one runtime's hook protocol and session-warden's events and replies.
 pub trait Hooks: Sync {
-    /// The subcommands of session-warden that the runtime runs. Each always exits 0.
+    /// The subcommands of session-warden that the runtime runs as hooks. Each of them always exits
+    /// with status 0.
     fn commands(&self) -> &'static [HookCommand];
 
-    /// Reads one call of `command`, from the `arguments` that follow it and its standard `input`.
+    /// Parses one call of `command`, from the `arguments` that follow it and its standard `input`.
     /// This runs inside someone's turn, before any setting is read, so it must be quick.
     fn decode(&self, command: &str, arguments: &[OsString], env: &Env, input: &[u8]) -> Decoded;
 
-    /// The output that gives the runtime `reply` to the call that had this `input`.
+    /// Encodes `reply` as the output that the runtime expects. `input` is the standard input of the
+    /// call that is being answered.
     fn encode(&self, _input: &[u8], _reply: &HookReply) -> String {
         String::new()
     }
 
-    /// Access to the sessions that the calls are about. It is needed if `decode` returns events.
+    /// Access to the sessions that the hook calls are about. This is required if `decode` returns
+    /// events.
     fn sessions(&self, _env: &Env, _settings: &KindSettings) -> Option<Arc<dyn HookedSessions>> {
         None
     }
@@ -39,14 +42,14 @@ pub trait Hooks: Sync {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct HookCommand {
-    /// The subcommand.
+    /// The name of the subcommand.
     pub name: &'static str,
     /// The most bytes that are read from standard input. A longer input counts as empty.
     pub input_limit: u64,
 }
 
 impl HookCommand {
-    /// The subcommand `name`, which reads at most `input_limit` bytes.
+    /// Declares the subcommand `name`, which reads at most `input_limit` bytes of standard input.
     pub const fn new(name: &'static str, input_limit: u64) -> Self {
         Self { name, input_limit }
     }

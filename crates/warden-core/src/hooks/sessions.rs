@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use crate::policy::{Fill, Limits};
 use crate::{Check, Cursor, Error, EventSink, Result, StatusLineCall, Timestamp, Wiring};
 
-/// The sessions of a runtime that runs our hooks. Every method blocks, and may run inside a hook.
+/// Access to the sessions of a runtime that runs session-warden's hooks. Every method blocks, and
+/// may run inside a hook.
 ///
-/// Each default means "not known", and turns off only the features that need that answer.
+/// Each method's default means "not known", and turns off only the features that need that answer.
 pub trait HookedSessions: Send + Sync {
-    /// The runtime's own folder. Sessions in one folder share a login and its limits.
+    /// The runtime's own folder. Sessions that use the same folder share a login and its usage
+    /// limits.
     fn home(&self) -> PathBuf {
         PathBuf::new()
     }
@@ -20,7 +22,7 @@ pub trait HookedSessions: Send + Sync {
         ""
     }
 
-    /// The id of the runtime's process that has started this one.
+    /// The process id of the runtime's process that started the current process.
     fn calling_process(&self) -> Option<&str> {
         None
     }
@@ -50,7 +52,8 @@ pub trait HookedSessions: Send + Sync {
         vec![transcript.to_owned()]
     }
 
-    /// Gives `sink` the events in `file` after `from`, and returns where to go on next time.
+    /// Gives `sink` the events in `file` after the cursor `from`, and returns the cursor for the
+    /// next read.
     fn read(
         &self,
         _file: &mut dyn ReadSeek,
@@ -60,12 +63,12 @@ pub trait HookedSessions: Send + Sync {
         Ok(from.clone())
     }
 
-    /// Who gave the last answer in `transcript`, such as `anthropic`.
+    /// The provider that gave the last answer in `transcript`, such as `anthropic`.
     fn provider(&self, _transcript: &Path) -> Option<String> {
         None
     }
 
-    /// How the subagent with this id is doing, in the session whose status line is being drawn.
+    /// The progress of the subagent with this id, in the session whose status line is being drawn.
     fn subagent(&self, _call: &StatusLineCall, _id: &str) -> Option<SubagentProgress> {
         None
     }
@@ -75,8 +78,9 @@ pub trait HookedSessions: Send + Sync {
         true
     }
 
-    /// The number of tokens at which a context is compacted or refused. The context has `tokens`
-    /// now, in the `window` of `model`, and belongs to a session in `folder`.
+    /// The context size, in tokens, at which the runtime compacts the context or refuses to
+    /// continue. The arguments describe the session: its `folder`, its `model`, its current size in
+    /// `tokens`, and the model's `window`.
     fn context_limit(
         &self,
         _folder: Option<&Path>,
@@ -87,34 +91,37 @@ pub trait HookedSessions: Send + Sync {
         window
     }
 
-    /// Whether a session that started in this environment uses the person's plan, and not a key.
+    /// Whether a session that started in this environment uses the person's subscription plan, and
+    /// not an API key.
     fn uses_plan(&self) -> bool {
         true
     }
 
-    /// Whether a turn in `folder` that a limit cuts off goes on by itself after the reset.
+    /// Whether a turn in `folder` that is cut off by a usage limit continues by itself once the
+    /// limit resets.
     fn waits_for_reset(&self, _folder: &Path) -> bool {
         false
     }
 
-    /// The file that holds the login with which the plan's usage can be asked for.
+    /// The file that holds the login which is needed to query the plan's usage.
     fn login_file(&self) -> Option<PathBuf> {
         None
     }
 
-    /// Reads a status line's `input` that a person has given to `health`. Earlier readings of the
-    /// session can be kept in `folder`.
+    /// Works out how full a session's context is, from a status line's `input` that a person has
+    /// passed to the `health` command. Earlier readings of the session can be stored in `folder`.
     fn health(&self, _input: &[u8], _folder: &Path, _limits: &Limits) -> Result<ContextHealth> {
         Err(Error::unsupported("read a status line's input"))
     }
 
-    /// Installs and removes the hooks and the status line. It works before any session exists.
+    /// The means to install and remove the hooks and the status line. It must work before any
+    /// session exists.
     fn wiring(&self, _context: &WiringContext) -> Option<Box<dyn Wiring>> {
         None
     }
 
-    /// Makes our status line show in the project around `folder`, which has one of its own. Returns
-    /// a sentence for each change.
+    /// Makes session-warden's status line appear in the project that contains `folder`, where the
+    /// project's own status line would hide it. Returns a sentence for each change.
     fn wire_project(
         &self,
         _context: &WiringContext,
@@ -124,8 +131,8 @@ pub trait HookedSessions: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Checks that the runtime would really run us. With a `project`, its settings count too, and
-    /// it is a finding if nothing is installed.
+    /// Checks that the runtime would really run session-warden. If a `project` is given, its
+    /// settings are checked too, and a missing installation is reported.
     fn checks(&self, _context: &WiringContext, _project: Option<&Path>) -> Vec<Check> {
         Vec::new()
     }
@@ -142,15 +149,16 @@ impl<T: Read + Seek> ReadSeek for T {}
 pub struct OpenSession {
     /// The session's id.
     pub id: String,
-    /// The id of its process.
+    /// The id of the session's process.
     pub pid: u32,
-    /// When that process started, in clock ticks since boot, if it is proven to be the session's.
+    /// When the process `pid` started, in clock ticks since boot. It is set only if that process is
+    /// proven to be the session's.
     pub start_ticks: Option<u64>,
     /// When the session's process started.
     pub started_at: Option<Timestamp>,
-    /// The folder that it was started in.
+    /// The folder that the session was started in.
     pub folder: PathBuf,
-    /// Its transcript, once it has one.
+    /// The session's transcript, once it has one.
     pub transcript: Option<PathBuf>,
     /// Whether a turn, a subagent or a background command is running.
     pub is_at_work: bool,
@@ -160,11 +168,11 @@ pub struct OpenSession {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SubagentProgress {
-    /// Its task, in a few words.
+    /// The subagent's task, in a few words.
     pub task: Option<String>,
-    /// The size of its context at its last call.
+    /// The size of the subagent's context at its last model call, in tokens.
     pub tokens: Option<u64>,
-    /// The size of its context window.
+    /// The size of the subagent's context window, in tokens.
     pub window: Option<u64>,
 }
 
@@ -188,7 +196,7 @@ pub struct ContextHealth {
 pub struct WiringContext {
     /// The path by which the runtime is to run session-warden.
     pub program: PathBuf,
-    /// How a session's shell has to name session-warden, quoted if need be.
+    /// The command by which a session's shell runs session-warden, quoted if necessary.
     pub shell_name: String,
     /// A folder for copies of the files that an install changes. It may not exist yet.
     pub backups: PathBuf,
@@ -196,9 +204,11 @@ pub struct WiringContext {
     pub is_enabled: bool,
 }
 
-/// A person's permission to replace their sessions, and the way that a handoff reaches the new one.
+/// A person's permission to rotate their own sessions, and the means to pass a handoff to the new
+/// session.
 pub trait Consent: Send + Sync {
-    /// The share of its window, in percent, above which `session` may be replaced. `None` forbids it.
+    /// The percentage of its context window above which `session` may be rotated. `None` forbids
+    /// rotating the session.
     fn replace_above(&self, session: &str) -> Option<u64>;
 
     /// Whether the runtime compacts a full context by itself in `folder`.
@@ -206,6 +216,7 @@ pub trait Consent: Send + Sync {
         true
     }
 
-    /// Makes `text` the first thing that the session after `session` is told. `None` cancels that.
+    /// Arranges for `text` to be the first thing that the successor of `session` is told. `None`
+    /// cancels an earlier arrangement.
     fn hand_over(&self, session: &str, text: Option<&str>) -> Result<()>;
 }

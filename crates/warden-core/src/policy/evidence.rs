@@ -8,46 +8,48 @@ use crate::text::thousands;
 use crate::time::between;
 use crate::{Activity, Cause, Failure, SessionState, Vitals};
 
-/// An event can be written after a pass has read the clock.
+/// How far in the future an event's time may be and still be trusted. Some slack is needed because
+/// an event can be written after a pass has read the clock.
 const CLOCK_SLACK: Duration = Duration::from_secs(3600);
 
 /// A stretch of time in which the machine slept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sleep {
-    /// When it fell asleep.
+    /// When the machine went to sleep.
     pub from: Timestamp,
-    /// When it woke.
+    /// When the machine woke up.
     pub until: Timestamp,
 }
 
 impl Sleep {
-    /// The sleep between these instants.
+    /// Creates a sleep that lasted from `from` to `until`.
     pub fn new(from: Timestamp, until: Timestamp) -> Self {
         Self { from, until }
     }
 
-    /// The time from `then` to `now` that lies in none of the `sleeps`.
+    /// The time from `then` to `now`, minus the part that falls in the `sleeps`.
     pub fn time_awake(sleeps: &[Self], then: Timestamp, now: Timestamp) -> Duration {
         let overlap = |sleep: &Self| between(sleep.from.max(then), sleep.until.min(now));
         between(then, now).saturating_sub(sleeps.iter().map(overlap).sum())
     }
 }
 
-/// What has been done to a chat so far.
+/// The remedies that have been applied to a chat so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Remedies {
-    /// The last rotation.
+    /// When the chat was last rotated.
     pub last_rotation: Option<Timestamp>,
     /// The last time that a running turn was stopped.
     pub last_abort: Option<Timestamp>,
-    /// The last rotation or retried turn.
+    /// When the chat was last rotated or had a turn retried.
     pub last_remedy: Option<Timestamp>,
-    /// The last retry of a turn that failed for an unknown cause.
+    /// When a turn that failed for an unknown cause was last retried.
     pub last_retry: Option<Timestamp>,
-    /// The length of the run of remedies that the last one belongs to.
+    /// The number of remedies in a row, up to and including the last, with no recovery between
+    /// them.
     pub in_a_row: u64,
 }
 
@@ -56,28 +58,29 @@ pub struct Remedies {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Diagnosis {
-    /// Nothing.
+    /// Nothing is known about the cause.
     #[default]
     None,
-    /// Its model has worked since, without this chat's history.
+    /// The chat's model has worked since the failure, in a call without this chat's history.
     ModelWorks,
-    /// It is part of an incident, and waits for the end of that.
+    /// The chat is part of an incident that several chats share, and waits for the incident to end.
     Waits,
-    /// It is part of an incident, and its retries test whether that has ended.
+    /// The chat is part of an incident that several chats share, and is the one that is retried to
+    /// test whether the incident has ended.
     Tests,
     /// The cause has passed.
     Passed,
 }
 
-/// How a chat is doing, for a person's eye.
+/// A summary of how a chat is doing, for display to a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Health {
-    /// Well inside its limits.
+    /// The chat is well inside its limits.
     Healthy,
-    /// Above 80% of a limit.
+    /// The chat is above 80% of a size limit.
     Warning,
-    /// Its last turn failed, or it is stuck.
+    /// The chat's last turn failed, or its running turn is stuck.
     Critical,
 }
 
@@ -85,28 +88,29 @@ pub enum Health {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Evidence<'a> {
-    /// What the runtime says.
+    /// The chat's state as the runtime reports it.
     pub state: &'a SessionState,
-    /// What its history says.
+    /// The figures from the chat's history.
     pub vitals: &'a Vitals,
-    /// What we did to it.
+    /// The remedies that have been applied to the chat.
     pub remedies: Remedies,
-    /// When supervision first began. What broke long before is none of our business.
+    /// When supervision first began. Turns that broke long before this are left alone.
     pub watching_since: Timestamp,
-    /// When the machine slept.
+    /// The periods in which the machine slept.
     pub sleeps: &'a [Sleep],
-    /// Whether its agent is paused.
+    /// Whether the chat's agent is paused.
     pub is_paused: bool,
-    /// Its agent's present or last pause, in which no turn could be tried again.
+    /// The agent's current or most recent pause, during which no turn could be retried.
     pub last_pause: Option<Sleep>,
-    /// What is known about its failure from outside the chat.
+    /// What probes and other chats show about the chat's failure.
     pub diagnosis: Diagnosis,
-    /// Whether a subagent or a background command works for it, which a reset would cut off.
+    /// Whether a subagent or a background command is working for the chat. A reset would cut that
+    /// work off.
     pub has_background_work: bool,
 }
 
 impl<'a> Evidence<'a> {
-    /// A chat that was never rotated, on a machine that never slept.
+    /// Creates the evidence for a chat that was never rotated, on a machine that never slept.
     pub fn new(state: &'a SessionState, vitals: &'a Vitals, watching_since: Timestamp) -> Self {
         let remedies = Remedies::default();
         Self {
@@ -122,7 +126,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The context size.
+    /// The context size in tokens, or 0 if it is unknown or the chat is fresh.
     pub fn tokens(&self) -> u64 {
         let reported = self.state.context_tokens.filter(|tokens| *tokens > 0);
         let estimate = self.state.context_estimate.filter(|tokens| {
@@ -158,7 +162,8 @@ impl<'a> Evidence<'a> {
         if self.state.activity == Activity::Fresh { 0 } else { count }
     }
 
-    /// Why the last turn failed. The history often knows more than the runtime's summary.
+    /// Why the last turn failed, if it did. The error in the history is used if it says more than
+    /// the runtime's summary, as it often does.
     pub fn failure(&self) -> Option<&Failure> {
         let Activity::Failed(reported) = &self.state.activity else { return None };
         let says_more = |logged: &&Failure| {
@@ -180,7 +185,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The first size limit of which more than `percent` is used.
+    /// Returns a finding for the first size limit of which more than `percent` percent is used.
     pub(super) fn over(&self, limits: &Limits, percent: u128) -> Option<Finding> {
         [
             (Reason::Tokens, self.tokens(), limits.max_tokens, "tokens of context"),
@@ -205,20 +210,22 @@ impl<'a> Evidence<'a> {
         self.window().unwrap_or(0).saturating_mul(limits.max_context_percent) / 100
     }
 
-    /// When the last turn started or ended, or anything happened in it.
+    /// The latest time at which the last turn started, ended or made progress.
     pub(super) fn last_sign_of_work(&self) -> Timestamp {
         let turn = self.state.turn_changed_at.unwrap_or(self.state.updated_at);
         self.vitals.last_progress.map_or(turn, |progress| progress.max(turn))
     }
 
-    /// When the last turn ended, or last showed a sign of work. An event that lies ahead was stamped by a clock since set
-    /// back, and must not keep the chat busy until that time has come again.
+    /// When the last turn ended, or last showed a sign of work. An event far in the future is
+    /// ignored: the clock has been set back since it was written, and it must not keep the chat
+    /// busy until that time comes again.
     pub fn quiet_since(&self, now: Timestamp) -> Timestamp {
         let turn = self.state.turn_changed_at.unwrap_or(self.state.updated_at);
         Some(self.last_sign_of_work()).filter(|at| between(now, *at) < CLOCK_SLACK).unwrap_or(turn)
     }
 
-    /// The time since `then` in which the chat could have been woken.
+    /// The time since `then` in which the chat could have been woken, because the machine was awake
+    /// and the agent was not paused.
     pub(super) fn time_to_wake(&self, then: Timestamp, now: Timestamp) -> Duration {
         let paused =
             self.last_pause.map(|pause| self.age(pause.from.max(then), pause.until.min(now)));

@@ -10,7 +10,8 @@ use crate::text::one_line;
 use crate::time::{after, roughly, to_the_second};
 use crate::{Cause, Failure};
 
-/// Providers lift a limit a moment after the time that they name.
+/// How long to wait after a limit's stated reset time before a retry. Providers lift a limit a
+/// moment after the time that they name.
 const CLEARING_MARGIN: Duration = Duration::from_secs(30);
 
 struct FailedTurn<'a> {
@@ -21,6 +22,8 @@ struct FailedTurn<'a> {
     now: Timestamp,
 }
 
+/// Judges a chat whose last turn failed, by the failure's cause and its diagnosis. `unhelpful` is
+/// the number of remedies in a row that have not helped.
 pub(super) fn judge(
     seen: &Evidence<'_>,
     failure: &Failure,
@@ -54,7 +57,7 @@ impl FailedTurn<'_> {
         Finding::new(reason, evidence)
     }
 
-    /// Whether a retry was queued after this failure. A second one would only repeat it.
+    /// Whether a retry was already queued after this failure. A second retry would only repeat it.
     fn awaits_its_retry(&self) -> bool {
         self.seen.remedies.last_remedy.is_some_and(|at| self.at <= at && at <= self.now)
     }
@@ -66,7 +69,8 @@ impl FailedTurn<'_> {
         }
     }
 
-    /// The runtime first gets time to repair the turn by itself.
+    /// Applies `action` once `failed_grace` has passed, which gives the runtime time to repair the
+    /// turn by itself. A turn older than `repair_window` is not repaired.
     fn after_grace(&self, action: Action, reason: Reason) -> Ruling {
         match self.limits.failed_grace.checked_sub(self.age()) {
             Some(rest) if !rest.is_zero() => {
@@ -77,8 +81,9 @@ impl FailedTurn<'_> {
         }
     }
 
-    /// One retry in the same session. If that fails too, only a model that works without this
-    /// session shows that the session is at fault.
+    /// Judges a failure of unknown cause, which is first retried once in the same session. If the
+    /// retry fails too, the chat is rotated only if the model works without this session, because
+    /// only that shows the session to be the cause.
     fn of_unknown_cause(&self) -> Ruling {
         let was_retried = self.seen.remedies.last_retry > self.seen.vitals.last_answer;
         if !was_retried {

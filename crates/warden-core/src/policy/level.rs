@@ -4,16 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use super::Limits;
 
-/// How close a context is to losing what it holds.
+/// How close a context is to losing information through compaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Level {
-    /// There is room, and nothing has been compacted away.
+    /// The context has room, and has not been compacted.
     #[default]
     Green,
-    /// It is half full or was compacted once: time to write down what matters.
+    /// The context is half full (by default) or was compacted once. It is time to write down what
+    /// matters.
     Yellow,
-    /// It is nearly full or was compacted again.
+    /// The context is nearly full, or was compacted more than once.
     Red,
 }
 
@@ -33,23 +34,24 @@ impl fmt::Display for Level {
 pub struct Fill {
     /// The used share of the window in percent, rounded down, if the window is known.
     pub percent: Option<u64>,
-    /// Compactions so far.
+    /// The number of compactions so far.
     pub compactions: u64,
 }
 
 impl Fill {
-    /// A context of which `percent` is used.
+    /// Creates the fill of a context that uses `percent` of its window.
     pub fn new(percent: Option<u64>, compactions: u64) -> Self {
         Self { percent, compactions }
     }
 
-    /// A context of `tokens` in a `window`.
+    /// Computes the fill of a context that has `tokens` in a `window` of that many tokens.
     pub fn of_tokens(tokens: u64, window: Option<u64>, compactions: u64) -> Self {
         let percent = window.and_then(|window| tokens.saturating_mul(100).checked_div(window));
         Self { percent, compactions }
     }
 
-    /// The fill once `percent` is read, where only a sharp fall gives a compaction away.
+    /// Returns the fill after a new reading of `percent`. This is for callers that cannot observe
+    /// compactions, so a fall of at least `limits.compaction_drop` points counts as one.
     #[must_use]
     pub fn followed_by(self, percent: u64, limits: &Limits) -> Self {
         // No context is empty, even after a compaction, so a zero is a missed reading.
@@ -61,7 +63,7 @@ impl Fill {
         Self::new(Some(percent), self.compactions.saturating_add(compacted.into()))
     }
 
-    /// Its level.
+    /// The level that this fill has reached under `limits`.
     pub fn level(self, limits: &Limits) -> Level {
         let reaches = |limit| limit > 0 && self.percent.is_some_and(|percent| percent >= limit);
         if reaches(limits.red_percent) || self.compactions >= 2 {

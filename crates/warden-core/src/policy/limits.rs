@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The limits that one agent's chats are held to. A count of 0 turns its limit off.
+/// The limits that apply to one agent's chats. A count of 0 turns its limit off.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -18,66 +18,72 @@ pub struct Limits {
     pub idle: Duration,
     /// A failed turn is left alone for this long, because runtimes retry.
     pub failed_grace: Duration,
-    /// A turn that broke longer ago than this is no longer repaired.
+    /// A turn that failed longer ago than this is no longer repaired.
     pub repair_window: Duration,
-    /// The wait before a turn that failed for an outside cause is tried again. It doubles, up
-    /// to `back_off`.
+    /// The wait before retrying a turn that failed for a cause outside its session. The wait
+    /// doubles with each retry, up to `back_off`.
     pub outside_retry: Duration,
-    /// A running turn that the runtime touched within this time is no zombie.
+    /// A running turn is not a zombie if the runtime updated its chat within this time. A zombie is
+    /// a turn that is marked as running although its process is gone.
     pub zombie_grace: Duration,
-    /// Nor is one that made progress within this time.
+    /// A running turn whose process is gone is not yet a zombie if it made progress within this
+    /// time.
     pub zombie_silence: Duration,
     /// A running turn has stalled after this long without progress.
     pub stall: Duration,
-    /// What an open tool call or a compaction adds to `stall`.
+    /// The extra time that is added to `stall` while a tool call is open or the context may be
+    /// being compacted.
     pub stall_extension: Duration,
-    /// Whether a stalled turn is stopped, beyond being reported.
+    /// Whether a stalled turn is stopped, and not only reported.
     pub reap: bool,
-    /// This many tool calls that repeat with their results, or failed model calls, are a loop.
+    /// A turn is in a loop after this many tool calls that repeat with the same results, or this
+    /// many failed model calls in a row.
     pub loop_repeats: u64,
-    /// They must all fall within this time.
+    /// The repeated or failed calls must all fall within this time to count as a loop.
     pub loop_window: Duration,
-    /// Whether a loop is stopped and a breach of budget pauses the agent, beyond being reported.
+    /// Whether a loop is stopped and an exceeded budget pauses the agent. Otherwise both are only
+    /// reported.
     pub enforce: bool,
-    /// The gap between two stops of a chat's turns.
+    /// The minimum time between two stops of a chat's looping turns.
     pub abort_cooldown: Duration,
     /// A session that consumes more than this many tokens in five minutes raises an alarm.
     pub spike_tokens: u64,
-    /// What the agent may spend in a window.
+    /// What the agent may spend in the rolling budget window.
     pub budget: Budget,
-    /// What it may spend in a calendar day.
+    /// What the agent may spend in a calendar day.
     pub day_budget: Budget,
-    /// What it may spend in a calendar month.
+    /// What the agent may spend in a calendar month.
     pub month_budget: Budget,
     /// An alarm is raised when this many calls in a row miss a cache that should have served them.
     pub cache_misses: u64,
-    /// An alarm is raised from this share of a budget on, in percent.
+    /// An alarm is raised once this percentage of a budget is spent.
     pub warn_percent: u64,
-    /// The gap between two rotations of a chat.
+    /// The minimum time between two rotations of a chat.
     pub cooldown: Duration,
     /// Back off after this many remedies in a row that did not help.
     pub max_remedies: u64,
-    /// How long backing off lasts.
+    /// How long a chat is left alone after `max_remedies` remedies that did not help.
     pub back_off: Duration,
-    /// The context is YELLOW from this share of its window on, in percent.
+    /// A context's level is YELLOW once it fills this percentage of its window.
     pub yellow_percent: u64,
-    /// It is RED from this share on.
+    /// A context's level is RED once it fills this percentage of its window.
     pub red_percent: u64,
-    /// Where no history tells, a fall by this many points of the window counts as a compaction.
+    /// If there is no history to count compactions in, a fall in the context's fill by this many
+    /// percentage points counts as a compaction.
     pub compaction_drop: u64,
 }
 
 impl Limits {
-    /// Its budgets, in the order of [`Span::ALL`].
+    /// The window, day and month budgets, in the order of [`Span::ALL`].
     pub fn budgets(&self) -> [Budget; 3] {
         [self.budget, self.day_budget, self.month_budget]
     }
 }
 
-/// The time that a budget is for.
+/// The period that a budget covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Span {
-    /// The last so many hours.
+    /// A rolling window that covers a configured number of hours.
     Window,
     /// The calendar day.
     Day,
@@ -86,22 +92,22 @@ pub enum Span {
 }
 
 impl Span {
-    /// Each of them, shortest first.
+    /// Every span, shortest first.
     pub const ALL: [Self; 3] = [Self::Window, Self::Day, Self::Month];
 
-    /// `window`, `day` or `month`.
+    /// The span's name: `window`, `day` or `month`.
     pub fn name(self) -> &'static str {
         ["window", "day", "month"][self as usize]
     }
 }
 
-/// What may be spent in a [`Span`]. Either figure is off at 0.
+/// What may be spent in a [`Span`]. A figure of 0 means no limit in that unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Budget {
-    /// In tokens of input, output and cache writes.
+    /// The limit in tokens of input, output and cache writes.
     pub tokens: u64,
-    /// In US cents, at list prices.
+    /// The limit in US cents, at list prices.
     pub cents: u64,
 }
 

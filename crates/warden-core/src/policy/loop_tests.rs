@@ -2,7 +2,8 @@ use super::tests::{Chat, at};
 use super::*;
 use crate::*;
 
-/// A running turn that made these calls a second apart. Each is `input=output`.
+/// Builds a chat whose running turn made these `calls` a second apart. Each call is written as
+/// `input=output`.
 fn after_calls(calls: &str) -> Chat {
     let mut chat = Chat::new(Activity::Running);
     chat.add(0, EventKind::Prompt(Prompt::new("Go")));

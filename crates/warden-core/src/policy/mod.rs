@@ -1,4 +1,4 @@
-//! From what is known about a chat to what should be done with it.
+//! Decides what should be done with a chat, from what is known about it.
 //!
 //! [`decide`] is a pure function, so the daemon, a dry run and a test all get the same answer.
 

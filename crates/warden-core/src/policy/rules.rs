@@ -6,13 +6,13 @@ use super::{Action, Decision, Evidence, Finding, Gate, Limits, Reason, Verdict};
 use crate::time::{after, between, roughly};
 use crate::{Activity, Cause, Cycle, Liveness, Vitals};
 
-/// A verdict, and when time alone may change it.
+/// A verdict, and the time at which it may change even if nothing else happens.
 pub(super) type Ruling = (Verdict, Option<Timestamp>);
 
-/// A runtime compacts a context that is this many tokens from the end of its window, or fewer.
+/// A runtime may be compacting a context that is within this many tokens of filling its window.
 const COMPACTS_WITHIN: u64 = 50_000;
 
-/// What should be done with this chat at `now`.
+/// Decides what should be done with the chat that `seen` describes, at the time `now`.
 pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
@@ -42,7 +42,8 @@ pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision 
     gated(seen, (verdict, look_again), unhelpful, limits, now)
 }
 
-/// Whether a rotation that a person asked for may go ahead. Backing off does not apply.
+/// Decides whether a rotation that a person asked for may go ahead. The back-off after unhelpful
+/// remedies does not apply.
 pub fn decide_manual(seen: &Evidence<'_>, why: &str, limits: &Limits, now: Timestamp) -> Decision {
     let finding = Finding::new(Reason::Manual, why);
     let working = seen.state.activity == Activity::Running && stuck(seen, limits, now).is_none();
@@ -53,7 +54,8 @@ pub fn decide_manual(seen: &Evidence<'_>, why: &str, limits: &Limits, now: Times
     gated(seen, ruling, 0, limits, now)
 }
 
-/// No other limit holds for a person's session.
+/// Checks a personal session against the share of its window that its owner set in `replace_above`.
+/// No other size limit applies to such a session.
 fn over_its_owners_limit(seen: &Evidence<'_>) -> Option<Finding> {
     let max_context_percent = seen.state.replace_above?;
     let max_tokens = 0;
@@ -64,7 +66,8 @@ fn over_its_owners_limit(seen: &Evidence<'_>) -> Option<Finding> {
     seen.over(&only, 100)
 }
 
-/// A chat that works is rotated only when that costs it nothing.
+/// Judges a healthy chat that is over a size limit. The rotation waits until it costs the chat
+/// nothing: the chat must be idle and have no background work.
 fn rotate_healthy(
     seen: &Evidence<'_>,
     finding: Finding,
@@ -111,7 +114,7 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
     (verdict, None)
 }
 
-/// Whether a loop is sure to go nowhere, and a new session may do better.
+/// Whether a loop is certain to make no progress, and a new session may do better.
 fn is_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
     match vitals.errors_since(1) {
         Some(_) => vitals.error_of_last_turn().is_some_and(|error| error.cause == Cause::Session),
@@ -124,7 +127,8 @@ fn is_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
 
 /// How long a running turn may go without progress, if there is a limit.
 fn silence_allowed(seen: &Evidence<'_>, limits: &Limits) -> Option<Duration> {
-    // Most runtimes do not say that they are compacting, and all do it near the window's end.
+    // Most runtimes do not report that they are compacting, but all of them compact when the window
+    // is nearly full.
     let may_be_compacting = seen.window().is_some_and(|window| {
         seen.tokens() >= window.saturating_sub(COMPACTS_WITHIN).max(window / 4 * 3)
     });
@@ -136,7 +140,7 @@ fn silence_allowed(seen: &Evidence<'_>, limits: &Limits) -> Option<Duration> {
     (!limits.stall.is_zero()).then(|| limits.stall.saturating_add(extension))
 }
 
-/// Whether a running turn is a zombie, has stalled or loops.
+/// Returns a finding if a running turn is a zombie, has stalled or is in a loop.
 pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
     let state = seen.state;
     let vitals = seen.vitals;
@@ -173,7 +177,9 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
     of_calls.or_else(of_errors).map(|evidence| Finding::new(Reason::Loop, evidence))
 }
 
-/// A heartbeat that works shows that a failure has passed, and does not answer its message.
+/// Returns a finding if a person's message failed and a later automatic turn, such as a heartbeat,
+/// succeeded. That turn shows that the cause has passed, but did not answer the message, so a wake
+/// is due.
 fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
     let (failed_at, failure) = seen.vitals.overtaken_failure()?;
     let is_due = seen.remedies.last_remedy < seen.vitals.last_answer
@@ -183,12 +189,14 @@ fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Fin
     is_due.then(|| Finding::new(Reason::Outside, evidence))
 }
 
-/// A first run on months of old sessions must wake nobody.
+/// Whether a turn broke more than `repair_window` before supervision began. Such turns are left
+/// alone, so that a first run on months of old sessions wakes nobody.
 pub(super) fn predates_us(seen: &Evidence<'_>, broke_at: Timestamp, limits: &Limits) -> bool {
     between(broke_at, seen.watching_since) > limits.repair_window
 }
 
-/// A remedy helped if the chat has answered since, from a start inside its limits.
+/// The number of remedies in a row that have not helped. A remedy helped if the chat has answered
+/// since, and its session started within the size limits.
 fn unhelpful_remedies(seen: &Evidence<'_>, limits: &Limits) -> u64 {
     let answered = match seen.vitals.last_answer {
         Some(at) => Some(at) >= seen.remedies.last_remedy,
@@ -200,6 +208,8 @@ fn unhelpful_remedies(seen: &Evidence<'_>, limits: &Limits) -> u64 {
     if answered && !started_over { 0 } else { seen.remedies.in_a_row }
 }
 
+/// Turns a ruling into a decision, and holds back its remedy if the agent is undeclared or paused,
+/// or the chat is in its back-off or cooldown.
 fn gated(
     seen: &Evidence<'_>,
     (verdict, look_again): Ruling,
@@ -207,7 +217,8 @@ fn gated(
     limits: &Limits,
     now: Timestamp,
 ) -> Decision {
-    // A time ahead of the clock means that the clock was set back. It must not shut a gate for long.
+    // A time in the future means that the clock was set back. It is ignored if it would keep a gate
+    // shut for long.
     let shut_until = |since: Option<Timestamp>, wait| {
         since
             .filter(|at| between(now, *at) < wait)
@@ -217,7 +228,8 @@ fn gated(
     let exhausted = limits.max_remedies > 0 && unhelpful >= limits.max_remedies;
     let back_off = shut_until(seen.remedies.last_remedy.filter(|_| exhausted), limits.back_off);
     let cooldown = match &verdict {
-        // The turn that follows a stop is one of ours, and must not be left to loop in its place.
+        // The cooldown applies only once a person has written in this generation. The turn that
+        // follows a stop is a wake, which must be stopped at once if it loops too.
         Verdict::Act(Action::Abort, finding) if finding.reason == Reason::Loop => {
             let last_abort = seen.remedies.last_abort.filter(|_| seen.vitals.requests > 0);
             shut_until(last_abort, limits.abort_cooldown)
@@ -225,7 +237,8 @@ fn gated(
         _ => shut_until(seen.remedies.last_rotation, limits.cooldown),
     };
 
-    // Retries during an outage have their own growing waits, and do not show that a first rotation would fail.
+    // Retries during an outage have their own growing waits. They do not show that a first rotation
+    // would fail, so they must not make that rotation back off.
     let has_only_retried = seen.remedies.last_retry.is_some()
         && seen.remedies.last_rotation <= seen.vitals.last_answer;
     let may_back_off = |finding: &Finding| match finding.reason {

@@ -20,27 +20,29 @@ pub enum Reason {
     Failed,
     /// The last turn failed, and nothing shows yet where the cause lies.
     Unexplained,
-    /// The last turn failed, for a cause that a new session would meet too.
+    /// The last turn failed, for a cause outside the session that would affect a new session too.
     Outside,
     /// A turn counts as running, but its process is gone.
     Zombie,
     /// A running turn makes no progress.
     Stall,
-    /// A running turn repeats its tool calls and gets the same results, or meets error after error.
+    /// A running turn repeats its tool calls with the same results, or gets one error after
+    /// another.
     Loop,
-    /// A turn broke and was never repaired.
+    /// A turn failed and was never repaired.
     Unanswered,
     /// A person asked for the rotation.
     Manual,
 }
 
 impl Reason {
-    /// Whether the chat works, and has only grown large.
+    /// Whether the reason is a size limit, which means that the chat works and has only grown
+    /// large.
     pub fn is_size(self) -> bool {
         matches!(self, Self::Tokens | Self::Turns | Self::Compactions | Self::Context)
     }
 
-    /// The word that reports use.
+    /// The reason's name in reports, such as `stall`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Tokens => "tokens",
@@ -59,24 +61,24 @@ impl Reason {
     }
 }
 
-/// A reason, with the figures behind it.
+/// What is wrong with a chat, with the evidence for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// What is wrong.
+    /// What is wrong with the chat.
     pub reason: Reason,
-    /// How we know, in words.
+    /// The evidence for the reason, in words for a person to read.
     pub evidence: String,
 }
 
 impl Finding {
-    /// `reason`, shown by `evidence`.
+    /// Creates a finding of `reason`, supported by `evidence`.
     pub fn new(reason: Reason, evidence: impl Into<String>) -> Self {
         Self { reason, evidence: evidence.into() }
     }
 }
 
-/// A remedy.
+/// A remedy that the supervisor can apply to a chat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {
@@ -89,7 +91,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// The word that reports use.
+    /// The action's name in reports, such as `rotate`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Rotate => "rotate",
@@ -103,7 +105,7 @@ impl Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Gate {
-    /// The runtime's roster does not hold the agent.
+    /// The runtime's config does not declare the chat's agent.
     Undeclared,
     /// The chat is in a turn, or has only just ended one.
     Busy,
@@ -111,22 +113,22 @@ pub enum Gate {
     Background,
     /// The chat's handoff could not reach its new session.
     NoRoute,
-    /// The chat's handoff has no summary and no room for all that people said, so the runtime's own
-    /// compaction will serve it better.
+    /// The chat's handoff has no summary and no room for everything that people said, so the
+    /// runtime's own compaction will preserve more.
     LeftToCompaction,
     /// A person has undone the rotation of this session.
     Undone,
     /// The runtime may still repair the turn by itself.
     Grace,
-    /// The chat was rotated a short while ago.
+    /// The chat was rotated, or had a looping turn stopped, a short while ago.
     Cooldown,
     /// Several remedies in a row did not help.
     BackOff,
-    /// Too much of the fleet is due at once.
+    /// So many of the fleet's chats are due at once that the circuit breaker has tripped.
     Breaker,
     /// The agent is paused.
     Paused,
-    /// The program that embeds the supervisor said no.
+    /// The program that embeds the supervisor vetoed the remedy.
     Vetoed,
 }
 
@@ -153,14 +155,14 @@ impl fmt::Display for Gate {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Nothing.
+    /// Leave the chat alone.
     #[default]
     Leave,
     /// Apply the remedy now.
     Act(Action, Finding),
-    /// A remedy is due, but the gate is shut.
+    /// A remedy is due, but this gate holds it back.
     Hold(Gate, Finding),
-    /// No remedy of ours would help now, so tell a person.
+    /// No remedy would help now, so notify a person.
     Alert(Finding),
 }
 
@@ -174,13 +176,13 @@ impl Verdict {
     }
 }
 
-/// A verdict, and what goes with it.
+/// The policy's verdict on a chat, with the time to look again and the count of failed remedies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Decision {
     /// What should be done.
     pub verdict: Verdict,
-    /// When the verdict may change by the passing of time alone.
+    /// When the verdict may change even if nothing else happens.
     pub look_again: Option<Timestamp>,
     /// How many remedies in a row have not helped.
     pub unhelpful: u64,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::*;
 
-/// A runtime whose chats a test writes. Clones share them.
+/// An in-memory runtime whose chats a test sets up. Clones share the same chats.
 #[derive(Clone)]
 pub struct FakeRuntime {
     id: RuntimeId,
@@ -13,41 +13,42 @@ pub struct FakeRuntime {
     pub(super) gateway: Arc<Mutex<super::FakeGateway>>,
 }
 
-/// One chat of a [`FakeRuntime`]: what the test put in, and what was done to it.
+/// One chat of a [`FakeRuntime`]: what the test set up, and what has been done to the chat since.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FakeChat {
-    /// What the runtime reports. Its mark is worked out from `generations`.
+    /// The state that the runtime reports for the chat. The reported mark is computed from
+    /// `generations`.
     pub state: SessionState,
     /// The events of each generation, the current one last.
     pub generations: Vec<Vec<Event>>,
-    /// Where its memory is.
+    /// The memory layout that the runtime reports for the chat.
     pub layout: MemoryLayout,
-    /// The handoff that its model is shown.
+    /// The handoff in `Slot::Current`, which the chat's model is shown.
     pub current: Option<String>,
-    /// The handoff that it would be shown after a reset by the runtime.
+    /// The handoff in `Slot::Standby`, which the model would be shown after a reset by the runtime.
     pub standby: Option<String>,
-    /// Every wake that it was sent.
+    /// Every wake that was sent to the chat.
     pub wakes: Vec<Recovery>,
-    /// Whether a wake shows in its history when it starts.
+    /// Whether a wake is added to the chat's history when it is delivered.
     pub records_wakes: bool,
     /// Events that arrive after the next reset has checked its mark.
     pub slipping_in: Vec<Event>,
-    /// Its agent's models.
+    /// The model chain of the chat's agent.
     pub models: Vec<String>,
-    /// How its turns are refused, while its agent is paused.
+    /// The refusal that is in force while the chat's agent is paused.
     pub refusal: Option<Refusal>,
     /// The messages that were refused.
     pub refused: Vec<Message>,
-    /// The messages that wait behind its running turn. A reset drops them.
+    /// The messages that are queued behind the chat's running turn. A reset drops them.
     pub waiting: Vec<Message>,
-    /// What a probe of its model shows. With `None` the runtime has no probe.
+    /// The result of a probe of the chat's model. With `None`, probes are unsupported.
     pub probe: Option<Probe>,
-    /// Makes resets, stops and wakes fail.
+    /// If set, resets, stops and wakes of the chat fail with this error.
     pub outage: Option<Error>,
-    /// Whether its running turn goes on when it is asked to stop.
+    /// Whether the chat's running turn continues when it is asked to stop.
     pub ignores_abort: bool,
-    /// Whether its model forgets a turn that is stopped for a pause.
+    /// Whether the chat's model forgets a turn that is stopped for a pause.
     pub abort_loses_context: bool,
 }
 
@@ -88,7 +89,8 @@ impl Default for FakeRuntime {
 }
 
 impl FakeRuntime {
-    /// Reads or changes a chat. One that does not exist is created, fresh and hooked.
+    /// Calls `visit` to read or change a chat. A chat that does not exist is first created, as
+    /// `Fresh` and with a `hooked` memory layout.
     pub fn chat<T>(&self, key: &SessionKey, visit: impl FnOnce(&mut FakeChat) -> T) -> T {
         visit(self.chats().entry(key.clone()).or_insert_with(|| FakeChat {
             state: SessionState::new(

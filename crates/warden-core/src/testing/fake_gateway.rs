@@ -8,13 +8,13 @@ use crate::*;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FakeGateway {
-    /// How it is doing. Unless it is up, resets, stops and wakes fail.
+    /// Whether the gateway is up. Unless it is, resets, stops and wakes fail.
     pub pulse: Pulse,
-    /// How often it was restarted.
+    /// The number of times that the gateway was restarted.
     pub restarts: u64,
-    /// The time at which it takes up the running turns after a restart, if it does.
+    /// If set, a restart resumes each running turn with a prompt that has this timestamp.
     pub resumes_at: Option<Timestamp>,
-    /// The processes that an earlier one left behind, each with its agent.
+    /// The processes that an earlier gateway left behind, each as its agent and its process id.
     pub orphans: Vec<(String, u32)>,
 }
 
@@ -25,11 +25,12 @@ impl Default for FakeGateway {
 }
 
 impl FakeRuntime {
-    /// Reads or changes its gateway.
+    /// Calls `visit` to read or change the runtime's gateway.
     pub fn with_gateway<T>(&self, visit: impl FnOnce(&mut FakeGateway) -> T) -> T {
         visit(&mut self.gateway.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Fails if the gateway is not up, or if the test has given `chat` an outage.
     pub(super) fn answers(&self, chat: &FakeChat) -> Result<()> {
         match self.with_gateway(|gateway| gateway.pulse) {
             Pulse::Up(_) => chat.outage.clone().map_or(Ok(()), Err),

@@ -1,7 +1,7 @@
-//! For those who write an adapter, or code that uses one.
+//! Test support for authors of an adapter, or of code that uses an adapter.
 //!
 //! [`conformance`] checks a [`Runtime`](crate::Runtime) against the contract that the supervisor
-//! relies on. [`FakeRuntime`] is a runtime whose chats a test writes.
+//! relies on. [`FakeRuntime`] is an in-memory runtime whose chats a test sets up.
 
 mod conformance;
 mod fake;

@@ -1,4 +1,5 @@
-//! Reading files that other programs own, and writes to them that a crash cannot tear.
+//! Reads files that other programs own, and writes them atomically, so that a crash never leaves a
+//! partial file.
 
 mod moving;
 mod reading;
@@ -21,28 +22,34 @@ pub use text::{as_text, read_text};
 pub use text::{decode, read_written, refuse_utf16};
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
-/// How the name of a file begins until it is put in place. A kill can leave one behind.
+/// The name prefix of a temporary file that is about to be renamed into place. A process that is
+/// killed can leave such a file behind.
 pub const STAGING_PREFIX: &str = ".warden-";
 
-/// Replaces the content of `path`, unless it is the same. Returns whether it wrote.
+/// Atomically replaces the content of `path`, unless the content is unchanged. Returns whether the
+/// file was written.
 pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
     update(path, |_| Ok(Some(content.to_vec())))
 }
 
-/// Replaces the content of `path` and its mode, in one step.
+/// Atomically replaces both the content and the mode of `path`.
 pub fn write_with_mode(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     Staged::for_path(path)?.commit_with(content, mode)
 }
 
-/// Like [`write_with_mode`], but a symlink gives way to the file, and its target is left alone.
+/// Like [`write_with_mode`], but if `path` is a symlink, the link itself is replaced and its target
+/// is left alone.
 pub fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     Staged::for_target(path.to_owned(), path)?.commit_with(content, mode)
 }
 
-/// Replaces the content of `path` with what `edit` makes of it; `None` leaves it alone.
+/// Atomically replaces the content of `path` with the result of `edit`, and returns whether the
+/// file was written. `edit` gets `None` for a missing file, and returns `None` to leave the file
+/// alone.
 ///
-/// The file's owner takes no lock of ours, so if it writes meanwhile the edit starts over.
-/// That leaves a moment before the rename, so our own editors of one file must share a [`Lock`](crate::Lock).
+/// The program that owns the file does not take session-warden's locks, so if it writes meanwhile,
+/// the edit starts over. A short race remains just before the rename, so session-warden's own
+/// editors of one file must share a [`Lock`](crate::Lock).
 pub fn update(
     path: &Path,
     mut edit: impl FnMut(Option<&[u8]>) -> Result<Option<Vec<u8>>>,
@@ -63,21 +70,23 @@ pub fn update(
     Err(Error::new(ErrorKind::Unavailable, "another program keeps changing it").at(path))
 }
 
-/// Replaces a file of ours at once and whole, with no wait for the disk. A power cut may empty it.
+/// Atomically replaces one of session-warden's own files, without syncing it to disk. A power cut
+/// may leave the file empty.
 pub fn publish(path: &Path, content: &[u8]) -> Result<()> {
     let folder = folder_of(path);
     let failed = |error| Error::io("write", path, &error);
     let create = || NamedTempFile::with_prefix_in(STAGING_PREFIX, folder).map_err(failed);
     let file = create().or_else(|_| create_folder(folder).and_then(|()| create()))?;
     file.as_file().write_all(content).map_err(failed)?;
-    // ext4 writes a file out when it is renamed over another, and not when the two change places.
+    // The files are exchanged if possible, because ext4 flushes a file to disk when it is renamed
+    // over another, but not when the two are exchanged.
     match renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE) {
         Ok(()) => Ok(()),
         Err(_) => file.persist(path).map(drop).map_err(|error| failed(error.error)),
     }
 }
 
-/// Adds `lines` to a file in one write, so that those of several writers do not mix.
+/// Appends `lines` to a file in one write, so that the lines of several writers do not interleave.
 pub fn append(path: &Path, lines: &str) -> Result<()> {
     let failed = |error| Error::io("write", path, &error);
     let open = || File::options().create(true).append(true).mode(0o600).open(path).map_err(failed);
@@ -85,20 +94,23 @@ pub fn append(path: &Path, lines: &str) -> Result<()> {
     file.write_all(lines.as_bytes()).map_err(failed)
 }
 
-/// Creates the empty, private file `path`. Of all who try, one gets `true`; none does if it cannot be kept.
+/// Creates the empty, private file `path`, and returns whether this call created it. If several
+/// callers race, only one gets `true`. If the file cannot be created, none does.
 pub fn claim(path: &Path) -> bool {
     let create = || File::options().write(true).create_new(true).mode(0o600).open(path);
     !path.exists() && create_folder(folder_of(path)).is_ok() && create().is_ok()
 }
 
-/// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the copy.
+/// Copies `path`, if there is such a file, to its name with `.<ending>` added. Returns the path of
+/// the copy.
 pub fn back_up(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
     let copy = path.with_added_extension(ending);
-    // A config can hold tokens.
+    // The copy is private, because a config file can hold tokens.
     read(path)?.map(|content| write_with_mode(&copy, &content, 0o600).map(|()| copy)).transpose()
 }
 
-/// Like [`back_up`], to a name with the time in it that no earlier copy has.
+/// Like [`back_up`], but adds the current time to the copy's name, and never overwrites an earlier
+/// copy.
 pub fn back_up_anew(path: &Path, ending: &str) -> Result<Option<PathBuf>> {
     let dated = format!("{ending}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     let mut names = std::iter::once(dated.clone()).chain((2..).map(|n| format!("{dated}-{n}")));
@@ -115,7 +127,8 @@ pub fn backups_of(path: &Path, endings: &[&str]) -> Vec<PathBuf> {
     list(folder_of(path)).unwrap_or_default().into_iter().filter(is_backup).collect()
 }
 
-/// Sets the time of `path` to now, for a program that watches it. The content is not touched.
+/// Sets the modification time of `path` to now, for a program that watches the file. The content is
+/// not changed.
 pub fn touch(path: &Path) -> Result<()> {
     let touched = File::open(path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
     touched.map_err(|error| Error::io("touch", path, &error))
@@ -133,14 +146,15 @@ pub fn remove_all(path: &Path) -> Result<()> {
     if_present(removed).map(drop).map_err(|error| Error::io("delete", path, &error))
 }
 
-/// Has git ignore all that is in `folder`. Returns the file that does so, unless it was there already.
+/// Makes git ignore everything in `folder`, by writing a `.gitignore` there. Returns that file's
+/// path, or `None` if it already existed.
 pub fn keep_out_of_git(folder: &Path, dry_run: bool) -> Result<Option<PathBuf>> {
     let missing = Some(folder.join(".gitignore")).filter(|path| !path.exists());
     missing.iter().filter(|_| !dry_run).try_for_each(|path| write(path, b"*\n").map(drop))?;
     Ok(missing)
 }
 
-/// Takes away the rights that other users have on `path`, if it exists.
+/// Removes all permissions that the group and other users have on `path`, if it exists.
 pub fn close_to_others(path: &Path) -> Result<()> {
     let closed = fs::metadata(path).and_then(|found| match found.mode() & 0o077 {
         0 => Ok(()),
@@ -149,22 +163,23 @@ pub fn close_to_others(path: &Path) -> Result<()> {
     if_present(closed).map(drop).map_err(|error| Error::io("protect", path, &error))
 }
 
-/// Creates `folder` and its parents. What is new is for the user's eyes only.
+/// Creates `folder` and its parents. Only the current user can access the folders that are created.
 pub fn create_folder(folder: &Path) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     created.map_err(|error| Error::io("create", folder, &error))
 }
 
-/// Creates `folder` if need be, and closes it to other users.
+/// Creates `folder` if necessary, and makes it accessible only to the current user.
 pub fn make_private(folder: &Path) -> Result<()> {
     create_folder(folder)?;
     let closed = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
     closed.map_err(|error| Error::io("protect", folder, &error))
 }
 
-/// A file that takes the place of another, whole, when it is committed.
+/// A temporary file that atomically replaces its target when it is committed.
 ///
-/// It gets the old file's mode and owner; a new file is private. A symlink is written through.
+/// It gets the old file's mode and owner, and is private if there was no old file. If the path is a
+/// symlink, the link's target is replaced.
 #[derive(Debug)]
 pub struct Staged {
     file: NamedTempFile,
@@ -174,7 +189,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Starts the next content of `path`.
+    /// Starts a temporary file that will replace `path`.
     pub fn for_path(path: &Path) -> Result<Self> {
         Self::for_target(follow_links(path), path)
     }
@@ -189,14 +204,15 @@ impl Staged {
                 let error = Error::new(ErrorKind::Refused, "it is marked read-only").at(path);
                 return Err(error.remedy("Make it writable if it should be kept up to date"));
             }
-            // Only root can give a file away, and only root can have taken it.
+            // A failure is ignored: only root can change a file's owner, and only root is expected
+            // to replace another user's file.
             let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
             file.as_file().set_permissions(old.permissions()).map_err(failed)?;
         }
         Ok(Self { file, target, path: path.to_owned() })
     }
 
-    /// Syncs the content and puts it in place.
+    /// Syncs the content to disk, and renames the temporary file over its target.
     pub fn commit(self) -> Result<()> {
         self.file.as_file().sync_all().map_err(|error| Error::io("write", &self.path, &error))?;
         self.put_in_place()
@@ -226,7 +242,8 @@ impl Write for Staged {
     }
 }
 
-/// Unlike `canonicalize`, this also follows a link whose target does not exist yet.
+/// Follows `path` through its symlinks. Unlike `canonicalize`, this also follows a link whose
+/// target does not exist yet.
 fn follow_links(path: &Path) -> PathBuf {
     let next = |link: &PathBuf| fs::read_link(link).ok().map(|to| folder_of(link).join(to));
     std::iter::successors(Some(path.to_owned()), next).take(40).last().unwrap_or_default()
@@ -243,7 +260,8 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// `value` as JSON, for a file that [`read_json`] reads. It is empty if JSON cannot hold the value.
+/// Serialises `value` as JSON, for a file that [`read_json`] reads. The result is empty if JSON
+/// cannot represent the value.
 pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(value).unwrap_or_default()
 }

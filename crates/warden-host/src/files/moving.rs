@@ -1,4 +1,5 @@
-//! Moving and copying, so that a kill leaves no half of a file or a folder.
+//! Moves and copies files and folders, so that a killed process never leaves a partial one at the
+//! destination.
 
 use std::fs;
 use std::io::ErrorKind::CrossesDevices;
@@ -10,7 +11,8 @@ use warden_core::{Error, ErrorKind, Result};
 
 use super::{STAGING_PREFIX, create_folder, folder_of, remove_all};
 
-/// Moves `from` to `to`, unless something is there. Our own movers must share a [`Lock`](crate::Lock).
+/// Moves `from` to `to`, and fails if `to` already exists. The check and the move are separate
+/// steps, so concurrent callers must share a [`Lock`](crate::Lock).
 pub fn move_to(from: &Path, to: &Path) -> Result<()> {
     if to.symlink_metadata().is_ok() {
         return Err(
@@ -26,7 +28,8 @@ pub fn move_to(from: &Path, to: &Path) -> Result<()> {
     }
 }
 
-/// Makes `to` what `from` is, in one step: the same link, or the same content, mode and time.
+/// Atomically replaces `to` with an exact copy of `from`: the same symlink, or a file with the same
+/// content, mode and modification time.
 pub fn copy_exactly(from: &Path, to: &Path) -> Result<()> {
     create_folder(folder_of(to))?;
     let mut staging = tempfile::Builder::new();
@@ -63,11 +66,12 @@ fn copy_tree(from: &Path, to: &Path) -> Result<()> {
             copy_exactly(entry.path(), &place)?;
         }
     }
-    // A socket or a pipe holds no data, and has no copy.
+    // A socket or a pipe holds no data and is not copied, so there may be nothing to rename.
     super::if_present(fs::rename(copy, to)).map(drop).map_err(failed)
 }
 
-/// The path of `name` in `folder`, with a number added if that is taken.
+/// An unused path in `folder` for the file name of `name`. A number is added if the plain name is
+/// taken.
 pub fn free_name(folder: &Path, name: &Path) -> PathBuf {
     let stem = name.file_stem().unwrap_or_default().to_string_lossy();
     let ending =
@@ -77,13 +81,13 @@ pub fn free_name(folder: &Path, name: &Path) -> PathBuf {
     paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
 }
 
-/// Moves `path` into `folder`, under a [`free_name`]. Returns where it is.
+/// Moves `path` into `folder`, under a [`free_name`]. Returns the new path.
 pub fn move_into(path: &Path, folder: &Path) -> Result<PathBuf> {
     let to = free_name(folder, path);
     move_to(path, &to).map(|()| to)
 }
 
-/// Has two files or folders change places, in one step.
+/// Atomically swaps two files or folders.
 pub fn exchange(one: &Path, other: &Path) -> Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     let exchanged = renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE);

@@ -9,10 +9,12 @@ use warden_core::{Env, Error, Result, Timestamp};
 
 use super::{if_present, read_text};
 
-/// No file is read whole beyond this. The largest real ones, stores of sessions, have tens of megabytes.
+/// The size limit for a file that is read whole. The largest real files, which are session stores,
+/// have tens of megabytes.
 const LARGEST_FILE: u64 = 256 << 20;
 
-/// The content of `path`, or `None` if there is no such file. It fails beyond 256 MiB.
+/// Reads the content of `path`, or returns `None` if there is no such file. Fails if the file is
+/// larger than 256 MiB.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     read_at_most(path, LARGEST_FILE)
 }
@@ -21,7 +23,7 @@ pub(super) fn read_at_most(path: &Path, most: u64) -> Result<Option<Vec<u8>>> {
     let failed = |error| Error::io("read", path, &error);
     let Some(file) = if_present(File::open(path)).map_err(failed)? else { return Ok(None) };
     let about = file.metadata().map_err(failed)?;
-    // A device has no size to go by, and may have no end.
+    // A device reports no usable size and may never end, so it gets a lower limit.
     let most = if about.is_file() { most } else { most.min(1 << 20) };
     let mut bytes = Vec::new();
     if about.len() <= most {
@@ -45,12 +47,13 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// A text that changes whenever the file does, or `None` if there is no such file.
+/// A string that changes whenever the file at `path` changes, or `None` if there is no such file.
 pub fn stamp(path: &Path) -> Option<String> {
     fs::metadata(path).ok().as_ref().map(stamp_of)
 }
 
-/// The same for a file that has been looked up.
+/// A string that changes whenever a file changes, computed from metadata that the caller already
+/// has.
 pub fn stamp_of(file: &fs::Metadata) -> String {
     format!("{}:{}:{}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec())
 }
@@ -60,8 +63,8 @@ pub fn modified(path: &Path) -> Option<Timestamp> {
     fs::metadata(path).ok()?.modified().ok()?.try_into().ok()
 }
 
-/// The files in `folder` and up to `depth` levels below it, in name order. Links are followed, and
-/// one that leads nowhere counts as a file. What cannot be listed is left out.
+/// The files in `folder` and up to `depth` levels below it, in name order. Symlinks are followed,
+/// and a dangling link counts as a file. Anything that cannot be listed is left out.
 pub fn walk(folder: &Path, depth: u8) -> Vec<PathBuf> {
     let walk = WalkDir::new(folder).min_depth(1).max_depth(usize::from(depth) + 1);
     let file = |entry: walkdir::Result<DirEntry>| match entry {
@@ -74,12 +77,12 @@ pub fn walk(folder: &Path, depth: u8) -> Vec<PathBuf> {
     walk.follow_links(true).sort_by_file_name().into_iter().filter_map(file).collect()
 }
 
-/// What `read` makes of the file at `path`.
+/// Opens the file at `path` and passes it to `read`. Any I/O error is given the file's path.
 pub fn read_with<T>(path: &Path, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
     File::open(path).and_then(read).map_err(|error| Error::io("read", path, &error))
 }
 
-/// The last `bytes` of the file, which may begin in the middle of a line.
+/// Reads at most the last `bytes` bytes of a file. The result may begin in the middle of a line.
 pub fn tail(path: &Path, bytes: u64) -> Result<Vec<u8>> {
     read_with(path, |mut file| {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
@@ -88,14 +91,14 @@ pub fn tail(path: &Path, bytes: u64) -> Result<Vec<u8>> {
     })
 }
 
-/// Copies the file into an archive.
+/// Copies the file at `path` to the writer `to`, for an archive.
 pub fn export(path: &Path, to: &mut dyn Write) -> Result<()> {
     let copied = File::open(path)
         .and_then(|file| io::copy(&mut io::BufReader::with_capacity(256 << 10, file), to));
     copied.map(drop).map_err(|error| Error::io("archive", path, &error))
 }
 
-/// The variables in another program's `.env`; none if it cannot be read.
+/// Parses another program's `.env` file. The result is empty if the file cannot be read.
 pub fn dotenv(path: &Path) -> Env {
     let text = read_text(path).ok().flatten().unwrap_or_default();
     let assignments = text.lines().filter(|line| !line.trim_start().starts_with('#'));

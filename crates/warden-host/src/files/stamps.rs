@@ -1,4 +1,4 @@
-//! One number for the state of many files.
+//! Computes one number that changes when any of a set of files changes.
 
 use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -6,10 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-/// A file's time is coarse, so a second write within this may leave it as it was.
+/// How old a file's last write must be before its stamp is trusted. Modification times are coarse,
+/// so a second write within this time may leave the time unchanged.
 const SETTLES_IN: Duration = Duration::from_secs(2);
 
-/// Folds the names, sizes and times of files into a stamp. It opens folders, and no file.
+/// Hashes the names, sizes and modification times of files into one number, the stamp. It lists
+/// folders, but opens no file.
 #[derive(Default)]
 pub struct Stamper {
     hasher: DefaultHasher,
@@ -17,17 +19,18 @@ pub struct Stamper {
 }
 
 impl Stamper {
-    /// Takes in anything else that the stamp depends on.
+    /// Adds a value other than a file that the stamp should depend on.
     pub fn add(&mut self, value: impl Hash) {
         value.hash(&mut self.hasher);
     }
 
-    /// Takes in the file at `path`, or that there is none.
+    /// Adds the file at `path` to the stamp. A missing file adds nothing, so the stamp changes when
+    /// it appears.
     pub fn add_file(&mut self, path: &Path) {
         path.metadata().iter().for_each(|file| self.add_found(path, file));
     }
 
-    /// Takes in the files in `folder`, and up to `depth` levels below it.
+    /// Adds the files in `folder`, and up to `depth` levels below it, to the stamp.
     pub fn add_folder(&mut self, folder: &Path, depth: u8) {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let followed = |found: Metadata| {
@@ -41,7 +44,8 @@ impl Stamper {
         }
     }
 
-    /// Reading an SQLite database touches its shared memory, and can leave an empty log.
+    /// Adds one file's metadata to the stamp. SQLite's `-shm` files and empty `-wal` files are
+    /// skipped, because merely reading a database touches the first and can leave the second.
     fn add_found(&mut self, name: &Path, file: &Metadata) {
         let ends_in = |ending: &[u8]| name.as_os_str().as_encoded_bytes().ends_with(ending);
         if !(ends_in(b"-shm") || ends_in(b"-wal") && file.len() == 0) {
@@ -50,12 +54,14 @@ impl Stamper {
         }
     }
 
-    /// The stamp. A change to any of the files gives another, unless it is not yet settled.
+    /// The stamp of everything added so far. A change to any of the files gives a different stamp,
+    /// except perhaps just after an earlier write; see `settled`.
     pub fn stamp(&self) -> u64 {
         self.hasher.finish()
     }
 
-    /// The stamp, if no file was written so lately that a change might not show.
+    /// The stamp, or `None` if a file was written so recently that a further change might not alter
+    /// the stamp.
     pub fn settled(&self) -> Option<u64> {
         let is_old =
             |at: SystemTime| at.elapsed().unwrap_or_else(|ahead| ahead.duration()) > SETTLES_IN;

@@ -1,4 +1,4 @@
-//! From the bytes of a file to its text.
+//! Decodes the bytes of a file into text.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use warden_core::{Error, Result};
 
 use super::reading::{read, read_at_most};
 
-/// Real settings and lists have a few kilobytes.
+/// The size limit for a settings file or list that a person writes. Real ones have a few kilobytes.
 const LARGEST_LIST: u64 = 1 << 20;
 
 /// The text of `path` without a byte-order mark, or `None` if there is no such file.
@@ -17,17 +17,20 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     read(path)?.map(text).transpose()
 }
 
-/// The text of settings or a list that a person writes for us, of at most 1 MiB. See [`decode`].
+/// Reads a settings file or list that a person writes for session-warden, of at most 1 MiB. Returns
+/// `None` if there is no such file. See [`decode`] for the encodings.
 pub fn read_written(path: &Path) -> Result<Option<String>> {
     let text = |bytes: Vec<u8>| {
         let text = decode(path, &bytes)?;
-        // Or else one comment would run on to the end of the file.
+        // Lines that end in a bare CR are converted, or else the first comment would run on to the
+        // end of the file.
         Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
     };
     read_at_most(path, LARGEST_LIST)?.map(text).transpose()
 }
 
-/// `bytes`, which came from `path`, as text: UTF-8, or what their byte-order mark says.
+/// Decodes `bytes` as UTF-8, or in the encoding that their byte-order mark names. Fails on invalid
+/// text or a NUL character, with an error that names `path`.
 pub fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
     let (text, _, is_damaged) = UTF_8.decode(bytes);
     match text.find(|c| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
@@ -36,7 +39,8 @@ pub fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
     }
 }
 
-/// `bytes`, which came from `path`, as UTF-8 text.
+/// Returns `bytes` as UTF-8 text, or fails with an error that names `path` and the first invalid
+/// line.
 pub fn as_text<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str> {
     refuse_utf16(path, bytes)?;
     str::from_utf8(bytes).map_err(|error| not_utf8(path, &bytes[..error.valid_up_to()]))
@@ -47,7 +51,8 @@ fn not_utf8(path: &Path, valid_start: &[u8]) -> Error {
     Error::invalid(path, format!("line {line} is not UTF-8 text")).remedy("Save it as UTF-8")
 }
 
-/// Fails for a file of another program's that is UTF-16, because that program reads it as UTF-8.
+/// Fails if `bytes` start with a UTF-16 byte-order mark. This is for another program's file, which
+/// that program would read as UTF-8.
 pub fn refuse_utf16(path: &Path, bytes: &[u8]) -> Result<()> {
     match Encoding::for_bom(bytes) {
         Some((encoding, _)) if encoding != UTF_8 => {

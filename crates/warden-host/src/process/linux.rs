@@ -41,7 +41,8 @@ pub fn find(names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
         let stat = process.stat().ok()?;
         names.iter().find(|wanted| stat.comm.starts_with(**wanted))?;
         let identity = read(&process, &stat).filter(|found| found.uid == own_uid())?;
-        // Only what was asked for is kept, because the rest holds secrets.
+        // Only the requested variables are kept, because the rest of the environment can hold
+        // secrets.
         let environ = variables.first().and_then(|_| process.environ().ok()).unwrap_or_default();
         let value = |name: &&str| {
             Some((name.to_string(), environ.get(OsStr::new(name))?.to_str()?.to_owned()))
@@ -53,7 +54,7 @@ pub fn find(names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
     Some(procfs::process::all_processes().ok()?.flatten().filter_map(describe).collect())
 }
 
-/// It means one process for good, even once its id has been given to another.
+/// A pidfd, which always refers to the same process, even after its process id has been reused.
 #[derive(Debug)]
 pub struct Handle(OwnedFd);
 

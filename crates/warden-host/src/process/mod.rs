@@ -1,4 +1,4 @@
-//! Finding the user's processes, and signalling one only after it has proved who it is.
+//! Finds the user's processes, and signals a process only after verifying its identity.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -18,34 +18,36 @@ use portable as system;
 pub use signals::{Signal, Tree, Verified};
 use warden_core::{Env, Liveness};
 
-/// The id of the user that we run as.
+/// The id of the user that this process runs as.
 pub fn own_uid() -> u32 {
     rustix::process::getuid().as_raw()
 }
 
-/// Leaves the terminal and the process group that we were started in, so that their end is not ours.
+/// Detaches this process from the terminal and the process group that it was started in, so that it
+/// keeps running when they end.
 pub fn detach() {
     let _ = rustix::process::setsid();
 }
 
-/// Ends what is left of the process group that our own `child` leads. Call it before that is waited for,
-/// as only then is the id sure to be its own.
+/// Kills what is left of the process group that `child` leads. Call this before waiting for the
+/// child, because afterwards another process may have its id.
 pub fn end_group(child: &std::process::Child) {
     let leader = rustix::process::Pid::from_child(child);
     let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
 }
 
-/// What tells a process from a later one with the same id.
+/// The facts that distinguish a process from a later process with the same id.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Identity {
-    /// Its id.
+    /// The process id.
     pub pid: u32,
-    /// When it started: on Linux in clock ticks since boot, and elsewhere in seconds since 1970.
+    /// When the process started: on Linux in clock ticks since boot, and elsewhere in seconds since
+    /// 1970.
     pub start_ticks: u64,
-    /// The user that owns it.
+    /// The id of the user that owns the process.
     pub uid: u32,
-    /// Its command line, which names the session that it serves.
+    /// The process's command line, which names the session that it serves.
     pub cmdline: Vec<String>,
 }
 
@@ -55,23 +57,25 @@ impl Identity {
         system::identity(pid)
     }
 
-    /// Whether it started when another program's file says. Only Linux has one way to write that.
+    /// Whether the process started at the time that another program `recorded` in a file. Returns
+    /// `None` if no time was recorded, and on systems other than Linux, which have no standard form
+    /// for that time.
     pub fn started_at(&self, recorded: Option<u64>) -> Option<bool> {
         recorded.filter(|_| cfg!(target_os = "linux")).map(|ticks| ticks == self.start_ticks)
     }
 }
 
-/// What a process uses.
+/// The resources that a process uses.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Load {
-    /// Its processor time so far.
+    /// The processor time that the process has used so far.
     pub cpu: Duration,
-    /// Its resident memory, in bytes.
+    /// The process's resident memory, in bytes.
     pub memory: u64,
-    /// Its threads, where the system tells.
+    /// The number of threads, if the system reports it.
     pub threads: Option<u32>,
-    /// Whether a signal has stopped it.
+    /// Whether a signal has stopped the process.
     pub is_stopped: bool,
 }
 
@@ -86,25 +90,26 @@ impl Load {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Process {
-    /// Who it is.
+    /// The process's id, start time, owner and command line.
     pub identity: Identity,
-    /// The id of its parent.
+    /// The id of the parent process.
     pub parent: u32,
-    /// Its short name.
+    /// The process's short name.
     pub name: String,
-    /// Its working folder.
+    /// The process's working folder.
     pub cwd: Option<PathBuf>,
-    /// Those of its variables that were asked for.
+    /// The process's environment, limited to the variables that the caller asked for.
     pub env: Env,
 }
 
-/// The running processes. A test supplies its own.
+/// A view of the running processes. It is a trait so that a test can supply its own list.
 pub trait ProcessTable: Send + Sync {
-    /// The current user's processes whose name starts with one of `names`, each with the
-    /// `variables` that it has. `None` if this system cannot tell.
+    /// The current user's processes whose name starts with one of `names`, each with its values of
+    /// the environment `variables`. Returns `None` if this system cannot list processes.
     fn find(&self, names: &[&str], variables: &[&str]) -> Option<Vec<Process>>;
 
-    /// Whether the process that a file names by its id and start time is still there.
+    /// Whether the process with this id and start time, as another program's file recorded them, is
+    /// still running.
     fn liveness(&self, pid: u32, start_ticks: Option<u64>) -> Liveness {
         let Some(all) = self.find(&[""], &[]) else { return Liveness::Unknown };
         let found = all.iter().map(|process| &process.identity).find(|found| found.pid == pid);
@@ -120,7 +125,7 @@ fn compare(found: Option<&Identity>, start_ticks: Option<u64>) -> Liveness {
     }
 }
 
-/// The processes of this machine.
+/// The `ProcessTable` of the real processes on this machine.
 #[derive(Clone, Copy, Debug)]
 pub struct ThisMachine;
 

@@ -1,4 +1,5 @@
-//! Processes where there is no `/proc`. On macOS, sysinfo reads them from libproc.
+//! Reads and signals processes on systems without `/proc`. On macOS, sysinfo reads them from
+//! libproc.
 
 use std::time::Duration;
 
@@ -49,7 +50,9 @@ pub fn load(pid: u32) -> Option<Load> {
 pub fn find(names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
     let describe = |process: &sysinfo::Process| {
         let identity = read(process).filter(|found| found.uid == own_uid())?;
-        // The system names a process after its file, and not after a link to it or its own title.
+        // The first word of the command line is tried first, because the system names a process
+        // after its executable file, and not after a link to that file or the title that the
+        // process set.
         let called = identity.cmdline.first().and_then(|first| first.rsplit('/').next());
         let name = (called.into_iter().chain(process.name().to_str()))
             .find(|name| names.iter().any(|wanted| name.starts_with(wanted)))?
@@ -64,7 +67,8 @@ pub fn find(names: &[&str], variables: &[&str]) -> Option<Vec<Process>> {
     Some(system.processes().values().filter_map(describe).collect())
 }
 
-/// Nothing pins a process here, so its start time is checked again just before each signal.
+/// A process id and the process's start time. Without a pidfd nothing keeps the id from being
+/// reused, so the start time is checked again just before each signal.
 #[derive(Debug)]
 pub struct Handle(Pid, u64);
 

@@ -1,4 +1,4 @@
-//! Signalling a process that has proved who it is, and all that it started.
+//! Sends signals to a process whose identity has been verified, and to its descendants.
 
 use std::time::Duration;
 
@@ -8,22 +8,24 @@ use warden_core::{Error, ErrorKind, Result};
 
 use super::{Identity, own_uid, system};
 
-/// A process that is still there this long after KILL is stuck in the kernel.
+/// How long to wait for a process to end after KILL. A process that lasts longer is stuck in the
+/// kernel.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
-/// What a process is told.
+/// A signal that can be sent to a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Signal {
-    /// To end. It may clean up first.
+    /// `SIGTERM`: asks the process to end. It may clean up first.
     Term,
-    /// To end at once.
+    /// `SIGKILL`: ends the process at once.
     Kill,
-    /// To go on, after it was stopped.
+    /// `SIGCONT`: resumes a process that was stopped.
     Continue,
 }
 
-/// A process that has proved its identity. The handle cannot come to mean another process.
+/// A handle to a process whose identity has been verified. The handle never refers to another
+/// process, even if the process id is reused.
 #[derive(Debug)]
 pub struct Verified(system::Handle, Identity);
 
@@ -37,7 +39,8 @@ impl Verified {
         let refuse = |kind, why: &str| Error::new(kind, format!("process {} {why}", wanted.pid));
         let gone = || refuse(ErrorKind::NotFound, "has ended");
         let pid = wanted.pid.try_into().ok().and_then(Pid::from_raw).ok_or_else(gone)?;
-        // Pin first, inspect second: the other way round, the id could be reused in between.
+        // The handle is opened before the identity is read. In the other order, the process id
+        // could be reused between the two steps.
         let handle = system::Handle::open(pid).map_err(|error| match error {
             Errno::SRCH => gone(),
             _ => refuse(ErrorKind::Refused, &format!("cannot be pinned: {error}")),
@@ -51,7 +54,7 @@ impl Verified {
         }
     }
 
-    /// Sends the signal. A process that has already ended is a success.
+    /// Sends the signal. If the process has already ended, that counts as success.
     pub fn signal(&self, signal: Signal) -> Result<()> {
         let signal = match signal {
             Signal::Term => rustix::process::Signal::TERM,
@@ -64,18 +67,20 @@ impl Verified {
         }
     }
 
-    /// Whether it still runs.
+    /// Whether the process is still running.
     pub fn is_there(&self) -> bool {
         Identity::of(self.1.pid).is_some_and(|found| found.start_ticks == self.1.start_ticks)
     }
 }
 
-/// A verified process and its descendants, which stay known when their parent ends.
+/// A verified process and its descendants. A descendant stays in the tree even after its parent
+/// ends.
 #[derive(Debug)]
 pub struct Tree(Vec<Verified>);
 
 impl Tree {
-    /// The tree below `root`, or `None` if that process has ended or is no longer the same.
+    /// Gets handles to `root` and its descendants. Returns `None` if `root` has ended or no longer
+    /// has this identity.
     pub fn pin(root: &Identity) -> Result<Option<Self>> {
         let mut tree = match Verified::check(root) {
             Ok(root) => Self(vec![root]),
@@ -86,17 +91,20 @@ impl Tree {
         Ok(Some(tree))
     }
 
-    /// Adds the children of the members, and theirs. We may be among them, and are left out.
+    /// Adds all descendants of the tree's members. The current process may be a descendant, and is
+    /// left out.
     fn grow(&mut self) {
         let mut others = system::find(&[""], &[]).unwrap_or_default();
         let mut next = 0;
         others.retain(|other| other.identity.pid != std::process::id());
         others.retain(|other| self.0.iter().all(|member| member.1.pid != other.identity.pid));
         while let Some(member) = self.0.get(next) {
-            // Once a member has ended, its id may be a stranger's.
+            // Once a member has ended, its id may belong to an unrelated process, whose children
+            // must not be added.
             let parent = member.is_there().then_some(member.1.pid);
             for child in others.extract_if(.., |other| Some(other.parent) == parent) {
-                // A tool may run another program at any moment, so its command line proves nothing.
+                // Only the start time is compared, because a tool may exec another program at any
+                // moment, which changes its command line.
                 let is_it = |found: &Identity| found.start_ticks == child.identity.start_ticks;
                 self.0.extend(Verified::check_by(&child.identity, is_it));
             }
@@ -104,11 +112,12 @@ impl Tree {
         }
     }
 
-    /// Sends TERM to all, and KILL to what is left after `grace`. Returns the last signal needed.
+    /// Sends TERM to every process in the tree, and KILL to those that are left after `grace`.
+    /// Returns the last signal that was needed.
     pub async fn end(mut self, grace: Duration) -> Result<Signal> {
         for (signal, patience) in [(Signal::Term, grace), (Signal::Kill, KILL_PATIENCE)] {
             self.grow();
-            // Whether a signal arrived shows in who is left.
+            // Errors are ignored, because the processes that remain show whether a signal arrived.
             self.0.iter().for_each(|member| drop(member.signal(signal)));
             let all_gone = || {
                 self.0.retain(Verified::is_there);

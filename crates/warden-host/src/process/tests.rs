@@ -6,7 +6,7 @@ use warden_core::ErrorKind;
 
 use super::*;
 
-/// A shell that has got as far as the first `echo` of `script`.
+/// Starts a shell that runs `script`, and waits until it has reached the script's first `echo`.
 pub fn started(script: &str) -> Child {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", script]).env("SESSION", "one").env("SECRET", "no");

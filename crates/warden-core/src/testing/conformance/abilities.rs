@@ -1,4 +1,4 @@
-//! Memory, models and wiring.
+//! Conformance checks for a runtime's `Memory`, `Models` and `Wiring`.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Brakes, resets and wakes.
+//! Conformance checks for a runtime's brake, resets and wakes.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -88,7 +88,7 @@ async fn checks_the_mark(case: &Case<'_>, control: &dyn Control) -> Outcome {
     answers(case, control, &Mark::new("elsewhere", progress), Reset::AlreadyDone).await
 }
 
-/// Fails unless a reset at `mark` gives `expected`, and leaves the chat where it is.
+/// Fails unless a reset at `mark` returns `expected` and leaves the chat's mark unchanged.
 async fn answers(case: &Case<'_>, control: &dyn Control, mark: &Mark, expected: Reset) -> Outcome {
     let key = &case.subject.key;
     let before = case.runtime.read_state(key).await?.mark;

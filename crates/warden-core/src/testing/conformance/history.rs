@@ -104,7 +104,7 @@ fn repeatable(history: &dyn History, source: &Source) -> Outcome {
 
 fn resumes(history: &dyn History, source: &Source) -> Outcome {
     let mut cursor = read(history, source, &Cursor::default(), Wants::ALL)?.1;
-    // The cursor of a reading that found nothing must be as good as the one before.
+    // This reads twice, because the cursor from a read that found nothing must still be valid.
     for _ in 0..2 {
         let (again, next) = read(history, source, &cursor, Wants::ALL)?;
         ensure(again.events.is_empty() && !again.restarted, || {

@@ -1,4 +1,4 @@
-//! The contract of [`Runtime`], as checks.
+//! The conformance suite, which checks an adapter against the contract of [`Runtime`].
 
 mod abilities;
 mod control;
@@ -32,14 +32,17 @@ pub struct Conformance {
     pub violations: Vec<Violation>,
     /// The abilities that were not checked, because the runtime lacks them.
     pub skipped: Vec<&'static str>,
-    /// Those that it has and that could not be checked, as when its gateway is down.
+    /// The abilities that the runtime has but that could not be checked, for example because its
+    /// gateway is down.
     pub unavailable: Vec<&'static str>,
 }
 
 impl Conformance {
+    /// Asserts that the runtime conforms.
+    ///
     /// # Panics
     ///
-    /// If a rule is broken or could not be checked, with a message that names each.
+    /// If a rule is broken or an ability was unavailable. The message names each of them.
     #[track_caller]
     pub fn assert_ok(&self) {
         assert!(self.violations.is_empty() && self.unavailable.is_empty(), "{self}");
@@ -69,11 +72,11 @@ impl fmt::Display for Conformance {
     }
 }
 
-/// Checks `runtime` against the whole contract, choosing cases by what it can do.
+/// Checks `runtime` against the whole contract, and chooses the cases by the runtime's abilities.
 ///
-/// **It resets a chat, wakes it, changes a model and installs**, so give it a scratch runtime. That
-/// must hold an idle chat with a message in it, and should hold a second chat. No turn may be
-/// making progress meanwhile. Any executor will do.
+/// **This resets a chat, wakes it, changes a model and runs the installer**, so give it a scratch
+/// runtime. The runtime must have an idle chat with a message in it, and should have a second chat.
+/// No turn may make progress during the check. It runs on any async executor.
 pub async fn conformance(runtime: &dyn Runtime) -> Conformance {
     let mut report = Conformance::default();
     let case = match Case::choose(runtime).await {
@@ -94,7 +97,7 @@ pub async fn conformance(runtime: &dyn Runtime) -> Conformance {
     report
 }
 
-/// What happened instead of what a rule asks.
+/// The failure of a rule, with a description of what happened instead of what the rule requires.
 struct Broken(String);
 
 impl From<crate::Error> for Broken {
@@ -114,11 +117,11 @@ fn ensure_not_found<T: fmt::Debug>(answer: Result<T>) -> Outcome {
     ensure(is_not_found, || format!("the answer was {answer:?}"))
 }
 
-/// The runtime under test, as it was at first.
+/// The runtime under test, with its chats as they were before any check ran.
 struct Case<'a> {
     runtime: &'a dyn Runtime,
     chats: Vec<SessionState>,
-    /// The chat that is acted on.
+    /// The chat that the checks reset and wake.
     subject: SessionState,
 }
 
@@ -134,12 +137,12 @@ impl<'a> Case<'a> {
         Ok(Self { runtime, chats: listing.sessions, subject })
     }
 
-    /// A chat that does not exist, of an agent that does.
+    /// The key of a chat that does not exist, but whose agent does.
     fn stranger(&self) -> SessionKey {
         SessionKey::new(&self.subject.key.agent, "no-such-chat")
     }
 
-    /// Fails if one of the chats that `chosen` picks is not where it was.
+    /// Fails if the mark of any chat that `chosen` selects has changed since the checks began.
     async fn unchanged(&self, chosen: impl Fn(&SessionKey) -> bool) -> Outcome {
         for before in self.chats.iter().filter(|chat| chosen(&chat.key)) {
             let was = &before.mark;

@@ -1,4 +1,5 @@
-//! Each flaw must be caught, and by the rule that it breaks.
+//! Tests that the conformance suite catches each flaw in a runtime, and reports it under the right
+//! rule.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use super::conformance;
 use crate::testing::FakeRuntime;
 use crate::*;
 
-/// Every rule, each of which names the flaw that breaks it.
+/// The name of every rule. Each name also selects the flaw in `Flawed` that breaks the rule.
 const RULES: [&str; 24] = [
     "lists-its-chats",
     "has-an-id",
