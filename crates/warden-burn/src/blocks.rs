@@ -3,13 +3,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use warden_core::time::after;
 
-/// Five-hour blocks, like the windows of a Claude plan. A block begins at the full hour of UTC before
-/// the first call that the last block did not hold. Collect them from the calls' times, oldest first.
+/// Divides time into five-hour blocks, like the windows of a Claude plan. The first call outside
+/// any block starts a new one, at the call's time rounded down to the UTC hour. Build it by
+/// collecting the calls' times, oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct Blocks(Vec<Timestamp>);
 
 impl Blocks {
-    /// How long each one is.
+    /// The length of each block.
     pub const LENGTH: Duration = Duration::from_hours(5);
 
     /// The start of the block that holds a call at `at`.

@@ -1,4 +1,4 @@
-//! Noticing a prompt cache that has stopped working.
+//! Detects a prompt cache that has stopped working.
 
 use std::time::Duration;
 
@@ -7,18 +7,21 @@ use warden_core::time::between;
 
 use crate::{Extras, Price, Spend, Tokens};
 
-/// A smaller prompt may be too short to be cached, and costs little in any case.
+/// The smallest prompt, in tokens, that is watched. A smaller one may be too short to be cached,
+/// and costs little in any case.
 const SMALLEST_PROMPT: u64 = 20_000;
-/// A provider keeps a prompt for at least this long, so a miss after a longer break is no fault.
+/// The least time for which a provider keeps a prompt cached. A miss after a longer break is
+/// expected.
 const KEPT_FOR: Duration = Duration::from_secs(300);
-/// A call has missed if less than this share of what it could have read came from the cache.
+/// A call counts as a cache miss if it read less than this share of the tokens that should have
+/// been cached.
 const LEAST_HIT_RATE: f64 = 0.25;
 
-/// The calls of one session, in any order.
+/// Collects the calls of one session, in any order, to detect a run of cache misses.
 #[derive(Clone, Debug, Default)]
 pub struct CacheWatch(Vec<Calls>);
 
-/// One call, or the rise of a running total.
+/// One call, or the calls behind one increase of a running total.
 #[derive(Clone, Debug)]
 struct Calls {
     at: Timestamp,
@@ -28,26 +31,30 @@ struct Calls {
     is_of_main_thread: bool,
 }
 
-/// The latest calls of a session, which all missed the cache.
+/// A run of cache misses that includes a session's latest call.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct CacheFailure {
-    /// How many they are.
+    /// How many calls in a row missed the cache.
     pub calls: u64,
-    /// The share of their prompts that came from the cache, from 0 to 1.
+    /// The share of those calls' prompt tokens that came from the cache, from 0 to 1.
     pub hit_rate: f64,
-    /// The tokens an hour that are sent again, at their pace.
+    /// The tokens an hour that are sent again because of the misses, at the current pace.
     pub tokens_an_hour: u64,
-    /// What that costs beyond reading them from the cache, if the model has a price.
+    /// The extra dollars an hour that the misses cost, compared with cache reads, if the model has
+    /// a price.
     pub dollars_an_hour: Option<f64>,
 }
 
 impl Calls {
+    /// The average prompt size of the calls, in tokens.
     fn prompt(&self) -> u64 {
         self.tokens.prompt() / self.count
     }
 
-    /// The tokens that the cache should have served after `previous`, if it did not.
+    /// If these calls missed the cache, how many more tokens it should have served, given the
+    /// `previous` calls. `None` for a hit, and for a miss that a change of model or a long break
+    /// explains.
     fn missed_after(&self, previous: &Self) -> Option<u64> {
         let known = previous.prompt().min(self.prompt()).saturating_mul(self.count);
         let was_kept = self.model == previous.model && between(previous.at, self.at) < KEPT_FOR;
@@ -69,7 +76,7 @@ impl Calls {
 }
 
 impl CacheWatch {
-    /// Adds one call, or one rise of a running total.
+    /// Adds one call, or one increase of a running total. Calls with small prompts are ignored.
     pub fn add(&mut self, spend: &Spend<'_>) {
         let count = spend.tally.calls;
         let tokens = spend.tally.tokens;
@@ -80,14 +87,15 @@ impl CacheWatch {
         }
     }
 
-    /// The failure that goes on `now`, if it has lasted for at `least` so many calls.
+    /// The run of cache misses that is still going on at `now`, if it has at least `least` calls.
     pub fn failure(
         &self,
         least: u64,
         now: Timestamp,
         price_of: impl Fn(&str) -> Option<Price>,
     ) -> Option<CacheFailure> {
-        // Each subagent begins with a miss. A running total does not tell the threads apart.
+        // Use only the main thread's calls, because each subagent begins with a miss. A running
+        // total does not tell the threads apart, so in that case use all calls.
         let has_threads = self.0.iter().any(|calls| calls.is_of_main_thread);
         let mut own: Vec<_> =
             self.0.iter().filter(|calls| calls.is_of_main_thread || !has_threads).collect();
@@ -100,12 +108,13 @@ impl CacheWatch {
             })
             .collect();
         let calls = misses.iter().map(|(calls, ..)| calls.count).sum();
-        // Some providers have no cache at all.
+        // Some providers have no cache at all, so require a cache read or write on this model.
         let has_a_cache = own.iter().any(|calls| {
             calls.model == last.model && calls.tokens.cache_read.max(calls.tokens.cache_write) > 0
         });
         let (.., since) = misses.last().filter(|_| has_a_cache && calls >= least)?;
-        // A burst of some seconds says little about an hour.
+        // Measure over at least a minute, because a burst of a few seconds says little about an
+        // hour.
         let hours = between(*since, last.at).as_secs_f64().max(60.0) / 3600.0;
         let mut tokens = Tokens::default();
         misses.iter().for_each(|(calls, ..)| tokens += calls.tokens);

@@ -1,10 +1,11 @@
-//! From token usage to totals, cost, and the time that is left before a limit.
+//! Turns token usage into totals, cost, and the time that is left before a limit.
 //!
-//! - [`Tokens`] are the counts of a call, and [`Prices`] turn them into dollars.
+//! - [`Tokens`] are the token counts of a call, and [`Prices`] turn them into dollars.
 //! - A [`Report`] adds up [`Spend`], in groups and over time.
-//! - A [`Trail`] of calls shows a spike, and how a budget stands.
-//! - [`wall`] forecasts when a limit will be hit, and [`calibration`] holds that to a history.
-//! - [`quota`] joins what all sessions of an account report about its plan.
+//! - A [`Trail`] of calls shows a spike in spending, and how much of a budget is used.
+//! - [`wall`] forecasts when a limit will be hit, and [`calibration`] checks that forecast
+//!   against past usage.
+//! - [`quota`] combines what all sessions of an account report about its plan.
 //!
 //! Nothing here reads a clock, a file or the network.
 //!

@@ -1,4 +1,4 @@
-//! Where a plan's window is heading, judged from token counts alone.
+//! Estimates the usage of a plan's window from token counts alone.
 
 use std::time::Duration;
 
@@ -7,32 +7,36 @@ use crate::wall::{Axis, Forecast, Ladder, Mode, Wall};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// An estimate for one window. Providers do not say when a window began or how they weigh tokens,
-/// so it trails the present, and counts what is [consumed](crate::Tokens::consumed).
+/// An estimate of the usage in one of a plan's windows. Providers do not say when a window began or
+/// how they weigh tokens, so this uses a window that ends at the present, and counts the
+/// [consumed](crate::Tokens::consumed) tokens.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outlook {
-    /// The window.
+    /// Which of the plan's windows this is.
     pub axis: Axis,
-    /// What was consumed in it.
+    /// The tokens consumed in the window.
     pub consumed: u64,
-    /// What a whole window consumes at the pace of late.
+    /// The tokens that a whole window would consume at the recent pace.
     pub projected: u64,
-    /// The session that consumed most of it.
+    /// The session that consumed the most tokens in the window.
     pub biggest: Option<Group>,
-    /// How it stands against a budget, if there is one.
+    /// The forecast against the token budget, if there is a budget.
     pub forecast: Option<Forecast>,
 }
 
 impl Outlook {
-    /// Each window, its length, and how far back its pace is measured.
+    /// A plan's windows, each with its length and how far back its recent pace is measured.
     pub const WINDOWS: [(Axis, Duration, Duration); 2] = [
         (Axis::FiveHour, HOUR.saturating_mul(5), Duration::from_secs(900)),
         (Axis::SevenDay, HOUR.saturating_mul(168), HOUR.saturating_mul(24)),
     ];
 
-    /// The outlook for one of the [`WINDOWS`](Self::WINDOWS), from its `sessions` and what was
-    /// consumed `of_late`, and in as long a time at its start, which is `leaving` it. A `budget` of 0 is none.
+    /// Computes the outlook for one of the [`WINDOWS`](Self::WINDOWS) from the `sessions` in it.
+    ///
+    /// `of_late` is the tokens consumed in the recent span over which the pace is measured.
+    /// `leaving` is the tokens consumed in an equal span at the window's start, which are about to
+    /// drop out of it. A `budget` of 0 means that there is none.
     pub fn new(
         (axis, length, late): (Axis, Duration, Duration),
         sessions: Vec<Group>,

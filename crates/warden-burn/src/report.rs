@@ -1,4 +1,4 @@
-//! Adding up what was spent.
+//! Sums spending in groups, such as by agent, model or day.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
@@ -19,7 +19,7 @@ pub enum By {
     Model,
     Project,
     Day,
-    /// It starts on Monday.
+    /// A week that starts on Monday.
     Week,
     Month,
     /// One of the report's [`Blocks`].
@@ -27,7 +27,7 @@ pub enum By {
 }
 
 impl By {
-    /// Whether its groups follow each other in time.
+    /// Whether this groups by a period of time.
     pub fn is_period(self) -> bool {
         matches!(self, Self::Day | Self::Week | Self::Month | Self::Block)
     }
@@ -37,19 +37,21 @@ impl By {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Group {
-    /// Its agent, chat, model, folder, first day or first minute.
+    /// The name of the group: its agent, chat, model or folder, or the start of its period.
     pub name: String,
-    /// The same for the report's second key, if it has one.
+    /// The group's name under the report's second key, if the report has one.
     pub second_name: Option<String>,
-    /// The payer of its first call, which by agent or session speaks for them all.
+    /// The payer of the first call added. When grouping by agent or session, it represents all of
+    /// the group's calls.
     pub payer: Payer,
-    /// Its sum.
+    /// The sum of the group's calls.
     pub tally: Tally,
-    /// The time of its last call.
+    /// The time of the group's last call.
     pub last_at: Timestamp,
-    /// The time and the prompt size of its last call in a main thread.
+    /// The time and the prompt size of the group's last call in a main thread.
     pub context: Option<(Timestamp, u64)>,
-    /// What it consumed in each quarter of an hour, if the report [keeps that](Report::over_time).
+    /// The tokens that the group consumed in each quarter of an hour. Empty unless the report was
+    /// built with [`over_time`](Report::over_time).
     pub timeline: BTreeMap<Timestamp, u64>,
 }
 
@@ -60,14 +62,16 @@ pub struct Report {
     zone: TimeZone,
     blocks: Blocks,
     keeps_timeline: bool,
-    /// Each under its keys, with the length of the first.
+    /// The groups, indexed by their first and second keys concatenated. Each is stored with the
+    /// length of its first key.
     groups: HashMap<Vec<u8>, (usize, Group)>,
-    /// Room for the keys of what is being added, so that most additions allocate nothing.
+    /// A reusable buffer for the keys of the spend being added, so that most additions allocate
+    /// nothing.
     keys: Vec<u8>,
 }
 
 impl Report {
-    /// An empty one, whose days are those of `zone`.
+    /// Creates an empty report grouped `by` this key. Days begin and end in the time zone `zone`.
     pub fn new(by: By, zone: TimeZone) -> Self {
         let (blocks, groups, keys) = Default::default();
         Self { by, then_by: None, zone, blocks, keeps_timeline: false, groups, keys }
@@ -79,13 +83,13 @@ impl Report {
         Self { then_by, ..self }
     }
 
-    /// Takes these for the blocks of [`By::Block`].
+    /// Sets the five-hour blocks that [`By::Block`] groups by.
     #[must_use]
     pub fn in_blocks(self, blocks: Blocks) -> Self {
         Self { blocks, ..self }
     }
 
-    /// Also keeps each group's timeline.
+    /// Makes the report also record each group's `timeline`.
     #[must_use]
     pub fn over_time(self) -> Self {
         Self { keeps_timeline: true, ..self }
@@ -168,8 +172,8 @@ impl Report {
         }
     }
 
-    /// The groups, by the first key and then the second: periods in their order, and the others
-    /// with the most dollars first.
+    /// The groups, sorted by the first key and then the second. Periods are in time order, and
+    /// other groups have the highest cost first.
     pub fn into_groups(self) -> Vec<Group> {
         let mut of_first_key = HashMap::<Vec<u8>, Tally>::new();
         for (keys, (length, group)) in self.groups.iter().filter(|_| self.then_by.is_some()) {
@@ -196,7 +200,8 @@ impl Report {
     }
 }
 
-/// Sums of fractions differ in their last digits with the order of adding, so the cost is rounded.
+/// The sort key of a tally: its cost in millionths of a dollar, and then its consumed tokens. The
+/// cost is rounded because the last digits of a floating-point sum depend on the order of addition.
 fn size(tally: &Tally) -> (u64, u64) {
     ((tally.cost_usd * 1e6).round() as u64, tally.tokens.consumed())
 }

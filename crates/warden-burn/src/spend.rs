@@ -1,4 +1,4 @@
-//! Who spent what.
+//! Sums of calls and their cost, and the sessions that they are charged to.
 
 use std::ops::AddAssign;
 
@@ -6,22 +6,23 @@ use jiff::Timestamp;
 
 use crate::Tokens;
 
-/// Some calls, and what they cost.
+/// The number, tokens and cost of a set of model calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Tally {
-    /// How many there are.
+    /// How many calls there are.
     pub calls: u64,
-    /// Their tokens.
+    /// The sum of the calls' tokens.
     pub tokens: Tokens,
-    /// The list price of those that have one.
+    /// The cost in dollars, at list prices, of the calls whose price is known.
     pub cost_usd: f64,
-    /// How many have none.
+    /// How many of the calls have no known price.
     pub unpriced_calls: u64,
 }
 
 impl Tally {
-    /// `calls` with these `tokens`, which have a price or not.
+    /// A tally of this many `calls`, with these `tokens` in all. If `cost_usd` is `None`, every
+    /// call counts as unpriced.
     pub fn new(calls: u64, tokens: Tokens, cost_usd: Option<f64>) -> Self {
         Self {
             calls,
@@ -31,12 +32,13 @@ impl Tally {
         }
     }
 
-    /// The list price, unless no call has one.
+    /// The cost at list prices, or `None` if there are calls and none of them has a price.
     pub fn known_cost(&self) -> Option<f64> {
         (self.calls == 0 || self.unpriced_calls < self.calls).then_some(self.cost_usd)
     }
 
-    /// The list price as `$1.50`, as `$1.50+` if some calls have none, or as `unpriced`.
+    /// Formats the cost as `$1.50`, as `$1.50+` if some calls have no price, or as `unpriced` if
+    /// none has one.
     pub fn cost_in_words(&self) -> String {
         let more = if self.unpriced_calls > 0 { "+" } else { "" };
         self.known_cost().map_or("unpriced".into(), |dollars| format!("${dollars:.2}{more}"))
@@ -60,38 +62,39 @@ impl std::iter::Sum for Tally {
     }
 }
 
-/// A session that pays for calls.
+/// The session that calls are charged to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Payer {
-    /// The [id](warden_core::RuntimeId) of its runtime.
+    /// The [id](warden_core::RuntimeId) of the session's runtime.
     pub runtime: String,
-    /// Its agent.
+    /// The agent that the session belongs to.
     pub agent: String,
-    /// Its chat, or else its own id.
+    /// The session's chat, or the session's own id if it has no chat.
     pub channel: String,
-    /// The folder that it works in, if that is known.
+    /// The folder that the session works in, if that is known.
     pub project: Option<String>,
-    /// Whether it is a person's own.
+    /// Whether this is a person's own session, and not a gateway agent's.
     pub solo: bool,
 }
 
 impl Payer {
-    /// The runtime and the agent of session-warden's own model calls.
+    /// The runtime and agent name under which session-warden's own model calls are recorded.
     pub const WARDEN: &str = "session-warden";
 
-    /// session-warden itself, which makes calls for this `purpose`.
+    /// The payer for the model calls that session-warden itself makes for this `purpose`.
     pub fn warden(purpose: &str) -> Self {
         let name = Self::WARDEN.to_owned();
         Self { runtime: name.clone(), agent: name, channel: purpose.into(), ..Self::default() }
     }
 
-    /// Whether it is an agent of a gateway, and so can have a budget.
+    /// Whether the payer is a gateway's agent, and so can have a budget.
     pub fn is_agent(&self) -> bool {
         !self.solo && self.runtime != Self::WARDEN
     }
 
-    /// The folder that it works in, or else its agent.
+    /// The name of the payer's project: its working folder, or its agent if the folder is not
+    /// known.
     pub fn project_name(&self) -> &str {
         self.project.as_ref().unwrap_or(&self.agent)
     }
@@ -101,23 +104,23 @@ impl Payer {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Spend<'a> {
-    /// Who paid.
+    /// The session that the calls are charged to.
     pub payer: &'a Payer,
-    /// The model.
+    /// The model that was called.
     pub model: &'a str,
-    /// The time of the last of them.
+    /// The time of the last call.
     pub at: Timestamp,
-    /// Their sum.
+    /// The sum of the calls.
     pub tally: Tally,
-    /// The prompt size of the last of them that was in the main thread.
+    /// The prompt size of the last call that was in the main thread, if any was.
     pub context: Option<u64>,
-    /// Whether it is only what a session's total has beyond its recorded calls. Its time is then
-    /// that of the last of those.
+    /// Whether this is only the amount by which a session's reported total exceeds its recorded
+    /// calls. If so, `at` is the time of the last recorded call.
     pub is_remainder: bool,
 }
 
 impl<'a> Spend<'a> {
-    /// Calls that say nothing about the session's context.
+    /// Creates a spend with no `context` size.
     pub fn new(payer: &'a Payer, model: &'a str, at: Timestamp, tally: Tally) -> Self {
         Self { payer, model, at, tally, context: None, is_remainder: false }
     }

@@ -3,39 +3,41 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use warden_core::Usage;
 
-/// The counts of one call, or their sums. Sums stop at the largest number, and never wrap.
+/// The token counts of one call, or their sums over several. Sums saturate and never wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tokens {
-    /// Input outside the cache.
+    /// Input tokens that were neither read from the cache nor written to it.
     pub input: u64,
-    /// Output.
+    /// Output tokens.
     pub output: u64,
-    /// Written to the cache.
+    /// Input tokens written to the cache.
     pub cache_write: u64,
     /// The part of `cache_write` that is kept for an hour.
     pub cache_write_1h: u64,
-    /// Read from the cache.
+    /// Input tokens read from the cache.
     pub cache_read: u64,
 }
 
 impl Tokens {
-    /// What budgets in tokens count: all but cache reads, which are most of the tokens and would drown out the rest.
+    /// The tokens that count towards a token budget: all but cache reads, which are most of the
+    /// tokens and would drown out the rest.
     pub fn consumed(&self) -> u64 {
         self.input.saturating_add(self.output).saturating_add(self.cache_write)
     }
 
-    /// All that was sent.
+    /// All input tokens, cached or not.
     pub fn prompt(&self) -> u64 {
         self.input.saturating_add(self.cache_write).saturating_add(self.cache_read)
     }
 
-    /// All that was sent and received.
+    /// All input and output tokens.
     pub fn total(&self) -> u64 {
         self.prompt().saturating_add(self.output)
     }
 
-    /// The share of the prompts that came from the cache, from 0 to 1.
+    /// The share of the input tokens that came from the cache, from 0 to 1. `None` if there was no
+    /// input.
     pub fn cache_hit_rate(&self) -> Option<f64> {
         (self.prompt() > 0).then(|| self.cache_read as f64 / self.prompt() as f64)
     }
@@ -45,7 +47,7 @@ impl Tokens {
         [self.input, self.output, self.cache_write, self.cache_write_1h, self.cache_read]
     }
 
-    /// `combine`, applied to each pair of counts.
+    /// Combines each count with the matching count of `other`.
     #[must_use]
     pub fn zip_with(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         let own = self.to_array();
@@ -77,13 +79,14 @@ impl AddAssign for Tokens {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Extras {
-    /// Whether it ran in fast mode.
+    /// Whether the call ran in fast mode.
     pub fast: bool,
-    /// Whether it was kept in one region.
+    /// Whether the call's inference was restricted to one region.
     pub regional: bool,
-    /// The web searches that the provider ran for it.
+    /// How many web searches the provider ran for the call.
     pub web_searches: u64,
-    /// The size of prompt that sets its rates, if its tokens are a sum over several prompts.
+    /// The prompt size that decides whether long-prompt rates apply, if the call's tokens are a sum
+    /// over several prompts.
     pub prompt: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! What alarms are raised on.
+//! The recent calls that spike and budget alarms are based on.
 
 use std::time::Duration;
 
@@ -13,15 +13,17 @@ use crate::Tally;
 #[derive(Clone, Debug, Default)]
 pub struct Trail(Vec<(Timestamp, Tally)>);
 
-/// How a [`Trail`] stands against a budget.
+/// How much of a budget a [`Trail`] has used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Standing {
-    /// How much is used, in whole percent. Of a budget in tokens and in dollars, the fuller counts.
+    /// How much is used, in whole percent. If the budget limits both tokens and dollars, this is
+    /// the higher of the two shares.
     pub percent: u64,
-    /// The figures behind that, in words.
+    /// The amount used and the budget as text, such as `$0.30 of $0.50`.
     pub figures: String,
-    /// If the budget is used up, when enough will have dropped out of the window to be under it.
+    /// If the budget is used up, when enough calls will have left the window for usage to be under
+    /// the budget again.
     pub breached_until: Option<Timestamp>,
 }
 
@@ -31,13 +33,13 @@ impl Trail {
         self.0.push((at, calls));
     }
 
-    /// The sum of its calls.
+    /// The sum of all calls in the trail.
     pub fn total(&self) -> Tally {
         self.0.iter().map(|(_, calls)| *calls).sum()
     }
 
-    /// What it consumed, less the largest prompt that missed the cache. After a break any session
-    /// sends its whole context once, and that is no runaway.
+    /// The tokens consumed, less the largest prompt that missed the cache. After a break any
+    /// session sends its whole context once, which should not count as runaway spending.
     pub fn beyond_one_refill(&self) -> u64 {
         let refill = |Tally { calls, tokens, .. }: &Tally| {
             (tokens.prompt() / calls.max(&1)).min(tokens.input.saturating_add(tokens.cache_write))
@@ -46,18 +48,21 @@ impl Trail {
         self.total().tokens.consumed().saturating_sub(largest)
     }
 
-    /// How it stands against `budget`, if there is one, in a trailing `window`.
+    /// Compares the trail with `budget` over a trailing `window`. Returns `None` if the budget sets
+    /// no limit.
     pub fn against(&self, budget: Budget, window: Duration) -> Option<Standing> {
         let breached_until = self.falls_under(100, budget, window);
         Some(Standing { breached_until, ..Standing::of(&self.total(), budget)? })
     }
 
-    /// When enough will have left the `window` for it to be under `percent` of `budget`, unless it is already.
+    /// When enough calls will have left the trailing `window` for usage to be under `percent` of
+    /// `budget`. Returns `None` if it is under that already.
     pub fn falls_under(&self, percent: u64, budget: Budget, window: Duration) -> Option<Timestamp> {
         let mut calls = self.0.clone();
         calls.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         let mut newer = Tally::default();
-        // That share is reached for as long as this call stays in the window.
+        // Sum from the newest call back to the one that reaches `percent`. Usage stays at or above
+        // that share until this call leaves the window.
         let decisive = calls.iter().find(|(_, calls)| {
             newer += *calls;
             used(&newer, budget).is_some_and(|(used, _)| used >= percent)
@@ -67,7 +72,8 @@ impl Trail {
 }
 
 impl Standing {
-    /// How `spent` stands against `budget`, if there is one. A sum does not tell when a breach ends.
+    /// Compares `spent` with `budget`, or returns `None` if the budget sets no limit.
+    /// `breached_until` is left empty, because a sum does not show when a breach ends.
     pub fn of(spent: &Tally, budget: Budget) -> Option<Self> {
         let (percent, in_dollars) = used(spent, budget)?;
         let figures = match in_dollars {
@@ -81,7 +87,8 @@ impl Standing {
     }
 }
 
-/// The used share of `budget`, and whether that is of its dollars.
+/// The percentage of `budget` that `spent` uses, and whether that is of the dollar limit and not
+/// the token limit. The higher of the two counts.
 fn used(spent: &Tally, budget: Budget) -> Option<(u64, bool)> {
     let of_tokens = spent.tokens.consumed().saturating_mul(100).checked_div(budget.tokens);
     let millionths = (spent.cost_usd * 1e6).round() as u64;
@@ -97,7 +104,8 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    /// Each call is its output, its cache writes and its cache reads, and costs ten cents.
+    /// Builds a trail of calls ten seconds apart. Each is given as its output, cache writes and
+    /// cache reads, and costs ten cents.
     fn trail(calls: &[[u64; 3]]) -> Trail {
         let mut trail = Trail::default();
         for (second, [output, write, read]) in (0..).step_by(10).zip(calls) {

@@ -6,10 +6,11 @@ use warden_core::{ArchiveFormat, EventSink};
 
 use crate::{claude, jsonl};
 
-/// So much of a transcript tells its format.
+/// How many bytes at the start of a transcript are read to recognise its format.
 const START: u64 = 4096;
 
-/// Gives `sink` the events of a transcript in one of the `formats`, or else in Claude Code's.
+/// Reads a transcript and gives its events to `sink`. It uses the first of `formats` that
+/// recognises the input, or Claude Code's format if none does.
 pub fn read_transcript(
     mut input: impl Read,
     formats: &[&dyn ArchiveFormat],

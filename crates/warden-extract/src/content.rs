@@ -1,6 +1,7 @@
 //! Message content, which several formats give as either a string or a list of blocks.
 //!
-//! Fields stay raw until they are needed, so an unexpected type costs a field and not a line.
+//! Fields stay as raw JSON until they are needed, so a field of an unexpected type loses only that
+//! field and not the whole line.
 
 use std::borrow::Cow;
 
@@ -10,10 +11,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use warden_core::{ToolResult, Wants};
 
-/// A field that may be absent or of any type.
+/// An unparsed JSON field, which may be absent or of any type.
 pub type Raw<'a> = Option<&'a RawValue>;
 
-/// The field as a `T`, if it is one.
+/// Parses the field as a `T`. Returns `None` if it is absent or of another type.
 pub fn parse<'a, T: Deserialize<'a>>(field: Raw<'a>) -> Option<T> {
     serde_json::from_str(field?.get()).ok()
 }
@@ -23,7 +24,8 @@ pub fn flag(field: Raw<'_>) -> bool {
     field.is_some_and(|raw| raw.get() == "true")
 }
 
-/// The field as a string. Half a surrogate pair, which JavaScript can write, becomes U+FFFD.
+/// The field as a string, if it is one. An unpaired surrogate, which JavaScript can write, becomes
+/// U+FFFD.
 pub fn string(field: Raw<'_>) -> Option<Cow<'_, str>> {
     let quoted = field?.get();
     let inner = quoted.strip_prefix('"')?.strip_suffix('"')?;
@@ -52,7 +54,7 @@ fn string_end(field: Raw<'_>, bytes: usize) -> Option<Cow<'_, str>> {
     if quoted.len() <= bytes {
         return string(field);
     }
-    // A cut at a space cannot fall inside an escape.
+    // Cut at a space, which cannot be inside an escape.
     let end = &quoted[quoted.ceil_char_boundary(quoted.len() - bytes)..];
     unquote(&format!("\"{}", &end[end.find(' ')?..])).map(Cow::Owned)
 }
@@ -66,16 +68,16 @@ fn unquote(quoted: &str) -> Option<String> {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Block<'a> {
-    /// Its type, such as `text` or `tool_use`.
+    /// The block's type, such as `text` or `tool_use`.
     #[serde(rename = "type")]
     kind: &'a str,
     /// The words of a text block.
     text: Raw<'a>,
     /// The id of a tool call.
     pub(crate) id: Raw<'a>,
-    /// The name of its tool.
+    /// The name of the tool that a tool call uses.
     pub(crate) name: Raw<'a>,
-    /// Its input.
+    /// The arguments of a tool call.
     #[serde(alias = "arguments")]
     pub(crate) input: Raw<'a>,
     pub(crate) tool_use_id: Raw<'a>,
@@ -83,7 +85,8 @@ pub struct Block<'a> {
     pub(crate) content: Raw<'a>,
 }
 
-/// What a message holds. It is taken apart in the one pass over its line.
+/// A message's content: a plain string or a list of blocks. It is split into blocks while its line
+/// is parsed, so it needs no second pass.
 #[derive(Debug, Default)]
 pub struct Content<'a> {
     plain: String,
@@ -91,12 +94,13 @@ pub struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    /// Its blocks of one type.
+    /// The blocks whose type is `kind`.
     pub fn blocks(&self, kind: &str) -> impl Iterator<Item = &Block<'a>> {
         self.blocks.iter().filter(move |block| block.kind == kind)
     }
 
-    /// What it says, without the context that a harness slips in beside a person's words.
+    /// The text of the message, without the context blocks that the runtime injects beside a
+    /// person's words, such as `<system-reminder>`.
     pub fn words(&self) -> String {
         let injected =
             |text: &str| text.starts_with("<system-reminder>") || text.starts_with("<ide_");
@@ -110,7 +114,8 @@ impl<'a> Content<'a> {
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
-    /// Asked for bytes, serde_json gives a string without checking its surrogates, or a list.
+    /// Asks for bytes, because serde_json then accepts either a list or a string, and does not
+    /// reject a string with unpaired surrogates.
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_bytes(Self::default())
     }
@@ -134,7 +139,8 @@ impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
     }
 }
 
-/// The result of the call `id`. As a rule only the start of its `output` is decoded.
+/// Builds the result of the tool call `id`. Only the start of `output` is decoded, unless `wants`
+/// asks for whole outputs.
 pub fn tool_result(id: Raw<'_>, is_error: Raw<'_>, output: Raw<'_>, wants: Wants) -> ToolResult {
     let id = string(id).unwrap_or_default();
     let mut result = ToolResult::new(&id, flag(is_error), &output_start(output));
@@ -143,7 +149,7 @@ pub fn tool_result(id: Raw<'_>, is_error: Raw<'_>, output: Raw<'_>, wants: Wants
     result
 }
 
-/// Gives `result` the ending of a command's `output`.
+/// Stores the last lines of a command's `output` as the ending of `result`.
 pub fn add_ending(result: &mut ToolResult, output: Raw<'_>) {
     let bytes = 2 * ToolResult::ENDING;
     let text = match output.is_some_and(|raw| raw.get().starts_with('[')) {
@@ -167,7 +173,7 @@ fn output_start(output: Raw<'_>) -> Cow<'_, str> {
     .unwrap_or_default()
 }
 
-/// What a field that is a string or a list of blocks says.
+/// The text of a field that is either a string or a list of blocks.
 pub fn words(field: Raw<'_>) -> String {
     parse::<Content<'_>>(field).unwrap_or_default().words()
 }

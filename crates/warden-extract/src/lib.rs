@@ -1,8 +1,10 @@
-//! From transcripts to [`Event`](warden_core::Event)s, and from events to text.
+//! Reads transcripts into [`Event`](warden_core::Event)s, and renders events as text.
 //!
-//! - [`jsonl::read`] streams a JSON Lines file in flat memory, from a cursor, through any damage.
-//! - [`claude`] knows Claude Code's lines, folder names and session registry.
-//! - [`Redacting`] takes secrets out of events, and [`Excerpt`] keeps a bounded account of them.
+//! - [`jsonl::read`] streams a JSON Lines file from a cursor, in bounded memory, and reads on
+//!   past any damage.
+//! - [`claude`] handles Claude Code's transcript lines, folder names and session registry.
+//! - [`Redacting`] masks the secrets in events, and [`Excerpt`] turns events into a transcript of
+//!   bounded size.
 //!
 //! ```
 //! use warden_core::Cursor;

@@ -1,12 +1,13 @@
-//! Who gave the last answer in a transcript of Claude Code's or OpenClaw's.
+//! Finds which model provider gave the last answer in a Claude Code or OpenClaw transcript.
 
 use serde::Deserialize;
 
 use crate::content::{Raw, string};
 
-/// The last answer is looked for in so many bytes at the end of a file.
+/// How many bytes at the end of a transcript are searched for the last answer.
 pub const PROVIDER_WITHIN: u64 = 2 << 20;
-/// How the ids of answers begin that did not come from where Claude Code usually goes.
+/// Message id prefixes that show that an answer did not come from Claude Code's usual server, each
+/// with the provider that it points to.
 const OTHER_IDS: [(&str, &str); 4] = [
     ("msg_bdrk_", "amazon-bedrock"),
     ("msg_vrtx_", "google-vertex"),
@@ -29,8 +30,9 @@ struct Answer<'a> {
     provider: Raw<'a>,
 }
 
-/// The provider of the last answer in these `lines`. A transcript of Claude Code's does not say
-/// which server it used, so a Claude model there is `claude-code`, and any other model is `other`.
+/// The provider of the last answer in these transcript `lines`. A Claude Code transcript does not
+/// name its server. There a Claude model counts as `claude-code`, unless the message id shows
+/// another provider, and any other model counts as `other`.
 pub fn last_provider(lines: &[u8]) -> Option<String> {
     lines.rsplit(|byte| *byte == b'\n').find_map(|line| {
         memchr::memmem::find(line, b"\"model\"")?;
@@ -41,7 +43,7 @@ pub fn last_provider(lines: &[u8]) -> Option<String> {
         let is_claude =
             ["claude", "opus", "sonnet", "haiku"].iter().any(|own| model.starts_with(own));
         match string(provider).as_deref() {
-            // These two are notices that the runtimes write themselves.
+            // Skip the notices that OpenClaw and Claude Code write themselves. No model gave them.
             Some("openclaw") => None,
             _ if model == "<synthetic>" => None,
             None | Some("claude-cli") if is_claude => {
@@ -54,8 +56,9 @@ pub fn last_provider(lines: &[u8]) -> Option<String> {
     })
 }
 
-/// The provider `name` at the server `url`. A runtime's config can give a well-known name to any
-/// server, and then it must not pass for that provider.
+/// The name under which to treat the provider `name` when it is configured with the server `url`. A
+/// runtime's config can give a well-known name to any server, so a URL other than Anthropic's gives
+/// `own <name>`, which cannot pass for the real provider.
 pub fn provider_at(name: &str, url: Option<&str>) -> String {
     let is_anthropic = |url: &str| format!("{url}/").starts_with("https://api.anthropic.com/");
     if url.is_none_or(is_anthropic) { name.to_owned() } else { format!("own {name}") }

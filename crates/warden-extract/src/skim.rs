@@ -1,9 +1,9 @@
-//! Picking a few fields out of one line of compact JSON, several times faster than a parser can.
+//! Picks a few fields out of one line of compact JSON, several times faster than a full parser.
 //!
-//! Anything unusual, such as a space between tokens or an escape in a wanted text, gives `None`.
-//! The caller then parses the line properly.
+//! Anything unusual, such as a space between tokens or an escape in a wanted string, gives `None`.
+//! The caller then falls back to a full parser.
 
-/// What is left of a line.
+/// A scanner over one line of JSON. `rest` is the part that it has not consumed yet.
 pub struct Skim<'a> {
     line: &'a str,
     rest: &'a [u8],
@@ -23,13 +23,14 @@ impl<'a> Skim<'a> {
         self.rest.get(bytes..).map(|rest| self.rest = rest)
     }
 
-    /// Passes over `token`, if that comes next.
+    /// Consumes `token` if it comes next, and returns whether it did.
     #[inline(always)]
     pub fn takes<const N: usize>(&mut self, token: &[u8; N]) -> bool {
         self.rest.first_chunk() == Some(token) && self.advance(N).is_some()
     }
 
-    /// Calls `field` with each key of an object. It has to read or [skip](Self::skip) the value.
+    /// Reads an object, calling `field` with each key. `field` has to read or [skip](Self::skip)
+    /// the value.
     #[inline(always)]
     pub fn object(
         &mut self,
@@ -46,7 +47,7 @@ impl<'a> Skim<'a> {
         }
     }
 
-    /// A text with no escape in it.
+    /// Reads a string. Returns `None` if the string contains an escape.
     #[inline(always)]
     pub fn text(&mut self) -> Option<&'a str> {
         self.takes(b"\"").then_some(())?;
@@ -55,7 +56,7 @@ impl<'a> Skim<'a> {
         self.line.get(start..start + length).filter(|_| self.takes(b"\""))
     }
 
-    /// The same, or `null`.
+    /// Reads a string without escapes, or `null`, which gives `Some(None)`.
     #[inline(always)]
     pub fn text_or_null(&mut self) -> Option<Option<&'a str>> {
         if self.takes(b"null") { Some(None) } else { self.text().map(Some) }
@@ -66,7 +67,7 @@ impl<'a> Skim<'a> {
         if self.takes(b"false") { Some(false) } else { self.takes(b"true").then_some(true) }
     }
 
-    /// A whole number that is not negative.
+    /// Reads a non-negative integer.
     #[inline(always)]
     pub fn count(&mut self) -> Option<u64> {
         let mut count = 0_u64;
@@ -78,7 +79,7 @@ impl<'a> Skim<'a> {
         self.advance(digits).filter(|()| digits > 0).map(|()| count)
     }
 
-    /// Passes over a value of any type.
+    /// Skips a value of any type.
     #[inline(always)]
     pub fn skip(&mut self) -> Option<()> {
         let mut depth = 0_usize;
@@ -92,7 +93,8 @@ impl<'a> Skim<'a> {
                     while self.up_to_quote_or_escape().and(self.rest.first())? == &b'\\' {
                         self.advance(2)?;
                     }
-                    // A record that was cut off inside a text has the next one's first key here.
+                    // Check what follows the closing quote. If a record was cut off inside a string
+                    // and the next was appended, that record's first key is here.
                     matches!(self.rest.get(1)?, b',' | b':' | b'}' | b']').then_some(())?;
                 }
                 _ => {}
@@ -101,7 +103,8 @@ impl<'a> Skim<'a> {
         }
     }
 
-    /// Most texts are too short for `memchr` to pay off, so this tests eight bytes at a time.
+    /// Consumes and returns the bytes before the next quote or backslash. Most strings are too
+    /// short for `memchr` to pay off, so this tests eight bytes at a time.
     #[inline(always)]
     fn up_to_quote_or_escape(&mut self) -> Option<&'a [u8]> {
         const ONES: u64 = u64::from_le_bytes([1; 8]);

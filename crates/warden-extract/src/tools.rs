@@ -4,19 +4,22 @@ use warden_core::{Intent, Todo, ToolCall};
 
 use crate::content::{Block, Raw, parse, string};
 
-/// Enough of an argument to tell what the call did. A command can hold a whole file.
+/// The most characters kept of a tool's argument. That is enough to tell what the call did, and a
+/// command can hold a whole file.
 const MAX_ARGUMENT: usize = 1000;
-/// How a word begins that shows, in the name of a tool or of its action, that it only looks.
+/// Word prefixes that mark a tool or its action as read-only.
 const READING: &str = "get list read search find fetch query view show look resolve describe status \
     check poll log inspect runs count browse screenshot snapshot navigate preview computer recall";
+/// Verbs that mark a tool or its action as changing something.
 const WRITING: &str = "create add update edit delete remove send post write set save merge upload";
-/// MCP servers whose clicks and notes are no part of the work.
+/// MCP servers whose calls, such as clicks and notes, do not count as changes.
 const AIDS: [&str; 5] = ["session-warden", "browser", "chrome", "playwright", "puppeteer"];
-/// The runtimes' own tools that change something, unless their action only looks.
+/// The runtimes' built-in tools that change something, unless their action is read-only.
 const CHANGING: &str = "message send_message sendmessage sessions_send conversations_send cron \
     cronjob croncreate crondelete automations gateway memory skill_manage discord discord_admin \
     ha_call_service kanban_create kanban_complete artifact";
 
+/// The arguments that we read from a tool call, across all the tools that we know.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Input<'a> {
@@ -56,14 +59,15 @@ struct ListedTodo<'a> {
     status: Raw<'a>,
 }
 
-/// The call in a tool block.
+/// The tool call that `block` holds.
 pub fn tool_call(block: &Block<'_>) -> ToolCall {
     let [id, name] = [block.id, block.name].map(|field| string(field).unwrap_or_default());
     function_call(&id, &name, block.input.map_or("", |raw| raw.get()))
 }
 
-/// The call of the tool `name` with the JSON `arguments`. It knows the usual names of the tools that
-/// edit files, run commands, start subagents, keep to-dos and change other things.
+/// Builds the call of the tool `name` with the JSON `arguments`. Its intent is recognised from the
+/// usual names of the tools that edit files, run commands, start subagents, keep to-dos and change
+/// other things.
 pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
     let input: Input<'_> = serde_json::from_str(arguments).unwrap_or_default();
     let first = |fields: &[Raw<'_>]| {
@@ -76,7 +80,7 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
     let file = [input.file_path, input.notebook_path, input.path];
 
     let lower_case = name.to_ascii_lowercase();
-    // OpenClaw lends Claude Code its own tools through MCP.
+    // OpenClaw offers its own tools to Claude Code through MCP, under this prefix.
     let tool = lower_case.trim_start_matches("mcp__openclaw__");
     let intent = match tool {
         "write" | "edit" | "multiedit" | "notebookedit" | "write_file" | "patch"
@@ -119,7 +123,8 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
         ];
         Intent::Other(first(&file).or_else(|| first(&others)).unwrap_or_default())
     });
-    // A model words the description of one command anew each time.
+    // Identify a shell call by its command alone, because a model words the description of the same
+    // command differently each time.
     let input = if let Intent::Command(command) = &intent {
         command.clone().into()
     } else {
@@ -128,15 +133,17 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
     ToolCall::new(id, name, intent, &input)
 }
 
-/// An MCP tool does not say what it does. Unless its name shows that it only looks, it counts.
+/// Whether calling `tool` with `action` may change something. An MCP tool does not declare what it
+/// does, so it counts as a change unless its name or action shows that it only reads.
 fn changes_something(tool: &str, action: &str) -> bool {
     let is_aid = AIDS.iter().any(|name| tool.contains(name));
     let may_change = tool.starts_with("mcp_") && !is_aid || is_among(CHANGING, tool);
-    // The name of the server can be any word.
+    // Leave out the MCP server's name, which can be any word and could look like a verb.
     let own_name = tool.rsplit("__").next().unwrap_or(tool);
     let mut words = own_name.split(['_', '-']).chain(action.split(['_', '-']));
     let only_looks = |word: &str| READING.split(' ').any(|verb| word.starts_with(verb));
-    // The verb comes first, perhaps after the name of a product: `slack_get_thread`, `create_list`.
+    // The first verb decides. It may follow the name of a product: `slack_get_thread` reads, and
+    // `create_list` writes.
     let is_verb = |word: &&str| only_looks(word) || is_among(WRITING, word);
     may_change && !words.find(is_verb).is_some_and(only_looks)
 }

@@ -3,9 +3,10 @@ use std::collections::BTreeMap;
 use warden_core::text::{clip, one_line, printable};
 use warden_core::{Event, EventKind, EventSink, RemarkKind, Sender, Speaker, Timestamp, Wants};
 
-/// An event as a person would read it, if it is part of the main thread's story.
+/// Formats an event for a person to read. Returns `None` for a subagent's event, and for one that
+/// is not worth showing.
 ///
-/// Further lines are indented, so that no message can pose as another speaker's.
+/// A message's later lines are indented, so that no message can pose as another speaker's.
 pub fn transcript_line(event: &Event) -> Option<String> {
     let said =
         |who, text: &str| format!("{who}: {}", printable(text.trim()).replace('\n', "\n    "));
@@ -47,7 +48,7 @@ pub fn transcript_line(event: &Event) -> Option<String> {
     })
 }
 
-/// Orders lines by time, and by arrival among equals.
+/// The sort key of a line: its time, and then its order of arrival.
 type Place = (Option<Timestamp>, u64);
 
 /// A transcript of bounded size: its start, its latest compaction summaries, and its end.
@@ -56,10 +57,12 @@ pub struct Excerpt {
     start: Part,
     summaries: Part,
     end: Part,
-    /// The largest time seen in this source, so that a clock that ran backwards reorders nothing.
+    /// The sort key of the latest line. Its time is the largest seen in the current source, so a
+    /// clock that ran backwards does not reorder lines.
     place: Place,
 }
 
+/// One part of an excerpt: ordered lines, with a budget in bytes.
 #[derive(Debug)]
 struct Part {
     lines: BTreeMap<Place, String>,
@@ -78,7 +81,8 @@ impl Part {
         self.lines.insert(place, line);
     }
 
-    /// Takes out the latest or the earliest line, if the part is over its budget.
+    /// If the part is over its budget, removes and returns its `latest` line, or its earliest if
+    /// `latest` is false.
     fn overflow(&mut self, latest: bool) -> Option<(Place, String)> {
         if self.bytes <= self.budget {
             return None;
@@ -102,19 +106,19 @@ impl Part {
 }
 
 impl Excerpt {
-    /// An excerpt whose lines take at most `bytes`.
+    /// Creates an empty excerpt whose lines will take at most `bytes`.
     pub fn new(bytes: usize) -> Self {
         let start = Part::new(bytes / 6);
         let summaries = Part::new(bytes / 3);
         Self { start, summaries, end: Part::new(bytes / 2), place: (None, 0) }
     }
 
-    /// Call it between the sources of one chat. Their lines are merged by time.
+    /// Starts the next source of the same chat. The lines of all sources are merged by time.
     pub fn next_source(&mut self) {
         self.place.0 = None;
     }
 
-    /// The text, with a line that says where and how much was left out.
+    /// The excerpt as text. If entries were dropped, a line at the gap says how many.
     pub fn into_text(self) -> String {
         let dropped = self.end.dropped + self.summaries.dropped;
         let gap = (dropped > 0).then(|| format!("[{dropped} entries left out]"));
@@ -139,7 +143,8 @@ impl EventSink for Excerpt {
         }
         let Some(line) = transcript_line(&event) else { return };
         self.place = (self.place.0.max(event.at), self.place.1 + 1);
-        // A character takes up to four bytes, and any one line has to fit its part.
+        // Clip the line to a fifth of the part's budget, because a character takes up to four bytes
+        // and any one line has to fit its part.
         let fit = |part: &Part| clip(&line, part.budget / 5).into_owned();
         if matches!(event.kind, EventKind::CompactionSummary(_)) {
             let line = fit(&self.summaries);

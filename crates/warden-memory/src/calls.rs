@@ -7,25 +7,29 @@ use warden_core::{Intent, Timestamp, ToolCall, ToolResult};
 use crate::commands::is_risky;
 use crate::observed::push_latest;
 
+/// The most calls kept in each list of `Calls`.
 const MAX_CALLS: usize = 50;
 
+/// A tool call whose work has not ended yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub id: String,
     pub at: Option<Timestamp>,
     pub name: String,
     pub intent: Intent,
-    /// The runtime's name for its work in the background.
+    /// The runtime's name for the background work that this call started.
     #[serde(default)]
     job: Option<String>,
 }
 
 impl Call {
+    /// The tool's name and its main argument, on one line.
     pub fn line(&self) -> String {
         one_line(&format!("{} {}", self.name, self.intent.subject()), 200)
     }
 
-    /// Its name and a few words, such as the name of a file without its folder.
+    /// A short label for the call: the tool's name and a few words, such as the name of a file
+    /// without its folder.
     pub fn gist(&self) -> String {
         let subject = match &self.intent {
             Intent::Edit(path) => path.rsplit('/').next().unwrap_or(path),
@@ -39,17 +43,19 @@ impl Call {
     }
 }
 
+/// The tool calls that still wait for a result, and those that still run in the background.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Calls {
     pub open: Vec<Call>,
     pub background: Vec<Call>,
-    /// The last result, if it had no call. A runtime may record it just before its call.
+    /// The latest result, if it matched no open call. A runtime may record a result just before its
+    /// call.
     early_result: Option<ToolResult>,
 }
 
 impl Calls {
-    /// Takes in a call. Returns its result, if that came first.
+    /// Records a call as open. Returns the call's result, if that arrived before the call did.
     pub fn start(&mut self, call: &ToolCall, at: Option<Timestamp>) -> Option<ToolResult> {
         let id = call.id.clone();
         let name = call.name.clone();
@@ -58,7 +64,8 @@ impl Calls {
         self.early_result.take_if(|result| result.call_id == call.id)
     }
 
-    /// Takes in a result. Returns the call whose work it ends.
+    /// Records a result, and returns the call whose work it ends. A result that only says that the
+    /// work goes on in the background ends no call.
     pub fn finish(&mut self, result: &ToolResult) -> Option<Call> {
         let call = self.take_open(&result.call_id);
         self.early_result = call.is_none().then(|| result.clone());

@@ -1,22 +1,24 @@
-//! What a shell command does: whether it only looks, checks the work, or changes something.
+//! Classifies shell commands: whether one only reads, checks the work, or changes something.
 
 use warden_core::text::{is_among, one_line};
 
-/// Programs that change nothing, or only carry text.
+/// Programs that change nothing, or only pass text along.
 const READERS: &str = "cat echo printf grep egrep rg ag ls ll tail head find fd wc sort uniq cut tr \
     awk jq yq diff cmp pwd cd which type file stat du df ps pgrep lsof env printenv date sleep \
     true false test [ [[ tree less more column xargs basename dirname realpath readlink export set \
     source . for done fi dig nslookup ping whoami id uname nl od xxd strings session-warden";
-/// The subcommands with which `git`, `gh`, `docker` and their like only look.
+/// The subcommands of `git`, `gh`, `docker` and similar programs that count as only reading.
 const LOOKING: &str = "status log diff show list ls view get describe inspect ps logs info checks \
     blame grep fetch rev-parse rev-list ls-files ls-tree ls-remote cat-file merge-base reflog \
     branch remote config add watch search help --help --version version images doc";
+/// Words that mark a command as a run of tests, a linter or a build.
 const CHECKS: &str = "test tests pytest jest vitest nextest unittest rspec phpunit lint eslint ruff \
     clippy golangci-lint mypy pyright tsc typecheck check vet build xcodebuild ci";
-/// Words that can stand before the name of a program.
+/// Shell keywords and wrappers that can come before the name of a program.
 const PREFIXES: &str = "do then else if while ! time sudo command exec";
 
-/// A command that has all the words of a row leaves something half done when it is cut off.
+/// Commands that leave something half done when they are cut off. A command matches a row if it
+/// contains all of that row's words.
 const RISKY: &[&[&str]] = &[
     &["migrate"],
     &["migration"],
@@ -54,27 +56,27 @@ const RISKY: &[&[&str]] = &[
     &["pg_restore"],
 ];
 
-/// The sorts of command, the least worth telling of first.
+/// The kinds of command, ordered from the least worth reporting to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Sort {
-    /// It reads or searches.
+    /// Reads or searches.
     Look,
-    /// Nothing is known of it.
+    /// Fits none of the other kinds.
     Other,
-    /// It runs tests, a linter or a build.
+    /// Runs tests, a linter or a build.
     Check,
-    /// It commits, or acts on a pull request or an issue.
+    /// Commits, or acts on a pull request or an issue.
     Milestone,
-    /// It pushes, deploys, migrates or deletes.
+    /// Pushes, deploys, migrates or deletes.
     Risky,
 }
 
 /// One program with its arguments, out of a command that may run several.
 pub(crate) struct Part {
     pub sort: Sort,
-    /// Its words, without redirections and the texts of messages.
+    /// The program and its arguments, up to the first redirection or message text (`-m`, `--body`).
     pub text: String,
-    /// Whether its output goes to another program, which hides its exit code.
+    /// Whether the output is piped to another program, which hides this program's exit code.
     pub is_piped: bool,
 }
 
@@ -82,6 +84,7 @@ pub(crate) fn is_risky(command: &str) -> bool {
     parts(command).iter().any(|part| part.sort == Sort::Risky)
 }
 
+/// Splits a shell command at each unquoted `;`, `|`, `&` and line break, and classifies the parts.
 pub(crate) fn parts(command: &str) -> Vec<Part> {
     let script = without_here_documents(command);
     let mut parts = Vec::new();
@@ -140,6 +143,8 @@ fn part(text: &str, is_piped: bool) -> Option<Part> {
     Some(Part { sort, text: one_line(&gist.join(" "), 100), is_piped })
 }
 
+/// Classifies one run of `program`. `words` is its whole command line, and `gist` is the part
+/// before any redirection or message text.
 fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> Sort {
     let has = |list: &str, words: &[&str]| words.iter().any(|word| is_among(list, word));
     let writes_a_file =

@@ -1,4 +1,4 @@
-//! What a tool call changed, and how that went, in one line.
+//! One-line records of what a tool call changed, and whether it succeeded.
 
 use serde::{Deserialize, Serialize};
 use warden_core::text::{is_among, one_line};
@@ -6,15 +6,16 @@ use warden_core::{Intent, ToolResult};
 
 use crate::commands::{self, Part, Sort};
 
-/// The fields in which services name what they have made, the most telling first.
+/// The JSON fields in which services identify what they have created, the most informative first.
 const NAMING_FIELDS: [&str; 6] = ["identifier", "key", "html_url", "url", "number", "id"];
 
+/// One thing that a tool call did, and its outcome.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Effect {
     pub kind: Kind,
-    /// A path, a command, or a tool with its main argument.
+    /// What was changed or run: a path, a command, or a tool with its main argument.
     pub subject: String,
-    /// Such as `ok` or `failed: 2 of 9 tests`. A file has none.
+    /// How the call went, such as `ok` or `failed: 2 of 9 tests`. Empty for a changed file.
     pub outcome: String,
 }
 
@@ -35,7 +36,8 @@ impl Effect {
         Self { kind: Kind::File, subject: one_line(path, 300), outcome: String::new() }
     }
 
-    /// The effects of a call. It has no `result` if it ended in the background, out of our sight.
+    /// The effects of one call of `tool`. `result` is `None` if the call ended in the background,
+    /// where we cannot see its result.
     pub fn of(tool: &str, intent: &Intent, result: Option<&ToolResult>) -> Vec<Self> {
         match intent {
             Intent::Command(command) => Vec::from_iter(of_command(command, result)),
@@ -51,9 +53,9 @@ impl Effect {
         format!("{} {}", self.subject, self.outcome).trim_end().to_owned()
     }
 
-    /// Whether `older` tells nothing once this is known.
+    /// Whether this effect makes the `older` one redundant.
     pub fn replaces(&self, older: &Self) -> bool {
-        // One command can make many commits, and only its outcome tells them apart.
+        // The same command line can make many commits, and only the outcome tells them apart.
         let may_differ = self.kind == Kind::Milestone && self.subject.starts_with('`');
         self.subject == older.subject
             && (!may_differ || older.outcome.starts_with("failed") || self.outcome == older.outcome)
@@ -67,6 +69,8 @@ fn outcome(verdict: &str, detail: Option<&str>, max: usize) -> String {
     }
 }
 
+/// The effect of a tool that changes something in another service. On success, the outcome has the
+/// id or link of what was created, if the result gives one.
 fn of_change(tool: &str, about: &str, result: &ToolResult) -> Effect {
     let field = |name| {
         let value = result.excerpt.split_once(&format!("\"{name}\":"))?.1;
@@ -83,6 +87,8 @@ fn of_change(tool: &str, about: &str, result: &ToolResult) -> Effect {
     Effect { kind: Kind::Milestone, subject: one_line(&format!("{tool} {about}"), 160), outcome }
 }
 
+/// The effect of a shell command, named after its most important parts. A command that only reads
+/// has none, unless it failed with a message.
 fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
     let mut parts = commands::parts(command);
     let sort = parts.iter().map(|part| part.sort).max()?;
@@ -100,12 +106,15 @@ fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
     Some(Effect { kind, subject: format!("`{}`", one_line(&texts.join("; "), 120)), outcome })
 }
 
-/// A search that finds nothing fails too, but says nothing.
+/// Whether the call failed and printed more than its exit code. A search that finds nothing also
+/// fails, but prints nothing.
 fn names_an_error(result: &ToolResult) -> bool {
     let is_telling = |line: &str| !line.trim().is_empty() && !states_the_exit_code(line.trim());
     result.is_error && result.excerpt.lines().any(is_telling)
 }
 
+/// Describes how a command went: `failed`, `ok`, or `ran` if a pipe hid its exit code. The most
+/// informative line of its output may follow.
 fn outcome_of_command(command: &str, kind: Kind, parts: &[Part], result: &ToolResult) -> String {
     let last_first = || {
         let lines = result.excerpt.lines().chain(result.ending.lines()).rev();
@@ -143,7 +152,7 @@ fn states_the_exit_code(line: &str) -> bool {
     line.starts_with("Exit code ") || line.starts_with("(Command exited with code")
 }
 
-/// Whether it is a line such as `FAIL pkg/cart` or `38 passed, 2 failed`.
+/// Whether `line` reports failures, as `FAIL pkg/cart` and `38 passed, 2 failed` do.
 fn counts_failures(line: &str) -> bool {
     let is_count = |word: &str| word.parse().is_ok_and(|count: u64| count > 0);
     let mut pairs = words(line).zip(words(line).skip(1));
@@ -153,7 +162,8 @@ fn counts_failures(line: &str) -> bool {
         })
 }
 
-/// The hash and the subject in git's `[main 1a2b3c4] Round the VAT`.
+/// The hash and the subject in a line of `git commit` output, such as `[main 1a2b3c4] Round the
+/// VAT`.
 fn commit_in(line: &str) -> Option<&str> {
     let (place, _) = line.strip_prefix('[')?.split_once("] ")?;
     let (branch, hash) = place.rsplit_once(' ')?;
@@ -161,6 +171,7 @@ fn commit_in(line: &str) -> Option<&str> {
         .then(|| &line[branch.len() + 2..])
 }
 
+/// The first HTTPS link in `text` that is neither a git remote nor truncated.
 fn link(text: &str) -> Option<&str> {
     let mut words = text.split(|c: char| c.is_whitespace() || c == '"');
     words.find(|word| {

@@ -2,19 +2,22 @@
 
 use warden_core::text::clip;
 
-/// A section with less room than this would say nothing.
+/// The fewest characters worth giving to a section that has to be cut. With less it would say
+/// nothing.
 const LEAST_USEFUL: usize = 90;
 
 pub(crate) struct Section {
     pub heading: &'static str,
-    /// The most important comes first.
+    /// The section's entries, the most important first.
     pub entries: Vec<String>,
-    /// The percentage of the budget that it gets before any section gets more.
+    /// The percentage of the budget that this section may use before any section gets more than its
+    /// share.
     pub share: usize,
 }
 
 impl Section {
-    /// At most `room` characters: whole entries, or else the start of the first.
+    /// Renders the section in at most `room` characters: as many whole entries as fit, or the start
+    /// of the first entry if none does.
     fn render(&self, room: usize) -> String {
         let mut text = format!("\n## {}\n", self.heading);
         let mut used = length(&text);
@@ -36,7 +39,8 @@ impl Section {
     }
 
     fn whole_length(&self) -> usize {
-        // The allowance for a notice keeps a section that fits from being cut for its sake.
+        // The last term leaves room for the "more in the full text" notice. `render` reserves that
+        // room, and would otherwise cut a section that fits.
         length(self.heading)
             + 5
             + self.entries.iter().map(|entry| length(entry) + 1).sum::<usize>()
@@ -44,7 +48,7 @@ impl Section {
     }
 }
 
-/// The sections, in at most `budget` characters. The earlier a section, the stronger its claim.
+/// Renders the sections in at most `budget` characters. Earlier sections get their room first.
 pub(crate) fn fit(mut sections: Vec<Section>, budget: usize) -> String {
     sections.retain(|section| !section.entries.is_empty());
     let mut texts = vec![String::new(); sections.len()];

@@ -17,73 +17,81 @@ use crate::{Item, ItemKind, Observed, Pins, Summary};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
-    /// It was over, whether or not it had a reply.
+    /// The turn ran to its end, with or without a reply.
     Finished,
-    /// It was cut off, in the way that the text describes.
+    /// The turn was cut off. The text says how.
     CutOff(String),
-    /// It was cut off by something outside the session, so no message of it is to blame.
+    /// The turn was cut off by something outside the session, so none of the session's messages is
+    /// to blame. The text says how.
     Blocked(String),
 }
 
-/// What a new session is told. It is useful with no model at all.
+/// What a new session is told about the one that it replaces. It is useful even without a model's
+/// summary.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Handoff {
-    /// The last thing that happened in the session.
+    /// The time of the session's last event.
     pub last_at: Option<Timestamp>,
     /// How the last turn was cut off, if it was.
     pub cut_off: Option<String>,
-    /// Whether work was cut off that a wake should take up.
+    /// Whether work was cut off that a wake should resume.
     pub interrupted_work: bool,
     /// Messages that got no answer, word for word.
     pub unanswered: Vec<Message>,
     /// Who sent the last message. Work that was cut off goes on with their rights.
     pub last_sender: Option<Sender>,
-    /// Messages that failed again when they were replayed. Only the full text shows them.
+    /// Messages that failed again when they were replayed, and may be the cause of the failure.
+    /// Only the full text of the handoff shows them.
     pub withheld: Vec<Message>,
     /// Open work and rules, the newest first.
     pub items: Vec<Item>,
-    /// The model's account, of this session or of those before it.
+    /// A model's summary of this session, or of the sessions before it.
     pub summary: Option<Summary>,
-    /// Whether a model was asked and gave no usable account.
+    /// Whether a model was asked for a summary and gave no usable one.
     pub summary_failed: bool,
-    /// The file that holds the full text.
+    /// The file that holds the full text of the handoff.
     pub full_text_at: Option<PathBuf>,
     /// The folder that holds the archived conversation.
     pub archive: Option<PathBuf>,
-    /// News for a session that goes on. It is not handed on.
+    /// A notice shown at the top, for a session that continues and is not replaced. The next
+    /// handoff does not inherit it.
     pub notice: Option<String>,
-    /// Whether the session that carries it is the one that it tells of.
+    /// Whether the handoff describes the same session that it is given to, as a checkpoint does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_own: bool,
-    /// Whether the session that carries it was brought back, after turns were held in another.
+    /// Whether the handoff is given to a session that was restored by undoing a rotation. It then
+    /// has the turns that took place in the other session meanwhile.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follows_an_undo: bool,
-    /// The next step, as the session or its person wrote it down.
+    /// The next step, as the agent or the user wrote it down.
     pub next: Option<String>,
-    /// What would finish the work, from the same hand. It is handed on.
+    /// What would finish the work, as the agent or the user wrote it down. The next handoff
+    /// inherits it.
     pub goal: Option<String>,
     /// Lines about the state of the folder that the session works in.
     pub workspace: Vec<String>,
     /// The context window of the session, in tokens, if that is known.
     pub window: Option<u64>,
-    /// How the next session can close an open item, if that is not by its own to-do list alone.
+    /// Instructions for how the next session can close an open item. With `None`, it is told to use
+    /// its own to-do list.
     pub how_to_close: Option<String>,
-    /// How the next session can search all that was said.
+    /// Instructions for how the next session can search everything that was said.
     pub how_to_recall: Option<String>,
     pub(crate) story: Story,
     /// Whether a person has asked for something since the open work was last touched.
     has_newer_request: bool,
     /// Whether the conversation has gone on since the summary was made.
     pub(crate) summary_is_old: bool,
-    /// The ids of the items that were dropped by hand, so that no summary brings them back.
+    /// The ids of the items that the owner dropped, kept so that no summary brings them back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     dropped: Vec<String>,
 }
 
 impl Handoff {
-    /// The handoff of a session that began with `previous` in front of it.
+    /// Builds the handoff for the session in `observed`. `previous` is the handoff that this
+    /// session was given when it began, and what still applies of it is carried over.
     pub fn build(observed: &Observed, previous: Option<&Self>, ending: Ending) -> Self {
         let mut handoff =
             Self { last_at: observed.last_at, story: Story::of(observed), ..Self::default() };
@@ -91,10 +99,12 @@ impl Handoff {
         let blameless = matches!(ending, Ending::Blocked(_));
         if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
             handoff.cut_off = Some(one_line(how.trim_end_matches('.'), 300));
-            // A turn that was stopped and counts as failed was stopped by a time limit, not by a person.
+            // If a stopped turn counts as failed, a time limit stopped it and not a person, so its
+            // messages still need an answer.
             handoff.unanswered = [&observed.stopped[..], &observed.unanswered].concat();
             handoff.add_unanswered(observed.queued().cloned());
-            // Waking the agent because our own wake failed would go on for ever.
+            // Work that one of our own wakes started does not count, or each failed wake would
+            // cause another, for ever.
             handoff.interrupted_work = !observed.in_wake && observed.was_at_work();
         }
         handoff.items = observed.todos.open().cloned().collect();
@@ -107,7 +117,8 @@ impl Handoff {
         handoff
     }
 
-    /// Counts `messages` as unanswered, unless it has them already.
+    /// Adds `messages` to the unanswered ones, skipping any that are already unanswered or
+    /// withheld.
     pub fn add_unanswered(&mut self, messages: impl IntoIterator<Item = Message>) {
         for message in messages {
             if !self.unanswered.contains(&message) && !self.withheld.contains(&message) {
@@ -116,12 +127,14 @@ impl Handoff {
         }
     }
 
-    /// A handoff of nothing but open work, such as another tool left.
+    /// A handoff that holds only open work, such as the work that another tool left.
     pub fn of_open_items<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
         let items = texts.into_iter().map(|text| Item::new(ItemKind::Open, text)).collect();
         Self { items, ..Self::default() }
     }
 
+    /// Copies from `previous` what still applies. With `replay_failed`, messages that went
+    /// unanswered in both sessions are withheld.
     fn carry_over(&mut self, observed: &Observed, previous: &Self, replay_failed: bool) {
         let carried = previous.items.iter().filter(|item| !observed.todos.knows(&item.id));
         self.has_newer_request |= self.items.is_empty()
@@ -143,7 +156,8 @@ impl Handoff {
         self.withheld = suspects.filter(|_| replay_failed).cloned().collect();
 
         if !observed.answered {
-            // A session that never got to answer has learnt nothing, so the last state still holds.
+            // A session that never answered has learnt nothing, so the previous handoff's state
+            // still holds.
             self.story.inherit_open_calls(&previous.story);
             self.next.clone_from(&previous.next);
             self.last_at = self.last_at.max(previous.last_at);
@@ -158,6 +172,8 @@ impl Handoff {
         self.forget_withheld();
     }
 
+    /// Puts the conversation of `previous` before this session's, without repeating turns that both
+    /// have.
     fn follow_conversation(&mut self, observed: &Observed, previous: &Self) {
         let own = &mut self.story.conversation;
         let mut earlier = previous.story.conversation.clone();
@@ -167,7 +183,8 @@ impl Handoff {
                 earlier.push(Turn::of_message(None, message));
             }
         }
-        // A session's own checkpoint repeats its turns, and so does the handoff of one that it forked from.
+        // `previous` repeats this session's turns if it is the session's own checkpoint, or the
+        // handoff of the session that this one was forked from.
         let name = |turn: &Turn| (turn.at, turn.message_id);
         if let Some(first @ (began, id)) = own.turns.first().map(name) {
             let is_fork =
@@ -186,21 +203,22 @@ impl Handoff {
         own.follow(&earlier);
     }
 
-    /// A message that breaks the model must not come back by way of the conversation.
+    /// Removes the withheld messages from the unanswered list and from the conversation, so that a
+    /// message that breaks the model cannot reach it again.
     fn forget_withheld(&mut self) {
         let withheld: Vec<_> = self.withheld.iter().map(id_of).collect();
         self.unanswered.retain(|message| !self.withheld.contains(message));
         self.story.conversation.turns.retain(|turn| !withheld.contains(&turn.message_id));
     }
 
-    /// Takes the conversation and the summary of `other` in place of its own.
+    /// Replaces this handoff's conversation, unfinished calls and summary with those of `other`.
     pub fn take_conversation_of(&mut self, other: Self) {
         self.story = other.story;
         self.summary = other.summary;
         self.summary_is_old = true;
     }
 
-    /// Brings its items in line with what the owner has pinned and dropped.
+    /// Updates the items to match what the owner has pinned and dropped.
     pub fn apply(&mut self, pins: &Pins) {
         let mut pinned = pins.rules.clone();
         for rule in &mut pinned {
@@ -216,14 +234,16 @@ impl Handoff {
         self.items.retain(|item| !self.dropped.contains(&item.id));
     }
 
-    /// Adds a model's account to the one that it has. That can add items, and close only those whose
-    /// id it names. It can set or withdraw a rule only with words that the owner is found to have said.
+    /// Merges a model's `summary` into the handoff. The summary can add items, but closes only
+    /// those whose id it names. It can set or withdraw a rule only by quoting words that are found
+    /// in the owner's messages.
     pub fn compose(&mut self, summary: &Summary) {
         let mut summary = summary.clone();
         summary.check_quotations(&self.story.conversation);
         let open = summary.pending.iter().map(|text| Item::new(ItemKind::Open, text));
         let mut new: Vec<_> = open.chain(summary.rules.iter().rev().cloned()).collect();
-        // A sentence that was only said is a rule once it has been found in the owner's words.
+        // An unproven `Instruction` gives way to the quoted rule with the same text, which has been
+        // found in the owner's messages.
         self.items.retain(|own| {
             own.kind != ItemKind::Instruction || new.iter().all(|item| item.id != own.id)
         });
@@ -254,15 +274,15 @@ impl Handoff {
         self.story.conversation.requests().next_back()?.at
     }
 
-    /// Its rules, the newest first.
+    /// The rules among the items, the newest first.
     pub fn rules(&self) -> Vec<&Item> {
         let mut rules: Vec<_> = self.items.iter().filter(|item| item.is_rule()).collect();
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.at));
         rules
     }
 
-    /// One line for each thing that is worth a daily note. Without `with_words`, nothing is
-    /// included that anyone said in the chat.
+    /// The facts worth adding to the daily notes, one line each. Unless `with_words` is set,
+    /// nothing that anyone said in the chat is included.
     pub fn facts(&self, with_words: bool) -> Vec<String> {
         fn labelled(label: &str, lines: impl Iterator<Item = String>, max: usize) -> Vec<String> {
             lines.take(max).map(|line| format!("{label}: {}", one_line(&line, 300))).collect()
@@ -290,18 +310,20 @@ impl Handoff {
         words.into_iter().filter(|_| with_words).chain(work).flatten().collect()
     }
 
-    /// The next step that was written down, planned or left open. Open work does not count once a
-    /// person has asked for something else.
+    /// The next step: the one that was written down, or else the summary's, or else the first open
+    /// item. Open items do not count once a person has asked for something else.
     pub fn next_step(&self) -> Option<&str> {
         let open = || self.items.iter().find(|item| !item.is_rule() && !self.has_newer_request);
         self.next.as_deref().or(self.planned_step()).or_else(|| Some(&open()?.text))
     }
 
+    /// The next step that the model's summary gives, unless the summary is out of date.
     pub(crate) fn planned_step(&self) -> Option<&str> {
         self.summary.as_ref().filter(|_| !self.summary_is_old)?.next.as_deref()
     }
 
-    /// Whether it tells of nothing that was asked, done or noted.
+    /// Whether the handoff has no conversation, unfinished calls, open work, next step or goal.
+    /// Rules do not count.
     pub fn is_empty(&self) -> bool {
         let Story { conversation, open_calls, risky, background } = &self.story;
         conversation.is_empty()

@@ -1,9 +1,9 @@
 //! What a new session needs to know about the one that it replaces.
 //!
-//! [`Observed`] folds a session's events, and [`Handoff::build`] adds that to the handoff before.
-//! [`Handoff::apply`] adds the owner's [`Pins`], and [`Handoff::compose`] a model's [`Summary`], which
-//! [`Summarising`] asks for. [`Handoff::render`] fits the result to a budget. [`files`] gives the new
-//! text of each memory file.
+//! [`Observed`] folds a session's events, and [`Handoff::build`] combines the result with the
+//! previous handoff. [`Handoff::apply`] adds the owner's [`Pins`]. [`Handoff::compose`] adds a model's
+//! [`Summary`], which [`Summarising`] asks for. [`Handoff::render`] fits the handoff to a budget of
+//! characters, and [`files`] computes the new text of each memory file.
 //!
 //! ```
 //! use warden_core::{Event, EventKind, Prompt};
@@ -43,5 +43,5 @@ pub use rules::Pins;
 pub use summarising::Summarising;
 pub use summary::Summary;
 
-/// The end of a wake whose agent is to say that it is back.
+/// The sentence that ends a wake message when the agent should tell the chat that it is back.
 pub const ANNOUNCE_RETURN: &str = "Whatever else you do, tell the chat in one short sentence that you were restarted and are back.";

@@ -15,28 +15,29 @@ use crate::todos::Todos;
 const MAX_UNANSWERED: usize = 20;
 const MAX_FILES: usize = 60;
 const MAX_REWINDS: usize = 20;
-/// The characters of conversation that are kept, which is more than any route can show.
+/// How many characters of conversation are kept by default. It is more than any way of delivering a
+/// handoff can show.
 pub(crate) const ROOM: usize = 40_000;
 
-/// What the events of one generation show, with no model's help.
+/// The state of one generation, folded from its events without a model's help.
 ///
-/// It keeps the text that it is given, so put secrets out of the way first.
+/// It stores text as it is given, so mask the secrets in the events first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Observed {
     first_at: Option<Timestamp>,
     pub(crate) last_at: Option<Timestamp>,
     pub(crate) conversation: Conversation,
-    /// The room for the conversation, if it is not the usual one.
+    /// How many characters of conversation to keep, if not the default `ROOM`.
     room: Option<usize>,
     pub(crate) unanswered: Vec<Message>,
-    /// The messages that wait for the running turn, each with its time. Those that no person is
-    /// waiting for are `None`, and only keep their place.
+    /// The messages queued behind the running turn, each with its time. An entry that no person is
+    /// waiting on is `None`, and only holds its place in the queue.
     queued: Vec<(Option<Timestamp>, Option<Message>)>,
-    /// What the first wake since the last answer replayed.
+    /// The messages that were replayed by the first wake since the agent last answered.
     pub(crate) replayed: Vec<Message>,
     pub(crate) last_sender: Option<Sender>,
-    /// Since when every turn has been that sender's.
+    /// The time since which every turn, wakes aside, has come from `last_sender`.
     sender_since: Option<Timestamp>,
     pub(crate) todos: Todos,
     /// Whether a person has asked for something since the agent last touched its to-dos.
@@ -44,9 +45,11 @@ pub struct Observed {
     last_request: Option<Timestamp>,
     files: Vec<String>,
     pub(crate) calls: Calls,
-    /// The spans of time whose turns were taken back. A subagent's work in them is read later.
+    /// The spans of time whose turns were rewound. They are remembered because a subagent's events
+    /// from those spans are read later, and must be ignored.
     rewinds: Vec<(Timestamp, Option<Timestamp>)>,
-    /// Whether the last turn is one of our slash commands, whose reply is no part of the work.
+    /// Whether the last turn is one of session-warden's slash commands, whose reply is left out of
+    /// the conversation.
     in_our_command: bool,
     /// Whether any turn of the generation was answered.
     pub(crate) answered: bool,
@@ -56,26 +59,31 @@ pub struct Observed {
     pub(crate) in_wake: bool,
     turn_open: bool,
     error: Option<String>,
-    /// What a tentative reply answered, in case a tool call shows that the turn went on.
+    /// The messages that a tentative reply answered. They count as unanswered again if a tool call
+    /// shows that the turn went on.
     last_answer: Option<Vec<Message>>,
     pub(crate) turn_started: Option<Timestamp>,
-    /// Whether the last turn is the runtime's own, such as a heartbeat, after one that failed.
+    /// Whether the runtime or another agent started the last turn, such as a heartbeat, after a
+    /// turn that failed. A reply to such a turn does not answer the waiting messages.
     in_aside: bool,
-    /// What the last turn was about when it was stopped.
+    /// The messages that were unanswered when the last turn was stopped. Cleared when the next turn
+    /// begins.
     pub(crate) stopped: Vec<Message>,
-    /// When a turn was last stopped, and its messages. They stay here when the next turn begins.
+    /// When a turn was last stopped, and that turn's messages. Unlike `stopped`, this is kept when
+    /// the next turn begins.
     last_stop: (Option<Timestamp>, Vec<Message>),
-    /// Whether it has had a prompt that is no wake.
+    /// Whether the generation has had a prompt other than a wake.
     pub(crate) was_prompted: bool,
 }
 
 impl Observed {
-    /// One that keeps about so many `characters` of the conversation, for a model to summarise.
+    /// Creates an `Observed` that keeps about this many `characters` of the conversation, for a
+    /// model to summarise.
     pub fn with_room(characters: usize) -> Self {
         Self { room: Some(characters), ..Self::default() }
     }
 
-    /// Takes in the next event.
+    /// Updates the state with the session's next event.
     pub fn add(&mut self, event: &Event) {
         if event.in_subagent {
             return self.add_subagent_work(event);
@@ -112,10 +120,12 @@ impl Observed {
                 self.conversation.add_compaction(summary, event.at)
             }
             EventKind::ApiError(failure) => self.error = Some(one_line(&failure.message, 200)),
-            // Whoever stops a turn does not want it taken up again.
+            // Whoever stops a turn does not want it resumed, so its messages stop counting as
+            // unanswered.
             EventKind::Interrupted => {
                 self.stopped.append(&mut self.unanswered);
-                // A stop that only the chat's state shows has no time of its own.
+                // A stop that is known only from the chat's state has no timestamp, so use the last
+                // event's.
                 self.last_stop = (event.at.or(self.last_at), self.stopped.clone());
                 if std::mem::take(&mut self.turn_open) {
                     self.conversation.turn_at(None).was_stopped = true;
@@ -127,13 +137,15 @@ impl Observed {
         self.last_at = self.last_at.max(event.at);
     }
 
-    /// Says that the wake which was just added replays `messages`. They keep their senders, which
-    /// the wake's own words do not show.
+    /// Records that `wake`, which was just added, replays `messages`. The messages count as
+    /// unanswered in the wake's place, because they have their senders and the wake's text does
+    /// not.
     pub fn add_replayed(&mut self, wake: &Prompt, messages: &[Message]) {
         let whole = clipped(wake);
         self.unanswered.retain(|message| *message != whole);
         if wake.is_awaited() {
-            // No other turn has these messages.
+            // This wake relays messages that no earlier turn has, so they replace its turn in the
+            // conversation.
             let at = self.conversation.turns.pop().and_then(|relay| relay.at);
             messages
                 .iter()
@@ -159,6 +171,8 @@ impl Observed {
         self.queued.iter().filter_map(|(_, message)| message.as_ref())
     }
 
+    /// Removes a message from the queue: the one with these `words`, or the oldest if none are
+    /// given. Words that match no message remove the oldest placeholder.
     fn dequeue(&mut self, words: Option<&str>, at: Option<Timestamp>) {
         let words = words.map(|words| clip(words.trim(), MAX_MESSAGE));
         let by_words = self.queued.iter().position(|(_, message)| {
@@ -173,7 +187,8 @@ impl Observed {
         }
     }
 
-    /// Why the last turn seems unfinished, going by the events alone.
+    /// Why the last turn seems unfinished, judged from the events alone. `None` if it seems
+    /// finished.
     pub fn unfinished(&self) -> Option<String> {
         (self.turn_open || self.queued().next().is_some()).then(|| {
             match (&self.error, self.was_at_work()) {
@@ -194,7 +209,8 @@ impl Observed {
         self.last_request
     }
 
-    /// The person whose turn started `subagent`, if that is sure: all turns since have been theirs.
+    /// The person whose turn started `subagent`, if that is certain. It is certain when every turn
+    /// since the subagent began has come from the same person.
     pub fn sender_behind(&self, subagent: &Self) -> Option<&Sender> {
         self.last_sender.as_ref().filter(|_| {
             self.sender_since.zip(subagent.first_at).is_some_and(|(since, began)| since <= began)
@@ -217,7 +233,8 @@ impl Observed {
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
         if !self.in_wake {
-            // The work of another agent's or the runtime's turn is not that of the person before it.
+            // A turn that another agent or the runtime starts has no sender, so that its work is
+            // not attributed to the person who spoke before it.
             let sender = prompt.sender.clone().filter(|_| prompt.is_awaited());
             if sender != self.last_sender {
                 self.sender_since = at;
@@ -235,7 +252,7 @@ impl Observed {
         if prompt.is_awaited() && !(message.text.is_empty() && message.attachments.is_empty()) {
             self.has_newer_request = true;
             self.last_request = self.last_request.max(at);
-            // A runtime may record a message again with each retry.
+            // A runtime may record a message again with each retry, so keep only its latest copy.
             push_latest(&mut self.unanswered, message, MAX_UNANSWERED);
         }
     }
@@ -266,7 +283,7 @@ impl Observed {
     }
 
     fn add_reply(&mut self, reply: &Reply, at: Option<Timestamp>) {
-        // That is all that our wakes ask of an agent which has nothing to do.
+        // Our wakes ask an agent with nothing to do to reply only "OK", which is not worth keeping.
         let is_acknowledgement =
             self.in_wake && self.unanswered.is_empty() && reply.text.trim() == "OK";
         if !self.in_our_command && !is_acknowledgement {
@@ -276,7 +293,8 @@ impl Observed {
             self.answered = true;
             self.turn_open = false;
             self.error = None;
-            // What was queued before this turn began was the queue of a process that died.
+            // A message that was queued before this turn began, and is still queued, belonged to a
+            // process that died.
             self.queued.retain(|(at, _)| *at > self.turn_started);
             if !self.in_aside {
                 self.replayed.clear();
@@ -302,7 +320,8 @@ impl Observed {
         self.rewinds.iter().any(|(since, until)| (Some(*since)..*until).contains(&at))
     }
 
-    /// A subagent's edits and risks are the session's too. The rest of its story is its own.
+    /// Records a subagent's edits, outside changes and risky commands as the session's own.
+    /// Everything else that the subagent does is ignored.
     fn add_subagent_work(&mut self, event: &Event) {
         match &event.kind {
             _ if self.was_rewound(event.at) => {}
@@ -339,6 +358,7 @@ impl Observed {
     }
 }
 
+/// The message in `prompt`, with its text cut to `MAX_MESSAGE` characters.
 fn clipped(prompt: &Prompt) -> Message {
     let mut message = prompt.to_message();
     message.text = clip(&message.text, MAX_MESSAGE).into_owned();
@@ -346,7 +366,8 @@ fn clipped(prompt: &Prompt) -> Message {
     message
 }
 
-/// Puts `entry` last, once, and forgets the oldest beyond `max`.
+/// Appends `entry` to `list` and removes any earlier copy. Drops the oldest entry if the list would
+/// grow beyond `max`.
 pub(crate) fn push_latest<T: PartialEq>(list: &mut Vec<T>, entry: T, max: usize) {
     list.retain(|known| *known != entry);
     if list.len() >= max {

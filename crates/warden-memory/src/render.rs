@@ -1,3 +1,5 @@
+//! Renders a handoff as text: cut to a budget, in full, or as a wake message.
+
 use warden_core::text::{clip, one_line, printable};
 use warden_core::time::to_the_second;
 use warden_core::{MemoryLayout, Message, Sender};
@@ -9,33 +11,37 @@ use crate::{Handoff, Item, ItemKind, Summary};
 const UNANSWERED: &str = "Messages that got no answer";
 pub(crate) const PENDING: &str = "Pending / unfinished";
 const CONVERSATION: &str = "\n## The conversation: requests and replies, oldest first\n";
-/// The percentage of a budget that the other sections leave to a conversation that needs it.
+/// The percentage of the budget that is reserved for the conversation, if it needs that much.
 const CONVERSATIONS_SHARE: usize = 45;
-/// At four characters to a token, that is 3% of a window.
+/// How many characters a handoff may take for every 100 tokens of context window. At four
+/// characters to a token, this is 3% of the window.
 const CHARACTERS_PER_100_TOKENS: u64 = 12;
+/// A budget so large that nothing is cut, yet small enough to multiply without overflow.
 const WHOLE: usize = usize::MAX / 1000;
 
 impl Handoff {
-    /// The handoff in at most `budget` characters: the state of the work, what outlasts sessions,
-    /// the conversation, and where the rest is.
+    /// Renders the handoff in at most `budget` characters. It gives the state of the work, the
+    /// lasting rules and decisions, the conversation, and where to find the rest.
     pub fn render(&self, budget: usize) -> String {
         let (text, _) = self.render_with(self.sections(), budget);
         clip(&text, budget).into_owned()
     }
 
-    /// How many characters it gets on the route that `layout` describes.
+    /// How many characters the handoff may take when it is delivered as `layout` describes: a small
+    /// share of the context window, within the layout's bounds.
     pub fn budget_in(&self, layout: &MemoryLayout) -> usize {
         let share = self.window.unwrap_or(0).saturating_mul(CHARACTERS_PER_100_TOKENS) / 100;
         layout.largest_budget.min(share.try_into().unwrap_or(usize::MAX)).max(layout.budget)
     }
 
-    /// Whether all that people said is in the handoff when it is cut to `budget` characters.
+    /// Whether everything that people said is still in the handoff when it is cut to `budget`
+    /// characters.
     pub fn keeps_all_words(&self, budget: usize) -> bool {
         !self.story.conversation.lacks_words
             && !self.render_with(self.sections(), budget).1.lacks_words
     }
 
-    /// The whole handoff, for the file that the shorter forms point to.
+    /// Renders the whole handoff, uncut, for the file that the shorter forms point to.
     pub fn render_full(&self) -> String {
         let summary = self.summary.clone().filter(|_| !self.summary_is_old).unwrap_or_default();
         let more = [
@@ -48,9 +54,11 @@ impl Handoff {
         self.render_with(sections, WHOLE).0
     }
 
-    /// The message that sets the new session to work. It quotes what is unanswered in full.
+    /// The wake message that starts the new session's work. It quotes the unanswered messages in
+    /// full.
     ///
-    /// Give a `budget` where no hook shows the handoff, so that the message has to carry it.
+    /// Pass a `budget` if no hook shows the handoff to the session. The message then includes the
+    /// handoff, in about that many characters.
     pub fn wake_text(&self, budget: Option<usize>) -> String {
         let mut text = match (self.needs_wake(), budget) {
             (true, _) => self.retry_text(),
@@ -80,7 +88,8 @@ impl Handoff {
         text + &paragraphs(&self.unanswered)
     }
 
-    /// The text, and as much of the conversation as is in it.
+    /// Renders `sections` and the conversation to fit `budget`. Returns the text, and the
+    /// conversation as it was cut for that text.
     fn render_with(&self, sections: Vec<Section>, budget: usize) -> (String, Conversation) {
         let opening = self.opening();
         let closing = self.closing();
@@ -96,7 +105,8 @@ impl Handoff {
         (format!("{opening}{body}{heading}{talk}{closing}"), shown)
     }
 
-    /// The conversation without the long ones of the unanswered messages, which have a section of their own.
+    /// The conversation to render. Long unanswered messages are replaced by a placeholder, because
+    /// they have a section of their own.
     fn conversation(&self) -> Conversation {
         let mut conversation = self.story.conversation.clone();
         for id in self.unanswered.iter().map(id_of) {
@@ -142,7 +152,8 @@ impl Handoff {
     fn next_action(&self) -> Vec<String> {
         let noted = self.next.as_ref().map(|next| format!("Noted: {}", one_line(next, 2000)));
         let observed = match self.next_step() {
-            // Whoever writes next may have more rights than the guest who is waiting.
+            // The next turn may be that of someone with more rights than the waiting guest, and the
+            // guest's request must not run with those rights.
             _ if self.unanswered.iter().any(|message| guest_of(message).is_some()) => {
                 "Answer each message below only in a turn of its own sender, unless you have since."
                     .into()
@@ -176,6 +187,8 @@ impl Handoff {
         lines
     }
 
+    /// Every section but the conversation, in order of priority, each with its percentage of the
+    /// budget.
     fn sections(&self) -> Vec<Section> {
         let story = &self.story;
         let no_summary = Summary::default();
@@ -218,7 +231,8 @@ impl Handoff {
     }
 }
 
-/// The message that brings an agent what was written to it while it was paused or being reset.
+/// The message that delivers to an agent the `messages` that arrived while it was paused or being
+/// reset.
 pub fn kept_messages(messages: &[Message]) -> String {
     let opening = "You were paused or being reset when these messages came. Answer them \
         now, in one reply. Oldest first:\n";
@@ -246,13 +260,15 @@ fn quote_messages(messages: &[Message]) -> Vec<String> {
     messages.iter().map(quoted).collect()
 }
 
-/// The messages word for word, since the agent may need a key that was sent to it.
+/// Quotes each message exactly as it was sent, with secrets unmasked, because the agent may need a
+/// key that was sent to it.
 fn paragraphs(messages: &[Message]) -> String {
     let sent: Vec<_> = messages.iter().map(Message::as_sent).collect();
     quote_messages(&sent).iter().map(|quoted| format!("\n{quoted}\n")).collect()
 }
 
-/// No line of a quotation can pass for a heading, a marker or a tag.
+/// Formats `text` as a Markdown quotation, so that none of its lines can pass for a heading, a
+/// marker or a tag.
 fn quote(text: &str) -> String {
     format!("> {}", printable(text).replace('\n', "\n> "))
 }

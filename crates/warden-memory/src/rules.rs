@@ -1,4 +1,5 @@
-//! The owner's rules. No keyword makes one: the owner pins it, or a summary quotes it from them.
+//! The owner's rules. A rule exists only if the owner pins it, or a summary quotes it from the
+//! owner's messages. No keyword in a message creates one.
 
 use std::collections::HashSet;
 
@@ -13,8 +14,10 @@ use crate::observed::push_latest;
 use crate::words::is_unspaced;
 use crate::{Item, ItemKind};
 
+/// The most later sentences about a rule that are kept with it.
 const MAX_SAID_SINCE: usize = 3;
-/// A shorter quotation would be found in too many places.
+/// The shortest quotation, in bytes, that is looked for. A shorter one would match in too many
+/// places.
 const MIN_QUOTATION: usize = 8;
 
 /// What the owner of a chat or a project has pinned, and which items they have dropped.
@@ -22,7 +25,7 @@ const MIN_QUOTATION: usize = 8;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Pins {
-    /// The rules, newest first.
+    /// The pinned rules, newest first.
     pub rules: Vec<Item>,
     /// The ids of the items that no handoff is to show.
     pub dropped: Vec<String>,
@@ -49,14 +52,15 @@ impl Pins {
     }
 }
 
-/// The lines of a turn that the owner wrote. What they quote or paste in a fence is nobody's.
+/// The lines of `turn` that the owner wrote. Quoted lines and fenced blocks are left out, because
+/// they may be someone else's words.
 fn owners_lines(turn: &Turn) -> impl Iterator<Item = &str> {
     let words = if turn.voice == Voice::Owner && !turn.is_plan { &turn.words[..] } else { "" };
     words.split("```").step_by(2).flat_map(str::lines).filter(|line| !line.starts_with('>'))
 }
 
-/// The last whole sentences of the owner's that hold `quotation`, and their time. A part of a
-/// sentence could have lost its "not".
+/// Finds the latest place where the owner said `quotation`, and returns the whole sentences that
+/// contain it, with their time. They are whole because a fragment could have lost its "not".
 pub(crate) fn find_quotation(
     conversation: &Conversation,
     quotation: &str,
@@ -84,8 +88,8 @@ pub(crate) fn note_said_since(rule: &mut Item, sentence: &str) {
     push_latest(&mut rule.said_since, one_line(sentence, 200), MAX_SAID_SINCE);
 }
 
-/// Gives each rule the owner's later sentences that have half of its words. Only a model could tell
-/// which of them withdraws it, so they travel with it.
+/// Attaches to each rule the owner's later sentences that share at least half of its words. Only a
+/// model could tell whether such a sentence withdraws the rule, so it is shown with the rule.
 pub(crate) fn note_mentions(items: &mut [Item], conversation: &Conversation) {
     let rules = items.iter_mut().filter(|item| item.is_rule());
     let mut rules: Vec<_> = rules.map(|rule| (key_words(&rule.text), rule)).collect();

@@ -1,4 +1,4 @@
-//! The part of a handoff that is only ever shown, and how format version 1 stored it.
+//! The part of a handoff that is only for display, and its conversion from format version 1.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +7,7 @@ use crate::calls::Call;
 use crate::conversation::{Conversation, Turn, Voice};
 use crate::effects::{Effect, Kind};
 
+/// A session's conversation, and a line for each tool call that had not finished.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored")]
 pub(crate) struct Story {
@@ -23,7 +24,8 @@ impl Story {
         };
         let open = &observed.calls.open;
         let background = &observed.calls.background;
-        // The conversation has gone on since an older call, and shows what came of it.
+        // List only the last turn's open calls. The conversation has gone on since any older call,
+        // and shows what came of it.
         let is_of_last_turn = |call: &Call| call.at >= observed.turn_started && !call.is_risky();
         Self {
             conversation: observed.conversation.clone(),
@@ -33,7 +35,7 @@ impl Story {
         }
     }
 
-    /// Takes over the calls that an `older` session left open, and that this one never looked into.
+    /// Adds the calls that an `older` session left open, for a session that never checked on them.
     pub fn inherit_open_calls(&mut self, older: &Self) {
         for (own, older) in
             [(&mut self.open_calls, &older.open_calls), (&mut self.risky, &older.risky)]
@@ -45,7 +47,8 @@ impl Story {
     }
 }
 
-/// Format version 1 had no conversation, but the fields after it. Its lists begin with the newest.
+/// A `Story` as any format version stored it. Version 1 had no `conversation`. It had the fields
+/// declared after that one, whose lists begin with the newest entry.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stored {
@@ -71,6 +74,7 @@ impl From<Stored> for Story {
 }
 
 impl Stored {
+    /// Builds a conversation from the fields of format version 1.
     fn as_conversation(&self) -> Conversation {
         let mut conversation = Conversation::default();
         let request = |words: &String| Turn::new(None, Voice::Person, words);

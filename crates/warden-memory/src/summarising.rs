@@ -7,14 +7,15 @@ use warden_core::Question;
 use crate::conversation::Conversation;
 use crate::{Handoff, Observed, Summary};
 
-/// A conversation is shown to the model in at most about so many parts.
+/// Roughly the most parts that a conversation is split into for the model.
 const MAX_PARTS: usize = 8;
 
-/// The questions that lead to one [`Summary`]. Each has the summary so far, and the next part of the
-/// conversation. Replies are shortened to save calls, and what people said is not.
+/// The series of questions to a model that produces one [`Summary`]. Each question has the summary
+/// so far and the next part of the conversation. To save calls, the agent's replies are shortened,
+/// but what people said is not.
 #[derive(Clone, Debug)]
 pub struct Summarising {
-    /// The handoff, with the answers so far in it.
+    /// The handoff, with the model's answers so far merged into it.
     handoff: Handoff,
     conversation: Conversation,
     parts: VecDeque<String>,
@@ -22,13 +23,15 @@ pub struct Summarising {
 }
 
 impl Summarising {
-    /// An [`Observed`] with room for all that can be shown in parts of so many `bytes`.
+    /// Creates an [`Observed`] that keeps as much conversation as the model can be shown, when each
+    /// part has this many `bytes`.
     pub fn observer(bytes: usize) -> Observed {
         Observed::with_room(bytes.saturating_mul(MAX_PARTS))
     }
 
-    /// Begins with the session that `observed` has read, and whose handoff is `handoff`. Turns of
-    /// earlier sessions that no summary covers come first.
+    /// Prepares to summarise the session that `observed` has read, in parts of at most `bytes`.
+    /// `handoff` is that session's handoff. Turns of earlier sessions that no summary covers come
+    /// first.
     pub fn new(handoff: &Handoff, observed: Observed, bytes: usize) -> Self {
         let mut conversation = observed.conversation;
         let mut earlier = handoff.story.conversation.clone();
@@ -44,19 +47,21 @@ impl Summarising {
         let said: usize = words.map(|words| words.chars().count() + 40).sum();
         let whole = conversation.texts().concat();
         let per_part = bytes.saturating_mul(whole.chars().count()) / whole.len().max(1);
-        // The fitting gives up to half of the room to other things before all words are in.
+        // Allow twice the size of what people said, because fitting spends up to half of the room
+        // on other things before all of their words are in.
         let parts = (2 * said).div_ceil(per_part.max(1)).clamp(1, MAX_PARTS);
         let shown = conversation.fitted(per_part.saturating_mul(parts) / 20 * 19).0;
         let parts = split(&shown.texts(), bytes);
         Self { handoff: handoff.clone(), conversation, parts, summary: None }
     }
 
-    /// The next question, unless all have been answered.
+    /// The next question for the model, or `None` once all have been answered.
     pub fn question(&self) -> Option<Question> {
         Some(Summary::question(&self.handoff, self.parts.front()?))
     }
 
-    /// Takes in the answer to that question. Returns false if the model refused or said too little.
+    /// Records the model's answer to the current question and moves on to the next. Returns false,
+    /// and stays at the same question, if the model refused or said too little.
     pub fn answer(&mut self, answer: &str) -> bool {
         let Some(mut summary) = Summary::parse(answer) else { return false };
         self.parts.pop_front();
@@ -73,7 +78,7 @@ impl Summarising {
     }
 }
 
-/// The `turns` in parts of at most `bytes`. Only a turn that is longer than a part is split.
+/// Packs `turns` into parts of at most `bytes`. Only a turn that is longer than a part is split.
 fn split(turns: &[String], bytes: usize) -> VecDeque<String> {
     let mut parts = VecDeque::<String>::new();
     for mut rest in turns.iter().map(String::as_str) {

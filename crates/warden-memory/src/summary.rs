@@ -8,10 +8,12 @@ use crate::render::item_line;
 use crate::rules::find_quotation;
 use crate::{Handoff, Item, ItemKind};
 
-/// An answer of fewer words, with no heading of ours, is an apology and not an account.
+/// The fewest words that text outside the requested headings needs to count as the summary.
+/// Anything shorter is taken for an apology.
 const MIN_WORDS: usize = 20;
 const MAX_BULLETS: usize = 12;
 const MAX_DECISIONS: usize = 60;
+/// How an answer begins, in lower case, when the model refuses to write a summary.
 const REFUSALS: [&str; 10] = [
     "i can't",
     "i cannot",
@@ -25,40 +27,43 @@ const REFUSALS: [&str; 10] = [
     "i apologi",
 ];
 
-/// A model's account of a conversation.
+/// A model's summary of a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Summary {
     /// The goal, and how far the work got.
     pub happening: String,
-    /// What to do first.
+    /// What the next session should do first.
     pub next: Option<String>,
     /// What was decided, and why, the oldest first.
     pub decisions: Vec<String>,
     /// Unfinished work.
     pub pending: Vec<String>,
-    /// Words with which, by the model's account, the owner set a lasting rule.
+    /// Sentences with which, according to the model, the owner set a lasting rule. They become
+    /// rules only once they are found in the owner's messages.
     pub instructions: Vec<String>,
     /// The ids of open work that is finished, and of decisions that were reversed.
     pub closed: Vec<String>,
-    /// What might be worth knowing in other work.
+    /// Mistakes and discoveries that might be worth knowing in other work.
     pub lessons: Vec<String>,
-    /// Links of the form `[[type/slug]]`.
+    /// Links to the projects, people and the like that came up, in the form `[[type/slug]]`.
     pub entities: Vec<String>,
-    /// The ids of rules, each with the words that by the model's account withdraw it.
+    /// Unverified withdrawals: each is the id of a rule, and the words that withdraw it according
+    /// to the model.
     claimed_withdrawals: Vec<(String, String)>,
-    /// The rules whose words were found in the owner's.
+    /// The rules whose quoted text was found in the owner's messages.
     pub(crate) rules: Vec<Item>,
-    /// The same for withdrawals. Each has the id of its rule.
+    /// The withdrawals whose quoted text was found in the owner's messages. Each has the id of the
+    /// rule that it withdraws.
     pub(crate) withdrawals: Vec<Item>,
-    /// The last event that the model was shown.
+    /// The time of the last event that the model was shown.
     pub(crate) up_to: Option<Timestamp>,
 }
 
 impl Summary {
-    /// The question whose answer [`parse`](Self::parse) reads. It has the summary that `handoff`
-    /// holds so far.
+    /// The question that asks a model to summarise `transcript`. It includes the summary and the
+    /// items that `handoff` holds so far. [`parse`](Self::parse) reads the answer.
     pub fn question(handoff: &Handoff, transcript: &str) -> Question {
         let before = handoff.summary.clone().unwrap_or_default();
         let decisions =
@@ -75,7 +80,8 @@ impl Summary {
         Question::new(include_str!("summary-prompt.md"), material)
     }
 
-    /// Accepts the rules and withdrawals that the owner is found to have said in `conversation`.
+    /// Checks the rules and withdrawals that the model claims against the owner's messages in
+    /// `conversation`. Those that are found are accepted, and the rest are discarded.
     pub(crate) fn check_quotations(&mut self, conversation: &Conversation) {
         let found = |quotation: &str| {
             let (words, at) = find_quotation(conversation, quotation)?;
@@ -87,8 +93,8 @@ impl Summary {
             .extend(claims.filter_map(|(id, words)| Some(Item { id, ..found(&words)? })));
     }
 
-    /// This account, with the decisions of the `previous` one that it does not reverse. They are
-    /// kept by code, so a model that forgets them loses nothing.
+    /// Returns this summary with the decisions of the `previous` one added, except those that it
+    /// reverses. The code carries them over, so nothing is lost if the model forgets them.
     pub(crate) fn after(mut self, previous: Option<&Self>) -> Self {
         let older = previous.iter().flat_map(|previous| &previous.decisions).cloned();
         let mut seen = std::collections::HashSet::<_>::from_iter(self.closed.iter().cloned());
@@ -98,7 +104,7 @@ impl Summary {
         self
     }
 
-    /// One account of two parts of a conversation, of which this tells the later.
+    /// Merges this summary with that of an `earlier` part of the same conversation.
     pub(crate) fn joined_to(self, earlier: Self) -> Self {
         let mut whole = self.after(Some(&earlier));
         whole.pending.splice(..0, earlier.pending);
@@ -110,7 +116,7 @@ impl Summary {
         whole
     }
 
-    /// The account in a model's `answer`, or `None` if it refused or said too little.
+    /// Parses a model's `answer`. Returns `None` if the model refused or said too little.
     pub fn parse(answer: &str) -> Option<Self> {
         let mut summary = Self::default();
         let mut unheaded = String::new();
@@ -146,7 +152,8 @@ impl Summary {
                     continue;
                 }
             };
-            // An item that is on record keeps its own words.
+            // Skip bullets that begin with an id: an item that is already on record keeps its own
+            // text.
             let new = bullets(&lines).filter(|bullet| leading_id(bullet).is_none());
             list.extend(new.take(MAX_BULLETS).map(|bullet| one_line(bullet, 400)));
         }
@@ -159,7 +166,8 @@ impl Summary {
     }
 }
 
-/// The lines under each lower-cased heading. Those before the first have an empty heading.
+/// Splits `markdown` into sections, each a heading in lower case and the lines under it. The lines
+/// before the first heading get an empty one.
 pub(crate) fn sections(markdown: &str) -> Vec<(String, Vec<&str>)> {
     let mut sections = vec![(String::new(), Vec::new())];
     for line in markdown.lines().map(str::trim) {
@@ -173,7 +181,7 @@ pub(crate) fn sections(markdown: &str) -> Vec<(String, Vec<&str>)> {
     sections
 }
 
-/// The entries of a list, without those that only say that there are none.
+/// The text of each bulleted or numbered entry in `lines`, skipping placeholders such as "none".
 pub(crate) fn bullets<'a>(lines: &[&'a str]) -> impl Iterator<Item = &'a str> {
     let entry = |line: &&'a str| {
         let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(". ");

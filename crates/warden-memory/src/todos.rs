@@ -1,11 +1,12 @@
-//! The agent's to-do list, and the goal that its runtime holds it to.
+//! The agent's to-do list, and the standing goal that its runtime makes it work towards.
 
 use serde::{Deserialize, Serialize};
 use warden_core::{Intent, Timestamp, ToolResult};
 
 use crate::items::{Item, ItemKind, MAX_ITEMS};
 
-/// Finished to-dos stay, because they close those of the same words that were carried in.
+/// The to-dos of one session. Finished ones stay in the list, because each closes any item with the
+/// same text that was carried over from an earlier handoff.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Todos(Vec<Todo>);
@@ -33,14 +34,15 @@ impl Todo {
 }
 
 impl Todos {
-    /// Takes in a call that succeeded. Returns whether it was about to-dos.
+    /// Applies a successful tool call to the list. Returns whether the call was about to-dos.
     pub fn follow(&mut self, intent: &Intent, result: &ToolResult, at: Option<Timestamp>) -> bool {
         match intent {
             Intent::AddTodo(text) => {
                 self.add(text, false, at).runtime_id.clone_from(&result.todo_id)
             }
             Intent::MarkTodo(id, done) => {
-                // A new backend session numbers its to-dos from 1 again.
+                // Search from the end, because a new backend session numbers its to-dos from 1
+                // again.
                 let named = self.0.iter_mut().rfind(|todo| todo.runtime_id.as_ref() == Some(id));
                 named.into_iter().for_each(|todo| todo.mark(*done, at));
             }
@@ -62,7 +64,7 @@ impl Todos {
         }
     }
 
-    /// Puts the to-do `text` last.
+    /// Adds the to-do `text` at the end of the list, or moves it there if the list already has it.
     fn add(&mut self, text: &str, done: bool, at: Option<Timestamp>) -> &mut Todo {
         let item = Item::new(ItemKind::Open, text);
         let known = self.0.iter().position(|todo| todo.item.id == item.id);
@@ -78,6 +80,7 @@ impl Todos {
         todo
     }
 
+    /// Undoes every addition and completion made at or after `since`.
     pub fn rewind(&mut self, since: Timestamp) {
         self.0.retain(|todo| todo.added_at < Some(since));
         let undone = self.0.iter_mut().filter(|todo| todo.done_at >= Some(since));
@@ -88,7 +91,7 @@ impl Todos {
         self.0.iter().filter(|todo| !todo.done).map(|todo| &todo.item)
     }
 
-    /// Whether the list has, or has had, the item with this `id`.
+    /// Whether the list has an item with this `id`, open or finished.
     pub fn knows(&self, id: &str) -> bool {
         self.0.iter().any(|todo| todo.item.id == id)
     }

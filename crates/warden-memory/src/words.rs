@@ -1,16 +1,17 @@
-//! The words of a question, and finding them in a text.
+//! Splits a search query into terms, and finds those terms in a text.
 
 use warden_core::text::one_line;
 
 use crate::files::plain_words;
 
 const MOST_TERMS: usize = 24;
-/// Nearly every text has these, so they only make a search slow.
+/// Stop words. Nearly every text has them, so they only make a search slow.
 const COMMON: &str = "a about an and are as at be by can did do does for from how i in is it me my of on or please that the this to was \
     we what when where which who why with you been could had has have he her his our she should their there \
     they were will would your";
 
-/// Nothing in them can be taken for the index's own syntax.
+/// The distinct search terms in `query`, without stop words unless it has nothing else. A term has
+/// only letters, digits and spaces, so the search index cannot mistake it for query syntax.
 pub fn terms(query: &str) -> Vec<String> {
     let without_genitive = |word: &str| plain_words(&word.replace("'s", "").replace("’s", ""));
     let mut all: Vec<_> = query.split_whitespace().map(without_genitive).flat_map(pieces).collect();
@@ -21,12 +22,13 @@ pub fn terms(query: &str) -> Vec<String> {
     (if telling.is_empty() { all } else { telling }).into_iter().take(MOST_TERMS).collect()
 }
 
-/// Chinese and Japanese put no spaces between words.
+/// Whether `c` is a Chinese or Japanese character. Those languages put no spaces between words.
 pub(crate) fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
 }
 
-/// `term`, with each run of unspaced characters as its pairs of neighbours. Most words are such a pair.
+/// Splits each run of Chinese or Japanese characters in `term` into overlapping pairs, because most
+/// words in those languages are two characters long. Other runs stay whole.
 fn pieces(term: String) -> Vec<String> {
     let characters: Vec<_> = term.chars().collect();
     let runs = characters.chunk_by(|one, other| is_unspaced(*one) == is_unspaced(*other));
@@ -36,7 +38,8 @@ fn pieces(term: String) -> Vec<String> {
     parts.map(|part| String::from_iter(part).trim().to_owned()).collect()
 }
 
-/// `text` for the index, to which each unspaced character is a word.
+/// Puts spaces around each Chinese or Japanese character in `text`, so that the search index treats
+/// each as a word.
 pub fn spaced(text: &str) -> String {
     let mut spaced = String::with_capacity(text.len());
     for c in text.chars() {
@@ -48,9 +51,10 @@ pub fn spaced(text: &str) -> String {
     spaced
 }
 
-/// About `max` characters of the line of `body` that has most of the `terms`, around most of them.
+/// An excerpt of about `max` characters from the line of `body` that has the most `terms`. It shows
+/// the part of that line with the most matches.
 pub fn excerpt(body: &str, terms: &[String], max: usize) -> String {
-    // The index goes by stems, and this by a term less its ending.
+    // The search index matches word stems. Approximate that by cutting off each term's ending.
     let stem =
         |term: &String| term.chars().take(term.chars().count().saturating_sub(3).max(4)).collect();
     let stems: Vec<String> = terms.iter().map(stem).collect();
@@ -63,7 +67,8 @@ pub fn excerpt(body: &str, terms: &[String], max: usize) -> String {
     let is_start = |(at, c): &(usize, char)| is_unspaced(*c) || line[..*at].ends_with(' ');
     let starts = line.char_indices().filter(is_start).step_by(8).take(400).map(|(at, _)| at);
     let starts: Vec<_> = [0].into_iter().chain(starts).collect();
-    // The terms must come early enough to have some words after them.
+    // Count only matches in the first three quarters of the excerpt, so that some words follow
+    // them.
     let early_hits =
         |start: &usize| hits(&line[*start..].chars().take(max * 3 / 4).collect::<String>());
     let start = starts.iter().rev().max_by_key(|start| early_hits(start)).copied().unwrap_or(0);

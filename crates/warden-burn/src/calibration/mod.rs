@@ -1,4 +1,4 @@
-//! Replaying a history through the [`Gauge`], to see how well it would have warned.
+//! Replays a usage history through the [`Gauge`], to measure how well it would have warned.
 
 mod walls;
 
@@ -10,32 +10,32 @@ use warden_core::time::after;
 
 use crate::wall::{Axis, Gauge, Ladder};
 
-/// How far ahead a rate is held to what followed.
+/// How far ahead a forecast is compared with the usage that actually followed.
 pub const HORIZON: Duration = Duration::from_secs(300);
 /// The trailing windows that are compared, in minutes.
 const TRAILING: [u64; 5] = [5, 10, 15, 20, 30];
 
-/// What all sessions of an account consumed over time.
+/// The tokens that all sessions of an account consumed, over time.
 #[derive(Clone, Debug, Default)]
 pub struct Consumption {
-    /// The time of each call, and the sum up to it.
+    /// The time of each call, with the running total of tokens up to and including that call.
     sums: Vec<(Timestamp, u64)>,
 }
 
-/// How far off the rate over one trailing window was.
+/// How accurate the forecasts were when the rate was measured over one trailing window.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Accuracy {
-    /// The window.
+    /// The length of the trailing window.
     pub trailing: Duration,
     /// How many forecasts could be checked.
     pub forecasts: usize,
-    /// Their median error, as a share of what was really consumed within the [`HORIZON`].
+    /// The forecasts' median error, as a share of what was really consumed within the [`HORIZON`].
     pub median_error: Option<f64>,
 }
 
 impl FromIterator<(Timestamp, u64)> for Consumption {
-    /// From the time of each call and what it consumed, in any order.
+    /// Builds the history from each call's time and consumed tokens, in any order.
     fn from_iter<I: IntoIterator<Item = (Timestamp, u64)>>(calls: I) -> Self {
         let mut calls: Vec<_> = calls.into_iter().collect();
         calls.sort_unstable();
@@ -57,7 +57,8 @@ impl Consumption {
         self.sums[..self.count_up_to(at)].last().map_or(0, |(_, sum)| *sum)
     }
 
-    /// The last call of each minute after `start` and up to `end`, with the sum up to it.
+    /// The last call of each minute after `start` and up to `end`, with the running total at that
+    /// call.
     fn readings(&self, start: Timestamp, end: Timestamp) -> impl Iterator<Item = (Timestamp, u64)> {
         let calls =
             self.sums.get(self.count_up_to(start)..self.count_up_to(end)).unwrap_or_default();
@@ -65,8 +66,8 @@ impl Consumption {
         calls.chunk_by(move |a, b| minute(a) == minute(b)).filter_map(|calls| calls.last().copied())
     }
 
-    /// How well each of several trailing windows foretold the next minutes. The error is relative,
-    /// so it does not depend on the size of a plan.
+    /// Measures how well each of several trailing windows would have predicted the next few
+    /// minutes. The error is relative, so it does not depend on the size of a plan.
     pub fn accuracy(&self) -> Vec<Accuracy> {
         let with_window =
             |minutes| Ladder { trailing: Duration::from_secs(60 * minutes), ..Ladder::default() };

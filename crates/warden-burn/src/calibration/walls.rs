@@ -1,4 +1,4 @@
-//! Whether the limits that were hit would have been seen coming.
+//! Checks whether the forecast would have warned of the limits that were actually hit.
 
 use std::fmt;
 use std::time::Duration;
@@ -11,49 +11,50 @@ use super::{Consumption, median};
 use crate::Outlook;
 use crate::wall::{Axis, Forecast, Gauge, Ladder, Mode};
 
-/// Refusals that name no reset and are closer than this are one wall.
+/// Refusals that give no reset time count as one wall if they are closer together than this.
 const STORM: Duration = Duration::from_secs(1800);
-/// A warning that had ended longer than this before the wall was of something else.
+/// The longest time before a wall that a warning may have ended and still count as a warning of
+/// that wall.
 const RELEVANT: Duration = Duration::from_secs(3600);
 
 /// A call that was refused for a rate limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Hit {
-    /// When.
+    /// When the call was refused.
     pub at: Timestamp,
-    /// When the limit was said to lift.
+    /// When the limit would reset, if the refusal said so.
     pub resets_at: Option<Timestamp>,
     says_weekly: bool,
 }
 
-/// One wall, and how the forecast stood before it.
+/// One wall that was hit, and what the forecast would have said before it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Replay {
-    /// Its first refusal.
+    /// The first refusal at this wall.
     pub hit: Hit,
-    /// How many there were.
+    /// How many calls were refused at this wall.
     pub refusals: usize,
-    /// Its window.
+    /// The window that was used up.
     pub axis: Axis,
-    /// What was consumed in that window.
+    /// The tokens consumed in the window before the first refusal.
     pub consumed: u64,
-    /// The forecast at the last call before it.
+    /// The forecast at the last call before the wall.
     pub forecast: Option<Forecast>,
-    /// How long before it LAND began, or why it did not.
+    /// How long before the wall the LAND warning began, or why there was no warning.
     pub lead: Result<Duration, Miss>,
 }
 
-/// Why a wall was not warned of.
+/// Why the forecast gave no warning of a wall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Miss {
-    /// There is nothing to tell the window's size by, so the wall is not scored.
+    /// No budget or other wall gives the window's size, so the wall is not scored.
     UnknownSize,
     /// The history accounts for too little of the window.
     SpentElsewhere,
-    /// It came faster than the pace before it foretold.
+    /// The wall came sooner than the earlier pace predicted.
     Sudden,
 }
 
@@ -68,7 +69,8 @@ impl fmt::Display for Miss {
 }
 
 impl Hit {
-    /// The `failure` at `at`, if a plan's window was used up. A limit by the minute is no wall.
+    /// Converts a `failure` at the time `at` to a hit, if it shows that a plan's window was used
+    /// up. A per-minute rate limit does not count.
     pub fn of(at: Timestamp, failure: &Failure) -> Option<Self> {
         let words = failure.message.to_lowercase();
         let resets_at = failure.clears_at.filter(|reset| *reset > at);
@@ -85,7 +87,7 @@ impl Hit {
         self.resets_at.map_or(between(self.at, later.at) < STORM, |reset| later.at < reset)
     }
 
-    /// Its window, and when that began.
+    /// Which window was used up, and when that window began.
     fn window(&self) -> (Axis, Timestamp) {
         let end = self.resets_at.unwrap_or(self.at);
         let [short, long] = Outlook::WINDOWS;
@@ -96,8 +98,10 @@ impl Hit {
 }
 
 impl Consumption {
-    /// Replays each wall among `hits`. The size of its window is `five_hour_budget` unless that is
-    /// 0, or else the median of the *other* walls, since its own would foretell it.
+    /// Replays the approach to each wall among `hits`. A five-hour window's size is
+    /// `five_hour_budget`, unless that is 0. Otherwise the size is the median consumption at the
+    /// *other* walls of the same kind, because using a wall's own figure would give the answer
+    /// away.
     pub fn replay(&self, mut hits: Vec<Hit>, five_hour_budget: u64) -> Vec<Replay> {
         hits.sort_unstable();
         hits.dedup();
@@ -128,6 +132,8 @@ impl Consumption {
         walls.iter().map(replay).collect()
     }
 
+    /// Feeds the calls before `wall` to a gauge, for a window of `size` tokens. Returns `wall` with
+    /// its forecast and lead time filled in.
     fn approach(&self, wall: &Replay, size: f64) -> Replay {
         let hit = wall.hit;
         let ladder = Ladder::default();

@@ -8,7 +8,8 @@ use warden_core::{Error, ErrorKind, Result};
 
 use super::{Price, Prices, Rates};
 
-/// Anthropic charges $10 for a thousand, whatever the model.
+/// The dollars for one web search by a Claude model. Anthropic charges $10 for a thousand, whatever
+/// the model.
 const CLAUDE_WEB_SEARCH: f64 = 0.01;
 
 #[derive(Default, Deserialize)]
@@ -28,6 +29,7 @@ pub struct Plan {
     pub monthly_usd: f64,
 }
 
+/// A provider's cache prices, as multiples of a model's input price.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Factors {
@@ -39,6 +41,7 @@ struct Factors {
     cache_write_factor: Option<f64>,
 }
 
+/// One model's entry in the file. Its rates are dollars for a million tokens.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Listed {
@@ -62,6 +65,8 @@ impl File {
         })
     }
 
+    /// Converts the entry for `model` to a `Price`. Fails if a figure is out of range, or if `long`
+    /// lacks its threshold.
     pub fn price(&self, model: &str, listed: &Listed) -> Result<Price> {
         let fault = |cause| Error::new(ErrorKind::Invalid, format!("{model}: {cause}"));
         let provider = Prices::provider_of(model);
@@ -84,6 +89,7 @@ impl File {
         Ok(Price { usual, long, former_long, fast, regional, web_search })
     }
 
+    /// The rates of an entry. Cache rates that it leaves out are derived from its input rate.
     fn rates(&self, provider: &str, listed: &Listed) -> Rates {
         let factors = self.providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(provider));
         let factors = factors.map(|(_, factors)| *factors).unwrap_or_default();

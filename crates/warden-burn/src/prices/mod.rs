@@ -1,4 +1,4 @@
-//! List prices, and what a call costs at them.
+//! Models' list prices, and the cost of a call at those prices.
 
 mod file;
 mod names;
@@ -13,27 +13,29 @@ use warden_core::text::is_regional_model;
 
 use crate::{Extras, Tokens};
 
-/// Dollars for a million tokens of each sort, in the order of [`Tokens::to_array`].
+/// Dollars for a million tokens of each kind, in the order of [`Tokens::to_array`].
 type Rates = [f64; 5];
 
 /// What one model costs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Price {
     usual: Rates,
-    /// The size of prompt above which other rates apply.
+    /// The long-prompt rates, with the prompt size above which they apply.
     long: Option<(u64, Rates)>,
-    /// The same, if the provider has dropped them, and when it did.
+    /// Long-prompt rates that the provider has dropped: when it dropped them, the prompt size above
+    /// which they applied, and the rates.
     former_long: Option<(Timestamp, (u64, Rates))>,
-    /// How many times the rates a call in fast mode costs.
+    /// The multiplier on the rates for a call in fast mode.
     fast: Option<f64>,
-    /// The same for a call that is kept in one region.
+    /// The multiplier on the rates for a call that is restricted to one region.
     regional: Option<f64>,
     /// The dollars for one web search.
     web_search: f64,
 }
 
 impl Price {
-    /// The price of a call that was made `at` that time.
+    /// The price that applied at the time `at`, including any long-prompt rates that have since
+    /// been dropped.
     #[must_use]
     pub fn at(self, at: Timestamp) -> Self {
         let former = self.former_long.filter(|(until, _)| at < *until).map(|(_, long)| long);
@@ -67,7 +69,7 @@ impl Price {
         self.long.is_some()
     }
 
-    /// Its price at an endpoint where every call is kept in one region.
+    /// The price at a regional endpoint, where the regional multiplier applies to every call.
     fn in_one_region(mut self) -> Self {
         let factor = self.regional.take().unwrap_or(1.0);
         let former = self.former_long.iter_mut().map(|(_, long)| long);
@@ -86,9 +88,9 @@ fn dollars(rates: Rates, mut tokens: Tokens) -> f64 {
 /// The prices of models, and of subscriptions.
 #[derive(Clone, Debug, Default)]
 pub struct Prices {
-    /// What the models' makers charge.
+    /// The list prices of the models' makers, which are compiled into the program.
     built_in: HashMap<String, Price>,
-    /// What the user's files say.
+    /// The prices from the user's files, which take precedence over the built-in ones.
     given: HashMap<String, Price>,
     fallbacks: BTreeMap<String, Price>,
     plans: BTreeMap<String, f64>,
@@ -101,12 +103,13 @@ impl Prices {
         Self { built_in: listed.given, ..Self::default() }
     }
 
-    /// These prices, overridden by those in the file `json`.
+    /// Returns these prices, overridden by those in `json`, which is the content of a price file.
     pub fn with(mut self, json: &str) -> Result<Self> {
         let file = File::parse(json)?;
         for (model, listed) in &file.models {
             let mut price = file.price(model, listed)?;
-            // Other rates for a model do not make its fast mode free.
+            // Keep the built-in fast and regional multipliers unless the file gives its own.
+            // Overriding a model's rates should not remove those surcharges.
             if let Some(known) = self.built_in.get(&whole_name(model)) {
                 price.fast = price.fast.or(known.fast);
                 price.regional = price.regional.or(known.regional);
@@ -125,9 +128,10 @@ impl Prices {
     }
 
     /// The price of `model`, however its provider or date is written. A later version of a known
-    /// model is not known, because versions differ in price.
+    /// model does not inherit its price, because versions differ in price.
     pub fn of(&self, model: &str) -> Option<Price> {
-        // The same model can cost more, or nothing, from another provider or with another tag.
+        // Try the most specific name first, because the same model can cost more, or nothing, from
+        // another provider or with another tag.
         let whole = whole_name(model);
         let bare = whole.rsplit('/').next().unwrap_or_default();
         let plain = plain_name(model);
@@ -153,7 +157,7 @@ impl Prices {
         look_up(&self.given).or_else(built_in).or_else(by_prefix)
     }
 
-    /// The dollars a month of each provider's subscription.
+    /// The monthly price of each provider's subscription, in dollars.
     pub fn plans(&self) -> &BTreeMap<String, f64> {
         &self.plans
     }
@@ -163,7 +167,8 @@ impl Prices {
         with_shorter(&plain_name(model)).last().unwrap_or_default().to_owned()
     }
 
-    /// `claude`, `openai`, `google` or `other`.
+    /// The provider that makes `model`, judged from its name: `claude`, `openai`, `google` or
+    /// `other`.
     pub fn provider_of(model: &str) -> &'static str {
         let name = plain_name(model);
         let starts = [

@@ -1,47 +1,52 @@
-//! The many ways in which one model is written.
+//! Normalises the many ways in which one model's name is written.
 
 use warden_core::text::is_among;
 
-/// What follows a model's name without making it another model, besides a date.
+/// Suffixes, other than a date, that can follow a model's name without making it another model.
 const DECORATIONS: [&str; 7] = ["latest", "preview", "thinking", "v1", "v2", "0", "1m"];
-/// How Bedrock, Databricks and some libraries put the maker or the host before a model's name.
+/// The prefixes with which Bedrock, Databricks and some libraries put the maker or the host before
+/// a model's name.
 const MAKERS: &str = "anthropic. anthropic: anthropic-- bedrock: openai. openai: google. google: xai. zai. \
     minimax. moonshot. moonshotai. mistral. qwen. databricks-";
-/// Tags that ask a provider for a route or a mode. Any other is a size or a build of a model that one runs oneself.
+/// Tags after a `:` that ask a provider for a route or a mode. Any other tag is taken for the size
+/// or build of a self-hosted model.
 const HOSTED_TAGS: &str = "0 1 low medium high beta thinking extended nitro floor online exacto";
+/// Provider names that mean that the user runs the model themselves.
 const SELF_HOSTING: &str = "ollama lmstudio lm_studio vllm llama.cpp local";
 
-/// In lower case and with dashes.
+/// The full name of `model` in lower case, with each `.` and `@` replaced by a dash.
 pub fn whole_name(model: &str) -> String {
     model.trim().to_lowercase().replace(['.', '@'], "-")
 }
 
+/// Yields `name`, and then each shorter name left by removing one more date or suffix such as
+/// `-latest`.
 pub fn with_shorter(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| without_decoration(name))
 }
 
-/// The same without the provider before it or a tag after it.
+/// The normalised name of `model`, without the provider before it or a tag after it.
 pub fn plain_name(model: &str) -> String {
     let name = without_provider(model);
     let name = whole_name(without_tag(&name));
     in_makers_order(&name).unwrap_or(name)
 }
 
-/// Whether it is one of OpenRouter's free variants.
+/// Whether `model` is one of OpenRouter's free variants.
 pub fn is_free(model: &str) -> bool {
     model.ends_with(":free")
 }
 
-/// Whether it runs on the user's own machine, where its maker's price does not apply.
+/// Whether `model` runs on the user's own machine, where its maker's price does not apply.
 pub fn is_self_hosted(model: &str) -> bool {
     model.split_once('/').is_some_and(|(host, _)| is_among(SELF_HOSTING, &host.to_lowercase()))
         || without_provider(model).split_once(':').is_some_and(|(name, tag)| {
-            // Claude's weights are not published.
+            // Claude's weights are not published, so a Claude model is hosted whatever its tag.
             !name.starts_with("claude") && !is_among(HOSTED_TAGS, without_tag(tag))
         })
 }
 
-/// Without an ending such as `:nitro` or `[1m]`.
+/// `name` without a tag such as `:nitro` or `[1m]`.
 pub fn without_tag(name: &str) -> &str {
     name.split(['[', ':']).next().unwrap_or_default()
 }
@@ -52,7 +57,9 @@ fn without_provider(model: &str) -> String {
     MAKERS.split(' ').find_map(|maker| without(&name, maker)).unwrap_or(name)
 }
 
-/// From Claude 4 on the family comes before the version, but some providers write `claude-4.5-sonnet`.
+/// Reorders a name such as `claude-4-5-sonnet`, which some providers use, to `claude-sonnet-4-5`.
+/// From Claude 4 on, Anthropic puts the family before the version. `None` if there is nothing to
+/// reorder.
 fn in_makers_order(name: &str) -> Option<String> {
     let rest = name.strip_prefix("claude-").filter(|rest| rest.starts_with(['4', '5', '6']))?;
     ["opus", "sonnet", "haiku", "fable"].into_iter().find_map(|family| {
@@ -61,6 +68,7 @@ fn in_makers_order(name: &str) -> Option<String> {
     })
 }
 
+/// `name` without its last date or suffix such as `-latest`, or `None` if it ends in neither.
 fn without_decoration(name: &str) -> Option<&str> {
     let is_number =
         |part: &str, digits| part.len() == digits && part.bytes().all(|byte| byte.is_ascii_digit());

@@ -1,7 +1,7 @@
-//! A plan's windows, from the figures that all of an account's sessions report.
+//! Tracks a plan's usage windows, from the figures that all of an account's sessions report.
 //!
-//! A session repeats the figures of its last response for as long as it is idle, so a sample is
-//! judged by its own reset time and by the others, not by when it arrives.
+//! An idle session keeps repeating the figures of its last response. So a sample's age is judged by
+//! its reset time and by comparison with other samples, not by when it arrives.
 
 use std::time::Duration;
 
@@ -14,80 +14,84 @@ use crate::wall::{Axis, Forecast, Gauge, Ladder, Mode, Wall};
 const HOUR: Duration = Duration::from_secs(3600);
 /// Reset times that are nearer to each other than this belong to one window.
 pub const SAME_WINDOW: Duration = Duration::from_secs(1800);
-/// A response carries the figures of the moment at which it began.
+/// The longest that a response is assumed to take. A response carries the figures from when it
+/// began, so a lower figure within this time of the last sample may only be stale.
 const LONGEST_RESPONSE: Duration = Duration::from_secs(600);
-/// A call that is let in at 99% ends a little above 100.
+/// The highest plausible usage, in percent. A call that is admitted at 99% ends a little above 100.
 const MOST_USED: f64 = 105.0;
 
-/// What one session was told about one window.
+/// The usage of one of a plan's windows, as it was reported to one session.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sample {
-    /// The window.
+    /// Which window the sample is for.
     pub axis: Axis,
-    /// Its used share, in percent.
+    /// How much of the window is used, in percent.
     pub used: f64,
-    /// When it refills.
+    /// When the window resets.
     pub resets_at: Timestamp,
     /// Whether the session is known to have had a response just now.
     pub is_fresh: bool,
 }
 
 impl Sample {
-    /// A sample that may be of any age.
+    /// Creates a sample of unknown age, which is therefore not marked as fresh.
     pub fn new(axis: Axis, used: f64, resets_at: Timestamp) -> Self {
         Self { axis, used, resets_at, is_fresh: false }
     }
 }
 
-/// Something that was learnt about an account.
+/// An observation about an account's quota.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum News {
-    /// A status line has these figures.
+    /// A status line reported these figures.
     Sample(Sample),
-    /// A call was refused, because this window is used up until then.
+    /// A call was refused, because this window is used up until this time.
     Refused(Axis, Timestamp),
-    /// A call went through.
+    /// A call succeeded, which ends any earlier refusal.
     Served,
 }
 
-/// What is known of an account's windows. It can be stored.
+/// What is known of an account's five-hour and weekly windows. It can be serialized.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quota([Option<Series>; 2]);
 
+/// The samples of one window since it last reset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Series {
     gauge: Gauge,
     first_reset: Timestamp,
     resets_at: Timestamp,
-    /// When the last sample was admitted, and its share.
+    /// The time and the used percentage of the last sample that was accepted.
     last: (Timestamp, f64),
     refused_until: Option<Timestamp>,
 }
 
-/// How one limit stands, and which occasion of it that is.
+/// The state of one limit in its current period.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Limit {
-    /// The limit.
+    /// Which limit this is.
     pub axis: Axis,
-    /// How near its wall is.
+    /// How soon the limit will be hit.
     pub forecast: Forecast,
-    /// When it refills, if it does.
+    /// When the limit resets, if it resets with time.
     pub resets_at: Option<Timestamp>,
-    /// The same until it has refilled, so that a warning can be given once.
+    /// Identifies the current period. It stays the same until the limit resets, so that a warning
+    /// can be given once in each period.
     pub round: i64,
 }
 
 impl Limit {
-    /// A limit that does not refill with time.
+    /// Creates a limit that has no reset time.
     pub fn new(axis: Axis, forecast: Forecast, round: i64) -> Self {
         Self { axis, forecast, resets_at: None, round }
     }
 
-    /// How it stands, in words.
+    /// Describes the limit for a person: how much is used, how near its wall is, and when it
+    /// resets.
     pub fn in_words(&self, now: Timestamp) -> String {
         let wall = match self.forecast.wall {
             _ if self.forecast.mode == Mode::HardStopped => ", and calls are refused".into(),
@@ -101,13 +105,14 @@ impl Limit {
         format!("{} is {used}% used{wall}{}", self.axis, reset.unwrap_or_default())
     }
 
-    /// When the present window began.
+    /// When the current window began, if the limit is one of a plan's windows and has a reset time.
     pub fn began(&self) -> Option<Timestamp> {
         let (_, length) = WINDOWS.iter().find(|(axis, _)| *axis == self.axis)?;
         Some(before(self.resets_at?, *length))
     }
 
-    /// The share of the window's time that has passed, in percent. An even pace uses as much.
+    /// How much of the window's time has passed, in percent. An even pace would have used the same
+    /// share of the quota.
     pub fn elapsed(&self, now: Timestamp) -> Option<f64> {
         let began = self.began()?;
         Some(between(began, now).div_duration_f64(between(began, self.resets_at?)) * 100.0)
@@ -118,7 +123,7 @@ const WINDOWS: [(Axis, Duration); 2] =
     [(Axis::FiveHour, HOUR.saturating_mul(5)), (Axis::SevenDay, HOUR.saturating_mul(168))];
 
 impl Quota {
-    /// Takes in what was learnt `at`, unless it is stale or impossible.
+    /// Records `news` that arrived at the time `at`, unless it is stale or impossible.
     pub fn add(&mut self, at: Timestamp, news: News, ladder: &Ladder) {
         match news {
             News::Sample(sample) if (0.0..=MOST_USED).contains(&sample.used) => {
@@ -139,7 +144,8 @@ impl Quota {
         }
     }
 
-    /// The place of a window, if it can be open `at` and refill at `resets_at`.
+    /// The slot for the series of `axis`, emptied first if that series has expired. Returns `None`
+    /// if no such window could be open at `at` and reset at `resets_at`.
     fn slot(
         &mut self,
         axis: Axis,
@@ -154,7 +160,7 @@ impl Quota {
         })
     }
 
-    /// The windows of which something is known at `now`.
+    /// The state at `now` of each window for which there are current figures.
     pub fn limits(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
         let limit = |((axis, length), series): (&(Axis, Duration), &Option<Series>)| {
             let series = series.as_ref()?;
@@ -184,7 +190,8 @@ impl Series {
         let is_later = between(self.resets_at, sample.resets_at) > SAME_WINDOW;
         let is_earlier = between(sample.resets_at, self.resets_at) > SAME_WINDOW;
         let has_fallen = sample.used < highest;
-        // Another login, or a provider that has reset its limits.
+        // A fresh sample with an earlier reset, or with lower usage long after the last sample,
+        // means another login or a provider that has reset its limits.
         let is_proven =
             sample.is_fresh && (is_earlier || has_fallen && between(then, at) > LONGEST_RESPONSE);
         if is_later || is_proven {
@@ -194,7 +201,8 @@ impl Series {
         } else if is_earlier || has_fallen {
             return;
         }
-        // Sessions that report at one moment can be recorded in either order.
+        // Sessions that report at the same moment can be recorded in either order. Keep the time
+        // from going back, or the gauge would drop the sample.
         let at = if between(at, then) < ladder.trailing { at.max(then) } else { at };
         self.last = (at, sample.used);
         self.resets_at = sample.resets_at;
@@ -202,7 +210,8 @@ impl Series {
     }
 }
 
-/// The limit that calls for most. Of equals it is the one that takes longest to refill.
+/// The limit in the most urgent mode, or `None` if all are NORMAL. Among equals, it is the one that
+/// resets last.
 pub fn worst<'a>(limits: impl IntoIterator<Item = &'a Limit>) -> Option<&'a Limit> {
     let pressing = limits.into_iter().filter(|limit| limit.forecast.mode > Mode::Normal);
     pressing.max_by_key(|limit| (limit.forecast.mode, limit.resets_at))

@@ -4,7 +4,8 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_000_000 + second).unwrap()
 }
 
-/// Each sample is its time, its share, its reset and whether it is fresh.
+/// Builds a quota from five-hour samples. Each is its time, its used percentage, its reset time and
+/// whether it is fresh.
 fn of(samples: &[(i64, f64, i64, bool)]) -> Quota {
     let mut quota = Quota::default();
     for &(second, used, reset, is_fresh) in samples {

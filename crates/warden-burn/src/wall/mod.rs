@@ -1,7 +1,7 @@
-//! The time that is left before a limit, which says more than the share of it that is used.
+//! Forecasts the time left before a limit is hit, which says more than the share that is used.
 //!
-//! A window that is 97% used and refills in three minutes is safe at a slow burn, and one that is
-//! 60% used is not at 15% a minute.
+//! A window that is 97% used and resets in three minutes is safe at a slow burn. One that is 60%
+//! used is not safe at 15% a minute.
 
 use std::fmt;
 use std::time::Duration;
@@ -14,7 +14,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Claude Code compacts about this many tokens below the end of the window.
 const COMPACTION_RESERVE: u64 = 33_000;
 
-/// A limit.
+/// A kind of limit that a session can hit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -25,7 +25,7 @@ pub enum Axis {
     FiveHour,
     /// A plan's weekly window.
     SevenDay,
-    /// A budget.
+    /// A spending budget.
     Spend,
 }
 
@@ -40,22 +40,22 @@ impl fmt::Display for Axis {
     }
 }
 
-/// How near a wall is.
+/// How near a limit is to being hit, from the least urgent to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Mode {
-    /// Far off.
+    /// The limit is far off.
     #[default]
     Normal,
-    /// Worth an eye.
+    /// The limit is worth watching.
     Watch,
-    /// Start no expensive work.
+    /// The limit is near, so no expensive work should start.
     Prepare,
-    /// Save the state.
+    /// The limit is very near, so the session should save its state.
     Land,
-    /// Save it and stop.
+    /// The limit is about to be hit, so the session should save its state and stop.
     Emergency,
-    /// It has been hit.
+    /// The limit has been hit.
     HardStopped,
 }
 
@@ -67,26 +67,27 @@ impl fmt::Display for Mode {
     }
 }
 
-/// When the wall will be hit.
+/// When a limit will be hit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Wall {
-    /// After this long.
+    /// The limit will be hit after this long at the current rate.
     In(Duration),
-    /// Not before the window refills.
+    /// The window will reset before the limit is hit.
     RefillsFirst,
-    /// There is no rate to go by.
+    /// Usage is not rising, or its rate is not known.
     Unknown,
 }
 
-/// Where each mode begins.
+/// The thresholds at which each mode begins, and the timings that the forecast uses.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Ladder {
     /// The time left below which WATCH, PREPARE, LAND and EMERGENCY begin.
     pub time_left: [Duration; 4],
-    /// The used share, in percent, from which each begins while the wall is unknown. That of WATCH
-    /// also holds when it is known.
+    /// The used percentages from which WATCH, PREPARE, LAND and EMERGENCY begin while the time left
+    /// is unknown. WATCH's also applies when the time left is known, unless the window resets
+    /// first.
     pub floors: [f64; 4],
     /// How far back the rate is measured.
     pub trailing: Duration,
@@ -108,17 +109,17 @@ impl Default for Ladder {
     }
 }
 
-/// How one limit stands.
+/// The usage of one limit, and when it is expected to be hit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Forecast {
     /// The used share, in percent.
     pub used: f64,
-    /// How fast that rises, in points a minute.
+    /// How fast usage rises, in percentage points a minute, if that is known.
     pub rate: Option<f64>,
-    /// When it reaches the wall.
+    /// When usage will reach the limit.
     pub wall: Wall,
-    /// What that calls for.
+    /// How urgently the session should act.
     pub mode: Mode,
 }
 
@@ -126,7 +127,8 @@ impl Forecast {
     pub(crate) const STOPPED: Self =
         Self { used: 100.0, rate: None, wall: Wall::In(Duration::ZERO), mode: Mode::HardStopped };
 
-    /// The forecast for a limit that is `used` so far, rises at `rate`, and refills in `resets_in`.
+    /// The forecast for a limit that is `used` percent used, rises by `rate` points a minute, and
+    /// resets in `resets_in`.
     pub fn new(
         axis: Axis,
         used: f64,
@@ -165,34 +167,39 @@ impl Forecast {
     }
 }
 
-/// The size at which Claude Code compacts a context in this `window`.
+/// The context size, in tokens, at which Claude Code compacts a context `window` of this size.
 pub fn compaction_point(window: u64) -> u64 {
     window.saturating_sub(COMPACTION_RESERVE).max(window / 2).max(1)
 }
 
-/// The share of the way to its automatic compaction that a context of `tokens` has gone, in percent.
+/// How full a context of `tokens` is, as a percentage of the size at which it is compacted
+/// automatically.
 pub fn context_used(tokens: u64, window: u64) -> f64 {
     tokens as f64 * 100.0 / compaction_point(window) as f64
 }
 
-/// The readings of one limit. It can be stored between them.
+/// The recent readings of one limit, from which its forecast is made. It can be serialized between
+/// readings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gauge {
     axis: Axis,
-    /// Oldest first, and since the last reset.
+    /// The time and used percentage of each recent reading since the last reset, oldest first.
     samples: Vec<(Timestamp, f64)>,
     resets_at: Option<Timestamp>,
     is_stopped: bool,
-    /// The highest mode of late, and when it last applied.
+    /// The highest recent mode and when it last applied. It is held for a while, so that the mode
+    /// does not flap.
     held: Option<(Mode, Timestamp)>,
 }
 
 impl Gauge {
-    /// Samples that are closer than this replace each other.
+    /// The least time between kept samples. The latest sample is replaced by the next if it is
+    /// closer than this to the one before it.
     const SPACING: Duration = Duration::from_secs(10);
-    /// A rate over less time is noise.
+    /// The shortest time over which a rate is measured. A rate over less time is noise.
     const LEAST_SPAN: Duration = MINUTE;
-    /// A smaller fall is rounding, or a reading that was overtaken.
+    /// The smallest fall in usage, in percentage points, that counts as a reset. A smaller fall is
+    /// rounding, or a reading that arrived late.
     const LEAST_FALL: f64 = 5.0;
 
     /// A gauge with no readings.
@@ -200,7 +207,8 @@ impl Gauge {
         Self { axis, samples: Vec::new(), resets_at: None, is_stopped: false, held: None }
     }
 
-    /// Takes in that `used` percent were used at `at`. An impossible or outdated reading is dropped.
+    /// Records that the limit was `used` percent used at the time `at`. An impossible or outdated
+    /// reading is dropped.
     pub fn read(
         &mut self,
         at: Timestamp,
@@ -220,7 +228,8 @@ impl Gauge {
             *self = Self::new(self.axis);
         }
         self.resets_at = resets_at.filter(|reset| *reset > at).or(self.resets_at);
-        // Measured from the last but one, or quick readings would replace each other for ever.
+        // Compare the last two samples, and not the new one with the last, or quick readings would
+        // replace each other for ever.
         if let [.., (earlier, _), (latest, _)] = self.samples[..]
             && between(earlier, latest) < Self::SPACING
         {
@@ -235,13 +244,14 @@ impl Gauge {
         }
     }
 
-    /// Takes in that the wall was hit. That lasts until `until`, or else until the limit is seen to refill.
+    /// Records that the limit was hit. The gauge stays stopped until `until`, or else until the
+    /// limit is seen to reset. A context gauge never stops.
     pub fn stop(&mut self, until: Option<Timestamp>) {
         self.is_stopped = self.axis != Axis::Context;
         self.resets_at = until.or(self.resets_at);
     }
 
-    /// How the limit stands, unless nothing is known of its present window.
+    /// The forecast at `now`, or `None` if nothing is known of the limit's current window.
     pub fn forecast(&self, now: Timestamp, ladder: &Ladder) -> Option<Forecast> {
         if self.has_reset(now) {
             return None;
@@ -262,12 +272,14 @@ impl Gauge {
             .map_or(Mode::Normal, |(mode, _)| mode)
     }
 
-    /// The rate runs up to `now`, so that it fades while nothing is spent.
+    /// The forecast from the samples alone, ignoring the held mode. The rate is measured up to
+    /// `now`, so that it fades while nothing is spent.
     fn unheld(&self, now: Timestamp, ladder: &Ladder) -> Option<Forecast> {
         let (_, used) = *self.samples.last()?;
         let first = self.samples.iter().find(|(then, _)| between(*then, now) <= ladder.trailing);
         let rise = first.map(|(then, before)| (between(*then, now), used - before));
-        // The weekly figure moves in steps that each stand for an hour's work.
+        // The weekly figure moves in steps that each stand for an hour's work, so its rate needs a
+        // longer span.
         let least =
             if self.axis == Axis::SevenDay { ladder.trailing / 2 } else { Self::LEAST_SPAN };
         let rate = rise

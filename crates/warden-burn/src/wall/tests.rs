@@ -4,7 +4,7 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_798_000_000 + second).unwrap()
 }
 
-/// The gauge after readings of a second and a percentage.
+/// Builds a gauge from `readings`, each a time in seconds and a used percentage.
 fn gauge(
     axis: Axis,
     resets_at: Option<i64>,
@@ -72,7 +72,8 @@ fn a_mode_does_not_flap_and_a_stop_lasts_until_the_reset() {
     let mut gauge = Gauge::new(Axis::FiveHour);
     let ladder = Ladder::default();
     let mut modes = Vec::new();
-    // A burst each minute makes the bare forecast cross each rung several times.
+    // A burst each minute makes the forecast cross each threshold several times, unless the mode is
+    // held.
     for second in (0..1500).step_by(5) {
         gauge.read(at(second), (second / 60 * 4) as f64, Some(at(9000)), &ladder);
         modes.extend(stands(&gauge, second).map(|(_, mode)| mode));

@@ -12,7 +12,8 @@ use crate::content::{Content, Raw, flag, parse, string, words};
 use crate::jsonl::Format;
 use crate::tool_call;
 
-/// The lines of a Claude Code transcript, a subagent's file or a record of compaction calls.
+/// The line format of a Claude Code transcript. A subagent's file and a record of compaction calls
+/// use it too.
 #[derive(Clone, Copy, Debug)]
 pub struct Transcript;
 
@@ -64,7 +65,8 @@ struct Message<'a> {
     usage: Raw<'a>,
 }
 
-/// The few fields that matter in the small objects that hang off a line.
+/// The fields that we read from the small objects nested in a line, such as `attachment` and
+/// `error`. One struct serves for all of them.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Detail<'a> {
@@ -124,7 +126,8 @@ impl Format for Transcript {
         if let Some(undone) = parent.as_ref().and_then(|parent| memo.rewind_to(parent)) {
             emit(EventKind::Rewound(undone));
         }
-        // Other types repeat messages and usage, so lines are chosen by type alone.
+        // Choose lines by their type, and not by their fields, because other types repeat messages
+        // and usage.
         match (kind.as_ref(), &line.message) {
             ("user", Some(message)) if wants.without(Wants::USAGE).any_of(Wants::ALL) => {
                 user(&line, message, wants, &mut emit);
@@ -151,7 +154,8 @@ impl Format for Transcript {
             string(message.model).is_none_or(|model| model != SYNTHETIC)
                 && !flag(line.is_api_error_message)
         };
-        // To a meter, a reply without sound counts is as lost as a broken line.
+        // For a sink that only counts usage, a paid reply without valid token counts is lost data,
+        // just like a broken line.
         if is_meter
             && kind == "assistant"
             && !has_usage
@@ -171,7 +175,8 @@ impl Format for Transcript {
     }
 }
 
-/// A type that we do not read may use our field names for other things.
+/// Whether `record` is valid JSON of a type other than `user` or `assistant`. Such a line may use
+/// our field names for other things, so failing to parse it is not damage.
 fn is_of_another_type(record: &str) -> bool {
     #[derive(Deserialize)]
     struct Typed {
@@ -181,15 +186,15 @@ fn is_of_another_type(record: &str) -> bool {
         .is_ok_and(|line| !matches!(line.r#type.as_str(), "user" | "assistant"))
 }
 
-/// The parent of a line that can be the first after a rewind.
+/// The id of the line's parent, if the line could be the first after a rewind.
 fn branch_point<'a>(line: &Line<'a>, kind: &str) -> Option<Cow<'a, str>> {
     let content = line.message.as_ref().and_then(|message| message.content.as_ref());
     let is_result = content.is_some_and(|content| content.blocks("tool_result").next().is_some());
     if is_result || flag(line.is_sidechain) || !matches!(kind, "user" | "system" | "attachment") {
         return None;
     }
-    // After a rewind to the very start the parents run on as if nothing had happened. Only the
-    // count of turns starts again.
+    // After a rewind to the very start, the chain of parents continues unbroken and only the count
+    // of turns restarts. So every first turn gets the same made-up parent.
     let position = detail(line.turn_position);
     match [position.prompt_index, position.turn_index].map(parse::<u64>) {
         [Some(1), Some(1)] => Some("the start".into()),
@@ -197,6 +202,7 @@ fn branch_point<'a>(line: &Line<'a>, kind: &str) -> Option<Cow<'a, str>> {
     }
 }
 
+/// Emits the events of a line of type `user`.
 fn user(line: &Line<'_>, message: &Message<'_>, wants: Wants, emit: &mut dyn FnMut(EventKind)) {
     let Some(content) = &message.content else { return };
     let results = || content.blocks("tool_result");
@@ -210,14 +216,15 @@ fn user(line: &Line<'_>, message: &Message<'_>, wants: Wants, emit: &mut dyn FnM
     } else if results().next().is_none() {
         let source = string(line.prompt_source).filter(|source| source == "system");
         let origin = origin(line.origin).or(source);
-        // Such a line is hidden from the person, and starts a turn only if it says where it is from.
+        // An `isMeta` line is hidden from the person, and starts a turn only if it names an origin
+        // other than a human.
         if !flag(line.is_meta) || origin.as_ref().is_some_and(|origin| origin != "human") {
             prompts::events(text, origin.as_deref(), emit);
         }
     } else if !matches!(text.trim(), "" | "Tool loaded." | "[image]" | "[document]")
         && !flag(line.is_meta)
     {
-        // The person added these words when they allowed the call.
+        // Text beside a tool result is what the person added when they allowed the call.
         emit(prompts::owners_remark(RemarkKind::Other, &text));
     }
 }
@@ -231,6 +238,8 @@ fn origin(field: Raw<'_>) -> Option<Cow<'_, str>> {
     string(parse::<Origin<'_>>(field)?.kind)
 }
 
+/// Emits the events of a line of type `assistant`: an API error, or the reply, tool calls and
+/// usage.
 fn assistant(
     line: &Line<'_>,
     message: &Message<'_>,
@@ -252,7 +261,8 @@ fn assistant(
             let stop_reason = string(message.stop_reason);
             let goes_on = matches!(stop_reason.as_deref(), Some("tool_use" | "pause_turn"));
             let mut reply = Reply::new(text, !goes_on && calls().next().is_none());
-            // Some versions write no stop reason at all.
+            // Some versions of Claude Code write no stop reason, so the end of the turn is only a
+            // guess.
             reply.tentative = stop_reason.is_none();
             emit(EventKind::Reply(reply));
         }
@@ -265,6 +275,7 @@ fn assistant(
     paid_call(line, message.usage, call, emit);
 }
 
+/// Emits the usage in `counts` for `call`, with the paying session and requested model from `line`.
 fn paid_call(line: &Line<'_>, counts: Raw<'_>, call: Call<'_>, emit: &mut dyn FnMut(EventKind)) {
     let payer = string(line.request_session_id.or(line.session_id));
     let requested = string(line.requested_model);
@@ -274,6 +285,7 @@ fn paid_call(line: &Line<'_>, counts: Raw<'_>, call: Call<'_>, emit: &mut dyn Fn
     }
 }
 
+/// The failure that an API error line reports, with its cause and the time when it clears.
 fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
     let text = message.content.as_ref().map(Content::words).unwrap_or_default();
     let mut failure = Failure::new(parse(line.api_error_status), text);
@@ -283,7 +295,8 @@ fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
         {
             Cause::Session
         }
-        // The words can say more than the sort: a context that is too long can come as a 429 or a 500.
+        // Prefer the cause found in the message text to the error code: a context that is too long
+        // can be reported as a 429 or a 500.
         _ if matches!(failure.cause, Cause::Session | Cause::Account | Cause::Credit) => {
             failure.cause
         }
@@ -303,11 +316,14 @@ fn final_error(line: &Line<'_>, message: &Message<'_>) -> Failure {
     failure
 }
 
+/// The event of a line of type `system`, if it reports a compaction or a retry.
 fn system(line: &Line<'_>, memo: &mut Memo<'_>) -> Option<EventKind> {
     match string(line.subtype)?.as_ref() {
-        // A fork begins with a copy of its parent's last boundary.
+        // A boundary before any message is not a new compaction: a fork begins with a copy of its
+        // parent's last boundary.
         "compact_boundary" if memo.has_seen_a_message() => {
-            // Copies of the last prompts may follow, and the count of turns may start again.
+            // Copies of the last prompts may follow, and the count of turns may restart. Neither
+            // must be taken for a rewind.
             memo.forget_prompts();
             let tokens_after = parse(detail(line.compact_metadata).post_tokens);
             Some(EventKind::Compaction(Compaction::new(tokens_after)))
@@ -321,10 +337,13 @@ fn system(line: &Line<'_>, memo: &mut Memo<'_>) -> Option<EventKind> {
     }
 }
 
+/// Emits the events of a line of type `attachment`: a compaction's usage, a queued prompt or a
+/// goal.
 fn attachment(line: &Line<'_>, memo: &mut Memo<'_>, emit: &mut dyn FnMut(EventKind)) {
     let attachment = detail(line.attachment);
     match string(attachment.kind).as_deref().unwrap_or_default() {
-        // A compaction's request names the model, and a later line has its usage.
+        // A compaction's request names the model and a later line has the usage, so remember the
+        // model.
         "model_call" => {
             if let Some(model) = string(detail(attachment.sent).model) {
                 memo.set_model(&model);

@@ -1,13 +1,15 @@
-//! What must be remembered between the lines of a transcript. It is kept in the cursor, as text: the
-//! model of the last compaction call, and then a line for each prompt that can still be rewound.
+//! The state that is remembered between the lines of a transcript. It is kept in the cursor as
+//! text: the model of the last compaction call, and then a line for each prompt that can still be
+//! rewound.
 //!
-//! `/rewind` deletes nothing. Its only trace is that the next line has the same parent as the prompt
-//! that was taken back.
+//! Prompts are remembered because `/rewind` deletes nothing. Its only trace is that the next line
+//! has the same parent as the prompt that was taken back.
 
 use warden_core::Timestamp;
 use warden_core::text::stable_hash;
 
-/// Enough for about the last hundred prompts.
+/// The most bytes of prompt entries that the memo keeps, which is enough for about the last hundred
+/// prompts.
 const MAX_BYTES: usize = 2400;
 
 pub(super) struct Memo<'a>(pub &'a mut String);
@@ -17,6 +19,8 @@ impl Memo<'_> {
         !self.0.is_empty()
     }
 
+    /// Records that a message has been seen, by putting a placeholder for the model in an empty
+    /// memo.
     pub fn note_message(&mut self) {
         if self.0.is_empty() {
             self.0.push_str("unknown");
@@ -41,7 +45,8 @@ impl Memo<'_> {
         }
     }
 
-    /// The time of the prompt that had this `parent`, if any did. It and the later ones are forgotten.
+    /// If a remembered prompt has this `parent`, forgets that prompt and all later ones, and
+    /// returns its time.
     pub fn rewind_to(&mut self, parent: &str) -> Option<Timestamp> {
         let entry = entry(parent);
         let undone = self.0.split_off(self.0.find(&entry)?);
@@ -53,6 +58,7 @@ impl Memo<'_> {
     }
 }
 
+/// The start of a prompt's line in the memo: a line break and a short hash of its `parent`.
 fn entry(parent: &str) -> String {
     let hash = stable_hash(parent.as_bytes());
     format!("\n{:08x} ", (hash >> 32) as u32 ^ hash as u32)

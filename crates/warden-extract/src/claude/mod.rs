@@ -14,7 +14,8 @@ pub use lines::Transcript;
 use serde::Deserialize;
 pub use setting::{LARGE_WINDOW, Setting, window_of};
 
-/// The name of the folder under `projects/` for sessions started in `cwd`, a real path.
+/// The name of the folder under `projects/` for sessions started in `cwd`, which must have its
+/// symlinks resolved.
 pub fn project_folder(cwd: &str) -> String {
     const MAX: usize = 200;
     let kept = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map(char::from);
@@ -35,36 +36,37 @@ pub fn holds_events(path: &Path) -> bool {
         && !path.parent().is_some_and(|folder| folder.ends_with("tool-results"))
 }
 
-/// A file `sessions/<pid>.json`. It outlives a killed process, so check the start time too.
+/// An entry in Claude Code's registry of live sessions, the file `sessions/<pid>.json`. The file
+/// outlives a killed process, so check the start time as well as the pid.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Registered {
-    /// The process.
+    /// The process id.
     pub pid: u32,
-    /// The session that it is in now.
+    /// The id of the process's current session.
     pub session_id: String,
-    /// `idle`, `busy`, `shell` or `waiting`.
+    /// The process's status: `idle`, `busy`, `shell` or `waiting`.
     pub status: Option<String>,
-    /// What it is waiting for a person to do.
+    /// What the session is waiting for a person to do.
     pub waiting_for: Option<String>,
     /// When the status last changed, in milliseconds since 1970.
     pub status_updated_at: Option<i64>,
-    /// When the process started, in the same unit.
+    /// When the process started, in milliseconds since 1970.
     pub started_at: Option<i64>,
-    /// The folder that it was started in.
+    /// The folder that the process was started in.
     pub cwd: Option<String>,
-    /// How it was started. See [`Setting::entrypoint`].
+    /// How the process was started. See [`Setting::entrypoint`].
     pub entrypoint: Option<String>,
-    /// Its place in tmux, as `session:@window.%pane`.
+    /// The process's tmux pane, as `session:@window.%pane`.
     pub tmux: Option<String>,
-    /// Its version of Claude Code.
+    /// The version of Claude Code that the process runs.
     pub version: Option<String>,
     proc_start: Option<String>,
 }
 
 impl Registered {
-    /// The entry in `bytes`, if it is one.
+    /// Parses the content of a registry file. Returns `None` if it is not a valid entry.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         serde_json::from_slice(bytes).ok()
     }

@@ -1,4 +1,5 @@
-//! A short way to the usage in a line. A meter reads whole histories for that alone.
+//! A fast path that reads only the token usage from a transcript line. Metering reads whole
+//! histories and needs nothing else from them.
 
 use std::sync::LazyLock;
 
@@ -8,15 +9,19 @@ use warden_core::{Event, EventSink};
 use super::usage::{Call, Counts, SYNTHETIC, ServerTools, Split, request};
 use crate::skim::Skim;
 
-/// Whether `line` may tell of a call. Inside a string the quotes would be escaped.
+/// A cheap test for whether `line` may report a model call's usage. The patterns include a quote,
+/// which would be escaped inside a JSON string.
 pub fn may_hold_usage(line: &[u8]) -> bool {
-    /// It comes early in a reply, and begins a compaction's `model_call` and a total's `modelUsage`.
+    /// Finds `"model`, which comes early in a reply. It also begins a compaction's `model_call` and
+    /// a session total's `modelUsage`.
     static MODEL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"model"));
-    /// A reply can also follow a line that was cut off. The rare letters make this search fast.
+    /// Finds a token count anywhere in the line, because a reply can be appended to a line that was
+    /// cut off. The pattern's rare characters make the search fast.
     static COUNT: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("_tokens\""));
     MODEL.find(&line[..line.len().min(512)]).is_some() || COUNT.find(line).is_some()
 }
 
+/// The fields of a reply's line that its usage event needs.
 #[derive(Default)]
 struct Reply<'a> {
     kind: &'a str,
@@ -34,8 +39,9 @@ struct Reply<'a> {
     counts: Counts<'a>,
 }
 
-/// Gives `sink` the call in a reply of the usual shape, or nothing for a subagent's echo. Returns
-/// false for any other line, which has to go the long way.
+/// Gives `sink` the usage in a reply of the usual shape, and returns true. A `progress` line, which
+/// echoes a subagent, gives nothing and also returns true. Any other line returns false, and needs
+/// the full parser.
 pub fn read(line: &str, sink: &mut dyn EventSink) -> bool {
     let mut skim = Skim::new(line);
     let mut reply = Reply::default();
@@ -106,7 +112,8 @@ fn read_count<'a>(counts: &mut Counts<'a>, skim: &mut Skim<'a>, key: &[u8]) -> O
         }
         b"speed" => counts.speed = skim.text_or_null()?.map(Into::into),
         b"inference_geo" => counts.inference_geo = skim.text_or_null()?.map(Into::into),
-        // A single round has the counts of the whole call.
+        // A single iteration only repeats the counts of the whole call. A line with several is left
+        // to the full parser.
         b"iterations" if skim.takes(b"[") => {
             if !skim.takes(b"]") {
                 skim.skip()?;
@@ -118,7 +125,8 @@ fn read_count<'a>(counts: &mut Counts<'a>, skim: &mut Skim<'a>, key: &[u8]) -> O
     Some(())
 }
 
-/// The count under the key `wanted`, if the object has one.
+/// Reads an object, and returns the count under its key `wanted`, if it has one. The outer `None`
+/// means that the object could not be skimmed.
 fn count_in(skim: &mut Skim<'_>, wanted: &[u8]) -> Option<Option<u64>> {
     let mut count = None;
     let field = |skim: &mut Skim<'_>, key: &[u8]| match key == wanted {
@@ -128,12 +136,14 @@ fn count_in(skim: &mut Skim<'_>, wanted: &[u8]) -> Option<Option<u64>> {
     skim.object(field).map(|()| count)
 }
 
-/// A reply's content is most of its line, and searching for its end is faster than stepping through it.
+/// Skips a reply's `content`. It is most of the line, and searching for its end is faster than
+/// stepping through it.
 fn skip_content(skim: &mut Skim<'_>) -> Option<()> {
     static END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#"],"stop_reason":"#));
     static START: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#""content":["#));
     let Some(length) = END.find(skim.rest()) else { return skim.skip() };
-    // A line that was cut off can have another run into it, whose counts are not its own.
+    // A second `content` before the end means that this line was cut off and another was appended.
+    // The counts would be the other line's, so give up.
     START.find(&skim.rest()[..length]).is_none().then_some(())?;
     skim.advance(length + 1)
 }

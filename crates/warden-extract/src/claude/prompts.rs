@@ -1,19 +1,20 @@
-//! Text in the user's role, much of which no person wrote.
+//! Turns the text of user-role messages into events. Much of that text was not written by a person.
 
 use warden_core::text::is_among;
 use warden_core::{EventKind, Prompt, Remark, RemarkKind, Sender, Speaker};
 
-/// How the echoes of shell escapes and of commands that start no turn begin.
+/// The prefixes of lines that only echo a shell escape, or a command that starts no turn.
 const LOCAL_ECHOES: [&str; 5] =
     ["<command-name>", "<local-command-", "<bash-", "<system-reminder>", "Caveat: The messages"];
-/// How the messages of other agents begin.
+/// The prefixes of messages from other agents.
 const FROM_AGENTS: [&str; 4] = [
     "<teammate-message",
     "<cross-session-message",
     "<agent-message",
     "Another Claude session sent a message",
 ];
-/// How the notices begin that are not marked as such, or are even marked as a person's.
+/// The prefixes of automatic notices that Claude Code does not mark as such, or even marks as
+/// coming from a person.
 const NOTICES: [&str; 9] = [
     "<ci-monitor-event",
     "<scheduled-task",
@@ -28,7 +29,7 @@ const NOTICES: [&str; 9] = [
 /// The slash commands that `install claude` adds.
 const OUR_COMMANDS: &str =
     "reboot burn keep reap wait warden-config warden-doctor warden-off warden-on warden-status";
-/// How the instructions that follow a compaction's summary begin.
+/// The openings of the instructions that Claude Code appends to a compaction's summary.
 const SUMMARY_TRAILERS: [&str; 4] = [
     "\n\nIf you need specific details",
     "\n\nRecent messages are preserved",
@@ -36,7 +37,8 @@ const SUMMARY_TRAILERS: [&str; 4] = [
     "\nPlease continue the conversation",
 ];
 
-/// The events of a message with these words. `origin` is what Claude Code says of its sender.
+/// Emits the events of a user-role message with this `text`. `origin` is the kind of sender that
+/// Claude Code recorded.
 pub(super) fn events(text: String, origin: Option<&str>, emit: &mut dyn FnMut(EventKind)) {
     if text.trim().is_empty() || begins(&text, &LOCAL_ECHOES) {
     } else if begins(&text, &["<task-notification>"]) {
@@ -60,7 +62,7 @@ fn prompt(text: String, origin: Option<&str>) -> Prompt {
         _ if prompt.speaker != Speaker::Person => return prompt,
         _ if is_agents => (Speaker::Agent, None),
         _ if is_notice => (Speaker::System, None),
-        // A session has one person, who is its owner.
+        // A Claude Code session has only one user, who is its owner.
         None | Some("human") => (Speaker::Person, Some(Sender::owner())),
         Some("channel") => (Speaker::Person, Some(Sender::guest("channel"))),
         Some("peer" | "coordinator") => (Speaker::Agent, None),
@@ -69,7 +71,8 @@ fn prompt(text: String, origin: Option<&str>) -> Prompt {
     prompt
 }
 
-/// A command that Claude Code expands to a prompt. The expansion follows in a line of its own.
+/// Emits the events of a slash command that Claude Code expands to a prompt. The expansion follows
+/// in a line of its own.
 fn slash_command(text: &str, origin: Option<&str>, emit: &mut dyn FnMut(EventKind)) {
     let Some(name) = inside(text, "command-name").next() else { return };
     let arguments = inside(text, "command-args").next().unwrap_or_default().trim();
@@ -79,7 +82,7 @@ fn slash_command(text: &str, origin: Option<&str>, emit: &mut dyn FnMut(EventKin
     } else if name.ends_with("reboot") && !arguments.is_empty() {
         emit(owners_remark(RemarkKind::Other, arguments));
     }
-    // Our own commands are about the session, and are no request in it.
+    // session-warden's commands manage the session, so they do not count as a person's request.
     emit(EventKind::Prompt(Prompt::system(name)));
 }
 
@@ -97,11 +100,12 @@ fn inside<'a>(text: &'a str, tag: &str) -> impl Iterator<Item = &'a str> {
     parts.into_iter().filter_map(move |rest| Some(rest.split_once(&closing)?.0))
 }
 
+/// A `BackgroundEnded` event for each tool call that a task notification names.
 fn ended_work(notification: &str) -> impl Iterator<Item = EventKind> {
     inside(notification, "tool-use-id").map(|id| EventKind::BackgroundEnded(id.to_owned()))
 }
 
-/// A change to the queue of what was typed during a turn.
+/// Emits the events for a change to the queue of messages that were typed during a turn.
 pub(super) fn queue_operation(
     operation: &str,
     content: Option<String>,
@@ -122,6 +126,7 @@ pub(super) fn queue_operation(
     }
 }
 
+/// The summary in a compaction's message, without the preamble or the instructions after it.
 pub(super) fn summary_in(text: &str) -> &str {
     let summary = text.split_once("Summary:\n").map_or(text, |(_, summary)| summary);
     let end = SUMMARY_TRAILERS.iter().filter_map(|trailer| summary.rfind(trailer)).min();

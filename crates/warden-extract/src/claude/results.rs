@@ -1,4 +1,4 @@
-//! Tool results, and what the person said in the dialogs that led to them.
+//! Reads tool results, and what the person said in the dialogs that led to them.
 
 use std::collections::HashMap;
 
@@ -9,15 +9,19 @@ use super::lines::Line;
 use super::prompts::owners_remark;
 use crate::content::{self, Block, Raw, flag, parse, string, words};
 
-/// The outcomes that we read are small, and a large one is a tool's output over again.
+/// The largest `toolUseResult` that is parsed, in bytes. Those that we need are small, and a large
+/// one only repeats the tool's output.
 const MAX_OUTCOME: usize = 64 << 10;
-/// How the outcomes of reads and edits begin. They repeat the file, and tell nothing else.
+/// How the `toolUseResult` of a file read or edit begins. It only repeats the file, so it is not
+/// parsed.
 const OUTCOMES_OF_FILES: [&str; 2] = ["{\"type\":", "{\"filePath\":"];
+/// How the result begins when the person has refused a tool call.
 const REFUSAL: &str = "The user doesn't want to proceed with this tool use";
-/// Since this version at the latest, a refusal has a mark of its own, which no tool can forge.
+/// The Claude Code version from which, at the latest, a refusal is flagged in a field that no tool
+/// can forge. In older versions it is also recognised by its text.
 const MARKS_REFUSALS: [u32; 3] = [2, 1, 358];
 
-/// What Claude Code notes beside a result.
+/// The fields that we read from `toolUseResult`, which Claude Code records beside a tool result.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Outcome<'a> {
@@ -38,6 +42,8 @@ struct Outcome<'a> {
     is_agent: Raw<'a>,
 }
 
+/// Emits the events of one `tool_result` block: any answer, approval or refusal by the person, and
+/// then the result.
 pub(super) fn events(
     line: &Line<'_>,
     block: &Block<'_>,
@@ -75,6 +81,7 @@ pub(super) fn events(
     emit(EventKind::ToolResult(result));
 }
 
+/// Emits the person's answer to each question that the agent asked in a dialog.
 fn answers(outcome: &Outcome<'_>, emit: &mut dyn FnMut(EventKind)) {
     #[derive(Deserialize)]
     struct Asked {
@@ -96,6 +103,8 @@ fn answers(outcome: &Outcome<'_>, emit: &mut dyn FnMut(EventKind)) {
     }
 }
 
+/// Emits a remark, with any reason given, if the failed result in `block` is the person's refusal
+/// of the call.
 fn refusal(line: &Line<'_>, block: &Block<'_>, emit: &mut dyn FnMut(EventKind)) {
     let version = string(line.version).unwrap_or_default();
     let is_older = version.split('.').map(|part| part.parse().unwrap_or(0)).lt(MARKS_REFUSALS);
@@ -108,7 +117,8 @@ fn refusal(line: &Line<'_>, block: &Block<'_>, emit: &mut dyn FnMut(EventKind)) 
     let in_text = text.split_once("the user said:\n").unwrap_or_default().1;
     let in_text = in_text.split("\n\nNote: The user's next message").next().unwrap_or_default();
     let reason = string(line.user_feedback).unwrap_or(in_text.into());
-    // Claude Code writes this reason itself, when the person wants to talk a question over.
+    // Claude Code writes this reason itself when the person wants to discuss a question, so it is
+    // not the person's words.
     let is_stock = reason.starts_with("The user wants to clarify these questions");
     let call = string(block.tool_use_id).unwrap_or_default().into();
     emit(owners_remark(RemarkKind::Refusal(call), if is_stock { "" } else { &reason }));

@@ -1,4 +1,4 @@
-//! Where and how a session runs, which its lines tell in passing.
+//! Reads a session's folder, entry point and model from the lines of its transcript.
 
 use serde::Deserialize;
 
@@ -8,15 +8,16 @@ const SMALL_WINDOW: u64 = 200_000;
 /// The largest context window of any Claude model.
 pub const LARGE_WINDOW: u64 = 1_000_000;
 
-/// What some lines of a transcript say about their session.
+/// Where and how a session runs, as far as the transcript lines read so far show.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Setting {
-    /// The folder that it was started in.
+    /// The folder that the session was started in.
     pub cwd: Option<String>,
-    /// `cli` if a person started it, and `sdk-…` if a program did.
+    /// How the session was started: `cli` by a person, or `sdk-…` by a program.
     pub entrypoint: Option<String>,
-    /// The model that was last chosen, with any `[1m]` that the API's answers leave out.
+    /// The model that was last chosen, including any `[1m]` suffix, which the API's answers leave
+    /// out.
     pub model: Option<String>,
 }
 
@@ -32,7 +33,7 @@ struct Fields<'a> {
 }
 
 impl Setting {
-    /// Takes in the next line. One that is damaged or cut short is passed over.
+    /// Updates the fields from the next transcript line. A damaged or truncated line is ignored.
     pub fn add(&mut self, line: &[u8]) {
         let tells = self.cwd.is_none() || memchr::memmem::find(line, b"\"modelId\"").is_some();
         let Some(Ok(line)) = tells.then(|| serde_json::from_slice::<Fields<'_>>(line)) else {
@@ -48,7 +49,8 @@ impl Setting {
     }
 }
 
-/// The context window that Claude Code's own table gives `model`. No transcript states it.
+/// The context window of `model` in tokens, according to Claude Code's own table. No transcript
+/// states it.
 pub fn window_of(model: &str) -> Option<u64> {
     let name = model.split_once("claude-")?.1;
     let mut numbers = name.split(['-', '.', '[', '@']).filter_map(|part| part.parse::<u64>().ok());

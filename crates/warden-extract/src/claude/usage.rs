@@ -1,4 +1,4 @@
-//! The tokens of a call, and of a whole session.
+//! Reads the token usage of one model call, and of a whole session.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -9,6 +9,7 @@ use warden_core::{EventKind, Request, SessionTotal, Timestamp, Usage};
 
 use crate::content::{Raw, parse, string};
 
+/// The model name on the messages that Claude Code writes itself, without calling a model.
 pub const SYNTHETIC: &str = "<synthetic>";
 
 /// A `usage` object of the Anthropic API, or one of its `iterations`.
@@ -29,6 +30,7 @@ pub struct Counts<'a> {
     model: Raw<'a>,
 }
 
+/// The `cache_creation` object, which splits cache writes by how long they are kept.
 #[derive(Deserialize)]
 pub struct Split {
     pub ephemeral_1h_input_tokens: Option<u64>,
@@ -39,18 +41,20 @@ pub struct ServerTools {
     pub web_search_requests: Option<u64>,
 }
 
-/// What a line says about a call, apart from its counts.
+/// What a transcript line says about a model call, apart from its token counts.
 #[derive(Default)]
 pub struct Call<'a> {
     pub id: &'a str,
     pub model: &'a str,
     pub payer: Option<&'a str>,
-    /// On Bedrock only this name tells the region.
+    /// The model name that was requested. On Bedrock, only this name shows the region.
     pub requested_model: Option<&'a str>,
     pub request: Option<Request>,
     pub is_aside: bool,
 }
 
+/// Identifies the API request behind a reply by its `id`. Without an id, it says only whether the
+/// reply had ended.
 pub fn request(id: Option<&str>, has_stop_reason: bool) -> Request {
     match id.filter(|id| !id.is_empty()) {
         Some(id) => Request::Id(id.to_owned()),
@@ -60,7 +64,7 @@ pub fn request(id: Option<&str>, has_stop_reason: bool) -> Request {
 }
 
 impl Counts<'_> {
-    /// `None` if there is no count at all.
+    /// The token counts as a `Usage`, or `None` if there is no count at all.
     fn tokens(&self) -> Option<Usage> {
         let cached = self.cache_creation_input_tokens.or(self.cache_read_input_tokens);
         self.input_tokens.or(self.output_tokens).or(cached)?;
@@ -74,7 +78,8 @@ impl Counts<'_> {
         Some(usage)
     }
 
-    /// Emits the `call`, after any that the server made for it. Returns false if there is no count.
+    /// Emits the usage of `call`, after that of any extra calls that the server made for it.
+    /// Returns false if there is no token count.
     pub fn emit(self, call: Call<'_>, emit: &mut dyn FnMut(EventKind)) -> bool {
         let Some(mut usage) = self.tokens() else { return false };
         usage.call_id = call.id.to_owned();
@@ -89,13 +94,15 @@ impl Counts<'_> {
             self.server_tool_use.and_then(|tools| tools.web_search_requests).unwrap_or(0);
 
         let rounds: Vec<Counts<'_>> = parse(self.iterations).unwrap_or_default();
-        // A single round has the counts of the whole call.
+        // A single iteration only repeats the counts of the whole call, so it is skipped.
         for (number, round) in rounds.iter().enumerate().filter(|_| rounds.len() > 1) {
             let Some(mut counted) = round.tokens() else { continue };
             match string(round.kind).as_deref() {
-                // The counts at the top leave these out.
+                // The call's top-level counts leave out these iterations, so each is emitted as a
+                // call of its own.
                 Some("advisor_message" | "compaction") => {
-                    // The counts tell the rounds of two calls apart if a relay gave those one id.
+                    // Put the counts in the id, to tell apart the iterations of two calls to which
+                    // a relay gave the same id.
                     counted.call_id =
                         format!("{} {number} {} {}", call.id, counted.context(), counted.output);
                     counted.model = string(round.model).as_deref().unwrap_or(call.model).to_owned();

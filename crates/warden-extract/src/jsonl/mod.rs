@@ -8,29 +8,33 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use position::Position;
 use warden_core::{Cursor, EventSink, Wants};
 
-/// A longer line is skipped and counted as damage. Real lines reach 7 MB.
+/// The longest line that is read, in bytes. A longer one is skipped and counted as damage. Real
+/// lines reach 7 MB.
 pub const MAX_LINE: usize = 24 << 20;
 
 /// Turns the records of one file format into events.
 pub trait Format {
-    /// Gives `sink` the events of one record. Returns false, having given none, if it is not one.
+    /// Gives `sink` the events of one record. Returns false, and gives no events, if `record` is
+    /// not a record of this format.
     ///
     /// `memo` is whatever the format must remember between records. It is kept in the cursor.
     fn parse(&self, record: &str, memo: &mut String, sink: &mut dyn EventSink) -> bool;
 
-    /// Whether a line that looks whole is worth parsing for a sink that `wants` so much.
+    /// A cheap filter before parsing: whether a line that looks complete could have an event that
+    /// the sink `wants`.
     fn may_matter(&self, _line: &[u8], _wants: Wants) -> bool {
         true
     }
 
-    /// Keys that every record has and that no object inside a record has all of.
+    /// The keys that identify a record in a damaged line. Every record has all of them, and no
+    /// object nested in a record does.
     fn record_keys(&self) -> &[&str];
 }
 
-/// Gives `sink` the events after `from`, and returns where to go on next time.
+/// Gives `sink` the events after the cursor `from`, and returns the cursor for the next read.
 ///
-/// An unfinished last line is left for the next read. If the file is not the one that `from` was
-/// taken of, or has become shorter, the sink is told to restart.
+/// An unfinished last line is left for the next read. If the file has been replaced or has become
+/// shorter since `from` was taken, the sink is told to restart and the file is read from its start.
 pub fn read(
     mut input: impl Read + Seek,
     format: &dyn Format,
@@ -43,7 +47,8 @@ pub fn read(
     });
     input.seek(SeekFrom::Start(offset))?;
     let (mut length, rest) = read_whole_lines(&mut input, format, &mut memo, sink)?;
-    // An object that closes cannot grow, so it need not wait for its line break.
+    // A complete object cannot grow, so read it even though its line break has not been written
+    // yet.
     if str::from_utf8(&rest).is_ok_and(|text| parse_object(text, format, &mut memo, sink)) {
         length += rest.len() as u64;
     }
@@ -59,7 +64,8 @@ pub fn read_all(input: impl Read, format: &dyn Format, sink: &mut dyn EventSink)
     Ok(())
 }
 
-/// Returns the length of the whole lines, and the start of an unfinished one after them.
+/// Gives `sink` the events of every line that ends in a line break. Returns the total length of
+/// those lines, and the unfinished line after them.
 fn read_whole_lines(
     input: impl Read,
     format: &dyn Format,
@@ -67,7 +73,8 @@ fn read_whole_lines(
     sink: &mut dyn EventSink,
 ) -> io::Result<(u64, Vec<u8>)> {
     let mut input = BufReader::with_capacity(64 << 10, input);
-    // Most lines lie whole in the buffer, and need no copy. `begun` has the start of one that does not.
+    // Most lines are wholly inside the buffer and need no copy. `begun` collects the start of a
+    // line that is not.
     let mut length = 0;
     let mut begun = Vec::new();
     let mut begun_length = 0;
@@ -114,7 +121,8 @@ pub fn read_record(line: &[u8], format: &dyn Format, memo: &mut String, sink: &m
     }
 }
 
-/// serde would also fill a struct from an array.
+/// Parses `text` as a record only if it looks like a JSON object, because serde would also fill a
+/// struct from an array.
 fn parse_object(
     text: &str,
     format: &dyn Format,

@@ -3,12 +3,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 use warden_core::Cursor;
 use warden_core::text::stable_hash;
 
-/// Raise it when old lines would give other events, so that every file is read again.
+/// The version of the cursor format. Raise it when lines that were already read would give
+/// different events, so that every file is read again.
 const VERSION: &str = "1";
-/// This many bytes at the start, and as many before the offset, stand for all that was read.
+/// How many bytes the fingerprint samples at the start of the file, and again just before the
+/// offset. The two samples stand in for everything that was read.
 const SAMPLE: u64 = 1024;
 
-/// What a cursor holds: `version:offset:fingerprint:memo`.
+/// A decoded cursor. The cursor's text is `version:offset:fingerprint:memo`.
 #[derive(Default)]
 pub(super) struct Position {
     pub offset: u64,
@@ -16,7 +18,8 @@ pub(super) struct Position {
 }
 
 impl Position {
-    /// The position of `cursor`, or `None` if it does not fit the file.
+    /// Decodes `cursor`. Returns `None` if it is malformed, is of another version, or does not
+    /// match `file`.
     pub fn resume(cursor: &Cursor, file: &mut (impl Read + Seek)) -> io::Result<Option<Self>> {
         let parts: Vec<_> = cursor.as_str().splitn(4, ':').collect();
         match parts[..] {
@@ -36,7 +39,8 @@ impl Position {
     }
 }
 
-/// A file that has become shorter gives a shorter sample, and so another fingerprint.
+/// Hashes the first and the last bytes of `file` before `offset`, to detect a replaced file. A file
+/// that has become shorter gives a shorter sample, and so a different hash.
 fn fingerprint(offset: u64, file: &mut (impl Read + Seek)) -> io::Result<String> {
     let length = offset.min(SAMPLE);
     let mut sample = Vec::new();

@@ -6,11 +6,12 @@ use warden_core::EventSink;
 
 use super::Format;
 
-/// Every `{"` is tried as the start of a record. This bounds the work on a line that is all braces.
+/// Limits the bytes parsed while salvaging a line to this many times its length. Every `{"` is
+/// tried as the start of a record, so a line that is all braces needs the bound.
 const PASSES: usize = 16;
 
-/// Recovers the records of a line that is not one record: a torn write with the next record glued
-/// on, several records, or a record among NULs or with bytes that are not UTF-8.
+/// Recovers records from a line that does not parse as one record. It may be a torn write with the
+/// next record appended, several records, or a record among NULs or with bytes that are not UTF-8.
 pub(super) fn records(
     line: &[u8],
     format: &dyn Format,
@@ -31,7 +32,8 @@ pub(super) fn records(
             Some(Err(error)) => (None, error.column()),
             None => break,
         };
-        // In the middle of a torn record, an object is more likely to be a part of it.
+        // An object that follows unparsed text is probably nested in a torn record, so it counts
+        // only if it has all the keys of a record.
         let stands_alone = text[used_up_to..start].trim_ascii().is_empty();
         let is_record = keys.as_ref().is_some_and(|keys| {
             stands_alone || format.record_keys().iter().all(|key| keys.contains_key(*key))

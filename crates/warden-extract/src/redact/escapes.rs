@@ -1,4 +1,4 @@
-//! Text without the colour codes and escapes behind which a secret would go unseen.
+//! Removes colour codes and decodes escapes, either of which could hide a secret from the patterns.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,17 +8,20 @@ use regex::bytes::Regex;
 
 use super::pattern;
 
-/// A terminal's code, raw or spelled out; or an escape of JSON, or of a URL before a value.
+/// Matches a terminal colour or erase code, raw or spelled out, a JSON escape, or a URL escape that
+/// can come before a value (`%3D`, `%20` or `%22`).
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?:\x1b|\\+(?:u001[bB]|x1[bB]|033|e))\[[0-9;]*[mK]|\\+[nrt"'/]|%3[dD]|%2[02]"#)
 });
 
+/// A text with its escapes decoded, which can map a range back to the original text.
 pub struct Unescaped<'a> {
     pub text: Cow<'a, str>,
-    /// For each escape, where it now is in `text`, and where it was in the original.
+    /// For each escape, the range of its replacement in `text`, and its range in the original.
     escapes: Vec<(Range<usize>, Range<usize>)>,
 }
 
+/// The text that `escape` stands for. A terminal code gives `colour`.
 fn meaning(escape: &[u8], colour: &'static str) -> &'static str {
     match escape {
         b"%20" => " ",
@@ -33,7 +36,7 @@ fn meaning(escape: &[u8], colour: &'static str) -> &'static str {
 }
 
 impl<'a> Unescaped<'a> {
-    /// Each colour code becomes `colour`.
+    /// Decodes the escapes in `original`, and replaces each colour code with `colour`.
     pub fn of(original: &'a str, colour: &'static str) -> Self {
         let mut text = String::new();
         let mut escapes = Vec::new();
@@ -52,12 +55,13 @@ impl<'a> Unescaped<'a> {
         Self { text, escapes }
     }
 
-    /// Whether an escape was taken out with nothing in its place.
+    /// Whether any escape was removed with nothing in its place.
     pub fn has_gaps(&self) -> bool {
         self.escapes.iter().any(|(now, _)| now.is_empty())
     }
 
-    /// Where a `part` of the text is in the original. Colour codes around it stay outside.
+    /// Maps the range `part` of the decoded text to its range in the original. Colour codes just
+    /// before or after it are not included.
     pub fn in_original(&self, part: Range<usize>) -> Range<usize> {
         let after = |count: usize, at: usize| match self.escapes[..count].last() {
             Some((now, was)) => was.end + at - now.end,

@@ -1,5 +1,5 @@
-//! Masking secrets. One is known by its shape, by the name that it is given, or by its place in a
-//! command, a statement or a URL.
+//! Masks secrets in text. A secret is recognised by its shape, by the name that it is assigned to,
+//! or by its place in a command, a statement or a URL.
 
 mod escapes;
 mod named;
@@ -17,12 +17,13 @@ use warden_core::{Event, EventKind, EventSink, Intent, Message, RemarkKind, Want
 
 const MASK: &str = "[REDACTED]";
 
-/// A pattern over bytes, which takes far less memory than one that knows Unicode.
+/// Compiles `source` as a byte regex with Unicode off, which takes far less memory.
 fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).unicode(false).build().expect("the patterns are fixed, and tested")
 }
 
-/// Where the first group that took part in a match is.
+/// The range of the first capture group that took part in the match, or of the whole match if none
+/// did.
 fn first_group(found: &Captures<'_>) -> Range<usize> {
     found.iter().skip(1).flatten().next().unwrap_or(found.get_match()).range()
 }
@@ -36,7 +37,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     let found = shapes::find(&plain.text).chain(places::find(&plain.text));
     let mut secrets: Vec<_> =
         found.chain(named::find(&plain.text)).map(|at| plain.in_original(at)).collect();
-    // A colour code can be in the middle of a key, or be all that parts it from the word before.
+    // A colour code can be in the middle of a key, or be all that separates a key from the word
+    // before it. So search again with each code replaced by a space.
     if plain.has_gaps() {
         let spaced = Unescaped::of(text, " ");
         secrets.extend(shapes::find(&spaced.text).map(|at| spaced.in_original(at)));
@@ -56,7 +58,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     (masked + &text[copied_to..]).into()
 }
 
-/// `message` with its secrets masked, and the words as they were sent kept for a replay.
+/// Masks the secrets in `message`. If there were any, the text as it was sent is kept in `verbatim`
+/// for a replay.
 pub fn redact_message(mut message: Message) -> Message {
     let sent = message.text.trim().to_owned();
     message.text = redact(&sent).into_owned();
@@ -64,7 +67,8 @@ pub fn redact_message(mut message: Message) -> Message {
     message
 }
 
-/// The same for a model's answer, in which a JSON object must still parse afterwards.
+/// Masks the secrets in a model's answer. If the answer holds a JSON object, the object still
+/// parses afterwards.
 pub fn redact_answer(text: &str) -> String {
     let parts = || {
         let start = text.find('{')?;
@@ -137,7 +141,8 @@ pub fn redact_event(event: &mut Event) {
     }
 }
 
-/// Passes events on with their secrets masked.
+/// An event sink that masks the secrets in each event, and passes the event on to the sink that it
+/// wraps.
 #[derive(Debug)]
 pub struct Redacting<'a, S>(pub &'a mut S);
 

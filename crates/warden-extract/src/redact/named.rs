@@ -1,4 +1,4 @@
-//! Secrets that are given a telling name, as in `DB_PASSWORD=…` or `"apiKey": "…"`.
+//! Finds secrets by the name that they are assigned to, as in `DB_PASSWORD=…` or `"apiKey": "…"`.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -9,18 +9,22 @@ use warden_core::text::is_among;
 use super::pattern;
 use super::values::{VALUE, has_digit, is_placeholder, is_reference, looks_random, unquoted};
 
-/// A name can end in these and still be that of the secret itself, as in `SECRET_KEY_BASE`.
+/// Words that can end a name without changing what it names, as `BASE` does in `SECRET_KEY_BASE`.
 const QUALIFIERS: &str = "base value b64 base64 prod production dev staging test live old new";
+/// Words before "key" that make it a secret, as in `api_key`.
 const SECRET_KEYS: &str = "api access secret private auth signing encryption master license account app client admin service";
+/// Words before "key" that show that it is not a secret, as in `sort_key`.
 const PLAIN_KEYS: &str = "partition sort primary foreign cache hash range public publishable idempotency \
     object row group storage index id shard routing map lookup meta query config";
+/// Words before "token" that show that it is not a secret, as in `eos_token`.
 const PLAIN_TOKENS: &str = "pad eos bos unk sep cls mask special stop start end first last next prev page max per cancel cancellation";
 
-/// A name, what joins it to its value, and the value.
+/// Matches an assignment to a name that may be a secret's. It captures the name, the separator and
+/// the value.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"(?i:pass|pwd|secret|token|key|credential|auth|salt|sig)\w*";
     let joints = [
-        // The `name` and `value` of an XML attribute, or of an entry of Kubernetes's `env`.
+        // A `name` and `value` pair, as in XML attributes or an entry of Kubernetes's `env`.
         r#"["']?,?\s+["']?value["']?[=:] *"#,
         r#"["']?\]?(?:: ?[\w&]+)? *(?::=|=>|=) *"#,
         r#"["']?\**:\**[ \t]*`?"#,
@@ -29,17 +33,18 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"({name})(?:({}){VALUE}|(>)([^<\n]+)</)", joints.join("|")))
 });
 
+/// The kind of secret that a name suggests.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// A person may have chosen it, so it can be a plain word.
+    /// A password. A person may have chosen it, so it can be a plain word.
     Password,
     /// A token or a key.
     Token,
-    /// It names a secret only sometimes, so the value has to look like one.
+    /// A name that only sometimes holds a secret, so the value has to look like one too.
     Doubtful,
 }
 
-/// The words of a name in any style, in lower case.
+/// Splits a name in any style, such as `camelCase` or `SNAKE_CASE`, into lower-case words.
 fn words_of(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for c in name.chars() {
@@ -51,12 +56,13 @@ fn words_of(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_ascii_lowercase).collect()
 }
 
-/// Whether `name` is that of an environment variable or of an HTTP header.
+/// Whether `name` looks like an environment variable or an `X-` HTTP header.
 fn is_variable(name: &str) -> bool {
     !name.contains(char::is_lowercase) || name.starts_with("X-") || name.starts_with("x-")
 }
 
-/// What sort of secret `name` is of, and the word that says so.
+/// The kind of secret that `name` suggests, if any, and the last word of the name apart from
+/// qualifiers.
 fn kind_of(name: &str) -> Option<(Kind, String)> {
     let mut words = words_of(name);
     while words.len() > 1 && words.last().is_some_and(|last| is_among(QUALIFIERS, last)) {
@@ -89,12 +95,13 @@ pub fn is_secret_name(name: &str) -> bool {
     kind_of(name).is_some_and(|(kind, _)| kind != Kind::Doubtful)
 }
 
-/// Whether `value` is a secret. `joint` stands between it and its `name`, and `rest` follows it.
+/// Whether `value` is a secret. `joint` is the separator between `name` and `value`, and `rest` is
+/// the text after the value.
 fn is_secret(name: &str, joint: &str, value: &str, rest: &str) -> bool {
     let Some((kind, telling_word)) = kind_of(name) else { return false };
     let inner = unquoted(value);
     let is_quoted = inner != value;
-    // In a shell or a `.env` file, `john.doe` is no field of an object.
+    // In a shell or a `.env` file, a value such as `john.doe` is a literal and not a field access.
     let is_literal = is_variable(name)
         && joint == "="
         && !value.contains(['(', '[', '/'])
@@ -103,7 +110,8 @@ fn is_secret(name: &str, joint: &str, value: &str, rest: &str) -> bool {
         return false;
     }
     let is_made_up = has_digit(inner) && inner.len() >= 6 || looks_random(inner);
-    // As in `token=access_token` or `"password": "Enter your password"`.
+    // A value that repeats its name is usually not a secret, as in `token=access_token` or
+    // `"password": "Enter your password"`.
     let repeats_name = !has_digit(inner) && words_of(inner).contains(&telling_word);
     let is_argument = joint.ends_with('(') || joint.trim_end().ends_with(',');
     let ends_line = matches!(
@@ -123,6 +131,7 @@ fn is_secret(name: &str, joint: &str, value: &str, rest: &str) -> bool {
     }
 }
 
+/// The byte ranges of the secrets in `text` that are assigned to a secret's name.
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let mut secrets = Vec::new();
     let mut from = 0;
@@ -135,11 +144,12 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
         };
         let is_of_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         let start = text[..name.start].trim_end_matches(is_of_name).len();
-        // What closes a statement or a list is no part of a bare value.
+        // Punctuation that closes a statement or a list is not part of an unquoted value.
         value.end = value.start + text[value.clone()].trim_end_matches([',', ';', ')', '}']).len();
         let name = text[start..name.end].trim_start_matches('-');
         if is_secret(name, &text[joint], &text[value.clone()], &text[value.end..]) {
-            // Only in a URL or a form does `&` end a value, and there a name and `=` follow it.
+            // An `&` ends a value only in a URL or a form, where a name and `=` follow it.
+            // Otherwise the secret goes on past the `&`.
             let rest = text[value.end..]
                 .split([' ', '\t', '\r', '\n', '"', '\''])
                 .next()
@@ -150,7 +160,8 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
             from = value.end;
             secrets.push(value);
         } else {
-            // The value may hold another name. Searching all of a long one again would be quadratic.
+            // The value may contain another assignment, so search it too, but only its last 500
+            // bytes. Searching all of a long value again would be quadratic.
             from = value.start.max(value.end.saturating_sub(500));
         }
     }

@@ -1,4 +1,4 @@
-//! Secrets that are known by their place: in a header, a URL, a command or a statement of SQL.
+//! Finds secrets by where they appear: in a header, a URL, a command or an SQL statement.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -9,21 +9,26 @@ use warden_core::text::is_among;
 use super::values::{QUOTED, VALUE, has_digit, is_placeholder, looks_random, unquoted};
 use super::{first_group, pattern};
 
-/// These follow the name of an option when a sentence is about it.
+/// Words that follow the name of an option in a sentence about that option, and so are not its
+/// value.
 const PROSE: &str = "a an and are argument as but by flag flags for from header if in instead is it of \
     option options or parameter so that the to token was when which with";
 
+/// A context in which a secret can appear, and the test for a value found there.
 struct Place {
-    /// The first group that takes part is the candidate.
+    /// Matches the context. The first capture group that takes part in the match is the candidate
+    /// secret.
     pattern: Regex,
     is_secret: fn(&str) -> bool,
 }
 
+/// Whether `value` can be an option's argument, and is neither another option nor a word of prose.
 fn is_argument(value: &str) -> bool {
     !value.starts_with('-') && !is_among(PROSE, value.trim_end_matches([',', '.']))
 }
 
-/// After `Authorization:`, a sentence has only words.
+/// Whether the `value` after `Authorization:` is a credential, and not the plain words of a
+/// sentence.
 fn is_credential(value: &str) -> bool {
     let last = value.rsplit(' ').next().unwrap_or(value);
     let is_word =
@@ -31,7 +36,8 @@ fn is_credential(value: &str) -> bool {
     !is_placeholder(last) && (has_digit(last) || !is_word && last != value || looks_random(last))
 }
 
-/// After "the password is", a plain word or the name of a format is part of the sentence.
+/// Whether the `value` after a phrase such as "the password is" looks like a secret. A plain word,
+/// or the name of a format such as `base64`, is just part of the sentence.
 fn is_more_than_a_word(value: &str) -> bool {
     let letters = value.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
     has_digit(value)
@@ -41,7 +47,8 @@ fn is_more_than_a_word(value: &str) -> bool {
 }
 
 static PLACES: LazyLock<[Place; 7]> = LazyLock::new(|| {
-    // Between a program and its option there are other options, and at most one plain argument.
+    // Matches what can come between a program and the option of interest: at most one plain
+    // argument, and other options.
     let rest = r"(?: +[^\s|;&,-][^\s|;&,]*)?(?: +-[^\s|;&]+(?: +[^\s|;&-][^\s|;&]*)?)*? +";
     let commands = [
         format!(r"(?:mysql\w*|mariadb[\w-]*|7z){rest}-p{VALUE}"),
@@ -59,7 +66,7 @@ static PLACES: LazyLock<[Place; 7]> = LazyLock::new(|| {
         r#"(?:smbclient|rpcclient) [^\n]*-U *[^\s%]+%([^\s"']+)"#.into(),
         r#"getConnection\([^\n,]+, *[^\n,]+, *("[^"\n]+")"#.into(),
         format!(r"define\(.\w*(?:PASSWORD|SECRET|_KEY|_SALT|TOKEN)., *{QUOTED}"),
-        // A block of YAML, and a network's key.
+        // A YAML block scalar, and then a Wi-Fi network's pre-shared key.
         r"(?i:password|secret|token): [|>]-?\s*\n +(\S+)".into(),
         format!(r"\b(?:wpa-)?psk={VALUE}"),
         format!(r"-pass(?:in|out)? +pass:{VALUE}"),
@@ -94,6 +101,7 @@ static PLACES: LazyLock<[Place; 7]> = LazyLock::new(|| {
     .map(|(source, is_secret)| Place { pattern: pattern(&source), is_secret })
 });
 
+/// The byte ranges of the secrets in `text` that are recognised by where they appear.
 pub fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
     PLACES.iter().flat_map(move |place| {
         let candidates = place.pattern.captures_iter(text.as_bytes());

@@ -1,6 +1,7 @@
-//! Secrets that their shape gives away.
+//! Finds secrets by their shape, such as a provider's key prefix.
 //!
-//! The prefixes are those that OpenClaw, Hermes and gitleaks know, and a few more from providers' docs.
+//! The prefixes are those that OpenClaw, Hermes and gitleaks know, and a few more from providers'
+//! docs.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,7 +11,8 @@ use regex::bytes::Regex;
 use super::values::looks_random;
 use super::{first_group, pattern};
 
-/// File names and branches begin so too, so what follows must look random.
+/// The prefixes of API keys and tokens. File and branch names can begin the same way, so a match
+/// counts only if the rest looks random.
 const PREFIXES: &str = "sk- sk_ rk_ csk- hsk- gsk_ xai- pplx- tvly- nvapi- r8_ hf_ api_org_ fal_ fc- fw- fw_ fpk_ \
     exa_ jina_ pcsk_ lsv2_ tgp_v1_ mem0_ brv_ am_ retaindb_ bb_live_ syt_ re_ key- SG. xkeysib- whsec_ \
     glsa_ npm_ pypi- rubygems_ \
@@ -23,6 +25,7 @@ static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"\b(?:{prefixes})([\w-]{{12,}}(?:[.:=][\w-]{{8,}})*=*)"))
 });
 
+/// Matches the tokens and webhook paths whose shape alone proves that they are secrets.
 static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {
     let tokens = [
         r"sk-ant-[\w-]{6,}",
@@ -41,13 +44,15 @@ static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"\b({})|(?:{webhooks})/([\w/-]+)", tokens.join("|")))
 });
 
-/// A whole key; one that is cut off; or a first line alone. A sentence that only names that line is none.
+/// Matches a PEM private key: whole, cut off, or just its `BEGIN` line. A sentence that only
+/// mentions that line does not match.
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     let whole = r"(?:\s*\n|\s*[\w+/]{20})(?s:.*?)-----END [A-Z0-9 ]*-----";
     let cut_off = r"(?:\s+(?:[\w-]+: .*|[^\s[:alpha:]]{0,12}\s*[\w+/=]{16,}))+";
     pattern(&format!(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?:{whole}|{cut_off}|(?mR:$))"))
 });
 
+/// The byte ranges of the secrets in `text` that are recognised by their shape.
 pub fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
     let prefixed =

@@ -1,5 +1,5 @@
-//! Sharing out a conversation's room. Its parts are served in rounds, the most needed first, and
-//! within each round the newest turn first.
+//! Cuts a conversation to a budget of characters. The budget is handed out in rounds, to the most
+//! needed parts first, and within each round to the newest turn first.
 
 use std::collections::HashSet;
 
@@ -7,14 +7,14 @@ use super::shorten::{self, is_short, size};
 use super::{Conversation, Turn, Voice, text};
 use crate::effects::{Effect, Kind};
 
-/// The least of a message that is worth showing.
+/// The fewest characters of a long message that are worth showing.
 const LEAST: usize = 160;
-/// So many of the last turns with a person count as recent.
+/// How many of the latest requests, and of the latest replies, count as recent and get more room.
 const RECENT: usize = 4;
-/// What the label before a reply or a line of effects takes.
+/// The characters allowed for the label before a reply or a line of effects.
 const LABEL: usize = 8;
 
-/// The characters that a turn has been given.
+/// What one turn may keep: how many characters of its words and of its reply, and which effects.
 #[derive(Clone, Default)]
 struct Share {
     is_shown: bool,
@@ -23,18 +23,20 @@ struct Share {
     effects: Vec<bool>,
 }
 
+/// The state of dividing a budget of characters among the turns.
 struct Sharing<'a> {
     turns: &'a [Turn],
     /// The sizes of each turn's words and of its reply.
     sizes: Vec<(usize, usize)>,
     shares: Vec<Share>,
-    /// The folder that paths are shown without.
+    /// The common folder, which is left off the paths that are shown.
     folder: String,
     left: usize,
 }
 
 impl Conversation {
-    /// Cuts it to about `room` characters. Old replies shrink before any person's own words do.
+    /// Cuts the conversation to about `room` characters. Old replies shrink before any person's own
+    /// words do.
     pub fn fit(&mut self, room: usize) {
         self.growth = 0;
         self.drop_outdated_effects();
@@ -70,7 +72,8 @@ impl Conversation {
         }
     }
 
-    /// Only the last edit of a file and the last run of a check say how things stand.
+    /// Drops each effect that a later turn repeats, except milestones. Only the last edit of a file
+    /// and the last run of a check show the current state.
     fn drop_outdated_effects(&mut self) {
         let mut seen = HashSet::new();
         for turn in self.turns.iter_mut().rev() {
@@ -80,12 +83,14 @@ impl Conversation {
     }
 }
 
-/// The characters that all the agent's words in a turn take.
+/// The characters that the agent's progress notes and reply take in `turn`.
 fn response_size(turn: &Turn) -> usize {
     let notes: usize = turn.progress.iter().map(|note| size(note) + LABEL).sum();
     notes + size(&turn.reply)
 }
 
+/// Cuts the effects, progress notes and reply of `turn` to its `share`. `answer` is the start of
+/// the next turn's words, which helps to choose the sentences to keep.
 fn cut_response(turn: &mut Turn, share: &Share, answer: &str) {
     let mut is_kept = share.effects.iter();
     turn.effects.retain(|_| is_kept.next() == Some(&true));
@@ -141,7 +146,7 @@ impl<'a> Sharing<'a> {
         let compaction = newest_first(&|turn| turn.voice == Voice::Compaction);
         let first = |places: &[usize], count: usize| places[..places.len().min(count)].to_vec();
 
-        // Where the work stands, and what it is for.
+        // First the current state of the work, and the request that began it.
         self.words(&first(&people, 1), room / 6);
         self.replies(&first(&to_people, 1), room / 6);
         self.replies(&first(&replies, 1), room / 8);
@@ -155,7 +160,8 @@ impl<'a> Sharing<'a> {
         if compaction == [0] {
             self.replies(&compaction, room / 4);
         }
-        // All that people said. A paste keeps its ends for now.
+        // Then everything that people said. Pasted text keeps only its start and end until a later
+        // round.
         let (picks, others): (Vec<usize>, Vec<usize>) = brief_answers.iter().partition(|place| {
             let asked = place.checked_sub(1).map_or("", |before| &turns[before].reply);
             shorten::picks_an_option(asked, &turns[**place].words)
@@ -187,7 +193,8 @@ impl<'a> Sharing<'a> {
         self.shares
     }
 
-    /// Pays `cost` for the turn at `place`, and for showing that turn at all.
+    /// Takes `cost` from the budget for the turn at `place`, plus the cost of its label and first
+    /// words if it is not shown yet. Returns false, and takes nothing, if too little is left.
     fn pay(&mut self, place: usize, mut cost: usize) -> bool {
         let share = &mut self.shares[place];
         let words = self.sizes[place].0.min(LEAST);
@@ -201,8 +208,9 @@ impl<'a> Sharing<'a> {
         true
     }
 
-    /// Lets the words of these turns take up to `cap` each. It stops at the first turn that cannot be
-    /// shown, because an older message without a newer one could be an order without its withdrawal.
+    /// Gives the words of each turn in `places` up to `cap` characters. If a turn cannot be shown,
+    /// nothing more is handed out, because an older message without a newer one could be an order
+    /// without its withdrawal.
     fn words(&mut self, places: &[usize], cap: usize) {
         for &place in places {
             if self.turns[place].is_empty() {
@@ -216,6 +224,7 @@ impl<'a> Sharing<'a> {
         }
     }
 
+    /// Gives the agent's response in each turn in `places` up to `cap` characters.
     fn replies(&mut self, places: &[usize], cap: usize) {
         for &place in places {
             let given = self.shares[place].reply;
@@ -227,7 +236,7 @@ impl<'a> Sharing<'a> {
         }
     }
 
-    /// Shows short answers, each with the question that it answers.
+    /// Gives room to the short answers in `places`, each with the question that it answers.
     fn answers(&mut self, places: &[usize]) {
         for &place in places {
             if self.left > 2 * LEAST {

@@ -12,7 +12,7 @@ pub(crate) use self::shorten::sentences;
 use crate::effects::{Effect, Kind};
 use crate::fit::length;
 
-/// No message is kept at a greater length.
+/// The most characters that are kept of one message.
 pub(crate) const MAX_MESSAGE: usize = 32_000;
 const MAX_REPLY: usize = 12_000;
 const MAX_PROGRESS_NOTES: usize = 20;
@@ -23,15 +23,15 @@ const MAX_EFFECTS: usize = 80;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Voice {
     Owner,
-    /// A person of whom the runtime does not say whether they are the owner.
+    /// A person who may or may not be the owner, because the runtime does not say.
     Person,
     /// A guest, with the label that names them.
     Guest(String),
     Agent,
-    /// The runtime or we did, with words that are not worth handing on.
+    /// The runtime or session-warden, with a prompt that is not worth passing on.
     #[default]
     Nobody,
-    /// It is no turn, but the summary that a compaction left, in the place of a reply.
+    /// Not a real turn. It holds a compaction's summary in place of a reply.
     Compaction,
 }
 
@@ -55,9 +55,9 @@ pub(crate) struct Turn {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub occasion: String,
     pub words: String,
-    /// The hash of the whole message, which finds it again after it has been shortened.
+    /// The hash of the whole message, which identifies it even after `words` has been shortened.
     pub message_id: u64,
-    /// Whether the words are a plan of the agent's that the person approved.
+    /// Whether `words` holds a plan that the agent wrote and the person approved.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_plan: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -68,7 +68,7 @@ pub(crate) struct Turn {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<Effect>,
     pub reply: String,
-    /// How many messages of people were left out just before this turn.
+    /// How many messages from people were left out just before this turn.
     #[serde(skip_serializing_if = "is_zero")]
     pub left_out_before: usize,
 }
@@ -81,7 +81,7 @@ pub(crate) fn id_of(message: &Message) -> u64 {
     stable_hash(message.full_text().as_bytes())
 }
 
-/// `text` with no empty lines, and nothing that steers a terminal.
+/// `text` without empty lines or terminal control characters.
 fn tidy(text: &str) -> String {
     let lines: Vec<_> = text.trim().lines().map(str::trim_end).filter(|l| !l.is_empty()).collect();
     printable(&lines.join("\n")).into_owned()
@@ -106,7 +106,8 @@ impl Turn {
         self.words.is_empty() && self.occasion.is_empty() && !self.has_response()
     }
 
-    /// Whether `next` says the same again: a retry, or the message sent anew with more in it.
+    /// Whether this turn got no response and `next` repeats it: as a retry, or as the same message
+    /// sent again with more text after a stop.
     fn is_repeated_by(&self, next: &Self) -> bool {
         let is_extended = self.was_stopped && next.words.starts_with(&self.words);
         (self.words == next.words || is_extended)
@@ -115,17 +116,19 @@ impl Turn {
     }
 }
 
+/// The turns of a chat, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Conversation {
     pub turns: Vec<Turn>,
-    /// Whether any of what people said has been cut or left out.
+    /// Whether anything that people said has been shortened or left out.
     pub lacks_words: bool,
-    /// How many characters have come since it was last fitted.
+    /// How many characters have been added since the last call of `fit`.
     growth: usize,
 }
 
 impl Conversation {
+    /// Appends `turn`, first removing any turns at the end that are empty or that it repeats.
     pub fn push(&mut self, mut turn: Turn) {
         self.growth += length(&turn.words) + 20;
         while let Some(last) =
@@ -133,12 +136,14 @@ impl Conversation {
         {
             turn.left_out_before += last.left_out_before;
         }
-        // A clock can run backwards, and the order of the turns is the truth.
+        // A clock can run backwards, so trust the order of the turns and keep their times from
+        // decreasing.
         turn.at = turn.at.max(self.turns.last().and_then(|last| last.at));
         self.turns.push(turn);
     }
 
-    /// Puts `turn` in its place by time. A runtime may keep it in a source that is read later.
+    /// Inserts `turn` at its place by time. A runtime may record a turn in a source that is read
+    /// after later turns.
     pub fn insert(&mut self, turn: Turn) {
         let later = self.turns.split_off(self.count_up_to(turn.at));
         self.push(turn);
@@ -149,7 +154,8 @@ impl Conversation {
         at.map_or(self.turns.len(), |at| self.turns.partition_point(|turn| turn.at <= Some(at)))
     }
 
-    /// The turn that was under way `at` this time, or with `None` the last one.
+    /// The turn that was under way at the time `at`, or the last turn if `at` is `None`. Starts a
+    /// new turn if there is none, or if the last is a compaction.
     pub fn turn_at(&mut self, at: Option<Timestamp>) -> &mut Turn {
         if self.turns.last().is_none_or(|last| last.voice == Voice::Compaction) {
             self.push(Turn { at, ..Turn::default() });
@@ -170,11 +176,13 @@ impl Conversation {
         } else if turn.reply.is_empty() || turn.reply == text {
             return turn.reply = text;
         }
-        // Something that we do not see, such as a hook or a notice, has set the agent going again.
+        // The turn already has a different reply, so something that we do not see, such as a hook
+        // or a notice, has started the agent again.
         self.push(Turn { at, reply: text, ..Turn::default() });
     }
 
-    /// The last reply did not end its turn after all.
+    /// Turns the last reply into a progress note, for when that reply did not end its turn after
+    /// all.
     pub fn reopen_turn(&mut self) {
         let Some(mut last) = self.turns.pop() else { return };
         let text = std::mem::take(&mut last.reply);
@@ -207,14 +215,15 @@ impl Conversation {
         self.turns.retain(|turn| turn.at < Some(since));
     }
 
-    /// Keeps it near `room` characters as it grows. Fitting is slow, so it is done now and then.
+    /// Keeps the conversation near `room` characters as it grows. Fitting is slow, so it runs only
+    /// after more than `room` characters have been added.
     pub fn keep_within(&mut self, room: usize) {
         if self.growth > room {
             self.fit(room);
         }
     }
 
-    /// Puts the turns of an `earlier` session before its own.
+    /// Puts the turns of an `earlier` session before this conversation's own.
     pub fn follow(&mut self, earlier: &Self) {
         self.turns.splice(..0, earlier.turns.iter().cloned());
         self.lacks_words |= earlier.lacks_words;
@@ -229,7 +238,7 @@ impl Conversation {
         self.turns.iter().flat_map(|turn| &turn.effects)
     }
 
-    /// The turns that people began in words of their own.
+    /// The turns that a person began with their own words, which leaves out approved plans.
     pub fn requests(&self) -> impl DoubleEndedIterator<Item = &Turn> {
         let is_request = |turn: &&Turn| turn.voice.is_person() && !turn.is_plan;
         self.turns.iter().filter(is_request).filter(|turn| !turn.words.is_empty())
@@ -241,14 +250,15 @@ impl Conversation {
 }
 
 fn add_progress(turn: &mut Turn, text: String) {
-    // "Now the tests:" only announces the next call.
+    // Skip a short note that ends in a colon, such as "Now the tests:". It only announces the next
+    // call.
     if length(&text) > 120 || !text.is_empty() && !text.ends_with([':', '：']) {
         turn.progress.drain(..turn.progress.len().saturating_sub(MAX_PROGRESS_NOTES - 1));
         turn.progress.push(text);
     }
 }
 
-/// A turn's words on one line, which names their speaker if that is a guest.
+/// A turn's words on one line, prefixed with the speaker's label if the speaker is a guest.
 pub(crate) fn request_line(turn: &Turn) -> String {
     match &turn.voice {
         Voice::Guest(guest) => format!("From {guest}: {}", one_line(&turn.words, 600)),

@@ -9,8 +9,8 @@ pub(super) fn size(text: &str) -> usize {
     length(text) + 2 * text.bytes().filter(|byte| *byte == b'\n').count()
 }
 
-/// A person's `words` in at most `max` characters. Both ends stay, because the request comes before
-/// or after a paste.
+/// Shortens a person's `words` to at most `max` characters by cutting out the middle. Both ends
+/// stay, because the request comes before or after any pasted text.
 pub(super) fn message(words: &str, max: usize) -> String {
     let line = one_line(words, usize::MAX - 1);
     let kept = max.saturating_sub(5);
@@ -20,13 +20,14 @@ pub(super) fn message(words: &str, max: usize) -> String {
     }
 }
 
-/// The sentences of `text`, each within one line.
+/// Splits `text` into sentences. A line break always ends one.
 pub(crate) fn sentences(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| {
         let mut before = ' ';
         let mut letters = 0;
         line.split_inclusive(move |c: char| {
-            // The full stop of `1.` or `e.g.` ends no sentence.
+            // Require a few letters, so that the full stop of a leading `1.` or `e.g.` does not end
+            // a sentence.
             let ends = letters > 2 && c == ' ' && matches!(before, '.' | '!' | '?')
                 || matches!(c, '。' | '！' | '？');
             letters = if ends { 0 } else { letters + usize::from(c.is_alphabetic()) };
@@ -36,10 +37,11 @@ pub(crate) fn sentences(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Words by which an agent gives a cause, a finding or a decision. Other languages go by the rest.
+/// English words that suggest that a sentence gives a cause, a finding or a decision. Sentences in
+/// other languages are ranked by the other signals alone.
 const FINDINGS: &str = "because cause problem issue bug found fails failed failing broken wrong \
     instead decided chose fix fixed still remaining left cannot can't won't never must";
-/// How an agent announces its next step.
+/// Openings with which an agent announces its next step. Such sentences rank low.
 const ANNOUNCEMENTS: [&str; 5] = ["Let me ", "Now ", "I'll ", "Let's ", "Next, "];
 
 struct Sentence<'a> {
@@ -47,12 +49,13 @@ struct Sentence<'a> {
     worth: i32,
 }
 
-/// The agent's words in at most `max` characters: their most telling sentences, in their order.
-/// It said `progress` between its calls and `reply` at the end, and a person said `answer` to that.
+/// Shortens the agent's words to at most `max` characters, by keeping the most informative
+/// sentences in their original order. `progress` is what the agent said between tool calls, `reply`
+/// is what it said at the end, and `answer` is what a person said next.
 pub(super) fn response(progress: &[String], reply: &str, answer: &str, max: usize) -> String {
     let mut all = Vec::new();
     for (age, note) in progress.iter().rev().enumerate().rev() {
-        // What was said on the way may have turned out wrong, unless nothing came after it.
+        // Progress notes rank lower if a reply followed, because they may have turned out wrong.
         let doubt = if reply.is_empty() { age.min(2) as i32 } else { 7 };
         all.extend(ranked(note, "").map(|own| Sentence { worth: own.worth - doubt, ..own }));
     }
@@ -63,7 +66,8 @@ pub(super) fn response(progress: &[String], reply: &str, answer: &str, max: usiz
     let mut chosen = vec![None; all.len()];
     let mut left = max;
     for place in best_first {
-        // Each needs a space before it, and perhaps a mark for a gap.
+        // Each sentence needs three more characters: a space before it, and perhaps a `…` for a
+        // gap.
         let Sentence { text, worth } = all[place];
         if left == max || worth >= 0 && length(text) + 3 <= left {
             let plain = text.trim_start_matches(['#', ' ']).replace("**", "");
@@ -77,8 +81,8 @@ pub(super) fn response(progress: &[String], reply: &str, answer: &str, max: usiz
     if parts.is_empty() { one_line(reply, max) } else { parts.join(" ") }
 }
 
-/// The sentences of `text` outside its blocks of code. A reply opens with its result, and ends with
-/// its question.
+/// Scores each sentence of `text` outside its code blocks. Position counts, because a reply tends
+/// to open with its result and end with its question.
 fn ranked<'a>(text: &'a str, answer: &str) -> impl Iterator<Item = Sentence<'a>> {
     let prose = text.split("```").step_by(2).flat_map(sentences).map(str::trim);
     let prose: Vec<_> = prose.filter(|own| own.contains(char::is_alphanumeric)).collect();

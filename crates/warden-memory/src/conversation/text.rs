@@ -1,4 +1,5 @@
-//! The conversation as text. Only a label starts a line, so no message can pose as another speaker's.
+//! Renders the conversation as text. A message's later lines begin with `> `, so no message can
+//! forge another speaker's label.
 
 use std::collections::HashMap;
 
@@ -31,12 +32,13 @@ impl Conversation {
         texts
     }
 
-    /// The conversation cut to at most `room` characters, and its text.
+    /// Cuts a copy of the conversation to at most `room` characters, and returns it with its text.
     pub fn fitted(&self, room: usize) -> (Self, String) {
         let mut aim = room;
         let mut best = (Self::default(), String::new());
         best.0.lacks_words = !self.is_empty();
-        // The fitting leaves the dates out of its sums, and a shortened text seldom fills its share.
+        // `fit` is inexact: it does not count the date lines, and a shortened text seldom fills its
+        // share. So adjust the target and try again, a few times.
         for _ in 0..6 {
             let mut fitted = self.clone();
             fitted.fit(aim);
@@ -60,7 +62,7 @@ impl Conversation {
     }
 }
 
-/// What stands before a turn's words.
+/// The label before a turn's words: who spoke and, if known, what they were responding to.
 pub(super) fn label(turn: &Turn) -> String {
     let speaker = match &turn.voice {
         Voice::Owner | Voice::Person => "User".into(),
@@ -99,8 +101,8 @@ fn lines_of(turn: &Turn, folder: &str) -> Vec<String> {
     lines
 }
 
-/// The deepest folder that holds most of the changed files, with its last slash. It is empty if
-/// naming it once would save nothing.
+/// The deepest folder that holds most of the changed files, with its trailing slash. Paths are
+/// shown relative to it. It is empty if that would save no room.
 pub(super) fn common_folder(turns: &[Turn]) -> String {
     let files = turns.iter().flat_map(|turn| &turn.effects).filter(|own| own.kind == Kind::File);
     let mut counts = HashMap::<&str, usize>::new();

@@ -2,13 +2,17 @@
 
 use super::{Caption, end_paragraph, in_style_of, lines, without_markers};
 
+/// How the first line of a chat's section begins.
 const OPENING: &str = "_Last updated: ";
-/// What follows it is the agent's. A section from the bash tool has none, and runs to the next.
+/// The marker that ends a section. Text after it is the agent's. A section that the bash tool wrote
+/// has no such marker, and runs to the next section.
 pub(super) const CLOSING: &str = "<!-- SESSION-WARDEN-SECTION-END -->";
-/// Older sections are dropped. Their chats keep their own `session_<channel>.md`.
+/// The most chats that have a section in the file. Older sections are dropped, but their chats
+/// still have their own `session_<channel>.md`.
 const MAX_CHATS: usize = 20;
 
-/// `context` with the chat's section before the other chats'. The agent's own text stays.
+/// Returns `context` with a section that holds `body` for the chat in `caption`. It replaces that
+/// chat's old section and comes before the other chats'. The agent's own text is kept.
 pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     let Caption { time, session, channel } = caption;
     let ending = format!(" | Channel: {channel}_");
@@ -19,7 +23,8 @@ pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
         &format!("{OPENING}{time} | Session: {session}{ending}\n\n{body}\n{CLOSING}\n"),
     );
 
-    // Each part is a section or the agent's text, and the first is the agent's.
+    // Split the file into parts, each either a section or the agent's text. The first part is
+    // always the agent's, and may be empty.
     let mut parts = vec![Vec::new()];
     for line in lines(context) {
         match parts.last_mut() {
@@ -48,7 +53,8 @@ pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     text
 }
 
-/// `HANDOFF.md`, which is ours alone: front matter, and then sections as in `CONTEXT.md`.
+/// The new content of `HANDOFF.md`, which only session-warden writes: front matter, and then a
+/// section for each chat as in `CONTEXT.md`.
 pub fn with_handoff(file: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     let sections: Vec<u8> =
         lines(file).skip_while(|line| !is_section(line)).flatten().copied().collect();

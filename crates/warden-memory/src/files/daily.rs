@@ -7,9 +7,11 @@ use warden_core::text::one_line;
 use super::{end_paragraph, in_style_of, lines, without_markers};
 
 pub(super) const HEADING: &str = "## Pre-Compaction Snapshot";
+/// The most characters kept of one fact.
 const MAX_FACT: usize = 4000;
 
-/// `notes` with the `facts` that it lacks, under a heading with the `time` of day; and their number.
+/// Appends to `notes` the `facts` that it does not have yet, under a heading with the `time` of
+/// day. Returns the new content and the number of facts added.
 pub fn with_facts(notes: &[u8], time: &str, facts: &[String]) -> (Vec<u8>, usize) {
     let bullet = |text: &str| {
         let text = text.trim_start_matches('\u{feff}').trim();

@@ -1,4 +1,4 @@
-//! Lessons in an agent's memory file. They are only ever added.
+//! Reads and adds lessons in an agent's memory file. Existing lessons are never changed or removed.
 
 use warden_core::MemoryForm;
 use warden_core::text::one_line;
@@ -10,15 +10,17 @@ const HEADING: &str = "## Lessons learned";
 const SEPARATOR: &str = "\n§\n";
 const CRASH_BUFFER: [&str; 2] = ["<!-- CRASH-BUFFER-START -->", "<!-- CRASH-BUFFER-END -->"];
 
+/// What a line of a memory file is.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
-    /// Of a block that session-warden replaces.
+    /// Part of a block that session-warden rewrites.
     Block,
     /// A heading of the first or second level.
     Heading,
     Text,
 }
 
+/// Pairs each line of `memory` with its role.
 fn roles<'a>(memory: &'a [u8]) -> Vec<(&'a [u8], Role)> {
     let all: Vec<_> = lines(memory).collect();
     let mut ours = blocks(&all);
@@ -38,7 +40,7 @@ fn roles<'a>(memory: &'a [u8]) -> Vec<(&'a [u8], Role)> {
     all.iter().enumerate().map(role).collect()
 }
 
-/// The lines under the heading of the lessons.
+/// The range of lines under the "Lessons learned" heading, if the file has one.
 fn section(lines: &[(&[u8], Role)]) -> Option<std::ops::Range<usize>> {
     let is_it = |(line, role): &(&[u8], Role)| {
         *role == Role::Heading && line.trim_ascii_end().eq_ignore_ascii_case(HEADING.as_bytes())
@@ -53,7 +55,8 @@ pub fn without_block(memory: &str) -> String {
     own.map(|(line, _)| String::from_utf8_lossy(line)).collect()
 }
 
-/// The lessons in `memory`: the bullets under their heading, or all entries.
+/// The lessons in `memory`. In Markdown they are the bullets under "Lessons learned". In any other
+/// form, every entry of the file counts.
 pub fn lessons_in(memory: &str, form: MemoryForm) -> Vec<String> {
     if form != MemoryForm::Markdown {
         let entries = memory.split(SEPARATOR).map(str::trim);
@@ -80,13 +83,15 @@ pub fn plain_words(text: &str) -> String {
     plain
 }
 
-/// The plain words of a lesson, less its `[date, source: …]`.
+/// A lesson normalised for comparison: its `plain_words`, without the closing `[date, source: …]`
+/// tag.
 pub fn gist_of(lesson: &str) -> String {
     let tag = lesson.rsplit_once('[').filter(|(_, tag)| tag.contains("source:"));
     plain_words(tag.map_or(lesson, |(text, _)| text))
 }
 
-/// `memory` with those `lessons` that it lacks, and which those are.
+/// Adds to `memory` the `lessons` that it does not have yet. Returns the new content and the
+/// lessons that were added.
 pub fn with_lessons(memory: &[u8], form: MemoryForm, lessons: &[String]) -> (Vec<u8>, Vec<String>) {
     let (bom, memory) = memory.split_at(if memory.starts_with(BOM) { BOM.len() } else { 0 });
     let own = without_block(&String::from_utf8_lossy(memory));
@@ -107,11 +112,13 @@ pub fn with_lessons(memory: &[u8], form: MemoryForm, lessons: &[String]) -> (Vec
     ([bom, &text].concat(), new)
 }
 
+/// Adds `lessons` as bullets at the end of the lessons section, which is created if it is missing.
 fn under_heading(memory: &[u8], lessons: &[String]) -> Vec<u8> {
     let lines = roles(memory);
     let is_blank = |at: &usize| lines[*at].0.trim_ascii().is_empty();
     let found = section(&lines);
-    // A block at the end stays there, so that the prompt's start does not change with it.
+    // A new section goes before any block at the end of the file. The block stays last, so that
+    // rewriting it does not change the start of the prompt.
     let own_end = (0..lines.len()).rfind(|at| lines[*at].1 != Role::Block && !is_blank(at));
     let at = match &found {
         Some(own) => own.clone().rfind(|at| !is_blank(at)).map_or(own.start, |last| last + 1),

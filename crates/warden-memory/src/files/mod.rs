@@ -1,7 +1,8 @@
-//! The new content of each memory file, given the old.
+//! Computes the new content of each memory file from its old content.
 //!
 //! The layouts are those of the bash session-warden, so either tool reads what the other wrote.
-//! Files that an agent also writes are handled as bytes: whatever is not ours stays as it is.
+//! Files that an agent also writes are handled as bytes, so text that we did not write stays
+//! exactly as it is.
 
 mod block;
 mod context;
@@ -18,7 +19,7 @@ pub use note::{index_with, note, note_name, note_owner, pending_in_note};
 use warden_core::Timestamp;
 use warden_core::text::one_line;
 
-/// Which session a memory file is about.
+/// The chat, session and time that an entry in a memory file is labelled with.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Caption {
@@ -28,7 +29,8 @@ pub struct Caption {
 }
 
 impl Caption {
-    /// `at` should be the session's last activity, so that an idle session's files do not change.
+    /// Creates a caption. `at` should be the time of the session's last activity, so that an idle
+    /// session's files do not change.
     pub fn new(channel: &str, session: &str, at: Timestamp) -> Self {
         Self {
             channel: without_markers(&one_line(channel, 1000)),
@@ -47,7 +49,7 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|byte| *byte == b'\n')
 }
 
-/// `text`, with the line ends that `file` uses.
+/// Converts `text` to the line ends that `file` uses.
 fn in_style_of(file: &[u8], text: &str) -> Vec<u8> {
     match lines(file).next() {
         Some(first) if first.ends_with(b"\r\n") => text.replace('\n', "\r\n").into_bytes(),
@@ -55,7 +57,8 @@ fn in_style_of(file: &[u8], text: &str) -> Vec<u8> {
     }
 }
 
-/// Adds the line breaks after which a new paragraph can start.
+/// Appends line breaks to a non-empty `text` until it ends in a blank line, so that a new paragraph
+/// can follow.
 fn end_paragraph(text: &mut Vec<u8>) {
     let line_break = in_style_of(text, "\n");
     while lines(text).last().is_some_and(|last| last != b"\n" && last != b"\r\n") {
@@ -63,7 +66,8 @@ fn end_paragraph(text: &mut Vec<u8>) {
     }
 }
 
-/// Defuses a marker that a conversation quoted.
+/// Escapes any of our HTML comment markers in `text`, so that a marker quoted in a conversation is
+/// not mistaken for a real one.
 fn without_markers(text: &str) -> String {
     text.replace("<!-- SESSION-WARDEN", "&lt;!-- SESSION-WARDEN")
         .replace("<!-- CRASH-BUFFER", "&lt;!-- CRASH-BUFFER")

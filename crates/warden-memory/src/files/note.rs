@@ -1,4 +1,5 @@
-//! `session_<channel>.md` in Claude Code's memory folder, and its line in the index there.
+//! A chat's note, `session_<channel>.md`, in Claude Code's memory folder, and the note's line in
+//! that folder's index.
 
 use warden_core::text::{safe_name, unique_name};
 
@@ -6,12 +7,14 @@ use super::{Caption, in_style_of, lines};
 use crate::render::PENDING;
 use crate::summary::{bullets, sections};
 
+/// How the line begins that names the chat a note belongs to.
 const OWNER: &str = "_Channel: ";
-/// How our line in the index ends. The bash tool's lines end otherwise.
+/// The ending of each index line that we write. The bash tool's lines end differently.
 pub(super) const INDEX_ENDING: &str = " — handoff; read it only in that chat";
 const MAX_NAME: usize = 200;
 
-/// The note's file name. Ask for the `unique` one where another chat's key folds to the same.
+/// The file name of the note for `channel`. Pass `unique` if another chat's key would give the same
+/// file name.
 pub fn note_name(channel: &str, unique: bool) -> String {
     let plain = safe_name(channel);
     format!(
@@ -20,7 +23,7 @@ pub fn note_name(channel: &str, unique: bool) -> String {
     )
 }
 
-/// The note that holds `body`.
+/// The content of a chat's note: front matter, the caption, and then `body`.
 pub fn note(caption: &Caption, body: &str) -> String {
     let Caption { time, session, channel } = caption;
     let name = safe_name(channel);
@@ -30,7 +33,7 @@ pub fn note(caption: &Caption, body: &str) -> String {
     )
 }
 
-/// The chat that `note` belongs to. A note from the bash tool does not say.
+/// The chat that `note` belongs to, or `None` if it names none, as with a note from the bash tool.
 pub fn note_owner(note: &str) -> Option<&str> {
     note.lines().take(10).find_map(|line| line.strip_prefix(OWNER)?.strip_suffix('_'))
 }
@@ -42,7 +45,8 @@ pub fn pending_in_note(note: &str) -> Vec<&str> {
     pending.flat_map(|(_, lines)| bullets(&lines).collect::<Vec<_>>()).collect()
 }
 
-/// `index` with one line for the note `file_name`. Every chat loads it, so it tells nothing.
+/// Returns `index` with exactly one line that links to the note `file_name`. Every chat loads the
+/// index, so the line reveals nothing of the note's content.
 pub fn index_with(index: &[u8], caption: &Caption, file_name: &str) -> Vec<u8> {
     let label = caption.channel.replace(['[', ']'], "_");
     let entry = format!("- [Session: {label}]({file_name}){INDEX_ENDING}\n");

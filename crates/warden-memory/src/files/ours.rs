@@ -1,4 +1,4 @@
-//! Finding what we wrote in a file that also has the agent's own text, to take it out again.
+//! Finds and removes what session-warden wrote in a file that also has the agent's own text.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use super::note::INDEX_ENDING;
 const FACT_LABELS: [&str; 7] =
     ["First request", "Request", "Standing instruction", "Last reply", "Open", "Changed", "Ran"];
 
-/// A sort of file that we write to.
+/// A kind of file that session-warden writes to.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum File<'a> {
@@ -22,21 +22,23 @@ pub enum File<'a> {
     Sections,
     /// The index of Claude Code's memory folder.
     Index,
-    /// A day's notes, with the observed facts of this agent's chats. Facts from `note` are not ours.
+    /// A day's notes, with the observed facts of the named agent's chats. Facts that were saved
+    /// with the `note` command do not count as session-warden's text.
     DailyNotes(&'a str),
 }
 
-/// A part of a file that we wrote.
+/// A part of a file that session-warden wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Part {
-    /// The chat that it is about, if it names one.
+    /// The chat that the part is about, if it names one.
     pub channel: Option<String>,
-    /// Its text.
+    /// The part's text, as it was in the file.
     pub text: String,
 }
 
-/// The place in [`FACT_LABELS`] of the label of `bullet`, if it has the form of an observed fact.
+/// The index in [`FACT_LABELS`] of the label of `bullet`, if the bullet has the form of an observed
+/// fact.
 fn label_of(bullet: &str) -> Option<usize> {
     let (label, fact) = bullet.strip_prefix("- ")?.split_once(": ")?;
     let has_our_form = match label {
@@ -47,7 +49,7 @@ fn label_of(bullet: &str) -> Option<usize> {
     FACT_LABELS.iter().position(|own| *own == label).filter(|_| has_our_form)
 }
 
-/// The lines of each part of ours, with its chat.
+/// The line range of each part that session-warden wrote, with the chat that the part names.
 fn find(all: &[&[u8]], file: File<'_>) -> Vec<(Range<usize>, Option<String>)> {
     let line =
         |at: usize| String::from_utf8_lossy(all.get(at).unwrap_or(&&[][..]).trim_ascii_end());
@@ -55,7 +57,8 @@ fn find(all: &[&[u8]], file: File<'_>) -> Vec<(Range<usize>, Option<String>)> {
     let part_at = |at: usize| match file {
         File::Memory => None,
         File::Sections => {
-            // A section of the bash tool has no end, and cannot be told from the agent's text.
+            // A section that the bash tool wrote has no end marker, so it cannot be told from the
+            // agent's text and is skipped.
             is_section(all[at]).then_some(())?;
             let mut later = (at + 1..all.len()).take_while(|next| !is_section(all[*next]));
             Some((at..later.find(|next| line(*next) == CLOSING)? + 1, captioned(at)))
@@ -73,15 +76,18 @@ fn find(all: &[&[u8]], file: File<'_>) -> Vec<(Range<usize>, Option<String>)> {
                 Some(about.strip_prefix(' ')?.rsplit_once(" is ")?.0.to_owned())
             };
             let first = at + 1 + usize::from(chat_in(at + 1).is_some());
-            // A bullet that is out of our order is one that the agent has appended.
+            // We write the labels in a fixed order, so a bullet out of that order was appended by
+            // the agent.
             let mut last_label = 0;
             let is_next = |next: &usize| {
                 let label = label_of(&line(*next)).filter(|label| *label >= last_label);
                 label.inspect(|label| last_label = *label).is_some()
             };
             let end = first + (first..).take_while(is_next).count();
-            // No line is written twice in a day, so a later section may lack the one that names its
-            // chat. Facts from `note` have the same heading, and may well begin with "Open:".
+            // No line is written twice in a day, so a later section may lack the line that names
+            // its chat, and takes the chat of an earlier section. "Open:" bullets alone do not
+            // prove that a section is ours: facts from the `note` command have the same heading,
+            // and may begin that way too.
             let is_surely_ours = (first..end).any(|next| !line(next).starts_with("- Open: "));
             let earlier = || (0..at).rev().find_map(chat_in).filter(|_| is_surely_ours);
             Some((at..end, Some(chat_in(at + 1).or_else(earlier)?)))
@@ -96,7 +102,8 @@ fn find(all: &[&[u8]], file: File<'_>) -> Vec<(Range<usize>, Option<String>)> {
     }
 }
 
-/// `content` without our parts, or without those about the chat `only`; and those parts.
+/// Removes from `content` the parts that session-warden wrote: all of them, or those about the chat
+/// `only`. Returns the remaining content and the removed parts.
 pub fn take_out(content: &[u8], file: File<'_>, only: Option<&str>) -> (Vec<u8>, Vec<Part>) {
     let (bom, content) = content.split_at(if content.starts_with(BOM) { BOM.len() } else { 0 });
     let mut all: Vec<_> = lines(content).collect();
@@ -108,7 +115,8 @@ pub fn take_out(content: &[u8], file: File<'_>, only: Option<&str>) -> (Vec<u8>,
         let text = String::from_utf8_lossy(&all[range.clone()].concat()).into_owned();
         parts.insert(0, Part { channel, text });
         all.drain(range.clone());
-        // We put a blank line before a part. It stays where it now parts two paragraphs of the agent's.
+        // Also remove the blank line that we put before the part, unless it is needed to separate
+        // two of the agent's paragraphs.
         let is_blank = |at: usize| all.get(at).is_none_or(|line| line.trim_ascii().is_empty());
         if range.start > 0
             && is_blank(range.start - 1)
