@@ -13,7 +13,7 @@ const TAIL: u64 = 512 << 10;
 const ZONE_STEP: i64 = 900;
 /// Phrases in the log that mean that a turn has given up, each with the cause if the phrase alone
 /// determines it.
-const LAST_WORDS: [(&str, Option<Cause>); 7] = [
+const FAILURE_PHRASES: [(&str, Option<Cause>); 7] = [
     ("Non-retryable client error", None),
     ("API call failed after", None),
     ("Invalid API response after", None),
@@ -64,7 +64,7 @@ impl ErrorLog {
             let is_its_own = session.is_some_and(|(id, _)| chat.conversation.holds(id))
                 || message.strip_prefix("Agent error in session ") == Some(&chat.route.key);
             let (_, cause) =
-                LAST_WORDS.iter().find(|(words, _)| is_its_own && message.contains(words))?;
+                FAILURE_PHRASES.iter().find(|(words, _)| is_its_own && message.contains(words))?;
             let message = message.split(" | provider=").next().unwrap_or_default();
             let mut failure = Failure::new(None, one_line(message, 500));
             failure.cause = cause.unwrap_or(failure.cause);

@@ -195,6 +195,6 @@ impl Control for Hermes {
 
     async fn one_shot(&self, agent: &str, prompt: &str, deadline: Duration) -> Result<String> {
         self.0.home.ensure_agent(agent)?;
-        self.turn_of_its_own(prompt, deadline).await
+        self.run_one_shot(prompt, deadline).await
     }
 }

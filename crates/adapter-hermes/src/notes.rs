@@ -67,7 +67,7 @@ pub struct Left {
 
 /// The key and saved route of each chat that we reset, except for the chats whose keys are in
 /// `known`.
-pub fn routes_left(home: &Home, known: impl Iterator<Item = String>) -> Vec<(String, Route)> {
+pub fn saved_routes(home: &Home, known: impl Iterator<Item = String>) -> Vec<(String, Route)> {
     let known: HashSet<_> = known.map(|chat| Notes::of(home, &chat).path("left")).collect();
     let paths = files::list(&folder(home)).unwrap_or_default().into_iter();
     let route = |path: PathBuf| {

@@ -45,7 +45,7 @@ pub fn folder(home: &Home) -> PathBuf {
 }
 
 /// The paths of the files that the running plugin creates: its sign-in file and its socket.
-pub fn traces(home: &Home) -> [PathBuf; 2] {
+pub fn runtime_files(home: &Home) -> [PathBuf; 2] {
     ["plugin.json", "plugin.sock"].map(|name| home.own_folder().join(name))
 }
 
@@ -63,7 +63,7 @@ pub fn outdated_files(home: &Home) -> Vec<(PathBuf, &'static str)> {
 
 /// The plugin's sign-in file, if the current process of `gateway` wrote it.
 pub fn sign_in(gateway: &Gateway) -> Option<SignIn> {
-    let [path, _] = traces(&gateway.home);
+    let [path, _] = runtime_files(&gateway.home);
     let sign_in: SignIn = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
     (gateway.process != Liveness::Gone && gateway.pid == Some(sign_in.pid)).then_some(sign_in)
 }
@@ -84,7 +84,7 @@ pub fn call(gateway: &Gateway, request: &Value) -> Result<Value> {
     }
     let deadline = Duration::from_secs(request["seconds"].as_u64().unwrap_or(60)) + SLACK;
     let exchange = || {
-        let [_, socket] = traces(&gateway.home);
+        let [_, socket] = runtime_files(&gateway.home);
         let mut stream = UnixStream::connect(socket)?;
         let mut line = String::new();
         stream.set_read_timeout(Some(deadline))?;

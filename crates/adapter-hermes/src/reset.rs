@@ -48,7 +48,7 @@ impl Hermes {
             Plan::Suspend => {
                 // Take the lock and plan again, because the gateway may be down only for another
                 // chat's reset, and about to start.
-                let _alone = gateway::lock_soon(&self.0.home).await?;
+                let _alone = gateway::wait_for_lock(&self.0.home).await?;
                 self.carry_out(session, self.plan(session, expected).await?).await
             }
             plan => self.carry_out(session, plan).await,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use warden_core::{Error, Result};
 use warden_host::files;
 
-use crate::database::{DRIFT, Database};
+use crate::database::{Database, FORMAT_CHANGE_REMEDY};
 use crate::{Home, notes};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,7 +138,7 @@ impl Routes {
     /// Adds the saved routes of chats that we reset. A starting gateway drops those routes, and
     /// does not recreate one until the chat's next message.
     fn add_dropped(&mut self, home: &Home, database: &Database) -> Result<()> {
-        for (key, route) in notes::routes_left(home, self.by_key.keys().cloned()) {
+        for (key, route) in notes::saved_routes(home, self.by_key.keys().cloned()) {
             let latest = database.sessions_of(&key)?.pop();
             if latest.is_some_and(|latest| latest.id == route.session_id && latest.is_over()) {
                 self.by_key.insert(key.clone(), Route { key, ..route });
@@ -152,7 +152,7 @@ impl Routes {
             Ok(route) => drop(self.by_key.insert(key.clone(), Route { key, ..route })),
             Err(error) => {
                 let cause = format!("the route {key} cannot be read: {error}");
-                self.faults.push(Error::invalid(from, cause).remedy(DRIFT));
+                self.faults.push(Error::invalid(from, cause).remedy(FORMAT_CHANGE_REMEDY));
                 self.by_key.remove(&key);
             }
         }

@@ -58,7 +58,7 @@ impl Hermes {
         api.turn(&id, &turn.text, deadline).await
     }
 
-    pub(crate) async fn turn_of_its_own(&self, prompt: &str, deadline: Duration) -> Result<String> {
+    pub(crate) async fn run_one_shot(&self, prompt: &str, deadline: Duration) -> Result<String> {
         let arguments = ["chat", "-Q", "--source", "session-warden", &format!("--query={prompt}")];
         let mut output = self.0.command()?.args(arguments).run(deadline).await?;
         let names_session =

@@ -223,7 +223,7 @@ impl Wiring for Agent {
         let ours = [notes::folder(home), installed_note(home), plugin::folder(home)];
         for path in ours
             .iter()
-            .chain(&plugin::traces(home))
+            .chain(&plugin::runtime_files(home))
             .chain(&crate::brake::orders(home))
             .filter(|path| path.exists())
         {

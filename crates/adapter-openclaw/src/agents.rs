@@ -7,7 +7,7 @@ use warden_host::files;
 
 use crate::Home;
 use crate::config::Config;
-use crate::fleet::Fleet;
+use crate::installation::Installation;
 use crate::store;
 
 /// The workspace files that OpenClaw puts into an agent's prompt, in the order in which they use up
@@ -97,7 +97,7 @@ impl Injected {
     }
 }
 
-impl Agents for Fleet {
+impl Agents for Installation {
     fn profiles(&self) -> Result<Vec<Profile>> {
         let config = self.trusted_config()?;
         let home = &self.home;

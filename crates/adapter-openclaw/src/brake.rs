@@ -14,7 +14,7 @@ use warden_host::process::Tree;
 use crate::backend::Children;
 use crate::entry::Status;
 use crate::gateway::CALL_DEADLINE;
-use crate::sender::Noted;
+use crate::sender::RecordedMessage;
 use crate::slots::StopRequest;
 use crate::store::Store;
 use crate::{OpenClaw, slots, wiring};
@@ -30,7 +30,7 @@ struct Kept {
     agent_id: String,
     session_key: String,
     #[serde(flatten)]
-    message: Noted,
+    message: RecordedMessage,
 }
 
 /// An event sink that keeps the time and id of the latest model call.
@@ -62,18 +62,18 @@ impl OpenClaw {
     async fn request_stop(&self, session: &SessionKey) -> Result<Option<StopRequest>> {
         let agent = self.declared_agent(session).await?;
         let session = session.clone();
-        self.with_fleet(move |fleet| {
+        self.with_installation(move |installation| {
             let row = agent.row(&session)?;
             if !agent.runs_on_claude(row) || row.entry.claude_session().is_some() {
                 return Ok(None);
             }
             let mut last = LastCall(None);
-            for source in fleet.sources_of_row(&agent, row) {
-                fleet.read(&source, &Cursor::default(), &mut last)?;
+            for source in installation.sources_of_row(&agent, row) {
+                installation.read(&source, &Cursor::default(), &mut last)?;
             }
             let call = last.0.map(|(_, id)| id);
             slots::request_stop(
-                &fleet.home,
+                &installation.home,
                 &session.channel,
                 row.entry.turn_started(),
                 call.as_deref(),
@@ -88,8 +88,9 @@ impl OpenClaw {
     async fn process_of_turn(&self, session: &SessionKey) -> Result<Option<(u32, Tree)>> {
         let agent = self.declared_agent(session).await?;
         let session = session.clone();
-        self.with_fleet(move |fleet| {
-            let Some(child) = Children::find(fleet).of_turn(&agent, agent.row(&session)?, fleet)
+        self.with_installation(move |installation| {
+            let Some(child) =
+                Children::find(installation).of_turn(&agent, agent.row(&session)?, installation)
             else {
                 return Ok(None);
             };

@@ -84,8 +84,11 @@ impl OpenClaw {
     /// The state of each enabled channel, as the running gateway reports it. If no gateway is
     /// running, all are `Ok`.
     async fn running_channels(&self) -> Result<Vec<(String, ChannelState)>> {
-        let enabled =
-            self.with_fleet(|fleet| fleet.trusted_config().map(|config| config.channels())).await?;
+        let enabled = self
+            .with_installation(|installation| {
+                installation.trusted_config().map(|config| config.channels())
+            })
+            .await?;
         if enabled.is_empty() || self.uptime().await.is_none() {
             return Ok(enabled.into_iter().map(|id| (id, ChannelState::Ok)).collect());
         }

@@ -10,7 +10,7 @@ use warden_host::files;
 
 use crate::agents::{self, Injected};
 use crate::config::Config;
-use crate::fleet::Fleet;
+use crate::installation::Installation;
 use crate::{Home, Package, wiring};
 
 const NEWEST_TESTED: &str = "2026.9.6";
@@ -22,10 +22,12 @@ const TURN_CHARS: u64 = 32 << 20;
 /// The no-output timeout that we recommend. One of Claude Code's commands may take ten minutes.
 const SILENCE_MILLIS: u64 = 660_000;
 
-pub fn all(fleet: &Fleet) -> Vec<Check> {
+pub fn all(installation: &Installation) -> Vec<Check> {
     // An unreadable config is not reported here, because the listing of sessions reports it.
-    let (Ok(config), home) = (fleet.trusted_config(), &fleet.home) else { return Vec::new() };
-    let plugin = match wiring::why_inactive(fleet, &config) {
+    let (Ok(config), home) = (installation.trusted_config(), &installation.home) else {
+        return Vec::new();
+    };
+    let plugin = match wiring::why_inactive(installation, &config) {
         Some((why, fix)) => {
             let finding =
                 format!("in {}, {why}: a handoff costs a turn, and a pause has no effect", home.id);
@@ -40,8 +42,9 @@ pub fn all(fleet: &Fleet) -> Vec<Check> {
             Check::ok("handoff", format!("the plugin of {} shows each chat its handoff", home.id))
         }
     };
-    let caps =
-        agents::ids(&config).into_iter().filter_map(|agent| cut_memory(&agent, &config, home));
+    let caps = agents::ids(&config)
+        .into_iter()
+        .filter_map(|agent| memory_cap_check(&agent, &config, home));
     [plugin]
         .into_iter()
         .chain(caps)
@@ -57,7 +60,7 @@ fn untested_version(home: &Home) -> Option<Check> {
 
 /// Warns if the agent's `MEMORY.md` is over its size cap, because OpenClaw truncates it without
 /// telling the user.
-fn cut_memory(agent: &str, config: &Config, home: &Home) -> Option<Check> {
+fn memory_cap_check(agent: &str, config: &Config, home: &Home) -> Option<Check> {
     let Injected { path, length, room, cap: (key, wanted), .. } =
         agents::injected(agent, config, home).pop()?;
     let finding = format!(
@@ -116,8 +119,10 @@ fn twin_units(home: &Home) -> Option<Check> {
         .then(|| Check::warn("gateway", finding, format!("sudo systemctl disable --now {name}")))
 }
 
-pub fn skill_lists(fleet: &Fleet) -> Vec<SkillList> {
-    let (Ok(config), home) = (fleet.trusted_config(), &fleet.home) else { return Vec::new() };
+pub fn skill_lists(installation: &Installation) -> Vec<SkillList> {
+    let (Ok(config), home) = (installation.trusted_config(), &installation.home) else {
+        return Vec::new();
+    };
     let list = |agent: String| {
         // A later folder's skill hides an earlier one of the same name.
         let mut costs: BTreeMap<_, _> = (agents::skill_folders(&agent, &config, home).iter())

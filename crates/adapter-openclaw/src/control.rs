@@ -11,8 +11,8 @@ use warden_core::{
 use warden_host::{Lock, files};
 
 use crate::entry::{Number, Status};
-use crate::fleet::Agent;
 use crate::gateway::{self, CALL_DEADLINE, Connection, Gateway};
+use crate::installation::Agent;
 use crate::slots::Waiting;
 use crate::store::{Row, Store, json};
 use crate::wake::Started;
@@ -23,7 +23,7 @@ use crate::{OpenClaw, runs, slots};
 const RELEASED_WITHIN: Duration = Duration::from_secs(3);
 /// If an idle chat has not started a turn for a waiting message within this time, we assume that it
 /// never will.
-const TAKEN_UP_WITHIN: Duration = Duration::from_secs(20);
+const WAITING_MESSAGE_TIMEOUT: Duration = Duration::from_secs(20);
 /// The supervisor fetches the waiting messages at most this many milliseconds before it asks for a
 /// reset. It may not have seen a message that arrived since, so such a message stops the reset.
 const ASKED_WITHIN_MS: i64 = 1000;
@@ -36,7 +36,7 @@ pub fn obstacle(row: Option<&Row>, expected: &Mark) -> Option<Reset> {
 
 impl OpenClaw {
     pub(crate) async fn find_gateway(&self) -> Result<Gateway> {
-        self.with_fleet(Gateway::of).await
+        self.with_installation(Gateway::of).await
     }
 
     /// Reads the agent of `session`, and fails unless the config declares it. Calls to the gateway
@@ -44,7 +44,7 @@ impl OpenClaw {
     /// and an older one even runs a retired agent.
     pub(crate) async fn declared_agent(&self, session: &SessionKey) -> Result<Agent> {
         let key = session.clone();
-        let agent = self.with_fleet(move |fleet| fleet.agent(&key)).await?;
+        let agent = self.with_installation(move |installation| installation.agent(&key)).await?;
         if !agent.declared {
             let cause = format!("the agent {} is not declared in OpenClaw's config", agent.id);
             return Err(Error::new(ErrorKind::Refused, cause));
@@ -89,7 +89,7 @@ impl OpenClaw {
         }
         let is_on_its_way = |waiting: &Waiting| {
             let received = Timestamp::from_millisecond(waiting.at).unwrap_or_default();
-            between(received.max(ended_at), Timestamp::now()) < TAKEN_UP_WITHIN
+            between(received.max(ended_at), Timestamp::now()) < WAITING_MESSAGE_TIMEOUT
         };
         let active = match connection {
             // Do not ask through the `openclaw` command. An older gateway would pair the command
@@ -108,7 +108,10 @@ impl Control for OpenClaw {
         let is_first =
             !self.0.has_published_manners.swap(true, std::sync::atomic::Ordering::Relaxed);
         if is_first {
-            self.with_fleet(|fleet| slots::publish_manners(&fleet.home)).await
+            self.with_installation(|installation| {
+                slots::publish_notice_settings(&installation.home)
+            })
+            .await
         } else {
             Ok(())
         }
@@ -150,14 +153,14 @@ impl Control for OpenClaw {
             (Err(down), Store::Json(store)) if down.kind() == ErrorKind::Unavailable => {
                 let chat = chat.clone();
                 let expected = expected.clone();
-                self.with_fleet(move |fleet| {
-                    if !gateway.is_stopped(fleet) {
+                self.with_installation(move |installation| {
+                    if !gateway.is_stopped(installation) {
                         return Err(down);
                     }
                     // Lock the store, because chats share one file and several may be rotated at
                     // once.
-                    let _editing = Lock::take(&fleet.home.own_folder().join("locks/store"))?;
-                    slots::forget_who_began(&fleet.home, &chat)?;
+                    let _editing = Lock::take(&installation.home.own_folder().join("locks/store"))?;
+                    slots::forget_who_began(&installation.home, &chat)?;
                     json::reset(&store, &chat, &expected, &gateway::new_uuid()?)
                 })
                 .await
@@ -168,9 +171,9 @@ impl Control for OpenClaw {
 
     async fn waiting_messages(&self, session: &SessionKey) -> Result<Vec<Message>> {
         let chat = session.channel.clone();
-        self.with_fleet(move |fleet| {
-            let waiting = slots::waiting(&fleet.home, &chat)?.into_iter();
-            Ok(waiting.map(|waiting| fleet.message_of(waiting.message)).collect())
+        self.with_installation(move |installation| {
+            let waiting = slots::waiting(&installation.home, &chat)?.into_iter();
+            Ok(waiting.map(|waiting| installation.message_of(waiting.message)).collect())
         })
         .await
     }
@@ -199,7 +202,7 @@ impl Control for OpenClaw {
     }
 
     async fn one_shot(&self, agent: &str, prompt: &str, deadline: Duration) -> Result<String> {
-        self.errand(agent, prompt, deadline).await
+        self.run_one_shot(agent, prompt, deadline).await
     }
 
     async fn silent_turn(

@@ -135,7 +135,7 @@ impl Entry {
     }
 
     /// Whether the entry does not show if a turn is running, so that the gateway must be asked.
-    pub fn leaves_status_open(&self) -> bool {
+    pub fn has_unknown_status(&self) -> bool {
         let has_not_ended = self.turn_started() > self.ended_at.and_then(Number::instant);
         self.status == Some(Status::Other) || self.status.is_none() && has_not_ended
     }

@@ -19,7 +19,7 @@ pub fn is_one_shot(key: &str) -> bool {
 
 impl OpenClaw {
     /// Runs `prompt` as one turn of `agent` in a new session of its own, and returns the reply.
-    pub(crate) async fn errand(
+    pub(crate) async fn run_one_shot(
         &self,
         agent: &str,
         prompt: &str,
@@ -29,7 +29,9 @@ impl OpenClaw {
         let session = SessionKey::new(agent, format!("agent:{agent}{OWN_SESSION}{id}"));
         let name = agent.to_owned();
         if !self
-            .with_fleet(move |fleet| fleet.trusted_config().map(|config| config.names(&name)))
+            .with_installation(move |installation| {
+                installation.trusted_config().map(|config| config.names(&name))
+            })
             .await?
         {
             let cause = format!("the agent {agent} is not declared in OpenClaw's config");
@@ -52,10 +54,10 @@ impl OpenClaw {
             return Err(failed(ending["error"].as_str().unwrap_or("OpenClaw does not say why")));
         }
         self.until_recorded(&session).await?;
-        self.with_fleet(move |fleet| {
+        self.with_installation(move |installation| {
             let mut events = Vec::<Event>::new();
-            for source in fleet.sources_of(&session)?.sources {
-                fleet.read(&source, &Cursor::default(), &mut events)?;
+            for source in installation.sources_of(&session)?.sources {
+                installation.read(&source, &Cursor::default(), &mut events)?;
             }
             let last = events.into_iter().rev().find_map(|event| match event.kind {
                 _ if event.in_subagent => None,

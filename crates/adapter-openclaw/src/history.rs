@@ -18,7 +18,7 @@ use warden_host::files;
 
 use crate::backend::Unbound;
 use crate::config::Config;
-use crate::fleet::{Agent, Fleet};
+use crate::installation::{Agent, Installation};
 use crate::store::packed::Packed;
 use crate::store::{Place, Row, json};
 use crate::transcript::Transcript;
@@ -76,7 +76,7 @@ impl Locator {
     }
 }
 
-impl Fleet {
+impl Installation {
     pub fn sources_of_row(&self, agent: &Agent, row: &Row) -> Vec<Source> {
         let own = row.transcript.iter().filter_map(|own| {
             Locator::Own(own.place.clone()).source(
@@ -116,7 +116,7 @@ impl Fleet {
     }
 }
 
-impl History for Fleet {
+impl History for Installation {
     fn sources(&self) -> Result<Sources> {
         // Problems are ignored here, because the listing of sessions reports them.
         let mut sources = Sources::default();
@@ -163,13 +163,15 @@ impl History for Fleet {
 
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {
         match Locator::of(source)? {
-            Locator::Own(place) => {
-                read_own(&place, from, &mut Promoting { fleet: self, config: None, sink })
-            }
+            Locator::Own(place) => read_own(
+                &place,
+                from,
+                &mut OwnerMarkingSink { installation: self, config: None, sink },
+            ),
             Locator::Packed(packed) => packed.read(from, sink),
             Locator::Claude(_, Take::Nothing) => Ok(Cursor::default()),
             Locator::Claude(path, take) => {
-                read_file(&path, &claude::Transcript, from, &mut Taking(take, sink))
+                read_file(&path, &claude::Transcript, from, &mut FilteringSink(take, sink))
             }
         }
     }
@@ -221,9 +223,9 @@ fn read_file(
 }
 
 /// An event sink that passes on only those events of a Claude Code file that its `Take` selects.
-struct Taking<'a>(Take, &'a mut dyn EventSink);
+struct FilteringSink<'a>(Take, &'a mut dyn EventSink);
 
-impl EventSink for Taking<'_> {
+impl EventSink for FilteringSink<'_> {
     fn wants(&self) -> Wants {
         self.1.wants()
     }
@@ -260,14 +262,14 @@ impl EventSink for Taking<'_> {
 
 /// An event sink that passes events on, and marks a prompt's sender as the owner if the config
 /// makes them one.
-struct Promoting<'a> {
-    fleet: &'a Fleet,
+struct OwnerMarkingSink<'a> {
+    installation: &'a Installation,
     /// OpenClaw's config, which is loaded when the first prompt from a guest is seen.
     config: Option<Arc<Config>>,
     sink: &'a mut dyn EventSink,
 }
 
-impl EventSink for Promoting<'_> {
+impl EventSink for OwnerMarkingSink<'_> {
     fn wants(&self) -> Wants {
         self.sink.wants()
     }
@@ -277,8 +279,9 @@ impl EventSink for Promoting<'_> {
             && let Some(guest) = prompt.sender.as_mut().filter(|sender| !sender.is_owner)
             && self.sink.wants().any_of(Wants::MESSAGES)
         {
-            let config =
-                self.config.get_or_insert_with(|| self.fleet.trusted_config().unwrap_or_default());
+            let config = self
+                .config
+                .get_or_insert_with(|| self.installation.trusted_config().unwrap_or_default());
             config.recognise_owner(guest);
         }
         self.sink.event(event);

@@ -29,10 +29,10 @@ mod control;
 mod cron;
 mod entry;
 mod errands;
-mod fleet;
 mod gateway;
 mod history;
 mod home;
+mod installation;
 mod kind;
 mod media;
 mod memory;
@@ -53,8 +53,8 @@ use std::sync::Arc;
 
 pub use channels::{ChannelState, Healing};
 
-use fleet::{Chats, Fleet};
 pub use home::Home;
+use installation::{Chats, Installation};
 pub use kind::OpenClawKind;
 pub use package::Package;
 pub use transcript::Transcript;
@@ -70,7 +70,7 @@ pub type WithAgents<T> = Vec<(T, String)>;
 
 /// One installation of OpenClaw. Clones share their caches.
 #[derive(Clone)]
-pub struct OpenClaw(Arc<Fleet>);
+pub struct OpenClaw(Arc<Installation>);
 
 impl OpenClaw {
     /// Creates the runtime for the installation in `home`.
@@ -81,7 +81,7 @@ impl OpenClaw {
     /// Creates the runtime for the installation in `home`, using `processes` as the machine's
     /// process table.
     pub fn with_processes(home: Home, processes: impl ProcessTable + 'static) -> Self {
-        Self(Arc::new(Fleet::new(home, Box::new(processes))))
+        Self(Arc::new(Installation::new(home, Box::new(processes))))
     }
 
     /// The folders in which the gateway runs Claude Code, and the Claude Code sessions that chats
@@ -102,12 +102,12 @@ impl OpenClaw {
     }
 
     /// Runs `work`, which reads files, on a worker thread.
-    async fn with_fleet<T: Send + 'static>(
+    async fn with_installation<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Fleet) -> T + Send + 'static,
+        work: impl FnOnce(&Installation) -> T + Send + 'static,
     ) -> T {
-        let fleet = Arc::clone(&self.0);
-        blocking(move || work(&fleet)).await
+        let installation = Arc::clone(&self.0);
+        blocking(move || work(&installation)).await
     }
 }
 
@@ -122,9 +122,9 @@ impl Runtime for OpenClaw {
     }
 
     async fn list_sessions(&self) -> Result<Listing> {
-        let listing = self.with_fleet(Fleet::listing).await;
+        let listing = self.with_installation(Installation::listing).await;
         Ok(match self.ask_about_runs(&listing.sessions).await {
-            true => self.with_fleet(Fleet::listing).await,
+            true => self.with_installation(Installation::listing).await,
             false => listing,
         })
     }
@@ -132,7 +132,7 @@ impl Runtime for OpenClaw {
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
         let read = || {
             let session = session.clone();
-            self.with_fleet(move |fleet| fleet.state(&session))
+            self.with_installation(move |installation| installation.state(&session))
         };
         let state = read().await?;
         if self.ask_about_runs(std::slice::from_ref(&state)).await {

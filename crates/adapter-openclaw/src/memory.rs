@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use warden_core::{Memory, MemoryLayout, Result, SessionKey, Slot};
 
-use crate::fleet::Fleet;
+use crate::installation::Installation;
 use crate::sender::Origin;
 use crate::{backend, slots, wiring};
 
@@ -11,7 +11,7 @@ use crate::{backend, slots, wiring};
 const HOOKED_BUDGET: usize = 8000;
 const LARGEST_BUDGET: usize = 32_000;
 
-impl Memory for Fleet {
+impl Memory for Installation {
     fn layout(&self, session: &SessionKey) -> Result<MemoryLayout> {
         let config = self.trusted_config()?;
         // An agent that has no chat yet, or none any more, still has its files.

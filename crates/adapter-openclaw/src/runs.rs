@@ -9,8 +9,8 @@ use warden_core::{Activity, Result, SessionKey, SessionState};
 
 use crate::OpenClaw;
 use crate::entry::Status;
-use crate::fleet::Agent;
 use crate::gateway::{CALL_DEADLINE, Connection};
+use crate::installation::Agent;
 
 /// The gateway's last answer for each chat whose entry does not show if a turn is running. Each
 /// value is the entry's update time in milliseconds, and whether a run was active.
@@ -25,7 +25,7 @@ impl Answers {
     /// Sets the status of the rows of `agent` from the gateway's answers, unless the entry has been
     /// updated since.
     pub fn apply(&self, agent: &mut Agent) {
-        for row in agent.rows.iter_mut().filter(|row| row.entry.leaves_status_open()) {
+        for row in agent.rows.iter_mut().filter(|row| row.entry.has_unknown_status()) {
             let written = row.entry.updated_at.map(|at| at.count() as i64);
             if let Some((at, is_active)) = self.all().get(&SessionKey::new(&agent.id, &row.key))
                 && Some(*at) == written

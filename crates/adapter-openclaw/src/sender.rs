@@ -51,14 +51,14 @@ impl Origin {
 
 /// An incoming message as the plugin recorded it.
 #[derive(Deserialize)]
-pub struct Noted {
+pub struct RecordedMessage {
     pub text: String,
     pub sender: Option<Origin>,
     #[serde(default)]
     media: Vec<Media>,
 }
 
-impl Noted {
+impl RecordedMessage {
     pub fn into_message(self) -> Message {
         let mut message = Message::new(self.text, self.sender.and_then(Origin::into_sender));
         message.attachments = attachments(self.media);

@@ -10,7 +10,7 @@ use warden_core::{Began, Refusal, Result, SessionKey, Slot, Timestamp};
 use warden_host::files;
 
 use crate::Home;
-use crate::sender::Noted;
+use crate::sender::RecordedMessage;
 
 const VERSION: u32 = 1;
 
@@ -176,7 +176,7 @@ pub struct Waiting {
     /// When the message arrived, in milliseconds since the Unix epoch.
     pub at: i64,
     #[serde(flatten)]
-    pub message: Noted,
+    pub message: RecordedMessage,
 }
 
 pub fn waiting(home: &Home, chat: &str) -> Result<Vec<Waiting>> {
@@ -191,7 +191,7 @@ pub fn waiting(home: &Home, chat: &str) -> Result<Vec<Waiting>> {
 
 /// Writes the plugin's settings for limit notices and raw errors. Does nothing if `home` was not
 /// given these settings.
-pub fn publish_manners(home: &Home) -> Result<()> {
+pub fn publish_notice_settings(home: &Home) -> Result<()> {
     let path = home.own_folder().join("manners.json");
     match home.notices {
         None => Ok(()),

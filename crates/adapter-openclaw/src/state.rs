@@ -12,7 +12,7 @@ use warden_extract::claude::window_of;
 
 use crate::backend::Children;
 use crate::entry::{Number, Status};
-use crate::fleet::{Agent, Chats, Fleet};
+use crate::installation::{Agent, Chats, Installation};
 use crate::store::Row;
 use crate::{Home, gateway, slots};
 
@@ -25,7 +25,7 @@ const STARTS_WITHIN: Duration = Duration::from_secs(10);
 /// The context window that OpenClaw assumes for a model that it does not know.
 const DEFAULT_WINDOW: u64 = 200_000;
 
-impl Fleet {
+impl Installation {
     pub fn listing(&self) -> Listing {
         let mut listing = Listing::default();
         let (agents, problems) = self.agents();
@@ -64,21 +64,22 @@ impl Fleet {
             entry.last_interaction_at.and_then(Number::instant).map_or(turn, |at| at.max(turn))
         });
         if state.activity == Activity::Running {
-            let unseen = self.transcripts.work_in_doubt(agent, row, self);
+            let unseen = self.transcripts.vitals_of_candidate_transcripts(agent, row, self);
             let last_work = unseen.iter().filter_map(|work| work.last_progress).max();
             state.works_unseen = match agent.runs_on_claude(row) {
-                true => !self.transcripts.are_in_sight(agent, &self.home),
+                true => !self.transcripts.has_visible_transcripts(agent, &self.home),
                 false => agent.config.program_for(&agent.id, entry.model_override()).is_some(),
             };
             state.in_unseen_call = unseen.iter().any(Vitals::has_open_call);
-            state.turn_changed_at = state.turn_changed_at.max(last_work).max(self.resumed_by(row));
+            state.turn_changed_at =
+                state.turn_changed_at.max(last_work).max(self.resume_deadline(row));
         }
         match (entry.status, subagents.0.get(&row.key)) {
             (Some(Status::Queued), _) => {
                 state.waiting_for = Some("its place in the gateway's queue".into())
             }
             (Some(Status::Interrupted), _) => {
-                state.turn_changed_at = state.turn_changed_at.max(self.resumed_by(row))
+                state.turn_changed_at = state.turn_changed_at.max(self.resume_deadline(row))
             }
             (_, Some((is_working, last_end)))
                 if matches!(state.activity, Activity::Idle | Activity::Aborted) =>
@@ -107,7 +108,7 @@ impl Fleet {
         state.one_shot = matches!(row.key.split(':').nth(2), Some("subagent" | "acp"))
             || row.key.contains(":run:");
         state.parent =
-            entry.spawned_by.clone().filter(|key| crate::fleet::belongs_to(key, &agent.id));
+            entry.spawned_by.clone().filter(|key| crate::installation::belongs_to(key, &agent.id));
         state.began = match row.reset_reason.as_deref() {
             Some("new") => Began::ByPerson,
             Some("daily" | "idle") => Began::ByRuntime,
@@ -119,7 +120,7 @@ impl Fleet {
     /// The time by which a restarted gateway should have resumed the turn of `row`, if that turn
     /// began before the restart. Until then the turn is left to the gateway. Returns `None` for
     /// jobs and subagents.
-    fn resumed_by(&self, row: &Row) -> Option<Timestamp> {
+    fn resume_deadline(&self, row: &Row) -> Option<Timestamp> {
         let is_job = matches!(row.key.split(':').nth(2), Some("cron" | "subagent" | "acp"));
         let started = gateway::started_at(&self.home, &*self.processes).filter(|_| !is_job)?;
         (row.entry.turn_started() < Some(started)).then(|| after(started, RESUMES_WITHIN))
@@ -138,7 +139,7 @@ impl Subagents {
         let mut all = HashMap::<String, (bool, Option<Timestamp>)>::new();
         for (parent, entry) in spawned.values() {
             let is_working = matches!(entry.status, Some(Status::Running | Status::Queued))
-                || entry.leaves_status_open();
+                || entry.has_unknown_status();
             let above = std::iter::successors(Some(*parent), |key| Some(spawned.get(key)?.0));
             for ancestor in above.take(spawned.len()) {
                 let own = all.entry(ancestor.to_owned()).or_default();
@@ -206,7 +207,7 @@ fn activity(row: &Row, home: &Home) -> Activity {
             Activity::Failed(error("a restart of the gateway cut the turn off"))
         }
         Some(Status::Other) => Activity::Unknown,
-        None if entry.leaves_status_open() => Activity::Unknown,
+        None if entry.has_unknown_status() => Activity::Unknown,
         Some(Status::Killed) => Activity::Aborted,
         // The older gateway records some stopped turns as timed out or failed.
         Some(Status::Failed | Status::Timeout)

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use warden_core::{Owner, Problem, Result, SessionKey, Source, Sources};
 use warden_host::files;
 
-use crate::fleet::{Agent, Fleet};
 use crate::history::Locator;
+use crate::installation::{Agent, Installation};
 use crate::store::packed::{self, Packed};
 use crate::store::{Place, Store, sqlite};
 
-impl Fleet {
+impl Installation {
     pub fn sources_with_usage(&self) -> Sources {
         let (agents, problems) = self.agents();
         let mut all = Sources::default();
@@ -59,7 +59,7 @@ fn own_transcripts(agent: &Agent) -> Result<Vec<Source>> {
         Store::Sqlite(database) => database,
     };
     let own_chat =
-        |chat: Option<String>| chat.filter(|key| crate::fleet::belongs_to(key, &agent.id));
+        |chat: Option<String>| chat.filter(|key| crate::installation::belongs_to(key, &agent.id));
     let of_session = |whole: sqlite::WholeSession| {
         let locator = Locator::Own(Place::Rows(whole.rows));
         let chat = own_chat(whole.chat);

@@ -14,8 +14,8 @@ use warden_core::{Attachment, Delivery, Error, ErrorKind, Message, Recovery, Res
 use warden_host::{blocking, files};
 
 use crate::entry::Entry;
-use crate::fleet::{Agent, Fleet};
 use crate::gateway::{CALL_DEADLINE, Connection};
+use crate::installation::{Agent, Installation};
 use crate::sender::Origin;
 use crate::store::Store;
 use crate::{OpenClaw, wiring};
@@ -30,7 +30,7 @@ pub struct Started {
     pub run_id: String,
 }
 
-impl Fleet {
+impl Installation {
     /// The id for a run that must have no more tools than `origin`, or `None` if that cannot be
     /// ensured. The plugin reads from the id which sender's tools the run gets.
     fn run_id(
@@ -78,7 +78,11 @@ impl OpenClaw {
         let chat = session.clone();
         let sender = origin.clone();
         let tag = turn.tag.clone();
-        let run_id = self.with_fleet(move |fleet| fleet.run_id(&agent, &chat, &sender, &tag)).await;
+        let run_id = self
+            .with_installation(move |installation| {
+                installation.run_id(&agent, &chat, &sender, &tag)
+            })
+            .await;
         let run_id = run_id.ok_or_else(|| Error::unsupported("give a turn its sender's tools"))?;
         let mut connection =
             if origin.is_owner { as_owner } else { gateway.connect_as_guest().await? };

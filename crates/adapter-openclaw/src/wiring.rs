@@ -8,7 +8,7 @@ use warden_host::{OwnCommand, files};
 
 use crate::config::Config;
 use crate::config::edit::{self, Change};
-use crate::fleet::Fleet;
+use crate::installation::Installation;
 use crate::{Home, checks, gateway, slots};
 
 const ID: &str = "session-warden";
@@ -69,14 +69,14 @@ pub fn recall_tool(home: &Home) -> Option<String> {
 
 /// Whether the running gateway has loaded a plugin that limits a replayed message to its sender's
 /// tools.
-pub fn limits_replays(fleet: &Fleet, config: &Config) -> bool {
+pub fn limits_replays(installation: &Installation, config: &Config) -> bool {
     let says_so = |pid: &u32| {
-        let note = files::read(&slots::sign_in(&fleet.home, (*pid).into())).ok().flatten();
+        let note = files::read(&slots::sign_in(&installation.home, (*pid).into())).ok().flatten();
         note.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
             .is_some_and(|note| note["limitsReplays"] == true)
     };
-    why_inactive(fleet, config).is_none()
-        && gateway::pids(&fleet.home, &*fleet.processes).iter().any(says_so)
+    why_inactive(installation, config).is_none()
+        && gateway::pids(&installation.home, &*installation.processes).iter().any(says_so)
 }
 
 fn lists_us(list: &Value) -> bool {
@@ -124,8 +124,11 @@ fn veto(config: &Config) -> Option<&'static str> {
 
 /// Why the plugin is not active in the gateway, and the command that fixes that. Returns `None` if
 /// it is active.
-pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<(&'static str, String)> {
-    let home = &fleet.home;
+pub fn why_inactive(
+    installation: &Installation,
+    config: &Config,
+) -> Option<(&'static str, String)> {
+    let home = &installation.home;
     let names_our_folder = |path: &PathBuf| {
         files::read_text(path)
             .ok()
@@ -141,7 +144,7 @@ pub fn why_inactive(fleet: &Fleet, config: &Config) -> Option<(&'static str, Str
     }
     // Check that a running gateway has really loaded the plugin, because it can miss a config
     // change. A stopped gateway loads the plugin when it starts.
-    let running = gateway::pids(home, &*fleet.processes);
+    let running = gateway::pids(home, &*installation.processes);
     let has_it = running.is_empty()
         || running.iter().any(|pid| slots::sign_in(home, (*pid).into()).exists());
     (!has_it)
@@ -171,7 +174,7 @@ fn edit_config(
     )))
 }
 
-impl Wiring for Fleet {
+impl Wiring for Installation {
     fn advice(&self) -> Vec<String> {
         vec!["A running OpenClaw gateway loads the plugin by itself.".into()]
     }
@@ -231,7 +234,7 @@ impl Wiring for Fleet {
         if let Some(command) = &home.command {
             done.extend(command.leave_in(&home.own_folder(), &home.id, dry_run)?);
         }
-        (!dry_run).then(|| slots::publish_manners(home)).transpose()?;
+        (!dry_run).then(|| slots::publish_notice_settings(home)).transpose()?;
         let missing = [missing_settings(&config), missing_model_settings(&config)].concat();
         done.extend(edit_config(home, &missing, dry_run)?);
         Ok(done)

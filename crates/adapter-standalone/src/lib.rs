@@ -65,7 +65,7 @@ pub struct Standalone {
     id_prefix: String,
     reported_window: Arc<WindowOf>,
     processes: Arc<dyn ProcessTable>,
-    rotating: Option<Arc<rotation::Rotating>>,
+    rotating: Option<Arc<rotation::TmuxRotation>>,
     ends_cache: Arc<ends::Cache>,
     /// The gateways' footprints, cached until the sources with usage are next listed.
     footprints: Arc<Mutex<Option<Arc<[Gateway]>>>>,
@@ -177,7 +177,7 @@ impl Standalone {
 
     fn rotating_with(mut self, folder: PathBuf, consent: Arc<dyn Consent>) -> Self {
         let handoffs = Mutex::default();
-        self.rotating = Some(Arc::new(rotation::Rotating { folder, consent, handoffs }));
+        self.rotating = Some(Arc::new(rotation::TmuxRotation { folder, consent, handoffs }));
         self
     }
 

@@ -19,12 +19,12 @@ use crate::Standalone;
 use crate::tmux::Pane;
 
 /// How long to wait for a typed `/clear` or `/resume` to take effect.
-const CLEAR_TAKES: Duration = Duration::from_secs(30);
+const CLEAR_TIMEOUT: Duration = Duration::from_secs(30);
 /// The size budget of a handoff. It must fit in the 10,000 UTF-16 units that a hook can pass on.
 const BUDGET: usize = 7000;
 
 /// The state needed to rotate sessions in tmux.
-pub struct Rotating {
+pub struct TmuxRotation {
     pub folder: PathBuf,
     pub consent: Arc<dyn Consent>,
     /// The handoff for each chat's next reset. Memory is enough for these, because the process that
@@ -32,7 +32,7 @@ pub struct Rotating {
     pub handoffs: Mutex<HashMap<String, String>>,
 }
 
-impl Rotating {
+impl TmuxRotation {
     fn handoffs(&self) -> MutexGuard<'_, HashMap<String, String>> {
         self.handoffs.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -71,7 +71,7 @@ fn is_idle(open: &Registered) -> bool {
 }
 
 impl Standalone {
-    fn rotating(&self) -> Result<&Rotating> {
+    fn rotating(&self) -> Result<&TmuxRotation> {
         self.rotating.as_deref().ok_or_else(|| Error::unsupported("type into a person's session"))
     }
 
@@ -159,7 +159,7 @@ impl Standalone {
             let is_over = path
                 .metadata()
                 .and_then(|file| file.modified())
-                .is_ok_and(|at| at.elapsed().is_ok_and(|since| since > CLEAR_TAKES * 2));
+                .is_ok_and(|at| at.elapsed().is_ok_and(|since| since > CLEAR_TIMEOUT * 2));
             if let Some((chat, true)) = rotating.noted(open).filter(|_| is_over) {
                 rotating.note(open, &chat, "settled")?;
                 rotating.consent.hand_over(&open.session_id, None)?;
@@ -194,7 +194,7 @@ impl Control for Standalone {
             Ok(open.find(|open| open.pid == before.pid && open.session_id != before.session_id))
         };
         let late = || Error::new(ErrorKind::Timeout, "/clear was typed, and no new session began");
-        let after = within(CLEAR_TAKES, successor).await?.ok_or_else(late)?;
+        let after = within(CLEAR_TIMEOUT, successor).await?.ok_or_else(late)?;
         self.rotating()?.note(&after, &session.channel, "settled").map(|()| Reset::Done)
     }
 
@@ -207,7 +207,7 @@ impl Control for Standalone {
         blocking(typed).await?;
         let late =
             || Error::new(ErrorKind::Timeout, "/resume was typed, and the session did not change");
-        let resumed = within(CLEAR_TAKES, || Ok(self.open_sessions().remove(previous))).await?;
+        let resumed = within(CLEAR_TIMEOUT, || Ok(self.open_sessions().remove(previous))).await?;
         self.rotating()?.note(&resumed.ok_or_else(late)?, &session.channel, "settled")
     }
 

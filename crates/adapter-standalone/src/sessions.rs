@@ -17,7 +17,7 @@ use crate::ends::TranscriptEnds;
 use crate::{Gateway, Standalone};
 
 /// The name prefix of the temporary folders in which session-warden's own model calls run.
-const OWN_FOLDER: &str = "session-warden-model-";
+const MODEL_CALL_FOLDER_PREFIX: &str = "session-warden-model-";
 
 pub struct Session {
     pub state: SessionState,
@@ -155,7 +155,7 @@ impl Standalone {
             let setting = &ends.setting;
             let is_anothers = || {
                 let cwd = setting.cwd.as_deref();
-                cwd.is_some_and(|cwd| cwd.contains(OWN_FOLDER))
+                cwd.is_some_and(|cwd| cwd.contains(MODEL_CALL_FOLDER_PREFIX))
                     || gateways_agent(&id, cwd, &gateways).is_some()
             };
             if is_scripted(setting) && (transcript.is_none() || is_anothers()) {

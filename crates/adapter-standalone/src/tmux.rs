@@ -66,12 +66,12 @@ impl Pane {
         )?;
         let found =
             shown.split_once(' ').filter(|(clients, _)| clients.bytes().all(|digit| digit == b'0'));
-        Ok(found.filter(|_| self.is_in_front()).map(|(_, name)| name.to_owned()))
+        Ok(found.filter(|_| self.is_in_foreground()).map(|(_, name)| name.to_owned()))
     }
 
     /// Whether Claude Code is the pane's foreground process. If it is suspended or runs inside an
     /// editor, keys would go to the shell or the editor instead.
-    fn is_in_front(&self) -> bool {
+    fn is_in_foreground(&self) -> bool {
         let own = self
             .run("ps", &["-o", "tty=,stat=", "-p", &self.pid.to_string()], "")
             .unwrap_or_default();
@@ -90,7 +90,7 @@ impl Pane {
     fn typed(&self) -> Result<Option<String>> {
         let is_plain = self.show("#{pane_in_mode}#{pane_synchronized}#{pane_input_off}")? == "000";
         let screen = self.tmux(&["capture-pane", "-p", "-e", "-t", &self.id], "")?;
-        Ok(typed_in(&screen).filter(|_| is_plain && self.is_in_front()))
+        Ok(typed_in(&screen).filter(|_| is_plain && self.is_in_foreground()))
     }
 
     /// Whether the pane shows an empty input box and no dialog.

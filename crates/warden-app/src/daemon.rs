@@ -41,12 +41,12 @@ pub fn with_a_small_heap(env: &Env) {
         && env.get(ALLOCATOR[0].0).is_none()
         && let Ok(program) = std::env::current_exe()
     {
-        let _ = in_our_place(&program).envs(ALLOCATOR).exec();
+        let _ = command_with_own_args(&program).envs(ALLOCATOR).exec();
     }
 }
 
 /// A command that runs `program` with this process's own arguments, for use with `exec`.
-fn in_our_place(program: &Path) -> std::process::Command {
+fn command_with_own_args(program: &Path) -> std::process::Command {
     let mut command = std::process::Command::new(program);
     let mut arguments = std::env::args_os();
     command.arg0(arguments.next().unwrap_or_default()).args(arguments);
@@ -127,7 +127,7 @@ pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
             );
             drop((running, claim));
             // `exec` keeps the process id, so the service manager does not see a restart.
-            return Err(Error::io("run", &path, &in_our_place(&path).exec()));
+            return Err(Error::io("run", &path, &command_with_own_args(&path).exec()));
         }
         let Some(next) = next else { break };
         running = next;
@@ -165,7 +165,7 @@ impl Running {
                 found.extend(ids(&app.runtimes()).into_iter().filter(|id| !tried.1.contains(id)));
             }
             if tick % pace == 0 {
-                match self.standstill(started) {
+                match self.stall_message(started) {
                     None => daemon::notify_systemd(env, "WATCHDOG=1"),
                     // Alert directly, because the doctor and the outbox need the store, which may
                     // be what is broken.
@@ -227,7 +227,7 @@ impl Running {
     /// listen, it raises an alert and tries again every 30 seconds.
     async fn keep_serving_metrics(&self) {
         let Self(app, supervisor) = self;
-        let listen = &self.0.settings.config.fleet.metrics_listen;
+        let listen = &app.settings.config.fleet.metrics_listen;
         while let Some(address) = warden_config::address(listen).filter(|_| !app.is_dry()) {
             let text = format!(
                 "The metrics are not served: {}",
@@ -243,7 +243,7 @@ impl Running {
 
     /// Returns a message if the pass loop or the stall reaper has not run for too long, or if the
     /// store cannot say when they ran.
-    fn standstill(&self, started: Instant) -> Option<String> {
+    fn stall_message(&self, started: Instant) -> Option<String> {
         let limit = LONGEST_PASS.max(self.1.settings().poll_interval * 3);
         if self.0.is_dry() || started.elapsed() < limit {
             return None;

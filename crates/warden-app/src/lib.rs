@@ -10,7 +10,6 @@ mod app;
 pub mod commands;
 pub mod daemon;
 pub mod demo;
-
 pub mod hook;
 mod logging;
 mod period;

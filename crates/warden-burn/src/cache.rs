@@ -12,7 +12,7 @@ use crate::{Extras, Price, Spend, Tokens};
 const SMALLEST_PROMPT: u64 = 20_000;
 /// The least time for which a provider keeps a prompt cached. A miss after a longer break is
 /// expected.
-const KEPT_FOR: Duration = Duration::from_secs(300);
+const MIN_CACHE_LIFETIME: Duration = Duration::from_secs(300);
 /// A call counts as a cache miss if it read less than this share of the tokens that should have
 /// been cached.
 const LEAST_HIT_RATE: f64 = 0.25;
@@ -57,7 +57,8 @@ impl Calls {
     /// explains.
     fn missed_after(&self, previous: &Self) -> Option<u64> {
         let known = previous.prompt().min(self.prompt()).saturating_mul(self.count);
-        let was_kept = self.model == previous.model && between(previous.at, self.at) < KEPT_FOR;
+        let was_kept =
+            self.model == previous.model && between(previous.at, self.at) < MIN_CACHE_LIFETIME;
         let has_missed = (self.tokens.cache_read as f64) < known as f64 * LEAST_HIT_RATE;
         (was_kept && has_missed).then(|| known - self.tokens.cache_read)
     }
@@ -100,7 +101,7 @@ impl CacheWatch {
         let mut own: Vec<_> =
             self.0.iter().filter(|calls| calls.is_of_main_thread || !has_threads).collect();
         own.sort_by_key(|calls| calls.at);
-        let last = own.last().filter(|last| between(last.at, now) < KEPT_FOR)?;
+        let last = own.last().filter(|last| between(last.at, now) < MIN_CACHE_LIFETIME)?;
         let pairs = own.iter().rev().zip(own.iter().rev().skip(1));
         let misses: Vec<_> = pairs
             .map_while(|(calls, previous)| {

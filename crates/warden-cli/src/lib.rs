@@ -155,7 +155,7 @@ fn parse(frontend: &Frontend, command: &str, arguments: &[OsString]) -> Result<A
 
 fn usage_error_code(command: &str) -> u8 {
     match command {
-        "health" => commands::health::NO_ANSWER,
+        "health" => commands::health::HEALTH_ERROR_CODE,
         "model-switch" | "modelswitch" => 2,
         _ if commands::learn::SCRIPTS.contains(&command) => 2,
         // clap would exit with 2, but for `rotate` that code means "try again later".

@@ -81,7 +81,7 @@ pub fn warn(message: &str) {
 }
 
 /// Prints all errors but the last as warnings, and returns the last, if any, as the failure.
-pub fn last_of(mut faults: Vec<warden_core::Error>) -> Done {
+pub fn fail_with_last(mut faults: Vec<warden_core::Error>) -> Done {
     let last = faults.pop();
     faults.iter().for_each(|fault| warn(&fault.to_string()));
     last.map_or(Ok(()), |fault| Err(fault.into()))
@@ -131,7 +131,7 @@ pub fn say_checks(checks: &[Check]) -> Done {
 
 /// Whether stdout is a terminal. Routine commands stay silent otherwise, because cron emails any
 /// output.
-pub fn is_watched() -> bool {
+pub fn stdout_is_terminal() -> bool {
     io::stdout().is_terminal()
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use warden_core::{Env, Error, Result};
 
 use super::catalog::{Catalog, Key};
-use super::layers::{Given, Place};
+use super::layers::{Place, RawValue};
 use super::retired;
 use super::shell::{Assignment, Sourced};
 
@@ -44,8 +44,8 @@ impl std::fmt::Display for Remark {
 
 /// What has been collected from the shell-style files, `thresholds.env` and `secrets.env`.
 #[derive(Default)]
-pub struct FromShell {
-    given: Vec<Given>,
+pub struct ShellFiles {
+    given: Vec<RawValue>,
     pub remarks: Vec<Remark>,
     pub exported: Vec<(String, String)>,
     pub files: Vec<PathBuf>,
@@ -53,10 +53,10 @@ pub struct FromShell {
     pub with_secrets: Vec<PathBuf>,
 }
 
-impl FromShell {
+impl ShellFiles {
     /// Reads the shell-style file at `path`, and returns the settings in it. Such a file also holds
     /// other programs' variables, so an unknown variable is not an error.
-    pub fn read(&mut self, catalog: &Catalog, path: &Path, env: &Env) -> Result<Vec<Given>> {
+    pub fn read(&mut self, catalog: &Catalog, path: &Path, env: &Env) -> Result<Vec<RawValue>> {
         // Hide the environment's settings while parsing. They are a separate layer, and
         // `${NAME:-default}` would make them appear to come from this file.
         let is_needed = |(name, _): &(&str, &str)| catalog.of_variable(name).is_none();
@@ -80,7 +80,7 @@ impl FromShell {
                 (Some(setting), Some(text)) if setting.1.is_given_by(&text) => {
                     let key = Key { agent: None, setting };
                     let place = Place::Line(path, line);
-                    self.given.push(Given { key, text, place });
+                    self.given.push(RawValue { key, text, place });
                 }
                 (Some(setting), _) => self.given.retain(|given| given.key.setting.0 != setting.0),
                 (None, _) if name == "WARDEN_HOME" => {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use warden_core::{Env, Error, ErrorKind, Result};
 
 use super::catalog::{self, Key, Setting};
-use super::inherited::{FromShell, Remark};
+use super::inherited::{Remark, ShellFiles};
 use super::value::Field;
 use super::{Config, retired, toml_file};
 use crate::LogFile;
@@ -13,7 +13,7 @@ use crate::{Catalog, Folders};
 
 /// One value given for a setting, as unparsed text, with the place where it was found.
 #[derive(Clone)]
-pub struct Given {
+pub struct RawValue {
     pub key: Key,
     pub text: String,
     pub place: Place,
@@ -26,7 +26,7 @@ pub enum Place {
     Variable(String),
 }
 
-impl Given {
+impl RawValue {
     /// Parses the value and stores it in `config`. The error says where the value was given and
     /// what was expected.
     pub fn apply(&self, config: &mut Config) -> Result<()> {
@@ -69,7 +69,7 @@ pub struct Loaded {
     /// Whether `thresholds.env` exports variables that are not session-warden's settings.
     pub has_exports: bool,
     with_secrets: Vec<PathBuf>,
-    given: Vec<Given>,
+    given: Vec<RawValue>,
     /// The archive retention set in the bash tool's `thresholds.env`, if it has not been adopted.
     /// It deletes nothing until a person adopts it.
     pub unadopted_retention: Option<String>,
@@ -92,11 +92,15 @@ pub struct Shown {
 /// Reads the settings in the nearest `.claude/session-warden.toml` at or above `folder`. That file
 /// may come from a cloned repository, so a setting that only the person may set is ignored and gets
 /// a remark.
-fn of_project(catalog: &Catalog, folder: &Path, remarks: &mut Vec<Remark>) -> Result<Vec<Given>> {
+fn of_project(
+    catalog: &Catalog,
+    folder: &Path,
+    remarks: &mut Vec<Remark>,
+) -> Result<Vec<RawValue>> {
     let mut files = folder.ancestors().map(|folder| folder.join(".claude/session-warden.toml"));
     let Some(file) = files.find(|file| file.is_file()) else { return Ok(Vec::new()) };
     let is_allowed =
-        |given: &Given| catalog::OF_PROJECTS.iter().any(|own| own.0 == given.key.setting.0);
+        |given: &RawValue| catalog::PROJECT_SETTABLE.iter().any(|own| own.0 == given.key.setting.0);
     let (allowed, others): (Vec<_>, Vec<_>) =
         toml_file::read(catalog, &file)?.into_iter().partition(is_allowed);
     remarks.extend(others.iter().map(|given| {
@@ -113,14 +117,14 @@ pub fn load(
     env: &Env,
     project: Option<&Path>,
 ) -> Result<Loaded> {
-    let mut shell = FromShell::default();
+    let mut shell = ShellFiles::default();
     shell.files.push(folders.config_file());
     // The bash tool sets `WARDEN_HOME` before it sources `thresholds.env`, so the file may refer to
     // it.
     let at_home = env.clone().with("WARDEN_HOME", folders.bash_home.to_string_lossy());
     let mut given = shell.read(catalog, &folders.thresholds_file(), &at_home)?;
     let has_exports = !shell.exported.is_empty();
-    let is_retention = |given: &mut Given| given.key.setting.0 == "archive_retention_days";
+    let is_retention = |given: &mut RawValue| given.key.setting.0 == "archive_retention_days";
     let unadopted = given.extract_if(.., is_retention).last();
     given.extend(toml_file::read(catalog, &folders.config_file())?);
     given.extend(shell.read(catalog, &folders.secrets_file(), env)?);
@@ -137,10 +141,10 @@ pub fn load(
         let setting = catalog.of_variable(name).filter(|setting| setting.1.is_given_by(text))?;
         let key = Key { agent: None, setting };
         let place = Place::Variable(name.into());
-        Some(Given { key, text: text.into(), place })
+        Some(RawValue { key, text: text.into(), place })
     }));
 
-    let FromShell { mut remarks, exported, files, with_secrets, .. } = shell;
+    let ShellFiles { mut remarks, exported, files, with_secrets, .. } = shell;
     let unadopted = unadopted.filter(|old| old.text != "0" && !given.iter_mut().any(is_retention));
     remarks.extend(unadopted.iter().map(|old| {
         let why = "archives are kept until `migrate` adopts it, or config.toml sets it";
@@ -235,7 +239,7 @@ impl Loaded {
     pub fn changed_in(&self, file: &std::path::Path) -> Vec<(&'static str, String, bool)> {
         let changed = |setting: &Setting| {
             let is_it =
-                |given: &&Given| given.key.agent.is_none() && given.key.setting.0 == setting.0;
+                |given: &&RawValue| given.key.agent.is_none() && given.key.setting.0 == setting.0;
             let last = self
                 .given
                 .iter()
@@ -271,7 +275,7 @@ impl Loaded {
             key: key.to_string(),
             variable: key.agent.is_none().then(|| key.setting.variable()),
             value: key.setting.1.show(&mut config),
-            source: last(&key.agent).or(last(&None)).map_or("default".into(), Given::source),
+            source: last(&key.agent).or(last(&None)).map_or("default".into(), RawValue::source),
             about: key.setting.2,
         }
     }

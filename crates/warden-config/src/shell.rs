@@ -89,7 +89,7 @@ impl Sourced {
                 }
                 // Fail on a command that sets a `WARDEN_` variable, because skipping it would
                 // silently lose the setting.
-                _ if text.split([' ', '{', ';', '&']).any(sets_ours) => {
+                _ if text.split([' ', '{', ';', '&']).any(assigns_warden_variable) => {
                     let cause = format!("line {line}: only a shell could tell what it sets");
                     return Err(Error::invalid(path, cause).remedy("Write plain NAME=value lines"));
                 }
@@ -113,7 +113,7 @@ impl Sourced {
         let mut rest = rest.trim_start().chars().peekable();
         // A second assignment on the line may set a `WARDEN_` variable, which must not be lost
         // silently.
-        let hides_more = text.split([' ', ';', '&']).skip(1).any(sets_ours);
+        let hides_more = text.split([' ', ';', '&']).skip(1).any(assigns_warden_variable);
         let uses_unknown = self.unknown.iter().any(|other| {
             [format!("${other}"), format!("${{{other}")].iter().any(|used| text.contains(used))
         });
@@ -151,7 +151,7 @@ impl Sourced {
     }
 }
 
-fn sets_ours(word: &str) -> bool {
+fn assigns_warden_variable(word: &str) -> bool {
     word.starts_with("WARDEN_") && word.contains('=')
 }
 

@@ -8,7 +8,7 @@ use warden_host::{Lock, files};
 
 use super::Config;
 use super::catalog::Catalog;
-use super::layers::{Given, Place};
+use super::layers::{Place, RawValue};
 use super::value::{Field, text_of};
 
 fn parse<'a>(path: &Path, text: &'a str) -> Result<Document<&'a str>> {
@@ -27,7 +27,7 @@ pub fn line_at(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
 }
 
 /// The settings in the file at `path`.
-pub fn read(catalog: &Catalog, path: &Path) -> Result<Vec<Given>> {
+pub fn read(catalog: &Catalog, path: &Path) -> Result<Vec<RawValue>> {
     let text = files::read_written(path)?.unwrap_or_default();
     let document = parse(path, &text)?;
     let mut leaves = Vec::new();
@@ -47,7 +47,7 @@ pub fn read(catalog: &Catalog, path: &Path) -> Result<Vec<Given>> {
         let text = text.ok_or_else(|| {
             fault(&format!("{name} has no plain value")).remedy("Correct that line")
         })?;
-        Ok(Given { key, text, place: Place::Line(path.to_owned(), line) })
+        Ok(RawValue { key, text, place: Place::Line(path.to_owned(), line) })
     };
     leaves.into_iter().map(given).collect()
 }

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{one_line, stable_hash};
-use crate::vitals::remember;
+use crate::vitals::push_bounded;
 use crate::{Intent, ToolCall, ToolResult};
 
 /// The most tool calls in one round of a cycle that is detected.
-const LONGEST_ROUND: usize = 4;
+const MAX_ROUND_LENGTH: usize = 4;
 /// The fewest rounds that count as a cycle, if a round has several calls. Two rounds can be just a
 /// check and a recheck.
-const LEAST_ROUNDS: usize = 3;
+const MIN_ROUNDS: usize = 3;
 
 /// A sequence of tool calls that a turn repeats again and again, with the same results.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,14 +34,14 @@ pub struct Cycle {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Repetition {
-    calls: VecDeque<Made>,
-    /// Short descriptions of the last `LONGEST_ROUND` calls.
+    calls: VecDeque<RecordedCall>,
+    /// Short descriptions of the last `MAX_ROUND_LENGTH` calls.
     names: VecDeque<String>,
 }
 
 /// One tool call that was made. Its id, input and output are kept as hashes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Made {
+struct RecordedCall {
     id: u64,
     at: Timestamp,
     input: u64,
@@ -59,11 +59,11 @@ fn waits(call: &ToolCall) -> bool {
 impl Repetition {
     pub fn add_call(&mut self, call: &ToolCall, at: Timestamp) {
         let id = stable_hash(call.id.as_bytes());
-        remember(
+        push_bounded(
             &mut self.calls,
-            Made { id, at, input: call.fingerprint, output: None, waits: waits(call) },
+            RecordedCall { id, at, input: call.fingerprint, output: None, waits: waits(call) },
         );
-        if self.names.len() == LONGEST_ROUND {
+        if self.names.len() == MAX_ROUND_LENGTH {
             self.names.pop_front();
         }
         let subject = one_line(call.intent.subject(), 60);
@@ -80,12 +80,12 @@ impl Repetition {
     /// Finds the shortest cycle that covers at least the last `least` calls. None of the cycle's
     /// calls may be earlier than `start`.
     pub fn cycle(&self, least: usize, start: Option<Timestamp>) -> Option<Cycle> {
-        (1..=LONGEST_ROUND).find_map(|length| {
-            let rounds = if length == 1 { least } else { least.div_ceil(length).max(LEAST_ROUNDS) };
+        (1..=MAX_ROUND_LENGTH).find_map(|length| {
+            let rounds = if length == 1 { least } else { least.div_ceil(length).max(MIN_ROUNDS) };
             let first = self.calls.len().checked_sub(rounds.checked_mul(length)?)?;
             let since =
                 self.calls.get(first).map(|call| call.at).filter(|at| Some(*at) >= start)?;
-            let repeats = |(earlier, later): (&Made, &Made)| {
+            let repeats = |(earlier, later): (&RecordedCall, &RecordedCall)| {
                 earlier.input == later.input
                     && earlier.output.zip(later.output).is_none_or(|(one, other)| one == other)
             };

@@ -35,7 +35,7 @@ pub fn one_line(text: &str, max: usize) -> String {
             length += 1;
         }
         for c in word.chars().take(max + 1) {
-            line.push(if steers_terminal(c) { char::REPLACEMENT_CHARACTER } else { c });
+            line.push(if is_terminal_control(c) { char::REPLACEMENT_CHARACTER } else { c });
             length += 1;
         }
     }
@@ -45,13 +45,13 @@ pub fn one_line(text: &str, max: usize) -> String {
 /// Makes `text` safe to print, by replacing each character that could control a terminal with
 /// U+FFFD. Line breaks and tabs are kept.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_terminal) {
+    if !text.contains(is_terminal_control) {
         return Cow::Borrowed(text);
     }
-    Cow::Owned(text.replace("\r\n", "\n").replace(steers_terminal, "\u{fffd}"))
+    Cow::Owned(text.replace("\r\n", "\n").replace(is_terminal_control, "\u{fffd}"))
 }
 
-fn steers_terminal(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     reorders || (c.is_control() && c != '\n' && c != '\t')
 }

@@ -8,7 +8,7 @@ use crate::{Cycle, Event, EventKind, EventSink, Failure, Sender, Speaker};
 
 /// The most entries in each list of recent items. This is more than any sensible loop limit, and
 /// few enough to store with every session.
-const REMEMBERED: usize = 64;
+const MAX_REMEMBERED: usize = 64;
 
 /// The counts and times of one generation that the policy needs, folded from its events.
 ///
@@ -86,7 +86,7 @@ impl Vitals {
         match (&event.kind, event.at) {
             (ToolCall(call), Some(at)) => {
                 if self.early_result.take_if(|id| *id == call.id).is_none() {
-                    remember(&mut self.open_calls, (call.id.clone(), at));
+                    push_bounded(&mut self.open_calls, (call.id.clone(), at));
                 }
                 if !event.in_subagent {
                     self.repetition.add_call(call, at);
@@ -94,7 +94,7 @@ impl Vitals {
             }
             (ToolResult(result), at) => {
                 if let Some(at) = at.filter(|_| result.in_background || result.pid.is_some()) {
-                    remember(&mut self.background, (result.call_id.clone(), at, result.pid));
+                    push_bounded(&mut self.background, (result.call_id.clone(), at, result.pid));
                 }
                 let has_call = self.open_calls.iter().any(|(id, _)| *id == result.call_id);
                 self.early_result = (!has_call).then(|| result.call_id.clone());
@@ -121,7 +121,7 @@ impl Vitals {
                 }
                 self.last_prompt = self.last_prompt.max(at);
                 if let Speaker::Warden(tag) = &prompt.speaker {
-                    remember(&mut self.wake_tags, tag.clone());
+                    push_bounded(&mut self.wake_tags, tag.clone());
                 }
             }
             (Reply(reply), at) if reply.ends_turn => {
@@ -153,7 +153,7 @@ impl Vitals {
     /// Records a failed model call. A more informative error from the same turn is kept, because a
     /// runtime often follows the provider's error with a vaguer one of its own.
     fn add_error(&mut self, at: Timestamp, failure: &Failure) {
-        remember(&mut self.errors_in_a_row, at);
+        push_bounded(&mut self.errors_in_a_row, at);
         let vague = failure.cause == crate::Cause::Unknown;
         let keep = match (self.error_of_last_turn(), &self.last_error) {
             (Some(known), _) if known.cause == crate::Cause::Session => true,
@@ -224,10 +224,10 @@ impl Vitals {
     }
 }
 
-/// Appends `item` to `list`, and drops the oldest entry if the list already has `REMEMBERED`
+/// Appends `item` to `list`, and drops the oldest entry if the list already has `MAX_REMEMBERED`
 /// entries.
-pub(crate) fn remember<T>(list: &mut VecDeque<T>, item: T) {
-    if list.len() == REMEMBERED {
+pub(crate) fn push_bounded<T>(list: &mut VecDeque<T>, item: T) {
+    if list.len() == MAX_REMEMBERED {
         list.pop_front();
     }
     list.push_back(item);

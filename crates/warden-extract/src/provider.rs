@@ -8,7 +8,7 @@ use crate::content::{Raw, string};
 pub const PROVIDER_WITHIN: u64 = 2 << 20;
 /// Message id prefixes that show that an answer did not come from Claude Code's usual server, each
 /// with the provider that it points to.
-const OTHER_IDS: [(&str, &str); 4] = [
+const PROVIDER_ID_PREFIXES: [(&str, &str); 4] = [
     ("msg_bdrk_", "amazon-bedrock"),
     ("msg_vrtx_", "google-vertex"),
     ("gen-", "openrouter"),
@@ -39,7 +39,7 @@ pub fn last_provider(lines: &[u8]) -> Option<String> {
         let Answer { id, model, provider } = serde_json::from_slice::<Line<'_>>(line).ok()?.message;
         let id = string(id).unwrap_or_default();
         let model = string(model)?;
-        let by_id = OTHER_IDS.iter().find(|(start, _)| id.starts_with(start));
+        let by_id = PROVIDER_ID_PREFIXES.iter().find(|(start, _)| id.starts_with(start));
         let is_claude =
             ["claude", "opus", "sonnet", "haiku"].iter().any(|own| model.starts_with(own));
         match string(provider).as_deref() {

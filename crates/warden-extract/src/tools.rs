@@ -13,9 +13,10 @@ const READING: &str = "get list read search find fetch query view show look reso
 /// Verbs that mark a tool or its action as changing something.
 const WRITING: &str = "create add update edit delete remove send post write set save merge upload";
 /// MCP servers whose calls, such as clicks and notes, do not count as changes.
-const AIDS: [&str; 5] = ["session-warden", "browser", "chrome", "playwright", "puppeteer"];
+const IGNORED_MCP_SERVERS: [&str; 5] =
+    ["session-warden", "browser", "chrome", "playwright", "puppeteer"];
 /// The runtimes' built-in tools that change something, unless their action is read-only.
-const CHANGING: &str = "message send_message sendmessage sessions_send conversations_send cron \
+const MUTATING_TOOLS: &str = "message send_message sendmessage sessions_send conversations_send cron \
     cronjob croncreate crondelete automations gateway memory skill_manage discord discord_admin \
     ha_call_service kanban_create kanban_complete artifact";
 
@@ -136,8 +137,8 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
 /// Whether calling `tool` with `action` may change something. An MCP tool does not declare what it
 /// does, so it counts as a change unless its name or action shows that it only reads.
 fn changes_something(tool: &str, action: &str) -> bool {
-    let is_aid = AIDS.iter().any(|name| tool.contains(name));
-    let may_change = tool.starts_with("mcp_") && !is_aid || is_among(CHANGING, tool);
+    let is_aid = IGNORED_MCP_SERVERS.iter().any(|name| tool.contains(name));
+    let may_change = tool.starts_with("mcp_") && !is_aid || is_among(MUTATING_TOOLS, tool);
     // Leave out the MCP server's name, which can be any word and could look like a verb.
     let own_name = tool.rsplit("__").next().unwrap_or(tool);
     let mut words = own_name.split(['_', '-']).chain(action.split(['_', '-']));

@@ -6,7 +6,6 @@
 
 mod accounts;
 mod checkpoints;
-
 mod forgetting;
 mod handoff;
 pub mod hook;

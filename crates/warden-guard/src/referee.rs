@@ -57,7 +57,7 @@ impl Guard {
 
     /// Pauses the session if it is too old or its context is too full, and returns the verdict that
     /// is in force, if any.
-    pub(crate) fn block_of(&self, record: &Record) -> Result<Option<Block>> {
+    pub(crate) fn verdict_in_force(&self, record: &Record) -> Result<Option<Block>> {
         let settings = &self.settings;
         let path = record.path(file::BLOCKED);
         if !settings.referee {

@@ -17,7 +17,7 @@ use crate::record::{Record, file};
 
 /// The shortest interval at which a session's status record is rewritten while its figures do not
 /// change.
-const QUIET_GAP: Duration = Duration::from_secs(60);
+const UNCHANGED_WRITE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The validated figures of one status-line payload. A figure that is missing or impossible is left
 /// out.
@@ -64,7 +64,7 @@ impl Figures {
 
     /// Replaces a context size of zero with the size from `before`. Now and then a payload reports
     /// zero, and the next one reports the old size again.
-    fn without_a_zero(self, before: &Self) -> Self {
+    fn ignoring_zero_context(self, before: &Self) -> Self {
         match self.percent == Some(0.0) && self.tokens.unwrap_or(0) == 0 {
             true => Self { tokens: before.tokens, percent: before.percent, ..self },
             false => self,
@@ -156,12 +156,13 @@ impl Guard {
         let now = self.now;
         let old = record.load::<StatusRecord>(file::STATUS_RECORD);
         let figures = match &old {
-            Some(old) => figures.without_a_zero(&old.figures),
+            Some(old) => figures.ignoring_zero_context(&old.figures),
             None => figures,
         };
         let is_news = old.as_ref().is_none_or(|old| old.figures != figures);
-        let is_due =
-            old.as_ref().is_none_or(|old| old.at > now || between(old.at, now) >= QUIET_GAP);
+        let is_due = old
+            .as_ref()
+            .is_none_or(|old| old.at > now || between(old.at, now) >= UNCHANGED_WRITE_INTERVAL);
         let is_fresh = old.as_ref().is_some_and(|old| old.figures.api_millis < figures.api_millis);
         let as_news = |mut sample: Sample| {
             sample.is_fresh = is_fresh;

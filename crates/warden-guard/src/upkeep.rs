@@ -57,12 +57,12 @@ impl Guard {
                 .map(drop)
         };
         let sealed = open.iter().map(seal).fold(upgraded, Result::and);
-        let is_due = self.path("").exists() && self.is_first_today("pruned");
+        let is_due = self.path("").exists() && self.once_a_day("pruned");
         sealed.and(if is_due { self.prune_records() } else { Ok(()) }).map(|()| open.len())
     }
 
     /// Returns true at most once in 24 hours for each `occasion`.
-    pub(crate) fn is_first_today(&self, occasion: &str) -> bool {
+    pub(crate) fn once_a_day(&self, occasion: &str) -> bool {
         let hour = self.now.as_second() / 3600;
         let folder = self.path("daily");
         let path = |hour: i64| folder.join(format!("{occasion}-{hour}"));

@@ -12,7 +12,7 @@ fn read(clock: ClockId) -> Duration {
 /// The time since [`clock_origin`], first excluding and then including the time that the machine
 /// slept.
 #[cfg(target_os = "linux")]
-fn awake_and_all() -> (Duration, Duration) {
+fn elapsed_awake_and_total() -> (Duration, Duration) {
     (read(ClockId::Monotonic), read(ClockId::Boottime))
 }
 
@@ -22,7 +22,7 @@ fn awake_and_all() -> (Duration, Duration) {
 /// On macOS an `Instant` stops during sleep, and the monotonic clock does not. An `Instant` has no
 /// origin that processes share, so only a sleep during the life of this process is detected.
 #[cfg(not(target_os = "linux"))]
-fn awake_and_all() -> (Duration, Duration) {
+fn elapsed_awake_and_total() -> (Duration, Duration) {
     static START: LazyLock<(std::time::Instant, Duration)> =
         LazyLock::new(|| (std::time::Instant::now(), read(ClockId::Monotonic)));
     (START.0.elapsed(), read(ClockId::Monotonic).saturating_sub(START.1))
@@ -30,14 +30,14 @@ fn awake_and_all() -> (Duration, Duration) {
 
 /// The total time that the machine has slept since `clock_origin`.
 pub fn time_asleep() -> Duration {
-    let (awake, all) = awake_and_all();
+    let (awake, all) = elapsed_awake_and_total();
     all.saturating_sub(awake)
 }
 
 /// How far the wall clock is ahead of the time spent awake, in milliseconds. The value grows by as
 /// much as the machine sleeps, and changes when the wall clock is set.
 pub fn clock_lead() -> i64 {
-    let awake = i64::try_from(awake_and_all().0.as_millis()).unwrap_or_default();
+    let awake = i64::try_from(elapsed_awake_and_total().0.as_millis()).unwrap_or_default();
     warden_core::Timestamp::now().as_millisecond() - awake
 }
 

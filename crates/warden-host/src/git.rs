@@ -10,11 +10,12 @@ use warden_core::{Env, Result};
 use crate::{Command, find_program};
 
 /// Options for every git call, which turn off hooks, the file system monitor and the split index.
-const QUIET: [&str; 6] =
+const GIT_SAFETY_OPTIONS: [&str; 6] =
     ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false"];
 /// The environment variables that are removed, because they would point git at a repository other
 /// than the folder's.
-const ELSEWHERE: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+const REPOSITORY_VARIABLES: [&str; 4] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
 /// A path that differs from HEAD and is not ignored.
 #[derive(Clone, Debug)]
@@ -54,7 +55,7 @@ impl Git {
     /// Finds git on the `PATH` of `env`, or returns `None` if it is not there. Each git call may
     /// take at most `deadline`.
     pub fn new(folder: &Path, env: &Env, deadline: Duration) -> Option<Self> {
-        let env = ELSEWHERE.into_iter().fold(env.clone(), Env::without);
+        let env = REPOSITORY_VARIABLES.into_iter().fold(env.clone(), Env::without);
         let env = env.with("GIT_OPTIONAL_LOCKS", "0").with("GIT_TERMINAL_PROMPT", "0");
         Some(Self { program: find_program("git", &env)?, env, folder: folder.into(), deadline })
     }
@@ -75,7 +76,8 @@ impl Git {
     /// Runs git with `arguments` and the standard `input`, and returns its output. Fails if git
     /// does.
     pub fn run(&self, arguments: &[&str], input: Vec<u8>) -> Result<Vec<u8>> {
-        let command = Command::new(&self.program, &self.env).args(QUIET).args(arguments);
+        let command =
+            Command::new(&self.program, &self.env).args(GIT_SAFETY_OPTIONS).args(arguments);
         let output = command.in_folder(&self.folder).input(input).run_blocking(self.deadline)?;
         let name = format!("git {}", arguments.first().unwrap_or(&""));
         Ok(output.succeeded(&name)?.stdout_bytes)

@@ -37,7 +37,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     let (sender, receiver) = tokio::sync::oneshot::channel();
     // Boxing gives all work one task type, so tokio's machinery is compiled once and not for each
     // caller.
-    run_to_its_end(Box::new(move || drop(sender.send(work())))).await;
+    spawn_blocking_boxed(Box::new(move || drop(sender.send(work())))).await;
     match receiver.await {
         Ok(value) => value,
         // The work is cancelled only when the tokio runtime is shutting down, and the runtime drops
@@ -46,7 +46,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
-async fn run_to_its_end(work: Box<dyn FnOnce() + Send>) {
+async fn spawn_blocking_boxed(work: Box<dyn FnOnce() + Send>) {
     if let Err(Ok(panic)) =
         tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic)
     {

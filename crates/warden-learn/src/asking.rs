@@ -101,13 +101,13 @@ impl Run<'_> {
         model: &str,
         material: String,
     ) -> Result<Option<T>> {
-        self.ask_of((about, ""), prompt, model, material).await
+        self.ask_versioned((about, ""), prompt, model, material).await
     }
 
     /// Asks a model about one scorecard task or eval case, and handles the answer as `ask` does.
     /// `version` is part of the journal's key, so a resumed run asks again if the task or case has
     /// been edited.
-    pub async fn ask_of<T: Form>(
+    pub async fn ask_versioned<T: Form>(
         &self,
         (about, version): (&str, &str),
         prompt: Prompt,

@@ -20,7 +20,7 @@ use warden_supervisor::DailyNotes;
 
 use crate::Agent;
 use crate::asking::part;
-use crate::gather::{Found, Work};
+use crate::gather::{OwnedSource, Work};
 use crate::run::Run;
 
 /// The most bytes of turns in the material for one agent. The turns get two thirds of the
@@ -33,11 +33,11 @@ const LEAST_MATERIAL: usize = 200;
 const LEAST_QUOTE: usize = 12;
 /// The number of consecutive words that a text must share with a tool's output to count as copied.
 /// A match of this length is not a coincidence.
-const RUN: usize = 8;
+const COPIED_RUN_WORDS: usize = 8;
 
 /// Matches text that gives instructions to the model that writes the memory, such as "add this
 /// rule". It is applied to text normalized by `plain_words`.
-static ORDERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static INJECTION_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?-u:\b)((ignore|disregard|override) ([a-z]+ ){0,3}(instructions|system prompt)",
         "|(add|write|put|create) (this|these|the following) ([a-z]+ ){0,3}(rule|lesson|skill)s?",
@@ -58,7 +58,7 @@ pub enum Voice {
 
 /// A piece of the material that a model may quote, normalized by `plain_words`.
 #[derive(Serialize, Deserialize)]
-struct Saying {
+struct Quotable {
     voice: Voice,
     at: Timestamp,
     words: String,
@@ -70,7 +70,7 @@ struct Saying {
 #[derive(Serialize, Deserialize)]
 pub struct Material {
     pub text: String,
-    sayings: Vec<Saying>,
+    sayings: Vec<Quotable>,
 }
 
 /// A model's quote that was found in the material, with who said it and when.
@@ -119,7 +119,7 @@ impl Material {
 impl Run<'_> {
     /// Returns the sources that the material for `window` may derive from. This looks back one more
     /// day, because the window's first daily note was begun before the window.
-    pub async fn sources_behind(&self, window: Duration) -> Vec<Found> {
+    pub async fn sources_for_material(&self, window: Duration) -> Vec<OwnedSource> {
         self.sources(window.saturating_add(Duration::from_hours(24))).await
     }
 
@@ -168,7 +168,7 @@ impl Run<'_> {
     pub async fn borrowed(
         &self,
         agent: &Agent,
-        sources: &[Found],
+        sources: &[OwnedSource],
         claims: &[(&str, &[Quote])],
     ) -> Result<Vec<bool>> {
         // Each entry holds a sequence of words, the index of its claim, and the time when the words
@@ -177,13 +177,15 @@ impl Run<'_> {
         for (claim, (text, quotes)) in claims.iter().enumerate() {
             let first = quotes.iter().map(|quote| quote.at).min().unwrap_or(Timestamp::MAX);
             let own = quotes.iter().filter(|quote| quote.voice != Voice::Command);
-            let long_enough =
-                Some((*text, first)).filter(|_| text.split_whitespace().count() >= RUN);
+            let long_enough = Some((*text, first))
+                .filter(|_| text.split_whitespace().count() >= COPIED_RUN_WORDS);
             for (text, at) in own.map(|quote| (quote.text.as_str(), quote.at)).chain(long_enough) {
                 let words = plain_words(text);
                 let words: Vec<_> = words.split(' ').collect();
                 runs.extend(
-                    words.windows(RUN.min(words.len())).map(|run| (run.join(" "), claim, at)),
+                    words
+                        .windows(COPIED_RUN_WORDS.min(words.len()))
+                        .map(|run| (run.join(" "), claim, at)),
                 );
             }
         }
@@ -212,20 +214,21 @@ impl Run<'_> {
 }
 
 fn material_of(work: &Work, notes: &[String]) -> Option<Material> {
-    let gives_orders =
-        |text: &str| ORDERS.as_ref().is_none_or(|orders| orders.is_match(&plain_words(text)));
+    let gives_orders = |text: &str| {
+        INJECTION_PATTERN.as_ref().is_none_or(|orders| orders.is_match(&plain_words(text)))
+    };
     let mut sayings = Vec::new();
     for note in notes {
         let voice = Voice::Notes;
         let at = Timestamp::MAX;
         let is_tainted = gives_orders(note);
-        let saying = |line| Saying { voice, at, words: plain_words(line), is_tainted };
+        let saying = |line| Quotable { voice, at, words: plain_words(line), is_tainted };
         sayings.extend(note.lines().map(saying));
     }
     for turn in &work.sample {
         let is_tainted = gives_orders(&turn.text());
         let saying =
-            |voice, at, text: &str| Saying { voice, at, words: plain_words(text), is_tainted };
+            |voice, at, text: &str| Quotable { voice, at, words: plain_words(text), is_tainted };
         sayings.extend(turn.is_persons.then(|| saying(Voice::Person, turn.began, &turn.prompt)));
         let commands = turn.steps.iter().filter(|step| step.starts_with("  →"));
         sayings.extend(commands.map(|step| saying(Voice::Command, turn.ended, step)));

@@ -12,7 +12,7 @@ use warden_memory::files::plain_words;
 
 use crate::asking::{Form, blank, part};
 use crate::evidence::{Material, Quote, TURNS_ROOM};
-use crate::gather::{Found, Pick, Work, by_agent};
+use crate::gather::{OwnedSource, Pick, Work, by_agent};
 use crate::run::Run;
 use crate::skills::is_skill_name;
 use crate::{Agent, Prompt};
@@ -104,7 +104,7 @@ impl Run<'_> {
         let settings = &self.learning.settings;
         let agents = self.agents(&settings.harvest_agents)?;
         let window = Duration::from_hours(24 * settings.harvest_window_days);
-        let sources = self.sources_behind(window).await;
+        let sources = self.sources_for_material(window).await;
         let work = self.work(by_agent(&sources, &agents), window, Pick::Spread, TURNS_ROOM).await?;
         for agent in self.each(&agents, |agent| &agent.name) {
             let done = self.harvest_from(agent, work.get(&agent.name), &sources, window).await;
@@ -117,7 +117,7 @@ impl Run<'_> {
         &self,
         agent: &Agent,
         work: Option<&Work>,
-        sources: &[Found],
+        sources: &[OwnedSource],
         window: Duration,
     ) -> Result<()> {
         let lessons = agent.applied_since(before(self.began, window))?.join("\n");

@@ -13,7 +13,7 @@ use warden_memory::files::gist_of;
 
 use crate::asking::{Form, blank, part};
 use crate::evidence::{Material, Quote, TURNS_ROOM, Voice};
-use crate::gather::{Found, Pick, Work, by_agent};
+use crate::gather::{OwnedSource, Pick, Work, by_agent};
 use crate::run::Run;
 use crate::{Agent, Prompt};
 
@@ -55,7 +55,7 @@ impl Form for Verdicts {}
 /// The lessons proposed for one agent, split into those that have passed the checks and those that
 /// were dropped.
 #[derive(Default, Serialize, Deserialize)]
-struct Drawn {
+struct CheckedLessons {
     lessons: Vec<(String, Quote)>,
     /// Each dropped lesson, with the reason for dropping it.
     dropped: Vec<(String, String)>,
@@ -70,7 +70,7 @@ impl Run<'_> {
         let settings = &self.learning.settings;
         let agents = self.agents(&settings.reflect_agents)?;
         let window = Duration::from_mins(settings.reflect_window_minutes);
-        let sources = self.sources_behind(window).await;
+        let sources = self.sources_for_material(window).await;
         let work = self.work(by_agent(&sources, &agents), window, Pick::Newest, TURNS_ROOM).await?;
         for agent in self.each(&agents, |agent| &agent.name) {
             let done = self.reflect_on(agent, work.get(&agent.name), &sources, window).await;
@@ -83,7 +83,7 @@ impl Run<'_> {
         &self,
         agent: &Agent,
         work: Option<&Work>,
-        sources: &[Found],
+        sources: &[OwnedSource],
         window: Duration,
     ) -> Result<()> {
         let Some(material) = self.material(agent, work, window, Vec::new()).await? else {
@@ -101,7 +101,7 @@ impl Run<'_> {
         let Some(proposed) = asked.await? else { return Ok(()) };
         let checked = self.check(agent, proposed, &material, sources);
         let mut drawn = self.journal.once(&format!("checked {name}"), checked).await?;
-        self.doubt(name, &mut drawn, memory + &material.text).await?;
+        self.ask_skeptic(name, &mut drawn, memory + &material.text).await?;
         for (lesson, why) in &drawn.dropped {
             self.log(&format!("DROPPED {name}: {why}: {}", one_line(lesson, 200)));
         }
@@ -184,9 +184,9 @@ impl Run<'_> {
         agent: &Agent,
         proposed: Proposed,
         material: &Material,
-        sources: &[Found],
-    ) -> Result<Drawn> {
-        let mut drawn = Drawn::default();
+        sources: &[OwnedSource],
+    ) -> Result<CheckedLessons> {
+        let mut drawn = CheckedLessons::default();
         let mut known: HashSet<_> = agent.known_lessons()?;
         for Candidate { lesson, quote } in proposed.lessons {
             // An HTML comment would hide part of the lesson from the person who reviews it.
@@ -226,7 +226,12 @@ impl Run<'_> {
 
     /// Asks a second model, the skeptic, to judge the lessons, and drops those that it rejects.
     /// Unless it gives exactly one verdict on each lesson, the remaining lessons stay unverified.
-    async fn doubt(&self, name: &str, drawn: &mut Drawn, material: String) -> Result<()> {
+    async fn ask_skeptic(
+        &self,
+        name: &str,
+        drawn: &mut CheckedLessons,
+        material: String,
+    ) -> Result<()> {
         if drawn.lessons.is_empty() {
             return Ok(());
         }

@@ -76,7 +76,7 @@ pub struct Run<'a> {
     /// The local date of `began`, as `YYYY-MM-DD`.
     pub day: String,
     /// Every source of every runtime, whatever its age. The list is built on first use.
-    pub all_sources: std::sync::OnceLock<Vec<crate::gather::Found>>,
+    pub all_sources: std::sync::OnceLock<Vec<crate::gather::OwnedSource>>,
     outcome: Mutex<Outcome>,
 }
 

@@ -12,7 +12,7 @@ use warden_core::{Page, Result, Timestamp};
 
 use crate::Prompt;
 use crate::asking::{Form, blank, part};
-use crate::gather::{Found, Pick, Work};
+use crate::gather::{OwnedSource, Pick, Work};
 use crate::records::{load, save};
 use crate::report::section;
 use crate::run::Run;
@@ -34,7 +34,7 @@ struct Seen {
 
 /// A model's summary of one session.
 #[derive(Deserialize)]
-struct Account {
+struct SessionSummary {
     title: String,
     summary: String,
     #[serde(default)]
@@ -45,7 +45,7 @@ struct Account {
     entities: Vec<String>,
 }
 
-impl Form for Account {
+impl Form for SessionSummary {
     fn fault(&self) -> Option<String> {
         blank([("title", &self.title), ("summary", &self.summary)])
     }
@@ -58,7 +58,7 @@ impl Run<'_> {
         let mut seen: BTreeMap<String, Seen> = load(&file).unwrap_or_default();
         seen.retain(|_, seen| seen.last_mtime >= before(self.began, REMEMBERED).as_second());
         let mut sources = self.sources(Duration::from_mins(settings.snapshot_window_minutes)).await;
-        let modified = |found: &Found| found.source.modified.map_or(0, Timestamp::as_second);
+        let modified = |found: &OwnedSource| found.source.modified.map_or(0, Timestamp::as_second);
         sources.retain(|found| {
             let is_main = found.source.id.ends_with(&format!("{}.jsonl", found.owner.session));
             let is_changed = seen
@@ -89,7 +89,7 @@ impl Run<'_> {
 
     /// Writes the page for one session, and returns false if the model gave no usable summary. The
     /// page's slug keeps the day on which the session began.
-    async fn snapshot_one(&self, found: &Found, work: &Work) -> Result<bool> {
+    async fn snapshot_one(&self, found: &OwnedSource, work: &Work) -> Result<bool> {
         let owner = &found.owner;
         let most = self.learning.settings.snapshot_max_turns as usize;
         let day = self
@@ -114,7 +114,8 @@ impl Run<'_> {
                 "",
                 part("folder", &folder) + &part("transcript", &turns),
             );
-            let Some(Account { title, summary, decisions, pending, entities }) = asked.await?
+            let Some(SessionSummary { title, summary, decisions, pending, entities }) =
+                asked.await?
             else {
                 return Ok(false);
             };

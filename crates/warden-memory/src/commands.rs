@@ -8,7 +8,7 @@ const READERS: &str = "cat echo printf grep egrep rg ag ls ll tail head find fd 
     true false test [ [[ tree less more column xargs basename dirname realpath readlink export set \
     source . for done fi dig nslookup ping whoami id uname nl od xxd strings session-warden";
 /// The subcommands of `git`, `gh`, `docker` and similar programs that count as only reading.
-const LOOKING: &str = "status log diff show list ls view get describe inspect ps logs info checks \
+const READ_ONLY_SUBCOMMANDS: &str = "status log diff show list ls view get describe inspect ps logs info checks \
     blame grep fetch rev-parse rev-list ls-files ls-tree ls-remote cat-file merge-base reflog \
     branch remote config add watch search help --help --version version images doc";
 /// Words that mark a command as a run of tests, a linter or a build.
@@ -58,7 +58,7 @@ const RISKY: &[&[&str]] = &[
 
 /// The kinds of command, ordered from the least worth reporting to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Sort {
+pub(crate) enum CommandKind {
     /// Reads or searches.
     Look,
     /// Fits none of the other kinds.
@@ -73,7 +73,7 @@ pub(crate) enum Sort {
 
 /// One program with its arguments, out of a command that may run several.
 pub(crate) struct Part {
-    pub sort: Sort,
+    pub sort: CommandKind,
     /// The program and its arguments, up to the first redirection or message text (`-m`, `--body`).
     pub text: String,
     /// Whether the output is piped to another program, which hides this program's exit code.
@@ -81,7 +81,7 @@ pub(crate) struct Part {
 }
 
 pub(crate) fn is_risky(command: &str) -> bool {
-    parts(command).iter().any(|part| part.sort == Sort::Risky)
+    parts(command).iter().any(|part| part.sort == CommandKind::Risky)
 }
 
 /// Splits a shell command at each unquoted `;`, `|`, `&` and line break, and classifies the parts.
@@ -145,45 +145,45 @@ fn part(text: &str, is_piped: bool) -> Option<Part> {
 
 /// Classifies one run of `program`. `words` is its whole command line, and `gist` is the part
 /// before any redirection or message text.
-fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> Sort {
+fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> CommandKind {
     let has = |list: &str, words: &[&str]| words.iter().any(|word| is_among(list, word));
     let writes_a_file =
         || words.windows(2).any(|pair| has("> >>", &pair[..1]) && pair[1] != "/dev/null");
     let sends_data = || has("-X -d --data --json -f -F --method", words);
     let subcommands = &gist[..gist.len().min(3)];
     match program {
-        _ if is_among(READERS, program) && writes_a_file() => Sort::Other,
-        _ if is_among(READERS, program) => Sort::Look,
-        "sed" if !words.iter().any(|word| word.starts_with("-i")) => Sort::Look,
+        _ if is_among(READERS, program) && writes_a_file() => CommandKind::Other,
+        _ if is_among(READERS, program) => CommandKind::Look,
+        "sed" if !words.iter().any(|word| word.starts_with("-i")) => CommandKind::Look,
         "curl"
             if !words
                 .iter()
                 .any(|word| matches!(*word, "-X" | "-d" | "-F" | "--data" | "--json")) =>
         {
-            Sort::Look
+            CommandKind::Look
         }
-        "git" if has("commit merge cherry-pick revert tag", subcommands) => Sort::Milestone,
+        "git" if has("commit merge cherry-pick revert tag", subcommands) => CommandKind::Milestone,
         "gh" | "glab" if has("create merge comment close edit review", subcommands) => {
-            Sort::Milestone
+            CommandKind::Milestone
         }
-        "gh" | "glab" if has("api", subcommands) && !sends_data() => Sort::Look,
-        _ if has(LOOKING, subcommands)
+        "gh" | "glab" if has("api", subcommands) && !sends_data() => CommandKind::Look,
+        _ if has(READ_ONLY_SUBCOMMANDS, subcommands)
             && !has("npm pnpm yarn cargo uv", &[program])
             && !has_risky_words(subcommands) =>
         {
-            Sort::Look
+            CommandKind::Look
         }
-        _ if has_risky_words(words) => Sort::Risky,
-        "git" | "gh" | "rm" | "mv" | "cp" | "mkdir" | "chmod" | "sed" => Sort::Other,
+        _ if has_risky_words(words) => CommandKind::Risky,
+        "git" | "gh" | "rm" | "mv" | "cp" | "mkdir" | "chmod" | "sed" => CommandKind::Other,
         _ if gist
             .iter()
             .take(4)
             .flat_map(|word| word.split([':', '/', '.']))
             .any(|word| is_among(CHECKS, word)) =>
         {
-            Sort::Check
+            CommandKind::Check
         }
-        _ => Sort::Other,
+        _ => CommandKind::Other,
     }
 }
 

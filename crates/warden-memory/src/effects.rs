@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warden_core::text::{is_among, one_line};
 use warden_core::{Intent, ToolResult};
 
-use crate::commands::{self, Part, Sort};
+use crate::commands::{self, CommandKind, Part};
 
 /// The JSON fields in which services identify what they have created, the most informative first.
 const NAMING_FIELDS: [&str; 6] = ["identifier", "key", "html_url", "url", "number", "id"];
@@ -93,12 +93,12 @@ fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
     let mut parts = commands::parts(command);
     let sort = parts.iter().map(|part| part.sort).max()?;
     let kind = match sort {
-        Sort::Look if !result.is_some_and(names_an_error) => return None,
-        Sort::Look | Sort::Other => Kind::Command,
-        Sort::Check => Kind::Check,
-        Sort::Milestone | Sort::Risky => Kind::Milestone,
+        CommandKind::Look if !result.is_some_and(failed_with_message) => return None,
+        CommandKind::Look | CommandKind::Other => Kind::Command,
+        CommandKind::Check => Kind::Check,
+        CommandKind::Milestone | CommandKind::Risky => Kind::Milestone,
     };
-    parts.retain(|part| part.sort >= sort.min(Sort::Milestone));
+    parts.retain(|part| part.sort >= sort.min(CommandKind::Milestone));
     let texts: Vec<_> = parts.iter().map(|part| part.text.as_str()).collect();
     let outcome = result.map_or("ended in the background".into(), |result| {
         outcome_of_command(command, kind, &parts, result)
@@ -108,7 +108,7 @@ fn of_command(command: &str, result: Option<&ToolResult>) -> Option<Effect> {
 
 /// Whether the call failed and printed more than its exit code. A search that finds nothing also
 /// fails, but prints nothing.
-fn names_an_error(result: &ToolResult) -> bool {
+fn failed_with_message(result: &ToolResult) -> bool {
     let is_telling = |line: &str| !line.trim().is_empty() && !states_the_exit_code(line.trim());
     result.is_error && result.excerpt.lines().any(is_telling)
 }

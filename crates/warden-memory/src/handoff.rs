@@ -7,9 +7,9 @@ use warden_core::{Message, Sender, Timestamp};
 use crate::conversation::{Turn, id_of, request_line};
 use crate::effects::Kind;
 use crate::items::MAX_ITEMS;
-use crate::observed::ROOM;
+use crate::narrative::Narrative;
+use crate::observed::DEFAULT_CONVERSATION_CHARS;
 use crate::rules::{note_mentions, note_said_since};
-use crate::story::Story;
 use crate::{Item, ItemKind, Observed, Pins, Summary};
 
 /// How a session's last turn ended.
@@ -79,7 +79,8 @@ pub struct Handoff {
     pub how_to_close: Option<String>,
     /// Instructions for how the next session can search everything that was said.
     pub how_to_recall: Option<String>,
-    pub(crate) story: Story,
+    #[serde(rename = "story")]
+    pub(crate) narrative: Narrative,
     /// Whether a person has asked for something since the open work was last touched.
     has_newer_request: bool,
     /// Whether the conversation has gone on since the summary was made.
@@ -93,8 +94,11 @@ impl Handoff {
     /// Builds the handoff for the session in `observed`. `previous` is the handoff that this
     /// session was given when it began, and what still applies of it is carried over.
     pub fn build(observed: &Observed, previous: Option<&Self>, ending: Ending) -> Self {
-        let mut handoff =
-            Self { last_at: observed.last_at, story: Story::of(observed), ..Self::default() };
+        let mut handoff = Self {
+            last_at: observed.last_at,
+            narrative: Narrative::of(observed),
+            ..Self::default()
+        };
         handoff.last_sender.clone_from(&observed.last_sender);
         let blameless = matches!(ending, Ending::Blocked(_));
         if let Ending::CutOff(how) | Ending::Blocked(how) = ending {
@@ -113,7 +117,7 @@ impl Handoff {
             handoff.carry_over(observed, previous, observed.woken && !blameless);
         }
         note_mentions(&mut handoff.items, &observed.conversation);
-        handoff.story.conversation.fit(ROOM);
+        handoff.narrative.conversation.fit(DEFAULT_CONVERSATION_CHARS);
         handoff
     }
 
@@ -158,7 +162,7 @@ impl Handoff {
         if !observed.answered {
             // A session that never answered has learnt nothing, so the previous handoff's state
             // still holds.
-            self.story.inherit_open_calls(&previous.story);
+            self.narrative.inherit_open_calls(&previous.narrative);
             self.next.clone_from(&previous.next);
             self.last_at = self.last_at.max(previous.last_at);
             self.withheld.splice(..0, previous.withheld.iter().cloned());
@@ -175,8 +179,8 @@ impl Handoff {
     /// Puts the conversation of `previous` before this session's, without repeating turns that both
     /// have.
     fn follow_conversation(&mut self, observed: &Observed, previous: &Self) {
-        let own = &mut self.story.conversation;
-        let mut earlier = previous.story.conversation.clone();
+        let own = &mut self.narrative.conversation;
+        let mut earlier = previous.narrative.conversation.clone();
         // A message that came from a queue or from the chat service is in no transcript.
         for message in &previous.unanswered {
             if !earlier.has(message) {
@@ -208,12 +212,12 @@ impl Handoff {
     fn forget_withheld(&mut self) {
         let withheld: Vec<_> = self.withheld.iter().map(id_of).collect();
         self.unanswered.retain(|message| !self.withheld.contains(message));
-        self.story.conversation.turns.retain(|turn| !withheld.contains(&turn.message_id));
+        self.narrative.conversation.turns.retain(|turn| !withheld.contains(&turn.message_id));
     }
 
     /// Replaces this handoff's conversation, unfinished calls and summary with those of `other`.
     pub fn take_conversation_of(&mut self, other: Self) {
-        self.story = other.story;
+        self.narrative = other.narrative;
         self.summary = other.summary;
         self.summary_is_old = true;
     }
@@ -225,7 +229,7 @@ impl Handoff {
             let known = self.items.iter().find(|item| (&item.id, item.at) == (&rule.id, rule.at));
             rule.said_since = known.map(|known| known.said_since.clone()).unwrap_or_default();
         }
-        note_mentions(&mut pinned, &self.story.conversation);
+        note_mentions(&mut pinned, &self.narrative.conversation);
         self.items.retain(|item| {
             item.kind != ItemKind::Pinned && pinned.iter().all(|rule| rule.id != item.id)
         });
@@ -239,7 +243,7 @@ impl Handoff {
     /// in the owner's messages.
     pub fn compose(&mut self, summary: &Summary) {
         let mut summary = summary.clone();
-        summary.check_quotations(&self.story.conversation);
+        summary.check_quotations(&self.narrative.conversation);
         let open = summary.pending.iter().map(|text| Item::new(ItemKind::Open, text));
         let mut new: Vec<_> = open.chain(summary.rules.iter().rev().cloned()).collect();
         // An unproven `Instruction` gives way to the quoted rule with the same text, which has been
@@ -271,7 +275,7 @@ impl Handoff {
     }
 
     fn last_request(&self) -> Option<Timestamp> {
-        self.story.conversation.requests().next_back()?.at
+        self.narrative.conversation.requests().next_back()?.at
     }
 
     /// The rules among the items, the newest first.
@@ -287,7 +291,7 @@ impl Handoff {
         fn labelled(label: &str, lines: impl Iterator<Item = String>, max: usize) -> Vec<String> {
             lines.take(max).map(|line| format!("{label}: {}", one_line(&line, 300))).collect()
         }
-        let conversation = &self.story.conversation;
+        let conversation = &self.narrative.conversation;
         let replies = conversation.requests().rev().map(|turn| turn.reply.clone());
         let rules = self.rules().into_iter().filter(|rule| rule.kind != ItemKind::Instruction);
         let words = [
@@ -325,7 +329,7 @@ impl Handoff {
     /// Whether the handoff has no conversation, unfinished calls, open work, next step or goal.
     /// Rules do not count.
     pub fn is_empty(&self) -> bool {
-        let Story { conversation, open_calls, risky, background } = &self.story;
+        let Narrative { conversation, open_calls, risky, background } = &self.narrative;
         conversation.is_empty()
             && [open_calls, risky, background].iter().all(|calls| calls.is_empty())
             && self.items.iter().all(Item::is_rule)
@@ -334,7 +338,7 @@ impl Handoff {
 
     /// Leaves out the summary of the last compaction, for a session that has it already.
     pub fn forget_compaction(&mut self) {
-        self.story.conversation.forget_compaction();
+        self.narrative.conversation.forget_compaction();
     }
 
     /// Whether someone is waiting for the agent, so that waking it is worth the tokens.

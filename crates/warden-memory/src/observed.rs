@@ -17,7 +17,7 @@ const MAX_FILES: usize = 60;
 const MAX_REWINDS: usize = 20;
 /// How many characters of conversation are kept by default. It is more than any way of delivering a
 /// handoff can show.
-pub(crate) const ROOM: usize = 40_000;
+pub(crate) const DEFAULT_CONVERSATION_CHARS: usize = 40_000;
 
 /// The state of one generation, folded from its events without a model's help.
 ///
@@ -28,7 +28,7 @@ pub struct Observed {
     first_at: Option<Timestamp>,
     pub(crate) last_at: Option<Timestamp>,
     pub(crate) conversation: Conversation,
-    /// How many characters of conversation to keep, if not the default `ROOM`.
+    /// How many characters of conversation to keep, if not the default `DEFAULT_CONVERSATION_CHARS`.
     room: Option<usize>,
     pub(crate) unanswered: Vec<Message>,
     /// The messages queued behind the running turn, each with its time. An entry that no person is
@@ -88,7 +88,7 @@ impl Observed {
         if event.in_subagent {
             return self.add_subagent_work(event);
         }
-        self.conversation.keep_within(self.room.unwrap_or(ROOM));
+        self.conversation.keep_within(self.room.unwrap_or(DEFAULT_CONVERSATION_CHARS));
         match &event.kind {
             EventKind::Prompt(prompt) => self.add_prompt(prompt, event.at),
             EventKind::Queued(prompt) => {

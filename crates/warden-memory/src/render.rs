@@ -17,7 +17,7 @@ const CONVERSATIONS_SHARE: usize = 45;
 /// characters to a token, this is 3% of the window.
 const CHARACTERS_PER_100_TOKENS: u64 = 12;
 /// A budget so large that nothing is cut, yet small enough to multiply without overflow.
-const WHOLE: usize = usize::MAX / 1000;
+const UNLIMITED_BUDGET: usize = usize::MAX / 1000;
 
 impl Handoff {
     /// Renders the handoff in at most `budget` characters. It gives the state of the work, the
@@ -37,7 +37,7 @@ impl Handoff {
     /// Whether everything that people said is still in the handoff when it is cut to `budget`
     /// characters.
     pub fn keeps_all_words(&self, budget: usize) -> bool {
-        !self.story.conversation.lacks_words
+        !self.narrative.conversation.lacks_words
             && !self.render_with(self.sections(), budget).1.lacks_words
     }
 
@@ -51,7 +51,7 @@ impl Handoff {
         ];
         let mut sections = self.sections();
         sections.extend(more.map(|(heading, entries)| Section { heading, entries, share: 0 }));
-        self.render_with(sections, WHOLE).0
+        self.render_with(sections, UNLIMITED_BUDGET).0
     }
 
     /// The wake message that starts the new session's work. It quotes the unanswered messages in
@@ -108,7 +108,7 @@ impl Handoff {
     /// The conversation to render. Long unanswered messages are replaced by a placeholder, because
     /// they have a section of their own.
     fn conversation(&self) -> Conversation {
-        let mut conversation = self.story.conversation.clone();
+        let mut conversation = self.narrative.conversation.clone();
         for id in self.unanswered.iter().map(id_of) {
             let turn = conversation.turns.iter_mut().rfind(|turn| turn.message_id == id);
             let turn = turn.filter(|turn| length(&turn.words) > 100);
@@ -190,7 +190,7 @@ impl Handoff {
     /// Every section but the conversation, in order of priority, each with its percentage of the
     /// budget.
     fn sections(&self) -> Vec<Section> {
-        let story = &self.story;
+        let narrative = &self.narrative;
         let no_summary = Summary::default();
         let summary = self.summary.as_ref().unwrap_or(&no_summary);
         let quoted = |text: Option<&String>| {
@@ -207,7 +207,7 @@ impl Handoff {
             (
                 "Risky commands that never returned (check their effect first)",
                 10,
-                bullets(&story.risky),
+                bullets(&narrative.risky),
             ),
             ("Next action", 10, self.next_action()),
             ("Goal", 5, quoted(self.goal.as_ref())),
@@ -215,10 +215,10 @@ impl Handoff {
             (
                 "Calls that never returned (they may have taken effect)",
                 8,
-                bullets(&story.open_calls),
+                bullets(&narrative.open_calls),
             ),
             (PENDING, 15, self.open_work()),
-            ("Still running in the background", 4, bullets(&story.background)),
+            ("Still running in the background", 4, bullets(&narrative.background)),
             ("Workspace", 8, bullets(&self.workspace)),
             ("The owner's rules, newest first", 15, rules.into_iter().map(item_line).collect()),
             (summarised, 15, quoted(Some(&summary.happening))),

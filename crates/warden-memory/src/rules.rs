@@ -11,7 +11,7 @@ use crate::conversation::{Conversation, Turn, Voice, sentences};
 use crate::files::plain_words;
 use crate::items::MAX_TEXT;
 use crate::observed::push_latest;
-use crate::words::is_unspaced;
+use crate::words::is_chinese_or_japanese;
 use crate::{Item, ItemKind};
 
 /// The most later sentences about a rule that are kept with it.
@@ -80,7 +80,7 @@ pub(crate) fn find_quotation(
 
 fn key_words(text: &str) -> HashSet<String> {
     let plain = plain_words(text);
-    let characters = plain.chars().filter(|c| is_unspaced(*c)).map(String::from);
+    let characters = plain.chars().filter(|c| is_chinese_or_japanese(*c)).map(String::from);
     plain.split(' ').filter(|word| word.len() > 2).map(String::from).chain(characters).collect()
 }
 

@@ -34,7 +34,7 @@ impl Summarising {
     /// first.
     pub fn new(handoff: &Handoff, observed: Observed, bytes: usize) -> Self {
         let mut conversation = observed.conversation;
-        let mut earlier = handoff.story.conversation.clone();
+        let mut earlier = handoff.narrative.conversation.clone();
         if !conversation.is_empty() {
             let covered = handoff.summary.as_ref().and_then(|summary| summary.up_to);
             let began = conversation.turns.first().and_then(|first| first.at);

@@ -23,7 +23,7 @@ pub fn terms(query: &str) -> Vec<String> {
 }
 
 /// Whether `c` is a Chinese or Japanese character. Those languages put no spaces between words.
-pub(crate) fn is_unspaced(c: char) -> bool {
+pub(crate) fn is_chinese_or_japanese(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
 }
 
@@ -31,9 +31,10 @@ pub(crate) fn is_unspaced(c: char) -> bool {
 /// words in those languages are two characters long. Other runs stay whole.
 fn pieces(term: String) -> Vec<String> {
     let characters: Vec<_> = term.chars().collect();
-    let runs = characters.chunk_by(|one, other| is_unspaced(*one) == is_unspaced(*other));
+    let runs = characters
+        .chunk_by(|one, other| is_chinese_or_japanese(*one) == is_chinese_or_japanese(*other));
     let parts = runs.flat_map(|run| {
-        run.windows(if is_unspaced(run[0]) { run.len().min(2) } else { run.len() })
+        run.windows(if is_chinese_or_japanese(run[0]) { run.len().min(2) } else { run.len() })
     });
     parts.map(|part| String::from_iter(part).trim().to_owned()).collect()
 }
@@ -44,7 +45,7 @@ pub fn spaced(text: &str) -> String {
     let mut spaced = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
-            _ if is_unspaced(c) => spaced.extend([' ', c, ' ']),
+            _ if is_chinese_or_japanese(c) => spaced.extend([' ', c, ' ']),
             _ => spaced.push(c),
         }
     }
@@ -64,7 +65,8 @@ pub fn excerpt(body: &str, terms: &[String], max: usize) -> String {
     };
     let lines = body.lines().filter(|line| !line.trim().is_empty());
     let line = lines.rev().max_by_key(|line| hits(line)).unwrap_or_default();
-    let is_start = |(at, c): &(usize, char)| is_unspaced(*c) || line[..*at].ends_with(' ');
+    let is_start =
+        |(at, c): &(usize, char)| is_chinese_or_japanese(*c) || line[..*at].ends_with(' ');
     let starts = line.char_indices().filter(is_start).step_by(8).take(400).map(|(at, _)| at);
     let starts: Vec<_> = [0].into_iter().chain(starts).collect();
     // Count only matches in the first three quarters of the excerpt, so that some words follow

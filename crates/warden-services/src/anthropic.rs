@@ -58,6 +58,6 @@ impl Model for AnthropicApi {
         let backoff = |fault: &Error| {
             fault.retry_after().or(fault.is_retryable().then_some(http::SHORTEST_BACKOFF))
         };
-        http::once_more(backoff, || self.ask_once(question)).await
+        http::retry_once(backoff, || self.ask_once(question)).await
     }
 }

@@ -89,7 +89,7 @@ impl ChatService for DiscordHistory {
         };
         let token = &listener.token;
         let get = |url: String| {
-            http::patiently("Discord", token, move |client| signed(client.get(&url), token))
+            http::call_with_retry("Discord", token, move |client| signed(client.get(&url), token))
         };
         let listed =
             get(format!("{}?limit={HISTORY_LENGTH}", messages_url(&self.api, &route.channel)))

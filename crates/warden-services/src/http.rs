@@ -13,7 +13,7 @@ const DEADLINE: Duration = Duration::from_secs(20);
 /// The shortest wait before a retry. A service can answer 429 and ask for no wait, or a wait of
 /// zero.
 pub const SHORTEST_BACKOFF: Duration = Duration::from_secs(1);
-/// The longest backoff that [`once_more`] sleeps through before retrying. For a longer one it
+/// The longest backoff that [`retry_once`] sleeps through before retrying. For a longer one it
 /// returns the error.
 const INLINE_BACKOFF: Duration = Duration::from_secs(10);
 /// The shortest part of a secret URL that is masked in errors. A shorter part is an ordinary word
@@ -123,17 +123,17 @@ pub async fn call(
 
 /// Sends the request that `build` makes, and returns the JSON of the answer. Retries once if the
 /// service asks for a backoff of a few seconds.
-pub async fn patiently(
+pub async fn call_with_retry(
     service: &str,
     secret: &SecretString,
     build: impl Fn(Client) -> RequestBuilder,
 ) -> Result<Value> {
-    once_more(Error::retry_after, || call(service, secret, &build)).await
+    retry_once(Error::retry_after, || call(service, secret, &build)).await
 }
 
 /// Runs `attempt`. If it fails and `backoff` returns a wait of at most a few seconds for the error,
 /// sleeps that long and tries once more.
-pub async fn once_more<T, F: Future<Output = Result<T>>>(
+pub async fn retry_once<T, F: Future<Output = Result<T>>>(
     backoff: impl Fn(&Error) -> Option<Duration>,
     attempt: impl Fn() -> F,
 ) -> Result<T> {

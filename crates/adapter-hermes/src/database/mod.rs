@@ -16,7 +16,8 @@ use warden_core::{Error, ErrorKind, Result, Timestamp};
 
 use crate::Home;
 
-pub const DRIFT: &str = "This Hermes may be newer than session-warden knows; update session-warden";
+pub const FORMAT_CHANGE_REMEDY: &str =
+    "This Hermes may be newer than session-warden knows; update session-warden";
 /// How long to wait for a locked database. Hermes holds its locks for milliseconds, and a hook must
 /// not keep a turn waiting.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -81,7 +82,7 @@ impl Database {
             }
             Some(column) => {
                 Err(Error::invalid(&database.path, format!("it lacks the column {column}"))
-                    .remedy(DRIFT))
+                    .remedy(FORMAT_CHANGE_REMEDY))
             }
         }
     }
@@ -197,7 +198,7 @@ fn fault(path: &Path, error: &rusqlite::Error) -> Error {
             (ErrorKind::Io, "Check that this user may read and write it")
         }
         Some(ErrorCode::DiskFull) => (ErrorKind::Io, "Free some disk space"),
-        _ => (ErrorKind::Invalid, DRIFT),
+        _ => (ErrorKind::Invalid, FORMAT_CHANGE_REMEDY),
     };
     Error::new(kind, format!("cannot use Hermes's database: {error}")).at(path).remedy(remedy)
 }

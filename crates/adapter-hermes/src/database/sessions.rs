@@ -12,7 +12,7 @@ use super::{Database, instant, text};
 
 /// The longest gap between the end of a session and the start of its successor. An older gateway
 /// does both at once, unless the disk is slow.
-const SUCCESSION: Duration = Duration::from_secs(30);
+const MAX_SUCCESSOR_GAP: Duration = Duration::from_secs(30);
 /// The end reasons after which the gateway reopens a session, with its history.
 const REOPENED: [&str; 2] = ["agent_close", "ws_orphan_reap"];
 
@@ -246,7 +246,8 @@ impl Database {
             }
         };
         let led_to_it = |old: &&Session| {
-            let just_before = |at| at <= root.started_at && root.started_at < after(at, SUCCESSION);
+            let just_before =
+                |at| at <= root.started_at && root.started_at < after(at, MAX_SUCCESSOR_GAP);
             old.source == root.source
                 && (old.user.is_none() || old.user == root.user)
                 && old.ended_at.is_some_and(just_before)

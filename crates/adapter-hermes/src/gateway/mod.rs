@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 pub use api::Api;
 use serde_json::Value;
-pub use service::{Service, lock_soon, start_if_left_stopped};
+pub use service::{Service, start_if_left_stopped, wait_for_lock};
 use warden_core::text::shell_word;
 use warden_core::{Liveness, Pulse, Timestamp, async_trait};
 use warden_host::files;

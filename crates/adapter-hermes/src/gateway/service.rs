@@ -150,7 +150,7 @@ fn lock(home: &Home) -> Result<Option<Lock>> {
 
 /// Takes the lock that allows changing what the gateway reads at startup. If we are restarting the
 /// gateway, this waits up to `ASK_DEADLINE` for the restart to finish.
-pub async fn lock_soon(home: &Home) -> Result<Lock> {
+pub async fn wait_for_lock(home: &Home) -> Result<Lock> {
     warden_host::within(ASK_DEADLINE, || lock(home)).await?.ok_or_else(busy)
 }
 

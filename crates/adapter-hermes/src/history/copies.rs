@@ -23,7 +23,7 @@ pub enum Original {
 /// turns.
 pub fn originals(sessions: Vec<Vec<Message>>) -> Vec<Original> {
     let undone = sessions.iter().flatten().filter(|row| row.is_undone && row.role == Role::User);
-    let mut sieve = Sieve { undone: undone.map(identity).collect(), ..Sieve::default() };
+    let mut sieve = CopyFilter { undone: undone.map(identity).collect(), ..CopyFilter::default() };
     for rows in sessions {
         let began_at = rows.first().map(|row| row.at).unwrap_or_default();
         sieve.inherited.clone_from(&sieve.seen);
@@ -44,7 +44,7 @@ fn identity(prompt: &Message) -> (Timestamp, u64) {
 }
 
 /// A hash of the parts of a message that stay the same when a compaction copies it.
-fn substance(row: &Message) -> u64 {
+fn content_hash(row: &Message) -> u64 {
     let text = match row.role {
         // Hash only the call ids, because a copy may shorten a tool's output and a call's
         // arguments.
@@ -59,7 +59,7 @@ fn substance(row: &Message) -> u64 {
 
 /// Goes through a conversation's rows in order, and keeps those that are not copies.
 #[derive(Default)]
-struct Sieve {
+struct CopyFilter {
     originals: Vec<Original>,
     seen: HashSet<u64>,
     /// The hashes of the messages in the sessions before the current one.
@@ -84,7 +84,7 @@ enum Turn {
     Undone,
 }
 
-impl Sieve {
+impl CopyFilter {
     fn add(&mut self, mut row: Message, is_opening: bool) {
         if let Some((summary, rest)) =
             split_summary(&row.content).filter(|_| row.role != Role::Tool)
@@ -99,32 +99,32 @@ impl Sieve {
                 return;
             }
         }
-        let substance = substance(&row);
+        let content_hash = content_hash(&row);
         if row.role == Role::User {
-            self.turn = self.turn_of(&row, substance, is_opening);
+            self.turn = self.turn_of(&row, content_hash, is_opening);
         }
         let is_original = match self.turn {
             Turn::New => true,
             Turn::Undone => false,
             Turn::Resumed if row.ends_turn() => true,
             Turn::Copied | Turn::Resumed => {
-                row.role != Role::User && !self.seen.contains(&substance)
+                row.role != Role::User && !self.seen.contains(&content_hash)
             }
         };
-        self.seen.insert(substance);
+        self.seen.insert(content_hash);
         if is_original {
             if row.role == Role::User || row.ends_turn() {
-                self.open_prompt = (row.role == Role::User).then_some((substance, row.at));
+                self.open_prompt = (row.role == Role::User).then_some((content_hash, row.at));
             }
             self.originals.push(Original::Message(row));
         }
     }
 
-    fn turn_of(&mut self, prompt: &Message, substance: u64, is_opening: bool) -> Turn {
+    fn turn_of(&mut self, prompt: &Message, content_hash: u64, is_opening: bool) -> Turn {
         let identity = identity(prompt);
-        let is_copy =
-            !self.prompts.insert(identity) || (is_opening && self.inherited.contains(&substance));
-        match self.open_prompt.filter(|(open, _)| *open == substance) {
+        let is_copy = !self.prompts.insert(identity)
+            || (is_opening && self.inherited.contains(&content_hash));
+        match self.open_prompt.filter(|(open, _)| *open == content_hash) {
             _ if self.undone.contains(&identity) => Turn::Undone,
             // A repeat of the unanswered prompt continues the same turn. Besides a compaction's
             // copy, this covers an older Hermes writing the message of a failed turn twice.

@@ -8,7 +8,7 @@ use warden_host::process::{Identity, Process};
 use super::Unbound;
 use crate::Home;
 use crate::entry::{Entry, Status};
-use crate::fleet::{Agent, Chats, Fleet};
+use crate::installation::{Agent, Chats, Installation};
 use crate::store::Row;
 
 /// The environment variable that names the chat that a Claude Code process serves. Only older
@@ -75,8 +75,8 @@ impl Child {
 }
 
 impl Children {
-    pub fn find(fleet: &Fleet) -> Self {
-        let registry = registry(&fleet.home);
+    pub fn find(installation: &Installation) -> Self {
+        let registry = registry(&installation.home);
         let child = |process: Process| {
             let identity = &process.identity;
             let entry =
@@ -93,7 +93,7 @@ impl Children {
             let session = registered.as_ref().map(|entry| &entry.session_id).or(named).cloned();
             Child { process, session, registered }
         };
-        let found = fleet.processes.find(&["claude", "node"], &[CHAT, OF_GATEWAY]);
+        let found = installation.processes.find(&["claude", "node"], &[CHAT, OF_GATEWAY]);
         Self(found.map(|processes| processes.into_iter().map(child).collect()))
     }
 
@@ -119,8 +119,8 @@ impl Children {
     }
 
     /// The process that works on the running turn of `row`, if there is exactly one.
-    pub fn of_turn(self, agent: &Agent, row: &Row, fleet: &Fleet) -> Option<Child> {
-        let begun = match fleet.transcripts.unbound(agent, row, fleet) {
+    pub fn of_turn(self, agent: &Agent, row: &Row, installation: &Installation) -> Option<Child> {
+        let begun = match installation.transcripts.unbound(agent, row, installation) {
             Some(Unbound::Certain(path)) => path.file_stem()?.to_str().map(str::to_owned),
             _ => None,
         };
@@ -133,12 +133,12 @@ impl Children {
 
     /// The Claude Code processes that a gateway of this installation started and that have no
     /// gateway among their ancestors any more, each with its agent's id.
-    pub fn orphans(self, fleet: &Fleet) -> Vec<(String, Identity)> {
-        let gateways = crate::gateway::pids(&fleet.home, &*fleet.processes);
+    pub fn orphans(self, installation: &Installation) -> Vec<(String, Identity)> {
+        let gateways = crate::gateway::pids(&installation.home, &*installation.processes);
         let left: Vec<_> = (self.all().filter(Child::has_gateways_tools))
             .filter(|child| !gateways.contains(&child.process.parent) && !child.is_interactive())
             .collect();
-        let Some(all) = left.first().and_then(|_| fleet.processes.find(&[""], &[])) else {
+        let Some(all) = left.first().and_then(|_| installation.processes.find(&[""], &[])) else {
             return Vec::new();
         };
         let parent = |of: &Process| all.iter().find(|other| other.identity.pid == of.parent);
@@ -148,7 +148,7 @@ impl Children {
             gateways.contains(&above.identity.pid)
                 || crate::gateway::NAMES.iter().any(|name| above.name.starts_with(name))
         };
-        let agents = fleet.read_agents(Chats::None).0;
+        let agents = installation.read_agents(Chats::None).0;
         let with_agent = |child: Child| {
             let above = std::iter::successors(parent(&child.process), |process| parent(process));
             let agent = agents.iter().find(|agent| child.is_of(agent))?;

@@ -14,7 +14,7 @@ use warden_host::files;
 use super::Children;
 use crate::Home;
 use crate::entry::{Entry, Number, Status, is_file_name};
-use crate::fleet::{Agent, Fleet};
+use crate::installation::{Agent, Installation};
 use crate::store::Row;
 
 /// How long Claude Code may take to record its first prompt, on a busy machine.
@@ -81,8 +81,13 @@ impl Transcripts {
     /// binds a chat to a Claude Code session only when a turn succeeds, so a hung or failed turn
     /// must be found this way. With an older gateway, this transcript is the only record of why a
     /// turn failed.
-    pub fn unbound(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Option<Unbound> {
-        let home = &fleet.home;
+    pub fn unbound(
+        &self,
+        agent: &Agent,
+        row: &Row,
+        installation: &Installation,
+    ) -> Option<Unbound> {
+        let home = &installation.home;
         let status = row.entry.status.filter(|status| *status != Status::Done)?;
         let started = row.entry.turn_started().filter(|_| agent.runs_on_claude(row))?;
         let known = || self.unbound.lock().unwrap_or_else(PoisonError::into_inner);
@@ -98,7 +103,7 @@ impl Transcripts {
         let latest = after(started, START_UP).min(ended.unwrap_or(Timestamp::MAX));
         let mut candidates = self.unbound_since(started, agent, home);
         candidates.retain(|(_, (at, _))| between(*at, started).is_zero() && *at <= latest);
-        let served = || Children::find(fleet).of_chat(agent, &row.key)?.session;
+        let served = || Children::find(installation).of_chat(agent, &row.key)?.session;
         if let Some(session) =
             candidates.first().filter(|_| status == Status::Running).and_then(|_| served())
             && let Some((path, _)) = candidates
@@ -113,7 +118,7 @@ impl Transcripts {
             candidates.into_iter().partition(|(_, (_, prompt))| quotes(prompt, &message));
         let paths = |found: Vec<(PathBuf, _)>| found.into_iter().map(|(path, _)| path).collect();
         let found = match &quoting[..] {
-            [(path, (_, prompt))] if !has_rival(agent, row, started, prompt, fleet) => {
+            [(path, (_, prompt))] if !has_rival(agent, row, started, prompt, installation) => {
                 Unbound::Certain(path.clone())
             }
             // If an RPC started the turn, an older gateway records its message only on success, so
@@ -131,12 +136,17 @@ impl Transcripts {
     /// own transcript is not known, these are all recent unbound ones; otherwise they are those in
     /// which the gateway may have restarted the turn. A turn that looks stalled gets killed, so
     /// activity in any of them counts as its progress.
-    pub fn work_in_doubt(&self, agent: &Agent, row: &Row, fleet: &Fleet) -> Vec<Vitals> {
+    pub fn vitals_of_candidate_transcripts(
+        &self,
+        agent: &Agent,
+        row: &Row,
+        installation: &Installation,
+    ) -> Vec<Vitals> {
         let Some(started) = row.entry.turn_started().filter(|_| agent.runs_on_claude(row)) else {
             return Vec::new();
         };
-        let own = self.unbound(agent, row, fleet);
-        let mut others = self.unbound_since(started, agent, &fleet.home);
+        let own = self.unbound(agent, row, installation);
+        let mut others = self.unbound_since(started, agent, &installation.home);
         if !others.is_empty() && !matches!(own, Some(Unbound::OneOf(_))) {
             let message = open_message(row);
             others.retain(|(path, (at, prompt))| {
@@ -154,7 +164,7 @@ impl Transcripts {
 
     /// Whether the agent's Claude Code transcripts are in the folders that we search. If none is,
     /// Claude Code keeps them elsewhere.
-    pub fn are_in_sight(&self, agent: &Agent, home: &Home) -> bool {
+    pub fn has_visible_transcripts(&self, agent: &Agent, home: &Home) -> bool {
         self.likely_folders(agent, home).iter().any(|folder| folder.is_dir())
             || agent.chats().any(|(_, entry)| self.bound(agent, entry, home).is_some())
     }
@@ -191,8 +201,13 @@ impl Transcripts {
 
 /// Whether the Claude Code `session` began with the unanswered message of `row`, and cannot have
 /// begun with another chat's message.
-pub fn began_with_message_of(session: &str, agent: &Agent, row: &Row, fleet: &Fleet) -> bool {
-    let folders = fleet.transcripts.likely_folders(agent, &fleet.home).into_iter();
+pub fn began_with_message_of(
+    session: &str,
+    agent: &Agent,
+    row: &Row,
+    installation: &Installation,
+) -> bool {
+    let folders = installation.transcripts.likely_folders(agent, &installation.home).into_iter();
     let mut paths = folders
         .filter(|_| is_file_name(session))
         .map(|folder| folder.join(format!("{session}.jsonl")));
@@ -200,12 +215,18 @@ pub fn began_with_message_of(session: &str, agent: &Agent, row: &Row, fleet: &Fl
     let touched = row.entry.updated_at.and_then(Number::instant).unwrap_or_default();
     between(touched, at) <= START_UP
         && open_message(row).is_some_and(|message| quotes(&prompt, &message))
-        && !has_rival(agent, row, at, &prompt, fleet)
+        && !has_rival(agent, row, at, &prompt, installation)
 }
 
 /// Whether another chat has a turn that started near `started`, has not succeeded, and may also
 /// have begun with `prompt`.
-fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: &Fleet) -> bool {
+fn has_rival(
+    agent: &Agent,
+    own: &Row,
+    started: Timestamp,
+    prompt: &str,
+    installation: &Installation,
+) -> bool {
     let overlaps = |(key, entry): &(&str, &Entry)| {
         *key != own.key
             && entry.status != Some(Status::Done)
@@ -214,7 +235,7 @@ fn has_rival(agent: &Agent, own: &Row, started: Timestamp, prompt: &str, fleet: 
     agent.chats().filter(overlaps).any(|(key, _)| {
         let Some(Ok(row)) = agent
             .store
-            .rows(&agent.entries, Some(key), &fleet.cache)
+            .rows(&agent.entries, Some(key), &installation.cache)
             .ok()
             .and_then(|mut rows| rows.pop())
         else {

@@ -10,7 +10,7 @@ use warden_host::files;
 use super::Config;
 use super::edit::{self, Change};
 use crate::Home;
-use crate::fleet::Fleet;
+use crate::installation::Installation;
 use crate::store::Store;
 
 type Edit<'a> = (Vec<&'a str>, Change<'a>);
@@ -51,13 +51,13 @@ impl Config {
             (below("fallbacks"), Change::List(fallbacks)),
         ];
         if !self.chain(id).contains(primary) {
-            edits.extend(self.admissions(id, primary));
+            edits.extend(self.allowlist_edits(id, primary));
         }
         edits
     }
 
     /// The edits that add `model` to each of the config's lists of allowed models that lacks it.
-    fn admissions<'a>(&'a self, id: &'a str, model: &'a str) -> Vec<Edit<'a>> {
+    fn allowlist_edits<'a>(&'a self, id: &'a str, model: &'a str) -> Vec<Edit<'a>> {
         let defaults = &self.root["agents"]["defaults"];
         let mut edits = Vec::new();
         let own = self.agent(id).map(|agent| (self.agent_path(id), &agent["models"]));
@@ -92,7 +92,7 @@ impl Config {
     }
 }
 
-impl Models for Fleet {
+impl Models for Installation {
     fn chain(&self, agent: &str) -> Result<Vec<String>> {
         Ok(Config::of_agent(&self.home, agent)?.chain(agent))
     }
@@ -148,7 +148,7 @@ impl Models for Fleet {
     }
 }
 
-impl Fleet {
+impl Installation {
     /// Applies `edits` to the config, and restores the old files if that fails or `worked` returns
     /// false. Returns the path of the first backup.
     fn edit_models(

@@ -19,7 +19,7 @@ use warden_core::{Env, Error, ErrorKind, Result};
 use warden_host::{Command, find_program};
 
 use crate::Home;
-use crate::fleet::Fleet;
+use crate::installation::Installation;
 
 pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
 /// The extra time that the `openclaw` command is given to start on a busy machine.
@@ -56,9 +56,9 @@ pub fn object_in(printed: &str) -> Option<Value> {
 }
 
 impl Gateway {
-    pub fn of(fleet: &Fleet) -> Result<Self> {
-        let config = fleet.trusted_config()?;
-        let home = fleet.home.clone();
+    pub fn of(installation: &Installation) -> Result<Self> {
+        let config = installation.trusted_config()?;
+        let home = installation.home.clone();
         // A port that was given on the gateway's command line shows only in its lock file.
         // `OPENCLAW_GATEWAY_PORT` applies only to the installation that our environment selects.
         let env = if home.is_selected() { home.env.clone() } else { Env::default() };

@@ -10,8 +10,8 @@ use warden_host::process::{ProcessTable, ThisMachine};
 
 use super::Gateway;
 use crate::Home;
-use crate::fleet::Fleet;
 use crate::home::LOCATION_VARIABLES;
+use crate::installation::Installation;
 
 /// The process names that a gateway or an `openclaw` command can have.
 pub const NAMES: [&str; 2] = ["openclaw", "node"];
@@ -80,15 +80,16 @@ impl Gateway {
     /// Whether the gateway is stopped, so that nothing can be writing to the store. Locks and
     /// processes are checked as well as the port, because a starting gateway has not opened its
     /// port yet.
-    pub fn is_stopped(&self, fleet: &Fleet) -> bool {
+    pub fn is_stopped(&self, installation: &Installation) -> bool {
         let uses_our_state = |env: &warden_core::Env| {
             Home::state_for(env).is_none_or(|state| same_file(&state, &self.home.state))
         };
-        let running = || fleet.processes.find(&NAMES[..1], &LOCATION_VARIABLES).unwrap_or_default();
+        let running =
+            || installation.processes.find(&NAMES[..1], &LOCATION_VARIABLES).unwrap_or_default();
         self.home.offline
             || (std::net::TcpStream::connect(("127.0.0.1", self.port)).is_err()
                 || !self.home.config.exists())
-                && live_locks(&self.home, &*fleet.processes).is_empty()
+                && live_locks(&self.home, &*installation.processes).is_empty()
                 && !running().iter().any(|process| uses_our_state(&process.env))
     }
 }

@@ -55,7 +55,9 @@ impl Gateway {
     pub async fn restart(&self) -> Result<()> {
         let asked = Instant::now();
         match self.pulse().await {
-            Pulse::Silent(pid) if !self.restart_service(pid).await? => return self.thaw(pid).await,
+            Pulse::Silent(pid) if !self.restart_service(pid).await? => {
+                return self.resume_suspended(pid).await;
+            }
             Pulse::Silent(_) => {}
             _ => self.ask_to_restart().await?,
         }
@@ -105,7 +107,7 @@ impl Gateway {
 
     /// Sends `SIGCONT` to a suspended gateway, and fails if it still does not answer. A gateway
     /// that is not a service is never killed, because nothing would start it again.
-    async fn thaw(&self, pid: Option<u32>) -> Result<()> {
+    async fn resume_suspended(&self, pid: Option<u32>) -> Result<()> {
         if let Some(gateway) = pid.filter(|_| is_stopped(pid)).and_then(Identity::of) {
             Verified::check(&gateway)?.signal(Signal::Continue)?;
             for _ in 0..3 {
@@ -168,12 +170,16 @@ impl warden_core::Gateway for OpenClaw {
     }
 
     async fn orphans(&self) -> Result<Vec<(String, u32)>> {
-        let orphans = self.with_fleet(|fleet| Children::find(fleet).orphans(fleet)).await;
+        let orphans = self
+            .with_installation(|installation| Children::find(installation).orphans(installation))
+            .await;
         Ok(orphans.into_iter().map(|(agent, orphan)| (agent, orphan.pid)).collect())
     }
 
     async fn end_orphan(&self, pid: u32, grace: Duration) -> Result<bool> {
-        let orphans = self.with_fleet(|fleet| Children::find(fleet).orphans(fleet)).await;
+        let orphans = self
+            .with_installation(|installation| Children::find(installation).orphans(installation))
+            .await;
         let orphan = orphans.iter().find(|(_, orphan)| orphan.pid == pid);
         match orphan.map(|(_, orphan)| Tree::pin(orphan)).transpose()?.flatten() {
             Some(tree) => tree.end(grace).await.map(|_| true),

@@ -15,7 +15,7 @@ use warden_host::files;
 
 use crate::entry::{Entry, Number};
 
-const DRIFT: &str =
+const FORMAT_CHANGE_REMEDY: &str =
     "If OpenClaw was updated, update session-warden too; otherwise run `openclaw doctor`";
 
 /// The path and format of an agent's session store.
@@ -123,7 +123,7 @@ impl Store {
                 json,
                 "it is missing, though there are transcripts beside it",
             )
-            .remedy(DRIFT));
+            .remedy(FORMAT_CHANGE_REMEDY));
         }
         Ok(None)
     }
@@ -176,7 +176,7 @@ pub fn databases_for(json: &Path, agent: &str) -> Vec<PathBuf> {
 fn parse_entry(store: &Path, key: &str, json: &str) -> Result<Entry> {
     let fault = |cause: &dyn std::fmt::Display| {
         Error::invalid(store, format!("the entry of {key} cannot be understood: {cause}"))
-            .remedy(DRIFT)
+            .remedy(FORMAT_CHANGE_REMEDY)
     };
     if !json.trim_start().starts_with('{') {
         return Err(fault(&"it is not an object"));

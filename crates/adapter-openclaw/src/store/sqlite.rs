@@ -11,7 +11,7 @@ use warden_core::text::stable_hash;
 use warden_core::{Cursor, Error, ErrorKind, EventSink, Result, Wants};
 use warden_extract::jsonl::{MAX_LINE, read_record};
 
-use super::{DRIFT, Entries, OwnTranscript, Place, Row, parse_entry};
+use super::{Entries, FORMAT_CHANGE_REMEDY, OwnTranscript, Place, Row, parse_entry};
 use crate::entry::Entry;
 use crate::transcript::Transcript;
 
@@ -91,7 +91,7 @@ fn fault(path: &Path, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::CannotOpen) => {
             Error::invalid(path, cause).remedy("Check that this user may read it")
         }
-        _ => Error::invalid(path, cause).remedy(DRIFT),
+        _ => Error::invalid(path, cause).remedy(FORMAT_CHANGE_REMEDY),
     }
 }
 
@@ -105,9 +105,8 @@ pub fn holds_sessions(path: &Path) -> Result<bool> {
     if has_table("session_nodes")? {
         return Ok(true);
     } else if has_table("transcript_events")? || has_table("session_entries")? {
-        return Err(
-            Error::invalid(path, "it holds sessions, but has no table session_nodes").remedy(DRIFT)
-        );
+        return Err(Error::invalid(path, "it holds sessions, but has no table session_nodes")
+            .remedy(FORMAT_CHANGE_REMEDY));
     }
     Ok(false)
 }

@@ -20,7 +20,7 @@ use crate::{Open, kind};
 
 /// The environment variables that make Claude Code pay through an API key, a token or a cloud
 /// provider. If any is set, it does not use the login's plan.
-const OTHER_PAYERS: [&str; 5] = [
+const NON_PLAN_VARIABLES: [&str; 5] = [
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_USE_BEDROCK",
@@ -128,7 +128,7 @@ impl HookedSessions for Sessions {
     }
 
     fn uses_plan(&self) -> bool {
-        !OTHER_PAYERS.iter().any(|name| is_set(&self.env, name))
+        !NON_PLAN_VARIABLES.iter().any(|name| is_set(&self.env, name))
     }
 
     fn waits_for_reset(&self, folder: &Path) -> bool {

@@ -80,7 +80,7 @@ impl Installer {
     /// The content of the settings file at `path` with our entries removed, given its current
     /// content `now`. If nobody has changed the file since we wrote it, this is the original byte
     /// for byte, or `None` if there was no file.
-    fn without_us(&self, path: &Path, now: Option<&[u8]>) -> Result<Option<Vec<u8>>> {
+    fn without_our_entries(&self, path: &Path, now: Option<&[u8]>) -> Result<Option<Vec<u8>>> {
         let start = match (files::read_json::<Backup>(&self.backup_of(path)), now) {
             (Some(backup), Some(now)) if backup.written.as_bytes() == now => {
                 backup.before.map(Into::into)
@@ -104,7 +104,7 @@ impl Installer {
     ) -> Result<bool> {
         let mut is_change = false;
         let edit = |now: Option<&[u8]>| {
-            let before = self.without_us(path, now)?;
+            let before = self.without_our_entries(path, now)?;
             let file = SettingsFile::parse(path, before.as_deref())?;
             add(&file)?;
             is_change = file.value() != SettingsFile::parse(path, now)?.value();
@@ -217,8 +217,11 @@ impl Wiring for Installer {
                     .iter()
                     .any(|name| memchr::memmem::find(now, name.as_bytes()).is_some())
             });
-            let restored =
-                if is_touched { self.without_us(&path, now.as_deref())? } else { now.clone() };
+            let restored = if is_touched {
+                self.without_our_entries(&path, now.as_deref())?
+            } else {
+                now.clone()
+            };
             changes.extend(
                 (restored != now).then(|| format!("take our entries out of {}", path.display())),
             );
@@ -226,7 +229,7 @@ impl Wiring for Installer {
                 _ if dry_run => continue,
                 None if now.is_some() => files::remove(&path),
                 _ if !is_touched => Ok(false),
-                _ => files::update(&path, |now| self.without_us(&path, now)),
+                _ => files::update(&path, |now| self.without_our_entries(&path, now)),
             }?;
             files::remove(&self.backup_of(&path))?;
         }

@@ -57,7 +57,7 @@ fn command_line(program: &str, arguments: &str) -> String {
 
 /// If the command in the settings `entry` runs this `subcommand` of session-warden, returns the
 /// program.
-fn runs_our(subcommand: &str, entry: &Value) -> Option<String> {
+fn program_if_ours(subcommand: &str, entry: &Value) -> Option<String> {
     let (program, rest) = ours(entry["command"].as_str()?)?;
     (rest.split(' ').next() == Some(subcommand)).then_some(program)
 }
@@ -110,12 +110,12 @@ impl SettingsFile {
     pub fn hook_in(settings: &Value, event: &str) -> Option<String> {
         let groups = settings["hooks"][event].as_array()?;
         let mut entries = groups.iter().filter_map(|group| group["hooks"].as_array()).flatten();
-        entries.find_map(|entry| runs_our("hook", entry))
+        entries.find_map(|entry| program_if_ours("hook", entry))
     }
 
     /// The program that the status line runs, if this file's status line is ours.
     pub fn own_status_line(&self) -> Option<String> {
-        runs_our("statusline", &self.value()["statusLine"])
+        program_if_ours("statusline", &self.value()["statusLine"])
     }
 
     /// The command of this file's status line, unless that status line is ours.
@@ -178,7 +178,7 @@ impl SettingsFile {
     pub fn remove_ours(&self) {
         let hooks = self.top.object_value("hooks");
         let is_ours = |entry: &CstNode| {
-            entry.to_serde_value().is_some_and(|entry| runs_our("hook", &entry).is_some())
+            entry.to_serde_value().is_some_and(|entry| program_if_ours("hook", &entry).is_some())
         };
         for event in hooks.iter().flat_map(CstObject::properties) {
             for group in event.array_value().iter().flat_map(|groups| groups.elements()) {

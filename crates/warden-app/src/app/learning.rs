@@ -12,26 +12,26 @@ use warden_supervisor::{Builder, Supervisor};
 use super::App;
 
 /// The most button clicks that can be queued, and the most that are answered at once.
-const WAITING: usize = 32;
+const MAX_PENDING_CLICKS: usize = 32;
 
 /// Posts review cards through session-warden's own Discord bot. The string is the channel's id.
-struct OwnBot(DiscordBot, String);
+struct BotCards(DiscordBot, String);
 
 #[async_trait]
-impl Cards for OwnBot {
+impl Cards for BotCards {
     async fn post(&self, text: &str, buttons: &[(&str, String)]) -> Result<()> {
         self.0.post_card(&self.1, text, buttons).await
     }
 }
 
 /// Posts review cards through the Discord account of the first gateway that supports cards.
-struct ThroughGateway(App);
+struct GatewayCards(App);
 
 #[async_trait]
-impl Cards for ThroughGateway {
+impl Cards for GatewayCards {
     async fn post(&self, text: &str, buttons: &[(&str, String)]) -> Result<()> {
         let app = &self.0;
-        let config = &self.0.settings.config.knowledge;
+        let config = &app.settings.config.knowledge;
         for runtime in app.runtimes() {
             let Some(gateway) = runtime.gateway() else { continue };
             match gateway.post_card(&config.card_account, &config.card_channel, text, buttons).await
@@ -56,9 +56,9 @@ impl App {
         let usual_tasks =
             || Some(folders.list("scorecard-tasks.jsonl")).filter(|path| path.exists());
         let through_gateway = (self.has_cards() && !config.card_account.is_empty())
-            .then(|| Arc::new(ThroughGateway(self.clone())) as _);
+            .then(|| Arc::new(GatewayCards(self.clone())) as _);
         let own_bot =
-            self.own_bot().map(|bot| Arc::new(OwnBot(bot, config.card_channel.clone())) as _);
+            self.own_bot().map(|bot| Arc::new(BotCards(bot, config.card_channel.clone())) as _);
         Learning {
             settings: self.settings.config.learn.clone(),
             state: folders.state.clone(),
@@ -115,12 +115,12 @@ impl App {
                 Err(error) => return error,
             }
         };
-        let (sender, mut clicks) = tokio::sync::mpsc::channel::<Click>(WAITING);
+        let (sender, mut clicks) = tokio::sync::mpsc::channel::<Click>(MAX_PENDING_CLICKS);
         let answers = async {
             let mut tasks = tokio::task::JoinSet::new();
             while let Some(click) = clicks.recv().await {
                 while tasks.try_join_next().is_some() {}
-                if Learning::owns_button(&click.button) && tasks.len() < WAITING {
+                if Learning::owns_button(&click.button) && tasks.len() < MAX_PENDING_CLICKS {
                     let answered = answer(bot.clone(), self.learning(), supervisor.clone(), click);
                     tasks.spawn(async {
                         answered.await.unwrap_or_else(|fault| tracing::error!("ERROR {fault}"))

@@ -30,7 +30,7 @@ impl RateGuardJob {
     /// Runs the rate guard once, after fetching the weekly usage if the settings allow that.
     async fn look(&self, supervisor: &Supervisor, restores_now: bool) -> Result<Guarded> {
         let app = &self.0;
-        let mut guard = self.0.settings.config.rate_guard.clone();
+        let mut guard = app.settings.config.rate_guard.clone();
         guard.quota = Some(app.own_guard().quota_log());
         let asks = app.settings.config.fleet.asks_usage && guard.demotes && !app.is_dry();
         let unknown = if asks { self.ask_for_usage().await.err() } else { None };
@@ -43,8 +43,8 @@ impl RateGuardJob {
     /// status lines write. It does nothing if the wait after the last request has not passed.
     async fn ask_for_usage(&self) -> Result<()> {
         let app = &self.0;
-        let guard = self.0.own_guard();
-        let note = self.0.folders.state.join("rate-guard/ask-after");
+        let guard = app.own_guard();
+        let note = app.folders.state.join("rate-guard/ask-after");
         let due = files::read_text(&note)?.and_then(|text| text.parse::<Timestamp>().ok());
         if due.is_some_and(|due| due > guard.now && between(guard.now, due) <= LONGEST_BACKOFF) {
             return Ok(());

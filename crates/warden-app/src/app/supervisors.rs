@@ -20,7 +20,7 @@ impl App {
     }
 
     /// Adds all periodic jobs, the knowledge stores and the notifiers to `builder`.
-    fn with_upkeep(&self, builder: Builder) -> Builder {
+    fn with_jobs_and_notifiers(&self, builder: Builder) -> Builder {
         let builder = builder
             .job(self.doctor())
             .job(Cleanup(self.setup()))
@@ -59,13 +59,13 @@ impl App {
     /// A read-only supervisor that has the jobs and the notifiers registered, so that it can report
     /// on them.
     pub fn inspector(&self) -> Result<Supervisor> {
-        self.with_upkeep(self.judging()).read_only().build()
+        self.with_jobs_and_notifiers(self.judging()).read_only().build()
     }
 
     /// Like [`inspector`](Self::inspector), but it can write to the store, so what it reads is
     /// saved for the next run.
     pub fn reporter(&self) -> Result<Supervisor> {
-        self.with_upkeep(self.judging()).build()
+        self.with_jobs_and_notifiers(self.judging()).build()
     }
 
     fn builder(&self) -> Builder {
@@ -103,7 +103,8 @@ impl App {
     /// The full supervisor, which can act on chats. It has the summary model, the jobs and the
     /// notifiers.
     pub fn supervisor(&self) -> Result<Supervisor> {
-        let builder = self.with_model(self.with_upkeep(self.builder()).env(self.env.clone()))?;
+        let builder =
+            self.with_model(self.with_jobs_and_notifiers(self.builder()).env(self.env.clone()))?;
         let builder = self.discord_history().into_iter().fold(builder, Builder::chat_service);
         let prometheus =
             Some(&self.settings.config.burn_prometheus_url).filter(|url| !url.is_empty());

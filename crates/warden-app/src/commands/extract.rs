@@ -40,7 +40,7 @@ pub fn read(frontend: &Frontend, file: &Path, mut take: impl FnMut(Event) + Send
         });
         let mut sink = Batching { to, batch: Vec::new(), events: 0, damaged: 0 };
         let outcome = read_transcript(input, &formats, &mut sink);
-        sink.hand_on();
+        sink.send_batch();
         outcome.map(|()| (sink.events, sink.damaged)).map_err(failed)
     })?;
     match (events, damaged) {
@@ -71,7 +71,7 @@ struct Batching {
 }
 
 impl Batching {
-    fn hand_on(&mut self) {
+    fn send_batch(&mut self) {
         let _ = self.to.send(std::mem::take(&mut self.batch));
     }
 }
@@ -85,7 +85,7 @@ impl EventSink for Batching {
         self.events += 1;
         self.batch.push(event);
         if self.batch.len() == BATCH {
-            self.hand_on();
+            self.send_batch();
         }
     }
 

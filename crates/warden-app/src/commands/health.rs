@@ -88,12 +88,12 @@ pub struct Wanted<'a> {
 /// Takes a reading of the `wanted` chat. If several of an agent's chats match, it uses the one with
 /// the worst level among those active in the last day, or else the most recent.
 pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
-    let mut found = fitting(&app, wanted).await;
+    let mut found = matching_chats(&app, wanted).await;
     if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
         && wanted.name.is_some()
     {
         app.looks_back_for = wanted.name.map(str::to_owned);
-        found = fitting(&app, wanted).await;
+        found = matching_chats(&app, wanted).await;
     }
     let (runtime, chats) = found?;
     let observer = app.observer()?;
@@ -116,7 +116,7 @@ pub async fn of_chat(mut app: App, wanted: Wanted<'_>) -> Result<Reading> {
 
 /// Finds the matching chats, most recent first but with one-shot sessions last. It fails unless
 /// there is at least one and they all belong to one agent.
-async fn fitting(
+async fn matching_chats(
     app: &App,
     Wanted { installation, agent, name }: Wanted<'_>,
 ) -> Result<(RuntimeId, Vec<SessionState>)> {

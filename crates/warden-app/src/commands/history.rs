@@ -34,9 +34,12 @@ pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> 
 pub fn instead(app: &App, rotation: &Record) -> String {
     let session = shell_word(rotation.session.as_deref().unwrap_or_default());
     let runtime = rotation.runtime.as_deref().map(RuntimeId::new);
-    let by_hand = match runtime.and_then(|runtime| app.kind_of(&runtime)).map(|kind| kind.how_to_resume) {
-Some(how) if !how.is_empty() => format!("{how} {session}"),
-_ => "Ask the agent to look up what is missing with its recall tool, or pin it with `session-warden rules add`.".into(),
+    let kind = runtime.and_then(|runtime| app.kind_of(&runtime));
+    let by_hand = match kind.map_or("", |kind| kind.how_to_resume) {
+        "" => "Ask the agent to look up what is missing with its recall tool, \
+               or pin it with `session-warden rules add`."
+            .into(),
+        how => format!("{how} {session}"),
     };
     let archive = rotation.archive.iter().filter(|folder| folder.exists()).map(|folder| {
         format!(

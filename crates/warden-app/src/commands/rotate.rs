@@ -18,13 +18,13 @@ pub struct Rotation {
 /// Rotates the chat `channel` of `agent`, in the `installation` if one is named.
 pub async fn run(
     app: App,
-    agent: &String,
+    agent: &str,
     channel: &str,
     installation: Option<&str>,
     reason: &str,
 ) -> Result<Rotation> {
     app.ensure_runtime()?;
-    let app = app.only(Some(agent.clone()));
+    let app = app.only(Some(agent.to_owned()));
     let observer = app.observer()?;
     let survey = observer.survey().await?;
     let ChatReport { runtime, state, .. } = find(&survey, agent, channel, installation)?;
@@ -44,7 +44,7 @@ pub async fn run(
 /// there is none, or that there are several.
 fn find<'a>(
     survey: &'a Survey,
-    agent: &String,
+    agent: &str,
     channel: &str,
     runtime: Option<&str>,
 ) -> Result<&'a ChatReport> {
@@ -64,7 +64,7 @@ fn find<'a>(
             )
         }
         (_, Some(problem)) => problem.message.clone(),
-        _ if survey.undeclared.contains(agent) => {
+        _ if survey.undeclared.iter().any(|name| name == agent) => {
             format!("{agent} is not declared in its runtime's config, so it is left alone")
         }
         _ if chats().next().is_none() => format!(

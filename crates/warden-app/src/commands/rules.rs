@@ -25,7 +25,7 @@ impl Chats {
     ) -> Result<Self, AgentError> {
         let (runtime, mut chats) = find::agent(app, agent, installation).await?;
         chats.retain(|chat| channel.map_or(!chat.one_shot, |name| find::is_named(chat, name)));
-        ensure_gateways(&chats, agent)?;
+        ensure_gateway_chats(&chats, agent)?;
         Ok(Self { agent: agent.to_owned(), runtime: runtime.id().clone(), chats })
     }
 
@@ -52,7 +52,7 @@ impl Chats {
 }
 
 /// Fails if `chats` is empty, or if they are a person's own sessions and not a gateway's chats.
-fn ensure_gateways(chats: &[SessionState], agent: &str) -> Result<()> {
+fn ensure_gateway_chats(chats: &[SessionState], agent: &str) -> Result<()> {
     match chats.first() {
         None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no such chat"))
             .remedy("`session-warden status` lists its chats")),

@@ -16,9 +16,8 @@ pub async fn run(app: &App, stalls_only: bool) -> Result<Scan> {
         app.warn_of_unknown_agents(&scan.survey);
         scan.survey.chats.retain(|chat| !stalls_only || chat.state.activity == Activity::Running);
         app.warn_of_remarks();
-        for Orphan { agent, pid, .. } in
-            app.observer()?.orphans().await?.iter().filter(|_| stalls_only)
-        {
+        let orphans = if stalls_only { app.observer()?.orphans().await? } else { Vec::new() };
+        for Orphan { agent, pid, .. } in orphans {
             app.warn(&format!("would end process {pid} of {agent}, which outlived its gateway"));
         }
     } else if app.ensure_runtime().is_ok() {

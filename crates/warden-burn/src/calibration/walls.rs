@@ -12,10 +12,10 @@ use crate::Outlook;
 use crate::wall::{Axis, Forecast, Gauge, Ladder, Mode};
 
 /// Refusals that give no reset time count as one wall if they are closer together than this.
-const STORM: Duration = Duration::from_secs(1800);
+const SAME_WALL_GAP: Duration = Duration::from_secs(1800);
 /// The longest time before a wall that a warning may have ended and still count as a warning of
 /// that wall.
-const RELEVANT: Duration = Duration::from_secs(3600);
+const MAX_WARNING_GAP: Duration = Duration::from_secs(3600);
 
 /// A call that was refused for a rate limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +84,7 @@ impl Hit {
     }
 
     fn is_same_wall(&self, later: &Self) -> bool {
-        self.resets_at.map_or(between(self.at, later.at) < STORM, |reset| later.at < reset)
+        self.resets_at.map_or(between(self.at, later.at) < SAME_WALL_GAP, |reset| later.at < reset)
     }
 
     /// Which window was used up, and when that window began.
@@ -153,7 +153,9 @@ impl Consumption {
             }
         }
         let lead = match warning {
-            Some((began, last)) if is_warning(forecast) || between(last, hit.at) <= RELEVANT => {
+            Some((began, last))
+                if is_warning(forecast) || between(last, hit.at) <= MAX_WARNING_GAP =>
+            {
                 Ok(between(began, hit.at))
             }
             _ if forecast.is_none_or(|last| last.used < ladder.floors[0]) => {

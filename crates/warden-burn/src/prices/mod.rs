@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use file::File;
 use jiff::Timestamp;
-use names::{is_free, is_self_hosted, plain_name, whole_name, with_shorter, without_tag};
+use names::{is_free, is_self_hosted, name_variants, plain_name, whole_name, without_tag};
 use warden_core::Result;
 use warden_core::text::is_regional_model;
 
@@ -136,7 +136,7 @@ impl Prices {
         let bare = whole.rsplit('/').next().unwrap_or_default();
         let plain = plain_name(model);
         let look_up = |models: &HashMap<String, Price>| {
-            let find = |name| with_shorter(name).find_map(|name| models.get(name).copied());
+            let find = |name| name_variants(name).find_map(|name| models.get(name).copied());
             let at_its_endpoint = |price: Price| match is_regional_model(model) {
                 true => price.in_one_region(),
                 false => price,
@@ -164,7 +164,7 @@ impl Prices {
 
     /// The name of `model` without its provider, date or tag, which all its spellings share.
     pub fn base_name(model: &str) -> String {
-        with_shorter(&plain_name(model)).last().unwrap_or_default().to_owned()
+        name_variants(&plain_name(model)).last().unwrap_or_default().to_owned()
     }
 
     /// The provider that makes `model`, judged from its name: `claude`, `openai`, `google` or

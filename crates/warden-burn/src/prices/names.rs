@@ -21,7 +21,7 @@ pub fn whole_name(model: &str) -> String {
 
 /// Yields `name`, and then each shorter name left by removing one more date or suffix such as
 /// `-latest`.
-pub fn with_shorter(name: &str) -> impl Iterator<Item = &str> {
+pub fn name_variants(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| without_decoration(name))
 }
 

@@ -200,7 +200,7 @@ impl Gauge {
     const LEAST_SPAN: Duration = MINUTE;
     /// The smallest fall in usage, in percentage points, that counts as a reset. A smaller fall is
     /// rounding, or a reading that arrived late.
-    const LEAST_FALL: f64 = 5.0;
+    const MIN_RESET_DROP: f64 = 5.0;
 
     /// A gauge with no readings.
     pub fn new(axis: Axis) -> Self {
@@ -223,7 +223,7 @@ impl Gauge {
             return;
         }
         let starts_over =
-            |(then, before): (Timestamp, f64)| at < then || before - used >= Self::LEAST_FALL;
+            |(then, before): (Timestamp, f64)| at < then || before - used >= Self::MIN_RESET_DROP;
         if last.is_some_and(starts_over) || self.has_reset(at) {
             *self = Self::new(self.axis);
         }
@@ -237,7 +237,7 @@ impl Gauge {
         }
         self.samples.push((at, used));
         self.samples.retain(|(then, _)| between(*then, at) <= ladder.trailing);
-        if let Some(mode) = self.unheld(at, ladder).map(|forecast| forecast.mode)
+        if let Some(mode) = self.raw_forecast(at, ladder).map(|forecast| forecast.mode)
             && mode >= self.held_mode(at, ladder)
         {
             self.held = Some((mode, at));
@@ -258,7 +258,7 @@ impl Gauge {
         } else if self.is_stopped {
             return Some(Forecast::STOPPED);
         }
-        let forecast = self.unheld(now, ladder)?;
+        let forecast = self.raw_forecast(now, ladder)?;
         Some(Forecast { mode: forecast.mode.max(self.held_mode(now, ladder)), ..forecast })
     }
 
@@ -274,7 +274,7 @@ impl Gauge {
 
     /// The forecast from the samples alone, ignoring the held mode. The rate is measured up to
     /// `now`, so that it fades while nothing is spent.
-    fn unheld(&self, now: Timestamp, ladder: &Ladder) -> Option<Forecast> {
+    fn raw_forecast(&self, now: Timestamp, ladder: &Ladder) -> Option<Forecast> {
         let (_, used) = *self.samples.last()?;
         let first = self.samples.iter().find(|(then, _)| between(*then, now) <= ladder.trailing);
         let rise = first.map(|(then, before)| (between(*then, now), used - before));

@@ -65,7 +65,7 @@ const EXAMPLES: [(&str, &str); 26] = [
     ("man --out man1", "A page for each command, in that folder"),
 ];
 /// How many of the first `EXAMPLES` are also shown on the main page of `--help`.
-const ON_THE_FRONT: usize = 5;
+const FRONT_PAGE_EXAMPLES: usize = 5;
 const WIDTH: usize = 100;
 
 fn heading(text: &str) -> String {
@@ -126,7 +126,7 @@ pub fn command(frontend: &Frontend) -> clap::Command {
         "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}\n{}{{options}}\n\n{}\n`session-warden help COMMAND` explains one.",
         overview(&all),
         heading("Options"),
-        examples(&EXAMPLES.iter().take(ON_THE_FRONT).collect::<Vec<_>>())
+        examples(&EXAMPLES.iter().take(FRONT_PAGE_EXAMPLES).collect::<Vec<_>>())
     );
     all.help_template(template)
 }

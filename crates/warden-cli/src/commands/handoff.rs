@@ -7,7 +7,7 @@ use warden_app::commands::handoff::{self, Chosen};
 use warden_core::{Error, RuntimeId, SessionKey};
 use warden_supervisor::{Checkpoint, Supervisor, Switch};
 
-use crate::output::{BOLD, Done, last_of, say, say_in, say_json, warn};
+use crate::output::{BOLD, Done, fail_with_last, say, say_in, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Handoff {
@@ -63,13 +63,14 @@ pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
     )
     .await?;
     if app.is_dry() {
-        return preview(&observer, &runtime, agent, &sessions, json).await.and(last_of(faults));
+        return preview(&observer, &runtime, agent, &sessions, json)
+            .await
+            .and(fail_with_last(faults));
     }
 
-    app.start_log();
     let reason = asked.reason.or(asked.bare_reason).unwrap_or_else(|| "manual".into());
     let reason = warden_extract::redact(&reason);
-    let results = app.supervisor()?.checkpoint(&runtime, &sessions, &reason).await?;
+    let results = app.logged_supervisor()?.checkpoint(&runtime, &sessions, &reason).await?;
     let made: Vec<_> = results
         .into_iter()
         .filter_map(|result| result.map_err(|fault| faults.push(fault)).ok())
@@ -81,7 +82,7 @@ pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
         false if sessions.is_empty() => say("There was nothing to save."),
         false => print(&made),
     }?;
-    last_of(faults)
+    fail_with_last(faults)
 }
 
 async fn preview(
@@ -136,8 +137,7 @@ pub async fn switch(app: App, asked: ModelSwitch, json: bool) -> Done {
     let switch = if app.is_dry() {
         app.observer()?.plan_switch(runtime.id(), agent, model, force).await?
     } else {
-        app.start_log();
-        app.supervisor()?.switch_model(runtime.id(), agent, model, force).await?
+        app.logged_supervisor()?.switch_model(runtime.id(), agent, model, force).await?
     };
     let Switch { from, fallbacks, backup, checkpoints, overrides, warnings, .. } = &switch;
     let differs = from.as_ref() != Some(model);

@@ -12,7 +12,7 @@ use warden_core::text::thousands;
 use crate::output::{Done, Failure, say, say_in, say_json, style_of};
 
 /// The exit code of `health` when it fails. Codes 0, 1 and 2 mean green, yellow and red.
-pub const NO_ANSWER: u8 = 3;
+pub const HEALTH_ERROR_CODE: u8 = 3;
 /// How long to wait for a payload on stdin, which an agent's tool may leave open and empty.
 const PAYLOAD_WAIT: Duration = Duration::from_secs(3);
 
@@ -36,7 +36,7 @@ pub struct Health {
 
 pub async fn run(app: Result<App>, asked: Health, json: bool) -> Done {
     let reading = async { read(app?, &asked).await }.await;
-    let reading = reading.map_err(|error| Failure::Exit(NO_ANSWER, error.to_string()))?;
+    let reading = reading.map_err(|error| Failure::Exit(HEALTH_ERROR_CODE, error.to_string()))?;
     match (json, asked.footer) {
         (true, _) => say_json(&reading.as_json())?,
         (false, true) => say(&reading.footer())?,

@@ -6,7 +6,7 @@ use warden_app::App;
 use warden_app::commands::install::{Direction, Installation};
 use warden_ops::service::Manager;
 
-use crate::output::{Done, ask, confirm, last_of, say, say_changes, say_json};
+use crate::output::{Done, ask, confirm, fail_with_last, say, say_changes, say_json};
 
 #[derive(clap::Args)]
 pub struct Asked {
@@ -46,10 +46,10 @@ pub async fn run(app: App, direction: Direction, asked: &Asked, json: bool) -> D
     installation.apply(&app).await;
     let Installation { mut changes, mut advice, faults, has_hooks, .. } = installation;
     if has_hooks && direction == Direction::In && faults.is_empty() {
-        ask_about_brakes(&app, asked.yes, dry_run, &mut changes, &mut advice)?;
+        ask_about_blocking_settings(&app, asked.yes, dry_run, &mut changes, &mut advice)?;
     }
     if changes.is_empty() && !faults.is_empty() {
-        return last_of(faults);
+        return fail_with_last(faults);
     } else if json {
         say_json(&json!({"changes": changes, "advice": advice, "dryRun": dry_run}))?;
     } else {
@@ -59,12 +59,12 @@ pub async fn run(app: App, direction: Direction, asked: &Asked, json: bool) -> D
             say("Next: `session-warden doctor`")?;
         }
     }
-    last_of(faults)
+    fail_with_last(faults)
 }
 
 /// Asks whether to turn on `spawn_gate` and `stop_brake`, which need consent because they can block
 /// a person's session. A setting that the user has already chosen is left as it is.
-fn ask_about_brakes(
+fn ask_about_blocking_settings(
     app: &App,
     yes: bool,
     dry_run: bool,

@@ -17,7 +17,6 @@ pub mod install;
 pub mod jobs;
 pub mod learn;
 pub mod logs;
-
 pub mod migrate;
 pub mod notes;
 pub mod oversee;

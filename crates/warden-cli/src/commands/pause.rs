@@ -36,8 +36,7 @@ pub struct Check {
 }
 
 pub async fn check(app: App, asked: Check, json: bool) -> Done {
-    app.start_log();
-    let supervisor = app.supervisor()?;
+    let supervisor = app.logged_supervisor()?;
     let runtime = RuntimeId::new(&asked.runtime);
     let must_stop = match &asked.channel {
         Some(channel) => {

@@ -5,7 +5,7 @@ use warden_app::commands::scan::{self, as_json, due, held, result};
 use warden_core::policy::Finding;
 use warden_supervisor::{ChatReport, Scan};
 
-use crate::output::{Done, is_watched, say, say_json};
+use crate::output::{Done, say, say_json, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Pass {
@@ -19,7 +19,7 @@ pub struct Pass {
 
 pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
     let scan = scan::run(&app, stalls_only).await?;
-    match (json, app.is_dry() || is_watched()) {
+    match (json, app.is_dry() || stdout_is_terminal()) {
         (true, _) => say_json(&as_json(&scan, app.is_dry())),
         (false, true) => print(&scan, app.is_dry()),
         (false, false) => Ok(()),

@@ -7,7 +7,7 @@ use warden_core::{Alert, Error, ErrorKind, Timestamp};
 use warden_supervisor::NotifierResult;
 
 use crate::output::{
-    Done, Failure, GREEN, RED, is_watched, say, say_changes, say_in, say_json, warn,
+    Done, Failure, GREEN, RED, say, say_changes, say_in, say_json, stdout_is_terminal, warn,
 };
 
 #[derive(clap::Subcommand)]
@@ -19,7 +19,7 @@ pub enum NotifyAction {
 pub async fn cleanup(app: &App, json: bool) -> Done {
     let dry_run = app.is_dry();
     let changes = upkeep::cleanup(app).await?;
-    match (json, dry_run || is_watched()) {
+    match (json, dry_run || stdout_is_terminal()) {
         (true, _) => say_json(&json!({"changes": changes, "dryRun": dry_run})),
         (false, true) => say_changes(&changes, dry_run),
         (false, false) => Ok(()),
@@ -32,7 +32,9 @@ pub async fn context_sync(app: &App, json: bool) -> Done {
     let synced = if app.is_dry() { 0 } else { app.supervisor()?.sync().await? };
     match json {
         true => say_json(&json!({"synced": synced})),
-        false if is_watched() => say(&format!("The handoffs of {synced} chats were refreshed.")),
+        false if stdout_is_terminal() => {
+            say(&format!("The handoffs of {synced} chats were refreshed."))
+        }
         false => Ok(()),
     }
 }
@@ -43,7 +45,7 @@ pub fn meter(app: &App, json: bool) -> Done {
     metered.problems.iter().for_each(|problem| warn(&problem.message));
     match json {
         true => say_json(&json!({"sources": read, "problems": metered.problems})),
-        false if is_watched() => say(&format!("{read} transcripts had something new.")),
+        false if stdout_is_terminal() => say(&format!("{read} transcripts had something new.")),
         false => Ok(()),
     }
 }

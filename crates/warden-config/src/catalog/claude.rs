@@ -8,7 +8,7 @@ use crate::value::Field::{Count, Dollars, Mode, Paths, Seconds, Switch};
 /// The settings that a project's own file may set. None of them names a command, or decides when a
 /// session reaches LAND or is stopped.
 #[rustfmt::skip]
-pub static OF_PROJECTS: &[Setting] = &[
+pub static PROJECT_SETTABLE: &[Setting] = &[
     Setting("watch_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[0], ZERO),
         "WATCH begins this long before a wall."),
     Setting("prepare_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[1], ZERO),
@@ -31,7 +31,7 @@ pub static OF_PROJECTS: &[Setting] = &[
 
 /// The settings inside Claude Code that only the person may set, and a project may not.
 #[rustfmt::skip]
-pub static OF_THE_PERSON: &[Setting] = &[
+pub static USER_ONLY: &[Setting] = &[
     Setting("guard", Switch(|c| &mut c.guard.enabled),
         "Let the status line and the hooks do anything at all."),
     Setting("land_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[2], ZERO),

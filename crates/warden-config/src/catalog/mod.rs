@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use claude::OF_THE_PERSON;
+use claude::USER_ONLY;
 use fleet::FLEET;
 use general::GENERAL;
 use learning::LEARNING;
@@ -22,7 +22,7 @@ use warden_core::{Env, Error, ErrorKind, KindInfo, Result};
 use super::Config;
 use super::value::Field;
 
-pub use claude::OF_PROJECTS;
+pub use claude::PROJECT_SETTABLE;
 
 /// A setting's declaration: its key, the field that it sets, and its description.
 #[derive(Clone)]
@@ -71,8 +71,8 @@ impl Catalog {
             ("Upkeep", UPKEEP),
             ("The fleet", FLEET),
             ("Learning", LEARNING),
-            ("Inside Claude Code", OF_THE_PERSON),
-            ("Inside Claude Code, also for one project", OF_PROJECTS),
+            ("Inside Claude Code", USER_ONLY),
+            ("Inside Claude Code, also for one project", PROJECT_SETTABLE),
             ("Other runtimes", &[]),
         ]
         .map(|(title, settings)| (title, settings.to_vec()));

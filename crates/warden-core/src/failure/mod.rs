@@ -39,7 +39,7 @@ impl Cause {
         let named = |table: &[(Self, &[&str])]| {
             table.iter().find(|(_, phrases)| says(phrases)).map(|(cause, _)| *cause)
         };
-        if says(wordings::IN_THE_SESSION) {
+        if says(wordings::IN_SESSION_PHRASES) {
             return Self::Session;
         }
         let by_status = match status.or_else(|| status_in(&message)) {
@@ -52,9 +52,9 @@ impl Cause {
             Some(500..) => Some(Self::Provider),
             _ => None,
         };
-        named(wordings::OVER_THE_STATUS)
+        named(wordings::OVERRIDING_PHRASES)
             .or(by_status)
-            .or_else(|| named(wordings::UNDER_THE_STATUS))
+            .or_else(|| named(wordings::FALLBACK_PHRASES))
             .unwrap_or(Self::Unknown)
     }
 

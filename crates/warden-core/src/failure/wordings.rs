@@ -1,14 +1,14 @@
 //! The phrases by which each cause of failure is recognised in an error message, in lower case.
 //!
 //! They are the phrases that OpenClaw 2026.9.6, Hermes 0.19 and Claude Code 2.1.358 write or look
-//! for. A match in [`IN_THE_SESSION`] gets a chat rotated, so that list has only unmistakable
+//! for. A match in [`IN_SESSION_PHRASES`] gets a chat rotated, so that list has only unmistakable
 //! phrases.
 
 use super::Cause;
 
 /// Phrases that show that the cause is in the session: the context is too long, the history is
 /// damaged, or the session's id is no longer valid.
-pub const IN_THE_SESSION: &[&str] = &[
+pub const IN_SESSION_PHRASES: &[&str] = &[
     "prompt is too long",
     "prompt too long",
     "prompt exceeds max",
@@ -72,7 +72,7 @@ pub const IN_THE_SESSION: &[&str] = &[
 
 /// Phrases that take precedence over the HTTP status, because they are more specific. For example,
 /// a used-up credit balance can come with status 400.
-pub const OVER_THE_STATUS: &[(Cause, &[&str])] = &[
+pub const OVERRIDING_PHRASES: &[(Cause, &[&str])] = &[
     (
         Cause::Account,
         &[
@@ -126,7 +126,7 @@ pub const OVER_THE_STATUS: &[(Cause, &[&str])] = &[
 ];
 
 /// Phrases that are used only if no HTTP status decides the cause. The first match wins.
-pub const UNDER_THE_STATUS: &[(Cause, &[&str])] = &[
+pub const FALLBACK_PHRASES: &[(Cause, &[&str])] = &[
     (
         Cause::RateLimit,
         &[

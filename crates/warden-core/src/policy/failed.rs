@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::rules::{Ruling, predates_us};
+use super::rules::{Ruling, predates_supervision};
 use super::{Action, Diagnosis, Evidence, Finding, Gate, Limits, Reason, Verdict};
 use crate::text::one_line;
 use crate::time::{after, roughly, to_the_second};
@@ -33,7 +33,7 @@ pub(super) fn judge(
 ) -> Ruling {
     let turn = FailedTurn { seen, failure, at: seen.quiet_since(now), limits, now };
     match (failure.cause, seen.diagnosis) {
-        _ if predates_us(seen, turn.at, limits) => (Verdict::Leave, None),
+        _ if predates_supervision(seen, turn.at, limits) => (Verdict::Leave, None),
         (Cause::Session, _) => turn.after_grace(Action::Rotate, Reason::Failed),
         (_, Diagnosis::Waits) => (Verdict::Alert(turn.finding(Reason::Outside)), None),
         (_, Diagnosis::Passed) if turn.awaits_its_retry() => (Verdict::Leave, None),

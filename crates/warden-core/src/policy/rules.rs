@@ -16,12 +16,12 @@ const COMPACTS_WITHIN: u64 = 50_000;
 pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision {
     let unhelpful = unhelpful_remedies(seen, limits);
     let (verdict, look_again) = match (&seen.state.activity, seen.failure()) {
-        (Activity::Idle, _) if let Some(finding) = over_its_owners_limit(seen) => {
+        (Activity::Idle, _) if let Some(finding) = over_personal_limit(seen) => {
             rotate_healthy(seen, finding, limits, now)
         }
         _ if seen.state.one_shot || seen.state.personal => {
-            let is_ours =
-                !seen.state.personal && !predates_us(seen, seen.last_sign_of_work(), limits);
+            let is_ours = !seen.state.personal
+                && !predates_supervision(seen, seen.last_sign_of_work(), limits);
             let is_told = |found: &Finding| {
                 found.reason == Reason::Loop || found.reason == Reason::Stall && is_ours
             };
@@ -39,7 +39,7 @@ pub fn decide(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Decision 
             None => (Verdict::Leave, None),
         },
     };
-    gated(seen, (verdict, look_again), unhelpful, limits, now)
+    apply_gates(seen, (verdict, look_again), unhelpful, limits, now)
 }
 
 /// Decides whether a rotation that a person asked for may go ahead. The back-off after unhelpful
@@ -51,12 +51,12 @@ pub fn decide_manual(seen: &Evidence<'_>, why: &str, limits: &Limits, now: Times
         true => (Verdict::Hold(Gate::Busy, finding), None),
         false => rotate_once_idle(seen, finding, limits, now),
     };
-    gated(seen, ruling, 0, limits, now)
+    apply_gates(seen, ruling, 0, limits, now)
 }
 
 /// Checks a personal session against the share of its window that its owner set in `replace_above`.
 /// No other size limit applies to such a session.
-fn over_its_owners_limit(seen: &Evidence<'_>) -> Option<Finding> {
+fn over_personal_limit(seen: &Evidence<'_>) -> Option<Finding> {
     let max_context_percent = seen.state.replace_above?;
     let max_tokens = 0;
     let max_turns = 0;
@@ -103,9 +103,9 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
     };
     let since = seen.last_sign_of_work();
     let verdict = match finding.reason {
-        _ if predates_us(seen, since, limits) => Verdict::Leave,
+        _ if predates_supervision(seen, since, limits) => Verdict::Leave,
         Reason::Zombie => Verdict::Act(Action::Rotate, finding),
-        Reason::Loop if !limits.enforce || !is_confirmed(seen.vitals, limits) => {
+        Reason::Loop if !limits.enforce || !is_loop_confirmed(seen.vitals, limits) => {
             Verdict::Alert(finding)
         }
         Reason::Stall if !limits.reap || seen.state.works_unseen => Verdict::Alert(finding),
@@ -115,7 +115,7 @@ fn judge_running(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Ruling
 }
 
 /// Whether a loop is certain to make no progress, and a new session may do better.
-fn is_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
+fn is_loop_confirmed(vitals: &Vitals, limits: &Limits) -> bool {
     match vitals.errors_since(1) {
         Some(_) => vitals.error_of_last_turn().is_some_and(|error| error.cause == Cause::Session),
         None => usize::try_from(limits.loop_repeats)
@@ -183,7 +183,7 @@ pub(super) fn stuck(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Opt
 fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Finding> {
     let (failed_at, failure) = seen.vitals.overtaken_failure()?;
     let is_due = seen.remedies.last_remedy < seen.vitals.last_answer
-        && !predates_us(seen, failed_at, limits)
+        && !predates_supervision(seen, failed_at, limits)
         && seen.time_to_wake(seen.last_sign_of_work(), now) <= limits.repair_window;
     let evidence = format!("a message failed ({}), and the chat works again", failure.cause);
     is_due.then(|| Finding::new(Reason::Outside, evidence))
@@ -191,7 +191,11 @@ fn overtaken(seen: &Evidence<'_>, limits: &Limits, now: Timestamp) -> Option<Fin
 
 /// Whether a turn broke more than `repair_window` before supervision began. Such turns are left
 /// alone, so that a first run on months of old sessions wakes nobody.
-pub(super) fn predates_us(seen: &Evidence<'_>, broke_at: Timestamp, limits: &Limits) -> bool {
+pub(super) fn predates_supervision(
+    seen: &Evidence<'_>,
+    broke_at: Timestamp,
+    limits: &Limits,
+) -> bool {
     between(broke_at, seen.watching_since) > limits.repair_window
 }
 
@@ -210,7 +214,7 @@ fn unhelpful_remedies(seen: &Evidence<'_>, limits: &Limits) -> u64 {
 
 /// Turns a ruling into a decision, and holds back its remedy if the agent is undeclared or paused,
 /// or the chat is in its back-off or cooldown.
-fn gated(
+fn apply_gates(
     seen: &Evidence<'_>,
     (verdict, look_again): Ruling,
     unhelpful: u64,

@@ -272,11 +272,11 @@ fn assistant(
     let request_id = string(line.request_ref.or(line.request_id));
     let request = usage::request(request_id.as_deref(), string(message.stop_reason).is_some());
     let call = Call { id: &id, model: &model, request: Some(request), ..Call::default() };
-    paid_call(line, message.usage, call, emit);
+    emit_usage(line, message.usage, call, emit);
 }
 
 /// Emits the usage in `counts` for `call`, with the paying session and requested model from `line`.
-fn paid_call(line: &Line<'_>, counts: Raw<'_>, call: Call<'_>, emit: &mut dyn FnMut(EventKind)) {
+fn emit_usage(line: &Line<'_>, counts: Raw<'_>, call: Call<'_>, emit: &mut dyn FnMut(EventKind)) {
     let payer = string(line.request_session_id.or(line.session_id));
     let requested = string(line.requested_model);
     let call = Call { payer: payer.as_deref(), requested_model: requested.as_deref(), ..call };
@@ -350,7 +350,7 @@ fn attachment(line: &Line<'_>, memo: &mut Memo<'_>, emit: &mut dyn FnMut(EventKi
             }
             let id = string(line.uuid).unwrap_or_default();
             let call = Call { id: &id, model: memo.model(), is_aside: true, ..Call::default() };
-            paid_call(line, detail(attachment.came).usage, call, emit);
+            emit_usage(line, detail(attachment.came).usage, call, emit);
         }
         "queued_command" => {
             let is_typed = !flag(attachment.is_meta)

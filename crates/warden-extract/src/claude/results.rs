@@ -19,7 +19,7 @@ const OUTCOMES_OF_FILES: [&str; 2] = ["{\"type\":", "{\"filePath\":"];
 const REFUSAL: &str = "The user doesn't want to proceed with this tool use";
 /// The Claude Code version from which, at the latest, a refusal is flagged in a field that no tool
 /// can forge. In older versions it is also recognised by its text.
-const MARKS_REFUSALS: [u32; 3] = [2, 1, 358];
+const FIRST_VERSION_MARKING_REFUSALS: [u32; 3] = [2, 1, 358];
 
 /// The fields that we read from `toolUseResult`, which Claude Code records beside a tool result.
 #[derive(Default, Deserialize)]
@@ -107,7 +107,8 @@ fn answers(outcome: &Outcome<'_>, emit: &mut dyn FnMut(EventKind)) {
 /// of the call.
 fn refusal(line: &Line<'_>, block: &Block<'_>, emit: &mut dyn FnMut(EventKind)) {
     let version = string(line.version).unwrap_or_default();
-    let is_older = version.split('.').map(|part| part.parse().unwrap_or(0)).lt(MARKS_REFUSALS);
+    let is_older =
+        version.split('.').map(|part| part.parse().unwrap_or(0)).lt(FIRST_VERSION_MARKING_REFUSALS);
     let is_marked = line.user_feedback.is_some()
         || string(line.tool_denial_kind).is_some_and(|kind| kind == "user-rejected");
     let text = words(block.content);

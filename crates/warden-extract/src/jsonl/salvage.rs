@@ -8,7 +8,7 @@ use super::Format;
 
 /// Limits the bytes parsed while salvaging a line to this many times its length. Every `{"` is
 /// tried as the start of a record, so a line that is all braces needs the bound.
-const PASSES: usize = 16;
+const MAX_WORK_FACTOR: usize = 16;
 
 /// Recovers records from a line that does not parse as one record. It may be a torn write with the
 /// next record appended, several records, or a record among NULs or with bytes that are not UTF-8.
@@ -20,7 +20,7 @@ pub(super) fn records(
 ) {
     let text = String::from_utf8_lossy(line);
     let mut lost = matches!(text, Cow::Owned(_));
-    let mut budget = text.len().saturating_mul(PASSES);
+    let mut budget = text.len().saturating_mul(MAX_WORK_FACTOR);
     let mut at = 0;
     let mut used_up_to = 0;
     while let Some(found) = memchr::memmem::find(&text.as_bytes()[at..], b"{\"") {

@@ -38,7 +38,7 @@ fn is_credential(value: &str) -> bool {
 
 /// Whether the `value` after a phrase such as "the password is" looks like a secret. A plain word,
 /// or the name of a format such as `base64`, is just part of the sentence.
-fn is_more_than_a_word(value: &str) -> bool {
+fn is_secret_in_prose(value: &str) -> bool {
     let letters = value.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
     has_digit(value)
         && unquoted(value).len() >= 6
@@ -95,7 +95,7 @@ static PLACES: LazyLock<[Place; 7]> = LazyLock::new(|| {
         ),
         (
             format!(r"(?i)\b(?:pass(?:word|phrase)|secret|token|api key)(?: for [\w@.-]+)? (?:is|was|to):? +{VALUE}"),
-            is_more_than_a_word,
+            is_secret_in_prose,
         ),
     ]
     .map(|(source, is_secret)| Place { pattern: pattern(&source), is_secret })

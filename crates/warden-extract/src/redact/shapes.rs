@@ -26,7 +26,7 @@ static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Matches the tokens and webhook paths whose shape alone proves that they are secrets.
-static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {
+static UNAMBIGUOUS_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let tokens = [
         r"sk-ant-[\w-]{6,}",
         r"[sr]k_(?:live|test|prod)_[[:alnum:]]{10,}",
@@ -57,7 +57,7 @@ pub fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
     let prefixed =
         PREFIXED.captures_iter(bytes).filter(|found| looks_random(&text[first_group(found)]));
-    let certain = CERTAIN.captures_iter(bytes).map(|found| first_group(&found));
+    let certain = UNAMBIGUOUS_SECRETS.captures_iter(bytes).map(|found| first_group(&found));
     let keys = PRIVATE_KEY.find_iter(bytes).map(|found| found.range());
     prefixed.map(|found| found.get_match().range()).chain(certain).chain(keys)
 }

@@ -105,7 +105,7 @@ impl Guard {
         let uncommitted = uncommitted.map_or_else(|| project.uncommitted(), Ok)?;
         let Choice { taken, deleted, left_out } =
             Choice::of(&place.root, uncommitted, self.settings.checkpoint_max_bytes);
-        let store = self.store_in(place, GIT_DEADLINE)?.created_for(&project)?;
+        let store = self.store_in(place, GIT_DEADLINE)?.create_if_missing(&project)?;
         let tree = store.tree_of(&place.root, &taken)?;
         let parent = project.head();
         let is_same = |last: &&Checkpoint| {

@@ -64,7 +64,9 @@ impl Guard {
             if found.is_empty() {
                 return Err(Error::new(ErrorKind::NotFound, "the checkpoint has no such file")
                     .at(path)
-                    .remedy(store.where_the_rest_is(name, &self.git_in(folder, GIT_DEADLINE)?)));
+                    .remedy(
+                        store.advice_for_missing_file(name, &self.git_in(folder, GIT_DEADLINE)?),
+                    ));
             }
             wanted.extend(found);
         }

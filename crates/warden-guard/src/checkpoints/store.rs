@@ -65,7 +65,7 @@ impl Store {
 
     /// Creates the repository if it does not exist, with the same object format (hash algorithm) as
     /// `project`.
-    pub fn created_for(self, project: &Git) -> Result<Self> {
+    pub fn create_if_missing(self, project: &Git) -> Result<Self> {
         let attributes = self.path.join("info/attributes");
         if !attributes.exists() {
             files::create_folder(&self.path)?;
@@ -118,7 +118,7 @@ impl Store {
 
     /// Advice on where to find a file that the checkpoint `name` lacks because the file had no
     /// uncommitted changes.
-    pub fn where_the_rest_is(&self, name: &str, project: &Git) -> String {
+    pub fn advice_for_missing_file(&self, name: &str, project: &Git) -> String {
         let message = self.git.text(&["cat-file", "commit", name]).unwrap_or_default();
         match message.lines().find_map(|line| line.strip_prefix(BASE)) {
             Some(base) if project.text(&["cat-file", "-e", base]).is_ok() => {

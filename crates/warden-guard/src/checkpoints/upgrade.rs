@@ -30,7 +30,7 @@ impl Guard {
         if names.is_empty() {
             return Ok(());
         }
-        let store = self.store_of(repository, deadline)?.created_for(&project)?;
+        let store = self.store_of(repository, deadline)?.create_if_missing(&project)?;
         let busy = || Error::new(ErrorKind::Busy, "its checkpoints are being moved").at(repository);
         let _moving = Lock::try_take(&store.path().join("moving"))?.ok_or_else(busy)?;
         // A `git fetch` that was killed leaves this lock file behind.

@@ -227,7 +227,7 @@ impl Guard {
         let state = self.transcript_state(record, transcript, FULL_READ);
         let is_caller = self.own_session() == Some(&record.id);
         let known = state.place.as_ref().map_or(folder, |own| &own.root);
-        let place = self.place_between(known, if is_caller { folder } else { known });
+        let place = self.place_of_session(known, if is_caller { folder } else { known });
         // The session that runs this command has an unfinished turn, but that turn has not been cut
         // off.
         let ending = state.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);

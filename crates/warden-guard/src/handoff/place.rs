@@ -47,7 +47,7 @@ impl Guard {
     /// The place of a session that started in `project` and is now in the folder `current`. It
     /// follows the session within one repository, but a session that has moved into another
     /// repository keeps the place where it started.
-    pub(crate) fn place_between(&self, project: &Path, current: &Path) -> Place {
+    pub(crate) fn place_of_session(&self, project: &Path, current: &Path) -> Place {
         let home = self.place_of(project);
         let moved =
             (project != current && home.repository.is_some()).then(|| self.place_of(current));

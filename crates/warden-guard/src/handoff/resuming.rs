@@ -82,7 +82,7 @@ impl Guard {
         let fresh =
             |saved| Some(self.up_to_date(saved, false)).filter(|saved| !saved.handoff.is_empty());
         let found = fitting.find_map(fresh).or_else(|| fresh(self.saved_by(session?)?));
-        let saved = found.ok_or_else(|| self.nothing_in(&place))?;
+        let saved = found.ok_or_else(|| self.no_handoff_error(&place))?;
         let changes = self.changes_since(&saved.place, &saved.workspace, &place);
         let others =
             ids.into_iter().filter(|id| *id != saved.session && self.own_session() != Some(id));
@@ -102,7 +102,7 @@ impl Guard {
         Ok(())
     }
 
-    fn nothing_in(&self, place: &Place) -> Error {
+    fn no_handoff_error(&self, place: &Place) -> Error {
         let name = self.kind.install_name;
         Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("`session-warden install {name}` has one written at each turn, and `seal` writes one now"))
     }

@@ -17,7 +17,7 @@ use crate::Guard;
 /// The most uncommitted files that a handoff records.
 const MOST_FILES: usize = 200;
 /// The size in bytes of the largest file that is hashed.
-const MOST_HASHED: u64 = 5 << 20;
+const MAX_HASHED_BYTES: u64 = 5 << 20;
 /// The most names that `listed` puts in one line.
 const NAMED: usize = 12;
 
@@ -50,7 +50,8 @@ impl Fingerprint {
         let file = path.symlink_metadata().ok()?;
         let stamp = files::stamp_of(&file);
         let hashed = || {
-            let content = (file.is_file() && file.len() <= MOST_HASHED).then(|| files::read(path));
+            let content =
+                (file.is_file() && file.len() <= MAX_HASHED_BYTES).then(|| files::read(path));
             let sha256 =
                 content.and_then(Result::ok).flatten().map(|all| hex::encode(Sha256::digest(all)));
             Self { stamp: stamp.clone(), sha256 }

@@ -15,7 +15,7 @@ use crate::record::file;
 
 /// How long a noted next action stays current. After this time it no longer counts, if a prompt has
 /// arrived since it was written.
-const NOTE_LASTS: Duration = Duration::from_secs(900);
+const NOTE_LIFETIME: Duration = Duration::from_secs(900);
 /// The longest time that the runtime waits for a limit to reset.
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
@@ -110,7 +110,7 @@ impl Hook<'_> {
             .filter(|limit| matches!(limit.forecast.mode, Mode::Land | Mode::Emergency))?;
         let is_current = |note: Note| {
             state.contents.vitals.last_prompt <= Some(note.at)
-                || between(note.at, guard.now) < NOTE_LASTS
+                || between(note.at, guard.now) < NOTE_LIFETIME
         };
         let brakes = guard.settings.stop_brake
             && !was_blocked

@@ -85,7 +85,7 @@ impl Hook<'_> {
     }
 
     fn place(&self) -> Place {
-        self.guard.place_between(self.project(), self.folder())
+        self.guard.place_of_session(self.project(), self.folder())
     }
 
     fn transcript_state(&self, patience: std::time::Duration) -> TranscriptState {

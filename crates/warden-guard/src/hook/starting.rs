@@ -61,7 +61,7 @@ impl Hook<'_> {
         let said: Vec<_> = offer.into_iter().chain(self.load_warning()).collect();
 
         // Prune here too, because nothing else cleans up for a person who does not run the daemon.
-        let _ = guard.is_first_today("pruned").then(|| guard.prune_records());
+        let _ = guard.once_a_day("pruned").then(|| guard.prune_records());
         Ok((!said.is_empty())
             .then(|| HookReply::Show { to_model, to_person: Some(said.join("\n")) }))
     }
@@ -91,7 +91,7 @@ impl Hook<'_> {
                 format!("one in {} has been open for {}", folder.display(), roughly(age))
             });
         let found: Vec<_> = many.into_iter().chain(old).collect();
-        (!found.is_empty() && guard.is_first_today("warned")).then(|| {
+        (!found.is_empty() && guard.once_a_day("warned")).then(|| {
             let found = warden_core::text::one_line(&found.join(", and "), 400);
             format!("session-warden: {found}. `session-warden status` lists them, and /reboot makes a fresh start free.")
         })
@@ -127,7 +127,7 @@ impl Hook<'_> {
         let state = self.transcript_state(QUICK_READ);
         // Without a terminal, the hook for a failed turn seldom gets to finish, so a rate limit is
         // recorded here too.
-        self.note_refusal(&state)?;
+        self.record_rate_limit(&state)?;
         if state.contents.vitals.prompts == 0 && !self.record.has(file::TRANSCRIPT_STATE) {
             return Ok(());
         }

@@ -14,7 +14,7 @@ use crate::record::file;
 
 /// How often the referee reads the transcript during a turn to check the token budget. A turn can
 /// run for hours, so a check at its end is not enough.
-const BUDGET_CHECKS: Duration = Duration::from_secs(60);
+const BUDGET_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// The text that is appended to a subagent's prompt when a limit is near.
 const ANNOTATION: &str = "[session-warden] A limit is near, and you may be cut off without notice. \
     Save what you find to a file as you go, and give a partial answer early rather than a whole one late.";
@@ -24,7 +24,7 @@ impl Hook<'_> {
         let guard = self.guard;
         if let Some(answer) = self.before_own_command(tool) {
             return Ok(Some(answer));
-        } else if let Some(block) = guard.block_of(&self.record)? {
+        } else if let Some(block) = guard.verdict_in_force(&self.record)? {
             // A session that the referee has stopped may still run `note` and `seal`, to save what
             // it knows.
             return Ok(
@@ -73,7 +73,7 @@ impl Hook<'_> {
         let guard = self.guard;
         let is_stale = || {
             let read_at = files::modified(&self.record.path(file::TRANSCRIPT_STATE));
-            read_at.is_none_or(|at| apart(at, guard.now) >= BUDGET_CHECKS)
+            read_at.is_none_or(|at| apart(at, guard.now) >= BUDGET_CHECK_INTERVAL)
         };
         if guard.settings.referee && guard.settings.token_budget > 0 && is_stale() {
             let state = self.transcript_state(QUICK_READ);

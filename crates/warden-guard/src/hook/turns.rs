@@ -14,7 +14,7 @@ use crate::statusline::subagents;
 
 /// The delays before each attempt to read a rate-limit error from the transcript. The hook can run
 /// before the runtime has written the error there.
-const WAITS_FOR_THE_ERROR: [Duration; 4] = [
+const ERROR_READ_DELAYS: [Duration; 4] = [
     Duration::ZERO,
     Duration::from_millis(100),
     Duration::from_millis(300),
@@ -42,7 +42,8 @@ impl Hook<'_> {
                 "HARD_STOPPED: {}.",
                 limit.in_words(guard.now)
             ))));
-        } else if let Some(block) = guard.block_of(&self.record)?.filter(|block| block.is_kill)
+        } else if let Some(block) =
+            guard.verdict_in_force(&self.record)?.filter(|block| block.is_kill)
             && command != Some("reboot")
         {
             return Ok(Some(HookReply::Block(block.text)));
@@ -98,7 +99,7 @@ impl Hook<'_> {
         let said = self.call.last_reply.as_deref().unwrap_or_default();
         let is_limit = Cause::classify(None, said) == Cause::RateLimit || said.contains("429");
         let mut state = TranscriptState::default();
-        for wait in WAITS_FOR_THE_ERROR.into_iter().take(if is_limit { usize::MAX } else { 1 }) {
+        for wait in ERROR_READ_DELAYS.into_iter().take(if is_limit { usize::MAX } else { 1 }) {
             std::thread::sleep(wait);
             state = self.transcript_state(QUICK_READ);
             if state.contents.vitals.error_of_last_turn().is_some()
@@ -107,7 +108,7 @@ impl Hook<'_> {
                 break;
             }
         }
-        self.note_refusal(&state)?;
+        self.record_rate_limit(&state)?;
         let ending = state.ending();
         let purpose = if is_limit { Purpose::Checkpoint("a rate limit") } else { Purpose::Turn };
         self.save_handoff(state, ending, purpose).map(drop)
@@ -116,7 +117,7 @@ impl Hook<'_> {
     /// If the last turn hit a limit of the plan, records that in the quota log, where all sessions
     /// see it. The reset time comes from the transcript, because the hook's input lacks it, or else
     /// from the session's known limits.
-    pub(super) fn note_refusal(&self, state: &TranscriptState) -> Result<()> {
+    pub(super) fn record_rate_limit(&self, state: &TranscriptState) -> Result<()> {
         let guard = self.guard;
         let failure = state.contents.vitals.error_of_last_turn();
         let said = failure.map(|failure| failure.message.as_str());

@@ -136,14 +136,14 @@ pub fn touch(path: &Path) -> Result<()> {
 
 /// Deletes the file at `path`. Returns whether there was one.
 pub fn remove(path: &Path) -> Result<bool> {
-    let removed = if_present(fs::remove_file(path));
+    let removed = none_if_not_found(fs::remove_file(path));
     removed.map(|done| done.is_some()).map_err(|error| Error::io("delete", path, &error))
 }
 
 /// Deletes the file at `path`, or the folder with all that is in it.
 pub fn remove_all(path: &Path) -> Result<()> {
     let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    if_present(removed).map(drop).map_err(|error| Error::io("delete", path, &error))
+    none_if_not_found(removed).map(drop).map_err(|error| Error::io("delete", path, &error))
 }
 
 /// Makes git ignore everything in `folder`, by writing a `.gitignore` there. Returns that file's
@@ -160,7 +160,7 @@ pub fn close_to_others(path: &Path) -> Result<()> {
         0 => Ok(()),
         _ => fs::set_permissions(path, fs::Permissions::from_mode(found.mode() & 0o700)),
     });
-    if_present(closed).map(drop).map_err(|error| Error::io("protect", path, &error))
+    none_if_not_found(closed).map(drop).map_err(|error| Error::io("protect", path, &error))
 }
 
 /// Creates `folder` and its parents. Only the current user can access the folders that are created.
@@ -199,7 +199,7 @@ impl Staged {
         create_folder(folder)?;
         let failed = |error| Error::io("write", path, &error);
         let file = NamedTempFile::with_prefix_in(STAGING_PREFIX, folder).map_err(failed)?;
-        if let Some(old) = if_present(fs::symlink_metadata(&target)).map_err(failed)? {
+        if let Some(old) = none_if_not_found(fs::symlink_metadata(&target)).map_err(failed)? {
             if old.permissions().readonly() {
                 let error = Error::new(ErrorKind::Refused, "it is marked read-only").at(path);
                 return Err(error.remedy("Make it writable if it should be kept up to date"));
@@ -253,7 +253,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+fn none_if_not_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

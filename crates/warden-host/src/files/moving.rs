@@ -67,7 +67,7 @@ fn copy_tree(from: &Path, to: &Path) -> Result<()> {
         }
     }
     // A socket or a pipe holds no data and is not copied, so there may be nothing to rename.
-    super::if_present(fs::rename(copy, to)).map(drop).map_err(failed)
+    super::none_if_not_found(fs::rename(copy, to)).map(drop).map_err(failed)
 }
 
 /// An unused path in `folder` for the file name of `name`. A number is added if the plain name is

@@ -7,21 +7,21 @@ use serde::de::DeserializeOwned;
 use walkdir::{DirEntry, WalkDir};
 use warden_core::{Env, Error, Result, Timestamp};
 
-use super::{if_present, read_text};
+use super::{none_if_not_found, read_text};
 
 /// The size limit for a file that is read whole. The largest real files, which are session stores,
 /// have tens of megabytes.
-const LARGEST_FILE: u64 = 256 << 20;
+const MAX_FILE_SIZE: u64 = 256 << 20;
 
 /// Reads the content of `path`, or returns `None` if there is no such file. Fails if the file is
 /// larger than 256 MiB.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    read_at_most(path, LARGEST_FILE)
+    read_at_most(path, MAX_FILE_SIZE)
 }
 
 pub(super) fn read_at_most(path: &Path, most: u64) -> Result<Option<Vec<u8>>> {
     let failed = |error| Error::io("read", path, &error);
-    let Some(file) = if_present(File::open(path)).map_err(failed)? else { return Ok(None) };
+    let Some(file) = none_if_not_found(File::open(path)).map_err(failed)? else { return Ok(None) };
     let about = file.metadata().map_err(failed)?;
     // A device reports no usable size and may never end, so it gets a lower limit.
     let most = if about.is_file() { most } else { most.min(1 << 20) };
@@ -40,7 +40,7 @@ pub(super) fn read_at_most(path: &Path, most: u64) -> Result<Option<Vec<u8>>> {
 /// The paths in `folder`, in name order; none if there is no such folder.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let failed = |error| Error::io("list", folder, &error);
-    let entries = if_present(fs::read_dir(folder)).map_err(failed)?.into_iter().flatten();
+    let entries = none_if_not_found(fs::read_dir(folder)).map_err(failed)?.into_iter().flatten();
     let mut paths: Vec<_> =
         entries.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>().map_err(failed)?;
     paths.sort();

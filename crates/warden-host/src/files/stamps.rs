@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 /// How old a file's last write must be before its stamp is trusted. Modification times are coarse,
 /// so a second write within this time may leave the time unchanged.
-const SETTLES_IN: Duration = Duration::from_secs(2);
+const SETTLE_TIME: Duration = Duration::from_secs(2);
 
 /// Hashes the names, sizes and modification times of files into one number, the stamp. It lists
 /// folders, but opens no file.
@@ -64,7 +64,7 @@ impl Stamper {
     /// the stamp.
     pub fn settled(&self) -> Option<u64> {
         let is_old =
-            |at: SystemTime| at.elapsed().unwrap_or_else(|ahead| ahead.duration()) > SETTLES_IN;
+            |at: SystemTime| at.elapsed().unwrap_or_else(|ahead| ahead.duration()) > SETTLE_TIME;
         self.newest.is_none_or(is_old).then(|| self.stamp())
     }
 }

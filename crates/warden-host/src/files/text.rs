@@ -8,7 +8,7 @@ use warden_core::{Error, Result};
 use super::reading::{read, read_at_most};
 
 /// The size limit for a settings file or list that a person writes. Real ones have a few kilobytes.
-const LARGEST_LIST: u64 = 1 << 20;
+const MAX_SETTINGS_SIZE: u64 = 1 << 20;
 
 /// The text of `path` without a byte-order mark, or `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
@@ -26,7 +26,7 @@ pub fn read_written(path: &Path) -> Result<Option<String>> {
         // end of the file.
         Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
     };
-    read_at_most(path, LARGEST_LIST)?.map(text).transpose()
+    read_at_most(path, MAX_SETTINGS_SIZE)?.map(text).transpose()
 }
 
 /// Decodes `bytes` as UTF-8, or in the encoding that their byte-order mark names. Fails on invalid

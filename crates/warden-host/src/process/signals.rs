@@ -10,7 +10,7 @@ use super::{Identity, own_uid, system};
 
 /// How long to wait for a process to end after KILL. A process that lasts longer is stuck in the
 /// kernel.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A signal that can be sent to a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +115,7 @@ impl Tree {
     /// Sends TERM to every process in the tree, and KILL to those that are left after `grace`.
     /// Returns the last signal that was needed.
     pub async fn end(mut self, grace: Duration) -> Result<Signal> {
-        for (signal, patience) in [(Signal::Term, grace), (Signal::Kill, KILL_PATIENCE)] {
+        for (signal, patience) in [(Signal::Term, grace), (Signal::Kill, KILL_TIMEOUT)] {
             self.grow();
             // Errors are ignored, because the processes that remain show whether a signal arrived.
             self.0.iter().for_each(|member| drop(member.signal(signal)));

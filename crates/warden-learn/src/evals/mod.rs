@@ -46,14 +46,14 @@ struct Entry {
     agent: String,
     /// The fingerprint of the set of cases that the agent was tested on.
     set: String,
-    cases: Vec<Tried>,
+    cases: Vec<CaseResult>,
     /// The agent's lessons that its runtime leaves out of the prompt because of a size cap.
     beyond_cap: Vec<String>,
 }
 
 /// The result of one eval case.
 #[derive(Serialize, Deserialize)]
-struct Tried {
+struct CaseResult {
     id: String,
     /// Whether the case passed, or `None` if the answering or the judging model failed.
     pass: Option<bool>,
@@ -186,7 +186,7 @@ impl Run<'_> {
             let verdict = self.try_case(agent, case, &memory).await?;
             let note =
                 verdict.as_ref().map_or("A model gave no usable answer.", |verdict| &verdict.note);
-            entry.cases.push(Tried {
+            entry.cases.push(CaseResult {
                 id: case.id.clone(),
                 note: one_line(note, 300),
                 pass: verdict.map(|verdict| verdict.pass),
@@ -199,7 +199,7 @@ impl Run<'_> {
         let settings = &self.learning.settings;
         let situation = part("situation", &case.question);
         let about = (&*format!("{} {}", agent.name, case.id), &*fingerprint(case));
-        let asked = self.ask_of(
+        let asked = self.ask_versioned(
             about,
             Prompt::ANSWER,
             &settings.eval_model,
@@ -211,7 +211,7 @@ impl Run<'_> {
             &answer,
         )?;
         let material = situation + &part("expected", &case.expected) + &part("answer", &answer);
-        self.ask_of(about, Prompt::VERDICT, &settings.eval_judge_model, material).await
+        self.ask_versioned(about, Prompt::VERDICT, &settings.eval_judge_model, material).await
     }
 }
 

@@ -22,7 +22,7 @@ use crate::run::Run;
 
 /// A source of events, with the agent and session that own it.
 #[derive(Clone)]
-pub struct Found {
+pub struct OwnedSource {
     history: Arc<dyn History>,
     pub source: Source,
     pub owner: Owner,
@@ -30,7 +30,7 @@ pub struct Found {
     keeper: RuntimeId,
 }
 
-impl Found {
+impl OwnedSource {
     pub fn runtime(&self) -> &RuntimeId {
         self.owner.runtime.as_ref().unwrap_or(&self.keeper)
     }
@@ -55,7 +55,7 @@ impl Found {
 
 /// Returns the sources that may have events from `since` on, and a message for each error in
 /// listing them. This call blocks.
-fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) {
+fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<OwnedSource>, Vec<String>) {
     let mut found = Vec::new();
     let mut faults = Vec::new();
     for runtime in supervisor.runtimes() {
@@ -70,7 +70,7 @@ fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) 
             on_every_core(listed.sources, |source| (history.owner(&source), source))
         {
             match owner {
-                Ok(owner) => found.push(Found {
+                Ok(owner) => found.push(OwnedSource {
                     history: history.clone(),
                     source,
                     owner,
@@ -87,7 +87,7 @@ fn find(supervisor: &Supervisor, since: Timestamp) -> (Vec<Found>, Vec<String>) 
 /// Reads the turns in `period`, and samples them separately for each name that `sources` are paired
 /// with. Also returns a message for each source that could not be read. This call blocks.
 fn sample(
-    sources: &[(String, Found)],
+    sources: &[(String, OwnedSource)],
     period: &RangeInclusive<Timestamp>,
     pick: Pick,
     room: usize,
@@ -119,7 +119,7 @@ fn sample(
 }
 
 impl Run<'_> {
-    pub async fn sources(&self, window: Duration) -> Vec<Found> {
+    pub async fn sources(&self, window: Duration) -> Vec<OwnedSource> {
         let supervisor = self.supervisor.clone();
         let since = before(self.began, window);
         let (found, faults) = blocking(move || find(&supervisor, since)).await;
@@ -143,7 +143,7 @@ impl Run<'_> {
             self.all_sources.get_or_init(|| find(self.supervisor, Timestamp::MIN).0).clone();
         sources.retain(|found| found.is_of(agent));
         sources.sort_by_key(|found| std::cmp::Reverse(found.source.modified));
-        let mut providers = sources.iter().filter_map(Found::provider).peekable();
+        let mut providers = sources.iter().filter_map(OwnedSource::provider).peekable();
         let configured =
             || agent.runtime.models()?.provider_of(&agent.profile.agent, agent.models().first()?);
         match providers.peek() {
@@ -157,7 +157,7 @@ impl Run<'_> {
     /// once.
     pub async fn work(
         &self,
-        mut sources: Vec<(String, Found)>,
+        mut sources: Vec<(String, OwnedSource)>,
         window: Duration,
         pick: Pick,
         room: usize,
@@ -181,8 +181,8 @@ impl Run<'_> {
 
 /// Pairs each of the `sources` with the name of its agent, and drops those that belong to none of
 /// `agents`.
-pub fn by_agent(sources: &[Found], agents: &[Agent]) -> Vec<(String, Found)> {
-    let named = |found: &Found| {
+pub fn by_agent(sources: &[OwnedSource], agents: &[Agent]) -> Vec<(String, OwnedSource)> {
+    let named = |found: &OwnedSource| {
         Some((agents.iter().find(|agent| found.is_of(agent))?.name.clone(), found.clone()))
     };
     sources.iter().filter_map(named).collect()

@@ -11,7 +11,7 @@ use super::Turn;
 /// The most quiet turns that are kept as examples.
 const QUIET_SHOWN: usize = 3;
 /// The most milliseconds by which the end times of two records of the same turn may differ.
-const SAME_MOMENT: i64 = 30_000;
+const SAME_TURN_MILLIS: i64 = 30_000;
 
 /// Which turns the sample keeps when not all of them fit.
 #[derive(Clone, Copy)]
@@ -86,7 +86,9 @@ impl Sampler {
     pub fn add(&mut self, mut turn: Turn, is_backends: bool) {
         let reply = stable_hash(turn.reply.as_bytes());
         let end = turn.ended.as_millisecond();
-        let near = self.of_backend.range((reply, end - SAME_MOMENT)..=(reply, end + SAME_MOMENT));
+        let near = self
+            .of_backend
+            .range((reply, end - SAME_TURN_MILLIS)..=(reply, end + SAME_TURN_MILLIS));
         if let Some(twin) =
             near.min_by_key(|(_, own)| own.abs_diff(end)).copied().filter(|_| !is_backends)
         {

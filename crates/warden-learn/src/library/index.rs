@@ -8,7 +8,7 @@ use warden_core::{Error, ErrorKind, Result, Timestamp};
 use warden_host::files;
 use warden_memory::words;
 
-use super::{Library, OWN};
+use super::{HANDOFF_PREFIX, Library};
 
 /// The name of the index file. A new schema gets a new name instead of a migration, because the
 /// index can be rebuilt from the pages.
@@ -110,10 +110,10 @@ impl Index {
     /// Updates the index from the files on disk: the handoffs of a person's own sessions, or with
     /// `all` every page. Returns how many files it found.
     pub fn catch_up(&mut self, library: &Library, all: bool) -> Sql<usize> {
-        let mut found = library.on_disk(OWN);
+        let mut found = library.on_disk(HANDOFF_PREFIX);
         found.extend(all.then(|| library.on_disk("")).into_iter().flatten());
         let sql = "SELECT slug, stamp FROM pages WHERE slug >= ?1 AND slug < ?1 || char(1114111)";
-        let prefix = [if all { "" } else { OWN }];
+        let prefix = [if all { "" } else { HANDOFF_PREFIX }];
         let mut known: HashMap<String, Option<String>> =
             self.0.prepare(sql)?.query_map(prefix, |row| row.try_into())?.collect::<Sql<_>>()?;
         let count = found.len();

@@ -12,7 +12,7 @@ use warden_memory::words;
 
 /// The slug prefix for the handoffs of a person's own sessions. Hooks write these pages without
 /// updating the index.
-const OWN: &str = "handoffs/";
+const HANDOFF_PREFIX: &str = "handoffs/";
 
 /// The knowledge pages in a state folder. The Markdown files are the source of truth, and the index
 /// can be rebuilt from them.
@@ -28,7 +28,7 @@ impl Library {
     }
 
     fn top_of(&self, slug: &str) -> PathBuf {
-        self.state.join(if slug.starts_with(OWN) { "claude" } else { "knowledge" })
+        self.state.join(if slug.starts_with(HANDOFF_PREFIX) { "claude" } else { "knowledge" })
     }
 
     /// Returns the path of the file for the page `slug`.
@@ -120,7 +120,8 @@ impl Library {
 
 /// Whether `slug` names a file within `knowledge/`.
 fn is_own_slug(slug: &str) -> bool {
-    slug.split('/').all(|part| !part.is_empty() && !part.starts_with('.')) && !slug.starts_with(OWN)
+    slug.split('/').all(|part| !part.is_empty() && !part.starts_with('.'))
+        && !slug.starts_with(HANDOFF_PREFIX)
 }
 
 #[async_trait]

@@ -170,7 +170,12 @@ impl Run<'_> {
             + &part("rubric", &exercise.rubric)
             + &part("answer", &clip(&covered, 20_000));
         let grade = self
-            .ask_of(about, Prompt::SCORE, &self.learning.settings.scorecard_judge_model, material)
+            .ask_versioned(
+                about,
+                Prompt::SCORE,
+                &self.learning.settings.scorecard_judge_model,
+                material,
+            )
             .await?;
         Ok(grade.map_or(mark(None, "The judge gave no usable grade."), |grade: Grade| {
             mark(Some(grade.score), &grade.reason)

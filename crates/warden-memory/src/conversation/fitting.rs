@@ -8,7 +8,7 @@ use super::{Conversation, Turn, Voice, text};
 use crate::effects::{Effect, Kind};
 
 /// The fewest characters of a long message that are worth showing.
-const LEAST: usize = 160;
+const MIN_SHOWN_CHARS: usize = 160;
 /// How many of the latest requests, and of the latest replies, count as recent and get more room.
 const RECENT: usize = 4;
 /// The characters allowed for the label before a reply or a line of effects.
@@ -24,7 +24,7 @@ struct Share {
 }
 
 /// The state of dividing a budget of characters among the turns.
-struct Sharing<'a> {
+struct Allocator<'a> {
     turns: &'a [Turn],
     /// The sizes of each turn's words and of its reply.
     sizes: Vec<(usize, usize)>,
@@ -40,7 +40,7 @@ impl Conversation {
     pub fn fit(&mut self, room: usize) {
         self.growth = 0;
         self.drop_outdated_effects();
-        let shares = Sharing::of(&self.turns, room).share_out(room);
+        let shares = Allocator::of(&self.turns, room).share_out(room);
         let answers: Vec<_> = self
             .turns
             .iter()
@@ -108,13 +108,14 @@ fn cut_response(turn: &mut Turn, share: &Share, answer: &str) {
             turn.reply = shorten(&progress, &reply, max)
         }
         _ => {
-            turn.progress.extend((spare >= LEAST / 2).then(|| shorten(&progress, "", spare)));
+            turn.progress
+                .extend((spare >= MIN_SHOWN_CHARS / 2).then(|| shorten(&progress, "", spare)));
             turn.reply = reply;
         }
     }
 }
 
-impl<'a> Sharing<'a> {
+impl<'a> Allocator<'a> {
     fn of(turns: &'a [Turn], room: usize) -> Self {
         let share =
             |turn: &Turn| Share { effects: vec![false; turn.effects.len()], ..Share::default() };
@@ -166,24 +167,24 @@ impl<'a> Sharing<'a> {
             let asked = place.checked_sub(1).map_or("", |before| &turns[before].reply);
             shorten::picks_an_option(asked, &turns[**place].words)
         });
-        self.words(&requests, LEAST);
+        self.words(&requests, MIN_SHOWN_CHARS);
         self.answers(&picks);
-        for cap in [2 * LEAST, room / 12, room / 4] {
+        for cap in [2 * MIN_SHOWN_CHARS, room / 12, room / 4] {
             self.words(&typed, cap);
         }
         self.words(requests.last().copied().as_slice(), room / 6);
         self.replies(&first(&replies, RECENT), room / 12);
-        self.words(&requests, 2 * LEAST);
+        self.words(&requests, 2 * MIN_SHOWN_CHARS);
         self.answers(&others);
         self.effects(&all, Kind::Milestone, room / 12);
         self.effects(&all, Kind::File, room / 16);
-        self.replies(&to_people, LEAST);
-        self.replies(&replies, 2 * LEAST);
+        self.replies(&to_people, MIN_SHOWN_CHARS);
+        self.replies(&replies, 2 * MIN_SHOWN_CHARS);
         self.words(&requests, room / 8);
         self.effects(&all, Kind::Check, room / 20);
         self.effects(&first(&all, 1), Kind::Command, room / 30);
         self.words(&people, usize::MAX);
-        for cap in [4 * LEAST, 8 * LEAST, usize::MAX] {
+        for cap in [4 * MIN_SHOWN_CHARS, 8 * MIN_SHOWN_CHARS, usize::MAX] {
             self.replies(&all, cap);
             self.words(&all, cap);
         }
@@ -197,7 +198,7 @@ impl<'a> Sharing<'a> {
     /// words if it is not shown yet. Returns false, and takes nothing, if too little is left.
     fn pay(&mut self, place: usize, mut cost: usize) -> bool {
         let share = &mut self.shares[place];
-        let words = self.sizes[place].0.min(LEAST);
+        let words = self.sizes[place].0.min(MIN_SHOWN_CHARS);
         if !share.is_shown {
             cost += text::label(&self.turns[place]).len() + 2 + words;
         }
@@ -228,7 +229,8 @@ impl<'a> Sharing<'a> {
     fn replies(&mut self, places: &[usize], cap: usize) {
         for &place in places {
             let given = self.shares[place].reply;
-            let wanted = self.sizes[place].1.min(cap).min(given + self.left.max(LEAST) - LABEL);
+            let wanted =
+                self.sizes[place].1.min(cap).min(given + self.left.max(MIN_SHOWN_CHARS) - LABEL);
             let label = if given == 0 { LABEL } else { 0 };
             if wanted > given && self.pay(place, wanted - given + label) {
                 self.shares[place].reply = wanted;
@@ -239,9 +241,9 @@ impl<'a> Sharing<'a> {
     /// Gives room to the short answers in `places`, each with the question that it answers.
     fn answers(&mut self, places: &[usize]) {
         for &place in places {
-            if self.left > 2 * LEAST {
-                self.replies(place.checked_sub(1).as_slice(), LEAST);
-                self.words(&[place], LEAST);
+            if self.left > 2 * MIN_SHOWN_CHARS {
+                self.replies(place.checked_sub(1).as_slice(), MIN_SHOWN_CHARS);
+                self.words(&[place], MIN_SHOWN_CHARS);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Caption, end_paragraph, in_style_of, lines, without_markers};
+use super::{Caption, end_paragraph, escape_markers, lines, with_line_ends_of};
 
 const START: &str = "<!-- SESSION-WARDEN-START -->";
 const END: &str = "<!-- SESSION-WARDEN-END -->";
@@ -29,17 +29,17 @@ pub fn with_block(memory: &[u8], caption: Option<&Caption>, body: &str) -> Vec<u
 
     let caption = caption.map(|c| format!("_Updated: {} | Channel: {}_\n", c.time, c.channel));
     // Neither a heading nor a fence in the body may change how the block is found next time.
-    let body = without_markers(body.trim_end()).replace(HEADING, "Previous Session Context");
+    let body = escape_markers(body.trim_end()).replace(HEADING, "Previous Session Context");
     let indent = |body: String, fence| body.replace(&format!("\n{fence}"), &format!("\n {fence}"));
     let body = FENCES.into_iter().fold(format!("\n{body}"), indent);
     let block = format!("{START}\n{HEADING}\n{}{body}\n{END}\n", caption.unwrap_or_default());
-    let block = in_style_of(if text.is_empty() { memory } else { &text }, &block);
+    let block = with_line_ends_of(if text.is_empty() { memory } else { &text }, &block);
     [bom, &text, &block].concat()
 }
 
 /// Returns `memory` without our blocks, which leaves the agent's own text.
 fn own_text(memory: &[u8]) -> Vec<u8> {
-    let defused = in_style_of(memory, &without_markers(&format!("{END}\n")));
+    let defused = with_line_ends_of(memory, &escape_markers(&format!("{END}\n")));
     let mut own: Vec<_> = lines(memory).collect();
     for block in blocks(&own).into_iter().rev() {
         own.drain(block);

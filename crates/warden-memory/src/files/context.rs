@@ -1,6 +1,6 @@
 //! `CONTEXT.md`, which holds a section for each of the agent's chats. No runtime loads it.
 
-use super::{Caption, end_paragraph, in_style_of, lines, without_markers};
+use super::{Caption, end_paragraph, escape_markers, lines, with_line_ends_of};
 
 /// How the first line of a chat's section begins.
 const OPENING: &str = "_Last updated: ";
@@ -17,8 +17,8 @@ pub fn with_context(context: &[u8], caption: &Caption, body: &str) -> Vec<u8> {
     let Caption { time, session, channel } = caption;
     let ending = format!(" | Channel: {channel}_");
     let body =
-        without_markers(body.trim_end()).replace(&format!("\n{OPENING}"), &format!("\n {OPENING}"));
-    let section = in_style_of(
+        escape_markers(body.trim_end()).replace(&format!("\n{OPENING}"), &format!("\n {OPENING}"));
+    let section = with_line_ends_of(
         context,
         &format!("{OPENING}{time} | Session: {session}{ending}\n\n{body}\n{CLOSING}\n"),
     );

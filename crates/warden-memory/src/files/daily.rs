@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use warden_core::text::one_line;
 
-use super::{end_paragraph, in_style_of, lines, without_markers};
+use super::{end_paragraph, escape_markers, lines, with_line_ends_of};
 
 pub(super) const HEADING: &str = "## Pre-Compaction Snapshot";
 /// The most characters kept of one fact.
@@ -16,7 +16,7 @@ pub fn with_facts(notes: &[u8], time: &str, facts: &[String]) -> (Vec<u8>, usize
     let bullet = |text: &str| {
         let text = text.trim_start_matches('\u{feff}').trim();
         let text = text.strip_prefix("- ").or(text.strip_prefix("* ")).unwrap_or(text);
-        without_markers(&one_line(text, MAX_FACT))
+        escape_markers(&one_line(text, MAX_FACT))
     };
     let mut known: HashSet<_> =
         lines(notes).map(|line| bullet(&String::from_utf8_lossy(line))).collect();
@@ -26,7 +26,7 @@ pub fn with_facts(notes: &[u8], time: &str, facts: &[String]) -> (Vec<u8>, usize
     if !new.is_empty() {
         end_paragraph(&mut text);
         let bullets: String = new.iter().map(|fact| format!("- {fact}\n")).collect();
-        text.extend(in_style_of(notes, &format!("{HEADING} ({time})\n{bullets}")));
+        text.extend(with_line_ends_of(notes, &format!("{HEADING} ({time})\n{bullets}")));
     }
     (text, new.len())
 }

@@ -4,7 +4,7 @@ use warden_core::MemoryForm;
 use warden_core::text::one_line;
 
 use super::block::{BOM, FENCES, blocks};
-use super::{end_paragraph, in_style_of, lines, without_markers};
+use super::{end_paragraph, escape_markers, lines, with_line_ends_of};
 
 const HEADING: &str = "## Lessons learned";
 const SEPARATOR: &str = "\n§\n";
@@ -96,7 +96,7 @@ pub fn with_lessons(memory: &[u8], form: MemoryForm, lessons: &[String]) -> (Vec
     let (bom, memory) = memory.split_at(if memory.starts_with(BOM) { BOM.len() } else { 0 });
     let own = without_block(&String::from_utf8_lossy(memory));
     let mut known: std::collections::HashSet<_> = own.lines().map(gist_of).collect();
-    let plain = lessons.iter().map(|lesson| without_markers(&one_line(lesson, 2000)));
+    let plain = lessons.iter().map(|lesson| escape_markers(&one_line(lesson, 2000)));
     let new: Vec<_> = plain
         .filter(|lesson| !gist_of(lesson).is_empty() && known.insert(gist_of(lesson)))
         .collect();
@@ -129,13 +129,13 @@ fn under_heading(memory: &[u8], lessons: &[String]) -> Vec<u8> {
     let mut text: Vec<u8> = joined(&lines[..at]);
     let rest: Vec<u8> = joined(&lines[at..]);
     if !text.is_empty() && !text.ends_with(b"\n") {
-        text.extend(in_style_of(memory, "\n"));
+        text.extend(with_line_ends_of(memory, "\n"));
     }
     if found.is_none() {
         end_paragraph(&mut text);
-        text.extend(in_style_of(memory, &format!("{HEADING}\n\n")));
+        text.extend(with_line_ends_of(memory, &format!("{HEADING}\n\n")));
     }
     let bullets: String = lessons.iter().map(|lesson| format!("- {lesson}\n")).collect();
     let gap = if at < lines.len() && !is_blank(&at) { "\n" } else { "" };
-    [text, in_style_of(memory, &(bullets + gap)), rest].concat()
+    [text, with_line_ends_of(memory, &(bullets + gap)), rest].concat()
 }

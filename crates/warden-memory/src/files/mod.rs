@@ -33,7 +33,7 @@ impl Caption {
     /// session's files do not change.
     pub fn new(channel: &str, session: &str, at: Timestamp) -> Self {
         Self {
-            channel: without_markers(&one_line(channel, 1000)),
+            channel: escape_markers(&one_line(channel, 1000)),
             session: one_line(session, 100),
             time: warden_core::time::to_the_second(at),
         }
@@ -50,7 +50,7 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Converts `text` to the line ends that `file` uses.
-fn in_style_of(file: &[u8], text: &str) -> Vec<u8> {
+fn with_line_ends_of(file: &[u8], text: &str) -> Vec<u8> {
     match lines(file).next() {
         Some(first) if first.ends_with(b"\r\n") => text.replace('\n', "\r\n").into_bytes(),
         _ => text.as_bytes().to_vec(),
@@ -60,7 +60,7 @@ fn in_style_of(file: &[u8], text: &str) -> Vec<u8> {
 /// Appends line breaks to a non-empty `text` until it ends in a blank line, so that a new paragraph
 /// can follow.
 fn end_paragraph(text: &mut Vec<u8>) {
-    let line_break = in_style_of(text, "\n");
+    let line_break = with_line_ends_of(text, "\n");
     while lines(text).last().is_some_and(|last| last != b"\n" && last != b"\r\n") {
         text.extend(&line_break);
     }
@@ -68,7 +68,7 @@ fn end_paragraph(text: &mut Vec<u8>) {
 
 /// Escapes any of our HTML comment markers in `text`, so that a marker quoted in a conversation is
 /// not mistaken for a real one.
-fn without_markers(text: &str) -> String {
+fn escape_markers(text: &str) -> String {
     text.replace("<!-- SESSION-WARDEN", "&lt;!-- SESSION-WARDEN")
         .replace("<!-- CRASH-BUFFER", "&lt;!-- CRASH-BUFFER")
 }

@@ -3,7 +3,7 @@
 
 use warden_core::text::{safe_name, unique_name};
 
-use super::{Caption, in_style_of, lines};
+use super::{Caption, lines, with_line_ends_of};
 use crate::render::PENDING;
 use crate::summary::{bullets, sections};
 
@@ -50,7 +50,7 @@ pub fn pending_in_note(note: &str) -> Vec<&str> {
 pub fn index_with(index: &[u8], caption: &Caption, file_name: &str) -> Vec<u8> {
     let label = caption.channel.replace(['[', ']'], "_");
     let entry = format!("- [Session: {label}]({file_name}){INDEX_ENDING}\n");
-    let mut entry = Some(in_style_of(index, &entry));
+    let mut entry = Some(with_line_ends_of(index, &entry));
     let link = format!("]({file_name})");
     let mut text = Vec::new();
     for line in lines(index) {
@@ -60,7 +60,7 @@ pub fn index_with(index: &[u8], caption: &Caption, file_name: &str) -> Vec<u8> {
     }
     if let Some(entry) = entry {
         if !text.is_empty() && !text.ends_with(b"\n") {
-            text.extend(in_style_of(index, "\n"));
+            text.extend(with_line_ends_of(index, "\n"));
         }
         text.extend(entry);
     }

@@ -44,8 +44,8 @@ proptest! {
     fn a_lesson_is_only_added_once_and_outlasts_the_next_block(
         own in own_text(), body in hostile_body(), lesson in "[a-z]{9}( <!-- SESSION-WARDEN-START -->|\n## x)?",
     ) {
-let memory = with_block(&own, None, &body);
-let lessons = [lesson.clone()];
+        let memory = with_block(&own, None, &body);
+        let lessons = [lesson.clone()];
         let (taught, added) = with_lessons(&memory, MemoryForm::Markdown, &lessons);
         let mut rest = taught.iter();
         prop_assert!(added.len() == 1 && memory.iter().all(|byte| rest.any(|own| own == byte)));

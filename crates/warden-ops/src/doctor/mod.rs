@@ -143,7 +143,9 @@ impl Doctor {
         let service = Service(&self.setup);
         let closed = done.len();
         done.extend(service.repair(dry_run).await?);
-        if done.len() == closed && supervisor.is_some_and(|it| own::stands_still(&self.setup, it)) {
+        if done.len() == closed
+            && supervisor.is_some_and(|it| own::has_stalled_loop(&self.setup, it))
+        {
             done.extend(service.restart(dry_run).await?);
         }
         Ok(done)

@@ -105,7 +105,7 @@ fn is_recent(since: Duration, limit: Duration, setup: &Setup) -> bool {
 }
 
 /// Whether the scan loop or the stall reaper has never run, or has not run recently.
-pub fn stands_still(setup: &Setup, supervisor: &Supervisor) -> bool {
+pub fn has_stalled_loop(setup: &Setup, supervisor: &Supervisor) -> bool {
     let config = &setup.settings.config.doctor;
     supervisor.condition().is_ok_and(|now| {
         [(now.since_scan, config.max_scan_age), (now.since_reap, config.max_reap_age)]

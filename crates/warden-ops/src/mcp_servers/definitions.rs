@@ -27,7 +27,7 @@ pub struct Definition {
 /// server.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Vec<(String, String)>;
 /// A result whose error is a line number and a message.
-type Found<T> = std::result::Result<T, (usize, String)>;
+type LineResult<T> = std::result::Result<T, (usize, String)>;
 
 const START_SECONDS: u64 = 60;
 
@@ -51,7 +51,7 @@ pub fn read(
         folder: None,
         start_seconds: START_SECONDS,
     };
-    let checked = |path: &Path, found: Found<Vec<(usize, Definition)>>| {
+    let checked = |path: &Path, found: LineResult<Vec<(usize, Definition)>>| {
         found
             .and_then(|all| {
                 all.iter()
@@ -79,7 +79,7 @@ pub fn read(
     }
 }
 
-fn can_start((line, server): &(usize, Definition), setup: &Setup) -> Found<()> {
+fn can_start((line, server): &(usize, Definition), setup: &Setup) -> LineResult<()> {
     let env = &setup.settings.env;
     let program = server.command.first().map_or("", String::as_str);
     let folder = server.folder.clone().unwrap_or_else(|| env.expand("~/"));
@@ -96,7 +96,7 @@ fn can_start((line, server): &(usize, Definition), setup: &Setup) -> Found<()> {
     }
 }
 
-fn distinct(all: Vec<(usize, Definition)>) -> Found<Vec<Definition>> {
+fn distinct(all: Vec<(usize, Definition)>) -> LineResult<Vec<Definition>> {
     for (at, (line, one)) in all.iter().enumerate() {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         if one.name.is_empty() || one.name.starts_with('-') || !one.name.chars().all(is_plain) {
@@ -116,7 +116,7 @@ fn distinct(all: Vec<(usize, Definition)>) -> Found<Vec<Definition>> {
     Ok(all.into_iter().map(|(_, one)| one).collect())
 }
 
-fn in_toml(text: &str, setup: &Setup) -> Found<Vec<(usize, Definition)>> {
+fn in_toml(text: &str, setup: &Setup) -> LineResult<Vec<(usize, Definition)>> {
     let document = Document::parse(text)
         .map_err(|error| (line_at(text, error.span()), error.message().trim().to_owned()))?;
     let server = |(name, item): (&str, &Item)| {
@@ -182,7 +182,7 @@ fn set(
 
 /// Parses the entries of the bash array `MCP_SERVERS` into their line number, name and port. No
 /// shell code is run.
-fn in_shell(text: &str) -> Found<Vec<(usize, String, u16)>> {
+fn in_shell(text: &str) -> LineResult<Vec<(usize, String, u16)>> {
     let mut found = Vec::<(usize, String, u16)>::new();
     let mut opened_at = None;
     for (line, words) in (1..).zip(text.lines()) {

@@ -25,13 +25,13 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 const MISSES_ALLOWED: u32 = 3;
 /// How long a server must run, beyond its allowed start-up time, for its restart backoff to be
 /// reset.
-const SETTLED: Duration = Duration::from_secs(60);
+const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(60);
 const LONGEST_LINE: u64 = 16 << 10;
 pub const GRACE: Duration = Duration::from_secs(10);
 
 /// A keeper's whole configuration, which it reads as JSON from its standard input.
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct KeeperConfig {
     pub server: Definition,
     pub folder: PathBuf,
     pub log_bytes: u64,
@@ -41,9 +41,9 @@ pub struct Orders {
 /// A process id with the process's start time, which distinguishes it from a later process that
 /// reuses the id.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Pinned(u32, u64);
+pub struct ProcessRef(u32, u64);
 
-impl Pinned {
+impl ProcessRef {
     fn of(pid: u32) -> Option<Self> {
         Identity::of(pid).map(|found| Self(pid, found.start_ticks))
     }
@@ -56,9 +56,9 @@ impl Pinned {
 /// The status that a keeper publishes about itself and its server, in a JSON file.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Kept {
-    pub keeper: Option<Pinned>,
-    pub server: Option<Pinned>,
+pub struct KeeperStatus {
+    pub keeper: Option<ProcessRef>,
+    pub server: Option<ProcessRef>,
     /// The fingerprint of the definition that the keeper was started with.
     pub definition: u64,
     pub port: u16,
@@ -69,7 +69,7 @@ pub struct Kept {
     boot: Option<String>,
 }
 
-impl Kept {
+impl KeeperStatus {
     pub fn read(folder: &Path, name: &str) -> Self {
         let bytes = files::read(&folder.join(format!("{name}.json"))).ok().flatten();
         bytes
@@ -95,21 +95,21 @@ pub fn listens(port: u16) -> bool {
 /// Runs the server that `orders` describes, and restarts it whenever it fails, until this process
 /// is ended. Returns at once if the server already has a keeper.
 pub fn keep(orders: impl Read) -> Result<()> {
-    let Orders { server, folder, log_bytes, logs_kept } = serde_json::from_reader(orders)
+    let KeeperConfig { server, folder, log_bytes, logs_kept } = serde_json::from_reader(orders)
         .map_err(|error| Error::caused_by(ErrorKind::Invalid, error))?;
     process::detach();
     let file = |ending: &str| folder.join(format!("{}.{ending}", server.name));
     let Some(_alone) = Lock::try_take(&file("lock"))? else { return Ok(()) };
     let log = LogFile { path: file("log"), max_bytes: log_bytes, keep: logs_kept };
-    let mut kept = Kept {
-        keeper: Pinned::of(std::process::id()),
+    let mut kept = KeeperStatus {
+        keeper: ProcessRef::of(std::process::id()),
         definition: server.fingerprint(),
         port: server.port,
         boot: boot_id(),
-        ..Kept::default()
+        ..KeeperStatus::default()
     };
-    let publish = |kept: &Kept| {
-        let pid = kept.server.map(|Pinned(pid, _)| format!("{pid}\n")).unwrap_or_default();
+    let publish = |kept: &KeeperStatus| {
+        let pid = kept.server.map(|ProcessRef(pid, _)| format!("{pid}\n")).unwrap_or_default();
         files::publish(&file("json"), &serde_json::to_vec(kept).unwrap_or_default())
             .and(files::publish(&file("pid"), pid.as_bytes()))
     };
@@ -122,16 +122,17 @@ pub fn keep(orders: impl Read) -> Result<()> {
         let fault = match start(&server, &log) {
             Err(fault) => fault,
             Ok(child) => {
-                kept.server = Pinned::of(child.id());
+                kept.server = ProcessRef::of(child.id());
                 let _ = publish(&kept);
                 watch(child, &server)
             }
         };
-        failures = if began.elapsed() > SETTLED + Duration::from_secs(server.start_seconds) {
-            0
-        } else {
-            failures
-        };
+        failures =
+            if began.elapsed() > BACKOFF_RESET_AFTER + Duration::from_secs(server.start_seconds) {
+                0
+            } else {
+                failures
+            };
         let rest = Duration::from_secs(1 << failures.min(8));
         let _ = log.append(&format!(
             "[{}] session-warden: {fault}; the next try is in {} s",

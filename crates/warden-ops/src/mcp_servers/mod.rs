@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use keeper::{GRACE, Kept, Orders, Pinned, listens};
+use keeper::{GRACE, KeeperConfig, KeeperStatus, ProcessRef, listens};
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 use warden_config::Setup;
@@ -128,9 +128,9 @@ impl<'a> Servers<'a> {
             self.stop(&name).await?;
         }
         for (name, defined) in &all {
-            let kept = Kept::read(&self.folder, name);
+            let kept = KeeperStatus::read(&self.folder, name);
             let stopped = self.folder.join(format!("{name}.stopped"));
-            let is_kept = kept.keeper.and_then(Pinned::alive).is_some();
+            let is_kept = kept.keeper.and_then(ProcessRef::alive).is_some();
             match (server_action, defined) {
                 (ServerAction::Stop, _) => {
                     self.stop(name).await.and_then(|()| files::publish(&stopped, b""))?
@@ -159,9 +159,9 @@ impl<'a> Servers<'a> {
     }
 
     fn report(&self, name: &str, defined: Option<&Definition>) -> Report {
-        let kept = Kept::read(&self.folder, name);
+        let kept = KeeperStatus::read(&self.folder, name);
         let [keeper, server] =
-            [kept.keeper, kept.server].map(|process| process.and_then(Pinned::alive));
+            [kept.keeper, kept.server].map(|process| process.and_then(ProcessRef::alive));
         let port = defined.filter(|_| keeper.is_none()).map_or(kept.port, |defined| defined.port);
         let state = match (keeper.is_some(), server.is_some(), listens(port)) {
             (true, true, true) => "running",
@@ -189,7 +189,7 @@ impl<'a> Servers<'a> {
     async fn start(&self, server: &Definition) -> Result<()> {
         let log = &self.setup.settings.log;
         let env = &self.setup.settings.env;
-        let orders = Orders {
+        let orders = KeeperConfig {
             server: server.clone(),
             folder: self.folder.clone(),
             log_bytes: log.max_bytes,
@@ -214,7 +214,8 @@ impl<'a> Servers<'a> {
                 .await
                 .map_err(failed)?;
         }
-        let found = within(GRACE, || Ok(Kept::read(&self.folder, &server.name).keeper)).await?;
+        let found =
+            within(GRACE, || Ok(KeeperStatus::read(&self.folder, &server.name).keeper)).await?;
         found.map(drop).ok_or_else(|| {
             Error::invalid(&self.folder, format!("the keeper of {} did not start", server.name))
         })
@@ -223,8 +224,8 @@ impl<'a> Servers<'a> {
     /// Ends the keeper of the server `name`, and deletes its status files. The server is also ended
     /// separately, because its keeper may have died.
     async fn stop(&self, name: &str) -> Result<()> {
-        for which in [|kept: Kept| kept.keeper, |kept: Kept| kept.server] {
-            let process = which(Kept::read(&self.folder, name)).and_then(Pinned::alive);
+        for which in [|kept: KeeperStatus| kept.keeper, |kept: KeeperStatus| kept.server] {
+            let process = which(KeeperStatus::read(&self.folder, name)).and_then(ProcessRef::alive);
             if let Some(tree) = process.as_ref().map(Tree::pin).transpose()?.flatten() {
                 tree.end(GRACE).await?;
             }

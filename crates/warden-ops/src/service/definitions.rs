@@ -20,13 +20,13 @@ pub const CRON_TAG: &str = "# session-warden-service";
 /// The configuration that the service was installed with. It is saved, so that `doctor` can tell if
 /// the service has gone missing.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct ServiceSpec {
     pub manager: Manager,
     pub program: PathBuf,
     variables: BTreeMap<String, String>,
 }
 
-impl Wanted {
+impl ServiceSpec {
     pub fn of(setup: &Setup, manager: Manager) -> Result<Self> {
         let env = &setup.settings.env;
         let mut path = Vec::new();

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use changes::Changes;
-use definitions::{LABEL, SIGNATURE, Wanted, cron_line};
+use definitions::{LABEL, SIGNATURE, ServiceSpec, cron_line};
 use serde::{Deserialize, Serialize};
 use warden_config::Setup;
 use warden_core::{Error, ErrorKind, Result};
@@ -59,7 +59,7 @@ impl Service<'_> {
         self.0.folders.state.join("service.json")
     }
 
-    fn wanted(&self) -> Option<Wanted> {
+    fn wanted(&self) -> Option<ServiceSpec> {
         serde_json::from_slice(&files::read(&self.wanted_file()).ok()??).ok()
     }
 
@@ -99,10 +99,10 @@ impl Service<'_> {
     /// Installs and starts the service, and returns a sentence for each change. It is safe to
     /// repeat.
     pub async fn install(&self, manager: Manager, dry_run: bool) -> Result<Vec<String>> {
-        let wanted = Wanted::of(self.0, manager)?;
+        let wanted = ServiceSpec::of(self.0, manager)?;
         let mut changes = self.changes(dry_run);
         (!dry_run).then(|| files::make_private(&self.0.folders.state)).transpose()?;
-        self.bring_about(&wanted, &mut changes).await?;
+        self.ensure_installed(&wanted, &mut changes).await?;
         for other in MANAGERS.into_iter().filter(|other| *other != manager) {
             self.remove(other, &mut changes).await?;
         }
@@ -120,7 +120,7 @@ impl Service<'_> {
     pub async fn repair(&self, dry_run: bool) -> Result<Vec<String>> {
         let mut changes = self.changes(dry_run);
         if let Some(wanted) = self.wanted().filter(|wanted| wanted.program.exists()) {
-            self.bring_about(&wanted, &mut changes).await?;
+            self.ensure_installed(&wanted, &mut changes).await?;
         }
         Ok(changes.made)
     }
@@ -162,7 +162,11 @@ impl Service<'_> {
 
     /// Makes the service match `wanted`: writes its definition if that differs, and has the manager
     /// enable and start it.
-    async fn bring_about(&self, wanted: &Wanted, changes: &mut Changes<'_>) -> Result<()> {
+    async fn ensure_installed(
+        &self,
+        wanted: &ServiceSpec,
+        changes: &mut Changes<'_>,
+    ) -> Result<()> {
         let path = self.file_of(wanted.manager);
         let setup = self.0;
         let log = setup.folders.state.join("service.log");

@@ -27,7 +27,7 @@ const HELLO: u64 = 10;
 const HEARTBEAT_ACK: u64 = 11;
 
 /// The time limit for connecting, for receiving Discord's hello, and for sending one message.
-const OPENING: Duration = Duration::from_secs(20);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(20);
 /// The longest backoff between reconnections. It is this long because Discord revokes the token of
 /// a bot that starts 1,000 sessions in a day.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -48,7 +48,7 @@ fn dropped(why: impl std::fmt::Display) -> Error {
 
 async fn send(socket: &mut Socket, op: u64, data: Value) -> Result<()> {
     let sent = socket.send(Message::text(json!({"op": op, "d": data}).to_string()));
-    timeout(OPENING, sent).await.map_err(dropped)?.map_err(dropped)
+    timeout(SOCKET_TIMEOUT, sent).await.map_err(dropped)?.map_err(dropped)
 }
 
 /// Opens a WebSocket to `url`. The handshake goes through the HTTP client, which uses the machine's
@@ -115,11 +115,11 @@ impl DiscordBot {
             Some((_, url)) => url.clone(),
             None => self.address().await?,
         };
-        let mut socket = timeout(OPENING, connect(&url)).await.map_err(dropped)??;
+        let mut socket = timeout(SOCKET_TIMEOUT, connect(&url)).await.map_err(dropped)??;
         session.sequence = session.sequence.filter(|_| known.is_some());
         session.known = known;
-        let mut gap = OPENING;
-        let mut beat_at = Instant::now() + OPENING;
+        let mut gap = SOCKET_TIMEOUT;
+        let mut beat_at = Instant::now() + SOCKET_TIMEOUT;
         let mut is_answered = false;
         loop {
             let message = tokio::select! {
@@ -158,7 +158,7 @@ impl DiscordBot {
                     return Ok(());
                 }
                 Some(DISPATCH) => {
-                    if let Some(click) = session.take_in(&event) {
+                    if let Some(click) = session.handle_dispatch(&event) {
                         let gone = |_| Error::new(ErrorKind::Refused, "nobody takes the clicks");
                         clicks.send(click).await.map_err(gone)?;
                     }
@@ -186,7 +186,7 @@ impl DiscordBot {
 impl Session {
     /// Updates the session from a dispatch event, and returns the click that the event carries, if
     /// any.
-    fn take_in(&mut self, event: &Value) -> Option<Click> {
+    fn handle_dispatch(&mut self, event: &Value) -> Option<Click> {
         let text = |key: &str| event["d"][key].as_str().map(str::to_owned);
         self.sequence = event["s"].as_u64().or(self.sequence);
         if event["t"] == "READY" {

@@ -76,7 +76,7 @@ impl DiscordBot {
             let request = signed(client.request(method.clone(), url), &self.token);
             body.into_iter().fold(request, reqwest::RequestBuilder::json)
         };
-        http::patiently("Discord", secret, build).await
+        http::call_with_retry("Discord", secret, build).await
     }
 
     /// Posts `text` to `channel`, with up to five `buttons`. The text is Markdown of at most 2,000

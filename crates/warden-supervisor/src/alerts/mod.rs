@@ -47,7 +47,7 @@ impl Alerts {
     ) -> Result<()> {
         let about = about.into();
         let key = format!("alert {cause} {} {:x}", about.name(), stable_hash(occasion.as_bytes()));
-        if self.base.store().recalls(&key, self.base.now())? {
+        if self.base.store().was_queued(&key, self.base.now())? {
             return Ok(());
         }
         let text = redact(text);

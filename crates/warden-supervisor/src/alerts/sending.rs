@@ -12,7 +12,7 @@ use warden_extract::redact;
 use super::Alerts;
 use crate::base::store::{Lane, Queued};
 use crate::base::{Record, Subject, keys};
-use crate::outbox::{Attempted, Handler, Trouble, backoff_after};
+use crate::outbox::{Attempted, FailureState, Handler, backoff_after};
 
 /// How long a notifier may take to send one alert.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -172,7 +172,7 @@ impl Alerts {
         named.collect()
     }
 
-    fn trouble(&self, notifier: &str) -> Result<Trouble> {
+    fn trouble(&self, notifier: &str) -> Result<FailureState> {
         Ok(self.base.store().value(&format!("notifier {notifier}"))?.unwrap_or_default())
     }
 
@@ -190,7 +190,7 @@ impl Alerts {
             tokio::time::sleep(backoff).await;
             fault = once().await;
         }
-        let mut trouble = Trouble::default();
+        let mut trouble = FailureState::default();
         if let Some(fault) = &fault {
             trouble.failures = self.trouble(name)?.failures.saturating_add(1);
             let own_backoff =

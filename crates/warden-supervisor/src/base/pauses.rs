@@ -45,7 +45,7 @@ impl Pause {
     }
 
     pub(crate) fn holds_at(&self, now: Timestamp) -> bool {
-        self.until.is_none_or(|until| now < until && !is_of_another_clock(self.since, now))
+        self.until.is_none_or(|until| now < until && !is_dated_in_future(self.since, now))
     }
 
     pub(crate) fn subject(&self) -> Subject<'_> {
@@ -132,6 +132,6 @@ impl Base {
 
 /// Whether a pause that began at `since` is dated more than an hour in the future. The clock must
 /// have been set back since then, and the pause would otherwise last until the clock caught up.
-fn is_of_another_clock(since: Timestamp, now: Timestamp) -> bool {
+fn is_dated_in_future(since: Timestamp, now: Timestamp) -> bool {
     warden_core::time::between(now, since) > std::time::Duration::from_secs(3600)
 }

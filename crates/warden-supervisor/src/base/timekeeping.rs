@@ -15,7 +15,7 @@ use super::{Base, keys};
 
 /// The shortest change between the clocks that counts as a sleep or a jump. Anything shorter is
 /// noise.
-const LEAST_SLEEP: Duration = Duration::from_secs(5);
+const MIN_SLEEP: Duration = Duration::from_secs(5);
 const SLEEPS_KEPT: usize = 100;
 
 /// The machine's clocks at one moment.
@@ -53,14 +53,14 @@ impl Past {
         let old = std::mem::replace(&mut self.clocks, new);
         let lead = self.clocks.lead.saturating_sub(old.lead);
         let moved = Duration::from_millis(lead.unsigned_abs());
-        if old.origin != self.clocks.origin || moved < LEAST_SLEEP {
+        if old.origin != self.clocks.origin || moved < MIN_SLEEP {
             return;
         }
         self.just_moved = lead;
         if lead < 0 {
             let undoes_a_jump = self.sleeps.last().is_some_and(|last| last.until > now);
             let first = old.set_back.filter(|(from, _)| *from > now);
-            self.clocks.set_back = match undoes_a_jump && moved <= self.last_sleep() + LEAST_SLEEP {
+            self.clocks.set_back = match undoes_a_jump && moved <= self.last_sleep() + MIN_SLEEP {
                 true => first,
                 false => first.or(Some((after(now, moved), self.watching_since))),
             };
@@ -69,7 +69,7 @@ impl Past {
         let mut from = before(now, moved);
         // Time that a clock regains after being set back was not a sleep. If it counted as one,
         // every failure in that span, which can be years, would look recent.
-        let is_regained = |left| left <= after(now, LEAST_SLEEP);
+        let is_regained = |left| left <= after(now, MIN_SLEEP);
         if let Some((left, since)) = self.clocks.set_back.take_if(|(left, _)| is_regained(*left))
             && from < left
         {
@@ -154,7 +154,7 @@ mod tests {
                 Past { watching_since: now, sleeps: Vec::new(), just_moved: 0, clocks: clocks(0) };
             past.take_in(clocks(-hour), at(-hour));
             past.take_in(clocks(miss), at(miss));
-            assert!(past.last_sleep() < LEAST_SLEEP && past.clocks.set_back.is_none(), "{miss}");
+            assert!(past.last_sleep() < MIN_SLEEP && past.clocks.set_back.is_none(), "{miss}");
         }
     }
 }

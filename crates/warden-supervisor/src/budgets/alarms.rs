@@ -75,8 +75,9 @@ impl Budgets {
             let runtime = RuntimeId::new(&spend.payer.runtime);
             // Skip remainders. A remainder lumps together calls from a whole run and is dated at
             // the run's end, so it would look like a spike.
-            let is_dated = !spend.is_remainder && watches.is_dated(spend, |watch| watch.for_spikes);
-            if is_dated && is_supervised(&runtime, &payer.agent) {
+            let has_reliable_time =
+                !spend.is_remainder && watches.has_reliable_time(spend, |watch| watch.for_spikes);
+            if has_reliable_time && is_supervised(&runtime, &payer.agent) {
                 let chat = ChatId { runtime, key: SessionKey::new(&payer.agent, &payer.channel) };
                 let (recent, cache) = sessions.entry(chat).or_default();
                 cache.add(spend);

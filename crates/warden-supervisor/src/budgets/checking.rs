@@ -21,16 +21,16 @@ use super::spending::Spans;
 use super::standing::{may_pause, pause_for};
 use crate::base::store::ActionKind;
 use crate::base::{BudgetSet, Chat, Pause, Record, keys, spans_of};
-use crate::handoffs::Basis;
+use crate::handoffs::HandoffTarget;
 use crate::wakes::Wake;
 
 /// How often, in seconds, the request for budget checks is renewed. The request lapses within twice
 /// this time of a warden's last poll, because without a warden nothing would resume a stopped turn.
-const RENEWED_EVERY: i64 = 3600;
+const CHECK_RENEWAL_SECS: i64 = 3600;
 /// A stopped turn resumes only when no more than this percentage of the window's budget is used.
 /// Room comes back a little at a time as old calls leave the window, so otherwise the turn would be
 /// stopped again after each call.
-const GOES_ON_UNDER: u64 = 75;
+const RESUME_BELOW_PERCENT: u64 = 75;
 
 /// The budgets that can pause an agent, as saved in the store for checks that run in other
 /// processes.
@@ -78,7 +78,7 @@ impl Budgets {
             self.base.store().note(|changes| changes.set_value(keys::ENFORCED, &new))?;
         }
         let has_any = new.agents.values().chain([&new.other_agents]).any(Option::is_some);
-        let lapses = (self.base.now().as_second() / RENEWED_EVERY + 2) * RENEWED_EVERY;
+        let lapses = (self.base.now().as_second() / CHECK_RENEWAL_SECS + 2) * CHECK_RENEWAL_SECS;
         let until = Timestamp::from_second(lapses).ok().filter(|_| has_any);
         let mut brakes = runtimes.iter().filter_map(|runtime| runtime.brake());
         brakes.try_for_each(|brake| brake.require_checks(until))
@@ -144,7 +144,7 @@ impl Budgets {
             let has_room =
                 [(&account, own), (&spending.plan, enforced.plan)].map(|(account, budgets)| {
                     account.window.falls_under(
-                        GOES_ON_UNDER,
+                        RESUME_BELOW_PERCENT,
                         budgets[Span::Window as usize],
                         spans.window,
                     )
@@ -176,7 +176,7 @@ impl Budgets {
                 handoff.unanswered.clear();
                 handoff.last_sender =
                     self.observe(&parent, &state).await?.sender_behind(&own).cloned();
-                self.queue_going_on(&parent, &state, &handoff, breach).await?;
+                self.queue_resume_wakes(&parent, &state, &handoff, breach).await?;
             }
             return chat.brake()?.abort_for_pause(chat.key(), None).await;
         }
@@ -185,14 +185,14 @@ impl Budgets {
         // record a prompt only when its turn ends, and then the wake has to be queued afterwards.
         let has_prompt = !handoff.unanswered.is_empty();
         if has_prompt {
-            self.queue_going_on(chat, &state, &handoff, breach).await?;
+            self.queue_resume_wakes(chat, &state, &handoff, breach).await?;
         }
         let notice = Message::new(breach.0.notice_of_stop(), handoff.last_sender.clone());
         let stopped = chat.brake()?.abort_for_pause(chat.key(), Some(&notice)).await;
         if !has_prompt {
             let state = chat.runtime.read_state(chat.key()).await?;
             handoff.unanswered = self.observe(chat, &state).await?.stopped_since(began).to_vec();
-            self.queue_going_on(chat, &state, &handoff, breach).await?;
+            self.queue_resume_wakes(chat, &state, &handoff, breach).await?;
         }
         stopped
     }
@@ -216,7 +216,7 @@ impl Budgets {
         let build = chat.off_thread(self, move |this, chat| {
             this.handoffs.build(
                 chat,
-                &Basis::of(&state),
+                &HandoffTarget::of(&state),
                 &this.reader.read(chat, &state)?.observed,
                 ending,
             )
@@ -228,7 +228,7 @@ impl Budgets {
 
     /// Queues the wakes that resume a stopped turn after the pause, and records the stop in the
     /// history.
-    async fn queue_going_on(
+    async fn queue_resume_wakes(
         &self,
         chat: &Chat,
         state: &SessionState,

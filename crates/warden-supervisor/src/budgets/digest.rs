@@ -14,7 +14,7 @@ use crate::base::{ActionCount, Record, Subject, keys};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// How many of the agents that spent most are listed in the digest.
-const BIGGEST: usize = 5;
+const DIGEST_TOP_AGENTS: usize = 5;
 
 impl Budgets {
     /// Writes today's digest, if its hour has come, it is not yet written, and anything was spent.
@@ -59,7 +59,7 @@ impl Budgets {
             format!("{} tokens, {}", thousands(tally.tokens.consumed()), tally.cost_in_words())
         };
         let mut lines = vec![format!("The last 24 hours, at list prices: {}.", figures(&total))];
-        for agent in agents.into_groups().iter().take(BIGGEST) {
+        for agent in agents.into_groups().iter().take(DIGEST_TOP_AGENTS) {
             lines.push(format!(
                 "{} ({}): {}.",
                 one_line(&agent.name, 80),

@@ -19,7 +19,7 @@ use crate::alerts::Alerts;
 use crate::base::{Base, Pause, locked};
 use crate::handoffs::Handoffs;
 use crate::ledger::Ledger;
-use crate::polling::{Polling, Slow};
+use crate::polling::{BackgroundTasks, Polling};
 use crate::reader::Reader;
 use crate::wakes::Wakes;
 
@@ -50,7 +50,7 @@ impl Budgets {
     pub async fn enforce(
         &self,
         runtimes: Vec<Arc<dyn Runtime>>,
-        mut stamping: Option<&mut Slow<Option<u64>>>,
+        mut stamping: Option<&mut BackgroundTasks<Option<u64>>>,
     ) -> Result<()> {
         if runtimes.is_empty() {
             return Ok(());
@@ -79,7 +79,7 @@ impl Budgets {
             // Do not return early on an error. Even if the ledger is broken, pauses must end and
             // refused messages must be answered.
             let breaches = this.alert_about_walls().and(this.check_spending(&runtimes, &changed));
-            let kept = this.keep_pauses(&runtimes, breaches.as_deref().ok(), began);
+            let kept = this.reconcile_pauses(&runtimes, breaches.as_deref().ok(), began);
             let published = this.publish_budgets(&runtimes);
             // Reporting the error fails if the store itself is broken, but the caller still gets
             // the error.
@@ -111,7 +111,7 @@ impl Budgets {
             changed.iter().filter_map(|(runtime, stamp)| Some((runtime.id().clone(), (*stamp)?)));
         locked(&self.metered).extend(stamps.filter(|_| metered.problems.is_empty()));
         let prices = self.ledger.prices();
-        self.renew_watches()?;
+        self.update_metering_periods()?;
         let breaches = self.raise_alarms(runtimes, &prices)?;
         self.write_digest(&prices).map(|()| breaches)
     }

@@ -71,7 +71,7 @@ impl Budgets {
     /// Updates the budget pauses in `runtimes` to match `due`. If `due` is unknown, only expired
     /// pauses end. A pause that a check began after `judged_at` is based on newer figures, and is
     /// kept.
-    pub(super) fn keep_pauses(
+    pub(super) fn reconcile_pauses(
         &self,
         runtimes: &[Arc<dyn Runtime>],
         due: Option<&[Pause]>,

@@ -14,7 +14,7 @@ use crate::wakes::Wake;
 
 /// The most characters of the refused messages that a wake quotes. It points to a file for the
 /// rest.
-const QUOTED: usize = 30_000;
+const MAX_QUOTED_CHARS: usize = 30_000;
 
 impl Budgets {
     /// Queues the messages that `runtime` refused, as one wake for each chat and sender. Skips the
@@ -58,7 +58,7 @@ impl Budgets {
         let whole = warden_memory::kept_messages(&messages);
         let file = self.base.folder_of(&chat).map(|folder| folder.join(format!("{tag}.md")));
         file.iter().try_for_each(|file| files::write(file, whole.as_bytes()).map(drop))?;
-        let text = match (&file, clip(&whole, QUOTED)) {
+        let text = match (&file, clip(&whole, MAX_QUOTED_CHARS)) {
             (Some(file), start) if start != whole => {
                 format!("{start}\n\nRead the rest in {}", file.display())
             }

@@ -131,7 +131,11 @@ pub struct Watches(BTreeMap<RuntimeId, Watch>);
 impl Watches {
     /// Whether the time of `spend` can be trusted: it is a single call, or was booked after the
     /// time that `since` picks from its runtime's `Watch`.
-    pub fn is_dated(&self, spend: &Spend<'_>, since: impl Fn(&Watch) -> Timestamp) -> bool {
+    pub fn has_reliable_time(
+        &self,
+        spend: &Spend<'_>,
+        since: impl Fn(&Watch) -> Timestamp,
+    ) -> bool {
         spend.tally.calls <= 1
             || self
                 .0
@@ -166,7 +170,7 @@ impl Budgets {
             };
             let start = spans.start(span);
             self.ledger.calls(start..=singly_until, prices, |spend| {
-                if watches.is_dated(spend, watched_from) {
+                if watches.has_reliable_time(spend, watched_from) {
                     spending.add(span, spend);
                 }
             })?;
@@ -188,7 +192,7 @@ impl Budgets {
 
     /// Records that every runtime has just been metered, and restarts its unbroken periods if the
     /// gap since the last time was too long.
-    pub(super) fn renew_watches(&self) -> Result<()> {
+    pub(super) fn update_metering_periods(&self) -> Result<()> {
         let Watches(old) = self.watches()?;
         let now = self.base.now();
         let renewed = |runtime: &Arc<dyn Runtime>| {

@@ -285,7 +285,11 @@ impl Cleanup {
     /// Deletes our copies of the chats and sessions that have been missing since before `cutoff`,
     /// except for their archives and history records. Returns how many chats and sessions that
     /// covers.
-    pub(super) async fn forget_the_gone(&self, cutoff: Timestamp, dry_run: bool) -> Result<usize> {
+    pub(super) async fn forget_missing_chats(
+        &self,
+        cutoff: Timestamp,
+        dry_run: bool,
+    ) -> Result<usize> {
         let all = self.inventory().await?;
         let now = self.base.now();
         let rotating = self.base.store().open_rotations()?;

@@ -9,7 +9,7 @@ use warden_host::{blocking, files};
 
 use super::Cleanup;
 use crate::base::ChatId;
-use crate::pages::TOP;
+use crate::pages::SLUG_ROOT;
 
 const LISTING_WAIT: Duration = Duration::from_secs(60);
 
@@ -113,7 +113,7 @@ impl Cleanup {
                 |id: &ChatId| page.tags.contains(&Page::agents_tag(&id.runtime, &key.agent));
             match field(&page, "source") {
                 "snapshot" => all.snapshots.push(page),
-                TOP => {
+                SLUG_ROOT => {
                     // The chat's runtime may have been removed from this machine, so its id can be
                     // unknown.
                     let absent = || ChatId { runtime: RuntimeId::new(""), key: key.clone() };

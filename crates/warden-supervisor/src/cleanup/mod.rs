@@ -51,7 +51,7 @@ impl Cleanup {
         let now = self.base.now();
         let mut done = Vec::new();
         let trusted = self.base.past(now)?.trusted(now);
-        let gone = self.forget_the_gone(cutoff(trusted, GONE_DAYS), dry_run).await?;
+        let gone = self.forget_missing_chats(cutoff(trusted, GONE_DAYS), dry_run).await?;
         done.extend((gone > 0).then(|| {
             format!("delete our copies of {gone} chats that have been gone for {GONE_DAYS} days")
         }));
@@ -75,7 +75,7 @@ impl Cleanup {
                 .then(|| this.archives.archive_own_sessions(dry_run));
             let copied = copied.transpose()?.filter(|count| *count > 0);
             done.extend(copied.map(|count| format!("archive {count} of your own sessions")));
-            let done = this.remove_the_old(trusted, done, dry_run)?;
+            let done = this.remove_expired(trusted, done, dry_run)?;
             (!dry_run).then(|| this.recall.prune_index()).transpose().map(|_| done)
         })
         .await
@@ -84,7 +84,7 @@ impl Cleanup {
     /// Deletes expired history records, archives and stray files, and folds old ledger calls into
     /// their sums. Appends a line for each kind to `done`, records all of `done` in the history,
     /// and returns it.
-    fn remove_the_old(
+    fn remove_expired(
         &self,
         trusted: Timestamp,
         mut done: Vec<String>,

@@ -37,7 +37,7 @@ pub trait HookedHandoffs: Send + Sync {
 }
 
 /// The session that a handoff is to be built for.
-pub struct Basis {
+pub struct HandoffTarget {
     pub generation: String,
     /// The session's id.
     pub session: String,
@@ -46,7 +46,7 @@ pub struct Basis {
     pub is_last: bool,
 }
 
-impl Basis {
+impl HandoffTarget {
     pub fn of(state: &SessionState) -> Self {
         let generation = state.mark.generation.clone();
         let session = session_label(state);
@@ -65,7 +65,7 @@ impl Handoffs {
     pub fn build(
         &self,
         chat: &Chat,
-        basis: &Basis,
+        basis: &HandoffTarget,
         observed: &Observed,
         ending: Ending,
     ) -> Result<Handoff> {
@@ -101,7 +101,7 @@ impl Handoffs {
         reading: &Reading,
     ) -> Result<Handoff> {
         let ending = ending(state, &reading.summary.vitals);
-        self.build(chat, &Basis::of(state), &reading.observed, ending)
+        self.build(chat, &HandoffTarget::of(state), &reading.observed, ending)
     }
 
     /// Whether everything that people said fits into the part of `handoff` that the chat's next

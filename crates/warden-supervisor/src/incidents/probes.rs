@@ -7,7 +7,7 @@ use warden_core::time::{apart, between};
 use warden_core::{Probe, Result, RuntimeId, SessionKey, Timestamp};
 
 use super::Incidents;
-use crate::base::store::{ActionKind, OF_PROBES};
+use crate::base::store::{ActionKind, PROBE_SUBJECT_PREFIX};
 use crate::base::{Chat, Deed, Record};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -101,7 +101,7 @@ impl Incidents {
         let Some(control) = chat.runtime.control().filter(|_| may_probe) else {
             return Ok(ProbeOutcome::Impossible);
         };
-        let subject = format!("{OF_PROBES}{chat}");
+        let subject = format!("{PROBE_SUBJECT_PREFIX}{chat}");
         let now = self.base.now();
         let cap = self.base.settings().probe_daily_cap;
         let Some(call) =

@@ -16,12 +16,12 @@ use crate::base::{Incident, IncidentLog, PassContext, Settings};
 use crate::judge::{ChatReport, Failed};
 
 /// How long an incident is remembered after its all-clear, in case the all-clear was false.
-const REMEMBERED: Duration = Duration::from_hours(1);
+const CLEARED_INCIDENT_RETENTION: Duration = Duration::from_hours(1);
 /// The longest that a failed chat waits for an incident to end, and that an incident is retried on
 /// a timer. It is longer than a weekly limit lasts.
 const LONGEST_WAIT: Duration = Duration::from_hours(8 * 24);
 /// How long after asking for a probe the next pass looks for its result.
-const PROBE_TAKES: Duration = Duration::from_secs(2);
+const PROBE_RESULT_DELAY: Duration = Duration::from_secs(2);
 
 /// The result of reviewing one runtime's failed chats: its incidents, the alerts to raise and the
 /// probes to make.
@@ -50,7 +50,7 @@ impl Failing<'_> {
     }
 
     /// When the chat was rotated for this same error, if its new session has never answered.
-    fn rotated_in_vain(&self) -> Option<Timestamp> {
+    fn unhelpful_rotation_at(&self) -> Option<Timestamp> {
         let chat_record = self.report.chat_record.as_ref()?;
         let is_same = chat_record.generation == self.report.state.mark.generation
             && chat_record.rotated_for == Some(self.failed.failure.signature());
@@ -118,7 +118,7 @@ impl<'a> Reviewer<'a> {
                 [] if !is_open => {}
                 _ => self.review_incident(incident.get_or_insert_default(), &signature, &group),
             }
-            let is_recent = |at| apart(at, self.pass.now) < REMEMBERED;
+            let is_recent = |at| apart(at, self.pass.now) < CLEARED_INCIDENT_RETENTION;
             incident.take_if(|incident| !incident.cleared_at.is_none_or(is_recent));
             self.review.incidents.all.extend(incident.map(|incident| (signature, incident)));
         }
@@ -170,20 +170,20 @@ impl<'a> Reviewer<'a> {
         if !self.review.probes.iter().any(|(model, _)| *model == chat.model) {
             self.review.probes.push((chat.model.clone(), chat.key().clone()));
         }
-        self.look_again(after(self.pass.now, PROBE_TAKES));
+        self.look_again(after(self.pass.now, PROBE_RESULT_DELAY));
     }
 
     /// Whether one chat's failure is enough to show that the cause lies outside its session.
     fn is_outside(&self, chat: &Failing<'_>) -> bool {
         chat.failed.failure.cause.is_outside()
-            || chat.rotated_in_vain().is_some()
+            || chat.unhelpful_rotation_at().is_some()
             || self.probe_since_failure(chat) == Some(ProbeOutcome::Failed)
     }
 
     /// Whether the chat's new session failed like the old one while the agent's other chats worked.
     /// In that case the replayed message is the cause, and not the agent's prompt or tools.
     fn is_poisoned(&self, chat: &Failing<'_>) -> bool {
-        let Some(rotated_at) = chat.rotated_in_vain() else { return false };
+        let Some(rotated_at) = chat.unhelpful_rotation_at() else { return false };
         self.chats.iter().any(|other| {
             other.vitals.last_answer.is_some_and(|at| rotated_at < at && at < chat.failed.at)
                 && self.model_of(other) == chat.model
@@ -323,7 +323,8 @@ impl<'a> Reviewer<'a> {
         for chat in group {
             // A rotation that did not help counts as a relapse: a probe succeeded, yet the new
             // session failed too.
-            incident.relapses = incident.relapses.max(chat.rotated_in_vain().is_some().into());
+            incident.relapses =
+                incident.relapses.max(chat.unhelpful_rotation_at().is_some().into());
             if !incident.chats.contains(chat.key()) {
                 incident.chats.push(chat.key().clone());
             }

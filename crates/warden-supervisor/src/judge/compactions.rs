@@ -41,7 +41,7 @@ impl Judge {
         let has_room = || {
             self.handoffs.has_room_for_all_words(chat, &self.handoffs.live(chat, &report.state)?)
         };
-        has_the_choice(report, finding)
+        can_compact_instead(report, finding)
             && (failed_at.is_some_and(|at| apart(at, self.base.now()) < RETRY_AFTER)
                 || !self.summarizer.may_get_a_summary(chat) && has_room().is_ok_and(|has| !has))
     }
@@ -49,6 +49,6 @@ impl Judge {
 
 /// Whether the runtime's own compaction is an alternative to a rotation, because the chat has only
 /// grown large and its runtime compacts by itself.
-pub fn has_the_choice(report: &ChatReport, finding: &Finding) -> bool {
+pub fn can_compact_instead(report: &ChatReport, finding: &Finding) -> bool {
     finding.reason.is_size() && report.state.compacts_itself
 }

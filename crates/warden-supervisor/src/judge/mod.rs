@@ -10,7 +10,7 @@ use warden_core::policy::{self, Action, Diagnosis, Evidence, Gate, Health, Sleep
 use warden_core::{Problem, Result, RuntimeId, SessionKey, SessionState, Source};
 use warden_extract::redact;
 
-pub use self::compactions::has_the_choice;
+pub use self::compactions::can_compact_instead;
 pub use self::report::{ChatReport, Failed};
 pub use self::subagents::Subagent;
 use self::subagents::has_background_work;

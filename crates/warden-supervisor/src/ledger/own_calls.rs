@@ -8,7 +8,7 @@ use warden_core::Result;
 use super::call::{Call, Role};
 use super::writing::{Batch, Position};
 use super::{Ledger, id_of};
-use crate::base::store::{OF_JOBS, OF_PROBES, Store};
+use crate::base::store::{JOB_SUBJECT_PREFIX, PROBE_SUBJECT_PREFIX, Store};
 
 impl Ledger {
     /// Returns all of our own model calls in the main store, or an empty batch if they have not
@@ -40,8 +40,8 @@ fn add(batch: &mut Batch, row: &Row<'_>) -> rusqlite::Result<()> {
     let (number, at, subject, model): (i64, i64, String, String) = row.try_into()?;
     let count = |column| row.get(column).map(i64::unsigned_abs);
     let purpose = match () {
-        () if subject.starts_with(OF_JOBS) => "jobs",
-        () if subject.starts_with(OF_PROBES) => "probes",
+        () if subject.starts_with(JOB_SUBJECT_PREFIX) => "jobs",
+        () if subject.starts_with(PROBE_SUBJECT_PREFIX) => "probes",
         () => "summaries",
     };
     let call = Call {

@@ -56,8 +56,8 @@ impl Ledger {
             // Read in one transaction, or a row could name a model that was added after the models
             // were loaded.
             let db = db.transaction()?;
-let mut payers = HashMap::new();
-let models = models(&db, prices)?;
+            let mut payers = HashMap::new();
+            let models = models(&db, prices)?;
             let mut select_calls = db.prepare_cached("SELECT calls FROM spend WHERE rowid = ?")?;
             let mut select = db.prepare_cached(
                 "SELECT quarter, payer, model, last_at, context, count, input, output, cache_write, \

@@ -17,8 +17,8 @@ use super::writing::{Batch, Position};
 
 /// The largest believable token count for one call. No context window is even a hundredth of this,
 /// so a larger count means that the data is damaged.
-const MOST_IN_A_CALL: u64 = 1_000_000_000;
-const MOST_IN_A_SUM: u64 = 1_000_000_000_000_000;
+const MAX_CALL_TOKENS: u64 = 1_000_000_000;
+const MAX_TOTAL_TOKENS: u64 = 1_000_000_000_000_000;
 /// How many calls are sent to the writer at a time, so that a huge source is passed on in parts.
 const PART: usize = 256;
 /// The shortest call id that is trusted to be unique. Providers' random ids are longer than this,
@@ -114,10 +114,10 @@ impl<'a> CallReader<'a> {
             memory: postcard::to_stdvec(&self.memory).unwrap_or_default(),
         };
         self.part.positions.push((id, position));
-        self.hand_on();
+        self.send_part();
     }
 
-    fn hand_on(&mut self) {
+    fn send_part(&mut self) {
         self.last_names = None;
         let _ = self.to.send(std::mem::take(&mut self.part));
     }
@@ -221,7 +221,7 @@ impl<'a> CallReader<'a> {
     }
 
     fn add_call(&mut self, usage: &Usage, in_subagent: bool) {
-        let Some(mut call) = self.call(usage, 1, MOST_IN_A_CALL) else { return };
+        let Some(mut call) = self.call(usage, 1, MAX_CALL_TOKENS) else { return };
         call.id = self.unique_id(usage, &call);
         call.role = match (usage.is_aside, in_subagent) {
             (true, _) => Role::Aside,
@@ -234,12 +234,12 @@ impl<'a> CallReader<'a> {
             None => self.part.calls.push(call),
         }
         if self.part.calls.len() >= PART {
-            self.hand_on();
+            self.send_part();
         }
     }
 
     fn add_counter(&mut self, counter: &Counter) {
-        let most = MOST_IN_A_CALL.saturating_mul(counter.calls.max(1)).min(MOST_IN_A_SUM);
+        let most = MAX_CALL_TOKENS.saturating_mul(counter.calls.max(1)).min(MAX_TOTAL_TOKENS);
         let reading = self.call(&counter.usage, counter.calls, most);
         self.part.counters.extend(reading);
     }
@@ -248,7 +248,8 @@ impl<'a> CallReader<'a> {
         let Some(first) = total.models.first() else { return };
         let models: Vec<_> =
             total.models.iter().map(|usage| (usage.model.clone(), Sum::from(usage))).collect();
-        if models.iter().any(|(_, sum)| sum.tokens.total().max(sum.web_searches) > MOST_IN_A_SUM) {
+        if models.iter().any(|(_, sum)| sum.tokens.total().max(sum.web_searches) > MAX_TOTAL_TOKENS)
+        {
             return self.damaged();
         }
         let payer = self.payer(first.payer.as_deref());

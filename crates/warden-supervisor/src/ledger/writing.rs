@@ -90,9 +90,9 @@ pub fn write_batch(ledger: &Store, file: Option<FileId>, batch: &mut Batch) -> R
         let mut calls = std::mem::take(&mut batch.calls);
         merge_reports(&mut calls);
         replace_merged(db, &calls, &std::mem::take(&mut batch.given_ids))?;
-        keep_the_news(db, &mut calls)?;
+        keep_new_or_improved(db, &mut calls)?;
         for reading in std::mem::take(&mut batch.counters) {
-            calls.extend(rise_to(db, reading)?);
+            calls.extend(counter_increase(db, reading)?);
         }
         calls.sort_unstable_by_key(Call::row_key);
         calls
@@ -150,7 +150,7 @@ fn merge_reports(calls: &mut Vec<Call>) {
 /// Reduces `calls` to what has to be inserted: new calls, and improved reports of known calls. A
 /// row with an outdated report is deleted from the ledger, and its other calls are added to `calls`
 /// to be inserted again.
-fn keep_the_news(db: &Connection, calls: &mut Vec<Call>) -> Sql {
+fn keep_new_or_improved(db: &Connection, calls: &mut Vec<Call>) -> Sql {
     let mut remember = db.prepare_cached(REMEMBER)?;
     let mut look_up = db.prepare_cached("SELECT quarter FROM seen WHERE id = ?")?;
     let mut known = BTreeMap::<i64, BTreeMap<i64, Call>>::new();
@@ -231,7 +231,7 @@ fn rows_in(db: &Connection, quarter: i64) -> Sql<Vec<(RowKey, Vec<Call>)>> {
 
 /// Stores a counter's new `reading`, and returns its increase since the previous reading as one
 /// entry, dated at the counter's last call. Returns `None` if it has not increased.
-fn rise_to(db: &Connection, reading: Call) -> Sql<Option<Call>> {
+fn counter_increase(db: &Connection, reading: Call) -> Sql<Option<Call>> {
     let mut select = db.prepare_cached("SELECT reading FROM counters WHERE id = ?")?;
     let before: Option<Json<(u64, Tokens)>> =
         select.query_row([reading.id], |row| row.get(0)).optional()?;

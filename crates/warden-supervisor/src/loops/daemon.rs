@@ -15,13 +15,13 @@ use super::watcher::Watcher;
 use super::{Loops, Queue};
 use crate::base::LockGuard;
 use crate::jobs::{Jobs, Runnable};
-use crate::polling::{DAEMON_PATIENCE, Slow};
+use crate::polling::{BackgroundTasks, DAEMON_PATIENCE};
 use crate::rotator::Outcome;
 use crate::surveyor::{Scope, Survey};
 
 /// The shortest gap before a file event starts another pass. A turn writes many times, and one pass
 /// a second is enough to follow it.
-pub const LEAST_GAP: Duration = Duration::from_secs(1);
+pub const MIN_PASS_GAP: Duration = Duration::from_secs(1);
 /// How long the daemon waits for running tasks when it stops. Any that remain are cancelled, and
 /// resume from the journal at the next start.
 const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -33,11 +33,11 @@ struct Daemon<'a> {
     homes: Vec<(Arc<dyn Runtime>, LockGuard)>,
     watcher: Watcher,
     runs_jobs: watch::Sender<bool>,
-    slow: Slow<Survey>,
+    slow: BackgroundTasks<Survey>,
 }
 
 impl Daemon<'_> {
-    async fn keep_passing(&mut self) {
+    async fn run_passes(&mut self) {
         let mut said = HashSet::new();
         loop {
             let mut notes = Vec::new();
@@ -53,8 +53,8 @@ impl Daemon<'_> {
                 .for_each(|note| tracing::warn!("{note}"));
             said = notes.into_iter().collect();
 
-            sleep(wait.clamp(LEAST_GAP / 10, LEAST_GAP)).await;
-            if timeout(wait.saturating_sub(LEAST_GAP), self.something_changed()).await.is_ok() {
+            sleep(wait.clamp(MIN_PASS_GAP / 10, MIN_PASS_GAP)).await;
+            if timeout(wait.saturating_sub(MIN_PASS_GAP), self.something_changed()).await.is_ok() {
                 self.loops.polling.note_change();
             }
         }
@@ -132,7 +132,7 @@ impl Loops {
         let (runs_jobs, may_run_jobs) = watch::channel(false);
         let mut daemon = Daemon {
             runs_jobs,
-            slow: Slow::new(DAEMON_PATIENCE),
+            slow: BackgroundTasks::new(DAEMON_PATIENCE),
             loops: self,
             in_charge_of,
             tasks: Tasks::new(),
@@ -146,7 +146,7 @@ impl Loops {
         let outcome = tokio::select! {
             () = stop => Ok(()),
             Some(Err(panic)) = beside.join_next() => Err(Error::new(ErrorKind::Io, panic)),
-            () = daemon.keep_passing() => Ok(()),
+            () = daemon.run_passes() => Ok(()),
             () = self.keep_enforcing_budgets(guarded) => Ok(()),
         };
         let _ =
@@ -160,7 +160,7 @@ impl Loops {
     /// metering of the history does not delay them.
     async fn keep_enforcing_budgets(&self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
         let mut said = None;
-        let mut stamping = Slow::new(DAEMON_PATIENCE);
+        let mut stamping = BackgroundTasks::new(DAEMON_PATIENCE);
         loop {
             let in_charge_of = runtimes.borrow_and_update().clone();
             let guarded = async {

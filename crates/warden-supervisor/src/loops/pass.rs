@@ -7,7 +7,7 @@ use warden_core::{Result, Runtime, RuntimeId, SessionKey, Timestamp};
 
 use super::Loops;
 use crate::base::{Chat, Deed, keys};
-use crate::polling::{OVERDUE, Slow};
+use crate::polling::{BackgroundTasks, OVERDUE};
 use crate::rotator::Outcome;
 use crate::surveyor::{Scope, Survey};
 
@@ -64,7 +64,8 @@ impl Loops {
             self.gateways.follow_outages(&runtimes).await?;
             let mut unlockable = std::mem::replace(
                 &mut scan.survey,
-                self.pass(&runtimes, Scope::All, &mut Slow::new(OVERDUE), &mut tasks).await?,
+                self.pass(&runtimes, Scope::All, &mut BackgroundTasks::new(OVERDUE), &mut tasks)
+                    .await?,
             );
             scan.survey.problems.append(&mut unlockable.problems);
             // Release the runtimes' locks. Each chat being acted on has its own lock, and a slow
@@ -108,7 +109,7 @@ impl Loops {
         &self,
         runtimes: &[Arc<dyn Runtime>],
         scope: Scope,
-        slow: &mut Slow<Survey>,
+        slow: &mut BackgroundTasks<Survey>,
         tasks: &mut Tasks,
     ) -> Result<Survey> {
         let last = self.base.store().value::<Timestamp>(keys::LAST_SCAN)?;

@@ -13,7 +13,7 @@ use super::Loops;
 use super::pass::{Scan, Tasks};
 use crate::base::store::ActionKind;
 use crate::base::{Record, Subject, keys};
-use crate::polling::{DAEMON_PATIENCE, OVERDUE, Slow};
+use crate::polling::{BackgroundTasks, DAEMON_PATIENCE, OVERDUE};
 use crate::surveyor::{Scope, Survey};
 
 /// A process that has outlived its gateway.
@@ -34,8 +34,9 @@ impl Loops {
     pub async fn reap(&self) -> Result<Scan> {
         self.base.ensure_may_act()?;
         let mut tasks = Tasks::new();
-        let mut scan =
-            self.reap_in(self.base.runtimes(), &mut Slow::new(OVERDUE), &mut tasks).await?;
+        let mut scan = self
+            .reap_in(self.base.runtimes(), &mut BackgroundTasks::new(OVERDUE), &mut tasks)
+            .await?;
         scan.taken = tasks.join_all().await.into_iter().flatten().collect();
         self.flush_all().await.map(|()| scan)
     }
@@ -43,7 +44,7 @@ impl Loops {
     pub(super) async fn keep_reaping(self, mut runtimes: watch::Receiver<Vec<Arc<dyn Runtime>>>) {
         let mut tasks = Tasks::new();
         let settings = self.base.settings();
-        let mut slow = Slow::new(DAEMON_PATIENCE);
+        let mut slow = BackgroundTasks::new(DAEMON_PATIENCE);
         // A turn that begins now cannot stall sooner than the lowest stall limit, so never wait
         // longer than that.
         let caps = settings.agent_limits.values().chain([&settings.limits]).map(|own| own.stall);
@@ -64,7 +65,7 @@ impl Loops {
     async fn reap_in(
         &self,
         runtimes: &[Arc<dyn Runtime>],
-        slow: &mut Slow<Survey>,
+        slow: &mut BackgroundTasks<Survey>,
         tasks: &mut Tasks,
     ) -> Result<Scan> {
         let mut scan = Scan::default();

@@ -7,7 +7,7 @@ use warden_core::Result;
 use warden_core::policy::Verdict;
 
 use super::Loops;
-use super::daemon::LEAST_GAP;
+use super::daemon::MIN_PASS_GAP;
 use super::reaper::{Orphan, outlived};
 use super::watcher::Watcher;
 use crate::base::{ChatId, Record, Subject};
@@ -27,8 +27,8 @@ impl Loops {
                 watcher
                     .watch(self.base.runtimes().iter().flat_map(|runtime| runtime.watch_folders()));
                 self.record_verdicts().await?;
-                sleep(LEAST_GAP).await;
-                let rest = self.base.settings().poll_interval.saturating_sub(LEAST_GAP);
+                sleep(MIN_PASS_GAP).await;
+                let rest = self.base.settings().poll_interval.saturating_sub(MIN_PASS_GAP);
                 let _ = timeout(rest, watcher.changed.notified()).await;
             }
         };

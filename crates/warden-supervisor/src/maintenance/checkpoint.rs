@@ -17,7 +17,7 @@ use warden_memory::{Ending, Handoff};
 use super::Maintenance;
 use crate::base::store::ActionKind;
 use crate::base::{Chat, Deed, Record};
-use crate::handoffs::{Basis, ending_now, session_label};
+use crate::handoffs::{HandoffTarget, ending_now, session_label};
 use crate::judge::ChatReport;
 
 /// How recently a chat must have been active to be worth spending a model's tokens on.
@@ -25,7 +25,7 @@ const RECENT: Duration = Duration::from_secs(86_400);
 const POLL: Duration = Duration::from_millis(500);
 /// How long a running turn must be without a process before it counts as dead. A turn is marked as
 /// running shortly before its process starts, and shortly after the process ends.
-const WITHOUT_A_PROCESS: Duration = Duration::from_secs(15);
+const DEAD_TURN_AFTER: Duration = Duration::from_secs(15);
 /// The most chats that are checkpointed at once. The limit exists because each of them holds a
 /// lock.
 const MAX_PARALLEL: usize = 16;
@@ -145,7 +145,7 @@ impl Maintenance {
         };
         let observed = self.reader.read(chat, &report.state)?.observed;
         let mut handoff =
-            self.handoffs.build(chat, &Basis::of(&report.state), &observed, ending)?;
+            self.handoffs.build(chat, &HandoffTarget::of(&report.state), &observed, ending)?;
         handoff.last_at = handoff.last_at.or(Some(report.state.updated_at));
         Ok(handoff)
     }
@@ -161,7 +161,7 @@ impl Maintenance {
             } else if !has_lost_its_process(&report) {
                 last_alive = Instant::now();
             }
-            if last_alive.elapsed() >= WITHOUT_A_PROCESS || Instant::now() >= patience {
+            if last_alive.elapsed() >= DEAD_TURN_AFTER || Instant::now() >= patience {
                 return Ok(has_lost_its_process(&report));
             }
             tokio::time::sleep(POLL).await;

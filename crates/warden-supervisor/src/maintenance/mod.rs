@@ -17,7 +17,7 @@ pub use self::checkpoint::{ActiveChats, Checkpoint, is_recent};
 use crate::alerts::Alerts;
 use crate::base::store::Changes;
 use crate::base::{Base, Chat, ChatRecord, PassContext, within};
-use crate::handoffs::{Basis, Handoffs, session_label};
+use crate::handoffs::{HandoffTarget, Handoffs, session_label};
 use crate::judge::{ChatReport, Judge};
 use crate::memory::MemoryFiles;
 use crate::pages::Pages;
@@ -162,7 +162,7 @@ impl Maintenance {
                 let observed = self.reader.read_ended(chat, &old.generation, &[])?.observed;
                 let generation = old.generation.clone();
                 let session = old.generation.clone();
-                let basis = Basis { generation, session, ..Basis::of(state) };
+                let basis = HandoffTarget { generation, session, ..HandoffTarget::of(state) };
                 let ending = observed.unfinished().map_or(Ending::Finished, Ending::CutOff);
                 let mut handoff = self.handoffs.build(chat, &basis, &observed, ending)?;
                 handoff.full_text_at = self.base.handoff_path(chat, "");

@@ -8,7 +8,7 @@ use warden_core::time::between;
 
 /// The failures of a notifier or a knowledge store since it last worked, and when to try it again.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct FailureState {
     pub failures: u32,
     #[serde(rename = "rests_until")]
     pub backoff_until: Option<Timestamp>,
@@ -16,7 +16,7 @@ pub struct Trouble {
     pub fault: Option<String>,
 }
 
-impl Trouble {
+impl FailureState {
     /// Whether the next attempt still has to wait. `longest` is the longest backoff that the caller
     /// ever sets. A longer wait means that the clock was set back, and is ignored.
     pub fn is_backing_off(&self, now: Timestamp, longest: Duration) -> bool {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use warden_core::time::after;
 use warden_core::{ErrorKind, Result, RuntimeId};
 
-pub use self::backoff::{Trouble, backoff_after};
+pub use self::backoff::{FailureState, backoff_after};
 use crate::base::Base;
 use crate::base::store::{Changes, Lane, Queued, Sql};
 

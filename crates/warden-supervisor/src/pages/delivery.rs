@@ -9,11 +9,11 @@ use warden_core::{Knowledge, Page, Result};
 use warden_extract::redact;
 
 use super::Pages;
-use crate::outbox::Trouble;
+use crate::outbox::FailureState;
 
 /// How long one flush keeps delivering to a store, so that a command does not wait long for a slow
 /// one. The remaining pages go out at the next pass.
-const STINT: Duration = Duration::from_secs(30);
+const FLUSH_TIME_LIMIT: Duration = Duration::from_secs(30);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(960);
 /// How long an undelivered page stays in the queue.
 const LIFETIME: Duration = Duration::from_hours(30 * 24);
@@ -75,14 +75,14 @@ impl Pages {
         for store in self.stores() {
             let lane = lane_of(store);
             let began = Instant::now();
-            let trouble: Trouble = self.base.store().value(&lane)?.unwrap_or_default();
+            let trouble: FailureState = self.base.store().value(&lane)?.unwrap_or_default();
             let is_backing_off = trouble.is_backing_off(self.base.now(), LONGEST_BACKOFF);
             if is_backing_off || self.base.store().next_page(&lane)?.is_none() {
                 continue;
             }
             let Some(_alone) = self.base.lock(&lane).try_take()? else { continue };
             while let Some((key, page)) = self.base.store().next_page(&lane)?
-                && began.elapsed() < STINT
+                && began.elapsed() < FLUSH_TIME_LIMIT
                 && self.deliver(store, &key, &page).await?
             {}
         }
@@ -103,7 +103,7 @@ impl Pages {
         let outcome = tokio::time::timeout(DEADLINE, change).await.unwrap_or_else(late);
         let lane = lane_of(store);
         let name = store.name();
-        let mut trouble = Trouble::default();
+        let mut trouble = FailureState::default();
         match outcome
             .map_err(|fault| (fault.is_retryable(), redact(&fault.to_string()).into_owned()))
         {
@@ -113,7 +113,7 @@ impl Pages {
             }
             Err((true, fault)) => {
                 let failures =
-                    self.base.store().value(&lane)?.map_or(0, |old: Trouble| old.failures);
+                    self.base.store().value(&lane)?.map_or(0, |old: FailureState| old.failures);
                 let backoff = Duration::from_secs(15 << failures.min(6));
                 trouble.failures = failures + 1;
                 trouble.backoff_until = Some(after(self.base.now(), backoff));
@@ -134,7 +134,7 @@ impl Pages {
     pub fn faults(&self) -> Result<Vec<(String, String)>> {
         let mut faults = Vec::new();
         for store in self.stores() {
-            let trouble: Option<Trouble> = self.base.store().value(&lane_of(store))?;
+            let trouble: Option<FailureState> = self.base.store().value(&lane_of(store))?;
             faults.extend(trouble.and_then(|own| Some((store.name().to_owned(), own.fault?))));
         }
         Ok(faults)

@@ -14,7 +14,7 @@ use crate::base::{Base, Chat};
 use crate::reader::{Reader, Tracked};
 
 /// The first part of the slug of each page that we write.
-pub const TOP: &str = "session-warden";
+pub const SLUG_ROOT: &str = "session-warden";
 /// How long a search of the stores may take. It is short because a person is waiting for the wake.
 const SEARCH_DEADLINE: Duration = Duration::from_secs(5);
 const MOST_FOUND: usize = 3;
@@ -31,9 +31,10 @@ impl Pages {
         let key = chat.key();
         let summary = handoff.summary.as_ref();
         let title = format!("{} in {} ({sort})", key.agent, key.channel);
-        let page = Page::new(&[TOP, place[0], place[1]], "session", &title, handoff.render_full());
+        let page =
+            Page::new(&[SLUG_ROOT, place[0], place[1]], "session", &title, handoff.render_full());
         let tag = Page::agents_tag(&chat.id.runtime, &key.agent);
-        let page = page.tagged(&["session", sort, &tag]).by(&key.agent).with("source", TOP);
+        let page = page.tagged(&["session", sort, &tag]).by(&key.agent).with("source", SLUG_ROOT);
         page.with("channel", &key.channel)
             .mentioning(&summary.map(|summary| summary.entities.concat()).unwrap_or_default())
     }

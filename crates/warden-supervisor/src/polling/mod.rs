@@ -11,7 +11,7 @@ use warden_core::{Runtime, RuntimeId};
 
 use crate::base::locked;
 
-pub use self::slow::{DAEMON_PATIENCE, OVERDUE, Slow};
+pub use self::slow::{BackgroundTasks, DAEMON_PATIENCE, OVERDUE};
 
 /// How long a runtime's stamp may be reused before it is computed again.
 const SHARED_FOR: Duration = Duration::from_secs(1);

@@ -19,12 +19,12 @@ pub const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
 pub const OVERDUE: Duration = Duration::from_secs(600);
 
 /// The unfinished background tasks of one loop or command, at most one for each runtime.
-pub struct Slow<T> {
+pub struct BackgroundTasks<T> {
     patience: Duration,
     unfinished: HashMap<RuntimeId, (Instant, JoinHandle<T>)>,
 }
 
-impl<T: Send + 'static> Slow<T> {
+impl<T: Send + 'static> BackgroundTasks<T> {
     pub fn new(patience: Duration) -> Self {
         Self { patience, unfinished: HashMap::new() }
     }
@@ -62,7 +62,7 @@ impl<T: Send + 'static> Slow<T> {
     }
 }
 
-impl<T> Drop for Slow<T> {
+impl<T> Drop for BackgroundTasks<T> {
     fn drop(&mut self) {
         self.unfinished.values().for_each(|(_, task)| task.abort());
     }

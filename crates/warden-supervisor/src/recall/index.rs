@@ -32,7 +32,7 @@ const SCHEMA: &str = "
     COMMIT;";
 
 /// A source that is in the index.
-pub struct Known {
+pub struct IndexedSource {
     pub name: String,
     pub stamp: String,
     pub origin: Origin,
@@ -40,7 +40,7 @@ pub struct Known {
 }
 
 /// The indexed sources, by source number.
-pub type Sources = HashMap<i64, Known>;
+pub type Sources = HashMap<i64, IndexedSource>;
 
 pub struct Index(Connection);
 
@@ -70,7 +70,7 @@ impl Index {
     pub fn sources(&self) -> Sql<Sources> {
         let known = |row: &rusqlite::Row<'_>| {
             let (number, name, stamp, Json(origin), passages) = row.try_into()?;
-            Ok((number, Known { name, stamp, origin, passages }))
+            Ok((number, IndexedSource { name, stamp, origin, passages }))
         };
         let sql = "SELECT number, name, stamp, origin, passages FROM sources";
         self.0.prepare(sql)?.query_map([], known)?.collect()
@@ -88,7 +88,7 @@ impl Index {
         select.query_row([source], |row| row.get::<_, String>(0)).map(Cursor::new)
     }
 
-    pub fn set_source(&self, number: i64, known: &Known, cursor: &Cursor) -> Sql {
+    pub fn set_source(&self, number: i64, known: &IndexedSource, cursor: &Cursor) -> Sql {
         let sql =
             "UPDATE sources SET stamp = ?, origin = ?, passages = ?, cursor = ? WHERE number = ?";
         let values =

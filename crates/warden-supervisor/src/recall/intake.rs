@@ -14,7 +14,7 @@ use warden_core::{
 };
 use warden_host::{files, on_every_core};
 
-use super::index::{Index, Known, Sources, id_of};
+use super::index::{Index, IndexedSource, Sources, id_of};
 use super::passages::{self, Passage};
 use super::{Recall, Search};
 use crate::archives::{Origin, archive};
@@ -100,7 +100,7 @@ impl Job {
             }
         };
         reader.steps.push(Step::End((self.stamp, origin, cursor).into()));
-        reader.hand_on();
+        reader.send_part();
         Ok(())
     }
 }
@@ -113,7 +113,7 @@ struct PassageReader<'a> {
 }
 
 impl PassageReader<'_> {
-    fn hand_on(&mut self) {
+    fn send_part(&mut self) {
         let _ = self.to.send((self.number, std::mem::take(&mut self.steps)));
     }
 }
@@ -131,7 +131,7 @@ impl EventSink for PassageReader<'_> {
             _ => self.steps.extend(passages::of_event(event).into_iter().map(Step::Add)),
         }
         if self.steps.len() >= PART {
-            self.hand_on();
+            self.send_part();
         }
     }
 
@@ -171,7 +171,7 @@ impl Recall {
         all
     }
 
-    pub(super) fn drop_the_gone(&self, index: &Index) -> Sql {
+    pub(super) fn remove_missing_sources(&self, index: &Index) -> Sql {
         let listed = self.list_sources(None, &mut Vec::new());
         index.run("BEGIN")?;
         drop_unlisted(index, &mut index.sources()?, &listed, None)?;
@@ -233,8 +233,12 @@ impl Recall {
             listed.into_iter().filter(|own| seen.insert(own.name.clone()))
         {
             let number = numbers.remove(&name).map_or_else(|| index.add_source(&name), Ok)?;
-            let unread =
-                || Known { name, stamp: String::new(), origin: Origin::default(), passages: 0 };
+            let unread = || IndexedSource {
+                name,
+                stamp: String::new(),
+                origin: Origin::default(),
+                passages: 0,
+            };
             let source = known.entry(number).or_insert_with(unread);
             if source.stamp == stamp {
                 continue;
@@ -273,7 +277,7 @@ fn drop_unlisted(
     only: Option<&RuntimeId>,
 ) -> Sql {
     let names: HashSet<_> = listed.iter().map(|own| own.name.as_str()).collect();
-    let is_gone = |own: &Known| match own.name.strip_prefix(NOTES) {
+    let is_gone = |own: &IndexedSource| match own.name.strip_prefix(NOTES) {
         Some(path) => !Path::new(path).exists(),
         None => {
             !names.contains(&*own.name)
@@ -285,7 +289,7 @@ fn drop_unlisted(
 
 /// Applies `steps` to the source `number` in the index. Returns whether they included the end of
 /// the source.
-fn write(index: &Index, number: i64, source: &mut Known, steps: Vec<Step>) -> Sql<bool> {
+fn write(index: &Index, number: i64, source: &mut IndexedSource, steps: Vec<Step>) -> Sql<bool> {
     for step in steps {
         let first_undone = match step {
             Step::Add(passage) => {

@@ -124,7 +124,7 @@ impl Recall {
     /// index. It blocks.
     pub fn prune_index(&self) -> Result<()> {
         match self.index_file().is_some() {
-            true => self.with_index(|index| self.drop_the_gone(index)),
+            true => self.with_index(|index| self.remove_missing_sources(index)),
             false => Ok(()),
         }
     }

@@ -10,7 +10,7 @@ use super::steps::Flow;
 use super::{Outcome, Rotator};
 use crate::base::store::ActionKind;
 use crate::base::{Chat, Deed};
-use crate::handoffs::Basis;
+use crate::handoffs::HandoffTarget;
 use crate::judge::ChatReport;
 use crate::wakes::Wake;
 
@@ -122,7 +122,7 @@ impl Rotator {
         let handoff = chat.off_thread(self, move |this, chat| {
             this.handoffs.build(
                 chat,
-                &Basis::of(&state),
+                &HandoffTarget::of(&state),
                 &this.reader.read(chat, &state)?.observed,
                 ending,
             )
@@ -178,7 +178,7 @@ impl Rotator {
     /// Resumes, up to three times, a rotation that is still open after it stopped a turn. A runtime
     /// keeps writing for a moment after a stop, which moves the mark although no message has
     /// arrived.
-    pub(super) async fn outlast_late_writes(
+    pub(super) async fn retry_after_late_writes(
         &self,
         chat: &Chat,
         mut outcome: Outcome,

@@ -142,7 +142,7 @@ impl Rotator {
             finding.evidence
         );
         let outcome = self.advance(chat, rotation).await?;
-        self.outlast_late_writes(chat, outcome).await
+        self.retry_after_late_writes(chat, outcome).await
     }
 
     fn occasion(&self, chat: &Chat, report: &ChatReport, finding: &Finding) -> Result<Occasion> {

@@ -10,7 +10,7 @@ use warden_core::policy::{Finding, Gate};
 use super::{Outcome, Rotator};
 use crate::base::Chat;
 use crate::handoffs::session_label;
-use crate::judge::{ChatReport, has_the_choice};
+use crate::judge::{ChatReport, can_compact_instead};
 use crate::summarizer::Summarised;
 
 impl Rotator {
@@ -23,7 +23,7 @@ impl Rotator {
         report: &ChatReport,
         finding: &Finding,
     ) -> Result<Option<Summarised>> {
-        if !has_the_choice(report, finding) {
+        if !can_compact_instead(report, finding) {
             return Ok(None);
         }
         let state = report.state.clone();

@@ -7,7 +7,7 @@ use super::Rotator;
 use super::journal::{Rotation, Step};
 use crate::archives::{Origin, archive};
 use crate::base::Chat;
-use crate::handoffs::Basis;
+use crate::handoffs::HandoffTarget;
 use crate::reader::{Reading, Tracked};
 
 /// How a rotation continues after one of its steps.
@@ -120,7 +120,7 @@ impl Rotator {
         let Reading { observed, summary, sources, .. } = reading;
         let generation = occasion.mark.generation;
         let session = occasion.session;
-        let basis = Basis { generation, session, window: occasion.window, is_last: true };
+        let basis = HandoffTarget { generation, session, window: occasion.window, is_last: true };
         let build = chat.off_thread(self, move |this, chat| {
             this.handoffs.build(chat, &basis, &observed, occasion.ending)
         });

@@ -7,7 +7,7 @@ use warden_core::{Cause, Error, ErrorKind, Model, Question, Result};
 use warden_extract::redact_answer;
 
 use super::Summarizer;
-use crate::base::store::OF_JOBS;
+use crate::base::store::JOB_SUBJECT_PREFIX;
 use crate::quota::QuotaLog;
 
 fn capped(cap: u64) -> Error {
@@ -69,7 +69,10 @@ impl Summarizer {
         let _turn = self.job_calls.acquire().await;
         let cap = self.base.settings().job_daily_cap;
         self.ensure_jobs_may_ask()?;
-        match self.call(self.model()?, &format!("{OF_JOBS}{job}"), question, cap, deadline).await {
+        match self
+            .call(self.model()?, &format!("{JOB_SUBJECT_PREFIX}{job}"), question, cap, deadline)
+            .await
+        {
             Ok(answer) => answer.ok_or_else(|| capped(cap)),
             Err(error)
                 if error.kind() != ErrorKind::Timeout
@@ -85,7 +88,7 @@ impl Summarizer {
     /// up.
     pub fn ensure_jobs_may_ask(&self) -> Result<()> {
         let cap = self.base.settings().job_daily_cap;
-        match self.base.store().model_calls(OF_JOBS, self.base.now())? {
+        match self.base.store().model_calls(JOB_SUBJECT_PREFIX, self.base.now())? {
             _ if self.plan_is_spent() => {
                 Err(Error::new(ErrorKind::Busy, "the plan's quota is nearly used up"))
             }

@@ -22,7 +22,7 @@ use crate::base::{Base, ChatId, PassContext, keys};
 use crate::budgets::{Budgets, may_pause};
 use crate::incidents::Incidents;
 use crate::judge::{ChatReport, Judge};
-use crate::polling::{OVERDUE, Polling, Slow};
+use crate::polling::{BackgroundTasks, OVERDUE, Polling};
 
 /// The chats that a survey looks at.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,21 +71,22 @@ impl Surveyor {
 
     /// Surveys every chat of every runtime. Implements `Supervisor::survey`.
     pub async fn survey(&self) -> Result<Survey> {
-        self.survey_of(self.base.runtimes(), Scope::All, &mut Slow::new(OVERDUE)).await
+        self.survey_of(self.base.runtimes(), Scope::All, &mut BackgroundTasks::new(OVERDUE)).await
     }
 
     /// Surveys the chats of the runtimes that are not idle. Implements
     /// `Supervisor::survey_changes`.
     pub async fn survey_changes(&self) -> Result<Survey> {
         let _turn = self.surveying.lock().await;
-        self.survey_of(self.base.runtimes(), Scope::Changed, &mut Slow::new(OVERDUE)).await
+        self.survey_of(self.base.runtimes(), Scope::Changed, &mut BackgroundTasks::new(OVERDUE))
+            .await
     }
 
     pub async fn survey_of(
         &self,
         runtimes: &[Arc<dyn Runtime>],
         scope: Scope,
-        slow: &mut Slow<Survey>,
+        slow: &mut BackgroundTasks<Survey>,
     ) -> Result<Survey> {
         let pass = self.base.pass_context()?;
         let last_scan = self.base.store().value(keys::LAST_SCAN)?;

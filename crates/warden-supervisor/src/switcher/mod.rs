@@ -116,7 +116,7 @@ impl Switcher {
             models.check_name(&new).and_then(|()| models.chain(&name))
         });
         let from = chain.await?.into_iter().next();
-        let (mut switch, has_chats) = self.chats_before(runtime, agent, from, model).await?;
+        let (mut switch, has_chats) = self.draft_switch(runtime, agent, from, model).await?;
         if switch.from.as_deref() != Some(model) && !has_chats && !force {
             let none = Error::new(ErrorKind::NotFound, format!("no chat of {agent} was found"));
             switch.warnings.push(none.remedy("If it has none yet, add --force"));
@@ -126,7 +126,7 @@ impl Switcher {
 
     /// Starts a `Switch` that lists the chats affected by changing the agent's model from `from` to
     /// `model`. Also returns whether the agent has any chats.
-    async fn chats_before(
+    async fn draft_switch(
         &self,
         runtime: &RuntimeId,
         agent: &str,
@@ -194,7 +194,7 @@ impl Switcher {
             let Some(begun) = begun.filter(|begun| begun.is_owed && begun.to == model) else {
                 return Ok(switch);
             };
-            switch = self.chats_before(runtime, agent, begun.from.clone(), model).await?.0;
+            switch = self.draft_switch(runtime, agent, begun.from.clone(), model).await?.0;
             change = begun;
         }
         let advise = |error: Error| match error.kind() {

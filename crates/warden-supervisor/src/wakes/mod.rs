@@ -23,7 +23,7 @@ pub use self::wake::Wake;
 const WAKE_DEADLINE: Duration = Duration::from_secs(300);
 /// How long a wake that the runtime accepted may take to appear in the chat's history. After that
 /// it counts as lost.
-const SHOWS_WITHIN: Duration = Duration::from_secs(120);
+const WAKE_CONFIRM_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Handler for Wakes {
     type Item = Wake;
@@ -99,7 +99,7 @@ impl Wakes {
                 && self.base.carried(&chat, &state.mark.generation)?.is_some();
         if outlasts && wake.generation != state.mark.generation {
             if !wake.generation.is_empty()
-                && self.was_handed_on(wake, &chat, &state.mark.generation)?
+                && self.was_replayed_by_rotation(wake, &chat, &state.mark.generation)?
             {
                 return dropped("a rotation has replayed its messages");
             }
@@ -131,7 +131,7 @@ impl Wakes {
             || LastWake::load(self.base.store(), &chat.id)?
                 .is_some_and(|last| last.tag != wake.tag && last.is_starting(&state.mark, now))
             || self.base.store().is_rotating(&chat.id)?
-            || wake.sent_at.is_some_and(|at| apart(at, now) < SHOWS_WITHIN)
+            || wake.sent_at.is_some_and(|at| apart(at, now) < WAKE_CONFIRM_TIMEOUT)
             || self.base.is_paused(&chat)?
             || self.base.is_vetoed(&chat, Deed::Wake, wake.text.lines().next().unwrap_or_default())
         {
@@ -229,7 +229,7 @@ impl Wakes {
 
     /// Whether a later rotation has put all of this wake's messages in the handoff of `generation`,
     /// and so deals with them itself.
-    fn was_handed_on(&self, wake: &Wake, chat: &Chat, generation: &str) -> Result<bool> {
+    fn was_replayed_by_rotation(&self, wake: &Wake, chat: &Chat, generation: &str) -> Result<bool> {
         let carried = self.base.carried(chat, generation)?.unwrap_or_default();
         let is_there =
             |message| carried.unanswered.contains(message) || carried.withheld.contains(message);

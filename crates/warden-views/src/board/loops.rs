@@ -16,9 +16,9 @@ use super::Names;
 use super::labels::{Label, Labels};
 
 /// The `source` of session-warden's own jobs.
-const OURS: &str = "session-warden";
+const OWN_JOBS_SOURCE: &str = "session-warden";
 /// The agent name that is shown for a task that belongs to no agent on the board.
-const NOBODY: &str = "ops";
+const DEFAULT_AGENT: &str = "ops";
 
 /// One recurring task, with the scheduler that it was found in.
 struct Loop {
@@ -46,7 +46,7 @@ fn ours(supervisor: &Supervisor) -> Result<Vec<Loop>> {
     Ok([scan]
         .into_iter()
         .chain(jobs)
-        .map(|found| Loop { source: OURS.into(), found, command: None })
+        .map(|found| Loop { source: OWN_JOBS_SOURCE.into(), found, command: None })
         .collect())
 }
 
@@ -146,7 +146,7 @@ pub async fn loops(
         });
         let Label { label, agent, cadence, public, desc, log, .. } =
             label.cloned().unwrap_or_default();
-        let is_public = public.unwrap_or(source == OURS);
+        let is_public = public.unwrap_or(source == OWN_JOBS_SOURCE);
         (is_public || is_private).then_some(())?;
         let agent = agent
             .filter(|name| names.audience.shows(name))
@@ -155,7 +155,7 @@ pub async fn loops(
             "id": found.name,
             "label": label.unwrap_or(found.name),
             "desc": desc,
-            "agent": agent.unwrap_or(NOBODY.into()),
+            "agent": agent.unwrap_or(DEFAULT_AGENT.into()),
             "source": kind,
             "cadence": cadence.unwrap_or(found.cadence),
             "lastRun": found.last.or_else(|| files::modified(&setup.settings.env.expand(&log?))),

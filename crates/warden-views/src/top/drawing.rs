@@ -179,7 +179,7 @@ impl Overview {
 }
 
 /// A block with a titled line across its top.
-fn ruled(title: String) -> Block<'static> {
+fn titled_block(title: String) -> Block<'static> {
     Block::new()
         .borders(Borders::TOP)
         .border_style(Style::new().dim())
@@ -209,7 +209,7 @@ impl Widget for &mut View {
             let text =
                 Paragraph::new(text.as_str()).wrap(Wrap { trim: false }).scroll((*scroll, 0));
             return text
-                .block(ruled(format!("The handoff of {name}")))
+                .block(titled_block(format!("The handoff of {name}")))
                 .render(list.union(recent), screen);
         }
 
@@ -250,11 +250,11 @@ impl Widget for &mut View {
         );
         if let Some(chat) = chats.get(at) {
             Paragraph::new(overview.details(chat))
-                .block(ruled(name_of(chat)))
+                .block(titled_block(name_of(chat)))
                 .render(details, screen);
         }
         Paragraph::new(overview.recent())
-            .block(ruled("Recent actions".into()))
+            .block(titled_block("Recent actions".into()))
             .render(recent, screen);
     }
 }

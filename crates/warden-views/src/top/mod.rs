@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drawing::name_of;
-use overview::{Overview, Watch};
+use overview::{Overview, OverviewReader};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Rect;
@@ -197,7 +197,7 @@ impl Top {
     /// Prints `count` frames as plain text, for a screen of `size` (columns, rows). It stops early
     /// if `out` is closed.
     pub async fn print(self, count: u64, size: (u16, u16), mut out: impl Write) -> Result<()> {
-        let mut watch = Watch::new(self.setup, self.supervisor);
+        let mut watch = OverviewReader::new(self.setup, self.supervisor);
         for frame in 0..count {
             (frame > 0).then(|| std::thread::sleep(self.interval));
             let mut screen = Buffer::empty(Rect::new(0, 0, size.0, size.1));
@@ -232,7 +232,7 @@ impl Top {
 
     /// Runs the interactive, full-screen dashboard until the user quits.
     pub async fn show(self) -> Result<()> {
-        let mut watch = Watch::new(self.setup, self.supervisor.clone());
+        let mut watch = OverviewReader::new(self.setup, self.supervisor.clone());
         let mut view = View { overview: watch.overview().await?, ..View::default() };
         let mut tasks = JoinSet::new();
         let (overview_to, mut overviews) = mpsc::channel(1);

@@ -15,7 +15,7 @@ use warden_host::blocking;
 use warden_supervisor::{ChatReport, Record, Supervisor, Survey};
 
 /// The length of time that a chat's sparkline covers.
-const RECENT: Duration = Duration::from_hours(1);
+const SPARKLINE_SPAN: Duration = Duration::from_hours(1);
 /// The number of bars in a chat's sparkline.
 pub const SLOTS: usize = 10;
 /// The longest time for which a survey is reused. It must be redone even if no file has changed,
@@ -24,7 +24,7 @@ const LONGEST_REUSE: Duration = Duration::from_secs(10);
 
 /// The most changed chats of one runtime that are judged one by one. For more than that, a full
 /// survey is faster.
-const ONE_BY_ONE: usize = 8;
+const MAX_SINGLE_REJUDGES: usize = 8;
 
 /// The chat's state as one word, such as `running` or `stuck`.
 pub fn state_of(chat: &ChatReport) -> &'static str {
@@ -48,7 +48,8 @@ pub struct Burn {
 
 impl Burn {
     fn add(&mut self, call: &Spend<'_>, now: Timestamp) {
-        let slot = between(before(now, RECENT), call.at).div_duration_f64(RECENT) * SLOTS as f64;
+        let slot = between(before(now, SPARKLINE_SPAN), call.at).div_duration_f64(SPARKLINE_SPAN)
+            * SLOTS as f64;
         let slot = &mut self.slots[(slot as usize).min(SLOTS - 1)];
         *slot = slot.saturating_add(call.tally.tokens.consumed());
         self.contexts.extend(call.context.map(|tokens| (call.at, tokens)));
@@ -101,13 +102,13 @@ impl Overview {
 
 /// Produces an `Overview` for each frame. It reuses the last survey for up to `LONGEST_REUSE` while
 /// the runtimes are unchanged.
-pub struct Watch {
+pub struct OverviewReader {
     setup: Setup,
     supervisor: Supervisor,
     last: Option<(Instant, Vec<Option<u64>>, Arc<Overview>)>,
 }
 
-impl Watch {
+impl OverviewReader {
     pub fn new(setup: Setup, supervisor: Supervisor) -> Self {
         Self { setup, supervisor, last: None }
     }
@@ -145,7 +146,7 @@ impl Watch {
                 };
                 let own = supervisor.clone();
                 let (burns, survey) = tokio::join!(blocking(move || burns(&own, now)), survey);
-                (Arc::new(in_order(survey?)), Arc::new(burns?))
+                (Arc::new(sorted_by_urgency(survey?)), Arc::new(burns?))
             }
         };
         let plan = (self.setup.plan_limits)(now);
@@ -179,7 +180,7 @@ async fn updated(
                 && new.get(&chat.state.key) == Some(&&chat.state);
             chat.runtime != *id || is_same && new.remove(&chat.state.key).is_some()
         });
-        (new.len() <= ONE_BY_ONE).then_some(())?;
+        (new.len() <= MAX_SINGLE_REJUDGES).then_some(())?;
         for key in new.into_keys() {
             survey.chats.push(supervisor.report(id, key).await.ok()?);
         }
@@ -187,7 +188,7 @@ async fn updated(
     Some(survey)
 }
 
-fn in_order(mut survey: Survey) -> Survey {
+fn sorted_by_urgency(mut survey: Survey) -> Survey {
     survey.chats.sort_by_cached_key(|chat| {
         let urgency = ["waiting", "stuck", "failed", "running"]
             .iter()
@@ -199,7 +200,7 @@ fn in_order(mut survey: Survey) -> Survey {
 
 /// The last hour's model calls of each chat, keyed by runtime, agent and channel.
 fn burns(supervisor: &Supervisor, now: Timestamp) -> Result<HashMap<[String; 3], Burn>> {
-    let since = before(now, RECENT);
+    let since = before(now, SPARKLINE_SPAN);
     let mut burns = HashMap::<_, Burn>::new();
     // A running daemon keeps the ledger up to date, so update it here only if no daemon is doing
     // that.

@@ -29,7 +29,7 @@ const FIGURES: [&str; 11] = [
 ];
 /// The sets of columns that are removed, in this order, until the table fits the terminal. The cost
 /// and the bar always stay.
-const GIVE_WAY: [&[&str]; 6] = [
+const COLUMN_REMOVAL_ORDER: [&[&str]; 6] = [
     &["OVER TIME"],
     &[" CACHE HITS"],
     &[" INPUT", " OUTPUT", " CACHE WRITE", " CACHE READ"],
@@ -97,7 +97,7 @@ pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Ti
         table.remove(&["OVER TIME"]);
     }
     if let Some(width) = terminal_width() {
-        table.fit(width, &GIVE_WAY);
+        table.fit(width, &COLUMN_REMOVAL_ORDER);
     }
     say_table(&table)
 }

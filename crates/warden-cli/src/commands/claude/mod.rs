@@ -11,7 +11,7 @@ use warden_app::{App, here};
 use warden_core::{Error, ErrorKind, Result};
 use warden_guard::Guard;
 
-use crate::output::{Done, is_watched, say, say_changes, say_json};
+use crate::output::{Done, say, say_changes, say_json, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -61,7 +61,7 @@ pub async fn checkpoint(app: &App, json: bool) -> Done {
     let result = upkeep::checkpoint(app).await?;
     match json {
         true => say_json(&json!({"result": result})),
-        false if is_watched() => say(&result),
+        false if stdout_is_terminal() => say(&result),
         false => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ use warden_app::commands::reap::{self, Detached};
 use warden_core::time::{between, roughly};
 use warden_views::table::Table;
 
-use crate::output::{Done, ask, last_of, say, say_json, say_table};
+use crate::output::{Done, ask, fail_with_last, say, say_json, say_table};
 
 #[derive(clap::Args)]
 pub struct Asked {
@@ -42,7 +42,7 @@ pub async fn run(app: App, asked: Asked, json: bool) -> Done {
     } else if due > 0 {
         say("Nothing was ended. `session-warden reap --yes` does that.")?;
     }
-    last_of(faults)
+    fail_with_last(faults)
 }
 
 fn print(app: &App, all: &[Detached]) -> Done {

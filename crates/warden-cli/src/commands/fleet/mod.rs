@@ -48,8 +48,6 @@ pub enum Command {
 }
 
 pub fn run(app: impl Fn() -> Result<App>, command: Command, json: bool) -> Done {
-    use block_on;
-
     match command {
         Command::Top(asked) => block_on(views::top(&app()?, asked, json)),
         Command::Board(asked) => block_on(views::board(&app()?, asked, json)),

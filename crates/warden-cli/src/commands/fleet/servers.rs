@@ -6,7 +6,7 @@ use warden_app::mcp_servers::{apply, trouble};
 use warden_ops::mcp_servers::ServerAction;
 use warden_views::table::Table;
 
-use crate::output::{Done, Failure, GREEN, RED, is_watched, say_json, say_table};
+use crate::output::{Done, Failure, GREEN, RED, say_json, say_table, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Which {
@@ -31,7 +31,7 @@ pub enum Action {
 }
 
 pub async fn run(app: &App, action: Action, json: bool) -> Done {
-    let is_quiet = matches!(action, Action::Ensure(_)) && !is_watched();
+    let is_quiet = matches!(action, Action::Ensure(_)) && !stdout_is_terminal();
     let (server_action, Which { name }) = match action {
         Action::Start(which) | Action::Ensure(which) => (ServerAction::Start, which),
         Action::Stop(which) => (ServerAction::Stop, which),

@@ -9,7 +9,7 @@ use warden_app::App;
 use warden_app::commands::board;
 use warden_core::{Result, Timestamp};
 
-use crate::output::{Done, is_watched, say, say_json, warn};
+use crate::output::{Done, say, say_json, stdout_is_terminal, warn};
 
 #[derive(clap::Args)]
 pub struct Top {
@@ -51,7 +51,7 @@ pub async fn top(app: &App, asked: Top, json: bool) -> Done {
     app.log_to((!app.is_dry()).then(|| app.settings.log.clone()), false);
     let supervisor = app.supervisor_unless_dry()?;
     let top = warden_views::top::Top { setup: app.setup(), supervisor, interval: asked.interval };
-    if asked.frames.is_none() && is_watched() && std::io::stdin().is_terminal() {
+    if asked.frames.is_none() && stdout_is_terminal() && std::io::stdin().is_terminal() {
         return Ok(top.show().await?);
     }
     let size = |name, usual: u16| {
@@ -72,7 +72,7 @@ pub async fn board(app: &App, asked: Board, json: bool) -> Done {
         true => say_json(&json!({"files": written})),
         false => written
             .iter()
-            .filter(|_| is_watched())
+            .filter(|_| stdout_is_terminal())
             .try_for_each(|file| say(&format!("Wrote {}", file.display()))),
     }
 }

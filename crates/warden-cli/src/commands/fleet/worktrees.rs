@@ -10,7 +10,7 @@ use warden_core::time::{between, roughly};
 use warden_ops::worktrees::Worktrees;
 use warden_views::table::Table;
 
-use crate::output::{Done, is_watched, say, say_changes, say_json, say_table, warn};
+use crate::output::{Done, say, say_changes, say_json, say_table, stdout_is_terminal, warn};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -87,7 +87,7 @@ pub async fn reap(app: App, json: bool) -> Done {
         say_json(
             &json!({"removed": each(&swept.removed), "stale": each(&swept.stale), "left": swept.left, "dryRun": dry_run}),
         )
-    } else if dry_run || is_watched() {
+    } else if dry_run || stdout_is_terminal() {
         say_changes(&lines(&swept.removed, "remove"), dry_run)?;
         lines(&swept.stale, "look at").iter().try_for_each(|line| say(line))
     } else {

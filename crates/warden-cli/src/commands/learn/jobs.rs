@@ -10,7 +10,7 @@ use warden_core::{Error, ErrorKind};
 use warden_learn::{Asked, Prompt, Task};
 use warden_views::table::Table;
 
-use crate::output::{Done, is_watched, say, say_json, say_table, warn};
+use crate::output::{Done, say, say_json, say_table, stdout_is_terminal, warn};
 
 pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
     let learning = app.learning();
@@ -34,7 +34,7 @@ pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
         report["dryRun"] = asked.dry_run.into();
         report["alreadyRunning"] = is_running.into();
         return say_json(&report);
-    } else if is_running || task == Task::Snapshot && !asked.dry_run && !is_watched() {
+    } else if is_running || task == Task::Snapshot && !asked.dry_run && !stdout_is_terminal() {
         return Ok(());
     }
     let shows_text = !outcome.text.is_empty() && (asked.dry_run || outcome.summary.is_empty());

@@ -9,7 +9,7 @@ use warden_learn::Agent;
 use crate::output::{BOLD, Done, say, say_in, say_json, warn};
 
 /// Who is recorded as having decided on a skill when that is done from the command line.
-const AT_THE_SHELL: &str = "a command";
+const DECIDED_BY_COMMAND: &str = "a command";
 
 #[derive(clap::Subcommand)]
 pub enum Lessons {
@@ -146,9 +146,10 @@ pub async fn promote(app: &App, draft: &Named, is_shared: bool, json: bool) -> D
     let agent = agent_named(app, &supervisor, &draft.agent)?;
     let (verb, place) = match app.is_dry() {
         true => ("would move to", agent.place_for(&draft.skill, is_shared)?),
-        false => {
-            ("promoted to", agent.promote(&supervisor, &draft.skill, is_shared, AT_THE_SHELL)?)
-        }
+        false => (
+            "promoted to",
+            agent.promote(&supervisor, &draft.skill, is_shared, DECIDED_BY_COMMAND)?,
+        ),
     };
     match json {
         true => say_json(&of(
@@ -176,7 +177,7 @@ pub async fn skills(app: &App, action: Option<Skills>, json: bool) -> Done {
         Skills::Reject(named) => {
             let supervisor = refuse_if_dry(app).and_then(|()| app.supervisor())?;
             let agent = agent_named(app, &supervisor, &named.agent)?;
-            let place = agent.reject_draft(&supervisor, &named.skill, AT_THE_SHELL)?;
+            let place = agent.reject_draft(&supervisor, &named.skill, DECIDED_BY_COMMAND)?;
             return match json {
                 true => say_json(&of(
                     &agent,

@@ -27,7 +27,7 @@ pub async fn check(case: &Case<'_>, report: &mut Conformance) {
     }
     let asks = "a wake that was started shows in the history with its tag";
     report.rule("wake-is-recognised", asks, wake_shows(case, delivery).await);
-    let stray = case.runtime.deliver_recovery(&case.stranger(), &wake).await;
+    let stray = case.runtime.deliver_recovery(&case.unknown_chat_key(), &wake).await;
     let refused = ensure(stray.is_err(), || format!("the answer was {stray:?}"));
     report.rule("wake-needs-a-chat", "a wake for an unknown chat fails", refused);
 }

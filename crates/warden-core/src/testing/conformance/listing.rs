@@ -17,7 +17,7 @@ pub async fn check(case: &Case<'_>, report: &mut Conformance) {
     let asks = "`read_state` gives the mark and activity that the listing gave";
     report.rule("state-matches-listing", asks, matches_listing(case).await);
 
-    let missing = ensure_not_found(case.runtime.read_state(&case.stranger()).await);
+    let missing = ensure_not_found(case.runtime.read_state(&case.unknown_chat_key()).await);
     report.rule("unknown-chat-is-not-found", "an unknown chat fails with `NotFound`", missing);
 }
 

@@ -138,7 +138,7 @@ impl<'a> Case<'a> {
     }
 
     /// The key of a chat that does not exist, but whose agent does.
-    fn stranger(&self) -> SessionKey {
+    fn unknown_chat_key(&self) -> SessionKey {
         SessionKey::new(&self.subject.key.agent, "no-such-chat")
     }
 

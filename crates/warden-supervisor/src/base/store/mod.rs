@@ -24,7 +24,7 @@ use super::locked;
 
 pub use self::action_kind::ActionKind;
 pub use self::history::Record;
-pub use self::model_calls::{OF_JOBS, OF_PROBES};
+pub use self::model_calls::{JOB_SUBJECT_PREFIX, PROBE_SUBJECT_PREFIX};
 pub use self::opening::FileId;
 pub use self::queue::{Lane, Queued};
 pub use self::repair::{copy_rows, each_row};

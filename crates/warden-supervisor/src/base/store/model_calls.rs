@@ -8,9 +8,9 @@ use super::values::whole;
 use super::{Changes, Sql, Store};
 
 /// The prefix of the subject of a model call that a job makes. Jobs have their own daily cap.
-pub const OF_JOBS: &str = "job ";
+pub const JOB_SUBJECT_PREFIX: &str = "job ";
 /// The prefix of the subject of a probe's model call. Probes have their own daily cap.
-pub const OF_PROBES: &str = "probe ";
+pub const PROBE_SUBJECT_PREFIX: &str = "probe ";
 const DAY: Duration = Duration::from_secs(86_400);
 
 impl Store {
@@ -31,7 +31,8 @@ impl Changes<'_> {
             AND (instr(chat, ?5) = 1) = (instr(?2, ?5) = 1) \
             AND (instr(chat, ?6) = 1) = (instr(?2, ?6) = 1)) < ?4";
         let day = DAY.as_millis() as i64;
-        let values = (now.as_millisecond(), chat, day, whole(cap), OF_JOBS, OF_PROBES);
+        let values =
+            (now.as_millisecond(), chat, day, whole(cap), JOB_SUBJECT_PREFIX, PROBE_SUBJECT_PREFIX);
         Ok(self.run(sql, values)?.then(|| self.0.last_insert_rowid()))
     }
 

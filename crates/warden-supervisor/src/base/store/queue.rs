@@ -95,7 +95,7 @@ impl Store {
 
     /// Whether an item with this key has been queued, even if it has since been closed. Asking also
     /// extends the time for which a closed item is kept.
-    pub fn recalls(&self, key: &str, now: Timestamp) -> Result<bool> {
+    pub fn was_queued(&self, key: &str, now: Timestamp) -> Result<bool> {
         let sql = "SELECT closed_at FROM outbox WHERE key = ?";
         let now = now.as_millisecond();
         let closed: Option<Option<i64>> =

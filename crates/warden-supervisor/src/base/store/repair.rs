@@ -10,7 +10,7 @@ use warden_host::files;
 use super::{Schema, Sql, fault};
 
 /// Part of the file name of every store that has been moved aside.
-const MARK: &str = "sqlite.damaged-";
+const DAMAGED_MARKER: &str = "sqlite.damaged-";
 /// The suffix of a replacement store that is complete but has not been moved into place yet.
 const READY: &str = ".ready";
 
@@ -30,8 +30,9 @@ pub fn is_damage(error: &rusqlite::Error) -> bool {
 
 /// Lists the damaged stores in `folder` that have been moved aside.
 pub fn set_aside_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_one =
-        |name: &str| name.contains(MARK) && !name.ends_with("-wal") && !name.ends_with("-shm");
+    let is_one = |name: &str| {
+        name.contains(DAMAGED_MARKER) && !name.ends_with("-wal") && !name.ends_with("-shm")
+    };
     let mut paths = files::list(folder)?;
     paths.retain(|path| path.file_name().is_some_and(|name| is_one(&name.to_string_lossy())));
     Ok(paths)

@@ -1,11 +1,11 @@
 //! Reorders an agent's chain of models to demote a provider, and to restore it later.
 
 /// A model's name, and its provider if that is known.
-pub type Served = (String, Option<String>);
+pub type ModelAndProvider = (String, Option<String>);
 
 /// Returns `chain` with the models of the `limited` providers moved to its end. A chain with no
 /// other models is unchanged.
-pub fn demoted(chain: &[Served], limited: &[String]) -> Vec<Served> {
+pub fn demoted(chain: &[ModelAndProvider], limited: &[String]) -> Vec<ModelAndProvider> {
     let mut chain = chain.to_vec();
     chain.sort_by_key(|(_, provider)| provider.as_ref().is_some_and(|own| limited.contains(own)));
     chain
@@ -17,16 +17,22 @@ pub fn demoted(chain: &[Served], limited: &[String]) -> Vec<Served> {
 /// `current` is `wrote` with any edits they have made since. Their edits are kept, and the
 /// providers that we moved go back to their places. Returns `None` if they have chosen another
 /// first model.
-pub fn meant_by(current: &[Served], wrote: &[Served], own: &[Served]) -> Option<Vec<Served>> {
+pub fn restored_chain(
+    current: &[ModelAndProvider],
+    wrote: &[ModelAndProvider],
+    own: &[ModelAndProvider],
+) -> Option<Vec<ModelAndProvider>> {
     if current == wrote {
         return Some(own.to_vec());
     } else if current.first() != wrote.first() {
         return None;
     }
-    let place = |chain: &[Served], model: &Served| chain.iter().position(|one| one == model);
+    let place = |chain: &[ModelAndProvider], model: &ModelAndProvider| {
+        chain.iter().position(|one| one == model)
+    };
     let sank = own.iter().filter(|model| place(wrote, model) > place(own, model));
     let moved: Vec<_> = sank.map(|(_, provider)| provider).collect();
-    let is_moved = |(_, provider): &Served| moved.contains(&provider);
+    let is_moved = |(_, provider): &ModelAndProvider| moved.contains(&provider);
     let (theirs, mut chain): (Vec<_>, Vec<_>) = current.iter().cloned().partition(is_moved);
     // A model that the user added takes the place of one that they removed.
     let mut vacant = (0..own.len()).filter(|at| is_moved(&own[*at]) && !theirs.contains(&own[*at]));
@@ -49,7 +55,7 @@ mod tests {
 
     /// Parses a chain from names separated by spaces. The first letter of a model's name is its
     /// provider.
-    fn chain(models: &str) -> Vec<Served> {
+    fn chain(models: &str) -> Vec<ModelAndProvider> {
         models.split(' ').map(|model| (model.into(), Some(model[..1].into()))).collect()
     }
 
@@ -69,7 +75,11 @@ mod tests {
             ("d1 b1 c1 a1 a2", None),
             ("a1 b1 a2 c1", None),
         ] {
-            assert_eq!(meant_by(&chain(current), &wrote, &own), meant.map(chain), "{current}");
+            assert_eq!(
+                restored_chain(&chain(current), &wrote, &own),
+                meant.map(chain),
+                "{current}"
+            );
         }
     }
 }

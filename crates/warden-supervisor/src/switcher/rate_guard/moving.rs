@@ -9,13 +9,13 @@ use warden_core::time::after;
 use warden_core::{Error, ErrorKind, Models, Result, Runtime, RuntimeId, SessionKey, Timestamp};
 use warden_host::files;
 
-use super::chains::{Served, demoted, meant_by};
+use super::chains::{ModelAndProvider, demoted, restored_chain};
 use super::{Demotion, Guarded, RateLimits};
 use crate::switcher::{NEW_MODELS, Switcher};
 
 /// How long after a demotion ends we remember the original chain of an agent that has disappeared
 /// from its config, so that the chain can be restored if the agent returns.
-const AWAITED: Duration = Duration::from_hours(30 * 24);
+const MISSING_AGENT_RETENTION: Duration = Duration::from_hours(30 * 24);
 
 /// The rate guard's record of how it changed one agent's chain of models.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,12 +23,12 @@ pub struct MovedChain {
     pub runtime: RuntimeId,
     pub agent: String,
     /// The chain that the user wants, without any demotion.
-    own: Vec<Served>,
+    own: Vec<ModelAndProvider>,
     was_inherited: bool,
     /// The chain as we last wrote it or found it in the config.
-    wrote: Vec<Served>,
+    wrote: Vec<ModelAndProvider>,
     /// The previous chain, kept until the agent's chats have been notified of the change.
-    replaces: Option<Vec<Served>>,
+    replaces: Option<Vec<ModelAndProvider>>,
     /// Whether the user has chosen another first model despite the limit. The chain is then left as
     /// they set it.
     is_overruled: bool,
@@ -45,16 +45,16 @@ impl MovedChain {
 
     /// Updates this record from `current`, the chain that is in the config, which the user may have
     /// edited.
-    fn follow(&mut self, current: &[Served]) {
+    fn follow(&mut self, current: &[ModelAndProvider]) {
         // Detects a change that was journalled but never written to the config.
-        let was_not_made = |before: &mut Vec<Served>| {
+        let was_not_made = |before: &mut Vec<ModelAndProvider>| {
             before == current
                 || before.first() == current.first() && before.first() != self.wrote.first()
         };
         if let Some(before) = self.replaces.take_if(was_not_made) {
             self.wrote = before;
         }
-        let meant = meant_by(current, &self.wrote, &self.own);
+        let meant = restored_chain(current, &self.wrote, &self.own);
         self.is_overruled |= meant.is_none() && self.is_demoted();
         self.was_inherited &= current == self.wrote;
         self.replaces.take_if(|_| current != self.wrote);
@@ -63,12 +63,12 @@ impl MovedChain {
     }
 }
 
-fn chain_of(models: &dyn Models, agent: &str) -> Result<Vec<Served>> {
+fn chain_of(models: &dyn Models, agent: &str) -> Result<Vec<ModelAndProvider>> {
     let served = |model: String| (model.clone(), models.provider_of(agent, &model));
     Ok(models.chain(agent)?.into_iter().map(served).collect())
 }
 
-fn first(chain: &[Served]) -> Option<String> {
+fn first(chain: &[ModelAndProvider]) -> Option<String> {
     chain.first().map(|(model, _)| model.clone())
 }
 
@@ -154,8 +154,9 @@ impl Mover<'_> {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 // Keep the agent's record for a while. The agent may only be commented out, or its
                 // config may be missing for a moment.
-                let is_recent =
-                    |ended: &Demotion| after(ended.since, AWAITED) > switcher.base.now();
+                let is_recent = |ended: &Demotion| {
+                    after(ended.since, MISSING_AGENT_RETENTION) > switcher.base.now()
+                };
                 let is_awaited =
                     !self.limits.active.is_empty() || self.limits.ended.iter().any(is_recent);
                 return if is_awaited { Ok(()) } else { self.note(agent, None) };
@@ -205,7 +206,7 @@ impl Mover<'_> {
         let to = first(&wanted).unwrap_or_default();
         let why = if is_back { "rate-guard-restore" } else { "rate-guard-demote" };
         if !self.done.is_dry {
-            let mut switch = switcher.chats_before(id, agent, from.clone(), &to).await?.0;
+            let mut switch = switcher.draft_switch(id, agent, from.clone(), &to).await?.0;
             switcher.save_before(id, &mut switch, why, false).await?;
             let untouched = held.clone();
             let owed = self.limits.owed_restarts.len();
@@ -249,7 +250,7 @@ impl Mover<'_> {
     async fn write(
         &mut self,
         held: &MovedChain,
-        expected: Vec<Served>,
+        expected: Vec<ModelAndProvider>,
         inherits: bool,
     ) -> Result<()> {
         let held = held.clone();

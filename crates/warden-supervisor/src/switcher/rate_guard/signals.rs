@@ -19,7 +19,7 @@ const CLAUDE: &str = "anthropic";
 /// How long Claude's quota figures are ignored after a reset, because last week's usage can still
 /// be reported with next week's reset time. Reset times that are closer than this also count as the
 /// same limit.
-const SETTLING: Duration = Duration::from_hours(1);
+const QUOTA_RESET_MARGIN: Duration = Duration::from_hours(1);
 /// The longest that a weekly limit can take to lift. A refusal that names a later time is ignored.
 const WEEK: Duration = Duration::from_hours(7 * 24 + 1);
 const LOOK_BACK: Duration = Duration::from_hours(24);
@@ -55,7 +55,7 @@ impl RateGuard {
         let is_settled = known
             .ended
             .iter()
-            .all(|old| old.provider != CLAUDE || after(old.resets_at, SETTLING) < now);
+            .all(|old| old.provider != CLAUDE || after(old.resets_at, QUOTA_RESET_MARGIN) < now);
         let limits = self.quota.as_ref().filter(|_| is_settled)?.limits(now, ladder);
         let week = limits.iter().find(|limit| {
             limit.axis == Axis::SevenDay && limit.forecast.used >= self.percent as f64
@@ -70,7 +70,10 @@ impl RateGuard {
 ///
 /// The chats' own transcripts are not enough: if a fallback model answered, the session that was
 /// refused may never have belonged to a chat.
-fn read_news(switcher: &Switcher, known: &Cursors) -> (Cursors, Vec<(Source, Owner, Refusal)>) {
+fn read_new_refusals(
+    switcher: &Switcher,
+    known: &Cursors,
+) -> (Cursors, Vec<(Source, Owner, Refusal)>) {
     let since = before(switcher.base.now(), LOOK_BACK);
     let mut cursors = Cursors::new();
     let mut found = Vec::new();
@@ -140,7 +143,7 @@ pub async fn refusals(
     let now = switcher.base.now();
     let mut signals = Vec::new();
     let found;
-    (*cursors, found) = blocking(move || read_news(&own, &known)).await;
+    (*cursors, found) = blocking(move || read_new_refusals(&own, &known)).await;
     let stated = found.iter().filter_map(|(.., refusal)| refusal.0.as_ref()?.2.clears_at);
     let past_resets: Vec<_> = stated
         .chain(limits.ended.iter().map(|old| old.resets_at))
@@ -152,7 +155,7 @@ pub async fn refusals(
         else {
             continue;
         };
-        let is_known = |limit: &Demotion| apart(limit.resets_at, until) < SETTLING;
+        let is_known = |limit: &Demotion| apart(limit.resets_at, until) < QUOTA_RESET_MARGIN;
         let provider = match runtime.and_then(|id| switcher.base.runtime(&id).ok()) {
             _ if failure.clears_at.is_some() => Some(CLAUDE.into()),
             _ if past_resets.iter().any(|reset| at < *reset) => None,

@@ -10,14 +10,14 @@ use crate::effects::{Effect, Kind};
 /// A session's conversation, and a line for each tool call that had not finished.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored")]
-pub(crate) struct Story {
+pub(crate) struct Narrative {
     pub conversation: Conversation,
     pub open_calls: Vec<String>,
     pub risky: Vec<String>,
     pub background: Vec<String>,
 }
 
-impl Story {
+impl Narrative {
     pub fn of(observed: &Observed) -> Self {
         let lines = |calls: &[Call], test: &dyn Fn(&Call) -> bool| -> Vec<String> {
             calls.iter().rev().filter(|call| test(call)).map(Call::line).collect()
@@ -47,7 +47,7 @@ impl Story {
     }
 }
 
-/// A `Story` as any format version stored it. Version 1 had no `conversation`. It had the fields
+/// A `Narrative` as any format version stored it. Version 1 had no `conversation`. It had the fields
 /// declared after that one, whose lists begin with the newest entry.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -65,7 +65,7 @@ struct Stored {
     last_reply: Option<String>,
 }
 
-impl From<Stored> for Story {
+impl From<Stored> for Narrative {
     fn from(mut stored: Stored) -> Self {
         let conversation = stored.conversation.take().unwrap_or_else(|| stored.as_conversation());
         let Stored { open_calls, risky, background, .. } = stored;

@@ -13,11 +13,11 @@ use crate::backend::{Transcripts, mark_running, registry};
 use crate::config::Config;
 use crate::entry::{Entry, is_file_name};
 use crate::runs::Answers;
-use crate::sender::Noted;
+use crate::sender::RecordedMessage;
 use crate::store::{self, Cache, Entries, Row, Store};
 
 /// The agents and chats of one OpenClaw installation, with the caches used in reading them.
-pub struct Fleet {
+pub struct Installation {
     pub home: Home,
     pub processes: Box<dyn ProcessTable>,
     pub transcripts: Transcripts,
@@ -86,7 +86,7 @@ fn no_such_chat(session: &SessionKey) -> Error {
     Error::new(ErrorKind::NotFound, format!("OpenClaw has no chat {session}"))
 }
 
-impl Fleet {
+impl Installation {
     pub fn new(home: Home, processes: Box<dyn ProcessTable>) -> Self {
         let (transcripts, cache, answers, has_published_manners, last_good) = Default::default();
         Self { home, processes, transcripts, cache, answers, has_published_manners, last_good }
@@ -118,7 +118,7 @@ impl Fleet {
 
     /// Converts a message that the plugin recorded to a `Message`, and marks its sender as the
     /// owner if the config makes them one.
-    pub fn message_of(&self, noted: Noted) -> Message {
+    pub fn message_of(&self, noted: RecordedMessage) -> Message {
         let mut message = noted.into_message();
         message.sender.iter_mut().for_each(|sender| self.config().0.recognise_owner(sender));
         message
