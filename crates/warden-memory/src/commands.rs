@@ -151,6 +151,10 @@ fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> CommandKind {
         || words.windows(2).any(|pair| has("> >>", &pair[..1]) && pair[1] != "/dev/null");
     let sends_data = || has("-X -d --data --json -f -F --method", words);
     let subcommands = &gist[..gist.len().min(3)];
+    // These take a file's name, which may be spelt like a subcommand.
+    let changes_files = has("rm rmdir mv cp ln mkdir touch chmod chown", &[program]);
+    let edits_a_branch_or_remote = has("branch remote", subcommands)
+        && has("-d -D --delete -m -M add remove rm rename set-url", words);
     match program {
         _ if is_among(READERS, program) && writes_a_file() => CommandKind::Other,
         _ if is_among(READERS, program) => CommandKind::Look,
@@ -169,6 +173,8 @@ fn sort_of(program: &str, words: &[&str], gist: &[&str]) -> CommandKind {
         "gh" | "glab" if has("api", subcommands) && !sends_data() => CommandKind::Look,
         _ if has(READ_ONLY_SUBCOMMANDS, subcommands)
             && !has("npm pnpm yarn cargo uv", &[program])
+            && !changes_files
+            && !edits_a_branch_or_remote
             && !has_risky_words(subcommands) =>
         {
             CommandKind::Look
@@ -206,6 +212,20 @@ pub(crate) fn commit_subject(command: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_change_is_not_taken_for_a_look_because_of_a_word_in_it() {
+        let only_looks = |command: &&str| parts(command)[0].sort == CommandKind::Look;
+        let changes = [
+            "rm logs",
+            "mv config old",
+            "mkdir doc",
+            "git branch -D old",
+            "git remote remove origin",
+        ];
+        assert_eq!(changes.into_iter().find(only_looks), None);
+        assert!(["git branch -a", "git remote -v", "docker logs web"].iter().all(only_looks));
+    }
 
     #[test]
     fn what_changes_the_world_is_risky_and_what_looks_at_it_is_not() {

@@ -85,7 +85,7 @@ impl MemoryFiles {
         // If the runtime no longer has the agent, we cannot find its files.
         let Ok(layout) = chat.layout() else { return Ok(Vec::new()) };
         let agent = &chat.key().agent;
-        let is_own_block = take == Take::Everything && layout.sole_reader && !layout.hooked;
+        let is_own_block = take != Take::ThisChat && layout.sole_reader && !layout.hooked;
         let in_workspace = |name| Some(layout.workspace.as_ref()?.join(name));
         let mut shared = vec![
             (

@@ -141,3 +141,14 @@ async fn resets_that_restart_the_gateway_are_spaced_out() {
         assert_eq!(world.seen().generations.len(), generations);
     }
 }
+
+#[tokio::test]
+async fn a_subscriber_gets_a_record_with_its_secrets_masked() {
+    let supervisor = World::new().builder().store(Storage::Memory).build().unwrap();
+    let mut happenings = supervisor.subscribe();
+    let key = format!("sk-ant-{}", "a1".repeat(30));
+    supervisor.record((supervisor.runtimes()[0].id(), "scout"), "lesson", &key, &key).unwrap();
+    let streamed = happenings.next().await.unwrap();
+    assert!(!format!("{streamed:?}").contains(&key), "{streamed:?}");
+    assert_eq!(supervisor.history(None, 9).unwrap(), [streamed]);
+}

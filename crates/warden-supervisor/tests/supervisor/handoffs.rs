@@ -71,6 +71,15 @@ async fn files_that_several_chats_load_tell_nothing_unless_the_user_opts_in() {
         assert_eq!(written, [tells, share, share]);
         assert!(!tells || world.home.read("work/MEMORY.md").contains("Private plans"));
         assert!(!share || !world.home.read("notes/MEMORY.md").contains("Private plans"));
+
+        let supervisor = world.builder().build().unwrap();
+        let runtime = &supervisor.runtimes()[0];
+        let planned = supervisor.unshare(runtime, true).await.unwrap();
+        assert_eq!(
+            planned,
+            supervisor.unshare(runtime, false).await.unwrap(),
+            "a dry run names the same files"
+        );
     }
 }
 

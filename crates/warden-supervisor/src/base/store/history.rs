@@ -113,6 +113,8 @@ impl Changes<'_> {
         let Record {
             at, runtime, agent, channel, action, reason, evidence, session, archive, ..
         } = record;
+        let reason = redact(reason).into_owned();
+        let evidence = redact(evidence).into_owned();
         let archive = archive.as_ref().map(|path| path.to_string_lossy());
         self.run(
             "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -122,13 +124,15 @@ impl Changes<'_> {
                 agent,
                 channel,
                 action,
-                redact(reason),
-                redact(evidence),
+                &reason,
+                &evidence,
                 session,
                 archive,
             ),
         )?;
-        self.1.borrow_mut().push(Record { id: self.0.last_insert_rowid(), ..record.clone() });
+        // Subscribers get the record as it is stored, with its secrets masked.
+        let id = self.0.last_insert_rowid();
+        self.1.borrow_mut().push(Record { id, reason, evidence, ..record.clone() });
         Ok(())
     }
 }
