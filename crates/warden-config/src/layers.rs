@@ -216,8 +216,7 @@ impl Loaded {
 
     /// Every setting with its value, followed by the overrides for single agents.
     pub fn list(&self) -> Vec<Shown> {
-        let general =
-            self.catalog.all().map(|setting| Key { agent: None, setting: setting.clone() });
+        let general = self.catalog.listed().map(|setting| Key { agent: None, setting });
         let of_agents =
             self.given.iter().map(|given| given.key.clone()).filter(|key| key.agent.is_some());
         general.chain(of_agents).map(|key| self.show(&key)).collect()
@@ -237,7 +236,7 @@ impl Loaded {
     /// The settings that `file` sets to something other than the default, and that no later file
     /// overrides. Each comes as its key, its value, and whether it is a secret.
     pub fn changed_in(&self, file: &std::path::Path) -> Vec<(&'static str, String, bool)> {
-        let changed = |setting: &Setting| {
+        let changed = |setting: Setting| {
             let is_it =
                 |given: &&RawValue| given.key.agent.is_none() && given.key.setting.0 == setting.0;
             let last = self
@@ -253,7 +252,7 @@ impl Loaded {
             (differs && matches!(&last.place, Place::Line(path, _) if path == file))
                 .then(|| (setting.0, last.text.clone(), matches!(field, Field::Secret(_))))
         };
-        self.catalog.all().filter_map(changed).collect()
+        self.catalog.listed().filter_map(changed).collect()
     }
 
     /// Looks up the setting `key` and its value, for display.

@@ -33,7 +33,8 @@ pub struct App {
     /// The folders that hold session-warden's own settings and state.
     pub folders: Folders,
     /// The settings in force.
-    pub settings: Loaded,
+    /// They take several kilobytes, and copying them from frame to frame would slow each hook down.
+    pub settings: Box<Loaded>,
     /// A session id prefix. If it is set, a person's own sessions are listed if their id starts
     /// with it, however old they are. If it is `None`, the recent ones are listed.
     pub looks_back_for: Option<String>,
@@ -59,7 +60,7 @@ impl App {
         env: &Env,
         project: Option<&Path>,
     ) -> Result<Self> {
-        let settings = warden_config::load(&frontend.catalog(), &folders, env, project)?;
+        let settings = Box::new(warden_config::load(&frontend.catalog(), &folders, env, project)?);
         let fixed_now = env.get("WARDEN_NOW").map(|text| {
             let now =
                 text.trim().parse().ok().and_then(|second| Timestamp::from_second(second).ok());
@@ -159,7 +160,7 @@ impl App {
         let guard = self.own_guard();
         Setup {
             folders: self.folders.clone(),
-            settings: self.settings.clone(),
+            settings: Loaded::clone(&self.settings),
             program: self.program(),
             commands: (self.frontend.commands)(),
             plan_limits: Arc::new(move |now| Guard { now, ..guard.clone() }.plan()),

@@ -17,7 +17,7 @@ use general::GENERAL;
 use learning::LEARNING;
 use limits::LIMITS;
 use unattended::{ALERTS, UPKEEP};
-use warden_core::{Env, Error, ErrorKind, KindInfo, Result};
+use warden_core::{Env, Error, ErrorKind, KindInfo, KindSetting, Result};
 
 use super::Config;
 use super::value::Field;
@@ -52,47 +52,62 @@ impl std::fmt::Display for Key {
     }
 }
 
+impl From<&KindSetting> for Setting {
+    fn from(declared: &KindSetting) -> Self {
+        Self(declared.key, Field::OfKind(declared.key, declared.value_type), declared.about)
+    }
+}
+
+/// session-warden's own settings, under the headings of the settings page.
+static SECTIONS: [(&str, &[Setting]); 8] = [
+    ("Limits", LIMITS),
+    ("Supervising", GENERAL),
+    ("Alerts", ALERTS),
+    ("Upkeep", UPKEEP),
+    ("The fleet", FLEET),
+    ("Learning", LEARNING),
+    ("Inside Claude Code", USER_ONLY),
+    ("Inside Claude Code, also for one project", PROJECT_SETTABLE),
+];
+
 /// Every setting: session-warden's own, and those of the kinds of runtime that it is built with.
 #[derive(Clone)]
 pub struct Catalog {
     kinds: Arc<[KindInfo]>,
-    /// The settings, grouped under the headings of the settings page in the docs.
-    sections: Arc<[(&'static str, Vec<Setting>)]>,
 }
 
 impl Catalog {
     /// The catalog of a program that has these `kinds` of runtime.
     pub fn new(kinds: impl IntoIterator<Item = KindInfo>) -> Self {
-        let kinds: Arc<[KindInfo]> = kinds.into_iter().collect();
-        let mut sections = [
-            ("Limits", LIMITS),
-            ("Supervising", GENERAL),
-            ("Alerts", ALERTS),
-            ("Upkeep", UPKEEP),
-            ("The fleet", FLEET),
-            ("Learning", LEARNING),
-            ("Inside Claude Code", USER_ONLY),
-            ("Inside Claude Code, also for one project", PROJECT_SETTABLE),
-            ("Other runtimes", &[]),
-        ]
-        .map(|(title, settings)| (title, settings.to_vec()));
-        for declared in kinds.iter().flat_map(|kind| kind.settings) {
-            let setting = Setting(
-                declared.key,
-                Field::OfKind(declared.key, declared.value_type),
-                declared.about,
-            );
+        Self { kinds: kinds.into_iter().collect() }
+    }
+
+    /// The settings that the kinds of runtime declare.
+    fn declared(&self) -> impl Iterator<Item = &'static KindSetting> {
+        self.kinds.iter().flat_map(|kind| kind.settings)
+    }
+
+    /// The settings under the headings of the settings page, in the order in which they are listed.
+    fn sections(&self) -> Vec<(&'static str, Vec<Setting>)> {
+        let mut sections = SECTIONS.map(|(title, settings)| (title, settings.to_vec())).to_vec();
+        let mut others = Vec::new();
+        for declared in self.declared() {
             let is_next = |other: &Setting| Some(other.0) == declared.listed_before;
-            let [listed @ .., (_, others)] = &mut sections;
-            match listed
+            match sections
                 .iter_mut()
                 .find_map(|(_, section)| Some((section.iter().position(is_next)?, section)))
             {
-                Some((index, section)) => section.insert(index, setting),
-                None => others.push(setting),
+                Some((index, section)) => section.insert(index, declared.into()),
+                None => others.push(declared.into()),
             }
         }
-        Self { kinds, sections: sections.into() }
+        sections.extend((!others.is_empty()).then_some(("Other runtimes", others)));
+        sections
+    }
+
+    /// Every setting, in the order in which they are listed.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = Setting> {
+        self.sections().into_iter().flat_map(|(_, settings)| settings)
     }
 
     /// The kinds of runtime, in the order in which they were registered.
@@ -123,17 +138,18 @@ impl Catalog {
         self.kinds.iter().find(has_one).map(|kind| env.expand(kind.notes_folder))
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Setting> {
-        self.sections.iter().flat_map(|(_, settings)| settings)
+    /// Every setting, in no useful order. Unlike `listed`, it is cheap enough for a hook.
+    fn all(&self) -> impl Iterator<Item = Setting> {
+        let own = SECTIONS.iter().flat_map(|(_, settings)| *settings).cloned();
+        own.chain(self.declared().map(Setting::from))
     }
 
     /// A `Config` in which every setting has its default value.
     pub(crate) fn defaults(&self) -> Config {
         let mut config = Config::default();
-        for declared in self.kinds.iter().flat_map(|kind| kind.settings) {
-            // A default that does not parse, such as an empty one, leaves the value at zero or off.
-            let _ =
-                Field::OfKind(declared.key, declared.value_type).set(&mut config, declared.default);
+        for declared in self.declared().filter(|declared| !declared.default.is_empty()) {
+            // A default that does not parse leaves the value at zero or off.
+            let _ = Setting::from(declared).1.set(&mut config, declared.default);
         }
         config
     }
@@ -155,8 +171,8 @@ impl Catalog {
         let is_known = UNPREFIXED.iter().any(|start| name.starts_with(start));
         let key = name.strip_prefix("WARDEN_").or(is_known.then_some(name))?;
         let is_it =
-            |setting: &&Setting| setting.0.bytes().map(|c| c.to_ascii_uppercase()).eq(key.bytes());
-        self.all().find(is_it).cloned()
+            |setting: &Setting| setting.0.bytes().map(|c| c.to_ascii_uppercase()).eq(key.bytes());
+        self.all().find(is_it)
     }
 
     /// Parses a key such as `max_tokens`, `WARDEN_MAX_TOKENS` or `agents.<id>.max_tokens`.
@@ -169,7 +185,7 @@ impl Catalog {
         let name = name.to_lowercase().replace('-', "_");
         let name = name.trim_start_matches("warden_");
         let Some(setting) = self.all().find(|setting| setting.0 == name) else {
-            let likeness = |setting: &&Setting| {
+            let likeness = |setting: &Setting| {
                 strsim::jaro_winkler(setting.0, name) + f64::from(setting.0.contains(name))
             };
             let nearest = self
@@ -188,7 +204,7 @@ impl Catalog {
                 Error::new(ErrorKind::Invalid, format!("{name} cannot be set for one agent"));
             return Err(error.remedy("Only the limits can"));
         }
-        Ok(Key { agent, setting: setting.clone() })
+        Ok(Key { agent, setting })
     }
 
     /// The tables of the settings page, in Markdown.
@@ -200,7 +216,6 @@ impl Catalog {
             let rows: String = settings.iter().map(row).collect();
             format!("## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{rows}")
         };
-        let sections = self.sections.iter().filter(|(_, settings)| !settings.is_empty());
-        sections.map(table).collect::<Vec<_>>().join("\n")
+        self.sections().iter().map(table).collect::<Vec<_>>().join("\n")
     }
 }
