@@ -28,7 +28,8 @@ IN_ACCESS = 1
 SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS session_nodes (session_key PRIMARY KEY, current_session_id, entry_json);
-CREATE TABLE IF NOT EXISTS session_windows (session_id PRIMARY KEY, session_key);
+CREATE TABLE IF NOT EXISTS session_windows (
+    session_id PRIMARY KEY, session_key, previous_session_id);
 CREATE TABLE IF NOT EXISTS transcript_events (
     session_id, seq, event_json, event_zstd, PRIMARY KEY (session_id, seq));
 """
@@ -82,7 +83,7 @@ class Fleet:
             db.execute(
                 "INSERT INTO session_nodes VALUES (?,?,?)", (key, session, json.dumps(entry))
             )
-            db.execute("INSERT INTO session_windows VALUES (?, ?)", (session, key))
+            db.execute("INSERT INTO session_windows VALUES (?, ?, NULL)", (session, key))
             rows = [(session, seq, json.dumps(event)) for seq, event in enumerate(events)]
             db.executemany("INSERT INTO transcript_events VALUES (?, ?, ?, NULL)", rows)
 
