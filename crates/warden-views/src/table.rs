@@ -4,18 +4,19 @@ use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use warden_core::text::one_line;
 
-/// Shortens `cell` to `width` columns by replacing its start with `…`. The end of a path or a name
+/// Shortens `text` to `width` columns by replacing its start with `…`. The end of a path or a name
 /// says more than its start.
-fn keep_the_end(cell: &mut String, width: usize) {
-    if cell.width() > width {
-        let mut used = "…".width();
-        let fits = |letter: &char| {
-            used += letter.width().unwrap_or(0);
-            used <= width
-        };
-        let kept: usize = cell.chars().rev().take_while(fits).map(char::len_utf8).sum();
-        cell.replace_range(..cell.len() - kept, "…");
+pub(crate) fn keep_the_end(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
     }
+    let mut used = "…".width();
+    let fits = |letter: &char| {
+        used += letter.width().unwrap_or(0);
+        used <= width
+    };
+    let kept: usize = text.chars().rev().take_while(fits).map(char::len_utf8).sum();
+    format!("…{}", &text[text.len() - kept..])
 }
 
 /// The width below which `Table::fit` does not shorten a column.
@@ -70,7 +71,9 @@ impl Table {
         for _ in 0..excess(self) {
             let widest = columns(self).max_by_key(|column| self.width(*column)).unwrap_or(0);
             let width = self.width(widest).saturating_sub(1).max(NARROWEST_COLUMN);
-            self.0.iter_mut().for_each(|(_, cells)| keep_the_end(&mut cells[widest], width));
+            self.0
+                .iter_mut()
+                .for_each(|(_, cells)| cells[widest] = keep_the_end(&cells[widest], width));
         }
     }
 

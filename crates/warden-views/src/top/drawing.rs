@@ -17,7 +17,7 @@ use warden_supervisor::ChatReport;
 
 use super::overview::{Overview, SLOTS, state_of};
 use super::{Overlay, View};
-use crate::table::sparkline;
+use crate::table::{keep_the_end, sparkline};
 
 const KEYS: &str = "↑↓ choose   enter handoff   r rotate   p pause or resume   q quit";
 /// The height in rows of the pane about the selected chat.
@@ -38,17 +38,6 @@ fn compact(count: u64) -> String {
         ..1000 => count.to_string(),
         1000..1_000_000 => format!("{}k", count / 1000),
         _ => format!("{:.1}M", count as f64 / 1e6),
-    }
-}
-
-/// Shortens `text` to `width` characters by replacing its start with `…`. The end of a chat's key
-/// is what distinguishes it from others.
-fn end_of(text: &str, width: usize) -> String {
-    let excess = text.chars().count().saturating_sub(width);
-    if excess == 0 {
-        text.into()
-    } else {
-        std::iter::once('…').chain(text.chars().skip(excess + 1)).collect()
     }
 }
 
@@ -115,7 +104,7 @@ impl Overview {
         let subagents = Some(chat.subagents.len()).filter(|count| *count > 0);
         Row::new([
             Line::from(plain(&chat.state.key.agent)),
-            Line::from(end_of(&plain(chat.state.short_channel()), chat_width)),
+            Line::from(keep_the_end(&plain(chat.state.short_channel()), chat_width)),
             Line::from(state).fg(colour),
             Line::from(gauge.unwrap_or_else(|| compact(chat.tokens))).fg(level),
             Line::from(sparkline(&slots.map(|slot| slot as f64))).cyan(),
