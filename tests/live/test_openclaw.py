@@ -365,7 +365,10 @@ class B_WithThePlugin(unittest.TestCase):
             for chat in self.limited:
                 until("the retry is answered", lambda c=chat: "RECOVERED" in c.replies(), 240)
         for chat in self.limited:
-            self.assertEqual((chat.history("rotate"), len(chat.history("wake"))), ([], 1))
+            # Another test edits the gateway's config, and the reload can end a wake before it
+            # reaches the model. That wake is sent again, so it is the answers that are counted.
+            self.assertEqual((chat.history("rotate"), chat.replies().count("RECOVERED")), ([], 1))
+            self.assertTrue(chat.history("wake"))
 
 
 class C_BesideTheGateway(unittest.TestCase):
