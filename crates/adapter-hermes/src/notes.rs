@@ -71,7 +71,7 @@ pub fn saved_routes(home: &Home, known: impl Iterator<Item = String>) -> Vec<(St
     let known: HashSet<_> = known.map(|chat| Notes::of(home, &chat).path("left")).collect();
     let paths = files::list(&folder(home)).unwrap_or_default().into_iter();
     let route = |path: PathBuf| {
-        let file: Value = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
+        let file: Value = files::read_json(&path)?;
         let chat = file["chat"].as_str()?;
         Some((chat.to_owned(), Notes::of(home, chat).left()?.route))
     };
@@ -99,7 +99,7 @@ impl<'a> Notes<'a> {
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        let mut file: Value = serde_json::from_slice(&files::read(&self.path(name)).ok()??).ok()?;
+        let mut file: Value = files::read_json(&self.path(name))?;
         let is_ours = file["version"] == VERSION && file["chat"] == self.chat;
         serde_json::from_value(file.get_mut("note").filter(|_| is_ours)?.take()).ok()
     }

@@ -64,7 +64,7 @@ pub fn outdated_files(home: &Home) -> Vec<(PathBuf, &'static str)> {
 /// The plugin's sign-in file, if the current process of `gateway` wrote it.
 pub fn sign_in(gateway: &Gateway) -> Option<SignIn> {
     let [path, _] = runtime_files(&gateway.home);
-    let sign_in: SignIn = serde_json::from_slice(&files::read(&path).ok()??).ok()?;
+    let sign_in: SignIn = files::read_json(&path)?;
     (gateway.process != Liveness::Gone && gateway.pid == Some(sign_in.pid)).then_some(sign_in)
 }
 

@@ -20,8 +20,7 @@ pub struct Package {
 }
 
 fn about(folder: &Path) -> Option<Value> {
-    let about: Value =
-        serde_json::from_slice(&files::read(&folder.join("package.json")).ok()??).ok()?;
+    let about: Value = files::read_json(&folder.join("package.json"))?;
     Some(about).filter(|about| about["name"] == "openclaw")
 }
 

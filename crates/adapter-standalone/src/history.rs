@@ -25,6 +25,11 @@ fn sources(Session { state, transcript }: Session) -> Vec<Source> {
     std::iter::once(transcript).chain(beside).filter_map(source).collect()
 }
 
+/// The provider that gave the last answer in `transcript`.
+pub fn provider_in(transcript: &Path) -> Option<String> {
+    last_provider(&files::tail(transcript, PROVIDER_WITHIN).ok()?)
+}
+
 impl History for Standalone {
     fn sources(&self) -> Result<Sources> {
         // Problems are dropped here, because `list_sessions` reports them.
@@ -45,7 +50,7 @@ impl History for Standalone {
 
     fn provider(&self, source: &Source) -> Option<String> {
         let path = Some(Path::new(&source.id)).filter(|path| claude::holds_events(path))?;
-        last_provider(&files::tail(path, PROVIDER_WITHIN).ok()?)
+        provider_in(path)
     }
 
     fn read(&self, source: &Source, from: &Cursor, sink: &mut dyn EventSink) -> Result<Cursor> {

@@ -51,9 +51,7 @@ pub struct Open {
 impl Standalone {
     /// The sessions that people have open, oldest first. This call blocks, but reads no transcript.
     pub fn open(&self) -> Vec<Open> {
-        let is_a_persons = |open: &Registered| {
-            !open.entrypoint.as_ref().is_some_and(|entry| entry.starts_with("sdk"))
-        };
+        let is_a_persons = |open: &Registered| !open.entrypoint.as_deref().is_some_and(is_sdk);
         let describe = |open: Registered| Open {
             identity: Identity::of(open.pid)
                 .filter(|found| found.started_at(open.start_ticks()) == Some(true)),
@@ -238,8 +236,13 @@ fn list(folder: &Path, faults: &mut Vec<Error>) -> Vec<PathBuf> {
     files::list(folder).map_err(|fault| faults.push(fault)).unwrap_or_default()
 }
 
+/// Whether this `entrypoint` of Claude Code is one by which a program starts it.
+pub fn is_sdk(entrypoint: &str) -> bool {
+    entrypoint.starts_with("sdk")
+}
+
 pub fn is_scripted(setting: &Setting) -> bool {
-    setting.entrypoint.as_ref().is_none_or(|entry| entry.starts_with("sdk"))
+    setting.entrypoint.as_deref().is_none_or(is_sdk)
 }
 
 /// The gateway that started the scripted session `id` in `cwd`, if any, and the name of the

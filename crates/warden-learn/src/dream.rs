@@ -9,10 +9,11 @@ use serde_json::json;
 use warden_core::text::{clip, printable};
 use warden_core::time::before;
 use warden_core::{Check, Knowledge, Page, Result, Status};
+use warden_host::files;
 
 use crate::Prompt;
 use crate::asking::{Form, blank, part};
-use crate::records::{load, save};
+use crate::records::save;
 use crate::report::section;
 use crate::run::Run;
 
@@ -67,7 +68,7 @@ impl Run<'_> {
     ) -> Result<Vec<String>> {
         let name = store.name();
         let file = self.folder().join(format!("{}.json", store.name()));
-        let before: Option<BTreeMap<String, u8>> = load(&file);
+        let before: Option<BTreeMap<String, u8>> = files::read_json(&file);
         let mut now = BTreeMap::new();
         let checks = match store.tend(transcripts).await {
             Ok(checks) => checks,

@@ -11,7 +11,7 @@ use warden_core::time::between;
 use warden_core::{Error, Result, Timestamp};
 use warden_host::files;
 
-use crate::records::{load, save};
+use crate::records::save;
 use crate::{Asked, Learning, Task};
 
 pub const FOLDER: &str = "unfinished";
@@ -56,7 +56,7 @@ impl Journal {
     }
 
     pub fn recall<T: DeserializeOwned>(&self, step: &str) -> Option<T> {
-        load(&self.path(step)?)
+        files::read_json(&self.path(step)?)
     }
 
     pub fn note<T: Serialize>(&self, step: &str, value: T) -> Result<T> {

@@ -10,11 +10,6 @@ use warden_core::text::safe_name;
 use warden_core::{Error, Result};
 use warden_host::files;
 
-/// Reads the JSON file at `path`. Returns `None` if it is missing or damaged.
-pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&files::read(path).ok()??).ok()
-}
-
 pub fn as_json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
 }

@@ -7,7 +7,7 @@ use warden_core::text::one_line;
 use warden_core::{Page, Result};
 use warden_host::files;
 
-use crate::records::{as_json, load};
+use crate::records::as_json;
 use crate::run::Run;
 
 const RUNS_SHOWN: usize = 8;
@@ -84,7 +84,10 @@ impl Run<'_> {
     pub fn earlier<T: DeserializeOwned>(&self, name: &str) -> Vec<T> {
         let days = files::list(&self.folder()).unwrap_or_default();
         let today = self.folder().join(&self.day);
-        days.iter().filter(|day| **day < today).filter_map(|day| load(&day.join(name))).collect()
+        days.iter()
+            .filter(|day| **day < today)
+            .filter_map(|day| files::read_json(&day.join(name)))
+            .collect()
     }
 
     /// Writes the day's `data` as JSON to the file `name`, writes the body of `page` to

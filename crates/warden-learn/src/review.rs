@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use warden_core::text::{clip, one_line, safe_name};
 use warden_core::{Page, Result};
+use warden_host::files;
 
 use crate::asking::{Form, blank, out_of_range, part};
 use crate::gather::{Pick, Work, by_agent};
-use crate::records::load;
 use crate::report::{Trend, plain, table};
 use crate::run::Run;
 use crate::{Agent, Prompt};
@@ -75,7 +75,7 @@ impl Entry {
 pub fn scores_in(state: &std::path::Path) -> Vec<(jiff::civil::Date, String, i64)> {
     let days =
         warden_host::files::list(&state.join(crate::Task::Review.short_name())).unwrap_or_default();
-    let reviews = days.iter().filter_map(|day| crate::records::load::<Review>(&day.join(FILE)));
+    let reviews = days.iter().filter_map(|day| files::read_json::<Review>(&day.join(FILE)));
     let scores = |Review { date, agents, .. }| {
         agents
             .into_iter()
@@ -114,7 +114,7 @@ impl Run<'_> {
             date: self.day.clone(),
             window_days: settings.fleet_window_days,
             judge: settings.fleet_judge_model.clone(),
-            ..load(&self.in_report(FILE)).unwrap_or_default()
+            ..files::read_json(&self.in_report(FILE)).unwrap_or_default()
         };
         let earlier = self.earlier(FILE);
         for agent in self.each(&agents, |agent| &agent.name) {

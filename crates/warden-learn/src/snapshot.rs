@@ -9,11 +9,12 @@ use serde_json::json;
 use warden_core::text::printable;
 use warden_core::time::before;
 use warden_core::{Page, Result, Timestamp};
+use warden_host::files;
 
 use crate::Prompt;
 use crate::asking::{Form, blank, part};
 use crate::gather::{OwnedSource, Pick, Work};
-use crate::records::{load, save};
+use crate::records::save;
 use crate::report::section;
 use crate::run::Run;
 
@@ -55,7 +56,7 @@ impl Run<'_> {
     pub async fn snapshot(&self) -> Result<()> {
         let settings = &self.learning.settings;
         let file = self.folder().join("state.json");
-        let mut seen: BTreeMap<String, Seen> = load(&file).unwrap_or_default();
+        let mut seen: BTreeMap<String, Seen> = files::read_json(&file).unwrap_or_default();
         seen.retain(|_, seen| seen.last_mtime >= before(self.began, REMEMBERED).as_second());
         let mut sources = self.sources(Duration::from_mins(settings.snapshot_window_minutes)).await;
         let modified = |found: &OwnedSource| found.source.modified.map_or(0, Timestamp::as_second);

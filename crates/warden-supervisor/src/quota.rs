@@ -84,7 +84,7 @@ impl QuotaLog {
         let is_new_day = first_day < snapshot.day && self.0.exists();
         if new_bytes >= SNAPSHOT_AFTER || is_new_day {
             // A failure to save is ignored, because the snapshot is only a cache.
-            let bytes = serde_json::to_vec(&snapshot).unwrap_or_default();
+            let bytes = files::to_json(&snapshot);
             let _ = files::publish(&self.snapshot_of(ladder), &bytes);
         }
         for path in is_new_day.then(|| files::list(&self.0).ok()).into_iter().flatten().flatten() {
@@ -101,9 +101,7 @@ impl QuotaLog {
     /// snapshot, how many bytes of log were read, and the day at which reading began.
     fn read(&self, now: Timestamp, ladder: &Ladder) -> (Snapshot, usize, i64) {
         let today = day_of(now);
-        let stored = files::read(&self.snapshot_of(ladder));
-        let stored = stored.ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let mut snapshot = stored
+        let mut snapshot = files::read_json(&self.snapshot_of(ladder))
             .filter(|stored: &Snapshot| (today - DAYS_KEPT..=today).contains(&stored.day))
             .unwrap_or(Snapshot { day: today - DAYS_KEPT, offset: 0, quota: Quota::default() });
         let first_day = snapshot.day;

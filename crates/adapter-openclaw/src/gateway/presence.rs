@@ -33,8 +33,7 @@ fn live_locks(home: &Home, processes: &dyn ProcessTable) -> Vec<Value> {
     let paths = folders
         .flat_map(|folder| named(folder, "gateway."))
         .filter(|path| path.extension().is_some_and(|e| e == "lock"));
-    let mut locks: Vec<Value> =
-        paths.filter_map(|path| serde_json::from_slice(&files::read(&path).ok()??).ok()).collect();
+    let mut locks: Vec<Value> = paths.filter_map(|path| files::read_json(&path)).collect();
     locks.retain(|lock| {
         lock["configPath"].as_str().is_some_and(|path| same_file(Path::new(path), &home.config))
     });

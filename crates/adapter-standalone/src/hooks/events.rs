@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use warden_core::{Env, HookCall, HookEvent, HookReply, SessionSource, ToolUse};
 
 use crate::install::has_own_hook;
+use crate::sessions::is_sdk;
 
 #[derive(Deserialize)]
 struct Payload<'a> {
@@ -43,8 +44,7 @@ pub fn decode(env: &Env, input: &[u8], is_plugin: bool) -> Option<HookCall> {
     call.transcript = payload.transcript_path;
     call.folder = payload.cwd;
     call.project = env.path("CLAUDE_PROJECT_DIR");
-    call.is_scripted =
-        env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"));
+    call.is_scripted = env.get("CLAUDE_CODE_ENTRYPOINT").is_some_and(is_sdk);
     call.in_subagent = payload.agent_id.is_some();
     call.last_reply = payload.last_assistant_message;
     Some(call)

@@ -8,12 +8,13 @@ use warden_core::{
     Check, ContextHealth, Cursor, Env, EventSink, HookedSessions, KindSettings, OpenSession,
     ReadSeek, Result, StatusLineCall, SubagentProgress, Wiring, WiringContext,
 };
-use warden_extract::{PROVIDER_WITHIN, claude, jsonl, last_provider};
+use warden_extract::{claude, jsonl};
 use warden_host::files;
 use warden_host::process::ThisMachine;
 
 use super::{compaction, health, status_line};
 use crate::config::{self, home, is_set};
+use crate::history::provider_in;
 use crate::install::Installer;
 use crate::tmux::Pane;
 use crate::{Open, kind};
@@ -106,7 +107,7 @@ impl HookedSessions for Sessions {
     }
 
     fn provider(&self, transcript: &Path) -> Option<String> {
-        last_provider(&files::tail(transcript, PROVIDER_WITHIN).ok()?)
+        provider_in(transcript)
     }
 
     fn subagent(&self, call: &StatusLineCall, id: &str) -> Option<SubagentProgress> {

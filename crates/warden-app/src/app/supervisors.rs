@@ -21,22 +21,18 @@ impl App {
 
     /// Adds all periodic jobs, the knowledge stores and the notifiers to `builder`.
     fn with_jobs_and_notifiers(&self, builder: Builder) -> Builder {
+        let setup = self.setup();
         let builder = builder
             .job(self.doctor())
-            .job(Cleanup(self.setup()))
-            .job(Overseer::new(&self.setup()))
-            .job(self.checkpointing());
-        self.notifiers()
-            .into_iter()
-            .fold(self.with_learning(self.with_fleet_jobs(builder)), Builder::boxed_notifier)
-    }
-
-    fn with_fleet_jobs(&self, builder: Builder) -> Builder {
-        let setup = self.setup();
-        (self.frontend.add_jobs)(self, builder.job(RateGuardJob(self.clone())))
+            .job(Cleanup(setup.clone()))
+            .job(Overseer::new(&setup))
+            .job(self.checkpointing())
+            .job(RateGuardJob(self.clone()));
+        let builder = (self.frontend.add_jobs)(self, builder)
             .job(Collector(Worktrees::of(&setup)))
             .job(McpServersJob(self.clone()))
-            .job(Board { setup, is_private: false })
+            .job(Board { setup, is_private: false });
+        self.notifiers().into_iter().fold(self.with_learning(builder), Builder::boxed_notifier)
     }
 
     /// Starts logging to the log file, and builds the full supervisor.

@@ -20,7 +20,7 @@ pub struct Chosen {
 
 /// Selects the chats of `agent` that have had a message since their last reset, or only the one
 /// named `channel`. It fails if there are none, unless `force` or the setting `handoff_force` is
-/// set.
+/// set, or the result's `faults` explain why.
 pub async fn choose(
     app: &mut App,
     agent: &str,
@@ -34,12 +34,11 @@ pub async fn choose(
     let channel = channel.map(|name| named(name).map_or(name, |chat| &chat.key.channel));
     let runtime = runtime.id();
     let observer = app.observer()?;
-    let ActiveChats { sessions, mut faults, .. } =
+    let ActiveChats { sessions, faults, .. } =
         observer.active_chats(runtime, agent, channel).await?;
     if sessions.is_empty() && !faults.is_empty() {
-        let last = faults.remove(faults.len() - 1);
-        faults.iter().for_each(|fault| app.warn(&fault.to_string()));
-        return Err(last.into());
+        // The read errors are the cause, so they must not be reported as a missing or empty chat.
+        return Ok(Chosen { runtime: runtime.clone(), sessions, faults, observer });
     } else if let Some(name) = channel.filter(|name| named(name).is_none()) {
         let keys: String = chats.iter().map(|chat| format!("\n  {}", chat.key.channel)).collect();
         return Err(Error::new(

@@ -26,11 +26,8 @@ pub enum Direction {
     Out,
 }
 
-/// One install or uninstall. After `plan` it lists what would change, and after `apply` what has
-/// changed.
+/// One install or uninstall, which is first planned and then applied.
 pub struct Installation {
-    /// A description of each change, for the user.
-    pub changes: Vec<String>,
     /// Notes and next steps for the user.
     pub advice: Vec<String>,
     /// The errors so far. When one part (the service, hooks or a plugin) fails, the others still go
@@ -55,19 +52,13 @@ impl Installation {
     ) -> Result<Self> {
         let mut advice = Vec::new();
         let parts = parts(app, direction, target, manager, &mut advice).await?;
-        let mut plan = Self {
-            changes: Vec::new(),
-            advice,
-            faults: Vec::new(),
-            has_hooks: false,
-            direction,
-            planned: Vec::new(),
-        };
+        let mut plan =
+            Self { advice, faults: Vec::new(), has_hooks: false, direction, planned: Vec::new() };
         for part in parts {
             match part.change(direction, app, true).await {
                 Ok(changes) => {
                     plan.has_hooks |= matches!(part, Part::Hooks(_));
-                    plan.changes.extend(changes.clone());
+
                     plan.planned.extend((!changes.is_empty()).then_some((part, changes)));
                 }
                 Err(fault) => plan.faults.push(fault),
@@ -76,14 +67,20 @@ impl Installation {
         Ok(plan)
     }
 
-    /// Makes the planned changes, unless this is a dry run, and gathers the advice.
-    pub async fn apply(&mut self, app: &App) {
-        self.changes.clear();
+    /// A description of each planned change, for the user.
+    pub fn planned_changes(&self) -> Vec<String> {
+        self.planned.iter().flat_map(|(_, changes)| changes.clone()).collect()
+    }
+
+    /// Makes the planned changes, unless this is a dry run, and gathers the advice. Returns a
+    /// description of each change.
+    pub async fn apply(&mut self, app: &App) -> Vec<String> {
+        let mut changes = Vec::new();
         for (part, plan) in std::mem::take(&mut self.planned) {
             let made =
                 if app.is_dry() { Ok(plan) } else { part.change(self.direction, app, false).await };
             let Ok(made) = made.map_err(|fault| self.faults.push(fault)) else { continue };
-            self.changes.extend(made);
+            changes.extend(made);
             for line in part.advice().await.into_iter().filter(|_| self.direction == Direction::In)
             {
                 if !self.advice.contains(&line) {
@@ -94,6 +91,7 @@ impl Installation {
         if self.direction == Direction::Out && app.folders.state.exists() {
             self.advice.push(format!("Handoffs, archives and checkpoints stay in {}. Delete that folder if you no longer need them.", app.folders.state.display()));
         }
+        changes
     }
 }
 

@@ -18,7 +18,10 @@ pub async fn check(
     let mut answer = None;
     if let Some(found) = found.filter(|_| is_cold && !app.is_dry()) {
         match cold_read(app, &guard, &found).await {
-            Ok((said, of_it)) => (answer, checks) = (Some(said), [checks, of_it].concat()),
+            Ok((said, of_it)) => {
+                answer = Some(said);
+                checks.extend(of_it);
+            }
             Err(fault) => checks.push(Check::fail(
                 "cold read",
                 fault.to_string(),

@@ -62,7 +62,9 @@ pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
         asked.force,
     )
     .await?;
-    if app.is_dry() {
+    if sessions.is_empty() && !faults.is_empty() {
+        return fail_with_last(faults);
+    } else if app.is_dry() {
         return preview(&observer, &runtime, agent, &sessions, json)
             .await
             .and(fail_with_last(faults));

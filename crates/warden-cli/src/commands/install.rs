@@ -41,10 +41,10 @@ pub async fn run(app: App, direction: Direction, asked: &Asked, json: bool) -> D
     let mut installation =
         Installation::plan(&app, direction, asked.target.as_deref(), manager).await?;
     if !dry_run && !asked.yes {
-        confirm(&installation.changes)?;
+        confirm(&installation.planned_changes())?;
     }
-    installation.apply(&app).await;
-    let Installation { mut changes, mut advice, faults, has_hooks, .. } = installation;
+    let mut changes = installation.apply(&app).await;
+    let Installation { mut advice, faults, has_hooks, .. } = installation;
     if has_hooks && direction == Direction::In && faults.is_empty() {
         ask_about_blocking_settings(&app, asked.yes, dry_run, &mut changes, &mut advice)?;
     }

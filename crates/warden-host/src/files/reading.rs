@@ -121,5 +121,5 @@ pub fn free_space(path: &Path) -> Option<u64> {
 
 /// The value in the JSON file at `path`, or `None` if the file is missing or damaged.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    serde_json::from_slice(&read(path).ok()??).ok()
 }

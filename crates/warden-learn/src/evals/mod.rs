@@ -9,10 +9,10 @@ use serde_json::json;
 use warden_core::text::{one_line, safe_name, shell_word};
 use warden_core::{Page, Result};
 use warden_extract::redact;
+use warden_host::files;
 use warden_memory::files::without_block;
 
 use crate::asking::{Form, blank, part};
-use crate::records::load;
 use crate::report::{Trend, fingerprint, plain, section, table};
 use crate::run::Run;
 use crate::{Agent, Prompt};
@@ -98,7 +98,7 @@ impl Run<'_> {
         let settings = &self.learning.settings;
         let agents = self.agents(&settings.eval_agents)?;
         let earlier = self.earlier(FILE);
-        let mut entries: Vec<Entry> = load(&self.in_report(FILE)).unwrap_or_default();
+        let mut entries: Vec<Entry> = files::read_json(&self.in_report(FILE)).unwrap_or_default();
         for agent in self.each(&agents, |agent| &agent.name) {
             let Some(entry) = self.or_problem(&agent.name, self.eval_one(agent).await)?.flatten()
             else {

@@ -17,7 +17,7 @@ use warden_host::files;
 
 use crate::asking::{Form, blank, out_of_range, part};
 use crate::gather::TEST_TAG;
-use crate::records::{lines_of, load};
+use crate::records::lines_of;
 use crate::report::fingerprint;
 use crate::run::Run;
 use crate::{Agent, Prompt};
@@ -99,7 +99,8 @@ impl Run<'_> {
         // replacing it.
         let tasks = fingerprint(&all);
         let earlier = self.earlier::<Sheet>(SCORES);
-        let today = load(&self.in_report(SCORES)).filter(|sheet: &Sheet| sheet.tasks == tasks);
+        let today =
+            files::read_json(&self.in_report(SCORES)).filter(|sheet: &Sheet| sheet.tasks == tasks);
         let mut sheet =
             today.unwrap_or(Sheet { date: self.day.clone(), tasks, agents: Vec::new() });
         let mut stopped = Ok(());

@@ -71,9 +71,7 @@ pub struct KeeperStatus {
 
 impl KeeperStatus {
     pub fn read(folder: &Path, name: &str) -> Self {
-        let bytes = files::read(&folder.join(format!("{name}.json"))).ok().flatten();
-        bytes
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        files::read_json(&folder.join(format!("{name}.json")))
             .filter(|kept: &Self| kept.boot == boot_id())
             .unwrap_or_default()
     }
@@ -81,7 +79,7 @@ impl KeeperStatus {
 
 impl Definition {
     pub(super) fn fingerprint(&self) -> u64 {
-        stable_hash(&serde_json::to_vec(self).unwrap_or_default())
+        stable_hash(&files::to_json(self))
     }
 }
 
@@ -110,7 +108,7 @@ pub fn keep(orders: impl Read) -> Result<()> {
     };
     let publish = |kept: &KeeperStatus| {
         let pid = kept.server.map(|ProcessRef(pid, _)| format!("{pid}\n")).unwrap_or_default();
-        files::publish(&file("json"), &serde_json::to_vec(kept).unwrap_or_default())
+        files::publish(&file("json"), &files::to_json(kept))
             .and(files::publish(&file("pid"), pid.as_bytes()))
     };
     // Do not start the server if the status cannot be written, because no later command could find

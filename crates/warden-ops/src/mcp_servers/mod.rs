@@ -209,10 +209,7 @@ impl<'a> Servers<'a> {
         let failed = |error| Error::io("run", &self.setup.program, &error);
         let mut keeper = command.spawn().map_err(failed)?;
         if let Some(mut input) = keeper.stdin.take() {
-            input
-                .write_all(&serde_json::to_vec(&orders).unwrap_or_default())
-                .await
-                .map_err(failed)?;
+            input.write_all(&files::to_json(&orders)).await.map_err(failed)?;
         }
         let found =
             within(GRACE, || Ok(KeeperStatus::read(&self.folder, &server.name).keeper)).await?;

@@ -20,8 +20,7 @@ pub fn scheduled_jobs(schedule: &[Scheduled]) -> Vec<&'static str> {
 /// which model chains it changed, so it must be the one to restore them.
 pub fn has_demoted(setup: &Setup) -> bool {
     let state =
-        warden_host::files::read(&setup.folders.bash_home.join("state/rate-guard/state.json"));
-    let state = state.ok().flatten().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        warden_host::files::read_json(&setup.folders.bash_home.join("state/rate-guard/state.json"));
     state.is_some_and(|state: serde_json::Value| state["active"].is_object())
 }
 

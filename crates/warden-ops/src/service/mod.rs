@@ -60,7 +60,7 @@ impl Service<'_> {
     }
 
     fn wanted(&self) -> Option<ServiceSpec> {
-        serde_json::from_slice(&files::read(&self.wanted_file()).ok()??).ok()
+        files::read_json(&self.wanted_file())
     }
 
     /// Returns the manager that the service was installed with, or `None` if it is not installed.

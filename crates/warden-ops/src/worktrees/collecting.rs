@@ -63,7 +63,7 @@ impl Worktrees {
         }
         let file = self.state.join(LAST_SWEEP);
         if !dry_run && (swept.left > 0 || file.exists()) {
-            files::write(&file, &serde_json::to_vec(&swept).unwrap_or_default())?;
+            files::write(&file, &files::to_json(&swept))?;
         }
         Ok(swept)
     }
@@ -129,9 +129,7 @@ impl Worktrees {
 
     /// Returns the doctor's checks of the worktrees, based on the saved result of the last sweep.
     pub(crate) fn checks(&self) -> Vec<Check> {
-        let last = files::read(&self.state.join(LAST_SWEEP)).ok().flatten();
-        let last: Swept =
-            last.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        let last: Swept = files::read_json(&self.state.join(LAST_SWEEP)).unwrap_or_default();
         let stale = last.stale.iter().filter(|(path, _)| path.exists()).map(|(path, why)| {
             let fix = format!("session-warden wt done {}", shell_word(&path.to_string_lossy()));
             Check::warn("worktrees", format!("{}: {why}", path.display()), fix)
