@@ -76,6 +76,10 @@ def price(entry: Json) -> Json:
     for key in entry:
         if long := re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key):
             found["long"] = {"above": int(long[2]) * 1000} | rates(entry, long[1])
+    # Codex's fast mode is OpenAI's priority tier.
+    priority = entry.get("input_cost_per_token_priority")
+    if priority and found and entry.get("litellm_provider") == "openai":
+        found["fast"] = round(priority * 1e6 / found["in"], 3)
     factors = entry.get("provider_specific_entry", {})
     for ours, theirs in [("fast", "fast"), ("regional", "us")]:
         if theirs in factors:

@@ -3,6 +3,14 @@ use std::process::Command;
 use serde_json::Value;
 
 const PURE: [&str; 4] = ["warden-core", "warden-burn", "warden-extract", "warden-memory"];
+const ADAPTERS: [&str; 6] = [
+    "adapter-openclaw",
+    "adapter-hermes",
+    "adapter-standalone",
+    "adapter-codex",
+    "adapter-gemini",
+    "adapter-opencode",
+];
 /// What gives a crate a runtime, a database, the network or processes.
 const EFFECTFUL: [&str; 7] =
     ["tokio", "rusqlite", "reqwest", "procfs", "rustix", "notify", "tempfile"];
@@ -15,8 +23,9 @@ fn allowed(name: &str) -> Vec<&'static str> {
         "warden-core" | "warden-tests" => vec![],
         "warden-burn" | "warden-extract" | "warden-memory" | "warden-host" => vec!["warden-core"],
         "warden-services" => vec!["warden-core", "warden-host"],
-        "adapter-openclaw" | "adapter-hermes" | "adapter-standalone" => {
-            vec!["warden-core", "warden-burn", "warden-extract", "warden-host"]
+        "adapter-common" => vec!["warden-core", "warden-host"],
+        _ if ADAPTERS.contains(&name) => {
+            vec!["warden-core", "warden-burn", "warden-extract", "warden-host", "adapter-common"]
         }
         "warden-supervisor" => engine,
         "warden-guard" | "warden-learn" => [engine, vec!["warden-supervisor"]].concat(),
@@ -24,10 +33,7 @@ fn allowed(name: &str) -> Vec<&'static str> {
         "warden-ops" => with("warden-config", &["warden-config"]),
         "warden-views" => with("warden-ops", &["warden-ops"]),
         "warden-app" => with("warden-views", &["warden-views", "warden-services"]),
-        "warden-cli" => with(
-            "warden-app",
-            &["warden-app", "adapter-openclaw", "adapter-hermes", "adapter-standalone"],
-        ),
+        "warden-cli" => with("warden-app", &[&["warden-app"], &ADAPTERS[..]].concat()),
         "example-adapter" => vec!["warden-core", "warden-cli"],
         "example-embed" => vec!["warden-core", "warden-supervisor"],
         "example-pure" => PURE.to_vec(),

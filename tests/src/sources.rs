@@ -27,7 +27,7 @@ fn code_of(name: &str) -> Vec<(PathBuf, String)> {
 fn the_shared_crates_name_no_runtime() {
     // "Claude" and `claude` alone are also a model and the provider of summaries.
     let runtime = Regex::new(
-        r#"(?i:openclaw|hermes|claude code|standalone)|CLAUDE_|\.claude|claude/|claude::"#,
+        r#"(?i:openclaw|hermes|claude code|standalone|codex|gemini|opencode)|CLAUDE_|\.claude|claude/|claude::"#,
     )
     .unwrap();
     for name in ["warden-core", "warden-supervisor", "warden-guard", "warden-ops"] {

@@ -30,10 +30,10 @@ pub struct Entry {
     model_override: Option<String>,
     provider_override: Option<String>,
     model_override_source: Option<String>,
-    /// The id of the chat's Claude Code session. Depending on the release, OpenClaw keeps it in
-    /// this field or in one of the next two.
-    #[serde(rename = "cliSessionBindings", deserialize_with = "id_in_binding")]
-    bound_claude_session: Option<String>,
+    /// The ids of the sessions of other programs that run the chat's turns. Older releases keep the
+    /// id of a Claude Code session in one of the next two fields.
+    #[serde(rename = "cliSessionBindings", deserialize_with = "ids_in_bindings")]
+    bound: BoundSessions,
     #[serde(rename = "cliSessionIds", deserialize_with = "id_in_table")]
     listed_claude_session: Option<String>,
     #[serde(rename = "claudeCliSessionId", deserialize_with = "plain_id")]
@@ -54,8 +54,16 @@ fn text_at<'de, D: Deserializer<'de>>(json: D, pointer: &str) -> Result<Option<S
     Ok(Value::deserialize(json)?.pointer(pointer).and_then(Value::as_str).map(Into::into))
 }
 
-fn id_in_binding<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
-    text_at(json, "/claude-cli/sessionId")
+#[derive(Clone, Debug, Default, PartialEq)]
+struct BoundSessions {
+    claude: Option<String>,
+    gemini: Option<String>,
+}
+
+fn ids_in_bindings<'de, D: Deserializer<'de>>(json: D) -> Result<BoundSessions, D::Error> {
+    let bindings = Value::deserialize(json)?;
+    let id = |backend: &str| bindings[backend]["sessionId"].as_str().map(Into::into);
+    Ok(BoundSessions { claude: id("claude-cli"), gemini: id("google-gemini-cli") })
 }
 
 fn id_in_table<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
@@ -114,9 +122,13 @@ impl Number {
 impl Entry {
     /// The id of the bound Claude Code session. It is written only when a turn succeeds.
     pub fn claude_session(&self) -> Option<&str> {
-        let places =
-            [&self.bound_claude_session, &self.listed_claude_session, &self.named_claude_session];
+        let places = [&self.bound.claude, &self.listed_claude_session, &self.named_claude_session];
         places.into_iter().filter_map(Option::as_deref).find(|id| is_file_name(id))
+    }
+
+    /// The id of the bound Gemini CLI session.
+    pub fn gemini_session(&self) -> Option<&str> {
+        self.bound.gemini.as_deref()
     }
 
     pub fn ran_on_claude(&self) -> bool {

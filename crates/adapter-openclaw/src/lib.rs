@@ -96,6 +96,19 @@ impl OpenClaw {
         (folders.collect(), bound.collect())
     }
 
+    /// Like `claude_footprint`, for Gemini CLI. Its chats do not say who started them, so only the
+    /// folders of agents that are known to use it count.
+    fn gemini_footprint(&self) -> Footprint {
+        let mut footprint = Footprint::default();
+        for agent in self.0.read_agents(Chats::None).0.iter() {
+            for id in agent.chats().filter_map(|(_, entry)| entry.gemini_session()) {
+                footprint.0.push((agent.run_folder.clone(), agent.id.clone()));
+                footprint.1.push((id.to_owned(), agent.id.clone()));
+            }
+        }
+        footprint
+    }
+
     /// Whether the installation's config file exists.
     pub fn is_set_up(&self) -> bool {
         self.0.home.config.exists()
@@ -118,7 +131,11 @@ impl Runtime for OpenClaw {
     }
 
     fn footprint(&self, kind: &str) -> Option<Footprint> {
-        (kind == "standalone").then(|| self.claude_footprint())
+        match kind {
+            "standalone" => Some(self.claude_footprint()),
+            "gemini" => Some(self.gemini_footprint()),
+            _ => None,
+        }
     }
 
     async fn list_sessions(&self) -> Result<Listing> {

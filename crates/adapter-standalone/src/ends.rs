@@ -6,8 +6,10 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use warden_core::{Activity, Event, EventKind, EventSink, Result, Timestamp};
+use adapter_common::LastTurn;
+use warden_core::Result;
 use warden_extract::claude::{Setting, Transcript};
+use warden_extract::content::strings_of;
 use warden_extract::jsonl::{self, MAX_LINE};
 use warden_host::files;
 
@@ -22,13 +24,11 @@ const LONGEST_TAIL: u64 = 4 * MAX_LINE as u64;
 pub struct TranscriptEnds {
     pub stamp: String,
     pub setting: Setting,
-    /// How the last turn ended. It is `Running` if that turn has not ended, and `None` if there was
-    /// no turn.
-    pub ending: Option<Activity>,
-    pub last_at: Option<Timestamp>,
-    /// The model and the prompt size of the last call.
-    pub last_call: Option<(String, u64)>,
-    pub is_damaged: bool,
+    pub turn: LastTurn,
+    /// The git branch of the last message.
+    pub branch: Option<String>,
+    /// The title that the person or Claude Code gave the session last.
+    pub title: Option<String>,
 }
 
 /// The `TranscriptEnds` of each transcript, kept until the file changes.
@@ -76,15 +76,21 @@ impl TranscriptEnds {
         let mut length = FIRST_TAIL;
         loop {
             let tail = files::tail(path, length)?;
-            let mut ends = Self::default();
+            let mut turn = LastTurn::default();
             let is_whole = (tail.len() as u64) < length;
             let lines = tail.split(|byte| *byte == b'\n').skip(usize::from(!is_whole));
             for line in lines.clone() {
-                jsonl::read_record(line, &Transcript, &mut String::new(), &mut ends);
+                jsonl::read_record(line, &Transcript, &mut String::new(), &mut turn);
             }
-            if is_whole || ends.last_call.is_some() || length >= LONGEST_TAIL {
+            if is_whole || turn.last_call.is_some() || length >= LONGEST_TAIL {
                 lines.for_each(|line| setting.add(line));
-                return Ok(Self { setting, ..ends });
+                let branch = strings_of(&tail, "gitBranch")
+                    .pop()
+                    .filter(|name| name != "HEAD" && !name.is_empty());
+                let title = strings_of(&tail, "customTitle")
+                    .pop()
+                    .or_else(|| strings_of(&tail, "aiTitle").pop());
+                return Ok(Self { stamp: String::new(), setting, turn, branch, title });
             }
             length = LONGEST_TAIL.min(length * 8);
         }
@@ -92,40 +98,17 @@ impl TranscriptEnds {
 
     /// The prompt size of the last call.
     pub fn tokens(&self) -> u64 {
-        self.last_call.as_ref().map_or(0, |(_, tokens)| *tokens)
+        self.turn.last_call.as_ref().map_or(0, |(_, tokens)| *tokens)
     }
 
     /// The session's model, including any `[1m]` suffix that it was chosen with. If the last call
     /// used another model than the chosen one, it is the model of that call.
     pub fn model(&self) -> Option<&str> {
         let chosen = self.setting.model.as_deref();
-        let called = self.last_call.as_ref();
+        let called = self.turn.last_call.as_ref();
         let was_called = |chosen: &&str| {
             called.is_none_or(|(model, _)| model.starts_with(chosen.trim_end_matches("[1m]")))
         };
         chosen.filter(was_called).or(called.map(|(model, _)| &**model))
-    }
-}
-
-impl EventSink for TranscriptEnds {
-    fn event(&mut self, event: Event) {
-        self.last_at = self.last_at.max(event.at);
-        self.ending = Some(match event.kind {
-            _ if event.in_subagent => return,
-            EventKind::Usage(usage) if usage.context() > 0 => {
-                return self.last_call = Some((usage.model.clone(), usage.context()));
-            }
-            EventKind::Reply(reply) if reply.ends_turn => Activity::Idle,
-            EventKind::ApiError(failure) => Activity::Failed(failure),
-            EventKind::Interrupted => Activity::Aborted,
-            EventKind::Prompt(_) | EventKind::ToolCall(_) | EventKind::ToolResult(_) => {
-                Activity::Running
-            }
-            _ => return,
-        });
-    }
-
-    fn damaged(&mut self) {
-        self.is_damaged = true;
     }
 }

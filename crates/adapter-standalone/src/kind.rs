@@ -1,10 +1,12 @@
 //! How the command line finds Claude Code, and the settings that are specific to Claude Code.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
+use adapter_common::{Attribution, Homes};
 use warden_core::{
-    CallingChat, Discovery, Env, Hooks, KindInfo, KindSetting, KindSettings, Runtime, RuntimeKind,
-    ValueType,
+    Account, CallingChat, Discovery, Env, Hooks, KindInfo, KindSetting, KindSettings, Launch,
+    Runtime, RuntimeKind, ValueType,
 };
 
 use crate::Standalone;
@@ -18,12 +20,20 @@ const SETTINGS: &[KindSetting] = &[
         "Claude Code's `projects` folder. Empty means those in `CLAUDE_CONFIG_DIR` and `~/.claude`.")
         .before("hermes_homes"),
     KindSetting::new("claude_config_dirs", ValueType::Paths,
-        "Further folders like `~/.claude`, whose sessions are observed too.")
+        "Further folders like `~/.claude`, one for each account. Those named like `~/.claude-work` are found without it.")
         .before("hermes_homes"),
     KindSetting::new("agent_path_map", ValueType::Text,
-        "The rules that name a Claude Code session's agent. Empty means `agent-paths.env` beside `config.toml`, or else the bash tool's.")
+        "The rules that name the agent of a session of your own. Empty means `agent-paths.env` beside `config.toml`, or else the bash tool's.")
         .before("hermes_homes"),
 ];
+
+const HOMES: Homes = Homes {
+    variable: "CLAUDE_CONFIG_DIR",
+    usual: "~/.claude",
+    below: "",
+    setting: "claude_config_dirs",
+    proof: "projects",
+};
 
 /// Claude Code as a [`RuntimeKind`]. Register it after the gateways, so that it leaves out the
 /// sessions that they run.
@@ -34,9 +44,15 @@ pub struct ClaudeCodeKind;
 pub fn find(env: &Env, settings: &KindSettings) -> Option<Standalone> {
     let (mut projects, cowork) = match settings.path("claude_projects", env) {
         Some(named) => (vec![named], Vec::new()),
-        None => (Standalone::discover(env), Standalone::discover_cowork(env)),
+        None => {
+            let beside = HOMES.beside_the_usual(env).into_iter().map(|root| root.join("projects"));
+            (
+                Standalone::discover(env).into_iter().chain(beside).collect(),
+                Standalone::discover_cowork(env),
+            )
+        }
     };
-    let further = settings.list("claude_config_dirs").iter();
+    let further = settings.list(HOMES.setting).iter();
     projects.extend(further.map(|root| env.expand(root).join("projects")));
     let is_there = !projects.is_empty() || !cowork.is_empty();
     is_there.then(|| Standalone::new(projects, env).with_cowork(cowork))
@@ -50,6 +66,8 @@ impl RuntimeKind for ClaudeCodeKind {
         info.folders = &["~/.claude"];
         info.folder_variable = "CLAUDE_CONFIG_DIR";
         info.folder_setting = "claude_projects";
+        info.program = "claude";
+        info.plan_provider = "claude";
         info.settings = SETTINGS;
         info.service_variables = &["CLAUDE_CONFIG_DIR"];
         info.notes_folder = "~/.claude/memory";
@@ -60,8 +78,7 @@ impl RuntimeKind for ClaudeCodeKind {
     fn discover(&self, discovery: &Discovery) -> Vec<Arc<dyn Runtime>> {
         let Discovery { env, settings, .. } = discovery;
         let Some(mut standalone) = find(env, settings) else { return Vec::new() };
-        let rules = settings.path("agent_path_map", env);
-        standalone.rules_file = rules.or_else(|| Some((discovery.config_file)("agent-paths.env")));
+        standalone.rules_file = Some(Attribution::file_in(discovery));
         standalone.reported_window = discovery.reported_window.clone();
         if let Some(consent) = discovery.consent.clone() {
             standalone = standalone.rotating_with(discovery.state.join("chats"), consent);
@@ -80,6 +97,22 @@ impl RuntimeKind for ClaudeCodeKind {
 
     fn calling_chat(&self, env: &Env) -> Option<CallingChat> {
         env.get(SESSION_VARIABLE).map(CallingChat::named)
+    }
+
+    fn accounts(&self, env: &Env, settings: &KindSettings) -> Vec<Account> {
+        HOMES.accounts(env, settings)
+    }
+
+    fn launch(&self, prompt: &str, has_terminal: bool) -> Option<Launch> {
+        // Claude Code attaches the file that a word such as `@.env` names.
+        let escaped =
+            |word: &str| if word.starts_with('@') { format!("\\{word}") } else { word.to_owned() };
+        let prompt: String = prompt.split_inclusive(char::is_whitespace).map(escaped).collect();
+        Some(if has_terminal {
+            Launch::in_terminal(&[], &prompt)
+        } else {
+            Launch::headless(&["-p"], &prompt)
+        })
     }
 
     fn hooks(&self) -> Option<&dyn Hooks> {

@@ -20,7 +20,7 @@
 //! ```
 
 mod agents;
-mod attribution;
+
 mod config;
 mod ends;
 mod history;

@@ -2,18 +2,20 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
+use adapter_common::Attribution;
 use warden_core::{
-    Activity, Error, ErrorKind, Liveness, Mark, Problem, Result, RuntimeId, SessionKey,
-    SessionState, Timestamp, WindowSource,
+    Activity, Error, ErrorKind, Listing, Liveness, Mark, Problem, Result, RuntimeId, SessionFilter,
+    SessionKey, SessionState, Timestamp, WindowSource,
 };
-use warden_extract::claude::{Registered, Setting, window_of};
+use warden_extract::claude::{Registered, Setting, project_folder, window_of};
 use warden_host::files;
+use warden_host::git::work_tree_of;
 use warden_host::process::Identity;
 
-use crate::attribution::Attribution;
-use crate::ends::TranscriptEnds;
+use crate::ends::{self, TranscriptEnds};
 use crate::{Gateway, Standalone};
 
 /// The name prefix of the temporary folders in which session-warden's own model calls run.
@@ -187,6 +189,38 @@ impl Standalone {
         (sessions, faults.iter().map(|fault| Problem::new(None, fault)).collect())
     }
 
+    /// Of the sessions that pass `filter`, the `count` whose transcripts were written last.
+    pub(crate) fn latest(&self, filter: SessionFilter<'_>, count: usize) -> Listing {
+        let mut folders = self.project_folders(&mut Vec::new());
+        let work_tree = if let SessionFilter::InWorkTree(folder) = filter {
+            Some(work_tree_of(folder))
+        } else {
+            None
+        };
+        if let Some(work_tree) = &work_tree {
+            // The name of a long path is cut, and ends in a hash.
+            let start: String =
+                project_folder(&work_tree.to_string_lossy()).chars().take(200).collect();
+            folders.retain(|folder| {
+                folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
+            });
+        }
+        let prefix = if let SessionFilter::IdPrefix(prefix) = filter { prefix } else { "" };
+        let mut paths: Vec<_> =
+            folders.iter().flat_map(|folder| list(folder, &mut Vec::new())).collect();
+        paths.retain(|path| id_of(path).is_some_and(|id| id.starts_with(prefix)));
+        paths.sort_by_cached_key(|path| std::cmp::Reverse(files::modified(path)));
+        let is_here = |path: &&PathBuf| {
+            work_tree.as_ref().is_none_or(|wanted| {
+                let folder = ends::opening(path, false).ok().and_then(|setting| setting.cwd);
+                folder.is_some_and(|folder| work_tree_of(folder.as_ref()) == *wanted)
+            })
+        };
+        let ids = paths.iter().filter(is_here).filter_map(|path| id_of(path));
+        let states = ids.flat_map(|id| self.sessions(Some(id)).0).map(|session| session.state);
+        states.filter(|state| state.activity != Activity::Fresh).take(count).collect()
+    }
+
     pub(crate) fn project_folders(&self, faults: &mut Vec<Error>) -> Vec<PathBuf> {
         let roots = self.projects.iter().filter_map(|projects| projects.parent());
         faults.extend(
@@ -285,8 +319,8 @@ fn describe(
     written: Option<Timestamp>,
 ) -> SessionState {
     let status = open.and_then(|open| open.status.as_deref());
-    let activity = match (ends.ending.clone(), status) {
-        (None, _) if !ends.is_damaged && status != Some("busy") => Activity::Fresh,
+    let activity = match (ends.turn.ending.clone(), status) {
+        (None, _) if !ends.turn.is_damaged && status != Some("busy") => Activity::Fresh,
         (_, Some("busy" | "waiting")) => Activity::Running,
         (Some(Activity::Running), None) if open.is_some() => Activity::Running,
         // The process was killed in the middle of a turn.
@@ -296,11 +330,14 @@ fn describe(
     };
     let changed_at =
         open.and_then(|open| Timestamp::from_millisecond(open.status_updated_at?).ok());
-    let updated_at = ends.last_at.max(changed_at).or(written).unwrap_or_default();
+    let updated_at = ends.turn.last_at.max(changed_at).or(written).unwrap_or_default();
 
     let mut state = SessionState::new(key, Mark::new(&id, &ends.stamp), activity, updated_at);
     state.model = ends.model().map(str::to_owned);
     state.folder = ends.setting.cwd.as_ref().map(PathBuf::from);
+    state.branch.clone_from(&ends.branch);
+    state.title = ends.title.clone().or_else(|| ends.turn.last_request.clone());
+    state.is_scripted = ends.setting.entrypoint.as_deref().is_some_and(is_sdk);
     state.waiting_for = open
         .filter(|_| status == Some("waiting"))
         .map(|open| open.waiting_for.clone().unwrap_or_else(|| "an answer".into()));

@@ -9,11 +9,11 @@ use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
+use adapter_common::Attribution;
 use warden_core::{Error, Owner, Problem, Result, SessionKey, Source, Sources};
 use warden_extract::claude::holds_events;
 use warden_host::{files, on_every_core};
 
-use crate::attribution::Attribution;
 use crate::{Gateway, Standalone, ends, sessions};
 
 /// How many folder levels below a project's folder are searched for subagents' transcripts.

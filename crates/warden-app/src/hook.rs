@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use warden_burn::quota::Limit;
 use warden_core::text::one_line;
 use warden_core::{Alert, Decoded, Env, Error, Notifier, Result, RuntimeKind};
 use warden_guard::hook::Answer;
-use warden_guard::statusline;
+use warden_guard::{Guard, statusline};
 use warden_services::Desktop;
 
+use crate::app::accounts::weekday_and_time;
 use crate::app::{App, Frontend};
 use crate::logging::local_time;
 
@@ -36,7 +38,9 @@ pub fn answer(
         Decoded::Print(text) => return text,
         Decoded::Event(call) => {
             let Some((app, guard, _)) = load(env, &call.project) else { return String::new() };
-            let (text, error) = match warden_guard::hook::answer(&guard, &call) {
+            let (text, error) = match warden_guard::hook::answer(&guard, &call, &|limit| {
+                way_on(&app, &guard, limit)
+            }) {
                 Ok(Some(Answer::Reply(reply))) => (hooks.encode(input, &reply), None),
                 Ok(Some(Answer::Notify(alert))) => (String::new(), notify(&app, &alert)),
                 other => (String::new(), other.err()),
@@ -47,7 +51,8 @@ pub fn answer(
             let Some((app, guard, settings_error)) = load(env, &call.project) else {
                 return String::new();
             };
-            let (mut text, error) = statusline::draw(&guard, &call, input);
+            let (mut text, error) =
+                statusline::draw(&guard, &call, input, &|limit| way_on(&app, &guard, limit));
             if settings_error.is_some() {
                 text += "\nsession-warden: a setting is at fault; see `session-warden config`";
             }
@@ -63,6 +68,12 @@ pub fn answer(
             .append(&format!("[{}] ERROR {command}: {error}", local_time(app.now())));
     }
     text
+}
+
+/// Says when the used-up `limit` of the account of `guard` lifts, and how the work can go on.
+fn way_on(app: &App, guard: &Guard, limit: &Limit) -> String {
+    let lifts = limit.resets_at.map(|at| format!("It lifts {}. ", weekday_and_time(at)));
+    lifts.unwrap_or_default() + &app.way_on(Some(guard))
 }
 
 const NOTIFY_DEADLINE: Duration = Duration::from_secs(5);

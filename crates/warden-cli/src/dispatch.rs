@@ -36,22 +36,19 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
             block_on(scan::run(app()?.only(pass.agent).dry(pass.dry_run), true, json))
         }
         Command::Statusline { .. } | Command::Hook { .. } => Ok(()),
-        Command::Walls(which) => claude::walls::walls(&in_project()?, &which, json),
-        Command::Wait => claude::walls::wait(&app()?, json),
+        Command::Walls(which) => own::walls::walls(&in_project()?, &which, json),
+        Command::Wait => own::walls::wait(&app()?, json),
         Command::Seal { which, reason } => {
-            claude::handoffs::seal(&in_project()?, &which, &reason, json)
+            own::handoffs::seal(&in_project()?, &which, &reason, json)
         }
-        Command::Keep { which, off } => claude::keep(&app()?, &which, !off, json),
-        Command::Reap(asked) => block_on(claude::reap::run(app()?.dry(asked.dry_run), asked, json)),
-        Command::Init { dry_run } => claude::init(&app()?.dry(dry_run), json),
-        Command::Checkpoint => block_on(claude::checkpoint(&app()?, json)),
-        Command::Mcp => block_on(claude::mcp(App::load_anyhow(frontend, env.clone())?)),
-        Command::Doctor(asked) if asked.resume || asked.cold => block_on(claude::readiness::run(
-            app()?.dry(asked.dry_run),
-            &asked.which,
-            asked.cold,
-            json,
-        )),
+        Command::Keep { which, off } => own::keep(&app()?, &which, !off, json),
+        Command::Reap(asked) => block_on(own::reap::run(app()?.dry(asked.dry_run), asked, json)),
+        Command::Init { dry_run } => own::init(&app()?.dry(dry_run), json),
+        Command::Checkpoint => block_on(own::checkpoint(&app()?, json)),
+        Command::Mcp => block_on(own::mcp(App::load_anyhow(frontend, env.clone())?)),
+        Command::Doctor(asked) if asked.resume || asked.cold => {
+            block_on(own::readiness::run(app()?.dry(asked.dry_run), &asked.which, asked.cold, json))
+        }
         Command::Doctor(asked) => block_on(doctor::run(app(), &asked, json)),
         Command::Jobs { action } => jobs::run(&app()?, action, json),
         Command::Oversee(asked) => block_on(oversee::run(app()?, asked, json)),
@@ -74,8 +71,10 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
         Command::Burn(asked) => burn::run(&app()?, asked, json),
         Command::Calibrate { diagnose } => calibrate::run(&app()?, diagnose, json),
         Command::Pause(asked) => block_on(pause::pause(app()?.dry(asked.dry_run), asked, json)),
+        Command::Continue(asked) => own::continuing::run(&app()?.dry(asked.dry_run), &asked, json),
+        Command::Resume { list: true, .. } => own::resume::list(&app()?, json),
         Command::Resume { agent: None, which, dry_run, .. } => {
-            claude::handoffs::resume(&app()?.dry(dry_run), &which, json)
+            own::resume::run(&app()?.dry(dry_run), &which, json)
         }
         Command::Resume { agent: Some(agent), runtime, dry_run, .. } => block_on(pause::resume(
             app()?.dry(dry_run),
@@ -94,7 +93,7 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
         Command::Restore { which, paths, to }
             if !paths.is_empty() || warden_guard::Guard::is_checkpoint_name(&which) =>
         {
-            claude::handoffs::restore(&app()?, &which, &paths, to.as_deref(), json)
+            own::handoffs::restore(&app()?, &which, &paths, to.as_deref(), json)
         }
         Command::Restore { which, to, .. } => {
             history::restore(&app()?, &which, to.as_deref(), json)

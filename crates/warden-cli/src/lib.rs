@@ -57,6 +57,9 @@ impl Cli {
             .runtime(adapter_openclaw::OpenClawKind)
             .runtime(adapter_hermes::HermesKind)
             .runtime(adapter_standalone::ClaudeCodeKind)
+            .runtime(adapter_codex::CodexKind)
+            .runtime(adapter_gemini::GeminiKind)
+            .runtime(adapter_opencode::OpenCodeKind)
     }
 
     /// Adds a kind of runtime.

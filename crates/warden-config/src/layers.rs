@@ -190,6 +190,8 @@ pub fn load(
     config.supervisor.daily_folder = path(&config.memory_dir);
     let personal = path(&config.memory_dir).or_else(|| catalog.personal_notes_folder(&env));
     config.supervisor.personal_daily_folder = personal.filter(|_| config.save_standalone_facts);
+    let owner = catalog.kind_with_personal_notes().filter(|_| config.memory_dir.is_empty());
+    config.supervisor.personal_daily_kind = owner.map(|kind| kind.id.into());
     let log_path = path(&config.log_file).unwrap_or_else(|| folders.state.join("scan.log"));
     Ok(Loaded {
         log: LogFile { path: log_path, max_bytes: config.log_max_bytes, keep: config.log_keep },

@@ -154,6 +154,10 @@ impl Prompt {
     /// The prefix of the tag of a wake that relays messages which the agent has never received.
     pub const RELAY: &str = "kept";
 
+    /// The prefix of the tag of the prompt with which `continue` starts a session. The rest of the
+    /// tag names the handoff that the session was given.
+    pub const CONTINUE: &str = "continue ";
+
     const TAG_OPENING: &str = "[session-warden ";
 }
 
@@ -252,6 +256,9 @@ pub enum Intent {
     Patch(Vec<String>),
     /// Runs this shell command.
     Command(String),
+    /// Runs a script that has these shell commands. The effect of each is reported by a call of
+    /// its own.
+    Script(String),
     /// Starts a subagent with this description.
     Spawn(String),
     /// Replaces the to-do list.
@@ -273,6 +280,7 @@ impl Intent {
         match self {
             Self::Edit(text)
             | Self::Command(text)
+            | Self::Script(text)
             | Self::Spawn(text)
             | Self::AddTodo(text)
             | Self::MarkTodo(text, _)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{ArchiveFormat, Consent, Env, Hooks, Runtime, RuntimeId, Timestamp};
+use crate::{Account, ArchiveFormat, Consent, Env, Hooks, Launch, Runtime, RuntimeId, Timestamp};
 
 /// One program that runs agents, such as a gateway or a coding tool. A machine can have several
 /// installations of it, and each of them is a [`Runtime`].
@@ -25,6 +25,18 @@ pub trait RuntimeKind: Sync {
 
     /// The kind's hook protocol, if the runtime runs session-warden as a hook.
     fn hooks(&self) -> Option<&dyn Hooks> {
+        None
+    }
+
+    /// The accounts that a person has for this tool, starting with the one that `env` selects.
+    /// Without any, the kind counts as having one account that has no name.
+    fn accounts(&self, _env: &Env, _settings: &KindSettings) -> Vec<Account> {
+        Vec::new()
+    }
+
+    /// How to start a new session whose first prompt is `prompt`, for the `continue` command. The
+    /// prompt quotes other texts, so escape whatever the tool would expand in it.
+    fn launch(&self, _prompt: &str, _has_terminal: bool) -> Option<Launch> {
         None
     }
 
@@ -63,6 +75,17 @@ pub struct KindInfo {
     /// Environment variables that show that a process was started by this runtime. In such a
     /// process the hooks of other kinds do nothing, because the session is not a person's own.
     pub child_variables: &'static [&'static str],
+    /// An environment variable that is set in the commands that a session runs, for a runtime that
+    /// does not tell them the session's id.
+    pub shell_variable: &'static str,
+    /// The program that starts a session, for the `continue` command.
+    pub program: &'static str,
+    /// The maker of the models that the runtime's subscription covers: `claude`, `openai` or
+    /// `google`.
+    pub plan_provider: &'static str,
+    /// The model calls that the runtime does not record, such as `calls for titles`. If there are
+    /// any, its totals are reported as a lower bound.
+    pub unrecorded_calls: &'static str,
     /// The folder for daily notes that belong to no agent. It may start with `~`.
     pub notes_folder: &'static str,
     /// Tells a person how to go back to an earlier session. The session's id is appended.
@@ -204,6 +227,9 @@ pub struct Discovery {
     /// Given a session's id, returns the context window that the session has reported to
     /// session-warden's status line.
     pub reported_window: Lookup<Option<u64>>,
+    /// Given a session's id, returns when it last told session-warden's hook that it needs the
+    /// person's permission.
+    pub asked_permission_at: Lookup<Option<Timestamp>>,
     /// The person's permission to rotate their own sessions, if they have given it.
     pub consent: Option<Arc<dyn Consent>>,
     /// The installations that were already found by the kinds registered before this kind.
@@ -225,6 +251,7 @@ impl Discovery {
             cutoff: Arc::new(|| Timestamp::MIN),
             id_prefix: None,
             reported_window: Arc::new(|_| None),
+            asked_permission_at: Arc::new(|_| None),
             consent: None,
             found: Vec::new(),
         }

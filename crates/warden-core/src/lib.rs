@@ -29,6 +29,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod account;
 mod agents;
 mod brake;
 mod check;
@@ -55,6 +56,7 @@ pub mod time;
 mod usage;
 mod vitals;
 
+pub use account::{Account, Launch, LimitReading};
 pub use agents::{Agents, MemoryForm, Profile};
 pub use async_trait::async_trait;
 pub use brake::{Brake, Refusal, Refused};
@@ -70,8 +72,8 @@ pub use gateway::{DiscordAccess, Gateway, Pulse, Recurring};
 pub use history::{ArchiveFormat, Cursor, EventSink, History, Owner, Source, Sources, Wants};
 pub use hooks::{
     Consent, ContextHealth, Decoded, HookCall, HookCommand, HookEvent, HookReply, HookedSessions,
-    Hooks, OpenSession, ReadSeek, SessionSource, StatusFigures, StatusLineCall, SubagentProgress,
-    ToolUse, WiringContext,
+    Hooks, OpenSession, SessionFilter, SessionSource, StatusFigures, StatusLineCall,
+    SubagentProgress, ToolUse, WiringContext,
 };
 pub use jiff::Timestamp;
 pub use kind::{

@@ -217,6 +217,12 @@ pub struct SessionState {
     pub route: Option<Route>,
     /// The folder that the session works in.
     pub folder: Option<PathBuf>,
+    /// The git branch that the session has recorded.
+    pub branch: Option<String>,
+    /// The session's title, or else its last request, for a list of sessions.
+    pub title: Option<String>,
+    /// Whether a program started this personal session, so that no person is watching it.
+    pub is_scripted: bool,
     /// What a running turn is waiting for a person to do. A turn that waits for a person does not
     /// count as stalled.
     pub waiting_for: Option<String>,
@@ -246,13 +252,19 @@ pub struct SessionState {
 }
 
 /// Shortens a chat's `channel` for display. A gateway's key loses its `agent:<id>:` prefix, and the
-/// id of a personal session is cut to its first eight characters.
+/// id of a personal session is cut to its start.
 pub fn short_channel(channel: &str, is_personal: bool) -> &str {
     let short = match is_personal {
-        true => channel.get(..8),
+        true => channel.get(..if starts_with_its_time(channel) { 13 } else { 8 }),
         false => channel.strip_prefix("agent:").and_then(|rest| Some(rest.split_once(':')?.1)),
     };
     short.unwrap_or(channel)
+}
+
+/// Whether `id` begins with the time at which it was made, as a UUID of version 7 or `ses_d3a86…`
+/// does. The first eight characters of such ids do not tell them apart.
+fn starts_with_its_time(id: &str) -> bool {
+    id.get(13..15) == Some("-7") || id.get(3..4) == Some("_")
 }
 
 impl SessionState {
@@ -289,6 +301,9 @@ impl SessionState {
             model_override: None,
             route: None,
             folder: None,
+            branch: None,
+            title: None,
+            is_scripted: false,
             waiting_for: None,
             goal: None,
             session_id: None,

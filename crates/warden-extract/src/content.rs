@@ -177,3 +177,13 @@ fn output_start(output: Raw<'_>) -> Cow<'_, str> {
 pub fn words(field: Raw<'_>) -> String {
     parse::<Content<'_>>(field).unwrap_or_default().words()
 }
+
+/// The string that each `key` in the JSON `text` has, in order. The text may be cut off at either
+/// end.
+pub fn strings_of(text: &[u8], key: &str) -> Vec<String> {
+    let key = format!("\"{key}\":");
+    let value = |at: usize| {
+        serde_json::Deserializer::from_slice(&text[at + key.len()..]).into_iter().next()?.ok()
+    };
+    memchr::memmem::find_iter(text, &key).filter_map(value).collect()
+}

@@ -28,6 +28,7 @@ struct Input<'a> {
     file_path: Raw<'a>,
     notebook_path: Raw<'a>,
     path: Raw<'a>,
+    #[serde(alias = "cmd")]
     command: Raw<'a>,
     description: Raw<'a>,
     task: Raw<'a>,
@@ -47,7 +48,9 @@ struct Input<'a> {
     to: Raw<'a>,
     message: Raw<'a>,
     text: Raw<'a>,
+    #[serde(alias = "patchText")]
     patch: Raw<'a>,
+    prompt: Raw<'a>,
     input: Raw<'a>,
     #[serde(alias = "plan")]
     todos: Raw<'a>,
@@ -55,7 +58,7 @@ struct Input<'a> {
 
 #[derive(Deserialize)]
 struct ListedTodo<'a> {
-    #[serde(borrow, alias = "step")]
+    #[serde(borrow, alias = "step", alias = "description")]
     content: Raw<'a>,
     status: Raw<'a>,
 }
@@ -84,21 +87,24 @@ pub fn function_call(id: &str, name: &str, arguments: &str) -> ToolCall {
     // OpenClaw offers its own tools to Claude Code through MCP, under this prefix.
     let tool = lower_case.trim_start_matches("mcp__openclaw__");
     let intent = match tool {
-        "write" | "edit" | "multiedit" | "notebookedit" | "write_file" | "patch"
+        "write" | "edit" | "multiedit" | "notebookedit" | "write_file" | "replace" | "patch"
         | "apply_patch" => {
             let patched = || Some(Intent::Patch(files_in(&string(input.patch.or(input.input))?)));
             first(&file).map(Intent::Edit).or_else(patched)
         }
-        "bash" | "exec" | "terminal" => first(&[input.command]).map(Intent::Command),
-        "agent" | "task" | "sessions_spawn" | "delegate_task" => {
-            first(&[input.description, input.task, input.goal]).map(Intent::Spawn)
+        "bash" | "exec" | "terminal" | "exec_command" | "shell_command" | "run_shell_command" => {
+            first(&[input.command]).map(Intent::Command)
+        }
+        "agent" | "task" | "sessions_spawn" | "delegate_task" | "spawn_agent" | "invoke_agent" => {
+            first(&[input.description, input.task, input.goal, input.message, input.prompt])
+                .map(Intent::Spawn)
         }
         "taskcreate" => first(&[input.subject]).map(Intent::AddTodo),
         "taskupdate" if input.status.is_some() => {
             let id = first(&[input.task_id]).or_else(|| Some(input.task_id?.get().to_owned()));
             id.map(|id| Intent::MarkTodo(id, closed(input.status)))
         }
-        "todowrite" | "update_plan" | "todo" => {
+        "todowrite" | "update_plan" | "todo" | "write_todos" => {
             parse::<Vec<ListedTodo<'_>>>(input.todos).map(|list| {
                 let todo =
                     |t: &ListedTodo<'_>| Some(Todo::new(first(&[t.content])?, closed(t.status)));

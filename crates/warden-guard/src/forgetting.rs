@@ -32,8 +32,13 @@ impl Guard {
             let before: String = files::read_json(&folder.join(file::FOLLOWS))?;
             Some((folder, self.record(&before).path("")))
         };
-        let all = files::list(&self.path("sessions")).unwrap_or_default();
-        let mut others: Vec<_> = all.into_iter().filter_map(with_predecessor).collect();
+        // Work can pass through another runtime and come back, so the records of all runtimes are
+        // followed, each under the path that it would have in this one.
+        let as_ours = |(folder, before): (PathBuf, _)| {
+            Some((self.path("sessions").join(folder.file_name()?), before))
+        };
+        let all = self.records_of_every_runtime().into_iter();
+        let mut others: Vec<_> = all.filter_map(with_predecessor).filter_map(as_ours).collect();
         let mut found = Vec::new();
         while let Some(place) =
             others.iter().position(|(_, before)| records.contains(before) || found.contains(before))
@@ -58,7 +63,8 @@ impl Guard {
             [self.recent_path(&saved.place, &saved.session), path.with_extension("md"), path]
         });
         let inherited = successors.iter().flat_map(|folder| {
-            [file::CARRIED, file::SUMMARY, file::ARMED].map(|name| folder.join(name))
+            [file::CARRIED, file::SUMMARY, file::ARMED, file::SHOWN, file::HANDED_ON]
+                .map(|name| folder.join(name))
         });
         let paths: Vec<_> =
             handoffs.chain(inherited).chain(records.clone()).filter(|path| path.exists()).collect();

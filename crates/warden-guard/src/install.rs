@@ -47,6 +47,13 @@ impl Guard {
     }
 }
 
+impl Installer {
+    /// Whether a setting can let these hooks block a session.
+    pub fn can_block(&self) -> bool {
+        !self.guard.sessions.is_only_observed()
+    }
+}
+
 impl Wiring for Installer {
     fn install(&self, dry_run: bool) -> Result<Vec<String>> {
         let mut changes = self.runtime.install(dry_run)?;

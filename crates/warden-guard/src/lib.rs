@@ -22,12 +22,13 @@ mod upkeep;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use warden_burn::quota::Limit;
 use warden_burn::wall::Ladder;
 use warden_core::text::shell_word;
-use warden_core::{Env, HookedSessions, KindInfo, Timestamp};
+use warden_core::{Account, Env, HookedSessions, KindInfo, Timestamp};
 
 pub use checkpoints::Restored;
-pub use handoff::{Changes, Resumption, SavedHandoff};
+pub use handoff::{Changes, Choice, Resumption, SavedHandoff, choose};
 pub use install::Installer;
 pub use readiness::ColdRead;
 pub use sensor::LimitStatus;
@@ -35,6 +36,10 @@ pub use settings::Settings;
 pub use upkeep::Checkpointing;
 
 const PROGRAM: &str = "session-warden";
+
+/// Gives the sentences that say when a used-up limit lifts, and how the work can go on. It is a
+/// function because finding that out takes a look at every account.
+pub type WayOn<'a> = &'a dyn Fn(&Limit) -> String;
 
 /// Implements the hooks, the status line and the handoff commands for the sessions of one runtime.
 /// Each guard has a fixed current time, `now`.
@@ -52,6 +57,8 @@ pub struct Guard {
     pub now: Timestamp,
     /// The runtime that the sessions belong to.
     pub kind: KindInfo,
+    /// The account that the sessions belong to, unless it is the one that the environment selects.
+    pub account: Option<Account>,
     /// Access to the runtime's sessions and their transcripts.
     pub sessions: Arc<dyn HookedSessions>,
     /// Whether this process was started on behalf of a gateway's chat, rather than a person's own
@@ -60,6 +67,18 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// The name of the runtime and the account, as `continue --in` takes it: `codex` or `codex:work`.
+    pub fn name(&self) -> String {
+        let account = self.account.as_ref().map(|account| format!(":{}", account.name));
+        format!("{}{}", self.kind.install_name, account.unwrap_or_default())
+    }
+
+    /// The name of the runtime and the account in a sentence: `Codex` or `Codex (work)`.
+    pub fn title(&self) -> String {
+        let account = self.account.as_ref().map(|account| format!(" ({})", account.name));
+        format!("{}{}", self.kind.name, account.unwrap_or_default())
+    }
+
     /// The path of `name` in this runtime's part of the state folder.
     fn path(&self, name: &str) -> PathBuf {
         self.state.join(self.kind.install_name).join(name)

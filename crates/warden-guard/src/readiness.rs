@@ -42,16 +42,14 @@ impl Guard {
         let mut checks = self.wiring_checks(Some(folder));
         let recorded: Option<StatusRecord> =
             session.as_ref().and_then(|id| self.record(id).load(file::STATUS_RECORD));
-        checks.push(match recorded {
+        checks.extend((!self.sessions.is_only_observed()).then(|| match recorded {
             Some(recorded) => {
                 Check::ok("sensor", format!("it ran {} ago", roughly(between(recorded.at, self.now))))
             }
             None => Check::warn(
                 "sensor",
                 "no status line has run for this session, so its walls are unseen; it first runs after a message",
-                format!("session-warden install {}", self.kind.install_name),
-            ),
-        });
+                format!("session-warden install {}", self.kind.install_name)), }));
         let found =
             self.resumption(session.as_deref(), folder).or_else(|_| self.resumption(None, folder));
         let Ok(found) = found else {

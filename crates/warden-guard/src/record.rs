@@ -46,6 +46,12 @@ pub mod file {
     pub const BLOCKED: &str = "blocked";
     /// A folder with one file for each running subagent.
     pub const SUBAGENTS: &str = "subagents";
+    /// The text that is added to each request, in a runtime that does not keep added text.
+    pub const SHOWN: &str = "shown.json";
+    /// When the session last asked for the person's permission.
+    pub const ASKED: &str = "asked.json";
+    /// A folder with each handoff that `continue` has given to another session.
+    pub const HANDED_ON: &str = "handed-on";
     /// When the session's last compaction began. Only a session that a gateway runs has this file.
     pub const COMPACTING: &str = "compacting";
 }
@@ -94,6 +100,19 @@ impl Guard {
     /// When the last compaction of `session` began, if a gateway runs that session.
     pub fn compaction_began(&self, session: &str) -> Option<Timestamp> {
         files::read_text(&self.record(session).path(file::COMPACTING)).ok()??.parse().ok()
+    }
+
+    /// When `session` last asked for the person's permission, if its runtime does not record that.
+    pub fn asked_permission_at(&self, session: &str) -> Option<Timestamp> {
+        self.record(session).load(file::ASKED)
+    }
+
+    /// The record folders of the sessions of every runtime.
+    pub(crate) fn records_of_every_runtime(&self) -> Vec<PathBuf> {
+        let runtimes = files::list(&self.state).unwrap_or_default().into_iter();
+        runtimes
+            .flat_map(|folder| files::list(&folder.join("sessions")).unwrap_or_default())
+            .collect()
     }
 
     /// Whether a session is pinned.

@@ -47,7 +47,10 @@ impl Guard {
     /// Records `verdict` against the session, if the referee is on and this `cause` has not stopped
     /// the session before.
     fn rule(&self, record: &Record, verdict: &str, cause: &str, why: &str) -> Result<()> {
-        match self.settings.referee && record.once(&format!("referee {cause}")) {
+        match self.settings.referee
+            && !self.sessions.is_only_observed()
+            && record.once(&format!("referee {cause}"))
+        {
             true => {
                 files::publish(&record.path(file::BLOCKED), format!("{verdict}: {why}").as_bytes())
             }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warden_burn::quota::{Limit, News, Quota, Sample, worst};
+use warden_burn::quota::{Limit, News, Quota, Sample, limits_of, worst};
 use warden_burn::wall::{Axis, Gauge, Mode};
 use warden_core::time::between;
 use warden_core::{StatusFigures, Timestamp};
@@ -268,9 +268,22 @@ impl Guard {
         self.limit_status_with(recorded.as_ref(), plan.unwrap_or_default())
     }
 
+    /// The state of the plan's windows, if the runtime records them in its own files.
+    pub fn recorded_limits(&self) -> Option<Vec<Limit>> {
+        Some(limits_of(self.sessions.limit_readings()?, self.now, &self.ladder))
+    }
+
+    /// The state of the plan's windows for this login alone.
+    pub fn own_plan(&self) -> Vec<Limit> {
+        self.recorded_limits().unwrap_or_else(|| self.quota_log().limits(self.now, &self.ladder))
+    }
+
     /// The state of the plan's windows for this login. If nothing is known about this login, it
     /// returns those of another.
     pub fn plan(&self) -> Vec<Limit> {
+        if let Some(limits) = self.recorded_limits() {
+            return limits;
+        }
         let logs = [self.quota_log()].into_iter().chain(QuotaLog::all(&self.state));
         let mut known = logs.map(|log| log.limits(self.now, &self.ladder));
         known.find(|limits| !limits.is_empty()).unwrap_or_default()

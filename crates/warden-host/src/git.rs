@@ -28,6 +28,13 @@ pub struct Uncommitted {
     pub is_tracked: bool,
 }
 
+/// The top of the work tree that holds `folder`, or `folder` itself if it is not in one. Symlinks
+/// are resolved. This does not run git, so it is quick.
+pub fn work_tree_of(folder: &Path) -> PathBuf {
+    let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    real.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&real).to_owned()
+}
+
 /// The folder that identifies the project of `folder`: the main work tree of its repository, or
 /// `folder` itself if it is not in one. This does not run git, so it is quick.
 pub fn project_of(folder: &Path) -> PathBuf {

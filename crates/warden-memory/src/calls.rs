@@ -39,7 +39,7 @@ impl Call {
     }
 
     pub fn is_risky(&self) -> bool {
-        matches!(&self.intent, Intent::Command(command) if is_risky(command))
+        matches!(&self.intent, Intent::Command(command) | Intent::Script(command) if is_risky(command))
     }
 }
 

@@ -74,6 +74,9 @@ pub struct Observed {
     last_stop: (Option<Timestamp>, Vec<Message>),
     /// Whether the generation has had a prompt other than a wake.
     pub(crate) was_prompted: bool,
+    /// The name of the handoff with which `continue` started the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    continues: Option<String>,
 }
 
 impl Observed {
@@ -199,6 +202,11 @@ impl Observed {
         })
     }
 
+    /// The name of the handoff with which `continue` started the session, if it did.
+    pub fn continues(&self) -> Option<&str> {
+        self.continues.as_deref()
+    }
+
     /// The files that were changed, the latest last.
     pub fn files(&self) -> &[String] {
         &self.files
@@ -232,6 +240,11 @@ impl Observed {
         self.last_answer = None;
         self.in_wake = matches!(prompt.speaker, Speaker::Warden(_));
         self.woken |= self.in_wake;
+        if let Speaker::Warden(tag) = &prompt.speaker
+            && let Some(name) = tag.strip_prefix(Prompt::CONTINUE)
+        {
+            self.continues = Some(name.to_owned());
+        }
         if !self.in_wake {
             // A turn that another agent or the runtime starts has no sender, so that its work is
             // not attributed to the person who spoke before it.

@@ -23,6 +23,20 @@ const DAYS_KEPT: i64 = 8;
 /// the snapshot.
 const SNAPSHOT_AFTER: usize = 2048;
 
+/// What is known of a person's accounts beyond the quota logs. The methods block.
+pub trait Plans: Send + Sync {
+    /// The limits that runtimes record in their own files, each with the name of its account.
+    fn recorded_limits(&self) -> Vec<(String, Vec<Limit>)>;
+
+    /// A sentence that names the command with which work that a limit has stopped can go on.
+    fn how_to_go_on(&self) -> String;
+}
+
+/// Of these `limits`, the most urgent one if it has reached the mode LAND or a later one.
+pub(crate) fn near_limit(limits: &[Limit]) -> Option<Limit> {
+    worst(limits).copied().filter(|limit| limit.forecast.mode >= Mode::Land)
+}
+
 /// The quota log of one account. Its methods block briefly.
 #[derive(Clone, Debug)]
 pub struct QuotaLog(PathBuf);
@@ -134,9 +148,7 @@ impl QuotaLog {
     pub(crate) fn near_limits(base: &Base) -> Vec<Option<Limit>> {
         let logs = base.path("").map(|state| Self::all(&state)).unwrap_or_default();
         let known = logs.iter().map(|log| log.limits(base.now(), &base.settings().ladder));
-        let near = |limits: Vec<Limit>| {
-            worst(&limits).copied().filter(|limit| limit.forecast.mode >= Mode::Land)
-        };
-        known.filter(|limits| !limits.is_empty()).map(near).collect()
+
+        known.filter(|limits| !limits.is_empty()).map(|limits| near_limit(&limits)).collect()
     }
 }

@@ -1,12 +1,13 @@
 //! Where Claude Code keeps a person's sessions, and what its settings say about them.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
+use adapter_common::{HooksInstaller, TimeLimited};
 use warden_core::policy::Limits;
 use warden_core::{
-    Check, ContextHealth, Cursor, Env, EventSink, HookedSessions, KindSettings, OpenSession,
-    ReadSeek, Result, StatusLineCall, SubagentProgress, Wiring, WiringContext,
+    Check, ContextHealth, Cursor, Env, EventSink, HookedSessions, KindSettings, Listing,
+    OpenSession, Result, SessionFilter, StatusLineCall, SubagentProgress, Wiring, WiringContext,
 };
 use warden_extract::{claude, jsonl};
 use warden_host::files;
@@ -15,9 +16,9 @@ use warden_host::process::ThisMachine;
 use super::{compaction, health, status_line};
 use crate::config::{self, home, is_set};
 use crate::history::provider_in;
-use crate::install::Installer;
+use crate::install::{HOOKS, Installer};
 use crate::tmux::Pane;
-use crate::{Open, kind};
+use crate::{Open, Standalone, kind};
 
 /// The environment variables that make Claude Code pay through an API key, a token or a cloud
 /// provider. If any is set, it does not use the login's plan.
@@ -42,7 +43,10 @@ impl Sessions {
     }
 
     fn installer(&self, context: &WiringContext) -> Installer {
-        Installer { env: self.env.clone(), context: context.clone() }
+        Installer {
+            env: self.env.clone(),
+            editor: HooksInstaller { hooks: HOOKS, context: context.clone() },
+        }
     }
 }
 
@@ -86,6 +90,10 @@ impl HookedSessions for Sessions {
         Some(newest.file_stem()?.to_str()?.to_owned())
     }
 
+    fn latest(&self, filter: SessionFilter<'_>, count: usize) -> Listing {
+        Standalone::new([self.home().join("projects")], &self.env).latest(filter, count)
+    }
+
     fn find_transcript(&self, session: &str) -> Option<PathBuf> {
         let projects = files::list(&self.home().join("projects")).ok()?.into_iter();
         projects.map(|project| project.join(format!("{session}.jsonl"))).find(|path| path.is_file())
@@ -99,11 +107,14 @@ impl HookedSessions for Sessions {
 
     fn read(
         &self,
-        file: &mut dyn ReadSeek,
+        path: &Path,
         from: &Cursor,
+        deadline: Instant,
         sink: &mut dyn EventSink,
-    ) -> io::Result<Cursor> {
-        jsonl::read(file, &claude::Transcript, from, sink)
+    ) -> Result<Cursor> {
+        files::read_with(path, |file| {
+            jsonl::read(TimeLimited::new(file, Some(deadline)), &claude::Transcript, from, sink)
+        })
     }
 
     fn provider(&self, transcript: &Path) -> Option<String> {

@@ -12,7 +12,8 @@ use warden_core::{
 use warden_extract::{claude, jsonl};
 use warden_host::files;
 
-use crate::install::SettingsFile;
+use crate::install::HOOKS;
+use crate::install::status_line::foreign_command;
 
 /// The terminal columns that the status line must leave free. Claude Code indents the line, and
 /// wraps it if it reaches the edge.
@@ -39,8 +40,8 @@ fn chained_command(arguments: &[OsString]) -> Option<Result<String>> {
     if let Some(command) = value_of("--after") {
         return Some(Ok(command.to_string_lossy().into_owned()));
     }
-    let file = SettingsFile::read(Path::new(value_of("--after-file")?));
-    file.map(|file| file.foreign_status_line()).transpose()
+    let file = HOOKS.read(Path::new(value_of("--after-file")?));
+    file.map(|file| foreign_command(&file)).transpose()
 }
 
 /// Extracts the figures from a status-line payload. A figure that is missing or has the wrong type

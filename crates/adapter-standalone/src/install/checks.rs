@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use adapter_common::hooks_file::can_run;
 use serde_json::Value;
 use warden_core::{Check, Env};
 use warden_host::files;
 
-use super::{EVENTS, Installer, PROGRAM, SettingsFile};
+use super::{EVENTS, HOOKS, Installer, PROGRAM, status_line};
 use crate::Open;
 use crate::config::{PROJECT_FILES, home, user_settings};
 
@@ -18,13 +19,7 @@ const TESTED: &str = "2.1.358";
 /// event.
 pub fn has_own_hook(env: &Env, event: &str) -> bool {
     let settings: Option<Value> = files::read_json(&user_settings(env));
-    settings
-        .and_then(|own| SettingsFile::hook_in(&own, event))
-        .is_some_and(|own| can_run(env, &own))
-}
-
-fn can_run(env: &Env, program: &str) -> bool {
-    Path::new(program).is_file() || warden_host::find_program(program, env).is_some()
+    settings.and_then(|own| Some(HOOKS.find(&own, event)?.0)).is_some_and(|own| can_run(env, &own))
 }
 
 impl Installer {
@@ -45,9 +40,9 @@ impl Installer {
     /// versions are checked.
     pub fn check(&self, project: Option<&Path>, open: impl Fn() -> Vec<Open>) -> Vec<Check> {
         let is_needed = project.is_some();
-        let file = match SettingsFile::read(&user_settings(&self.env)) {
+        let file = match HOOKS.read(&user_settings(&self.env)) {
             Ok(file) => file,
-            Err(_) if !is_needed && !self.context.backups.exists() => return Vec::new(),
+            Err(_) if !is_needed && !self.editor.context.backups.exists() => return Vec::new(),
             Err(fault) => {
                 return vec![Check::fail(
                     "claude",
@@ -57,12 +52,12 @@ impl Installer {
             }
         };
         let settings = file.value();
-        let hooks = EVENTS.map(|(event, _)| SettingsFile::hook_in(&settings, event));
+        let hooks = EVENTS.map(|(event, _)| Some(HOOKS.find(&settings, event)?.0));
         let mut plugins = settings["enabledPlugins"].as_object().into_iter().flatten();
         let has_plugin =
             plugins.any(|(name, is_on)| name.split('@').next() == Some(PROGRAM) && *is_on == true);
         let programs: Vec<_> =
-            hooks.iter().flatten().cloned().chain(file.own_status_line()).collect();
+            hooks.iter().flatten().cloned().chain(status_line::own_program(&file)).collect();
         let of_hooks = match programs.iter().find(|program| !can_run(&self.env, program)) {
             None if programs.is_empty() && !has_plugin && !is_needed => return Vec::new(),
             Some(gone) => Check::fail(
@@ -80,7 +75,7 @@ impl Installer {
                 "disableAllHooks is set",
                 format!("$EDITOR {}", user_settings(&self.env).display()),
             ),
-            None if !self.context.is_enabled => Check::warn(
+            None if !self.editor.context.is_enabled => Check::warn(
                 "claude",
                 "the hooks are switched off",
                 "session-warden config set guard on",
@@ -90,13 +85,13 @@ impl Installer {
         let projects =
             project.and_then(|folder| self.project_settings(folder)).into_iter().flatten();
         let deciding = projects
-            .filter_map(|path| SettingsFile::read(&path).ok())
+            .filter_map(|path| HOOKS.read(&path).ok())
             .find(|own| own.value()["statusLine"].is_object());
         let of_line = match deciding {
-            Some(own) if own.own_status_line().is_none() => {
+            Some(own) if status_line::own_program(&own).is_none() => {
                 Some(("this project's own status line hides ours", "session-warden init"))
             }
-            None if file.own_status_line().is_none() => {
+            None if status_line::own_program(&file).is_none() => {
                 Some(("our status line is missing", INSTALL))
             }
             _ => None,

@@ -1,20 +1,40 @@
 //! Builds a `Guard` for each kind of runtime that has hooks, and gives the supervisor access to the
 //! guards' handoffs.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use warden_core::{HookedSessions, KindInfo, Result, RuntimeId, RuntimeKind, Timestamp};
+use warden_core::{
+    Account, ErrorKind, HookedSessions, KindInfo, Result, RuntimeId, RuntimeKind, SessionFilter,
+    Timestamp,
+};
 use warden_guard::{Checkpointing, Guard};
 use warden_memory::{Handoff, Summary};
 use warden_supervisor::HookedHandoffs;
 
-use super::App;
+use super::{App, here};
 
 /// A placeholder with no sessions, so that `own_guard` can return a guard even if no kind of
 /// runtime has hooks.
 struct NoSessions;
 
 impl HookedSessions for NoSessions {}
+
+/// Whether the account of `guard` has a folder, or its runtime does not say which.
+fn is_in_use(guard: &Guard) -> bool {
+    let home = guard.sessions.home();
+    home.as_os_str().is_empty() || home.is_dir()
+}
+
+/// Tells `guard` which session has started this process, if its runtime says only that one did. It
+/// is then the session that was last active in the current folder.
+fn with_calling_session(mut guard: Guard) -> Guard {
+    if guard.own_session().is_none() && guard.env.get(guard.kind.shell_variable).is_some() {
+        let latest = here().ok().and_then(|folder| guard.sessions.latest_in(&folder));
+        guard.env = guard.env.with(guard.sessions.session_variable(), latest.unwrap_or_default());
+    }
+    guard
+}
 
 impl App {
     /// The guard of the sessions of `kind`, if that kind has hooks.
@@ -35,6 +55,7 @@ impl App {
             env: self.env.clone(),
             now: self.now(),
             kind,
+            account: None,
             sessions,
             is_under_a_gateway,
         }
@@ -48,10 +69,63 @@ impl App {
     /// The guard for the session that started this process. If no session did, it is the guard of
     /// the first kind of runtime that has hooks.
     pub fn own_guard(&self) -> Guard {
-        let guard = self.guards().into_iter().min_by_key(|guard| guard.own_session().is_none());
+        let guard = self
+            .guards()
+            .into_iter()
+            .map(with_calling_session)
+            .min_by_key(|guard| guard.own_session().is_none());
         guard.unwrap_or_else(|| {
             self.guard_with(KindInfo::new("none", "agent"), Arc::new(NoSessions))
         })
+    }
+
+    /// A guard for each account of each runtime that has hooks, whether or not it has been used.
+    pub fn guards_of_all_accounts(&self) -> Vec<Guard> {
+        let settings = &self.settings.config.kinds;
+        let mut all = Vec::new();
+        for kind in self.frontend.kinds.iter() {
+            let Some(first) = self.guard_of(*kind).map(with_calling_session) else { continue };
+            let other = |account: Account| {
+                let env = account.select(first.env.clone(), first.kind.folder_variable);
+                let sessions = kind.hooks()?.sessions(&env, settings)?;
+                Some(Guard { account: Some(account), sessions, ..first.clone() })
+            };
+            let others: Vec<_> =
+                kind.accounts(&self.env, settings).into_iter().skip(1).filter_map(other).collect();
+            all.push(first);
+            all.extend(others);
+        }
+        all
+    }
+
+    /// The guards of the accounts that have a folder. The first guard is always among them, so that
+    /// it can say what to install.
+    pub fn guards_in_use(&self) -> Vec<Guard> {
+        let all = self.guards_of_all_accounts().into_iter().enumerate();
+        all.filter(|(at, guard)| *at == 0 || is_in_use(guard)).map(|(_, guard)| guard).collect()
+    }
+
+    /// The guard of the session whose id starts with `prefix`, and that session's whole id. Without a
+    /// prefix, it is the guard of the calling session, or else of the runtime that was last used here.
+    pub fn guard_for(&self, prefix: Option<&str>) -> Result<(Guard, Option<String>)> {
+        let own = self.own_guard();
+        if let Some(prefix) = prefix {
+            for guard in self.guards_in_use() {
+                match guard.session_named(prefix) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    named => return named.map(|id| (guard, Some(id))),
+                }
+            }
+            return own.session_named(prefix).map(|id| (own, Some(id)));
+        }
+        let guards = if own.own_session().is_some() { Vec::new() } else { self.guards_in_use() };
+        let folder = here()?;
+        let last_used = |guard: &Guard| {
+            let latest = guard.sessions.latest(SessionFilter::InWorkTree(&folder), 1);
+            Reverse(latest.sessions.first().map(|state| state.updated_at))
+        };
+        let guard = if guards.len() > 1 { guards.into_iter().min_by_key(last_used) } else { None };
+        Ok((guard.unwrap_or(own), None))
     }
 
     /// Like `guards`, but the guards do not know which session started this process, so they treat
@@ -66,7 +140,12 @@ impl App {
 
     /// The periodic job that seals every open session.
     pub fn checkpointing(&self) -> Checkpointing {
-        Checkpointing(self.guards_for_all_sessions())
+        let all = self.guards_for_all_sessions().into_iter().enumerate();
+        Checkpointing(
+            all.filter(|(at, guard)| *at == 0 || is_in_use(guard))
+                .map(|(_, guard)| guard)
+                .collect(),
+        )
     }
 
     pub(super) fn hooked_handoffs(&self) -> impl HookedHandoffs + use<> {
@@ -94,6 +173,10 @@ impl HookedHandoffs for Guards {
 
     fn keep_summary(&self, runtime: &RuntimeId, session: &str, summary: &Summary) -> Result<()> {
         self.of(runtime).map_or(Ok(()), |guard| guard.keep_summary(session, summary))
+    }
+
+    fn handed_on(&self, runtime: &RuntimeId, name: &str) -> Option<Handoff> {
+        self.of(runtime)?.handed_on(name)
     }
 
     fn compaction_began(&self, session: &str) -> Option<Timestamp> {

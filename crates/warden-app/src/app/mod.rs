@@ -1,6 +1,7 @@
 //! `App`: the loaded settings, and the methods that build runtimes, supervisors, guards and
 //! services from them.
 
+pub mod accounts;
 mod frontend;
 mod guards;
 mod learning;

@@ -1,5 +1,6 @@
 //! Finds the runtimes that are installed on this machine.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,8 +20,9 @@ impl App {
     /// Finds the installations of every kind of runtime.
     pub fn runtimes(&self) -> Vec<Arc<dyn Runtime>> {
         let mut found = Vec::new();
+        let program = self.own_program();
         for kind in self.frontend.kinds.iter() {
-            let mut discovery = self.discovery(*kind);
+            let mut discovery = self.discovery_with(*kind, program.clone());
             discovery.found.clone_from(&found);
             found.extend(kind.discover(&discovery));
         }
@@ -29,6 +31,10 @@ impl App {
 
     /// Builds the `Discovery` that `kind` needs to find its installations.
     pub fn discovery(&self, kind: &dyn RuntimeKind) -> Discovery {
+        self.discovery_with(kind, self.own_program())
+    }
+
+    fn discovery_with(&self, kind: &dyn RuntimeKind, program: Option<PathBuf>) -> Discovery {
         let config = &self.settings.config;
         let folders = self.folders.clone();
         let clock = self.clock();
@@ -37,7 +43,7 @@ impl App {
             Discovery::new(self.env.clone(), folders.state.join(kind.info().install_name));
         discovery.settings = config.kinds.clone();
         discovery.config_file = Arc::new(move |name| folders.list(name));
-        discovery.program = self.own_program();
+        discovery.program = program;
         discovery.program_env =
             variables.filter_map(|name| Some((name, self.env.get(name)?))).collect();
         discovery.is_offline = self.is_offline;
@@ -46,6 +52,9 @@ impl App {
         if let Some(guard) = self.guard_of(kind).map(Arc::new) {
             discovery.consent =
                 (config.guard.enabled && config.guard.auto_rotate).then(|| guard.clone() as _);
+            let asked = guard.clone();
+            discovery.asked_permission_at =
+                Arc::new(move |session| asked.asked_permission_at(session));
             discovery.reported_window = Arc::new(move |session| guard.reported_window(session));
         }
         discovery

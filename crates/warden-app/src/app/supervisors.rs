@@ -23,6 +23,7 @@ impl App {
     fn with_jobs_and_notifiers(&self, builder: Builder) -> Builder {
         let setup = self.setup();
         let builder = builder
+            .plans(self.clone())
             .job(self.doctor())
             .job(Cleanup(setup.clone()))
             .job(Overseer::new(&setup))

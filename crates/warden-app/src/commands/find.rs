@@ -50,6 +50,17 @@ pub async fn agent(
     agent: &str,
     installation: Option<&str>,
 ) -> Result<(Arc<dyn Runtime>, Vec<SessionState>), AgentError> {
+    agent_with_chat(app, agent, None, installation).await
+}
+
+/// Like [`agent`], but a runtime that has the chat `channel` wins. A person's tools name their
+/// agents after the same folders, so without a chat the first of those tools is taken.
+pub async fn agent_with_chat(
+    app: &App,
+    agent: &str,
+    channel: Option<&str>,
+    installation: Option<&str>,
+) -> Result<(Arc<dyn Runtime>, Vec<SessionState>), AgentError> {
     let mut found = Vec::new();
     let mut hiding = None;
     for (runtime, mut listing) in listings(app, installation).await? {
@@ -61,10 +72,25 @@ pub async fn agent(
             _ => {}
         }
     }
+    let has_chat = |chats: &[SessionState]| {
+        chats.iter().any(|chat| channel.is_some_and(|name| is_named(chat, name)))
+    };
+    if found.iter().any(|(_, chats)| has_chat(chats)) {
+        found.retain(|(_, chats)| has_chat(chats));
+    }
     if found.iter().any(|(runtime, _)| runtime.models().is_some()) {
         found.retain(|(runtime, _)| runtime.models().is_some());
     }
     let ids: Vec<_> = found.iter().map(|(runtime, _)| runtime.id().to_string()).collect();
+    let is_personal = |chats: &[SessionState]| chats.first().is_some_and(|chat| chat.personal);
+    if found.len() > 1 && found.iter().all(|(_, chats)| is_personal(chats)) {
+        app.warn(&format!(
+            "this is {agent} in {}. It is also in, for --runtime: {}",
+            ids[0],
+            ids[1..].join(", ")
+        ));
+        found.truncate(1);
+    }
     let why = match (found.pop(), hiding) {
         (Some(only), _) if found.is_empty() => return Ok(only),
         (Some(_), _) => format!(

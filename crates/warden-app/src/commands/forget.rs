@@ -12,9 +12,9 @@ use crate::app::App;
 /// The target for forgetting the session whose id is `id` or starts with it. If the guard knows no
 /// such session, `id` is used as it is.
 pub fn session(app: &App, id: &str) -> Result<Forget> {
-    match app.own_guard().session_named(id) {
+    match app.guard_for(Some(id)) {
         Err(unknown) if unknown.kind() == ErrorKind::NotFound => Ok(Forget::Session(id.to_owned())),
-        named => named.map(Forget::Session),
+        named => named.map(|(_, whole)| Forget::Session(whole.unwrap_or_default())),
     }
 }
 

@@ -29,7 +29,7 @@ pub async fn choose(
     force: bool,
 ) -> Result<Chosen, AgentError> {
     app.looks_back_for = channel.map(Into::into);
-    let (runtime, chats) = find::agent(app, agent, installation).await?;
+    let (runtime, chats) = find::agent_with_chat(app, agent, channel, installation).await?;
     let named = |name: &str| chats.iter().find(|chat| find::is_named(chat, name));
     let channel = channel.map(|name| named(name).map_or(name, |chat| &chat.key.channel));
     let runtime = runtime.id();

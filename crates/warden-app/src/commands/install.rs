@@ -33,7 +33,7 @@ pub struct Installation {
     /// The errors so far. When one part (the service, hooks or a plugin) fails, the others still go
     /// ahead.
     pub faults: Vec<Error>,
-    /// Whether the plan includes the hooks for a person's own sessions.
+    /// Whether the plan includes hooks that a setting can let block a person's session.
     pub has_hooks: bool,
     direction: Direction,
     /// The parts that have something to change, each with its changes.
@@ -57,7 +57,7 @@ impl Installation {
         for part in parts {
             match part.change(direction, app, true).await {
                 Ok(changes) => {
-                    plan.has_hooks |= matches!(part, Part::Hooks(_));
+                    plan.has_hooks |= matches!(&part, Part::Hooks(hooks) if hooks.can_block());
 
                     plan.planned.extend((!changes.is_empty()).then_some((part, changes)));
                 }

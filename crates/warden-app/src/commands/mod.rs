@@ -4,6 +4,7 @@
 pub mod board;
 pub mod burn;
 pub mod calibrate;
+pub mod continuing;
 pub mod doctor;
 pub mod extract;
 pub mod find;
@@ -20,6 +21,7 @@ pub mod pause;
 pub mod readiness;
 pub mod reap;
 pub mod recall;
+pub mod resume;
 pub mod review;
 pub mod rotate;
 pub mod rules;

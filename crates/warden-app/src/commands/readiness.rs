@@ -13,8 +13,8 @@ pub async fn check(
     session: Option<&str>,
     is_cold: bool,
 ) -> Result<(Report, Option<String>)> {
-    let guard = app.own_guard();
-    let (mut checks, found) = guard.readiness(session, &here()?);
+    let (guard, session) = app.guard_for(session)?;
+    let (mut checks, found) = guard.readiness(session.as_deref(), &here()?);
     let mut answer = None;
     if let Some(found) = found.filter(|_| is_cold && !app.is_dry()) {
         match cold_read(app, &guard, &found).await {

@@ -5,13 +5,18 @@ use warden_burn::quota::Limit;
 use warden_burn::wall::{Axis, Wall};
 use warden_burn::{By, Group, Prices, Report};
 use warden_core::{Result, Timestamp};
-use warden_guard::LimitStatus;
+use warden_guard::{Guard, LimitStatus};
 
+use crate::app::accounts::Standing;
 use crate::app::{App, here};
 
 /// The data that `walls` shows: how near a session is to each limit, and which sessions are using
 /// up the plan.
 pub struct Walls {
+    /// The guard of the account that the limits belong to.
+    pub guard: Guard,
+    /// The other accounts whose limits are known, each with those limits.
+    pub others: Vec<(Guard, Vec<Limit>)>,
     /// How near each limit is.
     pub status: LimitStatus,
     /// A description of the most urgent limit.
@@ -36,33 +41,50 @@ pub struct Pace {
 
 /// Gathers the limits of `session`. The default is the session that started this process, or else
 /// the last one in the current folder.
-pub fn find(app: &App, session: Option<String>) -> Result<Walls> {
-    let guard = app.own_guard();
+pub fn find(app: &App, session: Option<&str>) -> Result<Walls> {
+    let (mut guard, session) = app.guard_for(session)?;
     let now = app.now();
     let session = session.or(guard.own_session().map(Into::into));
-    let status = guard.limit_status(session.as_deref(), &here()?);
+    let mut status = guard.limit_status(session.as_deref(), &here()?);
+    let mut others = app.guards_in_use();
+    others.retain(|other| other.name() != guard.name());
+    let mut others: Vec<_> = others
+        .into_iter()
+        .map(|other| (other.own_plan(), other))
+        .filter(|(limits, _)| !limits.is_empty())
+        .map(|(limits, other)| (other, limits))
+        .collect();
+    if status.limits.is_empty() && !others.is_empty() {
+        (guard, _) = others.remove(0);
+        status = guard.limit_status(None, &here()?);
+    }
     let of = |axis| status.limits.iter().find(|limit| limit.axis == axis);
     let pace = of(Axis::SevenDay).and_then(|week| {
         let elapsed = week.elapsed(now)?;
         let used = week.forecast.used;
         Some(Pace { used, elapsed, projected: (elapsed >= 2.0).then(|| used * 100.0 / elapsed) })
     });
-    let shares =
-        of(Axis::FiveHour).and_then(Limit::began).map(|began| shares(app, began)).transpose();
+    let shares = of(Axis::FiveHour)
+        .and_then(Limit::began)
+        .map(|began| shares(app, guard.kind.plan_provider, began))
+        .transpose();
     let shares =
         shares.map_err(|fault| app.warn(&fault.to_string())).ok().flatten().unwrap_or_default();
     let why = status.worst().map(|limit| limit.in_words(now));
-    Ok(Walls { status, why, pace, shares })
+    Ok(Walls { guard, others, status, why, pace, shares })
 }
 
 impl Walls {
     /// The limits as JSON.
     pub fn as_json(&self) -> Value {
-        let Self { status, why, pace, shares } = self;
+        let Self { guard, others, status, why, pace, shares } = self;
         let shares = shares.iter().map(|(share, own)| {
             json!({"agent": own.payer.agent, "channel": own.name, "cwd": own.payer.project, "consumed": own.tally.tokens.consumed(), "percent": share})
         });
+        let other = |(guard, limits): &(Guard, Vec<Limit>)| json!({"account": guard.name(), "walls": limits.iter().map(limit_as_json).collect::<Vec<_>>()});
         json!({
+            "account": guard.name(),
+            "otherAccounts": others.iter().map(other).collect::<Vec<_>>(),
             "mode": status.mode(),
             "why": why,
             "session": status.session,
@@ -74,10 +96,19 @@ impl Walls {
     }
 }
 
-/// Of the `limits` that are used up, the one that resets last, with the time of that reset.
-pub fn used_up(limits: &[Limit]) -> Option<(Timestamp, &Limit)> {
-    let full = limits.iter().filter(|limit| limit.forecast.used >= 100.0);
-    full.filter_map(|limit| Some((limit.resets_at?, limit))).max_by_key(|(at, _)| *at)
+/// The standing of each account in use. The first is that of the calling session, or else one that
+/// a limit has stopped.
+pub fn standings(app: &App) -> Vec<Standing> {
+    let own = app.own_guard();
+    let others = app.guards_in_use().into_iter().filter(|guard| guard.name() != own.name());
+    let mut all: Vec<_> = others.map(Standing::of).collect();
+    // The limits of another login stand in for unknown ones only if it is not listed by itself.
+    let is_alone = all.iter().all(|other| other.guard.kind.id != own.kind.id);
+    let limits = if is_alone { own.plan() } else { own.own_plan() };
+    let is_called = own.own_session().is_some();
+    all.insert(0, Standing::new(own, limits));
+    all[usize::from(is_called)..].sort_by_key(|standing| standing.stop().is_none());
+    all
 }
 
 fn time_left(limit: &Limit) -> Option<std::time::Duration> {
@@ -87,7 +118,7 @@ fn time_left(limit: &Limit) -> Option<std::time::Duration> {
 pub(super) fn limit_as_json(limit: &Limit) -> Value {
     let forecast = &limit.forecast;
     json!({
-        "axis": limit.axis,
+        "axis": limit.axis.name(),
         "mode": forecast.mode,
         "usedPercent": forecast.used,
         "percentPerMinute": forecast.rate,
@@ -97,16 +128,16 @@ pub(super) fn limit_as_json(limit: &Limit) -> Value {
     })
 }
 
-/// The sessions that have called Claude in the 5-hour window, each with its share in percent. The
+/// The sessions that have called a model of `provider` in the 5-hour window, each with its share in percent. The
 /// provider does not say how it weighs tokens, so shares go by list price, or by token count if any
 /// call has no price.
-fn shares(app: &App, began: Timestamp) -> Result<Vec<(f64, Group)>> {
+fn shares(app: &App, provider: &str, began: Timestamp) -> Result<Vec<(f64, Group)>> {
     let supervisor = app.meter()?;
     let prices = warden_config::prices::load(&app.folders)?;
     app.catch_up(&supervisor, began)?;
     let mut sessions = Report::new(By::Session, jiff::tz::TimeZone::UTC);
     supervisor.spend(began..=app.now(), &prices, |spend| {
-        if Prices::provider_of(spend.model) == "claude" {
+        if Prices::provider_of(spend.model) == provider {
             sessions.add(spend);
         }
     })?;

@@ -86,7 +86,8 @@ impl File {
         let web_search = if provider == "claude" { CLAUDE_WEB_SEARCH } else { 0.0 };
         let former_long = listed.long.as_ref().and_then(|long| long.until).zip(long);
         let long = long.filter(|_| former_long.is_none());
-        Ok(Price { usual, long, former_long, fast, regional, web_search })
+        let is_fast_flat = provider == "claude";
+        Ok(Price { usual, long, former_long, fast, is_fast_flat, regional, web_search })
     }
 
     /// The rates of an entry. Cache rates that it leaves out are derived from its input rate.

@@ -27,6 +27,8 @@ pub struct Price {
     former_long: Option<(Timestamp, (u64, Rates))>,
     /// The multiplier on the rates for a call in fast mode.
     fast: Option<f64>,
+    /// Whether fast mode has one rate for prompts of any size, as Anthropic's does.
+    is_fast_flat: bool,
     /// The multiplier on the rates for a call that is restricted to one region.
     regional: Option<f64>,
     /// The dollars for one web search.
@@ -51,8 +53,8 @@ impl Price {
     pub fn of_call_with(&self, tokens: &Tokens, extras: &Extras) -> f64 {
         let prompt = extras.prompt.unwrap_or(tokens.prompt());
         let fast = self.fast.filter(|_| extras.fast);
-        // Fast mode has one rate for prompts of any size.
-        let long = self.long.filter(|(above, _)| prompt > *above && fast.is_none());
+        let is_flat = fast.is_some() && self.is_fast_flat;
+        let long = self.long.filter(|(above, _)| prompt > *above && !is_flat);
         let factors = [fast, self.regional.filter(|_| extras.regional)];
         let factor: f64 = factors.into_iter().flatten().product();
         dollars(long.map_or(self.usual, |(_, rates)| rates), *tokens) * factor

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use warden_core::LimitReading;
 use warden_core::time::{before, between, roughly};
 
 use crate::wall::{Axis, Forecast, Gauge, Ladder, Mode, Wall};
@@ -107,8 +108,7 @@ impl Limit {
 
     /// When the current window began, if the limit is one of a plan's windows and has a reset time.
     pub fn began(&self) -> Option<Timestamp> {
-        let (_, length) = WINDOWS.iter().find(|(axis, _)| *axis == self.axis)?;
-        Some(before(self.resets_at?, *length))
+        Some(before(self.resets_at?, self.axis.length()?))
     }
 
     /// How much of the window's time has passed, in percent. An even pace would have used the same
@@ -119,66 +119,90 @@ impl Limit {
     }
 }
 
-const WINDOWS: [(Axis, Duration); 2] =
-    [(Axis::FiveHour, HOUR.saturating_mul(5)), (Axis::SevenDay, HOUR.saturating_mul(168))];
+const WINDOWS: [Axis; 2] = [Axis::FiveHour, Axis::SevenDay];
 
 impl Quota {
     /// Records `news` that arrived at the time `at`, unless it is stale or impossible.
     pub fn add(&mut self, at: Timestamp, news: News, ladder: &Ladder) {
-        match news {
-            News::Sample(sample) if (0.0..=MOST_USED).contains(&sample.used) => {
-                let Some(series) = self.slot(sample.axis, at, sample.resets_at) else { return };
-                let series = series.get_or_insert_with(|| Series::new(at, sample));
-                series.add(at, Sample { used: sample.used.min(100.0), ..sample }, ladder);
-            }
-            News::Sample(_) => {}
-            News::Refused(axis, until) => {
-                let Some(series) = self.slot(axis, at, until) else { return };
-                let series =
-                    series.get_or_insert_with(|| Series::new(at, Sample::new(axis, 0.0, until)));
-                series.refused_until = Some(until);
-            }
-            News::Served => {
-                self.0.iter_mut().flatten().for_each(|series| series.refused_until = None);
-            }
-        }
-    }
-
-    /// The slot for the series of `axis`, emptied first if that series has expired. Returns `None`
-    /// if no such window could be open at `at` and reset at `resets_at`.
-    fn slot(
-        &mut self,
-        axis: Axis,
-        at: Timestamp,
-        resets_at: Timestamp,
-    ) -> Option<&mut Option<Series>> {
-        let ((_, length), series) =
-            WINDOWS.iter().zip(&mut self.0).find(|((own, _), _)| *own == axis)?;
-        (at < resets_at && between(at, resets_at) <= *length + HOUR).then(|| {
-            series.take_if(|old| old.refused_until.unwrap_or(old.resets_at) <= at);
-            series
-        })
+        let windows = WINDOWS.into_iter().zip(&mut self.0);
+        windows.for_each(|(axis, series)| add_to(series, axis, at, news, ladder));
     }
 
     /// The state at `now` of each window for which there are current figures.
     pub fn limits(&self, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
-        let limit = |((axis, length), series): (&(Axis, Duration), &Option<Series>)| {
-            let series = series.as_ref()?;
-            let resets_at = series.refused_until.unwrap_or(series.resets_at);
-            // A reset that is too far off means that the clock was set back.
-            (now < resets_at && between(now, resets_at) <= *length + HOUR).then_some(())?;
-            let forecast = match series.refused_until {
-                Some(_) => Forecast::STOPPED,
-                None => series.gauge.forecast(now, ladder)?,
-            };
-            let round = series.first_reset.as_second();
-            Some(Limit { axis: *axis, forecast, resets_at: Some(resets_at), round })
-        };
-        WINDOWS.iter().zip(&self.0).filter_map(limit).collect()
+        let windows = WINDOWS.into_iter().zip(&self.0);
+        windows.filter_map(|(axis, series)| series.as_ref()?.limit(axis, now, ladder)).collect()
     }
 }
 
+/// Whether a window of `axis` could be open at the time `at`, and reset at `resets_at`. A reset
+/// that is too far off means that the clock was set back.
+fn could_be_open(axis: Axis, at: Timestamp, resets_at: Timestamp) -> bool {
+    at < resets_at && axis.length().is_some_and(|length| between(at, resets_at) <= length + HOUR)
+}
+
+/// Records `news` in the `series` of `axis`, unless the news is about another axis or impossible.
+fn add_to(series: &mut Option<Series>, axis: Axis, at: Timestamp, news: News, ladder: &Ladder) {
+    let sample = match news {
+        News::Sample(sample) => sample,
+        News::Refused(axis, until) => Sample::new(axis, 0.0, until),
+        News::Served => return series.iter_mut().for_each(|series| series.refused_until = None),
+    };
+    let is_possible =
+        (0.0..=MOST_USED).contains(&sample.used) && could_be_open(axis, at, sample.resets_at);
+    if sample.axis != axis || !is_possible {
+        return;
+    }
+    series.take_if(|old| old.refused_until.unwrap_or(old.resets_at) <= at);
+    let series = series.get_or_insert_with(|| Series::new(at, sample));
+    match news {
+        News::Refused(_, until) => series.refused_until = Some(until),
+        _ => series.add(at, Sample { used: sample.used.min(100.0), ..sample }, ladder),
+    }
+}
+
+/// The state at `now` of each window in the `readings` that a runtime has recorded, shortest first.
+pub fn limits_of(mut readings: Vec<LimitReading>, now: Timestamp, ladder: &Ladder) -> Vec<Limit> {
+    readings.sort_by_key(|reading| reading.at);
+    let mut axes: Vec<_> = readings.iter().map(|reading| Axis::of_window(reading.length)).collect();
+    axes.sort_by_key(|axis| axis.length());
+    axes.dedup();
+    let limit = |axis: Axis| {
+        let mut series = None;
+        for reading in &readings {
+            let own = Axis::of_window(reading.length);
+            let is_fresh = reading.was_served || reading.was_refused;
+            let sample = Sample { is_fresh, ..Sample::new(own, reading.used, reading.resets_at) };
+            let news = [
+                Some(News::Sample(sample)),
+                reading.was_served.then_some(News::Served),
+                reading.was_refused.then_some(News::Refused(own, reading.resets_at)),
+            ];
+            news.into_iter()
+                .flatten()
+                .for_each(|news| add_to(&mut series, axis, reading.at, news, ladder));
+        }
+        series?.limit(axis, now, ladder)
+    };
+    axes.into_iter().filter_map(limit).collect()
+}
+
 impl Series {
+    fn limit(&self, axis: Axis, now: Timestamp, ladder: &Ladder) -> Option<Limit> {
+        let resets_at = self.refused_until.unwrap_or(self.resets_at);
+        could_be_open(axis, now, resets_at).then_some(())?;
+        let forecast = match self.refused_until {
+            Some(_) => Forecast::STOPPED,
+            None => self.gauge.forecast(now, ladder)?,
+        };
+        Some(Limit {
+            axis,
+            forecast,
+            resets_at: Some(resets_at),
+            round: self.first_reset.as_second(),
+        })
+    }
+
     fn new(at: Timestamp, Sample { axis, resets_at, .. }: Sample) -> Self {
         let gauge = Gauge::new(axis);
         let last = (at, 0.0);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use warden_core::time::between;
+use warden_core::time::{between, roughly};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// Claude Code compacts about this many tokens below the end of the window.
@@ -27,6 +27,38 @@ pub enum Axis {
     SevenDay,
     /// A spending budget.
     Spend,
+    /// A plan's window that lasts this many minutes, and is neither of the usual two.
+    Minutes(u32),
+}
+
+impl Axis {
+    /// The axis of a plan's window of this `length`. A provider may state it a minute short.
+    pub fn of_window(length: Duration) -> Self {
+        let fits = |axis: &Self| axis.length().is_some_and(|own| own.abs_diff(length) <= MINUTE);
+        let other = Self::Minutes((length.as_secs() / 60).try_into().unwrap_or(u32::MAX));
+        [Self::FiveHour, Self::SevenDay].into_iter().find(fits).unwrap_or(other)
+    }
+
+    /// How long the window lasts, if this is one of a plan's windows.
+    pub fn length(self) -> Option<Duration> {
+        match self {
+            Self::FiveHour => Some(Duration::from_hours(5)),
+            Self::SevenDay => Some(Duration::from_hours(168)),
+            Self::Minutes(minutes) => Some(MINUTE * minutes),
+            Self::Context | Self::Spend => None,
+        }
+    }
+
+    /// The axis's name in tables and in JSON, such as `five_hour` or `1440_minutes`.
+    pub fn name(self) -> String {
+        match self {
+            Self::Context => "context".into(),
+            Self::FiveHour => "five_hour".into(),
+            Self::SevenDay => "seven_day".into(),
+            Self::Spend => "spend".into(),
+            Self::Minutes(minutes) => format!("{minutes}_minutes"),
+        }
+    }
 }
 
 impl fmt::Display for Axis {
@@ -36,6 +68,9 @@ impl fmt::Display for Axis {
             Self::FiveHour => "the 5-hour window",
             Self::SevenDay => "the weekly window",
             Self::Spend => "the budget",
+            Self::Minutes(minutes) => {
+                return write!(f, "the window of {}", roughly(MINUTE * *minutes));
+            }
         })
     }
 }
@@ -280,8 +315,11 @@ impl Gauge {
         let rise = first.map(|(then, before)| (between(*then, now), used - before));
         // The weekly figure moves in steps that each stand for an hour's work, so its rate needs a
         // longer span.
-        let least =
-            if self.axis == Axis::SevenDay { ladder.trailing / 2 } else { Self::LEAST_SPAN };
+        let least = if self.axis.length() > Axis::FiveHour.length() {
+            ladder.trailing / 2
+        } else {
+            Self::LEAST_SPAN
+        };
         let rate = rise
             .filter(|(span, _)| *span >= least)
             .map(|(span, rise)| rise.max(0.0) * 60.0 / span.as_secs_f64());

@@ -21,7 +21,7 @@ pub const GROUPS: [(&str, &str); 10] = [
         "Supervise",
         "run scan jobs reap-stalls context-sync meter check-budget oversee cleanup notify",
     ),
-    ("Your Claude Code sessions", "note seal keep reap checkpoint init memory"),
+    ("Your own sessions", "continue note seal keep reap checkpoint init memory"),
     ("Run by Claude Code", "statusline hook mcp"),
     (
         "Care for a fleet",
@@ -36,7 +36,7 @@ pub const GROUPS: [(&str, &str); 10] = [
 ];
 
 /// Example command lines with their descriptions. Each is shown in the help of its command.
-const EXAMPLES: [(&str, &str); 26] = [
+const EXAMPLES: [(&str, &str); 29] = [
     ("scan --dry-run", "What would be done now"),
     ("install claude", "Only the status line and the hooks of Claude Code"),
     ("burn --window 7d --by agent", "Who consumed this week's tokens"),
@@ -58,6 +58,9 @@ const EXAMPLES: [(&str, &str); 26] = [
     ("jobs enable reflect", "Draw lessons every night"),
     ("recall what did we decide about refunds", "Where that came up before"),
     ("recall --open 12-345", "The talk around one hit"),
+    ("continue --in codex", "Go on in Codex with what a limit has stopped here"),
+    ("continue --after-reset", "Go on in the same tool once the limit lifts"),
+    ("resume --list", "What can be continued, in any tool"),
     ("undo scout main", "Take that chat back to its previous session"),
     ("apply-lessons scout --all", "Accept all that wait"),
     ("migrate --dry-run", "What taking over would change"),

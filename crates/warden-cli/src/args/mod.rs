@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Parser, Subcommand};
 
-use crate::commands::claude::{Which, handoffs, reap};
 use crate::commands::config::ConfigAction;
 use crate::commands::handoff::{Handoff, ModelSwitch};
 use crate::commands::health::Health;
 use crate::commands::notes::MemoryAction;
+use crate::commands::own::{Which, handoffs, reap};
 use crate::commands::rotate::Rotation;
 use crate::commands::upkeep::NotifyAction;
 use crate::commands::{doctor, fleet, install, jobs, learn, migrate, oversee, run, scan};
@@ -44,7 +44,7 @@ pub enum Command {
         /// Only this agent
         #[arg(long)]
         agent: Option<String>,
-        /// Also list your own Claude Code sessions, and those of single jobs, after a day of quiet
+        /// Also list your own sessions, and those of single jobs, after a day of quiet
         #[arg(long)]
         all: bool,
     },
@@ -109,15 +109,20 @@ pub enum Command {
         runtime: Option<String>,
         #[command(flatten)]
         which: Which,
+        /// List the sessions of all tools that can be continued
+        #[arg(long, conflicts_with_all = ["agent", "session"])]
+        list: bool,
         /// Change nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
-    /// Show how near each of Claude's limits is, the week's pace, and who is spending the window
+    /// Start a new session, in this tool or another, with the work that was last cut off here
+    Continue(crate::commands::own::continuing::Asked),
+    /// Show how near each of your plans' limits is, the week's pace, and who is spending the window
     Walls(Which),
-    /// Show when a used-up limit reopens
+    /// Show when a used-up limit reopens, and where the work can go on now
     Wait,
-    /// Save your Claude Code session's handoff and files, and hand them to the session after /clear
+    /// Save your session's handoff and files, and hand them to the session after /clear
     Seal {
         #[command(flatten)]
         which: Which,
@@ -125,7 +130,7 @@ pub enum Command {
         #[arg(long, default_value = "on request")]
         reason: String,
     },
-    /// Seal every open Claude Code session once
+    /// Seal every open session of yours once
     Checkpoint,
     /// Pin your Claude Code session, so that it is never rotated or reaped
     Keep {
@@ -221,7 +226,7 @@ pub enum Command {
     Fleet(fleet::Command),
     #[command(flatten)]
     Learn(learn::Command),
-    /// Set up the service, Claude Code's status line and hooks, and each gateway's plugin or hook
+    /// Set up the service, the hooks in your coding tools, and each gateway's plugin or hook
     Install(install::Asked),
     /// Remove what `install` set up. Settings, history and archives stay
     Uninstall(install::Asked),

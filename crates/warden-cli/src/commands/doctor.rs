@@ -26,7 +26,7 @@ pub struct Asked {
     #[arg(long, conflicts_with_all = ["alert", "fix"])]
     pub cold: bool,
     #[command(flatten)]
-    pub which: super::claude::Which,
+    pub which: super::own::Which,
 }
 
 pub async fn run(app: Result<App>, asked: &Asked, json: bool) -> Done {

@@ -3,7 +3,6 @@
 
 pub mod burn;
 pub mod calibrate;
-pub mod claude;
 pub mod config;
 pub mod demo;
 pub mod doctor;
@@ -20,6 +19,7 @@ pub mod logs;
 pub mod migrate;
 pub mod notes;
 pub mod oversee;
+pub mod own;
 pub mod pause;
 pub mod recall;
 pub mod rotate;

@@ -8,7 +8,7 @@ use warden_app::commands::notes::notes;
 use warden_core::{Error, ErrorKind};
 use warden_host::files;
 
-use super::claude::handoffs::{self, Intent};
+use super::own::handoffs::{self, Intent};
 use crate::output::{Done, say, say_json};
 
 #[derive(clap::Subcommand)]

@@ -51,8 +51,10 @@ pub async fn run(app: App, asked: Asked, json: bool) -> Done {
     }
     let Some(agent) = &asked.agent else {
         return match &change {
-            Some(change) => changed(change, &app.own_guard().change_rules(&here()?, change)?, json),
-            None => list(&[(None, app.own_guard().rules(&here()?)?)], json),
+            Some(change) => {
+                changed(change, &app.guard_for(None)?.0.change_rules(&here()?, change)?, json)
+            }
+            None => list(&[(None, app.guard_for(None)?.0.rules(&here()?)?)], json),
         };
     };
     let chats =

@@ -259,5 +259,8 @@ fn catalog() -> warden_config::Catalog {
         adapter_openclaw::OpenClawKind.info(),
         adapter_hermes::HermesKind.info(),
         adapter_standalone::ClaudeCodeKind.info(),
+        adapter_codex::CodexKind.info(),
+        adapter_gemini::GeminiKind.info(),
+        adapter_opencode::OpenCodeKind.info(),
     ])
 }

@@ -40,7 +40,7 @@ pub static GENERAL: &[Setting] = &[
     Setting("save_facts", Switch(|c| &mut c.supervisor.save_facts),
         "Save a chat's observed facts when it turns YELLOW or RED, or is compacted: in the state folder, or with `share_handoffs` in the daily notes."),
     Setting("save_standalone_facts", Switch(|c| &mut c.save_standalone_facts),
-        "Do so for your own Claude Code sessions too, in `memory_dir` or else `~/.claude/memory`."),
+        "Do so for your own sessions too, in `memory_dir`. Without that, Claude Code's go to `~/.claude/memory`, and other tools' to the state folder."),
     Setting("memory_dir", Text(|c| &mut c.memory_dir),
         "One folder for all daily notes. Empty means each agent's own."),
     Setting("keep_days", Count(|c| &mut c.keep_days, 0..=36_500),

@@ -134,8 +134,11 @@ impl Catalog {
 
     /// The folder for the daily notes of a person's own sessions.
     pub fn personal_notes_folder(&self, env: &Env) -> Option<PathBuf> {
-        let has_one = |kind: &&KindInfo| kind.is_personal && !kind.notes_folder.is_empty();
-        self.kinds.iter().find(has_one).map(|kind| env.expand(kind.notes_folder))
+        self.kind_with_personal_notes().map(|kind| env.expand(kind.notes_folder))
+    }
+
+    pub(crate) fn kind_with_personal_notes(&self) -> Option<&KindInfo> {
+        self.kinds.iter().find(|kind| kind.is_personal && !kind.notes_folder.is_empty())
     }
 
     /// Every setting, in no useful order. Unlike `listed`, it is cheap enough for a hook.

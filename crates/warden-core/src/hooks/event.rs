@@ -55,6 +55,16 @@ pub enum HookEvent {
         /// Whether the runtime wrote the prompt, as it does when a background task has ended.
         is_automatic: bool,
     },
+    /// The model is about to be called. It is for a runtime whose events for the start of a
+    /// session and for a compaction cannot add text to the context. The reply has the text that
+    /// those events would have added.
+    BeforeRequest {
+        /// Whether this is the first request for a prompt that the person has just sent.
+        is_prompt: bool,
+        /// Whether the runtime keeps added text in the conversation. If it does not, the same text
+        /// is given for every request.
+        keeps_text: bool,
+    },
     /// A tool is about to run.
     BeforeTool(ToolUse),
     /// A tool has run.

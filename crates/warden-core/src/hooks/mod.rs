@@ -10,7 +10,8 @@ pub use event::{
     HookCall, HookEvent, HookReply, SessionSource, StatusFigures, StatusLineCall, ToolUse,
 };
 pub use sessions::{
-    Consent, ContextHealth, HookedSessions, OpenSession, ReadSeek, SubagentProgress, WiringContext,
+    Consent, ContextHealth, HookedSessions, OpenSession, SessionFilter, SubagentProgress,
+    WiringContext,
 };
 
 use crate::{Env, KindSettings};

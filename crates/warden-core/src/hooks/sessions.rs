@@ -1,10 +1,14 @@
 //! What the hooks need to know about a person's sessions, beyond what each call tells them.
 
-use std::io::{self, Read, Seek};
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use crate::policy::{Fill, Limits};
-use crate::{Check, Cursor, Error, EventSink, Result, StatusLineCall, Timestamp, Wiring};
+use crate::{
+    Check, Cursor, Error, EventSink, LimitReading, Listing, Result, StatusLineCall, Timestamp,
+    Wiring,
+};
 
 /// Access to the sessions of a runtime that runs session-warden's hooks. Every method blocks, and
 /// may run inside a hook.
@@ -38,8 +42,14 @@ pub trait HookedSessions: Send + Sync {
     }
 
     /// The id of the session in `folder` whose transcript was written last.
-    fn latest_in(&self, _folder: &Path) -> Option<String> {
-        None
+    fn latest_in(&self, folder: &Path) -> Option<String> {
+        Some(self.latest(SessionFilter::InWorkTree(folder), 1).sessions.pop()?.mark.generation)
+    }
+
+    /// Of this account's sessions that pass `filter`, the `count` that were active last, newest
+    /// first.
+    fn latest(&self, _filter: SessionFilter<'_>, _count: usize) -> Listing {
+        Listing::default()
     }
 
     /// Looks for the transcript of the session with this id.
@@ -52,15 +62,40 @@ pub trait HookedSessions: Send + Sync {
         vec![transcript.to_owned()]
     }
 
-    /// Gives `sink` the events in `file` after the cursor `from`, and returns the cursor for the
-    /// next read.
+    /// Gives `sink` the events in the file at `path` after the cursor `from`, and returns the
+    /// cursor for the next read. It may stop early once `deadline` has passed.
     fn read(
         &self,
-        _file: &mut dyn ReadSeek,
+        _path: &Path,
         from: &Cursor,
+        _deadline: Instant,
         _sink: &mut dyn EventSink,
-    ) -> io::Result<Cursor> {
+    ) -> Result<Cursor> {
         Ok(from.clone())
+    }
+
+    /// How often the session of `transcript` has been compacted. It is asked before each
+    /// [request](crate::HookEvent::BeforeRequest), so it must be quick.
+    fn compactions(&self, _transcript: &Path) -> u64 {
+        0
+    }
+
+    /// Whether the hooks only keep and hand back handoffs. Such a session is never warned, landed
+    /// or stopped.
+    fn is_only_observed(&self) -> bool {
+        false
+    }
+
+    /// Whether the session that follows a clear always gets the handoff, because the runtime has
+    /// another command for a clean slate. Otherwise it gets it only after a seal.
+    fn hands_over_at_clear(&self) -> bool {
+        false
+    }
+
+    /// The latest readings of this account's limits that the runtime has recorded, in any order.
+    /// It is `None` for a runtime that gives them to the status line instead.
+    fn limit_readings(&self) -> Option<Vec<LimitReading>> {
+        None
     }
 
     /// The provider that gave the last answer in `transcript`, such as `anthropic`.
@@ -138,10 +173,17 @@ pub trait HookedSessions: Send + Sync {
     }
 }
 
-/// A file that can be read from any position.
-pub trait ReadSeek: Read + Seek {}
-
-impl<T: Read + Seek> ReadSeek for T {}
+/// Which sessions [`HookedSessions::latest`] is to list.
+#[derive(Clone, Copy, Debug)]
+pub enum SessionFilter<'a> {
+    /// Every session.
+    Any,
+    /// The sessions in the git work tree that holds this folder or, outside git, in the folder
+    /// itself.
+    InWorkTree(&'a Path),
+    /// The sessions whose id starts with this text.
+    IdPrefix(&'a str),
+}
 
 /// A session that a person has open.
 #[derive(Clone, Debug, Default)]

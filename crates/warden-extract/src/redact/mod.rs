@@ -132,6 +132,7 @@ pub fn redact_event(event: &mut Event) {
             Intent::Edit(text)
             | Intent::Change(text)
             | Intent::Command(text)
+            | Intent::Script(text)
             | Intent::Spawn(text)
             | Intent::AddTodo(text)
             | Intent::Other(text) => clean(text),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use warden_core::text::{one_line, safe_name};
-use warden_core::{Error, ErrorKind, Result};
+use warden_core::{Error, ErrorKind, Result, SessionFilter};
 use warden_extract::redact;
 use warden_host::files;
 
@@ -100,8 +100,8 @@ impl Guard {
         record.mark(file::ARMED, true).map(|()| saved)
     }
 
-    /// Expands `prefix` to the full id of a session that is open or has a handoff. It fails if no
-    /// session matches, or if the prefix is ambiguous.
+    /// Expands `prefix` to the full id of a session. It fails if no session matches,
+    /// or if the prefix is ambiguous.
     pub fn session_named(&self, prefix: &str) -> Result<String> {
         // A handoff's file name begins with its session's id, so only the matching files need to be
         // read.
@@ -116,12 +116,16 @@ impl Guard {
         let mut ids: Vec<_> =
             saved.chain(self.sessions.open().into_iter().map(|open| open.id)).collect();
         ids.retain(|id| id.starts_with(prefix));
+        if ids.is_empty() {
+            let unhooked = self.sessions.latest(SessionFilter::IdPrefix(prefix), 2).sessions;
+            ids.extend(unhooked.into_iter().map(|state| state.mark.generation));
+        }
         ids.sort();
         ids.dedup();
         let fault = |kind, cause| Err(Error::new(kind, format!("{cause} starts with {prefix}")));
         match &ids[..] {
             [first, rest @ ..] if rest.is_empty() || first == prefix => Ok(first.clone()),
-            [] => fault(ErrorKind::NotFound, "no session that is open or has a handoff"),
+            [] => fault(ErrorKind::NotFound, "no session"),
             _ => fault(ErrorKind::Invalid, "more than one session"),
         }
     }

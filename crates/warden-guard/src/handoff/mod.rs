@@ -1,7 +1,9 @@
 //! The handoffs of a person's sessions. Each session has its own file for each place that it has
 //! worked in, so two sessions on one branch do not overwrite each other's handoff.
 
+mod choosing;
 mod commands;
+mod continuing;
 mod place;
 mod recent;
 mod resuming;
@@ -23,6 +25,7 @@ use crate::Guard;
 use crate::checkpoints::Checkpoint;
 use crate::record::{Record, file};
 
+pub use choosing::{Choice, choose};
 pub use place::{GIT_DEADLINE, Place, folder_name};
 pub use resuming::{Resumption, digest};
 pub use transcript_state::TranscriptState;
@@ -45,7 +48,7 @@ pub struct SavedHandoff {
     pub(crate) seal: Option<Seal>,
     pub(crate) place: Place,
     pub(crate) workspace: Workspace,
-    is_scripted: bool,
+    pub(crate) is_scripted: bool,
 }
 
 /// When and why a session's handoff was last sealed, and the session's latest git checkpoint.
@@ -108,11 +111,15 @@ impl Guard {
         let sought = || self.sessions.find_transcript(&record.id);
         // At the first prompt, the hook's input names a transcript that does not exist yet. That
         // path is accepted without searching for another.
-        let named = transcript.map(PathBuf::from).or(state.transcript.clone());
+        let current = || self.sessions.is_only_observed().then(sought)?;
+        let named = transcript.map(PathBuf::from).or_else(current).or(state.transcript.clone());
         let is_expected = transcript.is_some()
             && state.transcript.as_deref().is_none_or(|known| Some(known) == transcript);
-        let found =
-            named.clone().filter(|path| is_expected || path.is_file()).or_else(sought).or(named);
+        let found = named
+            .clone()
+            .filter(|path| is_expected || transcript_state::is_there(path))
+            .or_else(sought)
+            .or(named);
         found.into_iter().for_each(|path| state.follow(path));
         state.catch_up(&*self.sessions, patience);
         state
@@ -128,13 +135,14 @@ impl Guard {
         ending: Ending,
     ) -> Handoff {
         let summary_of = |record: &Record| record.load::<Summary>(file::SUMMARY);
-        let mut carried: Option<Handoff> = record.load(file::CARRIED);
+        let observed = &state.contents.observed;
+        let handed_on = || self.handed_on(observed.continues()?);
+        let mut carried: Option<Handoff> = record.load(file::CARRIED).or_else(handed_on);
         // A broken session is summarized only after its successor has started, so the inherited
         // handoff may lack that summary.
         let late = record.load(file::FOLLOWS).and_then(|id: String| summary_of(&self.record(&id)));
         carried.iter_mut().zip(&late).for_each(|(carried, summary)| carried.compose(summary));
 
-        let observed = &state.contents.observed;
         let mut handoff = Handoff::build(observed, carried.as_ref(), ending);
         summary_of(record).iter().for_each(|summary| handoff.compose(summary));
         self.pins_of(place).apply_to(&mut handoff);
@@ -148,11 +156,21 @@ impl Guard {
         });
         handoff.next = next.or(handoff.next);
         handoff.goal = record.load(file::GOAL).map(|note: Note| note.text).or(handoff.goal);
-        let program = self.program();
-        handoff.how_to_close = Some(format!("run `{program} note --done ID`"));
-        handoff.how_to_recall =
-            Some(format!("call the MCP tool `recall` or run `{program} recall --as-agent WORDS`"));
+        self.add_commands(&mut handoff);
         handoff
+    }
+
+    /// Tells the reader of `handoff`, a session of this runtime, which of our commands it can use.
+    pub(crate) fn add_commands(&self, handoff: &mut Handoff) {
+        let program = self.program();
+        let recall = format!("run `{program} recall --as-agent WORDS`");
+        (handoff.how_to_close, handoff.how_to_recall) = match self.sessions.is_only_observed() {
+            true => (None, Some(recall)),
+            false => (
+                Some(format!("run `{program} note --done ID`")),
+                Some(format!("call the MCP tool `recall` or {recall}")),
+            ),
+        };
     }
 
     fn path_in(&self, place: &Place, session: &str, ending: &str) -> PathBuf {
@@ -192,6 +210,7 @@ impl Guard {
         let checkpoint = seal.as_ref().and_then(|seal| seal.checkpoint.as_ref());
         handoff.workspace.extend(checkpoint.into_iter().flat_map(Checkpoint::lines));
         handoff.full_text_at = Some(text.clone());
+        self.note_predecessor(record, &state)?;
         state.place = Some(place.clone());
         record.publish(file::TRANSCRIPT_STATE, &state)?;
 
@@ -228,10 +247,7 @@ impl Guard {
         let is_caller = self.own_session() == Some(&record.id);
         let known = state.place.as_ref().map_or(folder, |own| &own.root);
         let place = self.place_of_session(known, if is_caller { folder } else { known });
-        // The session that runs this command has an unfinished turn, but that turn has not been cut
-        // off.
-        let ending = state.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
-        let handoff = self.compose(record, &state, &place, ending);
+        let handoff = self.compose(record, &state, &place, self.ending_of(record, &state));
         self.save_handoff(record, state, place, handoff, purpose)
     }
 

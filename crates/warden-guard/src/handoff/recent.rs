@@ -21,7 +21,7 @@ const LISTED: usize = 20;
 pub struct Recent {
     pub session: String,
     pub is_scripted: bool,
-    at: Timestamp,
+    pub at: Timestamp,
     last_event: Option<Timestamp>,
 }
 

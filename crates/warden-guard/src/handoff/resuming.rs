@@ -1,13 +1,16 @@
 //! Finds a saved handoff, and offers it to another session or resumes from it.
 
 use std::path::Path;
+use std::time::Duration;
 
-use warden_core::time::{between, roughly};
-use warden_core::{Error, ErrorKind, Result};
+use warden_core::time::{after, between, roughly};
+use warden_core::{Error, ErrorKind, Result, SessionState};
 use warden_memory::{Ending, Handoff};
 
-use super::{Changes, FULL_READ, Place, QUICK_READ, SavedHandoff};
+use super::workspace::Workspace;
+use super::{Changes, Choice, FULL_READ, Place, QUICK_READ, SavedHandoff, choose};
 use crate::Guard;
+use crate::handoff::TranscriptState;
 use crate::record::{Record, file};
 
 /// The size budget of a handoff that a hook passes on. The runtime may show only a preview of
@@ -16,8 +19,15 @@ const BUDGET: usize = 8000;
 /// The most UTF-16 units in a digest. A longer digest is rendered again with a smaller budget.
 const MOST_UNITS: usize = 9500;
 
+/// How long after a session's last event its files and its snapshot may still have been written.
+const SLACK: Duration = Duration::from_secs(2);
+
 /// A handoff to resume from, with the changes to the work tree since it was saved.
 pub struct Resumption {
+    /// The guard of the session's runtime and account.
+    pub guard: Guard,
+    /// The session's state, if its transcript is still there.
+    pub state: Option<SessionState>,
     /// The handoff, updated to its session's last event.
     pub saved: SavedHandoff,
     /// What has changed in the work tree since the handoff was saved.
@@ -30,11 +40,24 @@ pub struct Resumption {
 impl Resumption {
     /// The text for the resuming session: the handoff's digest, followed by what has changed since.
     pub fn text(&self) -> String {
+        digest(&self.saved.handoff) + &self.changes_text()
+    }
+
+    /// The folder that the session worked in.
+    pub fn folder(&self) -> &Path {
+        self.state
+            .as_ref()
+            .and_then(|state| state.folder.as_deref())
+            .unwrap_or(&self.saved.place.root)
+    }
+
+    /// The section that says what has changed since the handoff.
+    pub fn changes_text(&self) -> String {
         let mut lines = self.changes.lines();
         let rest = if lines.is_empty() { "; nothing else differs either" } else { "" };
         lines.push(format!("Files that are as they were: {}{rest}", self.changes.unchanged));
         let lines: String = lines.iter().map(|line| format!("- {line}\n")).collect();
-        format!("{}\n## Since this handoff\n{lines}", digest(&self.saved.handoff))
+        format!("\n## Since this handoff\n{lines}")
     }
 }
 
@@ -47,20 +70,27 @@ pub fn digest(handoff: &Handoff) -> String {
 impl Guard {
     /// Updates `saved` with the rest of its session's transcript, because a session that was killed
     /// ran no final hook. The state of the files stays as it was saved.
-    pub(crate) fn up_to_date(&self, mut saved: SavedHandoff, is_quick: bool) -> SavedHandoff {
+    pub(crate) fn up_to_date(&self, saved: SavedHandoff, is_quick: bool) -> SavedHandoff {
+        let patience = if is_quick { QUICK_READ } else { FULL_READ };
+        let state = self.transcript_state(&self.record(&saved.session), None, patience);
+        self.updated_from(saved, &state)
+    }
+
+    fn updated_from(&self, mut saved: SavedHandoff, state: &TranscriptState) -> SavedHandoff {
         let record = self.record(&saved.session);
-        let state =
-            self.transcript_state(&record, None, if is_quick { QUICK_READ } else { FULL_READ });
         let is_here = state.place.as_ref().is_some_and(|own| own.key() == saved.place.key());
         if is_here && !state.is_outdated() {
-            let is_caller = self.own_session() == Some(&record.id);
-            let ending = state.ending().filter(|_| !is_caller).unwrap_or(Ending::Finished);
-            let fresh = self.compose(&record, &state, &saved.place, ending);
+            let fresh = self.compose(&record, state, &saved.place, self.ending_of(&record, state));
             let old = std::mem::replace(&mut saved.handoff, fresh);
             saved.handoff.workspace = old.workspace;
             saved.handoff.full_text_at = old.full_text_at;
         }
         saved
+    }
+
+    /// The branch on which `session` last saved a handoff.
+    pub fn branch_of(&self, session: &str) -> Option<String> {
+        self.saved_by(session)?.place.branch
     }
 
     /// The last handoff of `session`, wherever it worked.
@@ -69,24 +99,78 @@ impl Guard {
         self.saved_in(&state.place?, session)
     }
 
-    /// Loads the handoff of `session` or, without one, the best handoff to resume from in `folder`.
-    /// It prefers the handoff of a closed session, and takes the calling session's own last.
+    /// Loads the handoff of `session` or, without one, the best of this runtime to resume from in
+    /// `folder`.
     pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
-        let place = self.place_of(folder);
-        let open = self.sessions.open();
-        let mut ids: Vec<_> = self.recent_in(&place).into_iter().map(|own| own.session).collect();
-        let is_open = |id: &str| open.iter().any(|open| open.id == id);
-        ids.sort_by_key(|id| (self.own_session() == Some(id), is_open(id)));
-        let wanted = session.map_or(ids.clone(), |id| vec![id.to_owned()]);
-        let mut fitting = wanted.iter().filter_map(|id| self.saved_in(&place, id));
-        let fresh =
-            |saved| Some(self.up_to_date(saved, false)).filter(|saved| !saved.handoff.is_empty());
-        let found = fitting.find_map(fresh).or_else(|| fresh(self.saved_by(session?)?));
-        let saved = found.ok_or_else(|| self.no_handoff_error(&place))?;
-        let changes = self.changes_since(&saved.place, &saved.workspace, &place);
-        let others =
-            ids.into_iter().filter(|id| *id != saved.session && self.own_session() != Some(id));
-        Ok(Resumption { others: others.collect(), saved, changes })
+        choose(std::slice::from_ref(self), session, folder, Choice::Resume)
+    }
+
+    /// The handoff of `session`, with what has changed in `place` since. A session that has saved no
+    /// handoff gets one from its transcript, which its `state` describes. Returns `None` if the handoff
+    /// would be empty.
+    pub(super) fn resumption_of(
+        &self,
+        session: &str,
+        state: Option<SessionState>,
+        place: &Place,
+    ) -> Option<Resumption> {
+        let record = self.record(session);
+        let stored = self.saved_in(place, session).or_else(|| self.saved_by(session));
+        let has_snapshot = stored.is_some();
+        let read = self.transcript_state(&record, None, FULL_READ);
+        let mut saved = match stored {
+            Some(saved) => self.updated_from(saved, &read),
+            None => self.unsaved(&record, state.as_ref()?, &read)?,
+        };
+        (!saved.handoff.is_empty()).then_some(())?;
+        let last_at = saved.handoff.last_at.unwrap_or(saved.at);
+        // A hook's snapshot is taken before the runtime writes the last lines of the turn.
+        let changes = if has_snapshot && last_at <= after(saved.at, SLACK) {
+            self.changes_since(&saved.place, &saved.workspace, place)
+        } else {
+            let folder = state
+                .as_ref()
+                .and_then(|state| state.folder.as_deref())
+                .unwrap_or(&saved.place.root);
+            let in_place = |name: &String| {
+                let path = folder.join(name);
+                path.strip_prefix(&saved.place.root).unwrap_or(&path).to_string_lossy().into_owned()
+            };
+            let edited: Vec<_> = read.contents.observed.files().iter().map(in_place).collect();
+            let (now, _) = self.survey(place, &edited, &saved.workspace);
+            if !has_snapshot {
+                saved.handoff.workspace = now.lines(place);
+            }
+            self.changes_after(after(last_at, SLACK), &saved.place, &now, place)
+        };
+        Some(Resumption { guard: self.clone(), state, saved, changes, others: Vec::new() })
+    }
+
+    /// The handoff of a session that runs no hooks, from what has been `read` of its transcript.
+    fn unsaved(
+        &self,
+        record: &Record,
+        state: &SessionState,
+        read: &TranscriptState,
+    ) -> Option<SavedHandoff> {
+        let mut place = self.place_of(state.folder.as_deref()?);
+        place.branch = place.branch.map(|now| state.branch.clone().unwrap_or(now));
+        let handoff = self.compose(record, read, &place, self.ending_of(record, read));
+        Some(SavedHandoff {
+            session: record.id.clone(),
+            at: state.updated_at,
+            handoff,
+            seal: None,
+            place,
+            workspace: Workspace::default(),
+            is_scripted: state.is_scripted,
+        })
+    }
+
+    /// How the last turn of the session of `record` ended. The session that runs this command has an
+    /// unfinished turn, but that turn has not been cut off.
+    pub(super) fn ending_of(&self, record: &Record, read: &TranscriptState) -> Ending {
+        read.ending().filter(|_| self.own_session() != Some(&record.id)).unwrap_or(Ending::Finished)
     }
 
     /// Makes `session` the continuation of `saved`: it inherits the open work and the goal.
@@ -102,14 +186,14 @@ impl Guard {
         Ok(())
     }
 
-    fn no_handoff_error(&self, place: &Place) -> Error {
+    pub(super) fn no_handoff_error(&self, place: &Place) -> Error {
         let name = self.kind.install_name;
         Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("`session-warden install {name}` has one written at each turn, and `seal` writes one now"))
     }
 
     /// Records that `saved` has been offered to a session, and returns whether this is the first
     /// time.
-    fn is_first_offer(&self, saved: &SavedHandoff) -> bool {
+    pub(super) fn is_first_offer(&self, saved: &SavedHandoff) -> bool {
         self.record(&saved.session).once(&format!("offered {:?}", saved.handoff.last_at))
     }
 

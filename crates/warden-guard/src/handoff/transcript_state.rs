@@ -1,8 +1,6 @@
 //! Reads a session's transcripts incrementally, so that each hook reads only what is new.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -56,7 +54,7 @@ impl TranscriptState {
     /// this one stopped.
     pub fn catch_up(&mut self, sessions: &dyn HookedSessions, patience: Duration) {
         let Some(transcript) = self.transcript.clone() else { return };
-        if self.is_outdated() && transcript.is_file() {
+        if self.is_outdated() && is_there(&transcript) {
             (self.cursors, self.contents) = Default::default();
         }
         if self.cursors.is_empty() {
@@ -82,8 +80,12 @@ impl TranscriptState {
     }
 
     /// Sets the path of the session's transcript, and moves the cursors along if its folder has
-    /// changed. The runtime may move a transcript when the session enters a work tree.
+    /// changed. The runtime may move a transcript when the session enters a work tree. A transcript
+    /// with another name replaces the old one, as after a rewind, and is read from its start.
     pub fn follow(&mut self, transcript: PathBuf) {
+        if self.transcript.as_ref().is_some_and(|old| old.file_name() != transcript.file_name()) {
+            (self.cursors, self.contents) = Default::default();
+        }
         if let Some(from) = self.transcript.as_deref().and_then(Path::parent)
             && let Some(to) = transcript.parent().filter(|to| *to != from)
         {
@@ -98,11 +100,13 @@ impl TranscriptState {
     /// Reads the new events in `path` until the deadline `until`. A missing file is not an error: a
     /// transcript does not exist before the first prompt, and Claude Code deletes it after a month.
     fn read(&mut self, sessions: &dyn HookedSessions, path: &Path, until: Instant) {
-        let Ok(file) = path.is_file().then(|| File::open(path)).transpose() else { return };
-        let Some(file) = file else { return };
+        if !is_there(path) {
+            return;
+        }
         let cursor = self.cursors.entry(path.to_owned()).or_default();
-        let mut input = TimeLimited { file, until, run: 0 };
-        if let Ok(further) = sessions.read(&mut input, cursor, &mut Redacting(&mut self.contents)) {
+
+        if let Ok(further) = sessions.read(path, cursor, until, &mut Redacting(&mut self.contents))
+        {
             *cursor = further;
         }
     }
@@ -140,27 +144,8 @@ impl EventSink for Contents {
     }
 }
 
-/// A file reader that reports the end of the file once a deadline has passed.
-struct TimeLimited {
-    file: File,
-    until: Instant,
-    /// The bytes read since the last seek. The deadline applies only after 64 KiB, so the short
-    /// samples that validate a cursor are always read in full.
-    run: usize,
-}
-
-impl Read for TimeLimited {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.run > 1 << 16 && Instant::now() > self.until {
-            return Ok(0);
-        }
-        self.file.read(buffer).inspect(|count| self.run += count)
-    }
-}
-
-impl Seek for TimeLimited {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.run = 0;
-        self.file.seek(to)
-    }
+/// Whether the transcript at `path` exists. A transcript in a database has the database's path,
+/// followed by a name.
+pub(super) fn is_there(path: &Path) -> bool {
+    path.ancestors().take(2).any(Path::is_file)
 }

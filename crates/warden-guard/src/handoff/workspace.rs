@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use warden_core::Result;
 use warden_core::text::one_line;
+use warden_core::{Result, Timestamp};
 use warden_host::files;
 use warden_host::git::Uncommitted;
 
@@ -136,15 +136,41 @@ impl Guard {
         }
         if then.head != now.head {
             let range = then.head.as_ref().map_or("HEAD".into(), |head| format!("{head}..HEAD"));
-            let log =
-                ["log", "--format=%h %s", "--no-show-signature", "--max-count=10", &range, "--"];
-            let log = self.git(&place.root).and_then(|git| git.text(&log).ok()).unwrap_or_default();
-            changes.commits =
-                log.lines().map(|line| one_line(&warden_extract::redact(line), 120)).collect();
+            changes.commits = self.commits(place, &range);
             changes.head = Some([then.head.clone(), now.head]);
         }
         changes.place = (was_in != place).then(|| [was_in, place].map(Place::to_string));
         changes
+    }
+
+    /// What has changed in `place` after the time `since`, for a session of whose last turn there is
+    /// no snapshot. It goes by the times of the commits, and of the files in the snapshot `now`.
+    pub(super) fn changes_after(
+        &self,
+        since: Timestamp,
+        was_in: &Place,
+        now: &Workspace,
+        place: &Place,
+    ) -> Changes {
+        let mut changes = Changes::default();
+        for (name, print) in &now.files {
+            match print.as_ref().map(|_| files::modified(&place.root.join(name))) {
+                None => changes.missing.push(name.clone()),
+                Some(written) if written > Some(since) => changes.changed.push(name.clone()),
+                Some(_) => changes.unchanged += 1,
+            }
+        }
+        changes.commits = self.commits(place, &format!("--since=@{} +0000", since.as_second() + 1));
+        changes.place = (was_in != place).then(|| [was_in, place].map(Place::to_string));
+        changes
+    }
+
+    /// The hash and the subject of the latest commits that the `git log` argument `which` selects.
+    fn commits(&self, place: &Place, which: &str) -> Vec<String> {
+        let log = ["log", "--format=%h %s", "--no-show-signature", "--max-count=10", which, "--"];
+        let git = place.repository.as_ref().and_then(|_| self.git(&place.root));
+        let log = git.and_then(|git| git.text(&log).ok()).unwrap_or_default();
+        log.lines().map(|line| one_line(&warden_extract::redact(line), 120)).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod landing;
 mod own_commands;
+mod requests;
 mod starting;
 mod tools;
 mod turns;
@@ -11,10 +12,10 @@ use std::path::Path;
 use warden_core::{Alert, HookCall, HookEvent, HookReply, Result};
 use warden_host::files;
 
-use crate::Guard;
 use crate::handoff::{Place, Purpose, SavedHandoff, TranscriptState};
 use crate::record::{Record, file};
 use crate::statusline::subagents;
+use crate::{Guard, WayOn};
 
 /// What the caller must do in response to a hook event.
 pub enum Answer {
@@ -29,14 +30,15 @@ struct Hook<'a> {
     guard: &'a Guard,
     record: Record,
     call: &'a HookCall,
+    way_on: WayOn<'a>,
 }
 
 /// Handles the event in `call`, and returns the answer to it, if it needs one.
-pub fn answer(guard: &Guard, call: &HookCall) -> Result<Option<Answer>> {
+pub fn answer(guard: &Guard, call: &HookCall, way_on: WayOn<'_>) -> Result<Option<Answer>> {
     if !guard.settings.enabled {
         return Ok(None);
     }
-    let hook = Hook { guard, record: guard.record(&call.session), call };
+    let hook = Hook { guard, record: guard.record(&call.session), call, way_on };
     // A gateway's chats share one folder, and no chat may be shown another's handoff. So under a
     // gateway the hooks only record compactions.
     if guard.is_under_a_gateway {
@@ -49,6 +51,9 @@ pub fn answer(guard: &Guard, call: &HookCall) -> Result<Option<Answer>> {
     }
     let reply = match &call.event {
         HookEvent::BeforeTool(tool) => hook.before_tool(tool),
+        HookEvent::BeforeRequest { is_prompt, keeps_text } => {
+            hook.before_request(*is_prompt, *keeps_text)
+        }
         HookEvent::AfterTool => hook.after_tool(),
         HookEvent::SessionStart(source) => hook.session_start(*source),
         HookEvent::Prompt { command, is_automatic } => {
@@ -68,6 +73,9 @@ pub fn answer(guard: &Guard, call: &HookCall) -> Result<Option<Answer>> {
             subagents::stopped(guard, &hook.record, hook.project(), id).map(|()| None)
         }
         HookEvent::WaitingForPermission { turn } => {
+            if guard.sessions.is_only_observed() {
+                hook.record.publish(file::ASKED, &guard.now)?;
+            }
             return Ok(hook.permission_alert(turn.as_deref()).map(Answer::Notify));
         }
         _ => Ok(None),

@@ -15,7 +15,7 @@ use crate::statusline::subagents;
 impl Hook<'_> {
     /// The file that holds the id of the latest session of the runtime's process. A session that
     /// starts after a `/clear` is not told its predecessor's id, but it runs in the same process.
-    fn link(&self) -> PathBuf {
+    pub(super) fn link(&self) -> PathBuf {
         let pid = self.guard.sessions.calling_process();
         self.guard.process_file(pid.unwrap_or(&self.project().to_string_lossy()))
     }
@@ -34,10 +34,16 @@ impl Hook<'_> {
         let armed = before
             .as_ref()
             .and_then(|id| files::read_text(&guard.record(id).path(file::ARMED)).ok()?);
+        let is_due =
+            |id: &&String| guard.sessions.hands_over_at_clear() && self.can_only_follow(id);
+        let armed = armed.or_else(|| before.as_ref().filter(is_due).map(|_| String::new()));
         let saved = before.as_ref().and_then(|id| guard.saved_by(id));
         let saved = saved.map(|saved| guard.up_to_date(saved, armed.is_none()));
         let given = armed.and_then(|text| match text.is_empty() {
-            true => saved.as_ref().map(|saved| digest(&saved.handoff)),
+            true => saved
+                .as_ref()
+                .filter(|saved| !saved.handoff.is_empty())
+                .map(|saved| digest(&saved.handoff)),
             false => Some(text),
         });
         if let Some(text) = given {
@@ -66,11 +72,24 @@ impl Hook<'_> {
             .then(|| HookReply::Show { to_model, to_person: Some(said.join("\n")) }))
     }
 
+    /// Whether `before` is the only session that this one can have replaced, because no other is open
+    /// in its folder. A session stays open for a while after it was itself replaced.
+    fn can_only_follow(&self, before: &str) -> bool {
+        let replaced = self.guard.predecessors(before);
+        let is_another = |open: &OpenSession| {
+            open.folder == self.project()
+                && ![before, &self.record.id].contains(&&*open.id)
+                && !replaced.contains(&open.id)
+        };
+        !self.guard.sessions.open().iter().any(is_another)
+    }
+
     /// A warning that too many sessions are open, or that one has been open for too long. It is
     /// given at most once a day.
     fn load_warning(&self) -> Option<String> {
         let guard = self.guard;
         let settings = &self.guard.settings;
+        (!guard.sessions.is_only_observed()).then_some(())?;
         let mut others = guard.sessions.open();
         others.retain(|other| other.id != self.record.id);
         let age = |other: &OpenSession| {

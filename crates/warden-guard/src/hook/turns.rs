@@ -5,9 +5,11 @@ use std::time::Duration;
 use warden_burn::quota::News;
 use warden_burn::wall::{Axis, Mode};
 use warden_core::{Cause, Event, EventKind, Failure, HookReply, Reply, Result};
+use warden_host::files;
 use warden_supervisor::QuotaLog;
 
 use super::Hook;
+use crate::LimitStatus;
 use crate::handoff::{Purpose, QUICK_READ, TranscriptState};
 use crate::record::{Start, file};
 use crate::statusline::subagents;
@@ -26,21 +28,28 @@ impl Hook<'_> {
         self.guard.quota_of(self.record.load(file::STATUS_RECORD).as_ref())
     }
 
+    /// The limits that the session is to be landed for.
+    fn limit_status(&self) -> LimitStatus {
+        let is_landed = !self.guard.sessions.is_only_observed();
+        is_landed.then(|| self.guard.limit_status_of(&self.record)).unwrap_or_default()
+    }
+
     pub(super) fn prompt(
         &self,
         command: Option<&str>,
         is_automatic: bool,
     ) -> Result<Option<HookReply>> {
         let guard = self.guard;
-        let status = guard.limit_status_of(&self.record);
+        let status = self.limit_status();
         // The model cannot be called while the limit is used up, so the hook answers `/wait`
         // itself.
         if let Some(limit) = status.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped)
             && command == Some("wait")
         {
             return Ok(Some(HookReply::Block(format!(
-                "HARD_STOPPED: {}.",
-                limit.in_words(guard.now)
+                "HARD_STOPPED: {}. {}",
+                limit.in_words(guard.now),
+                (self.way_on)(limit)
             ))));
         } else if let Some(block) =
             guard.verdict_in_force(&self.record)?.filter(|block| block.is_kill)
@@ -52,6 +61,10 @@ impl Hook<'_> {
             // Any prompt but `/reboot` means that work has continued since the last seal, so a
             // later `/clear` should start without the handoff.
             self.record.mark(file::ARMED, command == Some("reboot"))?;
+        }
+        if guard.sessions.calling_process().is_none() {
+            // All sessions of the project then share one link, and a clear follows the one used last.
+            files::publish(&self.link(), self.record.id.as_bytes())?;
         }
         if !self.record.has(file::START) {
             self.record.publish(file::START, &Start::at(guard.now))?;
@@ -70,7 +83,7 @@ impl Hook<'_> {
         still_running: Option<&[String]>,
     ) -> Result<Option<HookReply>> {
         let guard = self.guard;
-        let status = self.guard.limit_status_of(&self.record);
+        let status = self.limit_status();
         let is_served = status.mode() == Mode::HardStopped;
         if is_served {
             self.quota_log().add(guard.now, &[News::Served])?;

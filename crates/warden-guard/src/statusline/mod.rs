@@ -6,16 +6,22 @@ mod gauges;
 pub(crate) mod subagents;
 
 use unicode_width::UnicodeWidthChar;
+use warden_burn::wall::Mode;
 use warden_core::{Error, StatusLineCall};
 
-use crate::Guard;
 use crate::sensor::Figures;
+use crate::{Guard, WayOn};
 
 pub use gauges::{bar, brief};
 
 /// Records the figures in `call`, and returns the status line's text. It also returns any error
 /// from the chained status line, for the caller to log.
-pub fn draw(guard: &Guard, call: &StatusLineCall, input: &[u8]) -> (String, Option<Error>) {
+pub fn draw(
+    guard: &Guard,
+    call: &StatusLineCall,
+    input: &[u8],
+    way_on: WayOn<'_>,
+) -> (String, Option<Error>) {
     let record = guard.record(&call.session);
     let figures = call.figures.as_ref().filter(|_| guard.settings.enabled);
     // Record the figures before running the chained line, because the runtime kills this process if
@@ -42,6 +48,9 @@ pub fn draw(guard: &Guard, call: &StatusLineCall, input: &[u8]) -> (String, Opti
         room = width.saturating_sub(width_of(text.rsplit('\n').next().unwrap_or_default()));
     }
     text += &gauges::line(&status, guard.now, room, guard.env.get("NO_COLOR").is_none());
+    if let Some(limit) = status.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped) {
+        text = text + "\n" + &cut(&way_on(limit), width);
+    }
     if guard.settings.subagent_rows {
         for row in subagents::rows(guard, &record, call, width) {
             text = text + "\n" + &row;

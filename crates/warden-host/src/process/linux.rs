@@ -1,12 +1,17 @@
 //! Processes as `/proc` shows them, and signals through a pidfd.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use procfs::process::Stat;
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::time::{ClockId, clock_gettime};
+use warden_core::time::before;
+use warden_core::{Liveness, Timestamp};
 
 use super::{Identity, Load, Process, own_uid};
 
@@ -23,6 +28,26 @@ fn read(process: &procfs::process::Process, stat: &Stat) -> Option<Identity> {
 
 pub fn identity(pid: u32) -> Option<Identity> {
     open(pid).and_then(|(process, stat)| read(&process, &stat))
+}
+
+pub fn start_time(ticks: u64) -> Option<Timestamp> {
+    let after_boot =
+        Duration::from_millis(ticks.saturating_mul(1000).checked_div(procfs::ticks_per_second())?);
+    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+    Some(before(Timestamp::now(), uptime.saturating_sub(after_boot)))
+}
+
+pub fn lock_holder(file: &Metadata) -> Liveness {
+    let Ok(locks) = procfs::locks() else { return Liveness::Unknown };
+    // The device is not compared, because btrfs and overlayfs list another one than `stat` gives.
+    let holds = |lock: &&procfs::Lock| {
+        lock.inode == file.ino() && lock.lock_type == procfs::LockType::FLock
+    };
+    match locks.iter().find(holds).map(|lock| lock.pid.filter(|pid| *pid > 0)) {
+        Some(Some(pid)) => Liveness::Alive(pid.unsigned_abs()),
+        Some(None) => Liveness::Unknown,
+        None => Liveness::Gone,
+    }
 }
 
 pub fn load(pid: u32) -> Option<Load> {

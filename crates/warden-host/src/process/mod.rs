@@ -8,7 +8,7 @@ mod signals;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[cfg(target_os = "linux")]
@@ -16,7 +16,14 @@ use linux as system;
 #[cfg(not(target_os = "linux"))]
 use portable as system;
 pub use signals::{Signal, Tree, Verified};
-use warden_core::{Env, Liveness};
+use warden_core::{Env, Liveness, Timestamp};
+
+/// The id of the process that holds a lock on the file at `path`. It takes no lock itself, because
+/// even a brief one could make another program's attempt fail. It is `Liveness::Unknown` on a
+/// system that cannot list locks.
+pub fn lock_holder(path: &Path) -> Liveness {
+    path.metadata().map_or(Liveness::Gone, |file| system::lock_holder(&file))
+}
 
 /// The id of the user that this process runs as.
 pub fn own_uid() -> u32 {
@@ -55,6 +62,11 @@ impl Identity {
     /// The identity of the living process `pid`.
     pub fn of(pid: u32) -> Option<Self> {
         system::identity(pid)
+    }
+
+    /// When the process started, by the wall clock.
+    pub fn start_time(&self) -> Option<Timestamp> {
+        system::start_time(self.start_ticks)
     }
 
     /// Whether the process started at the time that another program `recorded` in a file. Returns

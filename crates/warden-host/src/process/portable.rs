@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use warden_core::Timestamp;
 
 use super::{Identity, Load, Process, own_uid};
 
@@ -34,6 +35,15 @@ fn read(process: &sysinfo::Process) -> Option<Identity> {
 
 pub fn identity(pid: u32) -> Option<Identity> {
     with_one(pid, read)
+}
+
+pub fn start_time(second: u64) -> Option<Timestamp> {
+    Timestamp::from_second(second.try_into().ok()?).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn lock_holder(_file: &std::fs::Metadata) -> warden_core::Liveness {
+    warden_core::Liveness::Unknown
 }
 
 pub fn load(pid: u32) -> Option<Load> {

@@ -70,8 +70,10 @@ impl Archives {
                     continue;
                 };
                 if !dry_run {
-                    let origin =
-                        Origin { channel: Some(session), ..Origin::of_owner(runtime.id(), owner) };
+                    let origin = Origin {
+                        channel: Some(owner.session.clone()),
+                        ..Origin::of_owner(runtime.id(), owner)
+                    };
                     archive::save(&folder, origin, &*history, &sources)?;
                 }
                 count += 1;

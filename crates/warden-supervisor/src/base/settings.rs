@@ -113,6 +113,9 @@ pub struct Settings {
     pub daily_folder: Option<PathBuf>,
     /// The folder for the facts of a person's own sessions. Without it they are not saved.
     pub personal_daily_folder: Option<PathBuf>,
+    /// The kind of runtime that `personal_daily_folder` belongs to, if it is one's own folder. The
+    /// facts of other kinds are then kept in the state folder, where that runtime does not read them.
+    pub personal_daily_kind: Option<String>,
     /// The folder of the hooks that are run after a summary.
     pub hooks_folder: Option<PathBuf>,
     /// How long one post-summary hook may run.
@@ -175,6 +178,7 @@ impl Default for Settings {
             send_digest: true,
             daily_folder: None,
             personal_daily_folder: None,
+            personal_daily_kind: None,
             hooks_folder: None,
             hook_timeout: Duration::from_secs(120),
             kill_grace: Duration::from_secs(10),

@@ -15,7 +15,7 @@ use super::Budgets;
 use super::spending::{Account, SPIKE_WINDOW};
 use super::standing::{BudgetStanding, pause_for};
 use crate::base::{BudgetSet, ChatId, Pause, Subject};
-use crate::quota::QuotaLog;
+use crate::quota::{QuotaLog, near_limit};
 
 const WHERE_TO_LOOK: &str = "`session-warden burn` shows what consumed it.";
 /// How far back a session's calls are examined to tell whether its prompt cache works.
@@ -151,15 +151,23 @@ impl Budgets {
         })
     }
 
-    /// Alerts once when a limit of the Claude plan comes near, and once more if it is hit.
+    /// Alerts once when a limit of a plan comes near, and once more if it is hit.
     pub(super) fn alert_about_walls(&self) -> Result<()> {
-        QuotaLog::near_limits(&self.base).iter().flatten().try_for_each(|limit| {
+        let logged = QuotaLog::near_limits(&self.base).into_iter().flatten();
+        let recorded = self.plans.iter().flat_map(|plans| plans.recorded_limits());
+        let recorded =
+            recorded.filter_map(|(account, limits)| Some((Some(account), near_limit(&limits)?)));
+        logged.map(|limit| (None, limit)).chain(recorded).try_for_each(|(account, limit)| {
             let is_hit = limit.forecast.mode == Mode::HardStopped;
+            let advice = self.plans.as_ref().filter(|_| is_hit).map(|plans| plans.how_to_go_on());
             let text = format!(
-                "Of the Claude plan, {}. Nothing was stopped by us. `session-warden walls` shows who is spending it.",
-                limit.in_words(self.base.now())
+                "Of the {} plan, {}. Nothing was stopped by us. {}",
+                account.as_deref().unwrap_or("Claude"),
+                limit.in_words(self.base.now()),
+                advice.as_deref().unwrap_or("`session-warden walls` shows who is spending it.")
             );
-            let occasion = format!("{:?} {} {is_hit}", limit.axis, limit.round);
+            let occasion =
+                format!("{}{:?} {} {is_hit}", account.unwrap_or_default(), limit.axis, limit.round);
             self.alerts.alert("wall", Subject::Fleet, &occasion, &text)
         })
     }

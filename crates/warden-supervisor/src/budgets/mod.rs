@@ -20,6 +20,7 @@ use crate::base::{Base, Pause, locked};
 use crate::handoffs::Handoffs;
 use crate::ledger::Ledger;
 use crate::polling::{BackgroundTasks, Polling};
+use crate::quota::Plans;
 use crate::reader::Reader;
 use crate::wakes::Wakes;
 
@@ -38,6 +39,7 @@ pub struct Budgets {
     pub wakes: Arc<Wakes>,
     /// The fleet's other hosts, whose spending counts toward the plan's budgets.
     pub hosts: Option<Arc<dyn Hosts>>,
+    pub plans: Option<Arc<dyn Plans>>,
     /// Each runtime's change stamp at the time it was last metered, so that an unchanged runtime
     /// can be skipped.
     pub metered: Arc<Mutex<HashMap<RuntimeId, u64>>>,

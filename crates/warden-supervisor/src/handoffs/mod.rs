@@ -29,6 +29,11 @@ pub trait HookedHandoffs: Send + Sync {
     /// session.
     fn keep_summary(&self, runtime: &RuntimeId, session: &str, summary: &Summary) -> Result<()>;
 
+    /// The handoff with this `name`, with which `continue` started a session of `runtime`.
+    fn handed_on(&self, _runtime: &RuntimeId, _name: &str) -> Option<Handoff> {
+        None
+    }
+
     /// When the hooks last saw a compaction begin in `session`, which is a backend session that a
     /// gateway runs for a chat.
     fn compaction_began(&self, _session: &str) -> Option<Timestamp> {
@@ -75,8 +80,9 @@ impl Handoffs {
         if let Some(handoff) = from_hooks {
             return Ok(handoff);
         }
-        let mut handoff =
-            Handoff::build(observed, self.base.carried(chat, &basis.generation)?.as_ref(), ending);
+        let handed_on = || hooked?.handed_on(&chat.id.runtime, observed.continues()?);
+        let carried = self.base.carried(chat, &basis.generation)?.or_else(handed_on);
+        let mut handoff = Handoff::build(observed, carried.as_ref(), ending);
         self.pins(chat).iter().for_each(|pins| pins.apply_to(&mut handoff));
         handoff.window = basis.window;
         Ok(handoff)

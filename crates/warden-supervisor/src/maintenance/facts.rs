@@ -16,7 +16,12 @@ impl Maintenance {
     fn daily_folder(&self, chat: &Chat, report: &ChatReport) -> Option<PathBuf> {
         let settings = self.base.settings();
         if report.state.personal {
-            return settings.personal_daily_folder.clone();
+            let folder = settings.personal_daily_folder.clone()?;
+            let is_anothers = settings
+                .personal_daily_kind
+                .as_ref()
+                .is_some_and(|kind| kind != chat.id.runtime.kind());
+            return if is_anothers { self.base.folder_of(&chat.id) } else { Some(folder) };
         }
         let own = || chat.runtime.memory()?.daily_folder(&chat.key().agent);
         settings.daily_folder.clone().or_else(own)

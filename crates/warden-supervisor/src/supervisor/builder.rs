@@ -14,6 +14,7 @@ use super::components::Components;
 use super::job::Job;
 use crate::base::{Options, Proposal, Settings, WithDeadlines};
 use crate::handoffs::HookedHandoffs;
+use crate::quota::Plans;
 use crate::rotator::{Moment, Step};
 
 /// Where a supervisor keeps its state.
@@ -39,6 +40,7 @@ pub struct Builder {
     pub(super) jobs: Vec<Arc<dyn Job>>,
     pub(super) env: Env,
     pub(super) on_step: Arc<dyn Fn(Step, Moment) + Send + Sync>,
+    pub(super) plans: Option<Arc<dyn Plans>>,
     pub(super) hooked: Option<Box<dyn HookedHandoffs>>,
     pub(super) prices: Option<Prices>,
     pub(super) hosts: Option<Arc<dyn Hosts>>,
@@ -65,6 +67,7 @@ impl Builder {
             jobs: Vec::new(),
             env: Env::default(),
             on_step: Arc::new(|_, _| {}),
+            plans: None,
             hooked: None,
             prices: None,
             hosts: None,
@@ -152,6 +155,13 @@ impl Builder {
     #[must_use]
     pub fn job(mut self, job: impl Job + 'static) -> Self {
         self.jobs.push(Arc::new(job));
+        self
+    }
+
+    /// Also alerts about the limits that `plans` knows of.
+    #[must_use]
+    pub fn plans(mut self, plans: impl Plans + 'static) -> Self {
+        self.plans = Some(Arc::new(plans));
         self
     }
 

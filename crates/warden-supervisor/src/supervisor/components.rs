@@ -143,6 +143,7 @@ impl Components {
             handoffs: handoffs.clone(),
             wakes: wakes.clone(),
             hosts: builder.hosts,
+            plans: builder.plans,
             metered: Arc::default(),
         });
         let surveyor = Arc::new(Surveyor {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use warden_burn::wall::Wall;
 use warden_burn::{By, Group, Outlook, Tally};
-use warden_core::Timestamp;
 use warden_core::text::one_line;
+use warden_core::{KindInfo, Timestamp};
 
 use super::{Findings, Keys, Query, name_of, percent};
 use crate::app::App;
@@ -145,6 +145,17 @@ pub fn as_json(app: &App, asked: &Query, found: &Findings) -> Value {
         .collect();
     report["channels"] = found.sessions.iter().map(channel).collect();
     report["quota"] = found.quota.iter().map(crate::commands::walls::limit_as_json).collect();
+    let recorded = found.recorded_quota.iter().flat_map(|(account, limits)| {
+        limits.iter().map(move |limit| {
+            let mut entry = crate::commands::walls::limit_as_json(limit);
+            entry["account"] = account.as_str().into();
+            entry
+        })
+    });
+    report["recorded_quota"] = recorded.collect();
+    let lower_bound =
+        |kind: &KindInfo| json!({"runtime": kind.id, "leaves_out": kind.unrecorded_calls});
+    report["lower_bounds"] = found.lower_bounds.iter().map(lower_bound).collect();
     report["projections"] = found.outlooks.iter().map(projection).collect();
     report
 }

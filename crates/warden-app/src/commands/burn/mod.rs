@@ -8,8 +8,8 @@ use warden_burn::wall::Axis;
 use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Tally};
 use warden_core::policy::Span;
 use warden_core::time::{after, before};
-use warden_core::{Result, Timestamp};
-use warden_supervisor::{BudgetStanding, Metered, Supervisor};
+use warden_core::{KindInfo, Result, Timestamp};
+use warden_supervisor::{BudgetStanding, Metered, Plans, Supervisor};
 
 use crate::app::App;
 
@@ -38,6 +38,10 @@ pub struct Findings {
     pub outlooks: Vec<Outlook>,
     /// The usage of the plan's windows, as the status lines have recorded it.
     pub quota: Vec<Limit>,
+    /// The same for each account whose runtime records it, with the account's name.
+    pub recorded_quota: Vec<(String, Vec<Limit>)>,
+    /// The runtimes in the report that do not record all of their calls.
+    pub lower_bounds: Vec<KindInfo>,
     /// The monthly subscription price in dollars of each provider that was used and has one.
     pub plans: BTreeMap<String, f64>,
     /// The state of each budget. It is empty unless the report covers the current budget window.
@@ -93,9 +97,18 @@ pub fn find(app: &App, asked: &Query) -> Result<Findings> {
             |agent: &String| sessions.iter().any(|session| session.payer.agent == *agent);
         budget.agent.as_ref().is_none_or(|agent| !asked.is_filtered() || is_listed(agent))
     });
-    let quota = if has_outlook { app.own_guard().plan() } else { Vec::new() };
+    let logged =
+        app.guards().into_iter().find(|guard| has_outlook && !guard.sessions.is_only_observed());
+    let quota = logged.map(|guard| guard.plan()).unwrap_or_default();
+    let recorded_quota = if has_outlook { app.recorded_limits() } else { Vec::new() };
+    let is_in_report = |kind: &KindInfo| sessions.iter().any(|own| own.payer.runtime == kind.id);
+    let kinds = app.settings.catalog.kinds().iter().copied();
+    let lower_bounds =
+        kinds.filter(|kind| !kind.unrecorded_calls.is_empty() && is_in_report(kind)).collect();
     let found = Findings {
         quota,
+        recorded_quota,
+        lower_bounds,
         period,
         groups,
         blocks,

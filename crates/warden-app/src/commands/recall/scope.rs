@@ -18,9 +18,16 @@ pub enum Scope<'a> {
     Person(&'a Query),
     /// Only the messages of one chat.
     Chat(RuntimeId, SessionKey),
-    /// Only the person's own sessions in one runtime and project. The map caches the project that
-    /// each session folder belongs to.
-    Project(RuntimeId, PathBuf, RefCell<HashMap<PathBuf, PathBuf>>),
+    /// Only the person's own sessions in one project.
+    Project {
+        folder: PathBuf,
+        /// The caller's runtime, unless it may see the sessions of all.
+        runtime: Option<RuntimeId>,
+        /// The sessions, of any runtime, whose work the person has handed to the caller.
+        predecessors: Vec<String>,
+        /// A cache of the project that each session's folder belongs to.
+        known: RefCell<HashMap<PathBuf, PathBuf>>,
+    },
 }
 
 impl<'a> Scope<'a> {
@@ -38,11 +45,16 @@ impl<'a> Scope<'a> {
         }
         Ok(match guard.settings.recall_all_projects {
             true => Self::Person(asked),
-            false => Self::Project(
-                RuntimeId::new(guard.kind.id),
-                project_of(&here()?),
-                RefCell::default(),
-            ),
+            false => Self::Project {
+                folder: project_of(&here()?),
+                runtime: (!guard.settings.share_across_tools)
+                    .then(|| RuntimeId::new(guard.kind.id)),
+                predecessors: guard
+                    .own_session()
+                    .map(|id| guard.predecessors(id))
+                    .unwrap_or_default(),
+                known: RefCell::default(),
+            },
         })
     }
 
@@ -59,18 +71,28 @@ impl<'a> Scope<'a> {
                 origin.agent == key.agent
                     && *origin.channel.as_ref().unwrap_or(&origin.session) == key.channel
             }
-            Self::Project(_, project, known) => origin.folder.as_ref().is_some_and(|folder| {
-                let mut known = known.borrow_mut();
-                origin.personal
-                    && known.entry(folder.clone()).or_insert_with(|| project_of(folder)) == project
-            }),
+            Self::Project { folder: project, runtime, predecessors, known } => {
+                origin.folder.as_ref().is_some_and(|folder| {
+                    let mut known = known.borrow_mut();
+                    let is_shared = runtime.is_none()
+                        || origin.runtime == *runtime
+                        || predecessors.contains(&origin.session);
+                    origin.personal
+                        && is_shared
+                        && known.entry(folder.clone()).or_insert_with(|| project_of(folder))
+                            == project
+                })
+            }
         }
     }
 
     pub fn runtime(&self) -> Option<RuntimeId> {
         match self {
             Self::Person(_) => None,
-            Self::Chat(runtime, _) | Self::Project(runtime, ..) => Some(runtime.clone()),
+            Self::Chat(runtime, _) => Some(runtime.clone()),
+            Self::Project { runtime, predecessors, .. } => {
+                runtime.clone().filter(|_| predecessors.is_empty())
+            }
         }
     }
 

@@ -61,6 +61,12 @@ pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
             used.cost_in_words()
         ))?;
     }
+    for kind in &found.lower_bounds {
+        say(&format!(
+            "{}'s totals are a lower bound: it does not record its {}.",
+            kind.name, kind.unrecorded_calls
+        ))?;
+    }
     print_windows(app, found)
 }
 
@@ -81,13 +87,17 @@ fn print_current_block(app: &App, found: &Findings) -> Done {
 fn print_windows(app: &App, found: &Findings) -> Done {
     found.budgets.iter().try_for_each(|budget| say(&format!("{}.", budget.in_words)))?;
     found.outlooks.iter().try_for_each(print_outlook)?;
-    found.quota.iter().try_for_each(|limit| {
-        say(&format!(
-            "By Claude's own figures, {} ({}).",
-            limit.in_words(app.now()),
-            limit.forecast.mode
-        ))
-    })
+    let recorded = found.recorded_quota.iter().map(|(account, limits)| (account.as_str(), limits));
+    for (account, limits) in [("Claude", &found.quota)].into_iter().chain(recorded) {
+        for limit in limits {
+            say(&format!(
+                "By {account}'s own figures, {} ({}).",
+                limit.in_words(app.now()),
+                limit.forecast.mode
+            ))?;
+        }
+    }
+    Ok(())
 }
 
 fn print_outlook(outlook: &Outlook) -> Done {

@@ -7,6 +7,7 @@ use warden_burn::quota::Limit;
 use warden_burn::wall::{Mode, Wall};
 use warden_core::Timestamp;
 use warden_core::time::between;
+use warden_guard::Guard;
 use warden_guard::statusline::{bar, brief};
 use warden_views::table::Table;
 
@@ -17,20 +18,26 @@ const SESSIONS_SHOWN: usize = 8;
 
 pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     let now = app.now();
-    let found = walls::find(app, which.id(&app.own_guard())?)?;
+    let found = walls::find(app, which.session.as_deref())?;
     if json {
         return say_json(&found.as_json());
     }
-    let Walls { status, why, pace, shares } = found;
+    let Walls { guard, others, status, why, pace, shares } = found;
     if status.limits.is_empty() {
         return say(
             "No wall is known yet. After `session-warden install claude`, start Claude Code and send a message.",
         );
     }
 
+    let names_accounts = !others.is_empty() || guard.sessions.is_only_observed();
+    let account = names_accounts.then(|| format!("{}: ", guard.title())).unwrap_or_default();
     say_in(
         BOLD,
-        &format!("{}{}\n", status.mode(), why.map(|why| format!(": {why}")).unwrap_or_default()),
+        &format!(
+            "{account}{}{}\n",
+            status.mode(),
+            why.map(|why| format!(": {why}")).unwrap_or_default()
+        ),
     )?;
     print_limits(&status.limits, now)?;
     if let Some(Pace { used, elapsed, projected }) = pace {
@@ -53,6 +60,9 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
             bar(*share, 10),
             warden_core::text::one_line(&name, 120)
         ))
+    })?;
+    others.iter().try_for_each(|(guard, limits)| {
+        say_in(BOLD, &format!("\n{}", guard.title())).and_then(|()| print_limits(limits, now))
     })
 }
 
@@ -60,7 +70,7 @@ fn print_limits(limits: &[Limit], now: Timestamp) -> Done {
     let mut table = Table::new(&["LIMIT", "", " USED", " BURN", "WALL", "RESETS IN", "MODE"]);
     for limit in limits {
         let forecast = &limit.forecast;
-        let name = json!(limit.axis);
+
         let style = match forecast.mode {
             Mode::Normal => GREEN,
             Mode::Watch | Mode::Prepare => YELLOW,
@@ -78,7 +88,7 @@ fn print_limits(limits: &[Limit], now: Timestamp) -> Done {
         table.row(
             style,
             &[
-                name.as_str().unwrap_or_default(),
+                &limit.axis.name(),
                 &bar(forecast.used, 10),
                 &used,
                 &rate,
@@ -92,28 +102,46 @@ fn print_limits(limits: &[Limit], now: Timestamp) -> Done {
 }
 
 pub fn wait(app: &App, json: bool) -> Done {
-    let plan = app.own_guard().plan();
+    let all = walls::standings(app);
     let now = app.now();
-    let shut = walls::used_up(&plan);
+    let stops: Vec<_> = all.iter().filter_map(|own| Some((&own.guard, own.stop()?))).collect();
     if json {
+        let first = all.first().and_then(|own| Some((&own.guard, own.stop()?)));
+        let until = first.as_ref().and_then(|(_, stop)| stop.until);
         return say_json(&json!({
-            "limited": shut.is_some(),
-            "axis": shut.map(|(_, limit)| limit.axis),
-            "resetsAt": shut.map(|(at, _)| at),
-            "secondsLeft": shut.map(|(at, _)| between(now, at).as_secs()),
+            "limited": first.is_some(),
+            "account": first.as_ref().map(|(guard, _)| guard.name()),
+            "axis": first.as_ref().and_then(|(_, stop)| Some(stop.limit?.axis.name())),
+            "resetsAt": until,
+            "secondsLeft": until.map(|at| between(now, at).as_secs()),
+            "continueWith": first.and_then(|(guard, _)| app.command_with_room(Some(guard))),
         }));
     }
-    match shut {
-        Some((at, limit)) => say(&format!(
-            "{}: {} is used up. It reopens in {}, at {}.",
-            limit.forecast.mode,
-            limit.axis,
-            brief(between(now, at)),
-            local_time(at)
-        )),
+    let name =
+        |guard: &Guard| if all.len() > 1 { format!("{}: ", guard.title()) } else { String::new() };
+    for (guard, stop) in &stops {
+        let what = stop.limit.map_or("HARD_STOPPED: a limit is hit".into(), |limit| {
+            format!("{}: {} is used up", limit.forecast.mode, limit.axis)
+        });
+        let when = stop.until.map_or("The provider has not said when it reopens".into(), |at| {
+            format!("It reopens in {}, at {}", brief(between(now, at)), local_time(at))
+        });
+        say(&format!("{}{what}. {when}.", name(guard)))?;
+    }
+    match stops.first() {
+        Some((guard, stop))
+            if stop.until.is_some() || app.command_with_room(Some(guard)).is_some() =>
+        {
+            say(&app.way_on(Some(guard)))
+        }
+        Some(_) => Ok(()),
         None => {
             say("No limit is known to be hit.")?;
-            plan.iter().try_for_each(|limit| say(&format!("- {}", limit.in_words(now))))
+            let mut limits =
+                all.iter().flat_map(|own| own.limits.iter().map(|limit| (&own.guard, limit)));
+            limits.try_for_each(|(guard, limit)| {
+                say(&format!("- {}{}", name(guard), limit.in_words(now)))
+            })
         }
     }
 }

@@ -1,17 +1,24 @@
 //! Maps a session's working folder to the name of an agent.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use warden_core::{Env, Error};
+use warden_core::{Discovery, Env, Error};
 use warden_host::files;
 
+/// The rules that name the agent of a session after its working folder.
 pub struct Attribution<'a> {
     rules: Vec<(Pattern, String)>,
     home: Option<&'a Path>,
 }
 
 impl<'a> Attribution<'a> {
+    /// The file of rules that the settings in `discovery` name, or else the usual one.
+    pub fn file_in(discovery: &Discovery) -> PathBuf {
+        let named = discovery.settings.path("agent_path_map", &discovery.env);
+        named.unwrap_or_else(|| (discovery.config_file)("agent-paths.env"))
+    }
+
     /// Loads the `glob = name` rules in `file`. It also returns an error for each invalid line, or
     /// for a file that cannot be read.
     pub fn load(file: Option<&Path>, env: &'a Env) -> (Self, Vec<Error>) {
@@ -33,6 +40,7 @@ impl<'a> Attribution<'a> {
         (Self { rules, home: env.home() }, faults)
     }
 
+    /// The agent of a session that works in `folder`.
     pub fn agent(&self, folder: Option<&str>) -> String {
         let Some(folder) = folder else { return "unknown".into() };
         let of_gateway =

@@ -1,4 +1,4 @@
-//! The commands for a person's own handoffs: `note --next`, `seal`, `resume`, and `restore` of a
+//! The commands for a person's own handoffs: `note --next`, `seal`, and `restore` of a
 //! git checkpoint.
 
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::output::{Done, say, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Intent {
-    /// The one step to take next, for the handoff of your Claude Code session. "" takes it back
+    /// The one step to take next, for the handoff of your session. "" takes it back
     #[arg(long, value_name = "STEP", allow_hyphen_values = true)]
     pub next: Option<String>,
     /// What would finish the work, likewise
@@ -26,7 +26,7 @@ pub struct Intent {
     which: Which,
 }
 
-fn as_json(saved: &SavedHandoff) -> Value {
+pub fn as_json(saved: &SavedHandoff) -> Value {
     let handoff = &saved.handoff;
     json!({
         "session": saved.session,
@@ -46,20 +46,19 @@ fn file_of(saved: &SavedHandoff) -> String {
 /// Records `--next`, `--objective` and `--done` in the session's handoff. Returns the output both
 /// as JSON and as text, or `None` if none of those flags was given.
 pub fn note(app: &App, intent: &Intent) -> warden_core::Result<Option<(Value, String)>> {
-    let guard = app.own_guard();
     let next = intent.next.as_deref();
     let goal = intent.objective.as_deref();
     if next.or(goal).is_none() && intent.done.is_empty() {
         return Ok(None);
     }
-    let saved =
-        guard.note(intent.which.id(&guard)?.as_deref(), &here()?, next, goal, &intent.done)?;
+    let (guard, session) = intent.which.find(app)?;
+    let saved = guard.note(session.as_deref(), &here()?, next, goal, &intent.done)?;
     Ok(Some((as_json(&saved), format!("Noted in {}", file_of(&saved)))))
 }
 
 pub fn seal(app: &App, which: &Which, why: &str, json: bool) -> Done {
-    let guard = app.own_guard();
-    let saved = guard.seal(which.id(&guard)?.as_deref(), &here()?, why)?;
+    let (guard, session) = which.find(app)?;
+    let saved = guard.seal(session.as_deref(), &here()?, why)?;
     saved
         .fault()
         .into_iter()
@@ -79,30 +78,6 @@ pub fn seal(app: &App, which: &Which, why: &str, json: bool) -> Done {
     match saved.handoff.next_step() {
         Some(step) => say(&format!("Next action: {step}")),
         None => say("It has no next action yet: `session-warden note --next STEP` adds one."),
-    }
-}
-
-pub fn resume(app: &App, which: &Which, json: bool) -> Done {
-    let guard = app.own_guard();
-    let found = guard.resumption(which.id(&guard)?.as_deref(), &here()?)?;
-    if let Some(session) = guard.own_session().filter(|_| !app.is_dry()) {
-        guard.carry_on(session, &found.saved).unwrap_or_else(|fault| warn(&fault.to_string()));
-    }
-    if json {
-        let mut report = as_json(&found.saved);
-        report["text"] = found.text().into();
-        report["changes"] = json!(found.changes);
-        report["others"] = json!(found.others);
-        return say_json(&report);
-    }
-    say(found.text().trim_end())?;
-    let others: Vec<_> = found.others.iter().take(5).map(|id| id.get(..8).unwrap_or(id)).collect();
-    match others.is_empty() {
-        true => Ok(()),
-        false => say(&format!(
-            "\nOther sessions have a handoff here too, for --session: {}",
-            others.join(", ")
-        )),
     }
 }
 

@@ -8,8 +8,7 @@ use super::Which;
 use crate::output::{BOLD, Done, Failure, say, say_checks, say_in, say_json};
 
 pub async fn run(app: App, which: &Which, is_cold: bool, json: bool) -> Done {
-    let session = which.id(&app.own_guard())?;
-    let (report, answer) = readiness::check(&app, session.as_deref(), is_cold).await?;
+    let (report, answer) = readiness::check(&app, which.session.as_deref(), is_cold).await?;
     if json {
         say_json(
             &json!({"resumable": report.is_healthy(), "checks": report.0, "coldRead": answer}),

@@ -1,8 +1,10 @@
-//! The commands for a person's own Claude Code sessions.
+//! The commands for a person's own sessions.
 
+pub mod continuing;
 pub mod handoffs;
 pub mod readiness;
 pub mod reap;
+pub mod resume;
 pub mod walls;
 
 use serde_json::json;
@@ -15,25 +17,26 @@ use crate::output::{Done, say, say_changes, say_json, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The Claude Code session, or the start of its id. The default is the one that runs the
+    /// The session, or the start of its id. The default is the one that runs the
     /// command, or else the last one of this branch
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
 }
 
 impl Which {
-    fn id(&self, guard: &Guard) -> Result<Option<String>> {
-        self.session.as_ref().map(|prefix| guard.session_named(prefix)).transpose()
+    /// The guard of the session's tool, and the session's id if one was named.
+    fn find(&self, app: &App) -> Result<(Guard, Option<String>)> {
+        app.guard_for(self.session.as_deref())
     }
 }
 
 pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
-    let guard = app.own_guard();
+    let (guard, session) = which.find(app)?;
     let missing = || {
         Error::new(ErrorKind::NotFound, "no session has worked here")
             .remedy("Name one with --session")
     };
-    let session = which.id(&guard)?.or(guard.session_at(&here()?)).ok_or_else(missing)?;
+    let session = session.or(guard.session_at(&here()?)).ok_or_else(missing)?;
     guard.keep(&session, is_kept)?;
     match (json, is_kept) {
         (true, _) => say_json(&json!({"session": session, "kept": is_kept})),

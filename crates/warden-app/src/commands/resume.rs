@@ -1,0 +1,107 @@
+//! `resume`: finding the work to go on with, in any tool.
+
+use std::cmp::Reverse;
+
+use serde_json::{Value, json};
+use warden_core::text::one_line;
+use warden_core::{Activity, Result, SessionFilter, SessionState};
+use warden_extract::redact;
+use warden_guard::{Choice, Guard, Resumption, choose};
+
+use crate::app::accounts::limit_hit_by;
+use crate::{App, here};
+
+/// The most sessions that `resume --list` shows.
+const LISTED: usize = 20;
+
+/// The accounts whose sessions the caller may be shown. An agent sees only those of its own tool,
+/// because what it is shown reaches its provider.
+fn visible_guards(app: &App) -> Vec<Guard> {
+    let own = app.own_guard();
+    let mut guards = app.guards_in_use();
+    if own.own_session().is_some() && !own.settings.share_across_tools {
+        guards.retain(|guard| guard.kind.id == own.kind.id);
+    }
+    if guards.is_empty() { vec![own] } else { guards }
+}
+
+/// The handoff of the session whose id starts with `prefix`, or else the best one for the current
+/// folder. A session that runs this command becomes that session's successor.
+pub fn find(app: &App, prefix: Option<&str>) -> Result<Resumption> {
+    let session =
+        prefix.map(|prefix| app.guard_for(Some(prefix))).transpose()?.and_then(|(_, id)| id);
+    let guards = if session.is_some() { app.guards_in_use() } else { visible_guards(app) };
+    let folder = here()?;
+    let found =
+        choose(&guards, session.as_deref(), &folder, Choice::Resume).map_err(|missing| {
+            match choose(&app.guards_in_use(), None, &folder, Choice::Resume)
+            .ok()
+            .filter(|_| session.is_none())
+        {
+            Some(other) => missing.remedy(format!(
+                "{} has one. The person can bring it here with `session-warden continue --in {}`",
+                other.guard.title(),
+                app.own_guard().name()
+            )),
+            None => missing,
+        }
+        })?;
+    let own = app.own_guard();
+    if let Some(session) = own.own_session().filter(|_| !app.is_dry()) {
+        own.carry_on(session, &found.saved).unwrap_or_else(|fault| app.warn(&fault.to_string()));
+    }
+    Ok(found)
+}
+
+/// A session that can be continued.
+pub struct Listed {
+    /// The tool and the account, as `continue --in` takes them.
+    pub account: String,
+    /// The session's state. The secrets in its title are masked.
+    pub state: SessionState,
+}
+
+impl Listed {
+    /// How the session's last turn ended, in a word.
+    pub fn ending(&self) -> &'static str {
+        match self.state.activity {
+            _ if limit_hit_by(&self.state).is_some() => "limit",
+            Activity::Failed(_) => "failed",
+            Activity::Running => "running",
+            Activity::Aborted => "stopped",
+            _ => "done",
+        }
+    }
+
+    /// The session as JSON.
+    pub fn as_json(&self) -> Value {
+        let state = &self.state;
+        json!({
+            "session": state.mark.generation,
+            "account": self.account,
+            "state": self.ending(),
+            "project": state.folder.as_ref().map(|folder| folder.to_string_lossy()),
+            "branch": state.branch,
+            "title": state.title,
+            "at": state.updated_at,
+            "resetsAt": limit_hit_by(state).and_then(|failure| failure.clears_at),
+        })
+    }
+}
+
+/// The latest sessions of all tools and projects, newest first.
+pub fn list(app: &App) -> Vec<Listed> {
+    let mut all = Vec::new();
+    for guard in visible_guards(app) {
+        let listing = guard.sessions.latest(SessionFilter::Any, LISTED);
+        listing.problems.iter().for_each(|problem| app.warn(&problem.message));
+        all.extend(listing.sessions.into_iter().map(|mut state| {
+            state.title = state.title.map(|title| one_line(&redact(&title), 80));
+            state.branch = state.branch.take().or_else(|| guard.branch_of(&state.mark.generation));
+            Listed { account: guard.name(), state }
+        }));
+    }
+    all.sort_by_key(|listed| Reverse(listed.state.updated_at));
+    all.truncate(LISTED);
+    all
+}
