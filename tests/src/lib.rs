@@ -118,6 +118,37 @@ impl Scratch {
         self
     }
 
+    /// The same with the captured sessions of Codex, Gemini CLI and OpenCode. They worked in the
+    /// folder `shop` of this home.
+    #[must_use]
+    pub fn and_coding_tools(self) -> Self {
+        self.copy_at_home("codex/home", ".codex");
+        self.copy_at_home("gemini-cli/home", ".gemini");
+        self.copy_at_home("opencode", ".config/opencode");
+        self.write("shop/tax.py", "half_even(total)\n");
+        self.write(".local/share/opencode/log/.keep", "");
+        let dump = self.read(".config/opencode/opencode.sql");
+        self.change_opencode(&format!("{dump} PRAGMA journal_mode = WAL"));
+        self
+    }
+
+    /// Runs `sql` on OpenCode's database.
+    pub fn change_opencode(&self, sql: &str) {
+        let database = rusqlite::Connection::open(self.join(".local/share/opencode/opencode.db"));
+        database.unwrap().execute_batch(sql).unwrap();
+    }
+
+    /// Copies the fixture folder `from` to `to`, with this home in place of the captured one.
+    pub fn copy_at_home(&self, from: &str, to: &str) {
+        for (path, bytes) in files_under(&fixture(from)) {
+            let text = String::from_utf8(bytes).unwrap();
+            self.write(
+                Path::new(to).join(path),
+                &text.replace("/home/dev", self.path().to_str().unwrap()),
+            );
+        }
+    }
+
     fn copy(&self, from: &str, to: &str) {
         for (path, bytes) in files_under(&fixture(from)) {
             self.write(Path::new(to).join(path), &String::from_utf8(bytes).unwrap());

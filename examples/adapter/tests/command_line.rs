@@ -67,7 +67,7 @@ fn the_setting_of_an_added_runtime_works_like_any_other() {
     let home = home_with("elsewhere");
     assert_eq!(run(&home, "config get logbook_folder")["value"], "~/logbook");
     let problem = &run(&home, "status")["problems"][0]["message"];
-    assert!(problem.as_str().unwrap().contains("Claude Code or Logbook was found"), "{problem}");
+    assert!(problem.as_str().unwrap().contains("OpenCode or Logbook was found"), "{problem}");
     run(&home, "config set logbook_folder ~/elsewhere");
     assert_eq!(run(&home, "status")["summary"]["total"], 2);
 }

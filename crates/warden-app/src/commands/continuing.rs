@@ -21,7 +21,8 @@ use crate::{App, here};
 /// How long after a limit's stated reset the work goes on. A provider's clock may be behind ours.
 const AFTER_RESET: Duration = Duration::from_secs(5);
 /// The same for a session that is open in a tool that goes on by itself, to let the tool go first.
-const AFTER_OWN_RETRY: Duration = Duration::from_mins(3);
+/// Claude Code takes about two minutes.
+const AFTER_OWN_RETRY: Duration = Duration::from_mins(5);
 /// How often the wait looks at the clock and at whether the work has gone on. A machine may sleep.
 const LOOK_EVERY: Duration = Duration::from_secs(15);
 
@@ -110,6 +111,15 @@ impl Continuation {
         )
     }
 
+    /// Whether the session that a limit stopped is still open, in a tool that goes on by itself when
+    /// the limit lifts.
+    pub fn goes_on_by_itself(&self) -> bool {
+        let Resumption { guard, saved, state, .. } = &self.work;
+        state.as_ref().and_then(limit_hit_by).is_some()
+            && guard.sessions.waits_for_reset(self.work.folder())
+            && guard.sessions.open().iter().any(|open| open.id == saved.session)
+    }
+
     /// When the limit that stopped the work lifts. Fails if no limit did, or if the time is unknown.
     pub fn resets_at(&self) -> Result<Timestamp> {
         let tool = self.work.guard.title();
@@ -134,12 +144,9 @@ impl Continuation {
         app: &App,
         resets_at: Timestamp,
     ) -> Result<std::result::Result<Self, String>> {
-        let Resumption { guard, saved, .. } = &self.work;
-        let is_open = guard.sessions.open().iter().any(|open| open.id == saved.session);
-        let retries = is_open && guard.sessions.waits_for_reset(self.work.folder());
         let wait = between(
             app.now(),
-            after(resets_at, if retries { AFTER_OWN_RETRY } else { AFTER_RESET }),
+            after(resets_at, if self.goes_on_by_itself() { AFTER_OWN_RETRY } else { AFTER_RESET }),
         );
         let began = Timestamp::now();
         loop {
@@ -151,7 +158,7 @@ impl Continuation {
                 left => std::thread::sleep(left.min(LOOK_EVERY)),
             }
         }
-        let fresh = Self::plan(app, Some(&saved.session), None)?;
+        let fresh = Self::plan(app, Some(&self.work.saved.session), None)?;
         Ok(match fresh.work.is_first_to_continue() {
             true => Ok(fresh),
             false => Err("another `continue --after-reset` has taken the work up".into()),

@@ -26,6 +26,7 @@ mod service;
 mod snapshots;
 mod stalls;
 mod summaries;
+mod tools;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -90,7 +90,7 @@ impl Resumption {
             guard.is_first_offer(&self.saved);
         }
         let text = format!(
-            "You are taking over from a {} session. Its handoff follows. Check the files where you \
+            "You are taking over from the {} session whose handoff follows. Check the files where you \
              are unsure, repeat no step that has already taken effect, and carry on where it \
              stopped. If nothing is open, say so and wait.\n\n{}{}",
             guard.kind.name,

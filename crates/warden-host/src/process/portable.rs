@@ -6,7 +6,6 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
-use warden_core::Timestamp;
 
 use super::{Identity, Load, Process, own_uid};
 
@@ -37,8 +36,9 @@ pub fn identity(pid: u32) -> Option<Identity> {
     with_one(pid, read)
 }
 
-pub fn start_time(second: u64) -> Option<Timestamp> {
-    Timestamp::from_second(second.try_into().ok()?).ok()
+#[cfg(not(target_os = "linux"))]
+pub fn start_time(second: u64) -> Option<warden_core::Timestamp> {
+    warden_core::Timestamp::from_second(second.try_into().ok()?).ok()
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -39,6 +39,11 @@ pub fn run(app: &App, asked: &Asked, json: bool) -> Done {
             Err(why) => return say(&format!("Nothing was started, as {why}.")),
         };
     }
+    if resets_at.is_none() && plan.goes_on_by_itself() {
+        warn(
+            "the stopped session is still open, and would do the same work when its limit lifts. Close it, or press Esc in it",
+        );
+    }
     let prompt = plan.prompt(app)?;
     let work = &plan.work;
     if json {
