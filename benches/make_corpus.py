@@ -19,6 +19,7 @@ import random
 import time
 import uuid
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ MODELS = ["claude-sonnet-4-6", "claude-opus-4-6", "claude-haiku-4-5-20251001"]
 PROSE = 'let fn self match Ok( err "usage" {type} path\\to résumé 数据 => return None; // the of a'
 WORDS = PROSE.split()
 COMPACT_AT = 165_000
+
+
+def stamp(now: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1000):03}Z"
 
 
 class Source:
@@ -53,6 +58,13 @@ class Source:
     def uuid(self) -> str:
         return str(uuid.UUID(int=self.random.getrandbits(128), version=4))
 
+    def save(self, path: Path, lines: list[str], now: float) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = "".join(lines).encode()
+        path.write_bytes(data)
+        os.utime(path, (now, now))
+        self.total.update(bytes=len(data), files=1, lines=len(lines))
+
 
 class Thread:
     """One transcript file in the making: a main conversation or a subagent's."""
@@ -71,10 +83,6 @@ class Thread:
 
     def add(self, kind: str, body: Json, after: Json | None = None) -> None:
         self.now += self.source.random.uniform(0.2, 4)
-        stamp = (
-            time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(self.now))
-            + f".{int(self.now % 1 * 1000):03}Z"
-        )
         own = self.source.uuid()
         head = {"parentUuid": self.parent, "isSidechain": self.agent is not None}
         version = "2.1.39" if self.old_order else "2.1.235"
@@ -85,7 +93,7 @@ class Thread:
             "version": version,
         }
         where |= {"gitBranch": "main"} | ({"agentId": self.agent} if self.agent else {})
-        rest = body | {"type": kind, "uuid": own, "timestamp": stamp} | (after or {})
+        rest = body | {"type": kind, "uuid": own, "timestamp": stamp(self.now)} | (after or {})
         record = head | where | rest if self.old_order else head | rest | where
         self.lines.append(json.dumps(record, separators=(",", ":"), ensure_ascii=False) + "\n")
         self.size += len(self.lines[-1])
@@ -156,11 +164,7 @@ class Thread:
             self.context = 12_000
 
     def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = "".join(self.lines).encode()
-        path.write_bytes(data)
-        os.utime(path, (self.now, self.now))
-        self.source.total.update(bytes=len(data), files=1, lines=len(self.lines))
+        self.source.save(path, self.lines, self.now)
 
 
 def write_session(source: Source, projects: Path, size: float, days: int) -> None:
@@ -189,9 +193,11 @@ def write_session(source: Source, projects: Path, size: float, days: int) -> Non
         fork.save(folder / f"{fork.session}.jsonl")
 
 
-def main() -> None:
+def write_corpus(
+    usage: str, folder: str, write_session: Callable[[Source, Path, float, int], None]
+) -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=usage, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("home", type=Path)
     for flag, default in [
@@ -202,18 +208,18 @@ def main() -> None:
     ]:
         parser.add_argument(flag, type=int, default=default)
     args = parser.parse_args()
-    projects = args.home / ".claude" / "projects"
-    if projects.exists():
-        parser.error(f"{projects} exists already; name an empty home")
+    history = args.home / folder
+    if history.exists():
+        parser.error(f"{history} exists already; name an empty home")
     source = Source(args.seed)
     weights = [source.random.lognormvariate(0, 1.3) for _ in range(args.sessions)]
     for weight in weights:
         write_session(
-            source, projects, args.megabytes * 2**20 * 0.88 * weight / sum(weights), args.days
+            source, history, args.megabytes * 2**20 * 0.88 * weight / sum(weights), args.days
         )
     (args.home / "expected.json").write_text(json.dumps(source.total, indent=2) + "\n")
     print(json.dumps(source.total))
 
 
 if __name__ == "__main__":
-    main()
+    write_corpus(__doc__, ".claude/projects", write_session)

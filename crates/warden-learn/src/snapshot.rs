@@ -61,7 +61,7 @@ impl Run<'_> {
         let mut sources = self.sources(Duration::from_mins(settings.snapshot_window_minutes)).await;
         let modified = |found: &OwnedSource| found.source.modified.map_or(0, Timestamp::as_second);
         sources.retain(|found| {
-            let is_main = found.source.id.ends_with(&format!("{}.jsonl", found.owner.session));
+            let is_main = found.source.id.ends_with(&format!("/{}.jsonl", found.owner.session));
             let is_changed = seen
                 .get(&found.owner.session)
                 .is_none_or(|seen| seen.last_mtime != modified(found));

@@ -139,6 +139,12 @@ async fn matching_chats(
     let rank = |chat: &SessionState| (names_agent(chat), !chat.personal);
     let best = chats.iter().map(|(_, chat)| rank(chat)).max();
     chats.retain(|(_, chat)| Some(rank(chat)) == best);
+    // A person's agent can have sessions in several tools. Its name stands for the first of them.
+    if let Some((first, _)) = chats.first().cloned()
+        && chats.iter().all(|(_, chat)| chat.personal && (name.is_none() || names_agent(chat)))
+    {
+        chats.retain(|(runtime, _)| *runtime == first);
+    }
     chats.sort_by_key(|(_, chat)| (chat.one_shot, std::cmp::Reverse(chat.updated_at)));
 
     let owners: BTreeSet<_> =

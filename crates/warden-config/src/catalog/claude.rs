@@ -53,7 +53,7 @@ pub static USER_ONLY: &[Setting] = &[
     Setting("handoff_days", Count(|c| &mut c.guard.days_kept, 1..=36_500),
         "How long the handoffs and git checkpoints of your own sessions are kept."),
     Setting("archive_own_sessions", Switch(|c| &mut c.supervisor.archive_own_sessions),
-        "Have the daily clean-up archive your own Claude Code sessions, so that `recall` still finds them once Claude Code has deleted them. They stay until you `forget` them."),
+        "Have the daily clean-up archive your own sessions, so that `recall` still finds them once their tool has deleted them. They stay until you `forget` them."),
     Setting("recall_all_projects", Switch(|c| &mut c.guard.recall_all_projects),
         "Let the MCP tool `recall` see all that the command sees: other projects, the gateways' chats, notes and pages. Otherwise it sees only its own tool's sessions in its project."),
     Setting("share_across_tools", Switch(|c| &mut c.guard.share_across_tools),

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{usd: number | null, tokens: number, unpricedCalls: number}} Spend
- * @typedef {{state: string, level: string, percent: number | null, updatedAt: string, channel?: string, cwd?: string}} Session
+ * @typedef {{runtime: string, state: string, level: string, percent: number | null, updatedAt: string, channel?: string, cwd?: string}} Session
  * @typedef {{id: string, title: string, role: string, blurb: string, runtime: string | null, model: string | null, paused: boolean,
  *   sessionCount: number, working: number, sessions: Session[], scores: {date: string, score: number}[]}} Agent
  * @typedef {{label: string, desc: string | null, agent: string, source: string, cadence: string, lastRun: string | null,
@@ -80,11 +80,11 @@ function figures({ agents, costs }) {
 }
 
 /** @type {(session: Session) => Child[]} */
-function sessionRows({ state, level, percent, updatedAt, channel, cwd }) {
+function sessionRows({ runtime, state, level, percent, updatedAt, channel, cwd }) {
   const gauge = el(`.gauge.${level.toLowerCase()}`, sized(el("i"), "width", (percent ?? 0) / 100));
   gauge.title = "The used share of its context";
   const word = el(state === "failed" ? "span.red" : "span", state);
-  return [channel && el("small", dotted(channel, cwd)), el(".session", word, gauge, el("span", percent === null ? "–" : `${percent}%`), el("small", ago(updatedAt)))];
+  return [channel && el("small", dotted(runtime, channel, cwd)), el(".session", word, gauge, el("span", percent === null ? "–" : `${percent}%`), el("small", ago(updatedAt)))];
 }
 
 /** @type {(agent: Agent, spend: Spend | undefined) => HTMLElement} */
@@ -95,7 +95,7 @@ function agentCard(agent, spend) {
     "article.card",
     el(".row", el("h3", agent.title || agent.id), el(`span.pill.${colour}`, state)),
     (agent.role || agent.blurb) && el("p", dotted(agent.role, agent.blurb)),
-    el("small", dotted(agent.runtime, agent.model, spend && cost(spend))),
+    el("small", dotted(...new Set(agent.sessions.map(({ runtime }) => runtime)), agent.model, spend && cost(spend))),
     ...agent.sessions.flatMap(sessionRows),
     more > 0 && el("small", `and ${more} more sessions`),
     scores.length > 0 &&

@@ -189,6 +189,7 @@ impl Board {
 
     fn session(&self, chat: &ChatReport) -> Value {
         let mut session = json!({
+            "runtime": chat.runtime.kind(),
             "state": crate::top::state_of(chat),
             "level": chat.level,
             "percent": chat.fill.percent,

@@ -24,9 +24,11 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     }
     let Walls { guard, others, status, why, pace, shares } = found;
     if status.limits.is_empty() {
-        return say(
-            "No wall is known yet. After `session-warden install claude`, start Claude Code and send a message.",
-        );
+        return say(if guard.sessions.is_only_observed() {
+            format!("No wall of {} is known yet.", guard.title())
+        } else {
+            "No wall is known yet. After `session-warden install claude`, start Claude Code and send a message.".into()
+        }.as_str());
     }
 
     let names_accounts = !others.is_empty() || guard.sessions.is_only_observed();
