@@ -89,7 +89,8 @@ pub fn add(state: &mut State, line: &Line<'_>, out: &mut Out<'_>) {
         }
         (_, "task_complete" | "turn_complete") => end_turn(state, payload, out),
         (_, "turn_aborted") => {
-            if std::mem::replace(&mut state.turn.stage, Stage::Ended) != Stage::Started {
+            let before = std::mem::replace(&mut state.turn.stage, Stage::Ended);
+            if before != Stage::Started {
                 out.emit(EventKind::Interrupted);
             }
         }

@@ -30,8 +30,10 @@ impl Hook<'_> {
 
     /// The limits that the session is to be landed for.
     fn limit_status(&self) -> LimitStatus {
-        let is_landed = !self.guard.sessions.is_only_observed();
-        is_landed.then(|| self.guard.limit_status_of(&self.record)).unwrap_or_default()
+        if self.guard.sessions.is_only_observed() {
+            return LimitStatus::default();
+        }
+        self.guard.limit_status_of(&self.record)
     }
 
     pub(super) fn prompt(

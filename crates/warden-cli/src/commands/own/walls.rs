@@ -32,7 +32,7 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     }
 
     let names_accounts = !others.is_empty() || guard.sessions.is_only_observed();
-    let account = names_accounts.then(|| format!("{}: ", guard.title())).unwrap_or_default();
+    let account = if names_accounts { format!("{}: ", guard.title()) } else { String::new() };
     say_in(
         BOLD,
         &format!(
