@@ -27,7 +27,8 @@ pub mod content;
 pub mod jsonl;
 mod provider;
 mod redact;
-mod skim;
+#[doc(hidden)]
+pub mod skim;
 mod tools;
 mod transcript;
 

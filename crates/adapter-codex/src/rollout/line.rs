@@ -80,16 +80,25 @@ impl<'a> Line<'a> {
 /// Like [`Line::subject`], from only the start of a `line`. Returns `None` unless the line's keys
 /// are in the order in which Codex writes them.
 pub fn kind_of(line: &[u8]) -> Option<&[u8]> {
-    // Split at its quotes, a line begins `{"timestamp":"…","ordinal":1,"type":"…","payload":{"type":"…"`.
-    let mut parts = line.get(..line.len().min(200))?.split(|byte| *byte == b'"');
-    (parts.nth(1)? == b"timestamp").then_some(())?;
-    parts.find(|part| *part == b"type")?;
-    let kind = parts.nth(1)?;
-    (parts.nth(1)? == b"payload").then_some(())?;
+    // A line begins `{"timestamp":"…","ordinal":1,"type":"…","payload":{"type":"…"`.
+    let (_, rest) = at_quote(line.strip_prefix(br#"{"timestamp":""#)?)?;
+    let rest = match rest.strip_prefix(br#"","ordinal":"#) {
+        Some(ordinal) => at_quote(ordinal)?.1,
+        None => rest.strip_prefix(br#"","#)?,
+    };
+    let (kind, rest) = at_quote(rest.strip_prefix(br#""type":""#)?)?;
+    let payload = rest.strip_prefix(br#"","payload":"#)?;
     match kind {
-        b"event_msg" | b"response_item" => (parts.nth(1)? == b"type").then(|| parts.nth(1))?,
+        b"event_msg" | b"response_item" => {
+            Some(at_quote(payload.strip_prefix(br#"{"type":""#)?)?.0)
+        }
         _ => Some(kind),
     }
+}
+
+/// Splits `bytes` before their first quote.
+fn at_quote(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    Some(bytes.split_at(memchr::memchr(b'"', bytes)?))
 }
 
 /// Whether `line` was torn, and another line was appended to it. In a string the quotes would be

@@ -6,6 +6,7 @@
 
 mod conversation;
 mod line;
+mod plain_usage;
 mod script;
 mod tools;
 mod usage;
@@ -202,6 +203,16 @@ impl Format for Rollout<'_> {
             self.state.take();
             memo.push('+');
         }
+        let wants = sink.wants();
+        if wants == Wants::USAGE
+            && let Some((at, report)) = plain_usage::read(record)
+        {
+            let state = &mut *self.state.borrow_mut();
+            let is_paid_here = !state.is_copy(Some(at));
+            let mut out = Out { sink, wants, at: Some(at), in_subagent: state.subagent.is_some() };
+            state.meter.add_report(report, &state.thread, is_paid_here, &mut out);
+            return true;
+        }
         let Ok(line) = serde_json::from_str::<Line<'_>>(record) else { return false };
         let at = line.at();
         if line.kind == "session_meta" && self.state.borrow().thread.is_empty() {
@@ -220,7 +231,6 @@ impl Format for Rollout<'_> {
             state.begin_turn(&string(payload.turn_id).unwrap_or_default());
         }
         let is_copy = state.is_copy(at);
-        let wants = sink.wants();
         let mut out = Out { sink, wants, at, in_subagent: state.subagent.is_some() };
         let is_paid_here = !is_copy && self.end.is_none();
         state.meter.add(&line, &state.thread, is_paid_here, &mut out);

@@ -1,5 +1,6 @@
 //! Reads the token usage, the context window and the plan's limits from a rollout.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use warden_core::{EventKind, LimitReading, Timestamp, Usage, Wants};
 use warden_extract::content::{parse, string};
 
 use super::Out;
-use super::line::{Line, Payload};
+use super::line::Line;
 
 /// What has to be remembered to count each model call once.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,19 +35,56 @@ pub struct Meter {
 /// cache, and the output includes reasoning.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Counts {
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    cache_write_input_tokens: u64,
-    output_tokens: u64,
-    total_tokens: u64,
+pub struct Counts {
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub cache_write_input_tokens: u64,
+    pub output_tokens: u64,
+    pub total_tokens: u64,
 }
 
-#[derive(Deserialize)]
-struct Info {
-    total_token_usage: Counts,
-    last_token_usage: Counts,
-    model_context_window: Option<u64>,
+/// What a line says about a model call.
+#[derive(PartialEq)]
+pub enum Report<'a> {
+    Record(Record<'a>),
+    Count(Info),
+}
+
+/// A `token_usage_record`.
+#[derive(Default, PartialEq)]
+pub struct Record<'a> {
+    pub thread: Cow<'a, str>,
+    pub response: Cow<'a, str>,
+    pub model: Cow<'a, str>,
+    pub counts: Option<Counts>,
+    pub thread_total: u64,
+}
+
+/// The figures of a `token_count`.
+#[derive(PartialEq, Deserialize)]
+pub struct Info {
+    pub total_token_usage: Counts,
+    pub last_token_usage: Counts,
+    pub model_context_window: Option<u64>,
+}
+
+impl<'a> Report<'a> {
+    pub fn of(line: &Line<'a>) -> Option<Self> {
+        let payload = &line.payload;
+        match line.subject() {
+            "token_count" => parse(payload.info).map(Self::Count),
+            "token_usage_record" => Some(Self::Record(Record {
+                thread: string(payload.thread_id).unwrap_or_default(),
+                response: string(payload.response_id).unwrap_or_default(),
+                model: string(payload.model).unwrap_or_default(),
+                counts: parse(payload.usage),
+                thread_total: parse::<Counts>(payload.thread_token_usage)
+                    .unwrap_or_default()
+                    .total_tokens,
+            })),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -82,9 +120,14 @@ impl Meter {
     /// Takes in a `line` of the rollout of `thread`. Its usage is passed on only if `is_paid_here`.
     pub fn add(&mut self, line: &Line<'_>, thread: &str, is_paid_here: bool, out: &mut Out<'_>) {
         let payload = &line.payload;
+        let was_served = Report::of(line)
+            .is_some_and(|report| self.add_report(report, thread, is_paid_here, out));
         match line.subject() {
-            "token_usage_record" => self.add_record(payload, thread, is_paid_here, out),
-            "token_count" => self.add_count(payload, thread, is_paid_here, out),
+            "token_count" if is_paid_here && out.wants != Wants::USAGE => {
+                if let Some((limits, at)) = parse(payload.rate_limits).zip(out.at) {
+                    self.add_limits(limits, at, was_served);
+                }
+            }
             "turn_context" => self.model = string(payload.model).unwrap_or_default().into(),
             "task_started" | "turn_started" => {
                 self.window = parse(payload.model_context_window).or(self.window)
@@ -98,54 +141,46 @@ impl Meter {
         }
     }
 
-    fn add_record(
+    /// Takes in a `report` of the rollout of `thread`, and returns whether it is of a new call.
+    pub fn add_report(
         &mut self,
-        record: &Payload<'_>,
+        report: Report<'_>,
         thread: &str,
         is_paid_here: bool,
         out: &mut Out<'_>,
-    ) {
-        self.has_records = true;
-        let payer = string(record.thread_id).unwrap_or_default();
-        let Some(counts) = parse::<Counts>(record.usage) else { return out.sink.damaged() };
-        // The thread's id is unknown if the rollout's first line is damaged.
-        if is_paid_here && (payer == thread || thread.is_empty()) {
-            // The thread's running total tells calls apart to which a relay gave the same id.
-            let total = parse::<Counts>(record.thread_token_usage).unwrap_or_default().total_tokens;
-            let id = format!("{payer} {} {total}", string(record.response_id).unwrap_or_default());
-            let model = string(record.model).filter(|model| !model.is_empty());
-            out.emit(self.usage(id, model.as_deref().unwrap_or(&self.model), counts));
-        }
-    }
-
-    fn add_count(
-        &mut self,
-        count: &Payload<'_>,
-        thread: &str,
-        is_paid_here: bool,
-        out: &mut Out<'_>,
-    ) {
-        let mut was_served = false;
-        if let Some(info) = parse::<Info>(count.info) {
-            let Info { total_token_usage: total, last_token_usage: last, .. } = info;
-            let is_estimate = last.input_tokens == 0 && last.output_tokens == 0;
-            // Codex repeats its last count whenever the rate limits change.
-            was_served = self.last_total.replace(total) != Some(total) && !is_estimate;
-            self.window = info.model_context_window.or(self.window);
-            self.estimate = is_estimate.then_some(last.total_tokens);
-            if was_served && is_paid_here && !self.has_records {
-                let id = format!(
-                    "{thread} {} {} {}",
-                    total.input_tokens, total.output_tokens, last.input_tokens
-                );
-                out.emit(self.usage(id, &self.model, last));
+    ) -> bool {
+        match report {
+            Report::Record(Record { thread: payer, response, model, counts, thread_total }) => {
+                self.has_records = true;
+                match counts {
+                    None => out.sink.damaged(),
+                    // The thread's id is unknown if the rollout's first line is damaged.
+                    Some(counts) if is_paid_here && (payer == thread || thread.is_empty()) => {
+                        // The running total tells calls apart to which a relay gave the same id.
+                        let id = format!("{payer} {response} {thread_total}");
+                        let model = if model.is_empty() { self.model.as_str() } else { &model };
+                        out.emit(self.usage(id, model, counts));
+                    }
+                    Some(_) => {}
+                }
+                true
             }
-        }
-        let is_wanted = is_paid_here && out.wants != Wants::USAGE;
-        if let Some(at) = out.at.filter(|_| is_wanted)
-            && let Some(limits) = parse(count.rate_limits)
-        {
-            self.add_limits(limits, at, was_served);
+            Report::Count(info) => {
+                let Info { total_token_usage: total, last_token_usage: last, .. } = info;
+                let is_estimate = last.input_tokens == 0 && last.output_tokens == 0;
+                // Codex repeats its last count whenever the rate limits change.
+                let is_new = self.last_total.replace(total) != Some(total) && !is_estimate;
+                self.window = info.model_context_window.or(self.window);
+                self.estimate = is_estimate.then_some(last.total_tokens);
+                if is_new && is_paid_here && !self.has_records {
+                    let id = format!(
+                        "{thread} {} {} {}",
+                        total.input_tokens, total.output_tokens, last.input_tokens
+                    );
+                    out.emit(self.usage(id, &self.model, last));
+                }
+                is_new
+            }
         }
     }
 
