@@ -8,7 +8,14 @@ use warden_core::text::safe_name;
 use warden_core::{Account, Env, KindSettings};
 
 /// Words that mark a folder as a copy of an account, and not as an account that is in use.
-const COPIES: [&str; 5] = ["backup", "bak", "old", "copy", "orig"];
+const COPIES: [&str; 8] = ["backup", "backups", "bak", "bk", "old", "copy", "orig", "original"];
+
+/// Whether a folder's name with this `ending` is that of a copy: it has such a word, or a date.
+fn is_copy(ending: &str) -> bool {
+    let ending = ending.to_lowercase();
+    ending.split(|c: char| !c.is_alphabetic()).any(|word| COPIES.contains(&word))
+        || ending.matches(char::is_numeric).count() >= 6
+}
 
 /// Where a tool keeps its accounts.
 #[derive(Clone, Copy)]
@@ -76,9 +83,7 @@ impl Homes {
         let is_account = |entry: &DirEntry| {
             let own = entry.file_name();
             let ending = own.to_str().and_then(|own| own.strip_prefix(name.to_str()?));
-            let is_copy = |ending: &str| {
-                ending.split(|c: char| !c.is_alphabetic()).any(|word| COPIES.contains(&word))
-            };
+
             ending.is_some_and(|ending| !ending.is_empty() && !is_copy(ending))
                 && entry.path().join(self.proof).is_dir()
         };

@@ -7,8 +7,9 @@ use std::time::Instant;
 
 use serde_json::json;
 use warden_core::{
-    Activity, Check, Cursor, Discovery, ErrorKind, EventSink, HookReply, HookedSessions, KindInfo,
-    LimitReading, Listing, Liveness, OpenSession, Result, SessionFilter, Wiring, WiringContext,
+    Activity, Check, Cursor, Discovery, Error, ErrorKind, EventSink, HookReply, HookedSessions,
+    KindInfo, LimitReading, Listing, Liveness, OpenSession, Result, SessionFilter, Wiring,
+    WiringContext,
 };
 use warden_host::git::work_tree_of;
 
@@ -18,6 +19,8 @@ use crate::{Header, Sessions, Transcript};
 /// How many of the newest transcripts are searched for the sessions of a work tree. Only a
 /// transcript's header names its folder.
 const SEARCHED: usize = 1000;
+/// How many of the latest transcripts are reported if their project is unknown.
+const RECENT: usize = 8;
 
 /// The output with which a hook for `event` adds the text of `reply` to the model's context. It is
 /// empty for any other reply, because these tools' sessions are never blocked.
@@ -91,6 +94,15 @@ impl HookedSessions for Sessions {
                     .map_or(true, |folder| folder.is_some_and(|own| work_tree_of(&own) == *wanted))
             })
         };
+        // A recent transcript whose folder is unknown could be the one that is searched for.
+        let newer = all.iter().take(RECENT).take_while(|own| !is_wanted(own));
+        let has_no_start = |own: &&Transcript| {
+            self.header(&own.path).is_ok_and(|own| own.folder.is_none() && own.started_at.is_none())
+        };
+        let damaged = |own: &Transcript| {
+            Error::invalid(&own.path, "its start is damaged, so its project is unknown")
+        };
+        faults.extend(newer.filter(has_no_start).map(damaged));
         let sessions = self.describe_all(all.iter().filter(is_wanted), &mut faults);
         let begun = sessions.map(|own| own.state).filter(|own| own.activity != Activity::Fresh);
         let mut listing: Listing = begun.take(count).collect();

@@ -187,8 +187,8 @@ impl HooksFile {
                 let entries = group.as_object().and_then(|group| group.array_value("hooks"));
                 let (own, theirs): (Vec<_>, Vec<_>) =
                     entries.iter().flat_map(|all| all.elements()).partition(is_ours);
-                let holds_a_place = self.hooks.trusts_by_position && at + 1 < count;
-                if !theirs.is_empty() || own.is_empty() || holds_a_place {
+                let keeps_later_positions = self.hooks.trusts_by_position && at + 1 < count;
+                if !theirs.is_empty() || own.is_empty() || keeps_later_positions {
                     own.into_iter().for_each(CstNode::remove);
                 } else if groups().len() > 1 {
                     group.remove();

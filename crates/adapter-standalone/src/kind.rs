@@ -104,10 +104,14 @@ impl RuntimeKind for ClaudeCodeKind {
     }
 
     fn launch(&self, prompt: &str, has_terminal: bool) -> Option<Launch> {
-        // Claude Code attaches the file that a word such as `@.env` names.
-        let escaped =
-            |word: &str| if word.starts_with('@') { format!("\\{word}") } else { word.to_owned() };
-        let prompt: String = prompt.split_inclusive(char::is_whitespace).map(escaped).collect();
+        // Claude Code attaches the file that `@.env` names, unless it is part of a word.
+        let escaped = |part: &str| match part.strip_suffix('@') {
+            Some(text) if !text.ends_with(|c: char| c.is_ascii_alphanumeric()) => {
+                format!("{text}\\@")
+            }
+            _ => part.to_owned(),
+        };
+        let prompt: String = prompt.split_inclusive('@').map(escaped).collect();
         Some(if has_terminal {
             Launch::in_terminal(&[], &prompt)
         } else {

@@ -39,7 +39,7 @@ pub fn answer(
         Decoded::Event(call) => {
             let Some((app, guard, _)) = load(env, &call.project) else { return String::new() };
             let (text, error) = match warden_guard::hook::answer(&guard, &call, &|limit| {
-                way_on(&app, &guard, limit)
+                how_to_continue(&app, &guard, limit)
             }) {
                 Ok(Some(Answer::Reply(reply))) => (hooks.encode(input, &reply), None),
                 Ok(Some(Answer::Notify(alert))) => (String::new(), notify(&app, &alert)),
@@ -51,8 +51,9 @@ pub fn answer(
             let Some((app, guard, settings_error)) = load(env, &call.project) else {
                 return String::new();
             };
-            let (mut text, error) =
-                statusline::draw(&guard, &call, input, &|limit| way_on(&app, &guard, limit));
+            let (mut text, error) = statusline::draw(&guard, &call, input, &|limit| {
+                how_to_continue(&app, &guard, limit)
+            });
             if settings_error.is_some() {
                 text += "\nsession-warden: a setting is at fault; see `session-warden config`";
             }
@@ -71,9 +72,9 @@ pub fn answer(
 }
 
 /// Says when the used-up `limit` of the account of `guard` lifts, and how the work can go on.
-fn way_on(app: &App, guard: &Guard, limit: &Limit) -> String {
+fn how_to_continue(app: &App, guard: &Guard, limit: &Limit) -> String {
     let lifts = limit.resets_at.map(|at| format!("It lifts {}. ", weekday_and_time(at)));
-    lifts.unwrap_or_default() + &app.way_on(Some(guard))
+    lifts.unwrap_or_default() + &app.how_to_continue(Some(guard))
 }
 
 const NOTIFY_DEADLINE: Duration = Duration::from_secs(5);

@@ -73,8 +73,8 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
         Command::Pause(asked) => block_on(pause::pause(app()?.dry(asked.dry_run), asked, json)),
         Command::Continue(asked) => own::continuing::run(&app()?.dry(asked.dry_run), &asked, json),
         Command::Resume { list: true, .. } => own::resume::list(&app()?, json),
-        Command::Resume { agent: None, which, dry_run, .. } => {
-            own::resume::run(&app()?.dry(dry_run), &which, json)
+        Command::Resume { agent: None, which, as_agent, dry_run, .. } => {
+            own::resume::run(&app()?.dry(dry_run), &which, as_agent, json)
         }
         Command::Resume { agent: Some(agent), runtime, dry_run, .. } => block_on(pause::resume(
             app()?.dry(dry_run),

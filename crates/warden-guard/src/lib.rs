@@ -28,7 +28,7 @@ use warden_core::text::shell_word;
 use warden_core::{Account, Env, HookedSessions, KindInfo, Timestamp};
 
 pub use checkpoints::Restored;
-pub use handoff::{Changes, Choice, Resumption, SavedHandoff, choose};
+pub use handoff::{Changes, Choice, Resumption, SavedHandoff, choose, limit_hit_by};
 pub use install::Installer;
 pub use readiness::ColdRead;
 pub use sensor::LimitStatus;
@@ -37,9 +37,9 @@ pub use upkeep::Checkpointing;
 
 const PROGRAM: &str = "session-warden";
 
-/// Gives the sentences that say when a used-up limit lifts, and how the work can go on. It is a
+/// Gives the sentences that say when a used-up limit lifts, and how to continue the work. It is a
 /// function because finding that out takes a look at every account.
-pub type WayOn<'a> = &'a dyn Fn(&Limit) -> String;
+pub type HowToContinue<'a> = &'a dyn Fn(&Limit) -> String;
 
 /// Implements the hooks, the status line and the handoff commands for the sessions of one runtime.
 /// Each guard has a fixed current time, `now`.

@@ -68,7 +68,7 @@ impl Server {
         description = "Load the last handoff of this branch, checked against the files; or seal this session's"
     )]
     async fn handoff(&self, Parameters(asked): Parameters<Handoff>) -> CallToolResult {
-        let command = if asked.seal == Some(true) { "seal" } else { "resume" };
+        let command = if asked.seal == Some(true) { "seal" } else { "resume --as-agent" };
         self.run(command, [("session", asked.session)], None).await
     }
 
@@ -112,8 +112,11 @@ impl Server {
     ) -> CallToolResult {
         let flags =
             flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
-        let words =
-            [command.to_owned()].into_iter().chain(flags).chain(input.as_ref().map(|_| "-".into()));
+        let words = command
+            .split(' ')
+            .map(str::to_owned)
+            .chain(flags)
+            .chain(input.as_ref().map(|_| "-".into()));
         self.start(words.collect(), input).await
     }
 

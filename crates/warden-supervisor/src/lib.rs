@@ -74,7 +74,7 @@ pub use ledger::Metered;
 pub use loops::{Condition, Orphan, Scan, Taken};
 pub use maintenance::{ActiveChats, Checkpoint, Inheritance};
 pub use notes::DailyNotes;
-pub use quota::{Plans, QuotaLog};
+pub use quota::{Plans, QuotaLog, Refusal};
 pub use recall::{Recalled, Said, Search, Wanted};
 #[cfg(feature = "testing")]
 pub use rotator::{Moment, Step};

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use warden_burn::quota::{Limit, News, Quota, worst};
 use warden_burn::wall::{Ladder, Mode};
 use warden_core::text::{stable_hash, unique_name};
-use warden_core::{Result, Timestamp};
+use warden_core::{Result, RuntimeId, Timestamp};
 use warden_host::files;
 
 use crate::base::Base;
@@ -28,8 +28,23 @@ pub trait Plans: Send + Sync {
     /// The limits that runtimes record in their own files, each with the name of its account.
     fn recorded_limits(&self) -> Vec<(String, Vec<Limit>)>;
 
-    /// A sentence that names the command with which work that a limit has stopped can go on.
-    fn how_to_go_on(&self) -> String;
+    /// The accounts of `runtime` that a limit has stopped, where the limit's window is not known.
+    fn refusals(&self, runtime: &RuntimeId) -> Vec<Refusal>;
+
+    /// A sentence that names the command that continues work that a limit has stopped.
+    fn advice_at_a_limit(&self) -> String;
+}
+
+/// A limit that is known only from the request that it refused.
+pub struct Refusal {
+    /// The name of the account.
+    pub account: String,
+    /// The id of the session that was stopped.
+    pub session: String,
+    /// When the limit lifts, if the provider said so.
+    pub until: Option<Timestamp>,
+    /// A sentence that names the command that continues the work, if there is one.
+    pub advice: Option<String>,
 }
 
 /// Of these `limits`, the most urgent one if it has reached the mode LAND or a later one.

@@ -7,14 +7,15 @@ use jiff::tz::TimeZone;
 use warden_burn::quota::Limit;
 use warden_burn::wall::Mode;
 use warden_core::time::after;
-use warden_core::{Activity, Cause, Failure, SessionFilter, SessionState, Timestamp};
-use warden_guard::Guard;
+use warden_core::{RuntimeId, SessionFilter, SessionState, Timestamp};
+use warden_guard::{Guard, limit_hit_by};
 use warden_host::find_program;
-use warden_supervisor::Plans;
+use warden_supervisor::{Plans, Refusal};
 
 use super::App;
 
-/// How long a refusal counts if the provider did not say when it ends.
+/// How long a refusal counts if the provider did not say when it ends. In a runtime that we can
+/// land, only a brief limit, such as one per minute, comes without that time.
 const UNDATED_REFUSAL: Duration = Duration::from_hours(5);
 
 /// How one account stands with its limits.
@@ -33,16 +34,6 @@ pub struct Stop {
     pub limit: Option<Limit>,
     /// When the limit lifts, if the provider said so.
     pub until: Option<Timestamp>,
-}
-
-/// The failure with which the last turn of `state` ended, if it is a limit.
-pub fn limit_hit_by(state: &SessionState) -> Option<&Failure> {
-    match &state.activity {
-        Activity::Failed(failure) if matches!(failure.cause, Cause::RateLimit | Cause::Credit) => {
-            Some(failure)
-        }
-        _ => None,
-    }
 }
 
 impl Standing {
@@ -67,8 +58,17 @@ impl Standing {
         }
         let latest = self.latest.as_ref()?;
         let until = limit_hit_by(latest).filter(|failure| !failure.is_one_models_limit)?.clears_at;
-        let end = until.unwrap_or(after(latest.updated_at, UNDATED_REFUSAL));
-        (self.guard.now < end).then_some(Stop { limit: None, until })
+        let assumed = self
+            .guard
+            .sessions
+            .is_only_observed()
+            .then(|| after(latest.updated_at, UNDATED_REFUSAL));
+        (self.guard.now < until.or(assumed)?).then_some(Stop { limit: None, until })
+    }
+
+    /// Whether the account has a session, or any of its limits is known.
+    pub fn is_used(&self) -> bool {
+        self.latest.is_some() || !self.limits.is_empty()
     }
 
     fn has_room(&self) -> bool {
@@ -96,10 +96,10 @@ impl App {
     }
 
     /// A sentence that names the command with which the work in the account of `stopped` can go on.
-    pub fn way_on(&self, stopped: Option<&Guard>) -> String {
+    pub fn how_to_continue(&self, stopped: Option<&Guard>) -> String {
         match self.command_with_room(stopped) {
-            Some(command) => format!("To go on now: {command}"),
-            None => "To go on when it lifts: session-warden continue --after-reset".into(),
+            Some(command) => format!("To continue now: {command}"),
+            None => "To continue when it lifts: session-warden continue --after-reset".into(),
         }
     }
 }
@@ -115,7 +115,23 @@ impl Plans for App {
         guards.filter_map(|guard| Some((guard.title(), guard.recorded_limits()?))).collect()
     }
 
-    fn how_to_go_on(&self) -> String {
-        self.way_on(None)
+    fn refusals(&self, runtime: &RuntimeId) -> Vec<Refusal> {
+        let guards = self.guards_in_use().into_iter().filter(|own| own.kind.id == runtime.kind());
+        let refusal = |standing: Standing| {
+            let until = standing.stop().filter(|stop| stop.limit.is_none())?.until;
+            let has_advice =
+                until.is_some() || self.command_with_room(Some(&standing.guard)).is_some();
+            Some(Refusal {
+                account: standing.guard.title(),
+                session: standing.latest?.mark.generation,
+                until,
+                advice: has_advice.then(|| self.how_to_continue(Some(&standing.guard))),
+            })
+        };
+        guards.map(Standing::of).filter_map(refusal).collect()
+    }
+
+    fn advice_at_a_limit(&self) -> String {
+        self.how_to_continue(None)
     }
 }

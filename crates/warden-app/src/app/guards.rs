@@ -69,12 +69,20 @@ impl App {
     /// The guard for the session that started this process. If no session did, it is the guard of
     /// the first kind of runtime that has hooks.
     pub fn own_guard(&self) -> Guard {
-        let guard = self
+        let (mut callers, others): (Vec<_>, Vec<_>) = self
             .guards()
             .into_iter()
             .map(with_calling_session)
-            .min_by_key(|guard| guard.own_session().is_none());
-        guard.unwrap_or_else(|| {
+            .partition(|guard| guard.own_session().is_some());
+        // A tool that runs inside another inherits its variable. The inner session is the one that
+        // has just recorded this command, or that keeps no transcript.
+        if callers.len() > 1 {
+            callers.sort_by_cached_key(|guard| {
+                let own = SessionFilter::IdPrefix(guard.own_session().unwrap_or_default());
+                guard.sessions.latest(own, 1).sessions.pop().map(|state| Reverse(state.updated_at))
+            });
+        }
+        callers.into_iter().chain(others).next().unwrap_or_else(|| {
             self.guard_with(KindInfo::new("none", "agent"), Arc::new(NoSessions))
         })
     }

@@ -12,10 +12,11 @@ use warden_core::{
     Account, Activity, Error, ErrorKind, KindInfo, Result, RuntimeKind, Timestamp, short_channel,
 };
 use warden_extract::redact;
-use warden_guard::{Choice, Guard, Resumption, choose};
+use warden_guard::{Choice, Guard, Resumption, choose, limit_hit_by};
 use warden_host::find_program;
 
-use crate::app::accounts::{Standing, limit_hit_by};
+use super::resume::visible_guards;
+use crate::app::accounts::Standing;
 use crate::{App, here};
 
 /// How long after a limit's stated reset the work goes on. A provider's clock may be behind ours.
@@ -61,14 +62,23 @@ fn kind_of(app: &App, guard: &Guard) -> Option<&'static dyn RuntimeKind> {
 impl Continuation {
     /// Finds the work of the session whose id starts with `prefix`, or else the work that was last
     /// cut off in the current folder. It is to go on in `tool`, or else in its own tool and account.
-    pub fn plan(app: &App, prefix: Option<&str>, tool: Option<&str>) -> Result<Self> {
+    pub fn plan(
+        app: &App,
+        prefix: Option<&str>,
+        tool: Option<&str>,
+        choice: Choice,
+    ) -> Result<Self> {
         let target = tool.map(|name| target_named(app, name)).transpose()?;
         let session =
             prefix.map(|prefix| app.guard_for(Some(prefix))).transpose()?.and_then(|(_, id)| id);
-        let work = choose(&app.guards_in_use(), session.as_deref(), &here()?, Choice::Continue)
-            .map_err(|missing| {
-                missing.remedy("`session-warden resume --list` shows the sessions for --session")
-            })?;
+        let is_named = target.is_some() || session.is_some();
+        let guards = if is_named { app.guards_in_use() } else { visible_guards(app, false) };
+        let work = choose(&guards, session.as_deref(), &here()?, choice, &|problem| {
+            app.warn(&problem.message)
+        })
+        .map_err(|missing| {
+            missing.remedy("`session-warden resume --list` shows the sessions for --session")
+        })?;
         let target = target.unwrap_or_else(|| work.guard.clone());
         let KindInfo { name, program, .. } = target.kind;
         let plan = Self { program: find_program(program, &app.env), work, target };
@@ -101,7 +111,7 @@ impl Continuation {
             _ => "was last active",
         };
         format!(
-            "The {} session {}{} {ending} {} ago. Its work goes on in {}, in {}.",
+            "The {} session {}{} {ending} {} ago. Its work is for a new session of {}, in {}.",
             work.guard.title(),
             short_channel(&work.saved.session, true),
             title.unwrap_or_default(),
@@ -124,16 +134,14 @@ impl Continuation {
     pub fn resets_at(&self) -> Result<Timestamp> {
         let tool = self.work.guard.title();
         let Some(failure) = self.work.state.as_ref().and_then(limit_hit_by) else {
-            let error = Error::new(
-                ErrorKind::Invalid,
-                format!("no limit has stopped the last {tool} session here"),
-            );
+            let error =
+                Error::new(ErrorKind::Invalid, format!("no limit has stopped this work in {tool}"));
             return Err(error.remedy("Leave out --after-reset"));
         };
         let of_account = Standing::of(self.work.guard.clone()).stop().and_then(|stop| stop.until);
         failure.clears_at.max(of_account).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("{tool} has not said when its limit lifts"))
-                .remedy("Run `session-warden continue` once it has, or go on now with --in")
+                .remedy("Run `session-warden continue` once it has, or continue in another tool now with --in")
         })
     }
 
@@ -150,7 +158,7 @@ impl Continuation {
         );
         let began = Timestamp::now();
         loop {
-            if let Some(why) = self.work.why_already_continued(&app.guards_in_use(), began) {
+            if let Some(why) = self.work.why_already_continued(&app.guards_in_use()) {
                 return Ok(Err(why));
             }
             match between(Timestamp::now(), after(began, wait)) {
@@ -158,16 +166,16 @@ impl Continuation {
                 left => std::thread::sleep(left.min(LOOK_EVERY)),
             }
         }
-        let fresh = Self::plan(app, Some(&self.work.saved.session), None)?;
+        let fresh = Self::plan(app, Some(&self.work.saved.session), None, Choice::Continue)?;
         Ok(match fresh.work.is_first_to_continue() {
             true => Ok(fresh),
-            false => Err("another `continue --after-reset` has taken the work up".into()),
+            false => Err("another `continue --after-reset` has continued the work".into()),
         })
     }
 
     /// The new session's first prompt. Unless this is a dry run, the handoff is stored for it.
     pub fn prompt(&self, app: &App) -> Result<String> {
-        self.work.hand_on(&self.target, app.is_dry())
+        self.work.first_prompt(&self.target, app.is_dry())
     }
 
     /// Replaces this process with the tool, whose first prompt is `prompt`. Without a terminal the

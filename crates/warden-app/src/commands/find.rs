@@ -85,9 +85,9 @@ pub async fn agent_with_chat(
     let is_personal = |chats: &[SessionState]| chats.first().is_some_and(|chat| chat.personal);
     if found.len() > 1 && found.iter().all(|(_, chats)| is_personal(chats)) {
         app.warn(&format!(
-            "this is {agent} in {}. It is also in, for --runtime: {}",
+            "this is the agent {agent} of {}. For that of {}, add --runtime",
             ids[0],
-            ids[1..].join(", ")
+            ids[1..].join(" or ")
         ));
         found.truncate(1);
     }

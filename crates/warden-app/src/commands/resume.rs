@@ -1,14 +1,14 @@
 //! `resume`: finding the work to go on with, in any tool.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use warden_core::text::one_line;
-use warden_core::{Activity, Result, SessionFilter, SessionState};
+use warden_core::{Activity, Error, Problem, Result, SessionFilter, SessionState, short_channel};
 use warden_extract::redact;
-use warden_guard::{Choice, Guard, Resumption, choose};
+use warden_guard::{Choice, Guard, Resumption, choose, limit_hit_by};
 
-use crate::app::accounts::limit_hit_by;
 use crate::{App, here};
 
 /// The most sessions that `resume --list` shows.
@@ -16,10 +16,10 @@ const LISTED: usize = 20;
 
 /// The accounts whose sessions the caller may be shown. An agent sees only those of its own tool,
 /// because what it is shown reaches its provider.
-fn visible_guards(app: &App) -> Vec<Guard> {
+pub(super) fn visible_guards(app: &App, is_agent: bool) -> Vec<Guard> {
     let own = app.own_guard();
     let mut guards = app.guards_in_use();
-    if own.own_session().is_some() && !own.settings.share_across_tools {
+    if (is_agent || own.own_session().is_some()) && !own.settings.share_across_tools {
         guards.retain(|guard| guard.kind.id == own.kind.id);
     }
     if guards.is_empty() { vec![own] } else { guards }
@@ -27,25 +27,25 @@ fn visible_guards(app: &App) -> Vec<Guard> {
 
 /// The handoff of the session whose id starts with `prefix`, or else the best one for the current
 /// folder. A session that runs this command becomes that session's successor.
-pub fn find(app: &App, prefix: Option<&str>) -> Result<Resumption> {
+pub fn find(app: &App, prefix: Option<&str>, is_agent: bool) -> Result<Resumption> {
     let session =
         prefix.map(|prefix| app.guard_for(Some(prefix))).transpose()?.and_then(|(_, id)| id);
-    let guards = if session.is_some() { app.guards_in_use() } else { visible_guards(app) };
     let folder = here()?;
-    let found =
-        choose(&guards, session.as_deref(), &folder, Choice::Resume).map_err(|missing| {
-            match choose(&app.guards_in_use(), None, &folder, Choice::Resume)
-            .ok()
-            .filter(|_| session.is_none())
-        {
-            Some(other) => missing.remedy(format!(
-                "{} has one. The person can bring it here with `session-warden continue --in {}`",
+    let session = session.as_deref();
+    let in_another_tool = |missing: Error| {
+        match choose(&app.guards_in_use(), session, &folder, Choice::Resume, &|_| {}) {
+            Ok(other) => missing.remedy(format!(
+                "{} has one. The person can bring it here with `session-warden continue --session {} --in {}`",
                 other.guard.title(),
+                short_channel(&other.saved.session, true),
                 app.own_guard().name()
             )),
-            None => missing,
+            Err(_) => missing,
         }
-        })?;
+    };
+    let warn = |problem: &Problem| app.warn(&problem.message);
+    let found = choose(&visible_guards(app, is_agent), session, &folder, Choice::Resume, &warn)
+        .map_err(in_another_tool)?;
     let own = app.own_guard();
     if let Some(session) = own.own_session().filter(|_| !app.is_dry()) {
         own.carry_on(session, &found.saved).unwrap_or_else(|fault| app.warn(&fault.to_string()));
@@ -92,7 +92,7 @@ impl Listed {
 /// The latest sessions of all tools and projects, newest first.
 pub fn list(app: &App) -> Vec<Listed> {
     let mut all = Vec::new();
-    for guard in visible_guards(app) {
+    for guard in visible_guards(app, false) {
         let listing = guard.sessions.latest(SessionFilter::Any, LISTED);
         listing.problems.iter().for_each(|problem| app.warn(&problem.message));
         all.extend(listing.sessions.into_iter().map(|mut state| {
@@ -101,6 +101,9 @@ pub fn list(app: &App) -> Vec<Listed> {
             Listed { account: guard.name(), state }
         }));
     }
+    // A copy of an account's folder has the same sessions.
+    let mut seen = HashSet::new();
+    all.retain(|listed| seen.insert(listed.state.mark.generation.clone()));
     all.sort_by_key(|listed| Reverse(listed.state.updated_at));
     all.truncate(LISTED);
     all

@@ -43,6 +43,9 @@ pub struct Pace {
 /// the last one in the current folder.
 pub fn find(app: &App, session: Option<&str>) -> Result<Walls> {
     let (mut guard, session) = app.guard_for(session)?;
+    if session.is_none() && guard.account.is_some() {
+        guard = app.guards().into_iter().find(|own| own.kind.id == guard.kind.id).unwrap_or(guard);
+    }
     let now = app.now();
     let session = session.or(guard.own_session().map(Into::into));
     let mut status = guard.limit_status(session.as_deref(), &here()?);
@@ -96,8 +99,8 @@ impl Walls {
     }
 }
 
-/// The standing of each account in use. The first is that of the calling session, or else one that
-/// a limit has stopped.
+/// The standing of each account in use. The first is the one that the environment selects or, if
+/// that has never been used, one that a limit has stopped.
 pub fn standings(app: &App) -> Vec<Standing> {
     let own = app.own_guard();
     let others = app.guards_in_use().into_iter().filter(|guard| guard.name() != own.name());
@@ -107,7 +110,8 @@ pub fn standings(app: &App) -> Vec<Standing> {
     let limits = if is_alone { own.plan() } else { own.own_plan() };
     let is_called = own.own_session().is_some();
     all.insert(0, Standing::new(own, limits));
-    all[usize::from(is_called)..].sort_by_key(|standing| standing.stop().is_none());
+    let stays_first = is_called || all[0].is_used();
+    all[usize::from(stays_first)..].sort_by_key(|standing| standing.stop().is_none());
     all
 }
 

@@ -112,6 +112,9 @@ pub enum Command {
         /// List the sessions of all tools that can be continued
         #[arg(long, conflicts_with_all = ["agent", "session"])]
         list: bool,
+        /// Show only what an agent may see. The MCP server passes it
+        #[arg(long, hide = true)]
+        as_agent: bool,
         /// Change nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
@@ -120,7 +123,7 @@ pub enum Command {
     Continue(crate::commands::own::continuing::Asked),
     /// Show how near each of your plans' limits is, the week's pace, and who is spending the window
     Walls(Which),
-    /// Show when a used-up limit reopens, and where the work can go on now
+    /// Show when a used-up limit reopens, and where the work can continue now
     Wait,
     /// Save your session's handoff and files, and hand them to the session after /clear
     Seal {

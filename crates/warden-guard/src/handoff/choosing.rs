@@ -3,11 +3,15 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use warden_core::time::between;
-use warden_core::{Activity, Error, Result, SessionFilter, SessionState, Timestamp, short_channel};
+use warden_core::{
+    Activity, Cause, Error, Failure, Problem, Result, SessionFilter, SessionState, Timestamp,
+    short_channel,
+};
+use warden_host::files;
 
 use crate::handoff::{FULL_READ, Place};
 use crate::record::file;
@@ -18,13 +22,28 @@ const CONSIDERED: usize = 8;
 /// Work that was cut off comes first, unless other work there is this much newer.
 const LEFT_BEHIND_AFTER: Duration = Duration::from_hours(24);
 
+/// Is told of each file that cannot be read, and so may hide a better session.
+type Report<'a> = &'a dyn Fn(&Problem);
+
 /// What a session is chosen for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
     /// To be printed here. It is of this branch, and a closed session comes before an open one.
     Resume,
-    /// To go on in a new session, in its own folder. It may be of any branch, and may be open.
+    /// To continue in a new session, in its own folder. It may be of any branch, and may be open.
     Continue,
+    /// Like `Continue`, but a session that a limit has stopped comes before all others.
+    AfterLimit,
+}
+
+/// The failure with which the last turn of `state` ended, if it is a limit.
+pub fn limit_hit_by(state: &SessionState) -> Option<&Failure> {
+    match &state.activity {
+        Activity::Failed(failure) if matches!(failure.cause, Cause::RateLimit | Cause::Credit) => {
+            Some(failure)
+        }
+        _ => None,
+    }
 }
 
 /// A session that has worked in the place.
@@ -55,11 +74,30 @@ impl Candidate<'_> {
                 && was_killed()
     }
 
+    /// When the session last did something.
+    fn ended_at(&self) -> Timestamp {
+        self.state.as_ref().map_or(self.at, |state| state.updated_at)
+    }
+
+    /// Whether one of `all` has worked after this session, and has sealed its own handoff.
+    fn has_a_later_seal(&self, all: &[Self]) -> bool {
+        let mut later =
+            all.iter().filter(|other| !other.is_scripted && other.ended_at() > self.ended_at());
+        later
+            .any(|other| other.guard.saved_by(&other.session).is_some_and(|own| own.seal.is_some()))
+    }
+
+    /// Whether `continue` has given this session's handoff to another since it ended.
+    fn was_continued(&self) -> bool {
+        let given = files::list(&self.guard.record(&self.session).path(file::HANDED_ON));
+        let second_of = |path: &PathBuf| path.file_stem()?.to_str()?.parse::<i64>().ok();
+        given.iter().flatten().filter_map(second_of).any(|at| at >= self.ended_at().as_second())
+    }
+
     /// The newest of `all` that has taken up this session's work since it ended.
     fn successor<'b>(&self, all: &'b [Self]) -> Option<&'b Self> {
         let was_handed_on = self.guard.record(&self.session).has(file::HANDED_ON);
-        let ended_at = self.state.as_ref().map_or(self.at, |state| state.updated_at);
-        all.iter().filter(|other| other.at > ended_at && other.session != self.session).find(
+        all.iter().filter(|other| other.at > self.ended_at() && other.session != self.session).find(
             |other| {
                 let noted = other.guard.record(&other.session).load::<String>(file::FOLLOWS);
                 let read = || {
@@ -75,9 +113,15 @@ impl Candidate<'_> {
 }
 
 /// The sessions of `guard` that have worked in `place`.
-fn candidates<'a>(guard: &'a Guard, place: &Place, choice: Choice) -> Vec<Candidate<'a>> {
-    let mut listed =
-        guard.sessions.latest(SessionFilter::InWorkTree(&place.root), CONSIDERED).sessions;
+fn candidates<'a>(
+    guard: &'a Guard,
+    place: &Place,
+    choice: Choice,
+    report: Report<'_>,
+) -> Vec<Candidate<'a>> {
+    let listing = guard.sessions.latest(SessionFilter::InWorkTree(&place.root), CONSIDERED);
+    listing.problems.iter().for_each(report);
+    let mut listed = listing.sessions;
     let open = guard.sessions.open();
     let candidate = |session: String, at, is_scripted, state: Option<SessionState>| Candidate {
         guard,
@@ -94,7 +138,7 @@ fn candidates<'a>(guard: &'a Guard, place: &Place, choice: Choice) -> Vec<Candid
         let state = listed.extract_if(.., |state| state.mark.generation == recent.session).next();
         let at = match (&state, choice) {
             // An open session's handoff is saved on a timer, even if nothing has happened in it.
-            (Some(state), Choice::Continue) => state.updated_at,
+            (Some(state), Choice::Continue | Choice::AfterLimit) => state.updated_at,
             (Some(state), _) => state.updated_at.max(recent.at),
             (None, _) => recent.at,
         };
@@ -102,7 +146,7 @@ fn candidates<'a>(guard: &'a Guard, place: &Place, choice: Choice) -> Vec<Candid
     }
     // A session that has saved its handoff in another place works on another branch.
     listed.retain(|state| {
-        choice == Choice::Continue || guard.saved_by(&state.mark.generation).is_none()
+        choice != Choice::Resume || guard.saved_by(&state.mark.generation).is_none()
     });
     let unsaved = listed.into_iter().map(|state| {
         candidate(state.mark.generation.clone(), state.updated_at, state.is_scripted, Some(state))
@@ -112,9 +156,14 @@ fn candidates<'a>(guard: &'a Guard, place: &Place, choice: Choice) -> Vec<Candid
 }
 
 /// The sessions of `guards` that have worked in `place`, newest first.
-fn all_candidates<'a>(guards: &'a [Guard], place: &Place, choice: Choice) -> Vec<Candidate<'a>> {
+fn all_candidates<'a>(
+    guards: &'a [Guard],
+    place: &Place,
+    choice: Choice,
+    report: Report<'_>,
+) -> Vec<Candidate<'a>> {
     let mut all: Vec<_> =
-        guards.iter().flat_map(|guard| candidates(guard, place, choice)).collect();
+        guards.iter().flat_map(|guard| candidates(guard, place, choice, report)).collect();
     // The accounts of one runtime share their handoffs. The account that has the transcript counts.
     all.sort_by_key(|own| own.state.is_none());
     let mut seen = HashSet::new();
@@ -133,9 +182,12 @@ fn ranked<'a>(all: &'a [Candidate<'a>], choice: Choice) -> Vec<&'a Candidate<'a>
         let is_due = all.len() > 1
             && between(own.at, newest) < LEFT_BEHIND_AFTER
             && own.was_cut_off()
-            && own.successor(all).is_none();
+            && own.successor(all).is_none()
+            && !(choice == Choice::Resume && own.has_a_later_seal(all));
+        let is_at_a_limit =
+            choice == Choice::AfterLimit && own.state.as_ref().and_then(limit_hit_by).is_some();
         let is_in_use = choice == Choice::Resume && own.is_open && !own.has_failed();
-        (is_caller, !is_due, is_in_use, own.is_scripted)
+        (is_caller, !is_at_a_limit, !is_due, is_in_use, own.is_scripted)
     });
     if choice == Choice::Continue {
         for own in &mut ranked {
@@ -155,10 +207,11 @@ pub fn choose(
     session: Option<&str>,
     folder: &Path,
     choice: Choice,
+    report: Report<'_>,
 ) -> Result<Resumption> {
     let first = guards.first().ok_or_else(|| Error::unsupported("keep handoffs"))?;
     let place = first.place_of(folder);
-    let all = all_candidates(guards, &place, choice);
+    let all = all_candidates(guards, &place, choice, report);
     let ranked = ranked(&all, choice);
     let found = match session {
         Some(id) => named(guards, id, &place, choice),
@@ -186,7 +239,7 @@ fn named(guards: &[Guard], id: &str, here: &Place, choice: Choice) -> Option<Res
         let folder = state.as_ref().and_then(|state| state.folder.clone());
         let folder = folder
             .or_else(|| Some(guard.saved_by(id)?.place.root))
-            .filter(|_| choice == Choice::Continue);
+            .filter(|_| choice != Choice::Resume);
         guard.resumption_of(
             id,
             state,
@@ -196,22 +249,25 @@ fn named(guards: &[Guard], id: &str, here: &Place, choice: Choice) -> Option<Res
 }
 
 impl Resumption {
-    /// Why this work, which a limit stopped, need no longer be taken up: its session has gone on,
-    /// another has taken it up, or another has worked in its folder after the time `since`.
-    pub fn why_already_continued(&self, guards: &[Guard], since: Timestamp) -> Option<String> {
-        let session = &self.saved.session;
-        let all = all_candidates(guards, &self.guard.place_of(self.folder()), Choice::Continue);
+    /// Why this work, which a limit stopped, needs no new session any more: its own session or
+    /// another has continued it, or another has worked in its folder since the limit was hit.
+    pub fn why_already_continued(&self, guards: &[Guard]) -> Option<String> {
+        let place = self.guard.place_of(self.folder());
+        let all = all_candidates(guards, &place, Choice::Continue, &|_| {});
         let name = |own: &Candidate<'_>| {
             format!("the {} session {}", own.guard.title(), short_channel(&own.session, true))
         };
-        let own = all.iter().find(|own| own.session == *session);
+        let own = all.iter().find(|own| own.session == self.saved.session);
         if let Some(own) = own.filter(|own| own.state.is_some() && !own.has_failed()) {
-            return Some(format!("{} has gone on", name(own)));
+            return Some(format!("{} has continued by itself", name(own)));
         } else if let Some(successor) = own.and_then(|own| own.successor(&all)) {
-            return Some(format!("{} has taken the work up", name(successor)));
+            return Some(format!("{} has continued the work", name(successor)));
+        } else if own.is_some_and(Candidate::was_continued) {
+            return Some("`continue` has already started a session for this work".into());
         }
+        let stopped_at = self.state.as_ref().map_or(self.saved.at, |state| state.updated_at);
         let has_worked =
-            |own: &&Candidate<'_>| own.state.is_some() && own.at > since && !own.has_failed();
+            |own: &&Candidate<'_>| own.state.is_some() && own.at > stopped_at && !own.has_failed();
         all.iter().find(has_worked).map(|other| format!("{} has worked there since", name(other)))
     }
 }

@@ -70,7 +70,7 @@ impl Guard {
 impl Resumption {
     /// The first prompt of a session of `target` that is to carry on this work. Unless this is a
     /// dry run, the handoff is stored for that session's own handoffs.
-    pub fn hand_on(&self, target: &Guard, dry_run: bool) -> Result<String> {
+    pub fn first_prompt(&self, target: &Guard, dry_run: bool) -> Result<String> {
         let guard = &self.guard;
         let session = &self.saved.session;
         let name = format!("{} {session} {}", guard.kind.install_name, guard.now.as_second());

@@ -25,7 +25,7 @@ use crate::Guard;
 use crate::checkpoints::Checkpoint;
 use crate::record::{Record, file};
 
-pub use choosing::{Choice, choose};
+pub use choosing::{Choice, choose, limit_hit_by};
 pub use place::{GIT_DEADLINE, Place, folder_name};
 pub use resuming::{Resumption, digest};
 pub use transcript_state::TranscriptState;

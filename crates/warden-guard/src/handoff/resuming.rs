@@ -102,7 +102,7 @@ impl Guard {
     /// Loads the handoff of `session` or, without one, the best of this runtime to resume from in
     /// `folder`.
     pub fn resumption(&self, session: Option<&str>, folder: &Path) -> Result<Resumption> {
-        choose(std::slice::from_ref(self), session, folder, Choice::Resume)
+        choose(std::slice::from_ref(self), session, folder, Choice::Resume, &|_| {})
     }
 
     /// The handoff of `session`, with what has changed in `place` since. A session that has saved no

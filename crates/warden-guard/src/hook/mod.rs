@@ -15,7 +15,7 @@ use warden_host::files;
 use crate::handoff::{Place, Purpose, SavedHandoff, TranscriptState};
 use crate::record::{Record, file};
 use crate::statusline::subagents;
-use crate::{Guard, WayOn};
+use crate::{Guard, HowToContinue};
 
 /// What the caller must do in response to a hook event.
 pub enum Answer {
@@ -30,15 +30,19 @@ struct Hook<'a> {
     guard: &'a Guard,
     record: Record,
     call: &'a HookCall,
-    way_on: WayOn<'a>,
+    how_to_continue: HowToContinue<'a>,
 }
 
 /// Handles the event in `call`, and returns the answer to it, if it needs one.
-pub fn answer(guard: &Guard, call: &HookCall, way_on: WayOn<'_>) -> Result<Option<Answer>> {
+pub fn answer(
+    guard: &Guard,
+    call: &HookCall,
+    how_to_continue: HowToContinue<'_>,
+) -> Result<Option<Answer>> {
     if !guard.settings.enabled {
         return Ok(None);
     }
-    let hook = Hook { guard, record: guard.record(&call.session), call, way_on };
+    let hook = Hook { guard, record: guard.record(&call.session), call, how_to_continue };
     // A gateway's chats share one folder, and no chat may be shown another's handoff. So under a
     // gateway the hooks only record compactions.
     if guard.is_under_a_gateway {

@@ -51,7 +51,7 @@ impl Hook<'_> {
             return Ok(Some(HookReply::Block(format!(
                 "HARD_STOPPED: {}. {}",
                 limit.in_words(guard.now),
-                (self.way_on)(limit)
+                (self.how_to_continue)(limit)
             ))));
         } else if let Some(block) =
             guard.verdict_in_force(&self.record)?.filter(|block| block.is_kill)

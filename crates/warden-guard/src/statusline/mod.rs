@@ -10,7 +10,7 @@ use warden_burn::wall::Mode;
 use warden_core::{Error, StatusLineCall};
 
 use crate::sensor::Figures;
-use crate::{Guard, WayOn};
+use crate::{Guard, HowToContinue};
 
 pub use gauges::{bar, brief};
 
@@ -20,7 +20,7 @@ pub fn draw(
     guard: &Guard,
     call: &StatusLineCall,
     input: &[u8],
-    way_on: WayOn<'_>,
+    how_to_continue: HowToContinue<'_>,
 ) -> (String, Option<Error>) {
     let record = guard.record(&call.session);
     let figures = call.figures.as_ref().filter(|_| guard.settings.enabled);
@@ -49,7 +49,7 @@ pub fn draw(
     }
     text += &gauges::line(&status, guard.now, room, guard.env.get("NO_COLOR").is_none());
     if let Some(limit) = status.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped) {
-        text = text + "\n" + &cut(&way_on(limit), width);
+        text = text + "\n" + &cut(&how_to_continue(limit), width);
     }
     if guard.settings.subagent_rows {
         for row in subagents::rows(guard, &record, call, width) {

@@ -8,14 +8,14 @@ use std::time::Duration;
 use warden_burn::wall::Mode;
 use warden_burn::{CacheFailure, CacheWatch, Prices, Trail};
 use warden_core::text::thousands;
-use warden_core::time::{before, roughly, to_the_second};
+use warden_core::time::{before, between, roughly, to_the_second};
 use warden_core::{Result, Runtime, RuntimeId, SessionKey};
 
 use super::Budgets;
 use super::spending::{Account, SPIKE_WINDOW};
 use super::standing::{BudgetStanding, pause_for};
 use crate::base::{BudgetSet, ChatId, Pause, Subject};
-use crate::quota::{QuotaLog, near_limit};
+use crate::quota::{QuotaLog, Refusal, near_limit};
 
 const WHERE_TO_LOOK: &str = "`session-warden burn` shows what consumed it.";
 /// How far back a session's calls are examined to tell whether its prompt cache works.
@@ -151,6 +151,21 @@ impl Budgets {
         })
     }
 
+    /// Alerts once for each limit that has stopped a session of `runtime`, and that no plan's
+    /// figures show.
+    pub(super) fn alert_about_refusals(&self, runtime: &RuntimeId) -> Result<()> {
+        let mut refusals = self.plans.iter().flat_map(|plans| plans.refusals(runtime));
+        refusals.try_for_each(|Refusal { account, session, until, advice }| {
+            let lifts = until.map_or("The provider has not said when it lifts".into(), |at| {
+                format!("It lifts in {}", roughly(between(self.base.now(), at)))
+            });
+            let text =
+                format!("{account} has hit a limit. {lifts}. {}", advice.unwrap_or_default());
+            let occasion = format!("{account} {}", until.map_or(session, |at| at.to_string()));
+            self.alerts.alert("wall", Subject::Fleet, &occasion, text.trim_end())
+        })
+    }
+
     /// Alerts once when a limit of a plan comes near, and once more if it is hit.
     pub(super) fn alert_about_walls(&self) -> Result<()> {
         let logged = QuotaLog::near_limits(&self.base).into_iter().flatten();
@@ -159,7 +174,8 @@ impl Budgets {
             recorded.filter_map(|(account, limits)| Some((Some(account), near_limit(&limits)?)));
         logged.map(|limit| (None, limit)).chain(recorded).try_for_each(|(account, limit)| {
             let is_hit = limit.forecast.mode == Mode::HardStopped;
-            let advice = self.plans.as_ref().filter(|_| is_hit).map(|plans| plans.how_to_go_on());
+            let advice =
+                self.plans.as_ref().filter(|_| is_hit).map(|plans| plans.advice_at_a_limit());
             let text = format!(
                 "Of the {} plan, {}. Nothing was stopped by us. {}",
                 account.as_deref().unwrap_or("Claude"),

@@ -80,7 +80,12 @@ impl Budgets {
             let began = this.base.now();
             // Do not return early on an error. Even if the ledger is broken, pauses must end and
             // refused messages must be answered.
-            let breaches = this.alert_about_walls().and(this.check_spending(&runtimes, &changed));
+            let refusals =
+                changed.iter().try_for_each(|(runtime, _)| this.alert_about_refusals(runtime.id()));
+            let breaches = this
+                .alert_about_walls()
+                .and(refusals)
+                .and(this.check_spending(&runtimes, &changed));
             let kept = this.reconcile_pauses(&runtimes, breaches.as_deref().ok(), began);
             let published = this.publish_budgets(&runtimes);
             // Reporting the error fails if the store itself is broken, but the caller still gets

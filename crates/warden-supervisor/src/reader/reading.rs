@@ -72,7 +72,7 @@ impl ReadingSummary {
             &path,
             format!("no message can be read in this transcript of {}", source.session),
         );
-        Err(error.remedy("Repair the file, or replace the session with `session-warden rotate`"))
+        Err(error.remedy("Repair the file, or give the chat a new session. For a gateway's chat, `session-warden rotate` does that"))
     }
 }
 

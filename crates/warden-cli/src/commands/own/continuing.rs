@@ -4,15 +4,15 @@
 use std::io::{self, IsTerminal};
 
 use serde_json::json;
-use warden_app::App;
 use warden_app::commands::continuing::Continuation;
-use warden_app::local_time;
+use warden_app::{App, local_time};
+use warden_guard::Choice;
 
 use crate::output::{Done, Failure, say, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Asked {
-    /// The tool to go on in, such as codex, or one of its accounts, such as claude:work. The default
+    /// The tool to continue in, such as codex, or one of its accounts, such as claude:work. The default
     /// is the one that the work was in
     #[arg(long = "in", value_name = "TOOL")]
     tool: Option<String>,
@@ -20,7 +20,7 @@ pub struct Asked {
     /// cut off here
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// Wait until the limit lifts, and go on in the same tool unless the work has gone on meanwhile
+    /// Wait until the limit lifts, and continue in the same tool unless that has already happened
     #[arg(long, conflicts_with = "tool")]
     after_reset: bool,
     /// Print the new session's first prompt, and start nothing
@@ -29,10 +29,13 @@ pub struct Asked {
 }
 
 pub fn run(app: &App, asked: &Asked, json: bool) -> Done {
-    let mut plan = Continuation::plan(app, asked.session.as_deref(), asked.tool.as_deref())?;
+    let choice = if asked.after_reset { Choice::AfterLimit } else { Choice::Continue };
+    let mut plan =
+        Continuation::plan(app, asked.session.as_deref(), asked.tool.as_deref(), choice)?;
     let resets_at = asked.after_reset.then(|| plan.resets_at()).transpose()?;
     if let Some(at) = resets_at.filter(|_| !app.is_dry()) {
-        warn(&format!("waiting until {}. {}", local_time(at), plan.in_words(app.now())));
+        let state = if at > app.now() { "waiting until" } else { "the limit lifted at" };
+        warn(&format!("{state} {}. {}", local_time(at), plan.in_words(app.now())));
         plan = match plan.after_reset(app, at)? {
             Ok(fresh) => fresh,
             Err(why) if json => return say_json(&json!({"started": false, "why": why})),

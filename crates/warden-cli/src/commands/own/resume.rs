@@ -11,8 +11,8 @@ use warden_views::table::Table;
 use super::{Which, handoffs};
 use crate::output::{Done, say, say_json, say_table};
 
-pub fn run(app: &App, which: &Which, json: bool) -> Done {
-    let found = resume::find(app, which.session.as_deref())?;
+pub fn run(app: &App, which: &Which, is_agent: bool, json: bool) -> Done {
+    let found = resume::find(app, which.session.as_deref(), is_agent)?;
     if json {
         let mut report = handoffs::as_json(&found.saved);
         report["account"] = found.guard.name().into();

@@ -1,6 +1,7 @@
 //! The `walls` and `wait` commands, which show how near each limit is and when it resets.
 
 use serde_json::json;
+use warden_app::accounts::Stop;
 use warden_app::commands::walls::{self, Pace, Walls};
 use warden_app::{App, local_time};
 use warden_burn::quota::Limit;
@@ -31,7 +32,8 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
         }.as_str());
     }
 
-    let names_accounts = !others.is_empty() || guard.sessions.is_only_observed();
+    let names_accounts =
+        !others.is_empty() || guard.account.is_some() || guard.sessions.is_only_observed();
     let account = if names_accounts { format!("{}: ", guard.title()) } else { String::new() };
     say_in(
         BOLD,
@@ -108,16 +110,21 @@ pub fn wait(app: &App, json: bool) -> Done {
     let now = app.now();
     let stops: Vec<_> = all.iter().filter_map(|own| Some((&own.guard, own.stop()?))).collect();
     if json {
-        let first = all.first().and_then(|own| Some((&own.guard, own.stop()?)));
-        let until = first.as_ref().and_then(|(_, stop)| stop.until);
-        return say_json(&json!({
-            "limited": first.is_some(),
-            "account": first.as_ref().map(|(guard, _)| guard.name()),
-            "axis": first.as_ref().and_then(|(_, stop)| Some(stop.limit?.axis.name())),
-            "resetsAt": until,
-            "secondsLeft": until.map(|at| between(now, at).as_secs()),
-            "continueWith": first.and_then(|(guard, _)| app.command_with_room(Some(guard))),
-        }));
+        let as_json = |stop: Option<(&Guard, Stop)>| {
+            let until = stop.as_ref().and_then(|(_, stop)| stop.until);
+            json!({
+                "limited": stop.is_some(),
+                "account": stop.as_ref().map(|(guard, _)| guard.name()),
+                "axis": stop.as_ref().and_then(|(_, stop)| Some(stop.limit?.axis.name())),
+                "resetsAt": until,
+                "secondsLeft": until.map(|at| between(now, at).as_secs()),
+                "continueWith": stop.and_then(|(guard, _)| app.command_with_room(Some(guard))),
+            })
+        };
+        let mut each = all.iter().map(|own| Some((&own.guard, own.stop()?)));
+        let mut report = as_json(each.next().flatten());
+        report["otherAccounts"] = each.filter(Option::is_some).map(as_json).collect();
+        return say_json(&report);
     }
     let name =
         |guard: &Guard| if all.len() > 1 { format!("{}: ", guard.title()) } else { String::new() };
@@ -134,7 +141,7 @@ pub fn wait(app: &App, json: bool) -> Done {
         Some((guard, stop))
             if stop.until.is_some() || app.command_with_room(Some(guard)).is_some() =>
         {
-            say(&app.way_on(Some(guard)))
+            say(&app.how_to_continue(Some(guard)))
         }
         Some(_) => Ok(()),
         None => {

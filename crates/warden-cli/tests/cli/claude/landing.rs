@@ -95,7 +95,7 @@ fn a_429_stops_every_session_until_the_time_in_the_transcript() {
     assert_eq!(
         desk.run(&["wait"]),
         "HARD_STOPPED: the 5-hour window is used up. It reopens in 60m, at 2026-12-25T11:00:01+00:00.\n\
-         To go on when it lifts: session-warden continue --after-reset\n"
+         To continue when it lifts: session-warden continue --after-reset\n"
     );
     assert!(text(&other.ask("/wait")["reason"]).contains("it resets in 59 min"));
     assert!(

@@ -56,7 +56,7 @@ fn a_dry_run_shows_the_work_that_was_cut_off_and_what_has_changed_and_stores_not
         &shown,
         &[
             "The Codex session 01a2c581-10a9 \"Fix the rounding\" was stopped by a limit",
-            "goes on in Gemini CLI",
+            "a new session of Gemini CLI",
         ],
     );
     assert_has(
@@ -150,6 +150,7 @@ fn the_new_session_carries_the_work_on_can_recall_it_and_loses_it_when_it_is_for
 fn an_agent_is_shown_another_tools_work_only_with_the_setting() {
     let warden = Warden::with_coding_tools();
     assert_eq!(warden.shop_json(&["resume"])["session"], CODEX);
+    assert_eq!(Ran::of(&mut warden.in_shop(&["resume", "--as-agent"])).code, Some(1));
     let listed = warden.shop(&["resume", "--list"]);
     let first: Vec<_> = listed.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(
@@ -160,7 +161,11 @@ fn an_agent_is_shown_another_tools_work_only_with_the_setting() {
     let warden = warden.with_plain("CLAUDE_CODE_SESSION_ID", "new").with_plain("CLAUDE_PID", "1");
     let refused = Ran::of(&mut warden.in_shop(&["resume"]));
     assert_eq!((refused.code, &*refused.out), (Some(1), ""));
-    assert_has(&refused.err, &["Codex has one", "continue --in claude"]);
+    assert_has(&refused.err, &["Codex has one", "continue --session 01a2c581-10a9 --in claude"]);
+    for asked in [&["resume", "--session", CODEX][..], &["continue", "-n"]] {
+        let refused = Ran::of(&mut warden.in_shop(asked));
+        assert_eq!((refused.code, &*refused.out), (Some(1), ""));
+    }
     assert_lacks(&warden.shop(&["resume", "--list"]), &["rounding"]);
     let start = json!({"session_id": "new", "hook_event_name": "SessionStart", "cwd": warden.home.join("shop")});
     assert_eq!(warden.hook("hook", &start), "");
@@ -197,7 +202,9 @@ fn at_a_limit_wait_walls_and_the_alert_say_when_it_lifts_and_which_account_has_r
         .replace(r#""secondary":"#, r#""gone":"#)
         .replace("e7dc", "0000");
     warden.home.write(format!(".codex-work/{name}"), &other);
-    warden.home.write(".codex.bak/sessions/.keep", "");
+    for copy in [".bak", "-BACKUP", "-backups", ".2026-12-01"] {
+        warden.home.write(format!(".codex{copy}/sessions/.keep"), "");
+    }
     assert_has(&warden.ok(&["walls"]), &["Codex (work)", "43200_minutes", "33.0%"]);
     assert_eq!(warden.json(&["wait"])["continueWith"], "session-warden continue --in codex:work");
     warden.fails(
@@ -218,6 +225,13 @@ fn at_a_limit_wait_walls_and_the_alert_say_when_it_lifts_and_which_account_has_r
         server.heard().into_iter().filter(|heard| heard.body.contains("Codex plan")).collect();
     assert_eq!(alerts.len(), 1);
     assert_has(&alerts[0].body, &["it resets in 117 min", "continue --in codex:work"]);
+    let refused: Vec<_> =
+        server.heard().into_iter().filter(|heard| heard.body.contains("has hit a limit")).collect();
+    assert_eq!(refused.len(), 2);
+    assert_has(
+        &refused[0].body,
+        &["Gemini CLI has hit", "has not said when", "continue --in codex:work"],
+    );
     assert_lacks(&warden.at_second(RESET).ok(&["wait"]), &["Codex: HARD_STOPPED"]);
 }
 
@@ -230,7 +244,7 @@ fn a_limit_of_claude_code_is_known_and_its_work_resumed_with_no_hooks() {
         &[
             "Claude Code: HARD_STOPPED",
             "reopens in 60m",
-            "To go on now: session-warden continue --in opencode",
+            "To continue now: session-warden continue --in opencode",
         ],
     );
     assert_has(&warden.shop(&["resume"]), &["> Port the logger"]);
@@ -273,7 +287,7 @@ fn after_the_reset_the_work_goes_on_once_and_not_if_it_already_has() {
     fs::remove_file(warden.home.join("started")).unwrap();
     assert_has(
         &warden.shop(&["continue", "--after-reset", "--session", CODEX]),
-        &["the Claude Code session next has taken the work up"],
+        &["the Claude Code session next has continued the work"],
     );
     assert!(!warden.home.join("started").exists());
 }
@@ -293,7 +307,84 @@ fn a_wait_for_the_reset_ends_when_the_session_goes_on_by_itself() {
     warden.write_claude_session("stopped", NOW + 3601, "Port the logger", false);
     assert_has(
         &String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap(),
-        &["stopped has gone on"],
+        &["stopped has continued by itself"],
     );
     assert!(!warden.home.join("started").exists());
+}
+
+#[test]
+fn after_the_reset_it_takes_what_the_limit_stopped_unless_someone_has_worked_there_since() {
+    let after_reset = ["continue", "--after-reset"];
+    let warden = Warden::with_coding_tools().with_fake("claude").at_second(NOW + 4000);
+    warden.write_claude_session("stopped", NOW, "Port the logger", true);
+    warden.write_claude_session("outage", NOW + 9, "Something else", true);
+    let path = warden_host::files::walk(&warden.home.join(".claude"), 3).into_iter().min().unwrap();
+    let outage = warden
+        .home
+        .read(&path)
+        .replace("rate_limit", "server_error")
+        .replace("You've hit your 5-hour limit", "API Error: 500")
+        .replace("quotaLimits", "other");
+    fs::write(path, outage).unwrap();
+    assert_eq!(warden.shop_json(&["continue", "-n"])["session"], "outage");
+    assert_eq!(warden.shop_json(&["continue", "--after-reset", "-n"])["session"], "stopped");
+
+    warden.write_claude_session("by-hand", NOW + 3700, "Finish the logger", false);
+    assert_has(&warden.shop(&after_reset), &["by-hand has worked there since"]);
+    assert!(!warden.home.join("started").exists());
+
+    // The tool that the work went to has left no transcript.
+    let warden =
+        Warden::with_coding_tools().with_fake("codex").with_fake("gemini").at_second(RESET + 9);
+    warden.shop(&["continue", "--in", "gemini"]);
+    assert_has(&warden.shop(&after_reset), &["has already started a session"]);
+    assert_lacks(&warden.home.read("started"), &["codex exec"]);
+}
+
+#[test]
+fn resume_prefers_work_that_was_sealed_after_the_limit() {
+    let warden = Warden::with_coding_tools().at_second(NOW + 100);
+    warden.write_claude_session("later", NOW + 50, "Something else", false);
+    assert_eq!(warden.shop_json(&["resume"])["session"], CODEX);
+    warden.shop(&["seal", "--session", "later"]);
+    assert_eq!(warden.shop_json(&["resume"])["session"], "later");
+}
+
+#[test]
+fn a_tool_that_runs_inside_another_is_not_shown_the_outer_ones_chats() {
+    let warden = Warden::with_coding_tools()
+        .with_plain("CODEX_THREAD_ID", CODEX)
+        .with_plain("CLAUDE_CODE_SESSION_ID", "claude");
+    let recalled = || warden.shop(&["recall", "--as-agent", "ledger of otters"]);
+    warden.write_claude_session("claude", NOW - 9000, "Count the otters", false);
+    assert_has(&recalled(), &["ledger.csv"]);
+    assert_lacks(&recalled(), &["Count the"]);
+    warden.write_claude_session("claude", NOW, "Count the otters", false);
+    assert_has(&recalled(), &["Count the"]);
+    assert_lacks(&recalled(), &["ledger.csv"]);
+}
+
+#[test]
+fn wait_answers_for_claude_code_while_that_is_in_use_and_lists_the_others() {
+    let warden = Warden::with_coding_tools();
+    warden.write_claude_session("working", NOW, "Port the logger", false);
+    let wait = warden.json(&["wait"]);
+    let first = &wait["otherAccounts"][0];
+    assert_eq!(
+        json!([wait["limited"], first["account"], first["limited"]]),
+        json!([false, "codex", true])
+    );
+}
+
+#[test]
+fn a_damaged_file_that_may_hide_the_work_is_named() {
+    let warden = Warden::with_coding_tools();
+    let database = warden.home.join(".local/share/opencode/opencode.db");
+    let rollout = warden.rollout(CODEX);
+    [&database, &rollout].iter().for_each(|path| fs::write(path, "Not what it was\n").unwrap());
+    for asked in [&["resume"][..], &["continue", "-n"]] {
+        let ran = Ran::of(&mut warden.in_shop(asked));
+        assert_has(&ran.err, &["opencode.db", CODEX]);
+        assert_has(&ran.out, &["ledger.csv"]);
+    }
 }

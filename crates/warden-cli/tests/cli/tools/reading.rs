@@ -112,7 +112,7 @@ fn they_are_in_every_view_and_a_pass_changes_none_of_their_files() {
     let before = theirs();
     warden.ok(&["scan"]);
     assert!(
-        theirs() == before && warden.deeds().iter().all(|deed| deed == "note context"),
+        theirs() == before && warden.deeds().iter().all(|deed| deed == "alert wall"),
         "{:?}",
         warden.deeds()
     );
