@@ -16,6 +16,7 @@
 //! # Ok(()) }
 //! ```
 
+mod goals;
 mod hooks;
 mod install;
 mod meta;

@@ -29,6 +29,7 @@ pub struct Meta {
     cwd: Option<PathBuf>,
     originator: Option<String>,
     source: Value,
+    thread_source: Value,
     git: Value,
     history_mode: Option<String>,
     cli_version: Option<String>,
@@ -86,7 +87,9 @@ pub fn header(path: &Path) -> Result<Header> {
     Ok(Header {
         parent: meta.parent().map(Into::into),
         branch: meta.git["branch"].as_str().map(Into::into),
-        is_scripted: !matches!(meta.source.as_str(), Some("cli" | "vscode")),
+        // A `/side` chat is no more the person's main work than a script's run is.
+        is_scripted: !matches!(meta.source.as_str(), Some("cli" | "vscode"))
+            || meta.thread_source == "tui_side_chat",
         folder: meta.cwd,
         started_at: meta.timestamp,
         started_by: meta.originator,

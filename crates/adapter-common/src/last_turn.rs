@@ -1,7 +1,10 @@
 //! Folds a session's last events into what a listing shows of it.
 
-use warden_core::text::one_line;
+use warden_core::text::{is_among, one_line};
 use warden_core::{Activity, Event, EventKind, EventSink, Speaker, Timestamp};
+
+/// The tools with which an agent asks the person a question.
+const ASKING: &str = "request_user_input question";
 
 /// What the events at the end of a transcript show about its session.
 #[derive(Clone, Default)]
@@ -15,6 +18,8 @@ pub struct LastTurn {
     pub last_call: Option<(String, u64)>,
     /// The start of the person's last request. Its secrets are not masked.
     pub last_request: Option<String>,
+    /// Whether the last event is a call that asks the person a question.
+    pub is_asking: bool,
     /// Whether a line could not be parsed.
     pub is_damaged: bool,
 }
@@ -22,6 +27,10 @@ pub struct LastTurn {
 impl EventSink for LastTurn {
     fn event(&mut self, event: Event) {
         self.last_at = self.last_at.max(event.at);
+        if !event.in_subagent && !matches!(event.kind, EventKind::Usage(_)) {
+            self.is_asking =
+                matches!(&event.kind, EventKind::ToolCall(call) if is_among(ASKING, &call.name));
+        }
         self.ending = Some(match event.kind {
             _ if event.in_subagent => return,
             EventKind::Usage(usage) if usage.context() > 0 => {

@@ -186,14 +186,18 @@ impl Sessions {
         let folder = header.folder.as_deref();
         let key = SessionKey::new(attribution.agent(folder.and_then(Path::to_str)), id);
         let updated_at = turn.last_at.unwrap_or(transcript.modified);
-        let is_waiting = activity == Activity::Running && self.waits_for_permission(id, updated_at);
+        let waiting_for = match activity {
+            Activity::Running if turn.is_asking => Some("an answer"),
+            Activity::Running if self.waits_for_permission(id, updated_at) => Some("permission"),
+            _ => None,
+        };
         let mut state =
             SessionState::new(key, Mark::new(id, &transcript.stamp), activity, updated_at);
         let reported = latest.window.map(|window| (window, WindowSource::Reported));
         state.set_window(
             reported.or_else(|| self.tool.window(&self.discovery.env, folder, &latest)),
         );
-        state.waiting_for = is_waiting.then(|| "permission".into());
+        state.waiting_for = waiting_for.map(Into::into);
         state.model = turn.last_call.as_ref().map(|(model, _)| model.clone());
         state.title = latest.title.clone().or_else(|| turn.last_request.clone());
         state.process = if process == Liveness::Gone { Liveness::NotExpected } else { process };

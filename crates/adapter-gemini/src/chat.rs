@@ -17,8 +17,8 @@ use serde_json::Value;
 use warden_core::text::stable_hash;
 use warden_core::time::{after, between};
 use warden_core::{
-    ArchiveFormat, Cause, Compaction, Event, EventKind, EventSink, Failure, Reply, Timestamp,
-    Usage, Wants,
+    ArchiveFormat, Cause, Compaction, Event, EventKind, EventSink, Failure, Remark, RemarkKind,
+    Reply, Sender, Timestamp, Usage, Wants,
 };
 use warden_extract::content::{Raw, parse, string};
 use warden_extract::function_call;
@@ -26,6 +26,8 @@ use warden_extract::jsonl::{self, Format};
 
 /// How the message begins that holds the summary of a compression.
 pub const SUMMARY: &str = "<state_snapshot>";
+/// How the messages begin that Gemini CLI writes itself.
+const INJECTED: [&str; 2] = ["<session_context>", "[The previous response was interrupted"];
 /// The messages that a compression keeps are written again within this time of its summary.
 const COPIED_WITHIN: Duration = Duration::from_secs(1);
 
@@ -275,7 +277,9 @@ impl Chat {
         }
         match &*role {
             "user" if is_copy => return self.prompts.get(&hash).copied().flatten().or(at),
-            _ if is_copy || text.is_empty() || text.starts_with("<session_context>") => {}
+            _ if is_copy
+                || text.is_empty()
+                || INJECTED.iter().any(|start| text.starts_with(start)) => {}
             "user" if text.contains(SUMMARY) && (text.starts_with('<') || text.ends_with('>')) => {
                 self.compressed_at = at;
                 self.emit(at, EventKind::Compaction(Compaction::new(None)), sink);
@@ -324,6 +328,11 @@ impl Chat {
             let response = &result[0]["functionResponse"]["response"];
             let text =
                 response["output"].as_str().or(response["error"].as_str()).unwrap_or_default();
+            if name == "ask_user" {
+                for answer in answers(&parse(call.args).unwrap_or_default(), text) {
+                    self.emit(time(call.timestamp).or(at), EventKind::Remark(answer), sink);
+                }
+            }
             let (output, has_failed) =
                 if name == "run_shell_command" { shell_output(text) } else { (text, false) };
             let result =
@@ -334,6 +343,18 @@ impl Chat {
             }
         }
     }
+}
+
+/// The person's answers in the `output` of a call of `ask_user` with these `arguments`.
+fn answers(arguments: &Value, output: &str) -> Vec<Remark> {
+    let output: Value = serde_json::from_str(output).unwrap_or_default();
+    let answer = |(at, asked): (usize, &Value)| {
+        let question = RemarkKind::Answer(asked["question"].as_str()?.into());
+        let mut remark = Remark::new(question, output["answers"][at.to_string()].as_str()?);
+        remark.sender = Some(Sender::owner());
+        Some(remark)
+    };
+    arguments["questions"].as_array().into_iter().flatten().enumerate().filter_map(answer).collect()
 }
 
 /// What a command printed, and whether it failed, from the `text` that the model was given. The

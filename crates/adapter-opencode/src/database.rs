@@ -99,13 +99,19 @@ impl Database {
             true => "SELECT seq FROM event_sequence WHERE aggregate_id = own.id",
             false => "SELECT max(time_updated) FROM part WHERE session_id = own.id",
         };
+        // `opencode run` forbids questions, because nobody is there to answer.
+        let is_scripted = match self.query(|db| db.column_exists(None, "session", "permission"))? {
+            true => r#"instr(permission, '"question","pattern":"*","action":"deny"') > 0"#,
+            false => "0",
+        };
         let filter = if only.is_some() { "id = ?1" } else { "?1 IS NULL" };
         let sql = format!(
             "SELECT id, directory, time_created, time_updated, ({changes}), \
                 (SELECT time_updated FROM message WHERE session_id = own.id ORDER BY time_created DESC LIMIT 1), \
                 (WITH RECURSIVE above(id, depth) AS (SELECT own.parent_id, 0 UNION ALL \
                     SELECT parent_id, depth + 1 FROM session JOIN above USING (id) WHERE depth < 16) \
-                SELECT id FROM above WHERE id IS NOT NULL ORDER BY depth DESC LIMIT 1) \
+                SELECT id FROM above WHERE id IS NOT NULL ORDER BY depth DESC LIMIT 1), \
+                {is_scripted} \
             FROM session AS own WHERE {filter}"
         );
         let describe = |row: &Row<'_>| {
@@ -115,6 +121,7 @@ impl Database {
                 parent: row.get(6)?,
                 folder: Some(row.get::<_, String>(1)?.into()),
                 started_at: Some(instant(row.get(2)?)),
+                is_scripted: row.get::<_, Option<bool>>(7)? == Some(true),
                 ..Header::default()
             };
             Ok(Transcript {

@@ -76,7 +76,7 @@ impl Message {
                 emit(ended, EventKind::Compaction(Compaction::new(None)));
                 emit(ended, EventKind::CompactionSummary(said));
             }
-        } else {
+        } else if !self.is_the_persons_command() {
             let calls = || self.parts.iter().filter(|part| part["type"] == "tool");
             let ends_turn = self.data["finish"].is_string()
                 && self.data["finish"] != "tool-calls"
@@ -96,6 +96,15 @@ impl Message {
             error if error["name"] == "MessageAbortedError" => emit(ended, EventKind::Interrupted),
             error => emit(ended, EventKind::ApiError(failure(error, ended))),
         }
+    }
+
+    /// Whether the message records a shell command that the person ran. No model has ended it.
+    fn is_the_persons_command(&self) -> bool {
+        let data = &self.data;
+        !data["time"]["completed"].is_null()
+            && data["finish"].is_null()
+            && data["error"].is_null()
+            && self.parts.iter().all(|part| part["type"] == "tool")
     }
 
     /// The usage of the message's call. OpenCode's input excludes the cache, and its output excludes
@@ -145,7 +154,19 @@ fn read_call(call: &Value, wants: Wants, emit: &mut dyn FnMut(Option<Timestamp>,
         "error" => command_result(id, true, text(&state["error"]), wants),
         _ => return,
     };
+    let error = text(&state["error"]);
+    let is_refused = error.starts_with("The user rejected permission");
+    let feedback = error.split_once("with the following feedback: ").map(|(_, words)| words);
+    if is_refused {
+        let mut refusal = Remark::new(RemarkKind::Refusal(id.into()), feedback.unwrap_or_default());
+        refusal.sender = Some(Sender::owner());
+        emit(ended, EventKind::Remark(refusal));
+    }
     emit(ended, EventKind::ToolResult(result));
+    // The model is not asked again, unless the person has said what to do instead.
+    if is_refused && feedback.is_none() || error.starts_with("The user dismissed this question") {
+        emit(ended, EventKind::Interrupted);
+    }
 }
 
 fn failure(error: &Value, at: Option<Timestamp>) -> Failure {

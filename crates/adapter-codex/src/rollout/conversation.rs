@@ -10,6 +10,7 @@ use warden_extract::content::{Raw, parse, string};
 
 use super::line::{Line, Payload};
 use super::{Out, State};
+use crate::goals;
 
 /// How many of the latest turns a rollback in a `legacy` rollout can take back.
 const TURNS_KEPT: usize = 64;
@@ -53,7 +54,14 @@ pub fn add(state: &mut State, line: &Line<'_>, out: &mut Out<'_>) {
     let payload = &line.payload;
     out.at = state.turn.imported_at.or(out.at);
     match (line.kind, line.subject()) {
-        (_, "task_started" | "turn_started") => state.turn.start(payload),
+        (_, "task_started" | "turn_started") => {
+            state.turn.start(payload);
+            if parse::<Value>(payload.turn_attribution)
+                .is_some_and(|own| own["turn_trigger"] == "goal")
+            {
+                begin_work(state, out);
+            }
+        }
         (_, "item_completed") => add_item(state, &parse(payload.item).unwrap_or_default(), out),
         ("event_msg", "user_message") => {
             add_prompt(state, &string(payload.message).unwrap_or_default(), out)
@@ -65,8 +73,13 @@ pub fn add(state: &mut State, line: &Line<'_>, out: &mut Out<'_>) {
             begin_work(state, out);
             state.calls.add_call(payload, out);
         }
-        (_, "function_call_output" | "custom_tool_call_output") => {
-            state.calls.add_output(payload, out)
+        // An output that answers no call is text that Codex has injected.
+        (_, "function_call_output" | "custom_tool_call_output") if payload.call_id.is_some() => {
+            state
+                .calls
+                .add_output(payload, out)
+                .into_iter()
+                .for_each(|goal| set_goal(state, &goal, out));
         }
         (_, "patch_apply_end") => state.calls.add_patch(payload, out),
         (_, "compacted") => {
@@ -78,9 +91,7 @@ pub fn add(state: &mut State, line: &Line<'_>, out: &mut Out<'_>) {
         }
         (_, "context_compacted") => add_compaction(state, out),
         (_, "thread_goal_updated") => {
-            let goal: Value = parse(payload.goal).unwrap_or_default();
-            let objective = goal["objective"].as_str().filter(|_| goal["status"] != "complete");
-            out.emit(EventKind::Goal(objective.map(Into::into)));
+            set_goal(state, &parse(payload.goal).unwrap_or_default(), out)
         }
         (_, "thread_rolled_back") => {
             let prompts = &mut state.turn.prompts;
@@ -106,6 +117,13 @@ impl Turn {
         let second = parse(started.started_at).filter(|_| self.is_imported);
         self.imported_at = second.and_then(|second| Timestamp::from_second(second).ok());
     }
+}
+
+/// Takes in the thread's `goal` as Codex describes it, which is null if there is none.
+pub fn set_goal(state: &mut State, goal: &Value, out: &mut Out<'_>) {
+    let objective = goals::objective(goal);
+    state.has_goal = objective.is_some();
+    out.emit(EventKind::Goal(objective));
 }
 
 fn add_item(state: &mut State, item: &Payload<'_>, out: &mut Out<'_>) {

@@ -30,6 +30,7 @@ pub struct Payload<'a> {
     pub id: Raw<'a>,
     pub thread_id: Raw<'a>,
     pub turn_id: Raw<'a>,
+    pub turn_attribution: Raw<'a>,
     pub started_at: Raw<'a>,
     pub num_turns: Raw<'a>,
     pub error: Raw<'a>,

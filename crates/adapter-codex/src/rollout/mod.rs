@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use adapter_common::{LastTurn, Latest, TimeLimited, read_anew};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use warden_core::time::between;
 use warden_core::{
     ArchiveFormat, Cursor, Event, EventKind, EventSink, LimitReading, Result, Timestamp, Wants,
@@ -28,6 +28,7 @@ use warden_extract::jsonl::{self, Format, MAX_LINE};
 use warden_host::files;
 
 use self::line::Line;
+use crate::goals;
 use crate::meta::{self, Meta};
 use crate::names::{self, Name};
 
@@ -48,6 +49,7 @@ struct State {
     is_fork: bool,
     /// Whether the current turn is a copy of one of the parent's, if its id shows that.
     is_copied_turn: Option<bool>,
+    has_goal: bool,
     meter: usage::Meter,
     turn: conversation::Turn,
     calls: tools::Calls,
@@ -93,7 +95,9 @@ pub fn read(
     let rollout = Rollout { path: Some(path), ..Rollout::default() };
     if Name::of(path).is_some_and(|name| name.is_compressed) {
         return read_anew(&files::stamp(path).unwrap_or_default(), from, sink, |sink| {
-            names::open_with(path, |input| jsonl::read_all(input, &rollout, sink))
+            names::open_with(path, |input| jsonl::read_all(input, &rollout, sink))?;
+            rollout.end_cleared_goal(sink);
+            Ok(())
         });
     }
     let (position, state) = from.as_str().split_once('\n').unwrap_or((from.as_str(), ""));
@@ -101,6 +105,7 @@ pub fn read(
     let position = files::read_with(path, |file| {
         jsonl::read(TimeLimited::new(file, deadline), &rollout, &Cursor::new(position), sink)
     })?;
+    rollout.end_cleared_goal(sink);
     Ok(Cursor::new(format!("{}\n{}", position.as_str(), json!(*rollout.state.borrow()))))
 }
 
@@ -165,6 +170,16 @@ impl State {
 }
 
 impl Rollout<'_> {
+    fn end_cleared_goal(&self, sink: &mut dyn EventSink) {
+        let state = &mut *self.state.borrow_mut();
+        let home = self.path.and_then(names::home_of).filter(|_| state.has_goal);
+        if home.is_some_and(|home| goals::has_ended(home, &state.thread)) {
+            let mut out =
+                Out { wants: sink.wants(), sink, at: None, in_subagent: state.subagent.is_some() };
+            conversation::set_goal(state, &Value::Null, &mut out);
+        }
+    }
+
     /// Gives `sink` the conversation that the rollout with this `meta` continues. That part's usage
     /// is left out, because it is counted in its own file.
     fn read_base(

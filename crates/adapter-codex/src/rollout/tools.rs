@@ -98,6 +98,8 @@ impl Calls {
                 .flatten()
                 .filter_map(asked)
                 .collect();
+            parsed.intent =
+                Intent::Other(self.questions.values().cloned().collect::<Vec<_>>().join(" "));
         }
         remember(&mut self.open, id.into());
         out.emit(EventKind::ToolCall(parsed));
@@ -125,7 +127,8 @@ impl Calls {
         ToolCall::new(id, "exec", intent, source)
     }
 
-    pub fn add_output(&mut self, output: &Payload<'_>, out: &mut Out<'_>) {
+    /// Takes in a call's `output`. Returns the thread's goal, if the call was to one of its tools.
+    pub fn add_output(&mut self, output: &Payload<'_>, out: &mut Out<'_>) -> Option<Value> {
         let id = string(output.call_id).unwrap_or_default();
         take(&mut self.open, &id);
         let text = Output::parse(output.output);
@@ -140,6 +143,9 @@ impl Calls {
             result.job = Some(job);
         }
         out.emit(EventKind::ToolResult(result));
+        let returned =
+            Some(&text.body).filter(|body| body.starts_with(r#"{"goal":{"threadId":"#))?;
+        Some(serde_json::from_str::<Value>(returned).ok()?["goal"].take())
     }
 
     fn add_answers(&mut self, answered: Answers, out: &mut Out<'_>) {

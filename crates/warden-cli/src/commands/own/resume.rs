@@ -61,5 +61,5 @@ pub fn list(app: &App, json: bool) -> Done {
         );
     }
     say_table(&table)?;
-    say("\n`session-warden continue --session SESSION [--in TOOL]` takes one up.")
+    say("\n`session-warden continue --session SESSION [--in TOOL]` continues one of them.")
 }

@@ -3,6 +3,7 @@
 mod continuing;
 mod hooks;
 mod reading;
+mod turns;
 
 use std::io::Write;
 use std::path::PathBuf;
