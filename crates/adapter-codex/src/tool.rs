@@ -48,7 +48,7 @@ impl Tool for CodexKind {
     }
 
     fn latest(&self, path: &Path) -> Result<Latest> {
-        rollout::read_end(path).map(|(latest, _)| latest)
+        rollout::latest(path)
     }
 
     fn read(
@@ -98,10 +98,7 @@ impl Tool for CodexKind {
         let mut all = names::rollouts(home, &mut Vec::new());
         all.sort_by_key(|own| Reverse(own.modified));
         let newest = all.iter().take(READ_FOR_LIMITS);
-        newest
-            .filter_map(|own| rollout::read_end(&own.path).ok())
-            .flat_map(|(_, readings)| readings)
-            .collect()
+        newest.filter_map(|own| rollout::limit_readings(&own.path).ok()).flatten().collect()
     }
 
     fn wiring(&self, env: &Env, homes: Vec<PathBuf>, context: &WiringContext) -> Box<dyn Wiring> {

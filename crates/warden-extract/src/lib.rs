@@ -27,7 +27,6 @@ pub mod content;
 pub mod jsonl;
 mod provider;
 mod redact;
-#[doc(hidden)]
 pub mod skim;
 mod tools;
 mod transcript;

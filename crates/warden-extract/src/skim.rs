@@ -10,14 +10,17 @@ pub struct Skim<'a> {
 }
 
 impl<'a> Skim<'a> {
+    /// A scanner at the start of `line`.
     pub fn new(line: &'a str) -> Self {
         Self { line, rest: line.as_bytes() }
     }
 
+    /// The part of the line that has not been consumed.
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
 
+    /// Consumes so many `bytes`.
     #[inline(always)]
     pub fn advance(&mut self, bytes: usize) -> Option<()> {
         self.rest.get(bytes..).map(|rest| self.rest = rest)
@@ -62,6 +65,7 @@ impl<'a> Skim<'a> {
         if self.takes(b"null") { Some(None) } else { self.text().map(Some) }
     }
 
+    /// Reads `true` or `false`.
     #[inline(always)]
     pub fn flag(&mut self) -> Option<bool> {
         if self.takes(b"false") { Some(false) } else { self.takes(b"true").then_some(true) }

@@ -65,6 +65,8 @@ pub struct Rollout<'a> {
     end: Option<u64>,
     /// The time of the first line that `end` has cut off.
     cut_at: Cell<Option<Timestamp>>,
+    /// Whether the lines that say nothing about the plan's limits are skipped.
+    reads_only_limits: bool,
 }
 
 /// Passes on the events of one line that the sink wants.
@@ -109,18 +111,30 @@ pub fn read(
     Ok(Cursor::new(format!("{}\n{}", position.as_str(), json!(*rollout.state.borrow()))))
 }
 
-/// What the end of the rollout at `path` says about its thread, and about the plan's limits.
-pub fn read_end(path: &Path) -> Result<(Latest, Vec<LimitReading>)> {
+/// What the end of the rollout at `path` says about its thread.
+pub fn latest(path: &Path) -> Result<Latest> {
+    let (turn, state) = read_end(path, false)?;
+    let is_only_imported = state.turn.is_imported;
+    Ok(Latest { turn, window: state.meter.window, is_only_imported, ..Latest::default() })
+}
+
+/// What the end of the rollout at `path` says about the plan's limits.
+pub fn limit_readings(path: &Path) -> Result<Vec<LimitReading>> {
+    read_end(path, true).map(|(_, state)| state.meter.readings)
+}
+
+/// Reads enough of the end of the rollout at `path` to have its last call and its last turn.
+fn read_end(path: &Path, reads_only_limits: bool) -> Result<(LastTurn, State)> {
     let mut length = FIRST_TAIL;
     loop {
         let mut turn = LastTurn::default();
-        let mut rollout = Rollout { path: Some(path), ..Rollout::default() };
         let is_compressed = Name::of(path).is_some_and(|name| name.is_compressed);
         let is_whole = is_compressed || path.metadata().is_ok_and(|file| file.len() <= length);
+        let with_base = Some(path).filter(|_| is_whole && !reads_only_limits);
+        let rollout = Rollout { path: with_base, reads_only_limits, ..Rollout::default() };
         if is_whole {
             names::open_with(path, |input| jsonl::read_all(input, &rollout, &mut turn))?;
         } else {
-            rollout.path = None;
             let tail = files::tail(path, length)?;
             let first = meta::first_line(path)?;
             let mut memo = String::new();
@@ -128,15 +142,9 @@ pub fn read_end(path: &Path) -> Result<(Latest, Vec<LimitReading>)> {
                 jsonl::read_record(line, &rollout, &mut memo, &mut turn);
             }
         }
-        if is_whole || turn.last_call.is_some() && turn.ending.is_some() || length >= LONGEST_TAIL {
-            let State { meter, turn: last, .. } = rollout.state.into_inner();
-            let latest = Latest {
-                turn,
-                window: meter.window,
-                is_only_imported: last.is_imported,
-                ..Latest::default()
-            };
-            return Ok((latest, meter.readings));
+        let has_enough = turn.last_call.is_some() && (reads_only_limits || turn.ending.is_some());
+        if is_whole || has_enough || length >= LONGEST_TAIL {
+            return Ok((turn, rollout.state.into_inner()));
         }
         length = LONGEST_TAIL.min(length * 8);
     }
@@ -261,11 +269,13 @@ impl Format for Rollout<'_> {
             return false;
         }
         let Some(kind) = line::kind_of(line) else { return true };
-        let matters = match wants == Wants::USAGE {
-            true => self.state.borrow().meter.needs(kind),
-            false => {
-                !matches!(kind, b"message" | b"reasoning" | b"world_state" | b"additional_tools")
-            }
+        let is_about_calls = || self.state.borrow().meter.needs(kind);
+        let matters = if wants == Wants::USAGE {
+            is_about_calls()
+        } else if self.reads_only_limits {
+            is_about_calls() || matches!(kind, b"token_count" | b"task_complete" | b"turn_complete")
+        } else {
+            !matches!(kind, b"message" | b"reasoning" | b"world_state" | b"additional_tools")
         };
         matters || line::hides_another(line)
     }

@@ -1,6 +1,7 @@
 //! `continue`, `resume`, and what is said at a limit.
 
 use std::fs::{self, File};
+use std::process::Stdio;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
@@ -272,7 +273,7 @@ fn after_the_reset_the_work_goes_on_once_and_not_if_it_already_has() {
     // Two of them wait for the last second of the margin.
     let warden = warden.at_second(RESET + 4);
     let waiting = [(); 2].map(|()| {
-        warden.in_shop(&after_reset).stdout(std::process::Stdio::piped()).spawn().unwrap()
+        warden.in_shop(&after_reset).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
     });
     let said = waiting
         .map(|child| String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap())
@@ -297,11 +298,7 @@ fn a_wait_for_the_reset_ends_when_the_session_goes_on_by_itself() {
     let warden = Warden::with_coding_tools().with_fake("claude").at_second(NOW + 3600 + 2);
     warden.write_claude_session("stopped", NOW, "Port the logger", true);
     let mut command = warden.in_shop(&["continue", "--after-reset"]);
-    let mut child = command
-        .stdout(std::process::Stdio::piped())
-        .stderr(std::process::Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // It says that it is waiting once it has chosen the session.
     std::io::Read::read_exact(child.stderr.as_mut().unwrap(), &mut [0]).unwrap();
     warden.write_claude_session("stopped", NOW + 3601, "Port the logger", false);
