@@ -41,6 +41,7 @@ class Enforcement:
                 self.assertEqual([r.newest for r in late if "[session-warden" not in r.newest], [])
                 self.assertEqual(len(chat.history("abort")), 1)
 
+    @only_if_long
     def test_enforcement_stops_a_wake_that_loops_too_and_sends_no_other(self):
         chat = Chat("alpha")
         with daemon(burn_enforce=1, poll_seconds=2):

@@ -242,6 +242,7 @@ class B_WithTheHook(unittest.TestCase):
         chat.command("/new")
 
     @unittest.skipUnless(IS_NEW, "the older gateway has no `hermes send`")
+    @only_if_long
     def test_without_the_plugin_the_sender_is_asked_to_send_it_again(self):
         # `hermes send` can address a number, and not a nick.
         chat = Chat("4242")
@@ -276,6 +277,7 @@ class B_WithTheHook(unittest.TestCase):
         warden("scan", **SPACED)
         self.assertNotIn(HANDOFF, chat.ask().text)
 
+    @only_if_long
     def test_a_new_right_after_a_rotation_ends_its_standing_instructions(self):
         chat, rule = Chat(), "Always whisper."
         chat.ask(rule)
@@ -340,6 +342,7 @@ class B_WithTheHook(unittest.TestCase):
         self.assertNotEqual(lab.gateway_pid(), pid)
         self.assertEqual(chat.ask().model, "mock-model")
 
+    @only_if_long
     def test_the_agent_can_save_its_state_first(self):
         chat = Chat()
         chat.ask("Only this session knows.")

@@ -181,6 +181,7 @@ class B_WithThePlugin(unittest.TestCase):
                     self.assertEqual((len(wakes(message)), len(chat.history("wake"))), (1, 1))
                     self.assertEqual(chat.replies().count("RECOVERED"), 1)
 
+    @only_if_long
     def test_a_message_that_always_fails_is_replayed_once(self):
         chats = [Chat(agent) for agent in BETA_OR_BOTH]
         with daemon():
@@ -210,6 +211,7 @@ class B_WithThePlugin(unittest.TestCase):
                     until("the rotation gives way", lambda c=chat: c.history("cancel"))
                     self.assertEqual(chat.replies(), ["OK", "OK"])
 
+    @only_if_long
     def test_a_new_from_a_person_ends_the_handoff(self):
         for agent, command in zip(AGENTS, ["/reset", "/new"], strict=True):
             with self.subTest(agent):
@@ -244,6 +246,7 @@ class B_WithThePlugin(unittest.TestCase):
         subprocess.run(resume, env=env, cwd=lab.LAB, check=True, capture_output=True, input="")
         self.assertIn("swordfish", requests("after the restore")[-1].text)
 
+    @only_if_long
     def test_a_retired_agent_is_never_woken(self):
         chat = Chat("gamma")
         chat.say("FAILS in retirement")
@@ -311,6 +314,7 @@ class B_WithThePlugin(unittest.TestCase):
             transcripts = (HOME / ".claude/projects").glob("*/*.jsonl")
             self.assertEqual(set(found) - set(transcripts), set())
 
+    @only_if_long
     def test_the_agent_can_save_its_state_first(self):
         for agent in ALPHA_OR_BOTH if lab.HAS_SQLITE else ["beta"]:
             with self.subTest(agent):
@@ -321,6 +325,7 @@ class B_WithThePlugin(unittest.TestCase):
                 self.assertIn(f"Only this session knows {agent}.", turn.text)
                 self.assertEqual((turn.earlier_replies, chat.replies()), (1, ["OK"]))
 
+    @only_if_long
     def test_the_command_is_the_fallback_for_the_websocket(self):
         chat, key = Chat("beta"), lab.STATE / "session-warden/device.key"
         chat.ask()
