@@ -71,8 +71,7 @@ impl Hooks for CodexKind {
     }
 
     fn encode(&self, input: &[u8], reply: &HookReply) -> String {
-        let payload = serde_json::from_slice::<Payload>(input);
-        payload.map(|payload| added_context(&payload.hook_event_name, reply)).unwrap_or_default()
+        added_context(input, reply)
     }
 
     fn sessions(&self, env: &Env, settings: &KindSettings) -> Option<Arc<dyn HookedSessions>> {

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use adapter_common::{HookSet, HooksInstaller};
+use adapter_common::{AccountHooks, HookSet, HooksInstaller};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use toml_edit::{DocumentMut, Item};
-use warden_core::{Check, Env, Result, Wiring, WiringContext};
+use warden_core::{Check, Env, WiringContext};
 use warden_host::files;
 
 use crate::hooks::SUBCOMMAND;
@@ -31,42 +31,15 @@ const HOOKS: HookSet = HookSet {
 
 const HOW_TO_TRUST: &str = "start `codex`, and trust the hooks when it asks";
 
-pub struct Installer {
-    env: Env,
-    /// The `hooks.json` of each account.
-    paths: Vec<PathBuf>,
-    editor: HooksInstaller,
-}
-
-impl Installer {
-    pub fn new(env: &Env, homes: &[PathBuf], context: &WiringContext) -> Self {
-        let paths = homes.iter().map(|home| home.join("hooks.json")).collect();
-        Self {
-            env: env.clone(),
-            paths,
-            editor: HooksInstaller { hooks: HOOKS, context: context.clone() },
-        }
-    }
-}
-
-impl Wiring for Installer {
-    fn install(&self, dry_run: bool) -> Result<Vec<String>> {
-        self.editor.add_hooks(&self.paths, dry_run)
-    }
-
-    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
-        self.editor.remove(&self.paths, dry_run)
-    }
-
-    fn advice(&self) -> Vec<String> {
-        vec![format!("Codex runs a hook only once you trust it: {HOW_TO_TRUST}.")]
-    }
-
-    fn checks(&self) -> Vec<Check> {
-        let check = |path: &PathBuf| {
-            self.editor.check(&self.env, "codex", path, |hooks| check_trust(path, hooks))
-        };
-        self.paths.iter().filter_map(check).collect()
+/// The install of our hooks in the accounts whose folders are `homes`.
+pub fn wiring(env: &Env, homes: &[PathBuf], context: &WiringContext) -> AccountHooks {
+    AccountHooks {
+        install_name: "codex",
+        env: env.clone(),
+        paths: homes.iter().map(|home| home.join("hooks.json")).collect(),
+        editor: HooksInstaller { hooks: HOOKS, context: context.clone() },
+        advice: format!("Codex runs a hook only once you trust it: {HOW_TO_TRUST}."),
+        check_more: check_trust,
     }
 }
 

@@ -14,8 +14,7 @@ use warden_core::{
 use warden_host::files::{self, Stamper};
 use warden_host::process::lock_holder;
 
-use crate::install::Installer;
-use crate::{CodexKind, HOMES, meta, names, rollout};
+use crate::{CodexKind, HOMES, install, meta, names, rollout};
 
 /// How many of the newest rollouts are read for the plan's limits. Each response updates the
 /// figures of the whole account, so older rollouts add nothing.
@@ -102,6 +101,6 @@ impl Tool for CodexKind {
     }
 
     fn wiring(&self, env: &Env, homes: Vec<PathBuf>, context: &WiringContext) -> Box<dyn Wiring> {
-        Box::new(Installer::new(env, &homes, context))
+        Box::new(install::wiring(env, &homes, context))
     }
 }

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use serde::Deserialize;
 use serde_json::json;
 use warden_core::{
     Activity, Check, Cursor, Discovery, Error, ErrorKind, EventSink, HookReply, HookedSessions,
@@ -22,9 +23,16 @@ const SEARCHED: usize = 1000;
 /// How many of the latest transcripts are reported if their project is unknown.
 const RECENT: usize = 8;
 
-/// The output with which a hook for `event` adds the text of `reply` to the model's context. It is
+/// The output with which a hook that was given `input` adds the text of `reply` to the model's context. It is
 /// empty for any other reply, because these tools' sessions are never blocked.
-pub fn added_context(event: &str, reply: &HookReply) -> String {
+pub fn added_context(input: &[u8], reply: &HookReply) -> String {
+    #[derive(Deserialize)]
+    struct Input {
+        hook_event_name: String,
+    }
+    let Ok(Input { hook_event_name: event }) = serde_json::from_slice(input) else {
+        return String::new();
+    };
     let HookReply::Show { to_model, to_person } = reply else { return String::new() };
     let mut output = json!({});
     if let Some(text) = to_model {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warden_core::text::{shell_word, unique_name};
-use warden_core::{Check, Env, Result, WiringContext};
+use warden_core::{Check, Env, Result, Wiring, WiringContext};
 use warden_host::files;
 
 use crate::hooks_file::{PROGRAM, can_run};
@@ -91,16 +91,6 @@ impl HooksInstaller {
                 .map(|_| Some(file.bytes()))
         };
         files::update(path, edit).map(|_| is_change)
-    }
-
-    /// Adds our hooks to each of the settings files at `paths`. Returns a sentence for each change.
-    pub fn add_hooks(&self, paths: &[PathBuf], dry_run: bool) -> Result<Vec<String>> {
-        let mut changes = Vec::new();
-        for path in paths {
-            let is_change = self.wire(path, dry_run, |file| file.add_hooks(&self.program()))?;
-            changes.extend(is_change.then(|| format!("add our hooks to {}", path.display())));
-        }
-        Ok(changes)
     }
 
     /// Takes our entries out of the settings files at `paths`, and out of every other that we have
@@ -187,5 +177,49 @@ impl HooksInstaller {
                 Check::ok(install_name, format!("the hooks are in place in {shown}"))
             }),
         })
+    }
+}
+
+/// The install of a tool that needs nothing but our hooks, in one file of each account.
+pub struct AccountHooks {
+    /// The tool's name in `install`.
+    pub install_name: &'static str,
+    /// The environment in which the hooks' program is searched for.
+    pub env: Env,
+    /// The file of each account.
+    pub paths: Vec<PathBuf>,
+    /// What edits those files.
+    pub editor: HooksInstaller,
+    /// What the person still has to do or know.
+    pub advice: String,
+    /// Finds a further fault in a file that has our hooks, given its path and its value.
+    pub check_more: fn(&Path, &Value) -> Option<Check>,
+}
+
+impl Wiring for AccountHooks {
+    fn install(&self, dry_run: bool) -> Result<Vec<String>> {
+        let program = self.editor.program();
+        let mut changes = Vec::new();
+        for path in &self.paths {
+            let is_change = self.editor.wire(path, dry_run, |file| file.add_hooks(&program))?;
+            changes.extend(is_change.then(|| format!("add our hooks to {}", path.display())));
+        }
+        Ok(changes)
+    }
+
+    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
+        self.editor.remove(&self.paths, dry_run)
+    }
+
+    fn advice(&self) -> Vec<String> {
+        vec![self.advice.clone()]
+    }
+
+    fn checks(&self) -> Vec<Check> {
+        let check = |path: &PathBuf| {
+            let check_more = |value: &Value| (self.check_more)(path, value);
+            self.editor.check(&self.env, self.install_name, path, check_more)
+        };
+        self.paths.iter().filter_map(check).collect()
     }
 }

@@ -19,7 +19,7 @@ pub use accounts::Homes;
 pub use attribution::Attribution;
 pub use hooked::added_context;
 pub use hooks_file::{HookSet, HooksFile};
-pub use installer::{Backup, HooksInstaller};
+pub use installer::{AccountHooks, Backup, HooksInstaller};
 pub use last_turn::LastTurn;
 pub use reading::{TimeLimited, command_result, owners_prompt, read_anew};
 pub use sessions::Sessions;

@@ -18,7 +18,7 @@ use warden_core::text::stable_hash;
 use warden_core::time::{after, between};
 use warden_core::{
     ArchiveFormat, Cause, Compaction, Event, EventKind, EventSink, Failure, Remark, RemarkKind,
-    Reply, Sender, Timestamp, Usage, Wants,
+    Reply, Timestamp, Usage, Wants,
 };
 use warden_extract::content::{Raw, parse, string};
 use warden_extract::function_call;
@@ -350,9 +350,7 @@ fn answers(arguments: &Value, output: &str) -> Vec<Remark> {
     let output: Value = serde_json::from_str(output).unwrap_or_default();
     let answer = |(at, asked): (usize, &Value)| {
         let question = RemarkKind::Answer(asked["question"].as_str()?.into());
-        let mut remark = Remark::new(question, output["answers"][at.to_string()].as_str()?);
-        remark.sender = Some(Sender::owner());
-        Some(remark)
+        Some(Remark::by_owner(question, output["answers"][at.to_string()].as_str()?))
     };
     arguments["questions"].as_array().into_iter().flatten().enumerate().filter_map(answer).collect()
 }

@@ -4,14 +4,15 @@
 //! handoff is added to a prompt or to a tool's result.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use adapter_common::{HookSet, HooksInstaller, Sessions, added_context};
+use adapter_common::{AccountHooks, HookSet, HooksInstaller, Sessions, added_context};
 use serde::Deserialize;
+use serde_json::Value;
 use warden_core::{
     Check, Decoded, Env, HookCall, HookCommand, HookEvent, HookReply, HookedSessions, Hooks,
-    KindSettings, Result, Wiring, WiringContext,
+    KindSettings, WiringContext,
 };
 
 use crate::GeminiKind;
@@ -64,8 +65,7 @@ impl Hooks for GeminiKind {
     }
 
     fn encode(&self, input: &[u8], reply: &HookReply) -> String {
-        let payload = serde_json::from_slice::<Payload>(input);
-        payload.map(|payload| added_context(&payload.hook_event_name, reply)).unwrap_or_default()
+        added_context(input, reply)
     }
 
     fn sessions(&self, env: &Env, settings: &KindSettings) -> Option<Arc<dyn HookedSessions>> {
@@ -73,50 +73,21 @@ impl Hooks for GeminiKind {
     }
 }
 
-pub struct Installer {
-    env: Env,
-    /// The `settings.json` of each account.
-    paths: Vec<PathBuf>,
-    editor: HooksInstaller,
-}
-
-impl Installer {
-    pub fn new(env: &Env, homes: &[PathBuf], context: &WiringContext) -> Self {
-        let paths = homes.iter().map(|home| home.join("settings.json")).collect();
-        Self {
-            env: env.clone(),
-            paths,
-            editor: HooksInstaller { hooks: HOOKS, context: context.clone() },
-        }
+/// The install of our hooks in the accounts whose folders are `homes`.
+pub fn wiring(env: &Env, homes: &[PathBuf], context: &WiringContext) -> AccountHooks {
+    AccountHooks {
+        install_name: "gemini",
+        env: env.clone(),
+        paths: homes.iter().map(|home| home.join("settings.json")).collect(),
+        editor: HooksInstaller { hooks: HOOKS, context: context.clone() },
+        advice: "Gemini CLI runs hooks only in the folders that you have trusted.".into(),
+        check_more: check_switch,
     }
 }
 
-impl Wiring for Installer {
-    fn install(&self, dry_run: bool) -> Result<Vec<String>> {
-        self.editor.add_hooks(&self.paths, dry_run)
-    }
-
-    fn uninstall(&self, dry_run: bool) -> Result<Vec<String>> {
-        self.editor.remove(&self.paths, dry_run)
-    }
-
-    fn advice(&self) -> Vec<String> {
-        vec!["Gemini CLI runs hooks only in the folders that you have trusted.".into()]
-    }
-
-    fn checks(&self) -> Vec<Check> {
-        let check = |path: &PathBuf| {
-            let switched_off = || {
-                Check::warn(
-                    "gemini",
-                    "hooksConfig.enabled is false",
-                    format!("$EDITOR {}", path.display()),
-                )
-            };
-            self.editor.check(&self.env, "gemini", path, |settings| {
-                (settings["hooksConfig"]["enabled"] == false).then(switched_off)
-            })
-        };
-        self.paths.iter().filter_map(check).collect()
-    }
+/// Warns if the `settings` in the file at `path` switch all hooks off.
+fn check_switch(path: &Path, settings: &Value) -> Option<Check> {
+    let fix = format!("$EDITOR {}", path.display());
+    (settings["hooksConfig"]["enabled"] == false)
+        .then(|| Check::warn("gemini", "hooksConfig.enabled is false", fix))
 }

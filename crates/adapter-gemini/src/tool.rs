@@ -15,8 +15,7 @@ use warden_extract::content::strings_of;
 use warden_host::files::{self, Stamper};
 use warden_host::process::Process;
 
-use crate::hooks::Installer;
-use crate::{GeminiKind, HOMES, chat};
+use crate::{GeminiKind, HOMES, chat, hooks};
 
 /// How many bytes at the start of a chat file hold its id and its start time.
 const HEADER: u64 = 512;
@@ -160,6 +159,6 @@ impl Tool for GeminiKind {
     }
 
     fn wiring(&self, env: &Env, homes: Vec<PathBuf>, context: &WiringContext) -> Box<dyn Wiring> {
-        Box::new(Installer::new(env, &homes, context))
+        Box::new(hooks::wiring(env, &homes, context))
     }
 }

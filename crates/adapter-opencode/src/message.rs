@@ -10,7 +10,7 @@ use warden_core::text::is_among;
 use warden_core::time::after;
 use warden_core::{
     ArchiveFormat, Cause, Compaction, Event, EventKind, EventSink, Failure, Remark, RemarkKind,
-    Reply, Sender, Timestamp, Usage, Wants,
+    Reply, Timestamp, Usage, Wants,
 };
 use warden_extract::function_call;
 use warden_extract::jsonl::{self, Format};
@@ -142,9 +142,10 @@ fn read_call(call: &Value, wants: Wants, emit: &mut dyn FnMut(Option<Timestamp>,
         questions.zip(state["metadata"]["answers"].as_array().into_iter().flatten())
     {
         let answers: Vec<_> = answers.as_array().into_iter().flatten().map(text).collect();
-        let mut remark =
-            Remark::new(RemarkKind::Answer(text(&question["question"]).into()), answers.join("\n"));
-        remark.sender = Some(Sender::owner());
+        let remark = Remark::by_owner(
+            RemarkKind::Answer(text(&question["question"]).into()),
+            answers.join("\n"),
+        );
         emit(ended, EventKind::Remark(remark));
     }
     // A command that fails is `completed` too.
@@ -158,8 +159,8 @@ fn read_call(call: &Value, wants: Wants, emit: &mut dyn FnMut(Option<Timestamp>,
     let is_refused = error.starts_with("The user rejected permission");
     let feedback = error.split_once("with the following feedback: ").map(|(_, words)| words);
     if is_refused {
-        let mut refusal = Remark::new(RemarkKind::Refusal(id.into()), feedback.unwrap_or_default());
-        refusal.sender = Some(Sender::owner());
+        let refusal =
+            Remark::by_owner(RemarkKind::Refusal(id.into()), feedback.unwrap_or_default());
         emit(ended, EventKind::Remark(refusal));
     }
     emit(ended, EventKind::ToolResult(result));

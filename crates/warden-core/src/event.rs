@@ -178,6 +178,11 @@ impl Remark {
     pub fn new(kind: RemarkKind, text: impl Into<String>) -> Self {
         Self { kind, text: text.into(), sender: None }
     }
+
+    /// Creates a remark that the owner made.
+    pub fn by_owner(kind: RemarkKind, text: impl Into<String>) -> Self {
+        Self { sender: Some(Sender::owner()), ..Self::new(kind, text) }
+    }
 }
 
 /// What a [`Remark`] responds to.

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warden_core::text::{clip, one_line};
-use warden_core::{EventKind, Intent, Remark, RemarkKind, Sender, ToolCall, ToolResult};
+use warden_core::{EventKind, Intent, Remark, RemarkKind, ToolCall, ToolResult};
 use warden_extract::content::{Raw, flag, parse, string};
 use warden_extract::{function_call, redact};
 
@@ -154,8 +154,7 @@ impl Calls {
             else {
                 continue;
             };
-            let mut remark = Remark::new(RemarkKind::Answer(question), given.answers.join("\n"));
-            remark.sender = Some(Sender::owner());
+            let remark = Remark::by_owner(RemarkKind::Answer(question), given.answers.join("\n"));
             out.emit(EventKind::Remark(remark));
         }
     }
@@ -178,8 +177,7 @@ impl Calls {
             if !is_called_directly {
                 out.emit(EventKind::ToolCall(call));
             }
-            let mut refusal = Remark::new(RemarkKind::Refusal(id.to_string()), "");
-            refusal.sender = Some(Sender::owner());
+            let refusal = Remark::by_owner(RemarkKind::Refusal(id.to_string()), "");
             out.emit(EventKind::Remark(refusal));
             if !is_called_directly {
                 out.emit(EventKind::ToolResult(ToolResult::new(&id, true, "declined")));

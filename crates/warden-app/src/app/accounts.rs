@@ -18,6 +18,8 @@ use super::App;
 /// land, only a brief limit, such as one per minute, comes without that time.
 const UNDATED_REFUSAL: Duration = Duration::from_hours(5);
 
+const CONTINUE_LATER: &str = "To continue when it lifts: session-warden continue --after-reset";
+
 /// How one account stands with its limits.
 pub struct Standing {
     /// The guard of the account.
@@ -97,10 +99,18 @@ impl App {
 
     /// A sentence that names the command with which the work in the account of `stopped` can go on.
     pub fn how_to_continue(&self, stopped: Option<&Guard>) -> String {
-        match self.command_with_room(stopped) {
-            Some(command) => format!("To continue now: {command}"),
-            None => "To continue when it lifts: session-warden continue --after-reset".into(),
-        }
+        self.how_to_continue_now(stopped).unwrap_or_else(|| CONTINUE_LATER.into())
+    }
+
+    /// The same for the account of `stopped` at this `stop`. There is no such sentence if no account
+    /// has room and the time of the reset is unknown.
+    pub fn advice_for(&self, stopped: &Guard, stop: &Stop) -> Option<String> {
+        self.how_to_continue_now(Some(stopped))
+            .or_else(|| stop.until.map(|_| CONTINUE_LATER.into()))
+    }
+
+    fn how_to_continue_now(&self, stopped: Option<&Guard>) -> Option<String> {
+        self.command_with_room(stopped).map(|command| format!("To continue now: {command}"))
     }
 }
 
@@ -118,14 +128,12 @@ impl Plans for App {
     fn refusals(&self, runtime: &RuntimeId) -> Vec<Refusal> {
         let guards = self.guards_in_use().into_iter().filter(|own| own.kind.id == runtime.kind());
         let refusal = |standing: Standing| {
-            let until = standing.stop().filter(|stop| stop.limit.is_none())?.until;
-            let has_advice =
-                until.is_some() || self.command_with_room(Some(&standing.guard)).is_some();
+            let stop = standing.stop().filter(|stop| stop.limit.is_none())?;
             Some(Refusal {
                 account: standing.guard.title(),
                 session: standing.latest?.mark.generation,
-                until,
-                advice: has_advice.then(|| self.how_to_continue(Some(&standing.guard))),
+                until: stop.until,
+                advice: self.advice_for(&standing.guard, &stop),
             })
         };
         guards.map(Standing::of).filter_map(refusal).collect()

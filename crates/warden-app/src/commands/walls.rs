@@ -49,14 +49,12 @@ pub fn find(app: &App, session: Option<&str>) -> Result<Walls> {
     let now = app.now();
     let session = session.or(guard.own_session().map(Into::into));
     let mut status = guard.limit_status(session.as_deref(), &here()?);
-    let mut others = app.guards_in_use();
-    others.retain(|other| other.name() != guard.name());
-    let mut others: Vec<_> = others
-        .into_iter()
-        .map(|other| (other.own_plan(), other))
-        .filter(|(limits, _)| !limits.is_empty())
-        .map(|(limits, other)| (other, limits))
-        .collect();
+    let with_limits = |other: Guard| {
+        let limits = other.own_plan();
+        (!limits.is_empty()).then_some((other, limits))
+    };
+    let others = app.guards_in_use().into_iter().filter(|other| other.name() != guard.name());
+    let mut others: Vec<_> = others.filter_map(with_limits).collect();
     if status.limits.is_empty() && !others.is_empty() {
         (guard, _) = others.remove(0);
         status = guard.limit_status(None, &here()?);

@@ -87,9 +87,7 @@ fn slash_command(text: &str, origin: Option<&str>, emit: &mut dyn FnMut(EventKin
 }
 
 pub(super) fn owners_remark(kind: RemarkKind, text: &str) -> EventKind {
-    let mut remark = Remark::new(kind, text.trim());
-    remark.sender = Some(Sender::owner());
-    EventKind::Remark(remark)
+    EventKind::Remark(Remark::by_owner(kind, text.trim()))
 }
 
 /// The text of each element named `tag`.

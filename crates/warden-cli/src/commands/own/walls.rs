@@ -138,12 +138,7 @@ pub fn wait(app: &App, json: bool) -> Done {
         say(&format!("{}{what}. {when}.", name(guard)))?;
     }
     match stops.first() {
-        Some((guard, stop))
-            if stop.until.is_some() || app.command_with_room(Some(guard)).is_some() =>
-        {
-            say(&app.how_to_continue(Some(guard)))
-        }
-        Some(_) => Ok(()),
+        Some((guard, stop)) => app.advice_for(guard, stop).map_or(Ok(()), |advice| say(&advice)),
         None => {
             say("No limit is known to be hit.")?;
             let mut limits =
