@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use warden_core::{
-    Activity, Discovery, Env, Error, ErrorKind, Footprint, History, HookedSessions, KindSettings,
-    Listing, Liveness, Mark, Problem, Result, Runtime, RuntimeId, SessionKey, SessionState,
-    Timestamp, WindowSource, async_trait,
+    Activity, ChatName, Discovery, Env, Error, ErrorKind, Footprint, History, HookedSessions,
+    KindSettings, Listing, Liveness, Mark, Problem, Result, Runtime, RuntimeId, SessionKey,
+    SessionState, Timestamp, WindowSource, async_trait,
 };
 use warden_host::blocking;
 use warden_host::files::Stamper;
+use warden_host::git::project_name;
 use warden_host::process::{Process, ProcessTable, ThisMachine};
 
 use crate::{Attribution, Header, Latest, Tool, Transcript};
@@ -201,6 +202,7 @@ impl Sessions {
         state.model = turn.last_call.as_ref().map(|(model, _)| model.clone());
         state.title = latest.title.clone().or_else(|| turn.last_request.clone());
         state.process = if process == Liveness::Gone { Liveness::NotExpected } else { process };
+        state.has_ended = process == Liveness::Gone && self.is_closed(transcript, &header);
         state.folder = header.folder;
         state.branch = header.branch;
         state.is_scripted = header.is_scripted;
@@ -208,6 +210,13 @@ impl Sessions {
         state.compacts_itself = true;
         state.personal = true;
         Ok(Some(state))
+    }
+
+    /// Whether no process can have the session open. Some tools do not record which process has a
+    /// session, so this looks for one that could. That is slow, and is done only for recent sessions.
+    fn is_closed(&self, transcript: &Transcript, header: &Header) -> bool {
+        transcript.modified < (self.discovery.cutoff)()
+            || self.tool.process(transcript, header, true) == Liveness::Gone
     }
 
     /// Whether the session asked for permission after its last event at `last_at`, and has started
@@ -305,6 +314,24 @@ impl Runtime for Sessions {
         let key = session.clone();
         let found = blocking(move || this.session(&this.transcripts(&mut Vec::new()), &key));
         found.await.map(|session| session.state)
+    }
+
+    fn fill_in_names(&self, chats: &mut [ChatName]) {
+        let all = self.transcripts(&mut Vec::new());
+        let current = all.iter().rev().filter(|own| !own.is_superseded);
+        let by_session: HashMap<_, _> = current.map(|own| (&own.session, own)).collect();
+        let titles: HashMap<_, _> =
+            self.homes.iter().flat_map(|home| self.tool.titles(home)).collect();
+        for name in chats {
+            let Some(transcript) = by_session.get(&name.key.channel) else { continue };
+            let header = self.header(&transcript.path).unwrap_or_default();
+            let latest = self.latest_of(transcript).unwrap_or_default();
+            name.project =
+                header.folder.map(|folder| project_name(&folder, self.discovery.env.home()));
+            name.branch = header.branch;
+            name.title = titles.get(&name.key.channel).cloned().or(latest.title);
+            name.last_request = latest.turn.last_request;
+        }
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {

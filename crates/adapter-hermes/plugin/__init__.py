@@ -56,7 +56,7 @@ def recall(arguments: Json, session_id: str = "", **_others: object) -> str:
     """Hermes says which session calls. The model gives only the question or the hit."""
     hit, question = arguments.get("open"), str(arguments.get("question", ""))[:2000]
     wanted = [f"--open={hit}"] if hit else ["--", question]
-    done = run_warden(["recall", f"--channel={session_id}", *wanted], RECALL_SECONDS)
+    done = run_warden(["recall", "--as-agent", f"--channel={session_id}", *wanted], RECALL_SECONDS)
     result = {"error": done.stderr} if done.returncode else {"found": done.stdout}
     return json.dumps(result, ensure_ascii=False)
 

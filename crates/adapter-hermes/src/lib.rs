@@ -29,6 +29,7 @@ mod history;
 mod home;
 mod hook;
 mod kind;
+mod names;
 mod notes;
 mod plugin;
 mod profile;
@@ -101,6 +102,10 @@ impl Runtime for Hermes {
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {
         let session = session.clone();
         self.with_agent(move |agent| agent.state(&session)).await
+    }
+
+    fn fill_in_names(&self, chats: &mut [warden_core::ChatName]) {
+        self.0.name_chats(chats);
     }
 
     async fn restart_gateway(&self) -> Result<()> {

@@ -22,7 +22,7 @@ function toolFor({ agentId, sessionKey }) {
     },
     execute: async (/** @type {string} */ _call, /** @type {any} */ { question, open }) => {
       const wanted = open ? [`--open=${open}`] : ["--", String(question ?? "").slice(0, 2000)];
-      const chat = [`--agent=${agentId}`, `--channel=${sessionKey}`];
+      const chat = ["--as-agent", `--agent=${agentId}`, `--channel=${sessionKey}`];
       const text = await runWarden((runtime) => ["recall", `--runtime=${runtime}`, ...chat, ...wanted]);
       return { content: [{ type: "text", text }], details: {} };
     },

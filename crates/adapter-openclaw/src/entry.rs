@@ -36,12 +36,29 @@ pub struct Entry {
     bound: BoundSessions,
     #[serde(rename = "cliSessionIds", deserialize_with = "id_in_table")]
     listed_claude_session: Option<String>,
-    #[serde(rename = "claudeCliSessionId", deserialize_with = "plain_id")]
+    #[serde(rename = "claudeCliSessionId", deserialize_with = "plain_text")]
     named_claude_session: Option<String>,
     /// The objective that `/goal` has set, while the goal is active. A reset clears it.
     #[serde(deserialize_with = "active_goal")]
     pub goal: Option<String>,
+    /// The name that a person or the gateway gave the session.
+    #[serde(deserialize_with = "plain_text")]
+    pub label: Option<String>,
+    /// The title that the gateway made up for a session of its web interface.
+    #[serde(deserialize_with = "plain_text")]
+    pub display_name: Option<String>,
+    /// The name of a group, of a channel in it, and of a topic in it.
+    #[serde(deserialize_with = "plain_text")]
+    pub subject: Option<String>,
+    #[serde(deserialize_with = "plain_text")]
+    pub group_channel: Option<String>,
+    #[serde(deserialize_with = "plain_text")]
+    pub topic_name: Option<String>,
+    /// The label of the last message's origin, where older gateways keep it.
+    #[serde(rename = "origin", deserialize_with = "label_in_origin")]
+    origin_label: Option<String>,
     delivery: Value,
+
     delivery_context: Value,
     /// The hash of the database row that this entry was read from.
     #[serde(skip)]
@@ -70,12 +87,16 @@ fn id_in_table<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::
     text_at(json, "/claude-cli")
 }
 
+fn label_in_origin<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    text_at(json, "/label")
+}
+
 fn active_goal<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
     let goal = Value::deserialize(json)?;
     Ok(goal["objective"].as_str().filter(|_| goal["status"] == "active").map(Into::into))
 }
 
-fn plain_id<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+fn plain_text<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
     text_at(json, "")
 }
 
@@ -207,6 +228,11 @@ impl Entry {
         let mut route = routes.iter().find_map(of_replies).or_else(of_key)?;
         route.account = routes.iter().find_map(|route| route["accountId"].as_str()).map(Into::into);
         Some(route)
+    }
+
+    /// Who or what the last message came from, such as `Dev id:4343`.
+    pub fn origin_label(&self) -> Option<&str> {
+        self.delivery["origin"]["label"].as_str().or(self.origin_label.as_deref())
     }
 
     pub fn turn_started(&self) -> Option<Timestamp> {

@@ -37,6 +37,7 @@ mod kind;
 mod media;
 mod memory;
 mod model;
+mod names;
 mod package;
 mod runs;
 mod sender;
@@ -205,6 +206,10 @@ impl Runtime for OpenClaw {
 
     fn lock_folder(&self) -> Option<PathBuf> {
         Some(self.0.home.own_folder().join("locks"))
+    }
+
+    fn fill_in_names(&self, chats: &mut [warden_core::ChatName]) {
+        self.0.name_chats(chats);
     }
 
     fn stamp(&self) -> Option<u64> {

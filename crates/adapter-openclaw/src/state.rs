@@ -76,7 +76,8 @@ impl Installation {
         }
         match (entry.status, subagents.0.get(&row.key)) {
             (Some(Status::Queued), _) => {
-                state.waiting_for = Some("its place in the gateway's queue".into())
+                state.waiting_for = Some("its place in the gateway's queue".into());
+                state.is_queued = true;
             }
             (Some(Status::Interrupted), _) => {
                 state.turn_changed_at = state.turn_changed_at.max(self.resume_deadline(row))

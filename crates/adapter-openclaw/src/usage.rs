@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use warden_core::{Owner, Problem, Result, SessionKey, Source, Sources};
+use warden_extract::cron_job_of;
 use warden_host::files;
 
 use crate::history::Locator;
 use crate::installation::{Agent, Installation};
+use crate::names::job_of;
 use crate::store::packed::{self, Packed};
 use crate::store::{Place, Store, sqlite};
+use crate::transcript::Transcript;
 
 impl Installation {
     pub fn sources_with_usage(&self) -> Sources {
@@ -44,7 +47,16 @@ impl Installation {
         let claude =
             source.name.strip_prefix("claude/").and_then(|name| name.split(['/', '.']).next());
         let mut owner = Owner::new(claude.unwrap_or(&source.generation), agent);
-        owner.channel = Some(channel.clone()).filter(|channel| !channel.is_empty());
+        // All runs of a cron job are charged to the job.
+        owner.channel = match Locator::of(source) {
+            _ if !channel.is_empty() => Some(job_of(channel).unwrap_or(channel).to_owned()),
+            Ok(Locator::Own(Place::File(path))) => {
+                files::read_with(&path, |file| Ok(cron_job_of(file, &Transcript, agent)))
+                    .ok()
+                    .flatten()
+            }
+            _ => None,
+        };
         owner.folder =
             self.trusted_config().ok().map(|config| config.run_folder(agent, &self.home));
         owner

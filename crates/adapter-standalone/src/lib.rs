@@ -27,6 +27,7 @@ mod history;
 mod hooks;
 mod install;
 mod kind;
+mod names;
 mod rotation;
 mod sessions;
 mod tmux;
@@ -207,6 +208,10 @@ impl Runtime for Standalone {
         let mut listing: Listing = sessions.into_iter().map(|session| session.state).collect();
         listing.problems = problems;
         Ok(listing)
+    }
+
+    fn fill_in_names(&self, chats: &mut [warden_core::ChatName]) {
+        self.name_sessions(chats);
     }
 
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState> {

@@ -235,7 +235,7 @@ impl Standalone {
             .collect()
     }
 
-    fn transcripts(&self, only: Option<&str>, faults: &mut Vec<Error>) -> Vec<PathBuf> {
+    pub(crate) fn transcripts(&self, only: Option<&str>, faults: &mut Vec<Error>) -> Vec<PathBuf> {
         let folders = self.project_folders(faults);
         match only {
             Some(id) => folders.iter().map(|folder| folder.join(format!("{id}.jsonl"))).collect(),
@@ -262,7 +262,8 @@ impl Standalone {
 
 /// The session id in a transcript's file name. Returns `None` for a subagent's transcript, which
 /// older versions of Claude Code kept beside those of the sessions.
-fn id_of(path: &Path) -> Option<&str> {
+
+pub fn id_of(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_suffix(".jsonl").filter(|id| !id.starts_with("agent-"))
 }
 
@@ -342,6 +343,7 @@ fn describe(
         .filter(|_| status == Some("waiting"))
         .map(|open| open.waiting_for.clone().unwrap_or_else(|| "an answer".into()));
     state.process = open.map_or(Liveness::NotExpected, |open| Liveness::Alive(open.pid));
+    state.has_ended = open.is_none();
     state.session_id = Some(id.clone());
     state.backend_session = Some(id);
     state.personal = true;

@@ -2,11 +2,12 @@
 //! person's draft or would approve a tool call, so the screen is checked before typing and before
 //! pressing Enter.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use warden_core::{Env, Error, ErrorKind, Result};
-use warden_host::process::ProcessTable;
+use warden_host::process::{Process, ProcessTable};
 use warden_host::{Command, find_program};
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -18,7 +19,6 @@ const PROMPT: &str = "❯\u{a0}";
 
 /// A tmux pane that a Claude Code process runs in. Its methods block.
 #[derive(Clone, Debug)]
-
 pub struct Pane {
     pid: u32,
     socket: PathBuf,
@@ -33,10 +33,24 @@ fn busy(why: &str) -> Error {
 impl Pane {
     /// The pane that the process `pid` was started in, or `None` if it was not started in tmux.
     pub(crate) fn of(pid: u32, processes: &dyn ProcessTable, env: &Env) -> Option<Self> {
-        let all = processes.find(&["claude", "node"], &["TMUX", "TMUX_PANE"])?;
-        let own = all.into_iter().find(|process| process.identity.pid == pid)?.env;
-        let socket = own.get("TMUX")?.rsplitn(3, ',').last()?.into();
-        Some(Self { pid, socket, id: own.get("TMUX_PANE")?.to_owned(), env: env.clone() })
+        Self::of_all(&[pid], processes, env).pop()
+    }
+
+    /// The panes that the processes `pids` were started in.
+    fn of_all(pids: &[u32], processes: &dyn ProcessTable, env: &Env) -> Vec<Self> {
+        let all =
+            (!pids.is_empty()).then(|| processes.find(&["claude", "node"], &["TMUX", "TMUX_PANE"]));
+        let pane = |process: Process| {
+            let pid = Some(process.identity.pid).filter(|pid| pids.contains(pid))?;
+            let socket = process.env.get("TMUX")?.rsplitn(3, ',').last()?.into();
+            Some(Self {
+                pid,
+                socket,
+                id: process.env.get("TMUX_PANE")?.to_owned(),
+                env: env.clone(),
+            })
+        };
+        all.flatten().into_iter().flatten().filter_map(pane).collect()
     }
 
     fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<String> {
@@ -138,6 +152,25 @@ impl Pane {
         }
         Err(busy("someone began to use its pane"))
     }
+}
+
+/// Where tmux shows each of the processes `pids`, as `session:window.pane`. Each tmux server is asked
+/// once.
+pub fn pane_addresses(
+    pids: &[u32],
+    processes: &dyn ProcessTable,
+    env: &Env,
+) -> HashMap<u32, String> {
+    let mut lists = HashMap::new();
+    let address = |pane: Pane| {
+        let list = lists.entry(pane.socket.clone()).or_insert_with(|| {
+            pane.tmux(&["list-panes", "-a", "-F", "#{pane_id} #S:#I.#P"], "").unwrap_or_default()
+        });
+        let address =
+            list.lines().find_map(|line| line.strip_prefix(&pane.id)?.strip_prefix(' '))?;
+        Some((pane.pid, address.to_owned()))
+    };
+    Pane::of_all(pids, processes, env).into_iter().filter_map(address).collect()
 }
 
 /// Extracts the text in the input box, without whitespace, from a `screen` captured with escape

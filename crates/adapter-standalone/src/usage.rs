@@ -11,7 +11,8 @@ use std::sync::{Arc, PoisonError};
 
 use adapter_common::Attribution;
 use warden_core::{Error, Owner, Problem, Result, SessionKey, Source, Sources};
-use warden_extract::claude::holds_events;
+use warden_extract::claude::{Transcript, holds_events};
+use warden_extract::cron_job_of;
 use warden_host::{files, on_every_core};
 
 use crate::{Gateway, Standalone, ends, sessions};
@@ -71,6 +72,12 @@ impl Standalone {
             && let Some((runtime, agent)) =
                 sessions::gateways_agent(session, setting.cwd.as_deref(), &self.known_footprints())
         {
+            // The gateway itself names the chat of a session that is still bound to one.
+            let is_bound = |(_, (_, bound)): &Gateway| bound.iter().any(|(id, _)| id == session);
+            if !self.known_footprints().iter().any(is_bound) {
+                let job = |file| Ok(cron_job_of(file, &Transcript, &agent));
+                owner.channel = files::read_with(Path::new(&source.id), job)?;
+            }
             owner.runtime = Some(runtime);
             owner.agent = agent;
             owner.personal = false;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{SignalKind, signal};
 use warden_core::time::roughly;
-use warden_core::{Env, Error, ErrorKind, Result, RuntimeId};
+use warden_core::{AlertText, Env, Error, ErrorKind, Result, RuntimeId};
 use warden_host::files;
 use warden_ops::service::daemon;
 use warden_supervisor::Supervisor;
@@ -86,10 +86,7 @@ pub async fn run(frontend: &Frontend, env: Env, asked: Options) -> Result<()> {
         Ok(supervisor) => Running(app, supervisor),
         Err(error) if app.is_dry() => return Err(error),
         Err(error) => {
-            app.alert_without_store(&format!(
-                "session-warden cannot start, and supervises nothing: {error}"
-            ))
-            .await;
+            app.alert_without_store(&not_supervising("session-warden cannot start.", &error)).await;
             return Err(error);
         }
     };
@@ -171,10 +168,8 @@ impl Running {
                     // be what is broken.
                     Some(why) if told.is_none_or(|at: Instant| at.elapsed() > HOUR) => {
                         told = Some(Instant::now());
-                        app.alert_without_store(&format!(
-                            "session-warden supervises nothing: {why}"
-                        ))
-                        .await;
+                        app.alert_without_store(&not_supervising("session-warden is stuck.", &why))
+                            .await;
                     }
                     Some(_) => {}
                 }
@@ -198,7 +193,10 @@ impl Running {
                 Err(error) => error,
             };
             let text =
-                format!("The new settings cannot be used, so the old ones stay in force: {error}");
+                AlertText::new("The new settings cannot be used.", "We go on with the old ones.")
+                    .to_run("Correct them. To see what is wrong, run:", "session-warden config")
+                    .detail(&error)
+                    .to_string();
             let raised = async {
                 (!app.is_dry()).then_some(())?;
                 supervisor.raise("fault", &error.to_string(), &text, HOUR).await.ok()
@@ -212,10 +210,16 @@ impl Running {
     async fn keep_answering_clicks(&self) {
         let Self(app, supervisor) = self;
         if let Some(bot) = app.own_bot().filter(|_| !app.is_dry()) {
-            let text = format!(
-                "The buttons of the skills' cards do not work: {}",
-                app.serve_clicks(bot, supervisor).await
-            );
+            let text = AlertText::new(
+                "The buttons on the skills' cards in Discord do not work.",
+                "All else goes on as usual.",
+            )
+            .to_run(
+                "Until that is mended, review the skills in a terminal:",
+                "session-warden skills",
+            )
+            .detail(app.serve_clicks(bot, supervisor).await)
+            .to_string();
             let raised =
                 supervisor.raise("fault", "cards", &text, Duration::from_secs(86_400)).await;
             raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
@@ -229,10 +233,14 @@ impl Running {
         let Self(app, supervisor) = self;
         let listen = &app.settings.config.fleet.metrics_listen;
         while let Some(address) = warden_config::address(listen).filter(|_| !app.is_dry()) {
-            let text = format!(
-                "The metrics are not served: {}",
-                metrics::serve(address, app.setup(), supervisor.clone()).await
-            );
+            let text =
+                AlertText::new("The metrics are not served.", "We try again every 30 seconds.")
+                    .to_run(
+                        "Free their address, or choose another:",
+                        "session-warden config set metrics_listen PORT",
+                    )
+                    .detail(metrics::serve(address, app.setup(), supervisor.clone()).await)
+                    .to_string();
             let raised =
                 supervisor.raise("fault", "metrics", &text, Duration::from_secs(86_400)).await;
             raised.unwrap_or_else(|_| tracing::error!("ERROR {text}"));
@@ -262,4 +270,10 @@ impl Running {
 
 fn ids(runtimes: &[std::sync::Arc<dyn warden_core::Runtime>]) -> Vec<RuntimeId> {
     runtimes.iter().map(|runtime| runtime.id().clone()).collect()
+}
+
+/// The text of the alert that nothing is supervised.
+fn not_supervising(happened: &str, why: impl std::fmt::Display) -> String {
+    let text = AlertText::new(happened, "Your agents go on, but we are not looking after them.");
+    text.to_run("Look for the cause:", "session-warden doctor").detail(why).into()
 }

@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use warden_burn::quota::Limit;
 use warden_core::text::one_line;
-use warden_core::{Alert, Decoded, Env, Error, Notifier, Result, RuntimeKind};
+use warden_core::{
+    Alert, ChatName, Decoded, Env, Error, HookCall, Notifier, Result, RuntimeId, RuntimeKind,
+    SessionKey,
+};
 use warden_guard::hook::Answer;
 use warden_guard::{Guard, statusline};
 use warden_services::Desktop;
+use warden_supervisor::name_chats;
 
 use crate::app::accounts::weekday_and_time;
 use crate::app::{App, Frontend};
@@ -42,7 +46,10 @@ pub fn answer(
                 how_to_continue(&app, &guard, limit)
             }) {
                 Ok(Some(Answer::Reply(reply))) => (hooks.encode(input, &reply), None),
-                Ok(Some(Answer::Notify(alert))) => (String::new(), notify(&app, &alert)),
+                Ok(Some(Answer::Notify(mut alert))) => {
+                    alert.name = Some(name_of(&app, &guard, &call).in_an_alert());
+                    (String::new(), notify(&app, &alert))
+                }
                 other => (String::new(), other.err()),
             };
             (app, text, error)
@@ -75,6 +82,13 @@ pub fn answer(
 fn how_to_continue(app: &App, guard: &Guard, limit: &Limit) -> String {
     let lifts = limit.resets_at.map(|at| format!("It lifts {}. ", weekday_and_time(at)));
     lifts.unwrap_or_default() + &app.how_to_continue(Some(guard))
+}
+
+/// What the person calls the session of `call`.
+fn name_of(app: &App, guard: &Guard, call: &HookCall) -> ChatName {
+    let (runtime, key) =
+        (RuntimeId::new(guard.kind.id), SessionKey::new(guard.kind.name, &call.session));
+    name_chats(&app.runtimes(), [(&runtime, &key)]).remove(0)
 }
 
 const NOTIFY_DEADLINE: Duration = Duration::from_secs(5);

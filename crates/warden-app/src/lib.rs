@@ -14,6 +14,6 @@ pub mod hook;
 mod logging;
 mod period;
 
-pub use app::{App, Frontend, HORIZON, accounts, here, mcp_servers, rate_guard};
+pub use app::{App, Frontend, HORIZON, accounts, find, here, mcp_servers, rate_guard};
 
 pub use logging::local_time;

@@ -4,7 +4,7 @@ use warden_app::commands::install::Direction;
 use warden_app::{App, Frontend, here};
 use warden_core::Env;
 
-use crate::args::{Args, Command, help, manuals};
+use crate::args::{Args, Command, manuals};
 use crate::commands::notes::MemoryAction;
 use crate::commands::upkeep::NotifyAction;
 use crate::commands::*;
@@ -18,7 +18,7 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
     let env = if needs_it { env } else { env.without("KEEP_DAYS") };
     let app = || App::load(frontend, env.clone());
     let in_project = || App::load_in(frontend, env.clone(), Some(&here()?));
-    let Some(command) = command else { return Ok(help::command(frontend).print_help()?) };
+    let Some(command) = command else { return block_on(overview::run(frontend, env, json)) };
     match command {
         Command::Completions { shell } => manuals::completions(frontend, shell),
         Command::Man { out } => manuals::man(frontend, out.as_deref()),

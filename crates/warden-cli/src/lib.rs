@@ -153,7 +153,7 @@ fn parse(frontend: &Frontend, command: &str, arguments: &[OsString]) -> Result<A
             _ => word,
         };
     let arguments = arguments.iter().cloned().map(as_fact);
-    Args::from_arg_matches(&args::help::command(frontend).try_get_matches_from(arguments)?)
+    Args::from_arg_matches(&args::help::pages(frontend).try_get_matches_from(arguments)?)
 }
 
 fn usage_error_code(command: &str) -> u8 {

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
-use warden_app::commands::find::AgentError;
+use warden_app::find::AgentError;
 use warden_core::policy::Level;
 use warden_core::text::{one_line, printable};
 use warden_core::{Check, Result, Status};
-use warden_views::table::Table;
+use warden_views::table::{Table, wrapped};
 
 pub const BOLD: Style = Style::new().bold();
 pub const GREEN: Style = AnsiColor::Green.on_default();
@@ -46,7 +46,7 @@ impl From<warden_core::Error> for Failure {
 impl From<AgentError> for Failure {
     fn from(error: AgentError) -> Self {
         match error {
-            AgentError::Unknown(why) => Self::Exit(2, why),
+            AgentError::Unknown(why) | AgentError::Several(why) => Self::Exit(2, why),
             AgentError::Failed(error) => Self::Error(error),
         }
     }
@@ -94,6 +94,11 @@ pub fn say(text: &str) -> Done {
 
 pub fn say_in(style: Style, text: &str) -> Done {
     Ok(writeln!(anstream::stdout(), "{style}{}{style:#}", printable(text))?)
+}
+
+/// Like `say_in`, but breaks the text between words so that it fits the terminal.
+pub fn say_wrapped(style: Style, text: &str) -> Done {
+    wrapped(&printable(text), "", terminal_width()).iter().try_for_each(|line| say_in(style, line))
 }
 
 pub fn say_json(value: &Value) -> Done {

@@ -31,6 +31,7 @@
 
 mod account;
 mod agents;
+mod alert_text;
 mod brake;
 mod check;
 mod env;
@@ -44,6 +45,7 @@ mod kind;
 mod knowledge;
 mod memory;
 mod message;
+mod name;
 pub mod policy;
 mod ports;
 mod repetition;
@@ -58,6 +60,7 @@ mod vitals;
 
 pub use account::{Account, Launch, LimitReading};
 pub use agents::{Agents, MemoryForm, Profile};
+pub use alert_text::AlertText;
 pub use async_trait::async_trait;
 pub use brake::{Brake, Refusal, Refused};
 pub use check::{Check, SkillList, Status};
@@ -82,6 +85,7 @@ pub use kind::{
 pub use knowledge::{Knowledge, Page};
 pub use memory::{Memory, MemoryLayout, Slot};
 pub use message::{Attachment, Message, Sender};
+pub use name::ChatName;
 pub use ports::{Alert, Answer, ChatService, Hosts, Model, Notifier, Posted, Question, Spent};
 pub use repetition::Cycle;
 pub use runtime::{Control, Delivery, Footprint, Models, Probe, Recovery, Reset, Runtime, Wiring};

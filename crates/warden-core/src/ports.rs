@@ -81,7 +81,10 @@ pub struct Alert {
     pub agent: Option<String>,
     /// The chat that the alert is about.
     pub session: Option<SessionKey>,
-    /// What happened, what was done, and what the person should do.
+    /// What people call that chat. See [`ChatName`](crate::ChatName).
+    pub name: Option<String>,
+    /// What happened, what was done, and what the person should do. See
+    /// [`AlertText`](crate::AlertText).
     pub text: String,
     /// When the alert was raised. This is set only if the alert is sent much later.
     pub late_since: Option<Timestamp>,
@@ -95,6 +98,7 @@ impl Alert {
             cause: cause.to_owned(),
             agent,
             session: session.cloned(),
+            name: None,
             text: text.into(),
             late_since: None,
         }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    Agents, Answer, Attachment, Brake, Check, Error, Gateway, History, Listing, Mark, Memory,
-    Message, Question, Result, RuntimeId, Sender, SessionKey, SessionState, SkillList, Usage,
+    Agents, Answer, Attachment, Brake, ChatName, Check, Error, Gateway, History, Listing, Mark,
+    Memory, Message, Question, Result, RuntimeId, Sender, SessionKey, SessionState, SkillList,
+    Usage,
 };
 
 /// One installation of a program that runs agent sessions. An adapter implements this trait: it
@@ -26,6 +27,11 @@ pub trait Runtime: Send + Sync {
     /// Reads the current state of one chat. Fails with [`NotFound`](crate::ErrorKind::NotFound) if
     /// the chat does not exist.
     async fn read_state(&self, session: &SessionKey) -> Result<SessionState>;
+
+    /// Fills in what people call each of these chats, such as its title. A chat that the runtime no
+    /// longer has is left as it is. This call blocks, and is made only when a person is to see the
+    /// names.
+    fn fill_in_names(&self, _chats: &mut [ChatName]) {}
 
     /// Restarts the runtime's gateway, and returns once the gateway is up again.
     async fn restart_gateway(&self) -> Result<()> {

@@ -226,6 +226,10 @@ pub struct SessionState {
     /// What a running turn is waiting for a person to do. A turn that waits for a person does not
     /// count as stalled.
     pub waiting_for: Option<String>,
+    /// Whether the turn waits in the runtime's own queue, and not for a person. Set `waiting_for` too.
+    pub is_queued: bool,
+    /// Whether the person has closed this personal session.
+    pub has_ended: bool,
     /// The goal that the runtime keeps the agent working toward, if the history does not show it.
     pub goal: Option<String>,
     /// The runtime's id for the conversation.
@@ -305,6 +309,8 @@ impl SessionState {
             title: None,
             is_scripted: false,
             waiting_for: None,
+            is_queued: false,
+            has_ended: false,
             goal: None,
             session_id: None,
             backend_session: None,

@@ -105,6 +105,19 @@ pub fn thousands(number: u64) -> String {
     }
 }
 
+/// Abbreviates a count, such as `1.2M` for `1234567`.
+pub fn in_short(count: u64) -> String {
+    let units = [("B", 1e9), ("M", 1e6), ("k", 1e3)];
+    // Switch units slightly early, or 999,950 would be shown as 1000.0k.
+    let unit = units.into_iter().find(|(_, size)| count as f64 >= size * 0.999_95);
+    unit.map_or(count.to_string(), |(unit, size)| format!("{:.1}{unit}", count as f64 / size))
+}
+
+/// `count` and `noun`, with an `s` unless the count is one: `1 chat`, `2 chats`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Joins `choices` as a sentence lists them, such as `a, b or c`. Empty choices are left out.
 pub fn one_of<'a>(choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<_> = choices.into_iter().filter(|choice| !choice.is_empty()).collect();

@@ -38,3 +38,15 @@ pub fn roughly(length: Duration) -> String {
 pub fn to_the_second(at: Timestamp) -> String {
     at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
+
+/// Formats `at` as a person in `zone` would say it at `now`: `14:30` for today, `Fri 14:30` within a
+/// week, and otherwise `3 Jan 14:30`.
+pub fn clock_time(at: Timestamp, now: Timestamp, zone: &jiff::tz::TimeZone) -> String {
+    let local = zone.to_datetime(at);
+    let form = match apart(at, now) {
+        _ if local.date() == zone.to_datetime(now).date() => "%R",
+        distance if distance < Duration::from_hours(6 * 24) => "%a %R",
+        _ => "%-d %b %R",
+    };
+    local.strftime(form).to_string()
+}

@@ -24,6 +24,7 @@
 mod archived;
 pub mod claude;
 pub mod content;
+mod cron_run;
 pub mod jsonl;
 mod provider;
 mod redact;
@@ -32,6 +33,7 @@ mod tools;
 mod transcript;
 
 pub use archived::read_transcript;
+pub use cron_run::cron_job_of;
 pub use provider::{PROVIDER_WITHIN, last_provider, provider_at};
 pub use redact::{Redacting, redact, redact_answer, redact_event, redact_message};
 pub use tools::{function_call, tool_call};

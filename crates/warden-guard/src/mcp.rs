@@ -13,6 +13,9 @@ use warden_host::{Command, files};
 
 use crate::Guard;
 
+/// The environment variable that tells a command that an agent will read its output.
+pub const AGENT_VARIABLE: &str = "SESSION_WARDEN_FOR_AN_AGENT";
+
 const DEADLINE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
@@ -127,7 +130,7 @@ impl Server {
         let link =
             self.guard.process_file(self.guard.sessions.calling_process().unwrap_or(&parent));
         let session = files::read_text(&link).ok().flatten().into_iter();
-        let env = session.fold(self.guard.env.clone(), |env, id| {
+        let env = session.fold(self.guard.env.clone().with(AGENT_VARIABLE, "1"), |env, id| {
             env.with(self.guard.sessions.session_variable(), id)
         });
         let child = Command::new(&self.program, &env).args(words).input(input.unwrap_or_default());

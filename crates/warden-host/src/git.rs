@@ -49,6 +49,18 @@ pub fn project_of(folder: &Path) -> PathBuf {
     project.canonicalize().unwrap_or(project)
 }
 
+/// What a person calls the project that `folder` is in: the name of its repository or, outside git,
+/// of the folder itself. Their `home` folder is `~`.
+pub fn project_name(folder: &Path, home: Option<&Path>) -> String {
+    // A repository of dotfiles holds every folder in the home, and is not their project.
+    let project = Some(project_of(folder)).filter(|project| Some(&**project) != home);
+    let project = project.as_deref().unwrap_or(folder);
+    match project.file_name() {
+        _ if Some(project) == home => "~".into(),
+        name => name.unwrap_or(project.as_os_str()).to_string_lossy().into(),
+    }
+}
+
 /// Runs git commands in one folder. The methods block.
 #[derive(Clone, Debug)]
 pub struct Git {

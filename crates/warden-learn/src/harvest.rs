@@ -110,7 +110,12 @@ impl Run<'_> {
             let done = self.harvest_from(agent, work.get(&agent.name), &sources, window).await;
             self.or_problem(&agent.name, done)?;
         }
-        self.digest(settings.harvest_notify, "Skills", "").await
+        self.digest(
+            settings.harvest_notify,
+            "Skills",
+            "To review them, run:\nsession-warden skills",
+        )
+        .await
     }
 
     async fn harvest_from(

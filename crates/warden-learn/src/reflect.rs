@@ -76,7 +76,12 @@ impl Run<'_> {
             let done = self.reflect_on(agent, work.get(&agent.name), &sources, window).await;
             self.or_problem(&agent.name, done)?;
         }
-        self.digest(settings.reflect_notify, "Lessons", "").await
+        self.digest(
+            settings.reflect_notify,
+            "Lessons",
+            "To review them, run:\nsession-warden lessons",
+        )
+        .await
     }
 
     async fn reflect_on(

@@ -93,7 +93,7 @@ impl Notifier for Voice {
         let (name, program) = first_of(&["say", "spd-say", "espeak-ng", "espeak"], &self.0)?;
         let words = format!(
             "Session warden. {} {}",
-            alert.agent.as_deref().unwrap_or_default(),
+            wording::subject(alert).unwrap_or_default(),
             alert.text
         );
         // Each speech program treats some kinds of bracket as commands, so remove them.

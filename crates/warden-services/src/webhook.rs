@@ -56,7 +56,7 @@ impl Notifier for Webhook {
             let channel = alert.session.as_ref().map(|session| &session.channel);
             // Nest the details under `alert`, because Slack would take a top-level `channel` as the
             // channel to post in.
-            let about = json!({"cause": alert.cause, "agent": alert.agent, "channel": channel, "text": alert.text});
+            let about = json!({"cause": alert.cause, "agent": alert.agent, "channel": channel, "name": alert.name, "text": alert.text});
             request.json(&json!({"text": text, "mrkdwn": false, "alert": about}))
         });
         sent.await.map(drop)

@@ -1,14 +1,20 @@
 //! Formats an alert as the text of a message.
 
-use warden_core::Alert;
 use warden_core::text::{one_line, printable};
-use warden_core::time::to_the_second;
+use warden_core::time::{between, roughly};
+use warden_core::{Alert, Timestamp};
+
+/// What the alert is about: its chat by name, or else its agent.
+pub fn subject(alert: &Alert) -> Option<&str> {
+    alert.name.as_deref().or(alert.agent.as_deref())
+}
 
 pub fn title(alert: &Alert) -> String {
-    let chat = alert.session.as_ref().map(|session| &session.channel);
-    let about: String = alert.agent.iter().chain(chat).map(|part| format!(" {part}")).collect();
-    let raised = alert.late_since.map(|at| format!(", raised {}", to_the_second(at)));
-    one_line(&format!("session-warden [{}]{about}{}", alert.cause, raised.unwrap_or_default()), 200)
+    let subject = subject(alert).map(|subject| format!(" · {}", one_line(subject, 200)));
+    let late = alert
+        .late_since
+        .map(|at| format!(" · raised {} ago", roughly(between(at, Timestamp::now()))));
+    format!("session-warden{}{}", subject.unwrap_or_default(), late.unwrap_or_default())
 }
 
 pub fn message(alert: &Alert) -> String {
@@ -16,7 +22,7 @@ pub fn message(alert: &Alert) -> String {
 }
 
 /// Escapes each character of `text`, and shortens the result to at most `limit`, as counted by
-/// `measure`. The excess is cut from the middle, because the end of an alert says what to do.
+/// `measure`. The excess is cut from the middle, because a long report ends with what to do.
 pub fn fitted(
     text: &str,
     limit: usize,

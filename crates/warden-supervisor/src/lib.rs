@@ -63,6 +63,7 @@ pub use archives::{Origin, Restored, open_archive, restore};
 pub use base::store::ActionKind;
 pub use base::{
     ActionCount, Deed, Happenings, Pause, Progress, Proposal, Record, Retention, Settings,
+    name_chats,
 };
 pub use budgets::{BudgetStanding, OtherHosts};
 pub use cleanup::{Copies, Forget};

@@ -31,8 +31,8 @@ pub trait Plans: Send + Sync {
     /// The accounts of `runtime` that a limit has stopped, where the limit's window is not known.
     fn refusals(&self, runtime: &RuntimeId) -> Vec<Refusal>;
 
-    /// A sentence that names the command that continues work that a limit has stopped.
-    fn advice_at_a_limit(&self) -> String;
+    /// The command that continues stopped work in an account that has room, if there is one.
+    fn command_with_room(&self) -> Option<String>;
 }
 
 /// A limit that is known only from the request that it refused.
@@ -43,8 +43,8 @@ pub struct Refusal {
     pub session: String,
     /// When the limit lifts, if the provider said so.
     pub until: Option<Timestamp>,
-    /// A sentence that names the command that continues the work, if there is one.
-    pub advice: Option<String>,
+    /// The command that continues the work in another account that has room, if there is one.
+    pub with_room: Option<String>,
 }
 
 /// Of these `limits`, the most urgent one if it has reached the mode LAND or a later one.

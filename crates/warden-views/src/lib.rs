@@ -3,6 +3,8 @@
 
 pub mod board;
 pub mod metrics;
+pub mod names;
 pub mod overseer;
+pub mod sessions;
 pub mod table;
 pub mod top;

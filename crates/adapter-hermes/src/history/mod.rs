@@ -167,7 +167,8 @@ impl History for Agent {
 
     fn owner(&self, source: &Source) -> Result<Owner> {
         let mut owner = Owner::new(&source.id, &self.home.agent);
-        owner.channel = Some(source.session.channel.clone()).filter(|channel| !channel.is_empty());
+        let chat = Some(source.session.channel.clone()).filter(|channel| !channel.is_empty());
+        owner.channel = chat.or_else(|| crate::names::job_of(&source.id));
         Ok(owner)
     }
 

@@ -133,13 +133,13 @@ impl Plans for App {
                 account: standing.guard.title(),
                 session: standing.latest?.mark.generation,
                 until: stop.until,
-                advice: self.advice_for(&standing.guard, &stop),
+                with_room: self.command_with_room(Some(&standing.guard)),
             })
         };
         guards.map(Standing::of).filter_map(refusal).collect()
     }
 
-    fn advice_at_a_limit(&self) -> String {
-        self.how_to_continue(None)
+    fn command_with_room(&self) -> Option<String> {
+        App::command_with_room(self, None)
     }
 }

@@ -5,13 +5,16 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use warden_core::{
-    Account, ErrorKind, HookedSessions, KindInfo, Result, RuntimeId, RuntimeKind, SessionFilter,
-    Timestamp,
+    Account, Error, ErrorKind, HookedSessions, KindInfo, Result, RuntimeId, RuntimeKind,
+    SessionFilter, Timestamp,
 };
 use warden_guard::{Checkpointing, Guard};
+use warden_host::block_on;
 use warden_memory::{Handoff, Summary};
 use warden_supervisor::HookedHandoffs;
 
+use super::find::{self, Wanted};
+use super::matching::Fit;
 use super::{App, here};
 
 /// A placeholder with no sessions, so that `own_guard` can return a guard even if no kind of
@@ -113,19 +116,51 @@ impl App {
         all.filter(|(at, guard)| *at == 0 || is_in_use(guard)).map(|(_, guard)| guard).collect()
     }
 
-    /// The guard of the session whose id starts with `prefix`, and that session's whole id. Without a
-    /// prefix, it is the guard of the calling session, or else of the runtime that was last used here.
-    pub fn guard_for(&self, prefix: Option<&str>) -> Result<(Guard, Option<String>)> {
-        let own = self.own_guard();
-        if let Some(prefix) = prefix {
-            for guard in self.guards_in_use() {
-                match guard.session_named(prefix) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    named => return named.map(|id| (guard, Some(id))),
-                }
+    /// The guard of the session whose id starts with `prefix`, and that session's whole id.
+    fn session_with_id(&self, prefix: &str) -> Result<(Guard, String)> {
+        for guard in self.guards_in_use() {
+            match guard.session_named(prefix) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                named => return named.map(|id| (guard, id)),
             }
-            return own.session_named(prefix).map(|id| (own, Some(id)));
         }
+        let own = self.own_guard();
+        own.session_named(prefix).map(|id| (own, id))
+    }
+
+    /// The guard and the whole id of the person's session that `text` stands for: the start of its id,
+    /// or a name that fits at least as closely as `loosest`.
+    pub fn session_named(&self, text: &str, loosest: Fit) -> Result<(Guard, String)> {
+        let by_id = || self.session_with_id(text);
+        let by_name = || {
+            let wanted = Wanted { is_personal: true, loosest, ..Wanted::new(text, None, None) };
+            let (_, state) = block_on(find::chat(&mut self.clone(), wanted))??;
+            self.session_with_id(&state.mark.generation)
+        };
+        // A word such as `db` or `add` is also the start of many ids.
+        let ways: [&dyn Fn() -> _; 2] = match text.contains(|c: char| c.is_ascii_digit()) {
+            true => [&by_id, &by_name],
+            false => [&by_name, &by_id],
+        };
+        let is_there = |found: &Result<_>| {
+            !found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
+        ways.iter().map(|way| way()).find(is_there).unwrap_or_else(|| {
+            let error = Error::new(
+                ErrorKind::NotFound,
+                format!("no session is named {text}, or has an id that starts with it"),
+            );
+            Err(error.remedy("`session-warden status --all` lists them"))
+        })
+    }
+
+    /// The guard of the session that `name` stands for, and that session's whole id. Without a name, it
+    /// is the guard of the calling session, or else of the runtime that was last used here.
+    pub fn guard_for(&self, name: Option<&str>) -> Result<(Guard, Option<String>)> {
+        if let Some(name) = name {
+            return self.session_named(name, Fit::Start).map(|(guard, id)| (guard, Some(id)));
+        }
+        let own = self.own_guard();
         let guards = if own.own_session().is_some() { Vec::new() } else { self.guards_in_use() };
         let folder = here()?;
         let last_used = |guard: &Guard| {

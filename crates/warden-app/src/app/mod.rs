@@ -2,9 +2,11 @@
 //! services from them.
 
 pub mod accounts;
+pub mod find;
 mod frontend;
 mod guards;
 mod learning;
+pub mod matching;
 pub mod mcp_servers;
 pub mod rate_guard;
 mod runtimes;

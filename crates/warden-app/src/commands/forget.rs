@@ -2,19 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
-use warden_core::{Error, ErrorKind, Result};
+use warden_core::{Error, ErrorKind, Result, SessionKey};
 use warden_guard::Guard;
 use warden_host::files;
 use warden_supervisor::{Copies, Forget, Supervisor};
 
 use crate::app::App;
+use crate::app::find::{self, Wanted};
+use crate::app::matching::Fit;
 
-/// The target for forgetting the session whose id is `id` or starts with it. If the guard knows no
-/// such session, `id` is used as it is.
+/// The target for forgetting the session whose id is `id` or starts with it, or whose whole name it is.
+/// If the guard knows no such session, `id` is used as it is.
 pub fn session(app: &App, id: &str) -> Result<Forget> {
-    match app.guard_for(Some(id)) {
+    match app.session_named(id, Fit::Name) {
         Err(unknown) if unknown.kind() == ErrorKind::NotFound => Ok(Forget::Session(id.to_owned())),
-        named => named.map(|(_, whole)| Forget::Session(whole.unwrap_or_default())),
+        named => named.map(|(_, whole)| Forget::Session(whole)),
+    }
+}
+
+/// The target for forgetting the chat of `agent` whose key or whole name is `name`. A part of a name is
+/// not enough, because nothing brings the copies back.
+pub async fn chat(app: &App, agent: &str, name: &str) -> Result<Forget> {
+    let by_key = Forget::Chat(SessionKey::new(agent, name));
+    // We may hold copies of a chat that its runtime no longer lists.
+    if app.inspector()?.copies_of(&by_key).await?.chats().next().is_some() {
+        return Ok(by_key);
+    }
+    let wanted = Wanted { loosest: Fit::Name, ..Wanted::new(name, Some(agent), None) };
+    match find::chat(&mut app.clone(), wanted).await {
+        Err(unknown) if unknown.kind() == ErrorKind::NotFound => Ok(by_key),
+        found => found.map(|(_, chat)| Forget::Chat(chat.key)),
     }
 }
 

@@ -1,32 +1,89 @@
 //! Finding a rotation or an archive in the history, for `undo` and `restore`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use warden_core::text::shell_word;
-use warden_core::{Error, ErrorKind, Result, RuntimeId, short_channel};
-use warden_supervisor::{ActionKind, Record};
+use warden_core::{ChatName, Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_supervisor::{ActionKind, Record, name_chats};
 
 use crate::app::App;
+use crate::app::matching::{Candidate, Fit};
 
-/// Finds the rotation to undo. `which` is its number in the history, or an agent. Without a number
-/// it is the latest rotation, of that agent and of the chat `channel` if they are given.
-pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> Result<Record> {
-    let number = which.and_then(|which| which.trim_start_matches('#').parse().ok());
-    let is_named = |record: &Record| {
-        let key = record.channel.as_deref().unwrap_or_default();
-        let is_its_chat = channel
-            .is_none_or(|name| [key, short_channel(key, !key.contains(':'))].contains(&name));
-        Some(record.id) == number
-            || which.is_none_or(|agent| record.agent.as_deref() == Some(agent)) && is_its_chat
+/// The chat that `record` is about, if it is about one.
+fn chat_of(record: &Record) -> Option<(RuntimeId, SessionKey)> {
+    let key = SessionKey::new(record.agent.as_ref()?, record.channel.as_ref()?);
+    Some((RuntimeId::new(record.runtime.as_ref()?), key))
+}
+
+/// The last `limit` records about `agent`, or about anything, newest first. Each has the name of its
+/// chat, if it is about one.
+pub fn named_records(
+    app: &App,
+    agent: Option<&str>,
+    limit: u32,
+) -> Result<Vec<(Record, Option<ChatName>)>> {
+    let observer = app.observer()?;
+    let records = observer.history(agent, limit)?;
+    let chats: Vec<_> = records.iter().map(chat_of).collect();
+    let mut names = app
+        .names(observer.runtimes(), chats.iter().flatten().map(|(runtime, key)| (runtime, key)))
+        .into_iter();
+    Ok(records
+        .into_iter()
+        .zip(&chats)
+        .map(|(record, chat)| (record, chat.as_ref().and_then(|_| names.next())))
+        .collect())
+}
+
+/// Of `records`, which are newest first, the latest of the chat that `name` stands for.
+fn latest_of_chat(app: &App, records: Vec<Record>, name: &str) -> Result<Option<Record>> {
+    let mut chats = BTreeMap::<_, Vec<Record>>::new();
+    for record in records {
+        chat_of(&record)
+            .into_iter()
+            .for_each(|chat| chats.entry(chat).or_default().push(record.clone()));
+    }
+    let names = name_chats(&app.runtimes(), chats.keys().map(|(runtime, key)| (runtime, key)));
+    let candidate = |(name, records): (_, &Vec<Record>)| Candidate {
+        name,
+        ids: records.iter().filter_map(|record| record.session.clone()).collect(),
+        is_over: false,
     };
-    let all = app.observer()?.history(None, u32::MAX)?;
-    all.into_iter()
-        .filter(|record| record.kind() == ActionKind::Rotate && !record.is_trial())
-        .find(is_named)
-        .ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, "there is no such rotation")
-                .remedy("`session-warden history` lists them")
-        })
+    let candidates: Vec<_> = names.into_iter().zip(chats.values()).map(candidate).collect();
+    let records =
+        app.pick(&candidates, name, Fit::Start)?.and_then(|at| chats.into_values().nth(at));
+    // The start of a session's id stands for the record of that session, and not for a later one.
+    let is_its = |record: &Record| record.session.as_ref().is_some_and(|id| id.starts_with(name));
+    Ok(records.and_then(|records| {
+        records.iter().find(|record| is_its(record)).or(records.first()).cloned()
+    }))
+}
+
+/// Finds the rotation to undo. `which` is its number in the history, an agent or a chat's name.
+/// Without a number it is the latest rotation, of that agent and of the chat `channel` if they are given.
+pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> Result<Record> {
+    let mut all = app.observer()?.history(None, u32::MAX)?;
+    all.retain(|record| record.kind() == ActionKind::Rotate && !record.is_trial());
+    let is_the_agents = |record: &Record| which.is_none() || record.agent.as_deref() == which;
+    let found = match (which.and_then(number_in), which, channel) {
+        (Some(number), ..) if !all.iter().any(is_the_agents) => {
+            all.into_iter().find(|record| record.id == number)
+        }
+        (_, _, Some(name)) => {
+            latest_of_chat(app, all.into_iter().filter(is_the_agents).collect(), name)?
+        }
+        (_, Some(name), None) if !all.iter().any(is_the_agents) => latest_of_chat(app, all, name)?,
+        _ => all.into_iter().find(is_the_agents),
+    };
+    found.ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, "there is no such rotation")
+            .remedy("`session-warden history` lists them")
+    })
+}
+
+fn number_in(text: &str) -> Option<i64> {
+    text.trim_start_matches('#').parse().ok()
 }
 
 /// Advice on getting the old session's content back by hand, for when the runtime cannot undo
@@ -50,22 +107,25 @@ pub fn instead(app: &App, rotation: &Record) -> String {
     by_hand + &archive.collect::<String>()
 }
 
-/// The archive that `which` names: a folder, the number of a rotation, or the id of a session.
+/// The archive that `which` names: a folder, the number of a rotation, the id of a session, or a
+/// chat's name.
 pub fn archive_named(app: &App, which: &str) -> Result<PathBuf> {
     if which.contains('/') {
         return Ok(which.into());
     }
-    let number = which.trim_start_matches('#').parse().ok();
-    let is_named =
-        |record: &Record| Some(record.id) == number || record.session.as_deref() == Some(which);
     let observer = app.observer()?;
-    let archive = observer
-        .history(None, u32::MAX)?
-        .into_iter()
-        .filter(is_named)
-        .find_map(|record| record.archive);
+    let mut records = observer.history(None, u32::MAX)?;
+    records.retain(|record| record.archive.is_some());
+    let is_named = |record: &&Record| {
+        Some(record.id) == number_in(which) || record.session.as_deref() == Some(which)
+    };
     let mut folders = observer.own_archive(which).into_iter().chain([which.into()]);
-    archive.or_else(|| folders.find(|folder| folder.is_dir())).ok_or_else(|| {
+    let mut archive = records.iter().find(is_named).and_then(|record| record.archive.clone());
+    archive = archive.or_else(|| folders.find(|folder| folder.is_dir()));
+    if archive.is_none() && number_in(which).is_none() {
+        archive = latest_of_chat(app, records, which)?.and_then(|record| record.archive);
+    }
+    archive.ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format!("no rotation with an archive is named {which}"))
             .remedy("`session-warden history` lists them")
     })

@@ -7,7 +7,7 @@ pub mod calibrate;
 pub mod continuing;
 pub mod doctor;
 pub mod extract;
-pub mod find;
+
 pub mod forget;
 pub mod handoff;
 pub mod health;
@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod logs;
 pub mod notes;
 pub mod oversee;
+pub mod overview;
 pub mod pause;
 pub mod readiness;
 pub mod reap;

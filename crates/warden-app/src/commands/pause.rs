@@ -2,8 +2,8 @@
 
 use warden_core::{Error, ErrorKind, Result, RuntimeId};
 
-use super::find::{self, AgentError};
 use crate::app::App;
+use crate::app::find::{self, AgentError};
 
 /// Finds the runtime in which to pause or resume `agent`, within `installation` if one is named. It
 /// fails for a person's own sessions, which are never paused.

@@ -4,6 +4,7 @@ use warden_core::{Error, ErrorKind, OpenSession, Result};
 use warden_host::process::{Identity, Tree};
 
 use crate::app::App;
+use crate::app::matching::Fit;
 
 /// A session in a tmux session that nobody is attached to.
 pub struct Detached {
@@ -17,9 +18,16 @@ pub struct Detached {
     pub is_ended: bool,
 }
 
-/// The detached sessions whose id starts with one of the `prefixes`, or all if none is given.
-pub fn list(app: &App, prefixes: &[String]) -> Result<Vec<Detached>> {
+/// The detached sessions that `names` stand for, or all if none is given. A name can also be the start
+/// of several ids.
+pub fn list(app: &App, names: &[String]) -> Result<Vec<Detached>> {
     let guard = app.own_guard();
+    let open = guard.sessions.open();
+    let prefix = |name: &String| match open.iter().any(|open| open.id.starts_with(name)) {
+        true => Ok(name.clone()),
+        false => app.session_named(name, Fit::Start).map(|(_, id)| id),
+    };
+    let prefixes = names.iter().map(prefix).collect::<Result<Vec<_>>>()?;
 
     let pattern = |text: &String| {
         let fault =
@@ -31,7 +39,7 @@ pub fn list(app: &App, prefixes: &[String]) -> Result<Vec<Detached>> {
     let is_named = |open: &OpenSession| {
         prefixes.is_empty() || prefixes.iter().any(|prefix| open.id.starts_with(prefix))
     };
-    let left = guard.sessions.open().into_iter().filter(is_named).filter_map(|open| {
+    let left = open.into_iter().filter(is_named).filter_map(|open| {
         let tmux = guard.sessions.detached_in(&open)?;
         let covers = |own: &glob::Pattern| {
             own.matches(&tmux) || open.folder.ancestors().any(|folder| own.matches_path(folder))

@@ -5,8 +5,8 @@ use warden_core::{Error, ErrorKind, Result};
 use warden_learn::Agent;
 use warden_supervisor::Supervisor;
 
-use super::find::AgentError;
 use crate::app::App;
+use crate::app::find::AgentError;
 
 /// Looks up the learning loop's agent called `name`.
 pub fn agent_named(app: &App, supervisor: &Supervisor, name: &str) -> Result<Agent, AgentError> {

@@ -5,8 +5,8 @@ use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionState};
 use warden_memory::Item;
 use warden_supervisor::RuleChange;
 
-use super::find::{self, AgentError};
 use crate::app::App;
+use crate::app::find::{self, AgentError, Wanted};
 
 /// The chats of one agent that a `rules` command applies to.
 pub struct Chats {
@@ -17,14 +17,25 @@ pub struct Chats {
 
 impl Chats {
     /// Selects the chats of `agent` other than one-shot sessions, or only the chat named `channel`.
+
     pub async fn find(
-        app: &App,
+        app: &mut App,
         agent: &str,
         channel: Option<&str>,
         installation: Option<&str>,
     ) -> Result<Self, AgentError> {
-        let (runtime, mut chats) = find::agent(app, agent, installation).await?;
-        chats.retain(|chat| channel.map_or(!chat.one_shot, |name| find::is_named(chat, name)));
+        let (runtime, chats) = match channel {
+            Some(name) => {
+                let (runtime, chat) =
+                    find::chat(app, Wanted::new(name, Some(agent), installation)).await?;
+                (runtime, vec![chat])
+            }
+            None => {
+                let (runtime, mut chats) = find::agent(app, agent, installation).await?;
+                chats.retain(|chat| !chat.one_shot);
+                (runtime, chats)
+            }
+        };
         ensure_gateway_chats(&chats, agent)?;
         Ok(Self { agent: agent.to_owned(), runtime: runtime.id().clone(), chats })
     }
@@ -43,9 +54,14 @@ impl Chats {
     /// chat is selected.
     pub async fn change(&self, app: &App, change: RuleChange) -> Result<Item> {
         let [chat] = &self.chats[..] else {
-            let names: Vec<_> = self.chats.iter().map(SessionState::short_channel).collect();
-            let error = Error::new(ErrorKind::Invalid, format!("{} has several chats", self.agent));
-            return Err(error.remedy(format!("Choose one with --channel: {}", names.join(", "))));
+            let names = app
+                .names(&app.runtimes(), self.chats.iter().map(|chat| (&self.runtime, &chat.key)));
+            let cause = format!(
+                "{} has several chats. Choose one with --channel:{}",
+                self.agent,
+                app.list_of(names.iter())
+            );
+            return Err(Error::new(ErrorKind::Invalid, cause));
         };
         app.supervisor()?.change_rules(&self.runtime, &chat.key, change).await
     }
@@ -54,8 +70,7 @@ impl Chats {
 /// Fails if `chats` is empty, or if they are a person's own sessions and not a gateway's chats.
 fn ensure_gateway_chats(chats: &[SessionState], agent: &str) -> Result<()> {
     match chats.first() {
-        None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no such chat"))
-            .remedy("`session-warden status` lists its chats")),
+        None => Err(Error::new(ErrorKind::NotFound, format!("{agent} has no chat yet"))),
         Some(chat) if chat.personal => Err(Error::new(
             ErrorKind::Invalid,
             "the rules of your own sessions belong to their project",

@@ -1,54 +1,75 @@
 //! `status`: how every chat is doing.
 
 use serde_json::{Value, json};
-use warden_core::policy::{Health, Level, Verdict};
+use warden_core::policy::{Health, Verdict};
 use warden_core::time::between;
-use warden_core::{Activity, Liveness, Result};
-use warden_supervisor::{ChatReport, Pause, Survey};
+use warden_core::{Activity, ChatName, Liveness, Result, SessionKey};
+use warden_supervisor::{ChatReport, Pause, Supervisor, Survey};
+use warden_views::sessions::{self, Row, State};
 
 use crate::app::{App, HORIZON};
 use crate::logging::local_time;
 
+/// The chats of a survey, with their names.
+pub struct Status {
+    /// The chats, and the verdict on each.
+    pub survey: Survey,
+    /// The name of each of the survey's chats, in the same order.
+    pub names: Vec<ChatName>,
+}
+
+impl Status {
+    /// Names the chats of `survey`, which `supervisor` has made.
+    pub fn of(app: &App, supervisor: &Supervisor, survey: Survey) -> Self {
+        Self { names: sessions::names(supervisor, &survey, app.shows_titles()), survey }
+    }
+
+    /// The rows that a person is shown.
+    pub fn rows(&self) -> Vec<Row> {
+        sessions::rows(&self.survey, self.names.clone())
+    }
+}
+
 /// Judges every chat. Unless `all` is set, a person's own sessions and one-shot sessions are left
 /// out once they have been idle for `HORIZON`.
-pub async fn survey(app: &mut App, all: bool) -> Result<Survey> {
+pub async fn survey(app: &mut App, all: bool) -> Result<Status> {
     app.looks_back_for = all.then(String::new);
     app.warn_of_remarks();
-    let mut survey = app.observer()?.survey().await?;
+    let observer = app.observer()?;
+    let mut survey = observer.survey().await?;
     app.report_problems(&mut survey.problems);
     let has_lapsed = |chat: &ChatReport| {
         chat.state.one_shot && between(chat.state.updated_at, app.now()) > HORIZON
     };
     survey.chats.retain(|chat| all || !has_lapsed(chat));
     app.warn_of_unknown_agents(&survey);
-    Ok(survey)
+    Ok(Status::of(app, &observer, survey))
 }
 
-/// The chat's activity as one word. These are the words that the bash tool printed, and scripts
-/// rely on them.
-pub fn status(chat: &ChatReport) -> &'static str {
+/// How the chat's last turn stands, as the JSON's `status`. Scripts rely on these words.
+fn status(chat: &ChatReport) -> &'static str {
     match chat.state.activity {
         Activity::Running => "running",
         Activity::Failed(_) => "failed",
         Activity::Aborted => "killed",
+        Activity::Idle if chat.state.has_ended => "ended",
         Activity::Idle => "done",
         Activity::Unknown => "unknown",
         _ => "active",
     }
 }
 
-/// The chat's health as one word, and the level that gives the word its colour.
-pub fn health(chat: &ChatReport) -> (&'static str, Level) {
+fn health(chat: &ChatReport) -> &'static str {
     match chat.health {
-        Health::Healthy => ("HEALTHY", Level::Green),
-        Health::Warning => ("WARNING", Level::Yellow),
-        _ => ("CRITICAL", Level::Red),
+        Health::Healthy => "HEALTHY",
+        Health::Warning => "WARNING",
+        _ => "CRITICAL",
     }
 }
 
 /// The chat's verdict as `reason: action`, and the evidence for it. Returns `None` if nothing is
 /// due.
-pub fn verdict(chat: &ChatReport) -> Option<(String, &str)> {
+fn verdict(chat: &ChatReport) -> Option<(String, &str)> {
     let (what, finding) = match &chat.decision.verdict {
         Verdict::Act(action, finding) => (action.as_str().to_owned(), finding),
         Verdict::Hold(gate, finding) => (format!("wait, as {gate}"), finding),
@@ -59,20 +80,26 @@ pub fn verdict(chat: &ChatReport) -> Option<(String, &str)> {
 }
 
 /// The number of chats that have this `health`.
-pub fn count(survey: &Survey, health: Health) -> usize {
+fn count(survey: &Survey, health: Health) -> usize {
     survey.chats.iter().filter(|chat| chat.health == health).count()
 }
 
-/// The survey as JSON.
-pub fn as_json(survey: &Survey) -> Value {
-    let session = |chat: &ChatReport| {
+/// The status as JSON.
+pub fn as_json(Status { survey, names }: &Status) -> Value {
+    let session = |(chat, name): &(&ChatReport, &ChatName)| {
         let state = &chat.state;
-        let (health, _) = health(chat);
         let pid = if let Liveness::Alive(pid) = state.process { Some(pid) } else { None };
         json!({
             "channel": state.key.channel,
             "status": status(chat),
-            "health": health,
+            "state": State::of(chat, survey).as_str(),
+            "name": name.to_string(),
+            "project": name.project,
+            "branch": name.branch,
+            "title": name.title,
+            "pane": name.pane,
+            "job": name.job,
+            "health": health(chat),
             "level": chat.level,
             "percent": chat.fill.percent,
             "tokens": chat.tokens,
@@ -93,13 +120,12 @@ pub fn as_json(survey: &Survey) -> Value {
             "evidence": verdict(chat).map(|(_, evidence)| evidence),
         })
     };
-    let same_agent = |a: &ChatReport, b: &ChatReport| {
-        a.runtime == b.runtime && a.state.key.agent == b.state.key.agent
-    };
-    let agent = |chats: &[ChatReport]| {
-        let runtime = &chats[0].runtime;
+    let chats: Vec<_> = survey.chats.iter().zip(names).collect();
+    let by_agent =
+        chats.chunk_by(|(_, a), (_, b)| a.runtime == b.runtime && a.key.agent == b.key.agent);
+    let agent = |chats: &[(&ChatReport, &ChatName)]| {
+        let ChatName { runtime, key: SessionKey { agent, .. }, .. } = chats[0].1;
         let sessions = chats.iter().map(session).collect::<Vec<_>>();
-        let agent = &chats[0].state.key.agent;
         let paused = survey.pauses.iter().any(|pause| pause.is_of(runtime, agent));
         json!({"agent": agent, "runtime": runtime.kind(), "installation": runtime, "paused": paused, "sessions": sessions})
     };
@@ -115,7 +141,7 @@ pub fn as_json(survey: &Survey) -> Value {
         })
     };
     json!({
-        "agents": survey.chats.chunk_by(same_agent).map(agent).collect::<Vec<_>>(),
+        "agents": by_agent.map(agent).collect::<Vec<_>>(),
         "summary": {
             "total": survey.chats.len(),
             "healthy": count(survey, Health::Healthy),

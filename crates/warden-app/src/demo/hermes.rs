@@ -32,10 +32,11 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
         Tool("terminal", json!({"command": "./rates --courier norte"}), Some("HTTP 503")),
         Reply("Two couriers are in couriers.md. Norte's rates are down, so it is still missing."),
     ];
-    let chats: [(_, _, &[_]); 2] = [
-        ("agent:main:telegram:dm:77", 163_500, &research),
+    let chats: [(_, _, _, &[_]); 2] = [
+        ("agent:main:telegram:dm:77", "Sam", 163_500, &research),
         (
             "agent:main:telegram:group:-3003:77",
+            "Logistics",
             112_000,
             &[User("Any strikes this week?"), Reply("None.")],
         ),
@@ -45,9 +46,10 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let fill = || {
         let database = Connection::open(&path)?;
         database.execute_batch(SCHEMA)?;
-        chats.iter().try_for_each(|(key, tokens, beats)| {
+        chats.iter().try_for_each(|(key, name, tokens, beats)| {
             let id = format!("20261225_090000_{tokens:08x}");
-            let route = json!({"session_id": id, "last_prompt_tokens": tokens}).to_string();
+            let origin = json!({"platform": "telegram", "chat_name": name});
+let route = json!({"session_id": id, "last_prompt_tokens": tokens, "origin": origin}).to_string();
             let scope = folder.join("sessions").to_string_lossy().into_owned();
             database.execute("INSERT INTO gateway_routing VALUES (?, ?, ?)", (scope, key, route))?;
             let sql = "INSERT INTO sessions (id, source, session_key, started_at) VALUES (?, 'telegram', ?, ?)";

@@ -21,6 +21,9 @@ struct Chat {
 /// The demo agent that runs on Claude Code. The others use OpenClaw's own runner.
 const ON_CLAUDE: &str = "builder";
 
+/// The ids and the names of the Telegram groups.
+const GROUPS: [(&str, &str); 2] = [("-1001", "Billing team"), ("-2002", "Returns")];
+
 fn chats() -> Vec<Chat> {
     use Beat::*;
     let todos = json!({"todos": [
@@ -127,6 +130,9 @@ impl Chat {
             "updatedAt": millis, "startedAt": millis - 210_000, "endedAt": millis,
             "model": "claude-sonnet-4-6", "totalTokens": self.tokens, "contextTokens": 200_000,
         });
+        if let Some((_, subject)) = GROUPS.iter().find(|(id, _)| self.key.ends_with(id)) {
+            entry["subject"] = (*subject).into();
+        }
         if self.agent() == ON_CLAUDE {
             entry["cliSessionBindings"] = json!({"claude-cli": {"sessionId": self.id("claude")}});
         }

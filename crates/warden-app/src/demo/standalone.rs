@@ -22,7 +22,8 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
         Beat::Reply("The coupon was never saved with the cart. It is now."),
     ];
     let folder = home.join("shop").to_string_lossy().into_owned();
-    let common = json!({"sessionId": SESSION, "cwd": folder, "entrypoint": "cli"});
+    let common =
+        json!({"sessionId": SESSION, "cwd": folder, "entrypoint": "cli", "gitBranch": "main"});
     let transcript = claude_transcript(&beats, now - Duration::from_secs(20), 158_000, &common);
     let project = home.join(".claude/projects").join(project_folder(&folder));
     files::write(&project.join(format!("{SESSION}.jsonl")), transcript.as_bytes())?;

@@ -66,7 +66,9 @@ mod tests {
             inner.map(|inner| section(inner, &format!("{name} {}", inner.get_name()))).collect();
         format!(
             "\n### `{name}`\n\n{}.\n{table}{inner}",
-            text(command.get_about()).trim_end_matches('.')
+            text(command.get_long_about().or(command.get_about()))
+                .replace("\n\n", " ")
+                .trim_end_matches('.')
         )
     }
 

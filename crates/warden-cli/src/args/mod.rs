@@ -1,5 +1,6 @@
 //! The clap definition of the command line. Longer lists of arguments are in each command's module.
 
+mod examples;
 pub mod help;
 pub mod manuals;
 
@@ -16,8 +17,8 @@ use crate::commands::rotate::Rotation;
 use crate::commands::upkeep::NotifyAction;
 use crate::commands::{doctor, fleet, install, jobs, learn, migrate, oversee, run, scan};
 
-/// Keeps long-running AI agent sessions healthy: it replaces one that is bloated, dead or stuck,
-/// and the new one carries on.
+/// Looks after long-running AI agent sessions, so that no work is lost to a full context, a crash or
+/// a limit.
 #[derive(Parser)]
 #[command(name = "session-warden", version, disable_version_flag = true)]
 pub struct Args {
@@ -33,73 +34,101 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Supervise a made-up fleet in a scratch folder, and show what happens
+    /// See it work on made-up sessions, in a scratch folder.
+    ///
+    /// It needs no agent, account or network, and changes none of your files.
     Demo {
         /// Use this new or empty folder, and keep it afterwards
         #[arg(long)]
         dir: Option<PathBuf>,
     },
-    /// Show how every chat is doing
+    /// List your sessions, with those that need you first.
+    ///
+    /// Each is shown as waiting for you, stuck, failed, working, idle or ended, with how full its
+    /// context is. A wider terminal shows more columns.
     Status {
         /// Only this agent
         #[arg(long)]
         agent: Option<String>,
-        /// Also list your own sessions, and those of single jobs, after a day of quiet
+        /// List every session that has ended, and not only the latest
         #[arg(long)]
         all: bool,
     },
-    /// Supervise in the foreground until stopped
+    /// Supervise until stopped, as the service does
     Run(run::Run),
-    /// Look at every chat once, and act on what is due
+    /// Look at every chat once, and do what is due
     Scan(scan::Pass),
-    /// Look at the running turns once, and end those that have stalled
+    /// Look at running turns once, and end those that are stuck
     ReapStalls(scan::Pass),
-    /// Check session-warden and all that it depends on. Exits 1 if something needs you
+    /// Check that everything works, and say how to repair it.
+    ///
+    /// It exits with 1 if a check fails.
     Doctor(doctor::Asked),
-    /// Show when each periodic job last ran and runs next, or turn one on or off
+    /// List the scheduled jobs, or turn one on or off
     Jobs {
         #[command(subcommand)]
         action: Option<jobs::Action>,
     },
-    /// Keep a status file on the subagents fresh, for as long as there are any
+    /// Keep a file up to date with what the subagents are doing.
+    ///
+    /// It ends when no subagent is left.
     Oversee(oversee::Asked),
-    /// Try the ways by which alerts reach you
+    /// Check that alerts reach you
     Notify {
         #[command(subcommand)]
         action: NotifyAction,
     },
-    /// Delete what has outlived its retention, and roll the logs over
+    /// Delete old archives and records, and trim the logs.
+    ///
+    /// The retention settings say what counts as old.
     Cleanup {
         /// Print what would be done, and do nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
-    /// Refresh the handoffs of live chats once, and rotate none
+    /// Refresh every chat's handoff once.
+    ///
+    /// A handoff is what a new session is told about the old one. No session is replaced.
     ContextSync,
-    /// Bring the ledger of tokens up to date once
+    /// Count the tokens that were used since the last count
     Meter,
-    /// Pause an agent if it has just used up a budget. The gateways' plugins run this before each call
+    /// Pause an agent that has used up a budget.
+    ///
+    /// The gateways' plugins run this before each model call.
     CheckBudget(crate::commands::pause::Check),
-    /// Replace one chat's session now. Exits 2 if it has to wait
+    /// Replace a chat's session now, and carry its work over.
+    ///
+    /// The old session is archived first. It exits with 2 if it has to wait, as it does during a
+    /// turn.
     Rotate(Rotation),
-    /// Save what an agent's chats are doing, and leave their sessions as they are
+    /// Save or show what a new session would be told.
+    ///
+    /// That text is called the handoff. The sessions are left as they are.
     Handoff(Handoff),
-    /// Save what an agent's chats are doing, then change its model
+    /// Save an agent's work, then change its model
     #[command(alias = "modelswitch")]
     ModelSwitch(ModelSwitch),
-    /// Show how full one session's context is. Exits 0, 1 or 2 for GREEN, YELLOW or RED
+    /// Show how full one session's context is.
+    ///
+    /// It exits with 0, 1 or 2 for GREEN, YELLOW or RED.
     Health(Health),
-    /// Show what consumed tokens, biggest first, and what that costs
+    /// Show where your tokens went, and what they cost
     Burn(crate::commands::burn::Burn),
-    /// Replay your history through the forecast, and show how well it would have warned you
+    /// Test the forecast of limits on your own history.
+    ///
+    /// It shows how early each limit that you hit would have been warned of.
     Calibrate {
         /// List each limit that was hit, and why it was not warned of
         #[arg(long)]
         diagnose: bool,
     },
-    /// Refuse an agent's new turns, and keep their messages. Running turns finish
+    /// Stop an agent from answering, and keep its messages.
+    ///
+    /// Turns that are running finish. `resume AGENT` ends the pause.
     Pause(crate::commands::pause::Asked),
-    /// Print the last handoff of this branch, and what has changed since. With an agent, end its pause
+    /// Show where the work here stopped, or unpause an agent.
+    ///
+    /// Without an agent, it prints the last handoff of this git branch, and what has changed since.
     Resume {
         /// The paused agent
         #[arg(conflicts_with = "session")]
@@ -119,13 +148,19 @@ pub enum Command {
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
-    /// Start a new session, in this tool or another, with the work that was last cut off here
+    /// Continue stopped work in a new session, in any tool.
+    ///
+    /// The new session is given the work that was last cut off in this folder.
     Continue(crate::commands::own::continuing::Asked),
-    /// Show how near each of your plans' limits is, the week's pace, and who is spending the window
+    /// Show how near you are to your plan's limits.
+    ///
+    /// It also shows the week's pace, and which sessions are using the five-hour window.
     Walls(Which),
-    /// Show when a used-up limit reopens, and where the work can continue now
+    /// Show when a limit lifts, and where you can work now
     Wait,
-    /// Save your session's handoff and files, and hand them to the session after /clear
+    /// Save your session's work for the session after /clear.
+    ///
+    /// It saves the handoff, and a copy of the files that are not committed.
     Seal {
         #[command(flatten)]
         which: Which,
@@ -133,9 +168,9 @@ pub enum Command {
         #[arg(long, default_value = "on request")]
         reason: String,
     },
-    /// Seal every open session of yours once
+    /// Save the work of all your open sessions once
     Checkpoint,
-    /// Pin your Claude Code session, so that it is never rotated or reaped
+    /// Protect a Claude Code session from being replaced or ended
     Keep {
         #[command(flatten)]
         which: Which,
@@ -143,15 +178,19 @@ pub enum Command {
         #[arg(long)]
         off: bool,
     },
-    /// List the Claude Code sessions that were left in detached tmux, and end them if you agree
+    /// End Claude Code sessions that were left behind in tmux.
+    ///
+    /// It lists those that no terminal is attached to, and asks first.
     Reap(reap::Asked),
-    /// Show our status line in a project that has one of its own
+    /// Add our status line to a project that has its own
     Init {
         /// Print the change, and make none
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
-    /// Claude Code's status line. Its payload comes on standard input
+    /// Draw Claude Code's status line.
+    ///
+    /// Claude Code gives it the session's figures on standard input.
     Statusline {
         /// Run this shell command too, and show its output first
         #[arg(long, value_name = "COMMAND")]
@@ -160,15 +199,22 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         after_file: Option<PathBuf>,
     },
-    /// Claude Code's hook for every event. Its payload comes on standard input
+    /// Handle an event of Claude Code.
+    ///
+    /// Claude Code gives it the event on standard input.
     Hook {
         /// Do nothing if the user's settings run this hook too
         #[arg(long)]
         plugin: bool,
     },
-    /// Serve status, handoff, note, recall and burn over MCP, on standard input and output
+    /// Offer status, handoff, note, recall and burn as MCP tools.
+    ///
+    /// It talks on standard input and output.
     Mcp,
-    /// Add facts to today's memory/YYYY-MM-DD.md, or the next action and the goal to your handoff
+    /// Write down a fact, or the next step, for later sessions.
+    ///
+    /// Facts go to today's memory/YYYY-MM-DD.md. The next step and the goal go to your session's
+    /// handoff.
     Note {
         /// One fact each, or - for one on each line of standard input
         #[arg(required_unless_present_any = ["next", "objective", "done"])]
@@ -179,14 +225,18 @@ pub enum Command {
         #[arg(long)]
         agent: Option<String>,
     },
-    /// List, add or drop the rules that each handoff of this project or of a chat carries
+    /// List, add or drop the rules that new sessions are told.
+    ///
+    /// A rule belongs to this project or, with --agent, to one chat.
     Rules(crate::commands::rules::Asked),
-    /// Look after the daily notes
+    /// Archive old daily notes
     Memory {
         #[command(subcommand)]
         action: MemoryAction,
     },
-    /// Show what was done, why, and where each archive is
+    /// Show what session-warden did, and why.
+    ///
+    /// It also shows where each archive is.
     History {
         /// Only this agent
         #[arg(long)]
@@ -195,9 +245,11 @@ pub enum Command {
         #[arg(long, default_value_t = 50)]
         limit: u32,
     },
-    /// Put an archived transcript back where `claude --resume` finds it, or files from a git checkpoint
+    /// Bring back an archived transcript, or saved files.
+    ///
+    /// A transcript goes where `claude --resume` finds it. Files come from a git checkpoint.
     Restore {
-        /// The number of a rotation in `history`, a session id, an archive's folder, or a checkpoint's name
+        /// A number from `history`, a chat's name, a session's id, an archive's folder, or a checkpoint's name
         which: String,
         /// The files or folders to take from a checkpoint. What they replace is kept in the state folder
         paths: Vec<PathBuf>,
@@ -205,19 +257,24 @@ pub enum Command {
         #[arg(long, value_name = "FOLDER")]
         to: Option<PathBuf>,
     },
-    /// Delete all our copies of a chat, a session or a project, archives included
+    /// Delete all our copies of a chat, session or project.
+    ///
+    /// That includes the archives. It lists them, and asks first.
     Forget(crate::commands::forget::Asked),
-    /// Bring back the session that a rotation replaced, or say what can be done instead
+    /// Go back to the session that was replaced.
+    ///
+    /// Where the runtime cannot do that, it says what you can do instead.
     Undo {
-        /// The number of the rotation in `history`, or an agent. Without it, the last rotation
+        /// A number from `history`, an agent, or a chat's name. Without it, the last rotation
         which: Option<String>,
-        /// That agent's chat, in full or as `status` shows it
+        /// One of that agent's chats: its name or its key
+        #[arg(value_name = "CHAT")]
         channel: Option<String>,
         /// Print which rotation that is, and change nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
-    /// Print a transcript or an archive as text, with its secrets masked
+    /// Print a transcript or archive as text, with secrets masked
     Extract {
         /// The transcript of any runtime, the folder of an archive, or - for standard input
         file: PathBuf,
@@ -229,11 +286,15 @@ pub enum Command {
     Fleet(fleet::Command),
     #[command(flatten)]
     Learn(learn::Command),
-    /// Set up the service, the hooks in your coding tools, and each gateway's plugin or hook
+    /// Set up the hooks, plugins and service.
+    ///
+    /// It sets up each coding tool and gateway that it finds. It lists each change, and asks first.
     Install(install::Asked),
-    /// Remove what `install` set up. Settings, history and archives stay
+    /// Remove what `install` set up.
+    ///
+    /// Your settings, the history and the archives stay.
     Uninstall(install::Asked),
-    /// Take over from the bash session-warden
+    /// Take over from the bash version of session-warden
     Migrate(migrate::Asked),
     /// List or change settings
     Config {
@@ -250,7 +311,7 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Print the script with which a shell completes these commands
+    /// Print a shell's completion script
     Completions {
         /// The shell
         shell: clap_complete::Shell,

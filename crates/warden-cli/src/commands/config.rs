@@ -14,15 +14,23 @@ pub enum ConfigAction {
     /// List every setting, with its value and where that comes from
     List,
     /// Print one value
-    Get { key: String },
+    Get {
+        /// The setting's name
+        key: String,
+    },
     /// Check a value and write it to config.toml. For one agent's limit, use agents.ID.KEY
     Set {
+        /// The setting's name
         key: String,
+        /// Its new value
         #[arg(allow_hyphen_values = true)]
         value: String,
     },
     /// Take a setting out of config.toml
-    Unset { key: String },
+    Unset {
+        /// The setting's name
+        key: String,
+    },
     /// Empty config.toml, and keep its content as config.toml.bak
     Reset,
 }

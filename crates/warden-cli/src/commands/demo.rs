@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use warden_app::Frontend;
+use warden_app::commands::status::Status;
 use warden_core::{Env, Error, ErrorKind};
 use warden_host::files;
 use warden_supervisor::Outcome;
@@ -40,28 +41,30 @@ async fn show(frontend: &Frontend, home: &Path, env: &Env) -> Done {
         home.display()
     ))?;
 
+    let show_status = async || {
+        status::print(&app, &Status::of(&app, &supervisor, supervisor.survey().await?), false)
+    };
     heading("1. Status before")?;
-    status::print(&supervisor.survey().await?, app.now())?;
+    show_status().await?;
 
     heading("2. One scan")?;
     let scanned = supervisor.scan().await?;
-    scan::print(&scanned, false)?;
+    scan::print(&app, &scanned)?;
 
     let mut taken = scanned.taken;
     taken.sort_by(|a, b| a.session.cmp(&b.session));
     for taken in taken {
         if let Outcome::Rotated(Some(archive)) = taken.outcome {
-            heading(&format!(
-                "3. The handoff for {} {}, made without a model",
-                taken.session.agent, taken.session.channel
-            ))?;
+            let name =
+                app.names(supervisor.runtimes(), [(&taken.runtime, &taken.session)]).remove(0);
+            heading(&format!("3. The handoff for {name}, made without a model"))?;
             let text = files::read_text(&archive.join("handoff.md"))?.unwrap_or_default();
             text.lines().try_for_each(|line| say(format!("  | {line}").trim_end()))?;
         }
     }
 
     heading("4. Status after")?;
-    status::print(&supervisor.survey().await?, app.now())?;
+    show_status().await?;
     say("\nWith a gateway running, the failed chat would now be woken to answer its message.")?;
     say("The Claude Code session is a person's own, so it is only observed.")
 }

@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use serde_json::json;
 use warden_app::App;
 use warden_app::commands::forget::{self, Deletion};
-use warden_core::SessionKey;
-use warden_supervisor::Forget;
 
 use crate::output::{Done, Failure, ask, say, say_changes, say_json};
 
@@ -18,9 +16,9 @@ pub struct Asked {
     /// The agent of the chat to forget
     #[arg(group = "what", requires = "channel")]
     agent: Option<String>,
-    /// That chat's key, in full or as `status` shows it
+    /// That chat's key, or its whole name
     channel: Option<String>,
-    /// Forget one session instead
+    /// Forget one session instead: its id, the start of that, or its whole title
     #[arg(long, value_name = "ID", group = "what")]
     session: Option<String>,
     /// Forget your own sessions in this folder and below it instead
@@ -39,10 +37,10 @@ pub async fn run(app: App, asked: Asked, json: bool) -> Done {
     let target = match (&asked.session, &asked.project) {
         (Some(id), _) => forget::session(&app, id)?,
         (_, Some(folder)) => forget::project(&app, folder)?,
-        _ => Forget::Chat(SessionKey::new(
-            asked.agent.unwrap_or_default(),
-            asked.channel.unwrap_or_default(),
-        )),
+        _ => {
+            forget::chat(&app, &asked.agent.unwrap_or_default(), &asked.channel.unwrap_or_default())
+                .await?
+        }
     };
     let deletion = Deletion::plan(&app, &target).await?;
     let changes = &deletion.changes;

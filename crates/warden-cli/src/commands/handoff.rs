@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use warden_app::App;
-use warden_app::commands::find;
 use warden_app::commands::handoff::{self, Chosen};
+use warden_app::find;
 use warden_core::{Error, RuntimeId, SessionKey};
 use warden_supervisor::{Checkpoint, Supervisor, Switch};
 
@@ -11,12 +11,13 @@ use crate::output::{BOLD, Done, fail_with_last, say, say_in, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Handoff {
-    /// The agent
+    /// The agent, or the name of one chat or session
+    #[arg(value_name = "NAME")]
     pub agent: String,
     #[arg(hide = true)]
     pub bare_reason: Option<String>,
-    /// Only this chat
-    #[arg(long, value_name = "KEY")]
+    /// Only this chat of the agent: its name or its key
+    #[arg(long, value_name = "CHAT")]
     pub channel: Option<String>,
     /// Why, for the history
     #[arg(long)]
@@ -53,10 +54,9 @@ pub struct ModelSwitch {
 }
 
 pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
-    let agent = &asked.agent;
-    let Chosen { runtime, sessions, mut faults, observer } = handoff::choose(
+    let Chosen { runtime, agent, sessions, mut faults, observer } = handoff::choose(
         &mut app,
-        agent,
+        &asked.agent,
         asked.channel.as_deref(),
         asked.runtime.as_deref(),
         asked.force,
@@ -65,7 +65,7 @@ pub async fn run(mut app: App, asked: Handoff, json: bool) -> Done {
     if sessions.is_empty() && !faults.is_empty() {
         return fail_with_last(faults);
     } else if app.is_dry() {
-        return preview(&observer, &runtime, agent, &sessions, json)
+        return preview(&observer, &runtime, &agent, &sessions, json)
             .await
             .and(fail_with_last(faults));
     }

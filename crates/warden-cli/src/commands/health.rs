@@ -4,7 +4,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use warden_app::App;
-use warden_app::commands::health::{self, Reading, Wanted};
+use warden_app::commands::health::{self, Reading};
+use warden_app::find::Wanted;
 use warden_core::Result;
 use warden_core::policy::Level;
 use warden_core::text::thousands;
@@ -18,10 +19,11 @@ const PAYLOAD_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Health {
-    /// An agent, a chat or a session id. Without one, a status-line payload is read from standard
+    /// An agent, or the name or id of a chat or session. Without one, a status-line payload is read from standard
     /// input, or else the session that runs the command is meant
     pub name: Option<String>,
-    /// One of that agent's chats. The default is the worst off of the last day
+    /// One of that agent's chats. The default is the fullest of the last day
+    #[arg(value_name = "CHAT")]
     pub channel: Option<String>,
     /// Only among this agent's chats
     #[arg(long)]
@@ -54,12 +56,15 @@ async fn read(app: App, asked: &Health) -> Result<Reading> {
         (None, Some(agent), Some(channel)) => (Some(&**agent), Some(&**channel)),
         (agent, name, channel) => (agent.as_deref(), channel.as_deref().or(name.as_deref())),
     };
-    if agent.or(name).is_some() {
-        return health::of_chat(
-            app,
-            Wanted { installation: asked.runtime.as_deref(), agent, name },
-        )
-        .await;
+    let installation = asked.runtime.as_deref();
+    match (agent, name) {
+        (Some(_), Some(name)) => {
+            return health::of_chat(app, Wanted::new(name, agent, installation)).await;
+        }
+        (Some(name), None) | (None, Some(name)) => {
+            return health::of_agent_or_chat(app, name, installation).await;
+        }
+        (None, None) => {}
     }
     match payload_on_stdin()? {
         Some(input) => health::of_status_line(&app, &input),

@@ -3,29 +3,28 @@
 use std::path::Path;
 
 use serde_json::json;
-use warden_app::commands::history::archive_named;
+use warden_app::commands::history::{archive_named, named_records};
 use warden_app::{App, local_time};
+use warden_core::ChatName;
 use warden_supervisor::Record;
 
 use crate::output::{BOLD, Done, say, say_in, say_json};
 
 pub fn list(app: &App, agent: Option<&str>, limit: u32, json: bool) -> Done {
-    let records = app.observer()?.history(agent, limit)?;
     if json {
-        return say_json(&json!({"history": records}));
-    } else if records.is_empty() {
+        return say_json(&json!({"history": app.observer()?.history(agent, limit)?}));
+    }
+    let records = named_records(app, agent, limit)?;
+    if records.is_empty() {
         return say("Nothing has been done yet.");
     }
     records.iter().rev().try_for_each(print)
 }
 
-fn print(record: &Record) -> Done {
+fn print((record, name): &(Record, Option<ChatName>)) -> Done {
     let Record { id, at, action, reason, evidence, .. } = record;
-    let chat: String = [&record.agent, &record.channel]
-        .into_iter()
-        .flatten()
-        .map(|part| format!(" {part}"))
-        .collect();
+    let chat = name.as_ref().map(ChatName::to_string).or(record.agent.clone());
+    let chat = chat.map(|chat| format!(" {chat}")).unwrap_or_default();
     say_in(BOLD, &format!("#{id} {} {action} [{reason}]{chat}", local_time(*at)))?;
     say(&format!("    {}", warden_core::text::one_line(evidence, 2000)))?;
     record

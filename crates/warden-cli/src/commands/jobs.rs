@@ -12,10 +12,16 @@ use crate::output::{Done, RED, say, say_json, say_table};
 pub enum Action {
     /// Show each job's last and next run
     List,
-    /// Have `run` do a job at its times
-    Enable { name: String },
-    /// Have `run` leave a job out
-    Disable { name: String },
+    /// Turn a job on
+    Enable {
+        /// The job's name in the list
+        name: String,
+    },
+    /// Turn a job off
+    Disable {
+        /// The job's name in the list
+        name: String,
+    },
 }
 
 pub fn run(app: &App, action: Option<Action>, json: bool) -> Done {

@@ -19,6 +19,7 @@ pub mod logs;
 pub mod migrate;
 pub mod notes;
 pub mod oversee;
+pub mod overview;
 pub mod own;
 pub mod pause;
 pub mod recall;

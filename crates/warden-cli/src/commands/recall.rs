@@ -28,7 +28,7 @@ pub struct Asked {
     /// Only this agent's messages, notes and pages
     #[arg(long)]
     agent: Option<String>,
-    /// Only the messages of this chat, named by its key or by the id of its session
+    /// Only the messages of this chat, given by its name, its key or the id of its session
     #[arg(long)]
     channel: Option<String>,
     /// The installation of that chat, such as `openclaw:work`, if several have it

@@ -4,16 +4,19 @@ use serde_json::json;
 use warden_app::App;
 use warden_app::commands::rotate;
 use warden_app::commands::scan::describe;
+use warden_app::find::Wanted;
 use warden_supervisor::Outcome;
 
 use crate::output::{Done, Failure, say, say_json};
 
 #[derive(clap::Args)]
 pub struct Rotation {
-    /// The agent
+    /// The agent, or the name of a chat or session
+    #[arg(value_name = "NAME")]
     pub agent: String,
-    /// The chat's key, with or without its `agent:<id>:`
-    pub channel: String,
+    /// One of that agent's chats: its name or its key
+    #[arg(value_name = "CHAT")]
+    pub channel: Option<String>,
     /// Why, for the history
     #[arg(default_value = "MANUAL")]
     pub reason: String,
@@ -26,9 +29,13 @@ pub struct Rotation {
 }
 
 pub async fn run(app: App, asked: Rotation, json: bool) -> Done {
-    let rotate::Rotation { runtime, key, outcome } =
-        rotate::run(app, &asked.agent, &asked.channel, asked.runtime.as_deref(), &asked.reason)
-            .await?;
+    let installation = asked.runtime.as_deref();
+    let wanted = match &asked.channel {
+        Some(channel) => Wanted::new(channel, Some(&asked.agent), installation),
+        None => Wanted::new(&asked.agent, None, installation),
+    };
+    let rotate::Rotation { name, outcome } = rotate::run(app, wanted, &asked.reason).await?;
+    let (runtime, key) = (&name.runtime, &name.key);
     let (word, detail) = outcome.as_ref().map_or(("would rotate", String::new()), describe);
     if json {
         say_json(
@@ -37,8 +44,8 @@ pub async fn run(app: App, asked: Rotation, json: bool) -> Done {
     }
     match outcome {
         None | Some(Outcome::Rotated(_)) if json => Ok(()),
-        None => say(&format!("Would rotate {key}")),
-        Some(Outcome::Rotated(_)) => say(&format!("Rotated {key}\nArchive: {detail}")),
+        None => say(&format!("Would rotate {name}")),
+        Some(Outcome::Rotated(_)) => say(&format!("Rotated {name}\nArchive: {detail}")),
         Some(Outcome::Waiting(_)) => Err(Failure::NotNow(format!(
             "the rotation waits, and a later scan will finish it: {detail}"
         ))),

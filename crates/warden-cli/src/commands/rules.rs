@@ -15,7 +15,7 @@ pub struct Asked {
     /// The agent of the chat. Without it, the rules are those of your Claude Code sessions in this project
     #[arg(long, global = true)]
     agent: Option<String>,
-    /// The chat, if the agent has several
+    /// The chat's name or key, if the agent has several
     #[arg(long, global = true, requires = "agent")]
     channel: Option<String>,
     /// The installation, such as `openclaw:work`, if several have this agent
@@ -35,19 +35,22 @@ enum Action {
     },
     /// Drop a rule, whether you pinned it or a summary quoted it
     Drop {
-        /// Its id in the list
+        /// Its id in the list, or the start of that
         id: String,
     },
 }
 
-pub async fn run(app: App, asked: Asked, json: bool) -> Done {
+pub async fn run(mut app: App, asked: Asked, json: bool) -> Done {
     let change = match asked.action {
         Some(Action::Add { words }) => Some(RuleChange::Add(words.join(" "))),
         Some(Action::Drop { id }) => Some(RuleChange::Drop(id)),
         Some(Action::List) | None => None,
     };
     if change.is_some() && app.is_dry() {
-        return say("This is a dry run, so no rule was changed.");
+        return match json {
+            true => say_json(&json!({"dryRun": true})),
+            false => say("This is a dry run, so no rule was changed."),
+        };
     }
     let Some(agent) = &asked.agent else {
         return match &change {
@@ -58,7 +61,7 @@ pub async fn run(app: App, asked: Asked, json: bool) -> Done {
         };
     };
     let chats =
-        Chats::find(&app, agent, asked.channel.as_deref(), asked.runtime.as_deref()).await?;
+        Chats::find(&mut app, agent, asked.channel.as_deref(), asked.runtime.as_deref()).await?;
     match change {
         Some(change) => changed(&change, &chats.change(&app, change.clone()).await?, json),
         None => list(&chats.rules(&app).await?, json),

@@ -21,23 +21,22 @@ pub async fn run(app: App, stalls_only: bool, json: bool) -> Done {
     let scan = scan::run(&app, stalls_only).await?;
     match (json, app.is_dry() || stdout_is_terminal()) {
         (true, _) => say_json(&as_json(&scan, app.is_dry())),
-        (false, true) => print(&scan, app.is_dry()),
+        (false, true) => print(&app, &scan),
         (false, false) => Ok(()),
     }
 }
 
 /// Describes a pass: an entry for each chat that was due for an action or was held back, and for
 /// each runtime that another warden supervises.
-fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
+fn lines(app: &App, scan: &Scan) -> Vec<String> {
+    let dry_run = app.is_dry();
+    let chats = scan.survey.chats.iter().filter(|chat| chat.decision.verdict.finding().is_some());
+    let names = app.names(&app.runtimes(), chats.map(|chat| (&chat.runtime, &chat.state.key)));
     let about = |chat: &ChatReport, finding: &Finding| {
-        let key = &chat.state.key;
-        format!(
-            "{} {} [{}] {}",
-            key.agent,
-            chat.state.short_channel(),
-            finding.reason.as_str(),
-            finding.evidence
-        )
+        let name =
+            names.iter().find(|name| name.runtime == chat.runtime && name.key == chat.state.key);
+        let name = name.map(ToString::to_string).unwrap_or_default();
+        format!("{name} [{}] {}", finding.reason.as_str(), finding.evidence)
     };
     let acted = due(scan).map(|(chat, action, finding)| match result(scan, chat) {
         _ if dry_run => format!("would {} {}", action.as_str(), about(chat, finding)),
@@ -53,8 +52,8 @@ fn lines(scan: &Scan, dry_run: bool) -> Vec<String> {
     acted.chain(kept).chain(left).collect()
 }
 
-pub fn print(scan: &Scan, dry_run: bool) -> Done {
-    match lines(scan, dry_run) {
+pub fn print(app: &App, scan: &Scan) -> Done {
+    match lines(app, scan) {
         lines if lines.is_empty() => {
             say(&format!("Nothing is due in {} chats.", scan.survey.chats.len()))
         }

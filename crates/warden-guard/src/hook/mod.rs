@@ -9,7 +9,7 @@ mod turns;
 
 use std::path::Path;
 
-use warden_core::{Alert, HookCall, HookEvent, HookReply, Result};
+use warden_core::{Alert, AlertText, HookCall, HookEvent, HookReply, Result};
 use warden_host::files;
 
 use crate::handoff::{Place, Purpose, SavedHandoff, TranscriptState};
@@ -131,11 +131,11 @@ impl Hook<'_> {
     fn permission_alert(&self, turn: Option<&str>) -> Option<Alert> {
         let is_new = self.guard.settings.notify_permission
             && self.record.once(&format!("permission {turn:?}"));
-        let text = format!(
-            "{} in {} is waiting for your permission.",
-            self.guard.kind.name,
-            self.project().display()
-        );
+        let text = AlertText::new(
+            format!("{} is waiting for your permission.", self.guard.kind.name),
+            "We have not answered for you.",
+        )
+        .to_do("Answer in its terminal.");
         is_new.then(|| Alert::new("permission", None, text))
     }
 }

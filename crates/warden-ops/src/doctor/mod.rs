@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use warden_config::Setup;
 use warden_core::time::apart;
-use warden_core::{Alert, Check, Error, Notifier, Result, Status, Timestamp, async_trait};
+use warden_core::{
+    Alert, AlertText, Check, Error, Notifier, Result, Status, Timestamp, async_trait,
+};
 use warden_guard::Guard;
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
@@ -52,13 +54,21 @@ impl Report {
 
     /// Formats the failed checks as the text of an alert.
     pub fn as_alert(&self) -> String {
-        let line = |check: &Check| {
-            let finding = check.finding.trim_end_matches('.');
-            let fix = check.fix.as_deref();
-            format!("\n- {}: {finding}. Run `{}`", check.name, fix.unwrap_or_default())
+        let failed = Vec::from_iter(self.failed()).join(", ");
+        let text = AlertText::new(
+            format!("A health check of session-warden has failed: {failed}."),
+            "We have changed nothing.",
+        );
+        let fixes: BTreeSet<_> =
+            self.with(Status::Fail).filter_map(|check| check.fix.as_ref()).collect();
+        let text = match Vec::from_iter(fixes)[..] {
+            [fix] => text.to_run("Run:", fix),
+            _ => text.to_run("To see how each is repaired, run:", "session-warden doctor"),
         };
-        let lines: String = self.with(Status::Fail).map(line).collect();
-        format!("The doctor found what needs you, and has changed nothing:{lines}")
+        text.details(
+            self.with(Status::Fail).map(|check| format!("{}: {}", check.name, check.finding)),
+        )
+        .into()
     }
 }
 

@@ -1,14 +1,15 @@
 //! Raises alerts for a person, and limits how often they repeat.
 
 mod sending;
+pub mod texts;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warden_core::text::stable_hash;
-use warden_core::time::apart;
-use warden_core::{Error, Notifier, Result, SessionKey, Timestamp, short_channel};
+use warden_core::text::{shell_word, stable_hash};
+use warden_core::time::{apart, clock_time};
+use warden_core::{ChatName, Error, Notifier, Result, Runtime, RuntimeId, Timestamp};
 use warden_extract::redact;
 
 use crate::base::store::ActionKind;
@@ -16,9 +17,6 @@ use crate::base::{Base, Chat, ChatId, Record, Subject, keys};
 use crate::outbox::Outbox;
 
 pub use self::sending::NotifierResult;
-
-/// The most chats that an alert lists by name. The rest are only counted.
-const NAMED: usize = 12;
 
 /// Alerts a person to what needs their attention, with duplicates removed and the rate limited.
 pub struct Alerts {
@@ -43,14 +41,14 @@ impl Alerts {
         cause: &str,
         about: impl Into<Subject<'a>>,
         occasion: &str,
-        text: &str,
+        text: impl Into<String>,
     ) -> Result<()> {
         let about = about.into();
         let key = format!("alert {cause} {} {:x}", about.name(), stable_hash(occasion.as_bytes()));
         if self.base.store().was_queued(&key, self.base.now())? {
             return Ok(());
         }
-        let text = redact(text);
+        let text = redact(&text.into()).into_owned();
         let record = Record::new(self.base.now(), about, ActionKind::Alert, cause, &text);
         let is_new = self.notify(&key, cause, about, &text, Some(&record))?;
         match (is_new, cause) {
@@ -63,7 +61,13 @@ impl Alerts {
 
     /// Raises an alert, unless one with the same `cause`, `kind` and subject was raised within the
     /// configured `alarm_cooldown`.
-    pub fn alarm(&self, cause: &str, about: Subject<'_>, kind: &str, text: &str) -> Result<()> {
+    pub fn alarm(
+        &self,
+        cause: &str,
+        about: Subject<'_>,
+        kind: &str,
+        text: impl Into<String>,
+    ) -> Result<()> {
         self.alarm_within(self.base.settings().alarm_cooldown, cause, about, kind, text)
     }
 
@@ -88,7 +92,7 @@ impl Alerts {
         cause: &str,
         about: Subject<'_>,
         kind: &str,
-        text: &str,
+        text: impl Into<String>,
     ) -> Result<()> {
         let _alone = self.base.lock("alarms").take()?;
         let now = self.base.now();
@@ -104,7 +108,25 @@ impl Alerts {
 
     /// Raises an alert about `error`, at most once an hour while the error lasts.
     pub fn report_fault(&self, chat: Option<&ChatId>, error: &Error) -> Result<()> {
-        self.alert_hourly("fault", chat, &error.to_string(), &error.to_string())
+        self.alert_hourly("fault", chat, &error.to_string(), texts::fault(error))
+    }
+
+    /// `at` as a time of day in the supervisor's zone, with the day if that is not today.
+    pub fn time(&self, at: Timestamp) -> String {
+        clock_time(at, self.base.now(), self.base.time_zone())
+    }
+
+    /// The arguments by which a command finds `agent` and, if it is given, the agent's `chat`.
+    pub fn arguments(&self, runtime: &RuntimeId, agent: &str, chat: Option<&ChatName>) -> String {
+        let has_it_too = |other: &Arc<dyn Runtime>| {
+            other.id() != runtime
+                && other.models().is_some_and(|models| models.chain(agent).is_ok())
+        };
+        let in_runtime =
+            self.base.runtimes().iter().any(has_it_too).then_some(["--runtime", runtime.as_str()]);
+        let words =
+            [agent].into_iter().chain(chat.map(word_for)).chain(in_runtime.into_iter().flatten());
+        words.map(shell_word).collect::<Vec<_>>().join(" ")
     }
 
     pub fn alert_hourly(
@@ -112,19 +134,19 @@ impl Alerts {
         cause: &str,
         chat: Option<&ChatId>,
         subject: &str,
-        text: &str,
+        text: impl Into<String>,
     ) -> Result<()> {
         self.alert(cause, chat, &format!("{} {subject}", self.base.now().as_second() / 3600), text)
     }
 }
 
-/// Formats the names of `chats` as a list for an alert.
-pub fn names(chats: &[SessionKey]) -> String {
-    let name =
-        |chat: &SessionKey| format!("{} {}", chat.agent, short_channel(&chat.channel, false));
-    let named = chats.iter().take(NAMED).map(name).collect::<Vec<_>>().join(", ");
-    match chats.len().saturating_sub(NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
+/// The word for `chat` in a command that the person is to copy. Anyone in a group may have chosen its
+/// title, so that is used only if it is short, has no punctuation, and cannot be another chat's key.
+fn word_for(chat: &ChatName) -> &str {
+    let is_plain = |title: &&str| {
+        title.len() <= 40
+            && title.chars().all(|c| c.is_alphanumeric() || c == ' ')
+            && title.chars().any(|c| c.is_uppercase() || c == ' ')
+    };
+    chat.title.as_deref().filter(is_plain).unwrap_or_else(|| chat.short_key())
 }

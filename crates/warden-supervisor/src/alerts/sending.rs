@@ -121,6 +121,9 @@ impl Alerts {
         let beyond = if most == 0 { 0 } else { count.saturating_sub(most) };
         let mut alert = Alert::new(cause, about.session(), text);
         alert.agent = about.agent().map(|(_, agent)| agent.to_owned());
+        if let Subject::Chat(chat) = about {
+            alert.name = Some(self.base.name_of(chat).in_an_alert());
+        }
         if beyond == 1 {
             alert.text += &format!(
                 "\n\nMore than {most} alerts of this kind came within an hour. For the rest of it \

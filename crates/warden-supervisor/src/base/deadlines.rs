@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use warden_core::time::roughly;
 use warden_core::{
-    Agents, Answer, Brake, Check, Control, Delivery, DiscordAccess, Error, ErrorKind, Footprint,
-    Gateway, History, Listing, Mark, Memory, Message, Models, Probe, Pulse, Question, Recovery,
-    Recurring, Refusal, Refused, Reset, Result, Route, Runtime, RuntimeId, SessionKey,
+    Agents, Answer, Brake, ChatName, Check, Control, Delivery, DiscordAccess, Error, ErrorKind,
+    Footprint, Gateway, History, Listing, Mark, Memory, Message, Models, Probe, Pulse, Question,
+    Recovery, Recurring, Refusal, Refused, Reset, Result, Route, Runtime, RuntimeId, SessionKey,
     SessionState, Wiring, async_trait,
 };
 
@@ -75,6 +75,10 @@ impl Runtime for WithDeadlines {
 
     async fn deliver_recovery(&self, session: &SessionKey, wake: &Recovery) -> Result<Delivery> {
         within(ACT, self.id(), "waking a chat", self.0.deliver_recovery(session, wake)).await
+    }
+
+    fn fill_in_names(&self, chats: &mut [ChatName]) {
+        self.0.fill_in_names(chats);
     }
 
     fn history(&self) -> Option<Arc<dyn History>> {

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warden_burn::wall::Mode;
-use warden_burn::{CacheFailure, CacheWatch, Prices, Trail};
-use warden_core::text::thousands;
-use warden_core::time::{before, between, roughly, to_the_second};
+use warden_burn::{CacheWatch, Prices, Trail};
+use warden_core::policy::Limits;
+use warden_core::time::{before, between};
 use warden_core::{Result, Runtime, RuntimeId, SessionKey};
 
 use super::Budgets;
 use super::spending::{Account, SPIKE_WINDOW};
 use super::standing::{BudgetStanding, pause_for};
+use crate::alerts::texts;
 use crate::base::{BudgetSet, ChatId, Pause, Subject};
 use crate::quota::{QuotaLog, Refusal, near_limit};
 
-const WHERE_TO_LOOK: &str = "`session-warden burn` shows what consumed it.";
 /// How far back a session's calls are examined to tell whether its prompt cache works.
 const CACHE_WINDOW: Duration = Duration::from_hours(1);
 
@@ -39,7 +39,7 @@ impl Budgets {
         let mut spending = self.budgeted_spending(&spans, prices)?;
         let of_plan = self.plan_standings(&mut spending, settings.plan_budgets(), &spans)?;
         self.warn_of_unpriced(settings.plan_budgets(), &spending.plan)?;
-        self.warn_of_budgets(Subject::Fleet, &of_plan, settings.limits.warn_percent)?;
+        self.warn_of_budgets(Subject::Fleet, &of_plan, &settings.limits)?;
         // Include every paused agent, because a check may have paused one for the plan's budget
         // before it spent anything itself.
         for pause in self.base.pauses()? {
@@ -53,7 +53,7 @@ impl Budgets {
             let limits = settings.limits_of(agent);
             let own = account.standings(Some(agent), limits.budgets(), &spans);
             self.warn_of_unpriced(limits.budgets(), account)?;
-            self.warn_of_budgets(Subject::Agent(runtime, agent), &own, limits.warn_percent)?;
+            self.warn_of_budgets(Subject::Agent(runtime, agent), &own, limits)?;
             let due = pause_for(runtime, agent, own.iter().chain(&of_plan), spans.now);
             pauses.extend(due.filter(|_| limits.enforce));
         }
@@ -89,17 +89,21 @@ impl Budgets {
         for (chat, (recent, cache)) in &sessions {
             let limits = self.base.settings().limits_of(&chat.key.agent);
             if limits.spike_tokens > 0 && recent.beyond_one_refill() > limits.spike_tokens {
-                let [consumed, limit] =
-                    [recent.total().tokens.consumed(), limits.spike_tokens].map(thousands);
-                let text = format!(
-                    "The session consumed {consumed} tokens in {}, limit {limit}. It is left running. {WHERE_TO_LOOK}",
-                    roughly(SPIKE_WINDOW)
+                let text = texts::spike(
+                    recent.total().tokens.consumed(),
+                    limits.spike_tokens,
+                    SPIKE_WINDOW,
                 );
-                self.alerts.alarm("burn", Subject::Chat(chat), "", &text)?;
+                self.alerts.alarm("burn", Subject::Chat(chat), "", text)?;
             }
             let failure = cache.failure(limits.cache_misses, now, |model| prices.of(model));
             if let Some(failure) = failure.filter(|_| limits.cache_misses > 0) {
-                self.alerts.alarm("cache", Subject::Chat(chat), "", &in_words(&failure))?;
+                self.alerts.alarm(
+                    "cache",
+                    Subject::Chat(chat),
+                    "",
+                    texts::cache_failed(&failure),
+                )?;
             }
         }
         Ok(())
@@ -109,19 +113,14 @@ impl Budgets {
         &self,
         about: Subject<'_>,
         standings: &[BudgetStanding],
-        from_percent: u64,
+        limits: &Limits,
     ) -> Result<()> {
+        let from_percent = limits.warn_percent;
         standings.iter().try_for_each(
             |BudgetStanding { span, percent, in_words, breached_until, .. }| {
-                let (cause, until) = match breached_until {
-                    Some(until) => (
-                        "budget",
-                        format!(
-                            " It is back under it at {} at the earliest.",
-                            to_the_second(*until)
-                        ),
-                    ),
-                    None if from_percent > 0 && *percent >= from_percent => ("warn", String::new()),
+                let cause = match breached_until {
+                    Some(_) => "budget",
+                    None if from_percent > 0 && *percent >= from_percent => "warn",
                     None => return Ok(()),
                 };
                 // Usage within a day or a month only grows, so stay quiet until the span ends. An
@@ -134,7 +133,11 @@ impl Budgets {
                     cause,
                     about,
                     span.name(),
-                    &format!("{in_words}.{until} {WHERE_TO_LOOK}"),
+                    texts::budget(
+                        in_words,
+                        breached_until.map(|at| self.alerts.time(at)),
+                        limits.enforce,
+                    ),
                 )
             },
         )
@@ -144,10 +147,12 @@ impl Budgets {
         let today = self.base.now().as_second().div_euclid(86_400);
         let counts_dollars = budgets.iter().any(|budget| budget.cents > 0);
         account.unpriced.iter().filter(|_| counts_dollars).try_for_each(|model| {
-            let text = format!(
-                "A budget in dollars leaves out {model}, which has no price. Add it to prices.json."
-            );
-            self.alerts.alert("unpriced", Subject::Fleet, &format!("{today} {model}"), &text)
+            self.alerts.alert(
+                "unpriced",
+                Subject::Fleet,
+                &format!("{today} {model}"),
+                texts::unpriced(model),
+            )
         })
     }
 
@@ -155,14 +160,11 @@ impl Budgets {
     /// figures show.
     pub(super) fn alert_about_refusals(&self, runtime: &RuntimeId) -> Result<()> {
         let mut refusals = self.plans.iter().flat_map(|plans| plans.refusals(runtime));
-        refusals.try_for_each(|Refusal { account, session, until, advice }| {
-            let lifts = until.map_or("The provider has not said when it lifts".into(), |at| {
-                format!("It lifts in {}", roughly(between(self.base.now(), at)))
-            });
+        refusals.try_for_each(|Refusal { account, session, until, with_room }| {
             let text =
-                format!("{account} has hit a limit. {lifts}. {}", advice.unwrap_or_default());
+                texts::limit_hit(&account, until.map(|at| between(self.base.now(), at)), with_room);
             let occasion = format!("{account} {}", until.map_or(session, |at| at.to_string()));
-            self.alerts.alert("wall", Subject::Fleet, &occasion, text.trim_end())
+            self.alerts.alert("wall", Subject::Fleet, &occasion, text)
         })
     }
 
@@ -174,33 +176,17 @@ impl Budgets {
             recorded.filter_map(|(account, limits)| Some((Some(account), near_limit(&limits)?)));
         logged.map(|limit| (None, limit)).chain(recorded).try_for_each(|(account, limit)| {
             let is_hit = limit.forecast.mode == Mode::HardStopped;
-            let advice =
-                self.plans.as_ref().filter(|_| is_hit).map(|plans| plans.advice_at_a_limit());
-            let text = format!(
-                "Of the {} plan, {}. Nothing was stopped by us. {}",
+            let with_room =
+                self.plans.as_ref().filter(|_| is_hit).and_then(|plans| plans.command_with_room());
+            let text = texts::limit(
                 account.as_deref().unwrap_or("Claude"),
-                limit.in_words(self.base.now()),
-                advice.as_deref().unwrap_or("`session-warden walls` shows who is spending it.")
+                &limit,
+                self.base.now(),
+                with_room,
             );
             let occasion =
                 format!("{}{:?} {} {is_hit}", account.unwrap_or_default(), limit.axis, limit.round);
-            self.alerts.alert("wall", Subject::Fleet, &occasion, &text)
+            self.alerts.alert("wall", Subject::Fleet, &occasion, text)
         })
     }
-}
-
-fn in_words(failure: &CacheFailure) -> String {
-    let cost = match failure.dollars_an_hour {
-        Some(dollars) => {
-            format!("costs ${dollars:.2} an hour more than a working cache, at list prices")
-        }
-        None => format!("sends {} tokens an hour again", thousands(failure.tokens_an_hour)),
-    };
-    format!(
-        "The prompt cache has stopped working: the last {} calls read {:.0}% of their prompts from it. \
-         At this pace that {cost}. The usual cause is a system prompt or a list of tools that changes \
-         with each call. The session is left running.",
-        failure.calls,
-        failure.hit_rate * 100.0,
-    )
 }

@@ -5,16 +5,17 @@ use std::time::Duration;
 use jiff::civil::Date;
 use warden_burn::{By, Prices, Report, Tally};
 use warden_core::Result;
-use warden_core::text::{one_line, thousands};
+use warden_core::text::{counted, in_short, one_line};
 use warden_core::time::before;
+use warden_host::git::project_name;
 
 use super::Budgets;
 use crate::base::store::ActionKind;
 use crate::base::{ActionCount, Record, Subject, keys};
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// How many of the agents that spent most are listed in the digest.
-const DIGEST_TOP_AGENTS: usize = 5;
+/// How many of the agents and projects that spent most are listed in the digest.
+const DIGEST_TOP_SPENDERS: usize = 5;
 
 impl Budgets {
     /// Writes today's digest, if its hour has come, it is not yet written, and anything was spent.
@@ -47,34 +48,41 @@ impl Budgets {
     fn digest(&self, prices: &Prices) -> Result<Option<String>> {
         let since = before(self.base.now(), DAY);
         let mut total = Tally::default();
-        let mut agents = Report::new(By::Agent, self.base.time_zone().clone());
+        let report = |by| Report::new(by, self.base.time_zone().clone());
+        let (mut agents, mut projects) = (report(By::Agent), report(By::Project));
         self.ledger.spend(since..=self.base.now(), prices, |spend| {
             total += spend.tally;
-            agents.add(spend);
+            if spend.payer.solo { &mut projects } else { &mut agents }.add(spend);
         })?;
         if total.calls == 0 {
             return Ok(None);
         }
+        let mut spenders = [agents.into_groups(), projects.into_groups()].concat();
+        spenders.sort_by(|a, b| b.tally.cost_usd.total_cmp(&a.tally.cost_usd));
         let figures = |tally: &Tally| {
-            format!("{} tokens, {}", thousands(tally.tokens.consumed()), tally.cost_in_words())
+            format!("{}, {} tokens", tally.cost_in_words(), in_short(tally.tokens.consumed()))
         };
         let mut lines = vec![format!("The last 24 hours, at list prices: {}.", figures(&total))];
-        for agent in agents.into_groups().iter().take(DIGEST_TOP_AGENTS) {
-            lines.push(format!(
-                "{} ({}): {}.",
-                one_line(&agent.name, 80),
-                agent.payer.runtime,
-                figures(&agent.tally)
-            ));
+        for spender in spenders.iter().take(DIGEST_TOP_SPENDERS) {
+            let name = match spender.payer.solo {
+                true => format!("your sessions in {}", project_name(spender.name.as_ref(), None)),
+                false => format!("{} ({})", spender.name, spender.payer.runtime),
+            };
+            lines.push(format!("{}: {}.", one_line(&name, 80), figures(&spender.tally)));
         }
         let events = self.base.action_counts(since)?.into_iter().filter_map(
-            |ActionCount { action, reason, count }| match (action.as_str(), reason.as_str()) {
-                ("alert", "burn" | "cache" | "warn" | "budget" | "loop") => {
-                    Some(format!("{count} {}", reason.to_uppercase()))
-                }
-                ("pause", "budget") => Some(format!("{count} paused")),
-                ("abort", _) => Some(format!("{count} stopped")),
-                _ => None,
+            |ActionCount { action, reason, count }| {
+                let event = match (action.as_str(), reason.as_str()) {
+                    ("alert", "burn") => "spending spike",
+                    ("alert", "cache") => "broken cache",
+                    ("alert", "warn") => "budget warning",
+                    ("alert", "budget") => "used-up budget",
+                    ("alert", "loop") => "loop",
+                    ("pause", "budget") => "pause",
+                    ("abort", _) => "stopped turn",
+                    _ => return None,
+                };
+                Some(counted(count as usize, event))
             },
         );
         let events = events.collect::<Vec<_>>().join(", ");

@@ -13,6 +13,7 @@ use warden_host::files;
 
 use super::Budgets;
 use super::spending::{Account, Spans};
+use crate::alerts::texts;
 use crate::base::{Subject, keys, spans_of};
 
 /// The time limit for one request for the other hosts' spending. It is short because pauses must
@@ -106,11 +107,8 @@ impl Budgets {
         let is_out = |hosts: &OtherHosts| hosts.fault.is_some();
         match new.filter(|new| is_out(new) && !old.as_ref().is_some_and(is_out)) {
             Some(new) => {
-                let text = format!(
-                    "The plan's budgets now go by what this host spends, {}.",
-                    new.in_words(self.base.now())
-                );
-                self.alerts.alarm("hosts", Subject::Fleet, "", &text)
+                let text = texts::other_hosts_unknown(&new.in_words(self.base.now()));
+                self.alerts.alarm("hosts", Subject::Fleet, "", text)
             }
             None => Ok(()),
         }

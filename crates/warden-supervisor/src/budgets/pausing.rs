@@ -8,6 +8,7 @@ use warden_core::{Refusal, Result, Runtime, RuntimeId, Timestamp};
 use warden_host::blocking;
 
 use super::Budgets;
+use crate::alerts::texts;
 use crate::base::store::ActionKind;
 use crate::base::{Pause, Pauses, Record, keys};
 
@@ -166,15 +167,10 @@ impl Budgets {
     }
 
     fn announce_pause(&self, pause: &Pause) -> Result<()> {
-        let Pause { runtime, agent, evidence, .. } = pause;
-        let text = match self.cannot_refuse(runtime) {
-            None => format!(
-                "{evidence}. {agent} is paused until that passes, or until you run `session-warden resume {agent}`."
-            ),
-            Some(why) => format!(
-                "{evidence}. Nothing wakes {agent} now, but {runtime} cannot refuse its turns: {why}."
-            ),
-        };
-        self.alerts.alarm("pause", pause.subject(), "", &text)
+        let Pause { runtime, agent, evidence, until, .. } = pause;
+        let until = until.map(|at| self.alerts.time(at)).unwrap_or_default();
+        let arguments = self.alerts.arguments(runtime, agent, None);
+        let text = texts::paused(evidence, &until, &arguments, self.cannot_refuse(runtime));
+        self.alerts.alarm("pause", pause.subject(), "", text)
     }
 }

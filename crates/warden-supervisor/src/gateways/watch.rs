@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warden_core::policy::Sleep;
-use warden_core::time::{apart, between, roughly, to_the_second};
+use warden_core::time::{apart, between};
 use warden_core::{Activity, Pulse, Result, Runtime, RuntimeId, Timestamp};
 
 use super::Gateways;
-use crate::alerts::names;
-use crate::base::ChatId;
+use crate::alerts::texts;
+use crate::base::{ChatId, name_chats};
 
 /// How long a gateway must be down before we raise an alert. By then a service manager would have
 /// restarted it.
@@ -79,11 +79,8 @@ impl Gateways {
             _ if !self.base.settings().watch_gateways => {}
             (Pulse::Up(_), outage) => {
                 if let Some((since, _)) = outage.filter(|_| before.was_alerted == Some(true)) {
-                    let text = format!(
-                        "All clear: the gateway of {id} is up again, after {}.",
-                        roughly(between(since, now))
-                    );
-                    self.alerts.alert("all-clear", None, &format!("{id} {since}"), &text)?;
+                    let text = texts::gateway_back(id, between(since, now));
+                    self.alerts.alert("all-clear", None, &format!("{id} {since}"), text)?;
                 }
                 watch = Watch { was_ever_up: true, ..Watch::default() };
             }
@@ -131,15 +128,13 @@ impl Gateways {
         {
             return Ok(false);
         }
-        let mut text = format!(
-            "The gateway of {id} {} since {}, so none of its chats gets an answer. Run `{}`.",
-            if pulse == Pulse::Down { "has been down" } else { "has not answered" },
-            to_the_second(since),
-            runtime.gateway().map(|gateway| gateway.restart_command()).unwrap_or_default(),
+        let text = texts::gateway_out(
+            id,
+            pulse == Pulse::Down,
+            &self.alerts.time(since),
+            &runtime.gateway().map(|gateway| gateway.restart_command()).unwrap_or_default(),
+            &name_chats(self.base.runtimes(), waiting.iter().map(|key| (id, key))),
         );
-        if !waiting.is_empty() {
-            text += &format!("\nWaiting: {}.", names(&waiting));
-        }
-        self.alerts.alert("gateway", None, &format!("{id} {since}"), &text).map(|()| true)
+        self.alerts.alert("gateway", None, &format!("{id} {since}"), text).map(|()| true)
     }
 }

@@ -52,13 +52,22 @@ impl PinFile {
         let rule = match change {
             RuleChange::Add(text) => pins.add(&warden_extract::redact(text), now)?,
             RuleChange::Drop(id) => {
-                let rule = rules
-                    .iter()
-                    .find(|rule| rule.id == id.trim_matches(['[', ']']))
-                    .ok_or_else(|| {
-                        Error::new(ErrorKind::NotFound, format!("there is no rule {id}"))
-                            .remedy("`session-warden rules` lists them")
-                    })?;
+                let start = id.trim_matches(['[', ']']);
+                let fitting =
+                    rules.iter().filter(|rule| !start.is_empty() && rule.id.starts_with(start));
+                let fault = |kind, cause| {
+                    Err(Error::new(kind, cause).remedy("`session-warden rules` lists them"))
+                };
+                let rule = match Vec::from_iter(fitting)[..] {
+                    [rule] => rule,
+                    [] => return fault(ErrorKind::NotFound, format!("there is no rule {id}")),
+                    _ => {
+                        return fault(
+                            ErrorKind::Invalid,
+                            format!("the ids of several rules start with {id}"),
+                        );
+                    }
+                };
                 pins.drop(&rule.id);
                 rule.clone()
             }

@@ -1,12 +1,10 @@
 //! The alerts that a person gets about an incident.
 
-use warden_core::text::{one_line, shell_word};
-use warden_core::time::to_the_second;
-use warden_core::{Cause, Failure, Result, RuntimeId, SessionKey, Timestamp};
+use warden_core::{ChatName, Failure, Result, RuntimeId, SessionKey, Timestamp};
 
 use super::Incidents;
-use crate::alerts::names;
-use crate::base::{ChatId, Subject};
+use crate::alerts::texts;
+use crate::base::{ChatId, Subject, name_chats};
 
 /// A development in an incident that a person is alerted to. The `occasion` or `episode` field is
 /// the deduplication key, so each is reported once.
@@ -31,84 +29,30 @@ pub enum News {
     },
 }
 
-fn count(chats: usize) -> String {
-    format!("{chats} {}", if chats == 1 { "chat" } else { "chats" })
-}
-
-fn quoted_error(failure: &Failure) -> String {
-    match one_line(&failure.message, 300) {
-        message if message.is_empty() => String::new(),
-        message => format!("\nThe error: {message}"),
-    }
-}
-
-fn rotate_command(chat: &SessionKey) -> String {
-    format!("session-warden rotate {} {}", shell_word(&chat.agent), shell_word(&chat.channel))
-}
-
-fn advice(failure: &Failure, first: &SessionKey) -> String {
-    match (failure.cause, failure.clears_at) {
-        (Cause::RateLimit, Some(at)) => format!(
-            "The limit lifts at {}. Wait, or change the model with `session-warden model-switch`.",
-            to_the_second(at)
-        ),
-        (Cause::RateLimit, None) => {
-            "Wait for the limit to lift, or change the model with `session-warden model-switch`."
-                .into()
-        }
-        (Cause::Provider, _) => {
-            "If it lasts, check this machine's network and the provider's status page.".into()
-        }
-        (Cause::Login, _) => "Log in again, or replace the key.".into(),
-        (Cause::Credit, _) => "Add credit, or raise the spending limit, at the provider.".into(),
-        (Cause::Account, _) => "Ask the provider to enable the account, or use another.".into(),
-        (Cause::Model, _) => format!(
-            "Set a model that it offers, as with `session-warden model-switch {} MODEL`.",
-            shell_word(&first.agent)
-        ),
-        _ => format!(
-            "Look into the gateway's log. If a session is at fault after all, replace it, as with `{}`.",
-            rotate_command(first)
-        ),
-    }
-}
-
 impl Incidents {
     pub(super) fn alert_about_news(&self, runtime: &RuntimeId, news: &News) -> Result<()> {
+        let names = |chats: &[SessionKey]| {
+            name_chats(self.base.runtimes(), chats.iter().map(|key| (runtime, key)))
+        };
+        let arguments = |chat: &ChatName| {
+            [None, Some(chat)].map(|own| self.alerts.arguments(runtime, &chat.key.agent, own))
+        };
         let (cause, occasion, chats, text) = match news {
             News::Began { occasion, chats, failure } => {
-                let text = format!(
-                    "{} cannot answer ({}). {}\nWaiting: {}. No session is replaced, as a new one would fail too. \
-                     Unanswered messages are tried again when the cause has passed.{}",
-                    count(chats.len()),
-                    failure.cause,
-                    chats.first().map(|first| advice(failure, first)).unwrap_or_default(),
-                    names(chats),
-                    quoted_error(failure),
-                );
+                let names = names(chats);
+                let [agent, chat] = names.first().map(arguments).unwrap_or_default();
+                let lifts = failure.clears_at.map(|at| self.alerts.time(at));
+                let text = texts::outside_failure(&names, failure, lifts, [&agent, &chat]);
                 ("outside", occasion, &chats[..], text)
             }
             News::Ended { occasion, chats, since, retried } => {
-                let mut text = format!(
-                    "All clear: the failures that began at {} have ended.",
-                    to_the_second(*since)
-                );
-                if *retried > 0 {
-                    text += &format!(
-                        " The unanswered messages of {} are tried again now.",
-                        count(*retried)
-                    );
-                }
+                let text = texts::outside_failure_ended(&self.alerts.time(*since), *retried);
                 ("all-clear", occasion, &chats[..], text)
             }
             News::Unexplained { episode, chat, failure } => {
-                let text = format!(
-                    "A turn failed, and so did its retry. Nothing shows whether the session is at fault, so \
-                     it is kept. To replace it, run `{}`.{}",
-                    rotate_command(chat),
-                    quoted_error(failure),
-                );
-                ("unexplained", episode, std::slice::from_ref(chat), text)
+                let chats = std::slice::from_ref(chat);
+                let [_, chat] = arguments(&names(chats)[0]);
+                ("unexplained", episode, chats, texts::unexplained_failure(failure, &chat))
             }
         };
         let only;
@@ -122,6 +66,6 @@ impl Incidents {
             }
             _ => Subject::Fleet,
         };
-        self.alerts.alert(cause, about, &format!("{runtime} {occasion}"), &text)
+        self.alerts.alert(cause, about, &format!("{runtime} {occasion}"), text)
     }
 }

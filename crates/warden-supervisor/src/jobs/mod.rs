@@ -13,9 +13,10 @@ use warden_core::time::{after, between, roughly};
 use warden_core::{Error, ErrorKind, Result, Timestamp, async_trait};
 use warden_extract::redact;
 
-pub use self::timing::Timing;
-use crate::alerts::Alerts;
+use crate::alerts::{Alerts, texts};
 use crate::base::{Base, Subject};
+
+pub use self::timing::Timing;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -199,11 +200,7 @@ impl Jobs {
     async fn run_and_report(self, job: Arc<dyn Runnable>, plan: Plan) {
         let Err(error) = self.perform(&plan, job.run()).await else { return };
         let name = &plan.name;
-        let text = format!(
-            "The job {name} failed: {}. It runs again at its next time; to try it now, run \
-             `session-warden {name}`.",
-            error.to_string().trim_end_matches('.')
-        );
+        let text = texts::job_failed(name, &error).to_string();
         if self.alerts.alarm_within(DAY, "fault", Subject::Fleet, name, &text).is_err() {
             tracing::error!("ERROR {}", redact(&text));
         }

@@ -9,6 +9,7 @@ use warden_core::{Activity, Error, ErrorKind, Pulse, Result};
 use super::Rotator;
 use super::abort::Turn;
 use super::journal::Rotation;
+use crate::alerts::texts;
 use crate::base::Chat;
 use crate::base::store::ActionKind;
 
@@ -90,12 +91,8 @@ impl Rotator {
         self.base.store().commit(|changes| changes.set_chat_record(&chat.id, &chat_record))?;
         chat.runtime.restart_gateway().await?;
         self.record_restart(rotation, &format!("the gateway {trouble}"))?;
-        let text = format!(
-            "A turn hung, and the gateway of {} {trouble}. It has been brought back, which may have \
-             cut off other turns. If this comes again, look into the gateway's log.",
-            chat.id.runtime
-        );
-        self.alerts.alert("restart", Some(&chat.id), &self.base.now().to_string(), &text)?;
+        let text = texts::gateway_restarted(&chat.id.runtime, trouble);
+        self.alerts.alert("restart", Some(&chat.id), &self.base.now().to_string(), text)?;
         Ok(true)
     }
 

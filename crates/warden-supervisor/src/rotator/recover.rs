@@ -7,6 +7,7 @@ use warden_core::{MemoryLayout, Result};
 
 use super::Rotator;
 use super::journal::Rotation;
+use crate::alerts::texts;
 use crate::base::store::{ActionKind, Lane};
 use crate::base::{Chat, ChatRecord, Subject, keys};
 use crate::wakes::Wake;
@@ -93,14 +94,8 @@ impl Rotator {
         let withholds =
             rotation.handoff.withheld.iter().any(|message| !before.withheld.contains(message));
         if withholds && finding.reason != Reason::Loop {
-            let file = rotation.handoff.full_text_at.as_ref();
-            let kept =
-                file.map(|file| format!(" It is kept in {}", file.display())).unwrap_or_default();
-            let text = format!(
-                "A message failed or hung again in a new session, so it may be the cause. The session \
-                 was replaced once more, without it. Its sender should put it in other words.{kept}"
-            );
-            return self.alerts.alert("poison", Some(&chat.id), &rotation.id.to_string(), &text);
+            let text = texts::poison_message(rotation.handoff.full_text_at.as_deref());
+            return self.alerts.alert("poison", Some(&chat.id), &rotation.id.to_string(), text);
         }
         let (cause, is_wanted) = match finding.reason {
             // No notice is needed. A person asked for a manual rotation, and has already had an
@@ -111,20 +106,7 @@ impl Rotator {
             }
             _ => ("rotation", settings.notify_rotations),
         };
-        let outlook = match &layout.needs_setup {
-            Some(command) => {
-                format!("Its handoff cannot reach the new one until you run `{command}`.")
-            }
-            None if is_replayed => "The new one has its handoff, and is to answer what was left \
-                unanswered. You get another alert if it cannot."
-                .into(),
-            None => "The new one has its handoff. Nothing needs doing.".into(),
-        };
-        let text = format!(
-            "The session was archived and replaced ({}): {}. {outlook} `session-warden history` has the details.",
-            finding.reason.as_str(),
-            finding.evidence.trim_end_matches('.'),
-        );
+        let text = texts::replaced(finding, is_replayed, layout.needs_setup.as_deref()).to_string();
         let key = format!("rotated {}", rotation.id);
         let told = is_wanted
             .then(|| self.alerts.notify(&key, cause, Subject::Chat(&chat.id), &text, None));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use warden_core::time::apart;
 use warden_core::{Activity, Began, Delivery, ErrorKind, Recovery, Result, RuntimeId, Timestamp};
 
-use crate::alerts::Alerts;
+use crate::alerts::{Alerts, texts};
 use crate::base::store::{ActionKind, Lane, Queued};
 use crate::base::{Base, Chat, Deed, Record, within};
 use crate::gateways::Gateways;
@@ -169,8 +169,7 @@ impl Wakes {
                 self.base.store().commit(|changes| changes.record(&record))?;
             }
             _ if wake.awaited => {
-                let text = "A message is unanswered, and the chat can be neither woken nor told so. The \
-                    agent has the message, and answers it once anyone writes there again.";
+                let text = texts::answered_with_next_message();
                 self.alerts.alert("unanswered", Some(&wake.chat), &wake.tag, text)?;
             }
             _ => {}
@@ -208,21 +207,14 @@ impl Wakes {
             chat_record.owes_briefing = true;
             store.commit(|changes| changes.set_chat_record(&wake.chat, &chat_record))?;
         }
-        let trouble = match wake.awaited {
-            true => Some(("unanswered", "A message is still unanswered, and the agent could not be woken. Send it again.")),
-            false => (!undeliverable_for_now).then_some((
-                "handoff",
-                "The chat can be neither woken nor shown its handoff. Run `session-warden install`.",
-            )),
-        };
-        if let Some((cause, text)) = trouble {
-            let file = store.carried(&wake.chat)?.and_then(|handoff| handoff.full_text_at);
-            let place = match (&wake.kept_in, file) {
-                (Some(kept), _) => format!(" It is kept in {}", kept.display()),
-                (None, Some(file)) => format!(" The last handoff is {}", file.display()),
-                (None, None) => String::new(),
+        if wake.awaited || !undeliverable_for_now {
+            let handoff = store.carried(&wake.chat)?.and_then(|handoff| handoff.full_text_at);
+            let file = wake.kept_in.as_deref().or(handoff.as_deref());
+            let (cause, text) = match wake.awaited {
+                true => ("unanswered", texts::could_not_wake(file)),
+                false => ("handoff", texts::handoff_not_delivered(file)),
             };
-            self.alerts.alert(cause, Some(&wake.chat), &wake.tag, &format!("{text}{place}"))?;
+            self.alerts.alert(cause, Some(&wake.chat), &wake.tag, text)?;
         }
         Ok(Attempted::Closed)
     }

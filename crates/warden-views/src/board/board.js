@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{usd: number | null, tokens: number, unpricedCalls: number}} Spend
- * @typedef {{runtime: string, state: string, level: string, percent: number | null, updatedAt: string, channel?: string, cwd?: string}} Session
+ * @typedef {{runtime: string, state: string, level: string, percent: number | null, updatedAt: string, name?: string, place?: string | null,
+ *   channel?: string, cwd?: string}} Session
  * @typedef {{id: string, title: string, role: string, blurb: string, runtime: string | null, model: string | null, paused: boolean,
  *   sessionCount: number, working: number, sessions: Session[], scores: {date: string, score: number}[]}} Agent
  * @typedef {{label: string, desc: string | null, agent: string, source: string, cadence: string, lastRun: string | null,
@@ -80,11 +81,12 @@ function figures({ agents, costs }) {
 }
 
 /** @type {(session: Session) => Child[]} */
-function sessionRows({ runtime, state, level, percent, updatedAt, channel, cwd }) {
+function sessionRows({ runtime, state, level, percent, updatedAt, name, place, channel, cwd }) {
   const gauge = el(`.gauge.${level.toLowerCase()}`, sized(el("i"), "width", (percent ?? 0) / 100));
   gauge.title = "The used share of its context";
-  const word = el(state === "failed" ? "span.red" : "span", state);
-  return [channel && el("small", dotted(runtime, channel, cwd)), el(".session", word, gauge, el("span", percent === null ? "–" : `${percent}%`), el("small", ago(updatedAt)))];
+  const word = el(["failed", "stuck", "unreadable"].includes(state) ? "span.red" : state === "waiting" ? "span.yellow" : "span", state);
+  const heading = name && Object.assign(el("small", dotted(name, place ?? runtime)), { title: dotted(channel, cwd) });
+  return [heading, el(".session", word, gauge, el("span", percent === null ? "–" : `${percent}%`), el("small", ago(updatedAt)))];
 }
 
 /** @type {(agent: Agent, spend: Spend | undefined) => HTMLElement} */

@@ -18,6 +18,8 @@ use warden_host::{blocking, files};
 use warden_learn::{Listed, promoted, roster_in, scores_in, short_role};
 use warden_supervisor::{ChatReport, Job, Plan, Supervisor, Survey, Timing};
 
+use crate::sessions::{self, Row, State};
+
 const SESSIONS_SHOWN: usize = 12;
 const SKILLS_SHOWN: usize = 20;
 const SCORES_SHOWN: usize = 8;
@@ -123,6 +125,7 @@ impl Board {
         let (mut timers, faults) = timers?;
         let survey = survey?;
         let names = self.names(supervisor)?;
+        let rows = sessions::rows(&survey, sessions::names(supervisor, &survey, true));
         let skills = promoted(supervisor)?.into_iter().filter_map(|(record, name)| {
             let agent = names.of(record.runtime.as_deref()?, record.agent.as_deref()?)?;
             Some(json!({"name": name, "agent": agent, "at": record.at}))
@@ -135,7 +138,7 @@ impl Board {
             "lastScan": survey.last_scan,
             "unreadable": survey.problems.len(),
             "problems": problems.collect::<Vec<_>>(),
-            "agents": self.agents(&survey, &names),
+            "agents": self.agents(&survey, &rows, &names),
             "costs": costs?,
             "loops": timers["loops"].take(),
             "loopsIncomplete": !faults.is_empty(),
@@ -144,22 +147,23 @@ impl Board {
         Ok((live, faults))
     }
 
-    fn agents(&self, survey: &Survey, names: &Names) -> Vec<Value> {
+    fn agents(&self, survey: &Survey, rows: &[Row], names: &Names) -> Vec<Value> {
         let roster = &names.audience.roster;
         let scores = scores_in(&self.setup.folders.state);
         let listed = roster.iter().filter(|line| names.audience.shows(&line.agent));
         let name_of = |line: &Listed| {
             names.names.values().find(|name| line.is_of(name)).unwrap_or(&line.agent).clone()
         };
-        let mut chats: BTreeMap<_, Vec<&ChatReport>> =
+        let mut by_agent: BTreeMap<_, Vec<&Row>> =
             listed.map(|line| (name_of(line), Vec::new())).collect();
-        for chat in &survey.chats {
+        for row in rows {
             names
-                .of(chat.runtime.as_str(), &chat.state.key.agent)
+                .of(row.name.runtime.as_str(), &row.name.key.agent)
                 .into_iter()
-                .for_each(|name| chats.entry(name).or_default().push(chat));
+                .for_each(|name| by_agent.entry(name).or_default().push(row));
         }
-        let agent = |(name, mut chats): (String, Vec<&ChatReport>)| {
+        let agent = |(name, rows): (String, Vec<&Row>)| {
+            let mut chats: Vec<_> = rows.iter().map(|row| &survey.chats[row.chat]).collect();
             chats.sort_by_key(|chat| std::cmp::Reverse(chat.state.updated_at));
             let line = roster.iter().find(|line| line.is_of(&name)).cloned().unwrap_or_default();
             let own: Vec<_> = scores.iter().filter(|(_, agent, _)| *agent == name).collect();
@@ -179,24 +183,26 @@ impl Board {
                 "model": chats.iter().find_map(|chat| chat.state.model.as_deref()).map(model_name),
                 "paused": chats.iter().any(is_paused),
                 "sessionCount": chats.len(),
-                "working": chats.iter().filter(|chat| crate::top::state_of(chat) == "running").count(),
-                "sessions": chats.iter().take(shown).map(|chat| self.session(chat)).collect::<Vec<_>>(),
+                "working": rows.iter().filter(|row| row.state == State::Working).count(),
+                "sessions": rows.iter().take(shown).map(|row| self.session(row, &survey.chats[row.chat])).collect::<Vec<_>>(),
                 "scores": own.collect::<Vec<_>>(),
             })
         };
-        chats.into_iter().map(agent).collect()
+        by_agent.into_iter().map(agent).collect()
     }
 
-    fn session(&self, chat: &ChatReport) -> Value {
+    fn session(&self, row: &Row, chat: &ChatReport) -> Value {
         let mut session = json!({
             "runtime": chat.runtime.kind(),
-            "state": crate::top::state_of(chat),
+            "state": row.state.as_str(),
             "level": chat.level,
             "percent": chat.fill.percent,
             "subagents": chat.subagents.len(),
             "updatedAt": chat.state.updated_at,
         });
         if self.is_private {
+            session["name"] = row.name.to_string().into();
+            session["place"] = row.name.place().into();
             session["channel"] = chat.state.key.channel.as_str().into();
             session["cwd"] =
                 json!(chat.state.folder.as_ref().map(|folder| folder.to_string_lossy()));

@@ -10,35 +10,38 @@ use ratatui::widgets::{
 use warden_burn::wall::{Axis, Mode, Wall};
 use warden_core::Timestamp;
 use warden_core::policy::Level;
-use warden_core::text::one_line;
+use warden_core::text::{counted, in_short, one_line};
 use warden_core::time::between;
 use warden_guard::statusline::{bar, brief};
-use warden_supervisor::ChatReport;
 
-use super::overview::{Overview, SLOTS, state_of};
+use super::overview::{Overview, SLOTS};
 use super::{Overlay, View};
+use crate::names;
+use crate::sessions::{self, State};
 use crate::table::{keep_the_end, sparkline};
 
 const KEYS: &str = "↑↓ choose   enter handoff   r rotate   p pause or resume   q quit";
 /// The height in rows of the pane about the selected chat.
-const DETAILS: u16 = 4;
+const DETAILS: u16 = 5;
 /// The height in rows of the pane of recent actions.
 const ACTIONS: u16 = 4;
 
+/// The width of the column that says where a session is.
+const PLACE: u16 = 14;
+/// The narrowest screen that has room for all columns.
+const WIDE: u16 = 110;
+
+fn colour(level: Option<Level>) -> Color {
+    match level {
+        Some(Level::Green) => Color::Green,
+        Some(Level::Yellow) => Color::Yellow,
+        Some(Level::Red) => Color::Red,
+        None => Color::Reset,
+    }
+}
+
 fn plain(text: &str) -> String {
     one_line(text, 300)
-}
-
-pub fn name_of(chat: &ChatReport) -> String {
-    plain(&format!("{} {}", chat.state.key.agent, chat.state.short_channel()))
-}
-
-fn compact(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        1000..1_000_000 => format!("{}k", count / 1000),
-        _ => format!("{:.1}M", count as f64 / 1e6),
-    }
 }
 
 impl Overview {
@@ -47,21 +50,11 @@ impl Overview {
     }
 
     fn heading(&self) -> Vec<Line<'_>> {
-        let chats = &self.survey.chats;
         let mut plan = Vec::new();
-        let count =
-            |states: &[&str]| chats.iter().filter(|chat| states.contains(&state_of(chat))).count();
-        let tally = |count: usize, what: &str, colour| {
-            Span::from(format!("  {count} {what}")).fg(if count > 0 {
-                colour
-            } else {
-                Color::Reset
-            })
-        };
         for limit in &self.plan {
             let wall = match (limit.forecast.wall, limit.resets_at) {
                 (Wall::In(left), _) if limit.forecast.mode != Mode::HardStopped => {
-                    format!(" wall in {}", brief(left))
+                    format!(" runs out in {}", brief(left))
                 }
                 (_, reset) => reset
                     .map(|at| format!(" resets in {}", brief(between(self.now, at))))
@@ -75,64 +68,60 @@ impl Overview {
         let scanned =
             self.survey.last_scan.map_or("never".into(), |at| format!("{} ago", self.age(at)));
         plan.push(Span::from(format!("last pass {scanned}")).dim());
-        let counts = vec![
-            Span::from(format!("{} sessions", chats.len())).bold(),
-            tally(count(&["running"]), "running", Color::Green),
-            tally(count(&["waiting"]), "waiting for a person", Color::Yellow),
-            tally(count(&["failed", "stuck"]), "broken", Color::Red),
-            tally(self.survey.problems.len(), "unreadable", Color::Red),
-        ];
+        let mut counts = vec![Span::from(counted(self.rows.len(), "session")).bold()];
+        for (state, count) in sessions::counts(&self.rows) {
+            counts.push(Span::from(format!("  {count}")).fg(colour(state.colour())));
+        }
         vec![counts.into(), plan.into()]
     }
 
-    fn row(&self, chat: &ChatReport, chat_width: usize) -> Row<'_> {
-        let state = if self.is_paused(chat) { "paused" } else { state_of(chat) };
-        let colour = match state {
-            "waiting" | "paused" => Color::Yellow,
-            "failed" | "stuck" => Color::Red,
-            "running" => Color::Green,
-            _ => Color::Reset,
-        };
-        let level = match chat.level {
-            Level::Green => Color::Green,
-            Level::Yellow => Color::Yellow,
-            Level::Red => Color::Red,
-        };
-        let gauge =
-            chat.fill.percent.map(|percent| format!("{} {percent:>3}%", bar(percent as f64, 6)));
-        let slots = self.burn_of(chat).map(|burn| burn.slots).unwrap_or_default();
-        let subagents = Some(chat.subagents.len()).filter(|count| *count > 0);
-        Row::new([
-            Line::from(plain(&chat.state.key.agent)),
-            Line::from(keep_the_end(&plain(chat.state.short_channel()), chat_width)),
-            Line::from(state).fg(colour),
-            Line::from(gauge.unwrap_or_else(|| compact(chat.tokens))).fg(level),
-            Line::from(sparkline(&slots.map(|slot| slot as f64))).cyan(),
-            Line::from(compact(slots.into_iter().fold(0, u64::saturating_add))).right_aligned(),
-            Line::from(self.wall_of(chat).map_or("-".into(), brief)).right_aligned(),
-            Line::from(subagents.map(|count| count.to_string()).unwrap_or_default())
-                .right_aligned(),
-            Line::from(self.age(chat.state.updated_at)).right_aligned(),
-        ])
+    /// The tokens that the chat of `row` has consumed in the last hour.
+    fn consumed(&self, row: &sessions::Row) -> String {
+        in_short(
+            self.burn_of(row).into_iter().flat_map(|burn| burn.slots).fold(0, u64::saturating_add),
+        )
     }
 
-    fn details(&self, chat: &ChatReport) -> Vec<Line<'_>> {
-        let model = chat.state.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
-        let about = format!(
-            "{}{model}, tokens: {}, turns: {}",
-            chat.runtime,
-            compact(chat.tokens),
-            chat.turns
+    /// The cells of `row`, whose name is shown as `name`. A narrow screen leaves the last ones out.
+    fn row(&self, row: &sessions::Row, name: String, is_wide: bool) -> Row<'_> {
+        let chat = self.chat(row);
+        let gauge = chat.fill.percent.map(|percent| match is_wide {
+            true => format!("{} {percent:>3}%", bar(percent as f64, 6)),
+            false => format!("{percent}%"),
+        });
+        let slots = self.burn_of(row).map(|burn| burn.slots).unwrap_or_default();
+        let subagents = Some(chat.subagents.len()).filter(|count| *count > 0);
+        let cells = Row::new([
+            Line::from(row.state.as_str()).fg(colour(row.state.colour())),
+            Line::from(name),
+            Line::from(keep_the_end(&names::place(&row.name, &self.kinds), PLACE.into())),
+            Line::from(gauge.unwrap_or_else(|| in_short(chat.tokens)))
+                .fg(colour(Some(chat.level)))
+                .right_aligned(),
+            Line::from(self.age(chat.state.updated_at)).right_aligned(),
+            Line::from(sparkline(&slots.map(|slot| slot as f64))).cyan(),
+            Line::from(self.consumed(row)).right_aligned(),
+            Line::from(self.time_until_full(row).map_or("-".into(), brief)).right_aligned(),
+            Line::from(subagents.map(|count| count.to_string()).unwrap_or_default())
+                .right_aligned(),
+        ]);
+        if row.state == State::Ended { cells.dim() } else { cells }
+    }
+
+    fn details(&self, row: &sessions::Row) -> Vec<Line<'_>> {
+        let chat = self.chat(row);
+        let program = [names::runtime_name(&row.name, &self.kinds), row.name.short_key()];
+        let about: Vec<_> = program.into_iter().chain(chat.state.model.as_deref()).collect();
+        let full = self.time_until_full(row).map(|left| format!(", full in {}", brief(left)));
+        let figures = format!(
+            "Context: {} tokens{}. Prompts: {}. Last hour: {} tokens.",
+            in_short(chat.tokens),
+            full.unwrap_or_default(),
+            chat.turns,
+            self.consumed(row),
         );
-        let waiting = chat
-            .state
-            .waiting_for
-            .iter()
-            .map(|what| Line::from(plain(&format!("It waits for: {what}"))).yellow());
-        let failure = chat
-            .vitals
-            .error_of_last_turn()
-            .map(|failure| Line::from(plain(&failure.message)).red());
+        let note = sessions::note(chat, row.state)
+            .map(|note| Line::from(plain(&note)).fg(colour(row.state.colour())));
         let subagents = chat.subagents.iter().map(|subagent| {
             Line::from(plain(&format!(
                 "↳ quiet for {}: {}",
@@ -140,24 +129,21 @@ impl Overview {
                 subagent.label
             )))
         });
-        [Line::from(plain(&about))]
-            .into_iter()
-            .chain(waiting)
-            .chain(failure)
-            .chain(subagents)
-            .collect()
+        let facts = [Line::from(figures), Line::from(plain(&about.join(", "))).dim()];
+        note.into_iter().chain(facts).chain(subagents).collect()
     }
 
     fn recent(&self) -> Vec<Line<'_>> {
         let problem =
             self.survey.problems.first().map(|problem| Line::from(plain(&problem.message)).red());
         let actions = self.actions.iter().map(|record| {
-            let what = format!(
-                "{} {}: {}",
-                record.action,
-                record.agent.as_deref().unwrap_or(&record.reason),
-                record.evidence
-            );
+            let is_its = |row: &&sessions::Row| {
+                Some(row.name.runtime.as_str()) == record.runtime.as_deref()
+                    && Some(&row.name.key.channel) == record.channel.as_ref()
+            };
+            let name = self.rows.iter().find(is_its).map(|row| row.name.to_string());
+            let subject = name.as_ref().or(record.agent.as_ref()).unwrap_or(&record.reason);
+            let what = format!("{} {subject} · {}", record.action, record.evidence);
             Line::from(vec![
                 Span::from(format!("{:>5} ", self.age(record.at))).dim(),
                 plain(&what).into(),
@@ -188,7 +174,9 @@ impl Widget for &mut View {
         let [heading, list, details, recent, footer] = Layout::vertical(parts).areas(area);
         Paragraph::new(overview.heading()).render(heading, screen);
         let keys = match &self.overlay {
-            Overlay::Question(action, chat) => Line::from(action.question(chat)).bold().yellow(),
+            Overlay::Question(action, chat) => {
+                Line::from(plain(&action.question(chat))).bold().yellow()
+            }
             Overlay::Handoff(..) => Line::from("↑↓ scroll   q back").dim(),
             Overlay::Message(text) => Line::from(plain(text)).bold(),
             Overlay::None => Line::from(KEYS).dim(),
@@ -198,37 +186,41 @@ impl Widget for &mut View {
             let text =
                 Paragraph::new(text.as_str()).wrap(Wrap { trim: false }).scroll((*scroll, 0));
             return text
-                .block(titled_block(format!("The handoff of {name}")))
+                .block(titled_block(plain(&format!("The handoff of {name}"))))
                 .render(list.union(recent), screen);
         }
 
-        let chats = &overview.survey.chats;
+        let rows = &overview.rows;
         let at = self.position();
         let height = usize::from(list.height.saturating_sub(1));
         self.top = self
             .top
             .min(at)
             .max((at + 1).saturating_sub(height))
-            .min(chats.len().saturating_sub(height));
-        let spare = list.width.saturating_sub(54);
-        let widths = [spare * 2 / 5, spare - spare * 2 / 5, 7, 11, SLOTS as u16, 5, 5, 3, 5];
-        let rows = chats
-            .iter()
-            .skip(self.top)
-            .take(height)
-            .map(|chat| overview.row(chat, widths[1].into()));
+            .min(rows.len().saturating_sub(height));
+        let is_wide = list.width >= WIDE;
+        let shown = &rows[self.top..rows.len().min(self.top + height)];
+        let state_width = shown.iter().map(|row| row.state.as_str().len() as u16).fold(7, u16::max);
+        let mut widths =
+            vec![state_width, 0, PLACE, if is_wide { 11 } else { 7 }, 5, SLOTS as u16, 6, 7, 3];
+        widths.truncate(if is_wide { widths.len() } else { 5 });
+        widths[1] =
+            list.width.saturating_sub(widths.iter().map(|width| width + 1).sum::<u16>() - 1);
+        let names =
+            names::fitted(&Vec::from_iter(shown.iter().map(|row| &row.name)), widths[1].into());
+        let cells = shown.iter().zip(names).map(|(row, name)| overview.row(row, name, is_wide));
         let headings = Row::new([
-            "AGENT",
-            "CHAT",
             "STATE",
+            "SESSION",
+            "WHERE",
             "CONTEXT",
-            "LAST HOUR",
-            " BURN",
-            " WALL",
-            "SUB",
             "  AGE",
+            "LAST HOUR",
+            "TOKENS",
+            "FULL IN",
+            "SUB",
         ]);
-        let table = Table::new(rows, widths)
+        let table = Table::new(cells, widths)
             .header(headings.bold())
             .row_highlight_style(Style::new().fg(Color::Reset).reversed());
         StatefulWidget::render(
@@ -237,9 +229,10 @@ impl Widget for &mut View {
             screen,
             &mut TableState::new().with_selected(at.saturating_sub(self.top)),
         );
-        if let Some(chat) = chats.get(at) {
-            Paragraph::new(overview.details(chat))
-                .block(titled_block(name_of(chat)))
+        if let Some(row) = rows.get(at) {
+            Paragraph::new(overview.details(row))
+                .wrap(Wrap { trim: true })
+                .block(titled_block(plain(&row.name.to_string())))
                 .render(details, screen);
         }
         Paragraph::new(overview.recent())

@@ -7,7 +7,6 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drawing::name_of;
 use overview::{Overview, OverviewReader};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
@@ -19,10 +18,10 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 use warden_config::Setup;
 use warden_core::text::printable;
-use warden_core::{Error, ErrorKind, Result, RuntimeId, SessionKey};
-use warden_supervisor::{ChatReport, Outcome, Supervisor};
+use warden_core::{ChatName, Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_supervisor::{Outcome, Supervisor};
 
-pub(crate) use overview::state_of;
+use crate::sessions::Row;
 
 /// The number of rows that Page Up and Page Down move by.
 const PAGE: isize = 10;
@@ -38,21 +37,20 @@ enum Action {
 impl Action {
     /// The confirmation prompt. `[y/N]` comes first, so that a long name cannot push it off the
     /// screen.
-    fn question(self, chat: &ChatReport) -> String {
-        let agent = warden_core::text::one_line(&chat.state.key.agent, 100);
+    fn question(self, chat: &ChatName) -> String {
+        let agent = &chat.key.agent;
         match self {
-            Self::Rotate => format!("[y/N] Replace the session of {}?", name_of(chat)),
+            Self::Rotate => format!("[y/N] Replace the session of {chat}?"),
             Self::Pause => format!("[y/N] Pause {agent}, in all its chats?"),
             Self::Resume => format!("[y/N] Resume {agent}?"),
         }
     }
 
-    async fn perform(self, supervisor: &Supervisor, chat: &ChatReport) -> Result<String> {
-        let runtime = &chat.runtime;
-        let key = &chat.state.key;
+    async fn perform(self, supervisor: &Supervisor, chat: &ChatName) -> Result<String> {
+        let ChatName { runtime, key, .. } = chat;
         Ok(match self {
             Self::Rotate => match supervisor.rotate(runtime, key, "MANUAL").await? {
-                Outcome::Rotated(_) => format!("Rotated {}.", name_of(chat)),
+                Outcome::Rotated(_) => format!("Rotated {chat}."),
                 Outcome::Waiting(why) => format!("A later pass will finish the rotation: {why}"),
                 Outcome::Held(gate) => format!("Not rotated, as {gate}"),
                 Outcome::Skipped(why) => format!("Not rotated, as {why}"),
@@ -83,7 +81,7 @@ enum Overlay {
     Message(String),
     /// A confirmation prompt. It keeps its own copy of the chat, so the action hits the right chat
     /// even if the list is reordered meanwhile.
-    Question(Action, Box<ChatReport>),
+    Question(Action, Box<ChatName>),
     /// A handoff that is being read: the chat's name, the text, and the number of lines scrolled.
     Handoff(String, String, u16),
 }
@@ -100,12 +98,12 @@ struct View {
 
 impl View {
     fn position(&self) -> usize {
-        let is_it = |chat: &ChatReport| {
+        let is_it = |row: &Row| {
             self.chosen
                 .as_ref()
-                .is_some_and(|(runtime, key)| (runtime, key) == (&chat.runtime, &chat.state.key))
+                .is_some_and(|(runtime, key)| (runtime, key) == (&row.name.runtime, &row.name.key))
         };
-        self.overview.survey.chats.iter().position(is_it).unwrap_or(0)
+        self.overview.rows.iter().position(is_it).unwrap_or(0)
     }
 
     /// Handles a key press, and returns false if the user quits. Slow work is spawned on `tasks`.
@@ -115,7 +113,7 @@ impl View {
         supervisor: &Supervisor,
         tasks: &mut JoinSet<Result<Overlay>>,
     ) -> bool {
-        let chats = &self.overview.survey.chats;
+        let rows = &self.overview.rows;
         let supervisor = supervisor.clone();
         let step = match key.code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return false,
@@ -127,9 +125,9 @@ impl View {
             KeyCode::Home => isize::MIN,
             _ => 0,
         };
-        let chat = chats
-            .get(self.position().saturating_add_signed(step).min(chats.len().saturating_sub(1)));
-        self.overlay = match (std::mem::take(&mut self.overlay), key.code, chat) {
+        let row =
+            rows.get(self.position().saturating_add_signed(step).min(rows.len().saturating_sub(1)));
+        self.overlay = match (std::mem::take(&mut self.overlay), key.code, row) {
             (Overlay::Question(action, chat), KeyCode::Char('y' | 'Y'), _) => {
                 tasks.spawn(async move {
                     action.perform(&supervisor, &chat).await.map(Overlay::Message)
@@ -146,13 +144,13 @@ impl View {
             (Overlay::Handoff(..), ..) => Overlay::None,
             (_, KeyCode::Char('q') | KeyCode::Esc, _) => return false,
             (_, _, None) => Overlay::None,
-            (_, code, Some(chat)) => {
-                self.chosen = Some((chat.runtime.clone(), chat.state.key.clone()));
-                let is_paused = self.overview.is_paused(chat);
-                let chat = Box::new(chat.clone());
+            (_, code, Some(row)) => {
+                let chat = Box::new(row.name.clone());
+                self.chosen = Some((chat.runtime.clone(), chat.key.clone()));
+                let is_paused = self.overview.is_paused(self.overview.chat(row));
                 match code {
                     KeyCode::Char('r') => Overlay::Question(Action::Rotate, chat),
-                    KeyCode::Char('p') if chat.state.personal => {
+                    KeyCode::Char('p') if self.overview.chat(row).state.personal => {
                         Overlay::Message("A person's own session is never paused.".into())
                     }
                     KeyCode::Char('p') => Overlay::Question(
@@ -162,9 +160,9 @@ impl View {
                     KeyCode::Enter | KeyCode::Char('h') => {
                         tasks.spawn(async move {
                             let handoff =
-                                supervisor.observed_handoff(&chat.runtime, &chat.state.key).await?;
+                                supervisor.observed_handoff(&chat.runtime, &chat.key).await?;
                             Ok(Overlay::Handoff(
-                                name_of(&chat),
+                                chat.to_string(),
                                 printable(&handoff.render_full()).into_owned(),
                                 0,
                             ))
@@ -187,6 +185,8 @@ pub struct Top {
     pub supervisor: Supervisor,
     /// The time between two frames.
     pub interval: Duration,
+    /// Whether the reader may see the titles of sessions.
+    pub shows_titles: bool,
 }
 
 fn failed(error: io::Error) -> Error {
@@ -197,7 +197,7 @@ impl Top {
     /// Prints `count` frames as plain text, for a screen of `size` (columns, rows). It stops early
     /// if `out` is closed.
     pub async fn print(self, count: u64, size: (u16, u16), mut out: impl Write) -> Result<()> {
-        let mut watch = OverviewReader::new(self.setup, self.supervisor);
+        let mut watch = OverviewReader::new(self.setup, self.supervisor, self.shows_titles);
         for frame in 0..count {
             (frame > 0).then(|| std::thread::sleep(self.interval));
             let mut screen = Buffer::empty(Rect::new(0, 0, size.0, size.1));
@@ -232,7 +232,7 @@ impl Top {
 
     /// Runs the interactive, full-screen dashboard until the user quits.
     pub async fn show(self) -> Result<()> {
-        let mut watch = OverviewReader::new(self.setup, self.supervisor.clone());
+        let mut watch = OverviewReader::new(self.setup, self.supervisor.clone(), self.shows_titles);
         let mut view = View { overview: watch.overview().await?, ..View::default() };
         let mut tasks = JoinSet::new();
         let (overview_to, mut overviews) = mpsc::channel(1);

@@ -8,11 +8,12 @@ use warden_burn::quota::Limit;
 use warden_burn::wall::{Axis, Gauge, Wall, context_used};
 use warden_burn::{Prices, Spend};
 use warden_config::Setup;
-use warden_core::policy::Health;
 use warden_core::time::{before, between};
-use warden_core::{Activity, Result, Timestamp};
+use warden_core::{Activity, ChatName, KindInfo, Result, Timestamp};
 use warden_host::blocking;
 use warden_supervisor::{ChatReport, Record, Supervisor, Survey};
+
+use crate::sessions::{self, Row};
 
 /// The length of time that a chat's sparkline covers.
 const SPARKLINE_SPAN: Duration = Duration::from_hours(1);
@@ -25,18 +26,6 @@ const LONGEST_REUSE: Duration = Duration::from_secs(10);
 /// The most changed chats of one runtime that are judged one by one. For more than that, a full
 /// survey is faster.
 const MAX_SINGLE_REJUDGES: usize = 8;
-
-/// The chat's state as one word, such as `running` or `stuck`.
-pub fn state_of(chat: &ChatReport) -> &'static str {
-    match chat.state.activity {
-        _ if chat.state.waiting_for.is_some() => "waiting",
-        Activity::Failed(_) => "failed",
-        Activity::Running if chat.health == Health::Critical => "stuck",
-        Activity::Running => "running",
-        Activity::Fresh => "fresh",
-        _ => "idle",
-    }
-}
 
 /// One chat's model calls in the last hour: the tokens consumed in each slot of the sparkline, and
 /// the context size at each call.
@@ -60,8 +49,10 @@ impl Burn {
 #[derive(Default)]
 pub struct Overview {
     pub now: Timestamp,
-    /// The judged chats, sorted so that those that most need a person come first.
     pub survey: Arc<Survey>,
+    /// The list of the survey's chats.
+    pub rows: Arc<[Row]>,
+    pub kinds: Vec<KindInfo>,
     burns: Arc<HashMap<[String; 3], Burn>>,
     pub plan: Vec<Limit>,
     pub actions: Vec<Record>,
@@ -69,16 +60,21 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn burn_of(&self, chat: &ChatReport) -> Option<&Burn> {
+    pub fn chat(&self, row: &Row) -> &ChatReport {
+        &self.survey.chats[row.chat]
+    }
+
+    pub fn burn_of(&self, row: &Row) -> Option<&Burn> {
+        let ChatName { runtime, key, job, .. } = &row.name;
         self.burns.get(
-            &[chat.runtime.as_str(), &chat.state.key.agent, &chat.state.key.channel]
-                .map(Into::into),
+            &[runtime.as_str(), &key.agent, job.as_ref().unwrap_or(&key.channel)].map(Into::into),
         )
     }
 
     /// Estimates how long it will take the chat's context window to fill up at the current pace.
-    pub fn wall_of(&self, chat: &ChatReport) -> Option<Duration> {
-        let mut contexts = self.burn_of(chat)?.contexts.clone();
+    pub fn time_until_full(&self, row: &Row) -> Option<Duration> {
+        let chat = self.chat(row);
+        let mut contexts = self.burn_of(row)?.contexts.clone();
         let window = chat.state.context_window?;
         contexts.sort_unstable();
         let mut gauge = Gauge::new(Axis::Context);
@@ -105,12 +101,13 @@ impl Overview {
 pub struct OverviewReader {
     setup: Setup,
     supervisor: Supervisor,
+    shows_titles: bool,
     last: Option<(Instant, Vec<Option<u64>>, Arc<Overview>)>,
 }
 
 impl OverviewReader {
-    pub fn new(setup: Setup, supervisor: Supervisor) -> Self {
-        Self { setup, supervisor, last: None }
+    pub fn new(setup: Setup, supervisor: Supervisor, shows_titles: bool) -> Self {
+        Self { setup, supervisor, shows_titles, last: None }
     }
 
     pub async fn overview(&mut self) -> Result<Arc<Overview>> {
@@ -124,9 +121,9 @@ impl OverviewReader {
             at.elapsed() < LONGEST_REUSE && overview.actions == actions
         });
         let read_at = known.as_ref().map_or_else(Instant::now, |(at, ..)| *at);
-        let (survey, burns) = match &known {
+        let (survey, rows, burns) = match &known {
             Some((_, old, overview)) if *old == stamps && !stamps.contains(&None) => {
-                (overview.survey.clone(), overview.burns.clone())
+                (overview.survey.clone(), overview.rows.clone(), overview.burns.clone())
             }
             _ => {
                 let survey = async {
@@ -146,12 +143,19 @@ impl OverviewReader {
                 };
                 let own = supervisor.clone();
                 let (burns, survey) = tokio::join!(blocking(move || burns(&own, now)), survey);
-                (Arc::new(sorted_by_urgency(survey?)), Arc::new(burns?))
+                let survey = Arc::new(survey?);
+                let (own, listed, shows_titles) =
+                    (supervisor.clone(), survey.clone(), self.shows_titles);
+                let names = blocking(move || sessions::names(&own, &listed, shows_titles)).await;
+                let rows = sessions::rows(&survey, names);
+                (survey, rows.into(), Arc::new(burns?))
             }
         };
         let plan = (self.setup.plan_limits)(now);
         let ladder = supervisor.settings().ladder.clone();
-        let overview = Arc::new(Overview { now, survey, burns, plan, actions, ladder });
+        let kinds = self.setup.settings.catalog.kinds().to_vec();
+        let overview =
+            Arc::new(Overview { now, survey, rows, kinds, burns, plan, actions, ladder });
         self.last = Some((read_at, stamps, overview.clone()));
         Ok(overview)
     }
@@ -186,16 +190,6 @@ async fn updated(
         }
     }
     Some(survey)
-}
-
-fn sorted_by_urgency(mut survey: Survey) -> Survey {
-    survey.chats.sort_by_cached_key(|chat| {
-        let urgency = ["waiting", "stuck", "failed", "running"]
-            .iter()
-            .position(|state| *state == state_of(chat));
-        (urgency.unwrap_or(usize::MAX), std::cmp::Reverse(chat.state.updated_at))
-    });
-    survey
 }
 
 /// The last hour's model calls of each chat, keyed by runtime, agent and channel.

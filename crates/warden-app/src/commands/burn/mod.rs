@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use warden_burn::quota::Limit;
 use warden_burn::wall::Axis;
-use warden_burn::{Blocks, By, Group, Outlook, Prices, Report, Tally};
+use warden_burn::{Blocks, By, Group, Outlook, Payer, Prices, Report, Tally};
 use warden_core::policy::Span;
 use warden_core::time::{after, before};
-use warden_core::{KindInfo, Result, Timestamp};
+use warden_core::{ChatName, KindInfo, Result, RuntimeId, SessionKey, Timestamp};
+use warden_host::git::project_name;
 use warden_supervisor::{BudgetStanding, Metered, Plans, Supervisor};
 
 use crate::app::App;
@@ -151,6 +152,23 @@ fn outlook(
         [of_late, leaving].map(|calls| calls.tokens.consumed()),
         budget,
     ))
+}
+
+/// The names of the sessions that are `payers`, in the same order. It blocks.
+pub fn names_of<'a>(app: &App, payers: impl Iterator<Item = &'a Payer> + Clone) -> Vec<ChatName> {
+    let chat = |payer: &Payer| {
+        (RuntimeId::new(&payer.runtime), SessionKey::new(&payer.agent, &payer.channel))
+    };
+    let chats: Vec<_> = payers.clone().map(chat).collect();
+    let mut names = app.names(&app.runtimes(), chats.iter().map(|(runtime, key)| (runtime, key)));
+    // The ledger still knows the folder of a session whose transcript has been deleted.
+    for (name, payer) in
+        names.iter_mut().zip(payers).filter(|(name, payer)| payer.solo && name.project.is_none())
+    {
+        name.project =
+            payer.project.as_ref().map(|folder| project_name(folder.as_ref(), app.env.home()));
+    }
+    names
 }
 
 /// `consumed` as a whole percentage of `budget`, or `None` if the budget is 0.

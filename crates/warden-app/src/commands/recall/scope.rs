@@ -9,8 +9,11 @@ use warden_host::git::project_of;
 use warden_supervisor::Origin;
 
 use super::Query;
+use crate::app::find;
+use crate::app::find::Wanted;
+use crate::app::matching::Fit;
 use crate::app::{App, here};
-use crate::commands::{find, notes};
+use crate::commands::notes;
 
 /// The set of messages that one search may return.
 pub enum Scope<'a> {
@@ -33,7 +36,14 @@ pub enum Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn of(app: &App, asked: &'a Query) -> Result<Self> {
         if let Some(name) = &asked.channel {
-            return chat_named(app, asked, name);
+            // A gateway's plugin asks for its own chat, and must never be given another that is like it.
+            let loosest = if asked.as_agent { Fit::Key } else { Fit::Start };
+            let wanted = Wanted {
+                loosest,
+                ..Wanted::new(name, asked.agent.as_deref(), asked.runtime.as_deref())
+            };
+            let (runtime, chat) = warden_host::block_on(find::chat(&mut app.clone(), wanted))??;
+            return Ok(Self::Chat(runtime.id().clone(), chat.key));
         } else if !asked.as_agent {
             return Ok(Self::Person(asked));
         }
@@ -113,29 +123,5 @@ impl<'a> Scope<'a> {
             runtimes.iter().filter_map(|runtime| runtime.agents()?.profiles().ok()).flatten();
         let of_agents = profiles.map(|profile| (profile.agent, profile.notes));
         of_agents.chain([(String::new(), notes::own_folder(app))]).collect()
-    }
-}
-
-fn chat_named(app: &App, asked: &Query, name: &str) -> Result<Scope<'static>> {
-    let mut found = Vec::new();
-    for (runtime, listing) in warden_host::block_on(find::listings(app, asked.runtime.as_deref()))??
-    {
-        let chats = listing.sessions.into_iter().filter(|chat| {
-            find::is_named(chat, name)
-                && asked.agent.as_ref().is_none_or(|agent| *agent == chat.key.agent)
-        });
-        found
-            .extend(chats.map(|chat| (chat.declared, Scope::Chat(runtime.id().clone(), chat.key))));
-    }
-    // A copy of a gateway's home folder lists the same chats, but none of them as declared, so
-    // prefer the declared ones.
-    if found.iter().any(|(is_declared, _)| *is_declared) {
-        found.retain(|(is_declared, _)| *is_declared);
-    }
-    match (found.pop(), found.is_empty()) {
-        (Some((_, only)), true) => Ok(only),
-        (None, _) => Err(Error::new(ErrorKind::NotFound, format!("there is no chat {name}"))),
-        _ => Err(Error::new(ErrorKind::Invalid, format!("several chats are named {name}"))
-            .remedy("Choose one with --agent and --runtime")),
     }
 }

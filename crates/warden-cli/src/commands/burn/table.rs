@@ -1,12 +1,13 @@
 //! The table of the `burn` report, with as many columns as fit in the terminal.
 
 use anstyle::Style;
-use warden_app::commands::burn::{Findings, Keys, name_of};
+use warden_app::App;
+use warden_app::commands::burn::{Findings, Keys, name_of, names_of};
 use warden_burn::{By, Group, Payer, Tally};
 use warden_core::Timestamp;
-use warden_core::text::thousands;
+use warden_core::text::{in_short, thousands};
 use warden_core::time::between;
-use warden_views::table::{Table, in_short};
+use warden_views::table::Table;
 
 use crate::output::{BOLD, Done, say_table, terminal_width};
 use crate::progress::bar;
@@ -38,16 +39,17 @@ const COLUMN_REMOVAL_ORDER: [&[&str]; 6] = [
     &[" CONSUMED"],
 ];
 
-/// The text that a row shows for `name`, which is the row's value for the grouping key `by`.
-pub fn label(by: By, name: &str, payer: &Payer) -> String {
+/// The text that a row shows for `name`, which is the row's value for the grouping key `by`. Sessions
+/// get their names afterwards.
+fn label(by: By, name: &str, payer: &Payer) -> String {
     match by {
-        By::Session => format!("{} {}", payer.agent, warden_core::short_channel(name, payer.solo)),
         By::Agent if payer.runtime != name => format!("{name} ({})", payer.runtime),
         _ => name.to_owned(),
     }
 }
 
-pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Timestamp) -> Done {
+pub fn print(app: &App, keys: Keys, found: &Findings, span: (Timestamp, Timestamp)) -> Done {
+    let now = app.now();
     let names: Vec<_> = keys.iter().map(|by| name_of(by).to_uppercase()).collect();
     let mut table =
         Table::new(&names.iter().map(String::as_str).chain(FIGURES).collect::<Vec<_>>());
@@ -96,9 +98,14 @@ pub fn print(keys: Keys, found: &Findings, span: (Timestamp, Timestamp), now: Ti
     if keys.has_period() {
         table.remove(&["OVER TIME"]);
     }
-    if let Some(width) = terminal_width() {
-        table.fit(width, &COLUMN_REMOVAL_ORDER);
-    }
+    let sessions =
+        names_of(app, listed.iter().filter(|_| keys.has(By::Session)).map(|group| &group.payer));
+    table.fit_with_names(
+        "SESSION",
+        &Vec::from_iter(&sessions),
+        terminal_width(),
+        &COLUMN_REMOVAL_ORDER,
+    );
     say_table(&table)
 }
 

@@ -1,15 +1,16 @@
 //! Prints the `burn` report as human-readable text.
 
+use anstyle::Style;
 use warden_app::App;
-use warden_app::commands::burn::{Findings, Keys};
+use warden_app::commands::burn::{Findings, Keys, names_of};
 use warden_burn::wall::{Axis, Wall};
-use warden_burn::{By, Outlook, Tally};
-use warden_core::Timestamp;
+use warden_burn::{By, Group, Outlook, Tally};
 use warden_core::text::thousands;
 use warden_core::time::{between, roughly};
+use warden_core::{ChatName, Timestamp};
 
 use super::table;
-use crate::output::{Done, say};
+use crate::output::{Done, say, say_wrapped};
 
 pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
     let period = &found.period;
@@ -44,7 +45,7 @@ pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
     say(&format!(
         "From {start} to {end}, at list prices.\nConsumed is input, output and cache writes.\n"
     ))?;
-    table::print(by, found, span, app.now())?;
+    table::print(app, by, found, span)?;
     say("")?;
 
     if by.has(By::Block) {
@@ -86,7 +87,12 @@ fn print_current_block(app: &App, found: &Findings) -> Done {
 
 fn print_windows(app: &App, found: &Findings) -> Done {
     found.budgets.iter().try_for_each(|budget| say(&format!("{}.", budget.in_words)))?;
-    found.outlooks.iter().try_for_each(print_outlook)?;
+    let outlooks =
+        found.outlooks.iter().filter_map(|outlook| Some((outlook, outlook.biggest.as_ref()?)));
+    let names = names_of(app, outlooks.clone().map(|(_, biggest)| &biggest.payer));
+    outlooks
+        .zip(&names)
+        .try_for_each(|((outlook, biggest), name)| print_outlook(outlook, biggest, name))?;
     let recorded = found.recorded_quota.iter().map(|(account, limits)| (account.as_str(), limits));
     for (account, limits) in [("Claude", &found.quota)].into_iter().chain(recorded) {
         for limit in limits {
@@ -100,8 +106,7 @@ fn print_windows(app: &App, found: &Findings) -> Done {
     Ok(())
 }
 
-fn print_outlook(outlook: &Outlook) -> Done {
-    let Some(biggest) = &outlook.biggest else { return Ok(()) };
+fn print_outlook(outlook: &Outlook, biggest: &Group, name: &ChatName) -> Done {
     let window = if outlook.axis == Axis::FiveHour { "5-hour" } else { "Weekly" };
     let wall = match outlook.forecast.map(|forecast| (forecast.wall, forecast.used)) {
         Some((_, used)) if used >= 100.0 => ", over the plan's budget".into(),
@@ -109,11 +114,14 @@ fn print_outlook(outlook: &Outlook) -> Done {
         Some((Wall::RefillsFirst, _)) => ", and it refills first".into(),
         _ => String::new(),
     };
-    say(&format!(
-        "{window} window (estimate): {} so far, {} a window at this pace{wall}. {}% of it is {}.",
-        thousands(outlook.consumed),
-        thousands(outlook.projected),
-        (biggest.tally.tokens.consumed() as f64 * 100.0 / outlook.consumed.max(1) as f64).round(),
-        table::label(By::Session, &biggest.name, &biggest.payer),
-    ))
+    say_wrapped(
+        Style::new(),
+        &format!(
+            "{window} window (estimate): {} so far, {} a window at this pace{wall}. {}% of it is {name}.",
+            thousands(outlook.consumed),
+            thousands(outlook.projected),
+            (biggest.tally.tokens.consumed() as f64 * 100.0 / outlook.consumed.max(1) as f64)
+                .round(),
+        ),
+    )
 }

@@ -16,18 +16,28 @@ use crate::output::Done;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Watch every session live, and open its handoff, rotate it or pause its agent
+    /// Watch your sessions live.
+    ///
+    /// From there you can read a session's handoff, replace the session, or pause its agent.
     Top(views::Top),
-    /// Write a static page about the fleet that is safe to publish
+    /// Write a web page about your agents.
+    ///
+    /// Unless you give --private, the page is safe to publish.
     Board(views::Board),
     /// Print the metrics for Prometheus
     Metrics,
-    /// Put a provider last in the chains of models while its weekly limit is near or hit
+    /// Move agents off a provider that is near its weekly limit.
+    ///
+    /// They are moved back when the limit resets.
     #[command(alias = "rateguard")]
     RateGuard(rate_guard::Asked),
-    /// Check that each enabled channel of OpenClaw has a plugin and is connected. Exits 1 if not
+    /// Check that each channel of OpenClaw is connected.
+    ///
+    /// It exits with 1 if an enabled channel has no plugin or no connection.
     ChannelParity(openclaw::Parity),
-    /// Update OpenClaw and keep the old package, or go back to that. The restart is left to you
+    /// Update OpenClaw, or go back to the version before.
+    ///
+    /// You restart the gateway yourself.
     OpenclawUpdate(openclaw::Update),
     /// Give each task a git worktree of its own
     Wt {

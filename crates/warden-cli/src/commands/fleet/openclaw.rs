@@ -8,7 +8,9 @@ use adapter_openclaw::{ChannelState, Healing, OpenClaw, OpenClawKind, Package};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use warden_app::App;
-use warden_core::{Check, Error, ErrorKind, Result, Runtime, RuntimeId, Status, async_trait};
+use warden_core::{
+    AlertText, Check, Error, ErrorKind, Result, Runtime, RuntimeId, Status, async_trait,
+};
 use warden_supervisor::{Job, Plan, Supervisor, Timing};
 
 use crate::output::{Done, Failure, say, say_checks, say_json, warn};
@@ -66,11 +68,17 @@ impl ChannelHealer {
         if told.is_empty() {
             return Ok((channels, healing));
         }
-        let text = format!(
-            "A channel of {} had no plugin: {}. `session-warden channel-parity check` shows how they stand.",
-            gateway.id(),
-            told.join("; ")
-        );
+        let done = match healing.installed.is_empty() {
+            true => "We could not install it.",
+            false => "We installed it.",
+        };
+        let text = AlertText::new(
+            format!("A channel of {} had no plugin, so it could not answer.", gateway.id()),
+            done,
+        )
+        .to_run("Check that every channel works now:", "session-warden channel-parity check")
+        .details(told)
+        .to_string();
         let cooldown =
             if healing.installed.is_empty() { config.parity_cooldown } else { Duration::ZERO };
         supervisor.raise("channels", &text, &text, cooldown).await?;

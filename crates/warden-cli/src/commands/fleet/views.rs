@@ -50,7 +50,12 @@ pub async fn top(app: &App, asked: Top, json: bool) -> Done {
     app.ensure_runtime()?;
     app.log_to((!app.is_dry()).then(|| app.settings.log.clone()), false);
     let supervisor = app.supervisor_unless_dry()?;
-    let top = warden_views::top::Top { setup: app.setup(), supervisor, interval: asked.interval };
+    let top = warden_views::top::Top {
+        setup: app.setup(),
+        supervisor,
+        interval: asked.interval,
+        shows_titles: app.shows_titles(),
+    };
     if asked.frames.is_none() && stdout_is_terminal() && std::io::stdin().is_terminal() {
         return Ok(top.show().await?);
     }

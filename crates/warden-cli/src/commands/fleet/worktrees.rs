@@ -18,10 +18,12 @@ pub enum Action {
     Start {
         /// A path, or the name of a folder in your home folder or one below that
         repo: String,
+        /// A short name for the task
         task: String,
     },
     /// Remove a worktree whose work is pushed. Its branch stays
     Done {
+        /// The worktree's folder
         #[arg(default_value = ".")]
         path: PathBuf,
         /// Remove it anyway. What is in no commit goes into a stash

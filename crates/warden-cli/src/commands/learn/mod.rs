@@ -24,22 +24,26 @@ pub const SCRIPTS: [&str; 7] = [
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Search all that was said in any session, and the notes, handoffs, lessons and reports
+    /// Search everything that was said in any session.
+    ///
+    /// It also searches the notes, handoffs, lessons and reports.
     Recall(super::recall::Asked),
-    /// Write a page for each of your own Claude Code sessions that has enough new turns
+    /// Write a summary page for each Claude Code session.
+    ///
+    /// It leaves out sessions that have few new turns.
     Snapshot(Dry),
-    /// Tend the stores of knowledge, and write the day's digest
+    /// Tidy the summary pages, and write the day's digest
     Dream(Dry),
-    /// Link GBrain's old session pages to their agents and entities
+    /// Link old pages in GBrain to their agents and topics
     BackfillLinks(Dry),
-    /// Draw lessons from the last day's work, for your review
+    /// Propose lessons from the last day's work
     Reflect(Scope),
-    /// List or reject the lessons that wait for review
+    /// List or reject the proposed lessons
     Lessons {
         #[command(subcommand)]
         action: Option<review::Lessons>,
     },
-    /// Add the lessons that wait to an agent's memory
+    /// Add the proposed lessons to an agent's memory
     ApplyLessons {
         /// The agent
         agent: String,
@@ -49,14 +53,14 @@ pub enum Command {
         #[command(flatten)]
         dry: Dry,
     },
-    /// Draft skills from what an agent did more than once last week, for your review
+    /// Propose skills from work that was repeated last week
     HarvestSkills(Scope),
-    /// List, show or reject the draft skills
+    /// List, show or reject the proposed skills
     Skills {
         #[command(subcommand)]
         action: Option<review::Skills>,
     },
-    /// Make a draft one of an agent's skills
+    /// Give an agent a proposed skill
     PromoteSkill {
         #[command(flatten)]
         draft: review::Named,
@@ -66,9 +70,13 @@ pub enum Command {
         #[command(flatten)]
         dry: Dry,
     },
-    /// Answer the clicks on the cards of our Discord bot until stopped. `run` does this too
+    /// Handle the buttons on our Discord bot's messages.
+    ///
+    /// It goes on until it is stopped. `run` does this too.
     HarvestActions,
-    /// Give agents fixed tasks, and have the answers judged blind
+    /// Give agents fixed tasks, and score their answers.
+    ///
+    /// The model that scores an answer is not told whose it is.
     Scorecard {
         #[command(flatten)]
         scope: Scope,
@@ -76,9 +84,9 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         task: Option<String>,
     },
-    /// Score each agent's last week of real work against its role
+    /// Score each agent's last week against its role
     FleetReview(Scope),
-    /// Test whether each agent's memory still holds what it should
+    /// Test whether each agent remembers what it should
     EvalMemory {
         #[command(flatten)]
         scope: Scope,
@@ -86,8 +94,13 @@ pub enum Command {
         #[arg(long, value_name = "AGENT", conflicts_with = "agent")]
         generate: Option<String>,
     },
-    /// List the prompts of these commands and the files that replace them, or print one
-    Prompts { name: Option<String> },
+    /// List or print the prompts of the learning commands.
+    ///
+    /// The list also names the files with which you can replace them.
+    Prompts {
+        /// The prompt to print
+        name: Option<String>,
+    },
 }
 
 #[derive(clap::Args)]

@@ -16,9 +16,9 @@ pub struct Asked {
     /// is the one that the work was in
     #[arg(long = "in", value_name = "TOOL")]
     tool: Option<String>,
-    /// The session whose work it is, or the start of its id. The default is the one that was last
+    /// The name of the session whose work it is, or the start of its id. The default is the one that was last
     /// cut off here
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "NAME")]
     session: Option<String>,
     /// Wait until the limit lifts, and continue in the same tool unless that has already happened
     #[arg(long, conflicts_with = "tool")]

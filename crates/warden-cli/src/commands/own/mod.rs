@@ -17,9 +17,9 @@ use crate::output::{Done, say, say_changes, say_json, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The session, or the start of its id. The default is the one that runs the
-    /// command, or else the last one of this branch
-    #[arg(long, value_name = "ID")]
+    /// The session's name, or the start of its id. The default is the session that runs the command,
+    /// or else the last one of this branch
+    #[arg(long, value_name = "NAME")]
     pub session: Option<String>,
 }
 

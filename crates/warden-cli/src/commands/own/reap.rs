@@ -5,13 +5,14 @@ use serde_json::json;
 use warden_app::App;
 use warden_app::commands::reap::{self, Detached};
 use warden_core::time::{between, roughly};
+use warden_core::{RuntimeId, SessionKey};
 use warden_views::table::Table;
 
-use crate::output::{Done, ask, fail_with_last, say, say_json, say_table};
+use crate::output::{Done, ask, fail_with_last, say, say_json, say_table, terminal_width};
 
 #[derive(clap::Args)]
 pub struct Asked {
-    /// Only the sessions whose id starts so
+    /// Only these sessions: their names, or the start of their ids
     sessions: Vec<String>,
     /// End them without asking
     #[arg(long, short)]
@@ -49,20 +50,15 @@ fn print(app: &App, all: &[Detached]) -> Done {
     if all.is_empty() {
         return say("No Claude Code session is left in detached tmux.");
     }
-    let mut table = Table::new(&["SESSION", "TMUX", "FOLDER", "OPEN FOR", "TO BE"]);
+    let mut table = Table::new(&["ID", "SESSION", "TMUX", "OPEN FOR", "TO BE"]);
     for Detached { open, tmux, spared, .. } in all {
         let age = open.started_at.map(|at| roughly(between(at, app.now()))).unwrap_or_default();
         let fate = spared.map_or("ended".into(), |why| format!("left alone: {why}"));
-        table.row(
-            Style::new(),
-            &[
-                open.id.get(..8).unwrap_or(&open.id),
-                tmux,
-                &open.folder.to_string_lossy(),
-                &age,
-                &fate,
-            ],
-        );
+        table.row(Style::new(), &[open.id.get(..8).unwrap_or(&open.id), "", tmux, &age, &fate]);
     }
+    let runtime = RuntimeId::new(app.own_guard().kind.id);
+    let keys: Vec<_> = all.iter().map(|left| SessionKey::new("", &left.open.id)).collect();
+    let names = app.names(&app.runtimes(), keys.iter().map(|key| (&runtime, key)));
+    table.fit_with_names("SESSION", &Vec::from_iter(&names), terminal_width(), &[&["OPEN FOR"]]);
     say_table(&table)
 }

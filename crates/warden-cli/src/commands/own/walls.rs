@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use warden_app::accounts::Stop;
+use warden_app::commands::burn::names_of;
 use warden_app::commands::walls::{self, Pace, Walls};
 use warden_app::{App, local_time};
 use warden_burn::quota::Limit;
@@ -10,12 +11,17 @@ use warden_core::Timestamp;
 use warden_core::time::between;
 use warden_guard::Guard;
 use warden_guard::statusline::{bar, brief};
+use warden_views::names;
 use warden_views::table::Table;
 
 use super::Which;
-use crate::output::{BOLD, Done, GREEN, RED, YELLOW, say, say_in, say_json, say_table};
+use crate::output::{
+    BOLD, Done, GREEN, RED, YELLOW, say, say_in, say_json, say_table, terminal_width,
+};
 
 const SESSIONS_SHOWN: usize = 8;
+/// The width of a session's share and its bar.
+const SHARE_WIDTH: usize = 17;
 
 pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     let now = app.now();
@@ -52,19 +58,12 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     if !shares.is_empty() {
         say("\nShares of this 5-hour window, estimated from this machine's transcripts:")?;
     }
-    shares.iter().take(SESSIONS_SHOWN).try_for_each(|(share, own)| {
-        let name = format!(
-            "{} {} {}",
-            own.payer.agent,
-            warden_core::short_channel(&own.name, own.payer.solo),
-            own.payer.project.as_deref().unwrap_or_default()
-        );
-        say(&format!(
-            "{share:4.0}% {} {}",
-            bar(*share, 10),
-            warden_core::text::one_line(&name, 120)
-        ))
-    })?;
+    let names = names_of(app, shares.iter().take(SESSIONS_SHOWN).map(|(_, own)| &own.payer));
+    let width =
+        terminal_width().map_or(usize::MAX, |width| width.saturating_sub(SHARE_WIDTH).max(20));
+    for ((share, _), name) in shares.iter().zip(names::fitted(&Vec::from_iter(&names), width)) {
+        say(&format!("{share:4.0}% {} {name}", bar(*share, 10)))?;
+    }
     others.iter().try_for_each(|(guard, limits)| {
         say_in(BOLD, &format!("\n{}", guard.title())).and_then(|()| print_limits(limits, now))
     })

@@ -15,6 +15,7 @@ use warden_core::{Result, RuntimeId, Timestamp};
 use self::moving::{MovedChain, Mover};
 use self::signals::{Cursors, refusals};
 use super::Switcher;
+use crate::alerts::texts;
 use crate::base::Subject;
 use crate::quota::QuotaLog;
 
@@ -203,31 +204,31 @@ impl RateGuard {
         limits: &mut RateLimits,
         done: &Guarded,
     ) -> Result<()> {
-        let demoted = limits.demoted().collect::<Vec<_>>().join(", ");
-        let stays = |(agent, why): (&str, &str)| {
-            format!(" {agent} is unchanged, and is tried again: {why}.")
-        };
-        let warnings = done.warnings.iter().map(|warning| format!(" Also, {warning}."));
-        let faults: String = limits.failed().map(stays).chain(warnings).collect();
+        let demoted: Vec<_> = limits.demoted().map(str::to_owned).collect();
+
+        let stays =
+            |(agent, why): (&str, &str)| format!("{agent} is unchanged, and is tried again: {why}");
+        let faults: Vec<_> = limits.failed().map(stays).chain(done.warnings.clone()).collect();
         let ended = limits.ended.iter_mut().map(|limit| (limit, false));
         for (limit, is_active) in ended.chain(limits.active.iter_mut().map(|limit| (limit, true))) {
             if !std::mem::take(&mut limit.is_untold) || !self.notifies {
                 continue;
             }
             let Demotion { provider, detail, resets_at, .. } = limit;
-            let until = to_the_second(*resets_at);
-            let text = match (is_active, &*demoted) {
-                (false, _) => format!("{provider} is back in its place in the chains of models."),
-                (true, "") => format!(
-                    "{provider} is limited until {until}, as {detail}. No agent was moved; only one with a fallback of another provider can be."
-                ),
-                (true, _) => format!(
-                    "{provider} is limited until {until}, as {detail}. Until then it comes last for {demoted}. \
-                     To undo that sooner, run `session-warden rate-guard --restore`."
-                ),
+            let text = match is_active {
+                true => {
+                    texts::provider_limited(provider, &switcher.alerts.time(*resets_at), &demoted)
+                        .detail(detail)
+                }
+                false => texts::provider_back(provider),
             };
-            let occasion = format!("{provider} {until} {is_active}");
-            switcher.alerts.alert("rate-guard", Subject::Fleet, &occasion, &(text + &faults))?;
+            let occasion = format!("{provider} {} {is_active}", to_the_second(*resets_at));
+            switcher.alerts.alert(
+                "rate-guard",
+                Subject::Fleet,
+                &occasion,
+                text.details(&faults),
+            )?;
         }
         limits.save(switcher, false)?;
         switcher.alerts.flush().await

@@ -1,0 +1,119 @@
+//! Decides which of several chats a person means by what they typed.
+
+use warden_core::text::one_line;
+use warden_core::{ChatName, Error, ErrorKind, Result, SessionState};
+
+use super::App;
+
+/// The most chats that an error lists.
+const LISTED: usize = 12;
+
+/// How closely a text fits a chat. The closest is listed first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    /// It is the chat's key, in full or as `status` shows it, or the id of its session.
+    Key,
+    /// It is the chat's whole name, or its whole title, project, branch or pane.
+    Name,
+    /// It is the start of a session's id, or each of its words begins a word of the chat's name.
+    Start,
+}
+
+/// A chat that a person may mean.
+pub struct Candidate {
+    /// What people call the chat.
+    pub name: ChatName,
+    /// The ids of the chat's sessions.
+    pub ids: Vec<String>,
+    /// Whether the chat is closed, or served only one job. An open chat that fits as well comes first.
+    pub is_over: bool,
+}
+
+fn words(text: &str) -> Vec<String> {
+    let all = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    all.map(str::to_lowercase).collect()
+}
+
+impl Candidate {
+    /// The candidate for the chat `name`, which is in this `state`.
+    pub fn new(name: ChatName, state: &SessionState) -> Self {
+        let ids = [&state.session_id, &state.backend_session].into_iter().flatten().cloned();
+        let own_key = state.personal.then(|| state.key.channel.clone());
+        Self { name, ids: ids.chain(own_key).collect(), is_over: state.has_ended || state.one_shot }
+    }
+
+    fn fit(&self, text: &str) -> Option<Fit> {
+        let name = &self.name;
+        let whole = Some(name.to_string());
+        let names = [&whole, &name.title, &name.project, &name.branch, &name.pane];
+        if [&name.key.channel, name.short_key()].contains(&text)
+            || self.ids.iter().any(|id| id == text)
+        {
+            Some(Fit::Key)
+        } else if names.into_iter().flatten().any(|own| own.to_lowercase() == text.to_lowercase()) {
+            Some(Fit::Name)
+        } else {
+            self.starts_with(text).then_some(Fit::Start)
+        }
+    }
+
+    fn starts_with(&self, text: &str) -> bool {
+        let typed = words(text);
+        // The key of a chat that is gone must not be taken for another whose key begins the same.
+        if typed.is_empty() || text.contains(':') && !text.contains(' ') {
+            return false;
+        }
+        let name = &self.name;
+        let own =
+            words(&format!("{name} {} {}", name.short_key(), name.place().unwrap_or_default()));
+        let is_there = |word: &String| match word.chars().all(|c| c.is_ascii_digit()) {
+            true => own.contains(word),
+            false => own.iter().any(|own| own.starts_with(word)),
+        };
+        self.ids.iter().any(|id| id.starts_with(text)) || typed.iter().all(is_there)
+    }
+}
+
+impl App {
+    /// The place in `all` of the one chat that `text` fits best, if it fits any at least as closely as
+    /// `loosest`. It fails if several fit equally well.
+    pub fn pick(&self, all: &[Candidate], text: &str, loosest: Fit) -> Result<Option<usize>> {
+        let rank = |own: &Candidate| {
+            let fit = own.fit(text).filter(|fit| *fit <= loosest)?;
+            Some((fit, loosest == Fit::Start && own.is_over))
+        };
+        let ranks: Vec<_> = all.iter().map(rank).collect();
+        let Some(best) = ranks.iter().flatten().min() else { return Ok(None) };
+        let found: Vec<_> = (0..all.len()).filter(|at| ranks[*at].as_ref() == Some(best)).collect();
+        let [first, ..] = found[..] else { return Ok(None) };
+        let names = found.iter().map(|at| &all[*at].name);
+        let cause = match found.len() {
+            1 => return Ok(Some(first)),
+            _ if names.clone().all(|name| name.key == all[first].name.key) => {
+                let ids: Vec<_> = names.map(|name| name.runtime.as_str()).collect();
+                format!(
+                    "several installations have this chat. Choose one with --runtime: {}",
+                    ids.join(", ")
+                )
+            }
+            _ => format!(
+                "{text} fits several. Use more words, or the key on the left:{}",
+                self.list_of(names)
+            ),
+        };
+        Err(Error::new(ErrorKind::Invalid, cause))
+    }
+
+    /// `names` with their keys, a line each, for an error.
+    pub fn list_of<'a>(&self, names: impl ExactSizeIterator<Item = &'a ChatName>) -> String {
+        let more =
+            names.len().checked_sub(LISTED + 1).map(|rest| format!("\n  and {} more", rest + 1));
+        let shows_titles = self.shows_titles();
+        let line = |name: &ChatName| {
+            let mut name = name.clone();
+            (!shows_titles).then(|| name.hide_title());
+            format!("\n  {}", one_line(&format!("{} ({name})", name.short_key()), 400))
+        };
+        names.take(LISTED).map(line).chain(more).collect()
+    }
+}
