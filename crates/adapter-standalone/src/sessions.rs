@@ -262,7 +262,6 @@ impl Standalone {
 
 /// The session id in a transcript's file name. Returns `None` for a subagent's transcript, which
 /// older versions of Claude Code kept beside those of the sessions.
-
 pub fn id_of(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_suffix(".jsonl").filter(|id| !id.starts_with("agent-"))
 }

@@ -32,7 +32,7 @@ struct Calls {
 }
 
 /// A run of cache misses that includes a session's latest call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct CacheFailure {
     /// How many calls in a row missed the cache.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use warden_core::Result;
-use warden_core::text::{one_line, printable, shell_word};
+use warden_core::text::{one_line, printable};
 use warden_core::time::before;
 use warden_memory::files::plain_words;
 
@@ -110,12 +110,7 @@ impl Run<'_> {
             let done = self.harvest_from(agent, work.get(&agent.name), &sources, window).await;
             self.or_problem(&agent.name, done)?;
         }
-        self.digest(
-            settings.harvest_notify,
-            "Skills",
-            "To review them, run:\nsession-warden skills",
-        )
-        .await
+        self.digest(settings.harvest_notify, "Skills", "").await
     }
 
     async fn harvest_from(
@@ -164,12 +159,7 @@ impl Run<'_> {
         let names: Vec<_> = staged.iter().filter_map(|skill| skill["name"].as_str()).collect();
         let fate = match &names[..] {
             [] => "no new skill".into(),
-            names => format!(
-                "{} for review in {}; then run `session-warden promote-skill {} NAME`",
-                names.join(" and "),
-                agent.drafts_folder().display(),
-                shell_word(name)
-            ),
+            names => format!("{} for review with `session-warden skills`", names.join(" and ")),
         };
         let count = (!dropped.is_empty()).then(|| format!(" ({} dropped)", dropped.len()));
         self.result(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use warden_core::Result;
-use warden_core::text::{one_line, shell_word, without_middle};
+use warden_core::text::{one_line, without_middle};
 use warden_extract::redact;
 use warden_memory::files::gist_of;
 
@@ -76,12 +76,7 @@ impl Run<'_> {
             let done = self.reflect_on(agent, work.get(&agent.name), &sources, window).await;
             self.or_problem(&agent.name, done)?;
         }
-        self.digest(
-            settings.reflect_notify,
-            "Lessons",
-            "To review them, run:\nsession-warden lessons",
-        )
-        .await
+        self.digest(settings.reflect_notify, "Lessons", "").await
     }
 
     async fn reflect_on(
@@ -175,11 +170,7 @@ impl Run<'_> {
         let file = agent.pending_file(&self.day);
         self.may_write(&file).then(|| agent.stage(&self.day, bullets, is_verified)).transpose()?;
         let warning = if is_verified { "" } else { "UNVERIFIED, " };
-        Ok(format!(
-            "{warning}for review in {}; then run `session-warden apply-lessons {}`",
-            file.display(),
-            shell_word(&agent.name)
-        ))
+        Ok(format!("{warning}for review with `session-warden lessons`"))
     }
 
     /// Drops the proposed lessons that lack valid evidence, are too long or are already known, and

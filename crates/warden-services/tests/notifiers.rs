@@ -14,7 +14,9 @@ const TOKEN: &str = "123456:made-up-token-of-a-bot";
 const HOSTILE: &str = "<!channel> <@1> @everyone *a* _b_ `c` [d](e) \\ & \u{1b}[2J";
 
 fn alert(text: &str) -> Alert {
-    Alert::new("stall", Some(&SessionKey::new("scout", "general")), text)
+    let mut alert = Alert::new("stall", Some(&SessionKey::new("scout", "chat:7")), text);
+    alert.name = Some("scout: General".into());
+    alert
 }
 
 /// Each of these characters counts for more than one, in one service or another.
@@ -36,7 +38,7 @@ async fn sent(notifier: impl Notifier, server: &Server) -> Heard {
     notifier.notify(&huge()).await.unwrap();
     let [hostile, huge] = server.heard().try_into().unwrap();
     assert!(
-        ["stall", "scout general", "It hung.", " … ", "Run doctor."]
+        ["scout: General", "It hung.", " … ", "Run doctor."]
             .iter()
             .all(|part| huge.body.contains(part))
     );
@@ -87,12 +89,12 @@ async fn a_webhook_suits_slack_or_ntfy() {
     assert!(heard["text"].as_str().unwrap().contains("&lt;!channel&gt; &lt;@1&gt;"));
     assert_eq!(
         heard["alert"],
-        json!({"cause": "stall", "agent": "scout", "channel": "general", "text": HOSTILE})
+        json!({"cause": "stall", "agent": "scout", "channel": "chat:7", "name": "scout: General", "text": HOSTILE})
     );
 
     let ntfy = refusing(|heard| heard.body.len() >= 4096);
     let heard = sent(Webhook::ntfy(&ntfy.url), &ntfy).await;
-    assert!(heard.body.starts_with("session-warden [stall] scout general\n<!channel>"));
+    assert!(heard.body.starts_with("session-warden · scout: General\n<!channel>"));
 }
 
 #[tokio::test]
@@ -147,15 +149,17 @@ async fn the_desktop_and_the_voice_get_text_and_never_markup_or_a_flag() {
         notifier.notify(&alert("--help <b>\"a\"</b> \\n [[volm 1]]")).await.unwrap();
         home.read(format!("{program}.got"))
     };
-    assert!(got("osascript", &Desktop::new(&env)).await.ends_with(
-        "end run|session-warden [stall] scout general|--help <b>\"a\"</b> \\n [[volm 1]]|"
-    ));
+    assert!(
+        got("osascript", &Desktop::new(&env)).await.ends_with(
+            "end run|session-warden · scout: General|--help <b>\"a\"</b> \\n [[volm 1]]|"
+        )
+    );
     assert!(got("notify-send", &Desktop::new(&env)).await.ends_with(
-        "|--|session-warden [stall] scout general|--help &lt;b&gt;\"a\"&lt;/b&gt; \\\\n [[volm 1]]|"
+        "|--|session-warden · scout: General|--help &lt;b&gt;\"a\"&lt;/b&gt; \\\\n [[volm 1]]|"
     ));
     assert_eq!(
         got("say", &Voice::new(&env)).await,
-        "Session warden. scout --help b \"a\" /b \\n volm 1|"
+        "Session warden. scout: General --help b \"a\" /b \\n volm 1|"
     );
 }
 

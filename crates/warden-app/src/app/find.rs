@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warden_core::{
     ChatName, Error, ErrorKind, Listing, Result, Runtime, RuntimeId, SessionKey, SessionState,
 };
-use warden_guard::mcp;
+use warden_guard::{Guard, mcp};
 use warden_supervisor::name_chats;
 
 use super::App;
@@ -33,6 +33,17 @@ impl App {
             names.iter_mut().for_each(ChatName::hide_title);
         }
         names
+    }
+
+    /// The names of the sessions with these `ids` in the coding tool of `guard`, in the same order.
+    pub fn session_names<'a>(
+        &self,
+        guard: &Guard,
+        ids: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<ChatName> {
+        let runtime = RuntimeId::new(guard.kind.id);
+        let keys: Vec<_> = ids.into_iter().map(|id| SessionKey::new("", id)).collect();
+        self.names(&self.runtimes(), keys.iter().map(|key| (&runtime, key)))
     }
 }
 

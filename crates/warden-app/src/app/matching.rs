@@ -96,6 +96,14 @@ impl App {
                     ids.join(", ")
                 )
             }
+            _ if names.clone().all(|name| name.short_key() == all[first].name.short_key()) => {
+                let agents: Vec<_> =
+                    names.map(|name| format!("{} of {}", name.key.agent, name.runtime)).collect();
+                format!(
+                    "several agents have a chat {text}. Name one of them too: {}",
+                    agents.join(", ")
+                )
+            }
             _ => format!(
                 "{text} fits several. Use more words, or the key on the left:{}",
                 self.list_of(names)
@@ -112,7 +120,8 @@ impl App {
         let line = |name: &ChatName| {
             let mut name = name.clone();
             (!shows_titles).then(|| name.hide_title());
-            format!("\n  {}", one_line(&format!("{} ({name})", name.short_key()), 400))
+            let place = name.place().map(|place| format!(", {place}")).unwrap_or_default();
+            format!("\n  {}", one_line(&format!("{} ({name}{place})", name.short_key()), 400))
         };
         names.take(LISTED).map(line).chain(more).collect()
     }

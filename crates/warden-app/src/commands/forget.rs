@@ -74,7 +74,9 @@ impl Deletion {
         }
         if listed.is_empty() {
             let error = Error::new(ErrorKind::NotFound, "we hold no copy of that");
-            return Err(error.remedy("`session-warden status --all` and `history` show the names"));
+            return Err(error.remedy(
+                "Give a whole name or key. `session-warden status --all` and `history` show them",
+            ));
         }
         let agents: Vec<_> = copies.chats().map(|(key, _)| key.agent.as_str()).collect();
         let quoting = warden_learn::quoting_files(&app.folders.state, Some(&agents))?;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use warden_core::policy::{Fill, Level};
 use warden_core::time::between;
-use warden_core::{ContextHealth, Error, ErrorKind, Result, RuntimeId, SessionState};
+use warden_core::{ChatName, ContextHealth, Error, ErrorKind, Result, RuntimeId, SessionState};
 
 use crate::app::find::{self, Wanted};
 use crate::app::matching::Fit;
@@ -18,11 +18,9 @@ pub struct Reading {
     /// The tokens in the context.
     pub tokens: Option<u64>,
     window: Option<u64>,
-    runtime: Option<RuntimeId>,
-    /// The session's agent.
-    pub agent: Option<String>,
-    /// The session's chat.
-    pub channel: Option<String>,
+    /// What people call the session, unless the reading is from a status line's payload.
+    pub name: Option<ChatName>,
+    channel: Option<String>,
 }
 
 impl Reading {
@@ -38,10 +36,12 @@ impl Reading {
 
     /// The reading as JSON.
     pub fn as_json(&self) -> Value {
+        let name = self.name.as_ref();
         json!({
             "level": self.level, "percent": self.fill.percent, "compactions": self.fill.compactions,
             "tokens": self.tokens, "contextWindow": self.window, "footer": self.footer(),
-            "runtime": self.runtime.as_ref().map(RuntimeId::kind), "agent": self.agent, "channel": self.channel,
+            "runtime": name.map(|name| name.runtime.kind()), "agent": name.map(|name| &name.key.agent),
+            "channel": self.channel,
         })
     }
 }
@@ -51,15 +51,7 @@ pub fn of_status_line(app: &App, input: &[u8]) -> Result<Reading> {
     let limits = &app.settings.config.supervisor.limits;
     let ContextHealth { session, tokens, window, fill, .. } =
         app.own_guard().sessions.health(input, &app.folders.state.join("health"), limits)?;
-    Ok(Reading {
-        fill,
-        level: fill.level(limits),
-        tokens,
-        window,
-        runtime: None,
-        agent: None,
-        channel: session,
-    })
+    Ok(Reading { fill, level: fill.level(limits), tokens, window, name: None, channel: session })
 }
 
 /// Takes a reading of the chat whose agent started this process with a tool call.
@@ -109,9 +101,7 @@ async fn of_worst(
     }
     let tokens = Some(worst.tokens);
     let window = worst.state.context_window;
-    let key = worst.state.key;
-    let runtime = Some(runtime);
-    let agent = Some(key.agent);
-    let channel = Some(key.channel);
-    Ok(Reading { fill: worst.fill, level: worst.level, tokens, window, runtime, agent, channel })
+    let name = app.names(observer.runtimes(), [(&runtime, &worst.state.key)]).pop();
+    let channel = Some(worst.state.key.channel);
+    Ok(Reading { fill: worst.fill, level: worst.level, tokens, window, name, channel })
 }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use warden_core::text::one_line;
-use warden_core::{Activity, Error, Problem, Result, SessionFilter, SessionState, short_channel};
+use warden_core::{
+    Activity, ChatName, Error, Problem, Result, SessionFilter, SessionState, short_channel,
+};
 use warden_extract::redact;
 use warden_guard::{Choice, Guard, Resumption, choose, limit_hit_by};
 
@@ -59,6 +61,8 @@ pub struct Listed {
     pub account: String,
     /// The session's state. The secrets in its title are masked.
     pub state: SessionState,
+    /// What people call the session.
+    pub name: ChatName,
 }
 
 impl Listed {
@@ -95,10 +99,12 @@ pub fn list(app: &App) -> Vec<Listed> {
     for guard in visible_guards(app, false) {
         let listing = guard.sessions.latest(SessionFilter::Any, LISTED);
         listing.problems.iter().for_each(|problem| app.warn(&problem.message));
-        all.extend(listing.sessions.into_iter().map(|mut state| {
+        let ids = listing.sessions.iter().map(|state| &*state.mark.generation);
+        let names = app.session_names(&guard, ids);
+        all.extend(listing.sessions.into_iter().zip(names).map(|(mut state, name)| {
             state.title = state.title.map(|title| one_line(&redact(&title), 80));
             state.branch = state.branch.take().or_else(|| guard.branch_of(&state.mark.generation));
-            Listed { account: guard.name(), state }
+            Listed { account: guard.name(), state, name }
         }));
     }
     // A copy of an account's folder has the same sessions.

@@ -17,7 +17,6 @@ pub struct Chats {
 
 impl Chats {
     /// Selects the chats of `agent` other than one-shot sessions, or only the chat named `channel`.
-
     pub async fn find(
         app: &mut App,
         agent: &str,

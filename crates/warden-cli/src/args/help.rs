@@ -115,4 +115,26 @@ mod tests {
         names.sort_unstable();
         assert_eq!(grouped, names);
     }
+
+    #[test]
+    fn each_command_has_an_example_and_each_example_is_valid() {
+        let all = command(&crate::Cli::new().into_frontend());
+        let mut left: Vec<_> = all.get_subcommands().collect();
+        while let Some(command) = left.pop() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                examples.contains("  session-warden "),
+                "{} has no example",
+                command.get_name()
+            );
+            left.extend(command.get_subcommands().filter(|inner| !inner.is_hide_set()));
+        }
+        for (line, _) in EXAMPLES {
+            let words = shlex::split(&format!("session-warden {line}")).unwrap_or_default();
+            assert_eq!(
+                all.clone().try_get_matches_from(words).err().map(|error| error.to_string()),
+                None
+            );
+        }
+    }
 }

@@ -90,8 +90,7 @@ fn sentence(reading: &Reading) -> String {
         }
         (None, None) => "the context's size is not known yet".into(),
     };
-    let chat = reading.agent.as_ref().zip(reading.channel.as_ref());
-    let chat = chat.map(|(agent, channel)| format!(" ({agent} {channel})")).unwrap_or_default();
+    let chat = reading.name.as_ref().map(|name| format!("\nSession: {name}")).unwrap_or_default();
     let advice = match reading.level {
         Level::Green => "",
         Level::Yellow => "\nSave what matters with `session-warden note`.",

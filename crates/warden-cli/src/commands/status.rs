@@ -103,8 +103,7 @@ pub fn print(app: &App, status: &Status, all: bool) -> Done {
 /// Prints what concerns whole agents and the supervisor itself.
 fn print_fleet(survey: &Survey, now: Timestamp) -> Done {
     let ago = |at| format!("{} ago", roughly(between(at, now)));
-    // A person's own sessions need no scan.
-    if survey.last_scan.is_some() || survey.chats.iter().any(|chat| !chat.state.personal) {
+    if survey.needs_scans() {
         let [scan, rotation] =
             [survey.last_scan, survey.last_rotation].map(|at| at.map_or("never".into(), ago));
         say(&format!("Last scan: {scan}. Last rotation: {rotation}."))?;

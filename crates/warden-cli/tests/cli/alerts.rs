@@ -25,7 +25,7 @@ fn notify_test_names_each_way_and_how_it_went() {
             && !ran.out.contains("made-up")
     );
     assert!(ran.out.ends_with("[ok]   discord\n[ok]   webhook\n"), "{}", ran.out);
-    assert!(taking.heard()[1].body.starts_with("session-warden [test]\n"));
+    assert!(taking.heard()[1].body.starts_with("session-warden\n"));
     assert!(warden.run(&["doctor"]).out.contains("[FAIL] alerts: telegram does not work"));
 }
 
@@ -50,8 +50,9 @@ fn alerts_wait_for_as_long_as_telegram_asks_and_no_file_holds_the_token() {
     let told: Vec<_> =
         server.heard()[1..].iter().map(|heard| text(&heard.json()["text"]).to_owned()).collect();
     assert!(
-        told.iter().any(|text| text
-            .contains("alpha agent:alpha:fail\nThe session was archived and replaced (failed)")),
+        told.iter().any(
+            |text| text.contains("alpha: fail\nA turn failed, because the session was broken.")
+        ),
         "{told:?}"
     );
     assert!(warden.ok(&["logs"]).contains("ERROR an alert cannot be sent to telegram"));

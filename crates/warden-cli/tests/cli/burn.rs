@@ -102,12 +102,12 @@ fn budgets_the_subscription_and_the_projection_are_shown() {
 
     let shown = warden.ok(&["burn"]);
     for expected in [
-        "unknown big    $0.18    90%  ██████████    36,000",
+        "shop: big    $0.18    90%  ██████████    36,000",
         "-  ···················█",
         "claude: $0.20 at list price, on a subscription of $200.00 a month",
         "The plan is at 40% of its budget for 5 h: 40,000 of 100,000 tokens.",
         "5-hour window (estimate): 40,000 so far, 720,000 a window at this pace, at the plan's budget in 28",
-        "Weekly window (estimate): 43,000 so far, 294,000 a window at this pace. 84% of it is unknown big.",
+        "Weekly window (estimate): 43,000 so far, 294,000 a window at this pace. 84% of it is shop: big.",
     ] {
         assert!(shown.contains(expected), "{expected} in {shown}");
     }

@@ -45,7 +45,7 @@ fn new_settings_apply_without_a_restart_and_bad_ones_do_not() {
     warden.home.write(CONFIG, "max_tokens = 'lots'\n");
     until(|| {
         hook.heard().iter().any(|heard| {
-            heard.body.contains("old ones stay in force") && heard.body.contains("line 1")
+            heard.body.contains("We go on with the old ones") && heard.body.contains("line 1")
         })
     });
     assert!(!warden.home.read(".local/state/session-warden/scan.log").contains("ROTATE"));
@@ -142,7 +142,7 @@ fn each_loop_is_a_command_too_also_under_its_old_name() {
     std::os::unix::process::CommandExt::arg0(&mut link, "/somewhere/bin/reap-stalls.sh");
     let said = String::from_utf8(link.output().unwrap().stdout).unwrap();
     assert!(
-        said.starts_with("would abort beta hang [stall]") && said.lines().count() == 1,
+        said.starts_with("would abort beta: hang [stall]") && said.lines().count() == 1,
         "{said}"
     );
     // With the gateway down there is nothing to stop, and the reset clears the mark.

@@ -116,9 +116,7 @@ fn the_heartbeat_url_is_fetched_only_when_nothing_fails_and_an_alert_goes_out_on
         assert_eq!(warden.run(&["doctor", "--alert"]).code, Some(1));
     }
     let [alert] = hook.heard().try_into().unwrap();
-    assert!(
-        alert.body.contains("scan: it has not run for 4 min. Run `session-warden install service`")
-    );
+    crate::snapshots::assert_snapshot("alert.doctor", crate::text(&alert.json()["text"]));
     assert_eq!(switch.heard().len(), 1);
     assert!(text(&warden.json(&["jobs"])["jobs"][4]["result"]).starts_with("UNHEALTHY"));
 }

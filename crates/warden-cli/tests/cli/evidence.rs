@@ -12,11 +12,11 @@ use warden_tests::{JSON, files_under};
 use crate::daemon::until;
 use crate::{Warden, assert_has, text};
 
-const NOW: i64 = 1_798_200_000;
+pub const NOW: i64 = 1_798_200_000;
 const MAIN: &str = "agent:ada:main";
 
 /// An OpenClaw with its gateway stopped. Each chat is a key, changes to its entry, and its messages.
-fn fleet(chats: &[(&str, Value, Vec<Value>)]) -> Warden {
+pub fn fleet(chats: &[(&str, Value, Vec<Value>)]) -> Warden {
     let warden = Warden::empty().with("NOW", &NOW.to_string());
     let agents = json!({"agents": {"list": [{"id": "ada", "model": "mock/big"}]}});
     warden.home.write(".openclaw/openclaw.json", &agents.to_string());
@@ -28,7 +28,7 @@ fn fleet(chats: &[(&str, Value, Vec<Value>)]) -> Warden {
             let at = Timestamp::from_second(then).unwrap();
             format!(
                 "{}\n",
-                json!({"type": "message", "id": format!("m{id}"), "timestamp": at, "message": message})
+                json!({"type": "message", "id": format!("m{number}-{id}"), "timestamp": at, "message": message})
             )
         };
         let lines: String = messages.iter().enumerate().map(line).collect();
@@ -43,11 +43,11 @@ fn fleet(chats: &[(&str, Value, Vec<Value>)]) -> Warden {
     warden
 }
 
-fn user(text: &str) -> Value {
+pub fn user(text: &str) -> Value {
     json!({"role": "user", "content": text})
 }
 
-fn answer(context: u64) -> Value {
+pub fn answer(context: u64) -> Value {
     json!({"role": "assistant", "provider": "mock", "model": "big", "stopReason": "stop",
         "content": [{"type": "text", "text": "OK"}], "usage": {"input": context, "output": 1}})
 }
@@ -60,7 +60,7 @@ fn call(context: u64) -> Value {
     call
 }
 
-fn error(message: &str) -> Value {
+pub fn error(message: &str) -> Value {
     json!({"role": "assistant", "content": [], "stopReason": "error", "errorMessage": message})
 }
 
@@ -368,7 +368,7 @@ fn the_hook_of_a_gateways_claude_tells_of_a_compaction_which_is_then_no_stall() 
         .with("ZOMBIE_LIVE_GRACE_SECONDS", "1h")
         .with_plain("OPENCLAW_CLI", "1");
     let is_stalled =
-        || warden.ok(&["scan", "--dry-run"]).contains("abort alpha discord:channel:1001");
+        || warden.ok(&["scan", "--dry-run"]).contains("abort alpha: discord:channel:1001");
     assert!(is_stalled());
     let event = json!({"hook_event_name": "PreCompact", "session_id": "a54a0eab-0aa3-452a-bda6-38e81519eb68"});
     warden.home.write("event", &event.to_string());

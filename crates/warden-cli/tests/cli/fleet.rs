@@ -86,7 +86,7 @@ fn a_scan_rotates_once_says_nothing_and_keeps_a_record() {
 #[test]
 fn rotate_has_the_exit_codes_of_the_bash_tool() {
     let warden = Warden::at(JSON, "later", 0);
-    warden.fails(&["rotate", "alpha", "nope"], 1, &["agent:alpha:main"]);
+    warden.fails(&["rotate", "alpha", "nope"], 1, &["main (alpha: main)"]);
     warden.fails(&["rotate", "nobody", "main"], 1, &["no agent named nobody"]);
     warden.fails(&["rotate", "ghost", "main"], 1, &["not declared"]);
     warden.fails(&["rotate", "beta", "tools"], 2, &["mid-turn"]);

@@ -91,7 +91,7 @@ fn a_session_of_any_runtime_can_be_named_or_ask_about_itself() {
     assert_eq!(about(&warden, &["beta"]), "openclaw GREEN 0");
     assert_eq!(about(&warden, &["ada", "irc:dm:sam"]), "hermes YELLOW 1");
     assert_eq!(about(&warden, &["7faa9017"]), "standalone RED 2");
-    warden.fails(&["health", "ada", "7faa9017"], 3, &["no chat fits"]);
+    warden.fails(&["health", "ada", "7faa9017"], 3, &["ada has no chat 7faa9017"]);
     warden.fails(&["health", "main"], 3, &["several agents", "alpha of openclaw"]);
     let status = warden.json(&["status", "--agent", "ada"]);
     assert_eq!(status["agents"][0]["sessions"][0]["level"], "YELLOW");
@@ -109,7 +109,7 @@ fn an_agent_is_as_badly_off_as_its_worst_chat_and_a_key_means_the_callers_own_ho
     let warden = Warden { home: warden.home.and_hermes(HERMES_OLD), ..warden }
         .with_plain("HERMES_SESSION_KEY", "agent:main:irc:dm:sam");
     let warden = warden.with_plain("HERMES_HOME", "~/.hermes-bob").with_plain("KEEP_DAYS", "30d");
-    assert!(warden.run(&["health"]).out.contains("(bob agent:main:irc:dm:sam)"));
+    assert!(warden.run(&["health"]).out.contains("Session: bob: irc:dm:sam"));
     warden.fails(&["health", "irc:dm:sam"], 3, &["ada of hermes:ada, bob of hermes:bob"]);
     warden.fails(&["memory", "rotate"], 1, &["KEEP_DAYS"]);
 }

@@ -17,6 +17,7 @@ mod learning;
 mod ledger;
 mod meter;
 mod migrate;
+mod names;
 mod operating;
 mod oversee;
 mod privacy;
@@ -206,7 +207,8 @@ impl Warden {
 fn help_version_and_usage_errors_work_even_with_a_broken_config() {
     let warden = Warden::empty();
     warden.home.write(".config/session-warden/config.toml", "not toml");
-    assert!(warden.ok(&[]).contains("Usage:"));
+    assert!(warden.ok(&["--help"]).contains("Usage:"));
+    assert_has(&warden.ok(&[]), &["Correct your settings.", "config.toml"]);
     for flag in ["version", "-v", "--version"] {
         assert_eq!(warden.ok(&[flag]), format!("session-warden {}\n", env!("CARGO_PKG_VERSION")));
     }

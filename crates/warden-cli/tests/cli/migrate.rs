@@ -213,7 +213,7 @@ fn the_move_brings_everything_over_and_can_be_repeated() {
         .output();
     let said = String::from_utf8(said.unwrap().stdout).unwrap();
     assert!(
-        said.contains("kept alpha fail [failed]") && said.contains("in its cooldown"),
+        said.contains("kept alpha: fail [failed]") && said.contains("in its cooldown"),
         "{said}"
     );
     assert!(warden.findings("ok").contains(&"outbox: 1 items wait => -".into()));

@@ -124,8 +124,8 @@ fn handoff_has_the_exit_codes_of_the_bash_tool_and_a_dry_run_writes_nothing() {
             && saved.matches("name: ").count() == 1
     );
 
-    warden.fails(&["handoff", "nobody"], 2, &["no agent named nobody"]);
-    warden.fails(&["handoff", "ada", "--channel", "irc"], 1, &[DM]);
+    warden.fails(&["handoff", "nobody"], 2, &["nothing is named nobody"]);
+    warden.fails(&["handoff", "ada", "--channel", "irc"], 1, &["fits several", "irc:dm:sam"]);
     warden.home.write(".hermes-new/config.yaml", "model: one\n");
     warden.fails(&["handoff", "new"], 1, &["nothing was captured"]);
     warden.ok(&["handoff", "new", "--force"]);

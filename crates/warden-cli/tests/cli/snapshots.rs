@@ -41,18 +41,19 @@ fn assert_snapshots(name: &str, set_up: impl Fn() -> Warden, script: &str) {
 }
 
 #[track_caller]
-fn assert_snapshot(name: &str, printed: &str) {
+pub fn assert_snapshot(name: &str, printed: &str) {
     insta::with_settings!({
         filters => VARYING.to_vec(), omit_expression => true, prepend_module_to_snapshot => false,
     }, { insta::assert_snapshot!(name, printed) });
 }
 
 /// The command `line` with its output, its errors and its exit code.
-fn transcript_of(warden: &Warden, line: &str, flags: &[&str]) -> String {
+pub fn transcript_of(warden: &Warden, line: &str, flags: &[&str]) -> String {
     let (words, input) = line.split_once(" < ").map_or((line, None), |(a, b)| (a, Some(b)));
     // An underscore at the start of a word joins it to the one before, in one argument.
     let joined = words.replace(" _", "\u{1}");
-    let words: Vec<_> = joined.split(' ').map(|word| word.replace('\u{1}', " ")).collect();
+    let words: Vec<_> =
+        joined.split_terminator(' ').map(|word| word.replace('\u{1}', " ")).collect();
     let mut command = warden.command(flags);
     command.args(&words);
     if let Some(file) = input {
@@ -97,8 +98,11 @@ fn the_demo() {
 
 #[test]
 fn the_help() {
-    let pages = ["--help", "help burn", "help install", "staus", "rotate scout"];
-    assert_snapshot("help", &pages.map(|line| transcript_of(&empty(), line, &[])).concat());
+    let warden = empty().with_plain("COLUMNS", "80");
+    let pages = ["", "--help", "help burn", "help install", "help rules add", "staus", "rotate"];
+    let shown = pages.map(|line| transcript_of(&warden, line, &[])).concat();
+    assert!(shown.lines().all(|line| line.chars().count() <= 80), "{shown}");
+    assert_snapshot("help", &shown);
 }
 
 #[test]

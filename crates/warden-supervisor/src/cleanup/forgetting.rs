@@ -157,9 +157,18 @@ impl Cleanup {
             archives.filter(|own| archive::chat_of(own).as_ref().is_some_and(is_whole_chat)),
         );
         copies.archives.retain(|path| path.exists());
+        let is_its_text = |origin: &Origin| {
+            let chat =
+                origin.channel.as_ref().map(|channel| SessionKey::new(&origin.agent, channel));
+            sessions.contains(&origin.session) || chat.as_ref().is_some_and(is_whole_chat)
+        };
+        // A mistyped name must not look as if it had been forgotten, only because there is an index.
+        let is_known = matches!(what, Forget::Project(..))
+            || !copies.chats.is_empty()
+            || !copies.archives.is_empty()
+            || self.recall.may_have(is_its_text);
+        copies.index = self.recall.index_file().filter(|_| is_known);
         copies.sessions.extend(sessions);
-        // The search index may hold text from any chat, so it is always deleted.
-        copies.index = self.recall.index_file();
         Ok(copies.with_pages(&all))
     }
 

@@ -134,6 +134,14 @@ impl Recall {
         self.base.path(FILE).filter(|path| path.exists())
     }
 
+    /// Whether the index has text from an origin that `is_wanted`. If it cannot be read, it may have. It
+    /// blocks.
+    pub fn may_have(&self, is_wanted: impl Fn(&Origin) -> bool) -> bool {
+        let has_it =
+            |index: &Index| Ok(index.sources()?.values().any(|own| is_wanted(&own.origin)));
+        self.index_file().is_some() && self.with_index(has_it).unwrap_or(true)
+    }
+
     /// Deletes the index's file, if there is one. It blocks.
     pub fn delete_index(&self) -> Result<()> {
         let Some(path) = self.index_file() else { return Ok(()) };

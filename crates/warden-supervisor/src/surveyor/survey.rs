@@ -51,6 +51,11 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// Whether `last_scan` is worth showing. A person who has only their own sessions needs no scans.
+    pub fn needs_scans(&self) -> bool {
+        self.last_scan.is_some() || self.chats.iter().any(|chat| !chat.state.personal)
+    }
+
     /// The earliest time at which a verdict may change even if nothing else happens.
     pub(crate) fn look_again(&self) -> Option<Timestamp> {
         self.chats

@@ -34,11 +34,14 @@ impl World {
         inbox.0.lock().unwrap().iter().map(line).collect()
     }
 
+    /// Each alert must begin as in `starts`, where ` […] ` stands for some lines that are left out.
     pub async fn expect_alerts(&self, starts: &[&str]) {
         let alerts = self.alerts().await;
-        let fits = alerts.len() == starts.len()
-            && alerts.iter().zip(starts).all(|(alert, start)| alert.starts_with(start));
-        assert!(fits, "{alerts:#?}");
+        let fits = |(alert, start): (&String, &&str)| {
+            let (start, later) = start.split_once(" […] ").unwrap_or((start, ""));
+            alert.starts_with(start) && alert.contains(later)
+        };
+        assert!(alerts.len() == starts.len() && alerts.iter().zip(starts).all(fits), "{alerts:#?}");
     }
 
     fn count(&self, calls: u64, output: u64) {
@@ -58,7 +61,11 @@ async fn a_spike_is_told_once_an_hour_and_is_neither_old_nor_one_refill() {
     world.spend(400_000, 100);
     world.expect_alerts(&[]).await;
     world.spend(0, 149_901);
-    world.expect_alerts(&["burn scout: The session consumed 550,001 tokens in 5 min"]).await;
+    world
+        .expect_alerts(&[
+            "burn scout: The session is spending unusually fast: 550.0k tokens in 5 min",
+        ])
+        .await;
     world.wait(3590);
     world.spend(0, 200_000);
     world.expect_alerts(&[]).await;
@@ -74,7 +81,7 @@ async fn the_backlog_of_a_running_total_raises_nothing_and_its_later_rise_does()
     world.count(900, 9_000_000);
     world.expect_alerts(&[]).await;
     world.count(905, 9_200_000);
-    world.expect_alerts(&["burn scout: The session consumed 200,000"]).await;
+    world.expect_alerts(&["burn scout: The session is spending unusually fast: 200.0k"]).await;
     world.wait(4000);
     world.count(910, 9_400_000);
     world.expect_alerts(&["warn scout: scout is at 80%"]).await;
@@ -92,7 +99,7 @@ async fn budgets_warn_and_breach_for_an_agent_and_for_the_plan() {
     world.spend(0, 1);
     world
         .expect_alerts(&[
-            "warn scout: scout is at 70% of its budget for 5 h: 7,000 of 10,000 tokens",
+            "warn scout: scout is at 70% of its budget for 5 h. […] 7,000 of 10,000 tokens",
         ])
         .await;
     world.spend(0, 3000);
@@ -108,8 +115,8 @@ async fn budgets_warn_and_breach_for_an_agent_and_for_the_plan() {
             chat.add(world.now(), EventKind::Usage(usage), Activity::Idle);
         }
     });
-    let breach = "budget -: The plan is at 100% of its budget for 5 h: $0.10+ of $0.10";
-    world.expect_alerts(&["unpriced -: A budget in dollars leaves out novelty", breach]).await;
+    let breach = "budget -: The plan is at 100% of its budget for 5 h. […] $0.10+ of $0.10";
+    world.expect_alerts(&["unpriced -: We know no price for the model novelty", breach]).await;
     assert_eq!(world.seen().refusal, None, "enforcement is off");
 }
 
@@ -121,8 +128,8 @@ async fn the_digest_comes_once_a_local_day() {
     // It is 06:26 there.
     world.expect_alerts(&["burn"]).await;
     world.wait(2100);
-    let digest = "digest -: The last 24 hours, at list prices: 200,000 tokens, $1.00.\n\
-        scout (fake): 200,000 tokens, $1.00.\nAlarms: 1 BURN.";
+    let digest = "digest -: The last 24 hours, at list prices: $1.00, 200.0k tokens.\n\
+        scout (fake): $1.00, 200.0k tokens.\nAlarms: 1 spending spike.";
     world.expect_alerts(&[digest]).await;
     world.wait(60_000);
     world.spend(0, 5);
@@ -163,8 +170,8 @@ async fn a_cache_that_stops_working_is_told_with_its_cost_and_an_expired_or_abse
     world.expect_alerts(&[]).await;
     world.prompt(100_000, 0);
     // Each of 120 calls an hour pays $6.25 and not $0.50 for a million tokens.
-    let alert = "cache scout: The prompt cache has stopped working: the last 5 calls read 0% of their \
-        prompts from it. At this pace that costs $69.00 an hour more";
+    let alert = "cache scout: The session's prompt cache has stopped working. That costs an extra \
+        $69.00 an hour […] The last 5 calls read 0%";
     world.expect_alerts(&[alert]).await;
     world.prompt(100_000, 0);
     world.expect_alerts(&[]).await;

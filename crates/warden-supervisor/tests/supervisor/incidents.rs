@@ -60,7 +60,7 @@ async fn a_shared_cause_rotates_nothing_and_gets_one_alert_one_all_clear_and_the
         assert_eq!(pager.causes(), ["outside"], "{error}");
         let told = pager.0.lock().unwrap().got[0].text.clone();
         assert!(
-            ["10 chats", "scout chat-9", advice, error].iter().all(|part| told.contains(part)),
+            ["10 chats", "scout: chat-9", advice, error].iter().all(|part| told.contains(part)),
             "{told}"
         );
 

@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{
     Block, Borders, Paragraph, Row, StatefulWidget, Table, TableState, Widget, Wrap,
 };
+use unicode_width::UnicodeWidthStr;
 use warden_burn::wall::{Axis, Mode, Wall};
 use warden_core::Timestamp;
 use warden_core::policy::Level;
@@ -26,8 +27,8 @@ const DETAILS: u16 = 5;
 /// The height in rows of the pane of recent actions.
 const ACTIONS: u16 = 4;
 
-/// The width of the column that says where a session is.
-const PLACE: u16 = 14;
+/// The most columns for saying where a session is.
+const WIDEST_PLACE: usize = 20;
 /// The narrowest screen that has room for all columns.
 const WIDE: u16 = 110;
 
@@ -65,9 +66,11 @@ impl Overview {
             let colour = if limit.forecast.mode >= Mode::Land { Color::Red } else { Color::Reset };
             plan.push(Span::from(format!("{name} {} {used}%{wall}   ", bar(used, 5))).fg(colour));
         }
-        let scanned =
-            self.survey.last_scan.map_or("never".into(), |at| format!("{} ago", self.age(at)));
-        plan.push(Span::from(format!("last pass {scanned}")).dim());
+        if self.survey.needs_scans() {
+            let scanned =
+                self.survey.last_scan.map_or("never".into(), |at| format!("{} ago", self.age(at)));
+            plan.push(Span::from(format!("last scan: {scanned}")).dim());
+        }
         let mut counts = vec![Span::from(counted(self.rows.len(), "session")).bold()];
         for (state, count) in sessions::counts(&self.rows) {
             counts.push(Span::from(format!("  {count}")).fg(colour(state.colour())));
@@ -82,6 +85,10 @@ impl Overview {
         )
     }
 
+    fn place(&self, row: &sessions::Row) -> String {
+        keep_the_end(&names::place(&row.name, &self.kinds), WIDEST_PLACE)
+    }
+
     /// The cells of `row`, whose name is shown as `name`. A narrow screen leaves the last ones out.
     fn row(&self, row: &sessions::Row, name: String, is_wide: bool) -> Row<'_> {
         let chat = self.chat(row);
@@ -94,7 +101,7 @@ impl Overview {
         let cells = Row::new([
             Line::from(row.state.as_str()).fg(colour(row.state.colour())),
             Line::from(name),
-            Line::from(keep_the_end(&names::place(&row.name, &self.kinds), PLACE.into())),
+            Line::from(self.place(row)),
             Line::from(gauge.unwrap_or_else(|| in_short(chat.tokens)))
                 .fg(colour(Some(chat.level)))
                 .right_aligned(),
@@ -201,8 +208,19 @@ impl Widget for &mut View {
         let is_wide = list.width >= WIDE;
         let shown = &rows[self.top..rows.len().min(self.top + height)];
         let state_width = shown.iter().map(|row| row.state.as_str().len() as u16).fold(7, u16::max);
-        let mut widths =
-            vec![state_width, 0, PLACE, if is_wide { 11 } else { 7 }, 5, SLOTS as u16, 6, 7, 3];
+        let place_width =
+            shown.iter().map(|row| overview.place(row).width() as u16).fold(5, u16::max);
+        let mut widths = vec![
+            state_width,
+            0,
+            place_width,
+            if is_wide { 11 } else { 7 },
+            5,
+            SLOTS as u16,
+            6,
+            7,
+            3,
+        ];
         widths.truncate(if is_wide { widths.len() } else { 5 });
         widths[1] =
             list.width.saturating_sub(widths.iter().map(|width| width + 1).sum::<u16>() - 1);

@@ -10,7 +10,11 @@ use warden_core::time::{between, roughly};
 use warden_core::{ChatName, Timestamp};
 
 use super::table;
-use crate::output::{Done, say, say_wrapped};
+use crate::output::{Done, say_wrapped};
+
+fn say(text: &str) -> Done {
+    say_wrapped(Style::new(), text)
+}
 
 pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
     let period = &found.period;
@@ -114,14 +118,10 @@ fn print_outlook(outlook: &Outlook, biggest: &Group, name: &ChatName) -> Done {
         Some((Wall::RefillsFirst, _)) => ", and it refills first".into(),
         _ => String::new(),
     };
-    say_wrapped(
-        Style::new(),
-        &format!(
-            "{window} window (estimate): {} so far, {} a window at this pace{wall}. {}% of it is {name}.",
-            thousands(outlook.consumed),
-            thousands(outlook.projected),
-            (biggest.tally.tokens.consumed() as f64 * 100.0 / outlook.consumed.max(1) as f64)
-                .round(),
-        ),
-    )
+    say(&format!(
+        "{window} window (estimate): {} so far, {} a window at this pace{wall}. {}% of it is {name}.",
+        thousands(outlook.consumed),
+        thousands(outlook.projected),
+        (biggest.tally.tokens.consumed() as f64 * 100.0 / outlook.consumed.max(1) as f64).round(),
+    ))
 }

@@ -38,12 +38,13 @@ pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
     };
     let session = session.or(guard.session_at(&here()?)).ok_or_else(missing)?;
     guard.keep(&session, is_kept)?;
+    let name = app.session_names(&guard, [&*session]).remove(0);
     match (json, is_kept) {
         (true, _) => say_json(&json!({"session": session, "kept": is_kept})),
         (_, true) => say(&format!(
-            "{session} is kept: it is never rotated or reaped, until `session-warden keep --off`."
+            "Kept: {name}\nIt is never rotated or reaped, until you run `session-warden keep --off`."
         )),
-        (_, false) => say(&format!("{session} is no longer kept.")),
+        (_, false) => say(&format!("No longer kept: {name}")),
     }
 }
 

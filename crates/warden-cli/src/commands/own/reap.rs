@@ -5,7 +5,6 @@ use serde_json::json;
 use warden_app::App;
 use warden_app::commands::reap::{self, Detached};
 use warden_core::time::{between, roughly};
-use warden_core::{RuntimeId, SessionKey};
 use warden_views::table::Table;
 
 use crate::output::{Done, ask, fail_with_last, say, say_json, say_table, terminal_width};
@@ -56,9 +55,7 @@ fn print(app: &App, all: &[Detached]) -> Done {
         let fate = spared.map_or("ended".into(), |why| format!("left alone: {why}"));
         table.row(Style::new(), &[open.id.get(..8).unwrap_or(&open.id), "", tmux, &age, &fate]);
     }
-    let runtime = RuntimeId::new(app.own_guard().kind.id);
-    let keys: Vec<_> = all.iter().map(|left| SessionKey::new("", &left.open.id)).collect();
-    let names = app.names(&app.runtimes(), keys.iter().map(|key| (&runtime, key)));
+    let names = app.session_names(&app.own_guard(), all.iter().map(|left| &*left.open.id));
     table.fit_with_names("SESSION", &Vec::from_iter(&names), terminal_width(), &[&["OPEN FOR"]]);
     say_table(&table)
 }

@@ -9,7 +9,7 @@ use warden_core::time::{between, roughly};
 use warden_views::table::Table;
 
 use super::{Which, handoffs};
-use crate::output::{Done, say, say_json, say_table};
+use crate::output::{Done, say, say_json, say_table, terminal_width};
 
 pub fn run(app: &App, which: &Which, is_agent: bool, json: bool) -> Done {
     let found = resume::find(app, which.session.as_deref(), is_agent)?;
@@ -41,25 +41,14 @@ pub fn list(app: &App, json: bool) -> Done {
     } else if all.is_empty() {
         return say("No session was found.");
     }
-    let mut table = Table::new(&["SESSION", "TOOL", "STATE", " AGE", "PROJECT", "BRANCH", "TITLE"]);
+    let mut table = Table::new(&["SESSION", "TOOL", "LAST TURN", " AGE", "ID"]);
     for listed in &all {
-        let state = &listed.state;
-        let folder = state.folder.as_deref().unwrap_or("-".as_ref());
-        let in_home = app.env.home().and_then(|home| folder.strip_prefix(home).ok());
-        table.row(
-            Style::new(),
-            &[
-                short_channel(&state.mark.generation, true),
-                &listed.account,
-                listed.ending(),
-                &roughly(between(state.updated_at, app.now())),
-                &in_home
-                    .map_or(folder.display().to_string(), |rest| format!("~/{}", rest.display())),
-                state.branch.as_deref().unwrap_or("-"),
-                state.title.as_deref().unwrap_or("-"),
-            ],
-        );
+        let age = roughly(between(listed.state.updated_at, app.now()));
+        let id = short_channel(&listed.state.mark.generation, true);
+        table.row(Style::new(), &["", &listed.account, listed.ending(), &age, id]);
     }
+    let names: Vec<_> = all.iter().map(|listed| &listed.name).collect();
+    table.fit_with_names("SESSION", &names, terminal_width(), &[]);
     say_table(&table)?;
-    say("\n`session-warden continue --session SESSION [--in TOOL]` continues one of them.")
+    say("\nTo continue one: session-warden continue --session NAME [--in TOOL]")
 }

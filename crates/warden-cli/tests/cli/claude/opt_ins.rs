@@ -97,16 +97,14 @@ fn a_continuations_first_edit_waits_for_its_goal() {
 #[test]
 fn a_wait_for_permission_is_told_once_a_turn_if_that_is_wanted() {
     let desk = Desk::new(&[]);
-    desk.warden.home.script("bin/notify-send", r#"echo "$4" >>~/shown"#);
+    desk.warden.home.script("bin/notify-send", r#"printf '%s\n' "$3" "$4" >>~/shown"#);
+    desk.session("a").ask("Deploy it");
     let asks = || desk.session("a").hook("Notification.permission_prompt");
     asks();
     desk.run(&["config", "set", "notify_permission", "on"]);
     assert!(!desk.warden.home.join("shown").exists());
     assert_eq!([asks(), asks()], [Value::Null, Value::Null]);
-    assert_eq!(
-        desk.warden.home.read("shown").matches("shop is waiting for your permission").count(),
-        1
-    );
+    crate::snapshots::assert_snapshot("alert.permission", &desk.warden.home.read("shown"));
 }
 
 #[test]

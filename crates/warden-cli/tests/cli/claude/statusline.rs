@@ -207,13 +207,14 @@ fn top_puts_who_waits_first_and_shows_the_pace_of_a_growing_context() {
             json!({"input_tokens": 5000, "cache_read_input_tokens": 5000 * minute + 62_000});
         growing.write(json!({"type": "assistant", "message": {"id": minute.to_string(), "model": "claude-haiku-4-5", "usage": usage, "content": []}}));
     }
-    let frame = desk.run(&["top"]);
+    let frame = desk.command(&["top"]).env("COLUMNS", "120").output().unwrap().stdout;
+    let frame = String::from_utf8(frame).unwrap();
     let rows: Vec<Vec<_>> = frame.lines().map(|line| line.split_whitespace().collect()).collect();
-    crate::assert_has(&frame, &["1 waiting for a person", "It waits for: permission prompt"]);
+    crate::assert_has(&frame, &["1 waiting for you", "It is waiting for you: permission prompt"]);
     // 117,000 tokens, 5,000 more each minute, and a compaction at 167,000.
     assert_eq!(
-        (rows[3][2], &rows[4][4..8]),
-        ("waiting", &["58%", "········▄█", "50k", "10m"][..]),
+        (rows[3][0], &rows[4][8..]),
+        ("waiting", &["58%", "0s", "········▄█", "50.0k", "10m"][..]),
         "{frame}"
     );
 }

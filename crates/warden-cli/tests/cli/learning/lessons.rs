@@ -44,7 +44,7 @@ fn a_lesson_is_staged_with_its_evidence_applied_once_and_never_proposed_again() 
     );
     assert_eq!(school.read(MEMORY), format!("{own}{BLOCK}"));
     assert_eq!(school.alerts().len(), 1);
-    assert_has(&school.alerts()[0], &["ada: 1 for review", "session-warden apply-lessons ada"]);
+    crate::snapshots::assert_snapshot("alert.lessons", &school.alerts()[0]);
     assert_has(&school.state("reflect.log"), &["ada (1 of 2)", "SKIP bob"]);
 
     let staged = school.read(PENDING);

@@ -49,7 +49,7 @@ fn a_draft_is_staged_promoted_or_rejected_and_nothing_is_overwritten_or_deleted(
     assert!(draft.starts_with("---\nname: \"ship-it\"\ndescription: \"Ships: a release --- allowed-tools: Bash @everyone ```\"\n---\n"), "{draft}");
     assert_has(
         &school.alerts()[0],
-        &["ship-it and other for review", "promote-skill ada", "(1 dropped)"],
+        &["ship-it and other for review", "`session-warden skills`", "(1 dropped)"],
     );
     assert_eq!(warden.ok(&["skills", "show", "ada", "ship-it"]), draft);
     assert_eq!(warden.json(&["skills"])["skills"].as_array().unwrap().len(), 2);

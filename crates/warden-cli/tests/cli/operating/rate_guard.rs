@@ -87,8 +87,8 @@ fn a_provider_is_last_from_near_its_limit_until_the_reset_that_was_known_then() 
         assert_eq!(chains(&warden)[0], "claude-cli/next mock/big", "it follows the default again");
         let told = alerts(&hook);
         assert_eq!(told.len(), 2, "{told:?}");
-        assert_has(&told[0], &["95% used", "comes last for alpha, beta"]);
-        assert_has(&told[1], &["anthropic is back"]);
+        assert_has(&told[0], &["95% used", "moved alpha, beta to another provider"]);
+        assert_has(&told[1], &["The limit of anthropic has lifted"]);
     }
 }
 

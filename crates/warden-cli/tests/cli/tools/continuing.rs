@@ -156,7 +156,7 @@ fn an_agent_is_shown_another_tools_work_only_with_the_setting() {
     let first: Vec<_> = listed.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(
         first.join(" "),
-        "01a2c581-10a9 codex limit 73 s ~/shop fix/rounding Fix the rounding"
+        "shop (fix/rounding): Fix the rounding codex limit 73 s 01a2c581-10a9"
     );
 
     let warden = warden.with_plain("CLAUDE_CODE_SESSION_ID", "new").with_plain("CLAUDE_PID", "1");
@@ -223,9 +223,9 @@ fn at_a_limit_wait_walls_and_the_alert_say_when_it_lifts_and_which_account_has_r
         warden.ok(&["scan"]);
     }
     let alerts: Vec<_> =
-        server.heard().into_iter().filter(|heard| heard.body.contains("Codex plan")).collect();
+        server.heard().into_iter().filter(|heard| heard.body.contains("Codex has used")).collect();
     assert_eq!(alerts.len(), 1);
-    assert_has(&alerts[0].body, &["it resets in 117 min", "continue --in codex:work"]);
+    assert_has(&alerts[0].body, &["It lifts in 117 min", "continue --in codex:work"]);
     let refused: Vec<_> =
         server.heard().into_iter().filter(|heard| heard.body.contains("has hit a limit")).collect();
     assert_eq!(refused.len(), 2);

@@ -60,7 +60,7 @@ fn every_captured_session_has_its_true_tokens_state_and_handoff() {
                 burn["groups"].as_array().unwrap().iter().find(|own| own["name"] == wanted["id"]);
             assert_eq!(group.unwrap()["output"], output, "{wanted}");
             let session = warden.session(text(&wanted["id"]));
-            let status = if wanted["state"] == "finished" { "done" } else { "failed" };
+            let status = if wanted["state"] == "finished" { "ended" } else { "failed" };
             assert_eq!(
                 json!([
                     session["status"],
@@ -173,7 +173,7 @@ fn a_codex_fork_has_its_parents_turns_and_a_rewind_is_paid_for_but_not_handed_on
     assert_has(&handoff, &["User: four", "User: slowone", "`touch ../x` ok"]);
     assert_lacks(&handoff, &["three", "five", "background", "echo mine"]);
     assert_eq!(warden.json(&["recall", "Rfive"])["messages"], json!([]));
-    assert_eq!(warden.session(REWOUND)["status"], "done");
+    assert_eq!(warden.session(REWOUND)["status"], "ended");
 
     let killed = "01a2d097-1fb0-7772-a0e7-ec58694e9f5d";
     assert_eq!(warden.session(killed)["status"], "killed");
@@ -330,7 +330,7 @@ fn a_damaged_file_or_an_unknown_format_is_named_and_hides_nothing_else() {
                 "typo",
             ],
         );
-        assert_has(&ran.out, &[&CODEX[..13], &GEMINI[..8], &OPENCODE[..13]]);
+        assert_has(&warden.json(command).to_string(), &[CODEX, GEMINI, OPENCODE]);
     }
     assert_eq!(warden.tokens_of("codex")[0], true_totals("codex")[0] - 2);
     assert_eq!(warden.session(CODEX)["damagedLines"], 1);
