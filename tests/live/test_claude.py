@@ -278,6 +278,9 @@ class InTmux(unittest.TestCase):
         dialog.until_shown("Do you want to proceed?")
         before = {terminal: terminal.id for terminal in [work, draft, dialog, kept]}
         self.assertEqual(desk.json("scan")["actions"], [], "it is off until it is asked for")
+        rows = desk.run("session-warden", "status").splitlines()
+        self.assertRegex(rows[1], r"^waiting +shop \(main\): .* tmux dialog:0\.0 ")
+        self.assertEqual(desk.json("health", "draft:0.0")["channel"], before[draft])
 
         desk.run("session-warden", "config", "set", "auto_rotate", "on")
         actions = desk.json("scan")["actions"]

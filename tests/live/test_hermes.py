@@ -369,6 +369,28 @@ class B_WithTheHook(unittest.TestCase):
 
         until("the ledger agrees with the model server", has_counted_all, 20)
 
+    @only_if_long
+    def test_a_chat_and_all_runs_of_a_cron_job_go_by_their_names(self):
+        def runs():
+            return lab.query("SELECT id FROM sessions WHERE source = 'cron' AND ended_at")
+
+        def cron(*arguments):
+            env = {**os.environ, "HERMES_HOME": str(STATE)}
+            subprocess.run(["hermes", "cron", *arguments], env=env, capture_output=True, check=True)
+
+        Chat("sam").ask()
+        self.assertRegex(warden("status").stdout, "idle +ada: sam +irc ")
+        cron("create", "every 9h", "Count the stock", "--name", "Stock count", "--deliver", "local")
+        (job,) = json.loads((STATE / "cron/jobs.json").read_text())["jobs"]
+        for count in [1, 2]:
+            cron("run", job["id"])
+            cron("tick")
+            until("the job has run", lambda count=count: len(runs()) == count)
+        self.assertEqual(warden("burn").stdout.count("ada: Stock count"), 1)
+        groups = json.loads(warden("burn", "--json").stdout)["groups"]
+        (own,) = [group for group in groups if "cron" in group["name"]]
+        self.assertGreaterEqual(own["calls"], 2)
+
     @unittest.skipUnless(IS_NEW, "the older gateway takes no plugin")
     def test_enforcement_stops_a_turn_at_its_budget_and_answers_all_after_the_reset(self):
         def laps():

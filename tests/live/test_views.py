@@ -229,18 +229,18 @@ class Views(unittest.TestCase):
             ]
 
         before, screen = deeds(), press("", "q quit")
-        self.assertRegex(screen.splitlines()[3], r"^support +main +failed +▓░+ +20% ")
+        self.assertRegex(screen.splitlines()[3], r"^failed +support: main +OpenClaw +20% ")
         for runtime in ["builder", "ada", "shop"]:
             self.assertIn(runtime, screen)
         press("Enter", "Summarise this week's tickets")
-        press("q r", "Replace the session of support main?")
+        press("q r", "Replace the session of support: main?")
         press("n", "Nothing was done")
         self.assertEqual(deeds(), before)
         press("p y", "Paused support")
         press("", " paused ")
         press("p", "Resume support?")
         press("y", "Resumed support")
-        press("r y", "Rotated support main")
+        press("r y", "Rotated support: main")
         self.assertLessEqual({("pause", "support"), ("resume", "support")}, set(deeds()))
         self.assertEqual(
             deeds().count(("rotate", "support")), before.count(("rotate", "support")) + 1

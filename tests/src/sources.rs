@@ -11,6 +11,7 @@ use crate::{files_under, fixture};
 fn code_of(name: &str) -> Vec<(PathBuf, String)> {
     let comment = Regex::new(r"(?m)^\s*//.*").unwrap();
     let files = files_under(&fixture(&format!("../../crates/{name}/src"))).into_iter();
+    let files = files.filter(|(path, _)| !path.ends_with("tests.rs"));
     let code = files.filter(|(path, _)| path.extension().is_some_and(|ending| ending == "rs")).map(
         |(path, bytes)| {
             let text = String::from_utf8(bytes).unwrap();
