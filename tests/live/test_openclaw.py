@@ -402,7 +402,7 @@ class C_BesideTheGateway(unittest.TestCase):
 
         warden("scan", "--agent", "home", active_threshold_secs=0)
         own = status_of(own["channel"])
-        self.assertEqual([own["status"], own["level"], own["pid"]], ["done", "YELLOW", None])
+        self.assertEqual([own["status"], own["level"], own["pid"]], ["ended", "YELLOW", None])
         self.assertEqual(
             json.loads(warden("history", "--json", "--agent", "home").stdout)["history"], []
         )

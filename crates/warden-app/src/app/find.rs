@@ -66,7 +66,10 @@ fn runtimes(app: &App, installation: Option<&str>) -> Result<Vec<Arc<dyn Runtime
     }
 }
 
-async fn listings(runtimes: Vec<Arc<dyn Runtime>>) -> Result<Vec<(Arc<dyn Runtime>, Listing)>> {
+/// Each of `runtimes`, with the chats that it lists.
+pub(crate) async fn listings(
+    runtimes: Vec<Arc<dyn Runtime>>,
+) -> Result<Vec<(Arc<dyn Runtime>, Listing)>> {
     let mut listings = Vec::new();
     for runtime in runtimes {
         let listing = runtime.list_sessions().await?;
@@ -125,6 +128,10 @@ async fn listed_chat(app: &App, wanted: Wanted<'_>) -> Result<(Arc<dyn Runtime>,
     let all = listings
         .iter()
         .flat_map(|(runtime, listing)| listing.sessions.iter().map(move |chat| (runtime, chat)));
+    // An agent's name stands for that agent, and never for another's chat that has it as its title.
+    let names_an_agent = wanted.loosest > Fit::Key
+        && all.clone().any(|(_, chat)| !chat.personal && chat.key.agent == wanted.name);
+    let wanted = Wanted { agent: wanted.agent.or(names_an_agent.then_some(wanted.name)), ..wanted };
     let is_the_agents =
         |chat: &SessionState| wanted.agent.is_none_or(|agent| agent == chat.key.agent);
     let is_agent = all.clone().any(|(_, chat)| is_the_agents(chat));

@@ -17,6 +17,9 @@ use super::find::{self, Wanted};
 use super::matching::Fit;
 use super::{App, here};
 
+/// How many characters of a session's id `status` shows.
+const SHOWN_OF_AN_ID: usize = 8;
+
 /// A placeholder with no sessions, so that `own_guard` can return a guard even if no kind of
 /// runtime has hooks.
 struct NoSessions;
@@ -137,10 +140,14 @@ impl App {
             let (_, state) = block_on(find::chat(&mut self.clone(), wanted))??;
             self.session_with_id(&state.mark.generation)
         };
-        // A word such as `db` or `add` is also the start of many ids.
-        let ways: [&dyn Fn() -> _; 2] = match text.contains(|c: char| c.is_ascii_digit()) {
-            true => [&by_id, &by_name],
-            false => [&by_name, &by_id],
+        // A short word such as `db` or `e2e` is also the start of many ids, so there a name comes first.
+        // `by_id` also knows the sessions of which only a handoff is left.
+        let is_like_an_id =
+            text.len() >= SHOWN_OF_AN_ID && text.contains(|c: char| c.is_ascii_digit());
+        let ways: &[&dyn Fn() -> _] = match (is_like_an_id, loosest) {
+            (true, _) => &[&by_id, &by_name],
+            (false, Fit::Start) => &[&by_name, &by_id],
+            (false, _) => &[&by_name],
         };
         let is_there = |found: &Result<_>| {
             !found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)

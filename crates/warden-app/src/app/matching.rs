@@ -7,14 +7,19 @@ use super::App;
 
 /// The most chats that an error lists.
 const LISTED: usize = 12;
+/// The key of an agent's private chat with its owner. If the agent has none, a group that is called
+/// "Main" or "Maintenance" must not take its place.
+const MAIN_CHAT: &str = "main";
 
 /// How closely a text fits a chat. The closest is listed first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     /// It is the chat's key, in full or as `status` shows it, or the id of its session.
     Key,
-    /// It is the chat's whole name, or its whole title, project, branch or pane.
+    /// It is the chat's whole name, or its whole title.
     Name,
+    /// It is the whole of the session's project, branch or pane.
+    Place,
     /// It is the start of a session's id, or each of its words begins a word of the chat's name.
     Start,
 }
@@ -44,14 +49,19 @@ impl Candidate {
 
     fn fit(&self, text: &str) -> Option<Fit> {
         let name = &self.name;
-        let whole = Some(name.to_string());
-        let names = [&whole, &name.title, &name.project, &name.branch, &name.pane];
+        let is_text = |own: &Option<String>| {
+            own.as_ref().is_some_and(|own| own.to_lowercase() == text.to_lowercase())
+        };
         if [&name.key.channel, name.short_key()].contains(&text)
             || self.ids.iter().any(|id| id == text)
         {
             Some(Fit::Key)
-        } else if names.into_iter().flatten().any(|own| own.to_lowercase() == text.to_lowercase()) {
+        } else if text == MAIN_CHAT && name.project.is_none() {
+            None
+        } else if is_text(&Some(name.to_string())) || is_text(&name.title) {
             Some(Fit::Name)
+        } else if [&name.project, &name.branch, &name.pane].into_iter().any(is_text) {
+            Some(Fit::Place)
         } else {
             self.starts_with(text).then_some(Fit::Start)
         }

@@ -11,9 +11,12 @@ use crate::app::App;
 use crate::app::find::{self, Wanted};
 use crate::app::matching::Fit;
 
-/// The target for forgetting the session whose id is `id` or starts with it, or whose whole name it is.
-/// If the guard knows no such session, `id` is used as it is.
+/// The target for forgetting the session whose id is `id`, in full or as `status` shows it, or whose
+/// whole name it is. If the guard knows no such session, `id` is used as it is.
 pub fn session(app: &App, id: &str) -> Result<Forget> {
+    // An old session may have the same name as a recent one.
+    let mut app = app.clone();
+    app.looks_back_for = Some(String::new());
     match app.session_named(id, Fit::Name) {
         Err(unknown) if unknown.kind() == ErrorKind::NotFound => Ok(Forget::Session(id.to_owned())),
         named => named.map(|(_, whole)| Forget::Session(whole)),

@@ -1,14 +1,15 @@
 //! Finding a rotation or an archive in the history, for `undo` and `restore`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use warden_core::text::shell_word;
 use warden_core::{ChatName, Error, ErrorKind, Result, RuntimeId, SessionKey};
+use warden_host::block_on;
 use warden_supervisor::{ActionKind, Record, name_chats};
 
-use crate::app::App;
 use crate::app::matching::{Candidate, Fit};
+use crate::app::{App, find};
 
 /// The chat that `record` is about, if it is about one.
 fn chat_of(record: &Record) -> Option<(RuntimeId, SessionKey)> {
@@ -36,15 +37,31 @@ pub fn named_records(
         .collect())
 }
 
-/// Of `records`, which are newest first, the latest of the chat that `name` stands for.
-fn latest_of_chat(app: &App, records: Vec<Record>, name: &str) -> Result<Option<Record>> {
+/// Of `records`, which are newest first, the latest of the agent or the chat that `name` stands for.
+/// If `agent` is given, `name` is one of its chats.
+fn latest_of(
+    app: &App,
+    records: Vec<Record>,
+    agent: Option<&str>,
+    name: &str,
+) -> Result<Option<Record>> {
+    let runtimes = app.runtimes();
     let mut chats = BTreeMap::<_, Vec<Record>>::new();
-    for record in records {
-        chat_of(&record)
+    // A name may stand for a chat that has no record, and must then not be taken for a similar one.
+    for (runtime, listing) in block_on(find::listings(runtimes.clone()))?? {
+        let listed = listing.sessions.into_iter().filter(|chat| !chat.personal);
+        chats.extend(listed.map(|chat| ((runtime.id().clone(), chat.key), Vec::new())));
+    }
+    for record in &records {
+        chat_of(record)
             .into_iter()
             .for_each(|chat| chats.entry(chat).or_default().push(record.clone()));
     }
-    let names = name_chats(&app.runtimes(), chats.keys().map(|(runtime, key)| (runtime, key)));
+    if agent.is_none() && chats.keys().any(|(_, key)| key.agent == name) {
+        return Ok(records.into_iter().find(|record| record.agent.as_deref() == Some(name)));
+    }
+    chats.retain(|(_, key), _| agent.is_none_or(|agent| agent == key.agent));
+    let names = name_chats(&runtimes, chats.keys().map(|(runtime, key)| (runtime, key)));
     let candidate = |(name, records): (_, &Vec<Record>)| Candidate {
         name,
         ids: records.iter().filter_map(|record| record.session.clone()).collect(),
@@ -70,10 +87,8 @@ pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> 
         (Some(number), ..) if !all.iter().any(is_the_agents) => {
             all.into_iter().find(|record| record.id == number)
         }
-        (_, _, Some(name)) => {
-            latest_of_chat(app, all.into_iter().filter(is_the_agents).collect(), name)?
-        }
-        (_, Some(name), None) if !all.iter().any(is_the_agents) => latest_of_chat(app, all, name)?,
+        (_, _, Some(name)) => latest_of(app, all, which, name)?,
+        (_, Some(name), None) if !all.iter().any(is_the_agents) => latest_of(app, all, None, name)?,
         _ => all.into_iter().find(is_the_agents),
     };
     found.ok_or_else(|| {
@@ -110,7 +125,8 @@ pub fn instead(app: &App, rotation: &Record) -> String {
 /// The archive that `which` names: a folder, the number of a rotation, the id of a session, or a
 /// chat's name.
 pub fn archive_named(app: &App, which: &str) -> Result<PathBuf> {
-    if which.contains('/') {
+    // A chat's name can have a slash too.
+    if which.contains('/') && Path::new(which).exists() {
         return Ok(which.into());
     }
     let observer = app.observer()?;
@@ -123,7 +139,7 @@ pub fn archive_named(app: &App, which: &str) -> Result<PathBuf> {
     let mut archive = records.iter().find(is_named).and_then(|record| record.archive.clone());
     archive = archive.or_else(|| folders.find(|folder| folder.is_dir()));
     if archive.is_none() && number_in(which).is_none() {
-        archive = latest_of_chat(app, records, which)?.and_then(|record| record.archive);
+        archive = latest_of(app, records, None, which)?.and_then(|record| record.archive);
     }
     archive.ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format!("no rotation with an archive is named {which}"))

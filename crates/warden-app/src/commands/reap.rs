@@ -23,9 +23,10 @@ pub struct Detached {
 pub fn list(app: &App, names: &[String]) -> Result<Vec<Detached>> {
     let guard = app.own_guard();
     let open = guard.sessions.open();
-    let prefix = |name: &String| match open.iter().any(|open| open.id.starts_with(name)) {
-        true => Ok(name.clone()),
-        false => app.session_named(name, Fit::Start).map(|(_, id)| id),
+    let prefix = |name: &String| match open.iter().filter(|open| open.id.starts_with(name)).count()
+    {
+        2.. => Ok(name.clone()),
+        _ => app.session_named(name, Fit::Start).map(|(_, id)| id),
     };
     let prefixes = names.iter().map(prefix).collect::<Result<Vec<_>>>()?;
 

@@ -95,6 +95,7 @@ impl Listed {
 
 /// The latest sessions of all tools and projects, newest first.
 pub fn list(app: &App) -> Vec<Listed> {
+    let shows_titles = app.shows_titles();
     let mut all = Vec::new();
     for guard in visible_guards(app, false) {
         let listing = guard.sessions.latest(SessionFilter::Any, LISTED);
@@ -102,7 +103,8 @@ pub fn list(app: &App) -> Vec<Listed> {
         let ids = listing.sessions.iter().map(|state| &*state.mark.generation);
         let names = app.session_names(&guard, ids);
         all.extend(listing.sessions.into_iter().zip(names).map(|(mut state, name)| {
-            state.title = state.title.map(|title| one_line(&redact(&title), 80));
+            state.title =
+                state.title.filter(|_| shows_titles).map(|title| one_line(&redact(&title), 80));
             state.branch = state.branch.take().or_else(|| guard.branch_of(&state.mark.generation));
             Listed { account: guard.name(), state, name }
         }));

@@ -34,8 +34,8 @@ pub struct Asked {
     /// The installation of that chat, such as `openclaw:work`, if several have it
     #[arg(long, requires = "channel")]
     runtime: Option<String>,
-    /// Only what a Claude Code session in this folder may see, as through the MCP tool
-    #[arg(long, conflicts_with = "channel")]
+    /// Only what an agent may see: this folder's project, or the chat whose exact key or id --channel gives
+    #[arg(long)]
     as_agent: bool,
     /// Leave GBrain out, which takes seconds
     #[arg(long)]

@@ -47,8 +47,8 @@ pub async fn run(app: App, asked: Rotation, json: bool) -> Done {
         None => say(&format!("Would rotate {name}")),
         Some(Outcome::Rotated(_)) => say(&format!("Rotated {name}\nArchive: {detail}")),
         Some(Outcome::Waiting(_)) => Err(Failure::NotNow(format!(
-            "the rotation waits, and a later scan will finish it: {detail}"
+            "the rotation of {name} waits, and a later scan will finish it: {detail}"
         ))),
-        Some(_) => Err(Failure::NotNow(format!("not rotated, because {detail}"))),
+        Some(_) => Err(Failure::NotNow(format!("{name} was not rotated, because {detail}"))),
     }
 }

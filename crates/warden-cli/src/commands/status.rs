@@ -132,7 +132,9 @@ fn print_fleet(survey: &Survey, now: Timestamp) -> Done {
     survey.undeclared.iter().try_for_each(|agent| {
         say_wrapped(
             Style::new(),
-            &format!("Not declared in its runtime's config, so left alone: {agent}"),
+            &format!(
+                "The agent {agent} is not declared in its runtime's config, so it is left alone."
+            ),
         )
     })
 }

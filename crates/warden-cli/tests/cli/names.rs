@@ -169,6 +169,59 @@ fn a_name_that_fits_several_chats_or_is_only_the_start_of_a_key_changes_nothing(
 }
 
 #[test]
+fn a_title_never_takes_the_place_of_an_agent_or_of_the_main_chat() {
+    let group = |key, title| (key, json!({"subject": title}), vec![user("Hello"), answer(9000)]);
+    let warden = fleet(&[
+        group("agent:ada:telegram:group:-1", "Main"),
+        group("agent:ada:telegram:group:-2", "Retired"),
+        group("agent:ada:telegram:group:-3", "Sales"),
+        group("agent:ada:telegram:group:-4", "Sales / North"),
+    ]);
+    let store = json!({"agent:retired:main": {"sessionId": "old", "updatedAt": NOW * 1000}});
+    warden.home.write(".openclaw/agents/retired/sessions/sessions.json", &store.to_string());
+    warden.fails(&["rotate", "retired"], 1, &["retired is not declared"]);
+    warden.fails(&["rotate", "ada", "main"], 1, &["has no chat main"]);
+    warden.fails(
+        &["rules", "add", "--agent=ada", "--channel=main", "Be brief"],
+        1,
+        &["has no chat"],
+    );
+
+    warden.ok(&["install", "openclaw", "--yes"]);
+    for title in ["Main", "Retired", "Sales / North"] {
+        warden.ok(&["rotate", "ada", title]);
+    }
+    for words in [&["retired"][..], &["ada", "main"], &["sales"]] {
+        warden.fails(&[&["undo", "--dry-run"], words].concat(), 1, &["no such rotation"]);
+    }
+    assert_has(&warden.ok(&["undo", "north", "--dry-run"]), &["ada: Sales / North"]);
+    warden.ok(&["restore", "Sales / North", "--to", "north"]);
+}
+
+#[test]
+fn a_word_that_is_also_the_start_of_an_id_is_the_same_session_in_each_command() {
+    let warden = busy_machine();
+    add_session(&warden, 6, ["docs", "dev", "Fix 55a"], "idle");
+    assert_eq!(found(&warden, &["55a"]), id(6));
+    assert_has(&warden.ok(&["keep", "--session", "55a"]), &["Fix 55a", "--off --session 66ab34cd"]);
+    warden.ok(&["recall", "figures"]);
+    for too_little in ["55a", "dev", "docs"] {
+        warden.fails(&["forget", "--session", too_little, "--dry-run"], 1, &["whole name"]);
+    }
+    for enough in ["55ab34cd", "Fix 55a"] {
+        warden.ok(&["forget", "--session", enough, "--dry-run"]);
+    }
+}
+
+#[test]
+fn a_gateways_plugin_searches_only_the_chat_with_exactly_its_key() {
+    let warden = busy_machine();
+    let asking = |chat| ["recall", "--as-agent", "--agent=ada", "--channel", chat, "hello"];
+    assert_has(&warden.ok(&asking("agent:ada:telegram:group:-100")), &["Hello"]);
+    warden.fails(&asking("billing"), 1, &["nothing is named billing"]);
+}
+
+#[test]
 fn an_agent_is_shown_no_title_of_another_chat() {
     for (variable, value) in [("OPENCLAW_CLI", "1"), ("CLAUDE_CODE_SESSION_ID", &*id(1))] {
         let warden = busy_machine().with_plain(variable, value);
@@ -180,6 +233,7 @@ fn an_agent_is_shown_no_title_of_another_chat() {
             "burn",
             "health shop",
             "resume --list",
+            "resume --list --json",
             "rotate ada none",
         ];
         for shown in lines.map(|line| transcript_of(&warden, line, &[])) {

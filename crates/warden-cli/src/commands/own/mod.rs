@@ -42,7 +42,8 @@ pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
     match (json, is_kept) {
         (true, _) => say_json(&json!({"session": session, "kept": is_kept})),
         (_, true) => say(&format!(
-            "Kept: {name}\nIt is never rotated or reaped, until you run `session-warden keep --off`."
+            "Kept: {name}\nIt is never rotated or reaped, until you run `session-warden keep --off --session {}`.",
+            name.short_key()
         )),
         (_, false) => say(&format!("No longer kept: {name}")),
     }

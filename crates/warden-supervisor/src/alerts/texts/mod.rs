@@ -54,7 +54,7 @@ fn trouble(reason: Reason) -> &'static str {
 pub fn replaced(finding: &Finding, is_replayed: bool, set_up: Option<&str>) -> AlertText {
     let text = |done| AlertText::new(trouble(finding.reason), done).detail(&finding.evidence);
     match set_up {
-        Some(command) => text("We saved its work and started a new session, but cannot give that the work yet.")
+        Some(command) => text("We saved its work and started a new session, but have no way yet to hand the work over.")
             .to_run("Finish the set-up:", command),
         None if is_replayed => text("We saved its work and gave it to a new session, which is to answer the waiting messages.")
             .to_do("Nothing is left for you to do, unless another alert follows."),
@@ -73,7 +73,7 @@ pub fn cannot_replace(finding: &Finding) -> AlertText {
 
 pub fn handoff_has_no_route(finding: &Finding, set_up: &str) -> AlertText {
     AlertText::new(
-        "One of this agent's chats needs a new session, but we could not tell that what the old one was doing.",
+        "One of this agent's chats needs a new session, but we have no way yet to hand its work over.",
         "We left the chat as it is.",
     )
     .to_run("Finish the set-up:", set_up)
@@ -185,7 +185,7 @@ pub fn outside_failure(
     let who = if chats.len() == 1 { "This chat".into() } else { counted(chats.len(), "chat") };
     let text = AlertText::new(
         format!("{who} cannot answer, because {why}."),
-        "A new session would fail too, so we replaced none. We try the unanswered messages again once it has passed.",
+        "The cause seems to lie outside the session, so we replaced none. We try the unanswered messages again once it has passed.",
     );
     let switch = command(&format!("model-switch {agent} MODEL"));
     match (failure.cause, lifts) {
