@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use warden_core::policy::{Action, Health, Level, Reason, Verdict};
 use warden_core::text::{counted, one_line};
-use warden_core::{Activity, ChatName};
+use warden_core::{Activity, ChatName, Timestamp};
 use warden_extract::redact;
 use warden_supervisor::{ChatReport, Supervisor, Survey, name_chats};
 
@@ -111,7 +111,7 @@ pub fn names(supervisor: &Supervisor, survey: &Survey, shows_titles: bool) -> Ve
 
 /// The rows for the chats of `survey`, which have these `names`. Those that need a person come first,
 /// and rows in the same state are newest first.
-pub fn rows(survey: &Survey, names: Vec<ChatName>) -> Vec<Row> {
+pub fn rows(survey: &Survey, names: Vec<ChatName>, now: Timestamp) -> Vec<Row> {
     let updated_at = |row: &Row| survey.chats[row.chat].state.updated_at;
     let mut rows = Vec::new();
     let mut jobs = HashMap::<_, Vec<Row>>::new();
@@ -131,7 +131,8 @@ pub fn rows(survey: &Survey, names: Vec<ChatName>) -> Vec<Row> {
             ..row
         }));
     }
-    rows.sort_by_key(|row| (row.state, Reverse(updated_at(row)), row.chat));
+    // A time that is ahead of our clock is shown as now, so it is sorted as now.
+    rows.sort_by_key(|row| (row.state, Reverse(updated_at(row).min(now)), row.chat));
     rows
 }
 

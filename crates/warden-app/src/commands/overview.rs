@@ -53,7 +53,7 @@ fn step(why: impl Into<String>, words: &str) -> Step {
 pub async fn look(app: &App, settings_error: Option<Error>) -> Result<Overview> {
     let observer = app.observer()?;
     let status = Status::of(app, &observer, observer.survey().await?);
-    let mut rows = status.rows();
+    let mut rows = status.rows(app.now());
     let mut found = Vec::new();
     for kind in app.frontend.kinds_by_use() {
         if observer.runtimes().iter().any(|runtime| runtime.id().kind() == kind.id) {

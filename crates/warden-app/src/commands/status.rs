@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use warden_core::policy::{Health, Verdict};
 use warden_core::time::between;
-use warden_core::{Activity, ChatName, Liveness, Result, SessionKey};
+use warden_core::{Activity, ChatName, Liveness, Result, SessionKey, Timestamp};
 use warden_supervisor::{ChatReport, Pause, Supervisor, Survey};
 use warden_views::sessions::{self, Row, State};
 
@@ -25,8 +25,8 @@ impl Status {
     }
 
     /// The rows that a person is shown.
-    pub fn rows(&self) -> Vec<Row> {
-        sessions::rows(&self.survey, self.names.clone())
+    pub fn rows(&self, now: Timestamp) -> Vec<Row> {
+        sessions::rows(&self.survey, self.names.clone(), now)
     }
 }
 

@@ -80,7 +80,7 @@ pub fn print_rows(app: &App, survey: &Survey, rows: &[Row]) -> Done {
 /// Prints `status`. Unless `all` is set, only the latest of the ended sessions are listed.
 pub fn print(app: &App, status: &Status, all: bool) -> Done {
     let survey = &status.survey;
-    let rows = status.rows();
+    let rows = status.rows(app.now());
     let open = rows.iter().filter(|row| row.state != State::Ended).count();
     let shown = if all { rows.len() } else { rows.len().min(open + ENDED_SHOWN) };
     let counts: Vec<_> = sessions::counts(&rows).into_iter().map(|(_, count)| count).collect();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::rules::{Ruling, predates_supervision};
 use super::{Action, Diagnosis, Evidence, Finding, Gate, Limits, Reason, Verdict};
 use crate::text::one_line;
-use crate::time::{after, roughly, to_the_second};
+use crate::time::{after, between, roughly};
 use crate::{Cause, Failure};
 
 /// How long to wait after a limit's stated reset time before a retry. Providers lift a limit a
@@ -110,7 +110,7 @@ impl FailedTurn<'_> {
         };
         let mut finding = self.finding(Reason::Outside);
         if self.now < retry_at {
-            finding.evidence += &format!("; next try at {}", to_the_second(retry_at));
+            finding.evidence += &format!("; next try in {}", roughly(between(self.now, retry_at)));
             (Verdict::Alert(finding), Some(retry_at))
         } else if self.awaits_its_retry() {
             (Verdict::Leave, None)

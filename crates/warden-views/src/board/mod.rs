@@ -125,7 +125,8 @@ impl Board {
         let (mut timers, faults) = timers?;
         let survey = survey?;
         let names = self.names(supervisor)?;
-        let rows = sessions::rows(&survey, sessions::names(supervisor, &survey, true));
+        let rows =
+            sessions::rows(&survey, sessions::names(supervisor, &survey, true), supervisor.now());
         let skills = promoted(supervisor)?.into_iter().filter_map(|(record, name)| {
             let agent = names.of(record.runtime.as_deref()?, record.agent.as_deref()?)?;
             Some(json!({"name": name, "agent": agent, "at": record.at}))

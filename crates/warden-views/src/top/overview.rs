@@ -147,7 +147,7 @@ impl OverviewReader {
                 let (own, listed, shows_titles) =
                     (supervisor.clone(), survey.clone(), self.shows_titles);
                 let names = blocking(move || sessions::names(&own, &listed, shows_titles)).await;
-                let rows = sessions::rows(&survey, names);
+                let rows = sessions::rows(&survey, names, supervisor.now());
                 (survey, rows.into(), Arc::new(burns?))
             }
         };
