@@ -133,6 +133,6 @@ class Care(unittest.TestCase):
                 START_SECONDS,
             )
         self.assertIn(
-            "@openclaw/discord was installed; the gateway was restarted", told[0]["evidence"]
+            "@openclaw/discord was installed\nthe gateway was restarted", told[0]["evidence"]
         )
         until("it is told", lambda: "not connected" in json.dumps(checks("channels")))

@@ -386,7 +386,7 @@ class B_WithTheHook(unittest.TestCase):
             cron("run", job["id"])
             cron("tick")
             until("the job has run", lambda count=count: len(runs()) == count)
-        self.assertEqual(warden("burn").stdout.count("ada: Stock count"), 1)
+        self.assertEqual(warden("burn").stdout.count("\nada: Stock count"), 1)
         groups = json.loads(warden("burn", "--json").stdout)["groups"]
         (own,) = [group for group in groups if "cron" in group["name"]]
         self.assertGreaterEqual(own["calls"], 2)

@@ -247,9 +247,9 @@ impl Rows {
             if fits { start = seq + 1 } else { sink.restart() }
         }
         let mut last = (start, Vec::new());
-        // Skip rewound events only for a reader that wants messages. Their usage was still paid
-        // for.
-        let wants_branch = start == self.after + 1 && sink.wants().any_of(Wants::MESSAGES);
+        // Rewound calls were paid for, so a reader of usage alone gets them. Any other would take the
+        // last of them for the size of the context.
+        let wants_branch = start == self.after + 1 && sink.wants() != Wants::USAGE;
         let rewound = if wants_branch { self.rewound()? } else { HashSet::new() };
         self.each(start, i64::MAX, |seq, event| {
             if !rewound.contains(&seq) {

@@ -292,6 +292,8 @@ impl Switcher {
         let record = Record::new(now, about, ActionKind::ModelSwitch, reason, &change);
         tracing::info!("MODEL-SWITCH complete agent={agent} {}", record.evidence);
         let mut faults = Vec::from_iter(self.record_change(runtime, agent, &record).err());
+        // If no pass has run yet, a later jump of the clock would go unseen and expire the wakes.
+        faults.extend(self.base.note_the_time(None).err());
 
         let notice =
             format!("At {} your model was changed from {from} to {model}.", to_the_second(now));

@@ -126,7 +126,13 @@ fn gives_wanted(history: &dyn History, source: &Source) -> Outcome {
     let all = events(history, source)?;
     for wants in [Wants::MESSAGES, Wants::TOOLS, Wants::USAGE, Wants::INCIDENTS] {
         let given = read(history, source, &Cursor::default(), wants)?.0.events;
-        let same = given.iter().eq(all.iter().filter(|event| wants.includes(&event.kind)));
+        let mut expected = all.iter().filter(|event| wants.includes(&event.kind));
+        let mut given = given.iter();
+        let same = match wants {
+            // A reader of usage alone may also get the calls of turns that were taken back.
+            Wants::USAGE => expected.all(|event| given.any(|own| own == event)),
+            _ => given.eq(expected),
+        };
         ensure(same, || format!("{} gave other events for {wants:?}", source.id))?;
     }
     Ok(())
