@@ -17,7 +17,7 @@ use super::find::{self, Wanted};
 use super::matching::Fit;
 use super::{App, here};
 
-/// How many characters of a session's id `status` shows.
+/// The fewest characters of a session's id that `status` shows.
 const SHOWN_OF_AN_ID: usize = 8;
 
 /// A placeholder with no sessions, so that `own_guard` can return a guard even if no kind of

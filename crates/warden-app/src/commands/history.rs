@@ -41,28 +41,28 @@ pub fn named_records(
 /// If `agent` is given, `name` is one of its chats.
 fn latest_of(
     app: &App,
-    records: Vec<Record>,
+    records: &[Record],
     agent: Option<&str>,
     name: &str,
 ) -> Result<Option<Record>> {
     let runtimes = app.runtimes();
-    let mut chats = BTreeMap::<_, Vec<Record>>::new();
+    let mut chats = BTreeMap::<_, Vec<&Record>>::new();
     // A name may stand for a chat that has no record, and must then not be taken for a similar one.
     for (runtime, listing) in block_on(find::listings(runtimes.clone()))?? {
         let listed = listing.sessions.into_iter().filter(|chat| !chat.personal);
         chats.extend(listed.map(|chat| ((runtime.id().clone(), chat.key), Vec::new())));
     }
-    for record in &records {
-        chat_of(record)
-            .into_iter()
-            .for_each(|chat| chats.entry(chat).or_default().push(record.clone()));
+    for record in records {
+        if let Some(chat) = chat_of(record) {
+            chats.entry(chat).or_default().push(record);
+        }
     }
     if agent.is_none() && chats.keys().any(|(_, key)| key.agent == name) {
-        return Ok(records.into_iter().find(|record| record.agent.as_deref() == Some(name)));
+        return Ok(records.iter().find(|record| record.agent.as_deref() == Some(name)).cloned());
     }
     chats.retain(|(_, key), _| agent.is_none_or(|agent| agent == key.agent));
     let names = name_chats(&runtimes, chats.keys().map(|(runtime, key)| (runtime, key)));
-    let candidate = |(name, records): (_, &Vec<Record>)| Candidate {
+    let candidate = |(name, records): (_, &Vec<&Record>)| Candidate {
         name,
         ids: records.iter().filter_map(|record| record.session.clone()).collect(),
         is_over: false,
@@ -73,7 +73,7 @@ fn latest_of(
     // The start of a session's id stands for the record of that session, and not for a later one.
     let is_its = |record: &Record| record.session.as_ref().is_some_and(|id| id.starts_with(name));
     Ok(records.and_then(|records| {
-        records.iter().find(|record| is_its(record)).or(records.first()).cloned()
+        records.iter().find(|record| is_its(record)).or(records.first()).copied().cloned()
     }))
 }
 
@@ -87,8 +87,10 @@ pub fn rotation_named(app: &App, which: Option<&str>, channel: Option<&str>) -> 
         (Some(number), ..) if !all.iter().any(is_the_agents) => {
             all.into_iter().find(|record| record.id == number)
         }
-        (_, _, Some(name)) => latest_of(app, all, which, name)?,
-        (_, Some(name), None) if !all.iter().any(is_the_agents) => latest_of(app, all, None, name)?,
+        (_, _, Some(name)) => latest_of(app, &all, which, name)?,
+        (_, Some(name), None) if !all.iter().any(is_the_agents) => {
+            latest_of(app, &all, None, name)?
+        }
         _ => all.into_iter().find(is_the_agents),
     };
     found.ok_or_else(|| {
@@ -139,7 +141,7 @@ pub fn archive_named(app: &App, which: &str) -> Result<PathBuf> {
     let mut archive = records.iter().find(is_named).and_then(|record| record.archive.clone());
     archive = archive.or_else(|| folders.find(|folder| folder.is_dir()));
     if archive.is_none() && number_in(which).is_none() {
-        archive = latest_of(app, records, None, which)?.and_then(|record| record.archive);
+        archive = latest_of(app, &records, None, which)?.and_then(|record| record.archive);
     }
     archive.ok_or_else(|| {
         Error::new(ErrorKind::NotFound, format!("no rotation with an archive is named {which}"))

@@ -4,6 +4,7 @@ use anstyle::Style;
 use serde_json::json;
 use warden_app::App;
 use warden_app::commands::reap::{self, Detached};
+use warden_core::short_channel;
 use warden_core::time::{between, roughly};
 use warden_views::table::Table;
 
@@ -53,7 +54,7 @@ fn print(app: &App, all: &[Detached]) -> Done {
     for Detached { open, tmux, spared, .. } in all {
         let age = open.started_at.map(|at| roughly(between(at, app.now()))).unwrap_or_default();
         let fate = spared.map_or("ended".into(), |why| format!("left alone: {why}"));
-        table.row(Style::new(), &[open.id.get(..8).unwrap_or(&open.id), "", tmux, &age, &fate]);
+        table.row(Style::new(), &[short_channel(&open.id, true), "", tmux, &age, &fate]);
     }
     let names = app.session_names(&app.own_guard(), all.iter().map(|left| &*left.open.id));
     table.fit_with_names("SESSION", &Vec::from_iter(&names), terminal_width(), &[&["OPEN FOR"]]);
