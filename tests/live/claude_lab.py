@@ -159,3 +159,9 @@ class Terminal:
         before = self.id
         self.send("/clear")
         self.until("a new session begins", lambda: self.id != before)
+
+    def reboot(self, command="/reboot"):
+        before = self.id
+        self.send(command)
+        self.until("a new session begins", lambda: self.id != before)
+        self.until_shown("has the last one's handoff")

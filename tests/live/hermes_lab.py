@@ -41,6 +41,12 @@ memory: {nudge_interval: 3}
 skills: {creation_nudge_interval: 0}
 # It reaps any child that has ended, and a command that failed is then reported with exit code 0.
 kanban: {dispatch_in_gateway: false}
+platforms:
+  irc:
+    extra:
+      allow_admin_from: [boss]
+      group_allow_admin_from: [boss]
+      user_allowed_commands: [new, compress, undo, stop, model]
 plugins:
   enabled: [irc-platform]
 """

@@ -167,8 +167,8 @@ class Handoffs(unittest.TestCase):
         desk.run("session-warden", "restore", checkpoint, "--to", "../restored")
         self.assertEqual(desk.run("cat", "../restored/cart.rs"), "two\n")
 
-        terminal.turn("/reboot")
-        terminal.clear()
+        terminal.reboot()
+        terminal.clear()  # A person who is used to two steps loses nothing by this.
         sent = terminal.turn("Go on")
         self.assertEqual(sent.count("Noted: Ship the invoice"), 1)
         self.assertNotIn("Some work.</summary>", sent)
@@ -177,6 +177,37 @@ class Handoffs(unittest.TestCase):
         sent = terminal.turn("Something else")
         self.assertEqual(sent.count("To take that work up"), 1)
         self.assertNotIn("## Next action", sent)
+
+    def test_reboot_is_one_step_in_tmux_and_leaves_a_draft_alone(self):
+        reboot = bash("session-warden note --next 'Ship the invoice'")
+        replies = [on("SLOWLY", text="Noted.", delay=3), on("about to replace", tools=reboot)]
+        terminal = Terminal(Desk(self, replies))
+        terminal.turn("Remember the walrus")
+        terminal.reboot()
+        sent = terminal.turn("Go on")
+        self.assertEqual([sent.count(w) for w in ["Ship the invoice", "the walrus"]], [1, 1])
+
+        session = terminal.id
+        terminal.send("/reboot SLOWLY")
+        terminal.until("the model is asked", lambda: "SLOWLY" in terminal.sent())
+        terminal.type("half a thought")
+        terminal.until_shown("the handoff is saved")
+        helpers = ["pgrep", "-f", "finish-reboot"]
+        terminal.until("we give up", lambda: not terminal.desk.run(*helpers, check=False))
+        self.assertEqual(terminal.id, session)
+        self.assertRegex(terminal.screen(), "half a thought *\n")
+
+    def test_tmux_shows_the_segments_of_the_session_in_its_pane(self):
+        terminal = Terminal(Desk(self, []))
+        terminal.turn("Hello")
+        desk, command = terminal.desk, "session-warden statusline --segment ctx,5h --color tmux"
+        desk.tmux("set", "-g", "status-right", f"#(cd #{{q:pane_current_path}} && {command})")
+        desk.tmux("set", "-g", "status-interval", "1")
+        # A second server shows the first one's bar in a pane, where it can be read.
+        self.addCleanup(desk.tmux, "-L", "outer", "kill-server")
+        desk.tmux("-L", "outer", "new-session", "-d", "-x", "140", "TMUX= tmux -u attach")
+        bar = ["-L", "outer", "capture-pane", "-p"]
+        terminal.until("the bar", lambda: "%  5h 10%" in desk.tmux(*bar).strip().split("\n")[-1])
 
     def test_the_plugin_is_valid_and_works_alone_and_the_mcp_tools_answer(self):
         note = [{"name": "mcp__warden__note", "input": {"next": "Round the VAT in cart.rs"}}]
@@ -196,8 +227,7 @@ class Handoffs(unittest.TestCase):
 
         terminal = Terminal(desk, flags=f"--plugin-dir {plugin} --allowedTools mcp__warden")
         self.assertIn("five_hour", terminal.turn("BEGIN. The gate code is 4471."))
-        terminal.turn("/session-warden:reboot")
-        terminal.clear()
+        terminal.reboot("/session-warden:reboot")
         sent = terminal.turn("LOOK it up")
         self.assertEqual(sent.count(NEXT), 1)
         self.assertIn("The gate code is 4471.", sent.split("These are records")[1])
@@ -228,8 +258,7 @@ class Handoffs(unittest.TestCase):
         terminal.press("C-u")
         self.assertNotIn("otter", terminal.turn("Keep the heron table"))
 
-        terminal.turn("/reboot then do the invoices")
-        terminal.clear()
+        terminal.reboot("/reboot then do the invoices")
         sent = terminal.turn("Go on")
         for said in ["Round how?", "Half to even", "shared with QA", "heron", "the invoices"]:
             self.assertIn(said, sent)

@@ -458,6 +458,70 @@ class B_WithTheHook(unittest.TestCase):
         self.assertIn("I am [name], a [name] agent on [name].", judged)
 
 
+@unittest.skipUnless(IS_NEW, "the older Hermes takes no plugin")
+class B_WithTheOwnersCommand(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        if not (STATE / "plugins/session-warden").exists():
+            B_WithTheHook.setUpClass()
+        cls.owner, cls.guest = Chat("boss"), Chat()
+        cls.guest.ask()
+        cls.owner.ask("The launch is in March.")
+
+    def reply(self, chat, words, ends_with):
+        before = len(chat.replies())
+        chat.say(f"/warden {words}")
+        until(words, lambda: ends_with in " ".join(chat.replies()[before:]))
+        return " ".join(chat.replies()[before:])
+
+    def test_only_the_owner_is_served_and_no_model_is_called(self):
+        calls = len(lab.MODEL.read())
+        self.reply(self.guest, "pause", "Only the owner")
+        lab.irc.bot.sendall(f":boss!u@h PRIVMSG #ops :bot: /warden why {self.guest.nick}\r\n".encode())
+        until("the refusal", lambda: any("only that group" in text for _, text in lab.irc.said))
+        self.assertEqual(json.loads(warden("status", "--json").stdout)["pauses"], [])
+        self.reply(self.owner, "spending all", "this chat")
+        self.reply(self.owner, f"status {self.guest.nick}", f"{self.guest.nick} (irc): idle")
+        self.assertEqual(len(lab.MODEL.read()), calls)
+
+    def test_the_owner_pauses_rotates_and_undoes(self):
+        chat, session = self.owner, self.owner.session_id()
+        self.addCleanup(warden, "resume", "ada")
+        self.reply(chat, "pause", "is paused")
+        self.reply(chat, "rules add Never deploy on a Friday.", "is now told")
+        self.reply(chat, "resume", "answers again")
+        self.reply(chat, "rotate", "We are starting a new session")
+        chat.until_rotated()
+        request = chat.ask()
+        self.assertEqual(request.earlier_replies, 0)
+        self.assertIn("Never deploy on a Friday.", request.text)
+        self.reply(chat, "undo", "We took this chat back")
+        self.assertEqual(chat.session_id(), session)
+        self.assertNotIn("/warden undo", chat.ask().text)
+
+    @only_if_long
+    def test_it_is_answered_during_a_turn_and_leaves_the_turn_running(self):
+        self.owner.say("SLOW but sure")
+        until("the turn runs", lambda: requests("SLOW but sure"))
+        self.reply(self.owner, "status boss", "this chat: working")
+        until("the turn ends", lambda: "ok, at last" in self.owner.replies())
+        time.sleep(1)
+
+    @only_if_long
+    def test_with_no_owner_named_it_is_off(self):
+        config = STATE / "config.yaml"
+
+        def restart_with(text):
+            lab.systemctl("stop")
+            config.write_text(text)
+            lab.start_without_resuming()
+
+        self.addCleanup(restart_with, config.read_text())
+        restart_with(config.read_text().replace("[boss]", "[]"))
+        self.reply(self.owner, "pause", "/warden is off")
+        self.assertEqual(json.loads(warden("status", "--json").stdout)["pauses"], [])
+
+
 class C_WithTheGatewayDown(unittest.TestCase):
     def test_a_turn_that_died_with_the_gateway_is_handed_on(self):
         chat = Chat()

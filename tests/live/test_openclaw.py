@@ -115,6 +115,13 @@ class B_WithThePlugin(unittest.TestCase):
                         self.assertEqual(other.entry().get(field), before.get(field))
         self.assertFalse(gateway.was_restarted())
 
+    def test_warden_is_off_while_the_gateway_names_no_owner(self):
+        chat = Chat("beta")
+        chat.say("/warden pause", is_command=1)
+        (reply,) = until("the refusal", chat.replies)
+        self.assertRegex(reply, "requires gateway scope|names no owner")
+        self.assertEqual(json.loads(warden("status", "--json").stdout)["pauses"], [])
+
     def test_a_fact_outlasts_three_rotations_and_only_its_own_chat_can_look_it_up(self):
         def found(chat, asker):
             word = f"LOOK-UP-{chat.agent}-{asker}"

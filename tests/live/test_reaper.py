@@ -8,6 +8,7 @@ import time
 import unittest
 
 from harness import HOME, LAB, daemon, is_there, only_if_long, spawn, until, variables, warden
+from openclaw_commands import Commands
 from openclaw_evidence import Evidence
 from openclaw_firewall import Enforcement
 from openclaw_lab import HAS_SQLITE, STATE, Chat, Gateway, requests
@@ -33,6 +34,10 @@ class B_OnEvidence(Evidence, unittest.TestCase):
 
 
 class C_AsAFirewall(Enforcement, unittest.TestCase):
+    pass
+
+
+class C_FromTheChat(Commands, unittest.TestCase):
     pass
 
 

@@ -2,8 +2,8 @@
 
 It starts or stops a turn in a chat, puts one question to a chat's model, and takes a chat back to
 an earlier session. session-warden asks for these on a Unix socket in the Hermes home: one line of
-JSON in, one line of JSON out. It also gives each chat a tool that searches the chat's own past, and
-holds a paused agent back.
+JSON in, one line of JSON out. It also gives each chat a tool that searches the chat's own past,
+holds a paused agent back, and answers the owner's `/warden`.
 """
 
 import asyncio
@@ -16,8 +16,8 @@ import time
 from importlib import import_module
 from typing import Any
 
-from . import brake
-from .shared import COMMAND, FOLDER, Json, run_warden, running_gateway
+from . import brake, command
+from .shared import COMMAND, FOLDER, Json, post, run_warden, running_gateway
 
 SOCKET = FOLDER / "plugin.sock"
 # It tells session-warden which gateway has loaded this plugin.
@@ -50,6 +50,7 @@ def register(context: Any) -> None:
         context.register_tool(RECALL["name"], "session-warden", RECALL, recall, COMMAND.exists)
         context.register_hook("pre_gateway_dispatch", brake.refuse_message)
         context.register_middleware("llm_execution", brake.before_model_call)
+        command.register(context)
 
 
 def recall(arguments: Json, session_id: str = "", **_others: object) -> str:
@@ -84,7 +85,8 @@ class Server:
         FOLDER.chmod(0o700)
         await asyncio.start_unix_server(self.serve, SOCKET, limit=LONGEST_REQUEST)
         version = import_module("hermes_cli").__version__
-        SIGN_IN.write_text(json.dumps({"pid": os.getpid(), "version": version, "brakes": True}))
+        abilities = {"brakes": True, "has_chat_command": command.has_owner(self.gateway)}
+        SIGN_IN.write_text(json.dumps({"pid": os.getpid(), "version": version, **abilities}))
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -129,7 +131,7 @@ class Server:
         if hasattr(agent, "interrupt"):
             brake.interrupt(agent)
         if request["notice"]:
-            await brake.post(self.gateway, self.source_of(request), request["notice"])
+            await post(self.gateway, self.source_of(request), request["notice"])
         return {"outcome": "done"}
 
     async def resume(self, request: Json) -> Json:

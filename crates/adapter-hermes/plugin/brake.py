@@ -12,15 +12,14 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from .shared import FOLDER, Json, run_warden
+from .shared import FOLDER, OWN_CHATS, Json, post, run_warden
 
 REFUSED = FOLDER / "refused"
 MOST_KEPT = 1000
 NOT_KEPT = "This agent is paused, and your message could not be kept. Send it again later."
 CHECK_SECONDS = 20
-# A gateway can serve other profiles too, which have other homes and other names for their chats.
+# A gateway can serve other profiles too, which have other homes.
 HOME = FOLDER.parent.resolve()
-OWN_CHATS = "agent:main:"
 
 
 def in_force(name: str) -> Json | None:
@@ -35,11 +34,6 @@ def in_force(name: str) -> Json | None:
 def interrupt(agent: Any) -> None:
     """With any other reason, Hermes would take the reason for the next message."""
     agent.interrupt(import_module("gateway.run")._INTERRUPT_REASON_STOP)
-
-
-async def post(gateway: Any, source: Any, text: str) -> None:
-    metadata = gateway._thread_metadata_for_source(source)
-    await gateway._adapter_for_source(source).send(source.chat_id, text, metadata=metadata)
 
 
 def keep(chat: str, event: Any) -> bool:

@@ -10,8 +10,15 @@ from typing import Any
 FOLDER = Path(__file__).absolute().parents[2] / "session-warden"
 # How to run session-warden. Its installer writes this.
 COMMAND = FOLDER / "command.json"
+# A gateway can serve other profiles too, whose chats have other names.
+OWN_CHATS = "agent:main:"
 
 Json = dict[str, Any]
+
+
+def installation() -> str:
+    """The name that session-warden has for this Hermes home."""
+    return str(json.loads(COMMAND.read_text())["runtime"])
 
 
 def run_warden(arguments: list[str], seconds: float) -> subprocess.CompletedProcess[str]:
@@ -34,3 +41,8 @@ def running_gateway() -> Any:
         if getattr(gateway, "_gateway_loop", None):
             return gateway
     return None
+
+
+async def post(gateway: Any, source: Any, text: str) -> None:
+    metadata = gateway._thread_metadata_for_source(source)
+    await gateway._adapter_for_source(source).send(source.chat_id, text, metadata=metadata)

@@ -16,9 +16,10 @@ use crate::config::Config;
 use crate::gateway::Gateway;
 
 pub const NAME: &str = "session-warden";
-pub const FILES: [(&str, &str); 4] = [
+pub const FILES: [(&str, &str); 5] = [
     ("shared.py", include_str!("../plugin/shared.py")),
     ("brake.py", include_str!("../plugin/brake.py")),
+    ("command.py", include_str!("../plugin/command.py")),
     ("plugin.yaml", include_str!("../plugin/plugin.yaml")),
     ("__init__.py", include_str!("../plugin/__init__.py")),
 ];
@@ -38,6 +39,9 @@ pub struct SignIn {
     /// because a gateway keeps the plugin that it started with.
     #[serde(default)]
     pub brakes: bool,
+    /// Whether the loaded plugin answers `/warden`, and Hermes names an owner who may write it.
+    #[serde(default)]
+    pub has_chat_command: bool,
 }
 
 pub fn folder(home: &Home) -> PathBuf {

@@ -7,6 +7,7 @@ import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import process from "node:process";
 import { holdToBudgets, isOverBudget } from "./budget.js";
+import { offerCommand } from "./command.js";
 import { offerModel } from "./model.js";
 import { tidyNotices } from "./notices.js";
 import { offerRecall } from "./recall.js";
@@ -167,6 +168,7 @@ export default {
     api.on("before_dispatch", holdDuringReset);
     followMessages(api);
     limitReplays(api);
+    offerCommand(api);
     offerModel(api);
     offerRecall(api);
     tidyNotices(api, dirname(FOLDER));

@@ -37,6 +37,7 @@ fn chats_literal(home: &Home) -> String {
 fn plugin_files(home: &Home) -> impl Iterator<Item = (PathBuf, String)> {
     let files = [
         ("budget.js", include_str!("../plugin/budget.js")),
+        ("command.js", include_str!("../plugin/command.js")),
         ("model.js", include_str!("../plugin/model.js")),
         ("notices.js", include_str!("../plugin/notices.js")),
         ("recall.js", include_str!("../plugin/recall.js")),
@@ -65,6 +66,15 @@ pub fn recall_tool(home: &Home) -> Option<String> {
     let is_there =
         plugin_folder(home).join("recall.js").exists() && OwnCommand::is_in(&home.own_folder());
     is_there.then(|| "chat_recall".into())
+}
+
+/// Whether the owner can write `/warden` in a chat.
+pub fn has_chat_command(installation: &Installation) -> bool {
+    installation.trusted_config().is_ok_and(|config| {
+        config.names_owner()
+            && plugin_folder(&installation.home).join("command.js").exists()
+            && why_inactive(installation, &config).is_none()
+    })
 }
 
 /// Whether the running gateway has loaded a plugin that limits a replayed message to its sender's
@@ -176,7 +186,15 @@ fn edit_config(
 
 impl Wiring for Installation {
     fn advice(&self) -> Vec<String> {
-        vec!["A running OpenClaw gateway loads the plugin by itself.".into()]
+        let mut advice = vec!["A running OpenClaw gateway loads the plugin by itself.".into()];
+        if self.trusted_config().is_ok_and(|config| !config.names_owner()) {
+            advice.push(
+                "To use /warden in a chat, name yourself under commands.ownerAllowFrom in \
+                 openclaw.json. Write /whoami to the agent to learn your id."
+                    .into(),
+            );
+        }
+        advice
     }
 
     /// Always true: a change makes the gateway reload all its plugins, and a running turn can then

@@ -20,6 +20,9 @@ use crate::tmux::Pane;
 
 /// How long to wait for a typed `/clear` or `/resume` to take effect.
 const CLEAR_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for the other hooks of a turn that has ended. Later, a `/clear` would surprise the
+/// person.
+const TURN_END_TIMEOUT: Duration = Duration::from_secs(10);
 /// The size budget of a handoff. It must fit in the 10,000 UTF-16 units that a hook can pass on.
 const BUDGET: usize = 7000;
 
@@ -109,6 +112,21 @@ impl Standalone {
         let pane =
             pane.ok_or_else(|| Error::new(ErrorKind::Busy, "the session is not idle in tmux"))?;
         pane.submit(text, || idle().is_some() && is_unmoved())
+    }
+
+    /// Types `/clear` into the session `id` as soon as its turn is over, if it `is_wanted` then.
+    pub(crate) fn clear_once_idle(
+        &self,
+        id: &str,
+        is_wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<()> {
+        let is_ready = || {
+            let open = self.open_sessions().remove(id).filter(is_idle);
+            let pane = open.and_then(|open| self.pane_of(open.pid));
+            Ok((!is_wanted() || pane.map_or(Ok(false), |pane| pane.is_clear())?).then_some(()))
+        };
+        warden_host::block_on(within(TURN_END_TIMEOUT, is_ready))??;
+        if is_wanted() { self.type_into(id, "/clear", is_wanted) } else { Ok(()) }
     }
 
     /// Types `/clear` into the chat `key`, and returns the process's registry entry from before.

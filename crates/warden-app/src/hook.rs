@@ -58,6 +58,9 @@ pub fn answer(
             let Some((app, guard, settings_error)) = load(env, &call.project) else {
                 return String::new();
             };
+            if let Some(segments) = statusline::Segments::asked_in(arguments) {
+                return segments.draw(&guard, &call);
+            }
             let (mut text, error) = statusline::draw(&guard, &call, input, &|limit| {
                 how_to_continue(&app, &guard, limit)
             });

@@ -36,6 +36,7 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
             block_on(scan::run(app()?.only(pass.agent).dry(pass.dry_run), true, json))
         }
         Command::Statusline { .. } | Command::Hook { .. } => Ok(()),
+        Command::FinishReboot { session } => Ok(app()?.own_guard().finish_reboot(&session)?),
         Command::Walls(which) => own::walls::walls(&in_project()?, &which, json),
         Command::Wait => own::walls::wait(&app()?, json),
         Command::Seal { which, reason } => {
@@ -59,6 +60,7 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
         Command::ContextSync => block_on(upkeep::context_sync(&app()?, json)),
         Command::Meter => upkeep::meter(&app()?, json),
         Command::CheckBudget(asked) => block_on(pause::check(app()?, asked, json)),
+        Command::Chat(asked) => block_on(chat::run(app()?, asked, json)),
         Command::Migrate(asked) => block_on(migrate::run(frontend, env.clone(), &asked, json)),
         Command::Rotate(rotation) => {
             block_on(rotate::run(app()?.dry(rotation.dry_run), rotation, json))

@@ -20,6 +20,12 @@ pub trait Gateway: Send + Sync {
         Vec::new()
     }
 
+    /// Whether the owner can write `/warden` in a chat, so that alerts may suggest it. The gateway must
+    /// check the sender, and then reply with what `session-warden chat-command` prints. This call blocks.
+    fn has_chat_command(&self) -> bool {
+        false
+    }
+
     /// The jobs that the gateway starts on a schedule. This call blocks.
     fn recurring(&self) -> Result<Vec<Recurring>> {
         Ok(Vec::new())

@@ -12,6 +12,7 @@ pub mod hook;
 mod install;
 pub mod mcp;
 mod readiness;
+mod reboot;
 mod record;
 mod referee;
 mod sensor;

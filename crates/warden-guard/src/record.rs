@@ -38,6 +38,12 @@ pub mod file {
     /// If this file exists, the session that follows a `/clear` is given its text. If the file is
     /// empty, that session is given the handoff's digest.
     pub const ARMED: &str = "armed";
+    /// Exists during the turn of a `/reboot`.
+    pub const REBOOT_ASKED: &str = "reboot-asked";
+    /// Exists while `/clear` is to be typed for the person, after a `/reboot`.
+    pub const CLEARING: &str = "clearing";
+    /// Exists from a `/clear` that we typed after a `/reboot` until the new session's first prompt.
+    pub const UNUSED: &str = "unused";
     /// Exists if the session is pinned, so that it is neither rotated nor reaped.
     pub const KEPT: &str = "kept";
     /// Exists if the session continues another one and has not yet stated its goal.

@@ -90,7 +90,7 @@ impl Guard {
             is_kill: verdict.starts_with(KILL),
             text: format!(
                 "session-warden's referee has stopped this session. {verdict}. Tell the person, and \
-                 do not work around it. They can start afresh with /reboot and /clear, or lift it: rm {}",
+                 do not work around it. They can start afresh with /reboot, or lift it: rm {}",
                 shell_word(&path.to_string_lossy())
             ),
         }))

@@ -7,6 +7,7 @@ use warden_burn::wall::Mode;
 #[allow(missing_docs, reason = "the catalog of settings describes each field")]
 pub struct Settings {
     pub enabled: bool,
+    pub gauges: bool,
     pub own_line: bool,
     pub subagent_rows: bool,
     pub chain_timeout: Duration,
@@ -39,6 +40,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             enabled: true,
+            gauges: true,
             own_line: true,
             subagent_rows: true,
             chain_timeout: Duration::from_secs(5),

@@ -90,6 +90,11 @@ impl warden_core::Gateway for Hermes {
         }
     }
 
+    fn has_chat_command(&self) -> bool {
+        crate::plugin::sign_in(&Gateway::look(&self.0))
+            .is_some_and(|plugin| plugin.has_chat_command)
+    }
+
     fn restart_command(&self) -> String {
         match &self.0.home.unit {
             Some(unit) => format!("systemctl --user restart {}", shell_word(unit)),

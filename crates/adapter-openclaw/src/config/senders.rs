@@ -21,6 +21,14 @@ impl Config {
             || channels.any(|(_, channel)| search.finds_policy(channel))
     }
 
+    /// Whether the config says who the owners are. A wildcard does not.
+    pub fn names_owner(&self) -> bool {
+        let is_wildcard =
+            |owner: &Value| owner.as_str().is_some_and(|own| own.trim().ends_with('*'));
+        let owners = self.root["commands"]["ownerAllowFrom"].as_array();
+        owners.is_some_and(|all| !all.is_empty() && !all.iter().any(is_wildcard))
+    }
+
     /// Marks `sender` as the owner if the config names them as one, which an older gateway does not
     /// record. If the config names no owner, the only allowed sender counts as one. The sender's
     /// origin is not changed, so they gain no tools by this.

@@ -143,6 +143,10 @@ impl warden_core::Gateway for OpenClaw {
         self.channel_checks().await
     }
 
+    fn has_chat_command(&self) -> bool {
+        crate::wiring::has_chat_command(&self.0)
+    }
+
     fn recurring(&self) -> Result<Vec<warden_core::Recurring>> {
         self.cron_jobs()
     }

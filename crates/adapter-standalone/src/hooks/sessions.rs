@@ -82,6 +82,15 @@ impl HookedSessions for Sessions {
         Pane::of(session.pid, &ThisMachine, &self.env)?.detached_session().ok()?
     }
 
+    fn can_type(&self) -> bool {
+        self.env.get("TMUX_PANE").is_some()
+    }
+
+    fn type_clear(&self, session: &str, is_wanted: &(dyn Fn() -> bool + Sync)) -> Result<()> {
+        let found = kind::find(&self.env, &self.settings);
+        found.map_or(Ok(()), |found| found.clear_once_idle(session, is_wanted))
+    }
+
     fn latest_in(&self, folder: &Path) -> Option<String> {
         let name = claude::project_folder(folder.canonicalize().ok()?.to_str()?);
         let mut paths = files::list(&self.home().join("projects").join(name)).ok()?;

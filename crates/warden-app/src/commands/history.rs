@@ -12,7 +12,7 @@ use crate::app::matching::{Candidate, Fit};
 use crate::app::{App, find};
 
 /// The chat that `record` is about, if it is about one.
-fn chat_of(record: &Record) -> Option<(RuntimeId, SessionKey)> {
+pub(super) fn chat_of(record: &Record) -> Option<(RuntimeId, SessionKey)> {
     let key = SessionKey::new(record.agent.as_ref()?, record.channel.as_ref()?);
     Some((RuntimeId::new(record.runtime.as_ref()?), key))
 }

@@ -4,10 +4,10 @@
 pub mod board;
 pub mod burn;
 pub mod calibrate;
+pub mod chat;
 pub mod continuing;
 pub mod doctor;
 pub mod extract;
-
 pub mod forget;
 pub mod handoff;
 pub mod health;

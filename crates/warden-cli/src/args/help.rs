@@ -28,7 +28,7 @@ pub const GROUPS: [(&str, &str); 9] = [
     ),
     (
         "Run by other programs",
-        "statusline hook mcp check-budget context-sync meter reap-stalls harvest-actions",
+        "statusline hook mcp finish-reboot chat-command check-budget context-sync meter reap-stalls harvest-actions",
     ),
     ("About this program", "completions man version"),
 ];

@@ -96,6 +96,11 @@ pub enum Command {
     ///
     /// The gateways' plugins run this before each model call.
     CheckBudget(crate::commands::pause::Check),
+    /// Answer a /warden command from a chat.
+    ///
+    /// The gateways' plugins run this, once they have checked that the owner wrote the command.
+    #[command(name = "chat-command")]
+    Chat(crate::commands::chat::Asked),
     /// Replace a chat's session now, and carry its work over.
     ///
     /// The old session is archived first. It exits with 2 if it has to wait, as it does during a
@@ -192,6 +197,12 @@ pub enum Command {
     ///
     /// Claude Code gives it the session's figures on standard input.
     Statusline {
+        /// Print only these parts, for a line of your own: mode, ctx, 5h, 7d, budget or cost, with commas between. Without figures on standard input, they are those of the open session in this folder
+        #[arg(long, value_name = "NAMES")]
+        segment: Option<String>,
+        /// Colour the segments, with a terminal's codes or with tmux's
+        #[arg(long, value_parser = ["ansi", "tmux"], requires = "segment")]
+        color: Option<String>,
         /// Run this shell command too, and show its output first
         #[arg(long, value_name = "COMMAND")]
         after: Option<String>,
@@ -206,6 +217,13 @@ pub enum Command {
         /// Do nothing if the user's settings run this hook too
         #[arg(long)]
         plugin: bool,
+    },
+    /// Type /clear into a session whose /reboot has ended.
+    ///
+    /// The hook runs this if the session is in tmux.
+    FinishReboot {
+        /// The session's id
+        session: String,
     },
     /// Offer status, handoff, note, recall and burn as MCP tools.
     ///

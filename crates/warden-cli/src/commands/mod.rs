@@ -3,6 +3,7 @@
 
 pub mod burn;
 pub mod calibrate;
+pub mod chat;
 pub mod config;
 pub mod demo;
 pub mod doctor;

@@ -4,6 +4,7 @@
 mod alerts;
 mod burn;
 mod calibrate;
+mod chat_command;
 mod claude;
 mod config;
 mod daemon;

@@ -13,6 +13,8 @@ pub static PROJECT_SETTABLE: &[Setting] = &[
         "WATCH begins this long before a wall."),
     Setting("prepare_seconds", Seconds(|c| &mut c.supervisor.ladder.time_left[1], ZERO),
         "PREPARE does."),
+    Setting("statusline_gauges", Switch(|c| &mut c.guard.gauges),
+        "Draw our own lines. Turn it off if your status line shows our segments. The figures are still recorded."),
     Setting("statusline_own_line", Switch(|c| &mut c.guard.own_line),
         "Put the gauges below a chained status line, and not beside it."),
     Setting("statusline_subagents", Switch(|c| &mut c.guard.subagent_rows),

@@ -41,6 +41,17 @@ pub trait HookedSessions: Send + Sync {
         None
     }
 
+    /// Whether keys can be typed into the session that started the current process.
+    fn can_type(&self) -> bool {
+        false
+    }
+
+    /// Waits until `session` is idle, and then types the command that clears it. It types nothing if
+    /// the person is using the session, or once `is_wanted` returns false.
+    fn type_clear(&self, _session: &str, _is_wanted: &(dyn Fn() -> bool + Sync)) -> Result<()> {
+        Err(crate::Error::unsupported("type into a person's session"))
+    }
+
     /// The id of the session in `folder` whose transcript was written last.
     fn latest_in(&self, folder: &Path) -> Option<String> {
         Some(self.latest(SessionFilter::InWorkTree(folder), 1).sessions.pop()?.mark.generation)

@@ -24,6 +24,7 @@ impl Hook<'_> {
         let guard = self.guard;
         let before = files::read_text(&self.link()).ok().flatten();
         let before = before.filter(|id| source == SessionSource::Cleared && *id != self.record.id);
+        let before = before.map(|id| guard.replaced_by(&self.record, id.clone()).unwrap_or(id));
         files::publish(&self.link(), self.record.id.as_bytes())?;
         self.record.publish(file::START, &Start::at(guard.now))?;
         subagents::keep_only(&self.record, &[])?;

@@ -64,6 +64,8 @@ impl Hook<'_> {
             // later `/clear` should start without the handoff.
             self.record.mark(file::ARMED, command == Some("reboot"))?;
         }
+        self.record.mark(file::REBOOT_ASKED, command == Some("reboot"))?;
+        self.record.mark(file::CLEARING, false).and(self.record.mark(file::UNUSED, false))?;
         if guard.sessions.calling_process().is_none() {
             // All sessions of the project then share one link, and a clear follows the one used last.
             files::publish(&self.link(), self.record.id.as_bytes())?;
@@ -107,7 +109,11 @@ impl Hook<'_> {
         let handoff = guard.compose(&self.record, &ahead, &place, warden_memory::Ending::Finished);
         guard.save_handoff(&self.record, state, place, handoff, Purpose::Turn)?;
         self.seal_if_due(&status)?;
-        Ok(self.brake(&status, &ahead, was_blocked))
+        match self.brake(&status, &ahead, was_blocked) {
+            None => guard
+                .after_reboot_turn(&self.record, still_running.is_some_and(|ids| !ids.is_empty())),
+            refusal => Ok(refusal),
+        }
     }
 
     pub(super) fn failure(&self) -> Result<()> {

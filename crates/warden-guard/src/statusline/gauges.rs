@@ -37,7 +37,7 @@ pub fn brief(length: Duration) -> String {
     }
 }
 
-pub fn line(status: &LimitStatus, now: Timestamp, width: usize, in_colour: bool) -> String {
+pub fn line(status: &LimitStatus, now: Timestamp, width: usize, colours: Colours) -> String {
     let mode = status.mode();
     let mut parts = Vec::new();
     for (cells, has_cost, least) in DETAILS {
@@ -53,15 +53,17 @@ pub fn line(status: &LimitStatus, now: Timestamp, width: usize, in_colour: bool)
         if parts.iter().map(|(_, text)| width_of(text) + 2).sum::<usize>()
             <= width.saturating_add(2)
         {
-            let painted = parts.iter().map(|(mode, text)| paint(mode.filter(|_| in_colour), text));
+            let painted = parts
+                .iter()
+                .map(|(mode, text)| mode.map_or(text.clone(), |mode| colours.paint(mode, text)));
             return painted.collect::<Vec<_>>().join("  ");
         }
     }
     let plain: Vec<_> = parts.into_iter().map(|(_, text)| text).collect();
-    paint(in_colour.then_some(mode), &cut(&plain.join(" "), width))
+    colours.paint(mode, &cut(&plain.join(" "), width))
 }
 
-fn gauge(status: &LimitStatus, limit: &Limit, now: Timestamp, cells: usize) -> String {
+pub fn gauge(status: &LimitStatus, limit: &Limit, now: Timestamp, cells: usize) -> String {
     let (name, used) = match limit.axis {
         Axis::Context => ("ctx", status.context_percent.unwrap_or(limit.forecast.used)),
         Axis::FiveHour => ("5h", limit.forecast.used),
@@ -85,14 +87,30 @@ fn gauge(status: &LimitStatus, limit: &Limit, now: Timestamp, cells: usize) -> S
     text
 }
 
-fn paint(mode: Option<Mode>, text: &str) -> String {
-    let code = match mode {
-        None => return text.to_owned(),
-        Some(Mode::Normal) => "32",
-        Some(Mode::Watch) => "33",
-        Some(Mode::Prepare) => "1;33",
-        Some(Mode::Land) => "31",
-        Some(Mode::Emergency | Mode::HardStopped) => "7;31",
-    };
-    format!("\x1b[{code}m{text}\x1b[0m")
+/// How a line's colours are written.
+#[derive(Clone, Copy)]
+pub enum Colours {
+    None,
+    Ansi,
+    Tmux,
+}
+
+impl Colours {
+    /// `text` in the colour of `mode`.
+    pub fn paint(self, mode: Mode, text: &str) -> String {
+        let (code, style) = match mode {
+            Mode::Normal => ("32", "fg=green"),
+            Mode::Watch => ("33", "fg=yellow"),
+            Mode::Prepare => ("1;33", "fg=yellow,bold"),
+            Mode::Land => ("31", "fg=red"),
+            Mode::Emergency | Mode::HardStopped => ("7;31", "fg=red,reverse"),
+        };
+        match self {
+            Self::None => text.to_owned(),
+            Self::Ansi => format!("\x1b[{code}m{text}\x1b[0m"),
+            // tmux's own bar is green, so a calm gauge keeps the bar's colours.
+            Self::Tmux if mode == Mode::Normal => text.to_owned(),
+            Self::Tmux => format!("#[{style},bg=black]{text}#[default]"),
+        }
+    }
 }

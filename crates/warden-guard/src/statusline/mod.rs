@@ -3,6 +3,7 @@
 
 mod chain;
 mod gauges;
+mod segments;
 pub(crate) mod subagents;
 
 use unicode_width::UnicodeWidthChar;
@@ -12,7 +13,9 @@ use warden_core::{Error, StatusLineCall};
 use crate::sensor::Figures;
 use crate::{Guard, HowToContinue};
 
+use gauges::Colours;
 pub use gauges::{bar, brief};
+pub use segments::Segments;
 
 /// Records the figures in `call`, and returns the status line's text. It also returns any error
 /// from the chained status line, for the caller to log.
@@ -34,7 +37,7 @@ pub fn draw(
             Some(Err(fault)) => ("⋯".into(), Some(fault)),
             None => (String::new(), None),
         };
-    let Some(status) = status else { return (text, fault) };
+    let Some(status) = status.filter(|_| guard.settings.gauges) else { return (text, fault) };
 
     let columns = guard.env.get("COLUMNS").and_then(|columns| columns.parse::<usize>().ok());
     let width = columns
@@ -47,7 +50,8 @@ pub fn draw(
         text.push_str("  ");
         room = width.saturating_sub(width_of(text.rsplit('\n').next().unwrap_or_default()));
     }
-    text += &gauges::line(&status, guard.now, room, guard.env.get("NO_COLOR").is_none());
+    let colours = if guard.env.get("NO_COLOR").is_none() { Colours::Ansi } else { Colours::None };
+    text += &gauges::line(&status, guard.now, room, colours);
     if let Some(limit) = status.worst().filter(|limit| limit.forecast.mode == Mode::HardStopped) {
         text = text + "\n" + &cut(&how_to_continue(limit), width);
     }

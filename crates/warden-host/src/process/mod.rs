@@ -36,6 +36,22 @@ pub fn detach() {
     let _ = rustix::process::setsid();
 }
 
+/// Starts this program again with `arguments`, and does not wait for it. The new process outlives this
+/// one, and holds none of its pipes open.
+pub fn start_in_background(arguments: &[&str]) -> warden_core::Result<()> {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
+    let started = std::env::current_exe().and_then(|program| {
+        let mut command = Command::new(program);
+        command.args(arguments).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+    });
+    started
+        .map(drop)
+        .map_err(|error| warden_core::Error::io("start", "session-warden".as_ref(), &error))
+}
+
 /// Kills what is left of the process group that `child` leads. Call this before waiting for the
 /// child, because afterwards another process may have its id.
 pub fn end_group(child: &std::process::Child) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use warden_core::text::{shell_word, stable_hash};
 use warden_core::time::{apart, clock_time};
-use warden_core::{ChatName, Error, Notifier, Result, Runtime, RuntimeId, Timestamp};
+use warden_core::{ChatName, Error, Gateway, Notifier, Result, Runtime, RuntimeId, Timestamp};
 use warden_extract::redact;
 
 use crate::base::store::ActionKind;
@@ -48,7 +48,11 @@ impl Alerts {
         if self.base.store().was_queued(&key, self.base.now())? {
             return Ok(());
         }
-        let text = redact(&text.into()).into_owned();
+        let mut text = redact(&text.into()).into_owned();
+        let runtime = about.agent().and_then(|(runtime, _)| self.base.runtime(runtime).ok());
+        if runtime.is_some_and(|own| own.gateway().is_some_and(Gateway::has_chat_command)) {
+            text = texts::with_chat_command(&text);
+        }
         let record = Record::new(self.base.now(), about, ActionKind::Alert, cause, &text);
         let is_new = self.notify(&key, cause, about, &text, Some(&record))?;
         match (is_new, cause) {

@@ -258,6 +258,10 @@ impl Gateway for WithDeadlines {
         })
     }
 
+    fn has_chat_command(&self) -> bool {
+        self.0.gateway().is_some_and(Gateway::has_chat_command)
+    }
+
     fn recurring(&self) -> Result<Vec<Recurring>> {
         self.own_gateway()?.recurring()
     }

@@ -8,7 +8,7 @@ use warden_burn::{By, Payer};
 use warden_core::time::before;
 use warden_core::{Error, ErrorKind, Result, Timestamp};
 
-use crate::period;
+use crate::{App, period};
 
 /// The options of a `burn` report. Times and durations are the unparsed text that the user typed.
 pub struct Query {
@@ -115,6 +115,11 @@ impl Query {
         (payer.solo || !self.solo)
             && self.agent.as_ref().is_none_or(|agent| *agent == payer.agent)
             && self.project.as_ref().is_none_or(is_in_project)
+    }
+
+    /// Whether the period can be understood.
+    pub(crate) fn has_valid_period(&self, app: &App) -> bool {
+        self.period(app.now(), Duration::ZERO).is_ok()
     }
 
     pub(super) fn is_filtered(&self) -> bool {

@@ -218,3 +218,25 @@ fn top_puts_who_waits_first_and_shows_the_pace_of_a_growing_context() {
         "{frame}"
     );
 }
+
+#[test]
+fn segments_fit_into_another_line_with_or_without_a_payload() {
+    let desk = Desk::new(&[("STATUSLINE_GAUGES", "false")]);
+    let session = desk.session("a");
+    let payload = session.figures(85, 96.0, 9000);
+    let fed = |arguments: &[&str]| printed(feed(session.command(arguments), &payload));
+    assert_eq!(fed(&["statusline", "--after", "echo mine"]), "mine\n");
+    // With no session open here, only the plan's limits are known.
+    assert_eq!(desk.run(&["statusline", "--segment", "ctx,7d,cost"]), "7d 41%\n");
+    assert_eq!(fed(&["statusline", "--segment", "7d,budget,cost"]), "7d 41%  $1.50\n");
+
+    let entry = json!({"pid": std::process::id(), "sessionId": "a", "cwd": session.folder, "entrypoint": "cli"});
+    desk.warden.home.write(".claude/sessions/1.json", &entry.to_string());
+    assert_eq!(desk.run(&["statusline", "--segment=mode,ctx"]), "LAND  ctx 85%\n");
+    for (colours, painted) in
+        [("ansi", "\x1b[31mLAND\x1b[0m\n"), ("tmux", "#[fg=red,bg=black]LAND#[default]\n")]
+    {
+        assert_eq!(desk.run(&["statusline", "--segment", "mode", "--color", colours]), painted);
+    }
+    assert_has(&desk.run(&["statusline", "--segment", "week"]), &["no segment `week`", "7d"]);
+}
