@@ -160,8 +160,8 @@ class Terminal:
         self.send("/clear")
         self.until("a new session begins", lambda: self.id != before)
 
-    def reboot(self, command="/reboot"):
+    def reboot(self):
         before = self.id
-        self.send(command)
+        self.send("/reboot")
         self.until("a new session begins", lambda: self.id != before)
         self.until_shown("has the last one's handoff")

@@ -180,7 +180,7 @@ class Handoffs(unittest.TestCase):
 
     def test_reboot_is_one_step_in_tmux_and_leaves_a_draft_alone(self):
         reboot = bash("session-warden note --next 'Ship the invoice'")
-        replies = [on("SLOWLY", text="Noted.", delay=3), on("about to replace", tools=reboot)]
+        replies = [on("SLOWLY", tools=reboot, delay=3), on("about to replace", tools=reboot)]
         terminal = Terminal(Desk(self, replies))
         terminal.turn("Remember the walrus")
         terminal.reboot()
@@ -191,7 +191,7 @@ class Handoffs(unittest.TestCase):
         terminal.send("/reboot SLOWLY")
         terminal.until("the model is asked", lambda: "SLOWLY" in terminal.sent())
         terminal.type("half a thought")
-        terminal.until_shown("the handoff is saved")
+        terminal.until_shown("We will type /clear")
         helpers = ["pgrep", "-f", "finish-reboot"]
         terminal.until("we give up", lambda: not terminal.desk.run(*helpers, check=False))
         self.assertEqual(terminal.id, session)
@@ -227,7 +227,8 @@ class Handoffs(unittest.TestCase):
 
         terminal = Terminal(desk, flags=f"--plugin-dir {plugin} --allowedTools mcp__warden")
         self.assertIn("five_hour", terminal.turn("BEGIN. The gate code is 4471."))
-        terminal.reboot("/session-warden:reboot")
+        terminal.turn("/session-warden:reboot")
+        terminal.clear()
         sent = terminal.turn("LOOK it up")
         self.assertEqual(sent.count(NEXT), 1)
         self.assertIn("The gate code is 4471.", sent.split("These are records")[1])
@@ -258,7 +259,9 @@ class Handoffs(unittest.TestCase):
         terminal.press("C-u")
         self.assertNotIn("otter", terminal.turn("Keep the heron table"))
 
-        terminal.reboot("/reboot then do the invoices")
+        terminal.turn("/reboot then do the invoices")
+        terminal.until_shown("wrote down no next step")
+        terminal.clear()
         sent = terminal.turn("Go on")
         for said in ["Round how?", "Half to even", "shared with QA", "heron", "the invoices"]:
             self.assertIn(said, sent)

@@ -20,6 +20,8 @@ NO_OWNER = (
 NOT_OWNER = "Only the owner can use /warden."
 NOT_HERE = "/warden does not work in this chat."
 NOT_RUN = "session-warden did not answer. Run `session-warden doctor` on its machine."
+ONLY_YOURS = 'Each member of this group has their own session, and "this chat" means yours.'
+SURE_OF_DMS = ("discord", "irc", "signal", "telegram", "whatsapp")
 SECONDS = 120
 
 
@@ -38,9 +40,10 @@ def has_owner(gateway: Any) -> bool:
 
 
 def is_private(source: Any) -> bool:
-    """Hermes calls a Slack conversation of several people a "dm" too."""
-    is_shared = source.platform.value == "slack" and not source.chat_id.startswith("D")
-    return source.chat_type == "dm" and not is_shared
+    """On some platforms, Hermes calls a conversation of several people a "dm" too."""
+    platform = source.platform.value
+    is_sure = platform in SURE_OF_DMS or (platform == "slack" and source.chat_id.startswith("D"))
+    return source.chat_type == "dm" and is_sure
 
 
 def reply_to(gateway: Any, source: Any, chat: str, text: str) -> str:
@@ -56,7 +59,11 @@ def reply_to(gateway: Any, source: Any, chat: str, text: str) -> str:
         done = run_warden(["chat-command", *place, "--", text], SECONDS)
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return NOT_RUN
-    return NOT_RUN if done.returncode else done.stdout.strip()
+    if done.returncode:
+        return NOT_RUN
+    reply = done.stdout.strip()
+    is_one_members = source.chat_type != "dm" and chat.endswith(f":{source.user_id}")
+    return f"{reply}\n\n{ONLY_YOURS}" if is_one_members and "this chat" in reply.lower() else reply
 
 
 async def answer(gateway: Any, source: Any, chat: str, text: str) -> None:

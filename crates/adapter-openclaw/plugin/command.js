@@ -2,23 +2,25 @@
 import { runWarden } from "./slots.js";
 
 const NO_OWNER =
-  "/warden is off, because this gateway names no owner. Name one under commands.ownerAllowFrom in openclaw.json.";
+  "/warden is off here, because the gateway names no owner for this service. Name one under commands.ownerAllowFrom in openclaw.json.";
 const NOT_RUN = "session-warden did not answer. Run `session-warden doctor` on its machine.";
 
 /**
  * @typedef {{
- *   args?: string, sessionKey?: string, agentId?: string, senderId?: string, from?: string,
+ *   args?: string, sessionKey?: string, agentId?: string, channel?: string, senderId?: string, from?: string,
  *   gatewayClientScopes?: string[], config: Record<string, any>,
  * }} Command
  */
 
 /**
- * With `*`, or with no owner named, the older gateway calls every allowed sender an owner.
- * @type {(config: Record<string, any>) => boolean}
+ * The older gateway calls every allowed sender an owner if the list has `*`, or nobody for this service.
+ * @type {(command: Command) => boolean}
  */
-function namesOwner(config) {
-  const owners = config.commands?.ownerAllowFrom ?? [];
-  return owners.length > 0 && !owners.some((/** @type {unknown} */ owner) => String(owner).trim().endsWith("*"));
+function namesOwner({ config, channel }) {
+  /** @type {string[]} */
+  const owners = (config.commands?.ownerAllowFrom ?? []).map(String).map((/** @type {string} */ id) => id.trim());
+  const isOfThisService = (/** @type {string} */ id) => id !== "" && (!id.includes(":") || id.startsWith(`${channel}:`));
+  return owners.some(isOfThisService) && !owners.some((id) => id.endsWith("*"));
 }
 
 /**
@@ -27,14 +29,17 @@ function namesOwner(config) {
  */
 function isPrivate({ sessionKey = "", from = "", senderId, gatewayClientScopes }) {
   if (/:(group|channel):/.test(`${sessionKey}:${from}`)) return false;
-  return gatewayClientScopes !== undefined || (Boolean(senderId) && `:${from}`.endsWith(`:${senderId}`));
+  if (gatewayClientScopes) return true;
+  // Feishu gives the sender's id as the address of a group too, so the key must agree.
+  const hasPrivateKey = /^agent:[^:]+:[^:]+(:thread:|$)|:(direct|dm):/.test(sessionKey);
+  return hasPrivateKey && Boolean(senderId) && `:${from}`.endsWith(`:${senderId}`);
 }
 
 /** @type {(command: Command) => Promise<{text: string}>} */
 async function handler(command) {
-  const { args = "", sessionKey = "", gatewayClientScopes, config } = command;
+  const { args = "", sessionKey = "", gatewayClientScopes } = command;
   // Only the gateway's own clients have scopes, such as its web page, and those are the admin's here.
-  if (!gatewayClientScopes && !namesOwner(config)) return { text: NO_OWNER };
+  if (!gatewayClientScopes && !namesOwner(command)) return { text: NO_OWNER };
   const chat = [`--agent=${command.agentId ?? sessionKey.split(":")[1]}`, `--channel=${sessionKey}`];
   if (isPrivate(command)) chat.push("--private");
   try {

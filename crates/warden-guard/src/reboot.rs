@@ -3,13 +3,22 @@
 //! No hook can start a new session, and keys can only be typed once the hooks have returned. So the
 //! hook starts a process of its own, which waits for that.
 
-use warden_core::{HookReply, Result};
+use warden_core::{HookReply, Result, Timestamp};
 use warden_host::process;
 
 use crate::Guard;
+use crate::handoff::Note;
 use crate::record::{Record, file};
 
 impl Guard {
+    /// Notes a prompt, which may be `/reboot`. Any prompt calls off the `/clear` of an earlier one.
+    pub(crate) fn note_prompt(&self, record: &Record, is_reboot: bool) -> Result<()> {
+        for name in [file::REBOOT_ASKED, file::CLEARING, file::UNUSED] {
+            record.mark(name, false)?;
+        }
+        if is_reboot { record.publish(file::REBOOT_ASKED, &self.now) } else { Ok(()) }
+    }
+
     /// Handles the end of a turn, if that was the turn of a `/reboot`. `has_tasks` says whether
     /// background tasks are still running.
     pub(crate) fn after_reboot_turn(
@@ -17,14 +26,14 @@ impl Guard {
         record: &Record,
         has_tasks: bool,
     ) -> Result<Option<HookReply>> {
-        if !record.has(file::REBOOT_ASKED) {
-            return Ok(None);
-        }
+        let Some(asked_at) = record.load::<Timestamp>(file::REBOOT_ASKED) else { return Ok(None) };
         record.mark(file::REBOOT_ASKED, false)?;
         let advice = if has_tasks {
-            "Background tasks are still running. Type /clear when you no longer need them."
+            "Background or scheduled tasks are still running. Type /clear when you no longer need them."
+        } else if record.load(file::NEXT).is_none_or(|note: Note| note.at < asked_at) {
+            "The session wrote down no next step. Type /clear to continue in a fresh one all the same."
         } else if self.sessions.can_type() && Self::start_clearing(record).is_ok() {
-            "/clear is now typed for you. If it is not, type it yourself."
+            "We will type /clear, unless you are typing. If you send another message first, run /reboot again."
         } else {
             "Type /clear to continue in a fresh session."
         };

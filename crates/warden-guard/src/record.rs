@@ -38,8 +38,8 @@ pub mod file {
     /// If this file exists, the session that follows a `/clear` is given its text. If the file is
     /// empty, that session is given the handoff's digest.
     pub const ARMED: &str = "armed";
-    /// Exists during the turn of a `/reboot`.
-    pub const REBOOT_ASKED: &str = "reboot-asked";
+    /// When `/reboot` was typed. It exists only during that turn.
+    pub const REBOOT_ASKED: &str = "reboot-asked.json";
     /// Exists while `/clear` is to be typed for the person, after a `/reboot`.
     pub const CLEARING: &str = "clearing";
     /// Exists from a `/clear` that we typed after a `/reboot` until the new session's first prompt.

@@ -29,6 +29,7 @@ struct Payload<'a> {
     stop_hook_active: Option<bool>,
     last_assistant_message: Option<String>,
     background_tasks: Option<Vec<Value>>,
+    session_crons: Option<Vec<Value>>,
     notification_type: Option<String>,
 }
 
@@ -97,10 +98,13 @@ impl Payload<'_> {
             "UserPromptSubmit" => self.prompt(),
             "Stop" => {
                 let id = |task: &Value| Some(task["id"].as_str()?.to_owned());
-                let tasks = self.background_tasks.as_ref();
+                // A task that is scheduled, as with `/loop`, also ends with its session.
+                let scheduled = self.session_crons.iter().flatten();
+                let tasks =
+                    self.background_tasks.as_ref().map(|tasks| tasks.iter().chain(scheduled));
                 HookEvent::Stop {
                     was_blocked: self.stop_hook_active == Some(true),
-                    still_running: tasks.map(|tasks| tasks.iter().filter_map(id).collect()),
+                    still_running: tasks.map(|tasks| tasks.filter_map(id).collect()),
                 }
             }
             "StopFailure" => HookEvent::TurnFailed,

@@ -31,8 +31,7 @@ pub struct Asked {
 pub async fn run(app: App, asked: Asked, json: bool) -> Done {
     let place = Place::new(&app, &asked.runtime, asked.agent, &asked.channel, asked.private)?;
     if asked.finish_rotate {
-        finish_rotate(app, place).await;
-        return Ok(());
+        return Ok(finish_rotate(app, place).await?);
     }
     let reply = answer(app, place, &asked.text).await;
     if json { say_json(&json!({"reply": reply})) } else { say(&reply) }

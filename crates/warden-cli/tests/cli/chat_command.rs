@@ -55,6 +55,7 @@ fn the_owner_is_answered_in_private() {
         "resume ada --runtime hermes",
         "pause Billing",
         "rotate ada",
+        "rotate bi",
         "undo",
         "rules",
         "rules add Don't  say \"no\"",

@@ -64,8 +64,7 @@ impl Hook<'_> {
             // later `/clear` should start without the handoff.
             self.record.mark(file::ARMED, command == Some("reboot"))?;
         }
-        self.record.mark(file::REBOOT_ASKED, command == Some("reboot"))?;
-        self.record.mark(file::CLEARING, false).and(self.record.mark(file::UNUSED, false))?;
+        guard.note_prompt(&self.record, command == Some("reboot"))?;
         if guard.sessions.calling_process().is_none() {
             // All sessions of the project then share one link, and a clear follows the one used last.
             files::publish(&self.link(), self.record.id.as_bytes())?;

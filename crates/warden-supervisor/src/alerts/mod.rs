@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warden_core::text::{shell_word, stable_hash};
+use warden_core::text::{is_among, shell_word, stable_hash};
 use warden_core::time::{apart, clock_time};
 use warden_core::{ChatName, Error, Gateway, Notifier, Result, Runtime, RuntimeId, Timestamp};
 use warden_extract::redact;
@@ -51,7 +51,7 @@ impl Alerts {
         let mut text = redact(&text.into()).into_owned();
         let runtime = about.agent().and_then(|(runtime, _)| self.base.runtime(runtime).ok());
         if runtime.is_some_and(|own| own.gateway().is_some_and(Gateway::has_chat_command)) {
-            text = texts::with_chat_command(&text);
+            text = with_chat_command(&text);
         }
         let record = Record::new(self.base.now(), about, ActionKind::Alert, cause, &text);
         let is_new = self.notify(&key, cause, about, &text, Some(&record))?;
@@ -153,4 +153,20 @@ fn word_for(chat: &ChatName) -> &str {
             && title.chars().any(|c| c.is_uppercase() || c == ' ')
     };
     chat.title.as_deref().filter(is_plain).unwrap_or_else(|| chat.short_key())
+}
+
+/// If `/warden` can do what the command of the alert `text` does, this adds a line that says so.
+fn with_chat_command(text: &str) -> String {
+    let line = |line: &str| match line.strip_prefix("session-warden ") {
+        Some(words)
+            if is_among(
+                "status burn rotate resume",
+                words.split(' ').next().unwrap_or_default(),
+            ) =>
+        {
+            format!("{line}\nOr write this to the agent, in a private chat:\n/warden {words}")
+        }
+        _ => line.to_owned(),
+    };
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -48,7 +48,7 @@ impl Command {
         &self,
         chat: &SessionKey,
         is_dry: bool,
-    ) -> Result<Option<Outcome>, Refusal> {
+    ) -> warden_core::Result<Option<Outcome>> {
         let mut app = self.app.clone().dry(is_dry);
         // We wait for a chat to go quiet in case someone is about to write. In this chat that is the
         // owner, who is waiting for us. A running turn still holds the rotation back.
@@ -63,7 +63,7 @@ impl Command {
     }
 
     pub(super) async fn rotate(&mut self, text: &str) -> Reply {
-        let chat = self.chat(text).await?;
+        let chat = self.chat_named_in_full("rotate", text).await?;
         let chat = self.with_session(chat).await?;
         self.ensure_may_act()?;
         let name = self.name(&chat);
@@ -101,21 +101,25 @@ impl Command {
 
     /// Rotates the chat in which `/warden rotate` was written, once the reply has been sent. If a turn
     /// has begun meanwhile, it waits for that.
-    pub(super) async fn finish_rotate(&self) {
+    pub(super) async fn finish_rotate(&self) -> warden_core::Result<()> {
+        let mut why = Gate::Busy.to_string();
         for _ in 0..MOST_TRIES {
             tokio::time::sleep(REPLY_TIME).await;
-            match self.rotate_now(&self.place.chat, false).await {
-                Ok(Some(Outcome::Held(Gate::Busy))) => {}
-                Err(Refusal::Failed(error)) => {
-                    return tracing::error!("ERROR /warden rotate: {error}");
-                }
-                _ => return,
-            }
+            why = match self.rotate_now(&self.place.chat, false).await {
+                Ok(Some(Outcome::Held(Gate::Busy))) => continue,
+                Ok(None | Some(Outcome::Rotated(_) | Outcome::Waiting(_))) => return Ok(()),
+                Ok(Some(outcome)) => scan::describe(&outcome).1,
+                Err(error) => error.to_string(),
+            };
+            break;
         }
+        // We have told the owner to look in `/warden why`.
+        let agent = (&self.place.runtime, &*self.place.chat.agent);
+        self.app.supervisor()?.record(agent, ActionKind::Cancel.as_str(), "manual", &why)
     }
 
     pub(super) async fn undo(&mut self, text: &str) -> Reply {
-        let chat = self.chat(text).await?;
+        let chat = self.chat_named_in_full("undo", text).await?;
         let name = self.name(&chat);
         let own = Some((self.place.runtime.clone(), chat));
         let rotations = self.app.observer()?.history_of(ActionKind::Rotate.as_str(), u32::MAX)?;
@@ -140,8 +144,13 @@ impl Command {
         let agent = self.agent(text).await?;
         self.ensure_may_act()?;
         self.app.meter()?.pause(&self.place.runtime, &agent, ASKED).await?;
+        if self.app.observer()?.cannot_refuse(&self.place.runtime).is_some() {
+            return Ok("We recorded the pause, but the gateway still lets the agent answer. \
+                       To see what is missing, run `session-warden doctor` on its machine."
+                .into());
+        }
         Ok(format!(
-            "{} is paused in all of its chats, and its messages are kept. To end the pause, write {}.",
+            "{} is paused in all of its chats, and its messages are kept. A turn that is running goes on. To end the pause, write {}.",
             quoted(&agent),
             quoted(format!("/warden resume {agent}"))
         ))

@@ -11,6 +11,7 @@ use warden_core::{ChatName, Error, ErrorKind, Result, RuntimeId, SessionKey};
 
 use crate::app::App;
 use crate::app::find::{self, Wanted};
+use crate::app::matching::Fit;
 
 const HELP: &str = "\
 /warden status: how the chats are doing
@@ -21,7 +22,8 @@ const HELP: &str = "\
 /warden pause: stop this agent from answering, and keep its messages
 /warden resume: let it answer again
 /warden rules: list this chat's rules. `rules add TEXT` and `rules drop ID` change them";
-const IN_PRIVATE: &str = "Name a chat or an agent to act on that one, as in `/warden why Billing`.";
+const IN_PRIVATE: &str = "Name a chat or an agent to act on that one, as in `/warden why Billing`. \
+A rule is added or dropped only in the chat where you write the command.";
 const IN_A_GROUP: &str = "In a group, /warden covers only that group. For other chats, write it in a private chat with the agent.";
 /// People put these around a name, and a phone turns the straight ones into the curly ones.
 const QUOTES: [char; 6] = ['\'', '"', '‘', '’', '“', '”'];
@@ -129,8 +131,8 @@ pub async fn answer(app: App, place: Place, text: &str) -> String {
 }
 
 /// Carries out the rotation that an earlier [`answer`] in `place` has announced.
-pub async fn finish_rotate(app: App, place: Place) {
-    Command { app, place }.finish_rotate().await;
+pub async fn finish_rotate(app: App, place: Place) -> Result<()> {
+    Command { app, place }.finish_rotate().await
 }
 
 struct Command {
@@ -170,7 +172,7 @@ impl Command {
     }
 
     /// The agent or the chat that `text` names, or `None` if it is empty.
-    async fn named(&mut self, text: &str) -> Result<Option<Target>, Refusal> {
+    async fn named(&mut self, text: &str, loosest: Fit) -> Result<Option<Target>, Refusal> {
         let runtime = self.place.runtime.as_str();
         let words: Vec<_> = text.split_whitespace().map(|word| word.trim_matches(QUOTES)).collect();
         let words = words.strip_suffix(&["--runtime", runtime]).unwrap_or(&words);
@@ -187,7 +189,12 @@ impl Command {
             (true, _) => (Some(*first), others.join(" ")),
             (false, _) => (None, words.join(" ")),
         };
-        match find::chat(&mut self.app, Wanted::new(&name, agent, Some(runtime))).await {
+        match find::chat(
+            &mut self.app,
+            Wanted { loosest, ..Wanted::new(&name, agent, Some(runtime)) },
+        )
+        .await
+        {
             Ok((_, chat)) => Ok(Some(Target::Chat(chat.key))),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Refusal::Told(format!(
                 "No chat or agent here is named {}. /warden status lists them.",
@@ -199,13 +206,13 @@ impl Command {
 
     /// What a report is to cover: what `text` names, or else all that is within reach.
     async fn reported(&mut self, text: &str) -> Result<Target, Refusal> {
-        let named = self.named(text).await?.filter(|_| self.place.is_private);
+        let named = self.named(text, Fit::Start).await?.filter(|_| self.place.is_private);
         Ok(named.unwrap_or_else(|| self.within_reach()))
     }
 
     /// The chat that `text` names, or else the one in which the command was written.
     async fn chat(&mut self, text: &str) -> Result<SessionKey, Refusal> {
-        match self.named(text).await? {
+        match self.named(text, Fit::Start).await? {
             Some(Target::Chat(chat)) => Ok(chat),
             Some(_) => Err(Refusal::Told(
                 "That is an agent. Name one of its chats, or name nothing to mean this chat."
@@ -215,9 +222,20 @@ impl Command {
         }
     }
 
+    /// Like `chat`, for the command `verb`, which replaces a session. There a stray word, as in
+    /// `/warden rotate it`, must not choose a chat, so the whole name is needed.
+    async fn chat_named_in_full(&mut self, verb: &str, text: &str) -> Result<SessionKey, Refusal> {
+        let chat = self.chat(text).await?;
+        if self.named(text, Fit::Name).await.is_ok() {
+            return Ok(chat);
+        }
+        let command = format!("/warden {verb} {} {}", chat.agent, chat.channel);
+        Err(Refusal::Told(format!("If you mean {}, write {}.", self.name(&chat), quoted(command))))
+    }
+
     /// The agent that `text` names, or else the one that the command was written to.
     async fn agent(&mut self, text: &str) -> Result<String, Refusal> {
-        match self.named(text).await? {
+        match self.named(text, Fit::Start).await? {
             Some(Target::Agent(agent)) => Ok(agent),
             Some(_) => Err(Refusal::Told(
                 "That is a chat, and a pause holds for a whole agent. Name the agent.".into(),

@@ -318,3 +318,21 @@ fn a_forgotten_session_is_taken_out_of_those_that_carried_on_from_it() {
         assert!(!String::from_utf8_lossy(&bytes).contains("zebrafever"), "{path:?}");
     }
 }
+
+#[test]
+fn reboot_types_clear_only_after_a_new_note_and_with_no_task_left() {
+    let desk = Desk::new(&[]);
+    let session = desk.session("a");
+    let advice = |is_noted: bool, changes: Value| {
+        session.ask("/reboot");
+        is_noted.then(|| session.run(&["note", "--next", "Ship it"]));
+        let mut command = session.command(&["hook"]);
+        command.env("TMUX_PANE", "%1");
+        printed(feed(command, &session.payload("hooks/Stop", changes)))
+    };
+    assert_has(&advice(true, json!({"session_crons": [{"id": "c1"}]})), &["still running"]);
+    assert_has(&advice(true, json!({"background_tasks": [{"id": "b1"}]})), &["still running"]);
+    assert_has(&advice(false, Value::Null), &["wrote down no next step"]);
+    session.ask("Something else");
+    assert_eq!(session.hook("Stop"), Value::Null);
+}

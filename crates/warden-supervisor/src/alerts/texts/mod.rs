@@ -7,7 +7,7 @@ use warden_burn::CacheFailure;
 use warden_burn::quota::Limit;
 use warden_burn::wall::{Mode, Wall};
 use warden_core::policy::{Finding, Reason};
-use warden_core::text::{counted, in_short, is_among, thousands};
+use warden_core::text::{counted, in_short, thousands};
 use warden_core::time::{between, roughly};
 use warden_core::{
     AlertText, Cause, ChatName, Error, ErrorKind, Failure, Problem, RuntimeId, Timestamp,
@@ -20,22 +20,6 @@ const STOP_IT: &str = "If it should not go on, stop it in the chat.";
 
 fn command(words: &str) -> String {
     format!("session-warden {words}")
-}
-
-/// If `/warden` can do what the command of the alert `text` does, this adds a line that says so.
-pub fn with_chat_command(text: &str) -> String {
-    let line = |line: &str| match line.strip_prefix(&command("")) {
-        Some(words)
-            if is_among(
-                "status burn rotate resume",
-                words.split(' ').next().unwrap_or_default(),
-            ) =>
-        {
-            format!("{line}\nOr write this to the agent, in a private chat:\n/warden {words}")
-        }
-        _ => line.to_owned(),
-    };
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn kept_in(file: Option<&Path>) -> Option<String> {
