@@ -477,7 +477,8 @@ class B_WithTheOwnersCommand(unittest.TestCase):
     def test_only_the_owner_is_served_and_no_model_is_called(self):
         calls = len(lab.MODEL.read())
         self.reply(self.guest, "pause", "Only the owner")
-        lab.irc.bot.sendall(f":boss!u@h PRIVMSG #ops :bot: /warden why {self.guest.nick}\r\n".encode())
+        in_a_group = f":boss!u@h PRIVMSG #ops :bot: /warden why {self.guest.nick}\r\n"
+        lab.irc.bot.sendall(in_a_group.encode())
         until("the refusal", lambda: any("only that group" in text for _, text in lab.irc.said))
         self.assertEqual(json.loads(warden("status", "--json").stdout)["pauses"], [])
         self.reply(self.owner, "spending all", "this chat")
