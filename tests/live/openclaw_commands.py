@@ -33,7 +33,7 @@ class Commands:
         # Telegram has a route of its own for commands. Other services send them as plain text.
         for route in [{}, {"is_command": ""}]:
             for words in ["status", "spending"]:
-                self.assertIn(self.other_name, command(self.private, words, **route))
+                self.assertIn("beta: Room", command(self.private, words, **route))
                 reply = command(self.group, words, **route)
                 self.assertIn("this chat", reply.lower())
                 self.assertNotIn("Room", reply)
@@ -41,7 +41,7 @@ class Commands:
             self.assertIn("covers only that group", refused)
         self.assertEqual((len(MODEL.read()), self.other.history("rotate")), (calls, []))
         if HAS_SQLITE:  # The older gateway shows the agent the chat's latest messages.
-            self.assertNotIn(self.other_name, self.private.ask().text)
+            self.assertNotIn("beta: Room", self.private.ask().text)
 
     def test_nobody_else_can_use_it(self):
         calls = len(MODEL.read())

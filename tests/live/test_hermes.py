@@ -481,7 +481,7 @@ class B_WithTheOwnersCommand(unittest.TestCase):
         lab.irc.bot.sendall(in_a_group.encode())
         until("the refusal", lambda: any("only that group" in text for _, text in lab.irc.said))
         self.assertEqual(json.loads(warden("status", "--json").stdout)["pauses"], [])
-        self.reply(self.owner, "spending all", "this chat")
+        self.reply(self.owner, "spending all", "The agents used")
         self.reply(self.owner, f"status {self.guest.nick}", f"{self.guest.nick} (irc): idle")
         self.assertEqual(len(lab.MODEL.read()), calls)
 
