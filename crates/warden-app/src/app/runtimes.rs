@@ -29,6 +29,11 @@ impl App {
         found
     }
 
+    /// Finds the installation with this `id`.
+    pub fn runtime(&self, id: &RuntimeId) -> Option<Arc<dyn Runtime>> {
+        self.runtimes().into_iter().find(|runtime| runtime.id() == id)
+    }
+
     /// Builds the `Discovery` that `kind` needs to find its installations.
     pub fn discovery(&self, kind: &dyn RuntimeKind) -> Discovery {
         self.discovery_with(kind, self.own_program())

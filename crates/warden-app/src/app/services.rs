@@ -58,7 +58,7 @@ impl App {
         let app = self.clone();
         let own = given(&config.alerts.discord_bot_token).map(str::to_owned);
         let history = DiscordHistory::new(&config.alerts.discord_api_url, move |runtime, route| {
-            let found = app.runtimes().into_iter().find(|found| found.id() == runtime)?;
+            let found = app.runtime(runtime)?;
             let access = found.gateway()?.discord_access(route)?;
             let mut listener = Listener::new(access.token.as_ref().or(own.as_ref())?);
             listener.is_the_agent = access.token.is_some();

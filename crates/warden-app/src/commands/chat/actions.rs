@@ -17,7 +17,6 @@ const ASKED: &str = "the owner asked for it with /warden";
 /// How long a gateway is given to send our reply.
 const REPLY_TIME: Duration = Duration::from_secs(3);
 const MOST_TRIES: usize = 100;
-const NO_SESSION: &str = "This chat has no session yet.";
 
 impl Command {
     fn ensure_may_act(&self) -> Result<(), Refusal> {
@@ -32,14 +31,11 @@ impl Command {
         }
     }
 
-    /// The key of `chat`, if that chat has a session.
-    async fn with_session(&self, chat: SessionKey) -> Result<SessionKey, Refusal> {
-        let own = self.app.runtimes().into_iter().find(|own| *own.id() == self.place.runtime);
-        match own.ok_or_else(|| Refusal::Told(NO_SESSION.into()))?.read_state(&chat).await {
-            Ok(_) => Ok(chat),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Err(Refusal::Told(NO_SESSION.into()))
-            }
+    async fn ensure_session(&self, chat: &SessionKey) -> Result<(), Refusal> {
+        let no_session = || Refusal::Told("This chat has no session yet.".into());
+        match self.app.runtime(&self.place.runtime).ok_or_else(no_session)?.read_state(chat).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(no_session()),
             Err(error) => Err(error.into()),
         }
     }
@@ -64,7 +60,7 @@ impl Command {
 
     pub(super) async fn rotate(&mut self, text: &str) -> Reply {
         let chat = self.chat_named_in_full("rotate", text).await?;
-        let chat = self.with_session(chat).await?;
+        self.ensure_session(&chat).await?;
         self.ensure_may_act()?;
         let name = self.name(&chat);
         // To a gateway, the command is a message in this chat's session. A reset would be refused
@@ -183,9 +179,10 @@ impl Command {
             ("list", name) => return self.list_rules(name).await,
             _ => return self.list_rules(text).await,
         };
-        let chat = self.with_session(self.place.chat.clone()).await?;
+        let chat = &self.place.chat;
+        self.ensure_session(chat).await?;
         self.ensure_may_act()?;
-        match self.app.supervisor()?.change_rules(&self.place.runtime, &chat, change).await {
+        match self.app.supervisor()?.change_rules(&self.place.runtime, chat, change).await {
             Ok(rule) => Ok(format!("{done}: {}", quoted(rule.text))),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Ok("This chat has no such rule. /warden rules lists them, each with its id.".into())
@@ -196,7 +193,7 @@ impl Command {
 
     async fn list_rules(&mut self, text: &str) -> Reply {
         let chat = self.chat(text).await?;
-        let chat = self.with_session(chat).await?;
+        self.ensure_session(&chat).await?;
         let name = self.name(&chat);
         let rules = self.app.observer()?.rules(&self.place.runtime, &chat).await?;
         let lines: String =

@@ -49,8 +49,7 @@ impl Place {
     ) -> Result<Self> {
         let runtime = RuntimeId::new(runtime);
         let only_agent = || {
-            let own = app.runtimes().into_iter().find(|own| *own.id() == runtime)?;
-            let [profile] = own.agents()?.profiles().ok()?.try_into().ok()?;
+            let [profile] = app.runtime(&runtime)?.agents()?.profiles().ok()?.try_into().ok()?;
             Some(profile.agent)
         };
         let agent = agent.or_else(only_agent).ok_or_else(|| {
@@ -244,16 +243,9 @@ impl Command {
         }
     }
 
-    /// What the reply calls each of `chats`.
-    fn names<'a>(&self, chats: impl IntoIterator<Item = &'a SessionKey>) -> Vec<String> {
-        let chats: Vec<_> =
-            chats.into_iter().map(|chat| (self.place.runtime.clone(), chat)).collect();
-        let names = self.app.names(&self.app.runtimes(), chats.iter().map(|(id, key)| (id, *key)));
-        names.iter().map(|name| self.called(name)).collect()
-    }
-
+    /// What the reply calls `chat`.
     fn name(&self, chat: &SessionKey) -> String {
-        self.names([chat]).concat()
+        self.called(&self.app.names(&self.app.runtimes(), [(&self.place.runtime, chat)])[0])
     }
 
     fn called(&self, name: &ChatName) -> String {
