@@ -36,7 +36,7 @@ use warden_core::{
 #[rustfmt::skip]
 const SETTINGS: &[KindSetting] = &[
     KindSetting::new("codex_homes", ValueType::Paths,
-        "Further folders like `~/.codex`, one for each account. Those named like `~/.codex-work` are found without it.")
+        "The home folders of your other Codex accounts. Folders with a name like `~/.codex-work` are found without being listed.")
         .before("hermes_homes"),
 ];
 

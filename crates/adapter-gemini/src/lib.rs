@@ -19,7 +19,7 @@ use warden_core::{
 #[rustfmt::skip]
 const SETTINGS: &[KindSetting] = &[
     KindSetting::new("gemini_homes", ValueType::Paths,
-        "Further values of `GEMINI_CLI_HOME`, one for each account of Gemini CLI.")
+        "The value of `GEMINI_CLI_HOME` for each of your other Gemini CLI accounts.")
         .before("hermes_homes"),
 ];
 

@@ -15,13 +15,13 @@ use crate::{Archived, Hermes, Home};
 #[rustfmt::skip]
 const SETTINGS: &[KindSetting] = &[
     KindSetting::new("hermes_homes", ValueType::Paths,
-        "The homes of Hermes. Empty means all that are found.")
+        "The Hermes home folders to supervise. If empty, every one that can be found is supervised.")
         .before("hooks_folder"),
     KindSetting::new("hermes_unit", ValueType::Text,
-        "The systemd unit of a Hermes gateway; `{agent}` stands for the agent. Empty means the one of the usual names that runs it.")
+        "The name of the systemd unit that runs a Hermes gateway, in which `{agent}` stands for the agent's name. If empty, the usual names, such as `hermes-gateway`, are tried.")
         .before("hooks_folder"),
     KindSetting::new("hermes_bin", ValueType::Text,
-        "The `hermes` command. Empty means the one on `PATH`, or else the gateway's.")
+        "The path of the `hermes` program. If empty, it is looked up on `PATH`, or else taken from the gateway.")
         .before("hooks_folder"),
 ];
 

@@ -14,16 +14,16 @@ use crate::{Home, OpenClaw, Transcript};
 #[rustfmt::skip]
 const SETTINGS: &[KindSetting] = &[
     KindSetting::new("unmanaged_agents", ValueType::Words,
-        "OpenClaw's own pools of subagents, which are neither supervised nor reported unless its config declares them.")
+        "The agent names that OpenClaw uses for its own pools of subagents. They are neither supervised nor reported, unless OpenClaw's config declares them.")
         .with_default("claude, claude-code, main").before("dry_run"),
     KindSetting::new("openclaw_home", ValueType::Text,
-        "OpenClaw's state folder. Empty means wherever OpenClaw keeps it, and every profile.")
+        "The folder in which OpenClaw keeps its state. If empty, OpenClaw's usual folder and the folders of all its profiles are used.")
         .before("hooks_folder"),
     KindSetting::new("openclaw_quiet_limits_seconds", ValueType::Seconds,
-        "Our plugin shows a chat one notice of a limit, a fallback or a lost login in this time. 0 means all.")
+        "Show an OpenClaw chat at most one notice about a limit, a fallback model or a lost login in this many seconds. 0 shows every notice. This needs our plugin.")
         .before("wt_root"),
     KindSetting::new("openclaw_plain_errors", ValueType::Switch,
-        "Our plugin puts a raw error in plain words.")
+        "Replace raw error messages in OpenClaw chats with a plain sentence. This needs our plugin.")
         .before("wt_root"),
 ];
 

@@ -22,7 +22,7 @@ use warden_core::{
 #[rustfmt::skip]
 const SETTINGS: &[KindSetting] = &[
     KindSetting::new("opencode_data_homes", ValueType::Paths,
-        "Further values of `XDG_DATA_HOME`, one for each account of OpenCode.")
+        "The value of `XDG_DATA_HOME` for each of your other OpenCode accounts.")
         .before("hermes_homes"),
 ];
 

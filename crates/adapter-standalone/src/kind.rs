@@ -17,13 +17,13 @@ pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
 #[rustfmt::skip]
 const SETTINGS: &[KindSetting] = &[
     KindSetting::new("claude_projects", ValueType::Text,
-        "Claude Code's `projects` folder. Empty means those in `CLAUDE_CONFIG_DIR` and `~/.claude`.")
+        "Claude Code's `projects` folder, which holds its transcripts. If empty, the `projects` folders in `CLAUDE_CONFIG_DIR` and `~/.claude` are used.")
         .before("hermes_homes"),
     KindSetting::new("claude_config_dirs", ValueType::Paths,
-        "Further folders like `~/.claude`, one for each account. Those named like `~/.claude-work` are found without it.")
+        "The config folders of your other Claude Code accounts. Folders with a name like `~/.claude-work` are found without being listed.")
         .before("hermes_homes"),
     KindSetting::new("agent_path_map", ValueType::Text,
-        "The rules that name the agent of a session of your own. Empty means `agent-paths.env` beside `config.toml`, or else the bash tool's.")
+        "The file of rules that give your own sessions an agent name, based on their folder. If empty, `agent-paths.env` is read from beside `config.toml`, or else from the bash version of session-warden.")
         .before("hermes_homes"),
 ];
 

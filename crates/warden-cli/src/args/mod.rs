@@ -56,9 +56,9 @@ pub enum Command {
     },
     /// Supervise until stopped, as the service does
     Run(run::Run),
-    /// Look at every chat once, and do what is due
+    /// Check every chat once, and rotate or repair as needed
     Scan(scan::Pass),
-    /// Look at running turns once, and end those that are stuck
+    /// Check the running turns once, and end any that are stuck
     ReapStalls(scan::Pass),
     /// Check that everything works, and say how to repair it.
     ///
@@ -121,9 +121,9 @@ pub enum Command {
     Burn(crate::commands::burn::Burn),
     /// Test the forecast of limits on your own history.
     ///
-    /// It shows how early each limit that you hit would have been warned of.
+    /// For each limit that you hit, it shows how early you would have been warned.
     Calibrate {
-        /// List each limit that was hit, and why it was not warned of
+        /// List each limit that you hit, with how early the warning came or why there was none
         #[arg(long)]
         diagnose: bool,
     },
@@ -149,7 +149,7 @@ pub enum Command {
         /// Show only what an agent may see. The MCP server passes it
         #[arg(long, hide = true)]
         as_agent: bool,
-        /// Change nothing
+        /// Say what would be done, and do nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
@@ -161,7 +161,7 @@ pub enum Command {
     ///
     /// It also shows the week's pace, and which sessions are using the five-hour window.
     Walls(Which),
-    /// Show when a limit lifts, and where you can work now
+    /// Show when a limit resets, and where you can work now
     Wait,
     /// Save your session's work for the session after /clear.
     ///
@@ -169,7 +169,7 @@ pub enum Command {
     Seal {
         #[command(flatten)]
         which: Which,
-        /// Why, for `doctor --resume`
+        /// The reason for saving, which `doctor --resume` shows
         #[arg(long, default_value = "on request")]
         reason: String,
     },
@@ -179,7 +179,7 @@ pub enum Command {
     Keep {
         #[command(flatten)]
         which: Which,
-        /// Unpin it
+        /// Remove the protection
         #[arg(long)]
         off: bool,
     },
@@ -197,16 +197,19 @@ pub enum Command {
     ///
     /// Claude Code gives it the session's figures on standard input.
     Statusline {
-        /// Print only these parts, for a line of your own: mode, ctx, 5h, 7d, budget or cost, with commas between. Without figures on standard input, they are those of the open session in this folder
+        /// Print only these comma-separated parts, for your own status line: mode, ctx, 5h, 7d,
+        /// budget or cost. If standard input has no figures, the open session in this folder is
+        /// used
         #[arg(long, value_name = "NAMES")]
         segment: Option<String>,
-        /// Colour the segments, with a terminal's codes or with tmux's
+        /// Colour the segments with ANSI escape codes or with tmux's style codes
         #[arg(long, value_parser = ["ansi", "tmux"], requires = "segment")]
         color: Option<String>,
         /// Run this shell command too, and show its output first
         #[arg(long, value_name = "COMMAND")]
         after: Option<String>,
-        /// The same with the status line that this settings file names
+        /// Run the status line command from this Claude Code settings file too, and show its output
+        /// first
         #[arg(long, value_name = "FILE")]
         after_file: Option<PathBuf>,
     },
@@ -227,19 +230,19 @@ pub enum Command {
     },
     /// Offer status, handoff, note, recall and burn as MCP tools.
     ///
-    /// It talks on standard input and output.
+    /// It communicates over standard input and output.
     Mcp,
     /// Write down a fact, or the next step, for later sessions.
     ///
     /// Facts go to today's memory/YYYY-MM-DD.md. The next step and the goal go to your session's
     /// handoff.
     Note {
-        /// One fact each, or - for one on each line of standard input
+        /// The facts, one per argument. Give - to read one per line from standard input
         #[arg(required_unless_present_any = ["next", "objective", "done"])]
         facts: Vec<String>,
         #[command(flatten)]
         intent: handoffs::Intent,
-        /// Use this agent's folder
+        /// Use this agent's folder of daily notes
         #[arg(long)]
         agent: Option<String>,
     },
@@ -267,9 +270,11 @@ pub enum Command {
     ///
     /// A transcript goes where `claude --resume` finds it. Files come from a git checkpoint.
     Restore {
-        /// A number from `history`, a chat's name, a session's id, an archive's folder, or a checkpoint's name
+        /// What to restore: a number from `history`, a chat's name, a session's id, an archive's
+        /// folder, or a git checkpoint's name
         which: String,
-        /// The files or folders to take from a checkpoint. What they replace is kept in the state folder
+        /// The files or folders to restore from a git checkpoint. The files that they replace are
+        /// moved to the state folder
         paths: Vec<PathBuf>,
         /// Unpack into this folder instead
         #[arg(long, value_name = "FOLDER")]
@@ -283,12 +288,13 @@ pub enum Command {
     ///
     /// Where the runtime cannot do that, it says what you can do instead.
     Undo {
-        /// A number from `history`, an agent, or a chat's name. Without it, the last rotation
+        /// The rotation to undo: a number from `history`, an agent, or a chat's name. The default
+        /// is the last rotation
         which: Option<String>,
         /// One of that agent's chats: its name or its key
         #[arg(value_name = "CHAT")]
         channel: Option<String>,
-        /// Print which rotation that is, and change nothing
+        /// Print which rotation would be undone, and change nothing
         #[arg(long, short = 'n')]
         dry_run: bool,
     },
@@ -296,7 +302,7 @@ pub enum Command {
     Extract {
         /// The transcript of any runtime, the folder of an archive, or - for standard input
         file: PathBuf,
-        /// Print the handoff that it would leave. No model is called
+        /// Print the handoff that would be made from the transcript. No model is called
         #[arg(long)]
         handoff: bool,
     },
@@ -322,10 +328,10 @@ pub enum Command {
     /// Print the end of the log
     #[command(alias = "log")]
     Logs {
-        /// How many lines
+        /// How many lines to print
         #[arg(default_value_t = 50)]
         lines: usize,
-        /// Go on printing lines as they are added
+        /// Keep printing lines as they are added
         #[arg(long, short)]
         follow: bool,
     },
@@ -336,7 +342,7 @@ pub enum Command {
     },
     /// Print the manual page
     Man {
-        /// Write it to this folder instead, with a page for each command
+        /// Write the manual to this folder instead, with a page for each command
         #[arg(long, value_name = "FOLDER")]
         out: Option<PathBuf>,
     },

@@ -17,10 +17,10 @@ pub struct Asked {
     /// The chat's agent, if the installation has several
     #[arg(long)]
     agent: Option<String>,
-    /// The chat's whole key
+    /// The chat's full key
     #[arg(long)]
     channel: String,
-    /// The owner alone reads the reply, so it may tell of other chats
+    /// Only the owner can read the reply, so it may mention other chats
     #[arg(long)]
     private: bool,
     /// Rotate this chat, now that `/warden rotate` has been answered

@@ -11,7 +11,7 @@ use crate::output::{Done, YELLOW, say, say_json, say_table, warn};
 
 #[derive(clap::Subcommand)]
 pub enum ConfigAction {
-    /// List every setting, with its value and where that comes from
+    /// List every setting, with its value and where it was set
     List,
     /// Print one value
     Get {
@@ -22,11 +22,11 @@ pub enum ConfigAction {
     Set {
         /// The setting's name
         key: String,
-        /// Its new value
+        /// The new value
         #[arg(allow_hyphen_values = true)]
         value: String,
     },
-    /// Take a setting out of config.toml
+    /// Remove a setting from config.toml
     Unset {
         /// The setting's name
         key: String,

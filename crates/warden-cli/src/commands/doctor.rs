@@ -13,7 +13,8 @@ pub struct Asked {
     /// Send an alert if a check fails
     #[arg(long)]
     alert: bool,
-    /// First make the safe repairs: close secrets to other users, set a damaged store aside, and put the service back or restart it
+    /// First make the safe repairs: make files with secrets private, move a damaged database aside,
+    /// and reinstall or restart the service
     #[arg(long)]
     fix: bool,
     /// Say what --fix would repair, and send nothing
@@ -22,7 +23,7 @@ pub struct Asked {
     /// Check only whether a fresh Claude Code session could continue the work in this folder
     #[arg(long, conflicts_with_all = ["alert", "fix"])]
     pub resume: bool,
-    /// The same, and try the handoff on a model that has never seen the session
+    /// Like --resume, but also test the handoff on a model that has never seen the session
     #[arg(long, conflicts_with_all = ["alert", "fix"])]
     pub cold: bool,
     #[command(flatten)]

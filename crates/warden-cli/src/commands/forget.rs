@@ -16,18 +16,18 @@ pub struct Asked {
     /// The agent of the chat to forget
     #[arg(group = "what", requires = "channel")]
     agent: Option<String>,
-    /// That chat's key, or its whole name
+    /// The key or the full name of the chat to forget
     channel: Option<String>,
-    /// Forget one session instead: its id, the start of that, or its whole title
+    /// Forget one session instead, given by its id, the start of its id, or its full title
     #[arg(long, value_name = "ID", group = "what")]
     session: Option<String>,
-    /// Forget your own sessions in this folder and below it instead
+    /// Forget your own sessions in this folder and its subfolders instead
     #[arg(long, value_name = "FOLDER", group = "what")]
     project: Option<PathBuf>,
     /// List what would be deleted, and delete nothing
     #[arg(long, short = 'n')]
     pub dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }

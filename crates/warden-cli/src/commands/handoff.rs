@@ -19,7 +19,7 @@ pub struct Handoff {
     /// Only this chat of the agent: its name or its key
     #[arg(long, value_name = "CHAT")]
     pub channel: Option<String>,
-    /// Why, for the history
+    /// The reason to record in `history`
     #[arg(long)]
     pub reason: Option<String>,
     /// Succeed even if there is nothing to save
@@ -39,7 +39,7 @@ pub struct ModelSwitch {
     pub agent: String,
     /// The model, as its runtime names it
     pub model: String,
-    /// Restart the gateway afterwards, even where it does not need that
+    /// Restart the gateway afterwards, even if it does not need a restart
     #[arg(long)]
     pub restart: bool,
     /// Switch even if the handoff fails or a turn will not end

@@ -19,19 +19,19 @@ const PAYLOAD_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Health {
-    /// An agent, or the name or id of a chat or session. Without one, a status-line payload is read from standard
-    /// input, or else the session that runs the command is meant
+    /// An agent, or the name or id of a chat or session. The default is the session in Claude
+    /// Code's status line JSON on standard input, or else the session that runs the command
     pub name: Option<String>,
-    /// One of that agent's chats. The default is the fullest of the last day
+    /// One of that agent's chats. The default is the chat of the last day with the fullest context
     #[arg(value_name = "CHAT")]
     pub channel: Option<String>,
-    /// Only among this agent's chats
+    /// Look for the name only among this agent's chats
     #[arg(long)]
     pub agent: Option<String>,
-    /// Only in this installation, such as `hermes:ada`
+    /// Look for the name only in this installation, such as `hermes:ada`
     #[arg(long)]
     pub runtime: Option<String>,
-    /// Print the one line that can end a chat message
+    /// Print a one-line summary that an agent can add to the end of a chat message
     #[arg(long)]
     pub footer: bool,
 }

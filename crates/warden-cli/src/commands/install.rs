@@ -10,9 +10,9 @@ use crate::output::{Done, ask, confirm, fail_with_last, say, say_changes, say_js
 
 #[derive(clap::Args)]
 pub struct Asked {
-    /// Only this. The default is all that are found
+    /// Only this runtime, or only the service. The default is everything that is found
     target: Option<String>,
-    /// What is to run the service. The default is the first of these that works here
+    /// The service manager to use. The default is the first that works on this machine
     #[arg(long, value_name = "MANAGER")]
     with: Option<With>,
     /// Print the changes, and make none

@@ -14,12 +14,12 @@ pub enum Action {
     List,
     /// Turn a job on
     Enable {
-        /// The job's name in the list
+        /// The job's name, as `jobs list` shows it
         name: String,
     },
     /// Turn a job off
     Disable {
-        /// The job's name in the list
+        /// The job's name, as `jobs list` shows it
         name: String,
     },
 }

@@ -13,13 +13,13 @@ pub struct Asked {
     /// Print the changes, and make none
     #[arg(long, short = 'n')]
     dry_run: bool,
-    /// Take the migration back
+    /// Undo the migration
     #[arg(long)]
     undo: bool,
-    /// Ask no questions. Archives are then kept for good
+    /// Ask no questions. Archives are then never deleted, unless you give --adopt-retention
     #[arg(long, short)]
     yes: bool,
-    /// Delete archives after as many days as the bash tool did
+    /// Delete archives after the same number of days as the bash version did
     #[arg(long, conflicts_with = "undo")]
     adopt_retention: bool,
 }

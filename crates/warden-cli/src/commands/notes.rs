@@ -15,7 +15,7 @@ use crate::output::{Done, say, say_json};
 pub enum MemoryAction {
     /// Move the daily notes that are older than KEEP_DAYS into archive/
     Rotate {
-        /// Use this agent's folder
+        /// Use this agent's folder of daily notes
         #[arg(long)]
         agent: Option<String>,
         /// Print what would be moved, and do nothing

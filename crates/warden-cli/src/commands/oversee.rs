@@ -12,19 +12,19 @@ use crate::output::{Done, say};
 
 #[derive(clap::Args)]
 pub struct Asked {
-    /// The folder whose changed files are counted
+    /// Count the changed files in this folder
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<String>,
-    /// The length of a cycle [default: 180]
+    /// How many seconds pass between two checks [default: 180]
     #[arg(long, value_name = "SECONDS", value_parser = interval)]
     interval: Option<Duration>,
-    /// A subagent is stuck after this many cycles without progress [default: 4]
+    /// Report a subagent as stuck after this many checks without progress [default: 4]
     #[arg(long, value_name = "CYCLES", value_parser = clap::value_parser!(u64).range(1..))]
     max_stale: Option<u64>,
     /// Say aloud when a subagent has gone quiet or is stuck
     #[arg(long)]
     voice: bool,
-    /// Make one cycle, and exit
+    /// Check once, and exit
     #[arg(long)]
     once: bool,
 }

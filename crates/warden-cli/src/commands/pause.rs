@@ -24,13 +24,13 @@ pub struct Check {
     /// The agent
     #[arg(long)]
     agent: String,
-    /// Its installation, such as `openclaw`
+    /// The agent's installation, such as `openclaw`
     #[arg(long)]
     runtime: String,
     /// The chat whose turn is about to make a call. The turn is stopped if the agent is over a budget
     #[arg(long)]
     channel: Option<String>,
-    /// This is the turn's first call, so a pause by hand stops it too
+    /// This is the turn's first model call, so also stop the turn if the agent was paused by hand
     #[arg(long, requires = "channel")]
     first_call: bool,
 }

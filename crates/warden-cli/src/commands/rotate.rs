@@ -17,7 +17,7 @@ pub struct Rotation {
     /// One of that agent's chats: its name or its key
     #[arg(value_name = "CHAT")]
     pub channel: Option<String>,
-    /// Why, for the history
+    /// The reason to record in `history`
     #[arg(default_value = "MANUAL")]
     pub reason: String,
     /// The installation, such as `openclaw:work`, if several have this chat

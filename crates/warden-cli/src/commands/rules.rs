@@ -12,7 +12,8 @@ use crate::output::{BOLD, Done, say, say_in, say_json};
 pub struct Asked {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The agent of the chat. Without it, the rules are those of your Claude Code sessions in this project
+    /// Use the rules of this agent's chat. The default is the rules of your Claude Code sessions in
+    /// this project
     #[arg(long, global = true)]
     agent: Option<String>,
     /// The chat's name or key, if the agent has several
@@ -27,15 +28,15 @@ pub struct Asked {
 enum Action {
     /// List the rules, newest first. This is the default
     List,
-    /// Pin a rule. It stays until you drop it
+    /// Add a rule. It stays until you drop it
     Add {
         /// The rule
         #[arg(required = true)]
         words: Vec<String>,
     },
-    /// Drop a rule, whether you pinned it or a summary quoted it
+    /// Drop a rule, whether you added it or a summary recorded it
     Drop {
-        /// Its id in the list, or the start of that
+        /// The rule's id, as `rules list` shows it, or the start of the id
         id: String,
     },
 }

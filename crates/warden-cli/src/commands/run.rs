@@ -8,13 +8,14 @@ use crate::output::Done;
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// Only record in `history` what would be done, as a trial beside another supervisor
+    /// Only record in `history` what would be done. Use this to try session-warden while another
+    /// supervisor is running
     #[arg(long, short = 'n')]
     dry_run: bool,
-    /// Write to the log alone, and not to the terminal too
+    /// Write only to the log, not to the terminal
     #[arg(long, short)]
     quiet: bool,
-    /// Exit at once if a daemon runs already, and do not stand by
+    /// If a daemon is already running, exit at once instead of waiting to take over
     #[arg(long)]
     unless_running: bool,
 }

@@ -12,7 +12,7 @@ use crate::output::{
 
 #[derive(clap::Subcommand)]
 pub enum NotifyAction {
-    /// Send a test alert by every way that is set up
+    /// Send a test alert to every destination that is set up
     Test,
 }
 

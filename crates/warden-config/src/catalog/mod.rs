@@ -60,14 +60,14 @@ impl From<&KindSetting> for Setting {
 
 /// session-warden's own settings, under the headings of the settings page.
 static SECTIONS: [(&str, &[Setting]); 8] = [
-    ("Limits", LIMITS),
-    ("Supervising", GENERAL),
+    ("Thresholds and budgets, for all agents or for one", LIMITS),
+    ("Supervision, summaries and paths", GENERAL),
     ("Alerts", ALERTS),
-    ("Upkeep", UPKEEP),
-    ("The fleet", FLEET),
-    ("Learning", LEARNING),
-    ("Inside Claude Code", USER_ONLY),
-    ("Inside Claude Code, also for one project", PROJECT_SETTABLE),
+    ("Jobs, cleanup and health checks", UPKEEP),
+    ("Fleet tools", FLEET),
+    ("Learning from past work", LEARNING),
+    ("Your own sessions", USER_ONLY),
+    ("Settings that a project can also set", PROJECT_SETTABLE),
 ];
 
 /// Every setting: session-warden's own, and those of the kinds of runtime that it is built with.

@@ -11,8 +11,8 @@ mod text;
 
 #[derive(clap::Args)]
 pub struct Burn {
-    /// How far to look back, such as 5h, 7d, today, yesterday or all. The default is all for rows
-    /// that are periods, and otherwise burn_window_seconds
+    /// How far to look back, such as 5h, 7d, today, yesterday or all. The default is all if --by is
+    /// a period of time, and otherwise the setting burn_window_seconds
     #[arg(long, conflicts_with = "since")]
     window: Option<String>,
     /// What each row stands for: session, agent, model, project, day, week, month or block (of
@@ -34,7 +34,7 @@ pub struct Burn {
     /// Only your own sessions, which no gateway runs
     #[arg(long)]
     solo: bool,
-    /// The zone of days and times, such as Europe/Paris. The default is the machine's
+    /// The time zone for dates and times, such as Europe/Paris. The default is this machine's
     #[arg(long)]
     timezone: Option<String>,
     /// Print the rows as CSV

@@ -20,17 +20,17 @@ pub struct Parity {
     /// `heal` also installs each official plugin that is missing, and restarts the gateway
     #[arg(value_parser = ["check", "heal"], default_value = "check")]
     action: String,
-    /// Only check
+    /// Only check, even with `heal`
     #[arg(long, short = 'n')]
     pub dry_run: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Update {
-    /// A version or a tag
+    /// The version or npm tag to install
     #[arg(default_value = "latest", conflicts_with = "rollback")]
     version: String,
-    /// Go back to the package that was there before
+    /// Go back to the version that was installed before the last update
     #[arg(long)]
     rollback: bool,
     /// Print what would be done, and do nothing

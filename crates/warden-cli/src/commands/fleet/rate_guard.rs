@@ -7,13 +7,14 @@ use crate::output::{Done, Failure, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Asked {
-    /// Look once, and change what is due. It is the default
+    /// Check the limits once, and move agents as needed. This is the default
     #[arg(long, conflicts_with = "status")]
     once: bool,
-    /// Print what is demoted, and change nothing
+    /// Print which agents have been moved off a provider, and change nothing
     #[arg(long)]
     status: bool,
-    /// Give every agent its own chain back now, until the limit's reset
+    /// Move every agent back to its own models now, and do not move it again before the limit
+    /// resets
     #[arg(long, conflicts_with = "status")]
     restore: bool,
     /// Print what would be done, and do nothing

@@ -18,13 +18,13 @@ pub struct Which {
 pub enum Action {
     /// Start each server that is not running, or whose definition has changed
     Start(Which),
-    /// Stop them
+    /// Stop the servers
     Stop(Which),
-    /// Stop them, and start them again
+    /// Stop the servers, and start them again
     Restart(Which),
-    /// Show how each is doing. Exits 1 unless all are running
+    /// Show each server's state. Exits 1 unless all are running
     Status(Which),
-    /// The same as `start`, and silent under cron unless one fails
+    /// Like `start`, but silent under cron unless a server fails
     Ensure(Which),
     #[command(hide = true)]
     Keep,

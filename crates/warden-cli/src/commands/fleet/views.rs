@@ -13,7 +13,7 @@ use crate::output::{Done, say, say_json, stdout_is_terminal, warn};
 
 #[derive(clap::Args)]
 pub struct Top {
-    /// The seconds between two frames
+    /// How many seconds pass between two updates of the screen
     #[arg(long, default_value = "2", value_parser = seconds)]
     interval: Duration,
     /// Print this many frames as plain text. Without a terminal, one is printed
@@ -31,10 +31,11 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 #[derive(clap::Args)]
 pub struct Board {
-    /// The folder to write to, in place of `fleet_out`
+    /// The folder to write to. The default is the setting `fleet_out`
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
-    /// Show every agent and loop, with chats, folders and commands. It goes to the state folder, unless you give --out
+    /// Show every agent and scheduled job, with chats, folders and commands. The page is written to
+    /// the state folder, unless you give --out
     #[arg(long)]
     private: bool,
     /// Write only costs.json or timers.json

@@ -16,7 +16,7 @@ use crate::output::{Done, say, say_changes, say_json, say_table, stdout_is_termi
 pub enum Action {
     /// Make a worktree and a branch for a task, and print its path
     Start {
-        /// A path, or the name of a folder in your home folder or one below that
+        /// The repository: a path, or a NAME that is found at `~/NAME` or `~/*/NAME`
         repo: String,
         /// A short name for the task
         task: String,
@@ -26,11 +26,11 @@ pub enum Action {
         /// The worktree's folder
         #[arg(default_value = ".")]
         path: PathBuf,
-        /// Remove it anyway. What is in no commit goes into a stash
+        /// Remove the worktree even if its work is not pushed. Uncommitted changes are stashed
         #[arg(long, short)]
         force: bool,
     },
-    /// List them, and whether their work is safe
+    /// List the worktrees, and whether their work is safe
     List,
 }
 

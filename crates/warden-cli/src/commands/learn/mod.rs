@@ -47,7 +47,7 @@ pub enum Command {
     ApplyLessons {
         /// The agent
         agent: String,
-        /// Those of every day, and not only the latest
+        /// Add the lessons from every day, not only from the latest
         #[arg(long)]
         all: bool,
         #[command(flatten)]
@@ -64,7 +64,7 @@ pub enum Command {
     PromoteSkill {
         #[command(flatten)]
         draft: review::Named,
-        /// For all agents of its runtime
+        /// Give the skill to all agents of the same runtime
         #[arg(long)]
         shared: bool,
         #[command(flatten)]
@@ -72,7 +72,7 @@ pub enum Command {
     },
     /// Handle the buttons on our Discord bot's messages.
     ///
-    /// It goes on until it is stopped. `run` does this too.
+    /// It runs until you stop it. The daemon (`run`) handles these buttons too.
     HarvestActions,
     /// Give agents fixed tasks, and score their answers.
     ///
@@ -90,7 +90,7 @@ pub enum Command {
     EvalMemory {
         #[command(flatten)]
         scope: Scope,
-        /// Write this agent's cases, and test nothing
+        /// Write the test questions for this agent, and run no test
         #[arg(long, value_name = "AGENT", conflicts_with = "agent")]
         generate: Option<String>,
     },
@@ -115,7 +115,7 @@ pub struct Scope {
     /// Only this agent
     #[arg(long)]
     agent: Option<String>,
-    /// Print the result, and write and send nothing. The models are still asked
+    /// Print the result, but do not save or send it. Models may still be called
     #[arg(long, short = 'n')]
     dry_run: bool,
 }

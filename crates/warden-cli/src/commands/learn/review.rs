@@ -13,19 +13,19 @@ const DECIDED_BY_COMMAND: &str = "a command";
 
 #[derive(clap::Subcommand)]
 pub enum Lessons {
-    /// Show the lessons that wait, each with its number and its evidence
+    /// List the proposed lessons, with their numbers and evidence
     List {
-        /// Only this agent's
+        /// Only this agent
         agent: Option<String>,
     },
-    /// Set lessons aside, so that they are never proposed again
+    /// Reject lessons, so that they are never proposed again
     Reject {
         /// The agent
         agent: String,
-        /// Their numbers in the list
+        /// The lessons' numbers, as `lessons list` shows them
         #[arg(required_unless_present = "all")]
         numbers: Vec<usize>,
-        /// All that wait
+        /// Reject all of the agent's proposed lessons
         #[arg(long, conflicts_with = "numbers")]
         all: bool,
     },
@@ -35,24 +35,24 @@ pub enum Lessons {
 pub struct Named {
     /// The agent
     agent: String,
-    /// The draft's name
+    /// The name of the proposed skill
     skill: String,
 }
 
 #[derive(clap::Subcommand)]
 pub enum Skills {
-    /// Show the drafts that wait
+    /// List the proposed skills
     List {
-        /// Only this agent's
+        /// Only this agent
         agent: Option<String>,
     },
-    /// Print a draft
+    /// Print a proposed skill
     Show(Named),
-    /// Set a draft aside, so that its name is never proposed again
+    /// Reject a skill, so that its name is never proposed again
     Reject(Named),
-    /// Post a new Discord card for each draft that waits
+    /// Post a new Discord card for each proposed skill
     Cards {
-        /// Only this agent's
+        /// Only this agent
         agent: Option<String>,
     },
     /// What our OpenClaw plugin runs for a click on a card

@@ -12,15 +12,16 @@ use crate::output::{Done, Failure, say, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Asked {
-    /// The tool to continue in, such as codex, or one of its accounts, such as claude:work. The default
-    /// is the one that the work was in
+    /// The tool to continue in, such as codex, or one of its accounts, such as claude:work. The
+    /// default is where the work was being done
     #[arg(long = "in", value_name = "TOOL")]
     tool: Option<String>,
-    /// The name of the session whose work it is, or the start of its id. The default is the one that was last
-    /// cut off here
+    /// The session to continue, by its name or the start of its id. The default is the session that
+    /// was last cut off in this folder
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
-    /// Wait until the limit lifts, and continue in the same tool unless that has already happened
+    /// Wait until the limit resets, then continue in the same tool, unless the work has already
+    /// been continued
     #[arg(long, conflicts_with = "tool")]
     after_reset: bool,
     /// Print the new session's first prompt, and start nothing

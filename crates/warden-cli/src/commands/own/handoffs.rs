@@ -13,13 +13,13 @@ use crate::output::{Done, say, say_json, warn};
 
 #[derive(clap::Args)]
 pub struct Intent {
-    /// The one step to take next, for the handoff of your session. "" takes it back
+    /// Write the next step into your session's handoff. Give "" to remove it
     #[arg(long, value_name = "STEP", allow_hyphen_values = true)]
     pub next: Option<String>,
-    /// What would finish the work, likewise
+    /// Write the goal of the work into your session's handoff. Give "" to remove it
     #[arg(long, value_name = "GOAL", allow_hyphen_values = true)]
     pub objective: Option<String>,
-    /// Close an open item of that handoff, such as o-1a2b3c4d
+    /// Mark an open item in your session's handoff as done, by its id, such as o-1a2b3c4d
     #[arg(long, value_name = "ID")]
     done: Vec<String>,
     #[command(flatten)]

@@ -17,8 +17,8 @@ use crate::output::{Done, say, say_changes, say_json, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The session's name, or the start of its id. The default is the session that runs the command,
-    /// or else the last one of this branch
+    /// The session's name, or the start of its id. The default is the session that runs the
+    /// command, or else the last session on this git branch
     #[arg(long, value_name = "NAME")]
     pub session: Option<String>,
 }

@@ -14,10 +14,10 @@ use crate::output::{Done, ask, fail_with_last, say, say_json, say_table, termina
 pub struct Asked {
     /// Only these sessions: their names, or the start of their ids
     sessions: Vec<String>,
-    /// End them without asking
+    /// End the sessions without asking
     #[arg(long, short)]
     yes: bool,
-    /// Only list them
+    /// Only list the sessions
     #[arg(long, short = 'n')]
     pub dry_run: bool,
 }
