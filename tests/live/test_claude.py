@@ -175,7 +175,7 @@ class Handoffs(unittest.TestCase):
 
         terminal.clear()
         sent = terminal.turn("Something else")
-        self.assertEqual(sent.count("To take that work up"), 1)
+        self.assertEqual(sent.count("To continue that work"), 1)
         self.assertNotIn("## Next action", sent)
 
     def test_reboot_is_one_step_in_tmux_and_leaves_a_draft_alone(self):

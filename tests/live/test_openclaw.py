@@ -140,7 +140,7 @@ class B_WithThePlugin(unittest.TestCase):
                     self.assertIn(expected, request.system)
                 self.assertIn(fact, found(chat, "own"))
                 pried = found(Chat(agent), "other")
-                self.assertRegex(pried, "Nothing has those words|These are records")
+                self.assertRegex(pried, "Nothing was found|These are records")
                 self.assertNotIn("4471", pried)
 
     @only_if_long

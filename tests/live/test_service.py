@@ -60,7 +60,7 @@ class Service(unittest.TestCase):
         self.succeeds("install")
         self.assertEqual(len(crontab().splitlines()), 1, "there was no crontab before")
         crontab(FOREIGN)
-        self.assertIn("[FAIL] service: cron no longer has it", warden("doctor").stdout)
+        self.assertIn("[FAIL] service: its entry in cron has changed", warden("doctor").stdout)
         warden("doctor", "--fix")
         self.assertEqual(json.loads(self.succeeds("install", "--json").stdout)["changes"], [])
         *foreign, line = crontab().splitlines(keepends=True)

@@ -87,7 +87,7 @@ class Continuing(Case):
         self.assert_has_the_work(codex.sent(0))
         window.send("Also the metrics", "usage limit")
         until("the limit is recorded", lambda: self.state_of(desk, "codex")["status"] == "failed")
-        self.assert_has(desk.run("session-warden", "wait"), "Codex: HARD_STOPPED", "reopens in 1")
+        self.assert_has(desk.run("session-warden", "wait"), "Codex: HARD_STOPPED", "resets in 1")
         self.assertEqual(codex.metered(), codex.served())
 
         Window(desk, "back", "session-warden continue --in claude").until_shown("CLAUDE-GOES-ON")

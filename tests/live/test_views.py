@@ -281,7 +281,7 @@ class Updating(unittest.TestCase):
         run("npm", "install", "--global", "--prefix", home / "npm", "openclaw@1.0.0", **env)
         for arguments, code, told, version in [
             (["--rollback"], 1, "no earlier package", "1.0.0"),
-            (["npm:evil"], 1, "is no version", "1.0.0"),
+            (["npm:evil"], 1, "is neither a version", "1.0.0"),
             (["--dry-run"], 0, "Would replace", "1.0.0"),
             ([], 1, "no plugin provides it", "2.0.0"),
             (["9.9.9"], 1, "old version is still installed", "2.0.0"),

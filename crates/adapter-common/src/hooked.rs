@@ -175,7 +175,9 @@ impl HookedSessions for Sessions {
         match project {
             Some(_) if checks.is_empty() => vec![Check::warn(
                 install_name,
-                format!("{name} does not run our hooks, so handoffs are not handed back"),
+                format!(
+                    "{name} does not run our hooks, so a session does not get its handoff after a compaction"
+                ),
                 format!("session-warden install {install_name}"),
             )],
             _ => checks,

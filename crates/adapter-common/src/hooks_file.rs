@@ -109,7 +109,7 @@ impl HookSet {
         }
         let root =
             CstRootNode::parse(json, &ParseOptions::default()).map_err(|error| fault(&error))?;
-        let top = root.object_value().ok_or_else(|| fault(&"it holds no object"))?;
+        let top = root.object_value().ok_or_else(|| fault(&"it is not a JSON object"))?;
         Ok(HooksFile { top, hooks: self, path: path.into(), mark, root })
     }
 

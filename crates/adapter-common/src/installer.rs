@@ -165,9 +165,11 @@ impl HooksInstaller {
                 format!("{shown} runs {gone}, which is not there"),
                 install,
             ),
-            None if found.len() < events.len() => {
-                Check::warn(install_name, format!("hooks of ours are missing in {shown}"), install)
-            }
+            None if found.len() < events.len() => Check::warn(
+                install_name,
+                format!("some of our hooks are missing in {shown}"),
+                install,
+            ),
             None if !self.context.is_enabled => Check::warn(
                 install_name,
                 "the hooks are switched off",

@@ -48,7 +48,7 @@ impl RuntimeKind for GeminiKind {
         info.shell_variable = "GEMINI_CLI";
         info.program = "gemini";
         info.plan_provider = "google";
-        info.unrecorded_calls = "calls that choose a model, compress a chat or title one";
+        info.unrecorded_calls = "calls that choose a model, compress a chat or write its title";
         info.how_to_resume = "Resume it yourself, in its folder: gemini --resume";
         info
     }

@@ -28,7 +28,7 @@ fn identify(path: &Path) -> Result<(String, Header)> {
     let id = strings_of(&start, "sessionId").into_iter().next().ok_or_else(|| {
         match start.is_empty() {
             true => Error::new(ErrorKind::NotFound, "it is empty").at(path),
-            false => Error::invalid(path, "it does not begin as a chat of Gemini CLI does")
+            false => Error::invalid(path, "it does not look like a Gemini CLI chat")
                 .remedy("Update session-warden, or move the file away if it is damaged"),
         }
     })?;

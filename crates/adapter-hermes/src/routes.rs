@@ -57,7 +57,7 @@ fn file(home: &Home) -> PathBuf {
 }
 
 fn entries_in(path: &Path, bytes: &[u8]) -> Result<Map<String, Value>> {
-    let damaged = |error| Error::invalid(path, format!("it holds no JSON object: {error}"));
+    let damaged = |error| Error::invalid(path, format!("it is not a JSON object: {error}"));
     serde_json::from_slice(bytes).map_err(|error| damaged(error).remedy("Restore it from a backup"))
 }
 

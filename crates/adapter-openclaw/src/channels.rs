@@ -177,7 +177,8 @@ impl OpenClaw {
                 channels.iter().map(|(id, state)| self.channel_check(id, *state)).collect()
             }
             Err(fault) => {
-                let finding = format!("those of {} cannot be checked: {fault}", self.0.home.id);
+                let finding =
+                    format!("the channels of {} cannot be checked: {fault}", self.0.home.id);
                 vec![Check::warn("channels", finding, "session-warden channel-parity check")]
             }
         }
@@ -205,7 +206,7 @@ impl OpenClaw {
             if !id.starts_with(|c: char| c.is_ascii_lowercase())
                 || !id.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'))
             {
-                healing.faults.push(format!("{id:?} is no name of an official plugin"));
+                healing.faults.push(format!("{id:?} is not the name of an official plugin"));
                 continue;
             }
             let note = folder.join(format!("{id}.tried"));

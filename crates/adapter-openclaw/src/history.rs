@@ -47,8 +47,9 @@ pub enum Take {
 
 impl Locator {
     pub fn of(source: &Source) -> Result<Self> {
-        let unknown =
-            |_| Error::new(ErrorKind::Invalid, format!("{} is no OpenClaw source", source.id));
+        let unknown = |_| {
+            Error::new(ErrorKind::Invalid, format!("{} is not an OpenClaw transcript", source.id))
+        };
         serde_json::from_str(&source.id).map_err(unknown)
     }
 

@@ -47,7 +47,7 @@ impl Package {
         let real = program.canonicalize().map_err(|error| Error::io("read", &program, &error))?;
         let folder = real.ancestors().skip(1).take(3).find(|folder| version_in(folder).is_some());
         let unknown = || {
-            Error::invalid(&program, "it is no link into OpenClaw's package")
+            Error::invalid(&program, "it is not a link into OpenClaw's package")
                 .remedy("Set OPENCLAW_BIN to that link")
         };
         Ok(Self { folder: folder.ok_or_else(unknown)?.into(), env: env.clone() })
@@ -126,7 +126,7 @@ impl Package {
             true => self.prefix().map(drop),
             false => Err(Error::new(
                 ErrorKind::Invalid,
-                format!("{version:?} is no version, such as 2026.9.6, and no tag"),
+                format!("{version:?} is neither a version, such as 2026.9.6, nor a tag"),
             )),
         }
     }

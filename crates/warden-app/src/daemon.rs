@@ -215,7 +215,7 @@ impl Running {
                 "All else goes on as usual.",
             )
             .to_run(
-                "Until that is mended, review the skills in a terminal:",
+                "Until that is fixed, review the skills in a terminal:",
                 "session-warden skills",
             )
             .detail(app.serve_clicks(bot, supervisor).await)
@@ -260,7 +260,7 @@ impl Running {
         match self.1.condition() {
             Ok(now) if is_recent(now.since_scan) && is_recent(now.since_reap) => None,
             Ok(_) => Some(format!(
-                "no pass has begun for {}. See `session-warden doctor`",
+                "no scan has begun for {}. See `session-warden doctor`",
                 roughly(limit)
             )),
             Err(fault) => Some(fault.to_string()),

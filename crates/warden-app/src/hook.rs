@@ -65,7 +65,7 @@ pub fn answer(
                 how_to_continue(&app, &guard, limit)
             });
             if settings_error.is_some() {
-                text += "\nsession-warden: a setting is at fault; see `session-warden config`";
+                text += "\nsession-warden: a setting is invalid; see `session-warden config`";
             }
             (app, text, error)
         }
@@ -83,7 +83,7 @@ pub fn answer(
 
 /// Says when the used-up `limit` of the account of `guard` lifts, and how the work can go on.
 fn how_to_continue(app: &App, guard: &Guard, limit: &Limit) -> String {
-    let lifts = limit.resets_at.map(|at| format!("It lifts {}. ", weekday_and_time(at)));
+    let lifts = limit.resets_at.map(|at| format!("It resets {}. ", weekday_and_time(at)));
     lifts.unwrap_or_default() + &app.how_to_continue(Some(guard))
 }
 

@@ -29,7 +29,7 @@ pub fn parse(
         let examples = "2026-03-01, 2026-03-01T09:30, today, yesterday or 7d";
         Error::new(
             ErrorKind::Invalid,
-            format!("{flag} {text} is no date, time or length, such as {examples}"),
+            format!("{flag} {text} is not a date, a time or a length of time, such as {examples}"),
         )
     })
 }

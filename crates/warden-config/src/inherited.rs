@@ -32,7 +32,7 @@ impl Remark {
     }
 
     fn passed_over(source: String, why: &str) -> Self {
-        Self { source, text: format!("the line is passed over: {why}"), is_suspect: true }
+        Self { source, text: format!("the line is ignored: {why}"), is_suspect: true }
     }
 }
 

@@ -7,7 +7,7 @@ use warden_host::files;
 
 use crate::Folders;
 
-const REMEDY: &str = r#"Correct the file. In dollars for a million tokens, a right one is {"models": {"my-model": {"in": 3, "out": 15}}}"#;
+const REMEDY: &str = r#"Correct the file. In dollars for a million tokens, a valid entry is {"models": {"my-model": {"in": 3, "out": 15}}}"#;
 
 /// Loads the built-in prices, and overrides them with the bash tool's `cost-rates.json` and then
 /// the user's `prices.json`.

@@ -36,7 +36,7 @@ impl Check {
         };
         let finding = format!(
             "{program} {version} is newer than {tested}, the newest that this session-warden was \
-             tested with. Update session-warden, and check that it reads your chats rightly"
+             tested with. Update session-warden, and check that it reads your chats correctly"
         );
         (numbers(version) > numbers(tested))
             .then(|| Self::warn("version", finding, "session-warden status"))

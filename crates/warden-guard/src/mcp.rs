@@ -68,7 +68,7 @@ impl Server {
     }
 
     #[tool(
-        description = "Load the last handoff of this branch, checked against the files; or seal this session's"
+        description = "Load the last handoff of this branch, checked against the files; or save this session's"
     )]
     async fn handoff(&self, Parameters(asked): Parameters<Handoff>) -> CallToolResult {
         let command = if asked.seal == Some(true) { "seal" } else { "resume --as-agent" };

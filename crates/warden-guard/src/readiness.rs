@@ -44,11 +44,11 @@ impl Guard {
             session.as_ref().and_then(|id| self.record(id).load(file::STATUS_RECORD));
         checks.extend((!self.sessions.is_only_observed()).then(|| match recorded {
             Some(recorded) => {
-                Check::ok("sensor", format!("it ran {} ago", roughly(between(recorded.at, self.now))))
+                Check::ok("limits", format!("the status line reported them {} ago", roughly(between(recorded.at, self.now))))
             }
             None => Check::warn(
-                "sensor",
-                "no status line has run for this session, so its walls are unseen; it first runs after a message",
+                "limits",
+                "no status line has run for this session, so its limits are unknown; it first runs after a message",
                 format!("session-warden install {}", self.kind.install_name)), }));
         let found =
             self.resumption(session.as_deref(), folder).or_else(|_| self.resumption(None, folder));
@@ -63,8 +63,10 @@ impl Guard {
 
         let saved = &found.saved;
         let ago = |at| roughly(between(at, self.now));
-        let sealed =
-            saved.seal.as_ref().map(|seal| format!(", sealed {} ago ({})", ago(seal.at), seal.why));
+        let sealed = saved
+            .seal
+            .as_ref()
+            .map(|seal| format!(", saved to disk {} ago ({})", ago(seal.at), seal.why));
         checks.push(Check::ok(
             "handoff",
             format!("refreshed {} ago{}", ago(saved.at), sealed.unwrap_or_default()),
@@ -82,7 +84,7 @@ impl Guard {
         checks.push(match &found.changes.lines()[..] {
             [] => Check::ok(
                 "files",
-                format!("{} tracked, {hashed} by their hash, and none has changed", prints.len()),
+                format!("{} are named in the handoff, {hashed} were checked by their hash, and none has changed", prints.len()),
             ),
             changes => Check::warn("files", changes.join("; "), SEAL),
         });

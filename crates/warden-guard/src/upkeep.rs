@@ -28,7 +28,8 @@ impl Job for Checkpointing {
             let guard = Guard { now: supervisor.now(), ..guard.clone() };
             let sealed = blocking(move || guard.checkpoint_all()).await;
             results.push(
-                sealed.map(|count| format!("open {name} sessions that were sealed: {count}")),
+                sealed
+                    .map(|count| format!("open {name} sessions whose handoff was saved: {count}")),
             );
         }
         // Errors are returned only after the loop, so that a failure in one runtime does not keep

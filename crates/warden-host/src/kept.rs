@@ -40,7 +40,7 @@ impl KeptMessages {
     /// Deletes the message with this `name`, if it is still there.
     pub fn forget(&self, name: &str) -> Result<()> {
         if Path::new(name).file_name().is_none_or(|own| own != name) {
-            return Err(Error::new(ErrorKind::Invalid, format!("{name} is no kept message")));
+            return Err(Error::new(ErrorKind::Invalid, format!("{name} is not a kept message")));
         }
         files::remove(&self.0.join(name)).map(drop)
     }

@@ -94,7 +94,7 @@ impl Learning {
         let Some((verb, (agent, name))) =
             parts.filter(|(verb, _)| BUTTONS.iter().any(|own| own.1 == *verb))
         else {
-            return Reaction::of(false, "This is no button of session-warden's.");
+            return Reaction::of(false, "This is not one of session-warden's buttons.");
         };
         let agent = match self.agent(supervisor, agent) {
             Ok(agent) => agent,

@@ -88,7 +88,7 @@ impl Skill {
             (
                 self.quotes.iter().map(|quote| plain_words(quote)).collect::<BTreeSet<_>>().len()
                     < 2,
-                "it has not two different quotes",
+                "it lacks two different quotes",
             ),
         ];
         let fault = faults.into_iter().find_map(|(holds, why)| holds.then(|| why.to_owned()));

@@ -45,7 +45,7 @@ pub fn lines_of<T: DeserializeOwned>(
         records.push(record);
     }
     if records.is_empty() {
-        Err(Error::invalid(path, "it has no line to go by"))
+        Err(Error::invalid(path, "it has no usable line"))
     } else {
         Ok(records)
     }

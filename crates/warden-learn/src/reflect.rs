@@ -247,7 +247,7 @@ impl Run<'_> {
         if !drawn.is_verified {
             self.problem(
                 &format!("{name} (skeptic)"),
-                "the answer has not one verdict for each lesson",
+                "the answer does not have exactly one verdict for each lesson",
             );
         }
         for (id, lesson) in (1..).zip(std::mem::take(&mut drawn.lessons)) {

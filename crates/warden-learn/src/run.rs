@@ -86,7 +86,7 @@ impl Learning {
         if !supervisor.has_model() && task != Task::Dream {
             let remedy =
                 "Put `claude` on PATH or set summary_provider to api, and leave summary_model on";
-            return Err(Error::new(ErrorKind::NotFound, "no model is at hand").remedy(remedy));
+            return Err(Error::new(ErrorKind::NotFound, "no model is available").remedy(remedy));
         }
         let journal = Journal::of(self, task, asked);
         let now = supervisor.now();
@@ -106,7 +106,7 @@ impl Learning {
             outcome: Mutex::default(),
         };
         if is_resumed {
-            run.log(&format!("takes up the run of {}", to_the_second(began)));
+            run.log(&format!("continues the run of {}", to_the_second(began)));
         } else if let Some((day, summary)) = earlier {
             let done = format!("it was never finished, and got this far: {}", summary.join("; "));
             run.problem(&format!("the run of {day}"), done);

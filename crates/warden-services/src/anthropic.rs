@@ -41,7 +41,7 @@ impl AnthropicApi {
         };
         let body = http::call(SERVICE, &self.key, build).await?;
         let cut_off =
-            || Error::new(ErrorKind::Unavailable, format!("{SERVICE} sent no whole answer"));
+            || Error::new(ErrorKind::Unavailable, format!("{SERVICE} sent an incomplete answer"));
         let blocks = body["content"].as_array().ok_or_else(cut_off)?;
         // An incomplete answer's text is dropped, because it could be mistaken for a whole one. The
         // call was still billed, so it gives an empty answer with its usage instead of an error.

@@ -36,7 +36,7 @@ impl Prometheus {
         let url = reqwest::Url::parse_with_params(&url, [("query", query)]).map_err(|_| {
             Error::new(
                 ErrorKind::Invalid,
-                "the address of Prometheus is none, such as http://localhost:9090",
+                "the address of Prometheus is not a URL such as http://localhost:9090",
             )
         })?;
         let answer = http::call(SERVICE, &self.0, |client| client.get(url)).await?;
@@ -47,7 +47,7 @@ impl Prometheus {
         };
         let series = answer["data"]["result"].as_array();
         series.and_then(|all| all.iter().map(figure).collect()).ok_or_else(|| {
-            Error::new(ErrorKind::Invalid, "the answer of Prometheus is no list of figures")
+            Error::new(ErrorKind::Invalid, "the answer of Prometheus is not a list of figures")
         })
     }
 }

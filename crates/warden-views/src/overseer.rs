@@ -193,7 +193,7 @@ impl Job for Overseer {
 
     async fn run(&self, supervisor: &Supervisor) -> Result<String> {
         let Some(_claim) = self.claim()? else {
-            return Ok("another overseer writes the file".into());
+            return Ok("another `oversee` is already writing the file".into());
         };
         Ok(format!("{} subagents at work", self.cycle(supervisor).await?["subagents"]["count"]))
     }

@@ -30,7 +30,7 @@ fn parse(path: &Path, text: &str) -> Result<Value> {
     };
     match serde_saphyr::from_str_with_options(text, options) {
         Ok(root @ (Value::Object(_) | Value::Null)) => Ok(root),
-        Ok(_) => Err(fault("it holds no YAML mapping".into())),
+        Ok(_) => Err(fault("it is not a YAML mapping".into())),
         Err(error) => Err(fault(format!("it is not valid YAML: {error}"))),
     }
 }

@@ -189,7 +189,7 @@ fn text(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<String>> {
 fn fault(path: &Path, error: &rusqlite::Error) -> Error {
     let (kind, remedy) = match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-            (ErrorKind::Unavailable, "It is tried again at the next pass")
+            (ErrorKind::Unavailable, "It is tried again at the next scan")
         }
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
             (ErrorKind::Invalid, "Restore it from a backup, or run `hermes doctor`")

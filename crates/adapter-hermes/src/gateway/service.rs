@@ -57,7 +57,7 @@ impl Service {
         // down another agent's gateway.
         fallback.ok_or_else(|| {
             let cause =
-                format!("Hermes's gateway is run by none of the units {}", names.join(", "));
+                format!("none of these systemd units runs Hermes's gateway: {}", names.join(", "));
             Error::new(ErrorKind::Refused, cause).remedy(REMEDY)
         })
     }

@@ -90,12 +90,12 @@ async fn the_older_gateway_is_never_stopped_on_a_guess() {
     assert!(refusal().await.contains("no systemctl"));
 
     home.script("bin/systemctl", "echo \"$2\" >>\"$HOME/calls\"; echo 99999");
-    assert!(refusal().await.contains("none of the units hermes-ada-gateway"));
+    assert!(refusal().await.contains("runs Hermes's gateway: hermes-ada-gateway"));
     let mut gateway = Process::default();
     (gateway.identity.pid, gateway.identity.start_ticks) = recorded_gateway(&home);
     let named = Home::at(home.join(".hermes-ada"), &env(&home)).with_unit("of-another-agent");
     let error = reset(&Hermes::with_processes(named, vec![gateway.clone()])).await.unwrap_err();
-    assert!(error.to_string().contains("none of the units of-another-agent"), "{error}");
+    assert!(error.to_string().contains("runs Hermes's gateway: of-another-agent"), "{error}");
 
     home.write(".hermes-ada/processes.json", &format!(r#"[{{"pid": {}}}]"#, gateway.identity.pid));
     assert!(refusal().await.contains("background process"));

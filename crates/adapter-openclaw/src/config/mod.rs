@@ -38,7 +38,7 @@ impl Config {
     fn load_from(path: &Path, home: &Home) -> Result<Self> {
         let fault = |cause| Err(Error::invalid(path, cause).remedy(load::REMEDY));
         let root = match load::file(path, 0)? {
-            Some(root) if !root.is_object() => return fault("it holds no JSON object"),
+            Some(root) if !root.is_object() => return fault("it is not a JSON object"),
             root => root.unwrap_or_default(),
         };
         let list = &root["agents"]["list"];

@@ -83,7 +83,7 @@ fn fault(path: &Path, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
             Error::new(ErrorKind::Unavailable, cause)
                 .at(path)
-                .remedy("It is tried again at the next pass")
+                .remedy("It is tried again at the next scan")
         }
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
             Error::invalid(path, cause).remedy("Restore it from a backup, or run `openclaw doctor`")

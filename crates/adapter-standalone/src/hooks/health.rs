@@ -43,8 +43,11 @@ impl StatusPayload {
     /// Parses a payload, and rejects one with a negative percentage.
     fn parse(bytes: &[u8]) -> Result<Self> {
         let wrong = |cause: String| {
-            Error::new(ErrorKind::Invalid, format!("the input is no status-line payload: {cause}"))
-                .remedy(r#"The least is {"context_window": {"used_percentage": 72}}"#)
+            Error::new(
+                ErrorKind::Invalid,
+                format!("the input is not what Claude Code gives a status line: {cause}"),
+            )
+            .remedy(r#"The least is {"context_window": {"used_percentage": 72}}"#)
         };
         let payload: Self =
             serde_json::from_slice(bytes).map_err(|error| wrong(error.to_string()))?;

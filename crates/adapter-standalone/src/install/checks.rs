@@ -67,7 +67,7 @@ impl Installer {
             ),
             None if !has_plugin && hooks.contains(&None) => Check::warn(
                 "claude",
-                "hooks of ours are missing, so handoffs are not kept up or handed back",
+                "some of our hooks are missing, so handoffs are not saved or given to new sessions",
                 INSTALL,
             ),
             None if settings["disableAllHooks"] == true => Check::warn(
@@ -97,7 +97,11 @@ impl Installer {
             _ => None,
         };
         let of_line = of_line.map(|(finding, fix)| {
-            Check::warn("statusline", format!("{finding}, so no wall is seen coming"), fix)
+            Check::warn(
+                "statusline",
+                format!("{finding}, so you are not warned before a limit"),
+                fix,
+            )
         });
         let mut versions = open().into_iter().filter_map(|open| open.version);
         let of_version =

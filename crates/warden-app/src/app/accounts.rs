@@ -18,7 +18,7 @@ use super::App;
 /// land, only a brief limit, such as one per minute, comes without that time.
 const UNDATED_REFUSAL: Duration = Duration::from_hours(5);
 
-const CONTINUE_LATER: &str = "To continue when it lifts: session-warden continue --after-reset";
+const CONTINUE_LATER: &str = "To continue when it resets: session-warden continue --after-reset";
 
 /// How one account stands with its limits.
 pub struct Standing {

@@ -91,7 +91,7 @@ impl App {
         let (app, fault) = Self::load_or_default(frontend, env, None)?;
         fault
             .iter()
-            .for_each(|fault| app.warn(&format!("the default settings are used, as {fault}")));
+            .for_each(|fault| app.warn(&format!("the default settings are used, because {fault}")));
         Ok(app)
     }
 

@@ -111,7 +111,7 @@ impl App {
             .fold(builder, Builder::hosts);
         // A mistake in the prices file must not stop supervision.
         let prices = warden_config::prices::load(&self.folders)
-            .map_err(|fault| self.warn(&format!("the built-in prices are used, as {fault}")));
+            .map_err(|fault| self.warn(&format!("the built-in prices are used, because {fault}")));
         let builder = prices.into_iter().fold(builder, Builder::prices);
         #[cfg(feature = "crash-points")]
         let builder = match self.env.get("WARDEN_CRASH_AT").map(str::to_owned) {

@@ -43,7 +43,9 @@ pub async fn write(
         Some(_) => board.timers(&supervisor).await?,
         None => board.live(&supervisor).await?,
     };
-    faults.iter().for_each(|fault| app.warn(&format!("some loops are missing: {fault}")));
+    faults.iter().for_each(|fault| {
+        app.warn(&format!("some scheduled jobs are missing from the board: {fault}"))
+    });
     let roster = app.settings.roster_file(&app.folders);
     if !is_private && !roster.exists() {
         app.warn(&format!("no agent is shown until it is listed in {}", roster.display()));

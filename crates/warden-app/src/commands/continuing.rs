@@ -87,7 +87,7 @@ impl Continuation {
         } else if plan.program.is_none() {
             let error = Error::new(
                 ErrorKind::NotFound,
-                format!("{name} is not installed, as `{program}` is not on PATH"),
+                format!("{name} is not installed: `{program}` is not on PATH"),
             );
             return Err(error.remedy("Install it, or choose another tool with --in"));
         } else if !plan.work.folder().is_dir() {
@@ -111,7 +111,7 @@ impl Continuation {
             _ => "was last active",
         };
         format!(
-            "The {} session {}{} {ending} {} ago. Its work is for a new session of {}, in {}.",
+            "The {} session {}{} {ending} {} ago. A new {} session takes over its work, in {}.",
             work.guard.title(),
             short_channel(&work.saved.session, true),
             title.unwrap_or_default(),
@@ -140,7 +140,7 @@ impl Continuation {
         };
         let of_account = Standing::of(self.work.guard.clone()).stop().and_then(|stop| stop.until);
         failure.clears_at.max(of_account).ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("{tool} has not said when its limit lifts"))
+            Error::new(ErrorKind::NotFound, format!("{tool} has not said when its limit resets"))
                 .remedy("Run `session-warden continue` once it has, or continue in another tool now with --in")
         })
     }

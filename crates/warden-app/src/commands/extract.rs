@@ -47,7 +47,7 @@ pub fn read(frontend: &Frontend, file: &Path, mut take: impl FnMut(Event) + Send
         (0, 0) => (frontend.warn)(&format!("{}: it holds no messages", file.display())),
         (0, _) => {
             let names = one_of(frontend.kinds_by_use().iter().map(|kind| kind.name));
-            let error = Error::invalid(file, format!("no line of it is a message of {names}"));
+            let error = Error::invalid(file, format!("none of its lines is a message of {names}"));
             return Err(error.remedy(
                 "Give a .jsonl transcript, as in ~/.claude/projects, or the folder of an archive as `history` shows it",
             ));

@@ -53,7 +53,7 @@ pub async fn choose(
     // Read errors must not be reported as an empty chat.
     if sessions.is_empty() && faults.is_empty() && !force && !app.settings.config.handoff_force {
         let cause = format!(
-            "nothing was captured, as {} has had no message since its last reset",
+            "nothing was saved, because {} has had no message since its last reset",
             channel.unwrap_or(name)
         );
         return Err(Error::new(ErrorKind::NotFound, cause).into());

@@ -133,7 +133,7 @@ async fn parts(
     match manager {
         Ok(manager) => parts.push(Part::Service(setup, Some(manager))),
         Err(error) if parts.is_empty() => return Err(error),
-        Err(error) => advice.push(format!("No service is installed, as {error}")),
+        Err(error) => advice.push(format!("No service is installed, because {error}")),
     }
     Ok(parts)
 }

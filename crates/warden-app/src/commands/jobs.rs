@@ -37,8 +37,8 @@ impl From<JobReport> for Row {
     fn from(JobReport { plan, last, next, .. }: JobReport) -> Self {
         let started = last.as_ref().map(|last| last.started);
         let failed = last.as_ref().is_some_and(|last| last.failed);
-        let result =
-            last.map(|last| last.ended.map_or("it runs, or was cut off".into(), |_| last.result));
+        let result = last
+            .map(|last| last.ended.map_or("it is running, or was cut off".into(), |_| last.result));
         Self {
             name: plan.name,
             timing: plan.timing,
@@ -83,9 +83,11 @@ pub fn rows(app: &App) -> Result<Vec<Row>> {
 pub fn switch(app: &App, name: &str, on: bool) -> Result<()> {
     let rows = rows(app)?;
     if let Some((_, setting)) = LOOPS.iter().find(|(own, _)| *own == name) {
-        let error =
-            Error::new(ErrorKind::Invalid, format!("{name} is a loop of `run`, and no job"));
-        return Err(error.remedy(format!("The setting {setting} governs it")));
+        let error = Error::new(
+            ErrorKind::Invalid,
+            format!("{name} is a fixed part of `run`, and not a job that can be switched"),
+        );
+        return Err(error.remedy(format!("The setting {setting} controls it")));
     } else if !rows.iter().any(|row| row.name == name) {
         let error = Error::new(ErrorKind::NotFound, format!("there is no job {name}"));
         return Err(error.remedy("`session-warden jobs` lists them"));

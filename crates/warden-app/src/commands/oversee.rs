@@ -28,7 +28,8 @@ pub async fn run<E: From<Error>>(
     // cycles.
     let Some(_claim) = warden_host::within(Duration::from_secs(3), || overseer.claim()).await?
     else {
-        let taken = Error::new(ErrorKind::Busy, "another overseer writes it").at(&overseer.file);
+        let taken = Error::new(ErrorKind::Busy, "another `oversee` is already writing it")
+            .at(&overseer.file);
         app.warn(&taken.to_string());
         return Ok(());
     };

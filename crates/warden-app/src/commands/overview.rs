@@ -77,7 +77,7 @@ pub async fn look(app: &App, settings_error: Option<Error>) -> Result<Overview> 
                 why: format!("{stopped} To continue now, run this in the project's folder:"),
                 command,
             },
-            None => step(format!("{stopped} To see when it lifts:"), "wait"),
+            None => step(format!("{stopped} To see when it resets:"), "wait"),
         }
     });
     rows.retain(|row| row.state.needs_a_person());

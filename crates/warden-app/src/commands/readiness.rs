@@ -37,7 +37,7 @@ pub async fn check(
 async fn cold_read(app: &App, guard: &Guard, found: &Resumption) -> Result<(String, Vec<Check>)> {
     let trial = guard.cold_read(found)?;
     let capped =
-        || Error::new(ErrorKind::Refused, "the model calls of summary_daily_cap are used up");
+        || Error::new(ErrorKind::Refused, "today's model calls are used up (summary_daily_cap)");
     let supervisor = app.supervisor()?;
     let provider = trial.provider.as_deref();
     if provider.is_some() && supervisor.has_model() && !supervisor.model_may_read(provider) {

@@ -51,7 +51,7 @@ pub fn held(scan: &Scan) -> impl Iterator<Item = (&ChatReport, &Finding, String)
             Some((chat, finding, format!("the {} is only reported", finding.reason.as_str())))
         }
         Verdict::Alert(finding) if finding.reason == Reason::Unexplained => {
-            Some((chat, finding, "nothing shows that the fault is in the session".into()))
+            Some((chat, finding, "nothing shows that the session is the cause".into()))
         }
         Verdict::Alert(finding) => Some((chat, finding, "a new session would not help".into())),
         _ => None,
@@ -67,7 +67,7 @@ pub fn result(scan: &Scan, chat: &ChatReport) -> (&'static str, String) {
     {
         Some(taken) => describe(&taken.outcome),
 
-        None => ("skipped", "it is left to another warden or the next scan".into()),
+        None => ("skipped", "it is left to another session-warden, or to the next scan".into()),
     }
 }
 

@@ -27,7 +27,7 @@ pub async fn cleanup(app: &App) -> Result<Vec<String>> {
 /// Seals every open session, and returns a summary for the user.
 pub async fn checkpoint(app: &App) -> Result<String> {
     if app.is_dry() {
-        return Ok("nothing is sealed in a dry run".into());
+        return Ok("no handoff is saved in a dry run".into());
     }
     let job = app.checkpointing();
     let supervisor = app.meter()?;

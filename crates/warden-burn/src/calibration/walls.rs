@@ -61,9 +61,9 @@ pub enum Miss {
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::UnknownSize => "no other wall or budget tells the window's size",
+            Self::UnknownSize => "the limit's size is unknown, without a second hit or a budget",
             Self::SpentElsewhere => "the history accounts for too little of the window",
-            Self::Sudden => "it came faster than the pace before it foretold",
+            Self::Sudden => "usage sped up just before the limit",
         })
     }
 }

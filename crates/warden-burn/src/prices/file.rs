@@ -61,7 +61,7 @@ pub struct Listed {
 impl File {
     pub fn parse(json: &str) -> Result<Self> {
         serde_json::from_str(json).map_err(|error| {
-            Error::new(ErrorKind::Invalid, format!("it is no list of prices: {error}"))
+            Error::new(ErrorKind::Invalid, format!("it is not a list of prices: {error}"))
         })
     }
 

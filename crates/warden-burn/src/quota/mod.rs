@@ -96,8 +96,8 @@ impl Limit {
     pub fn in_words(&self, now: Timestamp) -> String {
         let wall = match self.forecast.wall {
             _ if self.forecast.mode == Mode::HardStopped => ", and calls are refused".into(),
-            Wall::In(left) => format!(", about {} from its wall", roughly(left)),
-            Wall::RefillsFirst => ", and refills before its wall".into(),
+            Wall::In(left) => format!(", and runs out in about {}", roughly(left)),
+            Wall::RefillsFirst => ", and will not run out".into(),
             Wall::Unknown => String::new(),
         };
         let reset =

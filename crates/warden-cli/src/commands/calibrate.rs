@@ -22,9 +22,11 @@ pub fn run(app: &App, diagnose: bool, json: bool) -> Done {
     print_accuracy(&found.accuracy)?;
     say(&match (walls.len(), walls.len() - scored) {
         (0, _) => "\nNo rate limit was hit in this history.".to_owned(),
-        (_, 0) => format!("\nWalls warned of (estimate): {warned} of {scored}."),
+        (_, 0) => {
+            format!("\nLimits that you would have been warned of (estimate): {warned} of {scored}.")
+        }
         (_, rest) => format!(
-            "\nWalls warned of (estimate): {warned} of {scored}. Not scored: {rest}, as {}.",
+            "\nLimits that you would have been warned of (estimate): {warned} of {scored}. Not scored: {rest}, because {}.",
             Miss::UnknownSize
         ),
     })?;
@@ -41,7 +43,10 @@ fn print_accuracy(accuracy: &[Accuracy]) -> Done {
             "The history has no stretch of work on Claude that is long enough to check a forecast.",
         );
     }
-    say(&format!("The pace of late, against what the next {} consumed:", roughly(HORIZON)))?;
+    say(&format!(
+        "The forecast from recent usage, against what the next {} really consumed:",
+        roughly(HORIZON)
+    ))?;
     let mut table = Table::new(&[" TRAILING", " FORECASTS", " MEDIAN ERROR", ""]);
     for Accuracy { trailing, forecasts, median_error, .. } in accuracy {
         let (style, note) = if *trailing == Ladder::default().trailing {

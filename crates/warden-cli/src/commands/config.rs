@@ -74,7 +74,7 @@ pub fn run(frontend: &Frontend, env: &Env, action: Option<ConfigAction>, json: b
         Ok(Ok(shown)) => say(&format!("{} = {} (from {})", shown.key, shown.value, shown.source)),
         Ok(Err(_)) => Ok(()),
         Err(error) => {
-            warn(&format!("that is done, but another setting is at fault: {error}"));
+            warn(&format!("that is done, but another setting is invalid: {error}"));
             Ok(())
         }
     }

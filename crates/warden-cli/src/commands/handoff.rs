@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use warden_app::App;
 use warden_app::commands::handoff::{self, Chosen};
 use warden_app::find;
-use warden_core::{Error, RuntimeId, SessionKey};
+use warden_core::{Error, RuntimeId, SessionKey, short_channel};
 use warden_supervisor::{Checkpoint, Supervisor, Switch};
 
 use crate::output::{BOLD, Done, fail_with_last, say, say_in, say_json, warn};
@@ -128,7 +128,11 @@ fn print(made: &[Checkpoint]) -> Done {
         let note = if made.is_mid_turn { ", in the middle of a turn" } else { "" };
         let files: String =
             made.files.iter().map(|file| format!("\n  {}", file.display())).collect();
-        say(&format!("Saved {}{note}{files}", made.state.key))
+        let SessionKey { agent, channel, .. } = &made.state.key;
+        say(&format!(
+            "Saved the handoff of {agent}: {}{note}{files}",
+            short_channel(channel, false)
+        ))
     })
 }
 
@@ -164,7 +168,7 @@ pub async fn switch(app: App, asked: ModelSwitch, json: bool) -> Done {
             }
         })?;
         if switch.restarted {
-            say("The gateway was restarted, as its channels do not reload their config.")?;
+            say("The gateway was restarted, because its channels do not reload their config.")?;
         }
         if !fallbacks.is_empty() {
             say(&format!("Fallbacks: {}", fallbacks.join(", ")))?;

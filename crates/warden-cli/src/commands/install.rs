@@ -73,7 +73,10 @@ fn ask_about_blocking_settings(
 ) -> Done {
     for (key, what) in [
         ("spawn_gate", "refuse new subagents in the last minutes before a limit"),
-        ("stop_brake", "hold one turn open in those minutes, until a next action is written down"),
+        (
+            "stop_brake",
+            "ask the agent once, in those minutes, to write down its next step before it stops",
+        ),
     ] {
         if app.settings.get(key)?.source != "default" {
             continue;

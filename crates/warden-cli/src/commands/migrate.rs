@@ -28,7 +28,7 @@ pub async fn run(frontend: &Frontend, env: Env, asked: &Asked, json: bool) -> Do
     let app = if asked.undo { App::load_anyhow(frontend, env) } else { App::load(frontend, env) }?;
     if app.is_dry() && !asked.dry_run {
         warn(&format!(
-            "this is a dry run, as dry_run is on, from {}",
+            "this is a dry run, because dry_run is set in {}",
             app.settings.get("dry_run")?.source
         ));
     }

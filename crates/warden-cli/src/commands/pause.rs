@@ -59,7 +59,7 @@ pub async fn pause(app: App, asked: Asked, json: bool) -> Done {
     let obstacle = app.observer()?.cannot_refuse(&runtime);
     if let Some(why) = &obstacle {
         warn(&format!(
-            "{runtime} cannot refuse turns, so the pause only keeps wakes from {agent}: {why}"
+            "{runtime} cannot refuse turns, so the pause only stops our own messages to {agent}: {why}"
         ));
     }
     let outcome = if app.is_dry() { "would pause" } else { "paused" };

@@ -48,14 +48,14 @@ fn lines(app: &App, scan: &Scan) -> Vec<String> {
     let left = scan
         .left_to_others
         .iter()
-        .map(|runtime| format!("another warden is supervising {runtime}"));
+        .map(|runtime| format!("another session-warden is supervising {runtime}"));
     acted.chain(kept).chain(left).collect()
 }
 
 pub fn print(app: &App, scan: &Scan) -> Done {
     match lines(app, scan) {
         lines if lines.is_empty() => {
-            say(&format!("Nothing is due in {} chats.", scan.survey.chats.len()))
+            say(&format!("Nothing needs doing in {} chats.", scan.survey.chats.len()))
         }
         lines => lines.iter().try_for_each(|line| say(line)),
     }

@@ -120,7 +120,7 @@ fn print_fleet(survey: &Survey, now: Timestamp) -> Done {
         let style = if hosts.fault.is_some() { YELLOW } else { Style::new() };
         say_wrapped(
             style,
-            &format!("The plan's budgets go by what this host spends, {}.", hosts.in_words(now)),
+            &format!("The plan's budgets count what this host spends, {}.", hosts.in_words(now)),
         )?;
     }
     for (runtime, why) in &survey.cannot_refuse {

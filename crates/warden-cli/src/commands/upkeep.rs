@@ -3,6 +3,7 @@
 use serde_json::json;
 use warden_app::App;
 use warden_app::commands::upkeep;
+use warden_core::text::counted;
 use warden_core::{Alert, Error, ErrorKind, Timestamp};
 use warden_supervisor::NotifierResult;
 
@@ -33,7 +34,7 @@ pub async fn context_sync(app: &App, json: bool) -> Done {
     match json {
         true => say_json(&json!({"synced": synced})),
         false if stdout_is_terminal() => {
-            say(&format!("The handoffs of {synced} chats were refreshed."))
+            say(&format!("Refreshed the handoffs of {}.", counted(synced, "chat")))
         }
         false => Ok(()),
     }
@@ -45,7 +46,9 @@ pub fn meter(app: &App, json: bool) -> Done {
     metered.problems.iter().for_each(|problem| warn(&problem.message));
     match json {
         true => say_json(&json!({"sources": read, "problems": metered.problems})),
-        false if stdout_is_terminal() => say(&format!("{read} transcripts had something new.")),
+        false if stdout_is_terminal() => {
+            say(&format!("{} had something new.", counted(read, "transcript")))
+        }
         false => Ok(()),
     }
 }

@@ -146,7 +146,7 @@ fn a_steady_pace_under_the_budget_refills_first() {
         (0..360).map(|minute| format!("2026-03-02T{:02}:{:02}:30Z", 6 + minute / 60, minute % 60));
     transcript(&warden, "steady", &times.map(|at| call(&at, &at, HAIKU, 1000)).collect::<String>());
     assert_eq!(warden.json(&["burn"])["projections"][0]["mode"], "NORMAL");
-    assert!(warden.ok(&["burn"]).contains("refills first"));
+    assert!(warden.ok(&["burn"]).contains("resets before it runs out"));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_transcript_is_printed_masked_and_its_damage_is_reported() {
     warden.fails(
         &["extract", "notes.txt", "--handoff"],
         1,
-        &["notes.txt", "no line", ".claude/projects"],
+        &["notes.txt", "none of its lines", ".claude/projects"],
     );
     warden.fails(&["extract", "gone.jsonl"], 1, &["gone.jsonl", "No such file"]);
     warden.fails(&["extract", "."], 1, &["there is no archive here"]);

@@ -139,7 +139,7 @@ fn a_line_that_is_no_known_form_is_named_and_never_run() {
     );
     let said = warden.run(&["status"]).err;
     let lines = [
-        "env:18: the line is passed over",
+        "env:18: the line is ignored",
         "env:19: WARDEN_MAX_TURN has no effect",
         "env:20: the line",
     ];
@@ -290,7 +290,10 @@ fn what_also_does_something_else_stays_and_a_failed_move_is_finished_by_the_next
     let warden = warden.with_systemctl();
     let finished = warden.json(&["migrate"]);
     assert_eq!(finished["changes"], json!(["install the service with systemd"]));
-    assert_eq!(finished["notes"].to_string().matches("as it does more").count(), 3);
+    assert_eq!(
+        finished["notes"].to_string().matches("because it also does something else").count(),
+        3
+    );
     assert!(
         warden.home.read("table") == mixed
             && others.iter().all(|(path, text)| warden.home.read(path) == *text)

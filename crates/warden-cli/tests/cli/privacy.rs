@@ -470,6 +470,7 @@ fn forget_takes_one_session_of_a_chat_or_a_persons_project() {
         &warden.copies_of("raven").concat(),
         &["claude/handoffs", "claude/checkpoints", "knowledge/sessions", "knowledge-1"],
     );
+    warden.fails(&["forget", "--project", "dairy", "--yes"], 1, &["we hold no copy"]);
     warden.ok(&["forget", "--project", "diary", "--yes"]);
     assert_eq!((warden.copies_of("raven"), warden.copies_of("finch").is_empty()), (vec![], false));
     warden.ok(&["forget", "--session", &kept[..8], "--yes"]);

@@ -127,7 +127,7 @@ fn handoff_has_the_exit_codes_of_the_bash_tool_and_a_dry_run_writes_nothing() {
     warden.fails(&["handoff", "nobody"], 2, &["nothing is named nobody"]);
     warden.fails(&["handoff", "ada", "--channel", "irc"], 1, &["fits several", "irc:dm:sam"]);
     warden.home.write(".hermes-new/config.yaml", "model: one\n");
-    warden.fails(&["handoff", "new"], 1, &["nothing was captured"]);
+    warden.fails(&["handoff", "new"], 1, &["nothing was saved"]);
     warden.ok(&["handoff", "new", "--force"]);
     warden.home.write(".hermes/profiles/ada/config.yaml", "model: one\n");
     warden.fails(&["handoff", "ada"], 2, &["--runtime", "hermes:profiles/ada"]);
@@ -141,13 +141,13 @@ fn model_switch_changes_the_model_only_after_a_handoff() {
     warden.home.write(CONFIG, &before);
     warden.fails(&["model-switch", "ada"], 2, &["<MODEL>"]);
     warden.fails(&["model-switch", "nobody", "next"], 2, &["no agent named"]);
-    warden.fails(&["model-switch", "ada", "two words"], 1, &["no name of a model"]);
+    warden.fails(&["model-switch", "ada", "two words"], 1, &["not a valid model name"]);
     assert!(warden.ok(&["model-switch", "ada", "next", "--dry-run"]).starts_with("Would switch"));
     let database = warden.home.join(".hermes-ada/state.db");
     let whole = std::fs::read(&database).unwrap();
     std::fs::write(&database, &whole[..9000]).unwrap();
-    warden.fails(&["model-switch", "ada", "next"], 1, &["the model stays", "state.db"]);
-    warden.fails(&["model-switch", "ada", "next", "-n"], 1, &["the model stays"]);
+    warden.fails(&["model-switch", "ada", "next"], 1, &["the model was not changed", "state.db"]);
+    warden.fails(&["model-switch", "ada", "next", "-n"], 1, &["the model was not changed"]);
     warden.fails(&["model-switch", "nobody", "next"], 2, &["no agent named"]);
     warden.fails(&["model-switch", "ada", "next", "--runtime", "nope"], 1, &["only: hermes:ada"]);
     assert_eq!(warden.home.read(CONFIG), before);
@@ -198,7 +198,7 @@ fn a_chat_that_only_seems_empty_stops_a_switch_and_the_others_are_saved() {
     let store = json_in(&warden.home.join(format!("{folder}/sessions.json")));
     let id = store["agent:beta:down"]["sessionId"].as_str().unwrap();
     warden.home.write(format!("{folder}/{id}.jsonl"), "garbage\n");
-    warden.fails(&["model-switch", "beta", "mock/other"], 1, &["the model stays", id]);
+    warden.fails(&["model-switch", "beta", "mock/other"], 1, &["the model was not changed", id]);
     let ran = warden.run(&["handoff", "beta"]);
     assert!(
         ran.code == Some(1) && ran.err.contains(id) && ran.out.contains("Saved"),

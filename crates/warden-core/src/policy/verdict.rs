@@ -144,7 +144,7 @@ impl fmt::Display for Gate {
             Self::Grace => "the runtime may still retry",
             Self::Cooldown => "the chat is in its cooldown after a rotation",
             Self::BackOff => "earlier remedies did not help",
-            Self::Breaker => "too much of the fleet is due at once",
+            Self::Breaker => "too many chats need repair at once",
             Self::Paused => "the agent is paused",
             Self::Vetoed => "the host program vetoed it",
         })

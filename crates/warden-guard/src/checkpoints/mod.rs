@@ -54,7 +54,7 @@ impl Checkpoint {
         );
         let left_out = (!self.left_out.is_empty()).then(|| {
             let names = listed(self.left_out.iter(), self.left_out.len());
-            format!("Not in the checkpoint, as too large, secret or no plain file: {names}")
+            format!("Not in the checkpoint (too large, secret, or not a regular file): {names}")
         });
         [saved].into_iter().chain(left_out).collect()
     }

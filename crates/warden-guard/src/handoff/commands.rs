@@ -30,6 +30,11 @@ impl Guard {
         self.own_session().map(str::to_owned).or_else(saved).or_else(without_handoff)
     }
 
+    /// Like `session_at`, but `None` if all that `folder` has is notes that no session has made.
+    pub fn real_session_at(&self, folder: &Path) -> Option<String> {
+        self.session_at(folder).filter(|id| *id != placeholder_session(&self.place_of(folder)))
+    }
+
     fn record_at(&self, session: Option<&str>, folder: &Path) -> Record {
         let id = session.map(str::to_owned).or_else(|| self.session_at(folder));
         self.record(&id.unwrap_or_else(|| placeholder_session(&self.place_of(folder))))

@@ -74,7 +74,8 @@ impl Resumption {
         let guard = &self.guard;
         let session = &self.saved.session;
         let name = format!("{} {session} {}", guard.kind.install_name, guard.now.as_second());
-        let unusable = || Error::new(ErrorKind::Invalid, format!("{session:?} is no session id"));
+        let unusable =
+            || Error::new(ErrorKind::Invalid, format!("{session:?} is not a session id"));
         let path = guard.file_of_handed_on(&name).ok_or_else(unusable)?;
         let mut handoff = self.saved.handoff.clone();
         target.add_commands(&mut handoff);

@@ -54,8 +54,8 @@ impl Resumption {
     /// The section that says what has changed since the handoff.
     pub fn changes_text(&self) -> String {
         let mut lines = self.changes.lines();
-        let rest = if lines.is_empty() { "; nothing else differs either" } else { "" };
-        lines.push(format!("Files that are as they were: {}{rest}", self.changes.unchanged));
+        let rest = if lines.is_empty() { ". Nothing else has changed either" } else { "" };
+        lines.push(format!("Unchanged files: {}{rest}", self.changes.unchanged));
         let lines: String = lines.iter().map(|line| format!("- {line}\n")).collect();
         format!("\n## Since this handoff\n{lines}")
     }
@@ -188,7 +188,7 @@ impl Guard {
 
     pub(super) fn no_handoff_error(&self, place: &Place) -> Error {
         let name = self.kind.install_name;
-        Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("`session-warden install {name}` has one written at each turn, and `seal` writes one now"))
+        Error::new(ErrorKind::NotFound, format!("there is no handoff for {place}")).remedy(format!("After `session-warden install {name}` one is saved at each turn. `session-warden seal` saves one now"))
     }
 
     /// Records that `saved` has been offered to a session, and returns whether this is the first
@@ -219,7 +219,7 @@ impl Guard {
         self.is_first_offer(&saved).then_some(())?;
         let step = saved.handoff.next_step().map(|step| warden_core::text::one_line(step, 80));
         Some(format!(
-            "session-warden: a handoff from {} ago is saved here{}{}. To take that work up: {} resume",
+            "session-warden: a handoff from {} ago is saved here{}{}. To continue that work: {} resume",
             roughly(between(saved.at, self.now)),
             if saved.handoff.cut_off.is_some() { ", of a turn that was cut off" } else { "" },
             step.map(|step| format!(" (next: {step})")).unwrap_or_default(),

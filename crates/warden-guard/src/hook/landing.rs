@@ -76,7 +76,7 @@ impl Hook<'_> {
             (Mode::Prepare, Axis::Context) => "Keep large outputs out of the context.".into(),
             (Mode::Prepare, _) => "Finish what is under way, and start nothing expensive.".into(),
             (_, Axis::Context) => format!(
-                "The handoff is sealed, and comes back after the compaction. Add what only you know, then carry on:\n{note}"
+                "The handoff is saved, and comes back after the compaction. Add what only you know, then carry on:\n{note}"
             ),
             _ if self.continues_by_itself(limit) => format!(
                 "Run these two, then carry on in small steps. Start no subagent, and nothing that must \
@@ -84,7 +84,7 @@ impl Hook<'_> {
                  reset and then continues.\n{note}\n{program} seal"
             ),
             (Mode::Land, _) => format!(
-                "Land now:\n\
+                "Wrap up now:\n\
                  1. Bring the change in hand to a state that works. Start no new one, and no subagent.\n\
                  2. Run: {note}\n\
                  3. Run: {program} seal\n\

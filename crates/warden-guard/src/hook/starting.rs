@@ -113,7 +113,7 @@ impl Hook<'_> {
         let found: Vec<_> = many.into_iter().chain(old).collect();
         (!found.is_empty() && guard.once_a_day("warned")).then(|| {
             let found = warden_core::text::one_line(&found.join(", and "), 400);
-            format!("session-warden: {found}. `session-warden status` lists them, and /reboot makes a fresh start free.")
+            format!("session-warden: {found}. `session-warden status` lists them, and /reboot starts afresh without losing the work.")
         })
     }
 

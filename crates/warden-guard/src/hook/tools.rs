@@ -39,8 +39,7 @@ impl Hook<'_> {
             && self.record.has(file::OWES_GOAL);
         Ok(is_held.then(|| {
             HookReply::DenyTool(format!(
-                "This session continues an earlier one. Before its first edit, say what would finish \
-                 this leg: {} note --objective '<the goal>'\nThen make the edit again. The setting \
+                "This session continues an earlier one. Before its first edit, write down the goal of this session: {} note --objective '<the goal>'\nThen make the edit again. The setting \
                  leg_scope turns this off.",
                 guard.program()
             ))
@@ -57,7 +56,7 @@ impl Hook<'_> {
         if settings.spawn_gate && has_reached(settings.deny_from) {
             return Some(HookReply::DenyTool(format!(
                 "session-warden {}: {}. A subagent that is cut off loses all its work, so do the most \
-                 important part yourself. The person can lift this: session-warden config set spawn_gate off \
+                 important part yourself. The person can allow it: session-warden config set spawn_gate off \
                  (or a later mode in deny_spawn_from)",
                 limit.forecast.mode,
                 limit.in_words(self.guard.now),

@@ -29,7 +29,7 @@ pub fn run(guard: &Guard, command: &Result<String>, input: &[u8]) -> Result<Stri
         // deadline.
         tokio::select! {
             output = child.run(guard.settings.chain_timeout) => output,
-            _ = term.recv() => Err(Error::new(ErrorKind::Timeout, "the next run overtook it")),
+            _ = term.recv() => Err(Error::new(ErrorKind::Timeout, "a newer run has replaced it")),
         }
     })??;
     match output.stdout.trim_end() {

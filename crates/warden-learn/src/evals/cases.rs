@@ -89,7 +89,7 @@ impl Run<'_> {
             let file = agent.cases_file();
             if cases.len() < FEWEST {
                 let why = self.outcome().problems.pop().unwrap_or(format!(
-                    "{} sound cases were written, and {FEWEST} are needed",
+                    "{} usable cases were written, and {FEWEST} are needed",
                     cases.len()
                 ));
                 return Err(Error::new(ErrorKind::Refused, why)

@@ -54,7 +54,9 @@ impl Library {
             String::from_utf8_lossy(&files::read(&self.file_of(slug)).ok()??).replace("\r\n", "\n");
         let parts = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
         let (front, body) = parts.unwrap_or(("", &text));
-        let mut page = Page::new(&[], "", slug, body.trim());
+        let is_handoff = slug.starts_with(HANDOFF_PREFIX);
+        let title = if is_handoff { "The handoff of one of your sessions" } else { slug };
+        let mut page = Page::new(&[], "", title, body.trim());
         page.slug = slug.into();
         for (key, value) in front.lines().filter_map(|line| line.split_once(": ")) {
             let text = || serde_json::from_str(value).unwrap_or_else(|_| value.to_owned());
@@ -95,7 +97,7 @@ impl Library {
         if !is_own_slug(&page.slug) {
             return Err(Error::new(
                 ErrorKind::Invalid,
-                format!("{:?} is no name for a page", page.slug),
+                format!("{:?} is not a valid page name", page.slug),
             ));
         }
         let links = page

@@ -80,15 +80,20 @@ async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {
     let gateway = runtime.gateway()?;
     let id = runtime.id();
     let failed = |how| {
-        vec![Check::fail("gateway", format!("that of {id} {how}"), gateway.restart_command())]
+        vec![Check::fail(
+            "gateway",
+            format!("the gateway of {id} {how}"),
+            gateway.restart_command(),
+        )]
     };
     Some(match gateway.pulse().await {
-        Pulse::Up(_) => {
-            [vec![Check::ok("gateway", format!("that of {id} is up"))], gateway.checks().await]
-                .concat()
-        }
+        Pulse::Up(_) => [
+            vec![Check::ok("gateway", format!("the gateway of {id} is up"))],
+            gateway.checks().await,
+        ]
+        .concat(),
         Pulse::Down => failed("is not running"),
-        _ => failed("runs, and does not answer"),
+        _ => failed("is running, but does not answer"),
     })
 }
 

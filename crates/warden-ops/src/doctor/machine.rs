@@ -61,7 +61,7 @@ fn permissions(setup: &Setup) -> Check {
         }
         paths => Check::fail(
             "permissions",
-            format!("other users can get at {paths}"),
+            format!("other users can access {paths}"),
             format!("chmod go= {paths}"),
         ),
     }
@@ -88,7 +88,7 @@ fn settings(setup: &Setup) -> Vec<Check> {
     );
     let dry =
         setup.settings.get("dry_run").ok().filter(|shown| shown.value == "true").map(|shown| {
-            let finding = format!("dry_run is on, from {}, so nothing is ever done", shown.source);
+            let finding = format!("dry_run is set in {}, so nothing is ever done", shown.source);
             Check::warn("settings", finding, "session-warden config set dry_run false")
         });
     warned.chain(dry).chain((!retired.is_empty()).then(|| Check::ok("settings", finding))).collect()

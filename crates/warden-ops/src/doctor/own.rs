@@ -43,7 +43,7 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
     if !is_a_service && !runtimes.is_empty() && runtimes.iter().all(|it| it.control().is_none()) {
         checks[0] = Check::ok("scan", "nothing here is rotated, so it needs no daemon");
     } else if !is_a_service && checks[0].fix.is_none() {
-        let finding = "none is installed, so nothing of ours starts it after a reboot";
+        let finding = "none is installed, so session-warden does not start after a reboot";
         checks.insert(0, Check::warn("service", finding, "session-warden install service"));
     }
     if config.supervisor.limits.reap

@@ -90,7 +90,7 @@ fn can_start((line, server): &(usize, Definition), setup: &Setup) -> LineResult<
         find_program(program, &env).is_some()
     };
     match (folder.is_dir(), is_there) {
-        (false, _) => Err((*line, format!("the cwd of {} is no folder", server.name))),
+        (false, _) => Err((*line, format!("the cwd of {} is not a folder", server.name))),
         (_, false) => Err((*line, format!("{} runs {program}, which is not found", server.name))),
         _ => Ok(()),
     }
@@ -121,8 +121,9 @@ fn in_toml(text: &str, setup: &Setup) -> LineResult<Vec<(usize, Definition)>> {
         .map_err(|error| (line_at(text, error.span()), error.message().trim().to_owned()))?;
     let server = |(name, item): (&str, &Item)| {
         let line = line_at(text, item.span());
-        let table =
-            item.as_table_like().ok_or((line, format!("{name} is no table such as [{name}]")))?;
+        let table = item
+            .as_table_like()
+            .ok_or((line, format!("{name} is not a table such as [{name}]")))?;
         let mut server =
             Definition { name: name.into(), start_seconds: START_SECONDS, ..Definition::default() };
         for (key, value) in table.iter() {
@@ -207,7 +208,7 @@ fn in_shell(text: &str) -> LineResult<Vec<(usize, String, u16)>> {
                     return Err((
                         line,
                         format!(
-                            "{word} is no entry such as [name]=4001, and nothing else is read here"
+                            "{word} is not an entry such as [name]=4001, and nothing else is read here"
                         ),
                     ));
                 }

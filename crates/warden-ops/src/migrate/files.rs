@@ -184,7 +184,7 @@ impl Migration {
             }
             (Some(theirs), Some(ours)) if theirs != ours => {
                 self.notes.push(format!(
-                    "{} is not copied, as {} is there",
+                    "{} is not copied, because {} exists",
                     from.display(),
                     to.display()
                 ));

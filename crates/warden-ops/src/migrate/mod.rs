@@ -141,7 +141,7 @@ impl Migration {
             let what = step.to_string();
             journal.apply(step, supervisor).await.map_err(|error| {
                 Error::new(error.kind(), format!("cannot {what}: {error}")).remedy(
-                    "Mend that and run `session-warden migrate` again, or go back with --undo",
+                    "Fix that and run `session-warden migrate` again, or go back with --undo",
                 )
             })?;
         }

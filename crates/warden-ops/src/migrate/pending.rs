@@ -58,9 +58,10 @@ impl Migration {
         for path in QUEUES.iter().flat_map(|queue| files::walk(&state.join(queue), 1)) {
             match serde_json::from_slice(&files::read(&path)?.unwrap_or_default()) {
                 Ok(fields) => items.push(Item { path, fields }),
-                Err(error) => self
-                    .notes
-                    .push(format!("{} is left, as it is no JSON: {error}", path.display())),
+                Err(error) => self.notes.push(format!(
+                    "{} is left alone, because it is not JSON: {error}",
+                    path.display()
+                )),
             }
         }
         for chat in supervisor.survey().await?.chats.iter().filter(|chat| !chat.state.personal) {
@@ -99,7 +100,7 @@ impl Migration {
         }
         self.notes.extend(items.iter().map(|item| {
             format!(
-                "{} is left, as it is old or its chat has gone on without it",
+                "{} is left alone, because it is old or its chat has gone on without it",
                 item.path.display()
             )
         }));

@@ -51,11 +51,14 @@ impl Migration {
                     notes.insert(match (lacking, starter) {
                         (Some(script), _) => format!("{} stays scheduled", script.name),
                         (_, Starter::CronLine(line)) => format!(
-                            "this stays, as it does more: {}",
+                            "this stays, because it also does something else: {}",
                             String::from_utf8_lossy(&line)
                         ),
                         (_, Starter::Files(files)) => {
-                            format!("{} stays, as it does more", files[0].display())
+                            format!(
+                                "{} stays, because it also does something else",
+                                files[0].display()
+                            )
                         }
                     });
                 }

@@ -75,7 +75,7 @@ pub async fn until_replaced(program: Option<&Program>, env: &Env) -> PathBuf {
         let trial = Command::new(path, env).args(["config", "list"]).run(Duration::from_secs(60));
         match trial.await.and_then(|output| output.succeeded("the new program")) {
             Ok(_) => return path.clone(),
-            Err(error) => tracing::warn!("UPGRADE put off, as {error}"),
+            Err(error) => tracing::warn!("UPGRADE put off, because {error}"),
         }
         tried = seen;
     }

@@ -41,8 +41,10 @@ impl Service<'_> {
             ),
             Err(error) => Check::fail("service", error.to_string(), INSTALL),
             Ok(lacking) if !lacking.is_empty() => {
-                let finding =
-                    format!("{name} no longer has it as it was installed: {}", lacking.join("; "));
+                let finding = format!(
+                    "its entry in {name} has changed since it was installed: {}",
+                    lacking.join("; ")
+                );
                 Check::fail("service", finding, "session-warden doctor --fix")
             }
             Ok(_) if wanted.manager == Manager::Systemd && self.lacks_lingering().await => {
@@ -52,7 +54,10 @@ impl Service<'_> {
                     "loginctl enable-linger",
                 )
             }
-            Ok(_) => Check::ok("service", format!("{name} has it as it was installed")),
+            Ok(_) => Check::ok(
+                "service",
+                format!("its entry in {name} is unchanged since it was installed"),
+            ),
         })
     }
 }

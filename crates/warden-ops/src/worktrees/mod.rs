@@ -57,7 +57,9 @@ fn slug_of(task: &str) -> Result<String> {
     let pieces = task.split(|c: char| !c.is_ascii_alphanumeric() && !"._/-".contains(c));
     let slug = pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("-");
     let is_sound = slug.split('/').all(|part| !part.is_empty() && !part.starts_with(['.', '-']));
-    is_sound.then_some(slug).ok_or_else(|| refused(format!("{task:?} makes no name of a task")))
+    is_sound
+        .then_some(slug)
+        .ok_or_else(|| refused(format!("{task:?} is not a valid name for a task")))
 }
 
 impl Worktrees {
@@ -163,13 +165,13 @@ impl Worktrees {
                 && (path.starts_with(&other.path) || other.path.starts_with(&path))
         }) {
             return Err(refused(format!("it would be nested with {}", nested.path.display()))
-                .remedy("Name the task otherwise"));
+                .remedy("Give the task another name"));
         }
         let known = known.into_iter().find(|known| known.path == path);
         let is_there = path.join(".git").exists();
         if is_there && self.main_checkout(&path)? != repo {
             return Err(refused(format!("{} belongs to another repository", path.display()))
-                .remedy("Name the task otherwise"));
+                .remedy("Give the task another name"));
         } else if let Some(known) = known.clone().filter(|_| is_there) {
             // Touch the registry entry, so that the sweep sees the worktree as active however old
             // its files are.

@@ -72,7 +72,7 @@ impl Worktrees {
         let git_folder = self.git(path)?.text(&["rev-parse", "--absolute-git-dir"])?;
         if Path::new(&git_folder).join("locked").exists() {
             let error = refused(format!("{} is locked", path.display()));
-            return Err(error.remedy("`git worktree unlock` lifts that"));
+            return Err(error.remedy("Unlock it with `git worktree unlock`"));
         }
         let real = path.canonicalize().ok();
         let mut own = self.list()?;

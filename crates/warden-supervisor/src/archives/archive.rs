@@ -47,8 +47,10 @@ impl Manifest {
             Ok(manifest) if manifest.version <= VERSION => Ok(Some(manifest)),
             Ok(_) => Err(Error::invalid(&path, "a newer session-warden wrote it")
                 .remedy("Update session-warden")),
-            Err(error) => Err(Error::invalid(&path, format!("it is no archive manifest: {error}"))
-                .remedy("The files beside it can still be unpacked with `zstd -d`")),
+            Err(error) => {
+                Err(Error::invalid(&path, format!("it is not an archive manifest: {error}"))
+                    .remedy("The files beside it can still be unpacked with `zstd -d`"))
+            }
         }
     }
 }
@@ -103,7 +105,10 @@ pub fn open_archive(path: &Path) -> Result<impl io::Read + use<>> {
 fn packed_path(folder: &Path, name: &str) -> Result<PathBuf> {
     match Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
         true => Ok(folder.join(format!("{name}.zst"))),
-        false => Err(Error::invalid(folder, format!("{name:?} is no name for an archived file"))),
+        false => Err(Error::invalid(
+            folder,
+            format!("{name:?} is not a valid name for an archived file"),
+        )),
     }
 }
 

@@ -79,7 +79,8 @@ impl Base {
 
     /// Takes the lock on `chat`, and fails if it does not become free within `LOCK_WAIT`.
     pub async fn lock_chat_soon(&self, chat: &Chat) -> Result<LockGuard> {
-        let taken = || Error::new(ErrorKind::Unavailable, "another warden is working on this chat");
+        let taken =
+            || Error::new(ErrorKind::Unavailable, "another session-warden is working on this chat");
         within(LOCK_WAIT, || self.try_lock_chat(chat))
             .await?
             .ok_or_else(|| taken().remedy("Try again"))

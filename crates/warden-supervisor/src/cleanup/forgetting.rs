@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use warden_core::text::counted;
 use warden_core::{Error, ErrorKind, Result, SessionKey, Slot, Timestamp, short_channel};
 use warden_host::{blocking, files};
 
@@ -60,7 +61,7 @@ impl Copies {
             .chain(&self.archives)
             .chain(&self.index);
         let records = (!self.records.is_empty())
-            .then(|| format!("{} records of the history", self.records.len()));
+            .then(|| format!("{} of the history", counted(self.records.len(), "record")));
         let pages = self.pages.iter().map(|slug| format!("the page {slug}"));
         stored
             .chain(files.map(|path| path.display().to_string()))
@@ -160,11 +161,14 @@ impl Cleanup {
         let is_its_text = |origin: &Origin| {
             let chat =
                 origin.channel.as_ref().map(|channel| SessionKey::new(&origin.agent, channel));
-            sessions.contains(&origin.session) || chat.as_ref().is_some_and(is_whole_chat)
+            let is_in_project = matches!((what, &origin.folder),
+                (Forget::Project(project, _), Some(folder)) if folder.starts_with(project));
+            is_in_project
+                || sessions.contains(&origin.session)
+                || chat.as_ref().is_some_and(is_whole_chat)
         };
         // A mistyped name must not look as if it had been forgotten, only because there is an index.
-        let is_known = matches!(what, Forget::Project(..))
-            || !copies.chats.is_empty()
+        let is_known = !copies.chats.is_empty()
             || !copies.archives.is_empty()
             || self.recall.may_have(is_its_text);
         copies.index = self.recall.index_file().filter(|_| is_known);

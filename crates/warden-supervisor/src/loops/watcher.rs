@@ -26,7 +26,7 @@ impl Watcher {
             }
         });
         let inner = inner.map_err(|error| {
-            tracing::warn!("WATCH unavailable, so only the timer starts a pass: {error}")
+            tracing::warn!("WATCH unavailable, so only the timer starts a scan: {error}")
         });
         Self { inner: inner.ok(), folders: HashSet::new(), changed }
     }

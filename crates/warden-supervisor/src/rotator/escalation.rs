@@ -80,7 +80,7 @@ impl Rotator {
         if let Some(obstacle) =
             self.gateways.claim_restart(chat, &rotation.occasion.finding.evidence)?
         {
-            let cause = format!("the gateway {trouble}, and is not restarted, as {obstacle}");
+            let cause = format!("the gateway {trouble}, and is not restarted, because {obstacle}");
             return Err(Error::new(ErrorKind::Busy, cause));
         }
         // Count the restart as a remedy, so that a turn that hangs the gateway each time it is

@@ -24,7 +24,8 @@ impl Rotator {
     /// Returns a chat to the session that `rotation` replaced. Implements `Supervisor::undo`.
     pub async fn undo(&self, rotation: &Record) -> Result<Undone> {
         self.base.ensure_may_act()?;
-        let invalid = || Error::new(ErrorKind::Invalid, "that entry of the history is no rotation");
+        let invalid =
+            || Error::new(ErrorKind::Invalid, "that entry of the history is not a rotation");
         let (id, previous) = rotation.chat().zip(rotation.session.as_ref()).ok_or_else(invalid)?;
         // Restore the transcript of a person's own session from the archive. Claude Code may have
         // deleted it, and needs it to resume.

@@ -53,7 +53,7 @@ impl Summarizer {
     }
 
     pub(super) fn model(&self) -> Result<&dyn Model> {
-        let missing = || Error::new(ErrorKind::NotFound, "no model is at hand");
+        let missing = || Error::new(ErrorKind::NotFound, "no model is available");
         self.model.as_deref().ok_or_else(missing)
     }
 

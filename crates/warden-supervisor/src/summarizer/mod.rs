@@ -195,7 +195,7 @@ impl Summarizer {
                 return Ok(None);
             };
             if !summarising.answer(&answer) {
-                return Err(Error::new(ErrorKind::Refused, "the model's answer is no summary"));
+                return Err(Error::new(ErrorKind::Refused, "the model's answer is not a summary"));
             }
         }
         Ok(summarising.finish())

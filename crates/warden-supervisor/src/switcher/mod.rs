@@ -50,7 +50,10 @@ impl Switch {
     /// Turns the first warning into an error that stops the change, unless `force` is set.
     fn stop_unless(&self, force: bool) -> Result<()> {
         let stays = |fault: &Error| {
-            Error::new(fault.kind(), format!("the model stays, as the handoff failed: {fault}"))
+            Error::new(
+                fault.kind(),
+                format!("the model was not changed, because the handoff failed: {fault}"),
+            )
         };
         self.warnings.first().filter(|_| !force).map(stays).map_or(Ok(()), Err)
     }
@@ -108,7 +111,10 @@ impl Switcher {
         force: bool,
     ) -> Result<Switch> {
         if model.is_empty() || model.contains(|c: char| c.is_whitespace() || c.is_control()) {
-            return Err(Error::new(ErrorKind::Invalid, format!("{model:?} is no name of a model")));
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("{model:?} is not a valid model name"),
+            ));
         }
         let name = agent.to_owned();
         let new = model.to_owned();

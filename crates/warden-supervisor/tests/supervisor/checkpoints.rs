@@ -111,7 +111,7 @@ async fn the_model_stays_if_a_turn_will_not_end_or_a_file_cannot_be_written() {
             world.home.write("work/CONTEXT.md/in-the-way", "");
         }
         let error = world.switch(false).await.unwrap_err().to_string();
-        assert!(error.starts_with("the model stays") && error.contains(why), "{error}");
+        assert!(error.starts_with("the model was not changed") && error.contains(why), "{error}");
         assert_eq!((world.seen().models, world.seen().current), (vec!["fake/model".into()], None));
         world.switch(true).await.unwrap();
         assert_eq!(world.seen().models[0], "new/model");

@@ -93,7 +93,7 @@ impl Page {
             survey.problems.len() as f64,
         );
         let scanned = survey.last_scan.unwrap_or_default().as_second() as f64;
-        self.add("last_scan_timestamp_seconds", "When the last pass began, or 0.", &[], scanned);
+        self.add("last_scan_timestamp_seconds", "When the last scan began, or 0.", &[], scanned);
     }
 
     /// Adds the metrics about tokens, cost and budgets. It blocks while it reads the ledger.
@@ -118,7 +118,7 @@ impl Page {
             for (kind, count) in kinds {
                 self.add(
                     "tokens_total",
-                    "Tokens in the ledger.",
+                    "Tokens of all recorded model calls.",
                     &[&of[..], &[("kind", kind)]].concat(),
                     count as f64,
                 );
@@ -126,11 +126,16 @@ impl Page {
             self.add("model_calls_total", "Calls of a model.", &of, *calls as f64);
             self.add(
                 "unpriced_calls_total",
-                "Those of them that have no price.",
+                "Recorded tokens whose model has no known price.",
                 &of,
                 *unpriced_calls as f64,
             );
-            self.add("cost_dollars_total", "The list price of the others.", &of, *cost_usd);
+            self.add(
+                "cost_dollars_total",
+                "The cost of the recorded tokens, at list prices.",
+                &of,
+                *cost_usd,
+            );
         }
         let spent = supervisor.spent(prices)?;
         let id = supervisor.id()?;
@@ -195,7 +200,7 @@ impl Page {
         for demotion in supervisor.rate_limits()?.active {
             self.add(
                 "provider_demoted",
-                "1 while the rate guard has it last.",
+                "1 while the rate guard has moved agents away from this provider.",
                 &[("provider", &demotion.provider)],
                 1.0,
             );
@@ -209,7 +214,7 @@ impl Page {
                 limit.forecast.used / 100.0,
             );
             let resets_at = limit.resets_at.unwrap_or_default().as_second() as f64;
-            self.add("quota_reset_timestamp_seconds", "When that window refills.", &of, resets_at);
+            self.add("quota_reset_timestamp_seconds", "When that window resets.", &of, resets_at);
         }
         Ok(())
     }

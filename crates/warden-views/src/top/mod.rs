@@ -51,7 +51,7 @@ impl Action {
         Ok(match self {
             Self::Rotate => match supervisor.rotate(runtime, key, "MANUAL").await? {
                 Outcome::Rotated(_) => format!("Rotated {chat}."),
-                Outcome::Waiting(why) => format!("A later pass will finish the rotation: {why}"),
+                Outcome::Waiting(why) => format!("A later scan will finish the rotation: {why}"),
                 Outcome::Held(gate) => format!("Not rotated, as {gate}"),
                 Outcome::Skipped(why) => format!("Not rotated, as {why}"),
                 Outcome::Failed(error) => return Err(error),
@@ -61,7 +61,7 @@ impl Action {
                 supervisor.pause(runtime, &key.agent, "a person asked for it").await?;
                 let caveat = supervisor
                     .cannot_refuse(runtime)
-                    .map(|why| format!(" Only wakes are kept from it: {why}"));
+                    .map(|why| format!(" The pause only stops our own messages to it: {why}"));
                 format!("Paused {}.{}", key.agent, caveat.unwrap_or_default())
             }
             Self::Resume => supervisor

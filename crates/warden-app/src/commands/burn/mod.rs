@@ -203,13 +203,13 @@ impl Findings {
         let file = app.folders.prices_file();
         let of_prices = (!unpriced.is_empty()).then(|| {
             format!(
-                "the cost leaves out what has no price: {}. Add it to {}",
+                "the cost leaves out what has no price: {}. Add the prices to {}",
                 unpriced.join(", "),
                 file.display()
             )
         });
         let of_damage = (skipped > 0)
-            .then(|| format!("broken lines and impossible counts that were skipped: {skipped}"));
+            .then(|| format!("damaged lines and impossible token counts were skipped: {skipped}"));
         of_prices.into_iter().chain(of_damage).collect()
     }
 }

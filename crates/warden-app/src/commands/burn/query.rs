@@ -61,7 +61,7 @@ impl Keys {
             let known = KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
             known.map(|(_, by)| *by).ok_or_else(|| {
                 let names = KEYS.map(|(name, _)| name).join(", ");
-                format!("`{word}` is no key. Give one or two of {names}, as in --by day,model")
+                format!("`{word}` is not something to group by. Give one or two of {names}, as in --by day,model")
             })
         };
         match text.split(',').map(key).collect::<Result<Vec<_>, _>>()?[..] {
@@ -135,7 +135,7 @@ impl Query {
     pub(super) fn period(&self, now: Timestamp, usual: Duration) -> Result<Period> {
         let zone = self.timezone.as_deref().map_or(Ok(TimeZone::system()), |name| {
             TimeZone::get(name).map_err(|_| {
-                invalid(format!("--timezone {name} is no zone, such as UTC or Asia/Tokyo"))
+                invalid(format!("--timezone {name} is not a time zone, such as UTC or Asia/Tokyo"))
             })
         })?;
         let read = |flag, text: &Option<String>| {
@@ -154,7 +154,7 @@ impl Query {
             }
             Some(text) => {
                 return Err(invalid(format!(
-                    "--window {text} is no length or day, such as 90m, 5h, 7d, today or all"
+                    "--window {text} is not a length of time or a day, such as 90m, 5h, 7d, today or all"
                 )));
             }
         };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use warden_core::text::one_line;
-use warden_core::{Error, ErrorKind, Knowledge, Page, Result, Timestamp};
+use warden_core::{ChatName, Error, ErrorKind, Knowledge, Page, Result, SessionKey, Timestamp};
 use warden_learn::Library;
 use warden_memory::words;
 use warden_supervisor::{Said, Search, TimeZone, Wanted};
@@ -49,6 +49,7 @@ pub struct Query {
 pub struct Found {
     /// The messages, each with the excerpt to show.
     pub messages: Vec<(Said, String)>,
+
     /// The handoffs, lessons and reports.
     pub pages: Pages,
     /// Whether an agent may be reading the results. It must then be told that old messages are not
@@ -100,11 +101,24 @@ pub fn search(mut app: App, asked: &Query) -> Result<Found> {
         let excerpt = excerpt(&said);
         (said, excerpt)
     };
+
     let messages = recalled.messages.into_iter().map(with_excerpt).collect();
-    Ok(Found { messages, pages, is_for_an_agent: !scope.has_pages() })
+    Ok(Found { messages, pages, is_for_an_agent: asked.as_agent || asked.channel.is_some() })
 }
 
 impl Found {
+    /// The name of each message's chat or session. A message of the daily notes has none.
+    pub fn names(&self, app: &App) -> Vec<Option<ChatName>> {
+        let chat_of = |(Said { origin, .. }, _): &(Said, String)| {
+            let channel = origin.channel.as_ref().unwrap_or(&origin.session);
+            Some((origin.runtime.clone()?, SessionKey::new(&origin.agent, channel)))
+        };
+        let chats: Vec<_> = self.messages.iter().map(chat_of).collect();
+        let known = chats.iter().flatten().map(|(runtime, key)| (runtime, key));
+        let mut names = app.names(&app.runtimes(), known).into_iter();
+        chats.iter().map(|chat| chat.as_ref().and_then(|_| names.next())).collect()
+    }
+
     /// The hits as JSON.
     pub fn as_json(&self) -> Value {
         let messages: Vec<_> =

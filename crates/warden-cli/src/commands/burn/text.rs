@@ -25,14 +25,14 @@ pub fn print(app: &App, by: Keys, found: &Findings) -> Done {
         let none = match start {
             _ if start == Timestamp::MIN => "No model call is known from this period.".into(),
             _ => format!(
-                "No model call falls in this period of {}. `--window all` shows every one.",
+                "There is no model call in this period of {}. `--window all` shows every one.",
                 roughly(between(start, end.min(app.now())))
             ),
         };
         say(match found.by_everyone.calls {
             0 => &none,
             _ => {
-                "No call of this period passes the filter. `--by agent` alone shows who made them."
+                "No call in this period matches the filter. `--by agent` alone shows who made them."
             }
         })?;
         return print_windows(app, found);
@@ -115,7 +115,7 @@ fn print_outlook(outlook: &Outlook, biggest: &Group, name: &ChatName) -> Done {
     let wall = match outlook.forecast.map(|forecast| (forecast.wall, forecast.used)) {
         Some((_, used)) if used >= 100.0 => ", over the plan's budget".into(),
         Some((Wall::In(left), _)) => format!(", at the plan's budget in {}", roughly(left)),
-        Some((Wall::RefillsFirst, _)) => ", and it refills first".into(),
+        Some((Wall::RefillsFirst, _)) => ", and it resets before it runs out".into(),
         _ => String::new(),
     };
     say(&format!(

@@ -160,7 +160,7 @@ pub async fn parity(mut app: App, asked: Parity, json: bool) -> Done {
                 .map(|()| "it was run by hand")
         };
         if supervisor.perform(&job.plan(), work).await?.is_none() {
-            warn("a heal is under way already");
+            warn("another `channel-parity heal` is already running");
         }
     }
     let is_sound = checks.iter().all(|check| check.status == Status::Ok);

@@ -39,7 +39,9 @@ pub fn run(app: &App, action: Action, json: bool) -> Done {
     match action {
         Action::Start { repo, task } => {
             let (worktree, unfetched) = worktrees.start(&repo, &task, app.now())?;
-            unfetched.iter().for_each(|fault| warn(&format!("its base may be old: {fault}")));
+            unfetched
+                .iter()
+                .for_each(|fault| warn(&format!("it may start from an old commit: {fault}")));
             if json { say_json(&json!(worktree)) } else { say(&worktree.path.to_string_lossy()) }
         }
         Action::Done { path, force } => {

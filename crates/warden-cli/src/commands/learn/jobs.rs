@@ -41,7 +41,7 @@ pub async fn run(app: &App, task: Task, asked: Asked, json: bool) -> Done {
     if shows_text {
         say(&outcome.text)?;
     } else if outcome.summary.is_empty() && outcome.problems.is_empty() {
-        say("There was nothing to go by.")?;
+        say("There was no past work to learn from.")?;
     }
     outcome.summary.iter().try_for_each(|line| say(line))?;
     let verb = if asked.dry_run { "would write" } else { "written" };

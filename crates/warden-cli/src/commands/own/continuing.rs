@@ -35,17 +35,17 @@ pub fn run(app: &App, asked: &Asked, json: bool) -> Done {
         Continuation::plan(app, asked.session.as_deref(), asked.tool.as_deref(), choice)?;
     let resets_at = asked.after_reset.then(|| plan.resets_at()).transpose()?;
     if let Some(at) = resets_at.filter(|_| !app.is_dry()) {
-        let state = if at > app.now() { "waiting until" } else { "the limit lifted at" };
+        let state = if at > app.now() { "waiting until" } else { "the limit reset at" };
         warn(&format!("{state} {}. {}", local_time(at), plan.in_words(app.now())));
         plan = match plan.after_reset(app, at)? {
             Ok(fresh) => fresh,
             Err(why) if json => return say_json(&json!({"started": false, "why": why})),
-            Err(why) => return say(&format!("Nothing was started, as {why}.")),
+            Err(why) => return say(&format!("Nothing was started, because {why}.")),
         };
     }
     if resets_at.is_none() && plan.goes_on_by_itself() {
         warn(
-            "the stopped session is still open, and would do the same work when its limit lifts. Close it, or press Esc in it",
+            "the stopped session is still open, and would do the same work when its limit resets. Close it, or press Esc in it",
         );
     }
     let prompt = plan.prompt(app)?;

@@ -66,14 +66,14 @@ pub fn seal(app: &App, which: &Which, why: &str, json: bool) -> Done {
     if json {
         return say_json(&as_json(&saved));
     }
-    say(&format!("Sealed in {}", file_of(&saved)))?;
+    say(&format!("The handoff is saved in {}", file_of(&saved)))?;
     saved
         .checkpoint()
         .into_iter()
         .try_for_each(|name| say(&format!("The uncommitted files are in the checkpoint {name}")))?;
     if !saved.left_out().is_empty() {
         let names = saved.left_out().join(", ");
-        say(&format!("Left out, as too large, secret or no plain file: {names}"))?;
+        say(&format!("Left out (too large, secret, or not a regular file): {names}"))?;
     }
     match saved.handoff.next_step() {
         Some(step) => say(&format!("Next action: {step}")),

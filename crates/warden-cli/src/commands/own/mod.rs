@@ -36,13 +36,13 @@ pub fn keep(app: &App, which: &Which, is_kept: bool, json: bool) -> Done {
         Error::new(ErrorKind::NotFound, "no session has worked here")
             .remedy("Name one with --session")
     };
-    let session = session.or(guard.session_at(&here()?)).ok_or_else(missing)?;
+    let session = session.or(guard.real_session_at(&here()?)).ok_or_else(missing)?;
     guard.keep(&session, is_kept)?;
     let name = app.session_names(&guard, [&*session]).remove(0);
     match (json, is_kept) {
         (true, _) => say_json(&json!({"session": session, "kept": is_kept})),
         (_, true) => say(&format!(
-            "Kept: {name}\nIt is never rotated or reaped, until you run `session-warden keep --off --session {}`.",
+            "Kept: {name}\nWe will not rotate or end it until you run `session-warden keep --off --session {}`.",
             name.short_key()
         )),
         (_, false) => say(&format!("No longer kept: {name}")),

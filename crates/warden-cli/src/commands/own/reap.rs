@@ -30,7 +30,9 @@ pub async fn run(app: App, asked: Asked, json: bool) -> Done {
     }
     let is_agreed = due > 0
         && !app.is_dry()
-        && (asked.yes || ask(&format!("Seal and end {due} of them?"))? == Some(true));
+        && (asked.yes
+            || ask(&format!("Save the handoffs of {due} of them, and end those sessions?"))?
+                == Some(true));
     let faults = if is_agreed { reap::end_all(&app, &mut all).await? } else { Vec::new() };
     if json {
         let each = all.iter().map(|Detached { open, tmux, spared, is_ended }| {

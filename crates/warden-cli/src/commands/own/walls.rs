@@ -32,9 +32,9 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
     let Walls { guard, others, status, why, pace, shares } = found;
     if status.limits.is_empty() {
         return say(if guard.sessions.is_only_observed() {
-            format!("No wall of {} is known yet.", guard.title())
+            format!("No limit of {} is known yet.", guard.title())
         } else {
-            "No wall is known yet. After `session-warden install claude`, start Claude Code and send a message.".into()
+            "No limit is known yet. After `session-warden install claude`, start Claude Code and send a message.".into()
         }.as_str());
     }
 
@@ -70,7 +70,7 @@ pub fn walls(app: &App, which: &Which, json: bool) -> Done {
 }
 
 fn print_limits(limits: &[Limit], now: Timestamp) -> Done {
-    let mut table = Table::new(&["LIMIT", "", " USED", " BURN", "WALL", "RESETS IN", "MODE"]);
+    let mut table = Table::new(&["LIMIT", "", " USED", " PACE", "TIME LEFT", "RESETS IN", "MODE"]);
     for limit in limits {
         let forecast = &limit.forecast;
 
@@ -82,7 +82,7 @@ fn print_limits(limits: &[Limit], now: Timestamp) -> Done {
         let wall = match forecast.wall {
             _ if forecast.mode == Mode::HardStopped => "hit".into(),
             Wall::In(left) => format!("~{}", brief(left)),
-            Wall::RefillsFirst => "refills first".into(),
+            Wall::RefillsFirst => "resets first".into(),
             _ => "unknown".into(),
         };
         let rate = forecast.rate.map_or("-".into(), |rate| format!("{rate:.2} %/min"));
@@ -131,8 +131,8 @@ pub fn wait(app: &App, json: bool) -> Done {
         let what = stop.limit.map_or("HARD_STOPPED: a limit is hit".into(), |limit| {
             format!("{}: {} is used up", limit.forecast.mode, limit.axis)
         });
-        let when = stop.until.map_or("The provider has not said when it reopens".into(), |at| {
-            format!("It reopens in {}, at {}", brief(between(now, at)), local_time(at))
+        let when = stop.until.map_or("The provider has not said when it resets".into(), |at| {
+            format!("It resets in {}, at {}", brief(between(now, at)), local_time(at))
         });
         say(&format!("{}{what}. {when}.", name(guard)))?;
     }

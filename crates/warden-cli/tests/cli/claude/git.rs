@@ -212,7 +212,7 @@ fn the_job_seals_every_open_session_and_makes_refs_only_for_hooked_ones() {
     [&hooked, &plain].into_iter().for_each(|session| session.open_since(0));
     assert_eq!(
         desk.json(&["checkpoint"])["result"],
-        "open Claude Code sessions that were sealed: 2"
+        "open Claude Code sessions whose handoff was saved: 2"
     );
     assert!(matches!(&refs(&desk)[..], [only] if only.contains("/hooked/")));
     std::fs::remove_file(plain.transcript()).unwrap();

@@ -125,8 +125,7 @@ fn resume_says_what_has_changed_since() {
     ["cart.rs", "same.rs", "gone.rs"].into_iter().for_each(|name| session.edit(name, "two\n"));
     session.finish();
     assert!(
-        desk.run(&["resume"])
-            .ends_with("Files that are as they were: 3; nothing else differs either\n")
+        desk.run(&["resume"]).ends_with("Unchanged files: 3. Nothing else has changed either\n")
     );
     let before = desk.git("rev-parse HEAD");
     for (name, content) in [("cart.rs", "TWO\n"), ("same.rs", "two\n"), ("new.rs", "")] {

@@ -71,7 +71,7 @@ fn what_the_person_has_or_adds_survives_and_their_status_line_still_runs() {
 fn a_file_that_is_not_understood_is_left_alone() {
     for (broken, cause) in [
         ("{\"a\": 1,\n}", "line 2"),
-        ("[]", "no object"),
+        ("[]", "not a JSON object"),
         (r#"{"hooks": {"Stop": 1}}"#, "hooks.Stop"),
     ] {
         let desk = Desk::new(&[]);

@@ -27,7 +27,7 @@ fn briefs_and_gates_grow_with_the_mode_and_each_brief_comes_once() {
     assert_eq!(desk.git("for-each-ref refs/session-warden"), "");
 
     session.tick(5, 96.0);
-    assert!(context(&session.hook("PostToolUse.Bash")).contains("Land now"));
+    assert!(context(&session.hook("PostToolUse.Bash")).contains("Wrap up now"));
     assert!(denial(&spawn()).unwrap().contains("config set spawn_gate off"));
     assert!(text(&desk.json(&["doctor", "--resume"])["checks"][3]["finding"]).contains("(LAND)"));
     assert_eq!(
@@ -41,7 +41,7 @@ fn briefs_and_gates_grow_with_the_mode_and_each_brief_comes_once() {
     desk.pass(9000);
     assert_eq!(spawn(), Value::Null);
     printed(feed(session.command(&["statusline"]), &session.figures(5, 96.0, 27_000)));
-    assert!(context(&session.ask("Again")).contains("Land now"));
+    assert!(context(&session.ask("Again")).contains("Wrap up now"));
 }
 
 #[test]
@@ -94,8 +94,8 @@ fn a_429_stops_every_session_until_the_time_in_the_transcript() {
     assert!(other.tick(5, 70.0).starts_with("HARD_STOPPED"));
     assert_eq!(
         desk.run(&["wait"]),
-        "HARD_STOPPED: the 5-hour window is used up. It reopens in 60m, at 2026-12-25T11:00:01+00:00.\n\
-         To continue when it lifts: session-warden continue --after-reset\n"
+        "HARD_STOPPED: the 5-hour window is used up. It resets in 60m, at 2026-12-25T11:00:01+00:00.\n\
+         To continue when it resets: session-warden continue --after-reset\n"
     );
     assert!(text(&other.ask("/wait")["reason"]).contains("it resets in 59 min"));
     assert!(

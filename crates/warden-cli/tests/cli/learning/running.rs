@@ -172,5 +172,5 @@ fn the_roster_chooses_the_agents_and_a_file_replaces_a_prompt() {
     school.warden.home.write(".config/session-warden/fleet-roster.tsv", "bob personal x y");
     school.warden.fails(&["reflect"], 1, &["fleet-roster.tsv: line 1", "tabs"]);
     school.set("SUMMARY_MODEL", "none");
-    school.warden.fails(&["reflect"], 1, &["no model is at hand"]);
+    school.warden.fails(&["reflect"], 1, &["no model is available"]);
 }

@@ -125,7 +125,7 @@ fn the_evals_see_the_memory_as_the_runtime_cuts_it() {
     assert_has(&school.questions()[0].material, &["Bill in euros."]);
     let written = school.read(".openclaw/evals/ada/cases.jsonl");
     school.answers(&[("eval-cases", cases(4))]);
-    school.warden.fails(&["eval-memory", "--generate", "ada"], 1, &["4 sound cases", "unchanged"]);
+    school.warden.fails(&["eval-memory", "--generate", "ada"], 1, &["4 usable cases", "unchanged"]);
     assert!(
         written.lines().count() == 5 && school.read(".openclaw/evals/ada/cases.jsonl") == written
     );

@@ -87,7 +87,7 @@ fn a_draft_without_a_plain_name_or_sound_evidence_is_dropped() {
         ),
         (
             skill("x", json!({"quotes": ["Release the second one", "release the second one!"]})),
-            "not two different quotes",
+            "lacks two different quotes",
         ),
         (
             skill("x", json!({"quotes": ["Release the second one", "Release the third one"]})),

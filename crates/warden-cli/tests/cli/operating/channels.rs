@@ -42,7 +42,7 @@ fn only_an_official_plugin_that_is_missing_is_installed_and_once_in_a_cooldown()
     assert_eq!([&healed["channels"]["discord"], &healed["channels"]["slack"]], ["ok", "no-plugin"]);
     assert_has(
         &warden.run(&["channel-parity", "heal"]).err,
-        &["slack was tried", "no name of an official plugin"],
+        &["slack was tried", "not the name of an official plugin"],
     );
     warden.pass(200);
     warden.run(&["channel-parity", "heal"]);

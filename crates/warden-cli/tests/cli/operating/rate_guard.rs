@@ -88,7 +88,7 @@ fn a_provider_is_last_from_near_its_limit_until_the_reset_that_was_known_then() 
         let told = alerts(&hook);
         assert_eq!(told.len(), 2, "{told:?}");
         assert_has(&told[0], &["95% used", "moved alpha, beta to another provider"]);
-        assert_has(&told[1], &["The limit of anthropic has lifted"]);
+        assert_has(&told[1], &["The limit of anthropic has reset"]);
     }
 }
 
@@ -162,7 +162,7 @@ async fn a_restart_for_new_models_that_fails_or_is_vetoed_is_tried_again_and_is_
         .clock(move || now)
         .veto(|asked| asked.deed == Deed::Restart);
     let guarded = RateGuard::default().look(&vetoing.build().unwrap(), false).await.unwrap();
-    assert_has(&guarded.warnings.concat(), &["has to wait, as the host program vetoed that"]);
+    assert_has(&guarded.warnings.concat(), &["has to wait, because the host program vetoed that"]);
     for _ in 0..2 {
         warden.pass(301);
         warden.ok(&["rate-guard"]);

@@ -89,7 +89,7 @@ fn a_server_is_kept_through_its_death_and_its_keepers_with_a_bounded_log() {
         );
     }
     warden.home.write(FILE, &format!("{good}cwd = '~/nope'"));
-    warden.fails(&["mcp-supervisor", "ensure"], 1, &["line 1: the cwd of docs is no folder"]);
+    warden.fails(&["mcp-supervisor", "ensure"], 1, &["line 1: the cwd of docs is not a folder"]);
     assert!(is_alive(second));
     warden.home.write(FILE, &good);
     kill(kept["keeper"][0].as_u64().unwrap() as u32);
@@ -147,7 +147,7 @@ fn the_bash_tools_file_is_read_and_never_run() {
     let file = "session-warden/config/mcp-servers.env";
     warden.fails(&["mcp-supervisor", "status"], 1, &["no server is defined"]);
     for (bad, told) in [
-        ("MCP_SERVERS[a]=1\ntouch ran", "line 2: touch is no entry"),
+        ("MCP_SERVERS[a]=1\ntouch ran", "line 2: touch is not an entry"),
         ("declare -A MCP_SERVERS=(\n [a]=99999\n)", "line 2: the port of a"),
         ("MCP_SERVERS=( [a]=1\n [b]=1 )", "line 2: b has the name or the port of a"),
         ("MCP_SERVERS[../a]=1", "line 1: the name"),

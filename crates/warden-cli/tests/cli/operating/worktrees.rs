@@ -67,9 +67,9 @@ fn a_task_gets_a_tree_on_the_remotes_newest_commit_and_its_branch_back_later() {
     warden.ok(&["wt", "start", "code/shop", "fix-the-cart"]);
     assert_eq!(warden.git(folder, "log -1 --format=%s"), "mine");
     for (task, told) in [
-        ("../../out", "no name"),
-        ("/etc", "no name"),
-        ("!", "no name"),
+        ("../../out", "not a valid name"),
+        ("/etc", "not a valid name"),
+        ("!", "not a valid name"),
         ("fix-the-cart/x", "nested"),
         ("a.lock", "not a valid"),
     ] {

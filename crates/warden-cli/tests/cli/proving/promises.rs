@@ -227,7 +227,9 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
         }
         // A handoff's layout may change, and all that it told must still be there.
         (Value::String(found), Value::String(handoff)) if handoff.contains("\n## ") => {
-            let told = handoff.lines().filter(|line| !line.starts_with("## "));
+            // What has changed since is worked out afresh, and was never stored.
+            let stored = handoff.split("## Since this handoff").next().unwrap();
+            let told = stored.lines().filter(|line| !line.starts_with("## "));
             told.for_each(|line| assert_has(found, &[line.trim_start_matches(['-', '>', ' '])]));
         }
         _ => assert_eq!(found, expected, "{place}"),

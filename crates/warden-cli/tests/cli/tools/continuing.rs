@@ -57,7 +57,7 @@ fn a_dry_run_shows_the_work_that_was_cut_off_and_what_has_changed_and_stores_not
         &shown,
         &[
             "The Codex session 01a2c581-10a9 \"Fix the rounding\" was stopped by a limit",
-            "a new session of Gemini CLI",
+            "A new Gemini CLI session",
         ],
     );
     assert_has(
@@ -182,10 +182,7 @@ fn at_a_limit_wait_walls_and_the_alert_say_when_it_lifts_and_which_account_has_r
         .with_fake("gemini");
     assert_has(
         &warden.ok(&["wait"]),
-        &[
-            "Codex: HARD_STOPPED: the 5-hour window is used up. It reopens in 1h57m",
-            "--after-reset",
-        ],
+        &["Codex: HARD_STOPPED: the 5-hour window is used up. It resets in 1h57m", "--after-reset"],
     );
     let walls = warden.json(&["walls"]);
     let used = |at: usize| json!([walls["walls"][at]["axis"], walls["walls"][at]["usedPercent"]]);
@@ -225,7 +222,7 @@ fn at_a_limit_wait_walls_and_the_alert_say_when_it_lifts_and_which_account_has_r
     let alerts: Vec<_> =
         server.heard().into_iter().filter(|heard| heard.body.contains("Codex has used")).collect();
     assert_eq!(alerts.len(), 1);
-    assert_has(&alerts[0].body, &["It lifts in 117 min", "continue --in codex:work"]);
+    assert_has(&alerts[0].body, &["It resets in 117 min", "continue --in codex:work"]);
     let refused: Vec<_> =
         server.heard().into_iter().filter(|heard| heard.body.contains("has hit a limit")).collect();
     assert_eq!(refused.len(), 2);
@@ -244,7 +241,7 @@ fn a_limit_of_claude_code_is_known_and_its_work_resumed_with_no_hooks() {
         &warden.ok(&["wait"]),
         &[
             "Claude Code: HARD_STOPPED",
-            "reopens in 60m",
+            "resets in 60m",
             "To continue now: session-warden continue --in opencode",
         ],
     );

@@ -193,7 +193,7 @@ pub fn outside_failure(
             text.to_run(format!("Wait until {time}, or change to another model:"), switch)
         }
         (Cause::RateLimit, None) => {
-            text.to_run("Wait for the limit to lift, or change to another model:", switch)
+            text.to_run("Wait for the limit to reset, or change to another model:", switch)
         }
         (Cause::Provider, _) => {
             text.to_do("If it lasts, check this machine's network and the provider's status page.")
@@ -362,15 +362,15 @@ pub fn other_hosts_unknown(figures: &str) -> AlertText {
         "The plan's budgets count this host, and the last figures of the others, if any.",
     )
     .to_do("Check that Prometheus is running, and that this host can reach it.")
-    .detail(format!("The budgets go by what this host spends, {figures}."))
+    .detail(format!("The budgets count what this host spends, {figures}."))
 }
 
 // A plan's limits
 
 /// `with_room` is the command that continues the work in an account that has room.
 fn at_a_limit(happened: String, left: Option<Duration>, with_room: Option<String>) -> AlertText {
-    let lifts = left.map_or("The provider has not said when it lifts.".into(), |left| {
-        format!("It lifts in {}.", roughly(left))
+    let lifts = left.map_or("The provider has not said when it resets.".into(), |left| {
+        format!("It resets in {}.", roughly(left))
     });
     let text = AlertText::new(
         format!("{happened} {lifts}"),
@@ -381,7 +381,7 @@ fn at_a_limit(happened: String, left: Option<Duration>, with_room: Option<String
             text.to_run("To continue now, run this in the project's folder:", with_room)
         }
         (None, Some(_)) => text.to_run(
-            "To continue when it lifts, run this in the project's folder:",
+            "To continue when it resets, run this in the project's folder:",
             command("continue --after-reset"),
         ),
         (None, None) => text.to_do("Try again later."),
@@ -429,7 +429,7 @@ pub fn provider_limited(provider: &str, until: &str, moved: &[String]) -> AlertT
 
 pub fn provider_back(provider: &str) -> AlertText {
     AlertText::new(
-        format!("The limit of {provider} has lifted."),
+        format!("The limit of {provider} has reset."),
         "We gave the agents their own models back.",
     )
 }

@@ -256,7 +256,7 @@ fn fault(path: &Path, error: rusqlite::Error) -> Error {
     use ErrorCode::*;
     let (kind, remedy) = match error.sqlite_error_code() {
         _ if repair::is_damage(&error) => {
-            (ErrorKind::Invalid, "The next pass, or `session-warden doctor --fix`, sets it aside")
+            (ErrorKind::Invalid, "The next scan, or `session-warden doctor --fix`, sets it aside")
         }
         Some(DatabaseBusy | DatabaseLocked | FileLockingProtocolFailed) => {
             (ErrorKind::Unavailable, "Another program has it locked; try again")

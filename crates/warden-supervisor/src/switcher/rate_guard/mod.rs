@@ -132,7 +132,7 @@ impl fmt::Display for Guarded {
             .map(|(agent, why)| format!("{agent} is unchanged, and is tried again: {why}"));
         let parts: Vec<_> = moved.chain(failed).chain(self.warnings.clone()).collect();
         f.write_str(&if parts.is_empty() {
-            "no chain needed changing".into()
+            "no agent's models needed changing".into()
         } else {
             parts.join("; ")
         })

@@ -124,7 +124,7 @@ impl Mover<'_> {
         let id = self.runtime.id();
         let whole_gateway = self.switcher.base.chat_in(self.runtime, &SessionKey::new("", ""));
         if let Some(obstacle) = self.switcher.gateways.claim_restart(&whole_gateway, NEW_MODELS)? {
-            self.done.warnings.push(format!("the restart of {id} has to wait, as {obstacle}"));
+            self.done.warnings.push(format!("the restart of {id} has to wait, because {obstacle}"));
             return Ok(());
         }
         match self.switcher.restart_for_models(id).await {
