@@ -4,6 +4,8 @@
 #[cfg(test)]
 mod components;
 #[cfg(test)]
+mod docs;
+#[cfg(test)]
 mod layering;
 mod server;
 #[cfg(test)]

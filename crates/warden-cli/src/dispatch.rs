@@ -27,7 +27,7 @@ pub fn dispatch(frontend: &Frontend, Args { command, json, .. }: Args, env: Env)
         Command::Version => version(json),
         Command::Extract { file, handoff } => extract::run(frontend, &file, handoff, json),
         Command::Config { action } => config::run(frontend, &env, action, json),
-        Command::Demo { dir } => block_on(demo::run(frontend, dir, &env)),
+        Command::Demo { dir } => demo::run(frontend, dir, &env),
         Command::Status { agent, all } => block_on(status::run(app()?.only(agent), all, json)),
         Command::Scan(pass) => {
             block_on(scan::run(app()?.only(pass.agent).dry(pass.dry_run), false, json))

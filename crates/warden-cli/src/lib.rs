@@ -81,7 +81,7 @@ impl Cli {
         };
         let env: Env = std::env::vars_os().filter_map(unicode).collect();
         let wants_help = arguments.iter().any(|word| word == "--help" || word == "-h");
-        if let Some((kind, hook)) = hook_named(&frontend, command).filter(|_| !wants_help) {
+        if let Some((kind, hook)) = frontend.hook_named(command).filter(|_| !wants_help) {
             return run_hook(&frontend, kind, hook, &words.collect::<Vec<_>>(), env);
         }
         match parse(&frontend, command, &arguments) {
@@ -109,16 +109,6 @@ impl Cli {
             add_jobs: |app, builder| builder.job(ChannelHealer::new(app.clone())),
         }
     }
-}
-
-fn hook_named(
-    frontend: &Frontend,
-    command: &str,
-) -> Option<(&'static dyn RuntimeKind, HookCommand)> {
-    frontend.kinds.iter().find_map(|kind| {
-        let hook = kind.hooks()?.commands().iter().find(|hook| hook.name == command)?;
-        Some((*kind, *hook))
-    })
 }
 
 /// Answers a hook call. A hook runs inside a session's turn, so this skips the argument parser and

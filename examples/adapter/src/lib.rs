@@ -185,3 +185,8 @@ impl History for Logbook {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/adapters.md")]
 struct Manual;
+
+/// Compiles and runs the code of the guide.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide-library.md")]
+struct Guide;

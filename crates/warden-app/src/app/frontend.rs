@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use warden_config::Catalog;
-use warden_core::{KindInfo, RuntimeKind};
+use warden_core::{HookCommand, KindInfo, RuntimeKind};
 use warden_supervisor::{Builder, Progress};
 
 use super::App;
@@ -32,6 +32,14 @@ impl Frontend {
     /// The catalog of all settings, including those that the kinds of runtime declare.
     pub fn catalog(&self) -> Catalog {
         Catalog::new(self.kinds.iter().map(|kind| kind.info()))
+    }
+
+    /// The hook command called `name`, with the kind of runtime that has it.
+    pub fn hook_named(&self, name: &str) -> Option<(&'static dyn RuntimeKind, HookCommand)> {
+        self.kinds.iter().find_map(|kind| {
+            let hook = kind.hooks()?.commands().iter().find(|hook| hook.name == name)?;
+            Some((*kind, *hook))
+        })
     }
 
     /// The description of each kind of runtime, in the order used in help and messages: the kinds

@@ -49,9 +49,9 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
         chats.iter().try_for_each(|(key, name, tokens, beats)| {
             let id = format!("20261225_090000_{tokens:08x}");
             let origin = json!({"platform": "telegram", "chat_name": name});
-let route = json!({"session_id": id, "last_prompt_tokens": tokens, "origin": origin}).to_string();
+            let route = json!({"session_id": id, "last_prompt_tokens": tokens, "origin": origin});
             let scope = folder.join("sessions").to_string_lossy().into_owned();
-            database.execute("INSERT INTO gateway_routing VALUES (?, ?, ?)", (scope, key, route))?;
+            database.execute("INSERT INTO gateway_routing VALUES (?, ?, ?)", (scope, key, route.to_string()))?;
             let sql = "INSERT INTO sessions (id, source, session_key, started_at) VALUES (?, 'telegram', ?, ?)";
             database.execute(sql, (&id, key, ended.as_second() - 3600))?;
             add_messages(&database, &id, beats, ended)
@@ -81,7 +81,7 @@ fn add_messages(
                 add("assistant", "", Some(call.to_string()))?;
                 add("tool", &json!({"output": "", "error": error}).to_string(), None)
             }
-            Beat::Error(_) => Ok(()),
+            Beat::Error(_) | Beat::Limit(_) => Ok(()),
         }
     })
 }

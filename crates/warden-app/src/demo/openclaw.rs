@@ -145,12 +145,23 @@ impl Chat {
             let message = match beat {
                 Beat::User(text) => json!({"role": "user", "content": text}),
                 Beat::Reply(text) => {
-                    json!({"role": "assistant", "content": [{"type": "text", "text": text}], "stopReason": "stop"})
+                    let mut reply = json!({"role": "assistant", "stopReason": "stop",
+                        "content": [{"type": "text", "text": text}]});
+                    // The tokens of an agent on Claude Code are in Claude Code's own transcript.
+                    if self.agent() == ON_CLAUDE {
+                        reply["api"] = "cli".into();
+                    } else {
+                        reply["provider"] = "anthropic".into();
+                        reply["model"] = "claude-sonnet-4-6".into();
+                        reply["usage"] =
+                            json!({"input": 4000, "output": 200, "cacheRead": self.tokens - 4000});
+                    }
+                    reply
                 }
                 Beat::Error(error) => {
                     json!({"role": "assistant", "content": [], "stopReason": "error", "errorMessage": error})
                 }
-                Beat::Tool(..) => return None,
+                Beat::Tool(..) | Beat::Limit(_) => return None,
             };
             Some(format!(
                 "{}\n",

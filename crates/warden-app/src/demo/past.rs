@@ -18,18 +18,22 @@ ada\twork\t#books\tBookkeeper — minds the invoices\t1\tAda\tChases what is ove
 ";
 const SKILLS: [(&str, &str); 2] = [("builder", "migrate-on-staging"), ("support", "open-a-return")];
 
+/// The skills and the lessons that still wait for the owner's review.
+const DRAFTS: [(&str, &str); 2] = [("builder", "release-notes"), ("support", "weekly-report")];
+const LESSONS: &str = "- Run a migration on staging first.\n- Round money only once, at the end.\n";
+
 fn days_before(now: Timestamp, days: u64) -> Timestamp {
     now - Duration::from_hours(24 * days)
 }
 
-/// Writes the demo's roster, settings, old transcripts, draft skills and review scores under
+/// Writes the demo's roster, settings, old transcripts, skills, lessons and review scores under
 /// `home`.
 pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
     let write = |path: &str, text: &str| files::write(&home.join(path), text.as_bytes()).map(drop);
     write(".config/session-warden/fleet-roster.tsv", ROSTER)?;
     write(".config/session-warden/prices.json", r#"{"plans": {"claude": {"monthlyUsd": 200}}}"#)?;
     write(".config/session-warden/config.toml", "fleet_out = \"~/board\"\n")?;
-    for (agent, skill) in SKILLS {
+    for (agent, _) in SKILLS {
         let day_of_work = |day: u64| {
             let size = 400 + stable_hash(format!("{day} {agent} {day}").as_bytes()) % 1200;
             let usage = json!({"input": size * 200, "output": size * 150, "cacheRead": size * 9000, "cacheWrite": size * 300});
@@ -41,9 +45,13 @@ pub fn lay_out(home: &Path, now: Timestamp) -> Result<()> {
         };
         let path = format!(".openclaw/agents/{agent}/sessions/{agent}-earlier.jsonl.reset.1");
         write(&path, &(1..30).rev().map(day_of_work).collect::<String>())?;
+    }
+    for (agent, skill) in SKILLS.into_iter().chain(DRAFTS) {
         let draft = format!("---\nname: {skill}\ndescription: A made-up skill.\n---\n");
         write(&format!(".openclaw/skills-pending/{agent}/{skill}/SKILL.md"), &draft)?;
     }
+    let yesterday = days_before(now, 1).strftime("%Y-%m-%d");
+    write(&format!("builder/memory/pending-lessons-{yesterday}.md"), LESSONS)?;
     for (days, scores) in [(16, [71, 84, 62]), (9, [78, 82, 70]), (2, [86, 85, 74])] {
         let date = days_before(now, days).strftime("%Y-%m-%d").to_string();
         let entry = |(agent, score)| json!({"agent": agent, "active": true, "score": score});

@@ -10,6 +10,9 @@ use warden_core::time::between;
 /// The number of seconds between two steps of a demo chat.
 const GAP: u64 = 200;
 
+/// What Claude Code says when the 5-hour limit stops a turn.
+pub const LIMIT_MESSAGE: &str = "You've hit your 5-hour limit";
+
 /// One step of a demo chat.
 #[derive(Clone)]
 pub enum Beat {
@@ -18,6 +21,8 @@ pub enum Beat {
     Tool(&'static str, Value, Option<&'static str>),
     Reply(&'static str),
     Error(&'static str),
+    /// Claude Code's 5-hour limit stops the turn, and resets at this time.
+    Limit(Timestamp),
 }
 
 /// Gives each of the `beats` an id and a timestamp. They are `GAP` seconds apart, and the last is
@@ -66,6 +71,18 @@ pub fn claude_transcript(beats: &[Beat], ended: Timestamp, tokens: u64, common: 
                 let result = json!({"type": "tool_result", "tool_use_id": id, "is_error": error.is_some(),
                     "content": error.unwrap_or("ok")});
                 add("user", json!([result]));
+            }
+            Beat::Limit(resets_at) => {
+                let mut line = common.clone();
+                line["type"] = "assistant".into();
+                line["timestamp"] = json!(at);
+                line["message"] = json!({"role": "assistant", "model": "<synthetic>",
+                    "content": [{"type": "text", "text": LIMIT_MESSAGE}]});
+                line["isApiErrorMessage"] = true.into();
+                line["error"] = "rate_limit".into();
+                line["quotaLimits"] = json!({"status": "rejected", "rateLimitType": "five_hour",
+                    "resetsAt": resets_at.as_second()});
+                transcript += &format!("{line}\n");
             }
             Beat::Error(_) => {}
         }

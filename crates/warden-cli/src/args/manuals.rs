@@ -32,6 +32,7 @@ pub fn man(frontend: &Frontend, folder: Option<&Path>) -> Done {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::args::examples::EXAMPLES;
 
     fn section(command: &clap::Command, name: &str) -> String {
         let text = |words: Option<&clap::builder::StyledStr>| {
@@ -59,13 +60,18 @@ mod tests {
         };
         let rows: String = command.get_arguments().filter(is_its_own).map(row).collect();
         let table = if rows.is_empty() { rows } else { format!("\n| | |\n|---|---|\n{rows}") };
+        // The examples of a subcommand are shown with those of its command.
+        let is_its = |(line, _): &&(&str, &str)| line.split(' ').next() == Some(name);
+        let shown = |(line, what): &(&str, &str)| format!("session-warden {line}    # {what}\n");
+        let lines: String = EXAMPLES.iter().filter(is_its).map(shown).collect();
+        let examples = if lines.is_empty() { lines } else { format!("\n```sh\n{lines}```\n") };
         let inner = command
             .get_subcommands()
             .filter(|inner| !inner.is_hide_set() && inner.get_name() != "help");
         let inner: String =
             inner.map(|inner| section(inner, &format!("{name} {}", inner.get_name()))).collect();
         format!(
-            "\n### `{name}`\n\n{}.\n{table}{inner}",
+            "\n### `{name}`\n\n{}.\n{examples}{table}{inner}",
             text(command.get_long_about().or(command.get_about()))
                 .replace("\n\n", " ")
                 .trim_end_matches('.')
@@ -77,7 +83,7 @@ mod tests {
         let mut all = help::command(&crate::Cli::new().into_frontend());
         all.build();
         let mut page = "# Command reference\n\nThis page is generated from `--help`. Every command also takes `--json`. \
-            [Commands](commands.md) has the exit codes, the JSON and the files.\n"
+            [Scripting](scripting.md) has the exit codes, the JSON and the files.\n"
             .to_owned();
         for (group, names) in help::GROUPS {
             page += &format!("\n## {group}\n");

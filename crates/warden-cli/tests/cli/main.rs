@@ -8,6 +8,7 @@ mod chat_command;
 mod claude;
 mod config;
 mod daemon;
+mod docs;
 mod doctor;
 mod evidence;
 mod extract;
