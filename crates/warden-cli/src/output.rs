@@ -151,6 +151,15 @@ pub fn ask(question: &str) -> io::Result<Option<bool>> {
     Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }
 
+/// Waits until the person has read the screen. It does not wait in a script or a pipe.
+pub fn wait_for_enter() -> io::Result<()> {
+    if io::stdin().is_terminal() && stdout_is_terminal() {
+        write!(io::stderr(), "\nPress Enter to go on. ")?;
+        io::stdin().read_line(&mut String::new())?;
+    }
+    Ok(())
+}
+
 /// Lists `changes` and asks for confirmation. It fails if the user declines, and succeeds without
 /// asking if there are no changes or stdin is not a terminal.
 pub fn confirm(changes: &[String]) -> Done {

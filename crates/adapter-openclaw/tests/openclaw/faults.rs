@@ -58,7 +58,7 @@ async fn a_bad_database_is_named_and_hides_no_other_agent() {
 async fn a_bad_config_is_named_and_stops_action_unless_a_good_copy_is_left() {
     for (content, cause) in [
         ("{\n  a: 1\n  b: 2}", "line 2"),
-        ("", "no JSON object"),
+        ("", "not a JSON object"),
         ("{$include: 'openclaw.json'}", "circular"),
         ("{agents: {$include: 'gone.json5'}}", "gone.json5"),
         ("{agents: {list: 'alpha'}}", "agents.list"),

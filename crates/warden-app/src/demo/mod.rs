@@ -32,6 +32,8 @@ impl Demo {
         let clock = env.iter().filter(|(name, _)| *name == "WARDEN_NOW").collect::<Env>();
         let env = clock.with("HOME", home.to_string_lossy());
         let now = App::load(frontend, env.clone())?.now();
+        // Stop the clock, so that the demo shows the same however long the person reads.
+        let env = env.with("WARDEN_NOW", now.as_second().to_string());
         [openclaw::lay_out, hermes::lay_out, standalone::lay_out, past::lay_out]
             .iter()
             .try_for_each(|lay_out| lay_out(home, now))?;
@@ -55,21 +57,21 @@ impl Demo {
     }
 
     /// Makes the calls that Claude Code would have made as the person's session ran into its limit:
-    /// those of the status line, and then that of the hook. Returns each status line with its time.
-    pub fn run_into_the_limit(&self) -> Vec<(Timestamp, String)> {
-        let inputs = standalone::status_line_inputs(&self.home, self.now);
-        let lines = inputs.map(|(at, input)| (at, self.call("statusline", at, &input)));
-        self.call("hook", self.now, &standalone::limit_hook_input(&self.home));
-        lines.into()
-    }
-
-    /// Answers a call of Claude Code's hook `command` as if the time were `at`.
-    fn call(&self, command: &str, at: Timestamp, input: &Value) -> String {
+    /// those of the status line, and then that of the hook. Returns each status line, fitted to `width`,
+    /// with its time.
+    pub fn run_into_the_limit(&self, width: Option<usize>) -> Vec<(Timestamp, String)> {
+        let columns = width.map(|width| width.to_string()).unwrap_or_default();
+        let env = self.app.env.clone().with("NO_COLOR", "1").with("COLUMNS", columns);
         let frontend = &self.app.frontend;
-        let env = self.app.env.clone().with("WARDEN_NOW", at.as_second().to_string());
-        let env = env.with("NO_COLOR", "1");
-        frontend.hook_named(command).map_or_else(String::new, |(kind, _)| {
-            crate::hook::answer(frontend, kind, command, &[], env, input.to_string().as_bytes())
-        })
+        let call = |command, at: Timestamp, input: &Value| {
+            let env = env.clone().with("WARDEN_NOW", at.as_second().to_string());
+            frontend.hook_named(command).map_or_else(String::new, |(kind, _)| {
+                crate::hook::answer(frontend, kind, command, &[], env, input.to_string().as_bytes())
+            })
+        };
+        let inputs = standalone::status_line_inputs(&self.home, self.now);
+        let lines = inputs.map(|(at, input)| (at, call("statusline", at, &input)));
+        call("hook", self.now, &standalone::limit_hook_input(&self.home));
+        lines.into()
     }
 }

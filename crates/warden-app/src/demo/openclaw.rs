@@ -66,7 +66,7 @@ fn chats() -> Vec<Chat> {
         ("agent:builder:main", 23_100, 12, small_talk()),
         ("agent:support:telegram:group:-2002", 96_000, 6, rejected),
         ("agent:support:main", 41_800, 3, limited),
-        ("agent:retired:main", 190_000, 50, small_talk()),
+        ("agent:oldbot:main", 190_000, 50, small_talk()),
     ]
     .into_iter()
     .map(|(key, tokens, minutes_ago, beats)| Chat { key, tokens, minutes_ago, beats })

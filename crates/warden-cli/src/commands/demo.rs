@@ -13,7 +13,9 @@ use warden_host::files;
 use super::own::continuing;
 use super::{recall, scan, status};
 use crate::executor::block_on;
-use crate::output::{BOLD, Done, Failure, GREEN, say, say_in, say_wrapped};
+use crate::output::{
+    BOLD, Done, Failure, GREEN, say, say_in, say_wrapped, terminal_width, wait_for_enter,
+};
 
 pub fn run(frontend: &Frontend, kept_in: Option<PathBuf>, env: &Env) -> Done {
     let Some(folder) = kept_in else {
@@ -48,9 +50,11 @@ fn show_one_coding_agent(demo: &Demo) -> Done {
         "You work in Claude Code. Its status line shows how long the 5-hour limit will last \
          (⚠) and when it resets (↻). At LAND, Claude is told to write down its next step.",
     )?;
-    for (at, line) in demo.run_into_the_limit() {
+    let width = terminal_width().map(|width| width.saturating_sub("30 min ago  ".len()));
+    for (at, line) in demo.run_into_the_limit(width) {
         say(&format!("{:>6} ago  {line}", roughly(between(at, demo.app.now()))))?;
     }
+    wait_for_enter()?;
     step(
         "2. The limit stops you, and the work goes on elsewhere",
         "Codex, or another account, gets a handoff: what you asked, what was done and what is \
@@ -59,6 +63,7 @@ fn show_one_coding_agent(demo: &Demo) -> Done {
     )?;
     let asked: continuing::Asked = typed("continue --in codex --dry-run")?;
     continuing::run(&demo.app.clone().dry(asked.dry_run), &asked, false)?;
+    wait_for_enter()?;
     step("3. Nothing that was said is lost", "You and the agent can search all earlier sessions.")?;
     recall::run(
         demo.app.clone(),
@@ -68,12 +73,14 @@ fn show_one_coding_agent(demo: &Demo) -> Done {
 }
 
 async fn show_a_fleet(Demo { app, supervisor, .. }: &Demo) -> Done {
+    wait_for_enter()?;
     step(
         "4. If you run a fleet",
         "These agents run on OpenClaw and Hermes. Two chats are nearly full, and two have failed.",
     )?;
     show_command("status")?;
     status::print(app, &Status::of(app, supervisor, supervisor.survey().await?), false)?;
+    wait_for_enter()?;
     step(
         "5. A chat gets a new session only if that helps",
         "Each new session gets a handoff. With a gateway running, the chat Returns would now \

@@ -1,11 +1,13 @@
 //! The `scan` and `reap-stalls` commands, which make one pass and print what it did.
 
+use anstyle::Style;
 use warden_app::App;
 use warden_app::commands::scan::{self, as_json, due, held, result};
 use warden_core::policy::Finding;
+use warden_core::text::counted;
 use warden_supervisor::{ChatReport, Scan};
 
-use crate::output::{Done, say, say_json, stdout_is_terminal};
+use crate::output::{Done, say, say_json, say_wrapped, stdout_is_terminal};
 
 #[derive(clap::Args)]
 pub struct Pass {
@@ -55,8 +57,8 @@ fn lines(app: &App, scan: &Scan) -> Vec<String> {
 pub fn print(app: &App, scan: &Scan) -> Done {
     match lines(app, scan) {
         lines if lines.is_empty() => {
-            say(&format!("Nothing needs doing in {} chats.", scan.survey.chats.len()))
+            say(&format!("Nothing needs doing in {}.", counted(scan.survey.chats.len(), "chat")))
         }
-        lines => lines.iter().try_for_each(|line| say(line)),
+        lines => lines.iter().try_for_each(|line| say_wrapped(Style::new(), line)),
     }
 }

@@ -216,7 +216,7 @@ fn the_move_brings_everything_over_and_can_be_repeated() {
         said.contains("kept alpha: fail [failed]") && said.contains("in its cooldown"),
         "{said}"
     );
-    assert!(warden.findings("ok").contains(&"outbox: 1 items wait => -".into()));
+    assert!(warden.findings("ok").contains(&"outbox: items waiting: 1 => -".into()));
 
     assert_eq!(warden.json(&["migrate"])["changes"], json!([]));
     warden.ok(&["migrate", "--adopt-retention"]);
@@ -236,7 +236,7 @@ fn undo_puts_every_byte_back_and_keeps_what_was_edited_since() {
     warden.home.write("table", &(warden.home.read("table") + "PATH=/later\n"));
     assert!(warden.run(&["migrate", "--undo"]).err.contains("config.toml was edited since"));
     assert!(theirs() == before && warden.home.read("table") == format!("{TABLE}PATH=/later\n"));
-    assert!(warden.findings("ok").contains(&"outbox: 0 items wait => -".into()));
+    assert!(warden.findings("ok").contains(&"outbox: items waiting: 0 => -".into()));
     assert!(warden.home.join(".config/systemd/user/timers.target.wants/check.timer").is_symlink());
     assert!(
         warden.home.read("calls").ends_with("start check.timer\n")

@@ -49,7 +49,7 @@ pub static USER_ONLY: &[Setting] = &[
     Setting("deny_spawn_from", Mode(|c| &mut c.guard.deny_from),
         "With `spawn_gate`, refuse new subagents in this mode and in more urgent ones."),
     Setting("stop_brake", Switch(|c| &mut c.guard.stop_brake),
-        "In LAND mode, refuse once to let a turn end if the session has not written down its next action. `install claude` offers to turn this on."),
+        "From LAND mode on, refuse once to let a turn end if the session has not written down its next action. `install claude` offers to turn this on."),
     Setting("git_checkpoints", Switch(|c| &mut c.guard.git_checkpoints),
         "When a session's handoff is saved, also commit its uncommitted files to a separate git repository in the state folder."),
     Setting("handoff_days", Count(|c| &mut c.guard.days_kept, 1..=36_500),

@@ -54,8 +54,9 @@ impl Resumption {
     /// The section that says what has changed since the handoff.
     pub fn changes_text(&self) -> String {
         let mut lines = self.changes.lines();
-        let rest = if lines.is_empty() { ". Nothing else has changed either" } else { "" };
-        lines.push(format!("Unchanged files: {}{rest}", self.changes.unchanged));
+        let summary =
+            if lines.is_empty() { "Nothing has changed. Files checked" } else { "Unchanged files" };
+        lines.push(format!("{summary}: {}", self.changes.unchanged));
         let lines: String = lines.iter().map(|line| format!("- {line}\n")).collect();
         format!("\n## Since this handoff\n{lines}")
     }

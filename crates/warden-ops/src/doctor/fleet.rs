@@ -2,7 +2,7 @@
 //! each agent's prompt.
 
 use warden_config::Setup;
-use warden_core::text::{one_of, shell_word, thousands};
+use warden_core::text::{counted, one_of, shell_word, thousands};
 use warden_core::time::{between, roughly};
 use warden_core::{Check, KindInfo, Pulse, Result, Runtime, SkillList};
 use warden_supervisor::{Supervisor, Survey};
@@ -100,7 +100,7 @@ async fn gateway(runtime: &dyn Runtime) -> Option<Vec<Check>> {
 fn formats(survey: &Survey, kinds: &[KindInfo]) -> Vec<Check> {
     if survey.problems.is_empty() {
         let chats: usize = survey.chat_counts.values().sum();
-        return vec![Check::ok("formats", format!("{chats} chats can be read"))];
+        return vec![Check::ok("formats", format!("{} can be read", counted(chats, "chat")))];
     }
     let check = |problem: &warden_core::Problem| {
         let message = problem.message.to_lowercase();

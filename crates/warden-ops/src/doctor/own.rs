@@ -32,9 +32,11 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         match since.map(|since| (is_recent(since, limit, setup), roughly(since))) {
             Some((true, age)) => Check::ok(name, format!("it last ran {age} ago")),
             Some((false, age)) => Check::fail(name, format!("it has not run for {age}"), start),
-            None if is_new => {
-                Check::warn(name, "it is due to start within a minute", "session-warden doctor")
-            }
+            None if is_new => Check::warn(
+                name,
+                "it is due to start within a minute",
+                "sleep 60 && session-warden doctor",
+            ),
             None => Check::fail(name, "it has never run", start),
         }
     };
@@ -71,7 +73,7 @@ pub fn checks(setup: &Setup, supervisor: &Supervisor, is_a_service: bool) -> Res
         }));
     }
 
-    let waiting = format!("{} items wait", condition.waiting);
+    let waiting = format!("items waiting: {}", condition.waiting);
     checks.push(match condition.failing {
         0 if condition.waiting > LONG_BACKLOG => Check::warn("outbox", waiting, LOGS),
         0 => Check::ok("outbox", waiting),

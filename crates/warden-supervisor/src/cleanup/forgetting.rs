@@ -52,7 +52,7 @@ impl Copies {
                     .id
                     .as_ref()
                     .map_or(name.clone(), |id| format!("{} {}", id.key.agent, id.key.channel));
-                format!("the stored and the published handoffs of {chat}")
+                format!("the handoffs of {chat}, here and in its runtime's folder")
             });
         let files = self
             .chats

@@ -124,9 +124,7 @@ fn resume_says_what_has_changed_since() {
     session.ask("Fix the cart");
     ["cart.rs", "same.rs", "gone.rs"].into_iter().for_each(|name| session.edit(name, "two\n"));
     session.finish();
-    assert!(
-        desk.run(&["resume"]).ends_with("Unchanged files: 3. Nothing else has changed either\n")
-    );
+    assert!(desk.run(&["resume"]).ends_with("Nothing has changed. Files checked: 3\n"));
     let before = desk.git("rev-parse HEAD");
     for (name, content) in [("cart.rs", "TWO\n"), ("same.rs", "two\n"), ("new.rs", "")] {
         desk.warden.home.write(format!("shop/{name}"), content);
