@@ -210,6 +210,7 @@ fn a_persons_own_session() {
         resume
         doctor --resume
         keep
+        keep --session 7faa
         checkpoint
         reap --dry-run
         init --dry-run
