@@ -59,38 +59,45 @@ impl Outbox {
     pub async fn drain<H: Handler>(&self, handler: &H) -> Result<()> {
         let lane = H::LANE;
         let mut tried = HashSet::new();
-        let untried = |tried: &HashSet<String>| -> Result<Option<Queued<H::Item>>> {
-            let mut due: Vec<Queued<H::Item>> = self.base.store().due(lane, self.base.now())?;
-            // An item may only look expired, because of a sleep that no other loop has recorded
-            // yet.
-            if due.iter().any(|queued| queued.expired) {
-                self.base.note_the_time(None)?;
-                due = self.base.store().due(lane, self.base.now())?;
-            }
-            Ok(due.into_iter().find(|queued| !tried.contains(&queued.key)))
+        // A runtime's other items would time out too, and delay those of other runtimes.
+        let mut timed_out = Vec::new();
+        let untried = |tried: &HashSet<String>| -> Result<Vec<String>> {
+            let mut keys = self.base.store().due_keys(lane, self.base.now())?;
+            keys.retain(|key| !tried.contains(key));
+            Ok(keys)
         };
         // Check again after releasing the lock. An item may have been queued meanwhile by a task
         // whose own drain found the lock taken.
-        while untried(&tried)?.is_some() {
+        while !untried(&tried)?.is_empty() {
             let Some(_draining) = self.base.lock(lane.name()).try_take()? else {
                 break;
             };
-            while let Some(queued) = untried(&tried)? {
-                tried.insert(queued.key.clone());
+            for key in untried(&tried)? {
+                // In a long outage thousands of items wait, and none of their attempts awaits
+                // anything. Yield, so that the daemon can still be stopped.
+                tokio::task::yield_now().await;
+                let queued = self.due_item::<H::Item>(&key)?;
+                tried.insert(key);
+                let Some(queued) = queued else { continue };
                 let runtime = H::runtime_of(&queued.item).cloned();
-                if self.attempt(handler, queued).await? == Some(ErrorKind::Timeout)
-                    && runtime.is_some()
+                if runtime.as_ref().is_none_or(|runtime| !timed_out.contains(runtime))
+                    && self.attempt(handler, queued).await? == Some(ErrorKind::Timeout)
                 {
-                    // This runtime's other items would time out too, and delay those of other
-                    // runtimes, so skip them.
-                    let due = self.base.store().due::<H::Item>(lane, self.base.now())?.into_iter();
-                    let of_same =
-                        due.filter(|other| H::runtime_of(&other.item) == runtime.as_ref());
-                    tried.extend(of_same.map(|other| other.key));
+                    timed_out.extend(runtime);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Reads the item with this `key`, unless an earlier attempt has closed or postponed it.
+    fn due_item<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Queued<T>>> {
+        let read = || self.base.store().due_item::<T>(key, self.base.now());
+        match read()? {
+            // An item may only look expired, because of a sleep that no other loop has recorded yet.
+            Some(queued) if queued.expired => self.base.note_the_time(None).and_then(|_| read()),
+            queued => Ok(queued),
+        }
     }
 
     /// Tries once to deliver an item, and stores the outcome. Returns the kind of error if the
@@ -128,5 +135,70 @@ impl Outbox {
             }
         };
         noted.map(|()| fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer};
+    use warden_core::Timestamp;
+
+    use super::*;
+    use crate::base::Options;
+
+    const ITEMS: usize = 200;
+    static READS: AtomicUsize = AtomicUsize::new(0);
+
+    /// An item that counts how often one is read from the store.
+    #[derive(Serialize)]
+    struct Counted;
+
+    impl<'a> Deserialize<'a> for Counted {
+        fn deserialize<D: Deserializer<'a>>(from: D) -> std::result::Result<Self, D::Error> {
+            READS.fetch_add(1, Relaxed);
+            <()>::deserialize(from).map(|()| Self)
+        }
+    }
+
+    struct GatewayIsDown;
+
+    impl Handler for GatewayIsDown {
+        type Item = Counted;
+        const LANE: Lane = Lane::Wakes;
+
+        async fn attempt(&self, _: &mut Queued<Counted>) -> Result<Attempted> {
+            Ok(Attempted::Paused)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_long_queue_is_read_once_and_its_drain_can_be_cancelled() {
+        let now = Timestamp::UNIX_EPOCH;
+        let options = Options {
+            folder: None,
+            settings: Default::default(),
+            runtimes: Vec::new(),
+            clock: Box::new(move || now),
+            zone: jiff::tz::TimeZone::UTC,
+            veto: Box::new(|_| false),
+            read_only: false,
+        };
+        let outbox = Outbox { base: Arc::new(Base::open(options).unwrap()) };
+        for key in (0..ITEMS).map(|key| key.to_string()) {
+            let queue = |changes: &Changes<'_>| {
+                changes.queue(Lane::Wakes, &key, &Counted, now, Duration::from_hours(1))
+            };
+            outbox.base.store().note(queue).unwrap();
+        }
+        outbox.drain(&GatewayIsDown).await.unwrap();
+        assert_eq!(READS.swap(0, Relaxed), ITEMS);
+
+        tokio::select! {
+            _ = outbox.drain(&GatewayIsDown) => panic!("the drain ran to its end"),
+            () = tokio::task::yield_now() => assert!(READS.load(Relaxed) < ITEMS),
+        }
     }
 }

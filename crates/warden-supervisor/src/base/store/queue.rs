@@ -18,6 +18,8 @@ const KEPT_MILLIS: i64 = 30 * 86_400_000;
 /// The longest time that a retry is ever postponed. An item that is due later than this was queued
 /// before the clock was set back, and is treated as due.
 const LONGEST_DELAY_MILLIS: i64 = 3_600_000;
+/// The SQL condition for an item that is due. `?2` is the time, and `?3` is `LONGEST_DELAY_MILLIS`.
+const IS_DUE: &str = "closed_at IS NULL AND (due_at <= ?2 OR due_at > ?2 + ?3)";
 
 /// A queue in the outbox. Each lane is drained separately, so that a slow model or a frozen gateway
 /// does not delay the other lanes.
@@ -65,16 +67,28 @@ pub struct Queued<T> {
 }
 
 impl Store {
-    /// The lane's items that are due, oldest first.
-    pub fn due<T: DeserializeOwned>(&self, lane: Lane, now: Timestamp) -> Result<Vec<Queued<T>>> {
-        let sql = "SELECT key, attempts, expires_at < ?2, item FROM outbox \
-            WHERE lane = ?1 AND closed_at IS NULL AND (due_at <= ?2 OR due_at > ?2 + ?3) ORDER BY rowid";
+    /// The keys of the lane's items that are due, oldest first.
+    pub fn due_keys(&self, lane: Lane, now: Timestamp) -> Result<Vec<String>> {
+        let sql = format!("SELECT key FROM outbox WHERE lane = ?1 AND {IS_DUE} ORDER BY rowid");
+        let values = (lane.name(), now.as_millisecond(), LONGEST_DELAY_MILLIS);
+        self.with(|db| db.prepare_cached(&sql)?.query_map(values, |row| row.get(0))?.collect())
+    }
+
+    /// The item with this `key`, if it is still due.
+    pub fn due_item<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        now: Timestamp,
+    ) -> Result<Option<Queued<T>>> {
+        let sql = format!(
+            "SELECT key, attempts, expires_at < ?2, item FROM outbox WHERE key = ?1 AND {IS_DUE}"
+        );
         let queued = |row: &rusqlite::Row<'_>| {
             let (key, attempts, expired, Json(Tagged::Item(item))) = row.try_into()?;
             Ok(Queued { key, attempts, expired, item })
         };
-        let values = (lane.name(), now.as_millisecond(), LONGEST_DELAY_MILLIS);
-        self.with(|db| db.prepare_cached(sql)?.query_map(values, queued)?.collect())
+        let values = (key, now.as_millisecond(), LONGEST_DELAY_MILLIS);
+        self.with(|db| db.prepare_cached(&sql)?.query_row(values, queued).optional())
     }
 
     /// Returns how many items are waiting, and how many of those have failed more than five times.
