@@ -59,6 +59,8 @@ class Soak(unittest.TestCase):
         self.assertEqual(warden("install", "hermes", "--yes").returncode, 0)
         hermes.systemctl("start")
         fleet = Fleet(chats=1000, agents=10)
+        # Without the plugin, each rotation would leave a wake that waits for a gateway for ever.
+        self.assertEqual(warden("install", "openclaw").returncode, 0)
         # Or else they would all fill up at the same time.
         for number, chat in enumerate(fleet.chats):
             for _ in range(number % 4):
