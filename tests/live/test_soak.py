@@ -1,7 +1,9 @@
 """`run` on 1,000 changing chats, beside a real OpenClaw and Hermes. LAB_SIZE minutes, or 30."""
 
+import contextlib
 import json
 import os
+import sqlite3
 import statistics
 import time
 import unittest
@@ -23,20 +25,31 @@ GROWTH = {
     "File handles": (1.1, 8),
     "Threads": (1.1, 4),
     "Children": (1, 1),
-    "Stores, MB": (1.1, 0),
+    "The rest of the stores, MB": (1.1, 0),
 }
+# A chat's handoff grows until it holds 40,000 characters, which takes these chats hours.
+HANDOFFS = "Handoffs in the stores, MB"
+
+
+def size_of_handoffs():
+    store = sqlite3.connect(f"file:{STATE}/warden.sqlite?mode=ro", uri=True)
+    with contextlib.closing(store):
+        return store.execute("SELECT total(length(handoff)) FROM chats").fetchone()[0]
 
 
 def sample(pid):
     process = Path(f"/proc/{pid}")
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
     parents = [path.read_text() for path in Path("/proc").glob("[0-9]*/stat") if path.exists()]
+    stores = sum(path.stat().st_size for path in STATE.glob("[wl]*.sqlite*"))
+    handoffs = size_of_handoffs()
     return {
         "Memory, MB": int(status["VmRSS"].split()[0]) * 1024 / 1e6,
         "File handles": len(os.listdir(process / "fd")),
         "Threads": int(status["Threads"]),
         "Children": sum(stat.rsplit(")", 1)[1].split()[1] == str(pid) for stat in parents),
-        "Stores, MB": sum(path.stat().st_size for path in STATE.glob("[wl]*.sqlite*")) / 1e6,
+        HANDOFFS: handoffs / 1e6,
+        "The rest of the stores, MB": (stores - handoffs) / 1e6,
     }
 
 
@@ -88,7 +101,7 @@ class Soak(unittest.TestCase):
         print(f"\nAnswered: {answered}. Rotations:", {at: rotated.count(at) for at in set(rotated)})
         levels = {
             name: [statistics.median(one[name] for one in sixth) for sixth in samples]
-            for name in GROWTH
+            for name in [*GROWTH, HANDOFFS]
         }
         for name, medians in levels.items():
             print(f"| {name} | {' | '.join(f'{median:.3g}' for median in medians)} |")
