@@ -128,7 +128,9 @@ class Reaping(unittest.TestCase):
         chat = Chat("alpha")
         child = pid_of(hang(chat, 5))
         self.freeze()
-        self.assertIn("[FAIL] gateway: the gateway of openclaw is running, but", warden("doctor").stdout)
+        self.assertIn(
+            "[FAIL] gateway: the gateway of openclaw is running, but", warden("doctor").stdout
+        )
         reaped = warden("reap-stalls", stall_hard_cap_seconds=3, **QUIET)
         self.assertEqual((reaped.returncode, reaped.stderr, is_there(child)), (0, "", False))
         self.assertIn(f"process {child} and its tools", chat.history("kill")[0]["evidence"])
