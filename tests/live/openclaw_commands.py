@@ -82,7 +82,7 @@ class Commands:
     def test_it_is_answered_during_a_turn_and_leaves_the_turn_running(self):
         chat = Chat("beta")
         chat.ask()
-        chat.say("Count the crates.")
-        until("the turn runs", lambda: requests("Count the crates."))
+        chat.say("Count the pallets.")
+        until("the turn runs", lambda: requests("Count the pallets."))
         self.assertIn("this chat: working", command(chat, "status"))
-        until("the turn ends", lambda: "HELPER-DONE" in chat.replies())
+        until("the turn ends", lambda: "COUNTED" in chat.replies())

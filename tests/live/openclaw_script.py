@@ -96,6 +96,8 @@ SCRIPT = {
         always(SUMMARY_REQUEST, text=SUMMARY),
         *(lap for a in AGENTS for w in ["LAP", "MILE"] for lap in long_turn(a, f"{w}-{a}")),
         *long_turn("alpha", "DEAF-alpha"),
+        # The gateway reviews a long turn by itself later, and would start its loop again.
+        always("Skill review. Distill", text="OK"),
         circling("STUBBORN"),
         always("stopped for a loop", text="ANOTHER-WAY"),
         *(
@@ -129,6 +131,7 @@ SCRIPT = {
         once("SPAWN-A-HELPER", tools=[SPAWN]),
         once("childSessionKey", text="SPAWNED", usage={"cache_read_input_tokens": 60000}),
         once("Count the crates.", text="HELPER-DONE", delay=20),
+        once("Count the pallets.", text="COUNTED", delay=20),
         once("HELPER-DONE", text="REPORTED", usage={"cache_read_input_tokens": 60000}),
         once("BUILD-IN-THE-BACKGROUND", tools=[BUILD]),
         once("Command still running", text="BUILDING", usage={"cache_read_input_tokens": 60000}),
