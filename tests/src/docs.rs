@@ -1,11 +1,10 @@
 //! Checks the links in the docs.
 
 use std::fs;
-use std::path::PathBuf;
 
 use regex::Regex;
 
-use crate::fixture;
+use crate::doc_pages;
 
 /// The anchors that GitHub gives the headings of `page`.
 fn anchors(page: &str) -> Vec<String> {
@@ -20,12 +19,9 @@ fn anchors(page: &str) -> Vec<String> {
 
 #[test]
 fn each_link_in_the_docs_leads_somewhere() {
-    let docs = fs::read_dir(fixture("../../docs")).unwrap().map(|entry| entry.unwrap().path());
-    let top = ["README.md", "CHANGELOG.md"].map(|name| fixture("../..").join(name));
-    let is_page = |path: &PathBuf| path.extension().is_some_and(|end| end == "md");
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
     let mut broken = Vec::new();
-    for page in docs.chain(top).filter(is_page) {
+    for page in doc_pages() {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
             let target =
                 if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };

@@ -36,6 +36,13 @@ pub fn fixture(path: &str) -> PathBuf {
     places.find(|place| place.is_dir()).unwrap().join(path)
 }
 
+/// The pages of the docs, with the README and the changelog.
+pub fn doc_pages() -> Vec<PathBuf> {
+    let docs = fs::read_dir(fixture("../../docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.extension().is_some_and(|end| end == "md"));
+    pages.chain(["README.md", "CHANGELOG.md"].map(|name| fixture("../..").join(name))).collect()
+}
+
 /// Fails unless the repository's file at `path` holds `text`. With `UPDATE=1` it writes that.
 #[track_caller]
 pub fn assert_current(path: &str, text: &str) {

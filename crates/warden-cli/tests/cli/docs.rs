@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use warden_tests::fixture;
+use warden_tests::doc_pages;
 
 use crate::{Ran, Warden};
 
@@ -73,11 +73,9 @@ fn failures_of(lines: &[&str]) -> Vec<String> {
 
 #[test]
 fn the_commands_in_the_docs_work() {
-    let pages = fs::read_dir(fixture("../../docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|path| path.extension().is_some_and(|end| end == "md"));
     let mut failures = Vec::new();
     let mut count = 0;
-    for path in pages.chain([fixture("../../README.md")]) {
+    for path in doc_pages() {
         let page = fs::read_to_string(&path).unwrap();
         let lines = commands_in(&page);
         if !lines.is_empty() {

@@ -49,7 +49,6 @@ pub struct Query {
 pub struct Found {
     /// The messages, each with the excerpt to show.
     pub messages: Vec<(Said, String)>,
-
     /// The handoffs, lessons and reports.
     pub pages: Pages,
     /// Whether an agent may be reading the results. It must then be told that old messages are not
@@ -101,7 +100,6 @@ pub fn search(mut app: App, asked: &Query) -> Result<Found> {
         let excerpt = excerpt(&said);
         (said, excerpt)
     };
-
     let messages = recalled.messages.into_iter().map(with_excerpt).collect();
     Ok(Found { messages, pages, is_for_an_agent: asked.as_agent || asked.channel.is_some() })
 }
